@@ -275,6 +275,8 @@ Resources:
         Value: 'false'
       - Key: stillair:sends-email
         Value: 'false'
+      - Key: stillair:api-url
+        Value: !GetAtt 'HttpApi.ApiEndpoint'
 
   EventsQueuePolicy:
     Type: AWS::SQS::QueuePolicy
@@ -478,6 +480,198 @@ Resources:
             ScalingConfig:
               MaximumConcurrency: 4
 
+  HttpApi:
+    Type: AWS::ApiGatewayV2::Api
+    Properties:
+      Name: !Ref 'AWS::StackName'
+      ProtocolType: HTTP
+
+  HttpApiStage:
+    Type: AWS::ApiGatewayV2::Stage
+    Properties:
+      ApiId: !Ref 'HttpApi'
+      StageName: '$default'
+      AutoDeploy: true
+      DefaultRouteSettings:
+        ThrottlingRateLimit: 50
+        ThrottlingBurstLimit: 100
+
+  HttpApiIntegration:
+    Type: AWS::ApiGatewayV2::Integration
+    Properties:
+      ApiId: !Ref 'HttpApi'
+      IntegrationType: AWS_PROXY
+      IntegrationUri: !GetAtt 'Api.Arn'
+      PayloadFormatVersion: '2.0'
+
+  HttpApiRoute:
+    Type: AWS::ApiGatewayV2::Route
+    Properties:
+      ApiId: !Ref 'HttpApi'
+      RouteKey: ANY /{proxy+}
+      AuthorizationType: AWS_IAM
+      Target: !Sub 'integrations/${HttpApiIntegration}'
+
+  HttpApiPermission:
+    Type: AWS::Lambda::Permission
+    Properties:
+      Action: lambda:InvokeFunction
+      FunctionName: !Ref 'Api'
+      Principal: apigateway.amazonaws.com
+      SourceArn: !Sub 'arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${HttpApi}/*'
+
+  ApiLogs:
+    Type: AWS::Logs::LogGroup
+    Properties:
+      LogGroupName: !Sub '/stillair/${AWS::StackName}/api'
+      RetentionInDays: !Ref 'LogRetentionDays'
+
+  ApiRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: '2012-10-17'
+        Statement:
+        - Effect: Allow
+          Action: sts:AssumeRole
+          Principal:
+            Service: lambda.amazonaws.com
+      Policies:
+      - PolicyName: api
+        PolicyDocument:
+          Version: '2012-10-17'
+          Statement:
+          - Effect: Allow
+            Action:
+            - sqs:GetQueueUrl
+            - sqs:ListQueueTags
+            Resource: !GetAtt 'EventsQueue.Arn'
+          - Effect: Allow
+            Action:
+            - dynamodb:BatchGetItem
+            - dynamodb:Query
+            Resource:
+            - !GetAtt 'DagsTable.Arn'
+            - !Sub '${DagsTable.Arn}/index/*'
+            - !GetAtt 'RunsTable.Arn'
+            - !Sub '${RunsTable.Arn}/index/*'
+            - !GetAtt 'PartitionsTable.Arn'
+            - !Sub '${PartitionsTable.Arn}/index/*'
+          - Effect: Allow
+            Action: s3:GetObject
+            Resource: !Sub '${Bucket.Arn}/*'
+          - Effect: Allow
+            Action: s3:ListBucket
+            Resource: !GetAtt 'Bucket.Arn'
+          - Effect: Allow
+            Action:
+            - dynamodb:ConditionCheckItem
+            - dynamodb:DeleteItem
+            - dynamodb:UpdateItem
+            Resource:
+            - !GetAtt 'DagsTable.Arn'
+            - !GetAtt 'RunsTable.Arn'
+            - !GetAtt 'PartitionsTable.Arn'
+          - Effect: Allow
+            Action:
+            - s3:AbortMultipartUpload
+            - s3:DeleteObject
+            - s3:PutObject
+            Resource:
+            - !Sub '${Bucket.Arn}/*'
+          - Effect: Allow
+            Action: sqs:SendMessage*
+            Resource: !GetAtt 'WakeQueue.Arn'
+          - Effect: Allow
+            Action:
+            - sqs:GetQueueUrl
+            - sqs:ListQueueTags
+            Resource: !Sub 'arn:${AWS::Partition}:sqs:${AWS::Region}:${AWS::AccountId}:${AWS::StackName}-tasks-*'
+          - Effect: Allow
+            Action: sqs:SendMessage*
+            Resource: !GetAtt 'EventsQueue.Arn'
+          - Effect: Allow
+            Action: logs:FilterLogEvents
+            Resource: !Sub 'arn:${AWS::Partition}:logs:${AWS::Region}:${AWS::AccountId}:log-group:/stillair/${AWS::StackName}/*'
+          - Effect: Allow
+            Action: sqs:GetQueueAttributes
+            Resource:
+            - !Sub 'arn:${AWS::Partition}:sqs:${AWS::Region}:${AWS::AccountId}:${AWS::StackName}-events'
+            - !Sub 'arn:${AWS::Partition}:sqs:${AWS::Region}:${AWS::AccountId}:${AWS::StackName}-wake'
+            - !Sub 'arn:${AWS::Partition}:sqs:${AWS::Region}:${AWS::AccountId}:${AWS::StackName}-alerts'
+            - !Sub 'arn:${AWS::Partition}:sqs:${AWS::Region}:${AWS::AccountId}:${AWS::StackName}-tasks-*'
+            - !Sub 'arn:${AWS::Partition}:sqs:${AWS::Region}:${AWS::AccountId}:${AWS::StackName}-dead-*'
+          - Effect: Allow
+            Action: scheduler:GetSchedule
+            Resource: !Sub 'arn:${AWS::Partition}:scheduler:${AWS::Region}:${AWS::AccountId}:schedule/default/${AWS::StackName}-tick'
+          - Effect: Allow
+            Action: sns:ListSubscriptionsByTopic
+            Resource: !Ref 'Topic'
+          - Effect: Allow
+            Action:
+            - cloudwatch:DescribeAlarms
+            - cloudwatch:GetMetricData
+            - lambda:GetAccountSettings
+            - lambda:ListEventSourceMappings
+            - sqs:ListQueues
+            Resource: '*'
+          - Effect: Allow
+            Action: secretsmanager:GetSecretValue
+            Resource:
+            - !Sub 'arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:airflow/connections/*'
+            - !Sub 'arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:airflow/variables/*'
+          - Effect: Allow
+            Action:
+            - ssm:GetParameter
+            Resource: !Sub 'arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/airflow/connections/*'
+          - Effect: Allow
+            Action:
+            - ssm:GetParameter
+            - ssm:DeleteParameter
+            - ssm:PutParameter
+            Resource: !Sub 'arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/airflow/variables/*'
+          - Effect: Allow
+            Action: ssm:GetParametersByPath
+            Resource: !Sub 'arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/airflow/variables'
+          - Effect: Allow
+            Action: sqs:SendMessage*
+            Resource:
+            - !GetAtt 'AlertsQueue.Arn'
+            - !Sub 'arn:${AWS::Partition}:sqs:${AWS::Region}:${AWS::AccountId}:${AWS::StackName}-tasks-*'
+          - Effect: Allow
+            Action:
+            - sqs:ChangeMessageVisibility
+            - sqs:DeleteMessage
+            - sqs:ReceiveMessage
+            Resource: !Sub 'arn:${AWS::Partition}:sqs:${AWS::Region}:${AWS::AccountId}:${AWS::StackName}-dead-*'
+          - Effect: Allow
+            Action: secretsmanager:ListSecrets
+            Resource: '*'
+          - Effect: Allow
+            Action:
+            - logs:CreateLogStream
+            - logs:PutLogEvents
+            Resource: !GetAtt 'ApiLogs.Arn'
+
+  Api:
+    Type: AWS::Serverless::Function
+    Properties:
+      CodeUri: functions/api/
+      Runtime: python3.12
+      Handler: app.handler
+      Layers:
+      - !Ref 'Library'
+      Role: !GetAtt 'ApiRole.Arn'
+      MemorySize: 1769
+      Timeout: 29
+      LoggingConfig:
+        LogGroup: !Ref 'ApiLogs'
+      Environment:
+        Variables:
+          STILLAIR_RUN_RETENTION_DAYS: !Ref 'RunRetentionDays'
+          STILLAIR_EVENT_RETENTION_DAYS: !Ref 'EventRetentionDays'
+          STILLAIR_SECRETS_PREFIX: airflow
+
   ProducerPolicy:
     Type: AWS::IAM::ManagedPolicy
     Properties:
@@ -548,6 +742,22 @@ Resources:
         - Effect: Allow
           Action: logs:FilterLogEvents
           Resource: !Sub 'arn:${AWS::Partition}:logs:${AWS::Region}:${AWS::AccountId}:log-group:/stillair/${AWS::StackName}/*'
+        - Effect: Allow
+          Action: execute-api:Invoke
+          Resource:
+          - !Sub 'arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${HttpApi}/$default/GET/openapi.json'
+          - !Sub 'arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${HttpApi}/$default/GET/api/v2/asset*'
+          - !Sub 'arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${HttpApi}/$default/GET/api/v2/backfills*'
+          - !Sub 'arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${HttpApi}/$default/GET/api/v2/dag*'
+          - !Sub 'arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${HttpApi}/$default/GET/api/v2/eventLogs*'
+          - !Sub 'arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${HttpApi}/$default/GET/api/v2/importErrors*'
+          - !Sub 'arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${HttpApi}/$default/GET/api/v2/monitor*'
+          - !Sub 'arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${HttpApi}/$default/GET/api/v2/pools*'
+          - !Sub 'arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${HttpApi}/$default/GET/api/v2/version*'
+          - !Sub 'arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${HttpApi}/$default/POST/api/v2/dags/~/dagRuns/list'
+          - !Sub 'arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${HttpApi}/$default/POST/api/v2/dags/~/dagRuns/~/taskInstances/list'
+          - !Sub 'arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${HttpApi}/$default/GET/api/stillair/v1/me*'
+          - !Sub 'arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${HttpApi}/$default/GET/api/stillair/v1/why*'
 
   PublisherPolicy:
     Type: AWS::IAM::ManagedPolicy
@@ -614,6 +824,12 @@ Resources:
           Action:
           - ssm:GetParameter
           Resource: !Sub 'arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/airflow/variables/*'
+        - Effect: Allow
+          Action: execute-api:Invoke
+          Resource:
+          - !Sub 'arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${HttpApi}/$default/GET/api/stillair/v1/definitions*'
+          - !Sub 'arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${HttpApi}/$default/PUT/api/stillair/v1/definitions*'
+          - !Sub 'arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${HttpApi}/$default/DELETE/api/stillair/v1/definitions*'
 
   OperatorPolicy:
     Type: AWS::IAM::ManagedPolicy
@@ -733,6 +949,10 @@ Resources:
         - Effect: Allow
           Action: secretsmanager:ListSecrets
           Resource: '*'
+        - Effect: Allow
+          Action: execute-api:Invoke
+          Resource:
+          - !Sub 'arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${HttpApi}/$default/*'
 
   TasksDefault3214a48dQueue:
     Type: AWS::SQS::Queue
@@ -1324,6 +1544,9 @@ Outputs:
   EventsQueueArn:
     Description: The events queue, for producers' IAM policies
     Value: !GetAtt EventsQueue.Arn
+  ApiUrl:
+    Description: The REST API, for requests signed with AWS credentials
+    Value: !GetAtt HttpApi.ApiEndpoint
   Bucket:
     Description: The bucket of DAG bundles and large values
     Value: !Ref Bucket

@@ -17,6 +17,10 @@ class NotFoundError(StillairError, LookupError):
     """The stack has nothing under that name."""
 
 
+class ConflictError(StillairError):
+    """What is asked for cannot be done to things as they stand."""
+
+
 class UnreadableFormatError(StillairError):
     """A stored item or a message comes from a newer release, or is damaged."""
 

@@ -156,10 +156,14 @@ class Runtime:
                 self._clients[service] = self.new_client(service)
         return self._clients[service]
 
-    def new_client(self, service: str) -> Any:
+    @property
+    def session(self) -> boto3.Session:
         if self._session is None:
             self._session = boto3.Session()
-        return self._session.client(service, config=CLIENT_CONFIG)
+        return self._session
+
+    def new_client(self, service: str) -> Any:
+        return self.session.client(service, config=CLIENT_CONFIG)
 
     def profile_and_region(self) -> tuple[str | None, str | None]:
         """What another process needs, beyond the environment, to reach the same account."""

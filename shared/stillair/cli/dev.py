@@ -27,7 +27,12 @@ from stillair.operations.publishing import Options
 
 @click.command()
 @dag_folder
-@click.option("--port", type=click.IntRange(0, 65535), default=0, help="The loopback port (any free one).")
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=0,
+    help="The loopback port, the console's too (any free one).",
+)
 @local_options
 @json_option
 def dev(
@@ -132,7 +137,8 @@ def _print_how_to_reach(stack: LocalStack, as_json: bool) -> None:
         }
         click.echo(json.dumps({"stack": stack.name, **reach}))
         return
-    click.echo(f"\nThe stack is up at {stack.endpoint}. Ctrl-C stops it.\nEvents queue: {events_queue}")
+    click.echo(f"\nThe stack is up at {stack.endpoint}. Ctrl-C stops it.")
+    click.echo(f"Console: {stack.endpoint}/\nAPI: {stack.endpoint}/api/v2\nEvents queue: {events_queue}")
     click.echo("To reach it from another shell, with stillair, boto3 or the AWS CLI:\n")
     for name, value in stack.environment.items():
         click.echo(f"  export {name}={shlex.quote(value)}")

@@ -18,7 +18,7 @@ COMMANDS = ("run", "dev", "dags", "runs", "tasks", "backfill", "events", "pools"
 MODULES = {name: name for name in COMMANDS} | dict.fromkeys(("parallelism", "hold", "release"), "pools")
 MODULES |= {"dead-letters": "dead_letters", "init": "projects", "update": "projects"}
 MODULES |= {name: name for name in ("install", "lineage", "cutover", "python")}
-MODULES |= {name: name for name in ("doctor", "workers", "alerts", "partitions", "why")}
+MODULES |= {name: name for name in ("doctor", "workers", "alerts", "partitions", "why", "ui")}
 OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 

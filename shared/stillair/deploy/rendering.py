@@ -10,6 +10,7 @@ from typing import Any
 import jinja2
 
 from stillair import names
+from stillair.api import rights
 from stillair.deploy.alarms import alarms_of
 from stillair.deploy.cloudformation import dump, parse
 from stillair.deploy.dashboard import dashboard
@@ -29,7 +30,7 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    templates.globals |= {"logical_id": logical_id, "names": names}
+    templates.globals |= {"logical_id": logical_id, "names": names, "rights": rights}
     # JSON is YAML, so whatever a setting holds stays a value.
     templates.filters["json"] = lambda value: json.dumps(value, ensure_ascii=False)
     return templates
@@ -53,7 +54,7 @@ def queue_resources(stage: Stage, name: str, queue: Queue) -> dict[str, Any]:
 
 def stage_resources(stage: Stage) -> dict[str, Any]:
     resources = parse(
-        "".join(render(f"{part}.yaml", stage=stage) for part in ("stack", "notifier", "people"))
+        "".join(render(f"{part}.yaml", stage=stage) for part in ("stack", "notifier", "api", "people"))
     )
     for name, queue in stage.queues.items():
         resources |= queue_resources(stage, name, queue)

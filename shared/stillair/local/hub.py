@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from stillair.local.corrections import LOCK, Account, Logbook, Mailroom, TimedQueue
 from stillair.local.corrections.capacity import metered
-from stillair.local.corrections.routing import Call
+from stillair.local.corrections.routing import Call, is_signed_for_moto
 from stillair.local.costs.ledger import Ledger
 from stillair.local.server import LOOPBACK, LoopbackServer, Request, Response
 from stillair.local.session import LocalSession
@@ -37,6 +37,8 @@ class MotoHub:
         # Given an operation of ECS and its request. None leaves it to moto.
         self.answer_for_ecs: Callable[[str, bytes], Response | None] = lambda operation, body: None
         self.answer_for_stack: Callable[[Call], Response | None] = lambda call: None
+        # For what is not a call to AWS: the console and the API. It is called without the lock.
+        self.answer_for_site: Callable[[Request], Response | None] = lambda request: None
         self._closed = False
         self._server.start(self._answer)
 
@@ -54,6 +56,10 @@ class MotoHub:
                 self._account.close()
 
     def _answer(self, request: Request) -> Response:
+        if not is_signed_for_moto(request) and (response := self.answer_for_site(request)):
+            return response
+        if "Origin" in request.headers:
+            return Response(403, {}, f"Call {self.endpoint} from a program, not from a web page")
         call = Call.of(request, self.account)
         with LOCK:
             # A late request must not land in the next hub, which may have this one's account.

@@ -1,6 +1,7 @@
-"""The keep-alive HTTP server on loopback through which every process reaches moto."""
+"""The keep-alive HTTP server on loopback through which processes reach moto, and browsers the console."""
 
 import errno
+import math
 import re
 import socket
 import socketserver
@@ -19,6 +20,12 @@ _LOOPBACK_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?", re.IGNOR
 _SET_BY_US = ("connection", "date", "server", "status", "transfer-encoding")
 # The standard library's limits.
 _LINE_BYTES, _HEADERS = 65536, 100
+# API Gateway's own limit.
+API_BODY_BYTES = 10 * 1024 * 1024
+
+
+class _TooLargeError(Exception):
+    pass
 
 
 @dataclass(frozen=True)
@@ -121,19 +128,26 @@ class _Connection(BaseHTTPRequestHandler):
 
     def _serve(self) -> None:
         # Any web page can send to loopback, by its address or by pointing a name of its own there.
-        if "Origin" in self.headers or not _LOOPBACK_HOST.fullmatch(self.headers.get("Host", "")):
+        host = self.headers.get("Host", "")
+        is_foreign = self.headers.get("Origin") not in (None, f"http://{host}")
+        if is_foreign or not _LOOPBACK_HOST.fullmatch(host):
             self.send_error(403, explain=f"Call {self.server.endpoint} from a program, not from a web page")
             return
         try:
             body = self._read_body()
+        except _TooLargeError:
+            self.send_error(413, explain=f"The body is over {API_BODY_BYTES:,} bytes")
+            return
         except ValueError:
             self.send_error(400, explain="The body is not of the length that the request states")
             return
         self._send(self.server.answer(Request(self.command, self.path, self.headers, body)))
 
-    do_DELETE = do_GET = do_HEAD = do_PATCH = do_POST = do_PUT = _serve
+    do_DELETE = do_GET = do_HEAD = do_OPTIONS = do_PATCH = do_POST = do_PUT = _serve
 
     def _read_body(self) -> bytes:
+        is_for_api = self.path.startswith("/api/") and "/s3/" not in self.headers.get("Authorization", "")
+        self._room = API_BODY_BYTES if is_for_api else math.inf
         if self.headers.get("Transfer-Encoding", "").lower() != "chunked":
             return self._read(int(self.headers.get("Content-Length", 0)))
         chunks = []
@@ -145,6 +159,9 @@ class _Connection(BaseHTTPRequestHandler):
         return b"".join(chunks)
 
     def _read(self, size: int) -> bytes:
+        self._room -= size
+        if self._room < 0:
+            raise _TooLargeError
         data = self.rfile.read(max(size, 0))
         if len(data) != size:
             raise ValueError

@@ -123,6 +123,8 @@ class LocalStack:
         self.clock = Clock.create(self._start_at)
         self._closing.callback(self.clock.remove)
         entry_points = [self._template.entry_point(function)[0] for function in self._template.ids(FUNCTION)]
+        # The API is slow to load, and most stacks never serve it.
+        entry_points = [file for file in entry_points if file.parent.name != "api"]
         confined = variables.confined(os.environ, self.endpoint) | self.environment
         self._forks = ForkServer.for_stack(confined, self.clock.path, entry_points, self._log)
         self._closing.callback(self._forks.close)
@@ -195,6 +197,9 @@ class LocalStack:
             if not self._monitors:
                 definition.variables.pop("STILLAIR_MONITORING", None)
             function = self._function(definition)
+            if definition.serves_api:
+                self._serve_api(function)
+                continue
             self._switchboard.add(definition)
             # One slow receiver must not hold up every channel.
             others = 4 if definition.file.parent.name == "notifier" else 1
@@ -207,6 +212,13 @@ class LocalStack:
             for container in map(self._deployment.container, of_type(TASK_DEFINITION)):
                 if container.name == definition.variables.get("STILLAIR_TASK_DEFINITION"):
                     self._fargate.define(container.name, self._function(container), function)
+
+    def _serve_api(self, function: "LocalFunction") -> None:
+        from stillair.local.gateway import Gateway
+        from stillair.local.site import Site
+
+        self._closing.callback(function.close)
+        self._hub.answer_for_site = Site(Gateway(function, self._place, self.clock).answer).answer
 
     def _function(self, definition: Function) -> "LocalFunction":
         from stillair.local.functions import LocalFunction

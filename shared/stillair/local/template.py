@@ -23,6 +23,7 @@ FUNCTION = "AWS::Serverless::Function"
 CLUSTER = "AWS::ECS::Cluster"
 TASK_DEFINITION = "AWS::ECS::TaskDefinition"
 TOPIC = "AWS::SNS::Topic"
+HTTP_API = "AWS::ApiGatewayV2::Api"
 ALARM = "AWS::CloudWatch::Alarm"
 NAMED_BY = {LOG_GROUP: "LogGroupName", CLUSTER: "ClusterName", TASK_DEFINITION: "Family"}
 
@@ -56,6 +57,10 @@ class Function:
     @property
     def runs_tasks(self) -> bool:
         return self.file.parent.name in ("worker", "container")
+
+    @property
+    def serves_api(self) -> bool:
+        return self.file.parent.name == "api"
 
 
 @dataclass(frozen=True)
@@ -158,7 +163,7 @@ class Deployment:
     def function(self, logical_id: str) -> Function:
         properties = self._template.properties(logical_id)
         events = self.resolve(
-            [each for each in properties["Events"].values() if each["Type"] != "EventBridgeRule"]
+            [each for each in properties.get("Events", {}).values() if each["Type"] != "EventBridgeRule"]
         )
         ticks = [
             json.loads(event["Properties"]["Input"]) for event in events if event["Type"] == "ScheduleV2"
@@ -234,6 +239,8 @@ class Deployment:
             return f"arn:aws:sqs:{place.region}:{place.account}:{queue}"
         if (resource_type, attribute) == (FUNCTION, ""):
             return f"{place.stack}-{logical_id}"
+        if (resource_type, attribute) == (HTTP_API, "ApiEndpoint"):
+            return place.endpoint
         if (resource_type, attribute) == (TOPIC, ""):
             return f"arn:aws:sns:{place.region}:{place.account}:{self.properties(logical_id)['TopicName']}"
         if (resource_type, attribute) == ("AWS::SSM::Parameter", "Value"):

@@ -21,6 +21,8 @@ class Connection:
     has_routes: bool = False
     # False for a stack that was deployed before there were alerts and probes.
     has_alerts: bool = True
+    # None for one that was deployed before there was an API.
+    api_url: str | None = None
 
 
 class _CommandRuntime(Runtime):
@@ -50,4 +52,5 @@ def connect(stack: str, session: boto3.Session) -> Connection:
         tags.get(names.PAUSE_NEW_DAGS_TAG) != "false",
         tags.get(names.HAS_ROUTES_TAG) == "true",
         names.SENDS_EMAIL_TAG in tags,
+        tags.get(names.API_URL_TAG),
     )

@@ -4,9 +4,10 @@ import json
 import re
 import shlex
 from collections.abc import Iterator, Mapping
+from typing import Any
 from urllib.parse import quote, quote_plus
 
-__all__ = ["MASK", "Masker", "is_sensitive", "json_inside", "secrets_in"]
+__all__ = ["MASK", "Masker", "is_sensitive", "json_inside", "redacted", "secrets_in"]
 
 MASK = "***"
 # What `limits.shorten` ends with. An error is shortened before it is masked, perhaps inside a secret.
@@ -45,6 +46,7 @@ WEBHOOK = re.compile(
     r"|\baccess_token=([\w.%-]+)"
     r"|://([0-9a-f]{32}(?::[0-9a-f]{32})?)@"
 )
+URI_PASSWORD = re.compile(r"(://[^\s/@:]{0,256}:)[^\s/@]{1,256}(?=@)")
 
 
 def is_sensitive(name: object) -> bool:
@@ -72,6 +74,22 @@ def secrets_in(value: object, is_secret: bool) -> Iterator[str]:
             if hidden:
                 yield text
             pending.append((json_inside(text), hidden))
+
+
+def redacted(value: Any, name: str = "") -> Any:
+    """A JSON value with all that is under a sensitive name hidden, in JSON text too."""
+    if is_sensitive(name) and value is not None:
+        return MASK
+    if isinstance(value, dict):
+        return {key: redacted(child, key) for key, child in value.items()}
+    if isinstance(value, list | tuple):
+        return [redacted(child) for child in value]
+    if not isinstance(value, str):
+        return value
+    inside = json_inside(value)
+    if inside is not None and (hidden := redacted(inside)) != inside:
+        return json.dumps(hidden, ensure_ascii=False)
+    return Masker().mask(URI_PASSWORD.sub(rf"\1{MASK}", value))
 
 
 def json_inside(text: str) -> object:

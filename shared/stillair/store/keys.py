@@ -50,6 +50,7 @@ class Kind(StrEnum):
     AUDIT = "AUDIT"
     PULSE = "PULSE"
     PROBE = "PROBE"
+    CHANGE = "CHANGE"
 
     @property
     def table(self) -> Table:

@@ -33,6 +33,15 @@ _HOSTS = (
 _HOST_NAMES = {"ses": "email"}
 
 
+def _scope_of(request: Request) -> re.Match[str] | None:
+    return _SCOPE.search(request.headers.get("Authorization") or unquote(request.path))
+
+
+def is_signed_for_moto(request: Request) -> bool:
+    scope = _scope_of(request)
+    return scope is not None and scope["service"] != "execute-api"
+
+
 @dataclass(frozen=True)
 class Call:
     """A request, and what it is for."""
@@ -46,7 +55,7 @@ class Call:
 
     @classmethod
     def of(cls, request: Request, account: str) -> Self:
-        scope = _SCOPE.search(request.headers.get("Authorization") or unquote(request.path))
+        scope = _scope_of(request)
         # Only S3 is commonly called without a signature.
         service, region = (scope["service"], scope["region"]) if scope else ("s3", REGION)
         api, _, target = request.headers.get("X-Amz-Target", "").rpartition(".")

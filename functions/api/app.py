@@ -1,0 +1,8 @@
+"""The API function's entry point."""
+
+from functools import partial
+
+from stillair.api.handler import handle
+from stillair.runtime import Runtime
+
+handler = partial(handle, runtime=Runtime())

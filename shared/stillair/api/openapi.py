@@ -1,0 +1,59 @@
+"""The OpenAPI document: Powertools' own, with the replies that any route can give."""
+
+from typing import Any
+
+from aws_lambda_powertools.event_handler import APIGatewayHttpResolver
+
+REFUSALS = {
+    400: "The request cannot be carried out",
+    403: "IAM does not allow it",
+    404: "There is no such thing",
+    409: "It conflicts with things as they stand",
+    413: "The request or its reply is too large",
+    415: "The body is not JSON",
+    422: "A field is at fault",
+    503: "An AWS service failed",
+}
+FAULT = {
+    "type": "object",
+    "required": ["loc", "msg", "type"],
+    "properties": {
+        "loc": {"type": "array", "items": {"type": ["string", "integer"]}},
+        "msg": {"type": "string"},
+        "type": {"type": "string"},
+    },
+}
+DETAILS = {422: {"type": "array", "items": FAULT}}
+SIGNATURE = {
+    "type": "apiKey",
+    "in": "header",
+    "name": "Authorization",
+    "description": "Signature Version 4, for the service execute-api. `stillair ui` adds it for you.",
+    "x-amazon-apigateway-authtype": "awsSigv4",
+}
+POWERTOOLS_ERRORS = ("HTTPValidationError", "ValidationError", "ResponseValidationError")
+
+
+def document(api: APIGatewayHttpResolver) -> dict[str, Any]:
+    schema = api.get_openapi_schema(title="Stillair", version="1")
+    found: dict[str, Any] = schema.model_dump(mode="json", by_alias=True, exclude_none=True)
+    for path in found["paths"].values():
+        for operation in path.values():
+            own = {code: reply for code, reply in operation["responses"].items() if int(code) < 400}
+            own.get("204", {}).pop("content", None)
+            shared = {str(code): {"$ref": f"#/components/responses/{code}"} for code in REFUSALS}
+            operation["responses"] = own | shared
+    components = found["components"]
+    for name in POWERTOOLS_ERRORS:
+        components["schemas"].pop(name, None)
+    components["responses"] = {str(code): _refusal(code) for code in REFUSALS}
+    components["securitySchemes"] = {"iam": SIGNATURE}
+    return found | {"security": [{"iam": []}]}
+
+
+def _refusal(code: int) -> dict[str, Any]:
+    # A 403 is API Gateway's own.
+    field = "message" if code == 403 else "detail"
+    properties = {field: DETAILS.get(code, {"type": "string"})}
+    schema = {"type": "object", "required": [field], "properties": properties}
+    return {"description": REFUSALS[code], "content": {"application/json": {"schema": schema}}}

@@ -1,0 +1,88 @@
+"""Errors as replies, in Airflow's two forms: a sentence, or a list of the fields at fault."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from aws_lambda_powertools.event_handler import Response
+from aws_lambda_powertools.event_handler.exceptions import ServiceError
+from aws_lambda_powertools.event_handler.openapi.exceptions import (
+    RequestUnsupportedContentType,
+    RequestValidationError,
+)
+from botocore.exceptions import BotoCoreError, ClientError
+
+from stillair.errors import ConflictError, NotFoundError, StillairError, UnreadableFormatError
+from stillair.limits import shorten
+from stillair.runtime import Runtime
+from stillair.store.database import LostRaceError
+
+JSON_ONLY = "Send the body as JSON, with the header `Content-Type: application/json`."
+FIELDS_SHOWN = 20
+
+
+class Refusal(StillairError):
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class FieldError(Refusal):
+    """`place` starts with "body", "query" or "path"."""
+
+    def __init__(self, place: tuple[str | int, ...], message: str, status: int = 422) -> None:
+        super().__init__(status, f"{'.'.join(map(str, place))}: {message}")
+        self.fault = {"loc": place, "msg": message, "type": "value_error"}
+
+
+def status_of(error: Exception) -> int:
+    match error:
+        case Refusal():
+            return error.status
+        case ServiceError():
+            return error.status_code
+        case RequestUnsupportedContentType():
+            return 415
+        case RequestValidationError():
+            return 422
+        case NotFoundError():
+            return 404
+        case ConflictError() | LostRaceError():
+            return 409
+        case BotoCoreError() | ClientError():
+            return 503
+        case StillairError() if not isinstance(error, UnreadableFormatError):
+            return 400
+    return 500
+
+
+def reply_to(error: Exception, runtime: Runtime, request_id: str) -> Response[Any]:
+    status = status_of(error)
+    detail: object
+    if status >= 500:
+        runtime.log.error("A request failed", action="request_failed", request_id=request_id, exc_info=error)
+    match error:
+        case FieldError(status=422):
+            detail = _faults([error.fault])
+        case RequestUnsupportedContentType():
+            detail = JSON_ONLY
+        case RequestValidationError():
+            detail = _faults(error.errors())
+        case StillairError():
+            detail = shorten(str(error))
+        case _:
+            cause = "An AWS service failed, so try again" if status == 503 else "Stillair failed"
+            group = f"/stillair/{runtime.settings.stack}/api"
+            detail = f"{cause}. The log group {group} has the cause, under the request id {request_id}."
+    return Response(status, "application/json", {"detail": detail})
+
+
+def _faults(errors: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
+    """Without the values, which may be secrets."""
+    return [
+        {
+            "loc": [part if isinstance(part, int) else shorten(part, 250) for part in error["loc"]],
+            "msg": shorten(error["msg"]),
+            "type": error["type"],
+        }
+        for error in list(errors)[:FIELDS_SHOWN]
+    ]

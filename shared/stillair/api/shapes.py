@@ -1,0 +1,91 @@
+"""The parts that requests and replies are made of."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import datetime
+from fnmatch import fnmatchcase
+from typing import Annotated, Any, TypeVar
+
+from aws_lambda_powertools.event_handler.openapi.params import Path, Query
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+from stillair import limits
+from stillair.api.refusals import FieldError
+from stillair.documents import digest
+from stillair.times import parse_time
+
+T = TypeVar("T")
+
+PAGE_DEFAULT = 50
+# Far enough from `datetime`'s own ends for any zone, interval or window to be added.
+YEARS = range(1900, 3000)
+
+
+class Reply(BaseModel):
+    """Every field is always sent."""
+
+    model_config = ConfigDict(defer_build=True, json_schema_serialization_defaults_required=True)
+
+
+class Body(BaseModel):
+    """A field that would have no effect is refused."""
+
+    model_config = ConfigDict(defer_build=True, extra="forbid")
+
+
+def _as_moment(time: datetime) -> datetime:
+    if time.year not in YEARS:
+        raise ValueError(f"give a year from {YEARS[0]} to {YEARS[-1]}")
+    return parse_time(time)
+
+
+def _as_id(text: str) -> str:
+    limits.check_id("value", text)
+    return text
+
+
+# For a field of a body, or inside `Annotated[..., Query()]`. A time with no offset is in UTC.
+Moment = Annotated[datetime, AfterValidator(_as_moment)]
+Id = Annotated[str, Field(min_length=1, max_length=limits.ID_CHARACTERS), AfterValidator(_as_id)]
+
+PathId = Annotated[Id, Path()]
+QueryId = Annotated[Id, Query()]
+MaybeId = Annotated[Id | None, Query()]
+MaybeMoment = Annotated[Moment | None, Query()]
+Limit = Annotated[int, Query(ge=0, description=f"More than {limits.PAGE_ENTRIES} is taken as that many.")]
+Offset = Annotated[int, Query(ge=0, le=limits.PAGE_OFFSET)]
+OrderBy = Annotated[
+    list[str] | None, Query(max_length=10, description="Fields to sort by. A leading `-` sorts downwards.")
+]
+
+
+def page(entries: Sequence[T], limit: int, offset: int) -> Sequence[T]:
+    return entries[offset : offset + min(limit, limits.PAGE_ENTRIES)]
+
+
+def ordered(entries: Iterable[T], order_by: Sequence[str], keys: Mapping[str, Callable[[T], Any]]) -> list[T]:
+    """As in PostgreSQL, what lacks a value sorts after all else."""
+    result = list(entries)
+    for field in reversed(order_by):
+        key = keys.get(field.removeprefix("-"))
+        if key is None:
+            raise FieldError(("query", "order_by"), f"{field!r} is none of {', '.join(keys)}.", status=400)
+        result.sort(key=_nulls_last(key), reverse=field.startswith("-"))
+    return result
+
+
+def _nulls_last(key: Callable[[T], Any]) -> Callable[[T], tuple[bool, Any]]:
+    return lambda entry: ((value := key(entry)) is None, value)
+
+
+def matches(pattern: str | None, *texts: str | None) -> bool:
+    """Airflow's search, in any case: `%` is any text, `_` any character, `|` is or, and `~` finds all."""
+    if pattern in (None, "", "~"):
+        return True
+    as_glob = str.maketrans({"%": "*", "_": "?", "*": "[*]", "?": "[?]", "[": "[[]"})
+    globs = [f"*{each.strip().casefold().translate(as_glob)}*" for each in str(pattern).split("|")]
+    return any(fnmatchcase(text.casefold(), glob) for text in texts if text for glob in globs)
+
+
+def number_for(*names: str) -> int:
+    """Where Airflow has a row's number. It never changes, and JavaScript holds it exactly."""
+    return int(digest(*names, length=13), 16)
