@@ -50,12 +50,20 @@ OUTPUT_BYTES_PER_TRY = 10 * 1024 * 1024
 # Past this the task is taken to print without end, and is stopped.
 RUNAWAY_OUTPUT_BYTES = 1024 * 1024 * 1024
 ERROR_CHARACTERS = 2_000
+# What is kept of one rendered field, and of all of a try's.
+RENDERED_FIELD_CHARACTERS = 4_096
+RENDERED_CHARACTERS = 12_288
 REQUEST_BYTES = 1024 * 1024
 # Lambda's own limit is 6 MiB.
 REPLY_BYTES = 6_000_000
 PAGE_ENTRIES = 100
 PAGE_OFFSET = 100_000
 LISTED_CHANGES = 2_000
+LISTED_EVENTS = 2_000
+LISTED_BACKFILLS = 1_000
+RUNS_SHOWN_PER_EVENT = 25
+# Of one source.
+LOAD_ERRORS = 1_000
 
 
 def check_id(what: str, value: str) -> None:

@@ -1,0 +1,1 @@
+"""The bodies and replies that several modules of `routes/` share."""

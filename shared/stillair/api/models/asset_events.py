@@ -1,0 +1,93 @@
+"""Asset events, as Airflow shows them."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+from stillair.api.shapes import Reply, number_for
+from stillair.engine.assets import AssetEvent
+from stillair.operations.event_history import FedRun, runs_fed_by
+from stillair.secrets.masking import redacted
+from stillair.store.stack import Store
+
+
+class DagRunAssetReference(Reply):
+    run_id: str
+    dag_id: str
+    logical_date: datetime | None
+    start_date: datetime
+    end_date: datetime | None
+    state: str
+    data_interval_start: datetime | None
+    data_interval_end: datetime | None
+    partition_key: str | None
+    triggering: bool
+
+
+class AssetEventResponse(Reply):
+    id: int
+    asset_id: int
+    uri: str
+    name: str
+    group: str
+    extra: dict[str, Any]
+    source_task_id: str | None
+    source_dag_id: str | None
+    source_run_id: str | None
+    source_map_index: int
+    created_dagruns: list[DagRunAssetReference]
+    timestamp: datetime
+    partition_key: str | None
+    # Stillair's own: the id that `stillair events show` takes.
+    event_id: str
+
+
+class AssetEventCollectionResponse(Reply):
+    asset_events: list[AssetEventResponse]
+    total_entries: int
+
+
+def asset_number(name: str) -> int:
+    return number_for("asset", name)
+
+
+def event_number(event_id: str) -> int:
+    return number_for("event", event_id)
+
+
+def asset_event_responses(store: Store, events: Sequence[AssetEvent]) -> list[AssetEventResponse]:
+    """It costs a request or two for each event, so give it no more than a page."""
+    fed = runs_fed_by(store, [event.id for event in events])
+    return [_response(event, fed[event.id]) for event in events]
+
+
+def _response(event: AssetEvent, fed: list[FedRun]) -> AssetEventResponse:
+    source = event.source
+    return AssetEventResponse(
+        id=event_number(event.id),
+        asset_id=asset_number(event.asset.name),
+        uri=event.asset.uri,
+        name=event.asset.name,
+        group=event.asset.group,
+        extra=redacted(event.extra),
+        source_task_id=source.task_id if source else None,
+        source_dag_id=source.dag_id if source else None,
+        source_run_id=source.run_id if source else None,
+        source_map_index=source.map_index if source else -1,
+        created_dagruns=list(map(_reference, fed)),
+        timestamp=event.timestamp,
+        partition_key=event.partition_key,
+        event_id=event.id,
+    )
+
+
+def _reference(fed: FedRun) -> DagRunAssetReference:
+    run = fed.run
+    return DagRunAssetReference(
+        **run.facts.model_dump(include=set(DagRunAssetReference.model_fields)),
+        # Airflow's schema has no null here.
+        start_date=run.started_at or run.facts.run_after,
+        end_date=run.ended_at,
+        state=run.state.value,
+        triggering=fed.is_newest_event,
+    )
