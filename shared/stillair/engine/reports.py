@@ -77,3 +77,5 @@ class FileReport(Document):
     errors: list[Problem] = []
     warnings: list[Problem] = []
     survey: Survey | None = None
+    # If asked for: the YAML and JSON files of the folder that it opened as it loaded.
+    opened: list[str] = []

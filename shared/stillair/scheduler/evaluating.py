@@ -1,12 +1,16 @@
 """Having a worker run user code whose answer the scheduler needs."""
 
+from datetime import datetime
+
 from stillair.documents import digest
+from stillair.engine.reports import FileReport, Problem
 from stillair.names import DEFAULT_TASK_QUEUE
 from stillair.scheduler.repair import see_through
 from stillair.store.dags import Version
 from stillair.store.jobs import Job
 from stillair.store.keys import Key, Kind
 from stillair.store.messages import EvaluationOrder, JobMessage
+from stillair.store.sources import Source, SourceFile
 from stillair.store.stack import Store
 
 
@@ -24,3 +28,17 @@ def evaluate(
         return JobMessage(job=key, attempt=attempt, queue=queue, version=version, order=order)
 
     return see_through(store, Job.found_in(store.db.read([key]), key), message, repairs)
+
+
+def parse(store: Store, source: Source, file: SourceFile, asked_at: datetime) -> Job:
+    order = EvaluationOrder(kind="evaluate", dag_id="", questions=[], asker=source.key, parsed_at=asked_at)
+    return evaluate(store, Version(number=0, bundle=file.bundle, file=file.name, form=""), order, file.queue)
+
+
+def report_of(store: Store, file: SourceFile, job: Job) -> FileReport:
+    """What a finished `parse` found."""
+    output = job.result.output
+    if found := store.blobs.value(output).get("report") if output else None:
+        return FileReport.model_validate(found)
+    message = f"No worker parsed it. {job.result.tries[-1].error}"
+    return FileReport(file=file.name, errors=[Problem(file=file.name, message=message)])

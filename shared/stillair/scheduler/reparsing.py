@@ -5,16 +5,18 @@ from fnmatch import fnmatchcase
 
 from stillair.documents import digest
 from stillair.engine.forms import DagForm
-from stillair.engine.reports import FileReport, Problem
+from stillair.engine.reports import Problem
 from stillair.engine.routes import routed
 from stillair.limits import shorten
 from stillair.scheduler.agenda import Agenda
-from stillair.scheduler.evaluating import evaluate
+from stillair.scheduler.evaluating import parse, report_of
 from stillair.scheduler.installing import Installer, next_head
+from stillair.scheduler.proposals import weigh
 from stillair.store.dags import DagHead, Version, dag_key
 from stillair.store.jobs import Job
 from stillair.store.keys import Kind
-from stillair.store.messages import EvaluationOrder, Wake
+from stillair.store.load_errors import note_load_errors
+from stillair.store.messages import Wake
 from stillair.store.sources import Round, Source, SourceFile, files_of
 
 # Few, so that tasks keep most of the workers.
@@ -25,8 +27,12 @@ NOTES_KEPT = 20
 def reparse(agenda: Agenda, wake: Wake) -> None:
     store, now = agenda.store, agenda.now()
     source = store.db.get(Source, wake.key)
-    if source is None or source.due_at is None or (not source.is_parsing and source.due_at > now):
+    if source is None or source.due_at is None or (not source.is_busy and source.due_at > now):
         return
+    if source.proposal and source.proposal.state == "pending":
+        weigh(agenda, source, source.proposal)
+        if source.proposal and (source.proposal.state == "pending" or not source.is_parsing):
+            return
     if source.round is None or not source.is_parsing:
         source.round = Round(began_at=now)
     if source.due_at <= now:
@@ -35,10 +41,7 @@ def reparse(agenda: Agenda, wake: Wake) -> None:
     round_ = source.round
     files = [file for file in files_of(store, source) if round_.is_by_hand or _is_chosen(source, file)]
     page = files[round_.next_file : round_.next_file + FILES_AT_ONCE]
-    order = EvaluationOrder(
-        kind="evaluate", dag_id="", questions=[], asker=source.key, parsed_at=round_.began_at
-    )
-    jobs = [evaluate(store, _version(file), order, file.queue) for file in page]
+    jobs = [parse(store, source, file, round_.began_at) for file in page]
     if not all(job.state.is_finished for job in jobs):
         return
     applier = _Applier(agenda, source, round_)
@@ -47,6 +50,8 @@ def reparse(agenda: Agenda, wake: Wake) -> None:
             applier.apply(file, job)
     finally:
         applier.installer.send_wakes()
+    bundles = {file.name: file.bundle for file in page}
+    note_load_errors(store, source, applier.errors, bundles, only=bundles)
     round_.next_file += len(page)
     if round_.next_file < len(files):
         agenda.add(wake)
@@ -60,10 +65,6 @@ def _is_chosen(source: Source, file: SourceFile) -> bool:
     return not source.patterns or any(fnmatchcase(file.name, pattern) for pattern in source.patterns)
 
 
-def _version(file: SourceFile, number: int = 0, form: str = "") -> Version:
-    return Version(number=number, bundle=file.bundle, file=file.name, form=form)
-
-
 class _Applier:
     """Each change is made only while the source is as it was read, so that a publication always wins."""
 
@@ -71,17 +72,11 @@ class _Applier:
         self._agenda, self._store = agenda, agenda.store
         self._source, self._round = source, round_
         self.installer = Installer(self._store, guard=source)
+        self.errors: list[Problem] = []
         self._heads = [head for head in self._store.db.records(DagHead, Kind.DAG, "") if not head.is_retired]
 
     def apply(self, file: SourceFile, job: Job) -> None:
-        output = job.result.output
-        found = self._store.blobs.value(output).get("report") if output else None
-        if found is None:
-            self._note_error(
-                Problem(file=file.name, message=f"No worker parsed it. {job.result.tries[-1].error}")
-            )
-            return
-        report = FileReport.model_validate(found)
+        report = report_of(self._store, file, job)
         for problem in report.errors:
             self._note_error(problem)
         for dag in self._agenda.while_there_is_time(report.dags):
@@ -112,7 +107,8 @@ class _Applier:
             return None
         if lack := self.installer.lack(form):
             return lack
-        version = _version(file, old.version.number + 1 if old else 1, digest(form.to_json()))
+        number = old.version.number + 1 if old else 1
+        version = Version(number=number, bundle=file.bundle, file=file.name, form=digest(form.to_json()))
         head = next_head(form, version, self._source.name, file.digest, self._source.pause_new, old)
         self.installer.install(head, old, form)
         self._note_change(form.dag_id, "changed" if live else "added")
@@ -134,6 +130,7 @@ class _Applier:
             self._round.changes = self._round.changes | {dag_id: change}
 
     def _note_error(self, problem: Problem) -> None:
+        self.errors.append(problem.model_copy())
         problem.message = shorten(problem.message, 500)
         facts = {"action": "reparse_failed", "dag_id": problem.dag_id, "error": str(problem)}
         self._store.runtime.log.error("A DAG keeps its last version", extra=facts)

@@ -1,5 +1,7 @@
 """What was last published from a folder, so that the stack can parse it again by itself."""
 
+from typing import Literal
+
 from stillair.documents import Document, Instant, Payload
 from stillair.engine.reports import Problem
 from stillair.engine.routes import Route
@@ -31,6 +33,25 @@ class Round(Document):
     errors: list[Problem] = []
 
 
+class Proposal(Document):
+    """A document that was sent, to take the place of a source's files if all of it loads and can run."""
+
+    token: str
+    file: SourceFile
+    sent_at: Instant
+    sent_by: str | None = None
+    is_dry_run: bool = False
+    # No version has its bundle, which therefore goes if the proposal does.
+    has_own_bundle: bool = True
+    routes: list[Route] = []
+    pause_new: bool = True
+    state: Literal["pending", "accepted", "refused"] = "pending"
+    # By DAG id: "added", "changed", "unchanged" or "removed".
+    changes: dict[str, str] = {}
+    errors: list[Problem] = []
+    warnings: list[Problem] = []
+
+
 def source_key(name: str) -> Key:
     return Key(Kind.SOURCE, "", part(name))
 
@@ -45,6 +66,11 @@ class Source(Record):
     every_minutes: int | None = None
     patterns: list[str] = []
     round: Round | None = None
+    # JSON: see `load_errors.py`.
+    load_errors: Payload | None = None
+    # Of a source that is sent and not published: what is not in force, and what last became its files.
+    proposal: Proposal | None = None
+    accepted: Proposal | None = None
     due_at: Instant | None = None
 
     @property
@@ -56,8 +82,12 @@ class Source(Record):
         return self.round is not None and self.round.ended_at is None
 
     @property
+    def is_busy(self) -> bool:
+        return self.is_parsing or (self.proposal is not None and self.proposal.state == "pending")
+
+    @property
     def due(self) -> Due | None:
-        return Due(self.due_at, is_timer=not self.is_parsing) if self.due_at else None
+        return Due(self.due_at, is_timer=not self.is_busy) if self.due_at else None
 
 
 def files_of(store: Store, source: Source) -> list[SourceFile]:

@@ -4,7 +4,7 @@ import math
 import os
 import signal
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
@@ -36,12 +36,16 @@ def parse_files(
     environment: Mapping[str, str] | None = None,
     probe: Probe | None = None,
     foresees: int = 0,
+    watched: Collection[str] = (),
 ) -> list[FileReport]:
-    """With a `probe`, each report also has a survey. Users' own timetables are asked for `foresees` runs."""
+    """With a `probe`, each report also has a survey. Users' own timetables are asked for `foresees` runs.
+
+    Each report says which of the `watched` files its own opened.
+    """
     waiting = list(reversed(files))
     running: dict[str, tuple[Child, float]] = {}
     reports: dict[str, FileReport] = {}
-    manner = Surroundings.of(runtime, has_stack), dict(environment or {}), probe, foresees, seconds
+    manner = Surroundings.of(runtime, has_stack), dict(environment or {}), probe, foresees, seconds, watched
     try:
         while waiting or running:
             while waiting and len(running) < max(2, os.cpu_count() or 1):
@@ -134,6 +138,20 @@ def _shut_in(surroundings: Surroundings, environment: dict[str, str], seconds: f
     return masker
 
 
+def _note_openings(root: Path, names: Collection[str]) -> set[str]:
+    """The set fills as this process opens those files."""
+    by_path, opened = {os.path.realpath(root / name): name for name in names}, set()
+
+    def hear(event: str, details: tuple[object, ...]) -> None:
+        is_named = event == "open" and isinstance(details[0], str | os.PathLike)
+        if is_named and (name := by_path.get(os.path.realpath(str(details[0])))):
+            opened.add(name)
+
+    if names:
+        sys.addaudithook(hear)
+    return opened
+
+
 def _answer(
     pipe: Connection,
     path: Path,
@@ -167,8 +185,10 @@ def _parse(
     probe: Probe | None,
     foresees: int,
     seconds: float,
+    watched: Collection[str],
 ) -> NoReturn:
     masker, pid = _shut_in(surroundings, environment, seconds), os.getpid()
+    opened = _note_openings(root, watched)
     if probe:
         # Only now, since publishing has no use for it.
         from stillair.sdk.needs import survey_file
@@ -179,6 +199,7 @@ def _parse(
         report = loaded.report
         if foresees:
             _foresee(loaded, foresees)
+    report.opened = sorted(opened)
     for problem in (*report.errors, *report.warnings):
         problem.message = masker.mask(problem.message)
     for need in report.survey.needs if report.survey else ():
