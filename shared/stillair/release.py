@@ -4,7 +4,7 @@ from hashlib import sha256
 from pathlib import Path
 
 PACKAGE = Path(__file__).resolve().parent
-NOT_ON_AWS = ("cli", "deploy", "local", "project", "__main__.py")
+NOT_ON_AWS = ("cli", "console", "deploy", "local", "project", "__main__.py")
 
 
 def library_files() -> list[Path]:

@@ -58,7 +58,7 @@ for app in pathlib.Path("functions").glob("*/app.py"):
     print(runpy.run_path(str(app))["handler"].func.__code__.co_filename)
 """
     found = subprocess.check_output([sys.executable, "-B", "-c", program], text=True).splitlines()
-    assert [str(project) in each or each.startswith("shared") for each in found] == [True] * 5
+    assert [str(project) in each or each.startswith("shared") for each in found] == [True] * 6
 
 
 def test_init_keeps_a_teams_files_and_overwrites_others_only_when_told_to(tmp_path):

@@ -148,6 +148,7 @@ def test_the_events_queue_tells_the_cli_the_rest(queues, deployment):
         names.SECRETS_PREFIX_TAG: "team/prod",
         names.HAS_ROUTES_TAG: "false",
         names.SENDS_EMAIL_TAG: "true",
+        names.API_URL_TAG: deployment.look_up("HttpApi.ApiEndpoint"),
     }
 
 
@@ -164,7 +165,7 @@ def test_functions_and_triggers(template, deployment, queues):
             assert trigger.reports_failures
             assert 6 * function.timeout <= queues[trigger.queue]["VisibilityTimeout"] <= 12 * 3600
             batches[trigger.queue.removeprefix("prod-")] = trigger.batch_size
-        for event in properties["Events"].values():
+        for event in properties.get("Events", {}).values():
             assert "MaximumBatchingWindowInSeconds" not in event["Properties"]
             if event["Type"] == "SQS" and not function.tick:
                 assert 2 <= event["Properties"]["ScalingConfig"]["MaximumConcurrency"] < 10
@@ -197,7 +198,7 @@ def test_the_repositorys_own_files_are_not_stale():
 def test_each_function_has_its_own_role_on_the_stacks_own_resources(template, deployment):
     functions = template.ids(FUNCTION)
     assert len({str(template.properties(function)["Role"]) for function in functions}) == len(functions)
-    for function in set(functions) - {"Notifier"}:
+    for function in set(functions) - {"Notifier", "Api"}:
         allowed = grants(template, function)
         assert {action for action, resource in allowed if not isinstance(resource, dict)} <= {"ecs:ListTasks"}
         for table in template.ids(TABLE):
@@ -225,8 +226,8 @@ def test_each_function_has_its_own_role_on_the_stacks_own_resources(template, de
         )
 
 
-def test_no_function_can_change_a_bundle_and_people_have_only_their_own_rights(template):
-    for function in {*template.ids(FUNCTION), *template.ids(TASK_DEFINITION)} - {"Notifier"}:
+def test_only_the_api_can_change_a_bundle_and_people_have_only_their_own_rights(template):
+    for function in {*template.ids(FUNCTION), *template.ids(TASK_DEFINITION)} - {"Notifier", "Api"}:
         folders = [each["Fn::Sub"] for action, each in grants(template, function) if action == "s3:PutObject"]
         assert folders
         assert not any(fnmatchcase("${Bucket.Arn}/bundles/x", folder) for folder in folders)
@@ -249,6 +250,27 @@ def test_people_may_make_the_reads_of_a_calendar(template, policy):
         assert ("dynamodb:BatchGetItem", {"Fn::GetAtt": f"{table}.Arn"}) in allowed
         assert ("dynamodb:Query", {"Fn::GetAtt": f"{table}.Arn"}) in allowed
         assert ("dynamodb:Query", {"Fn::Sub": f"${{{table}.Arn}}/index/*"}) in allowed
+
+
+def test_the_api_may_do_what_an_operator_may_but_change_connections(template):
+    def as_text(allowed):
+        return {(action, str(resource)) for action, resource in allowed}
+
+    api = as_text(grants(template, "Api"))
+    operator = as_text(allowed_by([template.properties("OperatorPolicy")]))
+    assert {action for action, _ in api - operator} == {"logs:CreateLogStream", "logs:PutLogEvents"}
+    assert {(action, "/connections" in resource) for action, resource in operator - api} == {
+        ("execute-api:Invoke", False),
+        *((f"ssm:{verb}", True) for verb in ("PutParameter", "DeleteParameter", "GetParametersByPath")),
+    }
+
+
+def test_the_api_is_reached_only_through_iam(template):
+    (route,) = map(template.properties, template.ids("AWS::ApiGatewayV2::Route"))
+    assert (route["RouteKey"], route["AuthorizationType"]) == ("ANY /{proxy+}", "AWS_IAM")
+    assert "CorsConfiguration" not in template.properties("HttpApi")
+    assert not template.properties("Api").keys() & {"Events", "FunctionUrlConfig"}
+    assert "${HttpApi}/" in template.properties("HttpApiPermission")["SourceArn"]["Fn::Sub"]
 
 
 def test_the_notifier_reaches_its_own_channels_and_no_other_secret(template, deployment):
@@ -280,7 +302,7 @@ def test_a_stack_with_no_fargate_queue_has_no_network_and_no_image():
     assert not [each for each in resources if each["Properties"].keys() & {"PackageType", "VpcConfig"}]
 
 
-def test_only_workers_reach_secrets_and_only_under_the_prefix(template, deployment):
+def test_workers_reach_secrets_only_under_the_prefix_and_the_scheduler_reaches_none(template, deployment):
     where = f"{PLACE.region}:{PLACE.account}"
     secrets = f"arn:aws:secretsmanager:{where}:secret:team/prod"
     parameters = f"arn:aws:ssm:{where}:parameter/team/prod"
@@ -291,7 +313,9 @@ def test_only_workers_reach_secrets_and_only_under_the_prefix(template, deployme
         *((f"ssm:{verb}Parameter", f"{parameters}/variables/*") for verb in ("Get", "Put", "Delete")),
         ("ssm:GetParametersByPath", f"{parameters}/variables"),
     }
-    workers = {each: deployment.function(each) for each in template.ids(FUNCTION) if each != "Notifier"}
+    workers = {
+        each: deployment.function(each) for each in template.ids(FUNCTION) if each not in ("Notifier", "Api")
+    }
     for function, worker in (
         workers | {each: deployment.container(each) for each in template.ids(TASK_DEFINITION)}
     ).items():

@@ -1,10 +1,11 @@
 """Powertools' resolver, with every route and the checks that all requests share."""
 
 import json
+import math
 import pkgutil
 import re
 from importlib import import_module
-from typing import Any, NoReturn
+from typing import Any
 from urllib.parse import unquote
 
 from aws_lambda_powertools.event_handler import APIGatewayHttpResolver, Response
@@ -41,6 +42,8 @@ class Api(APIGatewayHttpResolver):
     @staticmethod
     def _compile_regex(rule: str, base_regex: str = "") -> re.Pattern[str]:
         def group(match: re.Match[str]) -> str:
+            if match[1] == "map_index":  # Words such as `tries` and `links` stand in the same place.
+                return r"(?P<map_index>-?[0-9]+)"
             return f"(?P<{match[1]}>{'.' if match[1] in WITH_SLASHES else '[^/]'}+)"
 
         return re.compile(re.sub(r"<(\w+)>", group, re.escape(rule)) + r"\Z", re.DOTALL)
@@ -79,11 +82,13 @@ def _refuse_the_unheeded(app: APIGatewayHttpResolver, next_middleware: NextMiddl
 
 
 def _read_json(text: str) -> Any:
-    def refuse_constant(name: str) -> NoReturn:
-        raise ValueError(f"{name} is not a number that JSON has")
+    def finite(number: str) -> float:
+        if not math.isfinite(value := float(number)):
+            raise ValueError(f"{number[:40]} is not a finite number")
+        return value
 
     try:
-        value = json.loads(text, parse_constant=refuse_constant)
+        value = json.loads(text, parse_constant=finite, parse_float=finite)
         limits.check_json("body", value, 2 * limits.REQUEST_BYTES)
     except RecursionError:
         raise FieldError(("body",), f"It is nested over {limits.JSON_NESTING} deep. Flatten it.") from None
