@@ -26,6 +26,10 @@ class Services:
         self.calls = []
         self.mapped = {}
         self.other_runs = []
+        self.rendered = []
+
+    def show_rendered(self, fields):
+        self.rendered.append(fields)
 
     def xcoms(self, dag_id, run_id, task_ids):
         self.calls.append(("xcoms", task_ids))

@@ -206,6 +206,9 @@ class TaskServices(Protocol):
     def sleep(self, seconds: float) -> bool:
         """Wait on the stack's clock. False, at once, if the worker would run out of time: reschedule."""
 
+    def show_rendered(self, fields: JsonObject) -> None:
+        """Keep the try's rendered fields for people to read."""
+
     def trigger_run(self, request: RunRequest) -> RunReceipt: ...
 
     def dag_summary(self, dag_id: str) -> DagSummary | None: ...

@@ -40,6 +40,7 @@ from stillair.sdk.instance import TaskInstance
 from stillair.sdk.interrupts import Interrupts
 from stillair.sdk.mapping import length_of, mapped_over_by
 from stillair.sdk.outlets import OutletEvent, emissions_of
+from stillair.sdk.rendered import rendered_fields
 from stillair.sdk.state_store import STATE_STORE
 from stillair.sdk.timezone import utcnow
 from stillair.sdk.tracebacks import one_line, print_trimmed
@@ -208,11 +209,17 @@ def _run(ti: TaskInstance, context: Context, interrupts: Interrupts) -> TryOutco
 
 
 def _prepare(ti: TaskInstance, context: Context) -> None:
-    ti.prefetch(ti.task.argument_sources())
+    sources = ti.task.argument_sources()
+    ti.prefetch(sources)
     ti.task = context["task"] = ti.task.for_instance(context)
-    context["params"] = params_of(ti.task, ti.request).validate()
+    params = context["params"] = params_of(ti.task, ti.request).validate()
     ti.task.resolve_template_files()
     ti.task.render_template_fields(context)
+    # Once for a try, however often it is resumed.
+    if not ti.request.reschedule_count and (
+        fields := rendered_fields(ti.task, sources, [params, ti.request.conf])
+    ):
+        ti.services.show_rendered(fields)
 
 
 def _execute(ti: TaskInstance, context: Context, resume: Callable[[], Any] | None) -> int | None:

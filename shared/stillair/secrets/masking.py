@@ -131,6 +131,15 @@ class Masker:
             position = max(position, end)
         return "".join(pieces) + text[position:]
 
+    def mask_json(self, value: Any) -> Any:
+        """In keys and numbers too."""
+        if isinstance(value, dict):
+            return {self.mask(key): self.mask_json(child) for key, child in value.items()}
+        if isinstance(value, list):
+            return list(map(self.mask_json, value))
+        masked = self.mask(text := str(value))
+        return value if masked == text else masked
+
 
 def _spans(pattern: str, text: str) -> Iterator[tuple[int, int]]:
     end = 0

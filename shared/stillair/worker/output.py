@@ -1,5 +1,6 @@
 """Passing what user code prints on to the log, line by line and within a limit."""
 
+import json
 import os
 from collections.abc import Callable
 from multiprocessing.connection import Connection
@@ -7,6 +8,7 @@ from multiprocessing.connection import Connection
 from aws_lambda_powertools import Logger
 
 from stillair import limits
+from stillair.documents import JsonObject
 from stillair.secrets.masking import Masker
 
 # More than a pipe holds, so one read empties it.
@@ -51,6 +53,11 @@ class OutputRelay:
         if self._unfinished:
             self._write(self._unfinished)
             self._unfinished = b""
+
+    def write_rendered(self, fields: JsonObject) -> None:
+        # As text, so that CloudWatch does not take a user's keys for fields of the line.
+        text = json.dumps(self._masker.mask_json(fields), ensure_ascii=False, separators=(",", ":"))
+        self._log.info("Rendered", extra={"action": "task_rendered", "rendered": text, **self._identity})
 
     def _write(self, line: bytes) -> None:
         text = self._masker.mask(line.decode(errors="replace"))

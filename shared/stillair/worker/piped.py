@@ -11,10 +11,11 @@ from typing import Any, get_type_hints
 
 from pydantic import TypeAdapter
 
+from stillair.documents import JsonObject
 from stillair.engine.tries import TaskServices
 from stillair.errors import StillairError
 from stillair.limits import shorten
-from stillair.worker.protocol import MASK, REST, Call, Notice, Reply, receive, send
+from stillair.worker.protocol import MASK, RENDERED, REST, Call, Notice, Reply, receive, send
 
 
 @cache
@@ -48,6 +49,9 @@ class PipedServices:
         # A process that the task forked must not read replies that are meant for the task.
         text = shorten(secret, len(secret))
         self._ask(Call(method=MASK, arguments=[text], wants_reply=os.getpid() == self._pid))
+
+    def show_rendered(self, fields: JsonObject) -> None:
+        self._ask(Call(method=RENDERED, arguments=[fields], wants_reply=False))
 
     def _call(self, method: str, *arguments: Any, **keywords: Any) -> Any:
         value = self._ask(Call(method=method, arguments=list(arguments), keywords=keywords))

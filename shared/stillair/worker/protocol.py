@@ -10,9 +10,10 @@ from stillair.engine.tries import CallbackRequest, TryOutcome, TryRequest
 
 D = TypeVar("D", bound=Document)
 
-# The supervisor answers these two itself. Every other call is a method of `TaskServices`.
+# The supervisor answers these itself. Every other call is a method of `TaskServices`.
 REST = "rest"
 MASK = "mask"
+RENDERED = "rendered"
 
 
 class Assignment(Document):

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from stillair import limits
+from stillair.documents import JsonObject
 from stillair.engine.evaluation import Answers
 from stillair.engine.tries import TryOutcome
 from stillair.runtime import Runtime
@@ -15,13 +16,26 @@ from stillair.worker.host import SIGNALLED
 from stillair.worker.hosts import Host
 from stillair.worker.lease import LOOK_SECONDS, Lease
 from stillair.worker.output import OutputRelay
-from stillair.worker.protocol import MASK, REST, Assignment, Call, Loaded, Notice, Reply, receive, send
+from stillair.worker.protocol import (
+    MASK,
+    RENDERED,
+    REST,
+    Assignment,
+    Call,
+    Loaded,
+    Notice,
+    Reply,
+    receive,
+    send,
+)
 
 LOAD_SECONDS = 120
 # For `on_kill` after SIGTERM.
 GRACE_SECONDS = 8
 # A sensor is rescheduled instead of resting into the worker's last moments, which its next poke needs.
 POKE_SECONDS = 30
+# Rendered fields are held back so long, since a task may begin by naming one of them as a secret.
+RENDERED_HELD_SECONDS = 2
 RUNAWAY = f"It printed over {limits.RUNAWAY_OUTPUT_BYTES // 2**30} GB of log, and was stopped. Print less."
 STOPPED = "It was stopped by a clear, a mark or its run's timeout."
 INTERRUPTED = "Its container was told to stop, as when Spot capacity is taken back. Give the task retries."
@@ -57,6 +71,8 @@ class Supervisor:
         self._look_at = runtime.elapsed() + LOOK_SECONDS
         self._is_ending = False
         self._unread: deque[Notice] = deque()
+        self._rendered: JsonObject = {}
+        self._rendered_at = 0.0
 
     def run(
         self,
@@ -128,12 +144,16 @@ class Supervisor:
         if call.method == MASK:
             self._host.masker.add(call.arguments[0])
             return Reply()
+        if call.method == RENDERED:
+            self._rendered, self._rendered_at = call.arguments[0], self._runtime.elapsed()
+            return Reply()
         if call.method != REST:
             return self._reply_to(call)
         seconds = call.arguments[0]
         if self._is_ending or self._runtime.elapsed() + seconds + POKE_SECONDS > self._last.at:
             return Reply(value=self._is_ending)
         self._pump()
+        self._log_rendered()
         self._runtime.rest(min(seconds, HEARTBEAT_SECONDS))
         self._look_at = self._runtime.elapsed()
         return Reply(value=True)
@@ -144,6 +164,8 @@ class Supervisor:
             now = self._runtime.elapsed()
             if self._unread:
                 return self._unread.popleft()
+            if now >= self._rendered_at + RENDERED_HELD_SECONDS:
+                self._log_rendered()
             if now >= deadline.at:
                 raise _EndedError(deadline.reason)
             if self._relay.is_runaway and not self._is_ending:
@@ -191,6 +213,12 @@ class Supervisor:
         if not self._host.output.closed:
             self._pump()
         self._relay.flush()
+        self._log_rendered()
+
+    def _log_rendered(self) -> None:
+        if self._rendered:
+            self._relay.write_rendered(self._rendered)
+            self._rendered = {}
 
 
 def _death(status: int) -> str:

@@ -1,0 +1,26 @@
+"""A try's rendered fields, which its worker puts in the log."""
+
+import json
+from datetime import timedelta
+
+from stillair.documents import JsonObject
+from stillair.operations.logs import read_entries
+from stillair.runtime import Runtime
+from stillair.store.logs import SKEW, group_of_try
+from stillair.store.results import TryRecord
+
+# A try renders before it does anything else, so a long one's log need not be searched to its end.
+RENDERED_WITHIN = timedelta(minutes=15)
+
+
+def rendered_fields(
+    runtime: Runtime, dag_id: str, run_id: str, task_id: str, map_index: int, record: TryRecord
+) -> JsonObject:
+    """Empty if the try has none, has not got so far, or its log has expired or is yet to arrive."""
+    instance = {"dag_id": dag_id, "run_id": run_id, "task_id": task_id, "map_index": map_index}
+    wanted = {"action": "task_rendered", **instance, "try_number": record.number}
+    since, until = record.started_at - SKEW, record.started_at + RENDERED_WITHIN
+    for entry in read_entries(runtime, group_of_try(runtime, record), wanted, since, until, record.streams):
+        fields: JsonObject = json.loads(entry.fields["rendered"])
+        return fields
+    return {}
