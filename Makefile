@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint sim sim-breakages kill-workers bench template rehearse migration smoke
+.PHONY: demo test end-to-end lint sim sim-breakages kill-workers bench template rehearse migration smoke
 
 demo: .venv/.installed
 	$(BIN)/stillair run examples/demo/dags --input examples/demo/input.json
@@ -10,6 +10,9 @@ demo: .venv/.installed
 
 test: .venv/.installed
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n auto --dist worksteal
+
+end-to-end: .venv/.installed
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest tests/end_to_end -n 2 --dist loadfile --timeout 1200 $(END_TO_END)
 
 sim: .venv/.installed
 	@$(BIN)/python -m tests.simulation $(if $(SEED),replay $(SEED),seeds 2000)

@@ -24,7 +24,8 @@ class Account:
         self._certificate = str(certificate)
         self._session = boto3.Session(region_name=REGION)
         self._making_client = threading.Lock()
-        self._roles_by_key = {}
+        self._roles_by_key, self._secrets_by_key = {}, {}
+        self.role_of, self.secret_of = self._roles_by_key.get, self._secrets_by_key.get
 
     def client(self, service, keys=ROOT_KEYS):
         with self._making_client:
@@ -41,7 +42,8 @@ class Account:
 
     def assume(self, role):
         given = self.client("sts").assume_role(RoleArn=role, RoleSessionName="rehearsal")["Credentials"]
-        self._roles_by_key[given["AccessKeyId"]] = role.rpartition("/")[2]
+        self._roles_by_key[given["AccessKeyId"]] = role
+        self._secrets_by_key[given["AccessKeyId"]] = given["SecretAccessKey"]
         return {
             "AWS_ACCESS_KEY_ID": given["AccessKeyId"],
             "AWS_SECRET_ACCESS_KEY": given["SecretAccessKey"],
@@ -58,7 +60,7 @@ class Account:
 
     def statements_for(self, key):
         """Those in the inline policies of the role whose key this is."""
-        iam, role = self.client("iam"), self._roles_by_key[key]
+        iam, role = self.client("iam"), self.role_of(key).rpartition("/")[2]
         return [
             statement
             for name in iam.list_role_policies(RoleName=role)["PolicyNames"]

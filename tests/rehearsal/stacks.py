@@ -2,11 +2,17 @@
 
 import json
 import time
-from functools import cache
+from contextlib import contextmanager
+from functools import cache, partial
 
+import urllib3
+
+from stillair import names
+from stillair.local.server import LoopbackServer
+from tests.rehearsal import gateway
 from tests.rehearsal.fargate import Fargate
 from tests.rehearsal.lambdas import Function
-from tests.rehearsal.processes import Background
+from tests.rehearsal.processes import Background, start, stop
 from tests.rehearsal.provisioning import provision
 from tests.rehearsal.tools import attempt, variables
 
@@ -31,6 +37,7 @@ class Stack:
             mapping = account.client("lambda").get_event_source_mapping(UUID=each)
             self._background.run(self._functions[mapping["FunctionArn"]].poll, mapping)
         self._background.run(self._keep_schedules)
+        self._gateway = self._serve_api()
 
     @property
     def problems(self):
@@ -39,7 +46,7 @@ class Stack:
 
     def close(self):
         self._background.is_over.set()
-        for each in (self.fargate, *self._functions.values()):
+        for each in (self._gateway, self.fargate, *self._functions.values()):
             each.close()
 
     def attempt(self, *words, policy="Operator"):
@@ -81,6 +88,19 @@ class Stack:
         assert result.returncode == 0, result.stderr
         return result.stdout
 
+    @contextmanager
+    def api(self, policy):
+        """Gives `call(method, path, json=...)`, through a `stillair ui` that has just that policy."""
+        words = "ui", "--stack", self.name, "--port", 0, "--json"
+        given = self._account.variables(self.keys(policy), variables())
+        ui = start([self._builds.programs("wheel") / "stillair", *words], self._builds.project(), given)
+        try:
+            url = json.loads(ui.stdout.readline())["url"].rstrip("/")
+            yield lambda method, path, **more: urllib3.request(method, url + path, timeout=60, **more)
+        finally:
+            stop(ui)
+            ui.stdout.close()
+
     def serve(self, answer):
         """A loopback server that lasts as long as the stack."""
         return self._background.serve(answer)
@@ -89,6 +109,18 @@ class Stack:
         for name in self.made.ids("AWS::Scheduler::Schedule"):
             target = self._account.client("scheduler").get_schedule(Name=name)["Target"]
             self._functions[target["Arn"]].invoke(json.loads(target["Input"]))
+
+    def _serve_api(self):
+        """In place of the address that ministack gave it."""
+        server, sqs = LoopbackServer(), self._account.client("sqs")
+        (api_id,) = self.made.ids("AWS::ApiGatewayV2::Api")
+        (integration,) = self._account.client("apigatewayv2").get_integrations(ApiId=api_id)["Items"]
+        function = self._functions[integration["IntegrationUri"]]
+        server.start(partial(gateway.answer, self._account, api_id, function))
+        queue = sqs.get_queue_url(QueueName=names.resource(self.name, names.EVENTS_QUEUE))["QueueUrl"]
+        assert sqs.list_queue_tags(QueueUrl=queue)["Tags"][names.API_URL_TAG] == self.made.outputs["ApiUrl"]
+        sqs.tag_queue(QueueUrl=queue, Tags={names.API_URL_TAG: server.endpoint})
+        return server
 
     def _as(self, policy, *command):
         given = self._account.variables(self.keys(policy), variables())
