@@ -78,15 +78,18 @@ class _Publisher:
         for head in ours:
             self._checked.prefer(head.dag_id, head.version.file)
         result = Publication(self._source, errors=self._checked.errors, warnings=list(self._checked.warnings))
+        accepted = []
+        for dag in self._checked.dags:
+            if refusal := self._refusal(dag, heads.get(dag.form.dag_id)):
+                result.errors.append(dag.problem(refusal))
+            else:
+                accepted.append(dag)
         if not (self._options.dry_run or self._checked.is_partial):
-            self._record_source(heads.values())
+            self._record_source(heads.values(), result.errors)
         try:
-            for dag in self._checked.dags:
-                if refusal := self._refusal(dag, heads.get(dag.form.dag_id)):
-                    result.errors.append(dag.problem(refusal))
-                else:
-                    result.changes.append(self._store.db.until_won(partial(self._publish_dag, dag)))
-                    result.warnings += map(dag.problem, self._installer.warnings(dag.form))
+            for dag in accepted:
+                result.changes.append(self._store.db.until_won(partial(self._publish_dag, dag)))
+                result.warnings += map(dag.problem, self._installer.warnings(dag.form))
             for head in ours:
                 if self._is_gone(head):
                     result.changes.append(self._store.db.until_won(partial(self._retire, head.dag_id)))
@@ -126,7 +129,7 @@ class _Publisher:
             head.horizon = self._options.horizon
         return head
 
-    def _record_source(self, heads: Iterable[DagHead]) -> None:
+    def _record_source(self, heads: Iterable[DagHead], errors: list[Problem]) -> None:
         checked, options = self._checked, self._options
         if all(head.version.bundle != self._bundle for head in heads):
             self._upload_bundle()
@@ -156,7 +159,7 @@ class _Publisher:
             every_minutes=options.reparse_minutes,
             patterns=list(options.reparse_files),
         )
-        record_source(self._store, source, files, is_whole=checked.folder.only is None)
+        record_source(self._store, source, files, is_whole=checked.folder.only is None, errors=errors)
 
     def _digest_of(self, file: str) -> str:
         return content_name("files", self._checked.folder.files[file].content)

@@ -1,13 +1,15 @@
 """Keeping each source's record in step with what is published, and having it parsed again."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from datetime import timedelta
 from functools import partial
 
+from stillair.engine.reports import Problem
 from stillair.errors import NotFoundError, StillairError
 from stillair.operations.checking import suggestion
 from stillair.scheduler.agenda import CHECK_AFTER
 from stillair.store.keys import Key, Kind
+from stillair.store.load_errors import note_load_errors
 from stillair.store.messages import Wake
 from stillair.store.sources import Round, Source, SourceFile, files_of, pack_files, source_key
 from stillair.store.stack import Store
@@ -15,15 +17,20 @@ from stillair.store.stack import Store
 POLL_SECONDS = 0.25
 
 
-def record_source(store: Store, source: Source, files: list[SourceFile], is_whole: bool) -> None:
+def record_source(
+    store: Store, source: Source, files: list[SourceFile], is_whole: bool, errors: Sequence[Problem] = ()
+) -> None:
     """Before the heads change. It ends a round that is under way, which has the old files."""
 
     def write() -> None:
-        old, fresh = store.db.get(Source, source.key), {file.name for file in files}
+        old, fresh = store.db.get(Source, source.key), {file.name: file.bundle for file in files}
         others = (
             [file for file in files_of(store, old) if file.name not in fresh] if old and not is_whole else []
         )
         source.files = pack_files(store, [*others, *files])
+        source.load_errors = old.load_errors if old else None
+        touched = None if is_whole else {*fresh, *(error.file for error in errors)}
+        note_load_errors(store, source, errors, fresh, only=touched)
         source.replace(old)
         store.db.commit(source.save())
 
