@@ -27,6 +27,7 @@ class Switchboard:
         self._place, self._pollers, self._queue, self._now = place, pollers, queue, now
         self._functions: dict[str, Function] = {}
         self._has_topic = False
+        self._created_at = now()
 
     def add(self, function: Function) -> None:
         self._functions |= {trigger.queue: function for trigger in function.triggers}
@@ -80,6 +81,7 @@ class Switchboard:
         return {
             "Name": name,
             "State": "DISABLED" if TICK in self._pollers.switched_off else "ENABLED",
+            "CreationDate": self._created_at,
             "ScheduleExpression": "rate(1 minute)",
             "FlexibleTimeWindow": {"Mode": "OFF"},
             "Target": {"Arn": scheduler, "RoleArn": f"arn:aws:iam::{self._place.account}:role/{name}"},

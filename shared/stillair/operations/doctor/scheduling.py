@@ -2,10 +2,7 @@
 
 import shlex
 from collections.abc import Iterator
-from contextlib import suppress
 from datetime import timedelta
-
-from botocore.exceptions import BotoCoreError, ClientError
 
 from stillair import names
 from stillair.engine.claims import PARALLELISM
@@ -21,12 +18,11 @@ from stillair.operations.doctor.findings import (
     warning,
 )
 from stillair.operations.sources import all_sources
+from stillair.operations.ticking import SILENT_AFTER, tick_schedule
 from stillair.store.gates import read_gate
 from stillair.store.health import PULSE_KEY, Late, Pulse, lateness
 from stillair.times import as_duration
 
-# Two ticks can be almost two minutes apart.
-SILENT_AFTER = timedelta(minutes=3)
 OVERDUE_AFTER = timedelta(minutes=5)
 LATE_SHOWN = 10
 
@@ -36,15 +32,17 @@ def tick(patient: Patient) -> Iterator[Finding]:
         yield warning("This stack is too old to record its ticks.", REDEPLOY)
         return
     store, schedule = patient.store, names.resource(patient.stack, names.TICK_SCHEDULE)
-    pulse, state = store.db.get(Pulse, PULSE_KEY), _state_of(patient, schedule)
+    pulse, found = store.db.get(Pulse, PULSE_KEY), tick_schedule(store)
     age = store.runtime.now() - pulse.at if pulse else None
     last = "There has been no tick" if age is None else f"The last tick was {as_duration(age)} ago"
-    if state == "DISABLED":
+    if found.state == "DISABLED":
         fix = f"In the console, under EventBridge, Scheduler, Schedules: enable {schedule}."
         yield problem(f"{last}, and the schedule {schedule} is disabled.", fix)
-    elif state == "missing":
+    elif found.state == "missing":
         fix = "Take the Tick event out of template.yaml and deploy; then put it back and deploy again."
         yield problem(f"{last}, and the schedule {schedule} has been deleted.", fix)
+    elif age is None and found.is_new(store.runtime.now()):
+        yield ok("The stack is new, and its first tick is still to come.")
     elif age is None or age > SILENT_AFTER:
         yield problem(
             f"{last}. Schedules start no runs, and nothing is repaired.",
@@ -119,14 +117,3 @@ def dag_code(patient: Patient) -> Iterator[Finding]:
         for error in source.round.errors if source.round else ():
             fix = f"Fix what it reads, and run `{patient.command('dags reparse')}`."
             yield warning(f"A DAG keeps its last version, as its file no longer loads. {error}", fix)
-
-
-def _state_of(patient: Patient, schedule: str) -> str | None:
-    """The tick's own record is enough to judge by, so a refusal here is passed over."""
-    client = patient.store.runtime.client("scheduler")
-    with suppress(BotoCoreError, ClientError):
-        try:
-            return str(client.get_schedule(Name=schedule)["State"])
-        except client.exceptions.ResourceNotFoundException:
-            return "missing"
-    return None
