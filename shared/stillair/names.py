@@ -11,6 +11,7 @@ ALERTS_QUEUE = "alerts"
 OWN_QUEUES = (EVENTS_QUEUE, WAKE_QUEUE, ALERTS_QUEUE)
 DEFAULT_TASK_QUEUE = "default"
 DEFAULT_POOL = "default_pool"
+DEFAULT_OWNER = "airflow"
 # SQS names hold 80 characters, which the stack's name and the dead-letter prefix share with this.
 TASK_QUEUE_PATTERN = r"[A-Za-z0-9_-]{1,32}"
 STACK_CHARACTERS = 36
@@ -41,6 +42,8 @@ LOG_STREAM_PREFIX = "fargate"
 
 # An attribute of a dead letter that is sent again, by which an event without an `id` still counts once.
 FIRST_ID_ATTRIBUTE = "stillair-first-id"
+# An attribute of an event that the API sends for a caller, whom SQS does not know.
+SENT_FOR_ATTRIBUTE = "stillair-sent-for"
 
 # Variables and connections are under this in Secrets Manager and Parameter Store, as in Airflow.
 DEFAULT_SECRETS_PREFIX = "airflow"

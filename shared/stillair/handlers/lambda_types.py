@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any, Protocol, TypeVar
 
-from stillair import names
+from stillair import limits, names
 from stillair.store.failures import record_failures
 from stillair.store.messages import Message
 from stillair.store.stack import Store
@@ -32,8 +32,10 @@ def first_message_id(record: dict[str, Any]) -> str:
 
 
 def sender_of(record: dict[str, Any]) -> str | None:
+    """SQS's own word stays first, since any producer could set the attribute."""
     sender: str | None = record.get("attributes", {}).get("SenderId")
-    return sender
+    caller = record.get("messageAttributes", {}).get(names.SENT_FOR_ATTRIBUTE, {}).get("stringValue")
+    return f"{sender} for {limits.shorten(caller, limits.ID_CHARACTERS)}" if sender and caller else sender
 
 
 def handle_batch(

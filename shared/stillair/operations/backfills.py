@@ -1,5 +1,6 @@
 """Planning, starting, watching and cancelling backfills. The scheduler does the work."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, time, tzinfo
 from functools import partial
@@ -10,7 +11,7 @@ from stillair.documents import Document, Instant, JsonObject
 from stillair.engine.backfills import backfill_run, calendar_of
 from stillair.engine.params import check_conf
 from stillair.engine.states import RunState
-from stillair.errors import LimitError, NotFoundError, StillairError
+from stillair.errors import ConflictError, LimitError, NotFoundError, StillairError
 from stillair.operations.dags import read_head
 from stillair.operations.dates import bounds_in_zone
 from stillair.operations.timetables import timetable_of
@@ -40,8 +41,10 @@ __all__ = [
     "Plan",
     "PlannedView",
     "cancel_backfill",
+    "confs_of",
     "list_backfills",
     "plan_backfill",
+    "refuse_second",
     "show_backfill",
     "start_backfill",
 ]
@@ -88,13 +91,19 @@ class BackfillView(Counts, BackfillOptions):
 
 
 def plan_backfill(
-    store: Store, dag_id: str, from_date: str, to_date: str, options: BackfillOptions, conf: JsonObject
+    store: Store,
+    dag_id: str,
+    from_date: str,
+    to_date: str,
+    options: BackfillOptions,
+    conf: JsonObject,
+    give_up_at: float | None = None,
 ) -> Plan:
     """Check a request and work out its runs. Nothing is changed."""
     head = _live_head(store, dag_id)
     form, now = store.form(head.version.form), store.runtime.now()
     calendar, looks_back = (
-        calendar_of(form, timetable_of(store, head)),
+        calendar_of(form, timetable_of(store, head, give_up_at)),
         store.graph(head.version.form).looks_back,
     )
     _check_options(options, looks_back)
@@ -157,6 +166,21 @@ def cancel_backfill(store: Store, backfill_id: int) -> BackfillView:
     return _views(store, [backfill])[0]
 
 
+def refuse_second(store: Store, dag_id: str) -> None:
+    for other in store.db.records(Backfill, Kind.BACKFILL, dag_id):
+        if not other.ended_at:
+            raise ConflictError(
+                f"The DAG {other.dag_id!r} has a backfill in progress, and takes one at a time. "
+                f"Wait for it, or run: stillair backfill cancel {other.id}"
+            )
+
+
+def confs_of(store: Store, views: Sequence[BackfillView]) -> dict[int, JsonObject]:
+    """By id, of those that have one."""
+    backfills = store.db.get_all(Backfill, [backfill_key(view.dag_id, view.id) for view in views])
+    return {each.id: store.blobs.value(each.conf) for each in backfills if each.conf}
+
+
 def _live_head(store: Store, dag_id: str) -> DagHead:
     head = read_head(store, dag_id)
     if head.is_retired:
@@ -208,12 +232,7 @@ def _store_as_next(store: Store, backfill: Backfill) -> DagHead:
     """Of two that start together, one loses the number, and then sees the other."""
     backfill.id = 1 + max((entry.id for entry in latest_entries(store.db, 1)), default=0)
     head = _live_head(store, backfill.dag_id)
-    for other in store.db.records(Backfill, Kind.BACKFILL, backfill.dag_id):
-        if not other.ended_at:
-            raise StillairError(
-                f"The DAG {other.dag_id!r} has a backfill in progress, and takes one at a time. "
-                f"Wait for it, or run: stillair backfill cancel {other.id}"
-            )
+    refuse_second(store, backfill.dag_id)
     entry = BackfillEntry(id=backfill.id, dag_id=backfill.dag_id)
     store.db.commit(entry.save(), backfill.save(), head.check_unchanged())
     return head
@@ -231,7 +250,7 @@ def _mark_cancelled(store: Store, backfill_id: int) -> Backfill:
     backfill = _read(store, backfill_id)
     if not backfill.is_cancelled:
         if backfill.ended_at:
-            raise StillairError(f"The backfill {backfill_id} has ended, so there is nothing to cancel.")
+            raise ConflictError(f"The backfill {backfill_id} has ended, so there is nothing to cancel.")
         backfill.is_cancelled = True
         store.db.commit(backfill.save())
     return backfill

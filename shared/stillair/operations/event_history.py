@@ -8,7 +8,9 @@ from itertools import chain, groupby, islice
 from typing import NamedTuple
 
 from stillair import limits
+from stillair.engine.assets import AssetEvent
 from stillair.store.consumed import consumed_events
+from stillair.store.dags import link_owner
 from stillair.store.database import HIGHEST
 from stillair.store.events import Delivery, LogEntry
 from stillair.store.items import Item
@@ -44,6 +46,11 @@ def latest_entries(
     # An event is in its asset's history and in each of its aliases', under one name.
     distinct = (next(same) for _, same in groupby(merged, key=lambda item: item.sk))
     return list(map(LogEntry.from_item, islice(distinct, most)))
+
+
+def last_event_of(store: Store, asset: str) -> AssetEvent | None:
+    entries = latest_entries(store, [link_owner(asset)], None, None, most=1)
+    return store.blobs.document(AssetEvent, entries[0].event) if entries else None
 
 
 def runs_fed_by(store: Store, event_ids: Sequence[str]) -> dict[str, list[FedRun]]:

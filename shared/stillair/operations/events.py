@@ -12,6 +12,8 @@ from stillair.store.keys import Kind
 from stillair.store.partitions import Firing, Partition, firing_key, partition_key_of
 from stillair.store.stack import Store
 
+POLL_SECONDS = 0.1
+
 
 class FateView(Document):
     dag_id: str
@@ -44,11 +46,25 @@ class RejectedView(Document):
     reason: str | None
 
 
-def send_event(store: Store, body: str) -> str:
+def send_event(store: Store, body: str, sent_for: str | None = None) -> str:
     """Send a body as a producer would. Returns the SQS message id."""
     url = store.runtime.settings.queue_url(names.EVENTS_QUEUE)
-    message_id: str = store.runtime.client("sqs").send_message(QueueUrl=url, MessageBody=body)["MessageId"]
+    caller = {names.SENT_FOR_ATTRIBUTE: {"DataType": "String", "StringValue": sent_for}}
+    options = {"MessageAttributes": caller} if sent_for else {}
+    message_id: str = store.runtime.client("sqs").send_message(QueueUrl=url, MessageBody=body, **options)[
+        "MessageId"
+    ]
     return message_id
+
+
+def await_event(store: Store, event_id: str, seconds: float) -> StoredEvent | None:
+    """Until every consumer has it, or that time is up. None if it is still in the queue."""
+    give_up_at = store.runtime.elapsed() + seconds
+    while True:
+        stored = store.db.get(StoredEvent, event_key(event_id))
+        if (stored and not stored.due_at) or store.runtime.elapsed() >= give_up_at:
+            return stored
+        store.runtime.sleep(POLL_SECONDS)
 
 
 def show_event(store: Store, event_id: str) -> EventView:

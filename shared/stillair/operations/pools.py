@@ -5,10 +5,12 @@ from collections.abc import Callable
 from stillair import limits
 from stillair.documents import Document
 from stillair.engine.claims import DEFAULT_SIZES, PARALLELISM, POOL_PREFIX, pool_gate
-from stillair.errors import NotFoundError, StillairError
+from stillair.engine.forms import DagForm
+from stillair.errors import ConflictError, NotFoundError, StillairError
 from stillair.names import DEFAULT_POOL
 from stillair.operations.checking import suggestion
 from stillair.operations.dags import all_heads
+from stillair.operations.surveys import survey
 from stillair.scheduler.agenda import CHECK_AFTER
 from stillair.store.gates import Gate, read_gate
 from stillair.store.keys import Kind
@@ -17,6 +19,7 @@ from stillair.store.stack import Store
 
 # As in Airflow.
 UNLIMITED = -1
+DESCRIPTION_CHARACTERS = 200
 
 
 class LimitView(Document):
@@ -47,7 +50,9 @@ def set_pool(store: Store, name: str, slots: int, description: str | None = None
 
     def resize(gate: Gate) -> None:
         _resize(gate, slots)
-        gate.description = gate.description if description is None else limits.shorten(description, 200)
+        gate.description = (
+            gate.description if description is None else limits.shorten(description, DESCRIPTION_CHARACTERS)
+        )
 
     return _change(store, pool_gate(name), resize)
 
@@ -56,14 +61,14 @@ def delete_pool(store: Store, name: str) -> None:
     get_pool(store, name)
     if name == DEFAULT_POOL:
         raise StillairError(f"{DEFAULT_POOL} cannot be deleted. Resize it instead.")
-    forms = (store.form(head.version.form) for head in all_heads(store) if not head.is_retired)
-    if users := [form.dag_id for form in forms if any(task.pool == name for task in form.tasks)]:
+    heads = [head for head in all_heads(store) if not head.is_retired]
+    if users := [dag_id for dag_id, pools in survey(store, "pools", heads, _pools_of) if name in pools]:
         named = limits.shorten(", ".join(users), 200)
-        raise StillairError(f"The pool {name!r} is used by {named}. Publish them without it first.")
+        raise ConflictError(f"The pool {name!r} is used by {named}. Publish them without it first.")
 
     def remove(gate: Gate) -> None:
         if gate.holders or gate.waiting:
-            raise StillairError(f"Runs still hold or wait for the pool {name!r}. Let them finish first.")
+            raise ConflictError(f"Runs still hold or wait for the pool {name!r}. Let them finish first.")
         gate.size, gate.is_off, gate.description = None, False, ""
 
     _change(store, pool_gate(name), remove)
@@ -80,6 +85,10 @@ def set_parallelism(store: Store, slots: int) -> LimitView:
 def set_hold(store: Store, is_held: bool) -> LimitView:
     """On hold no task starts. Events are kept, runs are created, and tasks already sent to workers finish."""
     return _change(store, PARALLELISM, lambda gate: setattr(gate, "is_held", is_held))
+
+
+def _pools_of(forms: list[DagForm]) -> list[tuple[str, set[str]]]:
+    return [(form.dag_id, {task.pool for task in form.tasks}) for form in forms]
 
 
 def _resize(gate: Gate, slots: int) -> None:

@@ -14,19 +14,20 @@ RUNS_PER_QUESTION = 250
 WAIT_SECONDS, POLL_SECONDS = 120, 0.1
 
 
-def timetable_of(store: Store, head: DagHead) -> Timetable | None:
+def timetable_of(store: Store, head: DagHead, give_up_at: float | None = None) -> Timetable | None:
+    """`give_up_at`, by `runtime.elapsed()`, is for a caller that has little time for all of its questions."""
     form = store.form(head.version.form).timetable
     timetable = schedules.from_form(form) if form else None
     if isinstance(timetable, OwnTimetable):
-        timetable.ask = _Asker(store, head)
+        timetable.ask = _Asker(store, head, give_up_at)
     return timetable
 
 
 class _Asker:
     """Asks for many runs at once, as whoever wants one goes on to the next."""
 
-    def __init__(self, store: Store, head: DagHead) -> None:
-        self._store, self._head = store, head
+    def __init__(self, store: Store, head: DagHead, give_up_at: float | None) -> None:
+        self._store, self._head, self._give_up_at = store, head, give_up_at
         self._following: dict[tuple[str, Bounds], PlannedRun | None] = {}
 
     def __call__(self, last: PlannedRun | None, bounds: Bounds) -> PlannedRun | None:
@@ -39,7 +40,7 @@ class _Asker:
 
     def _wait_for(self, last: PlannedRun | None, bounds: Bounds) -> list[PlannedRun]:
         store, head = self._store, self._head
-        now, give_up_at = store.runtime.now(), store.runtime.elapsed() + WAIT_SECONDS
+        now, give_up_at = store.runtime.now(), self._give_up_at or store.runtime.elapsed() + WAIT_SECONDS
         # This machine's clock must not decide that a worker's lease has ended.
         ask = partial(
             ask_timetable, store, head, last, bounds, RUNS_PER_QUESTION, now, head.key, repairs=False

@@ -78,19 +78,20 @@ class AwsBackend:
         with _explained("ssm:GetParametersByPath", folder):
             paginator = self._client("ssm").get_paginator("get_parameters_by_path")
             pages = paginator.paginate(Path=folder[:-1], Recursive=True, WithDecryption=True)
-            return [
-                Entry(each["Name"].removeprefix(folder), each["Value"], "Parameter Store", each["Name"])
-                for each in pages.search("Parameters")
-            ]
+            return [_entry(each["Name"].removeprefix(folder), each) for each in pages.search("Parameters")]
 
-    def entries(self, kind: Kind) -> list[Entry]:
-        """What `find` would give for each key. Workers lack the right to list secrets."""
+    def secret_keys(self, kind: Kind) -> list[str]:
+        """Of those in Secrets Manager, unread. Workers lack the right to list them."""
         folder = self._name(kind, "")
         with _explained("secretsmanager:ListSecrets", folder):
             paginator = self._client("secretsmanager").get_paginator("list_secrets")
             pages = paginator.paginate(Filters=[{"Key": "name", "Values": [folder]}])
             names = [name for name in pages.search("SecretList[].Name") if name.startswith(folder)]
-        secrets = filter(None, (self._secret(kind, name.removeprefix(folder)) for name in names))
+        return [name.removeprefix(folder) for name in names]
+
+    def entries(self, kind: Kind) -> list[Entry]:
+        """What `find` would give for each key."""
+        secrets = filter(None, (self._secret(kind, key) for key in self.secret_keys(kind)))
         by_key = {entry.key: entry for entry in (*self.parameters(kind), *secrets)}
         return [by_key[key] for key in sorted(by_key)]
 
@@ -149,7 +150,12 @@ class AwsBackend:
         if _PARAMETER_NAME.fullmatch(name):
             with _explained("ssm:GetParameter", name):
                 answer = self._client("ssm").get_parameter(Name=name, WithDecryption=True)
-        return answer and Entry(key, answer["Parameter"]["Value"], "Parameter Store", name)
+        return answer and _entry(key, answer["Parameter"])
+
+
+def _entry(key: str, parameter: dict[str, Any]) -> Entry:
+    is_encrypted = parameter.get("Type") == "SecureString"
+    return Entry(key, parameter["Value"], "Parameter Store", parameter["Name"], is_encrypted)
 
 
 def _why_unstorable(text: str) -> str | None:

@@ -22,6 +22,7 @@ class Entry:
     source: Source
     # What the source calls it.
     name: str
+    is_encrypted: bool = True
 
     @property
     def place(self) -> str:

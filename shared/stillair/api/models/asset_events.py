@@ -6,6 +6,8 @@ from typing import Any
 
 from stillair.api.shapes import Reply, number_for
 from stillair.engine.assets import AssetEvent
+from stillair.errors import NotFoundError
+from stillair.operations.assets import Catalogue, KnownAsset
 from stillair.operations.event_history import FedRun, runs_fed_by
 from stillair.secrets.masking import redacted
 from stillair.store.stack import Store
@@ -49,6 +51,13 @@ class AssetEventCollectionResponse(Reply):
 
 def asset_number(name: str) -> int:
     return number_for("asset", name)
+
+
+def asset_with(known: Catalogue, asset_id: int) -> KnownAsset:
+    for asset in known.assets:
+        if asset_number(asset.form.name) == asset_id:
+            return asset
+    raise NotFoundError(f"No published DAG names an asset with the id {asset_id}. /api/v2/assets lists them.")
 
 
 def event_number(event_id: str) -> int:

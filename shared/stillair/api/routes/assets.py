@@ -1,0 +1,258 @@
+"""Assets and aliases, and the assets whose events wait at a DAG."""
+
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from functools import partial
+from operator import attrgetter
+from typing import Annotated, Any
+
+from aws_lambda_powertools.event_handler.openapi.params import Path, Query
+
+from stillair.api.calls import ThisCall
+from stillair.api.models.asset_events import asset_number, asset_with, event_number
+from stillair.api.models.filters import Pattern, is_found
+from stillair.api.refusals import FieldError
+from stillair.api.routing import AIRFLOW, Routes
+from stillair.api.shapes import (
+    PAGE_DEFAULT,
+    Limit,
+    MaybeMoment,
+    Offset,
+    OrderBy,
+    PathId,
+    Reply,
+    number_for,
+    ordered,
+    page,
+)
+from stillair.engine.assets import AssetEvent
+from stillair.errors import NotFoundError
+from stillair.operations.assets import (
+    Catalogue,
+    KnownAsset,
+    Published,
+    TaskName,
+    catalogue,
+    publication_times,
+    queued_assets,
+)
+from stillair.operations.dags import read_head
+from stillair.operations.event_history import last_event_of
+from stillair.secrets.masking import redacted
+from stillair.store.stack import Store
+
+routes = Routes(AIRFLOW, "Asset")
+
+Number = Annotated[int, Path()]
+ORDERS: dict[str, Callable[[KnownAsset], Any]] = {
+    "id": lambda asset: asset_number(asset.form.name),
+    **{name: attrgetter(f"form.{name}") for name in ("name", "uri", "group")},
+}
+
+
+class DagScheduleAssetReference(Reply):
+    dag_id: str
+    created_at: datetime
+    updated_at: datetime
+
+
+class TaskAssetReference(DagScheduleAssetReference):
+    task_id: str
+
+
+class AssetAliasResponse(Reply):
+    id: int
+    name: str
+    group: str = "asset"
+
+
+class AssetWatcherResponse(Reply):
+    name: str
+    trigger_id: int
+    created_date: datetime
+
+
+class LastAssetEventResponse(Reply):
+    id: int
+    timestamp: datetime
+
+
+class AssetResponse(Reply):
+    id: int
+    name: str
+    uri: str
+    group: str
+    extra: dict[str, Any]
+    created_at: datetime
+    updated_at: datetime
+    scheduled_dags: list[DagScheduleAssetReference]
+    producing_tasks: list[TaskAssetReference]
+    consuming_tasks: list[TaskAssetReference]
+    aliases: list[AssetAliasResponse]
+    watchers: list[AssetWatcherResponse]
+    last_asset_event: LastAssetEventResponse | None
+
+
+class AssetCollectionResponse(Reply):
+    assets: list[AssetResponse]
+    total_entries: int
+
+
+class AssetAliasCollectionResponse(Reply):
+    asset_aliases: list[AssetAliasResponse]
+    total_entries: int
+
+
+class QueuedEventResponse(Reply):
+    dag_id: str
+    dag_display_name: str
+    asset_id: int
+    created_at: datetime
+
+
+class QueuedEventCollectionResponse(Reply):
+    queued_events: list[QueuedEventResponse]
+    total_entries: int
+
+
+@routes.get("/assets")
+def get_assets(
+    call: ThisCall,
+    limit: Limit = PAGE_DEFAULT,
+    offset: Offset = 0,
+    order_by: OrderBy = None,
+    name_pattern: Pattern = None,
+    name_prefix_pattern: Pattern = None,
+    uri_pattern: Pattern = None,
+    uri_prefix_pattern: Pattern = None,
+    dag_ids: Annotated[list[str] | None, Query()] = None,
+    only_active: Annotated[bool, Query()] = True,
+) -> AssetCollectionResponse:
+    """The assets that published DAGs name"""
+    if not only_active:
+        raise FieldError(("query", "only_active"), "An asset that no DAG names is not kept. Leave this true.")
+    known = catalogue(call.store)
+    found = [
+        asset
+        for asset in known.assets
+        if is_found(asset.form.name, name_pattern, name_prefix_pattern)
+        and is_found(asset.form.uri, uri_pattern, uri_prefix_pattern)
+        and (not dag_ids or asset.dag_ids.intersection(dag_ids))
+    ]
+    shown = page(ordered(found, order_by or ["name"], ORDERS), limit, offset)
+    return AssetCollectionResponse(assets=_responses(call.store, known, shown), total_entries=len(found))
+
+
+@routes.get("/assets/aliases")
+def get_asset_aliases(
+    call: ThisCall,
+    limit: Limit = PAGE_DEFAULT,
+    offset: Offset = 0,
+    order_by: OrderBy = None,
+    name_pattern: Pattern = None,
+    name_prefix_pattern: Pattern = None,
+) -> AssetAliasCollectionResponse:
+    """The aliases that published DAGs name"""
+    names = catalogue(call.store).aliases
+    found = [_alias(name) for name in names if is_found(name, name_pattern, name_prefix_pattern)]
+    orders = {name: attrgetter(name) for name in ("id", "name")}
+    shown = page(ordered(found, order_by or ["name"], orders), limit, offset)
+    return AssetAliasCollectionResponse(asset_aliases=list(shown), total_entries=len(found))
+
+
+@routes.get("/assets/aliases/<asset_alias_id>")
+def get_asset_alias(call: ThisCall, asset_alias_id: Number) -> AssetAliasResponse:
+    """An alias"""
+    for alias in map(_alias, catalogue(call.store).aliases):
+        if alias.id == asset_alias_id:
+            return alias
+    raise NotFoundError(f"No alias has the id {asset_alias_id}. {AIRFLOW}/assets/aliases lists them.")
+
+
+@routes.get("/assets/<asset_id>")
+def get_asset(call: ThisCall, asset_id: Number) -> AssetResponse:
+    """An asset, with the DAGs and tasks that name it"""
+    known = catalogue(call.store)
+    return _responses(call.store, known, [asset_with(known, asset_id)])[0]
+
+
+@routes.get("/assets/<asset_id>/queuedEvents")
+def get_asset_queued_events(
+    call: ThisCall, asset_id: Number, before: MaybeMoment = None
+) -> QueuedEventCollectionResponse:
+    """The DAGs that have an event of this asset, and wait for others"""
+    asset = asset_with(catalogue(call.store), asset_id)
+    found = [each for each in _queued(call.store, asset.scheduled, before) if each.asset_id == asset_id]
+    return QueuedEventCollectionResponse(queued_events=found, total_entries=len(found))
+
+
+@routes.get("/dags/<dag_id>/assets/queuedEvents")
+def get_dag_asset_queued_events(
+    call: ThisCall, dag_id: PathId, before: MaybeMoment = None
+) -> QueuedEventCollectionResponse:
+    """The assets that a DAG has events of while it waits for others"""
+    found = _queued(call.store, [read_head(call.store, dag_id).dag_id], before)
+    return QueuedEventCollectionResponse(queued_events=found, total_entries=len(found))
+
+
+@routes.get("/dags/<dag_id>/assets/<asset_id>/queuedEvents")
+def get_dag_asset_queued_event(
+    call: ThisCall, dag_id: PathId, asset_id: Number, before: MaybeMoment = None
+) -> QueuedEventResponse:
+    """Whether a DAG has an event of this asset while it waits for others"""
+    for each in _queued(call.store, [read_head(call.store, dag_id).dag_id], before):
+        if each.asset_id == asset_id:
+            return each
+    raise NotFoundError(f"No event of the asset {asset_id} waits at {dag_id}.")
+
+
+def _queued(store: Store, dag_ids: Sequence[str], before: datetime | None) -> list[QueuedEventResponse]:
+    return [
+        QueuedEventResponse(
+            dag_id=dag_id, dag_display_name=dag_id, asset_id=asset_number(asset), created_at=since
+        )
+        for dag_id, asset, since in queued_assets(store, dag_ids)
+        if before is None or since < before
+    ]
+
+
+def _alias(name: str) -> AssetAliasResponse:
+    return AssetAliasResponse(id=number_for("alias", name), name=name)
+
+
+def _responses(store: Store, known: Catalogue, assets: Sequence[KnownAsset]) -> list[AssetResponse]:
+    times = publication_times(store, [known.heads[each] for each in {d for a in assets for d in a.dag_ids}])
+    events = store.runtime.parallel([partial(last_event_of, store, asset.form.name) for asset in assets])
+    return [_response(asset, times, last) for asset, last in zip(assets, events, strict=True)]
+
+
+def _response(asset: KnownAsset, times: dict[str, Published], last: AssetEvent | None) -> AssetResponse:
+    def of_dag(dag_id: str) -> dict[str, Any]:
+        return {"dag_id": dag_id, "created_at": times[dag_id].first, "updated_at": times[dag_id].last}
+
+    def of_tasks(tasks: list[TaskName]) -> list[TaskAssetReference]:
+        return [TaskAssetReference(task_id=task.task_id, **of_dag(task.dag_id)) for task in tasks]
+
+    form = asset.form
+    return AssetResponse(
+        id=asset_number(form.name),
+        name=form.name,
+        uri=form.uri,
+        group=form.group,
+        extra=redacted(form.extra),
+        created_at=min(times[dag_id].first for dag_id in asset.dag_ids),
+        updated_at=max(times[dag_id].last for dag_id in asset.dag_ids),
+        scheduled_dags=[DagScheduleAssetReference(**of_dag(dag_id)) for dag_id in asset.scheduled],
+        producing_tasks=of_tasks(asset.outlets),
+        consuming_tasks=of_tasks(asset.inlets),
+        aliases=list(map(_alias, last.aliases)) if last else [],
+        watchers=[
+            AssetWatcherResponse(
+                name=address, trigger_id=number_for(form.name, address), created_date=times[dag_id].first
+            )
+            for address, dag_id in asset.watchers.items()
+        ],
+        last_asset_event=LastAssetEventResponse(id=event_number(last.id), timestamp=last.timestamp)
+        if last
+        else None,
+    )

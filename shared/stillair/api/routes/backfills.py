@@ -1,0 +1,198 @@
+"""Backfills. The replies have Stillair's progress beside Airflow's fields."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime
+from operator import attrgetter
+from typing import Annotated, Any, Literal
+
+from aws_lambda_powertools.event_handler.openapi.params import Path
+from pydantic import AfterValidator, Field
+
+from stillair import limits
+from stillair.api.calls import Call, ThisCall
+from stillair.api.refusals import FieldError
+from stillair.api.routing import AIRFLOW, Routes
+from stillair.api.shapes import (
+    PAGE_DEFAULT,
+    YEARS,
+    Body,
+    Id,
+    Limit,
+    MaybeId,
+    Offset,
+    OrderBy,
+    Reply,
+    ordered,
+    page,
+)
+from stillair.engine.backfills import Reprocess
+from stillair.engine.params import ParamValidationError
+from stillair.engine.states import RunState
+from stillair.errors import LimitError
+from stillair.operations import backfills
+from stillair.operations.backfills import BackfillOptions, BackfillState, BackfillView, Plan
+from stillair.secrets.masking import redacted
+from stillair.store.stack import Store
+
+routes = Routes(AIRFLOW, "Backfill")
+
+BackfillId = Annotated[int, Path(ge=0, le=10**9)]
+
+
+def _as_bound(text: str) -> str:
+    """It stays text, since only the DAG says which zone one without an offset is in."""
+    with suppress(ValueError):
+        if datetime.fromisoformat(text).year in YEARS:
+            return text
+    raise ValueError(f"give a date or a time from {YEARS[0]} to {YEARS[-1]}, such as 2026-03-01T06:00:00Z")
+
+
+Bound = Annotated[
+    str,
+    AfterValidator(_as_bound),
+    Field(
+        description="With no offset it is in the DAG's zone, or its partitions'. A date is its whole day.",
+        examples=["2026-03-01T00:00:00Z"],
+    ),
+]
+
+
+class BackfillPostBody(Body):
+    dag_id: Id
+    from_date: Bound
+    to_date: Bound
+    run_backwards: bool = False
+    dag_run_conf: dict[str, Any] | None = None
+    reprocess_behavior: Reprocess | None = None
+    max_active_runs: int = Field(10, ge=1, le=limits.BACKFILL_ACTIVE_RUNS)
+    run_on_latest_version: bool | None = None
+
+
+class BackfillProgress(Reply):
+    state: BackfillState
+    reason: str | None
+    planned: int
+    created: int
+    redone: int
+    passed_over: int
+    succeeded: int
+    failed: int
+    active_runs: list[str]
+
+
+class BackfillResponse(Reply):
+    id: int
+    dag_id: str
+    dag_display_name: str
+    from_date: datetime
+    to_date: datetime
+    dag_run_conf: dict[str, Any]
+    is_paused: bool = False
+    reprocess_behavior: Reprocess
+    max_active_runs: int
+    created_at: datetime
+    completed_at: datetime | None
+    updated_at: datetime
+    progress: BackfillProgress
+
+
+class BackfillCollectionResponse(Reply):
+    backfills: list[BackfillResponse]
+    total_entries: int
+
+
+class DryRunBackfillResponse(Reply):
+    logical_date: datetime | None
+    partition_key: str | None
+    partition_date: datetime | None
+    action: Literal["create", "redo"]
+    run_id: str
+    state: RunState | None = Field(description="Of the run that would be redone.")
+
+
+class DryRunBackfillCollectionResponse(Reply):
+    backfills: list[DryRunBackfillResponse]
+    total_entries: int
+    passed_over: int = Field(description="How many dates have a run that would be left as it is.")
+
+
+@routes.get("/backfills")
+def list_backfills(
+    call: ThisCall,
+    dag_id: MaybeId = None,
+    limit: Limit = PAGE_DEFAULT,
+    offset: Offset = 0,
+    order_by: OrderBy = None,
+) -> BackfillCollectionResponse:
+    """The backfills of a DAG, or of the stack
+
+    It looks at the latest 1,000.
+    """
+    found = backfills.list_backfills(call.store, dag_id, limits.LISTED_BACKFILLS)
+    shown = page(ordered(found, order_by or ["id"], {"id": attrgetter("id")}), limit, offset)
+    return BackfillCollectionResponse(backfills=_responses(call.store, shown), total_entries=len(found))
+
+
+@routes.post("/backfills")
+def create_backfill(call: ThisCall, body: BackfillPostBody) -> BackfillResponse:
+    """Start a backfill"""
+    view = backfills.start_backfill(call.store, _plan(call, body))
+    call.facts["backfill_id"] = view.id
+    return _responses(call.store, [view])[0]
+
+
+@routes.post("/backfills/dry_run", only_reads=True)
+def create_backfill_dry_run(call: ThisCall, body: BackfillPostBody) -> DryRunBackfillCollectionResponse:
+    """The runs that a backfill would make or redo, in its order"""
+    views = _plan(call, body).views
+    runs = [DryRunBackfillResponse(**view.model_dump()) for view in views if view.action != "pass_over"]
+    return DryRunBackfillCollectionResponse(
+        backfills=runs, total_entries=len(runs), passed_over=len(views) - len(runs)
+    )
+
+
+@routes.get("/backfills/<backfill_id>")
+def get_backfill(call: ThisCall, backfill_id: BackfillId) -> BackfillResponse:
+    """A backfill, and its progress"""
+    return _responses(call.store, [backfills.show_backfill(call.store, backfill_id)])[0]
+
+
+@routes.put("/backfills/<backfill_id>/cancel")
+def cancel_backfill(call: ThisCall, backfill_id: BackfillId) -> BackfillResponse:
+    """Start no more of a backfill's runs, and fail those that are unfinished"""
+    view = backfills.cancel_backfill(call.store, backfill_id)
+    call.facts["dag_id"] = view.dag_id
+    return _responses(call.store, [view])[0]
+
+
+def _plan(call: Call, body: BackfillPostBody) -> Plan:
+    options = BackfillOptions(**body.model_dump(include=set(BackfillOptions.model_fields), exclude_none=True))
+    conf = body.dag_run_conf or {}
+    try:
+        limits.check_json("conf", conf, limits.CONF_BYTES)
+    except LimitError as error:
+        raise FieldError(("body", "dag_run_conf"), str(error)) from None
+    try:
+        plan = backfills.plan_backfill(
+            call.store, body.dag_id, body.from_date, body.to_date, options, conf, call.ends_at
+        )
+    except ParamValidationError as error:
+        raise FieldError(("body", "dag_run_conf"), str(error), status=400) from None
+    backfills.refuse_second(call.store, plan.dag_id)
+    return plan
+
+
+def _responses(store: Store, views: Sequence[BackfillView]) -> list[BackfillResponse]:
+    confs = backfills.confs_of(store, views)
+    return [
+        BackfillResponse(
+            **view.model_dump(include=set(BackfillResponse.model_fields)),
+            dag_display_name=view.dag_id,
+            dag_run_conf=redacted(confs.get(view.id, {})),
+            completed_at=view.ended_at,
+            updated_at=view.ended_at or view.created_at,
+            progress=BackfillProgress(**view.model_dump(include=set(BackfillProgress.model_fields))),
+        )
+        for view in views
+    ]

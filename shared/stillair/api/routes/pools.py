@@ -1,0 +1,129 @@
+"""Pools."""
+
+from operator import attrgetter
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+from stillair import limits
+from stillair.api.calls import ThisCall
+from stillair.api.models.filters import NoTeam, Pattern, UpdateMask, fields_to_update, is_found
+from stillair.api.refusals import FieldError
+from stillair.api.routing import AIRFLOW, Routes
+from stillair.api.shapes import PAGE_DEFAULT, Body, Id, Limit, Offset, OrderBy, PathId, Reply, ordered, page
+from stillair.errors import ConflictError
+from stillair.operations import pools
+from stillair.operations.pools import DESCRIPTION_CHARACTERS, UNLIMITED, LimitView
+
+routes = Routes(AIRFLOW, "Pool")
+
+ORDERS = dict.fromkeys(("id", "name", "pool"), attrgetter("name"))
+
+
+def _only_false(include_deferred: bool) -> bool:
+    if include_deferred:
+        raise ValueError("a deferred task always gives its slots back, so leave this false")
+    return include_deferred
+
+
+Slots = Annotated[int, Field(ge=UNLIMITED, le=limits.SLOTS, description="-1 for no limit.")]
+Description = Annotated[str, Field(max_length=DESCRIPTION_CHARACTERS)]
+IncludeDeferred = Annotated[bool, AfterValidator(_only_false)]
+
+
+class PoolBody(Body):
+    name: Id
+    slots: Slots
+    description: Description | None = None
+    include_deferred: IncludeDeferred = False
+    team_name: NoTeam = None
+
+
+class PoolPatchBody(Body):
+    pool: Id | None = None
+    slots: Slots | None = None
+    description: Description | None = None
+    include_deferred: IncludeDeferred | None = None
+    team_name: NoTeam = None
+
+
+class PoolResponse(Reply):
+    name: str
+    slots: int
+    description: str | None
+    include_deferred: bool = False
+    occupied_slots: int
+    running_slots: int = Field(description="A task counts here from when it is sent to a worker.")
+    queued_slots: int = 0
+    scheduled_slots: int = Field(description="The runs that wait for the pool, each counted once.")
+    open_slots: int
+    deferred_slots: int = 0
+    team_name: str | None = None
+
+
+class PoolCollectionResponse(Reply):
+    pools: list[PoolResponse]
+    total_entries: int
+
+
+@routes.get("/pools")
+def get_pools(
+    call: ThisCall,
+    limit: Limit = PAGE_DEFAULT,
+    offset: Offset = 0,
+    order_by: OrderBy = None,
+    pool_name_pattern: Pattern = None,
+    pool_name_prefix_pattern: Pattern = None,
+) -> PoolCollectionResponse:
+    """The pools, and their use"""
+    everything = pools.list_pools(call.store)
+    found = [pool for pool in everything if is_found(pool.name, pool_name_pattern, pool_name_prefix_pattern)]
+    shown = page(ordered(found, order_by or ["name"], ORDERS), limit, offset)
+    return PoolCollectionResponse(pools=list(map(_response, shown)), total_entries=len(found))
+
+
+@routes.post("/pools", status=201)
+def post_pool(call: ThisCall, body: PoolBody) -> PoolResponse:
+    """Make a pool"""
+    if any(pool.name == body.name for pool in pools.list_pools(call.store)):
+        raise ConflictError(f"The pool {body.name!r} exists. Change it with PATCH.")
+    return _response(pools.set_pool(call.store, body.name, body.slots, body.description))
+
+
+@routes.get("/pools/<pool_name>")
+def get_pool(call: ThisCall, pool_name: PathId) -> PoolResponse:
+    """A pool, and its use"""
+    return _response(pools.get_pool(call.store, pool_name))
+
+
+@routes.patch("/pools/<pool_name>")
+def patch_pool(
+    call: ThisCall, pool_name: PathId, body: PoolPatchBody, update_mask: UpdateMask = None
+) -> PoolResponse:
+    """Change a pool's size or description
+
+    It applies at once. A field that is null stays as it is.
+    """
+    if body.pool not in (None, pool_name):
+        raise FieldError(("body", "pool"), "A pool cannot be renamed. Give the name in the path.", status=400)
+    changes = body.model_dump(include=fields_to_update(body, update_mask), exclude_none=True)
+    slots = changes.get("slots", _response(pools.get_pool(call.store, pool_name)).slots)
+    return _response(pools.set_pool(call.store, pool_name, slots, changes.get("description")))
+
+
+@routes.delete("/pools/<pool_name>")
+def delete_pool(call: ThisCall, pool_name: PathId) -> None:
+    """Delete a pool that no published DAG and no run uses"""
+    pools.delete_pool(call.store, pool_name)
+
+
+def _response(pool: LimitView) -> PoolResponse:
+    return PoolResponse(
+        name=pool.name,
+        slots=UNLIMITED if pool.slots is None else pool.slots,
+        description=pool.description or None,
+        occupied_slots=pool.used,
+        running_slots=pool.used,
+        scheduled_slots=pool.waiting_runs,
+        open_slots=UNLIMITED if pool.slots is None else max(0, pool.slots - pool.used),
+    )

@@ -1,0 +1,151 @@
+"""Variables. They are read as tasks read them, and written to Parameter Store."""
+
+from operator import attrgetter
+from typing import Any
+
+from pydantic import Field
+
+from stillair.api.calls import Call, ThisCall
+from stillair.api.models.filters import NoTeam, Pattern, UpdateMask, fields_to_update, is_found
+from stillair.api.refusals import FieldError
+from stillair.api.routing import AIRFLOW, Routes
+from stillair.api.shapes import PAGE_DEFAULT, Body, Id, Limit, Offset, OrderBy, PathId, Reply, ordered, page
+from stillair.errors import ConflictError, LimitError, NotFoundError
+from stillair.operations.exports import as_storable_json
+from stillair.secrets.backends import DESCRIPTION_CHARACTERS, AwsBackend
+from stillair.secrets.entries import Entry
+from stillair.secrets.masking import MASK, redacted
+from stillair.secrets.unmasking import MaskedValueError, unmasked
+
+routes = Routes(AIRFLOW, "Variable")
+
+ORDERS = dict.fromkeys(("id", "key"), attrgetter("key")) | {"is_encrypted": attrgetter("is_encrypted")}
+
+
+class VariableBody(Body):
+    key: Id
+    value: Any = Field(description="What is not text is stored as JSON.")
+    description: str | None = Field(None, max_length=DESCRIPTION_CHARACTERS)
+    team_name: NoTeam = None
+
+
+class VariableResponse(Reply):
+    key: str
+    value: str
+    description: str | None = None
+    is_encrypted: bool
+    team_name: str | None = None
+
+
+class VariableCollectionResponse(Reply):
+    variables: list[VariableResponse]
+    total_entries: int
+
+
+@routes.get("/variables")
+def get_variables(
+    call: ThisCall,
+    limit: Limit = PAGE_DEFAULT,
+    offset: Offset = 0,
+    order_by: OrderBy = None,
+    variable_key_pattern: Pattern = None,
+    variable_key_prefix_pattern: Pattern = None,
+) -> VariableCollectionResponse:
+    """The variables, with secrets masked"""
+    backend = _backend(call)
+    by_key = {entry.key: _response(entry) for entry in backend.parameters("variable")}
+    by_key |= {key: _hidden(key) for key in backend.secret_keys("variable")}
+    found = [
+        v for key, v in by_key.items() if is_found(key, variable_key_pattern, variable_key_prefix_pattern)
+    ]
+    shown = page(ordered(found, [*(order_by or []), "key"], ORDERS), limit, offset)
+    return VariableCollectionResponse(variables=list(shown), total_entries=len(found))
+
+
+@routes.post("/variables", status=201)
+def post_variable(call: ThisCall, body: VariableBody) -> VariableResponse:
+    """Make a variable"""
+    if _backend(call).find("variable", body.key):
+        raise ConflictError(f"The variable {body.key!r} exists. Change it with PATCH.")
+    return _put(call, body.key, _text(body, None), body.description)
+
+
+@routes.get("/variables/<variable_key>")
+def get_variable(call: ThisCall, variable_key: PathId) -> VariableResponse:
+    """A variable, with secrets masked"""
+    return _response(_existing(call, variable_key))
+
+
+@routes.patch("/variables/<variable_key>")
+def patch_variable(
+    call: ThisCall, variable_key: PathId, body: VariableBody, update_mask: UpdateMask = None
+) -> VariableResponse:
+    """Change a variable
+
+    A mask that is sent back where it was shown leaves that secret as it is.
+    """
+    if body.key != variable_key:
+        raise FieldError(("body", "key"), "It must be the key in the path.", status=400)
+    stored, fields = _changeable(call, variable_key).text, fields_to_update(body, update_mask)
+    text = _text(body, stored) if "value" in fields else stored
+    return _put(call, variable_key, text, body.description if "description" in fields else None)
+
+
+@routes.delete("/variables/<variable_key>")
+def delete_variable(call: ThisCall, variable_key: PathId) -> None:
+    """Delete a variable, with its history"""
+    _backend(call).delete("variable", _changeable(call, variable_key).key)
+
+
+def _backend(call: Call) -> AwsBackend:
+    runtime = call.store.runtime
+    return AwsBackend(runtime.settings.secrets_prefix, runtime.client)
+
+
+def _existing(call: Call, key: str) -> Entry:
+    if entry := _backend(call).find("variable", key):
+        return entry
+    raise NotFoundError(
+        f"There is no variable {key!r}. Looked for {' and '.join(_backend(call).places('variable', key))}."
+    )
+
+
+def _changeable(call: Call, key: str) -> Entry:
+    entry = _existing(call, key)
+    if entry.source == "Secrets Manager":
+        raise ConflictError(
+            f"The variable {key!r} is {entry.place}, which Stillair never changes. Do it there."
+        )
+    return entry
+
+
+def _text(body: VariableBody, stored: str | None) -> str:
+    given = body.value if isinstance(body.value, str) else as_storable_json(body.value)
+    try:
+        return str(unmasked(given, stored, body.key))
+    except MaskedValueError as error:
+        raise FieldError(("body", "value"), str(error)) from None
+
+
+def _put(call: Call, key: str, text: str, description: str | None) -> VariableResponse:
+    backend = _backend(call)
+    # With a harmless value first, to tell which of the two is at fault.
+    for field, tried in (("key", "-"), ("value", text)):
+        try:
+            backend.check_writable("variable", key, tried)
+        except LimitError as error:
+            raise FieldError(("body", field), str(error)) from None
+    backend.put("variable", key, text, description)
+    return VariableResponse(key=key, value=redacted(text, key), description=description, is_encrypted=True)
+
+
+def _response(entry: Entry) -> VariableResponse:
+    if entry.source == "Secrets Manager":
+        return _hidden(entry.key)
+    return VariableResponse(
+        key=entry.key, value=redacted(entry.text, entry.key), is_encrypted=entry.is_encrypted
+    )
+
+
+def _hidden(key: str) -> VariableResponse:
+    return VariableResponse(key=key, value=MASK, is_encrypted=True)

@@ -1,0 +1,28 @@
+"""What is worked out from the forms of all DAGs together."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TypeVar
+
+from stillair.documents import digest
+from stillair.engine.forms import DagForm
+from stillair.store.dags import DagHead, StoredForm, form_key
+from stillair.store.stack import Store
+
+T = TypeVar("T")
+
+
+def survey(store: Store, name: str, heads: Sequence[DagHead], work: Callable[[list[DagForm]], T]) -> T:
+    """Read in batches, and kept until a DAG changes: a thousand forms would not fit the cache one by one."""
+    digests = [head.version.form for head in heads]
+    return store.runtime.cached(("survey", name, digest(*digests)), lambda: work(_forms(store, digests)))
+
+
+def _forms(store: Store, digests: list[str]) -> list[DagForm]:
+    found = store.db.read(map(form_key, digests))
+
+    def form(each: str) -> DagForm:
+        stored = found.record(StoredForm, form_key(each))
+        return store.blobs.document(DagForm, stored.form) if stored else store.form(each)
+
+    return store.runtime.parallel([partial(form, each) for each in digests])
