@@ -66,6 +66,10 @@ REQUEST_BYTES = 1024 * 1024
 # Lambda's own limit is 6 MiB.
 REPLY_BYTES = 6_000_000
 PAGE_ENTRIES = 100
+# A reply's body is escaped again in Lambda's, which can double it.
+LOG_PAGE_BYTES = 2_500_000
+# The instances whose XComs one request fetches from S3.
+OPENED_XCOMS = 200
 PAGE_OFFSET = 100_000
 LISTED_CHANGES = 2_000
 LISTED_RUNS = 1_000

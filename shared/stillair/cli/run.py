@@ -17,7 +17,7 @@ from stillair.local.stack import LocalStack
 from stillair.operations.folders import Layout
 
 ASSUMED_TASK_SECONDS, LONGEST_TASK_SECONDS = 60, 900
-NO_DAGS = "A DAG file ends in .py and imports from airflow or stillair."
+NO_DAGS = "A DAG file ends in .py and imports from airflow or stillair, or is YAML or JSON with tasks."
 NOTHING_DUE = "Nothing was due. Give triggers or events with --input, or move the clock on %s."
 
 

@@ -13,6 +13,8 @@ class Problem(Document):
     message: str
     # On an error, None means that the whole file failed.
     dag_id: str | None = None
+    # In a YAML or JSON file: the keys that lead to it, with which the message begins.
+    field: str | None = None
 
     def __str__(self) -> str:
         place = self.file if self.line is None else f"{self.file}, line {self.line}"

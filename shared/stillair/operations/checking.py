@@ -13,6 +13,7 @@ from stillair.engine.forms import DagForm
 from stillair.engine.reports import FileReport, Problem
 from stillair.engine.routes import Route, routed
 from stillair.errors import NotFoundError
+from stillair.operations.factories import leave_to_factories
 from stillair.operations.folders import Folder, Layout, read_folder
 from stillair.runtime import Runtime
 from stillair.worker.parsing import parse_files
@@ -88,7 +89,7 @@ def check(
         copy = Path(scratch, DAGS_NAME)
         bundles.unpack(checked.bundle, copy)
         parse = partial(parse_files, runtime, copy, has_stack=has_stack, environment=layout.environment)
-        reports = parse(folder.dag_files, probe="load" if surveys else None)
+        reports = _load(checked, partial(parse, probe="load" if surveys else None))
         if surveys:
             checked.surveyed = _survey_further(parse, reports)
     for report in (*reports, *checked.surveyed.values()):
@@ -103,6 +104,15 @@ def check(
                 FoundDag(dag.form, report.file, dag.line)
             )
     return checked
+
+
+def _load(checked: Checked, parse: Callable[..., list[FileReport]]) -> list[FileReport]:
+    """Python first, since a file of it may make the DAGs of the YAML itself."""
+    folder = checked.folder
+    first = [file for file in folder.dag_files if file not in folder.documents]
+    reports = parse(first, watched=list(folder.documents))
+    checked.warnings += leave_to_factories(folder, reports)
+    return sorted([*reports, *parse(sorted(folder.documents))], key=lambda report: report.file)
 
 
 def _survey_further(

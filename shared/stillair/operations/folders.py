@@ -15,6 +15,9 @@ from zipfile import BadZipFile, ZipFile
 
 from stillair import limits
 from stillair.bundles import BundledFile
+from stillair.definitions import is_document
+from stillair.definitions.layout import DEFAULTS_FILES, IMPORT_PATH
+from stillair.definitions.recognising import Likeness, likeness, texts_in
 from stillair.engine.folder_settings import (
     BESIDE_PATH,
     DAGS_NAME,
@@ -73,6 +76,8 @@ class Folder:
     warnings: list[Problem] = field(default_factory=list)
     size: int = 0
     companions: dict[str, Path] = field(default_factory=dict)
+    # The YAML and JSON files that are DAG files, and those that only look somewhat like one.
+    documents: dict[str, Likeness] = field(default_factory=dict)
 
     @property
     def settings(self) -> FolderSettings:
@@ -84,7 +89,11 @@ class Folder:
         if self.only:
             return [self.only] if self.only in self.files else []
         names = self.files.keys() - self.settings.ignored
-        return sorted(name for name in names if _may_define_dags(name, self.files[name].content))
+        return sorted(
+            name
+            for name in names
+            if self.documents.get(name) == "dag" or _may_define_dags(name, self.files[name].content)
+        )
 
     @property
     def source(self) -> str:
@@ -122,6 +131,7 @@ def read_folder(given: Path, layout: Layout | None = None) -> Folder:
         for path in _walk(top) if top.is_dir() else [top]:
             folder.add(path, PurePosixPath(place, path.relative_to(top)).as_posix())
     settings = layout.settings.model_copy(update={"ignored": _ignored(folder, syntax_of(layout.settings))})
+    folder.documents = {} if folder.only else dict(_documents(folder, syntax_of(layout.settings)))
     folder.warnings += [
         Problem(file=name, message="Airflow would load the DAGs in it, and Stillair does not. Unzip it.")
         for name, file in folder.files.items()
@@ -130,6 +140,17 @@ def read_folder(given: Path, layout: Layout | None = None) -> Folder:
     if settings != FolderSettings():
         folder.files[SETTINGS_PATH] = BundledFile(settings.to_json().encode())
     return folder
+
+
+def _documents(folder: Folder, syntax: str) -> Iterator[tuple[str, Likeness]]:
+    plugins, own = folder.companions.get(PLUGINS_PATH), Ignoring(folder.root, "", syntax)
+    for name, file in folder.files.items():
+        is_elsewhere = name.startswith(OUR_FOLDER) or (
+            plugins and (folder.root / name).is_relative_to(plugins)
+        )
+        found = likeness(name, file.content) if is_document(name) and not is_elsewhere else "other"
+        if found != "other" and not own.ignores(name):
+            yield name, found
 
 
 def _ignored(folder: Folder, syntax: str) -> list[str]:
@@ -215,9 +236,19 @@ def _add_with_what_it_names(folder: Folder, first: Path) -> None:
         path = pending.pop()
         folder.add(path)
         file = folder.files.get(path.relative_to(folder.root).as_posix())
-        if file and (path == first or path.suffix == ".py"):
-            for named in filter(None, (neighbours.pop(name, None) for name in _names_in(file.content))):
+        is_settings = is_document(first.name) and (path == first or path.name in DEFAULTS_FILES)
+        if file and (is_settings or path == first or path.suffix == ".py"):
+            names = _names_in_document(path.name, file.content) if is_settings else _names_in(file.content)
+            for named in filter(None, (neighbours.pop(name, None) for name in names)):
                 pending += _walk(named) if named.is_dir() else [named] * named.is_file()
+
+
+def _names_in_document(name: str, content: bytes) -> Iterator[str]:
+    yield from DEFAULTS_FILES
+    for text in (node.as_text() for node in texts_in(name, content)):
+        top = text.partition(".")[0]
+        yield from (top, f"{top}.py") if IMPORT_PATH.fullmatch(text) else ()
+        yield text.rpartition(f"/{DAGS_NAME}/")[2].lstrip("./").partition("/")[0].strip()
 
 
 def _names_in(source: bytes) -> Iterator[str]:

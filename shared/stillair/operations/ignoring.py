@@ -1,4 +1,4 @@
-"""`.airflowignore`: which Python files are not loaded for their own sake. They can still be imported."""
+"""`.airflowignore`: which files are not loaded for their own sake. They can still be imported or read."""
 
 import re
 from collections.abc import Callable, Iterable

@@ -4,17 +4,23 @@ import os
 import re
 import sys
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.metadata import distributions
 from importlib.util import find_spec
 from pathlib import Path
 
+import stillair
 from stillair.compat.providers import REPLACED, provider_of
+from stillair.definitions import is_document
+from stillair.definitions.nodes import DocumentError
+from stillair.definitions.recognising import code_named_in
 from stillair.engine.folder_settings import DAGS_NAME
 from stillair.engine.reports import Need
 from stillair.providers import PREFIX, provider_module
 from stillair.sdk.configuration import conf, why_not_set
+from stillair.sdk.definitions.code import path_of
 from stillair.sdk.source_needs import Import, Source
 from stillair.sdk.tracebacks import one_line
 
@@ -33,6 +39,8 @@ class Sources:
         # The list grows as its files are read.
         for path in self._files:
             source, file = Source(path), Path(os.path.relpath(path, self._root)).as_posix()
+            if is_document(file):
+                source.imports = list(self._imports_of_document(path))
             yield from (need.model_copy(update={"file": file}) for need in source.needs)
             self.warnings += [
                 f"{why_not_set(section, option)} It is read in {file}, line {line}."
@@ -42,6 +50,18 @@ class Sources:
             for each in source.imports:
                 place = {"file": file, "line": each.line, "is_optional": each.is_optional}
                 yield from (need.model_copy(update=place) for need in self._needs_of(each, path))
+
+    def _imports_of_document(self, path: Path) -> Iterator[Import]:
+        for node in code_named_in(path.name, path.read_bytes()):
+            if str(node.key).endswith("_file"):
+                # Loading it reports one that is missing.
+                with suppress(DocumentError):
+                    found = Path(path_of(node, str(path)))
+                    self._files += [found] * (found not in self._files)
+            elif node.as_text().partition(".")[0] not in stillair.__all__:
+                # Only an attribute follows the decorator `task` or a class.
+                module, name = re.split(r"\.(?=task\b|[A-Z]|\w+$)", node.as_text(), maxsplit=1)
+                yield Import(module, [name.partition(".")[0]], 0, node.line, False)
 
     def _needs_of(self, statement: Import, importer: Path) -> Iterator[Need]:
         parts = statement.module.split(".") if statement.module else []

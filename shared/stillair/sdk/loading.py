@@ -15,11 +15,14 @@ from typing import Any
 from pydantic import ValidationError
 
 from stillair import compat, limits
+from stillair.definitions import is_document
+from stillair.definitions.nodes import DocumentError
 from stillair.documents import digest
 from stillair.engine.reports import FileReport, LoadedDag, Problem
 from stillair.errors import IgnoredArgumentWarning, StillairError
 from stillair.sdk import airflow2, folder, scope
 from stillair.sdk.dag import DAG
+from stillair.sdk.definitions.places import Place
 from stillair.sdk.forms import form_of
 from stillair.sdk.ordering import LocatedError
 from stillair.sdk.plugins import load_plugins
@@ -60,7 +63,7 @@ class _Loader:
                 load_plugins()
                 # A plugin's imports say nothing of this file.
                 folder.current.signs.clear()
-                dags = self._run_file()
+                dags = self._build_document() if is_document(self._path) else self._run_file()
             except BaseException as error:
                 self._report.errors.append(self._file_problem(error))
                 return self._loaded
@@ -84,6 +87,17 @@ class _Loader:
         in_globals = [value for value in vars(module).values() if issubclass(type(value), DAG)]
         return list(dict.fromkeys([*own, *in_globals]))
 
+    def _build_document(self) -> list[DAG]:
+        # Only now, so that a Python file does not wait for it.
+        from stillair.sdk.definitions.dags import dags_in
+
+        with scope.loading(self._path):
+            found = dict(dags_in(self._path, self._root))
+        for dag_id, error in found.items():
+            if isinstance(error, DocumentError):
+                self._report.errors.append(error.node.problem(str(error), self._report.file, dag_id))
+        return [dag for dag in found.values() if isinstance(dag, DAG)]
+
     def _describe(self, dags: list[DAG]) -> None:
         by_id: dict[str, list[DAG]] = {}
         for dag in dags:
@@ -105,6 +119,8 @@ class _Loader:
                 self._report.errors.append(self._problem(_cause(error), line or dag.source_line, dag_id))
 
     def _file_problem(self, error: BaseException) -> Problem:
+        if isinstance(error, DocumentError):
+            return error.node.problem(str(error), self._report.file)
         message = one_line(error)
         if isinstance(error, SyntaxError | ValueError) and any(sign in message for sign in WRONG_ENCODING):
             message += " (Save the file as UTF-8.)"
@@ -142,6 +158,8 @@ class _Loader:
             warnings.showwarning = show_as_usual
 
     def _problem(self, message: str, line: int | None, dag_id: str | None) -> Problem:
+        if isinstance(line, Place):
+            return line.problem(message, self._report.file, dag_id)
         return Problem(file=self._report.file, line=line, message=limits.shorten(message), dag_id=dag_id)
 
     def _is_in_folder(self, file: str) -> bool:

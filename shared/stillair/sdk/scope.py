@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 @dataclass
 class Scope:
     file: str | None = None
+    # Set while a file that is not Python loads.
+    line: int | None = None
     dags: list[DAG] = field(default_factory=list)
     groups: list[TaskGroup] = field(default_factory=list)
     blocks: list[Block] = field(default_factory=list)
@@ -58,6 +60,8 @@ def placement(dag: DAG | None, group: TaskGroup | None) -> tuple[DAG | None, Tas
 
 def current_line() -> int | None:
     """The line of the file being loaded that is running now."""
+    if current().line:
+        return current().line
     file = current().file
     return next((frame.f_lineno for frame in _frames() if frame.f_code.co_filename == file), None)
 

@@ -1,0 +1,209 @@
+"""Bytes as nodes. It works from the parser's events, so no tag builds anything and limits hold early."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import yaml
+
+from stillair import limits
+from stillair.definitions.nodes import DocumentError, Node
+
+_CORE = "tag:yaml.org,2002:"
+_PLAIN_TAGS = {_CORE + name for name in ("str", "int", "float", "bool", "null", "timestamp", "map", "seq")}
+_JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|[][{}\n]|[^][{}\s,:"]+')
+_JSON_BRACKETS = {
+    "{": yaml.MappingStartEvent,
+    "[": yaml.SequenceStartEvent,
+    "}": yaml.MappingEndEvent,
+    "]": yaml.SequenceEndEvent,
+}
+_TOO_DEEP = f"It is nested more than {limits.JSON_NESTING} levels deep. Flatten it."
+# What is likely to be wrong, by what the line holds.
+_HINTS = {
+    r"^\s*\t|[:-]\t": "Indent with spaces, not tabs.",
+    r"[:-] +[*@]": 'Put a value that starts with * or @ in quotes, as in "*/5 * * * *".',
+    r"[:-] +\{[{%]": 'Put a value that starts with a template in quotes, as in "{{ ds }}".',
+    r"\w: .*\S: ": "Put a value that holds a colon in quotes.",
+    r"^\s*\xa0": "Indent with plain spaces: the line has no-break ones.",
+}
+
+# An event's kind, its line, and the event itself or, for JSON, its token.
+Step = tuple[type, int, Any]
+
+
+def decode(content: bytes) -> str:
+    """UTF-8, or UTF-16 or UTF-32 as Windows may write."""
+    return content.decode(json.detect_encoding(content))
+
+
+def read(file: str, content: bytes, is_json: bool = False) -> Node:
+    top = Node(file, 1)
+    if len(content) > limits.DEFINITION_BYTES:
+        raise top.error(f"It is over {limits.DEFINITION_BYTES // 2**20} MB. Give each DAG a file of its own.")
+    try:
+        text = re.sub(r"\r\n?", "\n", decode(content))
+    except UnicodeDecodeError as error:
+        top.line += content.count(b"\n", 0, error.start)
+        raise top.error("It is not UTF-8 text. Save it as UTF-8.") from None
+    is_json = _is_json(text, top, must_be=is_json or file.lower().endswith(".json"))
+    try:
+        return _Reader(top, _json_steps(text) if is_json else _yaml_steps(text), text).document()
+    except yaml.YAMLError as error:
+        raise _syntax_error(top, text, error) from None
+
+
+def _is_json(text: str, top: Node, must_be: bool) -> bool:
+    """YAML's parser refuses some JSON, such as an escaped emoji."""
+    try:
+        json.loads(text, parse_int=str)
+    except RecursionError:
+        pass  # The reader says where it is too deep.
+    except json.JSONDecodeError as error:
+        if not must_be:
+            return False
+        fix = "Check its commas and double quotes. JSON has no comments, and no comma after a last item."
+        raise replace(top, line=error.lineno).error(f"It is not valid JSON: {error.msg}. {fix}") from None
+    return True
+
+
+def _json_steps(text: str) -> Iterator[Step]:
+    line = 1
+    for token in _JSON_TOKEN.findall(text):
+        if token == "\n":
+            line += 1
+        else:
+            yield _JSON_BRACKETS.get(token, yaml.ScalarEvent), line, token
+
+
+def _yaml_steps(text: str) -> Iterator[Step]:
+    for event in yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
+        if isinstance(event, yaml.NodeEvent | yaml.CollectionEndEvent):
+            yield type(event), event.start_mark.line + 1 if event.start_mark else 1, event
+
+
+def _syntax_error(top: Node, text: str, error: yaml.YAMLError) -> DocumentError:
+    if not (isinstance(error, yaml.MarkedYAMLError) and error.problem_mark):
+        line = text.encode().count(b"\n", 0, getattr(error, "position", 0)) + 1
+        return replace(top, line=line).error("It holds a control character. Remove it.")
+    if "nesting depth" in (error.problem or ""):
+        return replace(top, line=error.problem_mark.line + 1).error(_TOO_DEEP)
+    line, began = error.problem_mark.line + 1, error.context_mark and error.context_mark.line + 1
+    context = f", {error.context} that begins at line {began}" if began and began != line else ""
+    return replace(top, line=line).error(
+        f"It is not valid YAML: {error.problem}{context}. {_hint(text, line)}"
+    )
+
+
+def _hint(text: str, line: int) -> str:
+    written = "".join(text.split("\n")[line - 1 : line])[:500]
+    hints = (hint for pattern, hint in _HINTS.items() if re.search(pattern, written))
+    return next(hints, "Check its indentation and quotes.")
+
+
+class _Reader:
+    def __init__(self, top: Node, steps: Iterator[Step], text: str) -> None:
+        self._top, self._steps, self._text = top, steps, text
+        self._anchors: dict[str, Node] = {}
+        self._scalars = yaml.SafeLoader("")
+        self._values = self._characters = 0
+
+    def document(self) -> Node:
+        """A `---` may come before or after it."""
+        found = [node for step in self._steps if not (node := self._node(step, None, "", 0)).is_null]
+        if len(found) > 1:
+            raise found[1].error(
+                "A second YAML document begins. Remove the --- before it, or split the file."
+            )
+        return found[0] if found else replace(self._top, text="")
+
+    def _node(self, step: Step, parent: Node | None, key: str | int, depth: int) -> Node:
+        kind, line, event = step
+        node = Node(self._top.file, line, parent, key)
+        if kind is yaml.AliasEvent:
+            if event.anchor not in self._anchors:
+                fix = "Define it first or, if it is text, put it in quotes."
+                raise node.error(
+                    f"No anchor &{limits.shorten(event.anchor, 80)} ends before this alias. {fix}"
+                )
+            return self._copy(self._anchors[event.anchor], node, depth)
+        if (tag := getattr(event, "tag", None)) not in (None, "!", *_PLAIN_TAGS):
+            name = limits.shorten(str(tag).replace(_CORE, "!!"), 80)
+            raise node.error(
+                f"The tag {name} is not read. Name a function as text, or an object by __type__."
+            )
+        if kind is yaml.ScalarEvent:
+            node.text, node.value = self._scalar(event, node)
+        self._count(node, depth)
+        if kind is yaml.SequenceStartEvent:
+            node.items = [self._node(each, node, at, depth + 1) for at, each in enumerate(self._inside())]
+        elif kind is yaml.MappingStartEvent:
+            self._fill(node, depth + 1)
+        if anchor := getattr(event, "anchor", None):
+            self._anchors[anchor] = node
+        return node
+
+    def _inside(self) -> Iterator[Step]:
+        while not issubclass((step := next(self._steps))[0], yaml.CollectionEndEvent):
+            yield step
+
+    def _fill(self, node: Node, depth: int) -> None:
+        own: dict[str, Node] = {}
+        merged: dict[str, Node] = {}
+        for step in self._inside():
+            key = self._node(step, node, "", depth)
+            if key.text is None:
+                raise replace(node, line=key.line).error(f"A key is not text. {_hint(self._text, key.line)}")
+            child = self._node(next(self._steps), node, key.text, depth)
+            child.line = key.line
+            if key.text == "<<" and getattr(step[2], "implicit", [False])[0]:
+                for each in reversed(child.as_list()):
+                    merged |= each.as_mapping()
+            elif (first := own.setdefault(key.text, child)) is not child:
+                raise child.error(f"This key is also given at line {first.line}. Remove or rename one.")
+        for each in merged.values():
+            each.parent = node
+        node.entries = merged | own
+
+    def _scalar(self, event: Any, node: Node) -> tuple[str, object]:
+        if isinstance(event, str):
+            try:
+                value = json.loads(event)
+                return (value.encode().decode() if isinstance(value, str) else event), value
+            except ValueError:
+                raise node.error("It is too long a number, or not valid Unicode. Correct it.") from None
+        tag = event.tag if event.tag in _PLAIN_TAGS else None
+        tag = tag or self._scalars.resolve(yaml.ScalarNode, event.value, event.implicit)  # type: ignore[no-untyped-call]
+        # What only looks like a date or a number, such as 2026-02-30, is text.
+        with suppress(ValueError, LookupError, AttributeError, OverflowError):
+            if tag in _PLAIN_TAGS - {_CORE + "map", _CORE + "seq"} and len(event.value) < 100:
+                construct = self._scalars.yaml_constructors[tag]
+                return event.value, construct(self._scalars, yaml.ScalarNode(tag, event.value))
+        return event.value, event.value
+
+    def _copy(self, original: Node, node: Node, depth: int) -> Node:
+        node.text, node.value = original.text, original.value
+        self._count(node, depth)
+        copies = [
+            self._copy(each, Node(each.file, each.line, node, each.key), depth + 1)
+            for each in original.children
+        ]
+        if original.entries is not None:
+            node.entries = dict(zip(original.entries, copies, strict=True))
+        elif original.items is not None:
+            node.items = copies
+        return node
+
+    def _count(self, node: Node, depth: int) -> None:
+        self._values += 1
+        self._characters += len(node.text or "") + len(str(node.key))
+        if depth > limits.JSON_NESTING:
+            raise replace(self._top, line=node.line).error(_TOO_DEEP)
+        if self._values > limits.DEFINITION_VALUES or self._characters > limits.DEFINITION_CHARACTERS:
+            raise replace(self._top, line=node.line).error(
+                f"With its aliases written out it is over {limits.DEFINITION_VALUES:,} keys and values, or "
+                f"{limits.DEFINITION_CHARACTERS:,} characters. Use fewer aliases, or split the file."
+            )

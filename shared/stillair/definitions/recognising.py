@@ -1,0 +1,70 @@
+"""Telling a DAG file from the other YAML and JSON in a folder, and finding the code that one names."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from difflib import get_close_matches
+from typing import Literal
+
+from stillair.definitions.layout import IMPORT_PATH
+from stillair.definitions.nodes import DocumentError, Node
+from stillair.definitions.reading import read
+
+# "near": it names operators, but not in a DAG's layout.
+Likeness = Literal["dag", "near", "other"]
+_KEY = r"""(?<![\w\\])(?<!\\")%s["']?[ \t]*:"""
+_NAMES_CODE = re.compile(
+    _KEY % "operator" + r"""\s*(?:&\S+ )?["']?(?:(?P<path>(?:\w++\.)++[A-Z_])|\w*(?:Operator|Sensor)\b)|"""
+    + _KEY % "decorator" + r"""\s*["']?(?P<decorator>(?:\w++\.)+task)"""
+)  # fmt: skip
+_NESTED_TASKS = re.compile(r"""^[ \t\xa0]++["']?tasks\b|[{,]\s*+["']?tasks["']?\s*:""", re.MULTILINE)
+_TEMPLATE_LINE = re.compile(r"[ \t]*(- )?\{[{%]")
+_CALLABLE_KEY = re.compile(r"operator|decorator|__type__|python_callable|(on_\w+_|sla_miss_)?callback")
+
+
+def is_marked(name: str) -> bool:
+    """`NAME.dag.yaml` says that the file is Stillair's to load."""
+    return name.lower().rpartition(".")[0].endswith(".dag")
+
+
+def likeness(name: str, content: bytes) -> Likeness:
+    """A file that does not parse is judged by its text, so that a broken DAG file is reported."""
+    text = content.decode(json.detect_encoding(content), "replace").replace("\r\n", "\n").replace("\r", "\n")
+    has_tasks, found = bool(_NESTED_TASKS.search(text)), list(_NAMES_CODE.finditer(text))
+    if is_marked(name) and (has_tasks or found):
+        return "dag"
+    if not found:
+        return "other"
+    try:
+        is_dag = any(map(_has_tasks, read(name, content).children))
+    except DocumentError as error:
+        is_template = _TEMPLATE_LINE.match("".join(text.split("\n")[error.node.line - 1 : error.node.line]))
+        is_dag = has_tasks and not is_template and any(each["path"] or each["decorator"] for each in found)
+    return "dag" if is_dag else "near" if re.search(_KEY % "tasks?", text) else "other"
+
+
+def _has_tasks(dag: Node) -> bool:
+    """A misspelt `tasks` counts, so that it is reported."""
+    holders = (node for key, node in (dag.entries or {}).items() if get_close_matches(key, ["tasks"]))
+    kinds = (task.get("operator") or task.get("decorator") for each in holders for task in each.children)
+    return (
+        dag.parent is not None
+        and dag.parent.items is None
+        and any(kind and IMPORT_PATH.fullmatch(kind.text or "") for kind in kinds)
+    )
+
+
+def code_named_in(name: str, content: bytes) -> Iterator[Node]:
+    """The import paths, and the paths of Python files."""
+    for node in texts_in(name, content):
+        key, text = str(node.key), node.as_text()
+        is_file = key.endswith("_file") and text.endswith(".py")
+        if is_file or (_CALLABLE_KEY.fullmatch(key) and IMPORT_PATH.fullmatch(text)):
+            yield node
+
+
+def texts_in(name: str, content: bytes) -> Iterator[Node]:
+    # Loading the file reports why it does not parse.
+    with suppress(DocumentError):
+        yield from (node for node in read(name, content).walk() if isinstance(node.value, str))

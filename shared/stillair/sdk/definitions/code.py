@@ -1,0 +1,67 @@
+"""The classes, functions and files that a document names."""
+
+import importlib.util
+import os
+import pkgutil
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import stillair
+from stillair.definitions.layout import IMPORT_PATH
+from stillair.definitions.nodes import Node
+from stillair.documents import digest
+from stillair.sdk import folder, scope
+from stillair.sdk.definitions.places import at
+
+
+def imported(node: Node) -> Any:
+    """A name with no module is one of Stillair's."""
+    path = node.as_text()
+    if path.partition(".")[0] in stillair.__all__:
+        path = f"stillair.{path}"
+    if not IMPORT_PATH.fullmatch(path):
+        raise node.unexpected("an import path such as package.module.name, or a name that stillair exports")
+    with at(node):
+        try:
+            return pkgutil.resolve_name(path)
+        except AttributeError:
+            # That hides why a module did not import.
+            module, _, name = path.rpartition(".")
+            return getattr(importlib.import_module(module), name)
+
+
+def function_at(node: Node) -> Callable[..., Any]:
+    if not callable(function := imported(node)):
+        raise node.unexpected("the import path of a function or a class")
+    return function  # type: ignore[no-any-return]
+
+
+def path_of(node: Node, file: str | None = None) -> str:
+    """From the DAG file's folder or the DAG folder, or as it was under Airflow's home."""
+    written = os.path.expandvars(node.as_text())
+    starts = (os.path.dirname(file or scope.current().file or ""), str(folder.current.root))
+    for path in (folder.located(written, start) for start in starts):
+        if os.path.isfile(path):
+            return os.path.abspath(path)
+    raise node.error(f"There is no file {node.text!r}. Give its path from the DAG file's folder.")
+
+
+def function_in_file(name: Node, file: Node) -> Callable[..., Any]:
+    path = path_of(file)
+    # The name is the same in every process, since XComs refer to their classes by it.
+    module_name = f"stillair_code_{digest(os.path.relpath(path, folder.current.root), length=16)}"
+    if getattr(sys.modules.get(module_name), "__file__", None) != path:
+        spec = importlib.util.spec_from_file_location(module_name, path)
+        if spec is None or spec.loader is None:
+            raise file.unexpected("a file that ends in .py")
+        sys.modules[module_name] = importlib.util.module_from_spec(spec)
+        try:
+            with at(file):
+                spec.loader.exec_module(sys.modules[module_name])
+        except BaseException:
+            del sys.modules[module_name]
+            raise
+    if not callable(function := getattr(sys.modules[module_name], name.as_text(), None)):
+        raise name.error(f"{file.text} has no function {name.text!r}. Correct the name.")
+    return function  # type: ignore[no-any-return]

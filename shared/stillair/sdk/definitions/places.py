@@ -1,0 +1,73 @@
+"""Where in a document the SDK is at work, so that its errors and warnings name the line and the key."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Self
+
+from stillair.definitions.nodes import DocumentError, Node
+from stillair.engine.reports import Problem
+from stillair.errors import StillairError
+from stillair.sdk import scope
+from stillair.sdk.arguments import warn_ignored
+from stillair.sdk.tracebacks import one_line
+
+
+class Place(int):
+    """A line that knows its node, since a whole JSON document may be on one."""
+
+    node: Node
+
+    @classmethod
+    def of(cls, node: Node) -> Self:
+        place = cls(node.line)
+        place.node = node
+        return place
+
+    def problem(self, message: str, file: str, dag_id: str | None) -> Problem:
+        own = message.removeprefix(f"{self.node.field}: ")
+        return meant_by(own, self.node).problem(own, file, dag_id)
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def __reduce__(self) -> tuple[type[int], tuple[int]]:
+        return int, (int(self),)
+
+
+@contextmanager
+def at(node: Node) -> Iterator[None]:
+    here = scope.current()
+    before, here.line = here.line, Place.of(node)
+    try:
+        yield
+    except DocumentError:
+        raise
+    except (Exception, SystemExit) as error:
+        message = str(error) if isinstance(error, StillairError) else one_line(error)
+        raise meant_by(message, node).error(message) from error
+    finally:
+        here.line = before
+
+
+def warn(node: Node, message: str) -> None:
+    """The field keeps the loader from taking like warnings for repeats."""
+    dag = scope.current_dag()
+    warn_ignored(f"{node.field}: {message}", dag.dag_id if dag else None, Place.of(node))
+
+
+def meant_by(message: str, node: Node) -> Node:
+    """The SDK knows only the task or the DAG, and its message names the argument."""
+    entries = {
+        key: each
+        for holder in (node.get("default_args"), node.get("expand"), node.get("partial"), node)
+        for key, each in ((holder and holder.entries) or {}).items()
+        if key not in ("operator", "tasks")
+    }
+    cause = message.partition(". ")[0]
+    for key in re.findall(r"'(\w+)'", cause) + re.findall(
+        r"\w+", cause.replace("trigger rule", "trigger_rule")
+    ):
+        if key in entries:
+            return entries[key]
+    return node

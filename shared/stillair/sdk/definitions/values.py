@@ -1,0 +1,236 @@
+"""A document's values as arguments. What one becomes depends on the parameter that takes it."""
+
+import functools
+import inspect
+import os
+import re
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from datetime import date
+from typing import Any
+
+import pendulum
+
+from stillair.definitions.nodes import Node
+from stillair.sdk.assets import Asset, AssetAll, AssetAny, BaseAsset
+from stillair.sdk.definitions import conditions, times
+from stillair.sdk.definitions.code import function_at, function_in_file, imported
+from stillair.sdk.definitions.places import at, warn
+from stillair.sdk.params import Param
+
+_CALLBACK = re.compile(r"(on_\w+|sla_miss)_callback")
+_FUNCTIONS = {"python_callable", "execution_date_fn", "response_check", "success", "failure"}
+_PARTITION_PART = re.compile(r"(\w+_)?mapper|window|wait_policy")
+_OLD_SECONDS = re.compile(r"(retry_delay|execution_timeout|execution_delta|dagrun_timeout|sla)_secs?")
+_TEXT = re.compile(
+    r"(str|(list|List|Sequence|Iterable|Collection)\[str\]|[dD]ict\[str, str\]|None|ArgNotSet| \| )+"
+)
+# YAML 1.1 reads these as flags, and as numbers in base 8 or 60.
+_SURPRISING = re.compile(r"(?i:yes|no|on|off)|[-+]?(0\d+|\d+(:\d+)+(\.\d*)?)")
+_VARIABLE = re.compile(r"\$\{?(\w+)")
+_AS_JSON = ("params", "extra", "conf")
+
+
+def parameters_of(target: Any) -> dict[str, str]:
+    """The annotation of each, as text. Those of a class include its bases', to which it passes them on."""
+    return _parameters(target) if inspect.isclass(target) else _annotations(target)
+
+
+@functools.cache
+def _parameters(kind: type) -> dict[str, str]:
+    inits = [vars(base)["__init__"] for base in reversed(kind.__mro__) if "__init__" in vars(base)]
+    return {name: text for init in inits for name, text in _annotations(init).items()}
+
+
+def _annotations(function: Callable[..., Any]) -> dict[str, str]:
+    with suppress(TypeError, ValueError):
+        found = inspect.signature(function).parameters.values()
+        return {each.name: _annotation(each) for each in found if each.kind is not each.VAR_KEYWORD}
+    return {}
+
+
+def _annotation(parameter: inspect.Parameter) -> str:
+    given = type(parameter.default) if parameter.annotation is parameter.empty else parameter.annotation
+    text = given if isinstance(given, str) else inspect.formatannotation(given)
+    return re.sub(r"\b(\w+\.)+", "", text)
+
+
+def arguments(
+    given: Mapping[str, Node], parameters: Mapping[str, str], zone: Any = pendulum.UTC
+) -> dict[str, Any]:
+    rest, found = dict(given), {}
+    for key, node in given.items():
+        stem, _, ending = key.rpartition("_")
+        name = stem.removesuffix("_check") if stem in ("success_check", "failure_check") else stem
+        if key in parameters:
+            continue
+        if _OLD_SECONDS.fullmatch(key):
+            found[name] = times.duration(rest.pop(key))
+        elif not (name in _FUNCTIONS or _CALLBACK.fullmatch(name)):
+            continue
+        elif ending == "lambda":
+            raise node.error(
+                f"Code in the document is not run. Put it in a function, and give {stem}_name and _file."
+            )
+        elif ending in ("name", "file"):
+            if not (f"{stem}_name" in given and f"{stem}_file" in given):
+                raise node.error(f"Give both {stem}_name and {stem}_file, or {name} with an import path.")
+            found[name] = function_in_file(given[f"{stem}_name"], given[f"{stem}_file"])
+            del rest[key]
+        if name in found and name in given:
+            raise node.error(f"{name} is given too. Remove one.")
+    return found | {key: argument(key, node, parameters.get(key, ""), zone) for key, node in rest.items()}
+
+
+def argument(name: str, node: Node, annotation: str, zone: Any = pendulum.UTC) -> Any:
+    kinds = set(re.findall(r"\w+", annotation))
+    if node.is_null:
+        return None
+    if name in ("inlets", "outlets"):
+        return [asset(each) for each in _without_file(node).as_list()]
+    if name in ("assets", "datasets") and kinds <= {"Any"} and annotation:
+        return condition(node)
+    if _CALLBACK.fullmatch(name):
+        return [_callback(each) for each in node.items] if node.items is not None else _callback(node)
+    if is_call(node):
+        return value(node)
+    if node.text is not None and (name == "python_callable" or ("Callable" in kinds and "str" not in kinds)):
+        return function_at(node)
+    if _PARTITION_PART.fullmatch(name) and kinds & {"PartitionMapper", "Window", "WaitPolicy"}:
+        return partition_part(node)
+    if kinds & {"timedelta", "Delta"} and not isinstance(node.value, bool):
+        is_only = kinds <= {"timedelta", "Delta", "float", "None", "Optional"}
+        if is_only or times.is_duration(node):
+            return times.duration(node)
+    if "datetime" in kinds and "str" not in kinds and "time" not in kinds:
+        return [times.time(each, zone) for each in node.items] if node.items else times.time(node, zone)
+    if "bool" in kinds and kinds <= {"bool", "None", "Unset", "Optional"}:
+        return _flag(node)
+    if name == "reference" and node.text:
+        return imported(node)
+    return value(node, as_text=bool(_TEXT.fullmatch(annotation)) and "str" in kinds, as_json=name in _AS_JSON)
+
+
+def is_call(node: Node) -> bool:
+    return any(key in (node.entries or ()) for key in ("__type__", "__and__", "__or__", "__join__"))
+
+
+def value(node: Node, as_text: bool = False, as_json: bool = False) -> Any:
+    if is_call(node):
+        return _called(node)
+    if node.entries is not None:
+        return {key: value(each, as_text, as_json) for key, each in node.entries.items()}
+    if node.items is not None:
+        return [value(each, as_text, as_json) for each in node.items]
+    if isinstance(node.value, str):
+        _warn_of_variable(node)
+    elif not node.is_null and (as_text or (as_json and isinstance(node.value, date))):
+        return node.text
+    elif _SURPRISING.fullmatch(node.text or ""):
+        meaning = str(node.value).lower()
+        warn(
+            node, f"YAML reads {node.text} as {meaning}. Write {meaning}, or put it in quotes if it is text."
+        )
+    return node.value
+
+
+def _warn_of_variable(node: Node) -> None:
+    names = [name for name in _VARIABLE.findall(node.text or "") if name in os.environ]
+    if names and "bash_command" not in node.path:
+        warn(node, f"${names[0]} stays as it is, where dag-factory would replace it. Use a template instead.")
+
+
+def _flag(node: Node) -> Any:
+    """Text would always count as true."""
+    if (text := node.as_text().lower()) in ("true", "false") or isinstance(node.value, bool):
+        return text in ("true", "yes", "on")
+    if "{{" in text:
+        return node.text
+    raise node.unexpected("true or false")
+
+
+def _called(node: Node) -> Any:
+    given = node.as_mapping()
+    if "__type__" not in given:
+        if len(given) > 1:
+            raise node.error("__and__, __or__ and __join__ each stand alone. Remove the keys beside it.")
+        parts = given.get("__join__")
+        return (
+            "".join(str(value(each, as_text=True)) for each in parts.as_list()) if parts else condition(node)
+        )
+    kind, positional = given.pop("__type__"), given.pop("__args__", None)
+    if kind.text == "builtins.list" and "items" in given:
+        return value(given["items"])
+    target = function_at(kind)
+    parameters, choices = parameters_of(target), given.pop("partition_mapper_config", None)
+    if target is Param:
+        keywords = {key: value(each, as_json=True) for key, each in given.items()}
+    else:
+        zone = given.get("tzinfo")
+        keywords = arguments(given, parameters)
+        if zone and zone.text:
+            keywords["tzinfo"] = times.zone(zone)
+    # These two take mappers, and cannot be given them by name.
+    takes_mappers = "mapper0" in parameters
+    values = (
+        [partition_part(each) if takes_mappers else value(each) for each in positional.as_list()]
+        if positional
+        else []
+    )
+    if choices:
+        assets = keywords.get("assets", values[0] if values else [])
+        keywords["partition_mapper_config"] = {
+            conditions.chosen(key, each, assets): partition_part(each)
+            for key, each in choices.as_mapping().items()
+        }
+    with at(node):
+        return target(*values, **keywords)
+
+
+def partition_part(node: Node) -> Any:
+    """A mapper, window or wait policy. One that takes no arguments needs only its name."""
+    if node.text is None and not is_call(node):
+        raise node.unexpected("a class's name, or a mapping with __type__ and its arguments")
+    with at(node):
+        return value(node) if is_call(node) else function_at(node)()
+
+
+def _callback(node: Node) -> Any:
+    if node.entries is None or is_call(node):
+        return value(node) if is_call(node) else function_at(node)
+    given = node.as_mapping()
+    if "callback" not in given:
+        raise node.error("It names no `callback`. Give that beside its arguments.")
+    target = function_at(given.pop("callback"))
+    keywords = arguments(given, parameters_of(target))
+    with at(node):
+        return target(**keywords) if hasattr(target, "notify") else functools.partial(target, **keywords)
+
+
+def _without_file(node: Node) -> Node:
+    if file := node.get("file"):
+        raise file.error("Assets are not looked up in another file. Give their URIs here.")
+    return node
+
+
+def asset(node: Node) -> Any:
+    if is_call(node):
+        return value(node)
+    with at(node):
+        if node.entries is None:
+            return Asset(node.as_text())
+        return Asset(**arguments(_without_file(node).as_mapping(), parameters_of(Asset)))
+
+
+def condition(node: Node) -> BaseAsset:
+    """A list means all of its members."""
+    parts = node.get("__or__") or node.get("__and__") or (node if node.items is not None else None)
+    with at(node):
+        if parts:
+            return (AssetAny if parts.key == "__or__" else AssetAll)(*map(condition, parts.as_list()))
+        if node.text and re.search("[&|]", node.text):
+            return conditions.parse(node)
+        found = asset(node)
+    if isinstance(found, list):
+        return AssetAll(*found)
+    return conditions.parse(node, found) if isinstance(found, str) else found
