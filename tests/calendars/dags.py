@@ -80,6 +80,7 @@ consume(
     "month", "sums", RollupMapper(upstream_mapper=month, window=MonthWindow(), wait_policy=MinimumCount(20))
 )
 consume("european", "stock", StartOfDayMapper(output_format="%d.%m.%Y"))
+consume("billing", "invoices", StartOfDayMapper(input_format="%d.%m.%Y"))
 consume("time_of_day", "calls", StartOfHourMapper(output_format="%H"))
 consume("fan", "weeks", FanOutMapper(upstream_mapper=week, window=WeekWindow()))
 consume("shop", "sales", ProductMapper(IdentityMapper(), StartOfDayMapper(input_format=DAY)))

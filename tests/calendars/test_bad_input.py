@@ -99,3 +99,10 @@ def test_a_key_that_was_never_seen_leads_to_a_question_that_why_can_answer(archi
     archive.emitted("landed", "2026-03-01")
     assert f"stillair why {question}\n" in archive.draw(name, "--from", "2026-03-02", "--to", "2026-03-02")
     assert f"stillair why {question}\n" in archive.draw("show", name, "2026-03-02")
+
+
+@pytest.mark.parametrize("before", [["--stack", "x"], ["--stack=x", "--json"], ["--profile", "show"]])
+def test_the_shared_options_may_come_before_the_command_or_the_name(archive, before):
+    archive.ran("region", "eu")
+    assert archive.ask(*before, "show", "region", "eu")["state"] == "done"
+    assert archive.states(*before, "region") == {"eu": "done"}

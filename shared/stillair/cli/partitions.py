@@ -28,13 +28,22 @@ from stillair.operations.subjects import Subject, SubjectKind, find_subject
 from stillair.operations.why import names_to_ask
 from stillair.runtime import Runtime
 
+STACK_OPTIONS = ("--env", "--stack", "--profile", "--region")
+
 all_option = click.option("--all", "shows_all", is_flag=True, help="Do not shorten long lists.")
 
 
 class _ListByDefault(click.Group):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        is_bare = args and args[0] not in (*self.commands, *ctx.help_option_names)
-        return super().parse_args(ctx, ["list", *args] if is_bare else args)
+        """The options that its commands share may come before one."""
+        at = 0
+        while at < len(args) and args[at].partition("=")[0] in (*STACK_OPTIONS, "--json"):
+            at += 2 if args[at] in STACK_OPTIONS else 1
+        if at < len(args) and args[at] in self.commands:
+            args = [args[at], *args[:at], *args[at + 1 :]]
+        elif args and args[0] not in ctx.help_option_names:
+            args = ["list", *args]
+        return super().parse_args(ctx, args)
 
 
 @click.group(cls=_ListByDefault, subcommand_metavar="NAME | COMMAND [ARGS]...")

@@ -138,7 +138,8 @@ def _fill_periods(
     if reach.times and bounds == (None, None) and max(reach.times) <= last < now:
         calendar.notes += ["Nothing has come for any later period."]
 
-    found = read_records(store, subject, _spans(shape, reach.series, periods), 2 * CALENDAR_PARTITIONS)
+    spans, are_scattered = _spans(shape, reach.series, periods), not timeline.is_sorted_by_year
+    found = read_records(store, subject, spans, 2 * CALENDAR_PARTITIONS, are_scattered)
     if len(found) > 2 * CALENDAR_PARTITIONS:
         raise LimitError(TOO_MANY)
     judge, starts = judge_for(store, subject), {period.key: period.start for period in periods}

@@ -48,7 +48,7 @@ def descendants_of(
     seen = {origin, *level}
     while level:
         places = list(level)[: MOST_DESCENDANTS - len(found)]
-        made = _read(store, places)
+        made = read_places(store, places)
         for place, each in made.items():
             if standing := standing_of(place.partition_key, each):
                 fields, parent = standing.model_dump(include=set(Descendant.model_fields)), level[place]
@@ -93,7 +93,7 @@ def likely_takers_of(store: Store, subject: Subject, key: str) -> set[PartitionR
     return places
 
 
-def _read(store: Store, places: list[PartitionRef]) -> dict[PartitionRef, Made]:
+def read_places(store: Store, places: list[PartitionRef]) -> dict[PartitionRef, Made]:
     db = store.db
     found = db.read(key for each in places for key in (each.key, latest_key(*each), dag_key(each.dag_id)))
     latest = {place: found.record(LatestRun, latest_key(*place)) for place in places}

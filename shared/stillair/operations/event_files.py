@@ -32,14 +32,18 @@ def read_events(file: BinaryIO, name: str, id_prefix: str) -> list[Line]:
     first_with_id: dict[str, Line] = {}
     for count, (number, text) in enumerate(texts, 1):
         line = _read_line(f"{name}, line {number}", text, f"{id_prefix}-{count}")
-        first = first_with_id.setdefault(line.id, line)
-        if first.body != line.body and json.loads(first.body) != json.loads(line.body):
-            raise BadEventError(
-                f"{line.place}: the id {line.id!r} is that of another event ({first.place}), so only one "
-                "of them would count. Give each its own, or none."
-            )
+        check_repeat(line, first_with_id.setdefault(line.id, line))
         events.append(line)
     return events
+
+
+def check_repeat(line: Line, first: Line) -> None:
+    """`first` is the earliest with the same id."""
+    if first.body != line.body and json.loads(first.body) != json.loads(line.body):
+        raise BadEventError(
+            f"{line.place}: the id {line.id!r} is that of another event ({first.place}), so only one "
+            "of them would count. Give each its own, or none."
+        )
 
 
 def _text_of(file: BinaryIO, name: str) -> str:

@@ -1,7 +1,7 @@
 """The graph of which DAGs produce, read and are scheduled by which assets."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
 from typing import Literal
@@ -13,6 +13,8 @@ from stillair.engine.forms import DagForm
 from stillair.errors import NotFoundError
 from stillair.operations.checking import suggestion
 from stillair.operations.dags import all_heads
+from stillair.operations.surveys import survey
+from stillair.store.dags import DagHead
 from stillair.store.stack import Store
 
 
@@ -91,11 +93,14 @@ class Lineage(Document):
 
 
 def stack_lineage(store: Store) -> Lineage:
-    heads = {head.dag_id: head for head in all_heads(store) if not head.is_retired}
-    lineage = lineage_of(store.form(head.version.form) for head in heads.values())
-    for node in lineage.nodes:
-        node.is_paused = heads[node.name].is_paused if node.kind == "dag" else None
-    return lineage
+    return lineage_from(store, [head for head in all_heads(store) if not head.is_retired])
+
+
+def lineage_from(store: Store, heads: Sequence[DagHead]) -> Lineage:
+    lineage = survey(store, "lineage", heads, lineage_of)
+    paused = {f"dag:{head.dag_id}": head.is_paused for head in heads}
+    nodes = [node.model_copy(update={"is_paused": paused.get(node.id)}) for node in lineage.nodes]
+    return Lineage(nodes=nodes, edges=lineage.edges)
 
 
 def lineage_of(forms: Iterable[DagForm]) -> Lineage:

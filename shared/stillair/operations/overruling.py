@@ -4,7 +4,7 @@ from functools import partial
 
 from stillair.documents import Document
 from stillair.engine.tries import RunFacts
-from stillair.errors import StillairError
+from stillair.errors import ConflictError, StillairError
 from stillair.operations.dags import read_head
 from stillair.operations.partitions import describe_waiting, read_partition
 from stillair.scheduler.agenda import CHECK_AFTER
@@ -74,7 +74,7 @@ def _drop(store: Store, wait: Wait) -> None:
 def _as_shown(store: Store, wait: Wait) -> Partition:
     partition = read_partition(store, wait.dag_id, wait.partition_key)
     if partition.firing != wait.firing:
-        raise StillairError(f"{_name(partition)} has run or been dropped meanwhile. Look at it again.")
+        raise ConflictError(f"{_name(partition)} has run or been dropped meanwhile. Look at it again.")
     return partition
 
 

@@ -13,7 +13,7 @@ from stillair.operations import descendants, partition_events
 from stillair.operations.calendar_ranges import zone_label
 from stillair.operations.calendars import sample_keys
 from stillair.operations.checking import suggestion
-from stillair.operations.descendants import Descendant
+from stillair.operations.descendants import MOST_DESCENDANTS, Descendant, Parent
 from stillair.operations.expired_keys import expired_standings
 from stillair.operations.partition_events import PartitionEvent
 from stillair.operations.partition_records import Made, Records, read_records, some_keys
@@ -53,10 +53,12 @@ class PartitionDetail(Standing):
     deadline: Instant | None = None
     # By asset: the keys that it waits for, or that its newest run did without. Empty where any one will do.
     missing: Missing = {}
+    # The stale partitions that it was built from.
+    stale_sources: list[Parent] = []
     events: list[PartitionEvent] = []
     runs: list[PartitionRun] = []
     descendants: list[Descendant] = []
-    # Those of "events", "runs" and "descendants" that have been cut short.
+    # The names of the lists that have been cut short.
     truncated: list[str] = []
 
 
@@ -94,7 +96,7 @@ def show_partition(store: Store, subject: Subject, key: str) -> PartitionDetail:
     )
     origin = PartitionRef(subject.name, key) if subject.kind == "dag" else None
     detail.descendants, has_more["descendants"] = descendants.descendants_of(store, children, origin)
-    detail.truncated = sorted(name for name, is_cut in has_more.items() if is_cut)
+    detail.truncated = sorted([*detail.truncated, *(name for name, is_cut in has_more.items() if is_cut)])
     return detail
 
 
@@ -141,9 +143,10 @@ def _add_wants(store: Store, detail: PartitionDetail, made: Made) -> None:
     partition = made.partition or Partition(dag_id=made.form.dag_id, partition_key=detail.partition_key)
     detail.deadline = partition.deadline_at
     if detail.state is State.STALE and partition.stale and partition.stale.sources:
-        detail.reason = describe_staleness(
-            partition, neighbours(store.db, PartitionRef.of(partition), "source")
-        )
+        sources = neighbours(store.db, PartitionRef.of(partition), "source")
+        detail.reason = describe_staleness(partition, sources)
+        detail.stale_sources = [Parent(**each._asdict()) for each in sources[:MOST_DESCENDANTS]]
+        detail.truncated = ["stale_sources"] if sources[MOST_DESCENDANTS:] else []
     if detail.state is State.WAITING or (run is None and detail.state not in (State.DONE, State.EXPIRED)):
         dropped = partition.dropped.firings if partition.dropped and detail.state is State.GIVEN_UP else None
         if schedule and schedule.is_partitioned:

@@ -9,19 +9,23 @@ from itertools import chain, islice
 
 from stillair.engine.assets import AssetForm
 from stillair.engine.forms import DagForm
+from stillair.engine.timelines import LATEST
+from stillair.operations.scattered import read_scattered
 from stillair.operations.subjects import Subject
 from stillair.store.assets import load_events
 from stillair.store.backfills import LatestRun
 from stillair.store.dags import link_owner
 from stillair.store.database import HIGHEST
 from stillair.store.events import LogEntry, history_by_key
-from stillair.store.keys import KEY_PART_BYTES, Kind, part
+from stillair.store.items import Item
+from stillair.store.keys import KEY_PART_BYTES, Kind, part, stamp
 from stillair.store.partitions import Partition
 from stillair.store.runs import Run
 from stillair.store.spans import Span, get_many, items_within, listed_orders, listed_within
 from stillair.store.stack import Store
 
 EVERY_KEY: Span = ("", HIGHEST)
+EVENTS_OF_A_KEY = 1_000
 # How `part` ends a key that it has shortened: a tilde and a digest.
 _SHORTENED_ENDING = len(part("-" * (KEY_PART_BYTES + 1)).lstrip("-"))
 
@@ -71,24 +75,68 @@ def some_keys(
     return keys, not edges
 
 
-def read_records(store: Store, subject: Subject, spans: Sequence[Span], most: int) -> dict[str, Records]:
+def read_records(
+    store: Store, subject: Subject, spans: Sequence[Span], most: int, are_scattered: bool = False
+) -> dict[str, Records]:
     """By key. Of any one DAG or asset it reads only one more than `most`."""
     found: dict[str, Records] = defaultdict(Records)
+    reader = _Reader(store, most + 1, are_scattered)
     for form in subject.makers:
-        for key, made in read_made(store, form, spans, most + 1).items():
+        for key, made in _made(reader, form, spans).items():
             found[key].made.append(made)
     author = subject.name if subject.kind == "dag" else None
     for asset in subject.assets:
-        for key, time in _events(store, asset, spans, most + 1, author):
+        for key, time in _events(reader, asset, spans, author):
             found[key].event_times.append(time)
     return dict(found)
 
 
-def read_made(store: Store, form: DagForm, spans: Sequence[Span], most: int) -> dict[str, Made]:
-    db, dag_id = store.db, form.dag_id
-    latest = list(map(LatestRun.from_item, islice(items_within(db, Kind.LATEST, dag_id, spans), most)))
+@dataclass(frozen=True)
+class _Reader:
+    store: Store
+    most: int
+    are_scattered: bool
+
+    def items(self, kind: Kind, dag_id: str, spans: Sequence[Span]) -> Iterator[Item]:
+        def read(span: Span, limit: int) -> list[Item]:
+            return list(self.store.db.items(kind, dag_id, *span, limit=limit))
+
+        if self.are_scattered:
+            return islice(read_scattered(self.store.runtime, read, "sk", spans, self.most), self.most)
+        return islice(items_within(self.store.db, kind, dag_id, spans), self.most)
+
+    def history(self, group: str, spans: list[Span]) -> Iterator[Item]:
+        def read(span: Span, limit: int) -> list[Item]:
+            within = (Item.gsi2pk == group) & Item.gsi2sk.between(*span)
+            return list(self.store.db.query("partitions", within, limit, IndexName="gsi2"))
+
+        if self.are_scattered:
+            return read_scattered(self.store.runtime, read, "gsi2sk", spans, self.most)
+        return _without_long_repeats(self.store, group, spans)
+
+
+def _without_long_repeats(store: Store, group: str, spans: list[Span]) -> Iterator[Item]:
+    """Of a key that comes round again and again, such as a region, only the first events and the newest."""
+    previous, repeats = None, 0
+    while spans:
+        for item in listed_within(store.db, "partitions", group, spans):
+            yield item
+            key = item.gsi2sk.rpartition("#")[0]
+            previous, repeats = key, repeats + 1 if key == previous else 1
+            if repeats == EVENTS_OF_A_KEY:
+                rest = item.gsi2sk, f"{key}#{stamp(LATEST)}"
+                newest = max([item.gsi2sk, *listed_orders(store.db, "partitions", group, rest, False, 1)])
+                spans = [(max(low, newest), high) for low, high in spans if high >= newest]
+                break
+        else:
+            return
+
+
+def _made(reader: _Reader, form: DagForm, spans: Sequence[Span]) -> dict[str, Made]:
+    db, dag_id = reader.store.db, form.dag_id
+    latest = list(map(LatestRun.from_item, reader.items(Kind.LATEST, dag_id, spans)))
     marked = [(f"#{low}", f"#{high}") for low, high in spans] if form.assets else []
-    collected = map(Partition.from_item, islice(items_within(db, Kind.PARTITION, dag_id, marked), most))
+    collected = map(Partition.from_item, reader.items(Kind.PARTITION, dag_id, marked))
     found = {each.partition_key: Made(form, each) for each in collected if each.partition_key}
     runs = get_many(db, Run, Kind.RUN, dag_id, (each.run_id for each in latest if each.run_id))
     for each in latest:
@@ -97,18 +145,18 @@ def read_made(store: Store, form: DagForm, spans: Sequence[Span], most: int) -> 
 
 
 def _events(
-    store: Store, asset: AssetForm, spans: Sequence[Span], most: int, author: str | None
+    reader: _Reader, asset: AssetForm, spans: Sequence[Span], author: str | None
 ) -> Iterator[tuple[str, datetime]]:
     """The index has the key and the time. Only a long key, or the event's author, takes the entry itself."""
-    owner, seen, unread = link_owner(asset.name), set[str](), []
-    for item in listed_within(store.db, "partitions", history_by_key(owner), _in_history(spans)):
+    store, owner, seen, unread = reader.store, link_owner(asset.name), set[str](), []
+    for item in reader.history(history_by_key(owner), list(_in_history(spans))):
         key, _, time = item.gsi2sk.rpartition("#")
         if author or key[-_SHORTENED_ENDING:][:1] == "~":
             unread.append(item.sk)
         else:
             yield key, datetime.fromisoformat(time)
         seen.add(key)
-        if len(seen) == most:
+        if len(seen) == reader.most:
             break
     entries = list(get_many(store.db, LogEntry, Kind.LOG, owner, unread).values())
     if author:

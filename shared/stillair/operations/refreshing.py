@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 from functools import cache, partial
 from graphlib import CycleError, TopologicalSorter
+from itertools import islice
 
 from stillair.documents import Document
-from stillair.errors import StillairError
+from stillair.errors import LimitError, StillairError
+from stillair.limits import PENDING_PARTITIONS
 from stillair.operations.dags import read_head
 from stillair.operations.partitions import describe_staleness, read_partition
+from stillair.operations.pending import pending_keys
 from stillair.scheduler.agenda import CHECK_AFTER
 from stillair.store.dags import DagHead
 from stillair.store.events import missed_by
@@ -15,6 +18,8 @@ from stillair.store.messages import Wake
 from stillair.store.partitions import Partition
 from stillair.store.stack import Store
 from stillair.store.staleness import PartitionRef, call_for_review, neighbours, reachable, stale_partitions
+
+ASK_FOR_FEWER = "Name a DAG and some keys, or use `stillair partitions refresh`, which has no limit."
 
 
 class Rerun(Document):
@@ -31,10 +36,15 @@ class Rerun(Document):
         return PartitionRef(self.dag_id, self.partition_key)
 
 
-def plan_refresh(store: Store, dag_id: str | None = None, keys: Sequence[str] = ()) -> list[Rerun]:
+def plan_refresh(
+    store: Store, dag_id: str | None = None, keys: Sequence[str] = (), most: int | None = None
+) -> list[Rerun]:
     """The chosen stale partitions, with those that they are built from and those built from them."""
-    db, chosen = store.db, _choose(store, dag_id, keys)
-    places = sorted({*reachable(db, chosen, "source"), *reachable(db, chosen, "dependent")})
+    db, chosen = store.db, _choose(store, dag_id, keys, is_bounded=most is not None)
+    sides = reachable(db, chosen, "source"), reachable(db, chosen, "dependent")
+    places = sorted({place for side in sides for place in islice(side, most and most + 1)})
+    if most and len(places) > most:
+        raise LimitError(f"The refresh takes in over {most:,} partitions. {ASK_FOR_FEWER}")
     found = {PartitionRef.of(each): each for each in db.get_all(Partition, [place.key for place in places])}
     stale = {place: each for place, each in found.items() if each.is_stale}
     sources = {
@@ -66,9 +76,14 @@ def start_refresh(store: Store, plan: Sequence[Rerun]) -> None:
     store.queues.wake(filter(None, reversed(wakes)))
 
 
-def _choose(store: Store, dag_id: str | None, keys: Sequence[str]) -> list[PartitionRef]:
+def _choose(store: Store, dag_id: str | None, keys: Sequence[str], is_bounded: bool) -> list[PartitionRef]:
     if dag_id is not None:
         read_head(store, dag_id)
+    if is_bounded and not keys:
+        listed, cut = pending_keys(store, dag_id, per_dag=PENDING_PARTITIONS)
+        if cut:
+            raise LimitError(f"Over {PENDING_PARTITIONS:,} partitions wait or are stale. {ASK_FOR_FEWER}")
+        return [PartitionRef.of(each) for each in store.db.get_all(Partition, listed) if each.is_stale]
     if not (dag_id and keys):
         return list(map(PartitionRef.of, stale_partitions(store.db, dag_id)))
     partitions = [read_partition(store, dag_id, key) for key in keys]

@@ -1,0 +1,139 @@
+"""Sending events with Stillair's own body, what became of one, and replay."""
+
+from typing import Annotated, Any
+
+from aws_lambda_powertools.event_handler.openapi.params import Query
+from pydantic import Field, GetJsonSchemaHandler
+from pydantic_core import CoreSchema
+
+from stillair import limits
+from stillair.api.calls import ThisCall
+from stillair.api.refusals import FieldError
+from stillair.api.routing import OWN, Routes
+from stillair.api.shapes import Body, Id, Reply
+from stillair.engine.event_bodies import BadEventError, EventBody
+from stillair.errors import NotFoundError
+from stillair.operations import replaying
+from stillair.operations.dags import read_head
+from stillair.operations.dates import bounds_in_zone
+from stillair.operations.event_files import Line, check_repeat
+from stillair.operations.event_previews import EventsPreview, preview_events
+from stillair.operations.events import EventView, show_event
+from stillair.operations.replaying import PastEvent
+from stillair.operations.sending import check_assets, send_bodies
+from stillair.secrets.masking import redacted
+from stillair.store.stack import Store
+
+routes = Routes(OWN, "Event")
+
+ARRIVAL = "A date or time of arrival, in the DAG's zone."
+
+
+class SentEvent(EventBody):
+    """The body that the events queue takes."""
+
+    @classmethod
+    def __get_pydantic_json_schema__(
+        cls, schema: CoreSchema, handler: GetJsonSchemaHandler
+    ) -> dict[str, Any]:
+        found = handler(schema)
+        _split_types(handler.resolve_ref_schema(found))
+        return found
+
+
+def _split_types(schema: dict[str, Any]) -> None:
+    """Powertools takes no list of types."""
+    for child in (*schema.get("properties", {}).values(), *schema.get("anyOf", ())):
+        _split_types(child)
+    if isinstance(schema.get("type"), list):
+        schema["anyOf"] = [{"type": each} for each in schema.pop("type")]
+
+
+class SendEventsBody(Body):
+    events: list[SentEvent] = Field(min_length=1, max_length=limits.EVENTS_PER_REQUEST)
+    dry_run: bool = False
+
+
+class SendEventsResponse(Reply):
+    dry_run: bool
+    ids: list[str] = Field(description="In the events' order. Empty for a dry run.")
+    preview: EventsPreview | None = Field(description="For a dry run.")
+
+
+class ReplayBody(Body):
+    dag_id: Id
+    asset: Id | None = None
+    missed: bool = Field(False, description="The events that came while it was paused, in place of `asset`.")
+    start: Id | None = Field(None, alias="from", description=ARRIVAL)
+    end: Id | None = Field(None, alias="to", description=ARRIVAL)
+    from_key: Id | None = None
+    to_key: Id | None = Field(None, description="Keys that begin with it count too.")
+    dry_run: bool = False
+
+
+class ReplayResponse(Reply):
+    dry_run: bool
+    events: list[PastEvent]
+
+
+@routes.post("/events")
+def send_events(call: ThisCall, body: SendEventsBody) -> SendEventsResponse:
+    """Put events on the queue, as a producer would
+
+    All are checked before any is sent. A dry run says which partitions of which DAGs they would reach.
+    """
+    lines = _checked(call.store, body.events)
+    if body.dry_run:
+        return SendEventsResponse(dry_run=True, ids=[], preview=preview_events(call.store, body.events))
+    call.facts |= {"count": len(lines), "first_id": lines[0].id}
+    list(send_bodies(call.store, [line.body for line in lines]))
+    return SendEventsResponse(dry_run=False, ids=[line.id for line in lines], preview=None)
+
+
+@routes.get("/events")
+def get_event(call: ThisCall, event_id: Annotated[Id, Query(alias="id")]) -> EventView:
+    """One event, and what became of it at each consumer"""
+    event = show_event(call.store, event_id)
+    event.content, event.differing_repeat = redacted(event.content), redacted(event.differing_repeat)
+    return event
+
+
+@routes.post("/events/replay")
+def replay_events(call: ThisCall, body: ReplayBody) -> ReplayResponse:
+    """Feed an asset's past events to one DAG, or those that it missed
+
+    Any that already counts there is passed over.
+    """
+    store, keys = call.store, (body.from_key, body.to_key)
+    if body.missed == (body.asset is not None) or (body.missed and any((body.start, body.end, *keys))):
+        raise FieldError(("body", "asset"), "Give either an asset, with a range if you like, or missed.")
+    zone = store.form(read_head(store, body.dag_id).version.form).timezone
+    events = (
+        replaying.missed_events(store, body.dag_id)
+        if body.asset is None
+        else replaying.events_for(
+            store, body.dag_id, body.asset, bounds_in_zone(body.start, body.end, zone), keys
+        )
+    )
+    if not body.dry_run:
+        call.facts["count"] = len(events)
+        replaying.replay(store, body.dag_id, [each.id for each in events])
+    return ReplayResponse(dry_run=body.dry_run, events=events)
+
+
+def _checked(store: Store, events: list[SentEvent]) -> list[Line]:
+    """Each has an id before it is sent, so that a retry within boto3 counts once."""
+    prefix, lines, first_with_id, assets = f"api-{store.runtime.token()}", [], dict[str, Line](), set[str]()
+    for number, event in enumerate(events):
+        event_id = event.id or f"{prefix}-{number + 1}"
+        try:
+            body = event.model_copy(update={"id": event_id}).to_body()
+            lines.append(line := Line(f"event {number}", event.asset, event_id, body))
+            check_repeat(line, first_with_id.setdefault(event_id, line))
+            check_assets(store, {} if event.asset in assets else {event.asset: ""})
+        except BadEventError as error:
+            raise FieldError(("body", "events", number), str(error)) from None
+        except NotFoundError as error:
+            raise FieldError(("body", "events", number, "asset"), str(error), status=404) from None
+        assets.add(event.asset)
+    return lines

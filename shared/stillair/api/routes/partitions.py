@@ -1,0 +1,137 @@
+"""The calendar, one partition, what waits or is stale, and moving partitions on."""
+
+from typing import Annotated
+
+from aws_lambda_powertools.event_handler.openapi.params import Query
+from pydantic import Field
+
+from stillair import limits
+from stillair.api.calls import ThisCall
+from stillair.api.refusals import FieldError
+from stillair.api.routing import OWN, Routes
+from stillair.api.shapes import Body, Id, MaybeId, QueryId, Reply
+from stillair.engine.tries import RunFacts
+from stillair.errors import ConflictError
+from stillair.operations import overruling, refreshing
+from stillair.operations.calendars import Calendar, read_calendar
+from stillair.operations.overruling import Wait
+from stillair.operations.partition_details import PartitionDetail, show_partition
+from stillair.operations.pending import Pending, pending_partitions
+from stillair.operations.refreshing import Rerun
+from stillair.operations.subjects import Subject, find_subject
+from stillair.store.stack import Store
+
+routes = Routes(OWN, "Partition")
+
+RANGE_END = "A year, month, date, time or key, in the keys' zone. Both ends count."
+
+
+class RefreshBody(Body):
+    dag_id: Id | None = None
+    partition_keys: list[Id] = Field([], max_length=limits.REFRESHED_PER_REQUEST)
+    dry_run: bool = False
+
+
+class RefreshResponse(Reply):
+    dry_run: bool
+    partitions: list[Rerun]
+
+
+class OverruleBody(Body):
+    dag_id: Id
+    partition_key: Id | None = Field(None, description="Null for a DAG that is not partitioned.")
+    firing: int | None = Field(None, description="From a dry run: go ahead only if that wait has not ended.")
+    dry_run: bool = False
+
+
+class DropResponse(Reply):
+    dry_run: bool
+    dag_id: str
+    partition_key: str | None
+    firing: int
+    has_run: bool
+    reason: str
+
+
+class FireResponse(DropResponse):
+    run: RunFacts | None
+
+
+@routes.get("/partitions/calendar")
+def get_partition_calendar(
+    call: ThisCall,
+    dag_id: MaybeId = None,
+    asset: MaybeId = None,
+    start: Annotated[Id | None, Query(alias="from", description=RANGE_END)] = None,
+    end: Annotated[Id | None, Query(alias="to", description=RANGE_END)] = None,
+    keys: Annotated[bool, Query(description="List the stored keys, with `from` and `to` as text.")] = False,
+) -> Calendar:
+    """The state of each partition of a DAG or an asset, over a range"""
+    return read_calendar(call.store, _subject(call.store, dag_id, asset), start, end, keys)
+
+
+@routes.get("/partitions/detail")
+def get_partition(
+    call: ThisCall, partition_key: QueryId, dag_id: MaybeId = None, asset: MaybeId = None
+) -> PartitionDetail:
+    """One partition of a DAG or an asset, with what it lacks, its events, runs and descendants"""
+    return show_partition(call.store, _subject(call.store, dag_id, asset), partition_key)
+
+
+@routes.get("/partitions/pending")
+def get_pending_partitions(call: ThisCall, dag_id: MaybeId = None) -> Pending:
+    """The partitions that wait or are stale
+
+    Those with the last keys: about 100 of each DAG and 1,000 in all, or 1,000 of the DAG that is named.
+    """
+    return pending_partitions(call.store, dag_id)
+
+
+@routes.post("/partitions/refresh")
+def refresh_partitions(call: ThisCall, body: RefreshBody) -> RefreshResponse:
+    """Run stale partitions again, in order and each once: all, a DAG's, or those given
+
+    The stale partitions that they are built from, and those built from them, go with them: 300 at most.
+    """
+    if body.partition_keys and body.dag_id is None:
+        raise FieldError(("body", "dag_id"), "Say whose partitions these keys are.")
+    plan = refreshing.plan_refresh(call.store, body.dag_id, body.partition_keys, limits.REFRESHED_PER_REQUEST)
+    if not body.dry_run:
+        call.facts["partitions"] = len(plan)
+        refreshing.start_refresh(call.store, plan)
+    return RefreshResponse(dry_run=body.dry_run, partitions=plan)
+
+
+@routes.post("/partitions/fire")
+def fire_partition(call: ThisCall, body: OverruleBody) -> FireResponse:
+    """Run a partition that waits, or was given up, with what has come"""
+    wait = _as_shown(overruling.plan_firing(call.store, body.dag_id, body.partition_key), body)
+    run = None if body.dry_run else overruling.fire(call.store, wait)
+    call.facts["run_id"] = run and run.run_id
+    return FireResponse(dry_run=body.dry_run, run=run, **wait.model_dump())
+
+
+@routes.post("/partitions/drop")
+def drop_partition(call: ThisCall, body: OverruleBody) -> DropResponse:
+    """End a partition's wait with no run
+
+    One that has run is taken as it is, and is no longer stale.
+    """
+    wait = _as_shown(overruling.plan_dropping(call.store, body.dag_id, body.partition_key), body)
+    if not body.dry_run:
+        overruling.drop(call.store, wait)
+    return DropResponse(dry_run=body.dry_run, **wait.model_dump())
+
+
+def _subject(store: Store, dag_id: str | None, asset: str | None) -> Subject:
+    if dag_id and not asset:
+        return find_subject(store, dag_id, "dag")
+    if asset and not dag_id:
+        return find_subject(store, asset, "asset")
+    raise FieldError(("query", "dag_id"), "Give either dag_id or asset.")
+
+
+def _as_shown(wait: Wait, body: OverruleBody) -> Wait:
+    if body.firing not in (None, wait.firing):
+        raise ConflictError("The partition has run or been dropped since that dry run. Look at it again.")
+    return wait

@@ -1,0 +1,36 @@
+"""What waits or is stale, where there is more of it than one answer holds."""
+
+import pytest
+
+from stillair.errors import LimitError
+from stillair.operations import pending
+from stillair.operations.refreshing import plan_refresh
+
+
+def backlog(archive, **counts):
+    for dag_id, count in counts.items():
+        for number in range(count):
+            archive.waits(dag_id, f"{number:04}", "regions", 1, 2)
+
+
+def listed(found):
+    return [(each.dag_id, each.partition_key) for each in found.partitions]
+
+
+def test_one_dags_backlog_hides_no_other_and_is_not_read(archive):
+    backlog(archive, day=2, region=1_500, world=3)
+    found = pending.pending_partitions(archive.store)
+    newest = {"day": range(2), "region": range(1_400, 1_500), "world": range(3)}
+    assert listed(found) == [(name, f"{each:04}") for name in newest for each in reversed(newest[name])]
+    assert found.is_truncated
+    assert archive.items_read < 350
+    assert len(pending.pending_partitions(archive.store, "region").partitions) == 1_000
+    assert not pending.pending_partitions(archive.store, "world").is_truncated
+    with pytest.raises(LimitError, match="Name a DAG and some keys"):
+        plan_refresh(archive.store, most=300)
+
+
+def test_several_pages_with_no_long_backlog_are_whole(archive):
+    backlog(archive, day=70, region=100, world=70)
+    found = pending.pending_partitions(archive.store)
+    assert (len(set(listed(found))), len(found.partitions), found.is_truncated) == (240, 240, False)
