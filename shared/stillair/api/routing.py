@@ -21,7 +21,9 @@ class Routes:
         self.router = Router()
         self._prefix, self._tag = prefix, tag
 
-    def _route(self, method: str, path: str, status: int = 200, only_reads: bool = False) -> Callable[[F], F]:
+    def _route(
+        self, method: str, path: str, status: int = 200, only_reads: bool = False, **options: Any
+    ) -> Callable[[F], F]:
         """All but a GET is recorded as a change, unless it `only_reads` or is given a true `dry_run`."""
 
         def add(function: F) -> F:
@@ -36,13 +38,14 @@ class Routes:
                 operation_id=function.__name__,
                 status_code=status,
                 openapi_extensions={"x-changes": changes},
-                middlewares=[record_change] if changes else None,
+                **({"middlewares": [record_change]} if changes else options),
             )(function)
 
         return add
 
-    def get(self, path: str) -> Callable[[F], F]:
-        return self._route("GET", path)
+    def get(self, path: str, **options: Any) -> Callable[[F], F]:
+        """`options` are Powertools' own, such as `responses`."""
+        return self._route("GET", path, **options)
 
     def post(self, path: str, status: int = 200, only_reads: bool = False) -> Callable[[F], F]:
         return self._route("POST", path, status, only_reads)

@@ -71,7 +71,7 @@ class TaskLog:
     def is_yet_to_start(self) -> bool:
         """Whether the try asked for is the task's next. Between tries, that is the default."""
         state, tries = tries_of(self._store, *self._instance)
-        if state.is_finished or (tries and not _is_over(tries[-1])):
+        if state.is_finished or (tries and not is_over(tries[-1])):
             return False
         return self._number in (None, tries[-1].number + 1 if tries else 1)
 
@@ -83,7 +83,7 @@ class TaskLog:
         return group_of_try(self._store.runtime, record)
 
     def url(self, record: TryRecord) -> str:
-        return try_url(self._store.runtime, self._fields(record), record)
+        return try_url(self._store.runtime, self.fields(record), record)
 
     def read(self, record: TryRecord) -> Iterator[Line]:
         """The lines that have arrived so far."""
@@ -95,7 +95,7 @@ class TaskLog:
         since, seen = record.started_at - SKEW, dict[str, datetime]()
         has_logged_end, give_up_at = False, None
         while True:
-            if _is_over(record):
+            if is_over(record):
                 give_up_at = give_up_at or runtime.elapsed() + LINGER_SECONDS
             is_old = record.ended_at is not None and runtime.now() - record.ended_at > AFTERMATH
             # Decided before reading, so that one more look follows whatever says that it is over.
@@ -103,7 +103,7 @@ class TaskLog:
             for entry in self._entries(record, since):
                 if entry.id not in seen:
                     seen[entry.id] = entry.time
-                    has_logged_end = has_logged_end or _is_end(entry.fields)
+                    has_logged_end = has_logged_end or is_end(entry.fields)
                     yield from output_among([entry])
             if is_last:
                 return
@@ -115,15 +115,15 @@ class TaskLog:
 
     def _entries(self, record: TryRecord, since: datetime) -> Iterator[Entry]:
         """All that workers have logged about the try."""
-        return entries_of_try(self._store.runtime, record, self._fields(record), since)
+        return entries_of_try(self._store.runtime, record, self.fields(record), since)
 
-    def _fields(self, record: TryRecord) -> Fields:
+    def fields(self, record: TryRecord) -> Fields:
         names = "dag_id", "run_id", "task_id", "map_index", "try_number"
         return dict(zip(names, (*self._instance, record.number), strict=True))
 
 
 def entries_of_try(runtime: Runtime, record: TryRecord, wanted: Fields, since: datetime) -> Iterator[Entry]:
-    until = record.ended_at + AFTERMATH if record.ended_at and _is_over(record) else None
+    until = record.ended_at + AFTERMATH if record.ended_at and is_over(record) else None
     return read_entries(runtime, group_of_try(runtime, record), wanted, since, until, record.streams)
 
 
@@ -174,9 +174,9 @@ def _parsed(message: str) -> dict[str, Any]:
     return {}
 
 
-def _is_over(record: TryRecord) -> bool:
+def is_over(record: TryRecord) -> bool:
     return record.ended_at is not None and record.state is not TaskState.UP_FOR_RESCHEDULE
 
 
-def _is_end(entry: dict[str, Any]) -> bool:
+def is_end(entry: dict[str, Any]) -> bool:
     return entry.get("action") == "task_finished" and entry.get("state") != TaskState.UP_FOR_RESCHEDULE

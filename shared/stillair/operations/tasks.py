@@ -15,8 +15,8 @@ from stillair.operations.dags import read_head
 from stillair.scheduler.past import Past
 from stillair.sdk.xcom import plain_value
 from stillair.store.gates import Gate, gate_key
-from stillair.store.history import instances_among, jobs_of_run, read_instances
-from stillair.store.jobs import Job
+from stillair.store.history import instances_among, jobs_of_run
+from stillair.store.jobs import Job, task_key
 from stillair.store.results import TryRecord
 from stillair.store.runs import Run, run_key
 from stillair.store.stack import Store
@@ -47,16 +47,31 @@ def read_run(store: Store, dag_id: str, run_id: str) -> Run:
 def tries_of(
     store: Store, dag_id: str, run_id: str, task_id: str, map_index: int = UNMAPPED
 ) -> tuple[TaskState, list[TryRecord]]:
-    run = read_run(store, dag_id, run_id)
+    job = read_instance(store, read_run(store, dag_id, run_id), task_id, map_index)
+    return job.state, _tries(store, job)
+
+
+def task_of(store: Store, run: Run, task_id: str) -> TaskForm:
     form = store.form(run.version.form)
     if task_id not in form.task_positions:
         raise NotFoundError(f"The run has no task {task_id!r}.{suggestion(task_id, form.task_positions)}")
-    jobs = {job.key.name: job for job in read_instances(store, run, [form.task(task_id)])}
-    job = jobs.get(instance_name(task_id, map_index))
+    return form.task(task_id)
+
+
+def read_instance(store: Store, run: Run, task_id: str, map_index: int = UNMAPPED) -> Job:
+    """It reads none of a mapped task's other instances."""
+    is_mapped, name = task_of(store, run, task_id).expansion is not None, instance_name(task_id, map_index)
+    if run.remains:
+        stored = jobs_of_run(store, run)
+    else:
+        keys = (task_key(run.facts.dag_id, run.facts.run_id, each) for each in dict.fromkeys((task_id, name)))
+        stored = {key.name: Job.from_item(item) for key, item in store.db.read(keys).items()}
+    jobs = {job.key.name: job for job in instances_among(stored, run.key, task_id, is_mapped)}
+    job = jobs.get(name)
     if job is None:
         fix = "Give no map index." if task_id in jobs else f"Give a map index from 0 to {len(jobs) - 1}."
         raise NotFoundError(f"The task {task_id!r} has no instance {map_index}. {fix}")
-    return job.state, _tries(store, job)
+    return job
 
 
 def task_views(store: Store, run: Run) -> list[TaskView]:

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from stillair.engine.forms import TaskForm
+from stillair.engine.graph import Graph
 from stillair.engine.instances import UNMAPPED, split_name
 from stillair.engine.states import TaskState
 from stillair.engine.trigger_rules import Decision, Needs, Role, Tally, decide
@@ -24,6 +25,15 @@ class Upstream(NamedTuple):
     @property
     def unfinished(self) -> list[Job]:
         return [job for job in self.jobs if not job.state.is_finished]
+
+
+def state_of(graph: Graph, run: Run, job: Job, now: datetime) -> TaskState:
+    """A task is "scheduled" on its run alone, and as soon as its timer has passed."""
+    if job.is_in_flight or job.state.is_finished:
+        return job.state
+    node, resume_at = graph.node(job.key.name), job.result.resume_at
+    is_ready = node is not None and run.progress.is_ready(node)
+    return TaskState.SCHEDULED if is_ready or (resume_at and resume_at <= now) else job.state
 
 
 class RunInstances:
@@ -50,12 +60,7 @@ class RunInstances:
         return jobs if index is None else jobs[index : index + 1]
 
     def state(self, job: Job) -> TaskState:
-        """A task is "scheduled" on its run alone, and as soon as its timer has passed."""
-        if job.is_in_flight or job.state.is_finished:
-            return job.state
-        node, resume_at = self.graph.node(job.key.name), job.result.resume_at
-        is_ready = node is not None and self.run.progress.is_ready(node)
-        return TaskState.SCHEDULED if is_ready or (resume_at and resume_at <= self._now) else job.state
+        return state_of(self.graph, self.run, job, self._now)
 
     def upstreams(self, job: Job) -> list[Upstream]:
         index, found = split_name(job.key.name)[1], []

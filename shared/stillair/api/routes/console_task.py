@@ -1,0 +1,210 @@
+"""What the console's page of a task shows."""
+
+import json
+from datetime import datetime
+from typing import Annotated, Any
+
+from aws_lambda_powertools.event_handler.openapi.params import Query
+
+from stillair import limits
+from stillair.api.calls import ThisCall
+from stillair.api.routes.logs import MapIndex
+from stillair.api.routing import OWN, Routes
+from stillair.api.shapes import QueryId, Reply
+from stillair.engine.forms import DagForm
+from stillair.engine.instances import UNMAPPED, instance_name, split_name
+from stillair.engine.states import TaskState
+from stillair.operations.logs import TaskLog
+from stillair.operations.rendered import rendered_fields
+from stillair.operations.selecting import related
+from stillair.operations.tasks import read_instance, read_run, task_of
+from stillair.operations.why.instances import state_of
+from stillair.operations.why.tasks import URGENCY
+from stillair.operations.xcoms import XCom, xcoms_of
+from stillair.store.history import jobs_of_run, read_instances
+from stillair.store.jobs import Job, task_key
+from stillair.store.runs import Run
+from stillair.store.stack import Store
+
+routes = Routes(OWN, "Console")
+
+# Of tries, of XComs, and of neighbours on each side.
+SHOWN = 100
+PREVIEW_CHARACTERS = 4_000
+FROM_THE_FORM = {"display_name", "operator", "queue", "pool", "trigger_rule", "timeout_seconds"}
+
+
+class ConsoleTry(Reply):
+    number: int
+    state: TaskState
+    started_at: datetime
+    ended_at: datetime | None
+    error: str | None
+    queue: str | None
+    reschedules: int
+
+
+class ConsoleMappedInstance(Reply):
+    map_index: int
+    state: TaskState
+    try_number: int
+    started_at: datetime | None
+    ended_at: datetime | None
+
+
+class ConsoleNeighbour(Reply):
+    task_id: str
+    map_index: int
+    # Null for a mapped task as a whole, whose instances are not read.
+    state: TaskState | None
+    instances: int
+
+
+class ConsoleNeighbours(Reply):
+    shown: list[ConsoleNeighbour]
+    total: int
+
+
+class ConsoleTask(Reply):
+    now: datetime
+    display_name: str | None
+    operator: str
+    queue: str
+    pool: str
+    trigger_rule: str
+    retries: int
+    timeout_seconds: float | None
+    partition_key: str | None
+    is_expired: bool
+    # A clear or a mark is on its way.
+    is_being_changed: bool
+    state: TaskState
+    tries: list[ConsoleTry]
+    # Of a mapped task as a whole.
+    instances: list[ConsoleMappedInstance]
+    upstream: ConsoleNeighbours
+    downstream: ConsoleNeighbours
+
+
+class ConsoleXCom(Reply):
+    key: str
+    size: int
+    # The start of its JSON, or null if it is too large to look through for secrets.
+    text: str | None
+    is_whole: bool
+
+
+class ConsoleXComs(Reply):
+    shown: list[ConsoleXCom]
+    total: int
+
+
+class ConsoleRendered(Reply):
+    fields: dict[str, Any]
+
+
+@routes.get("/console/task")
+def get_console_task(
+    call: ThisCall, dag_id: QueryId, run_id: QueryId, task_id: QueryId, map_index: MapIndex = UNMAPPED
+) -> ConsoleTask:
+    """A task instance with its latest tries, or a mapped task with its instances"""
+    store, now = call.store, call.store.runtime.now()
+    run = read_run(store, dag_id, run_id)
+    task, graph = task_of(store, run, task_id), store.graph(run.version.form)
+    jobs = (
+        read_instances(store, run, [task])
+        if map_index == UNMAPPED
+        else [read_instance(store, run, task_id, map_index)]
+    )
+    states = [state_of(graph, run, job, now) for job in jobs]
+    is_whole = jobs[0].key.name != instance_name(task_id, map_index)
+    result = jobs[0].result.model_copy(update={"tries": jobs[0].tries(now)})
+    tries = [] if is_whole else result.all_tries(store.blobs)[-SHOWN:]
+    followers = [each.task_id for each in graph.form.tasks if task_id in each.upstream]
+    return ConsoleTask(
+        now=now,
+        **task.model_dump(include=FROM_THE_FORM),
+        retries=task.retry.retries,
+        partition_key=run.facts.partition_key,
+        is_expired=run.remains is not None,
+        is_being_changed=bool(run.amendments),
+        state=min(states, key=lambda state: (URGENCY.get(state, 2), state is not TaskState.RUNNING)),
+        tries=[ConsoleTry(**dict(each)) for each in tries],
+        instances=[_instance(*each, now) for each in zip(jobs, states, strict=True) if is_whole],
+        upstream=_neighbours(store, run, graph.form, (task_id, map_index), task.upstream),
+        downstream=_neighbours(store, run, graph.form, (task_id, map_index), followers),
+    )
+
+
+@routes.get("/console/task/rendered")
+def get_console_rendered(
+    call: ThisCall,
+    dag_id: QueryId,
+    run_id: QueryId,
+    task_id: QueryId,
+    try_number: Annotated[int, Query(ge=1)],
+    map_index: MapIndex = UNMAPPED,
+) -> ConsoleRendered:
+    """A try's rendered fields"""
+    instance = dag_id, run_id, task_id, map_index
+    record = TaskLog(call.store, *instance, try_number).find_try()
+    return ConsoleRendered(fields=rendered_fields(call.store.runtime, *instance, record))
+
+
+@routes.get("/console/task/xcoms")
+def get_console_xcoms(
+    call: ThisCall, dag_id: QueryId, run_id: QueryId, task_id: QueryId, map_index: MapIndex = UNMAPPED
+) -> ConsoleXComs:
+    """The start of each of a task instance's XComs"""
+    job = read_instance(call.store, read_run(call.store, dag_id, run_id), task_id, map_index)
+    xcoms, previews, room = xcoms_of(call.store, job), [], limits.REPLY_BYTES
+    for xcom in xcoms[-SHOWN:]:
+        previews.append(_preview(xcom, room))
+        room -= previews[-1].size if previews[-1].text else 0
+    return ConsoleXComs(shown=previews, total=len(xcoms))
+
+
+def _preview(xcom: XCom, room: int) -> ConsoleXCom:
+    size = xcom.size
+    text = json.dumps(xcom.shown(), indent=2, ensure_ascii=False) if size <= room else None
+    return ConsoleXCom(
+        key=xcom.entry.key,
+        size=size,
+        text=text and limits.shorten(text, PREVIEW_CHARACTERS),
+        is_whole=text is not None and len(text) <= PREVIEW_CHARACTERS,
+    )
+
+
+def _instance(job: Job, state: TaskState, now: datetime) -> ConsoleMappedInstance:
+    last = next(reversed(job.tries(now)), None)
+    return ConsoleMappedInstance(
+        map_index=split_name(job.key.name)[1],
+        state=state,
+        try_number=job.try_number,
+        started_at=last.started_at if last else None,
+        ended_at=last.ended_at if last else None,
+    )
+
+
+def _neighbours(
+    store: Store, run: Run, form: DagForm, of: tuple[str, int], task_ids: list[str]
+) -> ConsoleNeighbours:
+    picks = list(related(form, of, task_ids[:SHOWN]))
+    keys = [task_key(run.facts.dag_id, run.facts.run_id, instance_name(*pick)) for pick in picks]
+    if run.remains:
+        kept = jobs_of_run(store, run)
+        jobs = [kept.get(key.name) or Job(key) for key in keys]
+    else:
+        found = store.db.read(keys)
+        jobs = [Job.found_in(found, key) for key in keys]
+    graph, now = store.graph(run.version.form), store.runtime.now()
+    shown = [
+        ConsoleNeighbour(
+            task_id=task_id,
+            map_index=index,
+            state=None if job.size else state_of(graph, run, job, now),
+            instances=job.size,
+        )
+        for (task_id, index), job in zip(picks, jobs, strict=True)
+    ]
+    return ConsoleNeighbours(shown=shown, total=len(task_ids))

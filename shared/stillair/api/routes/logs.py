@@ -1,0 +1,95 @@
+"""A try's log."""
+
+import json
+from datetime import datetime
+from typing import Annotated, Any
+
+from aws_lambda_powertools.event_handler import APIGatewayHttpResolver, Response
+from aws_lambda_powertools.event_handler.middlewares import NextMiddleware
+from aws_lambda_powertools.event_handler.openapi.params import Path, Query
+
+from stillair import limits
+from stillair.api.calls import ThisCall
+from stillair.api.routing import AIRFLOW, Routes
+from stillair.api.shapes import PathId, Reply
+from stillair.operations.log_pages import read_page
+from stillair.operations.logs import TaskLog
+
+routes = Routes(AIRFLOW, "Task Instance")
+
+INSTANCE = "/dags/<dag_id>/dagRuns/<dag_run_id>/taskInstances/<task_id>"
+JSON = "application/json"
+NDJSON = "application/x-ndjson"
+TOKEN_HEADER = "Airflow-Continuation-Token"
+TOKEN_CHARACTERS = 4_096
+
+TryNumber = Annotated[int, Path(ge=0, le=2**31)]
+MapIndex = Annotated[int, Query(ge=-1, lt=limits.MAPPED_INSTANCES)]
+
+
+class StructuredLogMessage(Reply):
+    timestamp: datetime
+    event: str
+
+
+class TaskInstancesLogResponse(Reply):
+    content: list[StructuredLogMessage]
+    continuation_token: str | None
+
+
+class ExternalLogUrlResponse(Reply):
+    url: str
+
+
+def _as_lines_if_asked(app: APIGatewayHttpResolver, next_middleware: NextMiddleware) -> Response[Any]:
+    """After the reply has been checked against its model, which is that of the JSON form."""
+    response, accepted = next_middleware(app), app.current_event.headers.get("accept", "")
+    if NDJSON not in accepted or JSON in accepted:
+        return response
+    page: Any = response.body
+    headers = {TOKEN_HEADER: page["continuation_token"]} if page["continuation_token"] else {}
+    return Response(200, NDJSON, "".join(f"{json.dumps(line)}\n" for line in page["content"]), headers)
+
+
+FORMS = {JSON: {"model": TaskInstancesLogResponse}, NDJSON: {"schema": {"type": "string"}}}
+
+
+@routes.get(
+    INSTANCE + "/logs/<try_number>",
+    middlewares=[_as_lines_if_asked],
+    responses={200: {"description": "A page", "content": FORMS}},
+)
+def get_log(
+    call: ThisCall,
+    dag_id: PathId,
+    dag_run_id: PathId,
+    task_id: PathId,
+    try_number: TryNumber,
+    map_index: MapIndex = -1,
+    token: Annotated[str | None, Query(max_length=TOKEN_CHARACTERS)] = None,
+    full_content: Annotated[bool, Query(description="Every page is as full as it can be.")] = False,
+) -> TaskInstancesLogResponse:
+    """A page of a try's log
+
+    Send `continuation_token` back as `token` until it is null. While the try runs, a page may be empty.
+    With `Accept: application/x-ndjson` the lines come one to a line, and the token is in the header
+    Airflow-Continuation-Token.
+    """
+    instance = dag_id, dag_run_id, task_id, map_index
+    page = read_page(call.store, instance, try_number, token, lambda: call.seconds_left > 0)
+    content = [StructuredLogMessage(timestamp=line.time, event=line.text) for line in page.lines]
+    return TaskInstancesLogResponse(content=content, continuation_token=page.token)
+
+
+@routes.get(INSTANCE + "/externalLogUrl/<try_number>")
+def get_external_log_url(
+    call: ThisCall,
+    dag_id: PathId,
+    dag_run_id: PathId,
+    task_id: PathId,
+    try_number: TryNumber,
+    map_index: MapIndex = -1,
+) -> ExternalLogUrlResponse:
+    """Where a try's log is in CloudWatch's console"""
+    log = TaskLog(call.store, dag_id, dag_run_id, task_id, map_index, try_number)
+    return ExternalLogUrlResponse(url=log.url(log.find_try()))

@@ -1,0 +1,156 @@
+"""XComs, to read. They are part of a try's result, which only its worker writes."""
+
+from datetime import datetime
+from operator import attrgetter
+from typing import Annotated, Any
+
+from aws_lambda_powertools.event_handler.openapi.params import Query
+
+from stillair import limits
+from stillair.api.calls import ThisCall
+from stillair.api.refusals import FieldError, Refusal
+from stillair.api.routes.logs import INSTANCE, MapIndex
+from stillair.api.routing import AIRFLOW, Routes
+from stillair.api.shapes import (
+    PAGE_DEFAULT,
+    Limit,
+    MaybeId,
+    Offset,
+    OrderBy,
+    PathId,
+    Reply,
+    matches,
+    ordered,
+    page,
+)
+from stillair.engine.forms import DagForm
+from stillair.engine.instances import split_name
+from stillair.engine.tries import RunFacts
+from stillair.operations.tasks import read_instance, read_run, task_of
+from stillair.operations.xcoms import XComEntry, find_xcom, list_xcoms
+from stillair.store.history import instances_among, jobs_of_run, read_instances
+from stillair.store.jobs import Job
+from stillair.store.runs import Run
+from stillair.store.stack import Store
+
+routes = Routes(AIRFLOW, "XCom")
+
+EVERY = "~"
+ORDERS = {
+    **{name: attrgetter(name) for name in ("key", "task_id", "map_index")},
+    "timestamp": attrgetter("stored_at"),
+    # A list is of one run.
+    **dict.fromkeys(("dag_id", "run_id", "run_after"), lambda _: 0),
+}
+MaybeIndex = Annotated[int | None, Query(ge=-1)]
+
+
+class XComResponse(Reply):
+    key: str
+    timestamp: datetime
+    dag_id: str
+    dag_display_name: str
+    run_id: str
+    logical_date: datetime | None
+    run_after: datetime
+    task_id: str
+    task_display_name: str
+    map_index: int
+
+
+class XComResponseNative(XComResponse):
+    value: Any
+
+
+class XComCollectionResponse(Reply):
+    xcom_entries: list[XComResponse]
+    total_entries: int
+
+
+@routes.get(INSTANCE + "/xcomEntries")
+def get_xcom_entries(
+    call: ThisCall,
+    dag_id: PathId,
+    dag_run_id: PathId,
+    task_id: PathId,
+    xcom_key: MaybeId = None,
+    xcom_key_pattern: MaybeId = None,
+    task_id_pattern: MaybeId = None,
+    map_index: MaybeIndex = None,
+    map_index_filter: MaybeIndex = None,
+    limit: Limit = PAGE_DEFAULT,
+    offset: Offset = 0,
+    order_by: OrderBy = None,
+) -> XComCollectionResponse:
+    """The keys of a task's XComs
+
+    With `~` as the task, those of the whole run.
+    """
+    for name, value in {"dag_id": dag_id, "dag_run_id": dag_run_id}.items():
+        if value == EVERY:
+            raise FieldError(("path", name), "XComs are listed one run at a time, so name one.", status=400)
+    store, run = call.store, read_run(call.store, dag_id, dag_run_id)
+    jobs = [
+        job
+        for job in _jobs(store, run, task_id)
+        for name, index in [split_name(job.key.name)]
+        if {map_index, map_index_filter} <= {None, index} and matches(task_id_pattern, name)
+    ]
+    entries = [
+        entry
+        for entry in list_xcoms(store, jobs, lambda: call.seconds_left > 0)
+        if xcom_key in (None, entry.key) and matches(xcom_key_pattern, entry.key)
+    ]
+    shown = page(ordered(entries, order_by or ["task_id", "map_index", "key"], ORDERS), limit, offset)
+    form = store.form(run.version.form)
+    return XComCollectionResponse(
+        xcom_entries=[_response(form, run.facts, entry) for entry in shown], total_entries=len(entries)
+    )
+
+
+@routes.get(INSTANCE + "/xcomEntries/<xcom_key>")
+def get_xcom_entry(
+    call: ThisCall,
+    dag_id: PathId,
+    dag_run_id: PathId,
+    task_id: PathId,
+    xcom_key: PathId,
+    map_index: MapIndex = -1,
+    deserialize: Annotated[bool, Query(description="The value is plain JSON either way.")] = False,
+    stringify: Annotated[bool, Query(description="Give the value as Python would print it.")] = False,
+) -> XComResponseNative:
+    """One XCom, with its value"""
+    store, run = call.store, read_run(call.store, dag_id, dag_run_id)
+    xcom = find_xcom(store, read_instance(store, run, task_id, map_index), xcom_key)
+    if (size := xcom.size) > limits.REPLY_BYTES:
+        raise Refusal(
+            413,
+            f"The XCom is {size:,} bytes of JSON, and a reply holds {limits.REPLY_BYTES:,}. "
+            "A task can pull it, and `stillair runs show --json` gives a return value of any size.",
+        )
+    value = xcom.shown()
+    about = _response(store.form(run.version.form), run.facts, xcom.entry)
+    return XComResponseNative(**dict(about), value=str(value) if stringify and value is not None else value)
+
+
+def _jobs(store: Store, run: Run, task_id: str) -> list[Job]:
+    if task_id != EVERY:
+        return read_instances(store, run, [task_of(store, run, task_id)])
+    jobs = jobs_of_run(store, run)
+    return [
+        job
+        for task in store.form(run.version.form).tasks
+        for job in instances_among(jobs, run.key, task.task_id, task.expansion is not None)
+    ]
+
+
+def _response(form: DagForm, run: RunFacts, entry: XComEntry) -> XComResponse:
+    return XComResponse(
+        key=entry.key,
+        timestamp=entry.stored_at,
+        dag_display_name=form.display_name or form.dag_id,
+        task_id=entry.task_id,
+        task_display_name=form.task(entry.task_id).display_name or entry.task_id,
+        map_index=entry.map_index,
+        **run.model_dump(include={"dag_id", "run_id", "logical_date", "run_after"}),
+    )
