@@ -1,5 +1,6 @@
 """XComs, to read. They are part of a try's result, which only its worker writes."""
 
+from collections.abc import Callable
 from datetime import datetime
 from operator import attrgetter
 from typing import Annotated, Any
@@ -36,7 +37,7 @@ from stillair.store.stack import Store
 routes = Routes(AIRFLOW, "XCom")
 
 EVERY = "~"
-ORDERS = {
+ORDERS: dict[str, Callable[[XComEntry], Any]] = {
     **{name: attrgetter(name) for name in ("key", "task_id", "map_index")},
     "timestamp": attrgetter("stored_at"),
     # A list is of one run.
