@@ -1,8 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+NODE := requirements/console
+CONSOLE := shared/stillair/console/static
+BIOME := $(NODE)/node_modules/.bin/biome check --config-path $(NODE)
 
-.PHONY: demo test end-to-end lint sim sim-breakages kill-workers bench template rehearse migration smoke
+.PHONY: demo test end-to-end lint sim sim-breakages kill-workers bench template rehearse migration smoke vendor lint-console format-console
 
 demo: .venv/.installed
 	$(BIN)/stillair run examples/demo/dags --input examples/demo/input.json
@@ -44,6 +47,19 @@ lint: .venv/.installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/cfn-lint template.yaml
+
+lint-console: $(NODE)/node_modules/.package-lock.json
+	$(BIOME) --error-on-warnings $(CONSOLE)
+	$(NODE)/node_modules/.bin/tsc --project $(NODE)
+
+format-console: $(NODE)/node_modules/.package-lock.json
+	$(BIOME) --write $(or $(FILES),$(CONSOLE))
+
+vendor: $(NODE)/node_modules/.package-lock.json
+	cd $(NODE) && node vendor.js
+
+$(NODE)/node_modules/.package-lock.json: $(NODE)/package-lock.json
+	cd $(NODE) && npm ci
 
 .venv/.installed: pyproject.toml requirements/dev.txt requirements/without-dependencies.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Stillair needs Python 3.11 or later: make PYTHON=python3.12")'

@@ -1,0 +1,54 @@
+import { ApiError } from "../core/api.js";
+import { html, useErrorBoundary } from "../vendor/preact.js";
+import { Button } from "./controls.js";
+import { Icon } from "./icons.js";
+
+/** A message of Stillair's, in which `backticks` mark code. @param {{text: string}} props */
+export function Prose({ text }) {
+  return text.split(/`([^`\n]+)`/).map((part, i) => (i % 2 ? html`<code>${part}</code>` : part));
+}
+
+/** @param {{label?: string}} props */
+export function Loading({ label = "Loading…" }) {
+  return html`<div class="loading" aria-busy="true"><span class="spinner"></span>${label}</div>`;
+}
+
+/** @param {{title: string, icon?: string, children?: unknown}} props */
+export function Empty({ title, icon = "info", children }) {
+  return html`<div class="empty"><${Icon} name=${icon} /><strong>${title}</strong>${children && html`<div>${children}</div>`}</div>`;
+}
+
+/** @param {{tone?: "neutral" | "active" | "good" | "warn" | "bad", children: unknown}} props */
+export function Notice({ tone = "neutral", children }) {
+  const icon = tone === "good" ? "check" : tone === "warn" || tone === "bad" ? "warning" : "info";
+  return html`<div class="notice tone-${tone}" role=${tone === "bad" ? "alert" : undefined}>
+    <${Icon} name=${icon} /><div>${children}</div>
+  </div>`;
+}
+
+/** @param {{error: Error, retry?: () => void}} props */
+export function ErrorState({ error, retry }) {
+  const status = error instanceof ApiError ? error.status : 0;
+  const title = { 403: "Not allowed", 404: "Not found" }[status] ?? "This could not be shown";
+  return html`<div role="alert"><${Empty} title=${title} icon="warning">
+    <p class="lines"><${Prose} text=${error.message} /></p>
+    ${retry && html`<${Button} icon="retry" onClick=${retry}>Try again<//>`}
+  <//></div>`;
+}
+
+/**
+ * Calls its child with the data, once there is some. Data that could not be renewed stays, under a warning.
+ * @template T
+ * @param {{of: import("../core/polling.js").Loaded<T>, children: (data: T) => unknown}} props
+ */
+export function Await({ of: { data, error, reload }, children }) {
+  if (data === undefined)
+    return error ? html`<${ErrorState} error=${error} retry=${reload} />` : html`<${Loading} />`;
+  return html`${error && html`<${Notice} tone="warn">This may be out of date. <${Prose} text=${error.message} /><//>`}${children(data)}`;
+}
+
+/** A fault inside it stops only what is inside it. @param {{children: unknown}} props */
+export function Boundary({ children }) {
+  const [error, reset] = useErrorBoundary((fault) => console.error(fault));
+  return error ? html`<${ErrorState} error=${error} retry=${reset} />` : children;
+}

@@ -1,0 +1,61 @@
+import { classes } from "../core/format.js";
+import { html } from "../vendor/preact.js";
+import { Button } from "./controls.js";
+
+/**
+ * @template R
+ * @typedef {object} Column
+ * @property {string} title
+ * @property {(row: R) => unknown} cell
+ * @property {string} [class] "number" aligns right, "tight" is as narrow as it can be, "clip" ends in an ellipsis.
+ * @property {string} [width]
+ */
+
+/** Up and down go to the next row's first link or button. @param {KeyboardEvent} event */
+function moveByRow(event) {
+  const target = /** @type {HTMLElement} */ (event.target);
+  if (!target.matches("a, button") || target.closest("tbody, dialog") !== event.currentTarget) return;
+  const row = target.closest("tr");
+  const next = { ArrowDown: row?.nextElementSibling, ArrowUp: row?.previousElementSibling }[event.key];
+  const control = next?.querySelector("a, button:enabled");
+  if (!(control instanceof HTMLElement)) return;
+  event.preventDefault();
+  control.focus();
+}
+
+/**
+ * @template R
+ * @param {{label: string, columns: (Column<R> | false)[], rows: R[], rowKey?: (row: R) => unknown, isSelected?: (row: R) => boolean, empty?: unknown}} props
+ */
+export function Table({ label, columns, rows, rowKey, isSelected, empty }) {
+  if (!rows.length && empty) return empty;
+  const shown = columns.filter((column) => !!column);
+  return html`<div class="table-scroll"><table class="table" aria-label=${label}>
+    <thead><tr>
+      ${shown.map((column) => html`<th scope="col" class=${column.class} style=${{ width: column.width }}>${column.title}</th>`)}
+    </tr></thead>
+    <tbody onKeyDown=${moveByRow}>
+      ${rows.map(
+        (
+          row,
+          index,
+        ) => html`<tr key=${rowKey ? rowKey(row) : index} class=${classes(isSelected?.(row) && "selected")}>
+          ${shown.map((column) => html`<td class=${column.class}>${column.cell(row)}</td>`)}
+        </tr>`,
+      )}
+    </tbody>
+  </table></div>`;
+}
+
+/** Nothing, if one page holds all. @param {{offset: number, limit: number, total: number, onChange: (offset: number) => void}} props */
+export function Pager({ offset, limit, total, onChange }) {
+  if (total <= limit && !offset) return null;
+  const [first, last, all] = [offset + 1, offset + limit, total].map((n) =>
+    Math.min(n, total).toLocaleString("en"),
+  );
+  return html`<nav class="pager" aria-label="Pages">
+    <span>${first}–${last} of ${all}</span>
+    <${Button} small icon="left" label="Previous page" disabled=${!offset} onClick=${() => onChange(Math.max(0, Math.min(offset, total) - limit))} />
+    <${Button} small icon="right" label="Next page" disabled=${offset + limit >= total} onClick=${() => onChange(offset + limit)} />
+  </nav>`;
+}

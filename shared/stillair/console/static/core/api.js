@@ -1,0 +1,95 @@
+/** @typedef {Record<string, unknown>} Query A list repeats its name. Null and "" are left out. */
+/** @typedef {{field: string, message: string}} Fault */
+
+export const V2 = "/api/v2";
+export const OWN = "/api/stillair/v1";
+
+export class ApiError extends Error {
+  /** @param {number} status 0 if nothing answered. @param {string} message @param {Fault[]} [faults] */
+  constructor(status, message, faults = []) {
+    super(message);
+    this.status = status;
+    this.faults = faults;
+  }
+
+  /** Whether the same request may do better later. */
+  get passing() {
+    return this.status === 0 || this.status === 429 || this.status >= 500;
+  }
+}
+
+/** @type {Record<number, string>} */
+const ADVICE = {
+  403: "Your AWS credentials do not allow this. Ask for the stack's operator policy, or renew them if they have expired.",
+  429: "The API is getting too many requests. Wait a moment and try again.",
+  502: "The stack's API could not be reached. Check your network and your AWS credentials.",
+  504: "The API took too long. If this was a change, check whether it was made before you try again.",
+};
+const NO_ANSWER =
+  "The console's server does not answer. Check that `stillair ui` or `stillair dev` is still running.";
+
+/** @param {number} status @param {any} body */
+function refusal(status, body) {
+  const detail = body?.detail;
+  if (Array.isArray(detail)) {
+    const faults = detail.map(({ loc, msg }) => ({ field: loc.slice(1).join(".") || loc[0], message: msg }));
+    return new ApiError(
+      status,
+      faults.map(({ field, message }) => `${field}: ${message}`).join("\n"),
+      faults,
+    );
+  }
+  if (typeof detail === "string") return new ApiError(status, detail);
+  // API Gateway and the loopback server say `message`.
+  const advice = ADVICE[status] ?? `The API answered with status ${status}.`;
+  return new ApiError(status, body?.message ? `${advice}\n${body.message}` : advice);
+}
+
+/** A template tag that encodes its values. @param {string} prefix */
+const under =
+  (prefix) =>
+  (/** @type {TemplateStringsArray} */ strings, /** @type {(string | number)[]} */ ...values) =>
+    prefix + String.raw({ raw: strings }, ...values.map(encodeURIComponent));
+
+export const v2 = under(V2);
+export const own = under(OWN);
+
+/** @param {string} path @param {Query} [query] */
+export function address(path, query = {}) {
+  const pairs = Object.entries(query).flatMap(([name, values]) =>
+    [values].flat().flatMap((value) => (value == null || value === "" ? [] : [[name, String(value)]])),
+  );
+  return pairs.length ? `${path}?${new URLSearchParams(pairs)}` : path;
+}
+
+/** @param {string} method @param {string} url @param {unknown} [body] @returns {Promise<any>} */
+async function request(method, url, body) {
+  const headers = { Accept: "application/json", "Content-Type": "application/json" };
+  let response, text;
+  try {
+    response = await fetch(url, { method, headers, body: JSON.stringify(body), cache: "no-store" });
+    text = await response.text();
+  } catch {
+    throw new ApiError(0, NO_ANSWER);
+  }
+  const isJson = text && response.headers.get("Content-Type")?.includes("json");
+  const reply = isJson ? JSON.parse(text) : text || null;
+  if (!response.ok) throw refusal(response.status, reply);
+  return reply;
+}
+
+/** @param {string} method */
+const sending =
+  (method) =>
+  (/** @type {string} */ path, /** @type {unknown} */ body = undefined, /** @type {Query} */ query = {}) =>
+    request(method, address(path, query), body);
+
+export const api = {
+  /** @param {string} path @param {Query} [query] */
+  get: (path, query) => request("GET", address(path, query)),
+  /** @param {string} path @param {Query} [query] */
+  delete: (path, query) => request("DELETE", address(path, query)),
+  post: sending("POST"),
+  put: sending("PUT"),
+  patch: sending("PATCH"),
+};

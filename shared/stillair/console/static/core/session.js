@@ -1,0 +1,47 @@
+import { ApiError, api, own } from "./api.js";
+import { useLoad } from "./polling.js";
+import { signal } from "./signal.js";
+
+const SYNC_EVERY = 120_000;
+const TICK = 5_000;
+
+/** Null until the API has said. */
+export const mayChange = signal(/** @type {boolean | null} */ (null));
+
+let ahead = 0;
+const ticks = signal(0);
+const tick = () => ticks.set(ticks.get() + 1);
+setInterval(() => document.hidden || tick(), TICK);
+
+/** The stack's time in milliseconds. A local stack's clock may be years from the browser's. */
+export const now = () => Date.now() + ahead;
+
+/** `now()`, for a component that should follow it. */
+export function useNow() {
+  ticks.use();
+  return now();
+}
+
+export const useMayChange = () => mayChange.use() === true;
+
+async function checkRights() {
+  try {
+    await api.post(own`/me/operator`);
+    mayChange.set(true);
+  } catch (error) {
+    if (!(error instanceof ApiError && error.status === 403)) throw error;
+    mayChange.set(false);
+  }
+}
+
+/** @returns {Promise<{user: string, stack: string}>} */
+async function introduce() {
+  const { user, stack, now: time } = await api.get(own`/me`);
+  ahead = Date.parse(time) - Date.now();
+  tick();
+  if (mayChange.get() === null) await checkRights();
+  return { user, stack };
+}
+
+/** For the shell alone: it keeps the clock and the rights up to date. */
+export const useSession = () => useLoad(introduce, [], { poll: true, every: SYNC_EVERY });

@@ -1,0 +1,9 @@
+/** Await it at the top of a module, so that nothing is drawn unstyled. @param {string} name */
+export function loadStyles(name) {
+  const href = `/console/${name}`;
+  if ([...document.styleSheets].some((sheet) => sheet.href?.endsWith(href))) return Promise.resolve();
+  return new Promise((resolve) => {
+    const properties = { rel: "stylesheet", href, onload: resolve, onerror: resolve };
+    document.head.append(Object.assign(document.createElement("link"), properties));
+  });
+}
