@@ -46,14 +46,10 @@ class RejectedView(Document):
     reason: str | None
 
 
-def send_event(store: Store, body: str, sent_for: str | None = None) -> str:
+def send_event(store: Store, body: str) -> str:
     """Send a body as a producer would. Returns the SQS message id."""
     url = store.runtime.settings.queue_url(names.EVENTS_QUEUE)
-    caller = {names.SENT_FOR_ATTRIBUTE: {"DataType": "String", "StringValue": sent_for}}
-    options = {"MessageAttributes": caller} if sent_for else {}
-    message_id: str = store.runtime.client("sqs").send_message(QueueUrl=url, MessageBody=body, **options)[
-        "MessageId"
-    ]
+    message_id: str = store.runtime.client("sqs").send_message(QueueUrl=url, MessageBody=body)["MessageId"]
     return message_id
 
 

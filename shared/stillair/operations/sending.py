@@ -24,11 +24,11 @@ def check_assets(store: Store, places: Mapping[str, str]) -> None:
             raise NotFoundError(f"{place and place + ': '}{_why_unknown(store, label, error)}") from None
 
 
-def send_bodies(store: Store, bodies: Sequence[str]) -> Iterator[int]:
+def send_bodies(store: Store, bodies: Sequence[str], sent_for: str | None = None) -> Iterator[int]:
     """Yields how many SQS has taken so far."""
     for start in range(0, len(bodies), EVENTS_AT_ONCE):
         some = bodies[start : start + EVENTS_AT_ONCE]
-        store.queues.send(Letter(names.EVENTS_QUEUE, body) for body in some)
+        store.queues.send(Letter(names.EVENTS_QUEUE, body, sent_for=sent_for) for body in some)
         yield start + len(some)
 
 

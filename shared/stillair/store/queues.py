@@ -21,6 +21,13 @@ class Letter(NamedTuple):
     queue: str
     body: str
     delay_seconds: int = 0
+    # Of an event: the caller for whom the API sends it.
+    sent_for: str | None = None
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        caller = {names.SENT_FOR_ATTRIBUTE: {"DataType": "String", "StringValue": self.sent_for}}
+        return {"MessageAttributes": caller} if self.sent_for else {}
 
 
 def job_letter(message: JobMessage) -> Letter:
@@ -61,6 +68,7 @@ class Queues:
         url = self._runtime.settings.queue_url(letters[0].queue)
         entries: list[dict[str, Any]] = [
             {"Id": str(number), "MessageBody": letter.body, "DelaySeconds": letter.delay_seconds}
+            | letter.attributes
             for number, letter in enumerate(letters)
         ]
         for tried in range(SEND_TRIES):

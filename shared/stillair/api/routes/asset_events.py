@@ -35,7 +35,8 @@ from stillair.engine.event_bodies import EventBody
 from stillair.errors import StillairError
 from stillair.operations.assets import catalogue
 from stillair.operations.event_history import latest_entries
-from stillair.operations.events import await_event, send_event
+from stillair.operations.events import await_event
+from stillair.operations.sending import send_bodies
 from stillair.store.assets import load_events
 from stillair.store.dags import link_owner
 
@@ -126,7 +127,7 @@ def create_asset_event(call: ThisCall, body: CreateAssetEventsBody) -> AssetEven
     message = EventBody(
         id=event_id, asset=asset.name, partition_key=body.partition_key, extra=body.extra or {}
     )
-    send_event(store, message.to_body(), sent_for=call.user)
+    list(send_bodies(store, [message.to_body()], sent_for=call.user))
     call.facts |= {"asset": asset.name, "event_id": event_id}
     event = AssetEvent(
         id=event_id,
