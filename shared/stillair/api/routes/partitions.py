@@ -107,7 +107,7 @@ def fire_partition(call: ThisCall, body: OverruleBody) -> FireResponse:
     """Run a partition that waits, or was given up, with what has come"""
     wait = _as_shown(overruling.plan_firing(call.store, body.dag_id, body.partition_key), body)
     run = None if body.dry_run else overruling.fire(call.store, wait)
-    call.facts["run_id"] = run and run.run_id
+    call.facts["run_id"] = run.run_id if run else None
     return FireResponse(dry_run=body.dry_run, run=run, **wait.model_dump())
 
 
