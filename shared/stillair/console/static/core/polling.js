@@ -8,7 +8,7 @@ import { signal } from "./signal.js";
  */
 /**
  * @template T
- * @typedef {object} Options
+ * @typedef {object} LoadOptions
  * @property {boolean | ((data: T) => boolean)} [poll] Whether to go on asking.
  * @property {(data: T) => boolean} [busy] Whether something is under way, which keeps the wait short.
  * @property {number} [every] The shortest wait, in milliseconds.
@@ -31,7 +31,7 @@ export const refreshAll = () => refreshes.set(refreshes.get() + 1);
  * @template T
  * @param {(() => Promise<T>) | null} load Null loads nothing.
  * @param {unknown[]} deps Compared as JSON.
- * @param {Options<T>} [options]
+ * @param {LoadOptions<T>} [options]
  * @returns {Loaded<T>}
  */
 export function useLoad(load, deps, options = {}) {
@@ -113,7 +113,7 @@ export function useLoad(load, deps, options = {}) {
  * `useLoad` for one GET.
  * @param {string | null} path Null loads nothing.
  * @param {import("./api.js").Query} [query]
- * @param {Options<any>} [options]
+ * @param {LoadOptions<any>} [options]
  * @returns {Loaded<any>}
  */
 export function useApi(path, query, options) {
