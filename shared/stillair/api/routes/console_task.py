@@ -66,7 +66,6 @@ class ConsoleNeighbours(Reply):
 
 
 class ConsoleTask(Reply):
-    now: datetime
     display_name: str | None
     operator: str
     queue: str
@@ -122,7 +121,6 @@ def get_console_task(
     tries = [] if is_whole else result.all_tries(store.blobs)[-SHOWN:]
     followers = [each.task_id for each in graph.form.tasks if task_id in each.upstream]
     return ConsoleTask(
-        now=now,
         **task.model_dump(include=FROM_THE_FORM),
         retries=task.retry.retries,
         partition_key=run.facts.partition_key,

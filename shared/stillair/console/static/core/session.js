@@ -8,6 +8,8 @@ const TICK = 5_000;
 /** Null until the API has said. */
 export const mayChange = signal(/** @type {boolean | null} */ (null));
 
+export const stackName = signal("");
+
 let ahead = 0;
 const ticks = signal(0);
 const tick = () => ticks.set(ticks.get() + 1);
@@ -39,6 +41,7 @@ async function introduce() {
   const { user, stack, now: time } = await api.get(own`/me`);
   ahead = Date.parse(time) - Date.now();
   tick();
+  stackName.set(stack);
   if (mayChange.get() === null) await checkRights();
   return { user, stack };
 }

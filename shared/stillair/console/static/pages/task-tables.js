@@ -1,0 +1,103 @@
+import {
+  Card,
+  Duration,
+  html,
+  Icon,
+  linkHere,
+  lookOf,
+  Pager,
+  plural,
+  Segmented,
+  StateBadge,
+  StateMark,
+  setQuery,
+  Table,
+  Time,
+  taskLink,
+} from "../ui.js";
+
+/** @typedef {import("./task-lines.js").Instance} Instance */
+/** @typedef {{state: string, started_at: string | null, ended_at: string | null}} Timed */
+/** @typedef {Timed & {number: number, started_at: string, error: string | null, reschedules: number}} Try */
+/** @typedef {Timed & {map_index: number, try_number: number}} Mapped */
+/** @typedef {{task_id: string, map_index: number, state: string | null, instances: number}} Neighbour */
+/** @typedef {{shown: Neighbour[], total: number}} Neighbours */
+
+const PAGE = 50;
+const ALL = "all";
+
+/** @param {string} taskId @param {number} mapIndex */
+export const instanceName = (taskId, mapIndex) => (mapIndex < 0 ? taskId : `${taskId}[${mapIndex}]`);
+
+/** @type {import("../components/table.js").Column<Timed>[]} */
+const TIMING = [
+  { title: "State", class: "tight", cell: ({ state }) => html`<${StateBadge} state=${state} />` },
+  { title: "Started", class: "tight", cell: (row) => html`<${Time} value=${row.started_at} />` },
+  {
+    title: "Duration",
+    class: "number tight",
+    cell: (row) => html`<${Duration} start=${row.started_at} end=${row.ended_at} />`,
+  },
+];
+
+/** @param {{tries: Try[]}} props */
+export function Tries({ tries }) {
+  /** @type {import("../components/table.js").Column<Try>[]} */
+  const columns = [
+    {
+      title: "Try",
+      class: "tight",
+      cell: ({ number }) => html`<a href=${linkHere({ tab: "log", try: number })}>Try ${number}</a>`,
+    },
+    ...TIMING,
+    {
+      title: "Outcome",
+      cell: ({ error, reschedules }) =>
+        error
+          ? html`<span class="mono lines">${error}</span>`
+          : reschedules > 0 && html`<span class="muted">Rescheduled ${plural(reschedules, "time")}</span>`,
+    },
+  ];
+  return html`<${Card} flush><${Table} label="Tries" columns=${columns} rows=${tries.toReversed()} /><//>`;
+}
+
+/** @param {{instance: Instance, instances: Mapped[], query: Record<string, string>}} props */
+export function Instances({ instance: { dagId, runId, taskId }, instances, query }) {
+  const byState = Map.groupBy(instances, ({ state }) => state);
+  const state = byState.has(query.state) ? query.state : ALL;
+  const rows = byState.get(state) ?? instances;
+  const offset = Math.max(0, Math.min(Math.trunc(Number(query.from)) || 0, rows.length - 1));
+  const options = [...byState].map(([id, { length }]) => ({ id, label: lookOf(id).label, count: length }));
+  /** @type {import("../components/table.js").Column<Mapped>[]} */
+  const columns = [
+    {
+      title: "Instance",
+      class: "clip",
+      cell: ({ map_index: map }) =>
+        html`<a href=${taskLink(dagId, runId, taskId, { map })}>${instanceName(taskId, map)}</a>`,
+    },
+    ...TIMING,
+    { title: "Tries", class: "number tight", cell: (row) => row.try_number },
+  ];
+  const filter = html`<${Segmented} label="State" value=${state} options=${[{ id: ALL, label: "All", count: instances.length }, ...options]}
+    onChange=${(/** @type {string} */ id) => setQuery({ state: id === ALL ? null : id, from: null }, { replace: true })} />`;
+  return html`<${Card} flush actions=${filter}>
+    <${Table} label="Instances" columns=${columns} rows=${rows.slice(offset, offset + PAGE)} />
+    <${Pager} offset=${offset} limit=${PAGE} total=${rows.length} onChange=${(/** @type {number} */ from) => setQuery({ from: from || null }, { replace: true })} />
+  <//>`;
+}
+
+/** @param {{title: string, instance: Instance, of: Neighbours}} props */
+export function NeighbourLinks({ title, instance: { dagId, runId }, of: { shown, total } }) {
+  if (!total) return null;
+  return html`<${Card} title=${title}><ul class="task-neighbours">
+    ${shown.map(
+      ({ task_id: taskId, map_index: map, state, instances }) => html`<li class="row" key=${taskId}>
+      ${state ? html`<${StateMark} state=${state} />` : html`<span class="mark tone-neutral" role="img" aria-label="Mapped" title="Mapped"><${Icon} name="layers" /></span>`}
+      <a class="clip" title=${taskId} href=${taskLink(dagId, runId, taskId, { map })}>${instanceName(taskId, map)}</a>
+      ${instances > 0 && html`<span class="muted nowrap push">×${instances.toLocaleString("en")}</span>`}
+    </li>`,
+    )}
+    ${total > shown.length && html`<li class="muted">and ${plural(total - shown.length, "more", "more")}</li>`}
+  </ul><//>`;
+}

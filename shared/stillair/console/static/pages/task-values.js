@@ -1,0 +1,77 @@
+import { Await, address, Button, Card, Code, Empty, html, Json, now, own, plural, useApi } from "../ui.js";
+import { instancePath } from "./task-lines.js";
+
+/** @typedef {import("./task-lines.js").Instance} Instance */
+/** @typedef {{key: string, size: number, text: string | null, is_whole: boolean}} XCom */
+
+// How long after a try's start or end its line of rendered fields may still be on its way.
+const ARRIVING = 30_000;
+// The API gives no larger value.
+const REPLY_BYTES = 6_000_000;
+
+/** @param {Instance} instance */
+export const namesOf = ({ dagId, runId, taskId, mapIndex }) => ({
+  dag_id: dagId,
+  run_id: runId,
+  task_id: taskId,
+  map_index: mapIndex,
+});
+
+/** @param {number} bytes */
+function formatSize(bytes) {
+  if (bytes < 1000) return plural(bytes, "byte");
+  return bytes < 1e6 ? `${(bytes / 1e3).toFixed(1)} KB` : `${(bytes / 1e6).toFixed(1)} MB`;
+}
+
+/** @param {{instance: Instance, attempt: import("./task-tables.js").Try}} props */
+export function Rendered({ instance, attempt }) {
+  const mayCome = () => now() - Date.parse(attempt.ended_at ?? attempt.started_at) < ARRIVING;
+  const rendered = useApi(
+    own`/console/task/rendered`,
+    { ...namesOf(instance), try_number: attempt.number },
+    { poll: ({ fields }) => !Object.keys(fields).length && mayCome() },
+  );
+  return html`<${Await} of=${rendered}>
+    ${(/** @type {{fields: Record<string, unknown>}} */ { fields }) => html`<${Card}>
+      ${Object.entries(fields).map(
+        ([name, value]) => html`<div class="task-value" key=${name}>
+          <h3 class="mono">${name}</h3>
+          ${typeof value === "string" ? html`<${Code} text=${value} label=${name} />` : html`<${Json} value=${value} label=${name} />`}
+        </div>`,
+      )}
+      ${
+        !Object.keys(fields).length &&
+        html`<${Empty} title="No rendered fields">
+        The task's templated fields are empty, this try has not got as far as rendering them, or its log has expired.
+      <//>`
+      }
+    <//>`}
+  <//>`;
+}
+
+/** @param {{instance: Instance, xcom: XCom}} props */
+function XComValue({ instance, xcom: { key, size, text, is_whole: isWhole } }) {
+  const whole = address(`${instancePath(instance)}/xcomEntries/${encodeURIComponent(key)}`, {
+    map_index: instance.mapIndex,
+  });
+  return html`<div class="task-value">
+    <div class="row">
+      <h3 class="mono clip" title=${key}>${key}</h3>
+      <span class="muted nowrap">${formatSize(size)}${!isWhole && (text ? ", of which this is the start" : ", too large to show")}</span>
+      ${!isWhole && size < REPLY_BYTES && html`<span class="push"><${Button} small icon="download" href=${whole} download="xcom.json">Download<//></span>`}
+    </div>
+    ${text && html`<${Code} text=${text} language="json" label=${key} />`}
+  </div>`;
+}
+
+/** @param {{instance: Instance}} props */
+export function XComs({ instance }) {
+  const xcoms = useApi(own`/console/task/xcoms`, namesOf(instance));
+  return html`<${Await} of=${xcoms}>
+    ${(/** @type {{shown: XCom[], total: number}} */ { shown, total }) => html`<${Card}>
+      ${total > shown.length && html`<p class="muted">The last ${shown.length} of ${plural(total, "XCom")}.</p>`}
+      ${shown.map((xcom) => html`<${XComValue} key=${xcom.key} instance=${instance} xcom=${xcom} />`)}
+      ${!total && html`<${Empty} title="No XComs">What the latest try returns or pushes is shown here once it has ended.<//>`}
+    <//>`}
+  <//>`;
+}

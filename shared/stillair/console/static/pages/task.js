@@ -1,0 +1,166 @@
+import { ClearButton, MarkButton } from "../actions/index.js";
+import { Why } from "../components/why.js";
+import {
+  Await,
+  Card,
+  Duration,
+  dagLink,
+  Empty,
+  Facts,
+  formatDuration,
+  html,
+  link,
+  loadStyles,
+  lookOf,
+  Notice,
+  own,
+  Page,
+  runLink,
+  StateBadge,
+  sentence,
+  setQuery,
+  Tabs,
+  Time,
+  taskLink,
+  useApi,
+} from "../ui.js";
+import { Log } from "./task-log.js";
+import { Instances, instanceName, NeighbourLinks, Tries } from "./task-tables.js";
+import { namesOf, Rendered, XComs } from "./task-values.js";
+
+await loadStyles("pages/task.css");
+
+/** @typedef {import("./task-lines.js").Instance} Instance */
+/** @typedef {import("./task-tables.js").Try} Try */
+/** @typedef {{task: any, instance: Instance, query: Record<string, string>}} Props The task is the API's `ConsoleTask`. */
+
+const MOVING = ["scheduled", "queued", "running"];
+/** @type {Record<string, string>} */
+const WHY = {
+  failed: "Why it failed",
+  upstream_failed: "Why it did not run",
+  skipped: "Why it was skipped",
+  success: "Why",
+  running: "Why",
+};
+
+/** @param {any} task */
+function tabsOf({ state, tries, instances }) {
+  const why = { id: "why", label: WHY[state] ?? "Why it waits" };
+  if (instances.length) return [{ id: "instances", label: "Instances", count: instances.length }, why];
+  if (!tries.length) return [why];
+  return [
+    { id: "log", label: "Log" },
+    { id: "rendered", label: "Rendered fields" },
+    { id: "xcom", label: "XCom" },
+    { id: "tries", label: "Tries", count: tries.at(-1).number },
+    why,
+  ];
+}
+
+/** The latest is left out of the link, so that the page moves on to the next. @param {{tries: Try[], attempt: Try}} props */
+function TryChoice({ tries, attempt }) {
+  /** @param {Event} event */
+  const choose = (event) => {
+    const number = Number(/** @type {HTMLSelectElement} */ (event.target).value);
+    setQuery({ try: number === tries.at(-1)?.number ? null : number }, { replace: true });
+  };
+  return html`<select aria-label="Try" value=${attempt.number} onChange=${choose}>
+    ${tries.toReversed().map(({ number, state }) => html`<option key=${number} value=${number}>Try ${number}: ${lookOf(state).label.toLowerCase()}</option>`)}
+  </select>`;
+}
+
+/** @param {Props & {tab: string, attempt?: Try}} props */
+function Panel({ task, instance, query, tab, attempt }) {
+  // What is not polled is loaded anew when the task has moved.
+  const moment = `${task.state} ${task.tries.at(-1)?.number} ${task.tries.at(-1)?.reschedules}`;
+  if (tab === "why") return html`<${Card}><${Why} key=${moment} ...${instance} /><//>`;
+  if (tab === "instances")
+    return html`<${Instances} instance=${instance} instances=${task.instances} query=${query} />`;
+  if (tab === "tries") return html`<${Tries} tries=${task.tries} />`;
+  if (tab === "xcom") return html`<${XComs} key=${moment} instance=${instance} />`;
+  if (!attempt)
+    return html`<${Card}><${Empty} title="No such try" icon="question">
+      <a href=${taskLink(instance.dagId, instance.runId, instance.taskId, { map: instance.mapIndex })}>Go to the latest</a>
+    <//><//>`;
+  if (tab === "rendered") return html`<${Rendered} key=${moment} instance=${instance} attempt=${attempt} />`;
+  return html`
+    ${attempt.error && html`<${Notice} tone="bad"><div class="task-error lines" tabindex="0"><strong>Try ${attempt.number} failed.</strong> ${attempt.error}</div><//>`}
+    <${Log} key=${attempt.number} instance=${instance} attempt=${attempt} query=${query} />`;
+}
+
+/** @param {{task: any, dagId: string, attempt?: Try}} props */
+function Details({ task, dagId, attempt }) {
+  const key = task.partition_key;
+  const timing = attempt && [
+    ["Try", attempt.number],
+    ["Started", html`<${Time} value=${attempt.started_at} />`],
+    ["Ended", attempt.ended_at && html`<${Time} value=${attempt.ended_at} />`],
+    ["Duration", html`<${Duration} start=${attempt.started_at} end=${attempt.ended_at} />`],
+  ];
+  const items = [
+    ...(timing ?? []),
+    ["Partition", key && html`<a href=${link("/partitions", { dag: dagId, key })}>${key}</a>`],
+    ["Operator", task.operator],
+    ["Trigger rule", sentence(task.trigger_rule)],
+    ["Retries", task.retries],
+    ["Timeout", task.timeout_seconds && formatDuration(task.timeout_seconds)],
+    ["Queue", task.queue],
+    ["Pool", task.pool],
+  ];
+  return html`<${Card} title="Details"><${Facts} items=${items} /><//>`;
+}
+
+/** @param {Props} props */
+function Body({ task, instance, query }) {
+  /** @type {Try[]} */
+  const tries = task.tries;
+  const tabs = tabsOf(task);
+  const tab = (tabs.find(({ id }) => id === query.tab) ?? tabs[0]).id;
+  const attempt = query.try ? tries.find(({ number }) => number === Number(query.try)) : tries.at(-1);
+  const isOfOneTry = tab === "log" || tab === "rendered";
+  return html`
+    ${task.is_expired && html`<${Notice}>This run has expired. Only its tasks' states are kept.<//>`}
+    <div class="task-layout grow">
+      <div class="stack">
+        <div class="task-tabs">
+          <${Tabs} tabs=${tabs} current=${tab} />
+          ${isOfOneTry && attempt && tries.length > 1 && html`<${TryChoice} tries=${tries} attempt=${attempt} />`}
+        </div>
+        <div class="stack grow task-panel" role="tabpanel"><${Panel} ...${{ task, instance, query, tab, attempt }} /></div>
+      </div>
+      <aside class="stack">
+        <${Details} task=${task} dagId=${instance.dagId} attempt=${attempt} />
+        <${NeighbourLinks} title="Upstream" instance=${instance} of=${task.upstream} />
+        <${NeighbourLinks} title="Downstream" instance=${instance} of=${task.downstream} />
+      </aside>
+    </div>`;
+}
+
+/** @param {import("../core/router.js").PageProps} props */
+export default function Task({ params: { dagId, runId, taskId }, query }) {
+  const mapIndex = /^\d+$/.test(query.map ?? "") ? Number(query.map) : -1;
+  const instance = { dagId, runId, taskId, mapIndex };
+  const loaded = useApi(own`/console/task`, namesOf(instance), {
+    poll: true,
+    busy: (task) => task.is_being_changed || MOVING.includes(task.state),
+  });
+  const task = loaded.data;
+  const crumbs = [
+    { label: "DAGs", href: "#/" },
+    { label: dagId, href: dagLink(dagId) },
+    { label: runId, href: runLink(dagId, runId) },
+    ...(mapIndex < 0 ? [] : [{ label: taskId, href: taskLink(dagId, runId, taskId) }]),
+  ];
+  const target = { ...instance, mapIndex: mapIndex < 0 ? undefined : mapIndex, onDone: loaded.reload };
+  const badges =
+    task &&
+    html`<span role="status" class="row task-state">
+    <${StateBadge} state=${task.state} />${task.is_being_changed && html`<span class="muted nowrap">A clear or mark is on its way</span>`}
+  </span>`;
+  const actions =
+    task && !task.is_expired && html`<${ClearButton} ...${target} /><${MarkButton} ...${target} />`;
+  return html`<${Page} fill title=${instanceName(taskId, mapIndex)} subtitle=${task?.display_name} ...${{ crumbs, badges, actions }}>
+    <${Await} of=${loaded}>${() => html`<${Body} key=${mapIndex} ...${{ task, instance, query }} />`}<//>
+  <//>`;
+}
