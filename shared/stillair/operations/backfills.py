@@ -44,6 +44,7 @@ __all__ = [
     "confs_of",
     "list_backfills",
     "plan_backfill",
+    "range_zone",
     "refuse_second",
     "show_backfill",
     "start_backfill",
@@ -109,8 +110,7 @@ def plan_backfill(
     _check_options(options, looks_back)
     limits.check_json("conf", conf, limits.CONF_BYTES)
     check_conf(form.params, conf)
-    zone = _zone_name(calendar.partition_zone) if calendar.partition_zone else form.timezone
-    first, last = bounds_in_zone(from_date, to_date, zone)
+    first, last = bounds_in_zone(from_date, to_date, range_zone(store, head))
     assert first and last
     runs = calendar.runs_between(first, last, now)
     if not runs:
@@ -164,6 +164,13 @@ def cancel_backfill(store: Store, backfill_id: int) -> BackfillView:
     backfill = store.db.until_won(partial(_mark_cancelled, store, backfill_id))
     store.queues.wake([Wake(key=backfill.key)])
     return _views(store, [backfill])[0]
+
+
+def range_zone(store: Store, head: DagHead) -> str:
+    """The zone in which a range is read. A DAG that has no dates to backfill is refused."""
+    form = store.form(head.version.form)
+    zone = calendar_of(form, timetable_of(store, head)).partition_zone
+    return _zone_name(zone) if zone else form.timezone
 
 
 def refuse_second(store: Store, dag_id: str) -> None:

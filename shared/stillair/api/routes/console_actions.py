@@ -2,22 +2,33 @@
 
 from collections import Counter
 from datetime import datetime
-from typing import Any
+from typing import Annotated, Any, Literal
+
+from aws_lambda_powertools.event_handler.openapi.params import Query
 
 from stillair import limits, schedules
 from stillair.api.calls import ThisCall
+from stillair.api.refusals import FieldError
 from stillair.api.routing import OWN, Routes
-from stillair.api.shapes import PathId, Reply
+from stillair.api.shapes import MaybeId, PathId, Reply
 from stillair.engine.forms import ParamForm
-from stillair.engine.states import RunState
+from stillair.engine.states import RunState, TaskState
 from stillair.engine.tries import RunFacts
+from stillair.errors import StillairError
+from stillair.operations.backfills import range_zone
+from stillair.operations.clearing import Clear, plan_clear
 from stillair.operations.dags import read_head
+from stillair.operations.marking import plan_run_mark, plan_task_mark
 from stillair.operations.pause_effects import runs_due_at_unpause, unfinished_runs
 from stillair.operations.replaying import missed_events
+from stillair.operations.selecting import RunFilter, TaskFilter
+from stillair.operations.tasks import read_run
 from stillair.secrets.masking import is_sensitive, redacted
 
 routes = Routes(OWN, "Console")
 
+Flag = Annotated[bool, Query()]
+INSTANCES_SHOWN = 500
 # The parts of a schema that hold values, which may be secrets.
 SCHEMA_VALUES = ("const", "default", "enum", "examples", "items", "properties", "values_display")
 
@@ -38,7 +49,9 @@ class RunForm(Reply):
     is_paused: bool
     task_count: int
     takes_partition_key: bool
-    timezone: str
+    # One of these two is null.
+    backfill_zone: str | None
+    backfill_refusal: str | None
 
 
 class AffectedRun(Reply):
@@ -60,19 +73,45 @@ class PauseEffects(Reply):
     may_have_missed_more: bool
 
 
+class AffectedInstance(Reply):
+    task_id: str
+    map_index: int
+    state: TaskState
+    new_state: TaskState
+
+
+class AmendmentEffects(Reply):
+    changes_anything: bool
+    instances: list[AffectedInstance]
+    counts_by_new_state: dict[str, int]
+    running_count: int
+    run_state: RunState
+    is_group: bool
+    is_paused: bool
+    version: int
+    latest_version: int
+    added_tasks: list[str]
+    removed_tasks: list[str]
+
+
 @routes.get("/console/dags/<dag_id>/runForm")
 def get_run_form(call: ThisCall, dag_id: PathId) -> RunForm:
     """What a new run of the DAG may be given"""
     head = read_head(call.store, dag_id)
     form = call.store.form(head.version.form)
     timetable = schedules.from_form(form.timetable) if form.timetable else None
+    try:
+        zone, refusal = range_zone(call.store, head), None
+    except StillairError as error:
+        zone, refusal = None, str(error)
     return RunForm(
         params=[_param(name, param) for name, param in form.params.items()],
         is_paused=head.is_paused,
         task_count=len(form.tasks),
         takes_partition_key=form.partitioned_at_runtime
         or isinstance(timetable, schedules.CronPartitionTimetable),
-        timezone=form.timezone,
+        backfill_zone=zone,
+        backfill_refusal=refusal,
     )
 
 
@@ -91,6 +130,52 @@ def get_pause_effects(call: ThisCall, dag_id: PathId) -> PauseEffects:
         has_more_due_runs=bool(due and not due[1]),
         missed_by_asset=Counter(each.asset or "" for each in missed),
         may_have_missed_more=len(missed) >= limits.REPLAYED_EVENTS,
+    )
+
+
+@routes.get("/console/dags/<dag_id>/runs/<run_id>/amendmentEffects")
+def get_amendment_effects(
+    call: ThisCall,
+    dag_id: PathId,
+    run_id: PathId,
+    action: Annotated[Literal["clear", "success", "failed", "skipped"], Query()],
+    task_id: MaybeId = None,
+    map_index: Annotated[int, Query(ge=-1, le=limits.MAPPED_INSTANCES)] = -1,
+    upstream: Flag = False,
+    downstream: Flag = False,
+    only_failed: Flag = False,
+    original_version: Flag = False,
+) -> AmendmentEffects:
+    """What a clear or a mark would do to a run, a group or a task
+
+    Unlike Airflow's dry runs it gives each instance's new state, and covers the mark of a whole run.
+    """
+    store, head, run = call.store, read_head(call.store, dag_id), read_run(call.store, dag_id, run_id)
+    indexes = (map_index,) if map_index >= 0 else ()
+    tasks = TaskFilter((task_id,) if task_id else (), None, indexes, upstream, downstream)
+    if action == "clear":
+        clear = Clear(RunFilter(dag_id, run_id=run_id), tasks, only_failed, original_version=original_version)
+        plans = plan_clear(store, clear)
+    elif task_id:
+        plans = plan_task_mark(store, dag_id, run_id, tasks, TaskState(action))
+    elif action == "skipped":
+        raise FieldError(("query", "action"), "A run cannot be skipped. Give success or failed.")
+    else:
+        plans = plan_run_mark(store, dag_id, run_id, RunState(action))
+    changes = [change for plan in plans for change in plan.tasks]
+    forms = (store.form(version.form) for version in (run.version, head.version))
+    return AmendmentEffects(
+        changes_anything=bool(plans),
+        instances=[AffectedInstance(**change.model_dump()) for change in changes[:INSTANCES_SHOWN]],
+        counts_by_new_state=Counter(change.new_state.value for change in changes),
+        running_count=sum(change.state is TaskState.RUNNING for change in changes),
+        run_state=run.state,
+        is_group=any(task_id in form.groups for form in forms),
+        is_paused=head.is_paused,
+        version=run.version.number,
+        latest_version=head.version.number,
+        added_tasks=[task for plan in plans for task in plan.added_tasks],
+        removed_tasks=[task for plan in plans for task in plan.removed_tasks],
     )
 
 

@@ -1,0 +1,179 @@
+// Clearing and marking a run, a group or a task.
+import {
+  api,
+  Checkbox,
+  ConfirmDialog,
+  html,
+  Icon,
+  lookOf,
+  Notice,
+  own,
+  plural,
+  Segmented,
+  StateBadge,
+  toast,
+  useState,
+  v2,
+} from "../ui.js";
+import { Name, Touched } from "./parts.js";
+
+/** @typedef {{dagId: string, runId: string, taskId?: string, mapIndex?: number}} Target */
+/** @typedef {Target & import("./parts.js").DialogProps} Props */
+/** @typedef {{task_id: string, map_index: number, state: string, new_state: string}} Change */
+/**
+ * @typedef {object} Effects
+ * @property {boolean} changes_anything
+ * @property {Change[]} instances The first few hundred.
+ * @property {Record<string, number>} counts_by_new_state
+ * @property {number} running_count
+ * @property {string} run_state
+ * @property {boolean} is_group
+ * @property {boolean} is_paused
+ * @property {number} version
+ * @property {number} latest_version
+ * @property {string[]} added_tasks
+ * @property {string[]} removed_tasks
+ */
+
+/** @param {string} taskId @param {number} [mapIndex] */
+const instanceName = (taskId, mapIndex = -1) => (mapIndex >= 0 ? `${taskId} [${mapIndex}]` : taskId);
+
+/** @param {Effects} effects */
+const countOf = (effects) =>
+  Object.values(effects.counts_by_new_state).reduce((sum, count) => sum + count, 0);
+
+/** @param {Effects} effects */
+const changesAnything = (effects) => effects.changes_anything;
+
+/** @param {Target} target @param {object} choices @returns {Promise<Effects>} */
+function effectsOn({ dagId, runId, taskId, mapIndex }, choices) {
+  const query = { task_id: taskId, map_index: mapIndex, ...choices };
+  return api.get(own`/console/dags/${dagId}/runs/${runId}/amendmentEffects`, query);
+}
+
+/** Named checkboxes. @template {Record<string, boolean>} T @param {T} initial */
+function useSwitches(initial) {
+  const [on, setOn] = useState(initial);
+  /** @param {keyof T} name @param {string} label */
+  const box = (name, label) =>
+    html`<${Checkbox} checked=${on[name]} onChange=${(/** @type {boolean} */ isOn) => setOn({ ...on, [name]: isOn })}>${label}<//>`;
+  return { on, box };
+}
+
+/** @param {Props} props */
+export function ClearDialog({ onClose, onDone, ...target }) {
+  const { dagId, runId, taskId, mapIndex = -1 } = target;
+  const { on, box } = useSwitches({
+    upstream: false,
+    downstream: Boolean(taskId),
+    only_failed: false,
+    original_version: false,
+  });
+  // Kept from the last preview, so that its checkbox stays while the next one loads.
+  const [olderVersion, setOlderVersion] = useState(0);
+  const preview = async () => {
+    const effects = await effectsOn(target, { action: "clear", ...on });
+    setOlderVersion(effects.version === effects.latest_version ? 0 : effects.version);
+    return effects;
+  };
+  /** @param {Effects} effects */
+  const confirm = async (effects) => {
+    const shared = {
+      dry_run: false,
+      only_failed: on.only_failed,
+      run_on_latest_version: !on.original_version,
+    };
+    const tasks = effects.is_group
+      ? { task_group_id: taskId }
+      : { task_ids: [mapIndex >= 0 ? [taskId, mapIndex] : taskId] };
+    const relatives = { include_upstream: on.upstream, include_downstream: on.downstream };
+    await (taskId
+      ? api.post(v2`/dags/${dagId}/clearTaskInstances`, {
+          ...shared,
+          ...tasks,
+          ...relatives,
+          dag_run_id: runId,
+        })
+      : api.post(v2`/dags/${dagId}/dagRuns/${runId}/clear`, shared));
+    toast(`Cleared ${plural(countOf(effects), "task")}.`);
+  };
+  /** @param {Effects} effects */
+  const render = (effects) => {
+    if (!effects.changes_anything)
+      return html`<p>None of these tasks has failed, so there is nothing to clear.</p>`;
+    const { added_tasks: added, removed_tasks: removed } = effects;
+    const moves = effects.version !== effects.latest_version && !on.original_version;
+    return html`<p>It clears <strong>${plural(countOf(effects), "task")}</strong>, to run again.${stopping(effects)}</p>
+      <${Touched} label="Tasks" rows=${effects.instances} total=${countOf(effects)}
+        render=${(/** @type {Change} */ each) => html`<${Name} text=${instanceName(each.task_id, each.map_index)} /><${StateBadge} state=${each.state} />`} />
+      ${
+        moves &&
+        html`<p>The run moves from version ${effects.version} to ${effects.latest_version}.${
+          added.length > 0 && ` It gains ${added.join(", ")}.`
+        }${removed.length > 0 && ` It loses ${removed.join(", ")}.`}</p>`
+      }
+      ${effects.is_paused && html`<${Notice} tone="warn">The DAG is paused, so they wait until it is unpaused.<//>`}`;
+  };
+  return html`<${ConfirmDialog} title=${taskId ? `Clear ${instanceName(taskId, mapIndex)}` : "Clear the run"} onClose=${onClose}
+    deps=${[on]} preview=${preview} renderPreview=${render} canConfirm=${changesAnything} confirm=${confirm} onDone=${onDone}
+    confirmLabel=${(/** @type {Effects | undefined} */ effects) => (effects?.changes_anything ? `Clear ${plural(countOf(effects), "task")}` : "Clear")}>
+    <p class="muted action-subject">${dagId} · ${runId}</p>
+    <div class="action-options">
+      ${taskId && [box("upstream", "Upstream"), box("downstream", "Downstream")]}
+      ${box("only_failed", "Only failed")}
+      ${olderVersion > 0 && box("original_version", `Stay on version ${olderVersion}`)}
+    </div>
+  <//>`;
+}
+
+/** @param {Props} props */
+export function MarkDialog({ onClose, onDone, ...target }) {
+  const { dagId, runId, taskId, mapIndex = -1 } = target;
+  const [state, setState] = useState("success");
+  const { on, box } = useSwitches({ upstream: false, downstream: false });
+  const states = ["success", "failed", ...(taskId ? ["skipped"] : [])];
+  const name = taskId ? instanceName(taskId, mapIndex) : "the run";
+  /** @param {Effects} effects */
+  const confirm = async (effects) => {
+    const run = v2`/dags/${dagId}/dagRuns/${runId}`;
+    const body = { new_state: state, include_upstream: on.upstream, include_downstream: on.downstream };
+    const place = `${run}/${effects.is_group ? "taskGroupInstances" : "taskInstances"}/${encodeURIComponent(taskId ?? "")}`;
+    await (taskId
+      ? api.patch(mapIndex >= 0 ? `${place}/${mapIndex}` : place, body)
+      : api.patch(run, { state }));
+    toast(`Marked ${name} ${state}.`);
+  };
+  /** @param {Effects} effects */
+  const render = (effects) => {
+    if (!effects.changes_anything)
+      return html`<p>It has that state already, so there is nothing to mark.</p>`;
+    const { [state]: marked = 0, none: cleared = 0 } = effects.counts_by_new_state;
+    const count = countOf(effects);
+    const summary = taskId
+      ? html`It marks <strong>${plural(marked, "task")}</strong> ${state}${
+          cleared > 0 && `, and clears ${plural(cleared, "failed task")} downstream so that the run goes on`
+        }.`
+      : html`It marks <strong>the run</strong> ${state}, and ${count ? `ends its ${plural(count, "unfinished task")}` : "changes no task"}.`;
+    return html`<p>${summary}${stopping(effects)}</p>
+      <${Touched} label="Tasks" rows=${effects.instances} total=${count} render=${transition} />`;
+  };
+  return html`<${ConfirmDialog} title=${`Mark ${name}`} onClose=${onClose} deps=${[state, on]} danger=${state === "failed"}
+    preview=${() => effectsOn(target, { action: state, ...on })} renderPreview=${render} canConfirm=${changesAnything}
+    confirmLabel=${`Mark ${state}`} confirm=${confirm} onDone=${onDone}>
+    <p class="muted action-subject">${dagId} · ${runId}</p>
+    <div class="action-options">
+      <${Segmented} label="New state" value=${state} onChange=${setState} options=${states.map((id) => ({ id, label: lookOf(id).label }))} />
+      ${taskId && [box("upstream", "Upstream"), box("downstream", "Downstream")]}
+    </div>
+  <//>`;
+}
+
+/** @param {Change} change */
+const transition = (change) => html`<${Name} text=${instanceName(change.task_id, change.map_index)} />
+  <${StateBadge} state=${change.state} />
+  <span class="muted action-arrow" role="img" aria-label="becomes"><${Icon} name="right" /></span>
+  <span class="action-outcome"><${StateBadge} state=${change.new_state} label=${change.new_state === "none" ? "Cleared" : undefined} /></span>`;
+
+/** @param {Effects} effects */
+const stopping = ({ running_count: count }) =>
+  count > 0 && ` It first stops ${plural(count, "running task")}.`;

@@ -1,0 +1,33 @@
+import { html, plural, StateBadge, Time } from "../ui.js";
+
+/** @typedef {{dagId: string, onClose: () => void, onDone?: () => void}} DialogProps */
+
+const ROWS_SHOWN = 500;
+
+/** A handler that is given the input's text. @param {(text: string) => void} use */
+export const typed = (use) => (/** @type {Event} */ event) =>
+  use(/** @type {HTMLInputElement} */ (event.currentTarget).value);
+
+/**
+ * What a change touches, in a list that scrolls.
+ * @template R
+ * @param {{label: string, rows: R[], total?: number, render: (row: R) => unknown}} props
+ */
+export function Touched({ label, rows, total = rows.length, render }) {
+  if (!total) return null;
+  const shown = rows.slice(0, ROWS_SHOWN);
+  return html`<ul class="action-list" aria-label=${label} tabindex=${total > 6 ? 0 : undefined}>
+    ${shown.map((row) => html`<li>${render(row)}</li>`)}
+    ${total > shown.length && html`<li class="muted">and ${plural(total - shown.length, "other")}</li>`}
+  </ul>`;
+}
+
+/** @param {{text: string}} props */
+export const Name = ({ text }) => html`<span class="clip grow" title=${text}>${text}</span>`;
+
+/** A run by its partition or its date. @param {{partition_key: string | null, date: string}} run */
+export const runDate = ({ partition_key: key, date }) =>
+  key ? html`<${Name} text=${key} />` : html`<span class="grow"><${Time} value=${date} /></span>`;
+
+/** @param {{run_id: string, state: string}} run */
+export const runState = (run) => html`<${Name} text=${run.run_id} /><${StateBadge} state=${run.state} />`;
