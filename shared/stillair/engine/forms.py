@@ -95,6 +95,9 @@ class TaskForm(Document):
     # Of "failure" and "retry", those that it has: a worker runs them if the task's own process cannot.
     callbacks: list[str] = []
     email: TaskEmail | None = None
+    # Only for people to read. None for Airflow's defaults.
+    owner: str | None = None
+    display_name: str | None = None
 
 
 class MapperChoice(Document):
@@ -189,6 +192,10 @@ class DagForm(Document):
     is_paused_upon_creation: bool | None = None
     # A default is stored as {"value": ...}.
     params: dict[str, ParamForm] = {}
+    # Only for people to read.
+    display_name: str | None = None
+    doc_md: str | None = None
+    renders_native_objects: bool = False
 
     @cached_property
     def task_positions(self) -> dict[str, int]:

@@ -67,7 +67,16 @@ def run_in_the_way(store: Store, run: Run) -> str | None:
     return next((DateClaim.from_item(found[key]).run_id for key in claims if key in found), None)
 
 
-def create_run(store: Store, head: DagHead, facts: RunFacts, conf: JsonObject, depth: int = 0) -> str | None:
+def create_run(
+    store: Store,
+    head: DagHead,
+    facts: RunFacts,
+    conf: JsonObject,
+    depth: int = 0,
+    *,
+    user: str | None = None,
+    note: str | None = None,
+) -> str | None:
     """Create and wake a run that someone asked for. Returns the id of a run that is in the way, if any."""
     form = store.form(head.version.form)
     if head.is_retired:
@@ -79,7 +88,7 @@ def create_run(store: Store, head: DagHead, facts: RunFacts, conf: JsonObject, d
     packed = blobs.pack(conf, INLINE_CONF_BYTES) if conf else None
 
     def create() -> str | None:
-        run = Run(facts=facts, version=head.version, conf=packed, depth=depth)
+        run = Run(facts=facts, version=head.version, conf=packed, depth=depth, user=user, note=note)
         if other := run_in_the_way(store, run):
             return other
         # Even if it only waits: the scheduler alone knows the settings' deadlines.

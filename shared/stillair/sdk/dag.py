@@ -45,6 +45,7 @@ class DAG(airflow2.OldDagNames):
     """Tasks, their order, and when they run. `arguments.DAG_ARGUMENTS` lists the other arguments."""
 
     dag_display_name: str | None
+    doc_md: str | None
     deadline: object
 
     def __init__(

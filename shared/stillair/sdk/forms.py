@@ -14,6 +14,7 @@ from stillair.engine.forms import AssetSchedule, DagForm, Expansion, ParamForm, 
 from stillair.engine.params import check_value
 from stillair.engine.states import TriggerRule
 from stillair.errors import DefinitionError, LimitError, StillairError
+from stillair.names import DEFAULT_OWNER
 from stillair.sdk import checks, folder
 from stillair.sdk.arguments import DAG_ARGUMENTS, TASK_ARGUMENTS, warn_ignored
 from stillair.sdk.asset_events import AssetIndex
@@ -83,7 +84,14 @@ def form_of(dag: DAG) -> DagForm:
         },
         is_paused_upon_creation=dag.is_paused_upon_creation,
         params=_params(dag, is_scheduled=bool(timetable or assets)),
+        display_name=_label(dag.dag_display_name, default=dag.dag_id),
+        doc_md=_label(dag.doc_md, characters=limits.DOC_CHARACTERS),
+        renders_native_objects=bool(dag.render_template_as_native_obj),
     )
+
+
+def _label(value: object, default: str = "", characters: int = limits.ID_CHARACTERS) -> str | None:
+    return limits.shorten(value, characters) if isinstance(value, str) and value != default else None
 
 
 def _check_count(what: str, count: int, limit: int) -> None:
@@ -262,6 +270,8 @@ def _task_form(task: BaseOperator, reach: Reach) -> TaskForm:
         wait_for_downstream=bool(task.wait_for_downstream),
         callbacks=_callbacks(task, "failure", "retry"),
         email=email_of(task),
+        owner=_label(task.owner, default=DEFAULT_OWNER),
+        display_name=_label(task.task_display_name, default=task.task_id),
     )
 
 

@@ -141,6 +141,9 @@ class Run(Record):
     remains: Remains | None = None
     # Its partition is stale, and has to hear of its end.
     calls_for_review: bool = False
+    # The ARN of whoever triggered it through the API.
+    user: str | None = None
+    note: str | None = None
 
     @property
     def key(self) -> Key:
