@@ -71,7 +71,11 @@ def _refuse_the_unheeded(app: APIGatewayHttpResolver, next_middleware: NextMiddl
     """A filter that was ignored would give a wrong answer, or change more than was meant."""
     route, event = app.context["_route"], app.current_event
     if "x-changes" in (route.openapi_extensions or {}):
-        known = [param.alias for param in get_flat_params(route.dependant)]
+        known = [
+            name
+            for param in get_flat_params(route.dependant)
+            for name in getattr(param.field_info.annotation, "model_fields", [param.alias])
+        ]
         known = [name for name in known if f"<{name}>" not in route.path]
         for name in event.query_string_parameters:
             if name not in known:

@@ -80,9 +80,15 @@ def _faults(errors: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
     """Without the values, which may be secrets."""
     return [
         {
-            "loc": [part if isinstance(part, int) else shorten(part, 250) for part in error["loc"]],
+            "loc": [part if isinstance(part, int) else shorten(part, 250) for part in _place(error)],
             "msg": shorten(error["msg"]),
             "type": error["type"],
         }
         for error in list(errors)[:FIELDS_SHOWN]
     ]
+
+
+def _place(error: Mapping[str, Any]) -> list[Any]:
+    """Query parameters that a route takes as one model, called `filters`, are named as any others."""
+    place = list(error["loc"])
+    return [place[0], *place[2:]] if place[:2] == ["query", "filters"] and place[2:] else place

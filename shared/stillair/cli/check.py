@@ -9,7 +9,6 @@ import click
 
 from stillair.cli.options import connect_to, dag_folder, json_option
 from stillair.cli.readiness import print_readiness
-from stillair.cli.schedules import describe_schedule
 from stillair.cli.stages import choose_stage, find_stages, stage_of
 from stillair.cli.tables import problems_as_json
 from stillair.cli.terminal import print_json, print_problems, print_table, say
@@ -19,6 +18,7 @@ from stillair.deploy.stock import find_settings
 from stillair.operations import checking
 from stillair.operations.folders import Layout
 from stillair.operations.readiness import assess
+from stillair.operations.schedules import describe_schedule
 from stillair.operations.targets import Target
 from stillair.runtime import Runtime
 from stillair.store.stack import Store

@@ -32,14 +32,15 @@ class Clear:
         return FAILED_STATES * self.only_failed + (TaskState.RUNNING,) * self.only_running
 
 
-def plan_clear(store: Store, clear: Clear) -> list[RunPlan]:
+def plan_clear(store: Store, clear: Clear, runs: list[Run] | None = None) -> list[RunPlan]:
+    """A caller that has chosen the `runs` of one DAG itself gives them."""
     heads = select_heads(store, clear.runs)
     if removed := [head.dag_id for head in heads if head.is_retired]:
         raise StillairError(f"The DAG {removed[0]!r} has been removed. Publish it again to run it.")
     targets = [
         (run, run.version if clear.original_version else head.version)
         for head in heads
-        for run in select_runs(store, head, clear.runs)
+        for run in (select_runs(store, head, clear.runs) if runs is None else runs)
     ]
     versions = [*(head.version for head in heads), *(version for _, version in targets)]
     clear.tasks.check([store.form(digest) for digest in sorted({version.form for version in versions})])

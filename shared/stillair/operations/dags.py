@@ -1,5 +1,6 @@
 """Listing, pausing and triggering published DAGs."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from functools import partial
 
@@ -9,7 +10,7 @@ from stillair.engine.claims import runs_gate
 from stillair.engine.planning import requested_run
 from stillair.engine.states import RunType
 from stillair.engine.tries import RunFacts, RunRequest
-from stillair.errors import NotFoundError, StillairError
+from stillair.errors import ConflictError, NotFoundError
 from stillair.operations.checking import suggestion
 from stillair.scheduler.requests import create_run
 from stillair.scheduler.vigils import begin_watching
@@ -23,6 +24,13 @@ from stillair.store.stack import Store
 
 def all_heads(store: Store) -> list[DagHead]:
     return list(store.db.records(DagHead, Kind.DAG, ""))
+
+
+def display_names(store: Store, dag_ids: Iterable[str]) -> dict[str, str]:
+    """By DAG id. One that has been deleted goes by its id."""
+    names = {dag_id: dag_id for dag_id in dag_ids}
+    heads = store.db.get_all(DagHead, list(map(dag_key, names)))
+    return names | {head.dag_id: store.form(head.version.form).display_name or head.dag_id for head in heads}
 
 
 def read_head(store: Store, dag_id: str) -> DagHead:
@@ -65,11 +73,15 @@ def trigger(
     facts = requested_run(
         store.form(head.version.form), request, RunType.MANUAL, runtime.token(), runtime.now()
     )
-    other = create_run(store, head, facts, conf)
-    # With an id made just now, the run in the way is this one, whose write landed unheard.
-    if other and (run_id or other != facts.run_id):
-        taken = "id" if other == run_id else "logical date"
-        raise StillairError(
-            f"The DAG {dag_id!r} already has the run {other} with that {taken}. Clear it, or give another."
-        )
+    refuse_if_taken(dag_id, create_run(store, head, facts, conf), run_id, facts.run_id)
     return facts
+
+
+def refuse_if_taken(dag_id: str, in_the_way: str | None, given_id: str | None, run_id: str) -> None:
+    # With an id made just now, the run in the way is this one, whose write landed unheard.
+    if in_the_way and (given_id or in_the_way != run_id):
+        taken = "id" if in_the_way == given_id else "logical date"
+        raise ConflictError(
+            f"The DAG {dag_id!r} already has the run {in_the_way} with that {taken}. "
+            "Clear it, or give another."
+        )

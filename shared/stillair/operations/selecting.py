@@ -48,6 +48,8 @@ class TaskFilter:
     map_indexes: tuple[int, ...] = ()
     upstream: bool = False
     downstream: bool = False
+    # Where each task has map indexes of its own. One that is not here has all of its instances chosen.
+    instances: tuple[Pick, ...] = ()
 
     @property
     def names_tasks(self) -> bool:
@@ -66,9 +68,11 @@ class TaskFilter:
             raise StillairError("A map index chooses an instance of a mapped task. Name such a task.")
 
     def seeds(self, form: DagForm) -> set[Pick]:
-        return {
+        in_part = {task_id for task_id, _ in self.instances}
+        return {pick for pick in self.instances if pick[0] in form.task_positions} | {
             (task_id, index)
             for task_id in self._named_in(form)
+            if task_id not in in_part
             for index in (
                 self.map_indexes if self.map_indexes and form.task(task_id).expansion else [UNMAPPED]
             )

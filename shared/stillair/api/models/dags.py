@@ -1,0 +1,193 @@
+"""DAGs and their versions in Airflow's shapes."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from functools import cached_property
+from typing import Any
+from uuid import UUID
+
+from stillair import schedules
+from stillair.api.searches import ANY
+from stillair.api.shapes import Reply
+from stillair.documents import digest
+from stillair.engine.forms import DagForm
+from stillair.engine.states import RunType
+from stillair.operations.dags import all_heads, read_head
+from stillair.operations.outlines import Outline, outlines, publications
+from stillair.operations.schedules import describe_schedule
+from stillair.operations.sources import all_sources
+from stillair.store.dags import DagHead, PublishedVersion, Version, dag_key, version_key
+from stillair.store.load_errors import load_errors_of
+from stillair.store.stack import Store
+
+
+class DagTagResponse(Reply):
+    name: str
+    dag_id: str
+    dag_display_name: str
+
+
+class DAGResponse(Reply):
+    dag_id: str
+    dag_display_name: str
+    is_paused: bool
+    is_stale: bool
+    last_parsed_time: datetime | None
+    last_parse_duration: float | None = None
+    last_expired: datetime | None
+    bundle_name: str
+    bundle_version: str
+    relative_fileloc: str
+    fileloc: str
+    file_token: str
+    description: str | None
+    timetable_summary: str | None
+    timetable_description: str | None = None
+    timetable_partitioned: bool
+    timetable_periodic: bool
+    is_backfillable: bool
+    tags: list[DagTagResponse]
+    owners: list[str]
+    max_active_tasks: int
+    max_active_runs: int
+    max_consecutive_failed_dag_runs: int = 0
+    has_task_concurrency_limits: bool
+    has_import_errors: bool
+    next_dagrun_logical_date: datetime | None
+    next_dagrun_data_interval_start: datetime | None
+    next_dagrun_data_interval_end: datetime | None
+    next_dagrun_run_after: datetime | None
+    allowed_run_types: list[RunType] | None = None
+
+
+class DAGCollectionResponse(Reply):
+    dags: list[DAGResponse]
+    total_entries: int
+
+
+class DagVersionResponse(Reply):
+    id: UUID
+    version_number: int
+    dag_id: str
+    dag_display_name: str
+    bundle_name: str
+    bundle_version: str
+    bundle_url: str | None = None
+    created_at: datetime
+
+
+def heads_for(store: Store, dag_id: str, among: Sequence[str] | None = None) -> list[DagHead]:
+    """For a path's DAG, which may be `~`. Ids in `among` that no DAG has match nothing."""
+    if dag_id != ANY:
+        return [read_head(store, dag_id)]
+    return store.db.get_all(DagHead, sorted(set(map(dag_key, among)))) if among else all_heads(store)
+
+
+def uuid_for(*names: str) -> UUID:
+    return UUID(digest(*names), version=4)
+
+
+def bundle_version(version: Version) -> str:
+    return version.bundle.rpartition("/")[2]
+
+
+def version_response(head: DagHead, published: PublishedVersion, outline: Outline) -> DagVersionResponse:
+    return DagVersionResponse(
+        id=uuid_for(head.dag_id, str(published.version.number)),
+        version_number=published.version.number,
+        dag_id=head.dag_id,
+        dag_display_name=outline.display_name,
+        bundle_name=head.source,
+        bundle_version=bundle_version(published.version),
+        created_at=published.published_at,
+    )
+
+
+class Versions:
+    """What replies say of the versions that some runs have, read together."""
+
+    def __init__(self, store: Store, heads: Iterable[DagHead], used: Sequence[tuple[str, Version]]) -> None:
+        self._heads = {head.dag_id: head for head in heads}
+        self._outlines = outlines(store, (version for _, version in used))
+        self._published = publications(store, used)
+
+    def display_name(self, version: Version) -> str:
+        return self._outlines[version.form].display_name
+
+    def response(self, dag_id: str, version: Version) -> DagVersionResponse | None:
+        """None while the DAG is being deleted."""
+        published, outline = self._published.get(version_key(dag_id, version.number)), self._outlines
+        return version_response(self._heads[dag_id], published, outline[version.form]) if published else None
+
+
+class Dags:
+    """Reads for all of the heads at once, and only what is asked for."""
+
+    def __init__(self, store: Store, heads: Sequence[DagHead]) -> None:
+        self._store, self.heads = store, heads
+
+    @cached_property
+    def _outlines(self) -> dict[str, Outline]:
+        return outlines(self._store, (head.version for head in self.heads))
+
+    @cached_property
+    def _broken_files(self) -> set[tuple[str, str]]:
+        store = self._store
+        return {
+            (each.name, error.file) for each in all_sources(store) for error in load_errors_of(store, each)
+        }
+
+    def outline(self, head: DagHead) -> Outline:
+        return self._outlines[head.version.form]
+
+    def has_import_errors(self, head: DagHead) -> bool:
+        return (head.source, head.version.file) in self._broken_files
+
+    def responses(self) -> list[DAGResponse]:
+        found = publications(self._store, ((head.dag_id, head.version) for head in self.heads))
+        return [
+            self._response(head, found.get(version_key(head.dag_id, head.version.number)))
+            for head in self.heads
+        ]
+
+    def _response(self, head: DagHead, published: PublishedVersion | None) -> DAGResponse:
+        outline, coming = self.outline(head), head.next_run
+        form, names = outline.form, {"dag_id": head.dag_id, "dag_display_name": outline.display_name}
+        start, end = (coming and coming.data_interval) or (None, None)
+        return DAGResponse(
+            **names,
+            **_timetable_facts(form),
+            is_paused=head.is_paused,
+            is_stale=head.is_retired,
+            last_parsed_time=published.published_at if published else None,
+            last_expired=published.removed_at if published else None,
+            bundle_name=head.source,
+            bundle_version=bundle_version(head.version),
+            relative_fileloc=head.version.file,
+            fileloc=head.version.file,
+            file_token=head.file_digest,
+            description=form.description,
+            tags=[DagTagResponse(name=tag, **names) for tag in form.tags],
+            owners=outline.owners,
+            max_active_tasks=form.max_active_tasks,
+            max_active_runs=form.max_active_runs,
+            has_task_concurrency_limits=outline.has_task_limits,
+            has_import_errors=self.has_import_errors(head),
+            next_dagrun_logical_date=coming.logical_date if coming else None,
+            next_dagrun_data_interval_start=start,
+            next_dagrun_data_interval_end=end,
+            next_dagrun_run_after=coming.run_after if coming else None,
+        )
+
+
+def _timetable_facts(form: DagForm) -> dict[str, Any]:
+    timetable = schedules.from_form(form.timetable) if form.timetable else None
+    is_periodic = timetable is not None and timetable.has_ticks
+    consumes_partitions = form.assets is not None and form.assets.is_partitioned
+    return {
+        "timetable_summary": describe_schedule(form),
+        "timetable_periodic": is_periodic,
+        "timetable_partitioned": consumes_partitions
+        or isinstance(timetable, schedules.CronPartitionTimetable),
+        "is_backfillable": is_periodic or consumes_partitions,
+    }

@@ -1,0 +1,89 @@
+"""Runs in Airflow's shape."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from functools import partial
+from typing import Any
+
+from stillair.api.models.dags import DagVersionResponse, Versions, bundle_version
+from stillair.api.searches import Collection, seconds_between
+from stillair.api.shapes import Reply
+from stillair.engine.states import RunState, RunType
+from stillair.operations.dags import read_head
+from stillair.operations.outlook import run_in_prospect
+from stillair.secrets.masking import redacted
+from stillair.store.dags import DagHead
+from stillair.store.runs import Run
+from stillair.store.stack import Store
+
+TRIGGERED_BY = {
+    RunType.SCHEDULED: "timetable",
+    RunType.ASSET_TRIGGERED: "asset",
+    RunType.OPERATOR_TRIGGERED: "operator",
+    RunType.BACKFILL: "backfill",
+}
+
+
+class DAGRunResponse(Reply):
+    dag_run_id: str
+    dag_id: str
+    dag_display_name: str
+    state: RunState
+    run_type: RunType
+    run_after: datetime
+    logical_date: datetime | None
+    data_interval_start: datetime | None
+    data_interval_end: datetime | None
+    partition_key: str | None
+    partition_date: datetime | None
+    queued_at: datetime | None = None
+    last_scheduling_decision: datetime | None = None
+    start_date: datetime | None
+    end_date: datetime | None
+    duration: float | None
+    triggered_by: str | None
+    triggering_user_name: str | None
+    conf: dict[str, Any]
+    note: str | None
+    dag_versions: list[DagVersionResponse]
+    bundle_version: str
+
+
+class DAGRunCollectionResponse(Collection):
+    dag_runs: list[DAGRunResponse]
+
+
+def shown_confs(store: Store, runs: Sequence[Run]) -> list[dict[str, Any]]:
+    def conf_of(run: Run) -> dict[str, Any]:
+        return dict(redacted(store.blobs.value(run.conf))) if run.conf else {}
+
+    return store.runtime.parallel([partial(conf_of, run) for run in runs])
+
+
+def run_responses(store: Store, heads: Iterable[DagHead], runs: Sequence[Run]) -> list[DAGRunResponse]:
+    versions = Versions(store, heads, [(run.facts.dag_id, run.version) for run in runs])
+    pairs = zip(runs, shown_confs(store, runs), strict=True)
+    return [_response(run_in_prospect(run), conf, versions) for run, conf in pairs]
+
+
+def run_response(store: Store, run: Run) -> DAGRunResponse:
+    return run_responses(store, [read_head(store, run.facts.dag_id)], [run])[0]
+
+
+def _response(run: Run, conf: dict[str, Any], versions: Versions) -> DAGRunResponse:
+    facts, version = run.facts, versions.response(run.facts.dag_id, run.version)
+    return DAGRunResponse(
+        **facts.model_dump(include=set(DAGRunResponse.model_fields)),
+        dag_run_id=facts.run_id,
+        dag_display_name=versions.display_name(run.version),
+        state=run.state,
+        start_date=run.started_at,
+        end_date=run.ended_at,
+        duration=seconds_between(run.started_at, run.ended_at),
+        triggered_by="rest_api" if run.user else TRIGGERED_BY.get(facts.run_type),
+        triggering_user_name=run.user,
+        conf=conf,
+        note=run.note,
+        dag_versions=[version] if version else [],
+        bundle_version=bundle_version(run.version),
+    )

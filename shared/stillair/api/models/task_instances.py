@@ -1,0 +1,115 @@
+"""Task instances and their tries in Airflow's shapes."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+from stillair.api.models.dags import DagVersionResponse, Versions, uuid_for
+from stillair.api.searches import Collection, seconds_between
+from stillair.api.shapes import Reply
+from stillair.engine.states import TaskState
+from stillair.operations.outlook import Instance
+from stillair.store.dags import DagHead
+from stillair.store.results import TryRecord
+from stillair.store.stack import Store
+
+
+class TaskInstanceHistoryResponse(Reply):
+    dag_id: str
+    dag_run_id: str
+    task_id: str
+    map_index: int
+    dag_display_name: str
+    task_display_name: str
+    state: TaskState | None
+    try_number: int
+    max_tries: int
+    start_date: datetime | None
+    end_date: datetime | None
+    duration: float | None
+    scheduled_when: datetime | None = None
+    queued_when: datetime | None
+    hostname: str | None
+    unixname: str | None = None
+    pid: int | None = None
+    pool: str
+    pool_slots: int
+    queue: str
+    priority_weight: int
+    operator: str
+    operator_name: str
+    executor: str | None = None
+    executor_config: str = "{}"
+    dag_version: DagVersionResponse | None
+
+
+class TaskInstanceResponse(TaskInstanceHistoryResponse):
+    id: UUID
+    logical_date: datetime | None
+    run_after: datetime
+    note: str | None = None
+    rendered_map_index: str | None
+    rendered_fields: dict[str, Any] = {}
+    trigger: None = None
+    triggerer_job: None = None
+
+
+class TaskInstanceCollectionResponse(Collection):
+    task_instances: list[TaskInstanceResponse]
+
+
+def versions_of(store: Store, heads: Iterable[DagHead], instances: Sequence[Instance]) -> Versions:
+    return Versions(store, heads, [(each.run.facts.dag_id, each.run.version) for each in instances])
+
+
+def instance_responses(
+    store: Store, heads: Iterable[DagHead], instances: Sequence[Instance]
+) -> list[TaskInstanceResponse]:
+    versions = versions_of(store, heads, instances)
+    return [_response(each, versions) for each in instances]
+
+
+def try_response(instance: Instance, record: TryRecord | None, versions: Versions) -> dict[str, Any]:
+    """The fields of `TaskInstanceHistoryResponse`: for that try, or with none for the instance as it is."""
+    run, task, job = instance.run, instance.task, instance.job
+    state = record.state if record else instance.state
+    start, end = (record.started_at, record.ended_at) if record else instance.span
+    shown = record or instance.present_try
+    return {
+        "dag_id": run.facts.dag_id,
+        "dag_run_id": run.facts.run_id,
+        "task_id": task.task_id,
+        "map_index": instance.map_index,
+        "dag_display_name": versions.display_name(run.version),
+        "task_display_name": instance.display_name,
+        "state": None if state is TaskState.NONE else state,
+        "try_number": record.number if record else job.try_number,
+        "max_tries": instance.result.cleared_tries + task.retry.retries,
+        "start_date": start,
+        "end_date": end,
+        "duration": seconds_between(start, end),
+        "queued_when": job.since if state is TaskState.QUEUED else None,
+        "hostname": shown and shown.worker,
+        "pool": task.pool,
+        "pool_slots": task.pool_slots,
+        "queue": (shown and shown.queue) or task.queue,
+        "priority_weight": task.priority,
+        "operator": task.operator,
+        "operator_name": task.operator,
+        # Which version a try had before a clear is not kept.
+        "dag_version": None
+        if record and record.number <= instance.result.cleared_tries
+        else versions.response(run.facts.dag_id, run.version),
+    }
+
+
+def _response(instance: Instance, versions: Versions) -> TaskInstanceResponse:
+    facts, index = instance.run.facts, instance.map_index
+    return TaskInstanceResponse(
+        **try_response(instance, None, versions),
+        id=uuid_for(*instance.name),
+        logical_date=facts.logical_date,
+        run_after=facts.run_after,
+        rendered_map_index=str(index) if index >= 0 else None,
+    )

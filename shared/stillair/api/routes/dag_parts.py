@@ -1,0 +1,209 @@
+"""A DAG's tasks, versions and source."""
+
+from datetime import datetime, timedelta
+from operator import attrgetter
+from typing import Annotated, Any
+
+from aws_lambda_powertools.event_handler.openapi.params import Path, Query
+
+from stillair import limits
+from stillair.api.calls import ThisCall
+from stillair.api.models.dags import DagVersionResponse, bundle_version, heads_for, version_response
+from stillair.api.routing import AIRFLOW, Routes
+from stillair.api.searches import ANY, Paged, Pattern
+from stillair.api.shapes import PathId, Reply, ordered, page
+from stillair.engine.forms import DagForm, TaskForm
+from stillair.errors import NotFoundError
+from stillair.names import DEFAULT_OWNER
+from stillair.operations.checking import suggestion
+from stillair.operations.dags import read_head
+from stillair.operations.outlines import outlines, publications, read_version, source_text
+from stillair.secrets.masking import redacted
+from stillair.store.dags import DagHead, PublishedVersion
+from stillair.store.keys import Kind
+from stillair.store.stack import Store
+
+routes = Routes(AIRFLOW, "DAG")
+
+TASK_ORDERS = {
+    name: attrgetter(name)
+    for name in ("task_id", "task_display_name", "operator_name", "owner", "queue", "pool", "priority_weight")
+}
+VERSION_ORDERS = {
+    **dict.fromkeys(("id", "created_at"), attrgetter("published_at", "version.number")),
+    "version_number": attrgetter("version.number"),
+}
+
+
+class TimeDelta(Reply):
+    days: int
+    seconds: int
+    microseconds: int
+
+
+class TaskResponse(Reply):
+    task_id: str
+    task_display_name: str
+    operator_name: str
+    class_ref: dict[str, str | None]
+    owner: str
+    start_date: datetime | None
+    end_date: datetime | None
+    trigger_rule: str
+    depends_on_past: bool
+    wait_for_downstream: bool
+    downstream_task_ids: list[str]
+    is_mapped: bool
+    retries: int
+    retry_delay: TimeDelta | None
+    retry_exponential_backoff: float
+    execution_timeout: TimeDelta | None
+    queue: str
+    pool: str
+    pool_slots: int
+    priority_weight: int
+    weight_rule: str | None = None
+    ui_color: str | None = None
+    ui_fgcolor: str | None = None
+    template_fields: list[str] | None = None
+    doc_md: str | None = None
+    params: dict[str, Any] | None = None
+    extra_links: list[str] = []
+
+
+class TaskCollectionResponse(Reply):
+    tasks: list[TaskResponse]
+    total_entries: int
+
+
+class VersionFilters(Paged):
+    version_number: int | None = None
+    bundle_name: str | None = None
+    bundle_version: Pattern | None = None
+
+
+class DAGVersionCollectionResponse(Reply):
+    dag_versions: list[DagVersionResponse]
+    total_entries: int
+
+
+class DAGSourceResponse(Reply):
+    dag_id: str
+    dag_display_name: str
+    version_number: int
+    content: str | None
+
+
+@routes.get("/dags/<dag_id>/tasks")
+def get_tasks(
+    call: ThisCall, dag_id: PathId, order_by: Annotated[str, Query(max_length=100)] = "task_id"
+) -> TaskCollectionResponse:
+    """The tasks of a DAG's latest version"""
+    form = call.store.form(read_head(call.store, dag_id).version.form)
+    tasks = ordered(_task_responses(form, form.tasks), [order_by], TASK_ORDERS)
+    return TaskCollectionResponse(tasks=tasks, total_entries=len(tasks))
+
+
+@routes.get("/dags/<dag_id>/tasks/<task_id>")
+def get_task(call: ThisCall, dag_id: PathId, task_id: PathId) -> TaskResponse:
+    """One task of a DAG's latest version"""
+    form = call.store.form(read_head(call.store, dag_id).version.form)
+    if task_id not in form.task_positions:
+        raise NotFoundError(f"The DAG has no task {task_id!r}.{suggestion(task_id, form.task_positions)}")
+    return _task_responses(form, [form.task(task_id)])[0]
+
+
+@routes.get("/dags/<dag_id>/dagVersions")
+def get_dag_versions(
+    call: ThisCall, dag_id: PathId, filters: Annotated[VersionFilters, Query()]
+) -> DAGVersionCollectionResponse:
+    """A DAG's latest 1,000 versions
+
+    With `~` for the DAG, the version of each DAG that is in force.
+    """
+    store = call.store
+    heads = heads_for(store, dag_id)
+    by_id = {head.dag_id: head for head in heads if filters.bundle_name in (None, head.source)}
+    if dag_id == ANY:
+        history = list(publications(store, ((head.dag_id, head.version) for head in heads)).values())
+    else:
+        items = store.db.items(Kind.VERSION, dag_id, ascending=False, limit=limits.LISTED_VERSIONS)
+        history = list(map(PublishedVersion.from_item, items))
+    found = [
+        each
+        for each in history
+        if each.dag_id in by_id
+        and filters.version_number in (None, each.version.number)
+        and filters.bundle_version in (None, bundle_version(each.version))
+    ]
+    shown = page(ordered(found, filters.order_by or ["id"], VERSION_ORDERS), filters.limit, filters.offset)
+    forms = outlines(store, (each.version for each in shown))
+    versions = [version_response(by_id[each.dag_id], each, forms[each.version.form]) for each in shown]
+    return DAGVersionCollectionResponse(dag_versions=versions, total_entries=len(found))
+
+
+@routes.get("/dags/<dag_id>/dagVersions/<version_number>")
+def get_dag_version(
+    call: ThisCall, dag_id: PathId, version_number: Annotated[int, Path()]
+) -> DagVersionResponse:
+    """One version of a DAG"""
+    head = read_head(call.store, dag_id)
+    return _version(call.store, head, read_version(call.store, head, version_number))
+
+
+@routes.get("/dagSources/<dag_id>")
+def get_dag_source(
+    call: ThisCall, dag_id: PathId, version_number: Annotated[int | None, Query()] = None
+) -> DAGSourceResponse:
+    """The file that a DAG was published from, in its latest version or in another"""
+    store = call.store
+    head = read_head(store, dag_id)
+    published = read_version(store, head, head.version.number if version_number is None else version_number)
+    names = _version(store, head, published).model_dump(include=set(DAGSourceResponse.model_fields))
+    return DAGSourceResponse(**names, content=redacted(source_text(store, published.version)))
+
+
+def _version(store: Store, head: DagHead, published: PublishedVersion) -> DagVersionResponse:
+    return version_response(head, published, outlines(store, [published.version])[published.version.form])
+
+
+def _task_responses(form: DagForm, tasks: list[TaskForm]) -> list[TaskResponse]:
+    followers: dict[str, list[str]] = {}
+    for task in form.tasks:
+        for upstream in task.upstream:
+            followers.setdefault(upstream, []).append(task.task_id)
+    alike = {
+        "task_id",
+        "trigger_rule",
+        "depends_on_past",
+        "wait_for_downstream",
+        "queue",
+        "pool",
+        "pool_slots",
+    }
+    return [
+        TaskResponse(
+            **task.model_dump(include=alike),
+            task_display_name=task.display_name or task.task_id,
+            operator_name=task.operator,
+            class_ref={"module_path": None, "class_name": task.operator},
+            owner=task.owner or DEFAULT_OWNER,
+            start_date=form.start_date,
+            end_date=form.end_date,
+            downstream_task_ids=sorted(followers.get(task.task_id, [])),
+            is_mapped=task.expansion is not None,
+            retries=task.retry.retries,
+            retry_delay=_delta(task.retry.delay_seconds),
+            retry_exponential_backoff=task.retry.backoff,
+            execution_timeout=_delta(task.timeout_seconds),
+            priority_weight=task.priority,
+        )
+        for task in tasks
+    ]
+
+
+def _delta(seconds: float | None) -> TimeDelta | None:
+    if seconds is None:
+        return None
+    delta = timedelta(seconds=seconds)
+    return TimeDelta(days=delta.days, seconds=delta.seconds, microseconds=delta.microseconds)

@@ -1,0 +1,154 @@
+"""Triggering, marking, clearing and deleting runs."""
+
+from typing import Annotated, Any, Literal
+
+from aws_lambda_powertools.event_handler.openapi.params import Query
+
+from stillair.api.amendments import Note, carry_out, touched_by
+from stillair.api.calls import ThisCall
+from stillair.api.models.runs import DAGRunResponse, run_response
+from stillair.api.models.task_instances import TaskInstanceCollectionResponse
+from stillair.api.refusals import FieldError
+from stillair.api.routing import AIRFLOW, Routes
+from stillair.api.searches import ANY
+from stillair.api.shapes import Body, Id, Moment, PathId
+from stillair.engine.states import RunState
+from stillair.errors import ConflictError
+from stillair.operations.amending import RunPlan
+from stillair.operations.clearing import Clear, plan_clear
+from stillair.operations.dags import read_head
+from stillair.operations.marking import plan_run_mark
+from stillair.operations.outlook import run_in_prospect
+from stillair.operations.run_deletion import delete_run
+from stillair.operations.selecting import RunFilter, TaskFilter
+from stillair.operations.tasks import read_run
+from stillair.operations.triggering import Order, order_run, set_note
+from stillair.store.runs import Run
+from stillair.store.stack import Store
+
+routes = Routes(AIRFLOW, "DagRun")
+
+RUN = "/dags/<dag_id>/dagRuns/<dag_run_id>"
+
+
+class TriggerDAGRunPostBody(Body):
+    dag_run_id: Id | None = None
+    logical_date: Moment | None = None
+    data_interval_start: Moment | None = None
+    data_interval_end: Moment | None = None
+    run_after: Moment | None = None
+    partition_key: Id | None = None
+    conf: dict[str, Any] | None = None
+    note: Note | None = None
+
+
+class DAGRunPatchBody(Body):
+    state: Literal["queued", "success", "failed"] | None = None
+    note: Note | None = None
+
+
+class DAGRunClearBody(Body):
+    dry_run: bool = True
+    only_failed: bool = False
+    only_new: bool = False
+    run_on_latest_version: bool | None = None
+    note: Note | None = None
+
+
+@routes.post("/dags/<dag_id>/dagRuns")
+def trigger_dag_run(call: ThisCall, dag_id: PathId, body: TriggerDAGRunPostBody) -> DAGRunResponse:
+    """Create a run
+
+    A paused DAG's run stays queued.
+    """
+    start, end, run_id = body.data_interval_start, body.data_interval_end, body.dag_run_id
+    if (start or end) and not (start and end and start <= end and body.logical_date):
+        advice = "Give both ends of the data interval, in order, and a logical_date; or neither end."
+        raise FieldError(("body", "data_interval_end" if start else "data_interval_start"), advice)
+    if run_id and (run_id in (ANY, ".", "..") or not run_id.isprintable()):
+        raise FieldError(("body", "dag_run_id"), "No address could name that run. Give printable text.")
+    order = Order(
+        run_id=run_id,
+        logical_date=body.logical_date,
+        data_interval=(start, end) if start and end else None,
+        run_after=body.run_after,
+        partition_key=body.partition_key,
+        conf=body.conf or {},
+        user=call.user,
+        note=body.note or None,
+    )
+    run = order_run(call.store, dag_id, order)
+    call.facts["run_id"] = run.facts.run_id
+    return run_response(call.store, run)
+
+
+@routes.patch(RUN)
+def patch_dag_run(
+    call: ThisCall,
+    dag_id: PathId,
+    dag_run_id: PathId,
+    body: DAGRunPatchBody,
+    update_mask: Annotated[list[Literal["state", "note"]] | None, Query(max_length=2)] = None,
+) -> DAGRunResponse:
+    """Mark a run, or set its note
+
+    Running tasks are stopped and get the same state, and waiting ones are skipped. `queued` has a finished
+    run judged again by its tasks. An empty note removes it.
+    """
+    store, fields = call.store, update_mask or ["state", "note"]
+    run = read_run(store, dag_id, dag_run_id)
+    plans = _plan_mark(store, run, RunState(body.state)) if body.state and "state" in fields else []
+    if "note" in fields and (body.note is not None or update_mask):
+        set_note(store, dag_id, dag_run_id, body.note or None)
+    carry_out(call, plans)
+    return run_response(store, read_run(store, dag_id, dag_run_id))
+
+
+@routes.post(f"{RUN}/clear")
+def clear_dag_run(
+    call: ThisCall, dag_id: PathId, dag_run_id: PathId, body: DAGRunClearBody
+) -> TaskInstanceCollectionResponse | DAGRunResponse:
+    """Run a run's tasks again
+
+    A dry run, which is the default, gives the task instances. Otherwise the reply is the run.
+    """
+    store = call.store
+    run = read_run(store, dag_id, dag_run_id)
+    if body.only_new and (body.only_failed or body.run_on_latest_version is False):
+        raise FieldError(("body", "only_new"), "New tasks have not failed, and need the latest version.")
+    new_tasks = _new_tasks(store, run) if body.only_new else ()
+    clear = Clear(
+        RunFilter(dag_id, run_id=dag_run_id),
+        TaskFilter(new_tasks),
+        only_failed=body.only_failed,
+        original_version=body.run_on_latest_version is False,
+    )
+    plans = [] if body.only_new and not new_tasks else plan_clear(store, clear, [run])
+    if body.dry_run:
+        return touched_by(store, dag_id, plans, as_changed=False)
+    if body.note is not None:
+        set_note(store, dag_id, dag_run_id, body.note or None)
+    carry_out(call, plans)
+    return run_response(store, read_run(store, dag_id, dag_run_id))
+
+
+@routes.delete(RUN)
+def delete_dag_run(call: ThisCall, dag_id: PathId, dag_run_id: PathId) -> None:
+    """Delete a finished run, with its task instances and XComs"""
+    delete_run(call.store, dag_id, dag_run_id)
+
+
+def _plan_mark(store: Store, run: Run, state: RunState) -> list[RunPlan]:
+    if state is not RunState.QUEUED:
+        return plan_run_mark(store, run.facts.dag_id, run.facts.run_id, state)
+    present = run_in_prospect(run).state
+    if present is RunState.RUNNING:
+        raise ConflictError("A run that is running cannot be given the state queued. Clear it instead.")
+    return [RunPlan.of(run, [])] if present.is_finished else []
+
+
+def _new_tasks(store: Store, run: Run) -> tuple[str, ...]:
+    latest = store.form(read_head(store, run.facts.dag_id).version.form)
+    return tuple(
+        each for each in latest.task_positions if each not in store.form(run.version.form).task_positions
+    )

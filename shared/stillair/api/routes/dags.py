@@ -1,0 +1,284 @@
+"""Listing, pausing and deleting DAGs."""
+
+from collections.abc import Callable
+from datetime import datetime, timedelta
+from functools import cache, partial
+from operator import attrgetter
+from typing import Annotated, Any, Literal
+
+from aws_lambda_powertools.event_handler.openapi.params import Query
+
+from stillair.api.calls import ThisCall
+from stillair.api.models.dags import (
+    DAGCollectionResponse,
+    DAGResponse,
+    Dags,
+    DagVersionResponse,
+    Versions,
+    bundle_version,
+)
+from stillair.api.refusals import FieldError
+from stillair.api.routing import AIRFLOW, Routes
+from stillair.api.searches import Paged, Pattern, RunStateName, Several
+from stillair.api.shapes import Body, PathId, Reply, matches, ordered, page
+from stillair.engine.assets import Condition
+from stillair.engine.claims import runs_gate
+from stillair.engine.forms import DagForm
+from stillair.engine.states import RunState
+from stillair.errors import ConflictError
+from stillair.operations.dags import all_heads, read_head, set_paused
+from stillair.operations.deleting import apply_deletion, plan_deletion
+from stillair.operations.outlook import run_in_prospect
+from stillair.operations.run_search import last_runs
+from stillair.secrets.masking import redacted
+from stillair.store.dags import DagHead
+from stillair.store.gates import read_gate
+from stillair.store.keys import Kind
+from stillair.store.runs import Run
+from stillair.store.stack import Store
+
+routes = Routes(AIRFLOW, "DAG")
+
+PAUSED_AT_ONCE = 50
+# Of each of these kinds, the most that one request can be sure to delete in its time.
+DELETED_ITEMS = 100
+COUNTED_KINDS = {Kind.RUN: "runs", Kind.PARTITION: "partitions"}
+
+PausedMask = Annotated[list[Literal["is_paused"]] | None, Query(max_length=1)]
+
+
+class DagChoice(Paged):
+    dag_id_pattern: Pattern | None = None
+    dag_id_prefix_pattern: Pattern | None = None
+    tags: Several[Pattern] = []
+    tags_match_mode: Literal["any", "all"] | None = None
+    owners: Several[Pattern] = []
+    exclude_stale: bool = True
+    paused: bool | None = None
+
+
+class DagFilters(DagChoice):
+    dag_display_name_pattern: Pattern | None = None
+    dag_display_name_prefix_pattern: Pattern | None = None
+    has_import_errors: bool | None = None
+    last_dag_run_state: RunStateName | None = None
+    bundle_name: str | None = None
+    bundle_version: str | None = None
+    has_asset_schedule: bool | None = None
+    asset_dependency: Pattern | None = None
+
+
+class TagFilters(Paged):
+    tag_name_pattern: Pattern | None = None
+    tag_name_prefix_pattern: Pattern | None = None
+
+
+class DAGPatchBody(Body):
+    is_paused: bool
+
+
+class DAGTagCollectionResponse(Reply):
+    tags: list[str]
+    total_entries: int
+
+
+class DAGDetailsResponse(DAGResponse):
+    catchup: bool
+    concurrency: int
+    dag_run_timeout: timedelta | None
+    start_date: datetime | None
+    end_date: datetime | None
+    timezone: str
+    is_paused_upon_creation: bool | None
+    asset_expression: dict[str, Any] | None
+    params: dict[str, Any]
+    doc_md: str | None
+    render_template_as_native_obj: bool
+    template_search_path: list[str] | None = None
+    default_args: dict[str, Any] | None = None
+    last_parsed: datetime | None
+    active_runs_count: int
+    latest_dag_version: DagVersionResponse | None
+
+
+@routes.get("/dags")
+def get_dags(call: ThisCall, filters: Annotated[DagFilters, Query()]) -> DAGCollectionResponse:
+    """The published DAGs"""
+    return _collection(call.store, _find(call.store, filters), filters)
+
+
+@routes.patch("/dags")
+def patch_dags(
+    call: ThisCall,
+    body: DAGPatchBody,
+    filters: Annotated[DagChoice, Query()],
+    update_mask: PausedMask = None,
+    dry_run: Annotated[bool, Query()] = False,
+) -> DAGCollectionResponse:
+    """Pause or unpause every DAG that matches
+
+    `limit` and `offset` page only the reply.
+    """
+    if not (filters.dag_id_pattern or filters.dag_id_prefix_pattern):
+        raise FieldError(("query", "dag_id_pattern"), "Say which DAGs to change. `~` is all of them.")
+    store = call.store
+    heads = {head.dag_id: head for head in _find(store, DagFilters(**filters.model_dump()))}
+    left = [] if dry_run else [dag_id for dag_id, head in heads.items() if head.is_paused != body.is_paused]
+    call.facts["dags_to_change"] = len(left)
+    while left:
+        if not call.seconds_left:
+            raise ConflictError(
+                f"Time ran out with {len(left)} DAGs still to change. Send the request again."
+            )
+        batch, left = left[:PAUSED_AT_ONCE], left[PAUSED_AT_ONCE:]
+        changed = store.runtime.parallel([partial(set_paused, store, each, body.is_paused) for each in batch])
+        heads |= {head.dag_id: head for head in changed}
+    return _collection(store, list(heads.values()), filters)
+
+
+@routes.get("/dags/<dag_id>")
+def get_dag(call: ThisCall, dag_id: PathId) -> DAGResponse:
+    """One DAG"""
+    return Dags(call.store, [read_head(call.store, dag_id)]).responses()[0]
+
+
+@routes.get("/dags/<dag_id>/details")
+def get_dag_details(call: ThisCall, dag_id: PathId) -> DAGDetailsResponse:
+    """One DAG, with its params, docs and asset condition"""
+    store = call.store
+    head = read_head(store, dag_id)
+    form, (brief,) = store.form(head.version.form), Dags(store, [head]).responses()
+    return DAGDetailsResponse(
+        **dict(brief),
+        **form.model_dump(
+            include={"catchup", "start_date", "end_date", "timezone", "is_paused_upon_creation"}
+        ),
+        concurrency=form.max_active_tasks,
+        dag_run_timeout=timedelta(seconds=form.timeout_seconds) if form.timeout_seconds else None,
+        asset_expression=_expression(form.assets.condition) if form.assets else None,
+        params=_params(form),
+        doc_md=redacted(form.doc_md),
+        render_template_as_native_obj=form.renders_native_objects,
+        last_parsed=brief.last_parsed_time,
+        active_runs_count=len(read_gate(store.db, runs_gate(dag_id)).holders),
+        latest_dag_version=Versions(store, [head], [(dag_id, head.version)]).response(dag_id, head.version),
+    )
+
+
+@routes.patch("/dags/<dag_id>")
+def patch_dag(
+    call: ThisCall, dag_id: PathId, body: DAGPatchBody, update_mask: PausedMask = None
+) -> DAGResponse:
+    """Pause or unpause a DAG"""
+    return Dags(call.store, [set_paused(call.store, dag_id, body.is_paused)]).responses()[0]
+
+
+@routes.delete("/dags/<dag_id>")
+def delete_dag(call: ThisCall, dag_id: PathId) -> None:
+    """Delete a DAG and its history
+
+    It is refused while a run is running, and for a DAG with over 100 runs or partitions.
+    """
+    store, fix = call.store, f"run: stillair dags delete {dag_id}"
+    items = {kind: list(store.db.items(kind, dag_id, limit=DELETED_ITEMS + 1)) for kind in COUNTED_KINDS}
+    for kind, name in COUNTED_KINDS.items():
+        if len(items[kind]) > DELETED_ITEMS:
+            raise ConflictError(f"The DAG has over {DELETED_ITEMS} {name}, too many for a request, so {fix}")
+    if any(Run.from_item(item).state is RunState.RUNNING for item in items[Kind.RUN]):
+        raise ConflictError(f"The DAG has a run that is running. Mark that as failed, or {fix}")
+    if not apply_deletion(store, plan_deletion(store, dag_id), call.seconds_left / 2):
+        raise ConflictError("The DAG is removed, and its runs are still ending. Send the request again.")
+
+
+@routes.get("/dagTags")
+def get_dag_tags(call: ThisCall, filters: Annotated[TagFilters, Query()]) -> DAGTagCollectionResponse:
+    """The tags of the DAGs that have not been removed"""
+    dags = Dags(call.store, [head for head in all_heads(call.store) if not head.is_retired])
+    tags = {tag for head in dags.heads for tag in dags.outline(head).form.tags}
+    found = (tag for tag in tags if filters.finds("tag_name", tag))
+    names = ordered(found, filters.order_by or ["name"], {"name": str})
+    shown = page(names, filters.limit, filters.offset)
+    return DAGTagCollectionResponse(tags=list(shown), total_entries=len(names))
+
+
+def _collection(store: Store, heads: list[DagHead], paged: Paged) -> DAGCollectionResponse:
+    shown = Dags(store, page(heads, paged.limit, paged.offset))
+    return DAGCollectionResponse(dags=shown.responses(), total_entries=len(heads))
+
+
+def _find(store: Store, wanted: DagFilters) -> list[DagHead]:
+    """Forms and last runs are read only for a filter or an order that needs them."""
+    dags = Dags(store, [head for head in all_heads(store) if _head_fits(head, wanted)])
+    needs_forms = wanted.tags or wanted.owners or wanted.has_asset_schedule is not None
+    patterns = (
+        wanted.dag_display_name_pattern,
+        wanted.dag_display_name_prefix_pattern,
+        wanted.asset_dependency,
+    )
+    heads = [
+        head
+        for head in dags.heads
+        if (not (needs_forms or any(patterns)) or _form_fits(dags, head, wanted))
+        and (wanted.has_import_errors is None or wanted.has_import_errors == dags.has_import_errors(head))
+    ]
+    lasts = cache(partial(last_runs, store, [head.dag_id for head in heads]))
+
+    def of_last_run(name: str) -> Callable[[DagHead], Any]:
+        return lambda head: (run := lasts().get(head.dag_id)) and getattr(run_in_prospect(run), name)
+
+    if wanted.last_dag_run_state:
+        heads = [head for head in heads if of_last_run("state")(head) == wanted.last_dag_run_state]
+    orders: dict[str, Callable[[DagHead], Any]] = {
+        "dag_id": attrgetter("dag_id"),
+        "dag_display_name": lambda head: dags.outline(head).display_name,
+        "next_dagrun": lambda head: head.next_run and head.next_run.run_after,
+        "last_run_state": of_last_run("state"),
+        "last_run_start_date": of_last_run("started_at"),
+    }
+    return ordered(heads, wanted.order_by, orders)
+
+
+def _head_fits(head: DagHead, wanted: DagFilters) -> bool:
+    return (
+        not (wanted.exclude_stale and head.is_retired)
+        and wanted.paused in (None, head.is_paused)
+        and wanted.bundle_name in (None, head.source)
+        and wanted.bundle_version in (None, bundle_version(head.version))
+        and wanted.finds("dag_id", head.dag_id)
+    )
+
+
+def _form_fits(dags: Dags, head: DagHead, wanted: DagFilters) -> bool:
+    outline = dags.outline(head)
+    form, combine = outline.form, all if wanted.tags_match_mode == "all" else any
+    selectors = form.assets.condition.selectors() if form.assets else ()
+    assets = [name for each in selectors for name in (each.label, each.asset and each.asset.uri)]
+    return (
+        (not wanted.tags or combine(tag in form.tags for tag in wanted.tags))
+        and (not wanted.owners or any(matches(owner, *outline.owners) for owner in wanted.owners))
+        and wanted.finds("dag_display_name", outline.display_name)
+        and wanted.has_asset_schedule in (None, form.assets is not None)
+        and matches(wanted.asset_dependency, *assets)
+    )
+
+
+def _params(form: DagForm) -> dict[str, Any]:
+    return {
+        name: {
+            "value": redacted((param.default or {}).get("value"), name),
+            "description": param.description,
+            "schema": param.json_schema,
+        }
+        for name, param in form.params.items()
+    }
+
+
+def _expression(condition: Condition) -> dict[str, Any]:
+    selector = condition.selector
+    if selector is None:
+        return {condition.operator: list(map(_expression, condition.parts))}
+    if selector.asset:
+        return {"asset": selector.asset.model_dump(include={"name", "uri", "group"})}
+    if selector.alias:
+        return {"alias": {"name": selector.alias}}
+    return {"asset_ref": selector.model_dump(include={"name", "uri"}, exclude_none=True)}

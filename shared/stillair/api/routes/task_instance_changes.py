@@ -1,0 +1,260 @@
+"""Clearing and marking task instances."""
+
+from datetime import datetime
+from functools import partial
+from typing import Annotated, Literal
+
+from aws_lambda_powertools.event_handler.openapi.params import Path, Query
+from pydantic import Field
+
+from stillair import limits
+from stillair.api.amendments import Note, carry_out, touched_by
+from stillair.api.calls import Call, ThisCall
+from stillair.api.models.task_instances import TaskInstanceCollectionResponse
+from stillair.api.refusals import FieldError
+from stillair.api.routing import AIRFLOW, Routes
+from stillair.api.shapes import Body, Id, Moment, PathId
+from stillair.engine.instances import UNMAPPED
+from stillair.engine.states import TaskState
+from stillair.errors import ConflictError, LimitError, NotFoundError
+from stillair.operations.amending import RunPlan
+from stillair.operations.checking import suggestion
+from stillair.operations.clearing import Clear, plan_clear
+from stillair.operations.marking import plan_task_mark
+from stillair.operations.run_search import Period, latest_run_keys
+from stillair.operations.selecting import RunFilter, TaskFilter
+from stillair.operations.tasks import read_run
+from stillair.store.runs import Run
+from stillair.store.stack import Store
+
+routes = Routes(AIRFLOW, "Task Instance")
+
+TASK = "/dags/<dag_id>/dagRuns/<dag_run_id>/taskInstances/<task_id>"
+GROUP = "/dags/<dag_id>/dagRuns/<dag_run_id>/taskGroupInstances/<group_id>"
+
+Index = Annotated[int, Field(ge=UNMAPPED, lt=limits.MAPPED_INSTANCES)]
+PathIndex = Annotated[Index, Path()]
+QueryIndex = Annotated[Index | None, Query()]
+Mask = Annotated[list[Literal["new_state", "note"]] | None, Query(max_length=2)]
+Touched = TaskInstanceCollectionResponse
+
+
+class Reach(Body):
+    include_upstream: bool = False
+    include_downstream: bool = False
+    include_future: bool = False
+    include_past: bool = False
+    note: Note | None = Field(None, description="It is kept in the event log, and not on the instances.")
+
+
+class ClearTaskInstancesBody(Reach):
+    dry_run: bool = True
+    dag_run_id: Id | None = None
+    start_date: Moment | None = None
+    end_date: Moment | None = None
+    task_ids: list[Id | tuple[Id, Index]] | None = Field(None, min_length=1, max_length=limits.TASKS_PER_DAG)
+    only_failed: bool = True
+    only_running: bool = False
+    reset_dag_runs: bool = True
+    run_on_latest_version: bool | None = None
+    prevent_running_task: bool = False
+
+
+class PatchTaskInstanceBody(Reach):
+    new_state: Literal["success", "failed", "skipped"] | None = None
+
+
+@routes.post("/dags/<dag_id>/clearTaskInstances")
+def post_clear_task_instances(call: ThisCall, dag_id: PathId, body: ClearTaskInstancesBody) -> Touched:
+    """Run task instances again
+
+    By default it is a dry run, and takes only failed ones. It covers up to 200 runs.
+    """
+    store = call.store
+    _check_clear(body)
+    if body.dag_run_id:
+        runs = _runs_around(store, read_run(store, dag_id, body.dag_run_id), body)
+    else:
+        is_dated = bool(body.start_date or body.end_date)
+        runs = _runs_in(store, dag_id, Period(body.start_date, body.end_date, is_logical=is_dated))
+    picks = [(each, UNMAPPED) if isinstance(each, str) else each for each in body.task_ids or []]
+    whole = {task_id for task_id, index in picks if index == UNMAPPED}
+    tasks = TaskFilter(
+        tuple(dict.fromkeys(task_id for task_id, _ in picks)),
+        upstream=body.include_upstream,
+        downstream=body.include_downstream,
+        instances=tuple(pick for pick in picks if pick[0] not in whole),
+    )
+    named = RunFilter(dag_id, run_id=body.dag_run_id if len(runs) == 1 else None)
+    clear = Clear(named, tasks, body.only_failed, body.only_running, body.run_on_latest_version is False)
+    plans = plan_clear(store, clear, runs)
+    running = [each.task_id for plan in plans for each in plan.tasks if each.state is TaskState.RUNNING]
+    if running and body.prevent_running_task and not body.dry_run:
+        raise ConflictError(f"The task {running[0]!r} is running. Wait, or leave prevent_running_task out.")
+    return _answer(call, dag_id, plans, body.dry_run)
+
+
+@routes.patch(TASK)
+def patch_task_instance(
+    call: ThisCall,
+    dag_id: PathId,
+    dag_run_id: PathId,
+    task_id: PathId,
+    body: PatchTaskInstanceBody,
+    map_index: QueryIndex = None,
+    update_mask: Mask = None,
+) -> Touched:
+    """Mark a task, or one of its instances
+
+    One that is running is stopped first. Failed tasks after it are cleared, so that the run goes on.
+    """
+    plans = _plan_mark(call.store, dag_id, dag_run_id, task_id, map_index, body, update_mask)
+    return _mark(call, dag_id, plans)
+
+
+@routes.patch(f"{TASK}/<map_index>")
+def patch_task_instance_by_map_index(
+    call: ThisCall,
+    dag_id: PathId,
+    dag_run_id: PathId,
+    task_id: PathId,
+    map_index: PathIndex,
+    body: PatchTaskInstanceBody,
+    update_mask: Mask = None,
+) -> Touched:
+    """Mark one instance of a mapped task"""
+    return patch_task_instance(call, dag_id, dag_run_id, task_id, body, map_index, update_mask)
+
+
+@routes.patch(f"{TASK}/dry_run", only_reads=True)
+def patch_task_instance_dry_run(
+    call: ThisCall,
+    dag_id: PathId,
+    dag_run_id: PathId,
+    task_id: PathId,
+    body: PatchTaskInstanceBody,
+    map_index: QueryIndex = None,
+    update_mask: Mask = None,
+) -> Touched:
+    """The instances that marking a task would change, as they are now"""
+    plans = _plan_mark(call.store, dag_id, dag_run_id, task_id, map_index, body, update_mask)
+    return _answer(call, dag_id, plans, dry_run=True)
+
+
+@routes.patch(f"{TASK}/<map_index>/dry_run", only_reads=True)
+def patch_task_instance_dry_run_by_map_index(
+    call: ThisCall,
+    dag_id: PathId,
+    dag_run_id: PathId,
+    task_id: PathId,
+    map_index: PathIndex,
+    body: PatchTaskInstanceBody,
+    update_mask: Mask = None,
+) -> Touched:
+    """The instances that marking a mapped instance would change, as they are now"""
+    return patch_task_instance_dry_run(call, dag_id, dag_run_id, task_id, body, map_index, update_mask)
+
+
+@routes.patch(GROUP)
+def patch_task_group_instances(
+    call: ThisCall,
+    dag_id: PathId,
+    dag_run_id: PathId,
+    group_id: PathId,
+    body: PatchTaskInstanceBody,
+    update_mask: Mask = None,
+) -> Touched:
+    """Mark every task of a group"""
+    _check_group(call.store, dag_id, dag_run_id, group_id)
+    return patch_task_instance(call, dag_id, dag_run_id, group_id, body, None, update_mask)
+
+
+@routes.patch(f"{GROUP}/dry_run", only_reads=True)
+def patch_task_group_instances_dry_run(
+    call: ThisCall, dag_id: PathId, dag_run_id: PathId, group_id: PathId, body: PatchTaskInstanceBody
+) -> Touched:
+    """The instances that marking a group would change, as they are now"""
+    _check_group(call.store, dag_id, dag_run_id, group_id)
+    return patch_task_instance_dry_run(call, dag_id, dag_run_id, group_id, body)
+
+
+def _check_clear(body: ClearTaskInstancesBody) -> None:
+    start, end, reaches = body.start_date, body.end_date, body.include_past or body.include_future
+    faults = {
+        "only_running": (body.only_failed and body.only_running, "It needs only_failed to be false."),
+        "reset_dag_runs": (not body.reset_dag_runs, "A cleared task's run always goes on. Leave it true."),
+        "end_date": (start and end and start > end, "It is before start_date."),
+        "start_date": (body.dag_run_id and (start or end), "Give dates or a dag_run_id, not both."),
+        "dag_run_id": (reaches and not body.dag_run_id, "include_past and include_future start from a run."),
+    }
+    for name, (is_at_fault, message) in faults.items():
+        if is_at_fault:
+            raise FieldError(("body", name), message)
+
+
+def _check_group(store: Store, dag_id: str, run_id: str, group_id: str) -> None:
+    groups = store.form(read_run(store, dag_id, run_id).version.form).groups
+    if group_id not in groups:
+        raise NotFoundError(f"The run has no task group {group_id!r}.{suggestion(group_id, groups)}")
+
+
+def _plan_mark(
+    store: Store,
+    dag_id: str,
+    run_id: str,
+    name: str,
+    map_index: int | None,
+    body: PatchTaskInstanceBody,
+    mask: list[Literal["new_state", "note"]] | None,
+) -> list[RunPlan]:
+    named = read_run(store, dag_id, run_id)
+    if body.new_state is None or "new_state" not in (mask or ["new_state"]):
+        raise FieldError(("body", "new_state"), "Give one. Only a run can have a note by itself.")
+    indexes = () if map_index is None or map_index == UNMAPPED else (map_index,)
+    tasks = TaskFilter((name,), None, indexes, body.include_upstream, body.include_downstream)
+
+    def plan(run: Run) -> list[RunPlan]:
+        try:
+            return plan_task_mark(store, dag_id, run.facts.run_id, tasks, TaskState(str(body.new_state)))
+        except NotFoundError:
+            if run.key == named.key:
+                raise
+            return []  # Another run may lack the task, or that instance of it.
+
+    runs = [run for run in _runs_around(store, named, body) if run.key == named.key or not run.remains]
+    return [each for plans in store.runtime.parallel([partial(plan, run) for run in runs]) for each in plans]
+
+
+def _mark(call: Call, dag_id: str, plans: list[RunPlan]) -> Touched:
+    if not plans:
+        raise ConflictError("Every instance that was named has that new_state already.")
+    return _answer(call, dag_id, plans, dry_run=False)
+
+
+def _answer(call: Call, dag_id: str, plans: list[RunPlan], dry_run: bool) -> Touched:
+    reply = touched_by(call.store, dag_id, plans, as_changed=not dry_run)
+    if not dry_run:
+        carry_out(call, plans)
+    return reply
+
+
+def _runs_around(store: Store, run: Run, reach: Reach) -> list[Run]:
+    if not (reach.include_past or reach.include_future):
+        return [run]
+    date: datetime | None = run.facts.logical_date
+    if date is None:
+        field = "include_past" if reach.include_past else "include_future"
+        raise FieldError(("body", field), "The run has no logical date to go by.", status=400)
+    period = Period(None if reach.include_past else date, None if reach.include_future else date, True)
+    return _runs_in(store, run.facts.dag_id, period)
+
+
+def _runs_in(store: Store, dag_id: str, period: Period) -> list[Run]:
+    runs = store.db.get_all(Run, latest_run_keys(store, [dag_id], period, limits.OPENED_RUNS + 1))
+    tasks = sum(len(store.form(run.version.form).tasks) for run in runs)
+    if len(runs) > limits.OPENED_RUNS or (len(runs) > 1 and tasks > limits.LISTED_INSTANCES):
+        raise LimitError(
+            f"That covers over {limits.OPENED_RUNS} runs or {limits.LISTED_INSTANCES:,} tasks. "
+            "Give one dag_run_id, or a nearer start_date and end_date, or use the `stillair tasks` commands."
+        )
+    return runs

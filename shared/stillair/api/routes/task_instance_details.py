@@ -1,0 +1,162 @@
+"""One task instance, its tries, and what it waits for."""
+
+from typing import Annotated
+
+from aws_lambda_powertools.event_handler.openapi.params import Path, Query
+
+from stillair.api.calls import ThisCall
+from stillair.api.models.task_instances import (
+    TaskInstanceHistoryResponse,
+    TaskInstanceResponse,
+    instance_responses,
+    try_response,
+    versions_of,
+)
+from stillair.api.routing import AIRFLOW, Routes
+from stillair.api.shapes import PathId, Reply
+from stillair.engine.instances import UNMAPPED
+from stillair.engine.states import TaskState
+from stillair.errors import NotFoundError
+from stillair.operations.dags import read_head
+from stillair.operations.outlook import Instance, one_instance
+from stillair.operations.rendered import rendered_fields
+from stillair.operations.tasks import read_run
+from stillair.operations.why import explain
+from stillair.secrets.masking import redacted
+from stillair.store.stack import Store
+
+routes = Routes(AIRFLOW, "Task Instance")
+
+TASK = "/dags/<dag_id>/dagRuns/<dag_run_id>/taskInstances/<task_id>"
+MAPPED = f"{TASK}/<map_index>"
+LISTED_TRIES = 1_000
+
+PathNumber = Annotated[int, Path()]
+QueryIndex = Annotated[int, Query(ge=UNMAPPED)]
+
+
+class TaskInstanceHistoryCollectionResponse(Reply):
+    task_instances: list[TaskInstanceHistoryResponse]
+    total_entries: int
+
+
+class TaskDependencyResponse(Reply):
+    name: str
+    reason: str
+
+
+class TaskDependencyCollectionResponse(Reply):
+    dependencies: list[TaskDependencyResponse]
+
+
+@routes.get(TASK)
+def get_task_instance(
+    call: ThisCall, dag_id: PathId, dag_run_id: PathId, task_id: PathId
+) -> TaskInstanceResponse:
+    """One task instance, with its rendered fields"""
+    return get_mapped_task_instance(call, dag_id, dag_run_id, task_id, UNMAPPED)
+
+
+@routes.get(MAPPED)
+def get_mapped_task_instance(
+    call: ThisCall, dag_id: PathId, dag_run_id: PathId, task_id: PathId, map_index: PathNumber
+) -> TaskInstanceResponse:
+    """One instance of a mapped task, with its rendered fields"""
+    store = call.store
+    instance = _instance(store, dag_id, dag_run_id, task_id, map_index)
+    (response,) = instance_responses(store, [read_head(store, dag_id)], [instance])
+    if record := instance.present_try:
+        fields = rendered_fields(store.runtime, dag_id, dag_run_id, task_id, map_index, record)
+        response.rendered_fields = redacted(fields)
+    return response
+
+
+@routes.get(f"{TASK}/tries")
+def get_task_instance_tries(
+    call: ThisCall, dag_id: PathId, dag_run_id: PathId, task_id: PathId, map_index: QueryIndex = UNMAPPED
+) -> TaskInstanceHistoryCollectionResponse:
+    """A task instance's latest 1,000 tries, oldest first"""
+    return get_mapped_task_instance_tries(call, dag_id, dag_run_id, task_id, map_index)
+
+
+@routes.get(f"{MAPPED}/tries")
+def get_mapped_task_instance_tries(
+    call: ThisCall, dag_id: PathId, dag_run_id: PathId, task_id: PathId, map_index: PathNumber
+) -> TaskInstanceHistoryCollectionResponse:
+    """A mapped instance's latest 1,000 tries, oldest first"""
+    tries = _tries(call.store, _instance(call.store, dag_id, dag_run_id, task_id, map_index))
+    return TaskInstanceHistoryCollectionResponse(
+        task_instances=tries[-LISTED_TRIES:], total_entries=len(tries)
+    )
+
+
+@routes.get(f"{TASK}/tries/<task_try_number>")
+def get_task_instance_try_details(
+    call: ThisCall,
+    dag_id: PathId,
+    dag_run_id: PathId,
+    task_id: PathId,
+    task_try_number: PathNumber,
+    map_index: QueryIndex = UNMAPPED,
+) -> TaskInstanceHistoryResponse:
+    """One try of a task instance"""
+    return get_mapped_task_instance_try_details(call, dag_id, dag_run_id, task_id, map_index, task_try_number)
+
+
+@routes.get(f"{MAPPED}/tries/<task_try_number>")
+def get_mapped_task_instance_try_details(
+    call: ThisCall,
+    dag_id: PathId,
+    dag_run_id: PathId,
+    task_id: PathId,
+    map_index: PathNumber,
+    task_try_number: PathNumber,
+) -> TaskInstanceHistoryResponse:
+    """One try of a mapped instance"""
+    tries = _tries(call.store, _instance(call.store, dag_id, dag_run_id, task_id, map_index))
+    for each in tries:
+        if each.try_number == task_try_number:
+            return each
+    raise NotFoundError(
+        f"The task {task_id!r} has no try with that task_try_number. It has had {len(tries)}."
+    )
+
+
+@routes.get(f"{TASK}/dependencies")
+def get_task_instance_dependencies(
+    call: ThisCall, dag_id: PathId, dag_run_id: PathId, task_id: PathId, map_index: QueryIndex = UNMAPPED
+) -> TaskDependencyCollectionResponse:
+    """What keeps a task instance from starting
+
+    Each `name` is a code of `stillair why`.
+    """
+    return get_task_instance_dependencies_by_map_index(call, dag_id, dag_run_id, task_id, map_index)
+
+
+@routes.get(f"{MAPPED}/dependencies")
+def get_task_instance_dependencies_by_map_index(
+    call: ThisCall, dag_id: PathId, dag_run_id: PathId, task_id: PathId, map_index: PathNumber
+) -> TaskDependencyCollectionResponse:
+    """What keeps a mapped instance from starting"""
+    state = _instance(call.store, dag_id, dag_run_id, task_id, map_index).state
+    if state.is_finished or state is TaskState.RUNNING:
+        return TaskDependencyCollectionResponse(dependencies=[])
+    index = None if map_index == UNMAPPED else map_index
+    causes = explain(call.store, dag_id, task_id=task_id, map_index=index, run_id=dag_run_id).causes
+    return TaskDependencyCollectionResponse(
+        dependencies=[TaskDependencyResponse(name=each.code, reason=each.message) for each in causes]
+    )
+
+
+def _instance(store: Store, dag_id: str, run_id: str, task_id: str, map_index: int) -> Instance:
+    return one_instance(store, read_run(store, dag_id, run_id), task_id, map_index)
+
+
+def _tries(store: Store, instance: Instance) -> list[TaskInstanceHistoryResponse]:
+    """The last has the instance's own state, which may be a mark, unless it has been cleared since."""
+    versions = versions_of(store, [read_head(store, instance.run.facts.dag_id)], [instance])
+    is_present = instance.present_try is not None or instance.state is TaskState.QUEUED
+    number = instance.job.try_number
+    past = [each for each in instance.result.all_tries(store.blobs) if each.number < number or not is_present]
+    records = [*past, None] if is_present else past
+    return [TaskInstanceHistoryResponse(**try_response(instance, each, versions)) for each in records]

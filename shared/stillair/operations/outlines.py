@@ -1,0 +1,78 @@
+"""Many DAGs at once, in few requests; and the file that a version was made from."""
+
+import io
+import zipfile
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import partial
+
+from stillair.engine.forms import DagForm
+from stillair.errors import NotFoundError
+from stillair.names import DEFAULT_OWNER
+from stillair.store.dags import DagHead, PublishedVersion, StoredForm, Version, form_key, version_key
+from stillair.store.keys import Key
+from stillair.store.stack import Store
+
+OUTLINES_KEPT = 10_000
+BULKY = {"tasks", "groups", "params", "doc_md"}
+
+
+@dataclass(frozen=True)
+class Outline:
+    """Small enough for a warm environment to keep one for every DAG, which it cannot do with forms."""
+
+    # Without what is `BULKY`.
+    form: DagForm
+    owners: list[str]
+    has_task_limits: bool
+
+    @classmethod
+    def of(cls, form: DagForm) -> "Outline":
+        return cls(
+            DagForm(tasks=[], **{name: getattr(form, name) for name in DagForm.model_fields.keys() - BULKY}),
+            sorted({task.owner or DEFAULT_OWNER for task in form.tasks}),
+            any(task.max_active_in_dag or task.max_active_in_run for task in form.tasks),
+        )
+
+    @property
+    def display_name(self) -> str:
+        return self.form.display_name or self.form.dag_id
+
+
+def outlines(store: Store, versions: Iterable[Version]) -> dict[str, Outline]:
+    """By the form's digest."""
+    kept: dict[str, Outline] = store.runtime.cached("outlines", dict)
+    if len(kept) > OUTLINES_KEPT:
+        kept.clear()
+    digests = {version.form for version in versions}
+
+    def keep(stored: StoredForm) -> None:
+        kept[stored.digest] = Outline.of(store.blobs.document(DagForm, stored.form))
+
+    found = store.db.get_all(StoredForm, [form_key(each) for each in sorted(digests - kept.keys())])
+    store.runtime.parallel([partial(keep, stored) for stored in found])
+    return {each: kept.get(each) or Outline.of(store.form(each)) for each in digests}
+
+
+def publications(store: Store, versions: Iterable[tuple[str, Version]]) -> dict[Key, PublishedVersion]:
+    """By `version_key`, for pairs of a DAG's id and one of its versions."""
+    keys = sorted({version_key(dag_id, version.number) for dag_id, version in versions})
+    return {each.key: each for each in store.db.get_all(PublishedVersion, keys)}
+
+
+def read_version(store: Store, head: DagHead, number: int) -> PublishedVersion:
+    is_possible = 1 <= number <= head.version.number
+    found = store.db.get(PublishedVersion, version_key(head.dag_id, number)) if is_possible else None
+    if found is None:
+        raise NotFoundError(
+            f"The DAG {head.dag_id!r} has no such version_number. Its latest is {head.version.number}."
+        )
+    return found
+
+
+def source_text(store: Store, version: Version) -> str | None:
+    """None if the bundle does not hold it as a file of its own."""
+    with zipfile.ZipFile(io.BytesIO(store.blobs.get(version.bundle))) as bundle:
+        if version.file not in bundle.namelist():
+            return None
+        return bundle.read(version.file).decode("utf-8-sig", errors="replace")

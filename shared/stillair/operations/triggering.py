@@ -1,0 +1,74 @@
+"""A run that another system asks for, with all that Airflow lets it choose; and a run's note."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from stillair import schedules
+from stillair.documents import JsonObject
+from stillair.engine.forms import DagForm
+from stillair.engine.planning import requested_run
+from stillair.engine.states import RunType
+from stillair.engine.tries import RunRequest
+from stillair.errors import StillairError
+from stillair.operations.dags import read_head, refuse_if_taken
+from stillair.operations.tasks import read_run
+from stillair.scheduler.requests import create_run
+from stillair.store.runs import Run
+from stillair.store.stack import Store
+
+# A run with one of these could stand in the way of one that the scheduler makes.
+RESERVED_STARTS = tuple(f"{each}__" for each in RunType if each is not RunType.MANUAL)
+
+
+@dataclass(frozen=True)
+class Order:
+    run_id: str | None = None
+    logical_date: datetime | None = None
+    data_interval: tuple[datetime, datetime] | None = None
+    run_after: datetime | None = None
+    partition_key: str | None = None
+    conf: JsonObject = field(default_factory=dict)
+    user: str | None = None
+    note: str | None = None
+
+
+def order_run(store: Store, dag_id: str, order: Order) -> Run:
+    head, runtime = read_head(store, dag_id), store.runtime
+    form = store.form(head.version.form)
+    if order.run_id and order.run_id.startswith(RESERVED_STARTS):
+        raise StillairError(
+            f"The dag_run_id {order.run_id!r} starts as the scheduler's own do. Give another."
+        )
+    request = RunRequest(
+        dag_id=dag_id, run_id=order.run_id, logical_date=order.logical_date, run_after=order.run_after
+    )
+    facts = requested_run(form, request, RunType.MANUAL, runtime.token(), runtime.now())
+    if order.data_interval:
+        facts.data_interval_start, facts.data_interval_end = order.data_interval
+    if order.partition_key is not None:
+        facts.partition_key, facts.partition_date = order.partition_key, _date_of(form, order.partition_key)
+    in_the_way = create_run(store, head, facts, order.conf, user=order.user, note=order.note)
+    refuse_if_taken(dag_id, in_the_way, order.run_id, facts.run_id)
+    return read_run(store, dag_id, facts.run_id)
+
+
+def set_note(store: Store, dag_id: str, run_id: str, note: str | None) -> None:
+    def write() -> None:
+        run = read_run(store, dag_id, run_id)
+        if run.note != note:
+            run.note = note
+            store.db.commit(run.save())
+
+    store.db.until_won(write)
+
+
+def _date_of(form: DagForm, key: str) -> datetime | None:
+    timetable = schedules.from_form(form.timetable) if form.timetable else None
+    if form.assets and form.assets.is_partitioned:
+        raise StillairError(
+            f"A partition_key cannot be given for {form.dag_id!r}, whose partitions run from asset events. "
+            "Send the events, fire the partition, or backfill it."
+        )
+    if not (form.partitioned_at_runtime or isinstance(timetable, schedules.CronPartitionTimetable)):
+        raise StillairError(f"The DAG {form.dag_id!r} is not partitioned. Leave partition_key out.")
+    return schedules.partition_date_of(timetable, key) if timetable else None
