@@ -10,7 +10,7 @@ const BLOCK_CHARACTERS = 50_000;
 const FULL_PAGE_CHARACTERS = 150_000;
 const CHARACTERS_PER_LINE = 64;
 const TRACEBACK = /^\W*(Exception Group )?Traceback \(most recent call last\)/;
-const ERROR = /\b(ERROR|CRITICAL|FATAL)\b/;
+const ERROR = /\b(ERROR|CRITICAL|FATAL)\b|^[\w.]+(Error|Exception): /;
 const CONTROL = /[^\P{Cc}\t]/gu;
 
 /** @param {Instance} instance */

@@ -29,9 +29,12 @@ const ALL = "all";
 /** @param {string} taskId @param {number} mapIndex */
 export const instanceName = (taskId, mapIndex) => (mapIndex < 0 ? taskId : `${taskId}[${mapIndex}]`);
 
+/** It is the task that is up for retry. The try failed. @param {Try} attempt */
+export const outcomeOf = ({ state }) => (state === "up_for_retry" ? "failed" : state);
+
 /** @type {import("../components/table.js").Column<Timed>[]} */
 const TIMING = [
-  { title: "State", class: "tight", cell: ({ state }) => html`<${StateBadge} state=${state} />` },
+  { title: "State", class: "nowrap", cell: ({ state }) => html`<${StateBadge} state=${state} />` },
   { title: "Started", class: "tight", cell: (row) => html`<${Time} value=${row.started_at} />` },
   {
     title: "Duration",
@@ -52,13 +55,14 @@ export function Tries({ tries }) {
     ...TIMING,
     {
       title: "Outcome",
+      width: "100%",
       cell: ({ error, reschedules }) =>
         error
           ? html`<span class="mono lines">${error}</span>`
           : reschedules > 0 && html`<span class="muted">Rescheduled ${plural(reschedules, "time")}</span>`,
     },
   ];
-  return html`<${Card} flush><${Table} label="Tries" columns=${columns} rows=${tries.toReversed()} /><//>`;
+  return html`<${Card} flush><${Table} label="Tries" columns=${columns} rows=${tries.map((each) => ({ ...each, state: outcomeOf(each) })).reverse()} /><//>`;
 }
 
 /** @param {{instance: Instance, instances: Mapped[], query: Record<string, string>}} props */
@@ -73,6 +77,7 @@ export function Instances({ instance: { dagId, runId, taskId }, instances, query
     {
       title: "Instance",
       class: "clip",
+      width: "30%",
       cell: ({ map_index: map }) =>
         html`<a href=${taskLink(dagId, runId, taskId, { map })}>${instanceName(taskId, map)}</a>`,
     },
@@ -94,7 +99,7 @@ export function NeighbourLinks({ title, instance: { dagId, runId }, of: { shown,
     ${shown.map(
       ({ task_id: taskId, map_index: map, state, instances }) => html`<li class="row" key=${taskId}>
       ${state ? html`<${StateMark} state=${state} />` : html`<span class="mark tone-neutral" role="img" aria-label="Mapped" title="Mapped"><${Icon} name="layers" /></span>`}
-      <a class="clip" title=${taskId} href=${taskLink(dagId, runId, taskId, { map })}>${instanceName(taskId, map)}</a>
+      <a class="lines" href=${taskLink(dagId, runId, taskId, { map })}>${instanceName(taskId, map)}</a>
       ${instances > 0 && html`<span class="muted nowrap push">×${instances.toLocaleString("en")}</span>`}
     </li>`,
     )}

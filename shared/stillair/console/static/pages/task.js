@@ -25,7 +25,7 @@ import {
   useApi,
 } from "../ui.js";
 import { Log } from "./task-log.js";
-import { Instances, instanceName, NeighbourLinks, Tries } from "./task-tables.js";
+import { Instances, instanceName, NeighbourLinks, outcomeOf, Tries } from "./task-tables.js";
 import { namesOf, Rendered, XComs } from "./task-values.js";
 
 await loadStyles("pages/task.css");
@@ -66,7 +66,7 @@ function TryChoice({ tries, attempt }) {
     setQuery({ try: number === tries.at(-1)?.number ? null : number }, { replace: true });
   };
   return html`<select aria-label="Try" value=${attempt.number} onChange=${choose}>
-    ${tries.toReversed().map(({ number, state }) => html`<option key=${number} value=${number}>Try ${number}: ${lookOf(state).label.toLowerCase()}</option>`)}
+    ${tries.toReversed().map((each) => html`<option key=${each.number} value=${each.number}>Try ${each.number}: ${lookOf(outcomeOf(each)).label.toLowerCase()}</option>`)}
   </select>`;
 }
 
@@ -152,7 +152,9 @@ export default function Task({ params: { dagId, runId, taskId }, query }) {
     { label: runId, href: runLink(dagId, runId) },
     ...(mapIndex < 0 ? [] : [{ label: taskId, href: taskLink(dagId, runId, taskId) }]),
   ];
-  const target = { ...instance, mapIndex: mapIndex < 0 ? undefined : mapIndex, onDone: loaded.reload };
+  // So that the page moves on to the try that a clear leads to.
+  const onDone = () => setQuery({ try: null }, { replace: true });
+  const target = { ...instance, mapIndex: mapIndex < 0 ? undefined : mapIndex, onDone };
   const badges =
     task &&
     html`<span role="status" class="row task-state">
