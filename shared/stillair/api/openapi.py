@@ -10,10 +10,13 @@ REFUSALS = {
     404: "There is no such thing",
     409: "It conflicts with things as they stand",
     413: "The request or its reply is too large",
+    414: "The address is too long",
     415: "The body is not JSON",
     422: "A field is at fault",
+    429: "The stack is getting too many requests",
     503: "An AWS service failed",
 }
+API_GATEWAYS_OWN = (403, 414, 429)
 FAULT = {
     "type": "object",
     "required": ["loc", "msg", "type"],
@@ -39,6 +42,8 @@ def document(api: APIGatewayHttpResolver) -> dict[str, Any]:
     found: dict[str, Any] = schema.model_dump(mode="json", by_alias=True, exclude_none=True)
     for path in found["paths"].values():
         for operation in path.values():
+            if "x-body" in operation:
+                operation["requestBody"] = operation.pop("x-body")
             own = {code: reply for code, reply in operation["responses"].items() if int(code) < 400}
             own.get("204", {}).pop("content", None)
             shared = {str(code): {"$ref": f"#/components/responses/{code}"} for code in REFUSALS}
@@ -52,8 +57,7 @@ def document(api: APIGatewayHttpResolver) -> dict[str, Any]:
 
 
 def _refusal(code: int) -> dict[str, Any]:
-    # A 403 is API Gateway's own.
-    field = "message" if code == 403 else "detail"
+    field = "message" if code in API_GATEWAYS_OWN else "detail"
     properties = {field: DETAILS.get(code, {"type": "string"})}
     schema = {"type": "object", "required": [field], "properties": properties}
     return {"description": REFUSALS[code], "content": {"application/json": {"schema": schema}}}

@@ -1,6 +1,7 @@
 """The keep-alive HTTP server on loopback through which processes reach moto, and browsers the console."""
 
 import errno
+import json
 import math
 import re
 import socket
@@ -126,6 +127,13 @@ class _Connection(BaseHTTPRequestHandler):
     def log_message(self, format: str, *args: Any) -> None:
         """The hub's terminal belongs to the command that started it."""
 
+    def send_error(self, code: int, message: str | None = None, explain: str | None = None) -> None:
+        """As API Gateway does. The standard library answers an unknown method with a 501."""
+        self.close_connection = True
+        body = json.dumps({"message": explain or message or self.responses[code][0]})
+        headers = {"Content-Type": "application/json", "X-Content-Type-Options": "nosniff"}
+        self._send(Response(405 if code == 501 else code, headers, body))
+
     def _serve(self) -> None:
         # Any web page can send to loopback, by its address or by pointing a name of its own there.
         host = self.headers.get("Host", "")
@@ -174,6 +182,8 @@ class _Connection(BaseHTTPRequestHandler):
         bodiless = self.command == "HEAD" or response.status in (204, 304)
         headers["Content-Length"] = stated[0] if bodiless and stated else len(body)
         headers["Date"] = self.date_time_string()
+        if self.close_connection:
+            headers["Connection"] = "close"
         reason = self.responses.get(response.status, ("",))[0]
         lines = [
             f"HTTP/1.1 {response.status} {reason}",
