@@ -63,12 +63,17 @@ def test_a_bad_body_is_refused_with_its_cause(api, body, status, said):
     assert len(api.lab.runs("first")) == before
 
 
-@pytest.mark.parametrize(
-    "media_type", ["application/x-www-form-urlencoded", "text/plain", "multipart/form-data"]
-)
+@pytest.mark.parametrize("media_type", ["text/plain", "multipart/form-data"])
 def test_a_body_of_another_type_names_the_header(api, media_type):
     answer = api.call("POST", RUNS, b'{"logical_date": null}', {"Content-Type": media_type})
     assert (answer.status, "Content-Type: application/json" in answer.text) == (415, True)
+
+
+def test_json_that_curl_calls_a_form_is_read(api):
+    form = {"Content-Type": "application/x-www-form-urlencoded"}
+    assert api.call("POST", RUNS, {"logical_date": None, "conf": {"a": "b&c"}}, form).json["conf"] == {
+        "a": "b&c"
+    }
 
 
 def test_a_body_saved_on_windows_is_read(api):

@@ -15,7 +15,7 @@ from aws_lambda_powertools.event_handler.openapi.dependant import get_flat_param
 from stillair import limits
 from stillair.api import routes
 from stillair.api.calls import Call
-from stillair.api.refusals import JSON_ONLY, FieldError, Refusal, reply_to
+from stillair.api.refusals import FieldError, Refusal, reply_to
 from stillair.errors import LimitError
 from stillair.operations.checking import suggestion
 
@@ -80,8 +80,6 @@ def _refuse_the_unheeded(app: APIGatewayHttpResolver, next_middleware: NextMiddl
         for name in event.query_string_parameters:
             if name not in known:
                 raise FieldError(("query", name), f"Stillair has no such parameter.{suggestion(name, known)}")
-        if route.dependant.body_params and event.body and "form" in event.headers.get("content-type", ""):
-            raise Refusal(415, JSON_ONLY)
     return next_middleware(app)
 
 

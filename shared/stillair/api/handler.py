@@ -14,6 +14,7 @@ from stillair.store.stack import Store
 
 # Kept back from a route that waits, for recording its change and replying.
 SECONDS_TO_REPLY = 5
+CURLS_TYPE = ("content-type", "application/x-www-form-urlencoded")
 HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 
 
@@ -37,7 +38,10 @@ def _answer(event: LambdaEvent, context: LambdaContext, runtime: Runtime) -> dic
     api.append_context(
         call=Call(Store(runtime), user, runtime.elapsed() + seconds_left(context) - SECONDS_TO_REPLY)
     )
-    reply = api.resolve(event | {"body": _text_of(event), "isBase64Encoded": False}, context)  # type: ignore[arg-type]
+    # No route takes a form, but `curl -d` calls whatever it sends one.
+    headers = {name: value for name, value in event["headers"].items() if (name, value) != CURLS_TYPE}
+    decoded = event | {"body": _text_of(event), "isBase64Encoded": False, "headers": headers}
+    reply = api.resolve(decoded, context)  # type: ignore[arg-type]
     if len(json.dumps(reply)) > limits.REPLY_BYTES:
         raise Refusal(
             413,
