@@ -61,6 +61,10 @@ def dag_nodes(document: Node, defaults: Sequence[Node] = ()) -> dict[str, Node]:
         raise misplaced.error(
             "It belongs to no DAG. Put the DAG's id at the top, and indent the rest under it."
         )
+    if shared and len(entries) * sum(1 for _ in shared.walk()) > limits.DEFINITION_VALUES:
+        raise shared.error(
+            f"For all of the DAGs it is over {limits.DEFINITION_VALUES:,} values. Split the file."
+        )
     dags = {
         dag_id: node.over(shared)
         for dag_id, node in entries.items()

@@ -24,11 +24,11 @@ _JSON_BRACKETS = {
 _TOO_DEEP = f"It is nested more than {limits.JSON_NESTING} levels deep. Flatten it."
 # What is likely to be wrong, by what the line holds.
 _HINTS = {
+    r"\xa0": "Use plain spaces: the line has no-break ones.",
     r"^\s*\t|[:-]\t": "Indent with spaces, not tabs.",
     r"[:-] +[*@]": 'Put a value that starts with * or @ in quotes, as in "*/5 * * * *".',
     r"[:-] +\{[{%]": 'Put a value that starts with a template in quotes, as in "{{ ds }}".',
     r"\w: .*\S: ": "Put a value that holds a colon in quotes.",
-    r"^\s*\xa0": "Indent with plain spaces: the line has no-break ones.",
 }
 
 # An event's kind, its line, and the event itself or, for JSON, its token.

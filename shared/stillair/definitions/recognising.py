@@ -13,11 +13,16 @@ from stillair.definitions.reading import read
 
 # "near": it names operators, but not in a DAG's layout.
 Likeness = Literal["dag", "near", "other"]
-_KEY = r"""(?<![\w\\])(?<!\\")%s["']?[ \t]*:"""
+# Not a key inside a JSON string.
+_KEY = r"""(?<![\w\\])%s["']?[ \t]*:\s*(?:&\S+ )?["']?"""
+_WELL_KNOWN = r"\b(?:airflow|stillair)\.[\w.]{0,200}(?:Operator|Sensor)\b"
 _NAMES_CODE = re.compile(
-    _KEY % "operator" + r"""\s*(?:&\S+ )?["']?(?:(?P<path>(?:\w++\.)++[A-Z_])|\w*(?:Operator|Sensor)\b)|"""
-    + _KEY % "decorator" + r"""\s*["']?(?P<decorator>(?:\w++\.)+task)"""
-)  # fmt: skip
+    "|".join(
+        (_KEY % "operator" + r"(?:\w++\.)++[A-Z_]", _KEY % "decorator" + r"(?:\w++\.)+task", _WELL_KNOWN)
+    )
+)
+_NAMES_CLASS = re.compile(_KEY % "operator" + r"\w*(?:Operator|Sensor)\b")
+_WORDS = ("operator", "Operator", "decorator", "Sensor")
 _NESTED_TASKS = re.compile(r"""^[ \t\xa0]++["']?tasks\b|[{,]\s*+["']?tasks["']?\s*:""", re.MULTILINE)
 _TEMPLATE_LINE = re.compile(r"[ \t]*(- )?\{[{%]")
 _CALLABLE_KEY = re.compile(r"operator|decorator|__type__|python_callable|(on_\w+_|sla_miss_)?callback")
@@ -31,28 +36,33 @@ def is_marked(name: str) -> bool:
 def likeness(name: str, content: bytes) -> Likeness:
     """A file that does not parse is judged by its text, so that a broken DAG file is reported."""
     text = content.decode(json.detect_encoding(content), "replace").replace("\r\n", "\n").replace("\r", "\n")
-    has_tasks, found = bool(_NESTED_TASKS.search(text)), list(_NAMES_CODE.finditer(text))
-    if is_marked(name) and (has_tasks or found):
+    if not (is_marked(name) or any(word in text for word in _WORDS)):
+        return "other"
+    has_tasks, names_code = _NESTED_TASKS.search(text), _NAMES_CODE.search(text)
+    if is_marked(name) and (has_tasks or names_code):
         return "dag"
-    if not found:
+    if not (names_code or _NAMES_CLASS.search(text)):
         return "other"
     try:
-        is_dag = any(map(_has_tasks, read(name, content).children))
+        is_dag = any(map(_has_tasks, (read(name, content).entries or {}).values()))
     except DocumentError as error:
         is_template = _TEMPLATE_LINE.match("".join(text.split("\n")[error.node.line - 1 : error.node.line]))
-        is_dag = has_tasks and not is_template and any(each["path"] or each["decorator"] for each in found)
+        is_dag = bool(has_tasks and names_code and not is_template)
     return "dag" if is_dag else "near" if re.search(_KEY % "tasks?", text) else "other"
 
 
 def _has_tasks(dag: Node) -> bool:
-    """A misspelt `tasks` counts, so that it is reported."""
-    holders = (node for key, node in (dag.entries or {}).items() if get_close_matches(key, ["tasks"]))
-    kinds = (task.get("operator") or task.get("decorator") for each in holders for task in each.children)
-    return (
-        dag.parent is not None
-        and dag.parent.items is None
-        and any(kind and IMPORT_PATH.fullmatch(kind.text or "") for kind in kinds)
+    """A misspelt `tasks` or `operator` counts, so that it is reported."""
+    return any(
+        IMPORT_PATH.fullmatch(kind.text or "")
+        for holder in _under(dag, "tasks")
+        for task in holder.children
+        for kind in _under(task, "operator", "decorator")
     )
+
+
+def _under(node: Node, *keys: str) -> Iterator[Node]:
+    return (each for key, each in (node.entries or {}).items() if get_close_matches(key[:20], keys, 1, 0.8))
 
 
 def code_named_in(name: str, content: bytes) -> Iterator[Node]:

@@ -28,6 +28,7 @@ def leave_to_factories(folder: Folder, reports: list[FileReport]) -> list[Proble
             continue
         del folder.documents[name]
         if likeness == "near" and not (readers or factories):
+            folder.misshapen.add(name)
             warnings.append(Problem(file=name, message=_OTHER_LAYOUT))
         elif likeness == "dag" and not is_served:
             stem, _, suffix = name.rpartition(".")

@@ -78,6 +78,8 @@ class Folder:
     companions: dict[str, Path] = field(default_factory=dict)
     # The YAML and JSON files that are DAG files, and those that only look somewhat like one.
     documents: dict[str, Likeness] = field(default_factory=dict)
+    # Of the latter, those that have been warned of. A slip of indentation must not remove their DAGs.
+    misshapen: set[str] = field(default_factory=set)
 
     @property
     def settings(self) -> FolderSettings:

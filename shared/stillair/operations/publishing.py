@@ -168,6 +168,8 @@ class _Publisher:
         folder = self._checked.folder
         if head.dag_id in self._checked.definitions or folder.only not in (None, head.version.file):
             return False
+        if head.version.file in folder.misshapen:
+            return False
         return not any(self._may_be_broken_in(head, problem.file) for problem in self._checked.load_errors)
 
     def _may_be_broken_in(self, head: DagHead, file: str) -> bool:

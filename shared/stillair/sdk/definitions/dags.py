@@ -12,6 +12,7 @@ from stillair.sdk.asset_schedules import AssetOrTimeSchedule
 from stillair.sdk.dag import DAG
 from stillair.sdk.definitions import times, values
 from stillair.sdk.definitions.code import function_in_file, imported, path_of
+from stillair.sdk.definitions.parameters import parameters_of
 from stillair.sdk.definitions.places import at, warn
 from stillair.sdk.definitions.tasks import add_tasks, shared_arguments
 
@@ -45,7 +46,7 @@ def _build(layout: DagLayout) -> DAG:
         special["user_defined_filters"] = _macros(filters)
     special |= _documentation(given)
     special["default_args"] = shared_arguments(defaults, layout, zone)
-    keywords = values.arguments(given, values.parameters_of(DAG), zone)
+    keywords = values.arguments(given, parameters_of(DAG), zone)
     with at(node):
         dag = DAG(layout.dag_id, **keywords | special)
     if own_zone:

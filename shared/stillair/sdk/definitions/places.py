@@ -58,16 +58,12 @@ def warn(node: Node, message: str) -> None:
 
 def meant_by(message: str, node: Node) -> Node:
     """The SDK knows only the task or the DAG, and its message names the argument."""
-    entries = {
-        key: each
-        for holder in (node.get("default_args"), node.get("expand"), node.get("partial"), node)
-        for key, each in ((holder and holder.entries) or {}).items()
-        if key not in ("operator", "tasks")
-    }
-    cause = message.partition(". ")[0]
-    for key in re.findall(r"'(\w+)'", cause) + re.findall(
-        r"\w+", cause.replace("trigger rule", "trigger_rule")
-    ):
-        if key in entries:
-            return entries[key]
-    return node
+    around, top = [node], node
+    while top.parent:
+        around.insert(0, top := top.parent)
+    shared = [each.get("default_args") for each in (top.get("default"), *around) if each]
+    holders = filter(None, (*shared, node.get("expand"), node.get("partial"), node))
+    entries = {key: each for holder in holders for key, each in (holder.entries or {}).items()}
+    cause = message.partition(". ")[0].replace("trigger rule", "trigger_rule")
+    words = (*re.findall(r"'(\w+)'", cause), *re.findall(r"\w+", cause))
+    return next((entries[word] for word in words if word in entries.keys() - {"operator", "tasks"}), node)

@@ -11,6 +11,7 @@ from stillair.sdk.baseoperator import BaseOperator
 from stillair.sdk.default_args import named_parameters, old_arguments_of
 from stillair.sdk.definitions import times, values
 from stillair.sdk.definitions.code import function_at
+from stillair.sdk.definitions.parameters import parameters_of
 from stillair.sdk.definitions.places import at
 from stillair.sdk.groups import TaskGroup
 from stillair.sdk.operators import PythonOperator
@@ -26,7 +27,7 @@ def shared_arguments(node: Node | None, layout: DagLayout, zone: Any) -> dict[st
     given.pop("timezone", None)
     kinds = {kind.text: kind for task in layout.tasks.values() if (kind := task.arguments.get("operator"))}
     for operator in (*map(_operator, kinds.values()), PythonOperator):
-        parameters |= dict.fromkeys(old_arguments_of(operator), "") | values.parameters_of(operator)
+        parameters |= dict.fromkeys(old_arguments_of(operator), "") | parameters_of(operator)
     found = values.arguments(given, parameters, times.zone(node.get("timezone"), zone))
     # Python would pass over these in silence. What a decorator's operator takes is not known here.
     is_known = not any("decorator" in task.arguments for task in layout.tasks.values())
@@ -74,7 +75,7 @@ class _Builder:
     def add_group(self, group: Member) -> None:
         given = dict(group.arguments)
         shared = shared_arguments(given.pop("default_args", None), self._layout, self._zone)
-        keywords = values.arguments(given, values.parameters_of(TaskGroup))
+        keywords = values.arguments(given, parameters_of(TaskGroup))
         self.made[group.name] = TaskGroup(
             group.name, parent_group=self._group_of(group), default_args=shared, **keywords
         )
@@ -106,7 +107,7 @@ class _Builder:
 
     def _of_operator(self, given: dict[str, Node], own: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         operator = _operator(given.pop("operator"))
-        keywords = self._arguments(given, values.parameters_of(operator)) | own
+        keywords = self._arguments(given, parameters_of(operator)) | own
         headers = keywords.get("headers") if operator.__name__.endswith("HttpOperator") else None
         # As dag-factory does, since the request would otherwise carry a form.
         if headers and "application/json" in str(headers).lower() and isinstance(keywords.get("data"), dict):
@@ -122,8 +123,8 @@ class _Builder:
             raise kind.error("It has no function. Give python_callable, or python_callable_name and _file.")
         names = named_parameters(function).keys() - {"task_id", "task_group", "params"}
         for_function = {key: given.pop(key) for key in list(given) if key in names}
-        options = self._arguments(given, values.parameters_of(PythonOperator)) | own
-        keywords = self._arguments(for_function, values.parameters_of(function))
+        options = self._arguments(given, parameters_of(PythonOperator)) | own
+        keywords = self._arguments(for_function, parameters_of(function))
         keywords |= {key: options.pop(key) for key in names & options.keys()}
         return function_at(kind)(**options)(function), keywords
 

@@ -1,11 +1,9 @@
 """A document's values as arguments. What one becomes depends on the parameter that takes it."""
 
 import functools
-import inspect
 import os
 import re
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Mapping
 from datetime import date
 from typing import Any
 
@@ -15,6 +13,7 @@ from stillair.definitions.nodes import Node
 from stillair.sdk.assets import Asset, AssetAll, AssetAny, BaseAsset
 from stillair.sdk.definitions import conditions, times
 from stillair.sdk.definitions.code import function_at, function_in_file, imported
+from stillair.sdk.definitions.parameters import parameters_of
 from stillair.sdk.definitions.places import at, warn
 from stillair.sdk.params import Param
 
@@ -31,34 +30,11 @@ _VARIABLE = re.compile(r"\$\{?(\w+)")
 _AS_JSON = ("params", "extra", "conf")
 
 
-def parameters_of(target: Any) -> dict[str, str]:
-    """The annotation of each, as text. Those of a class include its bases', to which it passes them on."""
-    return _parameters(target) if inspect.isclass(target) else _annotations(target)
-
-
-@functools.cache
-def _parameters(kind: type) -> dict[str, str]:
-    inits = [vars(base)["__init__"] for base in reversed(kind.__mro__) if "__init__" in vars(base)]
-    return {name: text for init in inits for name, text in _annotations(init).items()}
-
-
-def _annotations(function: Callable[..., Any]) -> dict[str, str]:
-    with suppress(TypeError, ValueError):
-        found = inspect.signature(function).parameters.values()
-        return {each.name: _annotation(each) for each in found if each.kind is not each.VAR_KEYWORD}
-    return {}
-
-
-def _annotation(parameter: inspect.Parameter) -> str:
-    given = type(parameter.default) if parameter.annotation is parameter.empty else parameter.annotation
-    text = given if isinstance(given, str) else inspect.formatannotation(given)
-    return re.sub(r"\b(\w+\.)+", "", text)
-
-
 def arguments(
     given: Mapping[str, Node], parameters: Mapping[str, str], zone: Any = pendulum.UTC
 ) -> dict[str, Any]:
-    rest, found = dict(given), {}
+    rest = dict(given)
+    found: dict[str, Any] = {}
     for key, node in given.items():
         stem, _, ending = key.rpartition("_")
         name = stem.removesuffix("_check") if stem in ("success_check", "failure_check") else stem
