@@ -53,6 +53,8 @@ class Settings:
     monitoring: str | None = None
     # The ARN of the alarms' topic, which only the notifier has.
     topic: str = ""
+    # JSON, for `engine/routes.py`. Only the API has it.
+    routes: str | None = None
 
     @classmethod
     def from_environment(cls) -> Self:
@@ -65,6 +67,7 @@ class Settings:
             event_retention_days=int(os.environ.get("STILLAIR_EVENT_RETENTION_DAYS", 0)),
             monitoring=os.environ.get("STILLAIR_MONITORING"),
             topic=os.environ.get("STILLAIR_TOPIC", ""),
+            routes=os.environ.get("STILLAIR_ROUTES"),
         )
 
     def table(self, name: names.Table) -> str:

@@ -29,6 +29,7 @@ class Routes:
         def add(function: F) -> F:
             summary, _, description = (getdoc(function) or "").partition("\n\n")
             changes = method != "GET" and not only_reads
+            body = {"x-body": options.pop("raw_body")} if "raw_body" in options else {}
             return self.router.route(
                 self._prefix + path,
                 method,
@@ -37,8 +38,9 @@ class Routes:
                 tags=[self._tag],
                 operation_id=function.__name__,
                 status_code=status,
-                openapi_extensions={"x-changes": changes},
-                **({"middlewares": [record_change]} if changes else options),
+                openapi_extensions={"x-changes": changes, **body},
+                middlewares=[record_change] if changes else options.pop("middlewares", None),
+                **options,
             )(function)
 
         return add
@@ -50,8 +52,9 @@ class Routes:
     def post(self, path: str, status: int = 200, only_reads: bool = False) -> Callable[[F], F]:
         return self._route("POST", path, status, only_reads)
 
-    def put(self, path: str, status: int = 200) -> Callable[[F], F]:
-        return self._route("PUT", path, status)
+    def put(self, path: str, status: int = 200, **options: Any) -> Callable[[F], F]:
+        """`raw_body` describes a body that the function reads itself."""
+        return self._route("PUT", path, status, **options)
 
     def patch(self, path: str, only_reads: bool = False) -> Callable[[F], F]:
         return self._route("PATCH", path, only_reads=only_reads)

@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, TypeAdapter, model_validator
 
-from stillair import names
+from stillair import limits, names
 from stillair.deploy.dag_settings import DagSettings
 from stillair.deploy.monitoring_settings import Topic, Watching
 from stillair.deploy.tables import ARN, File, Table, Text, WrongSettingError, like
@@ -230,6 +230,12 @@ class Stage:
     architecture: str
     dags: DagSettings
     watching: Watching
+
+    @property
+    def routes_for_api(self) -> str | None:
+        """None if there are none, or more than its environment has room for."""
+        written = TypeAdapter(list[Route]).dump_json(self.routes, exclude_none=True)
+        return written.decode() if self.routes and len(written) <= limits.API_ROUTES_BYTES else None
 
 
 class Settings(Watching):

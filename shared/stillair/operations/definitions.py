@@ -1,0 +1,99 @@
+"""Documents of DAGs that were sent, and not published from a folder. Each is a source of its own."""
+
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Literal
+
+from stillair.errors import NotFoundError
+from stillair.operations.checking import suggestion
+from stillair.operations.dags import all_heads
+from stillair.operations.outlines import source_text
+from stillair.scheduler.installing import Installer
+from stillair.scheduler.proposals import DRY_RUN_PREFIX
+from stillair.store.dags import DagHead
+from stillair.store.keys import Kind, part
+from stillair.store.sources import Proposal, Source, pack_files, source_key
+from stillair.store.stack import Store
+
+SOURCE_PREFIX = "api:"
+State = Literal["pending", "accepted", "refused"]
+
+
+@dataclass
+class Definition:
+    name: str
+    # None if it was deleted, and a rollback has brought a DAG of it back.
+    source: Source | None = None
+    # Its DAGs that are in force.
+    heads: list[DagHead] = field(default_factory=list)
+
+    @property
+    def latest(self) -> Proposal | None:
+        return (self.source.proposal or self.source.accepted) if self.source else None
+
+    @property
+    def state(self) -> State:
+        """Of what was last sent."""
+        if self.source and self.source.is_busy:
+            return "pending"
+        return self.latest.state if self.latest else "accepted"
+
+
+def list_definitions(store: Store) -> list[Definition]:
+    sources = store.db.records(Source, Kind.SOURCE, "", part(SOURCE_PREFIX))
+    found = {each.name: Definition(each.name.removeprefix(SOURCE_PREFIX), each) for each in sources}
+    for head in all_heads(store):
+        if head.source.startswith(SOURCE_PREFIX) and not head.is_retired:
+            name = head.source.removeprefix(SOURCE_PREFIX)
+            found.setdefault(head.source, Definition(name)).heads.append(head)
+    return [found[name] for name in sorted(found)]
+
+
+def read_definition(store: Store, name: str) -> Definition:
+    known = {each.name: each for each in list_definitions(store)}
+    if name not in known:
+        raise NotFoundError(f"No definition is called {name!r}.{suggestion(name, known)}")
+    return known[name]
+
+
+def document_of(store: Store, definition: Definition) -> str | None:
+    """That of its first DAG in force. Only a rollback of one DAG gives them different ones."""
+    return source_text(store, definition.heads[0].version) if definition.heads else None
+
+
+def delete_definition(store: Store, name: str) -> list[str]:
+    """Its DAGs are retired, and keep their history. Returns their ids. It can be repeated if cut short."""
+    owner = SOURCE_PREFIX + read_definition(store, name).name
+    # First, so that the scheduler puts nothing more in force.
+    store.db.until_won(partial(_empty, store, owner))
+    installer = Installer(store)
+    dag_ids = [head.dag_id for head in all_heads(store) if head.source == owner and not head.is_retired]
+    for dag_id in dag_ids:
+        store.db.until_won(partial(installer.retire, dag_id))
+    for each in (owner, DRY_RUN_PREFIX + owner):
+        store.db.until_won(partial(withdraw, store, each))
+    return dag_ids
+
+
+def _empty(store: Store, owner: str) -> None:
+    if source := store.db.get(Source, source_key(owner)):
+        dropped, source.files = source.proposal, pack_files(store, [])
+        source.proposal = source.accepted = source.round = source.due_at = None
+        store.db.commit(source.save())
+        discard_bundle(store, dropped)
+
+
+def withdraw(store: Store, owner: str, token: str | None = None) -> None:
+    """Take away a source's proposal, if it is that one, and the source too if it has accepted none."""
+    source = store.db.get(Source, source_key(owner))
+    if source is None or token not in (None, source.proposal and source.proposal.token):
+        return
+    dropped, source.proposal = source.proposal, None
+    store.db.commit(source.save() if source.accepted else source.delete())
+    discard_bundle(store, dropped)
+
+
+def discard_bundle(store: Store, proposal: Proposal | None) -> None:
+    if proposal and proposal.has_own_bundle:
+        runtime = store.runtime
+        runtime.client("s3").delete_object(Bucket=runtime.settings.bucket, Key=proposal.file.bundle)

@@ -1,0 +1,205 @@
+"""Sending a document of DAGs. Only its layout is checked here. A worker loads it; the scheduler decides."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import partial
+
+from pydantic import TypeAdapter
+
+from stillair import bundles, limits, names
+from stillair.definitions.layout import DagLayout, Member, dag_nodes, lay_out
+from stillair.definitions.nodes import DocumentError
+from stillair.definitions.reading import read
+from stillair.documents import digest
+from stillair.engine.forms import DagForm, TaskForm
+from stillair.engine.reports import Problem
+from stillair.engine.routes import Route, routed
+from stillair.errors import ConflictError, StillairError
+from stillair.operations.dags import all_heads
+from stillair.operations.definitions import SOURCE_PREFIX, discard_bundle, withdraw
+from stillair.scheduler.agenda import CHECK_AFTER
+from stillair.scheduler.proposals import DRY_RUN_PREFIX, taken_by
+from stillair.store.blobs import content_name
+from stillair.store.messages import Wake
+from stillair.store.sources import Proposal, Source, SourceFile, pack_files, source_key
+from stillair.store.stack import Store
+
+POLL_SECONDS = 0.2
+LATE_VERDICT = timedelta(minutes=10)
+
+
+class RefusedDocumentError(StillairError):
+    def __init__(self, problems: Sequence[Problem]) -> None:
+        super().__init__("\n".join(map(str, problems)))
+        self.problems = problems
+
+
+@dataclass(frozen=True)
+class Sending:
+    name: str
+    content: bytes
+    is_json: bool = False
+    dry_run: bool = False
+    user: str | None = None
+
+    @property
+    def owner(self) -> str:
+        return SOURCE_PREFIX + self.name
+
+    @property
+    def source(self) -> str:
+        return DRY_RUN_PREFIX * self.dry_run + self.owner
+
+    @property
+    def file(self) -> str:
+        """For JSON too, since a DAG belongs to one file."""
+        return f"{self.name}.yaml"
+
+
+def send_definition(store: Store, sending: Sending, seconds: float) -> Proposal:
+    """It is still pending if that time runs out, and the stack goes on by itself."""
+    give_up_at = store.runtime.elapsed() + seconds
+    proposal = _new_proposal(store, sending, _laid_out(sending))
+    proposal = store.db.until_won(partial(_propose, store, sending, proposal))
+    store.queues.wake([Wake(key=source_key(sending.source))])
+    while (found := _progress(store, sending, proposal.token)).state == "pending":
+        if store.runtime.elapsed() + POLL_SECONDS >= give_up_at:
+            return found
+        store.runtime.sleep(POLL_SECONDS)
+    if found.is_dry_run or found.state == "refused":
+        store.db.until_won(partial(withdraw, store, sending.source, found.token))
+    if found.errors:
+        raise RefusedDocumentError(found.errors)
+    return found
+
+
+def _laid_out(sending: Sending) -> list[DagLayout]:
+    try:
+        nodes = dag_nodes(document := read(sending.file, sending.content, sending.is_json))
+        if len(nodes) > limits.DAGS_PER_SENT_DEFINITION:
+            raise document.error(f"It has over {limits.DAGS_PER_SENT_DEFINITION} DAGs. Send it in parts.")
+        return [lay_out(dag_id, node) for dag_id, node in nodes.items()]
+    except DocumentError as error:
+        raise RefusedDocumentError([error.node.problem(str(error), sending.file)]) from None
+
+
+def _new_proposal(store: Store, sending: Sending, layouts: list[DagLayout]) -> Proposal:
+    heads = {head.dag_id: head for head in all_heads(store) if not head.is_retired}
+    for layout in layouts:
+        if (head := heads.get(layout.dag_id)) and head.source != sending.owner:
+            raise ConflictError(f"Line {layout.node.line}: {taken_by(head)}")
+    tags = store.queues.tags(names.EVENTS_QUEUE) or {}
+    routes = _routes(store, tags.get(names.HAS_ROUTES_TAG) == "true")
+    file_digest, token = content_name("files", sending.content), store.runtime.token()
+    # The same document keeps its bundle, and so makes no version. Another's is its own, and safe to delete.
+    in_force = next(
+        (
+            head.version.bundle
+            for head in heads.values()
+            if (head.source, head.file_digest) == (sending.owner, file_digest)
+        ),
+        None,
+    )
+    file = SourceFile(
+        name=sending.file,
+        bundle=in_force or f"bundles/{digest(sending.source, token)}",
+        digest=file_digest,
+        queue=_queue_for(store, layouts, routes),
+    )
+    return Proposal(
+        token=token,
+        file=file,
+        sent_at=store.runtime.now(),
+        sent_by=sending.user,
+        is_dry_run=sending.dry_run,
+        has_own_bundle=in_force is None,
+        routes=routes,
+        pause_new=tags.get(names.PAUSE_NEW_DAGS_TAG) != "false",
+    )
+
+
+def _routes(store: Store, has_routes: bool) -> list[Route]:
+    written = store.runtime.settings.routes
+    if has_routes and not written:
+        raise ConflictError(
+            f"The stack's routes are over the {limits.API_ROUTES_BYTES:,} bytes that the API can be told. "
+            "Use fewer in stillair.toml and deploy, or publish the file with `stillair dags publish`."
+        )
+    return TypeAdapter(list[Route]).validate_json(written or "[]")
+
+
+def _queue_for(store: Store, layouts: list[DagLayout], routes: list[Route]) -> str:
+    """One whose workers have the libraries, as far as the text shows where the tasks will run."""
+    queues = set()
+    for layout in layouts:
+        tags = layout.node.get("tags")
+        sketch = DagForm(
+            dag_id=layout.dag_id,
+            tags=[each.text or "" for each in tags.as_list()] if tags else [],
+            tasks=[_sketch(layout, task) for task in layout.tasks.values()],
+        )
+        queues |= {task.queue for task in routed(sketch, routes).tasks if task.operator != "EmptyOperator"}
+    chosen = names.DEFAULT_TASK_QUEUE if names.DEFAULT_TASK_QUEUE in queues else min(queues, default="")
+    is_there = (
+        re.fullmatch(names.TASK_QUEUE_PATTERN, chosen)
+        and store.queues.tags(names.task_queue(chosen)) is not None
+    )
+    return chosen if is_there else names.DEFAULT_TASK_QUEUE
+
+
+def _sketch(layout: DagLayout, task: Member) -> TaskForm:
+    shared, operator = layout.node.get("default_args"), task.node.get("operator")
+    queue = task.node.get("queue") or (shared and shared.get("queue"))
+    return TaskForm(
+        task_id=task.name,
+        operator=operator.as_text().rpartition(".")[2] if operator else "@task",
+        queue=(queue and queue.text) or names.DEFAULT_TASK_QUEUE,
+    )
+
+
+def _propose(store: Store, sending: Sending, proposal: Proposal) -> Proposal:
+    """Returns the one to wait for."""
+    found = store.db.get(Source, source_key(sending.source))
+    source = found or Source(name=sending.source, files=pack_files(store, []))
+    # A write whose reply was lost may have landed.
+    for earlier in filter(None, (source.proposal, source.accepted)):
+        if earlier.token == proposal.token:
+            return earlier
+    latest = source.proposal or source.accepted
+    if latest and latest.file.digest == proposal.file.digest and _may_stand(store, source, latest):
+        return latest
+    if proposal.has_own_bundle:
+        store.blobs.put(
+            proposal.file.bundle, bundles.pack({sending.file: bundles.BundledFile(sending.content)})
+        )
+    displaced, source.proposal = source.proposal, proposal
+    source.due_at = store.runtime.now() + CHECK_AFTER
+    store.db.commit(source.save())
+    discard_bundle(store, displaced)
+    return proposal
+
+
+def _may_stand(store: Store, source: Source, earlier: Proposal) -> bool:
+    """The late verdict of a dry run can be had only by repeating the request."""
+    if earlier.is_dry_run:
+        return earlier.state == "pending" or store.runtime.now() - earlier.sent_at < LATE_VERDICT
+    return earlier.state != "refused" and source.is_busy
+
+
+def _progress(store: Store, sending: Sending, token: str) -> Proposal:
+    source = store.db.get(Source, source_key(sending.source))
+    if source and source.proposal and source.proposal.token == token:
+        return source.proposal
+    if not (source and source.accepted and source.accepted.token == token):
+        raise ConflictError(
+            f"Another request has replaced or deleted {sending.name!r} meanwhile. Send it again."
+        )
+    if source.is_parsing:
+        return source.accepted.model_copy(update={"state": "pending"})
+    if source.round and source.round.errors:
+        raise ConflictError(
+            f"The stack changed as the DAGs were put in force. {source.round.errors[0].message}"
+        )
+    return source.accepted

@@ -1,0 +1,215 @@
+"""Sending DAGs to the API."""
+
+import json
+import sys
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pytest
+import yaml
+
+from stillair.deploy.reading import read_settings
+from stillair.deploy.rendering import stage_resources
+from stillair.operations import deleting, pools, rollback, sources
+from stillair.operations.dags import read_head, set_paused
+from tests.api import support
+from tests.api.support import USER, Client, shared_lab
+
+PATH = "/api/stillair/v1/definitions"
+EXAMPLE = Path(__file__).parents[2] / "examples/yaml/dags/sales.yaml"
+
+
+@pytest.fixture(scope="module")
+def api(tmp_path_factory):
+    with shared_lab(tmp_path_factory, queues=["heavy"], start_at=datetime(2026, 2, 1, tzinfo=UTC)) as lab:
+        yield Client(lab)
+        assert lab.errors() == []
+
+
+def document(dag_id, more=""):
+    task = "      operator: stillair.BashOperator\n      bash_command: date\n"
+    return f"{dag_id}:\n  tasks:\n    t:\n{task}{more}"
+
+
+def put(api, name, text, **query):
+    return api.call("PUT", f"{PATH}/{name}", text.encode(), {"Content-Type": "application/yaml"}, **query)
+
+
+def changes(answer):
+    assert answer.status == 200, answer.text
+    return {each["dag_id"]: each["status"] for each in answer.json["changes"]}
+
+
+def stored(api):
+    runtime = api.lab.stack.runtime
+    found = runtime.client("s3").list_objects_v2(Bucket=runtime.settings.bucket, Prefix="bundles/")
+    return [each["Key"] for each in found.get("Contents", [])], [
+        s.name for s in sources.all_sources(api.lab.store)
+    ]
+
+
+def form(api, dag_id):
+    return api.lab.store.form(read_head(api.lab.store, dag_id).version.form)
+
+
+def test_versions_rollback_and_deletion(api):
+    store, first, second = api.lab.store, document("a") + document("b"), document("a", "      retries: 2\n")
+    assert changes(put(api, "life", first)) == {"a": "added", "b": "added"}
+    before = stored(api)
+    assert changes(put(api, "life", first)) == {"a": "unchanged", "b": "unchanged"}
+    assert changes(put(api, "life", second, dry_run=True)) == {"a": "changed", "b": "removed"}
+    assert (stored(api), len(rollback.list_versions(store, "a"))) == (before, 1)
+
+    assert changes(put(api, "life", second)) == {"a": "changed", "b": "removed"}
+    shown = api.get(f"{PATH}/life")
+    assert (shown["document"], shown["sent_by"], shown["state"]) == (second, USER, "accepted")
+    assert [(dag["dag_id"], dag["version"]) for dag in shown["dags"]] == [("a", 2)]
+
+    rollback.apply_rollback(store, rollback.plan_source_rollback(store, "api:life"))
+    assert (api.get(f"{PATH}/life")["document"], read_head(store, "b").is_retired) == (first, False)
+    assert changes(api.call("PUT", f"{PATH}/life", yaml.safe_load(second))) == {
+        "a": "changed",
+        "b": "removed",
+    }
+    assert (read_head(store, "a").version.number, form(api, "a").tasks[0].retry.retries) == (4, 2)
+    assert "life" in [each["name"] for each in api.get(PATH)["definitions"]]
+
+    api.ok("DELETE", f"{PATH}/life", status=204)
+    assert read_head(store, "a").is_retired
+    assert [api.call(method, f"{PATH}/life").status for method in ("GET", "DELETE")] == [404, 404]
+    assert deleting.apply_deletion(store, deleting.plan_deletion(store, "a"), 5)
+
+
+def test_a_refused_document_changes_and_leaves_nothing(api):
+    good = document("kept")
+    changes(put(api, "kept", good))
+    before = stored(api)
+    for name, text, place, words in [
+        (
+            "kept",
+            document("kept", "      dependencies: [u]"),
+            ["kept.tasks.t.dependencies[0]"],
+            "Line 6: The DAG has no",
+        ),
+        ("kept", document("kept", "\tx"), [], "Line 6: It is not valid YAML"),
+        (
+            "kept",
+            document("fine") + document("kept", "      retrys: 1"),
+            ["kept.tasks.t.retrys"],
+            "Line 11: The task",
+        ),
+        ("new", document("new", "      queue: gone"), ["new"], "Line 1: The task 't' names the queue 'gone'"),
+    ]:
+        answer = put(api, name, text)
+        (fault,) = answer.json["detail"]
+        assert (answer.status, fault["loc"]) == (422, ["body", *place])
+        assert fault["msg"].startswith(words)
+    taken = put(api, "new", good)
+    assert (taken.status, "published from 'api:kept'" in taken.json["detail"]) == (409, True)
+    assert put(api, ".hidden", good).json["detail"][0]["loc"] == ["path", "name"]
+    assert "not valid JSON" in api.call("PUT", f"{PATH}/kept", good.encode()).text
+    assert (stored(api), read_head(api.lab.store, "kept").version.number) == (before, 1)
+    assert api.get(f"{PATH}/kept")["document"] == good
+    assert api.call("GET", "/api/v2/dags/fine").status == 404
+
+
+def test_only_a_worker_imports_what_a_document_names(api, monkeypatch):
+    monkeypatch.delitem(sys.modules, "colorsys", raising=False)
+    assert changes(put(api, "code", document("code", "      on_retry_callback: colorsys.rgb_to_hls"))) == {
+        "code": "added"
+    }
+    assert (form(api, "code").tasks[0].callbacks, "colorsys" in sys.modules) == (["retry"], False)
+
+
+def test_the_stack_goes_on_when_a_request_cannot_wait(api, monkeypatch):
+    text, bad = document("late", "      pool: later"), document("late", "      retrys: 1")
+    with monkeypatch.context() as hurried, api.lab.stack.paused():
+        hurried.setattr(support.CONTEXT, "get_remaining_time_in_millis", lambda: 0)
+        answers = [put(api, "late", bad), put(api, "late", text), put(api, "late", bad, dry_run=True)]
+        assert [(each.status, each.json["state"]) for each in answers] == [(202, "pending")] * 3
+        assert api.get(f"{PATH}/late")["state"] == "pending"
+    api.lab.stack.wait_until_idle()
+    shown = api.get(f"{PATH}/late")
+    assert (shown["state"], shown["dags"], "'later'" in shown["errors"][0]["message"]) == (
+        "refused",
+        [],
+        True,
+    )
+
+    pools.set_pool(api.lab.store, "later", 1)
+    with monkeypatch.context() as hurried:
+        hurried.setattr(support.CONTEXT, "get_remaining_time_in_millis", lambda: 0)
+        assert put(api, "late", bad, dry_run=True).status == 422
+        put(api, "late", text)
+    api.lab.stack.wait_until_idle()
+    shown = api.get(f"{PATH}/late")
+    assert (shown["state"], shown["document"], shown["errors"]) == ("accepted", text, [])
+
+
+def test_the_stacks_routes_and_pausing_hold(api, monkeypatch, tmp_path):
+    settings = tmp_path / "stillair.toml"
+    settings.write_text(
+        'name = "shop"\n[environments.dev]\n[queues.heavy]\n[[routes]]\nqueue = "heavy"\ndag = "rou*"\n'
+    )
+    function = stage_resources(read_settings(settings).stages["dev"])["Api"]["Properties"]
+    runtime = api.lab.stack.runtime
+    routes = function["Environment"]["Variables"]["STILLAIR_ROUTES"]
+    monkeypatch.setattr(runtime, "_settings", replace(runtime.settings, routes=routes))
+    for dag_id, pauses in (("routed", True), ("plain", False)):
+        tags = {"stillair:pause-new-dags": json.dumps(pauses)}
+        runtime.client("sqs").tag_queue(QueueUrl=runtime.settings.queue_url("events"), Tags=tags)
+        changes(put(api, dag_id, document(dag_id)))
+        assert read_head(api.lab.store, dag_id).is_paused is pauses
+    assert [form(api, each).tasks[0].queue for each in ("routed", "plain")] == ["heavy", "default"]
+
+
+TWIN = """
+with DAG(
+    "twin", start_date=datetime(2026, 3, 1), tags=["sales"], params={"currency": "EUR"},
+    default_args={"retries": 1, "retry_delay": timedelta(seconds=30)},
+    schedule=PartitionedAssetTimetable(
+        [Asset("sales_by_hour")],
+        default_partition_mapper=RollupMapper(upstream_mapper=StartOfDayMapper(), window=DayWindow()),
+    ),
+):
+    with TaskGroup("regions", tooltip="One total for each region") as regions:
+        command = "echo $REGION {{ dag_run.partition_key }} {{ params.currency }}"
+        BashOperator.partial(task_id="total", bash_command=command).expand(
+            env=[{"REGION": "north"}, {"REGION": "south"}]
+        )
+    regions >> BashOperator(
+        task_id="report", bash_command="echo {{ dag_run.partition_date | ds }}",
+        outlets=[Asset("sales_by_day")]
+    )
+"""
+
+
+def test_a_partitioned_dag_runs_like_its_python_twin(api):
+    lab = api.lab
+    lab.publish(TWIN)
+    assert put(api, "sales", document("twin")).status == 409
+    assert changes(put(api, "sales", EXAMPLE.read_text())) == {
+        "daily_sales": "added",
+        "hourly_sales": "added",
+    }
+    assert form(api, "daily_sales") == form(api, "twin").model_copy(update={"dag_id": "daily_sales"})
+    set_paused(lab.store, "hourly_sales", True)
+    set_paused(lab.store, "daily_sales", False)
+    for key in [*(f"2026-03-01T{hour:02}:00:00" for hour in range(24)), "2026-03-02T00:00:00"]:
+        lab.post("sales_by_hour", key)
+    lab.settle()
+
+    def outcome(dag_id):
+        return [
+            (run.partition_key, run.partition_date, run.state, [task.return_value for task in run.tasks])
+            for run in lab.runs(dag_id)
+        ]
+
+    results = ["north 2026-03-01 EUR", "south 2026-03-01 EUR", "2026-03-01"]
+    assert (
+        outcome("daily_sales")
+        == outcome("twin")
+        == [("2026-03-01", datetime(2026, 3, 1, tzinfo=UTC), "success", results)]
+    )
+    assert lab.waiting()["daily_sales", "2026-03-02"] == lab.waiting()["twin", "2026-03-02"]
