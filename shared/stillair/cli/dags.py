@@ -14,34 +14,20 @@ from stillair.cli.options import JSON_OBJECT, TIME, dag_folder, dry_run_option, 
 from stillair.cli.reparse import reparse
 from stillair.cli.replay import offer_missed
 from stillair.cli.runs import list_runs
-from stillair.cli.schedules import describe_schedule
+from stillair.cli.show import details, show, summary_of
 from stillair.cli.stages import choose_stage, find_stages, reparsing, stage_of
-from stillair.cli.tables import brief, print_changes, print_task_forms, problems_as_json
-from stillair.cli.terminal import badge, print_fields, print_json, print_problems, print_table, say
+from stillair.cli.tables import print_changes, problems_as_json
+from stillair.cli.terminal import badge, print_json, print_problems, print_table, say
 from stillair.deploy.layouts import on_stage
-from stillair.engine.forms import DagForm
 from stillair.engine.routes import Route
 from stillair.errors import StillairError
 from stillair.operations import checking, previews, publishing
 from stillair.operations.connecting import Connection
-from stillair.operations.dags import all_heads, read_head, set_paused, trigger
+from stillair.operations.dags import all_heads, set_paused, trigger
 from stillair.operations.folders import Layout
 from stillair.operations.selecting import find_run
 from stillair.runtime import Runtime
 from stillair.store.dags import DagHead
-
-DETAILS = (
-    "description",
-    "tags",
-    "timezone",
-    "start_date",
-    "end_date",
-    "catchup",
-    "max_active_runs",
-    "max_active_tasks",
-    "concurrency",
-    "timeout_seconds",
-)
 
 
 @click.group()
@@ -133,34 +119,14 @@ def publish(
 @on_stack
 def list_dags(connection: Connection, as_json: bool) -> None:
     """List a stack's DAGs."""
-    found = [_summary(head, connection.store.form(head.version.form)) for head in all_heads(connection.store)]
+    found = [
+        summary_of(head, connection.store.form(head.version.form)) for head in all_heads(connection.store)
+    ]
     if as_json:
         print_json(found)
     else:
         rows = (list((dag | {"state": badge(dag["state"])}).values()) for dag in found)
         print_table("DAGs", ("DAG", "State", "Schedule", "Next run", "Version", "Source", "File"), rows)
-
-
-@dags.command()
-@click.argument("dag_id")
-@json_option
-@on_stack
-def show(connection: Connection, dag_id: str, as_json: bool) -> None:
-    """Show a DAG's settings, and its tasks with their upstreams."""
-    head = read_head(connection.store, dag_id)
-    form = connection.store.form(head.version.form)
-    details = _summary(head, form) | {name: getattr(form, name) for name in DETAILS}
-    if as_json:
-        print_json(details | {"params": form.params, "tasks": form.tasks})
-        return
-    defaults = {name: (param.default or {}).get("value") for name, param in form.params.items()}
-    details |= {
-        "state": badge(details["state"]),
-        "tags": ", ".join(form.tags) or None,
-        "params": brief(defaults or None, 500),
-    }
-    print_fields({name.replace("_", " ").capitalize(): value for name, value in details.items()})
-    print_task_forms(form.tasks)
 
 
 @dags.command()
@@ -223,23 +189,10 @@ def trigger_dag(
         say("Created. Follow it with:", hint("runs show", dag_id, run.run_id))
 
 
-for command in (check, versions, rollback, delete):
+for command in (check, show, details, versions, rollback, delete):
     dags.add_command(command)
-# Airflow's names.
-dags.add_command(show, "details")
+# Airflow's name.
 dags.add_command(list_runs, "list-runs")
-
-
-def _summary(head: DagHead, form: DagForm) -> dict[str, Any]:
-    return {
-        "dag_id": head.dag_id,
-        "state": "removed" if head.is_retired else "paused" if head.is_paused else "active",
-        "schedule": describe_schedule(form),
-        "next_run": head.next_run.run_after.isoformat() if head.next_run else None,
-        "version": head.version.number,
-        "source": head.source,
-        "file": head.version.file,
-    }
 
 
 def _print_paused(head: DagHead, more: dict[str, int], as_json: bool) -> None:

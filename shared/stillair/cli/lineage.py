@@ -71,7 +71,7 @@ def lineage(
         raise click.UsageError("--written-for and --beside need DAGS.")
     errors: list[Problem] = []
     if path:
-        checked = _load(path, written_for, beside, env)
+        checked = load_dags(path, written_for, beside, env)
         graph, errors = lineage_of(dag.form for dag in checked.dags), checked.errors
         print_problems(errors)
     else:
@@ -88,7 +88,7 @@ def lineage(
     raise SystemExit(1 if errors else 0)
 
 
-def _load(path: Path, written_for: int | None, beside: tuple[Path, ...], env: str | None) -> Checked:
+def load_dags(path: Path, written_for: int | None, beside: tuple[Path, ...], env: str | None) -> Checked:
     stages, layout = find_stages(path), find_layout(path)
     stage = choose_stage(stages, env or (stages and os.environ.get("STILLAIR_ENV")) or None)
     settings = layout.settings.model_copy(update={"written_for": written_for} if written_for else {})

@@ -1,8 +1,11 @@
-"""A lineage graph as a Mermaid flowchart."""
+"""A lineage graph, or a DAG's tasks, as a Mermaid flowchart."""
 
 import re
+from collections.abc import Iterator
 
+from stillair.engine.forms import DagForm
 from stillair.limits import shorten
+from stillair.operations.drawing_order import Entry, in_drawing_order, within
 from stillair.operations.lineage import Edge, Lineage
 
 SHAPES = {"dag": '["{}"]', "asset": '(["{}"])', "alias": '{{{{"{}"}}}}'}
@@ -22,6 +25,29 @@ def flowchart(lineage: Lineage) -> str:
         lines.append(ids[node.id] + SHAPES[node.kind].format(label))
     lines += [f"{ids[edge.source]} {_arrow(edge)} {ids[edge.target]}" for edge in lineage.edges]
     return "\n    ".join(["flowchart LR", *lines])
+
+
+def task_flowchart(form: DagForm) -> str:
+    entries = in_drawing_order(form)
+    ids = {entry.task.task_id: f"n{number}" for number, entry in enumerate(entries)}
+    edges = [f"{ids[up]} --> {ids[entry.task.task_id]}" for entry in entries for up in entry.task.upstream]
+    return "\n    ".join(["flowchart LR", *_boxes(entries, 0, ids), *edges])
+
+
+def _boxes(entries: list[Entry], depth: int, ids: dict[str, str]) -> Iterator[str]:
+    """Of the tasks of one group, which is so deep."""
+    inner: dict[str, list[Entry]] = {}
+    for entry in entries:
+        if len(entry.groups) > depth:
+            inner.setdefault(entry.groups[depth], []).append(entry)
+        else:
+            shape = '[["{}"]]' if entry.task.expansion else '["{}"]'
+            yield ids[entry.task.task_id] + shape.format(_label(entry.label, entry.task.operator))
+    for group, members in inner.items():
+        label = _label(within(group, members[0].groups[:depth]))
+        yield f'subgraph {ids[members[0].task.task_id]}g{depth} ["{label}"]'
+        yield from (f"    {line}" for line in _boxes(members, depth + 1, ids))
+        yield "end"
 
 
 def _arrow(edge: Edge) -> str:
