@@ -36,7 +36,7 @@ from stillair.operations.assets import (
     publication_times,
     queued_assets,
 )
-from stillair.operations.dags import read_head
+from stillair.operations.dags import display_names, read_head
 from stillair.operations.event_history import last_event_of
 from stillair.secrets.masking import redacted
 from stillair.store.stack import Store
@@ -207,11 +207,13 @@ def get_dag_asset_queued_event(
 
 
 def _queued(store: Store, dag_ids: Sequence[str], before: datetime | None) -> list[QueuedEventResponse]:
+    queued = queued_assets(store, dag_ids)
+    names = display_names(store, (each.dag_id for each in queued))
     return [
         QueuedEventResponse(
-            dag_id=dag_id, dag_display_name=dag_id, asset_id=asset_number(asset), created_at=since
+            dag_id=dag_id, dag_display_name=names[dag_id], asset_id=asset_number(asset), created_at=since
         )
-        for dag_id, asset, since in queued_assets(store, dag_ids)
+        for dag_id, asset, since in queued
         if before is None or since < before
     ]
 

@@ -32,6 +32,7 @@ from stillair.engine.states import RunState
 from stillair.errors import LimitError
 from stillair.operations import backfills
 from stillair.operations.backfills import BackfillOptions, BackfillState, BackfillView, Plan
+from stillair.operations.dags import display_names
 from stillair.secrets.masking import redacted
 from stillair.store.stack import Store
 
@@ -184,11 +185,11 @@ def _plan(call: Call, body: BackfillPostBody) -> Plan:
 
 
 def _responses(store: Store, views: Sequence[BackfillView]) -> list[BackfillResponse]:
-    confs = backfills.confs_of(store, views)
+    confs, names = backfills.confs_of(store, views), display_names(store, (view.dag_id for view in views))
     return [
         BackfillResponse(
             **view.model_dump(include=set(BackfillResponse.model_fields)),
-            dag_display_name=view.dag_id,
+            dag_display_name=names[view.dag_id],
             dag_run_conf=redacted(confs.get(view.id, {})),
             completed_at=view.ended_at,
             updated_at=view.ended_at or view.created_at,
