@@ -8,6 +8,7 @@ const PATHS = {
   cross: "M4 4l8 8M12 4l-8 8",
   play: "M5 3.25v9.5L12.5 8z",
   pause: "M5.5 3.5v9M10.5 3.5v9",
+  resume: "M3.25 3.5v9M6.75 3.5v9L13.5 8z",
   clock: `${RING}M8 4.75V8l2.25 1.5`,
   dots: "M3.25 8h.5M7.75 8h.5M12.25 8h.5",
   retry: "M13 8a5 5 0 1 1-1.6-3.67M12.25 1.75v3.25H9",
