@@ -1,0 +1,187 @@
+// Every partitioned DAG and asset, under what needs attention.
+
+import {
+  Await,
+  Card,
+  Empty,
+  html,
+  Notice,
+  own,
+  Page,
+  Pager,
+  SearchBox,
+  Segmented,
+  StateBadge,
+  setQuery,
+  Table,
+  Time,
+  useApi,
+} from "../../ui.js";
+import { RefreshButton } from "./dialogs.js";
+import { calendarLink, Named, Names, Progress, placeLink, Shortened, Tally } from "./parts.js";
+
+/**
+ * @typedef {import("./types.js").Pending} Pending
+ * @typedef {import("./types.js").Listed} Listed
+ * @typedef {Listed & {pending: Pending[]}} Entry
+ */
+
+const PAGE = 50;
+const ATTENTION_SHOWN = 8;
+
+/** @param {Pending} each */
+const urgency = (each) => (each.state === "failed" ? 0 : each.is_overdue ? 1 : each.is_stale ? 2 : 3);
+
+/** The newest of each DAG first, so that one backlog hides no other. @param {Pending[]} pending */
+function byUrgency(pending) {
+  const groups = Map.groupBy(pending, (each) => `${urgency(each)} ${each.dag_id}`);
+  const ranked = [...groups.values()].flatMap((group) => group.map((each, turn) => ({ each, turn })));
+  return ranked.sort((a, b) => urgency(a.each) - urgency(b.each) || a.turn - b.turn).map(({ each }) => each);
+}
+
+/** @type {import("../../components/table.js").Column<Pending>[]} */
+const ATTENTION = [
+  {
+    title: "Partition",
+    class: "clip",
+    width: "22%",
+    cell: (each) =>
+      html`<a class="mono" href=${placeLink(each)} title=${each.partition_key}>${each.partition_key}</a>`,
+  },
+  {
+    title: "DAG",
+    class: "clip",
+    width: "20%",
+    cell: ({ dag_id: name }) =>
+      html`<a class="plain" href=${calendarLink({ kind: "dag", name })} title=${name}>${name}</a>`,
+  },
+  {
+    title: "State",
+    class: "tight",
+    cell: (each) => html`<${StateBadge} state=${each.is_overdue ? "late" : each.state} />`,
+  },
+  {
+    title: "Members",
+    class: "tight",
+    cell: (each) => html`<${Progress} have=${each.have} needed=${each.needed} />`,
+  },
+  {
+    title: "Why",
+    class: "clip",
+    cell: (each) => html`<span class="muted" title=${each.reason}>${each.reason}</span>`,
+  },
+  { title: "Deadline", class: "tight", cell: (each) => html`<${Time} value=${each.deadline} relative />` },
+];
+
+/** @param {Entry} entry @param {string[]} names */
+function neighbours(entry, names) {
+  const kind = entry.kind === "dag" ? "asset" : "dag";
+  return html`<${Names} kind=${kind} names=${names} href=${(/** @type {string} */ name) => calendarLink({ kind, name })} />`;
+}
+
+/** @type {import("../../components/table.js").Column<Entry>[]} */
+const SUBJECTS = [
+  {
+    title: "Name",
+    class: "clip",
+    width: "28%",
+    cell: (entry) => html`<span class="row">
+      <${Named} kind=${entry.kind} name=${entry.name} href=${calendarLink(entry)} />
+      ${entry.is_paused && html`<${StateBadge} state="paused" />`}
+    </span>`,
+  },
+  {
+    title: "Attention",
+    class: "tight",
+    cell: ({ kind, pending }) => {
+      if (!pending.length) return html`<span class="muted">–</span>`;
+      if (kind === "asset")
+        return html`<${StateBadge} state="missing" label=${`Holds up ${pending.length}`} />`;
+      return html`<span class="row"><${Tally} pending=${pending} /></span>`;
+    },
+  },
+  {
+    title: "Comes from",
+    class: "clip",
+    width: "30%",
+    cell: (entry) =>
+      entry.upstream.length
+        ? neighbours(entry, entry.upstream)
+        : html`<span class="muted">${entry.kind === "asset" ? "Outside the stack" : (entry.timetable ?? "Its tasks choose keys")}</span>`,
+  },
+  { title: "Feeds", class: "clip", width: "30%", cell: (entry) => neighbours(entry, entry.downstream) },
+];
+
+/** @param {{query: Record<string, string>}} props */
+export function Overview({ query }) {
+  const listing = useApi(own`/console/partitioned`);
+  const waiting = useApi(own`/partitions/pending`, {}, { poll: true, every: 5_000 });
+  /** @type {Pending[]} */
+  const pending = waiting.data?.partitions ?? [];
+  const wanted = (query.q ?? "").toLowerCase();
+  const matches = (/** @type {string[]} */ ...texts) =>
+    texts.some((text) => text.toLowerCase().includes(wanted));
+  const actions = html`
+    <${SearchBox} label="Search partitions" value=${query.q}
+      onChange=${(/** @type {string} */ q) => setQuery({ q, offset: null }, { replace: true })} />
+    ${pending.some((each) => each.is_stale) && html`<${RefreshButton}>Refresh all stale<//>`}`;
+
+  /** @param {{subjects: Listed[]}} data */
+  const draw = ({ subjects }) => {
+    if (!subjects.length)
+      return html`<${Card}><${Empty} icon="calendar" title="No DAG is partitioned">
+        A DAG with a <code>PartitionedAssetTimetable</code> or a <code>CronPartitionTimetable</code> gets a calendar here.
+      <//><//>`;
+    const attention = byUrgency(
+      pending.filter((each) => matches(each.dag_id, each.partition_key, ...each.lacks)),
+    );
+    return html`
+      <${Card} title="Needs attention" flush actions=${html`<${Tally} pending=${attention} />`}>
+        <${Await} of=${waiting}>${() => html`<${Attention} rows=${attention} isFiltered=${!!wanted} />`}<//>
+      <//>
+      ${waiting.data?.is_truncated && html`<${Notice}>More partitions wait or are stale than are counted here. Each calendar has all of its own.<//>`}
+      <${Subjects} subjects=${subjects.filter((each) => matches(each.name))} pending=${pending} query=${query} />`;
+  };
+  return html`<${Page} title="Partitions" actions=${actions}><${Await} of=${listing}>${draw}<//><//>`;
+}
+
+/** @param {{rows: Pending[], isFiltered: boolean}} props */
+function Attention({ rows, isFiltered }) {
+  if (!rows.length)
+    return html`<${Empty} icon="check" title=${isFiltered ? "None of these waits or is stale" : "No partition waits or is stale"}>
+      Failed runs, and periods that have had no event at all, show in each calendar.
+    <//>`;
+  return html`<${Shortened} items=${rows} first=${ATTENTION_SHOWN}>
+    ${(/** @type {Pending[]} */ shown) => html`<${Table} label="Needs attention" columns=${ATTENTION} rows=${shown} rowKey=${placeLink} />`}
+  <//>`;
+}
+
+/** @param {{subjects: Listed[], pending: Pending[], query: Record<string, string>}} props */
+function Subjects({ subjects, pending, query }) {
+  const kind = query.kind ?? "all";
+  const ofDag = Map.groupBy(pending, (each) => each.dag_id);
+  const pendingAt = (/** @type {Listed} */ each) =>
+    each.kind === "dag"
+      ? (ofDag.get(each.name) ?? [])
+      : each.downstream
+          .flatMap((dag) => ofDag.get(dag) ?? [])
+          .filter(({ lacks }) => lacks.includes(each.name));
+  const entries = subjects
+    .filter((each) => kind === "all" || each.kind === kind)
+    .map((each) => ({ ...each, pending: pendingAt(each) }))
+    .sort((a, b) => Number(!a.pending.length) - Number(!b.pending.length) || a.name.localeCompare(b.name));
+  const offset = Math.max(0, Math.min(Number(query.offset) || 0, entries.length - 1));
+  const dags = subjects.filter((each) => each.kind === "dag").length;
+  const options = [
+    { id: "all", label: "All" },
+    { id: "dag", label: "DAGs", count: dags },
+    { id: "asset", label: "Assets", count: subjects.length - dags },
+  ];
+  const filter = html`<${Segmented} label="Kind" options=${options} value=${kind}
+    onChange=${(/** @type {string} */ id) => setQuery({ kind: id === "all" ? null : id, offset: null })} />`;
+  return html`<${Card} title="Calendars" flush actions=${filter}>
+    <${Table} label="Calendars" columns=${SUBJECTS} rows=${entries.slice(offset, offset + PAGE)} rowKey=${calendarLink}
+      empty=${html`<${Empty} icon="search" title="No DAG or asset has such a name" />`} />
+    <${Pager} offset=${offset} limit=${PAGE} total=${entries.length} onChange=${(/** @type {number} */ to) => setQuery({ offset: to || null })} />
+  <//>`;
+}

@@ -1,0 +1,121 @@
+// Sending an asset's events by hand, after seeing where they would go.
+
+import {
+  api,
+  ConfirmDialog,
+  DialogButton,
+  Field,
+  html,
+  own,
+  plural,
+  StateBadge,
+  Table,
+  toast,
+  useMemo,
+  useState,
+} from "../../ui.js";
+import { placeName } from "./dialogs.js";
+
+/**
+ * @typedef {import("./types.js").Standing & import("./types.js").Place & {outcome: string, events: number}} Effect
+ * @typedef {{asset: string, keys?: string[], suggested?: string, example?: string}} Wanted With no `keys`, one is asked for.
+ */
+
+export const MOST_SENT = 1_000;
+
+/** @param {Effect} effect */
+function consequence({ outcome, reason, state, have, needed, events }) {
+  if (outcome !== "admitted") {
+    const verdict = { rejected: "Rejected.", missed: "Missed until it is replayed.", ignored: "Ignored." }[
+      outcome
+    ];
+    return html`${verdict && html`<strong>${verdict} </strong>`}<span class="muted lines">${reason}</span>`;
+  }
+  if (needed) return `Collects ${events === 1 ? "it" : events}. It has ${have} of ${needed} so far.`;
+  if (state === "given_up") return "Keeps it, though its wait was given up.";
+  if (state && state !== "waiting")
+    return "Takes it as a correction: it runs again, or is stale until refreshed.";
+  return `Collects ${events === 1 ? "it" : events}, and runs if that is all that it needs.`;
+}
+
+/** @type {import("../../components/table.js").Column<Effect>[]} */
+const EFFECTS = [
+  { title: "Consumer", width: "36%", cell: placeName },
+  {
+    title: "Now",
+    class: "tight",
+    cell: ({ state }) =>
+      state ? html`<${StateBadge} state=${state} />` : html`<span class="muted">–</span>`,
+  },
+  { title: "What it does", cell: consequence },
+];
+
+/** @param {{preview: {effects: Effect[], is_truncated: boolean}}} reply */
+function describe({ preview: { effects, is_truncated } }) {
+  if (!effects.length) return html`<p>No DAG is scheduled on this asset, so the event is only kept.</p>`;
+  return html`<div class="part-preview"><${Table} label="Consumers" columns=${EFFECTS} rows=${effects} /></div>
+    ${is_truncated && html`<p class="muted">These are the first ${effects.length} of more.</p>`}`;
+}
+
+/** @param {string} text @returns {{extra?: object, fault?: string}} */
+function readExtra(text) {
+  try {
+    const extra = JSON.parse(text.trim() || "{}");
+    if (extra && typeof extra === "object" && !Array.isArray(extra)) return { extra };
+  } catch {}
+  return { fault: 'Give a JSON object, such as {"rows": 120}.' };
+}
+
+/** @param {Wanted & {onClose: () => void}} props */
+function SendDialog({ asset, keys, suggested = "", example, onClose }) {
+  const [form, setForm] = useState({ key: suggested, date: "", extra: "" });
+  // The list may shrink behind the dialog, and a second try must count once.
+  const { fixed, prefix } = useMemo(() => ({ fixed: keys, prefix: `console-${crypto.randomUUID()}` }), []);
+  const { extra, fault } = readExtra(form.extra);
+  const events = (fixed ?? [form.key || null]).map((partition_key, at) => ({
+    asset,
+    partition_key,
+    partition_date: form.date.trim() || null,
+    extra,
+    id: `${prefix}-${at + 1}`,
+  }));
+  /** @param {keyof typeof form} name */
+  const bound = (name) => ({
+    class: "mono",
+    value: form[name],
+    onInput: (/** @type {Event} */ event) =>
+      setForm({ ...form, [name]: /** @type {HTMLInputElement} */ (event.target).value }),
+  });
+  const what = events.length === 1 ? "event" : plural(events.length, "event");
+  return html`<${ConfirmDialog} wide title=${`Send ${events.length === 1 ? "an " : ""}${what} of ${asset}`} onClose=${onClose} deps=${[events]}
+    preview=${fault ? null : () => api.post(own`/events`, { events, dry_run: true })} renderPreview=${describe}
+    confirmLabel=${`Send ${what}`} confirm=${() => api.post(own`/events`, { events })} onDone=${() => toast(`Sent ${plural(events.length, "event")}.`)}>
+    ${
+      fixed
+        ? html`<p>This tells the DAGs that use the asset that the data is there for <span class="mono part-key">${fixed[0]}</span>${
+            fixed.length > 1 &&
+            html` and ${fixed.length - 1} more, to <span class="mono part-key">${fixed.at(-1)}</span>`
+          }.</p>`
+        : html`<${Field} label="Partition key" hint="With none, the event goes to the DAGs that are not partitioned.">
+            <input type="text" autofocus maxlength="250" placeholder=${example} ...${bound("key")} />
+          <//>`
+    }
+    <details class="part-options">
+      <summary>Date and extra</summary>
+      <div class="stack">
+        <${Field} label="Partition date" hint="Only an identity mapper carries it on. UTC if it has no offset.">
+          <input type="text" placeholder="2026-03-01T00:00:00+01:00" ...${bound("date")} />
+        <//>
+        <${Field} label="Extra" hint="A JSON object, which tasks see." error=${fault}><textarea rows="3" ...${bound("extra")}></textarea><//>
+      </div>
+    </details>
+  <//>`;
+}
+
+/** @param {import("../../components/controls.js").ButtonProps & Wanted} props */
+export function SendButton({ asset, keys, suggested, example, ...button }) {
+  /** @param {() => void} close */
+  const dialog = (close) =>
+    html`<${SendDialog} asset=${asset} keys=${keys} suggested=${suggested} example=${example} onClose=${close} />`;
+  return html`<${DialogButton} icon="send" dialog=${dialog} ...${button} />`;
+}
