@@ -7,7 +7,6 @@ import {
   Icon,
   lookOf,
   Notice,
-  own,
   plural,
   Segmented,
   StateBadge,
@@ -16,27 +15,11 @@ import {
   v2,
 } from "../ui.js";
 import { Name, Touched } from "./parts.js";
+import { instanceName, useScope } from "./scope.js";
 
-/** @typedef {{dagId: string, runId: string, taskId?: string, mapIndex?: number}} Target */
-/** @typedef {Target & import("./parts.js").DialogProps} Props */
-/** @typedef {{task_id: string, map_index: number, state: string, new_state: string}} Change */
-/**
- * @typedef {object} Effects
- * @property {boolean} changes_anything
- * @property {Change[]} instances The first few hundred.
- * @property {Record<string, number>} counts_by_new_state
- * @property {number} running_count
- * @property {string} run_state
- * @property {boolean} is_group
- * @property {boolean} is_paused
- * @property {number} version
- * @property {number} latest_version
- * @property {string[]} added_tasks
- * @property {string[]} removed_tasks
- */
-
-/** @param {string} taskId @param {number} [mapIndex] */
-const instanceName = (taskId, mapIndex = -1) => (mapIndex >= 0 ? `${taskId} [${mapIndex}]` : taskId);
+/** @typedef {import("./scope.js").Target & import("./parts.js").DialogProps} Props */
+/** @typedef {import("./scope.js").Change} Change */
+/** @typedef {import("./scope.js").Effects} Effects */
 
 /** @param {Effects} effects */
 const countOf = (effects) =>
@@ -44,12 +27,6 @@ const countOf = (effects) =>
 
 /** @param {Effects} effects */
 const changesAnything = (effects) => effects.changes_anything;
-
-/** @param {Target} target @param {object} choices @returns {Promise<Effects>} */
-function effectsOn({ dagId, runId, taskId, mapIndex }, choices) {
-  const query = { task_id: taskId, map_index: mapIndex, ...choices };
-  return api.get(own`/console/dags/${dagId}/runs/${runId}/amendmentEffects`, query);
-}
 
 /** Named checkboxes. @template {Record<string, boolean>} T @param {T} initial */
 function useSwitches(initial) {
@@ -62,20 +39,15 @@ function useSwitches(initial) {
 
 /** @param {Props} props */
 export function ClearDialog({ onClose, onDone, ...target }) {
-  const { dagId, runId, taskId, mapIndex = -1 } = target;
+  const { dagId, runId } = target;
+  const scope = useScope(target);
+  const { taskId, mapIndex, name, olderVersion } = scope;
   const { on, box } = useSwitches({
     upstream: false,
     downstream: Boolean(taskId),
     only_failed: false,
     original_version: false,
   });
-  // Kept from the last preview, so that its checkbox stays while the next one loads.
-  const [olderVersion, setOlderVersion] = useState(0);
-  const preview = async () => {
-    const effects = await effectsOn(target, { action: "clear", ...on });
-    setOlderVersion(effects.version === effects.latest_version ? 0 : effects.version);
-    return effects;
-  };
   /** @param {Effects} effects */
   const confirm = async (effects) => {
     const shared = {
@@ -83,9 +55,7 @@ export function ClearDialog({ onClose, onDone, ...target }) {
       only_failed: on.only_failed,
       run_on_latest_version: !on.original_version,
     };
-    const tasks = effects.is_group
-      ? { task_group_id: taskId }
-      : { task_ids: [mapIndex >= 0 ? [taskId, mapIndex] : taskId] };
+    const tasks = { task_ids: [mapIndex >= 0 ? [taskId, mapIndex] : taskId] };
     const relatives = { include_upstream: on.upstream, include_downstream: on.downstream };
     await (taskId
       ? api.post(v2`/dags/${dagId}/clearTaskInstances`, {
@@ -114,30 +84,32 @@ export function ClearDialog({ onClose, onDone, ...target }) {
       }
       ${effects.is_paused && html`<${Notice} tone="warn">The DAG is paused, so they wait until it is unpaused.<//>`}`;
   };
-  return html`<${ConfirmDialog} title=${taskId ? `Clear ${instanceName(taskId, mapIndex)}` : "Clear the run"} onClose=${onClose}
-    deps=${[on]} preview=${preview} renderPreview=${render} canConfirm=${changesAnything} confirm=${confirm} onDone=${onDone}
+  return html`<${ConfirmDialog} title=${`Clear ${name}`} onClose=${onClose}
+    deps=${[name, on]} preview=${() => scope.effects({ action: "clear", ...on })}
+    renderPreview=${render} canConfirm=${changesAnything} confirm=${confirm} onDone=${onDone}
     confirmLabel=${(/** @type {Effects | undefined} */ effects) => (effects?.changes_anything ? `Clear ${plural(countOf(effects), "task")}` : "Clear")}>
-    <p class="muted action-subject">${dagId} · ${runId}</p>
+    ${scope.subject}
     <div class="action-options">
       ${taskId && [box("upstream", "Upstream"), box("downstream", "Downstream")]}
       ${box("only_failed", "Only failed")}
-      ${olderVersion > 0 && box("original_version", `Stay on version ${olderVersion}`)}
+      ${olderVersion && box("original_version", `Stay on version ${olderVersion}`)}
     </div>
   <//>`;
 }
 
 /** @param {Props} props */
 export function MarkDialog({ onClose, onDone, ...target }) {
-  const { dagId, runId, taskId, mapIndex = -1 } = target;
+  const { dagId, runId } = target;
+  const scope = useScope(target);
+  const { taskId, mapIndex, name } = scope;
   const [state, setState] = useState("success");
   const { on, box } = useSwitches({ upstream: false, downstream: false });
   const states = ["success", "failed", ...(taskId ? ["skipped"] : [])];
-  const name = taskId ? instanceName(taskId, mapIndex) : "the run";
   /** @param {Effects} effects */
   const confirm = async (effects) => {
     const run = v2`/dags/${dagId}/dagRuns/${runId}`;
     const body = { new_state: state, include_upstream: on.upstream, include_downstream: on.downstream };
-    const place = `${run}/${effects.is_group ? "taskGroupInstances" : "taskInstances"}/${encodeURIComponent(taskId ?? "")}`;
+    const place = `${run}/${effects.is_group ? "taskGroupInstances" : "taskInstances"}/${encodeURIComponent(taskId)}`;
     await (taskId
       ? api.patch(mapIndex >= 0 ? `${place}/${mapIndex}` : place, body)
       : api.patch(run, { state }));
@@ -157,10 +129,10 @@ export function MarkDialog({ onClose, onDone, ...target }) {
     return html`<p>${summary}${stopping(effects)}</p>
       <${Touched} label="Tasks" rows=${effects.instances} total=${count} render=${transition} />`;
   };
-  return html`<${ConfirmDialog} title=${`Mark ${name}`} onClose=${onClose} deps=${[state, on]} danger=${state === "failed"}
-    preview=${() => effectsOn(target, { action: state, ...on })} renderPreview=${render} canConfirm=${changesAnything}
+  return html`<${ConfirmDialog} title=${`Mark ${name}`} onClose=${onClose} deps=${[name, state, on]} danger=${state === "failed"}
+    preview=${() => scope.effects({ action: state, ...on })} renderPreview=${render} canConfirm=${changesAnything}
     confirmLabel=${`Mark ${state}`} confirm=${confirm} onDone=${onDone}>
-    <p class="muted action-subject">${dagId} · ${runId}</p>
+    ${scope.subject}
     <div class="action-options">
       <${Segmented} label="New state" value=${state} onChange=${setState} options=${states.map((id) => ({ id, label: lookOf(id).label }))} />
       ${taskId && [box("upstream", "Upstream"), box("downstream", "Downstream")]}

@@ -7,42 +7,36 @@ import { TriggerDialog } from "./trigger.js";
 
 await loadStyles("actions/actions.css");
 
-/** @typedef {{dagId: string, onDone?: () => void} & import("../components/controls.js").ButtonProps} DagProps */
-/** @typedef {DagProps & import("./amend.js").Target} TargetProps `taskId` may be a group's. */
+/**
+ * @typedef {object} Own
+ * @property {string} dagId
+ * @property {() => void} [onDone]
+ * @property {boolean} [compact] Only an icon, for a row of a table.
+ */
+/** @typedef {Own & import("../components/controls.js").ButtonProps} DagProps */
+/** @typedef {DagProps & import("./scope.js").Target} TargetProps `taskId` may be a group's. */
 
-/** @param {unknown} dialog @param {object} props */
-const opening = (dialog, props) => (/** @type {() => void} */ close) =>
-  html`<${dialog} ...${props} onClose=${close} />`;
-
-/** A button that is given a `label` has only its icon. @param {object & {label?: string}} button @param {string} text */
-const textOf = (button, text) => (button.label ? undefined : text);
+/** @param {string} text @param {string} icon @param {unknown} dialog @param {DagProps & Partial<TargetProps>} props */
+function opener(text, icon, dialog, { dagId, runId, taskId, mapIndex, onDone, compact, ...button }) {
+  const look = compact ? { small: true, kind: "quiet", label: `${text} ${dagId}` } : { children: text };
+  const given = { dagId, onDone, ...(runId && { runId, taskId, mapIndex }) };
+  return html`<${DialogButton} icon=${icon} ...${look} ...${button}
+    dialog=${(/** @type {() => void} */ close) => html`<${dialog} ...${given} onClose=${close} />`} />`;
+}
 
 /** @param {DagProps} props */
-export function TriggerButton({ dagId, onDone, ...button }) {
-  return html`<${DialogButton} icon="play" children=${textOf(button, "Trigger")} ...${button}
-    dialog=${opening(TriggerDialog, { dagId, onDone })} />`;
-}
+export const TriggerButton = (props) => opener("Trigger", "play", TriggerDialog, props);
 
 /** @param {DagProps & {isPaused: boolean}} props */
-export function PauseButton({ dagId, isPaused, onDone, ...button }) {
-  return html`<${DialogButton} icon=${isPaused ? "skip" : "pause"} children=${textOf(button, isPaused ? "Unpause" : "Pause")}
-    ...${button} dialog=${opening(isPaused ? UnpauseDialog : PauseDialog, { dagId, onDone })} />`;
-}
+export const PauseButton = ({ isPaused, ...props }) =>
+  isPaused ? opener("Unpause", "resume", UnpauseDialog, props) : opener("Pause", "pause", PauseDialog, props);
 
 /** @param {TargetProps} props */
-export function ClearButton({ dagId, runId, taskId, mapIndex, onDone, ...button }) {
-  return html`<${DialogButton} icon="retry" children=${textOf(button, taskId ? "Clear" : "Clear run")} ...${button}
-    dialog=${opening(ClearDialog, { dagId, runId, taskId, mapIndex, onDone })} />`;
-}
+export const ClearButton = (props) =>
+  opener(props.taskId ? "Clear" : "Clear run", "retry", ClearDialog, props);
 
 /** @param {TargetProps} props */
-export function MarkButton({ dagId, runId, taskId, mapIndex, onDone, ...button }) {
-  return html`<${DialogButton} icon="check" children=${textOf(button, taskId ? "Mark" : "Mark run")} ...${button}
-    dialog=${opening(MarkDialog, { dagId, runId, taskId, mapIndex, onDone })} />`;
-}
+export const MarkButton = (props) => opener(props.taskId ? "Mark" : "Mark run", "check", MarkDialog, props);
 
 /** @param {DagProps} props */
-export function BackfillButton({ dagId, onDone, ...button }) {
-  return html`<${DialogButton} icon="calendar" children=${textOf(button, "Backfill")} ...${button}
-    dialog=${opening(BackfillDialog, { dagId, onDone })} />`;
-}
+export const BackfillButton = (props) => opener("Backfill", "calendar", BackfillDialog, props);
