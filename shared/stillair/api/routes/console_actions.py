@@ -85,8 +85,9 @@ class AmendmentEffects(Reply):
     instances: list[AffectedInstance]
     counts_by_new_state: dict[str, int]
     running_count: int
-    run_state: RunState
     is_group: bool
+    # Those that the task is in, the innermost first.
+    groups: list[str]
     is_paused: bool
     version: int
     latest_version: int
@@ -163,14 +164,15 @@ def get_amendment_effects(
     else:
         plans = plan_run_mark(store, dag_id, run_id, RunState(action))
     changes = [change for plan in plans for change in plan.tasks]
-    forms = (store.form(version.form) for version in (run.version, head.version))
+    groups = store.form(run.version.form).groups
+    around = [group for group, members in groups.items() if task_id in members]
     return AmendmentEffects(
         changes_anything=bool(plans),
         instances=[AffectedInstance(**change.model_dump()) for change in changes[:INSTANCES_SHOWN]],
         counts_by_new_state=Counter(change.new_state.value for change in changes),
         running_count=sum(change.state is TaskState.RUNNING for change in changes),
-        run_state=run.state,
-        is_group=any(task_id in form.groups for form in forms),
+        is_group=task_id in groups,
+        groups=sorted(around, key=lambda group: len(groups[group])),
         is_paused=head.is_paused,
         version=run.version.number,
         latest_version=head.version.number,

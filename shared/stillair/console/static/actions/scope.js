@@ -1,0 +1,57 @@
+// What a clear or a mark applies to: a run, a group, a task or one instance.
+import { api, html, own, useState } from "../ui.js";
+import { typed } from "./parts.js";
+
+/** @typedef {{dagId: string, runId: string, taskId?: string, mapIndex?: number | null}} Target */
+/** @typedef {{task_id: string, map_index: number, state: string, new_state: string}} Change */
+/**
+ * @typedef {object} Effects
+ * @property {boolean} changes_anything
+ * @property {Change[]} instances The first few hundred.
+ * @property {Record<string, number>} counts_by_new_state
+ * @property {number} running_count
+ * @property {boolean} is_group
+ * @property {string[]} groups Those that the task is in, the innermost first.
+ * @property {boolean} is_paused
+ * @property {number} version
+ * @property {number} latest_version
+ * @property {string[]} added_tasks
+ * @property {string[]} removed_tasks
+ */
+
+/** @param {string} taskId @param {number} mapIndex */
+export const instanceName = (taskId, mapIndex) => (mapIndex >= 0 ? `${taskId} [${mapIndex}]` : taskId);
+
+/** The target, which the user may widen to all of a task's instances or to a group around it. @param {Target} target */
+export function useScope({ dagId, runId, taskId: first = "", mapIndex: firstIndex }) {
+  const [at, setAt] = useState(0);
+  // Kept, so that the controls which rest on it stay while the next preview loads.
+  const [opening, setOpening] = useState(/** @type {Effects | null} */ (null));
+  const index = firstIndex ?? -1;
+  const choices = [
+    { taskId: first, mapIndex: index, label: index >= 0 ? "This instance" : "This task" },
+    ...(index >= 0 ? [{ taskId: first, mapIndex: -1, label: "All of its instances" }] : []),
+    ...(opening?.groups ?? []).map((id) => ({ taskId: id, mapIndex: -1, label: `The group ${id}` })),
+  ];
+  const { taskId, mapIndex } = choices[at];
+  return {
+    taskId,
+    mapIndex,
+    name: taskId ? instanceName(taskId, mapIndex) : "the run",
+    olderVersion: opening && opening.version !== opening.latest_version ? opening.version : null,
+    /** @param {object} options @returns {Promise<Effects>} */
+    async effects(options) {
+      const query = { task_id: taskId, map_index: mapIndex, ...options };
+      const found = await api.get(own`/console/dags/${dagId}/runs/${runId}/amendmentEffects`, query);
+      setOpening((earlier) => earlier ?? found);
+      return found;
+    },
+    subject: html`<p class="muted action-subject">${dagId} · ${runId}</p>
+      ${
+        choices.length > 1 &&
+        html`<select class="action-scope" aria-label="Applies to" value=${String(at)} onChange=${typed((text) => setAt(Number(text)))}>
+          ${choices.map(({ label }, number) => html`<option value=${number}>${label}</option>`)}
+        </select>`
+      }`,
+  };
+}
