@@ -35,9 +35,8 @@ def _answer(event: LambdaEvent, context: LambdaContext, runtime: Runtime) -> dic
     if not user:
         raise Refusal(401, "The request was not authorised by IAM. Give the API's route AWS_IAM again.")
     api = runtime.cached("api", Api)
-    api.append_context(
-        call=Call(Store(runtime), user, runtime.elapsed() + seconds_left(context) - SECONDS_TO_REPLY)
-    )
+    ends_at = runtime.elapsed() + seconds_left(context) - SECONDS_TO_REPLY
+    api.context = {"call": Call(Store(runtime), user, ends_at)}
     # No route takes a form, but `curl -d` calls whatever it sends one.
     headers = {name: value for name, value in event["headers"].items() if (name, value) != CURLS_TYPE}
     decoded = event | {"body": _text_of(event), "isBase64Encoded": False, "headers": headers}

@@ -18,7 +18,7 @@ class Routes:
     """A function's name is its operation's id, and its docstring is the summary and the description."""
 
     def __init__(self, prefix: str, tag: str) -> None:
-        self.router = Router()
+        self.router = Router()  # type: ignore[no-untyped-call]
         self._prefix, self._tag = prefix, tag
 
     def _route(
