@@ -15,20 +15,6 @@ import time
 
 MARKUP = {MARKUP!r}
 
-with DAG("orders"):
-    @task
-    def extract():
-        return [3, 4, 5]
-
-    @task
-    def load(rows, day, params):
-        print("Loading", len(rows), "rows for", day)
-        if not os.path.exists(params["warehouse"]):
-            raise ConnectionError("The warehouse is down")
-        print("Loaded")
-
-    load(extract(), "{{{{ run_id }}}}") >> EmptyOperator(task_id="report")
-
 with DAG("odd"):
     @task(task_display_name=MARKUP)
     def shout(text, ti):
@@ -80,7 +66,7 @@ def log_of(page):
 
 
 def state_of(page):
-    return page.locator(".page-header [data-state]")
+    return page.locator(".task-state [data-state]")
 
 
 def open_tab(page, name):
