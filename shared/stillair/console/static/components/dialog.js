@@ -23,8 +23,10 @@ export function Dialog({ title, onClose, onSubmit, footer, wide, children }) {
     event.stopPropagation();
     action?.();
   };
+  // One that gives way to another dialog hears of its own closing afterwards.
+  const onClosed = () => element.current?.isConnected && onClose();
   return html`<dialog ref=${element} class=${wide ? "wide" : undefined} aria-labelledby=${titleId}
-    onCancel=${instead(onClose)} onClose=${onClose}>
+    onCancel=${instead(onClose)} onClose=${onClosed}>
     <form onSubmit=${instead(onSubmit)}>
       <h2 id=${titleId}>${title}</h2>
       <div class="dialog-body">${children}</div>
