@@ -27,6 +27,7 @@ from stillair.scheduler.slots import Slots
 from stillair.scheduler.watch import is_left_to_watcher, keep_watch
 from stillair.store.dags import DagHead, dag_key
 from stillair.store.database import ITEMS_PER_TRANSACTION, LostRaceError
+from stillair.store.failed_runs import note_if_failed
 from stillair.store.gates import Gate, gate_key
 from stillair.store.history import runs_just_after
 from stillair.store.items import Write
@@ -106,6 +107,7 @@ class RunAdvance:
     def go(self) -> None:
         run, store, reported = self._run, self._store, self._wake.tasks
         as_read, state_as_read, timer_as_read = run.to_json(), run.state, run.timer_at
+        end_as_read = run.ended_at
         callback_jobs = callbacks.forget_finished(store, run)
         lease_end = None
         if run.check_at and run.check_at <= self._now:
@@ -122,6 +124,7 @@ class RunAdvance:
         writes += [*self._herald.writes(), *self._chronicler.writes(self._tasks, changes)]
         reviews = self._reviews() if run.state.is_finished and run.state is not state_as_read else []
         writes += reviews
+        writes += note_if_failed(run) if run.ended_at != end_as_read else []
         writes += self._slots.writes(ITEMS_PER_TRANSACTION - 1 - len(writes), self._agenda.next_check())
         self._has_more |= self._slots.has_more
         self._set_due_times()
