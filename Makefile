@@ -5,7 +5,7 @@ NODE := requirements/console
 CONSOLE := shared/stillair/console/static
 BIOME := $(NODE)/node_modules/.bin/biome check --config-path $(NODE)
 
-.PHONY: demo test end-to-end lint sim sim-breakages kill-workers bench template rehearse migration smoke vendor lint-console format-console
+.PHONY: demo test end-to-end lint sim sim-breakages kill-workers bench template rehearse migration smoke vendor lint-console format-console screenshots
 
 demo: .venv/.installed
 	$(BIN)/stillair run examples/demo/dags --input examples/demo/input.json
@@ -47,6 +47,10 @@ lint: .venv/.installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/cfn-lint template.yaml
+
+screenshots: .venv/.installed
+	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m tests.showcase photograph .screenshots $(if $(LARGE),--large)
+	$(if $(LARGE),,cp .screenshots/dag-grid-light.png docs/console.png)
 
 lint-console: $(NODE)/node_modules/.package-lock.json
 	$(BIOME) --error-on-warnings $(CONSOLE)

@@ -3,15 +3,36 @@ import { Graph, layout } from "../vendor/dagre.js";
 
 /** @typedef {{x: number, y: number}} Point */
 /** @typedef {Point & {width: number, height: number}} Box */
-/** @typedef {{boxes: Map<string, Box>, lines: {from: string, to: string, points: Point[], label?: Box}[], width: number, height: number}} Layout */
+/** @typedef {{boxes: Map<string, Box>, lines: {from: string, to: string, path: string, label?: Box}[], width: number, height: number}} Layout */
 /** @typedef {{nodes: {id: string, width?: number, height?: number, parent?: string | null}[], edges: {from: string, to: string, width: number}[]}} Shape */
 
 const LABEL_HEIGHT = 18;
+const ARROW = 7;
 // The faster ranker draws longer edges.
 const MANY_NODES = 300;
 
 /** @param {any} placed dagre gives centres. @returns {Box} */
 const boxOf = ({ x, y, width, height }) => ({ x: x - width / 2, y: y - height / 2, width, height });
+
+/**
+ * From the right of one box to the left of the other. It is level as it passes a column, and bends between them.
+ * @param {Box} start @param {Box} end @param {Point[]} points @param {Map<number, number>} columns Widths, by middle.
+ */
+function pathOf(start, end, points, columns) {
+  if (end.x <= start.x) return `M${points.map(({ x, y }) => `${x},${y}`).join("L")}`;
+  const middleOf = (/** @type {Box} */ box) => ({ x: box.x + box.width / 2, y: box.y + box.height / 2 });
+  const passed = points.slice(1, -1).filter(({ x }) => columns.has(Math.round(x)));
+  const levels = [middleOf(start), ...passed, middleOf(end)].map(({ x, y }) => {
+    const half = (columns.get(Math.round(x)) ?? 0) / 2;
+    return { left: x - half, right: x + half, y };
+  });
+  const bends = levels.slice(1).map(({ left, y }, i) => {
+    const [before, to] = [levels[i], left - ARROW];
+    const middle = (before.right + to) / 2;
+    return `H${before.right}C${middle},${before.y} ${middle},${y} ${to},${y}`;
+  });
+  return `M${start.x + start.width},${levels[0].y}${bends.join("")}H${end.x - ARROW}`;
+}
 
 /** @param {Shape} shape @returns {Layout} */
 function arrange({ nodes, edges }) {
@@ -35,12 +56,27 @@ function arrange({ nodes, edges }) {
     graph.setEdge(name(from), name(to), width ? { width, height: LABEL_HEIGHT, labelpos: "c" } : {});
   }
   layout(graph);
-  const lines = drawn.map(({ from, to, width }) => {
+  const place = (/** @type {string} */ id) => boxOf(graph.node(name(id)));
+  const routes = drawn.map(({ from, to, width }) => {
     const edge = graph.edge(name(from), name(to));
     return { from, to, points: edge.points, label: width ? boxOf(edge) : undefined };
   });
+  const columns = new Map();
+  for (const { x, width } of [
+    ...nodes.flatMap(({ id, width }) => (width ? [place(id)] : [])),
+    ...routes.flatMap(({ label }) => label ?? []),
+  ]) {
+    const middle = Math.round(x + width / 2);
+    columns.set(middle, Math.max(width, columns.get(middle) ?? 0));
+  }
+  const lines = routes.map(({ from, to, points, label }) => ({
+    from,
+    to,
+    label,
+    path: pathOf(place(from), place(to), points, columns),
+  }));
   const { width = 0, height = 0 } = graph.graph();
-  return { boxes: new Map(nodes.map(({ id }) => [id, boxOf(graph.node(name(id)))])), lines, width, height };
+  return { boxes: new Map(nodes.map(({ id }) => [id, place(id)])), lines, width, height };
 }
 
 addEventListener("message", (event) => postMessage(arrange(event.data)));

@@ -58,20 +58,6 @@ function useLayout(nodes, edges) {
   return { ...state, pending: state.shape !== shape };
 }
 
-/** From the right of one box to the left of the other, level at each of dagre's bends. @param {Layout} layout @param {Layout["lines"][0]} line */
-function pathOf({ boxes }, { from, to, points, label }) {
-  const [start, end] = [boxes.get(from), boxes.get(to)];
-  if (!start || !end || end.x <= start.x) return `M${points.map(({ x, y }) => `${x},${y}`).join("L")}`;
-  const first = { x: start.x + start.width, y: start.y + start.height / 2 };
-  const last = { x: end.x - 7, y: end.y + end.height / 2 };
-  const bends = label || points.length > 3 ? points.slice(1, -1) : [];
-  return [...bends, last].reduce((path, { x, y }, i) => {
-    const before = bends[i - 1] ?? first;
-    const middle = (before.x + x) / 2;
-    return `${path}C${middle},${before.y} ${middle},${y} ${x},${y}`;
-  }, `M${first.x},${first.y}`);
-}
-
 /** Left and right follow an edge where there is one. @param {Map<string, Box>} boxes @param {GraphEdge[]} edges @param {string} id @param {string} key */
 function neighbour(boxes, edges, id, key) {
   const [dx, dy] = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] }[key] ?? [
@@ -146,7 +132,6 @@ export function Graph({ label, nodes, edges, renderNode, onSelect, selected, sta
     return (layout?.lines ?? []).map((line) => ({
       ...line,
       edge: given.get(`${line.from}\n${line.to}`),
-      path: layout && pathOf(layout, line),
     }));
   }, [layout, edges]);
 

@@ -1,0 +1,126 @@
+"""What the console's page of a DAG draws: its tasks and groups, and their states in its latest runs."""
+
+from datetime import datetime
+from typing import Annotated
+
+from aws_lambda_powertools.event_handler.openapi.params import Query
+
+from stillair.api.calls import ThisCall
+from stillair.api.models.console_runs import BriefRun
+from stillair.api.routing import OWN, Routes
+from stillair.api.shapes import MaybeId, Offset, PathId, Reply
+from stillair.documents import digest
+from stillair.engine.states import TaskState, TriggerRule
+from stillair.operations.dags import read_head
+from stillair.operations.grid import Cell, cells_of_runs, enclosing_groups
+from stillair.operations.outlook import run_in_prospect
+from stillair.operations.tasks import read_run
+from stillair.store.runs import Run, run_key, runs_group
+
+routes = Routes(OWN, "Console")
+
+GRID_RUNS = 20
+
+
+class ShapeTask(Reply):
+    task_id: str
+    display_name: str | None
+    operator: str
+    group: str | None
+    upstream: list[str]
+    trigger_rule: TriggerRule
+    is_mapped: bool
+
+
+class ShapeGroup(Reply):
+    group_id: str
+    group: str | None
+
+
+class DagShape(Reply):
+    version: int
+    tasks: list[ShapeTask]
+    groups: list[ShapeGroup]
+
+
+class GridCell(Reply):
+    state: TaskState
+    started_at: datetime | None
+    ended_at: datetime | None
+    tries: int
+    map_index: int
+    counts: dict[str, int] | None
+
+
+class GridRun(BriefRun):
+    revision: str
+    cells: dict[str, GridCell] | None
+
+
+class DagGrid(Reply):
+    runs: list[GridRun]
+    has_older: bool
+
+
+@routes.get("/console/dags/<dag_id>/shape")
+def get_dag_shape(call: ThisCall, dag_id: PathId, run_id: MaybeId = None) -> DagShape:
+    """The tasks and groups of a run's version, or of the latest"""
+    store = call.store
+    version = (read_run(store, dag_id, run_id) if run_id else read_head(store, dag_id)).version
+    form = store.form(version.form)
+    enclosing = enclosing_groups(form)
+    tasks = [
+        ShapeTask(
+            **task.model_dump(include=set(ShapeTask.model_fields)),
+            group=enclosing.get(task.task_id),
+            is_mapped=task.expansion is not None,
+        )
+        for task in form.tasks
+    ]
+    groups = [
+        ShapeGroup(group_id=name, group=enclosing.get(name)) for name, own in form.groups.items() if own
+    ]
+    return DagShape(version=version.number, tasks=tasks, groups=groups)
+
+
+@routes.get("/console/dags/<dag_id>/grid")
+def get_dag_grid(
+    call: ThisCall,
+    dag_id: PathId,
+    run_id: MaybeId = None,
+    offset: Offset = 0,
+    only_chosen: Annotated[bool, Query(description="Give the chosen run's cells alone.")] = False,
+    known: Annotated[
+        list[str] | None, Query(max_length=2 * GRID_RUNS, description="Revisions whose cells the caller has.")
+    ] = None,
+) -> DagGrid:
+    """Twenty runs and the chosen one, the latest first, with each task's state
+
+    Without a `run_id` the first is chosen. A run's `cells` are null if they are known and cannot have
+    changed, or if 2,500 instances have been read for other runs: ask again, with those known.
+    """
+    store = call.store
+    read_head(store, dag_id)
+    keys = store.db.listed("runs", runs_group(dag_id), ascending=False, limit=offset + GRID_RUNS + 1)[offset:]
+    wanted = [*keys[:GRID_RUNS], *([run_key(dag_id, run_id)] if run_id else [])]
+    found = store.db.get_all(Run, list(dict.fromkeys(wanted)))
+    runs = sorted(found, key=lambda run: run.facts.run_after, reverse=True)
+    chosen = next((run for run in runs if run_id in (None, run.facts.run_id)), None)
+    # A worker starts a task without writing its run.
+    unknown = [
+        run
+        for run in runs
+        if (run is chosen or not only_chosen)
+        and (run.progress.in_flight or _revision(run) not in (known or ()))
+    ]
+    cells = cells_of_runs(store, sorted(unknown, key=lambda run: (run is not chosen, run.is_busy)))
+    return DagGrid(runs=[_grid_run(run, cells.get(run.key)) for run in runs], has_older=len(keys) > GRID_RUNS)
+
+
+def _revision(run: Run) -> str:
+    return digest(run.facts.run_id, run.revision, length=12)
+
+
+def _grid_run(run: Run, cells: dict[str, Cell] | None) -> GridRun:
+    given = cells and {task_id: cell._asdict() for task_id, cell in cells.items()}
+    return GridRun.of(run_in_prospect(run), revision=_revision(run), cells=given)

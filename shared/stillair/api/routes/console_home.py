@@ -1,0 +1,193 @@
+"""What the console's home page draws: what needs attention, and a page of DAGs."""
+
+from datetime import datetime
+from functools import partial
+from typing import Annotated, Literal
+
+from aws_lambda_powertools.event_handler.openapi.params import Query
+
+from stillair import limits
+from stillair.api.calls import ThisCall
+from stillair.api.models.console_runs import BriefRun
+from stillair.api.routing import OWN, Routes
+from stillair.api.shapes import Offset, Reply, page
+from stillair.engine.claims import PARALLELISM
+from stillair.operations.dags import all_heads
+from stillair.operations.doctor.scheduling import OVERDUE_AFTER
+from stillair.operations.outlines import Outline, outlines
+from stillair.operations.overview import Fault, first_fault, recent_failures, recent_runs
+from stillair.operations.queues import all_queues, depths
+from stillair.operations.schedules import describe_schedule
+from stillair.operations.ticking import ticking
+from stillair.secrets.masking import redacted
+from stillair.store.dags import DagHead
+from stillair.store.gates import read_gate
+from stillair.store.health import lateness
+from stillair.store.items import PASSING_ITEM_LIFE
+from stillair.store.runs import Run
+from stillair.store.stack import Store
+
+routes = Routes(OWN, "Console")
+
+DAGS_PER_PAGE, RUNS_PER_DAG = 25, 10
+FAULTS_NAMED, ERROR_CHARACTERS = 5, 300
+
+Days = Annotated[int, Query(ge=1, le=PASSING_ITEM_LIFE.days, description="How far back failures count.")]
+Text = Annotated[str, Query(max_length=limits.ID_CHARACTERS)]
+Showing = Literal["all", "active", "paused", "failed", "late"]
+
+
+class HomeHealth(Reply):
+    is_ticking: bool
+    silent_since: datetime | None
+    overdue_since: datetime | None
+    is_held: bool
+    dead_letters: int
+
+
+class HomeFailure(Reply):
+    dag_id: str
+    count: int
+    run: BriefRun
+    task_id: str | None
+    map_index: int | None
+    error: str | None
+
+
+class HomeLate(Reply):
+    dag_id: str
+    run_id: str | None
+    partition_key: str | None
+    deadline: datetime
+    reason: str
+
+
+class HomeAttention(Reply):
+    health: HomeHealth
+    failed: list[HomeFailure]
+    has_all_failures: bool
+    late: list[HomeLate]
+
+
+class HomeDag(Reply):
+    dag_id: str
+    display_name: str
+    tags: list[str]
+    is_paused: bool
+    schedule: str | None
+    is_asset_scheduled: bool
+    next_run_at: datetime | None
+    timetable_error: str | None
+    runs: list[BriefRun]
+
+
+class HomeDags(Reply):
+    dags: list[HomeDag]
+    total_entries: int
+    active: int
+    paused: int
+
+
+@routes.get("/console/attention")
+def get_attention(call: ThisCall, days: Days = 7) -> HomeAttention:
+    """The stack's health, each DAG's runs that failed lately and are failed still, and what is late
+
+    It looks at the latest 1,000 failures, and names the failed task for the first five DAGs.
+    """
+    store = call.store
+    failures = recent_failures(store, days)
+    lists = list(failures.by_dag.values())
+    faults = store.runtime.parallel([partial(first_fault, store, runs[0]) for runs in lists[:FAULTS_NAMED]])
+    return HomeAttention(
+        health=_health(store),
+        failed=[_failure(runs, faults[at] if at < len(faults) else None) for at, runs in enumerate(lists)],
+        has_all_failures=failures.is_whole,
+        late=[HomeLate.model_validate(each.model_dump()) for each in lateness(store)[0]],
+    )
+
+
+@routes.get("/console/dags")
+def get_home_dags(
+    call: ThisCall,
+    search: Text = "",
+    tag: Text = "",
+    show: Annotated[Showing, Query()] = "all",
+    days: Days = 7,
+    offset: Offset = 0,
+) -> HomeDags:
+    """Twenty-five DAGs, each with its latest ten runs
+
+    Each word of `search` must be in the DAG's id, display name or tags. Removed DAGs are left out.
+    """
+    store = call.store
+    heads = [head for head in all_heads(store) if not head.is_retired]
+    found = _showing(store, heads, show, days)
+    if search or tag:
+        known = outlines(store, (head.version for head in found))
+        found = [head for head in found if _is_found(known[head.version.form], search, tag)]
+    shown = page(found, DAGS_PER_PAGE, offset)
+    known = outlines(store, (head.version for head in shown))
+    runs = recent_runs(store, [head.dag_id for head in shown], RUNS_PER_DAG)
+    paused = sum(head.is_paused for head in heads)
+    return HomeDags(
+        dags=[_dag(head, known[head.version.form], runs[head.dag_id]) for head in shown],
+        total_entries=len(found),
+        active=len(heads) - paused,
+        paused=paused,
+    )
+
+
+def _health(store: Store) -> HomeHealth:
+    tick, overdue = ticking(store), store.db.due(store.runtime.now() - OVERDUE_AFTER)
+    return HomeHealth(
+        is_ticking=tick.is_healthy,
+        # Otherwise the reply would change each minute, and the console would never ask less often.
+        silent_since=None if tick.is_healthy else tick.last_at,
+        overdue_since=overdue[0][0].at if overdue else None,
+        is_held=read_gate(store.db, PARALLELISM).is_held,
+        dead_letters=sum(depth.dead for depth in depths(store, all_queues(store)).values()),
+    )
+
+
+def _failure(runs: list[Run], fault: Fault | None) -> HomeFailure:
+    error = (fault.error if fault else None) or runs[0].end_reason
+    return HomeFailure(
+        dag_id=runs[0].facts.dag_id,
+        count=len(runs),
+        run=BriefRun.of(runs[0]),
+        task_id=fault.task_id if fault else None,
+        map_index=fault.map_index if fault else None,
+        error=error and limits.shorten(redacted(error), ERROR_CHARACTERS),
+    )
+
+
+def _showing(store: Store, heads: list[DagHead], show: Showing, days: int) -> list[DagHead]:
+    """The failed and the late keep the order of their lists."""
+    if show == "failed":
+        dag_ids = list(recent_failures(store, days).by_dag)
+    elif show == "late":
+        dag_ids = list(dict.fromkeys(each.dag_id for each in lateness(store)[0]))
+    else:
+        return [head for head in heads if show == "all" or head.is_paused == (show == "paused")]
+    by_id = {head.dag_id: head for head in heads}
+    return [by_id[dag_id] for dag_id in dag_ids if dag_id in by_id]
+
+
+def _is_found(outline: Outline, search: str, tag: str) -> bool:
+    form = outline.form
+    text = " ".join([form.dag_id, outline.display_name, *form.tags]).casefold()
+    return (not tag or tag in form.tags) and all(word in text for word in search.casefold().split())
+
+
+def _dag(head: DagHead, outline: Outline, runs: list[Run]) -> HomeDag:
+    return HomeDag(
+        dag_id=head.dag_id,
+        display_name=outline.display_name,
+        tags=outline.form.tags,
+        is_paused=head.is_paused,
+        schedule=describe_schedule(outline.form),
+        is_asset_scheduled=outline.form.assets is not None,
+        next_run_at=head.next_run.run_after if head.next_run else None,
+        timetable_error=head.timetable_error,
+        runs=list(map(BriefRun.of, runs)),
+    )

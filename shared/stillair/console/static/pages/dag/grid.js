@@ -1,0 +1,166 @@
+import {
+  classes,
+  Empty,
+  formatDuration,
+  html,
+  Icon,
+  linkHere,
+  lookOf,
+  plural,
+  StateMark,
+  secondsBetween,
+  taskLink,
+  useLayoutEffect,
+  useMemo,
+  useNow,
+  useRef,
+  useState,
+} from "../../ui.js";
+import { cellOf, runName, secondsOf } from "./runs.js";
+import { isFound, openness, visibleItems } from "./tree.js";
+
+/** @typedef {import("./runs.js").GridRun} GridRun */
+/** @typedef {import("./runs.js").Cell} Cell */
+/** @typedef {import("./tree.js").Item} Item */
+
+// As in dag.css. Only the rows in sight are drawn.
+const ROW_HEIGHT = 26;
+const SPARE_ROWS = 12;
+const HEADER = -1;
+
+/** `brief` leaves a plain success to its symbol. @param {Cell} cell */
+export function describe(cell, { brief = false } = {}) {
+  const counts = Object.entries(cell.counts ?? {}).map(([state, count]) =>
+    state === "success" ? `${count} succeeded` : `${count} ${lookOf(state).label.toLowerCase()}`,
+  );
+  const isPlain = brief && cell.state === "success" && cell.started_at;
+  const state = counts.join(", ") || (!isPlain && lookOf(cell.state).label);
+  const took = cell.started_at && formatDuration(secondsOf(cell));
+  return [state, took, cell.tries > 1 && plural(cell.tries, "try", "tries")].filter(Boolean).join(", ");
+}
+
+/** The DAG's items, then the tasks that only other versions' runs have. @param {import("./tree.js").Shape} shape @param {GridRun[]} runs @param {Record<string, string>} query @returns {Item[]} */
+function rowsOf(shape, runs, query) {
+  const present = new Set(shape.tasks.map(({ task_id }) => task_id));
+  const others = runs
+    .filter(({ version }) => version !== shape.version)
+    .flatMap(({ cells }) => Object.keys(cells ?? {}));
+  const gone = [...new Set(others)].filter((id) => !present.has(id));
+  const rows = [
+    ...visibleItems(shape, query.q ? () => true : openness(shape, query).isOpen),
+    ...gone.map((id) => ({ id, name: id, parent: null, depth: 0, taskIds: [id], children: [] })),
+  ];
+  return query.q ? rows.filter((item) => isFound(item, query.q)) : rows;
+}
+
+/** Where the task's time lies within its run's. @param {{cell?: Cell, whole?: Cell}} props */
+function Span({ cell, whole }) {
+  if (!cell?.started_at || !whole) return null;
+  const [total, seconds] = [secondsOf(whole) || 1, secondsOf(cell) ?? 0];
+  const left = `${(100 * (secondsBetween(whole.started_at, cell.started_at) ?? 0)) / total}%`;
+  return html`<span class="grid-seconds">${formatDuration(seconds)}</span>
+    <span class="grid-track"><i class="tone-${lookOf(cell.state).tone}" style=${{ left, width: `${(100 * seconds) / total}%` }}></i></span>`;
+}
+
+/** @param {{dagId: string, shape: import("./tree.js").Shape, runs: GridRun[], chosen?: GridRun, query: Record<string, string>}} props */
+export function TaskGrid({ dagId, shape, runs, chosen, query }) {
+  useNow();
+  const element = useRef(/** @type {HTMLElement | null} */ (null));
+  const [top, setTop] = useState(0);
+  const [cursor, setCursor] = useState({ row: HEADER, column: runs.length, isMoved: false });
+  const rows = useMemo(() => rowsOf(shape, runs, query), [shape, runs, query]);
+  const whole = useMemo(() => cellOf(chosen, Object.keys(chosen?.cells ?? {})), [chosen]);
+  const columns = runs.toReversed();
+  const at = { row: Math.min(cursor.row, rows.length - 1), column: Math.min(cursor.column, columns.length) };
+
+  useLayoutEffect(() => {
+    if (cursor.isMoved)
+      /** @type {HTMLElement | null | undefined} */ (
+        element.current?.querySelector("[tabindex='0']")
+      )?.focus();
+  }, [cursor]);
+  /** @param {KeyboardEvent} event */
+  const onKeyDown = (event) => {
+    const steps = {
+      ArrowUp: [-1, 0],
+      ArrowDown: [1, 0],
+      ArrowLeft: [0, -1],
+      ArrowRight: [0, 1],
+      PageUp: [-20, 0],
+      PageDown: [20, 0],
+    };
+    const step = new Map(Object.entries(steps)).get(event.key);
+    if (!step || event.altKey) return;
+    event.preventDefault();
+    setCursor({
+      row: Math.max(HEADER, at.row + step[0]),
+      column: Math.max(0, at.column + step[1]),
+      isMoved: true,
+    });
+  };
+  /** One stop for Tab, which the arrows move. @param {number} row @param {number} column */
+  const stop = (row, column) => ({
+    tabindex: row === at.row && column === at.column ? 0 : -1,
+    onFocus: () => setCursor({ row, column, isMoved: false }),
+  });
+
+  const longest = Math.max(0.001, ...runs.map((run) => secondsBetween(run.started_at, run.ended_at) ?? 0));
+  /** @param {GridRun} run @param {number} index */
+  const heading = (run, index) => {
+    const seconds = secondsBetween(run.started_at, run.ended_at);
+    const label = `Run ${runName(run)}: ${lookOf(run.state).label}${seconds === null ? "" : `, ${formatDuration(seconds)}`}`;
+    return html`<div role="columnheader" key=${run.run_id} class=${classes("grid-cell", run === chosen && "chosen")}>
+      <a class="grid-run tone-${lookOf(run.state).tone}" href=${linkHere({ run: run.run_id })} title=${label} aria-label=${label}
+        aria-current=${run === chosen} ...${stop(HEADER, index + 1)}>
+        <i style=${{ height: `${(36 * (seconds ?? 0)) / longest}px` }}></i><${StateMark} state=${run.state} label=${label} />
+      </a>
+    </div>`;
+  };
+
+  /** A group's link or button opens it. @param {Item} item @param {GridRun | undefined} run @param {object} attributes @param {unknown} content */
+  const control = (item, run, attributes, content) => {
+    if (item.children.length) {
+      return html`<button type="button" aria-expanded=${item.isOpen} onClick=${() => openness(shape, query).toggle(item.id)} ...${attributes}>${content}</button>`;
+    }
+    const cell = cellOf(run, item.taskIds);
+    const href = run && cell && taskLink(dagId, run.run_id, item.id, { map: cell.map_index });
+    return html`<a href=${href} ...${attributes}>${content}</a>`;
+  };
+
+  /** @param {Item} item @param {number} row */
+  const drawRow = (item, row) => {
+    const name = html`${item.children.length > 0 && html`<${Icon} name=${item.isOpen ? "down" : "right"} />`}
+      <span class="clip">${item.name}</span>
+      ${item.task?.is_mapped && html`<span class="muted" title="Mapped"><${Icon} name="layers" /></span>`}
+      ${item.children.length > 0 && html`<span class="count">${item.taskIds.length}</span>`}`;
+    return html`<div role="row" class="grid-row" key=${item.id} aria-rowindex=${row + 2} style=${{ top: `${row * ROW_HEIGHT}px` }}>
+      <div role="rowheader" class="grid-name" style=${{ "--depth": item.depth }}>
+        ${control(item, chosen, { ...stop(row, 0), title: item.id }, name)}
+      </div>
+      ${columns.map((run, index) => {
+        const cell = cellOf(run, item.taskIds);
+        const label = `${item.id}, ${runName(run)}: ${cell ? describe(cell) : run.cells ? "not in this run" : "loading"}`;
+        const mark = cell && html`<${StateMark} state=${cell.state} label=${label} />`;
+        return html`<div role="gridcell" key=${run.run_id} class=${classes("grid-cell", run === chosen && "chosen", cell && cell.tries > 1 && "retried")}>
+          ${control(item, run, { ...stop(row, index + 1), "aria-label": label }, mark)}
+        </div>`;
+      })}
+      <div role="gridcell" class="grid-span"><${Span} cell=${cellOf(chosen, item.taskIds)} whole=${whole} /></div>
+    </div>`;
+  };
+
+  const inSight = (/** @type {number} */ row) =>
+    row >= top - SPARE_ROWS && row <= top + innerHeight / ROW_HEIGHT + SPARE_ROWS;
+  return html`<div class="grid card" role="grid" aria-label="Tasks by runs" aria-rowcount=${rows.length + 1} ref=${element}
+    style=${{ "--runs": runs.length }} onKeyDown=${onKeyDown} onScroll=${() => setTop(Math.floor((element.current?.scrollTop ?? 0) / ROW_HEIGHT))}>
+    <div role="row" class="grid-row grid-head" aria-rowindex="1">
+      <div role="columnheader" class="grid-name"><span ...${stop(HEADER, 0)}>${plural(shape.tasks.length, "task")}</span></div>
+      ${columns.map(heading)}
+      <div role="columnheader" class="grid-span"><span class="clip">${chosen && `Durations in ${runName(chosen)}`}</span></div>
+    </div>
+    <div role="rowgroup" class="grid-body" style=${{ height: `${rows.length * ROW_HEIGHT}px` }}>
+      ${rows.flatMap((item, row) => (inSight(row) || row === at.row ? [drawRow(item, row)] : []))}
+    </div>
+    ${!rows.length && html`<${Empty} icon="search" title=${query.q ? "No task matches" : "This DAG has no tasks"} />`}
+  </div>`;
+}

@@ -1,0 +1,88 @@
+import { api, formatTime, own, secondsBetween, useEffect, useLoad, useRef } from "../../ui.js";
+
+/**
+ * @typedef {{run_id: string, state: string, run_type: string, run_after: string, logical_date: string | null,
+ *   partition_key: string | null, started_at: string | null, ended_at: string | null, version: number}} Run
+ * @typedef {{state: string, started_at: string | null, ended_at: string | null, tries: number, map_index: number,
+ *   counts: Record<string, number> | null}} Cell
+ * @typedef {Run & {revision: string, cells: Record<string, Cell> | null}} GridRun
+ * @typedef {{runs: GridRun[], has_older: boolean}} Grid
+ */
+
+/** A group has the first of these states that any of its tasks has, as a mapped task does in `operations/grid.py`. */
+export const PRECEDENCE = [
+  "failed",
+  "upstream_failed",
+  "up_for_retry",
+  "running",
+  "up_for_reschedule",
+  "queued",
+  "scheduled",
+  "none",
+  "success",
+  "skipped",
+];
+
+/** What people know a run by. @param {Run} run */
+export function runName(run) {
+  const isGenerated = run.run_id.startsWith(`${run.run_type}__`);
+  return (
+    run.partition_key ??
+    (isGenerated ? formatTime(run.logical_date ?? run.run_after, { seconds: false }) : run.run_id)
+  );
+}
+
+/** @param {Cell} [cell] */
+export const secondsOf = (cell) => secondsBetween(cell?.started_at, cell?.ended_at);
+
+/** Several tasks of a run as one. @param {GridRun | undefined} run @param {string[]} taskIds @returns {Cell | undefined} */
+export function cellOf(run, taskIds) {
+  const all = run?.cells ?? {};
+  const cells = taskIds.filter((id) => Object.hasOwn(all, id)).map((id) => all[id]);
+  if (cells.length < 2) return cells[0];
+  const started = cells.filter(({ started_at }) => started_at);
+  /** @param {(string | null)[]} times */
+  const sorted = (times) => times.toSorted((a, b) => Date.parse(a ?? "") - Date.parse(b ?? ""));
+  const ends = started.map(({ ended_at }) => ended_at);
+  return {
+    state: PRECEDENCE.find((state) => cells.some((cell) => cell.state === state)) ?? "none",
+    started_at: sorted(started.map(({ started_at }) => started_at))[0] ?? null,
+    ended_at: ends.includes(null) ? null : (sorted(ends).at(-1) ?? null),
+    tries: 0,
+    map_index: -1,
+    counts: null,
+  };
+}
+
+/** The server leaves out the cells that we have, so a poll costs only what has changed. @param {string} dagId @param {{runId?: string, offset?: string, onlyChosen: boolean}} view */
+export function useGrid(dagId, { runId, offset, onlyChosen }) {
+  const kept = useRef(/** @type {Map<string, GridRun>} */ (new Map()));
+  const load = async () => {
+    const known = [...kept.current.values()].map(({ revision }) => revision);
+    const before = kept.current;
+    /** @type {Grid} */
+    const grid = await api.get(own`/console/dags/${dagId}/grid`, {
+      run_id: runId,
+      offset,
+      only_chosen: onlyChosen,
+      known,
+    });
+    const read = grid.runs.map((run) => (run.cells ? run : before.get(run.run_id)));
+    kept.current = new Map(read.flatMap((run) => (run ? [[run.run_id, run]] : [])));
+    return { ...grid, runs: grid.runs.map((run, i) => ({ ...run, cells: read[i]?.cells ?? null })) };
+  };
+  const grid = useLoad(load, [dagId, runId, offset, onlyChosen], {
+    poll: true,
+    keep: true,
+    busy: ({ runs }) =>
+      runs.some(({ cells }) =>
+        Object.values(cells ?? {}).some(({ state }) => state === "running" || state === "queued"),
+      ),
+  });
+  // A large DAG's runs come a few at a time.
+  const unread = onlyChosen || grid.loading ? 0 : grid.data?.runs.filter(({ cells }) => !cells).length;
+  useEffect(() => {
+    if (unread) grid.reload();
+  }, [unread]);
+  return grid;
+}

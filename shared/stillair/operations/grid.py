@@ -1,0 +1,85 @@
+"""A DAG's groups, and the states of its tasks in several runs."""
+
+from collections import Counter
+from collections.abc import Sequence
+from datetime import datetime
+from functools import partial
+from itertools import groupby
+from typing import NamedTuple
+
+from stillair.engine.forms import DagForm
+from stillair.engine.instances import UNMAPPED
+from stillair.engine.states import TaskState
+from stillair.operations.outlook import Instance, instances_of
+from stillair.store.keys import Key
+from stillair.store.runs import Run
+from stillair.store.stack import Store
+
+# No further run is read once so many instances have been.
+INSTANCES_READ = 2_500
+RUNS_AT_ONCE = 5
+# Several instances have the first of these states that any of them has.
+PRECEDENCE = (
+    TaskState.FAILED,
+    TaskState.UPSTREAM_FAILED,
+    TaskState.UP_FOR_RETRY,
+    TaskState.RUNNING,
+    TaskState.UP_FOR_RESCHEDULE,
+    TaskState.QUEUED,
+    TaskState.SCHEDULED,
+    TaskState.NONE,
+    TaskState.SUCCESS,
+    TaskState.SKIPPED,
+)
+
+
+class Cell(NamedTuple):
+    """One task in one run."""
+
+    state: TaskState
+    started_at: datetime | None
+    ended_at: datetime | None
+    tries: int
+    # The first instance in that state; and for an expanded task, how many are in each.
+    map_index: int
+    counts: dict[TaskState, int] | None
+
+
+def enclosing_groups(form: DagForm) -> dict[str, str]:
+    """By the id of each task or group that lies in a group: the innermost one."""
+    enclosing: dict[str, str] = {}
+    for group, members in sorted(form.groups.items(), key=lambda each: (-len(each[1]), len(each[0]))):
+        if members and members[0] in enclosing:
+            enclosing[group] = enclosing[members[0]]
+        enclosing |= dict.fromkeys(members, group)
+    return enclosing
+
+
+def cells_of_runs(store: Store, runs: Sequence[Run]) -> dict[Key, dict[str, Cell]]:
+    """By task id, for the first run and as many more as `INSTANCES_READ` allows."""
+    found: dict[Key, dict[str, Cell]] = {}
+    read = 0
+    while len(found) < len(runs) and read < INSTANCES_READ:
+        # The first run shows how large they are.
+        at_once = min(RUNS_AT_ONCE, (INSTANCES_READ - read) * len(found) // max(read, 1))
+        batch = runs[len(found) : len(found) + max(1, at_once)]
+        lists = store.runtime.parallel([partial(instances_of, store, run) for run in batch])
+        for run, instances in zip(batch, lists, strict=True):
+            by_task = groupby(instances, lambda each: each.task.task_id)
+            found[run.key] = {task_id: _cell(list(own)) for task_id, own in by_task}
+            read += len(instances)
+    return found
+
+
+def _cell(instances: list[Instance]) -> Cell:
+    shown = min(instances, key=lambda each: PRECEDENCE.index(each.state))
+    spans = [each.span for each in instances if each.present_try]
+    ends = [end for _, end in spans if end]
+    return Cell(
+        shown.state,
+        min((start for start, _ in spans if start), default=None),
+        max(ends) if ends and len(ends) == len(spans) else None,
+        max(each.job.try_number for each in instances),
+        shown.map_index,
+        None if shown.map_index == UNMAPPED else dict(Counter(each.state for each in instances)),
+    )

@@ -1,0 +1,207 @@
+"""The console's shell, its home page and its page of a DAG, on the showcase."""
+
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from stillair.operations import dags
+from tests.api.support import shared_lab
+from tests.showcase import filling
+
+ORDERS = "/#/dags/orders_nightly"
+EXTRA = """
+    with DAG("long"):
+        chain(*[EmptyOperator(task_id=name) for name in ("constructor", *(f"t{n:03}" for n in range(150)))])
+"""
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    with shared_lab(tmp_path_factory, start_at=filling.START) as lab:
+        filling.fill(lab)
+        lab.publish(EXTRA, "extra.py", allow_errors=True)
+        yield lab
+
+
+def names(page):
+    return page.get_by_role("table", name="DAGs").locator(
+        "tbody td:first-child a:first-child:not(.tag)[title]"
+    )
+
+
+def node(page, name):
+    return page.locator(f'[data-node="{name}"]')
+
+
+def test_home_leads_to_what_failed_and_what_is_late(page):
+    page.goto("/")
+    page.get_by_text("1 file did not load").click()
+    expect(page.get_by_text("No module named 'warehouse_client'")).to_be_visible()
+    late = page.get_by_role("region", name="Late").get_by_role("link", name="sessions_daily")
+    expect(late).to_have_attribute("href", "#/partitions?dag=sessions_daily&key=2026-03-09")
+    # By the stack's clock, which is far from the browser's.
+    expect(page.get_by_role("row", name="orders_nightly")).to_contain_text("in 17h")
+
+    page.get_by_role("link", name="Payments exceed orders").click()
+    expect(page.get_by_role("heading", level=1)).to_have_text("check_totals")
+
+
+def test_search_and_filters_are_in_the_link(page):
+    page.goto("/")
+    expect(names(page)).to_have_count(8)
+    page.keyboard.press("/")
+    page.keyboard.type("finance")
+    expect(names(page)).to_have_text(["orders_nightly", "revenue_dashboard"])
+    page.get_by_role("group", name="Which DAGs").get_by_role("button", name="Failed").click()
+
+    page.reload()
+    expect(names(page)).to_have_text(["orders_nightly"])
+    expect(page.get_by_role("searchbox")).to_have_value("finance")
+
+
+def test_markup_is_text(page):
+    page.goto("/")
+    expect(page.get_by_role("link", name="<i>partners</i>")).to_be_visible()
+    page.get_by_role("link", name=f"Failed: {filling.MARKUP_RUN}").click()
+    expect(page.get_by_role("heading", level=1)).to_have_text("Partner <b>export</b>")
+    expect(page.get_by_role("heading", name=filling.MARKUP_RUN)).to_be_visible()
+    expect(page.get_by_role("rowheader")).to_have_text("Send <u>files</u>")
+    page.get_by_role("tab", name="Details").click()
+    expect(page.get_by_role("region", name="Documentation")).to_contain_text("<script>alert(1)</script>")
+
+
+def test_the_grid_by_keyboard(page):
+    page.goto(ORDERS)
+    page.get_by_role("link", name="Run 2026-03-10 02:00: Failed").focus()
+    for key in (*["ArrowLeft"] * 3, "Enter"):
+        page.keyboard.press(key)
+    expect(page.get_by_role("complementary")).to_contain_text("scheduled__2026-03-07")
+
+    for key in ("ArrowDown", "Enter"):
+        page.keyboard.press(key)
+    expect(page.get_by_role("rowheader", name="payments")).to_have_count(0)
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("rowheader", name="payments")).to_be_visible()
+    for key in ("ArrowDown", "ArrowDown"):
+        page.keyboard.press(key)
+    expect(page.locator(":focus")).to_have_accessible_name(re.compile("extract.payments, .*2 tries"))
+
+
+def test_the_graph_by_keyboard_with_its_groups(page):
+    page.goto(f"{ORDERS}?tab=graph")
+    expect(node(page, "load.load_region")).to_contain_text("3 succeeded")
+    node(page, "load").click()
+    expect(node(page, "load")).to_have_accessible_name(re.compile("closed group, Success"))
+    expect(page.get_by_role("group", name="Tasks")).to_have_attribute("aria-busy", "false")
+    expect(node(page, "load.load_region")).to_have_count(0)
+
+    for key in ("ArrowRight", "Enter"):
+        page.keyboard.press(key)
+    expect(page.get_by_role("region", name="check_totals")).to_contain_text("Failed")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("heading", level=1)).to_have_text("check_totals")
+
+
+def test_a_long_dag_is_followed_live_and_only_rows_in_sight_are_drawn(page, site):
+    page.goto("/#/dags/long?tab=graph")
+    expect(node(page, "constructor")).to_contain_text("EmptyOperator")
+    site.trigger("long")
+    expect(node(page, "t149")).to_contain_text("Success")
+    page.get_by_role("searchbox").fill("t149")
+    expect(node(page, "t149")).to_be_in_viewport()
+
+    page.get_by_role("tab", name="Grid").click()
+    expect(page.get_by_role("rowheader", name="constructor")).to_be_visible()
+    expect(page.get_by_role("rowheader", name="t149")).to_have_count(0)
+    page.get_by_role("grid").hover()
+    page.mouse.wheel(0, 5000)
+    expect(page.get_by_role("rowheader", name="t149")).to_be_in_viewport()
+
+
+def test_the_other_tabs_and_the_record_of_a_change(page, site):
+    page.goto(f"{ORDERS}?tab=runs&state=failed")
+    expect(page.get_by_role("table", name="Runs").locator("tbody tr")).to_have_count(2)
+    page.keyboard.press("5")
+    page.get_by_role("table", name="Versions").get_by_role("link", name="v1").click()
+    expect(page.get_by_role("group", name="Source")).to_contain_text("def check_totals")
+
+    page.goto("/#/dags/conversion_report?tab=changes")
+    page.get_by_role("button", name="Pause").click()
+    page.get_by_role("dialog").get_by_role("button", name="Pause").click()
+    expect(page.get_by_role("table", name="Changes")).to_contain_text("user/local")
+    assert dags.read_head(site.store, "conversion_report").is_paused
+
+
+def test_a_viewer_can_press_no_action(viewer_page):
+    viewer_page.goto(ORDERS)
+    expect(viewer_page.get_by_text("View only")).to_be_visible()
+    for name in ("Trigger", "Pause", "Backfill", "Clear run", "Mark run"):
+        expect(viewer_page.get_by_role("button", name=name)).to_be_disabled()
+
+
+def test_choices_last_and_shortcuts_are_listed(browser, site):
+    with browser.new_context(timezone_id="Asia/Tokyo") as context:
+        page = context.new_page()
+        page.goto(site.stack.endpoint + ORDERS)
+        page.get_by_role("button", name="UTC").click()
+        for theme in ("system", "light"):
+            page.get_by_role("button", name=f"Theme: {theme}").click()
+        page.reload()
+        expect(page.get_by_role("heading", name="2026-03-10 11:00")).to_be_visible()
+        expect(page.locator("html")).to_have_css("color-scheme", "dark")
+
+        page.keyboard.press("?")
+        expect(page.get_by_role("dialog")).to_contain_text("Choose the run before")
+        page.keyboard.press("Escape")
+        expect(page.get_by_role("dialog")).to_have_count(0)
+        page.keyboard.type("gd")
+        expect(page.get_by_role("heading", level=1)).to_have_text("DAGs")
+
+
+@pytest.mark.parametrize(
+    ("address", "words"),
+    [
+        ("/#/nowhere/%", "no page at this address"),
+        ("/#/dags/orders_nighty", "No DAG called 'orders_nighty'"),
+        (f"{ORDERS}?run=absent", "This DAG has no run absent"),
+        (f"{ORDERS}?offset=-1", "offset: Input should be greater"),
+    ],
+)
+def test_a_bad_link_says_what_is_wrong(page, address, words):
+    page.goto(address)
+    expect(page.get_by_text(words)).to_be_visible()
+
+
+def test_a_broken_page_stops_only_itself(page, problems):
+    page.route("**/pages/queues.js", lambda route: route.fulfill(body="(", content_type="text/javascript"))
+    page.goto("/#/queues")
+    expect(page.get_by_text("This could not be shown")).to_be_visible()
+    page.get_by_role("link", name="DAGs").click()
+    expect(names(page)).to_have_count(8)
+    assert "SyntaxError" in problems.pop()
+
+
+def test_polling_keeps_data_through_a_refusal_and_rests_in_a_hidden_tab(page):
+    def set_hidden(value):
+        page.evaluate(
+            "value => Object.defineProperty(document, 'hidden', {value, configurable: true})", value
+        )
+        page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+
+    page.clock.install()
+    page.goto("/")
+    expect(names(page)).to_have_count(8)
+    page.route(
+        "**/console/dags?*", lambda route: route.fulfill(status=429, json={"message": "Too Many"}), times=1
+    )
+    set_hidden(True)
+    page.clock.fast_forward("05:00")
+    page.evaluate("fetch('/api/v2/version')")
+    expect(page.get_by_text("too many requests")).to_have_count(0)
+
+    set_hidden(False)
+    expect(page.get_by_text("too many requests")).to_be_visible()
+    expect(names(page)).to_have_count(8)
+    page.clock.fast_forward("05:00")
+    expect(page.get_by_text("too many requests")).to_have_count(0)
