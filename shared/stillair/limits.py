@@ -76,6 +76,7 @@ PAGE_OFFSET = 100_000
 LISTED_CHANGES = 2_000
 LISTED_RUNS = 1_000
 LISTED_VERSIONS = 1_000
+LISTED_REJECTIONS = 1_000
 # Whose task instances one request reads, and how many of those before it starts on no more runs.
 OPENED_RUNS = 200
 LISTED_INSTANCES = 10_000

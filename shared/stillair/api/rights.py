@@ -14,6 +14,7 @@ VIEWER = (
     "POST/api/v2/dags/~/dagRuns/~/taskInstances/list",
     *(f"GET/api/stillair/v1/{start}*" for start in ("me", "why")),
     *(f"GET/api/stillair/v1/{start}*" for start in ("console/", "events", "lineage", "partitions")),
+    *(f"GET/api/stillair/v1/{start}*" for start in ("queues", "rejectedEvents")),
 )
 PUBLISHER = tuple(f"{method}/api/stillair/v1/definitions*" for method in ("GET", "PUT", "DELETE"))
 OPERATOR = ("*",)

@@ -1,6 +1,6 @@
 """Messages that ran out of tries: why each failed, and sending them again."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import partial
@@ -52,9 +52,11 @@ class DeadLetters:
     def is_partial(self) -> bool:
         return not self._wanted_ids and len(self._held) >= limits.DEAD_LETTERS
 
-    def take_from(self, queue: str) -> None:
+    def take_from(self, queue: str, is_enough: Callable[[int], bool] = lambda _: False) -> None:
         """SQS hands letters out in any order, so a wanted one may come after all the others."""
         while not (self._held.keys() >= self._wanted_ids if self._wanted_ids else self.is_partial):
+            if is_enough(len(self._held)):
+                return
             # A short poll asks only some of SQS's servers, and can miss messages.
             reply = self._sqs.receive_message(
                 QueueUrl=self._dead_url(queue),
@@ -114,13 +116,27 @@ class DeadLetters:
 
 @contextmanager
 def dead_letters(store: Store, queue: str | None = None, ids: Collection[str] = ()) -> Iterator[DeadLetters]:
+    with holding(store, queues_named(store, queue), ids) as letters:
+        yield letters
+
+
+def queues_named(store: Store, queue: str | None) -> list[str]:
+    """That one, or all."""
     queues = all_queues(store)
     if queue is not None and queue not in queues:
         raise NotFoundError(f"The stack has no queue {queue!r}.{suggestion(queue, queues)}")
+    return [queue] if queue else queues
+
+
+@contextmanager
+def holding(
+    store: Store, queues: list[str], ids: Collection[str], is_enough: Callable[[int], bool] = lambda _: False
+) -> Iterator[DeadLetters]:
+    """`is_enough` is asked before each request, with how many are held."""
     letters = DeadLetters(store, ids)
     try:
-        for each in [queue] if queue else queues:
-            letters.take_from(each)
+        for each in queues:
+            letters.take_from(each, is_enough)
         yield letters
     finally:
         letters.put_back()

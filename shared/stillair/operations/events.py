@@ -86,9 +86,9 @@ def show_event(store: Store, event_id: str) -> EventView:
     )
 
 
-def rejected_events(store: Store) -> list[RejectedView]:
-    """Oldest first."""
-    keys = store.db.listed("partitions", REJECTED)
+def rejected_events(store: Store, most: int | None = None) -> list[RejectedView]:
+    """All, or the latest `most`. Oldest first."""
+    keys = store.db.listed("partitions", REJECTED, ascending=not most, limit=most)[:: -1 if most else 1]
     found = store.db.read([*keys, *(event_key(key.owner) for key in keys)])
     views = []
     for key in keys:

@@ -97,10 +97,12 @@ def replay(store: Store, dag_id: str, event_ids: Sequence[str]) -> None:
     store.queues.wake([Wake(key=handover.key)])
 
 
-def choose_rejected(store: Store, ids: Collection[str] = (), dag_id: str | None = None) -> list[RejectedView]:
+def choose_rejected(
+    store: Store, ids: Collection[str] = (), dag_id: str | None = None, most: int | None = None
+) -> list[RejectedView]:
     if dag_id is not None:
         read_head(store, dag_id)
-    found = [each for each in rejected_events(store) if dag_id in (None, each.dag_id)]
+    found = [each for each in rejected_events(store, most) if dag_id in (None, each.dag_id)]
     if unknown := sorted({*ids} - {each.id for each in found}):
         nearest = suggestion(unknown[0], {each.id for each in found})
         raise NotFoundError(

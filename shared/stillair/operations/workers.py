@@ -75,7 +75,8 @@ class Workers:
 
     def _read_failures(self, now: datetime) -> None:
         runtime, wanted = self._store.runtime, {"action": "task_failed"}
-        for entry in read_entries(runtime, log_group(runtime, names.SCHEDULER_LOG), wanted, self._read_from):
+        since = max(self._read_from, now - RECENT)
+        for entry in read_entries(runtime, log_group(runtime, names.SCHEDULER_LOG), wanted, since):
             known = {
                 name: value for name, value in entry.fields.items() if name in RecentFailure.model_fields
             }

@@ -14,6 +14,8 @@ MASK = "***"
 CUT = "…"
 # Hiding anything shorter, or one of these words, would make a log unreadable.
 SHORTEST_SECRET = 5
+# Well past what may be stored, and well within Python's stack. A refused message may be nested deeper.
+DEEPEST_SHOWN = 100
 TRIVIAL = frozenset({"airflow", "false"})
 # A name that contains one of these holds a secret, as in Airflow.
 SENSITIVE_WORDS = (
@@ -76,18 +78,18 @@ def secrets_in(value: object, is_secret: bool) -> Iterator[str]:
             pending.append((json_inside(text), hidden))
 
 
-def redacted(value: Any, name: str = "") -> Any:
+def redacted(value: Any, name: str = "", depth: int = 0) -> Any:
     """A JSON value with all that is under a sensitive name hidden, in JSON text too."""
-    if is_sensitive(name) and value is not None:
+    if (is_sensitive(name) and value is not None) or depth > DEEPEST_SHOWN:
         return MASK
     if isinstance(value, dict):
-        return {key: redacted(child, key) for key, child in value.items()}
+        return {key: redacted(child, key, depth + 1) for key, child in value.items()}
     if isinstance(value, list | tuple):
-        return [redacted(child) for child in value]
+        return [redacted(child, depth=depth + 1) for child in value]
     if not isinstance(value, str):
         return value
     inside = json_inside(value)
-    if inside is not None and (hidden := redacted(inside)) != inside:
+    if inside is not None and (hidden := redacted(inside, depth=depth + 1)) != inside:
         return json.dumps(hidden, ensure_ascii=False)
     return Masker().mask(URI_PASSWORD.sub(rf"\1{MASK}", value))
 

@@ -252,7 +252,7 @@ def _form_fits(dags: Dags, head: DagHead, wanted: DagFilters) -> bool:
     outline = dags.outline(head)
     form, combine = outline.form, all if wanted.tags_match_mode == "all" else any
     selectors = form.assets.condition.selectors() if form.assets else ()
-    assets = [name for each in selectors for name in (each.label, each.asset and each.asset.uri)]
+    assets = [name for each in selectors for name in (each.label, each.asset.uri if each.asset else None)]
     return (
         (not wanted.tags or combine(tag in form.tags for tag in wanted.tags))
         and (not wanted.owners or any(matches(owner, *outline.owners) for owner in wanted.owners))
