@@ -12,6 +12,7 @@ from airflow_client.client.models import (
 
 from stillair import limits
 from stillair.operations.why import explain
+from stillair.store.jobs import Job
 from tests.api.support import Client, shared_lab
 
 DAGS = """
@@ -135,6 +136,13 @@ def test_an_xcom_is_plain_json_without_secrets(api, monkeypatch):
     assert "hunter2" not in str(previews)
     monkeypatch.setattr(limits, "REPLY_BYTES", 10_000)
     assert "20,002 bytes" in api.ok("GET", f"{api.tasks}/talk/xcomEntries/large", status=413)["detail"]
+
+
+def test_an_xcom_that_a_cutover_brought_with_no_try_has_its_runs_time(api, monkeypatch):
+    stored = Job.result.fget
+    monkeypatch.setattr(Job, "result", property(lambda job: stored(job).model_copy(update={"tries": []})))
+    xcom = api.get(f"{api.tasks}/double/xcomEntries/return_value", map_index=0)
+    assert (xcom["value"], xcom["timestamp"]) == (2, xcom["run_after"])
 
 
 def test_each_try_has_its_rendered_fields_even_if_it_crashed(api):

@@ -22,8 +22,8 @@ class XComEntry:
     task_id: str
     map_index: int
     key: str
-    # A try's XComs are all stored as it ends, or is rescheduled.
-    stored_at: datetime
+    # A try's XComs are all stored as it ends, or is rescheduled. A cutover may bring XComs with no try.
+    stored_at: datetime | None
 
 
 @dataclass(frozen=True)
@@ -45,10 +45,10 @@ def xcoms_of(store: Store, job: Job) -> list[XCom]:
     result = job.result
     if result.output is None:
         return []
-    last = result.tries[-1]
+    stored_at = result.tries[-1].ended_at if result.tries else None
     task_id, map_index = split_name(job.key.name)
     return [
-        XCom(XComEntry(task_id, map_index, key, last.ended_at or last.started_at), value)
+        XCom(XComEntry(task_id, map_index, key, stored_at), value)
         for key, value in store.blobs.value(result.output).items()
     ]
 

@@ -148,7 +148,7 @@ def _jobs(store: Store, run: Run, task_id: str) -> list[Job]:
 def _response(form: DagForm, run: RunFacts, entry: XComEntry) -> XComResponse:
     return XComResponse(
         key=entry.key,
-        timestamp=entry.stored_at,
+        timestamp=entry.stored_at or run.run_after,
         dag_display_name=form.display_name or form.dag_id,
         task_id=entry.task_id,
         task_display_name=form.task(entry.task_id).display_name or entry.task_id,
