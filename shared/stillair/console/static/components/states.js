@@ -19,7 +19,7 @@ const LOOKS = {
   stale: ["special", "retry"],
   given_up: ["warn", "ban"],
   waiting: ["warn", "hourglass"],
-  never_seen: ["neutral", "question"],
+  never_seen: ["warn", "question"],
   missing: ["warn", "question"],
   expired: ["faint", "dash"],
   not_due: ["faint", "circle"],
