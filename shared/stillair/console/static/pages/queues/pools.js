@@ -30,6 +30,7 @@ const DEFAULT_POOL = "default_pool";
 /** @type {import("../../components/table.js").Column<Pool>[]} */
 const COLUMNS = [
   { title: "Pool", class: "clip", width: "22%", cell: ({ name }) => html`<b title=${name}>${name}</b>` },
+  { title: "Description", class: "clip", cell: (pool) => html`<${Clipped} text=${pool.description} />` },
   {
     title: "Slots in use",
     width: "28%",
@@ -40,7 +41,6 @@ const COLUMNS = [
     class: "number tight",
     cell: (pool) => html`<${Count} value=${pool.scheduled_slots} />`,
   },
-  { title: "Description", class: "clip", cell: (pool) => html`<${Clipped} text=${pool.description} />` },
   {
     title: "",
     class: "tight",

@@ -48,19 +48,19 @@ const deadOf = (queue, name) =>
 /** @type {Columns<TaskQueue>} */
 const TASK_QUEUES = [
   { title: "Queue", class: "tight", cell: (queue) => html`<b>${queue.name}</b>` },
-  { title: "Waiting", class: "number", cell: (queue) => html`<${Count} value=${queue.depth} />` },
-  { title: "Running", class: "number", cell: (queue) => html`<${Count} value=${queue.running_count} />` },
-  { title: "Failures, 1 h", class: "number", cell: (queue) => html`<${Count} value=${queue.failures} />` },
-  { title: "Dead letters", class: "number", cell: (queue) => deadOf(queue, `tasks-${queue.name}`) },
   {
     title: "Longest wait",
     class: "clip",
-    width: "32%",
+    width: "36%",
     cell: ({ oldest }) =>
       oldest
         ? html`<span title=${oldest.reason}><${Duration} start=${oldest.since} />${" · "}<a href=${hrefOf(oldest)}>${oldest.dag_id}.${nameOf(oldest)}</a></span>`
         : html`<${Clipped} />`,
   },
+  { title: "Waiting", class: "number", cell: (queue) => html`<${Count} value=${queue.depth} />` },
+  { title: "Running", class: "number", cell: (queue) => html`<${Count} value=${queue.running_count} />` },
+  { title: "Failures, 1 h", class: "number", cell: (queue) => html`<${Count} value=${queue.failures} />` },
+  { title: "Dead letters", class: "number", cell: (queue) => deadOf(queue, `tasks-${queue.name}`) },
 ];
 
 /** @type {Columns<Queue>} */
