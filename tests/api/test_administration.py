@@ -70,7 +70,8 @@ def test_a_variable_is_made_changed_and_deleted(api):
     )
     assert [each.value for each in listed.variables] == ["2"]
 
-    for field, bad in (("key", "a b"), ("value", "x" * 5000), ("value", "***")):
+    deep = "[" * 600 + '"***"' + "]" * 600
+    for field, bad in (("key", "a b"), ("value", "x" * 5000), ("value", "***"), ("value", deep)):
         answer = api.call("POST", VARIABLES, {"key": "new", "value": "v", field: bad})
         assert (answer.status, answer.json["detail"][0]["loc"]) == (422, ["body", field])
     api.ok("DELETE", path, status=204)
@@ -95,6 +96,9 @@ def test_an_edit_beside_a_mask_keeps_the_secret_or_is_refused():
     real = json.dumps({"host": "a", "password": "hunter22", "more": [{"token": "t"}]})
     edited = {"host": "b", "password": "***", "more": [{"token": "***"}]}
     assert json.loads(unmasked(json.dumps(edited), real, "db")) == json.loads(real) | {"host": "b"}
+    assert (
+        unmasked('{"on": 1, "token": "***"}', '{"on": true, "token": "t"}', "x") == '{"on": 1, "token": "t"}'
+    )
     assert unmasked("***bold***", "plain", "note") == "***bold***"
     for bad in ({"host": "***"}, {"more": [{}, {"token": "***"}]}, {"uri": "x://me:***@elsewhere"}):
         with pytest.raises(MaskedValueError):

@@ -4,6 +4,7 @@ import json
 import re
 from typing import Any
 
+from stillair import limits
 from stillair.errors import StillairError
 from stillair.secrets.entries import storable_json
 from stillair.secrets.masking import json_inside, redacted
@@ -18,7 +19,8 @@ class MaskedValueError(StillairError):
 
 def unmasked(given: Any, stored: Any, name: str) -> Any:
     """`given`, with the stored secret wherever it has the mask that was shown in that place."""
-    if given in (stored, redacted(stored, name)) and type(given) in (type(stored), str):
+    # As JSON, in which true is not 1.
+    if json.dumps(given) in (json.dumps(stored), json.dumps(redacted(stored, name))):
         return stored
     if isinstance(given, dict):
         under = stored if isinstance(stored, dict) else {}
@@ -29,6 +31,7 @@ def unmasked(given: Any, stored: Any, name: str) -> Any:
     if not isinstance(given, str) or not _MASK_IN_PLACE.search(given):
         return given
     if isinstance(inside := json_inside(given), dict | list):
+        limits.check_json("value", inside, limits.REQUEST_BYTES)
         whole = unmasked(inside, json_inside(stored) if isinstance(stored, str) else None, "")
         return storable_json(json.dumps(whole))
     raise MaskedValueError("It holds the mask *** in place of a secret. Give the secret itself.")

@@ -123,7 +123,7 @@ def _text(body: VariableBody, stored: str | None) -> str:
     given = body.value if isinstance(body.value, str) else as_storable_json(body.value)
     try:
         return str(unmasked(given, stored, body.key))
-    except MaskedValueError as error:
+    except (MaskedValueError, LimitError) as error:
         raise FieldError(("body", "value"), str(error)) from None
 
 
