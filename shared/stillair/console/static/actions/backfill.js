@@ -137,5 +137,5 @@ export function CancelBackfillDialog({ id, onClose }) {
   };
   return html`<${ConfirmDialog} title=${`Cancel backfill ${id}`} onClose=${onClose} danger preview=${() => api.get(v2`/backfills/${id}`)}
     renderPreview=${render} canConfirm=${(/** @type {{completed_at: string | null}} */ backfill) => !backfill.completed_at}
-    confirmLabel="Stop the backfill" confirm=${() => api.put(v2`/backfills/${id}/cancel`)} onDone=${() => toast(`Cancelled backfill ${id}.`)} />`;
+    closeLabel="Keep it" confirmLabel="Cancel the backfill" confirm=${() => api.put(v2`/backfills/${id}/cancel`)} onDone=${() => toast(`Cancelled backfill ${id}.`)} />`;
 }

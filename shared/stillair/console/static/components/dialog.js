@@ -11,11 +11,15 @@ const TYPING_PAUSE = 250;
  */
 export function Dialog({ title, onClose, onSubmit, footer, wide, children }) {
   const element = useRef(/** @type {HTMLDialogElement | null} */ (null));
+  const isDrawn = useRef(true);
   const titleId = useId();
   useLayoutEffect(() => {
     const dialog = element.current;
     dialog?.showModal();
-    return () => dialog?.close();
+    return () => {
+      isDrawn.current = false;
+      dialog?.close();
+    };
   }, []);
   /** @param {(() => void) | undefined} action */
   const instead = (action) => (/** @type {Event} */ event) => {
@@ -49,6 +53,7 @@ export function Dialog({ title, onClose, onSubmit, footer, wide, children }) {
  * @param {string | ((preview: P | undefined) => string)} props.confirmLabel
  * @param {(result: R) => void} [props.onDone]
  * @param {() => void} props.onClose
+ * @param {string} [props.closeLabel] Where "Cancel" could be taken for the change itself.
  * @param {boolean} [props.danger]
  * @param {boolean} [props.wide]
  */
@@ -82,7 +87,7 @@ export function ConfirmDialog(props) {
   };
   const error = attempt.error ?? dryRun.error;
   const footer = html`
-    <${Button} onClick=${onClose}>Cancel<//>
+    <${Button} onClick=${onClose}>${props.closeLabel ?? "Cancel"}<//>
     <${ActionButton} type="submit" kind=${props.danger ? "danger" : "primary"} disabled=${!ready} aria-busy=${attempt.busy}>
       ${typeof confirmLabel === "function" ? confirmLabel(shown) : confirmLabel}
     <//>`;

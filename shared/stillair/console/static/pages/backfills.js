@@ -68,7 +68,7 @@ const COLUMNS = [
     cell: (each) => html`<${Time} value=${each.from_date} seconds=${false} />`,
   },
   { title: "To", class: "tight", cell: (each) => html`<${Time} value=${each.to_date} seconds=${false} />` },
-  { title: "Progress", width: "26%", cell: (each) => html`<${Progress} progress=${each.progress} />` },
+  { title: "Progress", width: "150px", cell: (each) => html`<${Progress} progress=${each.progress} />` },
   { title: "Started", class: "tight", cell: (each) => html`<${Time} value=${each.created_at} relative />` },
   { title: "", class: "tight", cell: (backfill) => html`<${CancelButton} backfill=${backfill} />` },
 ];
@@ -107,7 +107,10 @@ function Detail({ id }) {
     const items = [
       ["DAG", html`<a href=${dagLink(dagId, { tab: "runs" })}>${dagId}</a>`],
       ["State", html`<${State} backfill=${backfill} />`],
-      ["Took", html`<${Duration} start=${backfill.created_at} end=${backfill.completed_at} />`],
+      [
+        backfill.completed_at ? "Took" : "So far",
+        html`<${Duration} start=${backfill.created_at} end=${backfill.completed_at} />`,
+      ],
       ["Runs that exist", REPROCESSING[backfill.reprocess_behavior]],
       ["At once", backfill.max_active_runs],
       ...Object.entries({

@@ -1,0 +1,221 @@
+"""The console's dialogs: each shows what it will touch, and then does just that."""
+
+from datetime import UTC, datetime
+
+import pytest
+from playwright.sync_api import expect
+
+from stillair.operations.dags import read_head
+from tests.api.support import Client, shared_lab
+from tests.harness import states_of
+
+DAGS = """
+params = {
+    "rows": Param(type="integer", minimum=1, maximum=100, description="How many <b>rows</b> to load."),
+    "region": Param("eu", enum=["eu", "us"], values_display={"us": "America"}),
+    "table": Param("sales", type="string", pattern="^[a-z]+$"),
+    "full": False,
+    "steps": Param(["load"], type="array", items={"enum": ["load", "check"]}),
+    "note": Param("x", type=["null", "string"]),
+    "api_token": "hunter22",
+    "target": {"host": "db", "password": "hunter23"},
+}
+with DAG("asking", params=params):
+    @task
+    def echo(params, dag_run):
+        return [dict(dag_run.conf), params["api_token"][::-1]]
+    echo()
+
+with DAG("chain"):
+    @task
+    def flaky(ti):
+        assert ti.try_number > 1
+    with TaskGroup("load") as load:
+        EmptyOperator(task_id="first") >> flaky()
+    EmptyOperator(task_id="start") >> load >> EmptyOperator(task_id="end")
+
+with DAG("fanned"):
+    @task
+    def part(number):
+        assert number != 1
+    part.expand(number=[0, 1, 2])
+
+for name in ("resting", "history", "stuck"):
+    with DAG(name, schedule="@daily", start_date=datetime(2026, 1, 1), catchup=name == "resting",
+             is_paused_upon_creation=name != "history"):
+        EmptyOperator(task_id="t")
+with DAG("listener", schedule=[Asset("<i>raw</i>")]): EmptyOperator(task_id="t")
+"""
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    with shared_lab(tmp_path_factory, start_at=datetime(2026, 1, 4, 12, tzinfo=UTC)) as lab:
+        lab.publish(DAGS)
+        yield lab
+
+
+def open_dialog(page, address, button):
+    page.goto(address)
+    page.get_by_role("button", name=button, exact=True).first.click()
+    return page.get_by_role("dialog")
+
+
+def confirm(site, dialog, label):
+    dialog.get_by_role("button", name=label, exact=True).click()
+    expect(dialog).to_be_hidden()
+    site.stack.wait_until_idle()
+
+
+def listed(dialog, label):
+    return dialog.get_by_role("list", name=label).get_by_role("listitem")
+
+
+def task_page(run, task_id):
+    return f"/#/dags/{run.dag_id}/runs/{run.run_id.replace('+', '%2B')}/tasks/{task_id}"
+
+
+def run_page(run):
+    return f"/#/dags/{run.dag_id}?run={run.run_id.replace('+', '%2B')}"
+
+
+def test_a_run_is_triggered_from_its_params_and_keeps_its_hidden_defaults(page, site):
+    dialog = open_dialog(page, "/#/dags/asking", "Trigger")
+    expect(dialog).to_contain_text("How many <b>rows</b> to load. At least 1 and at most 100.")
+    expect(dialog.get_by_role("button", name="Trigger")).to_be_disabled()
+    dialog.get_by_label("rows (required)").fill("101")
+    expect(dialog.get_by_role("alert")).to_have_text("It must be at least 1 and at most 100.")
+    dialog.get_by_label("rows").fill("7")
+    dialog.get_by_label("target").fill('{"host": "other", "password": "***"}')
+    expect(dialog.get_by_role("alert")).to_contain_text("holds the mask")
+    dialog.get_by_label("target").fill("")
+    dialog.get_by_label("region").select_option(label="America")
+    dialog.get_by_label("full").check()
+    dialog.get_by_label("check").check()
+    dialog.get_by_label("note").fill("")
+
+    dialog.get_by_label("table").fill("No Good")
+    dialog.get_by_role("button", name="Trigger").click()
+    expect(dialog.locator(".field", has=page.get_by_label("table"))).to_contain_text("does not match")
+    dialog.get_by_label("table").fill("sales")
+
+    dialog.get_by_role("button", name="JSON").click()
+    conf = dialog.get_by_label("Conf")
+    typed = conf.input_value()
+    conf.fill('{"rows": 7, "id": 12345678901234567890}')
+    expect(dialog.get_by_role("alert")).to_contain_text("too large")
+    conf.fill(typed.replace("{", '{"extra": 1,', 1))
+    assert "hunter2" not in page.content()
+    confirm(site, dialog, "Trigger")
+
+    wanted = {"rows": 7, "region": "us", "full": True, "steps": ["load", "check"], "note": None, "extra": 1}
+    assert site.results("asking") == [(None, [wanted, "22retnuh"])]
+
+
+def test_unpausing_shows_the_runs_that_it_catches_up_with(page, site):
+    dialog = open_dialog(page, "/#/dags/resting", "Unpause")
+    expect(listed(dialog, "Runs that are due")).to_have_text([f"2026-01-0{day} 00:00:00" for day in "1234"])
+    confirm(site, dialog, "Unpause")
+    assert len(site.runs("resting")) == 4
+
+
+def test_events_that_a_paused_dag_missed_are_offered(page, site):
+    dialog = open_dialog(page, "/#/dags/listener", "Pause")
+    expect(dialog).to_contain_text("misses the asset events")
+    confirm(site, dialog, "Pause")
+    assert read_head(site.store, "listener").is_paused
+    site.post("<i>raw</i>")
+    site.stack.wait_until_idle()
+
+    page.get_by_role("button", name="Unpause").click()
+    expect(listed(dialog, "Missed events")).to_have_text(["<i>raw</i>1 event"])
+    dialog.get_by_label("Replay the missed events").check()
+    confirm(site, dialog, "Unpause and replay")
+    assert [run.state for run in site.runs("listener")] == ["success"]
+
+
+def test_a_task_is_cleared_with_the_relatives_that_are_chosen(page, site):
+    run = site.run("chain")
+    dialog = open_dialog(page, task_page(run, "load.flaky"), "Clear")
+    expect(listed(dialog, "Tasks")).to_contain_text(["load.flaky", "end"])
+    dialog.get_by_label("Upstream").check()
+    expect(listed(dialog, "Tasks")).to_have_count(4)
+    dialog.get_by_label("Only failed").check()
+    confirm(site, dialog, "Clear 2 tasks")
+    assert site.show("chain", run.run_id).state == "success"
+
+
+def test_a_run_is_marked_and_then_cleared(page, site):
+    run = site.run("chain")
+    dialog = open_dialog(page, run_page(run), "Mark run")
+    dialog.get_by_role("button", name="Failed", exact=True).click()
+    expect(dialog).to_contain_text("has that state already")
+    expect(dialog.get_by_role("button", name="Mark failed")).to_be_disabled()
+    dialog.get_by_role("button", name="Success", exact=True).click()
+    confirm(site, dialog, "Mark success")
+    marked = site.show("chain", run.run_id)
+    assert (marked.state, states_of(marked)["load.flaky"]) == ("success", "failed")
+
+    page.get_by_role("button", name="Clear run").click()
+    confirm(site, dialog, "Clear 4 tasks")
+    assert set(states_of(site.show("chain", run.run_id)).values()) == {"success"}
+
+
+def test_one_instance_is_marked_and_then_cleared(page, site):
+    run = site.run("fanned")
+    dialog = open_dialog(page, task_page(run, "part?map=1"), "Mark")
+    dialog.get_by_role("button", name="Skipped").click()
+    expect(listed(dialog, "Tasks")).to_have_text(["part [1]FailedSkipped"])
+    confirm(site, dialog, "Mark skipped")
+    assert [task.state for task in site.show("fanned", run.run_id).tasks] == ["success", "skipped", "success"]
+
+    page.get_by_role("button", name="Clear", exact=True).click()
+    confirm(site, dialog, "Clear 1 task")
+    assert [len(task.tries) for task in site.show("fanned", run.run_id).tasks] == [1, 2, 1]
+
+
+def test_a_group_is_marked_and_then_cleared(page, site):
+    run = site.run("chain")
+    dialog = open_dialog(page, task_page(run, "load.first"), "Mark")
+    dialog.get_by_label("Applies to").select_option(label="The group load")
+    expect(dialog).to_contain_text("marks 1 task success, and clears 1 failed task downstream")
+    confirm(site, dialog, "Mark success")
+    assert site.show("chain", run.run_id).state == "success"
+
+    page.get_by_role("button", name="Clear", exact=True).click()
+    dialog.get_by_label("Applies to").select_option(label="The group load")
+    dialog.get_by_label("Downstream").uncheck()
+    confirm(site, dialog, "Clear 2 tasks")
+    tries = {task.task_id: len(task.tries) for task in site.show("chain", run.run_id).tasks}
+    assert tries["load.flaky"] == 2
+
+
+def test_a_backfill_shows_its_runs_and_then_its_progress(page, site):
+    dialog = open_dialog(page, "/#/backfills?dag=history", "Backfill")
+    dialog.get_by_label("From").fill("2026-01-02")
+    dialog.get_by_label("To", exact=True).fill("2026-01-09")
+    expect(listed(dialog, "Runs")).to_contain_text(["2026-01-02", "2026-01-03"])
+    expect(dialog).to_contain_text("leaves 1 existing run alone")
+    confirm(site, dialog, "Start 2 runs")
+
+    expect(page.get_by_role("progressbar")).to_have_attribute("aria-valuetext", "3 of 3")
+    assert [run.run_type for run in site.runs("history")].count("backfill") == 2
+    expect(open_dialog(page, "/#/backfills?dag=chain", "Backfill")).to_contain_text("no dates to backfill")
+
+
+def test_a_backfill_is_cancelled(page, site):
+    body = {"dag_id": "stuck", "from_date": "2026-01-01", "to_date": "2026-01-03"}
+    number = Client(site).ok("POST", "/api/v2/backfills", body)["id"]
+    page.goto(f"/#/backfills?dag=stuck&id={number}")
+    expect(page.get_by_role("region", name=f"Backfill {number}")).to_contain_text("The DAG is paused")
+    page.get_by_role("button", name=f"Cancel backfill {number}").click()
+    confirm(site, page.get_by_role("dialog"), "Cancel the backfill")
+    expect(page.get_by_role("table")).to_contain_text("Cancelled")
+
+
+def test_a_viewer_can_start_nothing(viewer_page):
+    viewer_page.goto("/#/dags/history")
+    for name in ("Trigger", "Pause", "Backfill"):
+        button = viewer_page.get_by_role("button", name=name, exact=True)
+        expect(button).to_have_attribute("title", "Your credentials may view this stack but not change it.")
+        expect(button).to_be_disabled()
