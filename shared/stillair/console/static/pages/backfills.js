@@ -113,17 +113,17 @@ function Detail({ id }) {
       ],
       ["Runs that exist", REPROCESSING[backfill.reprocess_behavior]],
       ["At once", backfill.max_active_runs],
-      ...Object.entries({
-        Planned: progress.planned,
-        Made: progress.created,
-        Redone: progress.redone,
-        "Left alone": progress.passed_over,
-        Succeeded: progress.succeeded,
-        Failed: progress.failed,
-      }).map(([name, count]) => [name, count.toLocaleString("en")]),
     ];
+    const counts = Object.entries({
+      Planned: progress.planned,
+      Made: progress.created,
+      Redone: progress.redone,
+      "Left alone": progress.passed_over,
+      Succeeded: progress.succeeded,
+      Failed: progress.failed,
+    }).map(([name, count]) => [name, count.toLocaleString("en")]);
     return html`<div class="stack">
-      <${Facts} inline items=${items} />
+      <div class="backfill-facts"><${Facts} inline items=${items} /><${Facts} inline items=${counts} /></div>
       ${progress.reason && html`<${Notice} tone="warn">${progress.reason}<//>`}
       ${
         progress.active_runs.length > 0 &&
