@@ -38,6 +38,15 @@ yearly = CronPartitionTimetable("0 0 1 1 *", timezone="Asia/Tokyo", key_format="
 with DAG("yearly", schedule=yearly):
     EmptyOperator(task_id="only")
 
+with DAG("busy"):
+    @task
+    def linger(params):
+        import os, time
+        while not os.path.exists(params["until"]):
+            time.sleep(0.02)
+
+    linger()
+
 with DAG("consumer", schedule=[Asset("orders")]):
     EmptyOperator(task_id="only")
 """
@@ -278,6 +287,24 @@ def test_past_and_future_runs_are_reached_by_logical_date(api):
 def test_a_clear_that_cannot_be_honoured_is_refused(api, body, field):
     answer = api.call("POST", "/api/v2/dags/quick/clearTaskInstances", body)
     assert (answer.status, answer.json["detail"][0]["loc"][1]) == (422, field)
+
+
+def test_a_running_task_has_an_open_try_and_is_guarded(api, tmp_path):
+    dag, done = "/api/v2/dags/busy", tmp_path / "done"
+    api.ok("POST", f"{dag}/dagRuns", {"dag_run_id": "now", "conf": {"until": str(done)}})
+    try:
+        while not (found := api.get(f"{dag}/dagRuns/~/taskInstances", state="running")["task_instances"]):
+            assert api.get(f"{dag}/dagRuns/now")["state"] != "failed"
+        (attempt,) = api.get(f"{dag}/dagRuns/now/taskInstances/linger/tries")["task_instances"]
+        assert found[0]["start_date"] is not None
+        assert (attempt["start_date"], attempt["end_date"]) == (found[0]["start_date"], None)
+        careful = {"dry_run": False, "only_failed": False, "prevent_running_task": True}
+        assert api.call("POST", f"{dag}/clearTaskInstances", careful).status == 409
+        assert api.call("PATCH", f"{dag}/dagRuns/now", {"state": "queued"}).status == 409
+        assert api.call("DELETE", dag).status == 409
+    finally:
+        done.touch()
+        api.lab.stack.wait_until_idle()
 
 
 def test_a_waiting_task_says_what_it_depends_on(api):
