@@ -75,6 +75,8 @@ def test_a_wait_is_shown_as_the_command_shows_it_and_can_be_dropped_and_then_fir
     calendar = api.get(f"{OWN}/partitions/calendar", asset="raw", **{"from": day, "to": day})
     assert calendar == cli(api, "partitions", "raw", "--from", day, "--to", day)
     assert (calendar["counts"]["done"], calendar["counts"]["never_seen"]) == (2, 22)
+    hour = api.get(f"{OWN}/partitions/detail", asset="raw", partition_key=f"{day}T02")
+    assert [(each["dag_id"], each["partition_key"]) for each in hour["awaited_by"]] == [("daily", day)]
     waiting = pending(api)["daily", day]
     assert (waiting["have"], waiting["needed"], waiting["lacks"]) == (2, 24, ["raw"])
 

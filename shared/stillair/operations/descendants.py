@@ -7,7 +7,7 @@ from stillair import partitions
 from stillair.documents import Document
 from stillair.operations.expired_keys import keys_fed_by
 from stillair.operations.partition_records import Made
-from stillair.operations.standings import State, standing_of
+from stillair.operations.standings import Standing, State, standing_of
 from stillair.operations.subjects import Subject
 from stillair.scheduler.offspring import offspring_of
 from stillair.store.backfills import LatestRun, latest_key
@@ -51,8 +51,7 @@ def descendants_of(
         made = read_places(store, places)
         for place, each in made.items():
             if standing := standing_of(place.partition_key, each):
-                fields, parent = standing.model_dump(include=set(Descendant.model_fields)), level[place]
-                found.append(Descendant(**fields, parent=Parent(**parent._asdict()) if parent else None))
+                found.append(_descendant(standing, level[place]))
         if len(places) < len(level):
             return found, True
         runs = {place: each.run for place, each in made.items() if each.run}
@@ -62,6 +61,17 @@ def descendants_of(
             level |= dict.fromkeys(sorted(brood.places - seen), place)
             seen |= brood.places
     return found, False
+
+
+def waiting_among(store: Store, places: Iterable[PartitionRef]) -> list[Descendant]:
+    made = read_places(store, sorted(places)[:MOST_DESCENDANTS])
+    standings = (standing_of(place.partition_key, each) for place, each in made.items())
+    return [_descendant(each, None) for each in standings if each and each.state is State.WAITING]
+
+
+def _descendant(standing: Standing, parent: PartitionRef | None) -> Descendant:
+    fields = standing.model_dump(include=set(Descendant.model_fields))
+    return Descendant(**fields, parent=Parent(**parent._asdict()) if parent else None)
 
 
 def takers_of(deliveries: Iterable[Delivery]) -> set[PartitionRef]:
@@ -82,7 +92,7 @@ def deliveries_of(store: Store, event_ids: Iterable[str]) -> list[Delivery]:
 
 
 def likely_takers_of(store: Store, subject: Subject, key: str) -> set[PartitionRef]:
-    """For a key whose events have expired: where the built-in mappers send it."""
+    """For a key whose events have expired, or are yet to come: where the built-in mappers send it."""
     places = set[PartitionRef]()
     for form in subject.consumers:
         mapper = form.assets and form.assets.mapper_for(subject.name, subject.assets[0].uri)

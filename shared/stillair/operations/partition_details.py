@@ -58,6 +58,8 @@ class PartitionDetail(Standing):
     events: list[PartitionEvent] = []
     runs: list[PartitionRun] = []
     descendants: list[Descendant] = []
+    # For an asset's key that has had no event: the waiting partitions that built-in mappers send it to.
+    awaited_by: list[Descendant] = []
     # The names of the lists that have been cut short.
     truncated: list[str] = []
 
@@ -83,6 +85,10 @@ def show_partition(store: Store, subject: Subject, key: str) -> PartitionDetail:
         children = descendants.takers_of(deliveries)
         if not detail.events and detail.state is not State.NEVER_SEEN and _has_had_events(detail, records):
             children = descendants.likely_takers_of(store, subject, key)
+        elif not detail.events:
+            detail.awaited_by = descendants.waiting_among(
+                store, descendants.likely_takers_of(store, subject, key)
+            )
     else:
         own, fired = made[0], firings.get(subject.name, [])
         detail.events, has_more["events"] = partition_events.events_received(store, own, fired)

@@ -1,13 +1,22 @@
-"""Every partitioned DAG, and every asset that gives or takes their keys."""
+"""Every partitioned DAG, and every asset that gives or takes their keys; and which keys need attention."""
 
 from collections import defaultdict
+from collections.abc import Iterable
+from itertools import chain
 
 from stillair.documents import Document
+from stillair.engine.tries import RunFacts
 from stillair.operations.dags import all_heads
 from stillair.operations.lineage import lineage_from
+from stillair.operations.overview import recent_failures
+from stillair.operations.pending import Pending, pending_partitions
 from stillair.operations.subjects import SubjectKind, is_partitioned
 from stillair.operations.surveys import survey
+from stillair.store.health import Late, lateness
 from stillair.store.stack import Store
+from stillair.store.staleness import PartitionRef
+
+FAILURE_DAYS = 7
 
 
 class Listed(Document):
@@ -43,3 +52,11 @@ def partitioned_subjects(store: Store) -> list[Listed]:
         for node in graph.nodes
         if node.id in kept
     ]
+
+
+def needing_attention(store: Store) -> Pending:
+    """What waits or is stale, with what is late for want of any event, and what has failed of late."""
+    failed = (run.facts for runs in recent_failures(store, FAILURE_DAYS).by_dag.values() for run in runs)
+    suspects: Iterable[RunFacts | Late] = chain(failed, lateness(store)[0])
+    places = (PartitionRef(each.dag_id, each.partition_key) for each in suspects if each.partition_key)
+    return pending_partitions(store, also=places)

@@ -1,5 +1,7 @@
 """The partitions that wait or are stale, however many there are, in a bounded number of requests."""
 
+from collections.abc import Iterable
+
 from stillair.documents import Document, Instant
 from stillair.engine.forms import DagForm
 from stillair.limits import PENDING_PARTITIONS
@@ -21,6 +23,8 @@ class PendingPartition(Standing):
     is_overdue: bool
     # Also of one whose state is `failed` or `running`.
     is_stale: bool
+    # How many stale partitions it is built from.
+    sources: int
     # The assets that it waits for, as its DAG names them.
     lacks: list[str]
 
@@ -31,17 +35,22 @@ class Pending(Document):
     is_truncated: bool
 
 
-def pending_partitions(store: Store, dag_id: str | None = None) -> Pending:
+def pending_partitions(store: Store, dag_id: str | None = None, also: Iterable[PartitionRef] = ()) -> Pending:
+    """`also` are looked at too, and kept if they have failed as well."""
     if dag_id is not None:
         read_head(store, dag_id)
     keys, is_cut = pending_keys(store, dag_id, PENDING_PARTITIONS if dag_id else SHARE_OF_A_DAG)
     # An ordinary consumer collects under no key.
     places = [PartitionRef(key.owner, key.name[1:]) for key in keys if key.name[1:]]
-    found = []
-    for place, made in read_places(store, places).items():
-        standing = standing_of(place.partition_key, made)
-        if made.partition and standing and (standing.state is State.WAITING or made.partition.is_stale):
-            found.append(_view(standing, made.form, made.partition))
+    suspects, found = dict.fromkeys(also), []
+    for place, made in read_places(store, list(dict.fromkeys([*places, *suspects]))).items():
+        partition, standing = (
+            made.partition or Partition(**place._asdict()),
+            standing_of(place.partition_key, made),
+        )
+        wanted = (State.WAITING, State.FAILED) if place in suspects else (State.WAITING,)
+        if standing and (standing.state in wanted or partition.is_stale):
+            found.append(_view(standing, made.form, partition))
     return Pending(partitions=found, is_truncated=is_cut)
 
 
@@ -76,5 +85,6 @@ def _view(standing: Standing, form: DagForm, partition: Partition) -> PendingPar
         deadline=partition.deadline_at,
         is_overdue=partition.is_overdue,
         is_stale=partition.is_stale,
+        sources=partition.stale.sources if partition.stale else 0,
         lacks=sorted({selector.label for selector in unmet}),
     )

@@ -3,7 +3,8 @@
 from stillair.api.calls import ThisCall
 from stillair.api.routing import OWN, Routes
 from stillair.api.shapes import Reply
-from stillair.operations.partitioned import Listed, partitioned_subjects
+from stillair.operations.partitioned import Listed, needing_attention, partitioned_subjects
+from stillair.operations.pending import Pending
 
 routes = Routes(OWN, "Console")
 
@@ -16,3 +17,9 @@ class PartitionedSubjects(Reply):
 def get_partitioned_subjects(call: ThisCall) -> PartitionedSubjects:
     """The DAGs and assets that have partitions"""
     return PartitionedSubjects(subjects=partitioned_subjects(call.store))
+
+
+@routes.get("/console/partitioned/attention")
+def get_partitions_needing_attention(call: ThisCall) -> Pending:
+    """The partitions that wait, are stale or are late, and those whose run failed in the last week"""
+    return needing_attention(call.store)

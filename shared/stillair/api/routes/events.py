@@ -86,7 +86,7 @@ def send_events(call: ThisCall, body: SendEventsBody) -> SendEventsResponse:
     if body.dry_run:
         return SendEventsResponse(dry_run=True, ids=[], preview=preview_events(call.store, body.events))
     call.facts |= {"count": len(lines), "first_id": lines[0].id}
-    list(send_bodies(call.store, [line.body for line in lines]))
+    list(send_bodies(call.store, [line.body for line in lines], sent_for=call.user))
     return SendEventsResponse(dry_run=False, ids=[line.id for line in lines], preview=None)
 
 

@@ -59,7 +59,7 @@ export default function LineagePage({ query }) {
   const focus = { dag_id: query.dag, asset: query.asset, direction: query.direction, depth: query.depth };
   const around = useApi(name ? own`/lineage` : null, focus, { keep: true });
   const calendars = useApi(query.node ? own`/console/partitioned` : null);
-  const waiting = useApi(own`/partitions/pending`, {}, { poll: true, every: 15_000 });
+  const waiting = useApi(own`/console/partitioned/attention`, {}, { poll: true, every: 15_000 });
   /** @type {import("./partitions/types.js").Pending[]} */
   const partitions = waiting.data?.partitions ?? [];
   const pending = Map.groupBy(partitions, (each) => each.dag_id);

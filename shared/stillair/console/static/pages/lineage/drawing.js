@@ -6,7 +6,12 @@ import { tally } from "../partitions/parts.js";
 
 /** @typedef {import("./shapes.js").Node} Node */
 
-const CHARACTER = 7.4;
+const CHARACTER = 7.2;
+// Few widths, so that the nodes of a column tend to line up.
+const WIDTHS = [140, 185, 230, 280];
+
+/** @param {number} needed */
+const widthFor = (needed) => WIDTHS.find((width) => width >= needed) ?? Math.max(...WIDTHS);
 
 /** "RollupMapper(...)" as "Rollup". One that keeps the key needs no label. @param {string | null} mapper */
 function shortName(mapper) {
@@ -32,7 +37,7 @@ export function Drawing({ graph, pending, centre, selected, children }) {
         ...node,
         label: `${node.kind === "dag" ? "DAG" : node.kind} ${node.name}`,
         // A DAG keeps room for a mark, so that the graph holds still as partitions come and go.
-        width: Math.round(Math.min(280, node.name.length * CHARACTER + (node.kind === "dag" ? 74 : 50))),
+        width: widthFor(node.name.length * CHARACTER + (node.kind === "dag" ? 74 : 50)),
         height: node.kind === "dag" ? 38 : 30,
         class: classes(`lineage-${node.kind}`, node.id === centre && "lineage-centre"),
       })),

@@ -45,7 +45,9 @@ export const nearest = (graph, centre) => only(graph, reach(adjacency(graph), ce
 export function groupsOf(graph) {
   const joined = adjacency(graph);
   const left = new Map(graph.nodes.map((node) => [node.id, node]));
-  const degree = (/** @type {Node} */ node) => joined.get(node.id)?.size ?? 0;
+  // Of two that are as well connected, an asset names the group.
+  const degree = (/** @type {Node} */ node) =>
+    (joined.get(node.id)?.size ?? 0) + (node.kind === "dag" ? 0 : 0.5);
   const groups = [];
   for (const start of left.keys()) {
     const nodes = reach(joined, start).flatMap((id) => left.get(id) ?? []);

@@ -1,6 +1,6 @@
 // A calendar with its legend, and a line about the partition that is pointed at.
 
-import { Empty, html, lookOf, Notice, StateBadge, setQuery, useMemo, useState } from "../../ui.js";
+import { Empty, html, Icon, lookOf, StateBadge, setQuery, useMemo, useState } from "../../ui.js";
 import { Grid, symbolOf } from "./grid.js";
 import { layOut } from "./layout.js";
 import { Progress, withoutFlags } from "./parts.js";
@@ -35,7 +35,9 @@ export function CalendarView({ calendar, selected }) {
   const layout = useMemo(() => layOut(calendar), [calendar]);
   const [pointedKey, setPointedKey] = useState(/** @type {string | undefined} */ (undefined));
   const pointed = calendar.partitions.find((each) => each.partition_key === pointedKey);
-  const notes = calendar.notes.map((note) => html`<${Notice}>${withoutFlags(note)}<//>`);
+  const notes = calendar.notes.map(
+    (note) => html`<p class="cal-note muted"><${Icon} name="info" /> ${withoutFlags(note)}</p>`,
+  );
   if (!calendar.partitions.length)
     return html`<div class="cal-scroll">
       ${notes}

@@ -12,6 +12,8 @@ import { neighbour } from "./layout.js";
 // The states that fill whole years have their symbols from the style sheet.
 const STYLED = new Set(["done", "never_seen", "not_due"]);
 const MANY_CELLS = 1_500;
+const MANY_DAYS = 130;
+const MANY_COLUMNS = 40;
 
 /** @param {string} state */
 export function symbolOf(state) {
@@ -60,6 +62,7 @@ function Rows({ block, keys, isRoomy, ...marked }) {
         block.heads.some(Boolean) &&
         html`<div class="cal-row cal-heads" aria-hidden="true">
           <span class="cal-label"></span>${block.heads.map((head) => html`<span title=${head}>${head}</span>`)}
+          ${columns > block.heads.length && html`<span title="A time that comes twice, as at a clock change">+</span>`}
         </div>`
       }
       ${block.rows.map(
@@ -94,8 +97,10 @@ export function Grid({ layout, label, selected, onSelect, onPoint }) {
   );
   const isShown = (/** @type {string | undefined} */ key) => keys.some((some) => some.has(key ?? ""));
   const entry = [focused, selected].find(isShown) ?? keys[0]?.values().next().value;
+  const cells = keys.reduce((sum, some) => sum + some.size, 0);
   const isDense =
-    keys.reduce((sum, some) => sum + some.size, 0) > (layout.look === "months" ? 130 : MANY_CELLS);
+    cells > (layout.look === "months" ? MANY_DAYS : MANY_CELLS) ||
+    layout.blocks[0].heads.length > MANY_COLUMNS;
   /** @param {string | undefined} key */
   const cellOf = (key) =>
     [...(element.current?.querySelectorAll("[data-key]") ?? [])].find(

@@ -130,6 +130,12 @@ export function layOut(calendar) {
     heads = used.map((minute, at) => (used.length <= 12 || at % 5 === 0 ? two(minute) : ""));
     for (const seat of seated) seat.column = used.indexOf(seat.column);
   }
+  if (ruling === DAYS_OF_A_SERIES && new Set(seated.map((seat) => seat.block)).size === 1) {
+    // With no other month to line up with, the days outside the range need no room.
+    const [first, last] = [seated[0].column, seated[seated.length - 1].column];
+    heads = named(last - first + 1, (at) => String(first + at + 1));
+    for (const seat of seated) seat.column -= first;
+  }
   return { look: ruling.look, blocks: fill(seated, heads) };
 }
 

@@ -18,7 +18,17 @@ import {
   useApi,
 } from "../../ui.js";
 import { RefreshButton } from "./dialogs.js";
-import { calendarLink, Named, Names, Progress, placeLink, Shortened, Tally } from "./parts.js";
+import {
+  calendarLink,
+  Named,
+  Names,
+  Progress,
+  placeLink,
+  Shortened,
+  Tally,
+  TROUBLES,
+  troubleOf,
+} from "./parts.js";
 
 /**
  * @typedef {import("./types.js").Pending} Pending
@@ -28,15 +38,23 @@ import { calendarLink, Named, Names, Progress, placeLink, Shortened, Tally } fro
 
 const PAGE = 50;
 const ATTENTION_SHOWN = 8;
+const FIRST_OF_A_DAG = 4;
 
-/** @param {Pending} each */
-const urgency = (each) => (each.state === "failed" ? 0 : each.is_overdue ? 1 : each.is_stale ? 2 : 3);
+/** What is stale only through its sources comes last, since it heals with them. @param {Pending} each */
+function urgency(each) {
+  const trouble = troubleOf(each);
+  return trouble === "stale" && each.sources ? TROUBLES.length : TROUBLES.indexOf(trouble);
+}
 
-/** The newest of each DAG first, so that one backlog hides no other. @param {Pending[]} pending */
+/** A wait that lacks little is more likely stuck than filling. @param {Pending} each */
+const share = ({ have, needed }) => (needed ? (have ?? 0) / needed : 1);
+
+/** Each DAG's most pressing few first, so that one backlog hides no other. @param {Pending[]} pending */
 function byUrgency(pending) {
-  const groups = Map.groupBy(pending, (each) => `${urgency(each)} ${each.dag_id}`);
-  const ranked = [...groups.values()].flatMap((group) => group.map((each, turn) => ({ each, turn })));
-  return ranked.sort((a, b) => urgency(a.each) - urgency(b.each) || a.turn - b.turn).map(({ each }) => each);
+  const sorted = pending.toSorted((a, b) => urgency(a) - urgency(b) || share(b) - share(a));
+  const groups = [...Map.groupBy(sorted, (each) => each.dag_id).values()];
+  const backlog = new Set(groups.flatMap((group) => group.slice(FIRST_OF_A_DAG)));
+  return sorted.sort((a, b) => Number(backlog.has(a)) - Number(backlog.has(b)));
 }
 
 /** @type {import("../../components/table.js").Column<Pending>[]} */
@@ -58,7 +76,7 @@ const ATTENTION = [
   {
     title: "State",
     class: "tight",
-    cell: (each) => html`<${StateBadge} state=${each.is_overdue ? "late" : each.state} />`,
+    cell: (each) => html`<${StateBadge} state=${each.state === "running" ? each.state : troubleOf(each)} />`,
   },
   {
     title: "Members",
@@ -115,7 +133,7 @@ const SUBJECTS = [
 /** @param {{query: Record<string, string>}} props */
 export function Overview({ query }) {
   const listing = useApi(own`/console/partitioned`);
-  const waiting = useApi(own`/partitions/pending`, {}, { poll: true, every: 5_000 });
+  const waiting = useApi(own`/console/partitioned/attention`, {}, { poll: true, every: 5_000 });
   /** @type {Pending[]} */
   const pending = waiting.data?.partitions ?? [];
   const wanted = (query.q ?? "").toLowerCase();
@@ -148,8 +166,8 @@ export function Overview({ query }) {
 /** @param {{rows: Pending[], isFiltered: boolean}} props */
 function Attention({ rows, isFiltered }) {
   if (!rows.length)
-    return html`<${Empty} icon="check" title=${isFiltered ? "None of these waits or is stale" : "No partition waits or is stale"}>
-      Failed runs, and periods that have had no event at all, show in each calendar.
+    return html`<${Empty} icon="check" title=${isFiltered ? "None of these needs attention" : "No partition needs attention"}>
+      None waits, is stale, or has failed in the last week. A period with no event and no deadline shows only in its calendar.
     <//>`;
   return html`<${Shortened} items=${rows} first=${ATTENTION_SHOWN}>
     ${(/** @type {Pending[]} */ shown) => html`<${Table} label="Needs attention" columns=${ATTENTION} rows=${shown} rowKey=${placeLink} />`}

@@ -4,12 +4,10 @@ import { Why } from "../../components/why.js";
 import { Await, Boundary, CopyButton, html, StateBadge, setQuery, Time } from "../../ui.js";
 import { DropButton, FireButton, RefreshButton } from "./dialogs.js";
 import { Panel, PlaceLink, Progress, Section } from "./parts.js";
-import { Descendants, Events, Missing, Runs, StaleMembers } from "./sections.js";
+import { Descendants, Events, Missing, Runs, StaleMembers, Waiters } from "./sections.js";
 import { SendButton } from "./sending.js";
 
 /** @typedef {import("./types.js").Detail} Detail */
-
-const SETTLED = ["done", "expired", "not_due"];
 
 /** @param {{detail: Detail}} props */
 function Actions({ detail }) {
@@ -65,15 +63,15 @@ export function PartitionPanel({ partitionKey, loaded, producers }) {
       <${Summary} detail=${detail} producers=${producers} />
       <${Missing} detail=${detail} />
       <${StaleMembers} detail=${detail} />
+      <${Waiters} detail=${detail} />
       <${Runs} detail=${detail} />
+      <${Descendants} detail=${detail} />
       ${
         dagId &&
-        !SETTLED.includes(detail.state) &&
         html`<${Section} title="Why">
           <${Boundary}><${Why} key=${`${detail.state} ${detail.have}`} dagId=${dagId} partitionKey=${partitionKey} /><//>
         <//>`
       }
-      <${Descendants} detail=${detail} />
       <${Events} detail=${detail} />`;
   };
   const close = () => {

@@ -48,11 +48,19 @@ export function Progress({ have, needed }) {
   </span>`;
 }
 
-/** How many of some partitions are late, stale or waiting. @param {import("./types.js").Pending[]} pending */
+/** The most pressing first. */
+export const TROUBLES = ["failed", "late", "stale", "waiting"];
+
+/** @param {import("./types.js").Pending} partition @returns {string} */
+export function troubleOf({ state, is_overdue, is_stale }) {
+  if (state === "failed") return state;
+  return is_overdue ? "late" : is_stale ? "stale" : "waiting";
+}
+
+/** @param {import("./types.js").Pending[]} pending @returns {[string, number][]} */
 export function tally(pending) {
-  const late = pending.filter((each) => each.is_overdue).length;
-  const stale = pending.filter((each) => each.is_stale && !each.is_overdue).length;
-  return Object.entries({ late, stale, waiting: pending.length - late - stale }).filter(([, count]) => count);
+  const groups = Map.groupBy(pending, troubleOf);
+  return TROUBLES.filter((each) => groups.has(each)).map((each) => [each, groups.get(each)?.length ?? 0]);
 }
 
 /** @param {{pending: import("./types.js").Pending[]}} props */
@@ -74,7 +82,7 @@ export function Shortened({ items, first, children }) {
   const left = items.length - shown.length;
   return html`${children(shown)}${
     left > 0 &&
-    html`<${Button} kind="quiet" small class="button quiet small part-more" icon="down" onClick=${() => setMost(most + 200)}>
+    html`<${Button} class="button quiet small part-more" icon="down" onClick=${() => setMost(most + 200)}>
       ${left.toLocaleString("en")} more
     <//>`
   }`;

@@ -48,17 +48,25 @@ const months = (first, count) => ({
   to: isoDate(new Date(Date.UTC(Math.floor(first / 12), (first % 12) + count, 0))),
 });
 
+/** A week that reaches into a month stands for that month's start. @param {Calendar} calendar */
+function ends(calendar) {
+  const [first, last] = [wallOf(calendar, calendar.first), wallOf(calendar, calendar.last)];
+  const sunday = new Date(first.getTime() + 6 * DAY);
+  const reachesOver = calendar.unit === "week" && monthNumber(sunday) > monthNumber(first);
+  return [reachesOver ? new Date(sunday.setUTCDate(1)) : first, last];
+}
+
 /** @param {Calendar} calendar @returns {Range} */
-export const shownRange = (calendar) => ({
-  from: isoDate(wallOf(calendar, calendar.first)),
-  to: isoDate(wallOf(calendar, calendar.last)),
-});
+export function shownRange(calendar) {
+  const [from, to] = ends(calendar).map(isoDate);
+  return { from, to };
+}
 
 /** The range that follows, or with -1 the one before. @param {Calendar} calendar @param {1 | -1} step */
 export function moved(calendar, step) {
-  const [first, last] = [wallOf(calendar, calendar.first), wallOf(calendar, calendar.last)];
+  const [first, last] = ends(calendar);
   const isWholeMonths = first.getUTCDate() === 1 && new Date(last.getTime() + DAY).getUTCDate() === 1;
-  if (!isWholeMonths && ["minute", "hour", "week"].includes(calendar.unit ?? "")) {
+  if (!isWholeMonths && ["minute", "hour"].includes(calendar.unit ?? "")) {
     const count = dayNumber(last) - dayNumber(first) + 1;
     return days(dayNumber(first) + step * count, count);
   }

@@ -7,16 +7,19 @@ import { MOST_SENT, SendButton } from "./sending.js";
 
 /**
  * @typedef {import("./types.js").Detail} Detail
+ * @typedef {import("./types.js").Descendant} Descendant
  * @typedef {import("./types.js").PartitionEvent} PartitionEvent
  */
 
 const FIRST = 5;
+const INDENT = 16;
+const DEEPEST = 6;
 /** @type {Record<string, string>} */
 const CAUSES = {
   refresh: "Refresh",
   deadline: "At its deadline",
   hand: "Fired by hand",
-  asset_triggered: "By its events",
+  asset_triggered: "Started by its events",
 };
 
 /**
@@ -99,28 +102,31 @@ export function Runs({ detail }) {
   );
 }
 
-/** Each comes under the one through which it was found. @param {{detail: Detail}} props */
-export function Descendants({ detail: { descendants, ...rest } }) {
-  const children = Map.groupBy(descendants, (each) => (each.parent ? placeLink(each.parent) : ""));
-  const known = new Set(descendants.map(placeLink));
-  /** @param {string} parent @param {number} depth @returns {{each: import("./types.js").Descendant, depth: number}[]} */
-  const under = (parent, depth) =>
-    (children.get(parent) ?? []).flatMap((each) => [{ each, depth }, ...under(placeLink(each), depth + 1)]);
-  const rows = [...children.keys()]
-    .filter((parent) => !known.has(parent))
-    .flatMap((parent) => under(parent, 0));
-  /** @param {(typeof rows)[0]} row */
-  const draw = ({
-    each,
-    depth,
-  }) => html`<li key=${placeLink(each)} style=${{ paddingLeft: `${16 * Math.min(depth, 6)}px` }}>
+/** @param {Descendant} each @param {number} [depth] */
+const drawDescendant = (each, depth = 0) =>
+  html`<li key=${placeLink(each)} style=${{ paddingLeft: `${INDENT * Math.min(depth, DEEPEST)}px` }}>
     <${StateMark} state=${each.state} /><${PlaceLink} place=${each} />
     <span class="push"><${Progress} have=${each.have} needed=${each.needed} /></span>
   </li>`;
-  return (
-    rows.length > 0 &&
-    html`<${Section} title="Descendants" count=${countOf({ descendants, ...rest }, "descendants")}>${listed(rows, draw)}<//>`
-  );
+
+/** @param {{detail: Detail}} props */
+export function Waiters({ detail: { awaited_by: waiters } }) {
+  if (!waiters.length) return null;
+  return html`<${Section} title="Waiting for it" count=${waiters.length}>${listed(waiters, (each) => drawDescendant(each))}<//>`;
+}
+
+/** Each comes under the one through which it was found. @param {{detail: Detail}} props */
+export function Descendants({ detail }) {
+  if (!detail.descendants.length) return null;
+  const children = Map.groupBy(detail.descendants, (each) => (each.parent ? placeLink(each.parent) : ""));
+  const known = new Set(detail.descendants.map(placeLink));
+  /** @param {string} parent @param {number} depth @returns {[Descendant, number][]} */
+  const under = (parent, depth) =>
+    (children.get(parent) ?? []).flatMap((each) => [[each, depth], ...under(placeLink(each), depth + 1)]);
+  const rows = [...children.keys()].filter((parent) => !known.has(parent)).flatMap((root) => under(root, 0));
+  return html`<${Section} title="Descendants" count=${countOf(detail, "descendants")}>
+    ${listed(rows, (row) => drawDescendant(...row))}
+  <//>`;
 }
 
 /** @param {{detail: Detail}} props */

@@ -6,11 +6,13 @@ import {
   DialogButton,
   Field,
   html,
+  Notice,
   own,
   plural,
   StateBadge,
   Table,
   toast,
+  useApi,
   useMemo,
   useState,
 } from "../../ui.js";
@@ -31,11 +33,12 @@ function consequence({ outcome, reason, state, have, needed, events }) {
     ];
     return html`${verdict && html`<strong>${verdict} </strong>`}<span class="muted lines">${reason}</span>`;
   }
-  if (needed) return `Collects ${events === 1 ? "it" : events}. It has ${have} of ${needed} so far.`;
+  const collects = `Collects ${events === 1 ? "it" : plural(events, "event")}`;
+  if (needed) return `${collects}. It has ${have} of the ${needed} keys that it needs to run.`;
   if (state === "given_up") return "Keeps it, though its wait was given up.";
   if (state && state !== "waiting")
     return "Takes it as a correction: it runs again, or is stale until refreshed.";
-  return `Collects ${events === 1 ? "it" : events}, and runs if that is all that it needs.`;
+  return `${collects}, and runs if that is all that it needs.`;
 }
 
 /** @type {import("../../components/table.js").Column<Effect>[]} */
@@ -86,6 +89,10 @@ function SendDialog({ asset, keys, suggested = "", example, onClose }) {
     onInput: (/** @type {Event} */ event) =>
       setForm({ ...form, [name]: /** @type {HTMLInputElement} */ (event.target).value }),
   });
+  const upstream = useApi(own`/lineage`, { asset, direction: "upstream", depth: 1 }, { once: true });
+  /** @type {import("../lineage/shapes.js").Node[]} */
+  const nodes = upstream.data?.nodes ?? [];
+  const producers = nodes.filter((node) => node.kind === "dag").map((node) => node.name);
   const what = events.length === 1 ? "event" : plural(events.length, "event");
   return html`<${ConfirmDialog} wide title=${`Send ${events.length === 1 ? "an " : ""}${what} of ${asset}`} onClose=${onClose} deps=${[events]}
     preview=${fault ? null : () => api.post(own`/events`, { events, dry_run: true })} renderPreview=${describe}
@@ -99,6 +106,11 @@ function SendDialog({ asset, keys, suggested = "", example, onClose }) {
         : html`<${Field} label="Partition key" hint="With none, the event goes to the DAGs that are not partitioned.">
             <input type="text" autofocus maxlength="250" placeholder=${example} ...${bound("key")} />
           <//>`
+    }
+    ${
+      producers.length > 0 &&
+      html`<${Notice} tone="warn">This asset is produced by ${producers.slice(0, 3).join(", ")}${producers.length > 3 && " and others"}. An event
+        sent by hand runs no producer, and writes no data.<//>`
     }
     <details class="part-options">
       <summary>Date and extra</summary>

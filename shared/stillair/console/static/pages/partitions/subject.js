@@ -59,7 +59,7 @@ export function SubjectPage({ subject, query }) {
   const opened = useApi(
     query.key ? own`/partitions/detail` : null,
     { ...about, partition_key: query.key },
-    { poll: true, busy: (data) => data.state === "running" },
+    { poll: true, busy: (data) => [data, ...data.descendants].some((each) => each.state === "running") },
   );
   const graph = useApi(own`/lineage`, { ...about, depth: 1 });
   /** @type {Calendar | undefined} */

@@ -1,6 +1,6 @@
 // Choosing the range of a calendar.
 
-import { Button, html, now, Segmented, setQuery, useShortcuts } from "../../ui.js";
+import { Button, html, now, Segmented, setQuery, useShortcuts, useState } from "../../ui.js";
 import { around, LENGTHS, moved, shownRange } from "./ranges.js";
 
 /** @typedef {import("./types.js").Calendar} Calendar */
@@ -12,11 +12,15 @@ const VIEWS = [
 
 /** It is applied on Enter or on leaving it. @param {{label: string, name: string, value: string, hint: string}} props */
 function Bound({ label, name, value, hint }) {
-  /** @param {Event} event */
-  const apply = (event) => setQuery({ [name]: /** @type {HTMLInputElement} */ (event.target).value.trim() });
+  const [draft, setDraft] = useState(/** @type {string | null} */ (null));
+  const apply = () => {
+    if (draft !== null) setQuery({ [name]: draft.trim() });
+    setDraft(null);
+  };
   return html`<label class="cal-bound">
     <span class="muted">${label}</span>
-    <input type="text" class="mono" key=${value} defaultValue=${value} placeholder=${hint} title=${hint} maxlength="250" onChange=${apply} />
+    <input type="text" value=${draft ?? value} placeholder=${hint} title=${hint} maxlength="250" onChange=${apply}
+      onInput=${(/** @type {Event} */ event) => setDraft(/** @type {HTMLInputElement} */ (event.target).value)} />
   </label>`;
 }
 
@@ -30,7 +34,8 @@ export function Toolbar({ calendar, query }) {
     { keys: "[", label: "Earlier partitions", run: () => move(-1) },
     { keys: "]", label: "Later partitions", run: () => move(1) },
   ]);
-  const hint = calendar && !timed ? "Any key" : "Date or key";
+  const isList = calendar && !timed;
+  const hint = isList ? "Any key" : "Date or key";
   const next = calendar?.is_truncated && calendar.partitions.at(-1)?.partition_key;
   return html`<header class="cal-toolbar">
     ${
@@ -43,7 +48,7 @@ export function Toolbar({ calendar, query }) {
     <${Bound} label="From" name="from" value=${query.from ?? shown.from} hint=${hint} />
     <${Bound} label="To" name="to" value=${query.to ?? shown.to} hint=${hint} />
     ${timed && html`<${Lengths} calendar=${timed} selected=${query.key} />`}
-    ${(query.from || query.to) && html`<${Button} kind="quiet" onClick=${() => setQuery({ from: null, to: null, key: null })}>${hint === "Any key" ? "All" : "Latest"}<//>`}
+    ${(query.from || query.to) && html`<${Button} kind="quiet" onClick=${() => setQuery({ from: null, to: null, key: null })}>${isList ? "All" : "Latest"}<//>`}
     ${next && html`<${Button} onClick=${() => setQuery({ from: next })}>Next keys<//>`}
     ${
       (timed || query.view || !calendar) &&

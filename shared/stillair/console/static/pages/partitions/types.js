@@ -60,10 +60,11 @@
  * @property {PartitionEvent[]} events
  * @property {PartitionRun[]} runs
  * @property {Descendant[]} descendants
+ * @property {Descendant[]} awaited_by
  * @property {string[]} truncated
  * @typedef {Standing & Subject & Particulars} Detail
  *
- * @typedef {Standing & Place & {deadline: string | null, is_overdue: boolean, is_stale: boolean, lacks: string[]}} Pending
+ * @typedef {Standing & Place & {deadline: string | null, is_overdue: boolean, is_stale: boolean, sources: number, lacks: string[]}} Pending
  * @typedef {Subject & {timetable: string | null, is_paused: boolean | null, upstream: string[], downstream: string[]}} Listed
  */
 export {};
