@@ -93,7 +93,7 @@ export function DeadLetters({ queue, counts }) {
     <${Await} of=${list}>${render}<//>`;
 }
 
-/** It names the letters on screen, so it touches no other. @param {{action: keyof ACTIONS, letters: Letter[]} & import("../../components/controls.js").ButtonProps} props */
+/** It names the letters on screen, so it touches no other. @param {{action: keyof typeof ACTIONS, letters: Letter[]} & import("../../components/controls.js").ButtonProps} props */
 function LetterAction({ action, letters, ...button }) {
   const { verb, done, effect } = ACTIONS[action];
   const queues = letters.map((letter) => letter.queue);
