@@ -106,3 +106,5 @@ def test_a_file_is_drawn_with_no_stack(tmp_path):
     assert json.loads(stillair_here("dags", "show", "other", file, "--json").stdout)["file"] == "dags.yaml"
     several = stillair_here("dags", "show", file, "--json")
     assert (several.returncode, "other, shop" in several.stderr) == (2, True)
+    absent = stillair_here("dags", "show", tmp_path / "gone.yaml")
+    assert (absent.returncode, "There is no file or folder" in absent.stderr) == (2, True)

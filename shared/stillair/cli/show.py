@@ -57,6 +57,8 @@ def show(
         raise click.UsageError("Give --mermaid or --json, not both.")
     is_path = path is None and _is_path(dag_id)
     path = Path(dag_id) if is_path else path
+    if path and not os.path.exists(path):
+        raise click.UsageError(f"There is no file or folder {dag_id!r}.")
     if path and any(where.values()):
         raise click.UsageError("Give DAGS or a stack, not both.")
     if path:
@@ -99,7 +101,7 @@ def summary_of(head: DagHead, form: DagForm) -> dict[str, Any]:
 def _is_path(given: str) -> bool:
     """A folder's bare name is a DAG's id, which the folder may well be named after."""
     is_dag_file = (given.endswith(".py") or is_document(given)) and os.path.isfile(given)
-    return is_dag_file or given == "." or ("/" in given and os.path.exists(given))
+    return is_dag_file or given == "." or "/" in given
 
 
 def _on_stack(connection: Connection, dag_id: str) -> Shown:
