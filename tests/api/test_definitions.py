@@ -3,7 +3,7 @@
 import json
 import sys
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -11,8 +11,12 @@ import yaml
 
 from stillair.deploy.reading import read_settings
 from stillair.deploy.rendering import stage_resources
-from stillair.operations import deleting, pools, rollback, sources
+from stillair.operations import definitions, deleting, pools, proposing, rollback, sources
 from stillair.operations.dags import read_head, set_paused
+from stillair.operations.proposing import Sending
+from stillair.scheduler.installing import Installer
+from stillair.store.keys import Kind
+from stillair.store.sources import Source
 from tests.api import support
 from tests.api.support import USER, Client, shared_lab
 
@@ -24,7 +28,7 @@ EXAMPLE = Path(__file__).parents[2] / "examples/yaml/dags/sales.yaml"
 def api(tmp_path_factory):
     with shared_lab(tmp_path_factory, queues=["heavy"], start_at=datetime(2026, 2, 1, tzinfo=UTC)) as lab:
         yield Client(lab)
-        assert lab.errors() == []
+        assert [each for each in lab.errors() if "belongs to second.yaml" not in str(each)] == []
 
 
 def document(dag_id, more=""):
@@ -45,7 +49,7 @@ def stored(api):
     runtime = api.lab.stack.runtime
     found = runtime.client("s3").list_objects_v2(Bucket=runtime.settings.bucket, Prefix="bundles/")
     return [each["Key"] for each in found.get("Contents", [])], [
-        s.name for s in sources.all_sources(api.lab.store)
+        each.name for each in api.lab.store.db.records(Source, Kind.SOURCE, "")
     ]
 
 
@@ -136,6 +140,10 @@ def test_the_stack_goes_on_when_a_request_cannot_wait(api, monkeypatch):
         [],
         True,
     )
+    (entry,) = api.get("/api/v2/importErrors")["import_errors"]
+    assert (entry["bundle_name"], entry["filename"]) == ("api:late", "late.yaml")
+    assert "the pool 'later'" in entry["stack_trace"]
+    assert "dry-run:api:late" not in [each.name for each in sources.all_sources(api.lab.store)]
 
     pools.set_pool(api.lab.store, "later", 1)
     with monkeypatch.context() as hurried:
@@ -145,6 +153,69 @@ def test_the_stack_goes_on_when_a_request_cannot_wait(api, monkeypatch):
     api.lab.stack.wait_until_idle()
     shown = api.get(f"{PATH}/late")
     assert (shown["state"], shown["document"], shown["errors"]) == ("accepted", text, [])
+    assert api.get("/api/v2/importErrors")["import_errors"] == []
+
+
+def test_a_dry_run_that_nobody_comes_back_for_is_removed(api, monkeypatch):
+    before = stored(api)
+    with api.lab.stack.paused():
+        proposing.send_definition(api.lab.store, Sending("left", document("left").encode(), dry_run=True), 0)
+    api.lab.stack.wait_until_idle()
+    changes(put(api, "other", document("other"), dry_run=True))
+    assert "dry-run:api:left" in stored(api)[1]
+    monkeypatch.setattr(proposing, "LATE_VERDICT", timedelta())
+    changes(put(api, "other", document("other"), dry_run=True))
+    assert stored(api) == before
+
+
+def test_two_requests_for_one_document_both_get_its_verdict(api, monkeypatch):
+    before, store, wait_for = stored(api), api.lab.store, proposing._wait_for
+    sending = Sending("both", document("both").encode(), dry_run=True)
+
+    def after_the_other(*arguments):
+        monkeypatch.setattr(proposing, "_wait_for", wait_for)
+        assert proposing.send_definition(store, sending, 30).changes == {"both": "added"}
+        return wait_for(*arguments)
+
+    monkeypatch.setattr(proposing, "_wait_for", after_the_other)
+    assert proposing.send_definition(store, sending, 30).changes == {"both": "added"}
+    assert stored(api) == before
+
+
+def test_a_send_during_a_deletion_is_not_half_removed(api, monkeypatch):
+    store, retire = api.lab.store, Installer.retire
+    changes(put(api, "half", document("half_a")))
+
+    def after_a_send(installer, dag_id):
+        monkeypatch.setattr(Installer, "retire", retire)
+        both = document("half_a") + document("half_b")
+        assert proposing.send_definition(store, Sending("half", both.encode()), 30).state == "accepted"
+        return retire(installer, dag_id)
+
+    monkeypatch.setattr(Installer, "retire", after_a_send)
+    assert definitions.delete_definition(store, "half") == ["half_a", "half_b"]
+    assert api.call("GET", f"{PATH}/half").status == 404
+
+
+def test_a_deleted_dag_can_be_sent_again_and_one_that_is_kept_out_is_reported(api):
+    store = api.lab.store
+    for name in ("first", "first", "second"):
+        assert changes(put(api, name, document("moved"))) == {"moved": "added"}
+        if name == "first":
+            assert deleting.apply_deletion(store, deleting.plan_deletion(store, "moved"), 5)
+    sources.reparse(store, "api:first", 30)
+    (error,) = api.get(f"{PATH}/first")["errors"]
+    assert "belongs to second.yaml" in error["message"]
+    api.ok("DELETE", f"{PATH}/first", status=204)
+
+
+def test_secrets_are_not_returned_nor_lost_by_sending_back(api):
+    text = document("hush", "      env: {DB_PASSWORD: %s, URL: 'ftp://jo:%s@host'}\n")
+    changes(put(api, "hush", text % ("one", "two")))
+    shown = api.get(f"{PATH}/hush")["document"]
+    assert shown == api.get("/api/v2/dagSources/hush")["content"] == text % ('"***"', "***")
+    answer = put(api, "hush", shown)
+    assert (answer.status, answer.json["detail"][0]["loc"]) == (422, ["body", "hush.tasks.t.env.DB_PASSWORD"])
 
 
 def test_the_stacks_routes_and_pausing_hold(api, monkeypatch, tmp_path):

@@ -34,6 +34,17 @@ FAULTS = [
     (TASK + "  shedule: '@daily'", 6, "d.shedule", "Did you mean 'schedule'?"),
     (TASK + "  schedule: 61 * * * *", 6, "d.schedule", "61 * * * *"),
     (TASK + "  schedule: {datasets: 'a & (b'}", 6, "d.schedule.datasets", "joined by"),
+    (TASK + "  schedule: {__or__: [a, b], __and__: [c]}", 6, "d.schedule", "stand alone"),
+    (TASK + "  schedule: {__or__: []}", 6, "d.schedule.__or__", "names no asset"),
+    (TASK + "  schedule: {type: cron, value: '@daily'}", 6, "d.schedule", "Give the cron"),
+    (TASK + "  tags: {__type__: builtins.list, items: [a], item: b}", 6, "d.tags.item", "only its `items`"),
+    (TASK + "    u: {decorator: stillair.task, python_callable: os.getcwd, python_callable_fil: x}", 6,
+     "d.tasks.u.python_callable_fil", "python_callable_fil"),
+    (TASK + "  task_groups: {g: {tasks: {u: {}}}}", 6, "d.task_groups.g.tasks", "`task_group_name: g`"),
+    (TASK + "      dependencies: [load.t]", 6, "d.tasks.t.dependencies[0]", "Did you mean 't'?"),
+    (TASK + PARTITIONED + "    default_partition_mapper: IdentityMaper", 9,
+     "d.schedule.default_partition_mapper", "Did you mean 'IdentityMapper'?"),
+    (TASK + "  user_defined_macros: {token: hunter2}", 6, "d.user_defined_macros.token", "It is ***."),
     (TASK + "  fail_fast: true", 6, "d.fail_fast", "results would differ"),
     (TASK + "  start_date: 2026-02-30", 6, "d.start_date", "a date or time"),
     (TASK + "  start_date: 01/02/2026", 6, "d.start_date", "a date or time"),
@@ -78,12 +89,24 @@ def test_a_fault(load, source, line, field, words):
         ("      cwd: $HOME/x", "d.tasks.t.cwd"),
         ("  access_control: {role: [can_read]}", "d.access_control"),
         ("  default_args: {retrys: 2}", "d.default_args.retrys"),
+        ("default: {default_args: {retrys: 2}}", "default.default_args.retrys"),
+        ("default: {default_args: {catchup: true}}", "default.default_args.catchup"),
+        (
+            "  default_args: {colour: red}\ndefault: {tasks: {u: {decorator: stillair.task, "
+            "python_callable: os.getcwd}}, default_args: {aws_conn_id: for_others}}",
+            "d.default_args.colour",
+        ),
     ],
 )
 def test_a_key_without_its_effect_is_a_warning(load, more, field):
     report = load(TASK + more).report
     assert [(each.line, each.field) for each in report.warnings] == [(6, field)]
     assert len(report.dags) == 1
+
+
+def test_a_warning_does_not_quote_a_secret(load):
+    (warning,) = load(TASK + "  params: {password: 01234567}").report.warnings
+    assert warning.message == "d.params.password: YAML does not read it as text. Put it in quotes."
 
 
 def test_one_bad_dag_leaves_the_others_even_on_one_line(load):

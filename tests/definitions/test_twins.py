@@ -210,6 +210,32 @@ def test_a_task_runs_with_its_macros_variables_and_defaults_files(load, tmp_path
     assert returned(run(dag, "t")) == "eu:1/1:7"
 
 
+def test_mapped_items_are_read_as_their_arguments_are(load):
+    dag = load("""
+        d:
+          tasks:
+            each:
+              operator: stillair.BashOperator
+              bash_command: echo $V
+              expand: {env: [{V: 1.10}]}
+            whole: {operator: stillair.BashOperator, expand_kwargs: [{bash_command: echo $V, env: {V: 007}}]}
+            call:
+              operator: stillair.PythonOperator
+              op_args: [eu]
+              expand: {python_callable: [helpers.total]}
+        """).dags["d"]
+    results = [returned(run(dag, each, map_index=0)) for each in ("each", "whole", "call")]
+    assert results == ["1.10", "007", "eu:1"]
+
+
+def test_an_assets_uri_may_have_a_query(load):
+    uri = "https://shop/orders?a=1&b=2"
+    task = f"{{operator: stillair.EmptyOperator, outlets: {{__type__: builtins.list, items: ['{uri}']}}}}"
+    dag = load(f"d: {{schedule: {{assets: '{uri}|users'}}, tasks: {{t: {task}}}}}").dags["d"]
+    assert [each.name for each in dag.timetable.asset_condition.objects] == [uri, "users"]
+    assert [each.name for each in dag.tasks[0].outlets] == [uri]
+
+
 def test_the_manuals_documents_load(load):
     page = (Path(__file__).parents[2] / "docs/yaml.md").read_text(encoding="utf-8")
     documents = re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)

@@ -152,6 +152,9 @@ def _members(layout: DagLayout, key: str, id_key: str, group_key: str) -> dict[s
             raise node.error(f"{name!r} is also the name at line {members[name].node.line}. Rename one.")
         _drop_own_id(layout, arguments, id_key, _checked_id(id_key, name, node))
         arguments.pop(group_key, None)
+        if key == "task_groups" and (nested := node.get("tasks") or node.get("task_groups")):
+            fix = "task_group_name" if nested.key == "tasks" else "parent_group_name"
+            raise nested.error(f"Move these to the DAG's own `{nested.key}`, each with `{fix}: {name}`.")
         dependencies = arguments.pop("dependencies").as_list() if "dependencies" in arguments else []
         members[name] = Member(name, node, arguments, node.get(group_key), dependencies)
     return members
@@ -175,7 +178,9 @@ def _checked_id(what: str, name: str, node: Node) -> str:
 def _check_known(what: str, mentions: list[Node], known: Collection[str]) -> None:
     for node in mentions:
         if (name := node.as_text()) not in known:
-            close = get_close_matches(name[: limits.ID_CHARACTERS], known, n=1)
+            # In Python a task's id begins with its group's.
+            close = [each for each in [name.rpartition(".")[2]] if each in known]
+            close = close or get_close_matches(name[: limits.ID_CHARACTERS], known, n=1)
             fix = f"Did you mean {close[0]!r}?" if close else "Define it, or correct the name."
             raise node.error(f"The DAG has no {what} called {limits.shorten(name, 80)!r}. {fix}")
 

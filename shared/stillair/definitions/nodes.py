@@ -4,10 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from stillair.engine.reports import Problem
 from stillair.errors import DefinitionError
 from stillair.limits import shorten
+from stillair.secrets.masking import MASK, is_sensitive
+
+# The keys under these are ids, and so may be `refresh_token`.
+_HOLDERS = ("tasks", "task_groups")
 
 
 @dataclass(eq=False, repr=False, slots=True)
@@ -22,6 +27,8 @@ class Node:
     items: list[Node] | None = None
     text: str | None = None
     value: object = None
+    # Where in the file's text that is. An alias has its anchor's.
+    span: tuple[int, int] = (0, 0)
 
     @property
     def path(self) -> list[str | int]:
@@ -35,6 +42,18 @@ class Node:
     @property
     def is_null(self) -> bool:
         return self.text is not None and self.value is None
+
+    @property
+    def is_sensitive(self) -> bool:
+        """Whether it is under a key that names a secret. An id, a type and a connection's id are none."""
+        path = self.path
+        keys = [key for before, key in pairwise(path) if before not in _HOLDERS]
+        keys += [key for key in path[:1] if str(key).startswith("x-")]
+        # As containers' variables are written.
+        if self.parent and self.key in ("value", "Value"):
+            keys += [name.text or "" for name in map(self.parent.get, ("name", "Name")) if name]
+        is_name = self.key == "__type__" or str(self.key).endswith("conn_id")
+        return any(map(is_sensitive, keys)) and not is_name
 
     @property
     def children(self) -> list[Node]:
@@ -75,7 +94,8 @@ class Node:
         return replace(self, entries=defaults.entries | merged)
 
     def unexpected(self, wanted: str) -> DocumentError:
-        found = "a list" if self.items is not None else "a mapping" if self.text is None else repr(self.text)
+        text = MASK if self.is_sensitive else repr(self.text)
+        found = "a list" if self.items is not None else "a mapping" if self.text is None else text
         return self.error(f"It is {'empty' if self.is_null else shorten(found, 80)}. Give {wanted}.")
 
     def error(self, message: str) -> DocumentError:

@@ -35,9 +35,9 @@ _HINTS = {
 Step = tuple[type, int, Any]
 
 
-def decode(content: bytes) -> str:
-    """UTF-8, or UTF-16 or UTF-32 as Windows may write."""
-    return content.decode(json.detect_encoding(content))
+def text_of(content: bytes, errors: str = "strict") -> str:
+    """From UTF-8, or UTF-16 or UTF-32 as Windows may write, with any line ending."""
+    return re.sub(r"\r\n?", "\n", content.decode(json.detect_encoding(content), errors))
 
 
 def read(file: str, content: bytes, is_json: bool = False) -> Node:
@@ -45,7 +45,7 @@ def read(file: str, content: bytes, is_json: bool = False) -> Node:
     if len(content) > limits.DEFINITION_BYTES:
         raise top.error(f"It is over {limits.DEFINITION_BYTES // 2**20} MB. Give each DAG a file of its own.")
     try:
-        text = re.sub(r"\r\n?", "\n", decode(content))
+        text = text_of(content)
     except UnicodeDecodeError as error:
         top.line += content.count(b"\n", 0, error.start)
         raise top.error("It is not UTF-8 text. Save it as UTF-8.") from None
@@ -72,11 +72,11 @@ def _is_json(text: str, top: Node, must_be: bool) -> bool:
 
 def _json_steps(text: str) -> Iterator[Step]:
     line = 1
-    for token in _JSON_TOKEN.findall(text):
-        if token == "\n":
+    for token in _JSON_TOKEN.finditer(text):
+        if token[0] == "\n":
             line += 1
         else:
-            yield _JSON_BRACKETS.get(token, yaml.ScalarEvent), line, token
+            yield _JSON_BRACKETS.get(token[0], yaml.ScalarEvent), line, token
 
 
 def _yaml_steps(text: str) -> Iterator[Step]:
@@ -169,12 +169,14 @@ class _Reader:
         node.entries = merged | own
 
     def _scalar(self, event: Any, node: Node) -> tuple[str, object]:
-        if isinstance(event, str):
+        if isinstance(event, re.Match):
+            node.span = event.span()
             try:
-                value = json.loads(event)
-                return (value.encode().decode() if isinstance(value, str) else event), value
+                value = json.loads(event[0])
+                return (value.encode().decode() if isinstance(value, str) else event[0]), value
             except ValueError:
                 raise node.error("It is too long a number, or not valid Unicode. Correct it.") from None
+        node.span = event.start_mark.index, event.end_mark.index
         tag = event.tag if event.tag in _PLAIN_TAGS else None
         tag = tag or self._scalars.resolve(yaml.ScalarNode, event.value, event.implicit)  # type: ignore[no-untyped-call]
         # What only looks like a date or a number, such as 2026-02-30, is text.
@@ -185,7 +187,7 @@ class _Reader:
         return event.value, event.value
 
     def _copy(self, original: Node, node: Node, depth: int) -> Node:
-        node.text, node.value = original.text, original.value
+        node.text, node.value, node.span = original.text, original.value, original.span
         self._count(node, depth)
         copies = [
             self._copy(each, Node(each.file, each.line, node, each.key), depth + 1)

@@ -1,6 +1,5 @@
 """Telling a DAG file from the other YAML and JSON in a folder, and finding the code that one names."""
 
-import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -9,7 +8,7 @@ from typing import Literal
 
 from stillair.definitions.layout import IMPORT_PATH
 from stillair.definitions.nodes import DocumentError, Node
-from stillair.definitions.reading import read
+from stillair.definitions.reading import read, text_of
 
 # "near": it names operators, but not in a DAG's layout.
 Likeness = Literal["dag", "near", "other"]
@@ -35,7 +34,7 @@ def is_marked(name: str) -> bool:
 
 def likeness(name: str, content: bytes) -> Likeness:
     """A file that does not parse is judged by its text, so that a broken DAG file is reported."""
-    text = content.decode(json.detect_encoding(content), "replace").replace("\r\n", "\n").replace("\r", "\n")
+    text = text_of(content, "replace")
     if not (is_marked(name) or any(word in text for word in _WORDS)):
         return "other"
     has_tasks, names_code = _NESTED_TASKS.search(text), _NAMES_CODE.search(text)

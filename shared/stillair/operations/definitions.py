@@ -4,15 +4,15 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Literal
 
+from stillair.engine.reports import Problem
 from stillair.errors import NotFoundError
 from stillair.operations.checking import suggestion
 from stillair.operations.dags import all_heads
 from stillair.operations.outlines import source_text
 from stillair.scheduler.installing import Installer
-from stillair.scheduler.proposals import DRY_RUN_PREFIX
 from stillair.store.dags import DagHead
 from stillair.store.keys import Kind, part
-from stillair.store.sources import Proposal, Source, pack_files, source_key
+from stillair.store.sources import DRY_RUN_PREFIX, Proposal, Source, pack_files, source_key
 from stillair.store.stack import Store
 
 SOURCE_PREFIX = "api:"
@@ -37,6 +37,13 @@ class Definition:
         if self.source and self.source.is_busy:
             return "pending"
         return self.latest.state if self.latest else "accepted"
+
+    @property
+    def errors(self) -> list[Problem]:
+        """Why it was refused or, if it was not, why a DAG of it was not put in force after all."""
+        if self.source and self.source.proposal:
+            return self.source.proposal.errors
+        return self.source.round.errors if self.source and self.source.round else []
 
 
 def list_definitions(store: Store) -> list[Definition]:
@@ -64,23 +71,25 @@ def document_of(store: Store, definition: Definition) -> str | None:
 def delete_definition(store: Store, name: str) -> list[str]:
     """Its DAGs are retired, and keep their history. Returns their ids. It can be repeated if cut short."""
     owner = SOURCE_PREFIX + read_definition(store, name).name
+    retired: set[str] = set()
+    store.db.until_won(partial(_delete, store, owner, retired))
+    store.db.until_won(partial(withdraw, store, DRY_RUN_PREFIX + owner))
+    return sorted(retired)
+
+
+def _delete(store: Store, owner: str, retired: set[str]) -> None:
+    """Each write needs the source still empty, so a document sent meanwhile is not half removed."""
+    found = store.db.get(Source, source_key(owner))
+    source = Source(name=owner, files=pack_files(store, []))
+    source.replace(found)
     # First, so that the scheduler puts nothing more in force.
-    store.db.until_won(partial(_empty, store, owner))
-    installer = Installer(store)
-    dag_ids = [head.dag_id for head in all_heads(store) if head.source == owner and not head.is_retired]
-    for dag_id in dag_ids:
-        store.db.until_won(partial(installer.retire, dag_id))
-    for each in (owner, DRY_RUN_PREFIX + owner):
-        store.db.until_won(partial(withdraw, store, each))
-    return dag_ids
-
-
-def _empty(store: Store, owner: str) -> None:
-    if source := store.db.get(Source, source_key(owner)):
-        dropped, source.files = source.proposal, pack_files(store, [])
-        source.proposal = source.accepted = source.round = source.due_at = None
-        store.db.commit(source.save())
-        discard_bundle(store, dropped)
+    store.db.commit(source.save())
+    discard_bundle(store, found.proposal if found else None)
+    installer = Installer(store, guard=source)
+    for head in all_heads(store):
+        if head.source == owner and not head.is_retired:
+            retired.add(installer.retire(head.dag_id).dag_id)
+    store.db.commit(source.delete())
 
 
 def withdraw(store: Store, owner: str, token: str | None = None) -> None:

@@ -6,9 +6,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 
+from stillair.definitions import is_document
+from stillair.definitions.hiding import without_secrets
 from stillair.engine.forms import DagForm
 from stillair.errors import NotFoundError
 from stillair.names import DEFAULT_OWNER
+from stillair.secrets.masking import masked
 from stillair.store.dags import DagHead, PublishedVersion, StoredForm, Version, form_key, version_key
 from stillair.store.keys import Key
 from stillair.store.stack import Store
@@ -71,8 +74,11 @@ def read_version(store: Store, head: DagHead, number: int) -> PublishedVersion:
 
 
 def source_text(store: Store, version: Version) -> str | None:
-    """None if the bundle does not hold it as a file of its own."""
+    """Without the secrets that can be recognised. None if the bundle holds no such file."""
     with zipfile.ZipFile(io.BytesIO(store.blobs.get(version.bundle))) as bundle:
         if version.file not in bundle.namelist():
             return None
-        return bundle.read(version.file).decode("utf-8-sig", errors="replace")
+        content = bundle.read(version.file)
+    if is_document(version.file):
+        return without_secrets(version.file, content)
+    return masked(content.decode("utf-8-sig", errors="replace"))

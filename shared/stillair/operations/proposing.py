@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
+from itertools import islice
 
 from pydantic import TypeAdapter
 
 from stillair import bundles, limits, names
+from stillair.definitions.hiding import refuse_masks
 from stillair.definitions.layout import DagLayout, Member, dag_nodes, lay_out
 from stillair.definitions.nodes import DocumentError
 from stillair.definitions.reading import read
@@ -20,14 +22,16 @@ from stillair.errors import ConflictError, StillairError
 from stillair.operations.dags import all_heads
 from stillair.operations.definitions import SOURCE_PREFIX, discard_bundle, withdraw
 from stillair.scheduler.agenda import CHECK_AFTER
-from stillair.scheduler.proposals import DRY_RUN_PREFIX, taken_by
+from stillair.scheduler.proposals import taken_by
 from stillair.store.blobs import content_name
+from stillair.store.keys import Kind, part
 from stillair.store.messages import Wake
-from stillair.store.sources import Proposal, Source, SourceFile, pack_files, source_key
+from stillair.store.sources import DRY_RUN_PREFIX, Proposal, Source, SourceFile, pack_files, source_key
 from stillair.store.stack import Store
 
 POLL_SECONDS = 0.2
 LATE_VERDICT = timedelta(minutes=10)
+DRY_RUNS_SWEPT = 10
 
 
 class RefusedDocumentError(StillairError):
@@ -61,13 +65,19 @@ class Sending:
 def send_definition(store: Store, sending: Sending, seconds: float) -> Proposal:
     """It is still pending if that time runs out, and the stack goes on by itself."""
     give_up_at = store.runtime.elapsed() + seconds
-    proposal = _new_proposal(store, sending, _laid_out(sending))
-    proposal = store.db.until_won(partial(_propose, store, sending, proposal))
-    store.queues.wake([Wake(key=source_key(sending.source))])
-    while (found := _progress(store, sending, proposal.token)).state == "pending":
-        if store.runtime.elapsed() + POLL_SECONDS >= give_up_at:
-            return found
-        store.runtime.sleep(POLL_SECONDS)
+    layouts, found = _laid_out(sending), None
+    _sweep_dry_runs(store)
+    # It vanishes if another request for the same document takes the verdict away first.
+    while found is None:
+        own = _new_proposal(store, sending, layouts)
+        proposal = store.db.until_won(partial(_propose, store, sending, own))
+        if proposal.token != own.token:
+            # A try that lost a race has stored it.
+            discard_bundle(store, own)
+        store.queues.wake([Wake(key=source_key(sending.source))])
+        found = _wait_for(store, sending, proposal, give_up_at)
+    if found.state == "pending":
+        return found
     if found.is_dry_run or found.state == "refused":
         store.db.until_won(partial(withdraw, store, sending.source, found.token))
     if found.errors:
@@ -75,9 +85,26 @@ def send_definition(store: Store, sending: Sending, seconds: float) -> Proposal:
     return found
 
 
+def _wait_for(store: Store, sending: Sending, proposal: Proposal, give_up_at: float) -> Proposal | None:
+    while (found := _progress(store, sending, proposal)) and found.state == "pending":
+        if store.runtime.elapsed() + POLL_SECONDS >= give_up_at:
+            break
+        store.runtime.sleep(POLL_SECONDS)
+    return found
+
+
+def _sweep_dry_runs(store: Store) -> None:
+    """Those whose senders never came back for the verdict. The scheduler has no right to delete a bundle."""
+    sources = store.db.records(Source, Kind.SOURCE, "", part(DRY_RUN_PREFIX + SOURCE_PREFIX))
+    for source in islice(sources, DRY_RUNS_SWEPT):
+        if source.proposal and not _may_stand(store, source, source.proposal):
+            store.db.until_won(partial(withdraw, store, source.name, source.proposal.token))
+
+
 def _laid_out(sending: Sending) -> list[DagLayout]:
     try:
         nodes = dag_nodes(document := read(sending.file, sending.content, sending.is_json))
+        refuse_masks(document)
         if len(nodes) > limits.DAGS_PER_SENT_DEFINITION:
             raise document.error(f"It has over {limits.DAGS_PER_SENT_DEFINITION} DAGs. Send it in parts.")
         return [lay_out(dag_id, node) for dag_id, node in nodes.items()]
@@ -188,14 +215,16 @@ def _may_stand(store: Store, source: Source, earlier: Proposal) -> bool:
     return earlier.state != "refused" and source.is_busy
 
 
-def _progress(store: Store, sending: Sending, token: str) -> Proposal:
+def _progress(store: Store, sending: Sending, sent: Proposal) -> Proposal | None:
+    """None if it is gone, and no other document has taken its place."""
     source = store.db.get(Source, source_key(sending.source))
-    if source and source.proposal and source.proposal.token == token:
+    if source and source.proposal and source.proposal.token == sent.token:
         return source.proposal
-    if not (source and source.accepted and source.accepted.token == token):
-        raise ConflictError(
-            f"Another request has replaced or deleted {sending.name!r} meanwhile. Send it again."
-        )
+    if not (source and source.accepted and source.accepted.token == sent.token):
+        latest = source and (source.proposal or source.accepted)
+        if latest and latest.sent_at >= sent.sent_at and latest.file.digest != sent.file.digest:
+            raise ConflictError(f"Another request has replaced {sending.name!r} meanwhile. Send it again.")
+        return None
     if source.is_parsing:
         return source.accepted.model_copy(update={"state": "pending"})
     if source.round and source.round.errors:

@@ -55,7 +55,8 @@ def leave_alone(store: Store, name: str, files: Collection[str]) -> None:
 
 
 def all_sources(store: Store) -> list[Source]:
-    return list(store.db.records(Source, Kind.SOURCE, ""))
+    sources = store.db.records(Source, Kind.SOURCE, "")
+    return [source for source in sources if not (source.proposal and source.proposal.is_dry_run)]
 
 
 def reparse(store: Store, name: str | None, seconds: float) -> list[Source]:

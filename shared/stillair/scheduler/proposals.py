@@ -9,12 +9,10 @@ from stillair.scheduler.evaluating import parse, report_of
 from stillair.scheduler.installing import Installer
 from stillair.store.dags import DagHead
 from stillair.store.keys import Kind
-from stillair.store.sources import Proposal, Round, Source, pack_files
+from stillair.store.sources import DRY_RUN_PREFIX, Proposal, Round, Source, pack_files
 from stillair.store.stack import Store
 
 PROBLEMS_KEPT, PROBLEM_CHARACTERS = 20, 600
-# A dry run has a source of its own, so that it displaces nothing.
-DRY_RUN_PREFIX = "dry-run:"
 
 
 def weigh(agenda: Agenda, source: Source, proposal: Proposal) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 from urllib.parse import quote, quote_plus
 
-__all__ = ["MASK", "Masker", "is_sensitive", "json_inside", "redacted", "secrets_in"]
+__all__ = ["MASK", "Masker", "is_sensitive", "json_inside", "masked", "redacted", "secrets_in"]
 
 MASK = "***"
 # What `limits.shorten` ends with. An error is shortened before it is masked, perhaps inside a secret.
@@ -91,7 +91,12 @@ def redacted(value: Any, name: str = "", depth: int = 0) -> Any:
     inside = json_inside(value)
     if inside is not None and (hidden := redacted(inside, depth=depth + 1)) != inside:
         return json.dumps(hidden, ensure_ascii=False)
-    return Masker().mask(URI_PASSWORD.sub(rf"\1{MASK}", value))
+    return masked(value)
+
+
+def masked(text: str) -> str:
+    """Without the secrets that are known by their look: a URI's password, and a webhook's."""
+    return Masker().mask(URI_PASSWORD.sub(rf"\1{MASK}", text))
 
 
 def json_inside(text: str) -> object:
@@ -139,8 +144,8 @@ class Masker:
             return {self.mask(key): self.mask_json(child) for key, child in value.items()}
         if isinstance(value, list):
             return list(map(self.mask_json, value))
-        masked = self.mask(text := str(value))
-        return value if masked == text else masked
+        hidden = self.mask(text := str(value))
+        return value if hidden == text else hidden
 
 
 def _spans(pattern: str, text: str) -> Iterator[tuple[int, int]]:

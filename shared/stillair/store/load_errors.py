@@ -17,9 +17,13 @@ class LoadError(Problem):
 
 
 def load_errors_of(store: Store, source: Source) -> list[LoadError]:
+    """With those of a sent document that was refused after its sender had stopped waiting."""
     errors = _stored(store, source)
     bundles = {file.name: file.bundle for file in files_of(store, source)} if errors else {}
-    return [error for error in errors if bundles.get(error.file) == error.bundle]
+    current = [error for error in errors if bundles.get(error.file) == error.bundle]
+    if sent := source.proposal:
+        current += [LoadError(**problem.model_dump(), at=sent.sent_at) for problem in sent.errors]
+    return current
 
 
 def note_load_errors(

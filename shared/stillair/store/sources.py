@@ -11,6 +11,8 @@ from stillair.store.stack import Store
 
 # A source is rewritten at each step, so its list of files is soon better off in S3.
 INLINE_FILES_BYTES = 2 * 1024
+# A dry run has a source of its own, so that it displaces nothing.
+DRY_RUN_PREFIX = "dry-run:"
 
 
 class SourceFile(Document):

@@ -18,7 +18,6 @@ from stillair.names import DEFAULT_OWNER
 from stillair.operations.checking import suggestion
 from stillair.operations.dags import read_head
 from stillair.operations.outlines import outlines, publications, read_version, source_text
-from stillair.secrets.masking import redacted
 from stillair.store.dags import DagHead, PublishedVersion
 from stillair.store.keys import Kind
 from stillair.store.stack import Store
@@ -160,7 +159,7 @@ def get_dag_source(
     head = read_head(store, dag_id)
     published = read_version(store, head, head.version.number if version_number is None else version_number)
     names = _version(store, head, published).model_dump(include=set(DAGSourceResponse.model_fields))
-    return DAGSourceResponse(**names, content=redacted(source_text(store, published.version)))
+    return DAGSourceResponse(**names, content=source_text(store, published.version))
 
 
 def _version(store: Store, head: DagHead, published: PublishedVersion) -> DagVersionResponse:

@@ -14,6 +14,7 @@ from stillair.engine.reports import Problem
 from stillair.operations import definitions
 from stillair.operations.definitions import SOURCE_PREFIX, Definition, State
 from stillair.operations.proposing import RefusedDocumentError, Sending, send_definition
+from stillair.secrets.masking import masked
 
 routes = Routes(OWN, "Definition")
 
@@ -66,14 +67,14 @@ class DefinitionSummary(Reply):
                 DefinedDag(dag_id=head.dag_id, version=head.version.number, is_paused=head.is_paused)
                 for head in definition.heads
             ],
-            errors=_problems(latest.errors if latest else []),
+            errors=_problems(definition.errors),
             warnings=_problems(latest.warnings if latest else []),
             **more,
         )
 
 
 class DefinitionDetails(DefinitionSummary):
-    """`document` is the text that is in force."""
+    """`document` is the text that is in force, with `***` for its secrets."""
 
     document: str | None
 
@@ -156,12 +157,15 @@ def delete_definition(call: ThisCall, name: Name) -> None:
 
 
 def _problems(problems: list[Problem]) -> list[DefinitionProblem]:
-    return [DefinitionProblem.model_validate(each, from_attributes=True) for each in problems]
+    return [
+        DefinitionProblem(line=each.line, field=each.field, dag_id=each.dag_id, message=masked(each.message))
+        for each in problems
+    ]
 
 
 def _fault(problem: Problem) -> dict[str, Any]:
     field = problem.field or problem.dag_id
-    message = problem.message.removeprefix(f"{field}: ")
+    message = masked(problem.message).removeprefix(f"{field}: ")
     return {
         "loc": ["body", field] if field else ["body"],
         "msg": f"Line {problem.line}: {message}" if problem.line else message,

@@ -5,6 +5,7 @@ import os
 import pkgutil
 import sys
 from collections.abc import Callable
+from difflib import get_close_matches
 from typing import Any
 
 import stillair
@@ -21,6 +22,8 @@ def imported(node: Node) -> Any:
     if path.partition(".")[0] in stillair.__all__:
         path = f"stillair.{path}"
     if not IMPORT_PATH.fullmatch(path):
+        if close := get_close_matches(path[:100], stillair.__all__, n=1, cutoff=0.8):
+            raise node.error(f"Stillair exports no {path!r}. Did you mean {close[0]!r}?")
         raise node.unexpected("an import path such as package.module.name, or a name that stillair exports")
     with at(node):
         try:

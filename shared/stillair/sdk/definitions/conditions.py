@@ -7,7 +7,8 @@ from typing import Any
 from stillair.definitions.nodes import Node
 from stillair.sdk.assets import Asset, AssetAlias, BaseAsset, as_condition
 
-_NAME = re.compile(r"[^\s&|()]+")
+# An & in a URI's query joins no assets.
+_NAME = re.compile(r"[^\s&|()?]+\?[^\s&|()]*(?:&[\w.-]+=[^\s&|()]*)*|[^\s&|()]+")
 
 
 def parse(node: Node, text: str | None = None) -> BaseAsset:

@@ -70,6 +70,10 @@ def _schedule(node: Node) -> Any:
         return node.text
     if node.get("__type__") or node.get("__join__"):
         return values.value(node)
+    if node.get("type") and node.get("value"):
+        raise node.error(
+            "`type` and `value` are not read. Give the cron, the duration or the assets directly."
+        )
     assets = node.get("assets") or node.get("datasets")
     if assets is None:
         return values.condition(node)

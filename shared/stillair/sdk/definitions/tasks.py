@@ -2,12 +2,15 @@
 
 import inspect
 import json
+import re
+from difflib import get_close_matches
 from typing import Any
 
 from stillair.definitions.layout import DagLayout, Member, result_named, result_places
 from stillair.definitions.nodes import Node
 from stillair.sdk.arguments import TASK_ARGUMENTS
 from stillair.sdk.baseoperator import BaseOperator
+from stillair.sdk.dag import DAG
 from stillair.sdk.default_args import named_parameters, old_arguments_of
 from stillair.sdk.definitions import times, values
 from stillair.sdk.definitions.code import function_at
@@ -17,6 +20,10 @@ from stillair.sdk.groups import TaskGroup
 from stillair.sdk.operators import PythonOperator
 from stillair.sdk.variables import Variable
 from stillair.sdk.xcom_arg import XComArg
+
+_NAMES_FUNCTION = re.compile(r"python_callable(_name|_file|_lambda)?")
+# What makes a task, its arguments, and its parameters.
+Maker = tuple[Any, dict[str, Any], dict[str, str]]
 
 
 def shared_arguments(node: Node | None, layout: DagLayout, zone: Any) -> dict[str, Any]:
@@ -29,13 +36,23 @@ def shared_arguments(node: Node | None, layout: DagLayout, zone: Any) -> dict[st
     for operator in (*map(_operator, kinds.values()), PythonOperator):
         parameters |= dict.fromkeys(old_arguments_of(operator), "") | parameters_of(operator)
     found = values.arguments(given, parameters, times.zone(node.get("timezone"), zone))
-    # Python would pass over these in silence. What a decorator's operator takes is not known here.
-    is_known = not any("decorator" in task.arguments for task in layout.tasks.values())
-    for name in sorted(found.keys() & given.keys() - parameters.keys()) if is_known else ():
-        # One that the document's DAGs share may be for another's tasks.
-        if given[name].path[0] == layout.dag_id:
-            layout.warnings.append((given[name], "No task of the DAG takes it, so it has no effect."))
+    # Python would pass over these in silence.
+    for name in sorted(found.keys() & given.keys() - parameters.keys()):
+        if fix := _fix_for_unused(given[name], layout):
+            layout.warnings.append((given[name], f"No task of the DAG takes it, so it has no effect. {fix}"))
     return found
+
+
+def _fix_for_unused(node: Node, layout: DagLayout) -> str | None:
+    """None if it may be for another DAG's tasks, or for a kind of decorator whose operator is not known."""
+    if node.key in parameters_of(DAG):
+        return "Give it to the DAG, outside default_args."
+    common = {*TASK_ARGUMENTS.defaults, *parameters_of(BaseOperator)}
+    if close := get_close_matches(str(node.key), common, n=1, cutoff=0.75):
+        return f"Did you mean {close[0]!r}?"
+    decorators = filter(None, (task.arguments.get("decorator") for task in layout.tasks.values()))
+    is_known = all(each.as_text().endswith(".task") for each in decorators)
+    return "Remove it." if is_known and node.path[0] == layout.dag_id else None
 
 
 def add_tasks(layout: DagLayout, zone: Any) -> None:
@@ -95,29 +112,34 @@ class _Builder:
         own = {"task_id": task.name, "task_group": self._group_of(task)}
         own |= _variables(given.pop("variables_as_arguments", None))
         make = self._decorated if "decorator" in given else self._of_operator
-        target, keywords = make(given, own)
+        target, keywords, parameters = make(given, own)
         if "expand" in mapped:
-            inputs = {key: self._mapped_over(node) for key, node in mapped["expand"].as_mapping().items()}
+            inputs = {
+                key: self._mapped_over(node, parameters)
+                for key, node in mapped["expand"].as_mapping().items()
+            }
             made = target.partial(**keywords).expand(**inputs)
         elif mapped:
-            made = target.partial(**keywords).expand_kwargs(self._mapped_over(mapped["expand_kwargs"]))
+            made = target.partial(**keywords).expand_kwargs(
+                self._mapped_over(mapped["expand_kwargs"], parameters)
+            )
         else:
             made = target(**keywords)
         self.made[task.name] = made.operator if isinstance(made, XComArg) else made
 
-    def _of_operator(self, given: dict[str, Node], own: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    def _of_operator(self, given: dict[str, Node], own: dict[str, Any]) -> Maker:
         operator = _operator(given.pop("operator"))
         keywords = self._arguments(given, parameters_of(operator)) | own
         headers = keywords.get("headers") if operator.__name__.endswith("HttpOperator") else None
         # As dag-factory does, since the request would otherwise carry a form.
         if headers and "application/json" in str(headers).lower() and isinstance(keywords.get("data"), dict):
             keywords["data"] = json.dumps(keywords["data"])
-        return operator, keywords
+        return operator, keywords, parameters_of(operator)
 
-    def _decorated(self, given: dict[str, Node], own: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    def _decorated(self, given: dict[str, Node], own: dict[str, Any]) -> Maker:
         """The keys that the function names are its arguments, and the others are its task's."""
         kind = given.pop("decorator")
-        naming = {key: given.pop(key) for key in list(given) if key.startswith("python_callable")}
+        naming = {key: given.pop(key) for key in list(given) if _NAMES_FUNCTION.fullmatch(key)}
         function = values.arguments(naming, {}).get("python_callable")
         if function is None:
             raise kind.error("It has no function. Give python_callable, or python_callable_name and _file.")
@@ -126,15 +148,21 @@ class _Builder:
         options = self._arguments(given, parameters_of(PythonOperator)) | own
         keywords = self._arguments(for_function, parameters_of(function))
         keywords |= {key: options.pop(key) for key in names & options.keys()}
-        return function_at(kind)(**options)(function), keywords
+        return function_at(kind)(**options)(function), keywords, parameters_of(function)
 
     def _arguments(self, given: dict[str, Node], parameters: dict[str, str]) -> dict[str, Any]:
         written = {key: node for key, node in given.items() if node not in self._results}
         found = values.arguments(written, parameters, self._zone)
         return found | {key: self._results[node] for key, node in given.items() if key not in written}
 
-    def _mapped_over(self, node: Node) -> Any:
-        return self._results[node] if node in self._results else values.value(node)
+    def _mapped_over(self, node: Node, parameters: dict[str, str]) -> Any:
+        """Each item is read as it would be if it were the one argument."""
+        if node in self._results or node.items is None:
+            return self._results[node] if node in self._results else values.value(node)
+        if node.key == "expand_kwargs":
+            return [values.arguments(each.as_mapping(), parameters, self._zone) for each in node.items]
+        name = str(node.key)
+        return [values.argument(name, each, parameters.get(name, ""), self._zone) for each in node.items]
 
     def _group_of(self, member: Member) -> TaskGroup | None:
         return self.made[member.group.as_text()] if member.group else None

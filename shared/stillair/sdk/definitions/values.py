@@ -63,7 +63,9 @@ def argument(name: str, node: Node, annotation: str, zone: Any = pendulum.UTC) -
     if node.is_null:
         return None
     if name in ("inlets", "outlets"):
-        return [asset(each) for each in _without_file(node).as_list()]
+        found = [asset(each) for each in _without_file(node).as_list()]
+        found = found[0] if is_call(node) and isinstance(found[0], list) else found
+        return [Asset(each) if isinstance(each, str) else each for each in found]
     if name in ("assets", "datasets") and kinds <= {"Any"} and annotation:
         return condition(node)
     if _CALLBACK.fullmatch(name):
@@ -104,9 +106,8 @@ def value(node: Node, as_text: bool = False, as_json: bool = False) -> Any:
         return node.text
     elif _SURPRISING.fullmatch(node.text or ""):
         meaning = str(node.value).lower()
-        warn(
-            node, f"YAML reads {node.text} as {meaning}. Write {meaning}, or put it in quotes if it is text."
-        )
+        message = f"YAML reads {node.text} as {meaning}. Write {meaning}, or put it in quotes if it is text."
+        warn(node, "YAML does not read it as text. Put it in quotes." if node.is_sensitive else message)
     return node.value
 
 
@@ -125,18 +126,25 @@ def _flag(node: Node) -> Any:
     raise node.unexpected("true or false")
 
 
+def _check_alone(node: Node) -> None:
+    if len(node.entries or ()) > 1:
+        raise node.error("__and__, __or__ and __join__ each stand alone. Remove the keys beside it.")
+
+
 def _called(node: Node) -> Any:
     given = node.as_mapping()
     if "__type__" not in given:
-        if len(given) > 1:
-            raise node.error("__and__, __or__ and __join__ each stand alone. Remove the keys beside it.")
+        _check_alone(node)
         parts = given.get("__join__")
         return (
             "".join(str(value(each, as_text=True)) for each in parts.as_list()) if parts else condition(node)
         )
     kind, positional = given.pop("__type__"), given.pop("__args__", None)
     if kind.text == "builtins.list" and "items" in given:
-        return value(given["items"])
+        items = given.pop("items")
+        for other in filter(None, (positional, *given.values())):
+            raise other.error("A list takes only its `items`. Remove this.")
+        return value(items)
     target = function_at(kind)
     parameters, choices = parameters_of(target), given.pop("partition_mapper_config", None)
     if target is Param:
@@ -200,9 +208,13 @@ def asset(node: Node) -> Any:
 
 def condition(node: Node) -> BaseAsset:
     """A list means all of its members."""
-    parts = node.get("__or__") or node.get("__and__") or (node if node.items is not None else None)
+    entries = node.entries or {}
+    parts = entries.get("__or__") or entries.get("__and__") or (node if node.items is not None else None)
     with at(node):
         if parts:
+            _check_alone(node)
+            if not parts.as_list():
+                raise parts.error("It names no asset. List some, or remove it.")
             return (AssetAny if parts.key == "__or__" else AssetAll)(*map(condition, parts.as_list()))
         if node.text and re.search("[&|]", node.text):
             return conditions.parse(node)
