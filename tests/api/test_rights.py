@@ -56,7 +56,11 @@ def test_a_viewer_changes_nothing_and_reads_all_but_what_may_be_secret(template,
     reached = reach(template, "Viewer", operations)
     assert [each for each in reached if operations[each]["x-changes"]] == []
     hidden = {path for method, path in operations.keys() - reached if method == "GET"}
-    assert {re.search(r"/v\d/(\w+)", path)[1] for path in hidden} == {"variables", "deadLetters"}
+    assert {re.search(r"/v\d/(\w+)", path)[1] for path in hidden} == {
+        "variables",
+        "definitions",
+        "deadLetters",
+    }
 
 
 def test_only_publishers_and_operators_send_dags(template, operations):

@@ -5,6 +5,7 @@ Add a recording when a release stores something new. Never replace one that has 
 
 import json
 import sys
+import tempfile
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -16,6 +17,7 @@ from stillair.operations import backfills, pools, refreshing, replaying
 from stillair.operations.amending import apply_plans
 from stillair.operations.checking import check
 from stillair.operations.clearing import Clear, plan_clear
+from stillair.operations.proposing import Sending, send_definition
 from stillair.operations.publishing import Options
 from stillair.operations.selecting import RunFilter
 from stillair.scheduler.agenda import Agenda
@@ -23,6 +25,7 @@ from stillair.scheduler.run_expiry import expire_run
 from stillair.store.alerts import Addressed, Alert, Dispatch, Notice, Outbox, PastDispatch, Trial
 from stillair.store.backfills import BackfillOptions
 from stillair.store.dags import Rejudge
+from stillair.store.failed_runs import FailedRun
 from stillair.store.failures import record_failures
 from stillair.store.health import Audit, Late, ProbeAnswer, Pulse
 from stillair.store.jobs import Job
@@ -33,6 +36,7 @@ from stillair.store.results import Workplace
 from stillair.store.runs import Run
 from stillair.store.staleness import Vigil
 from stillair.store.unmatched import UnmatchedObject
+from tests.api.support import Client
 from tests.formats import snapshots
 from tests.harness import Lab
 
@@ -49,6 +53,21 @@ def finish_some_work(lab):
     runtime = lab.stack.runtime
     with mock.patch.object(runtime, "_settings", replace(runtime.settings, run_retention_days=1)):
         expire_run(Agenda(lab.store, {}, 60), next(lab.store.db.records(Run, Kind.RUN, "daily")))
+
+
+def definition(task_id):
+    bash = {"operator": "airflow.operators.bash.BashOperator", "bash_command": "true", "owner": "data"}
+    return {"sent": {"doc_md": "# Sent", "tasks": {task_id: bash}}}
+
+
+def use_the_api(lab):
+    api = Client(lab)
+    api.ok("PUT", "/api/stillair/v1/definitions/sent", definition("first"))
+    api.ok("POST", "/api/v2/dags/sent/dagRuns", {"dag_run_id": "by-api", "note": "A note"})
+    lab.settle()
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "broken.py").write_text("import stillair.absent")
+        publish_locally(lab.stack, check(lab.stack.runtime, Path(folder)), Options("broken"))
 
 
 def stop_more_midway(lab):
@@ -81,6 +100,7 @@ def stop_more_midway(lab):
     )
     refreshing.start_refresh(store, refreshing.plan_refresh(store))
     replaying.replay(store, "rollup", [each.id for each in lab.rejected() if each.dag_id])
+    send_definition(store, Sending("sent", json.dumps(definition("second")).encode(), True, False, "arn"), 0)
     record_failures(store, {"a message": ValueError("no good")})
     lab.post("months", "2026-05", id="on its way")
     return messages
@@ -105,6 +125,7 @@ def leave_alerts_on_their_way(store):
         Trial(id="trial", at=now),
         Late(dag_id="daily", deadline=now, reason="It is late."),
         Pulse(at=now),
+        FailedRun(at=now, dag_id="midway", run_id="deleted"),
         ProbeAnswer(id="probe", at=now, release="0"),
     ):
         store.db.commit(record.put())
@@ -114,6 +135,7 @@ def main(path):
     with LocalStack(start_at=datetime(2026, 1, 5, tzinfo=UTC)) as stack:
         lab = Lab(stack, Path(__file__).with_name("dags"), [])
         finish_some_work(lab)
+        use_the_api(lab)
         messages = stop_more_midway(lab)
         leave_alerts_on_their_way(lab.store)
         recording = {

@@ -11,7 +11,9 @@ from stillair.engine.forms import DagForm
 from stillair.engine.tries import Emission
 from stillair.names import TABLES
 from stillair.store.alerts import Addressed
+from stillair.store.changes import Change
 from stillair.store.items import Record
+from stillair.store.load_errors import LoadError
 from stillair.store.messages import JobMessage, Wake
 from stillair.store.results import JobResult
 
@@ -46,6 +48,8 @@ def shapes():
     """By document or enumeration: its fields' defaults, the fields that have none, and its values."""
     models = [
         *_descendants(Record),
+        Change,
+        LoadError,
         JobResult,
         Wake,
         JobMessage,

@@ -8,6 +8,7 @@ import pytest
 
 from stillair.operations import backfills
 from stillair.store.keys import Kind
+from tests.api.support import USER, Client
 from tests.formats import snapshots
 
 RECORDINGS = {
@@ -44,6 +45,17 @@ def test_a_stack_stopped_midway_is_finished(recording, new_lab):
     assert backfills.show_backfill(lab.store, 1).state == "success"
     assert [each.partition_key for each in lab.rejected()] == ["junk", None]
     assert (lab.store.db.due(), lab.stack.dead_letters()) == ([], {})
+
+    api = Client(lab)
+    assert api.get("/api/v2/dags/~/dagRuns", limit=0)["total_entries"] == len(lab.runs())
+    if "CHANGE#" in json.dumps(recording["items"]):
+        run = api.get("/api/v2/dags/sent/dagRuns/by-api")
+        assert (run["triggering_user_name"], run["note"]) == (USER, "A note")
+        assert [each["task_id"] for each in api.get("/api/v2/dags/sent/tasks")["tasks"]] == ["second"]
+        assert [each["owner"] for each in api.get("/api/v2/eventLogs")["event_logs"]] == [USER] * 2
+        assert [each["filename"] for each in api.get("/api/v2/importErrors")["import_errors"]] == [
+            "broken.py"
+        ]
 
 
 def without_new_fields(present, recorded):

@@ -5,16 +5,16 @@ denied, since a denial would also bind someone who has a second policy.
 """
 
 _AIRFLOW_READS = ("asset", "backfills", "dag", "eventLogs", "importErrors", "monitor", "pools", "version")
+_OWN_READS = ("console/", "events", "lineage", "me", "partitions", "queues", "rejectedEvents", "why")
 
-# Not variables, which may be secrets; nor dead letters, which are hidden from others while they are read.
+# Not variables or sent definitions, which may hold secrets.
+# Nor dead letters, which are hidden from others while they are read.
 VIEWER = (
     "GET/openapi.json",
     *(f"GET/api/v2/{start}*" for start in _AIRFLOW_READS),
     "POST/api/v2/dags/~/dagRuns/list",
     "POST/api/v2/dags/~/dagRuns/~/taskInstances/list",
-    *(f"GET/api/stillair/v1/{start}*" for start in ("me", "why")),
-    *(f"GET/api/stillair/v1/{start}*" for start in ("console/", "events", "lineage", "partitions")),
-    *(f"GET/api/stillair/v1/{start}*" for start in ("queues", "rejectedEvents")),
+    *(f"GET/api/stillair/v1/{start}*" for start in _OWN_READS),
 )
 PUBLISHER = tuple(f"{method}/api/stillair/v1/definitions*" for method in ("GET", "PUT", "DELETE"))
 OPERATOR = ("*",)

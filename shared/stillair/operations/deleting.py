@@ -21,6 +21,7 @@ from stillair.scheduler.tainting import release
 from stillair.store.dags import DagHead, rejudge_key
 from stillair.store.database import ITEMS_PER_TRANSACTION
 from stillair.store.events import REJECTED, delivery_key, missed_by
+from stillair.store.failed_runs import notes_of
 from stillair.store.history import job_keys
 from stillair.store.keys import Key, Kind
 from stillair.store.messages import Wake
@@ -75,7 +76,7 @@ def apply_deletion(store: Store, deletion: Deletion, seconds: float) -> bool:
             store.db.until_won(partial(_untangle, store, partition.key))
     remove([vigil_key(dag_id), *_keys(store, Kind.REVIEW, dag_id)])
     remove(_event_keys(store, dag_id))
-    remove(_keys(store, Kind.LATEST, dag_id))
+    remove([*_keys(store, Kind.LATEST, dag_id), *notes_of(store, dag_id)])
     remove(_keys(store, Kind.VERSION, dag_id))
     store.db.until_won(lambda: store.db.commit(_retired_head(store, dag_id).delete()))
     return True

@@ -31,6 +31,10 @@ def note_if_failed(run: Run) -> list[Write]:
     return [FailedRun(at=run.ended_at, dag_id=run.facts.dag_id, run_id=run.facts.run_id).put()]
 
 
+def notes_of(store: Store, dag_id: str) -> list[Key]:
+    return [note.key for note in store.db.records(FailedRun, Kind.FAILURE, OWNER) if note.dag_id == dag_id]
+
+
 def failed_since(store: Store, since: datetime) -> tuple[list[Run], bool]:
     """Those that are still failed, the latest first, and whether every note was read."""
     items = list(store.db.items(Kind.FAILURE, OWNER, stamp(since), ascending=False, limit=NOTES_READ + 1))
