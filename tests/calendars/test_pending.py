@@ -5,6 +5,8 @@ import pytest
 from stillair.errors import LimitError
 from stillair.operations import pending
 from stillair.operations.refreshing import plan_refresh
+from stillair.store.partitions import Partition
+from stillair.store.staleness import PartitionRef
 
 
 def backlog(archive, **counts):
@@ -34,3 +36,16 @@ def test_several_pages_with_no_long_backlog_are_whole(archive):
     backlog(archive, day=70, region=100, world=70)
     found = pending.pending_partitions(archive.store)
     assert (len(set(listed(found))), len(found.partitions), found.is_truncated) == (240, 240, False)
+
+
+def test_a_suspect_is_kept_only_while_it_has_failed_or_is_overdue(archive):
+    archive.ran("region", "failed", state="failed")
+    archive.ran("region", "rerun")
+    archive.put(Partition(dag_id="region", partition_key="silent", is_overdue=True))
+    suspects = [PartitionRef("region", key) for key in ("failed", "rerun", "silent", "gone")]
+    assert listed(pending.pending_partitions(archive.store)) == []
+    found = pending.pending_partitions(archive.store, also=suspects).partitions
+    assert [(each.partition_key, each.state, each.lacks) for each in found] == [
+        ("failed", "failed", []),
+        ("silent", "waiting", ["regions"]),
+    ]

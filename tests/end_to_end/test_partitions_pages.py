@@ -148,6 +148,8 @@ def test_keys_and_names_with_markup_are_text_and_survive_a_link(site, page):
     page.goto("/#/assets")
     page.get_by_role("link", name="<b>regions</b>").click()
     page.get_by_role("button", name="Send an event").click()
+    expect(page.get_by_role("table", name="Consumers")).to_contain_text("has no partition key")
+    expect(page.get_by_role("dialog").get_by_role("button", name="Send event")).to_be_disabled()
     page.get_by_label("Partition key").fill(MARKUP)
     expect(page.get_by_role("table", name="Consumers")).to_contain_text(f"region {MARKUP}")
     confirm(page, "Send event")

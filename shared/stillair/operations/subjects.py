@@ -19,6 +19,7 @@ from stillair.engine.key_shapes import (
 from stillair.errors import NotFoundError
 from stillair.operations.checking import suggestion
 from stillair.operations.dags import all_heads
+from stillair.operations.surveys import survey
 from stillair.store.assets import AssetDirectory
 from stillair.store.dags import AssetLink, DagHead, dag_key, link_owner
 from stillair.store.keys import Kind
@@ -61,7 +62,7 @@ def asset_subject(store: Store, asset: AssetForm) -> Subject:
     owners = dict.fromkeys(map(link_owner, (asset.name, asset.uri)))
     dag_ids = {link.dag_id for owner in owners for link in store.db.records(AssetLink, Kind.LINK, owner)}
     heads = store.db.get_all(DagHead, list(map(dag_key, sorted(dag_ids))))
-    forms = [store.form(head.version.form) for head in heads]
+    forms: list[DagForm] = survey(store, "forms", heads, list)
 
     def is_among(selectors: Iterator[AssetSelector]) -> bool:
         return any(selector.selects(asset.name, asset.uri, []) for selector in selectors)
@@ -130,7 +131,9 @@ def _assets(store: Store, selectors: Iterator[AssetSelector]) -> list[AssetForm]
 def _names(store: Store, kind: SubjectKind | None) -> set[str]:
     heads = all_heads(store)
     names = set() if kind == "asset" else {head.dag_id for head in heads}
-    for form in (store.form(head.version.form) for head in heads if kind != "dag"):
-        inputs = form.assets.condition.selectors() if form.assets else ()
-        names |= {each.label for each in (*inputs, *_outlets(form)) if not each.alias}
-    return names
+    return names if kind == "dag" else names | survey(store, "asset names", heads, _asset_names)
+
+
+def _asset_names(forms: list[DagForm]) -> set[str]:
+    inputs = (each for form in forms if form.assets for each in form.assets.condition.selectors())
+    return {each.label for each in chain(inputs, *map(_outlets, forms)) if not each.alias}

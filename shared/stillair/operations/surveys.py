@@ -1,4 +1,4 @@
-"""What is worked out from the forms of all DAGs together."""
+"""What is worked out from the forms of many DAGs together."""
 
 from collections.abc import Callable, Sequence
 from functools import partial

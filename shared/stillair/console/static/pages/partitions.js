@@ -2,7 +2,7 @@ import { html, loadStyles } from "../ui.js";
 import { Overview } from "./partitions/overview.js";
 import { SubjectPage } from "./partitions/subject.js";
 
-await Promise.all([loadStyles("pages/partitions/shared.css"), loadStyles("pages/partitions/calendar.css")]);
+await Promise.all(["shared", "calendar", "grid"].map((name) => loadStyles(`pages/partitions/${name}.css`)));
 
 /** @param {import("../core/router.js").PageProps} props */
 export default function Partitions({ query }) {

@@ -71,7 +71,7 @@ const overruling = (path, place) => ({
 export function FireButton({ place, missing }) {
   /** @param {[string, string[]]} lack */
   const lacking = ([asset, keys]) => html`<li>
-    ${asset}${keys.length > 0 && html`: <span class="mono">${keys.slice(0, KEYS_NAMED).join(", ")}</span>`}
+    ${asset}${keys.length > 0 && html`: ${keys.slice(0, KEYS_NAMED).map((key, at) => html`${at > 0 && ", "}<span class="mono">${key}</span>`)}`}
     ${keys.length > KEYS_NAMED && ` and ${keys.length - KEYS_NAMED} more`}
   </li>`;
   /** @param {Wait} wait */

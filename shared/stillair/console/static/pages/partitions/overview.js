@@ -187,7 +187,12 @@ function Subjects({ subjects, pending, query }) {
   const entries = subjects
     .filter((each) => kind === "all" || each.kind === kind)
     .map((each) => ({ ...each, pending: pendingAt(each) }))
-    .sort((a, b) => Number(!a.pending.length) - Number(!b.pending.length) || a.name.localeCompare(b.name));
+    .sort(
+      (a, b) =>
+        Number(!a.pending.length) - Number(!b.pending.length) ||
+        b.kind.localeCompare(a.kind) ||
+        a.name.localeCompare(b.name),
+    );
   const offset = Math.max(0, Math.min(Number(query.offset) || 0, entries.length - 1));
   const dags = subjects.filter((each) => each.kind === "dag").length;
   const options = [

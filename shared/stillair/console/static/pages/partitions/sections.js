@@ -131,6 +131,7 @@ export function Descendants({ detail }) {
 
 /** @param {{detail: Detail}} props */
 export function Events({ detail }) {
+  const isOfOneAsset = detail.events.every((event) => event.asset === detail.events[0].asset);
   /** @param {PartitionEvent} event */
   const draw = (event) => {
     const { source_dag_id: dag, source_run_id: run } = event;
@@ -140,6 +141,7 @@ export function Events({ detail }) {
         : html`<span class="mono clip" title=${event.id}>${event.id}</span>`;
     return html`<li key=${event.id} class="wrap">
       <span class="row grow">
+        ${!isOfOneAsset && html`<span class="muted clip">${event.asset}</span>`}
         ${detail.kind === "dag" ? memberLink(event.asset, event.partition_key) : source}
         ${event.is_correction && html`<span class="tag">correction</span>`}
         ${event.outcome && event.outcome !== "consumed" && html`<span class="tag">${event.outcome === "waiting" ? "collected" : event.outcome}</span>`}

@@ -60,6 +60,10 @@ function describe({ preview: { effects, is_truncated } }) {
     ${is_truncated && html`<p class="muted">These are the first ${effects.length} of more.</p>`}`;
 }
 
+/** One that every consumer ignores lacks its key, or should have none. @param {{preview: {effects: Effect[]}}} reply */
+const isHeeded = ({ preview: { effects } }) =>
+  !effects.length || effects.some((each) => each.outcome !== "ignored");
+
 /** @param {string} text @returns {{extra?: object, fault?: string}} */
 function readExtra(text) {
   try {
@@ -95,7 +99,7 @@ function SendDialog({ asset, keys, suggested = "", example, onClose }) {
   const producers = nodes.filter((node) => node.kind === "dag").map((node) => node.name);
   const what = events.length === 1 ? "event" : plural(events.length, "event");
   return html`<${ConfirmDialog} wide title=${`Send ${events.length === 1 ? "an " : ""}${what} of ${asset}`} onClose=${onClose} deps=${[events]}
-    preview=${fault ? null : () => api.post(own`/events`, { events, dry_run: true })} renderPreview=${describe}
+    preview=${fault ? null : () => api.post(own`/events`, { events, dry_run: true })} renderPreview=${describe} canConfirm=${isHeeded}
     confirmLabel=${`Send ${what}`} confirm=${() => api.post(own`/events`, { events })} onDone=${() => toast(`Sent ${plural(events.length, "event")}.`)}>
     ${
       fixed
@@ -104,7 +108,7 @@ function SendDialog({ asset, keys, suggested = "", example, onClose }) {
             html` and ${fixed.length - 1} more, to <span class="mono part-key">${fixed.at(-1)}</span>`
           }.</p>`
         : html`<${Field} label="Partition key" hint="With none, the event goes to the DAGs that are not partitioned.">
-            <input type="text" autofocus maxlength="250" placeholder=${example} ...${bound("key")} />
+            <input type="text" autofocus maxlength="250" placeholder=${example && `Such as ${example}`} ...${bound("key")} />
           <//>`
     }
     ${
@@ -115,8 +119,8 @@ function SendDialog({ asset, keys, suggested = "", example, onClose }) {
     <details class="part-options">
       <summary>Date and extra</summary>
       <div class="stack">
-        <${Field} label="Partition date" hint="Only an identity mapper carries it on. UTC if it has no offset.">
-          <input type="text" placeholder="2026-03-01T00:00:00+01:00" ...${bound("date")} />
+        <${Field} label="Partition date" hint="For a mapper that carries it on, as an identity mapper does. UTC if it has no offset.">
+          <input type="text" placeholder="Such as 2026-03-01T00:00+01:00" ...${bound("date")} />
         <//>
         <${Field} label="Extra" hint="A JSON object, which tasks see." error=${fault}><textarea rows="3" ...${bound("extra")}></textarea><//>
       </div>
