@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from stillair import names
 from stillair.api.routes import console_dag, console_home
 from stillair.engine.forms import DagForm
 from stillair.operations import dags, grid
@@ -188,6 +189,17 @@ def test_cells_come_a_few_runs_at_a_time_the_chosen_first_and_only_once(client, 
         known += [runs[run_id]["revision"] for run_id in rounds[-1]]
 
     assert rounds == [["old"], ["new"], ["good"], []]
+
+
+def test_a_run_with_a_task_in_flight_is_read_though_it_is_known(lab):
+    lab.publish(DAGS)
+    lab.stack.drop_messages = lambda queue, _: queue == names.task_queue(names.DEFAULT_TASK_QUEUE)
+    run_id = lab.trigger("z_mapped")
+    lab.stack.wait_until_idle()
+    first = grid_of(Client(lab))[run_id]
+
+    assert first["cells"]["outer.inner.work"]["counts"] == {"queued": 2}
+    assert grid_of(Client(lab), known=[first["revision"]])[run_id] == first
 
 
 def test_the_chosen_run_comes_with_any_page(client, monkeypatch):

@@ -1,6 +1,7 @@
 """The console's shell, its home page and its page of a DAG, on the showcase."""
 
 import re
+from datetime import UTC, datetime
 
 import pytest
 from playwright.sync_api import expect
@@ -13,6 +14,8 @@ ORDERS = "/#/dags/orders_nightly"
 EXTRA = """
     with DAG("long"):
         chain(*[EmptyOperator(task_id=name) for name in ("constructor", *(f"t{n:03}" for n in range(150)))])
+    with DAG("wide"):
+        [EmptyOperator(task_id=f"t{n:03}") for n in range(135)]
 """
 
 
@@ -49,7 +52,7 @@ def test_home_leads_to_what_failed_and_what_is_late(page):
 
 def test_search_and_filters_are_in_the_link(page):
     page.goto("/")
-    expect(names(page)).to_have_count(8)
+    expect(names(page)).to_have_count(9)
     page.keyboard.press("/")
     page.keyboard.type("finance")
     expect(names(page)).to_have_text(["orders_nightly", "revenue_dashboard"])
@@ -88,6 +91,12 @@ def test_the_grid_by_keyboard(page):
     expect(page.locator(":focus")).to_have_accessible_name(re.compile("extract.payments, .*2 tries"))
 
 
+def test_a_count_of_tasks_finds_them(page):
+    page.goto(f"{ORDERS}?groups=closed")
+    page.get_by_role("link", name="Find the 1 in the state Upstream failed").click()
+    expect(page.get_by_role("rowheader")).to_have_text(["publish"])
+
+
 def test_the_graph_by_keyboard_with_its_groups(page):
     page.goto(f"{ORDERS}?tab=graph")
     expect(node(page, "load.load_region")).to_contain_text("3 succeeded")
@@ -117,6 +126,27 @@ def test_a_long_dag_is_followed_live_and_only_rows_in_sight_are_drawn(page, site
     page.get_by_role("grid").hover()
     page.mouse.wheel(0, 5000)
     expect(page.get_by_role("rowheader", name="t149")).to_be_in_viewport()
+
+
+def test_more_runs_than_one_reply_or_one_page_holds(page, site):
+    for day in range(1, 23):
+        site.trigger("wide", datetime(2026, 2, day, tzinfo=UTC))
+    site.stack.wait_until_idle()
+    page.goto("/#/dags/wide")
+    first_row = page.get_by_role("link", name=re.compile("^t000, .*: Success"))
+    expect(first_row).to_have_count(20)
+    page.get_by_role("button", name="Older runs").click()
+    expect(first_row).to_have_count(2)
+
+
+def test_the_graph_is_of_the_latest_version_until_a_run_is_chosen(page, site):
+    source = (site.folder / "clicks.py").read_text()
+    (site.folder / "clicks.py").write_text(source.replace("write_report", "draw_charts"))
+    site.publish(allow_errors=True)
+    page.goto("/#/dags/conversion_report?tab=graph")
+    expect(page.locator("[data-node]")).to_have_text([re.compile("draw_charts")])
+    page.get_by_role("combobox", name="Run").select_option(index=1)
+    expect(page.locator("[data-node]")).to_have_text([re.compile("write_report")])
 
 
 def test_the_other_tabs_and_the_record_of_a_change(page, site):
@@ -178,7 +208,7 @@ def test_a_broken_page_stops_only_itself(page, problems):
     page.goto("/#/queues")
     expect(page.get_by_text("This could not be shown")).to_be_visible()
     page.get_by_role("link", name="DAGs").click()
-    expect(names(page)).to_have_count(8)
+    expect(names(page)).to_have_count(9)
     assert "SyntaxError" in problems.pop()
 
 
@@ -191,7 +221,7 @@ def test_polling_keeps_data_through_a_refusal_and_rests_in_a_hidden_tab(page):
 
     page.clock.install()
     page.goto("/")
-    expect(names(page)).to_have_count(8)
+    expect(names(page)).to_have_count(9)
     page.route(
         "**/console/dags?*", lambda route: route.fulfill(status=429, json={"message": "Too Many"}), times=1
     )
@@ -202,6 +232,6 @@ def test_polling_keeps_data_through_a_refusal_and_rests_in_a_hidden_tab(page):
 
     set_hidden(False)
     expect(page.get_by_text("too many requests")).to_be_visible()
-    expect(names(page)).to_have_count(8)
+    expect(names(page)).to_have_count(9)
     page.clock.fast_forward("05:00")
     expect(page.get_by_text("too many requests")).to_have_count(0)

@@ -5,9 +5,11 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from stillair.operations import dags
+from tests.api.support import Client
 
 START = datetime(2026, 3, 10, 7, tzinfo=UTC)
 MISSING_HOUR = "2026-03-09T14"
+FAILED_RUN = "scheduled__2026-03-10T02:00:00+00:00"
 MARKUP_RUN = "<b>rerun</b> & more"
 
 BROKEN = "import warehouse_client\nDAG('legacy_import')"
@@ -47,7 +49,11 @@ MANY = """
 def fill(lab):
     shutil.copytree(Path(__file__).with_name("dags"), lab.folder, dirs_exist_ok=True)
     lab.publish(BROKEN, "legacy.py", allow_errors=True)
-    dags.set_paused(lab.store, "churn_model", is_paused=True)
+    client = Client(lab)
+    client.ok("PATCH", "/api/v2/dags/churn_model", {"is_paused": True})
+    days = {"from_date": "2026-03-04T00:00:00Z", "to_date": "2026-03-10T00:00:00Z"}
+    client.ok("POST", "/api/v2/backfills", {"dag_id": "supplier_stock", **days})
+    lab.post("hourly_clicks", "<b>yesterday</b>")
     dags.trigger(lab.store, "partner_export", None, {}, MARKUP_RUN)
     for key in (f"2026-03-{day:02}T{hour:02}" for day in (8, 9) for hour in range(24)):
         if key != MISSING_HOUR:
@@ -55,6 +61,7 @@ def fill(lab):
     # Settling would jump over the sensor's wait.
     for minutes in (1, 1, 75):
         _pass(lab, minutes)
+    client.ok("PATCH", f"/api/v2/dags/orders_nightly/dagRuns/{FAILED_RUN}", {"note": "Finance is looking"})
 
 
 def enlarge(lab, total=1000):

@@ -5,9 +5,8 @@ from urllib.parse import quote
 
 from playwright.sync_api import expect, sync_playwright
 
-from tests.showcase.filling import MARKUP_RUN
+from tests.showcase.filling import FAILED_RUN, MARKUP_RUN
 
-FAILED_RUN = quote("scheduled__2026-03-10T02:00:00+00:00")
 PAGES = {
     "home": "/",
     **{
@@ -17,7 +16,7 @@ PAGES = {
     "dag-markup": f"/dags/partner_export?run={quote(MARKUP_RUN, safe='')}",
     "dag-late": "/dags/supplier_stock",
     "dag-unrun": "/dags/churn_model",
-    "task": f"/dags/orders_nightly/runs/{FAILED_RUN}/tasks/check_totals",
+    "task": f"/dags/orders_nightly/runs/{quote(FAILED_RUN)}/tasks/check_totals",
     "partitions": "/partitions?dag=sessions_daily&key=2026-03-09",
     **{name: f"/{name}" for name in ("lineage", "assets", "backfills", "queues")},
 }

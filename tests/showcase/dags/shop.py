@@ -102,8 +102,7 @@ def tell_suppliers():
 with DAG(
     "supplier_stock",
     schedule="0 6 * * *",
-    start_date=datetime(2026, 3, 7),
-    catchup=True,
+    start_date=START,
     tags=["shop"],
     deadline=DeadlineAlert(
         DeadlineReference.DAGRUN_QUEUED_AT, timedelta(hours=1), SyncCallback(tell_suppliers)

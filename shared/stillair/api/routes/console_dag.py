@@ -122,5 +122,5 @@ def _revision(run: Run) -> str:
 
 
 def _grid_run(run: Run, cells: dict[str, Cell] | None) -> GridRun:
-    given = cells and {task_id: cell._asdict() for task_id, cell in cells.items()}
+    given = None if cells is None else {task_id: cell._asdict() for task_id, cell in cells.items()}
     return GridRun.of(run_in_prospect(run), revision=_revision(run), cells=given)

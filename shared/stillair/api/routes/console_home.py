@@ -30,7 +30,7 @@ from stillair.store.stack import Store
 routes = Routes(OWN, "Console")
 
 DAGS_PER_PAGE, RUNS_PER_DAG = 25, 10
-FAULTS_NAMED, ERROR_CHARACTERS = 5, 300
+FAULTS_NAMED, ERROR_CHARACTERS = 4, 300
 
 Days = Annotated[int, Query(ge=1, le=PASSING_ITEM_LIFE.days, description="How far back failures count.")]
 Text = Annotated[str, Query(max_length=limits.ID_CHARACTERS)]
@@ -92,7 +92,7 @@ class HomeDags(Reply):
 def get_attention(call: ThisCall, days: Days = 7) -> HomeAttention:
     """The stack's health, each DAG's runs that failed lately and are failed still, and what is late
 
-    It looks at the latest 1,000 failures, and names the failed task for the first five DAGs.
+    It looks at the latest 1,000 failures, and names the failed task for the first four DAGs.
     """
     store = call.store
     failures = recent_failures(store, days)

@@ -11,15 +11,11 @@ const TYPING_PAUSE = 250;
  */
 export function Dialog({ title, onClose, onSubmit, footer, wide, children }) {
   const element = useRef(/** @type {HTMLDialogElement | null} */ (null));
-  const isDrawn = useRef(true);
   const titleId = useId();
   useLayoutEffect(() => {
     const dialog = element.current;
     dialog?.showModal();
-    return () => {
-      isDrawn.current = false;
-      dialog?.close();
-    };
+    return () => dialog?.close();
   }, []);
   /** @param {(() => void) | undefined} action */
   const instead = (action) => (/** @type {Event} */ event) => {

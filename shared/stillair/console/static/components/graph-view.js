@@ -7,6 +7,7 @@ const SMALLEST = 0.03;
 const LARGEST = 2;
 // Below this, text cannot be read.
 const LEGIBLE = 0.7;
+const COMFORTABLE = 0.9;
 const DRAG_STARTS = 4;
 
 /** Pans and zooms `canvas` inside `frame` by its style alone, so that moving draws nothing again. */
@@ -19,7 +20,9 @@ export function useView() {
     /** @param {number} x @param {number} y */
     const place = (x, y, scale = at.scale) => {
       Object.assign(at, { x, y, scale });
-      if (canvas.current) canvas.current.style.transform = `translate(${x}px, ${y}px) scale(${scale})`;
+      if (!canvas.current) return;
+      canvas.current.style.transform = `translate(${x}px, ${y}px) scale(${scale})`;
+      canvas.current.toggleAttribute("data-far", scale < LEGIBLE / 2);
     };
     return {
       /** @param {number} x @param {number} y */
@@ -33,7 +36,7 @@ export function useView() {
       fit(all, first) {
         const { width, height } = size();
         const whole = Math.min(1, (width - 2 * MARGIN) / all.width, (height - 2 * MARGIN) / all.height);
-        const scale = Math.max(whole, first ? LEGIBLE : SMALLEST);
+        const scale = first && whole < LEGIBLE ? COMFORTABLE : Math.max(whole, SMALLEST);
         /** @param {number} room @param {number} length @param {number} middle */
         const along = (room, length, middle) =>
           length * scale <= room - 2 * MARGIN + 1
@@ -56,7 +59,7 @@ export function useView() {
           left + box.width * at.scale <= width &&
           top + box.height * at.scale <= height;
         if (inside && at.scale >= LEGIBLE) return;
-        const scale = Math.max(at.scale, LEGIBLE);
+        const scale = at.scale < LEGIBLE ? COMFORTABLE : at.scale;
         place(
           width / 2 - (box.x + box.width / 2) * scale,
           height / 2 - (box.y + box.height / 2) * scale,

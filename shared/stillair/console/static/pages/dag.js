@@ -37,7 +37,7 @@ function subtitle(dag) {
   const next =
     dag.next_dagrun_run_after && html`Next run <${Time} relative value=${dag.next_dagrun_run_after} />`;
   const parts = [dag.description, dag.timetable_summary ?? "Run by hand", next].filter(Boolean);
-  return html`<div class="row dag-subtitle">${parts.map((part) => html`<span class="clip">${part}</span>`)}</div>`;
+  return html`<div class="row dag-subtitle">${parts.map((part) => html`<span class="clip" title=${typeof part === "string" ? part : undefined}>${part}</span>`)}</div>`;
 }
 
 /** @param {any} dag */
@@ -71,7 +71,7 @@ export default function Dag({ params: { dagId }, query }) {
     badges=${dag && badges(dag)} subtitle=${dag && subtitle(dag)} actions=${dag && actions(dag)}>
     <${Await} of=${loaded}>${() => html`
       <${Tabs} tabs=${tabs} current=${tab} />
-      <${Boundary}><${View} dagId=${dagId} dag=${dag} query=${query} bundle=${dag.bundle_version} isGraph=${tab === "graph"} /><//>`}
+      <${Boundary}><${View} dagId=${dagId} dag=${dag} query=${query} publishedAt=${dag.last_parsed_time} isGraph=${tab === "graph"} /><//>`}
     <//>
   <//>`;
 }

@@ -115,7 +115,7 @@ export default function Home({ query: { q, tag, show = "all", days = "7", offset
   const list = useApi(
     own`/console/dags`,
     { search: q, tag, show, days, offset },
-    { poll: true, every: 5_000, keep: true },
+    { poll: true, every: 10_000, keep: true },
   );
   const [counts, found] = [
     list.data,

@@ -38,12 +38,15 @@ function Tools({ grid: { runs, has_older }, shape, chosen, query }) {
   ]);
   /** @param {number} next */
   const turnTo = (next) => setQuery({ offset: next > 0 && next, run: null });
+  const isFiltered = query.q || query.state;
   const { isOpen } = openness(shape, query);
   const isAnyOpen = shape.groups.some(({ group_id, group }) => !group && isOpen(group_id));
-  return html`<div class="row">
+  return html`<div class="row dag-tools">
     <${SearchBox} label="Find a task" value=${query.q} onChange=${(/** @type {string} */ q) => setQuery({ q, task: null }, { replace: true })} />
+    ${query.state && html`<${Button} icon="cross" title="Show tasks in every state" href=${linkHere({ state: null })}>${lookOf(query.state).label}<//>`}
     ${
       shape.groups.length > 0 &&
+      !(isFiltered && query.tab !== "graph") &&
       html`<${Button} onClick=${() => setQuery({ groups: isAnyOpen ? "closed" : "open", toggled: null }, { replace: true })}>
         ${isAnyOpen ? "Close groups" : "Open groups"}
       <//>`
@@ -64,14 +67,16 @@ function Tools({ grid: { runs, has_older }, shape, chosen, query }) {
   </div>`;
 }
 
-/** The grid or the graph, beside the chosen run. @param {{dagId: string, bundle: string, isGraph: boolean, query: Record<string, string>}} props */
-export function Board({ dagId, bundle, isGraph, query }) {
+/** The grid or the graph, beside the chosen run. @param {{dagId: string, publishedAt: string, isGraph: boolean, query: Record<string, string>}} props */
+export function Board({ dagId, publishedAt, isGraph, query }) {
   const grid = useGrid(dagId, { runId: query.run, offset: query.offset, onlyChosen: isGraph });
   const runs = grid.data?.runs ?? [];
   const chosen =
     runs.find(({ run_id }) => !query.run || run_id === query.run) ?? (grid.loading ? runs[0] : undefined);
-  const readShape = () => api.get(own`/console/dags/${dagId}/shape`, { run_id: chosen?.run_id });
-  const shape = useLoad(grid.data ? readShape : null, [chosen?.version ?? bundle], {
+  // Until a run is chosen, an edit to the DAG shows at once.
+  const pinned = query.run ? chosen : undefined;
+  const readShape = () => api.get(own`/console/dags/${dagId}/shape`, { run_id: pinned?.run_id });
+  const shape = useLoad(grid.data ? readShape : null, [pinned?.version ?? publishedAt], {
     keep: true,
     once: true,
   });

@@ -9,12 +9,11 @@ import {
   plural,
   StateMark,
   setQuery,
-  taskLink,
   useMemo,
   useNow,
 } from "../../ui.js";
 import { describe } from "./grid.js";
-import { cellOf, PRECEDENCE } from "./runs.js";
+import { cellLink, cellOf, PRECEDENCE } from "./runs.js";
 import { isFound, openness, visibleItems } from "./tree.js";
 
 /** @typedef {import("./tree.js").Item} Item */
@@ -24,7 +23,7 @@ const HEIGHT = 46;
 
 /** @param {Item} item */
 const widthOf = ({ name, task }) =>
-  Math.min(280, Math.max(156, (task?.is_mapped ? 72 : 52) + name.length * 7.2));
+  Math.min(280, Math.max(164, (task?.is_mapped ? 72 : 52) + name.length * 7.2));
 
 /** Those of a closed group's tasks lead to the group. @param {import("./tree.js").Shape} shape @param {Item[]} items */
 function edgesOf(shape, items) {
@@ -63,7 +62,7 @@ export function TaskGraph({ dagId, shape, chosen, query }) {
     () =>
       items.map((item) => {
         const cell = cellOf(chosen, item.taskIds);
-        const isDimmed = query.q && !isFound(item, query.q);
+        const isDimmed = !isFound(item, query, chosen);
         const about = [!item.task && `${item.isOpen ? "open" : "closed"} group`, cell && describe(cell)];
         const label = [item.id, ...about].filter(Boolean).join(", ");
         const tone = cell && !item.isOpen && `tone-${lookOf(cell.state).tone}`;
@@ -78,7 +77,7 @@ export function TaskGraph({ dagId, shape, chosen, query }) {
           class: classes("dag-node", tone, !item.task && "dag-group", isDimmed && "dimmed"),
         };
       }),
-    [items, chosen, query.q],
+    [items, chosen, query.q, query.state],
   );
   if (!nodes.length) return html`<${Empty} title="This DAG has no tasks" />`;
 
@@ -89,13 +88,14 @@ export function TaskGraph({ dagId, shape, chosen, query }) {
   const selected =
     nodes.find(({ id }) => id === query.task) ??
     leaves.find(
-      ({ item }) => item.taskIds.includes(query.task) || (!query.task && query.q && isFound(item, query.q)),
+      ({ item }) =>
+        item.taskIds.includes(query.task) ||
+        (!query.task && (query.q || query.state) && isFound(item, query, chosen)),
     );
   /** @param {Node} node */
   const onSelect = ({ id, item, cell }) => {
     if (!item.task) toggle(id, { task: id });
-    else if (id === query.task && chosen)
-      navigate(taskLink(dagId, chosen.run_id, id, { map: cell?.map_index }));
+    else if (id === query.task && chosen && cell) navigate(cellLink(dagId, chosen, id, cell));
     else setQuery({ task: id }, { replace: true });
   };
   return html`<${Graph} label="Tasks" nodes=${nodes} edges=${edges} renderNode=${renderNode} onSelect=${onSelect}

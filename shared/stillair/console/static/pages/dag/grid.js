@@ -9,14 +9,13 @@ import {
   plural,
   StateMark,
   secondsBetween,
-  taskLink,
   useLayoutEffect,
   useMemo,
   useNow,
   useRef,
   useState,
 } from "../../ui.js";
-import { cellOf, runName, secondsOf } from "./runs.js";
+import { cellLink, cellOf, runName, secondsOf } from "./runs.js";
 import { isFound, openness, visibleItems } from "./tree.js";
 
 /** @typedef {import("./runs.js").GridRun} GridRun */
@@ -26,6 +25,7 @@ import { isFound, openness, visibleItems } from "./tree.js";
 // As in dag.css. Only the rows in sight are drawn.
 const ROW_HEIGHT = 26;
 const SPARE_ROWS = 12;
+const MARGIN = 16;
 const HEADER = -1;
 
 /** `brief` leaves a plain success to its symbol. @param {Cell} cell */
@@ -35,22 +35,22 @@ export function describe(cell, { brief = false } = {}) {
   );
   const isPlain = brief && cell.state === "success" && cell.started_at;
   const state = counts.join(", ") || (!isPlain && lookOf(cell.state).label);
-  const took = cell.started_at && formatDuration(secondsOf(cell));
+  const took = cell.started_at && !(brief && cell.counts) && formatDuration(secondsOf(cell));
   return [state, took, cell.tries > 1 && plural(cell.tries, "try", "tries")].filter(Boolean).join(", ");
 }
 
-/** The DAG's items, then the tasks that only other versions' runs have. @param {import("./tree.js").Shape} shape @param {GridRun[]} runs @param {Record<string, string>} query @returns {Item[]} */
-function rowsOf(shape, runs, query) {
+/** The DAG's items, then the tasks that only other versions' runs have. @param {import("./tree.js").Shape} shape @param {GridRun[]} runs @param {GridRun | undefined} chosen @param {Record<string, string>} query @returns {Item[]} */
+function rowsOf(shape, runs, chosen, query) {
   const present = new Set(shape.tasks.map(({ task_id }) => task_id));
   const others = runs
     .filter(({ version }) => version !== shape.version)
     .flatMap(({ cells }) => Object.keys(cells ?? {}));
   const gone = [...new Set(others)].filter((id) => !present.has(id));
   const rows = [
-    ...visibleItems(shape, query.q ? () => true : openness(shape, query).isOpen),
+    ...visibleItems(shape, query.q || query.state ? () => true : openness(shape, query).isOpen),
     ...gone.map((id) => ({ id, name: id, parent: null, depth: 0, taskIds: [id], children: [] })),
   ];
-  return query.q ? rows.filter((item) => isFound(item, query.q)) : rows;
+  return rows.filter((item) => isFound(item, query, chosen));
 }
 
 /** Where the task's time lies within its run's. @param {{cell?: Cell, whole?: Cell}} props */
@@ -68,11 +68,19 @@ export function TaskGrid({ dagId, shape, runs, chosen, query }) {
   const element = useRef(/** @type {HTMLElement | null} */ (null));
   const [top, setTop] = useState(0);
   const [cursor, setCursor] = useState({ row: HEADER, column: runs.length, isMoved: false });
-  const rows = useMemo(() => rowsOf(shape, runs, query), [shape, runs, query]);
+  const rows = useMemo(() => rowsOf(shape, runs, chosen, query), [shape, runs, chosen, query]);
   const whole = useMemo(() => cellOf(chosen, Object.keys(chosen?.cells ?? {})), [chosen]);
   const columns = runs.toReversed();
   const at = { row: Math.min(cursor.row, rows.length - 1), column: Math.min(cursor.column, columns.length) };
 
+  useLayoutEffect(() => {
+    const [grid, column] = [element.current, element.current?.querySelector(".grid-head .chosen")];
+    if (!grid || !column) return;
+    grid.scrollLeft += Math.max(
+      0,
+      column.getBoundingClientRect().right + MARGIN - grid.getBoundingClientRect().right,
+    );
+  }, [chosen?.run_id]);
   useLayoutEffect(() => {
     if (cursor.isMoved)
       /** @type {HTMLElement | null | undefined} */ (
@@ -123,7 +131,7 @@ export function TaskGrid({ dagId, shape, runs, chosen, query }) {
       return html`<button type="button" aria-expanded=${item.isOpen} onClick=${() => openness(shape, query).toggle(item.id)} ...${attributes}>${content}</button>`;
     }
     const cell = cellOf(run, item.taskIds);
-    const href = run && cell && taskLink(dagId, run.run_id, item.id, { map: cell.map_index });
+    const href = run && cell && cellLink(dagId, run, item.id, cell);
     return html`<a href=${href} ...${attributes}>${content}</a>`;
   };
 
@@ -152,15 +160,15 @@ export function TaskGrid({ dagId, shape, runs, chosen, query }) {
   const inSight = (/** @type {number} */ row) =>
     row >= top - SPARE_ROWS && row <= top + innerHeight / ROW_HEIGHT + SPARE_ROWS;
   return html`<div class="grid card" role="grid" aria-label="Tasks by runs" aria-rowcount=${rows.length + 1} ref=${element}
-    style=${{ "--runs": runs.length }} onKeyDown=${onKeyDown} onScroll=${() => setTop(Math.floor((element.current?.scrollTop ?? 0) / ROW_HEIGHT))}>
+    style=${{ "--runs": runs.length, "--letters": Math.max(0, ...rows.map(({ name, depth }) => name.length + 3 * depth)) }} onKeyDown=${onKeyDown} onScroll=${() => setTop(Math.floor((element.current?.scrollTop ?? 0) / ROW_HEIGHT))}>
     <div role="row" class="grid-row grid-head" aria-rowindex="1">
       <div role="columnheader" class="grid-name"><span ...${stop(HEADER, 0)}>${plural(shape.tasks.length, "task")}</span></div>
       ${columns.map(heading)}
-      <div role="columnheader" class="grid-span"><span class="clip">${chosen && `Durations in ${runName(chosen)}`}</span></div>
+      <div role="columnheader" class="grid-span"><span class="clip">${chosen ? `Durations in ${runName(chosen)}` : !runs.length && "No runs yet"}</span></div>
     </div>
     <div role="rowgroup" class="grid-body" style=${{ height: `${rows.length * ROW_HEIGHT}px` }}>
       ${rows.flatMap((item, row) => (inSight(row) || row === at.row ? [drawRow(item, row)] : []))}
     </div>
-    ${!rows.length && html`<${Empty} icon="search" title=${query.q ? "No task matches" : "This DAG has no tasks"} />`}
+    ${!rows.length && html`<${Empty} icon="search" title=${shape.tasks.length ? "No task matches" : "This DAG has no tasks"} />`}
   </div>`;
 }

@@ -94,11 +94,17 @@ export function Versions({ dagId, query }) {
     field="dag_versions" columns=${columns} query=${query} />`;
 }
 
+/** A role's session, which names the person, comes before the role. @param {string} arn */
+function shortName(arn) {
+  const [, role, session] = arn.match(/:assumed-role\/(.+)\/(.+)$/) ?? [];
+  return role ? `${session} as ${role}` : arn.split(":").at(-1);
+}
+
 /** @param {{extra: string}} change */
 function outcome({ extra }) {
   const { status } = JSON.parse(extra);
   if (status === null) return html`<${StateBadge} state="missing" label="Unknown" />`;
-  return html`<${StateBadge} state=${status < 400 ? "success" : "failed"} label=${status < 400 ? "Made" : `Refused (${status})`} />`;
+  return html`<${StateBadge} state=${status < 400 ? "success" : "failed"} label=${status < 400 ? "Made" : `${status < 500 ? "Refused" : "Failed"} (${status})`} />`;
 }
 
 /** @param {{extra: string}} change */
@@ -117,7 +123,7 @@ export function Changes({ dagId, query }) {
       title: "Who",
       class: "clip",
       width: "15%",
-      cell: ({ owner }) => html`<span title=${owner}>${owner.split(":").at(-1)}</span>`,
+      cell: ({ owner }) => html`<span title=${owner}>${shortName(owner)}</span>`,
     },
     { title: "What", class: "tight", cell: ({ event }) => sentence(event) },
     {

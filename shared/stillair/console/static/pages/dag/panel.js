@@ -18,15 +18,13 @@ import {
   StateMark,
   sentence,
   Time,
-  taskLink,
   useState,
 } from "../../ui.js";
 import { describe } from "./grid.js";
-import { cellOf, PRECEDENCE, runName, secondsOf } from "./runs.js";
+import { cellLink, cellOf, NOTABLE, PRECEDENCE, runName, secondsOf } from "./runs.js";
 
 /** @typedef {import("./runs.js").GridRun} GridRun */
 
-const NOTABLE = ["failed", "up_for_retry", "running", "up_for_reschedule"];
 const TASKS_LISTED = 6;
 
 /** @param {{dagId: string, run?: GridRun, task: import("./tree.js").Task}} props */
@@ -35,7 +33,7 @@ function TaskCard({ dagId, run, task }) {
   const close = html`<${Button} kind="quiet" small icon="cross" label="Close" href=${linkHere({ task: null })} />`;
   /** @type {[string, unknown][]} */
   const facts = [
-    ["State", cell && describe(cell)],
+    ["State", cell ? describe(cell) : run && "Not in this run"],
     ["Operator", task.operator],
     ["Trigger rule", task.trigger_rule],
   ];
@@ -43,8 +41,9 @@ function TaskCard({ dagId, run, task }) {
     <${Facts} items=${facts} />
     ${
       run &&
+      cell &&
       html`<div class="row wrap">
-        <${Button} href=${taskLink(dagId, run.run_id, task.task_id, { map: cell?.map_index })}>Open the task<//>
+        <${Button} href=${cellLink(dagId, run, task.task_id, cell)}>Open<//>
         <${ClearButton} dagId=${dagId} runId=${run.run_id} taskId=${task.task_id} />
         <${MarkButton} dagId=${dagId} runId=${run.run_id} taskId=${task.task_id} />
       </div>`
@@ -59,7 +58,10 @@ function RunCard({ dagId, run }) {
   const inState = (state) => cells.filter(([, cell]) => cell.state === state);
   const counts = PRECEDENCE.filter((state) => inState(state).length).map((state) => {
     const count = inState(state).length;
-    return html`<span class="nowrap"><${StateMark} state=${state} label="${count} ${lookOf(state).label.toLowerCase()}" /> ${count}</span>`;
+    const label = `Find the ${count} in the state ${lookOf(state).label}`;
+    return html`<a class="nowrap plain" href=${linkHere({ state, task: null })} title=${label} aria-label=${label}>
+      <${StateMark} state=${state} label=${label} /> ${count}
+    </a>`;
   });
   /** @type {[string, unknown][]} */
   const facts = [
@@ -84,10 +86,7 @@ function RunCard({ dagId, run }) {
     ${
       notable.length > 0 &&
       html`<div class="dag-notable">${notable.map(
-        ([
-          id,
-          cell,
-        ]) => html`<a class="row" key=${id} href=${taskLink(dagId, run.run_id, id, { map: cell.map_index })}>
+        ([id, cell]) => html`<a class="row" key=${id} href=${cellLink(dagId, run, id, cell)}>
           <${StateMark} state=${cell.state} /><span class="clip">${id}</span>
           <span class="muted push nowrap">${formatDuration(secondsOf(cell))}</span>
         </a>`,

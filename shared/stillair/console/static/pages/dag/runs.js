@@ -1,4 +1,4 @@
-import { api, formatTime, own, secondsBetween, useEffect, useLoad, useRef } from "../../ui.js";
+import { api, formatTime, own, secondsBetween, taskLink, useEffect, useLoad, useRef } from "../../ui.js";
 
 /**
  * @typedef {{run_id: string, state: string, run_type: string, run_after: string, logical_date: string | null,
@@ -23,6 +23,8 @@ export const PRECEDENCE = [
   "skipped",
 ];
 
+export const NOTABLE = ["failed", "up_for_retry", "running", "up_for_reschedule"];
+
 /** What people know a run by. @param {Run} run */
 export function runName(run) {
   const isGenerated = run.run_id.startsWith(`${run.run_type}__`);
@@ -34,6 +36,11 @@ export function runName(run) {
 
 /** @param {Cell} [cell] */
 export const secondsOf = (cell) => secondsBetween(cell?.started_at, cell?.ended_at);
+
+/** To a mapped task's instance, if one needs attention. @param {string} dagId @param {Run} run @param {string} taskId @param {Cell} cell */
+export function cellLink(dagId, run, taskId, { state, map_index }) {
+  return taskLink(dagId, run.run_id, taskId, { map: NOTABLE.includes(state) ? map_index : null });
+}
 
 /** Several tasks of a run as one. @param {GridRun | undefined} run @param {string[]} taskIds @returns {Cell | undefined} */
 export function cellOf(run, taskIds) {

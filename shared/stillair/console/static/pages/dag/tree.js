@@ -63,6 +63,13 @@ export function visibleItems(shape, isOpen) {
   return root.children.flatMap(flatten);
 }
 
-/** @param {Item} item @param {string} text */
-export const isFound = (item, text) =>
-  [item.name, ...item.taskIds].some((name) => name.toLowerCase().includes(text.toLowerCase()));
+/**
+ * Whether it has a task with the text `q` in its name, and with that `state` in the run.
+ * @param {Item} item @param {Record<string, string>} query @param {import("./runs.js").GridRun} [run]
+ */
+export function isFound(item, { q = "", state }, run) {
+  const has = (/** @type {string} */ name) => name.toLowerCase().includes(q.toLowerCase());
+  return item.taskIds.some(
+    (id) => (has(id) || has(item.name)) && (!state || run?.cells?.[id]?.state === state),
+  );
+}
