@@ -67,7 +67,7 @@ def test_the_functions_role_is_enough_for_each_list(prod, policy):
         ]
         statuses = {path: call("GET", path).status for path in plain if not path.endswith("/variables")}
     assert len(statuses) > 15
-    denied = {f"{OWN}/deadLetters": 403} if policy == "Viewer" else {}
+    denied = {f"{OWN}/deadLetters": 403, f"{OWN}/definitions": 403} if policy == "Viewer" else {}
     assert {path: status for path, status in statuses.items() if status >= 500 or status == 403} == denied
 
 
