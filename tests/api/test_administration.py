@@ -51,6 +51,7 @@ def test_a_pool_is_made_changed_and_deleted(api):
     api.ok("PATCH", path, models.PoolPatchBody(description="second").to_dict())
     (found,) = models.PoolCollectionResponse.from_dict(api.get(POOLS, pool_name_pattern="a/")).pools
     assert (found.slots, found.description) == (-1, "second")
+    assert api.ok("PATCH", path, {"description": None})["description"] is None
 
     assert api.call("PATCH", path, {"pool": "other"}).status == 400
     assert api.call("PATCH", path, {"include_deferred": True}).status == 422
@@ -113,11 +114,8 @@ def test_what_secrets_manager_holds_is_hidden_and_left_alone(api):
     assert [each["value"] for each in api.get(VARIABLES, variable_key_pattern="plain")["variables"]] == [
         "***"
     ]
-    body = {"key": "plain", "value": "new"}
-    assert [api.call(method, f"{VARIABLES}/plain", body).status for method in ("PATCH", "DELETE")] == [
-        409,
-        409,
-    ]
+    api.ok("PATCH", f"{VARIABLES}/plain", {"key": "plain", "value": "new"}, status=409)
+    api.ok("DELETE", f"{VARIABLES}/plain", status=409)
 
 
 def test_a_backfill_makes_the_runs_of_its_dry_run(api):

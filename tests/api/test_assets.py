@@ -81,13 +81,13 @@ def test_a_posted_event_starts_its_partition_and_says_who_sent_it(api, ids):
 
     shown = show_event(api.lab.store, reply["event_id"])
     assert shown.sender.endswith(f" for {USER}")
-    assert shown.content["extra"] == {"password": "x", "n": 1}
+    assert shown.content["extra"] == {"password": "x", "n": 1, "from_rest_api": True}
     (listed,) = events(api, asset_id=ids["hours"])
     posted = models.AssetEventResponse.from_dict(reply)
     assert (listed.id, listed.timestamp, listed.extra) == (
         posted.id,
         posted.timestamp,
-        {"password": "***", "n": 1},
+        {"password": "***", "n": 1, "from_rest_api": True},
     )
     assert [run.partition_key for run in listed.created_dagruns] == ["05"]
 

@@ -17,7 +17,10 @@ with DAG(
     tags=["money", "daily"],
     default_args={"owner": "finance", "retries": 2},
     dagrun_timeout=timedelta(hours=1),
-    params={"api_key": "hunter22", "size": Param(3, type="integer", description="Rows")},
+    params={
+        "api_key": Param("hunter22", enum=["hunter22"]),
+        "size": Param(3, type="integer", description="Rows"),
+    },
 ):
     EmptyOperator(task_id="b") >> EmptyOperator(task_id="a")
 
@@ -85,6 +88,7 @@ def test_details_tasks_and_tags(api):
     assert (dag.dag_display_name, dag.doc_md, dag.owners) == ("Sales by day", "# Sales", ["finance"])
     assert (dag.dag_run_timeout, dag.timetable_periodic, dag.next_dagrun_run_after.month) == ("PT1H", True, 1)
     assert {name: param["value"] for name, param in dag.params.items()} == {"api_key": "***", "size": 3}
+    assert [param["schema"] for param in dag.params.values()] == [{}, {"type": "integer"}]
     assert len(api.get("/api/v2/dags/report/details")["asset_expression"]["all"]) == 2
     tasks = airflow.TaskCollectionResponse.from_dict(api.get("/api/v2/dags/sales/tasks")).tasks
     assert [(task.task_id, task.downstream_task_ids) for task in tasks] == [("a", []), ("b", ["a"])]

@@ -138,7 +138,7 @@ def test_a_missed_event_keeps_its_id_and_date_hides_its_secrets_and_can_be_repla
     cli(api, "dags", "pause", "late")
     event = {"asset": "notes", "partition_key": "a/b?", "id": "n/1", "partition_date": "2026-05-01"}
     assert post(api, "events", events=[event | {"extra": {"password": "hunter22"}}])["ids"] == ["n/1"]
-    shown = api.get(f"{OWN}/events", id="n/1")
+    shown = api.get(f"{OWN}/events/detail", id="n/1")
     assert [each["outcome"] for each in shown["consumers"]] == ["missed"]
     assert shown["content"]["extra"] == {"password": "***"}
     assert "hunter22" not in api.call("GET", "/api/v2/eventLogs").text
@@ -167,7 +167,7 @@ def test_one_bad_event_is_named_and_none_is_sent(api, bad, status, named):
     answer = api.call("POST", f"{OWN}/events", {"events": [good, bad]})
     assert (answer.status, named in answer.text) == (status, True), answer.text
     api.lab.stack.wait_until_idle()
-    assert api.call("GET", f"{OWN}/events", id="good").status == 404
+    assert api.call("GET", f"{OWN}/events/detail", id="good").status == 404
 
 
 @pytest.mark.parametrize(
@@ -185,6 +185,7 @@ def test_one_bad_event_is_named_and_none_is_sent(api, bad, status, named):
         ("lineage", {"depth": 1}, 422),
         ("lineage", {"asset": "http://["}, 404),
         ("POST partitions/refresh", {"partition_keys": ["x"]}, 422),
+        ("POST partitions/refresh", {"dag_id": "daily", "partition_keys": []}, 422),
         ("POST partitions/fire", {"dag_id": "daily"}, 404),
         ("POST events", {"events": []}, 422),
         ("POST events/replay", {"dag_id": "daily"}, 422),

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from stillair import limits
+from stillair.operations.events import send_event
 from tests.api.support import Client, shared_lab
 
 OWN = "/api/stillair/v1"
@@ -80,5 +81,16 @@ def test_dead_letters_hide_secrets_and_go_only_when_named(api):
     event = kill(api.lab, "events", '{"asset": "unheard_of", "id": "revived"}')
     api.ok("POST", f"{OWN}/deadLetters/resend", {"ids": [event], "queue": "events"})
     api.lab.stack.wait_until_idle()
-    assert api.get(f"{OWN}/events", id="revived")["status"] == "rejected"
+    assert api.get(f"{OWN}/events/detail", id="revived")["status"] == "rejected"
     assert "Did you mean 'wake'" in api.call("GET", f"{OWN}/deadLetters", queue="wak").text
+
+
+@pytest.mark.parametrize(
+    "body", ['{"asset": "a", "extra": {"password": "hunter22"', '{"asset": "postgres://me:hunter22@db/a"}']
+)
+def test_a_rejected_message_shows_no_secret(api, body):
+    event_id = send_event(api.lab.store, body)
+    api.lab.stack.wait_until_idle()
+    shown = api.get(f"{OWN}/events/detail", id=event_id)
+    assert (shown["status"], "***" in shown["content"]) == ("rejected", True)
+    assert "hunter22" not in json.dumps([shown, api.get(f"{OWN}/rejectedEvents")])

@@ -87,6 +87,30 @@ def test_a_refusal_does_not_repeat_the_value(api):
     assert "hunter2" not in answer.text
 
 
+def test_a_body_that_would_be_ignored_is_refused(api):
+    (fault,) = api.ok("DELETE", "/api/v2/dags/third", {"dry_run": True}, status=422)["detail"]
+    assert (fault["loc"], dags.read_head(api.lab.store, "third").is_retired) == (["body"], False)
+    api.ok("PUT", "/api/v2/backfills/9/cancel", {}, status=404)
+
+
+def test_a_stray_bar_pauses_no_more_than_was_named_and_the_choice_is_recorded(api):
+    reply = api.ok("PATCH", "/api/v2/dags", {"is_paused": False}, dag_id_prefix_pattern="first|")
+    assert [each["dag_id"] for each in reply["dags"]] == ["first"]
+    (change,) = changes(api, event="patch_dags")
+    assert change["extra"]["dag_id_prefix_pattern"] == "first|"
+
+
+def test_the_document_has_the_bounds_of_every_page(api):
+    offsets = [
+        each["schema"]
+        for path in api.get("/openapi.json")["paths"].values()
+        for operation in path.values()
+        for each in operation.get("parameters", [])
+        if each["name"] == "offset"
+    ]
+    assert {(each.get("minimum"), each.get("maximum")) for each in offsets} == {(0, limits.PAGE_OFFSET)}
+
+
 def test_an_unknown_parameter_path_or_method_is_refused(api):
     (fault,) = api.ok("GET", "/api/v2/eventLogs", status=422, dagid="first")["detail"]
     assert (fault["loc"], "'dag_id'" in fault["msg"]) == (["query", "dagid"], True)
@@ -121,7 +145,7 @@ def test_pages_are_capped(api, monkeypatch):
 
 def test_a_change_records_who_made_it_and_no_secret(api):
     other = Client(api.lab, "arn:aws:iam::123456789012:user/other")
-    conf = {"rows": 3, "db_password": "hunter2-hunter2"}
+    conf = {"value": 3, "db_password": "hunter2-hunter2"}
     run_id = api.ok("POST", "/api/v2/dags/second/dagRuns", {"logical_date": None, "conf": conf})["dag_run_id"]
     api.lab.settle()
     other.ok("POST", f"/api/v2/dags/second/dagRuns/{run_id}/clear", {"dry_run": True})
@@ -135,7 +159,7 @@ def test_a_change_records_who_made_it_and_no_secret(api):
         ("patch_dag", other.user, None, 200),
         ("clear_dag_run", other.user, "absent", 404),
     ]
-    assert recorded[0]["extra"]["conf"] == {"rows": 3, "db_password": "***"}
+    assert recorded[0]["extra"]["conf"] == {"value": 3, "db_password": "***"}
     assert changes(api, owner=other.user, after=recorded[1]["when"]) == recorded[2:]
     assert api.get(f"/api/v2/eventLogs/{recorded[1]['event_log_id']}")["event"] == "patch_dag"
     assert [each["extra"]["key"] for each in changes(api, event="post_variable")] == ["plain"]
@@ -157,7 +181,10 @@ def test_no_change_is_made_that_cannot_be_recorded(api, monkeypatch):
 
 @pytest.mark.parametrize(
     ("pattern", "is_found"),
-    [("DAILY", True), ("d%rollup", True), ("da_ly", True), ("x | roll", True), ("~", True), ("d*p", False)],
+    [
+        *((each, True) for each in ("DAILY", "d%rollup", "da_ly", "x | roll", "~")),
+        *((each, False) for each in ("d*p", "x|", "|", " ")),
+    ],
 )
 def test_search_patterns(pattern, is_found):
     assert matches(pattern, None, "daily_rollup") == is_found

@@ -10,7 +10,7 @@ from stillair.operations.run_search import Period, latest_run_keys
 from tests.api.support import USER, Client, shared_lab
 
 DAGS = """
-with DAG("flaky", params={"size": Param(1, type="integer")}):
+with DAG("flaky", params={"size": Param(1, type="integer"), "token": Param(None, type="null")}):
     @task
     def first(ti):
         if ti.try_number == 1:
@@ -123,6 +123,8 @@ def test_a_partition_key_gives_the_date_and_keeps_its_run(api):
         ("quick", {"partition_key": "a"}, 400, "partition_key"),
         ("yearly", {"partition_key": "soon"}, 400, "key_format"),
         ("quick", {"dag_run_id": "scheduled__2030"}, 400, "dag_run_id"),
+        ("quick", {"dag_run_id": "a; echo b"}, 400, "dag_run_id"),
+        ("quick", {"dag_run_id": "../a"}, 400, "dag_run_id"),
         ("quick", {"dag_run_id": "~"}, 422, "dag_run_id"),
         ("quick", {"data_interval_start": "2020-01-01T00:00:00Z"}, 422, "data_interval_end"),
         ("quick", {"logical_date": "9999-01-01T00:00:00Z"}, 422, "logical_date"),
@@ -340,3 +342,30 @@ def test_a_consumer_s_run_lists_its_events(api):
     reply = api.get(f"/api/v2/dags/consumer/dagRuns/{run['dag_run_id']}/upstreamAssetEvents")
     (event,) = airflow.AssetEventCollectionResponse.from_dict(reply).asset_events
     assert (event.name, event.extra, run["triggered_by"]) == ("orders", {"rows": 3}, "asset")
+
+
+def test_a_refused_secret_is_not_repeated(api):
+    refusal = api.ok("POST", "/api/v2/dags/flaky/dagRuns", {"conf": {"token": "hunter22"}}, status=400)
+    assert "'token' is not valid: '***' is not" in refusal["detail"]
+
+
+def test_a_null_note_removes_it_and_none_keeps_it(api):
+    run = run_of(api, "quick", note="mine")
+    assert [api.ok("PATCH", run, body)["note"] for body in ({}, {"note": None})] == ["mine", None]
+
+
+@pytest.mark.parametrize(
+    ("query", "count"),
+    [
+        ({"start_date_gte": "2999-01-01T00:00:00Z", "end_date_gt": "2000-01-01T00:00:00Z"}, 1),
+        ({"end_date_lte": "2999-01-01T00:00:00Z"}, 1),
+        ({"start_date_lt": "2000-01-01T00:00:00Z"}, 0),
+        ({"duration_gte": 0}, 0),
+    ],
+)
+def test_what_has_not_started_is_in_a_range_that_is_still_open(api, query, count):
+    run = run_of(api, "asleep")
+    runs, _, run_id = run.rpartition("/")
+    assert api.get(runs, run_id_prefix_pattern=run_id, **query)["total_entries"] == count
+    assert api.get(f"{run}/taskInstances", state="no_status", **query)["total_entries"] == 2 * count
+    api.ok("PATCH", run, {"state": "failed"})

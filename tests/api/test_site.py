@@ -11,6 +11,7 @@ import boto3
 import pytest
 
 from stillair import names
+from stillair.api.routes.logs import TOKEN_HEADER
 from stillair.local.server import API_BODY_BYTES, LoopbackServer, Response
 from stillair.local.signing import Signer
 from stillair.local.site import Site
@@ -109,7 +110,7 @@ def test_requests_go_on_signed_and_with_nothing_of_the_browsers():
 
     def gateway(request):
         seen.append(request)
-        return Response(409, {"Content-Type": "application/json", "Set-Cookie": "a=b"}, '{"detail": "no"}')
+        return Response(409, {"Set-Cookie": "a=b", TOKEN_HEADER: "next"}, '{"detail": "no"}')
 
     path = "/api/v2/dags/d/dagRuns/manual__01:00+00:00%20a%2Fb?b=x+y%2Bz&a=%C3%A9,*&c="
     with serving(gateway) as url, signing_for(url) as endpoint:
@@ -123,6 +124,7 @@ def test_requests_go_on_signed_and_with_nothing_of_the_browsers():
     )
     assert (request.headers["X-Amz-Security-Token"], request.headers["Cookie"]) == ("token", None)
     assert (reply.status, reply.body, reply.headers["Set-Cookie"]) == (409, b'{"detail": "no"}', None)
+    assert reply.headers[TOKEN_HEADER] == "next"
 
 
 def test_an_api_that_cannot_be_reached_is_explained():

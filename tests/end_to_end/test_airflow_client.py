@@ -119,6 +119,6 @@ def test_it_posts_an_asset_event_and_the_consumer_runs(client):
         event.id
     ]
     entry = airflow.XComApi(client).get_xcom_entry("report", "publish", run.dag_run_id, "return_value")
-    assert entry.actual_instance.value == [{"rows": 3}]
+    assert entry.actual_instance.value == [{"rows": 3, "from_rest_api": True}]
     (change,) = changes(client, event="create_asset_event")
     assert change.owner.startswith("arn:aws:")

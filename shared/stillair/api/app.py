@@ -9,6 +9,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from aws_lambda_powertools.event_handler import APIGatewayHttpResolver, Response
+from aws_lambda_powertools.event_handler.api_gateway import Route
 from aws_lambda_powertools.event_handler.middlewares import NextMiddleware
 from aws_lambda_powertools.event_handler.openapi.dependant import get_flat_params
 
@@ -38,6 +39,10 @@ class Api(APIGatewayHttpResolver):
         for module in pkgutil.iter_modules(routes.__path__, f"{routes.__name__}."):
             self.include_router(import_module(module.name).routes.router)
 
+    @property
+    def routes(self) -> list[Route]:
+        return self._static_routes + self._dynamic_routes
+
     # Powertools matches only some characters in a parameter.
     @staticmethod
     def _compile_regex(rule: str, base_regex: str = "") -> re.Pattern[str]:
@@ -58,7 +63,7 @@ class Api(APIGatewayHttpResolver):
 
     def _refuse_path(self, _: Exception) -> Response[Any]:
         path, method = self.current_event.path, self.current_event.http_method
-        known = {each.method for each in self._static_routes + self._dynamic_routes if each.rule.match(path)}
+        known = {each.method for each in self.routes if each.rule.match(path)}
         if not known:
             return self._refuse(Refusal(404, f"There is no {path}. /openapi.json lists the routes."))
         allowed = ", ".join(each for each in METHODS if each in known)
@@ -80,6 +85,9 @@ def _refuse_the_unheeded(app: APIGatewayHttpResolver, next_middleware: NextMiddl
         for name in event.query_string_parameters:
             if name not in known:
                 raise FieldError(("query", name), f"Stillair has no such parameter.{suggestion(name, known)}")
+        takes_body = route.dependant.body_params or "x-body" in route.openapi_extensions
+        if not takes_body and (event.body or "").strip() not in ("", "{}", "null"):
+            raise FieldError(("body",), "This route takes no body, so it would be ignored. Leave it out.")
     return next_middleware(app)
 
 

@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from aws_lambda_powertools.event_handler import APIGatewayHttpResolver
+from aws_lambda_powertools.event_handler.api_gateway import Route
+
+from stillair.api.app import Api
 
 REFUSALS = {
     400: "The request cannot be carried out",
@@ -37,11 +39,13 @@ SIGNATURE = {
 POWERTOOLS_ERRORS = ("HTTPValidationError", "ValidationError", "ResponseValidationError")
 
 
-def document(api: APIGatewayHttpResolver) -> dict[str, Any]:
+def document(api: Api) -> dict[str, Any]:
     schema = api.get_openapi_schema(title="Stillair", version="1")
     found: dict[str, Any] = schema.model_dump(mode="json", by_alias=True, exclude_none=True)
+    routes = {route.operation_id: route for route in api.routes}
     for path in found["paths"].values():
         for operation in path.values():
+            _add_bounds(operation, routes[operation["operationId"]])
             if "x-body" in operation:
                 operation["requestBody"] = operation.pop("x-body")
             own = {code: reply for code, reply in operation["responses"].items() if int(code) < 400}
@@ -54,6 +58,16 @@ def document(api: APIGatewayHttpResolver) -> dict[str, Any]:
     components["responses"] = {str(code): _refusal(code) for code in REFUSALS}
     components["securitySchemes"] = {"iam": SIGNATURE}
     return found | {"security": [{"iam": []}]}
+
+
+def _add_bounds(operation: dict[str, Any], route: Route) -> None:
+    """Powertools leaves out the bounds and defaults of parameters that a route takes as one model."""
+    for param in route.dependant.query_params:
+        if describe := getattr(param.field_info.annotation, "model_json_schema", None):
+            schemas = describe()["properties"]
+            for each in operation["parameters"]:
+                if each["in"] == "query" and each["name"] in schemas:
+                    each["schema"] = schemas[each["name"]]
 
 
 def _refusal(code: int) -> dict[str, Any]:

@@ -7,11 +7,11 @@ from typing import Any
 from aws_lambda_powertools.event_handler import APIGatewayHttpResolver, Response
 from aws_lambda_powertools.event_handler.middlewares import NextMiddleware
 from botocore.exceptions import BotoCoreError, ClientError
+from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from stillair.api.calls import Call
 from stillair.api.refusals import status_of
-from stillair.documents import JsonObject
 from stillair.errors import StillairError
 from stillair.secrets.masking import redacted
 from stillair.store.changes import Change
@@ -20,8 +20,8 @@ from stillair.store.stack import Store
 DETAIL_CHARACTERS = 2_000
 # By the names that routes give them.
 SUBJECTS = {"dag_id": "dag_id", "dag_run_id": "run_id", "run_id": "run_id", "task_id": "task_id"}
-# A variable's or an XCom's, and a DAG's text.
-NEVER_RECORDED = ("value", "content", "document")
+# A variable's. A DAG's text is not among its route's arguments.
+NEVER_RECORDED = "value"
 
 
 def number_at(time: datetime) -> int:
@@ -31,13 +31,12 @@ def number_at(time: datetime) -> int:
 def record_change(app: APIGatewayHttpResolver, next_middleware: NextMiddleware) -> Response[Any]:
     call: Call = app.context["call"]
     arguments = dict(app.context["_route_args"])
-    body = arguments.pop("body", None)
+    body, filters = arguments.pop("body", None), arguments.pop("filters", None)
     if arguments.get("dry_run") or getattr(body, "dry_run", False):
         return next_middleware(app)
-    given = body.model_dump(exclude_unset=True) if hasattr(body, "model_dump") else {}
     store, now = call.store, call.store.runtime.now()
     change = Change(number=0, at=now, user=call.user, operation=app.context["_route"].operation_id)
-    _describe(change, (given if isinstance(given, dict) else {}) | arguments)
+    _describe(change, _given(body) | _given(filters) | arguments)
     store.db.until_won(lambda: _begin(store, change))
     try:
         response = next_middleware(app)
@@ -51,8 +50,12 @@ def record_change(app: APIGatewayHttpResolver, next_middleware: NextMiddleware) 
     return response
 
 
+def _given(model: BaseModel | None) -> dict[str, Any]:
+    return model.model_dump(exclude_unset=True, by_alias=True, exclude={NEVER_RECORDED}) if model else {}
+
+
 def _describe(change: Change, facts: dict[str, Any]) -> None:
-    for name, value in _without_values(redacted(to_jsonable_python(facts, inf_nan_mode="strings"))).items():
+    for name, value in redacted(to_jsonable_python(facts, inf_nan_mode="strings")).items():
         if name in SUBJECTS and isinstance(value, str):
             setattr(change, SUBJECTS[name], value)
         elif name == "map_index" and isinstance(value, int):
@@ -60,15 +63,6 @@ def _describe(change: Change, facts: dict[str, Any]) -> None:
         elif value is not None:
             fits = len(json.dumps(value)) <= DETAIL_CHARACTERS
             change.details = change.details | {name: value if fits else "(too long to record)"}
-
-
-def _without_values(value: Any) -> Any:
-    if isinstance(value, list):
-        return list(map(_without_values, value))
-    if isinstance(value, dict):
-        kept: JsonObject = {k: _without_values(v) for k, v in value.items() if k not in NEVER_RECORDED}
-        return kept
-    return value
 
 
 def _begin(store: Store, change: Change) -> None:

@@ -9,9 +9,8 @@ from typing import Annotated, Any, Generic, Literal, TypeVar
 from pydantic import Field
 
 from stillair import limits
-from stillair.api.models.filters import is_found
 from stillair.api.refusals import FieldError
-from stillair.api.shapes import PAGE_DEFAULT, Body, Id, Moment, Reply, page
+from stillair.api.shapes import PAGE_DEFAULT, Body, Id, Moment, Reply, is_found, page
 from stillair.documents import digest
 from stillair.operations.run_search import Period
 
@@ -79,8 +78,14 @@ class Ranges(Filters):
             if (bound := getattr(self, f"{name}_{suffix}")) is not None
         )
 
-    def holds_span(self, start: datetime | None, end: datetime | None) -> bool:
-        return self.holds(start_date=start, end_date=end, duration=seconds_between(start, end))
+    def holds_span(self, start: datetime | None, end: datetime | None, now: datetime) -> bool:
+        """As in Airflow, a time that is still to come passes any lower bound, and is now for an upper."""
+        return self.holds(duration=seconds_between(start, end)) and all(
+            compare(time or now, bound) or (time is None and suffix.startswith("gt"))
+            for name, time in (("start_date", start), ("end_date", end))
+            for suffix, compare in COMPARISONS.items()
+            if (bound := getattr(self, f"{name}_{suffix}")) is not None
+        )
 
     @property
     def period(self) -> Period:

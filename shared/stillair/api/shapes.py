@@ -50,6 +50,7 @@ Id = Annotated[str, Field(min_length=1, max_length=limits.ID_CHARACTERS), AfterV
 PathId = Annotated[Id, Path()]
 QueryId = Annotated[Id, Query()]
 MaybeId = Annotated[Id | None, Query()]
+MaybePattern = Annotated[str | None, Query(max_length=limits.ID_CHARACTERS)]
 MaybeMoment = Annotated[Moment | None, Query()]
 Limit = Annotated[int, Query(ge=0, description=f"More than {limits.PAGE_ENTRIES} is taken as that many.")]
 Offset = Annotated[int, Query(ge=0, le=limits.PAGE_OFFSET)]
@@ -82,8 +83,19 @@ def matches(pattern: str | None, *texts: str | None) -> bool:
     if pattern in (None, "", "~"):
         return True
     as_glob = str.maketrans({"%": "*", "_": "?", "*": "[*]", "?": "[?]", "[": "[[]"})
-    globs = [f"*{each.strip().casefold().translate(as_glob)}*" for each in str(pattern).split("|")]
+    globs = [f"*{each.casefold().translate(as_glob)}*" for each in _alternatives(str(pattern))]
     return any(fnmatchcase(text.casefold(), glob) for text in texts if text for glob in globs)
+
+
+def is_found(name: str, pattern: str | None, prefixes: str | None) -> bool:
+    """A prefix is plain text whose case counts. In it too, `|` is or and `~` finds all."""
+    starts = ("",) if prefixes in (None, "~") else _alternatives(str(prefixes))
+    return name.startswith(starts) and matches(pattern, name)
+
+
+def _alternatives(pattern: str) -> tuple[str, ...]:
+    """An empty one is dropped, or a stray `|` would find, and so pause, every DAG."""
+    return tuple(filter(None, map(str.strip, pattern.split("|")))) or (pattern,)
 
 
 def number_for(*names: str) -> int:

@@ -14,7 +14,7 @@ from stillair.local.site import json_reply
 
 # Not the browser's cookies, nor a client's own Authorization.
 HEADERS_SENT = ("Accept", "Content-Type")
-HEADERS_RETURNED = ("Allow", "Cache-Control", "Content-Type")
+HEADERS_RETURNED = ("Airflow-Continuation-Token", "Allow", "Cache-Control", "Content-Type")
 # Past API Gateway's own 30.
 TIMEOUT_SECONDS = 35
 

@@ -7,7 +7,16 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 from urllib.parse import quote, quote_plus
 
-__all__ = ["MASK", "Masker", "is_sensitive", "json_inside", "masked", "redacted", "secrets_in"]
+__all__ = [
+    "MASK",
+    "Masker",
+    "is_sensitive",
+    "json_inside",
+    "masked",
+    "redacted",
+    "redacted_message",
+    "secrets_in",
+]
 
 MASK = "***"
 # What `limits.shorten` ends with. An error is shortened before it is masked, perhaps inside a secret.
@@ -92,6 +101,11 @@ def redacted(value: Any, name: str = "", depth: int = 0) -> Any:
     if inside is not None and (hidden := redacted(inside, depth=depth + 1)) != inside:
         return json.dumps(hidden, ensure_ascii=False)
     return masked(value)
+
+
+def redacted_message(text: str) -> str:
+    """In a message that is not JSON, there is no telling where a secret's value ends."""
+    return MASK if json_inside(text) is None and is_sensitive(text) else str(redacted(text))
 
 
 def masked(text: str) -> str:

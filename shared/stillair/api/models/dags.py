@@ -10,15 +10,19 @@ from stillair import schedules
 from stillair.api.searches import ANY
 from stillair.api.shapes import Reply
 from stillair.documents import digest
-from stillair.engine.forms import DagForm
+from stillair.engine.forms import DagForm, ParamForm
 from stillair.engine.states import RunType
 from stillair.operations.dags import all_heads, read_head
 from stillair.operations.outlines import Outline, outlines, publications
 from stillair.operations.schedules import describe_schedule
 from stillair.operations.sources import all_sources
+from stillair.secrets.masking import is_sensitive, redacted
 from stillair.store.dags import DagHead, PublishedVersion, Version, dag_key, version_key
 from stillair.store.load_errors import load_errors_of
 from stillair.store.stack import Store
+
+# The parts of a schema that hold values, which may be secrets.
+SCHEMA_VALUES = ("const", "default", "enum", "examples", "items", "properties", "values_display")
 
 
 class DagTagResponse(Reply):
@@ -81,6 +85,11 @@ def heads_for(store: Store, dag_id: str, among: Sequence[str] | None = None) -> 
     if dag_id != ANY:
         return [read_head(store, dag_id)]
     return store.db.get_all(DagHead, sorted(set(map(dag_key, among)))) if among else all_heads(store)
+
+
+def shown_schema(name: str, param: ParamForm) -> dict[str, Any]:
+    hidden = SCHEMA_VALUES if is_sensitive(name) else ()
+    return {word: redacted(value) for word, value in param.json_schema.items() if word not in hidden}
 
 
 def uuid_for(*names: str) -> UUID:

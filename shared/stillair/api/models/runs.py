@@ -11,7 +11,7 @@ from stillair.api.shapes import Reply
 from stillair.engine.states import RunState, RunType
 from stillair.operations.dags import read_head
 from stillair.operations.outlook import run_in_prospect
-from stillair.secrets.masking import redacted
+from stillair.secrets.masking import Masker, masked, redacted, secrets_in
 from stillair.store.dags import DagHead
 from stillair.store.runs import Run
 from stillair.store.stack import Store
@@ -58,6 +58,14 @@ def shown_confs(store: Store, runs: Sequence[Run]) -> list[dict[str, Any]]:
         return dict(redacted(store.blobs.value(run.conf))) if run.conf else {}
 
     return store.runtime.parallel([partial(conf_of, run) for run in runs])
+
+
+def without_secrets_of(conf: dict[str, Any], message: str) -> str:
+    """A schema's complaint quotes the value."""
+    masker = Masker()
+    for secret in secrets_in(conf, is_secret=False):
+        masker.add(secret)
+    return masked(masker.mask(message))
 
 
 def run_responses(store: Store, heads: Iterable[DagHead], runs: Sequence[Run]) -> list[DAGRunResponse]:

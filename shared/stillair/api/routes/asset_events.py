@@ -16,7 +16,6 @@ from stillair.api.models.asset_events import (
     asset_number,
     asset_with,
 )
-from stillair.api.models.filters import Pattern, is_found
 from stillair.api.routing import AIRFLOW, Routes
 from stillair.api.shapes import (
     PAGE_DEFAULT,
@@ -25,8 +24,10 @@ from stillair.api.shapes import (
     Limit,
     MaybeId,
     MaybeMoment,
+    MaybePattern,
     Offset,
     OrderBy,
+    is_found,
     ordered,
     page,
 )
@@ -78,8 +79,8 @@ def get_asset_events(
     source_task_id: MaybeId = None,
     source_run_id: MaybeId = None,
     source_map_index: MaybeNumber = None,
-    name_pattern: Pattern = None,
-    name_prefix_pattern: Pattern = None,
+    name_pattern: MaybePattern = None,
+    name_prefix_pattern: MaybePattern = None,
     timestamp_gte: MaybeMoment = None,
     timestamp_gt: MaybeMoment = None,
     timestamp_lte: MaybeMoment = None,
@@ -124,9 +125,8 @@ def create_asset_event(call: ThisCall, body: CreateAssetEventsBody) -> AssetEven
     asset = asset_with(catalogue(store), body.asset_id).form
     # With an id of its own it counts once, even if boto3 sends it twice.
     event_id = f"api-{store.runtime.token()}"
-    message = EventBody(
-        id=event_id, asset=asset.name, partition_key=body.partition_key, extra=body.extra or {}
-    )
+    extra = (body.extra or {}) | {"from_rest_api": True}
+    message = EventBody(id=event_id, asset=asset.name, partition_key=body.partition_key, extra=extra)
     list(send_bodies(store, [message.to_body()], sent_for=call.user))
     call.facts |= {"asset": asset.name, "event_id": event_id}
     event = AssetEvent(
@@ -134,7 +134,7 @@ def create_asset_event(call: ThisCall, body: CreateAssetEventsBody) -> AssetEven
         asset=asset,
         timestamp=store.runtime.now(),
         partition_key=body.partition_key,
-        extra=message.extra,
+        extra=extra,
     )
     if stored := await_event(store, event_id, min(DELIVERY_SECONDS, call.seconds_left)):
         if stored.refusal:

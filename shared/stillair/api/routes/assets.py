@@ -10,17 +10,18 @@ from aws_lambda_powertools.event_handler.openapi.params import Path, Query
 
 from stillair.api.calls import ThisCall
 from stillair.api.models.asset_events import asset_number, asset_with, event_number
-from stillair.api.models.filters import Pattern, is_found
 from stillair.api.refusals import FieldError
 from stillair.api.routing import AIRFLOW, Routes
 from stillair.api.shapes import (
     PAGE_DEFAULT,
     Limit,
     MaybeMoment,
+    MaybePattern,
     Offset,
     OrderBy,
     PathId,
     Reply,
+    is_found,
     number_for,
     ordered,
     page,
@@ -121,10 +122,10 @@ def get_assets(
     limit: Limit = PAGE_DEFAULT,
     offset: Offset = 0,
     order_by: OrderBy = None,
-    name_pattern: Pattern = None,
-    name_prefix_pattern: Pattern = None,
-    uri_pattern: Pattern = None,
-    uri_prefix_pattern: Pattern = None,
+    name_pattern: MaybePattern = None,
+    name_prefix_pattern: MaybePattern = None,
+    uri_pattern: MaybePattern = None,
+    uri_prefix_pattern: MaybePattern = None,
     dag_ids: Annotated[list[str] | None, Query()] = None,
     only_active: Annotated[bool, Query()] = True,
 ) -> AssetCollectionResponse:
@@ -149,8 +150,8 @@ def get_asset_aliases(
     limit: Limit = PAGE_DEFAULT,
     offset: Offset = 0,
     order_by: OrderBy = None,
-    name_pattern: Pattern = None,
-    name_prefix_pattern: Pattern = None,
+    name_pattern: MaybePattern = None,
+    name_prefix_pattern: MaybePattern = None,
 ) -> AssetAliasCollectionResponse:
     """The aliases that published DAGs name"""
     names = catalogue(call.store).aliases

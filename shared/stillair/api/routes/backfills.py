@@ -11,6 +11,7 @@ from pydantic import AfterValidator, Field
 
 from stillair import limits
 from stillair.api.calls import Call, ThisCall
+from stillair.api.models.runs import without_secrets_of
 from stillair.api.refusals import FieldError
 from stillair.api.routing import AIRFLOW, Routes
 from stillair.api.shapes import (
@@ -179,7 +180,7 @@ def _plan(call: Call, body: BackfillPostBody) -> Plan:
             call.store, body.dag_id, body.from_date, body.to_date, options, conf, call.ends_at
         )
     except ParamValidationError as error:
-        raise FieldError(("body", "dag_run_conf"), str(error), status=400) from None
+        raise FieldError(("body", "dag_run_conf"), without_secrets_of(conf, str(error)), status=400) from None
     backfills.refuse_second(call.store, plan.dag_id)
     return plan
 

@@ -8,6 +8,7 @@ from aws_lambda_powertools.event_handler.openapi.params import Query
 
 from stillair import limits, schedules
 from stillair.api.calls import ThisCall
+from stillair.api.models.dags import shown_schema
 from stillair.api.refusals import FieldError
 from stillair.api.routing import OWN, Routes
 from stillair.api.shapes import MaybeId, PathId, Reply
@@ -29,8 +30,6 @@ routes = Routes(OWN, "Console")
 
 Flag = Annotated[bool, Query()]
 INSTANCES_SHOWN = 500
-# The parts of a schema that hold values, which may be secrets.
-SCHEMA_VALUES = ("const", "default", "enum", "examples", "items", "properties", "values_display")
 
 
 class FormParam(Reply):
@@ -184,15 +183,10 @@ def get_amendment_effects(
 def _param(name: str, param: ParamForm) -> FormParam:
     default, is_secret = param.default["value"] if param.default else None, is_sensitive(name)
     shown = redacted(default, name)
-    schema = {
-        word: redacted(value)
-        for word, value in param.json_schema.items()
-        if not (is_secret and word in SCHEMA_VALUES)
-    }
     return FormParam(
         name=name,
         description=param.description,
-        json_schema=schema,
+        json_schema=shown_schema(name, param),
         has_default=param.default is not None,
         default=shown,
         is_secret=is_secret,

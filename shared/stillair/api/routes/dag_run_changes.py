@@ -1,17 +1,19 @@
 """Triggering, marking, clearing and deleting runs."""
 
+import re
 from typing import Annotated, Any, Literal
 
 from aws_lambda_powertools.event_handler.openapi.params import Query
 
 from stillair.api.amendments import Note, carry_out, touched_by
 from stillair.api.calls import ThisCall
-from stillair.api.models.runs import DAGRunResponse, run_response
+from stillair.api.models.runs import DAGRunResponse, run_response, without_secrets_of
 from stillair.api.models.task_instances import TaskInstanceCollectionResponse
 from stillair.api.refusals import FieldError
 from stillair.api.routing import AIRFLOW, Routes
 from stillair.api.searches import ANY
 from stillair.api.shapes import Body, Id, Moment, PathId
+from stillair.engine.params import ParamValidationError
 from stillair.engine.states import RunState
 from stillair.errors import ConflictError
 from stillair.operations.amending import RunPlan
@@ -29,6 +31,8 @@ from stillair.store.stack import Store
 routes = Routes(AIRFLOW, "DagRun")
 
 RUN = "/dags/<dag_id>/dagRuns/<dag_run_id>"
+# Airflow's. DAGs put `{{ run_id }}` in commands and paths. A caller may be allowed only to trigger.
+RUN_ID = re.compile(r"[A-Za-z0-9_.~:+-]+")
 
 
 class TriggerDAGRunPostBody(Body):
@@ -65,8 +69,10 @@ def trigger_dag_run(call: ThisCall, dag_id: PathId, body: TriggerDAGRunPostBody)
     if (start or end) and not (start and end and start <= end and body.logical_date):
         advice = "Give both ends of the data interval, in order, and a logical_date; or neither end."
         raise FieldError(("body", "data_interval_end" if start else "data_interval_start"), advice)
-    if run_id and (run_id in (ANY, ".", "..") or not run_id.isprintable()):
-        raise FieldError(("body", "dag_run_id"), "No address could name that run. Give printable text.")
+    if run_id and run_id in (ANY, ".", ".."):
+        raise FieldError(("body", "dag_run_id"), "No address could name that run. Give another id.")
+    if run_id and not RUN_ID.fullmatch(run_id):
+        raise FieldError(("body", "dag_run_id"), "Use only letters, digits and _ . ~ : + -", status=400)
     order = Order(
         run_id=run_id,
         logical_date=body.logical_date,
@@ -77,7 +83,10 @@ def trigger_dag_run(call: ThisCall, dag_id: PathId, body: TriggerDAGRunPostBody)
         user=call.user,
         note=body.note or None,
     )
-    run = order_run(call.store, dag_id, order)
+    try:
+        run = order_run(call.store, dag_id, order)
+    except ParamValidationError as error:
+        raise ParamValidationError(without_secrets_of(order.conf, str(error))) from None
     call.facts["run_id"] = run.facts.run_id
     return run_response(call.store, run)
 
@@ -93,12 +102,12 @@ def patch_dag_run(
     """Mark a run, or set its note
 
     Running tasks are stopped and get the same state, and waiting ones are skipped. `queued` has a finished
-    run judged again by its tasks. An empty note removes it.
+    run judged again by its tasks. A null or empty note removes it.
     """
     store, fields = call.store, update_mask or ["state", "note"]
     run = read_run(store, dag_id, dag_run_id)
     plans = _plan_mark(store, run, RunState(body.state)) if body.state and "state" in fields else []
-    if "note" in fields and (body.note is not None or update_mask):
+    if "note" in fields and ("note" in body.model_fields_set or update_mask):
         set_note(store, dag_id, dag_run_id, body.note or None)
     carry_out(call, plans)
     return run_response(store, read_run(store, dag_id, dag_run_id))

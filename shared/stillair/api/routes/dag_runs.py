@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Callable
-from datetime import date
+from datetime import date, datetime
 from operator import attrgetter
 from typing import Annotated, Any, Literal
 
@@ -189,7 +189,8 @@ def _search(store: Store, heads: list[DagHead], wanted: RunFilters) -> DAGRunCol
 
 
 def _fitting(store: Store, heads: list[DagHead], runs: list[Run], wanted: RunFilters) -> list[Run]:
-    runs = [run for run in runs if _fits(run, wanted)]
+    now = store.runtime.now()
+    runs = [run for run in runs if _fits(run, wanted, now)]
     if wanted.partition_date_gte or wanted.partition_date_lte:
         runs = _within_days(store, heads, runs, wanted)
     if text := wanted.conf_contains:
@@ -199,7 +200,7 @@ def _fitting(store: Store, heads: list[DagHead], runs: list[Run], wanted: RunFil
     return runs
 
 
-def _fits(run: Run, wanted: RunFilters) -> bool:
+def _fits(run: Run, wanted: RunFilters, now: datetime) -> bool:
     facts = run.facts
     return (
         is_among(run.state, wanted.state)
@@ -207,7 +208,7 @@ def _fits(run: Run, wanted: RunFilters) -> bool:
         and is_among(run.version.number, wanted.dag_version)
         and wanted.bundle_version in (None, bundle_version(run.version))
         and wanted.holds(run_after=facts.run_after, logical_date=facts.logical_date)
-        and wanted.holds_span(run.started_at, run.ended_at)
+        and wanted.holds_span(run.started_at, run.ended_at, now)
         and wanted.finds("run_id", facts.run_id)
         and wanted.finds("partition_key", facts.partition_key)
         and wanted.finds("triggering_user_name", run.user)

@@ -16,6 +16,7 @@ from stillair.api.models.dags import (
     DagVersionResponse,
     Versions,
     bundle_version,
+    shown_schema,
 )
 from stillair.api.refusals import FieldError
 from stillair.api.routing import AIRFLOW, Routes
@@ -267,7 +268,7 @@ def _params(form: DagForm) -> dict[str, Any]:
         name: {
             "value": redacted((param.default or {}).get("value"), name),
             "description": param.description,
-            "schema": param.json_schema,
+            "schema": shown_schema(name, param),
         }
         for name, param in form.params.items()
     }

@@ -11,7 +11,7 @@ from stillair.api.routing import OWN, Routes
 from stillair.api.shapes import Body, Id, MaybeId, Reply
 from stillair.operations.dead_letters import DeadLetter, DeadLetters, holding, queues_named
 from stillair.operations.queues import depths
-from stillair.secrets.masking import MASK, is_sensitive, json_inside, redacted
+from stillair.secrets.masking import redacted, redacted_message
 
 routes = Routes(OWN, "Dead Letter")
 
@@ -92,10 +92,8 @@ def _take(
 
 
 def _response(letter: DeadLetter) -> DeadLetterResponse:
-    # In what is not JSON, there is no telling where a secret's value ends.
-    is_opaque = json_inside(letter.body) is None and is_sensitive(letter.body)
     return DeadLetterResponse(
         **letter.model_dump(include={"id", "queue", "sent_at", "failed_at"}),
         reason=redacted(letter.reason),
-        body=MASK if is_opaque else limits.shorten(redacted(letter.body)),
+        body=limits.shorten(redacted_message(letter.body)),
     )

@@ -2,8 +2,7 @@
 
 from typing import Any, cast
 
-from aws_lambda_powertools.event_handler import APIGatewayHttpResolver
-
+from stillair.api.app import Api
 from stillair.api.calls import ThisCall
 from stillair.api.openapi import document
 from stillair.api.routing import Routes
@@ -14,5 +13,5 @@ routes = Routes("", "OpenAPI")
 @routes.get("/openapi.json")
 def get_openapi(call: ThisCall) -> dict[str, Any]:
     """This document"""
-    api = cast(APIGatewayHttpResolver, routes.router.api_resolver)
+    api = cast(Api, routes.router.api_resolver)
     return call.store.runtime.cached("openapi", lambda: document(api))

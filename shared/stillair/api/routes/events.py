@@ -21,7 +21,7 @@ from stillair.operations.event_previews import EventsPreview, preview_events
 from stillair.operations.events import EventView, show_event
 from stillair.operations.replaying import PastEvent
 from stillair.operations.sending import check_assets, send_bodies
-from stillair.secrets.masking import redacted
+from stillair.secrets.masking import redacted, redacted_message
 from stillair.store.stack import Store
 
 routes = Routes(OWN, "Event")
@@ -90,12 +90,16 @@ def send_events(call: ThisCall, body: SendEventsBody) -> SendEventsResponse:
     return SendEventsResponse(dry_run=False, ids=[line.id for line in lines], preview=None)
 
 
-@routes.get("/events")
+@routes.get("/events/detail")
 def get_event(call: ThisCall, event_id: Annotated[Id, Query(alias="id")]) -> EventView:
     """One event, and what became of it at each consumer"""
-    event = show_event(call.store, event_id)
-    event.content, event.differing_repeat = redacted(event.content), redacted(event.differing_repeat)
-    return event
+    event = show_event(call.store, event_id).model_dump()
+    messages = {
+        name: redacted_message(text)
+        for name in ("content", "differing_repeat")
+        if isinstance(text := event[name], str)
+    }
+    return EventView(**redacted(event | messages))
 
 
 @routes.post("/events/replay")

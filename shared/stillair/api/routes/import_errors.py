@@ -8,9 +8,19 @@ from typing import Annotated
 from aws_lambda_powertools.event_handler.openapi.params import Path, Query
 
 from stillair.api.calls import ThisCall
-from stillair.api.models.filters import Pattern, is_found
 from stillair.api.routing import AIRFLOW, Routes
-from stillair.api.shapes import PAGE_DEFAULT, Limit, Offset, OrderBy, Reply, number_for, ordered, page
+from stillair.api.shapes import (
+    PAGE_DEFAULT,
+    Limit,
+    MaybePattern,
+    Offset,
+    OrderBy,
+    Reply,
+    is_found,
+    number_for,
+    ordered,
+    page,
+)
 from stillair.errors import NotFoundError
 from stillair.operations.sources import all_sources
 from stillair.secrets.masking import redacted
@@ -46,8 +56,8 @@ def get_import_errors(
     limit: Limit = PAGE_DEFAULT,
     offset: Offset = 0,
     order_by: OrderBy = None,
-    filename_pattern: Pattern = None,
-    filename_prefix_pattern: Pattern = None,
+    filename_pattern: MaybePattern = None,
+    filename_prefix_pattern: MaybePattern = None,
     filename: Annotated[str | None, Query()] = None,
     bundle_name: Annotated[str | None, Query()] = None,
 ) -> ImportErrorCollectionResponse:

@@ -28,7 +28,8 @@ RANGE_END = "A year, month, date, time or key, in the keys' zone. Both ends coun
 
 class RefreshBody(Body):
     dag_id: Id | None = None
-    partition_keys: list[Id] = Field([], max_length=limits.REFRESHED_PER_REQUEST)
+    # An empty choice must not mean all.
+    partition_keys: list[Id] | None = Field(None, min_length=1, max_length=limits.REFRESHED_PER_REQUEST)
     dry_run: bool = False
 
 
@@ -95,7 +96,8 @@ def refresh_partitions(call: ThisCall, body: RefreshBody) -> RefreshResponse:
     """
     if body.partition_keys and body.dag_id is None:
         raise FieldError(("body", "dag_id"), "Say whose partitions these keys are.")
-    plan = refreshing.plan_refresh(call.store, body.dag_id, body.partition_keys, limits.REFRESHED_PER_REQUEST)
+    keys = body.partition_keys or ()
+    plan = refreshing.plan_refresh(call.store, body.dag_id, keys, limits.REFRESHED_PER_REQUEST)
     if not body.dry_run:
         call.facts["partitions"] = len(plan)
         refreshing.start_refresh(call.store, plan)

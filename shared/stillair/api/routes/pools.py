@@ -7,10 +7,23 @@ from pydantic import AfterValidator, Field
 
 from stillair import limits
 from stillair.api.calls import ThisCall
-from stillair.api.models.filters import NoTeam, Pattern, UpdateMask, fields_to_update, is_found
 from stillair.api.refusals import FieldError
 from stillair.api.routing import AIRFLOW, Routes
-from stillair.api.shapes import PAGE_DEFAULT, Body, Id, Limit, Offset, OrderBy, PathId, Reply, ordered, page
+from stillair.api.shapes import (
+    PAGE_DEFAULT,
+    Body,
+    Id,
+    Limit,
+    MaybePattern,
+    Offset,
+    OrderBy,
+    PathId,
+    Reply,
+    is_found,
+    ordered,
+    page,
+)
+from stillair.api.updates import NoTeam, UpdateMask, fields_to_update
 from stillair.errors import ConflictError
 from stillair.operations import pools
 from stillair.operations.pools import DESCRIPTION_CHARACTERS, UNLIMITED, LimitView
@@ -72,8 +85,8 @@ def get_pools(
     limit: Limit = PAGE_DEFAULT,
     offset: Offset = 0,
     order_by: OrderBy = None,
-    pool_name_pattern: Pattern = None,
-    pool_name_prefix_pattern: Pattern = None,
+    pool_name_pattern: MaybePattern = None,
+    pool_name_prefix_pattern: MaybePattern = None,
 ) -> PoolCollectionResponse:
     """The pools, and their use"""
     everything = pools.list_pools(call.store)
@@ -102,13 +115,14 @@ def patch_pool(
 ) -> PoolResponse:
     """Change a pool's size or description
 
-    It applies at once. A field that is null stays as it is.
+    It applies at once. A null description removes it.
     """
     if body.pool not in (None, pool_name):
         raise FieldError(("body", "pool"), "A pool cannot be renamed. Give the name in the path.", status=400)
-    changes = body.model_dump(include=fields_to_update(body, update_mask), exclude_none=True)
-    slots = changes.get("slots", _response(pools.get_pool(call.store, pool_name)).slots)
-    return _response(pools.set_pool(call.store, pool_name, slots, changes.get("description")))
+    fields, present = fields_to_update(body, update_mask), _response(pools.get_pool(call.store, pool_name))
+    slots = body.slots if "slots" in fields and body.slots is not None else present.slots
+    description = (body.description or "") if "description" in fields else None
+    return _response(pools.set_pool(call.store, pool_name, slots, description))
 
 
 @routes.delete("/pools/<pool_name>")

@@ -83,7 +83,4 @@ def resend_rejected_events(call: ThisCall, body: ResendEventsBody) -> ResendEven
 def _responses(store: Store, found: Sequence[RejectedView]) -> list[RejectedEvent]:
     stored = store.db.get_all(StoredEvent, [event_key(each.id) for each in found])
     times = {each.id: each.received_at for each in stored}
-    return [
-        RejectedEvent(**each.model_dump() | {"reason": redacted(each.reason)}, received_at=times.get(each.id))
-        for each in found
-    ]
+    return [RejectedEvent(**redacted(each.model_dump()), received_at=times.get(each.id)) for each in found]

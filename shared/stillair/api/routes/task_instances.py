@@ -1,11 +1,13 @@
 """Listing task instances."""
 
 from collections.abc import Callable, Iterator
+from datetime import datetime
 from functools import partial
 from operator import attrgetter
 from typing import Annotated, Any, Literal
 
 from aws_lambda_powertools.event_handler.openapi.params import Query
+from pydantic import field_validator
 
 from stillair import limits
 from stillair.api.calls import ThisCall
@@ -55,6 +57,7 @@ ORDERS: dict[str, Callable[[Instance], Any]] = {
 # Airflow's. No instance has one of the last four.
 StateName = Literal[
     "none",
+    "no_status",
     "scheduled",
     "queued",
     "running",
@@ -85,6 +88,11 @@ class MappedFilters(Paged, Ranges):
     queue_name_prefix_pattern: Pattern | None = None
     operator_name_pattern: Pattern | None = None
     operator_name_prefix_pattern: Pattern | None = None
+
+    @field_validator("state")
+    @classmethod
+    def _with_one_name_for_none(cls, states: list[StateName]) -> list[StateName]:
+        return ["none" if each == "no_status" else each for each in states]
 
 
 class InstanceFilters(MappedFilters):
@@ -226,15 +234,16 @@ def _collection(
     wanted: InstanceFilters,
     looked_at: int | None,
 ) -> TaskInstanceCollectionResponse:
+    now = store.runtime.now()
     found = ordered(
-        (each for each in instances if _fits(each, wanted)), wanted.order_by or ["map_index"], ORDERS
+        (each for each in instances if _fits(each, wanted, now)), wanted.order_by or ["map_index"], ORDERS
     )
     window = Window(found, wanted, wanted.cursor, attrgetter("name"))
     shown = instance_responses(store, heads, window.entries)
     return TaskInstanceCollectionResponse(task_instances=shown, **window.facts(looked_at))
 
 
-def _fits(instance: Instance, wanted: InstanceFilters) -> bool:
+def _fits(instance: Instance, wanted: InstanceFilters, now: datetime) -> bool:
     task = instance.task
     return (
         is_among(instance.state, wanted.state)
@@ -247,5 +256,5 @@ def _fits(instance: Instance, wanted: InstanceFilters) -> bool:
         and wanted.finds("queue_name", task.queue)
         and wanted.finds("operator_name", task.operator)
         and wanted.finds("task_display_name", instance.display_name)
-        and wanted.holds_span(*instance.span)
+        and wanted.holds_span(*instance.span, now)
     )

@@ -6,10 +6,23 @@ from typing import Any
 from pydantic import Field
 
 from stillair.api.calls import Call, ThisCall
-from stillair.api.models.filters import NoTeam, Pattern, UpdateMask, fields_to_update, is_found
 from stillair.api.refusals import FieldError
 from stillair.api.routing import AIRFLOW, Routes
-from stillair.api.shapes import PAGE_DEFAULT, Body, Id, Limit, Offset, OrderBy, PathId, Reply, ordered, page
+from stillair.api.shapes import (
+    PAGE_DEFAULT,
+    Body,
+    Id,
+    Limit,
+    MaybePattern,
+    Offset,
+    OrderBy,
+    PathId,
+    Reply,
+    is_found,
+    ordered,
+    page,
+)
+from stillair.api.updates import NoTeam, UpdateMask, fields_to_update
 from stillair.errors import ConflictError, LimitError, NotFoundError
 from stillair.operations.exports import as_storable_json
 from stillair.secrets.backends import DESCRIPTION_CHARACTERS, AwsBackend
@@ -48,8 +61,8 @@ def get_variables(
     limit: Limit = PAGE_DEFAULT,
     offset: Offset = 0,
     order_by: OrderBy = None,
-    variable_key_pattern: Pattern = None,
-    variable_key_prefix_pattern: Pattern = None,
+    variable_key_pattern: MaybePattern = None,
+    variable_key_prefix_pattern: MaybePattern = None,
 ) -> VariableCollectionResponse:
     """The variables, with secrets masked"""
     backend = _backend(call)

@@ -12,6 +12,7 @@ from stillair.api.calls import ThisCall
 from stillair.api.refusals import FieldError, Refusal
 from stillair.api.routes.logs import INSTANCE, MapIndex
 from stillair.api.routing import AIRFLOW, Routes
+from stillair.api.searches import ANY
 from stillair.api.shapes import (
     PAGE_DEFAULT,
     Limit,
@@ -36,7 +37,6 @@ from stillair.store.stack import Store
 
 routes = Routes(AIRFLOW, "XCom")
 
-EVERY = "~"
 ORDERS: dict[str, Callable[[XComEntry], Any]] = {
     **{name: attrgetter(name) for name in ("key", "task_id", "map_index")},
     "timestamp": attrgetter("stored_at"),
@@ -88,7 +88,7 @@ def get_xcom_entries(
     With `~` as the task, those of the whole run.
     """
     for name, value in {"dag_id": dag_id, "dag_run_id": dag_run_id}.items():
-        if value == EVERY:
+        if value == ANY:
             raise FieldError(("path", name), "XComs are listed one run at a time, so name one.", status=400)
     store, run = call.store, read_run(call.store, dag_id, dag_run_id)
     jobs = [
@@ -135,7 +135,7 @@ def get_xcom_entry(
 
 
 def _jobs(store: Store, run: Run, task_id: str) -> list[Job]:
-    if task_id != EVERY:
+    if task_id != ANY:
         return read_instances(store, run, [task_of(store, run, task_id)])
     jobs = jobs_of_run(store, run)
     return [

@@ -109,7 +109,7 @@ function ResendButton({ choice, ...button }) {
 
 /** @param {{id: string}} props */
 function EventDialog({ id }) {
-  const found = useApi(own`/events`, { id }, { once: true });
+  const found = useApi(own`/events/detail`, { id }, { once: true });
   /** @param {{received_at: string, sender: string | null, reason: string | null, content: unknown, consumers: {dag_id: string, outcome: string, reason: string | null}[]}} event */
   const render = (event) => {
     const reasons = event.consumers
