@@ -5,6 +5,7 @@ from airflow_client import client as airflow
 
 from stillair.operations.dags import read_head
 from stillair.store.dags import DagHead, StoredForm
+from stillair.store.database import Database
 from stillair.store.stack import Store
 from tests.api.support import Client, shared_lab
 
@@ -168,3 +169,12 @@ def test_a_list_reads_forms_in_batches_and_only_once(api):
         events.unregister("before-call", note)
     # Heads, forms, publications and sources; and the second time no forms.
     assert len(requests) == 4 + 3, requests
+
+
+def test_unpausing_many_reads_what_is_due_once(api, monkeypatch):
+    api.ok("PATCH", "/api/v2/dags", {"is_paused": True}, dag_id_pattern="spare")
+    readers, due = [], Database.due
+    monkeypatch.setattr(Database, "due", lambda db, *until: readers.append(until) or due(db, *until))
+    reply = api.ok("PATCH", "/api/v2/dags", {"is_paused": False}, dag_id_pattern="spare")
+    # The scheduler's own reads give a time.
+    assert ([dag["is_paused"] for dag in reply["dags"]], readers.count(())) == ([False, False], 1)

@@ -1,6 +1,6 @@
 """Listing, pausing and triggering published DAGs."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from functools import partial
 
@@ -43,14 +43,22 @@ def read_head(store: Store, dag_id: str) -> DagHead:
 
 
 def set_paused(store: Store, dag_id: str, is_paused: bool) -> DagHead:
-    head = store.db.until_won(partial(_set_paused, store, dag_id, is_paused))
+    return set_all_paused(store, [dag_id], is_paused)[0]
+
+
+def set_all_paused(store: Store, dag_ids: Sequence[str], is_paused: bool) -> list[DagHead]:
+    """The due index grows with the stack, so it is read once for them all."""
+    db, parallel = store.db, store.runtime.parallel
+    heads = parallel(
+        [partial(db.until_won, partial(_set_paused, store, each, is_paused)) for each in dag_ids]
+    )
     if not is_paused:
-        held = {key for _, key in store.db.due() if key.kind is Kind.RUN and key.owner == dag_id}
-        held |= {
-            run_key(dag_id, each.partition("#")[2]) for each in read_gate(store.db, runs_gate(dag_id)).holders
-        }
-        store.queues.wake(Wake(key=key) for key in (head.key, *sorted(held)))
-    return head
+        held = {key for _, key in db.due() if key.kind is Kind.RUN and key.owner in dag_ids}
+        gates = parallel([partial(read_gate, db, runs_gate(each)) for each in dag_ids])
+        for dag_id, gate in zip(dag_ids, gates, strict=True):
+            held |= {run_key(dag_id, each.partition("#")[2]) for each in gate.holders}
+        store.queues.wake(Wake(key=key) for key in (*(head.key for head in heads), *sorted(held)))
+    return heads
 
 
 def _set_paused(store: Store, dag_id: str, is_paused: bool) -> DagHead:

@@ -27,7 +27,7 @@ from stillair.engine.claims import runs_gate
 from stillair.engine.forms import DagForm
 from stillair.engine.states import RunState
 from stillair.errors import ConflictError
-from stillair.operations.dags import all_heads, read_head, set_paused
+from stillair.operations.dags import all_heads, read_head, set_all_paused, set_paused
 from stillair.operations.deleting import apply_deletion, plan_deletion
 from stillair.operations.outlook import run_in_prospect
 from stillair.operations.run_search import last_runs
@@ -132,8 +132,7 @@ def patch_dags(
                 f"Time ran out with {len(left)} DAGs still to change. Send the request again."
             )
         batch, left = left[:PAUSED_AT_ONCE], left[PAUSED_AT_ONCE:]
-        changed = store.runtime.parallel([partial(set_paused, store, each, body.is_paused) for each in batch])
-        heads |= {head.dag_id: head for head in changed}
+        heads |= {head.dag_id: head for head in set_all_paused(store, batch, body.is_paused)}
     return _collection(store, list(heads.values()), filters)
 
 
