@@ -205,7 +205,7 @@ def test_a_clear_shows_at_once_and_its_tries_are_kept(api, monkeypatch):
         assert states(clear(api, run, dry_run=False)) == {"first": None, "second": None}
         assert (api.get(run)["state"], api.get(run)["end_date"]) == ("queued", None)
         first = api.get(f"{run}/taskInstances/first")
-        assert (first["state"], first["end_date"]) == (None, None)
+        assert (first["state"], first["end_date"], first["max_tries"]) == (None, None, 1)
         assert api.call("DELETE", run).status == 409
     api.lab.stack.wait_until_idle()
     assert api.get(run)["state"] == "success"

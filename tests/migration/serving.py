@@ -36,7 +36,7 @@ def wait_for(look):
 
 
 class Airflow:
-    def __init__(self, major, home, database=None):
+    def __init__(self, major, home, database=None, page_limit=3):
         programs = environment("airflow2" if major == 2 else "airflow")
         with socket.create_server(("127.0.0.1", 0)) as server:
             port = server.getsockname()[1]
@@ -47,8 +47,8 @@ class Airflow:
         settings = {
             "CORE__LOAD_EXAMPLES": "False",
             "CORE__PARALLELISM": "2",
-            # Small, so that every list takes several pages.
-            "API__MAXIMUM_PAGE_LIMIT": "3",
+            # Small by default, so that every list takes several pages.
+            "API__MAXIMUM_PAGE_LIMIT": str(page_limit),
         }
         if database:
             settings["DATABASE__SQL_ALCHEMY_CONN"] = f"postgresql+psycopg2://{database}"

@@ -76,6 +76,8 @@ def try_response(instance: Instance, record: TryRecord | None, versions: Version
     state = record.state if record else instance.state
     start, end = (record.started_at, record.ended_at) if record else instance.span
     shown = record or instance.present_try
+    # A clear that the scheduler has yet to apply has not been counted.
+    cleared = job.try_number if instance.state is TaskState.NONE else instance.result.cleared_tries
     return {
         "dag_id": run.facts.dag_id,
         "dag_run_id": run.facts.run_id,
@@ -85,7 +87,7 @@ def try_response(instance: Instance, record: TryRecord | None, versions: Version
         "task_display_name": instance.display_name,
         "state": None if state is TaskState.NONE else state,
         "try_number": record.number if record else job.try_number,
-        "max_tries": instance.result.cleared_tries + task.retry.retries,
+        "max_tries": cleared + task.retry.retries,
         "start_date": start,
         "end_date": end,
         "duration": seconds_between(start, end),

@@ -125,7 +125,7 @@ def create_asset_event(call: ThisCall, body: CreateAssetEventsBody) -> AssetEven
     asset = asset_with(catalogue(store), body.asset_id).form
     # With an id of its own it counts once, even if boto3 sends it twice.
     event_id = f"api-{store.runtime.token()}"
-    extra = (body.extra or {}) | {"from_rest_api": True}
+    extra = {} if body.extra is None else body.extra | {"from_rest_api": True}
     message = EventBody(id=event_id, asset=asset.name, partition_key=body.partition_key, extra=extra)
     list(send_bodies(store, [message.to_body()], sent_for=call.user))
     call.facts |= {"asset": asset.name, "event_id": event_id}
