@@ -19,6 +19,7 @@ from stillair.store.keys import Kind
 from stillair.store.sources import Source
 from tests.api import support
 from tests.api.support import USER, Client, shared_lab
+from tests.operating import Desk
 
 PATH = "/api/stillair/v1/definitions"
 EXAMPLE = Path(__file__).parents[2] / "examples/yaml/dags/sales.yaml"
@@ -284,3 +285,13 @@ def test_a_partitioned_dag_runs_like_its_python_twin(api):
         == [("2026-03-01", datetime(2026, 3, 1, tzinfo=UTC), "success", results)]
     )
     assert lab.waiting()["daily_sales", "2026-03-02"] == lab.waiting()["twin", "2026-03-02"]
+
+
+def test_a_folder_takes_a_sent_dag_over_once_its_definition_is_deleted(api, tmp_path):
+    changes(put(api, "moving", document("mover")))
+    (tmp_path / "mover.yaml").write_text(document("mover"))
+    desk = Desk(api.lab)
+    assert "in the definition 'moving'" in desk.invoke("dags", "publish", tmp_path).stderr
+    api.ok("DELETE", f"{PATH}/moving", status=204)
+    (change,) = desk.ask("dags", "publish", tmp_path)["changes"]
+    assert (change["status"], change["version"]) == ("added", 2)

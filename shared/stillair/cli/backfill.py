@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from stillair.cli.hints import aimed
 from stillair.cli.options import JSON_OBJECT, confirm, json_option, on_stack, yes_option
 from stillair.cli.terminal import badge, print_fields, print_json, print_table, say
 from stillair.documents import JsonObject
@@ -100,7 +101,15 @@ def list_all(connection: Connection, dag_id: str | None, limit: int, as_json: bo
         print_json(views)
         return
     rows = (
-        (view.id, view.dag_id, badge(view.state), view.from_date, view.to_date, _progress(view), view.reason)
+        (
+            view.id,
+            view.dag_id,
+            badge(view.state),
+            view.from_date,
+            view.to_date,
+            _progress(view),
+            aimed(view.reason),
+        )
         for view in views
     )
     print_table("Backfills", ("ID", "DAG", "State", "From", "To", "Runs", "Why"), rows)
@@ -174,7 +183,7 @@ def _report(store: Store, view: BackfillView, follow: bool, as_json: bool) -> No
 def _follow(store: Store, view: BackfillView) -> BackfillView:
     shown = None
     while not view.ended_at:
-        if (line := f"Backfill {view.id}: {_progress(view)}. {view.reason or ''}".strip()) != shown:
+        if (line := f"Backfill {view.id}: {_progress(view)}. {aimed(view.reason) or ''}".strip()) != shown:
             say(shown := line, stderr=True)
         store.runtime.sleep(FOLLOW_SECONDS)
         view = show_backfill(store, view.id)
@@ -187,7 +196,7 @@ def _print_backfill(view: BackfillView) -> None:
             "Backfill": view.id,
             "DAG": view.dag_id,
             "State": badge(view.state),
-            "Why": view.reason,
+            "Why": aimed(view.reason),
             "From": view.from_date,
             "To": view.to_date,
             "Redoes": view.reprocess_behavior,

@@ -1,7 +1,6 @@
 """`stillair connections`."""
 
 import json
-import shlex
 from collections.abc import Callable
 from typing import IO, Any
 
@@ -18,6 +17,7 @@ from stillair.cli.entries import (
     read_secret,
     show_values_option,
 )
+from stillair.cli.hints import hint
 from stillair.cli.options import json_option, on_stack, yes_option
 from stillair.cli.terminal import print_fields, print_json, print_problems, print_table, say
 from stillair.errors import StillairError
@@ -103,7 +103,7 @@ def add(connection: Connection, conn_id: str, overwrite: bool, as_json: bool, **
     if as_json:
         print_json({"added": conn_id})
     else:
-        say(f"Added. See it with: stillair connections get {shlex.quote(conn_id)}")
+        say("Added. See it with:", hint("connections get", conn_id))
 
 
 @connections.command()

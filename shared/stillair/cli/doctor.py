@@ -3,6 +3,7 @@
 import click
 from rich.text import Text
 
+from stillair.cli.hints import in_same_account
 from stillair.cli.options import json_option, on_stack
 from stillair.cli.terminal import badge, plain, print_json, say
 from stillair.operations.connecting import Connection
@@ -29,12 +30,13 @@ def doctor(connection: Connection, no_probe: bool, wait: int, as_json: bool) -> 
     if as_json:
         print_json(findings)
     else:
+        stack = connection.store.runtime.settings.stack
         for finding in findings:
             status = badge(finding.status)
             status.align("left", STATUS_WIDTH)
             say(status, Text(plain(f"{finding.check}:"), "bold"), finding.text)
             if finding.fix:
-                say(" " * STATUS_WIDTH, Text("Fix:", "bold"), finding.fix)
+                say(" " * STATUS_WIDTH, Text("Fix:", "bold"), in_same_account(finding.fix, stack))
         if unchecked:
             say(f"Problems: {problems}. Checks that could not be made: {unchecked}.")
         else:

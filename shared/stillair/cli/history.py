@@ -6,6 +6,7 @@ from stillair.cli.options import confirm, dry_run_option, json_option, on_stack,
 from stillair.cli.plans import counted, wait_option
 from stillair.cli.terminal import badge, print_json, print_table, say
 from stillair.operations.connecting import Connection
+from stillair.operations.definitions import SOURCE_PREFIX
 from stillair.operations.deleting import apply_deletion, plan_deletion
 from stillair.operations.rollback import apply_rollback, list_versions, plan_rollback, plan_source_rollback
 
@@ -96,7 +97,8 @@ def delete(connection: Connection, dag_id: str, dry_run: bool, yes: bool, wait: 
     elif dry_run:
         say(f"Would delete {extent}.")
     elif is_deleted:
-        say(f"Deleted {extent}. If it is still in {plan.source}, the next publish adds it afresh.")
+        again = "sending that again" if plan.source.startswith(SOURCE_PREFIX) else "the next publish"
+        say(f"Deleted {extent}. If it is still in {plan.source}, {again} adds it afresh.")
     if not (dry_run or is_deleted):
         say(f"{dag_id} is removed, and its runs are still stopping. Repeat this to finish.", stderr=True)
         raise SystemExit(1)

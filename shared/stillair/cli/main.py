@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from stillair.cli.hints import aimed
 from stillair.cli.terminal import plain
 from stillair.errors import StillairError
 
@@ -40,7 +41,7 @@ class Commands(click.Group):
         try:
             return super().invoke(ctx)
         except StillairError as error:
-            raise UnusableError(plain(str(error))) from None
+            raise UnusableError(plain(aimed(str(error)))) from None
         except Exception as error:
             from stillair.cli.failures import explain
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from stillair import limits
+from stillair.cli.hints import note_stack_options
 from stillair.cli.stages import choose_stack
 from stillair.times import parse_time
 
@@ -138,6 +139,7 @@ def connect_to(
 
     from stillair.operations.connecting import connect
 
+    note_stack_options()
     name, its_region = choose_stack(stack, env, near)
     return connect(name, boto3.Session(profile_name=profile, region_name=region or its_region))
 

@@ -96,7 +96,7 @@ def carry_out(store: Store, plans: list[RunPlan], verb: str, manner: Manner) -> 
     elif manner.dry_run:
         say(f"Would {verb.lower()} {extent}.")
     elif pending:
-        say(f"Stored, and still pending in {counted(len(pending), 'run')}. `stillair runs show` follows it.")
+        say(f"Stored, and still pending in {counted(len(pending), 'run')}. `{hint('runs show')}` follows it.")
     else:
         say(f"{verb}ed {extent}.")
 

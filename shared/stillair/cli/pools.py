@@ -8,6 +8,7 @@ import click
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from stillair import limits
+from stillair.cli.hints import hint
 from stillair.cli.options import SLOTS, confirm, json_option, on_stack, yes_option
 from stillair.cli.plans import counted
 from stillair.cli.terminal import print_json, print_problems, print_table, say
@@ -162,7 +163,7 @@ def _print_parallelism(limit: LimitView, as_json: bool) -> None:
     use = "" if limit.slots is None else f", with {limit.used:,} in use"
     say(f"Parallelism is {_size(limit)}{use} and {counted(limit.waiting_runs, 'run')} waiting.")
     if limit.is_held:
-        say("The stack is on hold: no task starts until `stillair release`.")
+        say(f"The stack is on hold: no task starts until `{hint('release')}`.")
 
 
 def _print_pool(pool: LimitView, as_json: bool) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 
 from rich.text import Text
 
+from stillair.cli.hints import aimed
 from stillair.cli.terminal import console, plain, print_table, say
 from stillair.engine.reports import NeedKind, Problem
 from stillair.operations.readiness import FileReadiness, Finding, Readiness, SharedNeed
@@ -48,7 +49,7 @@ def print_readiness(readiness: Readiness) -> None:
     for kind, (_, title, advice) in KINDS.items():
         if needs := [need for need in readiness.needs if need.kind == kind and need.state != "present"]:
             rows = _fargate_rows(needs) if kind == "fargate" else map(_row, needs)
-            print_table(f"{title}. {advice}", ("Name", "State", "Files", "Such as", "Note"), rows)
+            print_table(f"{title}. {aimed(advice)}", ("Name", "State", "Files", "Such as", "Note"), rows)
     _print_summary(readiness)
 
 

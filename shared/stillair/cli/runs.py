@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import click
 
+from stillair.cli.hints import aimed
 from stillair.cli.options import json_option, on_stack
 from stillair.cli.plans import Manner, carry_out, original_version_option, plan_options, run_filter_options
 from stillair.cli.tables import brief, print_instances, print_runs
@@ -57,7 +58,7 @@ def show(connection: Connection, dag_id: str, run_id: str, as_json: bool) -> Non
         {
             "Run": f"{run.dag_id} {run.run_id} (version {run.version})",
             "State": badge(run.state),
-            "Why": run.reason,
+            "Why": aimed(run.reason),
             "Logical date": run.logical_date,
             "Interval start": run.data_interval_start,
             "Interval end": run.data_interval_end,

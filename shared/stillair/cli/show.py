@@ -5,8 +5,10 @@ from pathlib import Path
 from typing import Any
 
 import click
+from botocore.exceptions import BotoCoreError, ClientError
 
 from stillair.cli.drawings import print_graph
+from stillair.cli.failures import explain
 from stillair.cli.lineage import load_dags
 from stillair.cli.options import connect_to, json_option, on_stack
 from stillair.cli.tables import brief, print_task_forms
@@ -64,7 +66,7 @@ def show(
     if path:
         found, errors = _in_files(path, None if is_path else dag_id, env)
     else:
-        found, errors = [_on_stack(connect_to(env=env, near=None, **where), dag_id)], []
+        found, errors = [_by_id(dag_id, env=env, **where)], []
     if len(found) > 1 and (mermaid or as_json):
         known = ", ".join(form.dag_id for _, form in found)
         raise click.UsageError(f"{path} has several DAGs. Give one's id before it: {known}.")
@@ -100,8 +102,22 @@ def summary_of(head: DagHead, form: DagForm) -> dict[str, Any]:
 
 def _is_path(given: str) -> bool:
     """A folder's bare name is a DAG's id, which the folder may well be named after."""
-    is_dag_file = (given.endswith(".py") or is_document(given)) and os.path.isfile(given)
-    return is_dag_file or given == "." or "/" in given
+    return (_names_a_file(given) and os.path.isfile(given)) or given == "." or "/" in given
+
+
+def _names_a_file(given: str) -> bool:
+    return given.endswith(".py") or is_document(given)
+
+
+def _by_id(dag_id: str, **where: str | None) -> Shown:
+    """An id may end as a file's name does, but a mistyped file is likelier."""
+    try:
+        return _on_stack(connect_to(near=None, **where), dag_id)
+    except (StillairError, BotoCoreError, ClientError) as error:
+        if not _names_a_file(dag_id):
+            raise
+        as_an_id = explain(error) or error
+        raise StillairError(f"There is no file {dag_id!r} here. As a DAG's id: {as_an_id}") from None
 
 
 def _on_stack(connection: Connection, dag_id: str) -> Shown:

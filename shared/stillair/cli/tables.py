@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
+from stillair.cli.hints import aimed
 from stillair.cli.terminal import badge, print_table
 from stillair.engine.forms import TaskForm
 from stillair.engine.instances import UNMAPPED
@@ -54,7 +55,7 @@ def print_runs(runs: Iterable[RunView]) -> None:
             run.logical_date,
             run.partition_key,
             run.partition_date,
-            run.reason,
+            aimed(run.reason),
         )
         for run in runs
     )
@@ -71,7 +72,7 @@ def print_instances(tasks: Iterable[TaskView]) -> None:
             task.try_number,
             _took(task),
             brief(task.return_value),
-            task.reason,
+            aimed(task.reason),
         )
         for task in tasks
     )

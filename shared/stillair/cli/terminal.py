@@ -12,6 +12,7 @@ from rich.console import Console, Group
 from rich.table import Table
 from rich.text import Text
 
+from stillair.cli.hints import aimed
 from stillair.printable import plain as plain
 
 # A pipe has no width, and a wrapped id is no use to grep.
@@ -88,4 +89,4 @@ def print_json(value: object) -> None:
 def print_problems(errors: Iterable[object], warnings: Iterable[object] = ()) -> None:
     for word, problems in (("warning", warnings), ("error", errors)):
         for problem in problems:
-            say(badge(word), problem, stderr=True)
+            say(badge(word), aimed(str(problem)), stderr=True)

@@ -8,9 +8,11 @@ from typing import Literal
 
 from stillair.documents import Payload, digest
 from stillair.engine.reports import Problem
+from stillair.errors import StillairError
 from stillair.names import DEFAULT_TASK_QUEUE
 from stillair.operations.checking import Checked, FoundDag
 from stillair.operations.dags import all_heads, read_head
+from stillair.operations.definitions import SOURCE_PREFIX
 from stillair.operations.sources import record_source
 from stillair.scheduler.installing import Installer, next_head
 from stillair.store.blobs import content_name
@@ -19,7 +21,7 @@ from stillair.store.dags import (
     Version,
     dag_key,
 )
-from stillair.store.sources import Source, SourceFile
+from stillair.store.sources import DRY_RUN_PREFIX, Source, SourceFile
 from stillair.store.stack import Store
 
 # "rebundled": the DAG's own file is as it was, but another in its folder is not.
@@ -68,6 +70,11 @@ class _Publisher:
         self._checked = checked
         self._options = options
         self._source = options.source or checked.folder.source
+        if self._source.startswith((SOURCE_PREFIX, DRY_RUN_PREFIX)):
+            raise StillairError(
+                f"The source {self._source!r} cannot be a folder's: {SOURCE_PREFIX!r} and {DRY_RUN_PREFIX!r} "
+                "begin the names of documents that are sent to the API. Give another with --source."
+            )
         self._bundle = content_name("bundles", checked.bundle)
         self._upload_bundle = cache(partial(store.blobs.put, self._bundle, checked.bundle))
         self._installer = Installer(store)
@@ -98,6 +105,12 @@ class _Publisher:
         return result
 
     def _refusal(self, dag: FoundDag, head: DagHead | None) -> str | None:
+        if head and head.source.startswith(SOURCE_PREFIX):
+            return (
+                f"The DAG id {head.dag_id!r} was sent to the API, in the definition "
+                f"{head.source.removeprefix(SOURCE_PREFIX)!r}. Rename the DAG, or first delete that "
+                "definition, which keeps the DAG's history."
+            )
         if head and head.source != self._source:
             return (
                 f"The DAG id {head.dag_id!r} is published from {head.source!r}, not {self._source!r}. "
