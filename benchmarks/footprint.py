@@ -24,6 +24,8 @@ from stillair.store.stack import Store
 
 QUEUES = {"scheduler": names.WAKE_QUEUE, "worker": names.task_queue(names.DEFAULT_TASK_QUEUE)}
 IMPORT = "import runpy, sys, time; runpy.run_path(sys.argv[1]); print(time.process_time())"
+# The API loads its routes at its first request.
+LOAD_ROUTES = "from stillair.api.app import Api; Api(); "
 
 
 def footprint(rounds: int) -> None:
@@ -32,6 +34,7 @@ def footprint(rounds: int) -> None:
         [role, f"{median(_import_seconds(role) for _ in range(rounds)):.2f}", f"{peaks[role]:.0f}"]
         for role in QUEUES
     ]
+    rows.append(["api", f"{median(_import_seconds('api', LOAD_ROUTES) for _ in range(rounds)):.2f}", ""])
     headings = ["Handler", "Import, CPU s", "Peak MB, through a run of 2,002 tasks"]
     print_table("Measured on this machine", headings, rows)
 
@@ -40,9 +43,9 @@ def _entry_point(role: str) -> Path:
     return ROOT / "functions" / role / "app.py"
 
 
-def _import_seconds(role: str) -> float:
+def _import_seconds(role: str, first: str = "") -> float:
     """With the interpreter's own start, and with bytecode, as the layer has."""
-    return float(subprocess.check_output([sys.executable, "-c", IMPORT, _entry_point(role)]))
+    return float(subprocess.check_output([sys.executable, "-c", first + IMPORT, _entry_point(role)]))
 
 
 def _peak_megabytes() -> dict[str, float]:
