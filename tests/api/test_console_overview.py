@@ -149,6 +149,21 @@ def test_a_page_has_its_runs_and_reads_no_other_dags(client, monkeypatch):
     assert client.lab.stack.requests - before == {("dynamodb", "Query"): 2, ("dynamodb", "BatchGetItem"): 1}
 
 
+def test_a_poll_of_some_dags_does_not_list_the_rest(client):
+    ids(client)
+    before = client.lab.stack.requests.copy()
+
+    assert ids(client, among=["z_mapped", "absent", "z_mapped"]) == ["z_mapped"]
+    assert client.lab.stack.requests - before == {("dynamodb", "Query"): 1, ("dynamodb", "BatchGetItem"): 2}
+
+
+def test_a_shape_with_too_many_edges_keeps_its_tasks(client, monkeypatch):
+    monkeypatch.setattr(console_dag, "SHAPE_EDGES", 0)
+    shape = client.get(f"{CONSOLE}/dags/z_mapped/shape")
+
+    assert (shape["has_edges"], [task["upstream"] for task in shape["tasks"]]) == (False, [[], []])
+
+
 def test_the_shape_nests_groups(client):
     shape = client.get(f"{CONSOLE}/dags/z_mapped/shape", run_id="old")
 
@@ -191,8 +206,9 @@ def test_cells_come_a_few_runs_at_a_time_the_chosen_first_and_only_once(client, 
     assert rounds == [["old"], ["new"], ["good"], []]
 
 
-def test_a_run_with_a_task_in_flight_is_read_though_it_is_known(lab):
+def test_a_run_in_flight_is_read_though_it_is_known_and_crowds_out_no_other(lab, monkeypatch):
     lab.publish(DAGS)
+    ended = lab.run("z_mapped").run_id
     lab.stack.drop_messages = lambda queue, _: queue == names.task_queue(names.DEFAULT_TASK_QUEUE)
     run_id = lab.trigger("z_mapped")
     lab.stack.wait_until_idle()
@@ -200,6 +216,8 @@ def test_a_run_with_a_task_in_flight_is_read_though_it_is_known(lab):
 
     assert first["cells"]["outer.inner.work"]["counts"] == {"queued": 2}
     assert grid_of(Client(lab), known=[first["revision"]])[run_id] == first
+    monkeypatch.setattr(grid, "INSTANCES_READ", 3)
+    assert set(with_cells(grid_of(Client(lab), run_id=run_id))) == {run_id, ended}
 
 
 def test_the_chosen_run_comes_with_any_page(client, monkeypatch):

@@ -110,6 +110,8 @@ def test_a_run_is_triggered_from_its_params_and_keeps_its_hidden_defaults(page, 
 
     wanted = {"rows": 7, "region": "us", "full": True, "steps": ["load", "check"], "note": None, "extra": 1}
     assert site.results("asking") == [(None, [wanted, "22retnuh"])]
+    page.get_by_text("Conf", exact=True).click()
+    expect(page.get_by_role("group", name="Conf")).to_contain_text('"region": "us"')
 
 
 def test_unpausing_shows_the_runs_that_it_catches_up_with(page, site):
@@ -165,7 +167,7 @@ def test_one_instance_is_marked_and_then_cleared(page, site):
     run = site.run("fanned")
     dialog = open_dialog(page, task_page(run, "part?map=1"), "Mark")
     dialog.get_by_role("button", name="Skipped").click()
-    expect(listed(dialog, "Tasks")).to_have_text(["part [1]FailedSkipped"])
+    expect(listed(dialog, "Tasks")).to_have_text(["part[1]FailedSkipped"])
     confirm(site, dialog, "Mark skipped")
     assert [task.state for task in site.show("fanned", run.run_id).tasks] == ["success", "skipped", "success"]
 
@@ -188,6 +190,68 @@ def test_a_group_is_marked_and_then_cleared(page, site):
     confirm(site, dialog, "Clear 2 tasks")
     tries = {task.task_id: len(task.tries) for task in site.show("chain", run.run_id).tasks}
     assert tries["load.flaky"] == 2
+
+
+def test_a_dialog_stays_about_its_run_when_a_later_one_comes(page, site):
+    first = site.run("chain")
+    page.goto("/#/dags/chain?tab=graph&task=load.flaky")
+    page.get_by_role("button", name="Clear", exact=True).click()
+    dialog = page.get_by_role("dialog")
+    expect(listed(dialog, "Tasks")).to_have_count(2)
+    later = site.run("chain")
+    expect(page.locator(".dag-run-id")).to_have_text(later.run_id)
+
+    confirm(site, dialog, "Clear 2 tasks")
+    assert [site.show("chain", run.run_id).state for run in (first, later)] == ["success", "failed"]
+
+
+def test_nothing_is_done_if_what_was_shown_has_changed(page, site):
+    run = site.run("fanned")
+    dialog = open_dialog(page, run_page(run), "Clear run")
+    dialog.get_by_label("Only failed").check()
+    expect(listed(dialog, "Tasks")).to_have_count(1)
+    instance = f"/api/v2/dags/fanned/dagRuns/{run.run_id}/taskInstances/part/0"
+    Client(site).ok("PATCH", instance, {"new_state": "failed"})
+    site.stack.wait_until_idle()
+
+    def tries():
+        return [len(task.tries) for task in site.show("fanned", run.run_id).tasks]
+
+    dialog.get_by_role("button", name="Clear 1 task").click()
+    expect(dialog.get_by_role("alert")).to_contain_text("Nothing was done")
+    site.stack.wait_until_idle()
+    assert tries() == [1, 1, 1]
+    confirm(site, dialog, "Clear 2 tasks")
+    assert tries() == [2, 2, 1]
+
+
+def test_a_double_click_acts_once_and_presses_nothing_behind_the_dialog(page, site):
+    before = len(site.runs("fanned"))
+    dialog = open_dialog(page, "/#/dags/fanned", "Trigger")
+    dialog.get_by_label("Logical date").fill("")
+    dialog.get_by_role("button", name="Trigger").dblclick()
+    expect(dialog).to_be_hidden()
+    site.stack.wait_until_idle()
+    assert len(site.runs("fanned")) == before + 1
+
+    page.get_by_role("button", name="Pause", exact=True).click()
+    dialog.get_by_role("button", name="Cancel").click()
+    page.get_by_role("tab", name="Source").hover()
+    page.mouse.down(click_count=2)
+    page.mouse.up(click_count=2)
+    assert "tab=source" not in page.evaluate("location.hash")
+
+
+def test_a_refusal_is_shown_though_its_dialog_was_closed_meanwhile(page):
+    held = []
+    dialog = open_dialog(page, "/#/dags/fanned", "Trigger")
+    page.route("**/dagRuns", lambda route: held.append(route))
+    with page.expect_request("**/dagRuns"):
+        dialog.get_by_role("button", name="Trigger").click()
+    dialog.get_by_role("button", name="Cancel").click()
+    expect(dialog).to_be_hidden()
+    held[0].fulfill(status=409, json={"detail": "That run exists."})
+    expect(page.locator(".toast")).to_contain_text("Trigger fanned: That run exists.")
 
 
 def test_a_backfill_shows_its_runs_and_then_its_progress(page, site):

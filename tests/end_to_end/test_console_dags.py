@@ -195,12 +195,39 @@ def test_choices_last_and_shortcuts_are_listed(browser, site):
         ("/#/nowhere/%", "no page at this address"),
         ("/#/dags/orders_nighty", "No DAG called 'orders_nighty'"),
         (f"{ORDERS}?run=absent", "This DAG has no run absent"),
-        (f"{ORDERS}?offset=-1", "offset: Input should be greater"),
+        ("/#/?days=99", "days: Input should be less"),
+        ("/#/dags/..", "cannot be put in an address"),
     ],
 )
 def test_a_bad_link_says_what_is_wrong(page, address, words):
     page.goto(address)
-    expect(page.get_by_text(words)).to_be_visible()
+    expect(page.get_by_text(words).first).to_be_visible()
+
+
+def test_a_mangled_offset_is_the_first_page(page):
+    page.goto(f"{ORDERS}?offset=-1")
+    expect(page.get_by_role("complementary")).to_contain_text("Finance is looking")
+
+
+def test_a_copied_command_names_a_deployed_stack(page):
+    def as_deployed(route):
+        route.fulfill(json=route.fetch().json() | {"stack": "shop-prod"})
+
+    command = page.locator(".why-command code")
+    page.goto("/#/dags/churn_model")
+    expect(command).to_have_text("stillair dags unpause churn_model")
+    page.route("**/me", as_deployed)
+    page.reload()
+    expect(command).to_have_text("stillair dags unpause churn_model --stack shop-prod")
+
+
+def test_actions_come_back_soon_after_the_server_does(page):
+    page.route("**/me", lambda route: route.abort())
+    page.goto(ORDERS)
+    expect(page.get_by_text("does not answer")).to_be_visible()
+    page.unroute("**/me")
+    expect(page.get_by_role("button", name="Trigger")).to_be_enabled()
+    expect(page.get_by_text("does not answer")).to_have_count(0)
 
 
 def test_a_broken_page_stops_only_itself(page, problems):
@@ -222,9 +249,7 @@ def test_polling_keeps_data_through_a_refusal_and_rests_in_a_hidden_tab(page):
     page.clock.install()
     page.goto("/")
     expect(names(page)).to_have_count(9)
-    page.route(
-        "**/console/dags?*", lambda route: route.fulfill(status=429, json={"message": "Too Many"}), times=1
-    )
+    page.route("**/console/dags?*", lambda route: route.fulfill(status=429, json={"message": "Too Many"}))
     set_hidden(True)
     page.clock.fast_forward("05:00")
     page.evaluate("fetch('/api/v2/version')")
@@ -233,5 +258,6 @@ def test_polling_keeps_data_through_a_refusal_and_rests_in_a_hidden_tab(page):
     set_hidden(False)
     expect(page.get_by_text("too many requests")).to_be_visible()
     expect(names(page)).to_have_count(9)
+    page.unroute("**/console/dags?*")
     page.clock.fast_forward("05:00")
     expect(page.get_by_text("too many requests")).to_have_count(0)

@@ -5,6 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from stillair.operations import dags
 from tests.api.support import shared_lab
 
 DAGS = """
@@ -55,3 +56,15 @@ def test_a_hub_is_cut_to_its_nearest_and_search_finds_any_node(page):
     page.get_by_role("searchbox").fill("table_99")
     page.get_by_role("table", name="Matches").get_by_role("link").click()
     expect(page.locator("[data-node]")).to_have_text(["lake", "table_99", "job_99"])
+
+
+def test_among_so_many_dags_home_polls_only_those_on_its_page(page, site):
+    page.clock.install()
+    page.goto("/")
+    pages = page.get_by_role("navigation", name="Pages")
+    expect(pages).to_contain_text("of 113")
+    dags.set_paused(site.store, "alone", is_paused=True)
+    with page.expect_request("**/console/dags?among=alone&among=daily&*"):
+        page.clock.fast_forward("01:00")
+    expect(page.get_by_role("row", name="alone")).to_contain_text("Paused")
+    expect(pages).to_contain_text("of 113")

@@ -125,6 +125,22 @@ def test_correct_an_hour_see_the_day_stale_and_refresh_it(site, page):
     assert runs(site, "daily", "2026-03-16") == runs(site, "report", "2026-03-16") == ["success"] * 2
 
 
+def test_a_refresh_takes_in_no_partition_that_it_did_not_show(site, page):
+    send(site, "rides", *hours("2026-02-10"), *hours("2026-02-11"))
+    send(site, "rides", "2026-02-10T05")
+    page.goto("/#/partitions?dag=daily&from=2026-02&to=2026-02")
+    page.get_by_role("button", name="Refresh all stale").click()
+    dialog = page.get_by_role("dialog")
+    expect(dialog).to_contain_text("2 partitions run again")
+    send(site, "rides", "2026-02-11T05")
+
+    dialog.get_by_role("button", name="Refresh 2 partitions").click()
+    expect(dialog.get_by_role("alert")).to_contain_text("Nothing was done")
+    assert runs(site, "daily", "2026-02-11") == ["success"]
+    confirm(page, "Refresh 4 partitions")
+    assert runs(site, "daily", "2026-02-11") == ["success"] * 2
+
+
 def test_a_missing_hour_leads_to_its_day_which_can_be_given_up_and_run_after_all(site, page):
     send(site, "rides", *hours("2026-03-15", skip=[3, 4]))
     page.goto("/#/partitions?asset=rides&from=2026-03-15&to=2026-03-15")

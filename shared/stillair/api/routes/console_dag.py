@@ -1,5 +1,6 @@
 """What the console's page of a DAG draws: its tasks and groups, and their states in its latest runs."""
 
+import random
 from datetime import datetime
 from typing import Annotated
 
@@ -15,11 +16,14 @@ from stillair.operations.dags import read_head
 from stillair.operations.grid import Cell, cells_of_runs, enclosing_groups
 from stillair.operations.outlook import run_in_prospect
 from stillair.operations.tasks import read_run
+from stillair.store.keys import Key
 from stillair.store.runs import Run, run_key, runs_group
+from stillair.store.stack import Store
 
 routes = Routes(OWN, "Console")
 
 GRID_RUNS = 20
+SHAPE_EDGES = 20_000
 
 
 class ShapeTask(Reply):
@@ -41,6 +45,7 @@ class DagShape(Reply):
     version: int
     tasks: list[ShapeTask]
     groups: list[ShapeGroup]
+    has_edges: bool
 
 
 class GridCell(Reply):
@@ -64,14 +69,19 @@ class DagGrid(Reply):
 
 @routes.get("/console/dags/<dag_id>/shape")
 def get_dag_shape(call: ThisCall, dag_id: PathId, run_id: MaybeId = None) -> DagShape:
-    """The tasks and groups of a run's version, or of the latest"""
+    """The tasks and groups of a run's version, or of the latest
+
+    With over 20,000 dependencies, every `upstream` is empty and `has_edges` is false.
+    """
     store = call.store
     version = (read_run(store, dag_id, run_id) if run_id else read_head(store, dag_id)).version
     form = store.form(version.form)
     enclosing = enclosing_groups(form)
+    has_edges = sum(len(task.upstream) for task in form.tasks) <= SHAPE_EDGES
     tasks = [
         ShapeTask(
-            **task.model_dump(include=set(ShapeTask.model_fields)),
+            **task.model_dump(include=set(ShapeTask.model_fields) - {"upstream"}),
+            upstream=task.upstream if has_edges else [],
             group=enclosing.get(task.task_id),
             is_mapped=task.expansion is not None,
         )
@@ -80,7 +90,7 @@ def get_dag_shape(call: ThisCall, dag_id: PathId, run_id: MaybeId = None) -> Dag
     groups = [
         ShapeGroup(group_id=name, group=enclosing.get(name)) for name, own in form.groups.items() if own
     ]
-    return DagShape(version=version.number, tasks=tasks, groups=groups)
+    return DagShape(version=version.number, tasks=tasks, groups=groups, has_edges=has_edges)
 
 
 @routes.get("/console/dags/<dag_id>/grid")
@@ -113,8 +123,17 @@ def get_dag_grid(
         if (run is chosen or not only_chosen)
         and (run.progress.in_flight or _revision(run) not in (known or ()))
     ]
-    cells = cells_of_runs(store, sorted(unknown, key=lambda run: (run is not chosen, run.is_busy)))
+    cells = _cells_in_turn(store, unknown, chosen)
     return DagGrid(runs=[_grid_run(run, cells.get(run.key)) for run in runs], has_older=len(keys) > GRID_RUNS)
+
+
+def _cells_in_turn(store: Store, runs: list[Run], chosen: Run | None) -> dict[Key, dict[str, Cell]]:
+    """A busy run is read again at each poll, so a large one must not keep the others from ever being read."""
+    settled = sorted((run for run in runs if not run.is_busy), key=lambda run: run is not chosen)
+    busy = [run for run in runs if run.is_busy and run is not chosen]
+    random.shuffle(busy)
+    followed = [run for run in runs if run.is_busy and run is chosen]
+    return cells_of_runs(store, followed) | cells_of_runs(store, settled + busy)
 
 
 def _revision(run: Run) -> str:

@@ -10,7 +10,7 @@ from stillair import limits
 from stillair.api.calls import ThisCall
 from stillair.api.models.console_runs import BriefRun
 from stillair.api.routing import OWN, Routes
-from stillair.api.shapes import Offset, Reply, page
+from stillair.api.shapes import Id, Offset, Reply, page
 from stillair.engine.claims import PARALLELISM
 from stillair.operations.dags import all_heads
 from stillair.operations.doctor.scheduling import OVERDUE_AFTER
@@ -20,7 +20,7 @@ from stillair.operations.queues import all_queues, depths
 from stillair.operations.schedules import describe_schedule
 from stillair.operations.ticking import ticking
 from stillair.secrets.masking import redacted
-from stillair.store.dags import DagHead
+from stillair.store.dags import DagHead, dag_key
 from stillair.store.gates import read_gate
 from stillair.store.health import lateness
 from stillair.store.items import PASSING_ITEM_LIFE
@@ -114,13 +114,17 @@ def get_home_dags(
     show: Annotated[Showing, Query()] = "all",
     days: Days = 7,
     offset: Offset = 0,
+    among: Annotated[
+        list[Id] | None, Query(max_length=DAGS_PER_PAGE, description="Read and count these DAGs alone.")
+    ] = None,
 ) -> HomeDags:
     """Twenty-five DAGs, each with its latest ten runs
 
     Each word of `search` must be in the DAG's id, display name or tags. Removed DAGs are left out.
     """
     store = call.store
-    heads = [head for head in all_heads(store) if not head.is_retired]
+    read = store.db.get_all(DagHead, list(map(dag_key, dict.fromkeys(among)))) if among else all_heads(store)
+    heads = [head for head in read if not head.is_retired]
     found = _showing(store, heads, show, days)
     if search or tag:
         known = outlines(store, (head.version for head in found))

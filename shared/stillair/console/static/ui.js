@@ -1,4 +1,5 @@
 // All that pages share, but for the graph, which loads only where it is drawn.
+export * from "./components/bar.js";
 export * from "./components/code.js";
 export * from "./components/controls.js";
 export * from "./components/dialog.js";

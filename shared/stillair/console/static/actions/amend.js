@@ -5,6 +5,7 @@ import {
   ConfirmDialog,
   html,
   Icon,
+  instanceName,
   lookOf,
   Notice,
   plural,
@@ -15,7 +16,7 @@ import {
   v2,
 } from "../ui.js";
 import { Name, Touched } from "./parts.js";
-import { instanceName, useScope } from "./scope.js";
+import { useScope } from "./scope.js";
 
 /** @typedef {import("./scope.js").Target & import("./parts.js").DialogProps} Props */
 /** @typedef {import("./scope.js").Change} Change */
@@ -27,6 +28,13 @@ const countOf = (effects) =>
 
 /** @param {Effects} effects */
 const changesAnything = (effects) => effects.changes_anything;
+
+/** Not their states, which in a run that moves would never hold still. @param {Effects} effects */
+const touches = (effects) => [
+  effects.latest_version,
+  countOf(effects),
+  effects.instances.map((each) => instanceName(each.task_id, each.map_index)),
+];
 
 /** Named checkboxes. @template {Record<string, boolean>} T @param {T} initial */
 function useSwitches(initial) {
@@ -86,7 +94,7 @@ export function ClearDialog({ onClose, onDone, ...target }) {
   };
   return html`<${ConfirmDialog} title=${`Clear ${name}`} onClose=${onClose}
     deps=${[name, on]} preview=${() => scope.effects({ action: "clear", ...on })}
-    renderPreview=${render} canConfirm=${changesAnything} confirm=${confirm} onDone=${onDone}
+    renderPreview=${render} touches=${touches} canConfirm=${changesAnything} confirm=${confirm} onDone=${onDone}
     confirmLabel=${(/** @type {Effects | undefined} */ effects) => (effects?.changes_anything ? `Clear ${plural(countOf(effects), "task")}` : "Clear")}>
     ${scope.subject}
     <div class="action-options">
@@ -131,7 +139,7 @@ export function MarkDialog({ onClose, onDone, ...target }) {
   };
   return html`<${ConfirmDialog} title=${`Mark ${name}`} onClose=${onClose} deps=${[name, state, on]} danger=${state === "failed"}
     preview=${() => scope.effects({ action: state, ...on })} renderPreview=${render} canConfirm=${changesAnything}
-    confirmLabel=${`Mark ${state}`} confirm=${confirm} onDone=${onDone}>
+    touches=${touches} confirmLabel=${`Mark ${state}`} confirm=${confirm} onDone=${onDone}>
     ${scope.subject}
     <div class="action-options">
       <${Segmented} label="New state" value=${state} onChange=${setState} options=${states.map((id) => ({ id, label: lookOf(id).label }))} />

@@ -78,6 +78,7 @@ function BackfillForm({ dagId, title, form, onClose, onDone }) {
 
   return html`<${ConfirmDialog} title=${title} wide=${form.params.length > 4} onClose=${onClose} deps=${[body, isReady]}
     preview=${isReady ? () => api.post(v2`/backfills/dry_run`, body).catch(params.explain) : null} renderPreview=${renderPlan}
+    touches=${(/** @type {Plan} */ plan) => plan.backfills.map((run) => [run.action, run.logical_date, run.partition_key])}
     canConfirm=${(/** @type {Plan} */ plan) => plan.total_entries > 0} confirm=${() => api.post(v2`/backfills`, body)} onDone=${announce}
     confirmLabel=${(/** @type {Plan | undefined} */ plan) => (plan?.total_entries ? `Start ${plural(plan.total_entries, "run")}` : "Start")}>
     <div class="action-pair">

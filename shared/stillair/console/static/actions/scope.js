@@ -1,5 +1,5 @@
 // What a clear or a mark applies to: a run, a group, a task or one instance.
-import { api, html, own, useState } from "../ui.js";
+import { api, html, instanceName, own, useState } from "../ui.js";
 import { typed } from "./parts.js";
 
 /** @typedef {{dagId: string, runId: string, taskId?: string, mapIndex?: number | null}} Target */
@@ -18,9 +18,6 @@ import { typed } from "./parts.js";
  * @property {string[]} added_tasks
  * @property {string[]} removed_tasks
  */
-
-/** @param {string} taskId @param {number} mapIndex */
-export const instanceName = (taskId, mapIndex) => (mapIndex >= 0 ? `${taskId} [${mapIndex}]` : taskId);
 
 /** The target, which the user may widen to all of a task's instances or to a group around it. @param {Target} target */
 export function useScope({ dagId, runId, taskId: first = "", mapIndex: firstIndex }) {

@@ -17,7 +17,7 @@ import { toast } from "./toasts.js";
  * @property {unknown} [children]
  */
 
-const TYPING_PAUSE = 250;
+export const TYPING_PAUSE = 250;
 
 /** @param {ButtonProps} props */
 export function Button({ kind, small, icon, label, children, ...rest }) {
@@ -86,7 +86,7 @@ export function Tabs({ tabs, current, label = "Views" }) {
     tab?.click();
   };
   useShortcuts(
-    tabs.slice(0, 9).map((tab, i) => ({ keys: `${i + 1}`, label: tab.label, run: () => open(i) })),
+    tabs.slice(0, 9).map((tab, i) => ({ keys: `${i + 1}`, label: `Open ${tab.label}`, run: () => open(i) })),
   );
   /** @param {KeyboardEvent} event */
   const onKeyDown = (event) => {

@@ -1,9 +1,26 @@
+import { ApiError } from "../core/api.js";
 import { refreshAll, useLoad } from "../core/polling.js";
 import { html, useEffect, useId, useLayoutEffect, useRef, useState } from "../vendor/preact.js";
-import { ActionButton, Button } from "./controls.js";
+import { ActionButton, Button, TYPING_PAUSE } from "./controls.js";
 import { Loading, Notice, Prose } from "./feedback.js";
+import { toast } from "./toasts.js";
 
-const TYPING_PAUSE = 250;
+const CHANGED =
+  "Nothing was done, because what this would touch has changed. Look at it again, then confirm.";
+
+// The second half of a double click must not press what a dialog's opening or closing has put under it.
+let beganInDialog = false;
+addEventListener(
+  "click",
+  (event) => {
+    const isInDialog = event.target instanceof Element && event.target.closest("dialog") !== null;
+    if (event.detail === 1) beganInDialog = isInDialog;
+    if (event.detail < 2 || isInDialog === beganInDialog) return;
+    event.preventDefault();
+    event.stopPropagation();
+  },
+  { capture: true },
+);
 
 /**
  * Open for as long as it is drawn. Focus goes to an `autofocus` element, and back afterwards.
@@ -30,7 +47,7 @@ export function Dialog({ title, onClose, onSubmit, footer, wide, children }) {
     <form onSubmit=${instead(onSubmit)}>
       <h2 id=${titleId}>${title}</h2>
       <div class="dialog-body">${children}</div>
-      <footer>${footer ?? html`<${Button} onClick=${onClose}>Close<//>`}</footer>
+      <div class="dialog-buttons">${footer ?? html`<${Button} onClick=${onClose}>Close<//>`}</div>
     </form>
   </dialog>`;
 }
@@ -44,6 +61,7 @@ export function Dialog({ title, onClose, onSubmit, footer, wide, children }) {
  * @param {(() => Promise<P>) | null} [props.preview] The dry run. Null while the form is not ready for one.
  * @param {unknown[]} [props.deps] What the preview depends on.
  * @param {(preview: P) => unknown} [props.renderPreview]
+ * @param {(preview: P) => unknown} [props.touches] For a change that the stack plans anew: what a second dry run must agree on.
  * @param {boolean | ((preview: P) => boolean)} [props.canConfirm]
  * @param {(preview: P) => Promise<R>} props.confirm
  * @param {string | ((preview: P | undefined) => string)} props.confirmLabel
@@ -54,7 +72,7 @@ export function Dialog({ title, onClose, onSubmit, footer, wide, children }) {
  * @param {boolean} [props.wide]
  */
 export function ConfirmDialog(props) {
-  const { preview, deps = [], canConfirm = true, confirmLabel, onClose } = props;
+  const { preview, touches, deps = [], canConfirm = true, confirmLabel, onClose } = props;
   const form = JSON.stringify(deps);
   const [settled, setSettled] = useState(form);
   const [attempt, setAttempt] = useState(/** @type {{busy?: boolean, error?: Error}} */ ({}));
@@ -64,7 +82,15 @@ export function ConfirmDialog(props) {
     return () => clearTimeout(timer);
   }, [form]);
   const dryRun = useLoad(preview && settled === form ? preview : null, [form], { once: true });
-  const shown = /** @type {P} */ (dryRun.data);
+  const [revised, setRevised] = useState(/** @type {{of: unknown, to: P} | null} */ (null));
+  const shown = /** @type {P} */ (revised && revised.of === dryRun.data ? revised.to : dryRun.data);
+  const isOpen = useRef(true);
+  useLayoutEffect(
+    () => () => {
+      isOpen.current = false;
+    },
+    [],
+  );
   const previewed = preview === undefined || (shown !== undefined && !dryRun.error);
   const ready =
     previewed && !attempt.busy && (typeof canConfirm === "function" ? canConfirm(shown) : canConfirm);
@@ -73,12 +99,22 @@ export function ConfirmDialog(props) {
     if (!ready) return;
     setAttempt({ busy: true });
     try {
+      if (preview && touches) {
+        const latest = await preview();
+        if (!isOpen.current) return;
+        if (JSON.stringify(touches(latest)) !== JSON.stringify(touches(shown))) {
+          setRevised({ of: dryRun.data, to: latest });
+          throw new Error(CHANGED);
+        }
+      }
       const result = await props.confirm(shown);
-      onClose();
+      if (isOpen.current) onClose();
       props.onDone?.(result);
       refreshAll();
-    } catch (error) {
-      setAttempt({ error: /** @type {Error} */ (error) });
+    } catch (fault) {
+      const error = /** @type {Error} */ (fault);
+      if (isOpen.current) setAttempt({ error });
+      else toast(`${props.title}: ${error.message}`, { tone: "bad" });
     }
   };
   const error = attempt.error ?? dryRun.error;
@@ -97,11 +133,15 @@ export function ConfirmDialog(props) {
       </section>`
     }
     ${error && html`<${Notice} tone="bad"><span class="lines"><${Prose} text=${error.message} /></span><//>`}
+    ${dryRun.error instanceof ApiError && dryRun.error.passing && html`<p><${Button} icon="retry" onClick=${dryRun.reload}>Try again<//></p>`}
   <//>`;
 }
 
-/** An `ActionButton` that opens a dialog. @param {import("./controls.js").ButtonProps & {dialog: (close: () => void) => unknown}} props */
+/**
+ * An `ActionButton` that opens a dialog. That stays about what it was opened for, whatever a poll then brings.
+ * @param {import("./controls.js").ButtonProps & {dialog: (close: () => void) => unknown}} props
+ */
 export function DialogButton({ dialog, ...button }) {
-  const [open, setOpen] = useState(false);
-  return html`<${ActionButton} aria-haspopup="dialog" onClick=${() => setOpen(true)} ...${button} />${open && dialog(() => setOpen(false))}`;
+  const [opened, setOpened] = useState(/** @type {{draw?: typeof dialog}} */ ({}));
+  return html`<${ActionButton} aria-haspopup="dialog" onClick=${() => setOpened({ draw: dialog })} ...${button} />${opened.draw?.(() => setOpened({}))}`;
 }

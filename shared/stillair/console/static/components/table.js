@@ -5,7 +5,7 @@ import { Button } from "./controls.js";
 /**
  * @template R
  * @typedef {object} Column
- * @property {string} title
+ * @property {string} title Empty for a row's buttons.
  * @property {(row: R) => unknown} cell
  * @property {string} [class] "number" aligns right, "tight" is as narrow as it can be, "clip" ends in an ellipsis.
  * @property {string} [width]
@@ -32,7 +32,7 @@ export function Table({ label, columns, rows, rowKey, isSelected, empty }) {
   const shown = columns.filter((column) => !!column);
   return html`<div class="table-scroll"><table class="table" aria-label=${label}>
     <thead><tr>
-      ${shown.map((column) => html`<th scope="col" class=${column.class} style=${{ width: column.width }}>${column.title}</th>`)}
+      ${shown.map((column) => html`<th scope="col" class=${column.class} style=${{ width: column.width }}>${column.title || html`<span class="visually-hidden">Actions</span>`}</th>`)}
     </tr></thead>
     <tbody onKeyDown=${moveByRow}>
       ${rows.map(
@@ -46,6 +46,9 @@ export function Table({ label, columns, rows, rowKey, isSelected, empty }) {
     </tbody>
   </table></div>`;
 }
+
+/** A link's `offset`, or 0 if it has been mangled. @param {string | undefined} text */
+export const offsetOf = (text) => (/^\d{1,9}$/.test(text ?? "") ? Number(text) : 0);
 
 /** Nothing, if one page holds all. @param {{offset: number, limit: number, total: number, onChange: (offset: number) => void}} props */
 export function Pager({ offset, limit, total, onChange }) {

@@ -3,6 +3,7 @@ import {
   CopyButton,
   dagLink,
   html,
+  instanceName,
   link,
   loadStyles,
   own,
@@ -40,7 +41,7 @@ function shellWord(word) {
 function commandLine(words, stack) {
   const end = words.includes("--") ? words.indexOf("--") : words.length;
   const options = stack && stack !== LOCAL_STACK ? ["--stack", stack] : [];
-  return [...words.slice(0, end), ...options, ...words.slice(end)].map(shellWord).join(" ");
+  return [...words.slice(0, end), ...options, ...words.slice(end)].map(shellWord);
 }
 
 /** Links to as much of it as the cause above has not named. @param {Subject} subject @param {Subject} within */
@@ -53,7 +54,7 @@ function linksTo(subject, within) {
   if (key !== null && key !== known?.partition_key) links.push([key, link("/partitions", { dag, key })]);
   if (run && isNewRun) links.push([key === null ? run : "its run", runLink(dag, run)]);
   if (run && task && (isNewRun || task !== known?.task_id || map !== known?.map_index))
-    links.push([map === null ? task : `${task}[${map}]`, taskLink(dag, run, task, { map })]);
+    links.push([instanceName(task, map), taskLink(dag, run, task, { map })]);
   return links;
 }
 
@@ -61,11 +62,11 @@ function linksTo(subject, within) {
 function Commands({ commands }) {
   const stack = stackName.use();
   return commands.map((command) => {
-    const line = commandLine(command.arguments, stack);
+    const words = commandLine(command.arguments, stack);
     return html`<div class="why-command">
       <span class="muted">${command.purpose}</span>
-      <code>${line}</code>
-      <${CopyButton} text=${line} label="Copy the command" />
+      <code>${words.map((word, at) => [at > 0 && " ", html`<span>${word}</span>`])}</code>
+      <${CopyButton} text=${words.join(" ")} label="Copy the command" />
     </div>`;
   });
 }

@@ -64,6 +64,9 @@ export function address(path, query = {}) {
 
 /** @param {string} method @param {string} url @param {unknown} [body] @returns {Promise<any>} */
 async function request(method, url, body) {
+  // A browser would resolve these, and so ask about something else.
+  if (/\/\.\.?(\/|$)/.test(url.split("?")[0]))
+    throw new ApiError(400, "An id of `.` or `..` cannot be put in an address. Use the `stillair` command.");
   const headers = { Accept: "application/json", "Content-Type": "application/json" };
   let response, text;
   try {

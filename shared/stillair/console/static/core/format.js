@@ -62,5 +62,14 @@ export const plural = (count, one, many = `${one}s`) =>
 /** "up_for_retry" as "Up for retry". @param {string} name */
 export const sentence = (name) => name.charAt(0).toUpperCase() + name.slice(1).replaceAll("_", " ");
 
+/** @param {string} taskId @param {number | null} mapIndex */
+export const instanceName = (taskId, mapIndex) => ((mapIndex ?? -1) < 0 ? taskId : `${taskId}[${mapIndex}]`);
+
+/** A role's session, which names the person, comes before the role. @param {string} arn */
+export function shortName(arn) {
+  const [, role, session] = arn.match(/:assumed-role\/(.+)\/(.+)$/) ?? [];
+  return role ? `${session} as ${role}` : arn.split(":").at(-1);
+}
+
 /** The class names that are not false. @param {unknown[]} names */
 export const classes = (...names) => names.filter(Boolean).join(" ");

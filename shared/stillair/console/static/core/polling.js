@@ -29,7 +29,7 @@ export const refreshAll = () => refreshes.set(refreshes.get() + 1);
 /**
  * Loads when `deps` change. Polling slows while the answer stays the same, and stops in a hidden tab.
  * @template T
- * @param {(() => Promise<T>) | null} load Null loads nothing.
+ * @param {((isPoll: boolean) => Promise<T>) | null} load Null loads nothing.
  * @param {unknown[]} deps Compared as JSON.
  * @param {LoadOptions<T>} [options]
  * @returns {Loaded<T>}
@@ -45,13 +45,14 @@ export function useLoad(load, deps, options = {}) {
     if (key === null) return;
     const shortest = options.every ?? SHORTEST;
     let wait = shortest;
+    let retryWait = SHORTEST;
     let timer = 0;
     let turn = 0;
     let overdue = false;
     /** @type {{data?: T, text?: string}} */
     let last = {};
 
-    const ask = async () => {
+    const ask = async (isPoll = false) => {
       const { load, options } = latest.current;
       if (!load || latest.current.key !== key) return;
       clearTimeout(timer);
@@ -60,8 +61,9 @@ export function useLoad(load, deps, options = {}) {
       let again;
       let longest = Math.max(LONGEST, shortest);
       try {
-        const data = await load();
+        const data = await load(isPoll);
         if (mine !== turn) return;
+        retryWait = SHORTEST;
         const text = JSON.stringify(data);
         if (text !== last.text) [last, wait] = [{ data, text }, shortest];
         const shown = last.data;
@@ -73,6 +75,9 @@ export function useLoad(load, deps, options = {}) {
         setState({ key, data: last.data, error: /** @type {Error} */ (error) });
         // A run that was just triggered is not found at first.
         again = options.poll && error instanceof ApiError && (error.passing || error.status === 404);
+        // However seldom it polls, a fault that has passed must not stay on screen.
+        longest = Math.min(LONGEST, retryWait);
+        retryWait *= SLOWING;
       }
       if (!again) return;
       timer = setTimeout(onDue, Math.min(wait, longest));
@@ -80,7 +85,7 @@ export function useLoad(load, deps, options = {}) {
     };
     const onDue = () => {
       overdue = document.hidden;
-      if (!overdue) ask();
+      if (!overdue) ask(true);
     };
     const afresh = () => {
       wait = shortest;

@@ -10,6 +10,7 @@ import {
   link,
   linkHere,
   loadStyles,
+  offsetOf,
   own,
   Page,
   Pager,
@@ -147,7 +148,7 @@ function AssetPanel({ name }) {
 
 /** @param {import("../core/router.js").PageProps} props */
 export default function Assets({ query }) {
-  const offset = Math.max(0, Math.floor(Number(query.offset)) || 0);
+  const offset = offsetOf(query.offset);
   const loaded = useApi(
     v2`/assets`,
     { name_pattern: query.q, limit: PAGE, offset },

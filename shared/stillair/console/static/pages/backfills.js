@@ -2,6 +2,7 @@ import { CancelBackfillDialog, REPROCESSING } from "../actions/backfill.js";
 import { BackfillButton } from "../actions/index.js";
 import {
   Await,
+  Bar,
   Button,
   Card,
   DialogButton,
@@ -15,6 +16,7 @@ import {
   linkHere,
   loadStyles,
   Notice,
+  offsetOf,
   Page,
   Pager,
   plural,
@@ -76,7 +78,7 @@ const COLUMNS = [
 /** @param {import("../core/router.js").PageProps} props */
 export default function Backfills({ query }) {
   const { dag, id } = query;
-  const offset = Math.max(0, Number.parseInt(query.offset, 10) || 0);
+  const offset = offsetOf(query.offset);
   const list = useApi(
     v2`/backfills`,
     { dag_id: dag, order_by: "-id", limit: PAGE, offset },
@@ -86,6 +88,7 @@ export default function Backfills({ query }) {
     A backfill runs a DAG for a range of past dates. ${dag ? "Start one above." : "Open a DAG, and choose Backfill."}
   <//>`;
   return html`<${Page} title=${dag ? `Backfills of ${dag}` : "Backfills"} actions=${dag && html`<${BackfillButton} dagId=${dag} />`}
+    subtitle=${!dag && list.data?.total_entries > 0 && "To start one, open a DAG and choose Backfill."}
     crumbs=${dag && [{ label: "All backfills", href: link("/backfills") }]}>
     ${id && html`<${Detail} key=${id} id=${id} />`}
     <${Await} of=${list}>${(
@@ -148,18 +151,12 @@ function State({ backfill: { progress } }) {
 /** @param {{progress: Backfill["progress"]}} props */
 function Progress({ progress }) {
   const { planned, succeeded, failed, passed_over: left } = progress;
-  const parts = Object.entries({
-    good: succeeded,
-    bad: failed,
-    neutral: left,
-    active: progress.active_runs.length,
-  });
+  const parts = { good: succeeded, bad: failed, neutral: left, active: progress.active_runs.length };
   const ended = succeeded + failed + left;
   const text = `${ended.toLocaleString("en")} of ${planned.toLocaleString("en")}${failed ? `, ${failed.toLocaleString("en")} failed` : ""}`;
   return html`<div class="backfill-progress">
-    <div role="progressbar" aria-label="Runs that have ended" aria-valuemax=${planned} aria-valuenow=${ended} aria-valuetext=${text}>
-      ${parts.map(([tone, count]) => html`<span class="tone-${tone}" style=${{ width: `${(100 * count) / planned}%` }} />`)}
-    </div>
+    <${Bar} parts=${parts} total=${planned} role="progressbar" aria-label="Runs that have ended"
+      aria-valuemax=${planned} aria-valuenow=${ended} aria-valuetext=${text} />
     <span class="muted nowrap">${text}</span>
   </div>`;
 }

@@ -48,7 +48,7 @@ const badges = (dag) => html`
 /** @param {any} dag */
 const actions = ({ dag_id: dagId, ...dag }) => html`
   ${dag.timetable_partitioned && html`<${Button} kind="quiet" icon="calendar" href=${link("/partitions", { dag: dagId })}>Partitions<//>`}
-  <${Button} kind="quiet" icon="dag" href=${link("/lineage", { dag: dagId })}>Lineage<//>
+  <${Button} kind="quiet" icon="layers" href=${link("/lineage", { dag: dagId })}>Lineage<//>
   ${
     !dag.is_stale &&
     html`${dag.is_backfillable && html`<${BackfillButton} dagId=${dagId} />`}

@@ -10,6 +10,7 @@ import {
   linkHere,
   loadStyles,
   lookOf,
+  offsetOf,
   own,
   Page,
   Pager,
@@ -26,6 +27,7 @@ import {
 } from "../ui.js";
 import { runName } from "./dag/runs.js";
 import { Attention, HealthBadge } from "./home/attention.js";
+import { useDags } from "./home/list.js";
 
 await loadStyles("pages/home/home.css");
 
@@ -80,7 +82,8 @@ const columns = (attention) => [
     title: "Schedule",
     class: "clip home-wide",
     width: "22%",
-    cell: ({ schedule }) => html`<span class="muted" title=${schedule}>${schedule ?? "By hand"}</span>`,
+    cell: ({ schedule, is_asset_scheduled }) =>
+      html`<span class="muted" title=${schedule}>${is_asset_scheduled && "On "}${schedule ?? "By hand"}</span>`,
   },
   { title: "Recent runs", class: "tight", cell: recentRuns },
   { title: "Last run", class: "nowrap", width: "90px", cell: lastRun },
@@ -112,11 +115,7 @@ function NoDags({ isFiltered }) {
 export default function Home({ query: { q, tag, show = "all", days = "7", offset } }) {
   const attention = useApi(own`/console/attention`, { days }, { poll: true, every: 10_000, keep: true });
   const errors = useApi(v2`/importErrors`, {}, { poll: true, every: 60_000 });
-  const list = useApi(
-    own`/console/dags`,
-    { search: q, tag, show, days, offset },
-    { poll: true, every: 10_000, keep: true },
-  );
+  const list = useDags({ search: q, tag, show, days, offset: offsetOf(offset) });
   const [counts, found] = [
     list.data,
     /** @type {import("./home/attention.js").Findings | undefined} */ (attention.data),
@@ -140,7 +139,7 @@ export default function Home({ query: { q, tag, show = "all", days = "7", offset
     <${Await} of=${list}>${() => html`<${Card} flush class=${list.loading && "home-outdated"}>
       <${Table} label="DAGs" columns=${columns(found)} rows=${list.data.dags} rowKey=${(/** @type {Dag} */ dag) => dag.dag_id}
         empty=${html`<${NoDags} isFiltered=${counts.active + counts.paused > 0} />`} />
-      <${Pager} offset=${Number(offset) || 0} limit=${PER_PAGE} total=${list.data.total_entries}
+      <${Pager} offset=${offsetOf(offset)} limit=${PER_PAGE} total=${list.data.total_entries}
         onChange=${(/** @type {number} */ next) => setQuery({ offset: next || null })} />
     <//>`}<//>
   <//>`;

@@ -3,6 +3,7 @@ import {
   Duration,
   html,
   Icon,
+  instanceName,
   linkHere,
   lookOf,
   Pager,
@@ -25,9 +26,6 @@ import {
 
 const PAGE = 50;
 const ALL = "all";
-
-/** @param {string} taskId @param {number} mapIndex */
-export const instanceName = (taskId, mapIndex) => (mapIndex < 0 ? taskId : `${taskId}[${mapIndex}]`);
 
 /** It is the task that is up for retry. The try failed. @param {Try} attempt */
 export const outcomeOf = ({ state }) => (state === "up_for_retry" ? "failed" : state);

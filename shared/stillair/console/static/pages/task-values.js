@@ -35,7 +35,7 @@ export function Rendered({ instance, attempt }) {
     ${(/** @type {{fields: Record<string, unknown>}} */ { fields }) => html`<${Card}>
       ${Object.entries(fields).map(
         ([name, value]) => html`<div class="task-value" key=${name}>
-          <h3 class="mono">${name}</h3>
+          <h2 class="mono">${name}</h2>
           ${typeof value === "string" ? html`<${Code} text=${value} label=${name} />` : html`<${Json} value=${value} label=${name} />`}
         </div>`,
       )}
@@ -56,7 +56,7 @@ function XComValue({ instance, xcom: { key, size, text, is_whole: isWhole } }) {
   });
   return html`<div class="task-value">
     <div class="row">
-      <h3 class="mono clip" title=${key}>${key}</h3>
+      <h2 class="mono clip" title=${key}>${key}</h2>
       <span class="muted nowrap">${formatSize(size)}${!isWhole && (text ? ", of which this is the start" : ", too large to show")}</span>
       ${!isWhole && size < REPLY_BYTES && html`<span class="push"><${Button} small icon="download" href=${whole} download="xcom.json">Download<//></span>`}
     </div>

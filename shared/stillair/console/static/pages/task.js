@@ -9,6 +9,7 @@ import {
   Facts,
   formatDuration,
   html,
+  instanceName,
   link,
   loadStyles,
   lookOf,
@@ -25,7 +26,7 @@ import {
   useApi,
 } from "../ui.js";
 import { Log } from "./task-log.js";
-import { Instances, instanceName, NeighbourLinks, outcomeOf, Tries } from "./task-tables.js";
+import { Instances, NeighbourLinks, outcomeOf, Tries } from "./task-tables.js";
 import { namesOf, Rendered, XComs } from "./task-values.js";
 
 await loadStyles("pages/task.css");

@@ -6,6 +6,7 @@ import {
   linkHere,
   lookOf,
   Notice,
+  offsetOf,
   own,
   SearchBox,
   setQuery,
@@ -26,7 +27,7 @@ const RUNS_PER_PAGE = 20;
 
 /** @param {{grid: Grid, shape: Shape, chosen?: GridRun, query: Record<string, string>}} props */
 function Tools({ grid: { runs, has_older }, shape, chosen, query }) {
-  const offset = Number(query.offset) || 0;
+  const offset = offsetOf(query.offset);
   /** @param {number} step */
   const choose = (step) => {
     const next = chosen && runs[runs.indexOf(chosen) + step];
@@ -69,7 +70,7 @@ function Tools({ grid: { runs, has_older }, shape, chosen, query }) {
 
 /** The grid or the graph, beside the chosen run. @param {{dagId: string, publishedAt: string, isGraph: boolean, query: Record<string, string>}} props */
 export function Board({ dagId, publishedAt, isGraph, query }) {
-  const grid = useGrid(dagId, { runId: query.run, offset: query.offset, onlyChosen: isGraph });
+  const grid = useGrid(dagId, { runId: query.run, offset: offsetOf(query.offset), onlyChosen: isGraph });
   const runs = grid.data?.runs ?? [];
   const chosen =
     runs.find(({ run_id }) => !query.run || run_id === query.run) ?? (grid.loading ? runs[0] : undefined);

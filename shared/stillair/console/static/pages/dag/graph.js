@@ -4,6 +4,7 @@ import {
   Empty,
   html,
   Icon,
+  linkHere,
   lookOf,
   navigate,
   plural,
@@ -40,13 +41,27 @@ function edgesOf(shape, items) {
   ];
 }
 
+/** Its second line. @param {Item} item @param {Node["cell"]} cell */
+function detailOf({ task, taskIds }, cell) {
+  if (!task) return plural(taskIds.length, "task");
+  return cell ? describe(cell, { brief: true }) : task.operator;
+}
+
+/** What is on it comes first, for those who say what they see. @param {Item} item @param {Node["cell"]} cell */
+function labelOf(item, cell) {
+  const [detail, state] = [detailOf(item, cell), cell && lookOf(cell.state).label];
+  const group = !item.task && `${item.isOpen ? "open" : "closed"} group`;
+  return [item.id, item.task?.display_name, detail, group, state && !detail.startsWith(state) && state]
+    .filter(Boolean)
+    .join(", ");
+}
+
 /** @param {Node} node */
 function renderNode({ item, cell }) {
   if (item.isOpen) return html`<${Icon} name="down" /><span class="clip">${item.name}</span>`;
-  const kind = item.task?.operator ?? plural(item.taskIds.length, "task");
   return html`${cell && html`<${StateMark} state=${cell.state} />`}
     <span class="dag-node-text">
-      <strong class="clip">${item.name}</strong><small class="clip muted">${cell && item.task ? describe(cell, { brief: true }) : kind}</small>
+      <strong class="clip">${item.name}</strong> <small class="clip muted">${detailOf(item, cell)}</small>
     </span>
     ${(!item.task || item.task.is_mapped) && html`<span class="muted"><${Icon} name=${item.task ? "layers" : "right"} /></span>`}`;
 }
@@ -63,14 +78,12 @@ export function TaskGraph({ dagId, shape, chosen, query }) {
       items.map((item) => {
         const cell = cellOf(chosen, item.taskIds);
         const isDimmed = !isFound(item, query, chosen);
-        const about = [!item.task && `${item.isOpen ? "open" : "closed"} group`, cell && describe(cell)];
-        const label = [item.id, ...about].filter(Boolean).join(", ");
         const tone = cell && !item.isOpen && `tone-${lookOf(cell.state).tone}`;
         const size = item.isOpen ? {} : { width: widthOf(item), height: HEIGHT };
         return {
           id: item.id,
           parent: item.parent,
-          label,
+          label: labelOf(item, cell),
           item,
           cell,
           ...size,
@@ -80,6 +93,10 @@ export function TaskGraph({ dagId, shape, chosen, query }) {
     [items, chosen, query.q, query.state],
   );
   if (!nodes.length) return html`<${Empty} title="This DAG has no tasks" />`;
+  if (!shape.has_edges)
+    return html`<${Empty} title="This DAG has too many dependencies to draw" icon="dag">
+      <a href=${linkHere({ tab: "grid" })}>The grid</a> has every task, and a task's page has its neighbours.
+    <//>`;
 
   const leaves = nodes.filter(({ item }) => !item.isOpen);
   const urgent = PRECEDENCE.slice(0, PRECEDENCE.indexOf("none")).flatMap((state) =>

@@ -5,12 +5,14 @@ import {
   dagLink,
   Empty,
   html,
+  offsetOf,
   Pager,
   runLink,
   Segmented,
   StateBadge,
   sentence,
   setQuery,
+  shortName,
   Table,
   Time,
   useApi,
@@ -25,7 +27,7 @@ const STATES = ["all", "queued", "running", "success", "failed"].map((id) => ({ 
 
 /** A page of one of the API's lists. @param {{path: string, filters: import("../../core/api.js").Query, field: string, label: string, columns: Columns, query: Record<string, string>, empty: unknown}} props */
 function List({ path, filters, field, label, columns, query, empty }) {
-  const offset = Number(query.offset) || 0;
+  const offset = offsetOf(query.offset);
   const list = useApi(
     path,
     { ...filters, limit: PER_PAGE, offset },
@@ -94,12 +96,6 @@ export function Versions({ dagId, query }) {
     field="dag_versions" columns=${columns} query=${query} />`;
 }
 
-/** A role's session, which names the person, comes before the role. @param {string} arn */
-function shortName(arn) {
-  const [, role, session] = arn.match(/:assumed-role\/(.+)\/(.+)$/) ?? [];
-  return role ? `${session} as ${role}` : arn.split(":").at(-1);
-}
-
 /** @param {{extra: string}} change */
 function outcome({ extra }) {
   const { status } = JSON.parse(extra);
@@ -125,7 +121,7 @@ export function Changes({ dagId, query }) {
       width: "15%",
       cell: ({ owner }) => html`<span title=${owner}>${shortName(owner)}</span>`,
     },
-    { title: "What", class: "tight", cell: ({ event }) => sentence(event) },
+    { title: "What", class: "tight", cell: ({ event }) => sentence(event).replace(/\bdag\b/, "DAG") },
     {
       title: "Run",
       class: "clip",

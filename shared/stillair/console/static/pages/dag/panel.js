@@ -11,14 +11,18 @@ import {
   formatDuration,
   html,
   Icon,
+  Json,
   link,
   linkHere,
   lookOf,
   StateBadge,
   StateMark,
   sentence,
+  shortName,
   Time,
+  useApi,
   useState,
+  v2,
 } from "../../ui.js";
 import { describe } from "./grid.js";
 import { cellLink, cellOf, NOTABLE, PRECEDENCE, runName, secondsOf } from "./runs.js";
@@ -53,6 +57,11 @@ function TaskCard({ dagId, run, task }) {
 
 /** @param {{dagId: string, run: GridRun}} props */
 function RunCard({ dagId, run }) {
+  const {
+    note,
+    conf,
+    triggering_user_name: user,
+  } = useApi(v2`/dags/${dagId}/dagRuns/${run.run_id}`).data ?? {};
   const cells = Object.entries(run.cells ?? {});
   /** @param {string} state */
   const inState = (state) => cells.filter(([, cell]) => cell.state === state);
@@ -70,6 +79,7 @@ function RunCard({ dagId, run }) {
       html`<span class="row dag-run-id"><span class="clip" title=${run.run_id}>${run.run_id}</span><${CopyButton} text=${run.run_id} label="Copy the run's id" /></span>`,
     ],
     ["Type", sentence(run.run_type)],
+    ["By", user && html`<span title=${user}>${shortName(user)}</span>`],
     [
       "Partition",
       run.partition_key &&
@@ -79,10 +89,12 @@ function RunCard({ dagId, run }) {
     ["Duration", run.started_at && html`<${Duration} start=${run.started_at} end=${run.ended_at} />`],
     ["Version", html`<a href=${dagLink(dagId, { tab: "source", version: run.version })}>v${run.version}</a>`],
     ["Tasks", counts.length > 0 && html`<span class="row wrap">${counts}</span>`],
+    ["Note", note && html`<span class="lines">${note}</span>`],
   ];
   const notable = NOTABLE.flatMap(inState).slice(0, TASKS_LISTED);
   return html`<${Card} title=${runName(run)} actions=${html`<${StateBadge} state=${run.state} />`}>
     <${Facts} items=${facts} />
+    ${Object.keys(conf ?? {}).length > 0 && html`<details class="dag-conf"><summary>Conf</summary><${Json} label="Conf" value=${conf} /></details>`}
     ${
       notable.length > 0 &&
       html`<div class="dag-notable">${notable.map(
@@ -111,7 +123,7 @@ export function Panel({ dagId, run, task }) {
   const question = run?.state === "failed" ? "Why did it fail?" : "What does it wait for?";
   return html`<aside class="stack dag-panel" aria-label="The chosen run">
     ${task && html`<${TaskCard} dagId=${dagId} run=${run} task=${task} />`}
-    ${run && html`<${RunCard} key=${run.run_id} dagId=${dagId} run=${run} />`}
+    ${run && html`<${RunCard} dagId=${dagId} run=${run} />`}
     ${run && run.state !== "success" && html`<${Question} key="${run.run_id} ${run.state}" title=${question} open dagId=${dagId} runId=${run.run_id} />`}
     <${Question} key=${!run} title="When does this DAG run next?" open=${!run} dagId=${dagId} />
   </aside>`;

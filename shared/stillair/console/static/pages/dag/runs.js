@@ -61,7 +61,7 @@ export function cellOf(run, taskIds) {
   };
 }
 
-/** The server leaves out the cells that we have, so a poll costs only what has changed. @param {string} dagId @param {{runId?: string, offset?: string, onlyChosen: boolean}} view */
+/** The server leaves out the cells that we have, so a poll costs only what has changed. @param {string} dagId @param {{runId?: string, offset: number, onlyChosen: boolean}} view */
 export function useGrid(dagId, { runId, offset, onlyChosen }) {
   const kept = useRef(/** @type {Map<string, GridRun>} */ (new Map()));
   const load = async () => {

@@ -3,7 +3,7 @@ import { setQuery } from "../../ui.js";
 /**
  * @typedef {{task_id: string, display_name: string | null, operator: string, group: string | null, upstream: string[],
  *   trigger_rule: string, is_mapped: boolean}} Task
- * @typedef {{version: number, tasks: Task[], groups: {group_id: string, group: string | null}[]}} Shape
+ * @typedef {{version: number, tasks: Task[], groups: {group_id: string, group: string | null}[], has_edges: boolean}} Shape
  * @typedef {object} Item A task, or a group of them.
  * @property {string} id
  * @property {string} name

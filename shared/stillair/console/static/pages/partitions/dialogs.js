@@ -57,6 +57,7 @@ export function RefreshButton({ dagId, keys, ...button }) {
     title=${dagId ? `Refresh ${[dagId, ...(keys ?? [])].join(" ")}` : "Refresh all that is stale"}
     preview=${() => ask(true)} renderPreview=${describePlan} canConfirm=${(/** @type {Plan} */ plan) => plan.partitions.length > 0}
     confirmLabel=${(/** @type {Plan | undefined} */ plan) => `Refresh ${plan ? plural(plan.partitions.length, "partition") : ""}`}
+    touches=${(/** @type {Plan} */ plan) => plan.partitions.map((each) => [each.dag_id, each.partition_key])}
     confirm=${() => ask(false)} onDone=${(/** @type {Plan} */ plan) => toast(`Refreshing ${plural(plan.partitions.length, "partition")}.`)} />`;
   return html`<${DialogButton} icon="retry" dialog=${dialog} ...${button} />`;
 }

@@ -6,6 +6,7 @@ import {
   Empty,
   html,
   Notice,
+  offsetOf,
   own,
   Page,
   Pager,
@@ -88,7 +89,12 @@ const ATTENTION = [
     class: "clip",
     cell: (each) => html`<span class="muted" title=${each.reason}>${each.reason}</span>`,
   },
-  { title: "Deadline", class: "tight", cell: (each) => html`<${Time} value=${each.deadline} relative />` },
+  {
+    title: "Deadline",
+    class: "tight",
+    cell: (each) =>
+      each.is_overdue && !each.deadline ? "Passed" : html`<${Time} value=${each.deadline} relative />`,
+  },
 ];
 
 /** @param {Entry} entry @param {string[]} names */
@@ -193,7 +199,7 @@ function Subjects({ subjects, pending, query }) {
         b.kind.localeCompare(a.kind) ||
         a.name.localeCompare(b.name),
     );
-  const offset = Math.max(0, Math.min(Number(query.offset) || 0, entries.length - 1));
+  const offset = Math.max(0, Math.min(offsetOf(query.offset), entries.length - 1));
   const dags = subjects.filter((each) => each.kind === "dag").length;
   const options = [
     { id: "all", label: "All" },

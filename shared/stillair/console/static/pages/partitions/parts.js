@@ -1,6 +1,6 @@
 // What the pages of partitions, assets and lineage share.
 
-import { Button, html, Icon, link, StateBadge, useEffect, useRef, useState } from "../../ui.js";
+import { Bar, Button, html, Icon, link, StateBadge, useEffect, useRef, useState } from "../../ui.js";
 
 /** @typedef {import("./types.js").Subject} Subject */
 
@@ -43,7 +43,7 @@ export function PlaceLink({ place }) {
 export function Progress({ have, needed }) {
   if (!needed) return null;
   return html`<span class="part-progress">
-    <span class="part-bar"><span style=${{ width: `${Math.min(100, (100 * (have ?? 0)) / needed)}%` }}></span></span>
+    <${Bar} parts=${{ warn: have ?? 0 }} total=${needed} />
     ${(have ?? 0).toLocaleString("en")} of ${needed.toLocaleString("en")}
   </span>`;
 }

@@ -76,10 +76,10 @@ function readExtra(text) {
 /** @param {Wanted & {onClose: () => void}} props */
 function SendDialog({ asset, keys, suggested = "", example, onClose }) {
   const [form, setForm] = useState({ key: suggested, date: "", extra: "" });
-  // The list may shrink behind the dialog, and a second try must count once.
-  const { fixed, prefix } = useMemo(() => ({ fixed: keys, prefix: `console-${crypto.randomUUID()}` }), []);
+  // A second try must count once.
+  const prefix = useMemo(() => `console-${crypto.randomUUID()}`, []);
   const { extra, fault } = readExtra(form.extra);
-  const events = (fixed ?? [form.key || null]).map((partition_key, at) => ({
+  const events = (keys ?? [form.key || null]).map((partition_key, at) => ({
     asset,
     partition_key,
     partition_date: form.date.trim() || null,
@@ -102,10 +102,10 @@ function SendDialog({ asset, keys, suggested = "", example, onClose }) {
     preview=${fault ? null : () => api.post(own`/events`, { events, dry_run: true })} renderPreview=${describe} canConfirm=${isHeeded}
     confirmLabel=${`Send ${what}`} confirm=${() => api.post(own`/events`, { events })} onDone=${() => toast(`Sent ${plural(events.length, "event")}.`)}>
     ${
-      fixed
-        ? html`<p>This tells the DAGs that use the asset that the data is there for <span class="mono part-key">${fixed[0]}</span>${
-            fixed.length > 1 &&
-            html` and ${fixed.length - 1} more, to <span class="mono part-key">${fixed.at(-1)}</span>`
+      keys
+        ? html`<p>This tells the DAGs that use the asset that the data is there for <span class="mono part-key">${keys[0]}</span>${
+            keys.length > 1 &&
+            html` and ${keys.length - 1} more, to <span class="mono part-key">${keys.at(-1)}</span>`
           }.</p>`
         : html`<${Field} label="Partition key" hint="With none, the event goes to the DAGs that are not partitioned.">
             <input type="text" autofocus maxlength="250" placeholder=${example && `Such as ${example}`} ...${bound("key")} />

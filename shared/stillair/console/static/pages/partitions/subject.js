@@ -91,10 +91,10 @@ export function SubjectPage({ subject, query }) {
     ${related("From", upstream)}${related("Feeds", downstream)}
   </div>`;
   const actions = html`
+    <${Button} kind="quiet" icon="layers" href=${link("/lineage", { [kind]: name })}>Lineage<//>
+    <${Button} kind="quiet" icon=${kind} href=${kind === "dag" ? dagLink(name) : link("/assets", { asset: name })}>${kind === "dag" ? "Open DAG" : "Events"}<//>
     ${kind === "dag" && !!calendar?.counts.stale && html`<${RefreshButton} dagId=${name}>Refresh all stale<//>`}
-    ${kind === "asset" && calendar && html`<${SendButton} asset=${name} example=${calendar.partitions.at(-1)?.partition_key}>Send an event<//>`}
-    <${Button} icon="layers" href=${link("/lineage", { [kind]: name })}>Lineage<//>
-    <${Button} icon=${kind} href=${kind === "dag" ? dagLink(name) : link("/assets", { asset: name })}>${kind === "dag" ? "Open DAG" : "Events"}<//>`;
+    ${kind === "asset" && calendar && html`<${SendButton} asset=${name} example=${calendar.partitions.at(-1)?.partition_key}>Send an event<//>`}`;
 
   return html`<${Page} fill title=${name} crumbs=${[{ label: "Partitions", href: link("/partitions") }]}
     badges=${node?.is_paused && html`<${StateBadge} state="paused" />`} subtitle=${subtitle} actions=${actions}>

@@ -18,9 +18,6 @@ export function Clipped({ text, href, mono }) {
 /** A reason, cut to two lines. @param {{text: string | null}} props */
 export const Reason = ({ text }) => html`<span class="queues-reason" title=${text}>${text}</span>`;
 
-/** @param {string | undefined} text */
-export const offsetOf = (text) => Math.max(0, Number.parseInt(text ?? "", 10) || 0);
-
 const GROUPS_SHOWN = 8;
 
 /** What an action would touch: how many there are of each kind. @param {{kinds: string[]}} props */

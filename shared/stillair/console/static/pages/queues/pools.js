@@ -1,6 +1,7 @@
 import {
   Await,
   api,
+  Bar,
   Card,
   Checkbox,
   ConfirmDialog,
@@ -8,6 +9,7 @@ import {
   Field,
   html,
   Notice,
+  offsetOf,
   Pager,
   Prose,
   plural,
@@ -18,7 +20,7 @@ import {
   useState,
   v2,
 } from "../../ui.js";
-import { Clipped, Count, offsetOf } from "./parts.js";
+import { Clipped, Count } from "./parts.js";
 
 /** @typedef {{name: string, slots: number, description: string | null, occupied_slots: number, scheduled_slots: number}} Pool */
 
@@ -78,13 +80,12 @@ export function Pools({ query, parallelism }) {
 /** @param {{used: number, slots: number}} props */
 function Meter({ used, slots }) {
   if (slots === UNLIMITED)
-    return html`<div class="queues-meter"><div aria-hidden="true" /><span class="muted">No limit</span></div>`;
+    return html`<div class="queues-meter"><span class="bar" /><span class="muted">No limit</span></div>`;
   const isFull = used >= slots;
   const text = `${used.toLocaleString("en")} of ${slots.toLocaleString("en")}${isFull ? (slots ? ", full" : ", closed") : ""}`;
-  return html`<div class="queues-meter tone-${isFull ? "warn" : "active"}">
-    <div role="meter" aria-label="Slots in use" aria-valuemax=${Math.max(slots, used)} aria-valuenow=${used} aria-valuetext=${text}>
-      <span style=${{ width: `${isFull ? 100 : (100 * used) / slots}%` }} />
-    </div>
+  return html`<div class="queues-meter">
+    <${Bar} parts=${isFull ? { warn: slots || 1 } : { active: used }} total=${slots} role="meter" aria-label="Slots in use"
+      aria-valuemax=${Math.max(slots, used)} aria-valuenow=${used} aria-valuetext=${text} />
     <span class="nowrap">${text}</span>
   </div>`;
 }

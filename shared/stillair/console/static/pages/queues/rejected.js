@@ -12,6 +12,7 @@ import {
   html,
   Json,
   linkHere,
+  offsetOf,
   own,
   Pager,
   Prose,
@@ -22,7 +23,7 @@ import {
   toast,
   useApi,
 } from "../../ui.js";
-import { Clipped, offsetOf, Reason, Tally } from "./parts.js";
+import { Clipped, Reason, Tally } from "./parts.js";
 
 /**
  * @typedef {{id: string, received_at: string | null, dag_id: string | null, asset: string | null, partition_key: string | null, reason: string}} Rejection

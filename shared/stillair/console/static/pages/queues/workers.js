@@ -4,6 +4,7 @@ import {
   dagLink,
   Empty,
   html,
+  instanceName,
   link,
   Notice,
   Prose,
@@ -37,7 +38,7 @@ const PURPOSES = {
 };
 
 /** @param {Try} task */
-const nameOf = (task) => (task.map_index < 0 ? task.task_id : `${task.task_id} [${task.map_index}]`);
+const nameOf = (task) => instanceName(task.task_id, task.map_index);
 /** @param {Try} task */
 const hrefOf = (task) =>
   taskLink(task.dag_id, task.run_id, task.task_id, { map: task.map_index < 0 ? null : task.map_index });
