@@ -27,7 +27,9 @@ def aimed(sentence: str) -> str: ...
 def aimed(sentence: None) -> None: ...
 def aimed(sentence: str | None) -> str | None:
     """With the commands that it suggests made to reach the same stack, as the operations cannot do."""
-    words = "".join(f" {shell_word(word)}" for word in _stack_words())
+    context = click.get_current_context(silent=True)
+    noted = context.meta.get(__name__, ()) if context else ()
+    words = "".join(f" {shell_word(word)}" for word in noted)
     return sentence and SUGGESTED.sub(lambda command: command[0] + words, sentence)
 
 
@@ -40,16 +42,12 @@ def in_same_account(sentence: str, stack: str) -> str:
 
 def note_stack_options() -> None:
     """Where they outlive the command, whose errors are shown after it has ended."""
-    context = click.get_current_context()
-    given = context.params
-    context.meta[__name__] = [
-        word for name in STACK_OPTIONS if given.get(name) for word in (f"--{name}", given[name])
-    ]
+    click.get_current_context().meta[__name__] = _stack_words()
 
 
 def _stack_words() -> list[str]:
-    context = click.get_current_context(silent=True)
-    return context.meta.get(__name__, []) if context else []
+    given = click.get_current_context().params
+    return [word for name in STACK_OPTIONS if given.get(name) for word in (f"--{name}", given[name])]
 
 
 def shell_word(word: str) -> str:
