@@ -283,3 +283,13 @@ class Stateful(BaseSensorOperator): ...
 def test_a_sensor_that_cannot_work_is_refused(operator, options, words):
     with pytest.raises(ValueError, match=words):
         operator(task_id="t", **options)
+
+
+def test_a_triggered_runs_note_is_a_warning(load):
+    loaded = load("""
+        from airflow.providers.standard.operators.trigger_dagrun import TriggerDagRunOperator
+        with DAG("d"):
+            TriggerDagRunOperator(task_id="t", trigger_dag_id="other", note="why")
+    """)
+    (warning,) = loaded.report.warnings
+    assert "'note' has no effect: only the API sets one" in warning.message

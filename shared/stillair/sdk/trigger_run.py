@@ -76,7 +76,7 @@ class TriggerDagRunOperator(BaseOperator):
         self.fail_when_dag_is_paused = fail_when_dag_is_paused
         self.deferrable = deferrable
         if note:
-            warn_ignored("The task argument 'note' has no effect: runs have no notes.", self.dag_id_if_any)
+            warn_ignored("The task argument 'note' has no effect: only the API sets one.", self.dag_id_if_any)
 
     def execute(self, context: Context) -> None:
         ti = context["ti"]
