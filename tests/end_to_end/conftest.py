@@ -62,6 +62,8 @@ def page(browser, site, problems):
     opened.on("pageerror", lambda error: problems.append(str(error)))
     opened.on("request", on_request)
     opened.on("response", on_response)
+    # Leaving a page fails its requests too, so these only go in the report of a test that fails.
+    opened.on("requestfailed", lambda request: print(request.failure, request.url))
     yield opened
     context.close()
 

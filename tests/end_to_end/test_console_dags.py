@@ -209,6 +209,23 @@ def test_a_mangled_offset_is_the_first_page(page):
     expect(page.get_by_role("complementary")).to_contain_text("Finance is looking")
 
 
+@pytest.mark.parametrize("address", ["?run={}", "/runs/{}"])
+def test_a_run_id_can_be_pasted_into_the_address(page, address):
+    page.goto(ORDERS + address.format("scheduled__2026-03-07T02:00:00+00:00"))
+    expect(page.get_by_role("heading", name="2026-03-07 02:00")).to_be_visible()
+
+
+def test_a_refused_link_has_a_way_out_and_back(page):
+    page.goto("/#/?show=odd")
+    page.get_by_role("link", name="Reset the view").click()
+    page.get_by_role("searchbox").fill("orders shop")
+    expect(names(page)).to_have_text(["orders_nightly"])
+    page.go_back()
+    expect(page.get_by_text("show: Input should be")).to_be_visible()
+    page.go_forward()
+    expect(page.get_by_role("searchbox")).to_have_value("orders shop")
+
+
 def test_a_copied_command_names_a_deployed_stack(page):
     def as_deployed(route):
         route.fulfill(json=route.fetch().json() | {"stack": "shop-prod"})
@@ -227,6 +244,19 @@ def test_actions_come_back_soon_after_the_server_does(page):
     expect(page.get_by_text("does not answer")).to_be_visible()
     page.unroute("**/me")
     expect(page.get_by_role("button", name="Trigger")).to_be_enabled()
+    expect(page.get_by_text("does not answer")).to_have_count(0)
+
+
+def test_a_stopped_server_is_reported_once_and_the_data_stays(page):
+    page.goto(ORDERS)
+    expect(page.get_by_role("complementary")).to_contain_text("with no retry left")
+    page.route("**/api/**", lambda route: route.abort())
+    for _ in range(2):
+        with page.expect_event("requestfailed", lambda request: "/grid" in request.url):
+            page.keyboard.press("r")
+    expect(page.get_by_text("does not answer")).to_have_count(1)
+    expect(page.get_by_role("rowheader", name="publish")).to_be_visible()
+    page.unroute("**/api/**")
     expect(page.get_by_text("does not answer")).to_have_count(0)
 
 

@@ -1,5 +1,6 @@
 """The task page, as a person uses it."""
 
+import re
 from pathlib import Path
 from urllib.parse import quote
 
@@ -131,7 +132,7 @@ def test_the_largest_log_is_read_searched_and_downloaded(page, wide_run):
     expect(log_of(page).locator(".log-line").last).to_be_in_viewport()
     page.get_by_label("Find in the log").fill("NEEDLE")
     expect(log_of(page).locator("mark")).to_be_in_viewport()
-    assert page.url.endswith("?find=NEEDLE")
+    expect(page).to_have_url(re.compile(r"\?find=NEEDLE$"))
     with page.expect_download() as started:
         page.get_by_role("button", name="Download the log").click()
     numbers = [int(line.split()[2]) for line in Path(started.value.path()).read_text().splitlines()[:-1]]

@@ -10,6 +10,7 @@ import {
   Prose,
   render,
   route,
+  silence,
   Toasts,
   useEffect,
   useSession,
@@ -43,6 +44,7 @@ function NoSuchPage() {
 function App() {
   const { path, page, section, params, query } = route.use();
   const session = useSession();
+  const trouble = silence.use() ?? session.error?.message;
   zone.use();
   const toContent = () => document.querySelector("main")?.focus({ preventScroll: true });
   useEffect(() => {
@@ -51,7 +53,7 @@ function App() {
   return html`
     <button type="button" class="button skip" onClick=${toContent}>Skip to the content</button>
     <${TopBar} section=${section} caller=${session.data} />
-    ${session.error && html`<${Notice} tone="warn"><${Prose} text=${session.error.message} /><//>`}
+    ${trouble && html`<${Notice} tone="warn"><${Prose} text=${trouble} /><//>`}
     <main key=${path} tabindex="-1">
       <${Boundary}>
         ${page ? html`<${LoadedPage} page=${page} params=${params} query=${query} />` : html`<${NoSuchPage} />`}

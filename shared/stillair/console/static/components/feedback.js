@@ -1,4 +1,5 @@
-import { ApiError } from "../core/api.js";
+import { ApiError, silence } from "../core/api.js";
+import { link, route } from "../core/router.js";
 import { html, useErrorBoundary } from "../vendor/preact.js";
 import { Button } from "./controls.js";
 import { Icon } from "./icons.js";
@@ -30,9 +31,12 @@ export function Notice({ tone = "neutral", children }) {
 export function ErrorState({ error, retry }) {
   const status = error instanceof ApiError ? error.status : 0;
   const title = { 403: "Not allowed", 404: "Not found" }[status] ?? "This could not be shown";
+  // What a link asks for is refused however often it is tried.
+  const { path, query } = route.get();
+  const isLinksFault = status === 422 && Object.keys(query).length > 0;
   return html`<div role="alert"><${Empty} title=${title} icon="warning">
     <p class="lines"><${Prose} text=${error.message} /></p>
-    ${retry && html`<${Button} icon="retry" onClick=${retry}>Try again<//>`}
+    ${isLinksFault ? html`<${Button} href=${link(path)}>Reset the view<//>` : retry && html`<${Button} icon="retry" onClick=${retry}>Try again<//>`}
   <//></div>`;
 }
 
@@ -42,9 +46,10 @@ export function ErrorState({ error, retry }) {
  * @param {{of: import("../core/polling.js").Loaded<T>, children: (data: T) => unknown}} props
  */
 export function Await({ of: { data, error, reload }, children }) {
+  const isSaid = silence.use() === error?.message;
   if (data === undefined)
     return error ? html`<${ErrorState} error=${error} retry=${reload} />` : html`<${Loading} />`;
-  return html`${error && html`<${Notice} tone="warn">This may be out of date. <${Prose} text=${error.message} /><//>`}${children(data)}`;
+  return html`${error && !isSaid && html`<${Notice} tone="warn">This may be out of date. <${Prose} text=${error.message} /><//>`}${children(data)}`;
 }
 
 /** A fault inside it stops only what is inside it. @param {{children: unknown}} props */

@@ -57,7 +57,7 @@ export function Pager({ offset, limit, total, onChange }) {
     Math.min(n, total).toLocaleString("en"),
   );
   return html`<nav class="pager" aria-label="Pages">
-    <span>${first}–${last} of ${all}</span>
+    <span>${offset < total ? `${first}–${last}` : "Past the last"} of ${all}</span>
     <${Button} small icon="left" label="Previous page" disabled=${!offset} onClick=${() => onChange(Math.max(0, Math.min(offset, total) - limit))} />
     <${Button} small icon="right" label="Next page" disabled=${offset + limit >= total} onClick=${() => onChange(offset + limit)} />
   </nav>`;

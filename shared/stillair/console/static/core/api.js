@@ -1,3 +1,5 @@
+import { signal } from "./signal.js";
+
 /** @typedef {Record<string, unknown>} Query A list repeats its name. Null and "" are left out. */
 /** @typedef {{field: string, message: string}} Fault */
 
@@ -27,6 +29,9 @@ const ADVICE = {
 };
 const NO_ANSWER =
   "The console's server does not answer. Check that `stillair ui` or `stillair dev` is still running.";
+
+/** What to say for as long as the last request got no answer. The shell says it once for the whole page. */
+export const silence = signal(/** @type {string | null} */ (null));
 
 /** @param {number} status @param {any} body */
 function refusal(status, body) {
@@ -73,8 +78,10 @@ async function request(method, url, body) {
     response = await fetch(url, { method, headers, body: JSON.stringify(body), cache: "no-store" });
     text = await response.text();
   } catch {
+    silence.set(NO_ANSWER);
     throw new ApiError(0, NO_ANSWER);
   }
+  silence.set(null);
   const isJson = text && response.headers.get("Content-Type")?.includes("json");
   const reply = isJson ? JSON.parse(text) : text || null;
   if (!response.ok) throw refusal(response.status, reply);

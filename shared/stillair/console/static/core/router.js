@@ -6,6 +6,7 @@ import { signal } from "./signal.js";
 /** Each page is the default export of `pages/PAGE.js`. */
 const ROUTES = [
   { pattern: "/", page: "home", section: "dags" },
+  { pattern: "/dags", page: "home", section: "dags" },
   { pattern: "/dags/:dagId", page: "dag", section: "dags" },
   { pattern: "/dags/:dagId/runs/:runId/tasks/:taskId", page: "task", section: "dags" },
   { pattern: "/partitions", page: "partitions", section: "partitions" },
@@ -25,9 +26,13 @@ function decoded(part) {
 }
 
 function read() {
+  // A task's address cut short is its run's, as in Airflow.
+  const [, dag, run] = location.hash.match(/^#\/dags\/([^/?]+)\/runs\/([^/?]+)\/?$/) ?? [];
+  if (run) history.replaceState(null, "", dagLink(decoded(dag), { run: decoded(run) }));
   const [start, ...rest] = location.hash.slice(1).split("?");
   const path = start || "/";
-  const query = Object.fromEntries(new URLSearchParams(rest.join("?")));
+  // Run ids and keys hold a plus sign, and people paste them in as they are.
+  const query = Object.fromEntries(new URLSearchParams(rest.join("?").replaceAll("+", "%2B")));
   const parts = path.split("/").filter(Boolean);
   for (const { pattern, page, section } of ROUTES) {
     const wanted = pattern.split("/").filter(Boolean);
@@ -41,14 +46,11 @@ function read() {
   return { path, query, page: null, section: null, params: {} };
 }
 
-export const route = signal(read());
-addEventListener("hashchange", () => route.set(read()));
-
 /** @param {string} path @param {Query} [query] Empty values are left out. */
 export function link(path, query = {}) {
   const given = Object.entries(query).filter(([, value]) => value != null && value !== "" && value !== false);
   const text = String(new URLSearchParams(given.map(([name, value]) => [name, String(value)])));
-  return `#${path}${text && `?${text}`}`;
+  return `#${path}${text && `?${text.replaceAll("+", "%20")}`}`;
 }
 
 /** @param {string} dagId @param {Query} [query] */
@@ -65,6 +67,9 @@ export function taskLink(dagId, runId, taskId, query = {}) {
     map: query.map === -1 ? null : query.map,
   });
 }
+
+export const route = signal(read());
+addEventListener("hashchange", () => route.set(read()));
 
 /** This page, with some of its query changed. @param {Query} changes */
 export const linkHere = (changes) => link(route.get().path, { ...route.get().query, ...changes });

@@ -160,7 +160,7 @@ export default function Assets({ query }) {
   /** @param {{assets: Asset[], total_entries: number}} data */
   const draw = (data) => html`
     <${Table} label="Assets" columns=${columns(!query.asset)} rows=${data.assets} rowKey=${(/** @type {Asset} */ asset) => asset.id}
-      isSelected=${(/** @type {Asset} */ asset) => asset.name === query.asset} empty=${empty} />
+      isSelected=${(/** @type {Asset} */ asset) => asset.name === query.asset} empty=${!data.total_entries && empty} />
     <${Pager} offset=${offset} limit=${PAGE} total=${data.total_entries} onChange=${(/** @type {number} */ to) => setQuery({ offset: to || null })} />`;
   const search = html`<${SearchBox} label="Search assets" value=${query.q}
     onChange=${(/** @type {string} */ q) => setQuery({ q, offset: null }, { replace: true })} />`;
