@@ -9,7 +9,7 @@ import pytest
 import stillair
 from stillair import compat
 from stillair.compat.modules import MODULES
-from stillair.compat.providers import provider_of
+from stillair.compat.tables.providers import provider_of
 from stillair.sdk import unavailable
 
 

@@ -10,9 +10,9 @@ from operator import attrgetter
 from types import FrameType, ModuleType
 from typing import Any
 
-from stillair.compat import airflow2, providers
 from stillair.compat.missing import why_missing
 from stillair.compat.modules import AIRFLOW_VERSION, MODULES, PACKAGES
+from stillair.compat.tables import airflow2, providers
 from stillair.sdk import folder, unavailable
 from stillair.sdk.plugins import names_from_plugins
 

@@ -2,8 +2,8 @@
 
 import difflib
 
-from stillair.compat import providers
 from stillair.compat.modules import MODULES
+from stillair.compat.tables import providers
 from stillair.providers import provider_module
 
 _NO_WEB_SERVER = "Stillair has no web server to extend. Remove it."

@@ -1,7 +1,7 @@
 """Each Airflow module that DAG files can import, and where its names come from."""
 
-from stillair.compat import airflow2, airflow3, internals, providers
-from stillair.compat.names import Names
+from stillair.compat.tables import airflow2, airflow3, internals, providers
+from stillair.compat.tables.names import Names
 
 AIRFLOW_VERSION = "3.3.2"
 

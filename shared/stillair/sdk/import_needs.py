@@ -12,7 +12,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import stillair
-from stillair.compat.providers import REPLACED, provider_of
+from stillair.compat.tables.providers import REPLACED, provider_of
 from stillair.definitions import is_document
 from stillair.definitions.nodes import DocumentError
 from stillair.definitions.recognising import code_named_in

@@ -1,6 +1,6 @@
 """Airflow's internals, as far as providers and common DAG code use them."""
 
-from stillair.compat.names import Names, absent, names_in, ours, public
+from stillair.compat.tables.names import Names, absent, names_in, ours, public
 
 
 def _helpers(names: str) -> Names:

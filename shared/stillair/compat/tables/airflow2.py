@@ -1,7 +1,7 @@
 """The import paths of Airflow 2 and 1.10. Importing from one is a sign that a file was written for them."""
 
-from stillair.compat.airflow3 import MACROS, STANDARD, TIMEZONE
-from stillair.compat.names import Names, absent, names_in, ours, public
+from stillair.compat.tables.airflow3 import MACROS, STANDARD, TIMEZONE
+from stillair.compat.tables.names import Names, absent, names_in, ours, public
 
 _CHAINS = "BaseOperator chain chain_linear cross_downstream"
 _EMPTY = public("EmptyOperator DummyOperator=EmptyOperator")

@@ -1,7 +1,7 @@
 """The import paths of Airflow 3's SDK and its standard provider."""
 
 import stillair
-from stillair.compat.names import Names, absent, names_in, ours, public
+from stillair.compat.tables.names import Names, absent, names_in, ours, public
 from stillair.sdk import exceptions, macros, timezone
 
 _CLOCK_SENSORS = "stillair.sdk.sensors.clock"

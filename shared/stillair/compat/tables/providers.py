@@ -1,7 +1,7 @@
 """Names under `airflow.providers`. The installed provider comes first, and these fill in what it lacks."""
 
-from stillair.compat import airflow3
-from stillair.compat.names import Names, absent, names_in, ours
+from stillair.compat.tables import airflow3
+from stillair.compat.tables.names import Names, absent, names_in, ours
 
 PREFIX = "airflow.providers"
 # An installed one of these is passed over.

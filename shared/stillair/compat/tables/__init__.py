@@ -1,0 +1,1 @@
+"""Which of our names each of Airflow's modules has."""
