@@ -22,8 +22,10 @@ def pinned_environment(pins: Path) -> Path:
     installed = folder / pins.name
     if not (installed.exists() and installed.read_bytes() == pins.read_bytes()):
         click.echo(f"Installing {pins.name} in {folder}", err=True)
-        subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
-        subprocess.run([folder / "bin" / "pip", "install", "--quiet", "-r", pins], check=True)
+        uv = [sys.executable, "-m", "uv", "--quiet"]
+        subprocess.run([*uv, "venv", "--allow-existing", "--python", sys.executable, folder], check=True)
+        # The pins are complete, and some leave out Airflow on purpose.
+        subprocess.run([*uv, "pip", "sync", "--compile-bytecode", "--python", folder, pins], check=True)
         shutil.copy(pins, installed)
     return folder / "bin"
 

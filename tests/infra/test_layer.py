@@ -12,7 +12,7 @@ from packaging.utils import canonicalize_name
 from stillair.release import NOT_ON_AWS
 
 ROOT = Path(__file__).resolve().parents[2]
-NOT_ON_LAMBDA = {"click", "moto", "rich", "time-machine", "watchfiles"}
+NOT_ON_LAMBDA = {"click", "moto", "rich", "time-machine", "uv", "watchfiles"}
 LAMBDA = {"python_version": "3.12", "python_full_version": "3.12.0", "sys_platform": "linux", "extra": ""}
 
 

@@ -46,10 +46,7 @@ COMMON_MODULES = """
 
 @pytest.fixture(scope="module")
 def python():
-    with pytest.MonkeyPatch.context() as patch:
-        # The pins are complete but for Airflow itself.
-        patch.setenv("PIP_NO_DEPS", "1")
-        return environment("providers") / "python"
+    return environment("providers") / "python"
 
 
 def in_environment(python, *arguments, **variables):
