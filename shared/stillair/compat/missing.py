@@ -23,9 +23,7 @@ _ADVICE = {
     "priority_strategy": "Use priority_weight with one of the built-in weight rules.",
     "ExceptionRetryPolicy": "Catch the exception, and raise AirflowFailException to stop retries.",
     "secrets": "Variables and connections are read from Parameter Store and Secrets Manager without it.",
-    "stats": "Send metrics to CloudWatch from the task.",
     "lineage": "Give inlets and outlets as Assets.",
-    "timeout": "Give the task an execution_timeout.",
     "example_dags": "Copy that module into the DAG folder or the plugins.",
 }
 

@@ -1,13 +1,23 @@
 """Each Airflow module that DAG files can import, and where its names come from."""
 
-from stillair.compat.tables import airflow2, airflow3, internals, providers
+from importlib import import_module
+
 from stillair.compat.tables.names import Names
 
 AIRFLOW_VERSION = "3.3.2"
 
+# The modules of `tables`. Where two have a name, the later one's stands.
+_TABLES = (
+    "airflow3",
+    "airflow2",
+    "internals",
+    "for_providers",
+    "providers",
+)
+
 MODULES: dict[str, Names] = {}
-for _table in (airflow3.MODULES, airflow2.MODULES, internals.MODULES, providers.MODULES):
-    for _module, _names in _table.items():
+for _table in _TABLES:
+    for _module, _names in import_module(f"stillair.compat.tables.{_table}").MODULES.items():
         MODULES[_module] = MODULES.get(_module, {}) | _names
 
 # With the packages that they are in.

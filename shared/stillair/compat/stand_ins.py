@@ -12,6 +12,7 @@ _NO_PERSON = (
     "Stillair cannot ask a person for input. Use a sensor that waits for a variable, and answer it with "
     "`stillair variables set`."
 )
+_NO_LOGINS = "Stillair has no auth manager. IAM says who may do what."
 _COMMANDS = "Use the `stillair` commands, or TriggerDagRunOperator to start a run."
 
 DockerOperator = unavailable_operator("DockerOperator", NO_DOCKER)
@@ -32,6 +33,9 @@ clear_task_instances = unavailable(
     "clear_task_instances", "Stillair has no Airflow database. Use `stillair tasks clear`."
 )
 get_last_dagrun = unavailable("get_last_dagrun", NO_DATABASE)
+expand_alias_to_assets = unavailable("expand_alias_to_assets", NO_DATABASE)
+AssetAliasDetails = unavailable("AssetAliasDetails", _NO_LOGINS)
+AssetDetails = unavailable("AssetDetails", _NO_LOGINS)
 DagModel = unavailable("DagModel", NO_DATABASE)
 DagTag = unavailable("DagTag", NO_DATABASE)
 Log = unavailable("Log", NO_DATABASE)

@@ -181,6 +181,7 @@ class PythonVirtualenvOperator(_OtherPython):
         )
         with _locked(place.with_suffix(".lock")):
             if not (place / "ready").exists():
+                shutil.rmtree(place, ignore_errors=True)
                 self._build(place)
                 (place / "ready").touch()
         return str(place / "bin" / "python")
@@ -189,29 +190,39 @@ class PythonVirtualenvOperator(_OtherPython):
         base = shutil.which(f"python{self.python_version}") if self.python_version else sys.executable
         if base is None:
             raise AirflowException(f"The worker has no Python {self.python_version}. Remove python_version.")
-        _run([base, "-m", "venv", "--clear", *([] if self.requirements else ["--without-pip"]), str(place)])
-        if self.requirements:
-            (place / "requirements.txt").write_text("\n".join(self.requirements), encoding="utf-8")
-            pip = [
-                str(place / "bin" / "python"),
-                "-m",
-                "pip",
-                "install",
-                "-r",
-                str(place / "requirements.txt"),
-            ]
-            _run([*pip, *self.pip_install_options], self._index_variables())
-        if self.system_site_packages and not self.python_version:
-            # Not venv's own option, which misses a Lambda layer and the environment that Stillair runs in.
-            (site,) = place.glob("lib/*/site-packages")
-            (site / "worker.pth").write_text("\n".join(filter(None, sys.path)), encoding="utf-8")
-
-    def _index_variables(self) -> dict[str, str]:
-        """Not arguments, which other processes can read."""
         urls = [*(self.index_urls or []), *map(_index_url, self.index_urls_from_connection_ids)]
-        if urls:
-            return {"PIP_INDEX_URL": urls[0], "PIP_EXTRA_INDEX_URL": " ".join(urls[1:])}
-        return {} if self.index_urls is None else {"PIP_NO_INDEX": "1"}
+        sees_worker = self.system_site_packages and not self.python_version
+        indexes = urls or self.index_urls
+        build_environment(place, base, sees_worker, self.requirements, self.pip_install_options, indexes)
+
+
+def build_environment(
+    place: Path,
+    base: str,
+    sees_worker: bool,
+    requirements: Sequence[str],
+    pip_options: Sequence[str],
+    index_urls: Sequence[str] | None,
+) -> str:
+    """Gives the path of its Python."""
+    python = str(place / "bin" / "python")
+    _run([base, "-m", "venv", *([] if requirements else ["--without-pip"]), str(place)])
+    if requirements:
+        (place / "requirements.txt").write_text("\n".join(requirements), encoding="utf-8")
+        pip = [python, "-m", "pip", "install", "-r", str(place / "requirements.txt")]
+        _run([*pip, *pip_options], _index_variables(index_urls))
+    if sees_worker:
+        # Not venv's own option, which misses a Lambda layer and the environment that Stillair runs in.
+        (site,) = place.glob("lib/*/site-packages")
+        (site / "worker.pth").write_text("\n".join(filter(None, sys.path)), encoding="utf-8")
+    return python
+
+
+def _index_variables(urls: Sequence[str] | None) -> dict[str, str]:
+    """Not arguments, which other processes can read."""
+    if urls:
+        return {"PIP_INDEX_URL": urls[0], "PIP_EXTRA_INDEX_URL": " ".join(urls[1:])}
+    return {} if urls is None else {"PIP_NO_INDEX": "1"}
 
 
 def _index_url(conn_id: str) -> str:
