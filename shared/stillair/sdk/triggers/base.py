@@ -1,71 +1,195 @@
 """The base of every trigger, and the events that one yields."""
 
-from collections.abc import AsyncIterator
+from __future__ import annotations
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Hashable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import jinja2
+from pydantic import BaseModel, ConfigDict
+
+from stillair.documents import digest
+from stillair.engine.states import TaskState
+from stillair.sdk import xcom
 from stillair.sdk.logs import LoggingMixin
 
+if TYPE_CHECKING:
+    from stillair.sdk.context import Context
+    from stillair.sdk.dag import DAG
+    from stillair.sdk.templated import Templated
+    from stillair.sdk.triggers.shared_streams import SharedStreamProducer
 
-class TriggerEvent:
-    def __init__(self, payload: Any) -> None:
-        self.payload = payload
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, TriggerEvent) and other.payload == self.payload
+class TriggerEvent(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+    payload: Any = None
+
+    def __init__(self, payload: Any, **kwargs: Any) -> None:
+        super().__init__(payload=payload, **kwargs)
 
     def __repr__(self) -> str:
-        return f"TriggerEvent({self.payload!r})"
+        return f"TriggerEvent<{self.payload!r}>"
 
 
 class BaseTaskEndEvent(TriggerEvent):
     """Ends the task without calling its method."""
 
-    task_instance_state: str
+    task_instance_state: TaskState
+    xcoms: dict[str, Any] | None = None
 
-    def __init__(self, *, xcoms: dict[str, Any] | None = None) -> None:
-        super().__init__(self.task_instance_state)
-        self.xcoms = xcoms
+    def __init__(self, *, xcoms: dict[str, Any] | None = None, **kwargs: Any) -> None:
+        if "payload" in kwargs:
+            raise ValueError(f"A {type(self).__name__} takes no payload. Give xcoms.")
+        super().__init__(None, xcoms=xcoms, **kwargs)
+        self.payload = self.task_instance_state.value
 
 
 class TaskSuccessEvent(BaseTaskEndEvent):
-    task_instance_state = "success"
+    task_instance_state: TaskState = TaskState.SUCCESS
 
 
 class TaskFailedEvent(BaseTaskEndEvent):
-    task_instance_state = "failed"
+    task_instance_state: TaskState = TaskState.FAILED
 
 
 class TaskSkippedEvent(BaseTaskEndEvent):
-    task_instance_state = "skipped"
+    task_instance_state: TaskState = TaskState.SKIPPED
 
 
-class BaseTrigger(LoggingMixin):
+class BaseTrigger(ABC, LoggingMixin):
     """Subclasses define `serialize` and `run`. One is built anew, from `serialize`, for each turn."""
 
-    task_instance: Any = None
+    supports_triggerer_queue = True
+    # On the class, since many subclasses do not call this constructor.
     trigger_id: int | None = None
+    task_id: str | None = None
+    template_fields: Sequence[str] = ()
+    template_ext: Sequence[str] = ()
+    _task_instance: Any = None
 
     def __init__(self, **kwargs: Any) -> None:
         """Airflow's takes anything, and subclasses pass it what they do not use."""
+        super().__init__()
 
+    @abstractmethod
     def serialize(self) -> tuple[str, dict[str, Any]]:
         """The dotted path of the class, and the arguments of its constructor."""
-        raise NotImplementedError(f"{type(self).__name__} has no serialize(self) method. Define one.")
 
+    @abstractmethod
     def run(self) -> AsyncIterator[TriggerEvent]:
-        raise NotImplementedError(f"{type(self).__name__} has no async run(self) method. Define one.")
+        """An async generator."""
 
     async def cleanup(self) -> None:
-        """Called once, when the wait is over."""
+        """Called when a task's wait is over, and when a watcher's turn or run is."""
 
     async def on_kill(self) -> None:
-        """Called if the task is told to stop during a turn."""
+        """Called if the deferred task is cleared or marked."""
+
+    @property
+    def task(self) -> Any:
+        return getattr(self.task_instance, "task", None)
+
+    @property
+    def task_instance(self) -> Any:
+        return self._task_instance
+
+    @task_instance.setter
+    def task_instance(self, ti: Any) -> None:
+        self._task_instance = ti
+        # A trigger's own `task_id`, such as that of a job elsewhere, stays.
+        self.task_id = self.task_id or getattr(ti, "task_id", None)
+        if task := self.task:
+            given = getattr(task.start_trigger_args, "trigger_kwargs", None) or {}
+            self.template_ext = task.template_ext
+            self.template_fields = tuple(
+                name for name in task.template_fields if name in given and hasattr(self, name)
+            )
+
+    def get_template_env(self, dag: DAG | None = None) -> jinja2.Environment:
+        return self._templater().get_template_env(dag)
+
+    def prepare_template(self) -> None:
+        """Called once the fields that named template files hold those files' text."""
+
+    def resolve_template_files(self) -> None:
+        for name in self.template_fields:
+            value = getattr(self, name, None)
+            if isinstance(value, str) and value.endswith(tuple(self.template_ext)):
+                environment = self.get_template_env()
+                assert environment.loader
+                setattr(self, name, environment.loader.get_source(environment, value)[0])
+        self.prepare_template()
+
+    def render_template(
+        self, content: Any, context: Context, jinja_env: jinja2.Environment | None = None
+    ) -> Any:
+        return self._templater().render_template(content, context, jinja_env)
+
+    def render_template_fields(self, context: Context, jinja_env: jinja2.Environment | None = None) -> None:
+        for name in self.template_fields:
+            setattr(self, name, self.render_template(getattr(self, name), context, jinja_env))
+
+    def _templater(self) -> Templated:
+        # Operators import this module.
+        from stillair.sdk.dag import DAG
+        from stillair.sdk.operators import EmptyOperator
+
+        return self.task or EmptyOperator(task_id="trigger", dag=DAG("trigger"))
+
+    @staticmethod
+    def repr(classpath: str, kwargs: dict[str, Any]) -> str:
+        return f"<{classpath} {', '.join(f'{name}={value}' for name, value in kwargs.items())}>"
+
+    def __repr__(self) -> str:
+        return self.repr(*self.serialize())
 
 
 class BaseEventTrigger(BaseTrigger):
-    """In Airflow an asset's watcher can have one. Here only a task can wait on it."""
+    """What an `AssetWatcher` can have. Those with one `shared_stream_key` read one stream together."""
+
+    supports_triggerer_queue = False
+    # Set before a watcher runs it.
+    asset_state_store: Any = None
+
+    @staticmethod
+    def hash(classpath: str, kwargs: dict[str, Any]) -> int:
+        return int(identity_of([classpath, kwargs]), 16) >> 1
+
+    def shared_stream_key(self) -> Hashable | None:
+        return None
+
+    @classmethod
+    async def open_shared_stream(cls, kwargs: dict[str, Any]) -> AsyncIterator[Any]:
+        raise NotImplementedError(f"{cls.__name__} has a shared_stream_key. Define open_shared_stream too.")
+        yield
+
+    @classmethod
+    def create_shared_stream_producer(cls, kwargs: dict[str, Any]) -> SharedStreamProducer:
+        """In place of `open_shared_stream`, for a broker that is to hear once the events are stored."""
+        raise NotImplementedError(f"{cls.__name__} has no create_shared_stream_producer.")
+
+    async def filter_shared_stream(self, shared_stream: AsyncIterator[Any]) -> AsyncIterator[TriggerEvent]:
+        name = type(self).__name__
+        raise NotImplementedError(f"{name} has a shared_stream_key. Define filter_shared_stream too.")
+        yield
+
+
+def identity_of(value: object) -> str:
+    """The same in every process for equal arguments, whatever the order of a dict or a set."""
+
+    def ordered(each: Any) -> Any:
+        if isinstance(each, dict):
+            return {"dict": ordered(set(map(identity_of, each.items())))}
+        if isinstance(each, set | frozenset):
+            return {"set": sorted(map(identity_of, each))}
+        return list(map(ordered, each)) if isinstance(each, list | tuple) else xcom.encode("argument", each)
+
+    return digest(json.dumps(ordered(value)), length=16)
 
 
 @dataclass
