@@ -14,7 +14,7 @@ from stillair.operations.folders import Layout, read_folder
 from tests.harness import stillair_here
 
 PROJECT = 'name = "shop"\n[environments.dev]\n[dags]\n'
-DAG_FILE = "import airflow\n"
+DAG_FILE = "from airflow import DAG\n"
 
 
 def write(top, files):
@@ -74,11 +74,21 @@ def test_wrong_settings_are_refused(tmp_path, table, message):
         read(tmp_path, {"stillair.toml": PROJECT + table, "dags/a.py": DAG_FILE, "old/dags/b.py": ""})
 
 
-def test_zipped_dags_are_not_passed_over_in_silence(tmp_path):
+def test_only_what_airflow_would_load_is_a_dag_file(tmp_path):
     (tmp_path / "packed.zip").write_bytes(bundles.pack({"a.py": BundledFile(DAG_FILE.encode())}))
     (tmp_path / "for_glue.zip").write_bytes(bundles.pack({"job/a.py": BundledFile(DAG_FILE.encode())}))
     (tmp_path / "broken.zip").write_text("no archive")
-    assert [warning.file for warning in read_folder(tmp_path).warnings] == ["packed.zip"]
+    (tmp_path / "script.py").write_text("from airflow.models import Variable")
+    assert (
+        read_folder(tmp_path).dag_files
+        == read_folder(tmp_path / "packed.zip").dag_files
+        == ["packed.zip/a.py"]
+    )
+
+    unsafe = Layout(environment={"AIRFLOW__CORE__DAG_DISCOVERY_SAFE_MODE": "False"})
+    assert read_folder(tmp_path, unsafe).dag_files == ["packed.zip/a.py", "script.py"]
+    (tmp_path / ".airflowignore").write_text("packed.zip")
+    assert read_folder(tmp_path).dag_files == []
 
 
 def test_dev_watches_the_plugins_and_what_is_beside(tmp_path):

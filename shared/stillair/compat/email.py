@@ -52,7 +52,8 @@ def build_mime_message(
 def send_email(
     to: Addresses, subject: str, html_content: str, files: list[str] | None = None, **options: Any
 ) -> None:
-    backend = conf.getimport("email", "email_backend", None) or send_email_smtp
+    # By its Airflow name, which a test may have patched.
+    backend = conf.getimport("email", "email_backend", "airflow.utils.email.send_email_smtp")
     options["conn_id"] = options.get("conn_id") or conf.get("email", "email_conn_id", "smtp_default")
     options.setdefault("from_email", conf.get("email", "from_email", None))
     backend(get_email_address_list(to), subject, html_content, files=files, **options)

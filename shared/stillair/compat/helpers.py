@@ -5,7 +5,7 @@ import pkgutil
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
-from types import ModuleType, SimpleNamespace
+from types import ModuleType
 from typing import Any, TypeVar
 
 from stillair.engine.states import FINISHED_STATES, RunState, TaskState
@@ -51,11 +51,6 @@ def context_to_airflow_vars(context: dict[str, Any], in_env_var_format: bool = F
 
 def NullTimetable() -> None:
     """The same as no schedule."""
-
-
-def get_parsing_context() -> SimpleNamespace:
-    """A worker loads a file once for all of its DAGs, so it asks for no single one."""
-    return SimpleNamespace(dag_id=None, task_id=None)
 
 
 def is_arg_set(value: object) -> bool:

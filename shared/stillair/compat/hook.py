@@ -60,6 +60,7 @@ class AirflowFinder(MetaPathFinder, Loader):
         table = MODULES.get(name, {})
         # So that `import *` needs no provider, unless the module has nothing else.
         names = sorted([key for key, source in table.items() if not _is_airflow(source)] or table)
+        vars(module)["__dir__"] = lambda: sorted({*vars(module), *names})
         vars(module).update(__getattr__=_fetcher(name), __all__=names, __version__=AIRFLOW_VERSION)
 
 
@@ -95,6 +96,9 @@ def _fetcher(module: str) -> Any:
             raise AttributeError(f"module {module!r} has no attribute {name!r}")
         source, _, own_name = names[name].partition(":")
         value = attrgetter(own_name or name)(import_module(source))
+        if isinstance(value, ModuleType) and f"{module}.{name}" in PACKAGES:
+            # The one that `mock.patch` finds under that name.
+            value = import_module(f"{module}.{name}")
         if _is_dag_code(sys._getframe(1)):
             _note(module, name, value)
         return value

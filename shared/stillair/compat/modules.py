@@ -13,6 +13,7 @@ _TABLES = (
     "internals",
     "for_providers",
     "providers",
+    "loading",
 )
 
 MODULES: dict[str, Names] = {}

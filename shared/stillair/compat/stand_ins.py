@@ -26,8 +26,6 @@ request_input = unavailable("request_input", _NO_PERSON)
 
 Client = unavailable("Client", f"Stillair has no Airflow API. {_COMMANDS}")
 trigger_dag = unavailable("trigger_dag", f"Stillair has no Airflow API. {_COMMANDS}")
-merge_conn = unavailable("merge_conn", "Stillair has no Airflow database. Use `stillair connections`.")
-DagBag = unavailable("DagBag", "Stillair has no DagBag. Use `stillair dags check` or `stillair dags list`.")
 Pool = unavailable("Pool", "Stillair has no Airflow database. Use `stillair pools`.")
 clear_task_instances = unavailable(
     "clear_task_instances", "Stillair has no Airflow database. Use `stillair tasks clear`."

@@ -52,6 +52,7 @@ class DagOptions(Document):
     max_active_runs_per_dag: _Limit = None
     max_active_tasks_per_dag: _Limit = None
     dags_are_paused_at_creation: _Flag = None
+    dag_discovery_safe_mode: _Flag = None
     dag_ignore_file_syntax: Literal["glob", "regexp"] | None = Field(None, description="glob or regexp")
     default_owner: str | None = Field(None, max_length=limits.ID_CHARACTERS, description="a shorter name")
     default_queue: str | None = Field(
@@ -85,6 +86,7 @@ _HONOURED: dict[str, object] = {
     "core.max_active_runs_per_dag": 16,
     "core.max_active_tasks_per_dag": 16,
     "core.dags_are_paused_at_creation": True,
+    "core.dag_discovery_safe_mode": True,
     "core.dag_ignore_file_syntax": "glob",
     "operators.default_owner": names.DEFAULT_OWNER,
     "operators.default_queue": names.DEFAULT_TASK_QUEUE,
@@ -117,7 +119,6 @@ _OWN_SECRETS = (
 _Unhonoured = dict[str, tuple[tuple[str, ...], str]]
 _REFUSED: _Unhonoured = {
     "core.asset_manager_class": ((), ""),
-    "core.dag_discovery_safe_mode": (_YES, "Only files that name airflow or stillair are loaded."),
     "core.dag_run_conf_overrides_params": (_YES, "A run's conf always overrides its params."),
     "core.default_impersonation": ((), "Tasks run as the worker's user."),
     "core.enable_xcom_pickling": (_NO, "XComs are stored as JSON."),

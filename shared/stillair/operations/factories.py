@@ -42,4 +42,8 @@ def leave_to_factories(folder: Folder, reports: list[FileReport]) -> list[Proble
 
 def _is_factory(folder: Folder, report: FileReport) -> bool:
     has_read = any(folder.documents[name] == "dag" and not is_marked(name) for name in report.opened)
-    return has_read or bool(_IMPORTS_DAG_FACTORY.search(folder.files[report.file].content))
+    return has_read or imports_dag_factory(folder.content_of(report.file))
+
+
+def imports_dag_factory(source: bytes) -> bool:
+    return bool(_IMPORTS_DAG_FACTORY.search(source))

@@ -4,16 +4,13 @@ import ast
 import os
 import shutil
 import subprocess
-import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from io import BytesIO
 from pathlib import Path, PurePosixPath
 from urllib.parse import urlsplit
-from zipfile import BadZipFile, ZipFile
 
-from stillair import limits
+from stillair import limits, zipped
 from stillair.bundles import BundledFile
 from stillair.definitions import is_document
 from stillair.definitions.layout import DEFAULTS_FILES, IMPORT_PATH
@@ -33,8 +30,6 @@ from stillair.errors import LimitError, NotFoundError, StillairError
 from stillair.operations.ignoring import Ignoring, syntax_of
 from stillair.operations.option_sources import find_options
 
-# A Python file without one of these is a helper or a script, and is not run for its own sake.
-DAG_FILE_WORDS = (b"airflow", b"stillair")
 SKIPPED_FOLDERS = ("__pycache__", "__MACOSX", "node_modules")
 
 
@@ -76,6 +71,8 @@ class Folder:
     # Set when one file was asked for, not its folder.
     only: str | None = None
     files: dict[str, BundledFile] = field(default_factory=dict)
+    # By their names as DAG files. The bundle holds only their archives.
+    zipped_modules: dict[str, bytes] = field(default_factory=dict)
     unreadable: list[Problem] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
     size: int = 0
@@ -93,14 +90,26 @@ class Folder:
 
     @property
     def dag_files(self) -> list[str]:
-        if self.only:
-            return [self.only] if self.only in self.files else []
-        names = self.files.keys() - self.settings.ignored
-        return sorted(
-            name
-            for name in names
-            if self.documents.get(name) == "dag" or _may_define_dags(name, self.files[name].content)
-        )
+        if self.only in self.files and not self.only.endswith(zipped.SUFFIX):
+            return [self.only]
+        settings = self.settings
+        found = {name for name, likeness in self.documents.items() if likeness == "dag"}
+        return sorted(filter(self.covers, found.union(self.modules_to_run(settings)) - {*settings.ignored}))
+
+    def modules_to_run(self, settings: FolderSettings) -> list[str]:
+        """Before `.airflowignore` has its say."""
+        takes_all = settings.options.dag_discovery_safe_mode is False
+        names = (name for name in (*self.files, *self.zipped_modules) if name.endswith(".py"))
+        own = sorted(name for name in names if not name.startswith(f"{OUR_FOLDER}/"))
+        return [name for name in own if takes_all or may_define_dags(self.content_of(name))]
+
+    def covers(self, file: str) -> bool:
+        """Whether that DAG file, if it still exists, was asked for."""
+        return self.only in (None, file, file.rpartition("/")[0])
+
+    def content_of(self, file: str) -> bytes:
+        """Empty if there is no such file."""
+        return self.files[file].content if file in self.files else self.zipped_modules.get(file, b"")
 
     @property
     def source(self) -> str:
@@ -117,6 +126,10 @@ class Folder:
             status = path.stat()
             self._count(status.st_size, name)
             self.files[name] = BundledFile(path.read_bytes(), bool(status.st_mode & 0o100))
+            if name.endswith(zipped.SUFFIX) and not name.startswith(f"{OUR_FOLDER}/"):
+                for module, source in zipped.modules_in(self.files[name].content).items():
+                    self._count(len(source), name)
+                    self.zipped_modules[f"{name}/{module}"] = source
         except (OSError, UnicodeEncodeError) as error:
             cause = error.strerror if isinstance(error, OSError) else "its name is not UTF-8"
             message = f"It cannot be read: {cause}. Fix it or remove it."
@@ -135,18 +148,13 @@ def read_folder(given: Path, layout: Layout | None = None) -> Folder:
     layout, folder = layout or Layout(), _read_own_files(given)
     folder.companions = layout.companions(folder.root)
     for place, top in folder.companions.items():
-        for path in _walk(top) if top.is_dir() else [top]:
+        for path in walk(top) if top.is_dir() else [top]:
             folder.add(path, PurePosixPath(place, path.relative_to(top)).as_posix())
     folder.options = find_options(folder.root, layout)
     folder.warnings += folder.options.warnings
     settings = layout.settings.model_copy(update={"options": folder.options.options})
-    settings.ignored = _ignored(folder, syntax_of(settings))
+    settings.ignored = _ignored(folder, settings)
     folder.documents = {} if folder.only else dict(_documents(folder, syntax_of(settings)))
-    folder.warnings += [
-        Problem(file=name, message="Airflow would load the DAGs in it, and Stillair does not. Unzip it.")
-        for name, file in folder.files.items()
-        if name.endswith(".zip") and not name.startswith(OUR_FOLDER) and _holds_dags(file.content)
-    ]
     if settings != FolderSettings():
         folder.files[SETTINGS_PATH] = BundledFile(settings.to_json().encode())
     return folder
@@ -163,13 +171,13 @@ def _documents(folder: Folder, syntax: str) -> Iterator[tuple[str, Likeness]]:
             yield name, found
 
 
-def _ignored(folder: Folder, syntax: str) -> list[str]:
-    plugins = folder.companions.get(PLUGINS_PATH)
+def _ignored(folder: Folder, settings: FolderSettings) -> list[str]:
+    plugins, syntax = folder.companions.get(PLUGINS_PATH), syntax_of(settings)
     own = Ignoring(folder.root, "", syntax)
     # A plugins folder may lie inside the DAG folder, and still holds no DAG files.
     ignored = [
         name
-        for name in ([] if folder.only else folder.dag_files)
+        for name in ([] if folder.only else folder.modules_to_run(settings))
         if own.ignores(name) or (plugins and (folder.root / name).is_relative_to(plugins))
     ]
     folder.warnings += own.warnings
@@ -184,7 +192,7 @@ def _ignored(folder: Folder, syntax: str) -> list[str]:
 def _read_own_files(given: Path) -> Folder:
     if given.is_dir():
         folder = Folder(given.resolve())
-        for path in _walk(folder.root):
+        for path in walk(folder.root):
             folder.add(path)
         return folder
     if not given.is_file():
@@ -208,23 +216,14 @@ def _origin_of(repository: Path) -> str:
     return f"{parts.hostname or ''}{parts.path}".rstrip("/").removesuffix(".git")
 
 
-def _may_define_dags(name: str, content: bytes) -> bool:
-    if name.startswith(f"{OUR_FOLDER}/"):
-        return False
+def may_define_dags(content: bytes) -> bool:
+    """Any other Python file is a helper or a script, and is not run for its own sake."""
     # Without its NULs a UTF-16 file shows its words too, and so is reported, not passed over.
-    text = content.replace(b"\0", b"").lower() if name.endswith(".py") else b""
-    return any(word in text for word in DAG_FILE_WORDS)
+    text = content.replace(b"\0", b"").lower()
+    return b"stillair" in text or (b"airflow" in text and (b"dag" in text or b"asset" in text))
 
 
-def _holds_dags(archive: bytes) -> bool:
-    """Airflow looks only at an archive's top level."""
-    with suppress(BadZipFile, RuntimeError, zlib.error), ZipFile(BytesIO(archive)) as files:
-        modules = [name for name in files.namelist() if name.endswith(".py") and "/" not in name]
-        return any(_may_define_dags(name, files.open(name).read(limits.BUNDLE_BYTES)) for name in modules)
-    return False
-
-
-def _walk(top: Path) -> Iterator[Path]:
+def walk(top: Path) -> Iterator[Path]:
     seen = set()
     for parent, folders, files in os.walk(top, followlinks=True):
         if (real := os.path.realpath(parent)) in seen or "pyvenv.cfg" in files:
@@ -250,7 +249,7 @@ def _add_with_what_it_names(folder: Folder, first: Path) -> None:
         if file and (is_settings or path == first or path.suffix == ".py"):
             names = _names_in_document(path.name, file.content) if is_settings else _names_in(file.content)
             for named in filter(None, (neighbours.pop(name, None) for name in names)):
-                pending += _walk(named) if named.is_dir() else [named] * named.is_file()
+                pending += walk(named) if named.is_dir() else [named] * named.is_file()
 
 
 def _names_in_document(name: str, content: bytes) -> Iterator[str]:

@@ -174,8 +174,8 @@ def folder_lineage(checked: Checked) -> Lineage:
 
 
 def _choosing_keys(checked: Checked) -> set[str]:
-    files = checked.folder.files
-    return {dag.form.dag_id for dag in checked.dags if b"add_partitions" in files[dag.file].content}
+    content_of = checked.folder.content_of
+    return {dag.form.dag_id for dag in checked.dags if b"add_partitions" in content_of(dag.file)}
 
 
 def ignored_assets(

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 
+from stillair import zipped
 from stillair.definitions import is_document
 from stillair.definitions.hiding import without_secrets
 from stillair.engine.forms import DagForm
@@ -76,9 +77,13 @@ def read_version(store: Store, head: DagHead, number: int) -> PublishedVersion:
 def source_text(store: Store, version: Version) -> str | None:
     """Without the secrets that can be recognised. None if the bundle holds no such file."""
     with zipfile.ZipFile(io.BytesIO(store.blobs.get(version.bundle))) as bundle:
-        if version.file not in bundle.namelist():
+        names, (archive, _, module) = bundle.namelist(), version.file.rpartition("/")
+        if version.file in names:
+            content = bundle.read(version.file)
+        elif archive in names:
+            content = zipped.modules_in(bundle.read(archive))[module]
+        else:
             return None
-        content = bundle.read(version.file)
     if is_document(version.file):
         return without_secrets(version.file, content)
     return masked(content.decode("utf-8-sig", errors="replace"))

@@ -202,11 +202,11 @@ class _Publisher:
         record_source(self._store, source, files, is_whole=checked.folder.only is None, errors=errors)
 
     def _digest_of(self, file: str) -> str:
-        return content_name("files", self._checked.folder.files[file].content)
+        return content_name("files", self._checked.folder.content_of(file))
 
     def _is_gone(self, head: DagHead) -> bool:
         folder = self._checked.folder
-        if head.dag_id in self._checked.definitions or folder.only not in (None, head.version.file):
+        if head.dag_id in self._checked.definitions or not folder.covers(head.version.file):
             return False
         if head.version.file in folder.misshapen:
             return False
@@ -215,8 +215,8 @@ class _Publisher:
     def _may_be_broken_in(self, head: DagHead, file: str) -> bool:
         """Whether the DAG may be in a file that fails to load, in which case its last version stays."""
         failed = {problem.dag_id for problem in self._checked.load_errors if problem.file == file}
-        content = self._checked.folder.files.get(file)
-        is_mentioned = file == head.version.file or bool(content and head.dag_id.encode() in content.content)
+        content = self._checked.folder.content_of(file)
+        is_mentioned = file == head.version.file or head.dag_id.encode() in content
         return head.dag_id in failed or (None in failed and is_mentioned)
 
     def _retire(self, dag_id: str) -> Change:

@@ -14,13 +14,13 @@ from typing import TYPE_CHECKING, Any, Self
 import jinja2
 import pendulum
 
-from stillair.errors import DefinitionError
+from stillair.errors import DefinitionError, StillairError
 from stillair.schedules import Timetable
 from stillair.sdk import airflow2, folder, scope
 from stillair.sdk.arguments import DAG_ARGUMENTS
 from stillair.sdk.asset_schedules import AssetOrTimeSchedule, timetable_of
 from stillair.sdk.checks import checked_callbacks, checked_limit
-from stillair.sdk.exceptions import DuplicateTaskIdFound, TaskNotFound
+from stillair.sdk.exceptions import AirflowTimetableInvalid, DuplicateTaskIdFound, TaskNotFound
 from stillair.sdk.params import DagParam, Param, ParamsDict
 from stillair.sdk.templates import environment_for
 from stillair.sdk.values import (
@@ -191,6 +191,19 @@ class DAG(airflow2.OldDagNames):
         from stillair.sdk.ordering import in_order
 
         return tuple(in_order(self))
+
+    def check_cycle(self) -> None:
+        self.topological_sort()
+
+    def validate(self) -> None:
+        """Raises what publishing would report."""
+        from stillair.sdk.forms import form_of
+
+        try:
+            self.clock_timetable  # noqa: B018
+        except StillairError as error:
+            raise AirflowTimetableInvalid(str(error)) from None
+        form_of(self)
 
     def get_task(self, task_id: str) -> BaseOperator:
         if task_id not in self.task_dict:

@@ -12,6 +12,7 @@ __all__ = [
     "AirflowClusterPolicyViolation",
     "AirflowConfigException",
     "AirflowDagCycleException",
+    "AirflowDagDuplicatedIdException",
     "AirflowException",
     "AirflowFailException",
     "AirflowNotFoundException",
@@ -136,6 +137,15 @@ class AirflowClusterPolicyViolation(AirflowException): ...
 
 
 class AirflowDagCycleException(AirflowException): ...
+
+
+class AirflowDagDuplicatedIdException(AirflowException):
+    def __init__(self, dag_id: str, incoming: str, existing: str) -> None:
+        super().__init__(dag_id, incoming, existing)
+        self.dag_id, self.incoming, self.existing = dag_id, incoming, existing
+
+    def __str__(self) -> str:
+        return f"The DAG id {self.dag_id!r} in {self.incoming} is also used in {self.existing}. Rename one."
 
 
 class AirflowOptionalProviderFeatureException(AirflowException): ...

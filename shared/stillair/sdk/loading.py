@@ -1,5 +1,6 @@
-"""Loading one DAG file. It changes `sys.path` and `sys.modules`, so give it a process of its own."""
+"""Loading one DAG file. It changes `sys.path` and `sys.modules`, so publishing gives each a process."""
 
+import importlib.abc
 import importlib.machinery
 import importlib.util
 import os
@@ -14,7 +15,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from stillair import compat, limits
+from stillair import compat, limits, zipped
 from stillair.definitions import is_document
 from stillair.definitions.nodes import DocumentError
 from stillair.documents import digest
@@ -28,7 +29,7 @@ from stillair.sdk.ordering import LocatedError
 from stillair.sdk.plugins import load_plugins
 from stillair.sdk.tracebacks import is_ours, one_line
 
-__all__ = ["LoadedFile", "load_file"]
+__all__ = ["LoadedFile", "load_beside_others", "load_file"]
 
 # How Python's compiler words it.
 WRONG_ENCODING = ("(unicode error) 'utf-8' codec", "source code string cannot contain null bytes")
@@ -41,37 +42,60 @@ class LoadedFile:
     dags: dict[str, DAG] = field(default_factory=dict)
 
 
-def load_file(path: Path, root: Path, only: str | None = None) -> LoadedFile:
+def load_file(path: Path, root: Path, only: str | None = None, task_id: str | None = None) -> LoadedFile:
     """Run a DAG file and describe its DAGs. It never raises: the report holds what went wrong.
 
     A try wants `only` its own DAG, and no description, since publishing has made that.
     """
-    return _Loader(os.path.abspath(path), os.path.abspath(root)).load(only)
+    # A user's own folder is left as it is. In a worker's, compiled files spare the next try some work.
+    sys.dont_write_bytecode |= not only
+    return _Loader(path, root, scope.AirflowParsingContext(only, task_id)).load(is_alone=True)
+
+
+def load_beside_others(path: Path, root: Path) -> LoadedFile:
+    """For a `DagBag`. The process keeps the settings that it has, and can still be interrupted."""
+    return _Loader(path, root, scope.EVERYTHING).load(is_alone=False)
+
+
+class _ZippedLoader(importlib.abc.SourceLoader):
+    """Reads a file that is inside an archive, for tracebacks and `inspect` too."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+
+    def get_filename(self, fullname: str) -> str:
+        return self._path
+
+    def get_data(self, path: str) -> bytes:
+        return zipped.read(Path(path))
 
 
 class _Loader:
-    def __init__(self, path: str, root: str) -> None:
-        self._path = path
-        self._root = root
-        self._report = FileReport(file=self._relative(path))
+    def __init__(self, path: Path, root: Path, wanted: scope.AirflowParsingContext) -> None:
+        self._path = os.path.abspath(path)
+        self._root = os.path.abspath(root)
+        self._wanted = wanted
+        self._report = FileReport(file=self._relative(self._path))
         self._loaded = LoadedFile(self._report)
         self._warned: set[tuple[str, str | None]] = set()
 
-    def load(self, only: str | None) -> LoadedFile:
+    def load(self, is_alone: bool) -> LoadedFile:
         compat.install()
-        # A user's own folder is left as it is. In a worker's, compiled files spare the next try some work.
-        sys.dont_write_bytecode |= not only
         with self._recording_warnings():
             try:
-                folder.enter(Path(self._root))
-                load_plugins()
+                if is_alone:
+                    folder.enter(Path(self._root))
+                if folder.current.from_plugins is None:
+                    load_plugins()
                 # A plugin's imports say nothing of this file.
                 folder.current.signs.clear()
                 dags = self._build_document() if is_document(self._path) else self._run_file()
             except BaseException as error:
+                if not is_alone and not isinstance(error, Exception | SystemExit):
+                    raise
                 self._report.errors.append(self._file_problem(error))
                 return self._loaded
-            if only:
+            if only := self._wanted.dag_id:
                 self._loaded.dags = {dag.dag_id: dag for dag in dags if dag.dag_id == only}
                 return self._loaded
             self._describe(dags)
@@ -83,11 +107,15 @@ class _Loader:
     def _run_file(self) -> list[DAG]:
         # The name is the same in every process, since XComs refer to their classes by it.
         name = f"stillair_dag_{digest(self._report.file, length=16)}"
-        loader = importlib.machinery.SourceFileLoader(name, self._path)
+        loader: importlib.abc.Loader = importlib.machinery.SourceFileLoader(name, self._path)
+        if archive := zipped.archive_of(Path(self._path)):
+            # First, so that the libraries packed with it are the ones that it gets.
+            sys.path.insert(0, str(archive))
+            loader = _ZippedLoader(self._path)
         spec = importlib.util.spec_from_file_location(name, self._path, loader=loader)
         assert spec
         module = sys.modules[name] = importlib.util.module_from_spec(spec)
-        with scope.loading(self._path) as here:
+        with scope.loading(self._path, self._wanted) as here:
             loader.exec_module(module)
         # Importing an asset from a sibling DAG file runs that file, but its DAGs are still its own.
         own = [dag for dag, file in here.finished if file == self._path or not self._is_in_folder(file)]

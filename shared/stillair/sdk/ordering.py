@@ -7,6 +7,7 @@ from itertools import pairwise
 from stillair.errors import DefinitionError
 from stillair.sdk.baseoperator import BaseOperator
 from stillair.sdk.dag import DAG
+from stillair.sdk.exceptions import AirflowDagCycleException
 
 _TASKS_SHOWN = 20
 
@@ -17,6 +18,13 @@ class LocatedError(DefinitionError):
     def __init__(self, message: str, line: int | None) -> None:
         super().__init__(message)
         self.line = line
+
+
+class CycleFound(LocatedError, AirflowDagCycleException): ...
+
+
+def check_cycle(dag: DAG) -> None:
+    in_order(dag)
 
 
 def in_order(dag: DAG) -> list[BaseOperator]:
@@ -37,10 +45,10 @@ def in_order(dag: DAG) -> list[BaseOperator]:
     return ordered
 
 
-def _cycle_error(dag: DAG, cycle: list[str]) -> LocatedError:
+def _cycle_error(dag: DAG, cycle: list[str]) -> CycleFound:
     lines = [dag.get_task(after).upstream_lines.get(before) for before, after in pairwise(cycle)]
     shown = cycle if len(cycle) <= _TASKS_SHOWN else [*cycle[: _TASKS_SHOWN - 2], "...", *cycle[-2:]]
-    return LocatedError(
+    return CycleFound(
         f"The tasks form a cycle: {' >> '.join(shown)}. Remove one of these dependencies.",
         max(filter(None, lines), default=None),
     )

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from types import FrameType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     from stillair.sdk.dag import DAG
@@ -15,9 +15,20 @@ if TYPE_CHECKING:
     from stillair.sdk.lifecycle import Block
 
 
+class AirflowParsingContext(NamedTuple):
+    """What a file is loaded for. Both are None where all of its DAGs are wanted."""
+
+    dag_id: str | None = None
+    task_id: str | None = None
+
+
+EVERYTHING = AirflowParsingContext()
+
+
 @dataclass
 class Scope:
     file: str | None = None
+    wanted: AirflowParsingContext = EVERYTHING
     # Set while a file that is not Python loads.
     line: int | None = None
     dags: list[DAG] = field(default_factory=list)
@@ -37,12 +48,20 @@ def current() -> Scope:
 
 
 @contextmanager
-def loading(file: str | None) -> Iterator[Scope]:
-    _scopes.append(Scope(file))
+def loading(file: str | None, wanted: AirflowParsingContext = EVERYTHING) -> Iterator[Scope]:
+    _scopes.append(Scope(file, wanted))
     try:
         yield current()
     finally:
         _scopes.pop()
+
+
+def get_parsing_context() -> AirflowParsingContext:
+    return current().wanted
+
+
+def is_loading(file: str) -> bool:
+    return any(each.file == file for each in _scopes)
 
 
 def current_dag() -> DAG | None:

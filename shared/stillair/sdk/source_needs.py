@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from stillair import zipped
 from stillair.engine.reports import Need, NeedKind
 from stillair.sdk.template_needs import needs_of_template
 
@@ -36,7 +37,7 @@ class Source(ast.NodeVisitor):
         self.options: list[tuple[str, str, int]] = []
         self._is_guarded = False
         try:
-            tree = ast.parse(path.read_bytes())
+            tree = ast.parse(zipped.read(path))
         except (SyntaxError, ValueError, OSError):
             return  # Loading it reports why.
         self._constants = dict(_constants(tree))

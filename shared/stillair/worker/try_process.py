@@ -67,20 +67,20 @@ def run(
 def _load_and_run(
     assignment: Assignment, folder: Path, services: TaskServices, tell: Callable[[Notice], None]
 ) -> TryOutcome:
-    root = Path(assignment.root)
+    root, request = Path(assignment.root), assignment.request
     try:
         work_in(folder, root)
     except OSError as error:
         return TryOutcome(result="failed", error=f"The worker cannot make the try's folder: {error}")
-    loaded = load_file(root / assignment.file, root, only=assignment.dag_id)
+    loaded = load_file(root / assignment.file, root, assignment.dag_id, request.task_id if request else None)
     dag = loaded.dags.get(assignment.dag_id)
     if dag is None:
         return TryOutcome(result="failed", error=_why_missing(loaded, assignment.dag_id))
     differs = assignment.shape not in (None, _shape_of(dag))
     tell(Notice(has_loaded=True, has_other_shape=differs))
-    if differs and assignment.request:
+    if differs and request:
         print(f"Warning: {assignment.difference}", flush=True)
-        if not dag.has_task(assignment.request.task_id):
+        if not dag.has_task(request.task_id):
             return TryOutcome(result="failed", error=assignment.difference)
     return _outcome_of(dag, assignment, services)
 

@@ -34,10 +34,9 @@ _TABLE = {
     | ours("sdk.mapping", "MappedOperator")
     | public("Operator=BaseOperator")
     | absent("clear_task_instances")
-    | absent("DagBag DagModel DagTag Log Pool RenderedTaskInstanceFields SlaMiss TaskFail TaskReschedule"),
+    | absent("DagModel DagTag Log Pool RenderedTaskInstanceFields SlaMiss TaskFail TaskReschedule"),
     "models.abstractoperator": public("AbstractOperator=BaseOperator"),
     "models.dag": absent("DagModel DagTag get_last_dagrun"),
-    "models.dagbag": absent("DagBag"),
     "models.dagrun": ours("sdk.instance", "DagRun"),
     "models.log": absent("Log"),
     "models.operator": public("Operator=BaseOperator"),
@@ -51,13 +50,11 @@ _TABLE = {
     | _KEYWORDS
     | _helpers("get_unique_task_id")
     | names_in("inspect", "is_async_callable=iscoroutinefunction"),
-    "sdk": _helpers("BaseAsyncOperator get_parsing_context")
-    | ours("sdk.state_store", "NEVER_EXPIRE ResumableJobMixin")
-    | _CONF,
+    "sdk": _helpers("BaseAsyncOperator") | ours("sdk.state_store", "NEVER_EXPIRE ResumableJobMixin") | _CONF,
     "sdk.bases.operator": _helpers("BaseAsyncOperator"),
     "sdk.configuration": _CONF,
     "sdk.definitions._internal.types": _NOT_SET | _helpers("is_arg_set SET_DURING_EXECUTION"),
-    "sdk.definitions.context": _helpers("context_merge get_parsing_context"),
+    "sdk.definitions.context": _helpers("context_merge"),
     "sdk.execution_time.context": ours("sdk.state_store", "NEVER_EXPIRE")
     | _helpers("context_to_airflow_vars"),
     "sdk.execution_time.secrets_masker": _MASK,
@@ -83,8 +80,7 @@ _TABLE = {
     "typing_compat": names_in(
         "typing", "Literal ParamSpec Protocol Self TypedDict TypeGuard runtime_checkable"
     ),
-    "utils.dag_parsing_context": _helpers("get_parsing_context"),
-    "utils.db": _SESSIONS | absent("merge_conn"),
+    "utils.db": _SESSIONS,
     "utils.deprecation_tools": _helpers("add_deprecated_classes"),
     "utils.email": ours(
         "compat.email", "build_mime_message get_email_address_list send_email send_email_smtp"

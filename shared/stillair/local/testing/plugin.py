@@ -22,24 +22,24 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     """This early, since a conftest may import DAG files."""
-    place = 0 if early_config.getini(ALWAYS) else len(sys.meta_path)
-    sys.meta_path.insert(place, _OnFirstImport(early_config.rootpath))
+    sys.meta_path.insert(0, _OnFirstImport(early_config.rootpath, early_config.getini(ALWAYS)))
 
 
 class _OnFirstImport:
-    """Last among the finders, it hears of `airflow` only if none is installed."""
-
-    def __init__(self, top: Path) -> None:
-        self._top = top
+    def __init__(self, top: Path, replaces_airflow: bool) -> None:
+        self._top, self._replaces_airflow = top, replaces_airflow
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
         if name != "airflow":
             return None
-        from stillair.engine.folder_settings import DAGS_NAME
-        from stillair.local.testing.imports import stand_in_for_airflow
-
-        stand_in_for_airflow(self._top / DAGS_NAME)
         sys.meta_path.remove(self)
+        installed = find_spec(name)
+        # Providers install into a folder of that name too, which has no `__init__.py`.
+        if installed and installed.origin and not self._replaces_airflow:
+            return installed
+        from stillair.local.testing.imports import dag_folder_for_tests, stand_in_for_airflow
+
+        stand_in_for_airflow(dag_folder_for_tests(self._top))
         return find_spec(name)
 
 
