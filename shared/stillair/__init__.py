@@ -86,6 +86,13 @@ if TYPE_CHECKING:
     from stillair.sdk.params import Param, ParamsDict
     from stillair.sdk.partition_deadlines import PartitionDeadline
     from stillair.sdk.s3_watcher import S3Watcher
+    from stillair.sdk.scheduling.retry_policies import (
+        ExceptionRetryPolicy,
+        RetryAction,
+        RetryDecision,
+        RetryPolicy,
+        RetryRule,
+    )
     from stillair.sdk.secrets import mask_secret
     from stillair.sdk.sensors.base import BaseSensorOperator, PokeReturnValue
     from stillair.sdk.sensors.clock import (
@@ -153,6 +160,7 @@ __all__ = [
     "EdgeModifier",
     "EmptyOperator",
     "EventsTimetable",
+    "ExceptionRetryPolicy",
     "ExternalTaskSensor",
     "FanOutMapper",
     "FileSensor",
@@ -176,6 +184,10 @@ __all__ = [
     "PythonOperator",
     "PythonSensor",
     "QuarterWindow",
+    "RetryAction",
+    "RetryDecision",
+    "RetryPolicy",
+    "RetryRule",
     "RollupMapper",
     "S3Watcher",
     "SegmentWindow",
@@ -247,6 +259,7 @@ _SOURCES = (
     "stillair.sdk.branching",
     "stillair.sdk.callbacks",
     "stillair.sdk.checks",
+    "stillair.sdk.scheduling.retry_policies",
     "stillair.sdk.connections",
     "stillair.sdk.deadlines",
     "stillair.sdk.hooks",

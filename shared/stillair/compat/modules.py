@@ -14,6 +14,7 @@ _TABLES = (
     "for_providers",
     "providers",
     "loading",
+    "scheduling",
 )
 
 MODULES: dict[str, Names] = {}

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from stillair.documents import digest
 from stillair.engine.forms import RetryPolicy
 from stillair.engine.states import TaskState
-from stillair.engine.tries import TryOutcome
+from stillair.engine.tries import PolicyDecision, TryOutcome
 
 # Past this any backoff has reached its cap, and the power cannot overflow.
 LARGEST_LOG_GROWTH = 50
@@ -19,7 +19,15 @@ def state_after(outcome: TryOutcome, policy: RetryPolicy, try_number: int) -> Ta
     return TaskState.FAILED if outcome.result == "failed_for_good" else TaskState(outcome.result)
 
 
-def next_try_at(policy: RetryPolicy, try_number: int, ended_at: datetime, task_identity: str) -> datetime:
+def next_try_at(
+    policy: RetryPolicy,
+    try_number: int,
+    ended_at: datetime,
+    task_identity: str,
+    decision: PolicyDecision | None = None,
+) -> datetime:
+    if decision and decision.delay_seconds is not None:
+        return ended_at + timedelta(seconds=decision.delay_seconds)
     delay = policy.delay_seconds
     if policy.backoff:
         growth = math.exp(min((try_number - 1) * math.log(policy.backoff), LARGEST_LOG_GROWTH))

@@ -113,6 +113,15 @@ class Emission(Document):
     aliases: list[str] = []
 
 
+class PolicyDecision(Document):
+    """What a task's `retry_policy` made of a failed try."""
+
+    action: Literal["retry", "fail"]
+    # In place of the task's `retry_delay`, its backoff and its `max_retry_delay`.
+    delay_seconds: float | None = None
+    reason: str | None = None
+
+
 class TryOutcome(Document):
     # "failed" is retried while retries remain; "failed_for_good" never is.
     result: Literal["success", "skipped", "failed", "failed_for_good", "up_for_reschedule"]
@@ -135,6 +144,7 @@ class TryOutcome(Document):
     length: int | None = None
     # The task's own process has dealt with its failure and retry callbacks.
     ran_callbacks: bool = False
+    retry_decision: PolicyDecision | None = None
 
 
 class RunSummary(RunFacts):

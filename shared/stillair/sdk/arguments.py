@@ -81,7 +81,6 @@ TASK_ARGUMENTS = ArgumentTable(
         "executor": None,
         "executor_config": None,
     },
-    refused={"retry_policy": None},
 )
 
 DAG_ARGUMENTS = ArgumentTable(

@@ -18,6 +18,7 @@ from stillair.sdk.default_args import with_default_args
 from stillair.sdk.deferring import Deferrable
 from stillair.sdk.lifecycle import Markable
 from stillair.sdk.params import ParamsDict
+from stillair.sdk.scheduling.retry_policies import RetryPolicy, checked_policy
 from stillair.sdk.templated import Templated
 from stillair.sdk.templates import sources_in
 from stillair.sdk.values import as_duration, as_list, as_utc_time, checked_count, checked_id
@@ -82,6 +83,7 @@ class BaseOperator(Markable, Templated, Deferrable):
         retry_delay: timedelta | float = DEFAULT_RETRY_DELAY,
         retry_exponential_backoff: float = 0,
         max_retry_delay: timedelta | float | None = None,
+        retry_policy: RetryPolicy | None = None,
         execution_timeout: timedelta | None = None,
         start_date: datetime | None = None,
         end_date: datetime | None = None,
@@ -124,6 +126,7 @@ class BaseOperator(Markable, Templated, Deferrable):
         self.retry_delay = as_duration("retry_delay", retry_delay)
         self.retry_exponential_backoff = checks.checked_backoff(retry_exponential_backoff)
         self.max_retry_delay = as_duration("max_retry_delay", max_retry_delay) if max_retry_delay else None
+        self.retry_policy = checked_policy(retry_policy)
         self.execution_timeout = (
             as_duration("execution_timeout", execution_timeout) if execution_timeout else None
         )

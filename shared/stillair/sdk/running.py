@@ -47,6 +47,7 @@ from stillair.sdk.interrupts import Interrupts
 from stillair.sdk.mapping import length_of, mapped_over_by
 from stillair.sdk.outlets import OutletEvent, emissions_of
 from stillair.sdk.rendered import rendered_fields
+from stillair.sdk.scheduling.retry_policies import apply_policy
 from stillair.sdk.timezone import utcnow
 from stillair.sdk.tracebacks import one_line, print_trimmed
 from stillair.sdk.values import as_utc_time
@@ -147,6 +148,8 @@ def _try_and_call_back(context: Context) -> TryOutcome:
         outcome = _outcome_of(error)
         context["exception"] = error
     if not interrupts.was_told_to_stop:
+        if outcome.result == "failed" and ti.task.retry_policy:
+            apply_policy(ti.task.retry_policy, outcome, context["exception"], context)
         is_retried = outcome.result == "failed" and ti.try_number <= ti.max_tries
         ending = "retry" if is_retried else "failure"
         _call_task_callbacks(ti, outcome.result if outcome.result in _CALLBACK_STATES else ending, context)

@@ -8,7 +8,7 @@ from stillair.engine.loops import QUICK_TURNS, SHORTEST_TURN
 from stillair.engine.progress import Result
 from stillair.engine.retries import next_try_at, state_after
 from stillair.engine.states import TaskState
-from stillair.engine.tries import RETURN_VALUE, STATE_STORE, TryOutcome
+from stillair.engine.tries import RETURN_VALUE, STATE_STORE, PolicyDecision, TryOutcome
 from stillair.limits import shorten
 from stillair.store.blobs import Blobs
 
@@ -48,6 +48,7 @@ class TryRecord(Document):
     reschedules: int = 0
     # Those of all its attempts, once it has been resumed and for as long as they are few.
     workers: list[str] = []
+    retry_decision: PolicyDecision | None = None
 
     @property
     def streams(self) -> list[str]:
@@ -117,6 +118,7 @@ class JobResult(Document):
         ended = result.tries[-1]
         ended.state, ended.ended_at = state_after(outcome, policy, counted), now
         ended.error = outcome.error and shorten(outcome.error)
+        ended.retry_decision = outcome.retry_decision
         result.first_started_at = self.first_started_at or ended.started_at
         if len(result.tries) > TRIES_IN_ITEM:
             earlier = [each.model_dump(mode="json") for each in result.all_tries(blobs)[:-1]]
@@ -139,7 +141,7 @@ class JobResult(Document):
         result.length = outcome.length
         result.needs_callback = outcome.result.startswith("failed") and not outcome.ran_callbacks
         if ended.state is TaskState.UP_FOR_RETRY:
-            result.resume_at = next_try_at(policy, counted, now, identity)
+            result.resume_at = next_try_at(policy, counted, now, identity, outcome.retry_decision)
         elif ended.state is TaskState.UP_FOR_RESCHEDULE:
             result.resume_at, ended.reschedules = outcome.resume_at or now, ended.reschedules + 1
         if result.resume_at and max(counted, ended.reschedules) > QUICK_TURNS:

@@ -79,6 +79,8 @@ class Supervisor:
         if self._lease.is_lost:
             raise LostRaceError("The job has moved on without this worker.")
         outcome.error = outcome.error and causes.with_fix(self._masker.mask(outcome.error))
+        if (decision := outcome.retry_decision) and decision.reason:
+            decision.reason = self._masker.mask(decision.reason)
         if assignment.questions and outcome.answer:
             answers = Answers.model_validate(outcome.answer)
             outcome.answer = answers.masked(self._masker.mask).model_dump(mode="json")

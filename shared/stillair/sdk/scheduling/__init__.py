@@ -1,0 +1,1 @@
+"""The arguments that decide when a task or a run starts, stops or is tried again."""

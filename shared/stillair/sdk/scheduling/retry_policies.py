@@ -1,0 +1,210 @@
+"""`retry_policy`: a task's own say in whether, and when, a failed try is followed by another."""
+
+from __future__ import annotations
+
+import logging
+import pkgutil
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from datetime import timedelta
+from enum import Enum
+from typing import TYPE_CHECKING, Any, cast
+
+from stillair.engine.tries import PolicyDecision, TryOutcome
+from stillair.errors import DefinitionError
+from stillair.limits import shorten
+from stillair.sdk.tracebacks import one_line
+from stillair.sdk.values import as_duration
+
+if TYPE_CHECKING:
+    from stillair.sdk.context import Context
+
+ExceptionSpec = type[BaseException] | str
+REASON_CHARACTERS = 500
+
+log = logging.getLogger("airflow.task")
+
+
+class RetryAction(Enum):
+    # Only while the task has `retries` left.
+    RETRY = "retry"
+    FAIL = "fail"
+    # As if the task had no policy.
+    DEFAULT = "default"
+
+
+@dataclass(frozen=True)
+class RetryDecision:
+    action: RetryAction = RetryAction.DEFAULT
+    retry_delay: timedelta | None = None
+    reason: str | None = None
+
+    @classmethod
+    def fail(cls, reason: str | None = None) -> RetryDecision:
+        return cls(RetryAction.FAIL, None, reason)
+
+    @classmethod
+    def retry(cls, delay: timedelta | None = None, reason: str | None = None) -> RetryDecision:
+        return cls(RetryAction.RETRY, delay, reason)
+
+    @classmethod
+    def default(cls) -> RetryDecision:
+        return cls()
+
+
+class RetryPolicy(ABC):
+    """A policy is asked in the failed try's own process, so it need not be serializable."""
+
+    @abstractmethod
+    def evaluate(
+        self, exception: BaseException, try_number: int, max_tries: int, context: Context | None = None
+    ) -> RetryDecision: ...
+
+    def serialize(self) -> dict[str, Any]:
+        raise NotImplementedError(f"{type(self).__name__} has no serialize() method. Define one.")
+
+    @classmethod
+    def deserialize(cls, data: dict[str, Any]) -> RetryPolicy:
+        raise NotImplementedError(f"{cls.__name__} has no deserialize() method. Define one.")
+
+
+@dataclass
+class RetryRule:
+    """What to do after some kinds of exception, each given as a class or by its import path."""
+
+    exception: ExceptionSpec | list[ExceptionSpec]
+    action: RetryAction = RetryAction.RETRY
+    retry_delay: timedelta | None = None
+    reason: str | None = None
+    match_subclasses: bool = True
+
+    def __post_init__(self) -> None:
+        self.action = _checked_action(self.action)
+        if self.retry_delay is not None:
+            self.retry_delay = as_duration("retry_delay", self.retry_delay)
+        for kind in self._kinds:
+            if not ("." in kind if isinstance(kind, str) else _is_exception_class(kind)):
+                raise ValueError(
+                    f"A RetryRule's exception is {kind!r}. Give an exception's class, or its import path, "
+                    "such as 'builtins.OSError'."
+                )
+
+    @property
+    def _kinds(self) -> list[ExceptionSpec]:
+        return list(self.exception) if isinstance(self.exception, list | tuple) else [self.exception]
+
+    @property
+    def _paths(self) -> list[str]:
+        return [
+            each if isinstance(each, str) else f"{each.__module__}.{each.__qualname__}"
+            for each in self._kinds
+        ]
+
+    @property
+    def exception_path(self) -> str:
+        return ",".join(self._paths)
+
+    def matches(self, exc: BaseException) -> bool:
+        """A path is imported only now, so that a try that succeeds pays nothing for it."""
+        classes = tuple(filter(None, map(_exception_class, self._kinds)))
+        return isinstance(exc, classes) if self.match_subclasses else type(exc) in classes
+
+    def serialize(self) -> dict[str, Any]:
+        paths = self._paths
+        fields = {
+            "exception": paths[0] if len(paths) == 1 else paths,
+            "action": self.action.value,
+            "match_subclasses": self.match_subclasses,
+            "retry_delay": None if self.retry_delay is None else self.retry_delay.total_seconds(),
+            "reason": self.reason,
+        }
+        return {name: value for name, value in fields.items() if value is not None}
+
+    @classmethod
+    def deserialize(cls, data: dict[str, Any]) -> RetryRule:
+        return cls(**data)
+
+
+class ExceptionRetryPolicy(RetryPolicy):
+    """The first rule that matches decides."""
+
+    def __init__(self, rules: list[RetryRule], default: RetryAction = RetryAction.DEFAULT) -> None:
+        self.rules = list(rules)
+        self.default = _checked_action(default)
+        for rule in self.rules:
+            if not isinstance(rule, RetryRule):
+                raise DefinitionError(f"The retry policy's rules hold {rule!r}. Give each as a RetryRule.")
+
+    def evaluate(
+        self, exception: BaseException, try_number: int, max_tries: int, context: Context | None = None
+    ) -> RetryDecision:
+        rule = next((each for each in self.rules if each.matches(exception)), None)
+        if rule is None:
+            return RetryDecision(self.default)
+        reason = rule.reason or f"Matched rule for {type(exception).__name__}"
+        return RetryDecision(rule.action, rule.retry_delay, reason)
+
+    def serialize(self) -> dict[str, Any]:
+        rules = [rule.serialize() for rule in self.rules]
+        return {"__type": "ExceptionRetryPolicy", "rules": rules, "default": self.default.value}
+
+    @classmethod
+    def deserialize(cls, data: dict[str, Any]) -> ExceptionRetryPolicy:
+        return cls(list(map(RetryRule.deserialize, data["rules"])), data.get("default", RetryAction.DEFAULT))
+
+
+def apply_policy(policy: RetryPolicy, outcome: TryOutcome, error: BaseException, context: Context) -> None:
+    """For a try that failed and could be retried. A policy that raises leaves it to the task's `retries`."""
+    ti = context["ti"]
+    try:
+        decision = policy.evaluate(
+            exception=error, try_number=ti.try_number, max_tries=ti.max_tries, context=context
+        )
+        action, delay = _checked_action(decision.action), decision.retry_delay
+        if delay is not None:
+            delay = as_duration("retry_delay", max(delay, timedelta()))
+    except Exception:
+        log.exception("The task's retry_policy gave no decision, so its retries and retry_delay apply.")
+        return
+    reason = shorten(str(decision.reason), REASON_CHARACTERS) if decision.reason else None
+    if reason:
+        log.info("The task's retry_policy chose %s: %s", action.name, reason)
+    if action is RetryAction.FAIL:
+        outcome.result, outcome.retry_decision = (
+            "failed_for_good",
+            PolicyDecision(action="fail", reason=reason),
+        )
+    elif action is RetryAction.RETRY and ti.try_number <= ti.max_tries:
+        seconds = None if delay is None else delay.total_seconds()
+        outcome.retry_decision = PolicyDecision(action="retry", delay_seconds=seconds, reason=reason)
+
+
+def checked_policy(policy: Any) -> RetryPolicy | None:
+    if policy is not None and (isinstance(policy, type) or not callable(getattr(policy, "evaluate", None))):
+        raise DefinitionError(
+            f"retry_policy is {policy!r}. Give an instance of a RetryPolicy, such as an ExceptionRetryPolicy."
+        )
+    return cast("RetryPolicy | None", policy)
+
+
+def _checked_action(action: object) -> RetryAction:
+    try:
+        return RetryAction(action)
+    except ValueError:
+        choices = ", ".join(each.value for each in RetryAction)
+        raise DefinitionError(f"The retry action {action!r} is unknown. Use one of: {choices}.") from None
+
+
+def _is_exception_class(kind: object) -> bool:
+    return isinstance(kind, type) and issubclass(kind, BaseException)
+
+
+def _exception_class(kind: ExceptionSpec) -> type[BaseException] | None:
+    if not isinstance(kind, str):
+        return kind
+    try:
+        found: type[BaseException] = pkgutil.resolve_name(kind)
+    except (ImportError, AttributeError, ValueError) as error:
+        log.warning("A RetryRule names %s, which matches nothing. %s", kind, one_line(error))
+        return None
+    return found
