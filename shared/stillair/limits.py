@@ -13,6 +13,8 @@ JSON_NESTING = 32
 # Far enough from `datetime`'s own ends for any zone, interval or window to be added.
 YEARS = range(1900, 3000)
 XCOM_BYTES = 48 * 1024 * 1024
+# One value of `asset_state_store`, which is kept in an item.
+ASSET_STATE_BYTES = 64 * 1024
 EVENT_BYTES = 128 * 1024
 # S3's own limit, and so that of a watcher's pattern.
 OBJECT_KEY_BYTES = 1_024

@@ -30,3 +30,7 @@ def parse_time(text: object) -> datetime:
     except (ValueError, OverflowError):
         shown = shorten(repr(text), 60)
         raise ValueError(f"{shown} is not an ISO 8601 time such as 2026-03-01T05:00:00+00:00") from None
+
+
+def seconds_between(start: datetime | None, end: datetime | None) -> float | None:
+    return (end - start).total_seconds() if start and end else None

@@ -23,6 +23,7 @@ from stillair.operations.selecting import RunFilter
 from stillair.scheduler.agenda import Agenda
 from stillair.scheduler.run_expiry import expire_run
 from stillair.store.alerts import Addressed, Alert, Dispatch, Notice, Outbox, PastDispatch, Trial
+from stillair.store.asset_states import AssetState
 from stillair.store.backfills import BackfillOptions
 from stillair.store.dags import Rejudge
 from stillair.store.failed_runs import FailedRun
@@ -131,6 +132,7 @@ def leave_alerts_on_their_way(store):
         Trial(id="trial", at=now),
         Late(dag_id="daily", deadline=now, reason="It is late."),
         Pulse(at=now),
+        AssetState(asset="months", name="watermark", value="2026-04"),
         FailedRun(at=now, dag_id="midway", run_id="deleted"),
         ProbeAnswer(id="probe", at=now, release="0"),
     ):

@@ -33,9 +33,19 @@ class Services:
         self.rendered = []
         self.pushed = {}
         self.state = {}
+        self.labels = []
 
     def show_rendered(self, fields):
         self.rendered.append(fields)
+
+    def show_label(self, label):
+        self.labels.append(label)
+
+    def asset_state(self, asset, key):
+        return None
+
+    def xcom_keys(self, output):
+        return list(json.loads(output.text) if output else self.pushed)
 
     def push_xcom(self, key, text):
         self.pushed[key] = text

@@ -58,6 +58,5 @@ def test_the_context_keys_are_listed():
         set(context.PREVIOUS_KEYS)
     ]
     assert names_in_row("The run has a logical date") == [set(context.DATED_KEYS)]
-    assert names_in_row("Not supported yet: using the value fails the task") == [
-        set(context.UNSUPPORTED_KEYS)
-    ]
+    own = [*names_in_row("The task has an asset as an inlet or outlet"), *names_in_row("The task is mapped")]
+    assert own == [{key} for key in context.TASKS_OWN_KEYS]

@@ -145,7 +145,7 @@ def test_what_cannot_run_loads_in_its_place_and_fails_with_the_replacement(load)
                 DockerOperator(task_id="docker", image="i", command=["run", first.output], queue="big")
                 DockerOperator.partial(task_id="mapped", image="i").expand(command=["a"])
                 task.docker(task_id="decorated", image="i")(lambda: 1)()
-                PythonOperator(task_id="find", python_callable=lambda: DagRun.find(dag_id="d"))
+                PythonOperator(task_id="mark", python_callable=lambda: DagRun().set_state("failed"))
         """)
     )
 
@@ -154,7 +154,7 @@ def test_what_cannot_run_loads_in_its_place_and_fails_with_the_replacement(load)
     assert (upstream(dag)["docker"], dag.get_task("docker").queue) == (["purge"], "big")
     assert {each.result for each in outcomes.values()} == {"failed_for_good"}
     assert all("EcsRunTaskOperator" in outcomes[name].error for name in ("docker", "mapped", "decorated"))
-    assert all("ti.xcom_pull" in outcomes[name].error for name in ("purge", "find"))
+    assert "ti.xcom_pull" in outcomes["purge"].error and "REST API" in outcomes["mark"].error
     assert set(unavailable.imported()) == {
         "airflow.operators.docker_operator.DockerOperator",
         "airflow.utils.session.provide_session",

@@ -22,7 +22,7 @@ from stillair import (
     literal,
     task,
 )
-from stillair.sdk.context import CONTEXT_KEYS
+from stillair.sdk.context import CONTEXT_KEYS, TASKS_OWN_KEYS
 from tests.sdk.support import NOW, Services, returned, run
 
 
@@ -76,14 +76,13 @@ def test_output_and_a_traceback_of_the_users_frames_reach_the_streams(capsys):
 def test_the_context_has_its_keys_and_asks_for_nothing_unread():
     def body(**context):
         assert get_current_context()["ti"] is context["ti"]
-        assert str(context["asset_state_store"])
         return sorted(context)
 
     services = Services()
     dated = returned(outcome_of(body, services=services, facts={"logical_date": NOW}))
     undated = returned(outcome_of(body, services=services))
 
-    assert dated == sorted(CONTEXT_KEYS)
+    assert dated == sorted(CONTEXT_KEYS - set(TASKS_OWN_KEYS))
     assert "ds" not in undated and "logical_date" not in undated
     assert services.calls == []
     assert (os.environ["AIRFLOW_CTX_DAG_ID"], os.environ["AIRFLOW_CTX_TRY_NUMBER"]) == ("d", "1")
@@ -100,12 +99,6 @@ def test_an_argument_wins_over_the_context_key_of_its_name():
         )
 
     assert returned(run(dag, "t", logical_date=NOW)) == ["first", "mine", {"day": "2026-03-01"}]
-
-
-def test_a_context_key_that_we_lack_fails_when_it_is_used():
-    outcome = outcome_of(lambda asset_state_store=None: asset_state_store or "all")
-
-    assert "'asset_state_store' is not supported yet" in outcome.error
 
 
 def test_a_coroutine_is_awaited():
@@ -194,7 +187,6 @@ def test_template_files_are_found_beside_the_dag_and_on_its_search_path(tmp_path
         ("{{ ti.__class__.__mro__ }}", "SecurityError"),
         ("{{ var.value.unset }}", "AIRFLOW_VAR_UNSET"),
         ("{{ conn.db.host }}", "AIRFLOW_CONN_DB"),
-        ("at {{ asset_state_store }}", "is not supported yet"),
         ("{% if %}", "TemplateSyntaxError"),
     ],
 )

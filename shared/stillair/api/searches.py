@@ -13,6 +13,7 @@ from stillair.api.refusals import FieldError
 from stillair.api.shapes import PAGE_DEFAULT, Body, Id, Moment, Reply, is_found, page
 from stillair.documents import digest
 from stillair.operations.run_search import Period
+from stillair.times import seconds_between as seconds_between
 
 T = TypeVar("T")
 
@@ -157,10 +158,6 @@ class Window(Generic[T]):
             raise FieldError(("query", "cursor"), "Give one from a reply, or none to begin.", status=400)
         found = (at for at, entry in enumerate(self._entries) if self._mark(entry) == parts[2])
         return next(found, int(parts[1]))
-
-
-def seconds_between(start: datetime | None, end: datetime | None) -> float | None:
-    return (end - start).total_seconds() if start and end else None
 
 
 def is_among(value: object, wanted: Sequence[object] | None) -> bool:

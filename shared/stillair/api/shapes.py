@@ -11,7 +11,6 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from stillair import limits
 from stillair.api.refusals import FieldError
-from stillair.documents import digest
 from stillair.limits import YEARS
 from stillair.times import parse_time
 
@@ -112,8 +111,3 @@ def is_found(name: str, pattern: str | None, prefixes: str | None) -> bool:
 def _alternatives(pattern: str) -> tuple[str, ...]:
     """An empty one is dropped, or a stray `|` would find, and so pause, every DAG."""
     return tuple(filter(None, map(str.strip, pattern.split("|")))) or (pattern,)
-
-
-def number_for(*names: str) -> int:
-    """Where Airflow has a row's number. It never changes, and JavaScript holds it exactly."""
-    return int(digest(*names, length=13), 16)

@@ -52,6 +52,11 @@ class TryRequest(Document):
     # For a mapped instance: the length of each result that it is mapped over, by task id.
     lengths: dict[str, int] = {}
     log_url: str = ""
+    queue: str | None = None
+    # Its `rendered_map_index` so far.
+    label: str | None = None
+    # Set for a callback that runs apart from the try.
+    ended_at: Instant | None = None
 
 
 class ServedSleep(Document):
@@ -130,6 +135,7 @@ class TryOutcome(Document):
     # None, as for a lost worker, leaves what is stored.
     xcoms: dict[str, bytes] | None = Field(None, exclude=True)
     state_store: JsonObject | None = None
+    label: str | None = None
     # An evaluation's or a parse's result.
     answer: JsonObject = {}
     emissions: list[Emission] = []
@@ -149,8 +155,16 @@ class TryOutcome(Document):
 
 class RunSummary(RunFacts):
     state: RunState
+    queued_at: Instant | None = None
     started_at: Instant | None = None
     ended_at: Instant | None = None
+    clear_number: int = 0
+    note: str | None = None
+    user: str | None = None
+    triggered_by: str | None = None
+    # The number of its DAG's version.
+    version: int = 0
+    has_conf: bool = False
 
 
 class InstanceState(Document):
@@ -158,12 +172,29 @@ class InstanceState(Document):
     task_id: str
     map_index: int = -1
     state: TaskState
+    try_number: int = 0
+    max_tries: int = 0
+    queued_at: Instant | None = None
+    started_at: Instant | None = None
+    ended_at: Instant | None = None
+    hostname: str | None = None
+    operator: str = ""
+    pool: str = ""
+    pool_slots: int = 1
+    queue: str = ""
+    priority: int = 1
+    display_name: str = ""
+    label: str | None = None
 
 
 class DagSummary(Document):
     task_ids: list[str]
     groups: dict[str, list[str]] = {}
     is_paused: bool = False
+    file: str = ""
+    owners: list[str] = []
+    tags: list[str] = []
+    next_logical_date: Instant | None = None
 
 
 class RunRequest(Document):
@@ -208,15 +239,25 @@ class TaskServices(Protocol):
     def read_xcoms(self, blobs: list[str], key: str) -> list[bytes]:
         """The JSON text under the key in each of these outputs in the bucket."""
 
+    def xcom_keys(self, output: Payload | None) -> list[str]:
+        """In the order in which they were pushed. With no output, this try's own."""
+
+    def asset_state(self, asset: str, key: str) -> JsonValue: ...
+
+    def set_asset_state(self, asset: str, key: str | None, value: JsonValue) -> None:
+        """None removes the entry or, as the key, all of the asset's."""
+
     def task_state(self, key: str) -> JsonValue: ...
 
     def set_task_state(self, key: str | None, entry: JsonValue) -> None:
         """None removes the entry or, as the key, all of them."""
 
-    def triggering_events(self) -> list[AssetEvent]:
-        """The events that this run consumed, oldest first."""
+    def triggering_events(self, dag_id: str | None = None, run_id: str | None = None) -> list[AssetEvent]:
+        """The events that this run, or that one, consumed, oldest first."""
 
-    def missing_keys(self) -> dict[str, list[str]]:
+    def runs_fed_by(self, event_id: str) -> list[RunSummary]: ...
+
+    def missing_keys(self, dag_id: str | None = None, run_id: str | None = None) -> dict[str, list[str]]:
         """By asset, what the partition lacked when a deadline or a person made this run."""
 
     def past_events(
@@ -238,6 +279,9 @@ class TaskServices(Protocol):
     def show_rendered(self, fields: JsonObject) -> None:
         """Keep the try's rendered fields for people to read."""
 
+    def show_label(self, label: str) -> None:
+        """Keep what `map_index_template` gave."""
+
     def trigger_run(self, request: RunRequest) -> RunReceipt: ...
 
     def dag_summary(self, dag_id: str) -> DagSummary | None: ...
@@ -245,8 +289,24 @@ class TaskServices(Protocol):
     def runs(self, dag_id: str, run_ids: list[str], logical_dates: list[datetime]) -> list[RunSummary]:
         """The runs that have one of these ids or logical dates."""
 
-    def instance_states(self, dag_id: str, run_ids: list[str], task_ids: list[str]) -> list[InstanceState]:
-        """One for each instance, those that have not started included."""
+    def runs_between(self, dag_id: str, first: datetime | None, last: datetime | None) -> list[RunSummary]:
+        """By logical date, with both bounds counting. With neither, all of the DAG's runs."""
 
-    def previous_run(self, state: RunState | None) -> RunSummary | None:
-        """This DAG's run with the latest logical date before this run's, among those in that state."""
+    def run_conf(self, dag_id: str, run_id: str) -> JsonObject: ...
+
+    def instance_states(
+        self, dag_id: str, run_ids: list[str], task_ids: list[str] | None
+    ) -> list[InstanceState]:
+        """One for each instance of these tasks, or of all, those that have not started included."""
+
+    def previous_instance(
+        self, dag_id: str, instance: str, before: datetime, state: TaskState | None
+    ) -> tuple[RunSummary, InstanceState] | None:
+        """In the run with the latest logical date before that one, among those where it is in that state."""
+
+    def log_url(self, dag_id: str, run_id: str, instance: str, try_number: int) -> str: ...
+
+    def previous_run(
+        self, state: RunState | None, dag_id: str | None = None, before: datetime | None = None
+    ) -> RunSummary | None:
+        """The run with the latest logical date before that one, or this run's, among those in that state."""

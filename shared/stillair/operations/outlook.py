@@ -3,18 +3,14 @@
 So whoever asks for a change and looks at once does not take the old ending for the new one.
 """
 
-from dataclasses import dataclass
-from datetime import datetime
-from functools import cached_property
-
 from stillair.engine.forms import TaskForm
 from stillair.engine.instances import UNMAPPED, split_name
 from stillair.engine.states import RunState, TaskState
 from stillair.errors import NotFoundError
 from stillair.operations.checking import suggestion
 from stillair.store.history import instances_among, jobs_of_run, read_instances
+from stillair.store.instances import Instance as Instance
 from stillair.store.jobs import Job
-from stillair.store.results import JobResult, TryRecord
 from stillair.store.runs import Run
 from stillair.store.stack import Store
 
@@ -26,49 +22,6 @@ def run_in_prospect(run: Run) -> Run:
     if outcome := run.amendments[-1].outcome:
         return run.model_copy(update={"state": outcome})
     return run.model_copy(update={"state": RunState.QUEUED, "started_at": None, "ended_at": None})
-
-
-@dataclass
-class Instance:
-    run: Run
-    task: TaskForm
-    job: Job
-    state: TaskState
-    now: datetime
-
-    @property
-    def map_index(self) -> int:
-        return split_name(self.job.key.name)[1]
-
-    @property
-    def name(self) -> tuple[str, str, str]:
-        return self.run.facts.dag_id, self.run.facts.run_id, self.job.key.name
-
-    @property
-    def display_name(self) -> str:
-        return self.task.display_name or self.task.task_id
-
-    @cached_property
-    def result(self) -> JobResult:
-        return self.job.result
-
-    @cached_property
-    def present_try(self) -> TryRecord | None:
-        """None once it is cleared or queued for another, and if it has its state without having run."""
-        if self.state is TaskState.RUNNING:
-            return self.job.tries(self.now)[-1]
-        last = self.result.tries[-1] if self.result.tries else None
-        is_cleared = self.state is TaskState.NONE or self.result.cleared_tries >= self.job.try_number
-        return last if last and last.number == self.job.try_number and not is_cleared else None
-
-    @property
-    def span(self) -> tuple[datetime | None, datetime | None]:
-        """One that ended without running starts and ends when it was given its state."""
-        record, settled_at = self.present_try, self.job.since if self.state.is_finished else None
-        if record is None:
-            return settled_at, settled_at
-        goes_on = self.state in (TaskState.RUNNING, TaskState.QUEUED, TaskState.UP_FOR_RESCHEDULE)
-        return record.started_at, None if goes_on else record.ended_at
 
 
 def instances_of(store: Store, run: Run, tasks: list[TaskForm] | None = None) -> list[Instance]:

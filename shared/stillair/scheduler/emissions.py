@@ -5,6 +5,7 @@ from datetime import datetime
 
 from stillair.documents import Payload
 from stillair.engine.assets import AssetEvent, AssetForm, EventSource
+from stillair.engine.instances import split_name
 from stillair.engine.loops import depth_after
 from stillair.engine.ranges import Ranges
 from stillair.engine.tries import Emission, RunFacts
@@ -22,7 +23,8 @@ def store_emissions(agenda: Agenda, stored_run: Run, job: Job, emissions: Payloa
     store, directory, run = agenda.store, AssetDirectory(agenda.store), stored_run.facts
     batch = batch_for(run, job.key.name, job.attempt)
     depth = depth_after(stored_run.depth, stored_run.started_at or run.run_after, job.since or run.run_after)
-    source = EventSource(dag_id=run.dag_id, run_id=run.run_id, task_id=job.key.name, depth=depth)
+    task_id, index = split_name(job.key.name)
+    source = EventSource(dag_id=run.dag_id, run_id=run.run_id, task_id=task_id, map_index=index, depth=depth)
     events = [
         _event(emitted_id(batch, number), Emission.model_validate(each), directory, run, source, job.since)
         for number, each in enumerate(store.blobs.value(emissions))

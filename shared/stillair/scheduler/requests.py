@@ -47,6 +47,7 @@ def creation_writes(
     Given its partition's `latest` as read, they also fail if that partition has had another run since.
     """
     facts, check_at = run.facts, store.runtime.now() + CHECK_AFTER
+    run.queued_at = store.runtime.now()
     # From the clock, so that nothing meant for a deleted run of the same id can pass for this one's.
     run.progress.last_attempt = int(check_at.timestamp() * 1000)
     plan_deadlines(store, run, store.runtime.now())

@@ -118,6 +118,8 @@ class RunAdvance:
         in_flight_as_read = dict(run.progress.in_flight)
         self._look_at_deadlines()
         self._move(reported)
+        if state_as_read.is_finished and not run.state.is_finished:
+            run.queued_at, run.clear_number = self._now, run.clear_number + 1
 
         changes = self._step.changes if self._step else {}
         writes = [self._tasks.job(node).change(change, self._now) for node, change in changes.items()]

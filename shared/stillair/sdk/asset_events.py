@@ -3,49 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-from stillair.engine.assets import AssetEvent, AssetSelector, EventSource
-from stillair.engine.instances import instance_name
-from stillair.engine.tries import RETURN_VALUE, TaskServices
+from pydantic_core import to_jsonable_python
+
+from stillair.engine.assets import AssetEvent, AssetSelector
+from stillair.engine.instances import UNMAPPED, split_name
+from stillair.engine.tries import TaskServices
 from stillair.sdk.assets import Asset, AssetAlias, AssetRef, SingleAsset, asset_from
-from stillair.sdk.templates import Unsupported
 from stillair.sdk.values import as_utc_time, checked_count
-from stillair.sdk.xcom_reading import value_in
+
+if TYPE_CHECKING:
+    from stillair.sdk.records.instances import StoredInstance
+    from stillair.sdk.records.runs import DagRun
 
 Value = TypeVar("Value")
 
-
-@dataclass(frozen=True)
-class SourceRun:
-    """The run that emitted an event. The event does not record its dates."""
-
-    dag_id: str
-    run_id: str
-
-    def __getattr__(self, name: str) -> Unsupported:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        return Unsupported(f"source_dag_run.{name}")
-
-
-class SourceTask:
-    """The task that emitted an event."""
-
-    def __init__(self, source: EventSource, services: TaskServices) -> None:
-        self.dag_id = source.dag_id
-        self.run_id = source.run_id
-        self.task_id = source.task_id
-        self.map_index = source.map_index
-        self._services = services
-
-    def xcom_pull(self, *, key: str = RETURN_VALUE, default: Any = None) -> Any:
-        name = instance_name(self.task_id, self.map_index)
-        output = self._services.outputs(self.dag_id, self.run_id, [name]).get(name)
-        return value_in(self._services, output, key, default)
+_DUMPED = (
+    *("id", "timestamp", "extra", "partition_key"),
+    *("source_dag_id", "source_run_id", "source_task_id", "source_map_index"),
+)
+_DUMPED_OF_A_RUN = (
+    *("dag_id", "run_id", "state", "logical_date", "start_date", "end_date"),
+    *("data_interval_start", "data_interval_end", "partition_key"),
+)
 
 
 class Event:
@@ -62,10 +45,41 @@ class Event:
         self.source_aliases = [AssetAlias(name) for name in stored.aliases]
         self.source_dag_id = source.dag_id if source else None
         self.source_run_id = source.run_id if source else None
-        self.source_task_id = source.task_id if source else None
-        self.source_map_index = source.map_index if source else -1
-        self.source_dag_run = SourceRun(source.dag_id, source.run_id) if source else None
-        self.source_task_instance = SourceTask(source, services) if source else None
+        # Earlier releases stored a mapped instance's name as its task's id.
+        task_id, index = split_name(source.task_id) if source else (None, UNMAPPED)
+        self.source_task_id = task_id
+        self.source_map_index = max(index, source.map_index) if source else UNMAPPED
+        self.uri = self.asset.uri
+        self._services = services
+
+    @cached_property
+    def source_dag_run(self) -> DagRun | None:
+        from stillair.sdk.records.runs import DagRun
+
+        dag_id, run_id = self.source_dag_id, self.source_run_id
+        return DagRun(dag_id, run_id, services=self._services) if dag_id and run_id else None
+
+    @cached_property
+    def source_task_instance(self) -> StoredInstance | None:
+        from stillair.sdk.records.instances import SourceInstance
+
+        run, task_id = self.source_dag_run, self.source_task_id
+        return SourceInstance.in_run(run, task_id, self.source_map_index) if run and task_id else None
+
+    @cached_property
+    def created_dagruns(self) -> list[DagRun]:
+        from stillair.sdk.records.runs import DagRun
+
+        return [DagRun.as_read(run, self._services) for run in self._services.runs_fed_by(self.id)]
+
+    def model_dump(self, *, mode: str = "python") -> dict[str, Any]:
+        """As Airflow's event gives it."""
+        runs = [{name: getattr(run, name) for name in _DUMPED_OF_A_RUN} for run in self.created_dagruns]
+        fields = {name: getattr(self, name) for name in _DUMPED} | {
+            "asset": {name: getattr(self.asset, name) for name in ("name", "uri", "group", "extra")},
+            "created_dagruns": runs,
+        }
+        return dict(to_jsonable_python(fields)) if mode == "json" else fields
 
     def __repr__(self) -> str:
         return (
@@ -132,12 +146,14 @@ class ByAsset(Mapping[SingleAsset, Value]):
 class TriggeringEvents(ByAsset[list[Event]]):
     """The events that the run consumed, oldest first, under their assets and their aliases."""
 
-    def __init__(self, services: TaskServices) -> None:
+    def __init__(self, services: TaskServices, other_run: tuple[str, ...] = ()) -> None:
         self._services = services
+        # Its DAG's id and its own, unless it is the run of this try.
+        self.other_run = other_run
 
     @cached_property
     def events(self) -> list[Event]:
-        return [Event(stored, self._services) for stored in self._services.triggering_events()]
+        return [Event(stored, self._services) for stored in self._services.triggering_events(*self.other_run)]
 
     @cached_property
     def _grouped(self) -> tuple[AssetIndex, dict[SingleAsset | None, list[Event]]]:

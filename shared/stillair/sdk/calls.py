@@ -38,9 +38,9 @@ def finish(result: Any, context: Context) -> Any:
     """The result of a function that may be a coroutine, or a generator of `Metadata`."""
     if inspect.iscoroutine(result):
         # asyncio is slow to import, and few tasks need it.
-        import asyncio
+        from stillair.sdk.coroutines import run_coroutine
 
-        return asyncio.run(result)
+        return run_coroutine(result)
     return _drain(result, context) if inspect.isgenerator(result) else result
 
 

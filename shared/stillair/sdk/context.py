@@ -11,16 +11,16 @@ from typing import TYPE_CHECKING, Any
 from stillair.engine.states import RunState
 from stillair.engine.tries import TaskServices, TryRequest
 from stillair.sdk import airflow2, macros
-from stillair.sdk.asset_events import InletEvents, TriggeringEvents
+from stillair.sdk.asset_events import InletEvents
+from stillair.sdk.asset_state_store import AssetStateStores
 from stillair.sdk.connections import ConnectionAccessor
 from stillair.sdk.instance import DagRun, TaskInstance
 from stillair.sdk.lazy import Lazy
-from stillair.sdk.lookups import previous_run
 from stillair.sdk.old_context import OLD_KEYS, old_keys
 from stillair.sdk.outlets import OutletEvents
 from stillair.sdk.params import ParamsDict
 from stillair.sdk.state_store import TaskStateStore
-from stillair.sdk.templates import TIME_FORMATS, Unsupported
+from stillair.sdk.templates import TIME_FORMATS
 from stillair.sdk.variables import VariableReader
 
 if TYPE_CHECKING:
@@ -29,8 +29,6 @@ if TYPE_CHECKING:
 
 Context = dict[str, Any]
 
-# Present, so that using one raises. Left out, it would pass for None and change a result unseen.
-UNSUPPORTED_KEYS = ("asset_state_store",)
 # For each, the attribute of the last successful run.
 PREVIOUS_KEYS = {
     f"prev_{name}_success": name
@@ -61,7 +59,9 @@ USUAL_KEYS = (
     "var",
     "conn",
 )
-CONTEXT_KEYS = frozenset((*USUAL_KEYS, *DATED_KEYS, *PREVIOUS_KEYS, *UNSUPPORTED_KEYS, "templates_dict"))
+# Only for a task with assets among its inlets or outlets, and for a mapped one.
+TASKS_OWN_KEYS = ("asset_state_store", "expanded_ti_count")
+CONTEXT_KEYS = frozenset((*USUAL_KEYS, *DATED_KEYS, *PREVIOUS_KEYS, *TASKS_OWN_KEYS, "templates_dict"))
 
 # A plain list, not a context variable, so that threads which a task starts see it too.
 _current: list[Context] = []
@@ -89,10 +89,12 @@ def as_current(context: Context) -> Iterator[Context]:
 
 
 def run_context(dag: DAG, request: TryRequest, services: TaskServices) -> Context:
+    return _run_keys(dag, DagRun.of_try(dag, request, services))
+
+
+def _run_keys(dag: DAG, run: DagRun) -> Context:
     """The keys that need no task. The params are not checked, so that callbacks run if they are wrong."""
-    triggering_events = TriggeringEvents(services)
-    run = DagRun(dag, request, services, triggering_events)
-    last_success = functools.cache(lambda: previous_run(dag, services, RunState.SUCCESS))
+    last_success = functools.cache(lambda: run.get_previous_dagrun(RunState.SUCCESS))
 
     def of_last_success(name: str) -> Lazy:
         return Lazy(lambda: getattr(last_success(), name, None))
@@ -104,7 +106,7 @@ def run_context(dag: DAG, request: TryRequest, services: TaskServices) -> Contex
         "params": dag.params.unchecked() | run.conf,
         "partition_key": run.partition_key,
         "partition_date": run.partition_date,
-        "triggering_asset_events": triggering_events,
+        "triggering_asset_events": run.triggering_events,
         "macros": macros,
         "var": {
             "value": VariableReader(deserialize_json=False),
@@ -113,14 +115,20 @@ def run_context(dag: DAG, request: TryRequest, services: TaskServices) -> Contex
         "conn": ConnectionAccessor(),
         **_dated_keys(run),
         **{key: of_last_success(name) for key, name in PREVIOUS_KEYS.items()},
-        **{key: Unsupported(f"The context key {key!r}") for key in UNSUPPORTED_KEYS},
     }
     return context | old_keys(context, last_success) if airflow2.has_names() else context
 
 
 def build_context(ti: TaskInstance) -> Context:
     task = ti.task
-    context = run_context(task.dag, ti.request, ti.services)
+    context = _run_keys(task.dag, ti.dag_run)
+    if ti.request.ended_at is None:
+        ti.dag_run.own_instance = ti
+    if assets := [*task.inlet_assets, *task.outlet_assets]:
+        context["asset_state_store"] = AssetStateStores(assets, ti.services)
+    length, lengths = task.expand_input and task.expand_input.length, ti.request.lengths
+    if length and length.sources() <= lengths.keys():
+        context["expanded_ti_count"] = length.given(lengths)
     return context | {
         "task": task,
         "ti": ti,

@@ -19,6 +19,18 @@ _LONGEST_TIMER_SECONDS = 10**8
 _LAST_SECONDS = 5
 _RESEND_SECONDS = 0.005
 
+_listeners: list[Callable[[BaseException], None]] = []
+
+
+@contextmanager
+def told_to(listener: Callable[[BaseException], None]) -> Iterator[None]:
+    """It hears of an interruption just before that is raised."""
+    _listeners.append(listener)
+    try:
+        yield
+    finally:
+        _listeners.remove(listener)
+
 
 class Interrupts:
     # Kept, since task code may catch the exception and raise another.
@@ -34,6 +46,8 @@ class Interrupts:
         else:
             self.was_told_to_stop = True
         self._raised = error, number
+        for listener in _listeners:
+            listener(error)
         raise error
 
     def _send_again(self, usual_hook: Callable[[Any], object], ignored: Any) -> None:

@@ -12,7 +12,7 @@ from stillair.sdk.templates import TIME_FORMATS
 
 if TYPE_CHECKING:
     from stillair.sdk.context import Context
-    from stillair.sdk.lookups import RunView
+    from stillair.sdk.records.runs import DagRun
 
 _DAYS = ("ds", "ds_nodash")
 OLD_KEYS = frozenset(
@@ -24,11 +24,12 @@ OLD_KEYS = frozenset(
 )
 
 
-def old_keys(context: Context, last_success: Callable[[], RunView | None]) -> Context:
+def old_keys(context: Context, last_success: Callable[[], DagRun | None]) -> Context:
     run, dag, date = context["dag_run"], context["dag"], context.get("logical_date")
     keys = {
         "conf": conf,
         "test_mode": False,
+        "expanded_ti_count": None,
         "triggering_dataset_events": _EventsByUri(run),
         "prev_execution_date_success": Lazy(lambda: getattr(last_success(), "logical_date", None)),
     }

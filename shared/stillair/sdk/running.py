@@ -44,6 +44,7 @@ from stillair.sdk.exceptions import (
 )
 from stillair.sdk.instance import TaskInstance
 from stillair.sdk.interrupts import Interrupts
+from stillair.sdk.labels import labelled
 from stillair.sdk.mapping import length_of, mapped_over_by
 from stillair.sdk.outlets import OutletEvent, emissions_of
 from stillair.sdk.rendered import rendered_fields
@@ -133,7 +134,7 @@ def _call_back(dag: DAG, asked: CallbackRequest, services: TaskServices) -> list
 
 
 def _call_task_callbacks(ti: TaskInstance, kind: str, context: Context) -> list[BaseException]:
-    ti.state, ti.end_date = _CALLBACK_STATES[kind], as_utc_time("end_date", utcnow())
+    ti.state, ti.end_date = _CALLBACK_STATES[kind], ti.end_date or as_utc_time("end_date", utcnow())
     return call_callbacks(ti.task, kind, context)
 
 
@@ -183,12 +184,13 @@ def _run(ti: TaskInstance, context: Context, interrupts: Interrupts) -> TryOutco
             # First, since a turn that only goes back to sleep needs none of the rest.
             resume = deferring.take_turn(ti, context)
             _prepare(ti, context)
-            length = _execute(ti, context, resume)
+            with labelled(context):
+                length = _execute(ti, context, resume)
     except TaskDeferred as asked:
         deferring.begin(ti, asked)
     except BaseException as error:
         if interrupts.was_told_to_stop or isinstance(error, AirflowTaskTimeout):
-            _call_on_kill(ti.task)
+            _call_on_kill(ti.task, context)
         raise
     emissions = outlet_events.emissions(declared.outlet_assets)
     return TryOutcome(
@@ -200,6 +202,7 @@ def _prepare(ti: TaskInstance, context: Context) -> None:
     sources = ti.task.argument_sources()
     with ti.xcoms.read_together(sources):
         ti.task = context["task"] = ti.task.for_instance(context)
+        context["map_index_template"] = ti.task.map_index_template
         params = context["params"] = params_of(ti.task, ti.request).validate()
         ti.task.resolve_template_files()
         ti.task.render_template_fields(context)
@@ -261,9 +264,9 @@ def _push_result(ti: TaskInstance, result: Any) -> None:
     ti.xcom_push(RETURN_VALUE, result)
 
 
-def _call_on_kill(task: BaseOperator) -> None:
+def _call_on_kill(task: BaseOperator, context: Context) -> None:
     try:
-        task.on_kill()
+        finish(task.on_kill(), context)  # type: ignore[func-returns-value]
     except Exception as error:
         # The interruption stays the reason for the failure.
         print_trimmed(error)

@@ -53,22 +53,6 @@ def literal(value: Any) -> Resolvable:
     return _Literal(value)
 
 
-class Unsupported(jinja2.StrictUndefined):
-    """A value of Airflow's that we lack. Using it raises; printing a whole context does not."""
-
-    def __init__(self, what: str) -> None:
-        super().__init__(f"{what} is not supported yet.")
-
-    def __str__(self) -> str:  # type: ignore[override]
-        return f"<{self._undefined_message}>"
-
-
-def _refuse_unsupported(value: Any) -> Any:
-    if isinstance(value, Unsupported):
-        value._fail_with_undefined_error()
-    return value
-
-
 class _FetchingContext(jinja2.runtime.Context):
     def resolve_or_missing(self, key: str) -> Any:
         return actual(super().resolve_or_missing(key))
@@ -92,7 +76,6 @@ def environment_for(dag: DAG, native: bool) -> jinja2.Environment:
         "loader": jinja2.FileSystemLoader(folders, encoding="utf-8-sig"),
         "undefined": dag.template_undefined,
         "extensions": ["jinja2.ext.do"],
-        "finalize": _refuse_unsupported,
         **dag.jinja_environment_kwargs,
     }
     environment = (_NativeSandbox if native else _TextSandbox)(**options)

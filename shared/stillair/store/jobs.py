@@ -159,9 +159,9 @@ class Job:
         condition = self._is_in(TaskState.RUNNING) & (Item.deadline <= until)
         return Write(self.key, condition, [Item.deadline.set(until)])
 
-    def share_if_running(self, output: Payload | None, memo: Payload | None) -> Write:
+    def share_if_running(self, output: Payload | None, memo: Payload | None, label: str | None) -> Write:
         """What the try has so far. Its result replaces this."""
-        result = self.result.model_copy(update={"output": output, "memo": memo})
+        result = self.result.model_copy(update={"output": output, "memo": memo, "label": label})
         return Write(self.key, self._is_in(TaskState.RUNNING), [Item.body.set(result.to_json())])
 
     def postpone_if_queued(self, now: datetime) -> Write:

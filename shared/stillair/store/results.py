@@ -67,6 +67,8 @@ class JobResult(Document):
     # A task's XComs by key, or an evaluation's answers.
     output: Payload | None = None
     has_value: bool = False
+    # What `map_index_template` gave.
+    label: str | None = None
     length: int | None = None
     skips: Payload | None = None
     follows: Payload | None = None
@@ -139,6 +141,7 @@ class JobResult(Document):
             result.output = self.output
         result.follows = None if outcome.follows is None else blobs.pack(outcome.follows)
         result.length = outcome.length
+        result.label = self.label if outcome.xcoms is None else outcome.label
         result.needs_callback = outcome.result.startswith("failed") and not outcome.ran_callbacks
         if ended.state is TaskState.UP_FOR_RETRY:
             result.resume_at = next_try_at(policy, counted, now, identity, outcome.retry_decision)

@@ -7,7 +7,7 @@ from stillair.documents import Document, Instant, Payload
 from stillair.engine.claims import Claim, runs_gate
 from stillair.engine.progress import Progress
 from stillair.engine.ranges import Ranges
-from stillair.engine.states import RunState, TaskState
+from stillair.engine.states import RunState, RunType, TaskState
 from stillair.engine.tries import CallbackKind, MissedDeadline, RunFacts
 from stillair.partitions import DateVerdict
 from stillair.store.dags import Version
@@ -40,6 +40,12 @@ class BackfillShare(Document):
     max_active_runs: int
 
 
+_TRIGGERED_BY = {
+    RunType.SCHEDULED: "timetable",
+    RunType.ASSET_TRIGGERED: "asset",
+    RunType.OPERATOR_TRIGGERED: "operator",
+    RunType.BACKFILL: "backfill",
+}
 MARKED = "It was marked so."
 
 
@@ -112,6 +118,9 @@ class Run(Record):
     conf: Payload | None = None
     consumed: Consumed | None = None
     date_verdict: DateVerdict | None = None
+    # When it was created or last queued again, and how often that has happened after it had ended.
+    queued_at: Instant | None = None
+    clear_number: int = 0
     started_at: Instant | None = None
     ended_at: Instant | None = None
     backfill: BackfillShare | None = None
@@ -156,6 +165,10 @@ class Run(Record):
     @property
     def gate(self) -> str:
         return runs_gate(self.facts.dag_id, self.backfill.id if self.backfill else None)
+
+    @property
+    def triggered_by(self) -> str | None:
+        return "rest_api" if self.user else _TRIGGERED_BY.get(self.facts.run_type)
 
     @property
     def own_values(self) -> list[str]:

@@ -9,9 +9,8 @@ from stillair.engine.tries import CallbackRequest, TryOutcome, TryRequest
 from stillair.release import library_digest
 from stillair.store.dags import Version
 from stillair.store.database import LostRaceError
+from stillair.store.instances import log_url, try_record
 from stillair.store.jobs import SIDE_JOB_RETRIES, Job, task_key
-from stillair.store.keys import Kind
-from stillair.store.logs import run_fields, scheduler_url, try_fields, try_url
 from stillair.store.messages import EvaluationOrder, JobMessage, TaskOrder, Wake
 from stillair.store.results import Workplace
 from stillair.store.runs import run_key
@@ -102,7 +101,7 @@ def _run(
             outcome.answer = {"release": library_digest()}
         return outcome
     assert pushed
-    request = _request(store, order, job, pushed.memo)
+    request = _request(store, message, order, job, pushed.memo)
     assignment.shape, assignment.difference = (
         order.shape,
         f"In this worker {version.file} gives other tasks or edges than version {version.number} of "
@@ -110,7 +109,6 @@ def _run(
         "Run `stillair dags reparse` or publish, and then clear the run.",
     )
     if order.callback:
-        request.try_number = order.callback.try_number
         assignment.callback = CallbackRequest(
             kind=order.callback.kind,
             request=request,
@@ -125,8 +123,13 @@ def _run(
     return supervisor.run(assignment, seconds, too_slow)
 
 
-def _request(store: Store, order: TaskOrder, job: Job, memo: JsonObject) -> TryRequest:
-    before = job.result
+def _request(store: Store, message: JobMessage, order: TaskOrder, job: Job, memo: JsonObject) -> TryRequest:
+    """In a callback that runs apart from its task, `ti` is still about the task's try."""
+    about, number, now = job, job.try_number, store.runtime.now()
+    if callback := order.callback:
+        number, key = callback.try_number, task_key(order.run.dag_id, order.run.run_id, callback.instance)
+        about = Job.found_in(store.db.read([key]), key) if callback.instance else job
+    before, ended = about.result, try_record(about, number, now) if callback else None
     return TryRequest(
         run=order.run,
         run_started_at=order.run_started_at,
@@ -134,28 +137,17 @@ def _request(store: Store, order: TaskOrder, job: Job, memo: JsonObject) -> TryR
         task_id=order.task_id,
         map_index=order.map_index,
         lengths=order.lengths,
-        try_number=job.try_number,
-        started_at=job.since or store.runtime.now(),
+        try_number=number,
+        started_at=ended.started_at if ended else job.since or now,
+        ended_at=((ended and ended.ended_at) or now) if callback else None,
         max_tries=before.cleared_tries + order.retry.retries,
         reschedule_count=before.open_try.reschedules if before.open_try else 0,
         memo=memo,
         first_started_at=before.first_started_at,
-        log_url=_log_url(store, order, job),
+        log_url=log_url(store.runtime, order.run, order.run_started_at, about, number),
+        queue=(ended and ended.queue) or message.queue,
+        label=before.label if callback or before.open_try else None,
     )
-
-
-def _log_url(store: Store, order: TaskOrder, job: Job) -> str:
-    """In a callback that runs apart from its task, `ti.log_url` is still that of the task's try."""
-    about = job
-    if order.callback and order.callback.instance:
-        key = task_key(order.run.dag_id, order.run.run_id, order.callback.instance)
-        about = Job.found_in(store.db.read([key]), key)
-    tries = about.tries(store.runtime.now())
-    number = order.callback.try_number if order.callback else job.try_number
-    record = next((each for each in tries if each.number == number and about.key.kind is Kind.TASK), None)
-    if record is None:
-        return scheduler_url(store.runtime, run_fields(order.run), order.run_started_at)
-    return try_url(store.runtime, try_fields(order.run, about.key.name, number), record)
 
 
 def report(store: Store, message: JobMessage, job: Job, outcome: TryOutcome) -> None:

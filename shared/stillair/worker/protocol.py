@@ -20,6 +20,7 @@ D = TypeVar("D", bound=Document)
 REST = "rest"
 MASK = "mask"
 RENDERED = "show_rendered"
+LABEL = "show_label"
 
 
 class Assignment(Document):

@@ -5,6 +5,7 @@ import math
 from botocore.exceptions import BotoCoreError, ClientError
 from pydantic import JsonValue
 
+from stillair import limits
 from stillair.documents import JsonObject
 from stillair.engine import xcom_lines
 from stillair.engine.tries import DEFERRAL, HANDED_OVER, STATE_STORE, TryOutcome
@@ -32,12 +33,20 @@ class Pushed:
         self.xcoms = xcom_lines.split(store.blobs.content(carried)) if carried else {}
         # As in Airflow, an earlier try's XComs go when the next one starts.
         self._share_at = math.inf
+        self._label = before.label if before.open_try else None
         self._not_before = store.runtime.elapsed() + SHARE_SECONDS
         if before.output and not is_resumed:
             self._share_at = self._not_before
 
     def push(self, key: str, text: bytes) -> None:
         self.xcoms[key] = text
+        self._share_soon()
+
+    def set_label(self, label: str) -> None:
+        self._label = limits.shorten(label, limits.ID_CHARACTERS)
+        self._share_soon()
+
+    def _share_soon(self) -> None:
         soon = max(self._store.runtime.elapsed() + SETTLE_SECONDS, self._not_before)
         self._share_at = min(self._share_at, soon)
 
@@ -64,13 +73,14 @@ class Pushed:
     def add_to(self, outcome: TryOutcome) -> None:
         if self._is_task:
             outcome.xcoms, outcome.state_store = self.xcoms, self.state
+            outcome.label = self._label
 
     def _write(self, state: JsonObject) -> None:
         if self._is_task:
             blobs = self._store.blobs.of(self._job.key)
             output = blobs.pack_xcoms(self.xcoms) if self._share_at < math.inf else self._shared
             memo = blobs.pack({STATE_STORE: state}) if state else None
-            self._store.db.commit(self._job.share_if_running(output, memo))
+            self._store.db.commit(self._job.share_if_running(output, memo, self._label))
             self._shared = output
         pause = max(SHARE_SECONDS, sum(map(len, self.xcoms.values())) / SHARED_BYTES_A_SECOND)
         self._share_at, self._not_before = math.inf, self._store.runtime.elapsed() + pause

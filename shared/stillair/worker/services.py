@@ -1,36 +1,38 @@
 """Answering what task code asks of the stack. `TaskServices` says what each method means."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from datetime import datetime
 from functools import cache, partial
-from itertools import chain, islice
+from itertools import islice
 from typing import Any
 
 from pydantic import JsonValue, validate_call
 
 from stillair import limits
 from stillair.documents import Payload
+from stillair.engine import xcom_lines
 from stillair.engine.assets import AssetEvent, AssetForm, AssetSelector
-from stillair.engine.instances import instance_name, split_name
+from stillair.engine.instances import instance_name
 from stillair.engine.loops import depth_after
 from stillair.engine.planning import requested_run
-from stillair.engine.states import RunState, RunType
-from stillair.engine.tries import DagSummary, InstanceState, RunReceipt, RunRequest, RunSummary
-from stillair.errors import LimitError, NotFoundError, StillairError
+from stillair.engine.states import RunType
+from stillair.engine.tries import RunReceipt, RunRequest
+from stillair.errors import NotFoundError, StillairError
 from stillair.scheduler.requests import CLEAR_ALL, amend, create_run
+from stillair.store.asset_states import read_state, write_state
 from stillair.store.assets import AssetDirectory, past_events
-from stillair.store.consumed import whole_events
 from stillair.store.dags import DagHead, dag_key
-from stillair.store.history import instances_among, jobs_of_task, pages_of_runs_before, read_instances
+from stillair.store.history import instances_among, jobs_of_task
 from stillair.store.jobs import Job, task_key
 from stillair.store.messages import TaskOrder
-from stillair.store.runs import Amendment, DateClaim, Run, date_key, run_key
+from stillair.store.runs import Amendment, run_key
 from stillair.store.stack import Store
+from stillair.worker.lookups import StackLookups
 from stillair.worker.protocol import Call, Reply
 from stillair.worker.pushed import Pushed
 
 
-class StackServices:
+class StackServices(StackLookups):
     def __init__(self, store: Store, order: TaskOrder, job: Job) -> None:
         self._store = store
         self._order = order
@@ -83,7 +85,7 @@ class StackServices:
 
     def prior_output(self, dag_id: str, instance: str, key: str) -> Payload | None:
         own, blobs = self._order.run, self._store.blobs
-        pages = self._earlier(dag_id, f"the XCom {key!r} of {instance}", is_included=True)
+        pages = self._earlier(dag_id, own.logical_date, f"the XCom {key!r} of {instance}", is_included=True)
         for runs in pages if own.logical_date else [self._runs(dag_id, [own.run_id])]:
             keys = [task_key(dag_id, run.facts.run_id, instance) for run in runs]
             found = self._store.db.read(each for each in keys if each != self._job.key)
@@ -102,13 +104,14 @@ class StackServices:
         read = [partial(self._store.blobs.xcom, Payload(blob=name), key) for name in blobs]
         return Reply(attached=self._store.runtime.parallel(read))
 
-    def triggering_events(self) -> list[AssetEvent]:
-        order = self._order
-        return whole_events(self._store, order.run.dag_id, order.consumed) if order.consumed else []
+    def xcom_keys(self, output: Payload | None) -> list[str]:
+        return list(xcom_lines.split(self._store.blobs.content(output)) if output else self.pushed.xcoms)
 
-    def missing_keys(self) -> dict[str, list[str]]:
-        missing = self._order.consumed.missing if self._order.consumed else None
-        return dict(self._store.blobs.value(missing)) if missing else {}
+    def asset_state(self, asset: str, key: str) -> JsonValue:
+        return read_state(self._store, asset, key)
+
+    def set_asset_state(self, asset: str, key: str | None, value: JsonValue) -> None:
+        write_state(self._store, asset, key, value)
 
     def past_events(
         self,
@@ -143,51 +146,6 @@ class StackServices:
             amend(store, run_key(head.dag_id, other), again)
         return RunReceipt(run_id=other, is_conflict=not request.reset)
 
-    def dag_summary(self, dag_id: str) -> DagSummary | None:
-        head = self._store.db.get(DagHead, dag_key(dag_id))
-        if head is None or head.is_retired:
-            return None
-        form = self._store.form(head.version.form)
-        return DagSummary(task_ids=list(form.task_positions), groups=form.groups, is_paused=head.is_paused)
-
-    def runs(self, dag_id: str, run_ids: list[str], logical_dates: list[datetime]) -> list[RunSummary]:
-        claims = self._store.db.get_all(DateClaim, [date_key(dag_id, date) for date in logical_dates])
-        return [_summary(run) for run in self._runs(dag_id, [*run_ids, *(claim.run_id for claim in claims)])]
-
-    def instance_states(self, dag_id: str, run_ids: list[str], task_ids: list[str]) -> list[InstanceState]:
-        states = []
-        for run in self._runs(dag_id, run_ids):
-            form = self._store.form(run.version.form)
-            tasks = [
-                form.task(task_id) for task_id in dict.fromkeys(task_ids) if task_id in form.task_positions
-            ]
-            for job in read_instances(self._store, run, tasks):
-                task_id, index = split_name(job.key.name)
-                states.append(
-                    InstanceState(run_id=run.facts.run_id, task_id=task_id, map_index=index, state=job.state)
-                )
-        return states
-
-    def previous_run(self, state: RunState | None) -> RunSummary | None:
-        wanted = f"a run in the state {state}"
-        earlier = chain.from_iterable(self._earlier(self._order.run.dag_id, wanted))
-        return next((_summary(run) for run in earlier if state in (None, run.state)), None)
-
-    def _earlier(self, dag_id: str, wanted: str, is_included: bool = False) -> Iterator[list[Run]]:
-        """Past the limit it raises, since "there is none" might be false."""
-        date, count = self._order.run.logical_date, 0
-        for runs in pages_of_runs_before(self._store, dag_id, date, is_included) if date else ():
-            if runs and count >= limits.RUNS_SEARCHED:
-                raise LimitError(
-                    f"Looking back {count:,} runs of {dag_id} did not find {wanted}, and Stillair looks "
-                    "no further. Keep what the task needs in a Variable."
-                )
-            count += len(runs)
-            yield runs
-
-    def _runs(self, dag_id: str, run_ids: list[str]) -> list[Run]:
-        return self._store.db.get_all(Run, [run_key(dag_id, run_id) for run_id in dict.fromkeys(run_ids)])
-
     def _outputs_of(self, jobs: Iterable[Job]) -> dict[str, Payload]:
         """What this job's own item holds is an earlier try's."""
         others = (job for job in jobs if job.key != self._job.key)
@@ -199,9 +157,3 @@ def _checked(method: str) -> Callable[..., Any]:
     """The method, taking its arguments as JSON gives them."""
     checked: Callable[..., Any] = validate_call(getattr(StackServices, method))
     return checked
-
-
-def _summary(run: Run) -> RunSummary:
-    # The state of a run that is about to be cleared is not its outcome.
-    state = RunState.QUEUED if run.amendments and run.state.is_finished else run.state
-    return RunSummary(**run.facts.model_dump(), state=state, started_at=run.started_at, ended_at=run.ended_at)

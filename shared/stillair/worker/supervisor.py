@@ -16,7 +16,7 @@ from stillair.worker.host import BY_LIMIT, GRACE_SECONDS
 from stillair.worker.host_handle import Host
 from stillair.worker.lease import Lease
 from stillair.worker.output import OutputRelay
-from stillair.worker.protocol import MASK, RENDERED, REST, Assignment, Call, Notice, Reply
+from stillair.worker.protocol import LABEL, MASK, RENDERED, REST, Assignment, Call, Notice, Reply
 from stillair.worker.services import StackServices
 
 LOAD_SECONDS = 120
@@ -142,6 +142,9 @@ class Supervisor:
             return Reply()
         if call.method == RENDERED:
             self._rendered, self._rendered_at = call.arguments[0], self._runtime.elapsed()
+            return Reply()
+        if call.method == LABEL and self._services:
+            self._services.pushed.set_label(self._masker.mask(call.arguments[0]))
             return Reply()
         if call.method == REST:
             return Reply(value=self._rest(call.arguments[0]))

@@ -9,8 +9,8 @@ from uuid import UUID
 from stillair import schedules
 from stillair.api.searches import ANY
 from stillair.api.shapes import Reply
-from stillair.documents import digest
 from stillair.engine.forms import DagForm, ParamForm
+from stillair.engine.identities import uuid_for
 from stillair.engine.states import RunType
 from stillair.operations.dags import all_heads, read_head
 from stillair.operations.outlines import Outline, outlines, publications
@@ -90,10 +90,6 @@ def heads_for(store: Store, dag_id: str, among: Sequence[str] | None = None) -> 
 def shown_schema(name: str, param: ParamForm) -> dict[str, Any]:
     hidden = SCHEMA_VALUES if is_sensitive(name) else ()
     return {word: redacted(value) for word, value in param.json_schema.items() if word not in hidden}
-
-
-def uuid_for(*names: str) -> UUID:
-    return UUID(digest(*names), version=4)
 
 
 def bundle_version(version: Version) -> str:

@@ -16,13 +16,6 @@ from stillair.store.dags import DagHead
 from stillair.store.runs import Run
 from stillair.store.stack import Store
 
-TRIGGERED_BY = {
-    RunType.SCHEDULED: "timetable",
-    RunType.ASSET_TRIGGERED: "asset",
-    RunType.OPERATOR_TRIGGERED: "operator",
-    RunType.BACKFILL: "backfill",
-}
-
 
 class DAGRunResponse(Reply):
     dag_run_id: str
@@ -85,10 +78,11 @@ def _response(run: Run, conf: dict[str, Any], versions: Versions) -> DAGRunRespo
         dag_run_id=facts.run_id,
         dag_display_name=versions.display_name(run.version),
         state=run.state,
+        queued_at=run.queued_at,
         start_date=run.started_at,
         end_date=run.ended_at,
         duration=seconds_between(run.started_at, run.ended_at),
-        triggered_by="rest_api" if run.user else TRIGGERED_BY.get(facts.run_type),
+        triggered_by=run.triggered_by,
         triggering_user_name=run.user,
         conf=conf,
         note=run.note,

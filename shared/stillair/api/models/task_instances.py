@@ -5,9 +5,10 @@ from datetime import datetime
 from typing import Any
 from uuid import UUID
 
-from stillair.api.models.dags import DagVersionResponse, Versions, uuid_for
+from stillair.api.models.dags import DagVersionResponse, Versions
 from stillair.api.searches import Collection, seconds_between
 from stillair.api.shapes import Reply
+from stillair.engine.identities import try_uuid
 from stillair.engine.states import TaskState
 from stillair.operations.outlook import Instance
 from stillair.store.dags import DagHead
@@ -110,8 +111,8 @@ def _response(instance: Instance, versions: Versions) -> TaskInstanceResponse:
     facts, index = instance.run.facts, instance.map_index
     return TaskInstanceResponse(
         **try_response(instance, None, versions),
-        id=uuid_for(*instance.name),
+        id=try_uuid(facts, instance.job.key.name, instance.job.try_number),
         logical_date=facts.logical_date,
         run_after=facts.run_after,
-        rendered_map_index=str(index) if index >= 0 else None,
+        rendered_map_index=instance.result.label or (str(index) if index >= 0 else None),
     )

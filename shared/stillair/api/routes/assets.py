@@ -22,11 +22,11 @@ from stillair.api.shapes import (
     PathId,
     Reply,
     is_found,
-    number_for,
     ordered,
     page,
 )
 from stillair.engine.assets import AssetEvent
+from stillair.engine.identities import number_for
 from stillair.errors import NotFoundError
 from stillair.operations.assets import (
     Catalogue,

@@ -17,10 +17,10 @@ from stillair.api.shapes import (
     OrderBy,
     Reply,
     is_found,
-    number_for,
     ordered,
     page,
 )
+from stillair.engine.identities import number_for
 from stillair.errors import NotFoundError
 from stillair.operations.sources import all_sources
 from stillair.secrets.masking import redacted

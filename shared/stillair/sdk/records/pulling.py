@@ -1,0 +1,158 @@
+"""`ti.xcom_pull`, with the meaning that it has in Airflow 3 or in Airflow 2."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from stillair.documents import Payload
+from stillair.engine.instances import UNMAPPED, instance_name, split_name
+from stillair.engine.tries import RETURN_VALUE, TaskServices
+from stillair.sdk import airflow2, xcom
+from stillair.sdk.ordering import in_order
+from stillair.sdk.values import NOTSET, as_list
+from stillair.sdk.xcom_reading import XComReader, texts_in, value_in
+
+if TYPE_CHECKING:
+    from stillair.sdk.dag import DAG
+
+# By task and map index. There is one value, unless every key was asked for.
+Found = dict[str, dict[int, list[Any]]]
+
+
+class Pulling:
+    dag_id: str
+    run_id: str
+    task_id: str
+    map_index: int
+    services: TaskServices
+    # It is the try that is running, whose XComs the supervisor holds.
+    is_running_here = False
+
+    @property
+    def loaded_dag(self) -> DAG | None:
+        raise NotImplementedError
+
+    @cached_property
+    def xcoms(self) -> XComReader:
+        return XComReader(self.services, self.dag_id, self.run_id)
+
+    def xcom_pull(
+        self,
+        task_ids: str | Iterable[str] | None = None,
+        dag_id: str | None = None,
+        key: str | None = RETURN_VALUE,
+        include_prior_dates: bool = False,
+        session: object = None,
+        *,
+        map_indexes: Any = NOTSET,
+        default: Any = None,
+        run_id: str | None = None,
+    ) -> Any:
+        """A list, unless one task is named and one value is found. With no task named, this task's own."""
+        is_old = airflow2.has_meaning()
+        if not isinstance(key, str) and not (key is None and is_old and not include_prior_dates):
+            raise TypeError(f"The XCom key {key!r} is not text. Name the key to pull.")
+        dag_id, run_id = dag_id or self.dag_id, run_id or self.run_id
+        if is_old and map_indexes is None:
+            map_indexes = NOTSET
+        indexes = None if map_indexes is NOTSET else [-1] if map_indexes is None else as_list(map_indexes)
+        if task_ids is None and is_old:
+            task_ids = self._latest_to_push(dag_id, run_id, key, indexes)
+        is_one_task = task_ids is None or isinstance(task_ids, str)
+        names = as_list(self.task_id if task_ids is None else task_ids)
+        found = self._values(dag_id, run_id, names, self._outputs(dag_id, run_id, names, indexes), key)
+        values = []
+        for name in names:
+            for index in (sorted(found[name]) or [UNMAPPED]) if indexes is None else indexes:
+                pushed = found[name].get(index, [])
+                if include_prior_dates and key and not pushed:
+                    prior = self.services.prior_output(dag_id, instance_name(name, index), key)
+                    value = value_in(self.services, prior, key, NOTSET)
+                    pushed = [] if value is NOTSET else [value]
+                values += pushed or ([default] if is_one_task or not is_old else [])
+        if not is_one_task or isinstance(map_indexes, Iterable):
+            return values
+        if is_old:
+            return values if indexes is None and max(found[names[0]], default=UNMAPPED) >= 0 else values[-1]
+        return values[0] if len(values) == 1 else values
+
+    async def axcom_pull(self, *args: Any, **kwargs: Any) -> Any:
+        from asyncio import to_thread
+
+        return await to_thread(self.xcom_pull, *args, **kwargs)
+
+    def mapped_values(self, task_id: str, key: str) -> list[Any]:
+        """What the instances of a mapped task of this run pushed, in order."""
+        outputs = self.xcoms.mapped_outputs(self.dag_id, self.run_id, task_id, None)
+        found = self._values(self.dag_id, self.run_id, [task_id], outputs, key)[task_id]
+        return [found[index][0] for index in sorted(found)]
+
+    def _outputs(
+        self, dag_id: str, run_id: str, task_ids: list[str], indexes: list[int] | None
+    ) -> dict[str, Payload]:
+        dag = self._dag_called(dag_id)
+        mapped = {
+            name for name in task_ids if dag and dag.has_task(name) and dag.task_dict[name].expand_input
+        }
+        outputs = self.xcoms.outputs(dag_id, run_id, [name for name in task_ids if name not in mapped])
+        for name in dict.fromkeys(task_ids):
+            # Only the stack knows whether another DAG's task is mapped.
+            if name in mapped or not (dag or name in outputs):
+                outputs |= self.xcoms.mapped_outputs(dag_id, run_id, name, indexes)
+        return outputs
+
+    def _latest_to_push(
+        self, dag_id: str, run_id: str, key: str | None, indexes: list[int] | None
+    ) -> str | None:
+        """Airflow 2 looks at every task. With no times to go by, the nearest upstream counts as latest."""
+        dag = self._dag_called(dag_id)
+        if dag is None or (self._is_own(dag_id, run_id, self.task_id) and self._own_texts(key)):
+            return None
+        upstream = dag.relatives_of([self.task_id], True) if dag.has_task(self.task_id) else set()
+        last_first = in_order(dag)[::-1]
+        tasks = sorted(last_first, key=lambda task: task.task_id not in upstream)
+        wants_plain = indexes is None or UNMAPPED in indexes
+        plain = self.xcoms.outputs(
+            dag_id, run_id, [task.task_id for task in tasks if wants_plain and not task.expand_input]
+        )
+        for task in tasks:
+            outputs = {task.task_id: plain[task.task_id]} if task.task_id in plain else {}
+            if task.expand_input:
+                outputs = self.xcoms.mapped_outputs(dag_id, run_id, task.task_id, indexes)
+            if any(self._texts(outputs, key)):
+                return task.task_id
+        return None
+
+    def _values(
+        self, dag_id: str, run_id: str, task_ids: list[str], outputs: dict[str, Payload], key: str | None
+    ) -> Found:
+        """With what this try has pushed."""
+        found: Found = {task_id: {} for task_id in task_ids}
+        for name, text in self._texts(outputs, key):
+            task_id, index = split_name(name)
+            found[task_id].setdefault(index, []).append(xcom.load(text))
+        is_own = any(self._is_own(dag_id, run_id, task_id) for task_id in task_ids)
+        if is_own and (texts := self._own_texts(key)):
+            found[self.task_id][self.map_index] = list(map(xcom.load, texts))
+        return found
+
+    def _texts(self, outputs: dict[str, Payload], key: str | None) -> Iterator[tuple[str, bytes]]:
+        """With no key, each instance's in the order in which it pushed them."""
+        if key is not None:
+            yield from texts_in(self.services, outputs, key)
+            return
+        for name, output in outputs.items():
+            for each in self.services.xcom_keys(output):
+                yield from texts_in(self.services, {name: output}, each)
+
+    def _own_texts(self, key: str | None) -> list[bytes]:
+        keys = self.services.xcom_keys(None) if key is None else [key]
+        return list(filter(None, map(self.services.pushed_xcom, keys)))
+
+    def _is_own(self, dag_id: str, run_id: str, task_id: str) -> bool:
+        return self.is_running_here and (dag_id, run_id, task_id) == (self.dag_id, self.run_id, self.task_id)
+
+    def _dag_called(self, dag_id: str) -> DAG | None:
+        return self.loaded_dag if dag_id == self.dag_id else None

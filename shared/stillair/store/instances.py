@@ -1,0 +1,71 @@
+"""A task instance with all that is known of it, for people and for task code."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+
+from stillair.engine.forms import TaskForm
+from stillair.engine.instances import split_name
+from stillair.engine.states import TaskState
+from stillair.engine.tries import RunFacts
+from stillair.runtime import Runtime
+from stillair.store.jobs import Job
+from stillair.store.keys import Kind
+from stillair.store.logs import run_fields, scheduler_url, try_fields, try_url
+from stillair.store.results import JobResult, TryRecord
+from stillair.store.runs import Run
+
+
+@dataclass
+class Instance:
+    run: Run
+    task: TaskForm
+    job: Job
+    state: TaskState
+    now: datetime
+
+    @property
+    def map_index(self) -> int:
+        return split_name(self.job.key.name)[1]
+
+    @property
+    def name(self) -> tuple[str, str, str]:
+        return self.run.facts.dag_id, self.run.facts.run_id, self.job.key.name
+
+    @property
+    def display_name(self) -> str:
+        return self.task.display_name or self.task.task_id
+
+    @cached_property
+    def result(self) -> JobResult:
+        return self.job.result
+
+    @cached_property
+    def present_try(self) -> TryRecord | None:
+        """None once it is cleared or queued for another, and if it has its state without having run."""
+        if self.state is TaskState.RUNNING:
+            return self.job.tries(self.now)[-1]
+        last = self.result.tries[-1] if self.result.tries else None
+        is_cleared = self.state is TaskState.NONE or self.result.cleared_tries >= self.job.try_number
+        return last if last and last.number == self.job.try_number and not is_cleared else None
+
+    @property
+    def span(self) -> tuple[datetime | None, datetime | None]:
+        """One that ended without running starts and ends when it was given its state."""
+        record, settled_at = self.present_try, self.job.since if self.state.is_finished else None
+        if record is None:
+            return settled_at, settled_at
+        goes_on = self.state in (TaskState.RUNNING, TaskState.QUEUED, TaskState.UP_FOR_RESCHEDULE)
+        return record.started_at, None if goes_on else record.ended_at
+
+
+def try_record(job: Job, try_number: int, now: datetime) -> TryRecord | None:
+    tries = job.tries(now) if job.key.kind is Kind.TASK else []
+    return next((each for each in tries if each.number == try_number), None)
+
+
+def log_url(runtime: Runtime, run: RunFacts, run_started_at: datetime, job: Job, try_number: int) -> str:
+    """The try's log or, if it has none, what the scheduler logged of its run."""
+    if record := try_record(job, try_number, runtime.now()):
+        return try_url(runtime, try_fields(run, job.key.name, try_number), record)
+    return scheduler_url(runtime, run_fields(run), run_started_at)

@@ -1,0 +1,187 @@
+"""Answering what task code asks about runs and task instances. `TaskServices` says what each method means."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from functools import partial
+from itertools import chain
+
+from stillair import limits
+from stillair.documents import JsonObject
+from stillair.engine.assets import AssetEvent
+from stillair.engine.instances import split_name
+from stillair.engine.states import RunState, TaskState
+from stillair.engine.tries import DagSummary, InstanceState, RunSummary
+from stillair.errors import LimitError
+from stillair.names import DEFAULT_OWNER
+from stillair.store.consumed import whole_events
+from stillair.store.dags import DagHead, dag_key
+from stillair.store.database import HIGHEST
+from stillair.store.fed_runs import runs_fed_by
+from stillair.store.history import pages_of_runs_before, read_instances
+from stillair.store.instances import Instance, log_url
+from stillair.store.jobs import Job, task_key
+from stillair.store.keys import Kind, stamp
+from stillair.store.messages import TaskOrder
+from stillair.store.runs import Consumed, DateClaim, Run, date_key, run_key
+from stillair.store.stack import Store
+
+
+class StackLookups:
+    _store: Store
+    _order: TaskOrder
+
+    def dag_summary(self, dag_id: str) -> DagSummary | None:
+        head = self._store.db.get(DagHead, dag_key(dag_id))
+        if head is None or head.is_retired:
+            return None
+        form = self._store.form(head.version.form)
+        return DagSummary(
+            task_ids=list(form.task_positions),
+            groups=form.groups,
+            is_paused=head.is_paused,
+            file=head.version.file,
+            owners=sorted({task.owner or DEFAULT_OWNER for task in form.tasks}),
+            tags=form.tags,
+            next_logical_date=head.next_run.logical_date if head.next_run else None,
+        )
+
+    def runs(self, dag_id: str, run_ids: list[str], logical_dates: list[datetime]) -> list[RunSummary]:
+        claims = self._store.db.get_all(DateClaim, [date_key(dag_id, date) for date in logical_dates])
+        return [_summary(run) for run in self._runs(dag_id, [*run_ids, *(claim.run_id for claim in claims)])]
+
+    def runs_between(self, dag_id: str, first: datetime | None, last: datetime | None) -> list[RunSummary]:
+        low, high = stamp(first) if first else "", stamp(last) if last else HIGHEST
+        kind = Kind.DATE if first or last else Kind.RUN
+        most = limits.RUNS_SEARCHED
+        items = list(self._store.db.items(kind, dag_id, low, high, limit=most + 1)) if low <= high else []
+        if len(items) > most:
+            raise LimitError(
+                f"The search covers over {most:,} runs of {dag_id}, and Stillair looks no further. "
+                "Give run ids, logical dates or a shorter range of dates."
+            )
+        if kind is Kind.RUN:
+            return [_summary(Run.from_item(item)) for item in items]
+        return self.runs(dag_id, [DateClaim.from_item(item).run_id for item in items], [])
+
+    def run_conf(self, dag_id: str, run_id: str) -> JsonObject:
+        confs = (run.conf for run in self._runs(dag_id, [run_id]) if run.conf)
+        return next((self._store.blobs.value(conf) for conf in confs), {})
+
+    def runs_fed_by(self, event_id: str) -> list[RunSummary]:
+        return [_summary(fed.run) for fed in runs_fed_by(self._store, [event_id])[event_id]]
+
+    def previous_run(
+        self, state: RunState | None, dag_id: str | None = None, before: datetime | None = None
+    ) -> RunSummary | None:
+        own = self._order.run
+        pages = self._earlier(dag_id or own.dag_id, before or own.logical_date, f"a run in the state {state}")
+        return next((_summary(run) for run in chain.from_iterable(pages) if state in (None, run.state)), None)
+
+    def triggering_events(self, dag_id: str | None = None, run_id: str | None = None) -> list[AssetEvent]:
+        consumed = self._consumed(dag_id, run_id)
+        return whole_events(self._store, dag_id or self._order.run.dag_id, consumed) if consumed else []
+
+    def missing_keys(self, dag_id: str | None = None, run_id: str | None = None) -> dict[str, list[str]]:
+        consumed = self._consumed(dag_id, run_id)
+        return dict(self._store.blobs.value(consumed.missing)) if consumed and consumed.missing else {}
+
+    def instance_states(
+        self, dag_id: str, run_ids: list[str], task_ids: list[str] | None
+    ) -> list[InstanceState]:
+        return [each for run in self._runs(dag_id, run_ids) for each in self._instances(run, task_ids)]
+
+    def previous_instance(
+        self, dag_id: str, instance: str, before: datetime, state: TaskState | None
+    ) -> tuple[RunSummary, InstanceState] | None:
+        task_id, index = split_name(instance)
+        for runs in self._earlier(dag_id, before, f"the task {task_id} in the state {state}"):
+            keys = {run.key: task_key(dag_id, run.facts.run_id, instance) for run in runs}
+            stored = self._store.db.read(keys.values())
+            for run in runs:
+                # An expired run has its tasks' states elsewhere.
+                job = Job.found_in(stored, keys[run.key])
+                if not run.remains and state not in (None, job.state):
+                    continue
+                for each in self._instances(run, [task_id]):
+                    if each.map_index == index and state in (None, each.state):
+                        return _summary(run), each
+        return None
+
+    def log_url(self, dag_id: str, run_id: str, instance: str, try_number: int) -> str:
+        keys = run_key(dag_id, run_id), task_key(dag_id, run_id, instance)
+        found = self._store.db.read(keys)
+        run = found.record(Run, keys[0])
+        if run is None:
+            return ""
+        url = partial(log_url, self._store.runtime, run.facts, run.started_at or run.facts.run_after)
+        return url(Job.found_in(found, keys[1]), try_number)
+
+    def _instances(self, run: Run, task_ids: list[str] | None) -> Iterator[InstanceState]:
+        form, now = self._store.form(run.version.form), self._store.runtime.now()
+        names = form.task_positions if task_ids is None else dict.fromkeys(task_ids)
+        tasks = [form.task(task_id) for task_id in names if task_id in form.task_positions]
+        for job in read_instances(self._store, run, tasks):
+            yield _state_of(Instance(run, form.task(split_name(job.key.name)[0]), job, job.state, now))
+
+    def _consumed(self, dag_id: str | None, run_id: str | None) -> Consumed | None:
+        if dag_id is None or run_id is None:
+            return self._order.consumed
+        return next((run.consumed for run in self._runs(dag_id, [run_id])), None)
+
+    def _earlier(
+        self, dag_id: str, date: datetime | None, wanted: str, is_included: bool = False
+    ) -> Iterator[list[Run]]:
+        """Past the limit it raises, since "there is none" might be false."""
+        count = 0
+        for runs in pages_of_runs_before(self._store, dag_id, date, is_included) if date else ():
+            if runs and count >= limits.RUNS_SEARCHED:
+                raise LimitError(
+                    f"Looking back {count:,} runs of {dag_id} did not find {wanted}, and Stillair looks "
+                    "no further. Keep what the task needs in a Variable."
+                )
+            count += len(runs)
+            yield runs
+
+    def _runs(self, dag_id: str, run_ids: list[str]) -> list[Run]:
+        return self._store.db.get_all(Run, [run_key(dag_id, run_id) for run_id in dict.fromkeys(run_ids)])
+
+
+def _summary(run: Run) -> RunSummary:
+    return RunSummary(
+        **run.facts.model_dump(),
+        # The state of a run that is about to be cleared is not its outcome.
+        state=RunState.QUEUED if run.amendments and run.state.is_finished else run.state,
+        queued_at=run.queued_at,
+        started_at=run.started_at,
+        ended_at=run.ended_at,
+        clear_number=run.clear_number,
+        note=run.note,
+        user=run.user,
+        triggered_by=run.triggered_by,
+        version=run.version.number,
+        has_conf=run.conf is not None,
+    )
+
+
+def _state_of(instance: Instance) -> InstanceState:
+    task, job, present = instance.task, instance.job, instance.present_try
+    started_at, ended_at = instance.span
+    return InstanceState(
+        run_id=instance.run.facts.run_id,
+        task_id=task.task_id,
+        map_index=instance.map_index,
+        state=instance.state,
+        try_number=job.try_number,
+        max_tries=instance.result.cleared_tries + task.retry.retries,
+        queued_at=job.since if instance.state is TaskState.QUEUED else None,
+        started_at=started_at,
+        ended_at=ended_at,
+        hostname=present.worker if present else None,
+        operator=task.operator,
+        pool=task.pool,
+        pool_slots=task.pool_slots,
+        queue=(present and present.queue) or task.queue,
+        priority=task.priority,
+        display_name=instance.display_name,
+        label=instance.result.label,
+    )
