@@ -1,28 +1,34 @@
 """Put Stillair, its libraries and a queue's requirements in one folder: a Lambda layer, or /opt of an image.
 
-Run it from the project's folder, with the Python that will run the result. It needs only pip.
+Run it from the project's folder, with the Python that will run the result. It needs only pip,
+with which it fetches uv.
 """
 
 import argparse
 import compileall
 import json
+import os
 import re
 import shutil
 import subprocess
 import sys
 import tomllib
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from hashlib import sha256
 from pathlib import Path
 from py_compile import PycInvalidationMode
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from stillair.installing.wishes import Wishes
 
 MB = 2**20
 # Of a function and its layers, unzipped. The function's own file takes the last of it.
 LAMBDA_BYTES = 250 * MB - 64 * 1024
 MACHINES = {"arm64": "aarch64", "x86_64": "x86_64"}
 # Amazon Linux 2023 has glibc 2.34.
-PLATFORMS = ["manylinux2014", *(f"manylinux_2_{minor}" for minor in range(17, 35))]
+PLATFORM = "manylinux_2_34"
+UV = "uv==0.14.0"
 RUNTIME_CLIENT = "awslambdaric==4.2.3"
 TO_IMAGE = (
     'In stillair.toml, give its queue runs_on = "lambda-image" or "fargate", and run `stillair update`.'
@@ -62,48 +68,51 @@ def check_settings(file: str, digest: str) -> None:
 
 
 def install(libraries: Path, requirements: str | None, architecture: str | None) -> None:
-    """With Stillair's tested versions or, if the queue's requirements rule those out, any that it allows."""
-    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-compile", "--target", str(libraries)]
-    pip += ["--disable-pip-version-check", "--no-warn-conflicts", "--root-user-action=ignore"]
-    if architecture:
-        pip += ["--only-binary=:all:", *(f"--platform={each}_{MACHINES[architecture]}" for each in PLATFORMS)]
-    else:
-        pip.append(RUNTIME_CLIENT)
-    with ExitStack() as stack:
-        if requirements:
-            pip += stack.enter_context(without_airflow(Path(requirements), libraries))
-        run_pip(pip, requirements, architecture)
-
-
-@contextmanager
-def without_airflow(requirements: Path, libraries: Path) -> Iterator[list[str]]:
-    """Through the project's own copy of Stillair, which is not installed where this runs."""
+    """With Stillair's tested versions, but for any that the queue's requirements rule out."""
+    # The project's own copy of Stillair, which is not installed where this runs.
     sys.path.insert(0, "shared")
     sys.dont_write_bytecode = True
     from stillair.errors import StillairError
-    from stillair.installing import pip_arguments
+    from stillair.installing import files, resolving
+    from stillair.installing.wishes import Wishes
 
-    try:
-        with pip_arguments(requirements, libraries) as arguments:
-            yield arguments
-    except (StillairError, FileNotFoundError) as error:
-        sys.exit(str(error))
-
-
-def run_pip(pip: list[str], requirements: str | None, architecture: str | None) -> None:
-    for ours in ("shared/requirements.txt", "shared/ranges.txt"):
-        result = subprocess.run([*pip, "--requirement", ours], capture_output=True, text=True)
-        if result.returncode == 0:
-            return
-        if "--require-hashes" in result.stderr:
-            sys.exit(
-                f"{requirements} has hashes, which pip then wants for Stillair's too. Export it without."
+    needs = files.named_in(Path("shared/ranges.txt"))
+    platform = f"--python-platform={MACHINES.get(architecture or '')}-{PLATFORM}"
+    advice = f"A layer takes only libraries that have wheels for {architecture}. If one has none: {TO_IMAGE}"
+    with TemporaryDirectory(prefix="stillair-build-") as scratch:
+        try:
+            wishes = Wishes(Path(requirements) if requirements else None)
+            if not architecture:
+                # Or the image would hold each library twice.
+                wishes.environment.setdefault("UV_CACHE_DIR", f"{scratch}/cache")
+            place = resolving.Place(
+                uv=[fetch_uv(Path(scratch), wishes)],
+                needs=needs if architecture else [*needs, RUNTIME_CLIENT],
+                versions=files.pins_in(files.read(Path("shared/requirements.txt"))),
+                platform_options=[platform, "--only-binary=:all:"] if architecture else [],
+                install_options=["--quiet", "--link-mode=copy", "--target", str(libraries)],
+                advice=advice if architecture else "",
             )
-        print(f"pip failed with the versions in {ours}.", file=sys.stderr)
-    advice = f" A layer takes only libraries that have wheels for {architecture}. If one has none: {TO_IMAGE}"
-    sys.exit(
-        f"{result.stdout}{result.stderr}pip could not install the above.{advice if architecture else ''}"
+            resolving.install(wishes, place)
+        except (StillairError, FileNotFoundError) as error:
+            sys.exit(str(error))
+    (libraries / ".lock").unlink(missing_ok=True)
+
+
+def fetch_uv(folder: Path, wishes: "Wishes") -> str:
+    """From the indexes that the requirements name, which may be the only ones within reach."""
+    from stillair.installing.wishes import without_credentials
+
+    (folder / "uv.txt").write_text("\n".join([*map(str, wishes.options), UV]), encoding="utf-8")
+    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-compile", "--only-binary=uv"]
+    # pip's own constraints may be Airflow's, which pin another uv.
+    pip += ["--target", str(folder), "--requirement", str(folder / "uv.txt")]
+    done = subprocess.run(
+        pip, env=os.environ | {"PIP_CONSTRAINT": os.devnull}, capture_output=True, text=True
     )
+    if done.returncode:
+        sys.exit(f"{without_credentials(done.stderr)}The build needs {UV}. Add it to your index or wheels.")
+    return str(folder / "bin" / "uv")
 
 
 def move_programs(source: Path, target: Path) -> None:

@@ -1,4 +1,25 @@
-"""The names of Airflow's provider packages. `infra/build.py` imports this with no library installed."""
+"""Airflow's providers, and what they need. `infra/build.py` imports this with no library installed."""
+
+import re
+from collections.abc import Mapping
+
+# At the versions whose names Stillair answers to.
+AIRFLOWS_OWN = {
+    "apache-airflow": "3.3.2",
+    "apache-airflow-core": "3.3.2",
+    "apache-airflow-task-sdk": "1.3.2",
+    "apache-airflow-providers-standard": "1.22.1",
+}
+# Providers import these and leave it to Airflow to require them.
+TAKEN_FOR_GRANTED = (
+    "deprecated",
+    "methodtools",
+    "packaging",
+    "python-slugify",
+    "structlog",
+    "tabulate",
+    "tenacity",
+)
 
 PREFIX = "apache-airflow-providers-"
 # Those of Airflow 3.3 that DAGs import. The rest are its executors and logins, and the standard one.
@@ -27,6 +48,48 @@ OTHER_EXTRAS = {
     "s3": "amazon",
     "s3fs": "amazon[s3fs]",
 }
+# As in Airflow 2.10.0's constraints, the oldest that are checked. A resolver that is let go further escapes
+# any conflict through a release from before the provider declared its libraries' ranges, or had the extra.
+_AIRFLOW_2_10 = """
+    airbyte=3.8.1 alibaba=2.8.1 amazon=8.27.0 apache-beam=5.7.2 apache-cassandra=3.5.1 apache-drill=2.7.3
+    apache-druid=3.10.2 apache-flink=1.4.2 apache-hdfs=4.4.2 apache-hive=8.1.2 apache-iceberg=1.0.0
+    apache-impala=1.4.2 apache-kafka=1.5.0 apache-kylin=3.6.2 apache-livy=3.8.1 apache-pig=4.4.1
+    apache-pinot=4.4.2 apache-spark=4.9.0 apprise=1.3.2 arangodb=2.5.1 asana=2.5.1 atlassian-jira=2.6.1
+    cloudant=3.5.2 cncf-kubernetes=8.3.4 cohere=1.2.1 common-compat=1.1.0 common-io=1.4.0 common-sql=1.15.0
+    databricks=6.8.0 datadog=3.6.1 dbt-cloud=3.9.0 dingding=3.5.1 discord=3.7.1 docker=3.12.3
+    elasticsearch=5.4.2 exasol=4.5.3 facebook=3.5.2 ftp=3.10.1 github=2.6.2 google=10.21.1 grpc=3.5.2
+    hashicorp=3.7.1 http=4.12.0 imap=3.6.1 influxdb=2.6.0 jdbc=4.4.0 jenkins=3.6.1 microsoft-azure=10.3.0
+    microsoft-mssql=3.8.0 microsoft-psrp=2.7.1 microsoft-winrm=3.5.1 mongo=4.1.2 mysql=5.6.3 neo4j=3.6.1
+    odbc=4.6.3 openai=1.2.2 openfaas=3.5.1 openlineage=1.10.0 opensearch=1.3.0 opsgenie=5.6.1 oracle=3.10.3
+    pagerduty=3.7.2 papermill=3.7.2 pgvector=1.2.2 pinecone=2.0.1 postgres=5.11.3 presto=5.5.2 qdrant=1.1.2
+    redis=3.7.1 salesforce=5.7.2 samba=4.7.1 segment=3.5.1 sendgrid=3.5.1 sftp=4.10.3 singularity=3.5.1
+    slack=8.8.0 smtp=1.7.1 snowflake=5.6.1 sqlite=3.8.2 ssh=3.12.0 tableau=4.5.2 telegram=4.5.2 teradata=2.5.0
+    trino=5.7.2 vertica=3.8.2 weaviate=2.0.0 yandex=3.11.2 ydb=1.2.0 zendesk=4.7.1
+"""
+OLDEST = {PREFIX + name: version for name, version in re.findall(r"(\S+)=(\S+)", _AIRFLOW_2_10)}
+# What a provider needs before some version, and does not declare: either Airflow brought it, or the provider
+# is older than the release of the library that breaks it.
+_UNDECLARED = [
+    ("amazon", "9.20", "sqlalchemy"),
+    ("common-sql", "1.30.3", "sqlalchemy"),
+    # From 2.1, postgresql:// means a driver that this provider does not bring.
+    ("postgres", "6.5.2", "sqlalchemy<2.1"),
+    ("ssh", "4.1.3", "paramiko<4"),
+]
+
+
+def undeclared_by(versions: Mapping[str, str]) -> dict[str, str]:
+    """Further requirements of these distributions, each with the provider that has it."""
+    return {
+        need: f"{PREFIX}{name} {versions[PREFIX + name]}"
+        for name, mended, need in _UNDECLARED
+        if is_older(versions.get(PREFIX + name, mended), mended)
+    }
+
+
+def is_older(version: str, other: str) -> bool:
+    first, second = ([int(part) for part in re.findall(r"\d+", each)] for each in (version, other))
+    return first < second
 
 
 def provider_of_extra(extra: str) -> str | None:

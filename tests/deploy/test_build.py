@@ -1,7 +1,8 @@
-"""`infra/build.py`, with pip left out. `make rehearse` runs it whole."""
+"""`infra/build.py`, with uv left out. `make rehearse` runs it whole."""
 
 import subprocess
 import sys
+from importlib.metadata import version
 
 import pytest
 
@@ -51,3 +52,7 @@ def test_an_oversize_layer_is_refused_with_the_fix(layer):
 
 def test_images_get_the_runtime_client_that_is_rehearsed():
     assert build.RUNTIME_CLIENT in (PINS / "lambda-runtime.txt").read_text().splitlines()
+
+
+def test_the_build_fetches_the_uv_that_is_tested():
+    assert f"uv=={version('uv')}" == build.UV

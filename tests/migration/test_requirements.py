@@ -9,7 +9,8 @@ import pytest
 
 from benchmarks import ROOT
 from infra import build
-from stillair.installing import AIRFLOWS_OWN, canonical
+from stillair.installing.files import canonical
+from stillair.providers import AIRFLOWS_OWN
 from tests.cli.test_layouts import write
 
 PROVIDERS = [

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from stillair.errors import StillairError
-from stillair.installing import named_in
+from stillair.installing.files import named_in
 from stillair.operations.exports import read_connections
 from stillair.operations.ignoring import Ignoring
 
@@ -40,7 +40,7 @@ def test_a_byte_order_mark_and_crlf_change_nothing(tmp_path):
     assert (ignored(tmp_path), host(tmp_path)) == (["old.py"], "h")
 
 
-@pytest.mark.parametrize("read", [requirements, ignored, host])
+@pytest.mark.parametrize("read", [ignored, host])
 def test_utf_16_is_refused_with_the_fix(tmp_path, read):
     save(tmp_path, "utf-16")
 

@@ -1,16 +1,15 @@
 """`stillair install`."""
 
-import subprocess
+import site
 import sys
-from importlib.metadata import requires
-from importlib.util import find_spec
+from importlib.metadata import distributions, requires
 from pathlib import Path
 
 import click
 
-from stillair.deploy.stock import find_settings
-from stillair.errors import NotFoundError, StillairError
-from stillair.installing import MARK, pip_arguments
+from stillair.deploy.stock import PACKAGE, find_settings, stock_project
+from stillair.errors import NotFoundError
+from stillair.installing.files import canonical, pins_in, read
 
 
 @click.command()
@@ -20,21 +19,23 @@ def install(requirements: Path | None) -> None:
 
     By default it installs those of the project's queues or, outside a project, requirements.txt.
     """
-    if not find_spec("pip"):
-        raise StillairError(f"This environment has no pip. Add it with: {sys.executable} -m ensurepip")
-    pip = [sys.executable, "-m", "pip", "install", "--disable-pip-version-check"]
-    # Stillair's own are named too, so that pip keeps them within what it can run with.
-    pip += requires("stillair") or []
+    from stillair.installing import resolving, wishes
+
+    tested = pins_in(read(stock_project() / "shared/requirements.txt"))
+    is_users = PACKAGE.is_relative_to(site.getusersitepackages())
     for file in [requirements] if requirements else _of_the_project():
-        with pip_arguments(file) as arguments:
-            if subprocess.run([*pip, *arguments], check=False).returncode:
-                raise StillairError(
-                    f"pip could not install {file}, for the reason above. If versions conflict, loosen "
-                    "those pins, and remove any constraint that came from Airflow."
-                )
-        click.echo(
-            f"Installed {file}. Any {MARK} package above was an empty stand-in, and is removed.", err=True
+        installed = [each for each in distributions() if each.name]
+        place = resolving.Place(
+            uv=[sys.executable, "-m", "uv"],
+            needs=requires("stillair") or [],
+            versions={
+                canonical(each.name): each.version for each in installed if canonical(each.name) in tested
+            },
+            install_options=["--compile-bytecode", *["--prefix", site.getuserbase()] * is_users],
+            installed=installed,
         )
+        click.echo(f"Installing {file}.", err=True)
+        resolving.install(wishes.Wishes(file), place)
 
 
 def _of_the_project() -> list[Path]:

@@ -6,7 +6,8 @@ from importlib.metadata import distributions
 from pathlib import Path
 
 from stillair.deploy.stock import stock_project
-from stillair.installing import AIRFLOWS_OWN, REQUIREMENT, TAKEN_FOR_GRANTED, canonical, extras_of, named_in
+from stillair.installing.files import REQUIREMENT, canonical, extras_of, named_in
+from stillair.providers import AIRFLOWS_OWN, TAKEN_FOR_GRANTED, undeclared_by
 
 
 def libraries_of(requirements: Iterable[Path]) -> set[str]:
@@ -27,7 +28,8 @@ def libraries_of(requirements: Iterable[Path]) -> set[str]:
 def _required_by(name: str) -> Iterable[str]:
     if name in AIRFLOWS_OWN:
         return TAKEN_FOR_GRANTED
-    return next((each.requires or [] for each in distributions(name=name)), [])
+    found = next(iter(distributions(name=name)), None)
+    return [*(found.requires or []), *undeclared_by({name: found.version})] if found else []
 
 
 def _extras_that_bring(requirement: str) -> list[str]:

@@ -8,7 +8,7 @@ from importlib.metadata import packages_distributions
 
 from stillair import names
 from stillair.engine.routes import Route
-from stillair.installing import canonical
+from stillair.installing.files import canonical
 from stillair.operations.pools import list_pools
 from stillair.secrets.backends import AwsBackend
 from stillair.secrets.entries import Kind, environment_name

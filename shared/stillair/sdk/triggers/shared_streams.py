@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 _log = logging.getLogger(__name__)
 
 
-class AckTimeout(Exception):  # noqa: N818
+class AckTimeout(Exception):
     """Never raised here: a stream goes on only when each trigger has dealt with its last message."""
 
 
