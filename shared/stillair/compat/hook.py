@@ -14,6 +14,7 @@ from stillair.compat.missing import why_missing
 from stillair.compat.modules import AIRFLOW_VERSION, MODULES, PACKAGES
 from stillair.compat.tables import airflow2, providers
 from stillair.sdk import folder, unavailable
+from stillair.sdk.packages import package_of
 from stillair.sdk.plugins import names_from_plugins
 
 
@@ -65,7 +66,7 @@ class AirflowFinder(MetaPathFinder, Loader):
 
 
 def _is_not_installed(module: str, provider: str | None) -> bool:
-    return module == f"{providers.PREFIX}.{provider}" and provider != "common.compat"
+    return module == f"{providers.PREFIX}.{provider}" and provider not in providers.STOOD_IN_FOR
 
 
 class _FillingIn(Loader):
@@ -108,9 +109,11 @@ def _fetcher(module: str) -> Any:
 
 def _is_dag_code(frame: FrameType | None) -> bool:
     """What a provider imports says nothing about the DAG."""
-    while frame and (name := frame.f_globals.get("__name__", "")).startswith(("importlib", __name__)):
+    while frame and (name := frame.f_globals.get("__name__", "")).startswith("importlib"):
         frame = frame.f_back
-    return not _is_airflow(name)
+    if frame is None or _is_airflow(name) or name == __name__:
+        return False
+    return not ((package := package_of(frame)) and package.is_provider)
 
 
 def _note(module: str, name: str, value: object) -> None:

@@ -1,10 +1,12 @@
 """What to say about an import that Stillair does not provide."""
 
 import difflib
+import sys
 
 from stillair.compat.modules import MODULES
 from stillair.compat.tables import providers
 from stillair.providers import provider_module
+from stillair.sdk.packages import package_asking_now
 
 _NO_WEB_SERVER = "Stillair has no web server to extend. Remove it."
 _NO_STORAGE = "Use boto3, the Amazon provider's S3Hook, or fsspec."
@@ -36,10 +38,16 @@ def why_missing(name: str) -> str:
                 f"{name} is not installed. Check its name, and add its package to the project's requirements."
             )
         package, requirement = known
-        if name == package or provider == "common.compat":
+        if name == package or _is_stood_in_for(provider):
             return f"{name} is not installed. Add {requirement} to the project's requirements."
         return f"{name} is not in the installed {requirement}. Require a version that has it."
+    if package_asking := package_asking_now():
+        return package_asking.needs(name)
     return f"{name} is not supported. {_advice(name)} Stillair's docs/airflow.md lists what is missing."
+
+
+def _is_stood_in_for(provider: str) -> bool:
+    return "__file__" not in vars(sys.modules.get(f"{providers.PREFIX}.{provider}", sys))
 
 
 def _advice(name: str) -> str:

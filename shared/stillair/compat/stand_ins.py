@@ -5,8 +5,9 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
+from stillair.sdk.docker import NO_DOCKER
 from stillair.sdk.unavailable import NO_DATABASE, unavailable
-from stillair.sdk.unavailable_operators import NO_DOCKER, unavailable_operator
+from stillair.sdk.unavailable_operators import unavailable_operator
 
 _NO_PERSON = (
     "Stillair cannot ask a person for input. Use a sensor that waits for a variable, and answer it with "

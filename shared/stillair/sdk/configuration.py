@@ -6,12 +6,21 @@ import pkgutil
 from collections.abc import Callable
 from typing import Any
 
-from stillair.sdk import folder
+from stillair.sdk import folder, providers
 from stillair.sdk.exceptions import AirflowConfigException
 from stillair.sdk.secrets import mask_secret
 from stillair.sdk.values import NOTSET
 
 _BOOLEANS = {"t": True, "true": True, "1": True, "f": False, "false": False, "0": False}
+# Airflow's, of the options that providers read with no fallback.
+_DEFAULTS = {
+    "email": {
+        "email_backend": "airflow.utils.email.send_email_smtp",
+        "email_conn_id": "smtp_default",
+        "ssl_context": "default",
+    },
+    "kerberos": {"ccache": "/tmp/airflow_krb5_ccache", "kinit_path": "kinit", "principal": "airflow"},
+}
 
 
 class Configuration:
@@ -48,7 +57,7 @@ class Configuration:
         return self._read(section, key, fallback, split, "a list")
 
     def has_option(self, section: str, option: str) -> bool:
-        return self.get(section, option, None) is not None
+        return self.get(section, option, None) is not None or _default(section, option) is not None
 
     def has_section(self, section: str) -> bool:
         return self.getsection(section) is not None
@@ -79,15 +88,21 @@ class Configuration:
 
     def _read(self, section: str, key: str, fallback: Any, convert: Callable[[str], Any], kind: str) -> Any:
         text = (self.getsection(section) or {}).get(key.lower())
-        if text is None:
-            if fallback is not NOTSET:
-                return fallback
+        if text is None and fallback is not NOTSET:
+            return fallback
+        if text is None and (text := _default(section, key)) is None:
             raise AirflowConfigException(why_not_set(section, key))
         mask_secret(text, key)
         try:
             return convert(text)
         except (ValueError, KeyError):
             raise AirflowConfigException(f"The option {key!r} of {section!r} must be {kind}.") from None
+
+
+def _default(section: str, key: str) -> str | None:
+    """Only for a reader with no fallback of its own, since it imports every provider's package."""
+    section, key = section.lower(), key.lower()
+    return _DEFAULTS.get(section, {}).get(key) or providers.default_option(section, key)
 
 
 def why_not_set(section: str, key: str) -> str:

@@ -13,13 +13,14 @@ from stillair.sdk.bash import BashOperator
 from stillair.sdk.branching import BranchPythonOperator, ShortCircuitOperator
 from stillair.sdk.calls import call_with_context, finish
 from stillair.sdk.context import Context
+from stillair.sdk.docker import NO_DOCKER
 from stillair.sdk.exceptions import AirflowSkipException
 from stillair.sdk.groups import GroupFunction
 from stillair.sdk.operators import PythonOperator
 from stillair.sdk.providers import task_decorator
 from stillair.sdk.sensors.python import PythonSensor
 from stillair.sdk.task_function import TaskFunction, task_decorator_factory
-from stillair.sdk.unavailable_operators import NO_DOCKER, unavailable_operator
+from stillair.sdk.unavailable_operators import unavailable_operator
 
 
 class PythonTask(PythonOperator):
@@ -113,7 +114,7 @@ _OTHER_PYTHONS = {
 
 @functools.cache
 def _rarer_operator(kind: str) -> type[BaseOperator] | None:
-    if kind == "docker":
+    if kind == "docker" and not task_decorator(kind):
         return unavailable_operator("@task.docker", NO_DOCKER)
     if kind not in _OTHER_PYTHONS:
         return None

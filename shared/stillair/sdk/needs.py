@@ -12,6 +12,7 @@ from stillair.engine.reports import STAND_IN, FileReport, Need, Probe, Problem, 
 from stillair.sdk import folder, unavailable
 from stillair.sdk.baseoperator import BaseOperator
 from stillair.sdk.dag import DAG
+from stillair.sdk.docker import why_no_daemon
 from stillair.sdk.import_needs import Sources
 from stillair.sdk.loading import LoadedFile, load_file
 from stillair.sdk.mapping import MappedOperator
@@ -74,7 +75,7 @@ def _needs_of_dag(dag: DAG) -> Iterator[Need]:
     for task in dag.tasks:
         kind, attributes = _kind_and_attributes(task)
         found = [*templates.needs_of(kind, attributes), *templates.needs_of_callbacks(attributes)]
-        if isinstance(message := task.cannot_run or kind.cannot_run, str):
+        if isinstance(message := task.cannot_run or kind.cannot_run or why_no_daemon(kind, attributes), str):
             found.append(_cannot_run(kind.__name__, message))
         place = {"dag_id": dag.dag_id, "task_id": task.task_id, "line": task.source_line}
         yield from (need.model_copy(update=place) for need in found)

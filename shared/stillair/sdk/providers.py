@@ -67,6 +67,14 @@ def hook_class_for(conn_type: str) -> Any:
     return info and pkgutil.resolve_name(info.hook_class_name)
 
 
+def default_option(section: str, key: str) -> str | None:
+    """Of an option of `conf` that a provider declares."""
+    sections = (info.data.get("config", {}).get(section, {}) for info in _installed().values())
+    return next(
+        (each["options"][key]["default"] for each in sections if key in each.get("options", ())), None
+    )
+
+
 def task_decorator(name: str) -> Any:
     paths = [each["class-name"] for _, each in _listed("task-decorators") if each["name"] == name]
     return pkgutil.resolve_name(paths[0]) if paths else None

@@ -5,11 +5,6 @@ from typing import Any
 from stillair.sdk.baseoperator import BaseOperator
 from stillair.sdk.mapping import BASE_NAMES
 
-NO_DOCKER = (
-    "Lambda and Fargate have no Docker daemon. Run the image with the Amazon provider's EcsRunTaskOperator, "
-    "or run the code itself on a Fargate queue."
-)
-
 
 class UnavailableOperator(BaseOperator):
     """Takes any arguments. One that is a task's result still puts this task after that one."""

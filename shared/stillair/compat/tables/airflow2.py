@@ -82,7 +82,6 @@ _AIRFLOW_1 = {
     "operators.bash_operator": STANDARD["operators.bash"],
     "operators.branch_operator": STANDARD["operators.branch"],
     "operators.dagrun_operator": STANDARD["operators.trigger_dagrun"],
-    "operators.docker_operator": absent("DockerOperator"),
     "operators.dummy": _EMPTY,
     "operators.dummy_operator": _EMPTY,
     "operators.email_operator": _EMAIL,
@@ -147,6 +146,7 @@ _IN_PROVIDERS = f"""
     hooks.postgres_hook postgres.hooks.postgres PostgresHook
     hooks.slack_hook slack.hooks.slack SlackHook
     operators.check_operator common.sql.operators.sql {_SQL_CHECKS}
+    operators.docker_operator docker.operators.docker DockerOperator
     operators.http_operator http.operators.http SimpleHttpOperator
     operators.postgres_operator postgres.operators.postgres PostgresOperator
     operators.redshift_to_s3_operator amazon.aws.transfers.redshift_to_s3 RedshiftToS3Operator

@@ -33,6 +33,7 @@ _TABLE = {
     "sdk.execution_time.timeout": _TIMEOUT,
     "sdk.log": _REDACT,
     "sdk.observability.stats": _STATS,
+    "security.kerberos": ours("compat.support.kerberos", "get_kerberos_principal renew_from_kt"),
     "settings": _utilities("pod_mutation_hook"),
     "stats": _STATS,
     "utils.hashlib_wrapper": _utilities("md5"),

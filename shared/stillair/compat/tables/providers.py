@@ -5,7 +5,9 @@ from stillair.compat.tables.names import Names, absent, names_in, ours
 
 PREFIX = "airflow.providers"
 # An installed one of these is passed over.
-REPLACED = ("standard", "docker")
+REPLACED = ("standard",)
+# DAG files that import these load without them.
+STOOD_IN_FOR = ("common.compat", "docker")
 # These hold several providers, and a provider's name has two parts.
 FAMILIES = ("apache", "atlassian", "cncf", "common", "dbt", "ibm", "microsoft")
 

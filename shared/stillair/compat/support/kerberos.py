@@ -1,0 +1,20 @@
+"""Kerberos tickets, as the Spark provider asks for them."""
+
+import subprocess
+
+from stillair.compat.support.utilities import get_hostname
+from stillair.sdk.configuration import conf
+from stillair.sdk.exceptions import AirflowException
+
+
+def get_kerberos_principal(principal: str | None) -> str:
+    return principal or conf.get("kerberos", "principal").replace("_HOST", get_hostname())
+
+
+def renew_from_kt(principal: str | None, keytab: str, exit_on_fail: bool = True) -> int:
+    """Gets a new ticket with kinit, and gives its exit code."""
+    kinit, cache = conf.get("kerberos", "kinit_path"), conf.get("kerberos", "ccache")
+    code = subprocess.call([kinit, "-k", "-t", keytab, "-c", cache, "--", get_kerberos_principal(principal)])
+    if code and exit_on_fail:
+        raise AirflowException(f"kinit could not get a ticket from {keytab}, and exited with code {code}.")
+    return code
