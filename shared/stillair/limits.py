@@ -86,6 +86,9 @@ LISTED_REJECTIONS = 1_000
 # Whose task instances one request reads, and how many of those before it starts on no more runs.
 OPENED_RUNS = 200
 LISTED_INSTANCES = 10_000
+# Of requests for input that wait no longer.
+LISTED_REQUESTS = 1_000
+INPUT_REQUEST_BYTES = 256 * 1024
 DOC_CHARACTERS = 20_000
 NOTE_CHARACTERS = 1_000
 LISTED_EVENTS = 2_000

@@ -20,7 +20,7 @@ MODULES = {name: name for name in COMMANDS} | dict.fromkeys(("parallelism", "hol
 MODULES |= {"dead-letters": "dead_letters", "audit-log": "audit_log"}
 MODULES |= {"init": "projects", "update": "projects"}
 MODULES |= {name: name for name in ("install", "lineage", "cutover", "python")}
-MODULES |= {name: name for name in ("doctor", "workers", "alerts", "partitions", "why", "ui")}
+MODULES |= {name: name for name in ("doctor", "workers", "alerts", "partitions", "why", "ui", "hitl")}
 OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 

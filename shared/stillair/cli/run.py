@@ -19,6 +19,7 @@ from stillair.operations.folders import Layout
 
 ASSUMED_TASK_SECONDS, LONGEST_TASK_SECONDS = 60, 900
 NO_DAGS = "A DAG file ends in .py and imports from airflow or stillair, or is YAML or JSON with tasks."
+GIVE_ANSWERS = 'Answer them in the file of --input: {"answers": [{"task_id": ..., "chosen_options": [...]}]}.'
 NOTHING_DUE = "Nothing was due. Give triggers or events with --input, or move the clock on %s."
 
 
@@ -28,7 +29,7 @@ NOTHING_DUE = "Nothing was due. Give triggers or events with --input, or move th
     "--input",
     "input_file",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help='JSON with the "trigger" and "events" to carry out, in order.',
+    help='JSON with the "trigger" and "events" to carry out, in order, and "answers" for tasks that ask.',
 )
 @click.option("--from", "start", type=TIME, help="Where the clock starts (now).")
 @click.option("--until", type=TIME, help="Go on through the schedules' ticks up to this time.")
@@ -88,12 +89,14 @@ def run(
         ) as stack,
     ):
         # Imported while the stack's own processes start.
+        from stillair.cli.hitl import print_requests
         from stillair.cli.past_runs import ask_before_past_runs
         from stillair.cli.quotes import print_quote
         from stillair.cli.tables import print_played_runs, print_waiting, problems_as_json
         from stillair.local.costs.quotes import Quoter
         from stillair.local.play import Script, play, set_limits
         from stillair.operations.checking import check
+        from stillair.operations.human_input import view_of
 
         script = Script.read(input_file) if input_file else Script()
         progress.announce(executes=not no_execute)
@@ -102,6 +105,7 @@ def run(
         if dag_ids:
             passed_over = checked.definitions.keys() - dag_ids
             script.trigger = [request for request in script.trigger if request.dag_id not in passed_over]
+            script.answers = [each for each in script.answers if each.dag_id not in passed_over]
             checked.keep_only(dag_ids)
         print_problems(checked.errors, checked.warnings)
         if not checked.dags:
@@ -123,6 +127,7 @@ def run(
                 "waiting": [each for each in outcome.waiting if each.partition_key is not None],
                 "waiting_unpartitioned": [each for each in outcome.waiting if each.partition_key is None],
                 "rejected": outcome.rejected,
+                "awaiting_input": list(map(view_of, outcome.unanswered)),
                 "stale": outcome.stale,
                 "errors": problems_as_json([*checked.errors, *outcome.refusals]),
                 "failures": outcome.failures,
@@ -133,6 +138,9 @@ def run(
         print_played_runs(outcome.runs)
         if outcome.waiting:
             print_waiting(outcome.waiting)
+        if outcome.unanswered:
+            print_requests(outcome.unanswered)
+            say(GIVE_ANSWERS, stderr=True)
         if outcome.stale:
             reasons = ((each.dag_id, each.partition_key, each.reason) for each in outcome.stale)
             print_table("Stale partitions", ("DAG", "Partition key", "Why"), reasons)

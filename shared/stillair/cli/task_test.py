@@ -12,12 +12,16 @@ from stillair.cli.progress import Progress
 from stillair.cli.stages import choose_stage, find_stages
 from stillair.cli.terminal import badge, print_fields, print_json, print_problems, print_table
 from stillair.deploy.layouts import on_stage
+from stillair.engine.human_input import WaitState
 from stillair.engine.states import TaskState
 from stillair.local.stack import LocalStack
 from stillair.operations.folders import Layout
 
 NO_UPSTREAMS = "Its upstream tasks do not run, so it finds no XComs of theirs."
-POKED_ONCE = "It poked once, and would poke again later."
+RESTING = {
+    TaskState.UP_FOR_RESCHEDULE: "It poked once, and would poke again later.",
+    WaitState.AWAITING_INPUT: "The task has asked for input. To answer it, use `stillair run` or dag.test().",
+}
 RETURNED_CHARACTERS = 2_000
 
 
@@ -81,7 +85,7 @@ def test(
         print_fields(
             {
                 "State": badge(verdict.state),
-                "Why": POKED_ONCE if verdict.state is TaskState.UP_FOR_RESCHEDULE else verdict.error,
+                "Why": RESTING.get(verdict.state, verdict.error),
                 "Partition date": verdict.partition_date,
                 "Returned": brief(verdict.return_value, RETURNED_CHARACTERS),
             }

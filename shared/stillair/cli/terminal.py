@@ -24,7 +24,7 @@ STYLES = {
     **dict.fromkeys(("up_for_retry", "changed", "waiting", "missed", "paused", "warning"), "yellow"),
     **dict.fromkeys(("ok", "sent"), "green"),
     **dict.fromkeys(("problem", "undelivered"), "red"),
-    **dict.fromkeys(("unchecked", "retrying", "stale"), "yellow"),
+    **dict.fromkeys(("unchecked", "retrying", "stale", "awaiting_input"), "yellow"),
     **dict.fromkeys(("running", "queued", "started"), "cyan"),
     **dict.fromkeys(("skipped", "unchanged", "ignored", "superseded", "dropped"), "dim"),
 }

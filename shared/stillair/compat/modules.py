@@ -13,6 +13,7 @@ _TABLES = (
     "internals",
     "for_providers",
     "providers",
+    "human_input",
     "loading",
     "scheduling",
 )

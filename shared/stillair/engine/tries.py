@@ -7,6 +7,7 @@ from pydantic import Field, JsonValue
 
 from stillair.documents import Document, Instant, JsonObject, Payload
 from stillair.engine.assets import AssetEvent, AssetForm, AssetSelector
+from stillair.engine.human_input import InputServices
 from stillair.engine.states import RunState, RunType, TaskState
 
 RETURN_VALUE = "return_value"
@@ -216,7 +217,7 @@ class RunReceipt(Document):
     is_conflict: bool = False
 
 
-class TaskServices(Protocol):
+class TaskServices(InputServices, Protocol):
     """What task code can ask of the stack. A refusal is raised as a `StillairError`."""
 
     def push_xcom(self, key: str, text: bytes) -> None: ...

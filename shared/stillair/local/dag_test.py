@@ -1,6 +1,8 @@
 """What `dag.test()` does: one run of the DAG, as its file defines it, on a local stack of its own."""
 
 import re
+import sys
+from collections.abc import Mapping
 from dataclasses import replace
 from datetime import UTC, datetime
 from os import PathLike
@@ -9,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from stillair.engine.forms import DagForm
 from stillair.errors import NotFoundError, StillairError
+from stillair.local.answering import GivenAnswer, People
 from stillair.local.testing.imports import dag_folder_of
 from stillair.local.testing.results import DagRun
 from stillair.local.testing.tester import DagTester
@@ -46,6 +49,8 @@ def _test(
     # Tasks always run in workers, which is what True asks for.
     use_executor: bool = False,
     mark_success_pattern: re.Pattern[str] | str | None = None,
+    # By task id: the option to choose, several, or the fields of an answer in `stillair run`'s input.
+    answers: Mapping[str, Any] | None = None,
     **others: object,
 ) -> DagRun:
     if scope.current().file:
@@ -56,7 +61,8 @@ def _test(
         raise StillairError("dag.test() was given both logical_date and execution_date. Give one.")
     date = execution_date or datetime.now(UTC) if isinstance(logical_date, Unset) else logical_date
     unrun = None if mark_success_pattern is None else re.compile(mark_success_pattern)
-    with _OneDag(Path(dag.fileloc)) as tester:
+    given = [GivenAnswer.for_task(dag.dag_id, *each) for each in (answers or {}).items()]
+    with _OneDag(Path(dag.fileloc), given) as tester:
         if variable_file_path:
             with open(variable_file_path, "rb") as file:
                 for key, (text, _) in read_variables(file).entries.items():
@@ -70,10 +76,24 @@ def _test(
                 tester.set_connection(conn_id, text)
         tester.publish_with_folder(dag, unrun)
         date, run_after = as_utc_time("logical_date", date), as_utc_time("run_after", run_after)
-        return tester.trigger(dag.dag_id, date, run_conf, run_after=run_after)
+        run = tester.trigger(dag.dag_id, date, run_conf, run_after=run_after)
+        if refusals := tester.people.refusals:
+            raise StillairError(" ".join(refusals))
+        for request in tester.awaiting_input(dag.dag_id):
+            example = {request.task_id: request.options[0]}
+            print(
+                f"Task {request.task_id} waits for an answer to {request.subject!r}. "
+                f"Give one: dag.test(answers={example}).",
+                file=sys.stderr,
+            )
+        return run
 
 
 class _OneDag(DagTester):
+    def __init__(self, near: Path, answers: list[GivenAnswer]) -> None:
+        super().__init__(near)
+        self._answers, self.people = answers, People(answers)
+
     def publish_with_folder(self, dag: "DAG", unrun: re.Pattern[str] | None) -> None:
         """The folder's other DAGs can be triggered and looked at, but no asset starts them."""
         file = Path(dag.fileloc).resolve()
@@ -87,7 +107,12 @@ class _OneDag(DagTester):
                 replace(found, form=_with_unrun(form, unrun) if unrun and dag_id == dag.dag_id else form)
             ]
         checked.warnings = [each for each in checked.warnings if each.dag_id == dag.dag_id]
+        for answer in self._answers:
+            answer.check_against(each.form for each in checked.dags)
         self._publish(checked)
+
+    def _people(self) -> People:
+        return self.people
 
 
 def _check_is_the_same(dag: "DAG", checked: Checked, file: str) -> None:

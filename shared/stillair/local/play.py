@@ -15,11 +15,13 @@ from stillair.engine.params import check_conf
 from stillair.engine.reports import Problem
 from stillair.engine.states import RunState
 from stillair.errors import LimitError, NotFoundError, StillairError
+from stillair.local.answering import GivenAnswer, People
 from stillair.local.settle import Settler
 from stillair.local.stack import LocalStack
 from stillair.operations.checking import Checked, suggestion
 from stillair.operations.dags import trigger
 from stillair.operations.events import RejectedView, rejected_events, send_event
+from stillair.operations.human_input import Request, waiting_requests
 from stillair.operations.lineage import ignored_assets
 from stillair.operations.partitions import WaitingView, waiting_partitions
 from stillair.operations.pools import set_parallelism, set_pool
@@ -30,7 +32,10 @@ from stillair.scheduler.installing import PAUSE_NEW_SCHEDULES_TAG
 from stillair.store.keys import Kind
 from stillair.store.stack import Store
 
-EXPECTED_INPUT = 'Expected {"trigger": [{"dag_id", "logical_date", "conf"}], "events": [{"asset", ...}]}.'
+EXPECTED_INPUT = (
+    'Expected {"trigger": [{"dag_id", "logical_date", "conf"}], "events": [{"asset", ...}], '
+    '"answers": [{"task_id", "chosen_options", "params_input"}]}.'
+)
 # When one of these is stuck, so is a run, which has the better explanation.
 WAITING_ON_RUNS = (Kind.RUN, Kind.GATE, Kind.WAITER, Kind.DAG, Kind.PARTITION)
 SQS_MESSAGE_BYTES = 1024 * 1024
@@ -49,6 +54,7 @@ class Script(Given):
 
     trigger: Annotated[list[Trigger], _NullIsEmpty] = []
     events: Annotated[list[Any], _NullIsEmpty] = []
+    answers: Annotated[list[GivenAnswer], _NullIsEmpty] = []
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -83,6 +89,8 @@ class Script(Given):
                 )
             exact_json.checked("conf", request.conf, limits.CONF_BYTES)
             check_conf(checked.definitions[request.dag_id][0].form.params, request.conf)
+        for answer in self.answers:
+            answer.check_against(dag.form for dag in checked.dags)
         for number, body in enumerate(self.bodies, 1):
             if len(body) > SQS_MESSAGE_BYTES:
                 raise LimitError(
@@ -95,6 +103,7 @@ class Outcome:
     runs: list[RunDetail]
     waiting: list[WaitingView]
     rejected: list[RejectedView]
+    unanswered: list[Request]
     # What a refresh would run.
     stale: list[Rerun]
     # DAGs that loaded and could not be published.
@@ -152,7 +161,8 @@ def play(
     warnings = [problem for problem in publication.warnings if problem not in checked.warnings]
     if not publication.changes:
         raise StillairError(str(refusals[0]))
-    settler, failures = Settler(stack, store), []
+    people = People(script.answers)
+    settler, failures = Settler(stack, store, people), []
     settler.settle()
     for request in script.trigger:
         try:
@@ -166,6 +176,7 @@ def play(
     settler.settle(with_future_ticks=True)
     warnings += [each for each in ignored_assets(checked, store) if each not in warnings]
     runs = every_run(store)
+    failures += people.refusals
     failures += [_why_unfinished(run) for run in runs if not run.state.is_finished]
     failures += [
         f"The {key.kind.lower()} {key.owner} {key.name} cannot move on. The errors logged above say why."
@@ -180,6 +191,7 @@ def play(
         runs,
         waiting_partitions(store),
         rejected_events(store),
+        waiting_requests(store),
         plan_refresh(store),
         refusals,
         failures,

@@ -3,6 +3,7 @@
 from collections import Counter
 from datetime import datetime, timedelta
 
+from stillair.local.answering import People
 from stillair.local.stack import LocalStack
 from stillair.store.items import Due
 from stillair.store.keys import Key, Kind
@@ -19,7 +20,8 @@ BY_THE_CLOCK = (Kind.DAG, Kind.AUDIT, Kind.SOURCE, Kind.PARTITION, Kind.REVIEW, 
 
 
 class Settler:
-    def __init__(self, stack: LocalStack, store: Store) -> None:
+    def __init__(self, stack: LocalStack, store: Store, people: People | None = None) -> None:
+        self._people = people or People()
         self._stack = stack
         self._store = store
         self._checks: Counter[Key] = Counter()
@@ -36,6 +38,11 @@ class Settler:
             # A sensor that pokes and rests again changes nothing, and may do so thousands of times.
             if turnover != stack.turnover:
                 turnover, index = stack.turnover, self._store.db.due()
+                if self._people.answer(self._store):
+                    turnover = None
+                    continue
+                held = self._people.timeouts_held(self._store, index)
+                index = [entry for entry in index if entry not in held]
             entries = [entry for entry in index if self._count(*entry) < CHECKS_BEFORE_GIVING_UP]
             message_at, now = stack.next_message_time(), stack.clock.now()
             if (
@@ -44,6 +51,8 @@ class Settler:
                 or turnover != stack.turnover
             ):
                 continue  # A delay ended while the index was read.
+            if held and not entries:
+                return
             has_work = any(
                 key.kind not in BY_THE_CLOCK or not due.is_timer or due.at <= now for due, key in entries
             )

@@ -11,6 +11,7 @@ from typing import Any
 from stillair import limits, names, partitions, schedules
 from stillair.documents import Document, JsonObject
 from stillair.engine.forms import DagForm, RetryPolicy, TaskForm
+from stillair.engine.human_input import ShownState
 from stillair.engine.instances import UNMAPPED, instance_name
 from stillair.engine.planning import requested_run
 from stillair.engine.states import RunType, TaskState
@@ -84,7 +85,7 @@ class EventToEmit(Document):
 class Verdict(RunFacts):
     task_id: str
     map_index: int
-    state: TaskState
+    state: ShownState
     error: str | None
     return_value: Any
     events: list[EventToEmit]
@@ -162,7 +163,7 @@ def _verdict(store: Store, trial: Trial, facts: RunFacts, job: Job) -> Verdict:
         **facts.model_dump(),
         task_id=trial.task_id,
         map_index=trial.map_index,
-        state=job.state if result.tries else TaskState.FAILED,
+        state=job.shown(job.state) if result.tries else TaskState.FAILED,
         error=result.tries[-1].error if result.tries else WORKER_DIED,
         return_value=plain_value(xcoms.get(RETURN_VALUE)),
         events=events,

@@ -8,6 +8,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from stillair.engine.forms import DagForm
+from stillair.engine.human_input import ShownState, WaitState
 from stillair.engine.instances import UNMAPPED
 from stillair.engine.states import TaskState
 from stillair.operations.outlook import Instance, instances_of
@@ -23,6 +24,7 @@ PRECEDENCE = (
     TaskState.FAILED,
     TaskState.UPSTREAM_FAILED,
     TaskState.UP_FOR_RETRY,
+    WaitState.AWAITING_INPUT,
     TaskState.RUNNING,
     TaskState.UP_FOR_RESCHEDULE,
     TaskState.QUEUED,
@@ -36,13 +38,13 @@ PRECEDENCE = (
 class Cell(NamedTuple):
     """One task in one run."""
 
-    state: TaskState
+    state: ShownState
     started_at: datetime | None
     ended_at: datetime | None
     tries: int
     # The first instance in that state; and for an expanded task, how many are in each.
     map_index: int
-    counts: dict[TaskState, int] | None
+    counts: dict[ShownState, int] | None
 
 
 def enclosing_groups(form: DagForm) -> dict[str, str]:
@@ -72,14 +74,14 @@ def cells_of_runs(store: Store, runs: Sequence[Run]) -> dict[Key, dict[str, Cell
 
 
 def _cell(instances: list[Instance]) -> Cell:
-    shown = min(instances, key=lambda each: PRECEDENCE.index(each.state))
+    shown = min(instances, key=lambda each: PRECEDENCE.index(each.shown_state))
     spans = [each.span for each in instances if each.present_try]
     ends = [end for _, end in spans if end]
     return Cell(
-        shown.state,
+        shown.shown_state,
         min((start for start, _ in spans if start), default=None),
         max(ends) if ends and len(ends) == len(spans) else None,
         max(each.job.try_number for each in instances),
         shown.map_index,
-        None if shown.map_index == UNMAPPED else dict(Counter(each.state for each in instances)),
+        None if shown.map_index == UNMAPPED else dict(Counter(each.shown_state for each in instances)),
     )

@@ -26,7 +26,7 @@ def run_in_prospect(run: Run) -> Run:
 
 def instances_of(store: Store, run: Run, tasks: list[TaskForm] | None = None) -> list[Instance]:
     """Of these tasks, or of all, in the DAG's order."""
-    graph, now = store.graph(run.version.form), store.runtime.now()
+    graph = store.graph(run.version.form)
     if tasks is None:
         stored = jobs_of_run(store, run)
         jobs = [
@@ -36,6 +36,13 @@ def instances_of(store: Store, run: Run, tasks: list[TaskForm] | None = None) ->
         ]
     else:
         jobs = read_instances(store, run, tasks)
+    return instances_from(store, run, jobs)
+
+
+def instances_from(store: Store, run: Run, jobs: list[Job]) -> list[Instance]:
+    """Those of tasks that the run no longer has are left out."""
+    graph, now = store.graph(run.version.form), store.runtime.now()
+    jobs = [job for job in jobs if split_name(job.key.name)[0] in graph.positions]
     changes = [(store.blobs.value(each.tasks) if each.tasks else {}, each.others) for each in run.amendments]
 
     def state_of(job: Job) -> TaskState:

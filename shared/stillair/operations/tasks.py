@@ -5,6 +5,7 @@ from typing import Any
 from stillair import limits
 from stillair.documents import Document
 from stillair.engine.forms import TaskForm
+from stillair.engine.human_input import ShownState
 from stillair.engine.instances import UNMAPPED, instance_name, split_name
 from stillair.engine.states import TaskState
 from stillair.engine.tries import RETURN_VALUE
@@ -25,7 +26,7 @@ class TaskView(Document):
     task_id: str
     map_index: int
     # Null, as in Airflow, until the task has a state.
-    state: TaskState | None
+    state: ShownState | None
     try_number: int
     return_value: Any
     # Why it failed, or what it waits for.
@@ -91,7 +92,7 @@ def _view(inquiry: Inquiry, run: Run, job: Job) -> TaskView:
     return TaskView(
         task_id=task_id,
         map_index=map_index,
-        state=None if state is TaskState.NONE else state,
+        state=None if state is TaskState.NONE else job.shown(state),
         try_number=job.try_number,
         return_value=plain_value(inquiry.store.blobs.value(output).get(RETURN_VALUE) if output else None),
         reason=task_reason(inquiry, run, job),

@@ -6,6 +6,7 @@ from itertools import islice
 from stillair.engine.claims import DEFAULT_SIZES
 from stillair.engine.dispatching import dispatch_ready
 from stillair.engine.forms import TaskForm
+from stillair.engine.human_input import NEVER
 from stillair.engine.instances import split_node
 from stillair.engine.loops import QUICK_RUN, QUICK_RUNS
 from stillair.engine.progress import begin
@@ -17,6 +18,7 @@ from stillair.scheduler.amending import TIMEOUT, apply_first_amendment
 from stillair.scheduler.deadlines import set_deadline_time, take_missed
 from stillair.scheduler.emissions import store_emissions
 from stillair.scheduler.herald import Herald
+from stillair.scheduler.human_input import resume_answered
 from stillair.scheduler.lineage import Chronicler
 from stillair.scheduler.past import Past
 from stillair.scheduler.repair import first_lease_end
@@ -234,6 +236,7 @@ class RunAdvance:
     def _advance(self, step: Step) -> None:
         run, is_active = self._run, not self._head.is_paused
         is_timed_out = is_active and self._timeout_at is not None and self._timeout_at <= self._now
+        resume_answered(run, step.graph, self._now)
         step.release_timers(self._now)
         step.keep_books(finishes_empty_tasks=is_active)
         if step.is_full or (
@@ -272,7 +275,7 @@ class RunAdvance:
     def _set_due_times(self) -> None:
         run, is_active = self._run, self._run.has_slot and not self._run.state.is_finished
         timers = [*run.progress.timers.values(), self._timeout_at] if run.started_at else [self._not_before]
-        run.timer_at = min((at for at in timers if is_active and at and at > self._now), default=None)
+        run.timer_at = min((at for at in timers if is_active and at and self._now < at < NEVER), default=None)
         set_deadline_time(self._store, run, self._now)
         previous = self._past.previous if self._past.has_held_any else None
         is_busy = self._has_more or run.progress.in_flight or run.amendments or run.callbacks

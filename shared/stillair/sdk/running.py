@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from stillair.engine.human_input import AWAITING_INPUT
 from stillair.engine.states import RunState, TaskState
 from stillair.engine.tries import (
     HANDED_OVER,
@@ -42,6 +43,8 @@ from stillair.sdk.exceptions import (
     AirflowTaskTimeout,
     TaskDeferred,
 )
+from stillair.sdk.human_input import trigger, waiting
+from stillair.sdk.human_input.exceptions import TaskAwaitingInput
 from stillair.sdk.instance import TaskInstance
 from stillair.sdk.interrupts import Interrupts
 from stillair.sdk.labels import labelled
@@ -182,12 +185,14 @@ def _run(ti: TaskInstance, context: Context, interrupts: Interrupts) -> TryOutco
     try:
         with interrupts.raised(declared.execution_timeout, deferring.seconds_spent(ti)):
             # First, since a turn that only goes back to sleep needs none of the rest.
-            resume = deferring.take_turn(ti, context)
+            resume = (waiting.take_answer if AWAITING_INPUT in ti.memo else deferring.take_turn)(ti, context)
             _prepare(ti, context)
             with labelled(context):
                 length = _execute(ti, context, resume)
-    except TaskDeferred as asked:
-        deferring.begin(ti, asked)
+    except (TaskDeferred, TaskAwaitingInput) as asked:
+        if isinstance(wait := trigger.in_place_of(asked), TaskDeferred):
+            deferring.begin(ti, wait)
+        waiting.begin(ti, wait)
     except BaseException as error:
         if interrupts.was_told_to_stop or isinstance(error, AirflowTaskTimeout):
             _call_on_kill(ti.task, context)
@@ -203,7 +208,9 @@ def _prepare(ti: TaskInstance, context: Context) -> None:
     with ti.xcoms.read_together(sources):
         ti.task = context["task"] = ti.task.for_instance(context)
         context["map_index_template"] = ti.task.map_index_template
-        params = context["params"] = params_of(ti.task, ti.request).validate()
+        params = context["params"] = waiting.without_blank_fields(
+            ti.task, params_of(ti.task, ti.request)
+        ).validate()
         ti.task.resolve_template_files()
         ti.task.render_template_fields(context)
     # Once for a try, however often it is resumed.

@@ -10,6 +10,7 @@ from stillair.limits import shorten
 from stillair.store.contents import those_waiting
 from stillair.store.dags import DagHead, dag_key
 from stillair.store.items import Due, PassingRecord, Record
+from stillair.store.jobs import Job, task_key
 from stillair.store.keys import Key, Kind, part
 from stillair.store.partitions import Partition, partition_key_of
 from stillair.store.runs import Run, run_key, runs_group
@@ -105,7 +106,12 @@ def standing_of_run(store: Store, run: Run, head: DagHead) -> str:
     )
     if progress.in_flight:
         return f"It is still on {tasks}."
-    return f"It waits for {waits or (f'the next try or poke of {tasks}' if tasks else 'an earlier run')}."
+    keys = [
+        task_key(run.facts.dag_id, run.facts.run_id, graph.name(node)) for node in islice(nodes, TASKS_NAMED)
+    ]
+    is_asking = any(Job.from_item(item).is_unanswered for item in store.db.read(keys).values())
+    awaited = "an answer to the request of" if is_asking else "the next try or poke of"
+    return f"It waits for {waits or (f'{awaited} {tasks}' if tasks else 'an earlier run')}."
 
 
 def lateness(store: Store) -> tuple[list[Late], list[Late]]:

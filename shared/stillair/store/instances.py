@@ -5,6 +5,7 @@ from datetime import datetime
 from functools import cached_property
 
 from stillair.engine.forms import TaskForm
+from stillair.engine.human_input import ShownState
 from stillair.engine.instances import split_name
 from stillair.engine.states import TaskState
 from stillair.engine.tries import RunFacts
@@ -31,6 +32,10 @@ class Instance:
     @property
     def name(self) -> tuple[str, str, str]:
         return self.run.facts.dag_id, self.run.facts.run_id, self.job.key.name
+
+    @property
+    def shown_state(self) -> ShownState:
+        return self.job.shown(self.state)
 
     @property
     def display_name(self) -> str:

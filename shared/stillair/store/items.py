@@ -51,6 +51,8 @@ class Item(Model):
     stop = UnicodeAttribute(null=True)
     size = NumberAttribute(null=True)
     with_values = NumberAttribute(null=True)
+    request = UnicodeAttribute(null=True)
+    answer = UnicodeAttribute(null=True)
 
     @property
     def key(self) -> Key:

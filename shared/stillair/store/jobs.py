@@ -12,6 +12,7 @@ from pynamodb.expressions.update import Action
 
 from stillair.documents import Payload, reading
 from stillair.engine.forms import RetryPolicy
+from stillair.engine.human_input import AWAITING_INPUT, InputRequest, ShownState, WaitState
 from stillair.engine.states import TaskState, states_before
 from stillair.engine.step import TaskChange
 from stillair.engine.tries import TryOutcome
@@ -28,6 +29,8 @@ FIRST_RESEND = timedelta(seconds=60)
 LONGEST_RESEND = timedelta(hours=1)
 # For an evaluation or a callback whose process dies. A callback that raises is not run again.
 SIDE_JOB_RETRIES = RetryPolicy(retries=2, delay_seconds=0)
+# The listing index's groups of tasks that have asked for input: those that rest until it comes, and the rest.
+WAITING_REQUESTS, OTHER_REQUESTS = "REQUESTS#waiting", "REQUESTS#other"
 
 
 def task_owner(dag_id: str, run_id: str) -> str:
@@ -57,6 +60,9 @@ class Job:
     stored_workplace: str | None = None
     body: str | None = None
     stored_launch: str | None = None
+    # See `human_input.py`.
+    stored_request: str | None = None
+    stored_answer: str | None = None
 
     @classmethod
     def from_item(cls, item: Item) -> Self:
@@ -75,6 +81,8 @@ class Job:
                 item.worker,
                 item.body,
                 item.launch,
+                item.request,
+                item.answer,
             )
 
     @classmethod
@@ -96,6 +104,22 @@ class Job:
         with reading(f"The item {self.key.pk} {self.key.name}"):
             launch = Launch.model_validate_json(self.stored_launch) if self.stored_launch else None
         return launch if launch and launch.attempt == self.attempt else None
+
+    @property
+    def request(self) -> InputRequest | None:
+        with reading(f"The item {self.key.pk} {self.key.name}"):
+            return InputRequest.model_validate_json(self.stored_request) if self.stored_request else None
+
+    @property
+    def is_unanswered(self) -> bool:
+        """Its latest try has asked for input, and has had none."""
+        request = None if self.stored_answer else self.request
+        return request is not None and request.try_number == self.try_number
+
+    def shown(self, state: TaskState) -> ShownState:
+        """That state of its own, or of its latest try, as people see it."""
+        is_waiting = state is TaskState.UP_FOR_RESCHEDULE and self.is_unanswered
+        return WaitState.AWAITING_INPUT if is_waiting else state
 
     @property
     def is_in_flight(self) -> bool:
@@ -184,6 +208,7 @@ class Job:
             Item.deadline.remove(),
             Item.worker.remove(),
             *([Item.launch.remove()] if self.stored_launch else []),
+            *self._relist(AWAITING_INPUT in outcome.memo or self.shown(state) is not state),
         ]
         return state, Write(self.key, self._is_in(TaskState.RUNNING), actions)
 
@@ -212,6 +237,7 @@ class Job:
             Item.body.set(self.result.set_to(state, tries, note).to_json()),
             Item.deadline.remove(),
             Item.stop.remove(),
+            *self._relist(is_waiting=False),
         ]
         condition = Item.state == self.state.value
         if self.state is TaskState.NONE:
@@ -219,6 +245,14 @@ class Job:
         return Write(
             self.key, condition & (Item.attempt == self.attempt) if self.attempt else condition, actions
         )
+
+    def write_if_unmoved(self, actions: list[Action], also: Condition | None = None) -> Write:
+        condition = self._is_in(self.state)
+        return Write(self.key, condition if also is None else condition & also, actions)
+
+    def _relist(self, is_waiting: bool) -> list[Action]:
+        group = WAITING_REQUESTS if is_waiting else OTHER_REQUESTS
+        return [Item.gsi2pk.set(group)] if is_waiting or self.stored_request else []
 
     def _is_in(self, state: TaskState) -> Condition:
         condition: Condition = (Item.state == state.value) & (Item.attempt == self.attempt)

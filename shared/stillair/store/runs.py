@@ -130,6 +130,8 @@ class Run(Record):
     waits: dict[str, Place] = {}
     amendments: list[Amendment] = []
     callbacks: list[PendingCallback] = []
+    # The instances whose requests for input have been answered, until they are woken.
+    answered: list[str] = []
     # Why it ended, or is marked, if not by its tasks' states.
     end_reason: str | None = None
     # It has been marked with this state, and takes it when its teardowns are done.

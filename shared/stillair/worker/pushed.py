@@ -8,6 +8,7 @@ from pydantic import JsonValue
 from stillair import limits
 from stillair.documents import JsonObject
 from stillair.engine import xcom_lines
+from stillair.engine.human_input import AWAITING_INPUT
 from stillair.engine.tries import DEFERRAL, HANDED_OVER, STATE_STORE, TryOutcome
 from stillair.errors import StillairError
 from stillair.store.jobs import Job
@@ -28,7 +29,7 @@ class Pushed:
         self.memo: JsonObject = store.blobs.value(before.memo) if before.memo else {}
         state = self.memo.pop(STATE_STORE, {})
         self.state = state if isinstance(state, dict) else {}
-        is_resumed = DEFERRAL in self.memo or HANDED_OVER in self.memo
+        is_resumed = any(each in self.memo for each in (DEFERRAL, HANDED_OVER, AWAITING_INPUT))
         self._shared = carried = before.output if is_resumed else None
         self.xcoms = xcom_lines.split(store.blobs.content(carried)) if carried else {}
         # As in Airflow, an earlier try's XComs go when the next one starts.

@@ -27,12 +27,13 @@ from stillair.store.jobs import Job, task_key
 from stillair.store.messages import TaskOrder
 from stillair.store.runs import Amendment, run_key
 from stillair.store.stack import Store
+from stillair.worker.human_input import StackInputServices
 from stillair.worker.lookups import StackLookups
 from stillair.worker.protocol import Call, Reply
 from stillair.worker.pushed import Pushed
 
 
-class StackServices(StackLookups):
+class StackServices(StackLookups, StackInputServices):
     def __init__(self, store: Store, order: TaskOrder, job: Job) -> None:
         self._store = store
         self._order = order

@@ -8,6 +8,7 @@ from uuid import UUID
 from stillair.api.models.dags import DagVersionResponse, Versions
 from stillair.api.searches import Collection, seconds_between
 from stillair.api.shapes import Reply
+from stillair.engine.human_input import ShownState
 from stillair.engine.identities import try_uuid
 from stillair.engine.states import TaskState
 from stillair.operations.outlook import Instance
@@ -23,7 +24,7 @@ class TaskInstanceHistoryResponse(Reply):
     map_index: int
     dag_display_name: str
     task_display_name: str
-    state: TaskState | None
+    state: ShownState | None
     try_number: int
     max_tries: int
     start_date: datetime | None
@@ -86,7 +87,7 @@ def try_response(instance: Instance, record: TryRecord | None, versions: Version
         "map_index": instance.map_index,
         "dag_display_name": versions.display_name(run.version),
         "task_display_name": instance.display_name,
-        "state": None if state is TaskState.NONE else state,
+        "state": None if state is TaskState.NONE else job.shown(state),
         "try_number": record.number if record else job.try_number,
         "max_tries": cleared + task.retry.retries,
         "start_date": start,

@@ -11,7 +11,8 @@ from stillair.api.models.console_runs import BriefRun
 from stillair.api.routing import OWN, Routes
 from stillair.api.shapes import MaybeId, Offset, PathId, Reply
 from stillair.documents import digest
-from stillair.engine.states import TaskState, TriggerRule
+from stillair.engine.human_input import ShownState
+from stillair.engine.states import TriggerRule
 from stillair.operations.dags import read_head
 from stillair.operations.grid import Cell, cells_of_runs, enclosing_groups
 from stillair.operations.outlook import run_in_prospect
@@ -49,7 +50,7 @@ class DagShape(Reply):
 
 
 class GridCell(Reply):
-    state: TaskState
+    state: ShownState
     started_at: datetime | None
     ended_at: datetime | None
     tries: int

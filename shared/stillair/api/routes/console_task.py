@@ -12,6 +12,7 @@ from stillair.api.routes.logs import MapIndex
 from stillair.api.routing import OWN, Routes
 from stillair.api.shapes import QueryId, Reply
 from stillair.engine.forms import DagForm
+from stillair.engine.human_input import ShownState
 from stillair.engine.instances import UNMAPPED, instance_name, split_name
 from stillair.engine.states import TaskState
 from stillair.operations.logs import TaskLog
@@ -36,7 +37,7 @@ FROM_THE_FORM = {"display_name", "operator", "queue", "pool", "trigger_rule", "t
 
 class ConsoleTry(Reply):
     number: int
-    state: TaskState
+    state: ShownState
     started_at: datetime
     ended_at: datetime | None
     error: str | None
@@ -46,7 +47,7 @@ class ConsoleTry(Reply):
 
 class ConsoleMappedInstance(Reply):
     map_index: int
-    state: TaskState
+    state: ShownState
     try_number: int
     started_at: datetime | None
     ended_at: datetime | None
@@ -56,7 +57,7 @@ class ConsoleNeighbour(Reply):
     task_id: str
     map_index: int
     # Null for a mapped task as a whole, whose instances are not read.
-    state: TaskState | None
+    state: ShownState | None
     instances: int
 
 
@@ -77,7 +78,7 @@ class ConsoleTask(Reply):
     is_expired: bool
     # A clear or a mark is on its way.
     is_being_changed: bool
-    state: TaskState
+    state: ShownState
     tries: list[ConsoleTry]
     # Of a mapped task as a whole.
     instances: list[ConsoleMappedInstance]
@@ -119,6 +120,10 @@ def get_console_task(
     is_whole = jobs[0].key.name != instance_name(task_id, map_index)
     result = jobs[0].result.model_copy(update={"tries": jobs[0].tries(now)})
     tries = [] if is_whole else result.all_tries(store.blobs)[-SHOWN:]
+    job, state = min(
+        zip(jobs, states, strict=True),
+        key=lambda each: (URGENCY.get(each[1], 2), each[1] is not TaskState.RUNNING),
+    )
     followers = [each.task_id for each in graph.form.tasks if task_id in each.upstream]
     return ConsoleTask(
         **task.model_dump(include=FROM_THE_FORM),
@@ -126,8 +131,8 @@ def get_console_task(
         partition_key=run.facts.partition_key,
         is_expired=run.remains is not None,
         is_being_changed=bool(run.amendments),
-        state=min(states, key=lambda state: (URGENCY.get(state, 2), state is not TaskState.RUNNING)),
-        tries=[ConsoleTry(**dict(each)) for each in tries],
+        state=job.shown(state),
+        tries=[ConsoleTry(**dict(each) | {"state": job.shown(each.state)}) for each in tries],
         instances=[_instance(*each, now) for each in zip(jobs, states, strict=True) if is_whole],
         upstream=_neighbours(store, run, graph.form, (task_id, map_index), task.upstream),
         downstream=_neighbours(store, run, graph.form, (task_id, map_index), followers),
@@ -177,7 +182,7 @@ def _instance(job: Job, state: TaskState, now: datetime) -> ConsoleMappedInstanc
     last = next(reversed(job.tries(now)), None)
     return ConsoleMappedInstance(
         map_index=split_name(job.key.name)[1],
-        state=state,
+        state=job.shown(state),
         try_number=job.try_number,
         started_at=last.started_at if last else None,
         ended_at=last.ended_at if last else None,
@@ -200,7 +205,7 @@ def _neighbours(
         ConsoleNeighbour(
             task_id=task_id,
             map_index=index,
-            state=None if job.size else state_of(graph, run, job, now),
+            state=None if job.size else job.shown(state_of(graph, run, job, now)),
             instances=job.size,
         )
         for (task_id, index), job in zip(picks, jobs, strict=True)

@@ -48,13 +48,13 @@ ORDERS: dict[str, Callable[[Instance], Any]] = {
         name: attrgetter(f"run.facts.{name}")
         for name in ("run_after", "logical_date", "data_interval_start", "data_interval_end")
     },
-    "state": lambda each: None if each.state is TaskState.NONE else each.state,
+    "state": lambda each: None if each.state is TaskState.NONE else each.shown_state,
     "try_number": attrgetter("job.try_number"),
     "start_date": lambda each: each.span[0],
     "end_date": lambda each: each.span[1],
     "duration": lambda each: seconds_between(*each.span),
 }
-# Airflow's. No instance has one of the last four.
+# Airflow's. No instance has one of the last three.
 StateName = Literal[
     "none",
     "no_status",
@@ -63,6 +63,7 @@ StateName = Literal[
     "running",
     "up_for_retry",
     "up_for_reschedule",
+    "awaiting_input",
     "success",
     "failed",
     "skipped",
@@ -70,7 +71,6 @@ StateName = Literal[
     "removed",
     "restarting",
     "deferred",
-    "awaiting_input",
 ]
 
 
@@ -246,7 +246,7 @@ def _collection(
 def _fits(instance: Instance, wanted: InstanceFilters, now: datetime) -> bool:
     task = instance.task
     return (
-        is_among(instance.state, wanted.state)
+        is_among(instance.shown_state, wanted.state)
         and is_among(instance.map_index, wanted.map_index)
         and is_among(instance.job.try_number, wanted.try_number)
         and is_among(task.pool, wanted.pool)

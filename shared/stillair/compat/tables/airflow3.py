@@ -1,7 +1,7 @@
 """The import paths of Airflow 3's SDK and its standard provider."""
 
 import stillair
-from stillair.compat.tables.names import Names, absent, names_in, ours, public
+from stillair.compat.tables.names import Names, names_in, ours, public
 from stillair.sdk import exceptions, macros, timezone
 
 _CLOCK_SENSORS = "stillair.sdk.sensors.clock"
@@ -22,9 +22,6 @@ STANDARD = {
         "sdk.other_pythons",
         "BranchExternalPythonOperator BranchPythonVirtualenvOperator ExternalPythonOperator "
         "PythonVirtualenvOperator is_venv_installed",
-    ),
-    "operators.hitl": absent(
-        "ApprovalOperator HITLBranchOperator HITLEntryOperator HITLOperator request_input"
     ),
     "hooks.filesystem": ours("sdk.sensors.local", "FSHook"),
     "hooks.subprocess": ours("sdk.bash", "SubprocessHook SubprocessResult"),

@@ -19,6 +19,7 @@ from stillair.engine.planning import requested_run
 from stillair.engine.states import RunType
 from stillair.engine.tries import RunRequest
 from stillair.errors import NotFoundError, StillairError
+from stillair.local.answering import GivenAnswer, People
 from stillair.local.output import Record
 from stillair.local.play import publish_locally
 from stillair.local.settle import Settler
@@ -29,6 +30,7 @@ from stillair.operations import events, pools
 from stillair.operations.checking import Checked, check, suggestion
 from stillair.operations.dags import all_heads, read_head
 from stillair.operations.exports import as_storable_json, connection_text
+from stillair.operations.human_input import RequestView, read_request, view_of, waiting_requests
 from stillair.operations.partitions import waiting_partitions
 from stillair.operations.publishing import Options
 from stillair.scheduler.requests import create_run
@@ -138,16 +140,36 @@ class DagTester:
         if event.status == "rejected" or refusals:
             raise StillairError(f"The event was rejected. {' '.join(refusals) or event.reason}")
 
+    def answer(
+        self,
+        run: DagRun,
+        task_id: str,
+        *options: str,
+        params: dict[str, Any] | None = None,
+        map_index: int = UNMAPPED,
+        user: str | None = None,
+    ) -> DagRun:
+        """Answer a task's request for input, and return its run as it then is."""
+        fields = {"chosen_options": options, "params_input": params or {}, "user": user}
+        request = read_request(self._store, run.dag_id, run.run_id, task_id, map_index)
+        GivenAnswer.for_task(run.dag_id, task_id, fields).give(self._store, request)
+        self.settle()
+        return read_dag_run(self._store, run.dag_id, run.run_id, self._output)
+
+    def awaiting_input(self, dag_id: str | None = None) -> list[RequestView]:
+        """The requests that wait for an answer, oldest first."""
+        return list(map(view_of, waiting_requests(self._store, dag_id)))
+
     def advance(self, to: Time | timedelta) -> None:
         """Move the clock to a time, or by a timedelta, through each tick on the way."""
         until = self.now + to if isinstance(to, timedelta) else parse_time(to)
         self._set_schedules(until)
-        Settler(self._stack, self._store).settle(with_future_ticks=True)
+        Settler(self._stack, self._store, People(until=until)).settle(with_future_ticks=True)
         self._stack.clock.jump_to(until)
 
     def settle(self) -> None:
         """For after a change from outside, such as a message sent with `client`."""
-        Settler(self._stack, self._store).settle()
+        Settler(self._stack, self._store, self._people()).settle()
 
     def runs(self, dag_id: str) -> list[DagRun]:
         """Oldest first."""
@@ -181,6 +203,10 @@ class DagTester:
     @property
     def _secrets(self) -> AwsBackend:
         return AwsBackend(self._stack.runtime.settings.secrets_prefix, self.client)
+
+    def _people(self) -> People:
+        """No request times out before the test has had its turn to answer."""
+        return People(until=self.now)
 
     def _check(self, path: Path) -> Checked:
         return check(self._stack.runtime, path, layout=on_stage(find_layout(path), self._stage))

@@ -85,8 +85,8 @@ def _head(inquiry: Inquiry, name: str) -> DagHead:
 def _of_task(inquiry: Inquiry, run: Run, subject: Subject) -> Explanation:
     """A mapped task is in the state of the instance that most needs attention."""
     instances = inquiry.instances(run)
-    state = min(map(instances.state, instances.named(subject)), key=lambda each: URGENCY.get(each, 2))
-    return Explanation(subject=subject, state=state, causes=inquiry.follow(subject))
+    job = min(instances.named(subject), key=lambda each: URGENCY.get(instances.state(each), 2))
+    return Explanation(subject=subject, state=job.shown(instances.state(job)), causes=inquiry.follow(subject))
 
 
 def _of_partition(inquiry: Inquiry, dag_id: str, key: str) -> Explanation:

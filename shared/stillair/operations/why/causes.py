@@ -57,6 +57,8 @@ class Code(StrEnum):
     AWAITS_RETRY = auto()
     AWAITS_POKE = auto()
     DEFERRED = auto()
+    AWAITS_INPUT = auto()
+    ANSWERED = auto()
     TASK_SUCCEEDED = auto()
     TASK_FAILED = auto()
     TASK_SKIPPED = auto()

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 
+from stillair.engine.human_input import AWAITING_INPUT
 from stillair.engine.instances import UNMAPPED, split_name, split_node
 from stillair.engine.states import RunState, TaskState
 from stillair.engine.tries import DEFERRAL, Deferral
@@ -9,6 +10,7 @@ from stillair.operations.why import gates, switches
 from stillair.operations.why.causes import Cause, Code, Subject
 from stillair.operations.why.commands import read_log, suggest
 from stillair.operations.why.endings import clear_task, ending, error_in_words, last_try
+from stillair.operations.why.human_input import awaits_input
 from stillair.operations.why.inquiry import Inquiry
 from stillair.operations.why.starting import being_changed, not_started
 from stillair.operations.why.wording import counted, duration, instance_label, listed, sentence
@@ -57,7 +59,7 @@ class TaskCauses:
         if state is TaskState.NONE and not instances.awaited(job):
             return state
         record = last_try(job)
-        return task.task_id, state, job.stop, record and record.error
+        return task.task_id, job.shown(state), job.stop, record and record.error
 
     def of_one(self, job: Job) -> list[Cause]:
         run, state = self._run, self._instances.state(job)
@@ -130,6 +132,11 @@ class TaskCauses:
         inquiry, result, subject = self._inquiry, job.result, self._instances.subject(job)
         due = inquiry.when(result.resume_at or inquiry.now)
         memo = inquiry.store.blobs.value(result.memo) if result.memo else {}
+        if job.shown(job.state) is not job.state:
+            return awaits_input(inquiry, subject, job)
+        if AWAITING_INPUT in memo:
+            message = f"Task {subject.task_id} has its answer. The scheduler is about to start it."
+            return inquiry.schedulers_turn(Code.ANSWERED, subject, message, self._run.check_at)
         if job.state is TaskState.UP_FOR_RETRY:
             most, record = result.cleared_tries + self._instances.task(job).retry.retries + 1, last_try(job)
             message = f"Try {job.try_number} of {most} failed: {error_in_words(record)} The next is at {due}."

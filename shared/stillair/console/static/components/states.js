@@ -11,6 +11,7 @@ const LOOKS = {
   scheduled: ["neutral", "clock"],
   up_for_retry: ["warn", "retry"],
   up_for_reschedule: ["special", "hourglass"],
+  awaiting_input: ["warn", "question"],
   upstream_failed: ["warn", "blocked"],
   skipped: ["special", "skip"],
   removed: ["faint", "ban"],

@@ -14,6 +14,7 @@ export const PRECEDENCE = [
   "failed",
   "upstream_failed",
   "up_for_retry",
+  "awaiting_input",
   "running",
   "up_for_reschedule",
   "queued",
@@ -23,7 +24,7 @@ export const PRECEDENCE = [
   "skipped",
 ];
 
-export const NOTABLE = ["failed", "up_for_retry", "running", "up_for_reschedule"];
+export const NOTABLE = ["failed", "up_for_retry", "awaiting_input", "running", "up_for_reschedule"];
 
 /** What people know a run by. @param {Run} run */
 export function runName(run) {

@@ -1,0 +1,101 @@
+"""`request_input()`: asking from within a task's own code, which is run again with the answer."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import TYPE_CHECKING, Any, TypedDict
+
+from stillair.sdk.calls import finish
+from stillair.sdk.context import get_current_context
+from stillair.sdk.human_input import requests
+from stillair.sdk.human_input.exceptions import TaskAwaitingInput
+from stillair.sdk.human_input.operators import notify, raise_for
+from stillair.sdk.human_input.requests import HITLUser
+from stillair.sdk.human_input.waiting import FROM_THE_START
+from stillair.sdk.params import ParamsDict
+from stillair.sdk.values import as_list
+
+if TYPE_CHECKING:
+    from stillair.sdk.callbacks import BaseNotifier
+    from stillair.sdk.context import Context
+
+
+class InputResponse(TypedDict):
+    chosen_options: list[str]
+    params_input: dict[str, Any]
+    responded_at: datetime
+    responded_by_user: HITLUser | None
+    timedout: bool
+
+
+@dataclass
+class _Answers:
+    """This try's so far, oldest first."""
+
+    by_key: dict[str, InputResponse] = field(default_factory=dict)
+    taken: set[str] = field(default_factory=set)
+
+    def take(self, key: str) -> InputResponse:
+        if key in self.taken:
+            raise ValueError(
+                f"request_input() has asked {key!r} in this try already. Give each question its own key=."
+            )
+        self.taken.add(key)
+        return self.by_key[key]
+
+    def check_latest_was_taken(self) -> None:
+        """Otherwise the task would go on without its answer, or ask for ever."""
+        for key in list(self.by_key)[-1:]:
+            if key not in self.taken:
+                raise RuntimeError(
+                    f"The task was run again with the answer to {key!r}, and did not ask that again. "
+                    "If the subject changes from one time to the next, give request_input() a key=."
+                )
+
+
+_answers: ContextVar[_Answers] = ContextVar("answers")
+
+
+def request_input(
+    *,
+    subject: str,
+    options: list[str],
+    body: str | None = None,
+    defaults: str | list[str] | None = None,
+    multiple: bool = False,
+    params: Mapping[str, Any] | None = None,
+    notifiers: Sequence[BaseNotifier] | BaseNotifier | None = None,
+    assigned_users: HITLUser | list[HITLUser] | None = None,
+    timeout: timedelta | None = None,
+    key: str | None = None,
+) -> InputResponse:
+    """The task stops here. Once it has its answer it runs from its start again, and this returns that."""
+    key, answers = subject if key is None else key, _answers.get(_Answers())
+    if key in answers.by_key:
+        answer = answers.take(key)
+        requests.check_chosen(answer["chosen_options"], options)
+        return answer
+    answers.check_latest_was_taken()
+    defaults, form = [defaults] if isinstance(defaults, str) else defaults, ParamsDict(params)
+    requests.check_offered(options)
+    requests.check_param_names(form)
+    requests.check_defaults(defaults, options, multiple)
+    users = [assigned_users] if isinstance(assigned_users, dict) else assigned_users
+    fields = {name: form.get_param(name) for name in form}
+    requests.upsert_hitl_detail(None, options, subject, body, defaults, multiple, fields, users)
+    notify(as_list(notifiers), get_current_context())
+    kwargs = {"key": key, "earlier": [list(each) for each in answers.by_key.items()]}
+    raise TaskAwaitingInput(method_name=FROM_THE_START, kwargs=kwargs, timeout=timeout)
+
+
+def run_again(context: Context, event: Any, key: str, earlier: list[Any]) -> Any:
+    if "error" in event:
+        raise_for(event)
+    answers = _Answers(dict(earlier) | {key: event})
+    _answers.set(answers)
+    result = finish(context["ti"].task.execute(context=context), context)
+    answers.check_latest_was_taken()
+    return result
