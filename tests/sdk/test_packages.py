@@ -106,15 +106,14 @@ def test_a_providers_option_has_its_default(install, monkeypatch):
     assert conf.getint("acme", "size") == 4
 
 
-def test_a_timeout_leaves_an_outer_one_its_time():
-    before = signal.getsignal(signal.SIGALRM)
-    with pytest.raises(AirflowTaskTimeout, match="outer"), timeout(0.2, "outer"):
-        with pytest.raises(AirflowTaskTimeout, match="inner"), timeout(0.001, "inner"):
+@pytest.mark.timeout(method="thread")
+def test_of_two_timeouts_the_first_to_end_fires_and_the_other_keeps_its_time():
+    with timeout(1000, "outer"):
+        handler = signal.getsignal(signal.SIGALRM)
+        with pytest.raises(AirflowTaskTimeout, match="inner"), timeout(0.05, "inner"), timeout(50, "longer"):
             time.sleep(60)
-        with timeout(50, "longer"):
-            time.sleep(60)
-
-    assert signal.getsignal(signal.SIGALRM) is before
+        assert signal.getsignal(signal.SIGALRM) is handler
+        assert signal.getitimer(signal.ITIMER_REAL)[0] > 60
 
 
 def test_the_helpers_give_what_airflows_do(monkeypatch):
