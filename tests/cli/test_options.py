@@ -51,7 +51,7 @@ def test_a_document_that_is_sent_to_the_api_follows_the_deployed_options(new_lab
 
 
 def test_with_an_option_that_is_not_supported_nothing_is_ready_and_nothing_goes_on(tmp_path):
-    (tmp_path / "stillair.toml").write_text(f'{PROJECT}core.xcom_backend = "ours.Backend"')
+    (tmp_path / "stillair.toml").write_text(f"{PROJECT}core.multi_team = true")
     write_dag(tmp_path / "dags", DAGS)
 
     checked = stillair_here("dags", "check", tmp_path / "dags", "--json")
@@ -59,5 +59,5 @@ def test_with_an_option_that_is_not_supported_nothing_is_ready_and_nothing_goes_
 
     report = json.loads(checked.stdout)
     assert (checked.returncode, report["summary"]["ready"], len(report["dags"])) == (1, 0, 1)
-    assert "core.xcom_backend" in report["errors"][0]["message"]
-    assert (previewed.returncode, previewed.stdout, "core.xcom_backend" in previewed.stderr) == (2, "", True)
+    assert "core.multi_team" in report["errors"][0]["message"]
+    assert (previewed.returncode, previewed.stdout, "core.multi_team" in previewed.stderr) == (2, "", True)

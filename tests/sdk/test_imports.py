@@ -45,10 +45,6 @@ def test_every_module_of_the_table_imports():
 @pytest.mark.parametrize(
     "statement, message",
     [
-        (
-            "from airflow.sdk import ObjectStoragePath",
-            "airflow.sdk.ObjectStoragePath is not supported. Use boto3",
-        ),
         ("import airflow.www.app", "airflow.www is not supported. Stillair has no web server"),
         ("from airflow.models import TaskGroup", "Import TaskGroup from airflow.sdk."),
         ("from airflow.operators.bash import BashOperater", "Did you mean BashOperator?"),

@@ -157,10 +157,10 @@ def test_in_airflow_2_the_limit_spans_runs_and_a_delta_keeps_its_interval(read, 
         ("scheduler.catchup_by_default", "maybe", "Give True or False"),
         ("core.catchup_by_default", "True", "Write scheduler.catchup_by_default"),
         ("core.default_time_zone", "Europe/Paris", "Write core.default_timezone"),
-        ("core.xcom_backend", "ours.Backend", "results would differ"),
+        ("core.xcom_backend", "ours/backend.py", "Give a class's dotted path"),
         ("core.dag_run_conf_overrides_params", "False", "results would differ"),
         ("core.max_map_length", "10", "results would differ"),
-        ("secrets.backend", "ours.Vault", "results would differ"),
+        ("secrets.backend_kwargs", "['a-token']", "is '...'. Give a JSON object"),
     ],
 )
 def test_a_bad_or_unsupported_option_is_an_error_that_says_where_it_was_set(read, name, text, fix):
@@ -196,8 +196,8 @@ def test_files_that_only_airflow_reads_cannot_differ_unnoticed(read):
     }
     folder = read(files=files)
 
-    backend, zone = folder.options.errors
-    assert (backend.file, 'put secrets.backend = ""' in backend.message) == ("../airflow.cfg", True)
+    zone, backend = folder.options.errors
+    assert (backend.file, 'Put secrets.backend = "a.B"' in backend.message) == ("../airflow.cfg", True)
     assert 'Put core.default_timezone = "Asia/Tokyo" under [dags.config]' in zone.message
     retries, owner = (each.message for each in folder.warnings)
     assert 'core.default_task_retries = "2"' in retries and 'operators.default_owner = "ann"' in owner

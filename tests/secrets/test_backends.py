@@ -72,7 +72,7 @@ def test_secrets_manager_accepts_airflows_other_names_for_fields(backend, add_se
 @pytest.mark.parametrize(
     ("key", "value", "cause"),
     [
-        ("k", "", "empty"),
+        ("k", "stillair:empty", "stands for an empty value"),
         ("k", "é" * 2049, "4,098 bytes"),
         ("k", "{{ ds }}", "{{ }}"),
         ("k", "\udc80", "Unicode"),

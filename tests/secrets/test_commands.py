@@ -157,8 +157,8 @@ def test_an_import_is_whole_unless_part_is_asked_for(cli, backend, tmp_path):
         refusal = cli("connections", "import", tmp_path / name, fails=True)
         assert cause in refusal and "hunter2" not in refusal and backend.entries("connection") == []
 
-    refusal = cli("variables", "import", "-", "--partial", input='{"empty": "", "ok": 1}', fails=True)
-    assert "'empty'" in refusal and Variable.keys() == ["ok"]
+    refusal = cli("variables", "import", "-", "--partial", input='{"a b": "", "ok": 1}', fails=True)
+    assert "'a b'" in refusal and Variable.keys() == ["ok"]
     pools = '\ufeff{"db": {"slots": 3, "description": null, "include_deferred": true}}'
     assert json.loads(cli("pools", "import", "-", "--json", input=pools.encode()))[0]["slots"] == 3
 

@@ -15,8 +15,8 @@ from stillair.cli.terminal import print_json, print_problems, print_table, say
 from stillair.errors import StillairError
 from stillair.operations import pools as operations
 from stillair.operations.connecting import Connection
-from stillair.operations.exports import read_named
 from stillair.operations.pools import UNLIMITED, LimitView
+from stillair.secrets.files import read_named
 
 # So that -1, Airflow's word for no limit, is not taken for an option.
 TAKES_NEGATIVE = {"ignore_unknown_options": True}

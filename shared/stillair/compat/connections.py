@@ -1,12 +1,14 @@
 """The `Connection` of `airflow.models`, which reads a URI otherwise than the Task SDK's."""
 
 import json
-from contextlib import suppress
+import re
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
 from stillair.sdk import airflow2, connections
 from stillair.secrets.connection_forms import EXTRA_KEY
+
+CONN_ID_MAX_LEN = 250
 
 
 class _AnyConnection(type):
@@ -26,10 +28,15 @@ class Connection(connections.Connection, metaclass=_AnyConnection):
         super().__init__(*args, uri=uri, **fields)  # type: ignore[misc]
         query = parse_qs(urlsplit(uri or "").query, keep_blank_values=True)
         if query and EXTRA_KEY not in query and not airflow2.has_meaning():
-            self.extra = json.dumps({name: _typed(text) for name, text in self.extra_dejson.items()})
+            self.extra = json.dumps(self.get_extra_dejson(nested=True))
+
+    def __repr__(self) -> str:
+        return self.conn_id or ""
 
 
-def _typed(text: str) -> object:
-    with suppress(ValueError, RecursionError):
-        return json.loads(text)
-    return text
+def sanitize_conn_id(conn_id: str | None, max_length: int = CONN_ID_MAX_LEN) -> str | None:
+    """The id, if Airflow's database would take it."""
+    is_fit = (
+        isinstance(conn_id, str) and len(conn_id) <= max_length and re.fullmatch(r"[\w#!().:/\\-]+", conn_id)
+    )
+    return conn_id if is_fit else None

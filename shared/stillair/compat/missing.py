@@ -9,11 +9,8 @@ from stillair.providers import provider_module
 from stillair.sdk.packages import package_asking_now
 
 _NO_WEB_SERVER = "Stillair has no web server to extend. Remove it."
-_NO_STORAGE = "Use boto3, the Amazon provider's S3Hook, or fsspec."
 # By a part of the name.
 _ADVICE = {
-    "ObjectStoragePath": _NO_STORAGE,
-    "io": _NO_STORAGE,
     "www": _NO_WEB_SERVER,
     "api_fastapi": _NO_WEB_SERVER,
     "security": _NO_WEB_SERVER,
@@ -24,7 +21,6 @@ _ADVICE = {
     "listeners": "Use callbacks, such as on_failure_callback.",
     "priority_strategy": "Use priority_weight with one of the built-in weight rules.",
     "ExceptionRetryPolicy": "Catch the exception, and raise AirflowFailException to stop retries.",
-    "secrets": "Variables and connections are read from Parameter Store and Secrets Manager without it.",
     "lineage": "Give inlets and outlets as Assets.",
     "example_dags": "Copy that module into the DAG folder or the plugins.",
 }

@@ -1,31 +1,247 @@
-"""Airflow's `XCom` class, for reading from inside a task."""
+"""`BaseXCom`, which backends subclass, and `XCom`. They work inside a task, and change only its own XComs."""
 
+import json
+from collections.abc import Iterable
+from datetime import datetime
 from typing import Any
 
+from stillair.engine.instances import UNMAPPED, split_name
 from stillair.engine.tries import RETURN_VALUE
+from stillair.sdk import xcom
+from stillair.sdk.backends import xcoms as backends
+from stillair.sdk.backends.xcoms import Stored
 from stillair.sdk.context import get_current_context
-from stillair.sdk.unavailable import NO_DATABASE, unavailable
+from stillair.sdk.exceptions import AirflowFailException
+from stillair.sdk.instance import TaskInstance
+from stillair.sdk.serializing.serde import deserialize
+from stillair.sdk.serializing.tags import Parts
+from stillair.sdk.values import as_list
+from stillair.sdk.xcom_reading import all_texts
 
 
-class XCom:
+class Rows(list[Stored]):
+    """With the methods by which code reads the query that Airflow 2 gives."""
+
+    def all(self) -> list[Stored]:
+        return list(self)
+
+    def first(self) -> Stored | None:
+        return next(iter(self), None)
+
+    def count(self, *unused: object) -> int:
+        return len(self)
+
+
+class BaseXCom:
+    XCOM_RETURN_KEY = RETURN_VALUE
+
     @staticmethod
-    def get_one(
+    def serialize_value(
+        value: Any,
         *,
-        key: str = RETURN_VALUE,
-        task_id: str,
+        key: str | None = None,
+        task_id: str | None = None,
         dag_id: str | None = None,
         run_id: str | None = None,
         map_index: int | None = None,
-        include_prior_dates: bool = False,
     ) -> Any:
-        index = None if map_index == -1 else map_index
-        return get_current_context()["ti"].xcom_pull(
-            task_id, dag_id, key, include_prior_dates, map_indexes=index, run_id=run_id
-        )
+        return backends.in_airflows_form(value)
+
+    @staticmethod
+    def deserialize_value(result: Any) -> Any:
+        return deserialize(json.loads(result.value) if isinstance(result.value, bytes) else result.value)
+
+    @staticmethod
+    def purge(xcom: Any, session: object = None) -> None:
+        """A backend removes here what it has stored elsewhere."""
 
     @classmethod
-    def get_value(cls, *, ti_key: Any, key: str = RETURN_VALUE) -> Any:
+    def set(
+        cls,
+        key: str,
+        value: Any,
+        task_id: str | None = None,
+        dag_id: str | None = None,
+        execution_date: datetime | None = None,
+        session: object = None,
+        *,
+        run_id: str | None = None,
+        map_index: int = UNMAPPED,
+        dag_result: bool = False,
+    ) -> None:
+        ti = _own("set", task_id, dag_id, run_id, map_index, execution_date)
+        backends.store(ti, key, value)
+
+    @classmethod
+    def delete(
+        cls, key: str, task_id: str, dag_id: str, run_id: str | None = None, map_index: int | None = None
+    ) -> None:
+        _remove(_own("delete", task_id, dag_id, run_id, map_index), [key])
+
+    @staticmethod
+    def clear(
+        execution_date: datetime | None = None,
+        dag_id: str | None = None,
+        task_id: str | None = None,
+        session: object = None,
+        *,
+        run_id: str | None = None,
+        map_index: int | None = None,
+    ) -> None:
+        ti = _own("clear", task_id, dag_id, run_id, map_index, execution_date)
+        _remove(ti, ti.services.xcom_keys(None))
+
+    @classmethod
+    def get_one(
+        cls,
+        execution_date: datetime | None = None,
+        key: str | None = RETURN_VALUE,
+        task_id: str | None = None,
+        dag_id: str | None = None,
+        include_prior_dates: bool = False,
+        session: object = None,
+        *,
+        run_id: str | None = None,
+        map_index: int | None = None,
+    ) -> Any:
+        ti = _current()
+        if key is None or task_id is None:
+            found = cls.get_many(
+                execution_date, key, task_id, dag_id, map_index, include_prior_dates, run_id=run_id
+            )
+            return XCom.deserialize_value(found[0]) if found else None
+        if not (run_id := _run_id(ti, dag_id, run_id, execution_date, include_prior_dates)):
+            return None
+        index = None if map_index == UNMAPPED else map_index
+        return ti.xcom_pull(task_id, dag_id, key, include_prior_dates, map_indexes=index, run_id=run_id)
+
+    @classmethod
+    def get_value(cls, *, ti_key: Any, key: str | None = RETURN_VALUE, session: object = None) -> Any:
         place = {name: getattr(ti_key, name) for name in ("dag_id", "run_id", "task_id", "map_index")}
         return cls.get_one(key=key, **place)
 
-    get_many = set = delete = clear = unavailable("XCom", NO_DATABASE)
+    @classmethod
+    def get_all(
+        cls, *, key: str, dag_id: str, task_id: str, run_id: str, include_prior_dates: bool = False
+    ) -> list[Any] | None:
+        """Of each of a task's instances, in order."""
+        found = cls.get_many(None, key, task_id, dag_id, None, include_prior_dates, run_id=run_id)
+        return [XCom.deserialize_value(row) for row in found] or None
+
+    @staticmethod
+    def get_many(
+        execution_date: datetime | None = None,
+        key: str | None = None,
+        task_ids: str | Iterable[str] | None = None,
+        dag_ids: str | Iterable[str] | None = None,
+        map_indexes: int | Iterable[int] | None = None,
+        include_prior_dates: bool = False,
+        limit: int | None = None,
+        session: object = None,
+        *,
+        run_id: str | None = None,
+    ) -> Rows:
+        """With no DAG named, this one's."""
+        if include_prior_dates:
+            raise AirflowFailException(
+                "Stillair does not list the XComs of all earlier runs. For the latest one, name its task and "
+                "key in ti.xcom_pull(include_prior_dates=True)."
+            )
+        ti, rows = _current(), Rows()
+        indexes = None if map_indexes is None else {*as_list(map_indexes)}
+        for dag_id in as_list(dag_ids or ti.dag_id):
+            run, dag = _run_id(ti, dag_id, run_id, execution_date), ti.services.dag_summary(dag_id)
+            names = as_list(task_ids) if task_ids else dag.task_ids if dag else []
+            for name, found_key, text in all_texts(ti, dag_id, run, names, key) if run else ():
+                task_id, index = split_name(name)
+                if indexes is None or index in indexes:
+                    rows.append(Stored(_row_value(text), found_key, task_id, dag_id, run, index))
+        return Rows(rows[:limit])
+
+    @classmethod
+    async def aset(cls, key: str, value: Any, **place: Any) -> None:
+        cls.set(key, value, **place)
+
+    @classmethod
+    async def aget_one(cls, **place: Any) -> Any:
+        return cls.get_one(**place)
+
+    @classmethod
+    async def aget_value(cls, *, ti_key: Any, key: str) -> Any:
+        return cls.get_value(ti_key=ti_key, key=key)
+
+    @classmethod
+    async def aget_all(cls, **place: Any) -> Any:
+        return cls.get_all(**place)
+
+
+class XCom(BaseXCom):
+    """In Airflow, the backend's class. Here importing it loads no backend, which may itself import it."""
+
+    @staticmethod
+    def serialize_value(value: Any, **ids: Any) -> Any:
+        return resolve_xcom_backend().serialize_value(value, **ids)
+
+    @staticmethod
+    def deserialize_value(result: Any) -> Any:
+        return resolve_xcom_backend().deserialize_value(result)
+
+
+def resolve_xcom_backend() -> Any:
+    return backends.configured() or BaseXCom
+
+
+def _row_value(text: bytes) -> Any:
+    """Without a backend, a row has the value itself."""
+    value = xcom.load(text)
+    return backends.as_given(value).value if type(value) is Parts or backends.configured() else value
+
+
+def _current() -> TaskInstance:
+    ti: TaskInstance = get_current_context()["ti"]
+    return ti
+
+
+def _run_id(
+    ti: TaskInstance, dag_id: str | None, run_id: str | None, date: datetime | None, or_earlier: bool = False
+) -> str | None:
+    dag_id = dag_id or ti.dag_id
+    if run_id or date is None or (date == ti.logical_date and (or_earlier or dag_id == ti.dag_id)):
+        return run_id or ti.run_id
+    if or_earlier:
+        raise AirflowFailException(
+            "Stillair looks back for an XCom only from this run's logical date. "
+            "Give that date, or leave out include_prior_dates."
+        )
+    return next((run.run_id for run in ti.services.runs(dag_id, [], [date])), None)
+
+
+def _own(
+    method: str,
+    task_id: str | None,
+    dag_id: str | None,
+    run_id: str | None,
+    map_index: int | None,
+    date: datetime | None = None,
+) -> TaskInstance:
+    ti = _current()
+    named = (
+        task_id,
+        dag_id,
+        _run_id(ti, dag_id, run_id, date),
+        ti.map_index if map_index is None else map_index,
+    )
+    if named != (ti.task_id, ti.dag_id, ti.run_id, ti.map_index):
+        raise AirflowFailException(
+            f"XCom.{method} changes only the XComs of the task instance that calls it, {ti.task_id}, and not "
+            f"those of {task_id}. Push the value from that task, or keep it in a Variable. Old XComs expire "
+            "with their runs."
+        )
+    return ti
+
+
+def _remove(ti: TaskInstance, keys: list[str]) -> None:
+    for key in keys:
+        if text := ti.services.pushed_xcom(key):
+            backends.purge(text)
+            ti.services.push_xcom(key, b"")

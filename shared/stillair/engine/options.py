@@ -28,11 +28,28 @@ def _zone_name(name: str) -> str:
     raise ValueError(name)
 
 
+def _json_object(text: str | None) -> str | None:
+    if text and not isinstance(json.loads(text), dict):
+        raise ValueError(text)
+    return None if text == "{}" else text
+
+
+_NO_XCOM_BACKEND = (
+    "airflow.models.xcom.BaseXCom",
+    "airflow.sdk.bases.xcom.BaseXCom",
+    "airflow.sdk.execution_time.xcom.BaseXCom",
+)
 _Zone = Annotated[
     str | None,
     AfterValidator(lambda name: name and _zone_name(name)),
     Field(description="a zone such as Europe/Paris"),
 ]
+_Class = Annotated[
+    str | None,
+    Field(pattern=r"^\w+(\.\w+)+$", description="a class's dotted path, such as company.backends.Vault"),
+    AfterValidator(lambda path: None if path in _NO_XCOM_BACKEND else path),
+]
+_Keywords = Annotated[str | None, AfterValidator(_json_object), Field(description="a JSON object")]
 _Flag = Annotated[bool | None, Field(description="True or False")]
 _Limit = Annotated[int | None, Field(ge=1, description="a whole number of 1 or more")]
 _Seconds = Annotated[float | None, Field(ge=0, le=10**9, description="a number of seconds, such as 300")]
@@ -64,6 +81,12 @@ class DagOptions(Document):
     catchup_by_default: _Flag = None
     create_cron_data_intervals: _Flag = None
     default_timeout: _Seconds = None
+    xcom_backend: _Class = None
+    # These two are in the section `secrets`, and the next two in `workers`.
+    backend: _Class = None
+    backend_kwargs: _Keywords = None
+    secrets_backend: _Class = None
+    secrets_backend_kwargs: _Keywords = None
 
     def as_text(self) -> dict[str, str]:
         """By `section.option`, those that are set."""
@@ -96,6 +119,11 @@ _HONOURED: dict[str, object] = {
     "scheduler.catchup_by_default": False,
     "scheduler.create_cron_data_intervals": False,
     "sensors.default_timeout": 604_800,
+    "core.xcom_backend": None,
+    "secrets.backend": None,
+    "secrets.backend_kwargs": None,
+    "workers.secrets_backend": None,
+    "workers.secrets_backend_kwargs": None,
 }
 _USUAL_IN_2 = {
     "core.dag_ignore_file_syntax": "regexp",
@@ -111,10 +139,6 @@ _OLD_NAMES = {
 }
 
 _YES, _NO = ("true", "t", "1"), ("false", "f", "0")
-_OWN_SECRETS = (
-    "Stillair reads Parameter Store and Secrets Manager itself. For names such as airflow/connections/ID, "
-    'give the environment secrets_prefix = "airflow".'
-)
 # Each with the values that ask for what happens anyway, and advice.
 _Unhonoured = dict[str, tuple[tuple[str, ...], str]]
 _REFUSED: _Unhonoured = {
@@ -130,20 +154,14 @@ _REFUSED: _Unhonoured = {
     ),
     "core.multi_team": (_NO, "Give each team a stack."),
     "core.sensitive_var_conn_names": ((), "Call mask_secret() on the values that must stay out of logs."),
-    "core.xcom_backend": (
-        ("airflow.sdk.execution_time.xcom.basexcom", "airflow.models.xcom.basexcom"),
-        "Large XComs go to S3 anyway.",
-    ),
     "scheduler.allow_trigger_in_future": (_NO, ""),
     "scheduler.ignore_first_depends_on_past_by_default": (_YES, "A new task has no past to wait for."),
     "scheduler.partition_mapper_max_downstream_keys": (("1000",), "Give the mapper max_downstream_keys."),
     "scheduler.use_job_schedule": (_YES, "Pause the DAGs that must not run."),
     "sdk.coordinators": (("{}",), ""),
     "sdk.queue_to_coordinator": (("{}",), ""),
-    "secrets.backend": ((), _OWN_SECRETS),
     "state_store.backend": (("airflow.state.metastore.metastorebackend",), ""),
     "state_store.clear_on_success": (_NO, ""),
-    "workers.secrets_backend": ((), _OWN_SECRETS),
     "workers.state_store_backend": ((), ""),
 }
 # The results are the same without these, but whoever set one would miss it.
@@ -256,11 +274,17 @@ def unheeded(source: Iterable[GivenOption], in_force: Judged, written_for: int |
     return found.errors + [
         found.given[name].problem(
             f"would change the DAGs, and Stillair does not read that file. Put {name} = "
-            f'"{text}" {CONFIG_PLACE} in stillair.toml, or another value if you do not want that one.'
+            f'"{_shown(name, text)}" {CONFIG_PLACE} in stillair.toml, '
+            "or another value if you do not want that one."
         )
         for name, text in found.options.as_text().items()
         if text != str(usual[name])
     ]
+
+
+def _shown(name: str, text: str) -> str:
+    """A backend's arguments may hold a token."""
+    return "..." if name.endswith("backend_kwargs") else text
 
 
 def _field(name: str) -> str:
@@ -273,7 +297,9 @@ def _honour(judged: Judged, given: GivenOption) -> None:
         setattr(judged.options, key, getattr(DagOptions.model_validate({key: given.text}), key))
     except ValidationError:
         wanted = DagOptions.model_fields[key].description
-        judged.errors.append(given.problem(f"is {limits.shorten(given.text, 80)!r}. Give {wanted}."))
+        judged.errors.append(
+            given.problem(f"is {limits.shorten(_shown(given.name, given.text), 80)!r}. Give {wanted}.")
+        )
 
 
 def _meant(name: str) -> str | None:

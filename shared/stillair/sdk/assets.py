@@ -11,10 +11,12 @@ from stillair.engine.assets import AssetForm, AssetSelector, Condition, normaliz
 from stillair.errors import DefinitionError
 from stillair.sdk.arguments import ASSET_ARGUMENTS
 from stillair.sdk.s3_watcher import S3Watcher
+from stillair.sdk.templates import TextInside
 from stillair.sdk.values import as_list
 
 
 def _checked_text(what: str, value: object) -> str:
+    value = str(value) if isinstance(value, TextInside) else value
     if not isinstance(value, str) or not value.strip():
         raise DefinitionError(f"The {what} is {value!r}. Give text that is not blank.")
     return value

@@ -1,20 +1,28 @@
 """Connections, and finding the hook for one."""
 
+import json
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, Self
 
 from stillair.sdk.exceptions import AirflowException, AirflowNotFoundException
+from stillair.sdk.logs import LoggingMixin
 from stillair.sdk.providers import hook_class_for
-from stillair.sdk.secrets import find, report, why_missing
-from stillair.secrets.connection_forms import ConnectionFields
+from stillair.sdk.secrets import check_no_team, find, report, why_missing
+from stillair.secrets.connection_forms import EXTRA_KEY, FIELDS, ConnectionFields
 
 __all__ = ["Connection", "ConnectionAccessor"]
 
+_HIDDEN = "XXXXXXXX"
 # By connection type. A `BaseHook` subclass enters itself when it is defined.
 hook_classes: dict[str, Any] = {}
 
 
-class Connection(ConnectionFields):
+class Connection(ConnectionFields, LoggingMixin):
+    EXTRA_KEY = EXTRA_KEY
+    id = team_name = None
+    is_encrypted = is_extra_encrypted = False
+
     def __init__(
         self,
         conn_id: str | None = None,
@@ -27,7 +35,9 @@ class Connection(ConnectionFields):
         port: int | None = None,
         extra: str | Mapping[str, Any] | None = None,
         uri: str | None = None,
+        team_name: str | None = None,
     ) -> None:
+        check_no_team(team_name)
         address = {"conn_type": conn_type, "host": host, "schema": schema, "port": port, "uri": uri}
         rest = {"description": description, "login": login, "password": password, "extra": extra}
         super().__init__(**vars(ConnectionFields.of(address | rest)))
@@ -37,15 +47,23 @@ class Connection(ConnectionFields):
     def __repr__(self) -> str:
         return f"Connection(conn_id={self.conn_id!r}, conn_type={self.conn_type!r}, host={self.host!r})"
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Connection) and self.serialize() == other.serialize()
+
+    def __hash__(self) -> int:
+        return hash(self.conn_id)
+
     @classmethod
     def get(cls, conn_id: str) -> Self:
         entry = find("connection", conn_id)
         if entry is None or not entry.text:
             raise AirflowNotFoundException(why_missing("connection", conn_id))
-        return cls(conn_id, **vars(ConnectionFields.from_entry(entry)))
+        found: Self = entry.given or cls(conn_id, **vars(ConnectionFields.from_entry(entry)))
+        return found
 
     @classmethod
-    def get_connection_from_secrets(cls, conn_id: str) -> Self:
+    def get_connection_from_secrets(cls, conn_id: str, team_name: str | None = None) -> Self:
+        check_no_team(team_name)
         return cls.get(conn_id)
 
     @classmethod
@@ -64,14 +82,69 @@ class Connection(ConnectionFields):
     def extra_dejson(self) -> dict[str, Any]:
         return self.get_extra_dejson()
 
+    def get_extra_dejson(self, nested: bool = False) -> dict[str, Any]:
+        """With `nested`, each value that is JSON text is read too."""
+        extra = super().get_extra_dejson()
+        return {name: _parsed(value) for name, value in extra.items()} if nested else extra
+
+    async def aextra_dejson(self) -> dict[str, Any]:
+        return self.extra_dejson
+
+    async def aget_uri(self) -> str:
+        return self.get_uri()
+
     def get_extra(self) -> str | None:
         return self.extra
+
+    def set_extra(self, value: str | Mapping[str, Any] | None) -> None:
+        self.extra = ConnectionFields.of({"extra": value}).extra
+        report(self.secrets())
 
     def get_password(self) -> str | None:
         return self.password
 
-    def to_dict(self) -> dict[str, Any]:
-        return {"conn_id": self.conn_id, **self.by_name()}
+    def set_password(self, value: str | None) -> None:
+        self.password = value or self.password
+        report(self.secrets())
+
+    def parse_from_uri(self, *, uri: str) -> None:
+        vars(self).update(vars(ConnectionFields.of({"uri": uri, "description": self.description})))
+        report(self.secrets())
+
+    def to_dict(self, *, prune_empty: bool = False, validate: bool = True) -> dict[str, Any]:
+        fields = {"conn_id": self.conn_id, **self.by_name()}
+        if validate:
+            json.dumps(fields)
+        return {name: value for name, value in fields.items() if not prune_empty or value not in (None, {})}
+
+    def serialize(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("conn_id", *FIELDS)}
+
+    @classmethod
+    def deserialize(cls, data: dict[str, Any], version: int) -> Self:
+        return cls(**data)
+
+    def log_info(self) -> str:
+        return self._info(self.extra and _HIDDEN)
+
+    def debug_info(self) -> str:
+        return self._info(self.extra_dejson)
+
+    def _info(self, extra: object) -> str:
+        return (
+            f"id: {self.conn_id}. Host: {self.host}, Port: {self.port}, Schema: {self.schema}, "
+            f"Login: {self.login}, Password: {self.password and _HIDDEN}, extra: {extra}"
+        )
+
+    def test_connection(self) -> tuple[bool, str]:
+        try:
+            hook = self.get_hook()
+            if not hasattr(hook, "test_connection"):
+                return False, f"{type(hook).__name__} has no test_connection method."
+            works, message = hook.test_connection()
+        except Exception as error:
+            return False, str(error)
+        return works, message
 
     def get_hook(self, *, hook_params: Mapping[str, Any] | None = None) -> Any:
         hook_class = hook_classes.get(self.conn_type or "") or hook_class_for(self.conn_type or "")
@@ -83,6 +156,12 @@ class Connection(ConnectionFields):
             )
         id_argument = getattr(hook_class, "conn_name_attr", "conn_id")
         return hook_class(**{id_argument: self.conn_id}, **(hook_params or {}))
+
+
+def _parsed(value: object) -> object:
+    with suppress(TypeError, ValueError, RecursionError):
+        return json.loads(value)  # type: ignore[arg-type]
+    return value
 
 
 class ConnectionAccessor:

@@ -4,8 +4,10 @@ import os
 import shlex
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 from stillair.documents import digest
+from stillair.sdk import folder
 from stillair.secrets.entries import Backend, Entry, Kind, environment_name
 from stillair.secrets.masking import Masker, is_sensitive, secrets_in
 
@@ -39,6 +41,11 @@ def mask_secret(secret: object, name: str | None = None) -> None:
     report(secrets_in(secret, is_sensitive(name) if name else not isinstance(secret, Mapping)))
 
 
+def check_no_team(team_name: str | None) -> None:
+    if team_name is not None:
+        raise ValueError("Stillair has no teams. Leave out team_name, and give each team a stack.")
+
+
 def report(secrets: Iterable[str]) -> None:
     for secret in dict.fromkeys(secrets):
         installed.reported.add(secret)
@@ -57,15 +64,58 @@ def known_in(text: str) -> list[str]:
     return sorted(filter(is_in_text, installed.reported))
 
 
+@dataclass(frozen=True)
+class _Configured:
+    path: str
+    arguments: str | None
+
+    def places(self, kind: Kind, key: str) -> list[str]:
+        return [f"{key} in the secrets backend {self.path}"]
+
+    def find(self, kind: Kind, key: str) -> Entry | None:
+        from stillair.sdk.backends.asking import find_in
+
+        return find_in(self.path, self.arguments, kind, key)
+
+
+class _Environment:
+    def places(self, kind: Kind, key: str) -> list[str]:
+        return [f"{environment_name(kind, key)} in the environment"]
+
+    def find(self, kind: Kind, key: str) -> Entry | None:
+        name = environment_name(kind, key)
+        return Entry(key, os.environ[name], "the environment", name) if name in os.environ else None
+
+
+def _sources() -> list[Backend | _Configured | _Environment]:
+    """In Airflow's order. The stack's own stand for its database or, if no backend is set, for a backend."""
+    options = folder.options()
+    named = [
+        (options.secrets_backend, options.secrets_backend_kwargs),
+        (options.backend, options.backend_kwargs),
+    ]
+    configured = [_Configured(path, arguments) for path, arguments in named if path]
+    stacks = [installed.backend] if installed.backend else []
+    if not configured:
+        return [*stacks, _Environment()]
+    return [configured[0], _Environment(), *configured[1:], *stacks]
+
+
 def find(kind: Kind, key: str) -> Entry | None:
-    """The backend comes before the environment, as a secrets backend does in Airflow."""
     if not isinstance(key, str):
         raise TypeError(f"A {kind}'s name must be text, not {type(key).__name__}.")
-    entry = installed.backend.find(kind, key) if installed.backend else None
-    if entry is None and (name := environment_name(kind, key)) in os.environ:
-        entry = Entry(key, os.environ[name], "the environment", name)
+    entry = _first(_sources(), kind, key)
     installed.answers[kind, key] = entry.text if entry else None
     return entry
+
+
+def find_before_stack(kind: Kind, key: str) -> Entry | None:
+    """What is read in place of anything that is written to the stack."""
+    return _first(takewhile(lambda source: source is not installed.backend, _sources()), kind, key)
+
+
+def _first(sources: Iterable[Backend | _Configured | _Environment], kind: Kind, key: str) -> Entry | None:
+    return next(filter(None, (source.find(kind, key) for source in sources)), None)
 
 
 def digest_of_answers(file: str) -> str | None:
@@ -76,8 +126,7 @@ def digest_of_answers(file: str) -> str | None:
 
 
 def why_missing(kind: Kind, key: str) -> str:
-    places = installed.backend.places(kind, key) if installed.backend else []
-    places.append(f"{environment_name(kind, key)} in the environment")
+    places = [place for source in _sources() for place in source.places(kind, key)]
     no_stack = "" if installed.backend else " (there is no stack here to ask)"
     command = "variables set {} VALUE" if kind == "variable" else "connections add {} --conn-uri URI"
     return (

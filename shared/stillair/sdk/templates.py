@@ -40,6 +40,13 @@ class Resolvable:
         return []
 
 
+class TextInside:
+    """A value, such as a storage path, whose text is a template. It never names a template file."""
+
+    def with_text(self, text: str) -> Any:
+        raise NotImplementedError
+
+
 @dataclass(frozen=True)
 class _Literal(Resolvable):
     value: Any
@@ -126,6 +133,8 @@ class Renderer:
             return self._render_text(value)
         if isinstance(value, Resolvable):
             return value.resolve(self.context)
+        if isinstance(value, TextInside):
+            return value.with_text(str(self._environment.from_string(str(value)).render(self.context)))
         if isinstance(value, dict):
             return {key: self.render(item) for key, item in value.items()}
         if isinstance(value, tuple):

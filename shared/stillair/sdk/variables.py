@@ -3,10 +3,12 @@
 import json
 import logging
 import os
+from dataclasses import dataclass, field
 from typing import Any
 
 from stillair.sdk.exceptions import AirflowRuntimeError
-from stillair.sdk.secrets import find, installed, report, why_missing
+from stillair.sdk.logs import LoggingMixin
+from stillair.sdk.secrets import check_no_team, find, find_before_stack, installed, report, why_missing
 from stillair.sdk.values import NOTSET
 from stillair.secrets.entries import environment_name, storable_json
 from stillair.secrets.masking import is_sensitive, secrets_in
@@ -24,11 +26,47 @@ class VariableNotFound(AirflowRuntimeError, KeyError):
         return str(self.args[0])
 
 
-class Variable:
+@dataclass(init=False)
+class Variable(LoggingMixin):
+    """A `session` is Airflow's way to its database, and is not needed."""
+
+    key: str | None
+    value: Any = field(repr=False)
+    description: str | None
+
+    id = team_name = is_encrypted = None
+
+    def __init__(
+        self,
+        key: str | None = None,
+        value: Any = None,
+        description: str | None = None,
+        team_name: str | None = None,
+        *,
+        val: Any = None,
+    ) -> None:
+        check_no_team(team_name)
+        self.key, self.value, self.description = key, val if value is None else value, description
+
+    def get_val(self) -> Any:
+        return self.value
+
+    def set_val(self, value: Any) -> None:
+        self.value = value
+
+    val = property(get_val, set_val)
+
     @classmethod
     def get(
-        cls, key: str, default: Any = NOTSET, deserialize_json: bool = False, *, default_var: Any = NOTSET
+        cls,
+        key: str,
+        default: Any = NOTSET,
+        deserialize_json: bool = False,
+        team_name: str | None = None,
+        *,
+        default_var: Any = NOTSET,
     ) -> Any:
+        check_no_team(team_name)
         entry = find("variable", key)
         if entry is None:
             if default is NOTSET and default_var is NOTSET:
@@ -36,14 +74,27 @@ class Variable:
             return default_var if default is NOTSET else default
         report(secrets_in(entry.text, is_sensitive(key)))
         if not deserialize_json:
-            return entry.text
+            return entry.text if entry.given is None else entry.given
         try:
             return json.loads(entry.text)
         except json.JSONDecodeError as error:
             raise ValueError(f"The variable {key!r} is not JSON: {error}. Correct {entry.place}.") from None
 
+    @staticmethod
+    def get_variable_from_secrets(key: str, team_name: str | None = None) -> Any:
+        return Variable.get(key, None, team_name=team_name)
+
     @classmethod
-    def set(cls, key: str, value: Any, description: str | None = None, serialize_json: bool = False) -> None:
+    def set(
+        cls,
+        key: str,
+        value: Any,
+        description: str | None = None,
+        serialize_json: bool = False,
+        team_name: str | None = None,
+        session: object = None,
+    ) -> None:
+        check_no_team(team_name)
         text = storable_json(json.dumps(value)) if serialize_json else str(value)
         report(secrets_in(text, is_sensitive(key)))
         if installed.backend:
@@ -51,11 +102,24 @@ class Variable:
         else:
             _log.warning("There is no stack here, so the variable %r is set for this process only.", key)
             os.environ[environment_name("variable", key)] = text
+        _warn_if_shadowed(key, text)
+
+    @staticmethod
+    def check_for_write_conflict(key: str, team_name: str | None = None) -> None:
+        check_no_team(team_name)
+        _warn_if_shadowed(key, None)
 
     @classmethod
-    def update(cls, key: str, value: Any, serialize_json: bool = False) -> None:
+    def update(
+        cls,
+        key: str,
+        value: Any,
+        serialize_json: bool = False,
+        team_name: str | None = None,
+        session: object = None,
+    ) -> None:
         """Set a variable that exists."""
-        Variable.get(key)
+        Variable.get(key, team_name=team_name)
         Variable.set(key, value, serialize_json=serialize_json)
 
     @classmethod
@@ -71,20 +135,29 @@ class Variable:
         return default
 
     @classmethod
-    def delete(cls, key: str) -> None:
+    def delete(cls, key: str, team_name: str | None = None, session: object = None) -> int:
+        """Returns how many were deleted."""
+        check_no_team(team_name)
         name = environment_name("variable", key)
         if installed.backend is None:
-            os.environ.pop(name, None)
-            return
-        installed.backend.delete("variable", key)
-        if name in os.environ:
-            _log.warning("The variable %r still has a value, from %s in the environment.", key, name)
+            return int(os.environ.pop(name, None) is not None)
+        was_there = installed.backend.delete("variable", key)
+        entry = find_before_stack("variable", key)
+        if entry or name in os.environ:
+            place = entry.place if entry else f"{name} in the environment"
+            _log.warning("The variable %r still has a value, from %s.", key, place)
+        return int(was_there)
 
     @classmethod
     def keys(cls, prefix: str | None = None) -> list[str]:
         """Those in Parameter Store, where `set` writes."""
         entries = installed.backend.parameters("variable") if installed.backend else []
         return sorted(entry.key for entry in entries if entry.key.startswith(prefix or ""))
+
+
+def _warn_if_shadowed(key: str, text: str | None) -> None:
+    if (entry := find_before_stack("variable", key)) and entry.text != text:
+        _log.warning("Tasks read the variable %r from %s, and not what is set here.", key, entry.place)
 
 
 class VariableReader:

@@ -11,10 +11,11 @@ from stillair.documents import Payload
 from stillair.engine import xcom_lines
 from stillair.engine.instances import UNMAPPED, instance_name
 from stillair.engine.tries import TaskServices
-from stillair.sdk import xcom
+from stillair.sdk.backends.xcoms import pulled
 
 if TYPE_CHECKING:
     from stillair.sdk.baseoperator import BaseOperator
+    from stillair.sdk.instance import TaskInstance
 
 # Of one call for values in the bucket. The supervisor reads them side by side, and holds them meanwhile.
 _FIRST_BATCH, _LARGEST_BATCH = 2, 100
@@ -62,8 +63,31 @@ def texts_in(services: TaskServices, outputs: Mapping[str, Payload], key: str) -
 
 def value_in(services: TaskServices, output: Payload | None, key: str, default: Any = None) -> Any:
     return next(
-        (xcom.load(text) for _, text in texts_in(services, {"": output} if output else {}, key)), default
+        (pulled(text) for _, text in texts_in(services, {"": output} if output else {}, key)), default
     )
+
+
+def all_texts(
+    ti: TaskInstance, dag_id: str, run_id: str, task_ids: list[str], key: str | None
+) -> Iterator[tuple[str, str, bytes]]:
+    """The instance, key and text of each XCom of these tasks, mapped or not. With no key, under any."""
+    plain = ti.xcoms.outputs(dag_id, run_id, task_ids)
+    for task_id in task_ids:
+        if (dag_id, run_id, task_id) == (ti.dag_id, ti.run_id, ti.task_id):
+            for each in [key] if key else ti.services.xcom_keys(None):
+                if text := ti.services.pushed_xcom(each):
+                    yield instance_name(task_id, ti.map_index), each, text
+        outputs = (
+            {task_id: plain[task_id]}
+            if task_id in plain
+            else ti.xcoms.mapped_outputs(dag_id, run_id, task_id, None)
+        )
+        if key:
+            yield from ((name, key, text) for name, text in texts_in(ti.services, outputs, key))
+            continue
+        for name, output in outputs.items():
+            for each in ti.services.xcom_keys(output):
+                yield from ((name, each, text) for _, text in texts_in(ti.services, {name: output}, each))
 
 
 def _from_bucket(services: TaskServices, blobs: list[str], key: str) -> Iterator[bytes]:

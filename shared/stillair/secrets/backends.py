@@ -1,11 +1,9 @@
 """Secrets Manager and Parameter Store, under the names that Airflow's Amazon backends use."""
 
-import logging
 import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, Self
@@ -15,7 +13,8 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from stillair.errors import LimitError
 from stillair.runtime import Runtime
-from stillair.secrets.entries import Entry, Kind, SecretsError, Source
+from stillair.secrets.entries import EMPTY, Entry, Kind, SecretsError, Source
+from stillair.secrets.unlogged import bodies_unlogged
 from stillair.throttling import Patience
 
 __all__ = ["AwsBackend", "SecretSource"]
@@ -144,20 +143,21 @@ class AwsBackend:
                 "ssm",
                 "put_parameter",
                 Name=name,
-                Value=text,
+                Value=text or EMPTY,
                 Type="SecureString",
                 Overwrite=True,
                 **described,
             )
         self._connections.pop(key, None)
 
-    def delete(self, kind: Kind, key: str) -> None:
+    def delete(self, kind: Kind, key: str) -> bool:
         self.check_not_shadowed(kind, key)
-        name = "/" + self._name(kind, key)
+        name, answer = "/" + self._name(kind, key), None
         if _PARAMETER_NAME.fullmatch(name):
             with _explained("ssm:DeleteParameter", name):
-                self._ask("ssm", "delete_parameter", Name=name)
+                answer = self._ask("ssm", "delete_parameter", Name=name)
         self._connections.pop(key, None)
+        return answer is not None
 
     def _ask(self, service: str, method: str, **request: Any) -> Any:
         return self._patience.ask(self._client(service), method, _ADVICE[service], **request)
@@ -199,12 +199,13 @@ class AwsBackend:
 
 def _entry(key: str, parameter: dict[str, Any]) -> Entry:
     is_encrypted = parameter.get("Type") == "SecureString"
-    return Entry(key, parameter["Value"], "Parameter Store", parameter["Name"], is_encrypted)
+    text = "" if parameter["Value"] == EMPTY else parameter["Value"]
+    return Entry(key, text, "Parameter Store", parameter["Name"], is_encrypted)
 
 
 def _why_unstorable(text: str) -> str | None:
-    if not text:
-        return 'it is empty. Delete it and read it with a default of ""'
+    if text == EMPTY:
+        return "that text stands for an empty value there. Store it as JSON"
     if re.search("[\ud800-\udfff]", text):
         return "it is not valid Unicode. Encode it, as base64 say"
     if (size := len(text.encode())) > VALUE_BYTES:
@@ -219,7 +220,7 @@ def _explained(action: str, name: str) -> Iterator[None]:
     """Let an absent name pass, and turn any other failure into a message. Nothing falls back on a default."""
     place = f"{name} in {_SERVICES[action.partition(':')[0]]}"
     try:
-        with _bodies_unlogged():
+        with bodies_unlogged():
             yield
     except ClientError as error:
         code, message = (error.response.get("Error", {}).get(part, "") for part in ("Code", "Message"))
@@ -236,23 +237,3 @@ def _explained(action: str, name: str) -> Iterator[None]:
         raise SecretsError(
             f"Cannot reach {place}: {str(error).rstrip('.')}. Check the AWS credentials, region and network."
         ) from None
-
-
-_is_asking = ContextVar("is_asking", default=False)
-
-
-@contextmanager
-def _bodies_unlogged() -> Iterator[None]:
-    """At DEBUG, botocore logs each request and answer, before anything knows to mask it."""
-    # The filter stays: taking one off while another thread logs can make that thread pass over its own.
-    for part in ("endpoint", "parsers"):
-        logging.getLogger(f"botocore.{part}").addFilter(_is_logged)
-    before = _is_asking.set(True)
-    try:
-        yield
-    finally:
-        _is_asking.reset(before)
-
-
-def _is_logged(record: logging.LogRecord) -> bool:
-    return record.levelno > logging.DEBUG or not _is_asking.get()

@@ -1,12 +1,15 @@
 """What the SDK knows of a backend."""
 
 from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 from stillair.errors import StillairError
 
 Kind = Literal["variable", "connection"]
-Source = Literal["Secrets Manager", "Parameter Store", "the environment"]
+Source = Literal["Secrets Manager", "Parameter Store", "the environment", "a secrets backend"]
+
+# What Parameter Store holds for an empty variable, since it refuses an empty value.
+EMPTY = "stillair:empty"
 
 
 class SecretsError(StillairError):
@@ -23,9 +26,13 @@ class Entry:
     # What the source calls it.
     name: str
     is_encrypted: bool = True
+    # What a secrets backend returned: a connection, or a variable's value, which need not be text.
+    given: Any = field(default=None, repr=False, compare=False)
 
     @property
     def place(self) -> str:
+        if self.source == "a secrets backend":
+            return f"{self.key} in the secrets backend {self.name}"
         return f"{self.name} in {self.source}"
 
 
@@ -40,7 +47,8 @@ class Backend(Protocol):
 
     def put(self, kind: Kind, key: str, text: str, description: str | None = None) -> None: ...
 
-    def delete(self, kind: Kind, key: str) -> None: ...
+    def delete(self, kind: Kind, key: str) -> bool:
+        """Whether there was one."""
 
 
 def environment_name(kind: Kind, key: str) -> str:

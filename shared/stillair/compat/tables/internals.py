@@ -18,7 +18,6 @@ _MASK = public("mask_secret")
 _NOT_SET = ours("sdk.values", "NOTSET ArgNotSet=Unset")
 _PLUGIN = ours("sdk.plugins", "AirflowPlugin")
 _SESSIONS = absent("NEW_SESSION create_session provide_session")
-_XCOM = ours("compat.xcoms", "XCom BaseXCom=XCom") | ours("engine.tries", "XCOM_RETURN_KEY=RETURN_VALUE")
 
 _TABLE = {
     "api.client.local_client": absent("Client"),
@@ -30,7 +29,6 @@ _TABLE = {
     "decorators.base": _DECORATOR | _helpers("get_unique_task_id"),
     "lineage.hook": _LINEAGE,
     "models": ours("sdk.instance", "DagRun TaskInstance")
-    | ours("compat.xcoms", "XCom")
     | ours("sdk.mapping", "MappedOperator")
     | public("Operator=BaseOperator")
     | absent("clear_task_instances")
@@ -43,7 +41,6 @@ _TABLE = {
     "models.pool": absent("Pool"),
     "models.taskinstance": public("Context TaskInstance") | _KEY | absent("clear_task_instances"),
     "models.taskinstancekey": _KEY,
-    "models.xcom": _XCOM,
     "plugins_manager": _PLUGIN,
     "providers_manager": ours("sdk.providers", "ProvidersManager"),
     "sdk.bases.decorator": _DECORATOR
@@ -59,7 +56,6 @@ _TABLE = {
     | _helpers("context_to_airflow_vars"),
     "sdk.execution_time.secrets_masker": _MASK,
     "sdk.execution_time.task_runner": public("RuntimeTaskInstance=TaskInstance"),
-    "sdk.execution_time.xcom": _XCOM,
     "sdk.lineage": _LINEAGE,
     "sdk.module_loading": _LOADING,
     "sdk.plugins_manager": _PLUGIN,

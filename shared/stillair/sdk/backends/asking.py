@@ -1,0 +1,90 @@
+"""Asking the secrets backend that the options name. Only a folder that has one imports this."""
+
+import json
+import os
+import pkgutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from typing import Any
+
+from stillair.sdk.backends.secrets import asked
+from stillair.sdk.exceptions import AirflowNotFoundException
+from stillair.sdk.secrets import report
+from stillair.sdk.tracebacks import one_line
+from stillair.sdk.variables import VariableNotFound
+from stillair.secrets.connection_forms import FIELDS, ConnectionFields
+from stillair.secrets.entries import EMPTY, Entry, Kind, SecretsError
+from stillair.secrets.masking import secrets_in
+from stillair.secrets.unlogged import bodies_unlogged
+
+_AMAZONS = "airflow.providers.amazon.aws.secrets.secrets_manager"
+# That backend takes these for "not found".
+_HIDDEN_FAILURES = ("DecryptionFailure", "InternalServiceError")
+_ADVICE = (
+    "Check the options that name it and its arguments, and that this process may read what it asks for. "
+    "docs/connections.md says what the workers may read."
+)
+_is_asking = ContextVar("is_asking", default=False)
+
+
+def find_in(path: str, arguments: str | None, kind: Kind, key: str) -> Entry | None:
+    """A backend that reads a connection or a variable for its own use is not asked for that one."""
+    if _is_asking.get():
+        return None
+    with _explained(path, kind, key):
+        backend = _made(path, arguments, os.getpid())
+        try:
+            if kind == "variable":
+                given = asked(backend.get_variable, key=key)
+            else:
+                given = asked(backend.get_connection, conn_id=key)
+        except (NotImplementedError, AirflowNotFoundException, VariableNotFound):
+            return None
+    if given is None:
+        return None
+    if kind == "connection":
+        fields = ConnectionFields.of({name: getattr(given, name, None) for name in FIELDS})
+        report(fields.secrets())
+        text = json.dumps(vars(fields))
+    elif isinstance(given, str | bytes):
+        text = given if isinstance(given, str) else given.decode(errors="replace")
+        # The backend may read the stack's own parameters.
+        text = given = "" if text == EMPTY else text
+    else:
+        text = json.dumps(given, default=str)
+    return Entry(key, text, "a secrets backend", path, given=given)
+
+
+@cache
+def _made(path: str, arguments: str | None, pid: int) -> Any:
+    """A forked process makes its own, or it would share its parent's sockets."""
+    keywords = json.loads(arguments or "{}")
+    report(secrets_in(keywords, is_secret=False))
+    backend = pkgutil.resolve_name(path)(**keywords)
+    if any(kind.__module__ == _AMAZONS for kind in type(backend).__mro__):
+        backend.client.meta.events.register("after-call.*.GetSecretValue", _raise_hidden_failure)
+    return backend
+
+
+def _raise_hidden_failure(parsed: dict[str, Any], **unused: object) -> None:
+    error = parsed.get("Error", {})
+    if error.get("Code") in _HIDDEN_FAILURES:
+        raise SecretsError(f"AWS said: {error['Code']}: {error.get('Message', '')}")
+
+
+@contextmanager
+def _explained(path: str, kind: Kind, key: str) -> Iterator[None]:
+    """Airflow would go on to the next place, and perhaps to a default."""
+    before = _is_asking.set(True)
+    try:
+        with bodies_unlogged():
+            yield
+    except Exception as error:
+        raise SecretsError(
+            f"The secrets backend {path} failed to look up the {kind} {key!r}: "
+            f"{one_line(error).rstrip('.')}. {_ADVICE}"
+        ) from error
+    finally:
+        _is_asking.reset(before)

@@ -1,0 +1,146 @@
+"""Instances of users' classes. One is rebuilt only if its class is of a sort that could have been stored."""
+
+import dataclasses
+import importlib
+import pkgutil
+import re
+from enum import Enum
+from fnmatch import fnmatchcase
+from functools import reduce
+from importlib.machinery import PathFinder
+from typing import Any
+
+from pydantic import BaseModel
+
+from stillair.engine.folder_settings import import_paths
+from stillair.sdk import folder
+from stillair.sdk.configuration import conf
+from stillair.sdk.serializing.tags import Parts
+
+_ALLOWED_OPTION = "allowed_deserialization_classes"
+_ALWAYS_ALLOWED = ("airflow.*", "stillair.*", "stillair_dag_*", "kubernetes.client.models.*")
+_allowed: dict[str, type] = {}
+
+
+def name_of(kind: type) -> str:
+    return f"{kind.__module__}.{kind.__qualname__}"
+
+
+def allow_class(cls: type) -> None:
+    _allowed[name_of(cls)] = cls
+
+
+def take_apart(what: str, value: Any) -> Parts:
+    kind = type(value)
+    origin = {"module": kind.__module__, "class": kind.__qualname__}
+    versioned = origin | {"version": getattr(kind, "__version__", 0)}
+    has_serialize = hasattr(kind, "serialize")
+    if has_serialize and hasattr(kind, "deserialize"):
+        return Parts("custom", value.serialize(), versioned)
+    if isinstance(value, BaseModel):
+        # By name, since an alias for writing need not be one for reading.
+        data = value.model_dump(mode="json", by_alias=False, round_trip=True)
+        return Parts("model", data, origin | {"by": "name"})
+    if isinstance(value, Enum):
+        return Parts("object", value.value, origin)
+    if (names := _field_names(kind)) is not None:
+        data = {name: getattr(value, name) for name in names if hasattr(value, name)}
+        return Parts("dataclass" if dataclasses.is_dataclass(kind) else "object", data, versioned)
+    if has_serialize:
+        # As in Airflow, only a task that pulls it fails.
+        return Parts("object", value.serialize(), versioned)
+    raise TypeError(
+        f"The {what} holds a value of type {kind.__qualname__}, which cannot be stored. "
+        "Convert it to JSON values or a dataclass, or put the data in S3 and pass its address."
+    )
+
+
+def _field_names(kind: type) -> list[str] | None:
+    if dataclasses.is_dataclass(kind):
+        return [field.name for field in dataclasses.fields(kind)]
+    if hasattr(kind, "__attrs_attrs__"):
+        return [field.name for field in kind.__attrs_attrs__]
+    # The models of the Kubernetes client, before they were pydantic's.
+    return list(kind.openapi_types) if hasattr(kind, "openapi_types") else None
+
+
+def _arguments(kind: Any) -> dict[str, str]:
+    """By field, the argument of `__init__` that sets it."""
+    if dataclasses.is_dataclass(kind):
+        return {field.name: field.name for field in dataclasses.fields(kind) if field.init}
+    if hasattr(kind, "__attrs_attrs__"):
+        return {field.name: field.alias for field in kind.__attrs_attrs__ if field.init}
+    return {name: name for name in kind.openapi_types}
+
+
+def _rebuilt(data: Any, tagged: dict[str, Any]) -> Any:
+    kind, version = _class(tagged), tagged.get("version", 0)
+    if isinstance(kind, type):
+        if hasattr(kind, "serialize") and hasattr(kind, "deserialize"):
+            return kind.deserialize(data, version)
+        if issubclass(kind, BaseModel):
+            return kind.model_validate(data, strict=False, by_name=True, by_alias=_has_aliases(tagged))
+        if issubclass(kind, Enum):
+            return kind(data)
+        if (names := _field_names(kind)) is not None:
+            return _from_fields(kind, names, data, version)
+    raise TypeError(
+        f"An XCom holds a {_name(tagged)}, which cannot be rebuilt. "
+        "Give that class a static method deserialize(data, version), or make it a dataclass."
+    )
+
+
+def _has_aliases(tagged: dict[str, Any]) -> bool:
+    return tagged.get("by") != "name" and "name" not in tagged
+
+
+def _from_fields(kind: type, names: list[str], data: dict[str, Any], version: int) -> Any:
+    if version > (own := getattr(kind, "__version__", 0)):
+        raise TypeError(
+            f"An XCom holds version {version} of {kind.__qualname__}, and this task has version {own}. "
+            "Run the task with the later version of the class."
+        )
+    arguments = _arguments(kind)
+    set_later = {name: data[name] for name in names if name in data and name not in arguments}
+    rebuilt = kind(
+        **{arguments.get(name, name): each for name, each in data.items() if name not in set_later}
+    )
+    for name, each in set_later.items():
+        object.__setattr__(rebuilt, name, each)
+    return rebuilt
+
+
+def _name(tagged: dict[str, Any]) -> str:
+    return str(tagged.get("name") or tagged["class"])
+
+
+def _class(tagged: dict[str, Any]) -> Any:
+    """Only a task can have stored a `module`. A `name` is from Airflow's format, which anyone may write."""
+    name = _name(tagged)
+    if "name" in tagged and not _is_allowed(name):
+        raise ImportError(
+            f"A stored value names the class {name}, which is neither in the DAG folder nor allowed. "
+            f"If you trust it, add it to the option core.{_ALLOWED_OPTION}."
+        )
+    try:
+        if "name" in tagged:
+            return _allowed.get(name) or pkgutil.resolve_name(name)
+        return reduce(getattr, name.split("."), importlib.import_module(tagged["module"]))
+    except (ImportError, AttributeError, ValueError):
+        raise TypeError(
+            f"An XCom holds a {name}, and this task cannot import that class. "
+            "Define it at the top level of a module that both tasks import."
+        ) from None
+
+
+def _is_allowed(name: str) -> bool:
+    globs, patterns = (conf.get("core", _ALLOWED_OPTION + end, "").split() for end in ("", "_regexp"))
+    return (
+        name in _allowed
+        or any(fnmatchcase(name, glob) for glob in (*_ALWAYS_ALLOWED, *globs))
+        or any(re.fullmatch(pattern, name) for pattern in patterns)
+        or PathFinder.find_spec(name.partition(".")[0], import_paths(folder.current.root)) is not None
+    )
+
+
+REBUILDERS = dict.fromkeys(("custom", "model", "dataclass", "object"), _rebuilt)

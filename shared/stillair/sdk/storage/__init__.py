@@ -1,0 +1,1 @@
+"""`ObjectStoragePath`. Only code that uses it imports this package, and so fsspec."""

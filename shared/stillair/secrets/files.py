@@ -1,0 +1,60 @@
+"""Files of variables or connections by name, as Airflow exports them and LocalFilesystemBackend reads them.
+
+Errors give a line's number and never its text, which may hold a secret.
+"""
+
+import json
+from pathlib import PurePath
+from typing import IO, Any
+
+import yaml
+
+from stillair import limits
+from stillair.errors import LimitError, StillairError
+from stillair.secrets.connection_forms import ConnectionFields
+
+
+def connection_fields(given: object) -> ConnectionFields:
+    """From a URI, JSON text or a dict of fields."""
+    if isinstance(given, dict):
+        # Airflow's own files may repeat the id, and give the extra parsed.
+        renamed = {"extra" if name == "extra_dejson" else name: each for name, each in given.items()}
+        given = json.dumps({name: each for name, each in renamed.items() if name != "conn_id"}, default=str)
+    text = str(given).strip()
+    return ConnectionFields.parse_json(text) if text.startswith("{") else ConnectionFields.of({"uri": text})
+
+
+def read_named(file: IO[bytes], what: str, advice: str) -> dict[str, Any]:
+    """Values by name. The file is JSON, unless its name ends as YAML's or an env file's does."""
+    content, name = file.read(limits.INPUT_BYTES + 1), PurePath(str(getattr(file, "name", ""))).name.lower()
+    if len(content) > limits.INPUT_BYTES:
+        raise LimitError(f"The file is over {limits.INPUT_BYTES // 2**20} MB. Split it.")
+    try:
+        if name.endswith(".env"):
+            given = _assignments(content.decode("utf-8-sig"), advice)
+        else:
+            given = yaml.safe_load(content) if name.endswith((".yaml", ".yml")) else json.loads(content)
+    except (UnicodeDecodeError, yaml.reader.ReaderError):
+        raise StillairError("The file is not UTF-8 text. Save it as UTF-8.") from None
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise StillairError(f"The file is not YAML at line {line}. {advice}") from None
+    except json.JSONDecodeError as error:
+        raise StillairError(f"The file is not JSON: {error}. {advice}") from None
+    except (ValueError, RecursionError):
+        raise StillairError(f"The file is nested too deeply, or has an impossible value. {advice}") from None
+    if not isinstance(given, dict):
+        raise StillairError(f"The file does not name its {what}. {advice}")
+    return {str(key): value for key, value in given.items()}
+
+
+def _assignments(text: str, advice: str) -> dict[str, str]:
+    given = {}
+    for number, line in enumerate(map(str.strip, text.split("\n")), 1):
+        if line and not line.startswith("#"):
+            key, equals, value = line.partition("=")
+            # With a colon, the line is a bare URI whose query has the sign.
+            if not (key and equals) or "://" in key:
+                raise StillairError(f"Line {number} of the file is not NAME=VALUE. {advice}")
+            given[key.strip()] = value.strip()
+    return given
