@@ -13,6 +13,10 @@ from typing import Any, NoReturn
 from stillair.errors import DefinitionError, IgnoredArgumentWarning
 
 
+class ArgumentError(DefinitionError, TypeError):
+    """A constructor is called wrongly. Teams' tests expect Airflow's TypeError."""
+
+
 @dataclass(frozen=True)
 class ArgumentTable:
     """Each group maps argument names to their defaults. All of them become attributes."""
@@ -34,7 +38,7 @@ class ArgumentTable:
         defaults = self.defaults
         for name in given:
             if name not in defaults:
-                raise DefinitionError(self.unknown(type(target), name))
+                raise ArgumentError(self.unknown(type(target), name))
         vars(target).update(defaults, **given)
         self.judge(target, dag_id)
 
@@ -107,7 +111,6 @@ DAG_ARGUMENTS = ArgumentTable(
 GROUP_ARGUMENTS = ArgumentTable(
     "task group",
     kept={
-        "group_display_name": "",
         "tooltip": "",
         "doc_md": None,
         "ui_color": "CornflowerBlue",

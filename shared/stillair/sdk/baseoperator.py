@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import functools
-import logging
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
+
+import jinja2
 
 from stillair.engine.states import TriggerRule
 from stillair.errors import DefinitionError
@@ -14,12 +15,12 @@ from stillair.names import DEFAULT_POOL, DEFAULT_TASK_QUEUE
 from stillair.sdk import checks, scope
 from stillair.sdk.arguments import TASK_ARGUMENTS
 from stillair.sdk.assets import BaseAsset, SingleAsset
+from stillair.sdk.authoring.traits import Traits
 from stillair.sdk.default_args import with_default_args
 from stillair.sdk.deferring import Deferrable
 from stillair.sdk.lifecycle import Markable
 from stillair.sdk.params import ParamsDict
 from stillair.sdk.scheduling.retry_policies import RetryPolicy, checked_policy
-from stillair.sdk.templated import Templated
 from stillair.sdk.templates import sources_in
 from stillair.sdk.values import as_duration, as_list, as_utc_time, checked_count, checked_id
 from stillair.sdk.xcom_arg import XComArg
@@ -36,12 +37,18 @@ DEFAULT_RETRY_DELAY = timedelta(minutes=5)
 Callbacks = Callable[..., Any] | Sequence[Callable[..., Any]] | None
 
 
-class BaseOperator(Markable, Templated, Deferrable):
+class NoDagError(DefinitionError, RuntimeError):
+    """Operators that may be in no DAG catch Airflow's RuntimeError."""
+
+
+class BaseOperator(Markable, Traits, Deferrable):
     """A task. Subclasses define `execute`. `arguments.TASK_ARGUMENTS` lists the other arguments."""
 
     # Airflow 2's names for arguments, and today's. None for one that asks for what always happens.
     old_arguments: dict[str, str | None] = {}
     operator_extra_links: Sequence[Any] = ()
+    template_fields_renderers: dict[str, str] = {}
+    _log_config_logger_name = "airflow.task.operators"
     custom_operator_name: str | None = None
     ui_color = "#fff"
     ui_fgcolor = "#000"
@@ -111,15 +118,16 @@ class BaseOperator(Markable, Templated, Deferrable):
         on_skipped_callback: Callbacks = None,
         **others: Any,
     ) -> None:
+        super().__init__()
         dag, self.task_group = scope.placement(dag, task_group)
         TASK_ARGUMENTS.apply(self, others, dag.dag_id if dag else None)
         checked_id("task id", task_id)
         self.task_id = self.task_group.child_id(task_id) if self.task_group else task_id
         self.task_display_name = self.task_display_name or self.task_id
         self.params = ParamsDict(dag.params if dag else None)
-        self.params.merge(self.task_group.default_args.get("params") if self.task_group else None)
-        self.params.merge(params)
-        self.params.merge((default_args or {}).get("params"))
+        self.params.merge(self.task_group.default_args.get("params") if self.task_group else None, "task")
+        self.params.merge(params, "task")
+        self.params.merge((default_args or {}).get("params"), "task")
         self.trigger_rule = checks.checked_trigger_rule(trigger_rule)
         self.queue = checks.checked_queue(queue or DEFAULT_TASK_QUEUE)
         self.retries = checked_count("retries", retries or 0, 0)
@@ -160,8 +168,8 @@ class BaseOperator(Markable, Templated, Deferrable):
         # Where the task and each of its dependencies are written, for error messages.
         self.source_line = scope.current_line()
         self.upstream_lines: dict[str, int | None] = {}
-        self._logger_name = logger_name
-        self._dag: DAG | None = None
+        self.logger_name = self._logger_name = logger_name
+        self._dag = None
         if dag:
             dag.add_task(self)
         for block in scope.current().blocks[-1:]:
@@ -178,6 +186,16 @@ class BaseOperator(Markable, Templated, Deferrable):
         """The operator that this try runs."""
         return self
 
+    def unmap(self, resolve: Any) -> BaseOperator:
+        return self
+
+    @property
+    def operator_class(self) -> type[BaseOperator]:
+        return type(self)
+
+    def get_template_env(self, dag: DAG | None = None) -> jinja2.Environment:
+        return super().get_template_env(dag or self._dag)
+
     def execute(self, context: Context) -> Any:
         raise NotImplementedError(f"{self.task_type} has no execute(self, context) method. Define one.")
 
@@ -193,9 +211,7 @@ class BaseOperator(Markable, Templated, Deferrable):
     @property
     def dag(self) -> DAG:
         if self._dag is None:
-            raise DefinitionError(
-                f"The task {self.task_id!r} is in no DAG. Create it inside `with DAG(...)`."
-            )
+            raise NoDagError(f"The task {self.task_id!r} is in no DAG. Create it inside `with DAG(...)`.")
         return self._dag
 
     @dag.setter
@@ -207,12 +223,6 @@ class BaseOperator(Markable, Templated, Deferrable):
         self._dag = dag
         if self.task_id not in dag.task_dict:
             dag.add_task(self)
-
-    def has_dag(self) -> bool:
-        return self._dag is not None
-
-    def get_dag(self) -> DAG | None:
-        return self._dag
 
     @property
     def node_id(self) -> str:
@@ -230,10 +240,6 @@ class BaseOperator(Markable, Templated, Deferrable):
 
     def add_outlets(self, outlets: Iterable[Any]) -> None:
         self.outlets = [*self.outlets, *outlets]
-
-    @property
-    def dag_id(self) -> str:
-        return self.dag.dag_id
 
     @property
     def dag_id_if_any(self) -> str | None:
@@ -257,10 +263,6 @@ class BaseOperator(Markable, Templated, Deferrable):
         return self.custom_operator_name or self.task_type
 
     @property
-    def log(self) -> logging.Logger:
-        return logging.getLogger(f"airflow.task.operators.{self._logger_name or self.task_type}")
-
-    @property
     def output(self) -> XComArg:
         return XComArg(self)
 
@@ -280,25 +282,13 @@ class BaseOperator(Markable, Templated, Deferrable):
     def leaves(self) -> list[BaseOperator]:
         return [self]
 
-    @property
-    def upstream_list(self) -> list[BaseOperator]:
-        return [self.dag.get_task(task_id) for task_id in sorted(self.upstream_task_ids)]
+    def __gt__(self, outlets: Any) -> Self:
+        self.add_outlets(as_list(outlets))
+        return self
 
-    @property
-    def downstream_list(self) -> list[BaseOperator]:
-        return [self.dag.get_task(task_id) for task_id in sorted(self.downstream_task_ids)]
-
-    def get_direct_relative_ids(self, upstream: bool = False) -> set[str]:
-        return self.upstream_task_ids if upstream else self.downstream_task_ids
-
-    def get_flat_relative_ids(self, *, upstream: bool = False) -> set[str]:
-        return self.dag.relatives_of([self.task_id], upstream)
-
-    def get_direct_relatives(self, upstream: bool = False) -> list[BaseOperator]:
-        return self.upstream_list if upstream else self.downstream_list
-
-    def get_flat_relatives(self, upstream: bool = False) -> list[BaseOperator]:
-        return [self.dag.get_task(each) for each in sorted(self.get_flat_relative_ids(upstream=upstream))]
+    def __lt__(self, inlets: Any) -> Self:
+        self.add_inlets(as_list(inlets))
+        return self
 
     def follow(self, upstream: BaseOperator) -> None:
         """A task that is in no DAG yet joins the other's."""
@@ -326,6 +316,8 @@ class BaseOperator(Markable, Templated, Deferrable):
 
     def xcom_pull(self, context: Context, *args: Any, **kwargs: Any) -> Any:
         return context["ti"].xcom_pull(*args, **kwargs)
+
+    set_xcomargs_dependencies = follow_arguments
 
     def __repr__(self) -> str:
         return f"<Task({self.task_type}): {self.task_id}>"

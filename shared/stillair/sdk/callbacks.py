@@ -1,17 +1,16 @@
 """Calling a task's or a DAG's callbacks, and the base of notifiers."""
 
 import copy
-import logging
-from collections.abc import Sequence
+from collections.abc import Generator
 from contextlib import suppress
-from typing import Any
+from typing import Any, Self
 
 import jinja2
 
 from stillair.sdk.calls import finish
 from stillair.sdk.checks import checked_callbacks
 from stillair.sdk.context import Context
-from stillair.sdk.templates import Renderer
+from stillair.sdk.templated import Templated
 from stillair.sdk.tracebacks import print_trimmed
 
 
@@ -30,37 +29,42 @@ def call_callbacks(owner: object, kind: str, context: Context) -> list[BaseExcep
     return list(errors)
 
 
-class BaseNotifier:
-    """A callback with templated fields. Subclasses define `notify`."""
+class BaseNotifier(Templated):
+    """A callback with templated fields. Subclasses define `notify`, and `async_notify` to be awaited."""
 
-    template_fields: Sequence[str] = ()
-    template_ext: Sequence[str] = ()
+    _log_config_logger_name = "airflow.task.notifiers"
+    # Here too, since many subclasses never call `__init__`.
+    context: Context | None = None
 
     def __init__(self, context: Context | None = None) -> None:
-        """Airflow's takes a context, which only names its log."""
-
-    @property
-    def log(self) -> logging.Logger:
-        return logging.getLogger(f"airflow.task.notifiers.{type(self).__name__}")
+        super().__init__()
+        self.context = context or {}
+        self.resolve_template_files()
 
     def notify(self, context: Context) -> Any:
         raise NotImplementedError(f"{type(self).__name__} has no notify(self, context) method. Define one.")
 
-    def render_template_fields(self, context: Context, jinja_env: jinja2.Environment | None = None) -> None:
-        self._renderer(context, jinja_env).render_fields(self)
+    async def async_notify(self, context: Context) -> Any:
+        return self.notify(context)
 
-    def render_template(
-        self, content: Any, context: Context, jinja_env: jinja2.Environment | None = None
-    ) -> Any:
-        return self._renderer(context, jinja_env).render(content)
+    def resolve_template_files(self) -> None:
+        """Files are read as the fields are rendered, when the DAG's folders are known."""
+        self.prepare_template()
 
-    def _renderer(self, context: Context, environment: jinja2.Environment | None) -> Renderer:
-        dag = context["dag"]
-        return Renderer(dag, context, dag.render_template_as_native_obj, self.template_ext, environment)
+    def _environment_in(self, context: Context) -> jinja2.Environment:
+        return self.get_template_env(dag=context.get("dag"))
 
-    def __call__(self, context: Context) -> Any:
+    def _rendered(self, context: Context) -> tuple[Self, Context]:
         # One notifier may serve several callbacks, and rendering replaces its fields.
         notifier = copy.copy(self)
         context = context | {name: getattr(self, name) for name in self.template_fields}
         notifier.render_template_fields(context)
+        return notifier, context
+
+    def __call__(self, context: Context) -> Any:
+        notifier, context = self._rendered(context)
         return notifier.notify(context)
+
+    def __await__(self) -> Generator[Any, None, Any]:
+        notifier, context = self._rendered(self.context or {})
+        return notifier.async_notify(context).__await__()

@@ -9,19 +9,26 @@ import re
 from collections.abc import Callable, Collection, Iterable
 from datetime import datetime, timedelta
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import jinja2
 import pendulum
 
+from stillair.engine.tries import RETURN_VALUE
 from stillair.errors import DefinitionError, StillairError
 from stillair.schedules import Timetable
 from stillair.sdk import airflow2, folder, scope
 from stillair.sdk.arguments import DAG_ARGUMENTS
 from stillair.sdk.asset_schedules import AssetOrTimeSchedule, timetable_of
+from stillair.sdk.authoring.copying import Copyable, subset_of
+from stillair.sdk.authoring.traits import is_set
 from stillair.sdk.checks import checked_callbacks, checked_limit
 from stillair.sdk.exceptions import AirflowTimetableInvalid, DuplicateTaskIdFound, TaskNotFound
-from stillair.sdk.params import DagParam, Param, ParamsDict
+from stillair.sdk.groups import TaskGroup
+from stillair.sdk.lifecycle import check_setups_before
+from stillair.sdk.logs import Logs
+from stillair.sdk.params import DagParam, ParamsDict
 from stillair.sdk.templates import environment_for
 from stillair.sdk.values import (
     NOTSET,
@@ -33,20 +40,25 @@ from stillair.sdk.values import (
     checked_count,
     checked_id,
 )
+from stillair.sdk.xcom_arg import XComArg
 
 if TYPE_CHECKING:
     from stillair.sdk.baseoperator import BaseOperator, Callbacks
-    from stillair.sdk.groups import TaskGroup
 
 _NUMBERED_ID = re.compile(r"(.*)__(\d{1,9})")
 
 
-class DAG(airflow2.OldDagNames):
+class DAG(airflow2.OldDagNames, Copyable, Logs):
     """Tasks, their order, and when they run. `arguments.DAG_ARGUMENTS` lists the other arguments."""
 
     dag_display_name: str | None
     doc_md: str | None
     deadline: object
+    shallow_copy_attrs = ("user_defined_macros", "user_defined_filters")
+    # Whether `partial_subset` made it and left tasks out.
+    partial = False
+    has_on_success_callback = is_set("on_success_callback")
+    has_on_failure_callback = is_set("on_failure_callback")
 
     def __init__(
         self,
@@ -98,8 +110,9 @@ class DAG(airflow2.OldDagNames):
         self.default_args = dict(default_args or {})
         self._set_dates(start_date or self.default_args.get("start_date"), end_date)
         self.catchup = airflow2.catches_up_by_default() if catchup is NOTSET else catchup
-        self.params = ParamsDict(params)
-        self.params.merge(self.default_args.pop("params", None))
+        self.params = ParamsDict()
+        self.params.merge(params, "dag")
+        self.params.merge(self.default_args.pop("params", None), "dag")
         if max_active_runs is NOTSET:
             max_active_runs = folder.options().max_active_runs_per_dag or 16
         self.max_active_runs = checked_count("max_active_runs", max_active_runs, 1)
@@ -120,8 +133,8 @@ class DAG(airflow2.OldDagNames):
         self.source_line = scope.current_line()
         self.task_dict: dict[str, BaseOperator] = {}
         self.task_group_dict: dict[str, TaskGroup] = {}
-        # Tasks and groups share one set of ids.
-        self._ids: set[str] = set()
+        self.task_group = TaskGroup.create_root(self)
+        self.edge_info: dict[str, dict[str, dict[str, Any]]] = {}
         self._highest_suffix: dict[str, int] = {}
 
     def _set_task_limits(self, in_run: int | Unset, in_dag: int | None) -> None:
@@ -181,6 +194,47 @@ class DAG(airflow2.OldDagNames):
     def owner(self) -> str:
         return ", ".join(sorted({task.owner for task in self.tasks}))
 
+    @property
+    def relative_fileloc(self) -> str | None:
+        """From the DAG folder, if the file is in it."""
+        root = folder.current.root
+        return os.path.relpath(self.fileloc, root) if Path(self.fileloc).is_relative_to(root) else None
+
+    @property
+    def teardowns(self) -> list[BaseOperator]:
+        return [task for task in self.tasks if task.is_teardown]
+
+    @property
+    def tasks_upstream_of_teardowns(self) -> list[BaseOperator]:
+        return [task for each in self.teardowns for task in each.upstream_list if not task.is_teardown]
+
+    def validate_setup_teardown(self) -> None:
+        for task in self.tasks:
+            check_setups_before(task)
+
+    def get_edge_info(self, upstream_task_id: str, downstream_task_id: str) -> dict[str, Any]:
+        return self.edge_info.get(upstream_task_id, {}).get(downstream_task_id, {})
+
+    def set_edge_info(self, upstream_task_id: str, downstream_task_id: str, info: dict[str, Any]) -> None:
+        self.edge_info.setdefault(upstream_task_id, {})[downstream_task_id] = info
+
+    def add_result(self, xcom_arg: XComArg) -> XComArg:
+        if type(xcom_arg) is not XComArg or xcom_arg.key != RETURN_VALUE:
+            raise DefinitionError(f"A DAG's result is a task's return value, and {xcom_arg!r} is not one.")
+        xcom_arg.operator.returns_dag_result = True
+        return xcom_arg
+
+    def partial_subset(
+        self,
+        task_ids: str | Iterable[str],
+        include_downstream: bool = False,
+        include_upstream: bool = True,
+        include_direct_upstream: bool = False,
+        depth: int | None = None,
+    ) -> DAG:
+        """A text stands for the tasks whose ids hold it."""
+        return subset_of(self, task_ids, include_downstream, include_upstream, include_direct_upstream, depth)
+
     def has_task(self, task_id: str) -> bool:
         return task_id in self.task_dict
 
@@ -228,8 +282,7 @@ class DAG(airflow2.OldDagNames):
         task.dag = self
         task.start_date = max(filter(None, (task.start_date, self.start_date)), default=None)
         task.end_date = min(filter(None, (task.end_date, self.end_date)), default=None)
-        if task.task_group:
-            task.task_group.children[task.task_id] = task
+        (task.task_group or self.task_group).add(task)
 
     def add_tasks(self, tasks: Iterable[BaseOperator]) -> None:
         for task in tasks:
@@ -239,11 +292,11 @@ class DAG(airflow2.OldDagNames):
         self.get_task(downstream_task_id).follow(self.get_task(upstream_task_id))
 
     def claim_id(self, node_id: str) -> None:
-        if node_id in self._ids:
+        if node_id in self.task_group.used_group_ids:
             raise DuplicateTaskIdFound(
                 f"The DAG {self.dag_id!r} already has a task or group with the id {node_id!r}. Rename one."
             )
-        self._ids.add(node_id)
+        self.task_group.used_group_ids.add(node_id)
         if numbered := _NUMBERED_ID.fullmatch(node_id):
             stem, suffix = numbered.groups()
             self._highest_suffix[stem] = max(self._highest_suffix.get(stem, 0), int(suffix))
@@ -251,16 +304,14 @@ class DAG(airflow2.OldDagNames):
     def unused_id(self, label: str, group: TaskGroup | None) -> str:
         """The label itself or, if the group has that one, the next of label__1, label__2..."""
         prefix = group.child_id("") if group else ""
-        if f"{prefix}{label}" not in self._ids:
+        if f"{prefix}{label}" not in self.task_group.used_group_ids:
             return label
         numbered = _NUMBERED_ID.fullmatch(label)
         stem = numbered[1] if numbered else label
         return f"{stem}__{self._highest_suffix.get(prefix + stem, 0) + 1}"
 
     def param(self, name: str, default: Any = NOTSET) -> DagParam:
-        if default is not NOTSET or name not in self.params:
-            self.params[name] = Param() if default is NOTSET else default
-        return DagParam(name)
+        return DagParam(self, name, default)
 
     @property
     def task(self) -> Any:
@@ -269,8 +320,12 @@ class DAG(airflow2.OldDagNames):
 
         return functools.partial(task, dag=self)
 
-    def get_template_env(self) -> jinja2.Environment:
-        return environment_for(self, self.render_template_as_native_obj)
+    def get_template_env(self, *, force_sandboxed: bool = False) -> jinja2.Environment:
+        return environment_for(self, self.render_template_as_native_obj and not force_sandboxed)
+
+    def resolve_template_files(self) -> None:
+        for task in self.tasks:
+            task.resolve_template_files()
 
     def __rshift__(self, task: BaseOperator) -> BaseOperator:
         """How Airflow 1.10 put a task in a DAG."""

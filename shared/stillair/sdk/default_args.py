@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from stillair.errors import DefinitionError
 from stillair.sdk import folder, scope
+from stillair.sdk.arguments import ArgumentError
 
 if TYPE_CHECKING:
     from stillair.sdk.baseoperator import BaseOperator
@@ -94,7 +95,7 @@ def with_default_args(
     @functools.wraps(init)
     def construct(self: BaseOperator, *args: Any, **kwargs: Any) -> None:
         if args:
-            raise DefinitionError(f"{type(self).__name__} takes keyword arguments only. Write task_id=...")
+            raise ArgumentError(f"{type(self).__name__} takes keyword arguments only. Write task_id=...")
         kwargs = _with_new_names(old_names, kwargs) if old_names else kwargs
         given = default_args_for(kwargs)
         renamed = {new: given[old] for old, new in (old_names or {}).items() if new and old in given}

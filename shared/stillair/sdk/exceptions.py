@@ -33,6 +33,7 @@ __all__ = [
     "PoolNotFound",
     "RemovedInAirflow3Warning",
     "RemovedInAirflow4Warning",
+    "TaskAlreadyInTaskGroup",
     "TaskDeferralError",
     "TaskDeferralTimeout",
     "TaskDeferred",
@@ -94,6 +95,16 @@ class TaskNotFound(AirflowException):
 
 class DuplicateTaskIdFound(AirflowException, DefinitionError):
     """Two tasks or groups of one DAG have the same id."""
+
+
+class TaskAlreadyInTaskGroup(AirflowException, DefinitionError):
+    def __init__(self, task_id: str, existing_group_id: str | None, new_group_id: str | None) -> None:
+        super().__init__(task_id, existing_group_id, new_group_id)
+
+    def __str__(self) -> str:
+        task_id, old, new = self.args
+        place = f"in the group {old!r}" if old else "at the top of its DAG"
+        return f"The task {task_id!r} is already {place}, so it cannot join {new!r}. Create it in that group."
 
 
 class TaskDeferred(BaseException):

@@ -51,7 +51,8 @@ class _Axis:
 
 
 class ExpandInput:
-    def __init__(self, axes: list[_Axis], names: Collection[str] | None) -> None:
+    def __init__(self, value: Any, axes: list[_Axis], names: Collection[str] | None) -> None:
+        self.value = value
         self._axes = axes
         # The arguments that it gives, if they are known before the run.
         self.names = names
@@ -82,7 +83,7 @@ class Product(ExpandInput):
         self._named = {
             name: _Axis(f"The argument {name!r} of expand()", each) for name, each in given.items()
         }
-        super().__init__(list(self._named.values()), list(given))
+        super().__init__(given, list(self._named.values()), list(given))
 
     def arguments(self, context: Context) -> dict[str, Any]:
         index, chosen = context["ti"].map_index, {}
@@ -96,7 +97,7 @@ class KeywordSets(ExpandInput):
     """`expand_kwargs`: one dict of arguments for each instance."""
 
     def __init__(self, given: Any) -> None:
-        super().__init__([_Axis("The argument of expand_kwargs()", given)], None)
+        super().__init__(given, [_Axis("The argument of expand_kwargs()", given)], None)
         for each in [] if isinstance(given, XComArg) else given:
             if not isinstance(each, XComArg):
                 _check_keywords(each)

@@ -10,6 +10,7 @@ from stillair.errors import DefinitionError
 
 if TYPE_CHECKING:
     from stillair.sdk.baseoperator import BaseOperator
+    from stillair.sdk.dag import DAG
 
 Linkables: TypeAlias = "Linkable | Sequence[Linkable]"
 Other = TypeVar("Other", bound=Linkables)
@@ -29,10 +30,23 @@ class Linkable:
         raise NotImplementedError
 
     def set_downstream(self, task_or_task_list: Linkables, edge_modifier: EdgeModifier | None = None) -> None:
-        cross_downstream([self], task_or_task_list)
+        chain(self, *filter(None, [edge_modifier and Label(edge_modifier.label)]), task_or_task_list)
 
     def set_upstream(self, task_or_task_list: Linkables, edge_modifier: EdgeModifier | None = None) -> None:
-        cross_downstream(task_or_task_list, [self])
+        chain(task_or_task_list, *filter(None, [edge_modifier and Label(edge_modifier.label)]), self)
+
+    def update_relative(
+        self, other: Linkable, upstream: bool = True, edge_modifier: EdgeModifier | None = None
+    ) -> None:
+        """Called when `other` is put before this, or after it."""
+
+    def as_setup(self) -> Self:
+        raise DefinitionError(f"Only a task can be a setup, and {self!r} is not one.")
+
+    def as_teardown(
+        self, *, setups: Linkables | None = None, on_failure_fail_dagrun: bool | None = None
+    ) -> Self:
+        raise DefinitionError(f"Only a task can be a teardown, and {self!r} is not one.")
 
     def __rshift__(self, other: Other) -> Other:
         self.set_downstream(other)
@@ -74,8 +88,11 @@ class EdgeModifier(Passage):
         super().__init__()
         self.label = label
 
+    def add_edge_info(self, dag: DAG, upstream_id: str, downstream_id: str) -> None:
+        dag.set_edge_info(upstream_id, downstream_id, {"label": self.label})
 
-def Label(label: str) -> EdgeModifier:
+
+def Label(label: str | None) -> EdgeModifier:
     return EdgeModifier(label)
 
 
@@ -128,6 +145,11 @@ def _connect(before: Linkable, after: Linkable) -> None:
         before.tasks_after += roots
     if isinstance(after, Passage):
         after.tasks_before += leaves
+    labels = [each for each in (before, after) if isinstance(each, EdgeModifier)]
     for leaf in leaves:
         for root in roots:
             root.follow(leaf)
+            for label in labels:
+                label.add_edge_info(root.dag, leaf.task_id, root.task_id)
+    before.update_relative(after, upstream=False)
+    after.update_relative(before, upstream=True)

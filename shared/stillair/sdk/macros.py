@@ -5,6 +5,7 @@ import time
 import uuid
 from datetime import datetime, timedelta
 from random import random
+from typing import Any
 
 import dateutil
 import pendulum
@@ -16,6 +17,7 @@ __all__ = [
     "dateutil",
     "ds_add",
     "ds_format",
+    "ds_format_locale",
     "json",
     "random",
     "time",
@@ -34,6 +36,15 @@ def ds_add(ds: str, days: int) -> str:
 
 def ds_format(ds: str, input_format: str, output_format: str) -> str:
     return datetime.strptime(str(ds), input_format).strftime(output_format)
+
+
+def ds_format_locale(ds: str, input_format: str, output_format: str, locale: Any = None) -> str:
+    """`output_format` is Babel's, such as "EEEE dd MMMM yyyy"."""
+    # Only here, since few templates need it.
+    from babel.dates import LC_TIME, format_datetime
+
+    time = datetime.strptime(str(ds), input_format)
+    return format_datetime(time, format=output_format, locale=locale or LC_TIME or "en_US")
 
 
 def datetime_diff_for_humans(dt: datetime, since: datetime | None = None) -> str:

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Any
+
+import jinja2
 
 from stillair import limits
 from stillair.errors import DefinitionError, LimitError
 from stillair.sdk import scope
-from stillair.sdk.arguments import TASK_ARGUMENTS
+from stillair.sdk.arguments import TASK_ARGUMENTS, ArgumentError
 from stillair.sdk.baseoperator import BaseOperator
 from stillair.sdk.default_args import default_args_for, named_parameters, old_arguments_of
 from stillair.sdk.expansions import ExpandInput, KeywordSets, Product, check_not_repeated, is_mappable
@@ -25,6 +27,10 @@ _MAPPABLE_BASE_NAMES = {
     *("on_execute_callback", "on_success_callback", "on_skipped_callback"),
     *TASK_ARGUMENTS.kept,
 }
+_OF_CLASS = (
+    *("cannot_run", "template_fields", "template_ext", "template_fields_renderers", "ui_color", "ui_fgcolor"),
+    *("inherits_from_empty_operator", "inherits_from_skipmixin"),
+)
 _PLACE = ("task_id", "_dag", "task_group", "upstream_task_ids", "downstream_task_ids", "own_input")
 
 
@@ -35,10 +41,11 @@ class OperatorPartial:
         _check_names(operator_class, kwargs)
         self.operator_class = operator_class
         self.kwargs = kwargs
+        self.params = kwargs.get("params") or {}
 
     def expand(self, **mapped_kwargs: Any) -> MappedOperator:
         _check_mapped_names(self.operator_class, mapped_kwargs)
-        check_not_repeated(self.kwargs, mapped_kwargs)
+        check_not_repeated(_fixed(self.kwargs), mapped_kwargs)
         return self._mapped(Product(mapped_kwargs), strict=True)
 
     def expand_kwargs(self, kwargs: Any, *, strict: bool = True) -> MappedOperator:
@@ -46,6 +53,11 @@ class OperatorPartial:
 
     def _mapped(self, expand_input: ExpandInput, strict: bool) -> MappedOperator:
         return mapped(self.operator_class, self.kwargs, expand_input, strict)
+
+
+def _fixed(kwargs: dict[str, Any]) -> set[str]:
+    """Mapped params are merged with the shared ones."""
+    return kwargs.keys() - {"params"}
 
 
 def mapped(
@@ -65,10 +77,10 @@ def mapped(
             f"The task {task.task_id!r} is mapped inside the mapped group {group.group_id!r}, which is not "
             "supported. Map one of them, over every combination."
         )
-    task.operator_class, task.own_input = operator_class, expand_input
+    task._operator_class, task.own_input = operator_class, expand_input
     # Its params hold those of `default_args` already.
     task.partial_kwargs = {**kwargs, "default_args": default_args_for(kwargs) | {"params": None}}
-    task.cannot_run = operator_class.cannot_run
+    vars(task).update({name: getattr(operator_class, name) for name in _OF_CLASS})
     task.strict, task.maps_function = strict, maps_function
     task.as_built = dict(vars(task))
     task.follow_arguments()
@@ -76,12 +88,18 @@ def mapped(
 
 
 class MappedOperator(BaseOperator):
-    operator_class: type[BaseOperator] = BaseOperator
+    _operator_class: type[BaseOperator] = BaseOperator
+    is_mapped = True
+    shallow_copy_attrs = ("partial_kwargs",)
     partial_kwargs: dict[str, Any] = {}
     strict = True
     maps_function = False
     # To tell which attributes the DAG file assigned later.
     as_built: dict[str, Any] = {}
+
+    @property
+    def operator_class(self) -> type[BaseOperator]:
+        return self._operator_class
 
     @property
     def task_type(self) -> str:
@@ -95,19 +113,33 @@ class MappedOperator(BaseOperator):
         templated = [self.partial_kwargs.get(name) for name in self.operator_class.template_fields]
         return [*sources_in(templated), *(self.own_input.sources if self.own_input else [])]
 
+    def resolve_template_files(self) -> None:
+        """Its instances read theirs."""
+
+    def render_template_fields(self, context: Context, jinja_env: jinja2.Environment | None = None) -> None:
+        """As in Airflow, the context then has the instance's operator, rendered."""
+        task = context["task"] = context["ti"].task = self.for_instance(context)
+        context["params"] = context.get("params", {}) | task.params.unchecked()
+        task.render_template_fields(context, jinja_env)
+
     def for_instance(self, context: Context) -> BaseOperator:
         assert self.own_input
-        arguments = self.own_input.arguments(context)
+        task = self.unmap(self.own_input.arguments(context))
+        task._results = frozenset(context["ti"].not_templates)
+        return task
+
+    def unmap(self, resolve: Mapping[str, Any]) -> BaseOperator:
+        """The operator of the instance that has these mapped arguments."""
         kwargs = {
             name: each for name, each in self.partial_kwargs.items() if name not in ("dag", "task_group")
         }
         if self.strict:
-            check_not_repeated(kwargs["op_kwargs"] if self.maps_function else kwargs, arguments)
+            check_not_repeated(kwargs["op_kwargs"] if self.maps_function else _fixed(kwargs), resolve)
         if self.maps_function:
-            kwargs["op_kwargs"] = kwargs["op_kwargs"] | arguments
+            kwargs["op_kwargs"] = kwargs["op_kwargs"] | dict(resolve)
         else:
-            _check_mapped_names(self.operator_class, arguments)
-            kwargs |= arguments
+            _check_mapped_names(self.operator_class, resolve)
+            kwargs |= resolve
         # It takes this task's place, so it must not join the DAG beside it.
         with scope.loading(None) as apart:
             apart.links_arguments = False
@@ -153,7 +185,7 @@ def _check_names(operator_class: type[BaseOperator], names: Collection[str]) -> 
     known = _constructor_names(operator_class).union(old_arguments_of(operator_class))
     for name in () if operator_class.cannot_run else names:
         if name not in known:
-            raise DefinitionError(TASK_ARGUMENTS.unknown(operator_class, name))
+            raise ArgumentError(TASK_ARGUMENTS.unknown(operator_class, name))
 
 
 def _check_mapped_names(operator_class: type[BaseOperator], names: Collection[str]) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterator, Mapping, MutableMapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from stillair import limits
@@ -13,11 +14,15 @@ from stillair.sdk.templates import Resolvable
 from stillair.sdk.values import NOTSET, as_json
 
 if TYPE_CHECKING:
+    from stillair.sdk.baseoperator import BaseOperator
     from stillair.sdk.context import Context
+    from stillair.sdk.dag import DAG
 
 
 class Param:
     """Further keyword arguments are the JSON schema, unless `schema` gives it whole."""
+
+    CLASS_IDENTIFIER = "__class"
 
     def __init__(
         self, default: Any = NOTSET, description: str | None = None, source: str | None = None, **kwargs: Any
@@ -31,15 +36,32 @@ class Param:
     def has_value(self) -> bool:
         return self.value is not NOTSET and self.value is not None
 
-    def resolve(self, value: Any = NOTSET, *, name: str = "value") -> Any:
-        """The given value or else the default, once the schema accepts it."""
-        chosen = self.value if value is NOTSET else value
+    def resolve(self, value: Any = NOTSET, suppress_exception: bool = False, *, name: str = "value") -> Any:
+        """The given value or else the default, once the schema accepts it. The param then has that value."""
+        with suppress(*[ParamValidationError] * suppress_exception):
+            self.value = self._checked(self.value if value is NOTSET else value, name)
+            return self.value
+        return None
+
+    def _checked(self, chosen: Any, name: str) -> Any:
         if chosen is NOTSET:
             raise ParamValidationError(
                 f"The param {name!r} has no default. Give it a value in the run's conf."
             )
         check_value(name, list(chosen) if isinstance(chosen, tuple) else chosen, self.schema)
         return chosen
+
+    def serialize(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("value", "description", "schema", "source")}
+
+    @staticmethod
+    def deserialize(data: dict[str, Any], version: int) -> Param:
+        return Param(data["value"], data["description"], data.get("source"), schema=data["schema"])
+
+    def dump(self) -> dict[str, Any]:
+        kind = f"{type(self).__module__}.{type(self).__name__}"
+        value = None if self.value is NOTSET else self.value
+        return {self.CLASS_IDENTIFIER: kind, **self.serialize(), "value": value}
 
     def to_form(self, name: str) -> ParamForm:
         default = None if self.value is NOTSET else {"value": self.value}
@@ -53,31 +75,65 @@ class Param:
 class ParamsDict(MutableMapping[str, Any]):
     """Params by name. Reading one gives its checked value; assigning a plain value keeps its schema."""
 
-    def __init__(self, dict_obj: Mapping[str, Any] | None = None) -> None:
+    def __init__(self, dict_obj: Mapping[str, Any] | None = None, suppress_exception: bool = False) -> None:
         self._params: dict[str, Param] = {}
+        self.suppress_exception = suppress_exception
         self.merge(dict_obj)
 
-    def merge(self, other: Mapping[str, Any] | None) -> None:
-        """Like `update`, but it copies params whole and so checks no value."""
-        self.update(other._params if isinstance(other, ParamsDict) else other or {})
+    def merge(self, other: Mapping[str, Any] | None, source: str | None = None) -> None:
+        """Like `update`, but it checks no value. `source` says whose the params are: "dag" or "task"."""
+        for key, value in (other._params if isinstance(other, ParamsDict) else other or {}).items():
+            self._params[key] = param = copy.copy(self._as_param(key, value))
+            param.source = source or param.source
+
+    def _as_param(self, key: str, value: Any) -> Param:
+        if isinstance(value, Param):
+            return value
+        before = self._params.get(key, Param())
+        return Param(value, before.description, before.source, schema=before.schema)
+
+    def update(self, *args: Any, **kwargs: Any) -> None:
+        if len(args) == 1 and isinstance(args[0], ParamsDict):
+            self.merge(args[0])
+            args = ()
+        super().update(*args, **kwargs)
+
+    def dump(self) -> dict[str, Any]:
+        return {name: param.resolve(suppress_exception=True) for name, param in self._params.items()}
+
+    serialize = dump
+
+    @staticmethod
+    def deserialize(data: dict[str, Any], version: int) -> ParamsDict:
+        return ParamsDict(data)
+
+    @staticmethod
+    def filter_params_by_source(params: ParamsDict, source: str) -> ParamsDict:
+        return ParamsDict({name: param for name, param in params._params.items() if param.source == source})
 
     def get_param(self, key: str) -> Param:
         return self._params[key]
 
     def validate(self) -> dict[str, Any]:
-        return copy.deepcopy(dict(self))
+        return copy.deepcopy({name: param.resolve(name=name) for name, param in self._params.items()})
 
     def unchecked(self) -> dict[str, Any]:
         return {name: param.value for name, param in self._params.items() if param.value is not NOTSET}
 
     def __getitem__(self, key: str) -> Any:
-        return self._params[key].resolve(name=key)
+        return self._params[key].resolve(suppress_exception=self.suppress_exception, name=key)
 
     def __setitem__(self, key: str, value: Any) -> None:
-        if not isinstance(value, Param):
-            before = self._params.get(key, Param())
-            value = Param(value, before.description, schema=before.schema)
-        self._params[key] = value
+        param = self._as_param(key, value)
+        if param is not value and param.schema:
+            param.resolve(suppress_exception=self.suppress_exception, name=key)
+        self._params[key] = param
+
+    def __copy__(self) -> ParamsDict:
+        return ParamsDict(self, self.suppress_exception)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Mapping) and self.dump() == ParamsDict(other).dump()
 
     def __delitem__(self, key: str) -> None:
         del self._params[key]
@@ -98,9 +154,23 @@ class ParamsDict(MutableMapping[str, Any]):
 class DagParam(Resolvable):
     """Stands for a param's value in a task's arguments. A `@dag` function's own arguments arrive as these."""
 
-    def __init__(self, name: str) -> None:
-        self.name = name
+    def __init__(self, current_dag: DAG, name: str, default: Any = NOTSET) -> None:
+        if default is not NOTSET or name not in current_dag.params:
+            current_dag.params.merge({name: Param() if default is NOTSET else default}, "dag")
+        self.current_dag, self.name = current_dag, name
+
+    def iter_references(self) -> Iterator[tuple[BaseOperator, str]]:
+        return iter(())
 
     def resolve(self, context: Context) -> Any:
-        conf = context["dag_run"].conf
-        return conf[self.name] if self.name in conf else context["dag"].params[self.name]
+        conf = getattr(context.get("dag_run"), "conf", None) or {}
+        return conf[self.name] if self.name in conf else self.current_dag.params[self.name]
+
+
+def process_params(
+    dag: DAG, task: BaseOperator, dagrun_conf: Mapping[str, Any] | None, *, suppress_exception: bool
+) -> dict[str, Any]:
+    params = ParamsDict(dag.params)
+    params.merge(task.params)
+    params.merge(dagrun_conf)
+    return params.dump() if suppress_exception else params.validate()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import chain, zip_longest
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -12,7 +12,8 @@ from stillair.errors import DefinitionError
 from stillair.sdk import xcom_reading
 from stillair.sdk.exceptions import XComNotFound
 from stillair.sdk.lifecycle import Markable
-from stillair.sdk.templates import Resolvable
+from stillair.sdk.links import Linkable
+from stillair.sdk.templates import Resolvable, placeholders_in
 from stillair.sdk.values import NOTSET
 
 if TYPE_CHECKING:
@@ -25,13 +26,36 @@ def items_of(collection: Any) -> list[Any]:
     return list(collection.items() if isinstance(collection, Mapping) else collection)
 
 
+def _of_operator(name: str) -> Any:
+    return property(
+        lambda self: getattr(self.operator, name), lambda self, value: setattr(self.operator, name, value)
+    )
+
+
 class XComArg(Markable, Resolvable):
+    is_setup = _of_operator("is_setup")
+    is_teardown = _of_operator("is_teardown")
+    on_failure_fail_dagrun = _of_operator("on_failure_fail_dagrun")
+
     def __init__(self, operator: BaseOperator, key: str = RETURN_VALUE) -> None:
         self.operator = operator
         self.key = key
 
     def sources(self) -> list[BaseOperator]:
-        return [self.operator]
+        return [operator for operator, _ in self.iter_references()]
+
+    def iter_references(self) -> Iterator[tuple[BaseOperator, str]]:
+        yield self.operator, self.key
+
+    @staticmethod
+    def iter_xcom_references(arg: Any) -> Iterator[tuple[BaseOperator, str]]:
+        for placeholder in placeholders_in(arg):
+            if isinstance(placeholder, XComArg):
+                yield from placeholder.iter_references()
+
+    @staticmethod
+    def apply_upstream_relationship(op: Linkable, arg: Any) -> None:
+        op.set_upstream([operator for operator, _ in XComArg.iter_xcom_references(arg)])
 
     @property
     def roots(self) -> list[BaseOperator]:
@@ -80,13 +104,13 @@ class XComArg(Markable, Resolvable):
             raise DefinitionError(
                 f"map() takes a plain function, and {f!r} is not one. For a task, use expand()."
             )
-        return _Mapped(self, f)
+        return MapXComArg(self, [f])
 
     def zip(self, *others: XComArg, fillvalue: Any = NOTSET) -> XComArg:
-        return _Zipped([self, *others], fillvalue)
+        return ZipXComArg([self, *others], fillvalue=fillvalue)
 
     def concat(self, *others: XComArg) -> XComArg:
-        return _Joined([self, *others])
+        return ConcatXComArg([self, *others])
 
     def __getitem__(self, key: str) -> XComArg:
         if not isinstance(key, str):
@@ -108,6 +132,12 @@ class XComArg(Markable, Resolvable):
     def __repr__(self) -> str:
         return f"XComArg({self.operator!r}, {self.key!r})"
 
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and vars(other) == vars(self)
+
+    def __hash__(self) -> int:
+        return hash(tuple(self.iter_references()))
+
 
 def count_of(length: Length, context: Context) -> int:
     return length.given(context["ti"].request.lengths)
@@ -116,19 +146,20 @@ def count_of(length: Length, context: Context) -> int:
 class _Derived(XComArg):
     """Worked out from other results, in the task that uses it."""
 
-    def __init__(self, parts: list[XComArg]) -> None:
-        for part in parts:
+    def __init__(self, args: list[XComArg]) -> None:
+        for part in args:
             if not isinstance(part, XComArg):
                 raise DefinitionError(
                     f"zip() and concat() take tasks' results, and {part!r} is not one. Return it from a task."
                 )
-        self.parts = parts
+        self.args = args
 
-    def sources(self) -> list[BaseOperator]:
-        return [source for part in self.parts for source in part.sources()]
+    def iter_references(self) -> Iterator[tuple[BaseOperator, str]]:
+        for part in self.args:
+            yield from part.iter_references()
 
     def _columns(self, context: Context) -> list[list[Any]]:
-        return [items_of(part.resolve(context)) for part in self.parts]
+        return [items_of(part.resolve(context)) for part in self.args]
 
     def __getitem__(self, key: str) -> NoReturn:
         raise DefinitionError(
@@ -141,54 +172,59 @@ class _Derived(XComArg):
         )
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__.lstrip('_')}({self.parts})"
+        return f"{type(self).__name__}({self.args})"
 
 
-class _Mapped(_Derived):
-    def __init__(self, part: XComArg, function: Callable[[Any], Any]) -> None:
-        super().__init__([part])
-        self._function = function
+class MapXComArg(_Derived):
+    def __init__(self, arg: XComArg, callables: list[Callable[[Any], Any]]) -> None:
+        super().__init__([arg])
+        self.arg, self.callables = arg, callables
+
+    def _function(self, item: Any) -> Any:
+        for function in self.callables:
+            item = function(item)
+        return item
 
     def resolve(self, context: Context) -> Any:
         return [self._function(item) for item in self._columns(context)[0]]
 
     def length(self) -> Length:
-        return self.parts[0].length()
+        return self.args[0].length()
 
     def item(self, context: Context, position: int) -> Any:
-        return self._function(self.parts[0].item(context, position))
+        return self._function(self.args[0].item(context, position))
 
 
-class _Zipped(_Derived):
-    def __init__(self, parts: list[XComArg], fillvalue: Any) -> None:
-        super().__init__(parts)
-        self._fillvalue = fillvalue
+class ZipXComArg(_Derived):
+    def __init__(self, args: list[XComArg], *, fillvalue: Any = NOTSET) -> None:
+        super().__init__(args)
+        self.fillvalue = fillvalue
 
     def resolve(self, context: Context) -> Any:
-        if self._fillvalue is NOTSET:
+        if self.fillvalue is NOTSET:
             return list(zip(*self._columns(context), strict=False))
-        return list(zip_longest(*self._columns(context), fillvalue=self._fillvalue))
+        return list(zip_longest(*self._columns(context), fillvalue=self.fillvalue))
 
     def length(self) -> Length:
-        lengths = [part.length() for part in self.parts]
-        return Length(operator="shortest" if self._fillvalue is NOTSET else "longest", parts=lengths)
+        lengths = [part.length() for part in self.args]
+        return Length(operator="shortest" if self.fillvalue is NOTSET else "longest", parts=lengths)
 
     def item(self, context: Context, position: int) -> Any:
         return tuple(
-            part.item(context, position) if position < count_of(part.length(), context) else self._fillvalue
-            for part in self.parts
+            part.item(context, position) if position < count_of(part.length(), context) else self.fillvalue
+            for part in self.args
         )
 
 
-class _Joined(_Derived):
+class ConcatXComArg(_Derived):
     def resolve(self, context: Context) -> Any:
         return list(chain(*self._columns(context)))
 
     def length(self) -> Length:
-        return Length(operator="sum", parts=[part.length() for part in self.parts])
+        return Length(operator="sum", parts=[part.length() for part in self.args])
 
     def item(self, context: Context, position: int) -> Any:
-        *earlier, last = self.parts
+        *earlier, last = self.args
         for part in earlier:
             count = count_of(part.length(), context)
             if position < count:

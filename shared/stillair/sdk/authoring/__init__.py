@@ -1,0 +1,1 @@
+"""Parts of the objects that DAGs are made of."""
