@@ -33,3 +33,11 @@ def unpack(bundle: bytes, folder: Path) -> None:
         neighbour.rename(folder.parent / neighbour.name)
     if (folder / PLUGINS_PATH).is_dir():
         (folder.parent / PLUGINS_NAME).symlink_to(Path(folder.name, PLUGINS_PATH))
+
+
+def files_in(bundle: bytes) -> dict[str, BundledFile]:
+    with zipfile.ZipFile(io.BytesIO(bundle)) as archive:
+        return {
+            entry.filename: BundledFile(archive.read(entry), bool(entry.external_attr >> 16 & 0o100))
+            for entry in archive.infolist()
+        }

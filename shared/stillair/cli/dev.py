@@ -17,6 +17,7 @@ from stillair.cli.progress import Progress
 from stillair.cli.stages import choose_stage, find_stages, reparsing
 from stillair.cli.terminal import badge, print_problems
 from stillair.deploy.layouts import on_stage
+from stillair.engine.folder_settings import CONFIG_NAME
 from stillair.errors import StillairError
 from stillair.local.play import pause_new_schedules, publish_locally, set_limits
 from stillair.local.stack import LocalStack
@@ -24,6 +25,7 @@ from stillair.operations.checking import check
 from stillair.operations.dags import read_head
 from stillair.operations.folders import Layout, is_skipped
 from stillair.operations.ignoring import IGNORE_FILE
+from stillair.operations.local_settings import find_local_settings, top_of
 from stillair.operations.pause_effects import runs_due_at_unpause
 from stillair.operations.publishing import Options
 from stillair.store.stack import Store
@@ -93,6 +95,9 @@ def _saves(path: Path, layout: Layout) -> Iterator[None]:
     """Yields once when it is watching, then after each change."""
     root = (path if path.is_dir() else path.parent).resolve()
     companions = [each.resolve() for each in layout.companions(root).values()]
+    for settings in find_local_settings(root, layout)[:1]:
+        top = top_of(settings)
+        companions.append(top.parent if top.parent.name == CONFIG_NAME else top)
     folders = [each for each in companions if each.is_dir()]
     tops = [root, *companions]
 

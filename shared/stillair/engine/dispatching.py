@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
-from stillair.engine.claims import Claim
+from stillair.engine.claims import Claim, claims_of
 from stillair.engine.forms import TaskForm
 from stillair.engine.instances import split_node
 from stillair.engine.step import CHANGES_PER_STEP, Step
@@ -19,7 +19,12 @@ class Gates(Protocol):
     def items_to_write(self) -> int: ...
 
 
-def dispatch_ready(step: Step, gates: Gates, past_allows: Callable[[TaskForm], bool]) -> bool:
+def dispatch_ready(
+    step: Step,
+    gates: Gates,
+    past_allows: Callable[[TaskForm], bool],
+    next_try: Callable[[int], TaskForm] | None = None,
+) -> bool:
     """Look at the best task of each lane, not at every one. False if the step filled up first."""
     graph, progress = step.graph, step.progress
     heads: list[tuple[int, int]] = []
@@ -38,7 +43,9 @@ def dispatch_ready(step: Step, gates: Gates, past_allows: Callable[[TaskForm], b
         is_capped = task.max_active_in_run is not None and active[position] >= task.max_active_in_run
         if is_capped or (task.depends_on_past and not past_allows(task)):
             continue
-        if not gates.try_take(graph.lanes[position].claims, task.priority):
+        placed = next_try(position) if next_try else task
+        claims = graph.lanes[position].claims if placed is task else claims_of(graph.form, placed)
+        if not gates.try_take(claims, placed.priority):
             continue
         step.dispatch(position)
         active[position] += 1

@@ -16,6 +16,9 @@ PLUGINS_PATH = f"{OUR_FOLDER}/plugins"
 BESIDE_PATH = f"{OUR_FOLDER}/beside"
 # What the unpacked DAG folder and its link to the plugins are called.
 DAGS_NAME, PLUGINS_NAME = "dags", "plugins"
+# The module of cluster policies, and the folder beside the DAG folder where Airflow looks for it.
+LOCAL_SETTINGS, CONFIG_NAME = "airflow_local_settings", "config"
+LOCAL_SETTINGS_FILES = (f"{LOCAL_SETTINGS}.py", f"{LOCAL_SETTINGS}/__init__.py")
 
 
 class FolderSettings(Document):
@@ -33,4 +36,7 @@ class FolderSettings(Document):
 
 def import_paths(root: Path) -> list[str]:
     """What ends `sys.path` when a DAG file loads. The last is for `dags.x` and `include.x`."""
-    return [str(path) for path in (root, root / PLUGINS_PATH, *[root.parent] * (root.name == DAGS_NAME))]
+    config = root.parent / CONFIG_NAME
+    has_policies = any((config / name).is_file() for name in LOCAL_SETTINGS_FILES)
+    paths = root, *[config] * has_policies, root / PLUGINS_PATH, *[root.parent] * (root.name == DAGS_NAME)
+    return list(map(str, paths))

@@ -62,6 +62,16 @@ class TaskEmail(Document):
     on: list[str]
 
 
+class LaterTries(Document):
+    """Where a cluster policy puts a task's tries from this one on. None leaves the task's own."""
+
+    first: int
+    queue: str | None = None
+    pool: str | None = None
+    pool_slots: int | None = None
+    priority: int | None = None
+
+
 class TaskForm(Document):
     task_id: str
     operator: str
@@ -102,6 +112,19 @@ class TaskForm(Document):
     # Only for people to read. None for Airflow's defaults.
     owner: str | None = None
     display_name: str | None = None
+    # In order.
+    later_tries: list[LaterTries] = []
+
+    def for_try(self, number: int) -> "TaskForm":
+        later = next((each for each in reversed(self.later_tries) if each.first <= number), None)
+        return (
+            self.model_copy(update=later.model_dump(exclude={"first"}, exclude_none=True)) if later else self
+        )
+
+    @property
+    def placings(self) -> list["TaskForm"]:
+        """Itself, and as it is for each of its later tries."""
+        return [self, *(self.for_try(each.first) for each in self.later_tries)]
 
 
 class MapperChoice(Document):
@@ -184,6 +207,8 @@ class DagForm(Document):
     timeout_seconds: float | None = None
     # Of "success" and "failure", those that it has.
     callbacks: list[str] = []
+    # Of the listeners' hooks about runs, those that the team has.
+    listeners: list[str] = []
     deadlines: list[DeadlineForm] = []
     # These two are kept out of `assets`, a change of which has the waiting events admitted again.
     partition_deadline: PartitionDeadlineForm | None = None

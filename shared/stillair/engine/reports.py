@@ -90,5 +90,7 @@ class FileReport(Document):
     opened: list[str] = []
     # It asked the stack for a variable or a connection as it loaded, so its DAGs can change by themselves.
     reads_stack: bool = False
+    # Set only in a report that comes ahead of the real one: the seconds that a cluster policy gives the file.
+    allowed_seconds: float | None = None
     # A digest of what it was given.
     answers: str | None = None

@@ -26,6 +26,10 @@ class RunState(StrEnum):
         return self in (RunState.SUCCESS, RunState.FAILED)
 
 
+# What listeners are told when a run enters each state.
+RUN_HOOKS = {state: f"on_dag_run_{state}" for state in (RunState.RUNNING, RunState.SUCCESS, RunState.FAILED)}
+
+
 class TaskState(StrEnum):
     NONE = "none"
     SCHEDULED = "scheduled"

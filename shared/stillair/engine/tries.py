@@ -107,6 +107,8 @@ class CallbackRequest(Document):
     reason: str
     # Set for a deadline's callback, whatever the kind.
     deadline: MissedDeadline | None = None
+    # Set, whatever the kind, to tell the listeners that the run has entered this state.
+    entered: RunState | None = None
 
 
 class Emission(Document):
@@ -268,6 +270,7 @@ class TaskServices(InputServices, Protocol):
         before: datetime | None,
         ascending: bool,
         limit: int | None,
+        partition_key: str | None = None,
     ) -> list[AssetEvent]:
         """An asset's or alias's events in order of time. Both bounds count."""
 

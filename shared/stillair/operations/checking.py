@@ -103,9 +103,10 @@ def check(
             problem.message = problem.message.replace(str(copy), str(folder.root))
             problem.message = problem.message.replace(scratch, str(folder.root.parent))
     checked.readers = {report.file: report.answers for report in reports if report.reads_stack}
+    # Each file's report has the plugins' warnings.
+    checked.warnings += {each.to_json(): each for report in reports for each in report.warnings}.values()
     for report in reports:
         checked.load_errors += report.errors
-        checked.warnings += report.warnings
         for dag in report.dags:
             checked.definitions.setdefault(dag.form.dag_id, []).append(
                 FoundDag(dag.form, report.file, dag.line)

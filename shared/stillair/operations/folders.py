@@ -17,7 +17,9 @@ from stillair.definitions.layout import DEFAULTS_FILES, IMPORT_PATH
 from stillair.definitions.recognising import Likeness, likeness, texts_in
 from stillair.engine.folder_settings import (
     BESIDE_PATH,
+    CONFIG_NAME,
     DAGS_NAME,
+    LOCAL_SETTINGS_FILES,
     OUR_FOLDER,
     PLUGINS_NAME,
     PLUGINS_PATH,
@@ -28,7 +30,8 @@ from stillair.engine.options import Judged
 from stillair.engine.reports import Problem
 from stillair.errors import LimitError, NotFoundError, StillairError
 from stillair.operations.ignoring import Ignoring, syntax_of
-from stillair.operations.option_sources import find_options
+from stillair.operations.local_settings import find_local_settings, top_of, zipped_local_settings
+from stillair.operations.option_sources import find_options, shown
 
 SKIPPED_FOLDERS = ("__pycache__", "__MACOSX", "node_modules")
 
@@ -82,6 +85,8 @@ class Folder:
     # Of the latter, those that have been warned of. A slip of indentation must not remove their DAGs.
     misshapen: set[str] = field(default_factory=set)
     options: Judged = field(default_factory=Judged)
+    # If it has `airflow_local_settings`: what that needs in a bundle which has the plugins and no DAG folder.
+    policies: dict[str, BundledFile] | None = None
 
     @property
     def settings(self) -> FolderSettings:
@@ -100,7 +105,7 @@ class Folder:
         """Before `.airflowignore` has its say."""
         takes_all = settings.options.dag_discovery_safe_mode is False
         names = (name for name in (*self.files, *self.zipped_modules) if name.endswith(".py"))
-        own = sorted(name for name in names if not name.startswith(f"{OUR_FOLDER}/"))
+        own = sorted(name for name in names if not name.startswith((f"{OUR_FOLDER}/", *LOCAL_SETTINGS_FILES)))
         return [name for name in own if takes_all or may_define_dags(self.content_of(name))]
 
     def covers(self, file: str) -> bool:
@@ -152,12 +157,38 @@ def read_folder(given: Path, layout: Layout | None = None) -> Folder:
             folder.add(path, PurePosixPath(place, path.relative_to(top)).as_posix())
     folder.options = find_options(folder.root, layout)
     folder.warnings += folder.options.warnings
+    _add_local_settings(folder, layout)
     settings = layout.settings.model_copy(update={"options": folder.options.options})
     settings.ignored = _ignored(folder, settings)
     folder.documents = {} if folder.only else dict(_documents(folder, syntax_of(settings)))
     if settings != FolderSettings():
         folder.files[SETTINGS_PATH] = BundledFile(settings.to_json().encode())
     return folder
+
+
+def _add_local_settings(folder: Folder, layout: Layout) -> None:
+    """From `config`, which often holds credentials, only modules and the files that they name are taken."""
+    root, found = folder.root, find_local_settings(folder.root, layout)
+    if not found:
+        message = "Stillair does not unzip plugins, so its policies would not run. Unzip it into plugins/."
+        zipped_ones = zipped_local_settings(root, layout)
+        folder.options.errors += [Problem(file=shown(path, root), message=message) for path in zipped_ones]
+        return
+    unused = f"It has no effect, since {shown(found[0], root)} is found first. Remove one of them."
+    folder.warnings += [Problem(file=shown(path, root), message=unused) for path in found[1:]]
+    top, plugins, folder.policies = top_of(found[0]), folder.companions.get(PLUGINS_PATH), {}
+    if plugins and top.parent == plugins.resolve():
+        return
+    own = Folder(top.parent)
+    taken = own.root if own.root.name == CONFIG_NAME else top
+    for path in walk(taken) if taken.is_dir() else [taken]:
+        is_new = path.relative_to(own.root).as_posix() not in own.files
+        if is_new and path.suffix == ".py" and path.name != "webserver_config.py":
+            _add_with_what_it_names(own, path)
+    folder.policies = {f"{BESIDE_PATH}/{CONFIG_NAME}/{name}": file for name, file in own.files.items()}
+    if folder.only or own.root != root:
+        folder.files |= folder.policies
+        folder.unreadable += own.unreadable
 
 
 def _documents(folder: Folder, syntax: str) -> Iterator[tuple[str, Likeness]]:

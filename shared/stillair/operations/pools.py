@@ -92,7 +92,7 @@ def set_hold(store: Store, is_held: bool) -> LimitView:
 
 
 def _pools_of(forms: list[DagForm]) -> list[tuple[str, set[str]]]:
-    return [(form.dag_id, {task.pool for task in form.tasks}) for form in forms]
+    return [(form.dag_id, {each.pool for task in form.tasks for each in task.placings}) for form in forms]
 
 
 def _resize(gate: Gate, slots: int) -> None:

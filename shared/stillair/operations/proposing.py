@@ -11,6 +11,7 @@ from itertools import islice
 from pydantic import TypeAdapter
 
 from stillair import bundles, limits, names
+from stillair.bundles import BundledFile
 from stillair.definitions.hiding import refuse_masks
 from stillair.definitions.layout import DagLayout, Member, dag_nodes, lay_out
 from stillair.definitions.nodes import DocumentError
@@ -72,10 +73,11 @@ def send_definition(store: Store, sending: Sending, seconds: float) -> Proposal:
     give_up_at = store.runtime.elapsed() + seconds
     layouts, found = _laid_out(sending), None
     _sweep_dry_runs(store)
+    shared, warnings = _shared_bundle(store, sending)
     # It vanishes if another request for the same document takes the verdict away first.
     while found is None:
-        own = _new_proposal(store, sending, layouts)
-        proposal = store.db.until_won(partial(_propose, store, sending, own))
+        own = _new_proposal(store, sending, layouts, shared)
+        proposal = store.db.until_won(partial(_propose, store, sending, own, shared))
         if proposal.token != own.token:
             # A try that lost a race has stored it.
             discard_bundle(store, own)
@@ -84,6 +86,7 @@ def send_definition(store: Store, sending: Sending, seconds: float) -> Proposal:
     if found.state == "pending":
         return found
     if found.state == "accepted":
+        found = found.model_copy(update={"warnings": found.warnings + warnings})
         with suppress(UnreadableFormatError):  # Another source's damaged DAG must not fail this one.
             found = found.model_copy(update={"warnings": found.warnings + _ignored(store, sending, found)})
     if found.is_dry_run or found.state == "refused":
@@ -91,6 +94,17 @@ def send_definition(store: Store, sending: Sending, seconds: float) -> Proposal:
     if found.errors:
         raise RefusedDocumentError(found.errors)
     return found
+
+
+def _shared_bundle(store: Store, sending: Sending) -> tuple[str | None, list[Problem]]:
+    """The policies and listeners of the stack's published folder or, of several, of the first by name."""
+    sources = [each for each in store.db.records(Source, Kind.SOURCE, "") if each.shared_bundle]
+    if not sources:
+        return None, []
+    first = sources[0]
+    others = ", ".join(repr(each.name) for each in sources if each.shared_bundle != first.shared_bundle)
+    message = f"The cluster policies and plugins of {first.name!r} apply to it, and not those of {others}."
+    return first.shared_bundle, [Problem(file=sending.file, message=limits.shorten(message))] * bool(others)
 
 
 def _ignored(store: Store, sending: Sending, accepted: Proposal) -> list[Problem]:
@@ -128,14 +142,16 @@ def _laid_out(sending: Sending) -> list[DagLayout]:
         raise RefusedDocumentError([error.node.problem(str(error), sending.file)]) from None
 
 
-def _new_proposal(store: Store, sending: Sending, layouts: list[DagLayout]) -> Proposal:
+def _new_proposal(store: Store, sending: Sending, layouts: list[DagLayout], shared: str | None) -> Proposal:
     heads = {head.dag_id: head for head in all_heads(store) if not head.is_retired}
     for layout in layouts:
         if (head := heads.get(layout.dag_id)) and head.source != sending.owner:
             raise ConflictError(f"Line {layout.node.line}: {taken_by(head)}")
     tags = store.queues.tags(names.EVENTS_QUEUE) or {}
     routes = _routes(store, tags.get(names.HAS_ROUTES_TAG) == "true")
-    file_digest, token = content_name("files", sending.content), store.runtime.token()
+    # Under other policies, the same text is another document.
+    file_digest = content_name("files", sending.content + (shared or "").encode())
+    token = store.runtime.token()
     # The same document keeps its bundle, and so makes no version. Another's is its own, and safe to delete.
     in_force = next(
         (
@@ -202,7 +218,7 @@ def _sketch(layout: DagLayout, task: Member) -> TaskForm:
     )
 
 
-def _propose(store: Store, sending: Sending, proposal: Proposal) -> Proposal:
+def _propose(store: Store, sending: Sending, proposal: Proposal, shared: str | None) -> Proposal:
     """Returns the one to wait for."""
     found = store.db.get(Source, source_key(sending.source))
     source = found or Source(name=sending.source, files=pack_files(store, []))
@@ -215,9 +231,12 @@ def _propose(store: Store, sending: Sending, proposal: Proposal) -> Proposal:
         return latest
     if proposal.has_own_bundle:
         settings = FolderSettings(takes_stacks_options=True).to_json().encode()
-        files = {sending.file: sending.content, SETTINGS_PATH: settings}
-        bundle = bundles.pack({name: bundles.BundledFile(content) for name, content in files.items()})
-        store.blobs.put(proposal.file.bundle, bundle)
+        files = (
+            bundles.files_in(store.blobs.get(shared)) if shared else {SETTINGS_PATH: BundledFile(settings)}
+        )
+        store.blobs.put(
+            proposal.file.bundle, bundles.pack(files | {sending.file: BundledFile(sending.content)})
+        )
     displaced, source.proposal = source.proposal, proposal
     source.due_at = store.runtime.now() + CHECK_AFTER
     store.db.commit(source.save())

@@ -15,6 +15,7 @@ from stillair.operations.checking import Checked, FoundDag
 from stillair.operations.dags import all_heads, read_head
 from stillair.operations.definitions import SOURCE_PREFIX
 from stillair.operations.lineage import ignored_assets
+from stillair.operations.local_settings import shared_bundle
 from stillair.operations.sources import record_source
 from stillair.scheduler.installing import Installer, next_head
 from stillair.store.blobs import content_name
@@ -199,6 +200,10 @@ class _Publisher:
             patterns=list(options.reparse_files),
             is_for_readers=options.reparses_readers and options.reparse_minutes is None,
         )
+        folder = checked.folder
+        if shared := shared_bundle(folder.files, folder.policies, folder.settings.ignored):
+            source.shared_bundle = content_name("bundles", shared)
+            self._store.blobs.put(source.shared_bundle, shared)
         record_source(self._store, source, files, is_whole=checked.folder.only is None, errors=errors)
 
     def _digest_of(self, file: str) -> str:

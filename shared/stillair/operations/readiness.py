@@ -140,7 +140,7 @@ def _needs_of_form(form: DagForm, survey: Survey, target: Target) -> Iterator[Ne
     freeing, holding = (
         set(tasks.get(form.dag_id, ())) for tasks in (survey.freeing_tasks, survey.holding_tasks)
     )
-    for task in form.tasks:
+    for task in (placed for each in form.tasks for placed in each.placings):
         needs = []
         if task.pool != names.DEFAULT_POOL:
             needs.append(_pool(task, target))

@@ -1,10 +1,11 @@
 """Callbacks that no task's own process can run: a DAG's, and those of a task that was lost or killed."""
 
 from contextlib import suppress
+from datetime import datetime
 from functools import partial
 
-from stillair.engine.forms import TaskForm
-from stillair.engine.states import RunState, TaskState
+from stillair.engine.forms import DagForm, TaskForm
+from stillair.engine.states import RUN_HOOKS, RunState, TaskState
 from stillair.engine.tries import CallbackKind, MissedDeadline
 from stillair.limits import shorten
 from stillair.scheduler.repair import see_through
@@ -14,7 +15,7 @@ from stillair.store.history import all_jobs
 from stillair.store.jobs import Job, task_owner
 from stillair.store.keys import Key, Kind
 from stillair.store.messages import JobMessage, TaskOrder
-from stillair.store.runs import PendingCallback, PendingDeadline, Run
+from stillair.store.runs import TIMED_OUT, PendingCallback, PendingDeadline, Run
 from stillair.store.stack import Store
 
 # They are kept on the run's item.
@@ -42,6 +43,20 @@ def note_deadline_callback(run: Run, missed: PendingDeadline) -> None:
     run.callbacks[-1].deadline = MissedDeadline(number=missed.number, at=missed.at, run_state=run.state)
 
 
+def note_listeners(
+    run: Run, form: DagForm, start_as_read: datetime | None, end_as_read: datetime | None
+) -> None:
+    """Unlike the DAG's callbacks, they also hear of a run that is marked."""
+    entered = {RunState.RUNNING: "started"} if run.started_at not in (None, start_as_read) else {}
+    if run.state.is_finished and run.ended_at != end_as_read:
+        own = "success" if run.state is RunState.SUCCESS else "task_failure"
+        entered[run.state] = "timed_out" if run.end_reason == TIMED_OUT else run.end_reason or own
+    for state, message in entered.items():
+        if RUN_HOOKS[state] in form.listeners:
+            _note(run, "retry", shorten(message, REASON_CHARACTERS), None)
+            run.callbacks[-1].entered = state
+
+
 def forget_finished(store: Store, run: Run) -> dict[int, Job]:
     """Returns the jobs of those that remain, by number."""
     found = store.db.read(_key(run, each) for each in run.callbacks)
@@ -51,7 +66,9 @@ def forget_finished(store: Store, run: Run) -> dict[int, Job]:
 
 
 def send_pending(store: Store, run: Run, tasks: RunTasks, jobs: dict[int, Job]) -> None:
-    for callback in run.callbacks:
+    # One at a time, so that a listener hears of a run's start before its end.
+    later = [each.number for each in run.callbacks if each.entered][1:]
+    for callback in (each for each in run.callbacks if each.number not in later):
         job = jobs.get(callback.number) or Job(_key(run, callback))
         with suppress(LostRaceError):  # Another scheduler has queued it.
             see_through(store, job, partial(_message, tasks, callback, job.key))
@@ -69,6 +86,10 @@ def _message(tasks: RunTasks, callback: PendingCallback, key: Key, attempt: int)
     message = tasks.message(callback.instance, key, attempt)
     assert isinstance(message.order, TaskOrder)
     message.order.callback = callback
+    if callback.entered:
+        # Its workers must be able to load the DAG's file.
+        queues = {task.queue for task in tasks.graph.tasks if not task.is_empty}
+        message.queue = message.queue if message.queue in queues else min(queues, default=message.queue)
     return message
 
 

@@ -58,7 +58,7 @@ class Installer:
 
     def lack(self, form: DagForm) -> str | None:
         """What the DAG needs and the stack does not have."""
-        return next(filter(None, map(self._lack, form.tasks)), None)
+        return next(filter(None, (self._lack(each) for task in form.tasks for each in task.placings)), None)
 
     def warnings(self, form: DagForm) -> Iterator[str]:
         if any(task.email for task in form.tasks) and self._stack_tags.get(names.SENDS_EMAIL_TAG) != "true":

@@ -21,10 +21,10 @@ from stillair.scheduler.herald import Herald
 from stillair.scheduler.human_input import resume_answered
 from stillair.scheduler.lineage import Chronicler
 from stillair.scheduler.past import Past
+from stillair.scheduler.placing import PlacedTasks
 from stillair.scheduler.repair import first_lease_end
 from stillair.scheduler.requests import run_claim
 from stillair.scheduler.run_expiry import expire_run
-from stillair.scheduler.run_tasks import RunTasks
 from stillair.scheduler.slots import Slots
 from stillair.scheduler.watch import is_left_to_watcher, keep_watch
 from stillair.store.dags import DagHead, dag_key
@@ -61,7 +61,7 @@ def advance_run(agenda: Agenda, wake: Wake) -> None:
     if run and run.idle_since:
         expire_run(agenda, run)
     elif run and head and not is_left_to_watcher(agenda, wake, run):
-        tasks = RunTasks(agenda.store, run, {key.name: Job.found_in(found, key) for key in keys})
+        tasks = PlacedTasks(agenda.store, run, {key.name: Job.found_in(found, key) for key in keys})
         latest_limits = agenda.store.graph(head.version.form).limits
         slots = Slots(agenda.store, run, [Gate.found_in(found, name) for name in gates], latest_limits)
         is_new = run.state is RunState.QUEUED and not (run.waits or run.amendments)
@@ -89,7 +89,7 @@ def _likely_needed(agenda: Agenda, wake: Wake) -> tuple[list[str], list[str]]:
 
 class RunAdvance:
     def __init__(
-        self, agenda: Agenda, wake: Wake, run: Run, head: DagHead, tasks: RunTasks, slots: Slots
+        self, agenda: Agenda, wake: Wake, run: Run, head: DagHead, tasks: PlacedTasks, slots: Slots
     ) -> None:
         self._agenda = agenda
         self._wake = wake
@@ -109,7 +109,7 @@ class RunAdvance:
     def go(self) -> None:
         run, store, reported = self._run, self._store, self._wake.tasks
         as_read, state_as_read, timer_as_read = run.to_json(), run.state, run.timer_at
-        end_as_read = run.ended_at
+        start_as_read, end_as_read = run.started_at, run.ended_at
         callback_jobs = callbacks.forget_finished(store, run)
         lease_end = None
         if run.check_at and run.check_at <= self._now:
@@ -122,8 +122,10 @@ class RunAdvance:
         self._move(reported)
         if state_as_read.is_finished and not run.state.is_finished:
             run.queued_at, run.clear_number = self._now, run.clear_number + 1
+        callbacks.note_listeners(run, self._tasks.graph.form, start_as_read, end_as_read)
 
         changes = self._step.changes if self._step else {}
+        self._tasks.note_claims(changes)
         writes = [self._tasks.job(node).change(change, self._now) for node, change in changes.items()]
         writes += [*self._herald.writes(), *self._chronicler.writes(self._tasks, changes)]
         reviews = self._reviews() if run.state.is_finished and run.state is not state_as_read else []
@@ -240,7 +242,9 @@ class RunAdvance:
         step.release_timers(self._now)
         step.keep_books(finishes_empty_tasks=is_active)
         if step.is_full or (
-            is_active and not is_timed_out and not dispatch_ready(step, self._slots, self._past.allows)
+            is_active
+            and not is_timed_out
+            and not dispatch_ready(step, self._slots, self._past.allows, self._tasks.next_try)
         ):
             self._slots.keep_places()
             self._has_more = True

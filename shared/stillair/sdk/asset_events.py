@@ -200,6 +200,9 @@ class EventHistory(Sequence[Event]):
     def limit(self, limit: int) -> Self:
         return self._narrowed(limit=checked_count("limit", limit, 1))
 
+    def partition_key(self, key: str) -> Self:
+        return self._narrowed(partition_key=key)
+
     def _narrowed(self, **changes: Any) -> Self:
         self._query.update(changes)
         self._events = None

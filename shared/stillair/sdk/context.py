@@ -14,6 +14,7 @@ from stillair.sdk import airflow2, macros
 from stillair.sdk.asset_events import InletEvents
 from stillair.sdk.asset_state_store import AssetStateStores
 from stillair.sdk.connections import ConnectionAccessor
+from stillair.sdk.extensions import policies
 from stillair.sdk.instance import DagRun, TaskInstance
 from stillair.sdk.lazy import Lazy
 from stillair.sdk.old_context import OLD_KEYS, old_keys
@@ -171,7 +172,7 @@ def params_of(task: BaseOperator, request: TryRequest) -> ParamsDict:
 
 def environment_variables(context: Context) -> dict[str, str]:
     ti, logical_date = context.get("ti") or context["task_instance"], context.get("logical_date")
-    values = {
+    values = policies.context_variables(context) | {
         "DAG_ID": ti.dag_id,
         "TASK_ID": ti.task_id,
         "DAG_RUN_ID": ti.run_id,

@@ -3,8 +3,10 @@
 import os
 import re
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import pendulum
 
@@ -32,6 +34,9 @@ class Folder:
     unbundled_plugins: Path | None = None
     # By module, what the plugins add under `airflow`. None until they are loaded.
     from_plugins: dict[str, dict[str, object]] | None = None
+    # The cluster policies by name, None until they are loaded; and each listener with its hooks.
+    policies: dict[str, list[Callable[..., Any]]] | None = None
+    listeners: list[tuple[object, dict[str, Callable[..., Any]]]] = field(default_factory=list)
 
     @property
     def plugins(self) -> Path:

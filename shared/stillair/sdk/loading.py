@@ -7,7 +7,7 @@ import os
 import sys
 import traceback
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,11 +19,13 @@ from stillair import compat, limits, zipped
 from stillair.definitions import is_document
 from stillair.definitions.nodes import DocumentError
 from stillair.documents import digest
+from stillair.engine.folder_settings import LOCAL_SETTINGS_FILES, PLUGINS_NAME
 from stillair.engine.reports import FileReport, LoadedDag, Problem
 from stillair.errors import IgnoredArgumentWarning, StillairError
 from stillair.sdk import airflow2, folder, scope
 from stillair.sdk.dag import DAG
 from stillair.sdk.definitions.places import Place
+from stillair.sdk.extensions import listeners, mutation, policies
 from stillair.sdk.forms import form_of
 from stillair.sdk.ordering import LocatedError
 from stillair.sdk.plugins import load_plugins
@@ -42,14 +44,21 @@ class LoadedFile:
     dags: dict[str, DAG] = field(default_factory=dict)
 
 
-def load_file(path: Path, root: Path, only: str | None = None, task_id: str | None = None) -> LoadedFile:
+def load_file(
+    path: Path,
+    root: Path,
+    only: str | None = None,
+    task_id: str | None = None,
+    allow: Callable[[float], None] | None = None,
+) -> LoadedFile:
     """Run a DAG file and describe its DAGs. It never raises: the report holds what went wrong.
 
     A try wants `only` its own DAG, and no description, since publishing has made that.
+    `allow` is told the seconds that a cluster policy gives the file, if one does.
     """
     # A user's own folder is left as it is. In a worker's, compiled files spare the next try some work.
     sys.dont_write_bytecode |= not only
-    return _Loader(path, root, scope.AirflowParsingContext(only, task_id)).load(is_alone=True)
+    return _Loader(path, root, scope.AirflowParsingContext(only, task_id)).load(is_alone=True, allow=allow)
 
 
 def load_beside_others(path: Path, root: Path) -> LoadedFile:
@@ -79,14 +88,17 @@ class _Loader:
         self._loaded = LoadedFile(self._report)
         self._warned: set[tuple[str, str | None]] = set()
 
-    def load(self, is_alone: bool) -> LoadedFile:
+    def load(self, is_alone: bool, allow: Callable[[float], None] | None = None) -> LoadedFile:
         compat.install()
         with self._recording_warnings():
             try:
                 if is_alone:
                     folder.enter(Path(self._root))
+                self._load_as(LOCAL_SETTINGS_FILES[0], policies.load_policies)
                 if folder.current.from_plugins is None:
-                    load_plugins()
+                    self._load_as(PLUGINS_NAME, load_plugins)
+                if allow and (seconds := policies.import_timeout(self._path)) is not None:
+                    allow(seconds)
                 # A plugin's imports say nothing of this file.
                 folder.current.signs.clear()
                 dags = self._build_document() if is_document(self._path) else self._run_file()
@@ -95,14 +107,23 @@ class _Loader:
                     raise
                 self._report.errors.append(self._file_problem(error))
                 return self._loaded
-            if only := self._wanted.dag_id:
-                self._loaded.dags = {dag.dag_id: dag for dag in dags if dag.dag_id == only}
+            only = self._wanted.dag_id
+            dags = [dag for dag in dags if only in (None, dag.dag_id) and self._is_admitted(dag)]
+            if only:
+                self._loaded.dags = {dag.dag_id: dag for dag in dags}
                 return self._loaded
             self._describe(dags)
             airflow2.warn_of_other_meaning(self._loaded.dags.values())
         own_ids = {None, *(dag.dag_id for dag in dags)}
         self._report.warnings = [warning for warning in self._report.warnings if warning.dag_id in own_ids]
         return self._loaded
+
+    def _load_as(self, name: str, load: Callable[[], object]) -> None:
+        """Its warnings are the same for every DAG file, so they are put under its own name."""
+        before = len(self._report.warnings)
+        load()
+        for warning in self._report.warnings[before:]:
+            warning.file = name
 
     def _run_file(self) -> list[DAG]:
         # The name is the same in every process, since XComs refer to their classes by it.
@@ -133,6 +154,13 @@ class _Loader:
                 self._report.errors.append(error.node.problem(str(error), self._report.file, dag_id))
         return [dag for dag in found.values() if isinstance(dag, DAG)]
 
+    def _is_admitted(self, dag: DAG) -> bool:
+        try:
+            return policies.admits(dag)
+        except LocatedError as error:
+            self._report.errors.append(self._problem(str(error), error.line, dag.dag_id))
+            return False
+
     def _describe(self, dags: list[DAG]) -> None:
         by_id: dict[str, list[DAG]] = {}
         for dag in dags:
@@ -144,7 +172,8 @@ class _Loader:
                         f"The DAG id {dag_id!r} is also used at line {dag.source_line}. Rename one of them.",
                         others[0].source_line,
                     )
-                described = LoadedDag(form=form_of(dag), line=dag.source_line)
+                form = mutation.mutated(form_of(dag), dag)
+                described = LoadedDag(form=listeners.listened(form), line=dag.source_line)
                 # Text that cannot be written fails this DAG here, and not the whole report later.
                 described.to_json()
                 self._report.dags.append(described)

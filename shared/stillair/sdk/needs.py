@@ -1,6 +1,6 @@
 """What a DAG file needs in order to run, for `stillair dags check`. Give it a process of its own."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -27,7 +27,9 @@ from stillair.sdk.watching import Watcher
 OPTIONAL_CONNECTIONS = ("aws_default", "fs_default")
 
 
-def survey_file(path: Path, root: Path, probe: Probe) -> FileReport:
+def survey_file(
+    path: Path, root: Path, probe: Probe, allow: Callable[[float], None] | None = None
+) -> FileReport:
     watcher = Watcher(stands_in=probe == "stand_in")
     watcher.install()
     if probe == "source":
@@ -35,7 +37,7 @@ def survey_file(path: Path, root: Path, probe: Probe) -> FileReport:
         folder.enter(root)
         loaded = LoadedFile(FileReport(file=path.relative_to(root).as_posix()))
     else:
-        loaded = load_file(path, root)
+        loaded = load_file(path, root, allow=allow)
     report = loaded.report
     survey = report.survey = Survey(lacks_a_value=bool(watcher.missed and report.errors))
     found = list(watcher.reads)

@@ -1,16 +1,19 @@
-"""`AirflowPlugin`, and loading the files of the plugins folder that define one."""
+"""`AirflowPlugin`, and loading those of the plugins folder and of installed packages."""
 
 import importlib.util
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from stillair.documents import digest
 from stillair.sdk import folder, macros
 from stillair.sdk.arguments import warn_ignored
+from stillair.sdk.extensions import installed
+from stillair.sdk.extensions.listeners import ListenerManager
 from stillair.sdk.tracebacks import one_line
 
 # Airflow 1.10 lets each of these be imported from its own package, and Airflow 2 still the macros.
@@ -24,7 +27,7 @@ _WITHOUT_EFFECT = (
         "react_apps",
         "global_operator_extra_links",
     ),
-    *("operator_extra_links", "executors", "hook_lineage_readers", "listeners", "priority_weight_strategies"),
+    *("operator_extra_links", "executors", "hook_lineage_readers", "priority_weight_strategies"),
     "ti_deps",
 )
 
@@ -34,6 +37,7 @@ class AirflowPlugin:
 
     name: str | None = None
     macros: Sequence[Any] = ()
+    listeners: Sequence[Any] = ()
 
     def __init_subclass__(cls) -> None:
         if cls.name and cls.macros:
@@ -62,26 +66,37 @@ def names_from_plugins(module: str) -> dict[str, object]:
 
 def load_plugins() -> None:
     """Other files there are only modules, which DAG files import when they need them."""
-    here = folder.current
+    here, started = folder.current, set[object]()
     here.from_plugins = {}
     for path in sorted(here.plugins.rglob("*.py")):
         is_ignored = Path(os.path.relpath(path, here.root)).as_posix() in here.settings.ignored
         if not is_ignored and b"AirflowPlugin" in path.read_bytes():
             name = path.relative_to(here.plugins).as_posix()
-            try:
-                _load(path, f"stillair_plugin_{digest(name, length=16)}")
-            except (Exception, SystemExit) as error:
-                # As in Airflow, DAGs that do not need it still load.
-                warn_ignored(
-                    f"The plugin file {name} does not load, and has no effect. {one_line(error)}", None
-                )
+            _start(f"file {name}", partial(_run, path, f"stillair_plugin_{digest(name, length=16)}"), started)
+    for point in installed.entry_points(installed.PLUGINS):
+        _start(point.value, point.load, started)
 
 
-def _load(path: Path, name: str) -> None:
+def _start(source: str, load: Callable[[], Any], started: set[object]) -> None:
+    """A plugin is known by its name, since its file may have been imported as a module as well."""
+    try:
+        loaded = load()
+        for value in [loaded] if isinstance(loaded, type) else list(vars(loaded).values()):
+            is_plugin = isinstance(value, type) and issubclass(value, AirflowPlugin)
+            if is_plugin and value is not AirflowPlugin and (value.name or value) not in started:
+                started.add(value.name or value)
+                plugin = value()
+                plugin.on_load()
+                for listener in plugin.listeners:
+                    ListenerManager().add_listener(listener)
+    except (Exception, SystemExit) as error:
+        # As in Airflow, DAGs that do not need it still load.
+        warn_ignored(f"The plugin {source} does not load, and has no effect. {one_line(error)}", None)
+
+
+def _run(path: Path, name: str) -> ModuleType:
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec and spec.loader
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
-    for value in list(vars(module).values()):
-        if isinstance(value, type) and issubclass(value, AirflowPlugin) and value.__module__ == name:
-            value.on_load()
+    return module

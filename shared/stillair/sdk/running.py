@@ -43,6 +43,8 @@ from stillair.sdk.exceptions import (
     AirflowTaskTimeout,
     TaskDeferred,
 )
+from stillair.sdk.extensions import listeners
+from stillair.sdk.extensions.mutation import mutate_in_try
 from stillair.sdk.human_input import trigger, waiting
 from stillair.sdk.human_input.exceptions import TaskAwaitingInput
 from stillair.sdk.instance import TaskInstance
@@ -70,7 +72,9 @@ def run_task(dag: DAG, request: TryRequest, services: TaskServices) -> TryOutcom
     """Never raises. Call it on the main thread, where signals arrive."""
     try:
         with _entered(dag, airflow2.with_logical_date(dag, request), services) as context:
-            return _try_and_call_back(context)
+            mutate_in_try(context["ti"])
+            with listeners.told_of_process():
+                return _try_and_call_back(context)
     except BaseException as error:
         return _outcome_of(error)
 
@@ -114,6 +118,9 @@ def _entered(dag: DAG, request: TryRequest, services: TaskServices) -> Iterator[
 
 def _call_back(dag: DAG, asked: CallbackRequest, services: TaskServices) -> list[BaseException]:
     request, kind = airflow2.with_logical_date(dag, asked.request), asked.kind.removeprefix("dag_")
+    if asked.entered:
+        with as_current(run_context(dag, request, services)) as context:
+            return listeners.tell_of_run(context["dag_run"], asked.entered, asked.reason)
     if missed := asked.deadline:
         with as_current(run_context(dag, request, services)) as context:
             context["dag_run"].state = missed.run_state
@@ -138,7 +145,7 @@ def _call_back(dag: DAG, asked: CallbackRequest, services: TaskServices) -> list
 
 def _call_task_callbacks(ti: TaskInstance, kind: str, context: Context) -> list[BaseException]:
     ti.state, ti.end_date = _CALLBACK_STATES[kind], ti.end_date or as_utc_time("end_date", utcnow())
-    return call_callbacks(ti.task, kind, context)
+    return call_callbacks(ti.task, kind, context) + listeners.tell_of_end(ti, context.get("exception"))
 
 
 def _try_and_call_back(context: Context) -> TryOutcome:
@@ -154,6 +161,7 @@ def _try_and_call_back(context: Context) -> TryOutcome:
     if not interrupts.was_told_to_stop:
         if outcome.result == "failed" and ti.task.retry_policy:
             apply_policy(ti.task.retry_policy, outcome, context["exception"], context)
+        listeners.tell_of_events(ti, outcome.emissions)
         is_retried = outcome.result == "failed" and ti.try_number <= ti.max_tries
         ending = "retry" if is_retried else "failure"
         _call_task_callbacks(ti, outcome.result if outcome.result in _CALLBACK_STATES else ending, context)
@@ -187,6 +195,8 @@ def _run(ti: TaskInstance, context: Context, interrupts: Interrupts) -> TryOutco
             # First, since a turn that only goes back to sleep needs none of the rest.
             resume = (waiting.take_answer if AWAITING_INPUT in ti.memo else deferring.take_turn)(ti, context)
             _prepare(ti, context)
+            if not ti.request.reschedule_count:
+                listeners.tell_of_start(ti)
             with labelled(context):
                 length = _execute(ti, context, resume)
     except (TaskDeferred, TaskAwaitingInput) as asked:

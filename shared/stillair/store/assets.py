@@ -11,8 +11,8 @@ from stillair.engine.object_patterns import WatcherForm
 from stillair.errors import NotFoundError
 from stillair.store.dags import AssetLink, DagHead, bucket_owner, dag_key, link_owner
 from stillair.store.database import HIGHEST
-from stillair.store.events import LogEntry
-from stillair.store.keys import Kind, stamp
+from stillair.store.events import LogEntry, history_by_key
+from stillair.store.keys import Kind, part, stamp
 from stillair.store.stack import Store
 
 
@@ -85,13 +85,22 @@ def past_events(
     before: datetime | None,
     ascending: bool,
     limit: int | None,
+    partition_key: str | None = None,
 ) -> list[AssetEvent]:
     asset = AssetDirectory(store).find(selector)
     owner = link_owner(asset.name if asset else selector.label, is_alias=selector.alias is not None)
     low, high = stamp(after) if after else "", (stamp(before) if before else "") + HIGHEST
     if low > high:
         return []
-    entries = map(LogEntry.from_item, store.db.items(Kind.LOG, owner, low, high, ascending, limit))
+    entries: Iterable[LogEntry]
+    if partition_key is None:
+        entries = map(LogEntry.from_item, store.db.items(Kind.LOG, owner, low, high, ascending, limit))
+    else:
+        start = f"{part(partition_key)}#"
+        keys = store.db.listed(
+            Kind.LOG.table, history_by_key(owner), start + low, start + high, ascending, limit
+        )
+        entries = [each for each in store.db.get_all(LogEntry, keys) if each.partition_key == partition_key]
     return load_events(store, (entry.event for entry in entries))
 
 

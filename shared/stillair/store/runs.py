@@ -7,7 +7,7 @@ from stillair.documents import Document, Instant, Payload
 from stillair.engine.claims import Claim, runs_gate
 from stillair.engine.progress import Progress
 from stillair.engine.ranges import Ranges
-from stillair.engine.states import RunState, RunType, TaskState
+from stillair.engine.states import RUN_HOOKS, RunState, RunType, TaskState
 from stillair.engine.tries import CallbackKind, MissedDeadline, RunFacts
 from stillair.partitions import DateVerdict
 from stillair.store.dags import Version
@@ -46,6 +46,7 @@ _TRIGGERED_BY = {
     RunType.OPERATOR_TRIGGERED: "operator",
     RunType.BACKFILL: "backfill",
 }
+TIMED_OUT = "The run passed its dagrun_timeout."
 MARKED = "It was marked so."
 
 
@@ -78,9 +79,14 @@ class PendingCallback(Document):
     try_number: int = 0
     # With the kind "dag_failure". A release that lacks this field cannot load the DAG's file either.
     deadline: MissedDeadline | None = None
+    # The listeners are told that the run has entered this state. It has the kind "retry" and no instance, so
+    # a release that lacks this field finds no callback to call.
+    entered: RunState | None = None
 
     @property
     def name(self) -> str:
+        if self.entered:
+            return RUN_HOOKS[self.entered]
         return "deadline" if self.deadline else self.kind
 
 
@@ -146,7 +152,7 @@ class Run(Record):
     watched_until: Instant | None = None
     # How often it has given its slot to an earlier run that it depends on. It waits behind those.
     times_given_way: int = 0
-    # By attempt: the claims of tasks that were in flight when a clear changed its version.
+    # By attempt: the claims of tasks in flight, where a clear or a cluster policy makes them not the form's.
     earlier_claims: dict[int, list[Claim]] = {}
     # See `engine/loops.py`.
     depth: int = 0

@@ -76,6 +76,8 @@ class Source(Record):
     # No timer was asked for, so this one is only for the files that read the stack.
     is_for_readers: bool = False
     round: Round | None = None
+    # A bundle of its cluster policies and plugins, which apply to the documents that are sent to the API too.
+    shared_bundle: str | None = None
     # JSON: see `load_errors.py`.
     load_errors: Payload | None = None
     # Of a source that is sent and not published: what is not in force, and what last became its files.

@@ -114,6 +114,7 @@ def _run(
             request=request,
             reason=order.callback.reason,
             deadline=order.callback.deadline,
+            entered=order.callback.entered,
         )
         too_slow = f"The callback took over {limits.CALLBACK_SECONDS} s."
         return supervisor.run(assignment, limits.CALLBACK_SECONDS, too_slow)

@@ -164,7 +164,8 @@ def _summary(run: Run) -> RunSummary:
 
 
 def _state_of(instance: Instance) -> InstanceState:
-    task, job, present = instance.task, instance.job, instance.present_try
+    job, present = instance.job, instance.present_try
+    task = instance.task.for_try(job.try_number)
     started_at, ended_at = instance.span
     return InstanceState(
         run_id=instance.run.facts.run_id,

@@ -28,6 +28,8 @@ from stillair.worker.surroundings import Surroundings, work_in
 
 # A process that a file forked can hold the pipe open after the file's own has gone.
 WATCH_SECONDS = 0.25
+# The most that a cluster policy can give: what a try has to load in or, in a worker, what its lease allows.
+LONGEST_SECONDS, LONGEST_IN_WORKER_SECONDS = 120, 45
 
 
 def parse_files(
@@ -47,7 +49,7 @@ def parse_files(
     Each report says which of the `watched` files its own opened. A worker gives the `folder` of a try.
     """
     waiting = list(reversed(files))
-    running: dict[str, tuple[Child, float]] = {}
+    running: dict[str, tuple[Child, float, float]] = {}
     reports: dict[str, FileReport] = {}
     surroundings = Surroundings.of(runtime, has_stack)
     manner = surroundings, dict(environment or {}), probe, foresees, seconds, watched, folder
@@ -55,15 +57,18 @@ def parse_files(
         while waiting or running:
             while waiting and len(running) < max(2, os.cpu_count() or 1):
                 file = waiting.pop()
-                running[file] = runtime.start_child(_parse, root, file, *manner), runtime.elapsed() + seconds
-            wait([child.pipe for child, _ in running.values()], WATCH_SECONDS)
-            for file, (child, deadline) in list(running.items()):
-                is_late = runtime.elapsed() >= deadline
+                running[file] = runtime.start_child(_parse, root, file, *manner), runtime.elapsed(), seconds
+            wait([child.pipe for child, *_ in running.values()], WATCH_SECONDS)
+            for file, (child, began, allowed) in list(running.items()):
+                is_late = runtime.elapsed() >= began + allowed
                 if is_late or child.pipe.poll() or child.process.exitcode is not None:
-                    reports[file] = _collect(file, child, seconds if is_late else None)
-                    _stop(running.pop(file)[0])
+                    reports[file] = _collect(file, child, allowed if is_late else None)
+                    if other := reports[file].allowed_seconds:
+                        running[file] = child, began, other
+                    else:
+                        _stop(running.pop(file)[0])
     finally:
-        for child, _ in running.values():
+        for child, *_ in running.values():
             _stop(child)
     return [reports[file] for file in files]
 
@@ -195,13 +200,20 @@ def _parse(
     if folder:
         work_in(folder, root)
     opened = _note_openings(root, watched)
+
+    def allow(asked: float) -> None:
+        longest = max(seconds, LONGEST_IN_WORKER_SECONDS if folder else LONGEST_SECONDS)
+        allowed = min(asked, longest) if asked > 0 else longest
+        signal.alarm(2 * math.ceil(max(allowed, seconds)))
+        send(pipe, FileReport(file=file, allowed_seconds=allowed))
+
     if probe:
         # Only now, since publishing has no use for it.
         from stillair.sdk.needs import survey_file
 
-        report = survey_file(root / file, root, probe)
+        report = survey_file(root / file, root, probe, allow)
     else:
-        loaded = load_file(root / file, root)
+        loaded = load_file(root / file, root, allow=allow)
         report = loaded.report
         if foresees:
             _foresee(loaded, foresees)

@@ -121,8 +121,9 @@ class StackServices(StackLookups, StackInputServices):
         before: datetime | None,
         ascending: bool,
         limit: int | None,
+        partition_key: str | None = None,
     ) -> list[AssetEvent]:
-        return past_events(self._store, selector, after, before, ascending, limit)
+        return past_events(self._store, selector, after, before, ascending, limit, partition_key)
 
     def find_asset(self, selector: AssetSelector) -> AssetForm | None:
         return AssetDirectory(self._store).find(selector)

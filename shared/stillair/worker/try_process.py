@@ -20,6 +20,7 @@ from stillair.engine.reports import FileReport
 from stillair.engine.tries import Emission, TaskServices, TryOutcome
 from stillair.schedules.own import runs_after
 from stillair.sdk.dag import DAG
+from stillair.sdk.extensions import installed
 from stillair.sdk.loading import LoadedFile, load_file
 from stillair.sdk.lookups import infer_interval
 from stillair.sdk.running import mapper_for, outcome_without_running, run_callback, run_task
@@ -35,6 +36,7 @@ def preload() -> None:
         getattr(stillair, name)
     for module in ("jinja2.ext", "stillair.sdk.semaphores", "pendulum.locales.en.locale"):
         importlib.import_module(module)
+    installed.offered()
     # Jinja keeps the lexer that this compiles.
     jinja2.Environment().parse("")
     for document in (Call, Emission, FileReport, FolderSettings, Notice, Reply, TryOutcome):

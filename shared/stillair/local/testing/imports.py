@@ -8,6 +8,7 @@ from stillair import compat
 from stillair.deploy.layouts import find_layout, on_stage
 from stillair.engine.folder_settings import DAGS_NAME, PLUGINS_NAME
 from stillair.local.testing.projects import project_stage
+from stillair.operations.local_settings import find_local_settings, top_of
 from stillair.operations.option_sources import find_options
 from stillair.sdk import folder
 
@@ -34,6 +35,7 @@ def stand_in_for_airflow(root: Path) -> None:
     folder.current.settings = layout.settings.model_copy(update={"options": judged.options})
     folder.current.unbundled_plugins = layout.plugins or root.parent / PLUGINS_NAME
     # In a bundle these are inside or beside the folder.
-    paths = (folder.current.plugins, *(each.parent for each in layout.beside))
+    policies = [top_of(each).parent for each in find_local_settings(root, layout)[:1]]
+    paths = (*policies, folder.current.plugins, *(each.parent for each in layout.beside))
     sys.path += [path for path in dict.fromkeys(map(str, paths)) if path not in sys.path]
     compat.install()

@@ -78,10 +78,21 @@ class Pulling:
             return values if indexes is None and max(found[names[0]], default=UNMAPPED) >= 0 else values[-1]
         return values[0] if len(values) == 1 else values
 
-    async def axcom_pull(self, *args: Any, **kwargs: Any) -> Any:
+    async def axcom_pull(
+        self,
+        task_ids: str | Iterable[str] | None = None,
+        dag_id: str | None = None,
+        key: str = RETURN_VALUE,
+        include_prior_dates: bool = False,
+        *,
+        map_indexes: Any = NOTSET,
+        default: Any = None,
+        run_id: str | None = None,
+    ) -> Any:
         from asyncio import to_thread
 
-        return await to_thread(self.xcom_pull, *args, **kwargs)
+        more = {"map_indexes": map_indexes, "default": default, "run_id": run_id}
+        return await to_thread(self.xcom_pull, task_ids, dag_id, key, include_prior_dates, **more)
 
     def mapped_values(self, task_id: str, key: str) -> list[Any]:
         """What the instances of a mapped task of this run pushed, in order."""
