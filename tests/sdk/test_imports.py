@@ -45,7 +45,7 @@ def test_every_module_of_the_table_imports():
 @pytest.mark.parametrize(
     "statement, message",
     [
-        ("import airflow.www.app", "airflow.www is not supported. Stillair has no web server"),
+        ("import airflow.www.app", "airflow.www.app is not supported. Stillair has no web server"),
         ("from airflow.models import TaskGroup", "Import TaskGroup from airflow.sdk."),
         ("from airflow.operators.bash import BashOperater", "Did you mean BashOperator?"),
         ("from airflow.hooks.S3_hook import S3Hook", "Add apache-airflow-providers-amazon to"),

@@ -185,7 +185,7 @@ def test_plugins_give_macros_and_modules_and_a_broken_one_stops_nothing(load, wr
     write(
         f"{PLUGINS_PATH}/team.py",
         f"{start}from team_words import shout\n"
-        "class Team(AirflowPlugin):\n name, macros, listeners = 'team', [shout], [object()]",
+        "class Team(AirflowPlugin):\n name, macros, menu_links = 'team', [shout], [object()]",
     )
     write("sql/q.sh", "echo {{ macros.team.shout(run_id) }}")
 
@@ -195,9 +195,9 @@ def test_plugins_give_macros_and_modules_and_a_broken_one_stops_nothing(load, wr
     """)
 
     assert returned(run(only_dag(loaded), "t")) == "RUN"
-    broken, listeners, gone = (each.message for each in loaded.report.warnings)
+    broken, links, gone = (each.message for each in loaded.report.warnings)
     assert "broken.py" in broken and "flask_appbuilder" in broken
-    assert "no effect: listeners" in listeners
+    assert "no effect: menu_links" in links
     assert "'/usr/local/airflow/gone' is not a folder" in gone
 
 

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import zipfile
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -226,17 +225,3 @@ def test_an_options_name_may_be_in_quotes_as_mwaa_has_it(read):
     assert (options.default_task_retries, options.max_active_tasks_per_dag) == (2, 3)
     with pytest.raises(StillairError, match="is given twice"):
         read('"core.dag_concurrency" = 2\ncore.dag_concurrency = 3')
-
-
-@pytest.mark.parametrize("place", ["config", "plugins", "dags", "dags/config", "ours", "plugins.zip"])
-def test_airflow_local_settings_is_an_error_wherever_airflow_would_find_it(read, tmp_path, place):
-    name, files = "airflow_local_settings.py", {"ours/other.py": ""}
-    if place.endswith(".zip"):
-        with zipfile.ZipFile(tmp_path / place, "w") as archive:
-            archive.writestr(name, "")
-    else:
-        files[f"{place}/{name}"] = "def task_policy(task): task.retries = 3"
-
-    (error,) = read(files=files, settings='[dags]\nbeside = ["ours"]').options.errors
-
-    assert (tmp_path / "dags" / error.file).resolve() == tmp_path / place / name

@@ -10,8 +10,7 @@ from typing import Any, TypeVar
 
 from stillair.engine.states import FINISHED_STATES, RunState, TaskState
 from stillair.sdk import asset_schedules, scope
-from stillair.sdk.baseoperator import BaseOperator
-from stillair.sdk.calls import finish, keywords_for
+from stillair.sdk.calls import keywords_for
 from stillair.sdk.context import environment_variables
 from stillair.sdk.timezone import utcnow
 from stillair.sdk.values import NOTSET
@@ -123,18 +122,6 @@ def add_deprecated_classes(moved: dict[str, dict[str, str]], package: str, **unu
 def get_unique_task_id(task_id: str, dag: Any = None, task_group: Any = None) -> str:
     dag, task_group = scope.placement(dag, task_group)
     return dag.unused_id(task_id, task_group) if dag else task_id
-
-
-class BaseAsyncOperator(BaseOperator):
-    """Subclasses define `aexecute`."""
-
-    async def aexecute(self, context: dict[str, Any]) -> Any:
-        raise NotImplementedError(
-            f"{self.task_type} has no async aexecute(self, context) method. Define one."
-        )
-
-    def execute(self, context: dict[str, Any]) -> Any:
-        return finish(self.aexecute(context), context)
 
 
 class DatasetOrTimeSchedule(asset_schedules.AssetOrTimeSchedule):

@@ -18,7 +18,6 @@ _ADVICE = {
     "cli": "Use the `stillair` commands.",
     "executors": "Choose where a task runs with its `queue`.",
     "kubernetes": "Choose where a task runs with its `queue`.",
-    "listeners": "Use callbacks, such as on_failure_callback.",
     "priority_strategy": "Use priority_weight with one of the built-in weight rules.",
     "ExceptionRetryPolicy": "Catch the exception, and raise AirflowFailException to stop retries.",
     "lineage": "Give inlets and outlets as Assets.",

@@ -16,6 +16,7 @@ _TABLES = (
     "human_input",
     "loading",
     "scheduling",
+    "context",
     "values",
 )
 

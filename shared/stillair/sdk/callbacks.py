@@ -1,8 +1,7 @@
 """Calling a task's or a DAG's callbacks, and the base of notifiers."""
 
 import copy
-from collections.abc import Generator
-from contextlib import suppress
+from collections.abc import Callable, Generator
 from typing import Any, Self
 
 import jinja2
@@ -10,23 +9,20 @@ import jinja2
 from stillair.sdk.calls import finish
 from stillair.sdk.checks import checked_callbacks
 from stillair.sdk.context import Context
+from stillair.sdk.guarded import call_logging_errors
 from stillair.sdk.templated import Templated
-from stillair.sdk.tracebacks import print_trimmed
 
 
 def call_callbacks(owner: object, kind: str, context: Context) -> list[BaseException]:
     """All are called, whatever each does. Returns what they raised, which is logged."""
-    name, errors = f"on_{kind}_callback", []
-    for callback in checked_callbacks(name, getattr(owner, name)):
-        try:
-            finish(callback(context), context)
-        except (Exception, SystemExit) as error:
-            errors.append(error)
-            # The callback may have closed the streams.
-            with suppress(ValueError, OSError):
-                print(f"The {name} raised an error.", flush=True)
-                print_trimmed(error)
-    return list(errors)
+    name = f"on_{kind}_callback"
+
+    def call(callback: Callable[[Context], Any]) -> None:
+        finish(callback(context), context)
+
+    callbacks = checked_callbacks(name, getattr(owner, name))
+    errors = (call_logging_errors(f"The {name}", call, callback) for callback in callbacks)
+    return [error for error in errors if error is not None]
 
 
 class BaseNotifier(Templated):

@@ -1,13 +1,15 @@
 """The Python and Empty operators."""
 
+import inspect
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from stillair import limits
 from stillair.errors import DefinitionError
+from stillair.sdk.async_operator import BaseAsyncOperator
 from stillair.sdk.baseoperator import BaseOperator
-from stillair.sdk.calls import call_with_context
+from stillair.sdk.calls import call_with_context, finish, keywords_for
 from stillair.sdk.context import Context
 from stillair.secrets.masking import is_sensitive, masked
 
@@ -50,7 +52,7 @@ class FunctionOperator(BaseOperator):
         return call_with_context(self.python_callable, list(self.op_args), self.op_kwargs, context)
 
 
-class PythonOperator(FunctionOperator):
+class PythonOperator(FunctionOperator, BaseAsyncOperator):
     def __init__(
         self,
         *,
@@ -62,9 +64,20 @@ class PythonOperator(FunctionOperator):
         self.template_ext = templates_exts or self.template_ext
         self.show_return_value_in_logs = show_return_value_in_logs
 
+    @property
+    def is_async(self) -> bool:  # type: ignore[override]
+        return inspect.iscoroutinefunction(self.python_callable)
+
+    async def aexecute(self, context: Context) -> Any:
+        context["templates_dict"], args = self.templates_dict, list(self.op_args)
+        return await self.python_callable(
+            *args, **keywords_for(self.python_callable, args, self.op_kwargs, context)
+        )
+
     def execute(self, context: Context) -> Any:
         self._context = context
-        result = self.execute_callable()
+        awaits_itself = self.is_async and type(self).aexecute is not PythonOperator.aexecute
+        result = finish(self.aexecute(context), context) if awaits_itself else self.execute_callable()
         if self.show_return_value_in_logs and result is not None:
             self.log.info("Returned %s", _for_the_log(result))
         return result

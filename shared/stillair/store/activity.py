@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
+from stillair.engine.forms import TaskForm
 from stillair.engine.instances import split_name
 from stillair.engine.states import TaskState
 from stillair.errors import UnreadableFormatError
@@ -42,7 +43,7 @@ def activity(store: Store) -> dict[str, QueueActivity]:
     """By queue, for those that have any. Past the limits on what it reads, it counts too few."""
     due = store.db.due(store.runtime.now() + CHECKED_WITHIN)
     found = store.db.read([key for _, key in due if key.kind is Kind.RUN][:RUNS_READ])
-    in_flight: dict[Key, tuple[Run, str]] = {}
+    in_flight: dict[Key, tuple[Run, TaskForm]] = {}
     for item in found.values():
         try:
             run = Run.from_item(item)
@@ -51,13 +52,14 @@ def activity(store: Store) -> dict[str, QueueActivity]:
             continue  # Its own check reports it.
         for node in run.progress.in_flight:
             key = task_key(run.facts.dag_id, run.facts.run_id, graph.name(node))
-            in_flight[key] = run, graph.task(node).queue
+            in_flight[key] = run, graph.task(node)
     jobs = map(Job.from_item, store.db.read(list(in_flight)[:TASKS_READ]).values())
     queues: dict[str, QueueActivity] = {}
     for since, key, job in sorted(
         (job.since, job.key, job) for job in jobs if job.is_in_flight and job.since
     ):
-        (run, queue), (task_id, index) = in_flight[key], split_name(key.name)
+        (run, task), (task_id, index) = in_flight[key], split_name(key.name)
+        queue = task.for_try(job.try_number).queue
         facts, own = run.facts, queues.setdefault(queue, QueueActivity())
         reason = job.launch.reason if job.launch else None
         task = ActiveTask(

@@ -25,6 +25,9 @@ class Instance:
     state: TaskState
     now: datetime
 
+    def __post_init__(self) -> None:
+        self.task = as_placed(self.task, self.job)
+
     @property
     def map_index(self) -> int:
         return split_name(self.job.key.name)[1]
@@ -62,6 +65,14 @@ class Instance:
             return settled_at, settled_at
         goes_on = self.state in (TaskState.RUNNING, TaskState.QUEUED, TaskState.UP_FOR_RESCHEDULE)
         return record.started_at, None if goes_on else record.ended_at
+
+
+def as_placed(task: TaskForm, job: Job) -> TaskForm:
+    """With the queue, pool and priority of its present try or, if it waits for one, of its next."""
+    if not task.later_tries:
+        return task
+    has_try = job.is_in_flight or job.state.is_finished or job.result.open_try
+    return task.for_try(job.try_number + (not has_try))
 
 
 def try_record(job: Job, try_number: int, now: datetime) -> TryRecord | None:

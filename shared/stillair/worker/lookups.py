@@ -164,8 +164,7 @@ def _summary(run: Run) -> RunSummary:
 
 
 def _state_of(instance: Instance) -> InstanceState:
-    job, present = instance.job, instance.present_try
-    task = instance.task.for_try(job.try_number)
+    task, job, present = instance.task, instance.job, instance.present_try
     started_at, ended_at = instance.span
     return InstanceState(
         run_id=instance.run.facts.run_id,

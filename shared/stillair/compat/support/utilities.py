@@ -83,7 +83,3 @@ class KeywordParameters:
 
     def unpacking(self) -> Mapping[str, Any]:
         return self.kwargs
-
-
-def pod_mutation_hook(pod: object) -> None:
-    """With no cluster policy, a pod stays as it is."""

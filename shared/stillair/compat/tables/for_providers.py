@@ -34,7 +34,6 @@ _TABLE = {
     "sdk.log": _REDACT,
     "sdk.observability.stats": _STATS,
     "security.kerberos": ours("compat.support.kerberos", "get_kerberos_principal renew_from_kt"),
-    "settings": _utilities("pod_mutation_hook"),
     "stats": _STATS,
     "utils.hashlib_wrapper": _utilities("md5"),
     "utils.helpers": _utilities("convert_camel_to_snake validate_key"),

@@ -28,18 +28,16 @@ _TABLE = {
     | {name: f"stillair.sdk.configuration:conf.{name}" for name in _CONF_METHODS},
     "decorators.base": _DECORATOR | _helpers("get_unique_task_id"),
     "lineage.hook": _LINEAGE,
-    "models": ours("sdk.instance", "DagRun TaskInstance")
-    | ours("sdk.mapping", "MappedOperator")
+    "models": ours("sdk.mapping", "MappedOperator")
     | public("Operator=BaseOperator")
     | absent("clear_task_instances")
     | absent("DagModel DagTag Log Pool RenderedTaskInstanceFields SlaMiss TaskFail TaskReschedule"),
     "models.abstractoperator": public("AbstractOperator=BaseOperator"),
     "models.dag": absent("DagModel DagTag get_last_dagrun"),
-    "models.dagrun": ours("sdk.instance", "DagRun"),
     "models.log": absent("Log"),
     "models.operator": public("Operator=BaseOperator"),
     "models.pool": absent("Pool"),
-    "models.taskinstance": public("Context TaskInstance") | _KEY | absent("clear_task_instances"),
+    "models.taskinstance": public("Context") | _KEY | absent("clear_task_instances"),
     "models.taskinstancekey": _KEY,
     "plugins_manager": _PLUGIN,
     "providers_manager": ours("sdk.providers", "ProvidersManager"),
@@ -47,15 +45,13 @@ _TABLE = {
     | _KEYWORDS
     | _helpers("get_unique_task_id")
     | names_in("inspect", "is_async_callable=iscoroutinefunction"),
-    "sdk": _helpers("BaseAsyncOperator") | ours("sdk.state_store", "NEVER_EXPIRE ResumableJobMixin") | _CONF,
-    "sdk.bases.operator": _helpers("BaseAsyncOperator"),
+    "sdk": ours("sdk.state_store", "NEVER_EXPIRE ResumableJobMixin") | _CONF,
     "sdk.configuration": _CONF,
     "sdk.definitions._internal.types": _NOT_SET | _helpers("is_arg_set SET_DURING_EXECUTION"),
     "sdk.definitions.context": _helpers("context_merge"),
     "sdk.execution_time.context": ours("sdk.state_store", "NEVER_EXPIRE")
     | _helpers("context_to_airflow_vars"),
     "sdk.execution_time.secrets_masker": _MASK,
-    "sdk.execution_time.task_runner": public("RuntimeTaskInstance=TaskInstance"),
     "sdk.lineage": _LINEAGE,
     "sdk.module_loading": _LOADING,
     "sdk.plugins_manager": _PLUGIN,

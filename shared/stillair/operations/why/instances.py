@@ -12,6 +12,7 @@ from stillair.engine.states import TaskState
 from stillair.engine.trigger_rules import Decision, Needs, Role, Tally, decide
 from stillair.operations.why.causes import Subject
 from stillair.store.history import instances_among, jobs_of_run
+from stillair.store.instances import as_placed
 from stillair.store.jobs import Job
 from stillair.store.runs import Run
 from stillair.store.stack import Store
@@ -47,7 +48,7 @@ class RunInstances:
         self.all = [job for instances in self.by_task.values() for job in instances]
 
     def task(self, job: Job) -> TaskForm:
-        return self.graph.form.task(split_name(job.key.name)[0])
+        return as_placed(self.graph.form.task(split_name(job.key.name)[0]), job)
 
     def position(self, job: Job) -> int:
         return self.graph.positions[self.task(job).task_id]

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 
+from stillair.engine.claims import claims_of
 from stillair.engine.human_input import AWAITING_INPUT
 from stillair.engine.instances import UNMAPPED, split_name, split_node
 from stillair.engine.states import RunState, TaskState
@@ -53,7 +54,7 @@ class TaskCauses:
         instances, state = self._instances, self._instances.state(job)
         task = instances.task(job)
         if state is TaskState.SCHEDULED:
-            return instances.graph.lanes[instances.position(job)]
+            return instances.graph.lanes[instances.position(job)], task.pool
         if state is TaskState.QUEUED:
             return task.queue, job.launch and job.launch.reason
         if state is TaskState.NONE and not instances.awaited(job):
@@ -203,7 +204,7 @@ class TaskCauses:
             ):
                 if size is not None and len(nodes) >= size:
                     causes.append(gates.no_room_in_run(inquiry, subject, run, setting, size, nodes))
-            for claim in graph.lanes[position].claims:
+            for claim in claims_of(graph.form, task):
                 causes += gates.no_room_for_task(inquiry, subject, run, claim, task.priority)
         if causes:
             return causes
