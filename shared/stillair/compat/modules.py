@@ -13,6 +13,7 @@ _TABLES = (
     "internals",
     "for_providers",
     "providers",
+    "pinned_providers",
     "human_input",
     "loading",
     "scheduling",

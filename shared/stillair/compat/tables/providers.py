@@ -7,7 +7,7 @@ PREFIX = "airflow.providers"
 # An installed one of these is passed over.
 REPLACED = ("standard",)
 # DAG files that import these load without them.
-STOOD_IN_FOR = ("common.compat", "docker")
+STOOD_IN_FOR = ("common.compat", "docker", "fab")
 # These hold several providers, and a provider's name has two parts.
 FAMILIES = ("apache", "atlassian", "cncf", "common", "dbt", "ibm", "microsoft")
 
