@@ -11,7 +11,6 @@ from stillair.cli.entries import (
     backend_of,
     delete_entry,
     existing,
-    hidden,
     import_entries,
     import_options,
     read_secret,
@@ -26,6 +25,7 @@ from stillair.operations.connecting import Connection
 from stillair.operations.exports import read_connections
 from stillair.secrets.connection_forms import FIELDS, ConnectionFields, ConnectionFormError
 from stillair.secrets.entries import Entry, storable_json
+from stillair.secrets.masking import redacted
 
 _HEADINGS = {"conn_id": "Id", "conn_type": "Type"}
 _OPTIONS = {
@@ -154,7 +154,7 @@ def _fields_from(given: dict[str, str]) -> ConnectionFields:
 
 def _described(entry: Entry, show_values: bool) -> dict[str, Any]:
     fields = {name: value or None for name, value in ConnectionFields.from_entry(entry).by_name().items()}
-    shown: Any = fields if show_values else hidden({name: value for name, value in fields.items() if value})
+    shown: Any = fields if show_values else redacted({name: value for name, value in fields.items() if value})
     return {"conn_id": entry.key, "source": entry.source, **dict.fromkeys(FIELDS), **shown}
 
 

@@ -1,8 +1,7 @@
 """What `stillair variables` and `stillair connections` share."""
 
-import json
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 import click
 
@@ -11,9 +10,9 @@ from stillair.cli.terminal import print_json, print_problems, say
 from stillair.errors import LimitError, NotFoundError, StillairError
 from stillair.operations.connecting import Connection
 from stillair.operations.exports import Export, Exported
+from stillair.operations.unseen_secrets import note_of_unseen
 from stillair.secrets.backends import AwsBackend
 from stillair.secrets.entries import Entry, Kind
-from stillair.secrets.masking import MASK, is_sensitive, json_inside
 from stillair.secrets.unmasking import MaskedValueError, unmasked
 
 STDIN = "-"
@@ -25,6 +24,8 @@ show_values_option = click.option("--show-values", is_flag=True, help="Show valu
 
 def backend_of(connection: Connection) -> AwsBackend:
     runtime = connection.store.runtime
+    if note := note_of_unseen(connection.store):
+        say(note, stderr=True)
     return AwsBackend(runtime.settings.secrets_prefix, runtime.client)
 
 
@@ -116,14 +117,3 @@ def read_secret(prompt: str) -> str:
         raise LimitError(f"Standard input is over {STDIN_BYTES:,} bytes. Keep the data in S3.")
     text = content.decode("utf-8-sig", errors="surrogateescape")
     return text[:-1].removesuffix("\r") if text.endswith("\n") else text
-
-
-def hidden(value: object) -> object:
-    """The value with whatever is under a sensitive key masked, however short, in JSON text too."""
-    if isinstance(value, Mapping):
-        return {key: MASK if is_sensitive(key) else hidden(child) for key, child in value.items()}
-    if isinstance(value, list):
-        return [hidden(child) for child in value]
-    if isinstance(value, str) and (inside := json_inside(value)) and (masked := hidden(inside)) != inside:
-        return json.dumps(masked)
-    return value

@@ -12,7 +12,6 @@ from stillair.cli.entries import (
     backend_of,
     delete_entry,
     existing,
-    hidden,
     import_entries,
     import_options,
     read_secret,
@@ -24,7 +23,7 @@ from stillair.cli.terminal import plain, print_json, print_table, say
 from stillair.operations.connecting import Connection
 from stillair.operations.exports import as_storable_json, read_variables
 from stillair.secrets.entries import Entry
-from stillair.secrets.masking import MASK, is_sensitive
+from stillair.secrets.masking import redacted
 
 
 @click.group()
@@ -82,6 +81,9 @@ def set_variable(
 ) -> None:
     """Set a variable. With no VALUE, or -, it is read from standard input."""
     text = read_secret("Value") if value == STDIN else value
+    if value == STDIN and not text:
+        # It is what a command that failed leaves in a pipe.
+        raise click.UsageError("Standard input is empty. To set an empty value, give '' as VALUE.")
     text = as_storable_json(text) if serialize else text
     set_entry(backend_of(connection), "variable", key, text, description)
     say(f"Set the variable {key!r}.")
@@ -129,7 +131,8 @@ def export(connection: Connection, file: str, yes: bool) -> None:
 
 
 def _masked(entry: Entry) -> str:
-    return MASK if is_sensitive(entry.key) else str(hidden(entry.text))
+    """As the API shows it."""
+    return str(redacted(entry.text, entry.key))
 
 
 def _parsed_or_text(text: str) -> object:

@@ -15,6 +15,7 @@ from stillair.deploy.alarms import alarms_of
 from stillair.deploy.cloudformation import dump, parse
 from stillair.deploy.dashboard import dashboard
 from stillair.deploy.logical_ids import logical_id
+from stillair.deploy.secrets_backends import readable_by_backends
 from stillair.deploy.settings import Queue, Settings, Stage
 
 ECR_IMAGE = re.compile(r"(?P<account>\d{12})\.dkr\.ecr\.(?P<region>[a-z0-9-]+)\.[^/]+/(?P<name>[^:@]+)")
@@ -31,6 +32,7 @@ def _templates() -> jinja2.Environment:
         keep_trailing_newline=True,
     )
     templates.globals |= {"logical_id": logical_id, "names": names, "rights": rights}
+    templates.globals["readable_by_backends"] = readable_by_backends
     # JSON is YAML, so whatever a setting holds stays a value.
     templates.filters["json"] = lambda value: json.dumps(value, ensure_ascii=False)
     return templates

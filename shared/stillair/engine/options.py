@@ -88,6 +88,12 @@ class DagOptions(Document):
     secrets_backend: _Class = None
     secrets_backend_kwargs: _Keywords = None
 
+    @property
+    def secrets_backends(self) -> list[tuple[str, str | None]]:
+        """The class and the arguments of each, in the order in which they are asked."""
+        named = (self.secrets_backend, self.secrets_backend_kwargs), (self.backend, self.backend_kwargs)
+        return [(path, arguments) for path, arguments in named if path]
+
     def as_text(self) -> dict[str, str]:
         """By `section.option`, those that are set."""
         values = {name: getattr(self, _field(name)) for name in _HONOURED}
@@ -258,11 +264,15 @@ def judge(
 
 def of_stack(variables: Mapping[str, str]) -> DagOptions:
     """From a worker's environment."""
-    deployed = json.loads(variables.get(STACK_VARIABLE, "{}"))
-    config = [GivenOption(name, text, SETTINGS_FILE, CONFIG_PLACE) for name, text in deployed.items()]
-    judged = judge([config, in_variables(variables, SETTINGS_FILE, VARIABLES_PLACE)], None)
+    judged = judge_stack(variables)
     judged.raise_errors()
     return judged.options
+
+
+def judge_stack(variables: Mapping[str, str]) -> Judged:
+    deployed = json.loads(variables.get(STACK_VARIABLE, "{}"))
+    config = [GivenOption(name, text, SETTINGS_FILE, CONFIG_PLACE) for name, text in deployed.items()]
+    return judge([config, in_variables(variables, SETTINGS_FILE, VARIABLES_PLACE)], None)
 
 
 def unheeded(source: Iterable[GivenOption], in_force: Judged, written_for: int | None) -> list[Problem]:

@@ -222,7 +222,11 @@ class RunReceipt(Document):
 class TaskServices(InputServices, Protocol):
     """What task code can ask of the stack. A refusal is raised as a `StillairError`."""
 
-    def push_xcom(self, key: str, text: bytes) -> None: ...
+    def push_xcom(self, key: str, text: bytes) -> None:
+        """Empty text removes the key."""
+
+    def take_earlier_xcoms(self) -> list[bytes]:
+        """Those that an XCom backend stored for this instance's last try, or before it was cleared."""
 
     def pushed_xcom(self, key: str) -> bytes:
         """What any of this try's processes has pushed. Like each missing XCom, it is empty if none has."""

@@ -10,6 +10,10 @@ from typing import IO
 
 from pydantic_core import to_json
 
+from stillair.documents import Payload
+
+# How a value begins that an XCom backend gave to be stored.
+FROM_BACKEND = b'{"__xcom_type__":"backend"'
 _OPENING = b"{\n"
 _KEY = re.compile(rb'("(?:[^"\\]|\\.)*"):')
 _SKIPPED_AT_ONCE = 1024 * 1024
@@ -26,6 +30,11 @@ def split(content: bytes) -> dict[str, bytes]:
         return {key: to_json(value) for key, value in json.loads(content).items()}
     members = [(line, _KEY.match(line)) for line in content.split(b"\n")]
     return {json.loads(key[1]): line[key.end() :] for line, key in members if key}
+
+
+def may_be_backends(output: Payload) -> bool:
+    """Without a request, so for any that is in the bucket."""
+    return output.text is None or FROM_BACKEND.decode() in output.text
 
 
 def find(stream: IO[bytes], key: str) -> bytes:

@@ -16,16 +16,16 @@ from stillair.engine.instances import UNMAPPED, instance_name
 from stillair.engine.planning import requested_run
 from stillair.engine.states import RunType, TaskState
 from stillair.engine.step import TaskChange
-from stillair.engine.tries import RETURN_VALUE, Emission, RunFacts, RunRequest
+from stillair.engine.tries import Emission, RunFacts, RunRequest
 from stillair.errors import NotFoundError, StillairError
 from stillair.local.stack import LocalStack
 from stillair.operations.checking import Checked, FoundDag, suggestion
 from stillair.operations.dags import read_head
 from stillair.operations.publishing import Options, publish
 from stillair.operations.tasks import read_run
+from stillair.operations.xcoms import returned_by
 from stillair.scheduler.requests import create_run
 from stillair.scheduler.run_tasks import RunTasks
-from stillair.sdk.xcom import plain_value
 from stillair.store.assets import AssetDirectory
 from stillair.store.jobs import Job, task_key
 from stillair.store.queues import job_letter
@@ -148,7 +148,6 @@ def _partition_date(form: DagForm, key: str) -> datetime | None:
 
 def _verdict(store: Store, trial: Trial, facts: RunFacts, job: Job) -> Verdict:
     result, directory = job.result, AssetDirectory(store)
-    xcoms = store.blobs.value(result.output) if result.output else {}
     emissions = store.blobs.value(result.emissions) if result.emissions else []
     events = [
         EventToEmit(
@@ -165,6 +164,6 @@ def _verdict(store: Store, trial: Trial, facts: RunFacts, job: Job) -> Verdict:
         map_index=trial.map_index,
         state=job.shown(job.state) if result.tries else TaskState.FAILED,
         error=result.tries[-1].error if result.tries else WORKER_DIED,
-        return_value=plain_value(xcoms.get(RETURN_VALUE)),
+        return_value=returned_by(store, job),
         events=events,
     )

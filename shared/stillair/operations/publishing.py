@@ -199,6 +199,7 @@ class _Publisher:
             every_minutes=options.reparse_minutes,
             patterns=list(options.reparse_files),
             is_for_readers=options.reparses_readers and options.reparse_minutes is None,
+            secrets_backends=[path for path, _ in checked.folder.options.options.secrets_backends],
         )
         folder = checked.folder
         if shared := shared_bundle(folder.files, folder.policies, folder.settings.ignored):

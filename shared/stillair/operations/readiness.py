@@ -123,7 +123,11 @@ def _assess_file(
 def _judged(need: Need, checked: Checked, target: Target) -> Need:
     verdict: dict[str, object] = {}
     if need.kind in ("variable", "connection"):
-        verdict = {"is_missing": target.lacks_entry(need.kind, need.name)}
+        is_missing = target.lacks_entry(need.kind, need.name)
+        if is_missing and (backends := checked.folder.options.options.secrets_backends):
+            verdict = {"is_missing": None, "detail": f"The secrets backend {backends[0][0]} may have it."}
+        else:
+            verdict = {"is_missing": is_missing}
     elif need.kind == "package" and not need.is_missing:
         is_missing = target.lacks_library(need.name)
         detail = "It is installed here, but the requirements do not bring it." if is_missing else None

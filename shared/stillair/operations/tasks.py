@@ -8,13 +8,12 @@ from stillair.engine.forms import TaskForm
 from stillair.engine.human_input import ShownState
 from stillair.engine.instances import UNMAPPED, instance_name, split_name
 from stillair.engine.states import TaskState
-from stillair.engine.tries import RETURN_VALUE
 from stillair.errors import NotFoundError
 from stillair.operations.checking import suggestion
 from stillair.operations.dags import read_head
 from stillair.operations.why.inquiry import Inquiry
 from stillair.operations.why.reasons import task_reason
-from stillair.sdk.xcom import plain_value
+from stillair.operations.xcoms import returned_by
 from stillair.store.history import instances_among, jobs_of_run
 from stillair.store.jobs import Job, task_key
 from stillair.store.results import TryRecord
@@ -87,14 +86,14 @@ def _tries(store: Store, job: Job) -> list[TryRecord]:
 
 
 def _view(inquiry: Inquiry, run: Run, job: Job) -> TaskView:
-    output, state = job.result.output, inquiry.instances(run).state(job)
+    state = inquiry.instances(run).state(job)
     task_id, map_index = split_name(job.key.name)
     return TaskView(
         task_id=task_id,
         map_index=map_index,
         state=None if state is TaskState.NONE else job.shown(state),
         try_number=job.try_number,
-        return_value=plain_value(inquiry.store.blobs.value(output).get(RETURN_VALUE) if output else None),
+        return_value=returned_by(inquiry.store, job),
         reason=task_reason(inquiry, run, job),
         tries=_tries(inquiry.store, job),
     )

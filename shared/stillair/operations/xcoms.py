@@ -4,11 +4,13 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 
 from pydantic import JsonValue
 
 from stillair import limits
 from stillair.engine.instances import split_name
+from stillair.engine.tries import RETURN_VALUE
 from stillair.errors import LimitError, NotFoundError
 from stillair.operations.checking import suggestion
 from stillair.sdk.xcom import plain_value
@@ -31,34 +33,46 @@ class XCom:
     entry: XComEntry
     stored: JsonValue
 
+    @cached_property
+    def _plain(self) -> JsonValue:
+        return plain_value(self.stored)
+
     @property
     def size(self) -> int:
-        return len(json.dumps(self.stored, separators=(",", ":")))
+        """Of what is shown, which for a DataFrame is only a description."""
+        return len(json.dumps(self._plain, separators=(",", ":")))
 
     def shown(self) -> JsonValue:
         """Made with none of the user's code, and without what is under a sensitive name."""
-        value: JsonValue = redacted(plain_value(self.stored), self.entry.key)
+        value: JsonValue = redacted(self._plain, self.entry.key)
         return value
 
 
 def xcoms_of(store: Store, job: Job) -> list[XCom]:
-    result = job.result
-    if result.output is None:
-        return []
-    stored_at = result.tries[-1].ended_at if result.tries else None
-    task_id, map_index = split_name(job.key.name)
-    return [
-        XCom(XComEntry(task_id, map_index, key, stored_at), value)
-        for key, value in store.blobs.value(result.output).items()
-    ]
+    stored = store.blobs.value(job.result.output) if job.result.output else {}
+    return [XCom(_entry(job, key), value) for key, value in stored.items()]
 
 
 def find_xcom(store: Store, job: Job, key: str) -> XCom:
-    by_key = {xcom.entry.key: xcom for xcom in xcoms_of(store, job)}
-    if key not in by_key:
-        hint = suggestion(key, by_key) if by_key else " A try's XComs are stored when it ends."
-        raise NotFoundError(f"The task instance has no XCom {key!r}.{hint}")
-    return by_key[key]
+    if text := _text(store, job, key):
+        return XCom(_entry(job, key), json.loads(text))
+    keys = [xcom.entry.key for xcom in xcoms_of(store, job)]
+    hint = suggestion(key, keys) if keys else " A try's XComs are stored when it ends."
+    raise NotFoundError(f"The task instance has no XCom {key!r}.{hint}")
+
+
+def returned_by(store: Store, job: Job) -> JsonValue:
+    """As plain JSON. The task's other XComs are not parsed."""
+    return plain_value(json.loads(_text(store, job, RETURN_VALUE) or b"null"))
+
+
+def _text(store: Store, job: Job, key: str) -> bytes:
+    return store.blobs.xcom(job.result.output, key) if job.result.output else b""
+
+
+def _entry(job: Job, key: str) -> XComEntry:
+    tries = job.result.tries
+    return XComEntry(*split_name(job.key.name), key, tries[-1].ended_at if tries else None)
 
 
 def list_xcoms(store: Store, jobs: list[Job], has_time: Callable[[], bool]) -> list[XComEntry]:

@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Any
 from stillair import limits
 from stillair.engine.states import RunState, TaskState
 from stillair.engine.tries import TaskServices, TryRequest
-from stillair.sdk import folder, xcom
+from stillair.sdk import folder
+from stillair.sdk.backends import xcoms as xcom_backends
 from stillair.sdk.lookups import BUNDLE_NAME
 from stillair.sdk.records.instances import StoredInstance, TaskInstanceKey
 from stillair.sdk.records.runs import DagRun
@@ -75,7 +76,7 @@ class TaskInstance(StoredInstance):
         if execution_date not in (None, self.logical_date):
             raise TypeError("A task pushes XComs only to its own run. Leave out execution_date.")
         limits.check_id("XCom key", key)
-        self.services.push_xcom(key, xcom.dump(key, value))
+        xcom_backends.push(self, key, value)
 
     async def axcom_push(self, key: str, value: Any) -> None:
         from asyncio import to_thread

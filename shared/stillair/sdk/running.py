@@ -22,6 +22,7 @@ from stillair.partitions import PartitionMapper
 from stillair.sdk import airflow2, deadlines, deferring
 from stillair.sdk.asset_events import AssetIndex
 from stillair.sdk.asset_schedules import PartitionedAssetTimetable
+from stillair.sdk.backends.xcoms import purge_earlier
 from stillair.sdk.baseoperator import BaseOperator
 from stillair.sdk.callbacks import call_callbacks
 from stillair.sdk.calls import finish
@@ -194,6 +195,7 @@ def _run(ti: TaskInstance, context: Context, interrupts: Interrupts) -> TryOutco
         with interrupts.raised(declared.execution_timeout, deferring.seconds_spent(ti)):
             # First, since a turn that only goes back to sleep needs none of the rest.
             resume = (waiting.take_answer if AWAITING_INPUT in ti.memo else deferring.take_turn)(ti, context)
+            purge_earlier(ti)
             _prepare(ti, context)
             if not ti.request.reschedule_count:
                 listeners.tell_of_start(ti)

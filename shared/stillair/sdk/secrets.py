@@ -89,12 +89,7 @@ class _Environment:
 
 def _sources() -> list[Backend | _Configured | _Environment]:
     """In Airflow's order. The stack's own stand for its database or, if no backend is set, for a backend."""
-    options = folder.options()
-    named = [
-        (options.secrets_backend, options.secrets_backend_kwargs),
-        (options.backend, options.backend_kwargs),
-    ]
-    configured = [_Configured(path, arguments) for path, arguments in named if path]
+    configured = [_Configured(*each) for each in folder.options().secrets_backends]
     stacks = [installed.backend] if installed.backend else []
     if not configured:
         return [*stacks, _Environment()]

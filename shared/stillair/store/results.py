@@ -3,6 +3,7 @@
 from datetime import datetime
 
 from stillair.documents import Document, Instant, JsonObject, Payload
+from stillair.engine import xcom_lines
 from stillair.engine.forms import RetryPolicy
 from stillair.engine.loops import QUICK_TURNS, SHORTEST_TURN
 from stillair.engine.progress import Result
@@ -66,6 +67,8 @@ class JobResult(Document):
 
     # A task's XComs by key, or an evaluation's answers.
     output: Payload | None = None
+    # The XComs from before a clear, if an XCom backend may have some to purge. No task can pull them.
+    cleared_output: Payload | None = None
     has_value: bool = False
     # What `map_index_template` gave.
     label: str | None = None
@@ -156,6 +159,8 @@ class JobResult(Document):
         if state is TaskState.NONE:
             result = self._history_alone()
             result.cleared_tries, result.first_started_at = try_number, None
+            if (old := self.output or self.cleared_output) and xcom_lines.may_be_backends(old):
+                result.cleared_output = old
         else:
             dropped = dict.fromkeys(("emissions", "resume_at", "memo"))
             result = self.model_copy(update={**dropped, "needs_callback": False, "note": note})

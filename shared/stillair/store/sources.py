@@ -75,6 +75,8 @@ class Source(Record):
     patterns: list[str] = []
     # No timer was asked for, so this one is only for the files that read the stack.
     is_for_readers: bool = False
+    # The classes that its options name. Commands cannot ask them, and say so.
+    secrets_backends: list[str] = []
     round: Round | None = None
     # A bundle of its cluster policies and plugins, which apply to the documents that are sent to the API too.
     shared_bundle: str | None = None

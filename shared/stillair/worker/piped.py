@@ -71,6 +71,9 @@ class PipedServices:
     def pushed_xcom(self, key: str) -> bytes:
         return self._ask("pushed_xcom", key).attached[0]
 
+    def take_earlier_xcoms(self) -> list[bytes]:
+        return self._ask("take_earlier_xcoms").attached
+
     def read_xcoms(self, blobs: list[str], key: str) -> list[bytes]:
         return self._ask("read_xcoms", blobs, key).attached
 

@@ -31,6 +31,7 @@ class Pushed:
         self.state = state if isinstance(state, dict) else {}
         is_resumed = any(each in self.memo for each in (DEFERRAL, HANDED_OVER, AWAITING_INPUT))
         self._shared = carried = before.output if is_resumed else None
+        self._earlier = None if is_resumed else before.output or before.cleared_output
         self.xcoms = xcom_lines.split(store.blobs.content(carried)) if carried else {}
         # As in Airflow, an earlier try's XComs go when the next one starts.
         self._share_at = math.inf
@@ -40,7 +41,10 @@ class Pushed:
             self._share_at = self._not_before
 
     def push(self, key: str, text: bytes) -> None:
+        """Empty text removes the key."""
         self.xcoms[key] = text
+        if not text:
+            del self.xcoms[key]
         self._share_soon()
 
     def set_label(self, label: str) -> None:
@@ -50,6 +54,15 @@ class Pushed:
     def _share_soon(self) -> None:
         soon = max(self._store.runtime.elapsed() + SETTLE_SECONDS, self._not_before)
         self._share_at = min(self._share_at, soon)
+
+    def take_earlier(self) -> list[bytes]:
+        """What an XCom backend stored for the last try. It is about to be purged, so it goes now."""
+        earlier, self._earlier = self._earlier, None
+        if not (earlier and xcom_lines.may_be_backends(earlier)):
+            return []
+        texts = xcom_lines.split(self._store.blobs.content(earlier)).values()
+        self.share()
+        return [text for text in texts if text.startswith(xcom_lines.FROM_BACKEND)]
 
     def set_state(self, key: str | None, entry: JsonValue) -> None:
         """Written at once: it is there so that a retry finds what a dead worker had begun."""

@@ -52,6 +52,9 @@ class StackServices(StackLookups, StackInputServices):
     def push_xcom(self, key: str, text: bytes) -> None:
         self.pushed.push(key, text)
 
+    def take_earlier_xcoms(self) -> Reply:
+        return Reply(attached=self.pushed.take_earlier())
+
     def pushed_xcom(self, key: str) -> Reply:
         return Reply(attached=[self.pushed.xcoms.get(key, b"")])
 

@@ -25,6 +25,7 @@ from stillair.api.shapes import (
 from stillair.api.updates import NoTeam, UpdateMask, fields_to_update
 from stillair.errors import ConflictError, LimitError, NotFoundError
 from stillair.operations.exports import as_storable_json
+from stillair.operations.unseen_secrets import note_of_unseen
 from stillair.secrets.backends import DESCRIPTION_CHARACTERS, AwsBackend
 from stillair.secrets.entries import Entry
 from stillair.secrets.masking import MASK, redacted
@@ -119,8 +120,9 @@ def _backend(call: Call) -> AwsBackend:
 def _existing(call: Call, key: str) -> Entry:
     if entry := _backend(call).find("variable", key):
         return entry
+    places = " and ".join(_backend(call).places("variable", key))
     raise NotFoundError(
-        f"There is no variable {key!r}. Looked for {' and '.join(_backend(call).places('variable', key))}."
+        f"There is no variable {key!r}. Looked for {places}. {note_of_unseen(call.store)}".strip()
     )
 
 

@@ -11,6 +11,7 @@ from stillair.engine.tries import RETURN_VALUE
 from stillair.errors import NotFoundError
 from stillair.operations.checking import suggestion
 from stillair.operations.runs import show_run
+from stillair.sdk.serializing.tags import Parts
 from stillair.sdk.xcom import decode, plain_value
 from stillair.store.history import all_jobs
 from stillair.store.runs import run_key
@@ -117,9 +118,11 @@ def read_dag_run(store: Store, dag_id: str, run_id: str, output: Output) -> DagR
 
 def _value(stored: Any) -> Any:
     try:
-        return decode(stored)
-    except TypeError:  # Its class is in a DAG file, which only the workers have loaded.
+        value = decode(stored)
+    except (TypeError, ImportError):  # Its class is in a DAG file, which only the workers have loaded.
         return plain_value(stored)
+    # Only the workers have loaded the XCom backend, too.
+    return plain_value(stored) if type(value) is Parts else value
 
 
 def _pull(instances: list[TaskInstance], task_ids: str | Iterable[str], key: str) -> Any:

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 from stillair.documents import Payload
 from stillair.engine.instances import UNMAPPED, instance_name, split_name
 from stillair.engine.tries import RETURN_VALUE, TaskServices
-from stillair.sdk import airflow2, xcom
+from stillair.sdk import airflow2
+from stillair.sdk.backends.xcoms import pulled
 from stillair.sdk.ordering import in_order
 from stillair.sdk.values import NOTSET, as_list
 from stillair.sdk.xcom_reading import XComReader, texts_in, value_in
@@ -143,10 +144,10 @@ class Pulling:
         found: Found = {task_id: {} for task_id in task_ids}
         for name, text in self._texts(outputs, key):
             task_id, index = split_name(name)
-            found[task_id].setdefault(index, []).append(xcom.load(text))
+            found[task_id].setdefault(index, []).append(pulled(text))
         is_own = any(self._is_own(dag_id, run_id, task_id) for task_id in task_ids)
         if is_own and (texts := self._own_texts(key)):
-            found[self.task_id][self.map_index] = list(map(xcom.load, texts))
+            found[self.task_id][self.map_index] = list(map(pulled, texts))
         return found
 
     def _texts(self, outputs: dict[str, Payload], key: str | None) -> Iterator[tuple[str, bytes]]:
