@@ -73,7 +73,7 @@ _UNDECLARED = [
     ("amazon", "9.20", "sqlalchemy"),
     ("common-sql", "1.30.3", "sqlalchemy"),
     # Its operators import its plugin for Airflow's web pages.
-    ("databricks", "7.7.5", "flask-appbuilder"),
+    ("databricks", "7.7.5", "flask-appbuilder>=5"),
     # From 2.1, postgresql:// means a driver that this provider does not bring.
     ("postgres", "6.5.2", "sqlalchemy<2.1"),
     ("ssh", "4.1.3", "paramiko<4"),

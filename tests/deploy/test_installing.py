@@ -2,6 +2,7 @@
 
 import base64
 import os
+import re
 import ssl
 import subprocess
 import threading
@@ -90,6 +91,18 @@ def installed(tmp_path, wheels, monkeypatch):
     return run
 
 
+@pytest.fixture
+def refused(installed, capsys):
+    """Gives all that is said."""
+
+    def run(text):
+        with pytest.raises(StillairError) as refusal:
+            installed(text)
+        return f"{capsys.readouterr().err}{refusal.value}"
+
+    return run
+
+
 class Files(SimpleHTTPRequestHandler):
     def do_GET(self):
         login = f"Basic {base64.b64encode(f'me:{SECRET}'.encode()).decode()}"
@@ -158,10 +171,10 @@ def test_a_library_of_stillairs_gives_way_to_a_providers_extra(installed):
         ("/usr/local/airflow/plugins/a-1-py3-none-any.whl", "stands for the project's folder"),
     ],
 )
-def test_what_cannot_run_is_refused_with_the_fix_and_nothing_is_installed(installed, tmp_path, text, message):
-    with pytest.raises(StillairError, match=f"(?s){message}") as refusal:
-        installed(text)
-    assert "stillair-install-" not in str(refusal.value)
+def test_what_cannot_run_is_refused_with_the_fix_and_nothing_is_installed(refused, tmp_path, text, message):
+    said = refused(text)
+    assert re.search(message, said, re.DOTALL)
+    assert "stillair-install-" not in said
     assert not (tmp_path / "target").exists()
 
 
@@ -209,19 +222,17 @@ def test_a_provider_that_differs_from_airflows_constraints_is_told_of(installed,
     assert f"{AMAZON} is 9.39.0, and not 9.0.0" in capsys.readouterr().err
 
 
-def test_a_teams_own_constraints_hold_and_install_nothing(installed, tmp_path):
+def test_a_teams_own_constraints_hold_and_install_nothing(installed, refused, tmp_path):
     write(tmp_path, {"c.txt": "pandas<3\nflask==1\napache-airflow[amazon]==2.10.3"})
     assert installed("-c c.txt\npandas") == {"pandas": "2", "boto": "3"}
-    with pytest.raises(StillairError, match="pandas<3"):
-        installed("-c c.txt\npandas==3")
+    assert "pandas<3" in refused("-c c.txt\npandas==3")
 
 
-def test_mwaas_wheels_are_found_in_the_project_and_hashes_are_checked(installed, tmp_path):
+def test_mwaas_wheels_are_found_in_the_project_and_hashes_are_checked(installed, refused, tmp_path):
     digest = sha256(write_wheel(tmp_path / "plugins", "ours 1").read_bytes()).hexdigest()
     named = write_wheel(tmp_path / "plugins/more", "theirs 1").name
     text = f"--no-index -f /usr/local/airflow/plugins\n-f absent\n/usr/local/airflow/plugins/more/{named}\n"
-    with pytest.raises(StillairError, match="Hash mismatch"):
-        installed(f"{text}ours==1 --hash=sha256:{'0' * 64}")
+    assert "Hash mismatch" in refused(f"{text}ours==1 --hash=sha256:{'0' * 64}")
     assert installed(f"{text}ours==1 \\\n --hash=sha256:{digest}") == {
         "ours": "1",
         "theirs": "1",
@@ -277,16 +288,16 @@ def test_a_private_index_is_used_and_its_password_is_not_shown(
         "-r http://me:{0}@{1}/lost.txt",
     ],
 )
-def test_a_failure_shows_no_credentials(installed, serve, line):
-    with pytest.raises(StillairError, match="lost") as refusal:
-        installed(line.format(SECRET, serve()))
-    assert SECRET not in str(refusal.value)
+def test_a_failure_shows_no_credentials(refused, serve, line):
+    said = refused(line.format(SECRET, address := serve()))
+    assert address in said
+    assert SECRET not in said
 
 
 @pytest.mark.parametrize(
     "trusted_by", ["PIP_CERT", "REQUESTS_CA_BUNDLE", "PIP_TRUSTED_HOST", "the file", None]
 )
-def test_an_index_is_trusted_as_pip_was_told_to(installed, tmp_path, serve, monkeypatch, trusted_by):
+def test_an_index_is_trusted_as_pip_was_told_to(installed, refused, tmp_path, serve, monkeypatch, trusted_by):
     key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
     request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj /CN=index"
     extensions = "-addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE"
@@ -300,8 +311,7 @@ def test_an_index_is_trusted_as_pip_was_told_to(installed, tmp_path, serve, monk
     monkeypatch.setenv("PIP_RETRIES", "0")
     text = f"ours\n--index-url https://me:{SECRET}@{address}/private\n"
     if trusted_by is None:
-        with pytest.raises(StillairError, match="certificate"):
-            installed(text)
+        assert "certificate" in refused(text)
         return
     if trusted_by == "the file":
         text += f"--trusted-host {address}"

@@ -117,7 +117,8 @@ class _Installation:
         )
         said = re.sub(r"warning: .* does not contain any dependencies\n", "", said)
         if done.returncode:
-            raise StillairError("\n".join([said.strip(), *self._advice(said)]))
+            print(said, end="", file=sys.stderr)
+            raise StillairError(" ".join(self._advice(said)))
         return said
 
     def _advice(self, said: str) -> Iterable[str]:
