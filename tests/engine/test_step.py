@@ -53,7 +53,7 @@ class Rehearsal:
         for node, result in ended:
             self.results[node] = result
             step.take_result(node, result)
-        step.keep_books(finishes_empty_tasks=True)
+        step.keep_books(finishes_empty_tasks=True, past_allows=lambda task: True)
         if not step.is_full:
             dispatch_ready(step, NoLimits(), lambda task: True)
         for node, change in step.changes.items():

@@ -27,29 +27,34 @@ def dispatch_ready(
 ) -> bool:
     """Look at the best task of each lane, not at every one. False if the step filled up first."""
     graph, progress = step.graph, step.progress
-    heads: list[tuple[int, int]] = []
+
+    def head_at(position: int) -> tuple[int, int, int]:
+        node = step.best_ready(position)
+        return -progress.priority(graph, node), position, node
+
+    heads = []
     position = progress.ready.first_from(0)
     while position is not None:
-        heads.append((-graph.tasks[position].priority, position))
+        heads.append(head_at(position))
         position = progress.ready.first_from(graph.lane_ends[position])
     heapq.heapify(heads)
-    active = Counter(split_node(node)[0] for node in progress.in_flight)
+    active = Counter(split_node(each)[0] for each in progress.in_flight)
 
     while heads and len(progress.in_flight) < graph.form.max_active_tasks:
         if len(step.changes) + gates.items_to_write >= CHANGES_PER_STEP:
             return False
-        _, position = heapq.heappop(heads)
+        rank, position, node = heapq.heappop(heads)
         task = graph.tasks[position]
         is_capped = task.max_active_in_run is not None and active[position] >= task.max_active_in_run
         if is_capped or (task.depends_on_past and not past_allows(task)):
             continue
-        placed = next_try(position) if next_try else task
+        placed = next_try(node) if next_try else task
         claims = graph.lanes[position].claims if placed is task else claims_of(graph.form, placed)
-        if not gates.try_take(claims, placed.priority):
+        if not gates.try_take(claims, -rank if placed.priority == task.priority else placed.priority):
             continue
-        step.dispatch(position)
+        step.dispatch(node)
         active[position] += 1
         following = progress.ready.first_from(position)
         if following is not None and following < graph.lane_ends[position]:
-            heapq.heappush(heads, (-graph.tasks[following].priority, following))
+            heapq.heappush(heads, head_at(following))
     return True

@@ -72,6 +72,16 @@ class LaterTries(Document):
     priority: int | None = None
 
 
+class MarkerForm(Document):
+    """An `ExternalTaskMarker`'s task in another DAG. Each of the three texts may be a template."""
+
+    dag_id: str
+    task_id: str
+    # None for that of the marker's own run.
+    logical_date: str | None = None
+    recursion_depth: int = 10
+
+
 class TaskForm(Document):
     task_id: str
     operator: str
@@ -99,11 +109,20 @@ class TaskForm(Document):
     pool_slots: int = 1
     # `priority_weight` with `weight_rule` applied.
     priority: int = 1
+    # Where that varies: by tries made, then by map index. The last of a list stands for those after it.
+    weights: list[list[int]] = []
     # `max_active_tis_per_dag` and `max_active_tis_per_dagrun`.
     max_active_in_dag: int | None = None
     max_active_in_run: int | None = None
     depends_on_past: bool = False
     wait_for_downstream: bool = False
+    # With `depends_on_past`: `ignore_first_depends_on_past=False`; `wait_for_past_depends_before_skipping`.
+    needs_first_past: bool = False
+    skip_waits_for_past: bool = False
+    # Those that it has of its own, and not from its DAG.
+    start_date: Instant | None = None
+    end_date: Instant | None = None
+    marker: MarkerForm | None = None
     # Of "failure" and "retry", those that it has: a worker runs them if the task's own process cannot.
     callbacks: list[str] = []
     email: TaskEmail | None = None
@@ -125,6 +144,12 @@ class TaskForm(Document):
     def placings(self) -> list["TaskForm"]:
         """Itself, and as it is for each of its later tries."""
         return [self, *(self.for_try(each.first) for each in self.later_tries)]
+
+    def priority_of(self, tries_made: int, map_index: int) -> int:
+        if not self.weights:
+            return self.priority
+        by_index = self.weights[min(tries_made, len(self.weights) - 1)]
+        return by_index[min(max(map_index, 0), len(by_index) - 1)]
 
 
 class MapperChoice(Document):
@@ -205,6 +230,11 @@ class DagForm(Document):
     concurrency: int | None = None
     # `dagrun_timeout`.
     timeout_seconds: float | None = None
+    fail_fast: bool = False
+    # `max_consecutive_failed_dag_runs`. 0 never pauses it.
+    max_consecutive_failures: int = 0
+    # None allows all.
+    allowed_run_types: list[str] | None = None
     # Of "success" and "failure", those that it has.
     callbacks: list[str] = []
     # Of the listeners' hooks about runs, those that the team has.

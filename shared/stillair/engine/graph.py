@@ -9,7 +9,10 @@ from stillair.documents import digest
 from stillair.engine.claims import Claim, claims_of
 from stillair.engine.forms import DagForm, TaskForm
 from stillair.engine.instances import UNMAPPED, instance_name, node_of, split_name, split_node
+from stillair.engine.ranges import Ranges
 from stillair.engine.states import TriggerRule
+from stillair.engine.task_dates import is_in_run
+from stillair.engine.tries import RunFacts
 from stillair.engine.trigger_rules import Needs, Role
 
 
@@ -22,7 +25,7 @@ class Lane(NamedTuple):
     """Tasks of one lane can be held up by just the same things, so when its best must wait, all must."""
 
     needs_worker: bool
-    # Set for a task with a condition of its own.
+    # Set for a task with a condition of its own, or with a priority that varies.
     alone: str
     claims: tuple[Claim, ...]
 
@@ -55,7 +58,8 @@ class Graph:
         self.sources: set[int] = set()
         for position, task in enumerate(self.tasks):
             self._connect(position, task)
-        self.leaves = {self.positions[task.task_id] for task in _deciding_leaves(form)}
+        self._leaves = self._deciding(form.tasks)
+        self._dated = [at for at, task in enumerate(self.tasks) if task.start_date or task.end_date]
         # By gate, the limits that the DAG sets across its runs.
         self.limits = {
             claim.gate: claim.limit for lane in numbers for claim in lane.claims if claim.limit is not None
@@ -80,6 +84,27 @@ class Graph:
     def claims(self, node: int) -> tuple[Claim, ...]:
         return self.lanes[split_node(node)[0]].claims
 
+    def left_out(self, run: RunFacts) -> list[int]:
+        """The tasks that the run does not have."""
+        return [position for position in self._dated if not is_in_run(self.tasks[position], run)]
+
+    def below(self, positions: Iterable[int]) -> set[int]:
+        """All that wait for these, or for one that does."""
+        found: set[int] = set()
+        pending = list(positions)
+        while pending:
+            position = pending.pop()
+            fresh = {edge.follower for edge in (*self.outer[position], *self.inner[position])} - found
+            found |= fresh
+            pending += fresh
+        return found
+
+    def fails_run(self, position: int, left_out: Ranges) -> bool:
+        """Whether the task's failure is that of a run which lacks these tasks."""
+        if not left_out:
+            return position in self._leaves
+        return position in self._deciding([task for at, task in enumerate(self.tasks) if at not in left_out])
+
     def followers(self, node: int) -> list[Edge]:
         position, index = split_node(node)
         return self.outer[position] if index == UNMAPPED else self.inner[position]
@@ -90,6 +115,12 @@ class Graph:
         for at in range(skip, len(edges)):
             if index != UNMAPPED or edges[at].follower in self.joins:
                 yield node_of(edges[at].follower, index)
+
+    def _deciding(self, tasks: list[TaskForm]) -> set[int]:
+        """A teardown is passed over unless it asks not to be. `fail_fast` passes no failure on to a leaf."""
+        counted = [task for task in tasks if task.fails_run or not task.is_teardown] or tasks
+        followed = set() if self.form.fail_fast else {each for task in counted for each in task.upstream}
+        return {self.positions[task.task_id] for task in counted if task.task_id not in followed}
 
     def _connect(self, position: int, task: TaskForm) -> None:
         direct = set(task.upstream) if task.trigger_rule is not TriggerRule.ALWAYS else set()
@@ -140,12 +171,5 @@ def _work_before(form: DagForm, teardown: TaskForm) -> set[str]:
 def _lane_of(form: DagForm, task: TaskForm) -> Lane:
     if task.is_empty and not task.depends_on_past:
         return Lane(False, "", ())
-    is_alone = task.depends_on_past or task.max_active_in_run is not None
+    is_alone = task.depends_on_past or task.max_active_in_run is not None or bool(task.weights)
     return Lane(True, task.task_id if is_alone else "", claims_of(form, task))
-
-
-def _deciding_leaves(form: DagForm) -> list[TaskForm]:
-    """The tasks whose failure fails the run. A teardown is passed over unless it asks not to be."""
-    counted = [task for task in form.tasks if task.fails_run or not task.is_teardown] or form.tasks
-    followed = {upstream for task in counted for upstream in task.upstream}
-    return [task for task in counted if task.task_id not in followed]

@@ -6,6 +6,7 @@ from datetime import datetime
 from stillair import schedules
 from stillair.documents import digest
 from stillair.engine.forms import DagForm
+from stillair.engine.run_types import allows
 from stillair.engine.states import RunType
 from stillair.engine.tries import RunFacts, RunRequest
 from stillair.errors import LimitError
@@ -26,7 +27,7 @@ def plan(
     form: DagForm, last: PlannedRun | None, promised: PlannedRun | None, now: datetime
 ) -> PlannedRun | None:
     """The next run. One promised earlier stands, unless `catchup` is off and a later one is due as well."""
-    if form.timetable is None:
+    if form.timetable is None or not allows(form, RunType.SCHEDULED):
         return None
     if schedules.is_own_form(form.timetable):
         return promised  # Only a worker can tell of another.

@@ -4,11 +4,12 @@ Instances are named by their node (see `instances.py`). Finished ones are not li
 follows the work in hand and not the DAG.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
 from stillair.documents import Document, Instant
+from stillair.engine.forms import TaskForm
 from stillair.engine.graph import Graph, share_a_group
 from stillair.engine.instances import UNMAPPED, node_of, split_node
 from stillair.engine.ranges import Ranges
@@ -72,6 +73,15 @@ class Progress(Document):
     # Chosen for skipping by a branch or a short circuit.
     skipped: Ranges = Ranges()
     failed_leaves: int = 0
+    # The tasks that their own dates leave out of the run, and those after them that have not ended.
+    left_out: Ranges = Ranges()
+    stranded: Ranges = Ranges()
+    # To be skipped once the run before allows it: `wait_for_past_depends_before_skipping`.
+    held_skips: Ranges = Ranges()
+    # `fail_fast` or a mark has ended its work, so a teardown's failure has nothing more to stop.
+    is_stopped: bool = False
+    # By the number of tries made: the instances that have made any, of tasks whose priority depends on it.
+    tried: dict[int, Ranges] = {}
 
     # After a clear: the instances that kept their states, the finished ones whose results are still to
     # be passed on again, and those of them that wait for their task to be expanded.
@@ -88,15 +98,31 @@ class Progress(Document):
         if index != UNMAPPED:
             self.ready_indexes.setdefault(position, Ranges()).add(index)
 
-    def take_ready(self, position: int) -> int:
-        """The node of the task's first ready instance, which is then ready no more."""
+    def ready_nodes(self, position: int) -> Iterator[int]:
+        """Those of a task that has any ready."""
+        indexes = self.ready_indexes.get(position)
+        return (node_of(position, index) for index in (indexes.members() if indexes else [UNMAPPED]))
+
+    def take_ready(self, node: int) -> None:
+        position, index = split_node(node)
         indexes = self.ready_indexes.get(position, Ranges())
-        index = next(indexes.members(), UNMAPPED)
         indexes.discard(index)
         if not indexes:
             self.ready_indexes.pop(position, None)
             self.ready.discard(position)
-        return node_of(position, index)
+
+    def tries_of(self, node: int) -> int:
+        return next((count for count, nodes in self.tried.items() if node in nodes), 0)
+
+    def note_tries(self, graph: Graph, node: int, count: int) -> None:
+        count = min(count, len(graph.task(node).weights) - 1)
+        if count > 0 and count != (before := self.tries_of(node)):
+            self.tried.setdefault(count, Ranges()).add(node)
+            if before and self.tried[before].discard(node) and not self.tried[before]:
+                del self.tried[before]
+
+    def priority(self, graph: Graph, node: int) -> int:
+        return graph.task(node).priority_of(self.tries_of(node), split_node(node)[1])
 
     def is_ready(self, node: int) -> bool:
         position, index = split_node(node)
@@ -117,6 +143,15 @@ class Progress(Document):
             if index == UNMAPPED or share_a_group(graph.task(node), graph.tasks[target]):
                 self.skipped.add(node_of(target, index))
 
+    def first_stranded(self, graph: Graph) -> tuple[TaskForm, TaskForm]:
+        """A task that has not ended, and one that it waits for and the run lacks."""
+        return next(
+            (graph.tasks[edge.follower], graph.tasks[absent])
+            for absent in self.left_out.members()
+            for edge in (*graph.outer[absent], *graph.inner[absent])
+            if edge.follower in self.stranded
+        )
+
     @property
     def has_bookkeeping(self) -> bool:
         """Whether a step has work that needs no worker, slot or timer."""
@@ -125,21 +160,34 @@ class Progress(Document):
 
     @property
     def outcome(self) -> RunState | None:
-        if self.in_flight or self.ready or self.timers or self.has_bookkeeping:
+        if self.in_flight or self.ready or self.timers or self.held_skips or self.has_bookkeeping:
             return None
-        return RunState.FAILED if self.failed_leaves else RunState.SUCCESS
+        return RunState.FAILED if self.failed_leaves or self.stranded else RunState.SUCCESS
 
 
-def begin(graph: Graph, progress: Progress | None = None) -> Progress:
+def begin(graph: Graph, progress: Progress | None = None, left_out: Iterable[int] = ()) -> Progress:
     progress = progress or Progress()
+    for position in left_out:
+        progress.left_out.add(position)
+    for position in sorted(graph.below(progress.left_out.members())):
+        if position not in progress.left_out:
+            progress.stranded.add(position)
     for position, task in enumerate(graph.tasks):
-        if not sum(graph.outer_needs[position]) and position not in progress.kept:
+        if (
+            not sum(graph.outer_needs[position])
+            and position not in progress.kept
+            and position not in progress.left_out
+        ):
             (progress.mapped_roots if task.expansion else progress.ready).add(position)
     return progress
 
 
 def begin_again(
-    graph: Graph, before: Progress, standing: Mapping[int, tuple[int, Result]], sizes: Mapping[int, int]
+    graph: Graph,
+    before: Progress,
+    standing: Mapping[int, tuple[int, Result]],
+    sizes: Mapping[int, int],
+    left_out: Iterable[int] = (),
 ) -> Progress:
     """Start a run over after a clear. `standing` has the attempt and result of each node that has a state."""
     progress = Progress(last_attempt=before.last_attempt, generation=before.generation + 1)
@@ -164,7 +212,7 @@ def begin_again(
             each is graph.tasks[position] or share_a_group(each, graph.tasks[position]) for each in with_kept
         )
     }
-    return begin(graph, progress)
+    return begin(graph, progress, left_out)
 
 
 def _has_kept_instance(progress: Progress, position: int, size: int) -> bool:

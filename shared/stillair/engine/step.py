@@ -4,16 +4,18 @@ A `Step` takes in results and looks only at the tasks that follow them. It makes
 transaction holds, and leaves the rest in `Progress` for the next step.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Protocol
 
 from stillair import limits
+from stillair.engine.forms import TaskForm
 from stillair.engine.graph import Graph
 from stillair.engine.instances import UNMAPPED, node_of, split_node
 from stillair.engine.progress import Expanded, News, Progress, Result
 from stillair.engine.states import TaskState
+from stillair.engine.stopping import stops_run
 from stillair.engine.trigger_rules import Decision, Tally, decide, has_failure, passed_on
 
 # Of a transaction's 100 items. The rest are for the run and for gates.
@@ -52,6 +54,9 @@ class Step:
         self.progress = progress
         self.changes: dict[int, TaskChange] = {}
         self.has_finished_any = False
+        # With `fail_fast`: the instance whose failure stops the run. Nothing more is decided after it.
+        self.stopped_by: int | None = None
+        self._ranked: dict[int, list[int]] = {}
         self._stored = stored
 
     @property
@@ -61,6 +66,7 @@ class Step:
     def take_result(self, node: int, result: Result) -> None:
         del self.progress.in_flight[node]
         if result.resume_at is None:
+            self._stop_if_failed(node, result.state)
             self._finished(node, result)
             return
         self.progress.timers[node] = result.resume_at
@@ -73,10 +79,10 @@ class Step:
                 del self.progress.timers[node]
                 self.progress.add_ready(node)
 
-    def keep_books(self, finishes_empty_tasks: bool) -> None:
+    def keep_books(self, finishes_empty_tasks: bool, past_allows: Callable[[TaskForm], bool]) -> None:
         """Do all that needs no worker."""
         progress = self.progress
-        while not self.is_full:
+        while not self.is_full and self.stopped_by is None:
             first_ready = progress.ready.first_from(0)
             if progress.news:
                 self._tell_next_follower(progress.news.pop())
@@ -94,18 +100,51 @@ class Step:
                 and first_ready is not None
                 and not self.graph.lanes[first_ready].needs_worker
             ):
-                self._finish_unrun(progress.take_ready(first_ready), TaskState.SUCCESS)
+                node = next(progress.ready_nodes(first_ready))
+                progress.take_ready(node)
+                self._finish_unrun(node, TaskState.SUCCESS)
+            elif (node := self._first_skip_allowed(past_allows)) is not None:
+                progress.held_skips.discard(node)
+                self._set_state(node, TaskState.SKIPPED)
             else:
                 return
 
-    def dispatch(self, position: int) -> None:
+    def best_ready(self, position: int) -> int:
+        """Of the task's ready instances, the one to start first. Call it once the books are kept."""
+        if not self.graph.tasks[position].weights:
+            return next(self.progress.ready_nodes(position))
+        if position not in self._ranked:
+            self._ranked[position] = sorted(
+                self.progress.ready_nodes(position),
+                key=lambda node: (self.progress.priority(self.graph, node), -node),
+            )
+        ranked = self._ranked[position]
+        while not self.progress.is_ready(ranked[-1]):
+            ranked.pop()
+        return ranked[-1]
+
+    def dispatch(self, node: int) -> None:
         progress = self.progress
-        node = progress.take_ready(position)
+        progress.take_ready(node)
         progress.last_attempt += 1
         progress.in_flight[node] = progress.last_attempt
         change = self._change(node)
         change.state, change.attempt = TaskState.QUEUED, progress.last_attempt
         change.is_new_try = not progress.resuming.discard(node)
+        progress.note_tries(self.graph, node, progress.tries_of(node) + change.is_new_try)
+
+    def _stop_if_failed(self, node: int, state: TaskState) -> None:
+        if self.stopped_by is None and stops_run(self.graph, self.progress, state):
+            self.stopped_by = node
+
+    def _first_skip_allowed(self, past_allows: Callable[[TaskForm], bool]) -> int | None:
+        held = self.progress.held_skips
+        node = held.first_from(0)
+        while node is not None and not past_allows(self.graph.task(node)):
+            position, index = split_node(node)
+            # A task's other instances wait for the same.
+            node = held.first_from(node + 1 if index == UNMAPPED else node_of(position + 1, 0))
+        return node
 
     def _tell_next_follower(self, news: News) -> None:
         graph, told = self.graph, news.next_follower
@@ -114,7 +153,7 @@ class Step:
             self.progress.news.append(news.model_copy(update={"next_follower": told + 1}))
         position, role = edges[told]
         node = node_of(position, index)
-        if node in self.progress.kept:
+        if node in self.progress.kept or position in self.progress.left_out:
             return
         is_stored = index != UNMAPPED or position in graph.joins
         before = self._tally(node, graph.joins_after(news.node, told)) if is_stored else Tally()
@@ -206,6 +245,13 @@ class Step:
         return tally.is_decided
 
     def _finish_unrun(self, node: int, state: TaskState) -> None:
+        if state is TaskState.SKIPPED and self.graph.task(node).skip_waits_for_past:
+            self.progress.held_skips.add(node)
+        else:
+            self._stop_if_failed(node, state)
+            self._set_state(node, state)
+
+    def _set_state(self, node: int, state: TaskState) -> None:
         change = self._change(node)
         change.state, change.is_new_try = state, state is TaskState.SUCCESS
         self._finished(node, Result(state))
@@ -236,7 +282,8 @@ class Step:
     def _task_finished(self, position: int, states: list[TaskState], length: int | None) -> None:
         if position in self.graph.sources and length is not None:
             self.progress.lengths[self.graph.tasks[position].task_id] = length
-        if position in self.graph.leaves and has_failure(states):
+        self.progress.stranded.discard(position)
+        if has_failure(states) and self.graph.fails_run(position, self.progress.left_out):
             self.progress.failed_leaves += 1
         self._announce(News(node=position, states=states))
 

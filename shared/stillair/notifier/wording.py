@@ -31,7 +31,7 @@ class Wording:
     def subject(self) -> str:
         first, *others = self.dispatch.alerts
         more = first.count - 1 + sum(each.count for each in others) + self.dispatch.left_out
-        ending = f" {VERBS[first.occasion]}" + (f", and {more:,} more" if more else "")
+        ending = f" {_verb(first)}" + (f", and {more:,} more" if more else "")
         return shorten(f"[{self.stack}] {_name(first)}", SUBJECT_CHARACTERS - len(ending)) + ending
 
     @property
@@ -67,11 +67,15 @@ class Wording:
 
 
 def headline(alert: Alert) -> str:
-    return f"{_name(alert)} {VERBS[alert.occasion]}"
+    return f"{_name(alert)} {_verb(alert)}"
 
 
 def counted(alert: Alert) -> str:
     return headline(alert) + (f" ({alert.count - 1:,} more like it)" if alert.count > 1 else "")
+
+
+def _verb(alert: Alert) -> str:
+    return "was paused" if alert.is_pause else VERBS[alert.occasion]
 
 
 def _name(alert: Alert) -> str:
@@ -80,6 +84,8 @@ def _name(alert: Alert) -> str:
 
 
 def _command(alert: Alert) -> list[str]:
+    if alert.is_pause:
+        return ["stillair", "why", alert.dag_id]
     if alert.task_id and alert.run_id and alert.try_number:
         index = ["--map-index", str(alert.map_index)] if alert.map_index >= 0 else []
         which = [alert.dag_id, alert.run_id, alert.task_id, *index, "--try", str(alert.try_number)]

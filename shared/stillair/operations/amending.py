@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable
 from functools import partial
 
+from pydantic import Field
+
 from stillair.documents import Document
 from stillair.engine.forms import DagForm
 from stillair.engine.instances import UNMAPPED, instance_name, split_name
@@ -10,7 +12,7 @@ from stillair.engine.states import RunState, TaskState
 from stillair.operations.selecting import Pick
 from stillair.scheduler.requests import amend
 from stillair.store.dags import Version
-from stillair.store.history import instances_among, jobs_of_run
+from stillair.store.history import instances_in, jobs_of_run
 from stillair.store.jobs import Job
 from stillair.store.keys import Key
 from stillair.store.runs import Amendment, Run, run_key
@@ -45,6 +47,8 @@ class RunPlan(Document):
     removed_tasks: list[str] = []
     # The state that the run is marked with.
     outcome: RunState | None = None
+    # How many `ExternalTaskMarker`s led the clear to this run.
+    marker_depth: int = Field(0, exclude=True)
     # The fields of the same meaning in `Amendment`: `named` is its `tasks`.
     named: dict[str, TaskState] = {}
     others: dict[TaskState, TaskState] = {}
@@ -64,10 +68,7 @@ class Instances:
 
     def __init__(self, store: Store, run: Run, form: DagForm) -> None:
         self.stored = jobs_of_run(store, run)
-        self._by_task = {
-            task.task_id: instances_among(self.stored, run.key, task.task_id, task.expansion is not None)
-            for task in form.tasks
-        }
+        self._by_task = {task.task_id: instances_in(self.stored, run, task) for task in form.tasks}
 
     def of(self, pick: Pick) -> list[Job]:
         jobs, index = self._by_task[pick[0]], pick[1]
@@ -86,7 +87,9 @@ class Instances:
 
 def apply_plans(store: Store, plans: list[RunPlan]) -> None:
     """Hand the changes to the scheduler. `await_applied` tells when it has made them."""
-    store.runtime.parallel([partial(_apply, store, plan) for plan in plans])
+    # A marker is cleared before the sensor that waits for it, which would otherwise see its old success.
+    for depth in sorted({plan.marker_depth for plan in plans}):
+        store.runtime.parallel([partial(_apply, store, plan) for plan in plans if plan.marker_depth == depth])
 
 
 def await_applied(store: Store, plans: list[RunPlan], seconds: float) -> list[Key]:

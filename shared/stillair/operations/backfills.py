@@ -10,7 +10,8 @@ from stillair import exact_json, limits
 from stillair.documents import Document, Instant, JsonObject
 from stillair.engine.backfills import backfill_run, calendar_of
 from stillair.engine.params import check_conf
-from stillair.engine.states import RunState
+from stillair.engine.run_types import refuse_unless_allowed
+from stillair.engine.states import RunState, RunType
 from stillair.errors import ConflictError, LimitError, NotFoundError, StillairError
 from stillair.operations.dags import read_head
 from stillair.operations.dates import dates_of, is_bare_date
@@ -167,6 +168,7 @@ def cancel_backfill(store: Store, backfill_id: int) -> BackfillView:
 
 def range_zone(store: Store, head: DagHead) -> str:
     """The zone in which a range is read. A DAG that has no dates to backfill is refused."""
+    refuse_unless_allowed(store.form(head.version.form), RunType.BACKFILL)
     calendar_of(store.form(head.version.form), timetable_of(store, head))
     return dates_of(store, head.dag_id).zone
 
@@ -196,6 +198,7 @@ def _live_head(store: Store, dag_id: str) -> DagHead:
     head = read_head(store, dag_id)
     if head.is_retired:
         raise StillairError(f"The DAG {dag_id!r} has been removed. Publish it again to backfill it.")
+    refuse_unless_allowed(store.form(head.version.form), RunType.BACKFILL)
     return head
 
 

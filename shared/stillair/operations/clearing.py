@@ -1,6 +1,6 @@
 """Planning a clear: which instances of which runs will run again, and under which version."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from stillair.engine.forms import DagForm, TaskForm
@@ -8,9 +8,19 @@ from stillair.engine.instances import UNMAPPED, instance_name, split_name
 from stillair.engine.states import TaskState
 from stillair.errors import StillairError
 from stillair.operations.amending import InstanceChange, Instances, RunPlan
-from stillair.operations.selecting import Pick, RunFilter, TaskFilter, related, select_heads, select_runs
+from stillair.operations.markers import WAY_OUT, marked_task
+from stillair.operations.selecting import (
+    Pick,
+    RunFilter,
+    TaskFilter,
+    related,
+    relatives,
+    select_heads,
+    select_runs,
+)
 from stillair.scheduler.requests import CLEAR_ALL, refuse_if_expired
-from stillair.store.dags import Version
+from stillair.store.dags import DagHead, Version
+from stillair.store.keys import Key
 from stillair.store.runs import Run
 from stillair.store.stack import Store
 
@@ -25,11 +35,28 @@ class Clear:
     only_running: bool = False
     # Keep each run on the version that it has, instead of moving it to the DAG's latest.
     original_version: bool = False
+    # Follow the `ExternalTaskMarker`s that it clears. None: if it clears downstream.
+    recursive: bool | None = None
 
     @property
     def states(self) -> tuple[TaskState, ...]:
         """Empty for any."""
         return FAILED_STATES * self.only_failed + (TaskState.RUNNING,) * self.only_running
+
+
+@dataclass
+class _Target:
+    run: Run
+    version: Version
+    # How many markers lie between it and a run that was asked for, and how many the first of them allows.
+    depth: int = 0
+    depth_allowed: int | None = None
+    # The tasks that markers name in it.
+    marked: set[str] = field(default_factory=set)
+
+    @classmethod
+    def of(cls, clear: Clear, head: DagHead, run: Run) -> "_Target":
+        return cls(run, run.version if clear.original_version else head.version)
 
 
 def plan_clear(store: Store, clear: Clear, runs: list[Run] | None = None) -> list[RunPlan]:
@@ -38,27 +65,76 @@ def plan_clear(store: Store, clear: Clear, runs: list[Run] | None = None) -> lis
     if removed := [head.dag_id for head in heads if head.is_retired]:
         raise StillairError(f"The DAG {removed[0]!r} has been removed. Publish it again to run it.")
     targets = [
-        (run, run.version if clear.original_version else head.version)
+        _Target.of(clear, head, run)
         for head in heads
         for run in (select_runs(store, head, clear.runs) if runs is None else runs)
     ]
-    versions = [*(head.version for head in heads), *(version for _, version in targets)]
+    versions = [*(head.version for head in heads), *(target.version for target in targets)]
     clear.tasks.check([store.form(digest) for digest in sorted({version.form for version in versions})])
-    plans = store.runtime.parallel([partial(_plan, store, clear, *target) for target in targets])
-    return [plan for plan in plans if plan]
+    by_run = {target.run.key: target for target in targets}
+    plans: dict[Key, RunPlan] = {}
+    followed: set[tuple[Key, str]] = set()
+    while targets:
+        made = store.runtime.parallel([partial(_plan, store, clear, target) for target in targets])
+        plans |= {plan.key: plan for plan in made if plan}
+        if not (clear.tasks.downstream if clear.recursive is None else clear.recursive):
+            break
+        markers = [
+            (plan.key, task_id)
+            for plan in made
+            if plan
+            for task_id in _markers(store, by_run[plan.key], plan)
+        ]
+        targets = _follow(store, clear, by_run, [each for each in markers if each not in followed])
+        followed.update(markers)
+    return list(plans.values())
 
 
-def _plan(store: Store, clear: Clear, run: Run, version: Version) -> RunPlan | None:
-    is_whole = not (clear.tasks.names_tasks or clear.states)
+def _markers(store: Store, target: _Target, plan: RunPlan) -> list[str]:
+    cleared = {change.task_id for change in plan.tasks}
+    tasks = store.form(target.version.form).tasks
+    return [task.task_id for task in tasks if task.marker and task.task_id in cleared]
+
+
+def _follow(
+    store: Store, clear: Clear, by_run: dict[Key, _Target], markers: list[tuple[Key, str]]
+) -> list[_Target]:
+    """Adds what these markers name to `by_run`, and returns the targets that have to be planned afresh."""
+    sources = [(by_run[key], store.form(by_run[key].version.form), marker_id) for key, marker_id in markers]
+    found = store.runtime.parallel(
+        [partial(marked_task, store, source.run, *rest) for source, *rest in sources]
+    )
+    changed: dict[Key, _Target] = {}
+    for (source, form, marker_id), named in zip(sources, found, strict=True):
+        if named is None:
+            continue
+        head, run, task_id = named
+        marker = form.task(marker_id).marker
+        assert marker
+        allowed = source.depth_allowed or marker.recursion_depth
+        if source.depth >= allowed:
+            raise StillairError(
+                f"The marker {marker_id!r} of {form.dag_id!r} would take the clear past the recursion_depth "
+                f"of the first marker, which is {allowed}. Raise that and publish. {WAY_OUT}"
+            )
+        new = replace(_Target.of(clear, head, run), depth=source.depth + 1, depth_allowed=allowed)
+        target = changed[run.key] = by_run.setdefault(run.key, new)
+        target.marked.add(task_id)
+    return list(changed.values())
+
+
+def _plan(store: Store, clear: Clear, target: _Target) -> RunPlan | None:
+    run, version, is_asked_for = target.run, target.version, not target.depth
+    is_whole = is_asked_for and not (clear.tasks.names_tasks or clear.states)
     if run.remains and (run.consumed or not is_whole):
-        if clear.runs.run_id:
+        if clear.runs.run_id and is_asked_for:
             refuse_if_expired(run)
         return None
     form, old_form = store.form(version.form), store.form(run.version.form)
     instances = Instances(store, run, form)
-    picks = _picks(clear, form, instances)
+    picks = _picks(clear, target, form, instances)
     jobs = list(instances.among(picks).values())
-    if not clear.tasks.names_tasks:
+    if is_asked_for and not clear.tasks.names_tasks:
         # The fix for a failed task may be to remove it, and its run must then be judged again.
         jobs += [
             job
@@ -74,6 +150,7 @@ def _plan(store: Store, clear: Clear, run: Run, version: Version) -> RunPlan | N
     )
     jobs += [job for job in reshaped.values() if job not in jobs]
     plan = RunPlan.of(run, [InstanceChange.of(job, TaskState.NONE) for job in jobs])
+    plan.marker_depth = target.depth
     if is_whole:
         plan.others = CLEAR_ALL
     else:
@@ -92,9 +169,11 @@ def _is_reshaped(task: TaskForm, old_form: DagForm) -> bool:
     return is_known and (task.expansion is None) != (old_form.task(task.task_id).expansion is None)
 
 
-def _picks(clear: Clear, form: DagForm, instances: Instances) -> set[Pick]:
+def _picks(clear: Clear, target: _Target, form: DagForm, instances: Instances) -> set[Pick]:
     seeds = {pick for pick in clear.tasks.seeds(form) if pick[1] == UNMAPPED or instances.of(pick)}
-    picks = clear.tasks.with_relatives(form, seeds)
+    marked = {(task_id, UNMAPPED) for task_id in target.marked if task_id in form.task_positions}
+    picks = marked | relatives(form, marked, downstream=True) if marked else set()
+    picks |= set() if target.depth else clear.tasks.with_relatives(form, seeds)
     if clear.states:
         picks = {
             split_name(name) for name, job in instances.among(picks).items() if job.state in clear.states

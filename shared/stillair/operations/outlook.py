@@ -7,8 +7,8 @@ from stillair.engine.forms import TaskForm
 from stillair.engine.instances import UNMAPPED, split_name
 from stillair.engine.states import RunState, TaskState
 from stillair.errors import NotFoundError
-from stillair.operations.checking import suggestion
-from stillair.store.history import instances_among, jobs_of_run, read_instances
+from stillair.operations.tasks import task_of
+from stillair.store.history import instances_in, jobs_of_run, read_instances
 from stillair.store.instances import Instance as Instance
 from stillair.store.jobs import Job
 from stillair.store.runs import Run
@@ -29,11 +29,7 @@ def instances_of(store: Store, run: Run, tasks: list[TaskForm] | None = None) ->
     graph = store.graph(run.version.form)
     if tasks is None:
         stored = jobs_of_run(store, run)
-        jobs = [
-            job
-            for task in graph.form.tasks
-            for job in instances_among(stored, run.key, task.task_id, task.expansion is not None)
-        ]
+        jobs = [job for task in graph.form.tasks for job in instances_in(stored, run, task)]
     else:
         jobs = read_instances(store, run, tasks)
     return instances_from(store, run, jobs)
@@ -64,10 +60,7 @@ def instances_from(store: Store, run: Run, jobs: list[Job]) -> list[Instance]:
 
 
 def instances_of_task(store: Store, run: Run, task_id: str) -> list[Instance]:
-    form = store.form(run.version.form)
-    if task_id not in form.task_positions:
-        raise NotFoundError(f"The run has no task {task_id!r}.{suggestion(task_id, form.task_positions)}")
-    return instances_of(store, run, [form.task(task_id)])
+    return instances_of(store, run, [task_of(store, run, task_id)])
 
 
 def one_instance(store: Store, run: Run, task_id: str, map_index: int) -> Instance:

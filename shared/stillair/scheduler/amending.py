@@ -1,4 +1,4 @@
-"""Applying a clear, a mark or a timeout to a run.
+"""Applying a clear, a mark, a timeout or `fail_fast` to a run.
 
 Nothing else moves in the run meanwhile. Running tasks that it touches are told to stop, and it waits
 until they have, so that a new try never overlaps the old. The run's progress is then built afresh from
@@ -12,13 +12,15 @@ from stillair.engine.graph import Graph
 from stillair.engine.instances import UNMAPPED, split_name
 from stillair.engine.progress import Progress, begin_again
 from stillair.engine.states import RunState, TaskState
+from stillair.engine.stopping import STATES_AFTER_FAILURE, stops_run, why_stopped
+from stillair.engine.task_dates import is_in_run
 from stillair.scheduler.agenda import Agenda
 from stillair.scheduler.callbacks import note_dag_callback
 from stillair.scheduler.deadlines import plan_deadlines
 from stillair.scheduler.emissions import store_emissions
 from stillair.scheduler.herald import Herald
 from stillair.store.database import ITEMS_PER_TRANSACTION
-from stillair.store.history import all_jobs, instances_among
+from stillair.store.history import all_jobs, instances_in
 from stillair.store.items import Write
 from stillair.store.jobs import Job
 from stillair.store.runs import Amendment, Run
@@ -30,6 +32,16 @@ TIMEOUT = Amendment(
     is_timeout=True,
     reason="The run passed its dagrun_timeout.",
 )
+
+
+def stop_after(failed_instance: str) -> Amendment:
+    """`fail_fast`. It gives the run no outcome, so that the run ends like any other, after its teardowns."""
+    return Amendment(
+        others=STATES_AFTER_FAILURE,
+        spares_teardowns=True,
+        failed_task=split_name(failed_instance)[0],
+        reason=why_stopped(failed_instance),
+    )
 
 
 def apply_first_amendment(
@@ -50,9 +62,9 @@ def apply_first_amendment(
             agenda.wake(run.key)
         return
 
-    for job in _unreported(agenda, run, jobs):
-        if (node := graph.node(job.key.name)) is not None:
-            tell_of_result(graph.task(node), job)
+    unreported = [job for job in _unreported(agenda, run, jobs) if graph.node(job.key.name) is not None]
+    for job in unreported:
+        tell_of_result(graph.form.task(split_name(job.key.name)[0]), job)
     earlier, was_finished = store.graph(run.version.form), run.state.is_finished
     if amendment.version:
         claims = {attempt: list(earlier.claims(node)) for node, attempt in run.progress.in_flight.items()}
@@ -61,7 +73,7 @@ def apply_first_amendment(
     is_tearing_down = any(
         not job.state.is_finished
         for task in _spared(run, amendment, graph)
-        for job in instances_among(jobs, run.key, task.task_id, task.expansion is not None)
+        for job in instances_in(jobs, run, task)
     )
     run.remains = None
     run.marked = amendment.outcome if is_tearing_down else None
@@ -70,14 +82,37 @@ def apply_first_amendment(
         _end(agenda, run, amendment, amendment.outcome)
     else:
         _go_on(agenda, run, amendment, graph, jobs)
+        _note_stop(run, amendment, graph, jobs, unreported)
     if amendment.is_timeout:
         herald.run_ended(graph.form, run.facts, "failure", amendment.reason)
     if (was_finished and not run.state.is_finished) or earlier.form.deadlines != graph.form.deadlines:
         plan_deadlines(store, run, agenda.now(), is_again=True)
 
 
+def _note_stop(
+    run: Run, amendment: Amendment, graph: Graph, jobs: dict[str, Job], unreported: list[Job]
+) -> None:
+    progress = run.progress
+    progress.is_stopped = run.marked is not None
+    if amendment.failed_task:
+        if any(job.result.note == amendment.reason for job in jobs.values()):
+            # Even for a teardown's failure, which does not count by itself, work has been left undone.
+            progress.is_stopped, run.end_reason = True, amendment.reason
+            progress.failed_leaves += 1
+        return
+    # No step will see a failure that came while the run was being cleared or marked.
+    failed = (job for job in unreported if stops_run(graph, progress, job.state) and not job.result.note)
+    if first := next(failed, None):
+        run.amendments = [stop_after(first.key.name), *run.amendments]
+
+
 def _spared(run: Run, amendment: Amendment, graph: Graph) -> list[TaskForm]:
-    """A second mark spares nothing, so that a teardown cannot keep a run from ending."""
+    """A second mark spares nothing, so that a teardown cannot keep a run from ending.
+
+    As in Airflow, `fail_fast` lets the other instances of a mapped task that failed go on.
+    """
+    if amendment.failed_task:
+        return [task for task in graph.tasks if task.is_teardown or task.task_id == amendment.failed_task]
     spares = amendment.spares_teardowns and run.is_under_way and not run.marked
     return [task for task in graph.tasks if spares and task.is_teardown]
 
@@ -101,22 +136,22 @@ def _task_writes(
     agenda: Agenda, run: Run, amendment: Amendment, graph: Graph, jobs: dict[str, Job]
 ) -> Iterator[Write]:
     named = agenda.store.blobs.value(amendment.tasks) if amendment.tasks else {}
-    present = {
-        job.key.name: job
-        for task in graph.tasks
-        for job in instances_among(jobs, run.key, task.task_id, task.expansion is not None)
-    }
+    present = {job.key.name: job for task in graph.tasks for job in instances_in(jobs, run, task)}
     spared = {task.task_id for task in _spared(run, amendment, graph)}
     for name, job in (jobs | present).items():
         task_id, index = split_name(name)
         wanted = named.get(name) or named.get(task_id) or amendment.others.get(job.state)
         target = job.stop or (TaskState(wanted) if wanted and task_id not in spared else None)
         if name not in present:
-            # A removed task, a mapped task's own item, or an instance from a larger expansion.
+            # A removed or left-out task, a mapped task's own item, or an instance from a larger expansion.
             target = (
                 TaskState.NONE if not job.state.is_finished or job.stop or target is TaskState.NONE else None
             )
-        elif index == UNMAPPED and not amendment.outcome and _is_in_mapped_group(graph, task_id):
+        elif (
+            index == UNMAPPED
+            and not (amendment.outcome or amendment.failed_task)
+            and _is_in_mapped_group(graph, task_id)
+        ):
             target = TaskState.NONE  # A group expands as one, so this is decided again.
         if target is None or (target is job.state and not job.stop):
             continue
@@ -140,15 +175,20 @@ def _end(agenda: Agenda, run: Run, amendment: Amendment, outcome: RunState) -> N
 
 
 def _go_on(agenda: Agenda, run: Run, amendment: Amendment, graph: Graph, jobs: dict[str, Job]) -> None:
+    by_node = {
+        node: job
+        for name, job in jobs.items()
+        if (node := graph.node(name)) is not None and is_in_run(graph.task(node), run.facts)
+    }
     standing = {
         node: (job.attempt, job.result.for_step(job.state, agenda.store.blobs))
-        for name, job in jobs.items()
-        if job.state is not TaskState.NONE and (node := graph.node(name)) is not None
+        for node, job in by_node.items()
+        if job.state is not TaskState.NONE
     }
-    sizes = {
-        node: job.size for name, job in jobs.items() if job.size and (node := graph.node(name)) is not None
-    }
-    run.progress = begin_again(graph, run.progress, standing, sizes)
+    sizes = {node: job.size for node, job in by_node.items() if job.size}
+    run.progress = begin_again(graph, run.progress, standing, sizes, graph.left_out(run.facts))
+    for node, job in by_node.items():
+        run.progress.note_tries(graph, node, job.try_number)
     if run.state.is_finished:
         run.backfill, run.times_given_way = amendment.backfill, 0
     if run.state.is_finished or amendment.depth:

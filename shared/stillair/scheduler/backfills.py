@@ -1,6 +1,7 @@
 """Moving a backfill on: count its finished runs, then start more, one to a transaction with its cursor."""
 
 from stillair.engine.backfills import backfill_run
+from stillair.engine.run_types import refusal_of
 from stillair.engine.states import RunState, RunType, TaskState
 from stillair.scheduler.agenda import Agenda
 from stillair.scheduler.amending import UNFINISHED
@@ -47,6 +48,10 @@ class BackfillAdvance:
             self._fail(unfinished)
         elif head.is_retired and backfill.has_runs_to_start:
             backfill.stop_reason = "Its DAG was removed."
+        elif backfill.has_runs_to_start and (
+            refusal := refusal_of(self._store.form(head.version.form), RunType.BACKFILL)
+        ):
+            backfill.stop_reason = refusal
         elif self._has_room and not self._must_wait_for_clears(head, unfinished):
             self._start_more(head)
         if not (backfill.active or backfill.has_runs_to_start or backfill.is_cancelled):

@@ -48,6 +48,10 @@ class Herald:
     def run_ended(self, form: DagForm, run: RunFacts, occasion: Occasion, reason: str = "") -> None:
         self._alert(form, occasion, run_fields(run), reason, run.run_after)
 
+    def dag_paused(self, form: DagForm, run: RunFacts, reason: str) -> None:
+        self._log("A DAG was paused for failing", "dag_paused", None, run_fields(run), reason=reason)
+        self._alert(form, "failure", run_fields(run), reason, run.run_after, is_pause=True)
+
     def is_late(self, form: DagForm, late: Late) -> None:
         fields = late.model_dump(include={"dag_id", "run_id", "partition_key"})
         self._late[late.key] = late
@@ -88,6 +92,8 @@ class Herald:
         reason: str,
         log: str | datetime,
         emails: list[str] | None = None,
+        *,
+        is_pause: bool = False,
     ) -> None:
         """`log` is a link, or the time from which to link to the scheduler's lines."""
         channels = self._agenda.store.monitoring.channels_for(form, occasion)
@@ -98,6 +104,7 @@ class Herald:
             at=self._agenda.now(),
             reason=shorten(reason, REASON_CHARACTERS),
             log_url=log if isinstance(log, str) else scheduler_url(self._runtime, fields, log),
+            is_pause=is_pause,
             **fields,
         )
         if like := self._alerts.get(alert.kind):

@@ -29,7 +29,7 @@ from stillair.store.stack import Store
 
 # A form is read once by each warm scheduler, so it may as well be in its item.
 INLINE_FORM_BYTES = 64 * 1024
-TIMING_FIELDS = ("timetable", "start_date", "end_date", "catchup")
+TIMING_FIELDS = ("timetable", "start_date", "end_date", "catchup", "allowed_run_types")
 # On the events queue of a stack that keeps nothing, where a schedule would run its history at each start.
 PAUSE_NEW_SCHEDULES_TAG = "stillair:pause-new-schedules"
 

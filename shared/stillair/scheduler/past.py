@@ -6,9 +6,10 @@ from itertools import chain, takewhile
 
 from stillair.engine.forms import TaskForm
 from stillair.engine.states import RunType, TaskState
+from stillair.engine.task_dates import is_in_run
 from stillair.store.gates import read_gate
 from stillair.store.history import read_instances, runs_before
-from stillair.store.jobs import Job
+from stillair.store.jobs import Job, task_key
 from stillair.store.runs import Run
 from stillair.store.stack import Store
 
@@ -56,10 +57,14 @@ class Past:
         return (run for run in earlier if not is_catching_up or run.facts.run_type is not RunType.MANUAL)
 
     def _blockers_in(self, previous: Run, task: TaskForm) -> list[Job]:
-        # A task that the earlier run did not have has no past to wait for.
+        form = self._store.form(previous.version.form)
+        if task.task_id not in form.task_positions:
+            # A new task. It has no past to wait for unless it asks to, and its dates allowed it one.
+            is_awaited = task.needs_first_past and is_in_run(task, previous.facts)
+            return [Job(task_key(previous.key.owner, previous.key.name, task.task_id))] * is_awaited
         needed = [
             other
-            for other in self._store.form(previous.version.form).tasks
+            for other in form.tasks
             if other.task_id == task.task_id or (task.wait_for_downstream and task.task_id in other.upstream)
         ]
         jobs = read_instances(self._store, previous, needed)

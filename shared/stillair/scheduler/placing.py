@@ -4,8 +4,6 @@ from collections.abc import Mapping
 
 from stillair.engine.claims import claims_of
 from stillair.engine.forms import TaskForm
-from stillair.engine.instances import UNMAPPED, node_of
-from stillair.engine.ranges import Ranges
 from stillair.engine.step import TaskChange
 from stillair.scheduler.run_tasks import RunTasks
 from stillair.store.jobs import Job
@@ -22,13 +20,11 @@ class PlacedTasks(RunTasks):
         super().__init__(store, run, read_with_run)
         self._placed: dict[int, TaskForm] = {}
 
-    def next_try(self, position: int) -> TaskForm:
-        """The task as it is for its first ready instance."""
-        task, progress = self.graph.tasks[position], self._run.progress
+    def next_try(self, node: int) -> TaskForm:
+        """The task as it is for that instance's next try."""
+        task, progress = self.graph.task(node), self._run.progress
         if not task.later_tries:
             return task
-        indexes = progress.ready_indexes.get(position, Ranges())
-        node = node_of(position, next(indexes.members(), UNMAPPED))
         self.read([node])
         self._placed[node] = task.for_try(self.job(node).try_number + (node not in progress.resuming))
         return self._placed[node]

@@ -9,6 +9,7 @@ from stillair.engine.claims import Claim
 from stillair.engine.forms import DagForm
 from stillair.engine.params import check_conf
 from stillair.engine.planning import fault_in_id
+from stillair.engine.run_types import refuse_unless_allowed
 from stillair.engine.states import RunType, TaskState
 from stillair.engine.tries import RunFacts
 from stillair.errors import NotFoundError, StillairError
@@ -88,6 +89,7 @@ def create_run(
     form = store.form(head.version.form)
     if head.is_retired:
         raise StillairError(f"The DAG {head.dag_id!r} has been removed. Publish it again to run it.")
+    refuse_unless_allowed(form, facts.run_type)
     _check_id(store, form, facts)
     conf = exact_json.checked("conf", conf, limits.CONF_BYTES)
     check_conf(form.params, conf)

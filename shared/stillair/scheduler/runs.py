@@ -12,15 +12,17 @@ from stillair.engine.loops import QUICK_RUN, QUICK_RUNS
 from stillair.engine.progress import begin
 from stillair.engine.states import RunState, TaskState
 from stillair.engine.step import CHANGES_PER_STEP, Step
+from stillair.engine.task_dates import why_stranded
 from stillair.scheduler import callbacks
 from stillair.scheduler.agenda import Agenda, CrowdedError
-from stillair.scheduler.amending import TIMEOUT, apply_first_amendment
+from stillair.scheduler.amending import TIMEOUT, apply_first_amendment, stop_after
 from stillair.scheduler.deadlines import set_deadline_time, take_missed
 from stillair.scheduler.emissions import store_emissions
 from stillair.scheduler.herald import Herald
 from stillair.scheduler.human_input import resume_answered
 from stillair.scheduler.lineage import Chronicler
 from stillair.scheduler.past import Past
+from stillair.scheduler.pausing import pause_if_failing
 from stillair.scheduler.placing import PlacedTasks
 from stillair.scheduler.repair import first_lease_end
 from stillair.scheduler.requests import run_claim
@@ -105,6 +107,8 @@ class RunAdvance:
         self._step: Step | None = None
         # There is work that did not fit in this step.
         self._has_more = False
+        # It has failed in this step, and not by being marked.
+        self._has_failed = False
 
     def go(self) -> None:
         run, store, reported = self._run, self._store, self._wake.tasks
@@ -127,6 +131,7 @@ class RunAdvance:
         changes = self._step.changes if self._step else {}
         self._tasks.note_claims(changes)
         writes = [self._tasks.job(node).change(change, self._now) for node, change in changes.items()]
+        writes += pause_if_failing(self._agenda, self._herald, self._head, run) if self._has_failed else []
         writes += [*self._herald.writes(), *self._chronicler.writes(self._tasks, changes)]
         reviews = self._reviews() if run.state.is_finished and run.state is not state_as_read else []
         writes += reviews
@@ -173,9 +178,10 @@ class RunAdvance:
         run, slots = self._run, self._slots
         was_amending = bool(run.amendments)
         if was_amending:
-            pending = len(run.amendments)
+            first, generation = run.amendments[0], run.progress.generation
             apply_first_amendment(self._agenda, run, self._herald, self._tell_of_result)
-            self._has_more = len(run.amendments) < pending
+            self._has_more = run.progress.generation != generation
+            self._has_failed = self._has_more and first.is_timeout
         claim = run_claim(run, self._store.form(self._head.version.form).max_active_runs)
         if run.state.is_finished:
             return
@@ -211,7 +217,7 @@ class RunAdvance:
         if run.state is RunState.QUEUED and not self._head.is_paused and self._not_before <= self._now:
             run.state, run.started_at = RunState.RUNNING, self._now
             if not (run.progress.generation or run.times_given_way):
-                run.progress = begin(self._tasks.graph, run.progress)
+                run.progress = begin(self._tasks.graph, run.progress, self._tasks.graph.left_out(run.facts))
 
     def _take_results(self, step: Step, reported: list[str]) -> None:
         run = self._run
@@ -240,8 +246,10 @@ class RunAdvance:
         is_timed_out = is_active and self._timeout_at is not None and self._timeout_at <= self._now
         resume_answered(run, step.graph, self._now)
         step.release_timers(self._now)
-        step.keep_books(finishes_empty_tasks=is_active)
-        if step.is_full or (
+        step.keep_books(is_active, self._past.allows)
+        if step.stopped_by is not None:
+            run.amendments, self._has_more = [stop_after(step.graph.name(step.stopped_by))], True
+        elif step.is_full or (
             is_active
             and not is_timed_out
             and not dispatch_ready(step, self._slots, self._past.allows, self._tasks.next_try)
@@ -249,22 +257,33 @@ class RunAdvance:
             self._slots.keep_places()
             self._has_more = True
         elif outcome := run.progress.outcome:
-            run.state, run.ended_at = run.marked or outcome, self._now
-            self._slots.let_go(run.gate)
-            if run.marked:
-                run.marked = None
-            else:
-                callbacks.note_dag_callback(
-                    self._store, run, "success" if outcome is RunState.SUCCESS else "task_failure"
-                )
-                if outcome is RunState.SUCCESS:
-                    self._herald.run_ended(step.graph.form, run.facts, "success")
+            self._end(outcome)
         elif is_timed_out:
             run.amendments, self._has_more = [TIMEOUT], True
         elif not run.progress.in_flight and self._past.needs_our_slot:
             run.state, run.started_at, self._has_more = RunState.QUEUED, None, True
             run.times_given_way += 1
             self._slots.let_go(run.gate)
+
+    def _end(self, outcome: RunState) -> None:
+        run, graph = self._run, self._tasks.graph
+        run.state, run.ended_at = run.marked or outcome, self._now
+        self._slots.let_go(run.gate)
+        if run.marked:
+            run.marked = None
+        elif outcome is RunState.SUCCESS:
+            callbacks.note_dag_callback(self._store, run, "success")
+            self._herald.run_ended(graph.form, run.facts, "success")
+        elif run.progress.stranded:
+            self._has_failed, run.end_reason = (
+                True,
+                why_stranded(*run.progress.first_stranded(graph), run.facts),
+            )
+            callbacks.note_dag_callback(self._store, run, "all_tasks_deadlocked")
+            self._herald.run_ended(graph.form, run.facts, "failure", run.end_reason)
+        else:
+            self._has_failed = True
+            callbacks.note_dag_callback(self._store, run, "task_failure")
 
     @property
     def _not_before(self) -> datetime:
@@ -301,7 +320,7 @@ class RunAdvance:
             self._log("Run finished", "run_finished")
             if run.backfill:
                 to_wake.append(Key(Kind.BACKFILL, head.dag_id, run.backfill.id))
-            if head.next_run and head.next_run.run_after <= self._now:
+            if head.unlogged_pause or (head.next_run and head.next_run.run_after <= self._now):
                 to_wake.append(head.key)
             if graph.form.assets and not graph.form.assets.is_partitioned:
                 to_wake.append(partition_key_of(head.dag_id, None))

@@ -3,10 +3,13 @@
 from datetime import datetime
 
 from stillair.engine.planning import plan, scheduled_run
+from stillair.engine.run_types import allows
+from stillair.engine.states import RunType
 from stillair.scheduler.agenda import Agenda
 from stillair.scheduler.deadlines import tell_if_unmade_run_is_late
 from stillair.scheduler.herald import Herald
 from stillair.scheduler.own_timetables import consult
+from stillair.scheduler.pausing import log_pause
 from stillair.scheduler.requests import creation_writes
 from stillair.schedules import PlannedRun, is_own_form
 from stillair.store.backfills import is_backfilled, read_latest_run
@@ -20,13 +23,15 @@ from stillair.store.runs import Run, date_key
 def advance_schedule(agenda: Agenda, wake: Wake) -> None:
     store = agenda.store
     head = store.db.get(DagHead, wake.key)
+    if head and head.unlogged_pause:
+        log_pause(store, head, head.unlogged_pause)
     if head and head.ask_again_at and head.ask_again_at <= agenda.now():
         head.plan_afresh(agenda.now())
     if head is None or head.due_at is None:
         return
     form = store.form(head.version.form)
     clock = min(agenda.now(), head.horizon or agenda.now())
-    is_own = is_own_form(form.timetable)
+    is_own = is_own_form(form.timetable) and allows(form, RunType.SCHEDULED)
     if is_own and head.takes_new_runs and head.next_run is None:
         if (answer := consult(agenda, head)) is not None:
             _promise(agenda, head, next(iter(answer), None), clock)

@@ -38,9 +38,13 @@ class Alert(Document):
     reason: str = ""
     log_url: str
     count: int = 1
+    # The run's failure has paused its DAG. It goes wherever failures do.
+    is_pause: bool = False
 
     @property
     def kind(self) -> str:
+        if self.is_pause:
+            return digest("pause", self.dag_id, length=12)
         return digest(self.occasion, self.dag_id, self.task_id or "", length=12)
 
     @property

@@ -97,6 +97,13 @@ class AuditLog:
             change.number += 1
         self._index(change)
 
+    def add_once(self, change: Change) -> None:
+        """For a change that the scheduler has made already. Adding it again adds nothing."""
+        change.number = number_at(change.at)
+        while not self._add(name := f"asked/{change.number}", change.to_json()) and self._get(name) != change:
+            change.number += 1
+        self._index(change)
+
     def end(self, change: Change, dag_ids: Iterable[str] = ()) -> None:
         """It is listed under those DAGs as well as its own."""
         self._add(f"ended/{change.number}", change.to_json())

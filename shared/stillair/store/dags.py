@@ -24,6 +24,14 @@ def dag_key(dag_id: str) -> Key:
     return Key(Kind.DAG, "", dag_id)
 
 
+class FailurePause(Document):
+    """The scheduler has paused a DAG for `max_consecutive_failed_dag_runs`, as this run failed."""
+
+    at: Instant
+    run_id: str
+    reason: str
+
+
 class DagHead(Record):
     dag_id: str
     version: Version
@@ -31,6 +39,9 @@ class DagHead(Record):
     source: str
     file_digest: str
     is_paused: bool = False
+    # Why it is paused, if the scheduler did that; and such a pause until the audit log has it.
+    pause_reason: str | None = None
+    unlogged_pause: FailurePause | None = None
     is_retired: bool = False
     # Rises when the asset condition or a mapper changes; what waits under an older one is judged again.
     epoch: int = 0
@@ -55,6 +66,8 @@ class DagHead(Record):
 
     @property
     def due(self) -> Due | None:
+        if self.unlogged_pause:
+            return Due(self.unlogged_pause.at)
         if self.due_at is None:
             return Due(self.ask_again_at, is_timer=True) if self.ask_again_at else None
         return Due(self.due_at, is_timer=self.next_run is not None and self.next_run.run_after == self.due_at)
@@ -67,6 +80,7 @@ class DagHead(Record):
         """Forget the promised run. Given the time, ask the scheduler for a new one."""
         self.next_run = self.asked_at = self.timetable_error = self.ask_again_at = None
         self.due_at = now if self.takes_new_runs else None
+        self.pause_reason = self.pause_reason if self.is_paused else None
 
 
 def version_key(dag_id: str, number: int) -> Key:

@@ -9,6 +9,7 @@ from itertools import chain
 from stillair.engine.forms import TaskForm
 from stillair.engine.instances import UNMAPPED, instance_name, split_name
 from stillair.engine.states import TaskState
+from stillair.engine.task_dates import is_in_run, tasks_in_run
 from stillair.engine.tries import RETURN_VALUE
 from stillair.store.database import HIGHEST
 from stillair.store.jobs import Job, task_key, task_owner
@@ -33,7 +34,7 @@ def jobs_of_run(store: Store, run: Run) -> dict[str, Job]:
         return all_jobs(store, run.key)
     key = partial(task_key, run.facts.dag_id, run.facts.run_id)
     kept, jobs = store.blobs.value(run.remains.states), []
-    for task_id in store.form(run.version.form).task_positions:
+    for task_id in (task.task_id for task in tasks_in_run(store.form(run.version.form), run.facts)):
         states = kept.get(task_id, TaskState.SUCCESS)
         if isinstance(states, list):
             jobs.append(Job(key(task_id), size=len(states)))
@@ -46,8 +47,8 @@ def jobs_of_run(store: Store, run: Run) -> dict[str, Job]:
 def remains_of(store: Store, run: Run) -> Remains:
     jobs = all_jobs(store, run.key)
     states: dict[str, TaskState | list[TaskState]] = {}
-    for task in store.form(run.version.form).tasks:
-        instances = instances_among(jobs, run.key, task.task_id, task.expansion is not None)
+    for task in tasks_in_run(store.form(run.version.form), run.facts):
+        instances = instances_in(jobs, run, task)
         if instances[0].key.name != task.task_id:
             states[task.task_id] = [job.state for job in instances]
         elif instances[0].state is not TaskState.SUCCESS:
@@ -82,13 +83,28 @@ def instances_among(jobs: dict[str, Job], run: Key, task_id: str, is_mapped: boo
     return [jobs.get(name) or Job(task_key(run.owner, run.name, name)) for name in names]
 
 
+def instances_in(jobs: dict[str, Job], run: Run, task: TaskForm) -> list[Job]:
+    """The same, but none if the task's own dates leave it out of the run."""
+    if not is_in_run(task, run.facts):
+        return []
+    return instances_among(jobs, run.key, task.task_id, task.expansion is not None)
+
+
 def read_instances(store: Store, run: Run, tasks: list[TaskForm]) -> list[Job]:
     jobs = jobs_of_run(store, run) if run.remains else _jobs_of_tasks(store, run.key, tasks)
-    return [
-        job
-        for task in tasks
-        for job in instances_among(jobs, run.key, task.task_id, task.expansion is not None)
-    ]
+    return [job for task in tasks for job in instances_in(jobs, run, task)]
+
+
+def states_once_cleared(store: Store, run: Run, jobs: list[Job]) -> list[TaskState]:
+    """Their states, without those that a clear on its way is about to take back."""
+    changes = [(store.blobs.value(each.tasks) if each.tasks else {}, each.others) for each in run.amendments]
+
+    def is_cleared(job: Job) -> bool:
+        name, task_id = job.key.name, split_name(job.key.name)[0]
+        wanted = (named.get(name) or named.get(task_id) or others.get(job.state) for named, others in changes)
+        return job.state.is_finished and TaskState.NONE in wanted
+
+    return [TaskState.NONE if is_cleared(job) else job.state for job in jobs]
 
 
 def _jobs_of_tasks(store: Store, run: Key, tasks: list[TaskForm]) -> dict[str, Job]:

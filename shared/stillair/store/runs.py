@@ -51,7 +51,7 @@ MARKED = "It was marked so."
 
 
 class Amendment(Document):
-    """A clear, a mark or a timeout. The scheduler first stops the running tasks that it touches."""
+    """A clear, a mark, a timeout or `fail_fast`. The running tasks that it touches are stopped first."""
 
     # JSON: the new state by task id, or by instance name for one instance. "none" clears.
     tasks: Payload | None = None
@@ -62,6 +62,8 @@ class Amendment(Document):
     # A run that has started then ends only once its teardowns have run.
     spares_teardowns: bool = False
     is_timeout: bool = False
+    # With `fail_fast`: the task whose failure stops the others.
+    failed_task: str | None = None
     # Shown on the run that it ends, and on the tasks that it sets.
     reason: str = MARKED
     version: Version | None = None

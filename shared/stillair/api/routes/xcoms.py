@@ -30,7 +30,7 @@ from stillair.engine.instances import split_name
 from stillair.engine.tries import RunFacts
 from stillair.operations.tasks import read_instance, read_run, task_of
 from stillair.operations.xcoms import XComEntry, find_xcom, list_xcoms
-from stillair.store.history import instances_among, jobs_of_run, read_instances
+from stillair.store.history import instances_in, jobs_of_run, read_instances
 from stillair.store.jobs import Job
 from stillair.store.runs import Run
 from stillair.store.stack import Store
@@ -138,11 +138,7 @@ def _jobs(store: Store, run: Run, task_id: str) -> list[Job]:
     if task_id != ANY:
         return read_instances(store, run, [task_of(store, run, task_id)])
     jobs = jobs_of_run(store, run)
-    return [
-        job
-        for task in store.form(run.version.form).tasks
-        for job in instances_among(jobs, run.key, task.task_id, task.expansion is not None)
-    ]
+    return [job for task in store.form(run.version.form).tasks for job in instances_in(jobs, run, task)]
 
 
 def _response(form: DagForm, run: RunFacts, entry: XComEntry) -> XComResponse:

@@ -11,7 +11,7 @@ from stillair.engine.instances import UNMAPPED, split_name
 from stillair.engine.states import TaskState
 from stillair.engine.trigger_rules import Decision, Needs, Role, Tally, decide
 from stillair.operations.why.causes import Subject
-from stillair.store.history import instances_among, jobs_of_run
+from stillair.store.history import instances_in, jobs_of_run
 from stillair.store.instances import as_placed
 from stillair.store.jobs import Job
 from stillair.store.runs import Run
@@ -41,10 +41,7 @@ class RunInstances:
     def __init__(self, store: Store, run: Run, now: datetime) -> None:
         self.run, self.graph, self._now = run, store.graph(run.version.form), now
         jobs = jobs_of_run(store, run)
-        self.by_task = {
-            task.task_id: instances_among(jobs, run.key, task.task_id, task.expansion is not None)
-            for task in self.graph.form.tasks
-        }
+        self.by_task = {task.task_id: instances_in(jobs, run, task) for task in self.graph.form.tasks}
         self.all = [job for instances in self.by_task.values() for job in instances]
 
     def task(self, job: Job) -> TaskForm:

@@ -1,0 +1,31 @@
+"""`allowed_run_types`: the ways in which a DAG's runs may start."""
+
+from stillair.engine.forms import DagForm
+from stillair.engine.states import RunType
+from stillair.errors import StillairError
+
+_DEEDS = {
+    RunType.SCHEDULED: "be run by its schedule",
+    RunType.MANUAL: "be triggered by hand",
+    RunType.ASSET_TRIGGERED: "be started by assets",
+    RunType.OPERATOR_TRIGGERED: "be triggered by a task",
+    RunType.BACKFILL: "be backfilled",
+}
+
+
+def allows(form: DagForm, run_type: RunType) -> bool:
+    return form.allowed_run_types is None or run_type in form.allowed_run_types
+
+
+def refusal_of(form: DagForm, run_type: RunType) -> str | None:
+    if allows(form, run_type):
+        return None
+    return (
+        f"The DAG {form.dag_id!r} cannot {_DEEDS[run_type]}, since its allowed_run_types are "
+        f"{', '.join(form.allowed_run_types or [])}. To allow it, add {run_type.value!r} there and publish."
+    )
+
+
+def refuse_unless_allowed(form: DagForm, run_type: RunType) -> None:
+    if refusal := refusal_of(form, run_type):
+        raise StillairError(refusal)
