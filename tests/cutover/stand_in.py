@@ -3,6 +3,7 @@
 import json
 import threading
 from base64 import b64encode
+from collections import defaultdict
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -23,6 +24,10 @@ class StandIn(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.major, self.url = major, f"http://127.0.0.1:{self.server_port}"
         self.dags, self.runs, self.page = {}, {}, LONGEST_PAGE
+        # Asset names, each with its place plus one as its id; and events, oldest first.
+        self.assets, self.events = [], []
+        # By DAG: the ids of the queued assets; by partition key, the events that have arrived.
+        self.queues, self.partitions = defaultdict(set), defaultdict(dict)
         # Sees each request's method and path first, and may give the status and the bytes of its reply.
         self.intercept = lambda method, path: None
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
@@ -62,6 +67,47 @@ class StandIn(ThreadingHTTPServer):
         }
         return run_id
 
+    def add_event(self, asset, key=None, queued_for=(), taken_by=(), waits_in=(), **fields):
+        """`taken_by` and `waits_in` have a DAG's id and a partition key for each run or partition."""
+        self.assets += [asset] * (asset not in self.assets)
+        asset_id, kind = self.assets.index(asset) + 1, "dataset" if self.major == 2 else "asset"
+        event = {
+            "id": len(self.events) + 1,
+            f"{kind}_id": asset_id,
+            **({"dataset_uri": asset} if self.major == 2 else {"uri": asset, "name": asset}),
+            "timestamp": day(5) + timedelta(hours=len(self.events) / 10),
+            "partition_key": key,
+            "created_dagruns": [{"dag_id": dag_id, "partition_key": own} for dag_id, own in taken_by],
+            **fields,
+        }
+        self.events.append(event)
+        for dag_id in queued_for:
+            self.queues[dag_id].add(asset_id)
+        for dag_id, own in waits_in:
+            self.partitions[dag_id].setdefault(own, []).append(event)
+        return event
+
+    def answer_for_its_pages(self, parts, query):
+        match parts:
+            case ["partitioned_dag_runs"]:
+                waiting = self.partitions[query["dag_id"][0]]
+                return {"partitioned_dag_runs": [self._partition(*each) for each in waiting.items()]}
+            case ["pending_partitioned_dag_run", dag_id]:
+                key = query["partition_key"][0]
+                return self._partition(key, self.partitions[dag_id][key])
+        return None
+
+    def _partition(self, key, events):
+        assets = [
+            {
+                "asset_id": asset_id,
+                "asset_name": name,
+                "received_keys": sorted({each["partition_key"] for each in events if each["name"] == name}),
+            }
+            for asset_id, name in enumerate(self.assets, 1)
+        ]
+        return {"partition_key": key, "created_at": events[0]["timestamp"], "assets": assets}
+
     def answer(self, method, parts, query, body):
         match parts:
             case ["dags"]:
@@ -85,8 +131,25 @@ class StandIn(ThreadingHTTPServer):
                 return self._page("xcom_entries", entries, query)
             case ["dags", dag_id, "dagRuns", run_id, "taskInstances", task_id, "xcomEntries", key]:
                 return {"value": self.runs[dag_id][run_id]["xcoms"][task_id, key]}
-            case ["dags", dag_id, "assets", "queuedEvents"]:
-                return {"queued_events": [], "total_entries": self.dags[dag_id].get("queued", 0)}
+            case ["dags", dag_id, "dagRuns", run_id] if run_id in self.runs.get(dag_id, ()):
+                return self.runs[dag_id][run_id] | {"instances": None, "xcoms": None}
+        return self._about_assets(parts, query)
+
+    def _about_assets(self, parts, query):
+        match parts, self.major:
+            case ["dags", dag_id, "assets", "queuedEvents"], 3:
+                return {"queued_events": [{"asset_id": each} for each in self.queues[dag_id]]}
+            case ["dags", dag_id, "datasets", "queuedEvent"], 2 if self.queues[dag_id]:
+                return {"queued_events": [{"uri": self.assets[each - 1]} for each in self.queues[dag_id]]}
+            case ["assets" | "datasets" as kinds, "events"], _:
+                name = f"{kinds[:-1]}_id"
+                events = [each for each in self.events if query.get(name) in (None, [str(each[name])])]
+                return self._page(f"{kinds[:-1]}_events", events[::-1], query)
+            case ["assets", asset_id], 3:
+                name = self.assets[int(asset_id) - 1]
+                return {"id": asset_id, "name": name, "uri": name, "aliases": [{"name": f"any_{name}"}]}
+            case ["datasets", uri], 2:
+                return {"id": self.assets.index(uri) + 1, "uri": uri}
         return None
 
     def _page(self, name, entries, query):
@@ -113,6 +176,8 @@ class Handler(BaseHTTPRequestHandler):
         parts = list(map(unquote, address.path.split("/")[1:]))
         if parts == ["auth", "token"] and major == 3:
             return (201, {"access_token": TOKEN}) if body["password"] == PASSWORD else (401, {"input": body})
+        if parts[0] == "ui" and major == 3 and self.headers["Authorization"] in ACCEPTED:
+            return 200, self.server.answer_for_its_pages(parts[1:], parse_qs(address.query))
         if parts[:2] != ["api", f"v{major - 1}"]:
             return 404, b"<!DOCTYPE html>"
         if parts[2:] == ["version"]:

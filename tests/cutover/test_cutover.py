@@ -287,7 +287,7 @@ def test_a_timetable_of_the_users_own_is_compared_and_goes_on(lab, airflow):
 def test_linked_dags_move_together_and_one_bad_dag_stops_no_other(lab, airflow):
     for dag_id in ("producer", "keyed", "other"):
         airflow.add_dag(dag_id)
-    airflow.add_dag("consumer", queued=1)
+    airflow.add_dag("consumer")
     airflow.add_run("producer", day(5), DONE)
     undated = dict.fromkeys(("logical_date", "data_interval_start", "data_interval_end"))
     airflow.add_run(
@@ -301,7 +301,6 @@ def test_linked_dags_move_together_and_one_bad_dag_stops_no_other(lab, airflow):
     lab.settle()
 
     assert "does not end" in report["other"]["error"] and not airflow.dags["other"]["is_paused"]
-    assert "unconsumed events" in report["consumer"]["warnings"][0]
     assert dates(lab, "producer") == dates(lab, "keyed") == [5, 6] and len(lab.runs("consumer")) == 1
 
 

@@ -2,7 +2,9 @@
 
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
+import pytest
 import requests
 
 from tests.api.support import shared_lab
@@ -21,8 +23,19 @@ COMPARED = {
     *("partition_key", "partition_date", "triggered_by", "task_id", "map_index", "try_number", "max_tries"),
     *("downstream_task_ids", "is_mapped", "trigger_rule", "pool", "queue", "key", "value", "name", "uri"),
     *("extra", "slots", "open_slots", "from_date", "to_date", "reprocess_behavior", "max_active_runs"),
+    *(
+        "hitl_details",
+        "task_instance",
+        "subject",
+        "body",
+        "options",
+        "defaults",
+        "multiple",
+        "assigned_users",
+    ),
+    *("chosen_options", "params_input", "response_received"),
 }
-AS_GIVEN = ("conf", "value", "extra")
+AS_GIVEN = ("conf", "value", "extra", "params_input")
 # Airflow gives these in no order of its own.
 UNORDERED = ("task_instances", "tags")
 
@@ -159,21 +172,72 @@ def send_events(api):
     api.read("", "dags/both/dagRuns dags/by_day/dagRuns assets/events dags/both/assets/queuedEvents")
 
 
-def transcribe(api):
-    for part in (read_dags, trigger, read_runs, clear_and_mark, administer, send_events):
+def answer_requests(api):
+    run, choose = (
+        "dags/asks/dagRuns/one",
+        lambda *options, **values: {"chosen_options": options, "params_input": values},
+    )
+    tasks = f"{run}/taskInstances"
+    api.wait_for("dags", 1)
+    api.ask("POST", "dags/asks/dagRuns", {"dag_run_id": "one", "logical_date": None})
+    api.wait_for(f"{tasks}?state=success&state=failed", 2)
+    api.wait_for(f"{tasks}?state=awaiting_input", 8)
+    api.read(f"{tasks}/", "gate/-1/hitlDetails each/1/hitlDetails lapses/-1/hitlDetails ship/-1/hitlDetails")
+    api.read(
+        "dags/~/dagRuns/~/hitlDetails?order_by=subject&order_by=task_display_name&",
+        """limit=20 state=awaiting_input response_received=true task_id=each&map_index=1 task_id_pattern=AT
+        subject_search=ship body_search=now dag_id_prefix_pattern=b limit=2&offset=3
+        created_at_lt=2020-01-01T00:00:00Z""",
+    )
+    answers = {
+        "gate/-1": (
+            choose(),
+            choose("Yes"),
+            choose("Approve", "Reject"),
+            choose("Reject"),
+            choose("Approve"),
+        ),
+        "strict/-1": [choose("Reject")],
+        "theirs/-1": [choose("Approve")],
+        "form/-1": [choose("OK", rows=2, tag="b")],
+        "route/-1": [choose("Left")],
+        "own/-1": [choose("a", "c", unasked=1)],
+        "each/0": [choose("a")],
+        "lapses/-1": [choose("a")],
+        "absent/-1": [choose("a")],
+    }
+    for instance, bodies in answers.items():
+        api.ask("PATCH", f"{tasks}/{instance}/hitlDetails", *bodies)
+    api.wait_for(f"{tasks}?state=success&state=failed&state=skipped", 12)
+    api.read(tasks, "?limit=20 /own/xcomEntries/return_value /form/-1/hitlDetails")
+    again = {"dag_run_id": "one", "task_ids": ["form"], "only_failed": False, "dry_run": False}
+    api.unnoted("POST", "dags/asks/clearTaskInstances", again)
+    api.wait_for(f"{tasks}?state=awaiting_input", 3)
+    api.read(f"{tasks}/form/-1/hitlDetails/tries/", "1 2 3")
+
+
+def transcribe(parts, api):
+    for part in parts:
         part(api)
     return api.entries
 
 
-def test_both_apis_answer_alike(tmp_path, tmp_path_factory):
+@pytest.mark.parametrize(
+    ("file", "parts", "statuses"),
+    [
+        ("api_dags.py", (read_dags, trigger, read_runs, clear_and_mark, administer, send_events), {201, 204}),
+        ("input_dags.py", (answer_requests,), {403}),
+    ],
+)
+def test_both_apis_answer_alike(file, parts, statuses, tmp_path, tmp_path_factory):
     airflow = Airflow(3, tmp_path / "airflow", page_limit=100)
-    shutil.copy(SCRIPTS / "api_dags.py", airflow.dags)
+    shutil.copy(SCRIPTS / file, airflow.dags)
     with airflow.serving(), shared_lab(tmp_path_factory) as lab, ThreadPoolExecutor() as threads:
-        shutil.copy(SCRIPTS / "api_dags.py", lab.folder)
+        shutil.copy(SCRIPTS / file, lab.folder)
         lab.publish()
         apis = Transcript(airflow.url, airflow.token()), Transcript(lab.stack.endpoint, "unused")
-        theirs, ours = threads.map(transcribe, apis)
-    assert {status for _, status, _ in theirs} == {200, 201, 204, 400, 404, 409, 422}
+        theirs, ours = threads.map(partial(transcribe, parts), apis)
+    assert {status for _, status, _ in theirs} == {200, 400, 404, 409, 422} | statuses
     pairs = zip(theirs, ours, strict=True)
     unlike = [f"Airflow:  {their}\nStillair: {our}" for their, our in pairs if their != our]
     assert not unlike, "\n".join(unlike)

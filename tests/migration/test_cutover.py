@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from stillair.operations.cutover.copying import IMPORTED
 from stillair.operations.dags import read_head
 from tests.harness import states_of, stillair_here, tasks_of
 from tests.migration.serving import USER, Airflow, wait_for
@@ -175,3 +176,96 @@ def test_dags_move_in_mid_schedule(major, lab, tmp_path):
     for name in ("listed", "a", "b"):
         dates = times([entry for entry in move.journal("stuck") if entry["task"] == name], "date")
         assert dates == [start + number * MINUTE for number in range(3)]
+
+
+WAITING = {
+    2: """
+from airflow import DAG, Dataset as Asset
+from airflow.decorators import task
+from datetime import datetime
+PLAIN = {"start_date": datetime(2026, 1, 1), "catchup": False, "is_paused_upon_creation": False}
+""",
+    3: """
+from airflow.sdk import *
+PLAIN = {"is_paused_upon_creation": False}
+""",
+}
+CONSUMERS = """
+A, B = Asset("s3://lake/a"), Asset("b")
+
+@task
+def seen(**context):
+    by_asset = context.get("triggering_asset_events") or context["triggering_dataset_events"]
+    return sorted({each.extra["n"] for events in by_asset.values() for each in events})
+
+def producer(dag_id, asset, schedule=None):
+    with DAG(dag_id, schedule=schedule, **PLAIN):
+        @task(outlets=[asset])
+        def emit(dag_run=None, outlet_events=None):
+            outlet_events[asset].extra = {"n": dag_run.conf["n"]}
+        emit()
+
+producer("emits_a", A)
+producer("emits_b", B)
+for dag_id, schedule in (("both", A & B), ("eager", [A])):
+    with DAG(dag_id, schedule=schedule, **PLAIN):
+        seen()
+"""
+ROLLUP = """
+REGIONS = Asset("regions")
+producer("emits_region", REGIONS, PartitionedAtRuntime())
+both = RollupMapper(upstream_mapper=FixedKeyMapper("all"), window=SegmentWindow(["eu", "us"]))
+with DAG("rollup", schedule=PartitionedAssetTimetable(assets=REGIONS, default_partition_mapper=both), **PLAIN):
+    seen()
+"""
+
+
+@pytest.mark.parametrize("major", [2, 3])
+def test_consumers_move_with_the_events_that_they_have_yet_to_take(major, lab, tmp_path):
+    airflow, has_keys = Airflow(major, tmp_path / "airflow"), major == 3
+    move = Move(airflow, lab)
+    for folder in (airflow.dags, lab.folder):
+        (folder / "waiting.py").write_text(WAITING[major] + CONSUMERS + ROLLUP * has_keys)
+    assert move.command("dags", "publish", lab.folder, "--written-for", major).returncode == 0
+
+    def successes(dag_id):
+        return airflow.call(f"dags/{dag_id}/dagRuns?state=success")["total_entries"]
+
+    def emit(dag_id, number, **key):
+        body = {"conf": {"n": number}, **({"logical_date": None} if major == 3 else {}), **key}
+        before = wait_for(lambda: [successes(dag_id)])[0]
+        wait_for(lambda: airflow.call(f"dags/{dag_id}/dagRuns", body))
+        wait_for(lambda: successes(dag_id) > before)
+
+    with airflow.serving():
+        emit("emits_a", 1)
+        emit("emits_b", 2)
+        wait_for(lambda: successes("both"))
+        for number in range(3, 7):
+            emit("emits_a", number)
+        if has_keys:
+            emit("emits_region", 1, partition_key="eu")
+            emit("emits_region", 2, partition_key="us")
+            wait_for(lambda: successes("rollup"))
+            emit("emits_region", 3, partition_key="eu")
+        wait_for(lambda: move.cutover()["eager"]["waiting"] == [])
+
+        planned = move.cutover("--switch", "--dry-run")
+        assert planned["both"]["waiting"] == [{"partition_key": None, "events": {"s3://lake/a": 4}}]
+        assert lab.waiting() == {}
+        wait_for(lambda: {dag["scheduled_by"] for dag in move.cutover("--switch").values()} == {"stillair"})
+        repeat = move.cutover("--switch").values()
+        assert [(dag["imported_events"], dag["warnings"]) for dag in repeat] == [(0, [])] * len(repeat)
+
+    def new_results(dag_id):
+        return [run.tasks[0].return_value for run in lab.runs(dag_id) if run.reason != IMPORTED]
+
+    lab.settle()
+    assert lab.waiting() == {("both", None): {"b": []}} | (
+        {("rollup", "all"): {"regions": ["us"]}} if has_keys else {}
+    )
+    lab.run("emits_b", n=7)
+    assert (new_results("both"), new_results("eager")) == ([[3, 4, 5, 6, 7]], [])
+    if has_keys:
+        lab.send("regions", "us", extra={"n": 4})
+        assert new_results("rollup") == [[3, 4]]

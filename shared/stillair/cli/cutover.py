@@ -35,6 +35,12 @@ OWNERS = {
     "--runs", type=click.IntRange(1, MOST_RUNS), default=Options.runs, help="Latest runs of each DAG (25)."
 )
 @click.option("--xcoms/--no-xcoms", "with_xcoms", default=True, help="Import the runs' XComs (yes).")
+@click.option(
+    "--events/--no-events",
+    "with_events",
+    default=True,
+    help="With --switch, bring the asset events that consumers have yet to take (yes).",
+)
 @click.option("--take-over-runs", is_flag=True, help="With --switch, finish Airflow's unfinished runs here.")
 @click.option("--accept-schedule", is_flag=True, help="Switch a DAG even if its schedule differs here.")
 @dry_run_option
@@ -96,6 +102,18 @@ def _print_report(report: Report) -> None:
         for dag in report.dags
     )
     print_table(title, headings, rows)
+    waiting = [
+        (
+            dag.dag_id,
+            each.partition_key,
+            ", ".join(f"{count:,} of {asset}" for asset, count in each.events.items()),
+            ("would be" if report.dry_run else "yes") if dag.imported_events else "at the switch",
+        )
+        for dag in report.dags
+        for each in dag.waiting
+    ]
+    if waiting:
+        print_table("Asset events yet to be taken", ("DAG", "Partition key", "Events", "Imported"), waiting)
     print_problems(
         (f"{dag.dag_id}: {dag.error}" for dag in report.dags if dag.error),
         [

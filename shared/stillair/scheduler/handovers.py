@@ -52,11 +52,21 @@ def _admit(agenda: Agenda, consumer: Consumer, handover: Handover, page: list[st
     routes = {each.id: Route.of(store, each.content) for each in events if each and each.is_usable}
     if not find_routes(store, consumer, list(routes.values()), handover.key, is_live):
         return False
+    only_keys = store.blobs.value(handover.only_keys) if handover.only_keys else {}
     for event_id in page:
         if event_id in routes:
+            if event_id in only_keys:
+                _confine(routes[event_id], only_keys[event_id])
             (follow if is_live else follow_again)(agenda, consumer, routes[event_id], handover.batch)
         handover.next_event += 1
     return True
+
+
+def _confine(route: Route, keys: list[str]) -> None:
+    answer = route.answer
+    answer.placements = [each for each in answer.placements if each.key in keys]
+    if not (answer.placements or answer.refusal):
+        answer.refusal = f"In Airflow it counted for {', '.join(keys)}, and the mapper here gives other keys."
 
 
 def _judge(agenda: Agenda, consumer: Consumer, handover: Handover, page: list[str]) -> bool:

@@ -99,6 +99,8 @@ class Handover(Record):
     numbers: Ranges
     # JSON: for a replay, the ids of its events, in place of `numbers`.
     replayed: Payload | None = None
+    # JSON, by event id: the only downstream keys at which it is to count.
+    only_keys: Payload | None = None
     phase: Literal["admit", "judge"] = "admit"
     next_event: int = 0
     due_at: Instant

@@ -3,16 +3,25 @@
 from base64 import b64encode
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from datetime import datetime
 from http import HTTPStatus
 from itertools import islice
 from typing import Any, TypeVar
 from urllib.parse import quote
 
-from pydantic import BaseModel, ValidationError
+from pydantic import AliasChoices, BaseModel, Field, ValidationError
 
-from stillair.engine.states import RunState
+from stillair.engine.states import RunState, RunType
 from stillair.errors import StillairError
-from stillair.operations.cutover.replies import TheirDag, TheirInstance, TheirRun, TheirXcom
+from stillair.operations.cutover.replies import (
+    TheirAsset,
+    TheirDag,
+    TheirEvent,
+    TheirInstance,
+    TheirPartition,
+    TheirRun,
+    TheirXcom,
+)
 from stillair.operations.cutover.server import ReplyError, Server, UnreachableError
 
 M = TypeVar("M", bound=BaseModel)
@@ -21,6 +30,7 @@ M = TypeVar("M", bound=BaseModel)
 PAGE = 100
 # So that a server which never ends a list is given up on.
 LONGEST_LIST = 100_000
+LAST_ASSET_RUN = {"order_by": "-run_after", "run_type": "asset_triggered"}
 DENIED = (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
 
 
@@ -47,6 +57,18 @@ class _Count(BaseModel):
 
 class _Value(BaseModel):
     value: Any
+
+
+class _Queued(BaseModel):
+    asset: int | str = Field(validation_alias=AliasChoices("asset_id", "uri"))
+
+
+class _Queue(BaseModel):
+    queued_events: list[_Queued]
+
+
+class _Partitions(BaseModel):
+    partitioned_dag_runs: list[TheirPartition]
 
 
 class Airflow:
@@ -113,8 +135,7 @@ class Airflow:
     @property
     def gives_xcoms(self) -> bool:
         """Before 2.10 a value comes only as Python's text for it."""
-        minor = self.version.partition(".")[2].partition(".")[0]
-        return not self._is_2 or (minor.isdecimal() and int(minor) >= 10)
+        return not self._is_2 or self._minor >= 10
 
     def xcoms(self, run: TheirRun) -> list[TheirXcom]:
         path = f"{_run_path(run)}/taskInstances/~/xcomEntries"
@@ -124,15 +145,65 @@ class Airflow:
         path = f"{_run_path(run)}/taskInstances/{_part(xcom.task_id)}/xcomEntries/{_part(xcom.key)}"
         return self._get(_Value, path, {"map_index": xcom.map_index, "stringify": "false"}).value
 
-    def queued_events(self, dag_id: str) -> int:
-        """How many assets have events that no run of the DAG has consumed."""
+    def run(self, dag_id: str, run_id: str) -> TheirRun | None:
+        return self._find(TheirRun, f"{self._api}/{_dag_path(dag_id)}/dagRuns/{_part(run_id)}")
+
+    def last_asset_run_at(self, dag_id: str) -> datetime | None:
+        query = {"order_by": "-execution_date"} if self._is_2 else LAST_ASSET_RUN
+        runs = (each for each in self._runs(dag_id, query) if each.facts.run_type is RunType.ASSET_TRIGGERED)
+        return next((run.due for run in runs), None)
+
+    def queued_assets(self, dag_id: str) -> list[int | str]:
+        """Those that have events which no run of the DAG has taken: by id or, in Airflow 2, by URI."""
+        if self._is_2 and self._minor < 9:
+            raise ReplyError("The API of Airflow before 2.9 does not give them.")
         path = f"{_dag_path(dag_id)}/{'datasets/queuedEvent' if self._is_2 else 'assets/queuedEvents'}"
+        queue = self._find(_Queue, f"{self._api}/{path}")
+        return [each.asset for each in queue.queued_events] if queue else []
+
+    def pending_partitions(self, dag_id: str) -> list[TheirPartition]:
+        """Only the routes of Airflow's own pages give them."""
+        path, found = f"ui/pending_partitioned_dag_run/{_part(dag_id)}", []
+        for key in sorted(self._pending_keys(dag_id)):
+            if partition := self._find(TheirPartition, path, {"partition_key": key}):
+                found.append(partition)
+            elif key in self._pending_keys(dag_id):
+                raise ReplyError(f"Airflow lists the partition {key!r}, and /{path} does not give it.")
+        return found
+
+    def asset(self, id_or_uri: int | str) -> TheirAsset:
+        return self._get(TheirAsset, f"{self._assets}/{_part(str(id_or_uri))}")
+
+    def asset_of(self, event: TheirEvent) -> int | str:
+        return str(event.uri) if self._is_2 else event.asset_id
+
+    def events(self, asset_id: int | None = None) -> Iterator[TheirEvent]:
+        """Newest first, of one asset or of all. One that comes meanwhile may make another come twice."""
+        kind = self._assets.removesuffix("s")
+        query = {"order_by": "-timestamp"} | ({} if asset_id is None else {f"{kind}_id": str(asset_id)})
+        return self._listed(TheirEvent, f"{self._assets}/events", f"{kind}_events", query, PAGE)
+
+    @property
+    def _assets(self) -> str:
+        return "datasets" if self._is_2 else "assets"
+
+    @property
+    def _minor(self) -> int:
+        minor = self.version.partition(".")[2].partition(".")[0]
+        return int(minor) if minor.isdecimal() else 0
+
+    def _pending_keys(self, dag_id: str) -> set[str]:
+        path, query = "ui/partitioned_dag_runs", {"dag_id": dag_id, "has_created_dag_run_id": "false"}
+        listed = _parsed(_Partitions, self._server.ask(path, query), path).partitioned_dag_runs
+        return {each.partition_key for each in listed}
+
+    def _find(self, kind: type[M], path: str, query: dict[str, Any] | None = None) -> M | None:
         try:
-            return self._get(_Count, path).total_entries
+            return _parsed(kind, self._server.ask(path, query), path)
         except ReplyError as error:
             if error.status != HTTPStatus.NOT_FOUND:
                 raise
-            return 0
+            return None
 
     def _find_api(self) -> tuple[str, str]:
         errors = []

@@ -1,5 +1,6 @@
 """One DAG's move: its history, its schedule's place, and what stands in the way of switching it."""
 
+import shlex
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import partial
@@ -10,12 +11,16 @@ from stillair.documents import Document, Instant
 from stillair.engine.planning import plan
 from stillair.engine.states import RunType
 from stillair.errors import NotFoundError
+from stillair.operations.cutover import delivering
 from stillair.operations.cutover.airflow import Airflow
+from stillair.operations.cutover.backlog import BEGINNING, Backlog, Waiting
 from stillair.operations.cutover.comparing import differences, last_scheduled
 from stillair.operations.cutover.copying import History
 from stillair.operations.cutover.replies import TheirDag, TheirInstance, TheirRun
+from stillair.operations.cutover.server import ReplyError
 from stillair.operations.dags import set_paused
 from stillair.operations.timetables import timetable_of
+from stillair.scheduler.routing import Consumer
 from stillair.schedules import PlannedRun
 from stillair.store.dags import DagHead, dag_key
 from stillair.store.messages import Wake
@@ -30,6 +35,7 @@ class Options:
     dag_ids: Collection[str] = ()
     runs: int = 25
     with_xcoms: bool = True
+    with_events: bool = True
     dry_run: bool = False
     switch: bool = False
     take_over_runs: bool = False
@@ -44,6 +50,9 @@ class DagReport(Document):
     # How many runs were written, and how many of those go on here.
     imported: int = 0
     taken_over: int = 0
+    # The asset events that it has yet to take in Airflow, and how many of them were brought here.
+    waiting: list[Waiting] = []
+    imported_events: int = 0
     # Airflow's last scheduled run, and the one that follows here.
     last_run: Instant | None = None
     next_run: Instant | None = None
@@ -58,6 +67,10 @@ class MovedHead(DagHead):
 
     # "switching" is stored before Airflow is paused, so that a repeat knows that the DAG was active there.
     cutover: Literal["begun", "switching"] | None = None
+    # While a switch has it paused in Airflow: the time there of the last event before that.
+    misses_events_after: Instant | None = None
+    # What it had yet to take in Airflow has been dealt with, and Airflow has not scheduled it since.
+    has_backlog: bool = False
 
 
 class Move:
@@ -69,6 +82,7 @@ class Move:
         self._dag = dag
         self._unfinished: list[tuple[TheirRun, list[TheirInstance]]] = []
         self._history: History | None = None
+        self._backlog: Backlog | None = None
         self.report = DagReport(dag_id=dag.dag_id, scheduled_by=self.owner)
 
     @property
@@ -89,6 +103,8 @@ class Move:
         form = store.form(self._head.version.form)
         # Before the runs, so that its next run is no later than they imply.
         self._dag = airflow.details(self._dag)
+        # Before the runs too, so that an event which a run takes meanwhile is seen in one or the other.
+        backlog_obstacles = self._read_backlog()
         theirs = airflow.recent_runs(report.dag_id, options.runs, form.timetable is not None)
         read_history = partial(History, store, airflow, self._head, options.with_xcoms, options.dry_run)
         self._take_place(theirs, read_history())
@@ -105,14 +121,42 @@ class Move:
                 self._unfinished.append((run, instances))
         self._note_losses(history)
         self._judge(theirs, history)
+        report.obstacles += backlog_obstacles
 
     def pause_in_airflow(self) -> None:
-        self._change_head(lambda head: setattr(head, "cutover", "switching"))
+        latest = next(self._airflow.events(), None) if self._backlog else None
+
+        def note(head: MovedHead) -> None:
+            head.cutover = "switching"
+            head.misses_events_after = self._backlog and (latest.timestamp if latest else BEGINNING)
+
+        self._change_head(note)
         self._set_in_airflow(is_paused=True)
 
     def give_back(self) -> None:
         self._set_in_airflow(is_paused=False)
+        after = self._head.misses_events_after
         self._change_head(lambda head: setattr(head, "cutover", "begun"))
+        if after and (missed := self._new_backlog()):
+            missed.read_missed(after)
+            self._warn(
+                "These events came while the DAG was paused in Airflow, and may not be queued there",
+                [
+                    f"{each.event.asset.name} {each.event.partition_key or each.event.timestamp}"
+                    for each in missed.owed.values()
+                ],
+            )
+
+    def bring_backlog(self) -> None:
+        """Only while neither side schedules the DAG, so that each event is taken on one side alone."""
+        if self._backlog is None or self.owner not in ("switching", "neither"):
+            return
+        owed = self._backlog.owed.values()
+        if not (self._options.dry_run or delivering.deliver(self._store, self.report.dag_id, owed)):
+            self.report.obstacles.append("The scheduler is still taking in the DAG's events. Repeat shortly.")
+            return
+        self.report.imported_events = len(owed)
+        self._change_head(lambda head: setattr(head, "has_backlog", True))
 
     def take_over_runs(self) -> None:
         assert self._history
@@ -122,12 +166,17 @@ class Move:
             self.report.taken_over += 1
             begun = {each.task_id for each in instances if each.start_date and not each.is_finished}
             self._warn("These tasks had begun in Airflow, and start again from their beginning", begun)
+        self._warn(
+            "These runs go on without their triggering_asset_events",
+            [run.run_id for run, _ in self._unfinished if run.facts.run_type is RunType.ASSET_TRIGGERED],
+        )
         self._unfinished = []
         self._note_losses(self._history)
 
     def unpause_here(self) -> None:
         def unpause(head: MovedHead) -> None:
-            head.is_paused, head.cutover = False, "begun"
+            head.is_paused, head.cutover, head.misses_events_after = False, "begun", None
+            head.has_backlog = True
             head.plan_afresh(self._store.runtime.now())
 
         self._change_head(unpause)
@@ -149,6 +198,8 @@ class Move:
                 head.is_paused = head.is_paused or not is_ours
                 head.plan_afresh(self._store.runtime.now())
             head.cutover = "begun" if self._dag.is_scheduled else head.cutover or "begun"
+            if self._dag.is_scheduled:
+                head.misses_events_after, head.has_backlog = None, False
 
         self._change_head(place)
         if self._head.is_paused and not was_paused:
@@ -193,11 +244,42 @@ class Move:
             )
         if waiting := self._why_runs_stay():
             obstacles.append(waiting)
-        if form.assets and self.owner != "stillair":
-            if form.assets.is_partitioned:
-                self._warn("Partitions that wait in Airflow are not imported. Send their events again here")
-            elif count := self._airflow.queued_events(form.dag_id):
-                self._warn(f"Airflow holds unconsumed events of {count} of its assets. Send them again here")
+
+    def _new_backlog(self) -> Backlog | None:
+        schedule = self._store.form(self._head.version.form).assets
+        return schedule and Backlog(self._store, self._airflow, self._head.dag_id, schedule)
+
+    def _read_backlog(self) -> list[str]:
+        """Returns its obstacles."""
+        store, head = self._store, self._head
+        self._backlog, self.report.waiting = None, []
+        is_settled = self.owner == "stillair" or (head.has_backlog and self.owner == "neither")
+        if is_settled or (backlog := self._new_backlog()) is None:
+            return []
+        if not self._options.with_events:
+            self._warn("Any asset events that the DAG has yet to take in Airflow are left there")
+            return []
+        try:
+            if head.misses_events_after and self.owner == "switching":
+                backlog.read_missed(head.misses_events_after)
+            backlog.read_what_waits()
+        except ReplyError as error:
+            return [
+                f"The asset events that the DAG has yet to take cannot be read. {error} "
+                "To go without them, add --no-events."
+            ]
+        self._backlog, self.report.waiting = backlog, backlog.waiting
+        for loss, names in backlog.losses.items():
+            self._warn(loss, names)
+        self._warn(
+            "The mapper here does not put these events in the partitions that wait with them in Airflow",
+            delivering.misplaced(store, Consumer(head, store.form(head.version.form)), backlog.owed.values()),
+        )
+        return [
+            "Events from an earlier switch wait here, and Airflow has since taken them. Drop them with: "
+            + shlex.join(["stillair", "partitions", "drop", head.dag_id, *filter(None, [each.partition_key])])
+            for each in delivering.outdated(store, head.dag_id, backlog.owed)
+        ]
 
     def _why_runs_stay(self) -> str | None:
         if not self._unfinished:

@@ -1,4 +1,4 @@
-"""What Airflow 2's and 3's REST APIs say of DAGs, runs, task instances and XComs."""
+"""What Airflow 2's and 3's REST APIs say of DAGs, runs, task instances, XComs and assets."""
 
 from datetime import datetime
 from typing import Annotated, Any, Self
@@ -128,3 +128,74 @@ class TheirInstance(_OfInstance):
 
 class TheirXcom(_OfInstance):
     key: str
+
+
+class _Named(BaseModel):
+    name: str
+
+
+class _Subscription(BaseModel):
+    dag_id: str
+    created_at: Instant | None = None
+
+
+class TheirAsset(BaseModel):
+    id: int
+    uri: str
+    # Airflow 2 has none.
+    name: str | None = None
+    aliases: list[_Named] = []
+    consumers: list[_Subscription] = Field(
+        [], validation_alias=AliasChoices("scheduled_dags", "consuming_dags")
+    )
+
+    @property
+    def label(self) -> str:
+        return self.name or self.uri
+
+    def consumed_since(self, dag_id: str) -> datetime | None:
+        return next((each.created_at for each in self.consumers if each.dag_id == dag_id), None)
+
+
+class _FedRun(BaseModel):
+    dag_id: str
+    partition_key: str | None = None
+
+
+class TheirEvent(BaseModel):
+    id: int
+    asset_id: int = Field(validation_alias=AliasChoices("asset_id", "dataset_id"))
+    uri: str | None = Field(None, validation_alias=AliasChoices("uri", "dataset_uri"))
+    name: str | None = None
+    timestamp: Instant
+    extra: dict[str, Any] | None = None
+    partition_key: str | None = None
+    source_dag_id: str | None = None
+    source_run_id: str | None = None
+    source_task_id: str | None = None
+    source_map_index: int | None = None
+    created_dagruns: list[_FedRun]
+
+    @property
+    def label(self) -> str:
+        return f"{self.name or self.uri} {self.partition_key or f'{self.timestamp:%Y-%m-%dT%H:%M:%SZ}'}"
+
+    def runs_of(self, dag_id: str) -> list[str | None]:
+        """The partition key of each run of that DAG which has taken it."""
+        return [each.partition_key for each in self.created_dagruns if each.dag_id == dag_id]
+
+
+class _Received(BaseModel):
+    asset_id: int
+    asset_name: str
+    received_keys: list[str]
+    # Airflow then gives no keys.
+    mapper_error: bool = False
+
+
+class TheirPartition(BaseModel):
+    """One that waits for more of its events."""
+
+    partition_key: str
+    created_at: Instant
+    assets: list[_Received] = []

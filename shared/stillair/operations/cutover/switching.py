@@ -91,6 +91,9 @@ class _Cutover:
             # A paused Airflow would never finish their runs.
             held = (move for move in paused_now if move.owner == "switching" and not move.is_clear)
             self._each(Move.give_back, held)
+        # Before any producer is unpaused, so that the run which its next event starts sees them all.
+        self._each(Move.bring_backlog, (move for move in self._moves.values() if move.is_clear))
+        self._hold_linked()
         for move in self._consumers_first():
             if move.owner == "switching" and move.is_clear:
                 move.unpause_here()
