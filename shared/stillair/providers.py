@@ -67,25 +67,30 @@ _AIRFLOW_2_10 = """
     trino=5.7.2 vertica=3.8.2 weaviate=2.0.0 yandex=3.11.2 ydb=1.2.0 zendesk=4.7.1
 """
 OLDEST = {PREFIX + name: version for name, version in re.findall(r"(\S+)=(\S+)", _AIRFLOW_2_10)}
-# What a provider needs before some version, and does not declare: either Airflow brought it, or the provider
-# is older than the release of the library that breaks it.
+# What a package needs and does not declare, with the version from which that is not so. Either Airflow
+# brings the library, or the package is older than the release of the library that breaks it.
 _UNDECLARED = [
-    ("amazon", "9.20", "sqlalchemy"),
-    ("common-sql", "1.30.3", "sqlalchemy"),
+    (f"{PREFIX}amazon", "9.20", ["sqlalchemy"]),
+    (f"{PREFIX}cncf-kubernetes", None, ["dill", "sqlalchemy"]),
+    (f"{PREFIX}common-sql", "1.30.3", ["sqlalchemy"]),
     # Its operators import its plugin for Airflow's web pages.
-    ("databricks", "7.7.5", "flask-appbuilder>=5"),
+    (f"{PREFIX}databricks", "7.7.5", ["flask-appbuilder>=5"]),
     # From 2.1, postgresql:// means a driver that this provider does not bring.
-    ("postgres", "6.5.2", "sqlalchemy<2.1"),
-    ("ssh", "4.1.3", "paramiko<4"),
+    (f"{PREFIX}postgres", "6.5.2", ["sqlalchemy<2.1"]),
+    (f"{PREFIX}sftp", None, ["asgiref"]),
+    (f"{PREFIX}snowflake", None, ["aiohttp"]),
+    (f"{PREFIX}ssh", "4.1.3", ["paramiko<4"]),
+    ("astronomer-cosmos", None, ["asgiref", "httpx", "psutil", "sqlalchemy"]),
 ]
 
 
 def undeclared_by(versions: Mapping[str, str]) -> dict[str, str]:
-    """Further requirements of these distributions, each with the provider that has it."""
+    """Further requirements of these distributions, each with the one that has it."""
     return {
-        need: f"{PREFIX}{name} {versions[PREFIX + name]}"
-        for name, mended, need in _UNDECLARED
-        if is_older(versions.get(PREFIX + name, mended), mended)
+        need: f"{name} {versions[name]}"
+        for name, mended, needs in _UNDECLARED
+        if name in versions and (mended is None or is_older(versions[name], mended))
+        for need in needs
     }
 
 
