@@ -6,7 +6,8 @@ import signal
 import subprocess
 import tempfile
 from collections.abc import Callable, Container, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from stillair.sdk import shortages
@@ -49,6 +50,10 @@ class BashOperator(BaseOperator):
         self.cwd = cwd
         self.output_processor = output_processor
 
+    @cached_property
+    def subprocess_hook(self) -> "SubprocessHook":
+        return SubprocessHook()
+
     def get_env(self, context: Context) -> dict[str, str]:
         inherited = os.environ if self.env is None or self.append_env else {}
         own = {name: str(value) for name, value in (self.env or {}).items()}
@@ -60,14 +65,17 @@ class BashOperator(BaseOperator):
                 f"The cwd {self.cwd!r} is not a folder. Create it first, or leave cwd out."
             )
         words = [_bash(), "-c", str(self.bash_command)]
-        (exit_code, last_line), shortage = _run(words, self.cwd, self.get_env(context), self.output_encoding)
+        result = self.subprocess_hook.run_command(
+            command=words, env=self.get_env(context), output_encoding=self.output_encoding, cwd=self.cwd
+        )
+        exit_code, shortage = result.exit_code, self.subprocess_hook.shortage
         if exit_code in self.skip_on_exit_code:
             raise AirflowSkipException(f"The command exited with code {exit_code}.")
         if exit_code < 0:
             raise AirflowException(f"The command was ended by signal {-exit_code}.")
         if exit_code:
             raise AirflowException(f"The command exited with code {exit_code}. {shortage}".rstrip())
-        return self.output_processor(last_line)
+        return self.output_processor(result.output)
 
 
 class SubprocessResult(NamedTuple):
@@ -77,6 +85,10 @@ class SubprocessResult(NamedTuple):
 
 
 class SubprocessHook(BaseHook):
+    sub_process: "subprocess.Popen[bytes] | None" = None
+    # The last command's last line that told of a full disk, say.
+    shortage = ""
+
     def run_command(
         self,
         command: Sequence[str],
@@ -84,16 +96,25 @@ class SubprocessHook(BaseHook):
         output_encoding: str = "utf-8",
         cwd: str | None = None,
     ) -> SubprocessResult:
-        return _run(command, cwd, env, output_encoding)[0]
+        return _run(self, command, cwd, env, output_encoding)
 
     def send_sigterm(self) -> None:
-        """The command is ended with its try anyway."""
+        if self.sub_process and self.sub_process.poll() is None:
+            with suppress(ProcessLookupError):
+                os.killpg(os.getpgid(self.sub_process.pid), signal.SIGTERM)
+
+
+@contextmanager
+def working_directory(cwd: str | None = None) -> Iterator[str]:
+    """With no folder, an empty one that is removed afterwards."""
+    with nullcontext(cwd) if cwd else tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        yield folder
 
 
 def run_command(
     command: str, folder: str | None, environment: dict[str, str] | None, encoding: str
 ) -> SubprocessResult:
-    return _run([_bash(), "-c", str(command)], folder, environment, encoding)[0]
+    return SubprocessHook().run_command([_bash(), "-c", str(command)], environment, encoding, folder)
 
 
 def _bash() -> str:
@@ -101,17 +122,20 @@ def _bash() -> str:
 
 
 def _run(
-    words: Sequence[str], folder: str | None, environment: dict[str, str] | None, encoding: str
-) -> tuple[SubprocessResult, str]:
-    """With no folder it runs in an empty one. The text is the last line that told of a full disk, say."""
+    hook: SubprocessHook,
+    words: Sequence[str],
+    folder: str | None,
+    environment: dict[str, str] | None,
+    encoding: str,
+) -> SubprocessResult:
     _refuse_what_lambda_would(words)
     if environment is not None and "TMPDIR" in os.environ:
         # Its temporary files, and whatever it leaves running, go with the try.
         environment = {"TMPDIR": os.environ["TMPDIR"]} | environment
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch, _process_group() as group:
-        process = subprocess.Popen(
+    with working_directory(folder) as cwd, _process_group() as group:
+        process = hook.sub_process = subprocess.Popen(
             words,
-            cwd=folder or scratch,
+            cwd=cwd,
             env=environment,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
@@ -119,13 +143,13 @@ def _run(
             process_group=group,
         )
         assert process.stdout
-        line = shortage = ""
+        line = hook.shortage = ""
         try:
             for raw in process.stdout:
                 line = raw.decode(encoding, errors="backslashreplace").rstrip()
                 print(line, flush=True)
-                shortage = line if shortages.shows_one(line) else shortage
-            return SubprocessResult(process.wait(), line), shortage
+                hook.shortage = line if shortages.shows_one(line) else hook.shortage
+            return SubprocessResult(process.wait(), line)
         except BaseException:
             os.killpg(group, signal.SIGTERM)
             with suppress(subprocess.TimeoutExpired):

@@ -148,7 +148,7 @@ def build_context(ti: TaskInstance) -> Context:
 
 def run_time(context: Context) -> datetime:
     """The run's logical date or, if it has none, its `run_after`."""
-    time: datetime = context["dag_run"].logical_date or context["dag_run"].run_after
+    time: datetime = context.get("logical_date") or context["dag_run"].run_after
     return time
 
 
@@ -171,7 +171,10 @@ def params_of(task: BaseOperator, request: TryRequest) -> ParamsDict:
 
 
 def environment_variables(context: Context) -> dict[str, str]:
-    ti, logical_date = context.get("ti") or context["task_instance"], context.get("logical_date")
+    ti, logical_date = context.get("ti") or context.get("task_instance"), context.get("logical_date")
+    if ti is None:
+        # A unit test's context.
+        return {}
     values = policies.context_variables(context) | {
         "DAG_ID": ti.dag_id,
         "TASK_ID": ti.task_id,

@@ -28,6 +28,8 @@ __all__ = [
     "DagNotFound",
     "DagRunAlreadyExists",
     "DagRunNotFound",
+    "DagRunTriggerException",
+    "DownstreamTasksSkipped",
     "DuplicateTaskIdFound",
     "ParamValidationError",
     "PoolNotFound",
@@ -105,6 +107,24 @@ class TaskAlreadyInTaskGroup(AirflowException, DefinitionError):
         task_id, old, new = self.args
         place = f"in the group {old!r}" if old else "at the top of its DAG"
         return f"The task {task_id!r} is already {place}, so it cannot join {new!r}. Create it in that group."
+
+
+class DownstreamTasksSkipped(AirflowException):
+    """What a branch raises when a unit test executes it."""
+
+    def __init__(self, *, tasks: list[Any]) -> None:
+        super().__init__(f"The task skips {tasks}. In a running task, call skip() or skip_all_except().")
+        self.tasks = tasks
+
+
+class DagRunTriggerException(AirflowException):
+    """What `TriggerDagRunOperator` raises when a unit test executes it. Its arguments are its attributes."""
+
+    def __init__(self, *, trigger_dag_id: str, **details: Any) -> None:
+        super().__init__(
+            f"The task triggers {trigger_dag_id!r}. In a running task, use TriggerDagRunOperator."
+        )
+        vars(self).update(details, trigger_dag_id=trigger_dag_id)
 
 
 class TaskDeferred(BaseException):

@@ -119,6 +119,6 @@ def _logger_of(kind: type[Logs], own_name: str | None) -> FieldLogger:
 
 
 class LoggingMixin(Logs):
-    def __init__(self, context: object = None) -> None:
-        """Airflow's takes a context, which only names its log."""
-        super().__init__()
+    def __init__(self, context: object = None, **kwargs: Any) -> None:
+        """Airflow's takes a context, which only names its log. The rest is for a base listed after this."""
+        super().__init__(**kwargs)

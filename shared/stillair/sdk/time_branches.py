@@ -1,15 +1,17 @@
 """Branches that go by the clock, the calendar or the schedule."""
 
 from collections.abc import Iterable
-from datetime import datetime, time, timedelta
+from datetime import UTC, datetime, time, timedelta
 from enum import IntEnum
 from typing import Any
 
 from stillair.engine.states import RunType
 from stillair.errors import DefinitionError
 from stillair.schedules.base import Bounds, PlannedRun
+from stillair.sdk.baseoperator import BaseOperator
 from stillair.sdk.branching import BaseBranchOperator, Choice
 from stillair.sdk.context import Context, run_time
+from stillair.sdk.folder import default_zone
 from stillair.sdk.timezone import utcnow
 from stillair.sdk.values import as_list, as_time
 
@@ -23,25 +25,35 @@ class WeekDay(IntEnum):
     SATURDAY = 6
     SUNDAY = 7
 
+    @classmethod
+    def get_weekday_number(cls, week_day_str: str) -> "WeekDay":
+        if (name := str(week_day_str).upper()) not in cls.__members__:
+            raise DefinitionError(
+                f"week_day holds {week_day_str!r}. Give a WeekDay, or a name such as 'Monday'."
+            )
+        return cls[name]
+
+    @classmethod
+    def convert(cls, day: "str | WeekDay") -> "WeekDay":
+        return day if isinstance(day, WeekDay) else cls.get_weekday_number(day)
+
+    @classmethod
+    def validate_week_day(cls, week_day: "WeekDays") -> set["WeekDay"]:
+        return set(map(cls.convert, as_list(week_day)))
+
 
 WeekDays = str | WeekDay | Iterable[str | WeekDay]
 
 
-def checked_week_days(given: WeekDays) -> set[WeekDay]:
-    days = set()
-    for day in as_list(given):
-        name = day.name if isinstance(day, WeekDay) else str(day).upper()
-        if name not in WeekDay.__members__:
-            raise DefinitionError(f"week_day holds {day!r}. Give a WeekDay, or a name such as 'Monday'.")
-        days.add(WeekDay[name])
-    return days
+def zone_of(task: BaseOperator) -> Any:
+    return task.dag.timezone if task.has_dag() else default_zone()
 
 
 class LatestOnlyOperator(BaseBranchOperator):
     """Skips the tasks that follow it directly, if the schedule's next run is due already."""
 
     def choose_branch(self, context: Context) -> Choice:
-        run, timetable, now = context["dag_run"], self.dag.clock_timetable, utcnow()
+        run, timetable, now = context["dag_run"], self._dag and self._dag.clock_timetable, utcnow()
         if run.run_type == RunType.MANUAL or timetable is None:
             return sorted(self.downstream_task_ids)
         start = run.data_interval_start or run_time(context)
@@ -81,7 +93,7 @@ class _EitherOr(BaseBranchOperator):
         return self.follow_task_ids_if_true if holds else self.follow_task_ids_if_false
 
     def _now(self) -> datetime:
-        return utcnow().astimezone(self.dag.timezone)
+        return utcnow().astimezone(zone_of(self))
 
     def _holds_at(self, moment: datetime) -> bool:
         raise NotImplementedError
@@ -89,7 +101,7 @@ class _EitherOr(BaseBranchOperator):
 
 class BranchDayOfWeekOperator(_EitherOr):
     def __init__(self, *, week_day: WeekDays, **kwargs: Any) -> None:
-        self._days = checked_week_days(week_day)
+        self._days = WeekDay.validate_week_day(week_day)
         super().__init__(**kwargs)
         self.week_day = week_day
 
@@ -111,13 +123,26 @@ class BranchDateTimeOperator(_EitherOr):
         self.target_upper = target_upper
 
     def _holds_at(self, moment: datetime) -> bool:
-        lower, upper = (self._on_day_of(moment, bound) for bound in (self.target_lower, self.target_upper))
-        if lower and upper and upper < lower and isinstance(self.target_upper, time):
-            # As in Airflow, the range starts today and ends tomorrow.
-            upper += timedelta(days=1)
+        lower, upper = _bounds(moment, self.target_lower, self.target_upper, zone_of(self))
         return (lower or moment) <= moment <= (upper or moment)
 
-    def _on_day_of(self, moment: datetime, bound: datetime | time | None) -> datetime | None:
+
+def target_times_as_dates(base_date: datetime, lower: Any, upper: Any) -> tuple[Any, ...]:
+    """A bound that is a time of day is put on the base date, and has a zone only if it had one."""
+    bounds = _bounds(base_date, lower, upper, base_date.tzinfo or UTC)
+    return tuple(
+        found and found.replace(tzinfo=given.tzinfo)
+        for found, given in zip(bounds, (lower, upper), strict=True)
+    )
+
+
+def _bounds(moment: datetime, lower: Any, upper: Any, zone: Any) -> tuple[Any, Any]:
+    def on_the_day(bound: datetime | time | None) -> datetime | None:
         if isinstance(bound, time):
-            bound = datetime.combine(moment.astimezone(bound.tzinfo or self.dag.timezone).date(), bound)
-        return bound and as_time("The bound", bound, self.dag.timezone)
+            bound = datetime.combine(moment.astimezone(bound.tzinfo or zone).date(), bound)
+        return bound and as_time("The bound", bound, zone)
+
+    first, last = on_the_day(lower), on_the_day(upper)
+    # As in Airflow, such a range starts today and ends tomorrow.
+    is_overnight = first and last and last < first and isinstance(upper, time)
+    return first, last + timedelta(days=1) if last and is_overnight else last

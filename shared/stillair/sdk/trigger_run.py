@@ -9,21 +9,35 @@ from stillair.documents import JsonObject
 from stillair.engine.states import RunState
 from stillair.engine.tries import RunRequest
 from stillair.errors import DefinitionError
+from stillair.sdk import airflow2
 from stillair.sdk.arguments import warn_ignored
+from stillair.sdk.authoring.by_hand import is_running
 from stillair.sdk.baseoperator import BaseOperator
 from stillair.sdk.checks import checked_member
 from stillair.sdk.context import Context
-from stillair.sdk.exceptions import AirflowException, AirflowFailException, AirflowSkipException
+from stillair.sdk.exceptions import (
+    AirflowException,
+    AirflowFailException,
+    AirflowSkipException,
+    DagRunTriggerException,
+)
 from stillair.sdk.instance import TaskInstance
 from stillair.sdk.timezone import utcnow
 from stillair.sdk.values import NOTSET, Unset, as_duration, as_list, as_utc_time
 from stillair.sdk.waiting import pause
 
-_RUN_ID = "trigger_run_id"
+XCOM_RUN_ID, XCOM_LOGICAL_DATE_ISO = "trigger_run_id", "trigger_logical_date_iso"
 
 
 class DagIsPaused(AirflowException):
     """The DAG to trigger is paused, and `fail_when_dag_is_paused` is set."""
+
+    def __init__(self, dag_id: str) -> None:
+        super().__init__(dag_id)
+        self.dag_id = dag_id
+
+    def __str__(self) -> str:
+        return f"The DAG {self.dag_id!r} is paused. Unpause it."
 
 
 class TriggerDagRunOperator(BaseOperator):
@@ -74,31 +88,76 @@ class TriggerDagRunOperator(BaseOperator):
         self.skip_when_already_exists = skip_when_already_exists
         self.fail_when_dag_is_paused = fail_when_dag_is_paused
         self.deferrable = deferrable
+        self.note = note
+        self.openlineage_inject_parent_info = openlineage_inject_parent_info
         if note:
             warn_ignored("The task argument 'note' has no effect: only the API sets one.", self.dag_id_if_any)
 
-    def execute(self, context: Context) -> None:
+    def execute(self, context: Context) -> Any:
+        if not is_running(context.get("ti")):
+            raise self._asking_the_caller()
         ti = context["ti"]
-        if _RUN_ID not in ti.memo:
-            ti.memo[_RUN_ID] = self._trigger(ti)
-        run_id = ti.memo[_RUN_ID]
-        ti.xcom_push(_RUN_ID, run_id)
-        while self.wait_for_completion:
-            state = ti.get_dagrun_state(self.trigger_dag_id, run_id)
-            if state in self.failed_states:
-                raise AirflowException(
-                    f"The run {run_id!r} of {self.trigger_dag_id!r} reached the state {state}."
-                )
-            if state in self.allowed_states:
-                return
+        # A task's own code may execute several of these, and runs again from its start after a wait.
+        number = vars(ti)["runs_triggered"] = getattr(ti, "runs_triggered", 0) + 1
+        key = XCOM_RUN_ID if number == 1 else f"{XCOM_RUN_ID}_{number}"
+        if key not in ti.memo:
+            ti.memo[key] = self._trigger(ti, request := self._request())
+            if request.logical_date and airflow2.has_meaning():
+                ti.memo[XCOM_LOGICAL_DATE_ISO] = request.logical_date.isoformat()
+        run_id = ti.memo[key]
+        ti.xcom_push(XCOM_RUN_ID, run_id)
+        if XCOM_LOGICAL_DATE_ISO in ti.memo:
+            ti.xcom_push(XCOM_LOGICAL_DATE_ISO, ti.memo[XCOM_LOGICAL_DATE_ISO])
+        if not self.wait_for_completion:
+            return None
+        ends = [*self.allowed_states, *self.failed_states]
+        while (state := ti.get_dagrun_state(self.trigger_dag_id, run_id)) not in ends:
             pause(ti, self.poke_interval, frees_worker=self.deferrable)
+        if not self.deferrable:
+            return self._judge(run_id, state)
+        from stillair.sdk.authoring.external_triggers import DagStateTrigger
 
-    def _trigger(self, ti: TaskInstance) -> str:
+        path, arguments = DagStateTrigger(
+            self.trigger_dag_id, ends, [run_id], None, self.poke_interval
+        ).serialize()
+        return self.resume_execution(
+            "execute_complete", {"event": (path, arguments | {run_id: state})}, context
+        )
+
+    def execute_complete(self, context: Context, event: tuple[str, dict[str, Any]]) -> Any:
+        """Called when a deferrable one's wait is over."""
+        for run_id in event[1]["run_ids"]:
+            self._judge(run_id, event[1].get(run_id))
+
+    def _judge(self, run_id: str, state: str | None) -> Any:
+        if state in self.failed_states:
+            raise AirflowException(
+                f"The run {run_id!r} of {self.trigger_dag_id!r} reached the state {state}."
+            )
+
+    def _asking_the_caller(self) -> DagRunTriggerException:
+        """What a unit test gets on Airflow, whose runner acts on it."""
+        request = self._request()
+        names = (
+            "trigger_dag_id conf reset_dag_run skip_when_already_exists wait_for_completion allowed_states "
+            "failed_states poke_interval deferrable note"
+        )
+        run_id = (
+            request.run_id or f"manual__{(request.run_after or request.logical_date or utcnow()).isoformat()}"
+        )
+        return DagRunTriggerException(
+            **{name: getattr(self, name) for name in names.split()},
+            dag_run_id=run_id,
+            logical_date=request.logical_date,
+            run_after=request.run_after,
+        )
+
+    def _trigger(self, ti: TaskInstance, request: RunRequest) -> str:
         if self.fail_when_dag_is_paused:
             target = ti.services.dag_summary(self.trigger_dag_id)
             if target and target.is_paused:
-                raise DagIsPaused(f"The DAG {self.trigger_dag_id!r} is paused. Unpause it.")
-        receipt = ti.services.trigger_run(self._request())
+                raise DagIsPaused(self.trigger_dag_id)
+        receipt = ti.services.trigger_run(request)
         if receipt.is_conflict:
             message = f"The DAG {self.trigger_dag_id!r} already has the run {receipt.run_id!r}."
             if self.skip_when_already_exists:

@@ -1,13 +1,17 @@
 """The base of every sensor."""
 
+import math
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any, TypeVar
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from stillair.documents import digest
 from stillair.errors import DefinitionError
 from stillair.sdk.arguments import warn_ignored
+from stillair.sdk.authoring.by_hand import instance_for_waiting, is_running
 from stillair.sdk.baseoperator import BaseOperator
+from stillair.sdk.branching import Skipping
 from stillair.sdk.context import Context
 from stillair.sdk.exceptions import (
     AirflowException,
@@ -23,6 +27,9 @@ from stillair.sdk.timezone import utcnow
 from stillair.sdk.tracebacks import one_line
 from stillair.sdk.values import as_duration
 from stillair.sdk.waiting import pause, waiting_since
+
+if TYPE_CHECKING:
+    from stillair.sdk.triggers.base import BaseTrigger
 
 Sensor = TypeVar("Sensor", bound="type[BaseSensorOperator]")
 
@@ -40,7 +47,7 @@ class PokeReturnValue:
         return bool(self.is_done)
 
 
-class BaseSensorOperator(BaseOperator):
+class BaseSensorOperator(BaseOperator, Skipping):
     """Subclasses define `poke`, which is called until its result is true."""
 
     valid_modes: tuple[str, ...] = ("poke", "reschedule")
@@ -83,8 +90,16 @@ class BaseSensorOperator(BaseOperator):
     def poke(self, context: Context) -> bool | PokeReturnValue:
         raise NotImplementedError(f"{self.task_type} has no poke(self, context) method. Define one.")
 
+    @cached_property
+    def _by_hand(self) -> Any:
+        return instance_for_waiting(self)
+
+    def _instance(self, context: Context) -> Any:
+        return context["ti"] if is_running(context.get("ti")) else self._by_hand
+
     def execute(self, context: Context) -> Any:
-        ti = context["ti"]
+        vars(self).pop("_by_hand", None)
+        ti = self._instance(context)
         started = self._started(context)
         state = SensorState(self, ti)
         while not (result := self._poke_once(context)):
@@ -116,7 +131,7 @@ class BaseSensorOperator(BaseOperator):
 
     def _started(self, context: Context) -> datetime:
         """A rescheduled sensor's timeout runs on through its retries."""
-        ti = context["ti"]
+        ti = self._instance(context)
         this_try = waiting_since(ti)
         return (ti.request.first_started_at if self.reschedule else None) or this_try
 
@@ -140,12 +155,43 @@ class BaseSensorOperator(BaseOperator):
     def _next_wait(self, context: Context, left: float) -> float:
         if not self.exponential_backoff:
             return self.poke_interval
-        ti = context["ti"]
+        ti = self._instance(context)
         pokes = ti.memo["pokes"]
         least = max(int(self.poke_interval * 2 ** min(pokes - 2, _MOST_DOUBLINGS)), 1)
         # Spread out, so that sensors which started together do not stay in step.
         spread = int(digest(ti.dag_id, ti.run_id, ti.task_id, str(ti.map_index), str(pokes)), 16) % least
         return min(least + spread, left, self.max_wait.total_seconds() if self.max_wait else left)
+
+
+class DeferrableSensor(BaseSensorOperator):
+    """A standard sensor that defers in Airflow. In a try it is rescheduled instead, which costs less."""
+
+    end_from_trigger = False
+    # Whether Airflow's pokes once, and defers only if that fails.
+    _pokes_first = False
+
+    def execute(self, context: Context) -> Any:
+        if not self.deferrable:
+            return super().execute(context)
+        if not is_running(context.get("ti")):
+            if self._pokes_first and self.poke(context):
+                return None
+            timeout = timedelta(seconds=self.timeout) if math.isfinite(self.timeout) else None
+            self.defer(trigger=self._trigger(context), method_name="execute_complete", timeout=timeout)
+        result = super().execute(context)
+        if self.end_from_trigger or (self._pokes_first and "pokes" not in context["ti"].memo):
+            return result
+        return self.resume_execution("execute_complete", {"event": self._event(context)}, context)
+
+    def execute_complete(self, context: Context, event: Any = None) -> Any:
+        """Called when a deferrable one's wait is over."""
+
+    def _trigger(self, context: Context) -> "BaseTrigger":
+        raise NotImplementedError
+
+    def _event(self, context: Context) -> Any:
+        """The payload that its trigger would give."""
+        raise NotImplementedError
 
 
 def poke_mode_only(cls: Sensor) -> Sensor:

@@ -3,19 +3,21 @@
 import math
 from collections.abc import Sequence
 from datetime import datetime, time, timedelta
+from functools import cached_property
 from typing import Any
 
 from stillair.errors import DefinitionError
 from stillair.sdk import airflow2
 from stillair.sdk.context import Context, run_time
-from stillair.sdk.sensors.base import BaseSensorOperator
-from stillair.sdk.time_branches import WeekDays, checked_week_days
+from stillair.sdk.sensors.base import BaseSensorOperator, DeferrableSensor
+from stillair.sdk.time_branches import WeekDay, WeekDays, zone_of
 from stillair.sdk.timezone import utcnow
+from stillair.sdk.triggers.base import BaseTrigger
 from stillair.sdk.values import as_duration, as_time
 from stillair.sdk.waiting import waiting_since
 
 
-class _UntilSensor(BaseSensorOperator):
+class _UntilSensor(DeferrableSensor):
     """It knows when it will be done, so it leaves out the pokes before then."""
 
     def __init__(
@@ -29,6 +31,7 @@ class _UntilSensor(BaseSensorOperator):
     ) -> None:
         super().__init__(**kwargs)
         self.deferrable = deferrable or self.deferrable
+        self.end_from_trigger = end_from_trigger
         if self.deferrable and not self._times_out_deferred():
             self.timeout = math.inf
         self._note_trigger_options(trigger_kwargs)
@@ -44,10 +47,19 @@ class _UntilSensor(BaseSensorOperator):
         """A deferred one keeps its first, as its trigger would, since "an hour from now" moves."""
         due = self._due(context)
         return (
-            datetime.fromisoformat(context["ti"].memo.setdefault("due", due.isoformat()))
+            datetime.fromisoformat(self._instance(context).memo.setdefault("due", due.isoformat()))
             if self.deferrable
             else due
         )
+
+    def _trigger(self, context: Context) -> BaseTrigger:
+        # asyncio is slow to import, and few tasks need it.
+        from stillair.sdk.triggers.standard import DateTimeTrigger
+
+        return DateTimeTrigger(self._due(context), end_from_trigger=self.end_from_trigger)
+
+    def _event(self, context: Context) -> datetime:
+        return as_time("The time", self._target(context)).in_timezone("UTC")
 
     def poke(self, context: Context) -> bool:
         return utcnow() >= self._target(context)
@@ -79,9 +91,16 @@ class TimeSensor(_UntilSensor):
         self.target_time = target_time
 
     def _due(self, context: Context) -> datetime:
-        zone = self.target_time.tzinfo or self.dag.timezone
-        day = waiting_since(context["ti"]).astimezone(zone).date()
-        return as_time("target_time", datetime.combine(day, self.target_time), zone)
+        return self._on_day_of(waiting_since(self._instance(context)))
+
+    @cached_property
+    def target_datetime(self) -> datetime:
+        return self._on_day_of(utcnow())
+
+    def _on_day_of(self, moment: datetime) -> datetime:
+        zone = self.target_time.tzinfo or zone_of(self)
+        target = datetime.combine(moment.astimezone(zone).date(), self.target_time)
+        return as_time("target_time", target, zone).in_timezone("UTC")
 
 
 class TimeDeltaSensor(_UntilSensor):
@@ -97,8 +116,7 @@ class TimeDeltaSensor(_UntilSensor):
         return not airflow2.has_meaning()
 
     def _due(self, context: Context) -> datetime:
-        run = context["dag_run"]
-        start: datetime = run.data_interval_end or run.run_after
+        start: datetime = context.get("data_interval_end") or context["dag_run"].run_after
         return start + self.delta
 
 
@@ -115,7 +133,7 @@ class WaitSensor(_UntilSensor):
     def _due(self, context: Context) -> datetime:
         wait = self.time_to_wait
         duration = wait if isinstance(wait, timedelta) else timedelta(minutes=float(wait))
-        return waiting_since(context["ti"]) + as_duration("time_to_wait", duration)
+        return waiting_since(self._instance(context)) + as_duration("time_to_wait", duration)
 
 
 class DateTimeSensorAsync(DateTimeSensor):
@@ -136,7 +154,7 @@ class DayOfWeekSensor(BaseSensorOperator):
     old_arguments = {"use_task_execution_day": "use_task_logical_date"}
 
     def __init__(self, *, week_day: WeekDays, use_task_logical_date: bool = False, **kwargs: Any) -> None:
-        self._days = checked_week_days(week_day)
+        self._days = WeekDay.validate_week_day(week_day)
         super().__init__(**kwargs)
         self.week_day = week_day
         self.use_task_logical_date = use_task_logical_date

@@ -6,15 +6,23 @@ from typing import Any
 
 from stillair.engine.states import RunState, TaskState
 from stillair.errors import DefinitionError
+from stillair.sdk import airflow2
 from stillair.sdk.arguments import warn_ignored
+from stillair.sdk.authoring.by_hand import is_running
 from stillair.sdk.calls import call_with_context
 from stillair.sdk.checks import checked_member
 from stillair.sdk.context import Context, run_time
 from stillair.sdk.exceptions import AirflowException, AirflowSkipException
+from stillair.sdk.lookups import Lookups
 from stillair.sdk.operators import EmptyOperator
-from stillair.sdk.sensors.base import BaseSensorOperator
+from stillair.sdk.records.reading import current_services
+from stillair.sdk.sensors.base import DeferrableSensor
+from stillair.sdk.sensors.external_states import count_in, status_of
+from stillair.sdk.triggers.base import BaseTrigger
+from stillair.sdk.unavailable import NO_DATABASE, unavailable
 from stillair.sdk.values import as_duration, as_list, as_time
 
+XCOM_EXTERNAL_RUN_IDS = "external_run_ids"
 # Airflow has these too. No task is ever in one here.
 _ABSENT_STATES = ("removed", "restarting", "deferred")
 
@@ -24,6 +32,12 @@ class AirflowExternalTaskSensorException(AirflowException):
 
 
 class ExternalDagNotFoundError(AirflowExternalTaskSensorException): ...
+
+
+class ExternalDagDeletedError(AirflowExternalTaskSensorException): ...
+
+
+class DuplicateStateError(AirflowExternalTaskSensorException, DefinitionError): ...
 
 
 class ExternalTaskNotFoundError(AirflowExternalTaskSensorException): ...
@@ -41,7 +55,7 @@ class ExternalTaskFailedError(AirflowExternalTaskSensorException): ...
 class ExternalTaskGroupFailedError(AirflowExternalTaskSensorException): ...
 
 
-class ExternalTaskSensor(BaseSensorOperator):
+class ExternalTaskSensor(DeferrableSensor):
     """Done when all that it watches is in an allowed state. One failed or skipped state ends it at once."""
 
     template_fields: Sequence[str] = (
@@ -50,6 +64,7 @@ class ExternalTaskSensor(BaseSensorOperator):
         "external_task_ids",
         "external_task_group_id",
     )
+    external_dates_filter: str | None = None
 
     def __init__(
         self,
@@ -80,7 +95,7 @@ class ExternalTaskSensor(BaseSensorOperator):
         self.failed_states = _checked_states(failed_states, bool(targets))
         states = [*self.allowed_states, *self.skipped_states, *self.failed_states]
         if len(set(states)) < len(states):
-            raise DefinitionError(
+            raise DuplicateStateError(
                 "A state is in allowed_states, skipped_states and failed_states twice. Remove one."
             )
         super().__init__(**kwargs)
@@ -95,9 +110,19 @@ class ExternalTaskSensor(BaseSensorOperator):
         if poll_interval is not None:
             self.poke_interval = as_duration("poll_interval", poll_interval).total_seconds()
 
-    def poke(self, context: Context) -> bool:
-        services, dates = context["ti"].services, self._dates(context)
-        task_ids = self._watched_tasks(context)
+    @property
+    def poll_interval(self) -> float:
+        return self.poke_interval
+
+    def poke(self, context: Context, session: object = None) -> bool:
+        ti, dates = context["ti"], self._get_dttm_filter(context)
+        self.external_dates_filter = ",".join(date.isoformat() for date in dates)
+        if not is_running(ti):
+            return self._by_counts(lambda states: count_in(ti, self, states, logical_dates=dates), dates)
+        task_ids, services = self._watched_tasks(context), ti.services
+        if airflow2.has_meaning() and type(self).get_count is not ExternalTaskSensor.get_count:
+            no_session = unavailable("session", NO_DATABASE)
+            return self._by_counts(lambda states: self.get_count(dates, no_session, states), dates)
         runs = services.runs(self.external_dag_id, [], dates) if dates else []
         is_complete = len(runs) == len(dates)
         if task_ids is None:
@@ -110,10 +135,52 @@ class ExternalTaskSensor(BaseSensorOperator):
             states = {each.state for each in found}
             seen = {(each.run_id, each.task_id) for each in found}
             is_complete = bool(task_ids) and len(seen) == len(dates) * len(task_ids)
+        is_done = is_complete and states.issubset(self.allowed_states)
+        if is_done or states.intersection([*self.failed_states, *self.skipped_states]):
+            ti.xcom_push(XCOM_EXTERNAL_RUN_IDS, [run.run_id for run in runs])
         self._end_early(states, dates)
-        return is_complete and states.issubset(self.allowed_states)
+        return is_done
 
-    def _dates(self, context: Context) -> list[datetime]:
+    def get_count(self, dttm_filter: list[datetime], session: object, states: list[str]) -> float:
+        """As in Airflow, an override counts only in a project that is written for Airflow 2."""
+        return count_in(Lookups, self, states, logical_dates=dttm_filter)
+
+    def get_external_task_group_task_ids(
+        self, session: object, dttm_filter: list[datetime]
+    ) -> list[tuple[str, int]]:
+        dag = current_services().dag_summary(self.external_dag_id)
+        return [
+            (task_id, -1)
+            for task_id in (dag.groups.get(self.external_task_group_id or "", []) if dag else [])
+        ]
+
+    def _by_counts(self, count: Callable[[list[str]], float], dates: list[datetime]) -> bool:
+        return self._ends_as(status_of(self, count, len(dates)), dates)
+
+    def _ends_as(self, status: str | None, dates: list[datetime]) -> bool:
+        states = {"failed": self.failed_states, "skipped": self.skipped_states}.get(status or "", [])
+        self._end_early(set(states), dates)
+        return status == "success"
+
+    def execute_complete(self, context: Context, event: Any = None) -> Any:
+        if not self._ends_as((event or {}).get("status"), self._get_dttm_filter(context)):
+            raise ExternalTaskNotFoundError(f"The wait for {self.external_dag_id!r} ended with {event!r}.")
+
+    def _trigger(self, context: Context) -> BaseTrigger:
+        # asyncio is slow to import, and few tasks need it.
+        from stillair.sdk.authoring.external_triggers import WorkflowTrigger
+
+        names = (
+            "external_dag_id external_task_ids external_task_group_id failed_states skipped_states "
+            "allowed_states poke_interval soft_fail"
+        )
+        arguments = {name: getattr(self, name) for name in names.split()}
+        return WorkflowTrigger(logical_dates=self._get_dttm_filter(context), **arguments)
+
+    def _event(self, context: Context) -> dict[str, str]:
+        return {"status": "success"}
+
+    def _get_dttm_filter(self, context: Context) -> list[datetime]:
         date = run_time(context)
         if self.execution_date_fn is None:
             return [date - (self.execution_delta or timedelta(0))]

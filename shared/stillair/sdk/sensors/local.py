@@ -5,14 +5,12 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
+from stillair.sdk.authoring.standard_hooks import FSHook
 from stillair.sdk.bash import run_command
-from stillair.sdk.connections import Connection
 from stillair.sdk.context import Context
-from stillair.sdk.exceptions import AirflowFailException, AirflowNotFoundException
-from stillair.sdk.hooks import BaseHook
-from stillair.sdk.sensors.base import BaseSensorOperator
-
-_DEFAULT_CONNECTION = "fs_default"
+from stillair.sdk.exceptions import AirflowException, AirflowFailException
+from stillair.sdk.sensors.base import BaseSensorOperator, DeferrableSensor
+from stillair.sdk.triggers.base import BaseTrigger
 
 
 class BashSensor(BaseSensorOperator):
@@ -42,16 +40,17 @@ class BashSensor(BaseSensorOperator):
         return exit_code == 0
 
 
-class FileSensor(BaseSensorOperator):
+class FileSensor(DeferrableSensor):
     """Done when the pattern matches a file, or a folder that has a file at any depth."""
 
     template_fields: Sequence[str] = ("filepath", "fs_conn_id")
+    _pokes_first = True
 
     def __init__(
         self,
         *,
         filepath: str,
-        fs_conn_id: str = _DEFAULT_CONNECTION,
+        fs_conn_id: str = FSHook.default_conn_name,
         recursive: bool = False,
         deferrable: bool = False,
         start_from_trigger: bool = False,
@@ -72,22 +71,22 @@ class FileSensor(BaseSensorOperator):
     def poke(self, context: Context) -> bool:
         return matches_a_file(self.path, self.recursive)
 
+    def execute_complete(self, context: Context, event: Any = None) -> Any:
+        if not event:
+            raise AirflowException(f"No file matches {self.filepath}.")
+
+    def _trigger(self, context: Context) -> BaseTrigger:
+        # asyncio is slow to import, and few tasks need it.
+        from stillair.sdk.triggers.standard import FileTrigger
+
+        return FileTrigger(self.path, self.recursive, self.poke_interval)
+
+    def _event(self, context: Context) -> bool:
+        return True
+
 
 def matches_a_file(pattern: str, recursive: bool) -> bool:
     return any(
         os.path.isfile(match) or any(files for _, _, files in os.walk(match))
         for match in glob.iglob(pattern, recursive=recursive)
     )
-
-
-class FSHook(BaseHook):
-    def __init__(self, fs_conn_id: str = _DEFAULT_CONNECTION) -> None:
-        self.fs_conn_id = fs_conn_id
-
-    def get_path(self) -> str:
-        try:
-            return str(Connection.get(self.fs_conn_id).extra_dejson.get("path", ""))
-        except AirflowNotFoundException:
-            if self.fs_conn_id != _DEFAULT_CONNECTION:
-                raise
-            return ""
