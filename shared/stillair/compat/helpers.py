@@ -129,10 +129,6 @@ class DatasetOrTimeSchedule(asset_schedules.AssetOrTimeSchedule):
         super().__init__(timetable=timetable, assets=datasets)
 
 
-class BaseOperatorLink:
-    """A link in Airflow's web pages. Nothing here shows it."""
-
-
 class _HookLineage:
     """Hooks report what they read and write here. Stillair's lineage has only inlets and outlets."""
 

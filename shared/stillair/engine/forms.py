@@ -126,6 +126,8 @@ class TaskForm(Document):
     # Of "failure" and "retry", those that it has: a worker runs them if the task's own process cannot.
     callbacks: list[str] = []
     email: TaskEmail | None = None
+    # By the name of each of its operator's extra links, the key of the XCom that holds the address.
+    extra_links: dict[str, str] = {}
     # The DAG that it triggers or waits for, which may be a template.
     linked_dag: str | None = None
     # Only for people to read. None for Airflow's defaults.

@@ -34,6 +34,7 @@ class Folder:
     unbundled_plugins: Path | None = None
     # By module, what the plugins add under `airflow`. None until they are loaded.
     from_plugins: dict[str, dict[str, object]] | None = None
+    plugins_with_links: list[Any] = field(default_factory=list)
     # The cluster policies by name, None until they are loaded; and each listener with its hooks.
     policies: dict[str, list[Callable[..., Any]]] | None = None
     listeners: list[tuple[object, dict[str, Callable[..., Any]]]] = field(default_factory=list)

@@ -28,6 +28,7 @@ from stillair.sdk.baseoperator import BaseOperator
 from stillair.sdk.dag import DAG
 from stillair.sdk.deadlines import deadline_forms
 from stillair.sdk.emails import email_of
+from stillair.sdk.extra_links import links_of
 from stillair.sdk.lifecycle import check_role, check_setups_before
 from stillair.sdk.mapping import mapped_over_by
 from stillair.sdk.operators import EmptyOperator
@@ -279,6 +280,7 @@ def _task_form(task: BaseOperator, reach: Reach) -> TaskForm:
         wait_for_downstream=bool(task.wait_for_downstream),
         callbacks=_callbacks(task, "failure", "retry"),
         email=email_of(task),
+        extra_links={str(name): link.xcom_key for name, link in links_of(task).items()},
         linked_dag=_linked_dag(task),
         owner=_label(task.owner, default=DEFAULT_OWNER),
         display_name=_label(task.task_display_name, default=task.task_id),

@@ -9,7 +9,7 @@ import shlex
 import shutil
 import sys
 import tempfile
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
@@ -106,16 +106,18 @@ class _OtherPython(PythonOperator):
             return pickle.loads(result.read_bytes()) if result.exists() else None
 
     def _script(self, preamble: str) -> str:
-        # Under an `if`, since dedenting would change its multi-line strings.
-        source = inspect.getsource(self.python_callable)
-        tree = ast.parse(f"if 1:\n{source}" if source[0].isspace() else source)
-        function = next(
-            each for each in ast.walk(tree) if isinstance(each, ast.FunctionDef | ast.AsyncFunctionDef)
-        )
-        function.decorator_list = []
-        return _SCRIPT.format(
-            function=ast.unparse(function), name=function.name, protocol=_PROTOCOL, preamble=preamble
-        )
+        function, name = source_of(self.python_callable), self.python_callable.__name__
+        return _SCRIPT.format(function=function, name=name, protocol=_PROTOCOL, preamble=preamble)
+
+
+def source_of(function: Callable[..., Any]) -> str:
+    """Without its decorators."""
+    # Under an `if`, since dedenting would change its multi-line strings.
+    source = inspect.getsource(function)
+    tree = ast.parse(f"if 1:\n{source}" if source[0].isspace() else source)
+    found = next(each for each in ast.walk(tree) if isinstance(each, ast.FunctionDef | ast.AsyncFunctionDef))
+    found.decorator_list, found.name = [], function.__name__
+    return ast.unparse(found)
 
 
 def _give_semaphores(scratch: Path) -> str:

@@ -20,15 +20,8 @@ from stillair.sdk.tracebacks import one_line
 _IMPORTABLE = {f"airflow.{kind}": kind for kind in ("hooks", "macros", "operators", "sensors")}
 _WITHOUT_EFFECT = (
     *("admin_views", "appbuilder_menu_items", "appbuilder_views", "external_views", "fastapi_apps"),
-    *(
-        "fastapi_root_middlewares",
-        "flask_blueprints",
-        "menu_links",
-        "react_apps",
-        "global_operator_extra_links",
-    ),
-    *("operator_extra_links", "executors", "hook_lineage_readers", "priority_weight_strategies"),
-    "ti_deps",
+    *("fastapi_root_middlewares", "flask_blueprints", "menu_links", "react_apps"),
+    *("executors", "hook_lineage_readers", "priority_weight_strategies", "ti_deps"),
 )
 
 
@@ -38,8 +31,12 @@ class AirflowPlugin:
     name: str | None = None
     macros: Sequence[Any] = ()
     listeners: Sequence[Any] = ()
+    global_operator_extra_links: Sequence[Any] = ()
+    operator_extra_links: Sequence[Any] = ()
 
     def __init_subclass__(cls) -> None:
+        if cls.name and (cls.global_operator_extra_links or cls.operator_extra_links):
+            folder.current.plugins_with_links.append(cls)
         if cls.name and cls.macros:
             setattr(macros, cls.name, SimpleNamespace(**{macro.__name__: macro for macro in cls.macros}))
         if cls.name and (modules := folder.current.from_plugins) is not None:

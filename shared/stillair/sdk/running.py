@@ -35,6 +35,7 @@ from stillair.sdk.context import (
     run_context,
 )
 from stillair.sdk.dag import DAG
+from stillair.sdk.docker import why_no_daemon
 from stillair.sdk.exceptions import (
     AirflowException,
     AirflowFailException,
@@ -46,6 +47,7 @@ from stillair.sdk.exceptions import (
 )
 from stillair.sdk.extensions import listeners
 from stillair.sdk.extensions.mutation import mutate_in_try
+from stillair.sdk.extra_links import storing_links
 from stillair.sdk.human_input import trigger, waiting
 from stillair.sdk.human_input.exceptions import TaskAwaitingInput
 from stillair.sdk.instance import TaskInstance
@@ -197,9 +199,11 @@ def _run(ti: TaskInstance, context: Context, interrupts: Interrupts) -> TryOutco
             resume = (waiting.take_answer if AWAITING_INPUT in ti.memo else deferring.take_turn)(ti, context)
             purge_earlier(ti)
             _prepare(ti, context)
+            if no_daemon := why_no_daemon(type(ti.task), vars(ti.task)):
+                raise AirflowFailException(no_daemon)
             if not ti.request.reschedule_count:
                 listeners.tell_of_start(ti)
-            with labelled(context):
+            with labelled(context), storing_links(ti):
                 length = _execute(ti, context, resume)
     except (TaskDeferred, TaskAwaitingInput) as asked:
         if isinstance(wait := trigger.in_place_of(asked), TaskDeferred):

@@ -52,8 +52,10 @@ class TaskFunction:
 
     def __call__(self, *args: Any, **kwargs: Any) -> XComArg:
         options = self._options(args, self.fixed | kwargs)
+        operator = self.operator_class(**options)
+        # Only now, since a provider's operator gives defaults to the arguments that it supplies.
         _check_call(self.function, options["task_id"], args, options["op_kwargs"])
-        return self._finished(self.operator_class(**options))
+        return self._finished(operator)
 
     def partial(self, **kwargs: Any) -> TaskFunction:
         check_function_takes(self.function, kwargs)
@@ -157,6 +159,11 @@ class DecoratedOperator(BaseOperator):
         self.python_callable = python_callable
         self.op_args = op_args or ()
         self.op_kwargs = op_kwargs or {}
+
+    def get_python_source(self) -> str:
+        from stillair.sdk.other_pythons import source_of
+
+        return source_of(self.python_callable)
 
 
 def task_decorator_factory(

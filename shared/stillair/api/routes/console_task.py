@@ -15,6 +15,7 @@ from stillair.engine.forms import DagForm
 from stillair.engine.human_input import ShownState
 from stillair.engine.instances import UNMAPPED, instance_name, split_name
 from stillair.engine.states import TaskState
+from stillair.operations.extra_links import extra_links
 from stillair.operations.logs import TaskLog
 from stillair.operations.rendered import rendered_fields
 from stillair.operations.selecting import related
@@ -84,6 +85,8 @@ class ConsoleTask(Reply):
     instances: list[ConsoleMappedInstance]
     upstream: ConsoleNeighbours
     downstream: ConsoleNeighbours
+    # By name, the addresses of the operator's extra links.
+    extra_links: dict[str, str | None]
 
 
 class ConsoleXCom(Reply):
@@ -134,6 +137,7 @@ def get_console_task(
         state=job.shown(state),
         tries=[ConsoleTry(**dict(each) | {"state": job.shown(each.state)}) for each in tries],
         instances=[_instance(*each, now) for each in zip(jobs, states, strict=True) if is_whole],
+        extra_links={} if is_whole else extra_links(store, task, job),
         upstream=_neighbours(store, run, graph.form, (task_id, map_index), task.upstream),
         downstream=_neighbours(store, run, graph.form, (task_id, map_index), followers),
     )

@@ -196,6 +196,7 @@ def _task_responses(form: DagForm, tasks: list[TaskForm]) -> list[TaskResponse]:
             retry_exponential_backoff=task.retry.backoff,
             execution_timeout=_delta(task.timeout_seconds),
             priority_weight=task.priority,
+            extra_links=sorted(task.extra_links),
         )
         for task in tasks
     ]

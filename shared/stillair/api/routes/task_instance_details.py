@@ -18,9 +18,10 @@ from stillair.engine.instances import UNMAPPED
 from stillair.engine.states import TaskState
 from stillair.errors import NotFoundError
 from stillair.operations.dags import read_head
+from stillair.operations.extra_links import extra_links
 from stillair.operations.outlook import Instance, one_instance
 from stillair.operations.rendered import rendered_fields
-from stillair.operations.tasks import read_run
+from stillair.operations.tasks import read_instance, read_run, task_of
 from stillair.operations.why import explain
 from stillair.secrets.masking import redacted
 from stillair.store.stack import Store
@@ -47,6 +48,11 @@ class TaskDependencyResponse(Reply):
 
 class TaskDependencyCollectionResponse(Reply):
     dependencies: list[TaskDependencyResponse]
+
+
+class ExtraLinkCollectionResponse(Reply):
+    extra_links: dict[str, str | None]
+    total_entries: int
 
 
 @routes.get(TASK)
@@ -146,6 +152,17 @@ def get_task_instance_dependencies_by_map_index(
     return TaskDependencyCollectionResponse(
         dependencies=[TaskDependencyResponse(name=each.code, reason=each.message) for each in causes]
     )
+
+
+@routes.get(f"{TASK}/links")
+def get_extra_links(
+    call: ThisCall, dag_id: PathId, dag_run_id: PathId, task_id: PathId, map_index: QueryIndex = UNMAPPED
+) -> ExtraLinkCollectionResponse:
+    """The addresses of an operator's extra links, which are null until a try has ended or deferred"""
+    store = call.store
+    run = read_run(store, dag_id, dag_run_id)
+    links = extra_links(store, task_of(store, run, task_id), read_instance(store, run, task_id, map_index))
+    return ExtraLinkCollectionResponse(extra_links=links, total_entries=len(links))
 
 
 def _instance(store: Store, dag_id: str, run_id: str, task_id: str, map_index: int) -> Instance:

@@ -8,7 +8,7 @@ _EMPTY = public("EmptyOperator DummyOperator=EmptyOperator")
 _EMAIL = names_in("airflow.providers.smtp.operators.smtp", "EmailOperator")
 _SENSOR = ours("sdk.sensors.base", "BaseSensorOperator PokeReturnValue poke_mode_only")
 _CONNECTION = ours("compat.connections", "Connection")
-_LINK = ours("compat.helpers", "BaseOperatorLink")
+_LINK = ours("sdk.extra_links", "BaseOperatorLink")
 
 _AIRFLOW_2 = {
     **{module: names for module, names in STANDARD.items() if module.startswith(("operators", "sensors"))},

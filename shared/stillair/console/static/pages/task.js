@@ -112,6 +112,15 @@ function Details({ task, dagId, attempt }) {
   return html`<${Card} title="Details"><${Facts} items=${items} /><//>`;
 }
 
+/** A task's code gave these, so only web addresses become links. @param {{links: Record<string, string | null>}} props */
+function ExtraLinks({ links }) {
+  const shown = Object.entries(links).filter(([, address]) => /^https?:\/\//i.test(address ?? ""));
+  if (!shown.length) return null;
+  return html`<${Card} title="Extra links"><div class="stack">
+    ${shown.map(([name, address]) => html`<a key=${name} href=${address} target="_blank" rel="noopener noreferrer">${name}</a>`)}
+  </div><//>`;
+}
+
 /** @param {Props} props */
 function Body({ task, instance, query }) {
   /** @type {Try[]} */
@@ -132,6 +141,7 @@ function Body({ task, instance, query }) {
       </div>
       <aside class="stack">
         <${Details} task=${task} dagId=${instance.dagId} attempt=${attempt} />
+        <${ExtraLinks} links=${task.extra_links} />
         <${NeighbourLinks} title="Upstream" instance=${instance} of=${task.upstream} />
         <${NeighbourLinks} title="Downstream" instance=${instance} of=${task.downstream} />
       </aside>
