@@ -67,7 +67,7 @@ def print_runs(runs: Iterable[RunView]) -> None:
 def print_instances(tasks: Iterable[TaskView]) -> None:
     rows = (
         (
-            instance_label(task.task_id, task.map_index),
+            " ".join(filter(None, (instance_label(task.task_id, task.map_index), task.rendered_map_index))),
             badge(task.state),
             task.try_number,
             _took(task),

@@ -120,7 +120,9 @@ def _check_is_the_same(dag: "DAG", checked: Checked, file: str) -> None:
     if dag.dag_id not in checked.definitions:
         errors = " ".join(str(error) for error in checked.errors if error.file == file)
         raise NotFoundError(errors or f"Loading {file} gives no DAG {dag.dag_id!r}. {FROM_ITS_FILE}")
-    if checked.definitions[dag.dag_id][0].form.task_positions.keys() != set(dag.task_ids):
+    loaded = checked.definitions[dag.dag_id][0].form.task_positions.keys()
+    # A cluster policy may add tasks.
+    if loaded != set(dag.task_ids) and (checked.folder.policies is None or not loaded > set(dag.task_ids)):
         raise StillairError(
             f"Loading {file} gives {dag.dag_id!r} other tasks than it has now. {FROM_ITS_FILE}"
         )

@@ -25,6 +25,8 @@ from stillair.store.stack import Store
 class TaskView(Document):
     task_id: str
     map_index: int
+    # What its `map_index_template` gave.
+    rendered_map_index: str | None = None
     # Null, as in Airflow, until the task has a state.
     state: ShownState | None
     try_number: int
@@ -94,6 +96,7 @@ def _view(inquiry: Inquiry, run: Run, job: Job) -> TaskView:
     return TaskView(
         task_id=task_id,
         map_index=map_index,
+        rendered_map_index=job.result.label,
         state=None if state is TaskState.NONE else job.shown(state),
         try_number=job.try_number,
         return_value=returned_by(inquiry.store, job),

@@ -42,7 +42,8 @@ routes = Routes(AIRFLOW, "Task Instance")
 
 ORDERS: dict[str, Callable[[Instance], Any]] = {
     "id": attrgetter("run.facts.run_after", "name"),
-    **dict.fromkeys(("map_index", "rendered_map_index"), attrgetter("map_index")),
+    "map_index": attrgetter("map_index"),
+    "rendered_map_index": lambda each: (each.result.label or "", each.map_index),
     **{name: attrgetter(f"task.{name}") for name in ("task_id", "operator")},
     **{
         name: attrgetter(f"run.facts.{name}")
@@ -86,6 +87,8 @@ class MappedFilters(Paged, Ranges):
     pool_name_prefix_pattern: Pattern | None = None
     queue_name_pattern: Pattern | None = None
     queue_name_prefix_pattern: Pattern | None = None
+    rendered_map_index_pattern: Pattern | None = None
+    rendered_map_index_prefix_pattern: Pattern | None = None
     operator_name_pattern: Pattern | None = None
     operator_name_prefix_pattern: Pattern | None = None
 
@@ -252,6 +255,7 @@ def _fits(instance: Instance, wanted: InstanceFilters, now: datetime) -> bool:
         and is_among(task.pool, wanted.pool)
         and is_among(task.queue, wanted.queue)
         and is_among(task.operator, wanted.operator)
+        and wanted.finds("rendered_map_index", instance.result.label or str(instance.map_index))
         and wanted.finds("pool_name", task.pool)
         and wanted.finds("queue_name", task.queue)
         and wanted.finds("operator_name", task.operator)

@@ -25,6 +25,7 @@ Output = Mapping[tuple[str, str, str], list[str]]
 class TaskInstance:
     task_id: str
     map_index: int
+    rendered_map_index: str | None = field(repr=False)
     state: str | None
     try_number: int
     # Why it failed, or what it waits for.
@@ -99,6 +100,7 @@ def read_dag_run(store: Store, dag_id: str, run_id: str, output: Output) -> DagR
                 **task.model_dump(
                     mode="json", include={"task_id", "map_index", "state", "try_number", "reason"}
                 ),
+                rendered_map_index=task.rendered_map_index,
                 start_date=task.tries[-1].started_at if task.tries else None,
                 end_date=task.tries[-1].ended_at if task.tries else None,
                 xcoms={key: _value(each) for key, each in xcoms.items()},

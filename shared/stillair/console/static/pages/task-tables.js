@@ -20,7 +20,7 @@ import {
 /** @typedef {import("./task-lines.js").Instance} Instance */
 /** @typedef {{state: string, started_at: string | null, ended_at: string | null}} Timed */
 /** @typedef {Timed & {number: number, started_at: string, error: string | null, reschedules: number}} Try */
-/** @typedef {Timed & {map_index: number, try_number: number}} Mapped */
+/** @typedef {Timed & {map_index: number, rendered_map_index: string | null, try_number: number}} Mapped */
 /** @typedef {{task_id: string, map_index: number, state: string | null, instances: number}} Neighbour */
 /** @typedef {{shown: Neighbour[], total: number}} Neighbours */
 
@@ -76,8 +76,8 @@ export function Instances({ instance: { dagId, runId, taskId }, instances, query
       title: "Instance",
       class: "clip",
       width: "30%",
-      cell: ({ map_index: map }) =>
-        html`<a href=${taskLink(dagId, runId, taskId, { map })}>${instanceName(taskId, map)}</a>`,
+      cell: ({ map_index: map, rendered_map_index: label }) =>
+        html`<a href=${taskLink(dagId, runId, taskId, { map })}>${instanceName(taskId, map)}</a>${label && ` ${label}`}`,
     },
     ...TIMING,
     { title: "Tries", class: "number tight", cell: (row) => row.try_number },
