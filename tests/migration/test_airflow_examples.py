@@ -54,7 +54,6 @@ NOT_LOADED = {
     "example_asset_sensor.py": "It needs Airflow 3.4, and does not load in 3.3 either",
     "example_dag_decorator.py": "It imports httpx, which Airflow installs and Stillair does not",
     "example_retry_policy.py": "retry_policy is missing",
-    "tutorial_objectstorage.py": "ObjectStoragePath is missing",
 }
 OTHER_STATES = {
     "example_asset_state_store.py": "asset_state_store is missing",

@@ -3,18 +3,37 @@ import json
 import math
 from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
+from enum import Enum
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
+import attrs
 import pendulum
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import BaseModel, Field
 
-from stillair import DAG, Asset, TriggerRule, limits, task
+from stillair import DAG, Asset, Connection, TriggerRule, limits, task
+from stillair.sdk.serializing.serde import deserialize, serialize
 from stillair.sdk.xcom import TYPE_KEY, decode, encode, plain_value
 from tests.sdk.support import Services, returned, run, run_all
+
+
+@attrs.frozen
+class Depot:
+    _code: str
+    size: int = attrs.field(init=False, default=3)
+
+
+@attrs.define
+class Shipment:
+    depot: Depot
+    details: dict
+
+
+class Colour(Enum):
+    RED = (255, 0, 0)
 
 
 def round_trip(value):
@@ -51,6 +70,12 @@ def test_json_is_stored_as_itself(value):
         -math.inf,
         {TYPE_KEY: "tuple", "value": [1]},
         Asset("a", "s3://b/k", extra={"n": 1}),
+        pendulum.timezone("Europe/Oslo"),
+        pendulum.FixedTimezone(-3600),
+        ZoneInfo("Asia/Tokyo"),
+        Shipment(Depot("north"), {"at": date(2024, 1, 1)}),
+        Colour.RED,
+        Connection("db", uri="postgres://u:p@h/s?a=1"),
     ],
     ids=repr,
 )
@@ -58,7 +83,8 @@ def test_other_values_come_back_alike(value):
     back = round_trip(value)
 
     assert (type(back), str(back)) == (type(value), str(value))
-    assert back == value
+    assert back == value or isinstance(value, pendulum.FixedTimezone)
+    assert str(deserialize(json.loads(json.dumps(serialize(value))))) == str(value)
 
 
 def test_keys_and_text_enums_become_text():

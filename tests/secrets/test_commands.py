@@ -183,3 +183,29 @@ def test_a_pools_long_description_is_refused_however_it_comes(cli):
     assert "'wordy' within 200 characters" in refusal
     assert cli("pools", "set", "wordy", 1, "x" * 201, fails=True) == refusal
     assert not given.keys() & {pool["name"] for pool in json.loads(cli("pools", "list", "--json"))}
+
+
+def test_a_variable_may_be_empty(cli, backend):
+    cli("variables", "set", "cursor", "")
+    cli("variables", "import", "-", input='{"imported": ""}')
+    Variable.set("from_task", "")
+
+    assert cli("variables", "get", "cursor", "-d", "default") == "\n"
+    assert json.loads(cli("variables", "export", "-")) == dict.fromkeys(
+        ("cursor", "from_task", "imported"), ""
+    )
+    assert Variable.get("cursor", "default") == Variable.setdefault("imported", "default") == ""
+    assert "Standard input is empty" in cli("variables", "set", "other", input="", fails=True)
+    assert (Variable.delete("cursor"), Variable.delete("cursor")) == (1, 0)
+
+
+def test_a_password_in_an_address_is_hidden_and_can_be_given_back(cli):
+    cli("variables", "set", "database", "postgres://etl:a-password@h/sales")
+    cli("connections", "add", "c", "--conn-type", "x", "--conn-extra", '{"url": "amqp://u:a-password@h"}')
+
+    shown = cli("variables", "get", "database").strip()
+    cli("variables", "set", "database", shown)
+
+    assert shown == "postgres://etl:***@h/sales"
+    assert json.loads(cli("connections", "get", "c", "--json"))["extra"] == {"url": "amqp://u:***@h"}
+    assert cli("variables", "get", "database", "--show-values") == "postgres://etl:a-password@h/sales\n"

@@ -138,3 +138,17 @@ def test_the_connection_of_airflows_models_reads_a_uris_values_as_json():
     written = Connection("c", "http", extra={"text": "30", "number": 30}).get_uri()
     assert ModelsConnection("c", uri=written).extra_dejson == {"text": "30", "number": 30}
     assert isinstance(Connection("c"), ModelsConnection)
+
+
+def test_the_methods_of_both_airflows(heard):
+    connection = Connection("api", "http", login="", extra={"headers": '{"Accept": "text/csv"}', "name": "x"})
+
+    assert connection.get_extra_dejson(nested=True) == {"headers": {"Accept": "text/csv"}, "name": "x"}
+    assert list(connection.to_dict(prune_empty=True)) == ["conn_id", "conn_type", "login", "extra"]
+    assert len({Connection("a"), Connection("a"), Connection("b")}) == 2
+    connection.set_password("a-password")
+    connection.set_extra('{"token": "a-token"}')
+    assert {"a-password", "a-token"} <= set(heard)
+    assert "a-password" not in connection.log_info() + connection.debug_info()
+    works, message = Connection("a", "unknown").test_connection()
+    assert not works and "No hook is known" in message

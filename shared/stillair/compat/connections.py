@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import wraps
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
@@ -24,6 +25,7 @@ class _AnyConnection(type):
 class Connection(connections.Connection, metaclass=_AnyConnection):
     """In Airflow 3, each value of a URI's query that is JSON is read as such."""
 
+    @wraps(connections.Connection.__init__)
     def __init__(self, *args: Any, uri: str | None = None, **fields: Any) -> None:
         super().__init__(*args, uri=uri, **fields)  # type: ignore[misc]
         query = parse_qs(urlsplit(uri or "").query, keep_blank_values=True)

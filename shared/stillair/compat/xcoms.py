@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
 
+from stillair import limits
 from stillair.engine.instances import UNMAPPED, split_name
 from stillair.engine.tries import RETURN_VALUE
 from stillair.sdk import xcom
@@ -17,6 +18,9 @@ from stillair.sdk.serializing.serde import deserialize
 from stillair.sdk.serializing.tags import Parts
 from stillair.sdk.values import as_list
 from stillair.sdk.xcom_reading import all_texts
+
+# Airflow 2's, at which providers refuse to push a file's content.
+MAX_XCOM_SIZE = 49_344
 
 
 class Rows(list[Stored]):
@@ -32,7 +36,7 @@ class Rows(list[Stored]):
         return len(self)
 
 
-class BaseXCom:
+class BaseXCom(Stored):
     XCOM_RETURN_KEY = RETURN_VALUE
 
     @staticmethod
@@ -50,6 +54,12 @@ class BaseXCom:
     @staticmethod
     def deserialize_value(result: Any) -> Any:
         return deserialize(json.loads(result.value) if isinstance(result.value, bytes) else result.value)
+
+    def orm_deserialize_value(self) -> Any:
+        """Airflow 2 shows this. Stillair shows what is stored, and runs none of a backend's code for it."""
+        return deserialize(
+            json.loads(self.value) if isinstance(self.value, bytes) else self.value, full=False
+        )
 
     @staticmethod
     def purge(xcom: Any, session: object = None) -> None:
@@ -70,6 +80,7 @@ class BaseXCom:
         dag_result: bool = False,
     ) -> None:
         ti = _own("set", task_id, dag_id, run_id, map_index, execution_date)
+        limits.check_id("XCom key", key)
         backends.store(ti, key, value)
 
     @classmethod
@@ -155,7 +166,7 @@ class BaseXCom:
             for name, found_key, text in all_texts(ti, dag_id, run, names, key) if run else ():
                 task_id, index = split_name(name)
                 if indexes is None or index in indexes:
-                    rows.append(Stored(_row_value(text), found_key, task_id, dag_id, run, index))
+                    rows.append(XCom(_row_value(text), found_key, task_id, dag_id, run, index))
         return Rows(rows[:limit])
 
     @classmethod

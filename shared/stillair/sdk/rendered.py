@@ -18,6 +18,7 @@ from pydantic import BaseModel, JsonValue
 from stillair import limits
 from stillair.documents import JsonObject
 from stillair.sdk.baseoperator import BaseOperator
+from stillair.sdk.templates import TextInside
 from stillair.secrets.masking import CUT, MASK, Masker, is_sensitive, redacted, secrets_in
 
 DEPTH = 10
@@ -27,7 +28,7 @@ SEARCHED_CHARACTERS = 100_000
 # What any value counts for, besides its text.
 CHARACTERS_PER_VALUE = 8
 _COLLECTIONS = (list, tuple, set, frozenset)
-_SPELLED = (date, time, timedelta, Decimal, UUID, PurePath)
+_SPELLED = (date, time, timedelta, Decimal, UUID, PurePath, TextInside)
 
 
 def rendered_fields(task: BaseOperator, sources: Iterable[BaseOperator], given: object) -> JsonObject:

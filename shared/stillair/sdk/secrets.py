@@ -41,6 +41,10 @@ def mask_secret(secret: object, name: str | None = None) -> None:
     report(secrets_in(secret, is_sensitive(name) if name else not isinstance(secret, Mapping)))
 
 
+async def amask_secret(secret: object, name: str | None = None) -> None:
+    mask_secret(secret, name)
+
+
 def check_no_team(team_name: str | None) -> None:
     if team_name is not None:
         raise ValueError("Stillair has no teams. Leave out team_name, and give each team a stack.")

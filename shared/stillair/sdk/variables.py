@@ -10,7 +10,7 @@ from stillair.sdk.exceptions import AirflowRuntimeError
 from stillair.sdk.logs import LoggingMixin
 from stillair.sdk.secrets import check_no_team, find, find_before_stack, installed, report, why_missing
 from stillair.sdk.values import NOTSET
-from stillair.secrets.entries import environment_name, storable_json
+from stillair.secrets.entries import SecretsError, environment_name, storable_json
 from stillair.secrets.masking import is_sensitive, secrets_in
 
 __all__ = ["Variable", "VariableReader"]
@@ -142,10 +142,8 @@ class Variable(LoggingMixin):
         if installed.backend is None:
             return int(os.environ.pop(name, None) is not None)
         was_there = installed.backend.delete("variable", key)
-        entry = find_before_stack("variable", key)
-        if entry or name in os.environ:
-            place = entry.place if entry else f"{name} in the environment"
-            _log.warning("The variable %r still has a value, from %s.", key, place)
+        if not _warn_if_shadowed(key, None) and name in os.environ:
+            _log.warning("The variable %r still has a value, from %s in the environment.", key, name)
         return int(was_there)
 
     @classmethod
@@ -155,9 +153,17 @@ class Variable(LoggingMixin):
         return sorted(entry.key for entry in entries if entry.key.startswith(prefix or ""))
 
 
-def _warn_if_shadowed(key: str, text: str | None) -> None:
-    if (entry := find_before_stack("variable", key)) and entry.text != text:
-        _log.warning("Tasks read the variable %r from %s, and not what is set here.", key, entry.place)
+def _warn_if_shadowed(key: str, text: str | None) -> bool:
+    try:
+        entry = find_before_stack("variable", key)
+    except SecretsError as error:
+        # The write stands, and whoever reads the variable gets this error.
+        _log.warning("%s", error)
+        return False
+    if entry is None or entry.text == text:
+        return False
+    _log.warning("Tasks read the variable %r from %s, whatever is set or deleted here.", key, entry.place)
+    return True
 
 
 class VariableReader:

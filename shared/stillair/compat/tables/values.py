@@ -23,7 +23,19 @@ def _secrets(names: str) -> Names:
 
 _BASE = _secrets("BaseSecretsBackend")
 
+_LOADING = ours(
+    "sdk.backends.asking",
+    "ensure_secrets_loaded get_custom_secret_backend initialize_secrets_backends=ensure_secrets_loaded",
+)
+_ACCESSORS = ours("sdk.connections", "ConnectionAccessor") | ours(
+    "sdk.variables", "VariableAccessor=VariableReader"
+)
+_SENSITIVE = ours(
+    "secrets.masking", "DEFAULT_SENSITIVE_FIELDS=SENSITIVE_WORDS should_hide_value_for_key=is_sensitive"
+)
+
 _TABLE = {
+    "configuration": _LOADING,
     "io": _FILESYSTEMS,
     "io.path": _PATH,
     "io.storage": _STORE,
@@ -32,11 +44,14 @@ _TABLE = {
     "io.utils.stat": _STAT,
     "models": ours("compat.xcoms", "XCom"),
     "models.connection": ours("compat.connections", "CONN_ID_MAX_LEN sanitize_conn_id"),
-    "models.xcom": _XCOM | ours("compat.xcoms", "XComModel=XCom"),
+    "models.xcom": _XCOM | ours("compat.xcoms", "MAX_XCOM_SIZE XComModel=XCom"),
     "providers.common.compat.sdk": _PATH | _KEY | ours("compat.xcoms", "XCom"),
     "sdk": _PATH | ours("compat.xcoms", "BaseXCom"),
     "sdk.bases.secrets_backend": _BASE,
     "sdk.bases.xcom": _XCOM,
+    "sdk.configuration": _LOADING,
+    "sdk.execution_time.context": _ACCESSORS,
+    "sdk.execution_time.secrets_masker": _SENSITIVE,
     "sdk.execution_time.comms": ours("sdk.backends.xcoms", "XComResult=Stored"),
     "sdk.execution_time.xcom": _XCOM,
     "sdk.io": _PATH | _STORE | _FILESYSTEMS,
@@ -45,6 +60,7 @@ _TABLE = {
     "sdk.io.stat": _STAT,
     "sdk.io.store": _STORE,
     "sdk.io.typedef": _FILESYSTEMS,
+    "sdk.log": ours("sdk.secrets", "amask_secret"),
     "sdk.serde": _SERDE,
     "secrets": _BASE,
     "secrets.base_secrets": _BASE,
@@ -55,7 +71,9 @@ _TABLE = {
     ),
     "secrets.metastore": _secrets("MetastoreBackend"),
     "serialization.serde": _SERDE,
+    "utils.context": _ACCESSORS,
+    "utils.log.secrets_masker": _SENSITIVE,
     "utils.json": _TAGS | ours("sdk.serializing.serde", "XComDecoder XComEncoder deserialize"),
-    "utils.xcom": _KEY,
+    "utils.xcom": _KEY | ours("compat.xcoms", "MAX_XCOM_SIZE"),
 }
 MODULES: dict[str, Names] = {f"airflow.{module}": names for module, names in _TABLE.items()}

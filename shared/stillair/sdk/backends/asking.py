@@ -9,7 +9,8 @@ from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
-from stillair.sdk.backends.secrets import asked
+from stillair.sdk import folder
+from stillair.sdk.backends.secrets import EnvironmentVariablesBackend, MetastoreBackend, asked
 from stillair.sdk.exceptions import AirflowNotFoundException
 from stillair.sdk.secrets import report
 from stillair.sdk.tracebacks import one_line
@@ -55,6 +56,24 @@ def find_in(path: str, arguments: str | None, kind: Kind, key: str) -> Entry | N
     else:
         text = json.dumps(given, default=str)
     return Entry(key, text, "a secrets backend", path, given=given)
+
+
+def ensure_secrets_loaded(default_backends: object = None) -> list[Any]:
+    """For code that asks the backends itself."""
+    first, *others = _configured() or [MetastoreBackend()]
+    return [first, EnvironmentVariablesBackend(), *others, *[MetastoreBackend()] * bool(_configured())]
+
+
+def get_custom_secret_backend(worker_mode: bool = False) -> Any:
+    """With `worker_mode`, that of the workers if they have one."""
+    backends = _configured()
+    if not backends or not (worker_mode or folder.options().backend):
+        return None
+    return backends[0 if worker_mode else -1]
+
+
+def _configured() -> list[Any]:
+    return [_made(*each, os.getpid()) for each in folder.options().secrets_backends]
 
 
 @cache

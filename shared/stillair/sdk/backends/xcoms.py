@@ -30,7 +30,7 @@ _log = logging.getLogger(__name__)
 class Stored:
     """What `deserialize_value` and `purge` are given. Its ids are None if the backend did not store it."""
 
-    value: Any
+    value: Any = None
     key: str | None = None
     task_id: str | None = None
     dag_id: str | None = None

@@ -4,6 +4,8 @@ import dataclasses
 import importlib
 import pkgutil
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import Enum
 from fnmatch import fnmatchcase
 from functools import reduce
@@ -85,7 +87,7 @@ def _rebuilt(data: Any, tagged: dict[str, Any]) -> Any:
         if (names := _field_names(kind)) is not None:
             return _from_fields(kind, names, data, version)
     raise TypeError(
-        f"An XCom holds a {_name(tagged)}, which cannot be rebuilt. "
+        f"An XCom holds a {kind.__qualname__}, which cannot be rebuilt. "
         "Give that class a static method deserialize(data, version), or make it a dataclass."
     )
 
@@ -110,22 +112,30 @@ def _from_fields(kind: type, names: list[str], data: dict[str, Any], version: in
     return rebuilt
 
 
-def _name(tagged: dict[str, Any]) -> str:
-    return str(tagged.get("name") or tagged["class"])
-
-
 def _class(tagged: dict[str, Any]) -> Any:
     """Only a task can have stored a `module`. A `name` is from Airflow's format, which anyone may write."""
-    name = _name(tagged)
-    if "name" in tagged and not _is_allowed(name):
-        raise ImportError(
-            f"A stored value names the class {name}, which is neither in the DAG folder nor allowed. "
-            f"If you trust it, add it to the option core.{_ALLOWED_OPTION}."
-        )
+    if "name" in tagged:
+        return allowed_class(tagged["name"])
+    with _importing(tagged["class"]):
+        return reduce(getattr, tagged["class"].split("."), importlib.import_module(tagged["module"]))
+
+
+def allowed_class(name: str) -> Any:
+    if name in _allowed:
+        return _allowed[name]
+    _check_allowed(name)
+    with _importing(name):
+        found = pkgutil.resolve_name(name)
+        # An allowed module also holds all that it imports.
+        own_name = name_of(found)
+    _check_allowed(own_name)
+    return found
+
+
+@contextmanager
+def _importing(name: str) -> Iterator[None]:
     try:
-        if "name" in tagged:
-            return _allowed.get(name) or pkgutil.resolve_name(name)
-        return reduce(getattr, name.split("."), importlib.import_module(tagged["module"]))
+        yield
     except (ImportError, AttributeError, ValueError):
         raise TypeError(
             f"An XCom holds a {name}, and this task cannot import that class. "
@@ -133,14 +143,18 @@ def _class(tagged: dict[str, Any]) -> Any:
         ) from None
 
 
-def _is_allowed(name: str) -> bool:
+def _check_allowed(name: str) -> None:
     globs, patterns = (conf.get("core", _ALLOWED_OPTION + end, "").split() for end in ("", "_regexp"))
-    return (
-        name in _allowed
-        or any(fnmatchcase(name, glob) for glob in (*_ALWAYS_ALLOWED, *globs))
+    # Importing a package's __main__ runs it.
+    if ".__" in name or not (
+        any(fnmatchcase(name, glob) for glob in (*_ALWAYS_ALLOWED, *globs))
         or any(re.fullmatch(pattern, name) for pattern in patterns)
-        or PathFinder.find_spec(name.partition(".")[0], import_paths(folder.current.root)) is not None
-    )
+        or PathFinder.find_spec(name.partition(".")[0], import_paths(folder.current.root))
+    ):
+        raise ImportError(
+            f"A stored value names the class {name}, which is neither in the DAG folder nor allowed. "
+            f"If you trust it, add it to the option core.{_ALLOWED_OPTION}."
+        )
 
 
 REBUILDERS = dict.fromkeys(("custom", "model", "dataclass", "object"), _rebuilt)

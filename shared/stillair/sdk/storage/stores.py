@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import pkgutil
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from importlib import import_module
@@ -10,11 +9,13 @@ from typing import Any, ClassVar
 
 import fsspec
 from fsspec import AbstractFileSystem
+from fsspec.registry import known_implementations
 from fsspec.utils import tokenize
 
 from stillair.providers import PREFIX
 from stillair.sdk import airflow2
 from stillair.sdk.providers import ProvidersManager
+from stillair.sdk.serializing.classes import allowed_class, name_of
 
 Properties = dict[str, str]
 
@@ -102,11 +103,10 @@ class ObjectStore:
             return f"{self.protocol}-{self.conn_id or 'env'}"
 
     def serialize(self) -> dict[str, Any]:
-        kind = type(self._given)
         return {
             "protocol": self.protocol,
             "conn_id": self.conn_id,
-            "filesystem": f"{kind.__module__}.{kind.__qualname__}" if self._given else None,
+            "filesystem": name_of(type(self._given)) if self._given else None,
             "storage_options": self.storage_options,
         }
 
@@ -114,7 +114,8 @@ class ObjectStore:
     def deserialize(cls, data: dict[str, Any], version: int) -> ObjectStore:
         protocol, conn_id, options = data["protocol"], data["conn_id"], data["storage_options"]
         if _alias(protocol, conn_id) not in _stores and (name := data["filesystem"]):
-            kind = pkgutil.resolve_name(name)
+            is_fsspecs = known_implementations.get(protocol, {}).get("class") == name
+            kind = fsspec.get_filesystem_class(protocol) if is_fsspecs else allowed_class(name)
             if not (isinstance(kind, type) and issubclass(kind, AbstractFileSystem)):
                 raise TypeError(f"{name} is not a filesystem of fsspec's.")
             return attach(protocol, conn_id, fs=kind(**options or {}), storage_options=options)

@@ -1,0 +1,118 @@
+"""The forms that an XCom backend may have. `tests/stack/test_teams_backends.py` has one on a stack."""
+
+import json
+
+import pytest
+
+from stillair import DAG, task
+from stillair.compat.xcoms import BaseXCom, XCom
+from stillair.sdk import folder
+from stillair.sdk.backends import xcoms
+from tests.sdk.support import Services, returned, run, run_all
+
+
+class OnlyTheValue(BaseXCom):
+    """As in Airflow 2.0, which stored bytes."""
+
+    @staticmethod
+    def serialize_value(value):
+        return BaseXCom.serialize_value({"wrapped": value, "password": "hidden"})
+
+    @staticmethod
+    def deserialize_value(result):
+        assert isinstance(result.value, bytes)
+        found = BaseXCom.deserialize_value(result)
+        return found["wrapped"] if isinstance(found, dict) else f"fetched {found}"
+
+
+class Binary(BaseXCom):
+    @staticmethod
+    def serialize_value(value, **ids):
+        return b"\xff" + json.dumps(value).encode()
+
+    @staticmethod
+    def deserialize_value(result):
+        return json.loads(result.value[1:]), result.task_id, result.key
+
+
+class Setting(BaseXCom):
+    @classmethod
+    def set(cls, key, value, **ids):
+        super().set(key, [value, ids["task_id"]], **ids)
+
+
+class Reading(BaseXCom):
+    @classmethod
+    def get_one(cls, **ids):
+        return 1
+
+
+@pytest.fixture
+def use():
+    def use(name, written_for=None):
+        folder.current.settings.options.xcom_backend = name and f"{__name__}.{name}"
+        folder.current.settings.written_for = written_for
+
+    yield use
+    xcoms._imported.cache_clear()
+
+
+@pytest.fixture
+def dag():
+    with DAG("d") as dag:
+        task(lambda value: print("Got", repr(value)), task_id="pull")(task(lambda: (1,), task_id="push")())
+    return dag
+
+
+@pytest.mark.parametrize(
+    "name, written_for, shown, got",
+    [
+        ("OnlyTheValue", 2, {"wrapped": [1], "password": "hidden"}, "(1,)"),
+        ("Binary", 3, "<4 bytes>", "([1], 'push', 'return_value')"),
+        ("Setting", 3, [[1], "push"], "[(1,), 'push']"),
+    ],
+)
+def test_each_form_is_called_as_airflow_calls_it(use, dag, capsys, name, written_for, shown, got):
+    use(name, written_for)
+
+    assert returned(run_all(dag)["push"]) == shown
+    assert f"Got {got}" in capsys.readouterr().out
+
+
+def test_a_value_from_before_or_after_the_backend_was_set_is_still_read(use, dag, capsys):
+    services = Services()
+    services.stored["d", "run", "push"] = {"return_value": "s3://from/airflow"}
+    use("OnlyTheValue", 2)
+    run(dag, "pull", services)
+    run(dag, "push", services)
+    use(None, 2)
+    run(dag, "pull", services)
+
+    got = [line for line in capsys.readouterr().out.splitlines() if line.startswith("Got")]
+    assert got == ["Got 'fetched s3://from/airflow'", "Got (1,)"]
+
+
+@pytest.mark.parametrize(
+    "name, words",
+    [
+        ("Absent", "cannot be imported"),
+        ("Services", "subclass of BaseXCom"),
+        ("Reading", "overrides get_one"),
+    ],
+)
+def test_a_backend_that_cannot_work_fails_the_task_before_its_code_runs(use, name, words):
+    with DAG("d") as dag:
+        task(lambda: pytest.fail("It ran."), task_id="t")()
+    use(name)
+
+    assert words in run(dag, "t").error
+
+
+def test_only_a_tasks_own_xcoms_can_be_changed():
+    with DAG("d") as dag:
+        task(lambda: XCom.set("k", 1, task_id="other", dag_id="d", run_id="run"), task_id="t")()
+
+    outcome = run(dag, "t")
+
+    assert (outcome.result, outcome.xcoms) == ("failed_for_good", {})
+    assert "only the XComs of the task instance that calls it" in outcome.error
