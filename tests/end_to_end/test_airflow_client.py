@@ -21,12 +21,18 @@ with DAG("report", schedule=[Asset("orders")]):
 
     publish()
 """
+ASKING = """
+from airflow.providers.standard.operators.hitl import ApprovalOperator
+
+with DAG("release"):
+    ApprovalOperator(task_id="gate", subject="Ship?", params={"note": Param("", type="string")})
+"""
 PATIENCE_SECONDS = 60
 
 
 @pytest.fixture(scope="module")
 def client(site):
-    site.publish(DAGS)
+    site.publish(DAGS + ASKING)
     with airflow.ApiClient(airflow.Configuration(host=site.stack.endpoint)) as opened:
         yield opened
 
@@ -63,7 +69,7 @@ def changes(client, **filters):
 
 def test_it_lists_and_pauses_dags(client):
     dags = airflow.DAGApi(client)
-    assert [dag.dag_id for dag in dags.get_dags().dags] == ["load", "report"]
+    assert [dag.dag_id for dag in dags.get_dags().dags] == ["load", "release", "report"]
     assert [dag.dag_id for dag in dags.get_dags(tags=["etl", "other"], paused=False).dags] == ["load"]
     for is_paused in (True, False):
         body = airflow.DAGPatchBody(is_paused=is_paused)
@@ -122,3 +128,18 @@ def test_it_posts_an_asset_event_and_the_consumer_runs(client):
     assert entry.actual_instance.value == [{"rows": 3, "from_rest_api": True}]
     (change,) = changes(client, event="create_asset_event")
     assert change.owner.startswith("arn:aws:")
+
+
+def test_it_finds_a_request_for_input_and_answers_it(client):
+    body, instances = airflow.TriggerDAGRunPostBody(logical_date=None), airflow.TaskInstanceApi(client)
+    gate = "release", airflow.DagRunApi(client).trigger_dag_run("release", body).dag_run_id, "gate", -1
+    (asked,) = until(lambda: instances.get_hitl_details("~", "~", state=["awaiting_input"]).hitl_details)
+    assert (asked.options, asked.task_instance.state) == (["Approve", "Reject"], "awaiting_input")
+
+    answer = airflow.UpdateHITLDetailPayload(chosen_options=["Approve"], params_input={"note": "Fine"})
+    assert instances.update_hitl_detail(*gate, answer).responded_by.name == "local"
+    with pytest.raises(airflow.exceptions.ConflictException):
+        instances.update_hitl_detail(*gate, answer)
+    assert ended(client, *gate[:2]).state == "success"
+    assert instances.get_hitl_detail(*gate).params_input == {"note": "Fine"}
+    assert instances.get_hitl_detail_try_detail(*gate, 1).task_instance.state == "success"

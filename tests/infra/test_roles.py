@@ -29,6 +29,10 @@ with DAG("from_lake", schedule=[lake]):
 with DAG("moved", schedule="@daily", start_date=datetime(2026, 3, 1), is_paused_upon_creation=True):
     EmptyOperator(task_id="t")
 
+from airflow.providers.standard.operators.hitl import HITLEntryOperator
+with DAG("asking"):
+    HITLEntryOperator(task_id="form", subject="Which key?", params={"api_key": ""})
+
 with DAG("changing"):
     EmptyOperator(task_id=Variable.get("step", default="first"))
 """
@@ -44,7 +48,11 @@ COMMANDS = [
     ("Operator", True, "variables set step second"),
     ("Publisher", True, "dags reparse"),
     ("Publisher", True, "dags rollback changing --yes"),
+    ("Operator", True, "dags trigger asking --run-id mine"),
     ("Operator", True, f"""dags trigger partner_export --run-id mine --conf '{{"token": "{SECRET}"}}'"""),
+    ("Reader", False, "hitl list"),
+    ("Reader", False, "hitl show asking mine form"),
+    ("Operator", True, f"hitl answer asking mine form --param api_key={SECRET}"),
     ("Reader", False, "dags list"),
     ("Reader", False, "dags details orders_nightly"),
     ("Reader", False, "dags show orders_nightly"),

@@ -9,21 +9,12 @@ from stillair.sdk.docker import NO_DOCKER
 from stillair.sdk.unavailable import NO_DATABASE, unavailable
 from stillair.sdk.unavailable_operators import unavailable_operator
 
-_NO_PERSON = (
-    "Stillair cannot ask a person for input. Use a sensor that waits for a variable, and answer it with "
-    "`stillair variables set`."
-)
 _NO_LOGINS = "Stillair has no auth manager. IAM says who may do what."
 _COMMANDS = "Use the `stillair` commands, or TriggerDagRunOperator to start a run."
 
 DockerOperator = unavailable_operator("DockerOperator", NO_DOCKER)
 DockerSwarmOperator = unavailable_operator("DockerSwarmOperator", NO_DOCKER)
 SubDagOperator = unavailable_operator("SubDagOperator", "Stillair has no sub-DAGs. Use a TaskGroup.")
-ApprovalOperator = unavailable_operator("ApprovalOperator", _NO_PERSON)
-HITLBranchOperator = unavailable_operator("HITLBranchOperator", _NO_PERSON)
-HITLEntryOperator = unavailable_operator("HITLEntryOperator", _NO_PERSON)
-HITLOperator = unavailable_operator("HITLOperator", _NO_PERSON)
-request_input = unavailable("request_input", _NO_PERSON)
 
 Client = unavailable("Client", f"Stillair has no Airflow API. {_COMMANDS}")
 trigger_dag = unavailable("trigger_dag", f"Stillair has no Airflow API. {_COMMANDS}")
