@@ -171,11 +171,11 @@ def test_conf_reads_the_environment_and_then_the_settings(load, settings, tmp_pa
         assert [conf.getint("team", "SIZE"), conf.getboolean("team", "loud")] == [3, False]
         assert [conf.get("team", "name"), conf.get("team", "other", fallback=None)] == ["theirs", None]
         assert settings.DAGS_FOLDER == conf.get("core", "dags_folder") == {str(tmp_path)!r}
-        conf.get("webserver", "base_url")
+        conf.get("webserver", "instance_name")
     """)
 
     (error,) = loaded.report.errors
-    assert "[dags.config.webserver]" in error.message and "AIRFLOW__WEBSERVER__BASE_URL" in error.message
+    assert "[dags.config.webserver]" in error.message and "AIRFLOW__WEBSERVER__INSTANCE_NAME" in error.message
 
 
 def test_plugins_give_macros_and_modules_and_a_broken_one_stops_nothing(load, write):
@@ -354,3 +354,19 @@ def test_send_email_goes_by_the_smtp_options(load, settings, tmp_path):
     assert [(each.get_filename(), each.get_content()) for each in message.iter_attachments()] == [
         ("rows.csv", b"1,2")
     ]
+
+
+def test_a_file_that_cleans_airflows_database_and_logs_loads(load):
+    loaded = load(
+        """
+        from airflow import DAG
+        from airflow.configuration import conf
+        from airflow.models import DagRun, Log, TaskInstance
+
+        FILTERS = [DagRun.external_trigger.is_(False), TaskInstance.start_date < 1, Log.dttm.desc()]
+        LOGS, LINK = conf.get("logging", "BASE_LOG_FOLDER"), conf.get("webserver", "base_url")
+        dag = DAG("clean", tags=[LOGS[-5:], conf.get("core", "max_active_runs_per_dag")])
+        """
+    )
+    assert not loaded.report.errors
+    assert loaded.dags["clean"].tags == {"/logs", "16"}

@@ -136,6 +136,13 @@ _USUAL_IN_2 = {
     "scheduler.catchup_by_default": True,
     "scheduler.create_cron_data_intervals": True,
 }
+
+
+def usual_values(written_for: int | None) -> dict[str, object]:
+    """Of the honoured options, by `section.option`."""
+    return _HONOURED | (_USUAL_IN_2 if written_for == 2 else {})
+
+
 _OLD_NAMES = {
     "core.dag_concurrency": "core.max_active_tasks_per_dag",
     "celery.default_queue": "operators.default_queue",
@@ -280,7 +287,7 @@ def unheeded(source: Iterable[GivenOption], in_force: Judged, written_for: int |
     # Airflow may still be running by that file, so nobody is told to remove an option from it.
     way_out = f'To do without it, put {{}} = "" {CONFIG_PLACE} in {SETTINGS_FILE}.'
     found = judge([[each for each in source if each.name not in in_force.given]], written_for, way_out)
-    usual = _HONOURED | (_USUAL_IN_2 if written_for == 2 else {})
+    usual = usual_values(written_for)
     return found.errors + [
         found.given[name].problem(
             f"would change the DAGs, and Stillair does not read that file. Put {name} = "

@@ -6,14 +6,18 @@ import pkgutil
 from collections.abc import Callable
 from typing import Any
 
+from stillair.engine.options import usual_values
 from stillair.sdk import folder, providers
 from stillair.sdk.exceptions import AirflowConfigException
 from stillair.sdk.secrets import mask_secret
 from stillair.sdk.values import NOTSET
 
 _BOOLEANS = {"t": True, "true": True, "1": True, "f": False, "false": False, "0": False}
-# Airflow's, of the options that providers read with no fallback.
+# Airflow's, of the options that providers and DAG files read with no fallback.
 _DEFAULTS = {
+    "core": {"load_examples": "False", "unit_test_mode": "False"},
+    "kubernetes": {"namespace": "default"},
+    "logging": {"logging_level": "INFO", "remote_base_log_folder": "", "remote_logging": "False"},
     "email": {
         "email_backend": "airflow.utils.email.send_email_smtp",
         "email_conn_id": "smtp_default",
@@ -21,6 +25,8 @@ _DEFAULTS = {
     },
     "kerberos": {"ccache": "/tmp/airflow_krb5_ccache", "kinit_path": "kinit", "principal": "airflow"},
 }
+# Airflow's too. Links that are made from it lead nowhere, so `dags check` asks for a value.
+_PLACEHOLDERS = {("webserver", "base_url"): "http://localhost:8080"}
 
 
 class Configuration:
@@ -90,7 +96,9 @@ class Configuration:
         text = (self.getsection(section) or {}).get(key.lower())
         if text is None and fallback is not NOTSET:
             return fallback
-        if text is None and (text := _default(section, key)) is None:
+        if text is None:
+            text = _PLACEHOLDERS.get((section.lower(), key.lower()), _default(section, key))
+        if text is None:
             raise AirflowConfigException(why_not_set(section, key))
         mask_secret(text, key)
         try:
@@ -102,7 +110,15 @@ class Configuration:
 def _default(section: str, key: str) -> str | None:
     """Only for a reader with no fallback of its own, since it imports every provider's package."""
     section, key = section.lower(), key.lower()
-    return _DEFAULTS.get(section, {}).get(key) or providers.default_option(section, key)
+    logs = folder.current.root.parent / "logs"
+    known = {
+        **usual_values(folder.current.settings.written_for),
+        **{f"{section}.{name}": text for name, text in _DEFAULTS.get(section, {}).items()},
+        "logging.base_log_folder": logs,
+        "scheduler.child_process_log_directory": logs / "scheduler",
+    }
+    value = known.get(f"{section}.{key}")
+    return providers.default_option(section, key) if value is None else str(value)
 
 
 def why_not_set(section: str, key: str) -> str:

@@ -18,6 +18,7 @@ from stillair.sdk.lookups import Lookups
 from stillair.sdk.records.pulling import Pulling
 from stillair.sdk.records.reading import current_services, forget, read_only, stored, stored_time
 from stillair.sdk.records.runs import DagRun, runs_matching
+from stillair.sdk.unavailable import Model
 from stillair.sdk.values import as_utc_time
 from stillair.times import seconds_between
 
@@ -34,7 +35,7 @@ class TaskInstanceKey(NamedTuple):
     map_index: int = -1
 
 
-class StoredInstance(Lookups, Pulling):
+class StoredInstance(Lookups, Pulling, metaclass=Model):
     """As it was when first looked at. As in Airflow 2, `TaskInstance(task, execution_date)` finds one."""
 
     # None where this process has not loaded the task.

@@ -16,6 +16,7 @@ from stillair.errors import DefinitionError, NotFoundError
 from stillair.schedules.own import for_users
 from stillair.sdk.asset_events import Event, TriggeringEvents
 from stillair.sdk.records.reading import current_services, forget, read_only, stored, stored_time
+from stillair.sdk.unavailable import Model
 from stillair.sdk.values import as_list, as_time, as_utc_time
 from stillair.times import as_utc, seconds_between
 
@@ -27,7 +28,7 @@ _BY_REQUEST = (RunType.MANUAL, RunType.OPERATOR_TRIGGERED)
 _AIRFLOW2_TYPES = {"dataset_triggered": RunType.ASSET_TRIGGERED}
 
 
-class DagRun:
+class DagRun(metaclass=Model):
     """What it is not given is read from the stack when it is first asked for."""
 
     # None for a run of another DAG.
