@@ -9,6 +9,8 @@ from tests.api.support import Client
 from tests.harness import tasks_of
 
 DAGS = """
+import os
+from airflow.providers.standard.sensors.asset import AssetEventSensor, RunStart
 from airflow.models import DagRun, TaskInstance as Model
 from airflow.sdk.execution_time.task_runner import RuntimeTaskInstance
 
@@ -62,6 +64,12 @@ with DAG("consumer", schedule=[orders]):
         ]
 
     take()
+
+mask_secret("open-sesame")
+
+with DAG("more"):
+    task(task_id="killed", map_index_template="key open-sesame")(lambda: os._exit(1))()
+    AssetEventSensor(task_id="wait", asset=Asset("keyed"), partition_key="a", before=RunStart())
 """
 
 
@@ -97,7 +105,16 @@ def test_tasks_read_runs_instances_events_and_an_assets_state(lab):
         "dag": "dags.py",
     }
     assert {each["rendered_map_index"] for each in shown} == {"5 of 2", "0 of 2", None}
+    found = api.ok("GET", f"{runs}/second/taskInstances", rendered_map_index_prefix_pattern="0")
+    page = api.ok("GET", "/api/stillair/v1/console/task", dag_id="producer", run_id="second", task_id="put")
+    assert [each["map_index"] for each in found["task_instances"]] == [1]
+    assert [each["rendered_map_index"] for each in page["instances"]] == ["5 of 2", "0 of 2"]
     assert [run.tasks[0].return_value for run in lab.runs("consumer")] == [
         [1, ["put", 0, "success", 5], True, [5, None]],
         [2, ["put", 0, "success", 5], True, [10, None]],
     ]
+
+    lab.send("keyed", "a", "a#2", "b")
+    more = tasks_of(lab.run("more"))
+    assert (more["killed"].state, more["killed"].rendered_map_index) == ("failed", "key ***")
+    assert [each["partition_key"] for each in more["wait"].return_value] == ["a"]

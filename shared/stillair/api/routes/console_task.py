@@ -24,6 +24,7 @@ from stillair.operations.why.instances import state_of
 from stillair.operations.why.tasks import URGENCY
 from stillair.operations.xcoms import XCom, xcoms_of
 from stillair.store.history import jobs_of_run, read_instances
+from stillair.store.instances import as_placed
 from stillair.store.jobs import Job, task_key
 from stillair.store.runs import Run
 from stillair.store.stack import Store
@@ -48,6 +49,7 @@ class ConsoleTry(Reply):
 
 class ConsoleMappedInstance(Reply):
     map_index: int
+    rendered_map_index: str | None
     state: ShownState
     try_number: int
     started_at: datetime | None
@@ -69,6 +71,7 @@ class ConsoleNeighbours(Reply):
 
 class ConsoleTask(Reply):
     display_name: str | None
+    rendered_map_index: str | None
     operator: str
     queue: str
     pool: str
@@ -127,9 +130,11 @@ def get_console_task(
         zip(jobs, states, strict=True),
         key=lambda each: (URGENCY.get(each[1], 2), each[1] is not TaskState.RUNNING),
     )
+    task = task if is_whole else as_placed(task, job)
     followers = [each.task_id for each in graph.form.tasks if task_id in each.upstream]
     return ConsoleTask(
         **task.model_dump(include=FROM_THE_FORM),
+        rendered_map_index=None if is_whole else result.label,
         retries=task.retry.retries,
         partition_key=run.facts.partition_key,
         is_expired=run.remains is not None,
@@ -186,6 +191,7 @@ def _instance(job: Job, state: TaskState, now: datetime) -> ConsoleMappedInstanc
     last = next(reversed(job.tries(now)), None)
     return ConsoleMappedInstance(
         map_index=split_name(job.key.name)[1],
+        rendered_map_index=job.result.label,
         state=job.shown(state),
         try_number=job.try_number,
         started_at=last.started_at if last else None,

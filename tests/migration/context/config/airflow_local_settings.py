@@ -8,7 +8,7 @@ def dag_policy(dag):
 
 
 def task_policy(task):
-    task.owner = "platform"
+    task.priority_weight = 7
 
 
 def get_airflow_context_vars(context):

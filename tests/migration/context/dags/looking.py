@@ -33,7 +33,7 @@ with DAG(
     def look(ti=None, dag=None, dag_run=None, **context):
         before = ti.get_previous_ti()
         seen = {
-            "policies": [dag.doc_md, ti.task.owner],
+            "policies": [dag.doc_md, ti.task.priority_weight],
             "variables": [os.environ[f"AIRFLOW_CTX_{name}"] for name in ("CLUSTER", "DAG_ID")],
             "before": before
             and [before.logical_date.day, before.state, before.try_number, before.duration >= 0],

@@ -102,6 +102,7 @@ function Details({ task, dagId, attempt }) {
   const items = [
     ...(timing ?? []),
     ["Partition", key && html`<a href=${link("/partitions", { dag: dagId, key })}>${key}</a>`],
+    ["Label", task.rendered_map_index],
     ["Operator", task.operator],
     ["Trigger rule", sentence(task.trigger_rule)],
     ["Retries", task.retries],
