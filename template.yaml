@@ -1120,6 +1120,7 @@ Resources:
             Resource:
             - !Sub '${Bucket.Arn}/runs/*'
             - !Sub '${Bucket.Arn}/evaluations/*'
+            - !Sub '${Bucket.Arn}/events/*'
             - !Sub '${Bucket.Arn}/scratch/*'
           - Effect: Allow
             Action: sqs:SendMessage*

@@ -13,6 +13,7 @@ _TABLES = (
     "internals",
     "for_providers",
     "providers",
+    "triggers",
     "pinned_providers",
     "human_input",
     "loading",

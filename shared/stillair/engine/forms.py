@@ -9,6 +9,7 @@ from stillair.documents import Document, Instant, JsonObject
 from stillair.engine.assets import AssetSelector, Condition
 from stillair.engine.object_patterns import WatcherForm
 from stillair.engine.states import TriggerRule
+from stillair.engine.watchers import TriggerWatcherForm
 from stillair.names import DEFAULT_POOL, DEFAULT_TASK_QUEUE
 
 
@@ -221,6 +222,7 @@ class DagForm(Document):
     assets: AssetSchedule | None = None
     # Of the assets in its schedule, inlets and outlets.
     watchers: list[WatcherForm] = []
+    trigger_watchers: list[TriggerWatcherForm] = []
     # The DAG's tasks choose partition keys themselves (`PartitionedAtRuntime`).
     partitioned_at_runtime: bool = False
     start_date: Instant | None = None

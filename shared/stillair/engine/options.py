@@ -13,6 +13,7 @@ from pydantic import AfterValidator, Field, ValidationError
 from stillair import limits, names
 from stillair.documents import Document
 from stillair.engine.reports import Problem
+from stillair.engine.watchers import USUAL_INTERVAL_SECONDS
 from stillair.errors import StillairError
 
 # Tells workers the options under `[dags.config]`, for documents that are sent to the API.
@@ -81,6 +82,7 @@ class DagOptions(Document):
     catchup_by_default: _Flag = None
     create_cron_data_intervals: _Flag = None
     default_timeout: _Seconds = None
+    watcher_interval: _Seconds = None
     xcom_backend: _Class = None
     # These two are in the section `secrets`, and the next two in `workers`.
     backend: _Class = None
@@ -125,6 +127,8 @@ _HONOURED: dict[str, object] = {
     "scheduler.catchup_by_default": False,
     "scheduler.create_cron_data_intervals": False,
     "sensors.default_timeout": 604_800,
+    # Ours alone.
+    "triggerer.watcher_interval": USUAL_INTERVAL_SECONDS,
     "core.xcom_backend": None,
     "secrets.backend": None,
     "secrets.backend_kwargs": None,

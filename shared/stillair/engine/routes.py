@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from stillair.engine.forms import DagForm, TaskForm
+from stillair.engine.watchers import TriggerWatcherForm
 
 
 @dataclass(frozen=True)
@@ -41,4 +42,13 @@ def routed(form: DagForm, routes: Sequence[Route]) -> DagForm:
             else task
         )
 
-    return form.model_copy(update={"tasks": list(map(on_its_queue, form.tasks))}) if routes else form
+    def with_its_queue(watcher: TriggerWatcherForm) -> TriggerWatcherForm:
+        """Only by a route that names its trigger, so that none for a DAG's heavy tasks takes it."""
+        task = TaskForm(task_id=watcher.name, operator=watcher.trigger_name)
+        route = next((each for each in routes if each.operator and each.takes(form, task)), None)
+        return watcher.model_copy(update={"queue": route.queue}) if route else watcher
+
+    if not routes:
+        return form
+    tasks, watchers = map(on_its_queue, form.tasks), map(with_its_queue, form.trigger_watchers)
+    return form.model_copy(update={"tasks": list(tasks), "trigger_watchers": list(watchers)})

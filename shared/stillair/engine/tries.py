@@ -18,7 +18,7 @@ HANDED_OVER = "handed_over"
 # In the stored memo: the entries of `task_state_store`.
 STATE_STORE = "state_store"
 
-CallbackKind = Literal["dag_success", "dag_failure", "failure", "retry"]
+CallbackKind = Literal["dag_success", "dag_failure", "failure", "retry", "kill"]
 
 
 class RunFacts(Document):
@@ -79,6 +79,8 @@ class Deferral(Document):
     timeout_at: Instant | None = None
     # Always set, and unread: a worker carries a deferred try's XComs over by itself.
     has_xcoms: bool = False
+    # Its trigger has an `on_kill` or a `cleanup`, or may have.
+    has_ending: bool = True
     # Those among the arguments, to mask in each turn.
     secrets: list[str] = []
     # By place in the trigger's code.

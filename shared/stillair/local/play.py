@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -18,6 +19,7 @@ from stillair.errors import LimitError, NotFoundError, StillairError
 from stillair.local.answering import GivenAnswer, People
 from stillair.local.settle import Settler
 from stillair.local.stack import LocalStack
+from stillair.local.watchers import Watchers
 from stillair.operations.checking import Checked, suggestion
 from stillair.operations.dags import trigger
 from stillair.operations.events import RejectedView, rejected_events, send_event
@@ -155,6 +157,7 @@ def play(
     options = Options(force_unpaused=True, horizon=until or stack.clock.now())
     with stack.paused():
         publication = publish_locally(stack, checked, options)
+        watchers = Watchers(store)
         if on_published:
             on_published()
     refusals = [problem for problem in publication.errors if problem not in checked.errors]
@@ -174,6 +177,7 @@ def play(
         send_event(store, body)
         settler.settle()
     settler.settle(with_future_ticks=True)
+    warnings += watchers.drain(partial(settler.settle, with_future_ticks=True))
     warnings += [each for each in ignored_assets(checked, store) if each not in warnings]
     runs = every_run(store)
     failures += people.refusals

@@ -16,7 +16,7 @@ CHECKS_BEFORE_GIVING_UP = 25
 # SQS delays are whole seconds, so a timer's wake comes a little after it.
 WAKE_LAG = timedelta(seconds=1.5)
 # Their timers are ticks to come, not work in hand: a deadline or a quiet period must not pass between events.
-BY_THE_CLOCK = (Kind.DAG, Kind.AUDIT, Kind.SOURCE, Kind.PARTITION, Kind.REVIEW, Kind.VIGIL)
+BY_THE_CLOCK = (Kind.DAG, Kind.AUDIT, Kind.SOURCE, Kind.PARTITION, Kind.REVIEW, Kind.VIGIL, Kind.WATCHER)
 
 
 class Settler:

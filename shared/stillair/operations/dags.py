@@ -14,6 +14,7 @@ from stillair.errors import ConflictError, NotFoundError
 from stillair.operations.checking import suggestion
 from stillair.scheduler.requests import create_run
 from stillair.scheduler.vigils import begin_watching
+from stillair.scheduler.watchers import call_for_look
 from stillair.store.dags import DagHead, dag_key
 from stillair.store.gates import read_gate
 from stillair.store.keys import Kind
@@ -68,8 +69,9 @@ def _set_paused(store: Store, dag_id: str, is_paused: bool) -> DagHead:
         head.plan_afresh(store.runtime.now())
         form = store.form(head.version.form)
         records = begin_watching(store, head, form) if form.partition_deadline and not is_paused else []
+        looks = call_for_look(store, [form])
         store.db.commit(head.save(), *(record.save() for record in records))
-        store.queues.wake(Wake(key=record.key) for record in records)
+        store.queues.wake([*looks, *(Wake(key=record.key) for record in records)])
     return head
 
 

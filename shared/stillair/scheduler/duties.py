@@ -16,6 +16,7 @@ from stillair.scheduler.reviews import review_partition
 from stillair.scheduler.runs import advance_run
 from stillair.scheduler.schedule import advance_schedule
 from stillair.scheduler.vigils import keep_vigil
+from stillair.scheduler.watchers import advance_watcher
 from stillair.store.keys import Kind
 
 DUTIES: dict[Kind, Duty] = {
@@ -34,6 +35,7 @@ DUTIES: dict[Kind, Duty] = {
     Kind.OUTBOX: call_notifier,
     Kind.LINEAGE: call_notifier_for_lineage,
     Kind.SOURCE: reparse,
+    Kind.WATCHER: advance_watcher,
     Kind.AUDIT: audit_dags,
     # A probe names its own job as the one to wake, which a worker of any release can read.
     Kind.EVALUATION: answer_probe,

@@ -10,9 +10,8 @@ from stillair.engine.loops import depth_after
 from stillair.engine.ranges import Ranges
 from stillair.engine.tries import Emission, RunFacts
 from stillair.scheduler.agenda import Agenda
-from stillair.scheduler.keeping import event_writes, stored_event
+from stillair.scheduler.keeping import commit_in_groups, event_writes, stored_event
 from stillair.store.assets import AssetDirectory
-from stillair.store.database import ITEMS_PER_TRANSACTION
 from stillair.store.events import Handover, batch_for, emitted_id, event_key
 from stillair.store.items import Write
 from stillair.store.jobs import Job
@@ -41,7 +40,7 @@ def store_emissions(agenda: Agenda, stored_run: Run, job: Job, emissions: Payloa
         # Last, so that a handover finds all of its events.
         yield from ([handover.save()] for handover in handovers if handover.key not in already)
 
-    _commit_in_order(agenda, groups())
+    commit_in_groups(store, groups(), agenda.stop_if_out_of_time)
     for key in [event_key(events[0].id)] if len(events) == 1 else [each.key for each in handovers]:
         agenda.wake(key)
 
@@ -79,16 +78,3 @@ def _handovers(
         Handover(batch=batch, dag_id=dag_id, numbers=numbers, due_at=agenda.next_check())
         for dag_id, numbers in by_consumer.items()
     ]
-
-
-def _commit_in_order(agenda: Agenda, groups: Iterator[list[Write]]) -> None:
-    """Fill transactions with whole groups of writes."""
-    pending: list[Write] = []
-    for group in groups:
-        if len(pending) + len(group) > ITEMS_PER_TRANSACTION:
-            agenda.store.db.commit(*pending)
-            pending = []
-            agenda.stop_if_out_of_time()
-        pending += group
-    if pending:
-        agenda.store.db.commit(*pending)

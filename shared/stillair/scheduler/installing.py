@@ -13,6 +13,7 @@ from stillair.limits import shorten
 from stillair.scheduler.agenda import CHECK_AFTER
 from stillair.scheduler.links import narrow_links, widen_links
 from stillair.scheduler.vigils import begin_watching
+from stillair.scheduler.watchers import call_for_look
 from stillair.store.dags import (
     DagHead,
     PublishedVersion,
@@ -89,6 +90,7 @@ class Installer:
         old_form = store.form(old.version.form) if old else None
         head.is_paused = self.pauses(head, old, form)
         widen_links(store, old_form, form)
+        self._wakes += call_for_look(store, [old_form, form])
         writes = self._adjust_to_form(head, old_form, form, is_back=old is None or old.is_retired)
         history = PublishedVersion(
             dag_id=head.dag_id,
@@ -105,6 +107,7 @@ class Installer:
         store, head = self._store, self._store.db.get(DagHead, dag_key(dag_id))
         if head is None:
             raise NotFoundError(f"The DAG {dag_id!r} has been deleted meanwhile.")
+        looks = call_for_look(store, [store.form(head.version.form)])
         if not head.is_retired:
             head.is_retired = True
             head.plan_afresh(None)
@@ -113,6 +116,7 @@ class Installer:
                 published.removed_at = self._began_at
             store.db.commit(head.save(), *(published.save() for published in history), *self._guards)
         narrow_links(store, store.form(head.version.form), None)
+        store.queues.wake(looks)
         return head
 
     def send_wakes(self) -> None:

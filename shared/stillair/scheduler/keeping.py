@@ -1,6 +1,6 @@
 """Storing an event once under its id, or a message with the reason that it gave none."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from stillair.engine.assets import AssetEvent
 from stillair.scheduler.agenda import Agenda
 from stillair.scheduler.delivery import deliver, log_rejection
 from stillair.store.assets import AssetDirectory
-from stillair.store.database import LostRaceError
+from stillair.store.database import ITEMS_PER_TRANSACTION, LostRaceError
 from stillair.store.events import StoredEvent, event_key, log_entries
 from stillair.store.items import Write
 from stillair.store.messages import Wake
@@ -78,6 +78,21 @@ def stored_event(store: Store, event: AssetEvent) -> StoredEvent:
 
 def event_writes(event: AssetEvent, stored: StoredEvent) -> list[Write]:
     return [stored.save(), *(entry.save() for entry in log_entries(event, stored))]
+
+
+def commit_in_groups(
+    store: Store, groups: Iterable[list[Write]], between: Callable[[], object] = object
+) -> None:
+    """In order, filling each transaction with whole groups of writes."""
+    pending: list[Write] = []
+    for group in groups:
+        if len(pending) + len(group) > ITEMS_PER_TRANSACTION:
+            store.db.commit(*pending)
+            pending = []
+            between()
+        pending += group
+    if pending:
+        store.db.commit(*pending)
 
 
 def _store_once(store: Store, event: AssetEvent, stored: StoredEvent, text: str, if_new: IfNew) -> bool:

@@ -1,4 +1,4 @@
-"""Keeping the table of which DAGs name which assets, and watch which buckets, in step with their forms."""
+"""Keeping the table of which DAGs name which assets, buckets and triggers in step with their forms."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -8,6 +8,7 @@ from stillair.engine.forms import DagForm
 from stillair.store.dags import AssetLink, bucket_owner, link_owner
 from stillair.store.keys import Key
 from stillair.store.stack import Store
+from stillair.store.watchers import trigger_owner
 
 CONTENT = ("assets", "consumes", "watchers")
 
@@ -26,6 +27,9 @@ def links_of(form: DagForm | None) -> dict[Key, AssetLink]:
         owner = bucket_owner(watcher.bucket)
         link = links.setdefault(owner, AssetLink(owner=owner, dag_id=form.dag_id if form else ""))
         link.watchers = [*link.watchers, watcher]
+    for each in form.trigger_watchers if form else ():
+        owner = trigger_owner(each.id)
+        links[owner] = AssetLink(owner=owner, dag_id=form.dag_id if form else "")
     return {link.key: link for link in links.values()}
 
 

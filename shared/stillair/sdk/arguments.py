@@ -118,7 +118,7 @@ GROUP_ARGUMENTS = ArgumentTable(
     },
 )
 
-ASSET_ARGUMENTS = ArgumentTable("asset", ignored={"watchers": None, "access_control": None})
+ASSET_ARGUMENTS = ArgumentTable("asset", ignored={"access_control": None})
 
 
 def _is_default(value: object, default: object) -> bool:

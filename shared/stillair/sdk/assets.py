@@ -10,7 +10,6 @@ from stillair import exact_json, limits
 from stillair.engine.assets import AssetForm, AssetSelector, Condition, normalize_uri
 from stillair.errors import DefinitionError
 from stillair.sdk.arguments import ASSET_ARGUMENTS
-from stillair.sdk.s3_watcher import S3Watcher
 from stillair.sdk.templates import TextInside
 from stillair.sdk.values import as_list
 
@@ -60,12 +59,11 @@ class Asset(SingleAsset):
         *,
         group: str | None = None,
         extra: dict[str, Any] | None = None,
+        watchers: Any = None,
         **others: Any,
     ) -> None:
-        watchers = as_list(others.get("watchers"))
-        airflows = [each for each in watchers if not isinstance(each, S3Watcher)]
-        ASSET_ARGUMENTS.apply(self, others | {"watchers": airflows})
-        self.watchers = watchers
+        ASSET_ARGUMENTS.apply(self, others)
+        self.watchers = as_list(watchers)
         self.name = _checked_text("asset name", uri if name is None else name)
         if self.name in ("self", "context"):
             raise DefinitionError(f"@asset functions use the name {self.name!r}. Give the asset another.")
@@ -208,14 +206,6 @@ class Metadata:
         self.asset = asset
         self.extra = {} if extra is None else extra
         self.alias = alias
-
-
-class AssetWatcher:
-    """For an asset's `watchers`, where only an `S3Watcher` has an effect."""
-
-    def __init__(self, name: str, trigger: Any) -> None:
-        self.name = name
-        self.trigger = trigger
 
 
 class AssetAccessControl(SimpleNamespace):

@@ -21,6 +21,7 @@ from stillair.sdk.exceptions import (
     TaskDeferralTimeout,
     TaskDeferred,
 )
+from stillair.sdk.state_store import TaskStateStore
 from stillair.sdk.timezone import utcnow
 from stillair.sdk.tracebacks import one_line, print_trimmed
 from stillair.sdk.triggers.base import BaseTaskEndEvent, BaseTrigger, StartTriggerArgs, TriggerEvent
@@ -32,9 +33,14 @@ if TYPE_CHECKING:
     from stillair.sdk.baseoperator import BaseOperator
     from stillair.sdk.context import Context
     from stillair.sdk.instance import TaskInstance
+    from stillair.sdk.triggers.turns import Turn
 
 # Airflow's words, which operators that override `resume_execution` look for.
 _FAIL, _TIMEOUT = "__fail__", "Trigger timeout"
+# In the task's state store.
+_KEPT_EVENT = "stillair.trigger_event"
+# Called once the task's method has had the event, with whether that returned.
+_Settle = Callable[[bool], None]
 
 _log = logging.getLogger(__name__)
 
@@ -85,6 +91,7 @@ def begin(ti: TaskInstance, asked: TaskDeferred) -> NoReturn:
         method_arguments=xcom.encode(f"for the method {asked.method_name}", asked.kwargs or {}),
         timeout_at=None if timeout is None else utcnow() + timeout,
         has_xcoms=True,
+        has_ending=_has_ending(asked.trigger),
     )
     secrets.report(secrets_in([arguments, asked.kwargs], is_secret=False))
     # The next process reads no connection to learn these from.
@@ -93,6 +100,11 @@ def begin(ti: TaskInstance, asked: TaskDeferred) -> NoReturn:
     ti.memo.setdefault(WAITING_SINCE, ti.request.started_at.isoformat())
     _log.info("Deferred on %s", deferral.trigger_name)
     _come_back(ti, deferral, timedelta(0))
+
+
+def _has_ending(trigger: BaseTrigger) -> bool:
+    names = ("on_kill", "cleanup")
+    return any(getattr(type(trigger), name, None) is not getattr(BaseTrigger, name) for name in names)
 
 
 def _come_back(ti: TaskInstance, deferral: Deferral, wait: timedelta) -> NoReturn:
@@ -117,7 +129,7 @@ def take_turn(ti: TaskInstance, context: Context) -> Callable[[], Any] | None:
         return ti.task.resume_execution(method, arguments, context)
 
     try:
-        event = _event_of(ti, deferral)
+        event, settle = _kept_event(ti, deferral) or _event_of(ti, deferral)
     except AirflowRescheduleException:
         raise
     except (AirflowTaskTimeout, AirflowTaskTerminated) as interruption:
@@ -128,18 +140,71 @@ def take_turn(ti: TaskInstance, context: Context) -> Callable[[], Any] | None:
     except Exception as error:
         print_trimmed(error)
         return partial(resume, _FAIL, {"error": f"{deferral.trigger_name} failed. {one_line(error)}"})
-    if isinstance(event, BaseTaskEndEvent):
-        return partial(_end_as, ti, event)
-    return partial(resume, deferral.method, xcom.decode(deferral.method_arguments) | {"event": event.payload})
+
+    def go_on() -> Any:
+        try:
+            if isinstance(event, BaseTaskEndEvent):
+                _end_as(ti, event)
+                result = None
+            else:
+                arguments = xcom.decode(deferral.method_arguments) | {"event": event.payload}
+                result = resume(deferral.method, arguments)
+        except (AirflowTaskTimeout, AirflowTaskTerminated):
+            raise
+        except BaseException:
+            settle(False)
+            raise
+        settle(True)
+        return result
+
+    return go_on
 
 
-def _event_of(ti: TaskInstance, deferral: Deferral) -> TriggerEvent:
+def end_wait(ti: TaskInstance) -> None:
+    """For a try that is cleared or marked between two turns."""
+    from stillair.sdk.triggers.turns import call_on_own_loop
+
+    if DEFERRAL in ti.memo:
+        deferral = Deferral.model_validate(ti.memo[DEFERRAL])
+        secrets.report(deferral.secrets)
+        trigger = _trigger_of(ti, deferral)
+        for method in (trigger.on_kill, trigger.cleanup):
+            call_on_own_loop(method)
+
+
+def _trigger_of(ti: TaskInstance, deferral: Deferral) -> BaseTrigger:
+    trigger: BaseTrigger = pkgutil.resolve_name(deferral.trigger)(**xcom.decode(deferral.trigger_arguments))
+    trigger.task_instance = ti
+    return trigger
+
+
+def _kept_event(ti: TaskInstance, deferral: Deferral) -> tuple[TriggerEvent, _Settle] | None:
+    """That of an earlier try, which acknowledged its messages and then did not succeed."""
+    state = TaskStateStore(ti.services)
+    kept = state.get(_KEPT_EVENT) if ti.try_number > 1 else None
+    if not kept or kept["trigger"] != deferral.trigger:
+        return None
+    _log.info("Going on with the event that an earlier try took.")
+    return TriggerEvent(
+        xcom.decode(kept["payload"])
+    ), lambda has_returned: None if has_returned else state.delete(_KEPT_EVENT)
+
+
+def _acknowledge(ti: TaskInstance, path: str, turn: Turn, event: TriggerEvent, has_returned: bool) -> None:
+    """Until now the broker had the messages. From now on the task has, with the XComs that it pushed."""
+    if turn.acknowledgements.are_held:
+        if has_returned and not isinstance(event, BaseTaskEndEvent):
+            kept = {"trigger": path, "payload": xcom.encode("payload", event.payload)}
+            TaskStateStore(ti.services).set(_KEPT_EVENT, kept)
+        turn.acknowledge()
+
+
+def _event_of(ti: TaskInstance, deferral: Deferral) -> tuple[TriggerEvent, _Settle]:
     # asyncio is slow to import, and few tasks need it.
     from stillair.sdk.triggers.repeats import without_repeats
     from stillair.sdk.triggers.turns import Turn, call_on_own_loop
 
-    trigger = pkgutil.resolve_name(deferral.trigger)(**xcom.decode(deferral.trigger_arguments))
-    trigger.task_instance = ti
+    trigger = _trigger_of(ti, deferral)
     limit, is_over = ti.task.execution_timeout, True
     try:
         if limit and waiting_since(ti) + limit <= utcnow():
@@ -147,7 +212,7 @@ def _event_of(ti: TaskInstance, deferral: Deferral) -> TriggerEvent:
         turn = Turn(trigger, deferral)
         with without_repeats(deferral.logged):
             if (event := turn.take()) is not None:
-                return event
+                return event, partial(_acknowledge, ti, deferral.trigger, turn, event)
         if deferral.timeout_at and deferral.timeout_at <= utcnow():
             raise TaskDeferralTimeout
         ends = [end - utcnow() for end in (deferral.timeout_at, limit and waiting_since(ti) + limit) if end]

@@ -35,7 +35,7 @@ from stillair.sdk.operators import EmptyOperator
 from stillair.sdk.ordering import LocatedError, in_order
 from stillair.sdk.reach import Reach
 from stillair.sdk.values import checked_count
-from stillair.sdk.watched_assets import watcher_forms
+from stillair.sdk.watchers.forms import watcher_forms
 
 Result = TypeVar("Result")
 
@@ -66,7 +66,7 @@ def form_of(dag: DAG) -> DagForm:
         tags=sorted(dag.tags),
         timetable=timetable,
         assets=assets,
-        watchers=watcher_forms(dag),
+        **watcher_forms(dag),
         **_partition_settings(dag),
         partitioned_at_runtime=isinstance(dag.timetable, PartitionedAtRuntime),
         start_date=start,

@@ -129,6 +129,10 @@ def _call_back(dag: DAG, asked: CallbackRequest, services: TaskServices) -> list
             context["dag_run"].state = missed.run_state
             deadlines.call_back(missed.number, missed.at, context)
         return []
+    if kind == "kill":
+        with _entered(dag, request, services) as context:
+            deferring.end_wait(context["ti"])
+        return []
     if kind == asked.kind:
         with _entered(dag, request, services) as context:
             context["exception"] = AirflowException(asked.reason)

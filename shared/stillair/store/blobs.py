@@ -34,7 +34,7 @@ class Blobs:
 
     def of(self, owner: Key) -> "Blobs":
         """For values that go when this item does. A task's and a callback's go with their run."""
-        if owner.kind in (Kind.EVALUATION, Kind.NOTICE, Kind.LINEAGE, Kind.HANDOVER):
+        if owner.kind in (Kind.EVALUATION, Kind.NOTICE, Kind.LINEAGE, Kind.HANDOVER, Kind.WATCHER):
             # The bucket itself expires this folder.
             return Blobs(self._runtime, "evaluations")
         if owner.kind is Kind.EVENT:

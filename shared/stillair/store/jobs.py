@@ -168,6 +168,12 @@ class Job:
             actions.append(Item.body.set(JobResult(note=change.error).to_json()))
         return Write(self.key, condition, actions)
 
+    def queue_afresh(self, attempt: int, now: datetime) -> Write:
+        """For a job that runs again and again, and so must keep no history."""
+        actions = [Item.attempt.set(attempt), Item.deadline.set(stamp(now + FIRST_RESEND))]
+        actions += [*_enter(TaskState.QUEUED, now), Item.body.remove(), Item.stop.remove()]
+        return Write(self.key, self._is_in(self.state) if self.attempt else Item.pk.does_not_exist(), actions)
+
     def claim_if_queued(self, workplace: Workplace, now: datetime) -> Write:
         lease = Item.deadline.set(stamp(now + LEASE))
         actions = [*_enter(TaskState.RUNNING, now), lease, Item.worker.set(workplace.to_json())]
@@ -212,11 +218,12 @@ class Job:
         ]
         return state, Write(self.key, self._is_in(TaskState.RUNNING), actions)
 
-    def lose_if_silent(self, policy: RetryPolicy, blobs: Blobs, now: datetime) -> Write:
+    def lose_if_silent(self, policy: RetryPolicy, blobs: Blobs, now: datetime, error: str = "") -> Write:
         """End the try of a worker that has not renewed its lease since this job was read."""
         lost = TryOutcome(
             result="failed",
-            error=f"The task's worker sent no heartbeat for {LEASE.seconds} s, and lost its lease: it was "
+            error=error
+            or f"The task's worker sent no heartbeat for {LEASE.seconds} s, and lost its lease: it was "
             "killed, ran out of memory or could not reach DynamoDB. Look at the worker's log, and give the "
             "task retries.",
         )

@@ -40,6 +40,7 @@ class Kind(StrEnum):
     REVIEW = "REVIEW"
     VIGIL = "VIGIL"
     FAILURE = "FAILURE"
+    WATCHER = "WATCHER"
     STATE = "STATE"
 
     NOTICE = "NOTICE"

@@ -7,6 +7,7 @@ from stillair.documents import FORMAT_WRITTEN, Document, Instant, Payload, readi
 from stillair.engine.evaluation import Question, TimetableQuestion
 from stillair.engine.forms import RetryPolicy
 from stillair.engine.tries import RunFacts
+from stillair.engine.watchers import WatchedTrigger
 from stillair.store.dags import Version
 from stillair.store.keys import Key
 from stillair.store.logs import Fields, run_fields, try_fields
@@ -72,6 +73,16 @@ class EvaluationOrder(Document):
     parsed_at: Instant | None = None
 
 
+class WatcherOrder(Document):
+    kind: Literal["watch"]
+    watcher_id: str
+    # Several only if they share a stream. `TurnRequest` says what the flags mean.
+    triggers: list[WatchedTrigger]
+    stays: bool = False
+    is_asked_for: bool = False
+    last_report: Payload | None = None
+
+
 class JobMessage(Message):
     """Asks a worker to claim one attempt of a job."""
 
@@ -79,13 +90,15 @@ class JobMessage(Message):
     attempt: int
     queue: str
     version: Version
-    order: TaskOrder | EvaluationOrder
+    order: TaskOrder | EvaluationOrder | WatcherOrder
 
     def fields(self, try_number: int) -> Fields:
         """What each log line about it has."""
         order = self.order
         if isinstance(order, EvaluationOrder):
             return {"dag_id": order.dag_id or None, "file": self.version.file}
+        if isinstance(order, WatcherOrder):
+            return {"watcher": order.triggers[0].name, "watcher_id": order.watcher_id}
         if callback := order.callback:
             named = {
                 "callback": callback.name,

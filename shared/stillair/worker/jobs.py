@@ -5,16 +5,18 @@ from functools import partial
 
 from stillair import limits
 from stillair.documents import JsonObject
+from stillair.engine.forms import RetryPolicy
 from stillair.engine.tries import CallbackRequest, TryOutcome, TryRequest
 from stillair.release import library_digest
 from stillair.store.dags import Version
 from stillair.store.database import LostRaceError
 from stillair.store.instances import log_url, try_record
 from stillair.store.jobs import SIDE_JOB_RETRIES, Job, task_key
-from stillair.store.messages import EvaluationOrder, JobMessage, TaskOrder, Wake
+from stillair.store.messages import EvaluationOrder, JobMessage, TaskOrder, Wake, WatcherOrder
 from stillair.store.results import Workplace
 from stillair.store.runs import run_key
 from stillair.store.stack import Store
+from stillair.store.watchers import watcher_key
 from stillair.worker import causes
 from stillair.worker.host import BY_LEASE
 from stillair.worker.host_handle import Host, Hosts
@@ -22,8 +24,9 @@ from stillair.worker.lease import Lease, end_try
 from stillair.worker.parsing import parse_files
 from stillair.worker.protocol import Assignment
 from stillair.worker.pushed import Pushed
-from stillair.worker.services import StackServices
+from stillair.worker.services import Services, StackServices
 from stillair.worker.supervisor import Deadline, Supervisor
+from stillair.worker.watching import TurnServices, take_turn
 
 # Kept back from the function's timeout, to stop the task and to write its result.
 REPORTING_SECONDS = 15
@@ -56,10 +59,11 @@ def work_on(store: Store, message: JobMessage, seconds_left: float, log_stream: 
             else:
                 lease = Lease(store, job, identity, started, partial(host.stop_times.__setitem__, BY_LEASE))
                 afterwards.enter_context(lease.kept())
-                services = StackServices(store, order, job) if isinstance(order, TaskOrder) else None
+                services = _services_for(store, message, job)
                 supervisor = Supervisor(runtime, host, lease, last, services, identity)
                 afterwards.callback(supervisor.await_end)
-                outcome = _run(store, supervisor, host, message, job, services.pushed if services else None)
+                pushed = services.pushed if services else None
+                outcome = _run(store, supervisor, host, message, job, pushed)
         except LostRaceError:
             runtime.log.warning(
                 "A job lost its lease and was stopped", extra={"action": "lease_lost", **identity}
@@ -72,6 +76,12 @@ def work_on(store: Store, message: JobMessage, seconds_left: float, log_stream: 
         if services:
             services.pushed.add_to(outcome)
         report(store, message, job, outcome)
+
+
+def _services_for(store: Store, message: JobMessage, job: Job) -> Services | None:
+    if isinstance(message.order, WatcherOrder):
+        return TurnServices(store, message.order, job)
+    return StackServices(store, message.order, job) if isinstance(message.order, TaskOrder) else None
 
 
 def _parse(store: Store, host: Host, version: Version) -> TryOutcome:
@@ -87,6 +97,8 @@ def _run(
     store: Store, supervisor: Supervisor, host: Host, message: JobMessage, job: Job, pushed: Pushed | None
 ) -> TryOutcome:
     order, version = message.order, message.version
+    if isinstance(order, WatcherOrder):
+        return take_turn(store, supervisor, host, order, message.queue)
     assignment = Assignment(
         dag_id=order.dag_id if isinstance(order, EvaluationOrder) else order.run.dag_id,
         root=str(host.dag_folder(store.blobs, version.bundle)),
@@ -143,7 +155,7 @@ def _request(store: Store, message: JobMessage, order: TaskOrder, job: Job, memo
         ended_at=((ended and ended.ended_at) or now) if callback else None,
         max_tries=before.cleared_tries + order.retry.retries,
         reschedule_count=before.open_try.reschedules if before.open_try else 0,
-        memo=memo,
+        memo=store.blobs.value(before.memo) if callback and callback.kind == "kill" and before.memo else memo,
         first_started_at=before.first_started_at,
         log_url=log_url(store.runtime, order.run, order.run_started_at, about, number),
         queue=(ended and ended.queue) or message.queue,
@@ -155,6 +167,8 @@ def report(store: Store, message: JobMessage, job: Job, outcome: TryOutcome) -> 
     order, identity = message.order, message.fields(job.try_number)
     if isinstance(order, EvaluationOrder):
         policy, action, wake = SIDE_JOB_RETRIES, "evaluation_finished", Wake(key=order.asker)
+    elif isinstance(order, WatcherOrder):
+        policy, action, wake = RetryPolicy(), "watcher_turn_finished", Wake(key=watcher_key(order.watcher_id))
     elif order.callback:
         policy, action = SIDE_JOB_RETRIES, "callback_finished"
         wake = Wake(key=run_key(order.run.dag_id, order.run.run_id))

@@ -14,6 +14,7 @@ from typing import Any, get_type_hints
 from pydantic import TypeAdapter
 
 from stillair.engine.tries import TaskServices
+from stillair.engine.watchers import WatcherServices
 from stillair.errors import StillairError
 from stillair.limits import shorten
 from stillair.worker.protocol import MASK, REST, Call, Notice, Reply, receive, send, send_descriptors
@@ -24,7 +25,9 @@ _HELD_SIGNALS = {signal.SIGUSR1, signal.SIGUSR2, signal.SIGHUP, signal.SIGINT, s
 
 @cache
 def reply_type(method: str) -> TypeAdapter[Any]:
-    return TypeAdapter(get_type_hints(getattr(TaskServices, method))["return"])
+    return TypeAdapter(
+        get_type_hints(getattr(TaskServices, method, None) or getattr(WatcherServices, method))["return"]
+    )
 
 
 @contextmanager

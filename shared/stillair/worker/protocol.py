@@ -13,6 +13,7 @@ from pydantic import Field
 from stillair.documents import Document
 from stillair.engine.evaluation import Question, TimetableQuestion
 from stillair.engine.tries import CallbackRequest, TryOutcome, TryRequest
+from stillair.engine.watchers import TurnRequest
 
 D = TypeVar("D", bound=Document)
 
@@ -24,7 +25,7 @@ LABEL = "show_label"
 
 
 class Assignment(Document):
-    """One try of a task, a callback or, with neither, questions for the DAG's own mappers or timetable."""
+    """A try, a callback, a watcher's turn, or questions for the DAG's own mappers or timetable."""
 
     dag_id: str
     # The unpacked DAG folder, and the DAG's file in it.
@@ -35,6 +36,7 @@ class Assignment(Document):
     executes: bool = True
     questions: list[Question] = []
     timetable: TimetableQuestion | None = None
+    turn: TurnRequest | None = None
     # That of the run's version (see `engine/graph.py`), and what to say if the file gives another here.
     shape: str | None = None
     difference: str = ""

@@ -33,21 +33,36 @@ from stillair.worker.protocol import Call, Reply
 from stillair.worker.pushed import Pushed
 
 
-class StackServices(StackLookups, StackInputServices):
-    def __init__(self, store: Store, order: TaskOrder, job: Job) -> None:
+class Services:
+    """What every job that runs user code can ask."""
+
+    def __init__(self, store: Store, job: Job, is_task: bool) -> None:
         self._store = store
-        self._order = order
         self._job = job
-        self.pushed = Pushed(store, job, is_task=order.callback is None)
+        self.pushed = Pushed(store, job, is_task)
 
     def reply_to(self, call: Call, attached: list[bytes]) -> Reply:
         try:
-            value = _checked(call.method)(self, *call.arguments, *attached, **call.keywords)
+            value = _checked(getattr(type(self), call.method))(
+                self, *call.arguments, *attached, **call.keywords
+            )
         except StillairError as error:
             return Reply(error=limits.shorten(str(error)))
         except Exception as error:
             return Reply(error=limits.shorten(f"Asking the stack failed ({call.method}): {error}"))
         return value if isinstance(value, Reply) else Reply(value=value)
+
+    def asset_state(self, asset: str, key: str) -> JsonValue:
+        return read_state(self._store, asset, key)
+
+    def set_asset_state(self, asset: str, key: str | None, value: JsonValue) -> None:
+        write_state(self._store, asset, key, value)
+
+
+class StackServices(Services, StackLookups, StackInputServices):
+    def __init__(self, store: Store, order: TaskOrder, job: Job) -> None:
+        super().__init__(store, job, is_task=order.callback is None)
+        self._order = order
 
     def push_xcom(self, key: str, text: bytes) -> None:
         self.pushed.push(key, text)
@@ -111,12 +126,6 @@ class StackServices(StackLookups, StackInputServices):
     def xcom_keys(self, output: Payload | None) -> list[str]:
         return list(xcom_lines.split(self._store.blobs.content(output)) if output else self.pushed.xcoms)
 
-    def asset_state(self, asset: str, key: str) -> JsonValue:
-        return read_state(self._store, asset, key)
-
-    def set_asset_state(self, asset: str, key: str | None, value: JsonValue) -> None:
-        write_state(self._store, asset, key, value)
-
     def past_events(
         self,
         selector: AssetSelector,
@@ -158,7 +167,7 @@ class StackServices(StackLookups, StackInputServices):
 
 
 @cache
-def _checked(method: str) -> Callable[..., Any]:
+def _checked(method: Callable[..., Any]) -> Callable[..., Any]:
     """The method, taking its arguments as JSON gives them."""
-    checked: Callable[..., Any] = validate_call(getattr(StackServices, method))
+    checked: Callable[..., Any] = validate_call(method)
     return checked

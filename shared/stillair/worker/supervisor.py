@@ -17,7 +17,7 @@ from stillair.worker.host_handle import Host
 from stillair.worker.lease import Lease
 from stillair.worker.output import OutputRelay
 from stillair.worker.protocol import LABEL, MASK, RENDERED, REST, Assignment, Call, Notice, Reply
-from stillair.worker.services import StackServices
+from stillair.worker.services import Services
 
 LOAD_SECONDS = 120
 # For `atexit` handlers. The outcome stands if they take longer.
@@ -46,7 +46,7 @@ class Supervisor:
         host: Host,
         lease: Lease,
         last: Deadline,
-        services: StackServices | None,
+        services: Services | None,
         fields: Fields,
     ) -> None:
         self._runtime = runtime
@@ -85,6 +85,10 @@ class Supervisor:
             answers = Answers.model_validate(outcome.answer)
             outcome.answer = answers.masked(self._masker.mask).model_dump(mode="json")
         return outcome
+
+    @property
+    def seconds_left(self) -> float:
+        return self._last.at - self._runtime.elapsed()
 
     def await_end(self) -> None:
         """Lambda freezes the environment when the handler returns, so the try must be gone first."""

@@ -18,6 +18,8 @@ from stillair.engine.folder_settings import FolderSettings
 from stillair.engine.graph import shape_of
 from stillair.engine.reports import FileReport
 from stillair.engine.tries import Emission, TaskServices, TryOutcome
+from stillair.engine.watchers import TurnRequest, WatchedTrigger
+from stillair.errors import NotFoundError
 from stillair.schedules.own import runs_after
 from stillair.sdk.dag import DAG
 from stillair.sdk.extensions import installed
@@ -78,6 +80,9 @@ def _load_and_run(
     dag = loaded.dags.get(assignment.dag_id)
     if dag is None:
         return TryOutcome(result="failed", error=_why_missing(loaded, assignment.dag_id))
+    if assignment.turn:
+        tell(Notice(has_loaded=True))
+        return _watch(assignment.turn, dag, services)
     differs = assignment.shape not in (None, _shape_of(dag))
     tell(Notice(has_loaded=True, has_other_shape=differs))
     if differs and request:
@@ -85,6 +90,23 @@ def _load_and_run(
         if not dag.has_task(request.task_id):
             return TryOutcome(result="failed", error=assignment.difference)
     return _outcome_of(dag, assignment, services)
+
+
+def _watch(turn: TurnRequest, first: DAG, services: TaskServices) -> TryOutcome:
+    # asyncio is slow to import, and few tasks need it.
+    from stillair.sdk.watchers.running import run_turn
+
+    dags = {first.dag_id: first}
+
+    def dag_of(each: WatchedTrigger) -> DAG:
+        if each.dag_id not in dags:
+            loaded = load_file(Path(each.root) / each.file, Path(each.root), each.dag_id)
+            if each.dag_id not in loaded.dags:
+                raise NotFoundError(_why_missing(loaded, each.dag_id))
+            dags.update(loaded.dags)
+        return dags[each.dag_id]
+
+    return run_turn(turn, dag_of, services)
 
 
 def _shape_of(dag: DAG) -> str:

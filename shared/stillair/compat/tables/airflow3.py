@@ -51,7 +51,8 @@ _NOT_IN_THE_SDK = {"S3Watcher", "mask_secret", "resolve_partition_date", "send_e
     "get_current_context",
 }
 SDK = {name: "stillair" for name in stillair.__all__ if name not in {*_NOT_IN_THE_SDK, *exceptions.__all__}}
-SDK |= ours("sdk.assets", "AssetAccessControl AssetWatcher") | ours("sdk.extra_links", "BaseOperatorLink")
+SDK |= ours("sdk.watchers.declaring", "AssetWatcher")
+SDK |= ours("sdk.assets", "AssetAccessControl") | ours("sdk.extra_links", "BaseOperatorLink")
 SDK |= ours("sdk.triggers.base", "StartTriggerArgs") | ours("sdk", "timezone")
 TIMEZONE = dict.fromkeys(timezone.__all__, timezone.__name__)
 EXCEPTIONS = dict.fromkeys(exceptions.__all__, exceptions.__name__)

@@ -64,11 +64,6 @@ _TABLE = {
     | absent("Session engine"),
     "timetables.simple": _helpers("NullTimetable")
     | ours("sdk.asset_schedules", "DatasetTriggeredTimetable=AssetTriggeredTimetable"),
-    "triggers.base": ours(
-        "sdk.triggers.base",
-        "BaseEventTrigger BaseTrigger StartTriggerArgs TaskFailedEvent TaskSkippedEvent TaskSuccessEvent "
-        "TriggerEvent",
-    ),
     "typing_compat": names_in(
         "typing", "Literal ParamSpec Protocol Self TypedDict TypeGuard runtime_checkable"
     ),

@@ -26,6 +26,7 @@ from stillair.local.settle import Settler
 from stillair.local.stack import LocalStack
 from stillair.local.testing.projects import project_stage
 from stillair.local.testing.results import DagRun, read_dag_run
+from stillair.local.watchers import Watchers
 from stillair.operations import events, pools
 from stillair.operations.checking import Checked, check, suggestion
 from stillair.operations.dags import all_heads, read_head
@@ -54,6 +55,7 @@ class DagTester:
         self._closing = ExitStack()
         self._started: LocalStack | None = None
         self._scheduled: set[str] = set()
+        self._watchers: Watchers | None = None
         self._output: dict[tuple[str, str, str], list[str]] = defaultdict(list)
 
     def __enter__(self) -> Self:
@@ -166,10 +168,15 @@ class DagTester:
         self._set_schedules(until)
         Settler(self._stack, self._store, People(until=until)).settle(with_future_ticks=True)
         self._stack.clock.jump_to(until)
+        if self._watchers and self._watchers.exist:
+            self.settle()
 
     def settle(self) -> None:
         """For after a change from outside, such as a message sent with `client`."""
-        Settler(self._stack, self._store, self._people()).settle()
+        settler = Settler(self._stack, self._store, self._people())
+        settler.settle()
+        for warning in self._watchers.drain(settler.settle) if self._watchers else ():
+            print(f"warning: {warning}", file=sys.stderr)
 
     def runs(self, dag_id: str) -> list[DagRun]:
         """Oldest first."""
@@ -218,6 +225,7 @@ class DagTester:
         with self._stack.paused():
             publication = publish_locally(self._stack, checked, Options(force_unpaused=True))
             self._set_schedules(self.now)
+            self._watchers = Watchers(self._store)
         for warning in publication.warnings:
             print(f"warning: {warning}", file=sys.stderr)
         if refusals := [problem for problem in publication.errors if problem not in checked.errors]:

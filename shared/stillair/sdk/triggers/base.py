@@ -23,6 +23,9 @@ if TYPE_CHECKING:
     from stillair.sdk.templated import Templated
     from stillair.sdk.triggers.shared_streams import SharedStreamProducer
 
+# Their broker keeps nothing for a subscriber that is away.
+MUST_STAY = ("airflow.providers.redis.triggers.redis_await_message.AwaitMessageTrigger",)
+
 
 class TriggerEvent(BaseModel):
     model_config = ConfigDict(defer_build=True)

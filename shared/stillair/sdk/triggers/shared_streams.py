@@ -55,6 +55,7 @@ class Subscription:
 
     def __init__(self) -> None:
         self.has_rejected = False
+        self.taken = 0
         # Set while its filter has no message in hand.
         self.is_ready = asyncio.Event()
         self._offered: asyncio.Queue[Any] = asyncio.Queue()
@@ -69,7 +70,9 @@ class Subscription:
         while True:
             if self._offered.empty():
                 self.is_ready.set()
-            yield await self._offered.get()
+            message = await self._offered.get()
+            self.taken += 1
+            yield message
 
 
 _subscription: ContextVar[Subscription | None] = ContextVar("subscription", default=None)

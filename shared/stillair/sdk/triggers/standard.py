@@ -2,13 +2,16 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Hashable
 from datetime import datetime, timedelta
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 from stillair.errors import DefinitionError
 from stillair.sdk.sensors.local import matches_a_file
 from stillair.sdk.timezone import utcnow
+from stillair.sdk.triggers.acknowledgements import acknowledge, message_id
 from stillair.sdk.triggers.base import BaseEventTrigger, BaseTrigger, TaskSuccessEvent, TriggerEvent
 from stillair.sdk.values import as_time
 
@@ -65,24 +68,55 @@ class FileDeleteTrigger(BaseEventTrigger):
         }
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
-        while not os.path.isfile(self.filepath):
+        while not _take(self.filepath):
             await asyncio.sleep(self.poke_interval)
-        os.remove(self.filepath)
-        yield self._event()
-
-    def _event(self) -> TriggerEvent:
-        return TriggerEvent(True)
+        yield TriggerEvent(True)
 
 
-class DirectoryFileDeleteTrigger(FileDeleteTrigger):
+class DirectoryFileDeleteTrigger(BaseEventTrigger):
+    """The same, for watchers that share one listing of a directory."""
+
     def __init__(self, *, directory: str, filename: str, poke_interval: float = 5.0) -> None:
-        super().__init__(os.path.join(directory, filename), poke_interval)
         self.directory = directory
         self.filename = filename
+        self.poke_interval = poke_interval
 
     def serialize(self) -> tuple[str, dict[str, Any]]:
         names = ("directory", "filename", "poke_interval")
         return f"{__name__}.DirectoryFileDeleteTrigger", {name: getattr(self, name) for name in names}
 
-    def _event(self) -> TriggerEvent:
-        return TriggerEvent({"filepath": self.filepath})
+    def shared_stream_key(self) -> Hashable | None:
+        return "directory-scan", os.path.normpath(self.directory), self.poke_interval
+
+    @classmethod
+    async def open_shared_stream(cls, kwargs: dict[str, Any]) -> AsyncIterator[Any]:
+        directory = kwargs["directory"]
+        while True:
+            yield {
+                "directory": directory,
+                "names": set(os.listdir(directory) if os.path.exists(directory) else ()),
+            }
+            await asyncio.sleep(kwargs["poke_interval"])
+
+    async def filter_shared_stream(self, shared_stream: AsyncIterator[Any]) -> AsyncIterator[TriggerEvent]:
+        async for listing in shared_stream:
+            if self.filename in listing["names"] and _take(
+                path := os.path.join(self.directory, self.filename)
+            ):
+                yield TriggerEvent({"filepath": path})
+                return
+
+    async def run(self) -> AsyncIterator[TriggerEvent]:
+        async for event in self.filter_shared_stream(self.open_shared_stream(self.serialize()[1])):
+            yield event
+
+
+def _take(path: str) -> bool:
+    """The file is deleted once its event is stored."""
+    if not os.path.isfile(path):
+        return False
+    facts = os.stat(path)
+    acknowledge(
+        partial(Path(path).unlink, missing_ok=True), message_id("file", path, facts.st_ino, facts.st_ctime_ns)
+    )
+    return True

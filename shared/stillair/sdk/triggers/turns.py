@@ -6,6 +6,7 @@ turns is passed, if the trigger holds what it held before it. Then going on is t
 
 import asyncio
 import inspect
+import math
 import sys
 from collections.abc import Callable, Coroutine, Iterator
 from dataclasses import dataclass
@@ -16,8 +17,11 @@ from stillair.documents import JsonObject, digest
 from stillair.engine.tries import Deferral, ServedSleep
 from stillair.sdk import xcom
 from stillair.sdk.exceptions import TaskDeferralError
+from stillair.sdk.timezone import utcnow
 from stillair.sdk.tracebacks import print_trimmed
-from stillair.sdk.triggers.base import BaseTrigger, TriggerEvent
+from stillair.sdk.triggers import brokers
+from stillair.sdk.triggers.acknowledgements import Acknowledgements
+from stillair.sdk.triggers.base import MUST_STAY, BaseTrigger, TriggerEvent
 
 # A shorter sleep costs less than another turn, until such sleeps add up.
 SHORT_SLEEP_SECONDS = 1
@@ -29,6 +33,8 @@ LONGEST_TURN_SECONDS = 600
 # For the rest of a trigger, once a task that it started has gone to sleep.
 GRACE_SECONDS = 10
 REPLAY_SECONDS = 30
+# For each of `on_kill` and `cleanup`, as Airflow gives the first.
+ENDING_SECONDS = 30
 # From this many turns in a row that could not pass a sleep, it is now and then waited out in the worker.
 STUCK_TURNS = 4
 
@@ -45,11 +51,44 @@ class _Arrival:
     seconds_passed: float = 0
 
 
-class Turn(asyncio.SelectorEventLoop):
+class SleepingLoop(asyncio.SelectorEventLoop):
+    """Decides how long each of a trigger's sleeps takes, and holds back its acknowledgements."""
+
+    def __init__(self, acknowledgements: Acknowledgements) -> None:
+        super().__init__()
+        self.acknowledgements = acknowledgements
+        self._is_ending = False
+        # Of the messages that the trigger has filtered out.
+        self._releasing: list[asyncio.Task[None]] = []
+
+    def run_forever(self) -> None:
+        brokers.intercept()
+        with self.acknowledgements.in_force():
+            super().run_forever()
+
+    def call_later(self, delay: float, callback: Callable[..., object], *args: Any, **options: Any) -> Any:  # type: ignore[override]
+        caller = sys._getframe(1)
+        # Other timers are the timeouts of calls that are under way.
+        if caller.f_code is asyncio.sleep.__code__ and not self._is_ending:
+            delay = self._seconds_to_wait(delay, list(_coroutines(caller.f_back)))
+        return super().call_later(delay, callback, *args, **options)
+
+    def _seconds_to_wait(self, delay: float, frames: list[FrameType]) -> float:
+        raise NotImplementedError
+
+    def _holds_a_message(self, delay: float) -> bool:
+        """Then the turn cannot end at this sleep, for the trigger may yet yield that message."""
+        filtered = self.acknowledgements.note_sleep(delay)
+        if filtered.are_held:
+            self._releasing.append(self.create_task(filtered.release()))
+        return self.acknowledgements.are_held
+
+
+class Turn(SleepingLoop):
     """Updates the deferral with what the next turn needs."""
 
     def __init__(self, trigger: BaseTrigger, deferral: Deferral) -> None:
-        super().__init__()
+        super().__init__(Acknowledgements())
         self.rest_seconds: float = BUSY_REST_SECONDS
         self._trigger = trigger
         self._deferral = deferral
@@ -57,17 +96,26 @@ class Turn(asyncio.SelectorEventLoop):
         self._arrivals: dict[str, _Arrival] = {}
         self._short_sleeps = 0.0
         self._began = self.time()
-        self._is_ending = False
         self._main = self.create_task(self._first_event())
 
     def take(self) -> TriggerEvent | None:
         """None if the trigger has yet to fire. It is not cancelled, since some take that as a kill."""
         _abandoned.append(self)
         self._main.add_done_callback(lambda _: self.stop())
-        limit = self.call_later(LONGEST_TURN_SECONDS, self.stop)
+        left = (
+            (self._deferral.timeout_at - utcnow()).total_seconds() if self._deferral.timeout_at else math.inf
+        )
+        limit = self.call_later(min(LONGEST_TURN_SECONDS, max(left, GRACE_SECONDS)), self.stop)
         self.run_forever()
         limit.cancel()
+        for releasing in self._releasing:
+            self.run_until_complete(releasing)
         return self._main.result() if self._main.done() else None
+
+    def acknowledge(self) -> None:
+        """Once the event is safe, the broker hears what the trigger said to it."""
+        self._is_ending = True
+        self.run_until_complete(self.acknowledgements.release())
 
     async def _first_event(self) -> TriggerEvent:
         events = self._trigger.run()
@@ -78,18 +126,17 @@ class Turn(asyncio.SelectorEventLoop):
             return event
         raise TaskDeferralError("It ended without yielding a TriggerEvent.")
 
-    def call_later(self, delay: float, callback: Callable[..., object], *args: Any, **options: Any) -> Any:  # type: ignore[override]
-        caller = sys._getframe(1)
-        # Other timers are the timeouts of calls that are under way.
-        if caller.f_code is asyncio.sleep.__code__ and not self._is_ending:
-            delay = self._seconds_to_wait(delay, list(_coroutines(caller.f_back)))
-        return super().call_later(delay, callback, *args, **options)
-
     def _seconds_to_wait(self, delay: float, frames: list[FrameType]) -> float:
         if delay < SHORT_SLEEP_SECONDS and self._short_sleeps < SHORT_SLEEPS_SECONDS:
             self._short_sleeps += delay
             return delay
-        place = digest(*(f"{frame.f_code.co_qualname}:{frame.f_lineno}" for frame in frames), length=12)
+        if self._deferral.trigger in MUST_STAY:
+            # What waits in its connection would be lost with the turn.
+            self.rest_seconds = 0
+            return min(delay, SHORT_SLEEP_SECONDS)
+        if asyncio.current_task() is self._main and self._holds_a_message(delay):
+            return delay if delay < SHORT_SLEEP_SECONDS else 0
+        place = place_of(frames)
         served = self._deferral.sleeps.setdefault(place, ServedSleep())
         now = _Arrival(self._arguments_now(), _held_in(frames))
         first = self._arrivals.setdefault(place, now)
@@ -136,7 +183,7 @@ class Turn(asyncio.SelectorEventLoop):
 def call_on_own_loop(method: Callable[[], Coroutine[Any, Any, None]]) -> None:
     """A trigger's `cleanup` or `on_kill`. As in Airflow, a failure in one does not change the result."""
     try:
-        asyncio.run(method())
+        asyncio.run(asyncio.wait_for(method(), ENDING_SECONDS))
     except Exception as error:
         print_trimmed(error)
 
@@ -150,6 +197,10 @@ def _coroutines(frame: FrameType | None) -> Iterator[FrameType]:
         if frame.f_code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
             yield frame
         frame = frame.f_back
+
+
+def place_of(frames: list[FrameType]) -> str:
+    return digest(*(f"{frame.f_code.co_qualname}:{frame.f_lineno}" for frame in frames), length=12)
 
 
 def _held_in(frames: list[FrameType]) -> str:

@@ -1,0 +1,229 @@
+"""Giving the triggers of asset watchers their turns in workers, one at a time."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import partial
+
+from stillair.documents import digest
+from stillair.engine.assets import AssetEvent
+from stillair.engine.forms import DagForm, RetryPolicy
+from stillair.engine.states import TaskState
+from stillair.engine.watchers import (
+    TriggerWatcherForm,
+    TurnReport,
+    WatchedTrigger,
+    back_off_after,
+    pause_after,
+)
+from stillair.scheduler.agenda import CHECK_AFTER, Agenda
+from stillair.scheduler.repair import repair
+from stillair.store.assets import AssetDirectory
+from stillair.store.dags import AssetLink, DagHead, dag_key
+from stillair.store.items import Write
+from stillair.store.jobs import Job
+from stillair.store.keys import Kind
+from stillair.store.messages import JobMessage, Wake, WatcherOrder
+from stillair.store.queues import job_letter
+from stillair.store.stack import Store
+from stillair.store.watchers import Watcher, trigger_owner, turn_key, watcher_key
+
+# One that is off is woken when a DAG that declares it changes. This finds the changes of other consumers.
+LOOK_AGAIN_AFTER = timedelta(minutes=5)
+# What the trigger remembers may be why it fails, as a token that has expired would be.
+FAILURES_TO_FORGET = 3
+NO_RETRIES = RetryPolicy()
+LOST_WORKER = (
+    "Its worker was killed, ran out of memory or could not reach DynamoDB. Look at the worker's log."
+)
+
+
+@dataclass(frozen=True)
+class Declared:
+    head: DagHead
+    watcher: TriggerWatcherForm
+
+
+def call_for_look(store: Store, forms: Iterable[DagForm | None]) -> list[Wake]:
+    """Before a change to the DAGs that declare watchers, and after their links. Send the wakes after it."""
+
+    def make_due(watcher_id: str) -> Wake:
+        watcher = store.db.get(Watcher, watcher_key(watcher_id)) or Watcher(id=watcher_id)
+        watcher.due_at = store.runtime.now() + CHECK_AFTER
+        store.db.commit(watcher.save())
+        return Wake(key=watcher.key)
+
+    ids = sorted({watcher.id for form in forms if form for watcher in form.trigger_watchers})
+    return store.runtime.parallel([partial(store.db.until_won, partial(make_due, each)) for each in ids])
+
+
+def ask_for_turns(store: Store, watcher_id: str, turns: int) -> None:
+    """From now on it takes no turn by the clock."""
+
+    def ask() -> None:
+        if watcher := store.db.get(Watcher, watcher_key(watcher_id)):
+            watcher.turns_asked, watcher.due_at = turns, store.runtime.now() + CHECK_AFTER
+            store.db.commit(watcher.save())
+
+    store.db.until_won(ask)
+    store.queues.wake([Wake(key=watcher_key(watcher_id))])
+
+
+def is_awaited(store: Store, declared: Declared) -> bool:
+    """As in Airflow, an asset is watched only while a DAG that is not paused is scheduled on it."""
+    name, schedule = declared.watcher.asset, store.form(declared.head.version.form).assets
+    own = schedule.condition.selectors() if schedule and declared.head.takes_new_runs else ()
+    if any(each.asset and each.asset.name == name for each in own):
+        return True
+    directory = AssetDirectory(store)
+    event = AssetEvent(id="", asset=directory.resolve(name), timestamp=store.runtime.now())
+    consumers = store.db.get_all(DagHead, list(map(dag_key, directory.consumers(event))))
+    return any(head.takes_new_runs for head in consumers)
+
+
+def advance_watcher(agenda: Agenda, wake: Wake) -> None:
+    store, job_key = agenda.store, turn_key(wake.key.owner)
+    found = store.db.read([wake.key, job_key])
+    if watcher := found.record(Watcher, wake.key):
+        _Look(agenda, watcher, Job.found_in(found, job_key)).take()
+
+
+class _Look:
+    def __init__(self, agenda: Agenda, watcher: Watcher, job: Job) -> None:
+        self._agenda, self._store, self._now = agenda, agenda.store, agenda.now()
+        self._watcher, self._job = watcher, job
+        self._links = list(self._store.db.records(AssetLink, Kind.LINK, trigger_owner(watcher.id)))
+        self._active = self._in_force()
+
+    def take(self) -> None:
+        watcher, store = self._watcher, self._store
+        as_read, timer_as_read = watcher.to_json(), watcher.due_at
+        watched = _digest_of(f"{each.watcher.identity} {each.watcher.asset}" for each in self._active)
+        if self._job.is_in_flight:
+            self._see_to_turn(is_wanted=watched == watcher.watched)
+        writes = []
+        if not self._job.is_in_flight:
+            if not self._links:
+                store.db.commit(watcher.delete(), Write(self._job.key, None, deletes=True))
+                return
+            self._take_result()
+            self._follow_changes(watched)
+            writes = self._queue_turn() if self._is_turn_due() else []
+        self._set_due_time()
+        if writes or watcher.to_json() != as_read:
+            store.db.commit(watcher.save(), *writes)
+        if writes and watcher.attempt:
+            store.queues.send([job_letter(self._message(watcher.attempt))])
+        elif watcher.due and watcher.due.is_timer and watcher.due_at != timer_as_read:
+            self._agenda.set_timer(watcher.key, watcher.due.at)
+
+    def _in_force(self) -> list[Declared]:
+        """One for each trigger and asset, however many DAGs declare them."""
+        store, distinct = self._store, dict[tuple[str, str], Declared]()
+        for head in store.db.get_all(DagHead, [dag_key(link.dag_id) for link in self._links]):
+            for each in store.form(head.version.form).trigger_watchers if not head.is_retired else ():
+                if each.id == self._watcher.id:
+                    distinct.setdefault((each.identity, each.asset), Declared(head, each))
+        return [declared for _, declared in sorted(distinct.items()) if is_awaited(store, declared)]
+
+    def _see_to_turn(self, is_wanted: bool) -> None:
+        job, db = self._job, self._store.db
+        if job.state is TaskState.QUEUED and not is_wanted:
+            self._job = Job.from_item(db.update(job.set_if_unchanged(TaskState.NONE, "", self._now)))
+        elif job.state is TaskState.QUEUED and job.is_overdue(self._now):
+            repair(self._store, job, NO_RETRIES, self._message(job.attempt))
+        elif job.is_overdue(self._now):
+            lost = job.lose_if_silent(NO_RETRIES, self._store.blobs, self._now, LOST_WORKER)
+            self._job = Job.from_item(db.update(lost))
+            self._store.runtime.log.warning(
+                "A worker stopped reporting", action="worker_lost", watcher_id=self._watcher.id
+            )
+        elif not (is_wanted or job.stop):
+            db.commit(job.stop_if_running(TaskState.NONE))
+
+    def _take_result(self) -> None:
+        watcher, job = self._watcher, self._job
+        is_new, watcher.attempt = watcher.attempt == job.attempt, None
+        if not is_new or job.state is TaskState.NONE or (job.stop and job.state is not TaskState.SUCCESS):
+            return
+        output = job.result.output
+        report = self._store.blobs.document(TurnReport, output) if output else TurnReport()
+        watcher.last_turn_at = self._now
+        if report.events:
+            watcher.last_event_at = self._now
+        if job.state is TaskState.SUCCESS:
+            watcher.failures, watcher.error, watcher.report = 0, None, output
+            quiet = watcher.last_event_at and (self._now - watcher.last_event_at).total_seconds()
+            pause = pause_after(report, self._interval, quiet)
+        else:
+            watcher.failures, watcher.error = watcher.failures + 1, job.result.tries[-1].error
+            watcher.report = watcher.report if watcher.failures < FAILURES_TO_FORGET else None
+            pause = back_off_after(watcher.failures)
+        watcher.next_turn_at = self._now + timedelta(seconds=pause)
+
+    def _follow_changes(self, watched: str) -> None:
+        """A change may be the mend for what failed, so no back-off outlasts it."""
+        watcher = self._watcher
+        code = _digest_of(each.head.version.bundle + each.watcher.to_json() for each in self._active)
+        if (watcher.watched, watcher.code) != (watched, code):
+            watcher.next_turn_at = self._now
+        watcher.watched, watcher.code = watched, code
+        if not self._active:
+            watcher.report, watcher.failures, watcher.error = None, 0, None
+            if not watcher.next_turn_at or watcher.next_turn_at <= self._now:
+                watcher.next_turn_at = self._now + LOOK_AGAIN_AFTER
+
+    def _is_turn_due(self) -> bool:
+        watcher = self._watcher
+        if watcher.turns_asked is not None:
+            is_due, watcher.turns_asked = watcher.turns_asked > 0, max(watcher.turns_asked - 1, 0)
+        else:
+            is_due = (watcher.next_turn_at or self._now) <= self._now
+        return is_due and bool(self._active)
+
+    def _queue_turn(self) -> list[Write]:
+        # From the clock, so that a message for a watcher that was removed cannot claim a turn of a new one.
+        attempt = self._watcher.attempt = max(self._job.attempt + 1, int(self._now.timestamp()))
+        self._watcher.next_turn_at = None
+        return [self._job.queue_afresh(attempt, self._now)]
+
+    def _set_due_time(self) -> None:
+        watcher = self._watcher
+        if watcher.attempt is None:
+            watcher.due_at = watcher.next_turn_at if watcher.turns_asked is None else None
+        elif watcher.due_at is None or not self._now < watcher.due_at <= self._agenda.next_check():
+            watcher.due_at = self._agenda.next_check()
+
+    @property
+    def _interval(self) -> float:
+        return min((each.watcher.interval for each in self._active), default=0)
+
+    def _message(self, attempt: int) -> JobMessage:
+        triggers: dict[str, WatchedTrigger] = {}
+        for each in self._active:
+            version, watcher = each.head.version, each.watcher
+            found_at = {"dag_id": each.head.dag_id, "root": version.bundle, "file": version.file}
+            trigger = WatchedTrigger(**found_at, asset=watcher.asset, name=watcher.name, assets=[])
+            triggers.setdefault(watcher.identity, trigger).assets.append(watcher.asset)
+        is_asked_for = self._watcher.turns_asked is not None
+        order = WatcherOrder(
+            kind="watch",
+            watcher_id=self._watcher.id,
+            triggers=list(triggers.values()),
+            stays=not (self._interval or is_asked_for),
+            is_asked_for=is_asked_for,
+            last_report=self._watcher.report,
+        )
+        first = self._active[0]
+        return JobMessage(
+            job=self._job.key,
+            attempt=attempt,
+            queue=first.watcher.queue,
+            version=first.head.version,
+            order=order,
+        )
+
+
+def _digest_of(parts: Iterable[str]) -> str:
+    listed = list(parts)
+    return digest(*listed, length=12) if listed else ""

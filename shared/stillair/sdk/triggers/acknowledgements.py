@@ -1,0 +1,93 @@
+"""Holding back what a trigger tells its broker, until the event that it took is stored.
+
+Providers' triggers delete or commit a message before they yield it. Those calls are noted (see
+`brokers.py`), answered as if they had gone well, and made later in the same order.
+"""
+
+import inspect
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from stillair.documents import digest
+
+
+@dataclass
+class _Held:
+    # It may return an awaitable.
+    send: Callable[[], Any]
+    messages: list[str]
+    # Counts the trigger's sleeps since, a short one by its share of a second.
+    sleeps: float = 0
+
+
+def message_id(*parts: object) -> str:
+    """From the broker, the queue and the broker's own id for the message."""
+    return digest(*map(str, parts))
+
+
+class Acknowledgements:
+    def __init__(
+        self, stored_among: Callable[[list[str]], list[str]] | None = None, stays: bool = True
+    ) -> None:
+        """`stored_among` finds the messages that events hold already. Unless it `stays`, polls are short."""
+        self.stays = stays
+        self._stored_among = stored_among
+        self._held: list[_Held] = []
+
+    @property
+    def are_held(self) -> bool:
+        return bool(self._held)
+
+    @property
+    def messages(self) -> list[str]:
+        return [message for each in self._held for message in each.messages]
+
+    def hold(self, send: Callable[[], Any], messages: Iterable[str] = ()) -> None:
+        self._held.append(_Held(send, list(messages)))
+
+    def repeats_among(self, messages: Iterable[str]) -> set[str]:
+        """They were stored, and then their acknowledgement was lost. The trigger is not to see them."""
+        listed = list(messages)
+        return set(self._stored_among(listed) if listed and self._stored_among else ())
+
+    def note_sleep(self, seconds: float) -> "Acknowledgements":
+        """A trigger may sleep between taking a message and yielding it. One that sleeps twice has filtered
+        it out, and such messages are handed back, to be released."""
+        for each in self._held:
+            each.sleeps += min(seconds, 1)
+        filtered = Acknowledgements()
+        filtered._held = [each for each in self._held if each.sleeps >= 2]
+        self._held = self._held[len(filtered._held) :]
+        return filtered
+
+    async def release(self) -> None:
+        held, self._held = self._held, []
+        for each in held:
+            if inspect.isawaitable(sent := each.send()):
+                await sent
+
+    def drop(self) -> None:
+        """The broker will deliver those messages again."""
+        self._held = []
+
+    @contextmanager
+    def in_force(self) -> Iterator[None]:
+        global current
+        current = self
+        try:
+            yield
+        finally:
+            current = None
+
+
+# Set while a turn runs. A module's variable, since libraries call from threads of their own.
+current: Acknowledgements | None = None
+
+
+def acknowledge(send: Callable[[], None], message: str) -> None:
+    if current:
+        current.hold(send, [message])
+    else:
+        send()

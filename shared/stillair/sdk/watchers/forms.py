@@ -1,0 +1,102 @@
+"""Gathering the watchers of the assets that a DAG names, for its form."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from stillair import limits
+from stillair.engine.object_patterns import WatcherForm
+from stillair.engine.watchers import USUAL_INTERVAL_SECONDS, TriggerWatcherForm
+from stillair.errors import DefinitionError, LimitError
+from stillair.sdk import folder
+from stillair.sdk.arguments import warn_ignored
+from stillair.sdk.asset_schedules import AssetTriggeredTimetable
+from stillair.sdk.assets import Asset, AssetAll, AssetAny, BaseAsset
+from stillair.sdk.dag import DAG
+from stillair.sdk.s3_watcher import S3Watcher
+from stillair.sdk.tracebacks import one_line
+from stillair.sdk.triggers.base import MUST_STAY, BaseEventTrigger, identity_of
+from stillair.sdk.watchers.declaring import AssetWatcher, rebuilt
+
+
+def watchers_in(dag: DAG) -> list[tuple[Asset, Any]]:
+    named: list[BaseAsset] = [each for task in dag.tasks for each in (*task.inlets, *task.outlets)]
+    if isinstance(dag.timetable, AssetTriggeredTimetable):
+        named.append(dag.timetable.asset_condition)
+    distinct = {
+        (asset.name, id(each)): (asset, each) for asset in _assets_in(named) for each in asset.watchers
+    }
+    return list(distinct.values())
+
+
+def watcher_forms(dag: DAG) -> dict[str, Any]:
+    """The form's two fields."""
+    objects: dict[str, WatcherForm] = {}
+    triggers: dict[tuple[str, str], TriggerWatcherForm] = {}
+    for asset, watcher in watchers_in(dag):
+        if isinstance(watcher, S3Watcher):
+            objects[watcher.to_form(asset.name).to_json()] = watcher.to_form(asset.name)
+        elif isinstance(watcher, AssetWatcher):
+            form = _trigger_form(dag, asset, watcher)
+            if triggers.setdefault((asset.name, watcher.name), form).identity != form.identity:
+                raise DefinitionError(
+                    f"The asset {asset.name!r} has two watchers called {watcher.name!r}. Rename one of them."
+                )
+        else:
+            raise DefinitionError(
+                f"The asset {asset.name!r} has a {type(watcher).__name__} among its watchers. "
+                "Give AssetWatcher(name=..., trigger=...), or an S3Watcher."
+            )
+    if (count := len(objects) + len(triggers)) > limits.WATCHERS_PER_DAG:
+        raise LimitError(
+            f"The DAG's assets have {count:,} watchers; the limit is {limits.WATCHERS_PER_DAG}. "
+            "Let one pattern cover more objects, or split the DAG."
+        )
+    return {
+        "watchers": [objects[key] for key in sorted(objects)],
+        "trigger_watchers": [triggers[key] for key in sorted(triggers)],
+    }
+
+
+def _trigger_form(dag: DAG, asset: Asset, watcher: AssetWatcher) -> TriggerWatcherForm:
+    subject = f"The watcher {watcher.name!r} of the asset {asset.name!r}"
+    try:
+        path, arguments = watcher.trigger.serialize()
+        identity, trigger = identity_of([path, arguments]), rebuilt(watcher.trigger)
+        stream = trigger.shared_stream_key() if isinstance(trigger, BaseEventTrigger) else None
+        stream = None if stream is None else identity_of(stream)
+    except Exception as error:
+        raise DefinitionError(
+            f"{subject} has a trigger that cannot be built from its serialize(). {one_line(error)}"
+        ) from error
+    interval = watcher.interval
+    if interval is None and path in MUST_STAY:
+        interval = 0
+        message = (
+            f"{subject} keeps a worker running all the time, since its broker keeps no message for a "
+            "subscriber that is away. Give it interval=0 to accept that cost."
+        )
+        warn_ignored(message, dag.dag_id, dag.source_line)
+    if getattr(watcher.trigger, "_trigger_queue", None):
+        message = (
+            f"{subject} has a trigger_queue, which has no effect. To choose its workers, add a route with "
+            f'operator = "{path.rpartition(".")[2]}" to stillair.toml.'
+        )
+        warn_ignored(message, dag.dag_id, dag.source_line)
+    choices = (interval, folder.options().watcher_interval, USUAL_INTERVAL_SECONDS)
+    return TriggerWatcherForm(
+        asset=asset.name,
+        name=watcher.name,
+        trigger=path,
+        identity=identity,
+        stream=stream,
+        interval=next(each for each in choices if each is not None),
+        **({"queue": queue} if (queue := folder.options().default_queue) else {}),
+    )
+
+
+def _assets_in(members: list[BaseAsset]) -> Iterator[Asset]:
+    for member in members:
+        if isinstance(member, Asset):
+            yield member
+        elif isinstance(member, AssetAll | AssetAny):
+            yield from _assets_in(member.objects)

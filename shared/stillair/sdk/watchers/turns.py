@@ -1,0 +1,276 @@
+"""One turn of a watcher: its trigger runs for as long as events come, and stops where it would sleep.
+
+A trigger goes on past a `yield`, and its broker hears of it, only once that event is stored.
+"""
+
+import asyncio
+import logging
+import signal
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack
+from types import FrameType
+from typing import Any
+
+from stillair import limits
+from stillair.engine.watchers import Memory, TurnReport, TurnRequest, trigger_id
+from stillair.errors import DefinitionError
+from stillair.sdk import secrets, xcom
+from stillair.sdk.asset_state_store import AssetStateStores
+from stillair.sdk.assets import Asset
+from stillair.sdk.tracebacks import print_trimmed
+from stillair.sdk.triggers.acknowledgements import Acknowledgements
+from stillair.sdk.triggers.base import MUST_STAY, BaseEventTrigger, TriggerEvent
+from stillair.sdk.triggers.shared_streams import AdvanceItem, AdvanceOutcome, Subscription
+from stillair.sdk.triggers.turns import (
+    GRACE_SECONDS,
+    SHORT_SLEEP_SECONDS,
+    SHORT_SLEEPS_SECONDS,
+    SleepingLoop,
+    place_of,
+)
+from stillair.sdk.watchers.declaring import rebuilt
+from stillair.sdk.watchers.variables import Variables
+from stillair.secrets.masking import secrets_in
+
+# For a trigger that neither sleeps nor fires, as Kafka's does on an empty topic.
+LISTENING_SECONDS = 10
+# A trigger that has ended starts again at once, so many times, if no broker says that its events are new.
+# The pause then makes it once a second, which is about what Airflow's triggerer does.
+QUICK_RUNS = 20
+RESTART_SECONDS = 1
+LOOK_SECONDS = 0.5
+
+_log = logging.getLogger(__name__)
+
+
+class WatcherTurn(SleepingLoop):
+    def __init__(self, declared: Sequence[Any], request: TurnRequest, services: Any) -> None:
+        """`declared` has the trigger that the DAG's file gives for each of the request's."""
+        super().__init__(Acknowledgements(services.stored_messages, request.stays))
+        self.report = TurnReport()
+        self._declared, self._request, self._services = declared, request, services
+        self._variables: Variables | None = None
+        self._served, self._passed = set(request.memory.served), set[str]()
+        self._may_pass_any = request.is_asked_for
+        self._short_sleeps = 0.0
+        self._began = self.time()
+        # Since the last event. Time for which the loop is blocked, as by an import, does not count.
+        self._quiet_seconds = 0.0
+        self._last_payload: list[Any] = []
+        # Of the events since the trigger last slept or started: whether there are any, and whether any was
+        # a broker's message, or was the same as the one before it.
+        self._has_fired = self._has_consumed = self._has_repeated = False
+        self._is_delivering = False
+        self._must_stay = declared[0].serialize()[0] in MUST_STAY
+        self._main = self.create_task(self._watch())
+
+    def take(self) -> None:
+        """Raises what the trigger raised."""
+        self.add_signal_handler(signal.SIGTERM, self._end)
+        self._main.add_done_callback(lambda _: self.stop())
+        self._look_at_clock()
+        try:
+            self.run_forever()
+        finally:
+            self.remove_signal_handler(signal.SIGTERM)
+        for releasing in self._releasing:
+            self.run_until_complete(releasing)
+        if not self._is_ending:
+            self._main.result()
+        elif self._main.done() and not self._main.cancelled() and (error := self._main.exception()):
+            print_trimmed(error)
+
+    async def _watch(self) -> None:
+        quick_runs = 0
+        while not self._is_ending:
+            events_before = self.report.events
+            await self._run()
+            self._served, self._may_pass_any, self._variables = set(), False, None
+            quick_runs += not self._has_consumed
+            is_idle = self.report.events == events_before or (self._has_repeated and not self._has_consumed)
+            self._has_fired = self._has_consumed = self._has_repeated = False
+            if self._is_out_of_time:
+                self.report.has_more = True
+                return
+            if self._request.stays:
+                await asyncio.sleep(RESTART_SECONDS * (is_idle or quick_runs >= QUICK_RUNS))
+            elif is_idle:
+                return
+            elif quick_runs >= QUICK_RUNS:
+                self.report.has_more, self.report.rest_seconds = True, quick_runs * RESTART_SECONDS
+                return
+
+    async def _run(self) -> None:
+        """Until the trigger ends by itself."""
+        async with AsyncExitStack() as closing:
+            first = self._build(0)
+            if isinstance(first, BaseEventTrigger) and first.shared_stream_key() is not None:
+                await self._read_shared_stream(first, closing)
+                return
+            closing.push_async_callback(self._clean_up, first)
+            closing.callback(self.acknowledgements.drop)
+            async for event in self._remembering(first, first.run()):
+                await self._store(0, event)
+            await self._release()
+
+    async def _read_shared_stream(self, first: BaseEventTrigger, closing: AsyncExitStack) -> None:
+        """Each message goes to every filter before the next is read."""
+        owner, arguments = type(first), first.serialize()[1]
+        usual = vars(BaseEventTrigger)["create_shared_stream_producer"].__func__
+        acknowledges = getattr(owner.create_shared_stream_producer, "__func__", None) is not usual
+        producer = owner.create_shared_stream_producer(arguments) if acknowledges else None
+        if producer:
+            closing.push_async_callback(producer.aclose)
+        subscriptions = [Subscription() for _ in self._declared]
+        filters = [self.create_task(self._filter(number, each)) for number, each in enumerate(subscriptions)]
+        closing.push_async_callback(_cancel, filters)
+        closing.callback(self.acknowledgements.drop)
+        stream = producer.open_stream() if producer else owner.open_shared_stream(arguments)
+        async for read in self._remembering(first, stream):
+            message, receipt = read if producer else (read, None)
+            self._is_delivering = True
+            for subscription, task in zip(subscriptions, filters, strict=True):
+                subscription.offer(message)
+                await subscription.is_ready.wait()
+                if task.done():
+                    task.result()
+            if producer:
+                rejected = sum(each.has_rejected for each in subscriptions)
+                outcome = AdvanceOutcome(acked=len(subscriptions) - rejected, failed=0, rejected=rejected)
+                await producer.advance([AdvanceItem(receipt, outcome)])
+                self._has_consumed = True
+            await self._release()
+            self._is_delivering = False
+        raise DefinitionError(
+            f"The shared stream of {owner.__name__} ended. Have it yield for ever, or raise."
+        )
+
+    async def _filter(self, number: int, subscription: Subscription) -> None:
+        try:
+            while not self._is_ending:
+                trigger, taken = self._build(number), subscription.taken
+                try:
+                    async for event in trigger.filter_shared_stream(subscription.messages()):
+                        await self._store(number, event)
+                finally:
+                    await self._clean_up(trigger)
+                if subscription.taken == taken:
+                    raise DefinitionError(
+                        f"The filter of {type(trigger).__name__} ended before it read a message."
+                    )
+        finally:
+            subscription.is_ready.set()
+
+    def _build(self, number: int) -> Any:
+        trigger = rebuilt(self._declared[number])
+        secrets.report(secrets_in(trigger.serialize()[1], is_secret=False))
+        trigger.trigger_id = trigger_id(self._request.watcher_id)
+        assets = [Asset.ref(name=name) for name in self._request.triggers[number].assets]
+        trigger.asset_state_store = AssetStateStores(list(assets), self._services)
+        return trigger
+
+    def _remembering(self, trigger: Any, generator: AsyncIterator[Any]) -> AsyncIterator[Any]:
+        self._variables = Variables(trigger, generator)
+        # A later run in this turn is a new one, as it would be in Airflow.
+        self._variables.restore(self._request.memory.variables)
+        self._request.memory.variables = {}
+        return generator
+
+    async def _store(self, number: int, event: object) -> None:
+        if self._is_ending:
+            # Some yield an error when they are cancelled.
+            raise asyncio.CancelledError
+        if not isinstance(event, TriggerEvent):
+            raise DefinitionError(f"The trigger yielded a {type(event).__name__}. Yield a TriggerEvent.")
+        payload = xcom.plain_value(xcom.encode("payload", event.payload))
+        limits.check_json("payload of the trigger's event", payload, limits.TRIGGER_PAYLOAD_BYTES)
+        held = self.acknowledgements
+        self._services.store_event(number, payload, held.messages)
+        _log.info("Stored an event of %s.", ", ".join(self._request.triggers[number].assets))
+        self.report.events += 1
+        self._short_sleeps = 0
+        self._has_fired, self._active_at = True, 0
+        self._has_consumed |= bool(held.messages)
+        self._has_repeated, self._last_payload = self._last_payload == [payload], [payload]
+        await self._release()
+        # So that the clock is looked at, though the trigger itself awaits nothing.
+        await asyncio.sleep(0)
+
+    async def _release(self) -> None:
+        if not self._is_ending:
+            await self.acknowledgements.release()
+
+    async def _clean_up(self, trigger: Any) -> None:
+        """As in Airflow, a failure here changes nothing."""
+        try:
+            await trigger.cleanup()
+        except Exception as error:
+            print_trimmed(error)
+
+    def _seconds_to_wait(self, delay: float, frames: list[FrameType]) -> float:
+        if self._is_delivering or asyncio.current_task() is not self._main:
+            return delay
+        request, is_short = self._request, delay < SHORT_SLEEP_SECONDS
+        released = len(self._releasing)
+        holds = self._holds_a_message(delay)
+        self._has_consumed |= len(self._releasing) > released
+        if holds:
+            self._quiet_seconds = 0
+            return delay if is_short else 0
+        if self._must_stay:
+            # What waits in its connection would be lost with the turn.
+            delay = min(delay, SHORT_SLEEP_SECONDS)
+        if request.stays and self.time() + delay < self._began + request.seconds:
+            return delay
+        if is_short and self._short_sleeps < SHORT_SLEEPS_SECONDS and not self._is_out_of_time:
+            self._short_sleeps += delay
+            return delay
+        # One that looks only after its sleep has to get past it, once. One with a backlog need not wait.
+        place, has_fired, has_consumed = place_of(frames), self._has_fired, self._has_consumed
+        is_served = (self._may_pass_any or place in self._served) and place not in self._passed
+        self._has_fired = self._has_consumed = False
+        if (has_consumed or (is_served and not has_fired)) and not self._is_out_of_time:
+            self._passed.add(place)
+            return 0
+        self.report.has_more = has_consumed or (request.stays and delay < request.seconds)
+        self.report.rest_seconds = 0 if self.report.has_more else delay
+        self._end(Memory(served=sorted(self._served | {place}), seconds_to_sleep=self._quiet_seconds))
+        return GRACE_SECONDS
+
+    @property
+    def _is_out_of_time(self) -> bool:
+        return self.time() >= self._began + self._request.seconds
+
+    def _look_at_clock(self) -> None:
+        """A trigger that has yet to sleep may only be slow, so now and then it gets twice as long."""
+        memory, request = self._request.memory, self._request
+        turns = memory.cut_offs + 1
+        listening = max(
+            LISTENING_SECONDS * (turns if turns.bit_count() == 1 else 1), 3 * memory.seconds_to_sleep
+        )
+        is_quiet = not request.stays and self._quiet_seconds >= listening
+        if is_quiet or self.time() >= self._began + request.seconds + GRACE_SECONDS:
+            self.report.has_more = not is_quiet
+            self._end(Memory(served=sorted(self._served), cut_offs=0 if self.report.events else turns))
+        else:
+            self._quiet_seconds += LOOK_SECONDS
+            self.call_later(LOOK_SECONDS, self._look_at_clock)
+
+    def _end(self, memory: Memory | None = None) -> None:
+        """The trigger is cancelled, as when Airflow's triggerer restarts."""
+        if not (self._is_ending or self._main.done()):
+            self._is_ending = True
+            self.report.memory = memory or Memory()
+            self.report.memory.variables = self._variables.saved() if self._variables else {}
+            if pending := [each for each in self._releasing if not each.done()]:
+                # Cancelling closes the client that they use.
+                pending[-1].add_done_callback(lambda _: self._main.cancel())
+            else:
+                self._main.cancel()
+            self.call_later(GRACE_SECONDS, self.stop)
+
+
+async def _cancel(tasks: list["asyncio.Task[None]"]) -> None:
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)
