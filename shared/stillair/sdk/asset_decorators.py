@@ -11,7 +11,6 @@ from stillair.sdk.assets import Asset, AssetAll, SingleAsset, asset_from
 from stillair.sdk.calls import finish
 from stillair.sdk.context import Context
 from stillair.sdk.dag import DAG
-from stillair.sdk.decorators import PythonTask
 from stillair.sdk.exceptions import AirflowRuntimeError
 from stillair.sdk.operators import PythonOperator
 from stillair.sdk.task_function import TaskFunction
@@ -61,7 +60,7 @@ def _define(
 ) -> None:
     task_kwargs: dict[str, Any] = {"task_id": function.__name__}
     if isinstance(function, TaskFunction):
-        if function.operator_class is not PythonTask:
+        if function.operator_class.custom_operator_name != "@task":
             raise DefinitionError(
                 f"@asset over {function.operator_class.custom_operator_name} is not supported yet. "
                 "Give that task outlets=[...] in a DAG."

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import functools
+import os
 from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import Any
 
 from stillair.errors import DefinitionError
+from stillair.sdk.arguments import ArgumentError
 from stillair.sdk.baseoperator import BaseOperator
 from stillair.sdk.bash import BashOperator
 from stillair.sdk.branching import BranchPythonOperator, ShortCircuitOperator
-from stillair.sdk.calls import call_with_context, finish
+from stillair.sdk.calls import finish
 from stillair.sdk.context import Context
 from stillair.sdk.docker import NO_DOCKER
 from stillair.sdk.exceptions import AirflowSkipException
@@ -19,47 +21,49 @@ from stillair.sdk.groups import GroupFunction
 from stillair.sdk.operators import PythonOperator
 from stillair.sdk.providers import task_decorator
 from stillair.sdk.sensors.python import PythonSensor
-from stillair.sdk.task_function import TaskFunction, task_decorator_factory
+from stillair.sdk.task_function import DecoratedOperator, TaskFunction, task_decorator_factory
 from stillair.sdk.unavailable_operators import unavailable_operator
 
+_ONLY_PYTHON = "Its code is in another language, which no worker runs. Start it with a BashOperator."
 
-class PythonTask(PythonOperator):
+
+class _Decorated(DecoratedOperator):
+    """The classes below have Airflow's names, since policies and tests look at `task_type`."""
+
+    template_fields = PythonOperator.template_fields
+
+    def __init__(self, *, python_callable: Callable[..., Any], **kwargs: Any) -> None:
+        upstream = {"python_callable": python_callable}
+        super().__init__(python_callable=python_callable, kwargs_to_upstream=upstream, **kwargs)
+
+
+class _PythonDecoratedOperator(_Decorated, PythonOperator):
     custom_operator_name = "@task"
 
 
-class BranchTask(BranchPythonOperator):
+class _BranchPythonDecoratedOperator(_Decorated, BranchPythonOperator):
     custom_operator_name = "@task.branch"
 
 
-class ShortCircuitTask(ShortCircuitOperator):
+class _ShortCircuitDecoratedOperator(_Decorated, ShortCircuitOperator):
     custom_operator_name = "@task.short_circuit"
 
 
-class SensorTask(PythonSensor):
+class DecoratedSensorOperator(_Decorated, PythonSensor):
     custom_operator_name = "@task.sensor"
 
 
-class BashTask(BashOperator):
+class _BashDecoratedOperator(DecoratedOperator, BashOperator):
     """Its function returns the command, which is then rendered like any other."""
 
     custom_operator_name = "@task.bash"
     template_fields: Sequence[str] = ("op_args", "op_kwargs", "env", "cwd")
 
-    def __init__(
-        self,
-        *,
-        python_callable: Callable[..., Any],
-        op_args: Sequence[Any],
-        op_kwargs: dict[str, Any],
-        **kwargs: Any,
-    ) -> None:
+    def __init__(self, **kwargs: Any) -> None:
         super().__init__(bash_command="", **kwargs)
-        self.python_callable = python_callable
-        self.op_args = op_args
-        self.op_kwargs = op_kwargs
 
     def execute(self, context: Context) -> Any:
-        command = call_with_context(self.python_callable, self.op_args, self.op_kwargs, context)
+        command = finish(self.python_callable(*self.op_args, **self.determine_kwargs(context)), context)
         if not isinstance(command, str) or not command.strip():
             raise TypeError(
                 f"A @task.bash function must return the command as text. It returned {command!r}."
@@ -68,64 +72,102 @@ class BashTask(BashOperator):
         return super().execute(context)
 
 
-class _TaskDecorators:
+def _decorator(operator: Callable[[], type[BaseOperator]], **defaults: Any) -> Callable[..., Any]:
+    def decorate(
+        python_callable: Callable[..., Any] | None = None, multiple_outputs: bool | None = None, **kwargs: Any
+    ) -> Any:
+        kwargs |= {} if multiple_outputs is None else {"multiple_outputs": multiple_outputs}
+        return task_decorator_factory(
+            python_callable, decorated_operator_class=operator(), **defaults | kwargs
+        )
+
+    return decorate
+
+
+def _in_another_python(kind: str, name: str) -> Callable[..., Any]:
+    @functools.cache
+    def operator() -> type[BaseOperator]:
+        base = getattr(import_module("stillair.sdk.other_pythons"), f"{name}Operator")
+        own = {"custom_operator_name": f"@task.{kind}", "template_fields": base.template_fields}
+        return type(f"_{name}DecoratedOperator", (_Decorated, base), own)
+
+    return _decorator(operator)
+
+
+python_task = _decorator(lambda: _PythonDecoratedOperator)
+bash_task = _decorator(lambda: _BashDecoratedOperator, multiple_outputs=False)
+branch_task = _decorator(lambda: _BranchPythonDecoratedOperator)
+short_circuit_task = _decorator(lambda: _ShortCircuitDecoratedOperator)
+sensor_task = _decorator(lambda: DecoratedSensorOperator)
+virtualenv_task = _in_another_python("virtualenv", "PythonVirtualenv")
+branch_virtualenv_task = _in_another_python("branch_virtualenv", "BranchPythonVirtualenv")
+branch_external_python_task = _in_another_python("branch_external_python", "BranchExternalPython")
+_external_python_task = _in_another_python("external_python", "ExternalPython")
+
+
+def external_python_task(
+    python: str | None = None,
+    python_callable: Callable[..., Any] | None = None,
+    multiple_outputs: bool | None = None,
+    **kwargs: Any,
+) -> Any:
+    if not isinstance(python, str | os.PathLike):
+        raise DefinitionError("@task.external_python needs the path of a Python. Give it python=...")
+    return _external_python_task(python_callable, multiple_outputs, python=python, **kwargs)
+
+
+@functools.cache
+def _unavailable_task(kind: str, message: str) -> Callable[..., Any]:
+    operator = unavailable_operator(f"@task.{kind}", message)
+    return _decorator(lambda: operator)
+
+
+def stub(python_callable: Callable[..., Any] | None = None, **kwargs: Any) -> Any:
+    return _unavailable_task("stub", _ONLY_PYTHON)(python_callable, **kwargs)
+
+
+vars(stub)["cannot_run"] = _ONLY_PYTHON
+
+
+def run_if(condition: Callable[[Context], Any], skip_message: str | None = None) -> Any:
+    return _skipping(condition, False, skip_message or "The run_if condition is false.")
+
+
+def skip_if(condition: Callable[[Context], Any], skip_message: str | None = None) -> Any:
+    return _skipping(condition, True, skip_message or "The skip_if condition is true.")
+
+
+class TaskDecoratorCollection:
     """`@task` and its kinds, each with or without operator arguments."""
 
-    def python(self, python_callable: Callable[..., Any] | None = None, **kwargs: Any) -> Any:
-        return _decorate(python_callable, PythonTask, kwargs)
-
-    def bash(self, python_callable: Callable[..., Any] | None = None, **kwargs: Any) -> Any:
-        return _decorate(python_callable, BashTask, {"multiple_outputs": False} | kwargs)
-
-    def branch(self, python_callable: Callable[..., Any] | None = None, **kwargs: Any) -> Any:
-        return _decorate(python_callable, BranchTask, kwargs)
-
-    def short_circuit(self, python_callable: Callable[..., Any] | None = None, **kwargs: Any) -> Any:
-        return _decorate(python_callable, ShortCircuitTask, kwargs)
-
-    def sensor(self, python_callable: Callable[..., Any] | None = None, **kwargs: Any) -> Any:
-        return _decorate(python_callable, SensorTask, kwargs)
-
-    def run_if(self, condition: Callable[[Context], Any], skip_message: str | None = None) -> Any:
-        return _skipping(condition, False, skip_message or "The run_if condition is false.")
-
-    def skip_if(self, condition: Callable[[Context], Any], skip_message: str | None = None) -> Any:
-        return _skipping(condition, True, skip_message or "The skip_if condition is true.")
-
-    __call__ = python
+    __call__ = python = staticmethod(python_task)
+    bash = staticmethod(bash_task)
+    branch = staticmethod(branch_task)
+    short_circuit = staticmethod(short_circuit_task)
+    sensor = staticmethod(sensor_task)
+    virtualenv = staticmethod(virtualenv_task)
+    external_python = staticmethod(external_python_task)
+    branch_virtualenv = staticmethod(branch_virtualenv_task)
+    branch_external_python = staticmethod(branch_external_python_task)
+    stub = staticmethod(stub)
+    run_if = staticmethod(run_if)
+    skip_if = staticmethod(skip_if)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        if operator := _rarer_operator(name):
-            return lambda python_callable=None, **kwargs: _decorate(python_callable, operator, kwargs)
         if decorator := task_decorator(name):
             return decorator
+        if name == "docker":
+            return _unavailable_task(name, NO_DOCKER)
         raise AttributeError(f"@task.{name} is unknown. Require the provider package that has it.")
 
 
-_OTHER_PYTHONS = {
-    "virtualenv": "PythonVirtualenvOperator",
-    "external_python": "ExternalPythonOperator",
-    "branch_virtualenv": "BranchPythonVirtualenvOperator",
-    "branch_external_python": "BranchExternalPythonOperator",
-}
-
-
-@functools.cache
-def _rarer_operator(kind: str) -> type[BaseOperator] | None:
-    if kind == "docker" and not task_decorator(kind):
-        return unavailable_operator("@task.docker", NO_DOCKER)
-    if kind not in _OTHER_PYTHONS:
-        return None
-    base = getattr(import_module("stillair.sdk.other_pythons"), _OTHER_PYTHONS[kind])
-    return type(base.__name__, (base,), {"custom_operator_name": f"@task.{kind}"})
-
-
-def _decorate(
-    function: Callable[..., Any] | None, operator: type[BaseOperator], kwargs: dict[str, Any]
-) -> Any:
-    return task_decorator_factory(function, decorated_operator_class=operator, **kwargs)
+def result(t: TaskFunction) -> TaskFunction:
+    """Marks the task's return value as the DAG's result."""
+    if not isinstance(t, TaskFunction):
+        raise ArgumentError("@result applies to a task. Put @task under it.")
+    return t.changed(returns_dag_result=True)
 
 
 def _skipping(
@@ -147,7 +189,7 @@ def _skipping(
     return decorate
 
 
-task = _TaskDecorators()
+task = TaskDecoratorCollection()
 
 
 def setup(func: Callable[..., Any]) -> TaskFunction:
@@ -162,5 +204,5 @@ def teardown(_func: Callable[..., Any] | None = None, *, on_failure_fail_dagrun:
 def _marked(function: Callable[..., Any], mark: Callable[[BaseOperator], object]) -> TaskFunction:
     if isinstance(function, GroupFunction):
         raise DefinitionError("A task group cannot be a setup or a teardown. Mark tasks inside it.")
-    decorated = function if isinstance(function, TaskFunction) else TaskFunction(function, PythonTask, {})
+    decorated = function if isinstance(function, TaskFunction) else python_task(function)
     return decorated.changed(mark=mark)

@@ -8,8 +8,9 @@ from typing import Any
 from stillair import limits
 from stillair.errors import DefinitionError
 from stillair.sdk.async_operator import BaseAsyncOperator
+from stillair.sdk.authoring.functions import HasFunction
 from stillair.sdk.baseoperator import BaseOperator
-from stillair.sdk.calls import call_with_context, finish, keywords_for
+from stillair.sdk.calls import finish
 from stillair.sdk.context import Context
 from stillair.secrets.masking import is_sensitive, masked
 
@@ -20,15 +21,18 @@ _NAME = re.compile(r"""(?<![\w-])([\w-]+)\\*['"]?[:=]""")
 class EmptyOperator(BaseOperator):
     """Does nothing. It gathers dependencies, or emits its outlets."""
 
+    inherits_from_empty_operator = True
+
     def execute(self, context: Context) -> None:
         return None
 
 
-class FunctionOperator(BaseOperator):
+class FunctionOperator(BaseOperator, HasFunction):
     """Has a function, which receives its arguments and the context keys that it names."""
 
     template_fields: Sequence[str] = ("templates_dict", "op_args", "op_kwargs")
     old_arguments = {"provide_context": None}
+    shallow_copy_attrs: Sequence[str] = ("python_callable", "op_kwargs")
 
     def __init__(
         self,
@@ -47,12 +51,15 @@ class FunctionOperator(BaseOperator):
         self.op_kwargs = op_kwargs or {}
         self.templates_dict = templates_dict
 
-    def call_function(self, context: Context) -> Any:
-        context["templates_dict"] = self.templates_dict
-        return call_with_context(self.python_callable, list(self.op_args), self.op_kwargs, context)
+    def keywords_in(self, context: Context) -> Mapping[str, Any]:
+        """As in Airflow, the context gets `op_kwargs` too, for callbacks to read."""
+        context.update({**self.op_kwargs, **context, "templates_dict": self.templates_dict})
+        return self.determine_kwargs(context)
 
 
 class PythonOperator(FunctionOperator, BaseAsyncOperator):
+    _context: Context = {}
+
     def __init__(
         self,
         *,
@@ -69,22 +76,35 @@ class PythonOperator(FunctionOperator, BaseAsyncOperator):
         return inspect.iscoroutinefunction(self.python_callable)
 
     async def aexecute(self, context: Context) -> Any:
-        context["templates_dict"], args = self.templates_dict, list(self.op_args)
-        return await self.python_callable(
-            *args, **keywords_for(self.python_callable, args, self.op_kwargs, context)
-        )
+        self.op_kwargs = self.keywords_in(context)
+        return await self.aexecute_callable()
+
+    async def aexecute_callable(self) -> Any:
+        return await self.python_callable(*self.op_args, **self.op_kwargs)
 
     def execute(self, context: Context) -> Any:
         self._context = context
-        awaits_itself = self.is_async and type(self).aexecute is not PythonOperator.aexecute
-        result = finish(self.aexecute(context), context) if awaits_itself else self.execute_callable()
+        if self.is_async and type(self).execute_callable is PythonOperator.execute_callable:
+            result = finish(self.aexecute(context), context)
+        else:
+            self.op_kwargs = self.keywords_in(context)
+            result = self.execute_callable()
         if self.show_return_value_in_logs and result is not None:
             self.log.info("Returned %s", _for_the_log(result))
         return result
 
     def execute_callable(self) -> Any:
-        """Subclasses override it, as in Airflow."""
-        return self.call_function(self._context)
+        """By now `op_kwargs` has all that the function is to get."""
+        return finish(self.python_callable(*self.op_args, **self.op_kwargs), self._context)
+
+
+class SmoothOperator(BaseOperator):
+    """Airflow's joke, which tutorials use as a first task."""
+
+    yt_link = "https://www.youtube.com/watch?v=4TYv2PhG89A"
+
+    def execute(self, context: Context) -> None:
+        self.log.info("The song that this task is named after: %s", self.yt_link)
 
 
 def _for_the_log(result: object) -> str:

@@ -1,6 +1,5 @@
 """Tasks whose function runs in another Python: one that is installed, or a new virtual environment."""
 
-import ast
 import fcntl
 import inspect
 import os
@@ -9,22 +8,19 @@ import shlex
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 from stillair.documents import digest
 from stillair.errors import DefinitionError
 from stillair.sdk import folder
 from stillair.sdk.arguments import warn_ignored
+from stillair.sdk.authoring.standard_hooks import PackageIndexHook
 from stillair.sdk.bash import run_command
 from stillair.sdk.branching import BranchPythonOperator
-from stillair.sdk.calls import keywords_for
-from stillair.sdk.connections import Connection
-from stillair.sdk.context import Context
 from stillair.sdk.exceptions import AirflowException, AirflowSkipException
 from stillair.sdk.lazy import actual
 from stillair.sdk.operators import PythonOperator
@@ -55,6 +51,8 @@ with open(_sys.argv[2], "wb") as _file:
 class _OtherPython(PythonOperator):
     """Only the function's own text goes to the other Python, so it must hold its imports."""
 
+    pickling_library = pickle
+
     def __init__(
         self,
         *,
@@ -80,14 +78,17 @@ class _OtherPython(PythonOperator):
         )
         self.env_vars = env_vars or {}
         self.inherit_env = inherit_env
+        self.expect_airflow, self.expect_pendulum = expect_airflow, expect_pendulum
+        self.serializer = "pickle"
 
     def _python(self, scratch: Path) -> str:
         raise NotImplementedError
 
-    def call_function(self, context: Context) -> Any:
-        args = list(self.op_args)
-        offered = context | {"templates_dict": self.templates_dict}
-        kwargs = keywords_for(self.python_callable, args, self.op_kwargs, dict(_portable(offered)))
+    def determine_kwargs(self, context: Mapping[str, Any]) -> Mapping[str, Any]:
+        return super().determine_kwargs(dict(_portable(context)))
+
+    def execute_callable(self) -> Any:
+        args, kwargs = list(self.op_args), dict(self.op_kwargs)
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as name:
             script, given, result = (Path(name, file) for file in ("script.py", "given", "result"))
             script.write_text(self._script(_give_semaphores(Path(name))), encoding="utf-8")
@@ -106,18 +107,8 @@ class _OtherPython(PythonOperator):
             return pickle.loads(result.read_bytes()) if result.exists() else None
 
     def _script(self, preamble: str) -> str:
-        function, name = source_of(self.python_callable), self.python_callable.__name__
+        function, name = self.get_python_source(), self.python_callable.__name__
         return _SCRIPT.format(function=function, name=name, protocol=_PROTOCOL, preamble=preamble)
-
-
-def source_of(function: Callable[..., Any]) -> str:
-    """Without its decorators."""
-    # Under an `if`, since dedenting would change its multi-line strings.
-    source = inspect.getsource(function)
-    tree = ast.parse(f"if 1:\n{source}" if source[0].isspace() else source)
-    found = next(each for each in ast.walk(tree) if isinstance(each, ast.FunctionDef | ast.AsyncFunctionDef))
-    found.decorator_list, found.name = [], function.__name__
-    return ast.unparse(found)
 
 
 def _give_semaphores(scratch: Path) -> str:
@@ -128,7 +119,7 @@ def _give_semaphores(scratch: Path) -> str:
     return 'if _sys.version_info >= (3, 8): __import__("stillair_semaphores").install()'
 
 
-def _portable(context: Context) -> Iterator[tuple[str, Any]]:
+def _portable(context: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
     """The keys whose values any Python can read."""
     for key, value in context.items():
         value = actual(value) if key.startswith("prev_") else value
@@ -192,7 +183,10 @@ class PythonVirtualenvOperator(_OtherPython):
         base = shutil.which(f"python{self.python_version}") if self.python_version else sys.executable
         if base is None:
             raise AirflowException(f"The worker has no Python {self.python_version}. Remove python_version.")
-        urls = [*(self.index_urls or []), *map(_index_url, self.index_urls_from_connection_ids)]
+        urls = [
+            *(self.index_urls or []),
+            *(PackageIndexHook(each).get_connection_url() for each in self.index_urls_from_connection_ids),
+        ]
         sees_worker = self.system_site_packages and not self.python_version
         indexes = urls or self.index_urls
         build_environment(place, base, sees_worker, self.requirements, self.pip_install_options, indexes)
@@ -225,13 +219,6 @@ def _index_variables(urls: Sequence[str] | None) -> dict[str, str]:
     if urls:
         return {"PIP_INDEX_URL": urls[0], "PIP_EXTRA_INDEX_URL": " ".join(urls[1:])}
     return {} if urls is None else {"PIP_NO_INDEX": "1"}
-
-
-def _index_url(conn_id: str) -> str:
-    connection = Connection.get(conn_id)
-    scheme, _, rest = (connection.host or "").partition("://")
-    user = ":".join(quote(part, safe="") for part in (connection.login, connection.password) if part)
-    return f"{scheme}://{user}{'@' if user else ''}{rest}"
 
 
 def _run(command: list[str], variables: dict[str, str] | None = None) -> None:

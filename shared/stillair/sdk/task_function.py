@@ -11,6 +11,7 @@ from typing import Any
 
 from stillair.errors import DefinitionError
 from stillair.sdk import scope
+from stillair.sdk.authoring.functions import HasFunction
 from stillair.sdk.baseoperator import BaseOperator
 from stillair.sdk.context import context_keys
 from stillair.sdk.default_args import default_args_for
@@ -27,6 +28,8 @@ from stillair.sdk.xcom_arg import XComArg
 
 class TaskFunction:
     """Each call adds a task to the current DAG and returns its future result."""
+
+    returns_dag_result = False
 
     def __init__(
         self, function: Callable[..., Any], operator: type[BaseOperator], kwargs: dict[str, Any]
@@ -90,6 +93,7 @@ class TaskFunction:
 
     def _finished(self, operator: BaseOperator) -> XComArg:
         operator.doc_md = operator.doc_md or self.function.__doc__
+        operator.returns_dag_result = self.returns_dag_result
         if self.mark:
             self.mark(operator)
         if operator.is_teardown and "trigger_rule" in self.kwargs:
@@ -141,10 +145,11 @@ def _returns_mapping(function: Callable[..., Any]) -> bool:
     return isinstance(kind, type) and issubclass(kind, Mapping)
 
 
-class DecoratedOperator(BaseOperator):
+class DecoratedOperator(BaseOperator, HasFunction):
     """The base of a provider's own kind of `@task`, beside the operator that does the work."""
 
     template_fields: Sequence[str] = ("op_args", "op_kwargs")
+    shallow_copy_attrs: Sequence[str] = ("python_callable", "op_kwargs")
 
     def __init__(
         self,
@@ -160,18 +165,15 @@ class DecoratedOperator(BaseOperator):
         self.op_args = op_args or ()
         self.op_kwargs = op_kwargs or {}
 
-    def get_python_source(self) -> str:
-        from stillair.sdk.other_pythons import source_of
-
-        return source_of(self.python_callable)
-
 
 def task_decorator_factory(
     python_callable: Callable[..., Any] | None = None,
     *,
+    multiple_outputs: bool | None = None,
     decorated_operator_class: type[BaseOperator],
     **kwargs: Any,
 ) -> Any:
+    kwargs |= {} if multiple_outputs is None else {"multiple_outputs": multiple_outputs}
     if python_callable is None:
         return lambda function: TaskFunction(function, decorated_operator_class, kwargs)
     return TaskFunction(python_callable, decorated_operator_class, kwargs)

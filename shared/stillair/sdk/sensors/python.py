@@ -1,5 +1,6 @@
 """A sensor that asks a function."""
 
+from stillair.sdk.calls import finish
 from stillair.sdk.context import Context
 from stillair.sdk.operators import FunctionOperator
 from stillair.sdk.sensors.base import BaseSensorOperator, PokeReturnValue
@@ -7,5 +8,5 @@ from stillair.sdk.sensors.base import BaseSensorOperator, PokeReturnValue
 
 class PythonSensor(BaseSensorOperator, FunctionOperator):
     def poke(self, context: Context) -> PokeReturnValue:
-        result = self.call_function(context)
+        result = finish(self.python_callable(*self.op_args, **self.keywords_in(context)), context)
         return result if isinstance(result, PokeReturnValue) else PokeReturnValue(bool(result))
