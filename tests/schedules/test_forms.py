@@ -95,7 +95,7 @@ def test_round_trip(timetable, summary, form):
     assert json.loads(json.dumps(to_form(timetable))) == form
     restored = from_form(form)
     assert [other for other, *_ in CASES if other == restored] == [timetable]
-    assert restored.summary == summary
+    assert restored.caption == summary
     assert runs_of(restored, "2024-01-01", 4) == runs_of(timetable, "2024-01-01", 4) != []
 
 

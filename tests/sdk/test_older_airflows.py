@@ -56,7 +56,7 @@ def test_the_setting_chooses_what_a_schedule_means(load, settings, written_for, 
     dag = only_dag(load(f"from datetime import timedelta\nd = DAG('d', {arguments})"))
 
     assert dag.catchup == catchup
-    assert dag.timetable.summary.startswith(summary) if summary else dag.timetable is None
+    assert dag.timetable.caption.startswith(summary or "None")
 
 
 @pytest.mark.parametrize(

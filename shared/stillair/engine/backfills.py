@@ -68,7 +68,7 @@ def calendar_of(form: DagForm, timetable: Timetable | None) -> Calendar:
     if form.assets and form.assets.is_partitioned:
         mapper = _mapper_of_dates(form.dag_id, form.assets)
         return Calendar(partial(periods_from, mapper), zone_of(mapper))
-    schedule = f"the schedule {timetable.summary}" if timetable else "no time schedule"
+    schedule = f"the schedule {timetable.caption}" if timetable else "no time schedule"
     raise StillairError(
         f"The DAG {form.dag_id!r} has {schedule}, so a range has no dates to backfill. "
         "Trigger each run instead."

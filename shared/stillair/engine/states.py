@@ -1,7 +1,8 @@
 """The states of runs and tasks, and the one table of legal moves between them."""
 
 from collections.abc import Mapping, Sequence
-from enum import StrEnum
+from datetime import datetime
+from enum import StrEnum, nonmember
 from typing import TypeVar
 
 State = TypeVar("State", bound=StrEnum)
@@ -13,6 +14,17 @@ class RunType(StrEnum):
     ASSET_TRIGGERED = "asset_triggered"
     OPERATOR_TRIGGERED = "operator_triggered"
     BACKFILL = "backfill"
+    # Airflow's other names.
+    BACKFILL_JOB = BACKFILL
+    DATASET_TRIGGERED = ASSET_TRIGGERED
+
+    @classmethod
+    def from_run_id(cls, run_id: str) -> "RunType":
+        return next((kind for kind in cls if (run_id or "").startswith(f"{kind}__")), cls.MANUAL)
+
+    def generate_run_id(self, logical_date: datetime | None = None, *, suffix: str = "") -> str:
+        """Airflow 2's takes the date."""
+        return f"{self}__{logical_date.isoformat() if logical_date else suffix}"
 
 
 class RunState(StrEnum):
@@ -30,6 +42,16 @@ class RunState(StrEnum):
 RUN_HOOKS = {state: f"on_dag_run_{state}" for state in (RunState.RUNNING, RunState.SUCCESS, RunState.FAILED)}
 
 
+class AbsentState(StrEnum):
+    """Airflow's other states, which DAG code names. No stored task is ever in one."""
+
+    REMOVED = "removed"
+    RESTARTING = "restarting"
+    DEFERRED = "deferred"
+    AWAITING_INPUT = "awaiting_input"
+    SHUTDOWN = "shutdown"
+
+
 class TaskState(StrEnum):
     NONE = "none"
     SCHEDULED = "scheduled"
@@ -41,6 +63,11 @@ class TaskState(StrEnum):
     FAILED = "failed"
     SKIPPED = "skipped"
     UPSTREAM_FAILED = "upstream_failed"
+    REMOVED = nonmember(AbsentState.REMOVED)
+    RESTARTING = nonmember(AbsentState.RESTARTING)
+    DEFERRED = nonmember(AbsentState.DEFERRED)
+    AWAITING_INPUT = nonmember(AbsentState.AWAITING_INPUT)
+    SHUTDOWN = nonmember(AbsentState.SHUTDOWN)
 
     @property
     def is_finished(self) -> bool:
@@ -64,6 +91,14 @@ class TriggerRule(StrEnum):
     # Older names.
     NONE_FAILED_OR_SKIPPED = NONE_FAILED_MIN_ONE_SUCCESS
     DUMMY = ALWAYS
+
+    @classmethod
+    def all_triggers(cls) -> set["TriggerRule"]:
+        return set(cls)
+
+    @classmethod
+    def is_valid(cls, trigger_rule: str) -> bool:
+        return trigger_rule in cls.all_triggers()
 
 
 FINISHED_STATES = (TaskState.SUCCESS, TaskState.FAILED, TaskState.SKIPPED, TaskState.UPSTREAM_FAILED)

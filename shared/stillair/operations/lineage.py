@@ -232,7 +232,7 @@ class _Builder:
         )
 
     def _add_dag(self, form: DagForm) -> None:
-        dag, summary = f"dag:{form.dag_id}", form.timetable and schedules.from_form(form.timetable).summary
+        dag, summary = f"dag:{form.dag_id}", form.timetable and schedules.from_form(form.timetable).caption
         self._nodes[dag] = Node(
             id=dag, kind="dag", name=form.dag_id, timetable=summary or None, emits=keys_emitted(form)
         )

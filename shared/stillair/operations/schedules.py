@@ -5,7 +5,7 @@ from stillair.engine.forms import DagForm
 
 
 def describe_schedule(form: DagForm) -> str | None:
-    parts = [schedules.from_form(form.timetable).summary] if form.timetable else []
+    parts = [schedules.from_form(form.timetable).caption] if form.timetable else []
     if form.assets:
         mapper = form.assets.default_mapper
         through = "per-asset mappers" if form.assets.mappers else mapper and partitions.describe(mapper)

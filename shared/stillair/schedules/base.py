@@ -44,9 +44,35 @@ class Timetable:
     # Whether any range of time has runs of its own, as a backfill needs.
     has_ticks: ClassVar[bool] = True
 
+    # What Airflow's say of themselves. Nothing here acts on these.
+    description: str | None = ""
+    periodic = True
+    can_be_scheduled = True
+    partitioned = False
+    partitioned_at_runtime = False
+    asset_condition: Any = None
+
     @property
     def summary(self) -> str:
+        """As Airflow gives it."""
         return type(self).__name__
+
+    @property
+    def caption(self) -> str:
+        """As the commands and the console show it."""
+        return self.summary
+
+    @property
+    def type_name(self) -> str:
+        kind = type(self)
+        return (
+            kind.__name__ if kind.__module__.startswith("stillair.") else f"{kind.__module__}.{kind.__name__}"
+        )
+
+    @property
+    def clock_part(self) -> "Timetable | None":
+        """The timetable that starts its runs by time."""
+        return self
 
     def next_run(self, last: PlannedRun | None, bounds: Bounds, now: datetime) -> PlannedRun | None:
         """The run that follows `last`, which any timetable may have planned. Its `run_after` is later.
@@ -98,14 +124,25 @@ class Timetable:
         interval = last_dagrun_info.data_interval if last_dagrun_info else None
         return self.next_dagrun_info(last_automated_data_interval=interval, restriction=restriction)
 
-    def infer_manual_data_interval(self, *, run_after: datetime) -> "DataInterval":
+    def infer_manual_data_interval(self, run_after: datetime) -> "DataInterval":
         from stillair.schedules.own import DataInterval, for_users
 
         return DataInterval(*map(for_users, self.manual_interval(run_after)))
 
     def serialize(self) -> dict[str, Any]:
-        """Never needed here, where a worker has the very object that the DAG's file made."""
-        return {}
+        """Only for subclasses and tests, since a worker has the very object that the DAG's file made."""
+        from stillair.schedules.forms import serialized
+
+        return serialized(self)
+
+    @classmethod
+    def deserialize(cls, data: dict[str, Any]) -> "Timetable":
+        from stillair.schedules.forms import deserialized
+
+        return deserialized(cls, data)
+
+    def resolve_partition_date(self, partition_key: str | None) -> datetime | None:
+        return None
 
     def validate(self) -> None:
         """Called when the DAG's file loads."""

@@ -72,7 +72,12 @@ def _stand_in_for(timetable: Timetable) -> OwnTimetable:
     if hasattr(kind, "generate_run_id"):
         warnings.warn(IgnoredArgumentWarning(f"{kind.__name__}.generate_run_id has no effect."), stacklevel=2)
     timetable.validate()
-    return OwnTimetable(kind.__name__, shorten(str(timetable.summary), 200))
+    has_own_summary = not next(
+        base for base in kind.__mro__ if "summary" in vars(base)
+    ).__module__.startswith("stillair.")
+    return OwnTimetable(
+        kind.__name__, shorten(str(timetable.summary if has_own_summary else timetable.caption), 200)
+    )
 
 
 def from_form(form: JsonObject) -> Timetable:
@@ -84,6 +89,28 @@ def from_form(form: JsonObject) -> Timetable:
             f"This release cannot read the stored timetable of kind {form.get('kind')!r} ({error}). "
             "Upgrade Stillair, or publish the DAG again with this release."
         ) from error
+
+
+def serialized(timetable: Timetable) -> dict[str, Any]:
+    """With Airflow's name for a cron, and its durations in seconds."""
+    return {
+        "expression" if name == "cron" else name: (
+            value.total_seconds() if isinstance(value, timedelta) else _encode(value)
+        )
+        for name, value in timetable._arguments().items()
+    }
+
+
+def deserialized(kind: Any, data: dict[str, Any]) -> Timetable:
+    arguments = {
+        "cron" if name == "expression" else name: (
+            timedelta(seconds=value) if isinstance(value, float) else _decode(name, value)
+        )
+        for name, value in data.items()
+        if kind._arguments is not Timetable._arguments
+    }
+    timetable: Timetable = kind(*arguments.pop("crons", ()), **arguments)
+    return timetable
 
 
 def _encode(value: Any) -> JsonValue:
@@ -115,6 +142,6 @@ def _decode(name: str, value: Any) -> Any:
         case {"relative": fields}:
             day = {"weekday": weekday(*fields["weekday"])} if "weekday" in fields else {}
             return relativedelta(**(fields | day))
-        case dict():
+        case dict() if name != "partition_mapper_config":
             raise KeyError(name)
     return [datetime.fromisoformat(date) for date in value] if name == "event_dates" else value

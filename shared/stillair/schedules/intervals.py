@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from stillair.schedules.base import Bounds, NoMoreTicksError, PlannedRun, Timetable, run_covering
-from stillair.schedules.cron import Cron
+from stillair.schedules.cron import PRESETS, Cron
 from stillair.schedules.deltas import Delta, checked_step, describe, latest_boundary, shift
 from stillair.schedules.zones import ZoneLike
 
@@ -50,6 +50,10 @@ class CronDataIntervalTimetable(_DataIntervalTimetable):
 
     @property
     def summary(self) -> str:
+        return PRESETS.get(self.expression, self.expression)
+
+    @property
+    def caption(self) -> str:
         return f"intervals of {self._cron}"
 
     def _first_start(self, earliest: datetime) -> datetime:
@@ -85,6 +89,10 @@ class DeltaDataIntervalTimetable(_DataIntervalTimetable):
 
     @property
     def summary(self) -> str:
+        return str(self.delta)
+
+    @property
+    def caption(self) -> str:
         return f"intervals of {describe(self.delta)}"
 
     def _latest_complete_start(self, earliest: datetime | None, now: datetime) -> datetime:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from itertools import takewhile
 from typing import Any
 
 from stillair.documents import as_utc
@@ -11,6 +12,7 @@ from stillair.errors import DefinitionError, LimitError
 from stillair.limits import check_id, shorten
 from stillair.schedules.base import NoMoreTicksError, PlannedRun, Timetable
 from stillair.schedules.deltas import Delta
+from stillair.schedules.own import DagRunInfo, for_users
 from stillair.schedules.triggers import CronTriggerTimetable
 from stillair.schedules.zones import ZoneLike
 
@@ -28,6 +30,8 @@ _LONGEST_DATE = datetime(2024, 9, 25, 23, 59, 59, tzinfo=UTC)
 class CronPartitionTimetable(CronTriggerTimetable):
     """Runs at each tick of a cron, for the partition that is `run_offset` ticks from it."""
 
+    partitioned = True
+
     def __init__(
         self,
         cron: str,
@@ -42,7 +46,7 @@ class CronPartitionTimetable(CronTriggerTimetable):
         self.key_format = _checked_key_format(key_format)
 
     @property
-    def summary(self) -> str:
+    def caption(self) -> str:
         offset = f", offset {self.run_offset:+}" if self.run_offset else ""
         return f"partitions of {self._cron}{offset}"
 
@@ -54,6 +58,14 @@ class CronPartitionTimetable(CronTriggerTimetable):
                 yield self._run_for(partition, tick)
                 partition = self._cron.after(partition)
                 tick = self._cron.after(tick) if self.run_offset else partition
+
+    def iter_partition_dagrun_infos(self, *, earliest: datetime, latest: datetime) -> Iterator[DagRunInfo]:
+        """The partitions between these dates, each as a backfill would run it."""
+        for run in takewhile(lambda each: each.date <= latest, self.runs_from(as_utc(earliest))):
+            yield DagRunInfo(for_users(run.date), None, for_users(run.date), run.partition_key)
+
+    def resolve_partition_date(self, partition_key: str | None) -> datetime | None:
+        return None if partition_key is None else self._date_of(partition_key)
 
     def _run_at(self, tick: datetime) -> PlannedRun:
         return self._run_for(self._moved(tick, self.run_offset), tick)

@@ -15,6 +15,7 @@ class OnceTimetable(Timetable):
     """One run, at the start date, unless the DAG has had a scheduled run."""
 
     has_ticks = False
+    periodic = False
 
     @property
     def summary(self) -> str:
@@ -30,6 +31,7 @@ class ContinuousTimetable(Timetable):
 
     active_runs_limit = 1
     has_ticks = False
+    periodic = False
 
     @property
     def summary(self) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 from stillair.errors import DefinitionError
 from stillair.schedules.base import Bounds, NoMoreTicksError, PlannedRun, Timetable, run_covering
-from stillair.schedules.cron import Cron
+from stillair.schedules.cron import PRESETS, Cron
 from stillair.schedules.deltas import Delta, checked_interval, checked_step, describe, shift
 from stillair.schedules.zones import ZoneLike
 
@@ -43,6 +43,10 @@ class DeltaTriggerTimetable(_TriggerTimetable):
 
     @property
     def summary(self) -> str:
+        return str(self.delta)
+
+    @property
+    def caption(self) -> str:
         return f"every {describe(self.delta)}"
 
     def _next_tick(self, last: PlannedRun | None, bounds: Bounds, now: datetime) -> datetime:
@@ -82,6 +86,10 @@ class CronTriggerTimetable(_TriggerTimetable):
 
     @property
     def summary(self) -> str:
+        return PRESETS.get(self.expression, self.expression)
+
+    @property
+    def caption(self) -> str:
         return str(self._cron)
 
     def _next_tick(self, last: PlannedRun | None, bounds: Bounds, now: datetime) -> datetime:
@@ -132,17 +140,21 @@ class MultipleCronTriggerTimetable(Timetable):
             raise DefinitionError(
                 "MultipleCronTriggerTimetable has no cron expression. Give it at least one."
             )
-        self._parts = [
+        self.timetables = [
             CronTriggerTimetable(cron, timezone, interval=interval, run_immediately=run_immediately)
             for cron in crons
         ]
 
     @property
     def summary(self) -> str:
-        return f"{'; '.join(part.expression for part in self._parts)} ({self._parts[0].timezone})"
+        return ", ".join(part.summary for part in self.timetables)
+
+    @property
+    def caption(self) -> str:
+        return f"{'; '.join(part.expression for part in self.timetables)} ({self.timetables[0].timezone})"
 
     def _plan(self, last: PlannedRun | None, bounds: Bounds, now: datetime) -> PlannedRun | None:
-        offered = filter(None, (part.next_run(last, bounds, now) for part in self._parts))
+        offered = filter(None, (part.next_run(last, bounds, now) for part in self.timetables))
         runs = sorted(offered, key=lambda run: run.run_after)
         past = [run for run in runs if run.run_after <= now]
         if past and not bounds.catchup:
@@ -150,12 +162,12 @@ class MultipleCronTriggerTimetable(Timetable):
         return runs[0] if runs else None
 
     def _earliest_for(self, logical_date: datetime) -> datetime:
-        return self._parts[0]._earliest_for(logical_date)
+        return self.timetables[0]._earliest_for(logical_date)
 
     def _interval_at(self, time: datetime) -> tuple[datetime, datetime]:
-        return self._parts[0].manual_interval(time)
+        return self.timetables[0].manual_interval(time)
 
     def _arguments(self) -> dict[str, Any]:
-        shared = self._parts[0]._arguments()
+        shared = self.timetables[0]._arguments()
         del shared["cron"]
-        return {"crons": [part.expression for part in self._parts], **shared}
+        return {"crons": [part.expression for part in self.timetables], **shared}

@@ -1,7 +1,7 @@
 """The schedules that involve assets, and sorting out what a DAG's `schedule` is."""
 
 from collections.abc import Callable, Mapping
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from stillair.documents import JsonObject
@@ -9,17 +9,50 @@ from stillair.engine.assets import normalize_uri
 from stillair.engine.forms import AssetSchedule, MapperChoice
 from stillair.errors import DefinitionError
 from stillair.partitions import IdentityMapper, PartitionMapper
-from stillair.schedules import Timetable, timetable_for
+from stillair.schedules import Bounds, PlannedRun, Timetable, timetable_for
+from stillair.sdk import folder
 from stillair.sdk.assets import BaseAsset, as_condition
 from stillair.sdk.partition_deadlines import PartitionDeadline, seconds_of
 from stillair.sdk.values import is_several
 
 
-class AssetTriggeredTimetable:
+class _NotByTheClock(Timetable):
+    periodic = False
+
+    @property
+    def clock_part(self) -> Timetable | None:
+        """A subclass may plan runs itself."""
+        plans = ("next_dagrun_info", "next_dagrun_info_v2")
+        return (
+            self if any(getattr(type(self), name) is not getattr(Timetable, name) for name in plans) else None
+        )
+
+    def _plan(self, last: PlannedRun | None, bounds: Bounds, now: datetime) -> PlannedRun | None:
+        return None
+
+
+class NullTimetable(_NotByTheClock):
+    """No schedule."""
+
+    can_be_scheduled = False
+
+    @property
+    def summary(self) -> str:
+        return "None"
+
+
+class AssetTriggeredTimetable(_NotByTheClock):
     """A run starts when the assets have new events. `schedule=[...]` is short for this."""
 
-    def __init__(self, assets: Any) -> None:
-        self.asset_condition = as_condition(assets)
+    def __init__(self, assets: Any = None, *, datasets: Any = None) -> None:
+        self.asset_condition = self.dataset_condition = as_condition(datasets if assets is None else assets)
+
+    @property
+    def summary(self) -> str:
+        return "Dataset" if folder.current.settings.written_for == 2 else "Asset"
+
+    def _arguments(self) -> dict[str, Any]:
+        return {"assets": self.asset_condition}
 
 
 class AssetOrTimeSchedule(AssetTriggeredTimetable):
@@ -27,16 +60,36 @@ class AssetOrTimeSchedule(AssetTriggeredTimetable):
 
     def __init__(self, *, timetable: Timetable, assets: Any) -> None:
         super().__init__(assets)
-        if not isinstance(timetable, Timetable):
+        if not (isinstance(timetable, Timetable) and timetable.clock_part):
             raise DefinitionError(
                 f"AssetOrTimeSchedule cannot take a {type(timetable).__name__} as its timetable. "
                 "Give one that follows the clock, such as CronTriggerTimetable."
             )
         self.timetable = timetable
+        vars(self).update(periodic=timetable.periodic, active_runs_limit=timetable.active_runs_limit)
+
+    @property
+    def summary(self) -> str:
+        return f"{super().summary} or {self.timetable.summary}"
+
+    @property
+    def clock_part(self) -> Timetable:
+        return super().clock_part or self.timetable
+
+    def _plan(self, last: PlannedRun | None, bounds: Bounds, now: datetime) -> PlannedRun | None:
+        return self.timetable.next_run(last, bounds, now)
+
+    def _interval_at(self, time: datetime) -> tuple[datetime, datetime]:
+        return self.timetable.manual_interval(time)
+
+    def _arguments(self) -> dict[str, Any]:
+        return {"timetable": self.timetable, "assets": self.asset_condition}
 
 
 class PartitionedAssetTimetable(AssetTriggeredTimetable):
     """One run for each downstream partition key, once the assets have delivered it."""
+
+    partitioned = True
 
     def __init__(
         self,
@@ -58,6 +111,19 @@ class PartitionedAssetTimetable(AssetTriggeredTimetable):
         self.refresh_seconds = None if refresh_after is None else seconds_of("refresh_after", refresh_after)
         self.partition_mapper_config = dict(partition_mapper_config or {})
         self.default_partition_mapper = default_partition_mapper or IdentityMapper()
+
+    def _arguments(self) -> dict[str, Any]:
+        mappers = {
+            "partition_mapper_config": self.partition_mapper_config,
+            "default_partition_mapper": self.default_partition_mapper,
+        }
+        refresh = None if self.refresh_seconds is None else timedelta(seconds=self.refresh_seconds)
+        return {
+            "assets": self.asset_condition,
+            **mappers,
+            "deadline": self.deadline,
+            "refresh_after": refresh,
+        }
 
     def get_partition_mapper(self, *, name: str = "", uri: str = "") -> PartitionMapper:
         # The stored form makes the choice, so that a worker and the scheduler cannot disagree.
@@ -89,15 +155,17 @@ class PartitionedAssetTimetable(AssetTriggeredTimetable):
         )
 
 
-class PartitionedAtRuntime:
+class PartitionedAtRuntime(NullTimetable):
     """Nothing starts the DAG but a trigger, and its tasks choose the keys of the events that they emit."""
 
+    partitioned_at_runtime = True
 
-def timetable_of(
-    schedule: Any, zone: Any
-) -> Timetable | AssetTriggeredTimetable | PartitionedAtRuntime | None:
-    if schedule is None or isinstance(schedule, AssetTriggeredTimetable | PartitionedAtRuntime):
-        return schedule
-    if isinstance(schedule, BaseAsset) or is_several(schedule):
-        return AssetTriggeredTimetable(schedule) if schedule else None
-    return timetable_for(schedule, zone)
+    @property
+    def summary(self) -> str:
+        return type(self).__name__
+
+
+def timetable_of(schedule: Any, zone: Any) -> Timetable:
+    if isinstance(schedule, BaseAsset) or (is_several(schedule) and schedule):
+        return AssetTriggeredTimetable(schedule)
+    return NullTimetable() if schedule is None or is_several(schedule) else timetable_for(schedule, zone)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from types import SimpleNamespace
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
 from stillair import exact_json, limits
@@ -32,6 +32,23 @@ class BaseAsset:
     def to_condition(self) -> Condition:
         raise NotImplementedError
 
+    # The next four are Airflow 2's.
+
+    def iter_datasets(self) -> Iterator[tuple[str, Asset]]:
+        return iter({each.uri: each for each in self._members() if isinstance(each, Asset)}.items())
+
+    def iter_dataset_aliases(self) -> Iterator[AssetAlias]:
+        return (each for each in self._members() if isinstance(each, AssetAlias))
+
+    def evaluate(self, statuses: Mapping[str, bool]) -> bool:
+        return statuses.get(getattr(self, "uri", ""), False)
+
+    def as_expression(self) -> Any:
+        return getattr(self, "uri", None) or {"alias": getattr(self, "name", None)}
+
+    def _members(self) -> Iterator[BaseAsset]:
+        yield self
+
     def __and__(self, other: BaseAsset) -> AssetAll:
         return AssetAll(self, other)
 
@@ -52,10 +69,12 @@ class SingleAsset(BaseAsset):
 class Asset(SingleAsset):
     """Data that tasks update and DAGs wait for. Its name and its URI each default to the other."""
 
+    asset_type: ClassVar[str] = "asset"
+
     def __init__(
         self,
         name: str | None = None,
-        uri: str | None = None,
+        uri: str | dict[str, Any] | None = None,
         *,
         group: str | None = None,
         extra: dict[str, Any] | None = None,
@@ -64,11 +83,14 @@ class Asset(SingleAsset):
     ) -> None:
         ASSET_ARGUMENTS.apply(self, others)
         self.watchers = as_list(watchers)
+        if isinstance(uri, dict):
+            # Airflow 2's Dataset(uri, extra).
+            uri, extra = None, uri
         self.name = _checked_text("asset name", uri if name is None else name)
         if self.name in ("self", "context"):
             raise DefinitionError(f"@asset functions use the name {self.name!r}. Give the asset another.")
         self.uri = normalize_uri(_checked_text("asset URI", name if uri is None else uri))
-        self.group = "asset" if group is None else group
+        self.group = self.asset_type if group is None else group
         self.extra = {} if extra is None else extra
 
     @staticmethod
@@ -105,6 +127,16 @@ class Asset(SingleAsset):
 
     def __repr__(self) -> str:
         return f"Asset(name={self.name!r}, uri={self.uri!r}, group={self.group!r}, extra={self.extra!r})"
+
+
+class Dataset(Asset):
+    """Airflow 3's kind of asset. Airflow 2's `Dataset` is `Asset` itself."""
+
+    asset_type = "dataset"
+
+
+class Model(Asset):
+    asset_type = "model"
 
 
 def asset_from(form: AssetForm) -> Asset:
@@ -152,8 +184,9 @@ class AssetAlias(SingleAsset):
         return AssetSelector(alias=_within_limits("alias name", self.name))
 
 
-class _Combination(BaseAsset):
+class AssetBooleanCondition(BaseAsset):
     operator: ClassVar[Literal["all", "any"]]
+    agg_func: Callable[[Iterable[Any]], bool]
 
     def __init__(self, *objects: BaseAsset) -> None:
         self.objects: list[BaseAsset] = []
@@ -163,7 +196,7 @@ class _Combination(BaseAsset):
                     f"An asset condition cannot hold {member!r}. Write Asset(name) for each."
                 )
             # Flattened, so that a long run of & or | does not nest deeply.
-            is_alike = isinstance(member, _Combination) and member.operator == self.operator
+            is_alike = isinstance(member, AssetBooleanCondition) and member.operator == self.operator
             self.objects += vars(member)["objects"] if is_alike else [member]
 
     def to_condition(self) -> Condition:
@@ -172,20 +205,38 @@ class _Combination(BaseAsset):
         parts = [member.to_condition() for member in self.objects]
         return parts[0] if len(parts) == 1 else Condition(operator=self.operator, parts=parts)
 
+    def evaluate(self, statuses: Mapping[str, bool]) -> bool:
+        return self.agg_func(member.evaluate(statuses) for member in self.objects)
+
+    def as_expression(self) -> Any:
+        return {self.operator: [member.as_expression() for member in self.objects]}
+
+    def _members(self) -> Iterator[BaseAsset]:
+        for member in self.objects:
+            yield from member._members()
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and other.objects == self.objects
+
+    def __hash__(self) -> int:
+        return hash(tuple(self.objects))
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(map(repr, self.objects))})"
 
 
-class AssetAll(_Combination):
+class AssetAll(AssetBooleanCondition):
     """Met when every member has a new event."""
 
     operator = "all"
+    agg_func = all
 
 
-class AssetAny(_Combination):
+class AssetAny(AssetBooleanCondition):
     """Met when any member has a new event."""
 
     operator = "any"
+    agg_func = any
 
 
 def as_condition(assets: Any) -> BaseAsset:
@@ -201,12 +252,26 @@ class Metadata:
     """Yielded by a task to put `extra` on its event for an asset, or to emit one through an alias."""
 
     def __init__(
-        self, asset: Asset | AssetRef, extra: dict[str, Any] | None = None, alias: AssetAlias | None = None
+        self,
+        asset: Asset | AssetRef | str | None = None,
+        extra: dict[str, Any] | None = None,
+        alias: AssetAlias | str | None = None,
+        *,
+        target: Asset | str | None = None,
     ) -> None:
-        self.asset = asset
+        """Airflow 2 has `target`, and takes a URI and an alias's name as text."""
+        if (given := asset or target) is None:
+            raise DefinitionError("Metadata() has no asset. Give it the one that the task updates.")
+        self.asset = Asset(given) if isinstance(given, str) else given
         self.extra = {} if extra is None else extra
-        self.alias = alias
+        self.alias = AssetAlias(alias) if isinstance(alias, str) else alias
+        self.uri, self.alias_name = getattr(self.asset, "uri", None), self.alias and self.alias.name
 
 
-class AssetAccessControl(SimpleNamespace):
+@dataclass
+class AssetAccessControl:
     """For an asset's `access_control`, which has no effect."""
+
+    producer_teams: list[str] = field(default_factory=list)
+    consumer_teams: list[str] | None = None
+    allow_global: bool = True

@@ -25,6 +25,14 @@ class WeightRule(StrEnum):
     UPSTREAM = "upstream"
     ABSOLUTE = "absolute"
 
+    @classmethod
+    def all_weight_rules(cls) -> set["WeightRule"]:
+        return set(cls)
+
+    @classmethod
+    def is_valid(cls, weight_rule: str) -> bool:
+        return weight_rule in cls.all_weight_rules()
+
 
 def checked_member(what: str, kind: type[Kind], value: Any) -> Kind:
     try:

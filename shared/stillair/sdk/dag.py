@@ -20,7 +20,7 @@ from stillair.errors import DefinitionError, StillairError
 from stillair.schedules import Timetable
 from stillair.sdk import airflow2, folder, scope
 from stillair.sdk.arguments import DAG_ARGUMENTS
-from stillair.sdk.asset_schedules import AssetOrTimeSchedule, timetable_of
+from stillair.sdk.asset_schedules import timetable_of
 from stillair.sdk.authoring.copying import Copyable, subset_of
 from stillair.sdk.authoring.traits import is_set
 from stillair.sdk.checks import checked_callbacks, checked_limit
@@ -165,10 +165,8 @@ class DAG(airflow2.OldDagNames, Copyable, Logs):
     @property
     def clock_timetable(self) -> Timetable | None:
         """The part of the schedule that goes by time."""
-        timetable = (
-            self.timetable.timetable if isinstance(self.timetable, AssetOrTimeSchedule) else self.timetable
-        )
-        return timetable if isinstance(timetable, Timetable) else None
+        part: Timetable | None = self.timetable.clock_part
+        return part
 
     @property
     def folder(self) -> str:
