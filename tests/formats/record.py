@@ -11,9 +11,10 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from unittest import mock
 
+from stillair.engine.human_input import User
 from stillair.local.play import publish_locally
 from stillair.local.stack import LocalStack
-from stillair.operations import backfills, events, overruling, pools, refreshing, replaying
+from stillair.operations import backfills, events, human_input, overruling, pools, refreshing, replaying
 from stillair.operations.amending import apply_plans
 from stillair.operations.checking import check
 from stillair.operations.clearing import Clear, plan_clear
@@ -38,7 +39,7 @@ from stillair.store.results import Workplace
 from stillair.store.runs import Run
 from stillair.store.staleness import Vigil
 from stillair.store.unmatched import UnmatchedObject
-from tests.api.support import Client
+from tests.api.support import USER, Client
 from tests.formats import snapshots
 from tests.harness import Lab
 
@@ -86,6 +87,7 @@ def stop_more_midway(lab):
             is_held(queue, body) and not messages.append((queue, body))
         )
 
+    asking = lab.trigger("asking")
     hold_back(
         lambda queue, body: (
             queue != "wake" and any(each in body for each in ("echo", "EVALUATION", "CALLBACK"))
@@ -109,6 +111,7 @@ def stop_more_midway(lab):
     send_definition(store, Sending("sent", json.dumps(definition("second")).encode(), True, False, "arn"), 0)
     record_failures(store, {"a message": ValueError("no good")})
     lab.post("months", "2026-05", id="on its way")
+    human_input.answer_request(store, ("asking", asking, "gate", 0), User.signed_by(USER), ["Approve"], {})
     return messages
 
 

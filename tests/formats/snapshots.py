@@ -8,6 +8,7 @@ import stillair.handlers.scheduler  # noqa: F401  Loads every kind of record.
 from stillair.engine.assets import AssetEvent
 from stillair.engine.evaluation import Answers
 from stillair.engine.forms import DagForm
+from stillair.engine.human_input import Exchange, InputRequest
 from stillair.engine.tries import Emission
 from stillair.names import TABLES
 from stillair.store.alerts import Addressed
@@ -51,6 +52,8 @@ def shapes():
         Change,
         LoadError,
         JobResult,
+        InputRequest,
+        Exchange,
         Wake,
         JobMessage,
         DagForm,

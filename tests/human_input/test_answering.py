@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 
-from stillair.engine.human_input import Answer, User
+from stillair.engine.human_input import InputAnswer, User
 from stillair.engine.states import TaskState
 from stillair.local.answering import People
 from stillair.local.settle import Settler
@@ -221,7 +221,7 @@ def test_a_timeout_gives_the_default_or_fails_the_try_and_is_decided_once(lab):
     lab.stack.tick()
     lab.stack.wait_until_idle()
     # As from someone who read the request in time, or whose clock is behind.
-    answer = Answer(chosen_options=["a"], at=lab.stack.clock.now(), user=User(id="ana", name="Ana"))
+    answer = InputAnswer(chosen_options=["a"], at=lab.stack.clock.now(), user=User(id="ana", name="Ana"))
     with pytest.raises(LostRaceError):
         lab.store.db.commit(answer_if_first(lab.store.blobs, job, answer))
 

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from stillair import DAG, Param
-from stillair.engine.human_input import Question, User
+from stillair.engine.human_input import InputQuestion, User
 from stillair.errors import DefinitionError, StillairError
 from stillair.sdk import secrets
 from stillair.sdk.context import as_current
@@ -38,7 +38,7 @@ IAM, STS = "arn:aws:iam::123456789012:", "arn:aws:sts::123456789012:assumed-role
     ],
 )
 def test_an_assigned_user_is_matched_only_by_what_aws_vouches_for(assigned, caller, may):
-    question = Question(subject="?", options=["a"], assigned_users=[User(id=assigned, name="ana")])
+    question = InputQuestion(subject="?", options=["a"], assigned_users=[User(id=assigned, name="ana")])
     assert question.is_open_to(User.signed_by(caller)) is may
 
 

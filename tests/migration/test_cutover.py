@@ -2,6 +2,7 @@
 
 import json
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 import pytest
 
@@ -215,7 +216,8 @@ ROLLUP = """
 REGIONS = Asset("regions")
 producer("emits_region", REGIONS, PartitionedAtRuntime())
 both = RollupMapper(upstream_mapper=FixedKeyMapper("all"), window=SegmentWindow(["eu", "us"]))
-with DAG("rollup", schedule=PartitionedAssetTimetable(assets=REGIONS, default_partition_mapper=both), **PLAIN):
+by_region = PartitionedAssetTimetable(assets=REGIONS, default_partition_mapper=both)
+with DAG("rollup", schedule=by_region, **PLAIN):
     seen()
 """
 
@@ -231,18 +233,18 @@ def test_consumers_move_with_the_events_that_they_have_yet_to_take(major, lab, t
     def successes(dag_id):
         return airflow.call(f"dags/{dag_id}/dagRuns?state=success")["total_entries"]
 
-    def emit(dag_id, number, **key):
-        body = {"conf": {"n": number}, **({"logical_date": None} if major == 3 else {}), **key}
+    def emit(dag_id, *numbers, **key):
         before = wait_for(lambda: [successes(dag_id)])[0]
-        wait_for(lambda: airflow.call(f"dags/{dag_id}/dagRuns", body))
-        wait_for(lambda: successes(dag_id) > before)
+        for number in numbers:
+            body = {"conf": {"n": number}, **({"logical_date": None} if major == 3 else {}), **key}
+            wait_for(partial(airflow.call, f"dags/{dag_id}/dagRuns", body))
+        wait_for(lambda: successes(dag_id) == before + len(numbers))
 
     with airflow.serving():
         emit("emits_a", 1)
         emit("emits_b", 2)
         wait_for(lambda: successes("both"))
-        for number in range(3, 7):
-            emit("emits_a", number)
+        emit("emits_a", 3, 4, 5, 6)
         if has_keys:
             emit("emits_region", 1, partition_key="eu")
             emit("emits_region", 2, partition_key="us")

@@ -10,7 +10,7 @@ import click
 from stillair import exact_json
 from stillair.cli.options import JSON_OBJECT, json_option, on_stack
 from stillair.cli.terminal import plain, print_fields, print_json, print_table, say
-from stillair.engine.human_input import Question, User, quoted
+from stillair.engine.human_input import InputQuestion, User, quoted
 from stillair.engine.instances import UNMAPPED
 from stillair.errors import StillairError
 from stillair.local.variables import DUMMY_KEY
@@ -184,7 +184,7 @@ def _user(connection: Connection, as_user: str | None) -> User:
     return User(id=as_user, name=as_user)
 
 
-def _value(question: Question, name: str, text: str) -> Any:
+def _value(question: InputQuestion, name: str, text: str) -> Any:
     """`version=1.10` stays text where the param takes text."""
     param = question.params.get(name)
     declared = param.json_schema.get("type") if param else None
@@ -197,7 +197,7 @@ def _value(question: Question, name: str, text: str) -> Any:
         return text
 
 
-def _assigned(question: Question) -> str | None:
+def _assigned(question: InputQuestion) -> str | None:
     return ", ".join(each.id for each in question.assigned_users) or None
 
 

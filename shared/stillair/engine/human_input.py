@@ -61,7 +61,7 @@ class User(Document):
         return {self.id, role, f"arn:{partition}:iam::{account}:role/{role}", *own}
 
 
-class Answer(Document):
+class InputAnswer(Document):
     # Empty if the time ran out and there were no defaults.
     chosen_options: list[str] = []
     params_input: JsonObject = {}
@@ -70,7 +70,7 @@ class Answer(Document):
     user: User | None = None
 
 
-class Question(Document):
+class InputQuestion(Document):
     subject: str
     options: list[str] = Field(min_length=1)
     body: str | None = None
@@ -83,9 +83,9 @@ class Question(Document):
     def default_params(self) -> JsonObject:
         return {name: each.default["value"] for name, each in self.params.items() if each.default}
 
-    def answer_at_timeout(self, at: datetime) -> Answer:
+    def answer_at_timeout(self, at: datetime) -> InputAnswer:
         values = dict.fromkeys(self.params) | self.default_params if self.defaults else {}
-        return Answer(chosen_options=self.defaults or [], params_input=values, at=at)
+        return InputAnswer(chosen_options=self.defaults or [], params_input=values, at=at)
 
     def is_open_to(self, user: User) -> bool:
         return not self.assigned_users or any(
@@ -118,8 +118,8 @@ class Exchange(Document):
     try_number: int
     asked_at: Instant
     timeout_at: Instant | None = None
-    question: Question
-    answer: Answer | None = None
+    question: InputQuestion
+    answer: InputAnswer | None = None
 
 
 class InputRequest(Document):
@@ -136,7 +136,7 @@ class InputRequest(Document):
 class InputServices(Protocol):
     """Task code can ask, and read the answer. It has no way to give one."""
 
-    def ask_for_input(self, question: Question) -> None: ...
+    def ask_for_input(self, question: InputQuestion) -> None: ...
 
     def set_input_timeout(self, at: datetime) -> None: ...
 

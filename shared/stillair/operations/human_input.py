@@ -7,7 +7,7 @@ from itertools import islice
 
 from stillair import exact_json, limits
 from stillair.documents import Document, Instant, JsonObject
-from stillair.engine.human_input import Answer, Exchange, User, quoted
+from stillair.engine.human_input import Exchange, InputAnswer, User, quoted
 from stillair.engine.instances import UNMAPPED
 from stillair.engine.states import TaskState
 from stillair.errors import ConflictError, NotFoundError, StillairError
@@ -45,7 +45,7 @@ class Request:
         return is_latest and is_untouched and not is_ending and human_input.is_open(job, instance.now)
 
     @property
-    def answer(self) -> Answer | None:
+    def answer(self) -> InputAnswer | None:
         """A person's, or the defaults once the time has run out."""
         answer = self.exchange.answer
         return answer if answer and answer.chosen_options else None
@@ -198,7 +198,7 @@ def answer_request(
         question.check_options(chosen_options)
         values = question.filled_form(params_input) if fills_form or question.params else params_input
         values = values if fills_form or params_input else {}
-        answer = Answer(chosen_options=list(chosen_options), params_input=values, at=now, user=user)
+        answer = InputAnswer(chosen_options=list(chosen_options), params_input=values, at=now, user=user)
         run.answered = [*run.answered, job.key.name]
         run.check_at = min(run.check_at or now + CHECK_AFTER, now + CHECK_AFTER)
         store.db.transact(run.save(), human_input.answer_if_first(store.blobs, job, answer))

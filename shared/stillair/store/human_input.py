@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from stillair.documents import Payload
-from stillair.engine.human_input import Answer, Exchange, InputRequest, Question
+from stillair.engine.human_input import Exchange, InputAnswer, InputQuestion, InputRequest
 from stillair.engine.states import TaskState
 from stillair.store.blobs import Blobs
 from stillair.store.items import Item, Write
@@ -33,8 +33,8 @@ def exchange_of(blobs: Blobs, job: Job) -> Exchange | None:
         try_number=request.try_number,
         asked_at=request.asked_at,
         timeout_at=request.timeout_at,
-        question=blobs.document(Question, request.question),
-        answer=blobs.document(Answer, answer) if answer else None,
+        question=blobs.document(InputQuestion, request.question),
+        answer=blobs.document(InputAnswer, answer) if answer else None,
     )
 
 
@@ -51,7 +51,7 @@ def is_open(job: Job, now: datetime) -> bool:
     return job.is_unanswered and job.state in UNDER_WAY and not (job.stop or is_late)
 
 
-def ask_if_running(blobs: Blobs, job: Job, question: Question, now: datetime) -> Write:
+def ask_if_running(blobs: Blobs, job: Job, question: InputQuestion, now: datetime) -> Write:
     """It replaces the job's last request, and that one's answer."""
     own, last = blobs.of(job.key), job.request
     request = InputRequest(try_number=job.try_number, asked_at=now, question=own.pack(question))
@@ -71,7 +71,7 @@ def set_timeout_if_running(job: Job, at: datetime) -> Write:
     return job.write_if_unmoved([Item.request.set(request.to_json())])
 
 
-def answer_if_first(blobs: Blobs, job: Job, answer: Answer) -> Write:
+def answer_if_first(blobs: Blobs, job: Job, answer: InputAnswer) -> Write:
     is_first = (Item.request == job.stored_request) & Item.answer.does_not_exist()
     stored = blobs.of(job.key).pack(answer).to_json()
     return job.write_if_unmoved([Item.answer.set(stored)], is_first)

@@ -4,7 +4,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from stillair import limits
-from stillair.engine.human_input import Exchange, Question
+from stillair.engine.human_input import Exchange, InputQuestion
 from stillair.errors import LimitError
 from stillair.store import human_input
 from stillair.store.jobs import Job
@@ -15,7 +15,7 @@ class StackInputServices:
     _store: Store
     _job: Job
 
-    def ask_for_input(self, question: Question) -> None:
+    def ask_for_input(self, question: InputQuestion) -> None:
         store = self._store
         if (size := len(question.to_json().encode())) > limits.INPUT_REQUEST_BYTES:
             raise LimitError(

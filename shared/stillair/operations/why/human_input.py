@@ -1,7 +1,7 @@
 """Why a task that has asked for input is still waiting."""
 
 from stillair import limits
-from stillair.engine.human_input import Question, quoted
+from stillair.engine.human_input import InputQuestion, quoted
 from stillair.engine.instances import UNMAPPED
 from stillair.operations.why.causes import Cause, Code, Command, Subject
 from stillair.operations.why.commands import suggest
@@ -40,7 +40,7 @@ def awaits_input(inquiry: Inquiry, subject: Subject, job: Job) -> Cause:
 
 
 def how_to_answer(
-    dag_id: str, run_id: str, task_id: str, map_index: int, question: Question
+    dag_id: str, run_id: str, task_id: str, map_index: int, question: InputQuestion
 ) -> list[Command]:
     blank = [name for name, each in question.params.items() if each.default is None]
     also = f", adding --param NAME=VALUE for {quoted(blank)}" if blank else ""

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypedDict
 from pydantic import ValidationError
 
 from stillair.engine.forms import ParamForm
-from stillair.engine.human_input import Exchange, Question, quoted
+from stillair.engine.human_input import Exchange, InputQuestion, quoted
 from stillair.errors import DefinitionError, StillairError
 from stillair.sdk import secrets
 from stillair.sdk.context import get_current_context
@@ -58,7 +58,7 @@ def upsert_hitl_detail(
     for secret in secrets.known_in(f"{subject}\n{body}"):
         masker.add(secret)
     try:
-        question = Question(
+        question = InputQuestion(
             subject=subject,
             options=options,
             body=body,
