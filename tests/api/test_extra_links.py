@@ -1,7 +1,6 @@
 """An operator's extra links, from the task's process to the API."""
 
 import pytest
-from airflow_client import client as airflow
 
 from tests.api.support import Client, shared_lab
 
@@ -61,7 +60,8 @@ def test_each_link_has_the_address_that_its_try_stored(api):
 
     def links(task_id, **query):
         reply = api.get(f"/api/v2/dags/linked/dagRuns/{run.run_id}/taskInstances/{task_id}/links", **query)
-        return airflow.ExtraLinkCollectionResponse.from_dict(reply).extra_links
+        assert reply["total_entries"] == len(reply["extra_links"])
+        return reply["extra_links"]
 
     second = {"Job": "https://jobs.example/6/j1?token=***", "Broken": None, "Docs": "https://docs.example/1"}
     assert links("mapped", map_index=1) == second

@@ -95,6 +95,13 @@ def test_what_a_provider_outside_airflows_folder_imports_says_nothing_of_the_dag
     assert (unavailable.imported(), folder.current.signs) == ({}, {})
 
 
+def test_a_dag_that_sends_metrics_is_told_that_they_go_nowhere(load):
+    loaded = load("from airflow.stats import Stats\nwith Stats.timer('t'): Stats.incr('n', tags={})")
+
+    assert not loaded.report.errors
+    assert [warning.message[:20] for warning in loaded.report.warnings] == ["Stats has no effect:"]
+
+
 def test_a_providers_option_has_its_default(install, monkeypatch):
     options = {"size": {"default": "3"}, "path": {"default": None}}
     install("acme-tools", {}, info={"config": {"acme": {"options": options}}})

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec, PathFinder
+from inspect import getattr_static
 from operator import attrgetter
 from types import FrameType, ModuleType
 from typing import Any
@@ -14,6 +15,7 @@ from stillair.compat.missing import why_missing
 from stillair.compat.modules import AIRFLOW_VERSION, MODULES, PACKAGES
 from stillair.compat.tables import airflow2, providers
 from stillair.sdk import folder, unavailable
+from stillair.sdk.arguments import warn_ignored
 from stillair.sdk.packages import package_of
 from stillair.sdk.plugins import names_from_plugins
 
@@ -118,6 +120,8 @@ def _is_dag_code(frame: FrameType | None) -> bool:
 
 def _note(module: str, name: str, value: object) -> None:
     unavailable.note_import(f"{module}.{name}", value)
+    if isinstance(message := getattr_static(value, "has_no_effect", None), str):
+        warn_ignored(message, None)
     if name in airflow2.MODULES.get(module, {}):
         folder.current.signs.setdefault(2, f"it imports {module}.{name}")
     elif module.startswith("airflow.sdk"):

@@ -1,6 +1,8 @@
-"""Kerberos tickets, as the Spark provider asks for them."""
+"""Kerberos tickets, as the Spark and Hive providers ask for them."""
 
+import re
 import subprocess
+from collections.abc import Sequence
 
 from stillair.compat.support.utilities import get_hostname
 from stillair.sdk.configuration import conf
@@ -9,6 +11,16 @@ from stillair.sdk.exceptions import AirflowException
 
 def get_kerberos_principal(principal: str | None) -> str:
     return principal or conf.get("kerberos", "principal").replace("_HOST", get_hostname())
+
+
+def get_components(principal: str | None) -> list[str] | None:
+    """Its service, host and realm."""
+    return re.split("[/@]", principal) if principal else None
+
+
+def replace_hostname_pattern(components: Sequence[str], host: str | None = None) -> str:
+    service, _, realm = components
+    return f"{service}/{(get_hostname() if host in (None, '', '0.0.0.0') else str(host)).lower()}@{realm}"
 
 
 def renew_from_kt(principal: str | None, keytab: str, exit_on_fail: bool = True) -> int:

@@ -1,10 +1,14 @@
 """Small functions and constants that providers take from Airflow's core."""
 
 import hashlib
+import json as json
+import logging
 import os
+import random
 import re
 import socket
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import string
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -83,3 +87,17 @@ class KeywordParameters:
 
     def unpacking(self) -> Mapping[str, Any]:
         return self.kwargs
+
+
+def as_flattened_list(iterable: Iterable[Iterable[Any]]) -> list[Any]:
+    return [item for inner in iterable for item in inner]
+
+
+def get_random_string(length: int = 8, choices: str = string.ascii_letters + string.digits) -> str:
+    return "".join(random.choices(choices, k=length))
+
+
+def logger_at_level(name: str, level: int) -> logging.Logger:
+    logger = logging.getLogger(name)
+    logger.setLevel(level)
+    return logger

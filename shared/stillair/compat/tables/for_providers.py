@@ -23,6 +23,11 @@ _TABLE = {
         "compat.support.other_pythons", "prepare_virtualenv write_python_script"
     ),
     "sdk._shared.configuration.exceptions": ours("sdk.exceptions", "AirflowConfigException"),
+    "sdk._shared.listeners": ours("sdk.extensions.markers", "hookimpl=listener_hookimpl"),
+    "sdk._shared.secrets_masker": _REDACT
+    | ours("secrets.masking", "should_hide_value_for_key=is_sensitive")
+    | names_in("typing", "Redactable=Any Redacted=Any")
+    | absent("SecretsMasker"),
     "sdk._shared.module_loading": _utilities("is_valid_dotpath"),
     "sdk.bases.decorator": _KEYWORDS,
     "sdk.definitions._internal.abstractoperator": names_in(
@@ -31,16 +36,21 @@ _TABLE = {
     "sdk.execution_time.context": _VARIABLES,
     "sdk.execution_time.secrets_masker": _REDACT,
     "sdk.execution_time.timeout": _TIMEOUT,
-    "sdk.log": _REDACT,
+    "sdk.log": _REDACT | _utilities("logger_at_level"),
     "sdk.observability.stats": _STATS,
     "security.kerberos": ours("compat.support.kerberos", "get_kerberos_principal renew_from_kt"),
+    "security.utils": ours("compat.support.kerberos", "get_components replace_hostname_pattern"),
+    "serialization.definitions.mappedoperator": absent("SerializedMappedOperator"),
+    "serialization.serialized_objects": absent("SerializedBaseOperator SerializedDAG"),
+    "settings": _utilities("json"),
     "stats": _STATS,
     "utils.hashlib_wrapper": _utilities("md5"),
-    "utils.helpers": _utilities("convert_camel_to_snake validate_key"),
+    "utils.helpers": _utilities("as_flattened_list convert_camel_to_snake validate_key"),
     "utils.log.secrets_masker": _REDACT,
     "utils.net": _utilities("get_hostname"),
     "utils.operator_helpers": _KEYWORDS | _VARIABLES,
     "utils.process_utils": _utilities("patch_environ"),
+    "utils.strings": _utilities("get_random_string"),
     "utils.timeout": _TIMEOUT,
     "utils.yaml": names_in("yaml", "FullLoader SafeLoader load safe_load_all"),
 }
