@@ -25,6 +25,8 @@ Note = Annotated[str, Field(max_length=limits.NOTE_CHARACTERS)]
 def carry_out(call: Call, plans: list[RunPlan]) -> None:
     if plans:
         call.facts |= {"runs": len(plans), "task_instances": sum(len(plan.tasks) for plan in plans)}
+        if len(dag_ids := {plan.dag_id for plan in plans}) > 1:
+            call.facts["changed_dags"] = sorted(dag_ids)
         apply_plans(call.store, plans)
         await_applied(call.store, plans, min(SECONDS_TO_APPLY, call.seconds_left))
 
@@ -33,7 +35,8 @@ def touched_by(
     store: Store, dag_id: str, plans: list[RunPlan], as_changed: bool
 ) -> TaskInstanceCollectionResponse:
     """The first 1,000 instances that the plans touch, in their present states or in their new ones."""
-    head, count, enough = read_head(store, dag_id), 0, []
+    heads = [read_head(store, each) for each in sorted({dag_id, *(plan.dag_id for plan in plans)})]
+    count, enough = 0, []
     for plan in plans:
         if count < INSTANCES_SHOWN:
             enough.append(plan)
@@ -41,7 +44,7 @@ def touched_by(
     found = store.runtime.parallel([partial(_instances, store, plan, as_changed) for plan in enough])
     shown = [each for own in found for each in own][:INSTANCES_SHOWN]
     return TaskInstanceCollectionResponse(
-        task_instances=instance_responses(store, [head], shown),
+        task_instances=instance_responses(store, heads, shown),
         total_entries=count,
         total_entries_limit=None,
         next_cursor=None,

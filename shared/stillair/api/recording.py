@@ -1,5 +1,6 @@
 """Recording who asks for each change. The record comes first, so no change is made without one."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from aws_lambda_powertools.event_handler import APIGatewayHttpResolver, Response
@@ -34,7 +35,7 @@ def record_change(app: APIGatewayHttpResolver, next_middleware: NextMiddleware) 
         raise
     finally:
         change.describe(call.facts)
-        _end(call.store.runtime, log, change)
+        _end(call.store.runtime, log, change, call.facts.get("changed_dags", ()))
     return response
 
 
@@ -42,11 +43,11 @@ def _given(model: BaseModel | None) -> dict[str, Any]:
     return model.model_dump(exclude_unset=True, by_alias=True, exclude={NEVER_RECORDED}) if model else {}
 
 
-def _end(runtime: Runtime, log: AuditLog, change: Change) -> None:
+def _end(runtime: Runtime, log: AuditLog, change: Change, dag_ids: Iterable[str]) -> None:
     """The change has been made, so its caller must hear of that whatever happens here."""
     facts = change.model_dump(mode="json", exclude={"at", "details"}, exclude_none=True)
     runtime.log.info("A change was asked for", extra={"action": "api_change", **facts})
     try:
-        log.end(change)
+        log.end(change, dag_ids)
     except (BotoCoreError, ClientError):
         runtime.log.warning("A change's outcome was not stored", action="outcome_not_stored")

@@ -10,7 +10,7 @@ from stillair import limits
 from stillair.cli.options import TIME, json_option, on_stack
 from stillair.cli.terminal import print_json, print_table
 from stillair.operations.connecting import Connection
-from stillair.store.changes import AuditLog, Change
+from stillair.store.changes import SCHEDULER, AuditLog, Change
 
 
 @click.command()
@@ -68,6 +68,8 @@ def _details(change: Change) -> str | None:
 
 
 def _outcome(change: Change) -> str:
+    if change.user == SCHEDULER:
+        return "done"
     if change.exit_status is not None:
         return f"exit {change.exit_status}"
     return "unknown" if change.status is None else f"HTTP {change.status}"

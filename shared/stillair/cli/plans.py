@@ -28,6 +28,11 @@ INTERNAL_FIELDS = {"named", "others", "new_version"}
 original_version_option = click.option(
     "--original-version", is_flag=True, help="Keep each run on the version that it has."
 )
+recursive_option = click.option(
+    "--recursive/--no-recursive",
+    default=None,
+    help="Also clear the tasks of other DAGs that cleared ExternalTaskMarkers name. On with --downstream.",
+)
 
 
 def wait_option(seconds: int) -> Callable[[Command], Command]:

@@ -6,7 +6,14 @@ import click
 
 from stillair.cli.hints import aimed
 from stillair.cli.options import json_option, on_stack
-from stillair.cli.plans import Manner, carry_out, original_version_option, plan_options, run_filter_options
+from stillair.cli.plans import (
+    Manner,
+    carry_out,
+    original_version_option,
+    plan_options,
+    recursive_option,
+    run_filter_options,
+)
 from stillair.cli.tables import brief, print_instances, print_runs
 from stillair.cli.terminal import badge, print_fields, print_json, say
 from stillair.engine.states import RunState
@@ -15,7 +22,7 @@ from stillair.operations.clearing import Clear, plan_clear
 from stillair.operations.connecting import Connection
 from stillair.operations.marking import RUN_MARKS, plan_run_mark
 from stillair.operations.runs import latest_runs, show_run
-from stillair.operations.selecting import RunFilter, find_run
+from stillair.operations.selecting import RunFilter, TaskFilter, find_run
 
 RUN_STATE = click.Choice([state.value for state in RunState])
 
@@ -77,14 +84,15 @@ def show(connection: Connection, dag_id: str, run_id: str, as_json: bool) -> Non
 @run_filter_options
 @click.option("--state", "states", type=RUN_STATE, multiple=True, help="Only runs in this state. Repeatable.")
 @original_version_option
+@recursive_option
 @plan_options
 @on_stack
 def clear(
-    connection: Connection, wanted: RunFilter, states: tuple[str, ...], original_version: bool, manner: Manner
+    connection: Connection, wanted: RunFilter, states: tuple[str, ...], manner: Manner, **flags: bool
 ) -> None:
     """Run whole runs again, with the DAG's latest version."""
     wanted = replace(wanted, states=tuple(map(RunState, states)))
-    plans = plan_clear(connection.store, Clear(wanted, original_version=original_version))
+    plans = plan_clear(connection.store, Clear(wanted, TaskFilter(), **flags))
     carry_out(connection.store, plans, "Clear", manner)
 
 

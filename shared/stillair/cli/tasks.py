@@ -3,7 +3,14 @@
 import click
 
 from stillair.cli.options import json_option, on_stack
-from stillair.cli.plans import Manner, carry_out, original_version_option, plan_options, run_filter_options
+from stillair.cli.plans import (
+    Manner,
+    carry_out,
+    original_version_option,
+    plan_options,
+    recursive_option,
+    run_filter_options,
+)
 from stillair.cli.tables import print_instances, print_task_forms
 from stillair.cli.task_logs import logs
 from stillair.cli.terminal import badge, print_json, say
@@ -100,6 +107,7 @@ def states_for_dag_run(connection: Connection, dag_id: str, run_id: str, as_json
 @click.option("--only-failed", "-f", is_flag=True, help="Only those that are failed or upstream_failed.")
 @click.option("--only-running", "-r", is_flag=True, help="Only those that are running.")
 @original_version_option
+@recursive_option
 @plan_options
 @on_stack
 def clear(

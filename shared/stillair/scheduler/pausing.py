@@ -4,7 +4,7 @@ from stillair.engine.stopping import why_to_pause
 from stillair.engine.tries import RunSummary
 from stillair.scheduler.agenda import Agenda
 from stillair.scheduler.herald import Herald
-from stillair.store.changes import AuditLog, Change
+from stillair.store.changes import SCHEDULER, AuditLog, Change
 from stillair.store.dags import DagHead, FailurePause
 from stillair.store.items import Write
 from stillair.store.runs import Run, runs_group
@@ -37,7 +37,7 @@ def pause_if_failing(agenda: Agenda, herald: Herald, head: DagHead, run: Run) ->
 
 def log_pause(store: Store, head: DagHead, pause: FailurePause) -> None:
     """The head is due until this is done, since the log is in S3 and cannot join a transaction."""
-    change = Change(number=0, at=pause.at, user="scheduler", operation="paused", exit_status=0)
+    change = Change(number=0, at=pause.at, user=SCHEDULER, operation="paused")
     change.describe({"dag_id": head.dag_id, "run_id": pause.run_id, "reason": pause.reason})
     AuditLog(store).add_once(change)
     head.unlogged_pause = None

@@ -24,6 +24,8 @@ from stillair.store.stack import Store
 
 LAST_NUMBER = 2**63
 DETAIL_CHARACTERS = 2_000
+# The owner of what nobody asked for.
+SCHEDULER = "scheduler"
 # By the names that routes and commands give them.
 SUBJECTS = {"dag_id": "dag_id", "dag_run_id": "run_id", "run_id": "run_id", "task_id": "task_id"}
 # An index object's name has a digest of each, so that a search reads only the entries that it shows.

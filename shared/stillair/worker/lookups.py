@@ -17,7 +17,7 @@ from stillair.store.consumed import whole_events
 from stillair.store.dags import DagHead, dag_key
 from stillair.store.database import HIGHEST
 from stillair.store.fed_runs import runs_fed_by
-from stillair.store.history import pages_of_runs_before, read_instances
+from stillair.store.history import pages_of_runs_before, read_instances, states_once_cleared
 from stillair.store.instances import Instance, log_url
 from stillair.store.jobs import Job, task_key
 from stillair.store.keys import Kind, stamp
@@ -120,8 +120,9 @@ class StackLookups:
         form, now = self._store.form(run.version.form), self._store.runtime.now()
         names = form.task_positions if task_ids is None else dict.fromkeys(task_ids)
         tasks = [form.task(task_id) for task_id in names if task_id in form.task_positions]
-        for job in read_instances(self._store, run, tasks):
-            yield _state_of(Instance(run, form.task(split_name(job.key.name)[0]), job, job.state, now))
+        jobs = read_instances(self._store, run, tasks)
+        for job, state in zip(jobs, states_once_cleared(self._store, run, jobs), strict=True):
+            yield _state_of(Instance(run, form.task(split_name(job.key.name)[0]), job, state, now))
 
     def _consumed(self, dag_id: str | None, run_id: str | None) -> Consumed | None:
         if dag_id is None or run_id is None:

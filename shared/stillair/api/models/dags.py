@@ -11,6 +11,7 @@ from stillair.api.searches import ANY
 from stillair.api.shapes import Reply
 from stillair.engine.forms import DagForm, ParamForm
 from stillair.engine.identities import uuid_for
+from stillair.engine.run_types import allows
 from stillair.engine.states import RunType
 from stillair.operations.dags import all_heads, read_head
 from stillair.operations.outlines import Outline, outlines, publications
@@ -176,6 +177,7 @@ class Dags:
             owners=outline.owners,
             max_active_tasks=form.max_active_tasks,
             max_active_runs=form.max_active_runs,
+            max_consecutive_failed_dag_runs=form.max_consecutive_failures,
             has_task_concurrency_limits=outline.has_task_limits,
             has_import_errors=self.has_import_errors(head),
             next_dagrun_logical_date=coming.logical_date if coming else None,
@@ -194,5 +196,6 @@ def _timetable_facts(form: DagForm) -> dict[str, Any]:
         "timetable_periodic": is_periodic,
         "timetable_partitioned": consumes_partitions
         or isinstance(timetable, schedules.CronPartitionTimetable),
-        "is_backfillable": is_periodic or consumes_partitions,
+        "is_backfillable": (is_periodic or consumes_partitions) and allows(form, RunType.BACKFILL),
+        "allowed_run_types": form.allowed_run_types and [each for each in RunType if allows(form, each)],
     }

@@ -15,11 +15,13 @@ from stillair.engine.forms import DagForm
 from stillair.engine.human_input import ShownState
 from stillair.engine.instances import UNMAPPED, instance_name, split_name
 from stillair.engine.states import TaskState
+from stillair.engine.task_dates import is_in_run
 from stillair.operations.extra_links import extra_links
 from stillair.operations.logs import TaskLog
 from stillair.operations.rendered import rendered_fields
 from stillair.operations.selecting import related
 from stillair.operations.tasks import read_instance, read_run, task_of
+from stillair.operations.why.endings import policy_in_words
 from stillair.operations.why.instances import state_of
 from stillair.operations.why.tasks import URGENCY
 from stillair.operations.xcoms import XCom, xcoms_of
@@ -43,6 +45,8 @@ class ConsoleTry(Reply):
     started_at: datetime
     ended_at: datetime | None
     error: str | None
+    # What the task's `retry_policy` made of it, in a sentence.
+    retry_note: str | None
     queue: str | None
     reschedules: int
 
@@ -140,7 +144,13 @@ def get_console_task(
         is_expired=run.remains is not None,
         is_being_changed=bool(run.amendments),
         state=job.shown(state),
-        tries=[ConsoleTry(**dict(each) | {"state": job.shown(each.state)}) for each in tries],
+        tries=[
+            ConsoleTry(
+                **dict(each) | {"state": job.shown(each.state)},
+                retry_note=policy_in_words(each).strip() or None,
+            )
+            for each in tries
+        ],
         instances=[_instance(*each, now) for each in zip(jobs, states, strict=True) if is_whole],
         extra_links={} if is_whole else extra_links(store, task, job),
         upstream=_neighbours(store, run, graph.form, (task_id, map_index), task.upstream),
@@ -202,6 +212,7 @@ def _instance(job: Job, state: TaskState, now: datetime) -> ConsoleMappedInstanc
 def _neighbours(
     store: Store, run: Run, form: DagForm, of: tuple[str, int], task_ids: list[str]
 ) -> ConsoleNeighbours:
+    task_ids = [each for each in task_ids if is_in_run(form.task(each), run.facts)]
     picks = list(related(form, of, task_ids[:SHOWN]))
     keys = [task_key(run.facts.dag_id, run.facts.run_id, instance_name(*pick)) for pick in picks]
     if run.remains:

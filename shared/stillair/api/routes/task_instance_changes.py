@@ -66,6 +66,9 @@ class ClearTaskInstancesBody(Reach):
     reset_dag_runs: bool = True
     run_on_latest_version: bool | None = None
     prevent_running_task: bool = False
+    include_downstream_dags: bool | None = Field(
+        None, description="Follow ExternalTaskMarkers to other DAGs. By default, as include_downstream."
+    )
 
 
 class PatchTaskInstanceBody(Reach):
@@ -93,7 +96,14 @@ def post_clear_task_instances(call: ThisCall, dag_id: PathId, body: ClearTaskIns
         instances=tuple(pick for pick in picks if pick[0] not in whole),
     )
     named = RunFilter(dag_id, run_id=body.dag_run_id if len(runs) == 1 else None)
-    clear = Clear(named, tasks, body.only_failed, body.only_running, body.run_on_latest_version is False)
+    clear = Clear(
+        named,
+        tasks,
+        body.only_failed,
+        body.only_running,
+        body.run_on_latest_version is False,
+        body.include_downstream_dags,
+    )
     plans = plan_clear(store, clear, runs)
     running = [each.task_id for plan in plans for each in plan.tasks if each.state is TaskState.RUNNING]
     if running and body.prevent_running_task and not body.dry_run:

@@ -3,6 +3,7 @@
 from difflib import get_close_matches
 
 from stillair.engine.assets import AssetSelector
+from stillair.engine.task_dates import why_left_out
 from stillair.errors import NotFoundError, StillairError
 from stillair.operations.why.causes import Cause, Code, Command, Explanation, Subject
 from stillair.operations.why.commands import suggest
@@ -85,6 +86,8 @@ def _head(inquiry: Inquiry, name: str) -> DagHead:
 def _of_task(inquiry: Inquiry, run: Run, subject: Subject) -> Explanation:
     """A mapped task is in the state of the instance that most needs attention."""
     instances = inquiry.instances(run)
+    if not instances.named(subject):
+        return Explanation(subject=subject, state="never_seen", causes=inquiry.follow(subject))
     job = min(instances.named(subject), key=lambda each: URGENCY.get(instances.state(each), 2))
     return Explanation(subject=subject, state=job.shown(instances.state(job)), causes=inquiry.follow(subject))
 
@@ -125,4 +128,8 @@ def _causes_of(inquiry: Inquiry, subject: Subject) -> list[Cause]:
         return []
     if subject.task_id is None:
         return run_causes(inquiry, run)
-    return TaskCauses(inquiry, run).of_many(inquiry.instances(run).named(subject))
+    instances = inquiry.instances(run)
+    if instances.by_task.get(subject.task_id) == []:
+        message = why_left_out(instances.graph.form.task(subject.task_id), run.facts)
+        return [Cause(code=Code.NOT_IN_RUN, subject=subject, message=message)]
+    return TaskCauses(inquiry, run).of_many(instances.named(subject))

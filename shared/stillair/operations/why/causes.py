@@ -30,6 +30,7 @@ class Code(StrEnum):
     TICK_PASSED_OVER = auto()
     PLANNING = auto()
     SCHEDULE_ENDED = auto()
+    RUN_TYPE_NOT_ALLOWED = auto()
     TIMETABLE_ERROR = auto()
     AWAITS_PARTITIONS = auto()
 
@@ -48,6 +49,8 @@ class Code(StrEnum):
     AWAITS_UPSTREAM = auto()
     BEING_JUDGED = auto()
     DEPENDS_ON_PAST = auto()
+    NOT_IN_RUN = auto()
+    NEVER_STARTS = auto()
     READY_TO_START = auto()
     AWAITS_WORKER = auto()
     AWAITS_FARGATE = auto()

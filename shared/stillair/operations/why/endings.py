@@ -1,5 +1,6 @@
 """Why a task ended as it did, and how to run it again."""
 
+from datetime import timedelta
 from typing import Any
 
 from stillair.engine.instances import split_name
@@ -9,7 +10,7 @@ from stillair.operations.why.causes import Cause, Code, Command, Effect, Subject
 from stillair.operations.why.commands import read_log, suggest
 from stillair.operations.why.inquiry import Inquiry
 from stillair.operations.why.instances import RunInstances
-from stillair.operations.why.wording import instance_label, listed, sentence
+from stillair.operations.why.wording import duration, instance_label, listed, sentence
 from stillair.store.jobs import Job
 from stillair.store.results import TryRecord
 from stillair.store.runs import Run
@@ -25,6 +26,18 @@ def last_try(job: Job) -> TryRecord | None:
 
 def error_in_words(record: TryRecord | None) -> str:
     return sentence(shorten(record.error, ERROR_SHOWN)) if record and record.error else "It left no error."
+
+
+def policy_in_words(record: TryRecord | None) -> str:
+    """A further sentence, if the task's `retry_policy` decided what follows the try."""
+    if record is None or (decision := record.retry_decision) is None:
+        return ""
+    choice = "not to retry it" if decision.action == "fail" else "to retry it"
+    if decision.delay_seconds is not None:
+        choice += f" after {duration(timedelta(seconds=decision.delay_seconds))}"
+    return f" Its retry_policy chose {choice}" + (
+        f": {sentence(decision.reason)}" if decision.reason else "."
+    )
 
 
 def clear_task(inquiry: Inquiry, effect: Effect, purpose: str, task: Subject, **flags: bool) -> list[Command]:
@@ -66,12 +79,18 @@ def ending(inquiry: Inquiry, instances: RunInstances, job: Job) -> Cause:
             if note or record is None
             else f"Try {record.number} failed{at}, with no retry left: {error_in_words(record)}"
         )
+        if record and record.retry_decision and not note:
+            cause.message = (
+                f"Try {record.number} failed{at}: {error_in_words(record)}{policy_in_words(record)}"
+            )
         if instances.run.remains:
             cause.message = "It failed, and its run has expired, so the error is gone."
             cause.commands = clear_run(inquiry, instances.run, "Run the whole run again")
         else:
+            # `fail_fast` skips what follows a failure.
+            only_failed = not instances.graph.form.fail_fast
             cause.commands += clear_task(
-                inquiry, "fix", "Run it again", subject, downstream=True, only_failed=True
+                inquiry, "fix", "Run it again", subject, downstream=True, only_failed=only_failed
             )
     else:
         failed = [instance_label(each.key.name) for each in instances.failed_upstreams(job)]

@@ -22,10 +22,16 @@ class Upstream(NamedTuple):
     role: Role
     # The instances of it that count.
     jobs: list[Job]
+    # Set if the run lacks it, so that it never ends.
+    left_out: TaskForm | None = None
 
     @property
     def unfinished(self) -> list[Job]:
         return [job for job in self.jobs if not job.state.is_finished]
+
+    @property
+    def is_pending(self) -> bool:
+        return bool(self.left_out or self.unfinished)
 
 
 def state_of(graph: Graph, run: Run, job: Job, now: datetime) -> TaskState:
@@ -64,7 +70,9 @@ class RunInstances:
         index, found = split_name(job.key.name)[1], []
         for task, role, is_inner in self._edges_into[self.position(job)]:
             jobs = self.by_task[task.task_id]
-            if not is_inner:
+            if not jobs:
+                found.append(Upstream(role, [], task))
+            elif not is_inner:
                 found.append(Upstream(role, jobs))
             elif index != UNMAPPED:
                 found.append(Upstream(role, jobs[index : index + 1] or jobs))
@@ -73,13 +81,13 @@ class RunInstances:
     def awaited(self, job: Job) -> list[Upstream]:
         """Those that keep an instance with no state from being decided."""
         task, upstreams = self.task(job), self.upstreams(job)
-        pending = [each for each in upstreams if each.unfinished]
+        pending = [each for each in upstreams if each.is_pending]
         if task.expansion and split_name(job.key.name)[1] == UNMAPPED:
             return pending
         tally, direct = Tally(), sum(each.role.is_direct for each in upstreams)
         for each in upstreams:
             ended = [other.state for other in each.jobs if other.state.is_finished]
-            tally = tally.hearing(each.role, ended, not each.unfinished)
+            tally = tally.hearing(each.role, ended, not each.is_pending)
         is_expanded = task.expansion is None or self.position(job) in self.run.progress.expanded
         if not is_expanded:
             return pending

@@ -8,10 +8,11 @@ from stillair.engine.instances import split_name
 from stillair.engine.states import RunState, TaskState
 from stillair.operations.why import switches
 from stillair.operations.why.causes import Cause, Code
-from stillair.operations.why.endings import last_try, why_not_run
+from stillair.operations.why.endings import last_try, policy_in_words, why_not_run
 from stillair.operations.why.inquiry import Inquiry
 from stillair.operations.why.starting import being_changed, not_started
 from stillair.operations.why.tasks import TaskCauses
+from stillair.operations.why.wording import sentence
 from stillair.store.jobs import Job
 from stillair.store.runs import Run
 
@@ -40,8 +41,11 @@ def task_reason(inquiry: Inquiry, run: Run, job: Job) -> str | None:
     if state in (TaskState.SKIPPED, TaskState.UPSTREAM_FAILED) and record is None:
         return why_not_run(instances, job)
     if state.is_finished:
-        return job.result.note or (record.error if record and state is TaskState.FAILED else None)
-    if run.state.is_finished and not (run.amendments or job.is_in_flight):
+        error = record.error if record and state is TaskState.FAILED else None
+        if error and (policy := policy_in_words(record)):
+            error = sentence(error) + policy
+        return job.result.note or error
+    if run.state.is_finished and not (run.amendments or job.is_in_flight or run.progress.stranded):
         return None
     causes = partial(TaskCauses(inquiry, run).of_one, job)
     if state is TaskState.SCHEDULED:

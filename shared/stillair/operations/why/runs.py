@@ -58,9 +58,16 @@ def _ended(inquiry: Inquiry, run: Run) -> Cause:
             f"The run failed at {at}. {run.end_reason}",
             clear_run(inquiry, run, "Run it again"),
         )
-        return Cause(
-            code=Code.RUN_CUT_SHORT, subject=subject, message=message, details=details, commands=commands
-        )
+        cause = Cause(code=Code.RUN_CUT_SHORT, subject=subject, message=message, details=details)
+        # Clearing it would not bring a task that its dates leave out.
+        cause.commands = [] if run.progress.stranded else commands
+        if run.progress.stranded or instances.graph.form.fail_fast:
+            failed = [job for job in instances.all if job.state is TaskState.FAILED and not job.result.note]
+            waiting = [job for job in instances.all if not job.state.is_finished]
+            cause.causes = TaskCauses(inquiry, run).of_many(
+                failed + instances.origins(waiting, TaskState.NONE)
+            )
+        return cause
     failures = [job for job in instances.all if job.state in (TaskState.FAILED, TaskState.UPSTREAM_FAILED)]
     origins = instances.origins(failures, TaskState.UPSTREAM_FAILED)
     cause = Cause(code=Code.RUN_FAILED, subject=subject, message=f"The run failed at {at}.", details=details)

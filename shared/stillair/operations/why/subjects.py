@@ -68,7 +68,7 @@ def find_task(inquiry: Inquiry, run: Run, task_id: str, map_index: int | None) -
         hint = " A later version has it: clear the run." if is_newer else suggestion(task_id, instances)
         raise NotFoundError(f"The run {run.facts.run_id} has no task {task_id!r}.{hint}")
     jobs = instances[task_id]
-    size = 0 if jobs[0].key.name == task_id else len(jobs)
+    size = 0 if not jobs or jobs[0].key.name == task_id else len(jobs)
     if map_index is not None and not 0 <= map_index < size:
         fix = f"Give a map index from 0 to {size - 1}." if size else "It has none, so give no map index."
         raise NotFoundError(f"The task {task_id!r} has no instance {map_index}. {fix}")

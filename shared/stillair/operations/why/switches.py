@@ -35,6 +35,9 @@ def paused(inquiry: Inquiry, dag_id: str) -> list[Cause]:
         details={"missed_events": len(missed)},
         commands=suggest("fix", "Unpause it", "dags unpause", dag_id),
     )
+    if reason := inquiry.head(dag_id).pause_reason:
+        cause.message += f" {reason}"
+        cause.details["reason"] = reason
     if missed:
         cause.message += f" It has missed {_missed_in_words(inquiry, missed)}."
         cause.commands = [

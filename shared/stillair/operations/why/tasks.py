@@ -4,13 +4,14 @@ from collections.abc import Hashable
 
 from stillair.engine.claims import claims_of
 from stillair.engine.human_input import AWAITING_INPUT
-from stillair.engine.instances import UNMAPPED, split_name, split_node
+from stillair.engine.instances import UNMAPPED, node_of, split_name, split_node
 from stillair.engine.states import RunState, TaskState
+from stillair.engine.task_dates import why_stranded
 from stillair.engine.tries import DEFERRAL, Deferral
 from stillair.operations.why import gates, switches
 from stillair.operations.why.causes import Cause, Code, Subject
 from stillair.operations.why.commands import read_log, suggest
-from stillair.operations.why.endings import clear_task, ending, error_in_words, last_try
+from stillair.operations.why.endings import clear_task, ending, error_in_words, last_try, policy_in_words
 from stillair.operations.why.human_input import awaits_input
 from stillair.operations.why.inquiry import Inquiry
 from stillair.operations.why.starting import being_changed, not_started
@@ -57,7 +58,7 @@ class TaskCauses:
             return instances.graph.lanes[instances.position(job)], task.pool
         if state is TaskState.QUEUED:
             return task.queue, job.launch and job.launch.reason
-        if state is TaskState.NONE and not instances.awaited(job):
+        if state is TaskState.NONE and not (instances.awaited(job) or self._is_held_skip(job)):
             return state
         record = last_try(job)
         return task.task_id, job.shown(state), job.stop, record and record.error
@@ -78,7 +79,13 @@ class TaskCauses:
             return [
                 Cause(code=Code.RUN_NOT_STARTED, subject=Subject.of(run), message=message, causes=reasons)
             ]
+        if self._is_held_skip(job):
+            return self._past(job) or [self._undecided(job)]
         return self._ready(job) if state is TaskState.SCHEDULED else [self._undecided(job)]
+
+    def _is_held_skip(self, job: Job) -> bool:
+        node = self._instances.graph.node(job.key.name)
+        return node is not None and node in self._run.progress.held_skips
 
     def _cause(self, code: Code, job: Job, message: str, **details: object) -> Cause:
         return Cause(code=code, subject=self._instances.subject(job), message=message, details=details)
@@ -141,6 +148,7 @@ class TaskCauses:
         if job.state is TaskState.UP_FOR_RETRY:
             most, record = result.cleared_tries + self._instances.task(job).retry.retries + 1, last_try(job)
             message = f"Try {job.try_number} of {most} failed: {error_in_words(record)} The next is at {due}."
+            message += policy_in_words(record)
             cause = self._cause(Code.AWAITS_RETRY, job, message, error=record and record.error)
         elif DEFERRAL in memo:
             deferral = Deferral.model_validate(memo[DEFERRAL])
@@ -162,11 +170,18 @@ class TaskCauses:
     def _undecided(self, job: Job) -> Cause:
         instances, task = self._instances, self._instances.task(job)
         awaited = instances.awaited(job)
-        if not awaited:
+        if not awaited or self._is_held_skip(job):
             message = "It waits for no other task. The scheduler is about to decide on it."
             return self._inquiry.schedulers_turn(
                 Code.BEING_JUDGED, instances.subject(job), message, self._run.check_at
             )
+        if not any(each.unfinished for each in awaited) and (absent := awaited[0].left_out):
+            message = (
+                f"{why_stranded(task, absent, self._run.facts)} Give the two tasks the same dates or remove "
+                "the dependency, then publish and clear the run."
+            )
+            return self._cause(Code.NEVER_STARTS, job, message, upstream=[absent.task_id])
+        awaited = [each for each in awaited if each.unfinished]
         roles: dict[str, list[str]] = {}
         for each in awaited:
             if each.role.is_source:
@@ -204,8 +219,10 @@ class TaskCauses:
             ):
                 if size is not None and len(nodes) >= size:
                     causes.append(gates.no_room_in_run(inquiry, subject, run, setting, size, nodes))
+            node = node_of(position, split_name(job.key.name)[1])
+            priority = run.progress.priority(graph, node) if task.weights else task.priority
             for claim in claims_of(graph.form, task):
-                causes += gates.no_room_for_task(inquiry, subject, run, claim, task.priority)
+                causes += gates.no_room_for_task(inquiry, subject, run, claim, priority)
         if causes:
             return causes
         checks = [run.check_at, run.timer_at, *(inquiry.gate(name).due_at for name in run.waits)]
@@ -220,6 +237,16 @@ class TaskCauses:
         if not (previous and blockers):
             return []
         form = inquiry.store.form(previous.version.form)
+        if task.task_id not in form.task_positions:
+            message = (
+                f"It has depends_on_past and ignore_first_depends_on_past=False, and the run before, "
+                f"{previous.facts.run_id}, has no such task."
+            )
+            cause = self._cause(Code.DEPENDS_ON_PAST, job, message, run_id=previous.facts.run_id, tasks=[])
+            cause.commands = clear_task(
+                inquiry, "fix", "Run it in that run", Subject.of(previous, task.task_id)
+            )
+            return [cause]
         labels, first = [instance_label(each.key.name) for each in blockers], blockers[0]
         task_id, index = split_name(first.key.name)
         setting = "wait_for_downstream" if task_id != task.task_id else "depends_on_past"
@@ -227,6 +254,8 @@ class TaskCauses:
             f"It has {setting}, and {listed(labels)} of the run before, {previous.facts.run_id}, "
             f"{'has' if len(labels) == 1 else 'have'} not succeeded."
         )
+        if self._is_held_skip(job):
+            message += " It is skipped once that changes, as it has wait_for_past_depends_before_skipping."
         cause = self._cause(Code.DEPENDS_ON_PAST, job, message, run_id=previous.facts.run_id, tasks=labels)
         cause.causes = inquiry.follow(Subject.of(previous, task_id))
         expansion = form.task(task_id).expansion

@@ -6,6 +6,8 @@ from datetime import datetime
 from stillair import schedules
 from stillair.engine.claims import runs_gate
 from stillair.engine.forms import DagForm
+from stillair.engine.run_types import allows, refusal_of
+from stillair.engine.states import RunType
 from stillair.errors import DefinitionError
 from stillair.operations.why import gates, switches
 from stillair.operations.why.causes import Cause, Code, Subject
@@ -49,6 +51,8 @@ def schedule_causes(inquiry: Inquiry, dag_id: str) -> list[Cause]:
             if form.assets
             else [Cause(code=Code.NO_SCHEDULE, subject=subject, message=message, commands=commands)]
         )
+    if refusal := refusal_of(form, RunType.SCHEDULED):
+        return [Cause(code=Code.RUN_TYPE_NOT_ALLOWED, subject=subject, message=refusal)]
     if head.timetable_error:
         again = f" It is asked again at {inquiry.when(head.due_at)}." if head.due_at else ""
         message = f"{sentence(head.timetable_error)} Fix it in {head.version.file}, and publish.{again}"
@@ -89,6 +93,8 @@ def tick_causes(inquiry: Inquiry, subject: Subject, planned: PlannedRun) -> list
     if head.is_retired:
         return switches.removed(inquiry, dag_id)
     causes = switches.paused(inquiry, dag_id)
+    if not allows(form, RunType.SCHEDULED):
+        return causes + schedule_causes(inquiry, dag_id)
     is_late = form.end_date is not None and planned.date > form.end_date
     is_early = form.start_date is not None and planned.date < form.start_date
     if planned.run_after > inquiry.now:

@@ -33,8 +33,12 @@ const changesAnything = (effects) => effects.changes_anything;
 const touches = (effects) => [
   effects.latest_version,
   countOf(effects),
-  effects.instances.map((each) => instanceName(each.task_id, each.map_index)),
+  effects.instances.map(nameOf),
 ];
+
+/** With its DAG and run, if a marker leads to it. @param {Change} change */
+const nameOf = (change) =>
+  [change.dag_id, change.run_id, instanceName(change.task_id, change.map_index)].filter(Boolean).join(" · ");
 
 /** Named checkboxes. @template {Record<string, boolean>} T @param {T} initial */
 function useSwitches(initial) {
@@ -49,10 +53,11 @@ function useSwitches(initial) {
 export function ClearDialog({ onClose, onDone, ...target }) {
   const { dagId, runId } = target;
   const scope = useScope(target);
-  const { taskId, mapIndex, name, olderVersion } = scope;
+  const { taskId, mapIndex, name, olderVersion, hasMarkers } = scope;
   const { on, box } = useSwitches({
     upstream: false,
     downstream: Boolean(taskId),
+    recursive: Boolean(taskId),
     only_failed: false,
     original_version: false,
   });
@@ -64,7 +69,11 @@ export function ClearDialog({ onClose, onDone, ...target }) {
       run_on_latest_version: !on.original_version,
     };
     const tasks = { task_ids: [mapIndex >= 0 ? [taskId, mapIndex] : taskId] };
-    const relatives = { include_upstream: on.upstream, include_downstream: on.downstream };
+    const relatives = {
+      include_upstream: on.upstream,
+      include_downstream: on.downstream,
+      include_downstream_dags: on.recursive,
+    };
     await (taskId
       ? api.post(v2`/dags/${dagId}/clearTaskInstances`, {
           ...shared,
@@ -83,7 +92,7 @@ export function ClearDialog({ onClose, onDone, ...target }) {
     const moves = effects.version !== effects.latest_version && !on.original_version;
     return html`<p>It clears <strong>${plural(countOf(effects), "task")}</strong>, to run again.${stopping(effects)}</p>
       <${Touched} label="Tasks" rows=${effects.instances} total=${countOf(effects)}
-        render=${(/** @type {Change} */ each) => html`<${Name} text=${instanceName(each.task_id, each.map_index)} /><${StateBadge} state=${each.state} />`} />
+        render=${(/** @type {Change} */ each) => html`<${Name} text=${nameOf(each)} /><${StateBadge} state=${each.state} />`} />
       ${
         moves &&
         html`<p>The run moves from version ${effects.version} to ${effects.latest_version}.${
@@ -99,6 +108,7 @@ export function ClearDialog({ onClose, onDone, ...target }) {
     ${scope.subject}
     <div class="action-options">
       ${taskId && [box("upstream", "Upstream"), box("downstream", "Downstream")]}
+      ${taskId && hasMarkers && box("recursive", "Other DAGs, by their markers")}
       ${box("only_failed", "Only failed")}
       ${olderVersion && box("original_version", `Stay on version ${olderVersion}`)}
     </div>

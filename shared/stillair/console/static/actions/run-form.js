@@ -8,6 +8,7 @@ import { Await, Dialog, html, own, useApi } from "../ui.js";
  * @property {boolean} takes_partition_key
  * @property {string | null} backfill_zone
  * @property {string | null} backfill_refusal
+ * @property {string | null} trigger_refusal
  */
 /** @typedef {import("./parts.js").DialogProps & {title: string, form: RunForm}} RunFormProps */
 

@@ -3,7 +3,7 @@ import { api, html, instanceName, own, useState } from "../ui.js";
 import { typed } from "./parts.js";
 
 /** @typedef {{dagId: string, runId: string, taskId?: string, mapIndex?: number | null}} Target */
-/** @typedef {{task_id: string, map_index: number, state: string, new_state: string}} Change */
+/** @typedef {{dag_id: string | null, run_id: string | null, task_id: string, map_index: number, state: string, new_state: string}} Change */
 /**
  * @typedef {object} Effects
  * @property {boolean} changes_anything
@@ -11,6 +11,7 @@ import { typed } from "./parts.js";
  * @property {Record<string, number>} counts_by_new_state
  * @property {number} running_count
  * @property {boolean} is_group
+ * @property {boolean} has_markers
  * @property {string[]} groups Those that the task is in, the innermost first.
  * @property {boolean} is_paused
  * @property {number} version
@@ -35,6 +36,7 @@ export function useScope({ dagId, runId, taskId: first = "", mapIndex: firstInde
     taskId,
     mapIndex,
     name: taskId ? instanceName(taskId, mapIndex) : "the run",
+    hasMarkers: Boolean(opening?.has_markers),
     olderVersion: opening && opening.version !== opening.latest_version ? opening.version : null,
     /** @param {object} options @returns {Promise<Effects>} */
     async effects(options) {

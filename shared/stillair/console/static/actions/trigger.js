@@ -73,7 +73,8 @@ function TriggerForm({ dagId, title, form, onClose, onDone }) {
       : "";
 
   return html`<${ConfirmDialog} title=${title} wide=${form.params.length > 4} onClose=${onClose} deps=${[given, params.conf]}
-    canConfirm=${params.isValid} confirmLabel="Trigger" confirm=${confirm} onDone=${announce}>
+    canConfirm=${params.isValid && !form.trigger_refusal} confirmLabel="Trigger" confirm=${confirm} onDone=${announce}>
+    ${form.trigger_refusal && html`<${Notice} tone="bad">${form.trigger_refusal}<//>`}
     <div class="action-pair">
       ${
         form.takes_partition_key

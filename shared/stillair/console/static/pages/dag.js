@@ -7,6 +7,8 @@ import {
   html,
   link,
   loadStyles,
+  Notice,
+  own,
   Page,
   StateBadge,
   sentence,
@@ -56,6 +58,12 @@ const actions = ({ dag_id: dagId, ...dag }) => html`
       <${TriggerButton} kind="primary" dagId=${dagId} />`
   }`;
 
+/** @param {{dagId: string}} props */
+function PauseReason({ dagId }) {
+  const reason = useApi(own`/console/dags/${dagId}/pauseEffects`, {}, { once: true }).data?.pause_reason;
+  return reason && html`<${Notice} tone="warn">${reason}<//>`;
+}
+
 /** @param {import("../core/router.js").PageProps} props */
 export default function Dag({ params: { dagId }, query }) {
   const loaded = useApi(v2`/dags/${dagId}`, {}, { poll: true, every: 10_000 });
@@ -70,6 +78,7 @@ export default function Dag({ params: { dagId }, query }) {
   return html`<${Page} title=${dag?.dag_display_name ?? dagId} crumbs=${CRUMBS} fill=${View === Board}
     badges=${dag && badges(dag)} subtitle=${dag && subtitle(dag)} actions=${dag && actions(dag)}>
     <${Await} of=${loaded}>${() => html`
+      ${dag.is_paused && dag.max_consecutive_failed_dag_runs > 0 && html`<${PauseReason} dagId=${dagId} />`}
       <${Tabs} tabs=${tabs} current=${tab} />
       <${Boundary}><${View} dagId=${dagId} dag=${dag} query=${query} publishedAt=${dag.last_parsed_time} isGraph=${tab === "graph"} /><//>`}
     <//>

@@ -19,7 +19,7 @@ import {
 
 /** @typedef {import("./task-lines.js").Instance} Instance */
 /** @typedef {{state: string, started_at: string | null, ended_at: string | null}} Timed */
-/** @typedef {Timed & {number: number, started_at: string, error: string | null, reschedules: number}} Try */
+/** @typedef {Timed & {number: number, started_at: string, error: string | null, retry_note: string | null, reschedules: number}} Try */
 /** @typedef {Timed & {map_index: number, rendered_map_index: string | null, try_number: number}} Mapped */
 /** @typedef {{task_id: string, map_index: number, state: string | null, instances: number}} Neighbour */
 /** @typedef {{shown: Neighbour[], total: number}} Neighbours */

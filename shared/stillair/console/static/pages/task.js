@@ -86,7 +86,7 @@ function Panel({ task, instance, query, tab, attempt }) {
     <//><//>`;
   if (tab === "rendered") return html`<${Rendered} key=${moment} instance=${instance} attempt=${attempt} />`;
   return html`
-    ${attempt.error && html`<${Notice} tone="bad"><div class="task-error lines" tabindex="0"><strong>Try ${attempt.number} failed.</strong> ${attempt.error}</div><//>`}
+    ${attempt.error && html`<${Notice} tone="bad"><div class="task-error lines" tabindex="0"><strong>Try ${attempt.number} failed.</strong> ${attempt.error}${attempt.retry_note && `\n${attempt.retry_note}`}</div><//>`}
     <${Log} key=${attempt.number} instance=${instance} attempt=${attempt} query=${query} />`;
 }
 
