@@ -18,8 +18,6 @@ _ADVICE = {
     "cli": "Use the `stillair` commands.",
     "executors": "Choose where a task runs with its `queue`.",
     "kubernetes": "Choose where a task runs with its `queue`.",
-    "priority_strategy": "Use priority_weight with one of the built-in weight rules.",
-    "ExceptionRetryPolicy": "Catch the exception, and raise AirflowFailException to stop retries.",
     "lineage": "Give inlets and outlets as Assets.",
     "example_dags": "Copy that module into the DAG folder or the plugins.",
 }

@@ -64,9 +64,22 @@ class DagOptions(Document):
     default_task_retry_delay: _Seconds = None
     max_task_retry_delay: _Seconds = None
     default_task_execution_timeout: _Seconds = None
-    default_task_weight_rule: Literal["downstream", "upstream", "absolute"] | None = Field(
-        None, description="downstream, upstream or absolute"
+    default_task_weight_rule: str | None = Field(
+        None,
+        pattern=r"^(downstream|upstream|absolute|\w+(\.\w+)+)$",
+        description="downstream, upstream, absolute or the import path of a PriorityWeightStrategy",
     )
+    max_consecutive_failed_dag_runs_per_dag: int | None = Field(
+        None, ge=0, description="a whole number of 0 or more"
+    )
+    max_map_length: int | None = Field(
+        None,
+        ge=1,
+        le=limits.MAPPED_INSTANCES,
+        description=f"a whole number from 1 to {limits.MAPPED_INSTANCES}",
+    )
+    dag_run_conf_overrides_params: _Flag = None
+    ignore_first_depends_on_past_by_default: _Flag = None
     max_active_runs_per_dag: _Limit = None
     max_active_tasks_per_dag: _Limit = None
     dags_are_paused_at_creation: _Flag = None
@@ -96,6 +109,10 @@ class DagOptions(Document):
         named = (self.secrets_backend, self.secrets_backend_kwargs), (self.backend, self.backend_kwargs)
         return [(path, arguments) for path, arguments in named if path]
 
+    @property
+    def longest_map(self) -> int:
+        return self.max_map_length or limits.MAP_LENGTH
+
     def as_text(self) -> dict[str, str]:
         """By `section.option`, those that are set."""
         values = {name: getattr(self, _field(name)) for name in _HONOURED}
@@ -116,6 +133,9 @@ _HONOURED: dict[str, object] = {
     "core.default_task_weight_rule": "downstream",
     "core.max_active_runs_per_dag": 16,
     "core.max_active_tasks_per_dag": 16,
+    "core.max_consecutive_failed_dag_runs_per_dag": 0,
+    "core.max_map_length": limits.MAP_LENGTH,
+    "core.dag_run_conf_overrides_params": True,
     "core.dags_are_paused_at_creation": True,
     "core.dag_discovery_safe_mode": True,
     "core.dag_ignore_file_syntax": "glob",
@@ -126,6 +146,7 @@ _HONOURED: dict[str, object] = {
     "email.default_email_on_retry": True,
     "scheduler.catchup_by_default": False,
     "scheduler.create_cron_data_intervals": False,
+    "scheduler.ignore_first_depends_on_past_by_default": True,
     "sensors.default_timeout": 604_800,
     # Ours alone.
     "triggerer.watcher_interval": USUAL_INTERVAL_SECONDS,
@@ -160,11 +181,8 @@ _YES, _NO = ("true", "t", "1"), ("false", "f", "0")
 _Unhonoured = dict[str, tuple[tuple[str, ...], str]]
 _REFUSED: _Unhonoured = {
     "core.asset_manager_class": ((), ""),
-    "core.dag_run_conf_overrides_params": (_YES, "A run's conf always overrides its params."),
     "core.default_impersonation": ((), "Tasks run as the worker's user."),
     "core.enable_xcom_pickling": (_NO, "XComs are stored as JSON."),
-    "core.max_consecutive_failed_dag_runs_per_dag": (("0",), "No DAG is paused for failing."),
-    "core.max_map_length": ((str(limits.MAP_LENGTH),), f"The limit is {limits.MAP_LENGTH:,}."),
     "core.might_contain_dag_callable": (
         ("airflow.utils.file.might_contain_dag_via_default_heuristic",),
         "Use an .airflowignore to leave files out.",
@@ -172,7 +190,6 @@ _REFUSED: _Unhonoured = {
     "core.multi_team": (_NO, "Give each team a stack."),
     "core.sensitive_var_conn_names": ((), "Call mask_secret() on the values that must stay out of logs."),
     "scheduler.allow_trigger_in_future": (_NO, ""),
-    "scheduler.ignore_first_depends_on_past_by_default": (_YES, "A new task has no past to wait for."),
     "scheduler.partition_mapper_max_downstream_keys": (("1000",), "Give the mapper max_downstream_keys."),
     "scheduler.use_job_schedule": (_YES, "Pause the DAGs that must not run."),
     "sdk.coordinators": (("{}",), ""),

@@ -103,6 +103,8 @@ class _OneDag(DagTester):
         _check_is_the_same(dag, checked, file.relative_to(checked.folder.root).as_posix())
         for dag_id, (found, *_) in checked.definitions.items():
             form = found.form.model_copy(update={"assets": None})
+            if dag_id == dag.dag_id:
+                form.allowed_run_types = None  # As in Airflow, any DAG can be tested.
             checked.definitions[dag_id] = [
                 replace(found, form=_with_unrun(form, unrun) if unrun and dag_id == dag.dag_id else form)
             ]
@@ -130,7 +132,7 @@ def _check_is_the_same(dag: "DAG", checked: Checked, file: str) -> None:
 
 def _with_unrun(form: DagForm, pattern: re.Pattern[str]) -> DagForm:
     """The scheduler finishes an empty task by itself."""
-    empty = {"is_empty": True, "depends_on_past": False}
+    empty = {"is_empty": True, "depends_on_past": False, "skip_waits_for_past": False}
     tasks = [
         task.model_copy(update=empty) if pattern.fullmatch(task.task_id) else task for task in form.tasks
     ]

@@ -111,15 +111,17 @@ def run_alone(stack: LocalStack, checked: Checked, trial: Trial) -> Verdict:
 
 
 def _unhindered(dag: FoundDag) -> FoundDag:
-    """With no retries, and no pool or queue that the stack would have to have."""
+    """With no retries or refusals, and no pool or queue that the stack would have to have."""
     plain = {
         "retry": RetryPolicy(),
         "pool": names.DEFAULT_POOL,
         "pool_slots": 1,
+        "start_date": None,
+        "end_date": None,
         "queue": names.DEFAULT_TASK_QUEUE,
     }
     tasks = [task.model_copy(update=plain) for task in dag.form.tasks]
-    return replace(dag, form=dag.form.model_copy(update={"tasks": tasks}))
+    return replace(dag, form=dag.form.model_copy(update={"tasks": tasks, "allowed_run_types": None}))
 
 
 def _facts(store: Store, form: DagForm, trial: Trial) -> RunFacts:

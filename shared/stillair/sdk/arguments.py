@@ -77,8 +77,6 @@ TASK_ARGUMENTS = ArgumentTable(
         "email_on_failure": True,
     },
     ignored={
-        "ignore_first_depends_on_past": False,
-        "wait_for_past_depends_before_skipping": False,
         "sla": None,
         "resources": None,
         "run_as_user": None,
@@ -99,13 +97,11 @@ DAG_ARGUMENTS = ArgumentTable(
         "full_filepath": None,
     },
     ignored={
-        "max_consecutive_failed_dag_runs": 0,
         "sla_miss_callback": None,
         "access_control": None,
         "disable_bundle_versioning": False,
         "rerun_with_latest_version": None,
     },
-    refused={"fail_fast": False, "fail_stop": False, "allowed_run_types": None},
 )
 
 GROUP_ARGUMENTS = ArgumentTable(

@@ -21,6 +21,7 @@ from stillair.sdk.deferring import Deferrable
 from stillair.sdk.lifecycle import Markable
 from stillair.sdk.params import ParamsDict
 from stillair.sdk.scheduling.retry_policies import RetryPolicy, checked_policy
+from stillair.sdk.scheduling.weights import Weigher, checked_weight_rule
 from stillair.sdk.templates import sources_in
 from stillair.sdk.values import as_duration, as_list, as_utc_time, checked_count, checked_id
 from stillair.sdk.xcom_arg import XComArg
@@ -105,12 +106,14 @@ class BaseOperator(Markable, Traits, Deferrable):
         pool: str | None = None,
         pool_slots: int = 1,
         priority_weight: int = 1,
-        weight_rule: str = checks.WeightRule.DOWNSTREAM,
+        weight_rule: str | Weigher | type[Weigher] = checks.WeightRule.DOWNSTREAM,
         max_active_tis_per_dag: int | None = None,
         task_concurrency: int | None = None,
         max_active_tis_per_dagrun: int | None = None,
         depends_on_past: bool = False,
         wait_for_downstream: bool = False,
+        ignore_first_depends_on_past: bool = True,
+        wait_for_past_depends_before_skipping: bool = False,
         on_execute_callback: Callbacks = None,
         on_success_callback: Callbacks = None,
         on_failure_callback: Callbacks = None,
@@ -150,7 +153,7 @@ class BaseOperator(Markable, Traits, Deferrable):
         self.pool = checks.checked_pool(pool or DEFAULT_POOL)
         self.pool_slots = checked_count("pool_slots", pool_slots, 1)
         self.priority_weight = checks.checked_weight(priority_weight)
-        self.weight_rule = checks.checked_member("weight rule", checks.WeightRule, weight_rule)
+        self.weight_rule = checked_weight_rule(weight_rule)
         in_dag = task_concurrency if max_active_tis_per_dag is None else max_active_tis_per_dag
         self.max_active_tis_per_dag = checks.checked_limit("max_active_tis_per_dag", in_dag)
         self.max_active_tis_per_dagrun = checks.checked_limit(
@@ -158,6 +161,8 @@ class BaseOperator(Markable, Traits, Deferrable):
         )
         self.depends_on_past = depends_on_past or wait_for_downstream
         self.wait_for_downstream = wait_for_downstream
+        self.ignore_first_depends_on_past = ignore_first_depends_on_past
+        self.wait_for_past_depends_before_skipping = wait_for_past_depends_before_skipping
         self.on_execute_callback = checks.checked_callbacks("on_execute_callback", on_execute_callback)
         self.on_success_callback = checks.checked_callbacks("on_success_callback", on_success_callback)
         self.on_failure_callback = checks.checked_callbacks("on_failure_callback", on_failure_callback)

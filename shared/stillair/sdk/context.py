@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from stillair.engine.states import RunState
 from stillair.engine.tries import TaskServices, TryRequest
-from stillair.sdk import airflow2, macros
+from stillair.sdk import airflow2, folder, macros
 from stillair.sdk.asset_events import InletEvents
 from stillair.sdk.asset_state_store import AssetStateStores
 from stillair.sdk.connections import ConnectionAccessor
@@ -166,7 +166,8 @@ def _dated_keys(run: DagRun) -> Context:
 def params_of(task: BaseOperator, request: TryRequest) -> ParamsDict:
     params = ParamsDict(task.dag.params)
     params.merge(task.params)
-    params.merge(request.conf)
+    if folder.options().dag_run_conf_overrides_params is not False:
+        params.merge(request.conf)
     return params
 
 

@@ -29,6 +29,7 @@ from stillair.sdk.groups import TaskGroup
 from stillair.sdk.lifecycle import check_setups_before
 from stillair.sdk.logs import Logs
 from stillair.sdk.params import DagParam, ParamsDict
+from stillair.sdk.scheduling.run_arguments import check_fail_fast, checked_run_types
 from stillair.sdk.templates import environment_for
 from stillair.sdk.values import (
     NOTSET,
@@ -78,6 +79,10 @@ class DAG(airflow2.OldDagNames, Copyable, Logs):
         concurrency: int | None = None,
         dag_concurrency: int | None = None,
         dagrun_timeout: timedelta | None = None,
+        fail_fast: bool = False,
+        fail_stop: bool = False,
+        max_consecutive_failed_dag_runs: int | None = None,
+        allowed_run_types: str | Collection[str] | None = None,
         on_success_callback: Callbacks = None,
         on_failure_callback: Callbacks = None,
         is_paused_upon_creation: bool | None = None,
@@ -118,6 +123,13 @@ class DAG(airflow2.OldDagNames, Copyable, Logs):
         self.max_active_runs = checked_count("max_active_runs", max_active_runs, 1)
         self._set_task_limits(max_active_tasks, dag_concurrency if concurrency is None else concurrency)
         self.dagrun_timeout = as_duration("dagrun_timeout", dagrun_timeout) if dagrun_timeout else None
+        self.fail_fast = bool(fail_fast or fail_stop)
+        if max_consecutive_failed_dag_runs is None:
+            max_consecutive_failed_dag_runs = folder.options().max_consecutive_failed_dag_runs_per_dag or 0
+        self.max_consecutive_failed_dag_runs = checked_count(
+            "max_consecutive_failed_dag_runs", max_consecutive_failed_dag_runs, 0
+        )
+        self.allowed_run_types = checked_run_types(allowed_run_types)
         self.on_success_callback = checked_callbacks("on_success_callback", on_success_callback)
         self.on_failure_callback = checked_callbacks("on_failure_callback", on_failure_callback)
         self.is_paused_upon_creation = is_paused_upon_creation
@@ -167,6 +179,15 @@ class DAG(airflow2.OldDagNames, Copyable, Logs):
         """The part of the schedule that goes by time."""
         part: Timetable | None = self.timetable.clock_part
         return part
+
+    @property
+    def fail_stop(self) -> bool:
+        """Airflow 2's name for `fail_fast`."""
+        return self.fail_fast
+
+    @fail_stop.setter
+    def fail_stop(self, value: bool) -> None:
+        self.fail_fast = value
 
     @property
     def folder(self) -> str:
@@ -275,6 +296,8 @@ class DAG(airflow2.OldDagNames, Copyable, Logs):
     def add_task(self, task: BaseOperator) -> None:
         if self.task_dict.get(task.task_id) is task:
             return
+        if self.fail_fast:
+            check_fail_fast(task)
         self.claim_id(task.task_id)
         self.task_dict[task.task_id] = task
         task.dag = self

@@ -21,6 +21,7 @@ _OPTIONS = {
         "retry_delay": "default_task_retry_delay",
         "execution_timeout": "default_task_execution_timeout",
         "weight_rule": "default_task_weight_rule",
+        "ignore_first_depends_on_past": "ignore_first_depends_on_past_by_default",
         "owner": "default_owner",
         "queue": "default_queue",
         "email_on_failure": "default_email_on_failure",

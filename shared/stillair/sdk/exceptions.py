@@ -31,6 +31,8 @@ __all__ = [
     "DagRunTriggerException",
     "DownstreamTasksSkipped",
     "DuplicateTaskIdFound",
+    "FailFastDagInvalidTriggerRule",
+    "FailStopDagInvalidTriggerRule",
     "ParamValidationError",
     "PoolNotFound",
     "RemovedInAirflow3Warning",
@@ -125,6 +127,13 @@ class DagRunTriggerException(AirflowException):
             f"The task triggers {trigger_dag_id!r}. In a running task, use TriggerDagRunOperator."
         )
         vars(self).update(details, trigger_dag_id=trigger_dag_id)
+
+
+class FailFastDagInvalidTriggerRule(AirflowException, DefinitionError):
+    """A task of a DAG with `fail_fast` has a trigger rule that would outlast a failure."""
+
+
+FailStopDagInvalidTriggerRule = FailFastDagInvalidTriggerRule
 
 
 class TaskDeferred(BaseException):

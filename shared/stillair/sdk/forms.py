@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import Any, TypeVar
 
 import pendulum
@@ -34,6 +34,8 @@ from stillair.sdk.mapping import mapped_over_by
 from stillair.sdk.operators import EmptyOperator
 from stillair.sdk.ordering import LocatedError, in_order
 from stillair.sdk.reach import Reach
+from stillair.sdk.scheduling.run_arguments import stored_run_types
+from stillair.sdk.scheduling.task_forms import scheduling_fields
 from stillair.sdk.values import checked_count
 from stillair.sdk.watchers.forms import watcher_forms
 
@@ -76,6 +78,11 @@ def form_of(dag: DAG) -> DagForm:
         max_active_tasks=dag.max_active_tasks,
         concurrency=checks.checked_limit("concurrency", dag.concurrency),
         timeout_seconds=_seconds(dag.dagrun_timeout),
+        fail_fast=bool(dag.fail_fast),
+        max_consecutive_failures=checked_count(
+            "max_consecutive_failed_dag_runs", dag.max_consecutive_failed_dag_runs or 0, 0
+        ),
+        allowed_run_types=stored_run_types(dag.allowed_run_types, bool(assets), bool(timetable)),
         callbacks=_callbacks(dag, "success", "failure"),
         deadlines=deadline_forms(dag.deadline, dag.dag_id, dag.source_line),
         timezone=_zone_name(dag),
@@ -180,24 +187,7 @@ def _bounds(dag: DAG, is_catching_up: bool) -> tuple[datetime | None, datetime |
     end = dag.end_date or (max(ends, default=None) if len(ends) == len(dag.task_dict) else None)
     if is_catching_up and start is None:
         raise DefinitionError("With catchup=True the DAG needs a start_date to catch up from. Give it one.")
-    for task in dag.tasks:
-        if task.end_date and task.end_date != end:
-            raise _own_date_error(task, "end_date")
-        if task.start_date and task.start_date != start:
-            if is_catching_up or task.start_date > datetime.now(UTC):
-                raise _own_date_error(task, "start_date")
-            # Without catchup, the schedule has no more runs before a date that has passed.
-            message = "A task's start_date is later than its DAG's, and has no effect."
-            warn_ignored(message, dag.dag_id, task.source_line)
     return start, end
-
-
-def _own_date_error(task: BaseOperator, name: str) -> LocatedError:
-    return LocatedError(
-        f"The task {task.task_id!r} has a {name} that would leave it out of some of the DAG's runs, which is "
-        f"not supported yet. Set {name} on the DAG only.",
-        task.source_line,
-    )
 
 
 def _for_each(tasks: list[BaseOperator], function: Callable[[BaseOperator], Result]) -> list[Result]:
@@ -221,7 +211,6 @@ def _check(task: BaseOperator) -> None:
     checks.checked_pool(task.pool)
     checked_count("pool_slots", task.pool_slots, 1)
     checks.checked_weight(task.priority_weight)
-    checks.checked_member("weight rule", checks.WeightRule, task.weight_rule)
     checks.checked_limit("max_active_tis_per_dag", task.max_active_tis_per_dag)
     checks.checked_limit("max_active_tis_per_dagrun", task.max_active_tis_per_dagrun)
     check_role(task)
@@ -273,11 +262,9 @@ def _task_form(task: BaseOperator, reach: Reach) -> TaskForm:
         cleared_with=reach.cleared_with(task),
         pool=task.pool,
         pool_slots=task.pool_slots,
-        priority=reach.priority(task),
+        **scheduling_fields(task, reach),
         max_active_in_dag=task.max_active_tis_per_dag,
         max_active_in_run=task.max_active_tis_per_dagrun,
-        depends_on_past=bool(task.depends_on_past or task.wait_for_downstream),
-        wait_for_downstream=bool(task.wait_for_downstream),
         callbacks=_callbacks(task, "failure", "retry"),
         email=email_of(task),
         extra_links={str(name): link.xcom_key for name, link in links_of(task).items()},

@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import jinja2
 
-from stillair import limits
 from stillair.errors import DefinitionError, LimitError
-from stillair.sdk import scope
+from stillair.sdk import folder, scope
 from stillair.sdk.arguments import TASK_ARGUMENTS, ArgumentError
 from stillair.sdk.baseoperator import BaseOperator
 from stillair.sdk.default_args import default_args_for, named_parameters, old_arguments_of
@@ -160,16 +159,17 @@ def mapped_over_by(task: BaseOperator) -> str | None:
 
 
 def length_of(task: BaseOperator, result: Any) -> int | None:
+    longest = folder.options().longest_map
     if not (user := mapped_over_by(task)):
         # A later version may map over it, and a clear can move the run to that version.
-        return len(result) if isinstance(result, list | dict) and len(result) <= limits.MAP_LENGTH else None
+        return len(result) if isinstance(result, list | dict) and len(result) <= longest else None
     if not is_mappable(result):
         found = "it pushed none" if result is None else f"it is of type {type(result).__name__}"
         raise TypeError(f"{user!r} is mapped over this task's result, and {found}. Return a list or a dict.")
-    if len(result) > limits.MAP_LENGTH:
+    if len(result) > longest:
         raise LimitError(
             f"{user!r} is mapped over this task's result, which has {len(result):,} items; the limit is "
-            f"{limits.MAP_LENGTH:,}. Return batches."
+            f"{longest:,}. Return batches, or raise the option core.max_map_length."
         )
     return len(result)
 

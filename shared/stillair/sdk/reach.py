@@ -6,8 +6,7 @@ from operator import or_
 
 from stillair.sdk.baseoperator import BaseOperator
 from stillair.sdk.checks import WeightRule
-
-_LOWEST, _HIGHEST = -(2**31), 2**31 - 1
+from stillair.sdk.scheduling.weights import clamped
 
 
 class Reach:
@@ -17,13 +16,13 @@ class Reach:
         self._setups = self._set_of(task.task_id for task in ordered if task.is_setup)
 
     def priority(self, task: BaseOperator) -> int:
-        total = _clamped(task.priority_weight)
+        total = clamped(task.priority_weight)
         if task.weight_rule != WeightRule.ABSOLUTE:
             others = (self._above if task.weight_rule == WeightRule.UPSTREAM else self._below)[task.task_id]
             total += sum(
                 value * (others & holders).bit_count() for value, holders in self._weight_digits.items()
             )
-        return _clamped(total)
+        return clamped(total)
 
     def required_setups(self, task: BaseOperator) -> list[str]:
         if task.is_teardown:
@@ -60,7 +59,7 @@ class Reach:
         """For each signed power of two, the tasks whose weight has it. A sum then takes 64 counts at most."""
         holders: dict[int, int] = {}
         for task in self._tasks:
-            weight = _clamped(task.priority_weight)
+            weight = clamped(task.priority_weight)
             for place in range(abs(weight).bit_length()):
                 if abs(weight) >> place & 1:
                     value = (1 if weight > 0 else -1) << place
@@ -90,7 +89,3 @@ class Reach:
             position = tasks.bit_length() - 1
             yield self._tasks[position]
             tasks ^= 1 << position
-
-
-def _clamped(weight: int) -> int:
-    return max(_LOWEST, min(weight, _HIGHEST))

@@ -82,7 +82,7 @@ _TABLE = {
     "utils.session": _SESSIONS,
     "utils.state": public("DagRunState TaskInstanceState") | _helpers("State"),
     "utils.strings": _helpers("to_boolean"),
-    "utils.types": _NOT_SET | ours("engine.states", "DagRunType=RunType"),
+    "utils.types": _NOT_SET,
     "utils.yaml": names_in("yaml", "YAMLError dump safe_dump safe_load"),
     "version": ours("compat.modules", "version=AIRFLOW_VERSION"),
 }

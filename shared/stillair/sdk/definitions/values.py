@@ -68,6 +68,8 @@ def argument(name: str, node: Node, annotation: str, zone: Any = None) -> Any:
         return condition(node)
     if _CALLBACK.fullmatch(name):
         return [_callback(each) for each in node.items] if node.items is not None else _callback(node)
+    if name == "retry_policy" and node.text is not None:
+        return imported(node)
     if is_call(node):
         return value(node)
     if node.text is not None and (name == "python_callable" or ("Callable" in kinds and "str" not in kinds)):

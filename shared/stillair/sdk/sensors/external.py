@@ -4,10 +4,10 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
+from stillair.engine.forms import MarkerForm
 from stillair.engine.states import RunState, TaskState
 from stillair.errors import DefinitionError
 from stillair.sdk import airflow2
-from stillair.sdk.arguments import warn_ignored
 from stillair.sdk.authoring.by_hand import is_running
 from stillair.sdk.calls import call_with_context
 from stillair.sdk.checks import checked_member
@@ -16,11 +16,12 @@ from stillair.sdk.exceptions import AirflowException, AirflowSkipException
 from stillair.sdk.lookups import Lookups
 from stillair.sdk.operators import EmptyOperator
 from stillair.sdk.records.reading import current_services
+from stillair.sdk.scheduling import markers
 from stillair.sdk.sensors.base import DeferrableSensor
 from stillair.sdk.sensors.external_states import count_in, status_of
 from stillair.sdk.triggers.base import BaseTrigger
 from stillair.sdk.unavailable import NO_DATABASE, unavailable
-from stillair.sdk.values import as_duration, as_list, as_time
+from stillair.sdk.values import as_duration, as_list, as_time, checked_count
 
 XCOM_EXTERNAL_RUN_IDS = "external_run_ids"
 # Airflow has these too. No task is ever in one here.
@@ -226,7 +227,9 @@ class ExternalTaskSensor(DeferrableSensor):
 
 
 class ExternalTaskMarker(EmptyOperator):
-    template_fields: Sequence[str] = ("external_dag_id", "external_task_id")
+    """A clear of this task, with those downstream, goes on to a task of another DAG."""
+
+    template_fields: Sequence[str] = ("external_dag_id", "external_task_id", "logical_date")
     old_arguments = {"execution_date": "logical_date"}
 
     def __init__(
@@ -241,8 +244,19 @@ class ExternalTaskMarker(EmptyOperator):
         super().__init__(**kwargs)
         self.external_dag_id = external_dag_id
         self.external_task_id = external_task_id
-        message = f"ExternalTaskMarker has no effect: clearing it clears nothing in {external_dag_id!r}."
-        warn_ignored(message, self.dag_id_if_any)
+        if not isinstance(logical_date, str | datetime | None):
+            raise TypeError(f"The marker's logical_date is {logical_date!r}. Give a datetime or a template.")
+        self.logical_date = logical_date.isoformat() if isinstance(logical_date, datetime) else logical_date
+        self.recursion_depth = checked_count("recursion_depth", recursion_depth, 1)
+
+    @property
+    def execution_date(self) -> str | None:
+        return self.logical_date
+
+    def marker_form(self) -> MarkerForm | None:
+        return markers.marker_form(
+            self, self.external_dag_id, self.external_task_id, self.logical_date, self.recursion_depth
+        )
 
 
 def _checked_states(given: Iterable[str] | None, of_tasks: bool) -> list[str]:
