@@ -6,9 +6,9 @@ from typing import Any
 from uuid import UUID
 
 from stillair.api.models.dags import DagVersionResponse, Versions
+from stillair.api.models.states import StateInReply
 from stillair.api.searches import Collection, seconds_between
 from stillair.api.shapes import Reply
-from stillair.engine.human_input import ShownState
 from stillair.engine.identities import try_uuid
 from stillair.engine.states import TaskState
 from stillair.operations.outlook import Instance
@@ -24,7 +24,7 @@ class TaskInstanceHistoryResponse(Reply):
     map_index: int
     dag_display_name: str
     task_display_name: str
-    state: ShownState | None
+    state: StateInReply | None
     try_number: int
     max_tries: int
     start_date: datetime | None

@@ -9,6 +9,7 @@ from aws_lambda_powertools.event_handler.openapi.params import Query
 from stillair import limits, schedules
 from stillair.api.calls import ThisCall
 from stillair.api.models.dags import shown_schema
+from stillair.api.models.states import StateInReply
 from stillair.api.refusals import FieldError
 from stillair.api.routing import OWN, Routes
 from stillair.api.shapes import MaybeId, PathId, Reply
@@ -75,8 +76,8 @@ class PauseEffects(Reply):
 class AffectedInstance(Reply):
     task_id: str
     map_index: int
-    state: TaskState
-    new_state: TaskState
+    state: StateInReply
+    new_state: StateInReply
 
 
 class AmendmentEffects(Reply):

@@ -8,10 +8,10 @@ from aws_lambda_powertools.event_handler.openapi.params import Query
 
 from stillair.api.calls import ThisCall
 from stillair.api.models.console_runs import BriefRun
+from stillair.api.models.states import StateInReply
 from stillair.api.routing import OWN, Routes
 from stillair.api.shapes import MaybeId, Offset, PathId, Reply
 from stillair.documents import digest
-from stillair.engine.human_input import ShownState
 from stillair.engine.states import TriggerRule
 from stillair.operations.dags import read_head
 from stillair.operations.grid import Cell, cells_of_runs, enclosing_groups
@@ -50,7 +50,7 @@ class DagShape(Reply):
 
 
 class GridCell(Reply):
-    state: ShownState
+    state: StateInReply
     started_at: datetime | None
     ended_at: datetime | None
     tries: int

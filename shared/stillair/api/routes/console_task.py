@@ -8,11 +8,11 @@ from aws_lambda_powertools.event_handler.openapi.params import Query
 
 from stillair import limits
 from stillair.api.calls import ThisCall
+from stillair.api.models.states import StateInReply
 from stillair.api.routes.logs import MapIndex
 from stillair.api.routing import OWN, Routes
 from stillair.api.shapes import QueryId, Reply
 from stillair.engine.forms import DagForm
-from stillair.engine.human_input import ShownState
 from stillair.engine.instances import UNMAPPED, instance_name, split_name
 from stillair.engine.states import TaskState
 from stillair.engine.task_dates import is_in_run
@@ -41,7 +41,7 @@ FROM_THE_FORM = {"display_name", "operator", "queue", "pool", "trigger_rule", "t
 
 class ConsoleTry(Reply):
     number: int
-    state: ShownState
+    state: StateInReply
     started_at: datetime
     ended_at: datetime | None
     error: str | None
@@ -54,7 +54,7 @@ class ConsoleTry(Reply):
 class ConsoleMappedInstance(Reply):
     map_index: int
     rendered_map_index: str | None
-    state: ShownState
+    state: StateInReply
     try_number: int
     started_at: datetime | None
     ended_at: datetime | None
@@ -64,7 +64,7 @@ class ConsoleNeighbour(Reply):
     task_id: str
     map_index: int
     # Null for a mapped task as a whole, whose instances are not read.
-    state: ShownState | None
+    state: StateInReply | None
     instances: int
 
 
@@ -86,7 +86,7 @@ class ConsoleTask(Reply):
     is_expired: bool
     # A clear or a mark is on its way.
     is_being_changed: bool
-    state: ShownState
+    state: StateInReply
     tries: list[ConsoleTry]
     # Of a mapped task as a whole.
     instances: list[ConsoleMappedInstance]
