@@ -26,6 +26,13 @@ lake = Asset("lake", watchers=[S3Watcher("s3://lake/*.csv")])
 with DAG("from_lake", schedule=[lake]):
     EmptyOperator(task_id="t")
 
+from airflow.providers.standard.triggers.file import FileDeleteTrigger
+from airflow.sdk import AssetWatcher
+
+flagged = Asset("flagged", watchers=[AssetWatcher("flag", FileDeleteTrigger("flag"))])
+with DAG("from_flag", schedule=[flagged], is_paused_upon_creation=True):
+    EmptyOperator(task_id="t")
+
 with DAG("moved", schedule="@daily", start_date=datetime(2026, 3, 1), is_paused_upon_creation=True):
     EmptyOperator(task_id="t")
 
@@ -69,6 +76,8 @@ COMMANDS = [
     ("Reader", False, "why sessions_daily 2026-03-09"),
     ("Reader", False, "lineage"),
     ("Reader", False, "workers"),
+    ("Reader", False, "watchers list"),
+    ("Reader", False, "watchers logs flag"),
     ("Reader", False, "doctor --no-probe"),
     ("Reader", False, "alerts list"),
     ("Reader", False, "audit-log"),

@@ -8,8 +8,7 @@ import pytest
 
 from stillair import DAG, Asset, EmptyOperator, S3Watcher
 from stillair.engine.object_patterns import KeyPattern
-from stillair.errors import IgnoredArgumentWarning, StillairError
-from stillair.sdk.assets import AssetWatcher
+from stillair.errors import StillairError
 from stillair.sdk.forms import form_of
 
 HOURLY = "raw/dt={day}/hour={hour}/_SUCCESS", "{day}T{hour:02}:00:00"
@@ -110,8 +109,3 @@ def test_the_form_has_each_watcher_once_and_outside_the_asset():
     assert "lake" not in form.assets.to_json() + form.tasks[0].to_json()
     with pytest.raises(StillairError, match="101 watchers; the limit is 100"):
         form_of(DAG("many", schedule=[watched(f"a{number}") for number in range(101)]))
-
-
-def test_airflows_own_watchers_still_warn():
-    with pytest.warns(IgnoredArgumentWarning, match="watchers"):
-        Asset("a", watchers=[S3Watcher("s3://lake/*"), AssetWatcher("w", None)])

@@ -3,12 +3,14 @@ import json
 import time
 from dataclasses import dataclass, field
 from datetime import timedelta
+from functools import partial
 
 import pytest
 import time_machine
 
 from stillair import DAG, BaseOperator, BaseSensorOperator
 from stillair.sdk.timezone import utcnow
+from stillair.sdk.triggers.acknowledgements import acknowledge
 from stillair.sdk.triggers.base import BaseTrigger, StartTriggerArgs, TaskSkippedEvent, TriggerEvent
 from stillair.sdk.triggers.standard import TimeDeltaTrigger
 from tests.harness import tasks_of
@@ -120,6 +122,19 @@ async def ends(trigger):
 
 async def skips(trigger):
     yield TaskSkippedEvent()
+
+
+async def takes_one(trigger):
+    acknowledge(partial(EVENTS.append, "deleted order"), "order")
+    await asyncio.sleep(60)
+    yield TriggerEvent("order")
+
+
+async def filters(trigger):
+    acknowledge(partial(EVENTS.append, "deleted noise"), "noise")
+    while True:
+        await asyncio.sleep(60)
+    yield
 
 
 class Waiter(BaseOperator):
@@ -269,6 +284,28 @@ def test_a_task_can_start_from_its_trigger_and_defer_again():
 
     assert course.rests == [0, 60, 0, 7200]
     assert returned(course.outcome) == ["done", "2026-03-01T14:35:56+00:00"]
+
+
+class Consumer(Waiter):
+    def finish(self, context, event):
+        EVENTS.append(f"got {event}")
+        return event
+
+
+def test_a_message_is_acknowledged_once_the_task_has_it_and_a_retry_then_gets_it_again():
+    with DAG("d") as dag:
+        Consumer(task_id="t", trigger=Scripted("takes_one"))
+    services = Services()
+    for try_number, steps in ((1, ["cleanup", "got order", "deleted order"]), (2, ["got order"])):
+        memo = run(dag, "t", services, try_number=try_number).memo
+        EVENTS.clear()
+        assert returned(run(dag, "t", services, memo=memo, try_number=try_number)) == "order"
+        assert steps == EVENTS
+
+
+def test_a_message_that_the_trigger_filters_out_is_acknowledged_as_its_turn_ends():
+    course = course_of(Waiter, trigger=Scripted("filters"), wait=30)
+    assert (course.rests, EVENTS[:2]) == ([0, 30], ["execute", "deleted noise"])
 
 
 def test_on_a_stack_it_says_what_it_waits_on_and_keeps_its_xcoms_and_secrets(lab):

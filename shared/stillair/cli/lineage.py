@@ -18,6 +18,7 @@ from stillair.operations.checking import Checked, check
 from stillair.operations.connecting import connect
 from stillair.operations.lineage import Edge, Lineage, Node, folder_lineage, stack_lineage, with_events
 from stillair.operations.mermaid import flowchart
+from stillair.operations.watchers import list_watchers
 from stillair.runtime import Runtime
 from stillair.store.stack import Store
 
@@ -91,6 +92,10 @@ def lineage(
         click.echo(flowchart(graph))
     else:
         _print_text(graph)
+    shown = {node.name for node in graph.nodes if node.kind == "asset"}
+    for watcher in list_watchers(store) if store else ():
+        if watcher.state == "failing" and watcher.asset in shown:
+            say(badge("warning"), watcher.trouble, stderr=True)
     raise SystemExit(1 if errors else 0)
 
 

@@ -20,7 +20,9 @@ MODULES = {name: name for name in COMMANDS} | dict.fromkeys(("parallelism", "hol
 MODULES |= {"dead-letters": "dead_letters", "audit-log": "audit_log"}
 MODULES |= {"init": "projects", "update": "projects"}
 MODULES |= {name: name for name in ("install", "lineage", "cutover", "python")}
-MODULES |= {name: name for name in ("doctor", "workers", "alerts", "partitions", "why", "ui", "hitl")}
+MODULES |= {
+    name: name for name in ("doctor", "workers", "watchers", "alerts", "partitions", "why", "ui", "hitl")
+}
 OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 

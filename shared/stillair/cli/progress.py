@@ -76,6 +76,8 @@ def _subject(record: dict[str, Any]) -> str:
     name = ".".join(filter(None, (record.get("dag_id"), record.get("task_id"))))
     if record.get("map_index", -1) >= 0:
         name += f"[{record['map_index']}]"
+    if record.get("watcher"):
+        name = f"watcher {record['watcher']}"
     if record.get("callback"):
         name += f" {record['callback']} callback"
     run = record.get("partition_key") or record.get("run_id") or record.get("event_id")

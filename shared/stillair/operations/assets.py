@@ -29,6 +29,8 @@ class KnownAsset:
     inlets: list[TaskName] = field(default_factory=list)
     # By the address that is watched: a DAG that declares the watcher.
     watchers: dict[str, str] = field(default_factory=dict)
+    # The DAGs that give it a watcher with a trigger.
+    watched_in: list[str] = field(default_factory=list)
 
     @property
     def dag_ids(self) -> set[str]:
@@ -76,11 +78,14 @@ def _assets_and_aliases(forms: list[DagForm]) -> tuple[list[KnownAsset], list[st
         elif edge.kind == "schedule" and edge.source in assets:
             assets[edge.source].scheduled.append(names[edge.target])
     watchers: dict[str, dict[str, str]] = defaultdict(dict)
+    watched_in: dict[str, list[str]] = defaultdict(list)
     for form in forms:
+        for name in {each.asset for each in form.trigger_watchers}:
+            watched_in[name].append(form.dag_id)
         for watcher in form.watchers:
             watchers[watcher.asset].setdefault(watcher.address, form.dag_id)
     for asset in assets.values():
-        asset.watchers = watchers[asset.form.name]
+        asset.watchers, asset.watched_in = watchers[asset.form.name], watched_in[asset.form.name]
     aliases = [node.name for node in lineage.nodes if node.kind == "alias"]
     return list(assets.values()), aliases
 

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
+from stillair import names
 from stillair.engine.states import TaskState
 from stillair.errors import NotFoundError
 from stillair.operations.log_search import Entry, Search
 from stillair.operations.tasks import tries_of
 from stillair.runtime import Runtime
-from stillair.store.logs import SKEW, Fields, group_of_try, try_url
+from stillair.store.logs import SKEW, Fields, group_of_try, log_group, try_url
 from stillair.store.results import TryRecord
 from stillair.store.stack import Store
 
@@ -121,6 +122,11 @@ class TaskLog:
     def fields(self, record: TryRecord) -> Fields:
         names = "dag_id", "run_id", "task_id", "map_index", "try_number"
         return dict(zip(names, (*self._instance, record.number), strict=True))
+
+
+def watcher_log(store: Store, watcher_id: str, queue: str, since: datetime) -> Iterator[Line]:
+    group = log_group(store.runtime, names.task_queue(queue))
+    return output_among(Search(group, {"watcher_id": watcher_id}, since).entries(store.runtime))
 
 
 def search_of_try(runtime: Runtime, record: TryRecord, wanted: Fields, since: datetime) -> Search:

@@ -61,6 +61,14 @@ class ProvidersManager:
             for package, each in _listed("dialects")
         }
 
+    @property
+    def queue_class_names(self) -> list[str]:
+        """Those that `MessageQueueTrigger` chooses among."""
+        return sorted(name for info in _installed().values() for name in info.data.get("queues", []))
+
+    def initialize_providers_queues(self) -> None:
+        """They are found when they are asked for."""
+
 
 def hook_class_for(conn_type: str) -> Any:
     info = ProvidersManager().hooks.get(conn_type)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from datetime import datetime
 from functools import partial
 from operator import attrgetter
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from aws_lambda_powertools.event_handler.openapi.params import Path, Query
 
@@ -27,6 +27,7 @@ from stillair.api.shapes import (
 )
 from stillair.engine.assets import AssetEvent
 from stillair.engine.identities import number_for
+from stillair.engine.watchers import trigger_id
 from stillair.errors import NotFoundError
 from stillair.operations.assets import (
     Catalogue,
@@ -39,6 +40,7 @@ from stillair.operations.assets import (
 )
 from stillair.operations.dags import display_names, read_head
 from stillair.operations.event_history import last_event_of
+from stillair.operations.watchers import WatcherView, list_watchers
 from stillair.secrets.masking import redacted
 from stillair.store.stack import Store
 
@@ -71,6 +73,9 @@ class AssetWatcherResponse(Reply):
     name: str
     trigger_id: int
     created_date: datetime
+    # Ours, for one that has a trigger.
+    state: Literal["watching", "failing", "off"] | None = None
+    error: str | None = None
 
 
 class LastAssetEventResponse(Reply):
@@ -226,10 +231,13 @@ def _alias(name: str) -> AssetAliasResponse:
 def _responses(store: Store, known: Catalogue, assets: Sequence[KnownAsset]) -> list[AssetResponse]:
     times = publication_times(store, [known.heads[each] for each in {d for a in assets for d in a.dag_ids}])
     events = store.runtime.parallel([partial(last_event_of, store, asset.form.name) for asset in assets])
-    return [_response(asset, times, last) for asset, last in zip(assets, events, strict=True)]
+    watchers = list_watchers(store, [known.heads[each] for asset in assets for each in asset.watched_in])
+    return [_response(asset, times, last, watchers) for asset, last in zip(assets, events, strict=True)]
 
 
-def _response(asset: KnownAsset, times: dict[str, Published], last: AssetEvent | None) -> AssetResponse:
+def _response(
+    asset: KnownAsset, times: dict[str, Published], last: AssetEvent | None, watchers: list[WatcherView]
+) -> AssetResponse:
     def of_dag(dag_id: str) -> dict[str, Any]:
         return {"dag_id": dag_id, "created_at": times[dag_id].first, "updated_at": times[dag_id].last}
 
@@ -254,6 +262,17 @@ def _response(asset: KnownAsset, times: dict[str, Published], last: AssetEvent |
                 name=address, trigger_id=number_for(form.name, address), created_date=times[dag_id].first
             )
             for address, dag_id in asset.watchers.items()
+        ]
+        + [
+            AssetWatcherResponse(
+                name=each.name,
+                trigger_id=trigger_id(each.id),
+                created_date=min(times[dag_id].first for dag_id in each.dag_ids),
+                state=each.state,
+                error=each.error,
+            )
+            for each in watchers
+            if each.asset == form.name
         ],
         last_asset_event=LastAssetEventResponse(id=event_number(last.id), timestamp=last.timestamp)
         if last

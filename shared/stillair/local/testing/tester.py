@@ -251,7 +251,9 @@ class DagTester:
         """Prints as it goes, which pytest shows for a test that fails."""
         name = instance_name(record.get("task_id") or "", record.get("map_index", UNMAPPED))
         subject = ".".join(filter(None, (record.get("dag_id"), name)))
-        if record.get("action") == "task_output":
+        if record.get("action") == "task_output" and "watcher" in record:
+            print(record["watcher"], "|", record["output"], file=sys.stderr)
+        elif record.get("action") == "task_output":
             for line in record["output"].split("\n"):
                 self._output[record["dag_id"], record["run_id"], name].append(line)
                 print(subject, "|", line, file=sys.stderr)

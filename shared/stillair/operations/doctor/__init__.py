@@ -19,6 +19,7 @@ CHECKS: dict[str, Check] = {
     "deadlines": scheduling.deadlines,
     "unknown queues": scheduling.unknown_queues,
     "DAG code": scheduling.dag_code,
+    "watchers": scheduling.watchers,
     "triggers": queues.triggers,
     "dead letters": queues.dead_letters,
     "queue ages": queues.ages,

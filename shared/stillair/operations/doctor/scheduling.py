@@ -19,6 +19,7 @@ from stillair.operations.doctor.findings import (
 )
 from stillair.operations.sources import all_sources
 from stillair.operations.ticking import SILENT_AFTER, tick_schedule
+from stillair.operations.watchers import list_watchers
 from stillair.store.gates import read_gate
 from stillair.store.health import PULSE_KEY, Late, Pulse, lateness
 from stillair.times import as_duration
@@ -98,6 +99,9 @@ def unknown_queues(patient: Patient) -> list[Finding]:
         for task in patient.store.form(head.version.form).tasks:
             if not task.is_empty and names.task_queue(task.queue) not in patient.depths:
                 users.setdefault(task.queue, []).append(head.dag_id)
+        for watcher in patient.store.form(head.version.form).trigger_watchers:
+            if names.task_queue(watcher.queue) not in patient.depths:
+                users.setdefault(watcher.queue, []).append(head.dag_id)
     findings = (
         problem(
             f"The stack has no queue {queue!r}, which {some(dag_ids)} uses.",
@@ -106,6 +110,18 @@ def unknown_queues(patient: Patient) -> list[Finding]:
         for queue, dag_ids in sorted(users.items())
     )
     return or_else(findings, "Every published task has its queue.")
+
+
+def watchers(patient: Patient) -> Iterator[Finding]:
+    """A stack with no watcher has no finding."""
+    found = list_watchers(patient.store)
+    for each in (each for each in found if each.state == "failing"):
+        logs = patient.command(shlex.join(["watchers", "logs", each.name]))
+        yield problem(
+            each.trouble, f"`{logs}` has its log. It is tried again by itself, and at each publication."
+        )
+    if found and all(each.state != "failing" for each in found):
+        yield ok("No watcher is failing.")
 
 
 def dag_code(patient: Patient) -> Iterator[Finding]:

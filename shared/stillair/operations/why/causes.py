@@ -94,6 +94,8 @@ class Code(StrEnum):
     KEY_UNREACHABLE = auto()
     SILENT_PRODUCER = auto()
     PRODUCER = auto()
+    WATCHER = auto()
+    WATCHER_FAILING = auto()
     NOT_EMITTED = auto()
 
     DATE_FROM_KEY = auto()

@@ -14,6 +14,7 @@ from stillair.operations.why.inquiry import Inquiry
 from stillair.operations.why.needs import Need, could_be_key
 from stillair.operations.why.rejections import bearing_on, is_meant_for, rejection_causes
 from stillair.operations.why.ticks import schedule_causes
+from stillair.operations.why.watchers import watcher_causes
 from stillair.operations.why.wording import counted, listed
 from stillair.store.backfills import LatestRun, latest_key
 from stillair.store.dags import AssetLink, DagHead, dag_key, link_owner
@@ -88,10 +89,12 @@ def _not_due(inquiry: Inquiry, need: Need, keys: list[str]) -> Cause:
 
 def _from_producers(inquiry: Inquiry, need: Need, keys: list[str], missing: list[str]) -> list[Cause]:
     producers, causes = list(_producers_of(inquiry, need)), ignored_events(inquiry, need, keys)
+    watchers = watcher_causes(inquiry, need, _naming(inquiry, need))
     if not producers:
-        return [*causes, _silent(inquiry, need, keys, missing)]
+        return [*causes, *(watchers or [_silent(inquiry, need, keys, missing)])]
     if causes and causes[0].details["is_certain"]:
-        return causes
+        return causes + watchers
+    causes += watchers
     causes += [cause for each in producers[:PRODUCERS_FOLLOWED] for cause in _from(inquiry, need, each, keys)]
     if others := [each.dag_id for each in producers[PRODUCERS_FOLLOWED:]]:
         commands = suggest("inspect", "See them all", "lineage", asset=need.asset)
@@ -119,7 +122,8 @@ def ignored_events(inquiry: Inquiry, need: Need, keys: list[str]) -> list[Cause]
     return [Cause(code=Code.EVENTS_IGNORED, subject=need.subject, message=found.reason, details=details)]
 
 
-def _producers_of(inquiry: Inquiry, need: Need) -> Iterator[Producer]:
+def _naming(inquiry: Inquiry, need: Need) -> list[DagHead]:
+    """The DAGs that name the asset."""
     asset = inquiry.assets.find(need.selector)
     owners = dict.fromkeys([need.history, *([link_owner(asset.uri)] if asset else [])])
 
@@ -129,8 +133,12 @@ def _producers_of(inquiry: Inquiry, need: Need) -> Iterator[Producer]:
             DagHead, sorted({dag_key(AssetLink.from_item(each).dag_id) for each in items})
         )
 
-    aliases = [need.selector.alias] if need.selector.alias else []
-    for head in inquiry.once(("links", need.history), read):
+    return inquiry.once(("links", need.history), read)
+
+
+def _producers_of(inquiry: Inquiry, need: Need) -> Iterator[Producer]:
+    asset, aliases = inquiry.assets.find(need.selector), [need.selector.alias] if need.selector.alias else []
+    for head in _naming(inquiry, need):
         task_ids = [
             task.task_id
             for task in inquiry.store.form(head.version.form).tasks

@@ -10,6 +10,7 @@ import {
   link,
   linkHere,
   loadStyles,
+  Notice,
   offsetOf,
   own,
   Page,
@@ -30,8 +31,9 @@ await loadStyles("pages/partitions/shared.css");
 
 /**
  * @typedef {{dag_id: string}[]} Dags
+ * @typedef {{name: string, state: string | null, error: string | null}} Watcher
  * @typedef {{id: number, name: string, uri: string, group: string, extra: object, scheduled_dags: Dags, producing_tasks: Dags,
- *   watchers: {name: string}[], last_asset_event: {timestamp: string} | null}} Asset
+ *   watchers: Watcher[], last_asset_event: {timestamp: string} | null}} Asset
  * @typedef {{dag_id: string, run_id: string, state: string, partition_key: string | null}} FedRun
  * @typedef {{event_id: string, timestamp: string, partition_key: string | null, source_dag_id: string | null,
  *   source_run_id: string, created_dagruns: FedRun[]}} AssetEvent
@@ -44,6 +46,14 @@ const RUNS_OF_AN_EVENT = 4;
 /** @param {Dags} references */
 const dags = (references) =>
   html`<${Names} kind="dag" names=${[...new Set(references.map((each) => each.dag_id))]} href=${(/** @type {string} */ id) => dagLink(id)} />`;
+
+/** @param {Asset} asset */
+const failing = (asset) => asset.watchers.filter((each) => each.state === "failing");
+
+/** @param {Watcher} watcher */
+const trouble = ({ name, error }) => html`<${Notice} tone="bad">
+  The watcher <strong>${name}</strong> is failing. ${error} <code>stillair watchers logs</code> has its log.
+<//>`;
 
 /** @param {boolean} isWide @returns {(import("../components/table.js").Column<Asset> | false)[]} */
 const columns = (isWide) => [
@@ -69,7 +79,10 @@ const columns = (isWide) => [
   {
     title: "Last event",
     class: "tight",
-    cell: (asset) => html`<${Time} value=${asset.last_asset_event?.timestamp} relative />`,
+    cell: (asset) => html`<span class="row">
+      ${failing(asset).length > 0 && html`<${StateMark} state="failed" label="Its watcher is failing" />`}
+      <${Time} value=${asset.last_asset_event?.timestamp} relative />
+    </span>`,
   },
 ];
 
@@ -128,10 +141,11 @@ function AssetPanel({ name }) {
           : "No DAG: it comes from outside the stack",
       ],
       ["Scheduled DAGs", dags(asset.scheduled_dags)],
-      ["Watchers", asset.watchers.map((each) => each.name).join(", ")],
+      ["Watchers", asset.watchers.map(({ name, state }) => (state ? `${name} (${state})` : name)).join(", ")],
       ["Extra", Object.keys(asset.extra).length > 0 && html`<${Json} value=${asset.extra} />`],
     ];
     return html`<div class="part-section">
+        ${failing(asset).map(trouble)}
         <${Facts} items=${facts} />
         <div class="row wrap">
           <${SendButton} asset=${name}>Send an event<//>
