@@ -66,10 +66,21 @@ _AIRFLOW_2_10 = """
     slack=8.8.0 smtp=1.7.1 snowflake=5.6.1 sqlite=3.8.2 ssh=3.12.0 tableau=4.5.2 telegram=4.5.2 teradata=2.5.0
     trino=5.7.2 vertica=3.8.2 weaviate=2.0.0 yandex=3.11.2 ydb=1.2.0 zendesk=4.7.1
 """
-OLDEST = {PREFIX + name: version for name, version in re.findall(r"(\S+)=(\S+)", _AIRFLOW_2_10)}
+# Before these, of Airflow 2.11, a provider or its users call get_pandas_df, which common SQL 3 dropped.
+_BEFORE_GET_DF = """
+    amazon=9.8 databricks=7.4 google=15.1 jdbc=5.2 microsoft-mssql=4.3 mysql=6.3 odbc=4.10 oracle=4.1
+    postgres=6.2 slack=9.1 snowflake=6.3 sqlite=4.1 trino=6.2
+"""
+
+
+def _versions(table: str) -> dict[str, str]:
+    return {PREFIX + name: version for name, version in re.findall(r"(\S+)=(\S+)", table)}
+
+
+OLDEST = _versions(_AIRFLOW_2_10)
 # What a package needs and does not declare, with the version from which that is not so. Either Airflow
 # brings the library, or the package is older than the release of the library that breaks it.
-_UNDECLARED = [
+_UNDECLARED: list[tuple[str, str | None, list[str]]] = [
     (f"{PREFIX}amazon", "9.20", ["sqlalchemy"]),
     (f"{PREFIX}cncf-kubernetes", None, ["dill", "sqlalchemy"]),
     (f"{PREFIX}common-sql", "1.30.3", ["sqlalchemy"]),
@@ -81,6 +92,7 @@ _UNDECLARED = [
     (f"{PREFIX}snowflake", None, ["aiohttp"]),
     (f"{PREFIX}ssh", "4.1.3", ["paramiko<4"]),
     ("astronomer-cosmos", None, ["asgiref", "httpx", "psutil", "sqlalchemy"]),
+    *((name, mended, [f"{PREFIX}common-sql<3"]) for name, mended in _versions(_BEFORE_GET_DF).items()),
 ]
 
 

@@ -24,7 +24,7 @@ from stillair.installing.wishes import Wishes
 from stillair.providers import AIRFLOWS_OWN, PREFIX, TAKEN_FOR_GRANTED
 from tests.cli.test_layouts import write
 
-AMAZON, HTTP, SSH = (PREFIX + name for name in ("amazon", "http", "ssh"))
+AMAZON, HTTP, SQL, SSH = (PREFIX + name for name in ("amazon", "http", "common-sql", "ssh"))
 SECRET = "open-sesame"
 WHEELS = {
     "apache-airflow 3.3.2": ["flask"],
@@ -35,6 +35,8 @@ WHEELS = {
     f"{AMAZON} 10.0.0": ["apache-airflow>=3.9"],
     f"{HTTP} 4.13.2": ["apache-airflow"],
     f"{HTTP} 6.5.0": [f"{PREFIX}standard>=1", "apache-airflow-task-sdk"],
+    f"{SQL} 2.4.0": [],
+    f"{SQL} 3.2.1": [],
     f"{SSH} 3.14.0": ["apache-airflow", "paramiko"],
     f"{SSH} 7.0.1": ["apache-airflow", "paramiko"],
     "aio 1": ["boto<3"],
@@ -195,7 +197,7 @@ def test_a_provider_gets_no_library_that_is_too_new_for_it(installed, pin, param
 
 @pytest.mark.parametrize(("pin", "is_needed"), [("==9.0.0", True), ("", False)])
 def test_an_old_provider_gets_what_airflow_2_brought(installed, tmp_path, pin, is_needed):
-    installed(AMAZON + pin)
+    assert installed(f"{AMAZON}{pin}\n{SQL}")[SQL] == ("2.4.0" if is_needed else "3.2.1")
     assert (tmp_path / "target/sqlalchemy-1.dist-info").is_dir() == is_needed
 
 
@@ -212,7 +214,7 @@ def test_airflows_constraints_give_their_versions_where_those_can_be_had(install
 
     versions = installed(f'--constraint "{places[where]}"\n{AMAZON}\npandas')
 
-    assert versions == {AMAZON: "9.0.0", HTTP: "4.13.2", "pandas": "2", "boto": "3"}
+    assert versions == {AMAZON: "9.0.0", HTTP: "4.13.2", SQL: "2.4.0", "pandas": "2", "boto": "3"}
 
 
 def test_a_provider_that_differs_from_airflows_constraints_is_told_of(installed, tmp_path, capsys):

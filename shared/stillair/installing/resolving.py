@@ -65,9 +65,6 @@ class _Installation:
             if (undeclared := undeclared_by(chosen)).keys() <= self._undeclared.keys():
                 break
             self._undeclared |= undeclared
-            # So that a conflict is not avoided by some other version of the provider.
-            self._floors |= {name: chosen[name] for name in chosen.keys() & self._floors.keys()}
-            inputs = [asked, *self._stand_ins()]
         self._check_extras(said, chosen)
         said = self._uv("install", "--no-deps", "-r", asked, "-r", pins, *self._place.install_options)
         print(said, end="", file=sys.stderr)
