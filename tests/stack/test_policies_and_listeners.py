@@ -5,6 +5,7 @@ import textwrap
 
 from stillair.operations import pools
 from stillair.operations.checking import check
+from stillair.operations.folders import Layout
 from stillair.store.gates import Gate, gate_key
 from tests.api.support import Client
 from tests.harness import tasks_of, write_dag
@@ -152,3 +153,10 @@ def test_a_policy_sets_the_time_that_each_file_has_to_load(lab):
 
     assert list(checked.definitions) == ["d"]
     assert "took over 0.2 s" in checked.errors[0].message
+
+
+def test_an_option_sets_the_time_that_every_file_has_to_load(lab):
+    layout = Layout(environment={"AIRFLOW__CORE__DAGBAG_IMPORT_TIMEOUT": "0.2"})
+    write_dag(lab.folder, "import time\ntime.sleep(600)", "stuck.py")
+
+    assert "took over 0.2 s" in check(lab.stack.runtime, lab.folder, layout=layout).errors[0].message

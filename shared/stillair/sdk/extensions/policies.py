@@ -14,6 +14,7 @@ from stillair.engine.folder_settings import LOCAL_SETTINGS
 from stillair.errors import DefinitionError
 from stillair.sdk import folder
 from stillair.sdk.arguments import warn_ignored
+from stillair.sdk.configuration import conf
 from stillair.sdk.exceptions import AirflowClusterPolicySkipDag
 from stillair.sdk.extensions import installed
 from stillair.sdk.ordering import LocatedError
@@ -89,7 +90,7 @@ def import_timeout(path: str) -> float | None:
     seconds = call("get_dagbag_import_timeout", path)
     if not isinstance(seconds, int | float | None):
         raise DefinitionError(f"get_dagbag_import_timeout returned {seconds!r}. Return a number of seconds.")
-    return seconds
+    return conf.getfloat("core", "dagbag_import_timeout", None) if seconds is None else seconds
 
 
 def context_variables(context: dict[str, Any]) -> dict[str, str]:
