@@ -27,7 +27,7 @@ def why_stopped(failed_instance: str) -> str:
 
 def why_to_pause(limit: int, runs: Iterable[RunSummary]) -> str | None:
     """`runs` has the DAG's latest. As in Airflow, one of those that has not ended yet keeps it going."""
-    latest = sorted(runs, key=lambda run: run.run_after, reverse=True)[:limit]
+    latest = sorted(runs, key=lambda run: (run.run_after, run.run_id), reverse=True)[:limit]
     if len(latest) < limit or any(run.state is not RunState.FAILED for run in latest):
         return None
     which = "its last run" if limit == 1 else f"its last {limit} runs, up to"

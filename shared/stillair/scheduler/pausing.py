@@ -7,30 +7,35 @@ from stillair.scheduler.herald import Herald
 from stillair.store.changes import SCHEDULER, AuditLog, Change
 from stillair.store.dags import DagHead, FailurePause
 from stillair.store.items import Write
-from stillair.store.runs import Run, runs_group
+from stillair.store.runs import Run, run_key, runs_group
 from stillair.store.stack import Store
 
+ENDINGS_KEPT = 20
 
-def pause_if_failing(agenda: Agenda, herald: Herald, head: DagHead, run: Run) -> list[Write]:
-    """For the transaction that fails the run, so that the schedule starts no other in between.
 
-    The head is written even if it stays as it is. Of two runs that fail at once, one therefore loses, and
-    then sees the other's failure.
+def count_ending(agenda: Agenda, herald: Herald, head: DagHead, run: Run, has_failed: bool) -> list[Write]:
+    """For the transaction that ends the run, so that the schedule starts no other before the pause.
+
+    Each ending writes the head. Of two runs that fail at once, one therefore loses, and then sees the other.
     """
-    store = agenda.store
+    store, run_id = agenda.store, run.facts.run_id
     form = store.form(head.version.form)
-    if not (form.max_consecutive_failures and head.takes_new_runs):
+    if not form.max_consecutive_failures:
         return []
-    keys = store.db.listed(
+    head.lately_ended = [*(each for each in head.lately_ended if each != run_id), run_id][-ENDINGS_KEPT:]
+    if not (has_failed and head.takes_new_runs):
+        return [head.save()]
+    listed = store.db.listed(
         "runs", runs_group(head.dag_id), ascending=False, limit=form.max_consecutive_failures
     )
-    runs = [run, *store.db.get_all(Run, [key for key in keys if key != run.key])]
+    keys = {*listed, *(run_key(head.dag_id, each) for each in head.lately_ended)} - {run.key}
+    runs = [run, *store.db.get_all(Run, sorted(keys))]
     summaries = (RunSummary(**dict(each.facts), state=each.state) for each in runs)
     if reason := why_to_pause(form.max_consecutive_failures, summaries):
         head.is_paused = True
         head.plan_afresh(None)
         head.pause_reason = reason
-        head.unlogged_pause = FailurePause(at=agenda.now(), run_id=run.facts.run_id, reason=reason)
+        head.unlogged_pause = FailurePause(at=agenda.now(), run_id=run_id, reason=reason)
         herald.dag_paused(form, run.facts, reason)
     return [head.save()]
 

@@ -22,7 +22,7 @@ from stillair.scheduler.herald import Herald
 from stillair.scheduler.human_input import resume_answered
 from stillair.scheduler.lineage import Chronicler
 from stillair.scheduler.past import Past
-from stillair.scheduler.pausing import pause_if_failing
+from stillair.scheduler.pausing import count_ending
 from stillair.scheduler.placing import PlacedTasks
 from stillair.scheduler.repair import first_lease_end
 from stillair.scheduler.requests import run_claim
@@ -131,7 +131,8 @@ class RunAdvance:
         changes = self._step.changes if self._step else {}
         self._tasks.note_claims(changes)
         writes = [self._tasks.job(node).change(change, self._now) for node, change in changes.items()]
-        writes += pause_if_failing(self._agenda, self._herald, self._head, run) if self._has_failed else []
+        if run.state.is_finished and run.ended_at != end_as_read:
+            writes += count_ending(self._agenda, self._herald, self._head, run, self._has_failed)
         writes += [*self._herald.writes(), *self._chronicler.writes(self._tasks, changes)]
         reviews = self._reviews() if run.state.is_finished and run.state is not state_as_read else []
         writes += reviews

@@ -42,6 +42,8 @@ class DagHead(Record):
     # Why it is paused, if the scheduler did that; and such a pause until the audit log has it.
     pause_reason: str | None = None
     unlogged_pause: FailurePause | None = None
+    # With `max_consecutive_failed_dag_runs`: the last few runs to end, which the index may not show yet.
+    lately_ended: list[str] = []
     is_retired: bool = False
     # Rises when the asset condition or a mapper changes; what waits under an older one is judged again.
     epoch: int = 0
