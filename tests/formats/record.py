@@ -11,6 +11,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from unittest import mock
 
+from stillair.engine.folder_settings import FolderSettings
 from stillair.engine.human_input import User
 from stillair.local.play import publish_locally
 from stillair.local.stack import LocalStack
@@ -18,6 +19,7 @@ from stillair.operations import backfills, events, human_input, overruling, pool
 from stillair.operations.amending import apply_plans
 from stillair.operations.checking import check
 from stillair.operations.clearing import Clear, plan_clear
+from stillair.operations.folders import Layout
 from stillair.operations.proposing import Sending, send_definition
 from stillair.operations.publishing import Options
 from stillair.operations.selecting import RunFilter
@@ -77,6 +79,27 @@ def use_the_api(lab):
         publish_locally(lab.stack, check(lab.stack.runtime, Path(folder)), Options("broken"))
 
 
+SHELVED = """
+from airflow.sdk import DAG, task
+
+with DAG("shelved"):
+    task(lambda: (1, 2), task_id="echo")()
+"""
+
+
+def use_backends(lab):
+    config = {
+        "core": {"xcom_backend": "shelf.Shelf"},
+        "secrets": {"backend": "airflow.secrets.local_filesystem.LocalFilesystemBackend"},
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "shelved.py").write_text(SHELVED)
+        Path(folder, "shelf.py").write_text("from airflow.sdk import BaseXCom\nclass Shelf(BaseXCom): pass")
+        checked = check(lab.stack.runtime, Path(folder), layout=Layout(FolderSettings(config=config)))
+        publish_locally(lab.stack, checked, Options("shelved", pause_new=False))
+    assert lab.run("shelved").state == "success"
+
+
 def stop_more_midway(lab):
     """Returns the messages that were on their way."""
     store, messages = lab.store, []
@@ -93,6 +116,7 @@ def stop_more_midway(lab):
             queue != "wake" and any(each in body for each in ("echo", "EVALUATION", "CALLBACK"))
         )
     )
+    apply_plans(store, plan_clear(store, Clear(RunFilter("shelved"))))
     for dag_id in ("midway", "midway", "producer"):
         lab.trigger(dag_id)
     plan = backfills.plan_backfill(store, "daily", "2025-12-30", "2025-12-31", BackfillOptions(), {})
@@ -147,6 +171,7 @@ def main(path):
         lab = Lab(stack, Path(__file__).with_name("dags"), [])
         finish_some_work(lab)
         use_the_api(lab)
+        use_backends(lab)
         messages = stop_more_midway(lab)
         leave_alerts_on_their_way(lab.store)
         recording = {

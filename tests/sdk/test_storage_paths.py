@@ -62,13 +62,16 @@ def test_each_connection_has_its_own_store(attach, tmp_path):
     assert (renamed.size(), renamed.stat().st_size, renamed.stat()["conn_id"]) == (2, 2, "other")
 
 
-def test_moving_between_two_connections_to_one_object_does_not_delete_it(attach):
+def test_moving_an_object_onto_itself_does_not_delete_it(attach):
     contents = {}
     path, same = attach("one", contents) / "a.txt", attach("other", contents) / "a.txt"
     path.write_text("a")
 
     with pytest.raises(ValueError, match="look like one object"):
         path.move(same)
+    with pytest.raises(ValueError, match="into itself"):
+        path.parent.move(path.parent / "inside", recursive=True)
+    path.move(path.parent)
     assert path.read_text() == "a"
 
 

@@ -43,6 +43,8 @@ class OnlyVariables(BaseSecretsBackend):
 
 
 class Stack(dict):
+    reach = {"AWS_DEFAULT_REGION": "eu-north-1"}
+
     def places(self, kind, key):
         return ["the stack"]
 
@@ -81,7 +83,7 @@ def test_the_order_is_airflows(use, monkeypatch):
         "the backend's",
         "the stack's",
     ]
-    assert Connection.get("db").host == "h"
+    assert (Connection.get("db").host, os.environ["AWS_DEFAULT_REGION"]) == ("h", "eu-north-1")
     with pytest.raises(
         KeyError, match=r"e in the secrets backend \S+OnlyVariables, AIRFLOW_VAR_E.*the stack"
     ):

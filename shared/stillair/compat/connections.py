@@ -2,8 +2,6 @@
 
 import json
 import re
-from functools import wraps
-from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
 from stillair.sdk import airflow2, connections
@@ -25,9 +23,7 @@ class _AnyConnection(type):
 class Connection(connections.Connection, metaclass=_AnyConnection):
     """In Airflow 3, each value of a URI's query that is JSON is read as such."""
 
-    @wraps(connections.Connection.__init__)
-    def __init__(self, *args: Any, uri: str | None = None, **fields: Any) -> None:
-        super().__init__(*args, uri=uri, **fields)  # type: ignore[misc]
+    def _read_query(self, uri: str | None) -> None:
         query = parse_qs(urlsplit(uri or "").query, keep_blank_values=True)
         if query and EXTRA_KEY not in query and not airflow2.has_meaning():
             self.extra = json.dumps(self.get_extra_dejson(nested=True))

@@ -43,6 +43,10 @@ class Connection(ConnectionFields, LoggingMixin):
         super().__init__(**vars(ConnectionFields.of(address | rest)))
         self.conn_id = conn_id
         report(self.secrets())
+        self._read_query(uri)
+
+    def _read_query(self, uri: str | None) -> None:
+        """Here its values stay text."""
 
     def __repr__(self) -> str:
         return f"Connection(conn_id={self.conn_id!r}, conn_type={self.conn_type!r}, host={self.host!r})"

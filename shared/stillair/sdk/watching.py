@@ -86,10 +86,12 @@ class Watcher:
             raise error
 
 
-def _set_here(key: str, value: Any, description: str | None = None, serialize_json: bool = False) -> None:
+def _set_here(
+    key: str, value: Any, description: str | None = None, serialize_json: bool = False, **unused: object
+) -> None:
     """A check changes nothing on the stack."""
     os.environ[environment_name("variable", key)] = json.dumps(value) if serialize_json else str(value)
 
 
-def _delete_here(key: str) -> None:
+def _delete_here(key: str, **unused: object) -> None:
     os.environ.pop(environment_name("variable", key), None)

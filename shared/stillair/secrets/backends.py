@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -51,7 +51,10 @@ class SecretSource:
         return cls(runtime.settings.secrets_prefix, *runtime.profile_and_region())
 
     def backend(self) -> "AwsBackend":
-        return AwsBackend(self.prefix, _ClientsOfThisProcess(self))
+        backend = AwsBackend(self.prefix, _ClientsOfThisProcess(self))
+        given = {"AWS_PROFILE": self.profile, "AWS_DEFAULT_REGION": self.region, "AWS_REGION": self.region}
+        backend.reach = {name: value for name, value in given.items() if value}
+        return backend
 
 
 class _ClientsOfThisProcess:
@@ -80,6 +83,7 @@ class AwsBackend:
         self._patience = patience or Patience(Runtime())
         self._connections: dict[str, tuple[datetime, Entry]] = {}
         self.was_asked = False
+        self.reach: Mapping[str, str] = {}
 
     def places(self, kind: Kind, key: str) -> list[str]:
         name = self._name(kind, key)

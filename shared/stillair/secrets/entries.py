@@ -1,5 +1,6 @@
 """What the SDK knows of a backend."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
@@ -37,6 +38,9 @@ class Entry:
 
 
 class Backend(Protocol):
+    # The environment variables by which another client reaches the same account and region.
+    reach: Mapping[str, str]
+
     def places(self, kind: Kind, key: str) -> list[str]:
         """Where `find` looks, in words."""
 

@@ -12,7 +12,7 @@ from typing import Any
 from stillair.sdk import folder
 from stillair.sdk.backends.secrets import EnvironmentVariablesBackend, MetastoreBackend, asked
 from stillair.sdk.exceptions import AirflowNotFoundException
-from stillair.sdk.secrets import report
+from stillair.sdk.secrets import installed, report
 from stillair.sdk.tracebacks import one_line
 from stillair.sdk.variables import VariableNotFound
 from stillair.secrets.connection_forms import FIELDS, ConnectionFields
@@ -81,6 +81,8 @@ def _made(path: str, arguments: str | None, pid: int) -> Any:
     """A forked process makes its own, or it would share its parent's sockets."""
     keywords = json.loads(arguments or "{}")
     report(secrets_in(keywords, is_secret=False))
+    # Whoever publishes may have another region set, in which the backend would find nothing.
+    os.environ.update(installed.backend.reach if installed.backend else {})
     backend = pkgutil.resolve_name(path)(**keywords)
     if any(kind.__module__ == _AMAZONS for kind in type(backend).__mro__):
         backend.client.meta.events.register("after-call.*.GetSecretValue", _raise_hidden_failure)

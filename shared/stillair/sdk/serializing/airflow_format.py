@@ -89,7 +89,7 @@ def _in_airflows_terms(value: Any, parts: Parts) -> tuple[str, int, Any]:
     if kind in _ALIKE:
         return *_ALIKE[kind], content
     allow_class(type(value))
-    return name_of(type(value)), details.get("version", 1), content
+    return name_of(type(value)), details.get("version", 0), content
 
 
 def as_stored(value: Any) -> Any:

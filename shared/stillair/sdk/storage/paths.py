@@ -89,7 +89,7 @@ class ObjectStoragePath(ProxyUPath, TextInside):
         return f"{self.protocol}://{self.bucket}" if self.bucket else self.protocol
 
     @classmethod
-    def cwd(cls) -> Self:  # type: ignore[override]
+    def cwd(cls) -> Self:
         return cls(UPath.cwd())
 
     @classmethod
@@ -103,7 +103,7 @@ class ObjectStoragePath(ProxyUPath, TextInside):
         return self.joinpath(other)
 
     def relative_to(self, other: Any, /, *unused: Any, walk_up: bool = False) -> Self:
-        return super().relative_to(self._beside(other), walk_up=walk_up)  # type: ignore[no-any-return]
+        return super().relative_to(self._beside(other), walk_up=walk_up)
 
     def is_relative_to(self, other: Any, /, *unused: Any) -> bool:
         return self.__wrapped__.is_relative_to(_unwrapped(self._beside(other)))
@@ -114,7 +114,7 @@ class ObjectStoragePath(ProxyUPath, TextInside):
             return self.fs.open(self.path, mode, *args, **kwargs)
         return self.__wrapped__.open(mode, *args, **kwargs)
 
-    def stat(self, *, follow_symlinks: bool = True) -> stat_result:  # type: ignore[override]
+    def stat(self, *, follow_symlinks: bool = True) -> stat_result:
         return stat_result(self.fs.stat(self.path), protocol=self.protocol, conn_id=self.conn_id)
 
     def size(self) -> int:
@@ -168,11 +168,17 @@ class ObjectStoragePath(ProxyUPath, TextInside):
 
     def move(self, path: Any, recursive: bool = False, **kwargs: Any) -> None:  # type: ignore[override]
         target = _as_path(path)
-        if self._shares_filesystem(target):
+        if not self._shares_filesystem(target):
+            if self.fs.protocol == target.fs.protocol and self._would_replace_itself(target):
+                raise ValueError(f"{self} and {target} look like one object, which moving would delete.")
+        elif target.path in (self.path, self.parent.path):
+            return
+        elif target.path.startswith(self.path.rstrip(self.sep) + self.sep):
+            raise ValueError(f"{self} cannot be moved into itself.")
+        # fsspec's own fails on a bucket's folders, which are not objects.
+        elif not (recursive and self.fs.async_impl):
             self.fs.mv(self.path, target.path, recursive=recursive, **kwargs)
             return
-        if self.fs.protocol == target.fs.protocol and self._would_replace_itself(target):
-            raise ValueError(f"{self} and {target} look like one object, which moving would delete.")
         self.copy(target, recursive, **kwargs)
         self.fs.rm(self.path, recursive=recursive)
 
@@ -190,7 +196,7 @@ class ObjectStoragePath(ProxyUPath, TextInside):
         self.move(self._inside(target_dir), recursive, **kwargs)
 
     def rename(self, target: Any, **kwargs: Any) -> Self:
-        renamed = self._beside(target)
+        renamed: Self = self._beside(target)
         if not self._shares_filesystem(renamed):
             raise ValueError(f"{self} and {renamed} are in different stores. Use move().")
         self.move(renamed, **{"recursive": self.is_dir()} | kwargs)
