@@ -109,3 +109,17 @@ def test_nothing_is_kept_of_empty_fields_or_a_resumed_try():
     run(dag, "plain", services)
     run(dag, "resumed", services, reschedule_count=1)
     assert services.rendered == []
+
+
+@pytest.mark.parametrize("status", [0, 1])
+def test_an_operator_can_have_its_fields_shown_again_as_it_ends(status):
+    class Compiling(BashOperator):
+        def execute(self, context):
+            self.overwrite_rtif_after_execution, self.env = True, {"compiled": "yes"}
+            return super().execute(context)
+
+    with DAG("d") as dag:
+        Compiling(task_id="t", bash_command=f"exit {status}")
+    services = Services()
+    run(dag, "t", services)
+    assert [fields.get("env") for fields in services.rendered] == [None, {"compiled": "yes"}]

@@ -47,9 +47,13 @@ class Search:
     streams: Sequence[str] = ()
 
     def entries(self, runtime: Runtime, ends_at: float = math.inf) -> Iterator[Entry]:
+        for found in self.entries_by_page(runtime, ends_at):
+            yield from found
+
+    def entries_by_page(self, runtime: Runtime, ends_at: float) -> Iterator[list[Entry]]:
         patience = Patience(runtime, ends_at)
         for page in self.pages(patience):
-            yield from page.entries
+            yield page.entries
             if page.cursor and not patience.has_time:
                 raise ThrottledError(f"Searching the log group {self.group} took too long. Try again.")
 

@@ -27,7 +27,8 @@ def rendered_fields(
     wanted = {"action": "task_rendered", **instance, "try_number": record.number}
     since, until = record.started_at - SKEW, record.started_at + RENDERED_WITHIN
     search = Search(group_of_try(runtime, record), wanted, since, until, record.streams)
-    for entry in search.entries(runtime, ends_at):
-        fields: JsonObject = json.loads(entry.fields["rendered"])
+    for entries in filter(None, search.entries_by_page(runtime, ends_at)):
+        # Some operators have theirs written again as they end. That is not worth another request.
+        fields: JsonObject = json.loads(entries[-1].fields["rendered"])
         return fields
     return {}

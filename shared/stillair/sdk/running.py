@@ -3,7 +3,7 @@
 import copy
 import os
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -195,6 +195,7 @@ def _outcome_of(error: BaseException) -> TryOutcome:
 
 def _run(ti: TaskInstance, context: Context, interrupts: Interrupts) -> TryOutcome:
     declared, outlet_events = ti.task, context["outlet_events"]
+    sources = declared.argument_sources()
     if declared.cannot_run:
         raise AirflowFailException(declared.cannot_run)
     try:
@@ -202,7 +203,7 @@ def _run(ti: TaskInstance, context: Context, interrupts: Interrupts) -> TryOutco
             # First, since a turn that only goes back to sleep needs none of the rest.
             resume = (waiting.take_answer if AWAITING_INPUT in ti.memo else deferring.take_turn)(ti, context)
             purge_earlier(ti)
-            _prepare(ti, context)
+            _prepare(ti, context, sources)
             if no_daemon := why_no_daemon(type(ti.task), vars(ti.task)):
                 raise AirflowFailException(no_daemon)
             if not ti.request.reschedule_count:
@@ -217,26 +218,30 @@ def _run(ti: TaskInstance, context: Context, interrupts: Interrupts) -> TryOutco
         if interrupts.was_told_to_stop or isinstance(error, AirflowTaskTimeout):
             _call_on_kill(ti.task, context)
         raise
+    finally:
+        # As Cosmos asks, to show the SQL that dbt compiled.
+        if getattr(ti.task, "overwrite_rtif_after_execution", False):
+            _show_rendered(ti, context, sources)
     emissions = outlet_events.emissions(declared.outlet_assets)
     return TryOutcome(
         result="success", emissions=emissions, skips=sorted(ti.skips), follows=ti.follows, length=length
     )
 
 
-def _prepare(ti: TaskInstance, context: Context) -> None:
-    sources = ti.task.argument_sources()
+def _prepare(ti: TaskInstance, context: Context, sources: Sequence[BaseOperator]) -> None:
     with ti.xcoms.read_together(sources):
         ti.task = context["task"] = ti.task.for_instance(context)
         context["map_index_template"] = ti.task.map_index_template
-        params = context["params"] = waiting.without_blank_fields(
-            ti.task, params_of(ti.task, ti.request)
-        ).validate()
+        context["params"] = waiting.without_blank_fields(ti.task, params_of(ti.task, ti.request)).validate()
         ti.task.resolve_template_files()
         ti.task.render_template_fields(context)
     # Once for a try, however often it is resumed.
-    if not ti.request.reschedule_count and (
-        fields := rendered_fields(ti.task, sources, [params, ti.request.conf])
-    ):
+    if not ti.request.reschedule_count:
+        _show_rendered(ti, context, sources)
+
+
+def _show_rendered(ti: TaskInstance, context: Context, sources: Sequence[BaseOperator]) -> None:
+    if fields := rendered_fields(ti.task, sources, [context["params"], ti.request.conf]):
         ti.services.show_rendered(fields)
 
 
