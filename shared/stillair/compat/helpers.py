@@ -8,7 +8,6 @@ from datetime import datetime, timedelta
 from types import ModuleType
 from typing import Any, TypeVar
 
-from stillair.engine.states import FINISHED_STATES, RunState, TaskState
 from stillair.sdk import asset_schedules, scope
 from stillair.sdk.calls import keywords_for
 from stillair.sdk.context import environment_variables
@@ -26,9 +25,9 @@ def days_ago(n: int, hour: int = 0, minute: int = 0, second: int = 0, microsecon
     return day.replace(hour=hour, minute=minute, second=second, microsecond=microsecond)
 
 
-def apply_defaults(constructor: Item) -> Item:
+def apply_defaults(func: Item) -> Item:
     """Every operator's constructor gets `default_args` anyway."""
-    return constructor
+    return func
 
 
 def determine_kwargs(
@@ -46,10 +45,6 @@ def context_to_airflow_vars(context: dict[str, Any], in_env_var_format: bool = F
     if in_env_var_format:
         return variables
     return {name.lower().replace("_", ".", 2): value for name, value in variables.items()}
-
-
-def NullTimetable() -> None:
-    """The same as no schedule."""
 
 
 def is_arg_set(value: object) -> bool:
@@ -141,24 +136,3 @@ class _HookLineage:
 
 
 get_hook_lineage_collector = _HookLineage
-
-
-class State:
-    SUCCESS, FAILED, RUNNING, QUEUED = (
-        TaskState.SUCCESS,
-        TaskState.FAILED,
-        TaskState.RUNNING,
-        TaskState.QUEUED,
-    )
-    SCHEDULED, SKIPPED, UPSTREAM_FAILED = TaskState.SCHEDULED, TaskState.SKIPPED, TaskState.UPSTREAM_FAILED
-    UP_FOR_RETRY, UP_FOR_RESCHEDULE = TaskState.UP_FOR_RETRY, TaskState.UP_FOR_RESCHEDULE
-    # No task is ever in these three here.
-    REMOVED, RESTARTING, DEFERRED = "removed", "restarting", "deferred"
-    NONE = None
-
-    task_states = tuple(None if state is TaskState.NONE else state for state in TaskState)
-    dag_states = tuple(RunState)
-    finished = frozenset(FINISHED_STATES)
-    unfinished = frozenset(task_states) - finished
-    failed_states = frozenset({FAILED, UPSTREAM_FAILED})
-    success_states = frozenset({SUCCESS, SKIPPED})

@@ -10,6 +10,7 @@ AIRFLOW_VERSION = "3.3.2"
 _TABLES = (
     "airflow3",
     "airflow2",
+    "authoring",
     "internals",
     "for_providers",
     "providers",

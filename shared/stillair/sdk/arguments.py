@@ -6,9 +6,9 @@ To honour an argument, delete its row here and name it in its class's constructo
 import difflib
 import inspect
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, NoReturn
+from typing import Any
 
 from stillair.errors import DefinitionError, IgnoredArgumentWarning
 
@@ -126,12 +126,3 @@ def warn_ignored(message: str, dag_id: str | None, line: int | None = None) -> N
     # For the loader, which otherwise takes the line that is running.
     vars(warning).update(dag_id=dag_id, line=line)
     warnings.warn(warning, stacklevel=2)
-
-
-def not_supported(feature: str) -> Callable[..., NoReturn]:
-    """A stand-in for a method of Airflow's, so that calling it says what is missing."""
-
-    def refuse(*args: object, **kwargs: object) -> NoReturn:
-        raise DefinitionError(f"{feature} is not supported yet.")
-
-    return refuse

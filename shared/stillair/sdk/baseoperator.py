@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 import jinja2
 
 from stillair.engine.states import TriggerRule
+from stillair.engine.tries import RETURN_VALUE
 from stillair.errors import DefinitionError
 from stillair.names import DEFAULT_POOL, DEFAULT_TASK_QUEUE
 from stillair.sdk import checks, scope
@@ -23,6 +24,7 @@ from stillair.sdk.params import ParamsDict
 from stillair.sdk.scheduling.retry_policies import RetryPolicy, checked_policy
 from stillair.sdk.scheduling.weights import Weigher, checked_weight_rule
 from stillair.sdk.templates import sources_in
+from stillair.sdk.unavailable import unavailable
 from stillair.sdk.values import as_duration, as_list, as_utc_time, checked_count, checked_id
 from stillair.sdk.xcom_arg import XComArg
 
@@ -246,6 +248,15 @@ class BaseOperator(Markable, Traits, Deferrable):
     def add_outlets(self, outlets: Iterable[Any]) -> None:
         self.outlets = [*self.outlets, *outlets]
 
+    def get_inlet_defs(self) -> list[Any]:
+        return self.inlets
+
+    def get_outlet_defs(self) -> list[Any]:
+        return self.outlets
+
+    run = unavailable("run", "Stillair has no Airflow database, which task.run() needs. Use dag.test().")
+    clear = unavailable("clear", "Stillair has no Airflow database. Use `stillair tasks clear`, or the API.")
+
     @property
     def dag_id_if_any(self) -> str | None:
         return self._dag.dag_id if self._dag else None
@@ -319,8 +330,16 @@ class BaseOperator(Markable, Traits, Deferrable):
     def xcom_push(self, context: Context, key: str, value: Any) -> None:
         context["ti"].xcom_push(key, value)
 
-    def xcom_pull(self, context: Context, *args: Any, **kwargs: Any) -> Any:
-        return context["ti"].xcom_pull(*args, **kwargs)
+    def xcom_pull(
+        self,
+        context: Context,
+        task_ids: Any = None,
+        dag_id: str | None = None,
+        key: str = RETURN_VALUE,
+        include_prior_dates: bool | None = None,
+        **kwargs: Any,
+    ) -> Any:
+        return context["ti"].xcom_pull(task_ids, dag_id, key, bool(include_prior_dates), **kwargs)
 
     set_xcomargs_dependencies = follow_arguments
 

@@ -22,6 +22,7 @@ from stillair.sdk import airflow2, folder, scope
 from stillair.sdk.arguments import DAG_ARGUMENTS
 from stillair.sdk.asset_schedules import timetable_of
 from stillair.sdk.authoring.copying import Copyable, subset_of
+from stillair.sdk.authoring.old_dag import OldDagMethods
 from stillair.sdk.authoring.traits import is_set
 from stillair.sdk.checks import checked_callbacks, checked_limit
 from stillair.sdk.exceptions import AirflowTimetableInvalid, DuplicateTaskIdFound, TaskNotFound
@@ -49,7 +50,7 @@ if TYPE_CHECKING:
 _NUMBERED_ID = re.compile(r"(.*)__(\d{1,9})")
 
 
-class DAG(airflow2.OldDagNames, Copyable, Logs):
+class DAG(airflow2.OldDagNames, OldDagMethods, Copyable, Logs):
     """Tasks, their order, and when they run. `arguments.DAG_ARGUMENTS` lists the other arguments."""
 
     dag_display_name: str | None
@@ -245,14 +246,23 @@ class DAG(airflow2.OldDagNames, Copyable, Logs):
 
     def partial_subset(
         self,
-        task_ids: str | Iterable[str],
+        task_ids: str | re.Pattern[str] | Iterable[str] = (),
         include_downstream: bool = False,
         include_upstream: bool = True,
         include_direct_upstream: bool = False,
         depth: int | None = None,
+        *,
+        task_ids_or_regex: str | re.Pattern[str] | Iterable[str] = (),
     ) -> DAG:
-        """A text stands for the tasks whose ids hold it."""
+        """A text stands for the tasks whose ids hold it. In Airflow 2 it is a regular expression."""
+        is_old = bool(task_ids_or_regex) or airflow2.has_meaning()
+        task_ids = task_ids or task_ids_or_regex
+        if isinstance(task_ids, re.Pattern | str):
+            pattern = re.escape(task_ids) if isinstance(task_ids, str) and not is_old else task_ids
+            task_ids = [each for each in self.task_ids if re.search(pattern, each)]
         return subset_of(self, task_ids, include_downstream, include_upstream, include_direct_upstream, depth)
+
+    sub_dag = partial_subset
 
     def has_task(self, task_id: str) -> bool:
         return task_id in self.task_dict

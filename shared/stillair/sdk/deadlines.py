@@ -4,21 +4,39 @@ import inspect
 import pkgutil
 from collections.abc import Callable
 from datetime import datetime, timedelta
+from types import SimpleNamespace
 from typing import Any
 
 from stillair import limits
 from stillair.engine.forms import DeadlineForm
 from stillair.errors import DefinitionError
-from stillair.sdk.arguments import not_supported, warn_ignored
+from stillair.sdk.arguments import warn_ignored
 from stillair.sdk.calls import finish
 from stillair.sdk.context import Context
 from stillair.sdk.values import LONGEST_DURATION, as_list, as_utc_time, checked_count
 
 AVERAGED_RUNS = 10
+_NO_OWN_REFERENCE = (
+    "A deadline reference of your own has no effect, since the scheduler runs no code of yours. "
+    "Use one of DeadlineReference's."
+)
+
+
+class BaseDeadlineReference:
+    cannot_run = _NO_OWN_REFERENCE
+
+
+def deadline_reference(deadline_reference_type: object = None) -> Callable[[type], type]:
+    return DeadlineReference.register_custom_reference
+
+
+vars(deadline_reference)["cannot_run"] = _NO_OWN_REFERENCE
 
 
 class DeadlineReference:
     """What a deadline counts from."""
+
+    TYPES = SimpleNamespace(DAGRUN_CREATED="created", DAGRUN_QUEUED="queued", DAGRUN="either")
 
     DAGRUN_LOGICAL_DATE = DeadlineForm(reference="logical_date")
     DAGRUN_QUEUED_AT = DeadlineForm(reference="queued_at")
@@ -37,7 +55,12 @@ class DeadlineReference:
             )
         return DeadlineForm(reference="average_runtime", max_runs=most, min_runs=least)
 
-    register_custom_reference = staticmethod(not_supported("A deadline reference of your own"))
+    @classmethod
+    def register_custom_reference(cls, reference_class: type, deadline_reference_type: object = None) -> type:
+        setattr(cls, reference_class.__name__, reference_class())
+        return reference_class
+
+    vars(register_custom_reference.__func__)["cannot_run"] = _NO_OWN_REFERENCE  # type: ignore[attr-defined]
 
 
 class AsyncCallback:
@@ -90,7 +113,7 @@ class DeadlineAlert:
         callback: AsyncCallback | None = None,
         name: str | None = None,
     ) -> None:
-        if not isinstance(reference, DeadlineForm):
+        if not isinstance(reference, DeadlineForm | BaseDeadlineReference):
             raise DefinitionError(f"The reference is {reference!r}. Give one of DeadlineReference's.")
         if not isinstance(interval, timedelta) or abs(interval) > LONGEST_DURATION:
             raise DefinitionError(f"The deadline's interval is {interval!r}. Give a timedelta.")
@@ -108,12 +131,14 @@ class DeadlineAlert:
 
 
 def deadlines_among(given: object) -> list[DeadlineAlert]:
-    return [each for each in as_list(given) if isinstance(each, DeadlineAlert)]
+    return [each for each in as_list(given) if isinstance(getattr(each, "reference", None), DeadlineForm)]
 
 
 def deadline_forms(given: object, dag_id: str, line: int | None) -> list[DeadlineForm]:
     deadlines = deadlines_among(given)
-    if len(deadlines) < len(as_list(given or None)):
+    if any(isinstance(getattr(each, "reference", None), BaseDeadlineReference) for each in as_list(given)):
+        warn_ignored(_NO_OWN_REFERENCE, dag_id, line)
+    elif len(deadlines) < len(as_list(given or None)):
         warn_ignored("The DAG argument 'deadline' has no effect unless it is a DeadlineAlert.", dag_id, line)
     if len(deadlines) > limits.DEADLINES:
         raise DefinitionError(f"The DAG has {len(deadlines)} deadlines; the limit is {limits.DEADLINES}.")

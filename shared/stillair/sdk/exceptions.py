@@ -1,6 +1,7 @@
 """The exceptions that task code raises and catches, under Airflow's names."""
 
 from datetime import datetime, timedelta
+from http import HTTPStatus
 from typing import Any
 
 from stillair.engine.params import ParamValidationError
@@ -50,6 +51,8 @@ __all__ = [
 class AirflowException(Exception):
     """Fails the try, like any other exception."""
 
+    status_code = HTTPStatus.INTERNAL_SERVER_ERROR
+
 
 class AirflowSkipException(AirflowException):
     """Ends the task as skipped."""
@@ -84,6 +87,8 @@ class AirflowTaskTerminated(BaseException):
 class AirflowNotFoundException(AirflowException):
     """Something that the task asked for does not exist."""
 
+    status_code = HTTPStatus.NOT_FOUND
+
 
 class AirflowRuntimeError(Exception):
     """A variable or an asset that the task asked for does not exist."""
@@ -92,8 +97,18 @@ class AirflowRuntimeError(Exception):
 class XComNotFound(AirflowException):
     """An argument stands for an XCom that was never pushed."""
 
+    def __init__(self, dag_id: str, task_id: str, key: str) -> None:
+        super().__init__(dag_id, task_id, key)
+        self.dag_id, self.task_id, self.key = dag_id, task_id, key
 
-class TaskNotFound(AirflowException):
+    def __str__(self) -> str:
+        return (
+            f"The task {self.task_id!r} pushed no XCom with the key {self.key!r}. "
+            "To pick a key out of a returned dict, give that task multiple_outputs=True."
+        )
+
+
+class TaskNotFound(AirflowNotFoundException):
     """The DAG has no task with that id."""
 
 
@@ -167,7 +182,8 @@ class AirflowConfigException(AirflowException):
 
 
 # Stillair raises none of these. Providers and DAG code do.
-class AirflowBadRequest(AirflowException): ...
+class AirflowBadRequest(AirflowException):
+    status_code = HTTPStatus.BAD_REQUEST
 
 
 class AirflowClusterPolicySkipDag(AirflowException): ...

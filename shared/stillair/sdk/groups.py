@@ -38,7 +38,7 @@ class TaskGroup(Passage, Node):
     def __init__(
         self,
         group_id: str | None,
-        group_display_name: str = "",
+        group_display_name: str | bool = "",
         prefix_group_id: bool = True,
         parent_group: TaskGroup | None = None,
         dag: DAG | None = None,
@@ -58,6 +58,9 @@ class TaskGroup(Passage, Node):
         self.dag = self._dag = dag
         self.parent_group = self.task_group = parent
         self.group_id: Any = parent.child_id(group_id) if parent and group_id else None
+        if isinstance(group_display_name, bool):
+            # In Airflow 2 this comes second.
+            group_display_name, prefix_group_id = "", group_display_name
         self.group_display_name = group_display_name
         self.label = group_display_name or group_id
         self.add_suffix_on_collision = add_suffix_on_collision

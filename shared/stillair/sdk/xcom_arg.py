@@ -76,10 +76,7 @@ class XComArg(Markable, Resolvable):
             return value
         if self.key == RETURN_VALUE or self.operator.multiple_outputs:
             return None
-        raise XComNotFound(
-            f"The task {task_id!r} pushed no XCom with the key {self.key!r}. "
-            "To pick a key out of a returned dict, give that task multiple_outputs=True."
-        )
+        raise XComNotFound(self.operator.dag_id, task_id, self.key)
 
     def length(self) -> Length:
         if self.key != RETURN_VALUE:

@@ -62,8 +62,7 @@ _TABLE = {
     "settings": ours("compat.settings", "AIRFLOW_HOME DAGS_FOLDER PLUGINS_FOLDER TIMEZONE")
     | _CONF
     | absent("Session engine"),
-    "timetables.simple": _helpers("NullTimetable")
-    | ours("sdk.asset_schedules", "DatasetTriggeredTimetable=AssetTriggeredTimetable"),
+    "timetables.simple": ours("sdk.asset_schedules", "DatasetTriggeredTimetable=AssetTriggeredTimetable"),
     "typing_compat": names_in(
         "typing", "Literal ParamSpec Protocol Self TypedDict TypeGuard runtime_checkable"
     ),
@@ -80,7 +79,7 @@ _TABLE = {
     "utils.operator_helpers": _KEYWORDS | _helpers("context_to_airflow_vars"),
     "utils.platform": names_in("getpass", "getuser"),
     "utils.session": _SESSIONS,
-    "utils.state": public("DagRunState TaskInstanceState") | _helpers("State"),
+    "utils.state": public("DagRunState TaskInstanceState"),
     "utils.strings": _helpers("to_boolean"),
     "utils.types": _NOT_SET,
     "utils.yaml": names_in("yaml", "YAMLError dump safe_dump safe_load"),

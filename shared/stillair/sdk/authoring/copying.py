@@ -23,10 +23,10 @@ class Copyable:
 
 
 def subset_of(
-    dag: DAG, named: str | Iterable[str], downstream: bool, upstream: bool, direct: bool, depth: int | None
+    dag: DAG, named: Iterable[str], downstream: bool, upstream: bool, direct: bool, depth: int | None
 ) -> DAG:
     """A copy with these tasks, their setups and teardowns, and the relatives asked for."""
-    wanted = {each for each in dag.task_ids if named in each} if isinstance(named, str) else set(named)
+    wanted = set(named)
     matched = [task for task in dag.tasks if task.task_id in wanted]
     kept = list(matched)
     for task in matched:

@@ -1,0 +1,144 @@
+"""The methods that a DAG had in Airflow 2: its planned runs, and its stored ones as a task can read them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from datetime import datetime
+from itertools import islice, takewhile
+from typing import TYPE_CHECKING, Any
+
+from stillair.schedules.own import DagRunInfo, DataInterval, TimeRestriction, for_users
+from stillair.sdk.timezone import utcnow
+from stillair.sdk.unavailable import unavailable
+from stillair.sdk.values import as_utc_time
+
+if TYPE_CHECKING:
+    from stillair.sdk.baseoperator import BaseOperator
+    from stillair.sdk.records.runs import DagRun
+
+
+def _by_command(name: str, use: str) -> Any:
+    return unavailable(name, f"Stillair has no Airflow database, which dag.{name}() changes. Use {use}.")
+
+
+class OldDagMethods:
+    dag_id: str
+    timetable: Any
+    catchup: bool
+    start_date: datetime | None
+    end_date: datetime | None
+    subdags: tuple[()] = ()
+
+    clear = _by_command("clear", "`stillair runs clear`, or the API")
+    create_dagrun = _by_command("create_dagrun", "TriggerDagRunOperator, or dag.test() in a test")
+    run = _by_command("run", "`stillair backfill`, or dag.test() in a test")
+    set_task_instance_state = _by_command("set_task_instance_state", "`stillair tasks mark`, or the API")
+
+    @property
+    def roots(self) -> list[BaseOperator]:
+        raise NotImplementedError
+
+    def get_tree_view(self) -> str:
+        def lines(tasks: list[BaseOperator], depth: int) -> Iterator[str]:
+            for task in sorted(tasks, key=lambda each: each.task_id):
+                yield f"{'    ' * depth}{task!r}\n"
+                yield from lines(task.downstream_list, depth + 1)
+
+        return "".join(lines(self.roots, 0))
+
+    def tree_view(self) -> None:
+        print(self.get_tree_view(), end="")
+
+    def next_dagrun_info(self, last_automated_dagrun: Any, *, restricted: bool = True) -> DagRunInfo | None:
+        """After a run with this data interval or logical date, or None for the first."""
+        last = last_automated_dagrun
+        last = self.infer_automated_data_interval(last) if isinstance(last, datetime) else last
+        limits = (self.start_date, self.end_date, self.catchup) if restricted else (None, None, True)
+        info: DagRunInfo | None = self.timetable.next_dagrun_info(
+            last_automated_data_interval=last, restriction=TimeRestriction(*limits)
+        )
+        return info
+
+    def infer_automated_data_interval(self, logical_date: datetime) -> DataInterval:
+        date = for_users(logical_date)
+        info = next(self._infos_from(date), None)
+        is_tick = info is not None and info.logical_date == date
+        return info.data_interval if info and info.data_interval and is_tick else DataInterval.exact(date)
+
+    def get_run_data_interval(self, run: DagRun) -> DataInterval:
+        if run.data_interval_start and run.data_interval_end:
+            return DataInterval(run.data_interval_start, run.data_interval_end)
+        return self.infer_automated_data_interval(run.logical_date or run.run_after)
+
+    def _infos_from(self, earliest: datetime | None) -> Iterator[DagRunInfo]:
+        restriction = TimeRestriction(as_utc_time("The start", earliest or self.start_date), None, True)
+        info = None
+        while info := self.timetable.next_dagrun_info_v2(last_dagrun_info=info, restriction=restriction):
+            yield info
+
+    def iter_dagrun_infos_between(self, earliest: datetime | None, latest: datetime) -> Iterator[DagRunInfo]:
+        end = for_users(latest)
+        return takewhile(
+            lambda info: (info.logical_date or info.run_after) <= end, self._infos_from(earliest)
+        )
+
+    def get_run_dates(self, start_date: datetime, end_date: datetime | None = None) -> list[Any]:
+        return [
+            info.logical_date for info in self.iter_dagrun_infos_between(start_date, end_date or utcnow())
+        ]
+
+    def date_range(
+        self, start_date: datetime, num: int | None = None, end_date: datetime | None = None
+    ) -> list[Any]:
+        if num is None:
+            return self.get_run_dates(start_date, end_date)
+        return [info.logical_date for info in islice(self._infos_from(start_date), num)]
+
+    def _runs(self, **filters: Any) -> list[DagRun]:
+        from stillair.sdk.records.runs import DagRun
+
+        return DagRun.find(dag_id=self.dag_id, **filters)
+
+    def get_dagrun(
+        self, execution_date: datetime | None = None, run_id: str | None = None, session: object = None
+    ) -> DagRun | None:
+        if not (execution_date or run_id):
+            raise TypeError("get_dagrun() has nothing to look for. Give an execution_date or a run_id.")
+        return next(iter(self._runs(execution_date=execution_date, run_id=run_id)), None)
+
+    def get_dagruns_between(
+        self, start_date: datetime, end_date: datetime, session: object = None
+    ) -> list[DagRun]:
+        return self._runs(execution_start_date=start_date, execution_end_date=end_date)
+
+    def get_last_dagrun(
+        self, session: object = None, include_externally_triggered: bool = False
+    ) -> DagRun | None:
+        return next(
+            reversed(self._runs(external_trigger=None if include_externally_triggered else False)), None
+        )
+
+    def get_latest_execution_date(self, session: object = None) -> datetime | None:
+        last = self.get_last_dagrun(include_externally_triggered=True)
+        return last.logical_date if last else None
+
+    latest_execution_date = property(get_latest_execution_date)
+
+    def has_dag_runs(self, session: object = None, include_externally_triggered: bool = True) -> bool:
+        return self.get_last_dagrun(session, include_externally_triggered) is not None
+
+    def get_active_runs(self) -> list[datetime | None]:
+        return [run.logical_date for run in self._runs(state="running")]
+
+    def get_num_active_runs(
+        self, external_trigger: bool | None = None, only_running: bool = True, session: object = None
+    ) -> int:
+        states = ["running"] if only_running else ["running", "queued"]
+        return sum(len(self._runs(state=state, external_trigger=external_trigger)) for state in states)
+
+    def get_is_paused(self, session: object = None) -> bool:
+        from stillair.sdk.lookups import Lookups
+
+        return bool(Lookups.get_dag(self.dag_id).is_paused)
+
+    is_paused = property(get_is_paused)
