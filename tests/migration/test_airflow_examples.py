@@ -56,7 +56,6 @@ NOT_LOADED = {
     "example_retry_policy.py": "retry_policy is missing",
 }
 OTHER_STATES = {
-    "example_asset_state_store.py": "asset_state_store is missing",
     "example_inlet_event_extra.py": "Airflow fails its tasks, since another file's asset has the same URI",
 }
 COMPANIONS = {

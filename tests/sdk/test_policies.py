@@ -10,6 +10,7 @@ import pytest
 from stillair import bundles
 from stillair.engine.forms import LaterTries
 from stillair.operations.folders import read_folder
+from stillair.sdk.configuration import conf
 from stillair.sdk.loading import load_file
 from tests.sdk.support import returned, run
 
@@ -217,3 +218,8 @@ def test_the_plugins_of_cosmos_and_of_providers_that_add_nothing_are_not_importe
     assert "Stillair sends OpenLineage events itself" in load(TWO_DAGS).report.warnings[0].message
     monkeypatch.setenv("AIRFLOW__COSMOS__WATCHER_DBT_EXECUTION_QUEUE", "big")
     assert "SystemExit: imported" in load(TWO_DAGS).report.errors[0].message
+
+
+def test_an_option_whose_fallback_is_the_text_false_turns_no_listener_on():
+    assert conf.getboolean("kafka_event_producer", "dag_run_events_enabled", fallback="False") is False
+    assert conf.getint("kafka_event_producer", "topic_check_retry_interval", fallback="60") == 60

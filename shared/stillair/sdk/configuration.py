@@ -95,7 +95,10 @@ class Configuration:
     def _read(self, section: str, key: str, fallback: Any, convert: Callable[[str], Any], kind: str) -> Any:
         text = (self.getsection(section) or {}).get(key.lower())
         if text is None and fallback is not NOTSET:
-            return fallback
+            # As in Airflow, a fallback of "False" or "60" is read as the option's own text would be.
+            if not isinstance(fallback, str) or convert in (str, json.loads):
+                return fallback
+            text = fallback
         if text is None:
             text = _PLACEHOLDERS.get((section.lower(), key.lower()), _default(section, key))
         if text is None:

@@ -78,7 +78,8 @@ def _start(source: str, load: Callable[[], Any], started: set[object]) -> None:
     """A plugin is known by its name, since its file may have been imported as a module as well."""
     try:
         loaded = load()
-        for value in [loaded] if isinstance(loaded, type) else list(vars(loaded).values()):
+        values: list[Any] = [loaded] if isinstance(loaded, type) else list(vars(loaded).values())
+        for value in values:
             is_plugin = isinstance(value, type) and issubclass(value, AirflowPlugin)
             if is_plugin and value is not AirflowPlugin and (value.name or value) not in started:
                 started.add(value.name or value)

@@ -225,7 +225,7 @@ class StoredInstance(Lookups, Pulling, metaclass=Model):
         """This task's instance in the latest earlier run. In Airflow 2, `state` is the run's."""
         if airflow2.has_meaning():
             run = self.dag_run.run_before(logical_date, state)
-            return run and run.get_task_instance(self.task_id, map_index=map_index)
+            return run.get_task_instance(self.task_id, map_index=map_index) if run else None
         before = as_utc_time("logical_date", logical_date or self.logical_date)
         name, wanted = instance_name(self.task_id, map_index), TaskState(state) if state else None
         found = self.services.previous_instance(self.dag_id, name, before, wanted) if before else None
@@ -261,7 +261,7 @@ class StoredInstance(Lookups, Pulling, metaclass=Model):
     set_state = read_only("set_state")
 
     def __repr__(self) -> str:
-        state = vars(self).get("state") or ("record" in vars(self) and self.state)
+        state = vars(self).get("state") or (self.state if "record" in vars(self) else None)
         parts = f"{self.dag_id}.{self.task_id}", vars(self).get("run_id"), state
         return f"<TaskInstance {' '.join(filter(None, parts))}>"
 
