@@ -37,6 +37,7 @@ class Rehearsal:
         self.tallies, self.results, self.sizes = {}, {}, {}
         self.starts = Counter()
         self.tallies_read = 0
+        self.past_allows = lambda task: True
 
     def tally(self, node, soon):
         self.tallies_read += 1
@@ -53,9 +54,9 @@ class Rehearsal:
         for node, result in ended:
             self.results[node] = result
             step.take_result(node, result)
-        step.keep_books(finishes_empty_tasks=True, past_allows=lambda task: True)
-        if not step.is_full:
-            dispatch_ready(step, NoLimits(), lambda task: True)
+        step.keep_books(finishes_empty_tasks=True, past_allows=self.past_allows)
+        if not step.is_full and step.stopped_by is None:
+            dispatch_ready(step, NoLimits(), self.past_allows)
         for node, change in step.changes.items():
             if change.tally:
                 self.tallies[node] = change.tally.to_json()

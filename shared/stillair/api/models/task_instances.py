@@ -80,6 +80,8 @@ def try_response(instance: Instance, record: TryRecord | None, versions: Version
     shown = record or instance.present_try
     # A clear that the scheduler has yet to apply has not been counted.
     cleared = job.try_number if instance.state is TaskState.NONE else instance.result.cleared_tries
+    tries_before = shown.number - 1 if shown and state is not TaskState.UP_FOR_RETRY else job.try_number
+    tries_before -= state is TaskState.QUEUED and not shown
     return {
         "dag_id": run.facts.dag_id,
         "dag_run_id": run.facts.run_id,
@@ -98,7 +100,9 @@ def try_response(instance: Instance, record: TryRecord | None, versions: Version
         "pool": task.pool,
         "pool_slots": task.pool_slots,
         "queue": (shown and shown.queue) or task.queue,
-        "priority_weight": task.priority,
+        "priority_weight": task.priority_of(
+            record.number - 1 if record else tries_before, instance.map_index
+        ),
         "operator": task.operator,
         "operator_name": task.operator,
         # Which version a try had before a clear is not kept.

@@ -14,7 +14,8 @@ from stillair.api.refusals import FieldError
 from stillair.api.routing import OWN, Routes
 from stillair.api.shapes import MaybeId, PathId, Reply
 from stillair.engine.forms import ParamForm
-from stillair.engine.states import RunState, TaskState
+from stillair.engine.run_types import refusal_of
+from stillair.engine.states import RunState, RunType, TaskState
 from stillair.engine.tries import RunFacts
 from stillair.errors import StillairError
 from stillair.operations.backfills import range_zone
@@ -52,6 +53,8 @@ class RunForm(Reply):
     # One of these two is null.
     backfill_zone: str | None
     backfill_refusal: str | None
+    # Why it cannot be triggered by hand.
+    trigger_refusal: str | None
 
 
 class AffectedRun(Reply):
@@ -63,6 +66,8 @@ class AffectedRun(Reply):
 
 class PauseEffects(Reply):
     is_paused: bool
+    # Set if the scheduler has paused it.
+    pause_reason: str | None
     unfinished_runs: list[AffectedRun]
     next_run_at: datetime | None
     is_scheduled_on_assets: bool
@@ -74,6 +79,9 @@ class PauseEffects(Reply):
 
 
 class AffectedInstance(Reply):
+    # Set for one of another run, to which a marker leads.
+    dag_id: str | None = None
+    run_id: str | None = None
     task_id: str
     map_index: int
     state: StateInReply
@@ -86,6 +94,7 @@ class AmendmentEffects(Reply):
     counts_by_new_state: dict[str, int]
     running_count: int
     is_group: bool
+    has_markers: bool
     # Those that the task is in, the innermost first.
     groups: list[str]
     is_paused: bool
@@ -113,6 +122,7 @@ def get_run_form(call: ThisCall, dag_id: PathId) -> RunForm:
         or isinstance(timetable, schedules.CronPartitionTimetable),
         backfill_zone=zone,
         backfill_refusal=refusal,
+        trigger_refusal=refusal_of(form, RunType.MANUAL),
     )
 
 
@@ -124,6 +134,7 @@ def get_pause_effects(call: ThisCall, dag_id: PathId) -> PauseEffects:
     missed = missed_events(store, dag_id) if head.is_paused else []
     return PauseEffects(
         is_paused=head.is_paused,
+        pause_reason=head.pause_reason if head.is_paused else None,
         unfinished_runs=[_affected(run.facts, run.state) for run in unfinished_runs(store, dag_id)],
         next_run_at=head.next_run.run_after if head.next_run else None,
         is_scheduled_on_assets=store.form(head.version.form).assets is not None,
@@ -146,6 +157,7 @@ def get_amendment_effects(
     downstream: Flag = False,
     only_failed: Flag = False,
     original_version: Flag = False,
+    recursive: Annotated[bool | None, Query()] = None,
 ) -> AmendmentEffects:
     """What a clear or a mark would do to a run, a group or a task
 
@@ -155,7 +167,13 @@ def get_amendment_effects(
     indexes = (map_index,) if map_index >= 0 else ()
     tasks = TaskFilter((task_id,) if task_id else (), None, indexes, upstream, downstream)
     if action == "clear":
-        clear = Clear(RunFilter(dag_id, run_id=run_id), tasks, only_failed, original_version=original_version)
+        clear = Clear(
+            RunFilter(dag_id, run_id=run_id),
+            tasks,
+            only_failed,
+            original_version=original_version,
+            recursive=recursive,
+        )
         plans = plan_clear(store, clear)
     elif task_id:
         plans = plan_task_mark(store, dag_id, run_id, tasks, TaskState(action))
@@ -163,21 +181,30 @@ def get_amendment_effects(
         raise FieldError(("query", "action"), "A run cannot be skipped. Give success or failed.")
     else:
         plans = plan_run_mark(store, dag_id, run_id, RunState(action))
-    changes = [change for plan in plans for change in plan.tasks]
+    changes = [
+        AffectedInstance(
+            **change.model_dump(),
+            **({} if plan.key == run.key else {"dag_id": plan.dag_id, "run_id": plan.run_id}),
+        )
+        for plan in plans
+        for change in plan.tasks
+    ]
+    own = [plan for plan in plans if plan.key == run.key]
     groups = store.form(run.version.form).groups
     around = [group for group, members in groups.items() if task_id in members]
     return AmendmentEffects(
         changes_anything=bool(plans),
-        instances=[AffectedInstance(**change.model_dump()) for change in changes[:INSTANCES_SHOWN]],
+        instances=changes[:INSTANCES_SHOWN],
         counts_by_new_state=Counter(change.new_state.value for change in changes),
         running_count=sum(change.state is TaskState.RUNNING for change in changes),
         is_group=task_id in groups,
+        has_markers=any(task.marker for task in store.form(head.version.form).tasks),
         groups=sorted(around, key=lambda group: len(groups[group])),
         is_paused=head.is_paused,
         version=run.version.number,
         latest_version=head.version.number,
-        added_tasks=[task for plan in plans for task in plan.added_tasks],
-        removed_tasks=[task for plan in plans for task in plan.removed_tasks],
+        added_tasks=[task for plan in own for task in plan.added_tasks],
+        removed_tasks=[task for plan in own for task in plan.removed_tasks],
     )
 
 
