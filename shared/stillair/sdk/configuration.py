@@ -15,8 +15,7 @@ from stillair.sdk.values import NOTSET
 _BOOLEANS = {"t": True, "true": True, "1": True, "f": False, "false": False, "0": False}
 # Airflow's, of the options that providers and DAG files read with no fallback.
 _DEFAULTS = {
-    "core": {"enable_xcom_pickling": "False"},
-    "core": {"load_examples": "False", "unit_test_mode": "False"},
+    "core": {"enable_xcom_pickling": "False", "load_examples": "False", "unit_test_mode": "False"},
     "kubernetes": {"namespace": "default"},
     "logging": {"logging_level": "INFO", "remote_base_log_folder": "", "remote_logging": "False"},
     "email": {
