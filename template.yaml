@@ -377,6 +377,9 @@ Resources:
             Action: sqs:SendMessage*
             Resource: !GetAtt 'WakeQueue.Arn'
           - Effect: Allow
+            Action: s3:PutObject
+            Resource: !Sub '${Bucket.Arn}/changes/*'
+          - Effect: Allow
             Action:
             - sqs:ChangeMessageVisibility
             - sqs:DeleteMessage
