@@ -107,9 +107,15 @@ def test_policies_place_each_try_and_listeners_hear_of_it(new_lab, tmp_path):
     write(lab, "config/airflow_local_settings.py", POLICIES.format(retries=2))
     write(lab, "plugins/team.py", LISTENERS.format(notes=str(notes)))
     assert "names the pool 'second'" in lab.publish(DAGS, allow_errors=True).errors[0].message
-    pools.set_pool(lab.store, "second", 1)
+    pools.set_pool(lab.store, "second", 0)
     warnings = lab.publish("import airflow.models.dag", "other.py").warnings
-    run = lab.run("d")
+    run_id = lab.trigger("d")
+    lab.pass_minutes()
+    waiting = tasks_of(lab.show("d", run_id))["flaky"]
+    assert (waiting.try_number, "second" in waiting.reason) == (1, True), waiting.reason
+    pools.set_pool(lab.store, "second", 1)
+    lab.settle()
+    run = lab.show("d", run_id)
     api.ok("PATCH", f"/api/v2/dags/d/dagRuns/{run.run_id}", {"state": "failed"})
     lab.settle()
 

@@ -21,7 +21,7 @@ _IMPORTABLE = {f"airflow.{kind}": kind for kind in ("hooks", "macros", "operator
 _WITHOUT_EFFECT = (
     *("admin_views", "appbuilder_menu_items", "appbuilder_views", "external_views", "fastapi_apps"),
     *("fastapi_root_middlewares", "flask_blueprints", "menu_links", "react_apps"),
-    *("executors", "hook_lineage_readers", "priority_weight_strategies", "ti_deps"),
+    *("executors", "hook_lineage_readers", "ti_deps"),
 )
 
 

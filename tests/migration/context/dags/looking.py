@@ -36,7 +36,7 @@ with DAG(
             "policies": [dag.doc_md, ti.task.priority_weight],
             "variables": [os.environ[f"AIRFLOW_CTX_{name}"] for name in ("CLUSTER", "DAG_ID")],
             "before": before
-            and [before.logical_date.day, before.state, before.try_number, before.duration >= 0],
+            and [before.logical_date.day, before.state, before.try_number, bool(before.end_date)],
             "run": [dag_run.clear_number, dag_run.conf, dag_run.state, dag_run.end_date],
             "ti": [ti.stats_tags, ti.max_tries, ti.rendered_map_index],
         }
