@@ -45,7 +45,7 @@ FAULTS = [
     (TASK + PARTITIONED + "    default_partition_mapper: IdentityMaper", 9,
      "d.schedule.default_partition_mapper", "Did you mean 'IdentityMapper'?"),
     (TASK + "  user_defined_macros: {token: hunter2}", 6, "d.user_defined_macros.token", "It is ***."),
-    (TASK + "  fail_fast: true", 6, "d.fail_fast", "results would differ"),
+    (TASK + "  fail_fast: maybe", 6, "d.fail_fast", "true or false"),
     (TASK + "  start_date: 2026-02-30", 6, "d.start_date", "a date or time"),
     (TASK + "  start_date: 01/02/2026", 6, "d.start_date", "a date or time"),
     (TASK + "default: {default_args: {retries: x}}", 6, "default.default_args.retries", "whole number"),

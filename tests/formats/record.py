@@ -58,6 +58,7 @@ def finish_some_work(lab):
     overruling.drop(lab.store, overruling.plan_dropping(lab.store, "rollup", "2025-Q3"))
     lab.send("unknown")
     lab.send("halves", "left", "right", "left")
+    assert lab.run("guarded", lab.stack.clock.now()).state == "success"
     lab.stack.clock.jump_to(lab.stack.clock.now() + timedelta(days=2))
     runtime = lab.stack.runtime
     with mock.patch.object(runtime, "_settings", replace(runtime.settings, run_retention_days=1)):

@@ -47,13 +47,12 @@ NOT_RUN = {
 }
 INSIDE = "It imports a module from inside Airflow's own package"
 NOT_LOADED = {
-    "example_custom_weight.py": f"{INSIDE}, and has a custom weight rule",
+    "example_custom_weight.py": INSIDE,
     "example_workday_timetable.py": INSIDE,
     "example_kubernetes_executor.py": f"{INSIDE}. Without Kubernetes it has no DAG in Airflow either",
     "example_local_kubernetes_executor.py": f"{INSIDE}. Without Kubernetes it has no DAG in Airflow either",
     "example_asset_sensor.py": "It needs Airflow 3.4, and does not load in 3.3 either",
     "example_dag_decorator.py": "It imports httpx, which Airflow installs and Stillair does not",
-    "example_retry_policy.py": "retry_policy is missing",
 }
 OTHER_STATES = {
     "example_inlet_event_extra.py": "Airflow fails its tasks, since another file's asset has the same URI",

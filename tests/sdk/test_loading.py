@@ -71,7 +71,6 @@ def test_importing_an_asset_from_another_dag_file_does_not_take_its_dag(load, tm
         ("raise ValueError('a\\nb\\ud800' * 9999)", 3, "ValueError: a b"),
         ("DAG('a b')", 3, "'a b' is not usable"),
         ("DAG('d', shedule='@daily')", 3, "Did you mean 'schedule'?"),
-        ("DAG('d', fail_fast=True)", 3, "'fail_fast' is not supported yet"),
         ("DAG('d', max_active_runs=0)", 3, "1 or more"),
         ("EmptyOperator(task_id='t', retrys=1)", 3, "Did you mean 'retries'?"),
         ("BashOperator(task_id='t', bash_command='', apend_env=1)", 3, "Did you mean 'append_env'?"),
@@ -149,23 +148,6 @@ DAILY_SINCE_2020 = "schedule='@daily', start_date='2020-01-01'"
         ("with DAG('bad'):\n  EmptyOperator(task_id='t').queue = 'a b'", 4, "queue name"),
         ("with DAG('bad'):\n  EmptyOperator(task_id='t', outlets=['s3://b'])", 4, "not an Asset"),
         ("with DAG('bad'):\n  [EmptyOperator(task_id=f't{n}') for n in range(10_001)]", 3, "10,001 tasks"),
-        (
-            f"with DAG('bad', {DAILY_SINCE_2020}, catchup=True):\n"
-            "  EmptyOperator(task_id='t', start_date='2021-01-01')",
-            4,
-            "Set start_date on the DAG only",
-        ),
-        (
-            f"with DAG('bad', {DAILY_SINCE_2020}):\n  EmptyOperator(task_id='t', start_date='2999-01-01')",
-            4,
-            "Set start_date on the DAG only",
-        ),
-        (
-            "with DAG('bad'):\n  EmptyOperator(task_id='a')\n"
-            "  EmptyOperator(task_id='b', end_date='2021-01-01')",
-            5,
-            "Set end_date on the DAG only",
-        ),
     ],
 )
 def test_a_fault_of_one_dag_fails_that_dag_alone(load, source, line, words):
@@ -196,7 +178,6 @@ def test_ignored_arguments_warn_once_for_each_dag(load):
     expected = [
         ("d", 4, "'sla'"),
         ("d", 5, "'run_as_user'"),
-        ("d", 5, "start_date"),
         ("d", 3, "'deadline'"),
         ("p", 7, "'typo'"),
     ]
