@@ -78,6 +78,7 @@ with DAG("older"):
         def go_on(self, context, event, kept):
             return [kept, event["chosen_options"], event["timedout"]]
     Own(task_id="own")
+    EmptyOperator(task_id="other")
 """
 APPROVE = {"chosen_options": ["Approve"]}
 
@@ -239,7 +240,7 @@ def test_a_timeout_gives_the_default_or_fails_the_try_and_is_decided_once(lab):
     assert lab.show("hurried", run_id).state == "success"
 
 
-def test_an_answer_survives_a_lost_wake_and_a_pause(lab, monkeypatch):
+def test_an_answer_survives_a_lost_wake_a_pause_and_another_tasks_clear(lab, monkeypatch):
     run_id = start(lab, "older")
     assert lab.store.db.get(Run, run_key("older", run_id)).due is None
     set_paused(lab.store, "older", True)
@@ -249,10 +250,12 @@ def test_an_answer_survives_a_lost_wake_and_a_pause(lab, monkeypatch):
         command(lab, "hitl", "answer", "older", run_id, "own")
     assert "has its answer" in tasks_of(lab.show("older", run_id))["own"].reason
     lab.pass_minutes(1)
-    assert states_of(lab.show("older", run_id)) == {"own": "scheduled"}
+    assert states_of(lab.show("older", run_id))["own"] == "scheduled"
+    command(lab, "tasks", "clear", "older", "--task", "other", "--yes")
     set_paused(lab.store, "older", False)
     lab.stack.wait_until_idle()
-    assert lab.show("older", run_id).tasks[0].return_value == [7, ["go"], False]
+    assert tasks_of(lab.show("older", run_id))["own"].return_value == [7, ["go"], False]
+    assert lab.store.db.get(Run, run_key("older", run_id)).answered == []
 
 
 def test_an_answer_may_come_while_the_notifier_still_runs(lab, tmp_path):

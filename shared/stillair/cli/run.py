@@ -102,10 +102,11 @@ def run(
         progress.announce(executes=not no_execute)
         set_limits(stack, dict(pools), parallelism)
         checked = check(stack.runtime, path, layout=layout)
+        for answer in script.answers if checked.dags else ():
+            answer.check_against(dag.form for dag in checked.dags)
         if dag_ids:
             passed_over = checked.definitions.keys() - dag_ids
             script.trigger = [request for request in script.trigger if request.dag_id not in passed_over]
-            script.answers = [each for each in script.answers if each.dag_id not in passed_over]
             checked.keep_only(dag_ids)
         print_problems(checked.errors, checked.warnings)
         if not checked.dags:

@@ -91,8 +91,6 @@ class Script(Given):
                 )
             exact_json.checked("conf", request.conf, limits.CONF_BYTES)
             check_conf(checked.definitions[request.dag_id][0].form.params, request.conf)
-        for answer in self.answers:
-            answer.check_against(dag.form for dag in checked.dags)
         for number, body in enumerate(self.bodies, 1):
             if len(body) > SQS_MESSAGE_BYTES:
                 raise LimitError(

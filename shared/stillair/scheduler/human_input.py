@@ -3,16 +3,23 @@
 from datetime import datetime
 
 from stillair.engine.graph import Graph
+from stillair.engine.step import Step, TaskChange
 from stillair.store.runs import Run
 
 
 def resume_answered(run: Run, graph: Graph, now: datetime) -> None:
-    """An answer may come before its task's worker has left, and is then kept until that has."""
-    progress, kept = run.progress, []
-    for name in run.answered:
-        node = graph.node(name)
-        if node in progress.in_flight:
-            kept.append(name)
-        elif node in progress.timers and node in progress.resuming:
+    progress = run.progress
+    for node in map(graph.node, run.answered):
+        if node in progress.timers and node in progress.resuming:
             progress.timers[node] = now
-    run.answered = kept
+
+
+def forget_resumed(run: Run, step: Step) -> None:
+    """Not before a task is queued again: its worker may yet have to leave, or a clear set its timer anew."""
+
+    def is_still_to_resume(node: int | None) -> bool:
+        if node is None or step.changes.get(node, TaskChange()).attempt:
+            return False
+        return node in run.progress.in_flight or node in run.progress.resuming
+
+    run.answered = [name for name in run.answered if is_still_to_resume(step.graph.node(name))]

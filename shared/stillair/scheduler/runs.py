@@ -19,7 +19,7 @@ from stillair.scheduler.amending import TIMEOUT, apply_first_amendment, stop_aft
 from stillair.scheduler.deadlines import set_deadline_time, take_missed
 from stillair.scheduler.emissions import store_emissions
 from stillair.scheduler.herald import Herald
-from stillair.scheduler.human_input import resume_answered
+from stillair.scheduler.human_input import forget_resumed, resume_answered
 from stillair.scheduler.lineage import Chronicler
 from stillair.scheduler.past import Past
 from stillair.scheduler.pausing import count_ending
@@ -203,6 +203,7 @@ class RunAdvance:
             slots.keep(run.earlier_claims.get(attempt) or self._tasks.graph.claims(node))
         if self._step:
             self._advance(self._step)
+            forget_resumed(run, self._step)
             for node, change in self._step.changes.items():
                 if change.error:
                     graph = self._step.graph

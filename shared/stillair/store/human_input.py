@@ -61,8 +61,7 @@ def ask_if_running(blobs: Blobs, job: Job, question: InputQuestion, now: datetim
         earlier = [each.model_dump(mode="json", exclude_defaults=True) for each in exchanges_of(blobs, job)]
         request.earlier = own.pack(earlier, inline_bytes=0)
     listing = [Item.gsi2pk.set(OTHER_REQUESTS), Item.gsi2sk.set(stamp(now))]
-    actions = [Item.request.set(request.to_json()), Item.answer.remove(), *listing]
-    return job.write_if_unmoved(actions)
+    return job.write_if_unmoved([Item.request.set(request.to_json()), Item.answer.remove(), *listing])
 
 
 def set_timeout_if_running(job: Job, at: datetime) -> Write:

@@ -208,14 +208,14 @@ class Job:
             self.running_attempt(now), outcome, policy, identity, blobs.of(self.key), now
         )
         state = result.tries[-1].state
-        actions = [
+        actions: list[Action] = [
             *_enter(state, now),
             Item.body.set(result.to_json()),
             Item.deadline.remove(),
             Item.worker.remove(),
             *([Item.launch.remove()] if self.stored_launch else []),
-            *self._relist(AWAITING_INPUT in outcome.memo or self.shown(state) is not state),
         ]
+        actions += self._relist(AWAITING_INPUT in outcome.memo or self.shown(state) is not state)
         return state, Write(self.key, self._is_in(TaskState.RUNNING), actions)
 
     def lose_if_silent(self, policy: RetryPolicy, blobs: Blobs, now: datetime, error: str = "") -> Write:

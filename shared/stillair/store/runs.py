@@ -138,7 +138,7 @@ class Run(Record):
     waits: dict[str, Place] = {}
     amendments: list[Amendment] = []
     callbacks: list[PendingCallback] = []
-    # The instances whose requests for input have been answered, until they are woken.
+    # The instances whose requests for input have been answered, until they are queued again.
     answered: list[str] = []
     # Why it ended, or is marked, if not by its tasks' states.
     end_reason: str | None = None

@@ -128,7 +128,8 @@ class Move:
 
         def note(head: MovedHead) -> None:
             head.cutover = "switching"
-            head.misses_events_after = self._backlog and (latest.timestamp if latest else BEGINNING)
+            if self._backlog:
+                head.misses_events_after = latest.timestamp if latest else BEGINNING
 
         self._change_head(note)
         self._set_in_airflow(is_paused=True)
@@ -247,7 +248,7 @@ class Move:
 
     def _new_backlog(self) -> Backlog | None:
         schedule = self._store.form(self._head.version.form).assets
-        return schedule and Backlog(self._store, self._airflow, self._head.dag_id, schedule)
+        return Backlog(self._store, self._airflow, self._head.dag_id, schedule) if schedule else None
 
     def _read_backlog(self) -> list[str]:
         """Returns its obstacles."""

@@ -148,7 +148,8 @@ class HITLOperator(BaseOperator):
         if "error" in event:
             self.hitl_summary_extra["error_type"] = event["error_type"]
             self.process_trigger_event_error(event)
-        result = {name: event[name] for name in RESULT_KEYS} | {"params_input": event["params_input"] or {}}
+        result = {name: event[name] for name in RESULT_KEYS}
+        result["params_input"] = result["params_input"] or {}
         self.validate_chosen_options(result["chosen_options"])
         self.validate_params_input(result["params_input"])
         self.hitl_summary_extra |= result | {"responded_at": result["responded_at"].isoformat()}

@@ -61,7 +61,7 @@ def in_place_of(asked: TaskDeferred | TaskAwaitingInput) -> TaskDeferred | TaskA
         return asked
     limits = [] if asked.timeout is None else [as_duration("The timeout of defer()", asked.timeout)]
     if timeout_at := as_utc_time("timeout_datetime", asked.trigger.timeout_datetime):
-        limits.append(max(timeout_at - utcnow(), timedelta(0)))
+        limits.append(timedelta(seconds=max(timeout_at.timestamp() - utcnow().timestamp(), 0)))
     return TaskAwaitingInput(
         method_name=asked.method_name, kwargs=asked.kwargs, timeout=min(limits, default=None)
     )
