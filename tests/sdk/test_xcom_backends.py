@@ -116,3 +116,17 @@ def test_only_a_tasks_own_xcoms_can_be_changed():
 
     assert (outcome.result, outcome.xcoms) == ("failed_for_good", {})
     assert "only the XComs of the task instance that calls it" in outcome.error
+
+
+def test_the_methods_can_be_awaited():
+    own = {"task_id": "t", "dag_id": "d", "run_id": "run"}
+    with DAG("d") as dag:
+
+        @task
+        async def t():
+            await XCom.aset("k", 1, **own)
+            return [await XCom.aget_one(key="k", **own), await XCom.aget_all(key="k", **own)]
+
+        t()
+
+    assert returned(run(dag, "t")) == [1, [1]]

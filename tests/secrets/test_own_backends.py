@@ -66,7 +66,7 @@ def use(monkeypatch, tmp_path, heard):
         )
 
     yield use
-    asking._made.cache_clear()
+    asking.clear_secrets_backends_cache()
 
 
 def test_the_order_is_airflows(use, monkeypatch):
@@ -83,6 +83,8 @@ def test_the_order_is_airflows(use, monkeypatch):
         "the backend's",
         "the stack's",
     ]
+    kinds = [type(each).__name__ for each in asking.ensure_secrets_loaded()]
+    assert kinds == ["OnlyVariables", "EnvironmentVariablesBackend", "Given", "MetastoreBackend"]
     assert (Connection.get("db").host, os.environ["AWS_DEFAULT_REGION"]) == ("h", "eu-north-1")
     with pytest.raises(
         KeyError, match=r"e in the secrets backend \S+OnlyVariables, AIRFLOW_VAR_E.*the stack"

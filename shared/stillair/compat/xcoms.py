@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable
 from datetime import datetime
+from functools import wraps
 from typing import Any
 
 from stillair import limits
@@ -34,6 +35,16 @@ class Rows(list[Stored]):
 
     def count(self, *unused: object) -> int:
         return len(self)
+
+
+def _awaitable(method: Any) -> Any:
+    @wraps(method.__func__)
+    async def call(cls: type, *args: Any, **kwargs: Any) -> Any:
+        from asyncio import to_thread
+
+        return await to_thread(getattr(cls, method.__name__), *args, **kwargs)
+
+    return classmethod(call)
 
 
 class BaseXCom(Stored):
@@ -161,7 +172,8 @@ class BaseXCom(Stored):
         ti, rows = _current(), Rows()
         indexes = None if map_indexes is None else {*as_list(map_indexes)}
         for dag_id in as_list(dag_ids or ti.dag_id):
-            run, dag = _run_id(ti, dag_id, run_id, execution_date), ti.services.dag_summary(dag_id)
+            run = _run_id(ti, dag_id, run_id, execution_date)
+            dag = None if task_ids else ti.services.dag_summary(dag_id)
             names = as_list(task_ids) if task_ids else dag.task_ids if dag else []
             for name, found_key, text in all_texts(ti, dag_id, run, names, key) if run else ():
                 task_id, index = split_name(name)
@@ -169,21 +181,7 @@ class BaseXCom(Stored):
                     rows.append(XCom(_row_value(text), found_key, task_id, dag_id, run, index))
         return Rows(rows[:limit])
 
-    @classmethod
-    async def aset(cls, key: str, value: Any, **place: Any) -> None:
-        cls.set(key, value, **place)
-
-    @classmethod
-    async def aget_one(cls, **place: Any) -> Any:
-        return cls.get_one(**place)
-
-    @classmethod
-    async def aget_value(cls, *, ti_key: Any, key: str) -> Any:
-        return cls.get_value(ti_key=ti_key, key=key)
-
-    @classmethod
-    async def aget_all(cls, **place: Any) -> Any:
-        return cls.get_all(**place)
+    aset, aget_one, aget_value, aget_all = map(_awaitable, (set, get_one, get_value, get_all))
 
 
 class XCom(BaseXCom):

@@ -46,7 +46,8 @@ async def amask_secret(secret: object, name: str | None = None) -> None:
 
 
 def check_no_team(team_name: str | None) -> None:
-    if team_name is not None:
+    # Airflow 2 has its session in that position.
+    if isinstance(team_name, str):
         raise ValueError("Stillair has no teams. Leave out team_name, and give each team a stack.")
 
 

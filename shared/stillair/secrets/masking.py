@@ -54,6 +54,7 @@ SENSITIVE_WORDS = (
     "token",
     "webhook_url",
 )
+DEFAULT_SENSITIVE_FIELDS = frozenset({*SENSITIVE_WORDS, "access_token"})
 
 
 # The secret part of a webhook of Slack, DingTalk or Sentry, wherever the code that printed it had it from.

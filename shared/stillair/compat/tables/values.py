@@ -25,14 +25,13 @@ _BASE = _secrets("BaseSecretsBackend")
 
 _LOADING = ours(
     "sdk.backends.asking",
-    "ensure_secrets_loaded get_custom_secret_backend initialize_secrets_backends=ensure_secrets_loaded",
+    "clear_secrets_backends_cache ensure_secrets_loaded "
+    "get_custom_secret_backend initialize_secrets_backends=ensure_secrets_loaded",
 )
 _ACCESSORS = ours("sdk.connections", "ConnectionAccessor") | ours(
     "sdk.variables", "VariableAccessor=VariableReader"
 )
-_SENSITIVE = ours(
-    "secrets.masking", "DEFAULT_SENSITIVE_FIELDS=SENSITIVE_WORDS should_hide_value_for_key=is_sensitive"
-)
+_SENSITIVE = ours("secrets.masking", "DEFAULT_SENSITIVE_FIELDS should_hide_value_for_key=is_sensitive")
 
 _TABLE = {
     "configuration": _LOADING,

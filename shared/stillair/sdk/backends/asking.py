@@ -58,7 +58,7 @@ def find_in(path: str, arguments: str | None, kind: Kind, key: str) -> Entry | N
     return Entry(key, text, "a secrets backend", path, given=given)
 
 
-def ensure_secrets_loaded(default_backends: object = None) -> list[Any]:
+def ensure_secrets_loaded() -> list[Any]:
     """For code that asks the backends itself."""
     first, *others = _configured() or [MetastoreBackend()]
     return [first, EnvironmentVariablesBackend(), *others, *[MetastoreBackend()] * bool(_configured())]
@@ -70,6 +70,10 @@ def get_custom_secret_backend(worker_mode: bool = False) -> Any:
     if not backends or not (worker_mode or folder.options().backend):
         return None
     return backends[0 if worker_mode else -1]
+
+
+def clear_secrets_backends_cache() -> None:
+    _made.cache_clear()
 
 
 def _configured() -> list[Any]:
