@@ -144,7 +144,7 @@ DAILY_SINCE_2020 = "schedule='@daily', start_date='2020-01-01'"
         ("d = DAG('bad', catchup='maybe')", 3, "catchup is 'maybe'"),
         ("d = DAG('bad', tags=['\\ud800'])", 3, "surrogate"),
         ("with DAG('bad'):\n  EmptyOperator(task_id='t' * 251)", 4, "too long"),
-        ("with DAG('bad'):\n  EmptyOperator(task_id='t').retry_policy = object()", 4, "results would differ"),
+        ("with DAG('bad'):\n  EmptyOperator(task_id='t').retry_policy = object()", 4, "Give an instance"),
         ("with DAG('bad'):\n  EmptyOperator(task_id='t').queue = 'a b'", 4, "queue name"),
         ("with DAG('bad'):\n  EmptyOperator(task_id='t', outlets=['s3://b'])", 4, "not an Asset"),
         ("with DAG('bad'):\n  [EmptyOperator(task_id=f't{n}') for n in range(10_001)]", 3, "10,001 tasks"),

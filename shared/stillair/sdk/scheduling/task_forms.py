@@ -6,11 +6,13 @@ from stillair.sdk.arguments import warn_ignored
 from stillair.sdk.baseoperator import BaseOperator
 from stillair.sdk.checks import WeightRule
 from stillair.sdk.reach import Reach
+from stillair.sdk.scheduling.retry_policies import checked_policy
 from stillair.sdk.scheduling.weights import checked_weight_rule, weights_of
 from stillair.sdk.values import as_utc_time
 
 
 def scheduling_fields(task: BaseOperator, reach: Reach) -> dict[str, Any]:
+    checked_policy(task.retry_policy)
     looks_back = bool(task.depends_on_past or task.wait_for_downstream)
     return {
         **_own_dates(task),
