@@ -15,6 +15,7 @@ from stillair.engine.folder_settings import FolderSettings
 from stillair.engine.human_input import User
 from stillair.local.play import publish_locally
 from stillair.local.stack import LocalStack
+from stillair.local.watchers import Watchers
 from stillair.operations import backfills, events, human_input, overruling, pools, refreshing, replaying
 from stillair.operations.amending import apply_plans
 from stillair.operations.checking import check
@@ -23,8 +24,10 @@ from stillair.operations.folders import Layout
 from stillair.operations.proposing import Sending, send_definition
 from stillair.operations.publishing import Options
 from stillair.operations.selecting import RunFilter
+from stillair.operations.watchers import list_watchers
 from stillair.scheduler.agenda import Agenda
 from stillair.scheduler.run_expiry import expire_run
+from stillair.scheduler.watchers import ask_for_turns
 from stillair.store.alerts import Addressed, Alert, Dispatch, Notice, Outbox, PastDispatch, Trial
 from stillair.store.asset_states import AssetState
 from stillair.store.backfills import BackfillOptions
@@ -41,6 +44,7 @@ from stillair.store.results import Workplace
 from stillair.store.runs import Run
 from stillair.store.staleness import Vigil
 from stillair.store.unmatched import UnmatchedObject
+from stillair.store.watchers import Receipt
 from tests.api.support import USER, Client
 from tests.formats import snapshots
 from tests.harness import Lab
@@ -50,7 +54,9 @@ LINEAGE_EVENT = {"run": {"facets": {"stillair": {"dag_id": "midway", "run_id": "
 
 def finish_some_work(lab):
     pools.set_pool(lab.store, "narrow", 2)
-    publish_locally(lab.stack, check(lab.stack.runtime, lab.folder), Options("recorded", pause_new=False))
+    with lab.stack.paused():
+        publish_locally(lab.stack, check(lab.stack.runtime, lab.folder), Options("recorded", pause_new=False))
+        Watchers(lab.store)
     lab.send("months", "2026-01", "2026-02", "2026-03", "2026-04", "junk")
     lab.send("dismissed")
     events.dismiss(lab.store, [each for each in lab.rejected() if each.asset == "dismissed"])
@@ -114,12 +120,13 @@ def stop_more_midway(lab):
     asking = lab.trigger("asking")
     hold_back(
         lambda queue, body: (
-            queue != "wake" and any(each in body for each in ("echo", "EVALUATION", "CALLBACK"))
+            queue != "wake" and any(each in body for each in ("echo", "EVALUATION", "CALLBACK", "WATCHER"))
         )
     )
     apply_plans(store, plan_clear(store, Clear(RunFilter("shelved"))))
     for dag_id in ("midway", "midway", "producer"):
         lab.trigger(dag_id)
+    ask_for_turns(store, list_watchers(store)[0].id, 1)
     plan = backfills.plan_backfill(store, "daily", "2025-12-30", "2025-12-31", BackfillOptions(), {})
     backfills.start_backfill(store, plan)
     hold_back(lambda queue, body: True)
@@ -157,6 +164,7 @@ def leave_alerts_on_their_way(store):
         PastDispatch(at=now, channel="topic", dispatch=dispatch),
         UnmatchedObject(at=now, bucket="lake", object_key="part-0"),
         ReportedObject(at=now, content_id="content", notified_at=now),
+        Receipt(at=now, message="message"),
         Trial(id="trial", at=now),
         Late(dag_id="daily", deadline=now, reason="It is late."),
         Pulse(at=now),

@@ -91,6 +91,11 @@ def test_every_kind_of_item_and_message_has_been_recorded():
         "up_for_retry",
         "up_for_reschedule",
     }
-    assert {each["job"][0] for each in messages if "job" in each} == {"TASK", "CALLBACK", "EVALUATION"}
+    assert {each["job"][0] for each in messages if "job" in each} == {
+        "TASK",
+        "CALLBACK",
+        "EVALUATION",
+        "WATCHER",
+    }
     assert any("key" in each for each in messages)
     assert any("asset" in each for each in messages)

@@ -147,6 +147,12 @@ async def beats(trigger):
         await asyncio.sleep(600)
 
 
+async def waits(trigger):
+    await asyncio.sleep(0.01)
+    yield TriggerEvent("woke")
+    await asyncio.sleep(59.999)
+
+
 async def counts(trigger):
     WORLD.append(1)
     yield TriggerEvent(len(WORLD))
@@ -217,6 +223,13 @@ def test_a_trigger_that_fires_whenever_it_runs_is_paced():
 def test_pauses_are_short_after_an_event_and_long_after_failures():
     assert [pause_after(TurnReport(), 60, quiet) for quiet in (0, 20, 999, None)] == [5, 20, 60, 60]
     assert [back_off_after(failures) for failures in (1, 2, 7, 8, 10**6)] == [10, 20, 640, 900, 900]
+
+
+def test_one_that_stays_waits_out_its_sleeps_and_is_back_at_once(monkeypatch):
+    monkeypatch.setattr(turns, "SHORT_SLEEP_SECONDS", 0)
+    assert Watch(Scripted("waits")).turn() == []
+    watch = Watch(Scripted("waits"), stays=True)
+    assert (watch.turn(), pause_after(watch.report, 0, None)) == (["woke"], 0)
 
 
 class Producer(SharedStreamProducer):

@@ -95,13 +95,12 @@ def sqs_watcher():
 def sqs_sensor():
     with on_a_stack(SENSING) as (lab, queue, steps):
         results = {}
-        for step in STEPS:
+        # That which leaves its message in the queue comes last.
+        for step in sorted(STEPS):
             (steps / step).touch()
             queue.send(step)
             tasks = tasks_of(lab.run("sense"))
             results[step] = [tasks["wait"].try_number, tasks["read"].return_value, len(queue)]
-            lab.pass_minutes()
-            lab.stack.runtime.client("sqs").purge_queue(QueueUrl=queue.url)
         return results
 
 

@@ -33,6 +33,7 @@ class Acknowledgements:
     ) -> None:
         """`stored_among` finds the messages that events hold already. Unless it `stays`, polls are short."""
         self.stays = stays
+        self.has_polled = False
         self._stored_among = stored_among
         self._held: list[_Held] = []
 
@@ -49,6 +50,7 @@ class Acknowledgements:
 
     def repeats_among(self, messages: Iterable[str]) -> set[str]:
         """They were stored, and then their acknowledgement was lost. The trigger is not to see them."""
+        self.has_polled = True
         listed = list(messages)
         return set(self._stored_among(listed) if listed and self._stored_among else ())
 

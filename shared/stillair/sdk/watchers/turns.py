@@ -226,10 +226,11 @@ class WatcherTurn(SleepingLoop):
             self._short_sleeps += delay
             return delay
         # One that looks only after its sleep has to get past it, once. One with a backlog need not wait.
-        place, has_fired, has_consumed = place_of(frames), self._has_fired, self._has_consumed
+        place, has_consumed = place_of(frames), self._has_consumed
+        has_looked = self._has_fired or self.acknowledgements.has_polled
         is_served = (self._may_pass_any or place in self._served) and place not in self._passed
-        self._has_fired = self._has_consumed = False
-        if (has_consumed or (is_served and not has_fired)) and not self._is_out_of_time:
+        self._has_fired = self._has_consumed = self.acknowledgements.has_polled = False
+        if (has_consumed or (is_served and not has_looked)) and not self._is_out_of_time:
             self._passed.add(place)
             return 0
         self.report.has_more = has_consumed or (request.stays and delay < request.seconds)
