@@ -80,7 +80,7 @@ def test_importing_an_asset_from_another_dag_file_does_not_take_its_dag(load, tm
         (
             "with DAG('d', default_args={'retry_policy': object()}):\n  EmptyOperator(task_id='t')",
             4,
-            "differ",
+            "Give an instance",
         ),
         ("with DAG('d'):\n  EmptyOperator(task_id='t')\n  EmptyOperator(task_id='t')", 5, "already has"),
         ("with DAG('d'):\n  EmptyOperator(task_id='t') >> task(print)", 4, "Call it first"),

@@ -14,6 +14,7 @@ from stillair.sdk import folder, macros
 from stillair.sdk.arguments import warn_ignored
 from stillair.sdk.extensions import installed
 from stillair.sdk.extensions.listeners import ListenerManager
+from stillair.sdk.scheduling import weights
 from stillair.sdk.tracebacks import one_line
 
 # Airflow 1.10 lets each of these be imported from its own package, and Airflow 2 still the macros.
@@ -30,6 +31,7 @@ class AirflowPlugin:
 
     name: str | None = None
     macros: Sequence[Any] = ()
+    priority_weight_strategies: Sequence[Any] = ()
     listeners: Sequence[Any] = ()
     global_operator_extra_links: Sequence[Any] = ()
     operator_extra_links: Sequence[Any] = ()
@@ -44,6 +46,8 @@ class AirflowPlugin:
                 for each in getattr(cls, kind, ()):
                     for module in (package, f"{package}.{cls.name}"):
                         modules.setdefault(module, {})[each.__name__] = each
+        for strategy in cls.priority_weight_strategies:
+            weights.register(strategy)
         if parts := [part for part in _WITHOUT_EFFECT if getattr(cls, part, None)]:
             warn_ignored(f"These parts of the plugin {cls.name!r} have no effect: {', '.join(parts)}.", None)
 

@@ -11,6 +11,9 @@ from stillair.store.runs import Run
 def being_changed(inquiry: Inquiry, run: Run) -> Cause:
     first = run.amendments[0]
     kind = "Its timeout" if first.is_timeout else "A mark" if first.outcome else "A clear or a mark"
+    kind = (
+        f"The stop that fail_fast makes after task {first.failed_task} failed" if first.failed_task else kind
+    )
     message = f"{kind} is being applied. Running tasks that it touches are stopped first."
     return inquiry.schedulers_turn(Code.BEING_CHANGED, Subject.of(run), message, run.check_at)
 
