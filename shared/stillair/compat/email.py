@@ -4,7 +4,7 @@ import re
 import smtplib
 import ssl
 from collections.abc import Iterable
-from email.message import EmailMessage
+from email.message import EmailMessage, Message
 from email.utils import formatdate
 from pathlib import Path
 from typing import Any
@@ -69,8 +69,15 @@ def send_email_smtp(
     from_email: str | None = None,
     **options: Any,
 ) -> None:
-    host, sender = conf.get("smtp", "smtp_host"), from_email or conf.get("smtp", "smtp_mail_from")
+    sender = from_email or conf.get("smtp", "smtp_mail_from")
     message, recipients = build_mime_message(sender, to, subject, html_content, files, **options)
+    send_mime_email(sender, recipients, message, conn_id, dryrun)
+
+
+def send_mime_email(
+    e_from: str, e_to: Addresses, mime_msg: Message, conn_id: str = "smtp_default", dryrun: bool = False
+) -> None:
+    host = conf.get("smtp", "smtp_host")
     if dryrun:
         return
     port, timeout = conf.getint("smtp", "smtp_port", 25), conf.getint("smtp", "smtp_timeout", 30)
@@ -88,4 +95,4 @@ def send_email_smtp(
             server.starttls(context=tls)
         if user and password:
             server.login(user, password)
-        server.send_message(message, sender, recipients)
+        server.send_message(mime_msg, e_from, get_email_address_list(e_to))

@@ -1,7 +1,6 @@
 """The states of runs and tasks, and the one table of legal moves between them."""
 
 from collections.abc import Mapping, Sequence
-from datetime import datetime
 from enum import StrEnum, nonmember
 from typing import TypeVar
 
@@ -14,17 +13,6 @@ class RunType(StrEnum):
     ASSET_TRIGGERED = "asset_triggered"
     OPERATOR_TRIGGERED = "operator_triggered"
     BACKFILL = "backfill"
-    # Airflow's other names.
-    BACKFILL_JOB = BACKFILL
-    DATASET_TRIGGERED = ASSET_TRIGGERED
-
-    @classmethod
-    def from_run_id(cls, run_id: str) -> "RunType":
-        return next((kind for kind in cls if (run_id or "").startswith(f"{kind}__")), cls.MANUAL)
-
-    def generate_run_id(self, logical_date: datetime | None = None, *, suffix: str = "") -> str:
-        """Airflow 2's takes the date."""
-        return f"{self}__{logical_date.isoformat() if logical_date else suffix}"
 
 
 class RunState(StrEnum):

@@ -51,6 +51,7 @@ class Timetable:
     partitioned = False
     partitioned_at_runtime = False
     asset_condition: Any = None
+    dataset_condition: Any = None
 
     @property
     def summary(self) -> str:

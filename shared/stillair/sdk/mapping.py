@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Collection, Mapping
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import jinja2
@@ -11,6 +12,7 @@ import jinja2
 from stillair.errors import DefinitionError, LimitError
 from stillair.sdk import folder, scope
 from stillair.sdk.arguments import TASK_ARGUMENTS, ArgumentError
+from stillair.sdk.authoring.functions import HasFunction
 from stillair.sdk.baseoperator import BaseOperator
 from stillair.sdk.default_args import default_args_for, named_parameters, old_arguments_of
 from stillair.sdk.expansions import ExpandInput, KeywordSets, Product, check_not_repeated, is_mappable
@@ -70,7 +72,8 @@ def mapped(
     _check_names(operator_class, kwargs)
     if "task_id" not in kwargs:
         raise DefinitionError(f"{operator_class.__name__}.partial() needs a task_id. Give it one.")
-    task = MappedOperator(**{name: value for name, value in kwargs.items() if name in BASE_NAMES})
+    kind = DecoratedMappedOperator if maps_function else MappedOperator
+    task = kind(**{name: value for name, value in kwargs.items() if name in BASE_NAMES})
     if group := task.mapped_group:
         raise DefinitionError(
             f"The task {task.task_id!r} is mapped inside the mapped group {group.group_id!r}, which is not "
@@ -80,7 +83,7 @@ def mapped(
     # Its params hold those of `default_args` already.
     task.partial_kwargs = {**kwargs, "default_args": default_args_for(kwargs) | {"params": None}}
     vars(task).update({name: getattr(operator_class, name) for name in _OF_CLASS})
-    task.strict, task.maps_function = strict, maps_function
+    task.strict = strict
     task.as_built = dict(vars(task))
     task.follow_arguments()
     return task
@@ -148,6 +151,20 @@ class MappedOperator(BaseOperator):
         own_params, task.params = task.params, type(task.params)(self.params)
         task.params.merge(own_params)
         return task
+
+
+class DecoratedMappedOperator(MappedOperator, HasFunction):
+    """A `@task` that is mapped over its function's arguments."""
+
+    maps_function = True
+
+    @cached_property
+    def python_callable(self) -> Any:  # type: ignore[override]
+        return self.partial_kwargs["python_callable"]
+
+    @property
+    def op_kwargs_expand_input(self) -> ExpandInput | None:
+        return self.own_input
 
 
 def mapped_over_by(task: BaseOperator) -> str | None:

@@ -1,6 +1,5 @@
 """`task_state_store`: what a try leaves for the task's later tries in the same run."""
 
-from collections.abc import Callable
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -42,13 +41,27 @@ class ResumableJobMixin:
     """For an operator that runs a job elsewhere: a retry takes up the last try's job, unless that failed."""
 
     external_id_key = "remote_job_id"
-    # Subclasses define these.
-    submit_job: Callable[..., Any]
-    get_job_status: Callable[..., Any]
-    is_job_active: Callable[..., bool]
-    is_job_succeeded: Callable[..., bool]
-    poll_until_complete: Callable[..., Any]
-    get_job_result: Callable[..., Any]
+
+    def submit_job(self, context: dict[str, Any]) -> Any:
+        raise self._undefined("submit_job")
+
+    def get_job_status(self, external_id: Any, context: dict[str, Any]) -> Any:
+        raise self._undefined("get_job_status")
+
+    def is_job_active(self, status: Any) -> bool:
+        raise self._undefined("is_job_active")
+
+    def is_job_succeeded(self, status: Any) -> bool:
+        raise self._undefined("is_job_succeeded")
+
+    def poll_until_complete(self, external_id: Any, context: dict[str, Any]) -> Any:
+        raise self._undefined("poll_until_complete")
+
+    def get_job_result(self, external_id: Any, context: dict[str, Any]) -> Any:
+        raise self._undefined("get_job_result")
+
+    def _undefined(self, name: str) -> NotImplementedError:
+        return NotImplementedError(f"{type(self).__name__} has no {name} method. Define one.")
 
     def __init__(self, *, durable: bool | None = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)

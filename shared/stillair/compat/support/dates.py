@@ -23,14 +23,20 @@ parse_execution_date = timezone.parse
 def date_range(
     start_date: datetime, end_date: datetime | None = None, num: int | None = None, delta: Step | None = None
 ) -> list[datetime]:
-    """From the start itself. Steps are taken on the wall clock. A negative `num` goes back."""
+    """From the start itself. A negative `num` goes back."""
     if not delta:
         return []
     if end_date and (num or start_date > end_date):
         raise ValueError("Give either num, or an end_date that is not before the start_date.")
     zone = start_date.tzinfo or default_zone()
-    start = timezone.make_naive(start_date, zone) if start_date.tzinfo else start_date
-    dates: Iterator[Any] = (timezone.make_aware(each, zone) for each in _steps(start, delta, (num or 1) > 0))
+    # A cron is read on the wall clock.
+    start = (
+        timezone.make_naive(start_date, zone) if start_date.tzinfo and isinstance(delta, str) else start_date
+    )
+    dates: Iterator[Any] = (
+        each if each.tzinfo else timezone.make_aware(each, zone)
+        for each in _steps(start, delta, (num or 1) > 0)
+    )
     if num:
         return sorted(islice(dates, abs(num)))
     end = end_date or timezone.utcnow()

@@ -27,9 +27,7 @@ _SETUPS = ours("sdk.lifecycle", "ContextWrapper context_wrapper") | public(
 )
 _SKIPS = ours("sdk.branching", "XCOM_SKIPMIXIN_FOLLOWED XCOM_SKIPMIXIN_KEY XCOM_SKIPMIXIN_SKIPPED")
 _RESULTS = ours("sdk.xcom_arg", "ConcatXComArg MapXComArg PlainXComArg=XComArg ZipXComArg")
-_DECORATED = ours("sdk.mapping", "DecoratedMappedOperator=MappedOperator") | ours(
-    "sdk.task_function", "Task=TaskFunction"
-)
+_DECORATED = ours("sdk.mapping", "DecoratedMappedOperator") | ours("sdk.task_function", "Task=TaskFunction")
 _OPERATOR = names_in("abc", "BaseOperatorMeta=ABCMeta") | _support("small_helpers", "coerce_timedelta")
 _RENDERING = _support("small_helpers", "render_template render_template_as_native render_template_to_string")
 _CURRENT = ours("sdk.context", "set_current_context=as_current") | _support(
@@ -37,6 +35,10 @@ _CURRENT = ours("sdk.context", "set_current_context=as_current") | _support(
 )
 _CACHE = _support("secret_cache", "SecretCache")
 _DEADLINES = ours("sdk.deadlines", "BaseDeadlineReference deadline_reference")
+_DEFAULTS = ours("names", "DEFAULT_OWNER DEFAULT_QUEUE=DEFAULT_TASK_QUEUE") | ours(
+    "sdk.baseoperator", "DEFAULT_RETRY_DELAY"
+)
+_TIMEOUT = _support("timeouts", "TimeoutPosix=timeout")
 _PARAMS = ours("sdk.params", "process_params")
 _NULL = ours("sdk.asset_schedules", "NullTimetable")
 _ERRORS = _support(
@@ -82,6 +84,14 @@ _AIRFLOW_3 = {
     "secrets.cache": _CACHE,
     "sdk.bases.decorator": _DECORATED | _support("small_helpers", "is_decorated_task"),
     "sdk.bases.operator": _OPERATOR,
+    "sdk.bases.operatorlink": ours("sdk.extra_links", "BaseOperatorLink"),
+    "sdk.definitions._internal.abstractoperator": _DEFAULTS | public("AbstractOperator=BaseOperator"),
+    "sdk.execution_time.timeout": _TIMEOUT,
+    "sdk.observability.stats": _support(
+        "stats", "decr=Stats.decr gauge=Stats.gauge incr=Stats.incr timer=Stats.timer timing=Stats.timing"
+    ),
+    "utils.email": ours("compat.email", "send_mime_email"),
+    "utils.timeout": _TIMEOUT,
     "sdk.bases.resumablejobmixin": ours("sdk.state_store", "ResumableJobMixin"),
     "sdk.bases.skipmixin": _SKIPS,
     "sdk.bases.timetable": ours("schedules.base", "BaseTimetable=Timetable"),
@@ -130,6 +140,7 @@ _AIRFLOW_2 = {
     "decorators.task_group": public("task_group"),
     "lineage": _support("entities", "AUTO"),
     "lineage.entities": _support("entities", "Column File Table Tag User"),
+    "models.abstractoperator": _DEFAULTS,
     "models.baseoperator": _OPERATOR,
     "models.dag": _support("blocks", "DagContext"),
     "models.mappedoperator": ours("sdk.mapping", "OperatorPartial"),

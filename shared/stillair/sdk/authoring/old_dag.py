@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from datetime import datetime
-from itertools import islice, takewhile
+from itertools import chain, islice, takewhile
 from typing import TYPE_CHECKING, Any
 
 from stillair.schedules.own import DagRunInfo, DataInterval, TimeRestriction, for_users
@@ -90,9 +90,11 @@ class OldDagMethods:
     def date_range(
         self, start_date: datetime, num: int | None = None, end_date: datetime | None = None
     ) -> list[Any]:
-        if num is None:
-            return self.get_run_dates(start_date, end_date)
-        return [info.logical_date for info in islice(self._infos_from(start_date), num)]
+        """The start date, and the logical dates after it."""
+        start, end = for_users(start_date), for_users(end_date or utcnow())
+        later = (info.logical_date for info in self._infos_from(start) if info.logical_date != start)
+        dates = chain([start], later)
+        return list(takewhile(lambda date: date <= end, dates) if num is None else islice(dates, num))
 
     def _runs(self, **filters: Any) -> list[DagRun]:
         from stillair.sdk.records.runs import DagRun

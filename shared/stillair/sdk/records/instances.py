@@ -34,6 +34,21 @@ class TaskInstanceKey(NamedTuple):
     try_number: int = 1
     map_index: int = -1
 
+    @property
+    def key(self) -> TaskInstanceKey:
+        return self
+
+    @property
+    def primary(self) -> tuple[str, str, str, int]:
+        return self.dag_id, self.task_id, self.run_id, self.map_index
+
+    def with_try_number(self, try_number: int) -> TaskInstanceKey:
+        return self._replace(try_number=try_number)
+
+    @classmethod
+    def from_dict(cls, dictionary: dict[str, Any]) -> TaskInstanceKey:
+        return cls(**dictionary)
+
 
 class StoredInstance(Lookups, Pulling, metaclass=Model):
     """As it was when first looked at. As in Airflow 2, `TaskInstance(task, execution_date)` finds one."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from datetime import datetime
 from enum import StrEnum
 from typing import TYPE_CHECKING
 
@@ -28,8 +29,9 @@ class DagRunType(StrEnum):
     BACKFILL = BACKFILL_JOB
     DATASET_TRIGGERED = ASSET_TRIGGERED
 
-    def generate_run_id(self, *, suffix: str) -> str:
-        return f"{self}__{suffix}"
+    def generate_run_id(self, logical_date: datetime | None = None, *, suffix: str = "") -> str:
+        """Airflow 2's takes the date."""
+        return f"{self}__{logical_date.isoformat() if logical_date else suffix}"
 
     @staticmethod
     def from_run_id(run_id: str) -> DagRunType:
