@@ -11,12 +11,36 @@ from pathlib import Path
 import pytest
 
 from benchmarks import ROOT, SCRATCH
+from stillair.deploy.libraries import libraries_of
 from stillair.documents import digest
+from stillair.providers import TAKEN_FOR_GRANTED, undeclared_by
 from tests.migration.installs import environment
 from tests.migration.offline import offline
 
 HERE = Path(__file__).parent
 PINS = (ROOT / "requirements" / "migration" / "airflow-providers.txt").read_text(encoding="utf-8")
+
+# Providers' modules that extend Airflow's own services, by a pattern, and why they are of no use here.
+NOT_FOR_DAGS = {
+    r"\.executors\.|\.kube_config$|\.template_rendering$": "Executors. A task's queue says where it runs.",
+    r"\.auth_manager\.|\.security\.access_view$": "Auth managers. IAM says who may do what.",
+    r"\.cli\.|kubernetes\.backcompat$": "Commands of Airflow's command line",
+    r"\.log\.": "Log handlers. Workers write the logs.",
+    r"\.bundles\b": "DAG bundles. `stillair dags publish` sends the files.",
+    r"\.state_store\.": "State store backends. The state is in the stack's table.",
+    r"cosmos\.plugin\.airflow": "Web pages",
+}
+# The other names that are missing here.
+MISSING = {
+    r"models\.(DagRun|taskinstance\.TaskInstance)\.\w+_id": "Columns, for queries of Airflow's database",
+    r"lineage\.(hook\.)?(HookLineage\w*|AssetLineageInfo|NoOpCollector)": "Hooks' lineage is not collected.",
+    r"executors\.workloads": "The pod generator reads them only for the Kubernetes executor.",
+    r"DecoratedMappedOperator": "Only common-compat offers it. A mapped @task is a MappedOperator.",
+}
+# Examples whose tasks differ.
+OTHER_GRAPHS = {
+    "system/amazon/aws/example_sagemaker_pipeline.py": "Airflow adds the DAG of a file that it imports from",
+}
 
 
 def found_by(install, script, *arguments, home):
@@ -33,6 +57,57 @@ def on_airflow(script, *arguments, home):
         found = found_by("airflow-providers", script, *arguments, home=home)
         kept.write_text(json.dumps(found), encoding="utf-8")
     return json.loads(kept.read_text(encoding="utf-8"))
+
+
+def is_for_dags(module):
+    return not any(re.search(pattern, module) for pattern in NOT_FOR_DAGS)
+
+
+def test_each_name_that_they_use_exists_or_has_its_reason(tmp_path):
+    users = on_airflow("provider_imports.py", "names", home=tmp_path)
+    (tmp_path / "names.json").write_text(json.dumps(users), encoding="utf-8")
+
+    lacking = found_by("providers", "provider_imports.py", "lacking", "names.json", home=tmp_path)
+
+    for_dags = [name for name, modules in users.items() if any(map(is_for_dags, modules))]
+    gaps = sorted(set(for_dags).intersection(lacking))
+    print(
+        f"They use {len(users)} names, {len(for_dags)} in modules for DAGs. {len(gaps)} of those are missing."
+    )
+    assert {"airflow.sdk.BaseOperator", "airflow.utils.yaml.safe_load_all"} < set(for_dags)
+    assert {name: users[name] for name in gaps if not any(re.search(each, name) for each in MISSING)} == {}
+    assert [pattern for pattern in MISSING if not any(re.search(pattern, name) for name in gaps)] == []
+
+
+def test_their_modules_for_dags_import_with_no_airflow(tmp_path):
+    theirs = on_airflow("provider_imports.py", "modules", home=tmp_path)
+    ours = found_by("providers", "provider_imports.py", "modules", home=tmp_path)
+
+    importing = [module for module, error in theirs.items() if not error]
+    failures = {module: ours[module] for module in importing if ours[module]}
+
+    print(
+        f"{len(importing) - len(failures)} of the {len(importing)} modules that import under Airflow do here."
+    )
+    assert len(importing) > 0.9 * len(theirs) > 500
+    assert failures == {}
+
+
+def test_each_one_alone_gets_the_libraries_that_it_leaves_to_airflow(tmp_path):
+    providers = on_airflow("provider_imports.py", "libraries", home=tmp_path)
+    on_every_worker = libraries_of([]).union(TAKEN_FOR_GRANTED)
+
+    lacking = {
+        (name, library): modules
+        for name, found in providers.items()
+        for library, modules in found["needs"].items()
+        if library not in on_every_worker
+        and not any(need.startswith(library) for need in undeclared_by({name: found["version"]}))
+        and any(map(is_for_dags, modules))
+    }
+
+    assert "sqlalchemy" in providers["astronomer-cosmos"]["needs"]
+    assert lacking == {}
 
 
 @pytest.fixture
@@ -72,4 +147,4 @@ def test_their_examples_load_with_the_tasks_and_edges_that_airflow_finds(example
         f"Of {len(theirs)} files Airflow loads {len(loading)}; {len(loading) - len(different)} are the same."
     )
     assert len(loading) > 0.8 * len(theirs)
-    assert different == {}
+    assert different == {name: [] for name in OTHER_GRAPHS}

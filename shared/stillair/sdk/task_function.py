@@ -55,10 +55,13 @@ class TaskFunction:
 
     def __call__(self, *args: Any, **kwargs: Any) -> XComArg:
         options = self._options(args, self.fixed | kwargs)
-        operator = self.operator_class(**options)
-        # Only now, since a provider's operator gives defaults to the arguments that it supplies.
-        _check_call(self.function, options["task_id"], args, options["op_kwargs"])
-        return self._finished(operator)
+        self._check_call(options["task_id"], args, options["op_kwargs"])
+        return self._finished(self.operator_class(**options))
+
+    def _check_call(self, task_id: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        # A provider's operator may supply arguments, such as a Spark or Snowpark session.
+        is_whole = not self.operator_class.__module__.startswith("airflow.providers.")
+        _check_call(self.function, task_id, args, kwargs, is_whole)
 
     def partial(self, **kwargs: Any) -> TaskFunction:
         check_function_takes(self.function, kwargs)
@@ -71,7 +74,7 @@ class TaskFunction:
             raise DefinitionError(
                 f"The argument {taken[0]!r} is a context key, so it cannot be mapped. Rename it."
             )
-        _check_call(self.function, self.function.__name__, (), self.fixed | kwargs)
+        self._check_call(self.function.__name__, (), self.fixed | kwargs)
         return self._mapped(product, strict=True)
 
     def expand_kwargs(self, kwargs: Any, *, strict: bool = True) -> XComArg:
@@ -109,7 +112,7 @@ class TaskFunction:
 
 
 def _check_call(
-    function: Callable[..., Any], task_id: str, args: tuple[Any, ...], kwargs: dict[str, Any]
+    function: Callable[..., Any], task_id: str, args: tuple[Any, ...], kwargs: dict[str, Any], is_whole: bool
 ) -> None:
     """Find at load what would be a TypeError at run time. The context supplies the keys that it has."""
     signature = inspect.signature(function)
@@ -121,7 +124,7 @@ def _check_call(
         if name in given or parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
             continue
         has_default = parameter.default is not parameter.empty
-        if name not in context_keys() and not has_default:
+        if name not in context_keys() and not has_default and is_whole:
             raise DefinitionError(f"The task {task_id!r} is called without its argument {name!r}. Pass it.")
         if name in context_keys() and has_default and parameter.default is not None:
             raise DefinitionError(

@@ -27,7 +27,7 @@ _TABLE = {
     "sdk._shared.secrets_masker": _REDACT
     | ours("secrets.masking", "should_hide_value_for_key=is_sensitive")
     | names_in("typing", "Redactable=Any Redacted=Any")
-    | absent("SecretsMasker"),
+    | absent("SecretsMasker _secrets_masker=SecretsMasker"),
     "sdk._shared.module_loading": _utilities("is_valid_dotpath"),
     "sdk.bases.decorator": _KEYWORDS,
     "sdk.definitions._internal.abstractoperator": names_in(
