@@ -56,7 +56,11 @@ class Transcript:
         self.session.headers["Authorization"] = f"Bearer {token}"
 
     def unnoted(self, method, path, body=None):
-        reply = self.session.request(method, f"{self.url}/api/v2/{path}", json=body, timeout=60)
+        # Airflow fails a request, before it has changed anything, if it finds SQLite locked.
+        for _ in range(5):
+            reply = self.session.request(method, f"{self.url}/api/v2/{path}", json=body, timeout=60)
+            if reply.status_code != 500:
+                break
         return reply.status_code, reply.json() if reply.content else None
 
     def ask(self, method, path, *bodies):

@@ -28,6 +28,7 @@ from stillair.operations.xcoms import XCom, xcoms_of
 from stillair.store.history import jobs_of_run, read_instances
 from stillair.store.instances import as_placed
 from stillair.store.jobs import Job, task_key
+from stillair.store.results import TryRecord
 from stillair.store.runs import Run
 from stillair.store.stack import Store
 
@@ -195,6 +196,12 @@ def _preview(xcom: XCom, room: int) -> ConsoleXCom:
         text=text and limits.shorten(text, PREVIEW_CHARACTERS),
         is_whole=text is not None and len(text) <= PREVIEW_CHARACTERS,
     )
+
+
+def _try(job: Job, record: TryRecord) -> ConsoleTry:
+    """One that waits for input has not ended."""
+    state = job.shown(record.state)
+    return ConsoleTry(**dict(record) | ({} if state is record.state else {"state": state, "ended_at": None}))
 
 
 def _instance(job: Job, state: TaskState, now: datetime) -> ConsoleMappedInstance:
