@@ -361,9 +361,10 @@ def test_a_file_that_cleans_airflows_database_and_logs_loads(load):
         """
         from airflow import DAG
         from airflow.configuration import conf
-        from airflow.models import DagRun, Log, TaskInstance
+        from airflow.models import DagRun, Log, TaskInstance, XCom
 
         FILTERS = [DagRun.external_trigger.is_(False), TaskInstance.start_date < 1, Log.dttm.desc()]
+        AGES = [XCom.execution_date, XCom.timestamp.desc(), XCom.dag_id.in_(["a"])]
         LOGS, LINK = conf.get("logging", "BASE_LOG_FOLDER"), conf.get("webserver", "base_url")
         dag = DAG("clean", tags=[LOGS[-5:], conf.get("core", "max_active_runs_per_dag")])
         """

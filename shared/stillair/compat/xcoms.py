@@ -17,6 +17,7 @@ from stillair.sdk.exceptions import AirflowFailException
 from stillair.sdk.instance import TaskInstance
 from stillair.sdk.serializing.serde import deserialize
 from stillair.sdk.serializing.tags import Parts
+from stillair.sdk.unavailable import Model
 from stillair.sdk.values import as_list
 from stillair.sdk.xcom_reading import all_texts
 
@@ -184,7 +185,7 @@ class BaseXCom(Stored):
     aset, aget_one, aget_value, aget_all = map(_awaitable, (set, get_one, get_value, get_all))
 
 
-class XCom(BaseXCom):
+class XCom(BaseXCom, metaclass=Model):
     """In Airflow, the backend's class. Here importing it loads no backend, which may itself import it."""
 
     @staticmethod
