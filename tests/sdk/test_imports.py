@@ -46,7 +46,7 @@ def test_every_module_of_the_table_imports():
     "statement, message",
     [
         ("import airflow.www.app", "airflow.www.app is not supported. Stillair has no web server"),
-        ("from airflow.models import TaskGroup", "Import TaskGroup from airflow.sdk."),
+        ("from airflow.models import Label", "Import Label from airflow.sdk."),
         ("from airflow.operators.bash import BashOperater", "Did you mean BashOperator?"),
         ("from airflow.hooks.S3_hook import S3Hook", "Add apache-airflow-providers-amazon to"),
         ("import airflow.providers.microsoft.azure.hooks", "Add apache-airflow-providers-microsoft-azure to"),
@@ -113,3 +113,14 @@ def test_the_hook_wins_over_an_installed_airflow(load, tmp_path):
     )
 
     assert list(loaded.dags) == ["d"]
+
+
+def test_a_common_name_is_found_in_a_module_that_only_imports_it(load):
+    loaded = load("""
+        import airflow.sdk
+        from airflow.providers.standard.exceptions import AirflowException
+        from airflow.sdk.bases.operator import OperatorPartial
+        assert AirflowException is airflow.sdk.exceptions.AirflowException
+        assert isinstance(airflow.sdk.BaseOperator.partial(task_id="a"), OperatorPartial)
+    """)
+    assert not loaded.report.errors

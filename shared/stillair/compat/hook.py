@@ -12,8 +12,9 @@ from types import FrameType, ModuleType
 from typing import Any
 
 from stillair.compat.missing import why_missing
-from stillair.compat.modules import AIRFLOW_VERSION, MODULES, PACKAGES
+from stillair.compat.modules import AIRFLOW_VERSION, MODULES, PACKAGES, PASSED_ON
 from stillair.compat.tables import airflow2, providers
+from stillair.compat.tables.names import Names
 from stillair.sdk import folder, unavailable
 from stillair.sdk.arguments import warn_ignored
 from stillair.sdk.packages import package_of
@@ -64,7 +65,7 @@ class AirflowFinder(MetaPathFinder, Loader):
         # So that `import *` needs no provider, unless the module has nothing else.
         names = sorted([key for key, source in table.items() if not _is_airflow(source)] or table)
         vars(module)["__dir__"] = lambda: sorted({*vars(module), *names})
-        vars(module).update(__getattr__=_fetcher(name), __all__=names, __version__=AIRFLOW_VERSION)
+        vars(module).update(__getattr__=_fetcher(name, PASSED_ON), __all__=names, __version__=AIRFLOW_VERSION)
 
 
 def _is_not_installed(module: str, provider: str | None) -> bool:
@@ -79,13 +80,13 @@ class _FillingIn(Loader):
 
     def exec_module(self, module: ModuleType) -> None:
         self._loader.exec_module(module)
-        vars(module).setdefault("__getattr__", _fetcher(module.__name__))
+        vars(module).setdefault("__getattr__", _fetcher(module.__name__, {}))
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._loader, name)
 
 
-def _fetcher(module: str) -> Any:
+def _fetcher(module: str, passed_on: Names) -> Any:
     names = MODULES.get(module, {})
 
     def fetch(name: str) -> object:
@@ -96,8 +97,9 @@ def _fetcher(module: str) -> Any:
                 return import_module(f"{module}.{name}")
             if not name.startswith("_") and name in (added := names_from_plugins(module)):
                 return added[name]
-            raise AttributeError(f"module {module!r} has no attribute {name!r}")
-        source, _, own_name = names[name].partition(":")
+            if not (names and name in passed_on):
+                raise AttributeError(f"module {module!r} has no attribute {name!r}")
+        source, _, own_name = (names.get(name) or passed_on[name]).partition(":")
         value = attrgetter(own_name or name)(import_module(source))
         if isinstance(value, ModuleType) and f"{module}.{name}" in PACKAGES:
             # The one that `mock.patch` finds under that name.

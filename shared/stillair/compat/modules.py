@@ -30,3 +30,17 @@ for _table in _TABLES:
 
 # With the packages that they are in.
 PACKAGES = {module.rsplit(".", cut)[0] for module in MODULES for cut in range(module.count(".") + 1)}
+
+# Airflow's modules import these from one another, so an editor offers them from any, and that works.
+_HOMES = {
+    "airflow.sdk": "Asset BaseHook BaseOperator BaseSensorOperator Context DAG Param TaskGroup TriggerRule "
+    "Variable XComArg get_current_context",
+    "airflow.sdk.definitions.mappedoperator": "MappedOperator OperatorPartial",
+    "airflow.exceptions": "AirflowException AirflowFailException AirflowSkipException",
+    "airflow.models": "DagRun TaskInstance",
+    "airflow.datasets": "Dataset",
+    "airflow.utils.state": "DagRunState State TaskInstanceState",
+    "airflow.utils.log.logging_mixin": "LoggingMixin",
+    "airflow.configuration": "conf",
+}
+PASSED_ON: Names = {name: MODULES[home][name] for home, names in _HOMES.items() for name in names.split()}

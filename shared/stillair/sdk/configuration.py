@@ -113,12 +113,12 @@ class Configuration:
 def _default(section: str, key: str) -> str | None:
     """Only for a reader with no fallback of its own, since it imports every provider's package."""
     section, key = section.lower(), key.lower()
-    logs = folder.current.root.parent / "logs"
+    logs, written_for = folder.current.root.parent / "logs", folder.current.settings.written_for
     known = {
-        **usual_values(folder.current.settings.written_for),
+        **usual_values(written_for),
         **{f"{section}.{name}": text for name, text in _DEFAULTS.get(section, {}).items()},
         "logging.base_log_folder": logs,
-        "scheduler.child_process_log_directory": logs / "scheduler",
+        "scheduler.child_process_log_directory": logs / "scheduler" if written_for == 2 else None,
     }
     value = known.get(f"{section}.{key}")
     return providers.default_option(section, key) if value is None else str(value)
