@@ -124,6 +124,7 @@ def test_an_approval_waits_at_no_cost_and_the_first_answer_stands(lab):
     names = {"dag_id": "release", "run_id": run_id}
     shown = api.get("/api/stillair/v1/console/task", **names, task_id="gate")
     assert shown["state"] == shown["tries"][0]["state"] == asked["task_instance"]["state"] == "awaiting_input"
+    assert shown["tries"][0]["ended_at"] is None
     why = command(lab, "why", "release", run_id, "gate", "--json")
     assert (why["state"], why["causes"][0]["code"]) == ("awaiting_input", "awaits_input")
     assert why["causes"][0]["commands"][1]["arguments"][1:] == [

@@ -145,13 +145,7 @@ def get_console_task(
         is_expired=run.remains is not None,
         is_being_changed=bool(run.amendments),
         state=job.shown(state),
-        tries=[
-            ConsoleTry(
-                **dict(each) | {"state": job.shown(each.state)},
-                retry_note=policy_in_words(each).strip() or None,
-            )
-            for each in tries
-        ],
+        tries=[_try(job, each) for each in tries],
         instances=[_instance(*each, now) for each in zip(jobs, states, strict=True) if is_whole],
         extra_links={} if is_whole else extra_links(store, task, job),
         upstream=_neighbours(store, run, graph.form, (task_id, map_index), task.upstream),
@@ -201,7 +195,8 @@ def _preview(xcom: XCom, room: int) -> ConsoleXCom:
 def _try(job: Job, record: TryRecord) -> ConsoleTry:
     """One that waits for input has not ended."""
     state = job.shown(record.state)
-    return ConsoleTry(**dict(record) | ({} if state is record.state else {"state": state, "ended_at": None}))
+    waiting = {} if state is record.state else {"state": state, "ended_at": None}
+    return ConsoleTry(**dict(record) | waiting, retry_note=policy_in_words(record).strip() or None)
 
 
 def _instance(job: Job, state: TaskState, now: datetime) -> ConsoleMappedInstance:
