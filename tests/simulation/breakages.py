@@ -52,6 +52,9 @@ _EDITS = {
         "tally.finished.direct == needs.direct",
         "tally.finished.direct > 0",
     ),
+    "stop_after_a_failure": ("engine/step.py", "self.stopped_by = node", "pass"),
+    "pause_after_failures": ("engine/stopping.py", "len(latest) < limit or", "len(latest) <= limit or"),
+    "dates_of_a_task": ("engine/progress.py", " or self.stranded else", " else"),
     "expiry_of_a_waiting_event": (
         "scheduler/event_expiry.py",
         " or _is_held_by_consumers(store, deliveries)",

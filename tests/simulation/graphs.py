@@ -1,8 +1,10 @@
 """Random DAGs."""
 
 from copy import deepcopy
+from datetime import timedelta
 
 from tests.simulation.cloud import OTHER_QUEUE
+from tests.simulation.kernel import HOUR, time_at
 from tests.simulation.specs import CRON, MAPPERS, TICKS, Dag, Task
 
 RULES = [
@@ -42,6 +44,24 @@ def draw_dags(random, end):
         task.kind, task.target = "trigger", "child"
         dags.append(_dag(random, "child", 1, []))
     return dags
+
+
+def add_stops(random, dags):
+    """Give some `fail_fast`, a limit on failed runs, or a task with dates of its own."""
+    for dag in dags:
+        looks_back = any(task.depends_on_past for task in dag.tasks)
+        if not looks_back and random.random() < 0.25:
+            dag.fail_fast = True
+            for task in dag.tasks:
+                task.rule, task.retries = "all_success", min(task.retries, random.choice([0, 2]))
+        # A consumer would miss events while it was paused.
+        if not (dag.inputs or looks_back) and random.random() < 0.3:
+            dag.max_failed_runs = random.choice([1, 2])
+        if dag.id in ("timed", "by_hand") and random.random() < 0.3:
+            # A task that can never start would hold up its later runs for good.
+            task = random.choice([each for each in dag.tasks if not (looks_back and dag.followers(each.id))])
+            between = TICKS[4] + timedelta(minutes=1) if dag.cron else time_at(0.5 - HOUR)
+            setattr(task, random.choice(["start", "end"]), between)
 
 
 def revise(random, dags):

@@ -2,6 +2,7 @@
 
 import json
 from collections import defaultdict
+from datetime import datetime
 
 from tests.simulation.aws.expressions import plain
 from tests.simulation.bodies import identity_of
@@ -85,8 +86,17 @@ class Ledger:
     def tasks_of(self, run):
         return self._expired[run.key] if "remains" in run else self._rows["TASK"][f"{run.owner}#{run.name}"]
 
+    def has_task(self, run, task):
+        facts = run["facts"]
+        if "logical_date" not in facts or facts["run_type"] == "backfill":
+            return True
+        date = datetime.fromisoformat(facts["logical_date"])
+        return not ((task.start and date < task.start) or (task.end and date > task.end))
+
     def instances(self, run, task):
         """By name, a task's present instances. One that is not stored is empty."""
+        if not self.has_task(run, task):
+            return {}
         rows = self.tasks_of(run)
         size = rows.get(task.id, {}).get("size", 0) if task.source else 0
         return {
@@ -94,7 +104,8 @@ class Ledger:
         }
 
     def states(self, run, task):
-        return [row.get("state", "none") for row in self.instances(run, task).values()]
+        """One that the run lacks never has a state."""
+        return [row.get("state", "none") for row in self.instances(run, task).values()] or ["none"]
 
     def event(self, row):
         return self.value(row["event" if row.kind == "ARRIVAL" else "content"])

@@ -56,6 +56,9 @@ class Operator:
             f"pause {dag_id}", lambda store, is_on: dags.set_paused(store, dag_id, is_on), seconds
         )
 
+    def unpause(self, dag_id):
+        self.command(f"unpause {dag_id}", lambda store: dags.set_paused(store, dag_id, False))
+
     def pause_and_replay(self, dag_id, seconds):
         def replay(store):
             replaying.replay(store, dag_id, [each.id for each in replaying.missed_events(store, dag_id)])

@@ -69,9 +69,11 @@ class Outcomes(Invariant):
             if "skipped" in upstream and upstream & FAILURES:
                 return None
             for name, row in self.ledger.instances(run, task).items():
-                assert row["state"] in FINISHED
-                tasks[name] = row["state"], row.get("try_number", 0) - row.get("cleared_tries", 0)
-        return run["version"]["number"], run["version"]["bundle"], run["state"], tasks
+                assert row.get("state") in FINISHED or "never start" in run["end_reason"]
+                tasks[name] = row.get("state", "none"), row.get("try_number", 0) - row.get("cleared_tries", 0)
+        # A date's run may be the schedule's in one and a backfill's in the other, and so have other tasks.
+        present = tuple(task.id for task in dag.tasks if self.ledger.has_task(run, task))
+        return run["version"]["number"], (run["version"]["bundle"], present), run["state"], tasks
 
 
 def compare(world, twin):

@@ -8,7 +8,7 @@ from random import Random
 
 from tests.simulation.bodies import PADDING
 from tests.simulation.folders import Folder
-from tests.simulation.graphs import POOL, draw_dags, draw_wide, revise
+from tests.simulation.graphs import POOL, add_stops, draw_dags, draw_wide, revise
 from tests.simulation.kernel import DAY, HOUR, MINUTE, seconds_at, time_at
 from tests.simulation.lambdas import SWEEP_MINUTE
 from tests.simulation.outcomes import compare
@@ -35,6 +35,7 @@ class Workload:
         self.has_second_act = random.random() < 0.3
         self.retention = random.choice(RETENTIONS)
         dags = draw_dags(random, TICKS[7 if self.has_second_act else 5])
+        add_stops(Random(f"stops {seed}"), dags)
         self.folder = Folder(dags + ([draw_wide(random)] if seed % 6 == 2 else []))
         self.limits = random.choice([2, 2, 3]), random.choice([2, 4, 32, 32])
         self.outage = (

@@ -82,6 +82,9 @@ class Task:
     seconds: float | None = None
     # Of a list, if not a few.
     length: int | None = None
+    # Its own dates.
+    start: datetime | None = None
+    end: datetime | None = None
 
 
 @dataclass
@@ -100,6 +103,8 @@ class Dag:
     max_active_tasks: int = 16
     concurrency: int | None = None
     timeout: int | None = None
+    fail_fast: bool = False
+    max_failed_runs: int = 0
     has_callbacks: bool = False
     refresh_after: int | None = None
     # What happens a minute after a partition's period.
@@ -133,6 +138,8 @@ def _dag_lines(dag):
         arguments += [f"start_date={dates[0]}, end_date={dates[1]}, catchup={dag.catchup}"]
     arguments += [f"concurrency={dag.concurrency}"] * bool(dag.concurrency)
     arguments += [f"dagrun_timeout=timedelta(seconds={dag.timeout})"] * bool(dag.timeout)
+    arguments += ["fail_fast=True"] * dag.fail_fast
+    arguments += [f"max_consecutive_failed_dag_runs={dag.max_failed_runs}"] * bool(dag.max_failed_runs)
     arguments += ["on_success_callback=tell, on_failure_callback=tell"] * dag.has_callbacks
     yield f"with DAG({dag.id!r}, {', '.join(arguments)}) as {dag.id}:"
     for task in dag.tasks:
@@ -187,6 +194,8 @@ def _operator(task):
         "max_active_tis_per_dag": task.per_dag,
         "queue": task.queue,
         "depends_on_past": task.depends_on_past,
+        "start_date": task.start and task.start.isoformat(),
+        "end_date": task.end and task.end.isoformat(),
     }
     usual = ("all_success", "default_pool", "default")
     is_usual = {"pool_slots": task.slots == 1, "priority_weight": task.priority == 1}

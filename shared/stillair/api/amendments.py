@@ -26,7 +26,7 @@ def carry_out(call: Call, plans: list[RunPlan]) -> None:
     if plans:
         call.facts |= {"runs": len(plans), "task_instances": sum(len(plan.tasks) for plan in plans)}
         if len(dag_ids := {plan.dag_id for plan in plans}) > 1:
-            call.facts["changed_dags"] = sorted(dag_ids)
+            call.facts["changed_dags"] = [*sorted(dag_ids)]
         apply_plans(call.store, plans)
         await_applied(call.store, plans, min(SECONDS_TO_APPLY, call.seconds_left))
 

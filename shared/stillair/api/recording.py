@@ -35,7 +35,8 @@ def record_change(app: APIGatewayHttpResolver, next_middleware: NextMiddleware) 
         raise
     finally:
         change.describe(call.facts)
-        _end(call.store.runtime, log, change, call.facts.get("changed_dags", ()))
+        changed = call.facts.get("changed_dags")
+        _end(call.store.runtime, log, change, map(str, changed) if isinstance(changed, list) else ())
     return response
 
 

@@ -102,7 +102,7 @@ def _follow(
     """Adds what these markers name to `by_run`, and returns the targets that have to be planned afresh."""
     sources = [(by_run[key], store.form(by_run[key].version.form), marker_id) for key, marker_id in markers]
     found = store.runtime.parallel(
-        [partial(marked_task, store, source.run, *rest) for source, *rest in sources]
+        [partial(marked_task, store, source.run, form, marker_id) for source, form, marker_id in sources]
     )
     changed: dict[Key, _Target] = {}
     for (source, form, marker_id), named in zip(sources, found, strict=True):

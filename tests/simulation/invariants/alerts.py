@@ -34,7 +34,14 @@ class Alerts(Invariant):
         elif after.kind == "RUN":
             name = f"{after.owner}#{after.name}"
             self._happened[name, "success"] += state == "success" != earlier
+            is_stranded = state == "failed" != earlier and "never start" in after.get("end_reason", "")
+            self._happened[name, "failure"] += is_stranded
             self._amended |= {name} if after.get("amendments") else set()
+        elif after.kind == "DAG" and after.get("unlogged_pause") not in (
+            None,
+            (before or {}).get("unlogged_pause"),
+        ):
+            self._happened[f"{after.name}#{after['unlogged_pause']['run_id']}", "failure"] += 1
         elif after.kind == "NOTICE" and not before:
             for alert in (each["alert"] for each in self.ledger.value(after["alerts"])):
                 self._noticed[f"{alert['dag_id']}#{alert.get('run_id', '')}", alert["occasion"]] += alert.get(

@@ -54,7 +54,8 @@ class TriggerRules(Invariant):
         self.require(not (could_run and is_chosen), f"{job} is {job['state']} under {rule} with {states}")
 
     def _upstream_states(self, run, job, task, upstream):
-        if not (task.group and upstream.group == task.group and "#" in job.name):
+        is_inner = task.group and upstream.group == task.group and "#" in job.name
+        if not (is_inner and self.ledger.has_task(run, upstream)):
             return self.ledger.states(run, upstream)
         name = f"{upstream.id}#{job.name.partition('#')[2]}"
         return [self.ledger.tasks_of(run).get(name, {}).get("state", "none")]
@@ -99,5 +100,7 @@ class DependsOnPast(Invariant):
         )
         if (is_older and not previous.get("amendments")) or not is_in_flux:
             past = self.ledger.dag_of(previous).task(task.id)
-            states = self.ledger.states(previous, past) if past else []
+            states = (
+                self.ledger.states(previous, past) if past and self.ledger.has_task(previous, past) else []
+            )
             self.require(set(states) <= {"success", "skipped"}, f"{row} started after {states} in {previous}")

@@ -60,12 +60,15 @@ class EverythingEnds(Invariant):
         if not has_ended or "end_reason" in run:
             return
         dag = self.ledger.dag_of(run)
-        states = {task.id: self.ledger.states(run, task) for task in dag.tasks}
+        tasks = [task for task in dag.tasks if self.ledger.has_task(run, task)]
+        states = {task.id: self.ledger.states(run, task) for task in tasks}
         self.require(
             all(set(each) <= set(FINISHED) for each in states.values()), f"{run} ended with {states}"
         )
-        work = [task for task in dag.tasks if not task.tears_down]
-        leaves = [task for task in work if all(each.tears_down for each in dag.followers(task.id))]
+        work = [task for task in tasks if not task.tears_down] or tasks
+        leaves = [
+            task for task in work if dag.fail_fast or not any(each in work for each in dag.followers(task.id))
+        ]
         has_failed = any(set(states[task.id]) & FAILURES for task in leaves)
         self.require((run["state"] == "failed") == has_failed, f"{run} is {run['state']} with {states}")
 

@@ -9,6 +9,7 @@ from tests.simulation.invariants.limits import Limits
 from tests.simulation.invariants.moves import Attempts, LegalMoves
 from tests.simulation.invariants.rules import DependsOnPast, TriggerRules
 from tests.simulation.invariants.runs import EverythingEnds, OneRunEach
+from tests.simulation.invariants.stopping import FailFast, PausingAfterFailures, TaskDates
 from tests.simulation.invariants.storage import Expiry, NewerFields
 
 
@@ -24,7 +25,7 @@ class Watch:
             self.runs,
             self.healing,
             PartitionDeadlines(world),
-            *(each(world) for each in others),
+            *(each(world) for each in (*others, FailFast, PausingAfterFailures, TaskDates)),
         ]
         self._all += listeners
         self.body_started, self.saw_events = self.attempts.body_started, self.fates.saw_events

@@ -94,6 +94,21 @@ class RunOracle:
         rule, states = "all_done" if task.tears_down else task.rule, list(direct.values())
         needed = {each for each in pending if not may_run(rule, states) or each not in direct}
         needed |= pending & {*setups, *others}
+        awaited = {*task.upstream} if task.rule != "always" else set()
+        awaited |= {
+            each.id
+            for each in dag.tasks
+            if each is not task and (task.tears_down or (each.is_setup and awaited))
+        }
+        if any(not self._ledger.has_task(run, dag.task(each)) for each in awaited):
+            if (
+                task.rule == "all_success"
+                and not (pending or task.source or task.tears_down)
+                and {*states, *setups.values()} <= {"success"}
+            ):
+                return [("never_starts", {})]
+            maybes = [("never_starts", {MAYBE: True}), ("being_judged", {MAYBE: True})]
+            return [("awaits_upstream", {"among": pending, MAYBE: True}), *maybes]
         if not pending or not (needed or task.source):
             return [("being_judged", {})]
         endings = ([state if state in FINISHED else end for state in states] for end in FINISHED)
@@ -152,7 +167,11 @@ class RunOracle:
         ]
         previous = max(earlier, key=lambda each: each["facts"]["logical_date"], default=None)
         past = previous and self._ledger.dag_of(previous).task(task.id)
-        is_held = past and not {*self._ledger.states(previous, past)} <= {"success", "skipped"}
+        is_held = (
+            past
+            and self._ledger.has_task(previous, past)
+            and not {*self._ledger.states(previous, past)} <= {"success", "skipped"}
+        )
         return [("depends_on_past", {"run_id": previous.name})] if is_held else []
 
     def _is_ready(self, run, name):

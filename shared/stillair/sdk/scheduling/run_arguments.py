@@ -7,7 +7,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import TYPE_CHECKING
 
-from stillair.engine.states import RunType, TriggerRule
+from stillair.engine.states import TriggerRule
 from stillair.errors import DefinitionError
 from stillair.sdk.checks import checked_member
 from stillair.sdk.exceptions import FailFastDagInvalidTriggerRule
@@ -58,10 +58,12 @@ def stored_run_types(
     if (allowed := checked_run_types(given)) is None:
         return None
     if has_assets:
-        needed, how = RunType.ASSET_TRIGGERED, "is scheduled on assets"
+        needed, how = DagRunType.ASSET_TRIGGERED, "is scheduled on assets"
     else:
         needed, how = (
-            (RunType.SCHEDULED, "has a schedule") if has_timetable else (RunType.MANUAL, "has no schedule")
+            (DagRunType.SCHEDULED, "has a schedule")
+            if has_timetable
+            else (DagRunType.MANUAL, "has no schedule")
         )
     if needed not in allowed:
         raise DefinitionError(
