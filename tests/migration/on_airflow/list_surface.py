@@ -33,8 +33,9 @@ PARTS_OF_3 = {
     "SDK": ["sdk"],
     "standard provider": [
         f"providers.standard.{each}*"
-        for each in ("operators", "sensors", "hooks", "triggers", "decorators", "utils", "exceptions")
+        for each in ("operators", "sensors", "hooks", "triggers", "decorators", "exceptions")
     ],
+    "its utils": ["providers.standard.utils*"],
     # The rest of the SDK is the process that runs a task and its client, which no DAG is meant to import.
     "SDK's submodules": [
         *(f"sdk.{each}*" for each in ("bases", "definitions", "io")),
@@ -129,7 +130,11 @@ def listed(found):
     for label, (_, value) in found.items():
         if inspect.isclass(value) or inspect.isfunction(value):
             first.setdefault(value, label)
-    samples = {kind: describing.sample_of(kind, label) for kind, label in first.items() if can_be_made(kind)}
+    samples = {
+        kind: describing.sample_of(kind, label, describing.arguments(kind))
+        for kind, label in first.items()
+        if can_be_made(kind)
+    }
     for label, (part, value) in found.items():
         entry = {"part": part}
         if not (inspect.isclass(value) or inspect.isfunction(value)):
@@ -143,10 +148,21 @@ def listed(found):
             inherited = {each for base in public for each in base.__mro__}
             names = describing.public_names(value, samples.get(value), inherited)
             names -= {name for base in public for name in getattr(samples.get(base), "__dict__", ())}
-            entry["bases"] = [first[base] for base in public]
+            # The nearest only, since each has its own listed.
+            entry["bases"] = [
+                first[base] for base in public if not any(base in each.__mro__[1:] for each in public)
+            ]
+            entry["required"] = describing.arguments(value)
             entry["arguments"] = describing.arguments(value, inherited)
             entry["members"] = describing.members(sorted(names), value, samples.get(value))
         yield label, entry
+
+
+def value_of(module, name):
+    try:
+        return getattr(module, name)
+    except AttributeError:
+        return import_module(f"{module.__name__}.{name}")
 
 
 def can_be_made(kind):
@@ -178,7 +194,7 @@ def context():
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     everything = {
-        f"{module.__name__}.{name}": (part, getattr(module, name, None))
+        f"{module.__name__}.{name}": (part, value_of(module, name))
         for part, patterns in (PARTS_OF_3 if IS_3 else PARTS_OF_2).items()
         for module in modules_matching(patterns)
         for name in names_in(module)

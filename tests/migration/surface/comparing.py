@@ -15,7 +15,7 @@ from tests.migration.surface.dags.describing import OBJECT, REQUIRED, UNSET
 
 DAGS = Path(__file__).parent / "dags"
 SAME, MISSING, STAND_IN, DIFFERS = "same", "missing", "stand-in", "differs"
-KINDS = ("name", "method", "attribute", "argument", "default", "base")
+KINDS = ("name", "method", "attribute", "argument", "position", "default", "base")
 
 
 class Finding(NamedTuple):
@@ -26,6 +26,12 @@ class Finding(NamedTuple):
     detail: str = ""
     # It belongs to something that is itself a gap.
     follows: bool = False
+
+    @property
+    def key(self):
+        """As the table of gaps names it."""
+        version = 2 if self.part.startswith(("Airflow 2", "Airflow 1")) else 3
+        return f"{version}:{self.label.replace('airflow.', '')}"
 
     def __str__(self):
         return f"{self.verdict:8} {self.kind:9} {self.label} {self.detail}".rstrip()
@@ -91,10 +97,13 @@ def _of_arguments(part, label, theirs, ours):
             yield Finding(part, "argument", key, STAND_IN if name in given else MISSING, f"= {default}")
             continue
         own_default, own_position = given[name]
-        if position not in (None, own_position):
-            yield Finding(part, "argument", key, DIFFERS, f"is at {position} there and {own_position} here")
-        else:
-            yield Finding(part, "argument", key, SAME)
+        yield Finding(part, "argument", key, SAME)
+        if position is not None:
+            verdict, detail = (
+                SAME if position == own_position else DIFFERS,
+                f"is {position} there and {own_position} here",
+            )
+            yield Finding(part, "position", f"{label}(#{name})", verdict, detail)
         if default != REQUIRED:
             # A marker for "not given" stands for a default that is worked out, which the behaviours compare.
             is_same = own_default != REQUIRED and (

@@ -4,11 +4,15 @@ import inspect
 import json
 import sys
 import warnings
+from collections.abc import Hashable
 from importlib import import_module
 from pathlib import Path
 
+import stillair
 from stillair import compat
+from stillair.compat import email
 from stillair.compat.modules import MODULES
+from stillair.local.dag_test import _test
 from stillair.sdk import arguments as tables
 from stillair.sdk.assets import Asset
 from stillair.sdk.baseoperator import BaseOperator
@@ -22,6 +26,14 @@ TABLES = {
     DAG: tables.DAG_ARGUMENTS,
     TaskGroup: tables.GROUP_ARGUMENTS,
     Asset: tables.ASSET_ARGUMENTS,
+}
+# These pass their `**kwargs` on.
+FORWARDS = {
+    stillair.dag: [DAG],
+    stillair.asset: [Asset, DAG],
+    DAG.test: [_test],
+    email.send_email: [email.send_email_smtp, email.build_mime_message],
+    email.send_email_smtp: [email.build_mime_message],
 }
 
 
@@ -40,6 +52,8 @@ def in_provider(label):
 def arguments(value):
     """With those that a constructor takes by a table. One that is not acted on has the default None."""
     named = describing.arguments(value)
+    for target in FORWARDS.get(value, ()) if isinstance(value, Hashable) else ():
+        named = {name: each and [each[0], None] for name, each in arguments(target).items()} | named
     if not inspect.isclass(value):
         return named
     for table in (table for kind, table in TABLES.items() if issubclass(value, kind)):
@@ -63,8 +77,11 @@ def described(label, theirs):
     if "arguments" in theirs:
         entry["arguments"] = arguments(value)
     if "members" in theirs:
-        sample = describing.sample_of(value, label) if inspect.isclass(value) else None
+        sample = describing.sample_of(value, label, theirs["required"]) if inspect.isclass(value) else None
         entry["members"] = describing.members(theirs["members"], value, sample)
+        for name, each in entry["members"].items():
+            if inspect.isfunction(method := getattr(value, name, None)) and method in FORWARDS:
+                each["arguments"] = arguments(method)
         entry["bases"] = [base for base in theirs["bases"] if is_subclass(value, base)]
     return entry
 

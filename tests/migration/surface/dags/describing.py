@@ -15,13 +15,15 @@ _numbers = itertools.count()
 
 def plain(value):
     """A default or a constant, as text that both sides would give."""
+    if type(value).__name__ in ("ArgNotSet", "Unset"):
+        return UNSET
     if isinstance(value, enum.Enum) and isinstance(value.value, str):
         value = value.value
     if value is None or type(value) in (bool, int, float, str, datetime.timedelta):
         return repr(int(value) if isinstance(value, float) and value.is_integer() else value)
     if type(value) in (tuple, list, set, frozenset):
         return f"[{', '.join(sorted(map(plain, value)))}]"
-    return UNSET if type(value).__name__ in ("ArgNotSet", "Unset") else OBJECT
+    return OBJECT
 
 
 def _parameters(function):
@@ -100,11 +102,11 @@ def public_names(kind, sample=None, leave_out=()):
     return {name for name in names if not name.startswith("_")}
 
 
-def _anything():
+def _anything(value=None):
     return True
 
 
-def sample_of(kind, label):
+def sample_of(kind, label, parameters):
     """An instance, for the attributes that only its constructor sets. None if none can be made so simply."""
     airflow = sys.modules["airflow"]
     trigger = __import__("airflow.timetables.trigger", fromlist=["*"])
@@ -113,6 +115,7 @@ def sample_of(kind, label):
     dag = airflow.DAG(f"sample_{next(_numbers)}", schedule=None, start_date=moment)
     operator = functools.partial(__import__("airflow.operators.bash", fromlist=["*"]).BashOperator)
     asset = getattr(airflow, "Asset", None) or airflow.Dataset
+    mapper = getattr(sys.modules.get("airflow.sdk"), "StartOfDayMapper", str)()
     values = {
         **dict.fromkeys(
             [
@@ -129,6 +132,7 @@ def sample_of(kind, label):
                 "uri",
                 "key",
                 "conn_id",
+                "downstream_key",
                 "directory",
                 "filename",
             ],
@@ -143,6 +147,11 @@ def sample_of(kind, label):
         "target_time": datetime.time(12) if name.startswith("TimeSensor") else moment,
         "target_lower": moment,
         "target_upper": moment,
+        "expression": "0 0 * * *",
+        "allowed_keys": ["sample"],
+        "n": 1,
+        "window": getattr(sys.modules.get("airflow.sdk"), "DayWindow", str)(),
+        **dict.fromkeys(("upstream_mapper", "mapper0", "mapper1"), mapper),
         "week_day": "Monday",
         "cron": "0 0 * * *",
         "timezone": "UTC",
@@ -156,17 +165,28 @@ def sample_of(kind, label):
         "OperatorPartial": lambda: operator.func.partial(task_id="sample"),
         "XComArg": lambda: operator(task_id="sample", bash_command="true").output,
         "PlainXComArg": lambda: operator(task_id="sample", bash_command="true").output,
+        "MapXComArg": lambda: special["XComArg"]().map(str),
+        "ZipXComArg": lambda: special["XComArg"]().zip(),
+        "ConcatXComArg": lambda: special["XComArg"]().concat(),
+        "DecoratedMappedOperator": lambda: dag.task(_anything).expand(value=[1]).operator,
+        "DateTimeTrigger": lambda: kind(moment),
         "DagParam": lambda: dag.param("sample", 1),
         "Asset": lambda: kind("sample"),
         "Dataset": lambda: kind("sample"),
         "Metadata": lambda: kind(asset("sample"), {}),
         "DAG": lambda: dag,
+        "ChainMapper": lambda: kind(mapper, mapper),
+        "ProductMapper": lambda: kind(mapper, mapper),
+        "AssetWatcher": lambda: kind(
+            "sample",
+            __import__("airflow.providers.standard.triggers.file", fromlist=["*"]).FileDeleteTrigger("a"),
+        ),
         "ExternalTaskMarker": lambda: kind(task_id="a", external_dag_id="b", external_task_id="c"),
         "MultipleCronTriggerTimetable": lambda: kind("0 0 * * *", timezone="UTC"),
         "AssetAll": lambda: kind(asset("a"), asset("b")),
         "AssetAny": lambda: kind(asset("a"), asset("b")),
     }
-    required = [each for each, (default, _) in arguments(kind).items() if default == REQUIRED]
+    required = [each for each, (default, _) in parameters.items() if default == REQUIRED]
     try:
         with dag:
             return special[name]() if name in special else kind(**{each: values[each] for each in required})
