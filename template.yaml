@@ -1147,6 +1147,11 @@ Resources:
             Action: ssm:GetParametersByPath
             Resource: !Sub 'arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/airflow/variables'
           - Effect: Allow
+            Action:
+            - ssm:GetParameter
+            - ssm:PutParameter
+            Resource: !Sub 'arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/airflow/xcom_key'
+          - Effect: Allow
             Action: sqs:SendMessage*
             Resource: !GetAtt 'EventsQueue.Arn'
           - Effect: Allow

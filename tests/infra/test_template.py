@@ -328,6 +328,7 @@ def test_workers_reach_secrets_only_under_the_prefix_and_the_scheduler_reaches_n
         ("ssm:GetParameter", f"{parameters}/connections/*"),
         *((f"ssm:{verb}Parameter", f"{parameters}/variables/*") for verb in ("Get", "Put", "Delete")),
         ("ssm:GetParametersByPath", f"{parameters}/variables"),
+        *((f"ssm:{verb}Parameter", f"{parameters}/xcom_key") for verb in ("Get", "Put")),
     }
     workers = {
         each: deployment.function(each) for each in template.ids(FUNCTION) if each not in ("Notifier", "Api")

@@ -44,6 +44,13 @@ def test_a_variables_life(backend, stack):
         Variable.update("count", 3)
 
 
+def test_an_empty_variable_is_told_from_the_text_that_stands_for_it(backend):
+    values = ["", "stillair:empty", "stillair:empty!", "stillair:empty?", "!"]
+    for number, value in enumerate(values):
+        Variable.set(f"k{number}", value)
+    assert [Variable.get(f"k{number}") for number in range(5)] == values
+
+
 def test_a_missing_name_says_where_it_was_looked_for_and_how_to_add_it(backend):
     places = "airflow/{0}s/x in Secrets Manager, /airflow/{0}s/x in Parameter Store, AIRFLOW_{1}_X"
     with pytest.raises(AirflowRuntimeError, match=places.format("variable", "VAR") + ".*variables set x"):
@@ -72,7 +79,6 @@ def test_secrets_manager_accepts_airflows_other_names_for_fields(backend, add_se
 @pytest.mark.parametrize(
     ("key", "value", "cause"),
     [
-        ("k", "stillair:empty", "stands for an empty value"),
         ("k", "é" * 2049, "4,098 bytes"),
         ("k", "{{ ds }}", "{{ }}"),
         ("k", "\udc80", "Unicode"),

@@ -11,7 +11,7 @@ _AMAZONS = "airflow.providers.amazon.aws.secrets"
 _SECRETS_MANAGER = f"{_AMAZONS}.secrets_manager.SecretsManagerBackend"
 _PARAMETER_STORE = f"{_AMAZONS}.systems_manager.SystemsManagerParameterStoreBackend"
 # With one of these it asks as someone else.
-_OTHER_IDENTITIES = ("role_arn", "aws_access_key_id")
+_OTHER_IDENTITIES = ("role_arn", "aws_access_key_id", "profile_name")
 
 
 class Readable(NamedTuple):

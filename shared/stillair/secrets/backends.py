@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, Self
@@ -13,7 +13,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from stillair.errors import LimitError
 from stillair.runtime import Runtime
-from stillair.secrets.entries import EMPTY, Entry, Kind, SecretsError, Source
+from stillair.secrets.entries import Entry, Kind, SecretsError, Source, from_parameter, to_parameter
 from stillair.secrets.unlogged import bodies_unlogged
 from stillair.throttling import Patience
 
@@ -82,6 +82,7 @@ class AwsBackend:
         self._client = client
         self._patience = patience or Patience(Runtime())
         self._connections: dict[str, tuple[datetime, Entry]] = {}
+        self._xcom_key: str | None = None
         self.was_asked = False
         self.reach: Mapping[str, str] = {}
 
@@ -147,7 +148,7 @@ class AwsBackend:
                 "ssm",
                 "put_parameter",
                 Name=name,
-                Value=text or EMPTY,
+                Value=to_parameter(text),
                 Type="SecureString",
                 Overwrite=True,
                 **described,
@@ -162,6 +163,27 @@ class AwsBackend:
                 answer = self._ask("ssm", "delete_parameter", Name=name)
         self._connections.pop(key, None)
         return answer is not None
+
+    def xcom_key(self, new: str) -> str:
+        name = f"/{self._prefix}/xcom_key"
+        if self._xcom_key is None:
+            # Nothing overwrites it, so of two tasks that race to make it, both use the first one's.
+            entry = self._read(name, name) or self._created(name, new) or self._read(name, name)
+            if entry is None:
+                raise SecretsError(
+                    f"Another task has just made {name} in Parameter Store. Run this one again."
+                )
+            self._xcom_key = entry.text
+        return self._xcom_key
+
+    def _created(self, name: str, text: str) -> Entry | None:
+        with (
+            _explained("ssm:PutParameter", name),
+            suppress(self._client("ssm").exceptions.ParameterAlreadyExists),
+        ):
+            self._ask("ssm", "put_parameter", Name=name, Value=text, Type="SecureString")
+            return Entry(name, text, "Parameter Store", name)
+        return None
 
     def _ask(self, service: str, method: str, **request: Any) -> Any:
         return self._patience.ask(self._client(service), method, _ADVICE[service], **request)
@@ -194,7 +216,10 @@ class AwsBackend:
         return answer and Entry(key, answer["SecretString"], "Secrets Manager", name)
 
     def _parameter(self, kind: Kind, key: str) -> Entry | None:
-        name, answer = "/" + self._name(kind, key), None
+        return self._read("/" + self._name(kind, key), key)
+
+    def _read(self, name: str, key: str) -> Entry | None:
+        answer = None
         if _PARAMETER_NAME.fullmatch(name):
             with _explained("ssm:GetParameter", name):
                 answer = self._ask("ssm", "get_parameter", Name=name, WithDecryption=True)
@@ -203,13 +228,11 @@ class AwsBackend:
 
 def _entry(key: str, parameter: dict[str, Any]) -> Entry:
     is_encrypted = parameter.get("Type") == "SecureString"
-    text = "" if parameter["Value"] == EMPTY else parameter["Value"]
+    text = from_parameter(parameter["Value"])
     return Entry(key, text, "Parameter Store", parameter["Name"], is_encrypted)
 
 
 def _why_unstorable(text: str) -> str | None:
-    if text == EMPTY:
-        return "that text stands for an empty value there. Store it as JSON"
     if re.search("[\ud800-\udfff]", text):
         return "it is not valid Unicode. Encode it, as base64 say"
     if (size := len(text.encode())) > VALUE_BYTES:

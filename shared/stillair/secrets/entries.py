@@ -9,8 +9,8 @@ from stillair.errors import StillairError
 Kind = Literal["variable", "connection"]
 Source = Literal["Secrets Manager", "Parameter Store", "the environment", "a secrets backend"]
 
-# What Parameter Store holds for an empty variable, since it refuses an empty value.
-EMPTY = "stillair:empty"
+# Parameter Store refuses an empty value, so this stands for one. Text that could be taken for it gets a "!".
+_EMPTY = "stillair:empty"
 
 
 class SecretsError(StillairError):
@@ -54,9 +54,22 @@ class Backend(Protocol):
     def delete(self, kind: Kind, key: str) -> bool:
         """Whether there was one."""
 
+    def xcom_key(self, new: str) -> str:
+        """The key that encrypts credentials in XComs. It is `new` if there has been none."""
+
 
 def environment_name(kind: Kind, key: str) -> str:
     return f"AIRFLOW_{'VAR' if kind == 'variable' else 'CONN'}_{key.upper()}"
+
+
+def to_parameter(text: str) -> str:
+    return f"{text}!" if text.rstrip("!") == _EMPTY else text or _EMPTY
+
+
+def from_parameter(value: str) -> str:
+    if value == _EMPTY:
+        return ""
+    return value[:-1] if value.rstrip("!") == _EMPTY else value
 
 
 def storable_json(text: str) -> str:

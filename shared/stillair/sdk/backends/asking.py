@@ -16,12 +16,12 @@ from stillair.sdk.secrets import installed, report
 from stillair.sdk.tracebacks import one_line
 from stillair.sdk.variables import VariableNotFound
 from stillair.secrets.connection_forms import FIELDS, ConnectionFields
-from stillair.secrets.entries import EMPTY, Entry, Kind, SecretsError
+from stillair.secrets.entries import Entry, Kind, SecretsError, from_parameter
 from stillair.secrets.masking import secrets_in
 from stillair.secrets.unlogged import bodies_unlogged
 
-_AMAZONS = "airflow.providers.amazon.aws.secrets.secrets_manager"
-# That backend takes these for "not found".
+_AMAZONS = "airflow.providers.amazon.aws.secrets"
+# Its backend for Secrets Manager takes these for "not found".
 _HIDDEN_FAILURES = ("DecryptionFailure", "InternalServiceError")
 _ADVICE = (
     "Check the options that name it and its arguments, and that this process may read what it asks for. "
@@ -51,8 +51,8 @@ def find_in(path: str, arguments: str | None, kind: Kind, key: str) -> Entry | N
         text = json.dumps(vars(fields))
     elif isinstance(given, str | bytes):
         text = given if isinstance(given, str) else given.decode(errors="replace")
-        # The backend may read the stack's own parameters.
-        text = given = "" if text == EMPTY else text
+        # That backend may read the stack's own parameters.
+        text = given = from_parameter(text) if _is_amazons(backend, "systems_manager") else text
     else:
         text = json.dumps(given, default=str)
     return Entry(key, text, "a secrets backend", path, given=given)
@@ -88,9 +88,13 @@ def _made(path: str, arguments: str | None, pid: int) -> Any:
     # Whoever publishes may have another region set, in which the backend would find nothing.
     os.environ.update(installed.backend.reach if installed.backend else {})
     backend = pkgutil.resolve_name(path)(**keywords)
-    if any(kind.__module__ == _AMAZONS for kind in type(backend).__mro__):
+    if _is_amazons(backend, "secrets_manager"):
         backend.client.meta.events.register("after-call.*.GetSecretValue", _raise_hidden_failure)
     return backend
+
+
+def _is_amazons(backend: object, module: str) -> bool:
+    return any(kind.__module__ == f"{_AMAZONS}.{module}" for kind in type(backend).__mro__)
 
 
 def _raise_hidden_failure(parsed: dict[str, Any], **unused: object) -> None:

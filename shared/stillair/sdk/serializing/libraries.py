@@ -2,7 +2,7 @@
 
 import base64
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
@@ -77,27 +77,42 @@ def _missing_time(what: str, value: Any) -> Parts:
     raise TypeError(f"The {what} holds pandas' NaT, which cannot be stored. Replace it with None.")
 
 
+def _with_options(options: Mapping[str, Any] | None) -> dict[str, str | None]:
+    if not options:
+        return {"options": None}
+    from stillair.sdk.serializing.encryption import encrypted
+
+    return {"options": encrypted(options)}
+
+
+def _options(tagged: dict[str, Any]) -> dict[str, Any] | None:
+    if not tagged["options"]:
+        return None
+    from stillair.sdk.serializing.encryption import decrypted
+
+    return decrypted(tagged["options"])
+
+
 def _delta_parts(what: str, table: Any) -> Parts:
     shown = {"table_uri": table.table_uri, "version": table.version()}
-    return Parts("delta", shown, {"options": table._storage_options})
+    return Parts("delta", shown, _with_options(table._storage_options))
 
 
 def _delta_table(shown: dict[str, Any], tagged: dict[str, Any]) -> Any:
     library = _library("deltalake", "A DeltaTable")
-    return library.DeltaTable(shown["table_uri"], shown["version"], storage_options=tagged["options"])
+    return library.DeltaTable(shown["table_uri"], shown["version"], storage_options=_options(tagged))
 
 
 def _iceberg_parts(what: str, table: Any) -> Parts | None:
     if not hasattr(table, "catalog"):
         return None
     shown = {"catalog": table.catalog.name, "identifier": list(table.name())}
-    return Parts("iceberg", shown, {"options": dict(table.catalog.properties)})
+    return Parts("iceberg", shown, _with_options(table.catalog.properties))
 
 
 def _iceberg_table(shown: dict[str, Any], tagged: dict[str, Any]) -> Any:
-    catalog = _library("pyiceberg.catalog", "An Iceberg table").load_catalog(
-        shown["catalog"], **tagged["options"]
-    )
+    library = _library("pyiceberg.catalog", "An Iceberg table")
+    catalog = library.load_catalog(shown["catalog"], **_options(tagged) or {})
     return catalog.load_table(tuple(shown["identifier"]))
 
 

@@ -1,0 +1,46 @@
+"""A table's options hold credentials. Those who may read all XComs may not read this key."""
+
+import json
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+from stillair.sdk.secrets import installed, report
+from stillair.secrets.masking import secrets_in
+
+try:
+    from cryptography.fernet import Fernet, InvalidToken
+except ImportError as error:
+    raise ImportError(
+        "A table's options in an XCom are encrypted with cryptography. Add it to this task's requirements."
+    ) from error
+
+
+def encrypted(options: Mapping[str, Any]) -> str:
+    return _fernet().encrypt(json.dumps(dict(options)).encode()).decode()
+
+
+def decrypted(token: str) -> dict[str, Any]:
+    """This also proves that a task stored them: an Iceberg catalog's options name classes to import."""
+    try:
+        options: dict[str, Any] = json.loads(_fernet().decrypt(str(token)))
+    except InvalidToken:
+        raise TypeError(
+            "An XCom holds a table whose options were not encrypted with this stack's key. "
+            "Clear the task that pushed it."
+        ) from None
+    report(secrets_in(options, is_secret=False))
+    return options
+
+
+def _fernet() -> Fernet:
+    key = installed.backend.xcom_key(_new_key()) if installed.backend else _key_of_this_process()
+    report([key])
+    return Fernet(key)
+
+
+def _new_key() -> str:
+    return Fernet.generate_key().decode()
+
+
+_key_of_this_process = cache(_new_key)
