@@ -171,6 +171,48 @@ def test_a_failing_trigger_backs_off_is_named_everywhere_and_stops_no_other(lab,
 
 
 @pytest.mark.long
+def test_a_role_that_may_not_read_the_queue_is_told_where_to_allow_it(lab, queue):
+    # These tests' stacks check the roles only for what has the stack's name.
+    forbidden = TeamsQueue(lab.stack.runtime.client("sqs"), f"{lab.stack.name}-orders")
+    lab.publish(DAGS.format(url=forbidden.url, password=None))
+    error = list_watchers(lab.store)[0].error
+    assert ("sqs:ReceiveMessage on arn" in error, "`allow` under [queues.default]" in error) == (True, True)
+    lab.stack.denied.clear()
+
+
+@pytest.mark.long
+def test_a_yaml_dag_and_one_in_another_file_share_a_stream(lab, tmp_path):
+    (lab.folder / "a.yaml").write_text(f"""
+a:
+  schedule:
+    - name: a
+      watchers:
+        - __type__: airflow.sdk.AssetWatcher
+          name: a
+          trigger:
+            __type__: airflow.providers.standard.triggers.file.DirectoryFileDeleteTrigger
+            directory: {tmp_path}
+            filename: a
+  tasks:
+    t: {{operator: airflow.operators.empty.EmptyOperator}}
+""")
+    for name in "ab":
+        (tmp_path / name).touch()
+    lab.publish(f"""
+        from airflow.providers.standard.triggers.file import DirectoryFileDeleteTrigger
+        from airflow.sdk import AssetWatcher
+
+        watcher = AssetWatcher("b", DirectoryFileDeleteTrigger(directory="{tmp_path}", filename="b"))
+        with DAG("declares"):
+            EmptyOperator(task_id="t", inlets=[Asset("b", watchers=[watcher])])
+        with DAG("b", schedule=[Asset.ref(name="b")]):
+            EmptyOperator(task_id="t")
+    """)
+    lab.settle()
+    assert (sorted(run.dag_id for run in lab.runs()), turns(lab)) == (["a", "b"], 1)
+
+
+@pytest.mark.long
 def test_the_fixture_gives_watchers_their_turns_as_it_settles(tmp_path):
     folder = tmp_path / "dags"
     with DagTester(tmp_path) as tester:

@@ -7,6 +7,7 @@ import warnings
 import pytest
 
 from stillair import DAG, Asset, EmptyOperator
+from stillair.engine.options import DagOptions
 from stillair.engine.routes import Route, routed
 from stillair.engine.watchers import (
     Memory,
@@ -16,13 +17,13 @@ from stillair.engine.watchers import (
     back_off_after,
     pause_after,
 )
-from stillair.errors import DefinitionError
+from stillair.errors import DefinitionError, IgnoredArgumentWarning
 from stillair.sdk.forms import form_of
 from stillair.sdk.triggers.acknowledgements import acknowledge
 from stillair.sdk.triggers.base import BaseEventTrigger, TriggerEvent
 from stillair.sdk.triggers.shared_streams import SharedStreamProducer, reject_shared_stream_event
 from stillair.sdk.triggers.standard import DirectoryFileDeleteTrigger, FileDeleteTrigger, FileTrigger
-from stillair.sdk.watchers import turns
+from stillair.sdk.watchers import forms, turns
 from stillair.sdk.watchers.declaring import AssetWatcher
 
 # What a trigger sees outside, and what happens, in order.
@@ -315,6 +316,14 @@ def test_a_form_tells_triggers_apart_by_their_arguments_and_holds_none_of_them()
     routes = [Route("heavy", dag="*"), Route("streams", operator="Shared")]
     assert [each.queue for each in routed(form, routes).trigger_watchers] == ["default"] * 3 + ["streams"] * 2
     assert "trigger_watchers" not in json.loads(form_with().to_json())
+
+
+def test_the_option_sets_the_interval_but_for_a_broker_that_keeps_nothing(monkeypatch):
+    monkeypatch.setattr(forms.folder, "options", lambda: DagOptions(watcher_interval=300))
+    monkeypatch.setattr(forms, "MUST_STAY", [f"{__name__}.Shared"])
+    with pytest.warns(IgnoredArgumentWarning, match="'b' of the asset 'a' keeps a worker running"):
+        form = form_with(AssetWatcher("a", Scripted("s")), AssetWatcher("b", Shared("s")))
+    assert [each.interval for each in form.trigger_watchers] == [300, 0]
 
 
 @pytest.mark.parametrize(

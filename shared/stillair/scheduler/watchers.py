@@ -153,7 +153,7 @@ class _Look:
             watcher.last_event_at = self._now
         if job.state is TaskState.SUCCESS:
             watcher.failures, watcher.error, watcher.report = 0, None, output
-            quiet = watcher.last_event_at and (self._now - watcher.last_event_at).total_seconds()
+            quiet = (self._now - watcher.last_event_at).total_seconds() if watcher.last_event_at else None
             pause = pause_after(report, self._interval, quiet)
         else:
             watcher.failures, watcher.error = watcher.failures + 1, job.result.tries[-1].error

@@ -32,7 +32,6 @@ class Variables:
         """Make it before the generator starts."""
         self._trigger = trigger
         self._frame: FrameType | None = getattr(generator, "ag_frame", None)
-        self._generator = generator
         arguments = trigger.serialize()[1]
         self._source = _source_of(self._frame.f_code) if self._frame else ""
         self._identity = digest(self._source, identity_of(arguments), length=12)
@@ -63,8 +62,8 @@ class Variables:
 
     def saved(self) -> JsonObject:
         """Call it while the generator is suspended."""
-        sys.settrace(None)
         if self._pending:
+            sys.settrace(None)
             return self._pending
         loop, names = self._loop_and_names()
         found = self._frame.f_locals if self._frame else {}
