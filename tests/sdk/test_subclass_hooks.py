@@ -111,7 +111,7 @@ def test_log_fields_follow_the_message_and_a_sensitive_one_is_hidden(capsys):
             self.log.bind(table="orders").info(
                 "Loaded %d rows", 3, share="5%", level="a b", password="hunter2"
             )
-            self.log.info("Sent", headers={"api_key": "hunter2"})
+            self.log.info("Sent", headers={"api_key": "hunter2", 1: None})
 
     with DAG("d") as dag:
         Load(task_id="t")
@@ -119,7 +119,7 @@ def test_log_fields_follow_the_message_and_a_sensitive_one_is_hidden(capsys):
 
     assert capsys.readouterr().out.splitlines() == [
         "INFO Loaded 3 rows table=orders share=5% level='a b' password=***",
-        "INFO Sent headers={'api_key': '***'}",
+        "INFO Sent headers={'api_key': '***', 1: None}",
     ]
 
 
@@ -179,6 +179,10 @@ def test_execute_complete_and_the_triggers_for_other_dags_and_triggering_in_a_lo
             )
             completing(DateTimeSensorAsync)(task_id="time", target_time=DAY)
             completing(ExternalTaskSensor)(task_id="external", external_dag_id="other", deferrable=True)
+            completing(ExternalTaskSensor)(
+                task_id="failed", external_dag_id="other", deferrable=True,
+                allowed_states=["failed"], failed_states=["success"],
+            )
             only = WorkflowTrigger("other", ["first"], external_task_ids=["only"], allowed_states=["success"])
             Defers(task_id="tasks", trigger=only)
             Defers(task_id="runs", trigger=DagStateTrigger("other", ["success"], ["first"]))
@@ -192,6 +196,7 @@ def test_execute_complete_and_the_triggers_for_other_dags_and_triggering_in_a_lo
     assert results == {
         "time": "2020-03-04 00:00:00+00:00",
         "external": "{'status': 'success'}",
+        "failed": "{'status': 'failed'}",
         "tasks": {"status": "success"},
         "runs": "success",
         "loop": None,

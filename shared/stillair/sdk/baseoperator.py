@@ -24,7 +24,6 @@ from stillair.sdk.params import ParamsDict
 from stillair.sdk.scheduling.retry_policies import RetryPolicy, checked_policy
 from stillair.sdk.scheduling.weights import Weigher, checked_weight_rule
 from stillair.sdk.templates import sources_in
-from stillair.sdk.unavailable import unavailable
 from stillair.sdk.values import as_duration, as_list, as_utc_time, checked_count, checked_id
 from stillair.sdk.xcom_arg import XComArg
 
@@ -253,9 +252,6 @@ class BaseOperator(Markable, Traits, Deferrable):
 
     def get_outlet_defs(self) -> list[Any]:
         return self.outlets
-
-    run = unavailable("run", "Stillair has no Airflow database, which task.run() needs. Use dag.test().")
-    clear = unavailable("clear", "Stillair has no Airflow database. Use `stillair tasks clear`, or the API.")
 
     @property
     def dag_id_if_any(self) -> str | None:

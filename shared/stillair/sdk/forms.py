@@ -87,7 +87,7 @@ def form_of(dag: DAG) -> DagForm:
         deadlines=deadline_forms(dag.deadline, dag.dag_id, dag.source_line),
         timezone=_zone_name(dag),
         groups={
-            name: sorted(task.task_id for task in group)
+            name: sorted(task.task_id for task in group if task.has_dag())
             for name, group in sorted(dag.task_group_dict.items())
         },
         is_paused_upon_creation=dag.is_paused_upon_creation,

@@ -127,7 +127,7 @@ class MappedOperator(BaseOperator):
     def for_instance(self, context: Context) -> BaseOperator:
         assert self.own_input
         task = self.unmap(self.own_input.arguments(context))
-        task._results = frozenset(context["ti"].not_templates)
+        task._ids_of_results = frozenset(context["ti"].not_templates)
         return task
 
     def unmap(self, resolve: Mapping[str, Any]) -> BaseOperator:

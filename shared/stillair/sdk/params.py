@@ -83,8 +83,11 @@ class ParamsDict(MutableMapping[str, Any]):
     def merge(self, other: Mapping[str, Any] | None, source: str | None = None) -> None:
         """Like `update`, but it checks no value. `source` says whose the params are: "dag" or "task"."""
         for key, value in (other._params if isinstance(other, ParamsDict) else other or {}).items():
-            self._params[key] = param = copy.copy(self._as_param(key, value))
-            param.source = source or param.source
+            param = self._as_param(key, value)
+            if source not in (None, param.source):
+                param = copy.copy(param)
+                param.source = source
+            self._params[key] = param
 
     def _as_param(self, key: str, value: Any) -> Param:
         if isinstance(value, Param):

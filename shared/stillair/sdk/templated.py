@@ -33,7 +33,7 @@ class Templated(Logs):
     template_ext: Sequence[str] = ()
     render_template_as_native_obj: bool | None = None
     # The ids of the values that a mapped task got from another task. They are data, and never templates.
-    _results: Container[int] = ()
+    _ids_of_results: Container[int] = ()
 
     def get_template_env(self, dag: DAG | None = None) -> jinja2.Environment:
         native = self.render_template_as_native_obj
@@ -49,7 +49,11 @@ class Templated(Logs):
             value = getattr(self, name, None)
             if self._names_file(value):
                 setattr(self, name, self._text_of(value))
-            elif type(value) is list and any(map(self._names_file, value)) and id(value) not in self._results:
+            elif (
+                type(value) is list
+                and any(map(self._names_file, value))
+                and id(value) not in self._ids_of_results
+            ):
                 setattr(
                     self, name, [self._text_of(each) if self._names_file(each) else each for each in value]
                 )
@@ -57,7 +61,11 @@ class Templated(Logs):
 
     def _names_file(self, value: object) -> bool:
         is_name = isinstance(value, str) and not isinstance(value, _FileText)
-        return is_name and str(value).endswith(tuple(self.template_ext)) and id(value) not in self._results
+        return (
+            is_name
+            and str(value).endswith(tuple(self.template_ext))
+            and id(value) not in self._ids_of_results
+        )
 
     def _text_of(self, name: Any) -> Any:
         environment = self.get_template_env()

@@ -36,22 +36,22 @@ class Node(Linkable, Logs):
     def dag_id(self) -> str:
         return self._dag.dag_id if self._dag else f"adhoc_{getattr(self, 'owner', 'airflow')}"
 
-    def _tasks(self, task_ids: set[str]) -> list[BaseOperator]:
+    def _tasks_with_ids(self, task_ids: set[str]) -> list[BaseOperator]:
         return [self._dag.get_task(task_id) for task_id in sorted(task_ids)] if self._dag else []
 
     @property
     def upstream_list(self) -> list[BaseOperator]:
-        return self._tasks(self.upstream_task_ids)
+        return self._tasks_with_ids(self.upstream_task_ids)
 
     @property
     def downstream_list(self) -> list[BaseOperator]:
-        return self._tasks(self.downstream_task_ids)
+        return self._tasks_with_ids(self.downstream_task_ids)
 
     def get_direct_relative_ids(self, upstream: bool = False) -> set[str]:
         return self.upstream_task_ids if upstream else self.downstream_task_ids
 
     def get_direct_relatives(self, upstream: bool = False) -> list[BaseOperator]:
-        return self._tasks(self.get_direct_relative_ids(upstream))
+        return self._tasks_with_ids(self.get_direct_relative_ids(upstream))
 
     def get_flat_relative_ids(self, *, upstream: bool = False, depth: int | None = None) -> set[str]:
         if depth is not None and depth < 0:
@@ -60,12 +60,12 @@ class Node(Linkable, Logs):
         layer, steps = self.get_direct_relative_ids(upstream), 0
         while layer and steps != depth:
             found |= layer
-            beyond = (task.get_direct_relative_ids(upstream) for task in self._tasks(layer))
+            beyond = (task.get_direct_relative_ids(upstream) for task in self._tasks_with_ids(layer))
             layer, steps = set().union(*beyond) - found, steps + 1
         return found
 
     def get_flat_relatives(self, upstream: bool = False, depth: int | None = None) -> list[BaseOperator]:
-        return self._tasks(self.get_flat_relative_ids(upstream=upstream, depth=depth))
+        return self._tasks_with_ids(self.get_flat_relative_ids(upstream=upstream, depth=depth))
 
     def get_upstreams_follow_setups(self, depth: int | None = None) -> Iterator[BaseOperator]:
         """All that is upstream, and the teardowns of the setups among that."""

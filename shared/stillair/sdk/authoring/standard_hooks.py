@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from functools import cached_property
 from typing import Any
 from urllib.parse import quote
 
@@ -31,7 +32,7 @@ class FSHook(BaseHook):
                 raise
             return ""
 
-    @property
+    @cached_property
     def basepath(self) -> str:
         return self.get_path()
 

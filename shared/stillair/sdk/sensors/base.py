@@ -94,12 +94,12 @@ class BaseSensorOperator(BaseOperator, Skipping):
     def _by_hand(self) -> Any:
         return instance_for_waiting(self)
 
-    def _instance(self, context: Context) -> Any:
+    def _waiting_instance(self, context: Context) -> Any:
         return context["ti"] if is_running(context.get("ti")) else self._by_hand
 
     def execute(self, context: Context) -> Any:
         vars(self).pop("_by_hand", None)
-        ti = self._instance(context)
+        ti = self._waiting_instance(context)
         started = self._started(context)
         state = SensorState(self, ti)
         while not (result := self._poke_once(context)):
@@ -131,7 +131,7 @@ class BaseSensorOperator(BaseOperator, Skipping):
 
     def _started(self, context: Context) -> datetime:
         """A rescheduled sensor's timeout runs on through its retries."""
-        ti = self._instance(context)
+        ti = self._waiting_instance(context)
         this_try = waiting_since(ti)
         return (ti.request.first_started_at if self.reschedule else None) or this_try
 
@@ -155,7 +155,7 @@ class BaseSensorOperator(BaseOperator, Skipping):
     def _next_wait(self, context: Context, left: float) -> float:
         if not self.exponential_backoff:
             return self.poke_interval
-        ti = self._instance(context)
+        ti = self._waiting_instance(context)
         pokes = ti.memo["pokes"]
         least = max(int(self.poke_interval * 2 ** min(pokes - 2, _MOST_DOUBLINGS)), 1)
         # Spread out, so that sensors which started together do not stay in step.
@@ -177,19 +177,21 @@ class DeferrableSensor(BaseSensorOperator):
             if self._pokes_first and self.poke(context):
                 return None
             timeout = timedelta(seconds=self.timeout) if math.isfinite(self.timeout) else None
-            self.defer(trigger=self._trigger(context), method_name="execute_complete", timeout=timeout)
+            self.defer(
+                trigger=self._airflows_trigger(context), method_name="execute_complete", timeout=timeout
+            )
         result = super().execute(context)
         if self.end_from_trigger or (self._pokes_first and "pokes" not in context["ti"].memo):
             return result
-        return self.resume_execution("execute_complete", {"event": self._event(context)}, context)
+        return self.resume_execution("execute_complete", {"event": self._airflows_event(context)}, context)
 
     def execute_complete(self, context: Context, event: Any = None) -> Any:
         """Called when a deferrable one's wait is over."""
 
-    def _trigger(self, context: Context) -> "BaseTrigger":
+    def _airflows_trigger(self, context: Context) -> "BaseTrigger":
         raise NotImplementedError
 
-    def _event(self, context: Context) -> Any:
+    def _airflows_event(self, context: Context) -> Any:
         """The payload that its trigger would give."""
         raise NotImplementedError
 

@@ -47,18 +47,18 @@ class _UntilSensor(DeferrableSensor):
         """A deferred one keeps its first, as its trigger would, since "an hour from now" moves."""
         due = self._due(context)
         return (
-            datetime.fromisoformat(self._instance(context).memo.setdefault("due", due.isoformat()))
+            datetime.fromisoformat(self._waiting_instance(context).memo.setdefault("due", due.isoformat()))
             if self.deferrable
             else due
         )
 
-    def _trigger(self, context: Context) -> BaseTrigger:
+    def _airflows_trigger(self, context: Context) -> BaseTrigger:
         # asyncio is slow to import, and few tasks need it.
         from stillair.sdk.triggers.standard import DateTimeTrigger
 
         return DateTimeTrigger(self._due(context), end_from_trigger=self.end_from_trigger)
 
-    def _event(self, context: Context) -> datetime:
+    def _airflows_event(self, context: Context) -> datetime:
         return as_time("The time", self._target(context)).in_timezone("UTC")
 
     def poke(self, context: Context) -> bool:
@@ -91,7 +91,7 @@ class TimeSensor(_UntilSensor):
         self.target_time = target_time
 
     def _due(self, context: Context) -> datetime:
-        return self._on_day_of(waiting_since(self._instance(context)))
+        return self._on_day_of(waiting_since(self._waiting_instance(context)))
 
     @cached_property
     def target_datetime(self) -> datetime:
@@ -133,7 +133,7 @@ class WaitSensor(_UntilSensor):
     def _due(self, context: Context) -> datetime:
         wait = self.time_to_wait
         duration = wait if isinstance(wait, timedelta) else timedelta(minutes=float(wait))
-        return waiting_since(self._instance(context)) + as_duration("time_to_wait", duration)
+        return waiting_since(self._waiting_instance(context)) + as_duration("time_to_wait", duration)
 
 
 class DateTimeSensorAsync(DateTimeSensor):

@@ -66,6 +66,7 @@ class ExternalTaskSensor(DeferrableSensor):
         "external_task_group_id",
     )
     external_dates_filter: str | None = None
+    _status: str | None = None
 
     def __init__(
         self,
@@ -115,6 +116,10 @@ class ExternalTaskSensor(DeferrableSensor):
     def poll_interval(self) -> float:
         return self.poke_interval
 
+    @poll_interval.setter
+    def poll_interval(self, seconds: float) -> None:
+        self.poke_interval = seconds
+
     def poke(self, context: Context, session: object = None) -> bool:
         ti, dates = context["ti"], self._get_dttm_filter(context)
         self.external_dates_filter = ",".join(date.isoformat() for date in dates)
@@ -139,6 +144,10 @@ class ExternalTaskSensor(DeferrableSensor):
         is_done = is_complete and states.issubset(self.allowed_states)
         if is_done or states.intersection([*self.failed_states, *self.skipped_states]):
             ti.xcom_push(XCOM_EXTERNAL_RUN_IDS, [run.run_id for run in runs])
+        if self.deferrable and type(self).execute_complete is not ExternalTaskSensor.execute_complete:
+            # The override is told of a failure or a skip too, and decides.
+            self._status = status_of(self, lambda some: len(states.intersection(some)), -1)
+            return is_done or self._status is not None
         self._end_early(states, dates)
         return is_done
 
@@ -167,7 +176,7 @@ class ExternalTaskSensor(DeferrableSensor):
         if not self._ends_as((event or {}).get("status"), self._get_dttm_filter(context)):
             raise ExternalTaskNotFoundError(f"The wait for {self.external_dag_id!r} ended with {event!r}.")
 
-    def _trigger(self, context: Context) -> BaseTrigger:
+    def _airflows_trigger(self, context: Context) -> BaseTrigger:
         # asyncio is slow to import, and few tasks need it.
         from stillair.sdk.authoring.external_triggers import WorkflowTrigger
 
@@ -178,8 +187,8 @@ class ExternalTaskSensor(DeferrableSensor):
         arguments = {name: getattr(self, name) for name in names.split()}
         return WorkflowTrigger(logical_dates=self._get_dttm_filter(context), **arguments)
 
-    def _event(self, context: Context) -> dict[str, str]:
-        return {"status": "success"}
+    def _airflows_event(self, context: Context) -> dict[str, str]:
+        return {"status": self._status or "success"}
 
     def _get_dttm_filter(self, context: Context) -> list[datetime]:
         date = run_time(context)

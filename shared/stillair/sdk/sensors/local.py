@@ -75,13 +75,13 @@ class FileSensor(DeferrableSensor):
         if not event:
             raise AirflowException(f"No file matches {self.filepath}.")
 
-    def _trigger(self, context: Context) -> BaseTrigger:
+    def _airflows_trigger(self, context: Context) -> BaseTrigger:
         # asyncio is slow to import, and few tasks need it.
         from stillair.sdk.triggers.standard import FileTrigger
 
         return FileTrigger(self.path, self.recursive, self.poke_interval)
 
-    def _event(self, context: Context) -> bool:
+    def _airflows_event(self, context: Context) -> bool:
         return True
 
 
