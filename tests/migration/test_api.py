@@ -213,11 +213,11 @@ def answer_requests(api):
     for instance, bodies in answers.items():
         api.ask("PATCH", f"{tasks}/{instance}/hitlDetails", *bodies)
     api.wait_for(f"{tasks}?state=success&state=failed&state=skipped", 12)
-    api.read(tasks, "?limit=20 /own/xcomEntries/return_value /form/-1/hitlDetails")
+    api.read(tasks, "?limit=20 /own/xcomEntries/return_value /form/-1/hitlDetails/tries/1")
     again = {"dag_run_id": "one", "task_ids": ["form"], "only_failed": False, "dry_run": False}
     api.unnoted("POST", "dags/asks/clearTaskInstances", again)
     api.wait_for(f"{tasks}?state=awaiting_input", 3)
-    api.read(f"{tasks}/form/-1/hitlDetails/tries/", "1 2 3")
+    api.read(f"{tasks}/form/-1/hitlDetails/tries/", "2 3")
 
 
 def transcribe(parts, api):
