@@ -45,6 +45,14 @@ for name in ("resting", "history", "stuck"):
              is_paused_upon_creation=name != "history"):
         EmptyOperator(task_id="t")
 with DAG("listener", schedule=[Asset("<i>raw</i>")]): EmptyOperator(task_id="t")
+
+from airflow.providers.standard.sensors.external_task import ExternalTaskMarker
+with DAG("marking"): ExternalTaskMarker(task_id="done", external_dag_id="marked", external_task_id="wait")
+with DAG("marked"): EmptyOperator(task_id="wait")
+with DAG("failing", schedule="@once", start_date=datetime(2026, 1, 1), allowed_run_types="scheduled",
+         max_consecutive_failed_dag_runs=1):
+    policy = ExceptionRetryPolicy([RetryRule(Exception, "fail", reason="<b>Hopeless</b>")])
+    BashOperator(task_id="t", bash_command="false", retries=1, retry_policy=policy)
 """
 
 
@@ -145,6 +153,26 @@ def test_a_task_is_cleared_with_the_relatives_that_are_chosen(page, site):
     dialog.get_by_label("Only failed").check()
     confirm(site, dialog, "Clear 2 tasks")
     assert site.show("chain", run.run_id).state == "success"
+
+
+def test_a_clear_shows_and_clears_the_task_that_a_marker_names(page, site):
+    first, second = (site.run(each, datetime(2026, 1, 1, tzinfo=UTC)) for each in ("marking", "marked"))
+    dialog = open_dialog(page, task_page(first, "done"), "Clear")
+    expect(listed(dialog, "Tasks")).to_contain_text(["done", f"marked · {second.run_id} · wait"])
+    dialog.get_by_label("Other DAGs").uncheck()
+    expect(listed(dialog, "Tasks")).to_have_count(1)
+    dialog.get_by_label("Other DAGs").check()
+    confirm(site, dialog, "Clear 2 tasks")
+    assert site.show("marked", second.run_id).tasks[0].try_number == 2
+
+
+def test_the_pages_say_why_a_task_was_not_retried_and_a_dag_is_paused_and_cannot_be_triggered(page, site):
+    page.goto(task_page(site.runs("failing")[0], "t"))
+    expect(page.locator(".task-error")).to_contain_text("chose not to retry it: <b>Hopeless</b>")
+    dialog = open_dialog(page, "/#/dags/failing", "Trigger")
+    expect(page.get_by_text("The scheduler paused the DAG after the failure of its last run")).to_be_visible()
+    expect(dialog).to_contain_text("cannot be triggered by hand")
+    expect(dialog.get_by_role("button", name="Trigger")).to_be_disabled()
 
 
 def test_a_run_is_marked_and_then_cleared(page, site):

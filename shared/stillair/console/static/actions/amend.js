@@ -30,11 +30,7 @@ const countOf = (effects) =>
 const changesAnything = (effects) => effects.changes_anything;
 
 /** Not their states, which in a run that moves would never hold still. @param {Effects} effects */
-const touches = (effects) => [
-  effects.latest_version,
-  countOf(effects),
-  effects.instances.map(nameOf),
-];
+const touches = (effects) => [effects.latest_version, countOf(effects), effects.instances.map(nameOf)];
 
 /** With its DAG and run, if a marker leads to it. @param {Change} change */
 const nameOf = (change) =>
