@@ -49,7 +49,7 @@ def test_the_example_runs(lab, page, dag_id, expected):
     ],
 )
 def test_the_arguments_without_effect_are_listed(heading, table):
-    assert names_in_row(heading) == [set(table.ignored), set(table.refused)]
+    assert names_in_row(heading) == [set(table.ignored)]
 
 
 def test_the_context_keys_are_listed():

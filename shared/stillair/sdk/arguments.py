@@ -26,12 +26,10 @@ class ArgumentTable:
     kept: dict[str, Any] = field(default_factory=dict)
     # The run's results are the same without them, so setting one is a warning.
     ignored: dict[str, Any] = field(default_factory=dict)
-    # The results would differ, so setting one is an error.
-    refused: dict[str, Any] = field(default_factory=dict)
 
     @property
     def defaults(self) -> dict[str, Any]:
-        return self.kept | self.ignored | self.refused
+        return self.kept | self.ignored
 
     def apply(self, target: object, given: Mapping[str, Any], dag_id: str | None = None) -> None:
         """Judge the arguments that a constructor did not name, and set them on its object."""
@@ -44,13 +42,10 @@ class ArgumentTable:
 
     def judge(self, target: object, dag_id: str | None, line: int | None = None) -> None:
         """Called again once the file has run, since attributes can be assigned too."""
-        for name, default in (self.refused | self.ignored).items():
-            if _is_default(getattr(target, name), default):
-                continue
-            subject = f"The {self.owner} argument {name!r} is not supported yet"
-            if name in self.refused:
-                raise DefinitionError(f"{subject}, and results would differ without it. Remove it.")
-            warn_ignored(f"{subject} and has no effect.", dag_id, line)
+        for name, default in self.ignored.items():
+            if not _is_default(getattr(target, name), default):
+                message = f"The {self.owner} argument {name!r} is not supported yet and has no effect."
+                warn_ignored(message, dag_id, line)
 
     def unknown(self, kind: type[Any], name: str) -> str:
         bases: tuple[Any, ...] = kind.__mro__

@@ -58,7 +58,7 @@ def arguments(value):
         return named
     for table in (table for kind, table in TABLES.items() if issubclass(value, kind)):
         named |= {name: [describing.plain(default), None] for name, default in table.kept.items()}
-        named |= dict.fromkeys(table.ignored | table.refused)
+        named |= dict.fromkeys(table.ignored)
     return {name: [describing.OBJECT, None] for name in old_arguments_of(value)} | named
 
 
