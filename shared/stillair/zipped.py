@@ -3,22 +3,28 @@
 import zlib
 from contextlib import suppress
 from io import BytesIO
+from lzma import LZMAError
 from pathlib import Path, PurePath
 from zipfile import BadZipFile, ZipFile
 
 from stillair import limits
 
 SUFFIX = ".zip"
+_UNREADABLE = (BadZipFile, EOFError, LZMAError, OSError, RuntimeError, ValueError, zlib.error)
 
 
 def modules_in(archive: bytes) -> dict[str, bytes]:
     """Those at its top level. What is no archive, or is locked or too large, is data and has none."""
-    with suppress(BadZipFile, RuntimeError, zlib.error), ZipFile(BytesIO(archive)) as files:
+    return modules_if_readable(archive) or {}
+
+
+def modules_if_readable(archive: bytes) -> dict[str, bytes] | None:
+    with suppress(*_UNREADABLE), ZipFile(BytesIO(archive)) as files:
         modules = [each for each in files.infolist() if PurePath(each.filename).parent == PurePath()]
-        modules = [each for each in modules if each.filename.endswith(".py")]
+        modules = [each for each in modules if each.filename.endswith(".py") and each.filename[0] != "."]
         if sum(each.file_size for each in modules) <= limits.BUNDLE_BYTES:
             return {each.filename: files.read(each) for each in modules}
-    return {}
+    return None
 
 
 def archive_of(file: Path) -> Path | None:

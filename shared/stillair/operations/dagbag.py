@@ -17,8 +17,10 @@ from stillair.operations.factories import imports_dag_factory
 from stillair.operations.folders import may_define_dags, walk
 from stillair.operations.ignoring import Ignoring, syntax_of
 from stillair.sdk import folder, scope
+from stillair.sdk.arguments import warn_ignored
 from stillair.sdk.dag import DAG
 from stillair.sdk.exceptions import AirflowDagDuplicatedIdException, AirflowFailException
+from stillair.sdk.extensions import policies
 from stillair.sdk.loading import load_beside_others
 from stillair.sdk.logs import LoggingMixin
 from stillair.sdk.ordering import check_cycle
@@ -99,6 +101,12 @@ class DagBag(LoggingMixin):
 
     def bag_dag(self, dag: DAG, root_dag: DAG | None = None) -> None:
         check_cycle(dag)
+        policies.in_force("dag_policy")(dag)
+        for task in dag.tasks:
+            policies.in_force("task_policy")(task)
+        self._add(dag)
+
+    def _add(self, dag: DAG) -> None:
         other = self.dags.get(dag.dag_id)
         if other and other.fileloc != dag.fileloc:
             raise AirflowDagDuplicatedIdException(dag.dag_id, dag.fileloc, other.fileloc)
@@ -113,7 +121,7 @@ class DagBag(LoggingMixin):
     ) -> None:
         if include_examples:
             warnings.warn("Stillair has no example DAGs to include.", IgnoredArgumentWarning, stacklevel=3)
-        top, stats = Path(dag_folder or self.dag_folder), []
+        top, stats = _found(dag_folder or self.dag_folder), []
         for path in _files_in(top):
             began = time.perf_counter()
             dags = self.process_file(path, only_if_updated, safe_mode)
@@ -148,7 +156,7 @@ class DagBag(LoggingMixin):
         )
 
     def _load(self, file: Path) -> Iterator[DAG]:
-        top = Path(self.dag_folder)
+        top = _found(self.dag_folder)
         with warnings.catch_warnings(record=True) as heard:
             loaded = load_beside_others(file, top if top.is_dir() else file.parent)
         said = [f"{each.filename}:{each.lineno}: {each.category.__name__}: {each.message}" for each in heard]
@@ -156,7 +164,7 @@ class DagBag(LoggingMixin):
         errors = [_placed(file, each) for each in loaded.report.errors]
         for dag in loaded.dags.values():
             try:
-                self.bag_dag(dag)
+                self._add(dag)
                 yield dag
             except AirflowDagDuplicatedIdException as error:
                 errors.append(f"{type(error).__name__}: {error}")
@@ -183,9 +191,20 @@ def _placed(file: Path, problem: Problem) -> str:
     return f"{file}:{problem.line or 1}: {problem.message}"
 
 
+def _found(location: Location) -> Path:
+    """A DAG file names the folder as it is on Airflow's machines."""
+    return Path(folder.located(location, "") if scope.current().file else location)
+
+
 def _files_in(top: Path) -> list[Path]:
     if not top.is_dir():
-        if not top.exists():
+        if scope.current().file and not top.exists():
+            warn_ignored(
+                f"The DagBag is empty, since {top.name} is not published with the DAG folder. Add it to "
+                "`beside` under [dags] in stillair.toml.",
+                None,
+            )
+        elif not top.exists():
             # Airflow's bag is then empty too, and a test of its import errors passes without having looked.
             warnings.warn(f"The DagBag is empty, since there is no {top}.", RuntimeWarning, stacklevel=4)
         return [top]

@@ -76,6 +76,8 @@ class Folder:
     files: dict[str, BundledFile] = field(default_factory=dict)
     # By their names as DAG files. The bundle holds only their archives.
     zipped_modules: dict[str, bytes] = field(default_factory=dict)
+    # They may be only data. If they held DAGs, those must not be removed.
+    damaged_archives: set[str] = field(default_factory=set)
     unreadable: list[Problem] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
     size: int = 0
@@ -132,7 +134,10 @@ class Folder:
             self._count(status.st_size, name)
             self.files[name] = BundledFile(path.read_bytes(), bool(status.st_mode & 0o100))
             if name.endswith(zipped.SUFFIX) and not name.startswith(f"{OUR_FOLDER}/"):
-                for module, source in zipped.modules_in(self.files[name].content).items():
+                modules = zipped.modules_if_readable(self.files[name].content)
+                if modules is None:
+                    self.damaged_archives.add(name)
+                for module, source in (modules or {}).items():
                     self._count(len(source), name)
                     self.zipped_modules[f"{name}/{module}"] = source
         except (OSError, UnicodeEncodeError) as error:
@@ -157,6 +162,10 @@ def read_folder(given: Path, layout: Layout | None = None) -> Folder:
             folder.add(path, PurePosixPath(place, path.relative_to(top)).as_posix())
     folder.options = find_options(folder.root, layout)
     folder.warnings += folder.options.warnings
+    damaged = (
+        "It cannot be read as a zip archive. Any DAGs published from it keep their last version."
+    )
+    folder.warnings += [Problem(file=name, message=damaged) for name in sorted(folder.damaged_archives)]
     _add_local_settings(folder, layout)
     settings = layout.settings.model_copy(update={"options": folder.options.options})
     settings.ignored = _ignored(folder, settings)

@@ -214,7 +214,10 @@ class _Publisher:
         folder = self._checked.folder
         if head.dag_id in self._checked.definitions or not folder.covers(head.version.file):
             return False
-        if head.version.file in folder.misshapen:
+        if (
+            head.version.file in folder.misshapen
+            or head.version.file.rpartition("/")[0] in folder.damaged_archives
+        ):
             return False
         return not any(self._may_be_broken_in(head, problem.file) for problem in self._checked.load_errors)
 

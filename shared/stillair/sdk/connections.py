@@ -162,6 +162,14 @@ class Connection(ConnectionFields, LoggingMixin):
         return hook_class(**{id_argument: self.conn_id}, **(hook_params or {}))
 
 
+def connection_called(conn_id: str) -> Connection:
+    """For hooks and templates. Tests patch what those call in Airflow 2, or `get`, as in Airflow 3."""
+    from stillair.compat.connections import Connection as Model
+
+    patched = vars(Model).get("get_connection_from_secrets")
+    return Model.get_connection_from_secrets(conn_id) if patched else Connection.get(conn_id)
+
+
 def _parsed(value: object) -> object:
     with suppress(TypeError, ValueError, RecursionError):
         return json.loads(value)  # type: ignore[arg-type]
@@ -173,7 +181,7 @@ class ConnectionAccessor:
 
     def get(self, conn_id: str, default_conn: Any = None) -> Any:
         try:
-            return Connection.get(conn_id)
+            return connection_called(conn_id)
         except AirflowNotFoundException:
             return default_conn
 
@@ -181,4 +189,4 @@ class ConnectionAccessor:
         # copy, pickle and Jinja look for special methods this way.
         if conn_id.startswith("__"):
             raise AttributeError(conn_id)
-        return Connection.get(conn_id)
+        return connection_called(conn_id)

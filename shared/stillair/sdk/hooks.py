@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from stillair.sdk.connections import Connection, hook_classes
+from stillair.sdk.connections import Connection, connection_called, hook_classes
 from stillair.sdk.logs import Logs
 
 __all__ = ["BaseHook"]
@@ -29,7 +29,7 @@ class BaseHook(Logs):
 
     @classmethod
     def get_connection(cls, conn_id: str) -> Connection:
-        return Connection.get(conn_id)
+        return connection_called(conn_id)
 
     @classmethod
     def get_connections(cls, conn_id: str) -> list[Connection]:

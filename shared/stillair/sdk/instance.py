@@ -21,8 +21,6 @@ from stillair.sdk.records.runs import DagRun
 from stillair.sdk.values import as_utc_time
 
 if TYPE_CHECKING:
-    import jinja2
-
     from stillair.sdk.baseoperator import BaseOperator
     from stillair.sdk.context import Context
 
@@ -38,7 +36,9 @@ class TaskInstance(StoredInstance):
     is_running_here = True
     sentry_integration = ""
 
-    def __init__(self, task: BaseOperator, request: TryRequest, services: TaskServices) -> None:
+    def __init__(
+        self, task: BaseOperator, request: TryRequest, services: TaskServices, run: DagRun | None = None
+    ) -> None:
         self.task = task
         self.task_id = task.task_id
         self.dag_id = request.run.dag_id
@@ -60,7 +60,7 @@ class TaskInstance(StoredInstance):
         self.pid = os.getpid()
         self.services = services
         self.request = request
-        self.dag_run = DagRun.of_try(task.dag, request, services)
+        self.dag_run = run or DagRun.of_try(task.dag, request, services)
         # What the try leaves for itself if it is rescheduled.
         self.memo: dict[str, Any] = dict(request.memo)
         self.skips: set[str] = set()
@@ -87,12 +87,6 @@ class TaskInstance(StoredInstance):
         from stillair.sdk.context import get_current_context
 
         return get_current_context()
-
-    def render_templates(
-        self, context: Context | None = None, jinja_env: jinja2.Environment | None = None
-    ) -> BaseOperator:
-        self.task.render_template_fields(context or self.get_template_context(), jinja_env)
-        return self.task
 
     def get_first_reschedule_date(self, context: Context | None = None) -> datetime | None:
         return as_utc_time(

@@ -42,6 +42,7 @@ class LoadedFile:
     report: FileReport
     # The DAGs that loaded without error, by id.
     dags: dict[str, DAG] = field(default_factory=dict)
+    may_lack_other_tasks: bool = False
 
 
 def load_file(
@@ -63,7 +64,12 @@ def load_file(
 
 def load_beside_others(path: Path, root: Path) -> LoadedFile:
     """For a `DagBag`. The process keeps the settings that it has, and can still be interrupted."""
-    return _Loader(path, root, scope.EVERYTHING).load(is_alone=False)
+    signs = dict(folder.current.signs)
+    loaded = _Loader(path, root, scope.EVERYTHING).load(is_alone=False)
+    if scope.current().file:
+        # A DAG file that fills a bag is written for the same Airflow afterwards.
+        folder.current.signs |= signs
+    return loaded
 
 
 class _ZippedLoader(importlib.abc.SourceLoader):
@@ -138,6 +144,7 @@ class _Loader:
         module = sys.modules[name] = importlib.util.module_from_spec(spec)
         with scope.loading(self._path, self._wanted) as here:
             loader.exec_module(module)
+        self._loaded.may_lack_other_tasks = here.knows_its_task
         # Importing an asset from a sibling DAG file runs that file, but its DAGs are still its own.
         own = [dag for dag, file in here.finished if file == self._path or not self._is_in_folder(file)]
         in_globals = [value for value in vars(module).values() if issubclass(type(value), DAG)]

@@ -40,7 +40,7 @@ class Lookups:
 
     @staticmethod
     def get_dagrun_state(dag_id: str, run_id: str) -> str:
-        return DagRun(dag_id, run_id).state
+        return DagRun(dag_id, run_id, services=current_services()).state
 
     @staticmethod
     def get_dr_count(

@@ -25,10 +25,19 @@ class AirflowParsingContext(NamedTuple):
 EVERYTHING = AirflowParsingContext()
 
 
+class _ForOneTask(AirflowParsingContext):
+    @property
+    def task_id(self) -> str | None:  # type: ignore[override]
+        current().knows_its_task = True
+        return self[1]
+
+
 @dataclass
 class Scope:
     file: str | None = None
     wanted: AirflowParsingContext = EVERYTHING
+    # The file has read the wanted task's id, and so may leave the other tasks out.
+    knows_its_task: bool = False
     # Set while a file that is not Python loads.
     line: int | None = None
     dags: list[DAG] = field(default_factory=list)
@@ -57,7 +66,8 @@ def loading(file: str | None, wanted: AirflowParsingContext = EVERYTHING) -> Ite
 
 
 def get_parsing_context() -> AirflowParsingContext:
-    return current().wanted
+    wanted = current().wanted
+    return _ForOneTask(*wanted) if wanted.task_id else wanted
 
 
 def is_loading(file: str) -> bool:

@@ -52,6 +52,12 @@ class Model(type):
             return _Column()
         return super().__getattribute__(name)
 
+    def __dir__(cls) -> list[str]:
+        """With what only its instances have, so that a mock with the class as its `spec` has that too."""
+        return sorted(
+            {*super().__dir__(), *(name for each in cls.__mro__ for name in inspect.get_annotations(each))}
+        )
+
 
 class Unavailable(type):
     """Stands for a function or a class. It and its attributes can be named, and fail when called."""

@@ -83,7 +83,8 @@ def _load_and_run(
     if assignment.turn:
         tell(Notice(has_loaded=True))
         return _watch(assignment.turn, dag, services)
-    differs = assignment.shape not in (None, _shape_of(dag))
+    is_part = request and loaded.may_lack_other_tasks and dag.has_task(request.task_id)
+    differs = assignment.shape not in (None, _shape_of(dag)) and not is_part
     tell(Notice(has_loaded=True, has_other_shape=differs))
     if differs and request:
         print(f"Warning: {assignment.difference}", flush=True)

@@ -1,5 +1,6 @@
 """Letting a script or a test import DAG files in its own process."""
 
+import logging
 import os
 import sys
 from pathlib import Path
@@ -39,3 +40,6 @@ def stand_in_for_airflow(root: Path) -> None:
     paths = (*policies, folder.current.plugins, *(each.parent for each in layout.beside))
     sys.path += [path for path in dict.fromkeys(map(str, paths)) if path not in sys.path]
     compat.install()
+    # As Airflow does, and `caplog` counts on.
+    if (log := logging.getLogger()).level == logging.WARNING:
+        log.setLevel(logging.INFO)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib.util
 import inspect
+import sys
 import traceback
 from collections.abc import Callable
 from functools import partial
@@ -67,15 +68,21 @@ def call(name: str, *arguments: Any) -> Any:
     return next((result for result in results if result is not None), None)
 
 
+def in_force(name: str) -> Callable[..., Any]:
+    """A team's test may have patched `airflow.settings`."""
+    patched = getattr(sys.modules.get("airflow.settings"), "__dict__", {}).get(name)
+    return patched or partial(call, name)
+
+
 def admits(dag: DAG) -> bool:
     """Let the policies change the DAG and its tasks. False if one skips it."""
     # What a policy imports says nothing of the Airflow that the file is written for.
     signs, subject, line = dict(folder.current.signs), f"dag_policy refuses the DAG {dag.dag_id!r}", None
     try:
-        call("dag_policy", dag)
-        for task in dag.tasks if has("task_policy") else ():
+        in_force("dag_policy")(dag)
+        for task in dag.tasks:
             subject, line = f"task_policy refuses the task {task.task_id!r}", task.source_line
-            call("task_policy", task)
+            in_force("task_policy")(task)
     except AirflowClusterPolicySkipDag:
         return False
     except (Exception, SystemExit) as error:

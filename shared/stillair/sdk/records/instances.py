@@ -10,20 +10,25 @@ from uuid import UUID
 
 from stillair.engine.identities import try_uuid, uuid_for
 from stillair.engine.instances import UNMAPPED, instance_name
-from stillair.engine.states import TaskState
-from stillair.engine.tries import InstanceState, TaskServices
+from stillair.engine.states import RunType, TaskState
+from stillair.engine.tries import InstanceState, RunFacts, TryRequest
 from stillair.errors import DefinitionError, NotFoundError
-from stillair.sdk import airflow2
+from stillair.sdk import airflow2, xcom
 from stillair.sdk.lookups import Lookups
 from stillair.sdk.records.pulling import Pulling
-from stillair.sdk.records.reading import current_services, forget, read_only, stored, stored_time
+from stillair.sdk.records.reading import forget, read_only, services_if_any, stored, stored_time
 from stillair.sdk.records.runs import DagRun, runs_matching
+from stillair.sdk.records.unstored import NoStack, new_instance
+from stillair.sdk.timezone import utcnow
 from stillair.sdk.unavailable import Model
 from stillair.sdk.values import as_utc_time
 from stillair.times import seconds_between
 
 if TYPE_CHECKING:
+    import jinja2
+
     from stillair.sdk.baseoperator import BaseOperator
+    from stillair.sdk.context import Context
     from stillair.sdk.dag import DAG
 
 
@@ -51,7 +56,10 @@ class TaskInstanceKey(NamedTuple):
 
 
 class StoredInstance(Lookups, Pulling, metaclass=Model):
-    """As it was when first looked at. As in Airflow 2, `TaskInstance(task, execution_date)` finds one."""
+    """As it was when first looked at. As in Airflow 2, `TaskInstance(task, execution_date)` finds one.
+
+    Outside a task, as in a unit test, that makes one which has yet to run.
+    """
 
     # None where this process has not loaded the task.
     task: BaseOperator = None  # type: ignore[assignment]
@@ -73,7 +81,14 @@ class StoredInstance(Lookups, Pulling, metaclass=Model):
     ) -> None:
         self.task, self.task_id, self.map_index = task, task.task_id, map_index
         self.dag_id = task.dag_id_if_any or ""
-        known = {"run_id": run_id, "state": state, "logical_date": as_utc_time("The date", execution_date)}
+        date = as_utc_time("The date", execution_date)
+        known = {"run_id": run_id, "state": state, "logical_date": date, "services": services_if_any()}
+        if known["services"] is None or isinstance(known["services"], NoStack):
+            vars(self).update(new_instance(task))
+            self.run_id = run_id or (date and DagRun.generate_run_id(RunType.MANUAL, date))  # type: ignore[assignment]
+            self.dag_run = DagRun(
+                self.dag_id, self.run_id, dag=self.loaded_dag, logical_date=date, data_interval=(date, date)
+            )
         vars(self).update({name: value for name, value in known.items() if value})
 
     @classmethod
@@ -95,10 +110,6 @@ class StoredInstance(Lookups, Pulling, metaclass=Model):
         instance = StoredInstance.in_run(run, record.task_id, record.map_index)
         instance.record = record
         return instance
-
-    @cached_property
-    def services(self) -> TaskServices:  # type: ignore[override]
-        return current_services()
 
     @cached_property
     def run_id(self) -> str:  # type: ignore[override]
@@ -183,7 +194,11 @@ class StoredInstance(Lookups, Pulling, metaclass=Model):
 
     @property
     def duration(self) -> float | None:
-        return seconds_between(self.start_date, self.end_date)
+        return vars(self).get("duration") or seconds_between(self.start_date, self.end_date)
+
+    @duration.setter
+    def duration(self, seconds: float | None) -> None:
+        vars(self)["duration"] = seconds
 
     @property
     def updated_at(self) -> datetime | None:
@@ -217,7 +232,7 @@ class StoredInstance(Lookups, Pulling, metaclass=Model):
         return bool(self.max_tries) and self.try_number <= self.max_tries
 
     def refresh_from_db(self, session: object = None, lock_for_update: bool = False) -> None:
-        if not self.is_running_here:
+        if not (self.is_running_here or isinstance(self.services, NoStack)):
             forget(
                 self, "record", "state", "try_number", "max_tries", "queued_dttm", "start_date", "end_date"
             )
@@ -269,7 +284,39 @@ class StoredInstance(Lookups, Pulling, metaclass=Model):
         group = self.task.mapped_group
         return self.map_index if group and group is upstream.mapped_group else None
 
-    xcom_push: Any = read_only("xcom_push")
+    def get_template_context(self, session: object = None) -> Context:
+        from stillair.sdk.context import build_context
+        from stillair.sdk.instance import TaskInstance
+
+        if self.task is None:
+            raise NotFoundError(
+                f"This task has not loaded the DAG {self.dag_id!r}, so it has no context of it."
+            )
+        run, now = self.dag_run, utcnow()
+        run.dag = run.dag or self.loaded_dag
+        facts = RunFacts(dag_id=self.dag_id, run_id=self.run_id or "", run_type=RunType.MANUAL, run_after=now)
+        request = TryRequest.model_construct(
+            run=facts,
+            conf=run.conf,
+            task_id=self.task_id,
+            map_index=self.map_index,
+            try_number=self.try_number,
+            # As for a callback, so that the run does not take this for the try that is running.
+            **dict.fromkeys(("run_started_at", "started_at", "ended_at"), now),
+        )
+        as_try = TaskInstance(self.task, request, self.services, run)
+        return build_context(as_try) | {"ti": self, "task_instance": self}
+
+    def render_templates(
+        self, context: Context | None = None, jinja_env: jinja2.Environment | None = None
+    ) -> BaseOperator:
+        self.task.render_template_fields(context or self.get_template_context(), jinja_env)
+        return self.task
+
+    def xcom_push(self, key: str, value: Any, execution_date: None = None, session: object = None) -> None:
+        keep = self.services.keep_xcom if isinstance(self.services, NoStack) else read_only("xcom_push")
+        keep(self.dag_id, self.run_id, self._name, key, xcom.dump(key, value))
+
     clear_xcom_data = read_only("clear_xcom_data")
     error = read_only("error")
     handle_failure = read_only("handle_failure")

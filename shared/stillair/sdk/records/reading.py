@@ -20,14 +20,21 @@ READ_ONLY = (
 )
 
 
-def current_services() -> TaskServices:
+def services_if_any() -> TaskServices | None:
+    """None outside a task, and under a context that a unit test made up."""
     from stillair.sdk.context import get_current_context
 
     try:
-        services: TaskServices = get_current_context()["dag_run"].services
-    except RuntimeError:
-        raise AirflowFailException(ONLY_IN_A_TASK) from None
+        services: TaskServices = vars(get_current_context()["dag_run"])["services"]
+    except (RuntimeError, KeyError, TypeError):
+        return None
     return services
+
+
+def current_services() -> TaskServices:
+    if services := services_if_any():
+        return services
+    raise AirflowFailException(ONLY_IN_A_TASK)
 
 
 def stored(path: str, convert: Callable[[Any], Any] = lambda value: value) -> Any:

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from datetime import datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
+from uuid import uuid4
 
 from stillair import schedules
 from stillair.engine.identities import number_for
@@ -15,7 +16,15 @@ from stillair.engine.tries import RunFacts, RunSummary, TaskServices, TryRequest
 from stillair.errors import DefinitionError, NotFoundError
 from stillair.schedules.own import for_users
 from stillair.sdk.asset_events import Event, TriggeringEvents
-from stillair.sdk.records.reading import current_services, forget, read_only, stored, stored_time
+from stillair.sdk.records.reading import (
+    current_services,
+    forget,
+    read_only,
+    services_if_any,
+    stored,
+    stored_time,
+)
+from stillair.sdk.records.unstored import NoStack, new_run
 from stillair.sdk.unavailable import Model
 from stillair.sdk.values import as_list, as_time, as_utc_time
 from stillair.times import as_utc, seconds_between
@@ -29,8 +38,11 @@ _AIRFLOW2_TYPES = {"dataset_triggered": RunType.ASSET_TRIGGERED}
 
 
 class DagRun(metaclass=Model):
-    """What it is not given is read from the stack when it is first asked for."""
+    """What it is not given is read from the stack when it is first asked for. Outside a task it is None."""
 
+    dag_id: str
+    run_id: str
+    services: TaskServices
     # None for a run of another DAG.
     dag: DAG | None = None
     # The try that is looking, which knows more of itself than the stack does yet.
@@ -41,7 +53,30 @@ class DagRun(metaclass=Model):
         self.dag_id, self.run_id = dag_id, run_id
         if "execution_date" in known:
             known["logical_date"] = known.pop("execution_date")
+        if interval := known.pop("data_interval", None):
+            known["data_interval_start"], known["data_interval_end"] = interval
+        services = known.pop("services", None) or (services_if_any() if run_id else None)
+        if services is None or isinstance(services, NoStack):
+            vars(self).update(new_run())
+            known = {name: value for name, value in known.items() if value is not None}
+        else:
+            self.services = services
         vars(self).update(known)
+
+    @staticmethod
+    def generate_run_id(
+        run_type: str,
+        execution_date: datetime | None = None,
+        *,
+        logical_date: datetime | None = None,
+        run_after: datetime | None = None,
+    ) -> str:
+        """As in Airflow 3, the id of a run with no logical date ends with some random letters."""
+        date = logical_date or execution_date
+        time = run_after or date
+        if time is None:
+            raise DefinitionError("DagRun.generate_run_id needs a time. Give run_after or logical_date.")
+        return f"{run_type}__{time.isoformat()}" + ("" if date else f"_{uuid4().hex[:8]}")
 
     @classmethod
     def of_try(cls, dag: DAG, request: TryRequest, services: TaskServices) -> DagRun:
@@ -63,10 +98,6 @@ class DagRun(metaclass=Model):
         if dag:
             infer_interval(dag, run)
         return cls(run.dag_id, run.run_id, dag=dag, services=services, summary=run)
-
-    @cached_property
-    def services(self) -> TaskServices:
-        return current_services()
 
     @cached_property
     def summary(self) -> RunSummary:
@@ -120,6 +151,10 @@ class DagRun(metaclass=Model):
     @property
     def execution_date(self) -> datetime | None:
         return self.logical_date
+
+    @execution_date.setter
+    def execution_date(self, date: datetime | None) -> None:
+        self.logical_date = date
 
     @cached_property
     def external_trigger(self) -> bool:

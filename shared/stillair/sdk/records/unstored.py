@@ -1,0 +1,72 @@
+"""Runs and task instances that a team's unit test makes by hand, where there is no stack to read."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from stillair.documents import Payload
+from stillair.engine import xcom_lines
+from stillair.engine.instances import split_name
+from stillair.sdk.exceptions import AirflowFailException
+from stillair.sdk.records.reading import ONLY_IN_A_TASK
+
+if TYPE_CHECKING:
+    from stillair.sdk.baseoperator import BaseOperator
+
+# By run, instance and key. They outlast a test, as those in Airflow's database do.
+_xcoms: dict[tuple[str, str], dict[str, dict[str, bytes]]] = defaultdict(dict)
+
+
+class NoStack:
+    """In place of a try's services: it has no runs, instances or events, and keeps XComs in the process."""
+
+    def _nothing(self, *args: object) -> None:
+        return None
+
+    def _none(self, *args: object) -> list[Any]:
+        return []
+
+    previous_run = previous_instance = prior_output = find_asset = _nothing
+    runs = instance_states = triggering_events = past_events = _none
+
+    def log_url(self, *args: object) -> str:
+        return ""
+
+    def keep_xcom(self, dag_id: str, run_id: str, instance: str, key: str, text: bytes) -> None:
+        _xcoms[dag_id, run_id].setdefault(instance, {})[key] = text
+
+    def outputs(self, dag_id: str, run_id: str, instances: list[str]) -> dict[str, Payload]:
+        kept = _xcoms[dag_id, run_id]
+        return {
+            name: Payload(text=xcom_lines.join(kept[name]).decode()) for name in instances if name in kept
+        }
+
+    def mapped_outputs(self, dag_id: str, run_id: str, task_id: str) -> dict[str, Payload]:
+        names = [name for name in _xcoms[dag_id, run_id] if split_name(name)[0] == task_id]
+        return self.outputs(dag_id, run_id, names)
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(name) if name.startswith("_") else AirflowFailException(ONLY_IN_A_TASK)
+
+
+def new_run() -> dict[str, Any]:
+    """What a run has where it is given nothing."""
+    unset = "run_type run_after logical_date data_interval_start data_interval_end partition_key "
+    unset += "partition_date state queued_at start_date end_date note triggering_user_name triggered_by"
+    return dict.fromkeys(unset.split()) | {"services": NoStack(), "conf": {}, "clear_number": 0}
+
+
+def new_instance(task: BaseOperator) -> dict[str, Any]:
+    """What an instance has before its first try."""
+    unset = ("run_id", "state", "queued_dttm", "start_date", "end_date", "rendered_map_index")
+    shared = ("pool", "pool_slots", "queue", "operator_name", "task_display_name")
+    return {
+        **dict.fromkeys(unset),
+        **{name: getattr(task, name) for name in shared},
+        "services": NoStack(),
+        "try_number": 0,
+        "max_tries": task.retries,
+        "priority_weight": task.priority_weight,
+        "hostname": "",
+    }
