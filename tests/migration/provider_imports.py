@@ -15,11 +15,7 @@ import sysconfig
 import warnings
 from collections import defaultdict
 from functools import cache
-from importlib.metadata import distributions, packages_distributions
 from pathlib import Path
-
-from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
 
 PACKAGES = Path(sysconfig.get_path("purelib"))
 AIRFLOW = (3, 3, 2)
@@ -164,46 +160,6 @@ def names(packages=PACKAGES):
 
 def lacking(file):
     return [name for name in json.loads(Path(file).read_text()) if not resolves(name)]
-
-
-def required_by(requirements, passing_over=()):
-    """The names of the installed distributions that these bring."""
-    pending, seen = list(map(Requirement, requirements)), set()
-    while pending:
-        each = pending.pop()
-        name = canonicalize_name(each.name)
-        for extra in {"", *each.extras} if name not in passing_over else ():
-            if (name, extra) not in seen and (found := next(iter(distributions(name=name)), None)):
-                seen.add((name, extra))
-                more = map(Requirement, found.requires or ())
-                pending += [
-                    need for need in more if not need.marker or need.marker.evaluate({"extra": extra})
-                ]
-    return {name for name, _ in seen}
-
-
-def libraries():
-    """Only what a module imports whatever happens, at its top."""
-    homes, with_airflow = packages_distributions(), required_by(["apache-airflow"])
-    own = [f"apache-airflow{part}" for part in ("", "-core", "-task-sdk", "-providers-standard")]
-    found = {}
-    for provider in distributions():
-        if "apache_airflow_provider" not in provider.entry_points.groups or provider.name in own:
-            continue
-        has, needs = required_by([provider.name], own), defaultdict(list)
-        for file in (each for each in provider.files if each.suffix == ".py"):
-            for top in _imported_at_top(ast.parse(file.read_binary())) - {"airflow"}:
-                choices = set(map(canonicalize_name, homes.get(top, ())))
-                for library in () if choices & has else choices & with_airflow:
-                    needs[library].append(".".join(file.with_suffix("").parts))
-        found[provider.name] = {"version": provider.version, "needs": needs}
-    return found
-
-
-def _imported_at_top(tree):
-    whole = [each.name for node in tree.body if isinstance(node, ast.Import) for each in node.names]
-    parts = [node.module for node in tree.body if isinstance(node, ast.ImportFrom) and not node.level]
-    return {module.partition(".")[0] for module in whole + parts}
 
 
 def modules():

@@ -30,4 +30,4 @@ with DAG("bad_pods", default_args={"deferrable": True}):
     pod("failing", "echo broken; exit 3")
     pod("skipping", "echo; exit 3", skip_on_exit_code=3)
     pod("endless", "echo", poll_interval=120, execution_timeout=timedelta(minutes=10))
-    pod("pending", "echo", startup_timeout_seconds=20, execution_timeout=timedelta(minutes=5))
+    pod("pending", "echo", startup_timeout_seconds=8, execution_timeout=timedelta(minutes=10))
