@@ -102,7 +102,7 @@ def serialized(timetable: Timetable) -> dict[str, Any]:
 
 
 def deserialized(kind: Any, data: dict[str, Any]) -> Timetable:
-    arguments = {
+    arguments: dict[str, Any] = {
         "cron" if name == "expression" else name: (
             timedelta(seconds=value) if isinstance(value, float) else _decode(name, value)
         )

@@ -229,14 +229,14 @@ class AssetAll(AssetBooleanCondition):
     """Met when every member has a new event."""
 
     operator = "all"
-    agg_func = all
+    agg_func = staticmethod(all)
 
 
 class AssetAny(AssetBooleanCondition):
     """Met when any member has a new event."""
 
     operator = "any"
-    agg_func = any
+    agg_func = staticmethod(any)
 
 
 def as_condition(assets: Any) -> BaseAsset:

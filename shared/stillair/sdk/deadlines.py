@@ -60,7 +60,7 @@ class DeadlineReference:
         setattr(cls, reference_class.__name__, reference_class())
         return reference_class
 
-    vars(register_custom_reference.__func__)["cannot_run"] = _NO_OWN_REFERENCE  # type: ignore[attr-defined]
+    register_custom_reference.__func__.cannot_run = _NO_OWN_REFERENCE  # type: ignore[attr-defined]
 
 
 class AsyncCallback:

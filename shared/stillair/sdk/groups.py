@@ -60,7 +60,8 @@ class TaskGroup(Passage, Node):
         self.group_id: Any = parent.child_id(group_id) if parent and group_id else None
         if isinstance(group_display_name, bool):
             # In Airflow 2 this comes second.
-            group_display_name, prefix_group_id = "", group_display_name
+            prefix_group_id = group_display_name
+            group_display_name = ""
         self.group_display_name = group_display_name
         self.label = group_display_name or group_id
         self.add_suffix_on_collision = add_suffix_on_collision
@@ -79,8 +80,8 @@ class TaskGroup(Passage, Node):
         # Itself or the group around it, if one is mapped.
         self.mapped_group: TaskGroup | None = parent.mapped_group if parent else None
         if parent:
-            dag.claim_id(self.group_id)
-            dag.task_group_dict[self.group_id] = parent.add(self)
+            dag.claim_id(self.node_id)
+            dag.task_group_dict[self.node_id] = parent.add(self)
 
     @classmethod
     def create_root(cls, dag: DAG) -> Self:
@@ -97,7 +98,7 @@ class TaskGroup(Passage, Node):
         """As in Airflow, the task keeps its id, and joins the DAG when it is put in order."""
         if task.task_group not in (None, self):
             raise TaskAlreadyInTaskGroup(
-                task.node_id, task.task_group and task.task_group.group_id, self.group_id
+                task.node_id, getattr(task.task_group, "group_id", None), self.group_id
             )
         task.task_group = self
         self.children[task.node_id] = task

@@ -53,7 +53,8 @@ class LatestOnlyOperator(BaseBranchOperator):
     """Skips the tasks that follow it directly, if the schedule's next run is due already."""
 
     def choose_branch(self, context: Context) -> Choice:
-        run, timetable, now = context["dag_run"], self._dag and self._dag.clock_timetable, utcnow()
+        run, now = context["dag_run"], utcnow()
+        timetable = self.dag.clock_timetable if self.has_dag() else None
         if run.run_type == RunType.MANUAL or timetable is None:
             return sorted(self.downstream_task_ids)
         start = run.data_interval_start or run_time(context)

@@ -96,9 +96,9 @@ class TriggerDagRunOperator(BaseOperator):
     def execute(self, context: Context) -> Any:
         if not is_running(context.get("ti")):
             raise self._asking_the_caller()
-        ti = context["ti"]
+        ti: Any = context["ti"]
         # A task's own code may execute several of these, and runs again from its start after a wait.
-        number = vars(ti)["runs_triggered"] = getattr(ti, "runs_triggered", 0) + 1
+        number = ti.runs_triggered = getattr(ti, "runs_triggered", 0) + 1
         key = XCOM_RUN_ID if number == 1 else f"{XCOM_RUN_ID}_{number}"
         if key not in ti.memo:
             ti.memo[key] = self._trigger(ti, request := self._request())

@@ -51,7 +51,8 @@ def _steps(time: datetime, step: Step, forward: bool) -> Iterator[datetime]:
             cron = croniter(PRESETS.get(step, step), time)
             time = cron.get_next(datetime) if forward else cron.get_prev(datetime)
         else:
-            time += abs(step) if forward else -abs(step)
+            length: Any = abs(step)
+            time += length if forward else -length
 
 
 def round_time(dt: datetime, delta: Step, start_date: datetime | None = None) -> datetime:

@@ -25,8 +25,8 @@ class OldDagMethods:
     dag_id: str
     timetable: Any
     catchup: bool
-    start_date: datetime | None
-    end_date: datetime | None
+    start_date: Any
+    end_date: Any
     subdags: tuple[()] = ()
 
     clear = _by_command("clear", "`stillair runs clear`, or the API")
