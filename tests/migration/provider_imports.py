@@ -3,7 +3,6 @@
 names [FOLDER] OUT   each Airflow name that their source uses, with where. It needs Airflow.
 lacking NAMES OUT    those names that cannot be imported here
 modules OUT          why each module for DAGs does not import, or None
-libraries OUT        for each one, the libraries that it imports and only Airflow requires
 """
 
 import ast

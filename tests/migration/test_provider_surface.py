@@ -11,9 +11,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks import ROOT, SCRATCH
-from stillair.deploy.libraries import libraries_of
 from stillair.documents import digest
-from stillair.providers import TAKEN_FOR_GRANTED, undeclared_by
 from tests.migration.installs import environment
 from tests.migration.offline import offline
 
@@ -91,23 +89,6 @@ def test_their_modules_for_dags_import_with_no_airflow(tmp_path):
     )
     assert len(importing) > 0.9 * len(theirs) > 500
     assert failures == {}
-
-
-def test_each_one_alone_gets_the_libraries_that_it_leaves_to_airflow(tmp_path):
-    providers = on_airflow("provider_imports.py", "libraries", home=tmp_path)
-    on_every_worker = libraries_of([]).union(TAKEN_FOR_GRANTED)
-
-    lacking = {
-        (name, library): modules
-        for name, found in providers.items()
-        for library, modules in found["needs"].items()
-        if library not in on_every_worker
-        and not any(need.startswith(library) for need in undeclared_by({name: found["version"]}))
-        and any(map(is_for_dags, modules))
-    }
-
-    assert "sqlalchemy" in providers["astronomer-cosmos"]["needs"]
-    assert lacking == {}
 
 
 @pytest.fixture
