@@ -1,6 +1,7 @@
 """The forms that an XCom backend may have. `tests/stack/test_teams_backends.py` has one on a stack."""
 
 import json
+from datetime import timedelta
 
 import pytest
 
@@ -8,7 +9,7 @@ from stillair import DAG, task
 from stillair.compat.xcoms import BaseXCom, XCom
 from stillair.sdk import folder
 from stillair.sdk.backends import xcoms
-from tests.sdk.support import Services, returned, run, run_all
+from tests.sdk.support import NOW, Services, other_run, returned, run, run_all
 
 
 class OnlyTheValue(BaseXCom):
@@ -44,7 +45,17 @@ class Setting(BaseXCom):
 class Reading(BaseXCom):
     @classmethod
     def get_one(cls, **ids):
-        return 1
+        return "one", super().get_one(**ids)
+
+    @classmethod
+    def get_all(cls, **ids):
+        return [("all", each) for each in super().get_all(**ids)]
+
+
+class Querying(BaseXCom):
+    @staticmethod
+    def get_many(**ids):
+        return []
 
 
 @pytest.fixture
@@ -70,6 +81,8 @@ def dag():
         ("OnlyTheValue", 2, {"wrapped": [1], "password": "hidden"}, "(1,)"),
         ("Binary", 3, "<4 bytes>", "([1], 'push', 'return_value')"),
         ("Setting", 3, [[1], "push"], "[(1,), 'push']"),
+        ("Reading", 3, [1], "('one', (1,))"),
+        ("Reading", 2, [1], "(1,)"),
     ],
 )
 def test_each_form_is_called_as_airflow_calls_it(use, dag, capsys, name, written_for, shown, got):
@@ -97,7 +110,7 @@ def test_a_value_from_before_or_after_the_backend_was_set_is_still_read(use, dag
     [
         ("Absent", "cannot be imported"),
         ("Services", "subclass of BaseXCom"),
-        ("Reading", "overrides get_one"),
+        ("Querying", "overrides get_many"),
     ],
 )
 def test_a_backend_that_cannot_work_fails_the_task_before_its_code_runs(use, name, words):
@@ -130,3 +143,48 @@ def test_the_methods_can_be_awaited():
         t()
 
     assert returned(run(dag, "t")) == [1, [1]]
+
+
+@pytest.mark.parametrize("name", [None, "Reading"])
+def test_the_class_gives_values_as_they_were_pushed_and_through_the_backend(use, name):
+    own, value = {"task_id": "t", "dag_id": "d", "run_id": "run"}, [NOW, (1,), {2}]
+    one, each = (("one", value), ("all", value)) if name else (value, value)
+    with DAG("d") as dag:
+
+        @task
+        def t(ti):
+            XCom.set("k", value, **own)
+            assert (XCom.get_one(key="k", **own), XCom.get_all(key="k", **own)) == (one, [each])
+            assert (ti.xcom_pull("t", key="k", map_indexes=None), ti.xcom_pull("t", key="k")) == (one, each)
+            assert XCom.deserialize_value(XCom.get_many(key="k", task_ids="t").first()) == value
+
+        t()
+    use(name)
+
+    assert run(dag, "t").error is None
+
+
+def test_earlier_runs_are_read_latest_first_and_no_further_than_asked(use):
+    services, day = Services(), timedelta(days=1)
+    services.other_runs = [other_run(f"r{n}", logical_date=NOW + n * day) for n in (1, -1, -2, -3)]
+    services.stored = {("d", each.run_id, "t"): {"k": each.run_id} for each in services.other_runs}
+    services.previous_run = lambda state, dag_id, before: next(
+        (each for each in services.other_runs if each.logical_date < before), None
+    )
+    with DAG("d") as dag:
+
+        @task
+        def t():
+            rows = XCom.get_many(NOW, "k", "t", include_prior_dates=True)
+            assert (rows.first().value, len(services.calls)) == ("r-1", 2)
+            assert [row.value for row in rows] == ["r-1", "r-2", "r-3"]
+            assert XCom.get_one(NOW - 1.5 * day, "k", "t", include_prior_dates=True) == "r-2"
+            earlier = XCom.get_all(key="k", dag_id="d", task_id="t", run_id="r-2", include_prior_dates=True)
+            assert earlier == ["r-2", "r-3"]
+            with pytest.raises(AttributeError, match="no Airflow database"):
+                rows.filter()
+
+        t()
+    use(None, 2)
+
+    assert run(dag, "t", services, logical_date=NOW).error is None

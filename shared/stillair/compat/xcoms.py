@@ -7,35 +7,21 @@ from functools import wraps
 from typing import Any
 
 from stillair import limits
-from stillair.engine.instances import UNMAPPED, split_name
+from stillair.compat.xcom_rows import Row, Rows, run_id_of
+from stillair.engine.instances import UNMAPPED
 from stillair.engine.tries import RETURN_VALUE
-from stillair.sdk import xcom
+from stillair.sdk import airflow2, xcom
 from stillair.sdk.backends import xcoms as backends
 from stillair.sdk.backends.xcoms import Stored
 from stillair.sdk.context import get_current_context
 from stillair.sdk.exceptions import AirflowFailException
 from stillair.sdk.instance import TaskInstance
 from stillair.sdk.serializing.serde import deserialize
-from stillair.sdk.serializing.tags import Parts
 from stillair.sdk.unavailable import Model
 from stillair.sdk.values import as_list
-from stillair.sdk.xcom_reading import all_texts
 
 # Airflow 2's, at which providers refuse to push a file's content.
 MAX_XCOM_SIZE = 49_344
-
-
-class Rows(list[Stored]):
-    """With the methods by which code reads the query that Airflow 2 gives."""
-
-    def all(self) -> list[Stored]:
-        return list(self)
-
-    def first(self) -> Stored | None:
-        return next(iter(self), None)
-
-    def count(self, *unused: object) -> int:
-        return len(self)
 
 
 def _awaitable(method: Any) -> Any:
@@ -65,6 +51,8 @@ class BaseXCom(Stored):
 
     @staticmethod
     def deserialize_value(result: Any) -> Any:
+        if isinstance(result, Row) and not result.is_backends:
+            return xcom.load(result.text)
         return deserialize(json.loads(result.value) if isinstance(result.value, bytes) else result.value)
 
     def orm_deserialize_value(self) -> Any:
@@ -128,15 +116,17 @@ class BaseXCom(Stored):
         map_index: int | None = None,
     ) -> Any:
         ti = _current()
-        if key is None or task_id is None:
-            found = cls.get_many(
-                execution_date, key, task_id, dag_id, map_index, include_prior_dates, run_id=run_id
-            )
-            return XCom.deserialize_value(found[0]) if found else None
-        if not (run_id := _run_id(ti, dag_id, run_id, execution_date, include_prior_dates)):
-            return None
-        index = None if map_index == UNMAPPED else map_index
-        return ti.xcom_pull(task_id, dag_id, key, include_prior_dates, map_indexes=index, run_id=run_id)
+        if map_index is None and not airflow2.has_meaning():
+            map_index = UNMAPPED
+        is_own_run = run_id in (None, ti.run_id) and execution_date in (None, ti.logical_date)
+        if key and task_id and map_index is not None and (is_own_run or not include_prior_dates):
+            dag_id = dag_id or ti.dag_id
+            if run := run_id_of(ti, dag_id, run_id, execution_date):
+                return ti.stored_xcom(dag_id, run, task_id, map_index, key, include_prior_dates)
+        rows = cls.get_many(
+            execution_date, key, task_id, dag_id, map_index, include_prior_dates, run_id=run_id
+        )
+        return backends.pulled(row.text) if (row := rows.first()) else None
 
     @classmethod
     def get_value(cls, *, ti_key: Any, key: str | None = RETURN_VALUE, session: object = None) -> Any:
@@ -149,7 +139,7 @@ class BaseXCom(Stored):
     ) -> list[Any] | None:
         """Of each of a task's instances, in order."""
         found = cls.get_many(None, key, task_id, dag_id, None, include_prior_dates, run_id=run_id)
-        return [XCom.deserialize_value(row) for row in found] or None
+        return [backends.pulled(row.text) for row in found] or None
 
     @staticmethod
     def get_many(
@@ -165,65 +155,37 @@ class BaseXCom(Stored):
         run_id: str | None = None,
     ) -> Rows:
         """With no DAG named, this one's."""
-        if include_prior_dates:
-            raise AirflowFailException(
-                "Stillair does not list the XComs of all earlier runs. For the latest one, name its task and "
-                "key in ti.xcom_pull(include_prior_dates=True)."
-            )
-        ti, rows = _current(), Rows()
+        ti = _current()
         indexes = None if map_indexes is None else {*as_list(map_indexes)}
-        for dag_id in as_list(dag_ids or ti.dag_id):
-            run = _run_id(ti, dag_id, run_id, execution_date)
-            dag = None if task_ids else ti.services.dag_summary(dag_id)
-            names = as_list(task_ids) if task_ids else dag.task_ids if dag else []
-            for name, found_key, text in all_texts(ti, dag_id, run, names, key) if run else ():
-                task_id, index = split_name(name)
-                if indexes is None or index in indexes:
-                    rows.append(XCom(_row_value(text), found_key, task_id, dag_id, run, index))
-        return Rows(rows[:limit])
+        tasks, dags = None if task_ids is None else as_list(task_ids), as_list(dag_ids or ti.dag_id)
+        return Rows(ti, dags, run_id, execution_date, include_prior_dates, tasks, indexes, key, limit)
 
     aset, aget_one, aget_value, aget_all = map(_awaitable, (set, get_one, get_value, get_all))
+
+
+def _of_the_backend(name: str) -> Any:
+    @wraps(getattr(BaseXCom, name))
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return getattr(resolve_xcom_backend(), name)(*args, **kwargs)
+
+    return staticmethod(call)
 
 
 class XCom(BaseXCom, metaclass=Model):
     """In Airflow, the backend's class. Here importing it loads no backend, which may itself import it."""
 
-    @staticmethod
-    def serialize_value(value: Any, **ids: Any) -> Any:
-        return resolve_xcom_backend().serialize_value(value, **ids)
-
-    @staticmethod
-    def deserialize_value(result: Any) -> Any:
-        return resolve_xcom_backend().deserialize_value(result)
+    serialize_value, deserialize_value = map(_of_the_backend, ("serialize_value", "deserialize_value"))
+    get_one, get_value, get_all = map(_of_the_backend, ("get_one", "get_value", "get_all"))
+    set, delete, clear, purge = map(_of_the_backend, ("set", "delete", "clear", "purge"))
 
 
 def resolve_xcom_backend() -> Any:
     return backends.configured() or BaseXCom
 
 
-def _row_value(text: bytes) -> Any:
-    """Without a backend, a row has the value itself."""
-    value = xcom.load(text)
-    return backends.as_given(value).value if type(value) is Parts or backends.configured() else value
-
-
 def _current() -> TaskInstance:
     ti: TaskInstance = get_current_context()["ti"]
     return ti
-
-
-def _run_id(
-    ti: TaskInstance, dag_id: str | None, run_id: str | None, date: datetime | None, or_earlier: bool = False
-) -> str | None:
-    dag_id = dag_id or ti.dag_id
-    if run_id or date is None or (date == ti.logical_date and (or_earlier or dag_id == ti.dag_id)):
-        return run_id or ti.run_id
-    if or_earlier:
-        raise AirflowFailException(
-            "Stillair looks back for an XCom only from this run's logical date. "
-            "Give that date, or leave out include_prior_dates."
-        )
-    return next((run.run_id for run in ti.services.runs(dag_id, [], [date])), None)
 
 
 def _own(
@@ -238,7 +200,7 @@ def _own(
     named = (
         task_id,
         dag_id,
-        _run_id(ti, dag_id, run_id, date),
+        run_id_of(ti, dag_id or ti.dag_id, run_id, date),
         ti.map_index if map_index is None else map_index,
     )
     if named != (ti.task_id, ti.dag_id, ti.run_id, ti.map_index):

@@ -66,7 +66,7 @@ def _untagged(found: dict[str, Any]) -> Any:
     kind, content = found[TYPE_KEY], found["value"]
     if kind == BACKEND:
         # A backend may store anything, and most store Airflow's JSON.
-        with suppress(ValueError, TypeError, LookupError, OverflowError):
+        with suppress(ValueError, TypeError, LookupError, OverflowError, OSError, RecursionError):
             return plain_value(as_stored(json.loads(content) if found.get("bytes") else content))
     return dict(content) if kind == "dict" else content
 

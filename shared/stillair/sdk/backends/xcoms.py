@@ -20,8 +20,6 @@ if TYPE_CHECKING:
     from stillair.sdk.instance import TaskInstance
 
 _IDS = ("key", "task_id", "dag_id", "run_id", "map_index")
-# Stillair reads what is stored by itself, and hands each value to `deserialize_value`.
-_READERS = ("get_one", "get_all", "get_value", "get_many")
 
 _log = logging.getLogger(__name__)
 
@@ -57,9 +55,9 @@ def _imported(name: str) -> Any:
         ) from error
     if not (isinstance(backend, type) and issubclass(backend, BaseXCom)):
         raise AirflowConfigException(f"The XCom backend {name} must be a subclass of BaseXCom.")
-    if own := [method for method in _READERS if _overrides(backend, method)]:
+    if _overrides(backend, "get_many"):
         raise AirflowConfigException(
-            f"The XCom backend {name} overrides {own[0]}, which Stillair does not call. "
+            f"The XCom backend {name} overrides get_many, whose query of Airflow's database cannot run here. "
             "Move that code to deserialize_value."
         )
     if own := [method for method in ("clear", "delete") if _overrides(backend, method)]:
@@ -74,10 +72,15 @@ def _overrides(backend: type, method: str) -> bool:
     return not owner.__module__.startswith("stillair.")
 
 
-def push(ti: TaskInstance, key: str, value: Any) -> None:
+def overriding(method: str) -> Any:
+    """The backend's method, if there is a backend and it has its own."""
     backend = configured()
-    if backend and _overrides(backend, "set"):
-        backend.set(value=value, **_ids(ti, key))
+    return getattr(backend, method) if backend and _overrides(backend, method) else None
+
+
+def push(ti: TaskInstance, key: str, value: Any) -> None:
+    if own_set := overriding("set"):
+        own_set(value=value, **_ids(ti, key))
     else:
         store(ti, key, value)
 
@@ -133,17 +136,14 @@ def in_airflows_form(value: Any) -> Any:
 
 
 def purge(text: bytes) -> None:
-    backend = configured()
-    if backend and _overrides(backend, "purge") and type(value := xcom.load(text)) is Parts:
+    if (own_purge := overriding("purge")) and type(value := xcom.load(text)) is Parts:
         # Airflow 2's takes a session too.
-        parameters = inspect.signature(backend.purge).parameters
-        backend.purge(as_given(value), *[None] * ("session" in parameters))
+        own_purge(as_given(value), *[None] * ("session" in inspect.signature(own_purge).parameters))
 
 
 def purge_earlier(ti: TaskInstance) -> None:
     """As in Airflow, a try begins by removing what a failed or cleared one pushed."""
-    backend = configured()
-    if backend is None or not _overrides(backend, "purge"):
+    if not overriding("purge"):
         return
     for text in ti.services.take_earlier_xcoms():
         try:

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from stillair.documents import Payload
 from stillair.engine.instances import UNMAPPED, instance_name, split_name
 from stillair.engine.tries import RETURN_VALUE, TaskServices
 from stillair.sdk import airflow2
-from stillair.sdk.backends.xcoms import pulled
+from stillair.sdk.backends.xcoms import overriding, pulled
 from stillair.sdk.ordering import in_order
 from stillair.sdk.values import NOTSET, as_list
 from stillair.sdk.xcom_reading import XComReader, texts_in, value_in
@@ -20,6 +20,16 @@ if TYPE_CHECKING:
 
 # By task and map index. There is one value, unless every key was asked for.
 Found = dict[str, dict[int, list[Any]]]
+
+
+def _given_by(ask: Callable[..., Any], task_id: str, indexes: list[int] | None) -> dict[int, list[Any]]:
+    """From an XCom backend's `get_all` or, for given indexes, its `get_one`."""
+    if indexes is None:
+        return {index: [value] for index, value in enumerate(ask(task_id=task_id) or ())}
+    values = {
+        index: ask(task_id=task_id, map_index=None if index == UNMAPPED else index) for index in indexes
+    }
+    return {index: [value] for index, value in values.items() if value is not None}
 
 
 class Pulling:
@@ -63,15 +73,19 @@ class Pulling:
             task_ids = self._latest_to_push(dag_id, run_id, key, indexes)
         is_one_task = task_ids is None or isinstance(task_ids, str)
         names = as_list(self.task_id if task_ids is None else task_ids)
-        found = self._values(dag_id, run_id, names, self._outputs(dag_id, run_id, names, indexes), key)
+        # Airflow 2's pulls call neither.
+        if not is_old and (reader := overriding("get_all" if indexes is None else "get_one")):
+            place = {"key": key, "dag_id": dag_id, "run_id": run_id}
+            ask = partial(reader, **place, include_prior_dates=include_prior_dates)
+            found, include_prior_dates = {name: _given_by(ask, name, indexes) for name in names}, False
+        else:
+            found = self._values(dag_id, run_id, names, self._outputs(dag_id, run_id, names, indexes), key)
         values = []
         for name in names:
             for index in (sorted(found[name]) or [UNMAPPED]) if indexes is None else indexes:
                 pushed = found[name].get(index, [])
                 if include_prior_dates and key and not pushed:
-                    prior = self.services.prior_output(dag_id, instance_name(name, index), key)
-                    value = value_in(self.services, prior, key, NOTSET)
-                    pushed = [] if value is NOTSET else [value]
+                    pushed = self._prior(dag_id, name, index, key)
                 values += pushed or ([default] if is_one_task or not is_old else [])
         if not is_one_task or isinstance(map_indexes, Iterable):
             return values
@@ -94,6 +108,19 @@ class Pulling:
 
         more = {"map_indexes": map_indexes, "default": default, "run_id": run_id}
         return await to_thread(self.xcom_pull, task_ids, dag_id, key, include_prior_dates, **more)
+
+    def stored_xcom(
+        self, dag_id: str, run_id: str, task_id: str, index: int, key: str, or_earlier: bool
+    ) -> Any:
+        """One instance's value or None, whatever reading methods the XCom backend has."""
+        outputs = self._outputs(dag_id, run_id, [task_id], [index])
+        pushed = self._values(dag_id, run_id, [task_id], outputs, key)[task_id].get(index)
+        return next(iter(pushed or (self._prior(dag_id, task_id, index, key) if or_earlier else [])), None)
+
+    def _prior(self, dag_id: str, task_id: str, index: int, key: str) -> list[Any]:
+        prior = self.services.prior_output(dag_id, instance_name(task_id, index), key)
+        value = value_in(self.services, prior, key, NOTSET)
+        return [] if value is NOTSET else [value]
 
     def mapped_values(self, task_id: str, key: str) -> list[Any]:
         """What the instances of a mapped task of this run pushed, in order."""

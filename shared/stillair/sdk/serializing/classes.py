@@ -4,12 +4,13 @@ import dataclasses
 import importlib
 import pkgutil
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import Enum
 from fnmatch import fnmatchcase
 from functools import reduce
-from importlib.machinery import PathFinder
+from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
@@ -97,7 +98,8 @@ def _has_aliases(tagged: dict[str, Any]) -> bool:
 
 
 def _from_fields(kind: type, names: list[str], data: dict[str, Any], version: int) -> Any:
-    if version > (own := getattr(kind, "__version__", 0)):
+    own = getattr(kind, "__version__", 0)
+    if isinstance(version, int) and isinstance(own, int) and version > own:
         raise TypeError(
             f"An XCom holds version {version} of {kind.__qualname__}, and this task has version {own}. "
             "Run the task with the later version of the class."
@@ -149,12 +151,26 @@ def _check_allowed(name: str) -> None:
     if ".__" in name or not (
         any(fnmatchcase(name, glob) for glob in (*_ALWAYS_ALLOWED, *globs))
         or any(re.fullmatch(pattern, name) for pattern in patterns)
-        or PathFinder.find_spec(name.partition(".")[0], import_paths(folder.current.root))
+        or _is_in_loaded_module(name)
     ):
         raise ImportError(
-            f"A stored value names the class {name}, which is neither in the DAG folder nor allowed. "
-            f"If you trust it, add it to the option core.{_ALLOWED_OPTION}."
+            f"A stored value names the class {name}, which is neither in a module of the DAG folder that "
+            f"this task has imported, nor allowed. If you trust it, add it to the option "
+            f"core.{_ALLOWED_OPTION}."
         )
+
+
+def _is_in_loaded_module(name: str) -> bool:
+    """Of the DAG folder. Importing another would run it, and it may be a script."""
+    module, _, member = name.partition(".")
+    while member and (inner := f"{module}.{member.partition('.')[0]}") in sys.modules:
+        module, member = inner, member.partition(".")[2]
+    found = sys.modules.get(module)
+    if not (file := getattr(found, "__file__", None)) or member.partition(".")[0] not in vars(found):
+        return False
+    # By its name, since a virtual environment may lie inside the project.
+    places = (Path(top, *module.split(".")) for top in import_paths(folder.current.root))
+    return any(Path(file) in (place.with_suffix(".py"), place / "__init__.py") for place in places)
 
 
 REBUILDERS = dict.fromkeys(("custom", "model", "dataclass", "object"), _rebuilt)

@@ -1,21 +1,21 @@
 """How a value that is not JSON is stored: {TYPE_KEY: its kind, "value": its content, and any details}."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 TYPE_KEY = "__xcom_type__"
 # The kind of what an XCom backend gave to be stored.
 BACKEND = "backend"
 
 
-@dataclass(frozen=True)
-class Parts:
+class Parts(NamedTuple):
+    """Not a dataclass, or JSON from anywhere could name it, and so have a task store any tag."""
+
     # None for content that is stored as itself.
     kind: str | None
     content: Any
     # What else rebuilding it takes. People are not shown these.
-    details: Mapping[str, Any] = field(default_factory=dict)
+    details: Mapping[str, Any] = {}
 
     def tagged(self) -> dict[str, Any]:
         return {TYPE_KEY: self.kind, "value": self.content, **self.details}
