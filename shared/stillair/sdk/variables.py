@@ -6,6 +6,7 @@ import os
 from dataclasses import dataclass, field
 from typing import Any
 
+from stillair.errors import LimitError
 from stillair.sdk.exceptions import AirflowRuntimeError
 from stillair.sdk.logs import LoggingMixin
 from stillair.sdk.secrets import check_no_team, find, find_before_stack, installed, report, why_missing
@@ -24,6 +25,10 @@ class VariableNotFound(AirflowRuntimeError, KeyError):
     def __str__(self) -> str:
         # A KeyError would put its message in quotation marks.
         return str(self.args[0])
+
+
+class VariableNotStored(AirflowRuntimeError, LimitError):
+    """As a refused write is in Airflow, so that Cosmos does without its cache."""
 
 
 @dataclass(init=False)
@@ -98,7 +103,10 @@ class Variable(LoggingMixin):
         text = storable_json(json.dumps(value)) if serialize_json else str(value)
         report(secrets_in(text, is_sensitive(key)))
         if installed.backend:
-            installed.backend.put("variable", key, text, description)
+            try:
+                installed.backend.put("variable", key, text, description)
+            except LimitError as error:
+                raise VariableNotStored(str(error)) from None
         else:
             _log.warning("There is no stack here, so the variable %r is set for this process only.", key)
             os.environ[environment_name("variable", key)] = text
