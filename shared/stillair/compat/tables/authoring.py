@@ -73,6 +73,9 @@ _AIRFLOW_3 = {
         "sdk.sensors.external", "DuplicateStateError ExternalDagDeletedError"
     ),
     "providers.standard.utils.skipmixin": _SKIPS,
+    "providers.standard.version_compat": _support("versions", "get_base_airflow_version_tuple")
+    | _support("versions", " ".join(f"AIRFLOW_V_3_{minor}_PLUS" for minor in range(5)))
+    | public("BaseOperator"),
     "providers.standard.utils.hitl": _support(
         "input_checks", "params_from_serialized validate_chosen_options validate_params validate_params_input"
     )
