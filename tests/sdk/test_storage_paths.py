@@ -103,3 +103,23 @@ def test_a_dag_that_has_no_path_does_not_import_fsspec():
         "assert not {'fsspec', 'upath'} & sys.modules.keys()"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_name_that_looks_like_a_pattern_is_only_that_object(attach, tmp_path):
+    one, other = attach("one"), attach("other")
+    for name in ("a1", "a[1]", "b1", "b[1]", "c1", "c[1]", "d1/x", "d[1]/x", "e1", "e[1]", "f1/x", "f[1]/x"):
+        (one / name).write_text(name)
+
+    (one / "a[1]").move(one / "moved")
+    (one / "b[1]").move(other / "b")
+    (one / "c[1]").move(tmp_path / "c")
+    (one / "d[1]").move(tmp_path, recursive=True)
+    (one / "e[1]").unlink()
+    (one / "f[1]").rmdir(recursive=True)
+
+    copies = one / "moved", other / "b", tmp_path / "c", tmp_path / "d[1]/x"
+    assert [each.read_text() for each in copies] == ["a[1]", "b[1]", "c[1]", "d[1]/x"]
+    left = [name.removeprefix("/bucket/") for name in one.fs.find(one.path)]
+    assert left == ["a1", "b1", "c1", "d1/x", "e1", "f1/x", "moved"]
+    (one / "?1").copy(one / "matched")
+    assert (one / "matched/c1").read_text() == "c1"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import shutil
 from collections.abc import Callable, Iterator
+from glob import has_magic
 from typing import Any, ClassVar, Self
 
 from fsspec import AbstractFileSystem
@@ -143,15 +144,56 @@ class ObjectStoragePath(ProxyUPath, TextInside):
     def copy(self, dst: Any, recursive: bool = False, **kwargs: Any) -> None:  # type: ignore[override]
         target = _as_path(dst)
         if self._shares_filesystem(target):
-            self.fs.copy(self.path, target.path, recursive=recursive, **kwargs)
+            whole, one = self.fs.copy, self.fs.cp_file
         elif self.protocol in LOCAL:
-            target.fs.put(self.path, target.path, recursive=recursive, **kwargs)
+            whole, one = target.fs.put, target.fs.put_file
         elif target.protocol in LOCAL:
-            self.fs.get(self.path, target.path, recursive=recursive, **kwargs)
+            whole, one = self.fs.get, self.fs.get_file
         else:
             for source, copy in self._copies_in(target):
                 with source.open("rb") as reader, copy.open("wb") as writer:
                     shutil.copyfileobj(reader, writer, 8 * 1024 * 1024)
+            return
+        if not self._passes_for_pattern():
+            whole(self.path, target.path, recursive=recursive, **kwargs)
+            return
+        top = target / self.name if target.is_dir() else target
+        own = self.fs.info(self.path)["name"].rstrip(self.sep)
+        for name in self._files(recursive):
+            copy = top / name.removeprefix(own).lstrip(self.sep)
+            if copy.protocol in LOCAL:
+                copy.parent.mkdir(parents=True, exist_ok=True)
+            one(name, copy.path, **kwargs)
+
+    def _passes_for_pattern(self) -> bool:
+        """For `a[1].csv`, fsspec would copy or delete `a1.csv`."""
+        return has_magic(self.path) and self.exists()
+
+    def _files(self, recursive: bool) -> list[str]:
+        names = self.fs.find(self.path) if recursive or self.is_file() else []
+        # S3's console marks a folder with an empty object.
+        return [name for name in names if not name.endswith(self.sep)]
+
+    def _remove(self, recursive: bool) -> None:
+        if self.protocol in LOCAL or not self._passes_for_pattern():
+            self.fs.rm(self.path, recursive=recursive)
+        else:
+            for name in self._files(recursive):
+                self.fs.rm_file(name)
+
+    def unlink(self, missing_ok: bool = False) -> None:
+        if self._passes_for_pattern():
+            self._remove(recursive=False)
+        else:
+            super().unlink(missing_ok)
+
+    def rmdir(self, **kwargs: Any) -> None:  # type: ignore[override]
+        if self.protocol in LOCAL or not (self._passes_for_pattern() and self.is_dir()):
+            super().rmdir(**kwargs)
+        elif kwargs.get("recursive", True):
+            self._remove(recursive=True)
+        else:
+            raise OSError(f"The folder {self} is not empty. Give recursive=True to delete what it holds.")
 
     def _copies_in(self, target: ObjectStoragePath) -> Iterator[tuple[ObjectStoragePath, ObjectStoragePath]]:
         """As in Airflow, an object that goes into a folder of another store keeps its whole key."""
@@ -160,11 +202,8 @@ class ObjectStoragePath(ProxyUPath, TextInside):
         elif target.is_file():
             raise ValueError(f"{self} is a folder and {target} is a file. Copy it to a folder.")
         else:
-            for name in self.fs.find(self.path):
-                # S3's console marks a folder with an empty object.
-                if not name.endswith(self.sep):
-                    source = self.with_segments(name)
-                    yield source, target / source.key
+            for source in map(self.with_segments, self._files(recursive=True)):
+                yield source, target / source.key
 
     def move(self, path: Any, recursive: bool = False, **kwargs: Any) -> None:  # type: ignore[override]
         target = _as_path(path)
@@ -176,11 +215,11 @@ class ObjectStoragePath(ProxyUPath, TextInside):
         elif target.path.startswith(self.path.rstrip(self.sep) + self.sep):
             raise ValueError(f"{self} cannot be moved into itself.")
         # fsspec's own fails on a bucket's folders, which are not objects.
-        elif not (recursive and self.fs.async_impl):
+        elif self.protocol in LOCAL or not ((recursive and self.fs.async_impl) or self._passes_for_pattern()):
             self.fs.mv(self.path, target.path, recursive=recursive, **kwargs)
             return
         self.copy(target, recursive, **kwargs)
-        self.fs.rm(self.path, recursive=recursive)
+        self._remove(recursive)
 
     def _would_replace_itself(self, target: ObjectStoragePath) -> bool:
         """Two connections may lead to the same bucket."""
