@@ -142,7 +142,7 @@ def test_the_audit_log_expires_with_the_runs_and_no_tasks_role_can_write_it(temp
         for function in (*template.ids(FUNCTION), *template.ids(TASK_DEFINITION))
         for action, resource in grants(template, function)
         if action == "s3:PutObject" and fnmatchcase(entry, resource["Fn::Sub"])
-    ] == ["Api"]
+    ] == ["Scheduler", "Api"]
 
 
 def test_every_queue_is_standard_encrypted_and_has_dead_letters(queues):

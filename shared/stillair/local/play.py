@@ -202,7 +202,11 @@ def play(
 
 
 def _why_unfinished(run: RunDetail) -> str:
+    unfinished = [task for task in run.tasks if not (task.state and task.state.is_finished)]
+    # One with no state mostly waits for another, but may be a skip that waits for the run before.
     held = (
-        f"{task.task_id}: {task.reason}" for task in run.tasks if task.state and not task.state.is_finished
+        f"{task.task_id}: {task.reason}"
+        for task in sorted(unfinished, key=lambda task: not task.state)
+        if task.reason
     )
     return f"The run {run.dag_id} {run.run_id} cannot move on. {next(held, run.reason or '')}".strip()
