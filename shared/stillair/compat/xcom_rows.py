@@ -93,11 +93,9 @@ class Rows:
         if not self._with_earlier:
             return
         if run_id and (self._run_id or date is None):
-            run = next(iter(ti.services.runs(dag_id, [run_id], [])), None)
-            if run is None and run_id == ti.run_id:
-                date = ti.logical_date
-            else:
-                date = run and (run.logical_date or run.run_after)
+            dates = (run.logical_date or run.run_after for run in ti.services.runs(dag_id, [run_id], []))
+            # Another DAG need not have a run with this one's id.
+            date = next(dates, ti.logical_date if run_id == ti.run_id else None)
         while date and (run := ti.services.previous_run(None, dag_id, date)):
             yield run.run_id
             date = run.logical_date
