@@ -16,4 +16,4 @@ def merge_conn(conn: Connection, session: object = None) -> None:
     """Adds the connection, unless there is one with its id."""
     if secrets.installed.backend:
         raise AirflowFailException("merge_conn works only in tests. Use `stillair connections add`.")
-    os.environ.setdefault(environment_name("connection", conn.conn_id), conn.as_json())
+    os.environ.setdefault(environment_name("connection", conn.conn_id or ""), conn.as_json())

@@ -27,7 +27,7 @@ EVERYTHING = AirflowParsingContext()
 
 class _ForOneTask(AirflowParsingContext):
     @property
-    def task_id(self) -> str | None:  # type: ignore[override]
+    def task_id(self) -> str | None:
         current().knows_its_task = True
         return self[1]
 

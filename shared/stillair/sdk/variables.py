@@ -181,7 +181,7 @@ class VariableReader:
         self._deserialize_json = deserialize_json
 
     def get(self, key: str, default: Any = NOTSET) -> Any:
-        return Variable.get(key, default, self._deserialize_json)
+        return Variable.get(key, default, deserialize_json=self._deserialize_json)
 
     def __getattr__(self, key: str) -> Any:
         # copy, pickle and Jinja look for special methods this way.

@@ -302,7 +302,9 @@ class StoredInstance(Lookups, Pulling, metaclass=Model):
             map_index=self.map_index,
             try_number=self.try_number,
             # As for a callback, so that the run does not take this for the try that is running.
-            **dict.fromkeys(("run_started_at", "started_at", "ended_at"), now),
+            ended_at=now,
+            started_at=now,
+            run_started_at=now,
         )
         as_try = TaskInstance(self.task, request, self.services, run)
         return build_context(as_try) | {"ti": self, "task_instance": self}

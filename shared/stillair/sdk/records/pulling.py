@@ -137,8 +137,8 @@ class Pulling:
         }
         outputs = self.xcoms.outputs(dag_id, run_id, [name for name in task_ids if name not in mapped])
         for name in dict.fromkeys(task_ids):
-            # Only the stack knows whether another DAG's task is mapped.
-            if name in mapped or not (dag or name in outputs):
+            # Only the stack knows whether a task that has not been loaded is mapped.
+            if name in mapped or not ((dag and dag.has_task(name)) or name in outputs):
                 outputs |= self.xcoms.mapped_outputs(dag_id, run_id, name, indexes)
         return outputs
 
