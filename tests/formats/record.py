@@ -91,6 +91,22 @@ from airflow.sdk import DAG, task
 
 with DAG("shelved"):
     task(lambda: (1, 2), task_id="echo")()
+
+with DAG("labelled"):
+    task(lambda x: x, task_id="each", map_index_template="{{ task.op_kwargs.x }}").expand(x=["a"])
+"""
+POLICIES = """
+from airflow.listeners import hookimpl
+from airflow.listeners.listener import get_listener_manager
+
+def task_instance_mutation_hook(ti, dag_run):
+    ti.priority_weight = 3 if dag_run.conf.get("urgent") else 1 + bool(ti.try_number)
+
+class Listener:
+    @hookimpl
+    def on_dag_run_success(self): ...
+
+get_listener_manager().add_listener(Listener())
 """
 
 
@@ -101,10 +117,11 @@ def use_backends(lab):
     }
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "shelved.py").write_text(SHELVED)
+        Path(folder, "airflow_local_settings.py").write_text(POLICIES)
         Path(folder, "shelf.py").write_text("from airflow.sdk import BaseXCom\nclass Shelf(BaseXCom): pass")
         checked = check(lab.stack.runtime, Path(folder), layout=Layout(FolderSettings(config=config)))
         publish_locally(lab.stack, checked, Options("shelved", pause_new=False))
-    assert lab.run("shelved").state == "success"
+    assert lab.run("shelved", urgent=True).state == lab.run("labelled").state == "success"
 
 
 def stop_more_midway(lab):

@@ -4,14 +4,18 @@ import os
 import sys
 import textwrap
 import zipfile
+from itertools import product
+from types import SimpleNamespace
 
 import pytest
 
 from stillair import bundles
-from stillair.engine.forms import LaterTries
+from stillair.engine.forms import LaterTries, TaskForm
+from stillair.engine.states import RunType
 from stillair.operations.folders import read_folder
 from stillair.sdk.configuration import conf
 from stillair.sdk.loading import load_file
+from stillair.sdk.records.runs import DagRun
 from tests.sdk.support import returned, run
 
 TWO_DAGS = """
@@ -152,8 +156,12 @@ def test_the_mutation_hook_is_asked_for_each_try(under):
     "body, words",
     [
         ("ti.queue = ti.run_id", "reads run_id, which is not known"),
-        ("ti.queue = dag_run.conf['queue']", "reads dag_run.conf, which is not known"),
-        ("ti.queue = ti.get_dagrun().run_type", "reads dag_run.run_type, which is not known"),
+        ("ti.queue = dag_run.conf.get('q', 'a')", "reads dag_run.conf['q'], which is not known"),
+        ("ti.queue = dag_run.conf['q']", "fails for some run ids or confs"),
+        ("__import__('re').match('a', ti.run_id)", "fails for some run ids or confs"),
+        ("str(ti.run_id).startswith('a')", "reads run_id, which is not known"),
+        ("isinstance(dag_run.conf.get('q'), str)", "reads dag_run.conf['q'], which is not known"),
+        ("any(str(n) in ti.run_id for n in range(30))", "reads too many things of a run"),
         ("ti.logical_date", "reads dag_run.logical_date"),
         ("ti.map_index", "reads map_index"),
         ("ti.executor_config['size'] = 1", "sets executor_config, which has no effect"),
@@ -165,6 +173,41 @@ def test_what_the_mutation_hook_cannot_do_is_a_warning(under, body, words):
 
     assert list(loaded.dags) == ["a", "b"]
     assert words in loaded.report.warnings[0].message
+
+
+BY_RUN = """
+def task_instance_mutation_hook(ti, dag_run):
+    conf = dag_run.conf or {}
+    if dag_run.run_type == "backfill" and not ti.try_number:
+        ti.pool = "backfills"
+    elif ti.run_id.startswith(("manual__", "adhoc")) or "urgent" in ti.run_id:
+        ti.priority_weight = 9
+    elif not dag_run.external_trigger:
+        ti.priority_weight = 2
+    elif conf.get("size") in ("big", 10) or conf.get("gpu") is True:
+        ti.queue = "heavy"
+"""
+
+
+def test_the_stored_form_places_a_try_where_the_hook_would_in_that_run(under):
+    loaded, hook = under(BY_RUN, "with DAG('a'): BashOperator(task_id='t', bash_command='')"), {}
+    exec(BY_RUN, hook)
+    task = TaskForm.model_validate_json(loaded.report.dags[0].form.task("t").to_json())
+    confs = [{}, {"x": 1}, {"size": "big"}, {"size": 10, "gpu": None}, {"size": [], "gpu": True}, {"gpu": 1}]
+
+    assert loaded.report.warnings == []
+    assert {each.pool for each in task.placings} == {"default_pool", "backfills"}
+    for kind, run_id, given, made in product(RunType, ["s", "adhoc1", "an urgent one"], confs, [0, 1]):
+        run = DagRun(run_type=kind, run_id=run_id, conf=given)
+        ti = SimpleNamespace(
+            run_id=run_id, try_number=made, queue="default", pool="default_pool", priority_weight=1
+        )
+        hook["task_instance_mutation_hook"](ti, run)
+        placed = task.in_run(lambda test, run=run: test.passes(getattr(run, test.subject))).for_try(made + 1)
+        assert (placed.queue, placed.pool, placed.priority) == (ti.queue, ti.pool, ti.priority_weight), (
+            run,
+            made,
+        )
 
 
 def test_a_mutation_hook_that_gives_a_bad_value_is_an_error(under):

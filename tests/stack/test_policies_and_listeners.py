@@ -146,6 +146,31 @@ def test_policies_place_each_try_and_listeners_hear_of_it(new_lab, tmp_path):
     assert (api.ok("GET", "/api/v2/dags/d/tasks/flaky")["retries"], retries_when_sent()) == (5, 5)
 
 
+BY_RUN = """
+def task_instance_mutation_hook(ti):
+    if ti.dag_run.external_trigger and ti.dag_run.conf.get("big") and ti.task_id == "a":
+        ti.queue, ti.pool = "heavy", "big"
+"""
+
+
+def test_a_policy_places_a_task_by_its_run_and_the_tasks_beside_it_do_not_wait(new_lab):
+    lab = new_lab(queues=["heavy"])
+    write(lab, "config/airflow_local_settings.py", BY_RUN)
+    pools.set_pool(lab.store, "big", 0)
+    lab.publish("with DAG('d'): [task(task_id=name)(lambda ti: [ti.queue, ti.pool])() for name in 'ab']")
+
+    run_id = lab.trigger("d", big=True, too_large_for_the_item="x" * 5000)
+    usual = tasks_of(lab.run("d", big=0))
+    waiting = tasks_of(lab.show("d", run_id))
+    pools.set_pool(lab.store, "big", 1)
+    lab.settle()
+
+    assert usual["a"].return_value == waiting["b"].return_value == ["default", "default_pool"]
+    assert "pool big" in waiting["a"].reason
+    assert tasks_of(lab.show("d", run_id))["a"].return_value == ["heavy", "big"]
+    assert not lab.store.db.get(Gate, gate_key("pool:big")).holders
+
+
 def test_a_policy_sets_the_time_that_each_file_has_to_load(lab):
     write(
         lab,

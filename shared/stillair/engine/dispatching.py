@@ -10,6 +10,9 @@ from stillair.engine.forms import TaskForm
 from stillair.engine.instances import split_node
 from stillair.engine.step import CHANGES_PER_STEP, Step
 
+# In one step. Each may cost a read.
+MOST_PASSED_OVER = 16
+
 
 class Gates(Protocol):
     def try_take(self, claims: Sequence[Claim], priority: int) -> bool:
@@ -39,6 +42,7 @@ def dispatch_ready(
         position = progress.ready.first_from(graph.lane_ends[position])
     heapq.heapify(heads)
     active = Counter(split_node(each)[0] for each in progress.in_flight)
+    passed_over = 0
 
     while heads and len(progress.in_flight) < graph.form.max_active_tasks:
         if len(step.changes) + gates.items_to_write >= CHANGES_PER_STEP:
@@ -50,11 +54,16 @@ def dispatch_ready(
             continue
         placed = next_try(node) if next_try else task
         claims = graph.lanes[position].claims if placed is task else claims_of(graph.form, placed)
-        if not gates.try_take(claims, -rank if placed.priority == task.priority else placed.priority):
+        if gates.try_take(claims, -rank if placed.priority == task.priority else placed.priority):
+            step.dispatch(node)
+            active[position] += 1
+            following = progress.ready.first_from(position)
+        elif claims != graph.lanes[position].claims and passed_over < MOST_PASSED_OVER:
+            # A cluster policy has put it in another pool than the rest of its lane.
+            passed_over += 1
+            following = progress.ready.first_from(position + 1)
+        else:
             continue
-        step.dispatch(node)
-        active[position] += 1
-        following = progress.ready.first_from(position)
         if following is not None and following < graph.lane_ends[position]:
             heapq.heappush(heads, head_at(following))
     return True

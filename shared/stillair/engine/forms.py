@@ -1,13 +1,14 @@
 """The stored form of a DAG: all that the scheduler knows of it, as JSON, with no user code."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Literal
 
 from stillair.documents import Document, Instant, JsonObject
 from stillair.engine.assets import AssetSelector, Condition
 from stillair.engine.object_patterns import WatcherForm
+from stillair.engine.run_tests import RunTest
 from stillair.engine.states import TriggerRule
 from stillair.engine.watchers import TriggerWatcherForm
 from stillair.names import DEFAULT_POOL, DEFAULT_TASK_QUEUE
@@ -73,6 +74,13 @@ class LaterTries(Document):
     priority: int | None = None
 
 
+class RunPlacing(Document):
+    """Where a cluster policy puts a task's tries in the runs that pass these tests."""
+
+    tests: list[RunTest]
+    tries: list[LaterTries] = []
+
+
 class MarkerForm(Document):
     """An `ExternalTaskMarker`'s task in another DAG. Each of the three texts may be a template."""
 
@@ -136,17 +144,27 @@ class TaskForm(Document):
     display_name: str | None = None
     # In order.
     later_tries: list[LaterTries] = []
+    # The first that fits a run takes the place of `later_tries` there.
+    by_run: list[RunPlacing] = []
+
+    def in_run(self, passes: Callable[[RunTest], bool]) -> "TaskForm":
+        for each in self.by_run:
+            if all(map(passes, each.tests)):
+                return self.model_copy(update={"later_tries": each.tries, "by_run": []})
+        return self
 
     def for_try(self, number: int) -> "TaskForm":
         later = next((each for each in reversed(self.later_tries) if each.first <= number), None)
-        return (
-            self.model_copy(update=later.model_dump(exclude={"first"}, exclude_none=True)) if later else self
-        )
+        return self._placed(later) if later else self
+
+    def _placed(self, later: LaterTries) -> "TaskForm":
+        return self.model_copy(update=later.model_dump(exclude={"first"}, exclude_none=True))
 
     @property
     def placings(self) -> list["TaskForm"]:
-        """Itself, and as it is for each of its later tries."""
-        return [self, *(self.for_try(each.first) for each in self.later_tries)]
+        """Itself, and as it is for each of its later tries and each kind of run."""
+        by_run = (each for placing in self.by_run for each in placing.tries)
+        return [self, *map(self._placed, (*self.later_tries, *by_run))]
 
     def priority_of(self, tries_made: int, map_index: int) -> int:
         if not self.weights:

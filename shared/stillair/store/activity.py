@@ -59,7 +59,7 @@ def activity(store: Store) -> dict[str, QueueActivity]:
         (job.since, job.key, job) for job in jobs if job.is_in_flight and job.since
     ):
         (run, form), (task_id, index) = in_flight[key], split_name(key.name)
-        queue = form.for_try(job.try_number).queue
+        queue = form.in_run(run.passes).for_try(job.try_number).queue
         facts, own = run.facts, queues.setdefault(queue, QueueActivity())
         reason = job.launch.reason if job.launch else None
         task = ActiveTask(

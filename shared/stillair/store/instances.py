@@ -26,7 +26,7 @@ class Instance:
     now: datetime
 
     def __post_init__(self) -> None:
-        self.task = as_placed(self.task, self.job)
+        self.task = as_placed(self.task, self.run, self.job)
 
     @property
     def map_index(self) -> int:
@@ -67,8 +67,9 @@ class Instance:
         return record.started_at, None if goes_on else record.ended_at
 
 
-def as_placed(task: TaskForm, job: Job) -> TaskForm:
+def as_placed(task: TaskForm, run: Run, job: Job) -> TaskForm:
     """With the queue, pool and priority of its present try or, if it waits for one, of its next."""
+    task = task.in_run(run.passes)
     if not task.later_tries:
         return task
     has_try = job.is_in_flight or job.state.is_finished or job.result.open_try

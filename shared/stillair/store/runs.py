@@ -7,6 +7,7 @@ from stillair.documents import Document, Instant, Payload
 from stillair.engine.claims import Claim, runs_gate
 from stillair.engine.progress import Progress
 from stillair.engine.ranges import Ranges
+from stillair.engine.run_tests import RunTest
 from stillair.engine.states import RUN_HOOKS, RunState, RunType, TaskState
 from stillair.engine.tries import CallbackKind, MissedDeadline, RunFacts
 from stillair.partitions import DateVerdict
@@ -156,6 +157,9 @@ class Run(Record):
     times_given_way: int = 0
     # By attempt: the claims of tasks in flight, where a clear or a cluster policy makes them not the form's.
     earlier_claims: dict[int, list[Claim]] = {}
+    # By name, the tests of a cluster policy that its conf passes; and a digest of that conf and the form.
+    conf_passes: list[str] = []
+    conf_tested: str | None = None
     # See `engine/loops.py`.
     depth: int = 0
     slowed_until: Instant | None = None
@@ -171,6 +175,11 @@ class Run(Record):
     @property
     def key(self) -> Key:
         return run_key(self.facts.dag_id, self.facts.run_id)
+
+    def passes(self, test: RunTest) -> bool:
+        if test.subject == "conf":
+            return test.name in self.conf_passes
+        return test.passes(getattr(self.facts, test.subject))
 
     @property
     def gate(self) -> str:

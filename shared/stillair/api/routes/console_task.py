@@ -135,7 +135,7 @@ def get_console_task(
         zip(jobs, states, strict=True),
         key=lambda each: (URGENCY.get(each[1], 2), each[1] is not TaskState.RUNNING),
     )
-    task = task if is_whole else as_placed(task, job)
+    task = task if is_whole else as_placed(task, run, job)
     followers = [each.task_id for each in graph.form.tasks if task_id in each.upstream]
     return ConsoleTask(
         **task.model_dump(include=FROM_THE_FORM),

@@ -51,7 +51,7 @@ class RunInstances:
         self.all = [job for instances in self.by_task.values() for job in instances]
 
     def task(self, job: Job) -> TaskForm:
-        return as_placed(self.graph.form.task(split_name(job.key.name)[0]), job)
+        return as_placed(self.graph.form.task(split_name(job.key.name)[0]), self.run, job)
 
     def position(self, job: Job) -> int:
         return self.graph.positions[self.task(job).task_id]

@@ -1,23 +1,28 @@
 """`task_instance_mutation_hook`. The scheduler loads no user code, so the hook is asked in advance.
 
-When a file is published, each task's instance is shown to the hook as it would be before each try.
-The answers go into the DAG's stored form.
+When a file is published, each task's instance is shown to the hook as it would be before each try,
+in each kind of run that the hook tells apart. Its choices go into the DAG's stored form.
 """
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NoReturn
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count, pairwise
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
-from stillair.engine.forms import DagForm, LaterTries, TaskForm
+from stillair.engine.forms import DagForm, LaterTries, RunPlacing, TaskForm
 from stillair.engine.instances import UNMAPPED
+from stillair.engine.run_tests import RunTest
 from stillair.engine.states import TaskState
 from stillair.errors import StillairError
 from stillair.sdk import airflow2, checks
 from stillair.sdk.arguments import warn_ignored
 from stillair.sdk.extensions import policies
+from stillair.sdk.extensions.future_runs import Answers, FutureRun, NotKnownYet, Unknown
 from stillair.sdk.ordering import LocatedError
 from stillair.sdk.records.instances import StoredInstance
-from stillair.sdk.records.reading import forget
+from stillair.sdk.records.reading import forget, stored
 from stillair.sdk.tracebacks import one_line
 from stillair.sdk.values import checked_count
 
@@ -28,39 +33,32 @@ if TYPE_CHECKING:
 
 # Later tries go where the last of these does. A clear goes on counting, so `retries` is no bound.
 TRIES_ASKED = 10
+# Of one task. After this many, the hook may ask nothing new about the run.
+KINDS_OF_RUN = 200
 _PLACE = ("queue", "pool", "pool_slots", "priority_weight")
 _NO_EFFECT = ("executor", "executor_config", "run_as_user", "state", "try_number")
 
 
-class _NotKnownYet(BaseException):
-    """Not an `Exception`, so that a hook's own handler does not hide it."""
-
-
 def _not_known(name: str) -> Any:
     def refuse(_: object) -> NoReturn:
-        raise _NotKnownYet(name)
+        raise NotKnownYet(name)
 
     return property(refuse)
 
 
-class _FutureRun:
-    def __init__(self, dag: DAG) -> None:
-        self.dag, self.dag_id = dag, dag.dag_id
-
-    def __getattr__(self, name: str) -> NoReturn:
-        raise AttributeError(name) if name.startswith("_") else _NotKnownYet(f"dag_run.{name}")
-
-
 class _FutureInstance(StoredInstance):
-    run_id = _not_known("run_id")
     record = _not_known("its earlier tries")
+    # Not set at once, so that it shows whether the hook has read them.
+    try_number = stored("_tries_made")
+    state = stored("_tries_made", lambda made: TaskState.UP_FOR_RETRY if made else None)
 
-    def __init__(self, task: BaseOperator, form: TaskForm, tries_made: int) -> None:
+    def __init__(self, task: BaseOperator, form: TaskForm, tries_made: int, answers: Answers) -> None:
         self.task, self.task_id, self.dag_id = task, task.task_id, task.dag_id
+        run = FutureRun(task.dag, answers)
         vars(self).update(
-            dag_run=_FutureRun(task.dag),
-            try_number=tries_made,
-            state=TaskState.UP_FOR_RETRY if tries_made else None,
+            _tries_made=tries_made,
+            dag_run=run,
+            run_id=run.run_id,
             max_tries=form.retry.retries,
             operator_name=task.operator_name,
             task_display_name=task.task_display_name,
@@ -73,8 +71,23 @@ class _FutureInstance(StoredInstance):
     @property
     def map_index(self) -> int:  # type: ignore[override]
         if self.task.expand_input:
-            raise _NotKnownYet("map_index")
+            raise NotKnownYet("map_index")
         return UNMAPPED
+
+
+class _Choice(NamedTuple):
+    """What the hook made of one try."""
+
+    place: dict[str, Any]
+    max_tries: int
+    is_by_try: bool
+
+
+class _Kind(NamedTuple):
+    """The runs that pass these tests, and what the hook chose for each try in them."""
+
+    tests: list[RunTest]
+    tries: list[_Choice]
 
 
 def mutated(form: DagForm, dag: DAG) -> DagForm:
@@ -98,39 +111,85 @@ def mutate_in_try(ti: TaskInstance) -> None:
 
 def _mutated(form: TaskForm, task: BaseOperator) -> TaskForm:
     try:
-        first, *later = (_asked(task, form, made) for made in range(TRIES_ASKED))
-        retry = form.retry.model_copy(update={"retries": checked_count("max_tries", first.max_tries, 0)})
-        result = form.model_copy(update={**_place_of(first), "retry": retry})
-        for number, instance in enumerate(later, 2):
-            if instance.max_tries != first.max_tries:
-                _warn(task, "sets max_tries by the try. Only what it sets for the first has an effect.")
-            if (place := _place_of(instance)) != result.for_try(number).model_dump(include=set(place)):
-                changes = {name: value for name, value in place.items() if value != getattr(result, name)}
-                result.later_tries = [*result.later_tries, LaterTries(first=number, **changes)]
+        usual, *others = _kinds(task, form, [], count())
     except (Exception, SystemExit) as error:
         cause = str(error) if isinstance(error, StillairError) else one_line(error)
         raise LocatedError(
             f"The cluster's {policies.MUTATION_HOOK} fails on the task {task.task_id!r}. {cause}",
             task.source_line,
         ) from None
-    return result
+    first = usual.tries[0]
+    if any(each.max_tries != first.max_tries for kind in (usual, *others) for each in kind.tries):
+        _warn(
+            task, "sets max_tries by the try or the run. Only that for a scheduled run's first has an effect."
+        )
+    later = _changes(first.place, usual.tries)
+    by_run = [RunPlacing(tests=kind.tests, tries=_changes(first.place, kind.tries)) for kind in others[::-1]]
+    retry = form.retry.model_copy(update={"retries": first.max_tries})
+    return form.model_copy(update={**first.place, "retry": retry, "later_tries": later, "by_run": by_run})
 
 
-def _asked(task: BaseOperator, form: TaskForm, tries_made: int) -> _FutureInstance:
-    instance = _FutureInstance(task, form, tries_made)
-    before = {name: repr(getattr(instance, name)) for name in _NO_EFFECT}
-    try:
+def _changes(own: dict[str, Any], tries: list[_Choice]) -> list[LaterTries]:
+    return [
+        LaterTries(first=number, **{name: value for name, value in place.items() if value != own[name]})
+        for number, (before, place) in enumerate(pairwise([own, *(each.place for each in tries)]), 1)
+        if place != before
+    ]
+
+
+def _kinds(task: BaseOperator, form: TaskForm, chosen: list[bool], tried: Iterator[int]) -> list[_Kind]:
+    """Among the runs that give these answers first. A run is of the last kind whose tests it passes."""
+    answers = Answers(chosen, may_ask_more=next(tried) < KINDS_OF_RUN)
+    tries = [_asked(task, form, 0, answers)]
+    if tries[0].is_by_try:
+        tries += [_asked(task, form, made, answers) for made in range(1, TRIES_ASKED)]
+    kinds = [_Kind([], tries)]
+    for number in reversed(range(len(chosen), len(answers.asked))):
+        others = _kinds(task, form, [*(answer for _, answer in answers.asked[:number]), True], tried)
+        # Otherwise that question makes no difference.
+        if others != kinds:
+            kinds += [_Kind([answers.asked[number][0], *each.tests], each.tries) for each in others]
+    return kinds
+
+
+def _asked(task: BaseOperator, form: TaskForm, tries_made: int, answers: Answers) -> _Choice:
+    instance, unchanged = (_FutureInstance(task, form, tries_made, answers) for _ in range(2))
+    before = {name: repr(getattr(unchanged, name)) for name in _NO_EFFECT}
+    with _for_some_runs(task, answers):
         policies.call(policies.MUTATION_HOOK, instance, instance.dag_run)
-    except _NotKnownYet as unknown:
+    is_by_try = not vars(instance).keys().isdisjoint(("try_number", "state"))
+    for name in (*_PLACE, "max_tries", *_NO_EFFECT):
+        with _for_some_runs(task, answers):
+            if type(value := getattr(instance, name)) is Unknown:
+                setattr(instance, name, getattr(unchanged, name))
+            if repr(value) != before.get(name) and name in before:
+                _warn(task, f"sets {name}, which has no effect.")
+    with _for_some_runs(task, answers):
+        return _Choice(_place_of(instance), checked_count("max_tries", instance.max_tries, 0), is_by_try)
+    return _Choice(_place_of(unchanged), unchanged.max_tries, is_by_try)
+
+
+@contextmanager
+def _for_some_runs(task: BaseOperator, answers: Answers) -> Iterator[None]:
+    """A failure under a made-up id or conf is no load error, since no run may ever have that."""
+    try:
+        yield
+    except NotKnownYet as unknown:
         _warn(
             task,
-            f"reads {unknown}, which is not known when a DAG is published. What it would set after that has "
-            "no effect. Choose a queue, pool or priority by the task and by try_number.",
+            f"reads {unknown}, which is not known when a DAG is published. What it would set from that has "
+            "no effect. Choose by the task, try_number or run_type, or compare run_id or a conf's value "
+            "with a constant.",
         )
-    for name in _NO_EFFECT:
-        if repr(getattr(instance, name)) != before[name]:
-            _warn(task, f"sets {name}, which has no effect.")
-    return instance
+    except Exception as error:
+        # As when the run's id is given to `re`, which takes only real text.
+        is_misused = isinstance(error, TypeError) and Unknown.__name__ in str(error)
+        if not is_misused and all(test.subject == "run_type" for test, _ in answers.asked):
+            raise
+        if not any(answer and test.check == "is" for test, answer in answers.asked):
+            _warn(
+                task, f"fails for some run ids or confs, and has no more effect on those. {one_line(error)}"
+            )
 
 
 def _place_of(instance: _FutureInstance) -> dict[str, Any]:
