@@ -4,7 +4,9 @@ import base64
 
 from pydantic.json_schema import models_json_schema
 
-import stillair.handlers.scheduler  # noqa: F401  Loads every kind of record.
+# They load every kind of record.
+import stillair.handlers.scheduler
+import stillair.handlers.worker  # noqa: F401
 from stillair.engine.assets import AssetEvent
 from stillair.engine.evaluation import Answers
 from stillair.engine.forms import DagForm

@@ -15,6 +15,7 @@ from tests.sdk.support import Services, returned, run
         ("{{ task.op_kwargs.value }}{{ name | default('') }}", 1, ["1", "1set"], None),
         ("{{ nope }}", 1, [], "'nope' is undefined (in map_index_template)"),
         ("{{ nope }}", 0, [], "ZeroDivisionError"),
+        ("a\udcff", 1, ["a\\udcff"], None),
         (None, 1, [], None),
     ],
 )

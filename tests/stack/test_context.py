@@ -9,7 +9,7 @@ from tests.api.support import Client
 from tests.harness import tasks_of
 
 DAGS = """
-import os
+import copy, os, pickle
 from airflow.providers.standard.sensors.asset import AssetEventSensor, RunStart
 from airflow.models import DagRun, TaskInstance as Model
 from airflow.sdk.execution_time.task_runner import RuntimeTaskInstance
@@ -39,6 +39,12 @@ with DAG("producer"):
             "failed": [failed.map_index, failed.rendered_map_index, failed.try_number, failed.operator_name],
             "has_span": failed.duration >= 0 and failed.end_date <= ti.start_date,
             "has_own_log": "put" in failed.log_url and "look" not in failed.log_url,
+            "copies": [
+                copy.deepcopy(failed).current_state(),
+                copy.deepcopy(dag_run).get_dag().dag_id,
+                pickle.loads(pickle.dumps(dag_run)).get_task_instance("put", map_index=0).state,
+                failed.get_template_context()["ti"].map_index,
+            ],
             "is_itself": dag_run.get_task_instance("look") is ti,
             "before": before and [before.logical_date.day, before.state, before.dag_run.conf],
             "never_failed": ti.get_previous_ti(state="failed"),
@@ -95,6 +101,7 @@ def test_tasks_read_runs_instances_events_and_an_assets_state(lab):
         "failed": [1, "0 of 2", 1, "@task"],
         "has_span": True,
         "has_own_log": True,
+        "copies": ["failed", "producer", "success", 1],
         "is_itself": True,
         "before": [1, "success", {"size": 1}],
         "never_failed": None,

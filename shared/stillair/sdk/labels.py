@@ -28,6 +28,8 @@ def _label(context: Context) -> None:
     ti = context["ti"]
     if template := context.get("map_index_template"):
         label = str(ti.task.get_template_env().from_string(template).render(context))
+        # A file's name may hold bytes that are not UTF-8.
+        label = label.encode(errors="backslashreplace").decode()
         if label != ti.rendered_map_index:
             ti.rendered_map_index = label
             ti.services.show_label(label)

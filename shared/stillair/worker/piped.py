@@ -17,6 +17,7 @@ from stillair.engine.tries import TaskServices
 from stillair.engine.watchers import WatcherServices
 from stillair.errors import StillairError
 from stillair.limits import shorten
+from stillair.sdk.records.reading import services_if_any
 from stillair.worker.protocol import MASK, REST, Call, Notice, Reply, receive, send, send_descriptors
 
 # Not those of a timeout or a stop, which break a call off.
@@ -55,6 +56,10 @@ class PipedServices:
         if method.startswith("_"):
             raise AttributeError(method)
         return partial(self._call, method)
+
+    def __reduce__(self) -> tuple[Callable[[], object], tuple[()]]:
+        """A copy of a run or of `ti` shares these. A copy of a pipe would close it when it was collected."""
+        return services_if_any, ()
 
     def sleep(self, seconds: float) -> bool:
         until = datetime.now(UTC) + timedelta(seconds=seconds)

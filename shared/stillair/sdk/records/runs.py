@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Iterable
+from copy import deepcopy
 from datetime import datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -275,6 +276,16 @@ class DagRun(metaclass=Model):
 
     set_state = read_only("set_state")
     update_state = read_only("update_state")
+
+    def __getstate__(self) -> dict[str, Any]:
+        """For another process. A DAG holds functions, which may not be pickled."""
+        return {name: value for name, value in vars(self).items() if name not in ("dag", "own_instance")}
+
+    def __copy__(self) -> DagRun:
+        return DagRun(**vars(self))
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> DagRun:
+        return DagRun(**vars(self) | deepcopy(self.__getstate__(), memo))
 
     def __repr__(self) -> str:
         return f"<DagRun {self.dag_id} {self.run_id}>"
