@@ -1,7 +1,7 @@
 """Runs a DAG beside one loopback server that answers as Kubernetes, Docker, Google and Databricks would.
 
-Given the DAG's file and id. It prints the run, its log and the requests as JSON. A container's command
-really runs, here, with its paths moved into the working folder.
+Given the DAG's file, its id and any options. It prints the run, its log and the requests as JSON.
+A container's command really runs, here, with its paths moved into the working folder.
 """
 
 import base64
@@ -255,7 +255,7 @@ def variables_for(port):
 
 
 if __name__ == "__main__":
-    file, dag_id = sys.argv[1:]
+    file, dag_id, *options = sys.argv[1:]
     Path("input.json").write_text(json.dumps({"trigger": [{"dag_id": dag_id}]}))
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
@@ -270,6 +270,7 @@ if __name__ == "__main__":
             "--input",
             "input.json",
             "--json",
+            *options,
         ]
         variables = os.environ | variables_for(server.server_port)
         done = subprocess.run(run, env=variables, capture_output=True, text=True, check=False)

@@ -12,6 +12,8 @@ from infra import build
 from stillair.installing.files import canonical
 from stillair.providers import AIRFLOWS_OWN
 from tests.cli.test_layouts import write
+from tests.migration.installs import environment
+from tests.migration.offline import offline
 
 PROVIDERS = [
     f"apache-airflow-providers-{name}"
@@ -83,3 +85,14 @@ def test_install_gives_what_a_dag_file_needs_and_no_airflow(tmp_path):
         {"stillair.toml": 'name = "shop"\n[environments.dev]\n' + QUEUE},
     )
     assert packages() == {amazon: "present", PROVIDERS[2]: "present"}
+
+
+@pytest.mark.parametrize("pins", ["providers", "providers-2.10", "cosmos"])
+def test_each_provider_by_itself_gets_the_libraries_that_it_imports(pins, tmp_path):
+    script = ROOT / "tests/migration/undeclared_imports.py"
+
+    found = json.loads(offline(environment(pins) / "python", script, home=tmp_path))
+
+    # For the modules that also need the Kubernetes or the SSH provider, which bring these.
+    others = {"kubernetes", "kubernetes_asyncio", "paramiko"}
+    assert {(name, each) for name in found for each in found[name].keys() - others} == set()

@@ -44,7 +44,7 @@ with DAG("s3", default_args={"bucket_name": "lake", "bucket": "lake", "s3_bucket
     arrived = S3KeySensor(task_id="arrived", bucket_key="in/b", **waiting)
     checked = S3KeySensor(
         task_id="checked",
-        bucket_key="in/a",
+        bucket_key=["in/a"],
         check_fn=lambda files, **context: files[0]["Size"] > 0,
         **waiting,
     )

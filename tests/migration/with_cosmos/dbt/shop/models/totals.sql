@@ -1,0 +1,1 @@
+select item, sum(amount)::integer as total from {{ ref('orders') }} group by item
