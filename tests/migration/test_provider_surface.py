@@ -33,7 +33,6 @@ MISSING = {
     r"models\.(DagRun|taskinstance\.TaskInstance)\.\w+_id": "Columns, for queries of Airflow's database",
     r"lineage\.(hook\.)?(HookLineage\w*|AssetLineageInfo|NoOpCollector)": "Hooks' lineage is not collected.",
     r"executors\.workloads": "The pod generator reads them only for the Kubernetes executor.",
-    r"DecoratedMappedOperator": "Only common-compat offers it. A mapped @task is a MappedOperator.",
 }
 # Examples whose tasks differ.
 OTHER_GRAPHS = {
