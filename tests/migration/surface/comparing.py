@@ -1,6 +1,7 @@
 """Airflow's listing against ours: a finding for each name, method, attribute, argument, default and base."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -43,9 +44,11 @@ def findings(install, scratch):
     theirs = recorded(install, "list_surface.py", scratch)
     wanted, output = folder / "wanted.txt", scratch / "here.json"
     wanted.write_text(json.dumps(theirs), encoding="utf-8")
-    subprocess.run(
-        [sys.executable, "-m", "tests.migration.surface.here", wanted, output], cwd=ROOT, check=True
-    )
+    # In an empty folder, since a sample DagBag loads every file under the current one.
+    (empty := scratch / "empty").mkdir()
+    variables = os.environ | {"PYTHONPATH": str(ROOT), "AIRFLOW_HOME": str(empty)}
+    command = [sys.executable, "-m", "tests.migration.surface.here", wanted, output]
+    subprocess.run(command, cwd=empty, env=variables, check=True)
     ours = json.loads(output.read_text(encoding="utf-8")) | _context(folder, 3 if install == "airflow" else 2)
     return [each for label, entry in theirs.items() for each in _of_name(label, entry, ours.get(label))]
 
