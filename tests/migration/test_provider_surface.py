@@ -30,7 +30,6 @@ NOT_FOR_DAGS = {
 }
 # The other names that are missing here.
 MISSING = {
-    r"models\.(DagRun|taskinstance\.TaskInstance)\.\w+_id": "Columns, for queries of Airflow's database",
     r"lineage\.(hook\.)?(HookLineage\w*|AssetLineageInfo|NoOpCollector)": "Hooks' lineage is not collected.",
     r"executors\.workloads": "The pod generator reads them only for the Kubernetes executor.",
 }
