@@ -41,7 +41,7 @@ def test_pods_run_once_give_their_results_and_are_deleted(run):
     assert each("return_value", done) == results
     assert (count(done, "POST", "/pods"), done["pods"]) == (4, [])
     assert turns(done, "deferred") > 1 and turns(done, "waited") == 0
-    assert "from waited" in done["log"] and "from deferred" in done["log"]
+    assert "from waited and a policy" in done["log"] and "from deferred and a policy" in done["log"]
     assert {authorization for *_, authorization in done["requests"]} == {f"Bearer {TOKEN}"}
     assert TOKEN not in done["log"]
 
