@@ -16,7 +16,14 @@ _TABLE = """
     utils.session.{create,provide}_session *.clear_task_instances models.dag.get_last_dagrun *.{DagModel,
     DagTag} models.{Log,Pool,RenderedTaskInstanceFields,SlaMiss,TaskFail,TaskReschedule}
 
-446 It reads or changes Airflow's database, or is how Airflow's scheduler uses a model.
+44 The argument has another name, or is passed on in `**kwargs`.
+    *.set_{up,down}stream(other) *.output_processor(result) *.is_async_callable(func)
+    *.push_context_managed_*(*) *.parse_execution_date(*) *.object_hook(dct) *.{conn,
+    ConnectionAccessor}.get(key) *.add(dataset) *.process_params(dag_run)
+    *.source_task_instance.xcom_pull(*)
+    models.XCom.{get_one,get_value,set}(*)
+
+426 It reads or changes Airflow's database, or is how Airflow's scheduler uses a model.
     2:context.{ti,task_instance,dag_run}.* 2:context.inlet_events* models.{TaskInstance,DagRun,XCom,
     DagBag}[.<(]* models.{Variable,Connection}{<*,.on_db_load,.rotate_fernet_key} models.{Base,DagPickle,
     DagWarning,DbCallbackRequest,ID_LEN,Trigger,import_all_models} models.{dagbag,dagrun,taskinstance,
@@ -35,7 +42,7 @@ _TABLE = """
     sdk.definitions.deadline.{*Deadline,DeadlineReferenceType,REFERENCE_TYPE_FIELD}
     *.ExternalTaskMarker.*external_clear*
 
-225 It is a part of Airflow's own scheduler, runner, loader or commands, and ours work in another way.
+224 It is a part of Airflow's own scheduler, runner, loader or commands, and ours work in another way.
     *.{expand_start_*,*mapped_ti_count,expand_mapped_task,get_task_map_length,deps,deps_for,
     priority_weight_total} *.{ExecutorSafeguard,ExecutionCallableRunner,ExpandableFactory,combine_hooks,
     wrap_skip,task_group_sig} *.{coerce_resources,db_safe_priority,event_loop,get_merged_defaults,
@@ -53,7 +60,7 @@ _TABLE = """
     *(group_dict) DAG.iter_dagrun_infos_between(align) *Context.active contrib.{task_runner,utils.log}.*
     utils.operator_helpers.KeywordParameters* *.parse_netloc_to_hostname
 
-177 It is the class of an object that Airflow makes, or that class's constructor. The object is compared.
+158 It is the class of an object that Airflow makes, or that class's constructor. The object is compared.
     *.{*MappedOperator,OperatorPartial,ContextWrapper,Context,AssetStateStoreAccessor*}(*)
     *.context.{*Accessor,*Accessors,LazyDatasetEventSelectSequence} *.{AssetDefinition,MultiAssetDefinition}
     sdk.asset.* *.{SecretsMasker,RedactedIO,merge,reset_secrets_masker,get_sensitive_variables_fields}
@@ -83,12 +90,6 @@ _TABLE = """
 
 191 The argument is taken by keyword only, or at its place in the other Airflow.
     *(#*)
-
-18 The argument has another name, or is passed on in `**kwargs`.
-    *.set_{up,down}stream(other) *.output_processor(result) *.is_async_callable(func)
-    *.push_context_managed_*(*) *.parse_execution_date(*) *.object_hook(dct) *.{conn,
-    ConnectionAccessor}.get(key) *.add(dataset) *.process_params(dag_run)
-    *.source_task_instance.xcom_pull(*)
 
 16 The default is written in another way, or is the other Airflow's.
     *({ignore_first_depends_on_past,durable,dag_id,group,max_consecutive_failed_dag_runs,default_view,
