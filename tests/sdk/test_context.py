@@ -4,6 +4,7 @@ from stillair import DAG, Asset, get_current_context, task
 from stillair.sdk import folder
 from stillair.sdk.exceptions import AirflowFailException
 from stillair.sdk.instance import DagRun, TaskInstance
+from stillair.sdk.records.instances import StoredInstance
 from tests.sdk.support import Services, returned, run
 
 
@@ -83,3 +84,14 @@ def test_runs_cannot_be_read_outside_a_task_but_can_be_built():
         with pytest.raises(AirflowFailException, match="Move this code into a task"):
             read()
     assert DagRun(dag_id="d", run_id="r", conf={"a": 1}).conf == {"a": 1}
+
+
+def test_an_instance_made_by_hand_does_not_pass_for_a_stacks(monkeypatch):
+    with DAG("d"):
+        instance = StoredInstance(task(task_id="t")(lambda: None)().operator, run_id="r")
+    assert instance.current_state() is None
+
+    monkeypatch.setattr("stillair.sdk.secrets.installed.backend", object())
+    for read in (instance.current_state, instance.dag_run.get_task_instances):
+        with pytest.raises(AirflowFailException, match="Move this code into a task"):
+            read()

@@ -69,7 +69,7 @@ class Unknown:
     __getattr__ = __getitem__ = __iter__ = __len__ = __hash__ = __repr__ = __str__ = __format__ = _refuse
     __lt__ = __le__ = __gt__ = __ge__ = __int__ = __float__ = __add__ = __radd__ = _refuse
     # `isinstance` reads it.
-    __class__ = property(_refuse)  # type: ignore[assignment]
+    __class__ = property(_refuse)
 
 
 class _Conf(Unknown):
@@ -78,7 +78,7 @@ class _Conf(Unknown):
     def __contains__(self, key: object) -> bool:
         return isinstance(key, str) and self._answers.to("conf", key, "is_given")
 
-    def __getitem__(self, key: str) -> Any:
+    def __getitem__(self, key: str) -> Any:  # type: ignore[override]
         if key not in self:
             raise KeyError(key)
         # These as themselves, since nothing can stand in for them before `is`.

@@ -232,7 +232,10 @@ class StoredInstance(Lookups, Pulling, metaclass=Model):
         return bool(self.max_tries) and self.try_number <= self.max_tries
 
     def refresh_from_db(self, session: object = None, lock_for_update: bool = False) -> None:
-        if not (self.is_running_here or isinstance(self.services, NoStack)):
+        if isinstance(self.services, NoStack):
+            # It has nothing newer, and raises where a stack might.
+            self.services.instance_states(self.dag_id, [self.run_id], [self.task_id])
+        elif not self.is_running_here:
             forget(
                 self, "record", "state", "try_number", "max_tries", "queued_dttm", "start_date", "end_date"
             )

@@ -10,6 +10,7 @@ from stillair.engine import xcom_lines
 from stillair.engine.instances import split_name
 from stillair.sdk.exceptions import AirflowFailException
 from stillair.sdk.records.reading import ONLY_IN_A_TASK
+from stillair.sdk.secrets import installed
 
 if TYPE_CHECKING:
     from stillair.sdk.baseoperator import BaseOperator
@@ -22,9 +23,12 @@ class NoStack:
     """In place of a try's services: it has no runs, instances or events, and keeps XComs in the process."""
 
     def _nothing(self, *args: object) -> None:
-        return None
+        # At the top of a DAG file there is a stack, and "there is none" might be false.
+        if installed.backend:
+            raise AirflowFailException(ONLY_IN_A_TASK)
 
     def _none(self, *args: object) -> list[Any]:
+        self._nothing()
         return []
 
     previous_run = previous_instance = prior_output = find_asset = _nothing
