@@ -13,7 +13,7 @@ from stillair.sdk.timezone import utcnow
 from stillair.sdk.triggers.acknowledgements import acknowledge
 from stillair.sdk.triggers.base import BaseTrigger, StartTriggerArgs, TaskSkippedEvent, TriggerEvent
 from stillair.sdk.triggers.standard import TimeDeltaTrigger
-from tests.harness import tasks_of
+from tests.harness import stillair_here, tasks_of
 from tests.sdk.support import NOW, Services, returned, run
 
 # Triggers meet real time only where they are meant to, and an abandoned one is never finished.
@@ -360,3 +360,47 @@ def test_on_a_stack_it_says_what_it_waits_on_and_keeps_its_xcoms_and_secrets(lab
     )
     logs = json.dumps(lab.logs, default=str)
     assert "Asking db/***" in logs and "hunter-two" not in logs
+
+
+def test_a_clear_or_a_mark_between_turns_kills_the_job_before_anything_else_happens(lab):
+    lab.publish("""
+        import asyncio
+        from airflow.triggers.base import BaseTrigger
+
+        class PodTrigger(BaseTrigger):
+            def serialize(self):
+                return f"{__name__}.PodTrigger", {}
+
+            async def run(self):
+                while True:
+                    await asyncio.sleep(3600)
+                yield
+
+            async def on_kill(self):
+                print("deleted the pod of try", self.task_instance.try_number)
+
+            async def cleanup(self):
+                print("cleaned up")
+                raise OSError("That changes nothing.")
+
+        class Pod(BaseOperator):
+            def execute(self, context):
+                print("started a pod")
+                self.defer(trigger=PodTrigger(), method_name="execute")
+
+        with DAG("d"):
+            Pod(task_id="pod", on_failure_callback=lambda context: print("failed"))
+    """)
+    run_id = lab.trigger("d")
+    for words in (["tasks", "clear", "d", "--run-id", run_id], ["runs", "mark", "d", run_id, "failed"]):
+        lab.stack.wait_until_idle()
+        assert tasks_of(lab.show("d", run_id))["pod"].state == "up_for_reschedule"
+        assert stillair_here(*words, "--yes", env=lab.stack.environment).returncode == 0
+    lab.settle()
+
+    printed = [record["output"] for record in lab.logs if record.get("action") == "task_output"]
+    assert [line for line in printed if line.startswith(("started", "deleted", "cleaned", "failed"))] == [
+        *("started a pod", "deleted the pod of try 1", "cleaned up"),
+        *("started a pod", "deleted the pod of try 2", "cleaned up"),
+    ]
+    assert lab.show("d", run_id).state == "failed"

@@ -18,6 +18,7 @@ from stillair.scheduler.agenda import Agenda
 from stillair.scheduler.callbacks import note_dag_callback
 from stillair.scheduler.deadlines import plan_deadlines
 from stillair.scheduler.emissions import store_emissions
+from stillair.scheduler.ending_waits import has_wait_to_end
 from stillair.scheduler.herald import Herald
 from stillair.store.database import ITEMS_PER_TRANSACTION
 from stillair.store.history import all_jobs, instances_in
@@ -51,12 +52,15 @@ def apply_first_amendment(
     store, amendment = agenda.store, run.amendments[0]
     graph = store.graph((amendment.version or run.version).form)
     jobs = _read_jobs(agenda, run)
-    writes = list(_task_writes(agenda, run, amendment, graph, jobs))
+    moves = list(_task_writes(agenda, run, amendment, graph, jobs))
+    writes = [write for write in moves if write]
     for start in range(0, len(writes), ITEMS_PER_TRANSACTION - 1):
         agenda.stop_if_out_of_time()
         store.db.commit(run.check_unchanged(), *writes[start : start + ITEMS_PER_TRANSACTION - 1])
     if writes:
         jobs = _read_jobs(agenda, run)
+    if None in moves:
+        return
     if any(job.stop for job in jobs.values()):
         if not any(job.stop and job.state is TaskState.RUNNING for job in jobs.values()):
             agenda.wake(run.key)
@@ -134,7 +138,8 @@ def _unreported(agenda: Agenda, run: Run, jobs: dict[str, Job]) -> list[Job]:
 
 def _task_writes(
     agenda: Agenda, run: Run, amendment: Amendment, graph: Graph, jobs: dict[str, Job]
-) -> Iterator[Write]:
+) -> Iterator[Write | None]:
+    """None for a deferred task, while a worker tells its trigger. That worker wakes the run."""
     named = agenda.store.blobs.value(amendment.tasks) if amendment.tasks else {}
     present = {job.key.name: job for task in graph.tasks for job in instances_in(jobs, run, task)}
     spared = {task.task_id for task in _spared(run, amendment, graph)}
@@ -155,7 +160,9 @@ def _task_writes(
             target = TaskState.NONE  # A group expands as one, so this is decided again.
         if target is None or (target is job.state and not job.stop):
             continue
-        if job.state is not TaskState.RUNNING:
+        if has_wait_to_end(agenda, run, job):
+            yield None
+        elif job.state is not TaskState.RUNNING:
             yield job.set_if_unchanged(target, amendment.reason, agenda.now())
         elif not job.stop:
             yield job.stop_if_running(target)
