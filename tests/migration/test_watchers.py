@@ -43,7 +43,7 @@ def test_a_message_queue_trigger_on_sqs_starts_its_consumer_once_for_each_messag
 
 
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize("pins", ["providers"])
+@pytest.mark.parametrize("pins", ["providers", "providers-2.10"])
 def test_a_deferred_sqs_sensor_whose_worker_dies_has_its_message_in_its_retry(outcome, pins):
     assert outcome("sqs_sensor", pins=pins) == {
         "received": [2, ["received"], 0],
