@@ -13,6 +13,7 @@ import urllib3
 from botocore.exceptions import ClientError
 
 from stillair.cli.main import main
+from stillair.operations.dags import trigger
 from stillair.store.changes import Change
 from tests.api.support import Client, shared_lab
 from tests.cutover.stand_in import CREDENTIALS, StandIn, day
@@ -55,7 +56,6 @@ COMMANDS = [
     ("Operator", True, "variables set step second"),
     ("Publisher", True, "dags reparse"),
     ("Publisher", True, "dags rollback changing --yes"),
-    ("Operator", True, "dags trigger asking --run-id mine"),
     ("Operator", True, f"""dags trigger partner_export --run-id mine --conf '{{"token": "{SECRET}"}}'"""),
     ("Reader", False, "hitl list"),
     ("Reader", False, "hitl show asking mine form"),
@@ -186,6 +186,7 @@ def test_the_showcase_runs_and_each_command_that_changes_it_is_in_the_audit_log(
     runtime.client("s3").put_object(Bucket="lake", Key="one.csv", Body=b"")
     published = run_as(lab, "Publisher", f"dags publish DAGS {SOURCE}")
     assert (published.returncode, stack.denied) == (0, []), published.stderr
+    trigger(lab.store, "asking", None, {}, "mine")
     filling.bring_to_life(lab)
     stack.survey()
     for queue in ("dead-events", "dead-wake"):

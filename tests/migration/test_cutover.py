@@ -169,7 +169,7 @@ def test_dags_move_in_mid_schedule(major, lab, tmp_path):
 
     failed, held = lab.runs("stuck")
     assert (failed.state, held.state) == ("failed", "running")
-    assert f"load#00001 of {failed.run_id} is failed" in tasks_of(held)["load"].reason
+    assert f"load[1] of the run before, {failed.run_id}, has not succeeded" in tasks_of(held)["load"].reason
     (airflow.home / "fixed").touch()
     assert move.command("tasks", "clear", "stuck", "--only-failed", "--yes").returncode == 0
     lab.pass_minutes(2)
