@@ -14,11 +14,11 @@ from stillair.errors import LimitError
 from stillair.operations.cutover.airflow import Airflow
 from stillair.operations.cutover.replies import TheirInstance, TheirRun
 from stillair.operations.cutover.server import ReplyError
-from stillair.operations.cutover.translating import is_json, jobs_for, with_xcoms
+from stillair.operations.cutover.translating import jobs_for, with_xcoms
+from stillair.operations.cutover.values import stored_form
 from stillair.scheduler.agenda import CHECK_AFTER
 from stillair.scheduler.deadlines import plan_deadlines
 from stillair.scheduler.requests import INLINE_CONF_BYTES
-from stillair.sdk.xcom import encode
 from stillair.store.backfills import latest_run_write
 from stillair.store.dags import DagHead
 from stillair.store.database import ITEMS_PER_TRANSACTION
@@ -166,9 +166,10 @@ class History:
         by_instance: dict[str, JsonObject] = defaultdict(dict)
         for xcom, value in zip(listed, values, strict=True):
             has_a_place = xcom.map_index == UNMAPPED or form.task(xcom.task_id).expansion
-            with suppress(LimitError):
-                if has_a_place and is_json(value, is_from_2=theirs.run_after is None):
-                    by_instance[xcom.name][xcom.key] = encode(xcom.key, value)
+            with suppress(LimitError, ValueError):
+                if has_a_place:
+                    stored = stored_form(value, is_from_2=theirs.run_after is None)
+                    by_instance[xcom.name][xcom.key] = stored
                     continue
             self.lost_xcoms.add(f"{xcom.task_id}.{xcom.key}")
         return by_instance

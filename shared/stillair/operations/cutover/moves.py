@@ -297,7 +297,9 @@ class Move:
 
     def _note_losses(self, history: History) -> None:
         self._warn("These tasks are only in Airflow's runs, and are left out", history.lost_tasks)
-        self._warn("These XComs are not plain JSON or do not fit, and are left out", history.lost_xcoms)
+        self._warn(
+            "These XComs can be read only by Airflow or do not fit, and are left out", history.lost_xcoms
+        )
         self._warn("The conf of these runs is past the limits, and is left out", history.lost_confs)
 
     def _warn(self, message: str, names: Collection[str] | None = None) -> None:

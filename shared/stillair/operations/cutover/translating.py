@@ -1,20 +1,18 @@
 """The task items that stand for the instances of one of Airflow's runs."""
 
-import json
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
-from stillair import limits
 from stillair.documents import JsonObject
 from stillair.engine.forms import DagForm, TaskForm
 from stillair.engine.instances import UNMAPPED, instance_name
 from stillair.engine.states import TaskState
 from stillair.engine.tries import RETURN_VALUE
 from stillair.operations.cutover.replies import TheirInstance, TheirRun
+from stillair.operations.cutover.values import length_of
 from stillair.store.blobs import Blobs
 from stillair.store.jobs import Job, task_key
 from stillair.store.results import JobResult, TryRecord
@@ -31,14 +29,6 @@ WORST_FIRST = (
     TaskState.SUCCESS,
     TaskState.SKIPPED,
 )
-# How the API gives what is not JSON: Airflow 3 tags it, and 2 writes it as text, a tuple or set as "(1,2)".
-_TAGGED = re.compile(r'"__classname__":|\w@version=\d+\(')
-_TUPLE_AS_TEXT = re.compile(r'(?<!\\)"\((?:[^"\\]|\\.)*\)"')
-
-
-def is_json(value: object, is_from_2: bool) -> bool:
-    text = json.dumps(value)
-    return not (_TAGGED.search(text) or (is_from_2 and _TUPLE_AS_TEXT.search(text)))
 
 
 def jobs_for(form: DagForm, run: TheirRun, instances: list[TheirInstance], now: datetime) -> list[Job]:
@@ -95,8 +85,6 @@ def _result_with(result: JobResult, xcoms: dict[str, Any], blobs: Blobs) -> JobR
         follows, skips = choice.get("followed"), choice.get("skipped")
         result.follows = blobs.pack(list(map(str, follows))) if isinstance(follows, list) else None
         result.skips = blobs.pack(list(map(str, skips))) if isinstance(skips, list) else None
-    value = xcoms.get(RETURN_VALUE)
     result.output, result.has_value = blobs.pack(xcoms) if xcoms else None, RETURN_VALUE in xcoms
-    if isinstance(value, list | dict) and len(value) <= limits.MAP_LENGTH:
-        result.length = len(value)
+    result.length = length_of(xcoms.get(RETURN_VALUE))
     return result
