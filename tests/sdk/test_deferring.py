@@ -227,6 +227,33 @@ def test_a_trigger_that_holds_something_new_in_each_turn_is_late_and_not_stuck()
     assert (returned(course.outcome), course.seconds) == (True, 2400)
 
 
+async def times_itself(trigger, start_timeout):
+    began = time.monotonic()
+    while time.monotonic() - began < start_timeout:
+        await asyncio.sleep(1)
+    yield TriggerEvent("too late")
+
+
+def test_a_timeout_that_a_trigger_keeps_in_a_local_is_reached():
+    course = course_of(Waiter, trigger=Scripted("times_itself", start_timeout=0.9))
+
+    assert returned(course.outcome) == "too late"
+
+
+class Stoppable(Scripted):
+    def serialize(self):
+        return f"{__name__}.Stoppable", super().serialize()[1]
+
+    async def on_kill(self):
+        EVENTS.append("stopped the job")
+
+
+def test_a_task_that_times_out_has_its_trigger_stop_the_job():
+    course_of(Waiter, trigger=Stoppable("polls", until=10**6), execution_timeout=timedelta(seconds=100))
+
+    assert EVENTS == ["execute", "stopped the job", "cleanup", "on_kill"]
+
+
 def test_a_log_that_is_forwarded_from_its_top_is_shown_once(capsys):
     course_of(Waiter, trigger=Scripted("forwards_a_log"))
 

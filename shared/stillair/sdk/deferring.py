@@ -218,7 +218,7 @@ def _event_of(ti: TaskInstance, deferral: Deferral) -> tuple[TriggerEvent, _Sett
         ends = [end - utcnow() for end in (deferral.timeout_at, limit and waiting_since(ti) + limit) if end]
         is_over = False
         _come_back(ti, deferral, min([as_duration("The trigger's sleep", turn.rest_seconds), *ends]))
-    except AirflowTaskTerminated:
+    except (AirflowTaskTerminated, AirflowTaskTimeout):
         call_on_own_loop(trigger.on_kill)
         raise
     finally:

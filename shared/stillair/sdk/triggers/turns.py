@@ -8,6 +8,7 @@ import asyncio
 import inspect
 import math
 import sys
+import time
 from collections.abc import Callable, Coroutine, Iterator
 from dataclasses import dataclass
 from types import FrameType
@@ -95,7 +96,9 @@ class Turn(SleepingLoop):
         self._given, self._as_built = deferral.trigger_arguments, _arguments_of(trigger)
         self._arrivals: dict[str, _Arrival] = {}
         self._short_sleeps = 0.0
-        self._began = self.time()
+        self._began, self._began_by_clock = self.time(), time.time()
+        # The task that the turn stays for, since it keeps a timeout of its own.
+        self._timing: asyncio.Task[Any] | None = None
         self._main = self.create_task(self._first_event())
 
     def take(self) -> TriggerEvent | None:
@@ -138,6 +141,10 @@ class Turn(SleepingLoop):
             return delay if delay < SHORT_SLEEP_SECONDS else 0
         place = place_of(frames)
         served = self._deferral.sleeps.setdefault(place, ServedSleep())
+        if not self._timing or self._timing.done() or self._timing is asyncio.current_task():
+            self._timing = asyncio.current_task() if self._may_time_out_soon(served, delay, frames) else None
+        if self._timing:
+            return delay
         now = _Arrival(self._arguments_now(), _held_in(frames))
         first = self._arrivals.setdefault(place, now)
         state, owed = digest(first.held, repr(now.arguments), length=12), delay
@@ -163,6 +170,25 @@ class Turn(SleepingLoop):
         self._is_ending = True
         self.call_later(0 if asyncio.current_task() is self._main else GRACE_SECONDS, self.stop)
         return LONGEST_TURN_SECONDS
+
+    def _may_time_out_soon(self, served: ServedSleep, delay: float, frames: list[FrameType]) -> bool:
+        """A timeout that counts from a reading of the clock in a local starts again in each turn.
+
+        So each time the turns have doubled, one lasts as long as the timeouts among the trigger's arguments.
+        """
+        if served.turns < STUCK_TURNS or served.turns.bit_count() != 1:
+            return False
+        spans = (self._began, self.time()), (self._began_by_clock, time.time())
+        floats = [value for frame in frames for value in frame.f_locals.values() if type(value) is float]
+        longest = LONGEST_TURN_SECONDS - GRACE_SECONDS - delay
+        timeouts = [
+            value
+            for name, value in self._given.items()
+            if "timeout" in name and isinstance(value, int | float) and 0 < value < longest
+        ]
+        has_reading = any(start <= value <= end for value in floats for start, end in spans)
+        is_early = self.time() - self._began < min(sum(timeouts) + GRACE_SECONDS, longest)
+        return has_reading and bool(timeouts) and is_early
 
     def _arguments_now(self) -> JsonObject:
         """Only what the run has changed is taken, since some wrap an argument again in each `serialize`."""
