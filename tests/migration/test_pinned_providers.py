@@ -85,8 +85,11 @@ def test_sql_on_postgresql(run):
     assert tasks["show"]["return_value"] == [["7s"]]
 
 
-def test_http(run, server):
+def test_http(run, server, monkeypatch):
     """With no login, which this version's own trigger cannot take unless it is given an auth_type."""
+    # That trigger reads the body after it has closed its session, so the body must come with the headers.
+    monkeypatch.setattr(newest.Handler, "wbufsize", -1)
+
     tasks = run("web.py", "http", service=f"http://{server.address}")
 
     assert tasks["post"]["return_value"] == ["post", "/orders"]
