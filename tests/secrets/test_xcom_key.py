@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from stillair.providers import undeclared_by
 from stillair.sdk import secrets, xcom
 from stillair.sdk.serializing.serde import deserialize, serialize
 from stillair.secrets.backends import AwsBackend
@@ -52,3 +53,8 @@ def test_a_task_that_loses_the_race_to_make_the_key_uses_the_winners(stack, back
     ssm.meta.events.register("provide-client-params.ssm.PutParameter", overtake)
 
     assert backend.xcom_key("second") == "first"
+
+
+@pytest.mark.parametrize("library", ["deltalake", "pyiceberg"])
+def test_a_tables_library_is_installed_with_what_encrypts_its_options(library):
+    assert "cryptography" in undeclared_by({library: "1.0"})
