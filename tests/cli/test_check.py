@@ -38,6 +38,8 @@ FILES = {
         except ImportError:
             pass
 
+        DAY = "{{ macros.ds_format_locale(ds, '%Y-%m-%d', 'EEEE', 'fr') }}"
+
         @task.virtualenv
         def apart():
             import absent_elsewhere
@@ -162,6 +164,7 @@ def test_every_import_is_judged_and_not_only_the_first_that_fails(report):
         # Both are installed here, and the requirements bring only the one.
         "package requests": "present",
         "package rich": "missing",
+        "package babel": "missing",
         "folder include": "missing",
         "import airflow.no_such_module.Thing": "missing",
     }

@@ -12,7 +12,9 @@ from packaging.utils import canonicalize_name
 from stillair.release import NOT_ON_AWS
 
 ROOT = Path(__file__).resolve().parents[2]
-NOT_ON_LAMBDA = {"click", "moto", "rich", "time-machine", "uv", "watchfiles"}
+# The code that imports one of these says to add it to the requirements.
+OPTIONAL = {"babel", "cryptography"}
+NOT_ON_LAMBDA = {"babel", "click", "moto", "rich", "time-machine", "uv", "watchfiles"}
 LAMBDA = {"python_version": "3.12", "python_full_version": "3.12.0", "sys_platform": "linux", "extra": ""}
 
 
@@ -50,7 +52,8 @@ def test_the_layer_has_every_library_that_the_code_on_aws_imports():
     }
     providers = packages_distributions()
     needed = {
-        canonicalize_name(providers[name][0]) for name in imported - sys.stdlib_module_names - {"stillair"}
+        canonicalize_name(providers[name][0])
+        for name in imported - sys.stdlib_module_names - {"stillair"} - OPTIONAL
     }
     assert needed - applicable((ROOT / "shared/requirements.txt").read_text().splitlines()).keys() == set()
 

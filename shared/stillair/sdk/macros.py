@@ -40,8 +40,13 @@ def ds_format(ds: str, input_format: str, output_format: str) -> str:
 
 def ds_format_locale(ds: str, input_format: str, output_format: str, locale: Any = None) -> str:
     """`output_format` is Babel's, such as "EEEE dd MMMM yyyy"."""
-    # Only here, since few templates need it.
-    from babel.dates import LC_TIME, format_datetime
+    try:
+        from babel.dates import LC_TIME, format_datetime
+    except ImportError:
+        # Its 36 MB would be a seventh of every layer.
+        raise ImportError(
+            "macros.ds_format_locale needs babel. Add it to the queue's requirements."
+        ) from None
 
     time = datetime.strptime(str(ds), input_format)
     return format_datetime(time, format=output_format, locale=locale or LC_TIME or "en_US")

@@ -1,4 +1,4 @@
-"""The variables and connections that a Jinja template names."""
+"""The variables, connections and libraries that a Jinja template names."""
 
 from collections.abc import Iterator
 
@@ -16,6 +16,8 @@ _PARSER = jinja2.Environment(extensions=["jinja2.ext.do", "jinja2.ext.loopcontro
 
 
 def needs_of_template(text: str) -> Iterator[Need]:
+    if "macros.ds_format_locale" in text:
+        yield Need(kind="package", name="babel", is_missing=False)
     if "{" not in text or not ("var" in text or "conn" in text):
         return
     try:
