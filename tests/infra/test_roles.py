@@ -312,7 +312,7 @@ def test_no_role_can_alter_the_audit_log_and_no_task_can_add_to_it(lab, denied):
     session = boto3.Session(region_name=stack.environment["AWS_REGION"])
     (worker,) = [each for each in stack._template.ids("AWS::IAM::Role") if each.startswith("Tasks")]
 
-    for caller in (worker, "PublisherPolicy", "OperatorPolicy"):
+    for caller in (worker, "SchedulerRole", "PublisherPolicy", "OperatorPolicy"):
         keys = {"endpoint_url": stack.endpoint, "aws_access_key_id": caller, "aws_secret_access_key": "any"}
         s3, dynamodb = session.client("s3", **keys), session.client("dynamodb", **keys)
         attempts = [

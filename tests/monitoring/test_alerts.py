@@ -10,6 +10,7 @@ import threading
 from datetime import UTC, datetime
 from urllib.parse import parse_qs, unquote, urlsplit
 
+import pytest
 from moto.ses.models import ses_backends
 
 from stillair.notifier.posting import JSON, Receiver
@@ -197,3 +198,16 @@ def test_a_long_name_and_reason_leave_a_subject_and_an_sms_their_point():
     assert wording.subject.endswith("d… failed, and 2 more")
     assert wording.sms.startswith(f"{wording.subject}. why")
     assert wording.sms.endswith("See the CloudWatch dashboard prod.")
+
+
+@pytest.mark.long
+def test_a_pause_for_failing_is_an_alert_of_its_own(watched):
+    lab = watched()
+    heard = subscribe(lab)
+    lab.publish('with DAG("d", max_consecutive_failed_dag_runs=1): task(lambda: 1 / 0, task_id="t")()')
+    run = lab.run("d")
+    lab.pass_minutes(6)
+
+    told = json.dumps(heard())
+    assert "d.t failed" in told and "d was paused" in told and "More: stillair why d --stack" in told
+    assert f"Why: The scheduler paused the DAG after the failure of its last run {run.run_id}" in told
