@@ -47,6 +47,10 @@ with daily("branching", end_date=START):
 with DAG("watcher", is_paused_upon_creation=False):
     ExternalTaskSensor(task_id="t", external_dag_id="branching", external_task_id="chosen", timeout=1)
 
+with daily("dated"):
+    for name in ("had", "lacked"):
+        EmptyOperator(task_id=name, start_date=datetime(2026, 3, 5))
+
 with daily("wide"):
     task(lambda x: x, task_id="t").expand(x=list(range(120)))
 
@@ -191,6 +195,14 @@ def test_a_sensor_sees_an_imported_task_and_a_clear_keeps_a_branch_s_choice(lab,
     lab.settle()
     (run,) = lab.runs("branching")
     assert states_of(run) == states and tasks_of(run)["chosen"].try_number == 2
+
+
+def test_a_run_has_the_tasks_that_it_had_in_airflow_though_their_start_date_has_moved(lab, airflow):
+    airflow.add_dag("dated")
+    airflow.add_run("dated", day(1), {"had": "success"})
+    cutover(lab, airflow)
+
+    assert [states_of(run) for run in lab.runs("dated")] == [{"had": "success"}]
 
 
 def test_an_import_that_is_cut_short_is_finished_and_follows_changes(lab, airflow, monkeypatch):

@@ -18,6 +18,8 @@ from stillair import (
 from stillair.engine.folder_settings import FolderSettings
 from stillair.engine.options import DagOptions
 from stillair.engine.planning import plan
+from stillair.engine.task_dates import dates_admit
+from stillair.engine.tries import RunFacts
 from stillair.errors import DefinitionError, StillairError
 from stillair.sdk import folder
 from stillair.sdk.forms import form_of
@@ -145,6 +147,30 @@ def test_only_dates_that_a_task_does_not_have_from_its_dag_are_its_own():
         EmptyOperator(task_id="retired", end_date=FEBRUARY)
     dates = {each.task_id: (each.start_date, each.end_date) for each in form_of(dag).tasks}
     assert dates == {"plain": (None, None), "late": (FEBRUARY, None), "retired": (None, FEBRUARY)}
+
+
+def test_a_task_may_reach_past_the_dates_in_default_args_which_the_others_keep():
+    with DAG("d", default_args={"start_date": FEBRUARY, "end_date": FEBRUARY}) as dag:
+        EmptyOperator(task_id="plain")
+        EmptyOperator(task_id="wider", start_date=JANUARY, end_date=NOW)
+    form = form_of(dag)
+    dates = [(each.start_date, each.end_date) for each in (form, form.task("plain"), form.task("wider"))]
+    assert dates == [(JANUARY, NOW), (FEBRUARY, FEBRUARY), (JANUARY, NOW)]
+
+
+def test_a_moving_start_date_that_a_dag_has_from_default_args_is_no_tasks_own():
+    with DAG("d", default_args={"start_date": datetime.now()}) as dag:
+        EmptyOperator(task_id="t")
+    assert form_of(dag).task("t").start_date is None
+
+
+@pytest.mark.parametrize(("written_for", "is_admitted"), [(2, False), (3, True)])
+def test_in_airflow_2_a_retired_task_stays_out_of_a_run_that_is_given_no_date(written_for, is_admitted):
+    folder.current.settings = FolderSettings(written_for=written_for)
+    with DAG("d", schedule=None, start_date=JANUARY) as dag:
+        EmptyOperator(task_id="retired", end_date=FEBRUARY)
+    facts = RunFacts(dag_id="d", run_id="r", run_type="manual", run_after=NOW)
+    assert dates_admit(form_of(dag).task("retired"), facts) is is_admitted
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,14 @@ from datetime import UTC, datetime
 import pytest
 
 from stillair.operations.why import explain
+from stillair.store.backfills import Backfill
 from stillair.store.gates import read_gate
+from stillair.store.history import remains_of
+from stillair.store.human_input import listed_requests
+from stillair.store.items import Write
+from stillair.store.jobs import WAITING_REQUESTS, task_key
+from stillair.store.keys import Kind
+from stillair.store.runs import Run, run_key
 from tests.api.support import Client
 from tests.harness import states_of, tasks_of
 from tests.operating import Desk
@@ -131,6 +138,108 @@ def test_a_task_that_its_dates_leave_out_is_in_no_listing_and_what_needs_it_says
     desk.publish(source.format(month=4))
     desk.do("tasks", "clear", "d", "--task", "after")
     assert set(states_of(lab.show("d", run.run_id)).values()) == {"success"}
+
+
+def test_a_start_date_that_moves_takes_no_task_from_a_run_and_a_run_with_none_says_why(lab):
+    desk, api = Desk(lab), Client(lab)
+    source = """
+        with DAG("d", start_date=datetime(2026, 1, 1), default_args={{"start_date": {start}}}):
+            EmptyOperator(task_id="first") >> EmptyOperator(task_id="second")
+            {more}
+    """
+    desk.publish(source.format(start="datetime(2026, 1, 1)", more=""))
+    done = lab.run("d", FIRST)
+    desk.ask("dags", "pause", "d")
+    unstarted = lab.trigger("d", SECOND)
+    desk.publish(
+        source.format(start="datetime.now() + timedelta(days=9)", more='EmptyOperator(task_id="new")'),
+        reparse_minutes=1,
+    )
+    desk.ask("runs", "clear", "d", "--yes")
+    desk.ask("dags", "unpause", "d")
+    empty = lab.run("d", THIRD)
+
+    assert desk.tasks(done) == {"first": ("success", 2), "second": ("success", 2)}
+    assert desk.tasks(lab.show("d", unstarted)) == {"first": ("success", 1), "second": ("success", 1)}
+    assert api.get(f"/api/v2/dags/d/dagRuns/{done.run_id}/taskInstances/second")["state"] == "success"
+    assert (empty.state, empty.tasks) == ("success", [])
+    assert empty.reason.startswith("No task ran") and "before its start_date" in empty.reason
+    assert causes(lab, "d", empty.run_id)["run_succeeded"].message.endswith(empty.reason)
+
+    lab.pass_minutes(2)
+    assert [dag["version"] for dag in desk.ask("dags", "list")] == [2]
+
+
+@pytest.mark.long
+def test_an_expired_run_keeps_the_tasks_whose_start_date_has_moved_past_it(lab):
+    desk = Desk(lab)
+    source = 'with DAG("d", start_date=datetime(2026, 1, 1)): EmptyOperator(task_id="t", start_date={})'
+    desk.publish(source.format(None))
+    run_id = lab.run("d", FIRST).run_id
+    desk.publish(source.format("datetime(2026, 4, 1)"))
+    desk.do("runs", "clear", "d")
+    run = lab.store.db.get(Run, run_key("d", run_id))
+    run.remains = remains_of(lab.store, run)
+    lab.store.db.commit(run.save(), Write(task_key("d", run_id, "t"), None, deletes=True))
+    assert states_of(lab.show("d", run_id)) == {"t": "success"}
+
+    desk.do("runs", "clear", "d")
+    assert desk.tasks(lab.show("d", run_id)) == {"t": ("success", 1)}
+
+
+@pytest.mark.long
+def test_fail_fast_ends_the_waits_for_a_trigger_and_for_a_person(lab):
+    desk, api = Desk(lab), Client(lab)
+    desk.publish("""
+        from airflow.providers.standard.operators.hitl import ApprovalOperator
+        from airflow.providers.standard.sensors.time_delta import WaitSensor
+
+        with DAG("d", fail_fast=True):
+            WaitSensor(task_id="deferred", time_to_wait=timedelta(days=9), deferrable=True)
+            ApprovalOperator(task_id="asks", subject="Go on?")
+            task(lambda: 1 / 0, task_id="fails", retries=1, retry_delay=timedelta(hours=1))()
+    """)
+    run_id = lab.trigger("d")
+    lab.stack.wait_until_idle()
+    tasks = f"/api/v2/dags/d/dagRuns/{run_id}/taskInstances"
+    assert [api.get(f"{tasks}/{each}")["state"] for each in ("deferred", "asks")] == [
+        "up_for_reschedule",
+        "awaiting_input",
+    ]
+    lab.settle()
+
+    run = lab.show("d", run_id)
+    assert (run.state, states_of(run)) == (
+        "failed",
+        {"deferred": "skipped", "asks": "skipped", "fails": "failed"},
+    )
+    assert tasks_of(run)["asks"].reason == tasks_of(run)["deferred"].reason == run.reason
+    assert list(listed_requests(lab.store, WAITING_REQUESTS)) == []
+    late = api.call("PATCH", f"{tasks}/asks/-1/hitlDetails", {"chosen_options": ["Approve"]})
+    assert late.status == 409
+    assert (desk.busy_gates(), lab.store.db.due()) == (set(), [])
+
+
+@pytest.mark.long
+def test_a_version_that_allows_no_backfill_stops_one_and_lets_its_run_end(lab):
+    desk = Desk(lab)
+    source = """
+        with DAG("d", schedule="@daily", start_date=datetime(2099, 1, 1), allowed_run_types={}):
+            @task(retries=1, retry_delay=timedelta(hours=1), start_date=datetime(2099, 2, 1))
+            def second_time(ti): assert ti.try_number == 2
+            second_time()
+    """
+    desk.publish(source.format(None))
+    dates = "--from-date", "2026-02-01", "--to-date", "2026-02-03"
+    desk.ask("backfill", "create", "--dag-id", "d", *dates, "--max-active-runs", 1, "--yes")
+    lab.stack.wait_until_idle()
+    desk.publish(source.format(["scheduled"]))
+    lab.settle()
+
+    assert [states_of(run) for run in lab.runs("d")] == [{"second_time": "success"}]
+    (backfill,) = lab.store.db.records(Backfill, Kind.BACKFILL, "d")
+    assert backfill.ended_at
+    assert "cannot be backfilled" in desk.invoke("backfill", "show", backfill.id).output
 
 
 @pytest.mark.long

@@ -131,6 +131,8 @@ class TaskForm(Document):
     # Those that it has of its own, and not from its DAG.
     start_date: Instant | None = None
     end_date: Instant | None = None
+    # As in Airflow 2, where every run has a logical date: a run that lacks one goes by its `run_after`.
+    dates_bound_every_run: bool = False
     marker: MarkerForm | None = None
     # Of "failure" and "retry", those that it has: a worker runs them if the task's own process cannot.
     callbacks: list[str] = []

@@ -11,7 +11,7 @@ from stillair.engine.forms import DagForm, TaskForm
 from stillair.engine.instances import UNMAPPED, instance_name, node_of, split_name, split_node
 from stillair.engine.ranges import Ranges
 from stillair.engine.states import TriggerRule
-from stillair.engine.task_dates import is_in_run
+from stillair.engine.task_dates import dates_admit
 from stillair.engine.tries import RunFacts
 from stillair.engine.trigger_rules import Needs, Role
 
@@ -85,8 +85,8 @@ class Graph:
         return self.lanes[split_node(node)[0]].claims
 
     def left_out(self, run: RunFacts) -> list[int]:
-        """The tasks that the run does not have."""
-        return [position for position in self._dated if not is_in_run(self.tasks[position], run)]
+        """The tasks that their dates leave out of the run."""
+        return [position for position in self._dated if not dates_admit(self.tasks[position], run)]
 
     def below(self, positions: Iterable[int]) -> set[int]:
         """All that wait for these, or for one that does."""

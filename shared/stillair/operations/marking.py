@@ -3,7 +3,7 @@
 from stillair.engine.forms import DagForm
 from stillair.engine.instances import UNMAPPED, split_name
 from stillair.engine.states import RunState, TaskState
-from stillair.engine.task_dates import is_in_run, why_left_out
+from stillair.engine.task_dates import why_left_out
 from stillair.errors import NotFoundError, StillairError
 from stillair.operations.amending import InstanceChange, Instances, RunPlan
 from stillair.operations.clearing import FAILED_STATES
@@ -28,7 +28,7 @@ def plan_task_mark(
     form = store.form(run.version.form)
     tasks.check([form])
     instances, seeds = Instances(store, run, form), tasks.seeds(form)
-    left_out = {pick for pick in seeds if not is_in_run(form.task(pick[0]), run.facts)}
+    left_out = {pick for pick in seeds if not instances.of((pick[0], UNMAPPED))}
     if seeds and left_out == seeds:
         raise NotFoundError(why_left_out(form.task(min(seeds)[0]), run.facts))
     _check_markable(form, instances, seeds - left_out)

@@ -8,14 +8,14 @@ from stillair.engine.forms import TaskForm
 from stillair.engine.human_input import ShownState
 from stillair.engine.instances import UNMAPPED, instance_name, split_name
 from stillair.engine.states import TaskState
-from stillair.engine.task_dates import is_in_run, why_left_out
+from stillair.engine.task_dates import why_left_out
 from stillair.errors import NotFoundError
 from stillair.operations.checking import suggestion
 from stillair.operations.dags import read_head
 from stillair.operations.why.inquiry import Inquiry
 from stillair.operations.why.reasons import task_reason
 from stillair.operations.xcoms import returned_by
-from stillair.store.history import instances_among, jobs_of_run
+from stillair.store.history import has_task, instances_among, jobs_of_run
 from stillair.store.jobs import Job, task_key
 from stillair.store.results import TryRecord
 from stillair.store.runs import Run, run_key
@@ -57,7 +57,7 @@ def task_of(store: Store, run: Run, task_id: str) -> TaskForm:
     form = store.form(run.version.form)
     if task_id not in form.task_positions:
         raise NotFoundError(f"The run has no task {task_id!r}.{suggestion(task_id, form.task_positions)}")
-    if not is_in_run(form.task(task_id), run.facts):
+    if not has_task(store, run, form.task(task_id)):
         raise NotFoundError(why_left_out(form.task(task_id), run.facts))
     return form.task(task_id)
 

@@ -13,7 +13,6 @@ from stillair.engine.instances import UNMAPPED, split_name
 from stillair.engine.progress import Progress, begin_again
 from stillair.engine.states import RunState, TaskState
 from stillair.engine.stopping import STATES_AFTER_FAILURE, stops_run, why_stopped
-from stillair.engine.task_dates import is_in_run
 from stillair.scheduler.agenda import Agenda
 from stillair.scheduler.callbacks import note_dag_callback
 from stillair.scheduler.deadlines import plan_deadlines
@@ -21,17 +20,17 @@ from stillair.scheduler.emissions import store_emissions
 from stillair.scheduler.ending_waits import has_wait_to_end
 from stillair.scheduler.herald import Herald
 from stillair.store.database import ITEMS_PER_TRANSACTION
-from stillair.store.history import all_jobs, instances_in
+from stillair.store.history import all_jobs, instances_in, is_in_run, jobs_of_run, tasks_in_run
 from stillair.store.items import Write
-from stillair.store.jobs import Job
-from stillair.store.runs import Amendment, Run
+from stillair.store.jobs import Job, task_key
+from stillair.store.runs import TIMED_OUT, Amendment, Run
 
 UNFINISHED = [state for state in TaskState if not state.is_finished]
 TIMEOUT = Amendment(
     others=dict.fromkeys(UNFINISHED, TaskState.SKIPPED),
     outcome=RunState.FAILED,
     is_timeout=True,
-    reason="The run passed its dagrun_timeout.",
+    reason=TIMED_OUT,
 )
 
 
@@ -52,13 +51,11 @@ def apply_first_amendment(
     store, amendment = agenda.store, run.amendments[0]
     graph = store.graph((amendment.version or run.version).form)
     jobs = _read_jobs(agenda, run)
+    if keeps := _writes_to_keep(agenda, run, graph, jobs):
+        jobs = _write_tasks(agenda, run, keeps)
     moves = list(_task_writes(agenda, run, amendment, graph, jobs))
-    writes = [write for write in moves if write]
-    for start in range(0, len(writes), ITEMS_PER_TRANSACTION - 1):
-        agenda.stop_if_out_of_time()
-        store.db.commit(run.check_unchanged(), *writes[start : start + ITEMS_PER_TRANSACTION - 1])
-    if writes:
-        jobs = _read_jobs(agenda, run)
+    if writes := [write for write in moves if write]:
+        jobs = _write_tasks(agenda, run, writes)
     if None in moves:
         return
     if any(job.stop for job in jobs.values()):
@@ -130,6 +127,25 @@ def _read_jobs(agenda: Agenda, run: Run) -> dict[str, Job]:
     return jobs
 
 
+def _write_tasks(agenda: Agenda, run: Run, writes: list[Write]) -> dict[str, Job]:
+    """Returns the run's task items as they then are."""
+    for start in range(0, len(writes), ITEMS_PER_TRANSACTION - 1):
+        agenda.stop_if_out_of_time()
+        agenda.store.db.commit(run.check_unchanged(), *writes[start : start + ITEMS_PER_TRANSACTION - 1])
+    return _read_jobs(agenda, run)
+
+
+def _writes_to_keep(agenda: Agenda, run: Run, graph: Graph, jobs: dict[str, Job]) -> list[Write]:
+    """Only an item keeps a task in the run once a later version's dates leave it out."""
+    absent = {task.task_id for task in graph.tasks if not is_in_run(task, run, jobs)}
+    if not absent:
+        return []
+    had = tasks_in_run(agenda.store, run, jobs_of_run(agenda.store, run) if run.remains else jobs)
+    kept = sorted(absent & {task.task_id for task in had})
+    keys = (task_key(run.facts.dag_id, run.facts.run_id, task_id) for task_id in kept)
+    return [Job(key).set_if_unchanged(TaskState.NONE, "", agenda.now()) for key in keys]
+
+
 def _unreported(agenda: Agenda, run: Run, jobs: dict[str, Job]) -> list[Job]:
     graph = agenda.store.graph(run.version.form)
     in_flight = (jobs.get(graph.name(node)) for node in run.progress.in_flight)
@@ -148,7 +164,7 @@ def _task_writes(
         wanted = named.get(name) or named.get(task_id) or amendment.others.get(job.state)
         target = job.stop or (TaskState(wanted) if wanted and task_id not in spared else None)
         if name not in present:
-            # A removed or left-out task, a mapped task's own item, or an instance from a larger expansion.
+            # A removed task, a mapped task's own item, or an instance from a larger expansion.
             target = (
                 TaskState.NONE if not job.state.is_finished or job.stop or target is TaskState.NONE else None
             )
@@ -185,7 +201,7 @@ def _go_on(agenda: Agenda, run: Run, amendment: Amendment, graph: Graph, jobs: d
     by_node = {
         node: job
         for name, job in jobs.items()
-        if (node := graph.node(name)) is not None and is_in_run(graph.task(node), run.facts)
+        if (node := graph.node(name)) is not None and is_in_run(graph.task(node), run, jobs)
     }
     standing = {
         node: (job.attempt, job.result.for_step(job.state, agenda.store.blobs))
@@ -193,7 +209,8 @@ def _go_on(agenda: Agenda, run: Run, amendment: Amendment, graph: Graph, jobs: d
         if job.state is not TaskState.NONE
     }
     sizes = {node: job.size for node, job in by_node.items() if job.size}
-    run.progress = begin_again(graph, run.progress, standing, sizes, graph.left_out(run.facts))
+    left_out = [at for at, task in enumerate(graph.tasks) if not is_in_run(task, run, jobs)]
+    run.progress = begin_again(graph, run.progress, standing, sizes, left_out)
     for node, job in by_node.items():
         run.progress.note_tries(graph, node, job.try_number)
     if run.state.is_finished:

@@ -6,7 +6,7 @@ from itertools import chain, takewhile
 
 from stillair.engine.forms import TaskForm
 from stillair.engine.states import RunType, TaskState
-from stillair.engine.task_dates import is_in_run
+from stillair.engine.task_dates import dates_admit
 from stillair.store.gates import read_gate
 from stillair.store.history import read_instances, runs_before
 from stillair.store.jobs import Job, task_key
@@ -60,7 +60,7 @@ class Past:
         form = self._store.form(previous.version.form)
         if task.task_id not in form.task_positions:
             # A new task. It has no past to wait for unless it asks to, and its dates allowed it one.
-            is_awaited = task.needs_first_past and is_in_run(task, previous.facts)
+            is_awaited = task.needs_first_past and dates_admit(task, previous.facts)
             return [Job(task_key(previous.key.owner, previous.key.name, task.task_id))] * is_awaited
         needed = [
             other

@@ -79,6 +79,11 @@ def _outline(form: DagForm) -> object:
     return {task.task_id: set(task.upstream) for task in form.tasks}, form.timetable, form.assets
 
 
+def _without_starts(form: DagForm) -> DagForm:
+    tasks = [task.model_copy(update={"start_date": None}) for task in form.tasks]
+    return form.model_copy(update={"start_date": None, "tasks": tasks})
+
+
 class _Applier:
     """Each change is made only while the source is as it was read, so that a publication always wins."""
 
@@ -150,8 +155,7 @@ class _Applier:
         """What comes from the clock, as `days_ago(1)` does, must not make a version at each timed round."""
         if has_same_answers:
             return _outline(old) == _outline(new)
-        is_moving = not self._round.is_by_hand
-        return old == (new.model_copy(update={"start_date": old.start_date}) if is_moving else new)
+        return old == new if self._round.is_by_hand else _without_starts(old) == _without_starts(new)
 
     def _note_change(self, dag_id: str, change: str) -> None:
         self._store.runtime.log.info(

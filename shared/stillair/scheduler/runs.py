@@ -12,7 +12,7 @@ from stillair.engine.loops import QUICK_RUN, QUICK_RUNS
 from stillair.engine.progress import begin
 from stillair.engine.states import RunState, TaskState
 from stillair.engine.step import CHANGES_PER_STEP, Step
-from stillair.engine.task_dates import why_stranded
+from stillair.engine.task_dates import why_empty, why_stranded
 from stillair.scheduler import callbacks
 from stillair.scheduler.agenda import Agenda, CrowdedError
 from stillair.scheduler.amending import TIMEOUT, apply_first_amendment, stop_after
@@ -274,6 +274,8 @@ class RunAdvance:
         if run.marked:
             run.marked = None
         elif outcome is RunState.SUCCESS:
+            if graph.tasks and all(at in run.progress.left_out for at in range(len(graph.tasks))):
+                run.end_reason = why_empty(graph.form.tasks[0], run.facts)
             callbacks.note_dag_callback(self._store, run, "success")
             self._herald.run_ended(graph.form, run.facts, "success")
         elif run.progress.stranded:

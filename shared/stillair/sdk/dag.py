@@ -115,6 +115,7 @@ class DAG(airflow2.OldDagNames, OldDagMethods, Copyable, Logs):
         self.schedule = schedule
         self.default_args = dict(default_args or {})
         self._set_dates(start_date or self.default_args.get("start_date"), end_date)
+        self._default_start = None if start_date else self.start_date
         self.catchup = airflow2.catches_up_by_default() if catchup is NOTSET else catchup
         self.params = ParamsDict()
         self.params.merge(params, "dag")
@@ -303,6 +304,11 @@ class DAG(airflow2.OldDagNames, OldDagMethods, Copyable, Logs):
             pending += fresh
         return found
 
+    @property
+    def own_start_date(self) -> datetime | None:
+        """Not one from `default_args`, which a task may overrule with an earlier date."""
+        return None if self.start_date == self._default_start else self.start_date
+
     def add_task(self, task: BaseOperator) -> None:
         if self.task_dict.get(task.task_id) is task:
             return
@@ -311,7 +317,7 @@ class DAG(airflow2.OldDagNames, OldDagMethods, Copyable, Logs):
         self.claim_id(task.task_id)
         self.task_dict[task.task_id] = task
         task.dag = self
-        task.start_date = max(filter(None, (task.start_date, self.start_date)), default=None)
+        task.start_date = max(filter(None, (task.start_date, self.own_start_date)), default=self.start_date)
         task.end_date = min(filter(None, (task.end_date, self.end_date)), default=None)
         (task.task_group or self.task_group).add(task)
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable
-from datetime import datetime, timedelta
+from datetime import timedelta
 from typing import Any, TypeVar
 
 import pendulum
@@ -35,7 +35,7 @@ from stillair.sdk.operators import EmptyOperator
 from stillair.sdk.ordering import LocatedError, in_order
 from stillair.sdk.reach import Reach
 from stillair.sdk.scheduling.run_arguments import stored_run_types
-from stillair.sdk.scheduling.task_forms import scheduling_fields
+from stillair.sdk.scheduling.task_forms import Bounds, scheduling_fields
 from stillair.sdk.values import checked_count
 from stillair.sdk.watchers.forms import watcher_forms
 
@@ -63,7 +63,7 @@ def form_of(dag: DAG) -> DagForm:
     reach = Reach(ordered)
     return DagForm(
         dag_id=dag.dag_id,
-        tasks=_for_each(ordered, lambda task: _task_form(task, reach)),
+        tasks=_for_each(ordered, lambda task: _task_form(task, reach, (start, end))),
         description=dag.description and limits.shorten(dag.description),
         tags=sorted(dag.tags),
         timetable=timetable,
@@ -179,11 +179,11 @@ def _params(dag: DAG, is_scheduled: bool) -> dict[str, ParamForm]:
     return params
 
 
-def _bounds(dag: DAG, is_catching_up: bool) -> tuple[datetime | None, datetime | None]:
+def _bounds(dag: DAG, is_catching_up: bool) -> Bounds:
     """The DAG's own dates or, failing those, the widest that its tasks have."""
     starts = [task.start_date for task in dag.tasks if task.start_date]
     ends = [task.end_date for task in dag.tasks if task.end_date]
-    start = dag.start_date or min(starts, default=None)
+    start = dag.own_start_date or min(starts, default=dag.start_date)
     end = dag.end_date or (max(ends, default=None) if len(ends) == len(dag.task_dict) else None)
     if is_catching_up and start is None:
         raise DefinitionError("With catchup=True the DAG needs a start_date to catch up from. Give it one.")
@@ -242,7 +242,7 @@ def _retry_policy(task: BaseOperator) -> RetryPolicy:
     return policy
 
 
-def _task_form(task: BaseOperator, reach: Reach) -> TaskForm:
+def _task_form(task: BaseOperator, reach: Reach, bounds: Bounds) -> TaskForm:
     return TaskForm(
         task_id=task.task_id,
         operator=task.operator_name,
@@ -262,7 +262,7 @@ def _task_form(task: BaseOperator, reach: Reach) -> TaskForm:
         cleared_with=reach.cleared_with(task),
         pool=task.pool,
         pool_slots=task.pool_slots,
-        **scheduling_fields(task, reach),
+        **scheduling_fields(task, reach, bounds),
         max_active_in_dag=task.max_active_tis_per_dag,
         max_active_in_run=task.max_active_tis_per_dagrun,
         callbacks=_callbacks(task, "failure", "retry"),

@@ -1,7 +1,7 @@
 """Reading a run's task instances, and a DAG's runs in order of logical date."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from datetime import datetime, timedelta
 from functools import partial
 from itertools import chain
@@ -9,7 +9,7 @@ from itertools import chain
 from stillair.engine.forms import TaskForm
 from stillair.engine.instances import UNMAPPED, instance_name, split_name
 from stillair.engine.states import TaskState
-from stillair.engine.task_dates import is_in_run, tasks_in_run
+from stillair.engine.task_dates import dates_admit
 from stillair.engine.tries import RETURN_VALUE
 from stillair.store.database import HIGHEST
 from stillair.store.jobs import Job, task_key, task_owner
@@ -28,13 +28,27 @@ def all_jobs(store: Store, run: Key) -> dict[str, Job]:
     }
 
 
+def is_in_run(task: TaskForm, run: Run, stored: Container[str]) -> bool:
+    """As in Airflow, a task that the run has stored stays in it, even if its dates have moved since."""
+    return dates_admit(task, run.facts) or task.task_id in stored
+
+
+def has_task(store: Store, run: Run, task: TaskForm) -> bool:
+    """The same for a caller that has not read the task. It reads only one that its dates leave out."""
+    return dates_admit(task, run.facts) or bool(read_instances(store, run, [task]))
+
+
+def tasks_in_run(store: Store, run: Run, stored: Container[str]) -> list[TaskForm]:
+    return [task for task in store.form(run.version.form).tasks if is_in_run(task, run, stored)]
+
+
 def jobs_of_run(store: Store, run: Run) -> dict[str, Job]:
     """As `all_jobs` or, for an expired run, their states alone."""
     if run.remains is None:
         return all_jobs(store, run.key)
     key = partial(task_key, run.facts.dag_id, run.facts.run_id)
     kept, jobs = store.blobs.value(run.remains.states), []
-    for task_id in (task.task_id for task in tasks_in_run(store.form(run.version.form), run.facts)):
+    for task_id in (task.task_id for task in tasks_in_run(store, run, kept)):
         states = kept.get(task_id, TaskState.SUCCESS)
         if isinstance(states, list):
             jobs.append(Job(key(task_id), size=len(states)))
@@ -47,11 +61,11 @@ def jobs_of_run(store: Store, run: Run) -> dict[str, Job]:
 def remains_of(store: Store, run: Run) -> Remains:
     jobs = all_jobs(store, run.key)
     states: dict[str, TaskState | list[TaskState]] = {}
-    for task in tasks_in_run(store.form(run.version.form), run.facts):
+    for task in tasks_in_run(store, run, jobs):
         instances = instances_in(jobs, run, task)
         if instances[0].key.name != task.task_id:
             states[task.task_id] = [job.state for job in instances]
-        elif instances[0].state is not TaskState.SUCCESS:
+        elif instances[0].state is not TaskState.SUCCESS or not dates_admit(task, run.facts):
             states[task.task_id] = instances[0].state
     keys = {
         name: found
@@ -85,7 +99,7 @@ def instances_among(jobs: dict[str, Job], run: Key, task_id: str, is_mapped: boo
 
 def instances_in(jobs: dict[str, Job], run: Run, task: TaskForm) -> list[Job]:
     """The same, but none if the task's own dates leave it out of the run."""
-    if not is_in_run(task, run.facts):
+    if not is_in_run(task, run, jobs):
         return []
     return instances_among(jobs, run.key, task.task_id, task.expansion is not None)
 

@@ -15,7 +15,6 @@ from stillair.api.shapes import QueryId, Reply
 from stillair.engine.forms import DagForm
 from stillair.engine.instances import UNMAPPED, instance_name, split_name
 from stillair.engine.states import TaskState
-from stillair.engine.task_dates import is_in_run
 from stillair.operations.extra_links import extra_links
 from stillair.operations.logs import TaskLog
 from stillair.operations.rendered import rendered_fields
@@ -25,7 +24,7 @@ from stillair.operations.why.endings import policy_in_words
 from stillair.operations.why.instances import state_of
 from stillair.operations.why.tasks import URGENCY
 from stillair.operations.xcoms import XCom, xcoms_of
-from stillair.store.history import jobs_of_run, read_instances
+from stillair.store.history import has_task, jobs_of_run, read_instances
 from stillair.store.instances import as_placed
 from stillair.store.jobs import Job, task_key
 from stillair.store.results import TryRecord
@@ -214,7 +213,7 @@ def _instance(job: Job, state: TaskState, now: datetime) -> ConsoleMappedInstanc
 def _neighbours(
     store: Store, run: Run, form: DagForm, of: tuple[str, int], task_ids: list[str]
 ) -> ConsoleNeighbours:
-    task_ids = [each for each in task_ids if is_in_run(form.task(each), run.facts)]
+    task_ids = [each for each in task_ids if has_task(store, run, form.task(each))]
     picks = list(related(form, of, task_ids[:SHOWN]))
     keys = [task_key(run.facts.dag_id, run.facts.run_id, instance_name(*pick)) for pick in picks]
     if run.remains:

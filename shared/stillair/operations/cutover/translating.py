@@ -10,6 +10,7 @@ from stillair.documents import JsonObject
 from stillair.engine.forms import DagForm, TaskForm
 from stillair.engine.instances import UNMAPPED, instance_name
 from stillair.engine.states import TaskState
+from stillair.engine.task_dates import dates_admit
 from stillair.engine.tries import RETURN_VALUE
 from stillair.operations.cutover.replies import TheirInstance, TheirRun
 from stillair.operations.cutover.values import length_of
@@ -58,7 +59,7 @@ def _jobs_of(task: TaskForm, run: TheirRun, instances: list[TheirInstance], now:
         yield from (_job(replace(own, key=own.key._replace(name=each.name)), each) for each in expanded)
     elif instances:
         yield _job(own, min(instances, key=lambda each: WORST_FIRST.index(_state(each))))
-    elif run.state.is_finished:
+    elif run.state.is_finished and dates_admit(task, run.facts):
         # With no state it would hold up the next run for ever, if it depends on the past.
         yield replace(own, state=TaskState.SKIPPED, body=JobResult(note=NOT_IN_AIRFLOW).to_json())
 

@@ -1,7 +1,9 @@
 """The fields of a task's form that say in which runs, after which past and with what priority it starts."""
 
+from datetime import datetime
 from typing import Any
 
+from stillair.sdk import airflow2
 from stillair.sdk.arguments import warn_ignored
 from stillair.sdk.baseoperator import BaseOperator
 from stillair.sdk.checks import WeightRule
@@ -10,12 +12,15 @@ from stillair.sdk.scheduling.retry_policies import checked_policy
 from stillair.sdk.scheduling.weights import checked_weight_rule, weights_of
 from stillair.sdk.values import as_utc_time
 
+# The dates between which the DAG is scheduled.
+Bounds = tuple[datetime | None, datetime | None]
 
-def scheduling_fields(task: BaseOperator, reach: Reach) -> dict[str, Any]:
+
+def scheduling_fields(task: BaseOperator, reach: Reach, bounds: Bounds) -> dict[str, Any]:
     checked_policy(task.retry_policy)
     looks_back = bool(task.depends_on_past or task.wait_for_downstream)
     return {
-        **_own_dates(task),
+        **_own_dates(task, bounds),
         **_priority(task, reach),
         "depends_on_past": looks_back,
         "wait_for_downstream": bool(task.wait_for_downstream),
@@ -25,15 +30,16 @@ def scheduling_fields(task: BaseOperator, reach: Reach) -> dict[str, Any]:
     }
 
 
-def _own_dates(task: BaseOperator) -> dict[str, Any]:
+def _own_dates(task: BaseOperator, bounds: Bounds) -> dict[str, Any]:
     """The DAG's dates bound only its schedule, so a run by hand outside them still has its tasks."""
     dag = task.dag
     start, end = as_utc_time("start_date", task.start_date), as_utc_time("end_date", task.end_date)
     end_of_dag = dag.end_date or as_utc_time("end_date", dag.default_args.get("end_date"))
-    return {
-        "start_date": None if start == dag.start_date else start,
-        "end_date": None if end == end_of_dag else end,
-    }
+    # One from `default_args` is the task's own if another task takes the schedule past it.
+    start = None if start == dag.start_date == bounds[0] else start
+    end = None if end == end_of_dag == bounds[1] else end
+    bound_every_run = bool(start or end) and airflow2.has_meaning()
+    return {"start_date": start, "end_date": end, "dates_bound_every_run": bound_every_run}
 
 
 def _priority(task: BaseOperator, reach: Reach) -> dict[str, Any]:
