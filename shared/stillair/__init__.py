@@ -239,7 +239,6 @@ _SOURCES = (
     "stillair.engine.states",
     "stillair.partitions",
     "stillair.schedules",
-    "stillair.sdk.asset_decorators",
     "stillair.sdk.asset_schedules",
     "stillair.sdk.assets",
     "stillair.sdk.baseoperator",
@@ -257,6 +256,7 @@ _SOURCES = (
     "stillair.sdk.variables",
     "stillair.sdk.xcom_arg",
     "stillair.sdk.branching",
+    "stillair.sdk.asset_decorators",
     "stillair.sdk.callbacks",
     "stillair.sdk.checks",
     "stillair.sdk.scheduling.retry_policies",
@@ -279,7 +279,8 @@ def __getattr__(name: str) -> object:
     if name in __all__:
         for source in map(import_module, _SOURCES):
             if name in vars(source):
-                return vars(source)[name]
+                # Kept, so that a worker's host searches once for all of its tries.
+                return globals().setdefault(name, vars(source)[name])
     raise AttributeError(f"module 'stillair' has no attribute {name!r}")
 
 

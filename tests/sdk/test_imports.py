@@ -93,12 +93,14 @@ def test_an_installed_provider_is_let_through_but_the_standard_one_stays_ours(lo
     assert "is not in the installed apache-airflow-providers-http" in error.message
 
 
-def test_a_plain_dag_file_loads_no_operator_that_it_does_not_use():
+def test_a_plain_dag_file_loads_nothing_slow_that_it_does_not_use():
+    unused = (".clock", ".external", ".trigger_run", "yaml", "asyncio", "jsonschema", "fsspec", "boto3")
     script = (
         "import sys; from stillair import compat; compat.install(); from airflow.sdk import DAG, Asset, task;"
-        "print([name for name in sys.modules if name.endswith(('.clock', '.external', '.trigger_run'))])"
+        f"print([name for name in sys.modules if name.endswith({unused})]);"
+        "from airflow.macros import yaml; print(yaml.safe_load('a: 1'))"
     )
-    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n{'a': 1}\n"
 
 
 def test_the_hook_wins_over_an_installed_airflow(load, tmp_path):

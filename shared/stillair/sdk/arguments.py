@@ -8,6 +8,7 @@ import inspect
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from stillair.errors import DefinitionError, IgnoredArgumentWarning
@@ -27,7 +28,7 @@ class ArgumentTable:
     # The run's results are the same without them, so setting one is a warning.
     ignored: dict[str, Any] = field(default_factory=dict)
 
-    @property
+    @cached_property
     def defaults(self) -> dict[str, Any]:
         return self.kept | self.ignored
 

@@ -18,6 +18,7 @@ _OLD_RULE_NAMES = {
     "none_failed_or_skipped": TriggerRule.NONE_FAILED_MIN_ONE_SUCCESS,
     "dummy": TriggerRule.ALWAYS,
 }
+_QUEUE = re.compile(TASK_QUEUE_PATTERN)
 
 
 class WeightRule(StrEnum):
@@ -46,7 +47,7 @@ def checked_trigger_rule(rule: str) -> TriggerRule:
 
 
 def checked_queue(queue: object) -> str:
-    if not isinstance(queue, str) or not re.fullmatch(TASK_QUEUE_PATTERN, queue):
+    if not isinstance(queue, str) or not _QUEUE.fullmatch(queue):
         raise DefinitionError(f"The queue name {queue!r} is not usable. It must match {TASK_QUEUE_PATTERN}.")
     return queue
 

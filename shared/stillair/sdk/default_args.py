@@ -78,9 +78,10 @@ def _with_new_names(old_names: dict[str, str | None], kwargs: dict[str, Any]) ->
 
 
 def _with_options(options: dict[str, str], kwargs: dict[str, Any]) -> dict[str, Any]:
+    chosen = folder.options()
     for name, option in options.items():
         is_open = kwargs.get(name) is None if name in _NONE_ASKS_FOR_DEFAULT else name not in kwargs
-        if is_open and (value := getattr(folder.options(), option)) is not None:
+        if is_open and (value := getattr(chosen, option)) is not None:
             kwargs[name] = value
     return kwargs
 
@@ -99,10 +100,13 @@ def with_default_args(
             raise ArgumentError(f"{type(self).__name__} takes keyword arguments only. Write task_id=...")
         kwargs = _with_new_names(old_names, kwargs) if old_names else kwargs
         given = default_args_for(kwargs)
-        renamed = {new: given[old] for old, new in (old_names or {}).items() if new and old in given}
-        # What is renamed may be an argument of a base class.
-        defaults = renamed | {name: given[name] for name in given.keys() & {*names, *renamed}}
-        init(self, **_with_options(options, defaults | kwargs))
+        for name in given.keys() & names:
+            kwargs.setdefault(name, given[name])
+        for old, new in old_names.items() if old_names else ():
+            # The new name may be an argument of a base class.
+            if new and old in given:
+                kwargs.setdefault(new, given.get(new, given[old]))
+        init(self, **_with_options(options, kwargs) if options else kwargs)
         # Only the outermost constructor has seen every templated field set.
         if type(self).__init__ is construct:
             self.follow_arguments()

@@ -4,12 +4,12 @@ import json
 import time
 import uuid
 from datetime import datetime, timedelta
+from importlib import import_module
 from random import random
 from typing import Any
 
 import dateutil
 import pendulum
-import yaml
 
 __all__ = [
     "datetime",
@@ -23,8 +23,15 @@ __all__ = [
     "time",
     "timedelta",
     "uuid",
-    "yaml",
+    "yaml",  # noqa: F822
 ]
+
+
+def __getattr__(name: str) -> Any:
+    # On first use, since it is slow to import and few templates need it.
+    if name == "yaml":
+        return import_module(name)
+    raise AttributeError(f"module 'macros' has no attribute {name!r}")
 
 
 def ds_add(ds: str, days: int) -> str:

@@ -11,6 +11,8 @@ from pathlib import Path
 from types import FrameType, ModuleType
 from typing import NamedTuple
 
+from stillair.sdk import scope
+
 # Code that only hands on a request for a name.
 _GO_BETWEENS = ("importlib", "enum", "pkgutil", "stillair", "airflow.providers.common.compat._compat_utils")
 _LOOK_UPS = ("__getattr__", "__getattribute__", "fetch")
@@ -32,7 +34,9 @@ class Package(NamedTuple):
 
 
 def package_of(frame: FrameType) -> Package | None:
-    return _package_with(frame.f_globals.get("__name__", ""), frame.f_code.co_filename)
+    file = frame.f_code.co_filename
+    # Spares each try a listing of the DAG file's folder.
+    return None if scope.is_loading(file) else _package_with(frame.f_globals.get("__name__", ""), file)
 
 
 @cache

@@ -69,7 +69,7 @@ def load_plugins() -> None:
     """Other files there are only modules, which DAG files import when they need them."""
     here, started = folder.current, set[object]()
     here.from_plugins = {}
-    for path in sorted(here.plugins.rglob("*.py")):
+    for path in sorted(here.plugins.rglob("*.py")) if here.plugins.is_dir() else ():
         is_ignored = Path(os.path.relpath(path, here.root)).as_posix() in here.settings.ignored
         if not is_ignored and b"AirflowPlugin" in path.read_bytes():
             name = path.relative_to(here.plugins).as_posix()

@@ -75,24 +75,29 @@ def is_loading(file: str) -> bool:
 
 
 def current_dag() -> DAG | None:
-    return next(reversed(current().dags), None)
+    dags = current().dags
+    return dags[-1] if dags else None
 
 
 def placement(dag: DAG | None, group: TaskGroup | None) -> tuple[DAG | None, TaskGroup | None]:
     """The DAG and group of a new task or group, given those that its author named."""
-    innermost = next(reversed(current().groups), None)
     if group is not None:
         return dag or group.dag, group
+    groups = current().groups
+    innermost = groups[-1] if groups else None
     dag = dag or current_dag() or (innermost.dag if innermost else None)
     return dag, innermost if innermost and innermost.dag is dag else None
 
 
 def current_line() -> int | None:
     """The line of the file being loaded that is running now."""
-    if current().line:
-        return current().line
-    file = current().file
-    return next((frame.f_lineno for frame in _frames() if frame.f_code.co_filename == file), None)
+    here = current()
+    if here.line:
+        return here.line
+    for frame in _frames():
+        if frame.f_code.co_filename == here.file:
+            return frame.f_lineno
+    return None
 
 
 def running_module_file() -> str:

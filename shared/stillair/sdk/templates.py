@@ -26,6 +26,7 @@ TIME_FORMATS: dict[str, Callable[[datetime], str]] = {
     "ts_nodash": lambda time: time.strftime("%Y%m%dT%H%M%S"),
     "ts_nodash_with_tz": lambda time: time.isoformat().replace("-", "").replace(":", ""),
 }
+_SEVERAL = (list, tuple, set)
 
 
 class Resolvable:
@@ -119,20 +120,18 @@ def placeholders_in(content: Any) -> Iterator[Resolvable]:
     seen = set()
     while pending:
         value = pending.pop()
-        if id(value) in seen:
+        if value is None or type(value) is str or id(value) in seen:
             continue
         seen.add(id(value))
         if isinstance(value, Resolvable):
             yield value
         elif isinstance(value, dict):
             pending += value.values()
-        elif isinstance(value, list | tuple | set):
+        elif isinstance(value, _SEVERAL):
             pending += value
         elif has_template_fields(value):
             pending += [getattr(value, name) for name in value.template_fields]
 
 
 def has_template_fields(value: Any) -> bool:
-    return not isinstance(value, type) and isinstance(
-        getattr(value, "template_fields", None), list | tuple | set
-    )
+    return isinstance(getattr(value, "template_fields", None), _SEVERAL) and not isinstance(value, type)

@@ -15,6 +15,7 @@ from stillair.errors import DefinitionError
 from stillair.sdk.folder import default_zone
 
 LONGEST_DURATION = timedelta(days=36_500)
+_WORD = re.compile(r"\w+")
 
 
 class Unset(Enum):
@@ -27,7 +28,7 @@ NOTSET = Unset.NOTSET
 
 
 def checked_id(what: str, value: object, punctuation: str = "-._") -> str:
-    if not isinstance(value, str) or not re.fullmatch(rf"[\w{re.escape(punctuation)}]+", value):
+    if not (isinstance(value, str) and value) or _WORD.sub("", value).strip(punctuation):
         raise DefinitionError(
             f"The {what} {limits.shorten(repr(value), 80)} is not usable. "
             f"Give text made of letters, digits and any of {' '.join(punctuation)}"

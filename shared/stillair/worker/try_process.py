@@ -13,6 +13,7 @@ from pathlib import Path
 import jinja2
 
 import stillair
+from stillair import compat
 from stillair.engine.evaluation import Answers, answer_with_members
 from stillair.engine.folder_settings import FolderSettings
 from stillair.engine.graph import shape_of
@@ -36,8 +37,9 @@ def preload() -> None:
     """Do once, in the host, what each try would. It leaves no state that a try could tell."""
     for name in stillair.__all__:
         getattr(stillair, name)
-    for module in ("jinja2.ext", "stillair.sdk.semaphores", "pendulum.locales.en.locale"):
+    for module in ("jinja2.ext", "stillair.sdk.semaphores", "pendulum.locales.en.locale", "yaml"):
         importlib.import_module(module)
+    compat.install()
     installed.offered()
     # Jinja keeps the lexer that this compiles.
     jinja2.Environment().parse("")

@@ -80,9 +80,10 @@ def admits(dag: DAG) -> bool:
     signs, subject, line = dict(folder.current.signs), f"dag_policy refuses the DAG {dag.dag_id!r}", None
     try:
         in_force("dag_policy")(dag)
+        task_policy = in_force("task_policy")
         for task in dag.tasks:
             subject, line = f"task_policy refuses the task {task.task_id!r}", task.source_line
-            in_force("task_policy")(task)
+            task_policy(task)
     except AirflowClusterPolicySkipDag:
         return False
     except (Exception, SystemExit) as error:
