@@ -23,7 +23,8 @@ class StackInputServices:
                 "Put the rest in S3, and link to it from the body."
             )
         job = self._own_job()
-        store.db.commit(human_input.ask_if_running(store.blobs, job, question, store.runtime.now()))
+        # Sent twice, a plain update would erase an answer or a timeout that was written in between.
+        store.db.transact(human_input.ask_if_running(store.blobs, job, question, store.runtime.now()))
 
     def set_input_timeout(self, at: datetime) -> None:
         self._store.db.commit(human_input.set_timeout_if_running(self._own_job(), at))

@@ -53,7 +53,7 @@ class LegalMoves(Invariant):
             # A clear takes back the number of a try that never started, but never goes below the tries made.
             tries = before.get("try_number", 0) + (old != "up_for_reschedule")
             self.require(job["try_number"] == tries, f"{job} is on try {job['try_number']}, not {tries}")
-        if old != new == "queued" and "resume_at" in before:
+        if old != new == "queued" and "resume_at" in before and "answer" not in before:
             self.require(seconds_at(before["resume_at"]) <= self.now + SKEW_SECONDS, f"{job} came back early")
 
 
