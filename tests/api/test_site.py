@@ -17,7 +17,7 @@ import pytest
 from stillair import names
 from stillair.api.routes.logs import TOKEN_HEADER
 from stillair.local import peers
-from stillair.local.server import API_BODY_BYTES, LoopbackServer, Response
+from stillair.local.server import API_BODY_BYTES, LoopbackServer, Request, Response
 from stillair.local.signing import Signer
 from stillair.local.site import Site
 from tests.api.signatures import signer_of
@@ -100,6 +100,14 @@ def test_another_page_cannot_use_the_credentials(headers, method):
         refusal = fetch(endpoint, ME, method, **headers)
     assert (refusal.status, seen) == (403, [])
     assert "Access-Control-Allow-Origin" not in refusal.headers
+
+
+@pytest.mark.parametrize(("index", "query"), [("-1", ""), ("2", "?map=2"), ("%0D%0Ax", "")])
+def test_the_link_to_a_request_for_input_leads_to_its_tasks_page(index, query):
+    task = "/dags/d/runs/a%2Fb+00:00/tasks/group.t"
+    link = Request("GET", f"{task}/required_actions?_options=x&map_index={index}", {}, b"")
+    reply = Site(None, "token").answer(link)
+    assert (reply.status, reply.headers["Location"]) == (302, f"/#{task}{query}")
 
 
 def test_only_the_token_opens_the_api():

@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Callable
 from dataclasses import replace
+from urllib.parse import parse_qs, quote
 
 from stillair.console import FILES
 from stillair.local.server import Request, Response
@@ -21,6 +22,8 @@ HEADERS = {
 }
 # API Gateway decodes a path before it routes, which would make these part of its structure.
 ENCODED_TWICE = re.compile("%(?=2F|3F|23|25)", re.IGNORECASE)
+# Airflow's address of a task's request for input, which `generate_link_to_ui` makes.
+REQUEST_LINK = re.compile(r"/dags/[^/]+/runs/[^/]+/tasks/[^/]+(?=/required_actions$)")
 NO_TOKEN = (
     "This needs the token that `stillair ui` made when it started. Open the address that it printed, "
     "or send the token as `Authorization: Bearer TOKEN`."
@@ -60,6 +63,10 @@ class Site:
             return json_reply(201, access_token=self._token or "stillair")
         if request.method in ("GET", "HEAD") and (path == "/" or path.startswith(FILES_PATH)):
             return _file(path.removeprefix(FILES_PATH) if path != "/" else "index.html")
+        if request.method in ("GET", "HEAD") and (task := REQUEST_LINK.match(path)):
+            index = parse_qs(query).get("map_index", [""])[-1]
+            page = f"{task[0]}?map={index}" if index.isdecimal() else task[0]
+            return Response(302, {"Location": f"/#{quote(page, safe='/%:+?=')}"}, "")
         return None
 
     def _accepts(self, given: object) -> bool:
