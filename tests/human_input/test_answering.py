@@ -68,6 +68,22 @@ with DAG("eager"):
         return first["chosen_options"] + second["chosen_options"]
     twice()
 
+with DAG("discreet", params={"db_password": "of-the-dag"}):
+    @task
+    def ask(params):
+        from airflow.sdk.log import mask_secret
+        mask_secret("hunter22")
+        return request_input(
+            subject=f"Use {params['db_password']} and {params['token']}?\\x1b[2J",
+            body="At pg://ana:in-a-uri@db\\x1b]0;x\\x07, see https://a.example/x?token=signed",
+            options=["go\\x9b"],
+            params={
+                "login": Param("ana/hunter22", "Not hunter22\\r"),
+                "api_key": Param("kept-key", minLength=8),
+            },
+        )["params_input"]
+    ask()
+
 with DAG("older"):
     class Own(BaseOperator):
         def execute(self, context):
@@ -212,6 +228,28 @@ def test_a_form_is_checked_and_only_those_assigned_fill_it_in(lab):
     (found,) = api.get(listing, dag_id_pattern="form", responded_by_user_id="ana")["hitl_details"]
     assert found["subject"] == "first"
     assert "hunter22" not in json.dumps([found, api.get("/api/v2/eventLogs"), lab.logs], default=str)
+
+
+def test_people_see_no_secrets_or_control_characters_and_the_task_gets_no_masks(lab):
+    api, run_id = Client(lab), lab.trigger("discreet", token="of-the-conf")
+    settle(lab)
+    path, name = detail("discreet", run_id, "ask"), ("discreet", run_id, "ask")
+    asked = api.get(path)
+    assert asked["subject"].startswith("Use *** and ***?") and "?token=signed" in asked["body"]
+    printed = [command(lab, *each) for each in (("hitl", "list"), ("hitl", "show", *name), ("why", *name))]
+    command(lab, "hitl", "answer", *name, "-p", "api_key=hunter2", status=2)
+    form = {field: each["value"] for field, each in asked["params"].items()}
+    assert form == {"login": "ana/***", "api_key": "***"}
+    assert api.ok("PATCH", path, {"chosen_options": ["go\x9b"], "params_input": form})["params_input"] == form
+    settle(lab)
+
+    assert lab.show("discreet", run_id).tasks[0].return_value == {
+        "login": "ana/hunter22",
+        "api_key": "kept-key",
+    }
+    assert all(line.isprintable() for each in printed for line in each.split("\n"))
+    seen = json.dumps([printed, api.get(path), api.get("/api/v2/eventLogs", dag_id="discreet")])
+    assert [each for each in ("of-the-", "in-a-uri", "hunter2", "kept-key") if each in seen] == []
 
 
 def test_a_timeout_gives_the_default_or_fails_the_try_and_is_decided_once(lab):

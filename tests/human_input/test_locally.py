@@ -9,6 +9,8 @@ from stillair.errors import StillairError
 from stillair.local.testing.tester import DagTester
 from tests.harness import stillair, stillair_here, write_dag
 
+pytestmark = pytest.mark.long
+
 DAGS = """
 from airflow.providers.standard.operators.hitl import ApprovalOperator, HITLBranchOperator, HITLEntryOperator
 
@@ -70,7 +72,6 @@ def test_a_test_answers_before_the_timeout_or_lets_it_pass(tmp_path):
     assert lapsed.states == {"gate": "success", "route": "skipped", "eu": "skipped", "us": "skipped"}
 
 
-@pytest.mark.long
 def test_dag_test_takes_answers(tmp_path):
     main = "\nif __name__ == '__main__':\n    print(dag.test(answers={'gate': 'Approve'}).states)\n"
     done = stillair("python", write_dag(tmp_path, DAGS + main))

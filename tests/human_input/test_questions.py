@@ -82,7 +82,8 @@ def test_a_form_has_the_tasks_own_params_and_a_link_fills_it_in():
 def test_task_code_asks_only_for_itself_with_no_secrets_and_cannot_answer(monkeypatch):
     asked = []
     monkeypatch.setattr(secrets.installed, "reported", {"hunter22"})
-    with as_current({"ti": SimpleNamespace(id="own", services=SimpleNamespace(ask_for_input=asked.append))}):
+    services, request = SimpleNamespace(ask_for_input=asked.append), SimpleNamespace(conf={})
+    with as_current({"ti": SimpleNamespace(id="own", services=services, request=request)}):
         requests.upsert_hitl_detail("own", ["a"], "Use hunter22?", "It is hunter22.")
         with pytest.raises(StillairError, match="only its own request"):
             requests.upsert_hitl_detail("other", ["a"], "?")

@@ -169,7 +169,7 @@ def answer(
     if as_json:
         print_json(view_of(request))
     else:
-        say(f"Task {request.label} has the answer {quoted(chosen)}.")
+        say(f"Task {request.label} has the answer {quoted(chosen)} to {request.exchange.question.subject!r}.")
 
 
 def _user(connection: Connection, as_user: str | None) -> User:

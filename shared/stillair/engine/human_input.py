@@ -78,6 +78,8 @@ class InputQuestion(Document):
     multiple: bool = False
     params: dict[str, ParamForm] = {}
     assigned_users: list[User] = []
+    # What people see in place of each default that holds a secret.
+    masked_defaults: JsonObject = {}
 
     @property
     def default_params(self) -> JsonObject:

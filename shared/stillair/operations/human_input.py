@@ -7,7 +7,7 @@ from itertools import islice
 
 from stillair import exact_json, limits
 from stillair.documents import Document, Instant, JsonObject
-from stillair.engine.human_input import Exchange, InputAnswer, User, quoted
+from stillair.engine.human_input import Exchange, InputAnswer, InputQuestion, User, quoted
 from stillair.engine.instances import UNMAPPED
 from stillair.engine.states import TaskState
 from stillair.errors import ConflictError, NotFoundError, StillairError
@@ -94,10 +94,9 @@ class RequestView(Document):
 
 
 def view_of(request: Request) -> RequestView:
-    """A value whose name suggests a secret is hidden, as it is in an XCom."""
     instance, exchange, answer = request.instance, request.exchange, request.answer
     question = exchange.question
-    values = redacted(question.default_params)
+    values = _shown(question, question.default_params)
     return RequestView(
         dag_id=instance.run.facts.dag_id,
         run_id=instance.run.facts.run_id,
@@ -117,7 +116,7 @@ def view_of(request: Request) -> RequestView:
         responded_by_user=answer and answer.user,
         responded_at=answer and answer.at,
         chosen_options=answer and answer.chosen_options,
-        params_input=redacted(answer.params_input) if answer else {},
+        params_input=_shown(question, answer.params_input) if answer else {},
     )
 
 
@@ -196,7 +195,8 @@ def answer_request(
                 f"The request of task {request.label} is assigned to {assigned}, and you are {user.id}."
             )
         question.check_options(chosen_options)
-        values = question.filled_form(params_input) if fills_form or question.params else params_input
+        given = _unmasked(question, params_input)
+        values = question.filled_form(given) if fills_form or question.params else given
         values = values if fills_form or params_input else {}
         answer = InputAnswer(chosen_options=list(chosen_options), params_input=values, at=now, user=user)
         run.answered = [*run.answered, job.key.name]
@@ -208,6 +208,24 @@ def answer_request(
     answered = store.db.until_won(read_check_write)
     store.queues.wake([Wake(key=answered.instance.run.key)])
     return answered
+
+
+def _shown(question: InputQuestion, values: JsonObject) -> JsonObject:
+    """A value whose name suggests a secret is hidden, as it is in an XCom. So is a secret in a default."""
+    defaults = question.default_params
+    masked = {
+        name: each for name, each in question.masked_defaults.items() if values.get(name) == defaults[name]
+    }
+    shown: JsonObject = redacted(values | masked)
+    return shown
+
+
+def _unmasked(question: InputQuestion, given: JsonObject) -> JsonObject:
+    """A client sends back the fields that nobody edited as they were shown, `***` and all."""
+    defaults = question.default_params
+    shown = _shown(question, defaults)
+    hidden = (name for name, value in defaults.items() if shown[name] != value)
+    return given | {name: defaults[name] for name in hidden if given.get(name) == shown[name]}
 
 
 def _with_exchanges(store: Store, instances: Iterable[Instance]) -> list[Request]:

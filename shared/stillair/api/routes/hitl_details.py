@@ -30,7 +30,6 @@ from stillair.operations import human_input
 from stillair.operations.dags import read_head
 from stillair.operations.human_input import Request
 from stillair.operations.tasks import read_run
-from stillair.secrets.masking import redacted
 from stillair.store.dags import DagHead
 from stillair.store.keys import Key
 from stillair.store.stack import Store
@@ -220,17 +219,18 @@ def update_hitl_detail(
     """
     name, user = (dag_id, dag_run_id, task_id, map_index), User.signed_by(call.user)
     try:
-        answer = human_input.answer_request(
+        request = human_input.answer_request(
             call.store, name, user, body.chosen_options, body.params_input, fills_form=False
-        ).answer
+        )
     except human_input.NotAssignedError as error:
         raise Refusal(403, str(error)) from None
+    answer = request.answer
     assert answer
     return HITLDetailResponse(
         responded_by=HITLUser(id=user.id, name=user.name),
         responded_at=answer.at,
         chosen_options=answer.chosen_options,
-        params_input=redacted(answer.params_input),
+        params_input=human_input.view_of(request).params_input,
     )
 
 

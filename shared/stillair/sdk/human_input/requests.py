@@ -15,7 +15,7 @@ from stillair.errors import DefinitionError, StillairError
 from stillair.sdk import secrets
 from stillair.sdk.context import get_current_context
 from stillair.sdk.params import Param
-from stillair.secrets.masking import Masker
+from stillair.secrets.masking import MASK, URI_PASSWORD, Masker, secrets_in
 
 if TYPE_CHECKING:
     from stillair.sdk.instance import TaskInstance
@@ -53,10 +53,7 @@ def upsert_hitl_detail(
     params: Mapping[str, Any] | None = None,
     assigned_users: Sequence[HITLUser] | None = None,
 ) -> None:
-    """Store the request. People read its subject and body, so the secrets in them are masked."""
-    masker = Masker()
-    for secret in secrets.known_in(f"{subject}\n{body}"):
-        masker.add(secret)
+    """Store the request. People read it, so the secrets in it are masked."""
     try:
         question = InputQuestion(
             subject=subject,
@@ -71,9 +68,9 @@ def upsert_hitl_detail(
         fault = error.errors()[0]
         place = ".".join(map(str, fault["loc"]))
         raise DefinitionError(f"The request for input cannot be made. {place}: {fault['msg']}.") from None
-    question.subject = masker.mask(question.subject)
-    question.body = question.body and masker.mask(question.body)
-    _own_instance(ti_id).services.ask_for_input(question)
+    ti = _own_instance(ti_id)
+    _mask(question, [get_current_context().get("params"), ti.request.conf, question.default_params])
+    ti.services.ask_for_input(question)
 
 
 def get_hitl_detail_content_detail(ti_id: object) -> SimpleNamespace:
@@ -146,6 +143,24 @@ def as_param(given: Any) -> Param:
     if isinstance(given, dict) and given.keys() >= {"value", "description", "schema"}:
         return Param(given["value"], given["description"], schema=given["schema"])
     return given if isinstance(given, Param) else Param(given)
+
+
+def _mask(question: InputQuestion, given: object) -> None:
+    """What `given` has under a sensitive name is hidden too. A link keeps its query, so that it works."""
+    masker = Masker()
+    for secret in (*secrets.installed.reported, *secrets_in(given, is_secret=False)):
+        masker.add(secret)
+
+    def hidden(text: str) -> str:
+        return masker.mask(URI_PASSWORD.sub(rf"\1{MASK}", text))
+
+    question.subject, question.body = hidden(question.subject), question.body and hidden(question.body)
+    for param in question.params.values():
+        param.description = param.description and hidden(param.description)
+    shown = {name: masker.mask_json(value) for name, value in question.default_params.items()}
+    question.masked_defaults = {
+        name: shown[name] for name, value in question.default_params.items() if shown[name] != value
+    }
 
 
 def _form_of(name: str, given: Any) -> ParamForm:
