@@ -49,6 +49,7 @@ with DAG("form", params={"of_the_dag": 1}):
 
 with DAG("hurried"):
     HITLOperator(task_id="lapses", subject="?", options=["a", "b"], defaults="b", execution_timeout=HOUR)
+    HITLEntryOperator(task_id="filled", subject="?", params={"rows": 1, "tag": "a"}, response_timeout=HOUR)
     HITLOperator(
         task_id="fails", subject="?", options=["a"], response_timeout=HOUR, retries=1, retry_delay=HOUR
     )
@@ -253,7 +254,7 @@ def test_people_see_no_secrets_or_control_characters_and_the_task_gets_no_masks(
 
 
 def test_a_timeout_gives_the_default_or_fails_the_try_and_is_decided_once(lab):
-    api, run_id, limited = Client(lab), start(lab, "hurried"), start(lab, "limited")
+    api, run_id, limited = Client(lab), lab.trigger("hurried", rows=5), start(lab, "limited")
     job = human_input.read_request(lab.store, "hurried", run_id, "lapses", -1).instance.job
     lab.stack.clock.jump_to(lab.stack.clock.now() + timedelta(minutes=61))
     late = api.call("PATCH", detail("hurried", run_id, "lapses"), {"chosen_options": ["a"]})
@@ -267,6 +268,7 @@ def test_a_timeout_gives_the_default_or_fails_the_try_and_is_decided_once(lab):
 
     tasks = tasks_of(lab.show("hurried", run_id))
     assert tasks["lapses"].return_value["chosen_options"] == ["b"]
+    assert tasks["filled"].return_value["params_input"] == {"rows": 5, "tag": "a"}
     shown = api.get(detail("hurried", run_id, "lapses"))
     assert (shown["response_received"], shown["responded_by_user"]) == (True, None)
     assert tasks["fails"].tries[0].error.startswith("HITLTimeoutError: Nobody answered")

@@ -232,7 +232,7 @@ def _prepare(ti: TaskInstance, context: Context, sources: Sequence[BaseOperator]
     with ti.xcoms.read_together(sources):
         ti.task = context["task"] = ti.task.for_instance(context)
         context["map_index_template"] = ti.task.map_index_template
-        context["params"] = waiting.without_blank_fields(ti.task, params_of(ti.task, ti.request)).validate()
+        context["params"] = waiting.prefill_form(ti.task, params_of(ti.task, ti.request)).validate()
         ti.task.resolve_template_files()
         ti.task.render_template_fields(context)
     # Once for a try, however often it is resumed.

@@ -66,9 +66,12 @@ def take_answer(ti: TaskInstance, context: Context) -> Callable[[], Any]:
     return resume
 
 
-def without_blank_fields(task: BaseOperator, params: ParamsDict) -> ParamsDict:
-    """A field of a request's form needs no valid value until it is answered."""
+def prefill_form(task: BaseOperator, params: ParamsDict) -> ParamsDict:
+    """The run's conf gives fields their defaults. Any other needs no valid value until it is answered."""
     for name in getattr(task, "params_to_ask_for", list)():
+        if (param := params.get_param(name)) is not task.params.get_param(name):
+            task.params.merge({name: param})
+            continue
         try:
             params[name]
         except ParamValidationError:
