@@ -20,7 +20,7 @@ def consumer(dag_id, schedule):
     with DAG(dag_id, schedule=schedule):
         seen()
 
-for name in ("2", "3", "back", "late", "dormant", "blind"):
+for name in ("2", "3", "back", "late", "dormant", "blind", "early", "manual"):
     consumer(f"both_{name}", Asset(f"s3://a/{name}") & Asset(f"b{name}"))
 for name in "23":
     consumer(f"eager_{name}", Asset(f"s3://a/{name}"))
@@ -157,6 +157,25 @@ def test_going_back_and_forth_neither_loses_nor_repeats_an_event(lab, airflow):
     assert command(lab, *obstacle.rpartition(": stillair ")[2].split(), "--yes").returncode == 0
     assert cutover(lab, airflow, "--switch")["both_back"]["scheduled_by"] == "stillair"
     assert ("both_back", None) not in lab.waiting()
+
+
+def test_a_consumer_that_was_unpaused_by_hand_does_not_lose_its_events(lab, airflow):
+    for name in ("early", "manual"):
+        airflow.add_dag(f"both_{name}", is_paused=True)
+        airflow.add_event(f"s3://a/{name}", queued_for=[f"both_{name}"])
+    cutover(lab, airflow, "--dag", "both_manual")
+    for dag_id in airflow.dags:
+        set_paused(lab.store, dag_id, False)
+
+    report = cutover(lab, airflow, "--switch")
+    assert (report["both_early"]["scheduled_by"], report["both_early"]["imported_events"]) == ("neither", 1)
+    assert report["both_manual"]["imported_events"] == 0
+    assert "pause it here, repeat with --switch" in report["both_manual"]["warnings"][0]
+    set_paused(lab.store, "both_manual", True)
+    cutover(lab, airflow, "--switch")
+    set_paused(lab.store, "both_manual", False)
+    assert lab.waiting()["both_manual", None] == {"bmanual": []}
+    assert cutover(lab, airflow, "--switch")["both_manual"]["warnings"] == []
 
 
 def test_a_paused_consumer_gets_its_events_and_what_cannot_be_read_is_an_obstacle(lab, airflow):

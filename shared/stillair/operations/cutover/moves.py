@@ -121,7 +121,13 @@ class Move:
                 self._unfinished.append((run, instances))
         self._note_losses(history)
         self._judge(theirs, history)
-        report.obstacles += backlog_obstacles
+        if self.owner != "stillair":
+            report.obstacles += backlog_obstacles
+        elif report.waiting:
+            self._warn(
+                "The DAG was unpaused here without the events that it has yet to take in Airflow. "
+                "To bring them, pause it here, repeat with --switch, and unpause it"
+            )
 
     def pause_in_airflow(self) -> None:
         latest = next(self._airflow.events(), None) if self._backlog else None
@@ -254,7 +260,7 @@ class Move:
         """Returns its obstacles."""
         store, head = self._store, self._head
         self._backlog, self.report.waiting = None, []
-        is_settled = self.owner == "stillair" or (head.has_backlog and self.owner == "neither")
+        is_settled = head.has_backlog and self.owner in ("stillair", "neither")
         if is_settled or (backlog := self._new_backlog()) is None:
             return []
         if not self._options.with_events:
