@@ -18,6 +18,7 @@ def tagged(name, data, version=1):
     [
         (tagged("builtins.tuple", [1, tagged("decimal.Decimal", 1.5)]), (1, Decimal("1.5")), 2),
         (tagged("datetime.date", "2026-03-01", 2), date(2026, 3, 1), None),
+        ([0] * 2000, [0] * 2000, 2000),
         ({TYPE_KEY: "only data"}, {TYPE_KEY: "only data"}, 1),
         (["(1,2)"], ["(1,2)"], 1),
     ],

@@ -34,7 +34,7 @@ def stored_form(value: JsonValue, is_from_2: bool) -> JsonValue:
 
 
 def length_of(stored: JsonValue) -> int | None:
-    """Of a value that tasks can be mapped over."""
+    """Of a value that tasks can be mapped over. Airflow has already applied its `core.max_map_length`."""
     if isinstance(stored, dict) and TYPE_KEY in stored:
         stored = stored["value"] if stored[TYPE_KEY] in ("tuple", "dict") else None
-    return len(stored) if isinstance(stored, list | dict) and len(stored) <= limits.MAP_LENGTH else None
+    return len(stored) if isinstance(stored, list | dict) and len(stored) <= limits.MAPPED_INSTANCES else None
