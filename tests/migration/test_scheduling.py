@@ -16,7 +16,16 @@ from tests.migration.serving import Airflow, wait_for
 DAGS = Path(__file__).parent / "scheduling" / "dags"
 DATE = datetime(2026, 3, 1, tzinfo=UTC)
 BACKFILLED = "2026-01-02T00:00:00+00:00"
-DATED = ("fails_fast", "mapped_fails_fast", "teardown_fails_fast", "left_out", "stranded", "last_left_out")
+DATED = (
+    "fails_fast",
+    "mapped_fails_fast",
+    "teardown_fails_fast",
+    "left_out",
+    "stranded",
+    "last_left_out",
+    "all_left_out",
+    "widened",
+)
 TRIGGERS = [
     *((each, DATE) for each in DATED),
     *((each, None) for each in ("left_out", "policies", "pauses", "pauses")),

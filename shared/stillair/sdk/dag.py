@@ -305,7 +305,7 @@ class DAG(airflow2.OldDagNames, OldDagMethods, Copyable, Logs):
         return found
 
     @property
-    def own_start_date(self) -> datetime | None:
+    def own_start_date(self) -> pendulum.DateTime | None:
         """Not one from `default_args`, which a task may overrule with an earlier date."""
         return None if self.start_date == self._default_start else self.start_date
 

@@ -21,5 +21,12 @@ with DAG("stranded", start_date=JANUARY):
 with DAG("last_left_out", start_date=JANUARY):
     bash("fails", "false") >> bash("retired", end_date=FEBRUARY)
 
+with DAG("all_left_out", start_date=JANUARY, default_args={"start_date": APRIL}):
+    bash("first") >> bash("second")
+
+with DAG("widened", default_args={"end_date": FEBRUARY}):
+    bash("retired")
+    bash("kept", end_date=APRIL)
+
 with DAG("backfilled", schedule="@daily", start_date=JANUARY, end_date=datetime(2026, 1, 2, tzinfo=UTC)):
     bash("retired", end_date=JANUARY)
