@@ -11,6 +11,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from unittest import mock
 
+from stillair.engine.assets import AssetEvent
 from stillair.engine.folder_settings import FolderSettings
 from stillair.engine.human_input import User
 from stillair.local.play import publish_locally
@@ -20,6 +21,9 @@ from stillair.operations import backfills, events, human_input, overruling, pool
 from stillair.operations.amending import apply_plans
 from stillair.operations.checking import check
 from stillair.operations.clearing import Clear, plan_clear
+from stillair.operations.cutover import delivering
+from stillair.operations.cutover.backlog import Owed
+from stillair.operations.cutover.moves import MovedHead
 from stillair.operations.folders import Layout
 from stillair.operations.proposing import Sending, send_definition
 from stillair.operations.publishing import Options
@@ -30,8 +34,9 @@ from stillair.scheduler.run_expiry import expire_run
 from stillair.scheduler.watchers import ask_for_turns
 from stillair.store.alerts import Addressed, Alert, Dispatch, Notice, Outbox, PastDispatch, Trial
 from stillair.store.asset_states import AssetState
+from stillair.store.assets import AssetDirectory
 from stillair.store.backfills import BackfillOptions
-from stillair.store.dags import Rejudge
+from stillair.store.dags import Rejudge, dag_key
 from stillair.store.failed_runs import FailedRun
 from stillair.store.failures import record_failures
 from stillair.store.health import Audit, Late, ProbeAnswer, Pulse
@@ -164,6 +169,16 @@ def stop_more_midway(lab):
     return messages
 
 
+def stop_a_cutover_midway(store):
+    now, head = store.runtime.now(), store.db.get(MovedHead, dag_key("moved"))
+    asset = AssetDirectory(store).resolve("quarters")
+    event = AssetEvent(id="airflow-1", asset=asset, timestamp=now, partition_key="2026-01")
+    with mock.patch.object(delivering, "ADMITTING_SECONDS", -1):
+        assert not delivering.deliver(store, "moved", [Owed(event, {"2026-02"})])
+    head.cutover, head.misses_events_after, head.has_backlog = "switching", now, True
+    store.db.commit(head.save())
+
+
 def leave_alerts_on_their_way(store):
     now = store.runtime.now()
     alert = Alert(occasion="failure", at=now, dag_id="midway", task_id="echo", log_url="https://example.com")
@@ -199,6 +214,7 @@ def main(path):
         use_the_api(lab)
         use_backends(lab)
         messages = stop_more_midway(lab)
+        stop_a_cutover_midway(lab.store)
         leave_alerts_on_their_way(lab.store)
         recording = {
             "time": stack.clock.now().isoformat(),

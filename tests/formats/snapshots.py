@@ -6,7 +6,8 @@ from pydantic.json_schema import models_json_schema
 
 # They load every kind of record.
 import stillair.handlers.scheduler
-import stillair.handlers.worker  # noqa: F401
+import stillair.handlers.worker
+import stillair.operations.cutover.moves  # noqa: F401
 from stillair.engine.assets import AssetEvent
 from stillair.engine.evaluation import Answers
 from stillair.engine.forms import DagForm

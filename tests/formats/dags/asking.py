@@ -7,6 +7,9 @@ from airflow.providers.standard.operators.hitl import ApprovalOperator
 from stillair import DAG
 
 with DAG("asking"):
-    ApprovalOperator.partial(task_id="gate", defaults="Reject", response_timeout=timedelta(hours=1)).expand(
-        subject=["answered", "waiting"]
-    )
+    ApprovalOperator.partial(
+        task_id="gate",
+        defaults="Reject",
+        response_timeout=timedelta(hours=1),
+        params={"token": "to-be-masked"},
+    ).expand(subject=["answered", "waiting"])
