@@ -1123,11 +1123,13 @@ Resources:
             Resource:
             - !Sub '${Bucket.Arn}/runs/*'
             - !Sub '${Bucket.Arn}/evaluations/*'
-            - !Sub '${Bucket.Arn}/events/*'
             - !Sub '${Bucket.Arn}/scratch/*'
           - Effect: Allow
             Action: sqs:SendMessage*
             Resource: !GetAtt 'WakeQueue.Arn'
+          - Effect: Allow
+            Action: s3:PutObject
+            Resource: !Sub '${Bucket.Arn}/events/*'
           - Effect: Allow
             Action: secretsmanager:GetSecretValue
             Resource:
