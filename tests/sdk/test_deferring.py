@@ -404,19 +404,24 @@ def test_a_clear_or_a_mark_between_turns_kills_the_job_before_anything_else_happ
                 yield
 
             async def on_kill(self):
-                print("deleted the pod of try", self.task_instance.try_number)
+                ti = self.task_instance
+                print("deleted the pod of try", ti.try_number, "of", ti.task_id, ti.map_index)
 
             async def cleanup(self):
                 print("cleaned up")
                 raise OSError("That changes nothing.")
 
         class Pod(BaseOperator):
+            def __init__(self, image=None, **kwargs):
+                super().__init__(**kwargs)
+
             def execute(self, context):
                 print("started a pod")
                 self.defer(trigger=PodTrigger(), method_name="execute")
 
         with DAG("d"):
             Pod(task_id="pod", on_failure_callback=lambda context: print("failed"))
+            Pod.partial(task_id="pods").expand(image=["a"])
     """)
     run_id = lab.trigger("d")
     for words in (["tasks", "clear", "d", "--run-id", run_id], ["runs", "mark", "d", run_id, "failed"]):
@@ -426,8 +431,8 @@ def test_a_clear_or_a_mark_between_turns_kills_the_job_before_anything_else_happ
     lab.settle()
 
     printed = [record["output"] for record in lab.logs if record.get("action") == "task_output"]
-    assert [line for line in printed if line.startswith(("started", "deleted", "cleaned", "failed"))] == [
-        *("started a pod", "deleted the pod of try 1", "cleaned up"),
-        *("started a pod", "deleted the pod of try 2", "cleaned up"),
-    ]
+    lines = [line for line in printed if line.startswith(("started", "deleted", "cleaned", "failed"))]
+    for number, of_try in ((1, lines[:6]), (2, lines[6:])):
+        deleted = [f"deleted the pod of try {number} of {each}" for each in ("pod -1", "pods 0")]
+        assert (of_try[:2], sorted(of_try[2:])) == (["started a pod"] * 2, ["cleaned up"] * 2 + deleted)
     assert lab.show("d", run_id).state == "failed"

@@ -22,7 +22,7 @@ def has_wait_to_end(agenda: Agenda, run: Run, job: Job) -> bool:
     if not stored or not Deferral.model_validate(stored).has_ending:
         return False
     agenda.stop_if_out_of_time()
-    key = Key(Kind.CALLBACK, job.key.owner, f"kill-{job.attempt}")
+    key = Key(Kind.CALLBACK, job.key.owner, f"kill-{job.attempt}-{job.key.name}")
     callback = PendingCallback(
         number=job.attempt, kind="kill", reason="", instance=job.key.name, try_number=job.try_number
     )
