@@ -92,8 +92,8 @@ _UNDECLARED: list[tuple[str, str | None, list[str]]] = [
     (f"{PREFIX}snowflake", None, ["aiohttp"]),
     (f"{PREFIX}ssh", "4.1.3", ["paramiko<4"]),
     ("astronomer-cosmos", None, ["asgiref", "httpx", "psutil", "sqlalchemy"]),
-    # For the options of their tables in XComs.
-    *((name, None, ["cryptography"]) for name in ("deltalake", "pyiceberg")),
+    # For the options of their tables in XComs, and for what a watcher's trigger keeps between turns.
+    *((name, None, ["cryptography"]) for name in ("deltalake", "pyiceberg", f"{PREFIX}common-messaging")),
     *((name, mended, [f"{PREFIX}common-sql<3"]) for name, mended in _versions(_BEFORE_GET_DF).items()),
 ]
 

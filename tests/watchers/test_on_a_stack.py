@@ -254,3 +254,31 @@ def test_run_ends_though_a_trigger_fires_for_ever(tmp_path):
     started = [run["dag_id"] for run in json.loads(done.stdout)["runs"]]
     assert (done.returncode, started.count("flagged"), "always" in started) == (0, 1, True)
     assert "The watcher always of always still fired" in done.stdout + done.stderr
+
+
+@pytest.mark.long
+def test_a_bad_message_is_named_and_slows_no_other_and_a_task_deletes_its_own_at_once(lab, queue, tmp_path):
+    parsing = OWN_QUEUE_TRIGGER.replace("entries = [", "[int(m['Body']) for m in messages]; entries = [")
+    write_module(lab.folder, tmp_path / "steps", parsing.replace("                return\n", ""))
+    other = TeamsQueue(lab.stack.runtime.client("sqs"), "other")
+    other.send("own")
+    queue.send("1", "one and a half", "2")
+    lab.publish(f"""
+        import boto3
+        from airflow.sdk import AssetWatcher
+        from own import Queued
+
+        watcher = AssetWatcher("w", Queued({queue.url!r}))
+        with DAG("load", schedule=[Asset("orders", watchers=[watcher])]):
+            @task
+            def empty():
+                sqs = boto3.client("sqs")
+                for message in sqs.receive_message(QueueUrl={other.url!r}).get("Messages", []):
+                    sqs.delete_message(QueueUrl={other.url!r}, ReceiptHandle=message["ReceiptHandle"])
+            empty()
+    """)
+    lab.pass_minutes(8)
+    (watcher,) = list_watchers(lab.store)
+    assert (payloads(lab), len(queue), len(other)) == ([["1"], ["2"]], 1, 0)
+    assert ("failed on the message" in watcher.trouble, watcher.failures > 4) == (True, True)
+    assert (watcher.next_turn_at - watcher.last_turn_at).total_seconds() <= 60

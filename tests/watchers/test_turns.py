@@ -2,7 +2,9 @@
 
 import asyncio
 import json
+import sys
 import warnings
+from collections import deque
 
 import pytest
 
@@ -19,6 +21,7 @@ from stillair.engine.watchers import (
 )
 from stillair.errors import DefinitionError, IgnoredArgumentWarning
 from stillair.sdk.forms import form_of
+from stillair.sdk.needs import _needs_of_dag
 from stillair.sdk.triggers.acknowledgements import acknowledge
 from stillair.sdk.triggers.base import BaseEventTrigger, TriggerEvent
 from stillair.sdk.triggers.shared_streams import SharedStreamProducer, reject_shared_stream_event
@@ -72,7 +75,7 @@ class Watch:
             turn.take()
         finally:
             turn.close()
-        self.report = turn.report
+        self.report, self.complaint = turn.report, turn.complaint
         return [step[2] for step in STEPS[before:] if step[0] == "stored"]
 
 
@@ -133,6 +136,66 @@ async def compares_after_sleeping(trigger):
         for name in WORLD[before:]:
             yield TriggerEvent(name)
         before = len(WORLD)
+
+
+async def remembers_what_json_would_change(trigger):
+    offsets, recent, next_token = {0: 0}, deque(maxlen=9), ""
+    while (
+        # In parentheses, so that the loop's first line holds no code.
+        len(recent) == len(next_token) == offsets[0]
+    ):
+        for name in WORLD[offsets[0] :]:
+            offsets[0] += 1
+            recent.append(name)
+            next_token += name
+            yield TriggerEvent(name)
+        await asyncio.sleep(20)
+
+
+async def signs_in_once(trigger):
+    client, is_connected, is_first, done, jwt = None, False, True, 0, "fetched-just-now"
+    while jwt:
+        if not is_connected:
+            client, is_connected = iter(WORLD), True
+        if not is_first:
+            for name in list(client)[done:]:
+                done += 1
+                yield TriggerEvent(name)
+        client, is_first = iter(WORLD), False
+        await asyncio.sleep(20)
+
+
+async def sleeps_within_a_page(trigger):
+    cursor = 0
+    while True:
+        page, cursor = WORLD[cursor:], len(WORLD)
+        for name in page:
+            await asyncio.sleep(5)
+            await asyncio.sleep(5)
+            yield TriggerEvent(name)
+        await asyncio.sleep(20)
+
+
+async def goes_round(trigger):
+    seen = set()
+    while True:
+        for name in "abcd":
+            if name in WORLD and name not in seen:
+                seen.add(name)
+                yield TriggerEvent(name)
+            await asyncio.sleep(20)
+
+
+async def hangs_within_a_page(trigger):
+    cursor = 0
+    while True:
+        page, cursor = WORLD[cursor : cursor + 2], cursor + 2
+        for name in page:
+            if name == "hang":
+                await asyncio.Event().wait()
+            yield TriggerEvent(name)
+        if not page:
+            await asyncio.sleep(20)
 
 
 async def keeps_a_watermark(trigger):
@@ -204,7 +267,11 @@ def test_a_backlog_that_outlasts_a_turn_goes_on_in_the_next_at_once():
 
 
 @pytest.mark.parametrize(
-    "script", ["remembers_in_a_local", "remembers_on_self", "compares_after_sleeping", "keeps_a_watermark"]
+    "script",
+    [
+        *("remembers_in_a_local", "remembers_on_self", "compares_after_sleeping", "keeps_a_watermark"),
+        *("remembers_what_json_would_change", "signs_in_once", "sleeps_within_a_page", "goes_round"),
+    ],
 )
 def test_a_trigger_keeps_its_place_between_turns_and_no_secret_is_kept(script):
     watch, fired = Watch(Scripted(script, dsn="no-telling")), []
@@ -213,6 +280,16 @@ def test_a_trigger_keeps_its_place_between_turns_and_no_secret_is_kept(script):
         fired.append("".join(watch.turn()))
         assert not any(secret in watch.report.to_json() for secret in ("no-telling", "fetched-just-now"))
     assert fired == ["", "ab", "", "c", "d", ""]
+
+
+def test_a_turn_that_is_cut_off_within_a_page_fetches_that_page_again(monkeypatch):
+    monkeypatch.setattr(turns, "LOOK_SECONDS", 0.001)
+    monkeypatch.setattr(turns, "LISTENING_SECONDS", 0.05)
+    WORLD.extend(["a", "b", "c", "hang"])
+    watch, tracing = Watch(Scripted("hangs_within_a_page")), sys.gettrace()
+    assert watch.turn() == ["a", "b", "c"]
+    WORLD[3] = "d"
+    assert (watch.turn(), sys.gettrace()) == (["c", "d"], tracing)
 
 
 def test_a_trigger_that_fires_whenever_it_runs_is_paced():
@@ -294,6 +371,8 @@ def test_triggers_share_one_listing_of_a_directory(tmp_path):
         1,
         [],
     )
+    # So it needs no cryptography.
+    assert watch.report.memory.variables == {}
 
 
 def form_with(*watchers):
@@ -316,6 +395,12 @@ def test_a_form_tells_triggers_apart_by_their_arguments_and_holds_none_of_them()
     routes = [Route("heavy", dag="*"), Route("streams", operator="Shared")]
     assert [each.queue for each in routed(form, routes).trigger_watchers] == ["default"] * 3 + ["streams"] * 2
     assert "trigger_watchers" not in json.loads(form_with().to_json())
+
+
+def test_a_check_names_cryptography_for_a_trigger_that_may_keep_values():
+    for trigger, needed in ((Scripted("s"), ["cryptography"]), (FileDeleteTrigger("f"), [])):
+        dag = DAG("d", schedule=[Asset("a", watchers=[AssetWatcher("w", trigger)])])
+        assert [need.name for need in _needs_of_dag(dag)] == needed
 
 
 def test_the_option_sets_the_interval_but_for_a_broker_that_keeps_nothing(monkeypatch):

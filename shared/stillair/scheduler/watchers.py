@@ -146,17 +146,20 @@ class _Look:
         is_new, watcher.attempt = watcher.attempt == job.attempt, None
         if not is_new or job.state is TaskState.NONE or (job.stop and job.state is not TaskState.SUCCESS):
             return
-        output = job.result.output
+        # A turn that failed has the output of an earlier one.
+        output = job.result.output if job.state is TaskState.SUCCESS else None
         report = self._store.blobs.document(TurnReport, output) if output else TurnReport()
         watcher.last_turn_at = self._now
         if report.events:
             watcher.last_event_at = self._now
+        # One that went on past a message that its trigger failed on has succeeded, and has an error.
+        watcher.error = job.result.tries[-1].error
+        watcher.failures = watcher.failures + 1 if watcher.error or job.state is not TaskState.SUCCESS else 0
         if job.state is TaskState.SUCCESS:
-            watcher.failures, watcher.error, watcher.report = 0, None, output
+            watcher.report = output
             quiet = (self._now - watcher.last_event_at).total_seconds() if watcher.last_event_at else None
             pause = pause_after(report, self._interval, quiet)
         else:
-            watcher.failures, watcher.error = watcher.failures + 1, job.result.tries[-1].error
             watcher.report = watcher.report if watcher.failures < FAILURES_TO_FORGET else None
             pause = back_off_after(watcher.failures)
         watcher.next_turn_at = self._now + timedelta(seconds=pause)

@@ -21,6 +21,7 @@ from stillair.sdk.template_needs import needs_of_template
 from stillair.sdk.templates import environment_for
 from stillair.sdk.tracebacks import one_line
 from stillair.sdk.values import as_list
+from stillair.sdk.watchers.forms import watchers_in
 from stillair.sdk.watching import Watcher
 
 # Their hooks work without them: from the worker's role, and from the root folder.
@@ -74,6 +75,8 @@ def _needs_of_dag(dag: DAG) -> Iterator[Need]:
     templates = _Templates(dag)
     for need in templates.needs_of_callbacks(vars(dag)):
         yield need.model_copy(update={"dag_id": dag.dag_id, "line": dag.source_line})
+    if any(_may_keep_values(getattr(each, "trigger", None)) for _, each in watchers_in(dag)):
+        yield Need(kind="package", name="cryptography", is_missing=False, dag_id=dag.dag_id)
     for task in dag.tasks:
         kind, attributes = _kind_and_attributes(task)
         found = [*templates.needs_of(kind, attributes), *templates.needs_of_callbacks(attributes)]
@@ -81,6 +84,11 @@ def _needs_of_dag(dag: DAG) -> Iterator[Need]:
             found.append(_cannot_run(kind.__name__, message))
         place = {"dag_id": dag.dag_id, "task_id": task.task_id, "line": task.source_line}
         yield from (need.model_copy(update=place) for need in found)
+
+
+def _may_keep_values(trigger: object) -> bool:
+    """What a watcher's trigger keeps between turns is encrypted. The built-in ones keep nothing."""
+    return trigger is not None and not type(trigger).__module__.startswith("stillair.")
 
 
 def _kind_and_attributes(task: BaseOperator) -> tuple[type[BaseOperator], Mapping[str, Any]]:

@@ -1,4 +1,4 @@
-"""A table's options hold credentials. Those who may read all XComs may not read this key."""
+"""A table's options and a trigger's variables hold credentials. Readers of XComs may not read this key."""
 
 import json
 from collections.abc import Mapping
@@ -12,7 +12,8 @@ try:
     from cryptography.fernet import Fernet, InvalidToken
 except ImportError as error:
     raise ImportError(
-        "A table's options in an XCom are encrypted with cryptography. Add it to this task's requirements."
+        "A table's options in an XCom, and what a watcher's trigger keeps between turns, are encrypted with "
+        "cryptography. Add it to the queue's requirements."
     ) from error
 
 

@@ -12,6 +12,8 @@ from typing import Any
 
 from stillair.documents import digest
 
+SLEEPS_TO_FILTER = 2
+
 
 @dataclass
 class _Held:
@@ -20,6 +22,17 @@ class _Held:
     messages: list[str]
     # Counts the trigger's sleeps since, a short one by its share of a second.
     sleeps: float = 0
+    # The trigger is yielding its messages one by one, so no single event is known to hold them.
+    is_spread: bool = False
+
+
+@dataclass(frozen=True)
+class Taken:
+    """A message that the trigger was given, and that can be given to it again."""
+
+    id: str
+    queue: str
+    message: dict[str, Any]
 
 
 def message_id(*parts: object) -> str:
@@ -36,6 +49,11 @@ class Acknowledgements:
         self.has_polled = False
         self._stored_among = stored_among
         self._held: list[_Held] = []
+        # Since the trigger last yielded or slept.
+        self.taken: list[Taken] = []
+        # It failed with these together, and gets each alone. It does not get those that it failed on alone.
+        self.suspects: list[Taken] = []
+        self.failed_on: list[Taken] = []
 
     @property
     def are_held(self) -> bool:
@@ -51,8 +69,15 @@ class Acknowledgements:
     def repeats_among(self, messages: Iterable[str]) -> set[str]:
         """They were stored, and then their acknowledgement was lost. The trigger is not to see them."""
         self.has_polled = True
+        for each in self._held:
+            each.sleeps = SLEEPS_TO_FILTER if each.is_spread else each.sleeps
         listed = list(messages)
         return set(self._stored_among(listed) if listed and self._stored_among else ())
+
+    def spread(self) -> None:
+        """What is held stays so until the trigger polls again, sleeps twice or ends."""
+        for each in self._held:
+            each.is_spread = True
 
     def note_sleep(self, seconds: float) -> "Acknowledgements":
         """A trigger may sleep between taking a message and yielding it. One that sleeps twice has filtered
@@ -60,7 +85,7 @@ class Acknowledgements:
         for each in self._held:
             each.sleeps += min(seconds, 1)
         filtered = Acknowledgements()
-        filtered._held = [each for each in self._held if each.sleeps >= 2]
+        filtered._held = [each for each in self._held if each.sleeps >= SLEEPS_TO_FILTER]
         self._held = self._held[len(filtered._held) :]
         return filtered
 
@@ -73,6 +98,17 @@ class Acknowledgements:
     def drop(self) -> None:
         """The broker will deliver those messages again."""
         self._held = []
+
+    def blame_taken(self) -> None:
+        """The trigger has raised."""
+        taken, self.taken = self.taken, []
+        if len(taken) > 1:
+            self.suspects = taken + self.suspects
+        elif taken:
+            self.failed_on += taken
+            if taken[0].queue.endswith(".fifo"):
+                # They may be of its group, and are not to overtake it.
+                self.suspects = []
 
     @contextmanager
     def in_force(self) -> Iterator[None]:

@@ -4,13 +4,14 @@ import importlib.util
 import logging
 import sys
 from collections.abc import Callable, Generator
+from copy import deepcopy
 from functools import cache, partial, wraps
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
 from stillair.sdk.triggers import acknowledgements
-from stillair.sdk.triggers.acknowledgements import Acknowledgements, message_id
+from stillair.sdk.triggers.acknowledgements import Acknowledgements, Taken, message_id
 
 # Still a long poll, which asks all of SQS's servers. A worker is paid for while it waits.
 SQS_WAIT_SECONDS = 1
@@ -44,8 +45,11 @@ async def _close_async(held: Acknowledgements, close: Callable[..., Any], *args:
 # SQS
 
 _SqsCall = tuple[str, dict[str, Any]]
+_SQS_OK: dict[str, Any] = {"ResponseMetadata": {"HTTPStatusCode": 200}}
 # By receipt handle, for a trigger that deletes with another client than it received with.
 _sqs_messages: dict[str, str] = {}
+# SQS deletes a message only by the handle of its latest delivery.
+_sqs_handles: dict[str, str] = {}
 
 
 def _sqs_steps(
@@ -56,30 +60,49 @@ def _sqs_steps(
     if is_sqs and operation in ("DeleteMessage", "DeleteMessageBatch"):
         entries = given.get("Entries", [given])
         handles = (entry.get("ReceiptHandle") for entry in entries)
-        held.hold(partial(call, operation, given), filter(None, map(_sqs_messages.get, handles)))
+        held.hold(partial(_sqs_delete, call, operation, given), filter(None, map(_sqs_messages.get, handles)))
         done = (
             {"Successful": [{"Id": each["Id"]} for each in entries], "Failed": []}
             if "Entries" in given
             else {}
         )
-        return done | {"ResponseMetadata": {"HTTPStatusCode": 200}}
+        return done | _SQS_OK
     if not (is_sqs and operation == "ReceiveMessage"):
         return (yield operation, given)
     if not held.stays:
         given = given | {"WaitTimeSeconds": SQS_WAIT_SECONDS}
+    queue = given["QueueUrl"]
     while True:
-        reply = yield operation, given
-        queue, messages = given["QueueUrl"], reply.get("Messages", [])
-        ids = {each["ReceiptHandle"]: message_id("sqs", queue, each["MessageId"]) for each in messages}
-        _sqs_messages.update(ids)
-        repeats = held.repeats_among(ids.values())
-        for handle in (handle for handle, each in ids.items() if each in repeats):
+        if suspect := next((each for each in held.suspects if each.queue == queue), None):
+            if held.taken:
+                return dict(_SQS_OK)
+            held.suspects.remove(suspect)
+            reply = _SQS_OK | {"Messages": [suspect.message]}
+        else:
+            reply = yield operation, given
+        by_id = {message_id("sqs", queue, each["MessageId"]): each for each in reply.get("Messages", [])}
+        _sqs_messages.update({message["ReceiptHandle"]: each for each, message in by_id.items()})
+        _sqs_handles.update({each: message["ReceiptHandle"] for each, message in by_id.items()})
+        repeats = held.repeats_among(by_id)
+        for each in sorted(repeats):
             _log.info("A message that an event holds already came again, and is deleted.")
-            yield "DeleteMessage", {"QueueUrl": queue, "ReceiptHandle": handle}
-        if not repeats:
-            return reply
-        if new := [each for each in messages if ids[each["ReceiptHandle"]] not in repeats]:
-            return reply | {"Messages": new}
+            yield "DeleteMessage", {"QueueUrl": queue, "ReceiptHandle": _sqs_handles[each]}
+        # With a short visibility timeout, one comes again while its deletion is held back.
+        unseen = {*repeats, *held.messages, *(each.id for each in held.failed_on)}
+        new = [Taken(each, queue, message) for each, message in by_id.items() if each not in unseen]
+        if new or not repeats:
+            held.taken += deepcopy(new)
+            others = {name: value for name, value in reply.items() if name != "Messages"}
+            return others | {"Messages": [each.message for each in new]} if new else others
+
+
+def _sqs_delete(call: Any, operation: str, given: dict[str, Any]) -> Any:
+    def renewed(entry: dict[str, Any]) -> dict[str, Any]:
+        message = _sqs_messages.get(entry.get("ReceiptHandle", ""))
+        return entry | {"ReceiptHandle": _sqs_handles[message]} if message else entry
+
+    entries = {"Entries": list(map(renewed, given["Entries"]))} if "Entries" in given else {}
+    return call(operation, renewed(given) | entries)
 
 
 def _botocore(module: ModuleType) -> None:

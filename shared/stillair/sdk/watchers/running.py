@@ -19,6 +19,7 @@ def run_turn(request: TurnRequest, dag_of: Callable[[WatchedTrigger], DAG], serv
     try:
         turn = WatcherTurn([_trigger_in(dag_of(each), each) for each in request.triggers], request, services)
         turn.take()
+        outcome.error = turn.complaint
     except BaseException as error:
         print_trimmed(error)
         outcome = TryOutcome(result="failed", error=one_line(error))

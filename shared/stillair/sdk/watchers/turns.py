@@ -17,7 +17,7 @@ from stillair.errors import DefinitionError
 from stillair.sdk import secrets, xcom
 from stillair.sdk.asset_state_store import AssetStateStores
 from stillair.sdk.assets import Asset
-from stillair.sdk.tracebacks import print_trimmed
+from stillair.sdk.tracebacks import one_line, print_trimmed
 from stillair.sdk.triggers.acknowledgements import Acknowledgements
 from stillair.sdk.triggers.base import MUST_STAY, BaseEventTrigger, TriggerEvent
 from stillair.sdk.triggers.shared_streams import AdvanceItem, AdvanceOutcome, Subscription
@@ -29,6 +29,7 @@ from stillair.sdk.triggers.turns import (
     place_of,
 )
 from stillair.sdk.watchers.declaring import rebuilt
+from stillair.sdk.watchers.outline import Outline
 from stillair.sdk.watchers.variables import Variables
 from stillair.secrets.masking import secrets_in
 
@@ -39,6 +40,8 @@ LISTENING_SECONDS = 10
 QUICK_RUNS = 20
 RESTART_SECONDS = 1
 LOOK_SECONDS = 0.5
+# With so many in a row, it is the trigger that is at fault.
+BAD_MESSAGES = 20
 
 _log = logging.getLogger(__name__)
 
@@ -50,6 +53,10 @@ class WatcherTurn(SleepingLoop):
         self.report = TurnReport()
         self._declared, self._request, self._services = declared, request, services
         self._variables: Variables | None = None
+        self._outline = Outline(None)
+        # About the latest message that the trigger failed on, and how many since its last event.
+        self.complaint: str | None = None
+        self._bad_messages = 0
         self._served, self._passed = set(request.memory.served), set[str]()
         self._may_pass_any = request.is_asked_for
         self._short_sleeps = 0.0
@@ -84,8 +91,10 @@ class WatcherTurn(SleepingLoop):
         quick_runs = 0
         while not self._is_ending:
             events_before = self.report.events
-            await self._run()
+            is_over = await self._run_past_bad_message()
             self._served, self._may_pass_any, self._variables = set(), False, None
+            if not is_over and not self._is_out_of_time:
+                continue
             quick_runs += not self._has_consumed
             is_idle = self.report.events == events_before or (self._has_repeated and not self._has_consumed)
             self._has_fired = self._has_consumed = self._has_repeated = False
@@ -99,6 +108,26 @@ class WatcherTurn(SleepingLoop):
             elif quick_runs >= QUICK_RUNS:
                 self.report.has_more, self.report.rest_seconds = True, quick_runs * RESTART_SECONDS
                 return
+
+    async def _run_past_bad_message(self) -> bool:
+        """False if a message made it fail. Backing off would bring that one to the front again each time."""
+        held = self.acknowledgements
+        try:
+            await self._run()
+        except Exception as error:
+            self._bad_messages += len(held.taken) == 1
+            if not held.taken or self._is_ending or self._bad_messages >= BAD_MESSAGES:
+                raise
+            if len(held.taken) == 1:
+                print_trimmed(error)
+                self.complaint = (
+                    f"The trigger failed on the message {held.taken[0].message['MessageId']}, which stays in "
+                    f"its queue. A dead-letter queue would take such messages away. {one_line(error)}"
+                )
+            held.blame_taken()
+            return False
+        held.taken = []
+        return True
 
     async def _run(self) -> None:
         """Until the trigger ends by itself."""
@@ -139,7 +168,8 @@ class WatcherTurn(SleepingLoop):
                 outcome = AdvanceOutcome(acked=len(subscriptions) - rejected, failed=0, rejected=rejected)
                 await producer.advance([AdvanceItem(receipt, outcome)])
                 self._has_consumed = True
-            await self._release()
+            if not self._is_spread():
+                await self._release()
             self._is_delivering = False
         raise DefinitionError(
             f"The shared stream of {owner.__name__} ended. Have it yield for ever, or raise."
@@ -170,7 +200,8 @@ class WatcherTurn(SleepingLoop):
         return trigger
 
     def _remembering(self, trigger: Any, generator: AsyncIterator[Any]) -> AsyncIterator[Any]:
-        self._variables = Variables(trigger, generator)
+        self._outline = Outline(generator)
+        self._variables = Variables(trigger, self._outline)
         # A later run in this turn is a new one, as it would be in Airflow.
         self._variables.restore(self._request.memory.variables)
         self._request.memory.variables = {}
@@ -185,19 +216,39 @@ class WatcherTurn(SleepingLoop):
         payload = xcom.plain_value(xcom.encode("payload", event.payload))
         limits.check_json("payload of the trigger's event", payload, limits.TRIGGER_PAYLOAD_BYTES)
         held = self.acknowledgements
-        self._services.store_event(number, payload, held.messages)
+        self._release_finished()
+        # Another filter of the stream may have yet to store its event.
+        is_whole = not self._is_spread() and len(self._declared) == 1
+        held.taken, self._bad_messages = [], 0
+        self._services.store_event(number, payload, held.messages if is_whole else [])
+        if self._variables:
+            self._variables.note_event()
         _log.info("Stored an event of %s.", ", ".join(self._request.triggers[number].assets))
         self.report.events += 1
         self._short_sleeps = 0
-        self._has_fired, self._active_at = True, 0
+        self._has_fired, self._quiet_seconds = True, 0
         self._has_consumed |= bool(held.messages)
         self._has_repeated, self._last_payload = self._last_payload == [payload], [payload]
-        await self._release()
+        if is_whole:
+            await self._release()
         # So that the clock is looked at, though the trigger itself awaits nothing.
         await asyncio.sleep(0)
 
+    def _is_spread(self) -> bool:
+        """Whether it has acknowledged several messages at once, and may not have yielded them all."""
+        if is_spread := bool(self._outline.batch) and len(set(self.acknowledgements.messages)) > 1:
+            self.acknowledgements.spread()
+        return is_spread
+
+    def _release_finished(self) -> None:
+        self._holds_a_message(0)
+
     async def _release(self) -> None:
         if not self._is_ending:
+            self.acknowledgements.taken = []
+            # What is held may close the client that these use.
+            for releasing in self._releasing:
+                await asyncio.shield(releasing)
             await self.acknowledgements.release()
 
     async def _clean_up(self, trigger: Any) -> None:
@@ -211,12 +262,19 @@ class WatcherTurn(SleepingLoop):
         if self._is_delivering or asyncio.current_task() is not self._main:
             return delay
         request, is_short = self._request, delay < SHORT_SLEEP_SECONDS
+        if self._outline.sleeps_between_items():
+            self._quiet_seconds = 0
+            return delay if is_short or request.stays else 0
         released = len(self._releasing)
         holds = self._holds_a_message(delay)
         self._has_consumed |= len(self._releasing) > released
         if holds:
             self._quiet_seconds = 0
             return delay if is_short else 0
+        self.acknowledgements.taken = []
+        if self.acknowledgements.suspects and self.acknowledgements.has_polled and not self._is_out_of_time:
+            self.acknowledgements.has_polled = False
+            return 0
         if self._must_stay:
             # What waits in its connection would be lost with the turn.
             delay = min(delay, SHORT_SLEEP_SECONDS)
@@ -245,6 +303,7 @@ class WatcherTurn(SleepingLoop):
     def _look_at_clock(self) -> None:
         """A trigger that has yet to sleep may only be slow, so now and then it gets twice as long."""
         memory, request = self._request.memory, self._request
+        self._release_finished()
         turns = memory.cut_offs + 1
         listening = max(
             LISTENING_SECONDS * (turns if turns.bit_count() == 1 else 1), 3 * memory.seconds_to_sleep
