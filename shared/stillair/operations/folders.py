@@ -162,9 +162,7 @@ def read_folder(given: Path, layout: Layout | None = None) -> Folder:
             folder.add(path, PurePosixPath(place, path.relative_to(top)).as_posix())
     folder.options = find_options(folder.root, layout)
     folder.warnings += folder.options.warnings
-    damaged = (
-        "It cannot be read as a zip archive. Any DAGs published from it keep their last version."
-    )
+    damaged = "It cannot be read as a zip archive. Any DAGs published from it keep their last version."
     folder.warnings += [Problem(file=name, message=damaged) for name in sorted(folder.damaged_archives)]
     _add_local_settings(folder, layout)
     settings = layout.settings.model_copy(update={"options": folder.options.options})

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -29,7 +29,7 @@ class XComReader:
         self._read: dict[str, Payload | None] = {}
 
     @contextmanager
-    def read_together(self, sources: list[BaseOperator]) -> Iterator[None]:
+    def read_together(self, sources: Sequence[BaseOperator]) -> Iterator[None]:
         """While a task's arguments are resolved, one read serves for all of their unmapped sources."""
         task_ids = sorted({source.task_id for source in sources if not source.expand_input})
         self._read = dict.fromkeys(task_ids) | self.outputs(*self._run, task_ids)

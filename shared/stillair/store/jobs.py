@@ -170,7 +170,7 @@ class Job:
 
     def queue_afresh(self, attempt: int, now: datetime) -> Write:
         """For a job that runs again and again, and so must keep no history."""
-        actions = [Item.attempt.set(attempt), Item.deadline.set(stamp(now + FIRST_RESEND))]
+        actions: list[Action] = [Item.attempt.set(attempt), Item.deadline.set(stamp(now + FIRST_RESEND))]
         actions += [*_enter(TaskState.QUEUED, now), Item.body.remove(), Item.stop.remove()]
         return Write(self.key, self._is_in(self.state) if self.attempt else Item.pk.does_not_exist(), actions)
 
