@@ -436,3 +436,5 @@ def test_a_clear_or_a_mark_between_turns_kills_the_job_before_anything_else_happ
         deleted = [f"deleted the pod of try {number} of {each}" for each in ("pod -1", "pods 0")]
         assert (of_try[:2], sorted(of_try[2:])) == (["started a pod"] * 2, ["cleaned up"] * 2 + deleted)
     assert lab.show("d", run_id).state == "failed"
+    shown = stillair_here("runs", "callbacks", "d", run_id, env=lab.stack.environment)
+    assert (shown.returncode, shown.stdout.count("deleted the pod")) == (0, 4)

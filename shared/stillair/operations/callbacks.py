@@ -1,11 +1,11 @@
-"""The callbacks of a run that ran apart from any task: a DAG's, a deadline's, and a lost task's."""
+"""The callbacks of a run that ran apart from any task: a DAG's, a deadline's, a lost task's, a trigger's."""
 
 from stillair.documents import Document, Instant
 from stillair.engine.states import TaskState
 from stillair.operations.logs import Line, output_among, search_of_try
 from stillair.store.jobs import Job, task_owner
 from stillair.store.keys import Kind
-from stillair.store.logs import SKEW
+from stillair.store.logs import SKEW, Fields
 from stillair.store.runs import Run
 from stillair.store.stack import Store
 
@@ -19,17 +19,26 @@ class CallbackView(Document):
     lines: list[Line]
 
 
+def _fields_of(job: Job) -> Fields:
+    """A trigger's `on_kill` is numbered by its task's attempt."""
+    if job.key.name.isdigit():
+        return {"callback_number": int(job.key.name)}
+    _, attempt, instance = job.key.name.split("-", 2)
+    return {"callback": "kill", "callback_number": int(attempt), "about": instance}
+
+
 def callbacks_of(store: Store, run: Run) -> list[CallbackView]:
     """Oldest first, each with the output of all of its tries."""
     runtime, dag_id, run_id = store.runtime, run.facts.dag_id, run.facts.run_id
     views = []
     for job in map(Job.from_item, store.db.items(Kind.CALLBACK, task_owner(dag_id, run_id))):
         tries = job.tries(runtime.now())
-        wanted = {"dag_id": dag_id, "run_id": run_id, "callback_number": int(job.key.name)}
+        wanted = {"dag_id": dag_id, "run_id": run_id, **_fields_of(job)}
         found = (
             search_of_try(runtime, each, wanted, each.started_at - SKEW).entries(runtime) for each in tries
         )
-        entries = list({entry.id: entry for each in found for entry in each}.values())
+        distinct = {entry.id: entry for each in found for entry in each}.values()
+        entries = [each for each in distinct if "about" in wanted or each.fields["callback"] != "kill"]
         views.append(
             CallbackView(
                 kind=entries[0].fields["callback"] if entries else None,
