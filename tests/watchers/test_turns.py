@@ -20,6 +20,7 @@ from stillair.engine.watchers import (
     pause_after,
 )
 from stillair.errors import DefinitionError, IgnoredArgumentWarning
+from stillair.sdk.asset_schedules import PartitionedAssetTimetable
 from stillair.sdk.forms import form_of
 from stillair.sdk.needs import _needs_of_dag
 from stillair.sdk.triggers.acknowledgements import acknowledge
@@ -395,6 +396,16 @@ def test_a_form_tells_triggers_apart_by_their_arguments_and_holds_none_of_them()
     routes = [Route("heavy", dag="*"), Route("streams", operator="Shared")]
     assert [each.queue for each in routed(form, routes).trigger_watchers] == ["default"] * 3 + ["streams"] * 2
     assert "trigger_watchers" not in json.loads(form_with().to_json())
+
+
+def test_a_partitioned_dag_is_told_that_a_watcher_gives_it_no_key():
+    asset = Asset("a", watchers=[AssetWatcher("w", Scripted("s"))])
+    with DAG("d", schedule=PartitionedAssetTimetable(asset)) as dag:
+        EmptyOperator(task_id="t")
+    with pytest.warns(
+        IgnoredArgumentWarning, match="'w' of the asset 'a' gives events with no partition key"
+    ):
+        form_of(dag)
 
 
 def test_a_check_names_cryptography_for_a_trigger_that_may_keep_values():

@@ -9,7 +9,7 @@ from stillair.engine.watchers import USUAL_INTERVAL_SECONDS, TriggerWatcherForm
 from stillair.errors import DefinitionError, LimitError
 from stillair.sdk import folder
 from stillair.sdk.arguments import warn_ignored
-from stillair.sdk.asset_schedules import AssetTriggeredTimetable
+from stillair.sdk.asset_schedules import AssetTriggeredTimetable, PartitionedAssetTimetable
 from stillair.sdk.assets import Asset, AssetAll, AssetAny, BaseAsset
 from stillair.sdk.dag import DAG
 from stillair.sdk.s3_watcher import S3Watcher
@@ -80,6 +80,13 @@ def _trigger_form(dag: DAG, asset: Asset, watcher: AssetWatcher) -> TriggerWatch
         message = (
             f"{subject} has a trigger_queue, which has no effect. To choose its workers, add a route with "
             f'operator = "{path.rpartition(".")[2]}" to stillair.toml.'
+        )
+        warn_ignored(message, dag.dag_id, dag.source_line)
+    timetable = dag.timetable
+    if isinstance(timetable, PartitionedAssetTimetable) and asset in _assets_in([timetable.asset_condition]):
+        message = (
+            f"{subject} gives events with no partition key, which start no run of this partitioned DAG. "
+            "Schedule another DAG on a watched asset, and have its task add the partition."
         )
         warn_ignored(message, dag.dag_id, dag.source_line)
     choices = (interval, folder.options().watcher_interval, USUAL_INTERVAL_SECONDS)
