@@ -76,6 +76,7 @@ def test_nearly_all_of_the_sdk_and_the_standard_provider_is_here(found, capsys):
 
     assert comparing.share(found, ("SDK", "standard provider"), "name") >= 0.98
     assert comparing.share(found, ("SDK", "standard provider"), "method") >= 0.85
+    assert comparing.share(found, ("SDK", "standard provider", "its utils"), "name") >= 0.975
 
 
 @pytest.mark.parametrize("install", test_behaviours.SIDES)

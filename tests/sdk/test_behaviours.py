@@ -9,7 +9,7 @@ import pytest
 
 FOLDER = Path(__file__).parent / "behaviours"
 # For each Airflow, the version that its files are written for, and its modules.
-SIDES = {"airflow": (3, "graphs", "rendering", "schedules_and_assets"), "airflow2": (2, "old_paths")}
+SIDES = {"airflow": (3, "graphs", "rendering", "reuse", "schedules_and_assets"), "airflow2": (2, "old_paths")}
 RECORDED = {side: json.loads((FOLDER / f"{side}.json").read_text(encoding="utf-8")) for side in SIDES}
 DIFFERENT = {
     "graphs.dags_that_are_alike": "A DAG equals only itself, so that two with one id are both reported.",

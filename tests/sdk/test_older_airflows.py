@@ -371,3 +371,23 @@ def test_a_file_that_cleans_airflows_database_and_logs_loads(load):
     )
     assert not loaded.report.errors
     assert loaded.dags["clean"].tags == {"/logs", "16"}
+
+
+@pytest.mark.parametrize("written_for, given", [(2, []), (3, ["dag", "task_group"])])
+def test_what_a_subclass_is_given_depends_on_its_airflow(load, settings, written_for, given):
+    settings(written_for=written_for)
+    loaded = load("""
+        class Load(BaseOperator):
+            def __init__(self, **kwargs):
+                super().__init__(**kwargs)
+                self.given = sorted(kwargs.keys() - {"task_id", "params", "default_args"})
+            def execute(self, context):
+                return [self.params["table"], self.given]
+        with DAG("d", schedule=None, params={"table": "dag"}):
+            Load(task_id="plain")
+            Load.partial(task_id="mapped").expand(params=[{"other": 1}])
+    """)
+
+    for task_id, index in (("plain", -1), ("mapped", 0)):
+        outcome = run(only_dag(loaded), task_id, conf={"table": "conf"}, map_index=index)
+        assert returned(outcome) == ["conf", given]

@@ -17,10 +17,9 @@ from stillair.sdk import checks, scope
 from stillair.sdk.arguments import TASK_ARGUMENTS
 from stillair.sdk.assets import BaseAsset, SingleAsset
 from stillair.sdk.authoring.traits import Traits
-from stillair.sdk.default_args import with_default_args
+from stillair.sdk.default_args import params_for, with_default_args
 from stillair.sdk.deferring import Deferrable
 from stillair.sdk.lifecycle import Markable
-from stillair.sdk.params import ParamsDict
 from stillair.sdk.scheduling.retry_policies import RetryPolicy, checked_policy
 from stillair.sdk.scheduling.weights import Weigher, checked_weight_rule
 from stillair.sdk.templates import sources_in
@@ -128,10 +127,9 @@ class BaseOperator(Markable, Traits, Deferrable):
         checked_id("task id", task_id)
         self.task_id = self.task_group.child_id(task_id) if self.task_group else task_id
         self.task_display_name = self.task_display_name or self.task_id
-        self.params = ParamsDict(dag.params if dag else None)
-        self.params.merge(self.task_group.default_args.get("params") if self.task_group else None, "task")
-        self.params.merge(params, "task")
-        self.params.merge((default_args or {}).get("params"), "task")
+        self.params = params_for(
+            {"dag": dag, "task_group": task_group, "params": params, "default_args": default_args}
+        )
         self.trigger_rule = checks.checked_trigger_rule(trigger_rule)
         self.queue = checks.checked_queue(queue or DEFAULT_TASK_QUEUE)
         self.retries = checked_count("retries", retries or 0, 0)
@@ -176,7 +174,9 @@ class BaseOperator(Markable, Traits, Deferrable):
         self.upstream_lines: dict[str, int | None] = {}
         self.logger_name = self._logger_name = logger_name
         self._dag = None
-        if dag:
+        if scope.current().makes_an_instance:
+            self._dag = dag
+        elif dag:
             dag.add_task(self)
         for block in scope.current().blocks[-1:]:
             block.add_task(self)
@@ -302,7 +302,7 @@ class BaseOperator(Markable, Traits, Deferrable):
         self.add_inlets(as_list(inlets))
         return self
 
-    def follow(self, upstream: BaseOperator) -> None:
+    def put_after(self, upstream: BaseOperator) -> None:
         """A task that is in no DAG yet joins the other's."""
         self.dag = upstream.dag = self._dag or upstream.dag
         self.upstream_task_ids.add(upstream.task_id)
@@ -320,8 +320,8 @@ class BaseOperator(Markable, Traits, Deferrable):
         return sources_in([getattr(self, name) for name in self.template_fields])
 
     def follow_arguments(self) -> None:
-        for source in self.argument_sources() if scope.current().links_arguments else []:
-            self.follow(source)
+        for source in [] if scope.current().makes_an_instance else self.argument_sources():
+            self.put_after(source)
 
     def xcom_push(self, context: Context, key: str, value: Any) -> None:
         context["ti"].xcom_push(key, value)

@@ -326,7 +326,7 @@ class DAG(airflow2.OldDagNames, OldDagMethods, Copyable, Logs):
             self.add_task(task)
 
     def set_dependency(self, upstream_task_id: str, downstream_task_id: str) -> None:
-        self.get_task(downstream_task_id).follow(self.get_task(upstream_task_id))
+        self.get_task(downstream_task_id).put_after(self.get_task(upstream_task_id))
 
     def claim_id(self, node_id: str) -> None:
         if node_id in self.task_group.used_group_ids:

@@ -27,7 +27,9 @@ class BaseDeadlineReference:
 
 
 def deadline_reference(deadline_reference_type: object = None) -> Callable[[type], type]:
-    return DeadlineReference.register_custom_reference
+    """With parentheses or without."""
+    register = DeadlineReference.register_custom_reference
+    return register(deadline_reference_type) if isinstance(deadline_reference_type, type) else register
 
 
 vars(deadline_reference)["cannot_run"] = _NO_OWN_REFERENCE

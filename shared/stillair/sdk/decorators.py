@@ -193,16 +193,16 @@ task = TaskDecoratorCollection()
 
 
 def setup(func: Callable[..., Any]) -> TaskFunction:
-    return _marked(func, BaseOperator.as_setup)
+    return _marked(func, is_setup=True)
 
 
 def teardown(_func: Callable[..., Any] | None = None, *, on_failure_fail_dagrun: bool = False) -> Any:
-    mark = functools.partial(BaseOperator.as_teardown, on_failure_fail_dagrun=on_failure_fail_dagrun)
-    return _marked(_func, mark) if _func else lambda function: _marked(function, mark)
+    mark = functools.partial(_marked, is_teardown=True, on_failure_fail_dagrun=on_failure_fail_dagrun)
+    return mark(_func) if _func else mark
 
 
-def _marked(function: Callable[..., Any], mark: Callable[[BaseOperator], object]) -> TaskFunction:
+def _marked(function: Callable[..., Any], **marks: bool) -> TaskFunction:
     if isinstance(function, GroupFunction):
         raise DefinitionError("A task group cannot be a setup or a teardown. Mark tasks inside it.")
     decorated = function if isinstance(function, TaskFunction) else python_task(function)
-    return decorated.changed(mark=mark)
+    return decorated.changed(**marks)

@@ -8,8 +8,9 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 from stillair.errors import DefinitionError
-from stillair.sdk import folder, scope
+from stillair.sdk import airflow2, folder, scope
 from stillair.sdk.arguments import ArgumentError
+from stillair.sdk.params import ParamsDict
 
 if TYPE_CHECKING:
     from stillair.sdk.baseoperator import BaseOperator
@@ -54,6 +55,31 @@ def default_args_for(kwargs: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def params_for(kwargs: dict[str, Any]) -> ParamsDict:
+    """The DAG's params, under those of the task's groups, under the task's own."""
+    dag, group = scope.placement(kwargs.get("dag"), kwargs.get("task_group"))
+    params = ParamsDict(dag.params if dag else None)
+    for given in (
+        group and group.default_args.get("params"),
+        kwargs.get("params"),
+        (kwargs.get("default_args") or {}).get("params"),
+    ):
+        if given:
+            params.merge(given, "task")
+    return params
+
+
+def _surroundings(kwargs: dict[str, Any], default_args: dict[str, Any]) -> dict[str, Any]:
+    """What Airflow hands to each constructor, and a team's own may read before it calls its base's."""
+    dag, group = scope.placement(kwargs.get("dag"), kwargs.get("task_group"))
+    found: dict[str, Any] = {}
+    if dag and not airflow2.has_names():
+        found = {"dag": dag, "task_group": group or dag.task_group}
+    if params := params_for(kwargs):
+        found["params"] = params
+    return found | {"default_args": {name: each for name, each in default_args.items() if name != "params"}}
+
+
 def named_parameters(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
     return {
         name: each
@@ -92,7 +118,12 @@ def with_default_args(
     """Wrap a constructor, so that `default_args` fills the arguments that it names."""
     # Params are merged, not replaced.
     names = {*named_parameters(init), *more_names} - {"self", "params"}
+    is_ours = init.__module__.startswith("stillair.")
     options = _OPTIONS.get(init.__qualname__, {}) if init.__module__.startswith("stillair.sdk.") else {}
+    # Ours find these for themselves, which is quicker.
+    wants_surroundings = not is_ours and any(
+        each.kind is each.VAR_KEYWORD for each in inspect.signature(init).parameters.values()
+    )
 
     @functools.wraps(init)
     def construct(self: BaseOperator, *args: Any, **kwargs: Any) -> None:
@@ -100,6 +131,8 @@ def with_default_args(
             raise ArgumentError(f"{type(self).__name__} takes keyword arguments only. Write task_id=...")
         kwargs = _with_new_names(old_names, kwargs) if old_names else kwargs
         given = default_args_for(kwargs)
+        if wants_surroundings:
+            kwargs |= _surroundings(kwargs, given)
         for name in given.keys() & names:
             kwargs.setdefault(name, given[name])
         for old, new in old_names.items() if old_names else ():

@@ -148,7 +148,7 @@ def _connect(before: Linkable, after: Linkable) -> None:
     labels = [each for each in (before, after) if isinstance(each, EdgeModifier)]
     for leaf in leaves:
         for root in roots:
-            root.follow(leaf)
+            root.put_after(leaf)
             for label in labels:
                 label.add_edge_info(root.dag, leaf.task_id, root.task_id)
     before.update_relative(after, upstream=False)

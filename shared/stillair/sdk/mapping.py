@@ -16,6 +16,7 @@ from stillair.sdk.authoring.functions import HasFunction
 from stillair.sdk.baseoperator import BaseOperator
 from stillair.sdk.default_args import default_args_for, named_parameters, old_arguments_of
 from stillair.sdk.expansions import ExpandInput, KeywordSets, Product, check_not_repeated, is_mappable
+from stillair.sdk.params import ParamsDict
 from stillair.sdk.templates import sources_in
 
 if TYPE_CHECKING:
@@ -32,7 +33,16 @@ _OF_CLASS = (
     *("cannot_run", "template_fields", "template_ext", "template_fields_renderers", "ui_color", "ui_fgcolor"),
     *("inherits_from_empty_operator", "inherits_from_skipmixin"),
 )
-_PLACE = ("task_id", "_dag", "task_group", "upstream_task_ids", "downstream_task_ids", "own_input")
+_PLACE = (
+    "task_id",
+    "_dag",
+    "task_group",
+    "upstream_task_ids",
+    "downstream_task_ids",
+    "own_input",
+    "start_date",
+    "end_date",
+)
 
 
 class OperatorPartial:
@@ -41,7 +51,9 @@ class OperatorPartial:
     def __init__(self, operator_class: type[BaseOperator], kwargs: dict[str, Any]) -> None:
         _check_names(operator_class, kwargs)
         self.operator_class = operator_class
-        self.kwargs = kwargs
+        # As in Airflow, the task is where `partial` is called, wherever `expand` is.
+        dag, group = scope.placement(kwargs.get("dag"), kwargs.get("task_group"))
+        self.kwargs = kwargs | ({"dag": dag, "task_group": group or dag.task_group} if dag else {})
         self.params = kwargs.get("params") or {}
 
     def expand(self, **mapped_kwargs: Any) -> MappedOperator:
@@ -81,7 +93,9 @@ def mapped(
         )
     task._operator_class, task.own_input = operator_class, expand_input
     # Its params hold those of `default_args` already.
-    task.partial_kwargs = {**kwargs, "default_args": default_args_for(kwargs) | {"params": None}}
+    defaults = default_args_for(kwargs) | {"params": None}
+    shared = {name: defaults[name] for name in defaults.keys() & (BASE_NAMES - _MAPPABLE_BASE_NAMES)}
+    task.partial_kwargs = {**shared, **kwargs, "default_args": defaults}
     vars(task).update({name: getattr(operator_class, name) for name in _OF_CLASS})
     task.strict = strict
     task.as_built = dict(vars(task))
@@ -121,7 +135,7 @@ class MappedOperator(BaseOperator):
     def render_template_fields(self, context: Context, jinja_env: jinja2.Environment | None = None) -> None:
         """As in Airflow, the context then has the instance's operator, rendered."""
         task = context["task"] = context["ti"].task = self.for_instance(context)
-        context["params"] = context.get("params", {}) | task.params.unchecked()
+        context["params"] = context.get("params", {}) | ParamsDict(task.params).unchecked()
         task.render_template_fields(context, jinja_env)
 
     def for_instance(self, context: Context) -> BaseOperator:
@@ -142,14 +156,16 @@ class MappedOperator(BaseOperator):
         else:
             _check_mapped_names(self.operator_class, resolve)
             kwargs |= resolve
-        # It takes this task's place, so it must not join the DAG beside it.
+        params = ParamsDict(self.params)
+        params.merge(None if self.maps_function else resolve.get("params"), "task")
+        kwargs |= {"params": params} if params else {}
         with scope.loading(None) as apart:
-            apart.links_arguments = False
+            apart.makes_an_instance = True
+            apart.dags += [self._dag] if self._dag else []
+            apart.groups += [self.task_group] if self.task_group else []
             task = self.operator_class(**kwargs)
-        assigned = [name for name, value in vars(self).items() if self.as_built.get(name, self) is not value]
-        vars(task).update({name: vars(self)[name] for name in (*assigned, *_PLACE)})
-        own_params, task.params = task.params, type(task.params)(self.params)
-        task.params.merge(own_params)
+        assigned = {name for name, value in vars(self).items() if self.as_built.get(name, self) is not value}
+        vars(task).update({name: vars(self)[name] for name in (*assigned - {"params"}, *_PLACE)})
         return task
 
 

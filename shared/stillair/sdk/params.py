@@ -84,7 +84,8 @@ class ParamsDict(MutableMapping[str, Any]):
         """Like `update`, but it checks no value. `source` says whose the params are: "dag" or "task"."""
         for key, value in (other._params if isinstance(other, ParamsDict) else other or {}).items():
             param = self._as_param(key, value)
-            if source not in (None, param.source):
+            # One that is handed back, as a constructor does with its DAG's, keeps its source.
+            if source not in (None, param.source) and param is not self._params.get(key):
                 param = copy.copy(param)
                 param.source = source
             self._params[key] = param

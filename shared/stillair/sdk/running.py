@@ -55,6 +55,7 @@ from stillair.sdk.interrupts import Interrupts
 from stillair.sdk.labels import labelled
 from stillair.sdk.mapping import length_of, mapped_over_by
 from stillair.sdk.outlets import OutletEvent, emissions_of
+from stillair.sdk.params import ParamsDict
 from stillair.sdk.rendered import rendered_fields
 from stillair.sdk.scheduling.retry_policies import apply_policy
 from stillair.sdk.timezone import utcnow
@@ -228,16 +229,28 @@ def _run(ti: TaskInstance, context: Context, interrupts: Interrupts) -> TryOutco
     )
 
 
-def _prepare(ti: TaskInstance, context: Context, sources: Sequence[BaseOperator]) -> None:
+def _prepare(ti: TaskInstance, context: Context, sources: list[BaseOperator]) -> None:
     with ti.xcoms.read_together(sources):
         ti.task = context["task"] = ti.task.for_instance(context)
         context["map_index_template"] = ti.task.map_index_template
         context["params"] = waiting.prefill_form(ti.task, params_of(ti.task, ti.request)).validate()
+        _give_params(ti.task, context["params"])
         ti.task.resolve_template_files()
         ti.task.render_template_fields(context)
     # Once for a try, however often it is resumed.
     if not ti.request.reschedule_count:
         _show_rendered(ti, context, sources)
+
+
+def _give_params(task: BaseOperator, values: dict[str, Any]) -> None:
+    """As in Airflow, `self.params` has the run's conf too, unless they are a form for a person to fill in."""
+    if hasattr(task, "params_to_ask_for"):
+        return
+    if airflow2.has_names():
+        vars(task)["params"] = values
+    elif isinstance(task.params, ParamsDict):  # A subclass may have put a value of its own there.
+        task.params = ParamsDict(task.params)
+        task.params.merge({name: values[name] for name in task.params})
 
 
 def _show_rendered(ti: TaskInstance, context: Context, sources: Sequence[BaseOperator]) -> None:

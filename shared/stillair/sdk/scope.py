@@ -43,8 +43,8 @@ class Scope:
     dags: list[DAG] = field(default_factory=list)
     groups: list[TaskGroup] = field(default_factory=list)
     blocks: list[Block] = field(default_factory=list)
-    # Whether a new task is put after the tasks whose results are its arguments.
-    links_arguments: bool = True
+    # A new operator takes a mapped task's place, so it does not join the DAG or follow its arguments' tasks.
+    makes_an_instance: bool = False
     # The DAGs whose `with` block has ended, each with the file whose top-level code led to it.
     finished: list[tuple[DAG, str]] = field(default_factory=list)
 

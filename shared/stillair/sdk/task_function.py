@@ -30,20 +30,29 @@ class TaskFunction:
     """Each call adds a task to the current DAG and returns its future result."""
 
     returns_dag_result = False
+    is_setup = False
+    is_teardown = False
+    on_failure_fail_dagrun = False
 
     def __init__(
         self, function: Callable[..., Any], operator: type[BaseOperator], kwargs: dict[str, Any]
     ) -> None:
         if not callable(function):
             raise DefinitionError(f"@task takes keyword arguments only. Write @task(task_id={function!r}).")
-        functools.update_wrapper(self, function, updated=())
+        # With the attributes that other decorators gave it, unless those are another task's.
+        functools.update_wrapper(
+            self, function, updated=() if isinstance(function, TaskFunction) else ["__dict__"]
+        )
         self.function = function
         self.operator_class = operator
-        self.kwargs = kwargs
+        self.kwargs = kwargs | {"task_id": kwargs.get("task_id") or getattr(function, "__name__", None)}
         # The function's arguments that `partial` gave.
         self.fixed: dict[str, Any] = {}
-        # Makes each task a setup or a teardown.
-        self.mark: Callable[[BaseOperator], object] | None = None
+
+    @property
+    def multiple_outputs(self) -> bool:
+        given = self.kwargs.get("multiple_outputs")
+        return _returns_mapping(self.function) if given is None else bool(given)
 
     def changed(self, **attributes: Any) -> TaskFunction:
         other = copy.copy(self)
@@ -97,8 +106,10 @@ class TaskFunction:
     def _finished(self, operator: BaseOperator) -> XComArg:
         operator.doc_md = operator.doc_md or self.function.__doc__
         operator.returns_dag_result = self.returns_dag_result
-        if self.mark:
-            self.mark(operator)
+        if self.is_setup:
+            operator.as_setup()
+        if self.is_teardown:
+            operator.as_teardown(on_failure_fail_dagrun=self.on_failure_fail_dagrun)
         if operator.is_teardown and "trigger_rule" in self.kwargs:
             raise DefinitionError(f"The teardown {operator.task_id!r} cannot have a trigger_rule. Remove it.")
         return operator.output

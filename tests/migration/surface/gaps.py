@@ -23,7 +23,7 @@ _TABLE = """
     *.source_task_instance.xcom_pull(*)
     models.XCom.{get_one,get_value,set}(*)
 
-426 It reads or changes Airflow's database, or is how Airflow's scheduler uses a model.
+431 It reads or changes Airflow's database, or is how Airflow's scheduler uses a model.
     2:context.{ti,task_instance,dag_run}.* 2:context.inlet_events* models.{TaskInstance,DagRun,XCom,
     DagBag}[.<(]* models.{Variable,Connection}{<*,.on_db_load,.rotate_fernet_key} models.{Base,DagPickle,
     DagWarning,DbCallbackRequest,ID_LEN,Trigger,import_all_models} models.{dagbag,dagrun,taskinstance,
@@ -42,7 +42,7 @@ _TABLE = """
     sdk.definitions.deadline.{*Deadline,DeadlineReferenceType,REFERENCE_TYPE_FIELD}
     *.ExternalTaskMarker.*external_clear*
 
-224 It is a part of Airflow's own scheduler, runner, loader or commands, and ours work in another way.
+222 It is a part of Airflow's own scheduler, runner, loader or commands, and ours work in another way.
     *.{expand_start_*,*mapped_ti_count,expand_mapped_task,get_task_map_length,deps,deps_for,
     priority_weight_total} *.{ExecutorSafeguard,ExecutionCallableRunner,ExpandableFactory,combine_hooks,
     wrap_skip,task_group_sig} *.{coerce_resources,db_safe_priority,event_loop,get_merged_defaults,
@@ -51,7 +51,7 @@ _TABLE = """
     resume_with_input,refresh_bash_command,overwrite_rtif_after_execution} *.{localize_partition_datetime,
     partition_mapper_info,compute_rollup_fingerprint,data_interval_for_events}
     timetables.base.Timetable.{get_partition_mapper,iter_partition_dagrun_infos}
-    *.{Fail*InvalidTriggerRule.check,AnswerLog,answer_log_var,get_previous_dagrun_success,
+    *.{Fail*InvalidTriggerRule.check,get_previous_dagrun_success,
     lazy_mapping_from_context} sdk.{log,plugins_manager,configuration}.* 2:context.conf.*
     lineage.{PIPELINE_*,*_lineage,get_backend} utils.{file,process_utils,platform,decorators,setup_teardown,
     log.logging_mixin}.* *.remove_task_decorator utils.helpers.* models.dag.* DAG.{validate_*,
@@ -102,10 +102,9 @@ _TABLE = """
 6 Ours has the methods and not the base, so that classes can be mixed in either Airflow's order.
     *<utils.log.logging_mixin.LoggingMixin sensors.base.BaseSensorOperator<models.SkipMixin
 
-12 It is not there yet.
+8 It is not there yet.
     sdk.BaseOperator.{default_args,task_concurrency} *.BaseOperatorLink.name *.PackageIndexHook.conn
-    *.temporal.*{(moment=),(target_time),.target_time} *.redact(replacement)
-    *.BaseTrigger.render_template(seen_oids) *.TaskInstanceKey.reduced
+    *.redact(replacement) *.TaskInstanceKey.reduced
 """
 
 GAPS = {}

@@ -11,9 +11,10 @@ from pathlib import Path
 import stillair
 from stillair import compat
 from stillair.compat import email
-from stillair.compat.modules import MODULES
+from stillair.compat.modules import MODULES, PASSED_ON
 from stillair.local.dag_test import _test
 from stillair.sdk import arguments as tables
+from stillair.sdk import unavailable
 from stillair.sdk.assets import Asset
 from stillair.sdk.baseoperator import BaseOperator
 from stillair.sdk.dag import DAG
@@ -105,6 +106,9 @@ if __name__ == "__main__":
     listing, output = map(Path, sys.argv[1:])
     warnings.simplefilter("ignore")
     compat.install()
+    # What any module answers for, and what stands for a column in a query, is not Airflow's name.
+    PASSED_ON.clear()
+    unavailable._COLUMNS.clear()
     wanted = json.loads(listing.read_text(encoding="utf-8"))
     here = {label: described(label, each) for label, each in wanted.items() if label.startswith("airflow")}
     output.write_text(json.dumps(here), encoding="utf-8")

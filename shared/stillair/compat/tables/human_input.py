@@ -15,7 +15,8 @@ MODULES: dict[str, Names] = {
     "airflow.providers.standard.exceptions": _ERRORS,
     "airflow.providers.standard.operators.hitl": _OPERATORS | _ERRORS | _TRIGGER | _RESPONSE,
     "airflow.providers.standard.triggers.hitl": _TRIGGER,
-    "airflow.providers.standard.utils.hitl": _RESPONSE,
+    "airflow.providers.standard.utils.hitl": _RESPONSE
+    | ours("sdk.human_input.from_code", "AnswerLog answer_log_var"),
     "airflow.sdk.exceptions": ours("sdk.human_input.exceptions", "TaskAwaitingInput"),
     "airflow.sdk.execution_time.hitl": ours(
         "sdk.human_input.requests",

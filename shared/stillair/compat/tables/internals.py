@@ -57,7 +57,7 @@ _TABLE = {
     "sdk.plugins_manager": _PLUGIN,
     "sdk.providers_manager_runtime": ours("sdk.providers", "ProvidersManagerTaskRuntime=ProvidersManager"),
     "sdk.types": _KEY
-    | public("RuntimeTaskInstanceProtocol=TaskInstance")
+    | public("TaskInstance RuntimeTaskInstanceProtocol=TaskInstance")
     | ours("sdk.instance", "DagRunProtocol=DagRun"),
     "settings": ours("compat.settings", "AIRFLOW_HOME DAGS_FOLDER PLUGINS_FOLDER TIMEZONE")
     | _CONF

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, TypedDict
 
@@ -31,32 +30,37 @@ class InputResponse(TypedDict):
     timedout: bool
 
 
-@dataclass
-class _Answers:
-    """This try's so far, oldest first."""
+class AnswerLog:
+    """This try's answers so far, and the key of the one that it was run again with."""
 
-    by_key: dict[str, InputResponse] = field(default_factory=dict)
-    taken: set[str] = field(default_factory=set)
+    def __init__(self, answers: dict[str, InputResponse], latest: str) -> None:
+        self.answers = answers
+        self.latest = latest
+        self._taken: set[str] = set()
 
-    def take(self, key: str) -> InputResponse:
-        if key in self.taken:
+    def take(self, key: str) -> InputResponse | None:
+        """None if the question has yet to be asked."""
+        if key in self._taken:
             raise ValueError(
                 f"request_input() has asked {key!r} in this try already. Give each question its own key=."
             )
-        self.taken.add(key)
-        return self.by_key[key]
+        if key in self.answers:
+            self._taken.add(key)
+        else:
+            self.check_latest_read()
+        return self.answers.get(key)
 
-    def check_latest_was_taken(self) -> None:
+    def check_latest_read(self) -> None:
         """Otherwise the task would go on without its answer, or ask for ever."""
-        for key in list(self.by_key)[-1:]:
-            if key not in self.taken:
-                raise RuntimeError(
-                    f"The task was run again with the answer to {key!r}, and did not ask that again. "
-                    "If the subject changes from one time to the next, give request_input() a key=."
-                )
+        if self.latest not in self._taken:
+            raise RuntimeError(
+                f"The task was run again with the answer to {self.latest!r}, and did not ask that again. "
+                "If the subject changes from one time to the next, give request_input() a key=."
+            )
 
 
-_answers: ContextVar[_Answers] = ContextVar("answers")
+# A team's test can set it, to answer its task's questions.
+answer_log_var: ContextVar[AnswerLog | None] = ContextVar("answers", default=None)
 
 
 def request_input(
@@ -73,12 +77,10 @@ def request_input(
     key: str | None = None,
 ) -> InputResponse:
     """The task stops here. Once it has its answer it runs from its start again, and this returns that."""
-    key, answers = subject if key is None else key, _answers.get(_Answers())
-    if key in answers.by_key:
-        answer = answers.take(key)
+    key, log = subject if key is None else key, answer_log_var.get()
+    if log and (answer := log.take(key)):
         requests.check_chosen(answer["chosen_options"], options)
         return answer
-    answers.check_latest_was_taken()
     defaults, form = [defaults] if isinstance(defaults, str) else defaults, ParamsDict(params)
     requests.check_offered(options)
     requests.check_param_names(form)
@@ -87,15 +89,15 @@ def request_input(
     fields = {name: form.get_param(name) for name in form}
     requests.upsert_hitl_detail(None, options, subject, body, defaults, multiple, fields, users)
     notify(as_list(notifiers), get_current_context())
-    kwargs = {"key": key, "earlier": [list(each) for each in answers.by_key.items()]}
+    kwargs = {"key": key, "earlier": [list(each) for each in log.answers.items()] if log else []}
     raise TaskAwaitingInput(method_name=FROM_THE_START, kwargs=kwargs, timeout=timeout)
 
 
 def run_again(context: Context, event: Any, key: str, earlier: list[Any]) -> Any:
     if "error" in event:
         raise_for(event)
-    answers = _Answers(dict(earlier) | {key: event})
-    _answers.set(answers)
+    log = AnswerLog(dict(earlier) | {key: event}, key)
+    answer_log_var.set(log)
     result = finish(context["ti"].task.execute(context=context), context)
-    answers.check_latest_was_taken()
+    log.check_latest_read()
     return result

@@ -61,7 +61,7 @@ class HITLOperator(BaseOperator):
         **kwargs: Any,
     ) -> None:
         super().__init__(params=params, **kwargs)
-        self._own_params = {*(params or ()), *((kwargs.get("default_args") or {}).get("params") or ())}
+        self._own_params = set(self.params.filter_params_by_source(self.params, "task"))
         for name in set(self.params) - self._own_params:
             del self.params[name]
         if self.execution_timeout and not response_timeout:

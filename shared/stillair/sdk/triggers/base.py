@@ -129,9 +129,13 @@ class BaseTrigger(ABC, LoggingMixin):
         self.prepare_template()
 
     def render_template(
-        self, content: Any, context: Context, jinja_env: jinja2.Environment | None = None
+        self,
+        content: Any,
+        context: Context,
+        jinja_env: jinja2.Environment | None = None,
+        seen_oids: set[int] | None = None,
     ) -> Any:
-        return self._templater().render_template(content, context, jinja_env)
+        return self._templater().render_template(content, context, jinja_env, seen_oids)
 
     def render_template_fields(self, context: Context, jinja_env: jinja2.Environment | None = None) -> None:
         for name in self.template_fields:

@@ -4,11 +4,12 @@ import asyncio
 import os
 from collections.abc import AsyncIterator, Hashable
 from datetime import datetime, timedelta
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 from stillair.errors import DefinitionError
+from stillair.sdk.arguments import ArgumentError
 from stillair.sdk.sensors.local import matches_a_file
 from stillair.sdk.timezone import utcnow
 from stillair.sdk.triggers.acknowledgements import acknowledge, message_id
@@ -17,15 +18,30 @@ from stillair.sdk.values import as_time
 
 
 class DateTimeTrigger(BaseTrigger):
-    def __init__(self, moment: datetime, *, end_from_trigger: bool = False) -> None:
-        if not isinstance(moment, datetime) or moment.utcoffset() is None:
+    def __init__(
+        self,
+        moment: datetime | None = None,
+        *,
+        target_time: datetime | str | None = None,
+        end_from_trigger: bool = False,
+    ) -> None:
+        if (moment is None) == (target_time is None):
+            raise ArgumentError("A DateTimeTrigger needs either moment or target_time. Give one of them.")
+        if moment is not None and (not isinstance(moment, datetime) or moment.utcoffset() is None):
             raise DefinitionError(f"moment is {moment!r}. Give a datetime that has a zone.")
-        self.moment = as_time("moment", moment).in_timezone("UTC")
+        self.target_time = target_time
+        self._moment = moment
         self.end_from_trigger = end_from_trigger
 
+    @cached_property
+    def moment(self) -> datetime:
+        """On first use, since `target_time` may be a template until then."""
+        return as_time("target_time", self._moment or self.target_time).in_timezone("UTC")
+
     def serialize(self) -> tuple[str, dict[str, Any]]:
-        arguments = {"moment": self.moment, "end_from_trigger": self.end_from_trigger}
-        return f"{__name__}.DateTimeTrigger", arguments
+        is_known = self._moment or "moment" in vars(self)
+        when = {"moment": self.moment} if is_known else {"target_time": self.target_time}
+        return f"{__name__}.DateTimeTrigger", {**when, "end_from_trigger": self.end_from_trigger}
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
         while (left := self.moment.timestamp() - utcnow().timestamp()) > 0:
