@@ -14,6 +14,7 @@ from unittest import mock
 from stillair.engine.assets import AssetEvent
 from stillair.engine.folder_settings import FolderSettings
 from stillair.engine.human_input import User
+from stillair.engine.states import RunState
 from stillair.local.play import publish_locally
 from stillair.local.stack import LocalStack
 from stillair.local.watchers import Watchers
@@ -25,6 +26,7 @@ from stillair.operations.cutover import delivering
 from stillair.operations.cutover.backlog import Owed
 from stillair.operations.cutover.moves import MovedHead
 from stillair.operations.folders import Layout
+from stillair.operations.marking import plan_run_mark
 from stillair.operations.proposing import Sending, send_definition
 from stillair.operations.publishing import Options
 from stillair.operations.selecting import RunFilter
@@ -139,13 +141,14 @@ def stop_more_midway(lab):
             is_held(queue, body) and not messages.append((queue, body))
         )
 
-    asking = lab.trigger("asking")
+    asking, deferring = lab.trigger("asking"), lab.trigger("deferring")
     hold_back(
         lambda queue, body: (
             queue != "wake" and any(each in body for each in ("echo", "EVALUATION", "CALLBACK", "WATCHER"))
         )
     )
     apply_plans(store, plan_clear(store, Clear(RunFilter("shelved"))))
+    apply_plans(store, plan_run_mark(store, "deferring", deferring, RunState.SUCCESS))
     for dag_id in ("midway", "midway", "producer"):
         lab.trigger(dag_id)
     ask_for_turns(store, list_watchers(store)[0].id, 1)
