@@ -391,3 +391,7 @@ def test_what_a_subclass_is_given_depends_on_its_airflow(load, settings, written
     for task_id, index in (("plain", -1), ("mapped", 0)):
         outcome = run(only_dag(loaded), task_id, conf={"table": "conf"}, map_index=index)
         assert returned(outcome) == ["conf", given]
+
+
+def test_a_dag_has_its_old_filepath(load):
+    assert only_dag(load("d = DAG('d', schedule=None)", "team/d.py")).filepath == "team/d.py"

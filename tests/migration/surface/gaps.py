@@ -42,7 +42,7 @@ _TABLE = """
     sdk.definitions.deadline.{*Deadline,DeadlineReferenceType,REFERENCE_TYPE_FIELD}
     *.ExternalTaskMarker.*external_clear*
 
-222 It is a part of Airflow's own scheduler, runner, loader or commands, and ours work in another way.
+221 It is a part of Airflow's own scheduler, runner, loader or commands, and ours work in another way.
     *.{expand_start_*,*mapped_ti_count,expand_mapped_task,get_task_map_length,deps,deps_for,
     priority_weight_total} *.{ExecutorSafeguard,ExecutionCallableRunner,ExpandableFactory,combine_hooks,
     wrap_skip,task_group_sig} *.{coerce_resources,db_safe_priority,event_loop,get_merged_defaults,
@@ -56,7 +56,7 @@ _TABLE = """
     lineage.{PIPELINE_*,*_lineage,get_backend} utils.{file,process_utils,platform,decorators,setup_teardown,
     log.logging_mixin}.* *.remove_task_decorator utils.helpers.* models.dag.* DAG.{validate_*,
     allow_future_exec_dates,is_fixed_time_schedule,next_dagrun_after_date,normalize_schedule,
-    iter_invalid_owner_links,last_loaded,filepath,get_doc_md} sdk.DAG{.last_loaded,(task_group)}
+    iter_invalid_owner_links,last_loaded,get_doc_md} sdk.DAG{.last_loaded,(task_group)}
     *(group_dict) DAG.iter_dagrun_infos_between(align) *Context.active contrib.{task_runner,utils.log}.*
     utils.operator_helpers.KeywordParameters* *.parse_netloc_to_hostname
 

@@ -38,6 +38,10 @@ class OldDagMethods:
     def roots(self) -> list[BaseOperator]:
         raise NotImplementedError
 
+    @property
+    def filepath(self: Any) -> str:
+        return str(self.relative_fileloc or self.fileloc)
+
     def get_tree_view(self) -> str:
         def lines(tasks: list[BaseOperator], depth: int) -> Iterator[str]:
             for task in sorted(tasks, key=lambda each: each.task_id):
