@@ -131,7 +131,9 @@ def with_default_args(
             raise ArgumentError(f"{type(self).__name__} takes keyword arguments only. Write task_id=...")
         kwargs = _with_new_names(old_names, kwargs) if old_names else kwargs
         given = default_args_for(kwargs)
-        if wants_surroundings:
+        is_outermost = type(self).__init__ is construct
+        # A base's constructor has usually been handed them by its subclass's.
+        if wants_surroundings and (is_outermost or "default_args" not in kwargs):
             kwargs |= _surroundings(kwargs, given)
         for name in given.keys() & names:
             kwargs.setdefault(name, given[name])
@@ -141,7 +143,7 @@ def with_default_args(
                 kwargs.setdefault(new, given.get(new, given[old]))
         init(self, **_with_options(options, kwargs) if options else kwargs)
         # Only the outermost constructor has seen every templated field set.
-        if type(self).__init__ is construct:
+        if is_outermost:
             self.follow_arguments()
 
     vars(construct)["fills_default_args"] = True
