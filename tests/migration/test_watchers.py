@@ -43,6 +43,16 @@ def test_a_message_queue_trigger_on_sqs_starts_its_consumer_once_for_each_messag
 
 
 @pytest.mark.timeout(900)
+def test_a_message_queue_trigger_takes_odd_queues_and_messages(outcome):
+    assert outcome("sqs_oddities") == {
+        "spoilt": [[1, "x" * 200_000], 1, "failing"],
+        "brief": [[1, 1], 0, "watching"],
+        "kept": [[1], 2, "watching"],
+        "ordered.fifo": [[0, 1, 2], 0, "watching"],
+    }
+
+
+@pytest.mark.timeout(900)
 @pytest.mark.parametrize("pins", ["providers", "providers-2.10"])
 def test_a_deferred_sqs_sensor_whose_worker_dies_has_its_message_in_its_retry(outcome, pins):
     assert outcome("sqs_sensor", pins=pins) == {

@@ -14,6 +14,7 @@ from stillair import compat
 from stillair.engine.assets import AssetSelector
 from stillair.engine.watchers import TurnRequest, WatchedTrigger
 from stillair.local.stack import LocalStack
+from stillair.operations.watchers import list_watchers
 from stillair.sdk.watchers import turns
 from stillair.store.assets import past_events
 from tests.harness import Lab, tasks_of
@@ -43,6 +44,18 @@ with DAG("load", schedule=[orders]):
         return [event.extra for event in triggering_asset_events[orders]]
     read()
 """
+ODDITIES = """
+from airflow.providers.common.messaging.triggers.msg_queue import MessageQueueTrigger
+from airflow.sdk import AssetWatcher
+
+for name, arguments in {arguments!r}.items():
+    trigger = MessageQueueTrigger(
+        scheme="sqs", aws_conn_id=None, message_filtering="jsonpath", message_filtering_config="order",
+        **arguments,
+    )
+    with DAG(name, schedule=[Asset(name, watchers=[AssetWatcher(name, trigger)])]):
+        EmptyOperator(task_id="t")
+"""
 SENSING = """
 import own
 from airflow.providers.amazon.aws.sensors.sqs import SqsSensor
@@ -66,7 +79,8 @@ def on_a_stack(dags):
         lab.folder.mkdir()
         write_module(lab.folder, steps, AT_EACH_STEP)
         queue = TeamsQueue(stack.runtime.client("sqs"))
-        lab.publish(dags.format(url=queue.url))
+        if dags:
+            lab.publish(dags.format(url=queue.url))
         yield lab, queue, steps
 
 
@@ -90,6 +104,40 @@ def sqs_watcher():
         lab.settle()
         extras = [extra for run in lab.runs("load") for extra in tasks_of(run)["read"].return_value]
         return {"after_death": after_death, "extras": extras, "left": len(queue)}
+
+
+def sqs_oddities():
+    """Each case has a queue and a watcher of its own, and its asset has that queue's name."""
+    large = json.dumps({"order": "x" * 200_000})
+    order, other = '{"order": 1}', '{"other": 1}'
+    cases = {
+        "spoilt": ({}, ["not JSON", order, large]),
+        "brief": ({"visibility_timeout": 0, "num_batches": 2}, [order, order]),
+        "kept": ({"delete_message_on_reception": False}, [order, other]),
+        "ordered.fifo": ({"max_messages": 1, "num_batches": 2}, [f'{{"order": {n}}}' for n in range(3)]),
+    }
+    with on_a_stack("") as (lab, _, _):
+        sqs, arguments = lab.stack.runtime.client("sqs"), {}
+        for name, (options, bodies) in cases.items():
+            fifo = {"FifoQueue": "true"} if name.endswith(".fifo") else {}
+            url = sqs.create_queue(QueueName=name, Attributes={"VisibilityTimeout": "9000"} | fifo)[
+                "QueueUrl"
+            ]
+            for number, body in enumerate(bodies):
+                place = {"MessageGroupId": "g", "MessageDeduplicationId": str(number)} if fifo else {}
+                sqs.send_message(QueueUrl=url, MessageBody=body, **place)
+            arguments[name] = options | {"sqs_queue": url}
+        lab.publish(ODDITIES.format(arguments=arguments))
+        lab.stack.wait_until_idle()
+        found = {}
+        for watcher in list_watchers(lab.store):
+            events = past_events(lab.store, AssetSelector(name=watcher.asset), None, None, True, None)
+            bodies = [each["Body"] for event in events for each in event.extra["payload"]["message_batch"]]
+            url, name = arguments[watcher.asset]["sqs_queue"], "ApproximateNumberOfMessagesNotVisible"
+            counts = sqs.get_queue_attributes(QueueUrl=url, AttributeNames=["All"])["Attributes"]
+            left = int(counts[name]) + int(counts["ApproximateNumberOfMessages"])
+            found[watcher.asset] = [[json.loads(body)["order"] for body in bodies], left, watcher.state]
+        return found
 
 
 def sqs_sensor():
