@@ -125,7 +125,11 @@ def test_get_hook_makes_the_subclass_for_the_type(heard):
         pass
 
     hook = BaseHook.get_hook("mine", hook_params={"timeout": 5})
-    assert (type(hook), hook.given, hook.log.name) == (Hook, ("mine", 5), "airflow.task.hooks.Hook")
+    assert (type(hook), hook.given, hook.log.name) == (
+        Hook,
+        ("mine", 5),
+        f"airflow.task.hooks.{__name__}.Hook",
+    )
     with pytest.raises(AirflowException, match="unheard_of"):
         BaseHook.get_hook("other")
 
