@@ -15,6 +15,7 @@ from benchmarks import ROOT
 from benchmarks.installing import postgres_programs
 from benchmarks.peer import database
 from stillair.compat.modules import MODULES
+from stillair.compat.tables.redirects import MODULES as REDIRECTS
 from tests.migration.installs import environment
 
 HERE = Path(__file__).parent
@@ -107,7 +108,7 @@ def turns_and_span(task):
 def test_airflow_is_not_installed(python):
     code = "from importlib.metadata import distributions as all; print(*(each.name for each in all()))"
 
-    names = [name for name in in_environment(python, "-c", code).stdout.split() if "airflow" in name]
+    names = [name for name in in_environment(python, "-c", code).stdout.split() if "apache-airflow" in name]
 
     assert names and all(
         name.startswith("apache-airflow-providers-") and "standard" not in name for name in names
@@ -118,15 +119,26 @@ def test_the_common_modules_and_every_name_of_the_table_import(python):
     modules = ["airflow", *(f"airflow.{name}" for name in COMMON_MODULES.split())]
     # The real common-compat provider takes the place of that row.
     table = {module: names for module, names in MODULES.items() if "common.compat" not in module}
+    # 1.10's paths lead to providers that are not installed too, and to what the newest have dropped.
     lines = [
         "from stillair import compat; compat.install()",
         *(f"import {module}" for module in modules),
-        *(f"from {module} import {', '.join(names)}" for module, names in table.items() if names),
+        *(
+            f"from {module} import {name}"
+            for module, names in table.items()
+            for name in names
+            if name not in REDIRECTS.get(module, ())
+        ),
+        "try: from airflow.contrib.operators.bigquery_operator import BigQueryOperator",
+        "except ImportError as error: print(error)",
     ]
 
     done = in_environment(python, "-c", "\n".join(lines))
 
     assert (len(modules), done.returncode) == (51, 0), done.stderr
+    assert (
+        "BigQueryExecuteQueryOperator is not in the installed apache-airflow-providers-google" in done.stdout
+    )
 
 
 def test_s3_with_waits_that_outlast_a_worker(run):

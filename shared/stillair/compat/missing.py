@@ -34,6 +34,10 @@ def why_missing(name: str) -> str:
         if name == package or _is_stood_in_for(provider):
             return f"{name} is not installed. Add {requirement} to the project's requirements."
         return f"{name} is not in the installed {requirement}. Require a version that has it."
+    module, _, last = name.rpartition(".")
+    source, _, own_name = MODULES.get(module, {}).get(last, "").partition(":")
+    if providers.provider_of(source):
+        return f"{name} leads into a provider. {why_missing(f'{source}.{own_name or last}')}"
     if package_asking := package_asking_now():
         return package_asking.needs(name)
     return f"{name} is not supported. {_advice(name)} Stillair's docs/airflow.md lists what is missing."
