@@ -10,7 +10,9 @@ from stillair.bundles import BundledFile
 from stillair.cli.dev import _saves
 from stillair.deploy.layouts import find_layout
 from stillair.errors import StillairError
+from stillair.operations.checking import check
 from stillair.operations.folders import Layout, read_folder
+from stillair.runtime import Runtime
 from tests.harness import stillair_here
 
 PROJECT = 'name = "shop"\n[environments.dev]\n[dags]\n'
@@ -152,3 +154,10 @@ def test_a_repositorys_modules_and_files_are_the_same_at_load_and_in_a_worker(tm
     assert result.returncode == 0, result.stderr
     (run,) = json.loads(result.stdout)["runs"]
     assert run["tasks"][0]["return_value"] == ["own", "word", "tool", "tool", "key", "select 2", "3"]
+
+
+def test_a_file_that_reads_an_unpublished_neighbour_is_told_to_list_it(tmp_path):
+    source = DAG_FILE + "import pathlib; (pathlib.Path(__file__).parents[1] / 'sql/a.sql').read_text()"
+    write(tmp_path, {"dags/reads.py": source, "sql/a.sql": "select 1"})
+    (error,) = check(Runtime(), tmp_path / "dags", has_stack=False).errors
+    assert f"{tmp_path}/sql/a.sql' Add 'sql' to `beside`" in error.message

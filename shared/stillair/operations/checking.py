@@ -1,5 +1,7 @@
 """Loading a folder's DAGs from the very bundle that workers would get."""
 
+import os
+import re
 import tempfile
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
@@ -100,8 +102,7 @@ def check(
             checked.surveyed = _survey_further(parse, reports)
     for report in (*reports, *checked.surveyed.values()):
         for problem in (*report.errors, *report.warnings):
-            problem.message = problem.message.replace(str(copy), str(folder.root))
-            problem.message = problem.message.replace(scratch, str(folder.root.parent))
+            problem.message = _in_the_repository(problem.message, scratch, folder)
     checked.readers = {report.file: report.answers for report in reports if report.reads_stack}
     # Each file's report has the plugins' warnings.
     checked.warnings += {each.to_json(): each for report in reports for each in report.warnings}.values()
@@ -112,6 +113,16 @@ def check(
                 FoundDag(dag.form, report.file, dag.line)
             )
     return checked
+
+
+def _in_the_repository(message: str, scratch: str, folder: Folder) -> str:
+    """With the user's own paths. One that is not in the bundle would then seem not to exist."""
+    bundled = {DAGS_NAME, *(Path(place).name for place in folder.companions)}
+    for name in sorted(set(re.findall(rf"{re.escape(scratch)}/([\w.-]+)", message)) - bundled):
+        if (folder.root.parent / name).exists():
+            message += f" Add {name!r} to `beside` under [dags] in stillair.toml, so that it is published."
+    message = message.replace(os.path.join(scratch, DAGS_NAME), str(folder.root))
+    return message.replace(scratch, str(folder.root.parent))
 
 
 def _load(checked: Checked, parse: Callable[..., list[FileReport]]) -> list[FileReport]:
