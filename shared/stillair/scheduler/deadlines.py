@@ -70,14 +70,18 @@ def tell_if_unmade_run_is_late(
 ) -> None:
     """For the run that a schedule cannot create while `max_active_runs` is full."""
     form = store.form(head.version.form)
-    known = (each for each in form.deadlines if each.reference in ("logical_date", "fixed"))
-    own = ((each.at or run.logical_date, timedelta(seconds=each.seconds)) for each in known)
-    times = (_rule_time(store, form, run), *(start + interval for start, interval in own if start))
-    deadline = min(filter(None, times), default=None)
+    deadline = deadline_of_unmade_run(store, form, run)
     if deadline and deadline <= now and deadline != head.late_since:
         head.late_since = deadline
         why = "It has not started, as earlier runs fill max_active_runs."
         herald.is_late(form, _late(run, deadline, [], why))
+
+
+def deadline_of_unmade_run(store: Store, form: DagForm, run: RunFacts) -> datetime | None:
+    known = (each for each in form.deadlines if each.reference in ("logical_date", "fixed"))
+    own = ((each.at or run.logical_date, timedelta(seconds=each.seconds)) for each in known)
+    times = (_rule_time(store, form, run), *(start + interval for start, interval in own if start))
+    return min(filter(None, times), default=None)
 
 
 def _rule_time(store: Store, form: DagForm, run: RunFacts) -> datetime | None:

@@ -6,7 +6,7 @@ from stillair.engine.planning import plan, scheduled_run
 from stillair.engine.run_types import allows
 from stillair.engine.states import RunType
 from stillair.scheduler.agenda import Agenda
-from stillair.scheduler.deadlines import tell_if_unmade_run_is_late
+from stillair.scheduler.deadlines import deadline_of_unmade_run, tell_if_unmade_run_is_late
 from stillair.scheduler.herald import Herald
 from stillair.scheduler.own_timetables import consult
 from stillair.scheduler.pausing import log_pause
@@ -57,7 +57,10 @@ def advance_schedule(agenda: Agenda, wake: Wake) -> None:
         herald.announce()
         return
 
-    if head.late_since and head.next_run == planned:
+    # A pause forgets `next_run`, and the deadline then shows that this is the run that was reported.
+    if head.late_since and (
+        head.next_run == planned or head.late_since == deadline_of_unmade_run(store, form, run.facts)
+    ):
         run.late_since = head.late_since
     head.late_since = None
     writes = [] if is_taken else creation_writes(store, run, form.max_active_runs, gate, latest)
