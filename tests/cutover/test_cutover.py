@@ -77,15 +77,19 @@ with DAG("caller"):
 DONE = {"t": "success"}
 
 
-@pytest.fixture(scope="module")
-def lab(tmp_path_factory):
+def lab_with_paused(dags, tmp_path_factory):
     """Each test moves DAGs of its own."""
     logs = []
     with LocalStack(start_at=NOW, on_log=logs.append) as stack:
         lab = Lab(stack, tmp_path_factory.mktemp("dags"), logs)
-        lab.publish(DAGS, pause_new=True)
+        lab.publish(dags, pause_new=True)
         yield lab
     assert lab.errors() == []
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    yield from lab_with_paused(DAGS, tmp_path_factory)
 
 
 @pytest.fixture

@@ -2,12 +2,10 @@
 
 import pytest
 
-from stillair.local.stack import LocalStack
 from stillair.operations.cutover import delivering, switching
 from stillair.operations.dags import read_head, set_paused
 from tests.cutover.stand_in import StandIn, day
-from tests.cutover.test_cutover import DONE, NOW, command, cutover
-from tests.harness import Lab
+from tests.cutover.test_cutover import DONE, command, cutover, lab_with_paused
 
 DAGS = """
 @task
@@ -38,13 +36,7 @@ consumer("paired", PartitionedAssetTimetable(assets=Asset("left") & Asset("right
 
 @pytest.fixture(scope="module")
 def lab(tmp_path_factory):
-    """Each test moves DAGs of its own."""
-    logs = []
-    with LocalStack(start_at=NOW, on_log=logs.append) as stack:
-        lab = Lab(stack, tmp_path_factory.mktemp("dags"), logs)
-        lab.publish(DAGS, pause_new=True)
-        yield lab
-    assert lab.errors() == []
+    yield from lab_with_paused(DAGS, tmp_path_factory)
 
 
 @pytest.fixture
