@@ -1,84 +1,61 @@
-"""Deliberate faults in the product, to show that the simulation can fail. `make sim-breakages` runs them."""
+"""Deliberate faults in the product, to show that the simulation can fail. `make sim-breakages` runs them.
 
+Each is called in place of the function that has `@fault_point` with its name, and is given that function.
+"""
+
+from dataclasses import replace
 from functools import partial
 
+from stillair.engine.ranges import Ranges
+from stillair.store.items import Item
 from tests.simulation.releases import Release
 from tests.simulation.seeds import simulate
 
-_EDITS = {
-    "write_condition": (
-        "store/items.py",
-        "return Write(self.key, self._is_as_read(), actions, record=self)",
-        "return Write(self.key, None, actions, record=self)",
-    ),
-    "attempt_check": (
-        "store/jobs.py",
-        "(Item.state == state.value) & (Item.attempt == self.attempt)",
-        "Item.state == state.value",
-    ),
-    "claim_condition": (
-        "store/jobs.py",
-        "workplace.to_json())]\n        return Write(self.key, ",
-        "workplace.to_json())]\n        return Write(self.key, self._is_in(TaskState.RUNNING) | ",
-    ),
-    "stop_by_own_clock": ("worker/lease.py", "self._sent_at + SAFE_SECONDS", 'float("inf")'),
-    "due_time": ("store/runs.py", "[Due(self.check_at)] if self.check_at else []", "[]"),
-    "slot_release": (
-        "scheduler/slots.py",
-        "gate.holders = _with(gate.holders, self._holder, slots)",
-        "gate.holders = _with(gate.holders, self._holder, slots) if slots else gate.holders",
-    ),
-    "limit_check": ("scheduler/slots.py", "+ claim.slots > limit:", "+ claim.slots > limit + 1:"),
-    "event_due_time": ("scheduler/keeping.py", "    stored.due_at = agenda.next_check()\n", ""),
-    "events_of_a_cleared_success": (
-        "scheduler/amending.py",
-        "store_emissions(agenda, run, job, emissions)",
-        "pass",
-    ),
-    "due_time_of_a_notice": ("store/alerts.py", "return Due(self.due_at)", "return None"),
-    "order_of_a_refresh": ("scheduler/reviews.py", "is_under_way or stale.sources or", "is_under_way or"),
-    "due_time_of_a_review": (
-        "store/staleness.py",
-        "replace(Review(place=place, due_at=check_at).save(), condition=None, record=None)",
-        "Review(place=place, due_at=check_at).put()",
-    ),
-    "timer_of_a_deadline": (
-        "scheduler/admission.py",
-        "    partition.deadline_at = deadline_of(store, consumer, partition)\n",
-        "",
-    ),
-    "trigger_rule": (
-        "engine/trigger_rules.py",
-        "tally.finished.direct == needs.direct",
-        "tally.finished.direct > 0",
-    ),
-    "stop_after_a_failure": ("engine/step.py", "self.stopped_by = node", "pass"),
-    "pause_after_failures": ("engine/stopping.py", "len(latest) < limit or", "len(latest) <= limit or"),
-    "dates_of_a_task": ("engine/progress.py", " or self.stranded else", " else"),
-    "expiry_of_a_waiting_event": (
-        "scheduler/event_expiry.py",
-        " or _is_held_by_consumers(store, deliveries)",
-        "",
-    ),
-    "why_naming_only_missing_keys": (
-        "operations/why/partitions.py",
-        "missing = [key for key in missing if key in lacking]",
-        "pass",
-    ),
-    "why_seeing_a_full_limit": (
-        "operations/why/gates.py",
-        "if gate.used + claim.slots <= size:",
-        "if gate.used <= size:",
-    ),
-    "why_making_room": ("operations/why/gates.py", "gate.used + sum(demands) + unread", "gate.used + unread"),
-    "why_sending_the_right_key": (
-        "operations/why/producers.py",
-        "need.asset, partition_key=key)",
-        'need.asset, partition_key=key and f"{key}0")',
-    ),
+
+def _gives(value):
+    return lambda *_: value
+
+
+def _claims_a_running_job_too(claim, job, *args):
+    write, is_running = claim(job, *args), (Item.state == "running") & (Item.attempt == job.attempt)
+    return replace(write, condition=write.condition | is_running)
+
+
+def _waits_for_one_upstream_task(decide, rule, tally, needs):
+    return decide(rule, tally, needs._replace(direct=tally.finished.direct or needs.direct))
+
+
+def _writes_the_body_alone(call_for_review, *args):
+    write = call_for_review(*args)
+    return replace(write, actions=write.actions[:1])
+
+
+FAULTS = {
+    "write_condition": lambda save, record: replace(save(record), condition=None),
+    "attempt_check": lambda _, job, state: Item.state == state.value,
+    "claim_condition": _claims_a_running_job_too,
+    "stop_by_own_clock": _gives(float("inf")),
+    "due_time": lambda due, run: due(run.model_copy(update={"check_at": None})),
+    "slot_release": lambda note, slots, gate, count: count and note(slots, gate, count),
+    "limit_check": lambda has_turn, slots, claim, limit, rank: has_turn(slots, claim, limit + 1, rank),
+    "event_due_time": _gives(None),
+    "events_of_a_cleared_success": _gives(None),
+    "due_time_of_a_notice": _gives(None),
+    "order_of_a_refresh": _gives(False),
+    "due_time_of_a_review": _writes_the_body_alone,
+    "timer_of_a_deadline": _gives(None),
+    "trigger_rule": _waits_for_one_upstream_task,
+    "stop_after_a_failure": _gives(None),
+    "pause_after_failures": _gives(None),
+    "dates_of_a_task": lambda outcome, progress: outcome(progress.model_copy(update={"stranded": Ranges()})),
+    "expiry_of_a_waiting_event": _gives(False),
+    "why_naming_only_missing_keys": lambda _, need: list(need.window),
+    "why_seeing_a_full_limit": lambda fits, gate, _, size: fits(gate, 0, size),
+    "why_making_room": lambda size, gate, demands, unread: size(gate, demands, unread) - sum(demands),
+    "why_sending_the_right_key": lambda send, purpose, asset, key: send(purpose, asset, key and f"{key}0"),
 }
 
-BREAKAGES = {name: Release(f"stillair_without_{name}", [edit]) for name, edit in _EDITS.items()}
+BREAKAGES = {name: Release(f"stillair_without_{name}", faults={name: each}) for name, each in FAULTS.items()}
 OF_WHY = [name for name in BREAKAGES if name.startswith("why_")]
 
 

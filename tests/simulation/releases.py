@@ -1,7 +1,8 @@
-"""The product as it is, or a copy with some lines changed, loaded beside it under another name."""
+"""The product as it is, or a copy with a fault or some lines changed, loaded beside it under another name."""
 
 import re
 import sys
+from functools import wraps
 from importlib import import_module
 from importlib.machinery import SourceFileLoader
 from importlib.util import spec_from_file_location
@@ -13,9 +14,9 @@ SOURCE = Path(stillair.__file__).parent
 
 
 class Release:
-    def __init__(self, package="stillair", edits=()):
+    def __init__(self, package="stillair", edits=(), faults=None):
         """Each edit is a file of the package, a text that occurs once in it, and its replacement."""
-        self.package, self.edits = package, edits
+        self.package, self.edits, self.faults = package, edits, faults or {}
 
     @property
     def outdated_edits(self):
@@ -25,10 +26,17 @@ class Release:
         return self.module(f"handlers.{role}").handle
 
     def module(self, name):
-        if self.edits and self not in sys.meta_path:
+        if (self.edits or self.faults) and self not in sys.meta_path:
             assert not self.outdated_edits, f"The source has changed. Update: {self.outdated_edits}"
             sys.meta_path.insert(0, self)
+            import_module(f"{self.package}.fault_points").fault_point = self._fault_point
         return import_module(f"{self.package}.{name}")
+
+    def _fault_point(self, name):
+        def break_it(function):
+            return wraps(function)(lambda *args: self.faults[name](function, *args))
+
+        return break_it if name in self.faults else lambda function: function
 
     def find_spec(self, name, *_):
         package, *parts = name.split(".")

@@ -1,6 +1,7 @@
 """The quick part of `make sim`, and the checks on the simulation itself."""
 
 import os
+import re
 import subprocess
 import sys
 from collections import Counter
@@ -8,7 +9,7 @@ from collections import Counter
 import pytest
 
 from tests.simulation.breakages import BREAKAGES, first_to_notice
-from tests.simulation.releases import ADDED_FIELD, CURRENT, NEXT
+from tests.simulation.releases import ADDED_FIELD, CURRENT, NEXT, SOURCE
 from tests.simulation.scenes import scene, send, states, trigger
 from tests.simulation.seeds import simulate
 from tests.simulation.specs import MONTHS, Dag, Task
@@ -63,8 +64,9 @@ def test_a_broken_product_is_caught(name):
     assert first_to_notice(name, seeds=40)
 
 
-def test_every_breakage_still_fits_the_source():
-    assert {name: each.outdated_edits for name, each in BREAKAGES.items() if each.outdated_edits} == {}
+def test_each_breakage_has_one_fault_point():
+    source = "".join(path.read_text() for path in SOURCE.rglob("*.py"))
+    assert sorted(re.findall(r'@fault_point\("(\w+)"\)', source)) == sorted(BREAKAGES)
 
 
 @pytest.mark.parametrize("releases", [[(NEXT,), (CURRENT,)], [(CURRENT,), (CURRENT, NEXT), (NEXT,)]])

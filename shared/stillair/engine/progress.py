@@ -15,6 +15,7 @@ from stillair.engine.instances import UNMAPPED, node_of, split_node
 from stillair.engine.ranges import Ranges
 from stillair.engine.states import RunState, TaskState
 from stillair.engine.trigger_rules import Tally
+from stillair.fault_points import fault_point
 
 
 @dataclass(frozen=True)
@@ -159,6 +160,7 @@ class Progress(Document):
         return bool(self.news or self.mapped_roots or self.replay or is_judging)
 
     @property
+    @fault_point("dates_of_a_task")
     def outcome(self) -> RunState | None:
         if self.in_flight or self.ready or self.timers or self.held_skips or self.has_bookkeeping:
             return None

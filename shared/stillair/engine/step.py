@@ -17,6 +17,7 @@ from stillair.engine.progress import Expanded, News, Progress, Result
 from stillair.engine.states import TaskState
 from stillair.engine.stopping import stops_run
 from stillair.engine.trigger_rules import Decision, Tally, decide, has_failure, passed_on
+from stillair.fault_points import fault_point
 
 # Of a transaction's 100 items. The rest are for the run and for gates.
 CHANGES_PER_STEP = 70
@@ -133,6 +134,7 @@ class Step:
         change.is_new_try = not progress.resuming.discard(node)
         progress.note_tries(self.graph, node, progress.tries_of(node) + change.is_new_try)
 
+    @fault_point("stop_after_a_failure")
     def _stop_if_failed(self, node: int, state: TaskState) -> None:
         if self.stopped_by is None and stops_run(self.graph, self.progress, state):
             self.stopped_by = node

@@ -7,6 +7,7 @@ from stillair.engine.instances import UNMAPPED, split_name
 from stillair.engine.progress import Progress
 from stillair.engine.states import RunState, TaskState
 from stillair.engine.tries import RunSummary
+from stillair.fault_points import fault_point
 
 # A task that waits, even one that has started and is deferred, is skipped.
 STATES_AFTER_FAILURE = {state: TaskState.SKIPPED for state in TaskState if not state.is_finished} | {
@@ -25,6 +26,7 @@ def why_stopped(failed_instance: str) -> str:
     return f"Task {label} failed, and the DAG has fail_fast, which stopped the rest of the run."
 
 
+@fault_point("pause_after_failures")
 def why_to_pause(limit: int, runs: Iterable[RunSummary]) -> str | None:
     """`runs` has the DAG's latest. As in Airflow, one of those that has not ended yet keeps it going."""
     latest = sorted(runs, key=lambda run: (run.run_after, run.run_id), reverse=True)[:limit]

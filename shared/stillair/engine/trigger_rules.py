@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from stillair.documents import Document
 from stillair.engine.states import TaskState, TriggerRule
+from stillair.fault_points import fault_point
 
 
 class Decision(StrEnum):
@@ -83,6 +84,7 @@ def has_failure(states: list[TaskState]) -> bool:
     return TaskState.FAILED in states or TaskState.UPSTREAM_FAILED in states
 
 
+@fault_point("trigger_rule")
 def decide(rule: TriggerRule, tally: Tally, needs: Needs) -> Decision:
     is_teardown = rule is TriggerRule.ALL_DONE_SETUP_SUCCESS
     if not is_teardown and set(tally.setups) - {TaskState.SUCCESS}:

@@ -3,6 +3,7 @@
 from functools import partial
 
 from stillair.engine.staleness import Correction
+from stillair.fault_points import fault_point
 from stillair.partitions import Placement
 from stillair.scheduler.agenda import Agenda, LaterError
 from stillair.scheduler.corrections import corrects
@@ -86,7 +87,7 @@ def _admit_at(
     for member in newly_counted.values():
         member.firing = partition.firing
     writes = [record.save() for record in (delivery, arrival, *newly_counted.values())] + reviews
-    partition.deadline_at = deadline_of(store, consumer, partition)
+    _set_deadline(agenda, consumer, partition)
     if batch:
         partition.note_batch(batch)
     if not (batch or is_again) and is_ready(consumer, partition):
@@ -105,3 +106,8 @@ def _still_counts(agenda: Agenda, earlier: Delivery, partition: Partition) -> bo
         return True
     fired = firing_key(partition.dag_id, partition.partition_key, earlier.firing)
     return earlier.firing == partition.firing or fired in agenda.store.db.read([fired])
+
+
+@fault_point("timer_of_a_deadline")
+def _set_deadline(agenda: Agenda, consumer: Consumer, partition: Partition) -> None:
+    partition.deadline_at = deadline_of(agenda.store, consumer, partition)

@@ -13,6 +13,7 @@ from stillair.engine.instances import UNMAPPED, split_name
 from stillair.engine.progress import Progress, begin_again
 from stillair.engine.states import RunState, TaskState
 from stillair.engine.stopping import STATES_AFTER_FAILURE, stops_run, why_stopped
+from stillair.fault_points import fault_point
 from stillair.scheduler.agenda import Agenda
 from stillair.scheduler.callbacks import note_dag_callback
 from stillair.scheduler.deadlines import plan_deadlines
@@ -121,10 +122,15 @@ def _spared(run: Run, amendment: Amendment, graph: Graph) -> list[TaskForm]:
 def _read_jobs(agenda: Agenda, run: Run) -> dict[str, Job]:
     """A success keeps its events, even one that is about to be cleared."""
     jobs = all_jobs(agenda.store, run.key)
+    _store_events(agenda, run, jobs)
+    return jobs
+
+
+@fault_point("events_of_a_cleared_success")
+def _store_events(agenda: Agenda, run: Run, jobs: dict[str, Job]) -> None:
     for job in _unreported(agenda, run, jobs):
         if job.state is TaskState.SUCCESS and (emissions := job.result.emissions):
             store_emissions(agenda, run, job, emissions)
-    return jobs
 
 
 def _write_tasks(agenda: Agenda, run: Run, writes: list[Write]) -> dict[str, Job]:

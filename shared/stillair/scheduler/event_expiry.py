@@ -6,6 +6,7 @@ The event's own item goes last, so its id is remembered for as long as any consu
 from botocore.exceptions import ClientError
 
 from stillair.engine.assets import AssetEvent
+from stillair.fault_points import fault_point
 from stillair.scheduler.agenda import Agenda
 from stillair.scheduler.retention import FRESH_VALUE, Retention
 from stillair.store.backfills import latest_run_of
@@ -69,6 +70,7 @@ def _is_wanted(store: Store, event: AssetEvent, stored: StoredEvent) -> bool:
     return bool(source and source.is_busy) or any(store.db.items(Kind.HANDOVER, batch_of(event.id), limit=1))
 
 
+@fault_point("expiry_of_a_waiting_event")
 def _is_held_by_consumers(store: Store, deliveries: list[Delivery]) -> bool:
     """It waits, may be judged again, or belongs to a run that could yet be cleared."""
     db = store.db

@@ -9,6 +9,7 @@ from datetime import datetime, timedelta
 
 from stillair.engine.staleness import Staleness
 from stillair.engine.states import RunState
+from stillair.fault_points import fault_point
 from stillair.scheduler.agenda import Agenda
 from stillair.scheduler.firing import fire_anyway, is_being_added_to, is_complete
 from stillair.scheduler.offspring import Offspring, offspring_of
@@ -71,7 +72,7 @@ class _Reviewer:
             self._look_again_soon()
         elif stale.is_over:
             self._call_fresh(offspring)
-        elif is_under_way or stale.sources or (at := self._time_to_run()) is None:
+        elif is_under_way or self._has_stale_upstream() or (at := self._time_to_run()) is None:
             db.commit(self._review.delete())
         elif at > self._now:
             self._wait_until(at)
@@ -82,6 +83,10 @@ class _Reviewer:
     def _can_run(self) -> bool:
         assets = self._consumer.form.assets
         return not self._consumer.head.is_retired and assets is not None and assets.is_partitioned
+
+    @fault_point("order_of_a_refresh")
+    def _has_stale_upstream(self) -> bool:
+        return bool(self._stale.sources)
 
     def _was_redone_by_hand(self, run: Run) -> bool:
         """By a clear or a backfill, with every task begun after the last correction."""

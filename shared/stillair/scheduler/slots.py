@@ -12,6 +12,7 @@ from datetime import datetime
 from typing import TypeVar
 
 from stillair.engine.claims import PARALLELISM, Claim, rank
+from stillair.fault_points import fault_point
 from stillair.store.gates import Gate, Place, Waiter, gate_key, waiters_of
 from stillair.store.items import Write
 from stillair.store.jobs import task_owner
@@ -100,6 +101,7 @@ class Slots:
                 writes.append(gate.save())
         return writes
 
+    @fault_point("limit_check")
     def _has_turn(self, claim: Claim, limit: int, own_rank: str) -> bool:
         gate = self._gates[claim.gate]
         if self._used(gate) + claim.slots > limit:
@@ -122,7 +124,7 @@ class Slots:
         run, name = self._run, gate.name
         self._front(gate)
         slots, old, new = self._holds[name], run.waits.get(name), self._waits.get(name)
-        gate.holders = _with(gate.holders, self._holder, slots)
+        self._note_holder(gate, slots)
         gate.waiting += (new is not None) - (old is not None)
         run.holds, run.waits = _with(run.holds, name, slots), _with(run.waits, name, new)
         self._call_front(gate, check_at)
@@ -132,6 +134,10 @@ class Slots:
         if new and new != old:
             writes.append(Waiter(gate=name, run=run.key, place=new).put())
         return writes
+
+    @fault_point("slot_release")
+    def _note_holder(self, gate: Gate, slots: int) -> None:
+        gate.holders = _with(gate.holders, self._holder, slots)
 
     def _call_front(self, gate: Gate, check_at: datetime) -> bool:
         front, own = self._front(gate), self._waits.get(gate.name)

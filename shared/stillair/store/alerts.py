@@ -9,6 +9,7 @@ from typing import get_args
 from stillair import names
 from stillair.documents import Document, Instant, Payload, digest
 from stillair.engine.monitoring import Occasion
+from stillair.fault_points import fault_point
 from stillair.store.items import Due, PassingRecord, Record
 from stillair.store.keys import Key, Kind, stamp
 from stillair.store.messages import Wake
@@ -73,6 +74,7 @@ class Notice(Record):
         return Key(Kind.NOTICE, self.id)
 
     @property
+    @fault_point("due_time_of_a_notice")
     def due(self) -> Due:
         return Due(self.due_at)
 

@@ -8,6 +8,7 @@ from stillair.documents import Instant, Payload, digest
 from stillair.engine.assets import AssetEvent
 from stillair.engine.ranges import Ranges
 from stillair.engine.tries import RunFacts
+from stillair.fault_points import fault_point
 from stillair.store.dags import link_owner
 from stillair.store.items import Due, Listing, Record
 from stillair.store.keys import Key, Kind, part, stamp
@@ -49,6 +50,7 @@ class StoredEvent(Record):
         return event_key(self.id)
 
     @property
+    @fault_point("event_due_time")
     def due(self) -> Due | None:
         return Due(self.due_at) if self.due_at else None
 

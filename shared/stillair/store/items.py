@@ -13,6 +13,7 @@ from pynamodb.expressions.update import Action
 from pynamodb.models import Model
 
 from stillair.documents import Document, Instant, reading
+from stillair.fault_points import fault_point
 from stillair.store.keys import Key, stamp
 
 DUE = "due"
@@ -132,6 +133,7 @@ class Record(Document):
         for name, value in ((earlier and earlier.model_extra) or {}).items():
             setattr(self, name, value)
 
+    @fault_point("write_condition")
     def save(self) -> Write:
         actions: list[Action] = [Item.body.set(self.to_json())]
         if due := self.due:

@@ -17,6 +17,7 @@ from stillair.engine.states import TaskState, states_before
 from stillair.engine.step import TaskChange
 from stillair.engine.tries import TryOutcome
 from stillair.engine.trigger_rules import Tally
+from stillair.fault_points import fault_point
 from stillair.store.blobs import Blobs
 from stillair.store.database import Snapshot
 from stillair.store.items import Item, Write, remove_in_time
@@ -174,6 +175,7 @@ class Job:
         actions += [*_enter(TaskState.QUEUED, now), Item.body.remove(), Item.stop.remove()]
         return Write(self.key, self._is_in(self.state) if self.attempt else Item.pk.does_not_exist(), actions)
 
+    @fault_point("claim_condition")
     def claim_if_queued(self, workplace: Workplace, now: datetime) -> Write:
         lease = Item.deadline.set(stamp(now + LEASE))
         actions = [*_enter(TaskState.RUNNING, now), lease, Item.worker.set(workplace.to_json())]
@@ -261,6 +263,7 @@ class Job:
         group = WAITING_REQUESTS if is_waiting else OTHER_REQUESTS
         return [Item.gsi2pk.set(group)] if is_waiting or self.stored_request else []
 
+    @fault_point("attempt_check")
     def _is_in(self, state: TaskState) -> Condition:
         condition: Condition = (Item.state == state.value) & (Item.attempt == self.attempt)
         return condition

@@ -10,6 +10,7 @@ from stillair.engine.ranges import Ranges
 from stillair.engine.run_tests import RunTest
 from stillair.engine.states import RUN_HOOKS, RunState, RunType, TaskState
 from stillair.engine.tries import CallbackKind, MissedDeadline, RunFacts
+from stillair.fault_points import fault_point
 from stillair.partitions import DateVerdict
 from stillair.store.dags import Version
 from stillair.store.gates import Place
@@ -200,6 +201,7 @@ class Run(Record):
         return self.gate in self.holds
 
     @property
+    @fault_point("due_time")
     def due(self) -> Due | None:
         times = [Due(self.check_at)] if self.check_at else []
         times += [Due(at, is_timer=True) for at in (self.timer_at, self.deadline_at) if at]

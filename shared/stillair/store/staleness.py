@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Literal, NamedTuple, Self
 
 from stillair.documents import Instant
+from stillair.fault_points import fault_point
 from stillair.store.database import Database
 from stillair.store.items import Due, Record, Write
 from stillair.store.keys import Key, Kind, part
@@ -97,6 +98,7 @@ class Review(Record):
         return Due(self.due_at, self.is_timer)
 
 
+@fault_point("due_time_of_a_review")
 def call_for_review(place: PartitionRef, check_at: datetime) -> Write:
     """Unread, in the transaction that gives cause. A review that is under way then starts again."""
     return replace(Review(place=place, due_at=check_at).save(), condition=None, record=None)

@@ -10,6 +10,7 @@ from stillair.engine.forms import RetryPolicy
 from stillair.engine.states import TaskState
 from stillair.engine.tries import TryOutcome
 from stillair.errors import StillairError
+from stillair.fault_points import fault_point
 from stillair.store.database import LostRaceError
 from stillair.store.jobs import HEARTBEAT_SECONDS, LEASE, Job
 from stillair.store.logs import Fields
@@ -87,7 +88,11 @@ class Lease:
         return Job.found_in(self._store.db.read([self._job.key]), self._job.key)
 
     def _publish(self) -> None:
-        self._stop_at(float("-inf") if self.is_lost or self.is_unwanted else self._sent_at + SAFE_SECONDS)
+        self._stop_at(float("-inf") if self.is_lost or self.is_unwanted else self._safe_until())
+
+    @fault_point("stop_by_own_clock")
+    def _safe_until(self) -> float:
+        return self._sent_at + SAFE_SECONDS
 
 
 def end_try(store: Store, job: Job, outcome: TryOutcome, policy: RetryPolicy) -> TaskState:

@@ -6,6 +6,7 @@ from itertools import islice
 from stillair import limits
 from stillair.engine.claims import PARALLELISM, POOL_PREFIX, Claim, rank
 from stillair.engine.instances import split_name
+from stillair.fault_points import fault_point
 from stillair.operations.why.causes import Cause, Code, Command, Effect, Subject
 from stillair.operations.why.commands import suggest
 from stillair.operations.why.inquiry import Inquiry
@@ -94,7 +95,7 @@ def no_room_for_task(
 
     slots = "a slot" if claim.slots == 1 else f"{claim.slots} slots"
     code, message = Code.LIMIT_FULL, f"It waits for {slots} of {name}: {gate.used:,} of {size:,} taken."
-    if gate.used + claim.slots <= size:
+    if _fits(gate, claim.slots, size):
         front = next(iter(_waiters(inquiry, gate)), None)
         is_behind = front and front.place.rank <= rank(priority, run.facts.run_after)
         if not (front and is_behind and gate.used + front.place.slots > size):
@@ -188,11 +189,21 @@ def _resize(inquiry: Inquiry, effect: Effect, gate: Gate, run: Run, claim: Claim
         *(_demand(inquiry, gate, each) for each in others),
     ]
     unread = max(0, gate.waiting - len(others) - (gate.name in run.waits))
-    size = str(min(limits.SLOTS, gate.used + sum(demands) + unread * max(demands)))
+    size = str(min(limits.SLOTS, _size_for_all(gate, demands, unread)))
     purpose = "Make room for all that wait"
     if gate.name == PARALLELISM:
         return suggest(effect, purpose, "parallelism", size)
     return suggest(effect, purpose, "pools set", gate.name.removeprefix(POOL_PREFIX), size)
+
+
+@fault_point("why_seeing_a_full_limit")
+def _fits(gate: Gate, slots: int, size: int) -> bool:
+    return gate.used + slots <= size
+
+
+@fault_point("why_making_room")
+def _size_for_all(gate: Gate, demands: list[int], unread: int) -> int:
+    return gate.used + sum(demands) + unread * max(demands)
 
 
 def _demand(inquiry: Inquiry, gate: Gate, run: Run) -> int:

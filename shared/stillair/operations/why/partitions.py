@@ -6,6 +6,7 @@ from functools import partial
 from stillair.engine.claims import runs_gate
 from stillair.engine.forms import AssetSchedule
 from stillair.engine.periods import date_writer, period_end
+from stillair.fault_points import fault_point
 from stillair.operations.partitions import describe_contents
 from stillair.operations.why import gates, switches
 from stillair.operations.why.causes import Cause, Code, Command, Subject
@@ -161,9 +162,13 @@ def _lacks(inquiry: Inquiry, contents: Contents) -> list[Cause]:
     return causes
 
 
+@fault_point("why_naming_only_missing_keys")
+def _missing_keys(need: Need) -> list[str]:
+    return [key for key in need.window if key in need.input.missing]
+
+
 def _lack(inquiry: Inquiry, need: Need) -> Cause:
-    partition, missing, lacking = need.partition, list(need.window), need.input.missing
-    missing = [key for key in missing if key in lacking]
+    partition, missing = need.partition, _missing_keys(need)
     cause = Cause(code=Code.EVENT_MISSING, subject=need.subject, message="", details={"asset": need.asset})
     cause.details["firing"] = partition.firing
     if missing:

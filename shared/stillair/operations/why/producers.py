@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 from stillair.engine.keying import keys_emitted, why_ignored
 from stillair.engine.states import RunState, TaskState
+from stillair.fault_points import fault_point
 from stillair.operations.why import switches
 from stillair.operations.why.arrivals import events_with_keys, recent_events, uncounted
-from stillair.operations.why.causes import Cause, Code, Subject
+from stillair.operations.why.causes import Cause, Code, Command, Subject
 from stillair.operations.why.commands import ask_why, suggest
 from stillair.operations.why.endings import clear_run, clear_task, last_try
 from stillair.operations.why.inquiry import Inquiry
@@ -173,8 +174,13 @@ def _silent(inquiry: Inquiry, need: Need, keys: list[str], missing: list[str]) -
             purpose = "If the data is there, say so" + (
                 f" for each of the {len(keys):,}" * (len(keys) > SENDS_SHOWN)
             )
-            cause.commands += suggest("fix", purpose, "events send", need.asset, partition_key=key)
+            cause.commands += _send_command(purpose, need.asset, key)
     return cause
+
+
+@fault_point("why_sending_the_right_key")
+def _send_command(purpose: str, asset: str, key: str | None) -> list[Command]:
+    return suggest("fix", purpose, "events send", asset, partition_key=key)
 
 
 def _from(inquiry: Inquiry, need: Need, producer: Producer, keys: list[str]) -> list[Cause]:
