@@ -6,11 +6,10 @@ from datetime import date, timedelta
 from itertools import islice
 from pathlib import Path
 
-from stillair.store.database import ITEMS_PER_TRANSACTION
-from stillair.store.items import Record
-from stillair.store.keys import Kind
-from stillair.store.partitions import Partition
-from stillair.store.runs import Run
+from stillair.records.items import ITEMS_PER_TRANSACTION, Record
+from stillair.records.keys import Kind
+from stillair.records.partitions import Partition
+from stillair.records.runs import Run
 from stillair.store.stack import Store
 
 SIZED = Path(__file__).with_name("sized")

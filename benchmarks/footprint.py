@@ -21,9 +21,9 @@ from stillair.cli.terminal import print_table
 from stillair.engine.states import RunState
 from stillair.local import variables
 from stillair.local.stack import LocalStack
-from stillair.sdk.xcom import dump
-from stillair.store.keys import Kind
-from stillair.store.runs import Run
+from stillair.records.keys import Kind
+from stillair.records.runs import Run
+from stillair.sdk.execution.xcom import dump
 from stillair.store.stack import Store
 
 QUEUES = {"scheduler": names.WAKE_QUEUE, "worker": names.task_queue(names.DEFAULT_TASK_QUEUE)}

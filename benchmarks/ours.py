@@ -13,11 +13,13 @@ from benchmarks import ONE_TASK
 from stillair.engine.states import RunState
 from stillair.local.play import publish_locally
 from stillair.local.stack import LocalStack
-from stillair.operations import dags, events, runs
-from stillair.operations.checking import check
-from stillair.operations.publishing import Options
-from stillair.store.keys import Kind
-from stillair.store.runs import Run
+from stillair.operations.dags import state as dags
+from stillair.operations.events import events
+from stillair.operations.publishing.checking import check
+from stillair.operations.publishing.publishing import Options
+from stillair.operations.runs import runs
+from stillair.records.keys import Kind
+from stillair.records.runs import Run
 from stillair.store.stack import Store
 
 

@@ -11,9 +11,12 @@ from click.testing import CliRunner
 from stillair.cli.main import main
 from stillair.local.play import publish_locally
 from stillair.local.settle import Settler
-from stillair.operations import dags, events, partitions, runs
-from stillair.operations.checking import check
-from stillair.operations.publishing import Options
+from stillair.operations.dags import state as dags
+from stillair.operations.events import events
+from stillair.operations.partitions import waiting as partitions
+from stillair.operations.publishing.checking import check
+from stillair.operations.publishing.publishing import Options
+from stillair.operations.runs import runs
 from stillair.store.stack import Store
 
 PRELUDE = """\

@@ -7,8 +7,8 @@ import time
 from click.testing import CliRunner
 
 from stillair.cli.main import main
-from stillair.store.gates import gate_key, read_gate
-from stillair.store.keys import Kind
+from stillair.records.gates import gate_key, read_gate
+from stillair.records.keys import Kind
 
 # `note` adds to a journal. `is_set` reads a switch. `Job` runs until the switch "go" is set.
 TOOLS = """

@@ -45,30 +45,27 @@ if TYPE_CHECKING:
         EventsTimetable,
         MultipleCronTriggerTimetable,
     )
-    from stillair.sdk import macros
-    from stillair.sdk.asset_decorators import asset
-    from stillair.sdk.asset_schedules import (
+    from stillair.sdk.assets.assets import Asset, AssetAlias, AssetAll, AssetAny, Metadata
+    from stillair.sdk.assets.decorators import asset
+    from stillair.sdk.assets.partition_deadlines import PartitionDeadline
+    from stillair.sdk.assets.s3_watcher import S3Watcher
+    from stillair.sdk.assets.schedules import (
         AssetOrTimeSchedule,
         PartitionedAssetTimetable,
         PartitionedAtRuntime,
     )
-    from stillair.sdk.assets import Asset, AssetAlias, AssetAll, AssetAny, Metadata
-    from stillair.sdk.baseoperator import BaseOperator
-    from stillair.sdk.bash import BashOperator
-    from stillair.sdk.branching import (
-        BaseBranchOperator,
-        BranchMixIn,
-        BranchPythonOperator,
-        ShortCircuitOperator,
-        SkipMixin,
-    )
-    from stillair.sdk.callbacks import BaseNotifier
-    from stillair.sdk.checks import WeightRule
-    from stillair.sdk.connections import Connection
-    from stillair.sdk.context import Context, get_current_context
-    from stillair.sdk.dag import DAG, dag
-    from stillair.sdk.deadlines import AsyncCallback, DeadlineAlert, DeadlineReference, SyncCallback
-    from stillair.sdk.decorators import setup, task, teardown
+    from stillair.sdk.authoring.baseoperator import BaseOperator
+    from stillair.sdk.authoring.checks import WeightRule
+    from stillair.sdk.authoring.dag import DAG, dag
+    from stillair.sdk.authoring.decorators import setup, task, teardown
+    from stillair.sdk.authoring.groups import TaskGroup, task_group
+    from stillair.sdk.authoring.links import EdgeModifier, Label, chain, chain_linear, cross_downstream
+    from stillair.sdk.authoring.params import Param, ParamsDict
+    from stillair.sdk.authoring.xcom_arg import XComArg
+    from stillair.sdk.connections.connections import Connection
+    from stillair.sdk.connections.hooks import BaseHook
+    from stillair.sdk.connections.secrets import mask_secret
+    from stillair.sdk.connections.variables import Variable
     from stillair.sdk.exceptions import (
         AirflowException,
         AirflowFailException,
@@ -78,14 +75,31 @@ if TYPE_CHECKING:
         AirflowSkipException,
         AirflowTaskTimeout,
     )
-    from stillair.sdk.groups import TaskGroup, task_group
-    from stillair.sdk.hooks import BaseHook
-    from stillair.sdk.instance import DagRunState, TaskInstance, TaskInstanceState
-    from stillair.sdk.links import EdgeModifier, Label, chain, chain_linear, cross_downstream
-    from stillair.sdk.operators import EmptyOperator, PythonOperator
-    from stillair.sdk.params import Param, ParamsDict
-    from stillair.sdk.partition_deadlines import PartitionDeadline
-    from stillair.sdk.s3_watcher import S3Watcher
+    from stillair.sdk.execution.callbacks import BaseNotifier
+    from stillair.sdk.execution.context import Context, get_current_context
+    from stillair.sdk.execution.instance import DagRunState, TaskInstance, TaskInstanceState
+    from stillair.sdk.operators.bash import BashOperator
+    from stillair.sdk.operators.branching import (
+        BaseBranchOperator,
+        BranchMixIn,
+        BranchPythonOperator,
+        ShortCircuitOperator,
+        SkipMixin,
+    )
+    from stillair.sdk.operators.python import EmptyOperator, PythonOperator
+    from stillair.sdk.operators.time_branches import (
+        BranchDateTimeOperator,
+        BranchDayOfWeekOperator,
+        LatestOnlyOperator,
+        WeekDay,
+    )
+    from stillair.sdk.operators.trigger_run import TriggerDagRunOperator
+    from stillair.sdk.scheduling.deadlines import (
+        AsyncCallback,
+        DeadlineAlert,
+        DeadlineReference,
+        SyncCallback,
+    )
     from stillair.sdk.scheduling.retry_policies import (
         ExceptionRetryPolicy,
         RetryAction,
@@ -93,7 +107,6 @@ if TYPE_CHECKING:
         RetryPolicy,
         RetryRule,
     )
-    from stillair.sdk.secrets import mask_secret
     from stillair.sdk.sensors.base import BaseSensorOperator, PokeReturnValue
     from stillair.sdk.sensors.clock import (
         DateTimeSensor,
@@ -105,16 +118,8 @@ if TYPE_CHECKING:
     from stillair.sdk.sensors.external import ExternalTaskSensor
     from stillair.sdk.sensors.local import BashSensor, FileSensor
     from stillair.sdk.sensors.python import PythonSensor
-    from stillair.sdk.templates import literal
-    from stillair.sdk.time_branches import (
-        BranchDateTimeOperator,
-        BranchDayOfWeekOperator,
-        LatestOnlyOperator,
-        WeekDay,
-    )
-    from stillair.sdk.trigger_run import TriggerDagRunOperator
-    from stillair.sdk.variables import Variable
-    from stillair.sdk.xcom_arg import XComArg
+    from stillair.sdk.templating import macros
+    from stillair.sdk.templating.templates import literal
 
 __all__ = [
     "DAG",
@@ -239,39 +244,39 @@ _SOURCES = (
     "stillair.engine.states",
     "stillair.partitions",
     "stillair.schedules",
-    "stillair.sdk.asset_schedules",
-    "stillair.sdk.assets",
-    "stillair.sdk.baseoperator",
-    "stillair.sdk.bash",
-    "stillair.sdk.context",
-    "stillair.sdk.dag",
-    "stillair.sdk.decorators",
+    "stillair.sdk.assets.schedules",
+    "stillair.sdk.assets.assets",
+    "stillair.sdk.authoring.baseoperator",
+    "stillair.sdk.operators.bash",
+    "stillair.sdk.execution.context",
+    "stillair.sdk.authoring.dag",
+    "stillair.sdk.authoring.decorators",
     "stillair.sdk.exceptions",
-    "stillair.sdk.groups",
-    "stillair.sdk.instance",
-    "stillair.sdk.links",
-    "stillair.sdk.operators",
-    "stillair.sdk.params",
-    "stillair.sdk.templates",
-    "stillair.sdk.variables",
-    "stillair.sdk.xcom_arg",
-    "stillair.sdk.branching",
-    "stillair.sdk.asset_decorators",
-    "stillair.sdk.callbacks",
-    "stillair.sdk.checks",
+    "stillair.sdk.authoring.groups",
+    "stillair.sdk.execution.instance",
+    "stillair.sdk.authoring.links",
+    "stillair.sdk.operators.python",
+    "stillair.sdk.authoring.params",
+    "stillair.sdk.templating.templates",
+    "stillair.sdk.connections.variables",
+    "stillair.sdk.authoring.xcom_arg",
+    "stillair.sdk.operators.branching",
+    "stillair.sdk.assets.decorators",
+    "stillair.sdk.execution.callbacks",
+    "stillair.sdk.authoring.checks",
     "stillair.sdk.scheduling.retry_policies",
-    "stillair.sdk.connections",
-    "stillair.sdk.deadlines",
-    "stillair.sdk.hooks",
-    "stillair.sdk.s3_watcher",
-    "stillair.sdk.secrets",
+    "stillair.sdk.connections.connections",
+    "stillair.sdk.scheduling.deadlines",
+    "stillair.sdk.connections.hooks",
+    "stillair.sdk.assets.s3_watcher",
+    "stillair.sdk.connections.secrets",
     "stillair.sdk.sensors.base",
     "stillair.sdk.sensors.python",
-    "stillair.sdk.time_branches",
+    "stillair.sdk.operators.time_branches",
     "stillair.sdk.sensors.clock",
     "stillair.sdk.sensors.external",
     "stillair.sdk.sensors.local",
-    "stillair.sdk.trigger_run",
+    "stillair.sdk.operators.trigger_run",
 )
 
 

@@ -25,9 +25,18 @@ Instant = Annotated[
 
 
 class Document(BaseModel):
-    """Unknown fields are kept, so that an older release does not erase what a newer one wrote."""
+    """Unknown fields are kept, so that an older release does not erase what a newer one wrote.
 
-    model_config = ConfigDict(extra="allow", defer_build=True, ser_json_inf_nan="constants")
+    A field's alias is its stored spelling.
+    """
+
+    model_config = ConfigDict(
+        extra="allow",
+        defer_build=True,
+        ser_json_inf_nan="constants",
+        validate_by_name=True,
+        serialize_by_alias=True,
+    )
 
     def to_json(self) -> str:
         return self.model_dump_json(exclude_defaults=True)

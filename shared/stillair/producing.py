@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 from stillair import names
 from stillair.documents import digest
-from stillair.engine.event_bodies import EventBody
 from stillair.errors import NotFoundError, StillairError
+from stillair.events.bodies import EventBody
 
 if TYPE_CHECKING:
-    from stillair.sdk.assets import Asset
+    from stillair.sdk.assets.assets import Asset
 
 
 def send_event(
@@ -54,7 +54,7 @@ def send_event(
 
 def _id_within_task(event: EventBody) -> str | None:
     """The same in each retry of a task, and new once it is cleared, since it then makes its data anew."""
-    contexts = sys.modules.get("stillair.sdk.context")
+    contexts = sys.modules.get("stillair.sdk.execution.context")
     try:
         ti = contexts.get_current_context()["ti"] if contexts else None
     except (RuntimeError, KeyError):

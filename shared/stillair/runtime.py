@@ -56,7 +56,7 @@ class Settings:
     monitoring: str | None = None
     # The ARN of the alarms' topic, which only the notifier has.
     topic: str = ""
-    # JSON, for `engine/routes.py`. Only the API has it.
+    # JSON, for `folders/queue_routes.py`. Only the API has it.
     routes: str | None = None
 
     @classmethod

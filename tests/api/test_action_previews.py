@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from stillair.operations.dags import set_paused
+from stillair.operations.dags.state import set_paused
 from tests.api.support import Client, shared_lab
 
 DAGS = """

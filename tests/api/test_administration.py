@@ -8,10 +8,10 @@ import pytest
 from airflow_client.client import models
 from botocore.stub import Stubber
 
-from stillair.operations.connecting import Connection
 from stillair.operations.doctor import scheduling
 from stillair.operations.doctor.findings import Patient
-from stillair.operations.sources import reparse
+from stillair.operations.publishing.sources import reparse
+from stillair.operations.stack.connecting import Connection
 from stillair.secrets.backends import AwsBackend
 from stillair.secrets.unmasking import MaskedValueError, unmasked
 from tests.api.support import Client, shared_lab

@@ -6,9 +6,10 @@ import pytest
 
 from stillair import names
 from stillair.api.routes import console_dag, console_home
-from stillair.engine.forms import DagForm
-from stillair.operations import dags, grid
-from stillair.store import failed_runs
+from stillair.engine.serialized import SerializedDag
+from stillair.operations.dags import state as dags
+from stillair.operations.runs import grid
+from stillair.records import failed_runs
 from tests.api.support import Client, shared_lab
 
 CONSOLE = "/api/stillair/v1/console"
@@ -180,7 +181,7 @@ def test_the_shape_nests_groups(client):
 
 
 def test_groups_nest_by_their_members_whatever_their_names():
-    form = DagForm(dag_id="d", tasks=[], groups={"a": ["x"], "empty": [], "whole": ["x", "y"]})
+    form = SerializedDag(dag_id="d", tasks=[], groups={"a": ["x"], "empty": [], "whole": ["x", "y"]})
 
     assert grid.enclosing_groups(form) == {"a": "whole", "x": "a", "y": "whole"}
 

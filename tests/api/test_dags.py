@@ -3,8 +3,8 @@
 import pytest
 from airflow_client import client as airflow
 
-from stillair.operations.dags import read_head
-from stillair.store.dags import DagHead, StoredForm
+from stillair.operations.dags.state import read_head
+from stillair.records.dags import DagHead, StoredDag
 from stillair.store.database import Database
 from stillair.store.stack import Store
 from tests.api.support import Client, shared_lab
@@ -148,13 +148,13 @@ def test_a_dag_is_deleted_with_its_runs_unless_they_are_too_many(api, monkeypatc
 def test_a_list_reads_forms_in_batches_and_only_once(api):
     store, requests = Store(api.lab.stack.runtime), []
     sales = read_head(store, "sales")
-    form = store.blobs.pack(store.form(sales.version.form))
+    dag = store.blobs.pack(store.dag(sales.version.dag_hash))
     records = []
     for name in (f"copy_{number}" for number in range(40)):
-        version = sales.version.model_copy(update={"form": name})
+        version = sales.version.model_copy(update={"dag_hash": name})
         records += [
             DagHead(dag_id=name, version=version, source="copies", file_digest="", is_retired=True),
-            StoredForm(digest=name, form=form),
+            StoredDag(digest=name, content=dag),
         ]
     store.db.transact(*(record.save() for record in records))
 

@@ -9,14 +9,16 @@ from pathlib import Path
 import pytest
 import yaml
 
+from stillair.actions.installing import Installer
 from stillair.deploy.reading import read_settings
 from stillair.deploy.rendering import stage_resources
-from stillair.operations import definitions, deleting, pools, proposing, rollback, sources
-from stillair.operations.dags import read_head, set_paused
-from stillair.operations.proposing import Sending
-from stillair.scheduler.installing import Installer
-from stillair.store.keys import Kind
-from stillair.store.sources import Source
+from stillair.operations.dags import deleting
+from stillair.operations.dags.state import read_head, set_paused
+from stillair.operations.publishing import definitions, proposing, rollback, sources
+from stillair.operations.publishing.proposing import Sending
+from stillair.operations.stack import pools
+from stillair.records.keys import Kind
+from stillair.records.sources import Source
 from tests.api import support
 from tests.api.support import USER, Client, shared_lab
 from tests.operating import Desk
@@ -55,7 +57,7 @@ def stored(api):
 
 
 def form(api, dag_id):
-    return api.lab.store.form(read_head(api.lab.store, dag_id).version.form)
+    return api.lab.store.dag(read_head(api.lab.store, dag_id).version.dag_hash)
 
 
 def test_versions_rollback_and_deletion(api):

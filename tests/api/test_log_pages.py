@@ -8,7 +8,7 @@ from botocore.stub import Stubber
 from stillair import limits
 from stillair.engine.states import TaskState
 from stillair.local.stack import LocalStack
-from stillair.operations.log_pages import TOKEN_CHARACTERS, read_page
+from stillair.operations.logs.pages import TOKEN_CHARACTERS, read_page
 from stillair.store.stack import Store
 from tests.cli.test_task_logs import START, Scripted
 

@@ -7,7 +7,7 @@ from unittest import mock
 import pytest
 
 from stillair import limits
-from stillair.operations.connecting import Connection
+from stillair.operations.stack.connecting import Connection
 from tests.api.support import Client, shared_lab
 from tests.harness import stillair_here
 

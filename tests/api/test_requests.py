@@ -12,7 +12,7 @@ from stillair.api.handler import handle
 from stillair.api.shapes import matches
 from stillair.local.gateway import event_of
 from stillair.local.server import Request
-from stillair.operations import dags
+from stillair.operations.dags import state as dags
 from stillair.secrets.masking import redacted
 from tests.api.support import CONTEXT, USER, Client, shared_lab
 

@@ -6,7 +6,7 @@ import pytest
 from airflow_client import client as airflow
 
 from stillair import limits
-from stillair.operations.run_search import Period, latest_run_keys
+from stillair.operations.runs.search import Period, latest_run_keys
 from tests.api.support import USER, Client, shared_lab
 
 DAGS = """
@@ -192,7 +192,7 @@ def test_a_long_history_is_cut_to_the_latest_and_says_so(api, monkeypatch):
 
 
 def test_a_busy_dag_among_many_is_read_past_its_share(api, monkeypatch):
-    monkeypatch.setattr("stillair.operations.run_search.SHARES", 1)
+    monkeypatch.setattr("stillair.operations.runs.search.SHARES", 1)
     keys = latest_run_keys(api.lab.store, ["listed_a", "listed_b"], Period(), 4)
     assert [key.name for key in keys] == ["day3", "day4", "day5", "day6"]
 

@@ -13,7 +13,7 @@ from airflow_client.client.models import (
 
 from stillair import limits
 from stillair.operations.why import explain
-from stillair.store.jobs import Job
+from stillair.records.jobs import Job
 from tests.api.support import Client, shared_lab
 
 DAGS = """

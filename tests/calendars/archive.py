@@ -7,20 +7,20 @@ from functools import partial
 from types import SimpleNamespace
 from unittest import mock
 
+from stillair.actions.links import links_of
 from stillair.documents import Payload, digest
-from stillair.engine.assets import AssetEvent, AssetForm
-from stillair.engine.collecting import InputCount
+from stillair.engine.partitions.collecting import InputCount
 from stillair.engine.planning import asset_run
 from stillair.engine.states import RunState
-from stillair.operations.connecting import Connection
+from stillair.events.assets import AssetEvent, SerializedAsset
+from stillair.operations.stack.connecting import Connection
+from stillair.records.backfills import LatestRun
+from stillair.records.dags import DagHead, StoredDag, Version
+from stillair.records.events import log_entries
+from stillair.records.partitions import Partition
+from stillair.records.runs import Consumed, Remains, Run
 from stillair.runtime import Runtime
 from stillair.scheduler.keeping import stored_event
-from stillair.scheduler.links import links_of
-from stillair.store.backfills import LatestRun
-from stillair.store.dags import DagHead, StoredForm, Version
-from stillair.store.events import log_entries
-from stillair.store.partitions import Partition
-from stillair.store.runs import Consumed, Remains, Run
 from stillair.store.stack import Store
 from tests.harness import stillair_here
 from tests.simulation.world import World
@@ -52,8 +52,8 @@ class Archive:
         self._new_store = lambda: Store(_Runtime(world.settings, client))
         self.store = self._new_store()
         for form in forms:
-            stored = StoredForm(digest=digest(form.to_json()), form=Payload(text=form.to_json()))
-            version = Version(number=1, bundle=digest(""), file="dags.py", form=stored.digest)
+            stored = StoredDag(digest=digest(form.to_json()), content=Payload(text=form.to_json()))
+            version = Version(number=1, bundle=digest(""), file="dags.py", dag_hash=stored.digest)
             head = DagHead(dag_id=form.dag_id, version=version, source="test", file_digest="")
             self._versions[form.dag_id] = version
             self.put(stored, head, *links_of(form).values())
@@ -90,7 +90,7 @@ class Archive:
 
     def emitted(self, asset, *keys, at=NOW):
         for key in keys:
-            form = AssetForm(name=asset, uri=asset)
+            form = SerializedAsset(name=asset, uri=asset)
             event = AssetEvent(id=digest(asset, key, str(at)), asset=form, timestamp=at, partition_key=key)
             self.put(*log_entries(event, stored_event(self.store, event)))
 

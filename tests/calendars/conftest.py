@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from stillair.operations.checking import check
+from stillair.operations.publishing.checking import check
 from stillair.runtime import Runtime
 from tests.calendars.archive import Archive
 

@@ -76,7 +76,7 @@ def test_too_many_series_are_refused_and_can_be_listed(archive):
 
 
 def test_a_list_past_the_limit_is_cut_and_names_the_next_key(archive, monkeypatch):
-    monkeypatch.setattr("stillair.operations.calendars.CALENDAR_PARTITIONS", 2)
+    monkeypatch.setattr("stillair.operations.partitions.calendars.CALENDAR_PARTITIONS", 2)
     archive.emitted("regions", *"abcde")
     calendar = archive.ask("regions")
     assert (len(calendar["partitions"]), calendar["is_truncated"]) == (2, True)

@@ -4,7 +4,7 @@ from unittest import mock
 
 import pytest
 
-from stillair.cli.marks import MARKS
+from stillair.cli.partitions.marks import MARKS
 
 
 def grid(archive, *arguments):

@@ -3,10 +3,10 @@
 import pytest
 
 from stillair.errors import LimitError
-from stillair.operations import pending
-from stillair.operations.refreshing import plan_refresh
-from stillair.store.partitions import Partition
-from stillair.store.staleness import PartitionRef
+from stillair.operations.partitions import pending
+from stillair.operations.partitions.refreshing import plan_refresh
+from stillair.records.partitions import Partition
+from stillair.records.staleness import PartitionRef
 
 
 def backlog(archive, **counts):

@@ -11,7 +11,7 @@ DAGS = Path(__file__).with_name("dags.py")
 @pytest.fixture
 def preview(calendar_dags, monkeypatch):
     """The command, with the file loaded only once for all of the tests."""
-    monkeypatch.setattr("stillair.operations.checking.check", lambda *_, **__: calendar_dags)
+    monkeypatch.setattr("stillair.operations.publishing.checking.check", lambda *_, **__: calendar_dags)
 
     def invoke(*arguments, status=0):
         result = stillair_here("partitions", "preview", DAGS, *arguments)

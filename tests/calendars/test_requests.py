@@ -2,8 +2,8 @@
 
 from datetime import UTC, datetime, timedelta
 
-from stillair.operations.partition_records import EVERY_KEY, read_records
-from stillair.operations.subjects import find_subject
+from stillair.operations.partitions.records import EVERY_KEY, read_records
+from stillair.operations.partitions.subjects import find_subject
 
 YEAR = [datetime(2025, 1, 1, tzinfo=UTC) + timedelta(hours=number) for number in range(365 * 24)]
 
@@ -52,7 +52,7 @@ def test_an_assets_scattered_keys_are_found_whether_close_together_or_far_apart(
 
 
 def test_a_key_that_comes_round_for_ever_is_not_read_to_its_end(archive, monkeypatch):
-    monkeypatch.setattr("stillair.operations.partition_records.EVENTS_OF_A_KEY", 10)
+    monkeypatch.setattr("stillair.operations.partitions.records.EVENTS_OF_A_KEY", 10)
     for start in YEAR[:500]:
         archive.emitted("regions", "eu", at=start)
     archive.emitted("regions", "asia", "us")

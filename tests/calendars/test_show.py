@@ -106,7 +106,7 @@ def test_a_key_whose_events_have_expired_still_has_its_descendants(archive):
 
 
 def test_long_lists_are_shortened_and_say_so(archive, monkeypatch):
-    monkeypatch.setattr("stillair.operations.partition_events.MOST_EMITTED_EVENTS", 10)
+    monkeypatch.setattr("stillair.operations.partitions.events.MOST_EMITTED_EVENTS", 10)
     for minute in range(12):
         archive.emitted("regions", "eu", at=NOW.replace(minute=minute))
     assert archive.ask("show", "regions", "eu")["truncated"] == ["events"]

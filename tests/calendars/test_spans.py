@@ -4,10 +4,10 @@ from random import Random
 
 import pytest
 
-from stillair.store.backfills import LatestRun
-from stillair.store.dags import link_owner
-from stillair.store.events import history_by_key
-from stillair.store.keys import Kind
+from stillair.records.backfills import LatestRun
+from stillair.records.dags import link_owner
+from stillair.records.events import history_by_key
+from stillair.records.keys import Kind
 from stillair.store.spans import get_many, items_within, listed_orders, listed_within
 
 NAMES = [f"{number:04}" for number in range(1_000)]

@@ -2,9 +2,9 @@
 
 from datetime import timedelta
 
-from stillair.engine.staleness import Correction, Staleness
+from stillair.engine.partitions.staleness import Correction, Staleness
 from stillair.partitions import DateVerdict
-from stillair.store.partitions import Dropped
+from stillair.records.partitions import Dropped
 from tests.calendars.archive import NOW
 
 LONG_AGO = NOW - timedelta(days=200)

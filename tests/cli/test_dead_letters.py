@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 from stillair import limits
-from stillair.operations.dead_letters import dead_letters
+from stillair.operations.stack.dead_letters import dead_letters
 from stillair.store.failures import failure_key
 from tests.operating import Desk
 

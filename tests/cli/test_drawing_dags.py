@@ -7,9 +7,9 @@ import random
 import pytest
 from rich.console import Console
 
-from stillair.cli.drawings import graph_lines
-from stillair.engine.forms import DagForm, TaskForm
-from stillair.operations.mermaid import task_flowchart
+from stillair.cli.dags.drawings import graph_lines
+from stillair.engine.serialized import SerializedDag, SerializedTask
+from stillair.operations.dags.mermaid import task_flowchart
 from tests.harness import stillair_here
 
 DOCUMENT = """
@@ -27,8 +27,10 @@ other:
 
 
 def form_of(upstreams, **more):
-    tasks = [TaskForm(task_id=name, operator="Op", upstream=before) for name, before in upstreams.items()]
-    return DagForm(dag_id="d", tasks=tasks, **more)
+    tasks = [
+        SerializedTask(task_id=name, operator="Op", upstream=before) for name, before in upstreams.items()
+    ]
+    return SerializedDag(dag_id="d", tasks=tasks, **more)
 
 
 def drawn(form, width, encoding="utf-8"):

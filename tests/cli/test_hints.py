@@ -3,7 +3,7 @@
 import pytest
 
 from stillair.local.stack import LocalStack
-from stillair.store.dags import DagHead, dag_key
+from stillair.records.dags import DagHead, dag_key
 from tests.harness import Lab, write_dag
 from tests.operating import Desk
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from stillair.engine.folder_settings import FolderSettings
-from stillair.operations.folders import Layout, read_folder
+from stillair.folders.settings import FolderSettings
+from stillair.operations.publishing.folders import Layout, read_folder
 from tests.cli.test_layouts import DAG_FILE, write
 
 FILES = ("a", "old", "old/a", "sub/a", "sub/deep/a", "sub/keep", "x/sub/a")

@@ -5,13 +5,13 @@ import textwrap
 
 import pytest
 
-from stillair import bundles
-from stillair.bundles import BundledFile
-from stillair.cli.dev import _saves
+from stillair.cli.project.dev import _saves
 from stillair.deploy.layouts import find_layout
 from stillair.errors import StillairError
-from stillair.operations.checking import check
-from stillair.operations.folders import Layout, read_folder
+from stillair.folders import bundles
+from stillair.folders.bundles import BundledFile
+from stillair.operations.publishing.checking import check
+from stillair.operations.publishing.folders import Layout, read_folder
 from stillair.runtime import Runtime
 from tests.harness import stillair_here
 

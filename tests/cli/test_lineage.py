@@ -3,10 +3,10 @@ import json
 import pytest
 
 from stillair.local.stack import LocalStack
-from stillair.operations.checking import check
-from stillair.operations.lineage import Lineage, Node, lineage_of
-from stillair.operations.mermaid import flowchart
-from stillair.operations.publishing import Options, publish
+from stillair.operations.dags.mermaid import flowchart
+from stillair.operations.events.lineage import Lineage, Node, lineage_of
+from stillair.operations.publishing.checking import check
+from stillair.operations.publishing.publishing import Options, publish
 from stillair.store.stack import Store
 from tests.harness import stillair_here, write_dag
 

@@ -7,9 +7,9 @@ import pytest
 
 from stillair.errors import StillairError
 from stillair.names import TABLES
-from stillair.operations import deleting
-from stillair.operations.rollback import apply_rollback, plan_rollback
-from stillair.store.keys import Kind
+from stillair.operations.dags import deleting
+from stillair.operations.publishing.rollback import apply_rollback, plan_rollback
+from stillair.records.keys import Kind
 from tests.operating import Desk
 
 SAYS = """

@@ -3,7 +3,7 @@ from datetime import datetime
 import pytest
 
 from stillair.errors import StillairError
-from stillair.operations.dates import bounds_in_zone
+from stillair.operations.dags.dates import bounds_in_zone
 from tests.api.support import Client
 from tests.operating import Desk
 

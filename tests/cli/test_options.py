@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from stillair.deploy.reading import parse_settings
-from stillair.operations.dags import read_head
-from stillair.operations.proposing import Sending, send_definition
+from stillair.operations.dags.state import read_head
+from stillair.operations.publishing.proposing import Sending, send_definition
 from tests.harness import stillair_here, write_dag
 from tests.operating import PATIENCE_SECONDS
 
@@ -46,8 +46,8 @@ def test_a_document_that_is_sent_to_the_api_follows_the_deployed_options(new_lab
 
     send_definition(lab.store, Sending("sent", DOCUMENT), PATIENCE_SECONDS)
 
-    form = lab.store.form(read_head(lab.store, "sent").version.form)
-    assert (form.timezone, form.tasks[0].retry.retries) == ("America/New_York", 1)
+    dag = lab.store.dag(read_head(lab.store, "sent").version.dag_hash)
+    assert (dag.timezone, dag.tasks[0].retry.retries) == ("America/New_York", 1)
 
 
 def test_with_an_option_that_is_not_supported_nothing_is_ready_and_nothing_goes_on(tmp_path):

@@ -5,13 +5,13 @@ import pytest
 from botocore.stub import Stubber
 from click.testing import CliRunner
 
-from stillair.cli.task_logs import logs
+from stillair.cli.runs.task_logs import logs
 from stillair.engine.states import TaskState
 from stillair.errors import NotFoundError
 from stillair.local.stack import LocalStack
-from stillair.operations import logs as reading
-from stillair.operations.logs import TaskLog
-from stillair.store.results import TryRecord
+from stillair.operations.logs import following as reading
+from stillair.operations.logs.following import TaskLog
+from stillair.records.results import TryRecord
 from stillair.store.stack import Store
 
 START = datetime(2031, 5, 6, 7, 8, 1, tzinfo=UTC)

@@ -3,8 +3,8 @@ import json
 import pytest
 from click.testing import CliRunner
 
-from stillair.cli import task_test
 from stillair.cli.main import Commands
+from stillair.cli.project import task_test
 from tests.harness import write_dag
 
 DAGS = """

@@ -8,10 +8,10 @@ from stillair.local.stack import LocalStack
 from stillair.operations.cutover import server, switching
 from stillair.operations.cutover.copying import MovedRun
 from stillair.operations.cutover.moves import MovedHead
-from stillair.operations.dags import read_head, set_paused
-from stillair.store.dags import dag_key
+from stillair.operations.dags.state import read_head, set_paused
+from stillair.records.dags import dag_key
+from stillair.records.keys import Kind
 from stillair.store.database import Database
-from stillair.store.keys import Kind
 from tests.cutover.stand_in import CREDENTIALS, PASSWORD, TOKEN, StandIn, day
 from tests.harness import Lab, states_of, stillair_here, tasks_of
 

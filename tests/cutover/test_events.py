@@ -3,7 +3,7 @@
 import pytest
 
 from stillair.operations.cutover import delivering, switching
-from stillair.operations.dags import read_head, set_paused
+from stillair.operations.dags.state import read_head, set_paused
 from tests.cutover.stand_in import StandIn, day
 from tests.cutover.test_cutover import DONE, command, cutover, lab_with_paused
 

@@ -2,7 +2,7 @@ import textwrap
 
 import pytest
 
-from stillair.sdk.loading import load_file
+from stillair.sdk.loading.files import load_file
 from tests.sdk.conftest import own_process  # noqa: F401
 
 

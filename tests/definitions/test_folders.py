@@ -3,9 +3,9 @@
 import pytest
 
 from stillair.definitions.recognising import likeness
-from stillair.operations.checking import check
-from stillair.operations.folders import read_folder
-from stillair.operations.sources import reparse
+from stillair.operations.publishing.checking import check
+from stillair.operations.publishing.folders import read_folder
+from stillair.operations.publishing.sources import reparse
 from stillair.runtime import Runtime
 
 

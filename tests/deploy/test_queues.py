@@ -8,11 +8,11 @@ from pathlib import Path
 import pytest
 
 from stillair.deploy.reading import parse_settings
-from stillair.engine.forms import DagForm, TaskForm
-from stillair.engine.routes import Route, routed
+from stillair.engine.serialized import SerializedDag, SerializedTask
+from stillair.folders.queue_routes import Route, routed
 from stillair.local.costs import rates
-from stillair.operations.dags import read_head
-from stillair.operations.events import show_event
+from stillair.operations.dags.state import read_head
+from stillair.operations.events.events import show_event
 from tests.harness import stillair_here, tasks_of, write_dag
 from tests.operating import Desk
 
@@ -65,11 +65,11 @@ def only_task(desk, run):
 )
 def test_the_first_route_that_fits_takes_a_task_that_names_no_queue(route, taken):
     tasks = [
-        TaskForm(task_id="quick", operator="BashOperator"),
-        TaskForm(task_id="slow", operator="PythonOperator", timeout_seconds=901),
-        TaskForm(task_id="own", operator="BashOperator", queue="own", timeout_seconds=5000),
+        SerializedTask(task_id="quick", operator="BashOperator"),
+        SerializedTask(task_id="slow", operator="PythonOperator", timeout_seconds=901),
+        SerializedTask(task_id="own", operator="BashOperator", queue="own", timeout_seconds=5000),
     ]
-    form = DagForm(dag_id="sales_daily", tags=["finance", "dbt"], tasks=tasks)
+    form = SerializedDag(dag_id="sales_daily", tags=["finance", "dbt"], tasks=tasks)
 
     queues = {
         task.task_id: task.queue

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import pytest
 from playwright.sync_api import expect
 
-from stillair.operations.dags import read_head
+from stillair.operations.dags.state import read_head
 from tests.api.support import Client, shared_lab
 from tests.harness import states_of
 

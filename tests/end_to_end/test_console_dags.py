@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import pytest
 from playwright.sync_api import expect
 
-from stillair.operations import dags
+from stillair.operations.dags import state as dags
 from tests.api.support import shared_lab
 from tests.showcase import filling
 

@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from stillair.operations import dags
+from stillair.operations.dags import state as dags
 from tests.api.support import shared_lab
 
 DAGS = """

@@ -7,8 +7,8 @@ from zoneinfo import ZoneInfo
 import pytest
 from playwright.sync_api import expect
 
-from stillair.engine.event_bodies import EventBody
-from stillair.operations.sending import send_bodies
+from stillair.events.bodies import EventBody
+from stillair.operations.events.sending import send_bodies
 from tests.api.support import shared_lab
 
 MARKUP = '<img src=x onerror="alert(1)"> & ?#/%41+'

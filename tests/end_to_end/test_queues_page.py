@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from stillair.operations import pools
+from stillair.operations.stack import pools
 from tests.api.test_queues import kill
 
 MARKUP = "<img src=x onerror=alert(1)>"

@@ -2,8 +2,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from stillair.engine.forms import RetryPolicy
 from stillair.engine.retries import next_try_at, state_after
+from stillair.engine.serialized import RetryPolicy
 from stillair.engine.tries import TryOutcome
 
 ENDED = datetime(2026, 3, 1, tzinfo=UTC)

@@ -5,10 +5,10 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from stillair.engine.forms import DagForm, Expansion, Length, RetryPolicy, TaskForm
 from stillair.engine.instances import node_of
 from stillair.engine.progress import Result, begin
 from stillair.engine.retries import next_try_at
+from stillair.engine.serialized import Expansion, Length, RetryPolicy, SerializedDag, SerializedTask
 from stillair.engine.states import RunState, RunType, TaskState
 from stillair.engine.stopping import why_to_pause
 from stillair.engine.tries import PolicyDecision, RunFacts, RunSummary
@@ -21,11 +21,11 @@ THREE = Expansion(length=Length(operator="literal", count=3))
 
 
 def task(task_id, *upstream, **fields):
-    return TaskForm(task_id=task_id, operator="", upstream=list(upstream), **fields)
+    return SerializedTask(task_id=task_id, operator="", upstream=list(upstream), **fields)
 
 
 def rehearsal(*tasks, logical_date=NOW, run_type=RunType.MANUAL, **fields):
-    run = Rehearsal(DagForm(dag_id="d", tasks=list(tasks), **fields))
+    run = Rehearsal(SerializedDag(dag_id="d", tasks=list(tasks), **fields))
     facts = RunFacts(dag_id="d", run_id="r", run_type=run_type, run_after=NOW, logical_date=logical_date)
     run.progress = begin(run.graph, left_out=run.graph.left_out(facts))
     return run

@@ -7,16 +7,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stillair.engine import step as step_module
-from stillair.engine.dispatching import dispatch_ready
-from stillair.engine.forms import DagForm, Expansion, Length, TaskForm
 from stillair.engine.graph import Graph, share_a_group
 from stillair.engine.instances import node_of, split_node
 from stillair.engine.progress import Progress, Result, begin, begin_again
 from stillair.engine.ranges import Ranges
+from stillair.engine.serialized import Expansion, Length, SerializedDag, SerializedTask
 from stillair.engine.states import RunState, TaskState, TriggerRule
-from stillair.engine.step import Step
 from stillair.engine.trigger_rules import Decision, Needs, Role, Tally, decide
+from stillair.rules.runs import step as step_module
+from stillair.rules.runs.dispatching import dispatch_ready
+from stillair.rules.runs.step import Step
 
 ENDINGS = [TaskState.SUCCESS] * 6 + [TaskState.FAILED, TaskState.SKIPPED]
 
@@ -66,7 +66,7 @@ class Rehearsal:
                 assert node not in self.results, "it was decided twice"
                 self.results[node] = Result(change.state)
                 self.starts[node] += change.is_new_try
-        assert len(self.progress.in_flight) <= self.graph.form.max_active_tasks
+        assert len(self.progress.in_flight) <= self.graph.dag.max_active_tasks
         return step
 
     def run(self, chance, ending_of, steps=10_000):
@@ -103,13 +103,15 @@ def random_form(chance):
         if not (group and chance.random() < 0.7):
             group = Expansion(group=f"g{number}", length=length) if chance.random() < 0.2 else None
         expansion = group or (Expansion(length=length) if chance.random() < 0.2 else None)
-        task = TaskForm(task_id=f"t{number}", operator="", expansion=expansion, priority=chance.randint(1, 3))
+        task = SerializedTask(
+            task_id=f"t{number}", operator="", expansion=expansion, priority=chance.randint(1, 3)
+        )
         if expansion and not any(share_a_group(task, tasks[earlier.index(each)]) for each in upstream):
             upstream = sorted({*upstream, *expansion.length.sources()})
         task.upstream, task.is_empty = upstream, chance.random() < 0.2
         task.trigger_rule = chance.choice([TriggerRule.ALL_SUCCESS] * 6 + list(TriggerRule))
         tasks.append(task)
-    return DagForm(dag_id="d", tasks=tasks, max_active_tasks=chance.randint(1, 5))
+    return SerializedDag(dag_id="d", tasks=tasks, max_active_tasks=chance.randint(1, 5))
 
 
 def descendants(form, task_id):
@@ -121,19 +123,19 @@ def descendants(form, task_id):
 
 
 def assert_follows_the_rules(rehearsal):
-    form = rehearsal.graph.form
-    for task in form.tasks:
+    dag = rehearsal.graph.dag
+    for task in dag.tasks:
         for node in rehearsal.nodes(task.task_id):
             assert rehearsal.results[node].state.is_finished
             index, tally = split_node(node)[1], Tally()
             for upstream in task.upstream:
                 nodes = rehearsal.nodes(upstream)
-                if index >= 0 and share_a_group(task, form.task(upstream)):
+                if index >= 0 and share_a_group(task, dag.task(upstream)):
                     nodes = [nodes[index]]
                 tally = tally.hearing(Role(), [rehearsal.results[each].state for each in nodes], True)
             may_run = decide(task.trigger_rule, tally, Needs(len(task.upstream))) is Decision.RUN
             assert rehearsal.starts[node] == (may_run and (index >= 0 or not task.expansion))
-    leaves = {task.task_id for task in form.tasks} - {each for task in form.tasks for each in task.upstream}
+    leaves = {task.task_id for task in dag.tasks} - {each for task in dag.tasks for each in task.upstream}
     ends = {rehearsal.results[node].state for leaf in leaves for node in rehearsal.nodes(leaf)}
     has_failed = bool(ends & {TaskState.FAILED, TaskState.UPSTREAM_FAILED})
     assert rehearsal.progress.outcome is (RunState.FAILED if has_failed else RunState.SUCCESS)
@@ -153,17 +155,17 @@ def test_every_instance_runs_once_if_its_rule_allows_and_else_never(monkeypatch,
 
         for _ in range(chance.randint(0, 2)):
             rehearsal.run(chance, ending_of, steps=chance.randint(0, 12))
-            form = rehearsal.graph.form
-            rehearsal.clear(descendants(form, chance.choice(form.tasks).task_id))
+            dag = rehearsal.graph.dag
+            rehearsal.clear(descendants(dag, chance.choice(dag.tasks).task_id))
         rehearsal.run(chance, ending_of)
 
         assert_follows_the_rules(rehearsal)
 
 
 def test_a_result_reads_one_tally_however_wide_its_join_and_the_progress_stays_small():
-    wide = [TaskForm(task_id=f"t{number}", operator="") for number in range(1000)]
-    join = TaskForm(task_id="join", operator="", upstream=[task.task_id for task in wide])
-    rehearsal = Rehearsal(DagForm(dag_id="d", tasks=[*wide, join]))
+    wide = [SerializedTask(task_id=f"t{number}", operator="") for number in range(1000)]
+    join = SerializedTask(task_id="join", operator="", upstream=[task.task_id for task in wide])
+    rehearsal = Rehearsal(SerializedDag(dag_id="d", tasks=[*wide, join]))
     rehearsal.step()
     assert len(rehearsal.progress.to_json()) < 250
 
@@ -174,10 +176,10 @@ def test_a_result_reads_one_tally_however_wide_its_join_and_the_progress_stays_s
 
 def test_ready_tasks_start_by_priority_across_pools():
     tasks = [
-        TaskForm(task_id=f"t{priority}", operator="", priority=priority, pool=f"p{priority % 3}")
+        SerializedTask(task_id=f"t{priority}", operator="", priority=priority, pool=f"p{priority % 3}")
         for priority in (4, 9, 1, 7, 3, 8)
     ]
-    rehearsal = Rehearsal(DagForm(dag_id="d", tasks=tasks, max_active_tasks=4))
+    rehearsal = Rehearsal(SerializedDag(dag_id="d", tasks=tasks, max_active_tasks=4))
     started = map(rehearsal.graph.name, rehearsal.step().changes)
     assert list(started) == ["t9", "t8", "t7", "t4"]
 

@@ -11,47 +11,57 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from unittest import mock
 
-from stillair.engine.assets import AssetEvent
-from stillair.engine.folder_settings import FolderSettings
 from stillair.engine.human_input import User
 from stillair.engine.states import RunState
+from stillair.events.assets import AssetEvent
+from stillair.folders.settings import FolderSettings
 from stillair.local.play import publish_locally
 from stillair.local.stack import LocalStack
 from stillair.local.watchers import Watchers
-from stillair.operations import backfills, events, human_input, overruling, pools, refreshing, replaying
-from stillair.operations.amending import apply_plans
-from stillair.operations.checking import check
-from stillair.operations.clearing import Clear, plan_clear
 from stillair.operations.cutover import delivering
 from stillair.operations.cutover.backlog import Owed
 from stillair.operations.cutover.moves import MovedHead
-from stillair.operations.folders import Layout
-from stillair.operations.marking import plan_run_mark
-from stillair.operations.proposing import Sending, send_definition
-from stillair.operations.publishing import Options
-from stillair.operations.selecting import RunFilter
-from stillair.operations.watchers import list_watchers
+from stillair.operations.events import events, replaying
+from stillair.operations.events.watchers import list_watchers
+from stillair.operations.partitions import overruling, refreshing
+from stillair.operations.publishing.checking import check
+from stillair.operations.publishing.folders import Layout
+from stillair.operations.publishing.proposing import Sending, send_definition
+from stillair.operations.publishing.publishing import Options
+from stillair.operations.runs import backfills, human_input
+from stillair.operations.runs.amending import apply_plans
+from stillair.operations.runs.clearing import Clear, plan_clear
+from stillair.operations.runs.marking import plan_run_mark
+from stillair.operations.runs.selecting import RunFilter
+from stillair.operations.stack import pools
+from stillair.records.alerts import (
+    Addressed,
+    Alert,
+    Dispatch,
+    LineageBatch,
+    Notice,
+    Outbox,
+    PastDispatch,
+    Trial,
+)
+from stillair.records.assets import AssetDirectory
+from stillair.records.backfills import BackfillOptions
+from stillair.records.dags import Rejudge, dag_key
+from stillair.records.failed_runs import FailedRun
+from stillair.records.health import DeadlineCheck, Heartbeat, Late, ProbeAnswer
+from stillair.records.jobs import Job
+from stillair.records.keys import Kind
+from stillair.records.messages import JobMessage
+from stillair.records.results import Workplace
+from stillair.records.runs import Run
+from stillair.records.s3_objects import ReportedObject, UnmatchedObject
+from stillair.records.staleness import PeriodTimer
+from stillair.records.watchers import Receipt
 from stillair.scheduler.agenda import Agenda
-from stillair.scheduler.run_expiry import expire_run
+from stillair.scheduler.retention.runs import expire_run
 from stillair.scheduler.watchers import ask_for_turns
-from stillair.store.alerts import Addressed, Alert, Dispatch, Notice, Outbox, PastDispatch, Trial
 from stillair.store.asset_states import AssetState
-from stillair.store.assets import AssetDirectory
-from stillair.store.backfills import BackfillOptions
-from stillair.store.dags import Rejudge, dag_key
-from stillair.store.failed_runs import FailedRun
 from stillair.store.failures import record_failures
-from stillair.store.health import Audit, Late, ProbeAnswer, Pulse
-from stillair.store.jobs import Job
-from stillair.store.keys import Kind
-from stillair.store.lineage import LineageBatch
-from stillair.store.messages import JobMessage
-from stillair.store.objects import ReportedObject
-from stillair.store.results import Workplace
-from stillair.store.runs import Run
-from stillair.store.staleness import Vigil
-from stillair.store.unmatched import UnmatchedObject
-from stillair.store.watchers import Receipt
 from tests.api.support import USER, Client
 from tests.formats import snapshots
 from tests.harness import Lab
@@ -191,8 +201,8 @@ def leave_alerts_on_their_way(store):
         Notice(id="notice", alerts=store.blobs.pack(addressed), due_at=now),
         Outbox(channel="topic", waiting=[alert], sending=dispatch, not_before=now),
         LineageBatch(id="lineage", events=store.blobs.pack([LINEAGE_EVENT]), send_at=now),
-        Vigil(dag_id="copy", within=now, due_at=now),
-        Audit(rule="rule", deadline=now),
+        PeriodTimer(dag_id="copy", within=now, due_at=now),
+        DeadlineCheck(rule="rule", deadline=now),
     ):
         store.db.commit(record.save())
     for record in (
@@ -202,7 +212,7 @@ def leave_alerts_on_their_way(store):
         Receipt(at=now, message="message"),
         Trial(id="trial", at=now),
         Late(dag_id="daily", deadline=now, reason="It is late."),
-        Pulse(at=now),
+        Heartbeat(at=now),
         AssetState(asset="months", name="watermark", value="2026-04"),
         FailedRun(at=now, dag_id="midway", run_id="deleted"),
         ProbeAnswer(id="probe", at=now, release="0"),

@@ -8,18 +8,37 @@ from pydantic.json_schema import models_json_schema
 import stillair.handlers.scheduler
 import stillair.handlers.worker
 import stillair.operations.cutover.moves  # noqa: F401
-from stillair.engine.assets import AssetEvent
-from stillair.engine.evaluation import Answers
-from stillair.engine.forms import DagForm
 from stillair.engine.human_input import Exchange, InputRequest
+from stillair.engine.partitions.evaluation import Answers
+from stillair.engine.serialized import SerializedDag
 from stillair.engine.tries import Emission
+from stillair.events.assets import AssetEvent
 from stillair.names import TABLES
-from stillair.store.alerts import Addressed
-from stillair.store.changes import Change
-from stillair.store.items import Record
-from stillair.store.load_errors import LoadError
-from stillair.store.messages import JobMessage, Wake
-from stillair.store.results import JobResult
+from stillair.records.alerts import Addressed
+from stillair.records.items import Record
+from stillair.records.messages import JobMessage, Wake
+from stillair.records.results import JobResult
+from stillair.records.sources import LoadError
+from stillair.store.audit_log import Change
+
+# The recordings know these documents by the names that their classes had.
+RECORDED_AS = {
+    "SerializedDag": "DagForm",
+    "SerializedTask": "TaskForm",
+    "SerializedAsset": "AssetForm",
+    "SerializedParam": "ParamForm",
+    "SerializedDeadline": "DeadlineForm",
+    "SerializedPartitionDeadline": "PartitionDeadlineForm",
+    "SerializedS3Watcher": "WatcherForm",
+    "SerializedTriggerWatcher": "TriggerWatcherForm",
+    "SerializedMarker": "MarkerForm",
+    "StoredDag": "StoredForm",
+    "EventBatch": "Handover",
+    "StaleDependency": "Taint",
+    "PeriodTimer": "Vigil",
+    "DeadlineCheck": "Audit",
+    "Heartbeat": "Pulse",
+}
 
 
 def take(runtime):
@@ -59,7 +78,7 @@ def shapes():
         Exchange,
         Wake,
         JobMessage,
-        DagForm,
+        SerializedDag,
         AssetEvent,
         Emission,
         Answers,
@@ -67,7 +86,7 @@ def shapes():
     ]
     _, schema = models_json_schema([(model, "validation") for model in models])
     return {
-        name: {
+        RECORDED_AS.get(name, name): {
             "defaults": {
                 f: each["default"] for f, each in shape.get("properties", {}).items() if "default" in each
             },

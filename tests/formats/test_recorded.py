@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from stillair.operations import backfills
-from stillair.store.keys import Kind
+from stillair.operations.runs import backfills
+from stillair.records.keys import Kind
 from tests.api.support import USER, Client
 from tests.formats import snapshots
 

@@ -5,18 +5,18 @@ from datetime import timedelta
 
 import pytest
 
+from stillair.actions.runs import CLEAR_ALL, amend
 from stillair.engine.human_input import InputAnswer, User
 from stillair.engine.states import TaskState
 from stillair.local.answering import People
 from stillair.local.settle import Settler
-from stillair.operations import human_input
-from stillair.operations.dags import set_paused
-from stillair.scheduler.requests import CLEAR_ALL, amend
+from stillair.operations.dags.state import set_paused
+from stillair.operations.runs import human_input
+from stillair.records.jobs import WAITING_REQUESTS
+from stillair.records.runs import Amendment, Run, run_key
 from stillair.store.database import LostRaceError
 from stillair.store.human_input import answer_if_first, listed_requests
-from stillair.store.jobs import WAITING_REQUESTS
 from stillair.store.queues import Queues
-from stillair.store.runs import Amendment, Run, run_key
 from tests.api.support import USER, Client, shared_lab
 from tests.harness import states_of, stillair_here, tasks_of
 

@@ -9,8 +9,8 @@ import pytest
 from stillair import DAG, Param
 from stillair.engine.human_input import InputQuestion, User
 from stillair.errors import DefinitionError, StillairError
-from stillair.sdk import secrets
-from stillair.sdk.context import as_current
+from stillair.sdk.connections import secrets
+from stillair.sdk.execution.context import as_current
 from stillair.sdk.human_input import from_code, requests
 from stillair.sdk.human_input.operators import (
     ApprovalOperator,

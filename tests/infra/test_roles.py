@@ -13,8 +13,8 @@ import urllib3
 from botocore.exceptions import ClientError
 
 from stillair.cli.main import main
-from stillair.operations.dags import trigger
-from stillair.store.changes import Change
+from stillair.operations.dags.state import trigger
+from stillair.store.audit_log import Change
 from tests.api.support import Client, shared_lab
 from tests.cutover.stand_in import CREDENTIALS, StandIn, day
 from tests.harness import stillair_here, write_dag

@@ -52,7 +52,7 @@ def with_airflow(path, folder):
 
 
 def with_stillair(path, folder):
-    from stillair.sdk.loading import load_file
+    from stillair.sdk.loading.files import load_file
 
     report = load_file(path, folder).report
     return {

@@ -12,7 +12,7 @@ from benchmarks.installing import postgres_programs
 from benchmarks.peer import database
 from stillair.engine.params import ParamValidationError
 from stillair.local.stack import LocalStack
-from stillair.operations.checking import check
+from stillair.operations.publishing.checking import check
 from tests.harness import Lab
 from tests.migration import serving
 from tests.migration.airflow_side import recorded

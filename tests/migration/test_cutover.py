@@ -7,7 +7,7 @@ from functools import partial
 import pytest
 
 from stillair.operations.cutover.copying import IMPORTED
-from stillair.operations.dags import read_head
+from stillair.operations.dags.state import read_head
 from tests.harness import states_of, stillair_here, tasks_of
 from tests.migration.serving import USER, Airflow, wait_for
 

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from stillair.engine.backfills import Reprocess
-from stillair.operations import backfills
-from stillair.operations.dags import read_head
-from stillair.store.backfills import BackfillOptions
+from stillair.operations.dags.state import read_head
+from stillair.operations.runs import backfills
+from stillair.records.backfills import BackfillOptions
 from tests.api.support import shared_lab
 from tests.migration.serving import Airflow, wait_for
 

@@ -2,9 +2,9 @@
 
 import json
 
-from stillair.operations.alerts import latest_messages
-from stillair.operations.connecting import Connection
 from stillair.operations.doctor import examine
+from stillair.operations.stack.alerts import latest_messages
+from stillair.operations.stack.connecting import Connection
 from stillair.secrets.backends import AwsBackend
 
 

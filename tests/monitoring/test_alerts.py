@@ -15,10 +15,10 @@ from moto.ses.models import ses_backends
 
 from stillair.notifier.posting import JSON, Receiver
 from stillair.notifier.wording import Wording
+from stillair.records.alerts import Alert, Dispatch
 from stillair.runtime import Runtime, Settings
 from stillair.secrets.backends import AwsBackend
 from stillair.secrets.entries import Entry
-from stillair.store.alerts import Alert, Dispatch
 from tests.monitoring.listening import add_connection, findings, sent, subscribe
 from tests.operating import Desk
 

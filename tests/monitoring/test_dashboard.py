@@ -12,11 +12,11 @@ from stillair.cli.main import MODULES
 from stillair.deploy.reading import parse_settings
 from stillair.deploy.stock import stock_project
 from stillair.local.template import ALARM, FUNCTION, LOG_GROUP, QUEUE, TABLE, Deployment, Place, Template
-from stillair.operations import pools
-from stillair.operations.log_search import Search
-from stillair.store.items import Item, Write
-from stillair.store.messages import Wake
-from stillair.store.runs import run_key
+from stillair.operations.logs.search import Search
+from stillair.operations.stack import pools
+from stillair.records.items import Item, Write
+from stillair.records.messages import Wake
+from stillair.records.runs import run_key
 from tests.harness import hours
 
 ROOT = Path(__file__).resolve().parents[2]

@@ -1,6 +1,6 @@
 from datetime import UTC, datetime, timedelta
 
-from stillair.store.health import lateness
+from stillair.records.health import lateness
 from tests.monitoring.listening import sent
 from tests.operating import Desk
 

@@ -8,9 +8,9 @@ from datetime import UTC, datetime
 import pytest
 from botocore.exceptions import EndpointConnectionError
 
-from stillair.operations.workers import Workers
+from stillair.operations.stack.workers import Workers
+from stillair.records.messages import Outgoing
 from stillair.store.database import Database
-from stillair.store.queues import Letter
 from tests.harness import stillair_here
 from tests.monitoring.listening import findings, sent, subscribe
 from tests.operating import Desk
@@ -51,7 +51,7 @@ def test_a_stopped_tick_and_then_a_poisoned_message(desk):
     lab.pass_minutes()
     assert (findings(lab), [run.state for run in lab.runs()]) == ({}, ["success"])
 
-    lab.store.queues.send([Letter("wake", "poison")])
+    lab.store.queues.send([Outgoing("wake", "poison")])
     lab.pass_minutes(22)
     assert set(findings(lab)) == {"queue ages"}
     lab.pass_minutes(10)

@@ -9,8 +9,8 @@ from decimal import Decimal
 import pytest
 
 from stillair import send_event
-from stillair.operations import events
-from stillair.operations.event_files import read_events
+from stillair.operations.events import events
+from stillair.operations.events.files import read_events
 from tests.api.support import Client
 from tests.harness import tasks_of
 from tests.operating import Desk

@@ -6,17 +6,16 @@ from datetime import timedelta
 from urllib.parse import quote_plus
 
 from stillair import names
-from stillair.engine.assets import AssetEvent
-from stillair.engine.notifications import content_id
-from stillair.operations import replaying
-from stillair.operations.events import send_event, show_event
-from stillair.scheduler.links import widen_links
-from stillair.store.dags import DagHead, dag_key, link_owner
-from stillair.store.events import LogEntry
-from stillair.store.items import Write
-from stillair.store.keys import Kind
-from stillair.store.objects import object_key
-from stillair.store.unmatched import EXAMPLES_PER_BUCKET, unmatched_objects
+from stillair.actions.links import widen_links
+from stillair.events.assets import AssetEvent
+from stillair.events.s3_notifications import content_id
+from stillair.operations.events import replaying
+from stillair.operations.events.events import send_event, show_event
+from stillair.records.dags import DagHead, dag_key, link_owner
+from stillair.records.events import LogEntry
+from stillair.records.items import Write
+from stillair.records.keys import Kind
+from stillair.records.s3_objects import EXAMPLES_PER_BUCKET, object_key, unmatched_objects
 from tests.operating import Desk
 
 CONSUMER = """
@@ -220,10 +219,10 @@ def test_a_wrong_pattern_floods_nothing_and_can_be_found_and_made_good(new_lab):
 def test_only_the_watchers_of_the_version_in_force_count(new_lab):
     lab = new_lab(execute=False)
     lab.publish(CONSUMER + FILES)
-    form = lab.store.form(lab.store.db.get(DagHead, dag_key("files")).version.form)
-    unpublished = form.watchers[0].model_copy(update={"partition_key": "new-{name}"})
+    dag = lab.store.dag(lab.store.db.get(DagHead, dag_key("files")).version.dag_hash)
+    unpublished = dag.watchers[0].model_copy(update={"partition_key": "new-{name}"})
     # As a publication that died before its last write leaves it.
-    widen_links(lab.store, form, form.model_copy(update={"watchers": [unpublished]}))
+    widen_links(lab.store, dag, dag.model_copy(update={"watchers": [unpublished]}))
     send(lab, direct(record("in/a.csv")))
     assert keys(lab, "files") == ["a"]
 

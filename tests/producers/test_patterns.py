@@ -7,9 +7,9 @@ import time
 import pytest
 
 from stillair import DAG, Asset, EmptyOperator, S3Watcher
-from stillair.engine.object_patterns import KeyPattern
 from stillair.errors import StillairError
-from stillair.sdk.forms import form_of
+from stillair.events.s3_patterns import KeyPattern
+from stillair.sdk.loading.serializing import form_of
 
 HOURLY = "raw/dt={day}/hour={hour}/_SUCCESS", "{day}T{hour:02}:00:00"
 

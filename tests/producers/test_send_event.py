@@ -14,7 +14,7 @@ from jsonschema import Draft202012Validator
 from stillair import Asset, send_event
 from stillair.errors import StillairError
 from stillair.local.session import LocalSession
-from stillair.operations import events
+from stillair.operations.events import events
 from tests.harness import stillair_here
 from tests.operating import Desk
 

@@ -5,8 +5,9 @@ import textwrap
 
 import pytest
 
-from stillair.sdk import folder, unavailable
-from stillair.sdk.loading import load_file
+from stillair.sdk import unavailable
+from stillair.sdk.loading import folder
+from stillair.sdk.loading.files import load_file
 
 
 @pytest.fixture(autouse=True)

@@ -4,20 +4,20 @@ import json
 from datetime import UTC, datetime, timedelta
 
 from stillair.documents import Payload
-from stillair.engine.assets import AssetEvent, AssetForm
 from stillair.engine.instances import instance_name, split_name
 from stillair.engine.states import RunState, RunType
 from stillair.engine.tries import DEFERRAL, HANDED_OVER, RETURN_VALUE, RunFacts, RunSummary, TryRequest
-from stillair.sdk.forms import form_of
-from stillair.sdk.logs import log_to_output
-from stillair.sdk.running import run_task
-from stillair.sdk.xcom import plain_value
+from stillair.events.assets import AssetEvent, SerializedAsset
+from stillair.sdk.execution.logs import log_to_output
+from stillair.sdk.execution.running import run_task
+from stillair.sdk.execution.xcom import plain_value
+from stillair.sdk.loading.serializing import form_of
 
 NOW = datetime(2026, 3, 1, 12, 34, 56, tzinfo=UTC)
 
 
 def event(name, minute=0, uri=None, **fields):
-    asset = AssetForm(name=name, uri=uri or name)
+    asset = SerializedAsset(name=name, uri=uri or name)
     return AssetEvent(id=f"{name}-{minute}", asset=asset, timestamp=NOW + timedelta(minutes=minute), **fields)
 
 

@@ -3,12 +3,12 @@ from datetime import timedelta
 import pytest
 
 from stillair import DAG, Asset, AssetAlias, EmptyOperator, Metadata, asset, limits, task
-from stillair.engine.assets import AssetForm, EventSource
-from stillair.sdk.running import outcome_without_running
+from stillair.events.assets import EventSource, SerializedAsset
+from stillair.sdk.execution.running import outcome_without_running
 from tests.sdk.support import NOW, Services, event, request, returned, run
 
 TABLE = Asset("table", "s3://b/table")
-TABLE_FORM = AssetForm(name="table", uri="s3://b/table")
+TABLE_FORM = SerializedAsset(name="table", uri="s3://b/table")
 ALIAS = AssetAlias("latest")
 
 

@@ -18,8 +18,8 @@ from stillair import (
     task,
     task_group,
 )
-from stillair.engine.forms import ParamForm
 from stillair.engine.params import check_conf
+from stillair.engine.serialized import SerializedParam
 from stillair.errors import DefinitionError, StillairError
 from tests.sdk.support import returned, run, run_all, upstream
 
@@ -193,16 +193,19 @@ def test_an_unusable_asset_is_refused(build):
 @pytest.mark.parametrize(
     "param, conf, words",
     [
-        (ParamForm(), {}, "'p' has no default"),
-        (ParamForm(default={"value": 0}, json_schema={"minimum": 1}), {}, "'p' is not valid"),
-        (ParamForm(json_schema={"format": "date"}), {"p": "soon"}, "'p' is not valid"),
-        (ParamForm(json_schema={"type": "whole"}), {"p": 1}, "schema of the param 'p'"),
-        (ParamForm(json_schema={"$ref": "#/nowhere"}), {"p": 1}, "schema of the param 'p'"),
-        (ParamForm(json_schema={"$ref": "urn:elsewhere"}), {"p": 1}, "schema of the param 'p'"),
+        (SerializedParam(), {}, "'p' has no default"),
+        (SerializedParam(default={"value": 0}, json_schema={"minimum": 1}), {}, "'p' is not valid"),
+        (SerializedParam(json_schema={"format": "date"}), {"p": "soon"}, "'p' is not valid"),
+        (SerializedParam(json_schema={"type": "whole"}), {"p": 1}, "schema of the param 'p'"),
+        (SerializedParam(json_schema={"$ref": "#/nowhere"}), {"p": 1}, "schema of the param 'p'"),
+        (SerializedParam(json_schema={"$ref": "urn:elsewhere"}), {"p": 1}, "schema of the param 'p'"),
     ],
 )
 def test_a_bad_conf_names_its_param(param, conf, words):
-    fine = {"null": ParamForm(default={"value": None}), "given": ParamForm(json_schema={"type": "integer"})}
+    fine = {
+        "null": SerializedParam(default={"value": None}),
+        "given": SerializedParam(json_schema={"type": "integer"}),
+    }
 
     with pytest.raises(StillairError, match=words):
         check_conf({**fine, "p": param}, {"given": 1, "free": 2, **conf})

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from stillair.sdk import arguments, context
+from stillair.sdk.authoring import arguments
+from stillair.sdk.execution import context
 from tests.sdk.support import NOW
 
 DOCS = Path(__file__).parents[2] / "docs"

@@ -20,8 +20,8 @@ DIFFERENT = {
 HERE = """
 import os, runpy, sys
 from stillair import compat
-from stillair.engine.folder_settings import FolderSettings
-from stillair.sdk import folder
+from stillair.folders.settings import FolderSettings
+from stillair.sdk.loading import folder
 compat.install()
 folder.current.settings = FolderSettings(written_for=int(sys.argv.pop(1)))
 sys.path.insert(0, os.getcwd())

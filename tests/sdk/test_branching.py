@@ -15,7 +15,7 @@ from stillair import (
     WeekDay,
     task,
 )
-from stillair.sdk.forms import form_of
+from stillair.sdk.loading.serializing import form_of
 from tests.sdk.support import NOW, returned, run
 
 EITHER = {"task_id": "t", "follow_task_ids_if_true": "yes", "follow_task_ids_if_false": "no"}

@@ -6,7 +6,7 @@ import pytest
 
 from stillair import DAG, AirflowFailException, AirflowSkipException, BaseNotifier, Param, PythonOperator
 from stillair.engine.tries import CallbackRequest
-from stillair.sdk.running import run_callback
+from stillair.sdk.execution.running import run_callback
 from tests.sdk.support import NOW, Services, other_run, request, returned, run
 
 

@@ -1,9 +1,9 @@
 import pytest
 
 from stillair import DAG, Asset, get_current_context, task
-from stillair.sdk import folder
 from stillair.sdk.exceptions import AirflowFailException
-from stillair.sdk.instance import DagRun, TaskInstance
+from stillair.sdk.execution.instance import DagRun, TaskInstance
+from stillair.sdk.loading import folder
 from stillair.sdk.records.instances import StoredInstance
 from tests.sdk.support import Services, returned, run
 
@@ -91,7 +91,7 @@ def test_an_instance_made_by_hand_does_not_pass_for_a_stacks(monkeypatch):
         instance = StoredInstance(task(task_id="t")(lambda: None)().operator, run_id="r")
     assert instance.current_state() is None
 
-    monkeypatch.setattr("stillair.sdk.secrets.installed.backend", object())
+    monkeypatch.setattr("stillair.sdk.connections.secrets.installed.backend", object())
     for read in (instance.current_state, instance.dag_run.get_task_instances):
         with pytest.raises(AirflowFailException, match="Move this code into a task"):
             read()

@@ -9,9 +9,9 @@ import pendulum
 import pytest
 
 from stillair import DAG, EmptyOperator, chain
-from stillair.sdk.forms import form_of
-from stillair.sdk.lifecycle import context_wrapper
-from stillair.sdk.loading import load_file
+from stillair.sdk.authoring.lifecycle import context_wrapper
+from stillair.sdk.loading.files import load_file
+from stillair.sdk.loading.serializing import form_of
 from tests.sdk.support import upstream
 
 

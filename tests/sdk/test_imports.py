@@ -15,7 +15,7 @@ from stillair.sdk import unavailable
 
 def test_importing_the_package_loads_no_sdk_and_installs_no_hook():
     script = (
-        "import sys, stillair.engine.params, stillair.engine.reports; stillair.resolve_partition_date;"
+        "import sys, stillair.engine.params, stillair.folders.reports; stillair.resolve_partition_date;"
         "print(list({'stillair.sdk', 'stillair.compat', 'jinja2', 'jsonschema'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"

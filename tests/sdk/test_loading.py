@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 import pytest
 
 from stillair import limits
-from stillair.engine.forms import RetryPolicy
-from stillair.sdk.loading import load_file
+from stillair.engine.serialized import RetryPolicy
+from stillair.sdk.loading.files import load_file
 from tests.sdk.support import returned, run
 
 
@@ -275,7 +275,8 @@ with DAG("d", tags=names, schedule=schedule):
     first >> task(print, task_id="last")()
 """.replace("print", "lambda: 1")
     script = (
-        "import sys, pathlib; from stillair.sdk.loading import load_file; root = pathlib.Path(sys.argv[1]);"
+        "import sys, pathlib; from stillair.sdk.loading.files import load_file;"
+        "root = pathlib.Path(sys.argv[1]);"
         "report = load_file(root / 'd.py', root).report; assert report.dags, report; print(report.to_json())"
     )
     outputs = []

@@ -3,8 +3,8 @@
 import pytest
 
 from stillair import DAG, BaseOperator, EmptyOperator, TaskGroup, limits, task, task_group
-from stillair.sdk.forms import form_of
-from stillair.sdk.running import outcome_without_running
+from stillair.sdk.execution.running import outcome_without_running
+from stillair.sdk.loading.serializing import form_of
 from tests.sdk.support import Services, request, returned, run
 
 

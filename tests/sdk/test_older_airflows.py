@@ -9,7 +9,7 @@ import threading
 
 import pytest
 
-from stillair.engine.folder_settings import PLUGINS_PATH, SETTINGS_PATH, FolderSettings
+from stillair.folders.settings import PLUGINS_PATH, SETTINGS_PATH, FolderSettings
 from stillair.sdk import unavailable
 from tests.sdk.support import NOW, Services, returned, run, run_all, upstream
 

@@ -8,17 +8,17 @@ from pathlib import Path
 
 import pytest
 
-from stillair import bundles
+from stillair.actions.installing import next_head
 from stillair.deploy.layouts import find_layout, on_stage
 from stillair.engine.retries import next_try_at
-from stillair.engine.routes import Route, routed
 from stillair.errors import StillairError
+from stillair.folders import bundles
+from stillair.folders.queue_routes import Route, routed
 from stillair.local.testing.imports import stand_in_for_airflow
 from stillair.local.testing.projects import project_stage
-from stillair.operations.folders import read_folder
-from stillair.scheduler.installing import next_head
-from stillair.sdk.loading import load_file
-from stillair.store.dags import Version
+from stillair.operations.publishing.folders import read_folder
+from stillair.records.dags import Version
+from stillair.sdk.loading.files import load_file
 from tests.sdk.recorded import options as recorded
 
 EXPECTED = json.loads(Path(recorded.__file__).with_suffix(".json").read_bytes())

@@ -10,9 +10,11 @@ import pytest
 
 from stillair.compat.support import utilities
 from stillair.compat.support.timeouts import timeout
-from stillair.sdk import folder, providers, secrets, unavailable
+from stillair.sdk import unavailable
 from stillair.sdk.configuration import conf
+from stillair.sdk.connections import secrets
 from stillair.sdk.exceptions import AirflowConfigException, AirflowTaskTimeout
+from stillair.sdk.loading import folder, providers
 from tests.sdk.support import run_all
 
 USES = "The package acme-tools 1.2.3 uses "

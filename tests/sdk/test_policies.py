@@ -9,12 +9,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from stillair import bundles
-from stillair.engine.forms import LaterTries, TaskForm
+from stillair.engine.serialized import LaterTries, SerializedTask
 from stillair.engine.states import RunType
-from stillair.operations.folders import read_folder
+from stillair.folders import bundles
+from stillair.operations.publishing.folders import read_folder
 from stillair.sdk.configuration import conf
-from stillair.sdk.loading import load_file
+from stillair.sdk.loading.files import load_file
 from stillair.sdk.records.runs import DagRun
 from tests.sdk.support import returned, run
 
@@ -192,7 +192,7 @@ def task_instance_mutation_hook(ti, dag_run):
 def test_the_stored_form_places_a_try_where_the_hook_would_in_that_run(under):
     loaded, hook = under(BY_RUN, "with DAG('a'): BashOperator(task_id='t', bash_command='')"), {}
     exec(BY_RUN, hook)
-    task = TaskForm.model_validate_json(loaded.report.dags[0].form.task("t").to_json())
+    task = SerializedTask.model_validate_json(loaded.report.dags[0].form.task("t").to_json())
     confs = [{}, {"x": 1}, {"size": "big"}, {"size": 10, "gpu": None}, {"size": [], "gpu": True}, {"gpu": 1}]
 
     assert loaded.report.warnings == []

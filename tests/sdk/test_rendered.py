@@ -6,7 +6,7 @@ from decimal import Decimal
 import pytest
 
 from stillair import DAG, BashOperator, PythonOperator, limits, literal, task
-from stillair.sdk.lazy import Lazy
+from stillair.sdk.execution.lazy import Lazy
 from tests.sdk.support import Services, run, run_all
 
 

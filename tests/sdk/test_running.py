@@ -22,7 +22,7 @@ from stillair import (
     literal,
     task,
 )
-from stillair.sdk.context import CONTEXT_KEYS, TASKS_OWN_KEYS
+from stillair.sdk.execution.context import CONTEXT_KEYS, TASKS_OWN_KEYS
 from tests.sdk.support import NOW, Services, returned, run
 
 

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from stillair.engine.assets import AssetEvent, EventSource
-from stillair.sdk.loading import load_file
-from stillair.sdk.xcom import plain_value
+from stillair.events.assets import AssetEvent, EventSource
+from stillair.sdk.execution.xcom import plain_value
+from stillair.sdk.loading.files import load_file
 from tests.conformance import scenario_folder
 from tests.sdk.support import NOW, Services, event, run
 

@@ -15,15 +15,15 @@ from stillair import (
     RetryRule,
     task,
 )
-from stillair.engine.folder_settings import FolderSettings
-from stillair.engine.options import DagOptions
 from stillair.engine.planning import plan
 from stillair.engine.task_dates import dates_admit
 from stillair.engine.tries import RunFacts
 from stillair.errors import DefinitionError, StillairError
-from stillair.sdk import folder
-from stillair.sdk.forms import form_of
-from stillair.sdk.loading import load_file
+from stillair.folders.options import DagOptions
+from stillair.folders.settings import FolderSettings
+from stillair.sdk.loading import folder
+from stillair.sdk.loading.files import load_file
+from stillair.sdk.loading.serializing import form_of
 from stillair.sdk.scheduling.markers import render
 from stillair.sdk.scheduling.weights import PriorityWeightStrategy
 from stillair.sdk.sensors.external import ExternalTaskMarker

@@ -8,9 +8,9 @@ import pytest
 from fsspec.implementations.memory import MemoryFileSystem
 
 from stillair import DAG, Asset, task
+from stillair.sdk.execution.xcom import decode, encode
 from stillair.sdk.storage import stores
 from stillair.sdk.storage.paths import ObjectStoragePath
-from stillair.sdk.xcom import decode, encode
 from tests.sdk.support import Services, returned, run_all
 
 

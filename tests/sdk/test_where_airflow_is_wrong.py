@@ -13,8 +13,8 @@ from stillair import (
     task,
 )
 from stillair.partitions import to_form
-from stillair.sdk.forms import form_of
-from stillair.sdk.running import mapper_for
+from stillair.sdk.execution.running import mapper_for
+from stillair.sdk.loading.serializing import form_of
 from tests.sdk.support import Services, event, returned, run, run_all
 
 

@@ -6,8 +6,8 @@ import pytest
 
 from stillair.errors import StillairError
 from stillair.installing.files import named_in
-from stillair.operations.exports import read_connections
-from stillair.operations.ignoring import Ignoring
+from stillair.operations.publishing.ignoring import Ignoring
+from stillair.operations.stack.exports import read_connections
 
 
 def requirements(folder):

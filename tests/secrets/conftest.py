@@ -4,7 +4,7 @@ from unittest import mock
 import pytest
 
 from stillair.local.stack import LocalStack
-from stillair.sdk import secrets
+from stillair.sdk.connections import secrets
 from stillair.secrets.backends import AwsBackend
 
 

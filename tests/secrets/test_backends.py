@@ -11,11 +11,11 @@ import pytest
 from botocore.stub import Stubber
 
 from stillair.errors import LimitError
-from stillair.operations.connecting import connect
+from stillair.operations.stack.connecting import connect
 from stillair.runtime import Runtime, Settings
-from stillair.sdk.connections import Connection
+from stillair.sdk.connections.connections import Connection
+from stillair.sdk.connections.variables import Variable
 from stillair.sdk.exceptions import AirflowNotFoundException, AirflowRuntimeError
-from stillair.sdk.variables import Variable
 from stillair.secrets.backends import SecretSource
 from stillair.secrets.entries import SecretsError
 

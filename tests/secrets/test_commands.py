@@ -4,8 +4,8 @@ import pytest
 from click.testing import CliRunner
 
 from stillair.cli.main import main
-from stillair.sdk.connections import Connection
-from stillair.sdk.variables import Variable
+from stillair.sdk.connections.connections import Connection
+from stillair.sdk.connections.variables import Variable
 
 
 @pytest.fixture

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from stillair.compat.connections import Connection as ModelsConnection
 from stillair.errors import StillairError
-from stillair.sdk.connections import Connection, ConnectionAccessor
+from stillair.sdk.connections.connections import Connection, ConnectionAccessor
+from stillair.sdk.connections.hooks import BaseHook
 from stillair.sdk.exceptions import AirflowException, AirflowNotFoundException
-from stillair.sdk.hooks import BaseHook
 
 
 def fields_of(c):

@@ -13,8 +13,8 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stillair.sdk.secrets import mask_secret
-from stillair.sdk.tracebacks import one_line
+from stillair.sdk.connections.secrets import mask_secret
+from stillair.sdk.execution.tracebacks import one_line
 from stillair.secrets.masking import Masker, redacted
 from stillair.secrets.streams import REACH, MaskedStream
 

@@ -9,13 +9,14 @@ import pytest
 from stillair.deploy.logical_ids import logical_id
 from stillair.deploy.reading import parse_settings
 from stillair.deploy.rendering import stage_resources
-from stillair.engine.folder_settings import FolderSettings
-from stillair.engine.options import DagOptions
-from stillair.sdk import folder, secrets
+from stillair.folders.options import DagOptions
+from stillair.folders.settings import FolderSettings
 from stillair.sdk.backends import asking
 from stillair.sdk.backends.secrets import BaseSecretsBackend
-from stillair.sdk.connections import Connection
-from stillair.sdk.variables import Variable
+from stillair.sdk.connections import secrets
+from stillair.sdk.connections.connections import Connection
+from stillair.sdk.connections.variables import Variable
+from stillair.sdk.loading import folder
 from stillair.secrets.entries import Entry, SecretsError
 
 FILES = "stillair.sdk.backends.secrets.LocalFilesystemBackend"

@@ -3,9 +3,9 @@
 import json
 from datetime import timedelta
 
-from stillair.engine.evaluation import Answers, answer_with_members
+from stillair.engine.partitions.evaluation import Answers, answer_with_members
 from stillair.engine.tries import TryOutcome
-from stillair.sdk.running import mapper_for
+from stillair.sdk.execution.running import mapper_for
 from stillair.worker.protocol import Call, Notice
 from tests.simulation.kernel import time_at
 from tests.simulation.specs import MONTHS

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from stillair.engine.ranges import Ranges
-from stillair.store.items import Item
+from stillair.records.items import Item
 from tests.simulation.releases import Release
 from tests.simulation.seeds import simulate
 

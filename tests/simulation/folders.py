@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from stillair.bundles import BundledFile
-from stillair.operations import folders
-from stillair.operations.checking import Checked, FoundDag
-from stillair.sdk.forms import form_of
+from stillair.folders.bundles import BundledFile
+from stillair.operations.publishing import folders
+from stillair.operations.publishing.checking import Checked, FoundDag
+from stillair.sdk.loading.serializing import form_of
 from tests.simulation.specs import source_of
 
 FILE = "dags.py"

@@ -6,11 +6,16 @@ from functools import partial
 from stillair.engine.backfills import Reprocess
 from stillair.engine.states import RunState, TaskState
 from stillair.errors import StillairError
-from stillair.operations import backfills, dags, marking, overruling, pools, publishing, refreshing, replaying
-from stillair.operations.amending import apply_plans
-from stillair.operations.clearing import Clear, plan_clear
-from stillair.operations.selecting import RunFilter, TaskFilter
-from stillair.store.backfills import BackfillOptions
+from stillair.operations.dags import state as dags
+from stillair.operations.events import replaying
+from stillair.operations.partitions import overruling, refreshing
+from stillair.operations.publishing import publishing
+from stillair.operations.runs import backfills, marking
+from stillair.operations.runs.amending import apply_plans
+from stillair.operations.runs.clearing import Clear, plan_clear
+from stillair.operations.runs.selecting import RunFilter, TaskFilter
+from stillair.operations.stack import pools
+from stillair.records.backfills import BackfillOptions
 from stillair.store.stack import Store
 from tests.simulation.ledger import IN_FLIGHT
 from tests.simulation.runtime import SimulatedRuntime, is_weather

@@ -70,15 +70,15 @@ _DECLARE = f"    {ADDED_FIELD}: str | None = None\n"
 NEXT = Release(
     "stillair_next",
     [
-        ("store/items.py", "    # Empty until it is stored.", f"{_DECLARE}    # Empty until it is stored."),
+        ("records/items.py", "    # Empty until it is stored.", f"{_DECLARE}    # Empty until it is stored."),
         (
-            "store/items.py",
+            "records/items.py",
             "def save(self) -> Write:\n",
             f"def save(self) -> Write:\n        self.{ADDED_FIELD} = 'x'\n",
         ),
-        ("store/results.py", "    has_value: bool = False\n", f"    has_value: bool = False\n{_DECLARE}"),
-        ("store/results.py", "return JobResult(**kept,", f"return JobResult({ADDED_FIELD}='x', **kept,"),
-        ("store/messages.py", "class Message(Document):\n", f"class Message(Document):\n{_DECLARE}"),
-        ("store/messages.py", "{**fields, ", f"{{**fields, '{ADDED_FIELD}': 'x', "),
+        ("records/results.py", "    has_value: bool = False\n", f"    has_value: bool = False\n{_DECLARE}"),
+        ("records/results.py", "return JobResult(**kept,", f"return JobResult({ADDED_FIELD}='x', **kept,"),
+        ("records/messages.py", "class Message(Document):\n", f"class Message(Document):\n{_DECLARE}"),
+        ("records/messages.py", "{**fields, ", f"{{**fields, '{ADDED_FIELD}': 'x', "),
     ],
 )

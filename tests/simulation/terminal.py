@@ -32,7 +32,7 @@ class Terminal:
         with self._standing_still():
             runtime = SimulatedRuntime(self._world)
             runtime.sleep = self._wait
-            connection = module("operations.connecting").Connection(
+            connection = module("operations.stack.connecting").Connection(
                 module("store.stack").Store(runtime), False
             )
             # Not `connect_to`: a command's module that is first imported here would keep the mock.

@@ -9,18 +9,19 @@ import pytest
 
 from stillair import limits
 from stillair.errors import StillairError
-from stillair.operations import events, runs
-from stillair.operations.amending import apply_plans
-from stillair.operations.clearing import Clear, plan_clear
-from stillair.operations.selecting import RunFilter
+from stillair.operations.events import events
+from stillair.operations.runs import runs
+from stillair.operations.runs.amending import apply_plans
+from stillair.operations.runs.clearing import Clear, plan_clear
+from stillair.operations.runs.selecting import RunFilter
+from stillair.records.events import StoredEvent, event_key
+from stillair.records.jobs import Job, task_key
+from stillair.records.keys import Kind
+from stillair.records.messages import TaskOrder
+from stillair.records.runs import Run
 from stillair.scheduler.agenda import Agenda
-from stillair.scheduler.event_expiry import expire_event
+from stillair.scheduler.retention.events import expire_event
 from stillair.store.database import LostRaceError
-from stillair.store.events import StoredEvent, event_key
-from stillair.store.jobs import Job, task_key
-from stillair.store.keys import Kind
-from stillair.store.messages import TaskOrder
-from stillair.store.runs import Run
 from stillair.worker.services import StackServices
 from tests.simulation.bodies import PADDING
 from tests.simulation.folders import Folder

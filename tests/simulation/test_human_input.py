@@ -9,7 +9,7 @@ import pytest
 
 from stillair.engine.human_input import AWAITING_INPUT, NEVER, Exchange, InputRequest, User
 from stillair.engine.tries import TryOutcome
-from stillair.operations.human_input import answer_request
+from stillair.operations.runs.human_input import answer_request
 from tests.simulation import bodies, hosts
 from tests.simulation.folders import Folder
 from tests.simulation.kernel import HOUR, time_at

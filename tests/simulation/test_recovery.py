@@ -7,14 +7,14 @@ import pytest
 
 from stillair.engine.loops import QUICK_RUNS
 from stillair.engine.tries import TryOutcome
-from stillair.operations.amending import apply_plans
-from stillair.operations.clearing import Clear, plan_clear
-from stillair.operations.selecting import RunFilter
+from stillair.operations.runs.amending import apply_plans
+from stillair.operations.runs.clearing import Clear, plan_clear
+from stillair.operations.runs.selecting import RunFilter
+from stillair.records.jobs import Job, task_key
+from stillair.records.keys import Kind
 from stillair.scheduler import duties
 from stillair.scheduler.agenda import HOPS, TURNS_PER_ITEM
 from stillair.store.database import LostRaceError
-from stillair.store.jobs import Job, task_key
-from stillair.store.keys import Kind
 from stillair.store.stack import Store
 from stillair.worker import services
 from tests.simulation import bodies

@@ -9,12 +9,14 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from stillair.errors import LimitError, NotFoundError, StillairError
-from stillair.operations import backfills, deleting, pools
-from stillair.operations.backfills import BackfillOptions
-from stillair.operations.dags import read_head, set_paused
-from stillair.store.gates import Gate
-from stillair.store.keys import Kind
-from stillair.store.runs import Run
+from stillair.operations.dags import deleting
+from stillair.operations.dags.state import read_head, set_paused
+from stillair.operations.runs import backfills
+from stillair.operations.runs.backfills import BackfillOptions
+from stillair.operations.stack import pools
+from stillair.records.gates import Gate
+from stillair.records.keys import Kind
+from stillair.records.runs import Run
 from tests.harness import hours, states_of
 
 NOW = datetime(2026, 3, 1, 11, 57, 20, tzinfo=UTC)

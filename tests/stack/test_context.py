@@ -2,9 +2,9 @@
 
 from datetime import UTC, datetime
 
-from stillair.operations.amending import apply_plans
-from stillair.operations.clearing import Clear, plan_clear
-from stillair.operations.selecting import RunFilter, TaskFilter
+from stillair.operations.runs.amending import apply_plans
+from stillair.operations.runs.clearing import Clear, plan_clear
+from stillair.operations.runs.selecting import RunFilter, TaskFilter
 from tests.api.support import Client
 from tests.harness import tasks_of
 

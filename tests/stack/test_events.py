@@ -8,8 +8,8 @@ from datetime import timedelta
 import pytest
 
 from stillair import limits
-from stillair.operations.dags import set_paused
-from stillair.operations.events import send_event, show_event
+from stillair.operations.dags.state import set_paused
+from stillair.operations.events.events import send_event, show_event
 from stillair.scheduler.agenda import Agenda
 from stillair.scheduler.duties import DUTIES
 from tests.harness import hours

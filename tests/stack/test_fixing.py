@@ -4,8 +4,9 @@ from datetime import UTC, datetime
 
 import pytest
 
-from stillair.operations import backfills, pools
-from stillair.store.backfills import BackfillOptions
+from stillair.operations.runs import backfills
+from stillair.operations.stack import pools
+from stillair.records.backfills import BackfillOptions
 from tests.operating import Desk
 
 OK, SKIPPED = ("success", 1), ("skipped", 0)

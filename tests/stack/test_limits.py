@@ -6,9 +6,9 @@ from datetime import UTC, datetime
 import pytest
 
 from stillair.engine.claims import PARALLELISM, pool_gate
-from stillair.operations.pools import get_pool, set_hold, set_parallelism, set_pool
-from stillair.store.gates import read_gate
-from stillair.store.keys import Kind
+from stillair.operations.stack.pools import get_pool, set_hold, set_parallelism, set_pool
+from stillair.records.gates import read_gate
+from stillair.records.keys import Kind
 from tests.harness import states_of, stillair_here, write_dag
 
 NAP = """

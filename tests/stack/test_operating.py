@@ -2,8 +2,8 @@
 
 import pytest
 
-from stillair.operations.selecting import RunFilter, select_heads, select_runs
-from stillair.store.keys import Kind
+from stillair.operations.runs.selecting import RunFilter, select_heads, select_runs
+from stillair.records.keys import Kind
 from tests.operating import Desk
 
 OK, TWICE = ("success", 1), ("success", 2)

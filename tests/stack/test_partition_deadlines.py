@@ -6,10 +6,11 @@ import pytest
 
 from stillair import PartitionDeadline, PartitionedAssetTimetable
 from stillair.errors import DefinitionError
-from stillair.operations import dags, overruling
-from stillair.operations.connecting import Connection
+from stillair.operations.dags import state as dags
 from stillair.operations.doctor import examine
-from stillair.sdk.assets import Asset
+from stillair.operations.partitions import overruling
+from stillair.operations.stack.connecting import Connection
+from stillair.sdk.assets.assets import Asset
 from tests.harness import stillair
 from tests.monitoring.listening import findings
 from tests.operating import Desk

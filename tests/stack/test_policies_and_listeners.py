@@ -3,10 +3,10 @@
 import json
 import textwrap
 
-from stillair.operations import pools
-from stillair.operations.checking import check
-from stillair.operations.folders import Layout
-from stillair.store.gates import Gate, gate_key
+from stillair.operations.publishing.checking import check
+from stillair.operations.publishing.folders import Layout
+from stillair.operations.stack import pools
+from stillair.records.gates import Gate, gate_key
 from tests.api.support import Client
 from tests.harness import tasks_of, write_dag
 

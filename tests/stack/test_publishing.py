@@ -4,10 +4,10 @@ import subprocess
 import pytest
 
 from stillair.errors import NotFoundError, StillairError
-from stillair.operations.checking import check
-from stillair.operations.dags import all_heads, read_head, set_paused
-from stillair.operations.folders import read_folder
-from stillair.operations.publishing import Options, publish
+from stillair.operations.dags.state import all_heads, read_head, set_paused
+from stillair.operations.publishing.checking import check
+from stillair.operations.publishing.folders import read_folder
+from stillair.operations.publishing.publishing import Options, publish
 from stillair.store.database import Database
 from tests.harness import write_dag
 

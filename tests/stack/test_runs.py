@@ -7,7 +7,7 @@ import pytest
 
 from stillair import limits
 from stillair.errors import StillairError
-from stillair.operations.dags import set_paused
+from stillair.operations.dags.state import set_paused
 from tests.harness import states_of, tasks_of
 
 CHAIN = """

@@ -1,7 +1,7 @@
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
-from stillair.operations.dags import set_paused
+from stillair.operations.dags.state import set_paused
 
 START = datetime(2026, 3, 1, 11, 57, 20, tzinfo=UTC)
 

@@ -5,14 +5,14 @@ from datetime import UTC, datetime
 import pytest
 
 from stillair.operations.why import explain
-from stillair.store.backfills import Backfill
-from stillair.store.gates import read_gate
-from stillair.store.history import remains_of
+from stillair.records.backfills import Backfill
+from stillair.records.gates import read_gate
+from stillair.records.history import remains_of
+from stillair.records.items import Write
+from stillair.records.jobs import WAITING_REQUESTS, task_key
+from stillair.records.keys import Kind
+from stillair.records.runs import Run, run_key
 from stillair.store.human_input import listed_requests
-from stillair.store.items import Write
-from stillair.store.jobs import WAITING_REQUESTS, task_key
-from stillair.store.keys import Kind
-from stillair.store.runs import Run, run_key
 from tests.api.support import Client
 from tests.harness import states_of, tasks_of
 from tests.operating import Desk

@@ -1,6 +1,6 @@
 """The faults of Airflow's scheduler. Those of its mappers, timetables and SDK are tested beside ours."""
 
-from stillair.operations.events import show_event
+from stillair.operations.events.events import show_event
 from tests.harness import hours
 
 

@@ -7,11 +7,11 @@ from botocore.exceptions import ClientError
 
 from stillair.errors import UnreadableFormatError
 from stillair.local.stack import LocalStack
+from stillair.records.gates import Gate, gate_key
+from stillair.records.items import Item, Write
+from stillair.records.keys import Kind
+from stillair.records.messages import Wake
 from stillair.store.database import LostRaceError
-from stillair.store.gates import Gate, gate_key
-from stillair.store.items import Item, Write
-from stillair.store.keys import Kind
-from stillair.store.messages import Wake
 from stillair.store.stack import Store
 
 

@@ -3,8 +3,8 @@
 import subprocess
 import sys
 
-from stillair import bundles
-from stillair.bundles import BundledFile
+from stillair.folders import bundles
+from stillair.folders.bundles import BundledFile
 from tests import harness
 from tests.cli.test_layouts import write
 

@@ -8,9 +8,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from stillair import DAG
-from stillair.engine.folder_settings import FolderSettings
 from stillair.errors import StillairError
-from stillair.sdk import folder
+from stillair.folders.settings import FolderSettings
+from stillair.sdk.loading import folder
 from tests import harness
 from tests.cli.test_layouts import write
 

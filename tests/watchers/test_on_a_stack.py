@@ -4,13 +4,13 @@ import json
 
 import pytest
 
-from stillair.engine.assets import AssetSelector
+from stillair.events.assets import AssetSelector
 from stillair.local.testing.tester import DagTester
 from stillair.names import TABLES
-from stillair.operations import dags
-from stillair.operations.watchers import list_watchers
-from stillair.store.assets import past_events
-from stillair.store.keys import Kind
+from stillair.operations.dags import state as dags
+from stillair.operations.events.watchers import list_watchers
+from stillair.records.assets import past_events
+from stillair.records.keys import Kind
 from tests.api.support import Client
 from tests.harness import stillair, stillair_here, tasks_of, write_dag
 from tests.watchers.support import OWN_QUEUE_TRIGGER, TeamsQueue, write_module

@@ -9,8 +9,6 @@ from collections import deque
 import pytest
 
 from stillair import DAG, Asset, EmptyOperator
-from stillair.engine.options import DagOptions
-from stillair.engine.routes import Route, routed
 from stillair.engine.watchers import (
     Memory,
     TurnReport,
@@ -20,9 +18,11 @@ from stillair.engine.watchers import (
     pause_after,
 )
 from stillair.errors import DefinitionError, IgnoredArgumentWarning
-from stillair.sdk.asset_schedules import PartitionedAssetTimetable
-from stillair.sdk.forms import form_of
-from stillair.sdk.needs import _needs_of_dag
+from stillair.folders.options import DagOptions
+from stillair.folders.queue_routes import Route, routed
+from stillair.sdk.assets.schedules import PartitionedAssetTimetable
+from stillair.sdk.loading.serializing import form_of
+from stillair.sdk.migration_check.needs import _needs_of_dag
 from stillair.sdk.triggers.acknowledgements import acknowledge
 from stillair.sdk.triggers.base import BaseEventTrigger, TriggerEvent
 from stillair.sdk.triggers.shared_streams import SharedStreamProducer, reject_shared_stream_event

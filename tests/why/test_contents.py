@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from stillair.operations.partitions import waiting_partitions
-from stillair.store.backfills import latest_run_of
-from stillair.store.consumed import consumed_events, lacked_by
-from stillair.store.health import lateness
+from stillair.operations.partitions.waiting import waiting_partitions
+from stillair.records.backfills import latest_run_of
+from stillair.records.contents import consumed_events, lacked_by
+from stillair.records.health import lateness
 from tests.simulation.folders import Folder
 from tests.simulation.specs import Dag
 from tests.why.support import sitting

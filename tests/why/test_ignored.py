@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from stillair.engine.keying import why_ignored
+from stillair.engine.partitions.keying import why_ignored
 from tests.harness import stillair_here, write_dag
 from tests.simulation.folders import Folder
 from tests.simulation.scenes import states

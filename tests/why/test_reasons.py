@@ -2,8 +2,8 @@
 
 import json
 
-from stillair.scheduler.requests import CLEAR_ALL, amendment_write
-from stillair.store.runs import Amendment, Run, run_key
+from stillair.actions.runs import CLEAR_ALL, amendment_write
+from stillair.records.runs import Amendment, Run, run_key
 from tests.simulation.folders import Folder
 from tests.simulation.graphs import POOL
 from tests.simulation.specs import Dag, Task

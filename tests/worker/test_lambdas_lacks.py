@@ -2,7 +2,7 @@
 
 import pytest
 
-from stillair.sdk.shortages import substitutes_processes
+from stillair.sdk.execution.shortages import substitutes_processes
 from tests.harness import tasks_of
 
 

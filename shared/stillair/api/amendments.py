@@ -9,10 +9,10 @@ from pydantic import Field
 from stillair import limits
 from stillair.api.calls import Call
 from stillair.api.models.task_instances import TaskInstanceCollectionResponse, instance_responses
-from stillair.operations.amending import RunPlan, apply_plans, await_applied
-from stillair.operations.dags import read_head
-from stillair.operations.outlook import Instance, instances_of
-from stillair.operations.tasks import read_run
+from stillair.operations.dags.state import read_head
+from stillair.operations.runs.amending import RunPlan, apply_plans, await_applied
+from stillair.operations.runs.outlook import Instance, instances_of
+from stillair.operations.runs.tasks import read_run
 from stillair.store.stack import Store
 
 # Most changes take one step of the scheduler. One that has to stop a task takes until its next heartbeat.

@@ -16,7 +16,7 @@ from stillair.api import routes
 from stillair.api.calls import Call
 from stillair.api.refusals import FieldError, Refusal, reply_to
 from stillair.errors import StillairError
-from stillair.operations.checking import suggestion
+from stillair.operations.publishing.checking import suggestion
 
 # As in Airflow, these end their paths and may hold slashes.
 WITH_SLASHES = ("variable_key", "xcom_key", "pool_name")

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from stillair.api.calls import Call
 from stillair.api.refusals import status_of
 from stillair.runtime import Runtime
-from stillair.store.changes import AuditLog, Change
+from stillair.store.audit_log import AuditLog, Change
 
 # A variable's. A DAG's text is not among its route's arguments.
 NEVER_RECORDED = "value"

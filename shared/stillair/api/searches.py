@@ -12,7 +12,7 @@ from stillair import limits
 from stillair.api.refusals import FieldError
 from stillair.api.shapes import PAGE_DEFAULT, Body, Id, Moment, Reply, is_found, page
 from stillair.documents import digest
-from stillair.operations.run_search import Period
+from stillair.operations.runs.search import Period
 from stillair.times import seconds_between as seconds_between
 
 T = TypeVar("T")

@@ -21,9 +21,9 @@ from stillair.cli.failures import explain, is_denied
 from stillair.cli.hints import STACK_OPTIONS
 from stillair.cli.terminal import print_problems
 from stillair.errors import StillairError
-from stillair.operations.connecting import Connection, connect
-from stillair.store.changes import AuditLog, Change
-from stillair.store.keys import Key, Kind
+from stillair.operations.stack.connecting import Connection, connect
+from stillair.records.keys import Key, Kind
+from stillair.store.audit_log import AuditLog, Change
 from stillair.store.stack import Store
 
 # How the names of AWS's operations begin if they change nothing. The last two look at dead letters.

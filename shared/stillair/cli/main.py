@@ -13,15 +13,34 @@ from stillair.cli.hints import aimed
 from stillair.cli.terminal import plain
 from stillair.errors import StillairError
 
-# Each is the module of the same name, imported when it is used: together they load moto and the SDK.
-COMMANDS = ("run", "dev", "dags", "runs", "tasks", "backfill", "events", "pools", "variables", "connections")
-# By command.
-MODULES = {name: name for name in COMMANDS} | dict.fromkeys(("parallelism", "hold", "release"), "pools")
-MODULES |= {"dead-letters": "dead_letters", "audit-log": "audit_log"}
-MODULES |= {"init": "projects", "update": "projects"}
-MODULES |= {name: name for name in ("install", "lineage", "cutover", "python")}
-MODULES |= {
-    name: name for name in ("doctor", "workers", "watchers", "alerts", "partitions", "why", "ui", "hitl")
+# Each command's module. It is imported only when it is used: together they load moto and the SDK.
+MODULES = {
+    "run": "project.run",
+    "dev": "project.dev",
+    "dags": "dags.dags",
+    "runs": "runs.runs",
+    "tasks": "runs.tasks",
+    "backfill": "runs.backfill",
+    "events": "events.events",
+    "pools": "stack.pools",
+    "variables": "stack.variables",
+    "connections": "stack.connections",
+    **dict.fromkeys(("parallelism", "hold", "release"), "stack.pools"),
+    "dead-letters": "stack.dead_letters",
+    "audit-log": "stack.audit_log",
+    **dict.fromkeys(("init", "update"), "project.projects"),
+    "install": "project.install",
+    "lineage": "events.lineage",
+    "cutover": "stack.cutover",
+    "python": "project.python",
+    "doctor": "stack.doctor",
+    "workers": "stack.workers",
+    "watchers": "events.watchers",
+    "alerts": "stack.alerts",
+    "partitions": "partitions.partitions",
+    "why": "why",
+    "ui": "stack.ui",
+    "hitl": "runs.hitl",
 }
 OBJECTS_BETWEEN_COLLECTIONS = 50_000
 

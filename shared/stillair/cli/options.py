@@ -16,7 +16,7 @@ from stillair.errors import StillairError
 from stillair.times import parse_time
 
 if TYPE_CHECKING:
-    from stillair.operations.connecting import Connection
+    from stillair.operations.stack.connecting import Connection
 
 
 class _Time(click.ParamType):  # type: ignore[type-arg]

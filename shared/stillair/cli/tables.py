@@ -7,15 +7,15 @@ from typing import Any
 
 from stillair.cli.hints import aimed
 from stillair.cli.terminal import badge, print_table
-from stillair.engine.forms import TaskForm
 from stillair.engine.instances import UNMAPPED
-from stillair.engine.reports import Problem
+from stillair.engine.serialized import SerializedTask
 from stillair.engine.states import TaskState
+from stillair.folders.reports import Problem
 from stillair.limits import shorten
-from stillair.operations.partitions import WaitingView
-from stillair.operations.publishing import Change
-from stillair.operations.runs import RunDetail, RunView
-from stillair.operations.tasks import TaskView
+from stillair.operations.partitions.waiting import WaitingView
+from stillair.operations.publishing.publishing import Change
+from stillair.operations.runs.runs import RunDetail, RunView
+from stillair.operations.runs.tasks import TaskView
 
 MISSING_KEYS_SHOWN = 24
 
@@ -79,7 +79,7 @@ def print_instances(tasks: Iterable[TaskView]) -> None:
     print_table("Tasks", ("Task", "State", "Try", "Took", "Returned", "Why"), rows)
 
 
-def print_task_forms(tasks: Iterable[TaskForm]) -> None:
+def print_task_forms(tasks: Iterable[SerializedTask]) -> None:
     rows = (
         (
             task.task_id + ("[]" if task.expansion else ""),

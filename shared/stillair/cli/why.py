@@ -6,7 +6,7 @@ from rich.text import Text
 from stillair.cli.hints import STACK_OPTIONS, shell_word
 from stillair.cli.options import json_option, on_stack
 from stillair.cli.terminal import badge, console, plain, print_json
-from stillair.operations.connecting import Connection
+from stillair.operations.stack.connecting import Connection
 from stillair.operations.why import Cause, Code, Explanation, Subject, explain
 from stillair.operations.why.commands import add_options, option_words
 

@@ -4,7 +4,8 @@ import json
 import re
 from urllib.parse import parse_qs, urlsplit
 
-from stillair.sdk import airflow2, connections
+from stillair.sdk import airflow2
+from stillair.sdk.connections import connections
 from stillair.secrets.connection_forms import EXTRA_KEY
 
 CONN_ID_MAX_LEN = 250

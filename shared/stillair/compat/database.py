@@ -2,8 +2,8 @@
 
 import os
 
-from stillair.sdk import secrets
-from stillair.sdk.connections import Connection
+from stillair.sdk.connections import secrets
+from stillair.sdk.connections.connections import Connection
 from stillair.sdk.exceptions import AirflowFailException
 from stillair.secrets.entries import environment_name
 

@@ -9,9 +9,9 @@ from email.utils import formatdate
 from pathlib import Path
 from typing import Any
 
+from stillair.sdk.authoring.values import as_list
 from stillair.sdk.configuration import conf
-from stillair.sdk.connections import ConnectionAccessor
-from stillair.sdk.values import as_list
+from stillair.sdk.connections.connections import ConnectionAccessor
 
 Addresses = str | Iterable[str] | None
 

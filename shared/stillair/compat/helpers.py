@@ -8,11 +8,12 @@ from datetime import datetime, timedelta
 from types import ModuleType
 from typing import Any, TypeVar
 
-from stillair.sdk import asset_schedules, scope
-from stillair.sdk.calls import keywords_for
-from stillair.sdk.context import environment_variables
+from stillair.sdk.assets import schedules as asset_schedules
+from stillair.sdk.authoring import scope
+from stillair.sdk.authoring.values import NOTSET
+from stillair.sdk.execution.calls import keywords_for
+from stillair.sdk.execution.context import environment_variables
 from stillair.sdk.timezone import utcnow
-from stillair.sdk.values import NOTSET
 
 Item = TypeVar("Item")
 

@@ -15,10 +15,11 @@ from stillair.compat.missing import why_missing
 from stillair.compat.modules import AIRFLOW_VERSION, MODULES, PACKAGES, PASSED_ON
 from stillair.compat.tables import airflow2, providers
 from stillair.compat.tables.names import Names
-from stillair.sdk import folder, unavailable
-from stillair.sdk.arguments import warn_ignored
-from stillair.sdk.packages import package_of
-from stillair.sdk.plugins import names_from_plugins
+from stillair.sdk import unavailable
+from stillair.sdk.authoring.arguments import warn_ignored
+from stillair.sdk.extensions.plugins import names_from_plugins
+from stillair.sdk.loading import folder
+from stillair.sdk.loading.packages import package_of
 
 
 def install() -> None:

@@ -6,7 +6,7 @@ import sys
 from stillair.compat.modules import MODULES
 from stillair.compat.tables import providers
 from stillair.providers import provider_module
-from stillair.sdk.packages import package_asking_now
+from stillair.sdk.loading.packages import package_asking_now
 
 _NO_WEB_SERVER = "Stillair has no web server to extend. Remove it."
 # By a part of the name.

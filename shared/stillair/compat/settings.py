@@ -1,6 +1,6 @@
 """`airflow.settings`. They are those of the file being loaded, so they are looked up each time."""
 
-from stillair.sdk import folder
+from stillair.sdk.loading import folder
 
 
 def __getattr__(name: str) -> object:

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
-from stillair.sdk.docker import NO_DOCKER
+from stillair.sdk.operators.docker import NO_DOCKER
+from stillair.sdk.operators.unavailable_operators import unavailable_operator
 from stillair.sdk.unavailable import NO_DATABASE, unavailable
-from stillair.sdk.unavailable_operators import unavailable_operator
 
 _NO_LOGINS = "Stillair has no auth manager. IAM says who may do what."
 _COMMANDS = "Use the `stillair` commands, or TriggerDagRunOperator to start a run."

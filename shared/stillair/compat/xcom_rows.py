@@ -8,12 +8,12 @@ from itertools import islice
 from typing import Any, NoReturn
 
 from stillair.engine.instances import split_name
-from stillair.sdk import xcom
 from stillair.sdk.backends import xcoms as backends
-from stillair.sdk.instance import TaskInstance
+from stillair.sdk.execution import xcom
+from stillair.sdk.execution.instance import TaskInstance
+from stillair.sdk.execution.xcom_reading import all_texts
 from stillair.sdk.serializing.tags import Parts
 from stillair.sdk.unavailable import NO_DATABASE
-from stillair.sdk.xcom_reading import all_texts
 
 
 class Row:

@@ -10,15 +10,16 @@ from stillair import limits
 from stillair.compat.xcom_rows import Row, Rows, run_id_of
 from stillair.engine.instances import UNMAPPED
 from stillair.engine.tries import RETURN_VALUE
-from stillair.sdk import airflow2, xcom
+from stillair.sdk import airflow2
+from stillair.sdk.authoring.values import as_list
 from stillair.sdk.backends import xcoms as backends
 from stillair.sdk.backends.xcoms import Stored
-from stillair.sdk.context import get_current_context
 from stillair.sdk.exceptions import AirflowFailException
-from stillair.sdk.instance import TaskInstance
+from stillair.sdk.execution import xcom
+from stillair.sdk.execution.context import get_current_context
+from stillair.sdk.execution.instance import TaskInstance
 from stillair.sdk.serializing.serde import deserialize
 from stillair.sdk.unavailable import Model
-from stillair.sdk.values import as_list
 
 # Airflow 2's, at which providers refuse to push a file's content.
 MAX_XCOM_SIZE = 49_344

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from stillair.engine.reports import Problem
 from stillair.errors import DefinitionError
+from stillair.folders.reports import Problem
 from stillair.limits import shorten
 from stillair.secrets.masking import MASK, is_sensitive
 

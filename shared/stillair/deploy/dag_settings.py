@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field
 
 from stillair.deploy.tables import File, Table
-from stillair.engine.options import STACK_VARIABLE, in_sections
+from stillair.folders.options import STACK_VARIABLE, in_sections
 
 # Airflow's options are all text, and people write `parallelism = 16` and `catchup_by_default = false`.
 Option = Annotated[

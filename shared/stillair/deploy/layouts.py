@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from stillair.deploy.stock import find_settings
-from stillair.engine.folder_settings import FolderSettings
-from stillair.operations.folders import Layout
+from stillair.folders.settings import FolderSettings
+from stillair.operations.publishing.folders import Layout
 
 if TYPE_CHECKING:
     from stillair.deploy.settings import Stage

@@ -5,7 +5,7 @@ import re
 from typing import NamedTuple
 
 from stillair.deploy.settings import Stage
-from stillair.engine.options import judge_stack
+from stillair.folders.options import judge_stack
 
 _AMAZONS = "airflow.providers.amazon.aws.secrets"
 _SECRETS_MANAGER = f"{_AMAZONS}.secrets_manager.SecretsManagerBackend"

@@ -10,7 +10,7 @@ from stillair import limits, names
 from stillair.deploy.dag_settings import DagSettings
 from stillair.deploy.monitoring_settings import Topic, Watching
 from stillair.deploy.tables import ARN, File, Table, Text, WrongSettingError, like
-from stillair.engine.routes import Route
+from stillair.folders.queue_routes import Route
 
 # AWS's guide gives 900, and its API reference this.
 LONGEST_ON_LAMBDA = 1800

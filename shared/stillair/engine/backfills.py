@@ -9,9 +9,9 @@ from itertools import islice, takewhile
 
 from stillair import limits, partitions
 from stillair.documents import digest
-from stillair.engine.forms import AssetSchedule, DagForm
-from stillair.engine.periods import date_writers, mapper_forms, periods_from
+from stillair.engine.partitions.periods import date_writers, mapper_forms, periods_from
 from stillair.engine.planning import scheduled_run
+from stillair.engine.serialized import AssetSchedule, SerializedDag
 from stillair.engine.states import RunState, RunType
 from stillair.engine.tries import RunFacts
 from stillair.errors import LimitError, StillairError
@@ -60,17 +60,17 @@ class Calendar:
         return list(distinct.values())
 
 
-def calendar_of(form: DagForm, timetable: Timetable | None) -> Calendar:
+def calendar_of(dag: SerializedDag, timetable: Timetable | None) -> Calendar:
     if isinstance(timetable, CronPartitionTimetable):
         return Calendar(timetable.runs_from, timetable.timezone)
     if timetable and timetable.has_ticks:
         return Calendar(timetable.runs_from)
-    if form.assets and form.assets.is_partitioned:
-        mapper = _mapper_of_dates(form.dag_id, form.assets)
+    if dag.assets and dag.assets.is_partitioned:
+        mapper = _mapper_of_dates(dag.dag_id, dag.assets)
         return Calendar(partial(periods_from, mapper), zone_of(mapper))
     schedule = f"the schedule {timetable.caption}" if timetable else "no time schedule"
     raise StillairError(
-        f"The DAG {form.dag_id!r} has {schedule}, so a range has no dates to backfill. "
+        f"The DAG {dag.dag_id!r} has {schedule}, so a range has no dates to backfill. "
         "Trigger each run instead."
     )
 

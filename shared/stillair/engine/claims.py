@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import NamedTuple
 
-from stillair.engine.forms import DagForm, TaskForm
+from stillair.engine.serialized import SerializedDag, SerializedTask
 from stillair.names import DEFAULT_POOL
 
 PARALLELISM = "parallelism"
@@ -30,13 +30,13 @@ def runs_gate(dag_id: str, backfill_id: str | None = None) -> str:
 DEFAULT_SIZES = {PARALLELISM: 32, pool_gate(DEFAULT_POOL): 128}
 
 
-def claims_of(form: DagForm, task: TaskForm) -> tuple[Claim, ...]:
+def claims_of(dag: SerializedDag, task: SerializedTask) -> tuple[Claim, ...]:
     """From the narrowest to the widest. A task waits at the first that is full."""
     claims = []
     if task.max_active_in_dag is not None:
-        claims.append(Claim(f"task:{form.dag_id}:{task.task_id}", limit=task.max_active_in_dag))
-    if form.concurrency is not None:
-        claims.append(Claim(f"tasks:{form.dag_id}", limit=form.concurrency))
+        claims.append(Claim(f"task:{dag.dag_id}:{task.task_id}", limit=task.max_active_in_dag))
+    if dag.concurrency is not None:
+        claims.append(Claim(f"tasks:{dag.dag_id}", limit=dag.concurrency))
     return (*claims, Claim(pool_gate(task.pool), task.pool_slots), Claim(PARALLELISM))
 
 

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from stillair.documents import digest
 from stillair.engine.claims import Claim, claims_of
-from stillair.engine.forms import DagForm, TaskForm
 from stillair.engine.instances import UNMAPPED, instance_name, node_of, split_name, split_node
 from stillair.engine.ranges import Ranges
+from stillair.engine.serialized import SerializedDag, SerializedTask
 from stillair.engine.states import TriggerRule
 from stillair.engine.task_dates import dates_admit
 from stillair.engine.tries import RunFacts
@@ -33,12 +33,12 @@ class Lane(NamedTuple):
 class Graph:
     """A task's position orders it by lane, then by priority. Progress is stored in these positions."""
 
-    def __init__(self, form: DagForm) -> None:
-        self.form = form
-        lanes = {task.task_id: _lane_of(form, task) for task in form.tasks}
+    def __init__(self, dag: SerializedDag) -> None:
+        self.dag = dag
+        lanes = {task.task_id: _lane_of(dag, task) for task in dag.tasks}
         numbers = {lane: number for number, lane in enumerate(dict.fromkeys(lanes.values()))}
         self.tasks = sorted(
-            form.tasks,
+            dag.tasks,
             key=lambda task: (lanes[task.task_id].needs_worker, numbers[lanes[task.task_id]], -task.priority),
         )
         self.positions = {task.task_id: position for position, task in enumerate(self.tasks)}
@@ -58,7 +58,7 @@ class Graph:
         self.sources: set[int] = set()
         for position, task in enumerate(self.tasks):
             self._connect(position, task)
-        self._leaves = self._deciding(form.tasks)
+        self._leaves = self._deciding(dag.tasks)
         self._dated = [at for at, task in enumerate(self.tasks) if task.start_date or task.end_date]
         # By gate, the limits that the DAG sets across its runs.
         self.limits = {
@@ -78,7 +78,7 @@ class Graph:
         task_id, index = split_name(name)
         return node_of(self.positions[task_id], index) if task_id in self.positions else None
 
-    def task(self, node: int) -> TaskForm:
+    def task(self, node: int) -> SerializedTask:
         return self.tasks[split_node(node)[0]]
 
     def claims(self, node: int) -> tuple[Claim, ...]:
@@ -116,17 +116,17 @@ class Graph:
             if index != UNMAPPED or edges[at].follower in self.joins:
                 yield node_of(edges[at].follower, index)
 
-    def _deciding(self, tasks: list[TaskForm]) -> set[int]:
+    def _deciding(self, tasks: list[SerializedTask]) -> set[int]:
         """A teardown is passed over unless it asks not to be. `fail_fast` passes no failure on to a leaf."""
         counted = [task for task in tasks if task.fails_run or not task.is_teardown] or tasks
-        followed = set() if self.form.fail_fast else {each for task in counted for each in task.upstream}
+        followed = set() if self.dag.fail_fast else {each for task in counted for each in task.upstream}
         return {self.positions[task.task_id] for task in counted if task.task_id not in followed}
 
-    def _connect(self, position: int, task: TaskForm) -> None:
+    def _connect(self, position: int, task: SerializedTask) -> None:
         direct = set(task.upstream) if task.trigger_rule is not TriggerRule.ALWAYS else set()
         required = set(task.required_setups) if direct and not task.is_teardown else set()
         sources = task.expansion.length.sources() if task.expansion else set()
-        work = _work_before(self.form, task) if task.is_teardown else set()
+        work = _work_before(self.dag, task) if task.is_teardown else set()
         for upstream in sorted(self.positions[task_id] for task_id in direct | required | sources | work):
             other = self.tasks[upstream]
             role = Role(
@@ -150,26 +150,26 @@ def shape_of(upstream: Mapping[str, Iterable[str]]) -> str:
     return digest(*sorted(" ".join([task_id, *sorted(ids)]) for task_id, ids in upstream.items()), length=8)
 
 
-def share_a_group(task: TaskForm, other: TaskForm) -> bool:
+def share_a_group(task: SerializedTask, other: SerializedTask) -> bool:
     group = task.expansion and task.expansion.group
     return group is not None and group == (other.expansion and other.expansion.group)
 
 
-def _work_before(form: DagForm, teardown: TaskForm) -> set[str]:
+def _work_before(dag: SerializedDag, teardown: SerializedTask) -> set[str]:
     """All between a teardown and its setups, which may outlast its upstreams if those fail early."""
-    after = {task_id for task_id in teardown.upstream if form.task(task_id).is_setup}
+    after = {task_id for task_id in teardown.upstream if dag.task(task_id).is_setup}
     before = set(teardown.upstream)
-    for task in form.tasks:
+    for task in dag.tasks:
         if not after.isdisjoint(task.upstream):
             after.add(task.task_id)
-    for task in reversed(form.tasks):
+    for task in reversed(dag.tasks):
         if task.task_id in before:
             before.update(task.upstream)
     return after & before
 
 
-def _lane_of(form: DagForm, task: TaskForm) -> Lane:
+def _lane_of(dag: SerializedDag, task: SerializedTask) -> Lane:
     if task.is_empty and not task.depends_on_past:
         return Lane(False, "", ())
     is_alone = task.depends_on_past or task.max_active_in_run is not None or bool(task.weights)
-    return Lane(True, task.task_id if is_alone else "", claims_of(form, task))
+    return Lane(True, task.task_id if is_alone else "", claims_of(dag, task))

@@ -9,8 +9,8 @@ from pydantic import Field
 
 from stillair import limits
 from stillair.documents import Document, Instant, JsonObject, Payload
-from stillair.engine.forms import ParamForm
 from stillair.engine.params import ParamValidationError, check_value
+from stillair.engine.serialized import SerializedParam
 from stillair.engine.states import TaskState
 from stillair.errors import StillairError
 
@@ -76,7 +76,7 @@ class InputQuestion(Document):
     body: str | None = None
     defaults: list[str] | None = None
     multiple: bool = False
-    params: dict[str, ParamForm] = {}
+    params: dict[str, SerializedParam] = {}
     assigned_users: list[User] = []
     # What people see in place of each default that holds a secret.
     masked_defaults: JsonObject = {}

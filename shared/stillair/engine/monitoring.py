@@ -4,7 +4,7 @@ from fnmatch import fnmatchcase
 from typing import Literal
 
 from stillair.documents import Document
-from stillair.engine.forms import DagForm
+from stillair.engine.serialized import SerializedDag
 
 Occasion = Literal["failure", "late", "retry", "success"]
 Service = Literal["sns", "email", "slack", "dingtalk", "sentry"]
@@ -22,10 +22,10 @@ class Selection(Document):
     dags: list[str] = []
     tags: list[str] = []
 
-    def takes(self, form: DagForm) -> bool:
+    def takes(self, dag: SerializedDag) -> bool:
         return all(
             not patterns or any(fnmatchcase(name, pattern) for name in names for pattern in patterns)
-            for patterns, names in ((self.dags, [form.dag_id]), (self.tags, form.tags))
+            for patterns, names in ((self.dags, [dag.dag_id]), (self.tags, dag.tags))
         )
 
 
@@ -57,9 +57,9 @@ class Monitoring(Document):
     email_from: str | None = None
     lineage: LineageEndpoint | None = None
 
-    def channels_for(self, form: DagForm, occasion: Occasion) -> list[str]:
-        return [name for name, each in self.channels.items() if occasion in each.on and each.takes(form)]
+    def channels_for(self, dag: SerializedDag, occasion: Occasion) -> list[str]:
+        return [name for name, each in self.channels.items() if occasion in each.on and each.takes(dag)]
 
-    def minutes_for_a_run(self, form: DagForm) -> int | None:
+    def minutes_for_a_run(self, dag: SerializedDag) -> int | None:
         """The first rule that takes the DAG decides, so a general one goes last."""
-        return next((rule.minutes for rule in self.deadlines if not rule.at and rule.takes(form)), None)
+        return next((rule.minutes for rule in self.deadlines if not rule.at and rule.takes(dag)), None)

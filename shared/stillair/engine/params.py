@@ -2,7 +2,7 @@
 
 from stillair import limits
 from stillair.documents import JsonObject
-from stillair.engine.forms import ParamForm
+from stillair.engine.serialized import SerializedParam
 from stillair.errors import StillairError
 
 _REASON_CHARACTERS = 300
@@ -27,7 +27,7 @@ class ParamValidationError(StillairError, ValueError):
     """A param has no value, or one that its schema refuses."""
 
 
-def check_conf(params: dict[str, ParamForm], conf: JsonObject) -> None:
+def check_conf(params: dict[str, SerializedParam], conf: JsonObject) -> None:
     """Every param needs a valid value, from `conf` or else its default. Other keys of `conf` are free."""
     for name, param in params.items():
         if name in conf:

@@ -5,8 +5,8 @@ from datetime import datetime
 
 from stillair import schedules
 from stillair.documents import digest
-from stillair.engine.forms import DagForm
 from stillair.engine.run_types import allows
+from stillair.engine.serialized import SerializedDag
 from stillair.engine.states import RunType
 from stillair.engine.tries import RunFacts, RunRequest
 from stillair.errors import LimitError
@@ -19,22 +19,22 @@ RUN_ID = re.compile(r"[A-Za-z0-9_.~:+-]+")
 UNADDRESSABLE_IDS = ("~", ".", "..")
 
 
-def bounds_of(form: DagForm) -> Bounds:
-    return Bounds(form.start_date, form.end_date, form.catchup)
+def bounds_of(dag: SerializedDag) -> Bounds:
+    return Bounds(dag.start_date, dag.end_date, dag.catchup)
 
 
 def plan(
-    form: DagForm, last: PlannedRun | None, promised: PlannedRun | None, now: datetime
+    dag: SerializedDag, last: PlannedRun | None, promised: PlannedRun | None, now: datetime
 ) -> PlannedRun | None:
     """The next run. One promised earlier stands, unless `catchup` is off and a later one is due as well."""
-    if form.timetable is None or not allows(form, RunType.SCHEDULED):
+    if dag.timetable is None or not allows(dag, RunType.SCHEDULED):
         return None
-    if schedules.is_own_form(form.timetable):
+    if schedules.is_own_timetable(dag.timetable):
         return promised  # Only a worker can tell of another.
-    timetable, bounds = schedules.from_form(form.timetable), bounds_of(form)
+    timetable, bounds = schedules.from_form(dag.timetable), bounds_of(dag)
     if promised is None:
         return timetable.next_run(last, bounds, now)
-    if form.catchup or promised.run_after > now:
+    if dag.catchup or promised.run_after > now:
         return promised
     following = timetable.next_run(promised, bounds._replace(catchup=True), now)
     if following is None or following.run_after > now:
@@ -59,17 +59,17 @@ def scheduled_run(dag_id: str, planned: PlannedRun) -> RunFacts:
 
 
 def requested_run(
-    form: DagForm, request: RunRequest, run_type: RunType, token: str, now: datetime
+    dag: SerializedDag, request: RunRequest, run_type: RunType, token: str, now: datetime
 ) -> RunFacts:
     """A run that a person or a task asks for. The same token and time give the same id."""
     for name, time in (("logical date", request.logical_date), ("run_after", request.run_after)):
         if time and time.year not in YEARS:
             raise LimitError(f"The {name} is in {time.year}. Give a year from {YEARS[0]} to {YEARS[-1]}.")
     start = end = request.logical_date
-    if request.logical_date and form.timetable:
-        start, end = schedules.from_form(form.timetable).manual_interval(request.logical_date)
+    if request.logical_date and dag.timetable:
+        start, end = schedules.from_form(dag.timetable).manual_interval(request.logical_date)
     return RunFacts(
-        dag_id=form.dag_id,
+        dag_id=dag.dag_id,
         run_id=request.run_id or f"{run_type}__{now.isoformat(timespec='seconds')}_{digest(token, length=8)}",
         run_type=run_type,
         run_after=request.run_after or now,
@@ -79,13 +79,13 @@ def requested_run(
     )
 
 
-def fault_in_id(form: DagForm, facts: RunFacts) -> str | None:
+def fault_in_id(dag: SerializedDag, facts: RunFacts) -> str | None:
     """Why a run that someone asks for cannot have its id."""
     if not RUN_ID.fullmatch(facts.run_id):
         return "Use only letters, digits and _ . ~ : + -"
     if facts.run_id in UNADDRESSABLE_IDS:
         return "No address of the API could name that run. Give another id."
-    for run_type in _reserved_types(form, facts.run_type):
+    for run_type in _reserved_types(dag, facts.run_type):
         if facts.run_id.startswith(f"{run_type}__"):
             return (
                 f"Ids that start with {run_type}__ are kept for {run_type} runs, and this one could stop "
@@ -94,14 +94,14 @@ def fault_in_id(form: DagForm, facts: RunFacts) -> str | None:
     return None
 
 
-def _reserved_types(form: DagForm, asked_as: RunType) -> list[RunType]:
+def _reserved_types(dag: SerializedDag, asked_as: RunType) -> list[RunType]:
     """As in Airflow, a task may hand on its own run's id. It may not if the DAG itself makes such ids."""
     if asked_as is RunType.MANUAL:
         return [each for each in RunType if each is not RunType.MANUAL]
     is_made = {
-        RunType.SCHEDULED: form.timetable,
-        RunType.ASSET_TRIGGERED: form.assets,
-        RunType.BACKFILL: form.timetable or (form.assets and form.assets.is_partitioned),
+        RunType.SCHEDULED: dag.timetable,
+        RunType.ASSET_TRIGGERED: dag.assets,
+        RunType.BACKFILL: dag.timetable or (dag.assets and dag.assets.is_partitioned),
     }
     return [each for each in is_made if is_made[each]]
 

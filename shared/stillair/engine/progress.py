@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from stillair.documents import Document, Instant
-from stillair.engine.forms import TaskForm
 from stillair.engine.graph import Graph, share_a_group
 from stillair.engine.instances import UNMAPPED, node_of, split_node
 from stillair.engine.ranges import Ranges
+from stillair.engine.serialized import SerializedTask
 from stillair.engine.states import RunState, TaskState
 from stillair.engine.trigger_rules import Tally
 from stillair.fault_points import fault_point
@@ -144,7 +144,7 @@ class Progress(Document):
             if index == UNMAPPED or share_a_group(graph.task(node), graph.tasks[target]):
                 self.skipped.add(node_of(target, index))
 
-    def first_stranded(self, graph: Graph) -> tuple[TaskForm, TaskForm]:
+    def first_stranded(self, graph: Graph) -> tuple[SerializedTask, SerializedTask]:
         """A task that has not ended, and one that it waits for and the run lacks."""
         return next(
             (graph.tasks[edge.follower], graph.tasks[absent])

@@ -4,7 +4,7 @@ import math
 from datetime import datetime, timedelta
 
 from stillair.documents import digest
-from stillair.engine.forms import RetryPolicy
+from stillair.engine.serialized import RetryPolicy
 from stillair.engine.states import TaskState
 from stillair.engine.tries import PolicyDecision, TryOutcome
 

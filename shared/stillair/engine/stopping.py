@@ -17,7 +17,7 @@ STATES_AFTER_FAILURE = {state: TaskState.SKIPPED for state in TaskState if not s
 
 def stops_run(graph: Graph, progress: Progress, state: TaskState) -> bool:
     """Whether a task that has just come to this state by itself stops the others."""
-    return graph.form.fail_fast and state is TaskState.FAILED and not progress.is_stopped
+    return graph.dag.fail_fast and state is TaskState.FAILED and not progress.is_stopped
 
 
 def why_stopped(failed_instance: str) -> str:

@@ -6,9 +6,9 @@ from typing import Literal, Protocol
 from pydantic import Field, JsonValue
 
 from stillair.documents import Document, Instant, JsonObject, Payload
-from stillair.engine.assets import AssetEvent, AssetForm, AssetSelector
 from stillair.engine.human_input import InputServices
 from stillair.engine.states import RunState, RunType, TaskState
+from stillair.events.assets import AssetEvent, AssetSelector, SerializedAsset
 
 RETURN_VALUE = "return_value"
 # In the memo of a try that is deferred.
@@ -280,7 +280,7 @@ class TaskServices(InputServices, Protocol):
     ) -> list[AssetEvent]:
         """An asset's or alias's events in order of time. Both bounds count."""
 
-    def find_asset(self, selector: AssetSelector) -> AssetForm | None:
+    def find_asset(self, selector: AssetSelector) -> SerializedAsset | None:
         """The asset that an `Asset.ref` stands for."""
 
     def sleep(self, seconds: float) -> bool:

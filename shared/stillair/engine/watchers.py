@@ -14,7 +14,7 @@ FIRST_BACK_OFF_SECONDS = 10
 LONGEST_BACK_OFF_SECONDS = 900
 
 
-class TriggerWatcherForm(Document):
+class SerializedTriggerWatcher(Document):
     """An `AssetWatcher`. Its trigger's arguments are not stored: a worker takes them from the DAG's file."""
 
     asset: str

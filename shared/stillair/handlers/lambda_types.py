@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping
 from typing import Any, Protocol, TypeVar
 
 from stillair import limits, names
+from stillair.records.messages import Message
 from stillair.store.failures import record_failures
-from stillair.store.messages import Message
 from stillair.store.stack import Store
 
 LambdaEvent = dict[str, Any]

@@ -6,9 +6,9 @@ from stillair.handlers.lambda_types import LambdaContext, LambdaEvent, handle_ba
 from stillair.notifier.lineage import send_lineage
 from stillair.notifier.sending import send_next
 from stillair.notifier.trials import try_channels
+from stillair.records.keys import Kind
+from stillair.records.messages import Wake
 from stillair.runtime import Runtime
-from stillair.store.keys import Kind
-from stillair.store.messages import Wake
 from stillair.store.stack import Store
 
 DUTIES = {Kind.OUTBOX: send_next, Kind.TRIAL: try_channels, Kind.LINEAGE: send_lineage}

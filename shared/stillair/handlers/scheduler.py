@@ -11,16 +11,16 @@ from stillair.handlers.lambda_types import (
     seconds_left,
     sender_of,
 )
+from stillair.records.assets import AssetDirectory
+from stillair.records.keys import Key
+from stillair.records.messages import Wake
 from stillair.runtime import Runtime
 from stillair.scheduler.agenda import Agenda, log_error
 from stillair.scheduler.duties import DUTIES
-from stillair.scheduler.intake import take_in
-from stillair.scheduler.retention import sweep
+from stillair.scheduler.events.intake import take_in
+from stillair.scheduler.retention.sweep import sweep
 from stillair.scheduler.survey import survey
 from stillair.scheduler.tick import note_tick, tick
-from stillair.store.assets import AssetDirectory
-from stillair.store.keys import Key
-from stillair.store.messages import Wake
 from stillair.store.stack import Store
 
 # New work starts in this share of the invocation's time. The rest is for finishing and passing on.

@@ -3,8 +3,8 @@
 from typing import Any
 
 from stillair.handlers.lambda_types import LambdaContext, LambdaEvent, handle_batch, seconds_left
+from stillair.records.messages import JobMessage
 from stillair.runtime import Runtime
-from stillair.store.messages import JobMessage
 from stillair.store.stack import Store
 from stillair.worker.jobs import work_on
 

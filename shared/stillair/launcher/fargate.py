@@ -6,8 +6,8 @@ from typing import Any, Self
 
 from stillair import names
 from stillair.documents import digest
+from stillair.records.messages import JobMessage, TaskOrder
 from stillair.store.blobs import content_name
-from stillair.store.messages import JobMessage, TaskOrder
 from stillair.store.stack import Store
 
 MESSAGE_VARIABLE = "STILLAIR_MESSAGE"

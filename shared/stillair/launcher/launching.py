@@ -14,10 +14,10 @@ from stillair import limits
 from stillair.engine.states import TaskState
 from stillair.engine.tries import TryOutcome
 from stillair.launcher.fargate import Fargate, NotLaunchedError, Task, log_stream_of
+from stillair.records.jobs import Job
+from stillair.records.messages import JobMessage
+from stillair.records.results import Launch, Workplace
 from stillair.store.database import LostRaceError
-from stillair.store.jobs import Job
-from stillair.store.messages import JobMessage
-from stillair.store.results import Launch, Workplace
 from stillair.store.stack import Store
 from stillair.worker.jobs import report
 

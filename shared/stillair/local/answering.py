@@ -7,14 +7,14 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, ValidationError
 
-from stillair.engine.event_bodies import Given, GivenObject, explain
-from stillair.engine.forms import DagForm
 from stillair.engine.human_input import NEVER, User
+from stillair.engine.serialized import SerializedDag
 from stillair.errors import ConflictError, NotFoundError, StillairError
-from stillair.operations.checking import suggestion
-from stillair.operations.human_input import Request, answer_request, waiting_requests
-from stillair.store.items import Due
-from stillair.store.keys import Key, Kind
+from stillair.events.bodies import Given, GivenObject, explain
+from stillair.operations.publishing.checking import suggestion
+from stillair.operations.runs.human_input import Request, answer_request, waiting_requests
+from stillair.records.items import Due
+from stillair.records.keys import Key, Kind
 from stillair.store.stack import Store
 
 ANYONE = User(id="local", name="local")
@@ -45,7 +45,7 @@ class GivenAnswer(Given):
         except ValidationError as error:
             raise StillairError(f"The answer for task {task_id} cannot be read. {explain(error)}") from None
 
-    def check_against(self, forms: Iterable[DagForm]) -> None:
+    def check_against(self, forms: Iterable[SerializedDag]) -> None:
         task_ids = {
             task_id for form in forms if self.dag_id in (None, form.dag_id) for task_id in form.task_positions
         }

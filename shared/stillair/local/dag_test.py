@@ -9,19 +9,20 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from stillair.engine.forms import DagForm
+from stillair.engine.serialized import SerializedDag
 from stillair.errors import NotFoundError, StillairError
 from stillair.local.answering import GivenAnswer, People
 from stillair.local.testing.imports import dag_folder_of
 from stillair.local.testing.results import DagRun
 from stillair.local.testing.tester import DagTester
-from stillair.operations.checking import Checked
-from stillair.operations.exports import read_connections, read_variables
-from stillair.sdk import airflow2, scope
-from stillair.sdk.values import NOTSET, Unset, as_utc_time
+from stillair.operations.publishing.checking import Checked
+from stillair.operations.stack.exports import read_connections, read_variables
+from stillair.sdk import airflow2
+from stillair.sdk.authoring import scope
+from stillair.sdk.authoring.values import NOTSET, Unset, as_utc_time
 
 if TYPE_CHECKING:
-    from stillair.sdk.dag import DAG
+    from stillair.sdk.authoring.dag import DAG
 
 WHILE_LOADING = 'dag.test() is called as the file loads. Put it under `if __name__ == "__main__":`.'
 FROM_ITS_FILE = "Its tasks run in workers, which load that file afresh, so define it at the file's top level."
@@ -130,10 +131,8 @@ def _check_is_the_same(dag: "DAG", checked: Checked, file: str) -> None:
         )
 
 
-def _with_unrun(form: DagForm, pattern: re.Pattern[str]) -> DagForm:
+def _with_unrun(dag: SerializedDag, pattern: re.Pattern[str]) -> SerializedDag:
     """The scheduler finishes an empty task by itself."""
     empty = {"is_empty": True, "depends_on_past": False, "skip_waits_for_past": False}
-    tasks = [
-        task.model_copy(update=empty) if pattern.fullmatch(task.task_id) else task for task in form.tasks
-    ]
-    return form.model_copy(update={"tasks": tasks})
+    tasks = [task.model_copy(update=empty) if pattern.fullmatch(task.task_id) else task for task in dag.tasks]
+    return dag.model_copy(update={"tasks": tasks})

@@ -24,7 +24,7 @@ from stillair.local.session import LocalSession
 from stillair.local.variables import NOWHERE
 
 # The worker imports these only in its children, each of which would pay for them again.
-PRELOADED_MODULES = ("stillair.sdk.loading", "stillair.sdk.running")
+PRELOADED_MODULES = ("stillair.sdk.loading.files", "stillair.sdk.execution.running")
 MODULES_FOR_MANY_STACKS = (
     "stillair.handlers.scheduler",
     "stillair.handlers.worker",

@@ -11,27 +11,27 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, ValidationError
 
 from stillair import exact_json, limits, names
-from stillair.engine.event_bodies import Given, GivenObject, GivenTime, explain
+from stillair.actions.installing import PAUSE_NEW_SCHEDULES_TAG
 from stillair.engine.params import check_conf
-from stillair.engine.reports import Problem
 from stillair.engine.states import RunState
 from stillair.errors import LimitError, NotFoundError, StillairError
+from stillair.events.bodies import Given, GivenObject, GivenTime, explain
+from stillair.folders.reports import Problem
 from stillair.local.answering import GivenAnswer, People
 from stillair.local.settle import Settler
 from stillair.local.stack import LocalStack
 from stillair.local.watchers import Watchers
-from stillair.operations.checking import Checked, suggestion
-from stillair.operations.dags import trigger
-from stillair.operations.events import RejectedView, rejected_events, send_event
-from stillair.operations.human_input import Request, waiting_requests
-from stillair.operations.lineage import ignored_assets
-from stillair.operations.partitions import WaitingView, waiting_partitions
-from stillair.operations.pools import set_parallelism, set_pool
-from stillair.operations.publishing import Options, Publication, publish
-from stillair.operations.refreshing import Rerun, plan_refresh
-from stillair.operations.runs import RunDetail, every_run
-from stillair.scheduler.installing import PAUSE_NEW_SCHEDULES_TAG
-from stillair.store.keys import Kind
+from stillair.operations.dags.state import trigger
+from stillair.operations.events.events import RejectedView, rejected_events, send_event
+from stillair.operations.events.lineage import ignored_assets
+from stillair.operations.partitions.refreshing import Rerun, plan_refresh
+from stillair.operations.partitions.waiting import WaitingView, waiting_partitions
+from stillair.operations.publishing.checking import Checked, suggestion
+from stillair.operations.publishing.publishing import Options, Publication, publish
+from stillair.operations.runs.human_input import Request, waiting_requests
+from stillair.operations.runs.runs import RunDetail, every_run
+from stillair.operations.stack.pools import set_parallelism, set_pool
+from stillair.records.keys import Kind
 from stillair.store.stack import Store
 
 EXPECTED_INPUT = (

@@ -5,8 +5,8 @@ from datetime import datetime, timedelta
 
 from stillair.local.answering import People
 from stillair.local.stack import LocalStack
-from stillair.store.items import Due
-from stillair.store.keys import Key, Kind
+from stillair.records.items import Due
+from stillair.records.keys import Key, Kind
 from stillair.store.stack import Store
 
 # An item that has been checked this often in a row waits for something else, so the clock goes on to that.
@@ -16,7 +16,15 @@ CHECKS_BEFORE_GIVING_UP = 25
 # SQS delays are whole seconds, so a timer's wake comes a little after it.
 WAKE_LAG = timedelta(seconds=1.5)
 # Their timers are ticks to come, not work in hand: a deadline or a quiet period must not pass between events.
-BY_THE_CLOCK = (Kind.DAG, Kind.AUDIT, Kind.SOURCE, Kind.PARTITION, Kind.REVIEW, Kind.VIGIL, Kind.WATCHER)
+BY_THE_CLOCK = (
+    Kind.DAG,
+    Kind.DEADLINE_CHECK,
+    Kind.SOURCE,
+    Kind.PARTITION,
+    Kind.REVIEW,
+    Kind.PERIOD_TIMER,
+    Kind.WATCHER,
+)
 
 
 class Settler:

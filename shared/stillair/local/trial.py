@@ -9,26 +9,26 @@ from datetime import datetime
 from typing import Any
 
 from stillair import limits, names, partitions, schedules
+from stillair.actions.runs import create_run
 from stillair.documents import Document, JsonObject
-from stillair.engine.forms import DagForm, RetryPolicy, TaskForm
 from stillair.engine.human_input import ShownState
 from stillair.engine.instances import UNMAPPED, instance_name
 from stillair.engine.planning import requested_run
+from stillair.engine.serialized import RetryPolicy, SerializedDag, SerializedTask
 from stillair.engine.states import RunType, TaskState
-from stillair.engine.step import TaskChange
 from stillair.engine.tries import Emission, RunFacts, RunRequest
 from stillair.errors import NotFoundError, StillairError
 from stillair.local.stack import LocalStack
-from stillair.operations.checking import Checked, FoundDag, suggestion
-from stillair.operations.dags import read_head
-from stillair.operations.publishing import Options, publish
-from stillair.operations.tasks import read_run
-from stillair.operations.xcoms import returned_by
-from stillair.scheduler.requests import create_run
-from stillair.scheduler.run_tasks import RunTasks
-from stillair.store.assets import AssetDirectory
-from stillair.store.jobs import Job, task_key
-from stillair.store.queues import job_letter
+from stillair.operations.dags.state import read_head
+from stillair.operations.publishing.checking import Checked, FoundDag, suggestion
+from stillair.operations.publishing.publishing import Options, publish
+from stillair.operations.runs.tasks import read_run
+from stillair.operations.runs.xcoms import returned_by
+from stillair.records.assets import AssetDirectory
+from stillair.records.jobs import Job, task_key
+from stillair.records.messages import outgoing_job
+from stillair.rules.runs.step import TaskChange
+from stillair.rules.runs.tasks import RunTasks
 from stillair.store.stack import Store
 
 WORKER_DIED = "Its worker ended without a result. The errors logged above say why."
@@ -43,7 +43,7 @@ class Trial:
     conf: JsonObject
     partition_key: str | None
 
-    def task_in(self, checked: Checked) -> TaskForm:
+    def task_in(self, checked: Checked) -> SerializedTask:
         """Refuses, before anything has run, what cannot be run alone."""
         if self.dag_id not in checked.definitions:
             advice = (
@@ -61,7 +61,7 @@ class Trial:
             raise StillairError(f"The task {self.task_id!r} {refusal}")
         return task
 
-    def _refusal(self, task: TaskForm) -> str | None:
+    def _refusal(self, task: SerializedTask) -> str | None:
         if task.expansion is None:
             return None if self.map_index == UNMAPPED else "is not mapped. Leave out --map-index."
         if sources := task.expansion.length.sources():
@@ -97,7 +97,7 @@ def run_alone(stack: LocalStack, checked: Checked, trial: Trial) -> Verdict:
     definitions = {dag.form.dag_id: [_unhindered(dag)] for dag in checked.dags}
     publish(store, replace(checked, definitions=definitions), Options(force_unpaused=True))
     head = read_head(store, trial.dag_id)
-    facts = _facts(store, store.form(head.version.form), trial)
+    facts = _facts(store, store.dag(head.version.dag_hash), trial)
     create_run(store, head, facts, trial.conf)
 
     instance = instance_name(trial.task_id, trial.map_index)
@@ -105,7 +105,7 @@ def run_alone(stack: LocalStack, checked: Checked, trial: Trial) -> Verdict:
     queued = TaskChange(TaskState.QUEUED, attempt=1, is_new_try=True)
     store.db.commit(Job(key).change(queued, store.runtime.now()))
     tasks = RunTasks(store, read_run(store, facts.dag_id, facts.run_id), {})
-    store.queues.send([job_letter(tasks.message(instance, key, attempt=1))])
+    store.queues.send([outgoing_job(tasks.message(instance, key, attempt=1))])
     stack.wait_until_finished()
     return _verdict(store, trial, facts, Job.found_in(store.db.read([key]), key))
 
@@ -124,23 +124,21 @@ def _unhindered(dag: FoundDag) -> FoundDag:
     return replace(dag, form=dag.form.model_copy(update={"tasks": tasks, "allowed_run_types": None}))
 
 
-def _facts(store: Store, form: DagForm, trial: Trial) -> RunFacts:
+def _facts(store: Store, dag: SerializedDag, trial: Trial) -> RunFacts:
     request = RunRequest(dag_id=trial.dag_id, logical_date=trial.logical_date)
-    facts = requested_run(form, request, RunType.MANUAL, store.runtime.token(), store.runtime.now())
+    facts = requested_run(dag, request, RunType.MANUAL, store.runtime.token(), store.runtime.now())
     if (key := trial.partition_key) is not None:
         limits.check_id("partition key", key)
-        facts.partition_key, facts.partition_date = key, _partition_date(form, key)
+        facts.partition_key, facts.partition_date = key, _partition_date(dag, key)
     return facts
 
 
-def _partition_date(form: DagForm, key: str) -> datetime | None:
-    if form.assets is None:
-        return (
-            schedules.partition_date_of(schedules.from_form(form.timetable), key) if form.timetable else None
-        )
-    assets = [selector.asset or selector for selector in form.assets.condition.selectors()]
+def _partition_date(dag: SerializedDag, key: str) -> datetime | None:
+    if dag.assets is None:
+        return schedules.partition_date_of(schedules.from_form(dag.timetable), key) if dag.timetable else None
+    assets = [selector.asset or selector for selector in dag.assets.condition.selectors()]
     mappers = [
-        mapper for each in assets if (mapper := form.assets.mapper_for(each.name or "", each.uri or ""))
+        mapper for each in assets if (mapper := dag.assets.mapper_for(each.name or "", each.uri or ""))
     ]
     # User code never runs in the hub.
     if any(map(partitions.holds_user_code, mappers)):

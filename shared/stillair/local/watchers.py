@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from stillair.engine.reports import Problem
-from stillair.operations.dags import all_heads, read_head
-from stillair.operations.watchers import list_watchers
+from stillair.folders.reports import Problem
+from stillair.operations.dags.state import all_heads, read_head
+from stillair.operations.events.watchers import list_watchers
 from stillair.scheduler.watchers import ask_for_turns
 from stillair.store.stack import Store
 

@@ -9,7 +9,7 @@ from stillair.errors import StillairError
 from stillair.limits import shorten
 from stillair.notifier.webhooks import Webhook
 from stillair.notifier.wording import Wording
-from stillair.store.alerts import Dispatch
+from stillair.records.alerts import Dispatch
 from stillair.store.stack import Store
 
 

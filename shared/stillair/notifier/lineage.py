@@ -6,10 +6,10 @@ from datetime import timedelta
 from stillair.errors import StillairError
 from stillair.notifier.posting import JSON, Receiver, as_json
 from stillair.notifier.sending import LEASE
+from stillair.records.alerts import LineageBatch
+from stillair.records.keys import Key
+from stillair.records.logs import SKEW
 from stillair.store.database import LostRaceError
-from stillair.store.keys import Key
-from stillair.store.lineage import LineageBatch
-from stillair.store.logs import SKEW
 from stillair.store.stack import Store
 
 # The waits between them double up to the longest, so the last is about an hour and a half after the first.

@@ -5,9 +5,9 @@ from functools import partial
 
 from stillair.engine.monitoring import QUIET_MINUTES
 from stillair.notifier.channels import channel_named, deliver
-from stillair.store.alerts import GAP, Dispatch, Outbox, PastDispatch
-from stillair.store.keys import Key
-from stillair.store.logs import SKEW
+from stillair.records.alerts import GAP, Dispatch, Outbox, PastDispatch
+from stillair.records.keys import Key
+from stillair.records.logs import SKEW
 from stillair.store.stack import Store
 
 # Longer than the function's timeout.

@@ -5,9 +5,9 @@ from functools import partial
 from stillair.engine.monitoring import TASK_EMAIL
 from stillair.notifier.channels import channel_named, deliver
 from stillair.notifier.wording import TEST_NAME
-from stillair.store.alerts import Alert, Dispatch, PastDispatch, Trial
-from stillair.store.keys import Key
-from stillair.store.logs import scheduler_url
+from stillair.records.alerts import Alert, Dispatch, PastDispatch, Trial
+from stillair.records.keys import Key
+from stillair.records.logs import scheduler_url
 from stillair.store.stack import Store
 
 

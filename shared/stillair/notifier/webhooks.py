@@ -11,8 +11,8 @@ from stillair.limits import shorten
 from stillair.notifier.posting import JSON, Receiver, UndeliveredError, as_json, split
 from stillair.notifier.wording import Wording, headline
 from stillair.printable import plain
+from stillair.records.alerts import Alert
 from stillair.secrets.masking import json_inside
-from stillair.store.alerts import Alert
 
 SLACK_TEXT_CHARACTERS = 3_000
 # It refuses a body of over 20,000 bytes.

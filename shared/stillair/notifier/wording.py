@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from stillair.limits import shorten
 from stillair.printable import plain
-from stillair.store.alerts import Alert, Dispatch
+from stillair.records.alerts import Alert, Dispatch
 
 # The rest get a line each.
 TOLD_IN_FULL = 5

@@ -17,10 +17,10 @@ from stillair.partitions.dates import (
     merge_carried,
     resolve_partition_date,
 )
-from stillair.partitions.forms import describe, from_form, holds_user_code, to_form
 from stillair.partitions.placement import Placement, members, place
 from stillair.partitions.policies import MinimumCount, PartitionSatisfaction, WaitForAll, WaitPolicy
 from stillair.partitions.refusals import refusal
+from stillair.partitions.serialized import describe, from_form, holds_user_code, to_form
 from stillair.partitions.temporal import (
     StartOfDayMapper,
     StartOfHourMapper,

@@ -6,24 +6,20 @@ Nothing depends on that: each item on the agenda has a due time, or waits on one
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from datetime import datetime, timedelta
+from datetime import datetime
 from functools import partial
 from typing import Any, TypeVar
 
+from stillair.records.items import CHECK_AFTER, TICK_LOOKAHEAD
+from stillair.records.keys import Key, Kind
+from stillair.records.logs import item_fields
+from stillair.records.messages import Outgoing, Wake, outgoing_timer, outgoing_wake
 from stillair.store.database import LostRaceError
 from stillair.store.failures import reason_of
-from stillair.store.keys import Key, Kind
-from stillair.store.logs import item_fields
-from stillair.store.messages import Wake
-from stillair.store.queues import Letter, timer_letters, wake_letter
 from stillair.store.stack import Store
 
 T = TypeVar("T")
 
-# Under a minute, so that the next tick finds whatever was dropped since the last.
-CHECK_AFTER = timedelta(seconds=45)
-# Two ticks can be almost two minutes apart.
-TICK_LOOKAHEAD = timedelta(seconds=120)
 # With these two, work that never ends is left to the tick, and cannot keep Lambdas busy without pause.
 TURNS_PER_ITEM = 200
 HOPS = 10
@@ -53,7 +49,7 @@ class Agenda:
         self._duties = duties
         self._stop_at = store.runtime.elapsed() + seconds
         self._wakes: dict[Key, Wake] = {}
-        self._passed_on: dict[str, Letter] = {}
+        self._passed_on: dict[str, Outgoing] = {}
         self._turns: Counter[Key] = Counter()
         # Of the wake in hand. The work that it gives rise to inherits them.
         self._hops = 0
@@ -70,7 +66,7 @@ class Agenda:
         self._wakes[wake.key] = Wake(
             key=wake.key,
             tasks=list(dict.fromkeys(earlier.tasks + wake.tasks)),
-            form=wake.form or earlier.form,
+            dag_hash=wake.dag_hash or earlier.dag_hash,
             watch=wake.watch or earlier.watch,
             hops=max(wake.hops, earlier.hops, self._hops),
         )
@@ -81,7 +77,7 @@ class Agenda:
     def set_timer(self, key: Key, at: datetime) -> None:
         """For an item that is due then. The tick sets those that are further off."""
         if at <= self.now() + TICK_LOOKAHEAD:
-            self.store.queues.send(timer_letters(Wake(key=key), at, self.now()))
+            self.store.queues.send(outgoing_timer(Wake(key=key), at, self.now()))
 
     def stop_if_out_of_time(self) -> None:
         if self.store.runtime.elapsed() > self._stop_at:
@@ -117,7 +113,7 @@ class Agenda:
 
     def _pass_on(self, wake: Wake, delay_seconds: int = 0) -> None:
         if self._hops < HOPS:
-            letter = wake_letter(wake.model_copy(update={"hops": self._hops + 1}))
+            letter = outgoing_wake(wake.model_copy(update={"hops": self._hops + 1}))
             self._passed_on[letter.body] = letter._replace(delay_seconds=delay_seconds)
         else:
             self.store.runtime.log.warning(

@@ -1,9 +1,9 @@
 """The scheduler's part in an alert's way: from its notice to the outboxes. The notifier does the sending."""
 
 from stillair.engine.monitoring import TASK_EMAIL
+from stillair.records.alerts import Addressed, Notice, Outbox, outbox_key
+from stillair.records.messages import Wake
 from stillair.scheduler.agenda import Agenda
-from stillair.store.alerts import Addressed, Notice, Outbox, outbox_key
-from stillair.store.messages import Wake
 
 
 def post_notice(agenda: Agenda, wake: Wake) -> None:

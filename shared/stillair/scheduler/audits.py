@@ -5,15 +5,15 @@ from datetime import datetime, timedelta
 
 from stillair.documents import digest
 from stillair.engine.monitoring import DeadlineRule
+from stillair.records.dags import DagHead
+from stillair.records.health import DeadlineCheck, Late, latest_success
+from stillair.records.keys import Kind
+from stillair.records.messages import Wake
+from stillair.rules.alerts import Herald
 from stillair.scheduler.agenda import Agenda
-from stillair.scheduler.herald import Herald
 from stillair.schedules.base import NoMoreTicksError
 from stillair.schedules.cron import Cron
-from stillair.store.dags import DagHead
 from stillair.store.database import LostRaceError
-from stillair.store.health import Audit, Late, latest_success
-from stillair.store.keys import Kind
-from stillair.store.messages import Wake
 from stillair.store.stack import Store
 from stillair.times import as_minute
 
@@ -23,16 +23,18 @@ DAGS_PER_STEP = 25
 def plan_audits(store: Store) -> None:
     """Give each new rule its item. One whose rule has gone deletes itself."""
     rules = _rules(store)
-    planned = {audit.rule for audit in store.db.records(Audit, Kind.AUDIT, "")} if rules else set()
+    planned = (
+        {audit.rule for audit in store.db.records(DeadlineCheck, Kind.DEADLINE_CHECK, "")} if rules else set()
+    )
     for name in sorted(rules.keys() - planned):
         if deadline := _next_time(rules[name], store.runtime.now()):
             with suppress(LostRaceError):
-                store.db.commit(Audit(rule=name, deadline=deadline).save())
+                store.db.commit(DeadlineCheck(rule=name, deadline=deadline).save())
 
 
 def audit_dags(agenda: Agenda, wake: Wake) -> None:
     store, herald = agenda.store, Herald(agenda)
-    audit = store.db.get(Audit, wake.key)
+    audit = store.db.get(DeadlineCheck, wake.key)
     if audit is None or audit.deadline > agenda.now():
         return
     rule = _rules(store).get(audit.rule)
@@ -42,13 +44,13 @@ def audit_dags(agenda: Agenda, wake: Wake) -> None:
     heads = list(map(DagHead.from_item, store.db.items(Kind.DAG, "", audit.from_dag, limit=DAGS_PER_STEP)))
     since = audit.deadline - timedelta(minutes=rule.minutes)
     for head in (head for head in heads if head.takes_new_runs):
-        form = store.form(head.version.form)
-        if rule.takes(form) and latest_success(store, head.dag_id, since) is None:
+        dag = store.dag(head.version.dag_hash)
+        if rule.takes(dag) and latest_success(store, head.dag_id, since) is None:
             reason = (
                 f"A run should have succeeded by {as_minute(audit.deadline)}, "
                 f"and none has since {as_minute(since)}."
             )
-            herald.is_late(form, Late(dag_id=head.dag_id, deadline=audit.deadline, reason=reason))
+            herald.is_late(dag, Late(dag_id=head.dag_id, deadline=audit.deadline, reason=reason))
     if len(heads) == DAGS_PER_STEP:
         audit.from_dag, move = heads[-1].dag_id + "\0", audit.save
         agenda.add(wake)

@@ -1,16 +1,16 @@
 """Moving a backfill on: count its finished runs, then start more, one to a transaction with its cursor."""
 
+from stillair.actions.runs import CLEAR_ALL, amendment_write, creation_writes
 from stillair.engine.backfills import backfill_run
 from stillair.engine.run_types import refusal_of
 from stillair.engine.states import RunState, RunType, TaskState
+from stillair.records.backfills import Backfill, Target, is_at_rest, look_up, next_planned
+from stillair.records.dags import DagHead, dag_key
+from stillair.records.items import Write
+from stillair.records.messages import Wake
+from stillair.records.runs import Amendment, Run, run_key
+from stillair.rules.runs.amending import UNFINISHED
 from stillair.scheduler.agenda import Agenda
-from stillair.scheduler.amending import UNFINISHED
-from stillair.scheduler.requests import CLEAR_ALL, amendment_write, creation_writes
-from stillair.store.backfills import Backfill, Target, is_at_rest, look_up, next_planned
-from stillair.store.dags import DagHead, dag_key
-from stillair.store.items import Write
-from stillair.store.messages import Wake
-from stillair.store.runs import Amendment, Run, run_key
 
 CANCEL = Amendment(
     others=dict.fromkeys(UNFINISHED, TaskState.FAILED) | {TaskState.NONE: TaskState.SKIPPED},
@@ -49,7 +49,7 @@ class BackfillAdvance:
         elif head.is_retired and backfill.has_runs_to_start:
             backfill.stop_reason = "Its DAG was removed."
         elif backfill.has_runs_to_start and (
-            refusal := refusal_of(self._store.form(head.version.form), RunType.BACKFILL)
+            refusal := refusal_of(self._store.dag(head.version.dag_hash), RunType.BACKFILL)
         ):
             backfill.stop_reason = refusal
         elif self._has_room and not self._must_wait_for_clears(head, unfinished):
@@ -96,7 +96,7 @@ class BackfillAdvance:
     def _must_wait_for_clears(self, head: DagHead, unfinished: list[Run]) -> bool:
         """Under `depends_on_past`, a later run would take a success that is about to be cleared."""
         is_clearing = any(run.state.is_finished for run in unfinished)
-        return is_clearing and self._store.graph(head.version.form).looks_back
+        return is_clearing and self._store.graph(head.version.dag_hash).looks_back
 
     def _start_more(self, head: DagHead) -> None:
         backfill, agenda = self._backfill, self._agenda

@@ -3,14 +3,14 @@
 from contextlib import suppress
 
 from stillair.engine.tries import DEFERRAL, Deferral
+from stillair.records.jobs import Job
+from stillair.records.keys import Key, Kind
+from stillair.records.messages import JobMessage, TaskOrder
+from stillair.records.runs import PendingCallback, Run
+from stillair.rules.runs.repair import see_through
+from stillair.rules.runs.tasks import RunTasks
 from stillair.scheduler.agenda import Agenda
-from stillair.scheduler.repair import see_through
-from stillair.scheduler.run_tasks import RunTasks
 from stillair.store.database import LostRaceError
-from stillair.store.jobs import Job
-from stillair.store.keys import Key, Kind
-from stillair.store.messages import JobMessage, TaskOrder
-from stillair.store.runs import PendingCallback, Run
 
 
 def has_wait_to_end(agenda: Agenda, run: Run, job: Job) -> bool:

@@ -7,14 +7,14 @@ from functools import partial
 
 from botocore.exceptions import BotoCoreError, ClientError
 
+from stillair.records.gates import Gate, Waiter, oversize_waiters, read_gate, waiters_of
+from stillair.records.keys import Key
+from stillair.records.logs import item_fields
+from stillair.records.messages import Wake
+from stillair.records.runs import Run
+from stillair.rules.runs.advance import advance_run
 from stillair.scheduler.agenda import Agenda, CrowdedError, LaterError, log_error
-from stillair.scheduler.runs import advance_run
 from stillair.store.database import LostRaceError
-from stillair.store.gates import Gate, Waiter, oversize_waiters, read_gate, waiters_of
-from stillair.store.keys import Key
-from stillair.store.logs import item_fields
-from stillair.store.messages import Wake
-from stillair.store.runs import Run
 
 
 def call_front_waiter(agenda: Agenda, wake: Wake) -> None:

@@ -3,8 +3,8 @@
 from datetime import datetime
 
 from stillair.engine.graph import Graph
-from stillair.engine.step import Step, TaskChange
-from stillair.store.runs import Run
+from stillair.records.runs import Run
+from stillair.rules.runs.step import Step, TaskChange
 
 
 def resume_answered(run: Run, graph: Graph, now: datetime) -> None:

@@ -1,14 +1,14 @@
 """Looking at one partition: is it complete, or past its deadline?"""
 
+from stillair.records.backfills import latest_key
+from stillair.records.dags import DagHead, dag_key
+from stillair.records.messages import Wake
+from stillair.records.partitions import Partition
+from stillair.records.staleness import PartitionRef, call_for_review
+from stillair.rules.events.routing import Consumer
+from stillair.rules.partitions.deadlines import deadline_of, meet_deadline
+from stillair.rules.partitions.firing import fire, is_being_added_to, is_ready
 from stillair.scheduler.agenda import Agenda
-from stillair.scheduler.firing import fire, is_being_added_to, is_ready
-from stillair.scheduler.overdue import deadline_of, meet_deadline
-from stillair.scheduler.routing import Consumer
-from stillair.store.backfills import latest_key
-from stillair.store.dags import DagHead, dag_key
-from stillair.store.messages import Wake
-from stillair.store.partitions import Partition
-from stillair.store.staleness import PartitionRef, call_for_review
 
 
 def judge_partition(agenda: Agenda, wake: Wake) -> None:
@@ -17,7 +17,7 @@ def judge_partition(agenda: Agenda, wake: Wake) -> None:
     partition, head = found.record(Partition, wake.key), found.record(DagHead, head_key)
     if partition is None or head is None:
         return
-    consumer = Consumer(head, store.form(head.version.form))
+    consumer = Consumer(head, store.dag(head.version.dag_hash))
     if is_ready(consumer, partition):
         fire(agenda, consumer, partition, [])
         return

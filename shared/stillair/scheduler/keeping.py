@@ -6,14 +6,14 @@ from functools import partial
 from typing import NamedTuple
 
 from stillair import limits
-from stillair.engine.assets import AssetEvent
+from stillair.events.assets import AssetEvent
+from stillair.records.assets import AssetDirectory
+from stillair.records.events import StoredEvent, event_key, log_entries
+from stillair.records.items import ITEMS_PER_TRANSACTION, Write
+from stillair.records.messages import Wake
 from stillair.scheduler.agenda import Agenda
-from stillair.scheduler.delivery import deliver, log_rejection
-from stillair.store.assets import AssetDirectory
-from stillair.store.database import ITEMS_PER_TRANSACTION, LostRaceError
-from stillair.store.events import StoredEvent, event_key, log_entries
-from stillair.store.items import Write
-from stillair.store.messages import Wake
+from stillair.scheduler.events.delivery import deliver, log_rejection
+from stillair.store.database import LostRaceError
 from stillair.store.stack import Store
 
 # Gives what to write with an event, or None if it has been counted under another id.

@@ -1,9 +1,9 @@
 """Answering `stillair doctor`, which wakes the scheduler itself and through each queue's worker."""
 
+from stillair.records.health import ProbeAnswer
+from stillair.records.messages import Wake
 from stillair.release import library_digest
 from stillair.scheduler.agenda import Agenda
-from stillair.store.health import ProbeAnswer
-from stillair.store.messages import Wake
 
 
 def answer_probe(agenda: Agenda, wake: Wake) -> None:

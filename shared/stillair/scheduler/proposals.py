@@ -1,15 +1,15 @@
 """Deciding on a document that was sent. It is taken whole or not at all."""
 
-from stillair.engine.forms import DagForm
-from stillair.engine.reports import FileReport, Problem
-from stillair.engine.routes import routed
+from stillair.actions.evaluating import parse, report_of
+from stillair.actions.installing import Installer
+from stillair.engine.serialized import SerializedDag
+from stillair.folders.queue_routes import routed
+from stillair.folders.reports import FileReport, Problem
 from stillair.limits import shorten
+from stillair.records.dags import DagHead
+from stillair.records.keys import Kind
+from stillair.records.sources import DRY_RUN_PREFIX, Proposal, Round, Source, pack_files
 from stillair.scheduler.agenda import Agenda
-from stillair.scheduler.evaluating import parse, report_of
-from stillair.scheduler.installing import Installer
-from stillair.store.dags import DagHead
-from stillair.store.keys import Kind
-from stillair.store.sources import DRY_RUN_PREFIX, Proposal, Round, Source, pack_files
 from stillair.store.stack import Store
 
 PROBLEMS_KEPT, PROBLEM_CHARACTERS = 20, 600
@@ -60,14 +60,14 @@ def taken_by(head: DagHead) -> str:
     )
 
 
-def _change(store: Store, proposal: Proposal, head: DagHead | None, form: DagForm) -> str:
+def _change(store: Store, proposal: Proposal, head: DagHead | None, dag: SerializedDag) -> str:
     if head is None:
         return "added"
     if head.version.bundle != proposal.file.bundle:
         return "changed"
     # As in a round: a start date such as "2 days" moves by itself.
-    old = store.form(head.version.form)
-    return "unchanged" if old == form.model_copy(update={"start_date": old.start_date}) else "changed"
+    old = store.dag(head.version.dag_hash)
+    return "unchanged" if old == dag.model_copy(update={"start_date": old.start_date}) else "changed"
 
 
 def _first_few(problems: list[Problem]) -> list[Problem]:

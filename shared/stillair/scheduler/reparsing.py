@@ -3,20 +3,19 @@
 from datetime import timedelta
 from fnmatch import fnmatchcase
 
+from stillair.actions.evaluating import parse, report_of
+from stillair.actions.installing import Installer, next_head
 from stillair.documents import digest
-from stillair.engine.forms import DagForm
-from stillair.engine.reports import NOT_PUBLISHED, FileReport, Problem
-from stillair.engine.routes import routed
+from stillair.engine.serialized import SerializedDag
+from stillair.folders.queue_routes import routed
+from stillair.folders.reports import NOT_PUBLISHED, FileReport, Problem
 from stillair.limits import shorten
+from stillair.records.dags import DagHead, Version, dag_key
+from stillair.records.keys import Kind
+from stillair.records.messages import Wake
+from stillair.records.sources import Round, Source, SourceFile, files_of, note_load_errors, pack_files
 from stillair.scheduler.agenda import Agenda
-from stillair.scheduler.evaluating import parse, report_of
-from stillair.scheduler.installing import Installer, next_head
 from stillair.scheduler.proposals import weigh
-from stillair.store.dags import DagHead, Version, dag_key
-from stillair.store.keys import Kind
-from stillair.store.load_errors import note_load_errors
-from stillair.store.messages import Wake
-from stillair.store.sources import Round, Source, SourceFile, files_of, pack_files
 
 # Few, so that tasks keep most of the workers.
 FILES_AT_ONCE = 3
@@ -74,14 +73,14 @@ def _is_chosen(source: Source, file: SourceFile) -> bool:
     return not source.patterns or any(fnmatchcase(file.name, pattern) for pattern in source.patterns)
 
 
-def _outline(form: DagForm) -> object:
+def _outline(dag: SerializedDag) -> object:
     """What runs, and when. Tasks that are made from a set come in another order at each load."""
-    return {task.task_id: set(task.upstream) for task in form.tasks}, form.timetable, form.assets
+    return {task.task_id: set(task.upstream) for task in dag.tasks}, dag.timetable, dag.assets
 
 
-def _without_starts(form: DagForm) -> DagForm:
-    tasks = [task.model_copy(update={"start_date": None}) for task in form.tasks]
-    return form.model_copy(update={"start_date": None, "tasks": tasks})
+def _without_starts(dag: SerializedDag) -> SerializedDag:
+    tasks = [task.model_copy(update={"start_date": None}) for task in dag.tasks]
+    return dag.model_copy(update={"start_date": None, "tasks": tasks})
 
 
 class _Applier:
@@ -116,42 +115,40 @@ class _Applier:
                 self._note_change(head.dag_id, "removed")
         file.answers = None if any(error.file == file.name for error in self.errors) else report.answers
 
-    def _why_blocked(self, file: SourceFile, report: FileReport, form: DagForm) -> str | None:
+    def _why_blocked(self, file: SourceFile, report: FileReport, dag: SerializedDag) -> str | None:
         """A file that failed to load when it was published has yet to be judged as a publication would."""
         if self._source.accepted or any(
             self._is_from(head, file) and head.version.bundle == file.bundle for head in self._heads
         ):
             return None
-        blocking = (each for each in report.warnings if each.blocks and each.dag_id in (None, form.dag_id))
+        blocking = (each for each in report.warnings if each.blocks and each.dag_id in (None, dag.dag_id))
         return next((each.message.removesuffix(NOT_PUBLISHED).rstrip() for each in blocking), None)
 
-    def _put_in_force(self, file: SourceFile, form: DagForm, has_same_answers: bool) -> str | None:
+    def _put_in_force(self, file: SourceFile, dag: SerializedDag, has_same_answers: bool) -> str | None:
         """Returns why it cannot be."""
-        old = self._store.db.get(DagHead, dag_key(form.dag_id))
+        old = self._store.db.get(DagHead, dag_key(dag.dag_id))
         live = old if old and not old.is_retired else None
         if live and not self._is_from(live, file):
-            return (
-                f"The DAG id {form.dag_id!r} belongs to {live.version.file} of {live.source!r}. Rename one."
-            )
+            return f"The DAG id {dag.dag_id!r} belongs to {live.version.file} of {live.source!r}. Rename one."
         if (
             live
             and live.version.bundle == file.bundle
-            and self._is_same(self._store.form(live.version.form), form, has_same_answers)
+            and self._is_same(self._store.dag(live.version.dag_hash), dag, has_same_answers)
         ):
             return None
-        if lack := self.installer.lack(form):
+        if lack := self.installer.lack(dag):
             return lack
         number = old.version.number + 1 if old else 1
-        version = Version(number=number, bundle=file.bundle, file=file.name, form=digest(form.to_json()))
-        head = next_head(form, version, self._source.name, file.digest, self._source.pause_new, old)
-        self.installer.install(head, old, form)
-        self._note_change(form.dag_id, "changed" if live else "added")
+        version = Version(number=number, bundle=file.bundle, file=file.name, dag_hash=digest(dag.to_json()))
+        head = next_head(dag, version, self._source.name, file.digest, self._source.pause_new, old)
+        self.installer.install(head, old, dag)
+        self._note_change(dag.dag_id, "changed" if live else "added")
         return None
 
     def _is_from(self, head: DagHead, file: SourceFile) -> bool:
         return (head.source, head.version.file) == (self._source.name, file.name)
 
-    def _is_same(self, old: DagForm, new: DagForm, has_same_answers: bool) -> bool:
+    def _is_same(self, old: SerializedDag, new: SerializedDag, has_same_answers: bool) -> bool:
         """What comes from the clock, as `days_ago(1)` does, must not make a version at each timed round."""
         if has_same_answers:
             return _outline(old) == _outline(new)

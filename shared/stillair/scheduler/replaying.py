@@ -3,19 +3,20 @@
 from collections.abc import Sequence
 
 from stillair.engine.ranges import Ranges
-from stillair.scheduler.admission import admit
-from stillair.scheduler.agenda import CHECK_AFTER, Agenda
-from stillair.scheduler.delivery import record_refusal
-from stillair.scheduler.routing import Consumer, Route
-from stillair.store.events import Delivery, Handover, delivery_key
-from stillair.store.keys import Kind
+from stillair.records.events import Delivery, EventBatch, delivery_key
+from stillair.records.items import CHECK_AFTER
+from stillair.records.keys import Kind
+from stillair.rules.events.admission import admit
+from stillair.rules.events.routing import Consumer, Route
+from stillair.scheduler.agenda import Agenda
+from stillair.scheduler.events.delivery import record_refusal
 from stillair.store.stack import Store
 
 
-def new_replay(store: Store, dag_id: str, event_ids: Sequence[str]) -> Handover:
+def new_replay(store: Store, dag_id: str, event_ids: Sequence[str]) -> EventBatch:
     """Save it, and wake it."""
     due_at = store.runtime.now() + CHECK_AFTER
-    handover = Handover(batch=store.runtime.token(), dag_id=dag_id, numbers=Ranges(), due_at=due_at)
+    handover = EventBatch(batch=store.runtime.token(), dag_id=dag_id, numbers=Ranges(), due_at=due_at)
     handover.replayed = store.blobs.of(handover.key).pack(list(dict.fromkeys(event_ids)))
     return handover
 

@@ -7,23 +7,23 @@ of that run have reached their consumers. That alone puts a refresh in order, an
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from stillair.engine.staleness import Staleness
+from stillair.actions.downstream import Downstream, downstream_of
+from stillair.actions.stale_dependencies import release, taint
+from stillair.engine.partitions.staleness import Staleness
 from stillair.engine.states import RunState
 from stillair.fault_points import fault_point
+from stillair.records.backfills import latest_run_of
+from stillair.records.dags import DagHead, dag_key
+from stillair.records.history import all_jobs
+from stillair.records.keys import Key
+from stillair.records.logs import run_fields
+from stillair.records.messages import Wake
+from stillair.records.partitions import Partition
+from stillair.records.runs import Run
+from stillair.records.staleness import Review
+from stillair.rules.events.routing import Consumer
+from stillair.rules.partitions.firing import fire_anyway, is_being_added_to, is_complete
 from stillair.scheduler.agenda import Agenda
-from stillair.scheduler.firing import fire_anyway, is_being_added_to, is_complete
-from stillair.scheduler.offspring import Offspring, offspring_of
-from stillair.scheduler.routing import Consumer
-from stillair.scheduler.tainting import release, taint
-from stillair.store.backfills import latest_run_of
-from stillair.store.dags import DagHead, dag_key
-from stillair.store.history import all_jobs
-from stillair.store.keys import Key
-from stillair.store.logs import run_fields
-from stillair.store.messages import Wake
-from stillair.store.partitions import Partition
-from stillair.store.runs import Run
-from stillair.store.staleness import Review
 
 # For so long after a run's end, its events are looked for more often than the tick would.
 EAGER, EAGER_PAUSE = timedelta(seconds=30), timedelta(seconds=3)
@@ -37,7 +37,7 @@ def review_partition(agenda: Agenda, wake: Wake) -> None:
     partition = store.db.get(Partition, review.place.key)
     head = store.db.get(DagHead, dag_key(partition.dag_id)) if partition and partition.stale else None
     if partition and head:
-        _Reviewer(agenda, review, partition, Consumer(head, store.form(head.version.form))).go()
+        _Reviewer(agenda, review, partition, Consumer(head, store.dag(head.version.dag_hash))).go()
     else:
         store.db.commit(review.delete())
 
@@ -65,7 +65,7 @@ class _Reviewer:
         if stale.to_json() != as_read:
             db.commit(self._partition.save())
 
-        offspring = offspring_of(self._store, run, self._review.key) if run else Offspring()
+        offspring = downstream_of(self._store, run, self._review.key) if run else Downstream()
         if not stale.is_over:
             self._wake_each(taint(self._store, self._partition, offspring.places))
         if offspring.is_unsettled:
@@ -81,7 +81,7 @@ class _Reviewer:
 
     @property
     def _can_run(self) -> bool:
-        assets = self._consumer.form.assets
+        assets = self._consumer.dag.assets
         return not self._consumer.head.is_retired and assets is not None and assets.is_partitioned
 
     @fault_point("order_of_a_refresh")
@@ -98,7 +98,7 @@ class _Reviewer:
         return all(start is not None and start > corrections.last_at for start in starts)
 
     def _time_to_run(self) -> datetime | None:
-        stale, quiet = self._stale, self._consumer.form.refresh_seconds
+        stale, quiet = self._stale, self._consumer.dag.refresh_seconds
         if stale.is_asked:
             return self._now
         return stale.corrections.quiet_at(quiet) if stale.corrections and quiet is not None else None
@@ -116,11 +116,11 @@ class _Reviewer:
         )
         self._agenda.wake(run.key)
 
-    def _call_fresh(self, offspring: Offspring) -> None:
+    def _call_fresh(self, offspring: Downstream) -> None:
         partition = self._partition
         self._wake_each(release(self._store, partition, offspring))
         partition.stale = None
-        deadline = self._consumer.form.partition_deadline
+        deadline = self._consumer.dag.partition_deadline
         if partition.is_overdue and deadline and deadline.action == "run":
             # Its deadline left it to a refresh, which has made no run.
             partition.is_overdue, is_due = False, True

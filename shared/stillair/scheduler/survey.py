@@ -4,16 +4,16 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from stillair.engine.claims import PARALLELISM, POOL_PREFIX
+from stillair.records.contents import those_waiting
+from stillair.records.gates import Gate, read_gate, waiters_of
+from stillair.records.health import lateness
+from stillair.records.keys import HIGHEST, Key, Kind
+from stillair.records.logs import Fields
+from stillair.records.partitions import WAITING, Partition, waiting_prefix
 from stillair.scheduler.agenda import log_error
 from stillair.scheduler.audits import plan_audits
 from stillair.store.activity import activity
-from stillair.store.contents import those_waiting
-from stillair.store.database import HIGHEST, LostRaceError
-from stillair.store.gates import Gate, read_gate, waiters_of
-from stillair.store.health import lateness
-from stillair.store.keys import Key, Kind
-from stillair.store.logs import Fields
-from stillair.store.partitions import WAITING, Partition, waiting_prefix
+from stillair.store.database import LostRaceError
 from stillair.store.stack import Store
 
 # Of each kind. A line costs about half a cent a month.
@@ -82,7 +82,7 @@ def _limits(store: Store) -> Iterator[Fields]:
 def _partitions(store: Store) -> Iterator[Fields]:
     found = store.db.get_all(Partition, _last_keys_of_each_dag(store))
     for partition, head in those_waiting(store, found):
-        schedule = store.form(head.version.form).assets
+        schedule = store.dag(head.version.dag_hash).assets
         if schedule and partition.collection.inputs:
             reason = partition.collection.shortfall(schedule.condition)
             yield {

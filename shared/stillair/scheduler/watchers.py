@@ -6,27 +6,26 @@ from datetime import timedelta
 from functools import partial
 
 from stillair.documents import digest
-from stillair.engine.assets import AssetEvent
-from stillair.engine.forms import DagForm, RetryPolicy
+from stillair.engine.serialized import RetryPolicy, SerializedDag
 from stillair.engine.states import TaskState
 from stillair.engine.watchers import (
-    TriggerWatcherForm,
+    SerializedTriggerWatcher,
     TurnReport,
     WatchedTrigger,
     back_off_after,
     pause_after,
 )
-from stillair.scheduler.agenda import CHECK_AFTER, Agenda
-from stillair.scheduler.repair import repair
-from stillair.store.assets import AssetDirectory
-from stillair.store.dags import AssetLink, DagHead, dag_key
-from stillair.store.items import Write
-from stillair.store.jobs import Job
-from stillair.store.keys import Kind
-from stillair.store.messages import JobMessage, Wake, WatcherOrder
-from stillair.store.queues import job_letter
+from stillair.events.assets import AssetEvent
+from stillair.records.assets import AssetDirectory
+from stillair.records.dags import AssetLink, DagHead, dag_key
+from stillair.records.items import CHECK_AFTER, Write
+from stillair.records.jobs import Job
+from stillair.records.keys import Kind
+from stillair.records.messages import JobMessage, Wake, WatcherOrder, outgoing_job
+from stillair.records.watchers import Watcher, trigger_owner, turn_key, watcher_key
+from stillair.rules.runs.repair import repair
+from stillair.scheduler.agenda import Agenda
 from stillair.store.stack import Store
-from stillair.store.watchers import Watcher, trigger_owner, turn_key, watcher_key
 
 # One that is off is woken when a DAG that declares it changes. This finds the changes of other consumers.
 LOOK_AGAIN_AFTER = timedelta(minutes=5)
@@ -41,10 +40,10 @@ LOST_WORKER = (
 @dataclass(frozen=True)
 class Declared:
     head: DagHead
-    watcher: TriggerWatcherForm
+    watcher: SerializedTriggerWatcher
 
 
-def call_for_look(store: Store, forms: Iterable[DagForm | None]) -> list[Wake]:
+def call_for_look(store: Store, forms: Iterable[SerializedDag | None]) -> list[Wake]:
     """Before a change to the DAGs that declare watchers, and after their links. Send the wakes after it."""
 
     def make_due(watcher_id: str) -> Wake:
@@ -71,7 +70,7 @@ def ask_for_turns(store: Store, watcher_id: str, turns: int) -> None:
 
 def is_awaited(store: Store, declared: Declared) -> bool:
     """As in Airflow, an asset is watched only while a DAG that is not paused is scheduled on it."""
-    name, schedule = declared.watcher.asset, store.form(declared.head.version.form).assets
+    name, schedule = declared.watcher.asset, store.dag(declared.head.version.dag_hash).assets
     own = schedule.condition.selectors() if schedule and declared.head.takes_new_runs else ()
     if any(each.asset and each.asset.name == name for each in own):
         return True
@@ -113,7 +112,7 @@ class _Look:
         if writes or watcher.to_json() != as_read:
             store.db.commit(watcher.save(), *writes)
         if writes and watcher.attempt:
-            store.queues.send([job_letter(self._message(watcher.attempt))])
+            store.queues.send([outgoing_job(self._message(watcher.attempt))])
         elif watcher.due and watcher.due.is_timer and watcher.due_at != timer_as_read:
             self._agenda.set_timer(watcher.key, watcher.due.at)
 
@@ -121,7 +120,7 @@ class _Look:
         """One for each trigger and asset, however many DAGs declare them."""
         store, distinct = self._store, dict[tuple[str, str], Declared]()
         for head in store.db.get_all(DagHead, [dag_key(link.dag_id) for link in self._links]):
-            for each in store.form(head.version.form).trigger_watchers if not head.is_retired else ():
+            for each in store.dag(head.version.dag_hash).trigger_watchers if not head.is_retired else ():
                 if each.id == self._watcher.id:
                     distinct.setdefault((each.identity, each.asset), Declared(head, each))
         return [declared for _, declared in sorted(distinct.items()) if is_awaited(store, declared)]

@@ -1,9 +1,9 @@
 """Timetables: when the clock starts a DAG's runs. Pure: the time is always an argument."""
 
 from stillair.schedules.base import Bounds, PlannedRun, Timetable, upcoming
-from stillair.schedules.forms import from_form, is_own, is_own_form, to_form
 from stillair.schedules.intervals import CronDataIntervalTimetable, DeltaDataIntervalTimetable
 from stillair.schedules.partitioned import CronPartitionTimetable, partition_date_of
+from stillair.schedules.serialized import from_form, is_own, is_own_timetable, to_form
 from stillair.schedules.shorthand import timetable_for
 from stillair.schedules.simple import ContinuousTimetable, EventsTimetable, OnceTimetable
 from stillair.schedules.triggers import (
@@ -27,7 +27,7 @@ __all__ = [
     "Timetable",
     "from_form",
     "is_own",
-    "is_own_form",
+    "is_own_timetable",
     "partition_date_of",
     "timetable_for",
     "to_form",

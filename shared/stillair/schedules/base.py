@@ -132,13 +132,13 @@ class Timetable:
 
     def serialize(self) -> dict[str, Any]:
         """Only for subclasses and tests, since a worker has the very object that the DAG's file made."""
-        from stillair.schedules.forms import serialized
+        from stillair.schedules.serialized import serialized
 
         return serialized(self)
 
     @classmethod
     def deserialize(cls, data: dict[str, Any]) -> "Timetable":
-        from stillair.schedules.forms import deserialized
+        from stillair.schedules.serialized import deserialized
 
         return deserialized(cls, data)
 

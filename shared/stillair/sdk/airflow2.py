@@ -9,21 +9,21 @@ from typing import TYPE_CHECKING, Any
 
 from dateutil.relativedelta import relativedelta
 
-from stillair.engine.reports import NOT_PUBLISHED
 from stillair.engine.tries import TryRequest
 from stillair.errors import DefinitionError
+from stillair.folders.reports import NOT_PUBLISHED
 from stillair.schedules import CronDataIntervalTimetable, DeltaDataIntervalTimetable, Timetable
 from stillair.schedules.base import NoMoreTicksError
 from stillair.schedules.cron import PRESETS, Cron
 from stillair.schedules.deltas import shift
-from stillair.sdk import folder
-from stillair.sdk.arguments import warn_ignored
+from stillair.sdk.authoring.arguments import warn_ignored
+from stillair.sdk.authoring.values import NOTSET, as_time, as_utc_time
 from stillair.sdk.configuration import conf
-from stillair.sdk.values import NOTSET, as_time, as_utc_time
+from stillair.sdk.loading import folder
 from stillair.times import as_utc
 
 if TYPE_CHECKING:
-    from stillair.sdk.dag import DAG
+    from stillair.sdk.authoring.dag import DAG
 
 DEFAULT_SCHEDULE = timedelta(days=1)
 _GIVES = "it gives"

@@ -6,11 +6,11 @@ import pkgutil
 from collections.abc import Callable
 from typing import Any
 
-from stillair.engine.options import usual_values
-from stillair.sdk import folder, providers
+from stillair.folders.options import usual_values
+from stillair.sdk.authoring.values import NOTSET
+from stillair.sdk.connections.secrets import mask_secret
 from stillair.sdk.exceptions import AirflowConfigException
-from stillair.sdk.secrets import mask_secret
-from stillair.sdk.values import NOTSET
+from stillair.sdk.loading import folder, providers
 
 _BOOLEANS = {"t": True, "true": True, "1": True, "f": False, "false": False, "0": False}
 # Airflow's, of the options that providers and DAG files read with no fallback.

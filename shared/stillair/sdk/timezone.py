@@ -5,8 +5,8 @@ from typing import Any
 
 import pendulum
 
-from stillair.sdk.folder import default_zone
-from stillair.sdk.values import as_time
+from stillair.sdk.authoring.values import as_time
+from stillair.sdk.loading.folder import default_zone
 
 __all__ = [
     "coerce_datetime",

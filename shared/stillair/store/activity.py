@@ -3,13 +3,13 @@
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
-from stillair.engine.forms import TaskForm
 from stillair.engine.instances import split_name
+from stillair.engine.serialized import SerializedTask
 from stillair.engine.states import TaskState
 from stillair.errors import UnreadableFormatError
-from stillair.store.jobs import Job, task_key
-from stillair.store.keys import Key, Kind
-from stillair.store.runs import Run
+from stillair.records.jobs import Job, task_key
+from stillair.records.keys import Key, Kind
+from stillair.records.runs import Run
 from stillair.store.stack import Store
 
 # A run with a task in flight is due for a check well within this.
@@ -43,11 +43,11 @@ def activity(store: Store) -> dict[str, QueueActivity]:
     """By queue, for those that have any. Past the limits on what it reads, it counts too few."""
     due = store.db.due(store.runtime.now() + CHECKED_WITHIN)
     found = store.db.read([key for _, key in due if key.kind is Kind.RUN][:RUNS_READ])
-    in_flight: dict[Key, tuple[Run, TaskForm]] = {}
+    in_flight: dict[Key, tuple[Run, SerializedTask]] = {}
     for item in found.values():
         try:
             run = Run.from_item(item)
-            graph = store.graph(run.version.form)
+            graph = store.graph(run.version.dag_hash)
         except UnreadableFormatError:
             continue  # Its own check reports it.
         for node in run.progress.in_flight:

@@ -2,8 +2,8 @@
 
 from pydantic import JsonValue
 
-from stillair.store.items import Record, Write
-from stillair.store.keys import Key, Kind, part
+from stillair.records.items import Record, Write
+from stillair.records.keys import Key, Kind, part
 from stillair.store.stack import Store
 
 

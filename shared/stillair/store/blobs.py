@@ -14,8 +14,8 @@ from typing import Any, TypeVar
 
 from stillair.documents import Document, Payload, digest
 from stillair.engine import xcom_lines
+from stillair.records.keys import Key, Kind
 from stillair.runtime import Runtime
-from stillair.store.keys import Key, Kind
 
 D = TypeVar("D", bound=Document)
 
@@ -34,7 +34,7 @@ class Blobs:
 
     def of(self, owner: Key) -> "Blobs":
         """For values that go when this item does. A task's and a callback's go with their run."""
-        if owner.kind in (Kind.EVALUATION, Kind.NOTICE, Kind.LINEAGE, Kind.HANDOVER, Kind.WATCHER):
+        if owner.kind in (Kind.EVALUATION, Kind.NOTICE, Kind.LINEAGE, Kind.EVENT_BATCH, Kind.WATCHER):
             # The bucket itself expires this folder.
             return Blobs(self._runtime, "evaluations")
         if owner.kind is Kind.EVENT:

@@ -13,20 +13,18 @@ from pynamodb.expressions.update import Update
 from stillair.documents import FORMAT_READ, FORMAT_WRITTEN
 from stillair.errors import StillairError
 from stillair.names import TABLES, Table
+from stillair.records.items import DUE, IDLE, ITEMS_PER_TRANSACTION, Due, Item, Record, Snapshot, Write
+from stillair.records.keys import HIGHEST, Key, Kind, stamp
 from stillair.runtime import Runtime
-from stillair.store.items import DUE, IDLE, Due, Item, Record, Write
-from stillair.store.keys import Key, Kind, stamp
 
 R = TypeVar("R", bound=Record)
 T = TypeVar("T")
 
 KEYS_PER_READ = 100
-ITEMS_PER_TRANSACTION = 100
 TRIES = 10
+KINDS = set(Kind)
 # So that the first wait after a lost race is about as long as the winner's read and write.
 STEP_DOUBLINGS = 3
-# Above every character that a key can hold.
-HIGHEST = "\U0010ffff"
 # Cancellations that say nothing of who won, so the same write is sent again.
 PASSING_CODES = {"TransactionConflictException", "TransactionConflict", "ThrottlingError"}
 # On every write, since some items are written without having been read.
@@ -35,13 +33,6 @@ NOT_NEWER = Item.format.does_not_exist() | (Item.format <= FORMAT_READ)
 
 class LostRaceError(StillairError):
     """A write's condition no longer held. Read again and decide again."""
-
-
-class Snapshot(dict[Key, Item]):
-    """The items that a read found. They need not be from one instant: writes check what they rest on."""
-
-    def record(self, record_type: type[R], key: Key) -> R | None:
-        return record_type.from_item(self[key]) if key in self else None
 
 
 class Database:
@@ -236,7 +227,7 @@ class Database:
     def _known(self, items: Iterable[Item]) -> Iterator[Item]:
         """After a rollback, an index can hold kinds that only a newer release has."""
         for item in items:
-            if item.pk.partition("#")[0] in Kind.__members__:
+            if item.pk.partition("#")[0] in KINDS:
                 yield item
             else:
                 self._runtime.log.error(

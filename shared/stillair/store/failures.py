@@ -6,8 +6,8 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from stillair.errors import StillairError
 from stillair.limits import shorten
-from stillair.store.items import PassingRecord
-from stillair.store.keys import Key, Kind
+from stillair.records.items import PassingRecord
+from stillair.records.keys import Key, Kind
 from stillair.store.stack import Store
 
 REASON_CHARACTERS = 500

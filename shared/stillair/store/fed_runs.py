@@ -6,11 +6,11 @@ from itertools import chain
 from typing import NamedTuple
 
 from stillair import limits
-from stillair.store.consumed import consumed_events
-from stillair.store.events import Delivery
-from stillair.store.keys import Key, Kind
-from stillair.store.partitions import Firing, firing_key
-from stillair.store.runs import Run, run_key
+from stillair.records.contents import consumed_events
+from stillair.records.events import Delivery
+from stillair.records.keys import Key, Kind
+from stillair.records.partitions import Firing, firing_key
+from stillair.records.runs import Run, run_key
 from stillair.store.stack import Store
 
 

@@ -11,10 +11,10 @@ from datetime import datetime
 from stillair.documents import Payload
 from stillair.engine.human_input import Exchange, InputAnswer, InputQuestion, InputRequest
 from stillair.engine.states import TaskState
+from stillair.records.items import Item, Write
+from stillair.records.jobs import OTHER_REQUESTS, Job
+from stillair.records.keys import Key, stamp
 from stillair.store.blobs import Blobs
-from stillair.store.items import Item, Write
-from stillair.store.jobs import OTHER_REQUESTS, Job
-from stillair.store.keys import Key, stamp
 from stillair.store.stack import Store
 
 UNDER_WAY = (TaskState.RUNNING, TaskState.UP_FOR_RESCHEDULE, TaskState.QUEUED)

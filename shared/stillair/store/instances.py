@@ -4,23 +4,23 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 
-from stillair.engine.forms import TaskForm
 from stillair.engine.human_input import ShownState
 from stillair.engine.instances import split_name
+from stillair.engine.serialized import SerializedTask
 from stillair.engine.states import TaskState
 from stillair.engine.tries import RunFacts
+from stillair.records.jobs import Job
+from stillair.records.keys import Kind
+from stillair.records.logs import run_fields, scheduler_url, try_fields, try_url
+from stillair.records.results import JobResult, TryRecord
+from stillair.records.runs import Run
 from stillair.runtime import Runtime
-from stillair.store.jobs import Job
-from stillair.store.keys import Kind
-from stillair.store.logs import run_fields, scheduler_url, try_fields, try_url
-from stillair.store.results import JobResult, TryRecord
-from stillair.store.runs import Run
 
 
 @dataclass
 class Instance:
     run: Run
-    task: TaskForm
+    task: SerializedTask
     job: Job
     state: TaskState
     now: datetime
@@ -67,7 +67,7 @@ class Instance:
         return record.started_at, None if goes_on else record.ended_at
 
 
-def as_placed(task: TaskForm, run: Run, job: Job) -> TaskForm:
+def as_placed(task: SerializedTask, run: Run, job: Job) -> SerializedTask:
     """With the queue, pool and priority of its present try or, if it waits for one, of its next."""
     task = task.in_run(run.passes)
     if not task.later_tries:

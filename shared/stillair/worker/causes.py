@@ -4,7 +4,7 @@ import re
 import signal
 
 from stillair import limits
-from stillair.sdk.shortages import FIXES
+from stillair.sdk.execution.shortages import FIXES
 from stillair.worker.lease import SAFE_SECONDS
 
 RUNAWAY = (

@@ -7,9 +7,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from stillair import bundles, limits
-from stillair.engine.folder_settings import DAGS_NAME
+from stillair import limits
 from stillair.errors import StillairError
+from stillair.folders import bundles
+from stillair.folders.settings import DAGS_NAME
 from stillair.store.blobs import Blobs
 
 # The least that a file takes up.

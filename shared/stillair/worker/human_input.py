@@ -6,8 +6,8 @@ from datetime import datetime
 from stillair import limits
 from stillair.engine.human_input import Exchange, InputQuestion
 from stillair.errors import LimitError
+from stillair.records.jobs import Job
 from stillair.store import human_input
-from stillair.store.jobs import Job
 from stillair.store.stack import Store
 
 

@@ -5,18 +5,18 @@ from functools import partial
 
 from stillair import limits
 from stillair.documents import JsonObject
-from stillair.engine.forms import RetryPolicy
+from stillair.engine.serialized import RetryPolicy
 from stillair.engine.tries import CallbackRequest, TryOutcome, TryRequest
+from stillair.records.dags import Version
+from stillair.records.jobs import SIDE_JOB_RETRIES, Job, task_key
+from stillair.records.messages import EvaluationOrder, JobMessage, TaskOrder, Wake, WatcherOrder
+from stillair.records.results import Workplace
+from stillair.records.runs import run_key
+from stillair.records.watchers import watcher_key
 from stillair.release import library_digest
-from stillair.store.dags import Version
 from stillair.store.database import LostRaceError
 from stillair.store.instances import log_url, try_record
-from stillair.store.jobs import SIDE_JOB_RETRIES, Job, task_key
-from stillair.store.messages import EvaluationOrder, JobMessage, TaskOrder, Wake, WatcherOrder
-from stillair.store.results import Workplace
-from stillair.store.runs import run_key
 from stillair.store.stack import Store
-from stillair.store.watchers import watcher_key
 from stillair.worker import causes
 from stillair.worker.host import BY_LEASE
 from stillair.worker.host_handle import Host, Hosts
@@ -175,7 +175,9 @@ def report(store: Store, message: JobMessage, job: Job, outcome: TryOutcome) -> 
     else:
         policy, action = order.retry, "task_finished"
         wake = Wake(
-            key=run_key(order.run.dag_id, order.run.run_id), tasks=[job.key.name], form=message.version.form
+            key=run_key(order.run.dag_id, order.run.run_id),
+            tasks=[job.key.name],
+            dag_hash=message.version.dag_hash,
         )
     try:
         state = end_try(store, job, outcome, policy)

@@ -6,14 +6,14 @@ from datetime import datetime, timedelta
 
 from botocore.exceptions import BotoCoreError, ClientError
 
-from stillair.engine.forms import RetryPolicy
+from stillair.engine.serialized import RetryPolicy
 from stillair.engine.states import TaskState
 from stillair.engine.tries import TryOutcome
 from stillair.errors import StillairError
 from stillair.fault_points import fault_point
+from stillair.records.jobs import HEARTBEAT_SECONDS, LEASE, Job
+from stillair.records.logs import Fields
 from stillair.store.database import LostRaceError
-from stillair.store.jobs import HEARTBEAT_SECONDS, LEASE, Job
-from stillair.store.logs import Fields
 from stillair.store.stack import Store
 from stillair.worker.host import GRACE_SECONDS
 

@@ -7,22 +7,21 @@ from itertools import chain
 
 from stillair import limits
 from stillair.documents import JsonObject
-from stillair.engine.assets import AssetEvent
 from stillair.engine.instances import split_name
 from stillair.engine.states import RunState, TaskState
 from stillair.engine.tries import DagSummary, InstanceState, RunSummary
 from stillair.errors import LimitError
+from stillair.events.assets import AssetEvent
 from stillair.names import DEFAULT_OWNER
-from stillair.store.consumed import whole_events
-from stillair.store.dags import DagHead, dag_key
-from stillair.store.database import HIGHEST
+from stillair.records.contents import whole_events
+from stillair.records.dags import DagHead, dag_key
+from stillair.records.history import pages_of_runs_before, read_instances, states_once_cleared
+from stillair.records.jobs import Job, task_key
+from stillair.records.keys import HIGHEST, Kind, stamp
+from stillair.records.messages import TaskOrder
+from stillair.records.runs import Consumed, DateClaim, Run, date_key, run_key
 from stillair.store.fed_runs import runs_fed_by
-from stillair.store.history import pages_of_runs_before, read_instances, states_once_cleared
 from stillair.store.instances import Instance, log_url
-from stillair.store.jobs import Job, task_key
-from stillair.store.keys import Kind, stamp
-from stillair.store.messages import TaskOrder
-from stillair.store.runs import Consumed, DateClaim, Run, date_key, run_key
 from stillair.store.stack import Store
 
 
@@ -34,14 +33,14 @@ class StackLookups:
         head = self._store.db.get(DagHead, dag_key(dag_id))
         if head is None or head.is_retired:
             return None
-        form = self._store.form(head.version.form)
+        dag = self._store.dag(head.version.dag_hash)
         return DagSummary(
-            task_ids=list(form.task_positions),
-            groups=form.groups,
+            task_ids=list(dag.task_positions),
+            groups=dag.groups,
             is_paused=head.is_paused,
             file=head.version.file,
-            owners=sorted({task.owner or DEFAULT_OWNER for task in form.tasks}),
-            tags=form.tags,
+            owners=sorted({task.owner or DEFAULT_OWNER for task in dag.tasks}),
+            tags=dag.tags,
             next_logical_date=head.next_run.logical_date if head.next_run else None,
         )
 
@@ -117,12 +116,12 @@ class StackLookups:
         return url(Job.found_in(found, keys[1]), try_number)
 
     def _instances(self, run: Run, task_ids: list[str] | None) -> Iterator[InstanceState]:
-        form, now = self._store.form(run.version.form), self._store.runtime.now()
-        names = form.task_positions if task_ids is None else dict.fromkeys(task_ids)
-        tasks = [form.task(task_id) for task_id in names if task_id in form.task_positions]
+        dag, now = self._store.dag(run.version.dag_hash), self._store.runtime.now()
+        names = dag.task_positions if task_ids is None else dict.fromkeys(task_ids)
+        tasks = [dag.task(task_id) for task_id in names if task_id in dag.task_positions]
         jobs = read_instances(self._store, run, tasks)
         for job, state in zip(jobs, states_once_cleared(self._store, run, jobs), strict=True):
-            yield _state_of(Instance(run, form.task(split_name(job.key.name)[0]), job, state, now))
+            yield _state_of(Instance(run, dag.task(split_name(job.key.name)[0]), job, state, now))
 
     def _consumed(self, dag_id: str | None, run_id: str | None) -> Consumed | None:
         if dag_id is None or run_id is None:

@@ -12,15 +12,15 @@ from pathlib import Path
 from typing import NoReturn
 
 from stillair import limits
-from stillair.engine.evaluation import Answer, Answers, Question, answer_with_members
+from stillair.engine.partitions.evaluation import Answer, Answers, Question, answer_with_members
 from stillair.engine.planning import bounds_of
-from stillair.engine.reports import FileReport, Probe, Problem
+from stillair.folders.reports import FileReport, Probe, Problem
 from stillair.runtime import Child, Runtime
 from stillair.schedules import is_own
 from stillair.schedules.own import runs_after
-from stillair.sdk import secrets
-from stillair.sdk.loading import LoadedFile, load_file
-from stillair.sdk.tracebacks import one_line
+from stillair.sdk.connections import secrets
+from stillair.sdk.execution.tracebacks import one_line
+from stillair.sdk.loading.files import LoadedFile, load_file
 from stillair.secrets.masking import Masker
 from stillair.worker.protocol import receive, send
 from stillair.worker.strays import signal_group
@@ -171,7 +171,7 @@ def _answer(
 ) -> NoReturn:
     """Sends no answers once the file has loaded, and then the one."""
     # Only here, since every command imports this module.
-    from stillair.sdk.running import mapper_for
+    from stillair.sdk.execution.running import mapper_for
 
     seconds = limits.PARSE_SECONDS + limits.MAPPER_SECONDS
     masker, pid = _shut_in(surroundings, environment, seconds), os.getpid()
@@ -209,7 +209,7 @@ def _parse(
 
     if probe:
         # Only now, since publishing has no use for it.
-        from stillair.sdk.needs import survey_file
+        from stillair.sdk.migration_check.needs import survey_file
 
         report = survey_file(root / file, root, probe, allow)
     else:

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from pydantic import Field
 
 from stillair.documents import Document
-from stillair.engine.evaluation import Question, TimetableQuestion
+from stillair.engine.partitions.evaluation import Question, TimetableQuestion
 from stillair.engine.tries import CallbackRequest, TryOutcome, TryRequest
 from stillair.engine.watchers import TurnRequest
 

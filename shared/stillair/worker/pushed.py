@@ -11,7 +11,7 @@ from stillair.engine import xcom_lines
 from stillair.engine.human_input import AWAITING_INPUT
 from stillair.engine.tries import DEFERRAL, HANDED_OVER, STATE_STORE, TryOutcome
 from stillair.errors import StillairError
-from stillair.store.jobs import Job
+from stillair.records.jobs import Job
 from stillair.store.stack import Store
 
 # An XCom that the result follows sooner, as it does a return value, is written only with that.

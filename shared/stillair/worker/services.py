@@ -9,23 +9,23 @@ from typing import Any
 from pydantic import JsonValue, validate_call
 
 from stillair import limits
+from stillair.actions.runs import CLEAR_ALL, amend, create_run
 from stillair.documents import Payload
 from stillair.engine import xcom_lines
-from stillair.engine.assets import AssetEvent, AssetForm, AssetSelector
 from stillair.engine.instances import instance_name
 from stillair.engine.loops import depth_after
 from stillair.engine.planning import requested_run
 from stillair.engine.states import RunType
 from stillair.engine.tries import RunReceipt, RunRequest
 from stillair.errors import NotFoundError, StillairError
-from stillair.scheduler.requests import CLEAR_ALL, amend, create_run
+from stillair.events.assets import AssetEvent, AssetSelector, SerializedAsset
+from stillair.records.assets import AssetDirectory, past_events
+from stillair.records.dags import DagHead, dag_key
+from stillair.records.history import instances_among, jobs_of_task
+from stillair.records.jobs import Job, task_key
+from stillair.records.messages import TaskOrder
+from stillair.records.runs import Amendment, run_key
 from stillair.store.asset_states import read_state, write_state
-from stillair.store.assets import AssetDirectory, past_events
-from stillair.store.dags import DagHead, dag_key
-from stillair.store.history import instances_among, jobs_of_task
-from stillair.store.jobs import Job, task_key
-from stillair.store.messages import TaskOrder
-from stillair.store.runs import Amendment, run_key
 from stillair.store.stack import Store
 from stillair.worker.human_input import StackInputServices
 from stillair.worker.lookups import StackLookups
@@ -137,7 +137,7 @@ class StackServices(Services, StackLookups, StackInputServices):
     ) -> list[AssetEvent]:
         return past_events(self._store, selector, after, before, ascending, limit, partition_key)
 
-    def find_asset(self, selector: AssetSelector) -> AssetForm | None:
+    def find_asset(self, selector: AssetSelector) -> SerializedAsset | None:
         return AssetDirectory(self._store).find(selector)
 
     def trigger_run(self, request: RunRequest) -> RunReceipt:
@@ -149,8 +149,8 @@ class StackServices(Services, StackLookups, StackInputServices):
             raise NotFoundError(f"No DAG called {request.dag_id!r} is published, so it cannot be triggered.")
         this_try = job.tries(store.runtime.now())[-1]
         token = f"{job.key}{this_try.number}{request.to_json()}"
-        form = store.form(head.version.form)
-        facts = requested_run(form, request, RunType.OPERATOR_TRIGGERED, token, this_try.started_at)
+        dag = store.dag(head.version.dag_hash)
+        facts = requested_run(dag, request, RunType.OPERATOR_TRIGGERED, token, this_try.started_at)
         depth = depth_after(self._order.depth, self._order.run_started_at, store.runtime.now())
         other = create_run(store, head, facts, request.conf, depth)
         if other is None or (other == facts.run_id and request.run_id is None):

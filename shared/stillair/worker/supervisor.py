@@ -4,13 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from stillair.documents import JsonObject
-from stillair.engine.evaluation import Answers
+from stillair.engine.partitions.evaluation import Answers
 from stillair.engine.tries import TryOutcome
+from stillair.records.jobs import HEARTBEAT_SECONDS
+from stillair.records.logs import Fields
 from stillair.runtime import Runtime
 from stillair.secrets.masking import Masker
 from stillair.store.database import LostRaceError
-from stillair.store.jobs import HEARTBEAT_SECONDS
-from stillair.store.logs import Fields
 from stillair.worker import causes
 from stillair.worker.host import BY_LIMIT, GRACE_SECONDS
 from stillair.worker.host_handle import Host

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Self
 
 from stillair.runtime import Runtime
-from stillair.sdk import secrets
-from stillair.sdk.logs import log_to_output
-from stillair.sdk.shortages import is_on_lambda
+from stillair.sdk.connections import secrets
+from stillair.sdk.execution.logs import log_to_output
+from stillair.sdk.execution.shortages import is_on_lambda
 from stillair.secrets.backends import SecretSource
 
 
@@ -41,7 +41,7 @@ class Surroundings:
         secrets.install(self.secret_source.backend() if self.secret_source else None, on_secret)
         if is_on_lambda():
             # Only here, since a command has no use for it.
-            from stillair.sdk import semaphores
+            from stillair.sdk.operators import semaphores
 
             semaphores.install()
 

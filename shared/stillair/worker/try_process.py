@@ -14,20 +14,20 @@ import jinja2
 
 import stillair
 from stillair import compat
-from stillair.engine.evaluation import Answers, answer_with_members
-from stillair.engine.folder_settings import FolderSettings
 from stillair.engine.graph import shape_of
-from stillair.engine.reports import FileReport
+from stillair.engine.partitions.evaluation import Answers, answer_with_members
 from stillair.engine.tries import Emission, TaskServices, TryOutcome
 from stillair.engine.watchers import TurnRequest, WatchedTrigger
 from stillair.errors import NotFoundError
+from stillair.folders.reports import FileReport
+from stillair.folders.settings import FolderSettings
 from stillair.schedules.own import runs_after
-from stillair.sdk.dag import DAG
+from stillair.sdk.authoring.dag import DAG
+from stillair.sdk.execution.lookups import infer_interval
+from stillair.sdk.execution.running import mapper_for, outcome_without_running, run_callback, run_task
+from stillair.sdk.execution.tracebacks import one_line, print_trimmed
 from stillair.sdk.extensions import installed
-from stillair.sdk.loading import LoadedFile, load_file
-from stillair.sdk.lookups import infer_interval
-from stillair.sdk.running import mapper_for, outcome_without_running, run_callback, run_task
-from stillair.sdk.tracebacks import one_line, print_trimmed
+from stillair.sdk.loading.files import LoadedFile, load_file
 from stillair.worker.piped import PipedServices, reply_type
 from stillair.worker.protocol import Assignment, Call, Notice, Reply
 from stillair.worker.surroundings import Surroundings, work_in
@@ -37,7 +37,7 @@ def preload() -> None:
     """Do once, in the host, what each try would. It leaves no state that a try could tell."""
     for name in stillair.__all__:
         getattr(stillair, name)
-    for module in ("jinja2.ext", "stillair.sdk.semaphores", "pendulum.locales.en.locale", "yaml"):
+    for module in ("jinja2.ext", "stillair.sdk.operators.semaphores", "pendulum.locales.en.locale", "yaml"):
         importlib.import_module(module)
     compat.install()
     installed.offered()

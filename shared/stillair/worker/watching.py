@@ -6,18 +6,17 @@ from itertools import count
 from pydantic import JsonValue
 
 from stillair.documents import digest
-from stillair.engine.assets import AssetEvent
 from stillair.engine.tries import TryOutcome
 from stillair.engine.watchers import TurnReport, TurnRequest
-from stillair.scheduler.agenda import CHECK_AFTER
+from stillair.events.assets import AssetEvent
+from stillair.records.assets import AssetDirectory
+from stillair.records.events import event_key
+from stillair.records.items import CHECK_AFTER, Write
+from stillair.records.jobs import Job
+from stillair.records.messages import Wake, WatcherOrder
+from stillair.records.watchers import receipt_key, receipts
 from stillair.scheduler.keeping import commit_in_groups, event_writes, stored_event
-from stillair.store.assets import AssetDirectory
-from stillair.store.events import event_key
-from stillair.store.items import Write
-from stillair.store.jobs import Job
-from stillair.store.messages import Wake, WatcherOrder
 from stillair.store.stack import Store
-from stillair.store.watchers import receipt_key, receipts
 from stillair.worker.host_handle import Host
 from stillair.worker.protocol import Assignment
 from stillair.worker.services import Services

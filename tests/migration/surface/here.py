@@ -13,13 +13,13 @@ from stillair import compat
 from stillair.compat import email
 from stillair.compat.modules import MODULES, PASSED_ON
 from stillair.local.dag_test import _test
-from stillair.sdk import arguments as tables
 from stillair.sdk import unavailable
-from stillair.sdk.assets import Asset
-from stillair.sdk.baseoperator import BaseOperator
-from stillair.sdk.dag import DAG
-from stillair.sdk.default_args import old_arguments_of
-from stillair.sdk.groups import TaskGroup
+from stillair.sdk.assets.assets import Asset
+from stillair.sdk.authoring import arguments as tables
+from stillair.sdk.authoring.baseoperator import BaseOperator
+from stillair.sdk.authoring.dag import DAG
+from stillair.sdk.authoring.default_args import old_arguments_of
+from stillair.sdk.authoring.groups import TaskGroup
 from tests.migration.surface.dags import describing
 
 TABLES = {

@@ -11,12 +11,12 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from stillair import compat
-from stillair.engine.assets import AssetSelector
 from stillair.engine.watchers import TurnRequest, WatchedTrigger
+from stillair.events.assets import AssetSelector
 from stillair.local.stack import LocalStack
-from stillair.operations.watchers import list_watchers
+from stillair.operations.events.watchers import list_watchers
+from stillair.records.assets import past_events
 from stillair.sdk.watchers import turns
-from stillair.store.assets import past_events
 from tests.harness import Lab, tasks_of
 from tests.watchers.support import TeamsQueue, write_module
 

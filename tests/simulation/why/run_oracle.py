@@ -6,7 +6,7 @@ Each method gives a list of causes: a code, and the details that the answer must
 import math
 
 from stillair.engine.graph import Graph
-from stillair.sdk.forms import form_of
+from stillair.sdk.loading.serializing import form_of
 from tests.simulation.invariants.limits import DEFAULT_SIZES
 from tests.simulation.invariants.rules import may_run
 from tests.simulation.kernel import seconds_at
@@ -154,7 +154,7 @@ class RunOracle:
             return 0
         place = front["waits"][gate]
         theirs = int(place["rank"].partition("#")[0]) - 2**32, seconds_at(front["facts"]["run_after"])
-        ours = -self._graph(run).form.task(task.id).priority, seconds_at(run["facts"]["run_after"])
+        ours = -self._graph(run).dag.task(task.id).priority, seconds_at(run["facts"]["run_after"])
         return place.get("slots", 1) if theirs <= ours else 0
 
     def _past(self, run, task):

@@ -6,10 +6,10 @@ from typing import Any
 
 from stillair.api.searches import Counted
 from stillair.api.shapes import Reply
-from stillair.engine.assets import AssetEvent
 from stillair.engine.identities import number_for
 from stillair.errors import NotFoundError
-from stillair.operations.assets import Catalogue, KnownAsset
+from stillair.events.assets import AssetEvent
+from stillair.operations.events.assets import Catalogue, KnownAsset
 from stillair.secrets.masking import redacted
 from stillair.store.fed_runs import FedRun, runs_fed_by
 from stillair.store.stack import Store

@@ -5,7 +5,7 @@ from typing import Self
 
 from stillair.api.shapes import Reply
 from stillair.engine.states import RunState, RunType
-from stillair.store.runs import Run
+from stillair.records.runs import Run
 
 
 class BriefRun(Reply):

@@ -9,17 +9,17 @@ from uuid import UUID
 from stillair import schedules
 from stillair.api.searches import ANY
 from stillair.api.shapes import Reply
-from stillair.engine.forms import DagForm, ParamForm
 from stillair.engine.identities import uuid_for
 from stillair.engine.run_types import allows
+from stillair.engine.serialized import SerializedDag, SerializedParam
 from stillair.engine.states import RunType
-from stillair.operations.dags import all_heads, read_head
-from stillair.operations.outlines import Outline, outlines, publications
-from stillair.operations.schedules import describe_schedule
-from stillair.operations.sources import all_sources
+from stillair.operations.dags.outlines import Outline, outlines, publications
+from stillair.operations.dags.schedules import describe_schedule
+from stillair.operations.dags.state import all_heads, read_head
+from stillair.operations.publishing.sources import all_sources
+from stillair.records.dags import DagHead, PublishedVersion, Version, dag_key, version_key
+from stillair.records.sources import load_errors_of
 from stillair.secrets.masking import is_sensitive, redacted
-from stillair.store.dags import DagHead, PublishedVersion, Version, dag_key, version_key
-from stillair.store.load_errors import load_errors_of
 from stillair.store.stack import Store
 
 # The parts of a schema that hold values, which may be secrets.
@@ -88,7 +88,7 @@ def heads_for(store: Store, dag_id: str, among: Sequence[str] | None = None) -> 
     return store.db.get_all(DagHead, sorted(set(map(dag_key, among)))) if among else all_heads(store)
 
 
-def shown_schema(name: str, param: ParamForm) -> dict[str, Any]:
+def shown_schema(name: str, param: SerializedParam) -> dict[str, Any]:
     hidden = SCHEMA_VALUES if is_sensitive(name) else ()
     return {word: redacted(value) for word, value in param.json_schema.items() if word not in hidden}
 
@@ -118,12 +118,14 @@ class Versions:
         self._published = publications(store, used)
 
     def display_name(self, version: Version) -> str:
-        return self._outlines[version.form].display_name
+        return self._outlines[version.dag_hash].display_name
 
     def response(self, dag_id: str, version: Version) -> DagVersionResponse | None:
         """None while the DAG is being deleted."""
         published, outline = self._published.get(version_key(dag_id, version.number)), self._outlines
-        return version_response(self._heads[dag_id], published, outline[version.form]) if published else None
+        return (
+            version_response(self._heads[dag_id], published, outline[version.dag_hash]) if published else None
+        )
 
 
 class Dags:
@@ -144,7 +146,7 @@ class Dags:
         }
 
     def outline(self, head: DagHead) -> Outline:
-        return self._outlines[head.version.form]
+        return self._outlines[head.version.dag_hash]
 
     def has_import_errors(self, head: DagHead) -> bool:
         return (head.source, head.version.file) in self._broken_files
@@ -187,15 +189,15 @@ class Dags:
         )
 
 
-def _timetable_facts(form: DagForm) -> dict[str, Any]:
-    timetable = schedules.from_form(form.timetable) if form.timetable else None
+def _timetable_facts(dag: SerializedDag) -> dict[str, Any]:
+    timetable = schedules.from_form(dag.timetable) if dag.timetable else None
     is_periodic = timetable is not None and timetable.has_ticks
-    consumes_partitions = form.assets is not None and form.assets.is_partitioned
+    consumes_partitions = dag.assets is not None and dag.assets.is_partitioned
     return {
-        "timetable_summary": describe_schedule(form),
+        "timetable_summary": describe_schedule(dag),
         "timetable_periodic": is_periodic,
         "timetable_partitioned": consumes_partitions
         or isinstance(timetable, schedules.CronPartitionTimetable),
-        "is_backfillable": (is_periodic or consumes_partitions) and allows(form, RunType.BACKFILL),
-        "allowed_run_types": form.allowed_run_types and [each for each in RunType if allows(form, each)],
+        "is_backfillable": (is_periodic or consumes_partitions) and allows(dag, RunType.BACKFILL),
+        "allowed_run_types": dag.allowed_run_types and [each for each in RunType if allows(dag, each)],
     }

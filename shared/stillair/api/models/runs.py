@@ -9,11 +9,11 @@ from stillair.api.models.dags import DagVersionResponse, Versions, bundle_versio
 from stillair.api.searches import Collection, seconds_between
 from stillair.api.shapes import Reply
 from stillair.engine.states import RunState, RunType
-from stillair.operations.dags import read_head
-from stillair.operations.outlook import run_in_prospect
+from stillair.operations.dags.state import read_head
+from stillair.operations.runs.outlook import run_in_prospect
+from stillair.records.dags import DagHead
+from stillair.records.runs import Run
 from stillair.secrets.masking import Masker, masked, redacted, secrets_in
-from stillair.store.dags import DagHead
-from stillair.store.runs import Run
 from stillair.store.stack import Store
 
 

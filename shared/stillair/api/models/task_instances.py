@@ -11,9 +11,9 @@ from stillair.api.searches import Collection, seconds_between
 from stillair.api.shapes import Reply
 from stillair.engine.identities import try_uuid
 from stillair.engine.states import TaskState
-from stillair.operations.outlook import Instance
-from stillair.store.dags import DagHead
-from stillair.store.results import TryRecord
+from stillair.operations.runs.outlook import Instance
+from stillair.records.dags import DagHead
+from stillair.records.results import TryRecord
 from stillair.store.stack import Store
 
 

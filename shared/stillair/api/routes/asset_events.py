@@ -31,15 +31,15 @@ from stillair.api.shapes import (
     ordered,
     page,
 )
-from stillair.engine.assets import AssetEvent
-from stillair.engine.event_bodies import EventBody
 from stillair.errors import StillairError
-from stillair.operations.assets import catalogue
-from stillair.operations.event_history import latest_entries
-from stillair.operations.events import await_event
-from stillair.operations.sending import send_bodies
-from stillair.store.assets import load_events
-from stillair.store.dags import link_owner
+from stillair.events.assets import AssetEvent
+from stillair.events.bodies import EventBody
+from stillair.operations.events.assets import catalogue
+from stillair.operations.events.events import await_event
+from stillair.operations.events.history import latest_entries
+from stillair.operations.events.sending import send_bodies
+from stillair.records.assets import load_events
+from stillair.records.dags import link_owner
 
 routes = Routes(AIRFLOW, "Asset")
 

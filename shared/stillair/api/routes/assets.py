@@ -25,11 +25,12 @@ from stillair.api.shapes import (
     ordered,
     page,
 )
-from stillair.engine.assets import AssetEvent
 from stillair.engine.identities import number_for
 from stillair.engine.watchers import trigger_id
 from stillair.errors import NotFoundError
-from stillair.operations.assets import (
+from stillair.events.assets import AssetEvent
+from stillair.operations.dags.state import display_names, read_head
+from stillair.operations.events.assets import (
     Catalogue,
     KnownAsset,
     Published,
@@ -38,9 +39,8 @@ from stillair.operations.assets import (
     publication_times,
     queued_assets,
 )
-from stillair.operations.dags import display_names, read_head
-from stillair.operations.event_history import last_event_of
-from stillair.operations.watchers import WatcherView, list_watchers
+from stillair.operations.events.history import last_event_of
+from stillair.operations.events.watchers import WatcherView, list_watchers
 from stillair.secrets.masking import redacted
 from stillair.store.stack import Store
 

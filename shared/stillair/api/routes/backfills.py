@@ -30,9 +30,9 @@ from stillair.engine.backfills import Reprocess
 from stillair.engine.params import ParamValidationError
 from stillair.engine.states import RunState
 from stillair.errors import LimitError
-from stillair.operations import backfills
-from stillair.operations.backfills import BackfillOptions, BackfillState, BackfillView, Plan
-from stillair.operations.dags import display_names
+from stillair.operations.dags.state import display_names
+from stillair.operations.runs import backfills
+from stillair.operations.runs.backfills import BackfillOptions, BackfillState, BackfillView, Plan
 from stillair.secrets.masking import redacted
 from stillair.store.stack import Store
 

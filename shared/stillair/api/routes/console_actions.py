@@ -13,19 +13,19 @@ from stillair.api.models.states import StateInReply
 from stillair.api.refusals import FieldError
 from stillair.api.routing import OWN, Routes
 from stillair.api.shapes import MaybeId, PathId, Reply
-from stillair.engine.forms import ParamForm
 from stillair.engine.run_types import refusal_of
+from stillair.engine.serialized import SerializedParam
 from stillair.engine.states import RunState, RunType, TaskState
 from stillair.engine.tries import RunFacts
 from stillair.errors import StillairError
-from stillair.operations.backfills import range_zone
-from stillair.operations.clearing import Clear, plan_clear
-from stillair.operations.dags import read_head
-from stillair.operations.marking import plan_run_mark, plan_task_mark
-from stillair.operations.pause_effects import runs_due_at_unpause, unfinished_runs
-from stillair.operations.replaying import missed_events
-from stillair.operations.selecting import RunFilter, TaskFilter
-from stillair.operations.tasks import read_run
+from stillair.operations.dags.pause_effects import runs_due_at_unpause, unfinished_runs
+from stillair.operations.dags.state import read_head
+from stillair.operations.events.replaying import missed_events
+from stillair.operations.runs.backfills import range_zone
+from stillair.operations.runs.clearing import Clear, plan_clear
+from stillair.operations.runs.marking import plan_run_mark, plan_task_mark
+from stillair.operations.runs.selecting import RunFilter, TaskFilter
+from stillair.operations.runs.tasks import read_run
 from stillair.secrets.masking import is_sensitive, redacted
 
 routes = Routes(OWN, "Console")
@@ -108,21 +108,21 @@ class AmendmentEffects(Reply):
 def get_run_form(call: ThisCall, dag_id: PathId) -> RunForm:
     """What a new run of the DAG may be given"""
     head = read_head(call.store, dag_id)
-    form = call.store.form(head.version.form)
-    timetable = schedules.from_form(form.timetable) if form.timetable else None
+    dag = call.store.dag(head.version.dag_hash)
+    timetable = schedules.from_form(dag.timetable) if dag.timetable else None
     try:
         zone, refusal = range_zone(call.store, head), None
     except StillairError as error:
         zone, refusal = None, str(error)
     return RunForm(
-        params=[_param(name, param) for name, param in form.params.items()],
+        params=[_param(name, param) for name, param in dag.params.items()],
         is_paused=head.is_paused,
-        task_count=len(form.tasks),
-        takes_partition_key=form.partitioned_at_runtime
+        task_count=len(dag.tasks),
+        takes_partition_key=dag.partitioned_at_runtime
         or isinstance(timetable, schedules.CronPartitionTimetable),
         backfill_zone=zone,
         backfill_refusal=refusal,
-        trigger_refusal=refusal_of(form, RunType.MANUAL),
+        trigger_refusal=refusal_of(dag, RunType.MANUAL),
     )
 
 
@@ -137,7 +137,7 @@ def get_pause_effects(call: ThisCall, dag_id: PathId) -> PauseEffects:
         pause_reason=head.pause_reason if head.is_paused else None,
         unfinished_runs=[_affected(run.facts, run.state) for run in unfinished_runs(store, dag_id)],
         next_run_at=head.next_run.run_after if head.next_run else None,
-        is_scheduled_on_assets=store.form(head.version.form).assets is not None,
+        is_scheduled_on_assets=store.dag(head.version.dag_hash).assets is not None,
         due_runs=[_affected(facts, None) for facts in due[0]] if due else None,
         has_more_due_runs=bool(due and not due[1]),
         missed_by_asset=Counter(each.asset or "" for each in missed),
@@ -190,7 +190,7 @@ def get_amendment_effects(
         for change in plan.tasks
     ]
     own = [plan for plan in plans if plan.key == run.key]
-    groups = store.form(run.version.form).groups
+    groups = store.dag(run.version.dag_hash).groups
     around = [group for group, members in groups.items() if task_id in members]
     return AmendmentEffects(
         changes_anything=bool(plans),
@@ -198,7 +198,7 @@ def get_amendment_effects(
         counts_by_new_state=Counter(change.new_state.value for change in changes),
         running_count=sum(change.state is TaskState.RUNNING for change in changes),
         is_group=task_id in groups,
-        has_markers=any(task.marker for task in store.form(head.version.form).tasks),
+        has_markers=any(task.marker for task in store.dag(head.version.dag_hash).tasks),
         groups=sorted(around, key=lambda group: len(groups[group])),
         is_paused=head.is_paused,
         version=run.version.number,
@@ -208,7 +208,7 @@ def get_amendment_effects(
     )
 
 
-def _param(name: str, param: ParamForm) -> FormParam:
+def _param(name: str, param: SerializedParam) -> FormParam:
     default, is_secret = param.default["value"] if param.default else None, is_sensitive(name)
     shown = redacted(default, name)
     return FormParam(

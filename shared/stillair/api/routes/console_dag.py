@@ -13,12 +13,12 @@ from stillair.api.routing import OWN, Routes
 from stillair.api.shapes import MaybeId, Offset, PathId, Reply
 from stillair.documents import digest
 from stillair.engine.states import TriggerRule
-from stillair.operations.dags import read_head
-from stillair.operations.grid import Cell, cells_of_runs, enclosing_groups
-from stillair.operations.outlook import run_in_prospect
-from stillair.operations.tasks import read_run
-from stillair.store.keys import Key
-from stillair.store.runs import Run, run_key, runs_group
+from stillair.operations.dags.state import read_head
+from stillair.operations.runs.grid import Cell, cells_of_runs, enclosing_groups
+from stillair.operations.runs.outlook import run_in_prospect
+from stillair.operations.runs.tasks import read_run
+from stillair.records.keys import Key
+from stillair.records.runs import Run, run_key, runs_group
 from stillair.store.stack import Store
 
 routes = Routes(OWN, "Console")
@@ -76,9 +76,9 @@ def get_dag_shape(call: ThisCall, dag_id: PathId, run_id: MaybeId = None) -> Dag
     """
     store = call.store
     version = (read_run(store, dag_id, run_id) if run_id else read_head(store, dag_id)).version
-    form = store.form(version.form)
-    enclosing = enclosing_groups(form)
-    has_edges = sum(len(task.upstream) for task in form.tasks) <= SHAPE_EDGES
+    dag = store.dag(version.dag_hash)
+    enclosing = enclosing_groups(dag)
+    has_edges = sum(len(task.upstream) for task in dag.tasks) <= SHAPE_EDGES
     tasks = [
         ShapeTask(
             **task.model_dump(include=set(ShapeTask.model_fields) - {"upstream"}),
@@ -86,11 +86,9 @@ def get_dag_shape(call: ThisCall, dag_id: PathId, run_id: MaybeId = None) -> Dag
             group=enclosing.get(task.task_id),
             is_mapped=task.expansion is not None,
         )
-        for task in form.tasks
+        for task in dag.tasks
     ]
-    groups = [
-        ShapeGroup(group_id=name, group=enclosing.get(name)) for name, own in form.groups.items() if own
-    ]
+    groups = [ShapeGroup(group_id=name, group=enclosing.get(name)) for name, own in dag.groups.items() if own]
     return DagShape(version=version.number, tasks=tasks, groups=groups, has_edges=has_edges)
 
 

@@ -12,19 +12,19 @@ from stillair.api.models.console_runs import BriefRun
 from stillair.api.routing import OWN, Routes
 from stillair.api.shapes import Id, Offset, Reply, page
 from stillair.engine.claims import PARALLELISM
-from stillair.operations.dags import all_heads
+from stillair.operations.dags.outlines import Outline, outlines
+from stillair.operations.dags.overview import Fault, first_fault, recent_failures, recent_runs
+from stillair.operations.dags.schedules import describe_schedule
+from stillair.operations.dags.state import all_heads
 from stillair.operations.doctor.scheduling import OVERDUE_AFTER
-from stillair.operations.outlines import Outline, outlines
-from stillair.operations.overview import Fault, first_fault, recent_failures, recent_runs
-from stillair.operations.queues import all_queues, depths
-from stillair.operations.schedules import describe_schedule
-from stillair.operations.ticking import ticking
+from stillair.operations.stack.queues import all_queues, depths
+from stillair.operations.stack.ticking import ticking
+from stillair.records.dags import DagHead, dag_key
+from stillair.records.gates import read_gate
+from stillair.records.health import lateness
+from stillair.records.items import PASSING_ITEM_LIFE
+from stillair.records.runs import Run
 from stillair.secrets.masking import redacted
-from stillair.store.dags import DagHead, dag_key
-from stillair.store.gates import read_gate
-from stillair.store.health import lateness
-from stillair.store.items import PASSING_ITEM_LIFE
-from stillair.store.runs import Run
 from stillair.store.stack import Store
 
 routes = Routes(OWN, "Console")
@@ -128,13 +128,13 @@ def get_home_dags(
     found = _showing(store, heads, show, days)
     if search or tag:
         known = outlines(store, (head.version for head in found))
-        found = [head for head in found if _is_found(known[head.version.form], search, tag)]
+        found = [head for head in found if _is_found(known[head.version.dag_hash], search, tag)]
     shown = page(found, DAGS_PER_PAGE, offset)
     known = outlines(store, (head.version for head in shown))
     runs = recent_runs(store, [head.dag_id for head in shown], RUNS_PER_DAG)
     paused = sum(head.is_paused for head in heads)
     return HomeDags(
-        dags=[_dag(head, known[head.version.form], runs[head.dag_id]) for head in shown],
+        dags=[_dag(head, known[head.version.dag_hash], runs[head.dag_id]) for head in shown],
         total_entries=len(found),
         active=len(heads) - paused,
         paused=paused,

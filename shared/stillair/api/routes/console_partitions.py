@@ -3,8 +3,8 @@
 from stillair.api.calls import ThisCall
 from stillair.api.routing import OWN, Routes
 from stillair.api.shapes import Reply
-from stillair.operations.partitioned import Listed, needing_attention, partitioned_subjects
-from stillair.operations.pending import Pending
+from stillair.operations.partitions.partitioned import Listed, needing_attention, partitioned_subjects
+from stillair.operations.partitions.pending import Pending
 
 routes = Routes(OWN, "Console")
 

@@ -12,23 +12,23 @@ from stillair.api.models.states import StateInReply
 from stillair.api.routes.logs import MapIndex
 from stillair.api.routing import OWN, Routes
 from stillair.api.shapes import QueryId, Reply
-from stillair.engine.forms import DagForm
 from stillair.engine.instances import UNMAPPED, instance_name, split_name
+from stillair.engine.serialized import SerializedDag
 from stillair.engine.states import TaskState
-from stillair.operations.extra_links import extra_links
-from stillair.operations.logs import TaskLog
-from stillair.operations.rendered import rendered_fields
-from stillair.operations.selecting import related
-from stillair.operations.tasks import read_instance, read_run, task_of
+from stillair.operations.logs.following import TaskLog
+from stillair.operations.runs.extra_links import extra_links
+from stillair.operations.runs.rendered import rendered_fields
+from stillair.operations.runs.selecting import related
+from stillair.operations.runs.tasks import read_instance, read_run, task_of
+from stillair.operations.runs.xcoms import XCom, xcoms_of
 from stillair.operations.why.endings import policy_in_words
 from stillair.operations.why.instances import state_of
 from stillair.operations.why.tasks import URGENCY
-from stillair.operations.xcoms import XCom, xcoms_of
-from stillair.store.history import has_task, jobs_of_run, read_instances
+from stillair.records.history import has_task, jobs_of_run, read_instances
+from stillair.records.jobs import Job, task_key
+from stillair.records.results import TryRecord
+from stillair.records.runs import Run
 from stillair.store.instances import as_placed
-from stillair.store.jobs import Job, task_key
-from stillair.store.results import TryRecord
-from stillair.store.runs import Run
 from stillair.store.stack import Store
 
 routes = Routes(OWN, "Console")
@@ -120,7 +120,7 @@ def get_console_task(
     """A task instance with its latest tries, or a mapped task with its instances"""
     store, now = call.store, call.store.runtime.now()
     run = read_run(store, dag_id, run_id)
-    task, graph = task_of(store, run, task_id), store.graph(run.version.form)
+    task, graph = task_of(store, run, task_id), store.graph(run.version.dag_hash)
     jobs = (
         read_instances(store, run, [task])
         if map_index == UNMAPPED
@@ -135,7 +135,7 @@ def get_console_task(
         key=lambda each: (URGENCY.get(each[1], 2), each[1] is not TaskState.RUNNING),
     )
     task = task if is_whole else as_placed(task, run, job)
-    followers = [each.task_id for each in graph.form.tasks if task_id in each.upstream]
+    followers = [each.task_id for each in graph.dag.tasks if task_id in each.upstream]
     return ConsoleTask(
         **task.model_dump(include=FROM_THE_FORM),
         rendered_map_index=None if is_whole else result.label,
@@ -147,8 +147,8 @@ def get_console_task(
         tries=[_try(job, each) for each in tries],
         instances=[_instance(*each, now) for each in zip(jobs, states, strict=True) if is_whole],
         extra_links={} if is_whole else extra_links(store, task, job),
-        upstream=_neighbours(store, run, graph.form, (task_id, map_index), task.upstream),
-        downstream=_neighbours(store, run, graph.form, (task_id, map_index), followers),
+        upstream=_neighbours(store, run, graph.dag, (task_id, map_index), task.upstream),
+        downstream=_neighbours(store, run, graph.dag, (task_id, map_index), followers),
     )
 
 
@@ -211,10 +211,10 @@ def _instance(job: Job, state: TaskState, now: datetime) -> ConsoleMappedInstanc
 
 
 def _neighbours(
-    store: Store, run: Run, form: DagForm, of: tuple[str, int], task_ids: list[str]
+    store: Store, run: Run, dag: SerializedDag, of: tuple[str, int], task_ids: list[str]
 ) -> ConsoleNeighbours:
-    task_ids = [each for each in task_ids if has_task(store, run, form.task(each))]
-    picks = list(related(form, of, task_ids[:SHOWN]))
+    task_ids = [each for each in task_ids if has_task(store, run, dag.task(each))]
+    picks = list(related(dag, of, task_ids[:SHOWN]))
     keys = [task_key(run.facts.dag_id, run.facts.run_id, instance_name(*pick)) for pick in picks]
     if run.remains:
         kept = jobs_of_run(store, run)
@@ -222,7 +222,7 @@ def _neighbours(
     else:
         found = store.db.read(keys)
         jobs = [Job.found_in(found, key) for key in keys]
-    graph, now = store.graph(run.version.form), store.runtime.now()
+    graph, now = store.graph(run.version.dag_hash), store.runtime.now()
     shown = [
         ConsoleNeighbour(
             task_id=task_id,

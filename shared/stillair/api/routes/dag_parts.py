@@ -12,14 +12,14 @@ from stillair.api.models.dags import DagVersionResponse, bundle_version, heads_f
 from stillair.api.routing import AIRFLOW, Routes
 from stillair.api.searches import ANY, Paged, Pattern
 from stillair.api.shapes import PathId, Reply, ordered, page
-from stillair.engine.forms import DagForm, TaskForm
+from stillair.engine.serialized import SerializedDag, SerializedTask
 from stillair.errors import NotFoundError
 from stillair.names import DEFAULT_OWNER
-from stillair.operations.checking import suggestion
-from stillair.operations.dags import read_head
-from stillair.operations.outlines import outlines, publications, read_version, source_text
-from stillair.store.dags import DagHead, PublishedVersion
-from stillair.store.keys import Kind
+from stillair.operations.dags.outlines import outlines, publications, read_version, source_text
+from stillair.operations.dags.state import read_head
+from stillair.operations.publishing.checking import suggestion
+from stillair.records.dags import DagHead, PublishedVersion
+from stillair.records.keys import Kind
 from stillair.store.stack import Store
 
 routes = Routes(AIRFLOW, "DAG")
@@ -98,18 +98,18 @@ def get_tasks(
     call: ThisCall, dag_id: PathId, order_by: Annotated[str, Query(max_length=100)] = "task_id"
 ) -> TaskCollectionResponse:
     """The tasks of a DAG's latest version"""
-    form = call.store.form(read_head(call.store, dag_id).version.form)
-    tasks = ordered(_task_responses(form, form.tasks), [order_by], TASK_ORDERS)
+    dag = call.store.dag(read_head(call.store, dag_id).version.dag_hash)
+    tasks = ordered(_task_responses(dag, dag.tasks), [order_by], TASK_ORDERS)
     return TaskCollectionResponse(tasks=tasks, total_entries=len(tasks))
 
 
 @routes.get("/dags/<dag_id>/tasks/<task_id>")
 def get_task(call: ThisCall, dag_id: PathId, task_id: PathId) -> TaskResponse:
     """One task of a DAG's latest version"""
-    form = call.store.form(read_head(call.store, dag_id).version.form)
-    if task_id not in form.task_positions:
-        raise NotFoundError(f"The DAG has no task {task_id!r}.{suggestion(task_id, form.task_positions)}")
-    return _task_responses(form, [form.task(task_id)])[0]
+    dag = call.store.dag(read_head(call.store, dag_id).version.dag_hash)
+    if task_id not in dag.task_positions:
+        raise NotFoundError(f"The DAG has no task {task_id!r}.{suggestion(task_id, dag.task_positions)}")
+    return _task_responses(dag, [dag.task(task_id)])[0]
 
 
 @routes.get("/dags/<dag_id>/dagVersions")
@@ -137,7 +137,7 @@ def get_dag_versions(
     ]
     shown = page(ordered(found, filters.order_by or ["id"], VERSION_ORDERS), filters.limit, filters.offset)
     forms = outlines(store, (each.version for each in shown))
-    versions = [version_response(by_id[each.dag_id], each, forms[each.version.form]) for each in shown]
+    versions = [version_response(by_id[each.dag_id], each, forms[each.version.dag_hash]) for each in shown]
     return DAGVersionCollectionResponse(dag_versions=versions, total_entries=len(found))
 
 
@@ -163,12 +163,12 @@ def get_dag_source(
 
 
 def _version(store: Store, head: DagHead, published: PublishedVersion) -> DagVersionResponse:
-    return version_response(head, published, outlines(store, [published.version])[published.version.form])
+    return version_response(head, published, outlines(store, [published.version])[published.version.dag_hash])
 
 
-def _task_responses(form: DagForm, tasks: list[TaskForm]) -> list[TaskResponse]:
+def _task_responses(dag: SerializedDag, tasks: list[SerializedTask]) -> list[TaskResponse]:
     followers: dict[str, list[str]] = {}
-    for task in form.tasks:
+    for task in dag.tasks:
         for upstream in task.upstream:
             followers.setdefault(upstream, []).append(task.task_id)
     alike = {
@@ -187,8 +187,8 @@ def _task_responses(form: DagForm, tasks: list[TaskForm]) -> list[TaskResponse]:
             operator_name=task.operator,
             class_ref={"module_path": None, "class_name": task.operator},
             owner=task.owner or DEFAULT_OWNER,
-            start_date=form.start_date,
-            end_date=form.end_date,
+            start_date=dag.start_date,
+            end_date=dag.end_date,
             downstream_task_ids=sorted(followers.get(task.task_id, [])),
             is_mapped=task.expansion is not None,
             retries=task.retry.retries,

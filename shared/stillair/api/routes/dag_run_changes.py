@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from aws_lambda_powertools.event_handler.openapi.params import Query
 
+from stillair.actions.runs import RunIdError
 from stillair.api.amendments import Note, carry_out, touched_by
 from stillair.api.calls import ThisCall
 from stillair.api.models.runs import DAGRunResponse, run_response, without_secrets_of
@@ -14,18 +15,17 @@ from stillair.api.shapes import Body, DagDate, Id, PathId
 from stillair.engine.params import ParamValidationError
 from stillair.engine.states import RunState
 from stillair.errors import ConflictError
-from stillair.operations.amending import RunPlan
-from stillair.operations.clearing import Clear, plan_clear
-from stillair.operations.dags import read_head
-from stillair.operations.dates import dates_of
-from stillair.operations.marking import plan_run_mark
-from stillair.operations.outlook import run_in_prospect
-from stillair.operations.run_deletion import delete_run
-from stillair.operations.selecting import RunFilter, TaskFilter
-from stillair.operations.tasks import read_run
-from stillair.operations.triggering import Order, order_run, set_note
-from stillair.scheduler.requests import RunIdError
-from stillair.store.runs import Run
+from stillair.operations.dags.dates import dates_of
+from stillair.operations.dags.state import read_head
+from stillair.operations.runs.amending import RunPlan
+from stillair.operations.runs.clearing import Clear, plan_clear
+from stillair.operations.runs.deleting import delete_run
+from stillair.operations.runs.marking import plan_run_mark
+from stillair.operations.runs.outlook import run_in_prospect
+from stillair.operations.runs.selecting import RunFilter, TaskFilter
+from stillair.operations.runs.tasks import read_run
+from stillair.operations.runs.triggering import Order, order_run, set_note
+from stillair.records.runs import Run
 from stillair.store.stack import Store
 
 routes = Routes(AIRFLOW, "DagRun")
@@ -155,7 +155,7 @@ def _plan_mark(store: Store, run: Run, state: RunState) -> list[RunPlan]:
 
 
 def _new_tasks(store: Store, run: Run) -> tuple[str, ...]:
-    latest = store.form(read_head(store, run.facts.dag_id).version.form)
+    latest = store.dag(read_head(store, run.facts.dag_id).version.dag_hash)
     return tuple(
-        each for each in latest.task_positions if each not in store.form(run.version.form).task_positions
+        each for each in latest.task_positions if each not in store.dag(run.version.dag_hash).task_positions
     )

@@ -39,13 +39,13 @@ from stillair.api.searches import (
 from stillair.api.shapes import Id, Limit, Offset, PathId, Reply, ordered, page
 from stillair.engine.states import RunState
 from stillair.engine.tries import RunFacts
-from stillair.operations.dates import dates_of
-from stillair.operations.outlook import run_in_prospect
-from stillair.operations.run_search import Period, latest_run_keys
-from stillair.operations.tasks import read_run
-from stillair.store.consumed import consumed_events
-from stillair.store.dags import DagHead
-from stillair.store.runs import Run
+from stillair.operations.dags.dates import dates_of
+from stillair.operations.runs.outlook import run_in_prospect
+from stillair.operations.runs.search import Period, latest_run_keys
+from stillair.operations.runs.tasks import read_run
+from stillair.records.contents import consumed_events
+from stillair.records.dags import DagHead
+from stillair.records.runs import Run
 from stillair.store.stack import Store
 
 routes = Routes(AIRFLOW, "DagRun")

@@ -22,20 +22,20 @@ from stillair.api.refusals import FieldError
 from stillair.api.routing import AIRFLOW, Routes
 from stillair.api.searches import Paged, Pattern, RunStateName, Several
 from stillair.api.shapes import Body, PathId, Reply, matches, ordered, page
-from stillair.engine.assets import Condition
 from stillair.engine.claims import runs_gate
-from stillair.engine.forms import DagForm
+from stillair.engine.serialized import SerializedDag
 from stillair.engine.states import RunState
 from stillair.errors import ConflictError
-from stillair.operations.dags import all_heads, read_head, set_all_paused, set_paused
-from stillair.operations.deleting import apply_deletion, plan_deletion
-from stillair.operations.outlook import run_in_prospect
-from stillair.operations.run_search import last_runs
+from stillair.events.assets import Condition
+from stillair.operations.dags.deleting import apply_deletion, plan_deletion
+from stillair.operations.dags.state import all_heads, read_head, set_all_paused, set_paused
+from stillair.operations.runs.outlook import run_in_prospect
+from stillair.operations.runs.search import last_runs
+from stillair.records.dags import DagHead
+from stillair.records.gates import read_gate
+from stillair.records.keys import Kind
+from stillair.records.runs import Run
 from stillair.secrets.masking import redacted
-from stillair.store.dags import DagHead
-from stillair.store.gates import read_gate
-from stillair.store.keys import Kind
-from stillair.store.runs import Run
 from stillair.store.stack import Store
 
 routes = Routes(AIRFLOW, "DAG")
@@ -147,7 +147,7 @@ def get_dag_details(call: ThisCall, dag_id: PathId) -> DAGDetailsResponse:
     """One DAG, with its params, docs and asset condition"""
     store = call.store
     head = read_head(store, dag_id)
-    form, (brief,) = store.form(head.version.form), Dags(store, [head]).responses()
+    form, (brief,) = store.dag(head.version.dag_hash), Dags(store, [head]).responses()
     return DAGDetailsResponse(
         **dict(brief),
         **form.model_dump(
@@ -262,14 +262,14 @@ def _form_fits(dags: Dags, head: DagHead, wanted: DagFilters) -> bool:
     )
 
 
-def _params(form: DagForm) -> dict[str, Any]:
+def _params(dag: SerializedDag) -> dict[str, Any]:
     return {
         name: {
             "value": redacted((param.default or {}).get("value"), name),
             "description": param.description,
             "schema": shown_schema(name, param),
         }
-        for name, param in form.params.items()
+        for name, param in dag.params.items()
     }
 
 

@@ -9,11 +9,11 @@ from stillair import limits
 from stillair.api.calls import Call, ThisCall
 from stillair.api.routing import OWN, Routes
 from stillair.api.shapes import Body, Id, MaybeId, Reply
-from stillair.operations.dead_letters import DeadLetter, DeadLetters, holding, queues_named
-from stillair.operations.queues import depths
+from stillair.operations.stack.dead_letters import DeadLetter, DeadLetters, holding, queues_named
+from stillair.operations.stack.queues import depths
 from stillair.secrets.masking import redacted, redacted_message
 
-routes = Routes(OWN, "Dead Letter")
+routes = Routes(OWN, "Dead Outgoing")
 
 # For acting on the letters that were taken, and putting the rest back.
 SECONDS_KEPT = 10

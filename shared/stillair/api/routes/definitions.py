@@ -10,10 +10,10 @@ from aws_lambda_powertools.event_handler.openapi.params import Path, Query
 from stillair.api.calls import ThisCall
 from stillair.api.routing import OWN, Routes
 from stillair.api.shapes import PAGE_DEFAULT, Limit, Offset, Reply, page
-from stillair.engine.reports import Problem
-from stillair.operations import definitions
-from stillair.operations.definitions import SOURCE_PREFIX, Definition, State
-from stillair.operations.proposing import RefusedDocumentError, Sending, send_definition
+from stillair.folders.reports import Problem
+from stillair.operations.publishing import definitions
+from stillair.operations.publishing.definitions import SOURCE_PREFIX, Definition, State
+from stillair.operations.publishing.proposing import RefusedDocumentError, Sending, send_definition
 from stillair.secrets.masking import masked
 
 routes = Routes(OWN, "Definition")

@@ -11,15 +11,15 @@ from stillair.api.calls import ThisCall
 from stillair.api.refusals import FieldError
 from stillair.api.routing import OWN, Routes
 from stillair.api.shapes import Body, Id, Reply
-from stillair.engine.event_bodies import BadEventError, EventBody
 from stillair.errors import NotFoundError
-from stillair.operations import replaying
-from stillair.operations.dates import dates_of
-from stillair.operations.event_files import Line, check_repeat
-from stillair.operations.event_previews import EventsPreview, preview_events
-from stillair.operations.events import EventView, show_event
-from stillair.operations.replaying import PastEvent
-from stillair.operations.sending import check_assets, send_bodies
+from stillair.events.bodies import BadEventError, EventBody
+from stillair.operations.dags.dates import dates_of
+from stillair.operations.events import replaying
+from stillair.operations.events.events import EventView, show_event
+from stillair.operations.events.files import Line, check_repeat
+from stillair.operations.events.previews import EventsPreview, preview_events
+from stillair.operations.events.replaying import PastEvent
+from stillair.operations.events.sending import check_assets, send_bodies
 from stillair.secrets.masking import redacted, redacted_message
 from stillair.store.stack import Store
 

@@ -26,12 +26,12 @@ from stillair.api.searches import ANY, COMPARISONS, Counted, Paged, Pattern, Sev
 from stillair.api.shapes import Body, Moment, PathId, Reply, matches, ordered, page
 from stillair.engine.human_input import User
 from stillair.engine.identities import try_uuid
-from stillair.operations import human_input
-from stillair.operations.dags import read_head
-from stillair.operations.human_input import Request
-from stillair.operations.tasks import read_run
-from stillair.store.dags import DagHead
-from stillair.store.keys import Key
+from stillair.operations.dags.state import read_head
+from stillair.operations.runs import human_input
+from stillair.operations.runs.human_input import Request
+from stillair.operations.runs.tasks import read_run
+from stillair.records.dags import DagHead
+from stillair.records.keys import Key
 from stillair.store.stack import Store
 
 routes = Routes(AIRFLOW, "Task Instance")

@@ -22,9 +22,9 @@ from stillair.api.shapes import (
 )
 from stillair.engine.identities import number_for
 from stillair.errors import NotFoundError
-from stillair.operations.sources import all_sources
+from stillair.operations.publishing.sources import all_sources
+from stillair.records.sources import load_errors_of
 from stillair.secrets.masking import redacted
-from stillair.store.load_errors import load_errors_of
 from stillair.store.stack import Store
 
 routes = Routes(AIRFLOW, "Import Error")

@@ -9,7 +9,7 @@ from stillair.api.refusals import FieldError
 from stillair.api.routing import OWN, Routes
 from stillair.api.shapes import MaybeId
 from stillair.limits import OBJECT_KEY_BYTES
-from stillair.operations.lineage import Lineage, stack_lineage, with_events
+from stillair.operations.events.lineage import Lineage, stack_lineage, with_events
 
 routes = Routes(OWN, "Lineage")
 

@@ -12,8 +12,8 @@ from stillair import limits
 from stillair.api.calls import ThisCall
 from stillair.api.routing import AIRFLOW, Routes
 from stillair.api.shapes import PathId, Reply
-from stillair.operations.log_pages import TOKEN_CHARACTERS, read_page
-from stillair.operations.logs import TaskLog
+from stillair.operations.logs.following import TaskLog
+from stillair.operations.logs.pages import TOKEN_CHARACTERS, read_page
 
 routes = Routes(AIRFLOW, "Task Instance")
 

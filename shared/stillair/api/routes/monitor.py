@@ -10,7 +10,7 @@ from stillair.api.routing import AIRFLOW, Routes
 from stillair.api.shapes import Reply
 from stillair.compat.modules import AIRFLOW_VERSION
 from stillair.errors import StillairError
-from stillair.operations.ticking import Ticking, ticking
+from stillair.operations.stack.ticking import Ticking, ticking
 from stillair.release import library_digest
 
 routes = Routes(AIRFLOW, "Monitor")

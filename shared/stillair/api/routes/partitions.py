@@ -12,13 +12,13 @@ from stillair.api.routing import OWN, Routes
 from stillair.api.shapes import Body, Id, MaybeId, QueryId, Reply
 from stillair.engine.tries import RunFacts
 from stillair.errors import ConflictError
-from stillair.operations import overruling, refreshing
-from stillair.operations.calendars import Calendar, read_calendar
-from stillair.operations.overruling import Wait
-from stillair.operations.partition_details import PartitionDetail, show_partition
-from stillair.operations.pending import Pending, pending_partitions
-from stillair.operations.refreshing import Rerun
-from stillair.operations.subjects import Subject, find_subject
+from stillair.operations.partitions import overruling, refreshing
+from stillair.operations.partitions.calendars import Calendar, read_calendar
+from stillair.operations.partitions.details import PartitionDetail, show_partition
+from stillair.operations.partitions.overruling import Wait
+from stillair.operations.partitions.pending import Pending, pending_partitions
+from stillair.operations.partitions.refreshing import Rerun
+from stillair.operations.partitions.subjects import Subject, find_subject
 from stillair.store.stack import Store
 
 routes = Routes(OWN, "Partition")

@@ -25,8 +25,8 @@ from stillair.api.shapes import (
 )
 from stillair.api.updates import NoTeam, UpdateMask, fields_to_update
 from stillair.errors import ConflictError
-from stillair.operations import pools
-from stillair.operations.pools import DESCRIPTION_CHARACTERS, UNLIMITED, LimitView
+from stillair.operations.stack import pools
+from stillair.operations.stack.pools import DESCRIPTION_CHARACTERS, UNLIMITED, LimitView
 
 routes = Routes(AIRFLOW, "Pool")
 

@@ -8,9 +8,9 @@ from stillair import limits
 from stillair.api.calls import ThisCall
 from stillair.api.routing import OWN, Routes
 from stillair.api.shapes import Reply
-from stillair.operations.pools import LimitView, get_parallelism
-from stillair.operations.queues import all_queues, depths, task_queue_of
-from stillair.operations.workers import QueueView, RecentFailure, Workers
+from stillair.operations.stack.pools import LimitView, get_parallelism
+from stillair.operations.stack.queues import all_queues, depths, task_queue_of
+from stillair.operations.stack.workers import QueueView, RecentFailure, Workers
 from stillair.secrets.masking import redacted
 from stillair.store.activity import ActiveTask
 

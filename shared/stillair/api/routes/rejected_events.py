@@ -9,10 +9,10 @@ from stillair import limits
 from stillair.api.calls import ThisCall
 from stillair.api.routing import OWN, Routes
 from stillair.api.shapes import PAGE_DEFAULT, Body, Id, Limit, MaybeId, Offset, Reply, page
-from stillair.operations.events import RejectedView, dismiss
-from stillair.operations.replaying import choose_rejected, resend
+from stillair.operations.events.events import RejectedView, dismiss
+from stillair.operations.events.replaying import choose_rejected, resend
+from stillair.records.events import StoredEvent, event_key
 from stillair.secrets.masking import redacted
-from stillair.store.events import StoredEvent, event_key
 from stillair.store.stack import Store
 
 routes = Routes(OWN, "Event")

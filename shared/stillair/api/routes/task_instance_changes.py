@@ -17,22 +17,22 @@ from stillair.api.shapes import Body, DagDate, Id, PathId
 from stillair.engine.instances import UNMAPPED
 from stillair.engine.states import TaskState
 from stillair.errors import ConflictError, LimitError, NotFoundError, StillairError
-from stillair.operations.amending import RunPlan
-from stillair.operations.checking import suggestion
-from stillair.operations.clearing import Clear, plan_clear
-from stillair.operations.dags import read_head
-from stillair.operations.dates import dates_of
-from stillair.operations.marking import plan_task_mark
-from stillair.operations.run_search import Period, latest_run_keys
-from stillair.operations.selecting import (
+from stillair.operations.dags.dates import dates_of
+from stillair.operations.dags.state import read_head
+from stillair.operations.publishing.checking import suggestion
+from stillair.operations.runs.amending import RunPlan
+from stillair.operations.runs.clearing import Clear, plan_clear
+from stillair.operations.runs.marking import plan_task_mark
+from stillair.operations.runs.search import Period, latest_run_keys
+from stillair.operations.runs.selecting import (
     RunFilter,
     TaskFilter,
     is_for_a_date,
     select_runs,
     was_ever_partitioned,
 )
-from stillair.operations.tasks import read_run
-from stillair.store.runs import Run
+from stillair.operations.runs.tasks import read_run
+from stillair.records.runs import Run
 from stillair.store.stack import Store
 
 routes = Routes(AIRFLOW, "Task Instance")
@@ -209,7 +209,7 @@ def _check_clear(body: ClearTaskInstancesBody) -> None:
 
 
 def _check_group(store: Store, dag_id: str, run_id: str, group_id: str) -> None:
-    groups = store.form(read_run(store, dag_id, run_id).version.form).groups
+    groups = store.dag(read_run(store, dag_id, run_id).version.dag_hash).groups
     if group_id not in groups:
         raise NotFoundError(f"The run has no task group {group_id!r}.{suggestion(group_id, groups)}")
 
@@ -284,7 +284,7 @@ def _runs_in(store: Store, dag_id: str, period: Period) -> list[Run]:
 
 
 def _within_limits(store: Store, runs: list[Run]) -> list[Run]:
-    tasks = sum(len(store.form(run.version.form).tasks) for run in runs)
+    tasks = sum(len(store.dag(run.version.dag_hash).tasks) for run in runs)
     if len(runs) > limits.OPENED_RUNS or (len(runs) > 1 and tasks > limits.LISTED_INSTANCES):
         raise LimitError(
             f"That covers over {limits.OPENED_RUNS} runs or {limits.LISTED_INSTANCES:,} tasks. "

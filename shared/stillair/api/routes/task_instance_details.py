@@ -17,11 +17,11 @@ from stillair.api.shapes import PathId, Reply
 from stillair.engine.instances import UNMAPPED
 from stillair.engine.states import TaskState
 from stillair.errors import NotFoundError
-from stillair.operations.dags import read_head
-from stillair.operations.extra_links import extra_links
-from stillair.operations.outlook import Instance, one_instance
-from stillair.operations.rendered import rendered_fields
-from stillair.operations.tasks import read_instance, read_run, task_of
+from stillair.operations.dags.state import read_head
+from stillair.operations.runs.extra_links import extra_links
+from stillair.operations.runs.outlook import Instance, one_instance
+from stillair.operations.runs.rendered import rendered_fields
+from stillair.operations.runs.tasks import read_instance, read_run, task_of
 from stillair.operations.why import explain
 from stillair.secrets.masking import redacted
 from stillair.store.stack import Store

@@ -30,12 +30,12 @@ from stillair.api.shapes import Id, PathId, ordered
 from stillair.engine.instances import UNMAPPED
 from stillair.engine.states import FINISHED_STATES, TaskState
 from stillair.errors import NotFoundError
-from stillair.operations.outlook import Instance, instances_of, instances_of_task
-from stillair.operations.run_search import latest_run_keys
-from stillair.operations.tasks import read_run
+from stillair.operations.runs.outlook import Instance, instances_of, instances_of_task
+from stillair.operations.runs.search import latest_run_keys
+from stillair.operations.runs.tasks import read_run
+from stillair.records.dags import DagHead
+from stillair.records.runs import Run, run_key
 from stillair.runtime import PARALLEL_REQUESTS
-from stillair.store.dags import DagHead
-from stillair.store.runs import Run, run_key
 from stillair.store.stack import Store
 
 routes = Routes(AIRFLOW, "Task Instance")
@@ -211,7 +211,7 @@ def _open(
     """Each run's instances, until there are enough."""
 
     def reader(run: Run) -> Callable[[], list[Instance]]:
-        form = store.graph(run.version.form).form
+        form = store.graph(run.version.dag_hash).dag
         members = None if group_id is None else set(form.groups.get(group_id, ()))
         tasks = [
             task

@@ -24,8 +24,8 @@ from stillair.api.shapes import (
 )
 from stillair.api.updates import NoTeam, UpdateMask, fields_to_update
 from stillair.errors import ConflictError, LimitError, NotFoundError
-from stillair.operations.exports import as_storable_json
-from stillair.operations.unseen_secrets import note_of_unseen
+from stillair.operations.stack.exports import as_storable_json
+from stillair.operations.stack.unseen_secrets import note_of_unseen
 from stillair.secrets.backends import DESCRIPTION_CHARACTERS, AwsBackend
 from stillair.secrets.entries import Entry
 from stillair.secrets.masking import MASK, redacted

@@ -25,14 +25,14 @@ from stillair.api.shapes import (
     ordered,
     page,
 )
-from stillair.engine.forms import DagForm
 from stillair.engine.instances import split_name
+from stillair.engine.serialized import SerializedDag
 from stillair.engine.tries import RunFacts
-from stillair.operations.tasks import read_instance, read_run, task_of
-from stillair.operations.xcoms import XComEntry, find_xcom, list_xcoms
-from stillair.store.history import instances_in, jobs_of_run, read_instances
-from stillair.store.jobs import Job
-from stillair.store.runs import Run
+from stillair.operations.runs.tasks import read_instance, read_run, task_of
+from stillair.operations.runs.xcoms import XComEntry, find_xcom, list_xcoms
+from stillair.records.history import instances_in, jobs_of_run, read_instances
+from stillair.records.jobs import Job
+from stillair.records.runs import Run
 from stillair.store.stack import Store
 
 routes = Routes(AIRFLOW, "XCom")
@@ -103,9 +103,9 @@ def get_xcom_entries(
         if xcom_key in (None, entry.key) and matches(xcom_key_pattern, entry.key)
     ]
     shown = page(ordered(entries, order_by or ["task_id", "map_index", "key"], ORDERS), limit, offset)
-    form = store.form(run.version.form)
+    dag = store.dag(run.version.dag_hash)
     return XComCollectionResponse(
-        xcom_entries=[_response(form, run.facts, entry) for entry in shown], total_entries=len(entries)
+        xcom_entries=[_response(dag, run.facts, entry) for entry in shown], total_entries=len(entries)
     )
 
 
@@ -130,7 +130,7 @@ def get_xcom_entry(
             "A task can pull it, and `stillair runs show --json` gives a return value of any size.",
         )
     value = xcom.shown()
-    about = _response(store.form(run.version.form), run.facts, xcom.entry)
+    about = _response(store.dag(run.version.dag_hash), run.facts, xcom.entry)
     return XComResponseNative(**dict(about), value=str(value) if stringify and value is not None else value)
 
 
@@ -138,16 +138,16 @@ def _jobs(store: Store, run: Run, task_id: str) -> list[Job]:
     if task_id != ANY:
         return read_instances(store, run, [task_of(store, run, task_id)])
     jobs = jobs_of_run(store, run)
-    return [job for task in store.form(run.version.form).tasks for job in instances_in(jobs, run, task)]
+    return [job for task in store.dag(run.version.dag_hash).tasks for job in instances_in(jobs, run, task)]
 
 
-def _response(form: DagForm, run: RunFacts, entry: XComEntry) -> XComResponse:
+def _response(dag: SerializedDag, run: RunFacts, entry: XComEntry) -> XComResponse:
     return XComResponse(
         key=entry.key,
         timestamp=entry.stored_at or run.run_after,
-        dag_display_name=form.display_name or form.dag_id,
+        dag_display_name=dag.display_name or dag.dag_id,
         task_id=entry.task_id,
-        task_display_name=form.task(entry.task_id).display_name or entry.task_id,
+        task_display_name=dag.task(entry.task_id).display_name or entry.task_id,
         map_index=entry.map_index,
         **run.model_dump(include={"dag_id", "run_id", "logical_date", "run_after"}),
     )

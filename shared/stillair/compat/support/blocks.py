@@ -1,8 +1,8 @@
 """Airflow's classes that know which `with DAG` and `with TaskGroup` blocks are open. Factories ask them."""
 
-from stillair.sdk import scope
-from stillair.sdk.dag import DAG
-from stillair.sdk.groups import TaskGroup
+from stillair.sdk.authoring import scope
+from stillair.sdk.authoring.dag import DAG
+from stillair.sdk.authoring.groups import TaskGroup
 
 
 class DagContext:

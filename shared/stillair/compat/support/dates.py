@@ -11,7 +11,7 @@ from dateutil.relativedelta import relativedelta
 
 from stillair.schedules.cron import PRESETS
 from stillair.sdk import timezone
-from stillair.sdk.folder import default_zone
+from stillair.sdk.loading.folder import default_zone
 
 Step = str | timedelta | relativedelta
 

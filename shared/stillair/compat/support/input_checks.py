@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from stillair.sdk.authoring.params import ParamsDict
 from stillair.sdk.human_input.requests import as_param, check_chosen, check_param_names
-from stillair.sdk.params import ParamsDict
 
 
 def params_from_serialized(serialized: Mapping[str, Any]) -> ParamsDict:

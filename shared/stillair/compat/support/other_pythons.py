@@ -5,7 +5,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from stillair.sdk.other_pythons import build_environment
+from stillair.sdk.operators.other_pythons import build_environment
 
 # Its arguments are the files of the function's arguments, its result, its string_args and its error.
 _SCRIPT = """\

@@ -12,9 +12,9 @@ from typing import Any
 import jinja2
 
 from stillair.compat.helpers import chunks, determine_kwargs
-from stillair.sdk.lazy import actual
-from stillair.sdk.task_function import TaskFunction
-from stillair.sdk.values import NOTSET
+from stillair.sdk.authoring.task_function import TaskFunction
+from stillair.sdk.authoring.values import NOTSET
+from stillair.sdk.execution.lazy import actual
 
 
 def at_most_one(*args: object) -> bool:

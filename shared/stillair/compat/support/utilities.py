@@ -14,9 +14,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from stillair.sdk import secrets
-from stillair.sdk.calls import keywords_for
+from stillair.sdk.connections import secrets
 from stillair.sdk.exceptions import AirflowException
+from stillair.sdk.execution.calls import keywords_for
 from stillair.secrets.masking import Masker, redacted
 
 ID_LEN = 250

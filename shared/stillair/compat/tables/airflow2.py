@@ -9,7 +9,7 @@ _EMPTY = public("EmptyOperator DummyOperator=EmptyOperator")
 _EMAIL = names_in("airflow.providers.smtp.operators.smtp", "EmailOperator")
 _SENSOR = ours("sdk.sensors.base", "BaseSensorOperator PokeReturnValue poke_mode_only")
 _CONNECTION = ours("compat.connections", "Connection")
-_LINK = ours("sdk.extra_links", "BaseOperatorLink")
+_LINK = ours("sdk.operators.extra_links", "BaseOperatorLink")
 
 _AIRFLOW_2 = {
     **{module: names for module, names in STANDARD.items() if module.startswith(("operators", "sensors"))},
@@ -25,8 +25,8 @@ _AIRFLOW_2 = {
     "models.baseoperatorlink": _LINK,
     "models.connection": _CONNECTION,
     "models.dag": public("DAG dag"),
-    "models.mappedoperator": ours("sdk.mapping", "MappedOperator"),
-    "models.param": ours("sdk.params", "DagParam Param ParamsDict"),
+    "models.mappedoperator": ours("sdk.authoring.mapping", "MappedOperator"),
+    "models.param": ours("sdk.authoring.params", "DagParam Param ParamsDict"),
     "models.skipmixin": public("SkipMixin"),
     "models.variable": public("Variable"),
     "models.xcom_arg": public("XComArg"),

@@ -2,7 +2,8 @@
 
 import stillair
 from stillair.compat.tables.names import Names, names_in, ours, public
-from stillair.sdk import exceptions, macros, timezone
+from stillair.sdk import exceptions, timezone
+from stillair.sdk.templating import macros
 
 _CLOCK_SENSORS = "stillair.sdk.sensors.clock"
 STANDARD = {
@@ -19,17 +20,19 @@ STANDARD = {
     "operators.latest_only": public("LatestOnlyOperator"),
     "operators.python": public("BranchPythonOperator PythonOperator ShortCircuitOperator get_current_context")
     | ours(
-        "sdk.other_pythons",
+        "sdk.operators.other_pythons",
         "BranchExternalPythonOperator BranchPythonVirtualenvOperator ExternalPythonOperator "
         "PythonVirtualenvOperator is_venv_installed",
     ),
     "hooks.filesystem": ours("sdk.sensors.local", "FSHook"),
-    "hooks.subprocess": ours("sdk.bash", "SubprocessHook SubprocessResult"),
+    "hooks.subprocess": ours("sdk.operators.bash", "SubprocessHook SubprocessResult"),
     "triggers.file": ours(
         "sdk.triggers.standard", "DirectoryFileDeleteTrigger FileDeleteTrigger FileTrigger"
     ),
     "triggers.temporal": ours("sdk.triggers.standard", "DateTimeTrigger TimeDeltaTrigger"),
-    "operators.trigger_dagrun": names_in("stillair.sdk.trigger_run", "DagIsPaused TriggerDagRunOperator"),
+    "operators.trigger_dagrun": names_in(
+        "stillair.sdk.operators.trigger_run", "DagIsPaused TriggerDagRunOperator"
+    ),
     "operators.weekday": public("BranchDayOfWeekOperator"),
     "sensors.bash": public("BashSensor"),
     "sensors.date_time": names_in(_CLOCK_SENSORS, "DateTimeSensor DateTimeSensorAsync"),
@@ -52,13 +55,13 @@ _NOT_IN_THE_SDK = {"S3Watcher", "mask_secret", "resolve_partition_date", "send_e
 }
 SDK = {name: "stillair" for name in stillair.__all__ if name not in {*_NOT_IN_THE_SDK, *exceptions.__all__}}
 SDK |= ours("sdk.watchers.declaring", "AssetWatcher")
-SDK |= ours("sdk.assets", "AssetAccessControl") | ours("sdk.extra_links", "BaseOperatorLink")
+SDK |= ours("sdk.assets.assets", "AssetAccessControl") | ours("sdk.operators.extra_links", "BaseOperatorLink")
 SDK |= ours("sdk.triggers.base", "StartTriggerArgs") | ours("sdk", "timezone")
 TIMEZONE = dict.fromkeys(timezone.__all__, timezone.__name__)
 EXCEPTIONS = dict.fromkeys(exceptions.__all__, exceptions.__name__)
 MACROS = dict.fromkeys(macros.__all__, macros.__name__)
 _ASSET_TIMETABLES = names_in(
-    "stillair.sdk.asset_schedules",
+    "stillair.sdk.assets.schedules",
     "AssetOrTimeSchedule AssetTriggeredTimetable PartitionedAssetTimetable PartitionedAtRuntime",
 )
 
@@ -102,7 +105,7 @@ MODULES: dict[str, Names] = {
     "airflow.sdk.bases.skipmixin": public("SkipMixin"),
     "airflow.sdk.bases.operator": public("BaseOperator chain chain_linear cross_downstream"),
     "airflow.sdk.definitions.asset": names_in(
-        "stillair.sdk.assets",
+        "stillair.sdk.assets.assets",
         "Asset AssetAlias AssetAll AssetAny AssetNameRef AssetRef AssetUriRef BaseAsset",
     ),
     "airflow.sdk.definitions.asset.decorators": public("asset"),
@@ -114,13 +117,13 @@ MODULES: dict[str, Names] = {
     "airflow.sdk.definitions.deadline": public("AsyncCallback DeadlineAlert DeadlineReference SyncCallback"),
     "airflow.sdk.definitions.decorators": public("dag setup task task_group teardown"),
     "airflow.sdk.definitions.decorators.setup_teardown": public("setup teardown")
-    | names_in("stillair.sdk.lifecycle", "context_wrapper"),
+    | names_in("stillair.sdk.authoring.lifecycle", "context_wrapper"),
     "airflow.sdk.definitions.decorators.task_group": public("task_group"),
     "airflow.sdk.definitions.edges": public("EdgeModifier Label"),
     "airflow.sdk.definitions.mappedoperator": names_in(
-        "stillair.sdk.mapping", "MappedOperator OperatorPartial"
+        "stillair.sdk.authoring.mapping", "MappedOperator OperatorPartial"
     ),
-    "airflow.sdk.definitions.param": names_in("stillair.sdk.params", "DagParam Param ParamsDict"),
+    "airflow.sdk.definitions.param": names_in("stillair.sdk.authoring.params", "DagParam Param ParamsDict"),
     "airflow.sdk.definitions.taskgroup": public("TaskGroup"),
     "airflow.sdk.definitions.template": public("literal"),
     "airflow.sdk.definitions.variable": public("Variable"),

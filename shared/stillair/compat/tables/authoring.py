@@ -18,29 +18,31 @@ _KINDS = {
     "sensor": "sensor_task DecoratedSensorOperator",
     "short_circuit": "short_circuit_task _ShortCircuitDecoratedOperator",
 }
-_COLLECTION = ours("sdk.decorators", "TaskDecoratorCollection") | ours(
-    "sdk.task_function", "TaskDecorator=TaskFunction"
+_COLLECTION = ours("sdk.authoring.decorators", "TaskDecoratorCollection") | ours(
+    "sdk.authoring.task_function", "TaskDecorator=TaskFunction"
 )
-_CONDITIONS = ours("sdk.decorators", "run_if skip_if")
-_SETUPS = ours("sdk.lifecycle", "ContextWrapper context_wrapper") | public(
+_CONDITIONS = ours("sdk.authoring.decorators", "run_if skip_if")
+_SETUPS = ours("sdk.authoring.lifecycle", "ContextWrapper context_wrapper") | public(
     "setup_task=setup teardown_task=teardown"
 )
-_SKIPS = ours("sdk.branching", "XCOM_SKIPMIXIN_FOLLOWED XCOM_SKIPMIXIN_KEY XCOM_SKIPMIXIN_SKIPPED")
-_RESULTS = ours("sdk.xcom_arg", "ConcatXComArg MapXComArg PlainXComArg=XComArg ZipXComArg")
-_DECORATED = ours("sdk.mapping", "DecoratedMappedOperator") | ours("sdk.task_function", "Task=TaskFunction")
+_SKIPS = ours("sdk.operators.branching", "XCOM_SKIPMIXIN_FOLLOWED XCOM_SKIPMIXIN_KEY XCOM_SKIPMIXIN_SKIPPED")
+_RESULTS = ours("sdk.authoring.xcom_arg", "ConcatXComArg MapXComArg PlainXComArg=XComArg ZipXComArg")
+_DECORATED = ours("sdk.authoring.mapping", "DecoratedMappedOperator") | ours(
+    "sdk.authoring.task_function", "Task=TaskFunction"
+)
 _OPERATOR = names_in("abc", "BaseOperatorMeta=ABCMeta") | _support("small_helpers", "coerce_timedelta")
 _RENDERING = _support("small_helpers", "render_template render_template_as_native render_template_to_string")
-_CURRENT = ours("sdk.context", "set_current_context=as_current") | _support(
+_CURRENT = ours("sdk.execution.context", "set_current_context=as_current") | _support(
     "small_helpers", "context_get_outlet_events"
 )
 _CACHE = _support("secret_cache", "SecretCache")
-_DEADLINES = ours("sdk.deadlines", "BaseDeadlineReference deadline_reference")
+_DEADLINES = ours("sdk.scheduling.deadlines", "BaseDeadlineReference deadline_reference")
 _DEFAULTS = ours("names", "DEFAULT_OWNER DEFAULT_QUEUE=DEFAULT_TASK_QUEUE") | ours(
-    "sdk.baseoperator", "DEFAULT_RETRY_DELAY"
+    "sdk.authoring.baseoperator", "DEFAULT_RETRY_DELAY"
 )
 _TIMEOUT = _support("timeouts", "TimeoutPosix=timeout")
-_PARAMS = ours("sdk.params", "process_params")
-_NULL = ours("sdk.asset_schedules", "NullTimetable")
+_PARAMS = ours("sdk.authoring.params", "process_params")
+_NULL = ours("sdk.assets.schedules", "NullTimetable")
 _ERRORS = _support(
     "errors",
     "AirflowClusterPolicyError AirflowDagInconsistent AirflowFileParseException AirflowWebServerTimeout "
@@ -53,22 +55,22 @@ _ERRORS = _support(
 
 # Under `airflow.providers.standard` in Airflow 3, and under `airflow` in Airflow 2.
 _STANDARD = {
-    **{f"decorators.{module}": ours("sdk.decorators", names) for module, names in _KINDS.items()},
-    "hooks.package_index": ours("sdk.authoring.standard_hooks", "PackageIndexHook"),
-    "hooks.subprocess": ours("sdk.bash", "working_directory"),
-    "operators.datetime": ours("sdk.time_branches", "target_times_as_dates"),
-    "operators.smooth": ours("sdk.operators", "SmoothOperator"),
-    "operators.trigger_dagrun": ours("sdk.authoring.run_links", "TriggerDagRunLink")
-    | ours("sdk.trigger_run", "XCOM_LOGICAL_DATE_ISO XCOM_RUN_ID"),
+    **{f"decorators.{module}": ours("sdk.authoring.decorators", names) for module, names in _KINDS.items()},
+    "hooks.package_index": ours("sdk.connections.standard_hooks", "PackageIndexHook"),
+    "hooks.subprocess": ours("sdk.operators.bash", "working_directory"),
+    "operators.datetime": ours("sdk.operators.time_branches", "target_times_as_dates"),
+    "operators.smooth": ours("sdk.operators.python", "SmoothOperator"),
+    "operators.trigger_dagrun": ours("sdk.operators.run_links", "TriggerDagRunLink")
+    | ours("sdk.operators.trigger_run", "XCOM_LOGICAL_DATE_ISO XCOM_RUN_ID"),
     "sensors.external_task": ours("sdk.sensors.external", "XCOM_EXTERNAL_RUN_IDS")
-    | ours("sdk.authoring.run_links", "ExternalDagLink ExternalTaskSensorLink=ExternalDagLink"),
-    "triggers.external_task": ours("sdk.authoring.external_triggers", "DagStateTrigger WorkflowTrigger"),
+    | ours("sdk.operators.run_links", "ExternalDagLink ExternalTaskSensorLink=ExternalDagLink"),
+    "triggers.external_task": ours("sdk.triggers.external", "DagStateTrigger WorkflowTrigger"),
 }
 
 _AIRFLOW_3 = {
     **{f"providers.standard.{module}": names for module, names in _STANDARD.items()},
     "exceptions": _ERRORS,
-    "providers.standard.decorators.stub": ours("sdk.decorators", "stub"),
+    "providers.standard.decorators.stub": ours("sdk.authoring.decorators", "stub"),
     "providers.standard.exceptions": ours(
         "sdk.sensors.external", "DuplicateStateError ExternalDagDeletedError"
     ),
@@ -81,13 +83,13 @@ _AIRFLOW_3 = {
     )
     | ours("sdk.human_input.requests", "validate_defaults=check_defaults validate_options=check_offered")
     | ours("sdk.human_input.operators", "raise_for_error_event=raise_for"),
-    "sdk": ours("sdk.decorators", "result") | _CACHE | _DEADLINES,
+    "sdk": ours("sdk.authoring.decorators", "result") | _CACHE | _DEADLINES,
     "sdk.definitions.deadline": _DEADLINES,
     "sdk.execution_time.cache": _CACHE,
     "secrets.cache": _CACHE,
     "sdk.bases.decorator": _DECORATED | _support("small_helpers", "is_decorated_task"),
     "sdk.bases.operator": _OPERATOR,
-    "sdk.bases.operatorlink": ours("sdk.extra_links", "BaseOperatorLink"),
+    "sdk.bases.operatorlink": ours("sdk.operators.extra_links", "BaseOperatorLink"),
     "sdk.definitions._internal.abstractoperator": _DEFAULTS | public("AbstractOperator=BaseOperator"),
     "sdk.execution_time.timeout": _TIMEOUT,
     "sdk.observability.stats": _support(
@@ -95,24 +97,26 @@ _AIRFLOW_3 = {
     ),
     "utils.email": ours("compat.email", "send_mime_email"),
     "utils.timeout": _TIMEOUT,
-    "sdk.bases.resumablejobmixin": ours("sdk.state_store", "ResumableJobMixin"),
+    "sdk.bases.resumablejobmixin": ours("sdk.execution.state_store", "ResumableJobMixin"),
     "sdk.bases.skipmixin": _SKIPS,
     "sdk.bases.timetable": ours("schedules.base", "BaseTimetable=Timetable"),
     "sdk.definitions._internal.contextmanager": _support("blocks", "DagContext TaskGroupContext"),
-    "sdk.definitions._internal.mixins": ours("sdk.links", "DependencyMixin=Linkable"),
+    "sdk.definitions._internal.mixins": ours("sdk.authoring.links", "DependencyMixin=Linkable"),
     "sdk.definitions._internal.node": ours("sdk.authoring.nodes", "DAGNode=Node"),
-    "sdk.definitions._internal.templater": ours("sdk.templated", "Templater=Templated"),
-    "sdk.definitions.asset": ours("sdk.assets", "AssetAccessControl AssetBooleanCondition Dataset Model")
+    "sdk.definitions._internal.templater": ours("sdk.templating.templated", "Templater=Templated"),
+    "sdk.definitions.asset": ours(
+        "sdk.assets.assets", "AssetAccessControl AssetBooleanCondition Dataset Model"
+    )
     | ours("sdk.watchers.declaring", "AssetWatcher"),
-    "sdk.definitions.asset.access_control": ours("sdk.assets", "AssetAccessControl"),
+    "sdk.definitions.asset.access_control": ours("sdk.assets.assets", "AssetAccessControl"),
     "sdk.definitions.callback": public("Callback=AsyncCallback"),
     "sdk.definitions.context": _RENDERING,
-    "sdk.definitions.decorators": _COLLECTION | ours("sdk.decorators", "result"),
+    "sdk.definitions.decorators": _COLLECTION | ours("sdk.authoring.decorators", "result"),
     "sdk.definitions.decorators.condition": _CONDITIONS,
     "sdk.definitions.decorators.setup_teardown": _SETUPS,
     "sdk.definitions.mappedoperator": _support("small_helpers", "prevent_duplicates"),
     "sdk.definitions.param": _PARAMS,
-    "sdk.definitions.taskgroup": ours("sdk.groups", "MappedTaskGroup"),
+    "sdk.definitions.taskgroup": ours("sdk.authoring.groups", "MappedTaskGroup"),
     "sdk.definitions.timetables.simple": _NULL,
     "sdk.definitions.xcom_arg": _RESULTS,
     "sdk.exceptions": _ERRORS,
@@ -134,9 +138,9 @@ _AIRFLOW_3 = {
 
 _AIRFLOW_2 = {
     **_STANDARD,
-    "datasets": ours("sdk.assets", "BaseDataset=BaseAsset"),
+    "datasets": ours("sdk.assets.assets", "BaseDataset=BaseAsset"),
     "decorators": _COLLECTION
-    | ours("sdk.decorators", " ".join(names.split()[0] for names in _KINDS.values())),
+    | ours("sdk.authoring.decorators", " ".join(names.split()[0] for names in _KINDS.values())),
     "decorators.base": _DECORATED,
     "decorators.condition": _CONDITIONS,
     "decorators.setup_teardown": _SETUPS,
@@ -146,11 +150,11 @@ _AIRFLOW_2 = {
     "models.abstractoperator": _DEFAULTS,
     "models.baseoperator": _OPERATOR,
     "models.dag": _support("blocks", "DagContext"),
-    "models.mappedoperator": ours("sdk.mapping", "OperatorPartial"),
+    "models.mappedoperator": ours("sdk.authoring.mapping", "OperatorPartial"),
     "models.param": _PARAMS,
     "models.skipmixin": _SKIPS,
     "models.taskinstance": _CURRENT,
-    "models.taskmixin": ours("sdk.links", "DependencyMixin=Linkable TaskMixin=Linkable")
+    "models.taskmixin": ours("sdk.authoring.links", "DependencyMixin=Linkable TaskMixin=Linkable")
     | ours("sdk.authoring.nodes", "DAGNode=Node"),
     "models.xcom_arg": _RESULTS,
     "utils.context": _support("small_helpers", "context_copy_partial context_get_outlet_events")
@@ -160,7 +164,8 @@ _AIRFLOW_2 = {
         "date_range datetime_to_nano infer_time_unit parse_execution_date round_time scale_time_units",
     ),
     "utils.python_virtualenv": _support("other_pythons", "prepare_virtualenv write_python_script"),
-    "utils.task_group": ours("sdk.groups", "MappedTaskGroup") | _support("blocks", "TaskGroupContext"),
+    "utils.task_group": ours("sdk.authoring.groups", "MappedTaskGroup")
+    | _support("blocks", "TaskGroupContext"),
     "utils.timezone": _support("dates", "local_timezone parse_timezone td_format utc_epoch"),
 }
 MODULES: dict[str, Names] = {f"airflow.{module}": names for module, names in _AIRFLOW_3.items()}

@@ -2,7 +2,7 @@
 
 from stillair.compat.tables.names import Names, ours, public
 
-_ASYNC = ours("sdk.async_operator", "BaseAsyncOperator")
+_ASYNC = ours("sdk.operators.async_operator", "BaseAsyncOperator")
 _INSTANCE = ours("sdk.records.instances", "TaskInstance=StoredInstance")
 _LISTENER = ours("sdk.extensions.markers", "hookimpl=listener_hookimpl")
 _MANAGER = ours("sdk.extensions.listeners", "ListenerManager get_listener_manager")
@@ -26,7 +26,7 @@ _TABLE = {
     "sdk": _ASYNC,
     "sdk.bases.operator": _ASYNC,
     "sdk.execution_time.context": ours(
-        "sdk.asset_state_store",
+        "sdk.assets.state_store",
         "AssetStateStoreAccessor=AssetStateStore AssetStateStoreAccessors=AssetStateStores",
     ),
     "sdk.execution_time.task_runner": public("RuntimeTaskInstance=TaskInstance")

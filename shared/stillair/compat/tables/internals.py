@@ -9,14 +9,16 @@ def _helpers(names: str) -> Names:
 
 _CONF = ours("sdk.configuration", "conf")
 _CONF_METHODS = ("as_dict", "get", "getboolean", "getfloat", "getint", "getsection", "has_option")
-_DECORATOR = ours("sdk.task_function", "DecoratedOperator TaskDecorator=TaskFunction task_decorator_factory")
-_KEY = ours("sdk.instance", "TaskInstanceKey")
+_DECORATOR = ours(
+    "sdk.authoring.task_function", "DecoratedOperator TaskDecorator=TaskFunction task_decorator_factory"
+)
+_KEY = ours("sdk.execution.instance", "TaskInstanceKey")
 _KEYWORDS = _helpers("determine_kwargs")
 _LINEAGE = _helpers("get_hook_lineage_collector")
 _LOADING = _helpers("import_string iter_namespace qualname")
 _MASK = public("mask_secret")
-_NOT_SET = ours("sdk.values", "NOTSET ArgNotSet=Unset")
-_PLUGIN = ours("sdk.plugins", "AirflowPlugin")
+_NOT_SET = ours("sdk.authoring.values", "NOTSET ArgNotSet=Unset")
+_PLUGIN = ours("sdk.extensions.plugins", "AirflowPlugin")
 _SESSIONS = absent("NEW_SESSION create_session provide_session")
 
 _TABLE = {
@@ -28,7 +30,7 @@ _TABLE = {
     | {name: f"stillair.sdk.configuration:conf.{name}" for name in _CONF_METHODS},
     "decorators.base": _DECORATOR | _helpers("get_unique_task_id"),
     "lineage.hook": _LINEAGE,
-    "models": ours("sdk.mapping", "MappedOperator")
+    "models": ours("sdk.authoring.mapping", "MappedOperator")
     | public("Operator=BaseOperator")
     | absent("clear_task_instances")
     | absent("DagModel DagTag Log Pool RenderedTaskInstanceFields SlaMiss TaskFail TaskReschedule"),
@@ -40,29 +42,31 @@ _TABLE = {
     "models.taskinstance": public("Context") | _KEY | absent("clear_task_instances"),
     "models.taskinstancekey": _KEY,
     "plugins_manager": _PLUGIN,
-    "providers_manager": ours("sdk.providers", "ProvidersManager"),
+    "providers_manager": ours("sdk.loading.providers", "ProvidersManager"),
     "sdk.bases.decorator": _DECORATOR
     | _KEYWORDS
     | _helpers("get_unique_task_id")
     | names_in("inspect", "is_async_callable=iscoroutinefunction"),
-    "sdk": ours("sdk.state_store", "NEVER_EXPIRE ResumableJobMixin") | _CONF,
+    "sdk": ours("sdk.execution.state_store", "NEVER_EXPIRE ResumableJobMixin") | _CONF,
     "sdk.configuration": _CONF,
     "sdk.definitions._internal.types": _NOT_SET | _helpers("is_arg_set SET_DURING_EXECUTION"),
     "sdk.definitions.context": _helpers("context_merge"),
-    "sdk.execution_time.context": ours("sdk.state_store", "NEVER_EXPIRE")
+    "sdk.execution_time.context": ours("sdk.execution.state_store", "NEVER_EXPIRE")
     | _helpers("context_to_airflow_vars"),
     "sdk.execution_time.secrets_masker": _MASK,
     "sdk.lineage": _LINEAGE,
     "sdk.module_loading": _LOADING,
     "sdk.plugins_manager": _PLUGIN,
-    "sdk.providers_manager_runtime": ours("sdk.providers", "ProvidersManagerTaskRuntime=ProvidersManager"),
+    "sdk.providers_manager_runtime": ours(
+        "sdk.loading.providers", "ProvidersManagerTaskRuntime=ProvidersManager"
+    ),
     "sdk.types": _KEY
     | public("TaskInstance RuntimeTaskInstanceProtocol=TaskInstance")
-    | ours("sdk.instance", "DagRunProtocol=DagRun"),
+    | ours("sdk.execution.instance", "DagRunProtocol=DagRun"),
     "settings": ours("compat.settings", "AIRFLOW_HOME DAGS_FOLDER PLUGINS_FOLDER TIMEZONE")
     | _CONF
     | absent("Session engine"),
-    "timetables.simple": ours("sdk.asset_schedules", "DatasetTriggeredTimetable=AssetTriggeredTimetable"),
+    "timetables.simple": ours("sdk.assets.schedules", "DatasetTriggeredTimetable=AssetTriggeredTimetable"),
     "typing_compat": names_in(
         "typing", "Literal ParamSpec Protocol Self TypedDict TypeGuard runtime_checkable"
     ),
@@ -73,7 +77,7 @@ _TABLE = {
     ),
     "utils.file": names_in("tempfile", "TemporaryDirectory"),
     "utils.helpers": _helpers("chunks exactly_one merge_dicts prune_dict") | public("chain cross_downstream"),
-    "utils.log.logging_mixin": ours("sdk.logs", "LoggingMixin"),
+    "utils.log.logging_mixin": ours("sdk.execution.logs", "LoggingMixin"),
     "utils.log.secrets_masker": _MASK,
     "utils.module_loading": _LOADING,
     "utils.operator_helpers": _KEYWORDS | _helpers("context_to_airflow_vars"),
@@ -86,6 +90,6 @@ _TABLE = {
     "version": ours("compat.modules", "version=AIRFLOW_VERSION"),
 }
 MODULES: dict[str, Names] = {
-    "airflow": public("AirflowException") | _CONF | ours("sdk.logs", "LoggingMixin"),
+    "airflow": public("AirflowException") | _CONF | ours("sdk.execution.logs", "LoggingMixin"),
     **{f"airflow.{module}": names for module, names in _TABLE.items()},
 }

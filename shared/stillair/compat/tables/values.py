@@ -28,8 +28,8 @@ _LOADING = ours(
     "clear_secrets_backends_cache ensure_secrets_loaded "
     "get_custom_secret_backend initialize_secrets_backends=ensure_secrets_loaded",
 )
-_ACCESSORS = ours("sdk.connections", "ConnectionAccessor") | ours(
-    "sdk.variables", "VariableAccessor=VariableReader"
+_ACCESSORS = ours("sdk.connections.connections", "ConnectionAccessor") | ours(
+    "sdk.connections.variables", "VariableAccessor=VariableReader"
 )
 _SENSITIVE = ours("secrets.masking", "DEFAULT_SENSITIVE_FIELDS should_hide_value_for_key=is_sensitive")
 
@@ -59,7 +59,7 @@ _TABLE = {
     "sdk.io.stat": _STAT,
     "sdk.io.store": _STORE,
     "sdk.io.typedef": _FILESYSTEMS,
-    "sdk.log": ours("sdk.secrets", "amask_secret"),
+    "sdk.log": ours("sdk.connections.secrets", "amask_secret"),
     "sdk.serde": _SERDE,
     "secrets": _BASE,
     "secrets.base_secrets": _BASE,

@@ -11,7 +11,7 @@ from stillair.local.costs.estimates import dollars, idle_month
 from stillair.local.costs.ledger import Ledger
 from stillair.local.costs.usage import Usage
 from stillair.local.stack import LocalStack
-from stillair.operations.dags import all_heads
+from stillair.operations.dags.state import all_heads
 from stillair.schedules.simple import ContinuousTimetable
 from stillair.store.stack import Store
 
@@ -69,14 +69,14 @@ class Quoter:
         """Call it before the scheduler sees the DAGs. What was due before the period will not come again."""
         store = Store(self._stack.runtime)
         for head in all_heads(store) if self._until else ():
-            form = store.form(head.version.form)
-            if form.timetable is None or schedules.is_own_form(form.timetable):
+            dag = store.dag(head.version.dag_hash)
+            if dag.timetable is None or schedules.is_own_timetable(dag.timetable):
                 continue
-            timetable = schedules.from_form(form.timetable)
+            timetable = schedules.from_form(dag.timetable)
             if isinstance(timetable, ContinuousTimetable):
                 self._continuous.append(head.dag_id)
             else:
-                bounds = bounds_of(form)._replace(catchup=False)
+                bounds = bounds_of(dag)._replace(catchup=False)
                 head.next_run = timetable.next_run(None, bounds, self._start)
                 while head.next_run and head.next_run.run_after <= self._start:
                     head.next_run = timetable.next_run(head.next_run, bounds, self._start)

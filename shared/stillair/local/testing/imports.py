@@ -7,11 +7,11 @@ from pathlib import Path
 
 from stillair import compat
 from stillair.deploy.layouts import find_layout, on_stage
-from stillair.engine.folder_settings import DAGS_NAME, PLUGINS_NAME
+from stillair.folders.settings import DAGS_NAME, PLUGINS_NAME
 from stillair.local.testing.projects import project_stage
-from stillair.operations.local_settings import find_local_settings, top_of
-from stillair.operations.option_sources import find_options
-from stillair.sdk import folder
+from stillair.operations.publishing.local_settings import find_local_settings, top_of
+from stillair.operations.publishing.option_sources import find_options
+from stillair.sdk.loading import folder
 
 
 def dag_folder_of(file: Path) -> Path | None:

@@ -9,12 +9,12 @@ from stillair.documents import JsonObject
 from stillair.engine.instances import UNMAPPED, instance_name
 from stillair.engine.tries import RETURN_VALUE
 from stillair.errors import NotFoundError
-from stillair.operations.checking import suggestion
-from stillair.operations.runs import show_run
+from stillair.operations.publishing.checking import suggestion
+from stillair.operations.runs.runs import show_run
+from stillair.records.history import all_jobs
+from stillair.records.runs import run_key
+from stillair.sdk.execution.xcom import decode, plain_value
 from stillair.sdk.serializing.tags import Parts
-from stillair.sdk.xcom import decode, plain_value
-from stillair.store.history import all_jobs
-from stillair.store.runs import run_key
 from stillair.store.stack import Store
 
 # By DAG id, run id and instance name.

@@ -10,15 +10,16 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
+from stillair.actions.runs import create_run
 from stillair.deploy.layouts import find_layout, on_stage
 from stillair.deploy.settings import Stage
 from stillair.engine.claims import pool_gate
-from stillair.engine.event_bodies import EventBody
 from stillair.engine.instances import UNMAPPED, instance_name
 from stillair.engine.planning import requested_run
 from stillair.engine.states import RunType
 from stillair.engine.tries import RunRequest
 from stillair.errors import NotFoundError, StillairError
+from stillair.events.bodies import EventBody
 from stillair.local.answering import GivenAnswer, People
 from stillair.local.output import Record
 from stillair.local.play import publish_locally
@@ -27,19 +28,19 @@ from stillair.local.stack import LocalStack
 from stillair.local.testing.projects import project_stage
 from stillair.local.testing.results import DagRun, read_dag_run
 from stillair.local.watchers import Watchers
-from stillair.operations import events, pools
-from stillair.operations.checking import Checked, check, suggestion
-from stillair.operations.dags import all_heads, read_head
-from stillair.operations.exports import as_storable_json, connection_text
-from stillair.operations.human_input import RequestView, read_request, view_of, waiting_requests
-from stillair.operations.partitions import waiting_partitions
-from stillair.operations.publishing import Options
-from stillair.scheduler.requests import create_run
+from stillair.operations.dags.state import all_heads, read_head
+from stillair.operations.events import events
+from stillair.operations.partitions.waiting import waiting_partitions
+from stillair.operations.publishing.checking import Checked, check, suggestion
+from stillair.operations.publishing.publishing import Options
+from stillair.operations.runs.human_input import RequestView, read_request, view_of, waiting_requests
+from stillair.operations.stack import pools
+from stillair.operations.stack.exports import as_storable_json, connection_text
+from stillair.records.gates import read_gate
+from stillair.records.keys import Kind
+from stillair.records.messages import Wake
+from stillair.records.runs import Run
 from stillair.secrets.backends import AwsBackend
-from stillair.store.gates import read_gate
-from stillair.store.keys import Kind
-from stillair.store.messages import Wake
-from stillair.store.runs import Run
 from stillair.store.stack import Store
 from stillair.times import parse_time
 
@@ -114,8 +115,8 @@ class DagTester:
         store = self._store
         head = read_head(store, dag_id)
         request = RunRequest(dag_id=dag_id, logical_date=_time(logical_date), run_after=_time(run_after))
-        form = store.form(head.version.form)
-        facts = requested_run(form, request, RunType.MANUAL, store.runtime.token(), self.now)
+        dag = store.dag(head.version.dag_hash)
+        facts = requested_run(dag, request, RunType.MANUAL, store.runtime.token(), self.now)
         if other := create_run(store, head, facts, conf or {}):
             raise StillairError(f"The run {other} has that logical date already. Give another.")
         self.settle()

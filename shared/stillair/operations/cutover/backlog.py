@@ -9,14 +9,14 @@ from itertools import takewhile
 
 from stillair import exact_json, limits
 from stillair.documents import Document, JsonObject, digest
-from stillair.engine.assets import AssetEvent, AssetForm, EventSource
-from stillair.engine.collecting import inputs_fed_by
-from stillair.engine.forms import AssetSchedule
+from stillair.engine.partitions.collecting import inputs_fed_by
+from stillair.engine.serialized import AssetSchedule
 from stillair.errors import NotFoundError, StillairError
+from stillair.events.assets import AssetEvent, EventSource, SerializedAsset
 from stillair.operations.cutover.airflow import Airflow
 from stillair.operations.cutover.replies import TheirAsset, TheirEvent, TheirPartition
+from stillair.records.assets import AssetDirectory
 from stillair.secrets.masking import MASK
-from stillair.store.assets import AssetDirectory
 from stillair.store.stack import Store
 
 ID_PREFIX = "airflow-"
@@ -142,7 +142,7 @@ class Backlog:
         try:
             form = self._directory.resolve(asset.label)
         except NotFoundError:
-            form = AssetForm(name=asset.label, uri=asset.uri)
+            form = SerializedAsset(name=asset.label, uri=asset.uri)
         source = theirs.model_dump(include={f"source_{name}" for name in EventSource.model_fields})
         named = {name.removeprefix("source_"): value for name, value in source.items() if value is not None}
         return AssetEvent(

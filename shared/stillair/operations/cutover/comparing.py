@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-from stillair.engine.forms import DagForm
 from stillair.engine.planning import bounds_of
+from stillair.engine.serialized import SerializedDag
 from stillair.operations.cutover.replies import TheirDag, TheirRun
 from stillair.schedules import PlannedRun, Timetable
 
@@ -17,7 +17,7 @@ def last_scheduled(runs: list[TheirRun]) -> PlannedRun | None:
 
 
 def differences(
-    form: DagForm, timetable: Timetable | None, dag: TheirDag, runs: list[TheirRun], now: datetime
+    form: SerializedDag, timetable: Timetable | None, dag: TheirDag, runs: list[TheirRun], now: datetime
 ) -> Iterator[str]:
     last, upcoming = last_scheduled(runs), dag.next_run
     if timetable is None:

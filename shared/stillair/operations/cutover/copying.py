@@ -7,6 +7,7 @@ from functools import partial
 from pynamodb.expressions.update import Action
 
 from stillair import limits
+from stillair.actions.runs import INLINE_CONF_BYTES
 from stillair.documents import JsonObject, Payload
 from stillair.engine.instances import UNMAPPED
 from stillair.engine.states import RunState, RunType
@@ -16,18 +17,15 @@ from stillair.operations.cutover.replies import TheirInstance, TheirRun
 from stillair.operations.cutover.server import ReplyError
 from stillair.operations.cutover.translating import jobs_for, with_xcoms
 from stillair.operations.cutover.values import stored_form
-from stillair.scheduler.agenda import CHECK_AFTER
-from stillair.scheduler.deadlines import plan_deadlines
-from stillair.scheduler.requests import INLINE_CONF_BYTES
-from stillair.store.backfills import latest_run_write
-from stillair.store.dags import DagHead
-from stillair.store.database import ITEMS_PER_TRANSACTION
-from stillair.store.history import all_jobs
-from stillair.store.items import Item, Write
-from stillair.store.jobs import Job
-from stillair.store.keys import Key, Kind, stamp
-from stillair.store.messages import Wake
-from stillair.store.runs import Amendment, DateClaim, Run
+from stillair.records.backfills import latest_run_write
+from stillair.records.dags import DagHead
+from stillair.records.history import all_jobs
+from stillair.records.items import CHECK_AFTER, ITEMS_PER_TRANSACTION, Item, Write
+from stillair.records.jobs import Job
+from stillair.records.keys import Key, Kind, stamp
+from stillair.records.messages import Wake
+from stillair.records.runs import Amendment, DateClaim, Run
+from stillair.rules.runs.deadlines import plan_deadlines
 from stillair.store.stack import Store
 
 IMPORTED = "Imported from Airflow."
@@ -57,7 +55,7 @@ class History:
         self._store = store
         self._airflow = airflow
         self._head = head
-        self._form = store.form(head.version.form)
+        self._form = store.dag(head.version.dag_hash)
         self._with_xcoms = with_xcoms
         self._dry_run = dry_run
         self.runs = {run.facts.run_id: run for run in store.db.records(MovedRun, Kind.RUN, head.dag_id)}
@@ -178,7 +176,7 @@ class History:
 def _outline(run: Run, jobs: list[Job]) -> tuple[object, ...]:
     """What changes when a run is cleared or marked in Airflow, or its DAG is published again here."""
     tasks = {job.key.name: (job.state, job.try_number, job.size) for job in jobs}
-    return run.state, run.end_reason, run.started_at, run.ended_at, run.version.form, tasks
+    return run.state, run.end_reason, run.started_at, run.ended_at, run.version.dag_hash, tasks
 
 
 def _actions(job: Job) -> list[Action]:

@@ -5,16 +5,16 @@ from contextlib import suppress
 from functools import partial
 
 from stillair.documents import Payload
-from stillair.engine.assets import AssetEvent
+from stillair.events.assets import AssetEvent
 from stillair.operations.cutover.backlog import ID_PREFIX, Owed
+from stillair.records.events import event_key
+from stillair.records.keys import Kind
+from stillair.records.messages import Wake
+from stillair.records.partitions import Arrival, Partition, firing_prefix, partition_owner
+from stillair.rules.events.routing import Consumer, Route, find_routes
 from stillair.scheduler.keeping import event_writes, stored_event
 from stillair.scheduler.replaying import new_replay
-from stillair.scheduler.routing import Consumer, Route, find_routes
 from stillair.store.database import LostRaceError
-from stillair.store.events import event_key
-from stillair.store.keys import Kind
-from stillair.store.messages import Wake
-from stillair.store.partitions import Arrival, Partition, firing_prefix, partition_owner
 from stillair.store.stack import Store
 
 # For the scheduler to admit them. It is more than the check that makes up for a lost wake can take.

@@ -18,12 +18,12 @@ from stillair.operations.cutover.comparing import differences, last_scheduled
 from stillair.operations.cutover.copying import History
 from stillair.operations.cutover.replies import TheirDag, TheirInstance, TheirRun
 from stillair.operations.cutover.server import ReplyError
-from stillair.operations.dags import set_paused
-from stillair.operations.timetables import timetable_of
-from stillair.scheduler.routing import Consumer
+from stillair.operations.dags.state import set_paused
+from stillair.operations.dags.timetables import timetable_of
+from stillair.records.dags import DagHead, dag_key
+from stillair.records.messages import Wake
+from stillair.rules.events.routing import Consumer
 from stillair.schedules import PlannedRun
-from stillair.store.dags import DagHead, dag_key
-from stillair.store.messages import Wake
 from stillair.store.stack import Store
 
 # Who schedules a DAG. "switching": it is paused in Airflow by a switch that has yet to be finished.
@@ -100,12 +100,12 @@ class Move:
     def catch_up(self) -> None:
         """Bring the history up to date, and judge afresh whether the DAG can be switched."""
         store, airflow, options, report = self._store, self._airflow, self._options, self.report
-        form = store.form(self._head.version.form)
+        dag = store.dag(self._head.version.dag_hash)
         # Before the runs, so that its next run is no later than they imply.
         self._dag = airflow.details(self._dag)
         # Before the runs too, so that an event which a run takes meanwhile is seen in one or the other.
         backlog_obstacles = self._read_backlog()
-        theirs = airflow.recent_runs(report.dag_id, options.runs, form.timetable is not None)
+        theirs = airflow.recent_runs(report.dag_id, options.runs, dag.timetable is not None)
         read_history = partial(History, store, airflow, self._head, options.with_xcoms, options.dry_run)
         self._take_place(theirs, read_history())
         # Again, now that the schedule here can make no run for Airflow's intervals.
@@ -217,11 +217,11 @@ class Move:
         head, now = self._head, self._store.runtime.now()
         if head.due_at and not head.next_run and not self._options.dry_run:
             self._store.queues.wake([Wake(key=head.key)])
-        following = plan(self._store.form(head.version.form), head.last_run, head.next_run, now)
+        following = plan(self._store.dag(head.version.dag_hash), head.last_run, head.next_run, now)
         report.last_run, report.next_run = _date_of(last), _date_of(following)
 
     def _judge(self, theirs: list[TheirRun], history: History) -> None:
-        form, options = self._store.form(self._head.version.form), self._options
+        dag, options = self._store.dag(self._head.version.dag_hash), self._options
         self._warn(
             "These runs of Airflow's are left out, as a run here has the same id or date",
             [run.run_id for run in theirs if history.rival(run)],
@@ -233,7 +233,7 @@ class Move:
         self.report.obstacles = obstacles = []
         if self.owner != "stillair":
             timetable = timetable_of(self._store, self._head)
-            for difference in differences(form, timetable, self._dag, theirs, self._store.runtime.now()):
+            for difference in differences(dag, timetable, self._dag, theirs, self._store.runtime.now()):
                 if options.accept_schedule:
                     self._warn(difference)
                 else:
@@ -253,7 +253,7 @@ class Move:
             obstacles.append(waiting)
 
     def _new_backlog(self) -> Backlog | None:
-        schedule = self._store.form(self._head.version.form).assets
+        schedule = self._store.dag(self._head.version.dag_hash).assets
         return Backlog(self._store, self._airflow, self._head.dag_id, schedule) if schedule else None
 
     def _read_backlog(self) -> list[str]:
@@ -280,7 +280,9 @@ class Move:
             self._warn(loss, names)
         self._warn(
             "The mapper here does not put these events in the partitions that wait with them in Airflow",
-            delivering.misplaced(store, Consumer(head, store.form(head.version.form)), backlog.owed.values()),
+            delivering.misplaced(
+                store, Consumer(head, store.dag(head.version.dag_hash)), backlog.owed.values()
+            ),
         )
         return [
             "Events from an earlier switch wait here, and Airflow has since taken them. Drop them with: "

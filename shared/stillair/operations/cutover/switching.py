@@ -6,13 +6,13 @@ from functools import partial
 
 from stillair.documents import Document
 from stillair.errors import NotFoundError, StillairError
-from stillair.operations.checking import suggestion
 from stillair.operations.cutover.airflow import Airflow
 from stillair.operations.cutover.moves import DagReport, Move, Options
 from stillair.operations.cutover.server import UnreachableError
-from stillair.operations.dags import all_heads
-from stillair.operations.lineage import stack_lineage
-from stillair.operations.surveys import read_forms
+from stillair.operations.dags.state import all_heads
+from stillair.operations.dags.surveys import read_forms
+from stillair.operations.events.lineage import stack_lineage
+from stillair.operations.publishing.checking import suggestion
 from stillair.store.stack import Store
 
 # For a pass of Airflow's scheduler that began before the pause, and may yet queue a task.
@@ -159,8 +159,8 @@ class _Cutover:
         """A paused DAG misses events. One with no timetable cannot emit until another has started it."""
 
         def has_work(move: Move) -> bool:
-            form = self._store.form(self._ours[move.report.dag_id].version.form)
-            return bool(form.timetable or move.report.taken_over)
+            dag = self._store.dag(self._ours[move.report.dag_id].version.dag_hash)
+            return bool(dag.timetable or move.report.taken_over)
 
         consumers = {consumer for _, consumer in self._triggers}
         return sorted(

@@ -7,16 +7,16 @@ from datetime import datetime
 from typing import Any
 
 from stillair.documents import JsonObject
-from stillair.engine.forms import DagForm, TaskForm
 from stillair.engine.instances import UNMAPPED, instance_name
+from stillair.engine.serialized import SerializedDag, SerializedTask
 from stillair.engine.states import TaskState
 from stillair.engine.task_dates import dates_admit
 from stillair.engine.tries import RETURN_VALUE
 from stillair.operations.cutover.replies import TheirInstance, TheirRun
 from stillair.operations.cutover.values import length_of
+from stillair.records.jobs import Job, task_key
+from stillair.records.results import JobResult, TryRecord
 from stillair.store.blobs import Blobs
-from stillair.store.jobs import Job, task_key
-from stillair.store.results import JobResult, TryRecord
 
 FROM_AIRFLOW = "Imported from Airflow, which has its log."
 NOT_IN_AIRFLOW = "Airflow's run did not have this task."
@@ -32,12 +32,12 @@ WORST_FIRST = (
 )
 
 
-def jobs_for(form: DagForm, run: TheirRun, instances: list[TheirInstance], now: datetime) -> list[Job]:
+def jobs_for(dag: SerializedDag, run: TheirRun, instances: list[TheirInstance], now: datetime) -> list[Job]:
     """Without their XComs."""
     by_task = defaultdict(list)
     for instance in instances:
         by_task[instance.task_id].append(instance)
-    return [job for task in form.tasks for job in _jobs_of(task, run, by_task[task.task_id], now)]
+    return [job for task in dag.tasks for job in _jobs_of(task, run, by_task[task.task_id], now)]
 
 
 def with_xcoms(jobs: list[Job], xcoms: dict[str, JsonObject], blobs: Blobs) -> Iterator[Job]:
@@ -51,7 +51,9 @@ def with_xcoms(jobs: list[Job], xcoms: dict[str, JsonObject], blobs: Blobs) -> I
             yield job
 
 
-def _jobs_of(task: TaskForm, run: TheirRun, instances: list[TheirInstance], now: datetime) -> Iterator[Job]:
+def _jobs_of(
+    task: SerializedTask, run: TheirRun, instances: list[TheirInstance], now: datetime
+) -> Iterator[Job]:
     own = Job(task_key(run.dag_id, run.run_id, task.task_id), since=now)
     expanded = [each for each in instances if each.map_index != UNMAPPED]
     if task.expansion and expanded:

@@ -4,9 +4,9 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from stillair.errors import StillairError
 from stillair.limits import shorten
-from stillair.operations.connecting import Connection
 from stillair.operations.doctor import alerting, probing, queues, scheduling
 from stillair.operations.doctor.findings import Check, Finding, Patient
+from stillair.operations.stack.connecting import Connection
 
 __all__ = ["Finding", "examine"]
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from datetime import timedelta
 
 from stillair import names
-from stillair.operations.alerts import latest_messages
 from stillair.operations.doctor.findings import Finding, Patient, ok, or_else, problem, warning
+from stillair.operations.stack.alerts import latest_messages
 
 MESSAGES_READ = 200
 # A channel may have been put right, or removed, with nothing sent since.

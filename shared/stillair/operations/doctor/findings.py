@@ -9,8 +9,8 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from stillair.documents import Document
 from stillair.limits import shorten
-from stillair.operations.connecting import Connection
-from stillair.operations.queues import Depth, QueueTrigger, all_queues, depths, trigger_of
+from stillair.operations.stack.connecting import Connection
+from stillair.operations.stack.queues import Depth, QueueTrigger, all_queues, depths, trigger_of
 from stillair.store.activity import QueueActivity, activity
 
 REDEPLOY = "Run `stillair update`, then `sam build` and `sam deploy`."

@@ -4,21 +4,21 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
-from stillair import bundles, names
+from stillair import names
 from stillair.engine.states import TaskState
-from stillair.engine.step import TaskChange
-from stillair.operations.alerts import POLL_SECONDS, await_trial, start_trial
+from stillair.folders import bundles
 from stillair.operations.doctor.findings import REDEPLOY, Finding, Patient, ok, problem, some, warning
-from stillair.operations.queues import task_queue_of
+from stillair.operations.stack.alerts import POLL_SECONDS, await_trial, start_trial
+from stillair.operations.stack.queues import task_queue_of
+from stillair.records.dags import Version
+from stillair.records.health import ProbeAnswer, probe_key
+from stillair.records.jobs import Job
+from stillair.records.keys import Key, Kind
+from stillair.records.messages import EvaluationOrder, JobMessage, Wake, outgoing_job
 from stillair.release import library_digest
+from stillair.rules.runs.step import TaskChange
 from stillair.store.blobs import content_name
-from stillair.store.dags import Version
 from stillair.store.database import LostRaceError
-from stillair.store.health import ProbeAnswer, probe_key
-from stillair.store.jobs import Job
-from stillair.store.keys import Key, Kind
-from stillair.store.messages import EvaluationOrder, JobMessage, Wake
-from stillair.store.queues import job_letter
 from stillair.store.stack import Store
 
 DAG_ID = "stillair-probe"
@@ -75,7 +75,7 @@ def probe(patient: Patient) -> Iterator[Finding]:
 
 def _send(store: Store, queues: list[str]) -> list[_Probe]:
     bundle = bundles.pack({"probe.py": bundles.BundledFile(SOURCE.encode())})
-    version = Version(number=0, bundle=content_name("bundles", bundle), file="probe.py", form="")
+    version = Version(number=0, bundle=content_name("bundles", bundle), file="probe.py", dag_hash="")
     store.blobs.put(version.bundle, bundle)
     probes = [_Probe(queue, Job(Key(Kind.EVALUATION, store.runtime.token()))) for queue in (None, *queues)]
     store.queues.wake([Wake(key=probes[0].job.key)])
@@ -86,7 +86,7 @@ def _send(store: Store, queues: list[str]) -> list[_Probe]:
         )
         order = EvaluationOrder(kind="evaluate", dag_id=DAG_ID, questions=[], asker=key, is_probe=True)
         store.queues.send(
-            [job_letter(JobMessage(job=key, attempt=1, queue=queue, version=version, order=order))]
+            [outgoing_job(JobMessage(job=key, attempt=1, queue=queue, version=version, order=order))]
         )
     return probes
 

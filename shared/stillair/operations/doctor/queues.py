@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from stillair import limits
 from stillair.operations.doctor.findings import Finding, Patient, ok, or_else, problem, warning
-from stillair.operations.queues import oldest_seconds, task_queue_of
+from stillair.operations.stack.queues import oldest_seconds, task_queue_of
 from stillair.times import as_duration
 
 LONG_WAIT = timedelta(minutes=10)

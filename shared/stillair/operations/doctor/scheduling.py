@@ -6,7 +6,7 @@ from datetime import timedelta
 
 from stillair import names
 from stillair.engine.claims import PARALLELISM
-from stillair.operations.dags import all_heads
+from stillair.operations.dags.state import all_heads
 from stillair.operations.doctor.findings import (
     REDEPLOY,
     Finding,
@@ -17,11 +17,11 @@ from stillair.operations.doctor.findings import (
     some,
     warning,
 )
-from stillair.operations.sources import all_sources
-from stillair.operations.ticking import SILENT_AFTER, tick_schedule
-from stillair.operations.watchers import list_watchers
-from stillair.store.gates import read_gate
-from stillair.store.health import PULSE_KEY, Late, Pulse, lateness
+from stillair.operations.events.watchers import list_watchers
+from stillair.operations.publishing.sources import all_sources
+from stillair.operations.stack.ticking import SILENT_AFTER, tick_schedule
+from stillair.records.gates import read_gate
+from stillair.records.health import HEARTBEAT_KEY, Heartbeat, Late, lateness
 from stillair.times import as_duration
 
 OVERDUE_AFTER = timedelta(minutes=5)
@@ -33,7 +33,7 @@ def tick(patient: Patient) -> Iterator[Finding]:
         yield warning("This stack is too old to record its ticks.", REDEPLOY)
         return
     store, schedule = patient.store, names.resource(patient.stack, names.TICK_SCHEDULE)
-    pulse, found = store.db.get(Pulse, PULSE_KEY), tick_schedule(store)
+    pulse, found = store.db.get(Heartbeat, HEARTBEAT_KEY), tick_schedule(store)
     age = store.runtime.now() - pulse.at if pulse else None
     last = "There has been no tick" if age is None else f"The last tick was {as_duration(age)} ago"
     if found.state == "DISABLED":
@@ -96,10 +96,10 @@ def _late_finding(patient: Patient, late: Late) -> Finding:
 def unknown_queues(patient: Patient) -> list[Finding]:
     users: dict[str, list[str]] = {}
     for head in (head for head in all_heads(patient.store) if not head.is_retired):
-        for task in patient.store.form(head.version.form).tasks:
+        for task in patient.store.dag(head.version.dag_hash).tasks:
             if not task.is_empty and names.task_queue(task.queue) not in patient.depths:
                 users.setdefault(task.queue, []).append(head.dag_id)
-        for watcher in patient.store.form(head.version.form).trigger_watchers:
+        for watcher in patient.store.dag(head.version.dag_hash).trigger_watchers:
             if names.task_queue(watcher.queue) not in patient.depths:
                 users.setdefault(watcher.queue, []).append(head.dag_id)
     findings = (

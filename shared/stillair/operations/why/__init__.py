@@ -2,9 +2,9 @@
 
 from difflib import get_close_matches
 
-from stillair.engine.assets import AssetSelector
 from stillair.engine.task_dates import why_left_out
 from stillair.errors import NotFoundError, StillairError
+from stillair.events.assets import AssetSelector
 from stillair.operations.why.causes import Cause, Code, Command, Explanation, Subject
 from stillair.operations.why.commands import suggest
 from stillair.operations.why.dags import dag_causes, dag_state
@@ -16,10 +16,10 @@ from stillair.operations.why.runs import run_causes
 from stillair.operations.why.subjects import find, find_task, known_names
 from stillair.operations.why.tasks import URGENCY, TaskCauses
 from stillair.operations.why.ticks import tick_causes, tick_for_key
+from stillair.records.dags import DagHead
+from stillair.records.partitions import Partition
+from stillair.records.runs import Run
 from stillair.schedules import PlannedRun
-from stillair.store.dags import DagHead
-from stillair.store.partitions import Partition
-from stillair.store.runs import Run
 from stillair.store.stack import Store
 
 __all__ = ["Cause", "Code", "Command", "Explanation", "Subject", "explain", "names_to_ask"]
@@ -130,6 +130,6 @@ def _causes_of(inquiry: Inquiry, subject: Subject) -> list[Cause]:
         return run_causes(inquiry, run)
     instances = inquiry.instances(run)
     if instances.by_task.get(subject.task_id) == []:
-        message = why_left_out(instances.graph.form.task(subject.task_id), run.facts)
+        message = why_left_out(instances.graph.dag.task(subject.task_id), run.facts)
         return [Cause(code=Code.NOT_IN_RUN, subject=subject, message=message)]
     return TaskCauses(inquiry, run).of_many(instances.named(subject))

@@ -4,8 +4,8 @@ from collections import defaultdict
 from datetime import datetime
 from functools import partial
 
-from stillair.engine.assets import AssetEvent
 from stillair.engine.instances import instance_name
+from stillair.events.assets import AssetEvent
 from stillair.operations.why import switches
 from stillair.operations.why.causes import Cause, Code
 from stillair.operations.why.commands import suggest
@@ -13,20 +13,20 @@ from stillair.operations.why.inquiry import Inquiry
 from stillair.operations.why.needs import Need
 from stillair.operations.why.rejections import Rejection, is_meant_for, rejection_causes
 from stillair.operations.why.wording import counted, listed
-from stillair.store.assets import latest_entries
-from stillair.store.events import (
+from stillair.records.assets import latest_entries
+from stillair.records.events import (
     Delivery,
-    Handover,
+    EventBatch,
     LogEntry,
     StoredEvent,
+    batch_key,
     batch_of,
     delivery_key,
     event_key,
-    handover_key,
     history_by_key,
 )
-from stillair.store.keys import part
-from stillair.store.partitions import firing_key
+from stillair.records.keys import part
+from stillair.records.partitions import firing_key
 
 RECENT_EVENTS = 25
 
@@ -59,7 +59,7 @@ def uncounted(inquiry: Inquiry, need: Need, entries: list[LogEntry]) -> tuple[li
         for event_id, batch in names
         for item in (
             event_key(event_id),
-            handover_key(batch, dag_id),
+            batch_key(batch, dag_id),
             delivery_key(event_id, dag_id),
             delivery_key(event_id, dag_id, key),
         )
@@ -70,7 +70,7 @@ def uncounted(inquiry: Inquiry, need: Need, entries: list[LogEntry]) -> tuple[li
         stored = found.record(StoredEvent, event_key(event_id))
         here = found.record(Delivery, delivery_key(event_id, dag_id, key))
         delivery = here or found.record(Delivery, delivery_key(event_id, dag_id))
-        handover = found.record(Handover, handover_key(batch, dag_id))
+        handover = found.record(EventBatch, batch_key(batch, dag_id))
         if stored is None or not stored.is_usable or (here and _is_used_up(inquiry, need, here)):
             continue
         if delivery and delivery.outcome == "rejected":
@@ -114,7 +114,7 @@ def _run_check(inquiry: Inquiry, entry: LogEntry) -> datetime | None:
     run = source and inquiry.run(source.dag_id, source.run_id)
     if not (source and run):
         return None
-    node = inquiry.store.graph(run.version.form).node(instance_name(source.task_id, source.map_index))
+    node = inquiry.store.graph(run.version.dag_hash).node(instance_name(source.task_id, source.map_index))
     return run.check_at if node in run.progress.in_flight else None
 
 

@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict
 
 from stillair.documents import Instant
-from stillair.store.runs import Run
+from stillair.records.runs import Run
 
 # "fix" removes the cause. "override" does too, by giving something up. "inspect" changes nothing.
 Effect = Literal["fix", "override", "inspect"]

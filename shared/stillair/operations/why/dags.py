@@ -3,7 +3,7 @@
 from itertools import islice
 
 from stillair.engine.claims import runs_gate
-from stillair.engine.forms import AssetSchedule
+from stillair.engine.serialized import AssetSchedule
 from stillair.engine.states import RunState
 from stillair.operations.why import switches
 from stillair.operations.why.causes import Cause, Code, Subject
@@ -16,11 +16,11 @@ from stillair.operations.why.rejections import rejection_causes, rejections
 from stillair.operations.why.runs import about_run
 from stillair.operations.why.ticks import schedule_causes
 from stillair.operations.why.wording import counted, listed
-from stillair.store.contents import those_waiting
-from stillair.store.dags import DagHead
-from stillair.store.health import Late
-from stillair.store.partitions import STALE, WAITING, Partition, partition_key_of, waiting_prefix
-from stillair.store.runs import runs_group
+from stillair.records.contents import those_waiting
+from stillair.records.dags import DagHead
+from stillair.records.health import Late
+from stillair.records.partitions import STALE, WAITING, Partition, partition_key_of, waiting_prefix
+from stillair.records.runs import runs_group
 
 RUNS_READ, RUNS_SHOWN = 25, 3
 PARTITIONS_READ, PARTITIONS_SHOWN = 100, 3

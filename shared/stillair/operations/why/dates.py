@@ -4,17 +4,16 @@ import re
 from datetime import datetime
 
 from stillair import partitions
-from stillair.engine.collecting import input_name
-from stillair.engine.forms import AssetSchedule
+from stillair.engine.partitions.collecting import input_name
+from stillair.engine.serialized import AssetSchedule
 from stillair.operations.why.causes import Cause, Code, Subject
 from stillair.operations.why.inquiry import Inquiry
 from stillair.operations.why.wording import instant, listed, sentence
 from stillair.partitions import DateVerdict
-from stillair.store.assets import load_events
-from stillair.store.database import HIGHEST
-from stillair.store.keys import Kind
-from stillair.store.partitions import Arrival, Partition, firing_prefix, partition_owner
-from stillair.store.runs import Run
+from stillair.records.assets import load_events
+from stillair.records.keys import HIGHEST, Kind
+from stillair.records.partitions import Arrival, Partition, firing_prefix, partition_owner
+from stillair.records.runs import Run
 
 ARRIVALS_READ = 100
 # A conflict's verdict is stored as words.
@@ -33,7 +32,7 @@ def date_of_run(inquiry: Inquiry, run: Run) -> Cause | None:
             f"is {instant(facts.partition_date)}: the time that the schedule or the backfill gave its key."
         )
         return _cause(Code.DATE_FROM_SCHEDULE, subject, message, facts.partition_date, [])
-    schedule = inquiry.store.form(run.version.form).assets
+    schedule = inquiry.store.dag(run.version.dag_hash).assets
     return _explain(inquiry, subject, run.date_verdict, "is", schedule, run.consumed.firing)
 
 

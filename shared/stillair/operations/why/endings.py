@@ -11,9 +11,9 @@ from stillair.operations.why.commands import read_log, suggest
 from stillair.operations.why.inquiry import Inquiry
 from stillair.operations.why.instances import RunInstances
 from stillair.operations.why.wording import duration, instance_label, listed, sentence
-from stillair.store.jobs import Job
-from stillair.store.results import TryRecord
-from stillair.store.runs import Run
+from stillair.records.jobs import Job
+from stillair.records.results import TryRecord
+from stillair.records.runs import Run
 
 ERROR_SHOWN = 400
 
@@ -88,7 +88,7 @@ def ending(inquiry: Inquiry, instances: RunInstances, job: Job) -> Cause:
             cause.commands = clear_run(inquiry, instances.run, "Run the whole run again")
         else:
             # `fail_fast` skips what follows a failure.
-            only_failed = not instances.graph.form.fail_fast
+            only_failed = not instances.graph.dag.fail_fast
             cause.commands += clear_task(
                 inquiry, "fix", "Run it again", subject, downstream=True, only_failed=only_failed
             )

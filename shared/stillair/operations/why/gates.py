@@ -11,8 +11,8 @@ from stillair.operations.why.causes import Cause, Code, Command, Effect, Subject
 from stillair.operations.why.commands import suggest
 from stillair.operations.why.inquiry import Inquiry
 from stillair.operations.why.wording import counted, instance_label, listed
-from stillair.store.gates import Gate, Waiter, waiters_of
-from stillair.store.runs import Run
+from stillair.records.gates import Gate, Waiter, waiters_of
+from stillair.records.runs import Run
 
 HOLDERS_SHOWN = 3
 WAITERS_READ = 25
@@ -74,7 +74,7 @@ def no_room_for_task(
     inquiry: Inquiry, subject: Subject, run: Run, claim: Claim, priority: int
 ) -> list[Cause]:
     gate = inquiry.gate(claim.gate)
-    latest = inquiry.store.graph(inquiry.head(subject.dag_id).version.form).limits
+    latest = inquiry.store.graph(inquiry.head(subject.dag_id).version.dag_hash).limits
     size = latest.get(gate.name, gate.limit_for(claim))
     if size is None or gate.is_held:
         return []
@@ -147,7 +147,7 @@ def _other_holders(subject: Subject, gate: Gate) -> list[Cause]:
 
 
 def _holder_at(inquiry: Inquiry, gate: Gate, run: Run) -> Cause:
-    graph = inquiry.store.graph(run.version.form)
+    graph = inquiry.store.graph(run.version.dag_hash)
     nodes = [
         node
         for node, attempt in run.progress.in_flight.items()
@@ -158,7 +158,7 @@ def _holder_at(inquiry: Inquiry, gate: Gate, run: Run) -> Cause:
 
 def _holder(inquiry: Inquiry, run: Run, slots: int, nodes: list[int]) -> Cause:
     """With the cause of the task that has held its slot the longest."""
-    graph = inquiry.store.graph(run.version.form)
+    graph = inquiry.store.graph(run.version.dag_hash)
     names = [graph.name(node) for node in sorted(nodes, key=run.progress.in_flight.__getitem__)]
     labels = list(map(instance_label, names))
     cause = Cause(
@@ -207,8 +207,8 @@ def _size_for_all(gate: Gate, demands: list[int], unread: int) -> int:
 
 
 def _demand(inquiry: Inquiry, gate: Gate, run: Run) -> int:
-    graph, progress = inquiry.store.graph(run.version.form), run.progress
-    most = graph.form.max_active_tasks
+    graph, progress = inquiry.store.graph(run.version.dag_hash), run.progress
+    most = graph.dag.max_active_tasks
     nodes = [node for node, at in progress.timers.items() if at <= inquiry.now]
     for position in progress.ready.members():
         indexes = progress.ready_indexes.get(position)

@@ -6,8 +6,8 @@ from stillair.engine.instances import UNMAPPED
 from stillair.operations.why.causes import Cause, Code, Command, Subject
 from stillair.operations.why.commands import suggest
 from stillair.operations.why.inquiry import Inquiry
+from stillair.records.jobs import Job
 from stillair.store.human_input import exchange_of
-from stillair.store.jobs import Job
 
 OPTIONS_SUGGESTED = 5
 

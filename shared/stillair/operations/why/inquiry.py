@@ -5,17 +5,17 @@ from datetime import datetime, timedelta
 from functools import cache, partial
 from typing import Any, TypeVar
 
-from stillair.engine.forms import AssetSchedule, DagForm
-from stillair.operations.dags import read_head
+from stillair.engine.serialized import AssetSchedule, SerializedDag
+from stillair.operations.dags.state import read_head
 from stillair.operations.why import wording
 from stillair.operations.why.causes import Cause, Code, Subject
 from stillair.operations.why.commands import ask_why, suggest
 from stillair.operations.why.instances import RunInstances
-from stillair.store.assets import AssetDirectory
-from stillair.store.contents import Contents
-from stillair.store.gates import read_gate
-from stillair.store.partitions import Partition
-from stillair.store.runs import Run, run_key
+from stillair.records.assets import AssetDirectory
+from stillair.records.contents import Contents
+from stillair.records.gates import read_gate
+from stillair.records.partitions import Partition
+from stillair.records.runs import Run, run_key
 from stillair.store.stack import Store
 
 T = TypeVar("T")
@@ -47,8 +47,8 @@ class Inquiry:
         """Whether the subject in hand is the one that was asked about."""
         return len(self._path) <= 1
 
-    def form(self, dag_id: str) -> DagForm:
-        return self.store.form(self.head(dag_id).version.form)
+    def form(self, dag_id: str) -> SerializedDag:
+        return self.store.dag(self.head(dag_id).version.dag_hash)
 
     def once(self, name: object, read: Callable[[], T]) -> T:
         if name not in self._remembered:

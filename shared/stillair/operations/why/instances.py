@@ -5,16 +5,16 @@ from datetime import datetime
 from functools import cached_property
 from typing import NamedTuple
 
-from stillair.engine.forms import TaskForm
 from stillair.engine.graph import Graph
 from stillair.engine.instances import UNMAPPED, split_name
+from stillair.engine.serialized import SerializedTask
 from stillair.engine.states import TaskState
 from stillair.engine.trigger_rules import Decision, Needs, Role, Tally, decide
 from stillair.operations.why.causes import Subject
-from stillair.store.history import instances_in, jobs_of_run
+from stillair.records.history import instances_in, jobs_of_run
+from stillair.records.jobs import Job
+from stillair.records.runs import Run
 from stillair.store.instances import as_placed
-from stillair.store.jobs import Job
-from stillair.store.runs import Run
 from stillair.store.stack import Store
 
 
@@ -23,7 +23,7 @@ class Upstream(NamedTuple):
     # The instances of it that count.
     jobs: list[Job]
     # Set if the run lacks it, so that it never ends.
-    left_out: TaskForm | None = None
+    left_out: SerializedTask | None = None
 
     @property
     def unfinished(self) -> list[Job]:
@@ -45,13 +45,13 @@ def state_of(graph: Graph, run: Run, job: Job, now: datetime) -> TaskState:
 
 class RunInstances:
     def __init__(self, store: Store, run: Run, now: datetime) -> None:
-        self.run, self.graph, self._now = run, store.graph(run.version.form), now
+        self.run, self.graph, self._now = run, store.graph(run.version.dag_hash), now
         jobs = jobs_of_run(store, run)
-        self.by_task = {task.task_id: instances_in(jobs, run, task) for task in self.graph.form.tasks}
+        self.by_task = {task.task_id: instances_in(jobs, run, task) for task in self.graph.dag.tasks}
         self.all = [job for instances in self.by_task.values() for job in instances]
 
-    def task(self, job: Job) -> TaskForm:
-        return as_placed(self.graph.form.task(split_name(job.key.name)[0]), self.run, job)
+    def task(self, job: Job) -> SerializedTask:
+        return as_placed(self.graph.dag.task(split_name(job.key.name)[0]), self.run, job)
 
     def position(self, job: Job) -> int:
         return self.graph.positions[self.task(job).task_id]
@@ -117,7 +117,7 @@ class RunInstances:
         return [other for each in self.awaited(job) for other in each.unfinished]
 
     @cached_property
-    def _edges_into(self) -> dict[int, list[tuple[TaskForm, Role, bool]]]:
+    def _edges_into(self) -> dict[int, list[tuple[SerializedTask, Role, bool]]]:
         edges = defaultdict(list)
         for is_inner, followers in ((False, self.graph.outer), (True, self.graph.inner)):
             for task, outgoing in zip(self.graph.tasks, followers, strict=True):

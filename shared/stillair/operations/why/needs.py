@@ -5,7 +5,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from stillair import partitions
-from stillair.engine.assets import AssetSelector
+from stillair.events.assets import AssetSelector
 from stillair.operations.why.causes import Subject
 from stillair.operations.why.inquiry import Inquiry
 from stillair.operations.why.ticks import tick_for_key
@@ -13,9 +13,9 @@ from stillair.operations.why.wording import listed, spans
 from stillair.partitions import PartitionMapper, TemporalMapper, UnmappableKeyError
 from stillair.partitions.local_time import in_zone
 from stillair.partitions.temporal import zone_of
-from stillair.store.contents import Contents
-from stillair.store.dags import link_owner
-from stillair.store.partitions import Partition
+from stillair.records.contents import Contents
+from stillair.records.dags import link_owner
+from stillair.records.partitions import Partition
 
 
 class Need:

@@ -4,10 +4,10 @@ from datetime import datetime
 from functools import partial
 
 from stillair.engine.claims import runs_gate
-from stillair.engine.forms import AssetSchedule
-from stillair.engine.periods import date_writer, period_end
+from stillair.engine.partitions.periods import date_writer, period_end
+from stillair.engine.serialized import AssetSchedule
 from stillair.fault_points import fault_point
-from stillair.operations.partitions import describe_contents
+from stillair.operations.partitions.waiting import describe_contents
 from stillair.operations.why import gates, switches
 from stillair.operations.why.causes import Cause, Code, Command, Subject
 from stillair.operations.why.commands import suggest
@@ -19,16 +19,16 @@ from stillair.operations.why.stale import staleness
 from stillair.operations.why.ticks import tick_causes, tick_for_key
 from stillair.operations.why.wording import listed
 from stillair.partitions import anchor_of
-from stillair.scheduler.firing import is_ready
-from stillair.scheduler.overdue import deadline_after
-from stillair.scheduler.routing import Consumer
-from stillair.store.backfills import LatestRun, latest_key
-from stillair.store.contents import Contents, is_waiting
-from stillair.store.dags import Rejudge, rejudge_key
-from stillair.store.events import Handover, handover_key
-from stillair.store.partitions import Partition, partition_key_of
-from stillair.store.runs import Run
-from stillair.store.staleness import Vigil, vigil_key
+from stillair.records.backfills import LatestRun, latest_key
+from stillair.records.contents import Contents, is_waiting
+from stillair.records.dags import Rejudge, rejudge_key
+from stillair.records.events import EventBatch, batch_key
+from stillair.records.partitions import Partition, partition_key_of
+from stillair.records.runs import Run
+from stillair.records.staleness import PeriodTimer, period_timer_key
+from stillair.rules.events.routing import Consumer
+from stillair.rules.partitions.deadlines import deadline_after
+from stillair.rules.partitions.firing import is_ready
 
 ASSETS_FOLLOWED = 5
 AT_DEADLINE = {
@@ -131,7 +131,7 @@ def _complete(inquiry: Inquiry, partition: Partition, subject: Subject) -> Cause
     if partition.partition_key is None and not inquiry.gate(gate).has_room(size):
         return gates.no_room_for_run(inquiry, subject, gate, size, "It has the events for a run, and waits")
     handovers = inquiry.db.get_all(
-        Handover, [handover_key(each, partition.dag_id) for each in partition.batches]
+        EventBatch, [batch_key(each, partition.dag_id) for each in partition.batches]
     )
     message = "It is complete. The scheduler is about to create its run"
     message += ", once the events that came with these are in." if handovers else "."
@@ -220,7 +220,7 @@ def _deadline_of_unseen(inquiry: Inquiry, schedule: AssetSchedule, subject: Subj
     form, writer = inquiry.form(subject.dag_id), date_writer(schedule)
     date = anchor_of(writer, subject.partition_key).date if writer and subject.partition_key else None
     end = period_end(writer, date) if writer and date else None
-    vigil = inquiry.db.get(Vigil, vigil_key(subject.dag_id)) if end else None
+    vigil = inquiry.db.get(PeriodTimer, period_timer_key(subject.dag_id)) if end else None
     if not (date and end and vigil) or end <= max(vigil.within, form.start_date or vigil.within):
         return None
     is_over = form.end_date is not None and date > form.end_date

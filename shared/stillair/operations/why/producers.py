@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from stillair.engine.keying import keys_emitted, why_ignored
+from stillair.engine.partitions.keying import keys_emitted, why_ignored
 from stillair.engine.states import RunState, TaskState
 from stillair.fault_points import fault_point
 from stillair.operations.why import switches
@@ -17,10 +17,10 @@ from stillair.operations.why.rejections import bearing_on, is_meant_for, rejecti
 from stillair.operations.why.ticks import schedule_causes
 from stillair.operations.why.watchers import watcher_causes
 from stillair.operations.why.wording import counted, listed
-from stillair.store.backfills import LatestRun, latest_key
-from stillair.store.dags import AssetLink, DagHead, dag_key, link_owner
-from stillair.store.keys import Kind
-from stillair.store.runs import Run, runs_group
+from stillair.records.backfills import LatestRun, latest_key
+from stillair.records.dags import AssetLink, DagHead, dag_key, link_owner
+from stillair.records.keys import Kind
+from stillair.records.runs import Run, runs_group
 
 # For each asset: the missing keys whose events are looked for, and those followed into their producer.
 KEYS_TRACED, KEYS_FOLLOWED = 31, 3
@@ -142,7 +142,7 @@ def _producers_of(inquiry: Inquiry, need: Need) -> Iterator[Producer]:
     for head in _naming(inquiry, need):
         task_ids = [
             task.task_id
-            for task in inquiry.store.form(head.version.form).tasks
+            for task in inquiry.store.dag(head.version.dag_hash).tasks
             if any(
                 each.selects(need.asset, asset.uri if asset else need.asset, aliases) for each in task.outlets
             )
@@ -242,7 +242,9 @@ def _from_latest_run(inquiry: Inquiry, need: Need, producer: Producer, keys: lis
 
 
 def _emitters(inquiry: Inquiry, producer: Producer, run: Run) -> list[str]:
-    return [each for each in producer.task_ids if each in inquiry.store.form(run.version.form).task_positions]
+    return [
+        each for each in producer.task_ids if each in inquiry.store.dag(run.version.dag_hash).task_positions
+    ]
 
 
 def _has_emitted(inquiry: Inquiry, producer: Producer, run: Run) -> bool:

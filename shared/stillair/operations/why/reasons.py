@@ -13,8 +13,8 @@ from stillair.operations.why.inquiry import Inquiry
 from stillair.operations.why.starting import being_changed, not_started
 from stillair.operations.why.tasks import TaskCauses
 from stillair.operations.why.wording import sentence
-from stillair.store.jobs import Job
-from stillair.store.runs import Run
+from stillair.records.jobs import Job
+from stillair.records.runs import Run
 
 
 def run_reason(inquiry: Inquiry, run: Run) -> str | None:

@@ -9,8 +9,8 @@ from stillair.operations.why.commands import suggest
 from stillair.operations.why.inquiry import Inquiry
 from stillair.operations.why.needs import Need
 from stillair.operations.why.wording import counted, listed, sentence
-from stillair.store.events import REJECTED, Delivery, StoredEvent, event_key
-from stillair.store.keys import Kind
+from stillair.records.events import REJECTED, Delivery, StoredEvent, event_key
+from stillair.records.keys import Kind
 
 REJECTIONS_READ = 100
 IDS_IN_A_COMMAND = 3

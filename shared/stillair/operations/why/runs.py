@@ -8,8 +8,8 @@ from stillair.operations.why.inquiry import Inquiry
 from stillair.operations.why.starting import being_changed, not_started
 from stillair.operations.why.tasks import TaskCauses
 from stillair.operations.why.wording import counted, listed
-from stillair.store.consumed import lacked_by
-from stillair.store.runs import Run
+from stillair.records.contents import lacked_by
+from stillair.records.runs import Run
 
 
 def run_causes(inquiry: Inquiry, run: Run) -> list[Cause]:
@@ -61,7 +61,7 @@ def _ended(inquiry: Inquiry, run: Run) -> Cause:
         cause = Cause(code=Code.RUN_CUT_SHORT, subject=subject, message=message, details=details)
         # Clearing it would not bring a task that its dates leave out.
         cause.commands = [] if run.progress.stranded else commands
-        if run.progress.stranded or instances.graph.form.fail_fast:
+        if run.progress.stranded or instances.graph.dag.fail_fast:
             failed = [job for job in instances.all if job.state is TaskState.FAILED and not job.result.note]
             waiting = [job for job in instances.all if not job.state.is_finished]
             cause.causes = TaskCauses(inquiry, run).of_many(

@@ -1,16 +1,16 @@
 """Why a partition is stale, and what its refresh waits for."""
 
 from stillair.engine.states import RunState
-from stillair.operations.partitions import describe_staleness
+from stillair.operations.partitions.waiting import describe_staleness
 from stillair.operations.why.causes import Cause, Code, Subject
 from stillair.operations.why.commands import suggest
 from stillair.operations.why.inquiry import Inquiry
 from stillair.operations.why.runs import about_run
 from stillair.operations.why.wording import counted
-from stillair.store.keys import Kind
-from stillair.store.partitions import Partition
-from stillair.store.runs import Run
-from stillair.store.staleness import PartitionRef, Review, Taint, review_key
+from stillair.records.keys import Kind
+from stillair.records.partitions import Partition
+from stillair.records.runs import Run
+from stillair.records.staleness import PartitionRef, Review, StaleDependency, review_key
 
 SOURCES_READ, SOURCES_FOLLOWED = 100, 3
 
@@ -20,9 +20,11 @@ def staleness(inquiry: Inquiry, partition: Partition, run: Run | None) -> Cause:
     assert stale
     subject = Subject(**place._asdict())
     items = (
-        inquiry.db.items(Kind.TAINT, partition.owner, "source#", limit=SOURCES_READ) if stale.sources else ()
+        inquiry.db.items(Kind.STALE_DEPENDENCY, partition.owner, "source#", limit=SOURCES_READ)
+        if stale.sources
+        else ()
     )
-    sources = [Taint.from_item(item).other for item in items]
+    sources = [StaleDependency.from_item(item).other for item in items]
     since = f"It has been stale since {inquiry.when(stale.since)}."
     if not partition.has_run:
         since = "It will be stale as soon as it has run."

@@ -1,11 +1,11 @@
 """What keeps a whole run from going on: a change that is being applied, or that it has yet to start."""
 
+from stillair.actions.runs import run_claim
 from stillair.operations.why import gates, switches
 from stillair.operations.why.causes import Cause, Code, Subject
 from stillair.operations.why.commands import suggest
 from stillair.operations.why.inquiry import Inquiry
-from stillair.scheduler.requests import run_claim
-from stillair.store.runs import Run
+from stillair.records.runs import Run
 
 
 def being_changed(inquiry: Inquiry, run: Run) -> Cause:

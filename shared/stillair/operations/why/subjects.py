@@ -5,18 +5,18 @@ from difflib import get_close_matches
 
 from stillair import limits
 from stillair.errors import NotFoundError, StillairError
-from stillair.operations.checking import suggestion
-from stillair.operations.dates import dates_of
-from stillair.operations.partitions import KEYS_SUGGESTED_FROM, keys_near
+from stillair.operations.dags.dates import dates_of
+from stillair.operations.partitions.waiting import KEYS_SUGGESTED_FROM, keys_near
+from stillair.operations.publishing.checking import suggestion
 from stillair.operations.why.causes import Subject
 from stillair.operations.why.inquiry import Inquiry
 from stillair.operations.why.needs import could_be_key
 from stillair.operations.why.partitions import latest_run, stored_partition
 from stillair.operations.why.ticks import tick_between, tick_for_key
+from stillair.records.backfills import LatestRun, latest_key
+from stillair.records.keys import Kind, stamp
+from stillair.records.runs import DateClaim, Run, runs_group
 from stillair.schedules import PlannedRun
-from stillair.store.backfills import LatestRun, latest_key
-from stillair.store.keys import Kind, stamp
-from stillair.store.runs import DateClaim, Run, runs_group
 
 # A run, a partition's key, or a tick that has no run.
 Found = Run | str | PlannedRun

@@ -5,7 +5,7 @@ from stillair.operations.why.causes import Cause, Code, Subject
 from stillair.operations.why.commands import suggest
 from stillair.operations.why.inquiry import Inquiry
 from stillair.operations.why.wording import counted
-from stillair.store.events import Delivery, missed_by
+from stillair.records.events import Delivery, missed_by
 
 MISSED_COUNTED = 100
 

@@ -16,9 +16,9 @@ from stillair.operations.why.human_input import awaits_input
 from stillair.operations.why.inquiry import Inquiry
 from stillair.operations.why.starting import being_changed, not_started
 from stillair.operations.why.wording import counted, duration, instance_label, listed, sentence
-from stillair.scheduler.past import Past
-from stillair.store.jobs import LEASE, Job
-from stillair.store.runs import Run
+from stillair.records.jobs import LEASE, Job
+from stillair.records.runs import Run
+from stillair.rules.runs.past import Past
 
 KINDS_SHOWN = 8
 ALIKE_NAMED = 100
@@ -214,14 +214,14 @@ class TaskCauses:
             in_flight = list(run.progress.in_flight)
             own = [node for node in in_flight if split_node(node)[0] == position]
             for setting, size, nodes in (
-                ("max_active_tasks", graph.form.max_active_tasks, in_flight),
+                ("max_active_tasks", graph.dag.max_active_tasks, in_flight),
                 ("max_active_tis_per_dagrun", task.max_active_in_run, own),
             ):
                 if size is not None and len(nodes) >= size:
                     causes.append(gates.no_room_in_run(inquiry, subject, run, setting, size, nodes))
             node = node_of(position, split_name(job.key.name)[1])
             priority = run.progress.priority(graph, node) if task.weights else task.priority
-            for claim in claims_of(graph.form, task):
+            for claim in claims_of(graph.dag, task):
                 causes += gates.no_room_for_task(inquiry, subject, run, claim, priority)
         if causes:
             return causes
@@ -236,8 +236,8 @@ class TaskCauses:
         previous, blockers = past.previous, past.blockers(task)
         if not (previous and blockers):
             return []
-        form = inquiry.store.form(previous.version.form)
-        if task.task_id not in form.task_positions:
+        dag = inquiry.store.dag(previous.version.dag_hash)
+        if task.task_id not in dag.task_positions:
             message = (
                 f"It has depends_on_past and ignore_first_depends_on_past=False, and the run before, "
                 f"{previous.facts.run_id}, has no such task."
@@ -258,7 +258,7 @@ class TaskCauses:
             message += " It is skipped once that changes, as it has wait_for_past_depends_before_skipping."
         cause = self._cause(Code.DEPENDS_ON_PAST, job, message, run_id=previous.facts.run_id, tasks=labels)
         cause.causes = inquiry.follow(Subject.of(previous, task_id))
-        expansion = form.task(task_id).expansion
+        expansion = dag.task(task_id).expansion
         is_markable = not (previous.remains or (index == UNMAPPED and expansion and expansion.group))
         if is_markable and all(
             each.state.is_finished and split_name(each.key.name)[0] == task_id for each in blockers

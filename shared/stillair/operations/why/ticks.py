@@ -5,8 +5,8 @@ from datetime import datetime
 
 from stillair import schedules
 from stillair.engine.claims import runs_gate
-from stillair.engine.forms import DagForm
 from stillair.engine.run_types import allows, refusal_of
+from stillair.engine.serialized import SerializedDag
 from stillair.engine.states import RunType
 from stillair.errors import DefinitionError
 from stillair.operations.why import gates, switches
@@ -17,24 +17,24 @@ from stillair.operations.why.wording import instant, sentence
 from stillair.schedules import PlannedRun, Timetable
 
 
-def built_in_timetable(form: DagForm) -> Timetable | None:
+def built_in_timetable(dag: SerializedDag) -> Timetable | None:
     """A user's own can be asked only through a worker."""
-    is_built_in = form.timetable is not None and not schedules.is_own_form(form.timetable)
-    return schedules.from_form(form.timetable) if form.timetable and is_built_in else None
+    is_built_in = dag.timetable is not None and not schedules.is_own_timetable(dag.timetable)
+    return schedules.from_form(dag.timetable) if dag.timetable and is_built_in else None
 
 
-def tick_for_key(form: DagForm, key: str) -> PlannedRun | None:
+def tick_for_key(dag: SerializedDag, key: str) -> PlannedRun | None:
     with suppress(DefinitionError):
-        timetable = built_in_timetable(form)
+        timetable = built_in_timetable(dag)
         if timetable and (date := schedules.partition_date_of(timetable, key)):
             planned = next(timetable.runs_from(date), None)
             return planned if planned and planned.partition_key == key else None
     return None
 
 
-def tick_between(form: DagForm, first: datetime, last: datetime) -> PlannedRun | None:
+def tick_between(dag: SerializedDag, first: datetime, last: datetime) -> PlannedRun | None:
     """The first that is for a date in this range."""
-    timetable = built_in_timetable(form)
+    timetable = built_in_timetable(dag)
     planned = next(timetable.runs_from(first), None) if timetable and timetable.has_ticks else None
     return planned if planned and planned.date <= last else None
 
@@ -66,7 +66,7 @@ def schedule_causes(inquiry: Inquiry, dag_id: str) -> list[Cause]:
         ]
     if planned is None and head.due_at:
         message = "A worker is asking its timetable for the next run."
-        if not schedules.is_own_form(form.timetable):
+        if not schedules.is_own_timetable(form.timetable):
             message = "The scheduler is about to plan its next run."
         return [inquiry.schedulers_turn(Code.PLANNING, subject, message, head.due_at)]
     if planned is None:

@@ -1,11 +1,11 @@
 """What the watchers of an asset that a DAG waits for are doing."""
 
-from stillair.operations.watchers import WatcherView, list_watchers
+from stillair.operations.events.watchers import WatcherView, list_watchers
 from stillair.operations.why.causes import Cause, Code
 from stillair.operations.why.commands import suggest
 from stillair.operations.why.inquiry import Inquiry
 from stillair.operations.why.needs import Need
-from stillair.store.dags import DagHead
+from stillair.records.dags import DagHead
 
 
 def watcher_causes(inquiry: Inquiry, need: Need, heads: list[DagHead]) -> list[Cause]:

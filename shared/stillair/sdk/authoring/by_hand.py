@@ -7,7 +7,7 @@ from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from stillair.sdk.baseoperator import BaseOperator
+    from stillair.sdk.authoring.baseoperator import BaseOperator
 
 
 def is_running(ti: object) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 if TYPE_CHECKING:
-    from stillair.sdk.dag import DAG
+    from stillair.sdk.authoring.dag import DAG
 
 
 class Copyable:

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from stillair.errors import DefinitionError
-from stillair.sdk.links import Linkable
-from stillair.sdk.logs import Logs
+from stillair.sdk.authoring.links import Linkable
+from stillair.sdk.execution.logs import Logs
 
 if TYPE_CHECKING:
-    from stillair.sdk.baseoperator import BaseOperator
-    from stillair.sdk.dag import DAG
-    from stillair.sdk.groups import TaskGroup
+    from stillair.sdk.authoring.baseoperator import BaseOperator
+    from stillair.sdk.authoring.dag import DAG
+    from stillair.sdk.authoring.groups import TaskGroup
 
 
 class Node(Linkable, Logs):

@@ -8,12 +8,12 @@ from itertools import chain, islice, takewhile
 from typing import TYPE_CHECKING, Any
 
 from stillair.schedules.own import DagRunInfo, DataInterval, TimeRestriction, for_users
+from stillair.sdk.authoring.values import as_utc_time
 from stillair.sdk.timezone import utcnow
 from stillair.sdk.unavailable import unavailable
-from stillair.sdk.values import as_utc_time
 
 if TYPE_CHECKING:
-    from stillair.sdk.baseoperator import BaseOperator
+    from stillair.sdk.authoring.baseoperator import BaseOperator
     from stillair.sdk.records.runs import DagRun
 
 
@@ -143,7 +143,7 @@ class OldDagMethods:
         return sum(len(self._runs(state=state, external_trigger=external_trigger)) for state in states)
 
     def get_is_paused(self, session: object = None) -> bool:
-        from stillair.sdk.lookups import Lookups
+        from stillair.sdk.execution.lookups import Lookups
 
         return bool(Lookups.get_dag(self.dag_id).is_paused)
 

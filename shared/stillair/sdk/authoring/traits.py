@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any, Self
 
 from stillair.sdk.authoring.copying import Copyable
 from stillair.sdk.authoring.nodes import Node
-from stillair.sdk.templated import Templated
+from stillair.sdk.templating.templated import Templated
 
 if TYPE_CHECKING:
-    from stillair.sdk.baseoperator import BaseOperator
-    from stillair.sdk.expansions import ExpandInput
+    from stillair.sdk.authoring.baseoperator import BaseOperator
+    from stillair.sdk.authoring.expansions import ExpandInput
 
 # Two tasks of one class are equal if these are. Airflow leaves out an operator's own arguments too.
 _COMPARED = (

@@ -9,12 +9,12 @@ from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
-from stillair.sdk import folder
 from stillair.sdk.backends.secrets import EnvironmentVariablesBackend, MetastoreBackend, asked
+from stillair.sdk.connections.secrets import installed, report
+from stillair.sdk.connections.variables import VariableNotFound
 from stillair.sdk.exceptions import AirflowNotFoundException
-from stillair.sdk.secrets import installed, report
-from stillair.sdk.tracebacks import one_line
-from stillair.sdk.variables import VariableNotFound
+from stillair.sdk.execution.tracebacks import one_line
+from stillair.sdk.loading import folder
 from stillair.secrets.connection_forms import FIELDS, ConnectionFields
 from stillair.secrets.entries import Entry, Kind, SecretsError, from_parameter
 from stillair.secrets.masking import secrets_in

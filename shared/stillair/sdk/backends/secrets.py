@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from stillair.errors import StillairError
-from stillair.sdk import folder
-from stillair.sdk.connections import Connection
-from stillair.sdk.logs import LoggingMixin
-from stillair.sdk.secrets import installed
+from stillair.sdk.connections.connections import Connection
+from stillair.sdk.connections.secrets import installed
+from stillair.sdk.execution.logs import LoggingMixin
+from stillair.sdk.loading import folder
 from stillair.secrets.connection_forms import FIELDS, ConnectionFields
 from stillair.secrets.entries import Kind, environment_name
 from stillair.secrets.files import connection_fields, read_named

@@ -11,13 +11,15 @@ from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from stillair.sdk import airflow2, folder, xcom
+from stillair.sdk import airflow2
 from stillair.sdk.exceptions import AirflowConfigException
+from stillair.sdk.execution import xcom
+from stillair.sdk.loading import folder
 from stillair.sdk.serializing.airflow_format import serialize
 from stillair.sdk.serializing.tags import BACKEND, Parts
 
 if TYPE_CHECKING:
-    from stillair.sdk.instance import TaskInstance
+    from stillair.sdk.execution.instance import TaskInstance
 
 _IDS = ("key", "task_id", "dag_id", "run_id", "map_index")
 

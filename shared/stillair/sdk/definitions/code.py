@@ -12,8 +12,9 @@ import stillair
 from stillair.definitions.layout import IMPORT_PATH
 from stillair.definitions.nodes import Node
 from stillair.documents import digest
-from stillair.sdk import folder, scope
+from stillair.sdk.authoring import scope
 from stillair.sdk.definitions.places import at
+from stillair.sdk.loading import folder
 
 
 def imported(node: Node) -> Any:

@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from stillair.definitions.nodes import Node
-from stillair.sdk.assets import Asset, AssetAlias, BaseAsset, as_condition
+from stillair.sdk.assets.assets import Asset, AssetAlias, BaseAsset, as_condition
 
 # An & in a URI's query joins no assets.
 _NAME = re.compile(r"[^\s&|()?]+\?[^\s&|()]*(?:&[\w.-]+=[^\s&|()]*)*|[^\s&|()]+")

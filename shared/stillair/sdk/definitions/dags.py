@@ -8,8 +8,8 @@ from typing import Any
 from stillair.definitions.layout import DEFAULTS_FILES, DagLayout, dag_nodes, defaults_files, lay_out
 from stillair.definitions.nodes import DocumentError, Node
 from stillair.definitions.reading import read
-from stillair.sdk.asset_schedules import AssetOrTimeSchedule
-from stillair.sdk.dag import DAG
+from stillair.sdk.assets.schedules import AssetOrTimeSchedule
+from stillair.sdk.authoring.dag import DAG
 from stillair.sdk.definitions import times, values
 from stillair.sdk.definitions.code import function_in_file, imported, path_of
 from stillair.sdk.definitions.parameters import parameters_of

@@ -6,11 +6,11 @@ from contextlib import contextmanager
 from typing import Self
 
 from stillair.definitions.nodes import DocumentError, Node
-from stillair.engine.reports import Problem
 from stillair.errors import StillairError
-from stillair.sdk import scope
-from stillair.sdk.arguments import warn_ignored
-from stillair.sdk.tracebacks import one_line
+from stillair.folders.reports import Problem
+from stillair.sdk.authoring import scope
+from stillair.sdk.authoring.arguments import warn_ignored
+from stillair.sdk.execution.tracebacks import one_line
 
 
 class Place(int):

@@ -8,18 +8,18 @@ from typing import Any
 
 from stillair.definitions.layout import DagLayout, Member, result_named, result_places
 from stillair.definitions.nodes import Node
-from stillair.sdk.arguments import TASK_ARGUMENTS
-from stillair.sdk.baseoperator import BaseOperator
-from stillair.sdk.dag import DAG
-from stillair.sdk.default_args import named_parameters, old_arguments_of
+from stillair.sdk.authoring.arguments import TASK_ARGUMENTS
+from stillair.sdk.authoring.baseoperator import BaseOperator
+from stillair.sdk.authoring.dag import DAG
+from stillair.sdk.authoring.default_args import named_parameters, old_arguments_of
+from stillair.sdk.authoring.groups import TaskGroup
+from stillair.sdk.authoring.xcom_arg import XComArg
+from stillair.sdk.connections.variables import Variable
 from stillair.sdk.definitions import times, values
 from stillair.sdk.definitions.code import function_at
 from stillair.sdk.definitions.parameters import parameters_of
 from stillair.sdk.definitions.places import at
-from stillair.sdk.groups import TaskGroup
-from stillair.sdk.operators import PythonOperator
-from stillair.sdk.variables import Variable
-from stillair.sdk.xcom_arg import XComArg
+from stillair.sdk.operators.python import PythonOperator
 
 _NAMES_FUNCTION = re.compile(r"python_callable(_name|_file|_lambda)?")
 # What makes a task, its arguments, and its parameters.

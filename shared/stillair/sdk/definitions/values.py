@@ -8,13 +8,13 @@ from datetime import date
 from typing import Any
 
 from stillair.definitions.nodes import Node
-from stillair.engine.reports import NOT_PUBLISHED
-from stillair.sdk.assets import Asset, AssetAll, AssetAny, BaseAsset
+from stillair.folders.reports import NOT_PUBLISHED
+from stillair.sdk.assets.assets import Asset, AssetAll, AssetAny, BaseAsset
+from stillair.sdk.authoring.params import Param
 from stillair.sdk.definitions import conditions, times
 from stillair.sdk.definitions.code import function_at, function_in_file, imported
 from stillair.sdk.definitions.parameters import parameters_of
 from stillair.sdk.definitions.places import at, warn
-from stillair.sdk.params import Param
 
 _CALLBACK = re.compile(r"(on_\w+|sla_miss)_callback")
 _FUNCTIONS = {"python_callable", "execution_date_fn", "response_check", "success", "failure"}

@@ -8,7 +8,7 @@ from stillair.engine.run_tests import Check, RunTest
 from stillair.engine.states import RunType
 
 if TYPE_CHECKING:
-    from stillair.sdk.dag import DAG
+    from stillair.sdk.authoring.dag import DAG
 
 # Of one call of the hook.
 MOST_QUESTIONS = 24

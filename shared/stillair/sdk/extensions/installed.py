@@ -5,7 +5,7 @@ import sys
 from functools import cache
 from importlib.metadata import EntryPoint, distributions
 
-from stillair.sdk.arguments import warn_ignored
+from stillair.sdk.authoring.arguments import warn_ignored
 from stillair.sdk.configuration import conf
 
 PLUGINS, POLICIES = "airflow.plugins", "airflow.policy"

@@ -8,18 +8,18 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
-from stillair.engine.forms import DagForm
+from stillair.engine.serialized import SerializedDag
 from stillair.engine.states import RUN_HOOKS, RunState, TaskState
 from stillair.engine.tries import Emission
-from stillair.sdk import folder
-from stillair.sdk.arguments import warn_ignored
-from stillair.sdk.assets import Asset, AssetAlias, asset_from
-from stillair.sdk.guarded import call_logging_errors
+from stillair.sdk.assets.assets import Asset, AssetAlias, asset_from
+from stillair.sdk.authoring.arguments import warn_ignored
+from stillair.sdk.execution.guarded import call_logging_errors
+from stillair.sdk.loading import folder
 from stillair.sdk.records.reading import forget
 from stillair.sdk.unavailable import NO_DATABASE, unavailable
 
 if TYPE_CHECKING:
-    from stillair.sdk.instance import TaskInstance
+    from stillair.sdk.execution.instance import TaskInstance
     from stillair.sdk.records.runs import DagRun
 
 _OF_A_TASK = ("previous_state", "task_instance", "session")
@@ -102,13 +102,13 @@ def tell(name: str, **arguments: Any) -> list[BaseException]:
     return [error for error in errors if error is not None]
 
 
-def listened(form: DagForm) -> DagForm:
+def listened(dag: SerializedDag) -> SerializedDag:
     """With what the scheduler must send a worker for: runs, and failures that a try could not tell of."""
     update: dict[str, Any] = {"listeners": [name for name in RUN_HOOKS.values() if listens(name)]}
     if listens(_FAILED):
         both = {"callbacks": ["failure", "retry"]}
-        update["tasks"] = [task if task.is_empty else task.model_copy(update=both) for task in form.tasks]
-    return form.model_copy(update=update)
+        update["tasks"] = [task if task.is_empty else task.model_copy(update=both) for task in dag.tasks]
+    return dag.model_copy(update=update)
 
 
 @contextmanager

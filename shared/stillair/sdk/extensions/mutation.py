@@ -11,25 +11,26 @@ from contextlib import contextmanager
 from itertools import count, pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
-from stillair.engine.forms import DagForm, LaterTries, RunPlacing, TaskForm
 from stillair.engine.instances import UNMAPPED
 from stillair.engine.run_tests import RunTest
+from stillair.engine.serialized import LaterTries, RunPlacing, SerializedDag, SerializedTask
 from stillair.engine.states import TaskState
 from stillair.errors import StillairError
-from stillair.sdk import airflow2, checks
-from stillair.sdk.arguments import warn_ignored
+from stillair.sdk import airflow2
+from stillair.sdk.authoring import checks
+from stillair.sdk.authoring.arguments import warn_ignored
+from stillair.sdk.authoring.ordering import LocatedError
+from stillair.sdk.authoring.values import checked_count
+from stillair.sdk.execution.tracebacks import one_line
 from stillair.sdk.extensions import policies
 from stillair.sdk.extensions.future_runs import Answers, FutureRun, NotKnownYet, Unknown
-from stillair.sdk.ordering import LocatedError
 from stillair.sdk.records.instances import StoredInstance
 from stillair.sdk.records.reading import forget, stored
-from stillair.sdk.tracebacks import one_line
-from stillair.sdk.values import checked_count
 
 if TYPE_CHECKING:
-    from stillair.sdk.baseoperator import BaseOperator
-    from stillair.sdk.dag import DAG
-    from stillair.sdk.instance import TaskInstance
+    from stillair.sdk.authoring.baseoperator import BaseOperator
+    from stillair.sdk.authoring.dag import DAG
+    from stillair.sdk.execution.instance import TaskInstance
 
 # Later tries go where the last of these does. A clear goes on counting, so `retries` is no bound.
 TRIES_ASKED = 10
@@ -52,7 +53,7 @@ class _FutureInstance(StoredInstance):
     try_number = stored("_tries_made")
     state = stored("_tries_made", lambda made: TaskState.UP_FOR_RETRY if made else None)
 
-    def __init__(self, task: BaseOperator, form: TaskForm, tries_made: int, answers: Answers) -> None:
+    def __init__(self, task: BaseOperator, form: SerializedTask, tries_made: int, answers: Answers) -> None:
         self.task, self.task_id, self.dag_id = task, task.task_id, task.dag_id
         run = FutureRun(task.dag, answers)
         vars(self).update(
@@ -90,7 +91,7 @@ class _Kind(NamedTuple):
     tries: list[_Choice]
 
 
-def mutated(form: DagForm, dag: DAG) -> DagForm:
+def mutated(form: SerializedDag, dag: DAG) -> SerializedDag:
     if not policies.has(policies.MUTATION_HOOK):
         return form
     return form.model_copy(
@@ -109,7 +110,7 @@ def mutate_in_try(ti: TaskInstance) -> None:
     vars(ti).update(settled)
 
 
-def _mutated(form: TaskForm, task: BaseOperator) -> TaskForm:
+def _mutated(form: SerializedTask, task: BaseOperator) -> SerializedTask:
     try:
         usual, *others = _kinds(task, form, [], count())
     except (Exception, SystemExit) as error:
@@ -137,7 +138,7 @@ def _changes(own: dict[str, Any], tries: list[_Choice]) -> list[LaterTries]:
     ]
 
 
-def _kinds(task: BaseOperator, form: TaskForm, chosen: list[bool], tried: Iterator[int]) -> list[_Kind]:
+def _kinds(task: BaseOperator, form: SerializedTask, chosen: list[bool], tried: Iterator[int]) -> list[_Kind]:
     """Among the runs that give these answers first. A run is of the last kind whose tests it passes."""
     answers = Answers(chosen, may_ask_more=next(tried) < KINDS_OF_RUN)
     tries = [_asked(task, form, 0, answers)]
@@ -152,7 +153,7 @@ def _kinds(task: BaseOperator, form: TaskForm, chosen: list[bool], tried: Iterat
     return kinds
 
 
-def _asked(task: BaseOperator, form: TaskForm, tries_made: int, answers: Answers) -> _Choice:
+def _asked(task: BaseOperator, form: SerializedTask, tries_made: int, answers: Answers) -> _Choice:
     instance, unchanged = (_FutureInstance(task, form, tries_made, answers) for _ in range(2))
     before = {name: repr(getattr(unchanged, name)) for name in _NO_EFFECT}
     with _for_some_runs(task, answers):

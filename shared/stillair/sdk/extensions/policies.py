@@ -11,18 +11,18 @@ from functools import partial
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from stillair.engine.folder_settings import LOCAL_SETTINGS
 from stillair.errors import DefinitionError
-from stillair.sdk import folder
-from stillair.sdk.arguments import warn_ignored
+from stillair.folders.settings import LOCAL_SETTINGS
+from stillair.sdk.authoring.arguments import warn_ignored
+from stillair.sdk.authoring.ordering import LocatedError
 from stillair.sdk.configuration import conf
 from stillair.sdk.exceptions import AirflowClusterPolicySkipDag
+from stillair.sdk.execution.tracebacks import one_line
 from stillair.sdk.extensions import installed
-from stillair.sdk.ordering import LocatedError
-from stillair.sdk.tracebacks import one_line
+from stillair.sdk.loading import folder
 
 if TYPE_CHECKING:
-    from stillair.sdk.dag import DAG
+    from stillair.sdk.authoring.dag import DAG
 
 MUTATION_HOOK = "task_instance_mutation_hook"
 _ARGUMENTS = {

@@ -7,19 +7,19 @@ from contextvars import ContextVar
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, TypedDict
 
-from stillair.sdk.calls import finish
-from stillair.sdk.context import get_current_context
+from stillair.sdk.authoring.params import ParamsDict
+from stillair.sdk.authoring.values import as_list
+from stillair.sdk.execution.calls import finish
+from stillair.sdk.execution.context import get_current_context
 from stillair.sdk.human_input import requests
 from stillair.sdk.human_input.exceptions import TaskAwaitingInput
 from stillair.sdk.human_input.operators import notify, raise_for
 from stillair.sdk.human_input.requests import HITLUser
 from stillair.sdk.human_input.waiting import FROM_THE_START
-from stillair.sdk.params import ParamsDict
-from stillair.sdk.values import as_list
 
 if TYPE_CHECKING:
-    from stillair.sdk.callbacks import BaseNotifier
-    from stillair.sdk.context import Context
+    from stillair.sdk.execution.callbacks import BaseNotifier
+    from stillair.sdk.execution.context import Context
 
 
 class InputResponse(TypedDict):

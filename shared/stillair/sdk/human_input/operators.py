@@ -9,10 +9,10 @@ from urllib.parse import quote, urlencode, urlsplit
 
 from stillair.engine.human_input import quoted
 from stillair.errors import DefinitionError
-from stillair.sdk.baseoperator import BaseOperator
-from stillair.sdk.branching import BranchMixIn, SkipMixin
-from stillair.sdk.calls import finish
+from stillair.sdk.authoring.baseoperator import BaseOperator
+from stillair.sdk.authoring.values import as_duration, as_list
 from stillair.sdk.configuration import conf
+from stillair.sdk.execution.calls import finish
 from stillair.sdk.human_input import requests
 from stillair.sdk.human_input.exceptions import (
     HITLRejectException,
@@ -21,13 +21,13 @@ from stillair.sdk.human_input.exceptions import (
     TaskAwaitingInput,
 )
 from stillair.sdk.human_input.requests import HITLUser
+from stillair.sdk.operators.branching import BranchMixIn, SkipMixin
 from stillair.sdk.timezone import utcnow
-from stillair.sdk.values import as_duration, as_list
 
 if TYPE_CHECKING:
-    from stillair.sdk.callbacks import BaseNotifier
-    from stillair.sdk.context import Context
-    from stillair.sdk.instance import TaskInstance
+    from stillair.sdk.execution.callbacks import BaseNotifier
+    from stillair.sdk.execution.context import Context
+    from stillair.sdk.execution.instance import TaskInstance
 
 RESULT_KEYS = ("chosen_options", "params_input", "responded_at", "responded_by_user")
 

@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypedDict
 
 from pydantic import ValidationError
 
-from stillair.engine.forms import ParamForm
 from stillair.engine.human_input import Exchange, InputQuestion, quoted
+from stillair.engine.serialized import SerializedParam
 from stillair.errors import DefinitionError, StillairError
-from stillair.sdk import secrets
-from stillair.sdk.context import get_current_context
-from stillair.sdk.params import Param
+from stillair.sdk.authoring.params import Param
+from stillair.sdk.connections import secrets
+from stillair.sdk.execution.context import get_current_context
 from stillair.secrets.masking import MASK, URI_PASSWORD, Masker, secrets_in
 
 if TYPE_CHECKING:
-    from stillair.sdk.instance import TaskInstance
+    from stillair.sdk.execution.instance import TaskInstance
 
 NOT_ASKED = "The task waits for input and has asked for none. Call upsert_hitl_detail() first."
 # In a link to the request, it holds the options that are chosen already.
@@ -163,7 +163,7 @@ def _mask(question: InputQuestion, given: object) -> None:
     }
 
 
-def _form_of(name: str, given: Any) -> ParamForm:
+def _form_of(name: str, given: Any) -> SerializedParam:
     return as_param(given).to_form(name)
 
 

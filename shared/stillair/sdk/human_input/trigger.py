@@ -4,12 +4,12 @@ from collections.abc import AsyncIterator
 from datetime import datetime, timedelta
 from typing import Any
 
+from stillair.sdk.authoring.values import as_duration, as_utc_time
 from stillair.sdk.exceptions import TaskDeferred
 from stillair.sdk.human_input.exceptions import TaskAwaitingInput
 from stillair.sdk.human_input.requests import event_of, exchange_of
 from stillair.sdk.timezone import utcnow
 from stillair.sdk.triggers.base import BaseTrigger, TriggerEvent
-from stillair.sdk.values import as_duration, as_utc_time
 
 
 class HITLTrigger(BaseTrigger):

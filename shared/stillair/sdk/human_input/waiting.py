@@ -8,19 +8,20 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from stillair.engine.human_input import AWAITING_INPUT, NEVER, Exchange
-from stillair.sdk import secrets, xcom
+from stillair.sdk.authoring.values import as_duration
+from stillair.sdk.connections import secrets
 from stillair.sdk.exceptions import AirflowRescheduleException, ParamValidationError
+from stillair.sdk.execution import xcom
 from stillair.sdk.human_input.exceptions import TaskAwaitingInput
 from stillair.sdk.human_input.requests import event_of, exchange_of
 from stillair.sdk.timezone import utcnow
-from stillair.sdk.values import as_duration
 from stillair.secrets.masking import secrets_in
 
 if TYPE_CHECKING:
-    from stillair.sdk.baseoperator import BaseOperator
-    from stillair.sdk.context import Context
-    from stillair.sdk.instance import TaskInstance
-    from stillair.sdk.params import ParamsDict
+    from stillair.sdk.authoring.baseoperator import BaseOperator
+    from stillair.sdk.authoring.params import ParamsDict
+    from stillair.sdk.execution.context import Context
+    from stillair.sdk.execution.instance import TaskInstance
 
 # In place of a method's name: the task is run again from its start.
 FROM_THE_START = "__request_input__"

@@ -13,23 +13,24 @@ from stillair.engine.instances import UNMAPPED, instance_name
 from stillair.engine.states import RunType, TaskState
 from stillair.engine.tries import InstanceState, RunFacts, TryRequest
 from stillair.errors import DefinitionError, NotFoundError
-from stillair.sdk import airflow2, xcom
-from stillair.sdk.lookups import Lookups
+from stillair.sdk import airflow2
+from stillair.sdk.authoring.values import as_utc_time
+from stillair.sdk.execution import xcom
+from stillair.sdk.execution.lookups import Lookups
 from stillair.sdk.records.pulling import Pulling
 from stillair.sdk.records.reading import forget, read_only, services_if_any, stored, stored_time
 from stillair.sdk.records.runs import DagRun, runs_matching
 from stillair.sdk.records.unstored import NoStack, new_instance
 from stillair.sdk.timezone import utcnow
 from stillair.sdk.unavailable import Model
-from stillair.sdk.values import as_utc_time
 from stillair.times import seconds_between
 
 if TYPE_CHECKING:
     import jinja2
 
-    from stillair.sdk.baseoperator import BaseOperator
-    from stillair.sdk.context import Context
-    from stillair.sdk.dag import DAG
+    from stillair.sdk.authoring.baseoperator import BaseOperator
+    from stillair.sdk.authoring.dag import DAG
+    from stillair.sdk.execution.context import Context
 
 
 class TaskInstanceKey(NamedTuple):
@@ -288,8 +289,8 @@ class StoredInstance(Lookups, Pulling, metaclass=Model):
         return self.map_index if group and group is upstream.mapped_group else None
 
     def get_template_context(self, session: object = None) -> Context:
-        from stillair.sdk.context import build_context
-        from stillair.sdk.instance import TaskInstance
+        from stillair.sdk.execution.context import build_context
+        from stillair.sdk.execution.instance import TaskInstance
 
         if self.task is None:
             raise NotFoundError(

@@ -10,13 +10,13 @@ from stillair.documents import Payload
 from stillair.engine.instances import UNMAPPED, instance_name, split_name
 from stillair.engine.tries import RETURN_VALUE, TaskServices
 from stillair.sdk import airflow2
+from stillair.sdk.authoring.ordering import in_order
+from stillair.sdk.authoring.values import NOTSET, as_list
 from stillair.sdk.backends.xcoms import overriding, pulled
-from stillair.sdk.ordering import in_order
-from stillair.sdk.values import NOTSET, as_list
-from stillair.sdk.xcom_reading import XComReader, texts_in, value_in
+from stillair.sdk.execution.xcom_reading import XComReader, texts_in, value_in
 
 if TYPE_CHECKING:
-    from stillair.sdk.dag import DAG
+    from stillair.sdk.authoring.dag import DAG
 
 # By task and map index. There is one value, unless every key was asked for.
 Found = dict[str, dict[int, list[Any]]]

@@ -6,9 +6,9 @@ from operator import attrgetter
 from typing import Any
 
 from stillair.engine.tries import TaskServices
+from stillair.sdk.authoring.values import as_utc_time
 from stillair.sdk.exceptions import AirflowFailException
 from stillair.sdk.unavailable import unavailable
-from stillair.sdk.values import as_utc_time
 
 ONLY_IN_A_TASK = (
     "Runs and task instances can be read only while a task or a callback runs. "
@@ -22,7 +22,7 @@ READ_ONLY = (
 
 def services_if_any() -> TaskServices | None:
     """None outside a task, and under a context that a unit test made up."""
-    from stillair.sdk.context import get_current_context
+    from stillair.sdk.execution.context import get_current_context
 
     try:
         services: TaskServices = vars(get_current_context()["dag_run"])["services"]

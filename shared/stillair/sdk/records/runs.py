@@ -16,7 +16,8 @@ from stillair.engine.states import RunState, RunType
 from stillair.engine.tries import RunFacts, RunSummary, TaskServices, TryRequest
 from stillair.errors import DefinitionError, NotFoundError
 from stillair.schedules.own import for_users
-from stillair.sdk.asset_events import Event, TriggeringEvents
+from stillair.sdk.assets.events import Event, TriggeringEvents
+from stillair.sdk.authoring.values import as_list, as_time, as_utc_time
 from stillair.sdk.records.reading import (
     current_services,
     forget,
@@ -27,11 +28,10 @@ from stillair.sdk.records.reading import (
 )
 from stillair.sdk.records.unstored import NoStack, new_run
 from stillair.sdk.unavailable import Model
-from stillair.sdk.values import as_list, as_time, as_utc_time
 from stillair.times import as_utc, seconds_between
 
 if TYPE_CHECKING:
-    from stillair.sdk.dag import DAG
+    from stillair.sdk.authoring.dag import DAG
     from stillair.sdk.records.instances import StoredInstance
 
 _BY_REQUEST = (RunType.MANUAL, RunType.OPERATOR_TRIGGERED)

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from stillair.documents import Payload
 from stillair.engine import xcom_lines
 from stillair.engine.instances import split_name
+from stillair.sdk.connections.secrets import installed
 from stillair.sdk.exceptions import AirflowFailException
 from stillair.sdk.records.reading import ONLY_IN_A_TASK
-from stillair.sdk.secrets import installed
 
 if TYPE_CHECKING:
-    from stillair.sdk.baseoperator import BaseOperator
+    from stillair.sdk.authoring.baseoperator import BaseOperator
 
 # By run, instance and key. They outlast a test, as those in Airflow's database do.
 _xcoms: dict[tuple[str, str], dict[str, dict[str, bytes]]] = defaultdict(dict)

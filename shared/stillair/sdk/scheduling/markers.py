@@ -12,15 +12,15 @@ from jinja2 import StrictUndefined, TemplateSyntaxError, meta
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from stillair.documents import JsonObject
-from stillair.engine.forms import MarkerForm
+from stillair.engine.serialized import SerializedMarker
 from stillair.engine.tries import RunFacts
 from stillair.errors import DefinitionError
-from stillair.sdk import macros
-from stillair.sdk.arguments import warn_ignored
-from stillair.sdk.templates import TIME_FORMATS
+from stillair.sdk.authoring.arguments import warn_ignored
+from stillair.sdk.templating import macros
+from stillair.sdk.templating.templates import TIME_FORMATS
 
 if TYPE_CHECKING:
-    from stillair.sdk.baseoperator import BaseOperator
+    from stillair.sdk.authoring.baseoperator import BaseOperator
 
 _DATES = ("logical_date", "data_interval_start", "data_interval_end")
 _NAMES = {*_DATES, *TIME_FORMATS, "execution_date", "run_id", "dag_run", "params", "macros"}
@@ -36,7 +36,7 @@ _MACROS = SimpleNamespace(
 
 def marker_form(
     task: BaseOperator, dag_id: object, task_id: object, date: object, depth: int
-) -> MarkerForm | None:
+) -> SerializedMarker | None:
     if not (isinstance(dag_id, str) and isinstance(task_id, str) and isinstance(date, str | None)):
         message = f"The marker {task.task_id!r} has no effect, since its fields are not text. Give it text."
         warn_ignored(message, task.dag_id, task.source_line)
@@ -54,7 +54,7 @@ def marker_form(
             "Use only the run's dates, macros, params and dag_run.conf there."
         )
         warn_ignored(message, task.dag_id, task.source_line)
-    return MarkerForm(dag_id=dag_id, task_id=task_id, logical_date=date, recursion_depth=depth)
+    return SerializedMarker(dag_id=dag_id, task_id=task_id, logical_date=date, recursion_depth=depth)
 
 
 def render(text: str, run: RunFacts, params: JsonObject, conf: JsonObject) -> str:

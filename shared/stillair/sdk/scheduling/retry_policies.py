@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, Any, cast
 from stillair.engine.tries import PolicyDecision, TryOutcome
 from stillair.errors import DefinitionError
 from stillair.limits import shorten
-from stillair.sdk.tracebacks import one_line
-from stillair.sdk.values import as_duration
+from stillair.sdk.authoring.values import as_duration
+from stillair.sdk.execution.tracebacks import one_line
 
 if TYPE_CHECKING:
-    from stillair.sdk.context import Context
+    from stillair.sdk.execution.context import Context
 
 ExceptionSpec = type[BaseException] | str
 REASON_CHARACTERS = 500

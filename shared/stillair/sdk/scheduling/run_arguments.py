@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 
 from stillair.engine.states import TriggerRule
 from stillair.errors import DefinitionError
-from stillair.sdk.checks import checked_member
+from stillair.sdk.authoring.checks import checked_member
+from stillair.sdk.authoring.values import as_list
 from stillair.sdk.exceptions import FailFastDagInvalidTriggerRule
-from stillair.sdk.values import as_list
 
 if TYPE_CHECKING:
-    from stillair.sdk.baseoperator import BaseOperator
+    from stillair.sdk.authoring.baseoperator import BaseOperator
 
 
 class DagRunType(StrEnum):

@@ -4,13 +4,13 @@ from datetime import datetime
 from typing import Any
 
 from stillair.sdk import airflow2
-from stillair.sdk.arguments import warn_ignored
-from stillair.sdk.baseoperator import BaseOperator
-from stillair.sdk.checks import WeightRule
-from stillair.sdk.reach import Reach
+from stillair.sdk.authoring.arguments import warn_ignored
+from stillair.sdk.authoring.baseoperator import BaseOperator
+from stillair.sdk.authoring.checks import WeightRule
+from stillair.sdk.authoring.reach import Reach
+from stillair.sdk.authoring.values import as_utc_time
 from stillair.sdk.scheduling.retry_policies import checked_policy
 from stillair.sdk.scheduling.weights import checked_weight_rule, weights_of
-from stillair.sdk.values import as_utc_time
 
 # The dates between which the DAG is scheduled.
 Bounds = tuple[datetime | None, datetime | None]

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any, NoReturn, Protocol
 from stillair import limits
 from stillair.engine.instances import UNMAPPED
 from stillair.errors import DefinitionError
-from stillair.sdk import folder
-from stillair.sdk.checks import WeightRule
-from stillair.sdk.tracebacks import one_line
+from stillair.sdk.authoring.checks import WeightRule
+from stillair.sdk.execution.tracebacks import one_line
+from stillair.sdk.loading import folder
 
 if TYPE_CHECKING:
-    from stillair.sdk.baseoperator import BaseOperator
+    from stillair.sdk.authoring.baseoperator import BaseOperator
 
 # Clears add tries beyond a task's retries. Any later try has the weight of the last of these.
 TRIES_AFTER_CLEARS = 10

@@ -6,12 +6,12 @@ from datetime import datetime, timedelta
 from typing import Any, Protocol
 
 from stillair.errors import DefinitionError
-from stillair.sdk.asset_events import Event
-from stillair.sdk.assets import SingleAsset
-from stillair.sdk.context import Context
+from stillair.sdk.assets.assets import SingleAsset
+from stillair.sdk.assets.events import Event
+from stillair.sdk.authoring.values import checked_count
 from stillair.sdk.exceptions import AirflowFailException
+from stillair.sdk.execution.context import Context
 from stillair.sdk.sensors.base import BaseSensorOperator, PokeReturnValue
-from stillair.sdk.values import checked_count
 
 
 class AssetEventTimeBound(Protocol):

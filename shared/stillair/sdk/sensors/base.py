@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from stillair.documents import digest
 from stillair.errors import DefinitionError
-from stillair.sdk.arguments import warn_ignored
+from stillair.sdk.authoring.arguments import warn_ignored
+from stillair.sdk.authoring.baseoperator import BaseOperator
 from stillair.sdk.authoring.by_hand import instance_for_waiting, is_running
-from stillair.sdk.baseoperator import BaseOperator
-from stillair.sdk.branching import Skipping
-from stillair.sdk.context import Context
+from stillair.sdk.authoring.values import as_duration
 from stillair.sdk.exceptions import (
     AirflowException,
     AirflowFailException,
@@ -22,11 +21,12 @@ from stillair.sdk.exceptions import (
     AirflowTaskTimeout,
     TaskDeferralTimeout,
 )
+from stillair.sdk.execution.context import Context
+from stillair.sdk.execution.tracebacks import one_line
+from stillair.sdk.execution.waiting import pause, waiting_since
+from stillair.sdk.operators.branching import Skipping
 from stillair.sdk.sensors.handover import SensorState
 from stillair.sdk.timezone import utcnow
-from stillair.sdk.tracebacks import one_line
-from stillair.sdk.values import as_duration
-from stillair.sdk.waiting import pause, waiting_since
 
 if TYPE_CHECKING:
     from stillair.sdk.triggers.base import BaseTrigger

@@ -4,24 +4,24 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
-from stillair.engine.forms import MarkerForm
+from stillair.engine.serialized import SerializedMarker
 from stillair.engine.states import RunState, TaskState
 from stillair.errors import DefinitionError
 from stillair.sdk import airflow2
 from stillair.sdk.authoring.by_hand import is_running
-from stillair.sdk.calls import call_with_context
-from stillair.sdk.checks import checked_member
-from stillair.sdk.context import Context, run_time
+from stillair.sdk.authoring.checks import checked_member
+from stillair.sdk.authoring.values import as_duration, as_list, as_time, checked_count
 from stillair.sdk.exceptions import AirflowException, AirflowSkipException
-from stillair.sdk.lookups import Lookups
-from stillair.sdk.operators import EmptyOperator
+from stillair.sdk.execution.calls import call_with_context
+from stillair.sdk.execution.context import Context, run_time
+from stillair.sdk.execution.lookups import Lookups
+from stillair.sdk.operators.python import EmptyOperator
 from stillair.sdk.records.reading import current_services
 from stillair.sdk.scheduling import markers
 from stillair.sdk.sensors.base import DeferrableSensor
 from stillair.sdk.sensors.external_states import count_in, status_of
 from stillair.sdk.triggers.base import BaseTrigger
 from stillair.sdk.unavailable import NO_DATABASE, unavailable
-from stillair.sdk.values import as_duration, as_list, as_time, checked_count
 
 XCOM_EXTERNAL_RUN_IDS = "external_run_ids"
 # Airflow has these too. No task is ever in one here.
@@ -178,7 +178,7 @@ class ExternalTaskSensor(DeferrableSensor):
 
     def _airflows_trigger(self, context: Context) -> BaseTrigger:
         # asyncio is slow to import, and few tasks need it.
-        from stillair.sdk.authoring.external_triggers import WorkflowTrigger
+        from stillair.sdk.triggers.external import WorkflowTrigger
 
         names = (
             "external_dag_id external_task_ids external_task_group_id failed_states skipped_states "
@@ -262,7 +262,7 @@ class ExternalTaskMarker(EmptyOperator):
     def execution_date(self) -> str | None:
         return self.logical_date
 
-    def marker_form(self) -> MarkerForm | None:
+    def marker_form(self) -> SerializedMarker | None:
         return markers.marker_form(
             self, self.external_dag_id, self.external_task_id, self.logical_date, self.recursion_depth
         )

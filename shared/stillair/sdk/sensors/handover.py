@@ -9,12 +9,13 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from stillair.engine.tries import HANDED_OVER
-from stillair.sdk import secrets, xcom
+from stillair.sdk.connections import secrets
 from stillair.sdk.exceptions import AirflowFailException, AirflowRescheduleException
+from stillair.sdk.execution import xcom
 
 if TYPE_CHECKING:
-    from stillair.sdk.baseoperator import BaseOperator
-    from stillair.sdk.instance import TaskInstance
+    from stillair.sdk.authoring.baseoperator import BaseOperator
+    from stillair.sdk.execution.instance import TaskInstance
 
 # In the memo: by name, the attributes that pokes have changed.
 SENSOR_DATA = "sensor_data"

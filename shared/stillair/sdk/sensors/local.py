@@ -5,10 +5,10 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from stillair.sdk.authoring.standard_hooks import FSHook
-from stillair.sdk.bash import run_command
-from stillair.sdk.context import Context
+from stillair.sdk.connections.standard_hooks import FSHook
 from stillair.sdk.exceptions import AirflowException, AirflowFailException
+from stillair.sdk.execution.context import Context
+from stillair.sdk.operators.bash import run_command
 from stillair.sdk.sensors.base import BaseSensorOperator, DeferrableSensor
 from stillair.sdk.triggers.base import BaseTrigger
 

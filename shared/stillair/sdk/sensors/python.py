@@ -1,8 +1,8 @@
 """A sensor that asks a function."""
 
-from stillair.sdk.calls import finish
-from stillair.sdk.context import Context
-from stillair.sdk.operators import FunctionOperator
+from stillair.sdk.execution.calls import finish
+from stillair.sdk.execution.context import Context
+from stillair.sdk.operators.python import FunctionOperator
 from stillair.sdk.sensors.base import BaseSensorOperator, PokeReturnValue
 
 

@@ -7,7 +7,7 @@ from decimal import Decimal
 from typing import Any
 
 from stillair import limits
-from stillair.sdk.lazy import actual
+from stillair.sdk.execution.lazy import actual
 from stillair.sdk.serializing.classes import allow_class, name_of
 from stillair.sdk.serializing.kinds import take_apart
 from stillair.sdk.serializing.tags import TYPE_KEY, Parts, as_key

@@ -15,9 +15,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from stillair.engine.folder_settings import import_paths
-from stillair.sdk import folder
+from stillair.folders.settings import import_paths
 from stillair.sdk.configuration import conf
+from stillair.sdk.loading import folder
 from stillair.sdk.serializing.tags import Parts
 
 _ALLOWED_OPTION = "allowed_deserialization_classes"

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
-from stillair.sdk.secrets import installed, report
+from stillair.sdk.connections.secrets import installed, report
 from stillair.secrets.masking import secrets_in
 
 try:

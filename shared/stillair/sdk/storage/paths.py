@@ -15,7 +15,7 @@ from upath.extensions import ProxyUPath
 
 from stillair.sdk import airflow2
 from stillair.sdk.storage.stores import LOCAL, ObjectStore, attach
-from stillair.sdk.templates import TextInside
+from stillair.sdk.templating.templates import TextInside
 
 _WITH_CONNECTION = re.compile(r"(?P<scheme>[\w+.-]+://)(?P<conn_id>[^/]*)@(?P<rest>.*)", re.DOTALL)
 

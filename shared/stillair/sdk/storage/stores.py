@@ -14,7 +14,7 @@ from fsspec.utils import tokenize
 
 from stillair.providers import PREFIX
 from stillair.sdk import airflow2
-from stillair.sdk.providers import ProvidersManager
+from stillair.sdk.loading.providers import ProvidersManager
 from stillair.sdk.serializing.classes import allowed_class, name_of
 
 Properties = dict[str, str]

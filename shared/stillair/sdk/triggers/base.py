@@ -14,13 +14,13 @@ from pydantic import BaseModel, ConfigDict
 
 from stillair.documents import digest
 from stillair.engine.states import TaskState
-from stillair.sdk import xcom
-from stillair.sdk.logs import LoggingMixin
+from stillair.sdk.execution import xcom
+from stillair.sdk.execution.logs import LoggingMixin
 
 if TYPE_CHECKING:
-    from stillair.sdk.context import Context
-    from stillair.sdk.dag import DAG
-    from stillair.sdk.templated import Templated
+    from stillair.sdk.authoring.dag import DAG
+    from stillair.sdk.execution.context import Context
+    from stillair.sdk.templating.templated import Templated
     from stillair.sdk.triggers.shared_streams import SharedStreamProducer
 
 # Their broker keeps nothing for a subscriber that is away.
@@ -143,8 +143,8 @@ class BaseTrigger(ABC, LoggingMixin):
 
     def _templater(self) -> Templated:
         # Operators import this module.
-        from stillair.sdk.dag import DAG
-        from stillair.sdk.operators import EmptyOperator
+        from stillair.sdk.authoring.dag import DAG
+        from stillair.sdk.operators.python import EmptyOperator
 
         return self.task or EmptyOperator(task_id="trigger", dag=DAG("trigger"))
 

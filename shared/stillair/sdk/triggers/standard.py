@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from stillair.errors import DefinitionError
-from stillair.sdk.arguments import ArgumentError
+from stillair.sdk.authoring.arguments import ArgumentError
+from stillair.sdk.authoring.values import as_time
 from stillair.sdk.sensors.local import matches_a_file
 from stillair.sdk.timezone import utcnow
 from stillair.sdk.triggers.acknowledgements import acknowledge, message_id
 from stillair.sdk.triggers.base import BaseEventTrigger, BaseTrigger, TaskSuccessEvent, TriggerEvent
-from stillair.sdk.values import as_time
 
 
 class DateTimeTrigger(BaseTrigger):

@@ -16,10 +16,10 @@ from typing import Any
 
 from stillair.documents import JsonObject, digest
 from stillair.engine.tries import Deferral, ServedSleep
-from stillair.sdk import xcom
 from stillair.sdk.exceptions import TaskDeferralError
+from stillair.sdk.execution import xcom
+from stillair.sdk.execution.tracebacks import print_trimmed
 from stillair.sdk.timezone import utcnow
-from stillair.sdk.tracebacks import print_trimmed
 from stillair.sdk.triggers import brokers
 from stillair.sdk.triggers.acknowledgements import Acknowledgements
 from stillair.sdk.triggers.base import MUST_STAY, BaseTrigger, TriggerEvent

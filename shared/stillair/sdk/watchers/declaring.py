@@ -6,7 +6,7 @@ from typing import Any
 
 from stillair import limits
 from stillair.errors import DefinitionError
-from stillair.sdk.values import as_duration
+from stillair.sdk.authoring.values import as_duration
 
 
 @dataclass
@@ -36,7 +36,7 @@ class AssetWatcher:
 
 def rebuilt(trigger: Any) -> Any:
     """What runs is what `serialize` describes, as in Airflow: for a `MessageQueueTrigger`, its provider's."""
-    from stillair.sdk import xcom
+    from stillair.sdk.execution import xcom
 
     path, arguments = trigger.serialize()
     # A class in a DAG's own file has no path by which it could be imported.

@@ -4,16 +4,16 @@ from collections.abc import Iterator
 from typing import Any
 
 from stillair import limits
-from stillair.engine.object_patterns import WatcherForm
-from stillair.engine.watchers import USUAL_INTERVAL_SECONDS, TriggerWatcherForm
+from stillair.engine.watchers import USUAL_INTERVAL_SECONDS, SerializedTriggerWatcher
 from stillair.errors import DefinitionError, LimitError
-from stillair.sdk import folder
-from stillair.sdk.arguments import warn_ignored
-from stillair.sdk.asset_schedules import AssetTriggeredTimetable, PartitionedAssetTimetable
-from stillair.sdk.assets import Asset, AssetAll, AssetAny, BaseAsset
-from stillair.sdk.dag import DAG
-from stillair.sdk.s3_watcher import S3Watcher
-from stillair.sdk.tracebacks import one_line
+from stillair.events.s3_patterns import SerializedS3Watcher
+from stillair.sdk.assets.assets import Asset, AssetAll, AssetAny, BaseAsset
+from stillair.sdk.assets.s3_watcher import S3Watcher
+from stillair.sdk.assets.schedules import AssetTriggeredTimetable, PartitionedAssetTimetable
+from stillair.sdk.authoring.arguments import warn_ignored
+from stillair.sdk.authoring.dag import DAG
+from stillair.sdk.execution.tracebacks import one_line
+from stillair.sdk.loading import folder
 from stillair.sdk.triggers.base import MUST_STAY, BaseEventTrigger, identity_of
 from stillair.sdk.watchers.declaring import AssetWatcher, rebuilt
 
@@ -30,8 +30,8 @@ def watchers_in(dag: DAG) -> list[tuple[Asset, Any]]:
 
 def watcher_forms(dag: DAG) -> dict[str, Any]:
     """The form's two fields."""
-    objects: dict[str, WatcherForm] = {}
-    triggers: dict[tuple[str, str], TriggerWatcherForm] = {}
+    objects: dict[str, SerializedS3Watcher] = {}
+    triggers: dict[tuple[str, str], SerializedTriggerWatcher] = {}
     for asset, watcher in watchers_in(dag):
         if isinstance(watcher, S3Watcher):
             objects[watcher.to_form(asset.name).to_json()] = watcher.to_form(asset.name)
@@ -57,7 +57,7 @@ def watcher_forms(dag: DAG) -> dict[str, Any]:
     }
 
 
-def _trigger_form(dag: DAG, asset: Asset, watcher: AssetWatcher) -> TriggerWatcherForm:
+def _trigger_form(dag: DAG, asset: Asset, watcher: AssetWatcher) -> SerializedTriggerWatcher:
     subject = f"The watcher {watcher.name!r} of the asset {asset.name!r}"
     try:
         path, arguments = watcher.trigger.serialize()
@@ -90,7 +90,7 @@ def _trigger_form(dag: DAG, asset: Asset, watcher: AssetWatcher) -> TriggerWatch
         )
         warn_ignored(message, dag.dag_id, dag.source_line)
     choices = (interval, folder.options().watcher_interval, USUAL_INTERVAL_SECONDS)
-    return TriggerWatcherForm(
+    return SerializedTriggerWatcher(
         asset=asset.name,
         name=watcher.name,
         trigger=path,

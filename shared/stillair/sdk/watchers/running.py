@@ -6,8 +6,8 @@ from typing import Any
 from stillair.engine.tries import TryOutcome
 from stillair.engine.watchers import TurnRequest, WatchedTrigger
 from stillair.errors import NotFoundError
-from stillair.sdk.dag import DAG
-from stillair.sdk.tracebacks import one_line, print_trimmed
+from stillair.sdk.authoring.dag import DAG
+from stillair.sdk.execution.tracebacks import one_line, print_trimmed
 from stillair.sdk.watchers.declaring import AssetWatcher
 from stillair.sdk.watchers.forms import watchers_in
 from stillair.sdk.watchers.turns import WatcherTurn

@@ -14,10 +14,11 @@ from typing import Any
 from stillair import limits
 from stillair.engine.watchers import Memory, TurnReport, TurnRequest, trigger_id
 from stillair.errors import DefinitionError
-from stillair.sdk import secrets, xcom
-from stillair.sdk.asset_state_store import AssetStateStores
-from stillair.sdk.assets import Asset
-from stillair.sdk.tracebacks import one_line, print_trimmed
+from stillair.sdk.assets.assets import Asset
+from stillair.sdk.assets.state_store import AssetStateStores
+from stillair.sdk.connections import secrets
+from stillair.sdk.execution import xcom
+from stillair.sdk.execution.tracebacks import one_line, print_trimmed
 from stillair.sdk.triggers.acknowledgements import Acknowledgements
 from stillair.sdk.triggers.base import MUST_STAY, BaseEventTrigger, TriggerEvent
 from stillair.sdk.triggers.shared_streams import AdvanceItem, AdvanceOutcome, Subscription

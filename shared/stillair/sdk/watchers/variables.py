@@ -16,7 +16,8 @@ from types import FrameType
 from typing import Any
 
 from stillair.documents import JsonObject, digest
-from stillair.sdk import secrets, xcom
+from stillair.sdk.connections import secrets
+from stillair.sdk.execution import xcom
 from stillair.sdk.triggers.base import identity_of
 from stillair.sdk.watchers.outline import Outline, lines_of, set_together, source_of
 from stillair.secrets.masking import secrets_in

@@ -1,0 +1,1 @@
+"""Changes to a stack that the scheduler, the operations and tasks all make."""

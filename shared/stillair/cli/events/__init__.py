@@ -1,0 +1,1 @@
+"""The commands for events, watchers and lineage."""

@@ -1,0 +1,163 @@
+"""`stillair events send`, `send-objects`, `objects` and `schema`: what producers need."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, BinaryIO
+
+import click
+from botocore.exceptions import BotoCoreError, ClientError
+from rich.progress import MofNCompleteColumn, Progress
+
+from stillair import limits
+from stillair.cli.failures import DENIED, explain
+from stillair.cli.hints import hint, shell_word
+from stillair.cli.options import JSON_OBJECT, confirm, dry_run_option, json_option, on_stack, yes_option
+from stillair.cli.terminal import console, print_json, print_problems, print_table, say
+from stillair.errors import NotFoundError, StillairError
+from stillair.events.bodies import EventBody, event_schema
+from stillair.operations.events.events import send_event
+from stillair.operations.events.files import read_events
+from stillair.operations.events.s3_objects import notifications_for, show_objects, split_address
+from stillair.operations.events.sending import check_assets, send_bodies
+from stillair.operations.stack.connecting import Connection
+from stillair.store.stack import Store
+
+# Where there is no terminal to draw a bar on.
+EVENTS_BETWEEN_LINES = 1_000
+
+
+@click.command()
+@click.argument("asset", required=False)
+@click.option("--partition-key", "--key", help="The upstream partition that is ready.")
+@click.option("--partition-date", metavar="TIME", help="The date that an identity mapper carries on.")
+@click.option("--extra", type=JSON_OBJECT, help="A JSON object for the consumers.")
+@click.option("--id", help="Events with the same id count once. With --file, how the missing ids begin.")
+@click.option("--file", type=click.File("rb"), help="Events as JSON lines, instead; - is standard input.")
+@click.option("--no-check", is_flag=True, help="Do not check that published DAGs name the assets.")
+@json_option
+@on_stack
+def send(connection: Connection, file: BinaryIO | None, no_check: bool, as_json: bool, **fields: Any) -> None:
+    """Send an event for an asset, given by name or URI, or a file of events."""
+    if file is None and fields["asset"] is None:
+        raise click.UsageError("Give an ASSET, or --file.")
+    if file is None:
+        _send_one(connection.store, EventBody.from_fields(fields), no_check, as_json)
+    elif any(value is not None for name, value in fields.items() if name != "id"):
+        raise click.UsageError("With --file, each line gives its own asset, key, date and extra.")
+    else:
+        _send_file(connection.store, file, fields["id"], no_check, as_json)
+
+
+def _send_one(store: Store, event: EventBody, no_check: bool, as_json: bool) -> None:
+    body = event.to_body()
+    message_id = send_event(store, body)
+    try:
+        if not no_check:
+            _check_if_allowed(store, {event.asset: ""})
+    except StillairError as error:
+        print_problems([], [f"{error} It will be rejected, and can be resent once a DAG names it."])
+    event_id = event.id or message_id
+    if as_json:
+        print_json({"id": event_id})
+    else:
+        say("Sent. See what became of it with:", hint("events show", event_id))
+
+
+def _send_file(store: Store, file: BinaryIO, prefix: str | None, no_check: bool, as_json: bool) -> None:
+    prefix = f"file-{store.runtime.token()[:12]}" if prefix is None else prefix
+    limits.check_id("id", prefix and f"{prefix}-{limits.EVENTS_PER_FILE}")
+    name = getattr(file, "name", "<stdin>")
+    lines = read_events(file, "Standard input" if name == "<stdin>" else name, prefix)
+    if not no_check:
+        places: dict[str, str] = {}
+        for line in lines:
+            places.setdefault(line.asset, line.place)
+        try:
+            if not _check_if_allowed(store, places):
+                print_problems([], ["This role cannot read the stack, so the assets' names are not checked."])
+        except NotFoundError as error:
+            raise NotFoundError(f"{error} To send it all the same, give --no-check.") from None
+    _send_all(store, [line.body for line in lines], f"Send it again with --id {shell_word(prefix)}")
+    if as_json:
+        print_json({"ids": [line.id for line in lines]})
+    elif lines:
+        say(f"Sent {len(lines):,}. See the first with:", hint("events show", lines[0].id))
+    else:
+        say("The file holds no event.")
+
+
+def _check_if_allowed(store: Store, places: Mapping[str, str]) -> bool:
+    try:
+        check_assets(store, places)
+    except ClientError as error:
+        # The ProducerPolicy may send, and read nothing.
+        if error.response.get("Error", {}).get("Code") not in DENIED:
+            raise
+        return False
+    return True
+
+
+def _send_all(store: Store, bodies: Sequence[str], how_to_resume: str) -> None:
+    terminal, sent = console(stderr=True), 0
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    try:
+        with Progress(*columns, console=terminal, transient=True, disable=not terminal.is_terminal) as bar:
+            sending = bar.add_task("Sending", total=len(bodies))
+            for sent in send_bodies(store, bodies):
+                bar.update(sending, completed=sent)
+                if not terminal.is_terminal and sent % EVENTS_BETWEEN_LINES == 0:
+                    say(f"Sent {sent:,} of {len(bodies):,}.", stderr=True)
+    except (StillairError, BotoCoreError, ClientError, KeyboardInterrupt) as error:
+        cause = "Interrupted." if isinstance(error, KeyboardInterrupt) else explain(error) or error
+        raise StillairError(
+            f"{cause} At least {sent:,} of {len(bodies):,} were sent. {how_to_resume}, and those count once."
+        ) from None
+
+
+@click.command()
+@click.argument("address", metavar="s3://BUCKET[/KEY]")
+@json_option
+@on_stack
+def objects(connection: Connection, address: str, as_json: bool) -> None:
+    """Show a bucket's watchers and the objects that matched none, or what one key would give."""
+    bucket, key = split_address(address)
+    view = show_objects(connection.store, bucket, key)
+    if as_json:
+        print_json(view)
+        return
+    watchers = ((each.asset, each.pattern, each.partition_key) for each in view.watchers)
+    print_table("Watchers", ("Asset", "Pattern", "Partition key"), watchers)
+    rows: list[tuple[object, ...]] = []
+    for each in view.objects:
+        rows += [(each.key, each.unmatched_at, one.asset, one.partition_key, None) for one in each.events]
+        rows += [(each.key, each.unmatched_at, None, None, each.reason)] if each.reason else []
+    title = "Object" if key else "Examples of objects that matched no watcher"
+    print_table(title, ("Key", "Reported", "Now matches", "Partition key", "Why not"), rows)
+
+
+@click.command("send-objects")
+@click.argument("address", metavar="s3://BUCKET[/PREFIX]")
+@dry_run_option
+@yes_option
+@json_option
+@on_stack
+def send_objects(connection: Connection, address: str, dry_run: bool, yes: bool, as_json: bool) -> None:
+    """Send events for the objects that are in a bucket already, and that a watcher matches."""
+    found = notifications_for(connection.store, *split_address(address))
+    if found and not dry_run:
+        confirm(f"Send {len(found):,} objects? Any that has given its event already is passed over.", yes)
+        _send_all(connection.store, list(found.values()), "Run this again")
+    if as_json:
+        print_json({"keys": list(found), "dry_run": dry_run})
+    elif not found:
+        say("No object there matches a watcher.")
+    elif dry_run:
+        print_table("Would send", ("Key",), ((key,) for key in found))
+    else:
+        say(f"Sent {len(found):,}. Any that has given its event already is passed over.")
+
+
+@click.command()
+@json_option
+def schema(as_json: bool) -> None:
+    """Print the JSON Schema of an event's body."""
+    print_json(event_schema())

@@ -1,0 +1,1 @@
+"""`stillair partitions`."""

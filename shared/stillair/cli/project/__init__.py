@@ -1,0 +1,1 @@
+"""The commands that make a project, and run it on this machine."""

@@ -1,0 +1,1 @@
+"""The commands for runs, tasks and backfills."""

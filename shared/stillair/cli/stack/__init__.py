@@ -1,0 +1,1 @@
+"""The commands for a stack as a whole."""

@@ -1,0 +1,1 @@
+"""What keys stand for, and what a consumer has collected. Pure."""

@@ -1,0 +1,348 @@
+"""Airflow's options: those that are honoured, and what becomes of the others. See `docs/options.md`."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from typing import Annotated, Literal
+
+import pendulum
+from pydantic import AfterValidator, Field, ValidationError
+
+from stillair import limits, names
+from stillair.documents import Document
+from stillair.engine.watchers import USUAL_INTERVAL_SECONDS
+from stillair.errors import StillairError
+from stillair.folders.reports import Problem
+
+# Tells workers the options under `[dags.config]`, for documents that are sent to the API.
+STACK_VARIABLE = "STILLAIR_DAG_OPTIONS"
+SETTINGS_FILE = "stillair.toml"
+VARIABLES_PLACE = "in the environment's variables"
+CONFIG_PLACE = "under [dags.config]"
+
+
+def _zone_name(name: str) -> str:
+    with suppress(ValueError, LookupError, OSError):
+        return pendulum.timezone(name).name
+    raise ValueError(name)
+
+
+def _json_object(text: str | None) -> str | None:
+    if text and not isinstance(json.loads(text), dict):
+        raise ValueError(text)
+    return None if text == "{}" else text
+
+
+_NO_XCOM_BACKEND = (
+    "airflow.models.xcom.BaseXCom",
+    "airflow.sdk.bases.xcom.BaseXCom",
+    "airflow.sdk.execution_time.xcom.BaseXCom",
+)
+_Zone = Annotated[
+    str | None,
+    AfterValidator(lambda name: name and _zone_name(name)),
+    Field(description="a zone such as Europe/Paris"),
+]
+_Class = Annotated[
+    str | None,
+    Field(pattern=r"^\w+(\.\w+)+$", description="a class's dotted path, such as company.backends.Vault"),
+    AfterValidator(lambda path: None if path in _NO_XCOM_BACKEND else path),
+]
+_Keywords = Annotated[str | None, AfterValidator(_json_object), Field(description="a JSON object")]
+_Flag = Annotated[bool | None, Field(description="True or False")]
+_Limit = Annotated[int | None, Field(ge=1, description="a whole number of 1 or more")]
+_Seconds = Annotated[float | None, Field(ge=0, le=10**9, description="a number of seconds, such as 300")]
+
+
+class DagOptions(Document):
+    """The options that change what a DAG means, by Airflow's names. None is an option that nobody set."""
+
+    default_timezone: _Zone = None
+    default_task_retries: int | None = Field(None, ge=0, description="a whole number of 0 or more")
+    default_task_retry_delay: _Seconds = None
+    max_task_retry_delay: _Seconds = None
+    default_task_execution_timeout: _Seconds = None
+    default_task_weight_rule: str | None = Field(
+        None,
+        pattern=r"^(downstream|upstream|absolute|\w+(\.\w+)+)$",
+        description="downstream, upstream, absolute or the import path of a PriorityWeightStrategy",
+    )
+    max_consecutive_failed_dag_runs_per_dag: int | None = Field(
+        None, ge=0, description="a whole number of 0 or more"
+    )
+    max_map_length: int | None = Field(
+        None,
+        ge=1,
+        le=limits.MAPPED_INSTANCES,
+        description=f"a whole number from 1 to {limits.MAPPED_INSTANCES}",
+    )
+    dag_run_conf_overrides_params: _Flag = None
+    ignore_first_depends_on_past_by_default: _Flag = None
+    max_active_runs_per_dag: _Limit = None
+    max_active_tasks_per_dag: _Limit = None
+    dags_are_paused_at_creation: _Flag = None
+    dag_discovery_safe_mode: _Flag = None
+    dag_ignore_file_syntax: Literal["glob", "regexp"] | None = Field(None, description="glob or regexp")
+    default_owner: str | None = Field(None, max_length=limits.ID_CHARACTERS, description="a shorter name")
+    default_queue: str | None = Field(
+        None, pattern=f"^(?:{names.TASK_QUEUE_PATTERN})$", description="the name of a queue in stillair.toml"
+    )
+    default_deferrable: _Flag = None
+    default_email_on_failure: _Flag = None
+    default_email_on_retry: _Flag = None
+    catchup_by_default: _Flag = None
+    create_cron_data_intervals: _Flag = None
+    default_timeout: _Seconds = None
+    watcher_interval: _Seconds = None
+    xcom_backend: _Class = None
+    # These two are in the section `secrets`, and the next two in `workers`.
+    backend: _Class = None
+    backend_kwargs: _Keywords = None
+    secrets_backend: _Class = None
+    secrets_backend_kwargs: _Keywords = None
+
+    @property
+    def secrets_backends(self) -> list[tuple[str, str | None]]:
+        """The class and the arguments of each, in the order in which they are asked."""
+        named = (self.secrets_backend, self.secrets_backend_kwargs), (self.backend, self.backend_kwargs)
+        return [(path, arguments) for path, arguments in named if path]
+
+    @property
+    def longest_map(self) -> int:
+        return self.max_map_length or limits.MAP_LENGTH
+
+    def as_text(self) -> dict[str, str]:
+        """By `section.option`, those that are set."""
+        values = {name: getattr(self, _field(name)) for name in _HONOURED}
+        return {
+            name: str(int(value) if isinstance(value, float) and value.is_integer() else value)
+            for name, value in values.items()
+            if value is not None
+        }
+
+
+# With the value that each has when nobody sets it.
+_HONOURED: dict[str, object] = {
+    "core.default_timezone": "UTC",
+    "core.default_task_retries": 0,
+    "core.default_task_retry_delay": 300,
+    "core.max_task_retry_delay": 86_400,
+    "core.default_task_execution_timeout": None,
+    "core.default_task_weight_rule": "downstream",
+    "core.max_active_runs_per_dag": 16,
+    "core.max_active_tasks_per_dag": 16,
+    "core.max_consecutive_failed_dag_runs_per_dag": 0,
+    "core.max_map_length": limits.MAP_LENGTH,
+    "core.dag_run_conf_overrides_params": True,
+    "core.dags_are_paused_at_creation": True,
+    "core.dag_discovery_safe_mode": True,
+    "core.dag_ignore_file_syntax": "glob",
+    "operators.default_owner": names.DEFAULT_OWNER,
+    "operators.default_queue": names.DEFAULT_TASK_QUEUE,
+    "operators.default_deferrable": False,
+    "email.default_email_on_failure": True,
+    "email.default_email_on_retry": True,
+    "scheduler.catchup_by_default": False,
+    "scheduler.create_cron_data_intervals": False,
+    "scheduler.ignore_first_depends_on_past_by_default": True,
+    "sensors.default_timeout": 604_800,
+    # Ours alone.
+    "triggerer.watcher_interval": USUAL_INTERVAL_SECONDS,
+    "core.xcom_backend": None,
+    "secrets.backend": None,
+    "secrets.backend_kwargs": None,
+    "workers.secrets_backend": None,
+    "workers.secrets_backend_kwargs": None,
+}
+_USUAL_IN_2 = {
+    "core.dag_ignore_file_syntax": "regexp",
+    "scheduler.catchup_by_default": True,
+    "scheduler.create_cron_data_intervals": True,
+}
+
+
+def usual_values(written_for: int | None) -> dict[str, object]:
+    """Of the honoured options, by `section.option`."""
+    return _HONOURED | (_USUAL_IN_2 if written_for == 2 else {})
+
+
+_OLD_NAMES = {
+    "core.dag_concurrency": "core.max_active_tasks_per_dag",
+    "celery.default_queue": "operators.default_queue",
+    "core.non_pooled_task_slot_count": "core.default_pool_task_slot_count",
+    "admin.sensitive_variable_fields": "core.sensitive_var_conn_names",
+    "core.dataset_manager_class": "core.asset_manager_class",
+}
+
+_YES, _NO = ("true", "t", "1"), ("false", "f", "0")
+# Each with the values that ask for what happens anyway, and advice.
+_Unhonoured = dict[str, tuple[tuple[str, ...], str]]
+_REFUSED: _Unhonoured = {
+    "core.asset_manager_class": ((), ""),
+    "core.default_impersonation": ((), "Tasks run as the worker's user."),
+    "core.enable_xcom_pickling": (_NO, "XComs are stored as JSON."),
+    "core.might_contain_dag_callable": (
+        ("airflow.utils.file.might_contain_dag_via_default_heuristic",),
+        "Use an .airflowignore to leave files out.",
+    ),
+    "core.multi_team": (_NO, "Give each team a stack."),
+    "core.sensitive_var_conn_names": ((), "Call mask_secret() on the values that must stay out of logs."),
+    "scheduler.allow_trigger_in_future": (_NO, ""),
+    "scheduler.partition_mapper_max_downstream_keys": (("1000",), "Give the mapper max_downstream_keys."),
+    "scheduler.use_job_schedule": (_YES, "Pause the DAGs that must not run."),
+    "sdk.coordinators": (("{}",), ""),
+    "sdk.queue_to_coordinator": (("{}",), ""),
+    "state_store.backend": (("airflow.state.metastore.metastorebackend",), ""),
+    "state_store.clear_on_success": (_NO, ""),
+    "workers.state_store_backend": ((), ""),
+}
+# The results are the same without these, but whoever set one would miss it.
+_WITHOUT_EFFECT: _Unhonoured = {
+    "callbacks.callback_execution_timeout": (("0",), f"A callback has {limits.CALLBACK_SECONDS} s."),
+    "core.default_pool_task_slot_count": (("128",), "Run `stillair pools set default_pool SLOTS`."),
+    "core.parallelism": (("32",), "Run `stillair parallelism SLOTS`."),
+    "core.rerun_with_latest_version": ((), "Choose the version when you clear a run."),
+    "dag_processor.disable_bundle_versioning": (_NO, "A run keeps the version that it started with."),
+    "email.html_content_template": ((), "Alerts have Stillair's wording."),
+    "email.subject_template": ((), "Alerts have Stillair's wording."),
+    "lineage.backend": ((), "Send OpenLineage events, by the settings in stillair.toml."),
+    "openlineage.transport": ((), "Send OpenLineage events, by the settings in stillair.toml."),
+    "scheduler.allowed_run_id_pattern": (("^[a-za-z0-9_.~:+-]+$",), ""),
+}
+_DELTA_INTERVALS = "scheduler.create_delta_data_intervals"
+# Other sections may be a team's own, with any names.
+_AIRFLOWS_SECTIONS = ("core", "email", "operators", "scheduler", "sensors", "webserver")
+
+
+@dataclass(frozen=True)
+class GivenOption:
+    # As `section.option`.
+    written: str
+    text: str
+    file: str
+    # Where in that file, in words.
+    place: str
+
+    @property
+    def name(self) -> str:
+        return _OLD_NAMES.get(self.written, self.written)
+
+    @property
+    def bears_on_results(self) -> bool:
+        return self.name in _HONOURED or self.name in _REFUSED
+
+    def problem(self, predicate: str) -> Problem:
+        message = f"The option {self.written}, which is set {self.place}, {predicate}"
+        return Problem(file=self.file, message=limits.shorten(message.strip()))
+
+
+@dataclass
+class Judged:
+    options: DagOptions = field(default_factory=DagOptions)
+    # By name, the settings that count.
+    given: dict[str, GivenOption] = field(default_factory=dict)
+    errors: list[Problem] = field(default_factory=list)
+    warnings: list[Problem] = field(default_factory=list)
+
+    def raise_errors(self) -> None:
+        if self.errors:
+            raise StillairError("\n".join(map(str, self.errors)))
+
+
+def in_sections(sections: Mapping[str, Mapping[str, str]], file: str, place: str) -> Iterator[GivenOption]:
+    for section, options in sections.items():
+        for option, text in options.items():
+            yield GivenOption(f"{section}.{option}".lower(), text.strip(), file, place)
+
+
+def in_variables(variables: Mapping[str, str], file: str, place: str) -> Iterator[GivenOption]:
+    for name, text in variables.items():
+        if len(parts := name.split("__", 2)) == 3 and parts[0] == "AIRFLOW":
+            yield GivenOption(f"{parts[1]}.{parts[2]}".lower(), text.strip(), file, f"by {name} {place}")
+
+
+def judge(
+    sources: Iterable[Iterable[GivenOption]], written_for: int | None, way_out: str = "Remove it."
+) -> Judged:
+    """A later source comes before an earlier one and, within a source, today's name before an old one."""
+    judged = Judged()
+    for source in sources:
+        judged.given |= {each.name: each for each in sorted(source, key=lambda it: it.name == it.written)}
+    for name, given in judged.given.items():
+        if not given.text:
+            continue
+        if name in _HONOURED:
+            _honour(judged, given)
+        elif name in _REFUSED and given.text.lower() not in _REFUSED[name][0]:
+            reason = f"is not supported yet, and results would differ without it. {way_out.format(name)}"
+            judged.errors.append(given.problem(f"{reason} {_REFUSED[name][1]}"))
+        elif name in _WITHOUT_EFFECT and given.text.lower() not in _WITHOUT_EFFECT[name][0]:
+            judged.warnings.append(given.problem(f"has no effect. {_WITHOUT_EFFECT[name][1]}"))
+        elif not given.bears_on_results and (meant := _meant(name)):
+            judged.errors.append(given.problem(f"is not one of Airflow's. Write {meant}, or remove it."))
+    delta = judged.given.get(_DELTA_INTERVALS)
+    has_intervals = written_for == 2 or judged.options.create_cron_data_intervals
+    if delta and delta.text.lower() in (_NO if has_intervals else _YES):
+        reason = "has no effect, here or in Airflow. Give the DAG the timetable that you mean."
+        judged.warnings.append(delta.problem(reason))
+    return judged
+
+
+def of_stack(variables: Mapping[str, str]) -> DagOptions:
+    """From a worker's environment."""
+    judged = judge_stack(variables)
+    judged.raise_errors()
+    return judged.options
+
+
+def judge_stack(variables: Mapping[str, str]) -> Judged:
+    deployed = json.loads(variables.get(STACK_VARIABLE, "{}"))
+    config = [GivenOption(name, text, SETTINGS_FILE, CONFIG_PLACE) for name, text in deployed.items()]
+    return judge([config, in_variables(variables, SETTINGS_FILE, VARIABLES_PLACE)], None)
+
+
+def unheeded(source: Iterable[GivenOption], in_force: Judged, written_for: int | None) -> list[Problem]:
+    """What a file that only Airflow reads would change, and no source that counts has settled."""
+    # Airflow may still be running by that file, so nobody is told to remove an option from it.
+    way_out = f'To do without it, put {{}} = "" {CONFIG_PLACE} in {SETTINGS_FILE}.'
+    found = judge([[each for each in source if each.name not in in_force.given]], written_for, way_out)
+    usual = usual_values(written_for)
+    return found.errors + [
+        found.given[name].problem(
+            f"would change the DAGs, and Stillair does not read that file. Put {name} = "
+            f'"{_shown(name, text)}" {CONFIG_PLACE} in stillair.toml, '
+            "or another value if you do not want that one."
+        )
+        for name, text in found.options.as_text().items()
+        if text != str(usual[name])
+    ]
+
+
+def _shown(name: str, text: str) -> str:
+    """A backend's arguments may hold a token."""
+    return "..." if name.endswith("backend_kwargs") else text
+
+
+def _field(name: str) -> str:
+    return name.partition(".")[2]
+
+
+def _honour(judged: Judged, given: GivenOption) -> None:
+    key = _field(given.name)
+    try:
+        setattr(judged.options, key, getattr(DagOptions.model_validate({key: given.text}), key))
+    except ValidationError:
+        wanted = DagOptions.model_fields[key].description
+        judged.errors.append(
+            given.problem(f"is {limits.shorten(_shown(given.name, given.text), 80)!r}. Give {wanted}.")
+        )
+
+
+def _meant(name: str) -> str | None:
+    """The honoured option of which this looks like a misspelling, or a misplacing."""
+    if name.partition(".")[0] not in _AIRFLOWS_SECTIONS:
+        return None
+    by_field = {_field(each): each for each in _HONOURED if each != "sensors.default_timeout"}
+    return next((by_field[each] for each in get_close_matches(_field(name), by_field, 1, 0.93)), None)

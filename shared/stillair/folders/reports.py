@@ -1,0 +1,96 @@
+"""What loading one DAG file found. Every `file` is relative to the DAG folder, POSIX style."""
+
+from typing import Literal
+
+from stillair.documents import Document
+from stillair.engine.serialized import SerializedDag
+from stillair.schedules import PlannedRun
+
+# It ends a warning that the DAG would give other results than where it was written.
+NOT_PUBLISHED = "Until then, `stillair dags publish` refuses it."
+
+
+class Problem(Document):
+    file: str
+    line: int | None = None
+    message: str
+    # On an error, None means that the whole file failed.
+    dag_id: str | None = None
+    # In a YAML or JSON file: the keys that lead to it, with which the message begins.
+    field: str | None = None
+
+    @property
+    def blocks(self) -> bool:
+        return self.message.endswith(NOT_PUBLISHED)
+
+    def __str__(self) -> str:
+        place = self.file if self.line is None else f"{self.file}, line {self.line}"
+        return f"{place}: {self.message}"
+
+
+class LoadedDag(Document):
+    form: SerializedDag
+    line: int | None = None
+    # If asked for: the first runs of a timetable of the user's own.
+    upcoming: list[PlannedRun] = []
+
+
+# "import": one of Airflow's that is not provided. "folder": the repository's own, which is not bundled.
+NeedKind = Literal[
+    "package",
+    "folder",
+    "import",
+    "cannot_run",
+    "template",
+    "connection",
+    "variable",
+    "pool",
+    "queue",
+    "fargate",
+]
+# How a file is surveyed: as it loads, loading with stand-ins for missing values, or from its text alone.
+Probe = Literal["load", "stand_in", "source"]
+# The text of a stand-in. What is named after one is left out.
+STAND_IN = "stillair-stand-in"
+
+
+class Need(Document):
+    """One use of something that a DAG file needs."""
+
+    kind: NeedKind
+    name: str
+    detail: str | None = None
+    # None where there was nothing to ask.
+    is_missing: bool | None = None
+    # The code has a default, or another way.
+    is_optional: bool = False
+    # A module that the DAG file imports, or None for the DAG file itself.
+    file: str | None = None
+    line: int | None = None
+    dag_id: str | None = None
+    task_id: str | None = None
+
+
+class Survey(Document):
+    needs: list[Need] = []
+    # The file failed after it asked for a variable or a connection that is missing.
+    lacks_a_value: bool = False
+    # By DAG id: the tasks that give their worker up while they wait, and those that could and do not.
+    freeing_tasks: dict[str, list[str]] = {}
+    holding_tasks: dict[str, list[str]] = {}
+
+
+class FileReport(Document):
+    file: str
+    dags: list[LoadedDag] = []
+    errors: list[Problem] = []
+    warnings: list[Problem] = []
+    survey: Survey | None = None
+    # If asked for: the YAML and JSON files of the folder that it opened as it loaded.
+    opened: list[str] = []
+    # It asked the stack for a variable or a connection as it loaded, so its DAGs can change by themselves.
+    reads_stack: bool = False
+    # Set only in a report that comes ahead of the real one: the seconds that a cluster policy gives the file.
+    allowed_seconds: float | None = None
+    # A digest of what it was given.
+    answers: str | None = None

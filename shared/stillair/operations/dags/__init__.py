@@ -1,0 +1,1 @@
+"""Listing, pausing, describing and deleting DAGs."""

@@ -1,0 +1,146 @@
+"""Deleting a DAG and its history.
+
+Each item goes before the one through which it is found, and the head goes last, so a delete that is cut
+short can be repeated.
+"""
+
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import islice
+
+from stillair.actions.downstream import Downstream
+from stillair.actions.installing import Installer
+from stillair.actions.runs import amend
+from stillair.actions.stale_dependencies import release
+from stillair.documents import Document
+from stillair.engine.states import RunState
+from stillair.errors import StillairError
+from stillair.operations.dags.state import read_head
+from stillair.operations.runs.amending import await_runs
+from stillair.operations.runs.marking import states_when_ended
+from stillair.records.contents import those_waiting
+from stillair.records.dags import DagHead, rejudge_key
+from stillair.records.events import REJECTED, delivery_key, missed_by
+from stillair.records.failed_runs import notes_of
+from stillair.records.history import job_keys
+from stillair.records.items import ITEMS_PER_TRANSACTION
+from stillair.records.keys import Key, Kind
+from stillair.records.messages import Wake
+from stillair.records.partitions import Arrival, Partition
+from stillair.records.runs import Amendment, Run, date_key
+from stillair.records.staleness import period_timer_key
+from stillair.store.stack import Store
+
+FAIL = Amendment(others=states_when_ended(RunState.FAILED), outcome=RunState.FAILED)
+
+
+class Deletion(Document):
+    dag_id: str
+    source: str
+    versions: int
+    runs: int
+    unfinished_runs: int
+    backfills: int
+    waiting_partitions: int
+
+
+def plan_deletion(store: Store, dag_id: str) -> Deletion:
+    head = read_head(store, dag_id)
+    states = [run.state for run in store.db.records(Run, Kind.RUN, dag_id)]
+    partitions = store.db.records(Partition, Kind.PARTITION, dag_id)
+    return Deletion(
+        dag_id=dag_id,
+        source=head.source,
+        versions=len(_keys(store, Kind.VERSION, dag_id)),
+        runs=len(states),
+        unfinished_runs=sum(not state.is_finished for state in states),
+        backfills=len(_keys(store, Kind.BACKFILL, dag_id)),
+        waiting_partitions=len(those_waiting(store, (each for each in partitions if each.is_open))),
+    )
+
+
+def apply_deletion(store: Store, deletion: Deletion, seconds: float) -> bool:
+    """False if its tasks have not stopped in that time. The DAG is then retired, with its runs kept."""
+    dag_id = deletion.dag_id
+    store.db.until_won(partial(Installer(store).retire, dag_id))
+    remove = partial(_remove, store, dag_id)
+    remove([*_keys(store, Kind.BACKFILL, dag_id), rejudge_key(dag_id)])
+    # Again and again, as a scheduler that read the head before it was retired may yet add a run.
+    while runs := list(store.db.records(Run, Kind.RUN, dag_id)):
+        if not _bring_to_rest(store, runs, seconds):
+            return False
+        remove(key for run in runs for key in _run_keys(store, run))
+        for run in runs:
+            store.blobs.of(run.key).delete(run.own_values)
+    for partition in store.db.records(Partition, Kind.PARTITION, dag_id):
+        if partition.stale:
+            store.db.until_won(partial(_untangle, store, partition.key))
+    remove([period_timer_key(dag_id), *_keys(store, Kind.REVIEW, dag_id)])
+    remove(_event_keys(store, dag_id))
+    remove([*_keys(store, Kind.LATEST, dag_id), *notes_of(store, dag_id)])
+    remove(_keys(store, Kind.VERSION, dag_id))
+    store.db.until_won(lambda: store.db.commit(_retired_head(store, dag_id).delete()))
+    return True
+
+
+def _bring_to_rest(store: Store, runs: list[Run], seconds: float) -> bool:
+    """Only the scheduler can give back a run's slots and places."""
+    live = [
+        run for run in runs if (run.amendments or not run.state.is_finished) and run.amendments[-1:] != [FAIL]
+    ]
+    store.runtime.parallel([partial(amend, store, run.key, FAIL) for run in live])
+    return not await_runs(store, [run.key for run in runs if run.is_busy], lambda run: run.is_busy, seconds)
+
+
+def _untangle(store: Store, key: Key) -> None:
+    """What was built from it is then stale only for its other sources."""
+    partition = store.db.get(Partition, key)
+    if partition and partition.stale:
+        store.queues.wake([Wake(key=key) for key in release(store, partition, Downstream())])
+
+
+def _run_keys(store: Store, run: Run) -> Iterator[Key]:
+    facts = run.facts
+    yield from job_keys(store, run.key)
+    store.blobs.of(run.key).delete_older_than(store.runtime.now(), spared=run.own_values)
+    if facts.logical_date:
+        yield date_key(facts.dag_id, facts.logical_date)
+    yield run.key
+
+
+def _event_keys(store: Store, dag_id: str) -> Iterator[Key]:
+    """What the DAG has made of events. The events belong to their assets, and stay."""
+    yield from store.db.listed("partitions", missed_by(dag_id))
+    ours = delivery_key("", dag_id).name
+    rejected = store.db.listed("partitions", REJECTED)
+    yield from (key for key in rejected if key.kind is Kind.DELIVERY and key.name.startswith(ours))
+    for partition in store.db.records(Partition, Kind.PARTITION, dag_id):
+        for arrival in store.db.records(Arrival, Kind.ARRIVAL, partition.owner):
+            yield from (delivery_key(arrival.event_id, dag_id, partition.partition_key), arrival.key)
+        yield from _keys(store, Kind.STALE_DEPENDENCY, partition.owner)
+        yield from _keys(store, Kind.MEMBER, partition.owner)
+        yield from _keys(store, Kind.FIRING, partition.owner)
+        yield partition.key
+
+
+def _keys(store: Store, kind: Kind, owner: str) -> list[Key]:
+    return [item.key for item in store.db.items(kind, owner)]
+
+
+def _remove(store: Store, dag_id: str, keys: Iterable[Key]) -> None:
+    def commit(batch: set[Key]) -> None:
+        store.db.delete_all(sorted(batch), _retired_head(store, dag_id))
+
+    remaining = iter(keys)
+    while batch := set(islice(remaining, ITEMS_PER_TRANSACTION - 1)):
+        store.db.until_won(partial(commit, batch))
+
+
+def _retired_head(store: Store, dag_id: str) -> DagHead:
+    head = read_head(store, dag_id)
+    if not head.is_retired:
+        raise StillairError(
+            f"The DAG {dag_id!r} was published again during its deletion, which has stopped part of the way. "
+            "Remove it from its folder, and delete it again."
+        )
+    return head

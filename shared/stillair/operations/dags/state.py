@@ -1,0 +1,99 @@
+"""Listing, pausing and triggering published DAGs."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from functools import partial
+
+from stillair import limits
+from stillair.actions.runs import create_run
+from stillair.documents import JsonObject
+from stillair.engine.claims import runs_gate
+from stillair.engine.planning import requested_run
+from stillair.engine.states import RunType
+from stillair.engine.tries import RunFacts, RunRequest
+from stillair.errors import ConflictError, NotFoundError
+from stillair.operations.publishing.checking import suggestion
+from stillair.records.dags import DagHead, dag_key
+from stillair.records.gates import read_gate
+from stillair.records.keys import Kind
+from stillair.records.messages import Wake
+from stillair.records.runs import run_key
+from stillair.scheduler.vigils import begin_watching
+from stillair.scheduler.watchers import call_for_look
+from stillair.store.stack import Store
+
+
+def all_heads(store: Store) -> list[DagHead]:
+    return list(store.db.records(DagHead, Kind.DAG, ""))
+
+
+def display_names(store: Store, dag_ids: Iterable[str]) -> dict[str, str]:
+    """By DAG id. One that has been deleted goes by its id."""
+    names = {dag_id: dag_id for dag_id in dag_ids}
+    heads = store.db.get_all(DagHead, list(map(dag_key, names)))
+    return names | {
+        head.dag_id: store.dag(head.version.dag_hash).display_name or head.dag_id for head in heads
+    }
+
+
+def read_head(store: Store, dag_id: str) -> DagHead:
+    limits.check_id("DAG id", dag_id)
+    head = store.db.get(DagHead, dag_key(dag_id))
+    if head is None:
+        known = [each.dag_id for each in all_heads(store)]
+        raise NotFoundError(f"No DAG called {dag_id!r} is published.{suggestion(dag_id, known)}")
+    return head
+
+
+def set_paused(store: Store, dag_id: str, is_paused: bool) -> DagHead:
+    return set_all_paused(store, [dag_id], is_paused)[0]
+
+
+def set_all_paused(store: Store, dag_ids: Sequence[str], is_paused: bool) -> list[DagHead]:
+    """The due index grows with the stack, so it is read once for them all."""
+    db, parallel = store.db, store.runtime.parallel
+    heads = parallel(
+        [partial(db.until_won, partial(_set_paused, store, each, is_paused)) for each in dag_ids]
+    )
+    if not is_paused:
+        held = {key for _, key in db.due() if key.kind is Kind.RUN and key.owner in dag_ids}
+        gates = parallel([partial(read_gate, db, runs_gate(each)) for each in dag_ids])
+        for dag_id, gate in zip(dag_ids, gates, strict=True):
+            held |= {run_key(dag_id, each.partition("#")[2]) for each in gate.holders}
+        store.queues.wake(Wake(key=key) for key in (*(head.key for head in heads), *sorted(held)))
+    return heads
+
+
+def _set_paused(store: Store, dag_id: str, is_paused: bool) -> DagHead:
+    head = read_head(store, dag_id)
+    if head.is_paused != is_paused:
+        head.is_paused = is_paused
+        head.plan_afresh(store.runtime.now())
+        dag = store.dag(head.version.dag_hash)
+        records = begin_watching(store, head, dag) if dag.partition_deadline and not is_paused else []
+        looks = call_for_look(store, [dag])
+        store.db.commit(head.save(), *(record.save() for record in records))
+        store.queues.wake([*looks, *(Wake(key=record.key) for record in records)])
+    return head
+
+
+def trigger(
+    store: Store, dag_id: str, logical_date: datetime | None, conf: JsonObject, run_id: str | None = None
+) -> RunFacts:
+    head, runtime = read_head(store, dag_id), store.runtime
+    request = RunRequest(dag_id=dag_id, run_id=run_id, logical_date=logical_date)
+    facts = requested_run(
+        store.dag(head.version.dag_hash), request, RunType.MANUAL, runtime.token(), runtime.now()
+    )
+    refuse_if_taken(dag_id, create_run(store, head, facts, conf), run_id, facts.run_id)
+    return facts
+
+
+def refuse_if_taken(dag_id: str, in_the_way: str | None, given_id: str | None, run_id: str) -> None:
+    # With an id made just now, the run in the way is this one, whose write landed unheard.
+    if in_the_way and (given_id or in_the_way != run_id):
+        taken = "id" if in_the_way == given_id else "logical date"
+        raise ConflictError(
+            f"The DAG {dag_id!r} already has the run {in_the_way} with that {taken}. "
+            "Clear it, or give another."
+        )

@@ -1,0 +1,130 @@
+"""Giving events another chance: those that were rejected or missed, and an asset's past."""
+
+from collections.abc import Collection, Sequence
+from datetime import datetime
+from itertools import groupby
+
+from stillair import limits, names
+from stillair.documents import Document, Instant
+from stillair.engine.partitions.collecting import inputs_fed_by
+from stillair.errors import LimitError, NotFoundError, StillairError
+from stillair.operations.dags.state import read_head
+from stillair.operations.events.events import RejectedView, rejected_events, rejections_of
+from stillair.operations.events.sending import check_assets
+from stillair.operations.publishing.checking import suggestion
+from stillair.records.assets import AssetDirectory, load_events
+from stillair.records.dags import link_owner
+from stillair.records.events import Delivery, LogEntry, StoredEvent, event_key, history_by_key, missed_by
+from stillair.records.keys import HIGHEST, Kind, part, stamp
+from stillair.records.messages import Wake
+from stillair.scheduler.replaying import new_replay
+from stillair.store.stack import Store
+
+Bounds = tuple[datetime | None, datetime | None]
+KeyBounds = tuple[str | None, str | None]
+
+
+class PastEvent(Document):
+    id: str
+    asset: str | None
+    partition_key: str | None
+    received_at: Instant
+
+
+def missed_events(store: Store, dag_id: str) -> list[PastEvent]:
+    """The oldest of those that came while it was paused, as many as one replay takes."""
+    keys = store.db.listed("partitions", missed_by(dag_id), limit=limits.REPLAYED_EVENTS)
+    missed = [each for each in store.db.get_all(Delivery, keys) if each.outcome == "missed"]
+    events = store.db.get_all(StoredEvent, [event_key(each.event_id) for each in missed])
+    return [
+        PastEvent(**each.model_dump(include=set(PastEvent.model_fields))) for each in events if each.is_usable
+    ]
+
+
+def events_for(store: Store, dag_id: str, label: str, times: Bounds, keys: KeyBounds) -> list[PastEvent]:
+    """An asset's events, oldest first. The bounds count, and keys are compared as text."""
+    head = read_head(store, dag_id)
+    check_assets(store, {label: ""})
+    asset = AssetDirectory(store).resolve(label)
+    schedule = None if head.is_retired else store.dag(head.version.dag_hash).assets
+    # Which of the asset's events came through an alias is told from each.
+    selectors = schedule.condition.selectors() if schedule else []
+    unscheduled = StillairError(
+        f"{dag_id} is not scheduled on {asset.name}. Publish it with that asset first."
+    )
+    if not any(each.alias or each.selects(asset.name, asset.uri, []) for each in selectors):
+        raise unscheduled
+    (after, before), (first, last), most = times, keys, limits.REPLAYED_EVENTS
+    if first and last and first > last and not first.startswith(last):
+        raise StillairError(f"The first key, {first!r}, sorts after the last, {last!r}. Swap them.")
+    owner = link_owner(asset.name)
+    if first or last:
+        low, high = part(first or ""), part(last or "") + HIGHEST
+        listed = store.db.listed("partitions", history_by_key(owner), low, high, limit=most + 1)
+        entries = store.db.get_all(LogEntry, listed)
+    else:
+        low, high = stamp(after) if after else "", (stamp(before) if before else "") + HIGHEST
+        entries = list(map(LogEntry.from_item, store.db.items(Kind.LOG, owner, low, high, limit=most + 1)))
+    if len(entries) > most:
+        raise LimitError(f"The range holds over {most:,} events, the limit for one replay. Narrow it.")
+    entries = [
+        each for each in entries if (after or each.timestamp) <= each.timestamp <= (before or each.timestamp)
+    ]
+    events = sorted(load_events(store, (each.event for each in entries)), key=lambda each: each.timestamp)
+    fed = [each for each in events if schedule and inputs_fed_by(schedule.condition, each)]
+    if events and not fed:
+        raise unscheduled
+    return [
+        PastEvent(id=each.id, asset=asset.name, partition_key=each.partition_key, received_at=each.timestamp)
+        for each in fed
+    ]
+
+
+def replay(store: Store, dag_id: str, event_ids: Sequence[str]) -> None:
+    """The scheduler admits them all and then judges, even if the DAG is paused."""
+    if not event_ids:
+        return
+    handover = new_replay(store, dag_id, event_ids)
+    store.db.transact(handover.save())
+    store.queues.wake([Wake(key=handover.key)])
+
+
+def choose_rejected(
+    store: Store, ids: Collection[str] = (), dag_id: str | None = None, most: int | None = None
+) -> list[RejectedView]:
+    """One that was dismissed is chosen only by its id."""
+    if dag_id is not None:
+        read_head(store, dag_id)
+    found = [each for each in rejected_events(store, most) if dag_id in (None, each.dag_id)]
+    for event_id in sorted({*ids} - {each.id for each in found}):
+        named = [each for each in rejections_of(store, event_id) if dag_id in (None, each.dag_id)]
+        if not named:
+            nearest = suggestion(event_id, {each.id for each in found})
+            raise NotFoundError(
+                f"No rejected event has the id {event_id!r}.{nearest} `stillair events rejected` lists them."
+            )
+        found += named
+    return [each for each in found if not ids or each.id in ids]
+
+
+def resend(store: Store, rejected: Sequence[RejectedView]) -> None:
+    """One that a consumer rejected goes to that consumer alone, and any other to the queue."""
+    for dag_id, group in groupby(
+        sorted(rejected, key=lambda each: each.dag_id or ""), lambda each: each.dag_id
+    ):
+        ids = [each.id for each in group]
+        if dag_id:
+            for start in range(0, len(ids), limits.REPLAYED_EVENTS):
+                replay(store, dag_id, ids[start : start + limits.REPLAYED_EVENTS])
+        else:
+            _send_again(store, store.db.get_all(StoredEvent, list(map(event_key, ids))))
+
+
+def _send_again(store: Store, refused: list[StoredEvent]) -> None:
+    """Under its first id, so that it takes the place of the refusal."""
+    url, sqs = store.runtime.settings.queue_url(names.EVENTS_QUEUE), store.runtime.client("sqs")
+    for each in (each for each in refused if each.refusal and not each.has_expired):
+        first_id = {names.FIRST_ID_ATTRIBUTE: {"DataType": "String", "StringValue": each.id}}
+        sqs.send_message(
+            QueueUrl=url, MessageBody=store.blobs.value(each.content), MessageAttributes=first_id
+        )

@@ -1,0 +1,149 @@
+"""Reading and following one try's output in CloudWatch Logs."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any
+
+from stillair import names
+from stillair.engine.states import TaskState
+from stillair.errors import NotFoundError
+from stillair.operations.logs.search import Entry, Search
+from stillair.operations.runs.tasks import tries_of
+from stillair.records.logs import SKEW, Fields, group_of_try, log_group, try_url
+from stillair.records.results import TryRecord
+from stillair.runtime import Runtime
+from stillair.store.stack import Store
+
+POLL_SECONDS = 1
+# While no line comes.
+SLOWEST_POLL_SECONDS = 5
+# A line may show up this long after a later one, so each poll looks back so far.
+LATE = timedelta(seconds=30)
+# No poll looks back further, or a quiet sensor's would search more of a busy group each time.
+ARRIVED_WITHIN = timedelta(minutes=10)
+# How long to wait for the last lines of a try whose worker has not logged its end.
+LINGER_SECONDS = 10
+# A try that was stopped from outside prints until its worker finds out.
+AFTERMATH = timedelta(minutes=2)
+
+
+@dataclass(frozen=True)
+class Line:
+    time: datetime
+    text: str
+
+
+class TaskLog:
+    """The log of a task instance's try. Without `number`, that is its latest."""
+
+    def __init__(
+        self,
+        store: Store,
+        dag_id: str,
+        run_id: str,
+        task_id: str,
+        map_index: int = -1,
+        number: int | None = None,
+    ) -> None:
+        self._store = store
+        self._instance = dag_id, run_id, task_id, map_index
+        self._number = number
+        self._name = task_id if map_index < 0 else f"{task_id}[{map_index}]"
+
+    def find_try(self) -> TryRecord:
+        """The try as it stands now. Later calls give the same try, even if another has begun."""
+        state, tries = tries_of(self._store, *self._instance)
+        for record in reversed(tries):
+            if self._number in (None, record.number):
+                self._number = record.number
+                return record
+        if not tries:
+            advice = "" if state.is_finished else " Wait for it with --follow."
+            raise NotFoundError(f"{self._name} has not run, so it has no log. Its state is {state}.{advice}")
+        numbers = ", ".join(str(record.number) for record in tries)
+        raise NotFoundError(f"{self._name} has no try {self._number}. Choose one of: {numbers}.")
+
+    def is_yet_to_start(self) -> bool:
+        """Whether the try asked for is the task's next. Between tries, that is the default."""
+        state, tries = tries_of(self._store, *self._instance)
+        if state.is_finished or (tries and not is_over(tries[-1])):
+            return False
+        return self._number in (None, tries[-1].number + 1 if tries else 1)
+
+    def wait_for_start(self) -> None:
+        while self.is_yet_to_start():
+            self._store.runtime.sleep(POLL_SECONDS)
+
+    def group(self, record: TryRecord) -> str:
+        return group_of_try(self._store.runtime, record)
+
+    def url(self, record: TryRecord) -> str:
+        return try_url(self._store.runtime, self.fields(record), record)
+
+    def read(self, record: TryRecord) -> Iterator[Line]:
+        """The lines that have arrived so far."""
+        return output_among(self._entries(record, record.started_at - SKEW))
+
+    def follow(self, record: TryRecord) -> Iterator[Line]:
+        """Each line once, as it arrives, until the try is over."""
+        runtime = self._store.runtime
+        since, seen = record.started_at - SKEW, dict[str, datetime]()
+        has_logged_end, give_up_at, quiet_polls = False, None, 0
+        # The log's own time is at least this, whatever this machine's clock says.
+        log_time = since
+        while True:
+            if is_over(record):
+                give_up_at = give_up_at or runtime.elapsed() + LINGER_SECONDS
+            is_old = record.ended_at is not None and runtime.now() - record.ended_at > AFTERMATH
+            # Decided before reading, so that one more look follows whatever says that it is over.
+            is_last = give_up_at and (has_logged_end or is_old or runtime.elapsed() >= give_up_at)
+            quiet_polls += 1
+            for entry in self._entries(record, since):
+                if entry.id not in seen:
+                    seen[entry.id], quiet_polls = entry.time, 0
+                    has_logged_end = has_logged_end or is_end(entry.fields)
+                    yield from output_among([entry])
+            if is_last:
+                return
+            log_time = max([log_time, *seen.values()])
+            since = max(since, log_time - ARRIVED_WITHIN, *(time - LATE for time in seen.values()))
+            seen = {event_id: time for event_id, time in seen.items() if time >= since - SKEW}
+            wait = POLL_SECONDS if give_up_at else min(POLL_SECONDS + quiet_polls, SLOWEST_POLL_SECONDS)
+            runtime.sleep(wait)
+            log_time += timedelta(seconds=wait)
+            record = self.find_try()
+
+    def _entries(self, record: TryRecord, since: datetime) -> Iterator[Entry]:
+        """All that workers have logged about the try."""
+        runtime = self._store.runtime
+        return search_of_try(runtime, record, self.fields(record), since).entries(runtime)
+
+    def fields(self, record: TryRecord) -> Fields:
+        names = "dag_id", "run_id", "task_id", "map_index", "try_number"
+        return dict(zip(names, (*self._instance, record.number), strict=True))
+
+
+def watcher_log(store: Store, watcher_id: str, queue: str, since: datetime) -> Iterator[Line]:
+    group = log_group(store.runtime, names.task_queue(queue))
+    return output_among(Search(group, {"watcher_id": watcher_id}, since).entries(store.runtime))
+
+
+def search_of_try(runtime: Runtime, record: TryRecord, wanted: Fields, since: datetime) -> Search:
+    until = record.ended_at + AFTERMATH if record.ended_at and is_over(record) else None
+    return Search(group_of_try(runtime, record), wanted, since, until, record.streams)
+
+
+def output_among(entries: Iterable[Entry]) -> Iterator[Line]:
+    printed = (entry for entry in entries if entry.fields.get("action") == "task_output")
+    return (
+        Line(entry.time, text) for entry in printed for text in str(entry.fields.get("output")).split("\n")
+    )
+
+
+def is_over(record: TryRecord) -> bool:
+    return record.ended_at is not None and record.state is not TaskState.UP_FOR_RESCHEDULE
+
+
+def is_end(entry: dict[str, Any]) -> bool:
+    return entry.get("action") == "task_finished" and entry.get("state") != TaskState.UP_FOR_RESCHEDULE

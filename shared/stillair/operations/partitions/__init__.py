@@ -1,0 +1,1 @@
+"""Reading partitions and their calendars, and moving them on by hand."""

@@ -1,0 +1,229 @@
+"""The state of each partition of a DAG or an asset, over a range."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from stillair.documents import Document, Instant
+from stillair.engine.partitions.key_shapes import USUAL_DELIMITER, KeyShape, Slot
+from stillair.engine.partitions.periods import mapper_forms
+from stillair.engine.partitions.timelines import Period, Unit
+from stillair.errors import LimitError, StillairError
+from stillair.limits import CALENDAR_PARTITIONS, CALENDAR_SERIES, check_id
+from stillair.operations.partitions.calendar_ranges import (
+    complete_range,
+    periods_between,
+    read_bounds,
+    zone_label,
+)
+from stillair.operations.partitions.expired_keys import expired_standings
+from stillair.operations.partitions.records import EVERY_KEY, read_records, some_keys
+from stillair.operations.partitions.standings import Standing, State, judge_for, unseen
+from stillair.operations.partitions.subjects import Subject, SubjectKind, is_partitioned, shape_of
+from stillair.partitions.temporal import directives
+from stillair.records.keys import HIGHEST
+from stillair.store.spans import Span
+from stillair.store.stack import Store
+
+KEYS_SAMPLED = 30
+KEYS_PER_LEAP = 500
+# A key with another offset than ours names the same instant in text that is this far away, at most.
+WIDEST_OFFSETS = timedelta(hours=26)
+TOO_MANY = f"The range holds over {CALENDAR_PARTITIONS:,} partitions. Narrow it with --from and --to."
+
+Series = tuple[str, ...]
+
+
+class Calendar(Document):
+    kind: SubjectKind
+    name: str
+    # These four are null where the keys name no periods.
+    unit: Unit | None = None
+    timezone: str | None = None
+    first: Instant | None = None
+    last: Instant | None = None
+    # Between the segments of product keys.
+    delimiter: str | None = None
+    counts: dict[State, int] = {}
+    # By series and then by time, or else by key.
+    partitions: list[Standing] = []
+    # A list of keys has been cut short.
+    is_truncated: bool = False
+    notes: list[str] = []
+
+
+@dataclass
+class Sample:
+    """The keys at both ends, which show their shape and how far they reach."""
+
+    keys: list[str]
+    is_whole: bool
+
+
+@dataclass
+class _Reach:
+    series: set[Series] = field(default_factory=set)
+    times: list[datetime] = field(default_factory=list)
+
+
+def sample_keys(store: Store, subject: Subject) -> Sample:
+    lowest, is_whole = some_keys(store, subject, EVERY_KEY, KEYS_SAMPLED)
+    highest = [] if is_whole else some_keys(store, subject, EVERY_KEY, KEYS_SAMPLED, ascending=False)[0]
+    if not lowest and subject.kind == "dag" and not is_partitioned(subject.makers[0]):
+        raise StillairError(
+            f"The DAG {subject.name!r} has no partitions. For its runs: stillair runs list {subject.name}"
+        )
+    return Sample(sorted({*lowest, *highest}), is_whole)
+
+
+def read_calendar(
+    store: Store, subject: Subject, start: str | None = None, end: str | None = None, as_list: bool = False
+) -> Calendar:
+    """Keys that name no periods, or any with `as_list`, are bounded as text."""
+    calendar, sample = Calendar(kind=subject.kind, name=subject.name), sample_keys(store, subject)
+    shape = None if as_list else shape_of(store, subject, sample.keys)
+    if shape:
+        _fill_periods(store, subject, calendar, shape, sample, read_bounds(shape, start, end))
+    else:
+        _fill_list(store, subject, calendar, start, end)
+    if subject.is_paused:
+        calendar.notes += [
+            "The DAG is paused. It starts no run, and the events that it misses are not shown."
+        ]
+    counts = Counter(each.state for each in calendar.partitions)
+    calendar.counts = {state: counts[state] for state in State}
+    return calendar
+
+
+def _fill_list(store: Store, subject: Subject, calendar: Calendar, low: str | None, high: str | None) -> None:
+    for bound in filter(None, (low, high)):
+        check_id("partition key", bound)
+    if low and high and low > high + HIGHEST:
+        raise StillairError(f"The first key, {low!r}, sorts after the last, {high!r}. Swap them.")
+    found = read_records(store, subject, [(low or "", (high or "") + HIGHEST)], CALENDAR_PARTITIONS)
+    judge, keys = judge_for(store, subject), sorted(found)
+    calendar.partitions = [
+        each for key in keys[:CALENDAR_PARTITIONS] if (each := judge.standing(key, found[key]))
+    ]
+    calendar.is_truncated = len(keys) > CALENDAR_PARTITIONS
+    if calendar.is_truncated:
+        calendar.notes += [
+            f"These are the first {CALENDAR_PARTITIONS:,}. The next is {keys[CALENDAR_PARTITIONS]!r}."
+        ]
+    forms = (each for form in subject.makers if form.assets for each in mapper_forms(form.assets))
+    delimiter = next((str(each["delimiter"]) for each in forms if "delimiter" in each), USUAL_DELIMITER)
+    calendar.delimiter = delimiter if keys and all(delimiter in key for key in keys) else None
+
+
+def _fill_periods(
+    store: Store,
+    subject: Subject,
+    calendar: Calendar,
+    shape: KeyShape,
+    sample: Sample,
+    bounds: tuple[datetime | None, datetime | None],
+) -> None:
+    timeline, slot, now = shape.timeline, shape.slot, store.runtime.now()
+    reach = _reach_of(store, subject, shape, sample)
+    first, last = complete_range(timeline, bounds, reach.times, now, slot.segments > 1)
+    periods = periods_between(timeline, first, last, max(1, len(reach.series)))
+    first = min(first, periods[0].start) if periods else first
+    calendar.unit, calendar.timezone, calendar.delimiter = (
+        timeline.unit,
+        zone_label(timeline),
+        slot.delimiter or None,
+    )
+    calendar.first, calendar.last = first, last
+    if reach.times and bounds == (None, None) and max(reach.times) <= last < now:
+        calendar.notes += ["Nothing has come for any later period."]
+
+    spans, are_scattered = _spans(shape, reach.series, periods), not timeline.is_sorted_by_year
+    found = read_records(store, subject, spans, 2 * CALENDAR_PARTITIONS, are_scattered)
+    if len(found) > 2 * CALENDAR_PARTITIONS:
+        raise LimitError(TOO_MANY)
+    judge, starts = judge_for(store, subject), {period.key: period.start for period in periods}
+    standings = []
+    for key, records in found.items():
+        series, text = slot.split(key) or ((), "")
+        start = starts.get(text) or timeline.time_of(text)
+        if start and first <= start <= last and (standing := judge.standing(key, records)):
+            standing.start, standing.series = start, list(series)
+            standings.append(standing)
+    standings += _absent(store, subject, slot, reach.series, periods, standings)
+    calendar.partitions = sorted(standings, key=lambda each: (each.series, each.start, each.partition_key))
+    if strays := [key for key in sample.keys if shape.time_of(key) is None]:
+        calendar.notes += [f"Keys that name no {timeline.unit}, such as {strays[0]!r}, are shown by --keys."]
+
+
+def _absent(
+    store: Store,
+    subject: Subject,
+    slot: Slot,
+    known: set[Series],
+    periods: list[Period],
+    present: list[Standing],
+) -> Iterator[Standing]:
+    now, taken = store.runtime.now(), {(tuple(each.series), each.start) for each in present}
+    every_series = known | {series for series, _ in taken}
+    _check_series(every_series)
+    if len(every_series) * (len(periods) - 1) > CALENDAR_PARTITIONS:
+        raise LimitError(TOO_MANY)
+    places = {
+        slot.join(series, period.key): (series, period)
+        for series in every_series
+        for period in periods
+        if (series, period.start) not in taken
+    }
+    expired = expired_standings(
+        store, subject, [key for key, (_, each) in places.items() if each.start < now]
+    )
+    for key, (series, period) in places.items():
+        standing = expired.get(key) or unseen(key, period.due_at, now)
+        standing.start, standing.series = period.start, list(series)
+        yield standing
+
+
+def _reach_of(store: Store, subject: Subject, shape: KeyShape, sample: Sample) -> _Reach:
+    slot, keys = shape.slot, list(sample.keys)
+    if slot.position and not sample.is_whole:
+        keys += _leap_through_series(store, subject, slot)
+    timed = {key: time for key in keys if (time := shape.time_of(key))}
+    # The sample's ends are the oldest and the newest only if keys sort by time.
+    times = list(timed.values()) if sample.is_whole or shape.timeline.is_sorted_by_year else []
+    series = {parts[0] for parts in map(slot.split, timed) if parts}
+    if slot.segments == 1:
+        series.add(())
+    _check_series(series)
+    return _Reach(series, times)
+
+
+def _leap_through_series(store: Store, subject: Subject, slot: Slot) -> Iterator[str]:
+    """The newest keys of each series, without reading its history."""
+    high = HIGHEST
+    for _ in range(CALENDAR_SERIES + 1):
+        keys, is_whole = some_keys(store, subject, ("", high), KEYS_PER_LEAP, ascending=False)
+        yield from keys
+        if is_whole or not keys:
+            return
+        parts = slot.split(keys[0])
+        high = slot.prefix(parts[0]) if parts else keys[0]
+
+
+def _check_series(series: set[Series]) -> None:
+    if len(series) > CALENDAR_SERIES:
+        raise LimitError(
+            f"The keys make over {CALENDAR_SERIES} series, the limit for a grid. List them with --keys."
+        )
+
+
+def _spans(shape: KeyShape, series: set[Series], periods: list[Period]) -> list[Span]:
+    timeline, texts = shape.timeline, [period.key for period in periods]
+    if periods and "z" in directives(timeline.key_format):
+        beyond = (periods[0].start - WIDEST_OFFSETS, periods[-1].start + WIDEST_OFFSETS)
+        texts += [time.astimezone(timeline.zone).strftime(timeline.key_format) for time in beyond]
+    spans = (
+        [(min(texts), max(texts))] if texts and timeline.is_sorted_by_year else zip(texts, texts, strict=True)
+    )
+    prefixes = {shape.slot.prefix(each) for each in series}
+    return [(prefix + low, prefix + high + HIGHEST) for low, high in spans for prefix in prefixes]

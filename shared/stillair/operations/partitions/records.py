@@ -1,0 +1,169 @@
+"""Reading what is stored about many partitions of a DAG or an asset, by ranges of their keys."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import partial
+from itertools import chain, islice
+
+from stillair.engine.partitions.timelines import LATEST
+from stillair.engine.serialized import SerializedDag
+from stillair.events.assets import SerializedAsset
+from stillair.operations.partitions.scattered import read_scattered
+from stillair.operations.partitions.subjects import Subject
+from stillair.records.assets import load_events
+from stillair.records.backfills import LatestRun
+from stillair.records.dags import link_owner
+from stillair.records.events import LogEntry, history_by_key
+from stillair.records.items import Item
+from stillair.records.keys import HIGHEST, KEY_PART_BYTES, Kind, part, stamp
+from stillair.records.partitions import Partition
+from stillair.records.runs import Run
+from stillair.store.spans import Span, get_many, items_within, listed_orders, listed_within
+from stillair.store.stack import Store
+
+EVERY_KEY: Span = ("", HIGHEST)
+EVENTS_OF_A_KEY = 1_000
+# How `part` ends a key that it has shortened: a tilde and a digest.
+_SHORTENED_ENDING = len(part("-" * (KEY_PART_BYTES + 1)).lstrip("-"))
+
+
+@dataclass
+class Made:
+    """One DAG's partition, and its newest run."""
+
+    form: SerializedDag
+    partition: Partition | None = None
+    run: Run | None = None
+
+
+@dataclass
+class Records:
+    """All that is stored under one key."""
+
+    made: list[Made] = field(default_factory=list)
+    # When each of its kept events came.
+    event_times: list[datetime] = field(default_factory=list)
+
+
+def some_keys(
+    store: Store, subject: Subject, span: Span, limit: int, ascending: bool = True
+) -> tuple[list[str], bool]:
+    """Keys from one end of the span with no gap among them, and whether they are all that it has."""
+    db, (low, high) = store.db, span
+
+    def names(kind: Kind, dag_id: str, mark: str) -> list[str]:
+        items = db.items(kind, dag_id, mark + low, mark + high, ascending, limit)
+        return [item.sk.removeprefix(mark) for item in items]
+
+    def logged(asset: SerializedAsset) -> list[str]:
+        group = history_by_key(link_owner(asset.name))
+        orders = listed_orders(db, "partitions", group, (low, high + HIGHEST), ascending, limit)
+        return [order.rpartition("#")[0] for order in orders]
+
+    reads = [partial(logged, asset) for asset in subject.assets]
+    for form in subject.makers:
+        reads += [partial(names, Kind.LATEST, form.dag_id, "")]
+        reads += [partial(names, Kind.PARTITION, form.dag_id, "#")] if form.assets else []
+    pages = store.runtime.parallel(reads)
+    keys = sorted({key for key in chain(*pages) if key and low <= key <= high})
+    edges = [page[-1] for page in pages if len(page) == limit]
+    if edges:
+        keys = [key for key in keys if (key <= min(edges) if ascending else key >= max(edges))]
+    return keys, not edges
+
+
+def read_records(
+    store: Store, subject: Subject, spans: Sequence[Span], most: int, are_scattered: bool = False
+) -> dict[str, Records]:
+    """By key. Of any one DAG or asset it reads only one more than `most`."""
+    found: dict[str, Records] = defaultdict(Records)
+    reader = _Reader(store, most + 1, are_scattered)
+    for form in subject.makers:
+        for key, made in _made(reader, form, spans).items():
+            found[key].made.append(made)
+    author = subject.name if subject.kind == "dag" else None
+    for asset in subject.assets:
+        for key, time in _events(reader, asset, spans, author):
+            found[key].event_times.append(time)
+    return dict(found)
+
+
+@dataclass(frozen=True)
+class _Reader:
+    store: Store
+    most: int
+    are_scattered: bool
+
+    def items(self, kind: Kind, dag_id: str, spans: Sequence[Span]) -> Iterator[Item]:
+        def read(span: Span, limit: int) -> list[Item]:
+            return list(self.store.db.items(kind, dag_id, *span, limit=limit))
+
+        if self.are_scattered:
+            return islice(read_scattered(self.store.runtime, read, "sk", spans, self.most), self.most)
+        return islice(items_within(self.store.db, kind, dag_id, spans), self.most)
+
+    def history(self, group: str, spans: list[Span]) -> Iterator[Item]:
+        def read(span: Span, limit: int) -> list[Item]:
+            within = (Item.gsi2pk == group) & Item.gsi2sk.between(*span)
+            return list(self.store.db.query("partitions", within, limit, IndexName="gsi2"))
+
+        if self.are_scattered:
+            return read_scattered(self.store.runtime, read, "gsi2sk", spans, self.most)
+        return _without_long_repeats(self.store, group, spans)
+
+
+def _without_long_repeats(store: Store, group: str, spans: list[Span]) -> Iterator[Item]:
+    """Of a key that comes round again and again, such as a region, only the first events and the newest."""
+    previous, repeats = None, 0
+    while spans:
+        for item in listed_within(store.db, "partitions", group, spans):
+            yield item
+            key = item.gsi2sk.rpartition("#")[0]
+            previous, repeats = key, repeats + 1 if key == previous else 1
+            if repeats == EVENTS_OF_A_KEY:
+                rest = item.gsi2sk, f"{key}#{stamp(LATEST)}"
+                newest = max([item.gsi2sk, *listed_orders(store.db, "partitions", group, rest, False, 1)])
+                spans = [(max(low, newest), high) for low, high in spans if high >= newest]
+                break
+        else:
+            return
+
+
+def _made(reader: _Reader, dag: SerializedDag, spans: Sequence[Span]) -> dict[str, Made]:
+    db, dag_id = reader.store.db, dag.dag_id
+    latest = list(map(LatestRun.from_item, reader.items(Kind.LATEST, dag_id, spans)))
+    marked = [(f"#{low}", f"#{high}") for low, high in spans] if dag.assets else []
+    collected = map(Partition.from_item, reader.items(Kind.PARTITION, dag_id, marked))
+    found = {each.partition_key: Made(dag, each) for each in collected if each.partition_key}
+    runs = get_many(db, Run, Kind.RUN, dag_id, (each.run_id for each in latest if each.run_id))
+    for each in latest:
+        found.setdefault(each.partition_key, Made(dag)).run = runs.get(each.run_id or "")
+    return found
+
+
+def _events(
+    reader: _Reader, asset: SerializedAsset, spans: Sequence[Span], author: str | None
+) -> Iterator[tuple[str, datetime]]:
+    """The index has the key and the time. Only a long key, or the event's author, takes the entry itself."""
+    store, owner, seen, unread = reader.store, link_owner(asset.name), set[str](), []
+    for item in reader.history(history_by_key(owner), list(_in_history(spans))):
+        key, _, time = item.gsi2sk.rpartition("#")
+        if author or key[-_SHORTENED_ENDING:][:1] == "~":
+            unread.append(item.sk)
+        else:
+            yield key, datetime.fromisoformat(time)
+        seen.add(key)
+        if len(seen) == reader.most:
+            break
+    entries = list(get_many(store.db, LogEntry, Kind.LOG, owner, unread).values())
+    if author:
+        sources = (event.source for event in load_events(store, (entry.event for entry in entries)))
+        entries = [each for each, by in zip(entries, sources, strict=True) if by and by.dag_id == author]
+    yield from ((entry.partition_key or "", entry.timestamp) for entry in entries)
+
+
+def _in_history(spans: Iterable[Span]) -> Iterator[Span]:
+    for low, high in spans:
+        yield (f"{part(low)}#", f"{part(low)}#{HIGHEST}") if low == high else (low, high + HIGHEST)

@@ -1,0 +1,135 @@
+"""Having stale partitions run again, each once and after all that it is built from."""
+
+from collections.abc import Sequence
+from functools import cache, partial
+from graphlib import CycleError, TopologicalSorter
+from itertools import islice
+
+from stillair.documents import Document
+from stillair.errors import LimitError, StillairError
+from stillair.limits import PENDING_PARTITIONS
+from stillair.operations.dags.state import read_head
+from stillair.operations.partitions.pending import pending_keys
+from stillair.operations.partitions.waiting import describe_staleness, read_partition
+from stillair.records.dags import DagHead
+from stillair.records.events import missed_by
+from stillair.records.items import CHECK_AFTER
+from stillair.records.messages import Wake
+from stillair.records.partitions import Partition
+from stillair.records.staleness import PartitionRef, call_for_review, neighbours, reachable, stale_partitions
+from stillair.store.stack import Store
+
+ASK_FOR_FEWER = "Name a DAG and some keys, or use `stillair partitions refresh`, which has no limit."
+
+
+class Rerun(Document):
+    dag_id: str
+    partition_key: str
+    # Each follows those of earlier steps that it is built from.
+    step: int
+    reason: str
+    # What will keep it from running, or make that needless.
+    note: str | None = None
+
+    @property
+    def place(self) -> PartitionRef:
+        return PartitionRef(self.dag_id, self.partition_key)
+
+
+def plan_refresh(
+    store: Store, dag_id: str | None = None, keys: Sequence[str] = (), most: int | None = None
+) -> list[Rerun]:
+    """The chosen stale partitions, with those that they are built from and those built from them."""
+    db, chosen = store.db, _choose(store, dag_id, keys, is_bounded=most is not None)
+    sides = reachable(db, chosen, "source"), reachable(db, chosen, "dependent")
+    places = sorted({place for side in sides for place in islice(side, most and most + 1)})
+    if most and len(places) > most:
+        raise LimitError(f"The refresh takes in over {most:,} partitions. {ASK_FOR_FEWER}")
+    found = {PartitionRef.of(each): each for each in db.get_all(Partition, [place.key for place in places])}
+    stale = {place: each for place, each in found.items() if each.is_stale}
+    sources = {
+        place: neighbours(db, place, "source") if each.stale and each.stale.sources else []
+        for place, each in stale.items()
+    }
+    steps, head_of = _steps(sources), cache(partial(read_head, store))
+    has_missed = cache(lambda dag_id: bool(db.listed("partitions", missed_by(dag_id), limit=1)))
+    reruns = (
+        Rerun(
+            **place._asdict(),
+            step=steps[place],
+            reason=describe_staleness(partition, sources[place]),
+            note=_note(
+                head_of(place.dag_id),
+                partition,
+                [each for each in sources[place] if each not in stale],
+                has_missed(place.dag_id),
+            ),
+        )
+        for place, partition in stale.items()
+    )
+    return sorted(reruns, key=lambda rerun: (rerun.step, rerun.place))
+
+
+def start_refresh(store: Store, plan: Sequence[Rerun]) -> None:
+    """The last first, so that none is taken unawares by its source's new events. It can be repeated."""
+    wakes = [store.db.until_won(partial(_ask, store, rerun.place)) for rerun in reversed(plan)]
+    store.queues.wake(filter(None, reversed(wakes)))
+
+
+def _choose(store: Store, dag_id: str | None, keys: Sequence[str], is_bounded: bool) -> list[PartitionRef]:
+    if dag_id is not None:
+        read_head(store, dag_id)
+    if is_bounded and not keys:
+        listed, cut = pending_keys(store, dag_id, per_dag=PENDING_PARTITIONS)
+        if cut:
+            raise LimitError(f"Over {PENDING_PARTITIONS:,} partitions wait or are stale. {ASK_FOR_FEWER}")
+        return [PartitionRef.of(each) for each in store.db.get_all(Partition, listed) if each.is_stale]
+    if not (dag_id and keys):
+        return list(map(PartitionRef.of, stale_partitions(store.db, dag_id)))
+    partitions = [read_partition(store, dag_id, key) for key in keys]
+    if fresh := next((each for each in partitions if not each.is_stale), None):
+        raise StillairError(
+            f"The partition {fresh.partition_key!r} of {dag_id} is not stale. To run it again all the same, "
+            "clear its run with: stillair runs clear"
+        )
+    return list(map(PartitionRef.of, partitions))
+
+
+def _steps(sources: dict[PartitionRef, list[PartitionRef]]) -> dict[PartitionRef, int]:
+    within = {place: [each for each in others if each in sources] for place, others in sources.items()}
+    steps: dict[PartitionRef, int] = {}
+    try:
+        for place in TopologicalSorter(within).static_order():
+            steps[place] = 1 + max((steps[each] for each in within[place]), default=0)
+    except CycleError as error:
+        ring = " > ".join(map(" ".join, error.args[1]))
+        raise StillairError(
+            f"These partitions are built from one another, so none can go first: {ring}. "
+            "Run one with: stillair partitions fire"
+        ) from None
+    return steps
+
+
+def _note(head: DagHead, partition: Partition, left_out: list[PartitionRef], has_missed: bool) -> str | None:
+    stale = partition.stale
+    if head.is_retired:
+        return "Its DAG has been removed, so it is taken as it is."
+    if left_out:
+        return f"It waits until {' '.join(left_out[0])} has been refreshed too."
+    if has_missed:
+        return "Its DAG missed events while paused. Replay them first, or its run lacks them."
+    if head.is_paused:
+        return "Its DAG is paused, so its run waits."
+    if stale and not (stale.corrections or stale.sources):
+        return "It runs only if its last run has failed, or fails."
+    return None
+
+
+def _ask(store: Store, place: PartitionRef) -> Wake | None:
+    partition = store.db.get(Partition, place.key)
+    if partition is None or partition.stale is None:
+        return None
+    partition.stale.is_asked = True
+    review = call_for_review(place, store.runtime.now() + CHECK_AFTER)
+    store.db.commit(partition.save(), review)
+    return Wake(key=review.key)

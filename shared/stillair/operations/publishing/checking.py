@@ -1,0 +1,150 @@
+"""Loading a folder's DAGs from the very bundle that workers would get."""
+
+import os
+import re
+import tempfile
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
+from functools import partial
+from pathlib import Path
+
+from stillair.engine.serialized import SerializedDag
+from stillair.errors import NotFoundError
+from stillair.folders import bundles
+from stillair.folders.queue_routes import Route, routed
+from stillair.folders.reports import FileReport, Problem
+from stillair.folders.settings import DAGS_NAME
+from stillair.operations.publishing.factories import leave_to_factories
+from stillair.operations.publishing.folders import Folder, Layout, read_folder
+from stillair.runtime import Runtime
+from stillair.worker.parsing import parse_files
+
+
+@dataclass(frozen=True)
+class FoundDag:
+    form: SerializedDag
+    file: str
+    line: int | None
+
+    def problem(self, message: str) -> Problem:
+        return Problem(file=self.file, line=self.line, message=message, dag_id=self.form.dag_id)
+
+
+@dataclass
+class Checked:
+    folder: Folder
+    bundle: bytes
+    # By id, in order of file. More than one is an error.
+    definitions: dict[str, list[FoundDag]] = field(default_factory=dict)
+    load_errors: list[Problem] = field(default_factory=list)
+    warnings: list[Problem] = field(default_factory=list)
+    # If asked for: by file, the report that got furthest in finding what it needs.
+    surveyed: dict[str, FileReport] = field(default_factory=dict)
+    # The files that read a variable or a connection as they load, with a digest of what they got.
+    readers: dict[str, str | None] = field(default_factory=dict)
+    routes: list[Route] = field(default_factory=list)
+    # Some of the folder's DAGs have been left out.
+    is_partial: bool = False
+
+    @property
+    def dags(self) -> list[FoundDag]:
+        return [self.definitions[dag_id][0] for dag_id in sorted(self.definitions)]
+
+    @property
+    def errors(self) -> list[Problem]:
+        repeats = [
+            repeat.problem(
+                f"The DAG id {dag_id!r} is also used in {first.file}, line {first.line}. Rename one."
+            )
+            for dag_id, (first, *others) in self.definitions.items()
+            for repeat in others
+        ]
+        return sorted([*self.load_errors, *repeats], key=lambda problem: (problem.file, problem.line or 0))
+
+    def prefer(self, dag_id: str, file: str) -> None:
+        """Of several files that define one id, let this one count."""
+        self.definitions.get(dag_id, []).sort(key=lambda found: found.file != file)
+
+    def route(self, routes: Sequence[Route]) -> None:
+        self.routes = list(routes)
+        for found in self.definitions.values():
+            found[:] = [replace(dag, form=routed(dag.form, routes)) for dag in found]
+
+    def keep_only(self, dag_ids: Collection[str]) -> None:
+        self.is_partial = True
+        for dag_id in dag_ids:
+            if dag_id not in self.definitions and not self.load_errors:
+                raise NotFoundError(f"No DAG is called {dag_id!r}.{suggestion(dag_id, self.definitions)}")
+        if all(dag_id in self.definitions for dag_id in dag_ids):
+            self.load_errors = []
+        self.definitions = {dag_id: found for dag_id, found in self.definitions.items() if dag_id in dag_ids}
+        self.warnings = [warning for warning in self.warnings if warning.dag_id in (None, *dag_ids)]
+
+
+def check(
+    runtime: Runtime, path: Path, has_stack: bool = True, layout: Layout | None = None, surveys: bool = False
+) -> Checked:
+    """With no stack, files that read variables or connections as they load find only the environment's."""
+    layout = layout or Layout()
+    folder = read_folder(path, layout)
+    # Only the report goes on, since it runs and publishes nothing.
+    if not surveys:
+        folder.options.raise_errors()
+    errors = [*folder.options.errors, *folder.unreadable]
+    checked = Checked(folder, bundles.pack(folder.files), {}, errors, list(folder.warnings))
+    with tempfile.TemporaryDirectory(prefix="stillair-check-") as scratch:
+        copy = Path(scratch, DAGS_NAME)
+        bundles.unpack(checked.bundle, copy)
+        parse = partial(parse_files, runtime, copy, has_stack=has_stack, environment=layout.environment)
+        reports = _load(checked, partial(parse, probe="load" if surveys else None))
+        if surveys:
+            checked.surveyed = _survey_further(parse, reports)
+    for report in (*reports, *checked.surveyed.values()):
+        for problem in (*report.errors, *report.warnings):
+            problem.message = _in_the_repository(problem.message, scratch, folder)
+    checked.readers = {report.file: report.answers for report in reports if report.reads_stack}
+    # Each file's report has the plugins' warnings.
+    checked.warnings += {each.to_json(): each for report in reports for each in report.warnings}.values()
+    for report in reports:
+        checked.load_errors += report.errors
+        for dag in report.dags:
+            checked.definitions.setdefault(dag.form.dag_id, []).append(
+                FoundDag(dag.form, report.file, dag.line)
+            )
+    return checked
+
+
+def _in_the_repository(message: str, scratch: str, folder: Folder) -> str:
+    """With the user's own paths. One that is not in the bundle would then seem not to exist."""
+    bundled = {DAGS_NAME, *(Path(place).name for place in folder.companions)}
+    for name in sorted(set(re.findall(rf"{re.escape(scratch)}/([\w.-]+)", message)) - bundled):
+        if (folder.root.parent / name).exists():
+            message += f" Add {name!r} to `beside` under [dags] in stillair.toml, so that it is published."
+    message = message.replace(os.path.join(scratch, DAGS_NAME), str(folder.root))
+    return message.replace(scratch, str(folder.root.parent))
+
+
+def _load(checked: Checked, parse: Callable[..., list[FileReport]]) -> list[FileReport]:
+    """Python first, since a file of it may make the DAGs of the YAML itself."""
+    folder = checked.folder
+    first = [file for file in folder.dag_files if file not in folder.documents]
+    reports = parse(first, watched=list(folder.documents))
+    checked.warnings += leave_to_factories(folder, reports)
+    return sorted([*reports, *parse(sorted(folder.documents))], key=lambda report: report.file)
+
+
+def _survey_further(
+    parse: Callable[..., list[FileReport]], reports: list[FileReport]
+) -> dict[str, FileReport]:
+    """A file that stopped for want of a value is loaded again, and one that hung or crashed is only read."""
+    best = {report.file: report for report in reports}
+    wanting = [report.file for report in reports if report.survey and report.survey.lacks_a_value]
+    best |= {report.file: report for report in parse(wanting, probe="stand_in") if report.survey}
+    ended = [report.file for report in reports if not report.survey]
+    return best | {report.file: report for report in parse(ended, probe="source")}
+
+
+def suggestion(given: str, known: Collection[str]) -> str:
+    nearest = get_close_matches(given, list(known), n=3)
+    return f" Did you mean {' or '.join(map(repr, nearest))}?" if nearest else " Check the spelling."

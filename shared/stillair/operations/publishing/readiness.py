@@ -1,0 +1,219 @@
+"""The migration report: what each DAG file needs, and which of that its target lacks."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Literal, get_args
+
+from stillair import names
+from stillair.documents import Document
+from stillair.engine.serialized import SerializedDag, SerializedTask
+from stillair.folders.queue_routes import routed
+from stillair.folders.reports import STAND_IN, FileReport, Need, NeedKind, Problem, Survey
+from stillair.folders.settings import DAGS_NAME
+from stillair.operations.publishing.checking import Checked
+from stillair.operations.publishing.targets import LAMBDA_SECONDS, Target
+
+# "blocked": it loads, and lacks something that it needs. "review": something differs, or may fail.
+State = Literal["fails", "blocked", "review", "ready"]
+KINDS: tuple[NeedKind, ...] = get_args(NeedKind)
+
+
+class Use(Document):
+    file: str
+    line: int | None
+    dag_id: str | None
+    task_id: str | None
+
+
+class Finding(Document):
+    """One thing that a file needs, however many times it uses it."""
+
+    kind: NeedKind
+    name: str
+    state: Literal["missing", "present", "unchecked"]
+    is_optional: bool
+    detail: str | None
+    uses: list[Use]
+
+    @property
+    def is_wanting(self) -> bool:
+        return self.state == "missing" and not self.is_optional
+
+    @property
+    def blocks(self) -> bool:
+        """A timeout does not say how long a task takes, nor an import that anything is called."""
+        is_only_imported = self.kind == "cannot_run" and not any(use.task_id for use in self.uses)
+        return self.is_wanting and self.kind != "fargate" and not is_only_imported
+
+
+class FileReadiness(Document):
+    file: str
+    state: State
+    dag_ids: list[str]
+    errors: list[Problem]
+    warnings: list[Problem]
+    needs: list[Finding]
+
+
+class SharedNeed(Document):
+    kind: NeedKind
+    name: str
+    state: str
+    is_optional: bool
+    detail: str | None
+    files: list[str]
+
+
+class Readiness(Document):
+    files: list[FileReadiness]
+    # Those of the most files first, within each kind.
+    needs: list[SharedNeed]
+    summary: dict[str, int]
+
+
+def assess(checked: Checked, target: Target) -> Readiness:
+    errors = checked.errors
+    files = [
+        _assess_file(checked, target, checked.surveyed.get(name) or FileReport(file=name), errors)
+        for name in sorted({*checked.surveyed, *(problem.file for problem in errors)})
+    ]
+    # What a helper module needs is told of the DAG files that import it.
+    files = [file for file in files if file.dag_ids or file.errors or file.warnings]
+    states = Counter(file.state for file in files)
+    summary = {
+        "files": len(files),
+        **{state: states[state] for state in get_args(State)},
+        "dags": len(checked.dags),
+        "tasks": sum(len(dag.form.tasks) for dag in checked.dags),
+    }
+    return Readiness(files=files, needs=_shared(files), summary=summary)
+
+
+def _assess_file(
+    checked: Checked, target: Target, report: FileReport, errors: list[Problem]
+) -> FileReadiness:
+    survey = report.survey or Survey()
+    needs = [_judged(need, checked, target) for need in survey.needs]
+    for dag in report.dags:
+        needs += _needs_of_form(routed(dag.form, target.routes), survey, target)
+    findings = _merged(needs, report.file)
+    own_errors = [problem for problem in errors if problem.file == report.file]
+    state: State = "ready"
+    if own_errors:
+        state = "fails"
+    elif (
+        checked.folder.options.errors
+        or any(each.blocks for each in findings)
+        or any(each.blocks for each in report.warnings)
+    ):
+        state = "blocked"
+    elif report.warnings or any(finding.is_wanting for finding in findings):
+        state = "review"
+    dag_ids = [dag.form.dag_id for dag in report.dags]
+    return FileReadiness(
+        file=report.file,
+        state=state,
+        dag_ids=dag_ids,
+        errors=own_errors,
+        warnings=report.warnings,
+        needs=findings,
+    )
+
+
+def _judged(need: Need, checked: Checked, target: Target) -> Need:
+    verdict: dict[str, object] = {}
+    if need.kind in ("variable", "connection"):
+        is_missing = target.lacks_entry(need.kind, need.name)
+        if is_missing and (backends := checked.folder.options.options.secrets_backends):
+            verdict = {"is_missing": None, "detail": f"The secrets backend {backends[0][0]} may have it."}
+        else:
+            verdict = {"is_missing": is_missing}
+    elif need.kind == "package" and not need.is_missing:
+        is_missing = target.lacks_library(need.name)
+        detail = "It is installed here, but the requirements do not bring it." if is_missing else None
+        verdict = {"is_missing": is_missing, "detail": detail}
+    elif need.kind == "package":
+        root, top = checked.folder.root, need.name.partition(".")[0]
+        nearby = (folder / name for folder in root.parents[:1] for name in (top, f"{top}.py"))
+        if top != DAGS_NAME and (found := next((path for path in nearby if path.exists()), None)):
+            verdict = {"kind": "folder", "name": found.name}
+    return need.model_copy(update=verdict)
+
+
+def _needs_of_form(dag: SerializedDag, survey: Survey, target: Target) -> Iterator[Need]:
+    freeing, holding = (
+        set(tasks.get(dag.dag_id, ())) for tasks in (survey.freeing_tasks, survey.holding_tasks)
+    )
+    for task in (placed for each in dag.tasks for placed in each.placings):
+        needs = []
+        if task.pool != names.DEFAULT_POOL:
+            needs.append(_pool(task, target))
+        if task.queue != names.DEFAULT_TASK_QUEUE:
+            needs.append(Need(kind="queue", name=task.queue, is_missing=target.lacks_queue(task.queue)))
+        if not task.is_empty and task.task_id not in freeing:
+            needs += _fargate(dag, task, task.task_id in holding, target.seconds_of(task.queue))
+        for need in needs:
+            need.dag_id, need.task_id = dag.dag_id, task.task_id
+            if STAND_IN not in need.name:
+                yield need
+
+
+def _pool(task: SerializedTask, target: Target) -> Need:
+    need = Need(kind="pool", name=task.pool)
+    if target.pools is not None:
+        slots = target.pools.get(task.pool)
+        need.is_missing = task.pool not in target.pools
+        # A pool of no slots is closed for now, not too small.
+        if 0 < (slots or 0) < task.pool_slots:
+            need.is_missing, need.detail = True, f"A task takes {task.pool_slots} slots, and it has {slots}."
+    return need
+
+
+def _fargate(dag: SerializedDag, task: SerializedTask, waits: bool, limit: float) -> list[Need]:
+    timeout, on_queue = task.timeout_seconds, f"the queue {task.queue!r} stops a task at {_span(limit)}"
+    if timeout and timeout > LAMBDA_SECONDS:
+        detail, is_missing = f"Its execution_timeout is {_span(timeout)}, and {on_queue}.", timeout > limit
+    elif waits and not timeout:
+        detail = f"It waits for its job with no timeout, and {on_queue}. deferrable=True lifts that."
+        is_missing = limit <= LAMBDA_SECONDS
+    else:
+        return []
+    return [Need(kind="fargate", name=f"{dag.dag_id}.{task.task_id}", detail=detail, is_missing=is_missing)]
+
+
+def _span(seconds: float) -> str:
+    return f"{seconds / 3600:.3g} h" if seconds >= 3600 else f"{seconds / 60:.3g} min"
+
+
+def _merged(needs: list[Need], file: str) -> list[Finding]:
+    groups: dict[tuple[int, str], list[Need]] = {}
+    for need in needs:
+        groups.setdefault((KINDS.index(need.kind), need.name), []).append(need)
+    return [_finding(group, file) for _, group in sorted(groups.items())]
+
+
+def _finding(group: list[Need], file: str) -> Finding:
+    worst = max(group, key=lambda need: (bool(need.is_missing), bool(need.detail)))
+    places = dict.fromkeys((need.file or file, need.line, need.dag_id, need.task_id) for need in group)
+    return Finding(
+        kind=worst.kind,
+        name=worst.name,
+        state="unchecked" if worst.is_missing is None else "missing" if worst.is_missing else "present",
+        is_optional=all(need.is_optional for need in group),
+        detail=worst.detail,
+        uses=[
+            Use(file=name, line=line, dag_id=dag_id, task_id=task_id)
+            for name, line, dag_id, task_id in places
+        ],
+    )
+
+
+def _shared(files: list[FileReadiness]) -> list[SharedNeed]:
+    shared: dict[tuple[str, str, str], SharedNeed] = {}
+    for file in files:
+        for finding in file.needs:
+            first = SharedNeed(**finding.model_dump(exclude={"uses"}), files=[])
+            need = shared.setdefault((finding.kind, finding.name, finding.state), first)
+            need.is_optional &= finding.is_optional
+            need.files.append(file.file)
+    return sorted(shared.values(), key=lambda need: (KINDS.index(need.kind), -len(need.files), need.name))

@@ -1,0 +1,147 @@
+"""Going back to earlier versions. A rollback is a publication of its own, so it can be rolled back too."""
+
+from functools import partial
+from typing import Literal
+
+from stillair.actions.installing import Installer
+from stillair.documents import Document, Instant
+from stillair.errors import NotFoundError, StillairError
+from stillair.operations.dags.state import all_heads, read_head
+from stillair.operations.publishing.checking import suggestion
+from stillair.operations.publishing.sources import leave_alone
+from stillair.records.dags import DagHead, PublishedVersion, version_key
+from stillair.records.keys import Kind
+from stillair.store.stack import Store
+
+
+class VersionView(Document):
+    version: int
+    published_at: Instant
+    removed_at: Instant | None
+    file: str
+    bundle: str
+    # How it differs from the version before.
+    change: Literal["added", "changed", "rebundled", "restored"]
+    restores: int | None
+    is_current: bool
+
+
+class Reversal(Document):
+    dag_id: str
+    action: Literal["revert", "bring back", "remove"]
+    version: int
+    # The version whose code it will have.
+    to: int | None
+
+
+def list_versions(store: Store, dag_id: str) -> list[VersionView]:
+    """Newest first."""
+    head = read_head(store, dag_id)
+    history = list(store.db.records(PublishedVersion, Kind.VERSION, dag_id))
+    pairs = zip([None, *history], history, strict=False)
+    return [_view(head, before, published) for before, published in pairs][::-1]
+
+
+def plan_rollback(store: Store, dag_id: str, to: int | None = None) -> list[Reversal]:
+    """By default to the version before or, for a DAG that has been removed, to its last."""
+    head = read_head(store, dag_id)
+    current = head.version.number
+    if to is None and current == 1 and not head.is_retired:
+        raise StillairError(f"The DAG {dag_id!r} has only one version. Pause or delete it instead.")
+    to = current - (not head.is_retired) if to is None else to
+    return [] if to == current and not head.is_retired else [_reversal(store, head, to)]
+
+
+def plan_source_rollback(store: Store, source: str) -> list[Reversal]:
+    """Undo the last publication that changed any DAG of the source."""
+    heads = all_heads(store)
+    ours = {head.dag_id: head for head in heads if head.source == source}
+    if not ours:
+        sources = {head.source for head in heads}
+        raise NotFoundError(f"No DAG is published from {source!r}.{suggestion(source, sources)}")
+    keys = [version_key(head.dag_id, head.version.number) for head in ours.values()]
+    changed_at = {
+        each.dag_id: each.removed_at or each.published_at for each in store.db.get_all(PublishedVersion, keys)
+    }
+    latest = max(changed_at.values(), default=None)
+    touched = [ours[dag_id] for dag_id, at in changed_at.items() if at == latest]
+    return [_reversal(store, head, _version_before(store, head)) for head in touched]
+
+
+def apply_rollback(store: Store, plan: list[Reversal]) -> None:
+    heads = [_head_as_planned(store, reversal) for reversal in plan]
+    # A DAG that has moved goes back to its old file, a parse of which would remove it.
+    versions = [head.version for head in heads]
+    versions += [_published(store, each.dag_id, each.to).version for each in plan if each.to is not None]
+    for source in {head.source for head in heads}:
+        leave_alone(store, source, {version.file for version in versions})
+    installer = Installer(store)
+    try:
+        for reversal in plan:
+            store.db.until_won(partial(_reverse, store, installer, reversal))
+    finally:
+        installer.send_wakes()
+
+
+def _version_before(store: Store, head: DagHead) -> int | None:
+    """None if the DAG was not in force before its last change."""
+    if head.is_retired:
+        return head.version.number
+    before = store.db.get(PublishedVersion, version_key(head.dag_id, head.version.number - 1))
+    return before.version.number if before and not before.removed_at else None
+
+
+def _reversal(store: Store, head: DagHead, to: int | None) -> Reversal:
+    reversal = Reversal(dag_id=head.dag_id, action="remove", version=head.version.number, to=to)
+    if to is not None:
+        reversal.action = "bring back" if head.is_retired else "revert"
+        if lack := Installer(store).lack(store.dag(_published(store, head.dag_id, to).version.dag_hash)):
+            raise StillairError(f"Version {to} of {head.dag_id!r} cannot run here. {lack}")
+    return reversal
+
+
+def _published(store: Store, dag_id: str, number: int) -> PublishedVersion:
+    published = store.db.get(PublishedVersion, version_key(dag_id, number))
+    if published is None:
+        raise NotFoundError(
+            f"The DAG {dag_id!r} has no version {number}. `stillair dags versions` lists them."
+        )
+    return published
+
+
+def _head_as_planned(store: Store, reversal: Reversal) -> DagHead:
+    head = read_head(store, reversal.dag_id)
+    if (head.version.number, head.is_retired) != (reversal.version, reversal.action == "bring back"):
+        raise StillairError(
+            f"The DAG {head.dag_id!r} has been published meanwhile. Look at its versions again."
+        )
+    return head
+
+
+def _reverse(store: Store, installer: Installer, reversal: Reversal) -> None:
+    old = _head_as_planned(store, reversal)
+    if reversal.to is None:
+        installer.retire(old.dag_id)
+        return
+    target = _published(store, old.dag_id, reversal.to)
+    head = old.model_copy(update={"file_digest": target.file_digest, "is_retired": False})
+    head.version = target.version.model_copy(update={"number": old.version.number + 1})
+    installer.install(head, old, store.dag(target.version.dag_hash), restores=reversal.to)
+
+
+def _view(head: DagHead, before: PublishedVersion | None, published: PublishedVersion) -> VersionView:
+    version = published.version
+    view = VersionView(
+        version=version.number,
+        published_at=published.published_at,
+        removed_at=published.removed_at,
+        file=version.file,
+        bundle=version.bundle,
+        change="restored" if published.restores else "added",
+        restores=published.restores,
+        is_current=version.number == head.version.number and not head.is_retired,
+    )
+    if before and not (before.removed_at or published.restores):
+        is_same = (before.version.dag_hash, before.file_digest) == (version.dag_hash, published.file_digest)
+        view.change = "rebundled" if is_same else "changed"
+    return view

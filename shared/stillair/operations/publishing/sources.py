@@ -1,0 +1,100 @@
+"""Keeping each source's record in step with what is published, and having it parsed again."""
+
+from collections.abc import Collection, Sequence
+from datetime import timedelta
+from functools import partial
+
+from stillair.errors import NotFoundError, StillairError
+from stillair.folders.reports import Problem
+from stillair.operations.publishing.checking import suggestion
+from stillair.records.items import CHECK_AFTER
+from stillair.records.keys import Key, Kind
+from stillair.records.messages import Wake
+from stillair.records.sources import (
+    Round,
+    Source,
+    SourceFile,
+    files_of,
+    note_load_errors,
+    pack_files,
+    source_key,
+)
+from stillair.store.stack import Store
+
+POLL_SECONDS = 0.25
+READERS_MINUTES = 15
+
+
+def record_source(
+    store: Store, source: Source, files: list[SourceFile], is_whole: bool, errors: Sequence[Problem] = ()
+) -> None:
+    """Before the heads change. It ends a round that is under way, which has the old files."""
+
+    def write() -> None:
+        old, fresh = store.db.get(Source, source.key), {file.name: file.bundle for file in files}
+        others = (
+            [file for file in files_of(store, old) if file.name not in fresh] if old and not is_whole else []
+        )
+        source.files = pack_files(store, [*others, *files])
+        if source.is_for_readers:
+            has_readers = any(file.reads_stack for file in (*others, *files))
+            source.every_minutes = READERS_MINUTES if has_readers else None
+        every = source.every_minutes
+        source.due_at = store.runtime.now() + timedelta(minutes=every) if every else None
+        source.load_errors = old.load_errors if old else None
+        touched = None if is_whole else {*fresh, *(error.file for error in errors)}
+        note_load_errors(store, source, errors, fresh, only=touched)
+        source.replace(old)
+        store.db.commit(source.save())
+
+    store.db.until_won(write)
+
+
+def leave_alone(store: Store, name: str, files: Collection[str]) -> None:
+    """Until they are published again, since parsing them would undo a rollback."""
+
+    def write() -> None:
+        if source := store.db.get(Source, source_key(name)):
+            source.files = pack_files(
+                store, [file for file in files_of(store, source) if file.name not in files]
+            )
+            if source.round and source.is_parsing:
+                source.round.next_file = 0
+            store.db.commit(source.save())
+
+    store.db.until_won(write)
+
+
+def all_sources(store: Store) -> list[Source]:
+    sources = store.db.records(Source, Kind.SOURCE, "")
+    return [source for source in sources if not (source.proposal and source.proposal.is_dry_run)]
+
+
+def reparse(store: Store, name: str | None, seconds: float) -> list[Source]:
+    """Of one source or of all. Returns them once they are done, or when that time is up."""
+    sources = all_sources(store)
+    if not sources:
+        raise StillairError(
+            "The stack has no files to parse again. Publish the DAGs once with this Stillair."
+        )
+    keys = [source.key for source in sources if name in (None, source.name)]
+    if not keys:
+        raise NotFoundError(
+            f"Nothing is published from {name!r}.{suggestion(name or '', [s.name for s in sources])}"
+        )
+    for key in keys:
+        store.db.until_won(partial(_begin, store, key))
+    store.queues.wake(Wake(key=key) for key in keys)
+    give_up_at = store.runtime.elapsed() + seconds
+    while (
+        any(each.is_parsing for each in store.db.get_all(Source, keys))
+        and store.runtime.elapsed() < give_up_at
+    ):
+        store.runtime.sleep(POLL_SECONDS)
+    return store.db.get_all(Source, keys)
+
+
+def _begin(store: Store, key: Key) -> None:
+    (source,), now = store.db.get_all(Source, [key]), store.runtime.now()
+    source.round, source.due_at = Round(began_at=now, is_by_hand=True), now + CHECK_AFTER
+    store.db.commit(source.save())

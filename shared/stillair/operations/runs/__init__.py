@@ -1,0 +1,1 @@
+"""Triggering, reading, clearing and marking runs and their tasks."""

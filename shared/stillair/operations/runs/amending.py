@@ -1,0 +1,119 @@
+"""Plans to clear or mark runs. A plan changes nothing until it is applied."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+
+from pydantic import Field
+
+from stillair.actions.runs import amend
+from stillair.documents import Document
+from stillair.engine.instances import UNMAPPED, instance_name, split_name
+from stillair.engine.serialized import SerializedDag
+from stillair.engine.states import RunState, TaskState
+from stillair.operations.runs.selecting import Pick
+from stillair.records.dags import Version
+from stillair.records.history import instances_in, jobs_of_run
+from stillair.records.jobs import Job
+from stillair.records.keys import Key
+from stillair.records.runs import Amendment, Run, run_key
+from stillair.store.stack import Store
+
+POLL_SECONDS = 0.25
+LONGEST_POLL_SECONDS = 2.0
+
+
+class InstanceChange(Document):
+    task_id: str
+    map_index: int
+    state: TaskState
+    new_state: TaskState
+
+    @classmethod
+    def of(cls, job: Job, new_state: TaskState) -> "InstanceChange":
+        task_id, index = split_name(job.key.name)
+        return cls(task_id=task_id, map_index=index, state=job.state, new_state=new_state)
+
+
+class RunPlan(Document):
+    dag_id: str
+    run_id: str
+    state: RunState
+    version: int
+    # The instances that it touches, as they stood when the plan was made.
+    tasks: list[InstanceChange]
+    # The version that the run will move to, if another, and the tasks that it will gain and lose.
+    new_version: Version | None = None
+    added_tasks: list[str] = []
+    removed_tasks: list[str] = []
+    # The state that the run is marked with.
+    outcome: RunState | None = None
+    # How many `ExternalTaskMarker`s led the clear to this run.
+    marker_depth: int = Field(0, exclude=True)
+    # The fields of the same meaning in `Amendment`: `named` is its `tasks`.
+    named: dict[str, TaskState] = {}
+    others: dict[TaskState, TaskState] = {}
+
+    @classmethod
+    def of(cls, run: Run, tasks: list[InstanceChange]) -> "RunPlan":
+        dag_id, run_id = run.facts.dag_id, run.facts.run_id
+        return cls(dag_id=dag_id, run_id=run_id, state=run.state, version=run.version.number, tasks=tasks)
+
+    @property
+    def key(self) -> Key:
+        return run_key(self.dag_id, self.run_id)
+
+
+class Instances:
+    """A run's task instances, as they would be under a form."""
+
+    def __init__(self, store: Store, run: Run, dag: SerializedDag) -> None:
+        self.stored = jobs_of_run(store, run)
+        self._by_task = {task.task_id: instances_in(self.stored, run, task) for task in dag.tasks}
+
+    def of(self, pick: Pick) -> list[Job]:
+        jobs, index = self._by_task[pick[0]], pick[1]
+        if index == UNMAPPED:
+            return jobs
+        return [job for job in jobs[index : index + 1] if job.key.name == instance_name(*pick)]
+
+    def among(self, picks: Iterable[Pick]) -> dict[str, Job]:
+        """By instance name, in the DAG's order."""
+        names = {job.key.name for pick in picks for job in self.of(pick)}
+        return {job.key.name: job for job in self.all() if job.key.name in names}
+
+    def all(self) -> list[Job]:
+        return [job for jobs in self._by_task.values() for job in jobs]
+
+
+def apply_plans(store: Store, plans: list[RunPlan]) -> None:
+    """Hand the changes to the scheduler. `await_applied` tells when it has made them."""
+    # A marker is cleared before the sensor that waits for it, which would otherwise see its old success.
+    for depth in sorted({plan.marker_depth for plan in plans}):
+        store.runtime.parallel([partial(_apply, store, plan) for plan in plans if plan.marker_depth == depth])
+
+
+def await_applied(store: Store, plans: list[RunPlan], seconds: float) -> list[Key]:
+    """Returns the runs that still have changes pending when the time is up."""
+    return await_runs(store, [plan.key for plan in plans], lambda run: bool(run.amendments), seconds)
+
+
+def await_runs(store: Store, keys: list[Key], is_busy: Callable[[Run], bool], seconds: float) -> list[Key]:
+    give_up_at, pause = store.runtime.elapsed() + seconds, POLL_SECONDS
+    while True:
+        keys = [run.key for run in store.db.get_all(Run, keys) if is_busy(run)]
+        left = give_up_at - store.runtime.elapsed()
+        if not keys or left <= 0:
+            return keys
+        store.runtime.sleep(min(pause, left))
+        pause = min(pause * 1.5, LONGEST_POLL_SECONDS)
+
+
+def _apply(store: Store, plan: RunPlan) -> None:
+    amendment = Amendment(
+        tasks=store.blobs.of(plan.key).pack(plan.named) if plan.named else None,
+        others=plan.others,
+        outcome=plan.outcome,
+        spares_teardowns=plan.outcome is not None,
+        version=plan.new_version,
+    )
+    amend(store, plan.key, amendment)

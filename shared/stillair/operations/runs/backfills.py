@@ -1,0 +1,293 @@
+"""Planning, starting, watching and cancelling backfills. The scheduler does the work."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import partial
+from typing import Literal
+
+from stillair import exact_json, limits
+from stillair.actions.runs import INLINE_CONF_BYTES
+from stillair.documents import Document, Instant, JsonObject
+from stillair.engine.backfills import backfill_run, calendar_of
+from stillair.engine.params import check_conf
+from stillair.engine.run_types import refuse_unless_allowed
+from stillair.engine.states import RunState, RunType
+from stillair.errors import ConflictError, LimitError, NotFoundError, StillairError
+from stillair.operations.dags.dates import dates_of, is_bare_date
+from stillair.operations.dags.state import read_head
+from stillair.operations.dags.timetables import timetable_of
+from stillair.records.backfills import (
+    Backfill,
+    BackfillEntry,
+    BackfillOptions,
+    Counts,
+    Target,
+    backfill_key,
+    entry_key,
+    latest_entries,
+    look_up,
+    store_plan,
+)
+from stillair.records.dags import DagHead, dag_key
+from stillair.records.items import CHECK_AFTER
+from stillair.records.keys import Kind
+from stillair.records.messages import Wake
+from stillair.schedules import PlannedRun, Timetable
+from stillair.store.stack import Store
+
+__all__ = [
+    "BackfillOptions",
+    "BackfillView",
+    "Plan",
+    "PlannedView",
+    "cancel_backfill",
+    "confs_of",
+    "list_backfills",
+    "plan_backfill",
+    "range_zone",
+    "refuse_second",
+    "show_backfill",
+    "start_backfill",
+]
+
+BackfillState = Literal["running", "cancelling", "success", "failed", "cancelled"]
+
+
+class PlannedView(Document):
+    """What a backfill would do about one date or partition, as things stand."""
+
+    action: Literal["create", "redo", "pass_over"]
+    run_id: str
+    # Of the run that exists.
+    state: RunState | None
+    logical_date: Instant | None
+    partition_key: str | None
+    partition_date: Instant | None
+
+
+@dataclass(frozen=True)
+class Plan:
+    dag_id: str
+    from_date: datetime
+    to_date: datetime
+    options: BackfillOptions
+    conf: JsonObject
+    runs: list[PlannedRun]
+    # One for each of `runs`.
+    views: list[PlannedView]
+
+
+class BackfillView(Counts, BackfillOptions):
+    id: int
+    dag_id: str
+    state: BackfillState
+    # Why it is not moving, or stopped early.
+    reason: str | None
+    from_date: Instant
+    to_date: Instant
+    active: int
+    active_runs: list[str]
+    created_at: Instant
+    ended_at: Instant | None
+
+
+def plan_backfill(
+    store: Store,
+    dag_id: str,
+    from_date: str,
+    to_date: str,
+    options: BackfillOptions,
+    conf: JsonObject,
+    give_up_at: float | None = None,
+) -> Plan:
+    """Check a request and work out its runs. Nothing is changed."""
+    head = _live_head(store, dag_id)
+    dag, now = store.dag(head.version.dag_hash), store.runtime.now()
+    timetable = timetable_of(store, head, give_up_at)
+    calendar, looks_back = calendar_of(dag, timetable), store.graph(head.version.dag_hash).looks_back
+    _check_options(options, looks_back)
+    conf = exact_json.checked("conf", conf, limits.CONF_BYTES)
+    check_conf(dag.params, conf)
+    first, last = dates_of(store, dag_id).bounds(from_date, to_date)
+    assert first and last
+    start = _in_step(first, head, timetable) if is_bare_date(from_date) else first
+    runs = calendar.runs_between(start, last, now)
+    if not runs:
+        kind = "partition date" if calendar.partition_zone else "logical date"
+        raise StillairError(
+            f"The DAG {dag_id!r} has no run with a {kind} from {first.isoformat()} to "
+            f"{last.isoformat(timespec='seconds')} that is due by now. Give a wider or an earlier range."
+        )
+    if options.run_backwards:
+        runs.reverse()
+    targets = look_up(store.db, [backfill_run(dag_id, run) for run in runs])
+    views = [_planned_view(target, options) for target in targets]
+    if looks_back and not calendar.partition_zone:
+        _refuse_failure_in_the_way(views)
+    return Plan(dag_id, first, last, options, conf, runs, views)
+
+
+def start_backfill(store: Store, plan: Plan) -> BackfillView:
+    backfill = Backfill(
+        id=0,
+        dag_id=plan.dag_id,
+        from_date=plan.from_date,
+        to_date=plan.to_date,
+        options=plan.options,
+        conf=store.blobs.pack(plan.conf, INLINE_CONF_BYTES) if plan.conf else None,
+        plan=store_plan(store, plan.runs),
+        counts=Counts(planned=len(plan.runs)),
+        created_at=store.runtime.now(),
+        due_at=store.runtime.now() + CHECK_AFTER,
+    )
+    head = store.db.until_won(partial(_store_as_next, store, backfill))
+    store.queues.wake([Wake(key=backfill.key)])
+    return _view(backfill, head)
+
+
+def list_backfills(store: Store, dag_id: str | None, limit: int) -> list[BackfillView]:
+    """Newest first."""
+    if dag_id:
+        of_dag = store.db.records(Backfill, Kind.BACKFILL, read_head(store, dag_id).dag_id)
+        return _views(store, sorted(of_dag, key=lambda each: -each.id)[:limit])
+    keys = [backfill_key(entry.dag_id, entry.id) for entry in latest_entries(store.db, limit)]
+    return _views(store, store.db.get_all(Backfill, keys))
+
+
+def show_backfill(store: Store, backfill_id: int) -> BackfillView:
+    return _views(store, [_read(store, backfill_id)])[0]
+
+
+def cancel_backfill(store: Store, backfill_id: int) -> BackfillView:
+    """It starts no run after this returns. The scheduler then fails its unfinished ones."""
+    backfill = store.db.until_won(partial(_mark_cancelled, store, backfill_id))
+    store.queues.wake([Wake(key=backfill.key)])
+    return _views(store, [backfill])[0]
+
+
+def range_zone(store: Store, head: DagHead) -> str:
+    """The zone in which a range is read. A DAG that has no dates to backfill is refused."""
+    refuse_unless_allowed(store.dag(head.version.dag_hash), RunType.BACKFILL)
+    calendar_of(store.dag(head.version.dag_hash), timetable_of(store, head))
+    return dates_of(store, head.dag_id).zone
+
+
+def refuse_second(store: Store, dag_id: str) -> None:
+    for other in store.db.records(Backfill, Kind.BACKFILL, dag_id):
+        if not other.ended_at:
+            raise ConflictError(
+                f"The DAG {other.dag_id!r} has a backfill in progress, and takes one at a time. "
+                f"Wait for it, or run: stillair backfill cancel {other.id}"
+            )
+
+
+def confs_of(store: Store, views: Sequence[BackfillView]) -> dict[int, JsonObject]:
+    """By id, of those that have one."""
+    backfills = store.db.get_all(Backfill, [backfill_key(view.dag_id, view.id) for view in views])
+    return {each.id: store.blobs.value(each.conf) for each in backfills if each.conf}
+
+
+def _in_step(first: datetime, head: DagHead, timetable: Timetable | None) -> datetime:
+    """Counted from midnight, a delta's runs would fall between the DAG's own, and do their work again."""
+    delta, known = getattr(timetable, "delta", None), head.last_run or head.next_run
+    return first + (known.date - first) % delta if known and isinstance(delta, timedelta) else first
+
+
+def _live_head(store: Store, dag_id: str) -> DagHead:
+    head = read_head(store, dag_id)
+    if head.is_retired:
+        raise StillairError(f"The DAG {dag_id!r} has been removed. Publish it again to backfill it.")
+    refuse_unless_allowed(store.dag(head.version.dag_hash), RunType.BACKFILL)
+    return head
+
+
+def _check_options(options: BackfillOptions, looks_back: bool) -> None:
+    if not 1 <= options.max_active_runs <= limits.BACKFILL_ACTIVE_RUNS:
+        raise LimitError(
+            f"A backfill's max_active_runs is {options.max_active_runs:,}. "
+            f"Give a number from 1 to {limits.BACKFILL_ACTIVE_RUNS}."
+        )
+    if options.run_backwards and looks_back:
+        raise StillairError(
+            "The DAG has tasks with depends_on_past, so each run needs the one before it. "
+            "Leave out --run-backwards."
+        )
+
+
+def _refuse_failure_in_the_way(views: list[PlannedView]) -> None:
+    failed = None
+    for view in views:
+        if view.action == "pass_over":
+            failed = view.run_id if view.state is RunState.FAILED else None
+        elif failed:
+            raise StillairError(
+                f"The DAG has tasks with depends_on_past, so {view.run_id} would wait on the failed run "
+                f"{failed}. Give --reprocess-behavior failed to redo that too."
+            )
+
+
+def _planned_view(target: Target, options: BackfillOptions) -> PlannedView:
+    run = target.existing
+    facts = run.facts if run else target.facts
+    return PlannedView(
+        action="create" if run is None else "redo" if options.redoes(run) else "pass_over",
+        state=run.state if run else None,
+        **facts.model_dump(include=set(PlannedView.model_fields)),
+    )
+
+
+def _store_as_next(store: Store, backfill: Backfill) -> DagHead:
+    """Of two that start together, one loses the number, and then sees the other."""
+    backfill.id = 1 + max((entry.id for entry in latest_entries(store.db, 1)), default=0)
+    head = _live_head(store, backfill.dag_id)
+    refuse_second(store, backfill.dag_id)
+    entry = BackfillEntry(id=backfill.id, dag_id=backfill.dag_id)
+    store.db.commit(entry.save(), backfill.save(), head.check_unchanged())
+    return head
+
+
+def _read(store: Store, backfill_id: int) -> Backfill:
+    entry = store.db.get(BackfillEntry, entry_key(backfill_id))
+    backfill = store.db.get(Backfill, backfill_key(entry.dag_id, entry.id)) if entry else None
+    if backfill is None:
+        raise NotFoundError(f"There is no backfill {backfill_id}. See: stillair backfill list")
+    return backfill
+
+
+def _mark_cancelled(store: Store, backfill_id: int) -> Backfill:
+    backfill = _read(store, backfill_id)
+    if not backfill.is_cancelled:
+        if backfill.ended_at:
+            raise ConflictError(f"The backfill {backfill_id} has ended, so there is nothing to cancel.")
+        backfill.is_cancelled = True
+        store.db.commit(backfill.save())
+    return backfill
+
+
+def _views(store: Store, backfills: list[Backfill]) -> list[BackfillView]:
+    heads = store.db.read(dag_key(each.dag_id) for each in backfills)
+    return [_view(each, heads.record(DagHead, dag_key(each.dag_id))) for each in backfills]
+
+
+def _view(backfill: Backfill, head: DagHead | None) -> BackfillView:
+    reason = backfill.stop_reason
+    if _state(backfill) == "running" and head and head.is_paused:
+        reason = f"The DAG is paused, so its runs wait. Run: stillair dags unpause {head.dag_id}"
+    return BackfillView(
+        **backfill.model_dump(include={"id", "dag_id", "from_date", "to_date", "created_at", "ended_at"}),
+        **backfill.options.model_dump(),
+        **backfill.counts.model_dump(),
+        state=_state(backfill),
+        reason=reason,
+        active=len(backfill.active),
+        active_runs=backfill.active,
+    )
+
+
+def _state(backfill: Backfill) -> BackfillState:
+    if not backfill.ended_at:
+        return "cancelling" if backfill.is_cancelled else "running"
+    if backfill.is_cancelled:
+        return "cancelled"
+    return "failed" if backfill.counts.failed or backfill.stop_reason else "success"

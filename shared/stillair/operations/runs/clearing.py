@@ -1,0 +1,182 @@
+"""Planning a clear: which instances of which runs will run again, and under which version."""
+
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from stillair.actions.runs import CLEAR_ALL, refuse_if_expired
+from stillair.engine.instances import UNMAPPED, instance_name, split_name
+from stillair.engine.serialized import SerializedDag, SerializedTask
+from stillair.engine.states import TaskState
+from stillair.errors import StillairError
+from stillair.operations.runs.amending import InstanceChange, Instances, RunPlan
+from stillair.operations.runs.markers import WAY_OUT, marked_task
+from stillair.operations.runs.selecting import (
+    Pick,
+    RunFilter,
+    TaskFilter,
+    related,
+    relatives,
+    select_heads,
+    select_runs,
+)
+from stillair.records.dags import DagHead, Version
+from stillair.records.keys import Key
+from stillair.records.runs import Run
+from stillair.store.stack import Store
+
+FAILED_STATES = (TaskState.FAILED, TaskState.UPSTREAM_FAILED)
+
+
+@dataclass(frozen=True)
+class Clear:
+    runs: RunFilter
+    tasks: TaskFilter = field(default_factory=TaskFilter)
+    only_failed: bool = False
+    only_running: bool = False
+    # Keep each run on the version that it has, instead of moving it to the DAG's latest.
+    original_version: bool = False
+    # Follow the `ExternalTaskMarker`s that it clears. None: if it clears downstream.
+    recursive: bool | None = None
+
+    @property
+    def states(self) -> tuple[TaskState, ...]:
+        """Empty for any."""
+        return FAILED_STATES * self.only_failed + (TaskState.RUNNING,) * self.only_running
+
+
+@dataclass
+class _Target:
+    run: Run
+    version: Version
+    # How many markers lie between it and a run that was asked for, and how many the first of them allows.
+    depth: int = 0
+    depth_allowed: int | None = None
+    # The tasks that markers name in it.
+    marked: set[str] = field(default_factory=set)
+
+    @classmethod
+    def of(cls, clear: Clear, head: DagHead, run: Run) -> "_Target":
+        return cls(run, run.version if clear.original_version else head.version)
+
+
+def plan_clear(store: Store, clear: Clear, runs: list[Run] | None = None) -> list[RunPlan]:
+    """A caller that has chosen the `runs` of one DAG itself gives them."""
+    heads = select_heads(store, clear.runs)
+    if removed := [head.dag_id for head in heads if head.is_retired]:
+        raise StillairError(f"The DAG {removed[0]!r} has been removed. Publish it again to run it.")
+    targets = [
+        _Target.of(clear, head, run)
+        for head in heads
+        for run in (select_runs(store, head, clear.runs) if runs is None else runs)
+    ]
+    versions = [*(head.version for head in heads), *(target.version for target in targets)]
+    clear.tasks.check([store.dag(digest) for digest in sorted({version.dag_hash for version in versions})])
+    by_run = {target.run.key: target for target in targets}
+    plans: dict[Key, RunPlan] = {}
+    followed: set[tuple[Key, str]] = set()
+    while targets:
+        made = store.runtime.parallel([partial(_plan, store, clear, target) for target in targets])
+        plans |= {plan.key: plan for plan in made if plan}
+        if not (clear.tasks.downstream if clear.recursive is None else clear.recursive):
+            break
+        markers = [
+            (plan.key, task_id)
+            for plan in made
+            if plan
+            for task_id in _markers(store, by_run[plan.key], plan)
+        ]
+        targets = _follow(store, clear, by_run, [each for each in markers if each not in followed])
+        followed.update(markers)
+    return list(plans.values())
+
+
+def _markers(store: Store, target: _Target, plan: RunPlan) -> list[str]:
+    cleared = {change.task_id for change in plan.tasks}
+    tasks = store.dag(target.version.dag_hash).tasks
+    return [task.task_id for task in tasks if task.marker and task.task_id in cleared]
+
+
+def _follow(
+    store: Store, clear: Clear, by_run: dict[Key, _Target], markers: list[tuple[Key, str]]
+) -> list[_Target]:
+    """Adds what these markers name to `by_run`, and returns the targets that have to be planned afresh."""
+    sources = [
+        (by_run[key], store.dag(by_run[key].version.dag_hash), marker_id) for key, marker_id in markers
+    ]
+    found = store.runtime.parallel(
+        [partial(marked_task, store, source.run, form, marker_id) for source, form, marker_id in sources]
+    )
+    changed: dict[Key, _Target] = {}
+    for (source, form, marker_id), named in zip(sources, found, strict=True):
+        if named is None:
+            continue
+        head, run, task_id = named
+        marker = form.task(marker_id).marker
+        assert marker
+        allowed = source.depth_allowed or marker.recursion_depth
+        if source.depth >= allowed:
+            raise StillairError(
+                f"The marker {marker_id!r} of {form.dag_id!r} would take the clear past the recursion_depth "
+                f"of the first marker, which is {allowed}. Raise that and publish. {WAY_OUT}"
+            )
+        new = replace(_Target.of(clear, head, run), depth=source.depth + 1, depth_allowed=allowed)
+        target = changed[run.key] = by_run.setdefault(run.key, new)
+        target.marked.add(task_id)
+    return list(changed.values())
+
+
+def _plan(store: Store, clear: Clear, target: _Target) -> RunPlan | None:
+    run, version, is_asked_for = target.run, target.version, not target.depth
+    is_whole = is_asked_for and not (clear.tasks.names_tasks or clear.states)
+    if run.remains and (run.consumed or not is_whole):
+        if clear.runs.run_id and is_asked_for:
+            refuse_if_expired(run)
+        return None
+    dag, old_form = store.dag(version.dag_hash), store.dag(run.version.dag_hash)
+    instances = Instances(store, run, dag)
+    picks = _picks(clear, target, dag, instances)
+    jobs = list(instances.among(picks).values())
+    if is_asked_for and not clear.tasks.names_tasks:
+        # The fix for a failed task may be to remove it, and its run must then be judged again.
+        jobs += [
+            job
+            for name, job in instances.stored.items()
+            if split_name(name)[0] not in dag.task_positions
+            and split_name(name)[0] in old_form.task_positions
+            and job.state in clear.states
+        ]
+    if not (jobs or is_whole):
+        return None
+    reshaped = instances.among((task.task_id, UNMAPPED) for task in dag.tasks if _is_reshaped(task, old_form))
+    jobs += [job for job in reshaped.values() if job not in jobs]
+    plan = RunPlan.of(run, [InstanceChange.of(job, TaskState.NONE) for job in jobs])
+    plan.marker_depth = target.depth
+    if is_whole:
+        plan.others = CLEAR_ALL
+    else:
+        names = [*(instance_name(*pick) for pick in sorted(picks)), *(job.key.name for job in jobs)]
+        plan.named = dict.fromkeys(names, TaskState.NONE)
+    if version != run.version:
+        plan.new_version = version
+        plan.added_tasks = [each for each in dag.task_positions if each not in old_form.task_positions]
+        plan.removed_tasks = [each for each in old_form.task_positions if each not in dag.task_positions]
+    return plan
+
+
+def _is_reshaped(task: SerializedTask, old_form: SerializedDag) -> bool:
+    """It is mapped in one version and not in the other, so its result cannot stand."""
+    is_known = task.task_id in old_form.task_positions
+    return is_known and (task.expansion is None) != (old_form.task(task.task_id).expansion is None)
+
+
+def _picks(clear: Clear, target: _Target, dag: SerializedDag, instances: Instances) -> set[Pick]:
+    seeds = {pick for pick in clear.tasks.seeds(dag) if pick[1] == UNMAPPED or instances.of(pick)}
+    marked = {(task_id, UNMAPPED) for task_id in target.marked if task_id in dag.task_positions}
+    picks = marked | relatives(dag, marked, downstream=True) if marked else set()
+    picks |= set() if target.depth else clear.tasks.with_relatives(dag, seeds)
+    if clear.states:
+        picks = {
+            split_name(name) for name, job in instances.among(picks).items() if job.state in clear.states
+        }
+    # Whatever their states: a task that runs again needs its setups again.
+    return picks.union(*(related(dag, pick, dag.task(pick[0]).cleared_with) for pick in picks))

@@ -1,0 +1,49 @@
+"""Deleting one finished run. As when it expires, the first write decides and the rest can be repeated."""
+
+from stillair.errors import ConflictError
+from stillair.operations.runs.tasks import read_run
+from stillair.records.backfills import Backfill, read_latest_run
+from stillair.records.history import job_keys, remains_of, runs_just_after
+from stillair.records.keys import Key, Kind
+from stillair.records.messages import Wake
+from stillair.records.runs import DateClaim, Run, date_key
+from stillair.store.stack import Store
+
+
+def delete_run(store: Store, dag_id: str, run_id: str) -> None:
+    """Its logical date is free again. Its logs, and the asset events that it emitted, stay."""
+    run = store.db.until_won(lambda: _delete_items(store, read_run(store, dag_id, run_id)))
+    store.blobs.of(run.key).delete(run.own_values)
+    if date := run.facts.logical_date:
+        # It may have been waiting for this one, under `depends_on_past`.
+        store.queues.wake(Wake(key=key) for key in runs_just_after(store, dag_id, date, 1))
+
+
+def _delete_items(store: Store, run: Run) -> Run:
+    _refuse_if_needed(store, run)
+    if run.remains is None:
+        run.remains = remains_of(store, run)
+        store.db.commit(run.save())
+    store.db.delete_all(job_keys(store, run.key), run)
+    store.blobs.of(run.key).delete_older_than(store.runtime.now(), spared=run.own_values)
+    facts = run.facts
+    dates = [date_key(facts.dag_id, facts.logical_date)] if facts.logical_date else []
+    claims = [claim for claim in store.db.get_all(DateClaim, dates) if claim.run_id == facts.run_id]
+    store.db.transact(run.delete(), *(claim.delete() for claim in claims))
+    return run
+
+
+def _refuse_if_needed(store: Store, run: Run) -> None:
+    dag_id, run_id = run.facts.dag_id, run.facts.run_id
+    if run.is_busy:
+        raise ConflictError(f"The run {run_id} has not come to rest. Mark it as failed, or wait for its end.")
+    latest = read_latest_run(store.db, run.facts)
+    if latest and latest.run_id == run_id:
+        raise ConflictError(
+            f"The run {run_id} is its partition's latest, and so has to stay. Clear it to run it again."
+        )
+    backfill = run.backfill and store.db.get(Backfill, Key(Kind.BACKFILL, dag_id, run.backfill.id))
+    if backfill and not backfill.ended_at:
+        raise ConflictError(
+            f"The run {run_id} is part of backfill {backfill.id}. Wait for that, or cancel it."
+        )

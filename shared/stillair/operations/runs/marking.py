@@ -1,0 +1,91 @@
+"""Planning to give tasks, or a run, a final state by hand. A run keeps its version."""
+
+from stillair.actions.runs import refuse_if_expired
+from stillair.engine.instances import UNMAPPED, split_name
+from stillair.engine.serialized import SerializedDag
+from stillair.engine.states import RunState, TaskState
+from stillair.engine.task_dates import why_left_out
+from stillair.errors import NotFoundError, StillairError
+from stillair.operations.runs.amending import InstanceChange, Instances, RunPlan
+from stillair.operations.runs.clearing import FAILED_STATES
+from stillair.operations.runs.selecting import Pick, TaskFilter, find_run, relatives
+from stillair.rules.runs.amending import UNFINISHED
+from stillair.store.stack import Store
+
+TASK_MARKS = (TaskState.SUCCESS, TaskState.FAILED, TaskState.SKIPPED)
+RUN_MARKS = (RunState.SUCCESS, RunState.FAILED)
+STARTED_STATES = (TaskState.RUNNING, TaskState.UP_FOR_RESCHEDULE)
+
+
+def plan_task_mark(
+    store: Store, dag_id: str, run_id: str, tasks: TaskFilter, state: TaskState
+) -> list[RunPlan]:
+    """Failed tasks downstream of the marked ones are cleared, so that the run goes on."""
+    if state not in TASK_MARKS:
+        raise StillairError(f"A task cannot be marked {state}. Give one of {', '.join(TASK_MARKS)}.")
+    run = find_run(store, dag_id, run_id)
+    refuse_if_expired(run)
+    dag = store.dag(run.version.dag_hash)
+    tasks.check([dag])
+    instances, seeds = Instances(store, run, dag), tasks.seeds(dag)
+    left_out = {pick for pick in seeds if not instances.of((pick[0], UNMAPPED))}
+    if seeds and left_out == seeds:
+        raise NotFoundError(why_left_out(dag.task(min(seeds)[0]), run.facts))
+    _check_markable(dag, instances, seeds - left_out)
+    picks = tasks.with_relatives(dag, seeds)
+    marked = {name: job for name, job in instances.among(picks).items() if not _awaits_its_group(dag, name)}
+    changes = {name: InstanceChange.of(job, state) for name, job in marked.items() if job.state is not state}
+    if not changes:
+        return []
+    for name, job in instances.among(relatives(dag, picks, downstream=True)).items():
+        if name not in marked and job.state in FAILED_STATES:
+            changes[name] = InstanceChange.of(job, TaskState.NONE)
+    plan = RunPlan.of(run, list(changes.values()))
+    plan.named = {name: change.new_state for name, change in changes.items()}
+    return [plan]
+
+
+def plan_run_mark(store: Store, dag_id: str, run_id: str, state: RunState) -> list[RunPlan]:
+    """Tasks that have started get the same state, and the rest are skipped. Teardowns still run."""
+    if state not in RUN_MARKS:
+        raise StillairError(f"A run cannot be marked {state}. Give one of {', '.join(RUN_MARKS)}.")
+    run = find_run(store, dag_id, run_id)
+    refuse_if_expired(run)
+    if run.state is state and not run.amendments:
+        return []
+    dag, others = store.dag(run.version.dag_hash), states_when_ended(state)
+    spares_teardowns = run.is_under_way and not run.marked
+    changes = [
+        InstanceChange.of(job, others[job.state])
+        for job in Instances(store, run, dag).all()
+        if job.state in others
+        and not (spares_teardowns and dag.task(split_name(job.key.name)[0]).is_teardown)
+    ]
+    plan = RunPlan.of(run, changes)
+    plan.outcome, plan.others = state, others
+    return [plan]
+
+
+def states_when_ended(outcome: RunState) -> dict[TaskState, TaskState]:
+    return dict.fromkeys(UNFINISHED, TaskState.SKIPPED) | dict.fromkeys(STARTED_STATES, TaskState(outcome))
+
+
+def _check_markable(dag: SerializedDag, instances: Instances, seeds: set[Pick]) -> None:
+    for task_id, index in sorted(seeds):
+        jobs = instances.of((task_id, index))
+        if not jobs:
+            raise NotFoundError(
+                f"The task {task_id!r} has no instance {index} in this run. "
+                "`stillair tasks states-for-dag-run` shows its instances."
+            )
+        if _awaits_its_group(dag, jobs[0].key.name):
+            raise StillairError(
+                f"The task {task_id!r} has no instances to mark, as its mapped group has not expanded. "
+                "Mark or clear the task that the group maps over."
+            )
+
+
+def _awaits_its_group(dag: SerializedDag, name: str) -> bool:
+    task_id, index = split_name(name)
+    expansion = dag.task(task_id).expansion
+    return index == UNMAPPED and expansion is not None and expansion.group is not None

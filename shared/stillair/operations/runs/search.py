@@ -1,0 +1,65 @@
+"""Finding the latest runs of one DAG or of many, without reading more for a longer history."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from functools import partial
+from typing import NamedTuple
+
+from stillair.records.items import Item
+from stillair.records.keys import HIGHEST, Key, Kind, stamp
+from stillair.records.runs import DateClaim, Run, run_key, runs_group
+from stillair.store.stack import Store
+
+# Each of many DAGs is first asked for this many times its even share.
+SHARES = 10
+
+
+class Period(NamedTuple):
+    """Both ends count. It is of `run_after`, or else of the logical date."""
+
+    first: datetime | None = None
+    last: datetime | None = None
+    is_logical: bool = False
+
+
+def latest_run_keys(store: Store, dag_ids: Sequence[str], period: Period, most: int) -> list[Key]:
+    """The latest `most` in the period, oldest first. By `run_after`, a run made just now may be missing."""
+    low, high = stamp(period.first) if period.first else "", stamp(period.last) if period.last else HIGHEST
+    if low > high or not dag_ids:
+        return []
+    read = partial(_by_logical_date if period.is_logical else _by_run_after, store, high)
+
+    def of_each(chosen: Sequence[str], since: str, limit: int) -> dict[str, list[tuple[str, Key]]]:
+        lists = store.runtime.parallel([partial(read, dag_id, since, limit) for dag_id in chosen])
+        return dict(zip(chosen, lists, strict=True))
+
+    share = min(most, SHARES * max(1, most // len(dag_ids)))
+    found = of_each(dag_ids, low, share)
+    latest = _latest(found.values(), most)
+    if share < most:
+        cutoff = latest[0][0] if len(latest) == most else low
+        busy = [dag_id for dag_id, own in found.items() if len(own) == share and own[-1][0] >= cutoff]
+        latest = _latest((found | of_each(busy, cutoff, most)).values(), most)
+    return [key for _, key in latest]
+
+
+def last_runs(store: Store, dag_ids: Sequence[str]) -> dict[str, Run]:
+    """By DAG id, for those that have run."""
+    lists = store.runtime.parallel([partial(_by_run_after, store, HIGHEST, each, "", 1) for each in dag_ids])
+    return {run.facts.dag_id: run for run in store.db.get_all(Run, [key for own in lists for _, key in own])}
+
+
+def _latest(lists: Iterable[list[tuple[str, Key]]], most: int) -> list[tuple[str, Key]]:
+    return sorted(entry for own in lists for entry in own)[-most:]
+
+
+def _by_run_after(store: Store, high: str, dag_id: str, low: str, limit: int) -> list[tuple[str, Key]]:
+    within = Item.gsi2sk.between(low, high) if low else Item.gsi2sk <= high
+    condition = (Item.gsi2pk == runs_group(dag_id)) & within
+    items = store.db.query(Kind.RUN.table, condition, limit, IndexName="gsi2", ScanIndexForward=False)
+    return [(item.gsi2sk, item.key) for item in items]
+
+
+def _by_logical_date(store: Store, high: str, dag_id: str, low: str, limit: int) -> list[tuple[str, Key]]:
+    items = store.db.items(Kind.DATE, dag_id, low, high, ascending=False, limit=limit)
+    return [(item.sk, run_key(dag_id, DateClaim.from_item(item).run_id)) for item in items]

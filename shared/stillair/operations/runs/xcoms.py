@@ -1,0 +1,91 @@
+"""The XComs that tasks have stored, as people and programs may see them."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+
+from pydantic import JsonValue
+
+from stillair import limits
+from stillair.engine.instances import split_name
+from stillair.engine.tries import RETURN_VALUE
+from stillair.errors import LimitError, NotFoundError
+from stillair.operations.publishing.checking import suggestion
+from stillair.records.jobs import Job
+from stillair.sdk.execution.xcom import plain_value
+from stillair.secrets.masking import redacted
+from stillair.store.stack import Store
+
+
+@dataclass(frozen=True)
+class XComEntry:
+    task_id: str
+    map_index: int
+    key: str
+    # A try's XComs are all stored as it ends, or is rescheduled. A cutover may bring XComs with no try.
+    stored_at: datetime | None
+
+
+@dataclass(frozen=True)
+class XCom:
+    entry: XComEntry
+    stored: JsonValue
+
+    @cached_property
+    def _plain(self) -> JsonValue:
+        return plain_value(self.stored)
+
+    @property
+    def size(self) -> int:
+        """Of what is shown, which for a DataFrame is only a description."""
+        return len(json.dumps(self._plain, separators=(",", ":")))
+
+    def shown(self) -> JsonValue:
+        """Made with none of the user's code, and without what is under a sensitive name."""
+        value: JsonValue = redacted(self._plain, self.entry.key)
+        return value
+
+
+def xcoms_of(store: Store, job: Job) -> list[XCom]:
+    stored = store.blobs.value(job.result.output) if job.result.output else {}
+    return [XCom(_entry(job, key), value) for key, value in stored.items()]
+
+
+def find_xcom(store: Store, job: Job, key: str) -> XCom:
+    if text := _text(store, job, key):
+        return XCom(_entry(job, key), json.loads(text))
+    keys = [xcom.entry.key for xcom in xcoms_of(store, job)]
+    hint = suggestion(key, keys) if keys else " A try's XComs are stored when it ends."
+    raise NotFoundError(f"The task instance has no XCom {key!r}.{hint}")
+
+
+def returned_by(store: Store, job: Job) -> JsonValue:
+    """As plain JSON. The task's other XComs are not parsed."""
+    return plain_value(json.loads(_text(store, job, RETURN_VALUE) or b"null"))
+
+
+def _text(store: Store, job: Job, key: str) -> bytes:
+    return store.blobs.xcom(job.result.output, key) if job.result.output else b""
+
+
+def _entry(job: Job, key: str) -> XComEntry:
+    tries = job.result.tries
+    return XComEntry(*split_name(job.key.name), key, tries[-1].ended_at if tries else None)
+
+
+def list_xcoms(store: Store, jobs: list[Job], has_time: Callable[[], bool]) -> list[XComEntry]:
+    """Keys are stored with their values, so each instance whose XComs are in S3 takes a request."""
+    too_many = LimitError(
+        f"One request lists the XComs in S3 of up to {limits.OPENED_XCOMS} task instances, or fewer if "
+        "they are very large. Name one task, or one map index."
+    )
+    if sum(bool((output := job.result.output) and output.blob) for job in jobs) > limits.OPENED_XCOMS:
+        raise too_many
+    entries = []
+    for job in jobs:
+        if not has_time():
+            raise too_many
+        entries += [xcom.entry for xcom in xcoms_of(store, job)]
+    return entries

@@ -1,0 +1,1 @@
+"""A stack as a whole: its queues, pools, alerts and health."""

@@ -1,0 +1,74 @@
+"""Alerts that have been sent or are on their way, and trying the channels."""
+
+from typing import Literal
+
+from stillair import names
+from stillair.documents import Document, Instant
+from stillair.errors import StillairError
+from stillair.operations.stack.connecting import Connection
+from stillair.records.alerts import Alert, Outbox, PastDispatch, Trial, trial_key
+from stillair.records.keys import Kind
+from stillair.records.messages import Outgoing, Wake
+from stillair.store.stack import Store
+
+POLL_SECONDS = 0.25
+NO_NOTIFIER = "This stack is from before there were alerts. Run `stillair update`, and deploy it again."
+
+
+class MessageView(Document):
+    status: Literal["waiting", "retrying", "sent", "undelivered"]
+    # When it was sent or given up on, or is next to be tried.
+    at: Instant | None
+    channel: str
+    # For a task's own email.
+    emails: list[str]
+    error: str | None
+    alerts: list[Alert]
+    left_out: int
+
+
+def latest_messages(store: Store, limit: int) -> list[MessageView]:
+    """Those on their way, and then the newest first."""
+    views = []
+    for outbox in store.db.records(Outbox, Kind.OUTBOX, ""):
+        shared = {"at": outbox.send_at, **outbox.model_dump(include={"channel", "emails"})}
+        if sending := outbox.sending:
+            content = sending.model_dump(include={"error", "alerts", "left_out"})
+            views.append(MessageView(status="retrying" if sending.error else "waiting", **shared, **content))
+        if outbox.waiting:
+            views.append(
+                MessageView(
+                    status="waiting", error=None, alerts=outbox.waiting, left_out=outbox.left_out, **shared
+                )
+            )
+    for past in map(PastDispatch.from_item, store.db.items(Kind.DISPATCH, "", ascending=False, limit=limit)):
+        views.append(
+            MessageView(
+                status="undelivered" if past.dispatch.error else "sent",
+                **past.model_dump(include={"at", "channel", "emails"}),
+                **past.dispatch.model_dump(include={"error", "alerts", "left_out"}),
+            )
+        )
+    return views
+
+
+def start_trial(connection: Connection, channels: list[str] | None, emails: list[str]) -> str:
+    store = connection.store
+    if not connection.has_alerts:
+        raise StillairError(NO_NOTIFIER)
+    trial = Trial(id=store.runtime.token(), at=store.runtime.now(), channels=channels, emails=emails)
+    store.db.commit(trial.put())
+    store.queues.send([Outgoing(names.ALERTS_QUEUE, Wake(key=trial.key).to_body())])
+    return trial.id
+
+
+def await_trial(store: Store, trial_id: str, seconds: float) -> Trial | None:
+    """None if the notifier has not answered in that time."""
+    give_up_at = store.runtime.elapsed() + seconds
+    while (trial := store.db.get(Trial, trial_key(trial_id))) and trial.results is None:
+        if store.runtime.elapsed() >= give_up_at:
+            # So that a notifier which comes back sends no stale test.
+            store.db.commit(trial.model_copy(update={"results": {}}).put())
+            return None
+        store.runtime.sleep(POLL_SECONDS)
+    return trial

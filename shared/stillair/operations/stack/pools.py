@@ -1,0 +1,127 @@
+"""The limits that operators set: pools, parallelism and the stack-wide hold. A change applies at once."""
+
+from collections.abc import Callable
+
+from stillair import limits
+from stillair.documents import Document
+from stillair.engine.claims import DEFAULT_SIZES, PARALLELISM, POOL_PREFIX, pool_gate
+from stillair.engine.serialized import SerializedDag
+from stillair.errors import ConflictError, LimitError, NotFoundError, StillairError
+from stillair.names import DEFAULT_POOL
+from stillair.operations.dags.state import all_heads
+from stillair.operations.dags.surveys import survey
+from stillair.operations.publishing.checking import suggestion
+from stillair.records.gates import Gate, read_gate
+from stillair.records.items import CHECK_AFTER
+from stillair.records.keys import Kind
+from stillair.records.messages import Wake
+from stillair.store.stack import Store
+
+# As in Airflow.
+UNLIMITED = -1
+DESCRIPTION_CHARACTERS = 200
+
+
+class LimitView(Document):
+    name: str
+    # Null for no limit.
+    slots: int | None
+    description: str
+    used: int
+    waiting_runs: int
+    is_held: bool
+
+
+def list_pools(store: Store) -> list[LimitView]:
+    stored = {gate.name: gate for gate in store.db.records(Gate, Kind.GATE, POOL_PREFIX) if gate.exists}
+    default = pool_gate(DEFAULT_POOL)
+    return [_view(gate) for _, gate in sorted(({default: Gate(name=default)} | stored).items())]
+
+
+def get_pool(store: Store, name: str) -> LimitView:
+    pools = {pool.name: pool for pool in list_pools(store)}
+    if name not in pools:
+        raise NotFoundError(f"No pool is called {name!r}.{suggestion(name, pools)}")
+    return pools[name]
+
+
+def check_pool(name: str, description: str | None) -> None:
+    limits.check_id("pool name", name)
+    if len(description or "") > DESCRIPTION_CHARACTERS:
+        raise LimitError(f"Keep the description of {name!r} within {DESCRIPTION_CHARACTERS} characters.")
+
+
+def set_pool(store: Store, name: str, slots: int, description: str | None = None) -> LimitView:
+    check_pool(name, description)
+
+    def resize(gate: Gate) -> None:
+        _resize(gate, slots)
+        gate.description = gate.description if description is None else limits.shorten(description)
+
+    return _change(store, pool_gate(name), resize)
+
+
+def delete_pool(store: Store, name: str) -> None:
+    get_pool(store, name)
+    if name == DEFAULT_POOL:
+        raise StillairError(f"{DEFAULT_POOL} cannot be deleted. Resize it instead.")
+    heads = [head for head in all_heads(store) if not head.is_retired]
+    if users := [dag_id for dag_id, pools in survey(store, "pools", heads, _pools_of) if name in pools]:
+        named = limits.shorten(", ".join(users), 200)
+        raise ConflictError(f"The pool {name!r} is used by {named}. Publish them without it first.")
+
+    def remove(gate: Gate) -> None:
+        if gate.holders or gate.waiting:
+            raise ConflictError(f"Runs still hold or wait for the pool {name!r}. Let them finish first.")
+        gate.size, gate.is_off, gate.description = None, False, ""
+
+    _change(store, pool_gate(name), remove)
+
+
+def get_parallelism(store: Store) -> LimitView:
+    return _view(read_gate(store.db, PARALLELISM))
+
+
+def set_parallelism(store: Store, slots: int) -> LimitView:
+    return _change(store, PARALLELISM, lambda gate: _resize(gate, slots))
+
+
+def set_hold(store: Store, is_held: bool) -> LimitView:
+    """On hold no task starts. Events are kept, runs are created, and tasks already sent to workers finish."""
+    return _change(store, PARALLELISM, lambda gate: setattr(gate, "is_held", is_held))
+
+
+def _pools_of(forms: list[SerializedDag]) -> list[tuple[str, set[str]]]:
+    return [(form.dag_id, {each.pool for task in form.tasks for each in task.placings}) for form in forms]
+
+
+def _resize(gate: Gate, slots: int) -> None:
+    if not UNLIMITED <= slots <= limits.SLOTS:
+        raise StillairError(f"{slots} is no number of slots. Give 0 to {limits.SLOTS:,}, or -1 for no limit.")
+    gate.is_off, gate.was_resized = slots == UNLIMITED, bool(gate.waiting)
+    gate.size = None if gate.is_off else slots
+
+
+def _change(store: Store, name: str, change: Callable[[Gate], None]) -> LimitView:
+    def read_change_write() -> Gate:
+        gate = read_gate(store.db, name)
+        change(gate)
+        gate.call_waiters(store.runtime.now() + CHECK_AFTER)
+        store.db.commit(gate.save())
+        return gate
+
+    gate = store.db.until_won(read_change_write)
+    store.queues.wake([Wake(key=gate.key)] if gate.waiting else [])
+    return _view(gate)
+
+
+def _view(gate: Gate) -> LimitView:
+    size = DEFAULT_SIZES.get(gate.name) if gate.size is None else gate.size
+    return LimitView(
+        name=gate.name.removeprefix(POOL_PREFIX),
+        slots=None if gate.is_off else size,
+        description=gate.description,
+        used=gate.used,
+        waiting_runs=gate.waiting,
+        is_held=gate.is_held,
+    )

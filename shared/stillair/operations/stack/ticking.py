@@ -1,0 +1,50 @@
+"""Whether the minute tick runs."""
+
+from contextlib import suppress
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from botocore.exceptions import BotoCoreError, ClientError
+
+from stillair import names
+from stillair.records.health import HEARTBEAT_KEY, Heartbeat
+from stillair.store.stack import Store
+
+# Two ticks can be almost two minutes apart.
+SILENT_AFTER = timedelta(minutes=3)
+
+
+class TickSchedule(NamedTuple):
+    # EventBridge's word, or "missing". None if it would not say.
+    state: str | None
+    created_at: datetime | None = None
+
+    def is_new(self, now: datetime) -> bool:
+        """Whether it is too soon to miss a first tick."""
+        return self.state == "ENABLED" and bool(self.created_at and now - self.created_at <= SILENT_AFTER)
+
+
+class Ticking(NamedTuple):
+    is_healthy: bool
+    last_at: datetime | None
+
+
+def ticking(store: Store) -> Ticking:
+    pulse, now = store.db.get(Heartbeat, HEARTBEAT_KEY), store.runtime.now()
+    if pulse is None:
+        return Ticking(tick_schedule(store).is_new(now), None)
+    return Ticking(now - pulse.at <= SILENT_AFTER, pulse.at)
+
+
+def tick_schedule(store: Store) -> TickSchedule:
+    """The tick's own record is enough to judge by, so a refusal here is passed over."""
+    client = store.runtime.client("scheduler")
+    with suppress(BotoCoreError, ClientError):
+        try:
+            found = client.get_schedule(
+                Name=names.resource(store.runtime.settings.stack, names.TICK_SCHEDULE)
+            )
+        except client.exceptions.ResourceNotFoundException:
+            return TickSchedule("missing")
+        return TickSchedule(found["State"], found.get("CreationDate"))
+    return TickSchedule(None)

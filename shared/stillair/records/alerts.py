@@ -1,0 +1,203 @@
+"""Alerts on their way: a notice from the step that saw them, an outbox for each channel, and the history.
+
+An outbox sends one message at a time, so that however much fails, a receiver gets little.
+"""
+
+from datetime import datetime, timedelta
+from typing import get_args
+
+from stillair import names
+from stillair.documents import Document, Instant, Payload, digest
+from stillair.engine.monitoring import Occasion
+from stillair.fault_points import fault_point
+from stillair.records.items import Due, PassingRecord, Record
+from stillair.records.keys import Key, Kind, stamp
+from stillair.records.messages import Outgoing, Wake, outgoing_timer
+
+# What happens within this of the first goes in the same message.
+GATHER = timedelta(seconds=10)
+# Between two messages of one channel. DingTalk takes 20 a minute.
+GAP = timedelta(seconds=30)
+# For the notifier to have acted, before the scheduler asks it again.
+GRACE = timedelta(seconds=45)
+KINDS_IN_A_MESSAGE = 25
+QUIET_KINDS = 500
+
+
+class Alert(Document):
+    """Something that happened, and how many like it: on the same occasion, to the same task or DAG."""
+
+    occasion: Occasion
+    at: Instant
+    dag_id: str
+    run_id: str | None = None
+    partition_key: str | None = None
+    task_id: str | None = None
+    map_index: int = -1
+    try_number: int | None = None
+    reason: str = ""
+    log_url: str
+    count: int = 1
+    # The run's failure has paused its DAG. It goes wherever failures do.
+    is_pause: bool = False
+
+    @property
+    def kind(self) -> str:
+        if self.is_pause:
+            return digest("pause", self.dag_id, length=12)
+        return digest(self.occasion, self.dag_id, self.task_id or "", length=12)
+
+    @property
+    def urgency(self) -> int:
+        """The lower, the more."""
+        return get_args(Occasion).index(self.occasion)
+
+
+class Addressed(Document):
+    alert: Alert
+    channels: list[str] = []
+    # The addresses that its task gives.
+    emails: list[str] = []
+
+
+class Notice(Record):
+    """Stored with the move that it tells of, so that it is neither lost nor made twice."""
+
+    id: str
+    # JSON: a list of `Addressed`.
+    alerts: Payload
+    due_at: Instant
+
+    @property
+    def key(self) -> Key:
+        return Key(Kind.NOTICE, self.id)
+
+    @property
+    @fault_point("due_time_of_a_notice")
+    def due(self) -> Due:
+        return Due(self.due_at)
+
+
+class Dispatch(Document):
+    """One message."""
+
+    id: str
+    alerts: list[Alert]
+    # How many more happened than it has room to name.
+    left_out: int = 0
+    tries: int = 0
+    error: str | None = None
+
+
+def notifier_letters(key: Key, at: datetime, now: datetime) -> list[Outgoing]:
+    """To have the notifier look at an item when the time comes."""
+    return [letter._replace(queue=names.ALERTS_QUEUE) for letter in outgoing_timer(Wake(key=key), at, now)]
+
+
+def outbox_key(channel: str, emails: list[str]) -> Key:
+    return Key(Kind.OUTBOX, "", f"{channel}#{digest(*emails, length=12)}")
+
+
+class Outbox(Record):
+    channel: str
+    emails: list[str] = []
+    waiting: list[Alert] = []
+    left_out: int = 0
+    sending: Dispatch | None = None
+    # The end of the gap, of a wait to try again, or of the lease of the notifier that is sending.
+    not_before: Instant | None = None
+    # By kind, for those that have been sent lately.
+    quiet_until: dict[str, Instant] = {}
+
+    @property
+    def key(self) -> Key:
+        return outbox_key(self.channel, self.emails)
+
+    @property
+    def send_at(self) -> datetime | None:
+        if self.sending or not self.waiting:
+            return self.not_before if self.sending else None
+        return max(filter(None, (self.not_before, min(map(self._ready_at, self.waiting)))))
+
+    @property
+    def due(self) -> Due | None:
+        return Due(self.send_at + GRACE) if self.send_at else None
+
+    def letters(self, now: datetime) -> list[Outgoing]:
+        return notifier_letters(self.key, self.send_at, now) if self.send_at else []
+
+    def add(self, alert: Alert) -> None:
+        if like := next((each for each in self.waiting if each.kind == alert.kind), None):
+            like.count += alert.count
+            return
+        self.waiting = sorted([*self.waiting, alert.model_copy()], key=lambda each: each.urgency)
+        if len(self.waiting) > KINDS_IN_A_MESSAGE:
+            self.left_out += self.waiting.pop().count
+
+    def take_ready(self, dispatch_id: str, now: datetime, quiet: timedelta) -> Dispatch:
+        ready = [each for each in self.waiting if not self._is_quiet(each, now)]
+        self.sending = Dispatch(id=dispatch_id, alerts=ready, left_out=self.left_out)
+        self.waiting, self.left_out = [each for each in self.waiting if each not in ready], 0
+        still_quiet = [(kind, until) for kind, until in self.quiet_until.items() if until > now]
+        self.quiet_until = dict([*still_quiet, *((each.kind, now + quiet) for each in ready)][-QUIET_KINDS:])
+        return self.sending
+
+    def _ready_at(self, alert: Alert) -> datetime:
+        gathered = alert.at + GATHER
+        return self.quiet_until[alert.kind] if self._is_quiet(alert, gathered) else gathered
+
+    def _is_quiet(self, alert: Alert, now: datetime) -> bool:
+        """A full outbox holds nothing back, or what is old could keep out what is new."""
+        return len(self.waiting) < KINDS_IN_A_MESSAGE and self.quiet_until.get(alert.kind, now) > now
+
+
+class PastDispatch(PassingRecord):
+    """A message that was delivered or, if it has an error, given up on."""
+
+    channel: str
+    emails: list[str] = []
+    dispatch: Dispatch
+
+    @property
+    def key(self) -> Key:
+        return Key(Kind.DISPATCH, "", f"{stamp(self.at)}#{self.dispatch.id}")
+
+
+def trial_key(trial_id: str) -> Key:
+    return Key(Kind.TRIAL, trial_id)
+
+
+class Trial(PassingRecord):
+    """A request to try channels once, and the notifier's answer."""
+
+    id: str
+    # None for all.
+    channels: list[str] | None = None
+    emails: list[str] = []
+    # By channel: its error, or None.
+    results: dict[str, str | None] | None = None
+    known_channels: list[str] = []
+
+    @property
+    def key(self) -> Key:
+        return trial_key(self.id)
+
+
+class LineageBatch(Record):
+    id: str
+    # JSON: a list of events, of which the first `sent` have been.
+    events: Payload
+    sent: int = 0
+    tries: int = 0
+    send_at: Instant
+
+    @property
+    def key(self) -> Key:
+        return Key(Kind.LINEAGE, self.id)
+
+    @property
+    def due(self) -> Due:
+        return Due(self.send_at + GRACE)
+
+    def letters(self, now: datetime) -> list[Outgoing]:
+        return notifier_letters(self.key, self.send_at, now)

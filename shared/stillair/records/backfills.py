@@ -1,0 +1,214 @@
+"""Backfills, their plans, and finding the run that a date or a partition already has."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+from stillair.documents import Document, Instant, Payload, digest
+from stillair.engine.backfills import Reprocess
+from stillair.engine.states import RunType
+from stillair.engine.tries import RunFacts
+from stillair.records.items import Due, Item, Record, Write
+from stillair.records.keys import Key, Kind
+from stillair.records.runs import BackfillShare, DateClaim, Run, date_key, run_key
+from stillair.schedules import PlannedRun
+from stillair.store.database import Database
+from stillair.store.stack import Store
+
+RUNS_PER_PAGE = 100
+
+
+def is_at_rest(run: Run) -> bool:
+    """Finished, with no clear or mark still to be applied."""
+    return run.state.is_finished and not run.amendments
+
+
+class BackfillOptions(Document):
+    reprocess_behavior: Reprocess = Reprocess.NONE
+    max_active_runs: int = 10
+    run_backwards: bool = False
+    # For runs that are redone. A new run is always on the latest version.
+    run_on_latest_version: bool = True
+
+    def redoes(self, run: Run) -> bool:
+        return is_at_rest(run) and self.reprocess_behavior.redoes(run.state)
+
+
+class Counts(Document):
+    planned: int = 0
+    created: int = 0
+    redone: int = 0
+    passed_over: int = 0
+    succeeded: int = 0
+    failed: int = 0
+
+
+def backfill_key(dag_id: str, backfill_id: int) -> Key:
+    return Key(Kind.BACKFILL, dag_id, str(backfill_id))
+
+
+class Backfill(Record):
+    id: int
+    dag_id: str
+    from_date: Instant
+    to_date: Instant
+    options: BackfillOptions
+    conf: Payload | None = None
+    # Where its pages are in the bucket.
+    plan: str
+    counts: Counts
+    # The runs that it has created or redone and has not yet seen finish.
+    active: list[str] = []
+    # The latest of those that failed. They are looked at again before it ends, as they may have been fixed.
+    failed: list[str] = []
+    is_cancelled: bool = False
+    # Why it left part of its plan undone, if not for a cancel.
+    stop_reason: str | None = None
+    created_at: Instant
+    ended_at: Instant | None = None
+    due_at: Instant | None = None
+
+    @property
+    def key(self) -> Key:
+        return backfill_key(self.dag_id, self.id)
+
+    @property
+    def due(self) -> Due | None:
+        return Due(self.due_at) if self.due_at else None
+
+    @property
+    def cursor(self) -> int:
+        """How many of the planned runs it has dealt with."""
+        return self.counts.created + self.counts.redone + self.counts.passed_over
+
+    @property
+    def has_runs_to_start(self) -> bool:
+        return self.cursor < self.counts.planned and not (self.is_cancelled or self.stop_reason)
+
+    @property
+    def share(self) -> BackfillShare:
+        return BackfillShare(id=str(self.id), max_active_runs=self.options.max_active_runs)
+
+
+def entry_key(backfill_id: int) -> Key:
+    return Key(Kind.BACKFILL, "", f"{backfill_id:010}")
+
+
+class BackfillEntry(Record):
+    """Numbers a stack's backfills. It outlives a deleted DAG, so that no number is used twice."""
+
+    id: int
+    dag_id: str
+
+    @property
+    def key(self) -> Key:
+        return entry_key(self.id)
+
+
+def latest_entries(db: Database, limit: int) -> list[BackfillEntry]:
+    return list(map(BackfillEntry.from_item, db.items(Kind.BACKFILL, "", ascending=False, limit=limit)))
+
+
+class _Page(Document):
+    runs: list[PlannedRun]
+
+
+def store_plan(store: Store, runs: list[PlannedRun]) -> str:
+    """In pages, so that a step reads one however long the plan is."""
+    pages = [_Page(runs=runs[at : at + RUNS_PER_PAGE]).to_json() for at in range(0, len(runs), RUNS_PER_PAGE)]
+    plan = f"backfills/{digest(*pages)}"
+    store.runtime.parallel(
+        [partial(store.blobs.put, f"{plan}/{number}", page.encode()) for number, page in enumerate(pages)]
+    )
+    return plan
+
+
+def next_planned(store: Store, backfill: Backfill) -> list[PlannedRun]:
+    """From the cursor to the end of its page."""
+    number, position = divmod(backfill.cursor, RUNS_PER_PAGE)
+    page = Payload(blob=f"{backfill.plan}/{number}")
+    return store.runtime.cached(page.blob, partial(store.blobs.document, _Page, page)).runs[position:]
+
+
+def latest_key(dag_id: str, partition_key: str) -> Key:
+    return Key(Kind.LATEST, dag_id, partition_key)
+
+
+class LatestRun(Record):
+    """The newest run of a partition. Unlike a logical date, a partition may have many."""
+
+    dag_id: str
+    partition_key: str
+    # None until it has had one.
+    run_id: str | None = None
+    partition_date: Instant | None = None
+
+    @property
+    def key(self) -> Key:
+        return latest_key(self.dag_id, self.partition_key)
+
+
+def latest_run_write(facts: RunFacts, as_read: LatestRun | None) -> Write:
+    latest = LatestRun(**facts.model_dump(include=set(LatestRun.model_fields)))
+    if as_read is None:
+        return latest.put()
+    latest.replace(as_read)
+    return latest.save()
+
+
+def read_latest_run(db: Database, facts: RunFacts) -> LatestRun | None:
+    blank = _blank_latest(facts)
+    return blank and (db.get(LatestRun, blank.key) or blank)
+
+
+def latest_run_of(db: Database, dag_id: str, partition_key: str) -> Run | None:
+    latest = db.get(LatestRun, latest_key(dag_id, partition_key))
+    return db.get(Run, run_key(dag_id, latest.run_id)) if latest and latest.run_id else None
+
+
+def is_backfilled(db: Database, latest: LatestRun | None, facts: RunFacts) -> bool:
+    """Whether a backfill got to this tick's partition before the schedule did."""
+    if latest is None or latest.run_id is None or latest.partition_date != facts.partition_date:
+        return False
+    run = db.get(Run, run_key(facts.dag_id, latest.run_id))
+    return run is not None and run.facts.run_type is RunType.BACKFILL
+
+
+class Target(NamedTuple):
+    """A planned run, and what is in its place now."""
+
+    facts: RunFacts
+    existing: Run | None
+    latest: LatestRun | None
+    # By a run for another date, as after a change of timetable.
+    is_id_taken: bool
+
+
+def look_up(db: Database, planned: Sequence[RunFacts]) -> list[Target]:
+    claims = db.read(map(_claim_key, planned))
+    holders = [_holder(claims.get(_claim_key(facts)), facts) for facts in planned]
+    own_keys = [run_key(facts.dag_id, facts.run_id) for facts in planned]
+    runs = db.read([*own_keys, *filter(None, holders)])
+    return [
+        Target(
+            facts,
+            existing=holder and runs.record(Run, holder),
+            latest=(blank := _blank_latest(facts)) and (claims.record(LatestRun, blank.key) or blank),
+            is_id_taken=own_key in runs,
+        )
+        for facts, holder, own_key in zip(planned, holders, own_keys, strict=True)
+    ]
+
+
+def _blank_latest(facts: RunFacts) -> LatestRun | None:
+    return LatestRun(dag_id=facts.dag_id, partition_key=facts.partition_key) if facts.partition_key else None
+
+
+def _claim_key(facts: RunFacts) -> Key:
+    blank = _blank_latest(facts)
+    return blank.key if blank else date_key(facts.dag_id, facts.logical_date or facts.run_after)
+
+
+def _holder(claim: Item | None, facts: RunFacts) -> Key | None:
+    run_id = claim and (LatestRun if facts.partition_key else DateClaim).from_item(claim).run_id
+    return run_key(facts.dag_id, run_id) if run_id else None

@@ -1,0 +1,207 @@
+"""Asset events, each asset's history, and what became of an event at each consumer."""
+
+from datetime import datetime
+from functools import partial
+from typing import Literal
+
+from stillair.documents import Instant, Payload, digest
+from stillair.engine.ranges import Ranges
+from stillair.engine.tries import RunFacts
+from stillair.events.assets import AssetEvent
+from stillair.fault_points import fault_point
+from stillair.records.dags import link_owner
+from stillair.records.items import Due, Listing, Record
+from stillair.records.keys import Key, Kind, part, stamp
+
+REJECTED = "REJECTED"
+
+
+def event_key(event_id: str) -> Key:
+    return Key(Kind.EVENT, event_id)
+
+
+class StoredEvent(Record):
+    id: str
+    received_at: Instant
+    # As the sender gave them, so that a refused event can be shown.
+    asset: str | None = None
+    partition_key: str | None = None
+    # SQS's word for who sent it: an account, or the id of a role or user.
+    sender: str | None = None
+    # An accepted event's `AssetEvent`, or a refused one's message body.
+    content: Payload
+    # Why no consumer can have it. Sending the same id again replaces a refused event.
+    refusal: str | None = None
+    # An operator has taken the refusal off the list of rejected events.
+    dismissed_at: Instant | None = None
+    # The latest message that reused this id with other content, and so did not count.
+    differing_repeat: Payload | None = None
+    # Set until every consumer has it. Events that a task emits together have a `EventBatch` instead.
+    due_at: Instant | None = None
+    # While it is due: the consumers that need nothing more.
+    served: list[str] = []
+    # Something still needed it when its time was up, so its retention counts from here.
+    kept_since: Instant | None = None
+    # Set once it has expired, until it is deleted: its entries in assets' histories.
+    expired_entries: list[Key] | None = None
+
+    @property
+    def key(self) -> Key:
+        return event_key(self.id)
+
+    @property
+    @fault_point("event_due_time")
+    def due(self) -> Due | None:
+        return Due(self.due_at) if self.due_at else None
+
+    @property
+    def idle_since(self) -> datetime | None:
+        return None if self.due_at else self.kept_since or self.received_at
+
+    @property
+    def listing(self) -> Listing | None:
+        return Listing(REJECTED, stamp(self.received_at)) if self.is_open_rejection else None
+
+    @property
+    def is_open_rejection(self) -> bool:
+        return bool(self.refusal) and not self.dismissed_at
+
+    @property
+    def has_expired(self) -> bool:
+        return self.expired_entries is not None
+
+    @property
+    def is_usable(self) -> bool:
+        return not (self.refusal or self.has_expired)
+
+
+def batch_for(run: RunFacts, instance: str, attempt: int) -> str:
+    """Names the events of one task result."""
+    return digest(run.dag_id, run.run_id, instance, str(attempt), length=20)
+
+
+def emitted_id(batch: str, number: int) -> str:
+    return f"{batch}-{number:04}"
+
+
+def batch_of(emitted_event_id: str) -> str:
+    return emitted_event_id.partition("-")[0]
+
+
+def batch_key(batch: str, dag_id: str) -> Key:
+    return Key(Kind.EVENT_BATCH, batch, dag_id)
+
+
+class EventBatch(Record):
+    """The events of one task result, or a replay, on their way to a consumer that is judged after all."""
+
+    batch: str
+    dag_id: str
+    # Which of the batch's events.
+    numbers: Ranges
+    # JSON: for a replay, the ids of its events, in place of `numbers`.
+    replayed: Payload | None = None
+    # JSON, by event id: the only downstream keys at which it is to count.
+    only_keys: Payload | None = None
+    phase: Literal["admit", "judge"] = "admit"
+    next_event: int = 0
+    due_at: Instant
+
+    @property
+    def key(self) -> Key:
+        return batch_key(self.batch, self.dag_id)
+
+    @property
+    def event_ids(self) -> list[str]:
+        return [emitted_id(self.batch, number) for number in self.numbers.members()]
+
+    @property
+    def due(self) -> Due:
+        return Due(self.due_at)
+
+
+def history_by_key(owner: str) -> str:
+    return f"KEYS#{owner}"
+
+
+def missed_by(dag_id: str) -> str:
+    return f"MISSED#{dag_id}"
+
+
+class LogEntry(Record):
+    """An event in the history of one asset or alias, by time and by partition key."""
+
+    owner: str
+    event_id: str
+    timestamp: Instant
+    partition_key: str | None = None
+    event: Payload
+
+    @property
+    def key(self) -> Key:
+        return Key(Kind.LOG, self.owner, f"{stamp(self.timestamp)}#{part(self.event_id)}")
+
+    @property
+    def listing(self) -> Listing | None:
+        if self.partition_key is None:
+            return None
+        return Listing(history_by_key(self.owner), f"{part(self.partition_key)}#{stamp(self.timestamp)}")
+
+
+def log_entries(event: AssetEvent, stored: StoredEvent) -> list[LogEntry]:
+    """In the history of its asset, and then of each alias."""
+    owners = [
+        link_owner(event.asset.name),
+        *(link_owner(alias, is_alias=True) for alias in dict.fromkeys(event.aliases)),
+    ]
+    entry = partial(
+        LogEntry,
+        event_id=event.id,
+        timestamp=event.timestamp,
+        partition_key=event.partition_key,
+        event=stored.content,
+    )
+    return [entry(owner=owner) for owner in owners]
+
+
+def delivery_key(event_id: str, dag_id: str, downstream_key: str | None = None) -> Key:
+    return Key(Kind.DELIVERY, event_id, f"{part(dag_id)}#{part(downstream_key or '')}")
+
+
+class Delivery(Record):
+    """An event's fate at one consumer and downstream key. It is what makes the event count once there."""
+
+    event_id: str
+    dag_id: str
+    at: Instant
+    # "missed": the consumer was paused. "ignored": keyed and unkeyed events go to different consumers.
+    outcome: Literal["admitted", "rejected", "missed", "ignored"]
+    reason: str | None = None
+    # An operator has taken the rejection off the list.
+    dismissed_at: Instant | None = None
+    downstream_key: str | None = None
+    firing: int | None = None
+    # The collections that held it here until a change of mapper ended them.
+    superseded: list[int] = []
+    epoch: int = 0
+    # After a change of mapper, or by a replay, it has been admitted again, at other keys.
+    has_moved: bool = False
+
+    @property
+    def key(self) -> Key:
+        return delivery_key(self.event_id, self.dag_id, self.downstream_key)
+
+    @property
+    def firings(self) -> list[int]:
+        """Every collection in which it left an arrival."""
+        return self.superseded if self.firing is None else [*self.superseded, self.firing]
+
+    @property
+    def is_open_rejection(self) -> bool:
+        return self.outcome == "rejected" and not self.dismissed_at
+
+    @property
+    def listing(self) -> Listing | None:
+        if self.is_open_rejection:
+            return Listing(REJECTED, stamp(self.at))
+        return Listing(missed_by(self.dag_id), stamp(self.at)) if self.outcome == "missed" else None

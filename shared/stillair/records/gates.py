@@ -1,0 +1,127 @@
+"""Gates and their waiters. Both change only in a transaction with the run that holds or waits."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from stillair.documents import Document, Instant, digest
+from stillair.engine.claims import DEFAULT_SIZES, PARALLELISM, POOL_PREFIX, Claim
+from stillair.records.items import Due, Record, Snapshot, Write
+from stillair.records.keys import Key, Kind, part
+from stillair.store.database import Database
+
+# The front waiter is nearly always among the first few.
+WAITERS_PER_PAGE = 5
+
+
+def gate_key(name: str) -> Key:
+    """Pools share an owner, so that they can be listed."""
+    return Key(Kind.GATE, POOL_PREFIX, name) if name.startswith(POOL_PREFIX) else Key(Kind.GATE, name)
+
+
+class Gate(Record):
+    name: str
+    # Of a pool or of parallelism, once an operator has set it.
+    size: int | None = None
+    description: str = ""
+    # No limit, and no count of holders either.
+    is_off: bool = False
+    # On parallelism: the whole stack is on hold.
+    is_held: bool = False
+    # Some waiters may have become too large for it, and have smaller tasks that fit.
+    was_resized: bool = False
+    # Slots, by "dag_id#run_id".
+    holders: dict[str, int] = {}
+    # Runs, each with a `Waiter` for its best task.
+    waiting: int = 0
+    # Set while the front waiter may have room.
+    due_at: Instant | None = None
+
+    @classmethod
+    def found_in(cls, found: Snapshot, name: str) -> "Gate":
+        return found.record(cls, gate_key(name)) or cls(name=name)
+
+    @property
+    def key(self) -> Key:
+        return gate_key(self.name)
+
+    @property
+    def due(self) -> Due | None:
+        return Due(self.due_at) if self.due_at else None
+
+    @property
+    def used(self) -> int:
+        return sum(self.holders.values())
+
+    @property
+    def exists(self) -> bool:
+        """For a pool. A deleted one keeps its item."""
+        return self.size is not None or self.is_off or self.name in DEFAULT_SIZES
+
+    @property
+    def is_set_by_operators(self) -> bool:
+        return self.name == PARALLELISM or self.name.startswith(POOL_PREFIX)
+
+    @property
+    def own_limit(self) -> int | None:
+        """None for no limit. A pool that does not exist has no slots."""
+        if self.is_held or self.is_off:
+            return 0 if self.is_held else None
+        return DEFAULT_SIZES.get(self.name, 0) if self.size is None else self.size
+
+    def limit_for(self, claim: Claim) -> int | None:
+        return self.own_limit if claim.limit is None else claim.limit
+
+    def has_room(self, limit: int) -> bool:
+        return self.used + self.waiting < limit
+
+    def call_waiters(self, at: datetime) -> None:
+        """After a change that may have made room. Send the gate a wake too."""
+        self.due_at = (self.due_at or at) if self.waiting else None
+
+
+class Place(Document):
+    """Where a run stands among a gate's waiters, and how many slots it needs."""
+
+    rank: str
+    slots: int = 1
+
+
+class Waiter(Record):
+    """It is `put` unread: the gate's revision, in the same transaction, is what guards it."""
+
+    gate: str
+    run: Key
+    place: Place
+    # Set for a run whose step fails. It stands aside, so that it holds up no other, and is tried again then.
+    aside_until: Instant | None = None
+
+    @property
+    def key(self) -> Key:
+        owner = part(self.gate) + ("#aside" if self.aside_until else "")
+        return Key(Kind.WAITER, owner, f"{self.place.rank}#{digest(*self.run, length=12)}")
+
+    @property
+    def due(self) -> Due | None:
+        return Due(self.aside_until) if self.aside_until else None
+
+    def remove(self) -> Write:
+        return Write(self.key, None, deletes=True)
+
+
+def read_gate(db: Database, name: str) -> Gate:
+    return Gate.found_in(db.read([gate_key(name)]), name)
+
+
+def waiters_of(db: Database, gate: Gate) -> Iterator[Waiter]:
+    """Best first, without those that need more than the whole gate, which would block it for ever."""
+    limit = gate.own_limit if gate.is_set_by_operators else None
+    if not gate.waiting or limit == 0:
+        return iter(())
+    waiters = map(Waiter.from_item, db.items(Kind.WAITER, part(gate.name), page=WAITERS_PER_PAGE))
+    return (waiter for waiter in waiters if limit is None or waiter.place.slots <= limit)
+
+
+def oversize_waiters(db: Database, gate: Gate) -> list[Waiter]:
+    limit = gate.own_limit
+    waiters = db.records(Waiter, Kind.WAITER, part(gate.name)) if limit else ()
+    return [waiter for waiter in waiters if limit and waiter.place.slots > limit]

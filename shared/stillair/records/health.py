@@ -1,0 +1,156 @@
+"""What a stack keeps of its own health: the last tick, the answers to probes, and what is late."""
+
+from itertools import islice
+
+from stillair.documents import Instant
+from stillair.engine.claims import describe_gate
+from stillair.engine.planning import scheduled_run
+from stillair.engine.states import RunState
+from stillair.limits import shorten
+from stillair.records.contents import those_waiting
+from stillair.records.dags import DagHead, dag_key
+from stillair.records.items import Due, PassingRecord, Record
+from stillair.records.jobs import Job, task_key
+from stillair.records.keys import Key, Kind, part
+from stillair.records.partitions import Partition, partition_key_of
+from stillair.records.runs import Run, run_key, runs_group
+from stillair.store.stack import Store
+from stillair.times import as_minute
+
+HEARTBEAT_KEY = Key(Kind.HEARTBEAT, "")
+LATE_READ = 1_000
+TASKS_NAMED = 5
+# A success is looked for among so many of a DAG's latest runs, a page at a time.
+RUNS_SEARCHED, RUNS_PER_PAGE = 100, 10
+
+
+class Heartbeat(PassingRecord):
+    @property
+    def key(self) -> Key:
+        return HEARTBEAT_KEY
+
+
+def probe_key(probe_id: str) -> Key:
+    return Key(Kind.PROBE, probe_id)
+
+
+class ProbeAnswer(PassingRecord):
+    """The scheduler has had a probe's wake."""
+
+    id: str
+    release: str
+
+    @property
+    def key(self) -> Key:
+        return probe_key(self.id)
+
+
+class Late(Record):
+    """It only nominates: `lateness` decides, and the survey deletes the rest."""
+
+    dag_id: str
+    # None where a partition waits, or the DAG as a whole lacks a success.
+    run_id: str | None = None
+    partition_key: str | None = None
+    deadline: Instant
+    reason: str
+
+    @property
+    def key(self) -> Key:
+        name = f"{part(self.dag_id)}#{part(self.run_id or '')}"
+        return Key(Kind.LATE, "", f"{name}#{part(self.waiting_key)}" if self.waiting_key else name)
+
+    @property
+    def waiting_key(self) -> str | None:
+        """Of a partition that has no run yet."""
+        return None if self.run_id else self.partition_key
+
+
+class DeadlineCheck(Record):
+    """The next time at which one deadline of the settings is checked, and how far that has got."""
+
+    rule: str
+    deadline: Instant
+    from_dag: str = ""
+
+    @property
+    def key(self) -> Key:
+        return Key(Kind.DEADLINE_CHECK, "", self.rule)
+
+    @property
+    def due(self) -> Due:
+        return Due(self.deadline, is_timer=True)
+
+
+def latest_success(store: Store, dag_id: str, since: Instant) -> Run | None:
+    keys = store.db.listed("runs", runs_group(dag_id), ascending=False, limit=RUNS_SEARCHED)
+    pages = (keys[at : at + RUNS_PER_PAGE] for at in range(0, len(keys), RUNS_PER_PAGE))
+    runs = (run for page in pages for run in store.db.get_all(Run, page))
+    return next(
+        (run for run in runs if run.state is RunState.SUCCESS and run.ended_at and run.ended_at >= since),
+        None,
+    )
+
+
+def standing_of_run(store: Store, run: Run, head: DagHead) -> str:
+    """Where an unfinished run has got to."""
+    if head.is_paused:
+        return "Its DAG is paused."
+    waits = " and ".join(map(describe_gate, sorted(run.waits)))
+    if run.state is RunState.QUEUED:
+        return f"It has not started, and waits for {waits}." if waits else "It has not started."
+    graph, progress = store.graph(run.version.dag_hash), run.progress
+    nodes = progress.in_flight or progress.timers
+    tasks = shorten(
+        ", ".join(islice(dict.fromkeys(graph.task(node).task_id for node in nodes), TASKS_NAMED)), 300
+    )
+    if progress.in_flight:
+        return f"It is still on {tasks}."
+    keys = [
+        task_key(run.facts.dag_id, run.facts.run_id, graph.name(node)) for node in islice(nodes, TASKS_NAMED)
+    ]
+    is_asking = any(Job.from_item(item).is_unanswered for item in store.db.read(keys).values())
+    awaited = "an answer to the request of" if is_asking else "the next try or poke of"
+    return f"It waits for {waits or (f'{awaited} {tasks}' if tasks else 'an earlier run')}."
+
+
+def lateness(store: Store) -> tuple[list[Late], list[Late]]:
+    """What is late now, the longest so first, and what is so no longer."""
+    nominated = list(map(Late.from_item, store.db.items(Kind.LATE, "", limit=LATE_READ)))
+    run_keys = [run_key(each.dag_id, each.run_id) for each in nominated if each.run_id]
+    # In this order, since a run is stored with its schedule's move past it.
+    heads = store.db.read(dag_key(each.dag_id) for each in nominated)
+    runs = store.db.read(run_keys)
+    waiting = [partition_key_of(each.dag_id, each.waiting_key) for each in nominated if each.waiting_key]
+    overdue = (each for each in store.db.get_all(Partition, waiting) if each.is_overdue)
+    partitions = {each.key: each for each, _ in those_waiting(store, overdue)}
+
+    def is_still_late(late: Late) -> bool:
+        head = heads.record(DagHead, dag_key(late.dag_id))
+        if late.run_id and (run := runs.record(Run, run_key(late.dag_id, late.run_id))):
+            if head and not run.state.is_finished:
+                # The stored reason goes on to say where it was at its deadline.
+                opening = "".join(late.reason.partition(as_minute(late.deadline))[:2])
+                late.reason = f"{opening}. {standing_of_run(store, run, head)}"
+            return not run.state.is_finished
+        if head is None or not head.takes_new_runs:
+            return False
+        if late.waiting_key:
+            partition = partitions.get(partition_key_of(late.dag_id, late.waiting_key))
+            if partition and (schedule := store.dag(head.version.dag_hash).assets):
+                # The stored reason says what it had at its deadline.
+                lack = partition.collection.shortfall(schedule.condition)
+                late.reason = f"The deadline of {late.waiting_key} was {as_minute(late.deadline)}. {lack}"
+            return partition is not None
+        if late.run_id:
+            return bool(head.next_run and scheduled_run(late.dag_id, head.next_run).run_id == late.run_id)
+        is_audited = any(
+            rule.at and rule.takes(store.dag(head.version.dag_hash)) for rule in store.monitoring.deadlines
+        )
+        is_watched = is_audited or store.runtime.settings.monitoring is None
+        return is_watched and latest_success(store, late.dag_id, late.deadline) is None
+
+    late, resolved = list[Late](), list[Late]()
+    for each in sorted(nominated, key=lambda each: each.deadline):
+        (late if is_still_late(each) else resolved).append(each)
+    return late, resolved

@@ -1,0 +1,186 @@
+"""The one item shape that all three tables use, and conditional writes on it."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import NamedTuple, Self, TypeVar
+
+from pydantic import Field
+from pynamodb.attributes import NumberAttribute, UnicodeAttribute
+from pynamodb.expressions.condition import Condition
+from pynamodb.expressions.update import Action
+from pynamodb.models import Model
+
+from stillair.documents import Document, Instant, reading
+from stillair.fault_points import fault_point
+from stillair.records.keys import Key, stamp
+
+DUE = "due"
+IDLE = "idle"
+# Under a minute, so that the next tick finds whatever was dropped since the last.
+CHECK_AFTER = timedelta(seconds=45)
+# Two ticks can be almost two minutes apart.
+TICK_LOOKAHEAD = timedelta(seconds=120)
+ITEMS_PER_TRANSACTION = 100
+# For items that DynamoDB itself removes. It is as long as SQS keeps a message.
+PASSING_ITEM_LIFE = timedelta(days=14)
+
+
+class Item(Model):
+    """Gives attributes and expressions only. Requests go through `Database`, on the runtime's client."""
+
+    pk = UnicodeAttribute(hash_key=True)
+    sk = UnicodeAttribute(range_key=True)
+    format = NumberAttribute(null=True)
+    # Unique to a write. It shows that one whose reply was lost has landed, and is a record's revision.
+    token = UnicodeAttribute(null=True)
+    body = UnicodeAttribute(null=True)
+    expires_at = NumberAttribute(null=True)
+
+    # The index of what is due, which the tick reads, and of what is idle, which the sweep reads.
+    gsi1pk = UnicodeAttribute(null=True)
+    gsi1sk = UnicodeAttribute(null=True)
+    # The listing index, which people's queries read.
+    gsi2pk = UnicodeAttribute(null=True)
+    gsi2sk = UnicodeAttribute(null=True)
+
+    # Jobs are moved without being read first, so their conditions need attributes of their own.
+    state = UnicodeAttribute(null=True)
+    attempt = NumberAttribute(null=True)
+    try_number = NumberAttribute(null=True)
+    since = UnicodeAttribute(null=True)
+    deadline = UnicodeAttribute(null=True)
+    tally = UnicodeAttribute(null=True)
+    worker = UnicodeAttribute(null=True)
+    launch = UnicodeAttribute(null=True)
+    stop = UnicodeAttribute(null=True)
+    size = NumberAttribute(null=True)
+    with_values = NumberAttribute(null=True)
+    request = UnicodeAttribute(null=True)
+    answer = UnicodeAttribute(null=True)
+
+    @property
+    def key(self) -> Key:
+        return Key.parse(self.pk, self.sk)
+
+    def reading(self) -> AbstractContextManager[None]:
+        return reading(f"The item {self.pk} {self.sk}", int(self.format or 0))
+
+
+def remove_in_time(now: datetime) -> Action:
+    return Item.expires_at.set(int((now + PASSING_ITEM_LIFE).timestamp()))
+
+
+class Due(NamedTuple):
+    at: datetime
+    # A timer is meant to fire on time. A check only repairs, and is usually withdrawn before it is due.
+    is_timer: bool = False
+
+    def __str__(self) -> str:
+        return f"{stamp(self.at)}#{'timer' if self.is_timer else 'check'}"
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        at, _, kind = text.partition("#")
+        return cls(datetime.fromisoformat(at), kind == "timer")
+
+
+class Listing(NamedTuple):
+    group: str
+    order: str
+
+
+@dataclass(frozen=True)
+class Write:
+    """An update; a delete; or, with neither, a check that only a transaction can hold."""
+
+    key: Key
+    condition: Condition | None
+    actions: Sequence[Action] = ()
+    deletes: bool = False
+    record: "Record | None" = None
+
+
+class Record(Document):
+    """A document in an item's body. Each write names the revision that its writer read."""
+
+    # Empty until it is stored. It is no count, which would repeat once an item is deleted and made again.
+    revision: str = Field(default="", exclude=True)
+
+    @property
+    def key(self) -> Key:
+        raise NotImplementedError
+
+    @property
+    def due(self) -> Due | None:
+        return None
+
+    @property
+    def idle_since(self) -> datetime | None:
+        """When its retention began, if it expires and nothing more is to happen to it."""
+        return None
+
+    @property
+    def listing(self) -> Listing | None:
+        return None
+
+    @classmethod
+    def from_item(cls, item: Item) -> Self:
+        with item.reading():
+            record = cls.model_validate_json(item.body)
+        record.revision = item.token
+        return record
+
+    def replace(self, earlier: "Record | None") -> None:
+        """Take the place of a stored record, keeping the fields that a newer release gave it."""
+        self.revision = earlier.revision if earlier else ""
+        for name, value in ((earlier and earlier.model_extra) or {}).items():
+            setattr(self, name, value)
+
+    @fault_point("write_condition")
+    def save(self) -> Write:
+        actions: list[Action] = [Item.body.set(self.to_json())]
+        if due := self.due:
+            actions += [Item.gsi1pk.set(DUE), Item.gsi1sk.set(str(due))]
+        elif idle_since := self.idle_since:
+            actions += [Item.gsi1pk.set(IDLE), Item.gsi1sk.set(stamp(idle_since))]
+        elif self.revision:
+            actions += [Item.gsi1pk.remove(), Item.gsi1sk.remove()]
+        if listing := self.listing:
+            actions += [Item.gsi2pk.set(listing.group), Item.gsi2sk.set(listing.order)]
+        elif self.revision:
+            actions += [Item.gsi2pk.remove(), Item.gsi2sk.remove()]
+        return Write(self.key, self._is_as_read(), actions, record=self)
+
+    def put(self) -> Write:
+        """Replace it whole, unread. It is then in no index."""
+        return Write(self.key, None, [Item.body.set(self.to_json())])
+
+    def delete(self) -> Write:
+        return Write(self.key, self._is_as_read(), deletes=True)
+
+    def check_unchanged(self) -> Write:
+        return Write(self.key, self._is_as_read())
+
+    def _is_as_read(self) -> Condition:
+        return Item.token == self.revision if self.revision else Item.pk.does_not_exist()
+
+
+class PassingRecord(Record):
+    """DynamoDB itself removes it in time."""
+
+    at: Instant
+
+    def put(self) -> Write:
+        return Write(self.key, None, [*super().put().actions, remove_in_time(self.at)])
+
+
+R = TypeVar("R", bound=Record)
+
+
+class Snapshot(dict[Key, Item]):
+    """The items that a read found. They need not be from one instant: writes check what they rest on."""
+
+    def record(self, record_type: type[R], key: Key) -> R | None:
+        return record_type.from_item(self[key]) if key in self else None

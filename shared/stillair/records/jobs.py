@@ -1,0 +1,275 @@
+"""Jobs, which are tasks, callbacks and mapper evaluations, and their guarded moves.
+
+Each move names the state and the attempt that it expects, so a late worker cannot finish a newer attempt.
+"""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Self
+
+from pynamodb.expressions.condition import Condition
+from pynamodb.expressions.update import Action
+
+from stillair.documents import Payload, reading
+from stillair.engine.human_input import AWAITING_INPUT, InputRequest, ShownState, WaitState
+from stillair.engine.serialized import RetryPolicy
+from stillair.engine.states import TaskState, states_before
+from stillair.engine.tries import TryOutcome
+from stillair.engine.trigger_rules import Tally
+from stillair.fault_points import fault_point
+from stillair.records.items import Item, Snapshot, Write, remove_in_time
+from stillair.records.keys import Key, Kind, stamp
+from stillair.records.results import JobResult, Launch, TryRecord, Workplace
+from stillair.rules.runs.step import TaskChange
+from stillair.store.blobs import Blobs
+
+LEASE = timedelta(seconds=60)
+HEARTBEAT_SECONDS = 15
+FIRST_RESEND = timedelta(seconds=60)
+LONGEST_RESEND = timedelta(hours=1)
+# For an evaluation or a callback whose process dies. A callback that raises is not run again.
+SIDE_JOB_RETRIES = RetryPolicy(retries=2, delay_seconds=0)
+# The listing index's groups of tasks that have asked for input: those that rest until it comes, and the rest.
+WAITING_REQUESTS, OTHER_REQUESTS = "REQUESTS#waiting", "REQUESTS#other"
+
+
+def task_owner(dag_id: str, run_id: str) -> str:
+    return f"{dag_id}#{run_id}"
+
+
+def task_key(dag_id: str, run_id: str, instance: str) -> Key:
+    return Key(Kind.TASK, task_owner(dag_id, run_id), instance)
+
+
+@dataclass(frozen=True)
+class Job:
+    key: Key
+    state: TaskState = TaskState.NONE
+    attempt: int = 0
+    try_number: int = 0
+    # When it entered this state.
+    since: datetime | None = None
+    # Queued: when to send its message again. Running: when its lease ends.
+    deadline: datetime | None = None
+    # An operator wants it stopped, and then put in this state.
+    stop: TaskState | None = None
+    # On a mapped task's own item: see `TaskChange`.
+    size: int = 0
+    with_values: int | None = None
+    stored_tally: str | None = None
+    stored_workplace: str | None = None
+    body: str | None = None
+    stored_launch: str | None = None
+    # See `human_input.py`.
+    stored_request: str | None = None
+    stored_answer: str | None = None
+
+    @classmethod
+    def from_item(cls, item: Item) -> Self:
+        with item.reading():
+            return cls(
+                item.key,
+                TaskState(item.state or TaskState.NONE),
+                int(item.attempt or 0),
+                int(item.try_number or 0),
+                datetime.fromisoformat(item.since) if item.since else None,
+                datetime.fromisoformat(item.deadline) if item.deadline else None,
+                TaskState(item.stop) if item.stop else None,
+                int(item.size or 0),
+                None if item.with_values is None else int(item.with_values),
+                item.tally,
+                item.worker,
+                item.body,
+                item.launch,
+                item.request,
+                item.answer,
+            )
+
+    @classmethod
+    def found_in(cls, found: Snapshot, key: Key) -> Self:
+        return cls.from_item(found[key]) if key in found else cls(key)
+
+    @property
+    def tally(self) -> Tally:
+        with reading(f"The item {self.key.pk} {self.key.name}"):
+            return Tally.model_validate_json(self.stored_tally or "{}")
+
+    @property
+    def result(self) -> JobResult:
+        with reading(f"The item {self.key.pk} {self.key.name}"):
+            return JobResult.model_validate_json(self.body or "{}")
+
+    @property
+    def launch(self) -> Launch | None:
+        with reading(f"The item {self.key.pk} {self.key.name}"):
+            launch = Launch.model_validate_json(self.stored_launch) if self.stored_launch else None
+        return launch if launch and launch.attempt == self.attempt else None
+
+    @property
+    def request(self) -> InputRequest | None:
+        with reading(f"The item {self.key.pk} {self.key.name}"):
+            return InputRequest.model_validate_json(self.stored_request) if self.stored_request else None
+
+    @property
+    def is_unanswered(self) -> bool:
+        """Its latest try has asked for input, and has had none."""
+        request = None if self.stored_answer else self.request
+        return request is not None and request.try_number == self.try_number
+
+    def shown(self, state: TaskState) -> ShownState:
+        """That state of its own, or of its latest try, as people see it."""
+        is_waiting = state is TaskState.UP_FOR_RESCHEDULE and self.is_unanswered
+        return WaitState.AWAITING_INPUT if is_waiting else state
+
+    @property
+    def is_in_flight(self) -> bool:
+        return self.state in (TaskState.QUEUED, TaskState.RUNNING)
+
+    def is_overdue(self, now: datetime) -> bool:
+        return self.deadline is not None and self.deadline <= now
+
+    def running_attempt(self, now: datetime) -> TryRecord:
+        attempt = TryRecord(number=self.try_number, state=self.state, started_at=self.since or now)
+        if self.stored_workplace:
+            workplace = Workplace.model_validate_json(self.stored_workplace)
+            attempt.queue, attempt.worker = workplace.queue, workplace.log_stream
+        return attempt
+
+    def tries(self, now: datetime) -> list[TryRecord]:
+        """Those that its item holds, and the one that is running."""
+        is_running = self.state is TaskState.RUNNING
+        return self.result.continued(self.running_attempt(now)) if is_running else self.result.tries
+
+    def change(self, change: TaskChange, now: datetime) -> Write:
+        """The scheduler's move. The job needs to have been read only if its tally changes."""
+        actions: list[Action] = []
+        condition: Condition | None = None
+        if change.tally:
+            actions.append(Item.tally.set(change.tally.to_json()))
+            condition = Item.tally == self.stored_tally if self.stored_tally else Item.tally.does_not_exist()
+        if change.state:
+            actions += _enter(change.state, now)
+            condition &= Item.state.does_not_exist() | Item.state.is_in(*states_before(change.state))
+        if change.is_new_try:
+            actions.append(Item.try_number.add(1))
+        if change.attempt:
+            actions += [Item.attempt.set(change.attempt), Item.deadline.set(stamp(now + FIRST_RESEND))]
+            condition &= Item.attempt.does_not_exist() | (Item.attempt < change.attempt)
+        if self.key.kind is Kind.EVALUATION:
+            # It belongs to no run. Whoever still wants its answers then asks again.
+            actions.append(remove_in_time(now))
+        if change.size is not None:
+            actions.append(Item.size.set(change.size))
+        if change.with_values is not None:
+            actions.append(Item.with_values.set(change.with_values))
+        elif change.size is not None:
+            actions.append(Item.with_values.remove())
+        if change.error:
+            actions.append(Item.body.set(JobResult(note=change.error).to_json()))
+        return Write(self.key, condition, actions)
+
+    def queue_afresh(self, attempt: int, now: datetime) -> Write:
+        """For a job that runs again and again, and so must keep no history."""
+        actions: list[Action] = [Item.attempt.set(attempt), Item.deadline.set(stamp(now + FIRST_RESEND))]
+        actions += [*_enter(TaskState.QUEUED, now), Item.body.remove(), Item.stop.remove()]
+        return Write(self.key, self._is_in(self.state) if self.attempt else Item.pk.does_not_exist(), actions)
+
+    @fault_point("claim_condition")
+    def claim_if_queued(self, workplace: Workplace, now: datetime) -> Write:
+        lease = Item.deadline.set(stamp(now + LEASE))
+        actions = [*_enter(TaskState.RUNNING, now), lease, Item.worker.set(workplace.to_json())]
+        return Write(self.key, self._is_in(TaskState.QUEUED), actions)
+
+    def note_launch_if_queued(self, launch: Launch, resend_at: datetime) -> Write:
+        actions = [Item.launch.set(launch.to_json()), Item.deadline.set(stamp(resend_at))]
+        return Write(self.key, self._is_in(TaskState.QUEUED), actions)
+
+    def renew_if_running(self, now: datetime) -> Write:
+        """One that lands late must not shorten a lease that its worker counts on."""
+        until = stamp(now + LEASE)
+        condition = self._is_in(TaskState.RUNNING) & (Item.deadline <= until)
+        return Write(self.key, condition, [Item.deadline.set(until)])
+
+    def share_if_running(self, output: Payload | None, memo: Payload | None, label: str | None) -> Write:
+        """What the try has so far. Its result replaces this."""
+        result = self.result.model_copy(update={"output": output, "memo": memo, "label": label})
+        return Write(self.key, self._is_in(TaskState.RUNNING), [Item.body.set(result.to_json())])
+
+    def postpone_if_queued(self, now: datetime) -> Write:
+        """Doubles the wait before the next resend, since a long queue looks just like a lost message."""
+        wait = min(max(now - (self.since or now), FIRST_RESEND), LONGEST_RESEND)
+        condition = self._is_in(TaskState.QUEUED) & self._has_same_deadline()
+        return Write(self.key, condition, [Item.deadline.set(stamp(now + wait))])
+
+    def end_if_running(
+        self, outcome: TryOutcome, policy: RetryPolicy, blobs: Blobs, now: datetime
+    ) -> tuple[TaskState, Write]:
+        identity = self.key.pk + self.key.name
+        result = self.result.after(
+            self.running_attempt(now), outcome, policy, identity, blobs.of(self.key), now
+        )
+        state = result.tries[-1].state
+        actions: list[Action] = [
+            *_enter(state, now),
+            Item.body.set(result.to_json()),
+            Item.deadline.remove(),
+            Item.worker.remove(),
+            *([Item.launch.remove()] if self.stored_launch else []),
+        ]
+        actions += self._relist(AWAITING_INPUT in outcome.memo or self.shown(state) is not state)
+        return state, Write(self.key, self._is_in(TaskState.RUNNING), actions)
+
+    def lose_if_silent(self, policy: RetryPolicy, blobs: Blobs, now: datetime, error: str = "") -> Write:
+        """End the try of a worker that has not renewed its lease since this job was read."""
+        lost = TryOutcome(
+            result="failed",
+            error=error
+            or f"The task's worker sent no heartbeat for {LEASE.seconds} s, and lost its lease: it was "
+            "killed, ran out of memory or could not reach DynamoDB. Look at the worker's log, and give the "
+            "task retries.",
+        )
+        _, write = self.end_if_running(lost, policy, blobs, now)
+        return Write(self.key, self._is_in(TaskState.RUNNING) & self._has_same_deadline(), write.actions)
+
+    def stop_if_running(self, then: TaskState) -> Write:
+        return Write(self.key, self._is_in(TaskState.RUNNING), [Item.stop.set(then.value)])
+
+    def set_if_unchanged(self, state: TaskState, note: str, now: datetime) -> Write:
+        """An operator's clear or mark, for a job that is not running."""
+        # A try that was queued and never claimed is taken back.
+        is_unstarted = self.state is TaskState.QUEUED and not self.result.open_try
+        tries = self.try_number - is_unstarted
+        actions = [
+            *_enter(state, now),
+            Item.try_number.set(tries),
+            Item.body.set(self.result.set_to(state, tries, note).to_json()),
+            Item.deadline.remove(),
+            Item.stop.remove(),
+            *self._relist(is_waiting=False),
+        ]
+        condition = Item.state == self.state.value
+        if self.state is TaskState.NONE:
+            condition |= Item.state.does_not_exist()
+        return Write(
+            self.key, condition & (Item.attempt == self.attempt) if self.attempt else condition, actions
+        )
+
+    def write_if_unmoved(self, actions: list[Action], also: Condition | None = None) -> Write:
+        condition = self._is_in(self.state)
+        return Write(self.key, condition if also is None else condition & also, actions)
+
+    def _relist(self, is_waiting: bool) -> list[Action]:
+        group = WAITING_REQUESTS if is_waiting else OTHER_REQUESTS
+        return [Item.gsi2pk.set(group)] if is_waiting or self.stored_request else []
+
+    @fault_point("attempt_check")
+    def _is_in(self, state: TaskState) -> Condition:
+        condition: Condition = (Item.state == state.value) & (Item.attempt == self.attempt)
+        return condition
+
+    def _has_same_deadline(self) -> Condition:
+        return Item.deadline == stamp(self.deadline) if self.deadline else Item.deadline.does_not_exist()
+
+
+def _enter(state: TaskState, now: datetime) -> list[Action]:
+    return [Item.state.set(state.value), Item.since.set(stamp(now))]

@@ -1,0 +1,102 @@
+"""Where each kind of item lives. `docs/architecture.md` has the same as a table."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import NamedTuple, Self
+
+from stillair.documents import as_utc, digest
+from stillair.names import Table
+
+KEY_PART_BYTES = 200
+# Above every character that a key can hold.
+HIGHEST = "\U0010ffff"
+
+
+class Kind(StrEnum):
+    """Each value is the stored spelling, which never changes."""
+
+    DAG = "DAG"
+    SERIALIZED_DAG = "FORM"
+    VERSION = "VERSION"
+    LINK = "LINK"
+    REJUDGE = "REJUDGE"
+    BACKFILL = "BACKFILL"
+    SOURCE = "SOURCE"
+
+    RUN = "RUN"
+    TASK = "TASK"
+    DATE = "DATE"
+    GATE = "GATE"
+    WAITER = "WAITER"
+    EVALUATION = "EVALUATION"
+    CALLBACK = "CALLBACK"
+
+    EVENT = "EVENT"
+    DELIVERY = "DELIVERY"
+    EVENT_BATCH = "HANDOVER"
+    LOG = "LOG"
+    PARTITION = "PARTITION"
+    ARRIVAL = "ARRIVAL"
+    MEMBER = "MEMBER"
+    FIRING = "FIRING"
+    LATEST = "LATEST"
+    STALE_DEPENDENCY = "TAINT"
+    REVIEW = "REVIEW"
+    PERIOD_TIMER = "VIGIL"
+    FAILURE = "FAILURE"
+    WATCHER = "WATCHER"
+    STATE = "STATE"
+
+    NOTICE = "NOTICE"
+    OUTBOX = "OUTBOX"
+    DISPATCH = "DISPATCH"
+    TRIAL = "TRIAL"
+    LINEAGE = "LINEAGE"
+    LATE = "LATE"
+    DEADLINE_CHECK = "AUDIT"
+    HEARTBEAT = "PULSE"
+    PROBE = "PROBE"
+    CHANGE = "CHANGE"
+
+    @property
+    def table(self) -> Table:
+        if self in (
+            Kind.DAG,
+            Kind.SERIALIZED_DAG,
+            Kind.VERSION,
+            Kind.LINK,
+            Kind.REJUDGE,
+            Kind.BACKFILL,
+            Kind.SOURCE,
+        ):
+            return "dags"
+        if self in (Kind.RUN, Kind.TASK, Kind.DATE, Kind.GATE, Kind.WAITER, Kind.EVALUATION, Kind.CALLBACK):
+            return "runs"
+        return "partitions"
+
+
+class Key(NamedTuple):
+    """Items of one kind and owner share a DynamoDB partition, sorted by name."""
+
+    kind: Kind
+    owner: str
+    name: str = "-"
+
+    @property
+    def pk(self) -> str:
+        return f"{self.kind}#{self.owner}"
+
+    @classmethod
+    def parse(cls, pk: str, sk: str) -> Self:
+        kind, _, owner = pk.partition("#")
+        return cls(Kind(kind), owner, sk)
+
+
+def part(text: str) -> str:
+    """Users' text, short enough that several parts fit in one key."""
+    return text if len(text.encode()) <= KEY_PART_BYTES else f"{text[:40]}~{digest(text)}"
+
+
+def stamp(time: datetime) -> str:
+    """Fixed width, so that text order is time order."""
+    return as_utc(time).isoformat(timespec="microseconds")

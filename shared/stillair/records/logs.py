@@ -1,0 +1,85 @@
+"""Where lines are in CloudWatch Logs, the fields that say what each is about, and links to them."""
+
+import re
+from collections.abc import Mapping
+from datetime import datetime, timedelta
+from typing import Any
+from urllib.parse import quote
+
+from stillair import names
+from stillair.engine.instances import UNMAPPED, split_name
+from stillair.engine.tries import RunFacts
+from stillair.records.keys import Key, Kind
+from stillair.records.results import TryRecord
+from stillair.runtime import Runtime
+
+Fields = dict[str, Any]
+# The store's times and the log's come from different clocks.
+SKEW = timedelta(seconds=5)
+# What means only itself between a filter pattern's quotes, and fits three times in its 1,024 characters.
+_LITERAL = re.compile(r"[A-Za-z0-9_.:+-]{1,250}")
+_CONSOLES = {"cn": "console.amazonaws.cn", "us-gov": "console.amazonaws-us-gov.com"}
+
+
+def run_fields(run: RunFacts) -> Fields:
+    return run.model_dump(include={"dag_id", "run_id", "partition_key"})
+
+
+def try_fields(run: RunFacts, instance: str, try_number: int) -> Fields:
+    task_id, index = split_name(instance)
+    return {**run_fields(run), "task_id": task_id, "map_index": index, "try_number": try_number}
+
+
+def item_fields(key: Key) -> Fields:
+    """As much as an item's key tells."""
+    named: Fields = {"item": key}
+    if key.kind is Kind.RUN:
+        return named | {"dag_id": key.owner, "run_id": key.name}
+    if key.kind is Kind.PARTITION:
+        return named | {"dag_id": key.owner, "partition_key": key.name[1:] or None}
+    if key.kind in (Kind.DAG, Kind.EVENT_BATCH):
+        return named | {"dag_id": key.name}
+    return named | ({"dag_id": key.owner} if key.kind in (Kind.BACKFILL, Kind.REJUDGE) else {})
+
+
+def log_group(runtime: Runtime, name: str) -> str:
+    return f"/stillair/{runtime.settings.stack}/{name}"
+
+
+def group_of_try(runtime: Runtime, record: TryRecord) -> str:
+    return log_group(runtime, names.task_queue(record.queue or names.DEFAULT_TASK_QUEUE))
+
+
+def filter_pattern(fields: Mapping[str, object]) -> str:
+    """It only narrows a search: a value that could be read as syntax is left out, so compare afterwards."""
+    terms = [
+        f"($.{name} = {value})" if isinstance(value, int) else f'($.{name} = "{value}")'
+        for name, value in fields.items()
+        if name != "partition_key" and value not in (None, UNMAPPED) and _LITERAL.fullmatch(str(value))
+    ]
+    return f"{{ {' && '.join(terms)} }}" if terms else ""
+
+
+def try_url(runtime: Runtime, fields: Fields, record: TryRecord) -> str:
+    stream = record.streams[0] if len(record.streams) == 1 else None
+    return _console_url(runtime, group_of_try(runtime, record), stream, fields, record.started_at)
+
+
+def scheduler_url(runtime: Runtime, fields: Fields, since: datetime) -> str:
+    return _console_url(runtime, log_group(runtime, names.SCHEDULER_LOG), None, fields, since)
+
+
+def milliseconds(moment: datetime) -> int:
+    return max(0, int(moment.timestamp() * 1000))
+
+
+def _console_url(runtime: Runtime, group: str, stream: str | None, fields: Fields, since: datetime) -> str:
+    """The console's route is a URL within the fragment, quoted again with `$` for `%`."""
+    region = runtime.client("sqs").meta.region_name
+    host = next(
+        (host for start, host in _CONSOLES.items() if region.startswith(start)), "console.aws.amazon.com"
+    )
+    path = [quote(group, safe=""), "log-events", *([quote(stream, safe="")] if stream else [])]
+    query = f"?filterPattern={quote(filter_pattern(fields), safe='')}&start={milliseconds(since - SKEW)}"
+    route = quote("/".join(path) + query, safe="/").replace("%", "$")
+    return f"https://{region}.{host}/cloudwatch/home?region={region}#logsV2:log-groups/log-group/{route}"

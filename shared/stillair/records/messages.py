@@ -1,0 +1,143 @@
+"""What Stillair sends to itself. A message is a hint: it may come twice, late or never."""
+
+import json
+import math
+from datetime import datetime
+from typing import Any, Literal, NamedTuple, Self
+
+from pydantic import Field
+
+from stillair import names
+from stillair.documents import FORMAT_WRITTEN, Document, Instant, Payload, reading
+from stillair.engine.partitions.evaluation import Question, TimetableQuestion
+from stillair.engine.serialized import RetryPolicy
+from stillair.engine.tries import RunFacts
+from stillair.engine.watchers import WatchedTrigger
+from stillair.records.dags import Version
+from stillair.records.keys import Key
+from stillair.records.logs import Fields, run_fields, try_fields
+from stillair.records.runs import Consumed, PendingCallback
+
+LONGEST_DELAY_SECONDS = 900
+
+
+class Message(Document):
+    def to_body(self) -> str:
+        # ASCII only: SQS refuses most control characters.
+        fields = self.model_dump(mode="json", exclude_defaults=True)
+        return json.dumps({**fields, "format": FORMAT_WRITTEN}, separators=(",", ":"))
+
+    @classmethod
+    def from_body(cls, body: str) -> Self:
+        with reading("The message"):
+            fields = json.loads(body)
+            format_version = int(fields.pop("format"))
+        with reading("The message", format_version):
+            return cls.model_validate(fields)
+
+
+class Wake(Message):
+    """Asks the scheduler to look at one item."""
+
+    key: Key
+    # For a run: instances that have a result, and its form, so that one read fetches all that they affect.
+    tasks: list[str] = []
+    dag_hash: str | None = Field(default=None, alias="form")
+    # How many invocations in a row have passed this work on.
+    hops: int = 0
+    # From a scheduler to itself, and only among the wakes for a run: see `rules/runs/watch.py`.
+    watch: Literal["keep", "last"] | None = None
+
+
+class TaskOrder(Document):
+    kind: Literal["task"]
+    run: RunFacts
+    run_started_at: Instant
+    conf: Payload | None = None
+    consumed: Consumed | None = None
+    depth: int = 0
+    # Of its version's tasks and edges, by which a worker knows that it has loaded others.
+    shape: str | None = None
+    task_id: str
+    map_index: int = -1
+    lengths: dict[str, int] = {}
+    retry: RetryPolicy
+    timeout_seconds: float | None = None
+    # Set when the job is a callback about this task or its run, and not the task itself.
+    callback: PendingCallback | None = None
+
+
+class EvaluationOrder(Document):
+    kind: Literal["evaluate"]
+    dag_id: str
+    questions: list[Question]
+    # Woken once the answers are stored.
+    asker: Key
+    # From `stillair doctor`, which wants to know the worker's release too.
+    is_probe: bool = False
+    timetable: TimetableQuestion | None = None
+    # Set to have the whole file parsed afresh, for the round that began then.
+    parsed_at: Instant | None = None
+
+
+class WatcherOrder(Document):
+    kind: Literal["watch"]
+    watcher_id: str
+    # Several only if they share a stream. `TurnRequest` says what the flags mean.
+    triggers: list[WatchedTrigger]
+    stays: bool = False
+    is_asked_for: bool = False
+    last_report: Payload | None = None
+
+
+class JobMessage(Message):
+    """Asks a worker to claim one attempt of a job."""
+
+    job: Key
+    attempt: int
+    queue: str
+    version: Version
+    order: TaskOrder | EvaluationOrder | WatcherOrder
+
+    def fields(self, try_number: int) -> Fields:
+        """What each log line about it has."""
+        order = self.order
+        if isinstance(order, EvaluationOrder):
+            return {"dag_id": order.dag_id or None, "file": self.version.file}
+        if isinstance(order, WatcherOrder):
+            return {"watcher": order.triggers[0].name, "watcher_id": order.watcher_id}
+        if callback := order.callback:
+            named = {
+                "callback": callback.name,
+                "callback_number": callback.number,
+                "about": callback.instance,
+            }
+            return run_fields(order.run) | {name: value or None for name, value in named.items()}
+        return try_fields(order.run, self.job.name, try_number)
+
+
+class Outgoing(NamedTuple):
+    queue: str
+    body: str
+    delay_seconds: int = 0
+    # Of an event: the caller for whom the API sends it.
+    sent_for: str | None = None
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        caller = {names.SENT_FOR_ATTRIBUTE: {"DataType": "String", "StringValue": self.sent_for}}
+        return {"MessageAttributes": caller} if self.sent_for else {}
+
+
+def outgoing_job(message: JobMessage) -> Outgoing:
+    return Outgoing(names.task_queue(message.queue), message.to_body())
+
+
+def outgoing_wake(wake: Wake) -> Outgoing:
+    return Outgoing(names.WAKE_QUEUE, wake.to_body())
+
+
+def outgoing_timer(wake: Wake, at: datetime, now: datetime) -> list[Outgoing]:
+    """A delayed wake, if SQS can hold one that long. Otherwise the tick sends it when the time is near."""
+    delay = max(0, math.ceil((at - now).total_seconds()))
+    return [Outgoing(names.WAKE_QUEUE, wake.to_body(), delay)] if delay <= LONGEST_DELAY_SECONDS else []

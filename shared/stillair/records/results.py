@@ -1,0 +1,181 @@
+"""What a job's item remembers of its tries."""
+
+from datetime import datetime
+
+from stillair.documents import Document, Instant, JsonObject, Payload
+from stillair.engine import xcom_lines
+from stillair.engine.loops import QUICK_TURNS, SHORTEST_TURN
+from stillair.engine.progress import Result
+from stillair.engine.retries import next_try_at, state_after
+from stillair.engine.serialized import RetryPolicy
+from stillair.engine.states import TaskState
+from stillair.engine.tries import RETURN_VALUE, STATE_STORE, PolicyDecision, TryOutcome
+from stillair.limits import shorten
+from stillair.store.blobs import Blobs
+
+# An item is paid for by its size at each write, so older tries move to S3.
+TRIES_IN_ITEM = 10
+STREAMS_OF_A_TRY = 40
+
+
+class Workplace(Document):
+    """Where a try ran, which is also where its log is."""
+
+    queue: str
+    log_stream: str
+
+
+class Launch(Document):
+    """How far a queued attempt has got on its way to a Fargate container."""
+
+    attempt: int
+    # Counts the containers that have been asked for.
+    number: int = 0
+    at: Instant
+    # The ARN of the one that is starting, or else why none is.
+    task: str | None = None
+    reason: str | None = None
+
+
+class TryRecord(Document):
+    number: int
+    state: TaskState
+    started_at: Instant
+    ended_at: Instant | None = None
+    error: str | None = None
+    queue: str | None = None
+    # The log stream of its last attempt.
+    worker: str | None = None
+    reschedules: int = 0
+    # Those of all its attempts, once it has been resumed and for as long as they are few.
+    workers: list[str] = []
+    retry_decision: PolicyDecision | None = None
+
+    @property
+    def streams(self) -> list[str]:
+        """Where its lines are. Empty if that is not known."""
+        is_one_attempt = self.reschedules == (self.state is TaskState.UP_FOR_RESCHEDULE)
+        return self.workers or ([self.worker] if self.worker and is_one_attempt else [])
+
+
+class JobResult(Document):
+    tries: list[TryRecord] = []
+    earlier_tries: Payload | None = None
+    # Tries made before the last clear, which do not count against `retries`.
+    cleared_tries: int = 0
+    first_started_at: Instant | None = None
+
+    # A task's XComs by key, or an evaluation's answers.
+    output: Payload | None = None
+    # The XComs from before a clear, if an XCom backend may have some to purge. No task can pull them.
+    cleared_output: Payload | None = None
+    has_value: bool = False
+    # What `map_index_template` gave.
+    label: str | None = None
+    length: int | None = None
+    skips: Payload | None = None
+    follows: Payload | None = None
+    # The asset events of a success. The scheduler stores them before it moves the run on.
+    emissions: Payload | None = None
+    resume_at: Instant | None = None
+    memo: Payload | None = None
+    needs_callback: bool = False
+    # Why it has its state, where no try says.
+    note: str | None = None
+
+    @property
+    def open_try(self) -> TryRecord | None:
+        """A try that was rescheduled, and goes on."""
+        is_open = self.tries and self.tries[-1].state is TaskState.UP_FOR_RESCHEDULE
+        return self.tries[-1] if is_open else None
+
+    def for_step(self, state: TaskState, blobs: Blobs) -> Result:
+        skips = blobs.value(self.skips) if self.skips else []
+        follows = blobs.value(self.follows) if self.follows else None
+        resume_at = None if state.is_finished else self.resume_at
+        return Result(state, resume_at, skips, self.length, self.has_value, follows)
+
+    def all_tries(self, blobs: Blobs) -> list[TryRecord]:
+        earlier = blobs.value(self.earlier_tries) if self.earlier_tries else []
+        return [*map(TryRecord.model_validate, earlier), *self.tries]
+
+    def continued(self, attempt: TryRecord) -> list[TryRecord]:
+        """The item's tries with this attempt added, or merged into the try that it resumes."""
+        if not (resumed := self.open_try):
+            return [*self.tries, attempt]
+        streams = list(dict.fromkeys(filter(None, [*resumed.streams, attempt.worker])))
+        workers = streams if resumed.streams and len(streams) <= STREAMS_OF_A_TRY else []
+        carried = {"started_at": resumed.started_at, "reschedules": resumed.reschedules, "workers": workers}
+        return [*self.tries[:-1], attempt.model_copy(update=carried)]
+
+    def after(
+        self,
+        attempt: TryRecord,
+        outcome: TryOutcome,
+        policy: RetryPolicy,
+        identity: str,
+        blobs: Blobs,
+        now: datetime,
+    ) -> "JobResult":
+        counted = attempt.number - self.cleared_tries
+        result = self._history_alone()
+        result.tries = self.continued(attempt)
+        ended = result.tries[-1]
+        ended.state, ended.ended_at = state_after(outcome, policy, counted), now
+        ended.error = outcome.error and shorten(outcome.error)
+        ended.retry_decision = outcome.retry_decision
+        result.first_started_at = self.first_started_at or ended.started_at
+        if len(result.tries) > TRIES_IN_ITEM:
+            earlier = [each.model_dump(mode="json") for each in result.all_tries(blobs)[:-1]]
+            result.tries, result.earlier_tries = [ended], blobs.pack(earlier, inline_bytes=0)
+
+        emissions = [each.model_dump(mode="json", exclude_defaults=True) for each in outcome.emissions]
+        values = {
+            "output": outcome.answer,
+            "emissions": emissions,
+            "skips": outcome.skips,
+            "memo": self._memo_after(outcome, blobs),
+        }
+        for name, value in values.items():
+            setattr(result, name, blobs.pack(value) if value else None)
+        if outcome.xcoms is not None:
+            result.output, result.has_value = blobs.pack_xcoms(outcome.xcoms), RETURN_VALUE in outcome.xcoms
+        elif outcome.result != "success":
+            result.output = self.output
+        result.follows = None if outcome.follows is None else blobs.pack(outcome.follows)
+        result.length = outcome.length
+        result.label = self.label if outcome.xcoms is None else outcome.label
+        result.needs_callback = outcome.result.startswith("failed") and not outcome.ran_callbacks
+        if ended.state is TaskState.UP_FOR_RETRY:
+            result.resume_at = next_try_at(policy, counted, now, identity, outcome.retry_decision)
+        elif ended.state is TaskState.UP_FOR_RESCHEDULE:
+            result.resume_at, ended.reschedules = outcome.resume_at or now, ended.reschedules + 1
+        if result.resume_at and max(counted, ended.reschedules) > QUICK_TURNS:
+            result.resume_at = max(result.resume_at, now + SHORTEST_TURN)
+        return result
+
+    def set_to(self, state: TaskState, try_number: int, note: str) -> "JobResult":
+        """After a clear, which keeps only the tries, or a mark, which keeps the XComs too."""
+        if state is TaskState.NONE:
+            result = self._history_alone()
+            result.cleared_tries, result.first_started_at = try_number, None
+            if (old := self.output or self.cleared_output) and xcom_lines.may_be_backends(old):
+                result.cleared_output = old
+        else:
+            dropped = dict.fromkeys(("emissions", "resume_at", "memo"))
+            result = self.model_copy(update={**dropped, "needs_callback": False, "note": note})
+        if resumed := self.open_try:
+            result.tries = [*self.tries[:-1], resumed.model_copy(update={"state": state})]
+        return result
+
+    def _memo_after(self, outcome: TryOutcome, blobs: Blobs) -> JsonObject:
+        """`task_state_store` lasts for as long as the task may run again, whatever ended the try."""
+        state = outcome.state_store
+        if state is None and self.memo:
+            state = blobs.value(self.memo).get(STATE_STORE)
+        goes_on = outcome.result in ("failed", "up_for_reschedule")
+        return outcome.memo | ({STATE_STORE: state} if state and goes_on else {})
+
+    def _history_alone(self) -> "JobResult":
+        kept = {name: getattr(self, name) for name in ("tries", "earlier_tries", "cleared_tries")}
+        return JobResult(**kept, **(self.model_extra or {}))

@@ -1,0 +1,73 @@
+"""What is remembered of an object's events, so that a notification and a listing of it count once.
+
+The two have no id in common: a listing lacks S3's sequencer, and a notification the object's LastModified.
+So they are matched by ETag and time. The ETag alone will not do, as every `_SUCCESS` has the same.
+"""
+
+import re
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+from stillair.documents import Document, Instant, digest
+from stillair.records.items import PassingRecord, Write, remove_in_time
+from stillair.records.keys import Key, Kind
+from stillair.store.stack import Store
+
+# LastModified is in whole seconds, and may be rounded up.
+ROUNDING = timedelta(seconds=1)
+
+
+def object_key(content_id: str) -> Key:
+    return Key(Kind.FAILURE, content_id)
+
+
+def could_be_of(modified_at: datetime, notified_at: datetime) -> bool:
+    """Whether a notification is late enough to be of that writing. An upload may go on for any time."""
+    return notified_at > modified_at - ROUNDING
+
+
+class Listed(Document):
+    modified_at: Instant
+    # When the listing became an event. An upload that ended after this needs an event of its own.
+    at: Instant
+    # The id that its notification would have had. It has only one.
+    stands_for: str | None = None
+
+
+class ReportedObject(PassingRecord):
+    """For one object, ETag, asset and partition key. It lasts as long as SQS can keep a notification."""
+
+    content_id: str
+    # S3's time in the latest notification that became an event.
+    notified_at: Instant | None = None
+    # The latest listing that became one.
+    listed: Listed | None = None
+
+    @property
+    def key(self) -> Key:
+        return object_key(self.content_id)
+
+    def save(self) -> Write:
+        write = super().save()
+        return replace(write, actions=[*write.actions, remove_in_time(self.at)])
+
+
+EXAMPLES_PER_BUCKET = 64
+
+
+class UnmatchedObject(PassingRecord):
+    bucket: str
+    object_key: str
+
+    @property
+    def key(self) -> Key:
+        # Keys that differ only in their dates, counters and UUIDs take one another's place.
+        shape = re.sub(r"[0-9A-Fa-f]+", "", self.object_key)
+        place = int(digest(shape), 16) % EXAMPLES_PER_BUCKET
+        return Key(Kind.FAILURE, f"s3://{self.bucket}", str(place))
+
+
+def unmatched_objects(store: Store, bucket: str) -> list[UnmatchedObject]:
+    """Newest first."""
+    examples = store.db.records(UnmatchedObject, Kind.FAILURE, f"s3://{bucket}")
+    return sorted(examples, key=lambda example: example.at, reverse=True)

@@ -1,0 +1,129 @@
+"""Which stale partitions were built from which, and the due items that look after partitions."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import datetime
+from typing import Literal, NamedTuple, Self
+
+from stillair.documents import Instant
+from stillair.fault_points import fault_point
+from stillair.records.items import Due, Record, Write
+from stillair.records.keys import Key, Kind, part
+from stillair.records.partitions import (
+    STALE,
+    WAITING,
+    Partition,
+    partition_key_of,
+    partition_owner,
+    waiting_prefix,
+)
+from stillair.store.database import Database
+
+Side = Literal["source", "dependent"]
+
+
+class PartitionRef(NamedTuple):
+    """One partition of one DAG."""
+
+    dag_id: str
+    partition_key: str
+
+    @classmethod
+    def of(cls, partition: Partition) -> Self:
+        return cls(partition.dag_id, partition.partition_key or "")
+
+    @property
+    def key(self) -> Key:
+        return partition_key_of(*self)
+
+
+class StaleDependency(Record):
+    """The `other` is a stale source of `place`, or its dependent. They are written and deleted in pairs."""
+
+    place: PartitionRef
+    side: Side
+    other: PartitionRef
+
+    @classmethod
+    def pair(cls, source: PartitionRef, dependent: PartitionRef) -> tuple[Self, Self]:
+        return (
+            cls(place=source, side="dependent", other=dependent),
+            cls(place=dependent, side="source", other=source),
+        )
+
+    @property
+    def key(self) -> Key:
+        name = f"{self.side}#{part(self.other.dag_id)}#{part(self.other.partition_key)}"
+        return Key(Kind.STALE_DEPENDENCY, partition_owner(*self.place), name)
+
+
+def neighbours(db: Database, place: PartitionRef, side: Side) -> list[PartitionRef]:
+    return [
+        each.other
+        for each in db.records(StaleDependency, Kind.STALE_DEPENDENCY, partition_owner(*place), f"{side}#")
+    ]
+
+
+def reachable(db: Database, starts: list[PartitionRef], side: Side) -> Iterator[PartitionRef]:
+    """Those given, and then all on that side of them, nearest first."""
+    places = list(dict.fromkeys(starts))
+    seen = set(places)
+    for place in places:
+        yield place
+        places += (new := [other for other in neighbours(db, place, side) if other not in seen])
+        seen.update(new)
+
+
+def stale_partitions(db: Database, dag_id: str | None = None) -> list[Partition]:
+    """Those that have run. The index may lag."""
+    low = waiting_prefix(dag_id) if dag_id else ""
+    keys = [key for group in (WAITING, STALE) for key in db.listed_under("partitions", group, low)]
+    return [each for each in db.get_all(Partition, sorted(set(keys))) if each.is_stale]
+
+
+def review_key(dag_id: str, partition_key: str) -> Key:
+    return Key(Kind.REVIEW, dag_id, partition_key)
+
+
+class Review(Record):
+    """Something may have made a partition's dependents stale, or let it run or be fresh again."""
+
+    place: PartitionRef
+    due_at: Instant
+    is_timer: bool = False
+
+    @property
+    def key(self) -> Key:
+        return review_key(*self.place)
+
+    @property
+    def due(self) -> Due:
+        return Due(self.due_at, self.is_timer)
+
+
+@fault_point("due_time_of_a_review")
+def call_for_review(place: PartitionRef, check_at: datetime) -> Write:
+    """Unread, in the transaction that gives cause. A review that is under way then starts again."""
+    return replace(Review(place=place, due_at=check_at).save(), condition=None, record=None)
+
+
+def period_timer_key(dag_id: str) -> Key:
+    return Key(Kind.PERIOD_TIMER, dag_id)
+
+
+class PeriodTimer(Record):
+    """The next of a consumer's periods to be looked at when its deadline comes, in case nothing has."""
+
+    dag_id: str
+    # Any time in that period.
+    within: Instant
+    due_at: Instant
+    is_timer: bool = False
+
+    @property
+    def key(self) -> Key:
+        return period_timer_key(self.dag_id)
+
+    @property
+    def due(self) -> Due:
+        return Due(self.due_at, self.is_timer)

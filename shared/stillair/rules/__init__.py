@@ -1,0 +1,1 @@
+"""The scheduling rules: what is known and the time go in, and a plan comes out. Pure."""

@@ -1,0 +1,140 @@
+"""Turning what a partition has collected into a run."""
+
+from stillair.actions.runs import creation_writes
+from stillair.engine.claims import runs_gate
+from stillair.engine.planning import asset_run
+from stillair.partitions import DateVerdict
+from stillair.records.backfills import latest_run_of
+from stillair.records.contents import Contents
+from stillair.records.events import EventBatch, batch_key
+from stillair.records.gates import Gate, read_gate
+from stillair.records.items import Write
+from stillair.records.logs import run_fields
+from stillair.records.partitions import Firing, Partition
+from stillair.records.runs import Cause, Consumed, Run
+from stillair.rules.events.routing import Consumer
+from stillair.scheduler.agenda import Agenda
+from stillair.store.stack import Store
+
+# It travels in each task's message.
+INLINE_MISSING_BYTES = 1024
+
+
+def is_complete(consumer: Consumer, partition: Partition) -> bool:
+    schedule = consumer.dag.assets
+    if schedule is None or consumer.head.is_retired or partition.epoch != consumer.head.epoch:
+        return False
+    return bool(partition.collection.inputs) and schedule.condition.holds(partition.collection.is_met)
+
+
+def is_left_to_refresh(consumer: Consumer, partition: Partition) -> bool:
+    """However complete it is, so that it runs once, after all that it is built from."""
+    stale = partition.stale if partition.has_run else None
+    return stale is not None and (stale.is_asked or consumer.dag.refresh_seconds is not None)
+
+
+def is_ready(consumer: Consumer, partition: Partition) -> bool:
+    return is_complete(consumer, partition) and not is_left_to_refresh(consumer, partition)
+
+
+def is_being_added_to(store: Store, partition: Partition) -> bool:
+    keys = [batch_key(batch, partition.dag_id) for batch in partition.batches]
+    return any(handover.phase == "admit" for handover in store.db.get_all(EventBatch, keys))
+
+
+def fire(agenda: Agenda, consumer: Consumer, partition: Partition, writes: list[Write]) -> None:
+    """Make the writes, and with them the run, unless something holds the complete partition back."""
+    store = agenda.store
+    if is_being_added_to(store, partition):
+        partition.due_at = agenda.next_check()
+        store.db.commit(partition.save(), *writes)
+        if writes:
+            # The handover may have passed this partition since it was read, before these writes completed it.
+            agenda.wake(partition.key)
+        return
+    gate = read_gate(store.db, runs_gate(partition.dag_id))
+    if partition.partition_key is None and not gate.has_room(consumer.dag.max_active_runs):
+        # An ordinary consumer goes on collecting, and one run takes it all when a slot is free.
+        partition.due_at = agenda.next_check()
+        store.db.commit(partition.save(), gate.check_unchanged(), *writes)
+        return
+    run = _new_run(store, consumer, partition, _verdict(partition))
+    _commit(store, consumer, partition, run, writes, gate)
+    if run.has_slot:
+        agenda.wake(run.key)
+
+
+def fire_anyway(
+    store: Store, consumer: Consumer, partition: Partition, cause: Cause, writes: list[Write]
+) -> Run:
+    """Complete or not. The caller wakes the run."""
+    schedule, key = consumer.dag.assets, partition.partition_key
+    assert schedule
+    latest = latest_run_of(store.db, partition.dag_id, key) if key and cause != "deadline" else None
+    contents = Contents(store, schedule, partition, latest, cause)
+    earlier, missing = contents.earlier, contents.missing
+
+    verdict = _verdict(partition)
+    if earlier and not is_complete(consumer, partition):
+        date = earlier.facts.partition_date
+        verdict = earlier.date_verdict or DateVerdict(date=date, why="anchor" if date else "none")
+    run = _new_run(store, consumer, partition, verdict)
+    assert run.consumed
+    run.consumed.cause, run.consumed.inherited = cause, contents.inherited
+    run.consumed.lacks_expired_events = _lacks_expired_events(contents)
+    run.consumed.missing = store.blobs.of(run.key).pack(missing, INLINE_MISSING_BYTES) if missing else None
+    _commit(store, consumer, partition, run, writes)
+    return run
+
+
+def _lacks_expired_events(contents: Contents) -> bool:
+    """The run counts on what an earlier one took, and there are no longer enough events to show for it."""
+    earlier, condition = contents.earlier, contents.schedule.condition
+    if not (earlier and earlier.consumed and (earlier.remains or earlier.consumed.lacks_expired_events)):
+        return False
+    return not condition.holds(lambda each: contents.of(each).have >= contents.of(each).needed) and any(
+        each.have < (len(each.window) - len(each.missing) if each.window else each.is_met)
+        for each in map(contents.of, condition.selectors())
+    )
+
+
+def _verdict(partition: Partition) -> DateVerdict | None:
+    return partition.date_verdict() if partition.partition_key else None
+
+
+def _new_run(store: Store, consumer: Consumer, partition: Partition, verdict: DateVerdict | None) -> Run:
+    key, firing = partition.partition_key, partition.firing
+    return Run(
+        facts=asset_run(
+            partition.dag_id, key, verdict.date if verdict else None, firing, store.runtime.now()
+        ),
+        version=consumer.head.version,
+        consumed=Consumed(partition_key=key, firing=firing),
+        date_verdict=verdict,
+        depth=partition.collection.depth,
+        calls_for_review=partition.stale is not None,
+    )
+
+
+def _commit(
+    store: Store,
+    consumer: Consumer,
+    partition: Partition,
+    run: Run,
+    writes: list[Write],
+    gate: Gate | None = None,
+) -> None:
+    assert run.consumed
+    fired = Firing(
+        dag_id=partition.dag_id,
+        partition_key=partition.partition_key,
+        firing=partition.firing,
+        run_id=run.facts.run_id,
+    )
+    partition.hand_to_run(run.consumed.inherited)
+    creation = creation_writes(store, run, consumer.dag.max_active_runs, gate)
+    store.db.commit(partition.save(), fired.save(), *creation, *writes)
+    if (verdict := run.date_verdict) and verdict.date is None and verdict.detail:
+        store.runtime.log.warning(
+            "No partition_date", action="date_undecided", reason=verdict.detail, **run_fields(run.facts)
+        )

@@ -1,0 +1,1 @@
+"""The rules for a run: its creation, and each step of it."""

@@ -1,0 +1,191 @@
+"""One run's dealings with gates during one step.
+
+The run says what it holds and where it waits, and the gates are brought into line in the transaction that
+moves the run. So a slot can be neither leaked nor given back twice, and one that passes from a task to
+its successor costs no write. A run takes a slot only when no better waiter stands at the gate. Whoever
+leaves room wakes the front waiter, which takes the slot or leaves, and wakes the next.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+from typing import TypeVar
+
+from stillair.engine.claims import PARALLELISM, Claim, rank
+from stillair.fault_points import fault_point
+from stillair.records.gates import Gate, Place, Waiter, gate_key, waiters_of
+from stillair.records.items import Write
+from stillair.records.jobs import task_owner
+from stillair.records.keys import Key
+from stillair.records.runs import Run
+from stillair.store.stack import Store
+
+V = TypeVar("V")
+
+# The gate, the run's old place and its new one.
+ITEMS_PER_GATE = 3
+
+
+class Slots:
+    def __init__(
+        self,
+        store: Store,
+        run: Run,
+        gates: Iterable[Gate] = (),
+        latest_limits: Mapping[str, int] | None = None,
+    ) -> None:
+        """Runs of different versions share a DAG's gates, so the latest version's limits hold for all."""
+        self._latest_limits = latest_limits or {}
+        self._store = store
+        self._run = run
+        self._holder = task_owner(run.facts.dag_id, run.facts.run_id)
+        self._gates = {gate.name: gate for gate in gates}
+        self._limits: dict[str, int | None] = {}
+        self._fronts: dict[str, Waiter | None] = {}
+        self._holds: Counter[str] = Counter()
+        self._waits: dict[str, Place] = {}
+        self._blocked: set[str] = set()
+        self._taken: set[str] = set()
+        # Filled by `writes`: who to wake after the commit, and whether gates are left for another step.
+        self.to_wake: list[Key] = []
+        self.has_more = False
+
+    def keep(self, claims: Iterable[Claim]) -> None:
+        """Go on holding these. What is not kept or taken is given back."""
+        for claim in claims:
+            if claim.gate in self._run.holds or self._limit(claim) is not None:
+                self._holds[claim.gate] += claim.slots
+
+    def let_go(self, gate: str) -> None:
+        del self._holds[gate]
+
+    def keep_places(self) -> None:
+        """For a step that did not get round to all of its ready tasks."""
+        self._waits = self._run.waits | self._waits
+
+    def try_take(self, claims: Sequence[Claim], priority: int) -> bool:
+        own_rank = rank(priority, self._run.facts.run_after)
+        limited = [(claim, limit) for claim in claims if (limit := self._limit(claim)) is not None]
+        for claim, limit in limited:
+            if claim.gate in self._blocked or not self._has_turn(claim, limit, own_rank):
+                self._wait(claim, limit, own_rank)
+                if claim.gate == PARALLELISM:
+                    # Those behind it at a narrower gate need this one too. If it left, each of them
+                    # would be woken only to move here as well.
+                    for narrower, narrower_limit in limited:
+                        if narrower.gate in self._run.waits:
+                            self._wait(narrower, narrower_limit, own_rank)
+                return False
+        for claim, _ in limited:
+            self._holds[claim.gate] += claim.slots
+            self._taken.add(claim.gate)
+        return True
+
+    @property
+    def items_to_write(self) -> int:
+        return ITEMS_PER_GATE * sum(map(self._differs, self._taken | self._waits.keys()))
+
+    def writes(self, room: int, check_at: datetime) -> list[Write]:
+        """Update the run's own record of its gates, and give the writes that must go with it."""
+        run = self._run
+        names = {*run.holds, *run.waits, *self._holds, *self._waits}
+        changed = sorted(filter(self._differs, names), key=lambda name: (name not in self._taken, name))
+        self.has_more = len(changed) * ITEMS_PER_GATE > room
+        changed = changed[: room // ITEMS_PER_GATE]
+        self._read(changed)
+        writes = [write for name in changed for write in self._bring_into_line(self._gates[name], check_at)]
+        for name in sorted(run.waits.keys() & self._gates.keys() - set(changed)):
+            # It was woken for room that is gone, or that it cannot use.
+            gate = self._gates[name]
+            if gate.due_at and not self._call_front(gate, check_at) and len(writes) < room:
+                writes.append(gate.save())
+        return writes
+
+    @fault_point("limit_check")
+    def _has_turn(self, claim: Claim, limit: int, own_rank: str) -> bool:
+        gate = self._gates[claim.gate]
+        if self._used(gate) + claim.slots > limit:
+            return False
+        front = self._front(gate)
+        return front is None or own_rank <= front.place.rank
+
+    def _wait(self, claim: Claim, limit: int, own_rank: str) -> None:
+        if claim.gate in self._blocked:
+            return
+        place = Place(rank=own_rank, slots=claim.slots)
+        if claim.slots <= limit:
+            self._blocked.add(claim.gate)
+            self._waits[claim.gate] = place
+        else:
+            # It cannot fit until the gate is resized, so it holds up none of the run's other tasks.
+            self._waits.setdefault(claim.gate, place)
+
+    def _bring_into_line(self, gate: Gate, check_at: datetime) -> list[Write]:
+        run, name = self._run, gate.name
+        self._front(gate)
+        slots, old, new = self._holds[name], run.waits.get(name), self._waits.get(name)
+        self._note_holder(gate, slots)
+        gate.waiting += (new is not None) - (old is not None)
+        run.holds, run.waits = _with(run.holds, name, slots), _with(run.waits, name, new)
+        self._call_front(gate, check_at)
+        writes = [gate.save()]
+        if old and not (new and new.rank == old.rank):
+            writes.append(Waiter(gate=name, run=run.key, place=old).remove())
+        if new and new != old:
+            writes.append(Waiter(gate=name, run=run.key, place=new).put())
+        return writes
+
+    @fault_point("slot_release")
+    def _note_holder(self, gate: Gate, slots: int) -> None:
+        gate.holders = _with(gate.holders, self._holder, slots)
+
+    def _call_front(self, gate: Gate, check_at: datetime) -> bool:
+        front, own = self._front(gate), self._waits.get(gate.name)
+        # Of a DAG's own gate that this step only gave back to, the waiter knows the limit.
+        limit = gate.own_limit if gate.is_set_by_operators else self._limits.get(gate.name)
+        is_outranked = front and own and gate.name in self._blocked and own.rank <= front.place.rank
+        if (
+            front is None
+            or is_outranked
+            or (limit is not None and self._used(gate) + front.place.slots > limit)
+        ):
+            gate.due_at = gate.due_at if gate.was_resized else None
+            return False
+        gate.due_at = gate.due_at or check_at
+        self.to_wake.append(front.run)
+        return True
+
+    def _differs(self, name: str) -> bool:
+        run = self._run
+        return (self._holds[name], self._waits.get(name)) != (run.holds.get(name, 0), run.waits.get(name))
+
+    def _used(self, gate: Gate) -> int:
+        return gate.used - gate.holders.get(self._holder, 0) + self._holds[gate.name]
+
+    def _front(self, gate: Gate) -> Waiter | None:
+        """The best waiter but this run."""
+        if gate.name not in self._fronts:
+            others = (waiter for waiter in waiters_of(self._store.db, gate) if waiter.run != self._run.key)
+            has_others = gate.waiting > (gate.name in self._run.waits)
+            self._fronts[gate.name] = next(others, None) if has_others else None
+        return self._fronts[gate.name]
+
+    def _limit(self, claim: Claim) -> int | None:
+        self._read([claim.gate])
+        self._limits[claim.gate] = self._latest_limits.get(
+            claim.gate, self._gates[claim.gate].limit_for(claim)
+        )
+        return self._limits[claim.gate]
+
+    def _read(self, names: Iterable[str]) -> None:
+        unread = [name for name in names if name not in self._gates]
+        if unread:
+            # The others are likely to be wanted next.
+            unread += [name for name in (PARALLELISM, *self._run.waits) if name not in self._gates]
+            found = self._store.db.read(map(gate_key, unread))
+            self._gates |= {name: Gate.found_in(found, name) for name in unread}
+
+
+def _with(mapping: dict[str, V], name: str, value: V | None) -> dict[str, V]:
+    others = {key: each for key, each in mapping.items() if key != name}
+    return others | {name: value} if value else others

@@ -1,0 +1,305 @@
+"""How a run moves on when tasks finish.
+
+A `Step` takes in results and looks only at the tasks that follow them. It makes no more changes than one
+transaction holds, and leaves the rest in `Progress` for the next step.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Protocol
+
+from stillair import limits
+from stillair.engine.graph import Graph
+from stillair.engine.instances import UNMAPPED, node_of, split_node
+from stillair.engine.progress import Expanded, News, Progress, Result
+from stillair.engine.serialized import SerializedTask
+from stillair.engine.states import TaskState
+from stillair.engine.stopping import stops_run
+from stillair.engine.trigger_rules import Decision, Tally, decide, has_failure, passed_on
+from stillair.fault_points import fault_point
+
+# Of a transaction's 100 items. The rest are for the run and for gates.
+CHANGES_PER_STEP = 70
+
+
+class Stored(Protocol):
+    """A run's task items. `soon` names others that will be asked for, so that one read can fetch them."""
+
+    def tally(self, node: int, soon: Iterable[int]) -> Tally:
+        """It may be older than the run's progress, so a change to it must be conditional."""
+
+    def current_tally(self, node: int, soon: Iterable[int]) -> Tally:
+        """At least as new as the run's progress."""
+
+    def result(self, node: int, soon: Iterable[int]) -> Result: ...
+
+
+@dataclass
+class TaskChange:
+    state: TaskState | None = None
+    attempt: int | None = None
+    is_new_try: bool = False
+    tally: Tally | None = None
+    # On a mapped task's own item: its instances, and how many of them ended with a result.
+    size: int | None = None
+    with_values: int | None = None
+    error: str | None = None
+
+
+class Step:
+    """Changes `progress` in place, and collects what must be written to task items with it."""
+
+    def __init__(self, graph: Graph, progress: Progress, stored: Stored) -> None:
+        self.graph = graph
+        self.progress = progress
+        self.changes: dict[int, TaskChange] = {}
+        self.has_finished_any = False
+        # With `fail_fast`: the instance whose failure stops the run. Nothing more is decided after it.
+        self.stopped_by: int | None = None
+        self._ranked: dict[int, list[int]] = {}
+        self._stored = stored
+
+    @property
+    def is_full(self) -> bool:
+        return len(self.changes) >= CHANGES_PER_STEP
+
+    def take_result(self, node: int, result: Result) -> None:
+        del self.progress.in_flight[node]
+        if result.resume_at is None:
+            self._stop_if_failed(node, result.state)
+            self._finished(node, result)
+            return
+        self.progress.timers[node] = result.resume_at
+        if result.state is TaskState.UP_FOR_RESCHEDULE:
+            self.progress.resuming.add(node)
+
+    def release_timers(self, now: datetime) -> None:
+        for node, due in list(self.progress.timers.items()):
+            if due <= now:
+                del self.progress.timers[node]
+                self.progress.add_ready(node)
+
+    def keep_books(self, finishes_empty_tasks: bool, past_allows: Callable[[SerializedTask], bool]) -> None:
+        """Do all that needs no worker."""
+        progress = self.progress
+        while not self.is_full and self.stopped_by is None:
+            first_ready = progress.ready.first_from(0)
+            if progress.news:
+                self._tell_next_follower(progress.news.pop())
+            elif (node := progress.replay.first_from(0)) is not None:
+                result = self._stored.result(node, progress.replay.members())
+                progress.replay.discard(node)
+                self._finished(node, result)
+            elif (root := progress.mapped_roots.first_from(0)) is not None:
+                progress.mapped_roots.discard(root)
+                self._expand(root, Tally())
+            elif judging := [at for at, each in progress.expanded.items() if each.next_to_judge < each.size]:
+                self._judge_next_instance(judging[0])
+            elif (
+                finishes_empty_tasks
+                and first_ready is not None
+                and not self.graph.lanes[first_ready].needs_worker
+            ):
+                node = next(progress.ready_nodes(first_ready))
+                progress.take_ready(node)
+                self._finish_unrun(node, TaskState.SUCCESS)
+            elif (node := self._first_skip_allowed(past_allows)) is not None:
+                progress.held_skips.discard(node)
+                self._set_state(node, TaskState.SKIPPED)
+            else:
+                return
+
+    def best_ready(self, position: int) -> int:
+        """Of the task's ready instances, the one to start first. Call it once the books are kept."""
+        if not self.graph.tasks[position].weights:
+            return next(self.progress.ready_nodes(position))
+        if position not in self._ranked:
+            self._ranked[position] = sorted(
+                self.progress.ready_nodes(position),
+                key=lambda node: (self.progress.priority(self.graph, node), -node),
+            )
+        ranked = self._ranked[position]
+        while not self.progress.is_ready(ranked[-1]):
+            ranked.pop()
+        return ranked[-1]
+
+    def dispatch(self, node: int) -> None:
+        progress = self.progress
+        progress.take_ready(node)
+        progress.last_attempt += 1
+        progress.in_flight[node] = progress.last_attempt
+        change = self._change(node)
+        change.state, change.attempt = TaskState.QUEUED, progress.last_attempt
+        change.is_new_try = not progress.resuming.discard(node)
+        progress.note_tries(self.graph, node, progress.tries_of(node) + change.is_new_try)
+
+    @fault_point("stop_after_a_failure")
+    def _stop_if_failed(self, node: int, state: TaskState) -> None:
+        if self.stopped_by is None and stops_run(self.graph, self.progress, state):
+            self.stopped_by = node
+
+    def _first_skip_allowed(self, past_allows: Callable[[SerializedTask], bool]) -> int | None:
+        held = self.progress.held_skips
+        node = held.first_from(0)
+        while node is not None and not past_allows(self.graph.task(node)):
+            position, index = split_node(node)
+            # A task's other instances wait for the same.
+            node = held.first_from(node + 1 if index == UNMAPPED else node_of(position + 1, 0))
+        return node
+
+    def _tell_next_follower(self, news: News) -> None:
+        graph, told = self.graph, news.next_follower
+        edges, index = graph.followers(news.node), split_node(news.node)[1]
+        if told + 1 < len(edges):
+            self.progress.news.append(news.model_copy(update={"next_follower": told + 1}))
+        position, role = edges[told]
+        node = node_of(position, index)
+        if node in self.progress.kept or position in self.progress.left_out:
+            return
+        is_stored = index != UNMAPPED or position in graph.joins
+        before = self._tally(node, graph.joins_after(news.node, told)) if is_stored else Tally()
+        if before.is_decided:
+            return
+        tally = before.hearing(role, news.states, news.is_finished)
+        if is_stored:
+            self._change(node).tally = tally
+        if index != UNMAPPED:
+            self._judge_instance(node, tally)
+        elif graph.tasks[position].expansion is None:
+            self._act_on(self._decision(node, tally), node, tally)
+        elif tally.finished == graph.outer_needs[position]:
+            tally.is_decided = True
+            self._expand(position, tally)
+
+    def _expand(self, position: int, heard: Tally) -> None:
+        expansion, lengths = self.graph.tasks[position].expansion, self.progress.lengths
+        assert expansion
+        sources = expansion.length.sources()
+        size = expansion.length.given(lengths) if sources <= lengths.keys() else None
+        decision = self._decision(position, heard)
+        is_refused = decision in (Decision.SKIPPED, Decision.UPSTREAM_FAILED)
+        change, kept_size = self._change(position), self.progress.kept_sizes.pop(position, 0)
+        change.size = 0
+        if not size or (is_refused and sources and expansion.group is None):
+            lacking = Decision.SKIPPED if size == 0 else passed_on(heard.sources)
+            refusal = TaskState(decision if is_refused else lacking)
+            if kept_size and size != 0:
+                change.size = kept_size
+                self.progress.expanded[position] = Expanded(size=kept_size, heard=heard, refusal=refusal)
+                return
+            if size is None and heard.sources == [TaskState.SUCCESS]:
+                change.error = (
+                    "The task that it is mapped over has no list or dict as its result. Clear that task."
+                )
+            self._finish_unrun(position, refusal)
+        elif size > limits.MAPPED_INSTANCES:
+            change.error = (
+                f"It would expand to {size:,} instances; the limit is {limits.MAPPED_INSTANCES:,}. "
+                "Map over batches instead."
+            )
+            self._finish_unrun(position, TaskState.FAILED)
+        else:
+            change.size = size
+            self.progress.expanded[position] = Expanded(size=size, heard=heard)
+
+    def _judge_next_instance(self, position: int) -> None:
+        progress = self.progress
+        expanded = progress.expanded[position]
+        node = node_of(position, expanded.next_to_judge)
+        expanded.next_to_judge += 1
+        if progress.parked.discard(node):
+            progress.replay.add(node)
+        if node in progress.kept:
+            return
+        if not sum(self.graph.inner_needs[position]):
+            self._judge_instance(node, Tally())
+            return
+        change, rest = self.changes.get(node), range(node, node_of(position, expanded.size))
+        tally = (
+            change.tally if change and change.tally else self._current(self._stored.current_tally(node, rest))
+        )
+        if not tally.is_decided and self._judge_instance(node, tally):
+            self._change(node).tally = tally
+
+    def _judge_instance(self, node: int, tally: Tally) -> bool:
+        expanded = self.progress.expanded.get(split_node(node)[0])
+        if expanded is None:
+            return False
+        decision = Decision(expanded.refusal or self._decision(node, tally.plus(expanded.heard)))
+        return self._act_on(decision, node, tally)
+
+    def _decision(self, node: int, tally: Tally) -> Decision:
+        position, index = split_node(node)
+        if node in self.progress.skipped or position in self.progress.skipped:
+            return Decision.SKIPPED
+        needs = self.graph.outer_needs[position]
+        if index != UNMAPPED:
+            needs = needs.plus(self.graph.inner_needs[position])
+        return decide(self.graph.tasks[position].trigger_rule, tally, needs)
+
+    def _act_on(self, decision: Decision, node: int, tally: Tally) -> bool:
+        tally.is_decided = decision is not Decision.WAIT
+        if decision is Decision.RUN:
+            self.progress.add_ready(node)
+        elif tally.is_decided:
+            self._finish_unrun(node, TaskState(decision.value))
+        return tally.is_decided
+
+    def _finish_unrun(self, node: int, state: TaskState) -> None:
+        if state is TaskState.SKIPPED and self.graph.task(node).skip_waits_for_past:
+            self.progress.held_skips.add(node)
+        else:
+            self._stop_if_failed(node, state)
+            self._set_state(node, state)
+
+    def _set_state(self, node: int, state: TaskState) -> None:
+        change = self._change(node)
+        change.state, change.is_new_try = state, state is TaskState.SUCCESS
+        self._finished(node, Result(state))
+
+    def _finished(self, node: int, result: Result) -> None:
+        position, index = split_node(node)
+        self.has_finished_any = True
+        self.progress.note_skips(self.graph, node, result)
+        if index == UNMAPPED:
+            self._task_finished(position, [result.state], result.length)
+            return
+        expanded = self.progress.expanded.get(position)
+        if expanded is None or index >= expanded.size:
+            self.progress.parked.add(node)
+            return
+        self._announce(News(node=node, states=[result.state]))
+        expanded.finished += 1
+        expanded.with_values += result.has_value
+        is_first_so = result.state not in expanded.states
+        expanded.states = sorted({*expanded.states, result.state})
+        if expanded.finished == expanded.size:
+            del self.progress.expanded[position]
+            self._change(position).with_values = expanded.with_values
+            self._task_finished(position, expanded.states, expanded.with_values)
+        elif is_first_so:
+            self._announce(News(node=position, states=[result.state], is_finished=False))
+
+    def _task_finished(self, position: int, states: list[TaskState], length: int | None) -> None:
+        if position in self.graph.sources and length is not None:
+            self.progress.lengths[self.graph.tasks[position].task_id] = length
+        self.progress.stranded.discard(position)
+        if has_failure(states) and self.graph.fails_run(position, self.progress.left_out):
+            self.progress.failed_leaves += 1
+        self._announce(News(node=position, states=states))
+
+    def _announce(self, news: News) -> None:
+        if self.graph.followers(news.node):
+            self.progress.news.append(news)
+
+    def _tally(self, node: int, soon: Iterable[int]) -> Tally:
+        change = self.changes.get(node)
+        return change.tally if change and change.tally else self._current(self._stored.tally(node, soon))
+
+    def _current(self, tally: Tally) -> Tally:
+        generation = self.progress.generation
+        return tally if tally.generation == generation else Tally(generation=generation)
+
+    def _change(self, node: int) -> TaskChange:
+        return self.changes.setdefault(node, TaskChange())

@@ -1,0 +1,1 @@
+"""Taking events in, and bringing them to their consumers."""

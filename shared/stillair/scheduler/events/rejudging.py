@@ -1,0 +1,148 @@
+"""After a change of mapper or condition, the events that were waiting are judged under the new one.
+
+A pass first admits every superseded arrival again and only then judges, so that events which now share
+a key make one run. A second pass picks up what an invocation with the old rules, or a lagging index,
+kept from the first.
+"""
+
+from datetime import timedelta
+from functools import partial
+
+from stillair.records.dags import DagHead, Rejudge, dag_key
+from stillair.records.events import Delivery, delivery_key
+from stillair.records.keys import HIGHEST, Key, Kind
+from stillair.records.messages import Wake
+from stillair.records.partitions import (
+    WAITING,
+    Arrival,
+    Partition,
+    firing_prefix,
+    listing_order,
+    partition_key_of,
+    waiting_prefix,
+)
+from stillair.rules.events.admission import admit
+from stillair.rules.events.routing import Consumer, Route, find_routes
+from stillair.scheduler.agenda import Agenda, LaterError
+from stillair.scheduler.events.delivery import EVENTS_PER_STEP, record_refusal
+from stillair.scheduler.judging import judge_under_new_settings
+
+# Longer than any scheduler invocation.
+SECOND_PASS_AFTER = timedelta(minutes=5)
+PARTITIONS_PER_STEP = 25
+
+
+class _EvaluatingError(Exception):
+    """A worker is evaluating the DAG's mapper, and will wake this work."""
+
+
+def rejudge(agenda: Agenda, wake: Wake) -> None:
+    store, head_key = agenda.store, dag_key(wake.key.owner)
+    found = store.db.read([wake.key, head_key])
+    work, head = found.record(Rejudge, wake.key), found.record(DagHead, head_key)
+    if work is None or head is None or work.due_at is None:
+        return
+    if work.is_last_pass and agenda.now() < work.changed_at + SECOND_PASS_AFTER:
+        return
+    work.due_at = agenda.next_check()
+    try:
+        goes_on = _do_page(agenda, Consumer(head, store.dag(head.version.dag_hash)), work)
+    except (LaterError, _EvaluatingError) as interruption:
+        goes_on = isinstance(interruption, LaterError)
+    store.db.commit(work.save())
+    if goes_on:
+        agenda.add(wake)
+
+
+def _do_page(agenda: Agenda, consumer: Consumer, work: Rejudge) -> bool:
+    """Moves the cursors as it goes. Returns whether the pass has more to do."""
+    db, prefix = agenda.store.db, waiting_prefix(work.dag_id)
+    keys = db.listed(
+        "partitions", WAITING, work.from_partition or prefix, prefix + HIGHEST, limit=PARTITIONS_PER_STEP + 1
+    )
+    for number, key in enumerate(keys):
+        if listing_order(key) != work.from_partition:
+            work.from_partition, work.from_arrival = listing_order(key), ""
+        if number == PARTITIONS_PER_STEP:
+            return True
+        agenda.stop_if_out_of_time()
+        if work.phase == "judge":
+            db.until_won(partial(judge_under_new_settings, agenda, Wake(key=key)))
+        else:
+            _readmit_partition(agenda, consumer, work, key)
+    work.from_partition = work.from_arrival = ""
+    if work.phase == "readmit":
+        work.phase = "judge"
+        return True
+    work.due_at = None if work.is_last_pass else work.changed_at + SECOND_PASS_AFTER
+    work.phase, work.is_last_pass = "readmit", True
+    return False
+
+
+def _readmit_partition(agenda: Agenda, consumer: Consumer, work: Rejudge, key: Key) -> None:
+    db = agenda.store.db
+    partition = db.get(Partition, key)
+    if partition is None:
+        return
+    if partition.epoch < consumer.head.epoch:
+        partition.enter_epoch(consumer.head.epoch)
+        db.commit(partition.save())
+    for firing in partition.superseded:
+        prefix = firing_prefix(firing)
+        if not work.from_arrival.startswith(prefix):
+            work.from_arrival = prefix
+        while arrivals := [
+            Arrival.from_item(item)
+            for item in db.items(
+                Kind.ARRIVAL, partition.owner, work.from_arrival, prefix + HIGHEST, limit=EVENTS_PER_STEP
+            )
+        ]:
+            _readmit(agenda, consumer, work, arrivals)
+        db.until_won(partial(_note_on_partition, agenda, key, firing, is_done=True))
+
+
+def _readmit(agenda: Agenda, consumer: Consumer, work: Rejudge, arrivals: list[Arrival]) -> None:
+    store = agenda.store
+    keys = [delivery_key(each.event_id, each.dag_id, each.partition_key) for each in arrivals]
+    found = store.db.read(keys)
+
+    def still_here(arrival: Arrival, delivery: Delivery | None) -> bool:
+        return delivery is not None and delivery.firing == arrival.firing and not delivery.has_moved
+
+    routes = {
+        key: Route.of(store, arrival.event)
+        for arrival, key in zip(arrivals, keys, strict=True)
+        if still_here(arrival, found.record(Delivery, key))
+    }
+    if not find_routes(store, consumer, list(routes.values()), work.key, is_live=False):
+        raise _EvaluatingError
+    for arrival, key in zip(arrivals, keys, strict=True):
+        agenda.stop_if_out_of_time()
+        if route := routes.get(key):
+            _move(agenda, consumer, route, arrival, Delivery.from_item(found[key]))
+        work.from_arrival = arrival.key.name + "\0"
+
+
+def _move(agenda: Agenda, consumer: Consumer, route: Route, arrival: Arrival, old: Delivery) -> None:
+    db = agenda.store.db
+    if not route.answer.placements:
+        key = partition_key_of(arrival.dag_id, arrival.partition_key)
+        db.until_won(partial(_note_on_partition, agenda, key, arrival.firing, is_done=False))
+        record_refusal(agenda.store, old, route)
+        return
+    admit(agenda, consumer, route, is_again=True)
+    if all((each.key or None) != arrival.partition_key for each in route.answer.placements):
+        old.outcome, old.reason, old.has_moved = "admitted", None, True
+        db.commit(old.save())
+
+
+def _note_on_partition(agenda: Agenda, key: Key, firing: int, is_done: bool) -> None:
+    """That a superseded collection has been gone through, or that an arrival in it was refused."""
+    partition = agenda.store.db.get(Partition, key)
+    if partition is None or (not is_done and firing in partition.refused):
+        return
+    if is_done:
+        partition.superseded = [each for each in partition.superseded if each != firing]
+    else:
+        partition.refused = [*partition.refused, firing]
+    agenda.store.db.commit(partition.save())

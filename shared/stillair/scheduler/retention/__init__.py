@@ -1,0 +1,1 @@
+"""Expiring finished runs and old events."""

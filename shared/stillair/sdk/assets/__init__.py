@@ -1,0 +1,1 @@
+"""Assets, their schedules, and the events that tasks read and emit."""

@@ -1,0 +1,171 @@
+"""The schedules that involve assets, and sorting out what a DAG's `schedule` is."""
+
+from collections.abc import Callable, Mapping
+from datetime import datetime, timedelta
+from typing import Any
+
+from stillair.documents import JsonObject
+from stillair.engine.serialized import AssetSchedule, MapperChoice
+from stillair.errors import DefinitionError
+from stillair.events.assets import normalize_uri
+from stillair.partitions import IdentityMapper, PartitionMapper
+from stillair.schedules import Bounds, PlannedRun, Timetable, timetable_for
+from stillair.sdk.assets.assets import BaseAsset, as_condition
+from stillair.sdk.assets.partition_deadlines import PartitionDeadline, seconds_of
+from stillair.sdk.authoring.values import is_several
+from stillair.sdk.loading import folder
+
+
+class _NotByTheClock(Timetable):
+    periodic = False
+
+    @property
+    def clock_part(self) -> Timetable | None:
+        """A subclass may plan runs itself."""
+        plans = ("next_dagrun_info", "next_dagrun_info_v2")
+        return (
+            self if any(getattr(type(self), name) is not getattr(Timetable, name) for name in plans) else None
+        )
+
+    def _plan(self, last: PlannedRun | None, bounds: Bounds, now: datetime) -> PlannedRun | None:
+        return None
+
+
+class NullTimetable(_NotByTheClock):
+    """No schedule."""
+
+    can_be_scheduled = False
+
+    @property
+    def summary(self) -> str:
+        return "None"
+
+
+class AssetTriggeredTimetable(_NotByTheClock):
+    """A run starts when the assets have new events. `schedule=[...]` is short for this."""
+
+    def __init__(self, assets: Any = None, *, datasets: Any = None) -> None:
+        self.asset_condition = self.dataset_condition = as_condition(datasets if assets is None else assets)
+
+    @property
+    def summary(self) -> str:
+        return "Dataset" if folder.current.settings.written_for == 2 else "Asset"
+
+    def _arguments(self) -> dict[str, Any]:
+        return {"assets": self.asset_condition}
+
+
+class AssetOrTimeSchedule(AssetTriggeredTimetable):
+    """Runs start by the clock, and also when the assets have new events."""
+
+    def __init__(self, *, timetable: Timetable, assets: Any) -> None:
+        super().__init__(assets)
+        if not (isinstance(timetable, Timetable) and timetable.clock_part):
+            raise DefinitionError(
+                f"AssetOrTimeSchedule cannot take a {type(timetable).__name__} as its timetable. "
+                "Give one that follows the clock, such as CronTriggerTimetable."
+            )
+        self.timetable = timetable
+        vars(self).update(periodic=timetable.periodic, active_runs_limit=timetable.active_runs_limit)
+
+    @property
+    def summary(self) -> str:
+        return f"{super().summary} or {self.timetable.summary}"
+
+    @property
+    def clock_part(self) -> Timetable:
+        return super().clock_part or self.timetable
+
+    def _plan(self, last: PlannedRun | None, bounds: Bounds, now: datetime) -> PlannedRun | None:
+        return self.timetable.next_run(last, bounds, now)
+
+    def _interval_at(self, time: datetime) -> tuple[datetime, datetime]:
+        return self.timetable.manual_interval(time)
+
+    def _arguments(self) -> dict[str, Any]:
+        return {"timetable": self.timetable, "assets": self.asset_condition}
+
+
+class PartitionedAssetTimetable(AssetTriggeredTimetable):
+    """One run for each downstream partition key, once the assets have delivered it."""
+
+    partitioned = True
+
+    def __init__(
+        self,
+        assets: Any,
+        partition_mapper_config: Mapping[BaseAsset, PartitionMapper] | None = None,
+        default_partition_mapper: PartitionMapper | None = None,
+        *,
+        deadline: PartitionDeadline | None = None,
+        refresh_after: timedelta | None = None,
+    ) -> None:
+        """With `refresh_after`, a stale partition runs again once it has had no correction for so long."""
+        super().__init__(assets)
+        if not isinstance(deadline, PartitionDeadline | None):
+            raise DefinitionError(
+                f"The deadline of a PartitionedAssetTimetable is {deadline!r}. "
+                "Give PartitionDeadline(timedelta(hours=2), then='alert')."
+            )
+        self.deadline = deadline
+        self.refresh_seconds = None if refresh_after is None else seconds_of("refresh_after", refresh_after)
+        self.partition_mapper_config = dict(partition_mapper_config or {})
+        self.default_partition_mapper = default_partition_mapper or IdentityMapper()
+
+    def _arguments(self) -> dict[str, Any]:
+        mappers = {
+            "partition_mapper_config": self.partition_mapper_config,
+            "default_partition_mapper": self.default_partition_mapper,
+        }
+        refresh = None if self.refresh_seconds is None else timedelta(seconds=self.refresh_seconds)
+        return {
+            "assets": self.asset_condition,
+            **mappers,
+            "deadline": self.deadline,
+            "refresh_after": refresh,
+        }
+
+    def get_partition_mapper(self, *, name: str = "", uri: str = "") -> PartitionMapper:
+        # The stored form makes the choice, so that a worker and the scheduler cannot disagree.
+        mappers: dict[str, PartitionMapper] = {}
+
+        def remember(mapper: PartitionMapper) -> JsonObject:
+            mappers[str(id(mapper))] = mapper
+            return {"id": str(id(mapper))}
+
+        chosen = self.to_form(remember).mapper_for(name, normalize_uri(uri))
+        assert chosen
+        return mappers[str(chosen["id"])]
+
+    def to_form(self, write: Callable[[PartitionMapper], JsonObject]) -> AssetSchedule:
+        choices = []
+        for assets, mapper in self.partition_mapper_config.items():
+            written = write(mapper)
+            for selector in as_condition(assets).to_condition().selectors():
+                if selector.alias:
+                    raise DefinitionError(
+                        f"partition_mapper_config cannot be keyed by the alias {selector.alias!r}. "
+                        "Key it by the assets that the alias stands for."
+                    )
+                choices.append(MapperChoice(selector=selector, mapper=written))
+        return AssetSchedule(
+            condition=self.asset_condition.to_condition(),
+            default_mapper=write(self.default_partition_mapper),
+            mappers=choices,
+        )
+
+
+class PartitionedAtRuntime(NullTimetable):
+    """Nothing starts the DAG but a trigger, and its tasks choose the keys of the events that they emit."""
+
+    partitioned_at_runtime = True
+
+    @property
+    def summary(self) -> str:
+        return type(self).__name__
+
+
+def timetable_of(schedule: Any, zone: Any) -> Timetable:
+    if isinstance(schedule, BaseAsset) or (is_several(schedule) and schedule):
+        return AssetTriggeredTimetable(schedule)
+    return NullTimetable() if schedule is None or is_several(schedule) else timetable_for(schedule, zone)

@@ -1,0 +1,208 @@
+"""`@task`: a function as a task."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from typing import Any
+
+from stillair.errors import DefinitionError
+from stillair.sdk.authoring.arguments import ArgumentError
+from stillair.sdk.authoring.baseoperator import BaseOperator
+from stillair.sdk.authoring.groups import GroupFunction
+from stillair.sdk.authoring.task_function import DecoratedOperator, TaskFunction, task_decorator_factory
+from stillair.sdk.exceptions import AirflowSkipException
+from stillair.sdk.execution.calls import finish
+from stillair.sdk.execution.context import Context
+from stillair.sdk.loading.providers import task_decorator
+from stillair.sdk.operators.bash import BashOperator
+from stillair.sdk.operators.branching import BranchPythonOperator, ShortCircuitOperator
+from stillair.sdk.operators.docker import NO_DOCKER
+from stillair.sdk.operators.python import PythonOperator
+from stillair.sdk.operators.unavailable_operators import unavailable_operator
+from stillair.sdk.sensors.python import PythonSensor
+
+_ONLY_PYTHON = "Its code is in another language, which no worker runs. Start it with a BashOperator."
+
+
+class _Decorated(DecoratedOperator):
+    """The classes below have Airflow's names, since policies and tests look at `task_type`."""
+
+    template_fields = PythonOperator.template_fields
+
+    def __init__(self, *, python_callable: Callable[..., Any], **kwargs: Any) -> None:
+        upstream = {"python_callable": python_callable}
+        super().__init__(python_callable=python_callable, kwargs_to_upstream=upstream, **kwargs)
+
+
+class _PythonDecoratedOperator(_Decorated, PythonOperator):
+    custom_operator_name = "@task"
+
+
+class _BranchPythonDecoratedOperator(_Decorated, BranchPythonOperator):
+    custom_operator_name = "@task.branch"
+
+
+class _ShortCircuitDecoratedOperator(_Decorated, ShortCircuitOperator):
+    custom_operator_name = "@task.short_circuit"
+
+
+class DecoratedSensorOperator(_Decorated, PythonSensor):
+    custom_operator_name = "@task.sensor"
+
+
+class _BashDecoratedOperator(DecoratedOperator, BashOperator):
+    """Its function returns the command, which is then rendered like any other."""
+
+    custom_operator_name = "@task.bash"
+    template_fields: Sequence[str] = ("op_args", "op_kwargs", "env", "cwd")
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(bash_command="", **kwargs)
+
+    def execute(self, context: Context) -> Any:
+        command = finish(self.python_callable(*self.op_args, **self.determine_kwargs(context)), context)
+        if not isinstance(command, str) or not command.strip():
+            raise TypeError(
+                f"A @task.bash function must return the command as text. It returned {command!r}."
+            )
+        self.bash_command = self.render_template(command, context)
+        return super().execute(context)
+
+
+def _decorator(operator: Callable[[], type[BaseOperator]], **defaults: Any) -> Callable[..., Any]:
+    def decorate(
+        python_callable: Callable[..., Any] | None = None, multiple_outputs: bool | None = None, **kwargs: Any
+    ) -> Any:
+        kwargs |= {} if multiple_outputs is None else {"multiple_outputs": multiple_outputs}
+        return task_decorator_factory(
+            python_callable, decorated_operator_class=operator(), **defaults | kwargs
+        )
+
+    return decorate
+
+
+def _in_another_python(kind: str, name: str) -> Callable[..., Any]:
+    @functools.cache
+    def operator() -> type[BaseOperator]:
+        base = getattr(import_module("stillair.sdk.operators.other_pythons"), f"{name}Operator")
+        own = {"custom_operator_name": f"@task.{kind}", "template_fields": base.template_fields}
+        return type(f"_{name}DecoratedOperator", (_Decorated, base), own)
+
+    return _decorator(operator)
+
+
+python_task = _decorator(lambda: _PythonDecoratedOperator)
+bash_task = _decorator(lambda: _BashDecoratedOperator, multiple_outputs=False)
+branch_task = _decorator(lambda: _BranchPythonDecoratedOperator)
+short_circuit_task = _decorator(lambda: _ShortCircuitDecoratedOperator)
+sensor_task = _decorator(lambda: DecoratedSensorOperator)
+virtualenv_task = _in_another_python("virtualenv", "PythonVirtualenv")
+branch_virtualenv_task = _in_another_python("branch_virtualenv", "BranchPythonVirtualenv")
+branch_external_python_task = _in_another_python("branch_external_python", "BranchExternalPython")
+_external_python_task = _in_another_python("external_python", "ExternalPython")
+
+
+def external_python_task(
+    python: str | None = None,
+    python_callable: Callable[..., Any] | None = None,
+    multiple_outputs: bool | None = None,
+    **kwargs: Any,
+) -> Any:
+    if not isinstance(python, str | os.PathLike):
+        raise DefinitionError("@task.external_python needs the path of a Python. Give it python=...")
+    return _external_python_task(python_callable, multiple_outputs, python=python, **kwargs)
+
+
+@functools.cache
+def _unavailable_task(kind: str, message: str) -> Callable[..., Any]:
+    operator = unavailable_operator(f"@task.{kind}", message)
+    return _decorator(lambda: operator)
+
+
+def stub(python_callable: Callable[..., Any] | None = None, **kwargs: Any) -> Any:
+    return _unavailable_task("stub", _ONLY_PYTHON)(python_callable, **kwargs)
+
+
+vars(stub)["cannot_run"] = _ONLY_PYTHON
+
+
+def run_if(condition: Callable[[Context], Any], skip_message: str | None = None) -> Any:
+    return _skipping(condition, False, skip_message or "The run_if condition is false.")
+
+
+def skip_if(condition: Callable[[Context], Any], skip_message: str | None = None) -> Any:
+    return _skipping(condition, True, skip_message or "The skip_if condition is true.")
+
+
+class TaskDecoratorCollection:
+    """`@task` and its kinds, each with or without operator arguments."""
+
+    __call__ = python = staticmethod(python_task)
+    bash = staticmethod(bash_task)
+    branch = staticmethod(branch_task)
+    short_circuit = staticmethod(short_circuit_task)
+    sensor = staticmethod(sensor_task)
+    virtualenv = staticmethod(virtualenv_task)
+    external_python = staticmethod(external_python_task)
+    branch_virtualenv = staticmethod(branch_virtualenv_task)
+    branch_external_python = staticmethod(branch_external_python_task)
+    stub = staticmethod(stub)
+    run_if = staticmethod(run_if)
+    skip_if = staticmethod(skip_if)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        if decorator := task_decorator(name):
+            return decorator
+        if name == "docker":
+            return _unavailable_task(name, NO_DOCKER)
+        raise AttributeError(f"@task.{name} is unknown. Require the provider package that has it.")
+
+
+def result(t: TaskFunction) -> TaskFunction:
+    """Marks the task's return value as the DAG's result."""
+    if not isinstance(t, TaskFunction):
+        raise ArgumentError("@result applies to a task. Put @task under it.")
+    return t.changed(returns_dag_result=True)
+
+
+def _skipping(
+    condition: Callable[[Context], Any], skips_when: bool, message: str
+) -> Callable[[TaskFunction], TaskFunction]:
+    def decorate(decorated: TaskFunction) -> TaskFunction:
+        if not isinstance(decorated, TaskFunction):
+            raise DefinitionError("@task.run_if and @task.skip_if apply to a task. Put @task under them.")
+        earlier = decorated.kwargs.get("pre_execute")
+
+        def check(context: Context) -> None:
+            if earlier:
+                finish(earlier(context), context)
+            if bool(finish(condition(context), context)) == skips_when:
+                raise AirflowSkipException(message)
+
+        return decorated.override(pre_execute=check)
+
+    return decorate
+
+
+task = TaskDecoratorCollection()
+
+
+def setup(func: Callable[..., Any]) -> TaskFunction:
+    return _marked(func, is_setup=True)
+
+
+def teardown(_func: Callable[..., Any] | None = None, *, on_failure_fail_dagrun: bool = False) -> Any:
+    mark = functools.partial(_marked, is_teardown=True, on_failure_fail_dagrun=on_failure_fail_dagrun)
+    return mark(_func) if _func else mark
+
+
+def _marked(function: Callable[..., Any], **marks: bool) -> TaskFunction:
+    if isinstance(function, GroupFunction):
+        raise DefinitionError("A task group cannot be a setup or a teardown. Mark tasks inside it.")
+    decorated = function if isinstance(function, TaskFunction) else python_task(function)
+    return decorated.changed(**marks)

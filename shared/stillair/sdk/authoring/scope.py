@@ -1,0 +1,111 @@
+"""Where a definition is being made: in which file, and inside which `with` blocks."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from types import FrameType
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from stillair.sdk.authoring.dag import DAG
+    from stillair.sdk.authoring.groups import TaskGroup
+    from stillair.sdk.authoring.lifecycle import Block
+
+
+class AirflowParsingContext(NamedTuple):
+    """What a file is loaded for. Both are None where all of its DAGs are wanted."""
+
+    dag_id: str | None = None
+    task_id: str | None = None
+
+
+EVERYTHING = AirflowParsingContext()
+
+
+class _ForOneTask(AirflowParsingContext):
+    @property
+    def task_id(self) -> str | None:
+        current().knows_its_task = True
+        return self[1]
+
+
+@dataclass
+class Scope:
+    file: str | None = None
+    wanted: AirflowParsingContext = EVERYTHING
+    # The file has read the wanted task's id, and so may leave the other tasks out.
+    knows_its_task: bool = False
+    # Set while a file that is not Python loads.
+    line: int | None = None
+    dags: list[DAG] = field(default_factory=list)
+    groups: list[TaskGroup] = field(default_factory=list)
+    blocks: list[Block] = field(default_factory=list)
+    # A new operator takes a mapped task's place, so it does not join the DAG or follow its arguments' tasks.
+    makes_an_instance: bool = False
+    # The DAGs whose `with` block has ended, each with the file whose top-level code led to it.
+    finished: list[tuple[DAG, str]] = field(default_factory=list)
+
+
+_scopes = [Scope()]
+
+
+def current() -> Scope:
+    return _scopes[-1]
+
+
+@contextmanager
+def loading(file: str | None, wanted: AirflowParsingContext = EVERYTHING) -> Iterator[Scope]:
+    _scopes.append(Scope(file, wanted))
+    try:
+        yield current()
+    finally:
+        _scopes.pop()
+
+
+def get_parsing_context() -> AirflowParsingContext:
+    wanted = current().wanted
+    return _ForOneTask(*wanted) if wanted.task_id else wanted
+
+
+def is_loading(file: str) -> bool:
+    return any(each.file == file for each in _scopes)
+
+
+def current_dag() -> DAG | None:
+    dags = current().dags
+    return dags[-1] if dags else None
+
+
+def placement(dag: DAG | None, group: TaskGroup | None) -> tuple[DAG | None, TaskGroup | None]:
+    """The DAG and group of a new task or group, given those that its author named."""
+    if group is not None:
+        return dag or group.dag, group
+    groups = current().groups
+    innermost = groups[-1] if groups else None
+    dag = dag or current_dag() or (innermost.dag if innermost else None)
+    return dag, innermost if innermost and innermost.dag is dag else None
+
+
+def current_line() -> int | None:
+    """The line of the file being loaded that is running now."""
+    here = current()
+    if here.line:
+        return here.line
+    for frame in _frames():
+        if frame.f_code.co_filename == here.file:
+            return frame.f_lineno
+    return None
+
+
+def running_module_file() -> str:
+    return next((frame.f_code.co_filename for frame in _frames() if frame.f_code.co_name == "<module>"), "")
+
+
+def _frames() -> Iterator[FrameType]:
+    frame: FrameType | None = sys._getframe()
+    while frame:
+        yield frame
+        frame = frame.f_back

@@ -1,0 +1,1 @@
+"""Connections, variables and hooks."""

@@ -1,0 +1,1 @@
+"""Running a try or a callback, and what its code can reach."""

@@ -1,0 +1,44 @@
+"""Exceptions as their authors should see them: in one line, or with their own frames only."""
+
+import os
+import sys
+import traceback
+from pathlib import Path
+
+from stillair import limits
+from stillair.sdk.loading.packages import about_package
+
+_PACKAGE = f"{Path(__file__).parents[2]}{os.sep}"
+
+
+def one_line(error: BaseException) -> str:
+    """The type and the message, bounded."""
+    try:
+        message = error.msg if isinstance(error, SyntaxError) and error.msg else str(error)
+    except Exception:
+        message = "(its __str__ raises)"
+    # The mark of the cut is how masking finds the start of a secret there.
+    text = " ".join([limits.shorten(message), *map(str, getattr(error, "__notes__", [])), *_hints(error)])
+    text = " ".join(line.strip() for line in text.splitlines() if line.strip())
+    return limits.shorten(f"{type(error).__name__}: {text}" if text else type(error).__name__)
+
+
+def _hints(error: BaseException) -> list[str]:
+    hint = about_package(error) if isinstance(error, ImportError | AttributeError) else None
+    return [f"({hint})"] if hint else []
+
+
+def is_ours(file: str) -> bool:
+    return file.startswith((_PACKAGE, "<frozen importlib"))
+
+
+def print_trimmed(error: BaseException) -> None:
+    whole = traceback.TracebackException.from_exception(error)
+    pending = [whole]
+    while pending:
+        part = pending.pop()
+        part.stack[:] = [frame for frame in part.stack if not is_ours(frame.filename)]
+        pending += filter(None, [part.__cause__, part.__context__, *(part.exceptions or [])])
+    whole.print()
+    for hint in _hints(error):
+        print(hint, file=sys.stderr)

@@ -1,0 +1,1 @@
+"""Loading a DAG file, and serializing its DAGs."""

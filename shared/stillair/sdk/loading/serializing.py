@@ -1,0 +1,304 @@
+"""From a live DAG to its stored form. Whatever is wrong with one DAG alone is raised here."""
+
+import os
+from collections.abc import Callable, Iterable
+from datetime import timedelta
+from typing import Any, TypeVar
+
+import pendulum
+
+from stillair import limits, partitions, schedules
+from stillair.documents import JsonObject
+from stillair.engine.params import check_value
+from stillair.engine.serialized import (
+    AssetSchedule,
+    Expansion,
+    RetryPolicy,
+    SerializedDag,
+    SerializedParam,
+    SerializedTask,
+)
+from stillair.engine.states import TriggerRule
+from stillair.errors import DefinitionError, LimitError, StillairError
+from stillair.events.assets import AssetSelector
+from stillair.names import DEFAULT_OWNER, DEFAULT_TASK_QUEUE
+from stillair.sdk.assets.assets import SingleAsset
+from stillair.sdk.assets.events import AssetIndex
+from stillair.sdk.assets.schedules import (
+    AssetTriggeredTimetable,
+    PartitionedAssetTimetable,
+    PartitionedAtRuntime,
+)
+from stillair.sdk.authoring import checks
+from stillair.sdk.authoring.arguments import DAG_ARGUMENTS, TASK_ARGUMENTS, warn_ignored
+from stillair.sdk.authoring.baseoperator import BaseOperator
+from stillair.sdk.authoring.dag import DAG
+from stillair.sdk.authoring.lifecycle import check_role, check_setups_before
+from stillair.sdk.authoring.mapping import mapped_over_by
+from stillair.sdk.authoring.ordering import LocatedError, in_order
+from stillair.sdk.authoring.reach import Reach
+from stillair.sdk.authoring.values import checked_count
+from stillair.sdk.execution.emails import email_of
+from stillair.sdk.loading import folder
+from stillair.sdk.operators.extra_links import links_of
+from stillair.sdk.operators.python import EmptyOperator
+from stillair.sdk.scheduling.deadlines import deadline_forms
+from stillair.sdk.scheduling.run_arguments import stored_run_types
+from stillair.sdk.scheduling.task_forms import Bounds, scheduling_fields
+from stillair.sdk.watchers.forms import watcher_forms
+
+Result = TypeVar("Result")
+
+
+def form_of(dag: DAG) -> SerializedDag:
+    limits.check_id("DAG id", dag.dag_id)
+    DAG_ARGUMENTS.judge(dag, dag.dag_id, dag.source_line)
+    _check_count("tasks", len(dag.task_dict), limits.TASKS_PER_DAG)
+    for task in dag.tasks:
+        # A templated field may have been set after the task was made.
+        task.follow_arguments()
+    for path in dag.template_searchpath:
+        if not os.path.isdir(folder.located(path, dag.folder)):
+            message = (
+                f"The template_searchpath {str(path)!r} is not a folder here. Give a path from the DAG "
+                "file's folder, or name its folder in `beside` under [dags] in stillair.toml."
+            )
+            warn_ignored(message, dag.dag_id, dag.source_line)
+    timetable, assets = _timetable_form(dag), _asset_schedule(dag)
+    start, end = _bounds(dag, is_catching_up=bool(timetable and dag.catchup))
+    ordered = in_order(dag)
+    _for_each(ordered, _check)
+    reach = Reach(ordered)
+    return SerializedDag(
+        dag_id=dag.dag_id,
+        tasks=_for_each(ordered, lambda task: _task_form(task, reach, (start, end))),
+        description=dag.description and limits.shorten(dag.description),
+        tags=sorted(dag.tags),
+        timetable=timetable,
+        assets=assets,
+        **watcher_forms(dag),
+        **_partition_settings(dag),
+        partitioned_at_runtime=isinstance(dag.timetable, PartitionedAtRuntime),
+        start_date=start,
+        end_date=end,
+        catchup=dag.catchup,
+        max_active_runs=dag.max_active_runs,
+        max_active_tasks=dag.max_active_tasks,
+        concurrency=checks.checked_limit("concurrency", dag.concurrency),
+        timeout_seconds=_seconds(dag.dagrun_timeout),
+        fail_fast=bool(dag.fail_fast),
+        max_consecutive_failures=checked_count(
+            "max_consecutive_failed_dag_runs", dag.max_consecutive_failed_dag_runs or 0, 0
+        ),
+        allowed_run_types=stored_run_types(dag.allowed_run_types, bool(assets), bool(timetable)),
+        callbacks=_callbacks(dag, "success", "failure"),
+        deadlines=deadline_forms(dag.deadline, dag.dag_id, dag.source_line),
+        timezone=_zone_name(dag),
+        groups={
+            name: sorted(task.task_id for task in group if task.has_dag())
+            for name, group in sorted(dag.task_group_dict.items())
+        },
+        is_paused_upon_creation=dag.is_paused_upon_creation,
+        is_paused_by_option=folder.options().dags_are_paused_at_creation,
+        default_queue=folder.options().default_queue or DEFAULT_TASK_QUEUE,
+        params=_params(dag, is_scheduled=bool(timetable or assets)),
+        display_name=_label(dag.dag_display_name, default=dag.dag_id),
+        doc_md=_label(dag.doc_md, characters=limits.DOC_CHARACTERS),
+        renders_native_objects=bool(dag.render_template_as_native_obj),
+    )
+
+
+def _label(value: object, default: str = "", characters: int = limits.ID_CHARACTERS) -> str | None:
+    return limits.shorten(value, characters) if isinstance(value, str) and value != default else None
+
+
+def _check_count(what: str, count: int, limit: int) -> None:
+    if count > limit:
+        raise LimitError(f"The DAG has {count:,} {what}; the limit is {limit:,}. Split it into several DAGs.")
+
+
+def _seconds(duration: timedelta | None) -> float | None:
+    return duration.total_seconds() if duration else None
+
+
+def _callbacks(owner: DAG | BaseOperator, *kinds: str) -> list[str]:
+    names = {kind: f"on_{kind}_callback" for kind in kinds}
+    return [kind for kind, name in names.items() if checks.checked_callbacks(name, getattr(owner, name))]
+
+
+def _zone_name(dag: DAG) -> str:
+    name: str | None = getattr(dag.timezone, "key", None)
+    offset = pendulum.now().in_timezone(dag.timezone).format("Z")
+    return name or ("UTC" if offset == "+00:00" else offset)
+
+
+def _timetable_form(dag: DAG) -> JsonObject | None:
+    timetable = dag.clock_timetable
+    if timetable is None:
+        return None
+    limit = timetable.active_runs_limit
+    if limit is not None and dag.max_active_runs > limit:
+        raise DefinitionError(f"The schedule {timetable.summary} needs max_active_runs={limit}. Set it.")
+    return schedules.to_form(timetable)
+
+
+def _asset_schedule(dag: DAG) -> AssetSchedule | None:
+    if isinstance(dag.timetable, PartitionedAssetTimetable):
+        schedule = dag.timetable.to_form(_mapper_form)
+    elif isinstance(dag.timetable, AssetTriggeredTimetable):
+        schedule = AssetSchedule(condition=dag.timetable.asset_condition.to_condition())
+    else:
+        return None
+    selectors = list(schedule.condition.selectors())
+    _check_count("assets in its schedule", len(selectors), limits.ASSETS_PER_SCHEDULE)
+    # What a reference or an alias stands for is not known until it is published.
+    assets = [selector.asset for selector in selectors if selector.asset]
+    for choice in schedule.mappers if len(assets) == len(selectors) else []:
+        alone = AssetSchedule(condition=schedule.condition, mappers=[choice])
+        if not any(alone.mapper_for(asset.name, asset.uri) for asset in assets):
+            message = f"The mapper for {choice.selector.label!r} has no effect: it is not in assets=."
+            warn_ignored(message, dag.dag_id, dag.source_line)
+    return schedule
+
+
+def _partition_settings(dag: DAG) -> dict[str, Any]:
+    timetable = dag.timetable
+    if not isinstance(timetable, PartitionedAssetTimetable):
+        return {}
+    deadline = timetable.deadline.to_form() if timetable.deadline else None
+    return {"partition_deadline": deadline, "refresh_seconds": timetable.refresh_seconds}
+
+
+def _mapper_form(mapper: partitions.PartitionMapper) -> JsonObject:
+    form = partitions.to_form(mapper)
+    if reason := partitions.refusal(mapper):
+        raise DefinitionError(reason)
+    return form
+
+
+def _params(dag: DAG, is_scheduled: bool) -> dict[str, SerializedParam]:
+    params = {name: dag.params.get_param(name).to_form(name) for name in dag.params}
+    for name, param in params.items() if is_scheduled else ():
+        if param.default is None:
+            raise DefinitionError(
+                f"The param {name!r} has no default, and a scheduled run has no conf. Give it one."
+            )
+        check_value(name, param.default["value"], param.json_schema)
+    return params
+
+
+def _bounds(dag: DAG, is_catching_up: bool) -> Bounds:
+    """The DAG's own dates or, failing those, the widest that its tasks have."""
+    starts = [task.start_date for task in dag.tasks if task.start_date]
+    ends = [task.end_date for task in dag.tasks if task.end_date]
+    start = dag.own_start_date or min(starts, default=dag.start_date)
+    end = dag.end_date or (max(ends, default=None) if len(ends) == len(dag.task_dict) else None)
+    if is_catching_up and start is None:
+        raise DefinitionError("With catchup=True the DAG needs a start_date to catch up from. Give it one.")
+    return start, end
+
+
+def _for_each(tasks: list[BaseOperator], function: Callable[[BaseOperator], Result]) -> list[Result]:
+    """An error is put at the line of the task that caused it."""
+    results = []
+    for task in tasks:
+        try:
+            results.append(function(task))
+        except StillairError as error:
+            raise LocatedError(str(error), task.source_line) from None
+    return results
+
+
+def _check(task: BaseOperator) -> None:
+    """Arguments are checked again, since attributes can be assigned."""
+    limits.check_id("task id", task.task_id)
+    TASK_ARGUMENTS.judge(task, task.dag_id, task.source_line)
+    _check_count("outlets on one task", len(task.outlets), limits.EVENTS_PER_TASK)
+    task.trigger_rule = checks.checked_trigger_rule(task.trigger_rule)
+    checks.checked_queue(task.queue)
+    checks.checked_pool(task.pool)
+    checked_count("pool_slots", task.pool_slots, 1)
+    checks.checked_weight(task.priority_weight)
+    checks.checked_limit("max_active_tis_per_dag", task.max_active_tis_per_dag)
+    checks.checked_limit("max_active_tis_per_dagrun", task.max_active_tis_per_dagrun)
+    check_role(task)
+    check_setups_before(task)
+    if task.trigger_rule == TriggerRule.ALWAYS and task.expand_input and task.expand_input.length.sources():
+        raise DefinitionError(
+            f"The task {task.task_id!r} is mapped over a result, so it must wait for that, which the trigger "
+            "rule 'always' does not. Use all_done."
+        )
+
+
+def _expansion(task: BaseOperator) -> Expansion | None:
+    if task.expand_input is None:
+        return None
+    return Expansion(
+        group=task.mapped_group.group_id if task.mapped_group else None, length=task.expand_input.length
+    )
+
+
+def _retry_policy(task: BaseOperator) -> RetryPolicy:
+    policy = RetryPolicy(
+        retries=task.retries,
+        delay_seconds=task.retry_delay.total_seconds(),
+        backoff=task.retry_exponential_backoff,
+        max_delay_seconds=_seconds(task.max_retry_delay),
+    )
+    if policy.backoff not in (0, 1) and (longest := folder.options().max_task_retry_delay) is not None:
+        policy.max_backoff_seconds = longest
+    return policy
+
+
+def _task_form(task: BaseOperator, reach: Reach, bounds: Bounds) -> SerializedTask:
+    return SerializedTask(
+        task_id=task.task_id,
+        operator=task.operator_name,
+        upstream=sorted(task.upstream_task_ids),
+        trigger_rule=task.trigger_rule,
+        queue=task.queue,
+        retry=_retry_policy(task),
+        timeout_seconds=_seconds(task.execution_timeout),
+        is_empty=_is_empty(task),
+        inlets=_selectors(task.inlet_assets),
+        outlets=_selectors(task.outlet_assets),
+        expansion=_expansion(task),
+        is_setup=task.is_setup,
+        is_teardown=task.is_teardown,
+        fails_run=task.on_failure_fail_dagrun,
+        required_setups=reach.required_setups(task),
+        cleared_with=reach.cleared_with(task),
+        pool=task.pool,
+        pool_slots=task.pool_slots,
+        **scheduling_fields(task, reach, bounds),
+        max_active_in_dag=task.max_active_tis_per_dag,
+        max_active_in_run=task.max_active_tis_per_dagrun,
+        callbacks=_callbacks(task, "failure", "retry"),
+        email=email_of(task),
+        extra_links={str(name): link.xcom_key for name, link in links_of(task).items()},
+        linked_dag=_linked_dag(task),
+        owner=_label(task.owner, default=DEFAULT_OWNER),
+        display_name=_label(task.task_display_name, default=task.task_id),
+    )
+
+
+def _linked_dag(task: BaseOperator) -> str | None:
+    named = (getattr(task, name, None) for name in ("trigger_dag_id", "external_dag_id"))
+    return next((limits.shorten(each, 300) for each in named if isinstance(each, str)), None)
+
+
+def _selectors(assets: Iterable[SingleAsset]) -> list[AssetSelector]:
+    # Sorted, since they may have come from a set.
+    return sorted((asset.to_selector() for asset in AssetIndex(assets).members), key=AssetSelector.to_json)
+
+
+def _is_empty(task: BaseOperator) -> bool:
+    has_no_body = all(
+        getattr(type(task), name) is getattr(EmptyOperator, name)
+        for name in ("execute", "pre_execute", "post_execute")
+    )
+    has_callbacks = _callbacks(task, "execute", "success", "failure", "retry", "skipped")
+    has_hooks = task.pre_execute_hook or task.post_execute_hook
+    return has_no_body and not (
+        task.inlets or task.outlets or has_hooks or has_callbacks or mapped_over_by(task)
+    )

@@ -1,0 +1,1 @@
+"""What a DAG file needs in order to run, for `stillair dags check`."""
