@@ -36,6 +36,23 @@ def pytest_xdist_auto_num_workers():
     return (yield) + 1
 
 
+def pytest_collection():
+    """Gives each property test the same examples in every run, however slow the machine.
+
+    Only a process that collects tests calls this, and it does so before it imports any of them.
+    """
+    from hypothesis import HealthCheck, settings
+
+    settings.register_profile(
+        "stillair",
+        derandomize=True,
+        database=None,
+        deadline=None,
+        suppress_health_check=[HealthCheck.too_slow],
+    )
+    settings.load_profile("stillair")
+
+
 def pytest_collection_finish():
     """Spares each later garbage collection a walk over all that has been imported."""
     gc.freeze()

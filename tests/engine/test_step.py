@@ -184,7 +184,7 @@ def test_ready_tasks_start_by_priority_across_pools():
     assert list(started) == ["t9", "t8", "t7", "t4"]
 
 
-@settings(derandomize=True, max_examples=150, deadline=None)
+@settings(max_examples=150)
 @given(st.lists(st.tuples(st.booleans(), st.integers(0, 12))))
 def test_ranges_behave_as_a_set(moves):
     ranges, plain = Ranges(), set()

@@ -76,7 +76,7 @@ def brute_force_ticks(zone, change, minutes, hours, weekdays):
     )
 
 
-@settings(derandomize=True, deadline=None, max_examples=300, database=None)
+@settings(max_examples=300)
 @given(
     place=st.sampled_from([(zone, change) for zone, changes in CHANGES.items() for change in changes]),
     minutes=st.sets(st.sampled_from([0, 10, 29, 30, 35, 45, 59]), min_size=1, max_size=3),

@@ -45,7 +45,7 @@ scalars = (
 )
 
 
-@settings(derandomize=True, max_examples=50, deadline=None, database=None)
+@settings(max_examples=50)
 @given(st.recursive(scalars, lambda inner: st.lists(inner) | st.dictionaries(st.text(), inner), max_leaves=8))
 def test_json_is_stored_as_itself(value):
     assert encode("k", value) == decode(value) == plain_value(value) == value

@@ -4,7 +4,7 @@ import json
 import os
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from stillair.compat.connections import Connection as ModelsConnection
@@ -63,7 +63,6 @@ def test_fields_as_a_uri(fields, uri):
 TEXT = st.text(min_size=1, max_size=8)
 
 
-@settings(derandomize=True, max_examples=100, deadline=None)
 @given(login=TEXT, password=TEXT, schema=TEXT, extra=st.dictionaries(TEXT, TEXT | st.integers(), min_size=1))
 def test_both_forms_keep_every_field(login, password, schema, extra):
     connection = Connection("c", "a_b", None, "https://h", login, password, schema, 1, extra)

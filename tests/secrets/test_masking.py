@@ -42,7 +42,7 @@ def masker_of(*secrets):
         lambda secret: urlencode({"__extra__": json.dumps({"token": secret})}),
     ],
 )
-@settings(derandomize=True, max_examples=40, deadline=None)
+@settings(max_examples=40)
 @given(middle=st.text("'\"\\ /+%é😀\t\n\r$*.(", max_size=6))
 def test_a_secret_is_masked_however_it_is_written(write, middle):
     secret = f"HEAD-{middle}-TAIL"
@@ -74,7 +74,7 @@ WRITERS = {
 
 
 @pytest.mark.parametrize("writer", WRITERS)
-@settings(derandomize=True, max_examples=25, deadline=None)
+@settings(max_examples=25)
 @given(
     gaps=st.lists(st.text("'\"\\ /+%&é€😀\t\n\x1b$:#", max_size=3), min_size=4, max_size=4),
     size=st.integers(1, 40),
