@@ -47,20 +47,20 @@ if TYPE_CHECKING:
     )
     from stillair.sdk.assets.assets import Asset, AssetAlias, AssetAll, AssetAny, Metadata
     from stillair.sdk.assets.decorators import asset
-    from stillair.sdk.assets.partition_deadlines import PartitionDeadline
     from stillair.sdk.assets.s3_watcher import S3Watcher
     from stillair.sdk.assets.schedules import (
         AssetOrTimeSchedule,
+        PartitionDeadline,
         PartitionedAssetTimetable,
         PartitionedAtRuntime,
     )
     from stillair.sdk.authoring.baseoperator import BaseOperator
-    from stillair.sdk.authoring.checks import WeightRule
     from stillair.sdk.authoring.dag import DAG, dag
     from stillair.sdk.authoring.decorators import setup, task, teardown
+    from stillair.sdk.authoring.dependencies import EdgeModifier, Label, chain, chain_linear, cross_downstream
     from stillair.sdk.authoring.groups import TaskGroup, task_group
-    from stillair.sdk.authoring.links import EdgeModifier, Label, chain, chain_linear, cross_downstream
     from stillair.sdk.authoring.params import Param, ParamsDict
+    from stillair.sdk.authoring.values import WeightRule
     from stillair.sdk.authoring.xcom_arg import XComArg
     from stillair.sdk.connections.connections import Connection
     from stillair.sdk.connections.hooks import BaseHook
@@ -107,7 +107,7 @@ if TYPE_CHECKING:
         RetryPolicy,
         RetryRule,
     )
-    from stillair.sdk.sensors.base import BaseSensorOperator, PokeReturnValue
+    from stillair.sdk.sensors.base import BaseSensorOperator, PokeReturnValue, PythonSensor
     from stillair.sdk.sensors.clock import (
         DateTimeSensor,
         DayOfWeekSensor,
@@ -117,7 +117,6 @@ if TYPE_CHECKING:
     )
     from stillair.sdk.sensors.external import ExternalTaskSensor
     from stillair.sdk.sensors.local import BashSensor, FileSensor
-    from stillair.sdk.sensors.python import PythonSensor
     from stillair.sdk.templating import macros
     from stillair.sdk.templating.templates import literal
 
@@ -254,7 +253,7 @@ _SOURCES = (
     "stillair.sdk.exceptions",
     "stillair.sdk.authoring.groups",
     "stillair.sdk.execution.instance",
-    "stillair.sdk.authoring.links",
+    "stillair.sdk.authoring.dependencies",
     "stillair.sdk.operators.python",
     "stillair.sdk.authoring.params",
     "stillair.sdk.templating.templates",
@@ -263,7 +262,7 @@ _SOURCES = (
     "stillair.sdk.operators.branching",
     "stillair.sdk.assets.decorators",
     "stillair.sdk.execution.callbacks",
-    "stillair.sdk.authoring.checks",
+    "stillair.sdk.authoring.values",
     "stillair.sdk.scheduling.retry_policies",
     "stillair.sdk.connections.connections",
     "stillair.sdk.scheduling.deadlines",
@@ -271,7 +270,6 @@ _SOURCES = (
     "stillair.sdk.assets.s3_watcher",
     "stillair.sdk.connections.secrets",
     "stillair.sdk.sensors.base",
-    "stillair.sdk.sensors.python",
     "stillair.sdk.operators.time_branches",
     "stillair.sdk.sensors.clock",
     "stillair.sdk.sensors.external",

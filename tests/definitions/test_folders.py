@@ -2,11 +2,11 @@
 
 import pytest
 
-from stillair.definitions.recognising import likeness
 from stillair.operations.publishing.checking import check
 from stillair.operations.publishing.folders import read_folder
 from stillair.operations.publishing.sources import reparse
 from stillair.runtime import Runtime
+from stillair.yaml_reader.recognising import likeness
 
 
 def document(dag_id, task="operator: stillair.EmptyOperator"):

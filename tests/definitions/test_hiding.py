@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from stillair.definitions.hiding import refuse_masks, without_secrets
-from stillair.definitions.nodes import DocumentError
-from stillair.definitions.reading import read
+from stillair.yaml_reader.hiding import refuse_masks, without_secrets
+from stillair.yaml_reader.nodes import DocumentError
+from stillair.yaml_reader.reading import read
 
 WRITTEN = """\
 x-shared: &shared {0}  # é 😀

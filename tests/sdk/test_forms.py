@@ -9,7 +9,7 @@ import pendulum
 import pytest
 
 from stillair import DAG, EmptyOperator, chain
-from stillair.sdk.authoring.lifecycle import context_wrapper
+from stillair.sdk.authoring.setup_teardown import context_wrapper
 from stillair.sdk.loading.files import load_file
 from stillair.sdk.loading.serializing import form_of
 from tests.sdk.support import upstream

@@ -5,8 +5,7 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
-from stillair.sdk.operators.docker import NO_DOCKER
-from stillair.sdk.operators.unavailable_operators import unavailable_operator
+from stillair.sdk.operators.unavailable import NO_DOCKER, unavailable_operator
 from stillair.sdk.unavailable import NO_DATABASE, unavailable
 
 _NO_LOGINS = "Stillair has no auth manager. IAM says who may do what."

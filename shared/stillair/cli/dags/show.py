@@ -13,7 +13,6 @@ from stillair.cli.failures import explain
 from stillair.cli.options import connect_to, json_option, on_stack
 from stillair.cli.tables import brief, print_task_forms
 from stillair.cli.terminal import badge, print_fields, print_json, print_problems
-from stillair.definitions import is_document
 from stillair.engine.serialized import SerializedDag
 from stillair.errors import StillairError
 from stillair.folders.reports import Problem
@@ -22,6 +21,7 @@ from stillair.operations.dags.schedules import describe_schedule
 from stillair.operations.dags.state import read_head
 from stillair.operations.stack.connecting import Connection
 from stillair.records.dags import DagHead
+from stillair.yaml_reader import is_document
 
 DETAILS = (
     "description",

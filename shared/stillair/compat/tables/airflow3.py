@@ -117,7 +117,7 @@ MODULES: dict[str, Names] = {
     "airflow.sdk.definitions.deadline": public("AsyncCallback DeadlineAlert DeadlineReference SyncCallback"),
     "airflow.sdk.definitions.decorators": public("dag setup task task_group teardown"),
     "airflow.sdk.definitions.decorators.setup_teardown": public("setup teardown")
-    | names_in("stillair.sdk.authoring.lifecycle", "context_wrapper"),
+    | names_in("stillair.sdk.authoring.setup_teardown", "context_wrapper"),
     "airflow.sdk.definitions.decorators.task_group": public("task_group"),
     "airflow.sdk.definitions.edges": public("EdgeModifier Label"),
     "airflow.sdk.definitions.mappedoperator": names_in(

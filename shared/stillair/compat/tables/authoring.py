@@ -22,7 +22,7 @@ _COLLECTION = ours("sdk.authoring.decorators", "TaskDecoratorCollection") | ours
     "sdk.authoring.task_function", "TaskDecorator=TaskFunction"
 )
 _CONDITIONS = ours("sdk.authoring.decorators", "run_if skip_if")
-_SETUPS = ours("sdk.authoring.lifecycle", "ContextWrapper context_wrapper") | public(
+_SETUPS = ours("sdk.authoring.setup_teardown", "ContextWrapper context_wrapper") | public(
     "setup_task=setup teardown_task=teardown"
 )
 _SKIPS = ours("sdk.operators.branching", "XCOM_SKIPMIXIN_FOLLOWED XCOM_SKIPMIXIN_KEY XCOM_SKIPMIXIN_SKIPPED")
@@ -60,10 +60,10 @@ _STANDARD = {
     "hooks.subprocess": ours("sdk.operators.bash", "working_directory"),
     "operators.datetime": ours("sdk.operators.time_branches", "target_times_as_dates"),
     "operators.smooth": ours("sdk.operators.python", "SmoothOperator"),
-    "operators.trigger_dagrun": ours("sdk.operators.run_links", "TriggerDagRunLink")
+    "operators.trigger_dagrun": ours("sdk.operators.extra_links", "TriggerDagRunLink")
     | ours("sdk.operators.trigger_run", "XCOM_LOGICAL_DATE_ISO XCOM_RUN_ID"),
     "sensors.external_task": ours("sdk.sensors.external", "XCOM_EXTERNAL_RUN_IDS")
-    | ours("sdk.operators.run_links", "ExternalDagLink ExternalTaskSensorLink=ExternalDagLink"),
+    | ours("sdk.operators.extra_links", "ExternalDagLink ExternalTaskSensorLink=ExternalDagLink"),
     "triggers.external_task": ours("sdk.triggers.external", "DagStateTrigger WorkflowTrigger"),
 }
 
@@ -101,9 +101,9 @@ _AIRFLOW_3 = {
     "sdk.bases.skipmixin": _SKIPS,
     "sdk.bases.timetable": ours("schedules.base", "BaseTimetable=Timetable"),
     "sdk.definitions._internal.contextmanager": _support("blocks", "DagContext TaskGroupContext"),
-    "sdk.definitions._internal.mixins": ours("sdk.authoring.links", "DependencyMixin=Linkable"),
-    "sdk.definitions._internal.node": ours("sdk.authoring.nodes", "DAGNode=Node"),
-    "sdk.definitions._internal.templater": ours("sdk.templating.templated", "Templater=Templated"),
+    "sdk.definitions._internal.mixins": ours("sdk.authoring.dependencies", "DependencyMixin=Linkable"),
+    "sdk.definitions._internal.node": ours("sdk.authoring.dependencies", "DAGNode=Node"),
+    "sdk.definitions._internal.templater": ours("sdk.templating.templates", "Templater=Templated"),
     "sdk.definitions.asset": ours(
         "sdk.assets.assets", "AssetAccessControl AssetBooleanCondition Dataset Model"
     )
@@ -154,8 +154,8 @@ _AIRFLOW_2 = {
     "models.param": _PARAMS,
     "models.skipmixin": _SKIPS,
     "models.taskinstance": _CURRENT,
-    "models.taskmixin": ours("sdk.authoring.links", "DependencyMixin=Linkable TaskMixin=Linkable")
-    | ours("sdk.authoring.nodes", "DAGNode=Node"),
+    "models.taskmixin": ours("sdk.authoring.dependencies", "DependencyMixin=Linkable TaskMixin=Linkable")
+    | ours("sdk.authoring.dependencies", "DAGNode=Node"),
     "models.xcom_arg": _RESULTS,
     "utils.context": _support("small_helpers", "context_copy_partial context_get_outlet_events")
     | _support("errors", "AirflowContextDeprecationWarning"),

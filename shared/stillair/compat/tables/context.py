@@ -2,7 +2,7 @@
 
 from stillair.compat.tables.names import Names, ours, public
 
-_ASYNC = ours("sdk.operators.async_operator", "BaseAsyncOperator")
+_ASYNC = ours("sdk.operators.python", "BaseAsyncOperator")
 _INSTANCE = ours("sdk.records.instances", "TaskInstance=StoredInstance")
 _LISTENER = ours("sdk.extensions.markers", "hookimpl=listener_hookimpl")
 _MANAGER = ours("sdk.extensions.listeners", "ListenerManager get_listener_manager")

@@ -2,8 +2,8 @@
 
 from stillair.compat.tables.names import Names, ours
 
-_ERRORS = ours("sdk.human_input.exceptions", "HITLRejectException HITLTimeoutError HITLTriggerEventError")
-_TRIGGER = ours("sdk.human_input.trigger", "HITLTrigger") | ours(
+_ERRORS = ours("sdk.human_input.requests", "HITLRejectException HITLTimeoutError HITLTriggerEventError")
+_TRIGGER = ours("sdk.human_input.waiting", "HITLTrigger") | ours(
     "sdk.human_input.requests", "HITLTriggerEventFailurePayload HITLTriggerEventSuccessPayload"
 )
 _RESPONSE = ours("sdk.human_input.from_code", "InputResponse")
@@ -17,7 +17,7 @@ MODULES: dict[str, Names] = {
     "airflow.providers.standard.triggers.hitl": _TRIGGER,
     "airflow.providers.standard.utils.hitl": _RESPONSE
     | ours("sdk.human_input.from_code", "AnswerLog answer_log_var"),
-    "airflow.sdk.exceptions": ours("sdk.human_input.exceptions", "TaskAwaitingInput"),
+    "airflow.sdk.exceptions": ours("sdk.human_input.requests", "TaskAwaitingInput"),
     "airflow.sdk.execution_time.hitl": ours(
         "sdk.human_input.requests",
         "HITLUser get_hitl_detail_content_detail update_hitl_detail_response upsert_hitl_detail",

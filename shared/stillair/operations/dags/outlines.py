@@ -6,8 +6,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 
-from stillair.definitions import is_document
-from stillair.definitions.hiding import without_secrets
 from stillair.engine.serialized import SerializedDag
 from stillair.errors import NotFoundError
 from stillair.folders import zipped
@@ -16,6 +14,8 @@ from stillair.records.dags import DagHead, PublishedVersion, StoredDag, Version,
 from stillair.records.keys import Key
 from stillair.secrets.masking import masked
 from stillair.store.stack import Store
+from stillair.yaml_reader import is_document
+from stillair.yaml_reader.hiding import without_secrets
 
 OUTLINES_KEPT = 10_000
 BULKY = {"tasks", "groups", "params", "doc_md"}

@@ -8,8 +8,6 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import NamedTuple
 
-from stillair.definitions import is_document
-from stillair.definitions.recognising import is_marked, likeness
 from stillair.errors import IgnoredArgumentWarning
 from stillair.folders import zipped
 from stillair.folders.reports import Problem
@@ -19,13 +17,15 @@ from stillair.operations.publishing.ignoring import Ignoring, syntax_of
 from stillair.sdk.authoring import scope
 from stillair.sdk.authoring.arguments import warn_ignored
 from stillair.sdk.authoring.dag import DAG
-from stillair.sdk.authoring.ordering import check_cycle
+from stillair.sdk.authoring.graph import check_cycle
 from stillair.sdk.exceptions import AirflowDagDuplicatedIdException, AirflowFailException
 from stillair.sdk.execution.logs import LoggingMixin
 from stillair.sdk.extensions import policies
 from stillair.sdk.loading import folder
 from stillair.sdk.loading.files import load_beside_others
 from stillair.sdk.unavailable import NO_DATABASE, unavailable
+from stillair.yaml_reader import is_document
+from stillair.yaml_reader.recognising import is_marked, likeness
 
 Location = str | os.PathLike[str]
 

@@ -2,9 +2,9 @@
 
 import re
 
-from stillair.definitions.recognising import is_marked
 from stillair.folders.reports import FileReport, Problem
 from stillair.operations.publishing.folders import Folder
+from stillair.yaml_reader.recognising import is_marked
 
 _IMPORTS_DAG_FACTORY = re.compile(rb"^[ \t]*(from|import)[ \t]+dagfactory\b", re.MULTILINE)
 _OTHER_LAYOUT = (

@@ -11,9 +11,6 @@ from pathlib import Path, PurePosixPath
 from urllib.parse import urlsplit
 
 from stillair import limits
-from stillair.definitions import is_document
-from stillair.definitions.layout import DEFAULTS_FILES, IMPORT_PATH
-from stillair.definitions.recognising import Likeness, likeness, texts_in
 from stillair.errors import LimitError, NotFoundError, StillairError
 from stillair.folders import zipped
 from stillair.folders.bundles import BundledFile
@@ -33,6 +30,9 @@ from stillair.folders.settings import (
 from stillair.operations.publishing.ignoring import Ignoring, syntax_of
 from stillair.operations.publishing.local_settings import find_local_settings, top_of, zipped_local_settings
 from stillair.operations.publishing.option_sources import find_options, shown
+from stillair.yaml_reader import is_document
+from stillair.yaml_reader.layout import DEFAULTS_FILES, IMPORT_PATH
+from stillair.yaml_reader.recognising import Likeness, likeness, texts_in
 
 SKIPPED_FOLDERS = ("__pycache__", "__MACOSX", "node_modules")
 

@@ -12,10 +12,6 @@ from pydantic import TypeAdapter
 
 from stillair import limits, names
 from stillair.actions.evaluating import parse, report_of
-from stillair.definitions.hiding import refuse_masks
-from stillair.definitions.layout import DagLayout, Member, dag_nodes, lay_out
-from stillair.definitions.nodes import DocumentError
-from stillair.definitions.reading import read
 from stillair.documents import digest
 from stillair.engine.serialized import SerializedDag, SerializedTask
 from stillair.errors import ConflictError, StillairError, UnreadableFormatError
@@ -35,6 +31,10 @@ from stillair.records.sources import DRY_RUN_PREFIX, Proposal, Source, SourceFil
 from stillair.scheduler.proposals import taken_by
 from stillair.store.blobs import content_name
 from stillair.store.stack import Store
+from stillair.yaml_reader.hiding import refuse_masks
+from stillair.yaml_reader.layout import DagLayout, Member, dag_nodes, lay_out
+from stillair.yaml_reader.nodes import DocumentError
+from stillair.yaml_reader.reading import read
 
 POLL_SECONDS = 0.2
 LATE_VERDICT = timedelta(minutes=10)

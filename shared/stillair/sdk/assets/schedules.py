@@ -2,18 +2,41 @@
 
 from collections.abc import Callable, Mapping
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, Literal, get_args
 
 from stillair.documents import JsonObject
-from stillair.engine.serialized import AssetSchedule, MapperChoice
+from stillair.engine.serialized import AssetSchedule, MapperChoice, SerializedPartitionDeadline
 from stillair.errors import DefinitionError
 from stillair.events.assets import normalize_uri
 from stillair.partitions import IdentityMapper, PartitionMapper
 from stillair.schedules import Bounds, PlannedRun, Timetable, timetable_for
 from stillair.sdk.assets.assets import BaseAsset, as_condition
-from stillair.sdk.assets.partition_deadlines import PartitionDeadline, seconds_of
 from stillair.sdk.authoring.values import is_several
 from stillair.sdk.loading import folder
+
+Action = Literal["alert", "run", "give_up"]
+LONGEST = timedelta(days=36_500)
+
+
+class PartitionDeadline:
+    """A partition that is not complete `after` its period has ended is reported. `then` says what else."""
+
+    def __init__(self, after: timedelta, then: Action = "alert") -> None:
+        if then not in get_args(Action):
+            raise DefinitionError(f"PartitionDeadline cannot do {then!r}. Give 'alert', 'run' or 'give_up'.")
+        self._form = SerializedPartitionDeadline(
+            seconds=seconds_of("PartitionDeadline's after", after), action=then
+        )
+        self.after, self.then = after, then
+
+    def to_form(self) -> SerializedPartitionDeadline:
+        return self._form
+
+
+def seconds_of(name: str, span: object) -> float:
+    if not isinstance(span, timedelta) or span < timedelta():
+        raise DefinitionError(f"{name} is {span!r}. Give a timedelta that is not negative.")
+    return min(span, LONGEST).total_seconds()
 
 
 class _NotByTheClock(Timetable):

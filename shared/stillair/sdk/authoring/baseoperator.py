@@ -14,11 +14,11 @@ from stillair.engine.tries import RETURN_VALUE
 from stillair.errors import DefinitionError
 from stillair.names import DEFAULT_POOL, DEFAULT_TASK_QUEUE
 from stillair.sdk.assets.assets import BaseAsset, SingleAsset
-from stillair.sdk.authoring import checks, scope
+from stillair.sdk.authoring import scope, values
 from stillair.sdk.authoring.arguments import TASK_ARGUMENTS
 from stillair.sdk.authoring.default_args import params_for, with_default_args
-from stillair.sdk.authoring.lifecycle import Markable
-from stillair.sdk.authoring.traits import Traits
+from stillair.sdk.authoring.mixins import Traits
+from stillair.sdk.authoring.setup_teardown import Markable
 from stillair.sdk.authoring.values import as_duration, as_list, as_utc_time, checked_count, checked_id
 from stillair.sdk.authoring.xcom_arg import XComArg
 from stillair.sdk.execution.deferring import Deferrable
@@ -106,7 +106,7 @@ class BaseOperator(Markable, Traits, Deferrable):
         pool: str | None = None,
         pool_slots: int = 1,
         priority_weight: int = 1,
-        weight_rule: str | Weigher | type[Weigher] = checks.WeightRule.DOWNSTREAM,
+        weight_rule: str | Weigher | type[Weigher] = values.WeightRule.DOWNSTREAM,
         max_active_tis_per_dag: int | None = None,
         task_concurrency: int | None = None,
         max_active_tis_per_dagrun: int | None = None,
@@ -130,11 +130,11 @@ class BaseOperator(Markable, Traits, Deferrable):
         self.params = params_for(
             {"dag": dag, "task_group": task_group, "params": params, "default_args": default_args}
         )
-        self.trigger_rule = checks.checked_trigger_rule(trigger_rule)
-        self.queue = checks.checked_queue(queue or DEFAULT_TASK_QUEUE)
+        self.trigger_rule = values.checked_trigger_rule(trigger_rule)
+        self.queue = values.checked_queue(queue or DEFAULT_TASK_QUEUE)
         self.retries = checked_count("retries", retries or 0, 0)
         self.retry_delay = as_duration("retry_delay", retry_delay)
-        self.retry_exponential_backoff = checks.checked_backoff(retry_exponential_backoff)
+        self.retry_exponential_backoff = values.checked_backoff(retry_exponential_backoff)
         self.max_retry_delay = as_duration("max_retry_delay", max_retry_delay) if max_retry_delay else None
         self.retry_policy = checked_policy(retry_policy)
         self.execution_timeout = (
@@ -149,24 +149,24 @@ class BaseOperator(Markable, Traits, Deferrable):
         self.pre_execute_hook = pre_execute
         self.post_execute_hook = post_execute
         self.render_template_as_native_obj = render_template_as_native_obj
-        self.pool = checks.checked_pool(pool or DEFAULT_POOL)
+        self.pool = values.checked_pool(pool or DEFAULT_POOL)
         self.pool_slots = checked_count("pool_slots", pool_slots, 1)
-        self.priority_weight = checks.checked_weight(priority_weight)
+        self.priority_weight = values.checked_weight(priority_weight)
         self.weight_rule = checked_weight_rule(weight_rule)
         in_dag = task_concurrency if max_active_tis_per_dag is None else max_active_tis_per_dag
-        self.max_active_tis_per_dag = checks.checked_limit("max_active_tis_per_dag", in_dag)
-        self.max_active_tis_per_dagrun = checks.checked_limit(
+        self.max_active_tis_per_dag = values.checked_limit("max_active_tis_per_dag", in_dag)
+        self.max_active_tis_per_dagrun = values.checked_limit(
             "max_active_tis_per_dagrun", max_active_tis_per_dagrun
         )
         self.depends_on_past = depends_on_past or wait_for_downstream
         self.wait_for_downstream = wait_for_downstream
         self.ignore_first_depends_on_past = ignore_first_depends_on_past
         self.wait_for_past_depends_before_skipping = wait_for_past_depends_before_skipping
-        self.on_execute_callback = checks.checked_callbacks("on_execute_callback", on_execute_callback)
-        self.on_success_callback = checks.checked_callbacks("on_success_callback", on_success_callback)
-        self.on_failure_callback = checks.checked_callbacks("on_failure_callback", on_failure_callback)
-        self.on_retry_callback = checks.checked_callbacks("on_retry_callback", on_retry_callback)
-        self.on_skipped_callback = checks.checked_callbacks("on_skipped_callback", on_skipped_callback)
+        self.on_execute_callback = values.checked_callbacks("on_execute_callback", on_execute_callback)
+        self.on_success_callback = values.checked_callbacks("on_success_callback", on_success_callback)
+        self.on_failure_callback = values.checked_callbacks("on_failure_callback", on_failure_callback)
+        self.on_retry_callback = values.checked_callbacks("on_retry_callback", on_retry_callback)
+        self.on_skipped_callback = values.checked_callbacks("on_skipped_callback", on_skipped_callback)
         self.upstream_task_ids: set[str] = set()
         self.downstream_task_ids: set[str] = set()
         # Where the task and each of its dependencies are written, for error messages.

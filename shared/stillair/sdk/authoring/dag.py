@@ -22,13 +22,12 @@ from stillair.sdk import airflow2
 from stillair.sdk.assets.schedules import timetable_of
 from stillair.sdk.authoring import scope
 from stillair.sdk.authoring.arguments import DAG_ARGUMENTS
-from stillair.sdk.authoring.checks import checked_callbacks, checked_limit
-from stillair.sdk.authoring.copying import Copyable, subset_of
+from stillair.sdk.authoring.graph import in_order, subset_of
 from stillair.sdk.authoring.groups import TaskGroup
-from stillair.sdk.authoring.lifecycle import check_setups_before
+from stillair.sdk.authoring.mixins import Copyable, is_set
 from stillair.sdk.authoring.old_dag import OldDagMethods
 from stillair.sdk.authoring.params import DagParam, ParamsDict
-from stillair.sdk.authoring.traits import is_set
+from stillair.sdk.authoring.setup_teardown import check_setups_before
 from stillair.sdk.authoring.values import (
     NOTSET,
     Unset,
@@ -36,8 +35,10 @@ from stillair.sdk.authoring.values import (
     as_list,
     as_time,
     as_utc_time,
+    checked_callbacks,
     checked_count,
     checked_id,
+    checked_limit,
 )
 from stillair.sdk.authoring.xcom_arg import XComArg
 from stillair.sdk.exceptions import AirflowTimetableInvalid, DuplicateTaskIdFound, TaskNotFound
@@ -274,8 +275,6 @@ class DAG(airflow2.OldDagNames, OldDagMethods, Copyable, Logs):
         return task_group_id in self.task_group_dict
 
     def topological_sort(self) -> tuple[BaseOperator, ...]:
-        from stillair.sdk.authoring.ordering import in_order
-
         return tuple(in_order(self))
 
     def check_cycle(self) -> None:

@@ -19,10 +19,9 @@ from stillair.sdk.execution.context import Context
 from stillair.sdk.loading.providers import task_decorator
 from stillair.sdk.operators.bash import BashOperator
 from stillair.sdk.operators.branching import BranchPythonOperator, ShortCircuitOperator
-from stillair.sdk.operators.docker import NO_DOCKER
 from stillair.sdk.operators.python import PythonOperator
-from stillair.sdk.operators.unavailable_operators import unavailable_operator
-from stillair.sdk.sensors.python import PythonSensor
+from stillair.sdk.operators.unavailable import NO_DOCKER, unavailable_operator
+from stillair.sdk.sensors.base import PythonSensor
 
 _ONLY_PYTHON = "Its code is in another language, which no worker runs. Start it with a BashOperator."
 

@@ -11,6 +11,7 @@ from stillair.errors import DefinitionError
 from stillair.sdk.authoring import scope
 from stillair.sdk.authoring.arguments import GROUP_ARGUMENTS
 from stillair.sdk.authoring.default_args import named_parameters
+from stillair.sdk.authoring.dependencies import EdgeModifier, Linkable, Node, Passage, cross_downstream
 from stillair.sdk.authoring.expansions import (
     ExpandInput,
     KeywordSets,
@@ -19,9 +20,7 @@ from stillair.sdk.authoring.expansions import (
     check_function_takes,
     check_not_repeated,
 )
-from stillair.sdk.authoring.lifecycle import last_work
-from stillair.sdk.authoring.links import EdgeModifier, Linkable, Passage, cross_downstream
-from stillair.sdk.authoring.nodes import Node
+from stillair.sdk.authoring.setup_teardown import last_work
 from stillair.sdk.authoring.values import checked_id
 from stillair.sdk.exceptions import TaskAlreadyInTaskGroup
 

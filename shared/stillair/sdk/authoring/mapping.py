@@ -21,9 +21,9 @@ from stillair.sdk.authoring.expansions import (
     check_not_repeated,
     is_mappable,
 )
+from stillair.sdk.authoring.mixins import HasFunction
 from stillair.sdk.authoring.params import ParamsDict
 from stillair.sdk.loading import folder
-from stillair.sdk.operators.functions import HasFunction
 from stillair.sdk.templating.templates import sources_in
 
 if TYPE_CHECKING:

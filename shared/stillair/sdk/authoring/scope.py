@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 if TYPE_CHECKING:
     from stillair.sdk.authoring.dag import DAG
     from stillair.sdk.authoring.groups import TaskGroup
-    from stillair.sdk.authoring.lifecycle import Block
+    from stillair.sdk.authoring.setup_teardown import Block
 
 
 class AirflowParsingContext(NamedTuple):

@@ -21,9 +21,9 @@ from stillair.sdk.authoring.expansions import (
     check_not_repeated,
 )
 from stillair.sdk.authoring.mapping import mapped
+from stillair.sdk.authoring.mixins import HasFunction
 from stillair.sdk.authoring.xcom_arg import XComArg
 from stillair.sdk.execution.context import context_keys
-from stillair.sdk.operators.functions import HasFunction
 
 
 class TaskFunction:

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from stillair.engine.serialized import Length
 from stillair.engine.tries import RETURN_VALUE
 from stillair.errors import DefinitionError
-from stillair.sdk.authoring.lifecycle import Markable
-from stillair.sdk.authoring.links import Linkable
+from stillair.sdk.authoring.dependencies import Linkable
+from stillair.sdk.authoring.setup_teardown import Markable
 from stillair.sdk.authoring.values import NOTSET
 from stillair.sdk.exceptions import XComNotFound
 from stillair.sdk.execution import xcom_reading

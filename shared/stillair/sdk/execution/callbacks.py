@@ -6,11 +6,11 @@ from typing import Any, Self
 
 import jinja2
 
-from stillair.sdk.authoring.checks import checked_callbacks
+from stillair.sdk.authoring.values import checked_callbacks
 from stillair.sdk.execution.calls import finish
 from stillair.sdk.execution.context import Context
 from stillair.sdk.execution.guarded import call_logging_errors
-from stillair.sdk.templating.templated import Templated
+from stillair.sdk.templating.templates import Templated
 
 
 def call_callbacks(owner: object, kind: str, context: Context) -> list[BaseException]:

@@ -55,10 +55,10 @@ from stillair.sdk.execution.labels import labelled
 from stillair.sdk.execution.tracebacks import one_line, print_trimmed
 from stillair.sdk.extensions import listeners
 from stillair.sdk.extensions.mutation import mutate_in_try
-from stillair.sdk.human_input import trigger, waiting
-from stillair.sdk.human_input.exceptions import TaskAwaitingInput
-from stillair.sdk.operators.docker import why_no_daemon
+from stillair.sdk.human_input import waiting
+from stillair.sdk.human_input.requests import TaskAwaitingInput
 from stillair.sdk.operators.extra_links import storing_links
+from stillair.sdk.operators.unavailable import why_no_daemon
 from stillair.sdk.scheduling import deadlines
 from stillair.sdk.scheduling.retry_policies import apply_policy
 from stillair.sdk.templating.rendered import rendered_fields
@@ -214,7 +214,7 @@ def _run(ti: TaskInstance, context: Context, interrupts: Interrupts) -> TryOutco
             with labelled(context), storing_links(ti):
                 length = _execute(ti, context, resume)
     except (TaskDeferred, TaskAwaitingInput) as asked:
-        if isinstance(wait := trigger.in_place_of(asked), TaskDeferred):
+        if isinstance(wait := waiting.in_place_of(asked), TaskDeferred):
             deferring.begin(ti, wait)
         waiting.begin(ti, wait)
     except BaseException as error:

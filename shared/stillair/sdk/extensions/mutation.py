@@ -17,10 +17,9 @@ from stillair.engine.serialized import LaterTries, RunPlacing, SerializedDag, Se
 from stillair.engine.states import TaskState
 from stillair.errors import StillairError
 from stillair.sdk import airflow2
-from stillair.sdk.authoring import checks
 from stillair.sdk.authoring.arguments import warn_ignored
-from stillair.sdk.authoring.ordering import LocatedError
-from stillair.sdk.authoring.values import checked_count
+from stillair.sdk.authoring.graph import LocatedError
+from stillair.sdk.authoring.values import checked_count, checked_pool, checked_queue, checked_weight
 from stillair.sdk.execution.tracebacks import one_line
 from stillair.sdk.extensions import policies
 from stillair.sdk.extensions.future_runs import Answers, FutureRun, NotKnownYet, Unknown
@@ -195,10 +194,10 @@ def _for_some_runs(task: BaseOperator, answers: Answers) -> Iterator[None]:
 
 def _place_of(instance: _FutureInstance) -> dict[str, Any]:
     return {
-        "queue": checks.checked_queue(instance.queue),
-        "pool": checks.checked_pool(instance.pool),
+        "queue": checked_queue(instance.queue),
+        "pool": checked_pool(instance.pool),
         "pool_slots": checked_count("pool_slots", instance.pool_slots, 1),
-        "priority": checks.checked_weight(instance.priority_weight),
+        "priority": checked_weight(instance.priority_weight),
     }
 
 

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from stillair.errors import DefinitionError
 from stillair.folders.settings import LOCAL_SETTINGS
 from stillair.sdk.authoring.arguments import warn_ignored
-from stillair.sdk.authoring.ordering import LocatedError
+from stillair.sdk.authoring.graph import LocatedError
 from stillair.sdk.configuration import conf
 from stillair.sdk.exceptions import AirflowClusterPolicySkipDag
 from stillair.sdk.execution.tracebacks import one_line

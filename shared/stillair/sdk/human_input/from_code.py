@@ -12,9 +12,8 @@ from stillair.sdk.authoring.values import as_list
 from stillair.sdk.execution.calls import finish
 from stillair.sdk.execution.context import get_current_context
 from stillair.sdk.human_input import requests
-from stillair.sdk.human_input.exceptions import TaskAwaitingInput
 from stillair.sdk.human_input.operators import notify, raise_for
-from stillair.sdk.human_input.requests import HITLUser
+from stillair.sdk.human_input.requests import HITLUser, TaskAwaitingInput
 from stillair.sdk.human_input.waiting import FROM_THE_START
 
 if TYPE_CHECKING:

@@ -14,13 +14,13 @@ from stillair.sdk.authoring.values import as_duration, as_list
 from stillair.sdk.configuration import conf
 from stillair.sdk.execution.calls import finish
 from stillair.sdk.human_input import requests
-from stillair.sdk.human_input.exceptions import (
+from stillair.sdk.human_input.requests import (
     HITLRejectException,
     HITLTimeoutError,
     HITLTriggerEventError,
+    HITLUser,
     TaskAwaitingInput,
 )
-from stillair.sdk.human_input.requests import HITLUser
 from stillair.sdk.operators.branching import BranchMixIn, SkipMixin
 from stillair.sdk.timezone import utcnow
 

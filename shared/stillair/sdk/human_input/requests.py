@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, NoReturn, TypedDict
 
@@ -14,6 +14,7 @@ from stillair.engine.serialized import SerializedParam
 from stillair.errors import DefinitionError, StillairError
 from stillair.sdk.authoring.params import Param
 from stillair.sdk.connections import secrets
+from stillair.sdk.exceptions import AirflowException
 from stillair.sdk.execution.context import get_current_context
 from stillair.secrets.masking import MASK, URI_PASSWORD, Masker, secrets_in
 
@@ -172,3 +173,35 @@ def _own_instance(ti_id: object) -> TaskInstance:
     if ti_id is not None and str(ti_id) != str(ti.id):
         raise StillairError("A task reaches only its own request for input. Give ti_id=context['ti'].id.")
     return ti
+
+
+class TaskAwaitingInput(BaseException):
+    """Frees the worker. The task's method is called once its request is answered or has timed out."""
+
+    def __init__(
+        self,
+        *,
+        method_name: str,
+        kwargs: dict[str, Any] | None = None,
+        timeout: timedelta | float | None = None,
+    ) -> None:
+        super().__init__()
+        self.method_name = method_name
+        self.kwargs = kwargs
+        self.timeout = timeout
+
+
+class HITLTriggerEventError(Exception):
+    """The wait ended with no answer that the task can use. The argument is the event."""
+
+    def __str__(self) -> str:
+        event = self.args[0] if self.args else None
+        return str(event["error"]) if isinstance(event, dict) and "error" in event else super().__str__()
+
+
+class HITLTimeoutError(HITLTriggerEventError):
+    """Nobody answered in time, and the request has no defaults."""
+
+
+class HITLRejectException(AirflowException):
+    """An `ApprovalOperator` with `fail_on_reject` was rejected."""

@@ -16,8 +16,6 @@ from typing import Any
 from pydantic import ValidationError
 
 from stillair import compat, limits
-from stillair.definitions import is_document
-from stillair.definitions.nodes import DocumentError
 from stillair.documents import digest
 from stillair.errors import IgnoredArgumentWarning, StillairError
 from stillair.folders import zipped
@@ -26,13 +24,15 @@ from stillair.folders.settings import LOCAL_SETTINGS_FILES, PLUGINS_NAME
 from stillair.sdk import airflow2
 from stillair.sdk.authoring import scope
 from stillair.sdk.authoring.dag import DAG
-from stillair.sdk.authoring.ordering import LocatedError
-from stillair.sdk.definitions.places import Place
+from stillair.sdk.authoring.graph import LocatedError
 from stillair.sdk.execution.tracebacks import is_ours, one_line
 from stillair.sdk.extensions import listeners, mutation, policies
 from stillair.sdk.extensions.plugins import load_plugins
 from stillair.sdk.loading import folder
 from stillair.sdk.loading.serializing import form_of
+from stillair.sdk.yaml_builder.places import Place
+from stillair.yaml_reader import is_document
+from stillair.yaml_reader.nodes import DocumentError
 
 __all__ = ["LoadedFile", "load_beside_others", "load_file"]
 
@@ -155,7 +155,7 @@ class _Loader:
 
     def _build_document(self) -> list[DAG]:
         # Only now, so that a Python file does not wait for it.
-        from stillair.sdk.definitions.dags import dags_in
+        from stillair.sdk.yaml_builder.dags import dags_in
 
         with scope.loading(self._path):
             found = dict(dags_in(self._path, self._root))

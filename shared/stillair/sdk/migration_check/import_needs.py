@@ -13,16 +13,16 @@ from pathlib import Path
 
 import stillair
 from stillair.compat.tables.providers import REPLACED, provider_of
-from stillair.definitions import is_document
-from stillair.definitions.nodes import DocumentError
-from stillair.definitions.recognising import code_named_in
 from stillair.folders.reports import Need
 from stillair.folders.settings import DAGS_NAME
 from stillair.providers import PREFIX, provider_module
 from stillair.sdk.configuration import conf, why_not_set
-from stillair.sdk.definitions.code import path_of
 from stillair.sdk.execution.tracebacks import one_line
 from stillair.sdk.migration_check.source_needs import Import, Source
+from stillair.sdk.yaml_builder.code import path_of
+from stillair.yaml_reader import is_document
+from stillair.yaml_reader.nodes import DocumentError
+from stillair.yaml_reader.recognising import code_named_in
 
 
 class Sources:

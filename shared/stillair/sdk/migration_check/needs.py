@@ -20,7 +20,7 @@ from stillair.sdk.loading.files import LoadedFile, load_file
 from stillair.sdk.loading.watching import Watcher
 from stillair.sdk.migration_check.import_needs import Sources
 from stillair.sdk.migration_check.template_needs import needs_of_template
-from stillair.sdk.operators.docker import why_no_daemon
+from stillair.sdk.operators.unavailable import why_no_daemon
 from stillair.sdk.sensors.base import BaseSensorOperator
 from stillair.sdk.templating.templates import environment_for
 from stillair.sdk.watchers.forms import watchers_in

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from stillair.sdk import airflow2
 from stillair.sdk.authoring.baseoperator import BaseOperator
-from stillair.sdk.authoring.by_hand import is_running
+from stillair.sdk.authoring.mixins import is_running
 from stillair.sdk.authoring.values import as_list
 from stillair.sdk.exceptions import AirflowException, DownstreamTasksSkipped
 from stillair.sdk.execution.context import Context, get_current_context

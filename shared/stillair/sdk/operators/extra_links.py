@@ -8,12 +8,16 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from stillair.sdk.authoring.mapping import MappedOperator
+from stillair.sdk.authoring.values import as_list
+from stillair.sdk.execution.context import get_current_context
 from stillair.sdk.execution.tracebacks import one_line
 from stillair.sdk.loading import folder
 
 if TYPE_CHECKING:
     from stillair.sdk.authoring.baseoperator import BaseOperator
     from stillair.sdk.execution.instance import TaskInstance
+
+XCOM_RUN_ID, XCOM_EXTERNAL_RUN_IDS = "trigger_run_id", "external_run_ids"
 
 
 class BaseOperatorLink:
@@ -56,3 +60,25 @@ def storing_links(ti: TaskInstance) -> Iterator[None]:
                     ti.xcom_push(link.xcom_key, address)
             except Exception as error:
                 logging.getLogger(__name__).warning("The link %r has no address. %s", name, one_line(error))
+
+
+class TriggerDagRunLink(BaseOperatorLink):
+    name = "Triggered DAG"
+
+    def get_link(self, operator: Any, *, ti_key: Any) -> str:
+        return _address(operator.trigger_dag_id, XCOM_RUN_ID)
+
+
+class ExternalDagLink(BaseOperatorLink):
+    name = "External DAG"
+
+    def get_link(self, operator: Any, *, ti_key: Any) -> str:
+        return _address(operator.external_dag_id, XCOM_EXTERNAL_RUN_IDS)
+
+
+def _address(dag_id: str, key: str) -> str:
+    """The console has no address that others can open, so a link leads to the scheduler's log of the run."""
+    ti = get_current_context()["ti"]
+    run_ids = as_list(ti.xcom_pull(ti.task_id, key=key, map_indexes=ti.map_index))
+    # No task has a try 0, so the address is the run's.
+    return str(ti.services.log_url(dag_id, run_ids[0], ti.task_id, 0)) if run_ids else ""

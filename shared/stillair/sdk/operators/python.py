@@ -8,10 +8,9 @@ from typing import Any
 from stillair import limits
 from stillair.errors import DefinitionError
 from stillair.sdk.authoring.baseoperator import BaseOperator
+from stillair.sdk.authoring.mixins import HasFunction
 from stillair.sdk.execution.calls import finish
 from stillair.sdk.execution.context import Context
-from stillair.sdk.operators.async_operator import BaseAsyncOperator
-from stillair.sdk.operators.functions import HasFunction
 from stillair.secrets.masking import is_sensitive, masked
 
 # A key or a field, as a repr or JSON writes it.
@@ -25,6 +24,22 @@ class EmptyOperator(BaseOperator):
 
     def execute(self, context: Context) -> None:
         return None
+
+
+class BaseAsyncOperator(BaseOperator):
+    """Subclasses define `aexecute`."""
+
+    @property
+    def is_async(self) -> bool:  # type: ignore[override]
+        return True
+
+    async def aexecute(self, context: Context) -> Any:
+        raise NotImplementedError(
+            f"{self.task_type} has no async aexecute(self, context) method. Define one."
+        )
+
+    def execute(self, context: Context) -> Any:
+        return finish(self.aexecute(context), context)
 
 
 class FunctionOperator(BaseOperator, HasFunction):

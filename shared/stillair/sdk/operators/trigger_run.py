@@ -12,9 +12,8 @@ from stillair.errors import DefinitionError
 from stillair.sdk import airflow2
 from stillair.sdk.authoring.arguments import warn_ignored
 from stillair.sdk.authoring.baseoperator import BaseOperator
-from stillair.sdk.authoring.by_hand import is_running
-from stillair.sdk.authoring.checks import checked_member
-from stillair.sdk.authoring.values import NOTSET, Unset, as_duration, as_list, as_utc_time
+from stillair.sdk.authoring.mixins import is_running
+from stillair.sdk.authoring.values import NOTSET, Unset, as_duration, as_list, as_utc_time, checked_member
 from stillair.sdk.exceptions import (
     AirflowException,
     AirflowFailException,
@@ -24,9 +23,10 @@ from stillair.sdk.exceptions import (
 from stillair.sdk.execution.context import Context
 from stillair.sdk.execution.instance import TaskInstance
 from stillair.sdk.execution.waiting import pause
+from stillair.sdk.operators.extra_links import XCOM_RUN_ID
 from stillair.sdk.timezone import utcnow
 
-XCOM_RUN_ID, XCOM_LOGICAL_DATE_ISO = "trigger_run_id", "trigger_logical_date_iso"
+XCOM_LOGICAL_DATE_ISO = "trigger_logical_date_iso"
 
 
 class DagIsPaused(AirflowException):

@@ -10,7 +10,7 @@ from stillair.documents import Payload
 from stillair.engine.instances import UNMAPPED, instance_name, split_name
 from stillair.engine.tries import RETURN_VALUE, TaskServices
 from stillair.sdk import airflow2
-from stillair.sdk.authoring.ordering import in_order
+from stillair.sdk.authoring.graph import in_order
 from stillair.sdk.authoring.values import NOTSET, as_list
 from stillair.sdk.backends.xcoms import overriding, pulled
 from stillair.sdk.execution.xcom_reading import XComReader, texts_in, value_in

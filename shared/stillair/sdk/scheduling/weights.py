@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, Protocol
 from stillair import limits
 from stillair.engine.instances import UNMAPPED
 from stillair.errors import DefinitionError
-from stillair.sdk.authoring.checks import WeightRule
+from stillair.sdk.authoring.values import WeightRule
 from stillair.sdk.execution.tracebacks import one_line
 from stillair.sdk.loading import folder
 

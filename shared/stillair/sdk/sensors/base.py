@@ -1,17 +1,26 @@
 """The base of every sensor."""
 
+from __future__ import annotations
+
+import json
 import math
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from stillair.documents import digest
+from stillair.engine.tries import HANDED_OVER
 from stillair.errors import DefinitionError
 from stillair.sdk.authoring.arguments import warn_ignored
 from stillair.sdk.authoring.baseoperator import BaseOperator
-from stillair.sdk.authoring.by_hand import instance_for_waiting, is_running
+from stillair.sdk.authoring.mixins import is_running
 from stillair.sdk.authoring.values import as_duration
+from stillair.sdk.connections import secrets
 from stillair.sdk.exceptions import (
     AirflowException,
     AirflowFailException,
@@ -21,11 +30,13 @@ from stillair.sdk.exceptions import (
     AirflowTaskTimeout,
     TaskDeferralTimeout,
 )
+from stillair.sdk.execution import xcom
+from stillair.sdk.execution.calls import finish
 from stillair.sdk.execution.context import Context
 from stillair.sdk.execution.tracebacks import one_line
 from stillair.sdk.execution.waiting import pause, waiting_since
 from stillair.sdk.operators.branching import Skipping
-from stillair.sdk.sensors.handover import SensorState
+from stillair.sdk.operators.python import FunctionOperator
 from stillair.sdk.timezone import utcnow
 
 if TYPE_CHECKING:
@@ -188,7 +199,7 @@ class DeferrableSensor(BaseSensorOperator):
     def execute_complete(self, context: Context, event: Any = None) -> Any:
         """Called when a deferrable one's wait is over."""
 
-    def _airflows_trigger(self, context: Context) -> "BaseTrigger":
+    def _airflows_trigger(self, context: Context) -> BaseTrigger:
         raise NotImplementedError
 
     def _airflows_event(self, context: Context) -> Any:
@@ -202,3 +213,89 @@ def poke_mode_only(cls: Sensor) -> Sensor:
         raise DefinitionError(f"@poke_mode_only is for sensor classes, and {cls!r} is not one.")
     cls.valid_modes = ("poke",)
     return cls
+
+
+if TYPE_CHECKING:
+    from stillair.sdk.authoring.baseoperator import BaseOperator
+    from stillair.sdk.execution.instance import TaskInstance
+
+# In the memo: by name, the attributes that pokes have changed.
+SENSOR_DATA = "sensor_data"
+
+
+class SensorState:
+    def __init__(self, sensor: BaseOperator, ti: TaskInstance) -> None:
+        """Make it just before the first poke."""
+        self._sensor, self._ti = sensor, ti
+        self._at_first = _data_of(sensor)
+        self._set_up = _set_up_by_own_code(sensor, ti)
+        vars(sensor).update(xcom.decode(ti.memo.pop(SENSOR_DATA, {})))
+
+    @contextmanager
+    def handed_over(self) -> Iterator[None]:
+        """Around a wait between pokes."""
+        try:
+            yield
+        except AirflowRescheduleException:
+            if HANDED_OVER not in self._ti.memo:
+                raise
+            if self._set_up:
+                raise AirflowFailException(
+                    f"The sensor {self._ti.task_id} has outlasted its worker. Going on in another would run "
+                    f"its execute() again, which set self.{self._set_up[0]} and so may start a job twice. "
+                    "Start the job in a task of its own, or route the sensor to a Fargate queue."
+                ) from None
+            self._ti.memo[SENSOR_DATA] = {
+                name: json.loads(text)
+                for name, text in _data_of(self._sensor).items()
+                if text != self._at_first.get(name) and not secrets.known_in(text.decode())
+            }
+            raise
+
+
+def _data_of(sensor: BaseOperator) -> dict[str, bytes]:
+    """What an XCom could hold. Clients, and whatever else a cached property gives, are made again."""
+    data = {}
+    for name, value in vars(sensor).items():
+        if not isinstance(getattr(type(sensor), name, None), cached_property):
+            with suppress(Exception):
+                xcom.load(text := xcom.dump(name, value))
+                data[name] = text
+    return data
+
+
+def _set_up_by_own_code(sensor: BaseOperator, ti: TaskInstance) -> list[str]:
+    """Ids and the like, which a team's own `execute` has set. The providers' sensors only look."""
+    if type(sensor).execute.__module__.startswith(("stillair.", "airflow.")):
+        return []
+    return [
+        name
+        for name, value in vars(sensor).items()
+        if type(value) in (str, int, dict, list) and value and value is not ti.task_before_execute.get(name)
+    ]
+
+
+class PythonSensor(BaseSensorOperator, FunctionOperator):
+    def poke(self, context: Context) -> PokeReturnValue:
+        result = finish(self.python_callable(*self.op_args, **self.keywords_in(context)), context)
+        return result if isinstance(result, PokeReturnValue) else PokeReturnValue(bool(result))
+
+
+def instance_for_waiting(task: BaseOperator) -> Any:
+    """All that a sensor needs of a try's instance."""
+
+    def sleep(seconds: float) -> bool:
+        time.sleep(seconds)
+        return True
+
+    return SimpleNamespace(
+        task=task,
+        dag_id=task.dag_id,
+        task_id=task.task_id,
+        run_id="",
+        map_index=-1,
+        memo={},
+        task_before_execute=dict(vars(task)),
+        request=SimpleNamespace(first_started_at=None),
+        services=SimpleNamespace(sleep=sleep),
+    )

@@ -8,22 +8,20 @@ from stillair.engine.serialized import SerializedMarker
 from stillair.engine.states import RunState, TaskState
 from stillair.errors import DefinitionError
 from stillair.sdk import airflow2
-from stillair.sdk.authoring.by_hand import is_running
-from stillair.sdk.authoring.checks import checked_member
-from stillair.sdk.authoring.values import as_duration, as_list, as_time, checked_count
+from stillair.sdk.authoring.mixins import is_running
+from stillair.sdk.authoring.values import as_duration, as_list, as_time, checked_count, checked_member
 from stillair.sdk.exceptions import AirflowException, AirflowSkipException
 from stillair.sdk.execution.calls import call_with_context
 from stillair.sdk.execution.context import Context, run_time
 from stillair.sdk.execution.lookups import Lookups
+from stillair.sdk.operators.extra_links import XCOM_EXTERNAL_RUN_IDS
 from stillair.sdk.operators.python import EmptyOperator
 from stillair.sdk.records.reading import current_services
 from stillair.sdk.scheduling import markers
 from stillair.sdk.sensors.base import DeferrableSensor
-from stillair.sdk.sensors.external_states import count_in, status_of
 from stillair.sdk.triggers.base import BaseTrigger
 from stillair.sdk.unavailable import NO_DATABASE, unavailable
 
-XCOM_EXTERNAL_RUN_IDS = "external_run_ids"
 # Airflow has these too. No task is ever in one here.
 _ABSENT_STATES = ("removed", "restarting", "deferred")
 
@@ -275,3 +273,22 @@ def _checked_states(given: Iterable[str] | None, of_tasks: bool) -> list[str]:
         state if state in _ABSENT_STATES else checked_member("task state", TaskState, state or TaskState.NONE)
         for state in as_list(given)
     ]
+
+
+def count_in(ti: Any, watcher: Any, states: list[str], **runs: Any) -> float:
+    """How many of the runs have all that is watched in these states. A fraction is a part of one."""
+    asked = {"dag_id": watcher.external_dag_id, **runs}
+    if task_ids := watcher.external_task_ids:
+        return float(ti.get_ti_count(**asked, task_ids=list(task_ids), states=states) / len(task_ids))
+    if group := watcher.external_task_group_id:
+        by_run = ti.get_task_states(**asked, task_group_id=group).values()
+        return sum(sum(state in states for state in each.values()) / len(each) for each in by_run if each)
+    return float(ti.get_dr_count(**asked, states=states))
+
+
+def status_of(watcher: Any, count: Callable[[list[str]], float], runs: int) -> str | None:
+    """None while it must wait."""
+    for status, states in (("failed", watcher.failed_states), ("skipped", watcher.skipped_states)):
+        if states and count(list(states)):
+            return status
+    return "success" if count(list(watcher.allowed_states or ["success"])) == runs else None

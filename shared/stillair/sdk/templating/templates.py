@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
@@ -12,6 +13,7 @@ from jinja2.nativetypes import NativeEnvironment
 from jinja2.sandbox import SandboxedEnvironment, is_internal_attribute
 
 from stillair.sdk.execution.lazy import actual
+from stillair.sdk.execution.logs import Logs
 from stillair.sdk.loading import folder
 
 if TYPE_CHECKING:
@@ -135,3 +137,154 @@ def placeholders_in(content: Any) -> Iterator[Resolvable]:
 
 def has_template_fields(value: Any) -> bool:
     return isinstance(getattr(value, "template_fields", None), _SEVERAL) and not isinstance(value, type)
+
+
+if TYPE_CHECKING:
+    from stillair.sdk.authoring.dag import DAG
+    from stillair.sdk.execution.context import Context
+
+
+class _FileText(str):
+    """A template file's text. It keeps the file's name, for errors to show."""
+
+    file: str
+
+
+class Templated(Logs):
+    template_fields: Sequence[str] = ()
+    template_ext: Sequence[str] = ()
+    render_template_as_native_obj: bool | None = None
+    # The ids of the values that a mapped task got from another task. They are data, and never templates.
+    _ids_of_results: Container[int] = ()
+
+    def get_template_env(self, dag: DAG | None = None) -> jinja2.Environment:
+        native = self.render_template_as_native_obj
+        if dag and native is None:
+            return dag.get_template_env()
+        return environment_for(dag, bool(native))
+
+    def prepare_template(self) -> None:
+        """Called before rendering. A field that named a template file then holds that file's text."""
+
+    def resolve_template_files(self) -> None:
+        for name in self.template_fields if self.template_ext else ():
+            value = getattr(self, name, None)
+            if self._names_file(value):
+                setattr(self, name, self._text_of(value))
+            elif (
+                type(value) is list
+                and any(map(self._names_file, value))
+                and id(value) not in self._ids_of_results
+            ):
+                setattr(
+                    self, name, [self._text_of(each) if self._names_file(each) else each for each in value]
+                )
+        self.prepare_template()
+
+    def _names_file(self, value: object) -> bool:
+        is_name = isinstance(value, str) and not isinstance(value, _FileText)
+        return (
+            is_name
+            and str(value).endswith(tuple(self.template_ext))
+            and id(value) not in self._ids_of_results
+        )
+
+    def _text_of(self, name: Any) -> Any:
+        environment = self.get_template_env()
+        # Rendering reports one that is not found.
+        with suppress(jinja2.TemplateNotFound):
+            if environment.loader:
+                text = _FileText(environment.loader.get_source(environment, name)[0])
+                text.file = name
+                return text
+        return name
+
+    def render_template_fields(self, context: Context, jinja_env: jinja2.Environment | None = None) -> None:
+        environment = jinja_env or self._environment_in(context)
+        self._do_render_template_fields(self, self.template_fields, context, environment, set())
+
+    def _environment_in(self, context: Context) -> jinja2.Environment:
+        return self.get_template_env()
+
+    def _do_render_template_fields(
+        self,
+        parent: Any,
+        template_fields: Iterable[str],
+        context: Context,
+        jinja_env: jinja2.Environment,
+        seen_oids: set[int],
+    ) -> None:
+        """Private in Airflow, as the next but one is, but providers call and override them."""
+        for name in template_fields:
+            try:
+                value = getattr(parent, name)
+                if callable(value):
+                    setattr(parent, name, value(context=context, jinja_env=jinja_env))
+                elif not _is_empty(value):
+                    setattr(parent, name, self.render_template(value, context, jinja_env, seen_oids))
+            except Exception as error:
+                error.add_note(f"(in the templated field {name!r})")
+                raise
+
+    def render_template(
+        self,
+        content: Any,
+        context: Context,
+        jinja_env: jinja2.Environment | None = None,
+        seen_oids: set[int] | None = None,
+    ) -> Any:
+        seen = set() if seen_oids is None else seen_oids
+        if id(content) in seen or _is_result(content, context):
+            return content
+        environment = jinja_env or self._environment_in(context)
+
+        def render(item: Any) -> Any:
+            return self.render_template(item, context, environment, seen)
+
+        if isinstance(content, str):
+            return self._render_text(content, context, environment)
+        if isinstance(content, Resolvable):
+            return content.resolve(context)
+        if isinstance(content, TextInside):
+            return content.with_text(str(environment.from_string(str(content)).render(context)))
+        if isinstance(content, dict):
+            return {key: render(item) for key, item in content.items()}
+        if isinstance(content, tuple):
+            items = map(render, content)
+            return type(content)(*items) if hasattr(content, "_fields") else tuple(items)
+        if isinstance(content, list | set):
+            return (list if isinstance(content, list) else set)(map(render, content))
+        self._render_nested_template_fields(content, context, environment, seen)
+        return content
+
+    def _render_nested_template_fields(
+        self, value: Any, context: Context, jinja_env: jinja2.Environment, seen_oids: set[int]
+    ) -> None:
+        if id(value) not in seen_oids and has_template_fields(value):
+            seen_oids.add(id(value))
+            self._do_render_template_fields(value, value.template_fields, context, jinja_env, seen_oids)
+
+    def _render_text(self, text: str, context: Context, environment: jinja2.Environment) -> Any:
+        if isinstance(text, _FileText):
+            source = environment.compile(str(text), text.file, text.file)
+            template = environment.template_class.from_code(
+                environment, source, environment.make_globals(None)
+            )
+        elif self._names_file(text):
+            template = environment.get_template(text)
+        elif renders_as_itself(text, environment):
+            return text
+        else:
+            template = environment.from_string(text)
+        result: Any = template.render(context)
+        # A native template hands back a lone undefined name; making it text raises the usual error.
+        return str(result) if isinstance(result, jinja2.Undefined) else result
+
+
+def _is_empty(value: object) -> bool:
+    return value is None or (isinstance(value, str | list | tuple | dict | set) and not value)
+
+
+def _is_result(value: object, context: Context) -> bool:
+    """In a mapped group the task learns of these only as it is rendered."""
+    return id(value) in getattr(context.get("ti"), "__dict__", {}).get("not_templates", ())

@@ -20,7 +20,7 @@ from stillair.sdk.execution.logs import LoggingMixin
 if TYPE_CHECKING:
     from stillair.sdk.authoring.dag import DAG
     from stillair.sdk.execution.context import Context
-    from stillair.sdk.templating.templated import Templated
+    from stillair.sdk.templating.templates import Templated
     from stillair.sdk.triggers.shared_streams import SharedStreamProducer
 
 # Their broker keeps nothing for a subscriber that is away.

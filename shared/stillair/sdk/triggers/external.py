@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from stillair.sdk.execution.lookups import Lookups
-from stillair.sdk.sensors.external_states import count_in, status_of
+from stillair.sdk.sensors.external import count_in, status_of
 from stillair.sdk.triggers.base import BaseTrigger, TriggerEvent
 
 _MODULE = "airflow.providers.standard.triggers.external_task"

@@ -3,9 +3,9 @@
 import json
 import re
 
-from stillair.definitions.nodes import DocumentError, Node
-from stillair.definitions.reading import read, text_of
 from stillair.secrets.masking import MASK, masked, redacted
+from stillair.yaml_reader.nodes import DocumentError, Node
+from stillair.yaml_reader.reading import read, text_of
 
 # These only say where a secret is.
 _REFERENCE = re.compile(r"\{\{[^{}'\"]*\}\}")

@@ -6,9 +6,9 @@ from contextlib import suppress
 from difflib import get_close_matches
 from typing import Literal
 
-from stillair.definitions.layout import IMPORT_PATH
-from stillair.definitions.nodes import DocumentError, Node
-from stillair.definitions.reading import read, text_of
+from stillair.yaml_reader.layout import IMPORT_PATH
+from stillair.yaml_reader.nodes import DocumentError, Node
+from stillair.yaml_reader.reading import read, text_of
 
 # "near": it names operators, but not in a DAG's layout.
 Likeness = Literal["dag", "near", "other"]

@@ -1,14 +1,16 @@
-"""What an operator says of itself in Airflow, which teams' tests, policies and callbacks ask."""
+"""The methods of Airflow's operators that teams' tests, policies and callbacks use."""
 
 from __future__ import annotations
 
+import ast
 import copy
-from collections.abc import Iterator
+import inspect
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
-from stillair.sdk.authoring.copying import Copyable
-from stillair.sdk.authoring.nodes import Node
-from stillair.sdk.templating.templated import Templated
+from stillair.sdk.authoring.dependencies import Node
+from stillair.sdk.execution.calls import keywords_for
+from stillair.sdk.templating.templates import Templated
 
 if TYPE_CHECKING:
     from stillair.sdk.authoring.baseoperator import BaseOperator
@@ -20,6 +22,18 @@ _COMPARED = (
     "priority_weight execution_timeout on_success_callback on_failure_callback on_retry_callback "
     "do_xcom_push multiple_outputs"
 )
+
+
+class Copyable:
+    # A deep copy gets shallow copies of these, since they may hold clients or modules.
+    shallow_copy_attrs: Sequence[str] = ()
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        other = memo[id(self)] = copy.copy(self)
+        for name, value in vars(self).items():
+            is_shallow = name in self.shallow_copy_attrs
+            vars(other)[name] = copy.copy(value) if is_shallow else copy.deepcopy(value, memo)
+        return other
 
 
 def is_set(name: str) -> Any:
@@ -77,3 +91,34 @@ class Traits(Node, Templated, Copyable):
     def __hash__(self) -> int:
         # A subclass may hash itself before its base's constructor has run.
         return hash(getattr(self, "task_id", None))
+
+
+class HasFunction:
+    python_callable: Callable[..., Any]
+    op_args: Collection[Any]
+    op_kwargs: Mapping[str, Any]
+
+    def determine_kwargs(self, context: Mapping[str, Any]) -> Mapping[str, Any]:
+        return keywords_for(self.python_callable, list(self.op_args), self.op_kwargs, context)
+
+    def get_python_source(self) -> str:
+        return source_of(self.python_callable)
+
+
+def source_of(function: Callable[..., Any]) -> str:
+    """Its text, without its decorators."""
+    # Under an `if`, since dedenting would change its multi-line strings.
+    source = inspect.getsource(function)
+    tree = ast.parse(f"if 1:\n{source}" if source[0].isspace() else source)
+    found = next(each for each in ast.walk(tree) if isinstance(each, ast.FunctionDef | ast.AsyncFunctionDef))
+    found.decorator_list, found.name = [], function.__name__
+    return f"{ast.unparse(found)}\n"
+
+
+if TYPE_CHECKING:
+    from stillair.sdk.authoring.baseoperator import BaseOperator
+
+
+def is_running(ti: object) -> bool:
+    """Whether it is the instance of a try, and not a mock or None."""
+    return isinstance(getattr(ti, "memo", None), dict)

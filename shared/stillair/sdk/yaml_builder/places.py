@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Self
 
-from stillair.definitions.nodes import DocumentError, Node
 from stillair.errors import StillairError
 from stillair.folders.reports import Problem
 from stillair.sdk.authoring import scope
 from stillair.sdk.authoring.arguments import warn_ignored
 from stillair.sdk.execution.tracebacks import one_line
+from stillair.yaml_reader.nodes import DocumentError, Node
 
 
 class Place(int):

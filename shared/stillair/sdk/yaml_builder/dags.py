@@ -5,16 +5,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from stillair.definitions.layout import DEFAULTS_FILES, DagLayout, dag_nodes, defaults_files, lay_out
-from stillair.definitions.nodes import DocumentError, Node
-from stillair.definitions.reading import read
 from stillair.sdk.assets.schedules import AssetOrTimeSchedule
 from stillair.sdk.authoring.dag import DAG
-from stillair.sdk.definitions import times, values
-from stillair.sdk.definitions.code import function_in_file, imported, path_of
-from stillair.sdk.definitions.parameters import parameters_of
-from stillair.sdk.definitions.places import at, warn
-from stillair.sdk.definitions.tasks import add_tasks, shared_arguments
+from stillair.sdk.yaml_builder import times, values
+from stillair.sdk.yaml_builder.code import function_in_file, imported, parameters_of, path_of
+from stillair.sdk.yaml_builder.places import at, warn
+from stillair.sdk.yaml_builder.tasks import add_tasks, shared_arguments
+from stillair.yaml_reader.layout import DEFAULTS_FILES, DagLayout, dag_nodes, defaults_files, lay_out
+from stillair.yaml_reader.nodes import DocumentError, Node
+from stillair.yaml_reader.reading import read
 
 _SCHEDULES = ("schedule", "schedule_interval", "timetable")
 

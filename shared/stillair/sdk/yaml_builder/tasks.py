@@ -6,8 +6,6 @@ import re
 from difflib import get_close_matches
 from typing import Any
 
-from stillair.definitions.layout import DagLayout, Member, result_named, result_places
-from stillair.definitions.nodes import Node
 from stillair.sdk.authoring.arguments import TASK_ARGUMENTS
 from stillair.sdk.authoring.baseoperator import BaseOperator
 from stillair.sdk.authoring.dag import DAG
@@ -15,11 +13,12 @@ from stillair.sdk.authoring.default_args import named_parameters, old_arguments_
 from stillair.sdk.authoring.groups import TaskGroup
 from stillair.sdk.authoring.xcom_arg import XComArg
 from stillair.sdk.connections.variables import Variable
-from stillair.sdk.definitions import times, values
-from stillair.sdk.definitions.code import function_at
-from stillair.sdk.definitions.parameters import parameters_of
-from stillair.sdk.definitions.places import at
 from stillair.sdk.operators.python import PythonOperator
+from stillair.sdk.yaml_builder import times, values
+from stillair.sdk.yaml_builder.code import function_at, parameters_of
+from stillair.sdk.yaml_builder.places import at
+from stillair.yaml_reader.layout import DagLayout, Member, result_named, result_places
+from stillair.yaml_reader.nodes import Node
 
 _NAMES_FUNCTION = re.compile(r"python_callable(_name|_file|_lambda)?")
 # What makes a task, its arguments, and its parameters.

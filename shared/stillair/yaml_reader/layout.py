@@ -8,8 +8,8 @@ from graphlib import CycleError, TopologicalSorter
 from pathlib import PurePosixPath
 
 from stillair import limits
-from stillair.definitions.nodes import Node
 from stillair.errors import LimitError
+from stillair.yaml_reader.nodes import Node
 
 IMPORT_PATH = re.compile(r"[^\W\d]\w*+(\.[^\W\d]\w*+)+")
 DEFAULTS_FILES = ("defaults.yml", "defaults.yaml")

@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 
 from stillair import limits
-from stillair.definitions.nodes import DocumentError, Node
+from stillair.yaml_reader.nodes import DocumentError, Node
 
 _CORE = "tag:yaml.org,2002:"
 _PLAIN_TAGS = {_CORE + name for name in ("str", "int", "float", "bool", "null", "timestamp", "map", "seq")}

@@ -1,20 +1,24 @@
 """The classes, functions and files that a document names."""
 
+import functools
 import importlib.util
+import inspect
 import os
 import pkgutil
+import re
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from difflib import get_close_matches
 from typing import Any
 
 import stillair
-from stillair.definitions.layout import IMPORT_PATH
-from stillair.definitions.nodes import Node
 from stillair.documents import digest
 from stillair.sdk.authoring import scope
-from stillair.sdk.definitions.places import at
 from stillair.sdk.loading import folder
+from stillair.sdk.yaml_builder.places import at
+from stillair.yaml_reader.layout import IMPORT_PATH
+from stillair.yaml_reader.nodes import Node
 
 
 def imported(node: Node) -> Any:
@@ -69,3 +73,27 @@ def function_in_file(name: Node, file: Node) -> Callable[..., Any]:
     if not callable(function := getattr(sys.modules[module_name], name.as_text(), None)):
         raise name.error(f"{file.text} has no function {name.text!r}. Correct the name.")
     return function  # type: ignore[no-any-return]
+
+
+def parameters_of(target: Any) -> dict[str, str]:
+    """The annotation of each, as text. Those of a class include its bases', to which it passes them on."""
+    return _parameters(target) if hasattr(target, "__mro__") else _annotations(target)
+
+
+@functools.cache
+def _parameters(kind: type) -> dict[str, str]:
+    inits = [vars(base)["__init__"] for base in reversed(kind.__mro__) if "__init__" in vars(base)]
+    return {name: text for init in inits for name, text in _annotations(init).items()}
+
+
+def _annotations(function: Callable[..., Any]) -> dict[str, str]:
+    with suppress(TypeError, ValueError):
+        found = inspect.signature(function).parameters.values()
+        return {each.name: _annotation(each) for each in found if each.kind is not each.VAR_KEYWORD}
+    return {}
+
+
+def _annotation(parameter: inspect.Parameter) -> str:
+    given = type(parameter.default) if parameter.annotation is parameter.empty else parameter.annotation
+    text = given if isinstance(given, str) else inspect.formatannotation(given)
+    return re.sub(r"\b(\w+\.)+", "", text)

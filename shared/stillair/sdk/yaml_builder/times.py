@@ -7,8 +7,8 @@ from typing import Any
 
 import pendulum
 
-from stillair.definitions.nodes import Node
 from stillair.sdk.loading.folder import default_zone
+from stillair.yaml_reader.nodes import Node
 
 _UNITS = {"w": "weeks", "d": "days", "h": "hours", "m": "minutes", "s": "seconds"}
 _PART = re.compile(

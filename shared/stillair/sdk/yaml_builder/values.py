@@ -1,5 +1,6 @@
 """A document's values as arguments. What one becomes depends on the parameter that takes it."""
 
+import ast
 import functools
 import os
 import re
@@ -7,14 +8,13 @@ from collections.abc import Mapping
 from datetime import date
 from typing import Any
 
-from stillair.definitions.nodes import Node
 from stillair.folders.reports import NOT_PUBLISHED
-from stillair.sdk.assets.assets import Asset, AssetAll, AssetAny, BaseAsset
+from stillair.sdk.assets.assets import Asset, AssetAlias, AssetAll, AssetAny, BaseAsset, as_condition
 from stillair.sdk.authoring.params import Param
-from stillair.sdk.definitions import conditions, times
-from stillair.sdk.definitions.code import function_at, function_in_file, imported
-from stillair.sdk.definitions.parameters import parameters_of
-from stillair.sdk.definitions.places import at, warn
+from stillair.sdk.yaml_builder import times
+from stillair.sdk.yaml_builder.code import function_at, function_in_file, imported, parameters_of
+from stillair.sdk.yaml_builder.places import at, warn
+from stillair.yaml_reader.nodes import Node
 
 _CALLBACK = re.compile(r"(on_\w+|sla_miss)_callback")
 _FUNCTIONS = {"python_callable", "execution_date_fn", "response_check", "success", "failure"}
@@ -169,7 +169,7 @@ def _called(node: Node) -> Any:
     if choices:
         assets = keywords.get("assets", values[0] if values else [])
         keywords["partition_mapper_config"] = {
-            conditions.chosen(key, each, assets): partition_part(each)
+            _asset_named(key, each, assets): partition_part(each)
             for key, each in choices.as_mapping().items()
         }
     with at(node):
@@ -222,8 +222,51 @@ def condition(node: Node) -> BaseAsset:
                 raise parts.error("It names no asset. List some, or remove it.")
             return (AssetAny if parts.key == "__or__" else AssetAll)(*map(condition, parts.as_list()))
         if node.text and re.search("[&|]", node.text):
-            return conditions.parse(node)
+            return _parsed_condition(node)
         found = asset(node)
     if isinstance(found, list):
         return AssetAll(*found)
-    return conditions.parse(node, found) if isinstance(found, str) else found
+    return _parsed_condition(node, found) if isinstance(found, str) else found
+
+
+# An & in a URI's query joins no assets.
+_NAME = re.compile(r"[^\s&|()?]+\?[^\s&|()]*(?:&[\w.-]+=[^\s&|()]*)*|[^\s&|()]+")
+
+
+def _parsed_condition(node: Node, text: str | None = None) -> BaseAsset:
+    """Such as `(a & b) | s3://lake/c`. Python's parser sees a number in place of each name."""
+    names: list[str] = []
+
+    def number(found: re.Match[str]) -> str:
+        names.append(found[0])
+        return f" {len(names) - 1} "
+
+    def built(tree: ast.expr) -> BaseAsset:
+        if isinstance(tree, ast.BinOp):
+            left, right = built(tree.left), built(tree.right)
+            return left & right if isinstance(tree.op, ast.BitAnd) else left | right
+        if not (isinstance(tree, ast.Constant) and isinstance(tree.value, int)):
+            raise SyntaxError
+        return Asset(names[tree.value])
+
+    try:
+        return built(ast.parse(f"({_NAME.sub(number, text or node.as_text())})", mode="eval").body)
+    except (SyntaxError, RecursionError, MemoryError):
+        raise node.unexpected("assets joined by & and |, as in '(a & b) | c'") from None
+
+
+def _asset_named(key: str, node: Node, assets: Any) -> BaseAsset:
+    """The asset of the schedule that has this name or URI."""
+    members, pending = [], [as_condition(assets)]
+    while pending:
+        member = pending.pop()
+        pending += getattr(member, "objects", [])
+        members.append(member)
+    for label in ("name", "uri"):
+        for member in members:
+            if getattr(member, label, None) == key:
+                return member
+    # An alias may come to stand for any asset.
+    if any(isinstance(member, AssetAlias) for member in members):
+        return Asset(key)
+    raise node.error("No asset of the schedule has this name or URI. Add it to `assets`, or correct it.")

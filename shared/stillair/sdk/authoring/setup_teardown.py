@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Self
 from stillair.engine.states import TriggerRule
 from stillair.errors import DefinitionError
 from stillair.sdk.authoring import scope
-from stillair.sdk.authoring.links import Linkable, Linkables, cross_downstream, members_of
+from stillair.sdk.authoring.dependencies import Linkable, Linkables, cross_downstream, members_of
 
 if TYPE_CHECKING:
     from stillair.sdk.authoring.baseoperator import BaseOperator
