@@ -12,7 +12,7 @@ import psutil
 
 from benchmarks import ROOT, filling
 from benchmarks.ours import Stillair
-from stillair.cli.terminal import print_table
+from stillair.cli.render.terminal import print_table
 from stillair.local.costs import estimates
 from stillair.local.costs.ledger import Ledger
 from stillair.local.costs.usage import Usage

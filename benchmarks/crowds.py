@@ -3,7 +3,7 @@
 from functools import partial
 from statistics import median
 
-from stillair.cli.terminal import print_table
+from stillair.cli.render.terminal import print_table
 from tests.simulation import crowds as scenes
 
 FLOWS = {

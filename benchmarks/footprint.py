@@ -17,7 +17,7 @@ import psutil
 from benchmarks import ROOT, filling
 from benchmarks.ours import Stillair
 from stillair import compat, names
-from stillair.cli.terminal import print_table
+from stillair.cli.render.terminal import print_table
 from stillair.engine.states import RunState
 from stillair.local import variables
 from stillair.local.stack import LocalStack

@@ -13,7 +13,7 @@ import click
 
 from benchmarks import WORKERS, WORKLOADS, installing, peer
 from benchmarks.ours import Stillair, seconds_to_run_one_task
-from stillair.cli.terminal import print_table
+from stillair.cli.render.terminal import print_table
 from stillair.local.stack import LocalStack
 
 CHAIN, LEAVES = 30, 200

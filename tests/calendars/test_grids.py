@@ -4,7 +4,7 @@ from unittest import mock
 
 import pytest
 
-from stillair.cli.partitions.marks import MARKS
+from stillair.cli.render.partitions import MARKS
 
 
 def grid(archive, *arguments):
@@ -103,7 +103,7 @@ def test_a_stray_key_is_pointed_out(archive):
 def test_a_grid_fits_a_narrow_terminal_with_all_of_its_symbols(archive, name):
     archive.ran("shop", "eu|2026-01-01")
     january = name, "--from", "2026-01-05", "--to", "2026-01"
-    with mock.patch("stillair.cli.lines.USUAL_WIDTH", 41):
+    with mock.patch("stillair.cli.render.terminal.USUAL_WIDTH", 41):
         lines = grid(archive, *january)
     assert max(map(len, lines)) <= 41
     assert "".join(lines).count("○") == archive.ask(*january)["counts"]["never_seen"] > 0

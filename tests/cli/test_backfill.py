@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from stillair.cli.runs.backfill import backfill
+from stillair.cli.commands.backfill import backfill
 from stillair.errors import StillairError
 
 PAGE = Path(__file__).parents[2] / "docs" / "backfill.md"

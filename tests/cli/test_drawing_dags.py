@@ -7,7 +7,7 @@ import random
 import pytest
 from rich.console import Console
 
-from stillair.cli.dags.drawings import graph_lines
+from stillair.cli.render.graphs import graph_lines
 from stillair.engine.serialized import SerializedDag, SerializedTask
 from stillair.operations.dags.mermaid import task_flowchart
 from tests.harness import stillair_here

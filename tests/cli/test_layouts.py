@@ -5,7 +5,7 @@ import textwrap
 
 import pytest
 
-from stillair.cli.project.dev import _saves
+from stillair.cli.commands.dev import _saves
 from stillair.deploy.layouts import find_layout
 from stillair.errors import StillairError
 from stillair.folders import bundles

@@ -5,7 +5,7 @@ import pytest
 from botocore.stub import Stubber
 from click.testing import CliRunner
 
-from stillair.cli.runs.task_logs import logs
+from stillair.cli.commands.tasks import logs
 from stillair.engine.states import TaskState
 from stillair.errors import NotFoundError
 from stillair.local.stack import LocalStack

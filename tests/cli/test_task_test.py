@@ -3,8 +3,7 @@ import json
 import pytest
 from click.testing import CliRunner
 
-from stillair.cli.main import Commands
-from stillair.cli.project import task_test
+from stillair.cli.main import main
 from tests.harness import write_dag
 
 DAGS = """
@@ -71,11 +70,6 @@ with DAG("sensing"):
 """
 
 
-class OnlyTest(Commands):
-    def get_command(self, ctx, cmd_name):
-        return task_test.test
-
-
 @pytest.fixture
 def attempt(tmp_path):
     """Gives the command's result, and what task code noted."""
@@ -85,7 +79,7 @@ def attempt(tmp_path):
         notes.write_text("")
         file = write_dag(tmp_path / "dags", DAGS + more)
         result = CliRunner().invoke(
-            OnlyTest(), ["test", str(file), *arguments], env={"NOTES": str(notes)}, catch_exceptions=False
+            main, ["tasks", "test", str(file), *arguments], env={"NOTES": str(notes)}, catch_exceptions=False
         )
         return result, notes.read_text().split()
 

@@ -10,7 +10,7 @@ import pytest
 from airflow_client import client as airflow
 from playwright.sync_api import expect
 
-from stillair.cli.stack.ui import _page_that_leads_to
+from stillair.cli.commands.ui import _page_that_leads_to
 from tests.harness import stillair_here
 
 DAGS = """

@@ -92,7 +92,7 @@ def test_a_key_that_looks_like_an_option_reaches_the_suggested_command():
 
 def test_a_narrow_screen_without_unicode_gets_wrapped_causes_and_whole_commands(at, monkeypatch):
     screen = io.TextIOWrapper(io.BytesIO(), encoding="ascii")
-    monkeypatch.setattr("stillair.cli.why.console", lambda: Console(file=screen, width=40))
+    monkeypatch.setattr("stillair.cli.commands.why.console", lambda: Console(file=screen, width=40))
     at.why("both", "harbour")
     screen.seek(0)
     assert screen.read().splitlines()[2:7] == [

@@ -1,1 +1,5 @@
-"""The `stillair` command."""
+"""The `stillair` command: a thin layer over `operations/`.
+
+`commands/NAME.py` holds `stillair NAME`, and `render/` draws what the commands print. The files here are
+what several commands share.
+"""

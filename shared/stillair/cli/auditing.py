@@ -19,7 +19,7 @@ from botocore.model import OperationModel
 from stillair import names
 from stillair.cli.failures import explain, is_denied
 from stillair.cli.hints import STACK_OPTIONS
-from stillair.cli.terminal import print_problems
+from stillair.cli.render.terminal import print_problems
 from stillair.errors import StillairError
 from stillair.operations.stack.connecting import Connection, connect
 from stillair.records.keys import Key, Kind

@@ -10,37 +10,19 @@ from typing import Any
 import click
 
 from stillair.cli.hints import aimed
-from stillair.cli.terminal import plain
+from stillair.cli.render.terminal import plain
 from stillair.errors import StillairError
 
-# Each command's module. It is imported only when it is used: together they load moto and the SDK.
-MODULES = {
-    "run": "project.run",
-    "dev": "project.dev",
-    "dags": "dags.dags",
-    "runs": "runs.runs",
-    "tasks": "runs.tasks",
-    "backfill": "runs.backfill",
-    "events": "events.events",
-    "pools": "stack.pools",
-    "variables": "stack.variables",
-    "connections": "stack.connections",
-    **dict.fromkeys(("parallelism", "hold", "release"), "stack.pools"),
-    "dead-letters": "stack.dead_letters",
-    "audit-log": "stack.audit_log",
-    **dict.fromkeys(("init", "update"), "project.projects"),
-    "install": "project.install",
-    "lineage": "events.lineage",
-    "cutover": "stack.cutover",
-    "python": "project.python",
-    "doctor": "stack.doctor",
-    "workers": "stack.workers",
-    "watchers": "events.watchers",
-    "alerts": "stack.alerts",
-    "partitions": "partitions.partitions",
-    "why": "why",
-    "ui": "stack.ui",
-    "hitl": "runs.hitl",
+# A command is imported only when it is used, since together they load moto and the SDK.
+COMMANDS = (
+    *("run", "dev", "dags", "runs", "tasks", "backfill", "events", "pools", "variables", "connections"),
+    *("parallelism", "hold", "release", "dead-letters", "audit-log", "init", "update", "install", "lineage"),
+    *("cutover", "python", "doctor", "workers", "watchers", "alerts", "partitions", "why", "ui", "hitl"),
+)
+# Any other command is in the module of its own name.
+SHARED_MODULES = {
+    **dict.fromkeys(("parallelism", "hold", "release"), "pools"),
+    **dict.fromkeys(("init", "update"), "init_and_update"),
 }
 OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
@@ -51,13 +33,14 @@ class UnusableError(click.ClickException):
 
 class Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(MODULES)
+        return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        module = MODULES.get(cmd_name)
-        return (
-            getattr(import_module(f"stillair.cli.{module}"), cmd_name.replace("-", "_")) if module else None
-        )
+        if cmd_name not in COMMANDS:
+            return None
+        name = cmd_name.replace("-", "_")
+        module = import_module(f"stillair.cli.commands.{SHARED_MODULES.get(name, name)}")
+        return getattr(module, name, None)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

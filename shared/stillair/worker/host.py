@@ -19,9 +19,9 @@ from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import NoReturn
 
-from stillair.worker import strays, try_process
+from stillair.worker import processes, try_process
+from stillair.worker.processes import Surroundings
 from stillair.worker.protocol import Assignment, Notice, receive, receive_descriptors, send
-from stillair.worker.surroundings import Surroundings
 
 WATCH_SECONDS = 0.1
 # For `on_kill`, between SIGTERM and SIGKILL.
@@ -70,7 +70,7 @@ def _run_in_child(
     if time.monotonic() >= min(stop_times):
         send(pipe, Notice(is_stopping=True))
         return -signal.SIGTERM
-    others, (ended, alive) = strays.everyone(), os.pipe()
+    others, (ended, alive) = processes.everyone(), os.pipe()
     if (pid := os.fork()) == 0:
         try:
             # A group of its own, so that whatever it starts can be stopped with it.
@@ -91,7 +91,7 @@ def _run_in_child(
         return _wait_for(pid, ended, pipe, stop_times)
     finally:
         os.close(ended)
-        strays.end_all(pid, folder, others)
+        processes.end_all(pid, folder, others)
 
 
 def _wait_for(pid: int, ended: int, pipe: Connection, stop_times: "memoryview[float]") -> int:
@@ -113,6 +113,6 @@ def _wait_for(pid: int, ended: int, pipe: Connection, stop_times: "memoryview[fl
             kill_at = now + GRACE_SECONDS
             # First, so that the supervisor does not take what the try says next for its result.
             send(pipe, Notice(is_stopping=True))
-            strays.signal_group(pid, signal.SIGTERM)
+            processes.signal_group(pid, signal.SIGTERM)
         elif kill_at and now >= kill_at:
-            strays.signal_group(pid, signal.SIGKILL)
+            processes.signal_group(pid, signal.SIGKILL)

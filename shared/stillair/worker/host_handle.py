@@ -9,8 +9,9 @@ from pathlib import Path
 
 from stillair.runtime import Runtime
 from stillair.store.blobs import Blobs
-from stillair.worker import host, strays
+from stillair.worker import host, processes
 from stillair.worker.disk import Disk, remove
+from stillair.worker.processes import Surroundings
 from stillair.worker.protocol import (
     Assignment,
     Notice,
@@ -20,7 +21,6 @@ from stillair.worker.protocol import (
     send,
     send_descriptors,
 )
-from stillair.worker.surroundings import Surroundings
 
 
 class Hosts:
@@ -120,7 +120,7 @@ class Host:
         self._process.kill()
         self._process.join()
         if self._pid:
-            strays.end_all(self._pid, self.try_folder)
+            processes.end_all(self._pid, self.try_folder)
 
     def _close_pipes(self) -> None:
         for pipe in (*self._open, *self._callers):

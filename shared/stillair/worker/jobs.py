@@ -17,7 +17,6 @@ from stillair.release import library_digest
 from stillair.store.database import LostRaceError
 from stillair.store.instances import log_url, try_record
 from stillair.store.stack import Store
-from stillair.worker import causes
 from stillair.worker.host import BY_LEASE
 from stillair.worker.host_handle import Host, Hosts
 from stillair.worker.lease import Lease, end_try
@@ -25,7 +24,7 @@ from stillair.worker.parsing import parse_files
 from stillair.worker.protocol import Assignment
 from stillair.worker.pushed import Pushed
 from stillair.worker.services import Services, StackServices
-from stillair.worker.supervisor import Deadline, Supervisor
+from stillair.worker.supervisor import Deadline, Supervisor, with_fix
 from stillair.worker.watching import TurnServices, take_turn
 
 # Kept back from the function's timeout, to stop the task and to write its result.
@@ -72,7 +71,7 @@ def work_on(store: Store, message: JobMessage, seconds_left: float, log_stream: 
         except Exception as error:
             runtime.log.exception("A job could not be run", extra={"action": "job_not_run", **identity})
             cause = limits.shorten(f"The worker could not run the task: {error!r}")
-            outcome = TryOutcome(result="failed", error=causes.with_fix(cause))
+            outcome = TryOutcome(result="failed", error=with_fix(cause))
         if services:
             services.pushed.add_to(outcome)
         report(store, message, job, outcome)

@@ -22,9 +22,8 @@ from stillair.sdk.connections import secrets
 from stillair.sdk.execution.tracebacks import one_line
 from stillair.sdk.loading.files import LoadedFile, load_file
 from stillair.secrets.masking import Masker
+from stillair.worker.processes import Surroundings, signal_group, work_in
 from stillair.worker.protocol import receive, send
-from stillair.worker.strays import signal_group
-from stillair.worker.surroundings import Surroundings, work_in
 
 # A process that a file forked can hold the pipe open after the file's own has gone.
 WATCH_SECONDS = 0.25

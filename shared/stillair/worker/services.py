@@ -1,6 +1,7 @@
 """Answering what task code asks of the stack. `TaskServices` says what each method means."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from datetime import datetime
 from functools import cache, partial
 from itertools import islice
@@ -12,12 +13,13 @@ from stillair import limits
 from stillair.actions.runs import CLEAR_ALL, amend, create_run
 from stillair.documents import Payload
 from stillair.engine import xcom_lines
+from stillair.engine.human_input import Exchange, InputQuestion
 from stillair.engine.instances import instance_name
 from stillair.engine.loops import depth_after
 from stillair.engine.planning import requested_run
 from stillair.engine.states import RunType
 from stillair.engine.tries import RunReceipt, RunRequest
-from stillair.errors import NotFoundError, StillairError
+from stillair.errors import LimitError, NotFoundError, StillairError
 from stillair.events.assets import AssetEvent, AssetSelector, SerializedAsset
 from stillair.records.assets import AssetDirectory, past_events
 from stillair.records.dags import DagHead, dag_key
@@ -25,9 +27,9 @@ from stillair.records.history import instances_among, jobs_of_task
 from stillair.records.jobs import Job, task_key
 from stillair.records.messages import TaskOrder
 from stillair.records.runs import Amendment, run_key
+from stillair.store import human_input
 from stillair.store.asset_states import read_state, write_state
 from stillair.store.stack import Store
-from stillair.worker.human_input import StackInputServices
 from stillair.worker.lookups import StackLookups
 from stillair.worker.protocol import Call, Reply
 from stillair.worker.pushed import Pushed
@@ -59,7 +61,7 @@ class Services:
         write_state(self._store, asset, key, value)
 
 
-class StackServices(Services, StackLookups, StackInputServices):
+class StackServices(Services, StackLookups):
     def __init__(self, store: Store, order: TaskOrder, job: Job) -> None:
         super().__init__(store, job, is_task=order.callback is None)
         self._order = order
@@ -159,6 +161,39 @@ class StackServices(Services, StackLookups, StackInputServices):
             again = Amendment(others=CLEAR_ALL, version=head.version, depth=depth)
             amend(store, run_key(head.dag_id, other), again)
         return RunReceipt(run_id=other, is_conflict=not request.reset)
+
+    def ask_for_input(self, question: InputQuestion) -> None:
+        store = self._store
+        if (size := len(question.to_json().encode())) > limits.INPUT_REQUEST_BYTES:
+            raise LimitError(
+                f"The request for input is {size:,} bytes; the limit is {limits.INPUT_REQUEST_BYTES:,}. "
+                "Put the rest in S3, and link to it from the body."
+            )
+        job = self._own_job()
+        # Sent twice, a plain update would erase an answer or a timeout that was written in between.
+        store.db.transact(human_input.ask_if_running(store.blobs, job, question, store.runtime.now()))
+
+    def set_input_timeout(self, at: datetime) -> None:
+        self._store.db.commit(human_input.set_timeout_if_running(self._own_job(), at))
+
+    def input_exchange(self) -> Exchange | None:
+        return self._store.db.until_won(self._settled_exchange)
+
+    def _settled_exchange(self) -> Exchange | None:
+        """A timeout is stored as an answer is, so only one of the two can count."""
+        store, job = self._store, self._own_job()
+        exchange = human_input.exchange_of(store.blobs, job)
+        if exchange is None or exchange.try_number != job.try_number:
+            return None
+        if not exchange.answer and exchange.timeout_at and exchange.timeout_at <= store.runtime.now():
+            exchange.answer = exchange.question.answer_at_timeout(exchange.timeout_at)
+            store.db.commit(human_input.answer_if_first(store.blobs, job, exchange.answer))
+        return exchange
+
+    def _own_job(self) -> Job:
+        """As it is stored now, but in this worker's attempt, so that a late worker can write nothing."""
+        stored = human_input.read_job(self._store, self._job.key)
+        return replace(self._job, stored_request=stored.stored_request, stored_answer=stored.stored_answer)
 
     def _outputs_of(self, jobs: Iterable[Job]) -> dict[str, Payload]:
         """What this job's own item holds is an earlier try's."""

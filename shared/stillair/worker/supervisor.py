@@ -1,20 +1,23 @@
 """Seeing one assignment through: its output, calls, time limits and crashes."""
 
+import re
+import signal
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from stillair import limits
 from stillair.documents import JsonObject
 from stillair.engine.partitions.evaluation import Answers
 from stillair.engine.tries import TryOutcome
 from stillair.records.jobs import HEARTBEAT_SECONDS
 from stillair.records.logs import Fields
 from stillair.runtime import Runtime
+from stillair.sdk.execution.shortages import FIXES
 from stillair.secrets.masking import Masker
 from stillair.store.database import LostRaceError
-from stillair.worker import causes
 from stillair.worker.host import BY_LIMIT, GRACE_SECONDS
 from stillair.worker.host_handle import Host
-from stillair.worker.lease import Lease
+from stillair.worker.lease import SAFE_SECONDS, Lease
 from stillair.worker.output import OutputRelay
 from stillair.worker.protocol import LABEL, MASK, RENDERED, REST, Assignment, Call, Notice, Reply
 from stillair.worker.services import Services
@@ -28,6 +31,18 @@ POKE_SECONDS = 30
 RENDERED_HELD_SECONDS = 2
 # A host that has not ended its try so long after the time to stop is given up.
 HOST_SECONDS = GRACE_SECONDS + 3
+RUNAWAY = (
+    f"The task printed over {limits.RUNAWAY_OUTPUT_BYTES // 2**30} GB of log, and was stopped. Print less."
+)
+UNWANTED = "The task was stopped by a clear, a mark or its run's timeout."
+INTERRUPTED = (
+    "The task's container was told to stop, as when Spot capacity is taken back. Give the task retries."
+)
+LEASE_RAN_OUT = (
+    f"The worker could not renew its lease in DynamoDB for {SAFE_SECONDS} s, and stopped the task so that "
+    "no retry can overlap it. Look for heartbeat_failed in the worker's log, check the queue's network "
+    "route to DynamoDB, and give the task retries."
+)
 
 
 @dataclass(frozen=True, order=True)
@@ -65,7 +80,7 @@ class Supervisor:
 
     def run(self, assignment: Assignment, seconds: float | None, too_slow: str) -> TryOutcome:
         """The `seconds` start once the file has loaded. Raises `LostRaceError` if the job has moved on."""
-        self._allow(LOAD_SECONDS, causes.slow_load(LOAD_SECONDS))
+        self._allow(LOAD_SECONDS, slow_load(LOAD_SECONDS))
         self._host.start(assignment)
         self._is_running = True
         try:
@@ -78,7 +93,7 @@ class Supervisor:
             self._drain_output()
         if self._lease.is_lost:
             raise LostRaceError("The job has moved on without this worker.")
-        outcome.error = outcome.error and causes.with_fix(self._masker.mask(outcome.error))
+        outcome.error = outcome.error and with_fix(self._masker.mask(outcome.error))
         if (decision := outcome.retry_decision) and decision.reason:
             decision.reason = self._masker.mask(decision.reason)
         if assignment.questions and outcome.answer:
@@ -103,7 +118,7 @@ class Supervisor:
             self._allow(seconds, too_slow)
             notice = self._serve_until(lambda each: each.outcome)
         if notice.outcome is None:
-            return TryOutcome(result="failed", error=self._stopped_for or causes.death(notice.status or 0))
+            return TryOutcome(result="failed", error=self._stopped_for or death(notice.status or 0))
         self._allow(EXIT_SECONDS, "")
         self._serve_until(lambda each: each.is_done)
         return notice.outcome
@@ -126,9 +141,9 @@ class Supervisor:
     def _receive(self) -> Notice:
         while True:
             if self._relay.is_runaway:
-                self._stop(causes.RUNAWAY)
+                self._stop(RUNAWAY)
             if self._runtime.is_told_to_stop:
-                self._stop(causes.INTERRUPTED)
+                self._stop(INTERRUPTED)
             if self._runtime.elapsed() >= self._rendered_at + RENDERED_HELD_SECONDS:
                 self._log_rendered()
             if self._services and self._stopped_for is None:
@@ -184,11 +199,11 @@ class Supervisor:
 
     def _why_stopped(self) -> str:
         if self._lease.is_unwanted or self._lease.is_lost:
-            return causes.UNWANTED
+            return UNWANTED
         if self._deadline.at <= min(self._runtime.elapsed(), *self._host.stop_times):
             return self._deadline.reason
-        self._runtime.log.warning(causes.LEASE_RAN_OUT, extra={"action": "lease_ran_out", **self._fields})
-        return causes.LEASE_RAN_OUT
+        self._runtime.log.warning(LEASE_RAN_OUT, extra={"action": "lease_ran_out", **self._fields})
+        return LEASE_RAN_OUT
 
     def _pump(self) -> None:
         self._relay.pump(self._host.output)
@@ -202,3 +217,21 @@ class Supervisor:
         if self._rendered:
             self._relay.write_rendered(self._rendered)
             self._rendered = {}
+
+
+def slow_load(seconds: float) -> str:
+    return f"The DAG file took over {seconds:g} s to load. Move slow work from its top level into a task."
+
+
+def death(status: int) -> str:
+    if -status not in signal.valid_signals():
+        return f"The task's process exited with status {status} before it finished. Return or raise instead."
+    hint = " It may have run out of memory: give its queue more." if -status == signal.SIGKILL else ""
+    return f"The task's process was ended by signal {-status} ({signal.strsignal(-status)}).{hint}"
+
+
+def with_fix(error: str) -> str:
+    fix = next((fix for sign, fix in FIXES.items() if re.search(sign, error)), "")
+    if fix in error:
+        return error
+    return f"{limits.shorten(error, limits.ERROR_CHARACTERS - len(fix) - 2).rstrip('.')}. {fix}"

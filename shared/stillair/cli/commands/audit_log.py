@@ -1,0 +1,75 @@
+"""`stillair audit-log`."""
+
+import json
+from datetime import datetime
+from typing import Any
+
+import click
+
+from stillair import limits
+from stillair.cli.options import TIME, json_option, on_stack
+from stillair.cli.render.terminal import print_json, print_table
+from stillair.operations.stack.connecting import Connection
+from stillair.store.audit_log import SCHEDULER, AuditLog, Change
+
+
+@click.command()
+@click.option("--dag", "dag_id", metavar="DAG_ID", help="Only the changes to this DAG.")
+@click.option("--run-id", help="Only the changes to runs with this id.")
+@click.option("--owner", metavar="ARN", help="Only this caller's.")
+@click.option("--event", help="Only this event, such as cli_dags_pause or trigger_dag_run.")
+@click.option("--after", type=TIME, help="Only later ones.")
+@click.option("--before", type=TIME, help="Only earlier ones.")
+@click.option("--limit", type=click.IntRange(1, limits.LISTED_CHANGES), default=20, help="How many (20).")
+@json_option
+@on_stack
+def audit_log(
+    connection: Connection,
+    dag_id: str | None,
+    run_id: str | None,
+    owner: str | None,
+    event: str | None,
+    after: datetime | None,
+    before: datetime | None,
+    limit: int,
+    as_json: bool,
+) -> None:
+    """List who changed what, with a command, the API or the console, newest first.
+
+    It looks at the latest 2,000 changes of the DAG, or of the stack, between --after and --before.
+    """
+    log = AuditLog(connection.store)
+    changes = log.read(log.find(dag_id, after, before, run_id=run_id, user=owner, operation=event)[:limit])
+    if as_json:
+        print_json(list(map(_as_in_the_api, changes)))
+        return
+    rows = (
+        (each.at, each.user, each.operation, each.dag_id, each.run_id, _details(each), _outcome(each))
+        for each in changes
+    )
+    print_table("DeadlineCheck log", ("When", "Owner", "Event", "DAG", "Run", "Details", "Outcome"), rows)
+
+
+def _as_in_the_api(change: Change) -> dict[str, Any]:
+    return {
+        "event_log_id": change.number,
+        "when": change.at,
+        "event": change.operation,
+        "owner": change.user,
+        **change.model_dump(include={"dag_id", "run_id", "task_id", "map_index"}),
+        "extra": change.extra,
+    }
+
+
+def _details(change: Change) -> str | None:
+    given = {"task_id": change.task_id, **change.details, "command": None}
+    pairs = (f"{name}={json.dumps(value)}" for name, value in given.items() if value is not None)
+    return limits.shorten(" ".join(pairs), 120) or None
+
+
+def _outcome(change: Change) -> str:
+    if change.user == SCHEDULER:
+        return "done"
+    if change.exit_status is not None:
+        return f"exit {change.exit_status}"
+    return "unknown" if change.status is None else f"HTTP {change.status}"

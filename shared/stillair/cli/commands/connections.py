@@ -1,0 +1,167 @@
+"""`stillair connections`."""
+
+import json
+from collections.abc import Callable
+from typing import IO, Any
+
+import click
+
+from stillair.cli.entries import (
+    STDIN,
+    backend_of,
+    delete_entry,
+    existing,
+    import_entries,
+    import_options,
+    read_secret,
+    set_entry,
+    show_values_option,
+)
+from stillair.cli.hints import hint
+from stillair.cli.options import json_option, on_stack, yes_option
+from stillair.cli.render.terminal import print_fields, print_json, print_problems, print_table, say
+from stillair.errors import StillairError
+from stillair.operations.stack.connecting import Connection
+from stillair.operations.stack.exports import read_connections
+from stillair.secrets.connection_forms import FIELDS, ConnectionFields, ConnectionFormError
+from stillair.secrets.entries import Entry, storable_json
+from stillair.secrets.masking import redacted
+
+_HEADINGS = {"conn_id": "Id", "conn_type": "Type"}
+_OPTIONS = {
+    "uri": "The whole connection as a URI.",
+    "json": "The whole connection as a JSON object.",
+    "type": "Such as postgres or http.",
+    "description": "What it is for.",
+    "host": "The host's name or URL.",
+    "login": "The user's name.",
+    "password": "The password.",
+    "schema": "The schema or database.",
+    "port": "The port's number.",
+    "extra": "A JSON object of further settings.",
+}
+
+
+@click.group()
+def connections() -> None:
+    """Manage connections. Those in a worker's environment are not seen here."""
+
+
+@connections.command("list")
+@show_values_option
+@json_option
+@on_stack
+def list_connections(connection: Connection, show_values: bool, as_json: bool) -> None:
+    """List the connections, with secrets masked."""
+    rows = []
+    for entry in backend_of(connection).entries("connection"):
+        try:
+            rows.append(_described(entry, show_values))
+        except ConnectionFormError as error:
+            print_problems([], [error])
+            rows.append({"conn_id": entry.key, "source": entry.source, **dict.fromkeys(FIELDS)})
+    if as_json:
+        print_json(rows)
+    else:
+        headings = [_heading(name) for name in ("conn_id", "source", *FIELDS)]
+        print_table("Connections", headings, (list(_for_people(row).values()) for row in rows))
+
+
+@connections.command()
+@click.argument("conn_id")
+@show_values_option
+@json_option
+@on_stack
+def get(connection: Connection, conn_id: str, show_values: bool, as_json: bool) -> None:
+    """Show a connection, with secrets masked."""
+    described = _described(existing(backend_of(connection), "connection", conn_id), show_values)
+    if as_json:
+        print_json(described)
+    else:
+        print_fields(_for_people(described))
+
+
+def _field_options(command: Callable[..., None]) -> Callable[..., None]:
+    for name, text in reversed(_OPTIONS.items()):
+        command = click.option(f"--conn-{name}", "conn_type" if name == "type" else name, help=text)(command)
+    return command
+
+
+@connections.command()
+@click.argument("conn_id")
+@_field_options
+@click.option("--overwrite", is_flag=True, help="Replace the connection if it exists.")
+@json_option
+@on_stack
+def add(connection: Connection, conn_id: str, overwrite: bool, as_json: bool, **options: str | None) -> None:
+    """Add a connection. Give - as one option's value to have it read from standard input."""
+    fields = _fields_from({name: value for name, value in options.items() if value is not None})
+    backend = backend_of(connection)
+    backend.check_not_shadowed("connection", conn_id)
+    if not overwrite and (entry := backend.find("connection", conn_id)):
+        raise StillairError(f"The connection {conn_id!r} exists, as {entry.place}. Add --overwrite.")
+    set_entry(backend, "connection", conn_id, storable_json(fields.as_json()))
+    if as_json:
+        print_json({"added": conn_id})
+    else:
+        say("Added. See it with:", hint("connections get", conn_id))
+
+
+@connections.command()
+@click.argument("conn_id")
+@yes_option
+@json_option
+@on_stack
+def delete(connection: Connection, conn_id: str, yes: bool, as_json: bool) -> None:
+    """Delete a connection from Parameter Store."""
+    delete_entry(connection, "connection", conn_id, yes, as_json)
+
+
+@connections.command("import")
+@click.argument("file", type=click.File("rb"))
+@import_options
+@click.option("--overwrite", is_flag=True, help="As -a overwrite --yes.")
+@yes_option
+@json_option
+@on_stack
+def import_connections(connection: Connection, file: IO[bytes], overwrite: bool, **options: Any) -> None:
+    """Add the connections in a .json, .yaml or .env file that Airflow exports.
+
+    If one cannot be stored, none is.
+    """
+    if overwrite and options["action"] != "overwrite":
+        raise click.UsageError(f"Give --overwrite or -a {options['action']}, not both.")
+    options["yes"] |= overwrite
+    import_entries(connection, "connection", read_connections(file), **options)
+
+
+def _fields_from(given: dict[str, str]) -> ConnectionFields:
+    piped = [name for name, value in given.items() if value == STDIN]
+    if len(piped) > 1:
+        raise click.UsageError("Only one option can be read from standard input. Use --conn-json - for all.")
+    given |= {name: read_secret(_heading(name)) for name in piped}
+    whole = given.keys() & {"uri", "json"}
+    beside = {name: given.pop(name) for name in ("description", "extra") if name in given}
+    if whole and len(given) > 1:
+        raise click.UsageError("Give one of --conn-uri, --conn-json, or --conn-type with the other fields.")
+    fields = ConnectionFields.parse_json(given["json"]) if "json" in given else ConnectionFields.of(given)
+    if not fields.conn_type:
+        raise click.UsageError("The connection has no type. Give --conn-uri, --conn-type or a conn_type.")
+    if fields.extra and "extra" in beside:
+        raise click.UsageError("The connection has an extra already. Leave out --conn-extra, or that one.")
+    return ConnectionFields.of(vars(fields) | beside)
+
+
+def _described(entry: Entry, show_values: bool) -> dict[str, Any]:
+    fields = {name: value or None for name, value in ConnectionFields.from_entry(entry).by_name().items()}
+    shown: Any = fields if show_values else redacted({name: value for name, value in fields.items() if value})
+    return {"conn_id": entry.key, "source": entry.source, **dict.fromkeys(FIELDS), **shown}
+
+
+def _for_people(described: dict[str, Any]) -> dict[str, object]:
+    extra = described["extra"] and json.dumps(described["extra"], ensure_ascii=False)
+    return {_heading(name): value for name, value in (described | {"extra": extra}).items()}
+
+
+def _heading(name: str) -> str:
+    return _HEADINGS.get(name, name.capitalize())

@@ -1,0 +1,294 @@
+"""`stillair dags check`, `next`, `show` and `details`."""
+
+import os
+import sys
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+from botocore.exceptions import BotoCoreError, ClientError
+
+from stillair import schedules
+from stillair.cli.commands.lineage import load_dags
+from stillair.cli.failures import explain
+from stillair.cli.options import (
+    TIME,
+    connect_to,
+    dag_folder,
+    json_option,
+    on_stack,
+)
+from stillair.cli.render.graphs import print_graph
+from stillair.cli.render.readiness import print_readiness
+from stillair.cli.render.tables import brief, print_task_forms, problems_as_json
+from stillair.cli.render.terminal import badge, print_fields, print_json, print_problems, print_table, say
+from stillair.cli.stages import choose_stage, find_stages, stage_of
+from stillair.deploy.layouts import on_stage
+from stillair.deploy.libraries import libraries_of
+from stillair.deploy.stock import find_settings
+from stillair.engine.serialized import SerializedDag
+from stillair.errors import StillairError
+from stillair.folders.reports import Problem
+from stillair.operations.dags.mermaid import task_flowchart
+from stillair.operations.dags.schedules import describe_schedule
+from stillair.operations.dags.state import all_heads, read_head
+from stillair.operations.events.lineage import ignored_assets
+from stillair.operations.publishing import checking, previews
+from stillair.operations.publishing.folders import Layout
+from stillair.operations.publishing.readiness import assess
+from stillair.operations.publishing.targets import Target
+from stillair.operations.stack.connecting import Connection
+from stillair.records.dags import DagHead
+from stillair.runtime import Runtime
+from stillair.store.stack import Store
+from stillair.yaml_reader import is_document
+
+if TYPE_CHECKING:
+    from stillair.deploy.settings import Stage
+DETAILS = (
+    "description",
+    "tags",
+    "timezone",
+    "start_date",
+    "end_date",
+    "catchup",
+    "max_active_runs",
+    "max_active_tasks",
+    "concurrency",
+    "timeout_seconds",
+)
+# A DAG's summary, and its form.
+Shown = tuple[dict[str, Any], SerializedDag]
+
+
+@click.command()
+@dag_folder
+@click.option("--env", help="Ask this environment's stack what it lacks.")
+@click.option("--stack", help="Ask this stack, instead.")
+@click.option("--profile", help="The AWS profile.")
+@click.option("--region", help="The AWS region.")
+@click.option("--strict", is_flag=True, help="Exit with 1 also if a file loads and lacks something.")
+@json_option
+def check(
+    path: Path,
+    layout: Layout,
+    env: str | None,
+    stack: str | None,
+    profile: str | None,
+    region: str | None,
+    strict: bool,
+    as_json: bool,
+) -> None:
+    """Load a file or folder of DAGs, and report what each needs. Exits with 1 if any fails to load.
+
+    It reaches a stack only if given --env or --stack.
+    """
+    stages = find_stages(path)
+    store = None if stack is None and env is None else connect_to(stack, env, profile, region, path).store
+    usual = os.environ.get("STILLAIR_ENV") if stages else None
+    stage = stage_of(stages, store.runtime.settings.stack) if store else choose_stage(stages, usual or None)
+    if sys.stderr.isatty():
+        say("Loading each file in a process of its own.", stderr=True)
+    runtime = store.runtime if store else Runtime()
+    checked = checking.check(runtime, path, store is not None, on_stage(layout, stage), surveys=True)
+    readiness = assess(checked, _target(path, stage, store))
+    heads = all_heads(store) if store else []
+    others = [head for head in heads if not head.is_retired and head.dag_id not in checked.definitions]
+    checked.warnings += ignored_assets(checked, store, others)
+    if as_json:
+        found = [
+            {
+                "dag_id": dag.form.dag_id,
+                "file": dag.file,
+                "tasks": [{"task_id": task.task_id, "upstream": task.upstream} for task in dag.form.tasks],
+            }
+            for dag in checked.dags
+        ]
+        problems = {
+            "errors": problems_as_json(checked.errors),
+            "warnings": problems_as_json(checked.warnings),
+        }
+        print_json({"dags": found, **problems, **readiness.model_dump()})
+    else:
+        rows = (
+            (dag.form.dag_id, dag.file, len(dag.form.tasks), describe_schedule(dag.form))
+            for dag in checked.dags
+        )
+        print_table("DAGs", ("DAG", "File", "Tasks", "Schedule"), rows)
+        print_problems(checked.errors, checked.warnings)
+        print_readiness(readiness)
+    raise SystemExit(1 if checked.errors or (strict and readiness.summary["blocked"]) else 0)
+
+
+def _target(path: Path, stage: "Stage | None", store: Store | None) -> Target:
+    settings = find_settings(path, Path.cwd())
+    if not (stage and settings):
+        return Target(store, libraries=libraries_of([]))
+    files = (settings.parent / queue.requirements for queue in stage.queues.values() if queue.requirements)
+    return Target(
+        store,
+        queues={name: queue.seconds for name, queue in stage.queues.items()},
+        routes=stage.routes,
+        environment=stage.variables,
+        libraries=libraries_of(filter(Path.is_file, files)),
+        has_requirements=True,
+    )
+
+
+@click.command("next")
+@dag_folder
+@click.option("--now", type=TIME, help="The time at which the clock is held (now).")
+@click.option("--count", type=click.IntRange(1, 10_000), default=5, help="Runs for each DAG (5).")
+@json_option
+def next_runs(path: Path, layout: Layout, now: datetime | None, count: int, as_json: bool) -> None:
+    """Preview the first runs that each DAG's schedule would make."""
+    runtime, layout = Runtime(), on_stage(layout, choose_stage(find_stages(path), None))
+    checked = checking.check(runtime, path, has_stack=False, layout=layout)
+    planned = previews.next_runs(runtime, checked, layout, now, count)
+    if as_json:
+        print_json(planned)
+    else:
+        headings = (
+            "DAG",
+            "Run after",
+            "Logical date",
+            "Interval start",
+            "Interval end",
+            "Key",
+            "Partition date",
+        )
+        rows = (
+            (dag_id, run.run_after, run.logical_date, *_span(run), run.partition_key, run.partition_date)
+            for dag_id, runs in planned.items()
+            for run in runs
+        )
+        print_table("Next runs", headings, rows)
+    print_problems(checked.errors, checked.warnings)
+    raise SystemExit(1 if checked.errors else 0)
+
+
+def _span(run: schedules.PlannedRun) -> tuple[datetime | None, datetime | None]:
+    has_length = run.data_interval and run.data_interval[0] != run.data_interval[1]
+    return run.data_interval if run.data_interval and has_length else (None, None)
+
+
+@click.command()
+@click.argument("dag_id", metavar="[DAG_ID]")
+@click.argument("path", metavar="[DAGS]", required=False, type=click.Path(exists=True, path_type=Path))
+@click.option("--mermaid", is_flag=True, help="Print only the graph, as a Mermaid flowchart.")
+@json_option
+@click.option("--env", help="The project's environment: by default $STILLAIR_ENV, or its first.")
+@click.option("--stack", help="The stack's name, instead: by default $STILLAIR_STACK.")
+@click.option("--profile", help="The AWS profile.")
+@click.option("--region", help="The AWS region.")
+def show(
+    dag_id: str, path: Path | None, mermaid: bool, as_json: bool, env: str | None, **where: str | None
+) -> None:
+    """Draw a DAG, with its settings and tasks: on a stack or, given DAGS, in that file or folder.
+
+    DAGS alone shows all of its DAGs. Write a folder with a slash then, as in dags/.
+    """
+    if mermaid and as_json:
+        raise click.UsageError("Give --mermaid or --json, not both.")
+    is_path = path is None and _is_path(dag_id)
+    path = Path(dag_id) if is_path else path
+    if path and not os.path.exists(path):
+        raise click.UsageError(f"There is no file or folder {dag_id!r}.")
+    if path and any(where.values()):
+        raise click.UsageError("Give DAGS or a stack, not both.")
+    if path:
+        found, errors = _in_files(path, None if is_path else dag_id, env)
+    else:
+        found, errors = [_by_id(dag_id, env=env, **where)], []
+    if len(found) > 1 and (mermaid or as_json):
+        known = ", ".join(form.dag_id for _, form in found)
+        raise click.UsageError(f"{path} has several DAGs. Give one's id before it: {known}.")
+    for summary, form in found:
+        if mermaid:
+            click.echo(task_flowchart(form))
+        else:
+            _print(summary, form, as_json, draws=True)
+    print_problems(errors)
+    raise SystemExit(1 if errors else 0)
+
+
+@click.command()
+@click.argument("dag_id")
+@json_option
+@on_stack
+def details(connection: Connection, dag_id: str, as_json: bool) -> None:
+    """Show a DAG's settings, and its tasks with their upstreams."""
+    _print(*_on_stack(connection, dag_id), as_json, draws=False)
+
+
+def summary_of(head: DagHead, dag: SerializedDag) -> dict[str, Any]:
+    return {
+        "dag_id": head.dag_id,
+        "state": "removed" if head.is_retired else "paused" if head.is_paused else "active",
+        "schedule": describe_schedule(dag),
+        "next_run": head.next_run.run_after.isoformat() if head.next_run else None,
+        "version": head.version.number,
+        "source": head.source,
+        "file": head.version.file,
+    }
+
+
+def _is_path(given: str) -> bool:
+    """A folder's bare name is a DAG's id, which the folder may well be named after."""
+    return (_names_a_file(given) and os.path.isfile(given)) or given == "." or "/" in given
+
+
+def _names_a_file(given: str) -> bool:
+    return given.endswith(".py") or is_document(given)
+
+
+def _by_id(dag_id: str, **where: str | None) -> Shown:
+    """An id may end as a file's name does, but a mistyped file is likelier."""
+    try:
+        return _on_stack(connect_to(near=None, **where), dag_id)
+    except (StillairError, BotoCoreError, ClientError) as error:
+        if not _names_a_file(dag_id):
+            raise
+        as_an_id = explain(error) or error
+        raise StillairError(f"There is no file {dag_id!r} here. As a DAG's id: {as_an_id}") from None
+
+
+def _on_stack(connection: Connection, dag_id: str) -> Shown:
+    head = read_head(connection.store, dag_id)
+    dag = connection.store.dag(head.version.dag_hash)
+    return summary_of(head, dag), dag
+
+
+def _in_files(path: Path, dag_id: str | None, env: str | None) -> tuple[list[Shown], list[Problem]]:
+    checked = load_dags(path, None, (), env)
+    if dag_id:
+        checked.keep_only([dag_id])
+    if not (checked.dags or checked.errors):
+        raise StillairError(f"{path} has no DAG. `stillair dags check` shows what it holds.")
+    unpublished = dict.fromkeys(("dag_id", "state", "schedule", "next_run", "version", "source"))
+    return [
+        (
+            unpublished
+            | {"dag_id": dag.form.dag_id, "schedule": describe_schedule(dag.form), "file": dag.file},
+            dag.form,
+        )
+        for dag in checked.dags
+    ], checked.errors
+
+
+def _print(summary: dict[str, Any], dag: SerializedDag, as_json: bool, draws: bool) -> None:
+    facts = summary | {name: getattr(dag, name) for name in DETAILS}
+    if as_json:
+        print_json(facts | {"params": dag.params, "tasks": dag.tasks})
+        return
+    defaults = {name: (param.default or {}).get("value") for name, param in dag.params.items()}
+    facts |= {
+        "state": facts["state"] and badge(facts["state"]),
+        "tags": ", ".join(dag.tags) or None,
+        "params": brief(defaults or None, 500),
+    }
+    print_fields({name.replace("_", " ").capitalize(): value for name, value in facts.items()})
+    print_task_forms(dag.tasks)
+    if draws:
+        print_graph(dag)

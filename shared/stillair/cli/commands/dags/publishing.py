@@ -1,0 +1,198 @@
+"""`stillair dags publish`, `versions`, `rollback`, `delete` and `reparse`."""
+
+from pathlib import Path
+
+import click
+
+from stillair.cli.clearing import counted, wait_option
+from stillair.cli.options import (
+    confirm,
+    dag_folder,
+    dry_run_option,
+    json_option,
+    on_stack,
+    yes_option,
+)
+from stillair.cli.render.tables import print_changes, problems_as_json
+from stillair.cli.render.terminal import badge, print_json, print_problems, print_table, say
+from stillair.cli.stages import find_stages, reparsing, stage_of
+from stillair.deploy.layouts import on_stage
+from stillair.errors import StillairError
+from stillair.folders.queue_routes import Route
+from stillair.operations.dags.deleting import apply_deletion, plan_deletion
+from stillair.operations.publishing import checking, publishing, sources
+from stillair.operations.publishing.definitions import SOURCE_PREFIX
+from stillair.operations.publishing.folders import Layout
+from stillair.operations.publishing.option_sources import only_in_shell
+from stillair.operations.publishing.rollback import (
+    apply_rollback,
+    list_versions,
+    plan_rollback,
+    plan_source_rollback,
+)
+from stillair.operations.stack.connecting import Connection
+
+
+@click.command()
+@dag_folder
+@dry_run_option
+@click.option("--source", help="The name that owns these DAGs (the folder's git origin and its path there).")
+@click.option("--no-routes", is_flag=True, help="Leave each task on the queue that its DAG gives it.")
+@json_option
+@on_stack
+def publish(
+    connection: Connection,
+    path: Path,
+    layout: Layout,
+    dry_run: bool,
+    source: str | None,
+    no_routes: bool,
+    as_json: bool,
+) -> None:
+    """Publish a file or folder of DAGs to a stack. Exits with 1 if any fails; the others are published."""
+    routes = [] if no_routes else _routes(connection, path)
+    runtime = connection.store.runtime
+    stage = stage_of(find_stages(path), runtime.settings.stack)
+    checked = checking.check(runtime, path, layout=on_stage(layout, stage))
+    checked.route(routes)
+    checked.warnings += only_in_shell(checked.folder.options)
+    options = publishing.Options(
+        source, dry_run, connection.pauses_new_dags, is_strict=True, **reparsing(stage)
+    )
+    result = publishing.publish(connection.store, checked, options)
+    if as_json:
+        problems = {"errors": problems_as_json(result.errors), "warnings": problems_as_json(result.warnings)}
+        print_json({"source": result.source, "dry_run": dry_run, "changes": result.changes, **problems})
+    else:
+        print_changes(f"{'Would publish' if dry_run else 'Published'} from {result.source}", result.changes)
+        print_problems(result.errors, result.warnings)
+    raise SystemExit(1 if result.errors else 0)
+
+
+def _routes(connection: Connection, path: Path) -> list[Route]:
+    stages, stack = find_stages(path).values(), connection.store.runtime.settings.stack
+    routes = next((stage.routes for stage in stages if connection.has_routes or stage.stack == stack), [])
+    if connection.has_routes and not routes:
+        raise StillairError(
+            f"The stack {stack!r} routes tasks to queues, and no stillair.toml above {path} or the working "
+            "directory has routes. Publish from the project's folder, or pass --no-routes."
+        )
+    return routes
+
+
+@click.command()
+@click.argument("dag_id")
+@json_option
+@on_stack
+def versions(connection: Connection, dag_id: str, as_json: bool) -> None:
+    """List a DAG's versions, newest first."""
+    found = list_versions(connection.store, dag_id)
+    if as_json:
+        print_json(found)
+        return
+    rows = (
+        (
+            each.version,
+            "current" if each.is_current else None,
+            f"restored {each.restores}" if each.restores else badge(each.change),
+            each.published_at,
+            each.removed_at,
+            each.file,
+        )
+        for each in found
+    )
+    print_table("Versions", ("Version", "", "Change", "Published", "Removed", "File"), rows)
+
+
+@click.command()
+@click.argument("dag_id", required=False)
+@click.option(
+    "--to", type=click.IntRange(1, 10**8), metavar="N", help="The version to restore (the one before)."
+)
+@click.option("--source", metavar="NAME", help="Instead of one DAG, undo this source's last publication.")
+@dry_run_option
+@yes_option
+@json_option
+@on_stack
+def rollback(
+    connection: Connection,
+    *,
+    dag_id: str | None,
+    to: int | None,
+    source: str | None,
+    dry_run: bool,
+    yes: bool,
+    as_json: bool,
+) -> None:
+    """Publish earlier code again, as a new version. Runs keep their versions until they are cleared."""
+    if dag_id is not None and source is None:
+        plan = plan_rollback(connection.store, dag_id, to)
+    elif source is not None and dag_id is None and to is None:
+        plan = plan_source_rollback(connection.store, source)
+    else:
+        raise click.UsageError("Give either DAG_ID, with or without --to, or --source.")
+    if plan and not (as_json and (yes or dry_run)):
+        rows = ((each.action, each.dag_id, each.version, each.to) for each in plan)
+        print_table("Rollback", ("", "DAG", "From version", "To version"), rows, stderr=as_json)
+    if plan and not dry_run:
+        confirm(f"Roll back {counted(len(plan), 'DAG')}?", yes)
+        apply_rollback(connection.store, plan)
+    if as_json:
+        print_json({"dry_run": dry_run, "changes": plan})
+    else:
+        say(f"{'Would roll' if dry_run else 'Rolled'} back {counted(len(plan), 'DAG')}.")
+
+
+@click.command()
+@click.argument("dag_id")
+@dry_run_option
+@yes_option
+@wait_option(120)
+@json_option
+@on_stack
+def delete(connection: Connection, dag_id: str, dry_run: bool, yes: bool, wait: int, as_json: bool) -> None:
+    """Stop a DAG's runs, and delete it with all of its history. Exits with 1 if they have yet to stop."""
+    plan = plan_deletion(connection.store, dag_id)
+    extent = (
+        f"{dag_id} with {counted(plan.versions, 'version')}, {counted(plan.runs, 'run')} "
+        f"({plan.unfinished_runs:,} unfinished), {counted(plan.backfills, 'backfill')} "
+        f"and {counted(plan.waiting_partitions, 'waiting partition')}"
+    )
+    if not dry_run:
+        confirm(f"Delete {extent}? This cannot be undone.", yes)
+    is_deleted = not dry_run and apply_deletion(connection.store, plan, wait)
+    if as_json:
+        print_json({"dry_run": dry_run, "is_deleted": is_deleted, **plan.model_dump()})
+    elif dry_run:
+        say(f"Would delete {extent}.")
+    elif is_deleted:
+        again = "sending that again" if plan.source.startswith(SOURCE_PREFIX) else "the next publish"
+        say(f"Deleted {extent}. If it is still in {plan.source}, {again} adds it afresh.")
+    if not (dry_run or is_deleted):
+        say(f"{dag_id} is removed, and its runs are still stopping. Repeat this to finish.", stderr=True)
+        raise SystemExit(1)
+
+
+@click.command()
+@click.option("--source", help="Only the files of this source, as `dags list` names it.")
+@click.option("--wait", type=click.IntRange(0), default=300, help="Seconds to wait for the result (300).")
+@json_option
+@on_stack
+def reparse(connection: Connection, source: str | None, wait: int, as_json: bool) -> None:
+    """Have the stack load its published files again, as after a variable has changed.
+
+    Exits with 1 if a file fails to load. Its DAGs keep their last versions.
+    """
+    found = sources.reparse(connection.store, source, wait)
+    rounds = [each.round for each in found if each.round]
+    changes = {dag_id: change for each in rounds for dag_id, change in each.changes.items()}
+    errors = [problem for each in rounds for problem in each.errors]
+    is_pending = any(each.is_parsing for each in found)
+    if as_json:
+        print_json({"changes": changes, "errors": problems_as_json(errors), "is_pending": is_pending})
+    else:
+        print_table("Changes", ("", "DAG"), ((badge(change), dag_id) for dag_id, change in changes.items()))
+        print_problems(errors)
+        if is_pending:
+            say("The stack is still at it, and needs nothing more from you.", stderr=True)
+    raise SystemExit(1 if errors else 0)

@@ -1,0 +1,205 @@
+"""`stillair hitl`."""
+
+import json
+import shlex
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from stillair import exact_json
+from stillair.cli.options import JSON_OBJECT, json_option, on_stack
+from stillair.cli.render.terminal import plain, print_fields, print_json, print_table, say
+from stillair.engine.human_input import InputQuestion, User, quoted
+from stillair.engine.instances import UNMAPPED
+from stillair.errors import StillairError
+from stillair.local.variables import DUMMY_KEY
+from stillair.operations.dags.state import read_head
+from stillair.operations.runs import human_input
+from stillair.operations.runs.human_input import Request, view_of
+from stillair.operations.runs.selecting import find_run
+from stillair.operations.stack.connecting import Connection
+from stillair.operations.why.human_input import how_to_answer
+
+
+@click.group()
+def hitl() -> None:
+    """See what tasks ask of people, and answer them."""
+
+
+def _instance_arguments(command: Callable[..., None]) -> Callable[..., None]:
+    index = click.IntRange(-1)
+    command = click.option("--map-index", type=index, default=UNMAPPED, metavar="N", help="Which instance.")(
+        command
+    )
+    for name in ("task_id", "run_id", "dag_id"):
+        command = click.argument(name)(command)
+    return command
+
+
+def _by_name(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str] | None:
+    """As a dict, in which the audit log can tell a secret by its name."""
+    if any("=" not in pair for pair in pairs):
+        raise click.BadParameter("Give a name and a value, such as rows=10.")
+    return dict(pair.split("=", 1) for pair in pairs) or None
+
+
+@hitl.command("list")
+@click.argument("dag_id", required=False)
+@json_option
+@on_stack
+def list_requests(connection: Connection, dag_id: str | None, as_json: bool) -> None:
+    """List the requests that wait for an answer, oldest first: of one DAG, or of all."""
+    if dag_id is not None:
+        read_head(connection.store, dag_id)
+    requests = human_input.waiting_requests(connection.store, dag_id)
+    if as_json:
+        print_json(list(map(view_of, requests)))
+    else:
+        print_requests(requests)
+
+
+def print_requests(requests: list[Request]) -> None:
+    rows = [
+        (
+            *request.instance.name[:2],
+            request.label,
+            request.exchange.question.subject,
+            ", ".join(request.exchange.question.options),
+            _assigned(request.exchange.question),
+            request.exchange.asked_at,
+            request.exchange.timeout_at,
+        )
+        for request in requests
+    ]
+    headings = "DAG", "Run", "Task", "Subject", "Options", "Assigned to", "Asked", "Times out"
+    print_table("Waiting for an answer", headings, rows)
+
+
+@hitl.command()
+@_instance_arguments
+@click.option("--try", "try_number", type=click.IntRange(1), metavar="N", help="An earlier try's request.")
+@json_option
+@on_stack
+def show(
+    connection: Connection,
+    dag_id: str,
+    run_id: str,
+    task_id: str,
+    map_index: int,
+    try_number: int | None,
+    as_json: bool,
+) -> None:
+    """Show a task's request and its answer, given its run's id or logical date."""
+    run_id = find_run(connection.store, dag_id, run_id).facts.run_id
+    request = human_input.read_request(connection.store, dag_id, run_id, task_id, map_index, try_number)
+    view, question = view_of(request), request.exchange.question
+    if as_json:
+        print_json(view)
+        return
+    print_fields(
+        {
+            "Subject": view.subject,
+            "Options": quoted(view.options) + " (one or more)" * view.multiple,
+            "Default": quoted(view.defaults) if view.defaults else None,
+            "Assigned to": _assigned(question),
+            "Asked": view.created_at,
+            "Times out": view.timeout_at if view.is_open else None,
+        }
+    )
+    if view.body:
+        click.echo("\n".join(map(plain, view.body.splitlines())) + "\n")
+    if view.params:
+        fields: dict[str, Any] = view.params
+        rows = [
+            (
+                name,
+                _json(each["value"]) if question.params[name].default else "required",
+                _json(view.params_input[name]) if name in view.params_input else None,
+                each["description"],
+                _json(each["schema"]) if each["schema"] else None,
+            )
+            for name, each in fields.items()
+        ]
+        print_table("Params", ("Name", "Default", "Answer", "Description", "Schema"), rows)
+    if not view.is_open:
+        say(request.why_closed)
+    for command in how_to_answer(dag_id, run_id, task_id, map_index, question) if view.is_open else ():
+        say(f"{command.purpose}: {shlex.join(command.arguments)}")
+
+
+@hitl.command()
+@_instance_arguments
+@click.argument("options", metavar="OPTION...", nargs=-1)
+@click.option(
+    "--param",
+    "-p",
+    metavar="NAME=VALUE",
+    multiple=True,
+    callback=_by_name,
+    help="A field of the form: JSON, or else text. Repeatable. The others take their defaults.",
+)
+@click.option("--params", type=JSON_OBJECT, help="The fields, as a JSON object.")
+@click.option("--as", "as_user", metavar="ID", help="Only with `stillair dev`: answer as this user.")
+@json_option
+@on_stack
+def answer(
+    connection: Connection,
+    *,
+    dag_id: str,
+    run_id: str,
+    task_id: str,
+    options: tuple[str, ...],
+    map_index: int,
+    param: dict[str, str] | None,
+    params: dict[str, Any] | None,
+    as_user: str | None,
+    as_json: bool,
+) -> None:
+    """Answer a task's request, given its run's id or logical date. The first answer stands.
+
+    A request that has only one option needs none.
+    """
+    store = connection.store
+    name = dag_id, find_run(store, dag_id, run_id).facts.run_id, task_id, map_index
+    question = human_input.read_request(store, *name).exchange.question
+    chosen = options or (question.options if len(question.options) == 1 else [])
+    values = (params or {}) | {key: _value(question, key, text) for key, text in (param or {}).items()}
+    request = human_input.answer_request(store, name, _user(connection, as_user), chosen, values)
+    if as_json:
+        print_json(view_of(request))
+    else:
+        say(f"Task {request.label} has the answer {quoted(chosen)} to {request.exchange.question.subject!r}.")
+
+
+def _user(connection: Connection, as_user: str | None) -> User:
+    runtime = connection.store.runtime
+    if as_user is None:
+        return User.signed_by(runtime.client("sts").get_caller_identity()["Arn"])
+    # AWS itself refuses that key.
+    if getattr(runtime.session.get_credentials(), "access_key", None) != DUMMY_KEY:
+        raise StillairError(
+            "--as is only for a local stack. On AWS you answer as whoever you are signed in as."
+        )
+    return User(id=as_user, name=as_user)
+
+
+def _value(question: InputQuestion, name: str, text: str) -> Any:
+    """`version=1.10` stays text where the param takes text."""
+    param = question.params.get(name)
+    declared = param.json_schema.get("type") if param else None
+    has_text = declared is None and isinstance(question.default_params.get(name), str)
+    if has_text or declared == "string" or (isinstance(declared, list) and "string" in declared):
+        return text
+    try:
+        return exact_json.read(text)
+    except (ValueError, RecursionError):
+        return text
+
+
+def _assigned(question: InputQuestion) -> str | None:
+    return ", ".join(each.id for each in question.assigned_users) or None
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)

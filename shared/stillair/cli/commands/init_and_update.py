@@ -1,0 +1,65 @@
+"""`stillair init` and `stillair update`."""
+
+from pathlib import Path
+
+import click
+
+from stillair.cli.options import json_option
+from stillair.cli.render.terminal import badge, print_json, print_problems, say
+from stillair.deploy import samconfig, updating
+from stillair.deploy.files import LIBRARY
+from stillair.deploy.reading import read_settings
+from stillair.deploy.stock import SETTINGS_FILE, find_settings
+from stillair.errors import NotFoundError
+
+
+@click.command()
+@click.argument("folder", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
+@click.option(
+    "--force", is_flag=True, help="Overwrite a template or other file of Stillair's that is in the way."
+)
+@json_option
+def init(folder: Path, force: bool, as_json: bool) -> None:
+    """Write a project that SAM can build and deploy. DAGs, requirements and settings that are there stay."""
+    changes = updating.init(folder, force)
+    _print(changes, as_json)
+    if not as_json:
+        say(f"Next, in {folder}: sam build, sam deploy --guided, stillair dags publish dags")
+
+
+@click.command()
+@click.option("--upgrade", is_flag=True, help="Also move it to the Stillair that is installed.")
+@json_option
+def update(upgrade: bool, as_json: bool) -> None:
+    """Bring the project up to date with its settings, keeping your edits.
+
+    Exits with 1 if an edit conflicts with a change.
+    """
+    path = find_settings(Path.cwd())
+    if path is None:
+        raise NotFoundError(
+            f"There is no {SETTINGS_FILE} here or above. Make a project with `stillair init DIR`."
+        )
+    changes = updating.update(path, upgrade)
+    _print(changes, as_json)
+    if changes.conflicts:
+        say(
+            "Choose between the lines marked <<<<<<< and >>>>>>> in each conflict, before you build.",
+            stderr=True,
+        )
+        raise SystemExit(1)
+    print_problems([], samconfig.disagreements(path.parent, read_settings(path).stages))
+    if not as_json:
+        say("Now run sam build and sam deploy." if any(vars(changes).values()) else "It is up to date.")
+
+
+def _print(changes: updating.Changes, as_json: bool) -> None:
+    if as_json:
+        print_json(changes)
+        return
+    for what, files in vars(changes).items():
+        is_routine = what in ("written", "removed")
+        for name in dict.fromkeys(
+            LIBRARY if is_routine and each.startswith(LIBRARY) else each for each in files
+        ):
+            say(badge(what.removesuffix("s")), name)

@@ -1,0 +1,224 @@
+"""`stillair partitions`."""
+
+from collections.abc import Callable
+from datetime import datetime
+from difflib import get_close_matches
+from functools import partial
+from pathlib import Path
+
+import click
+
+from stillair.cli.hints import hint
+from stillair.cli.options import TIME, confirm, dag_folder, dry_run_option, json_option, on_stack, yes_option
+from stillair.cli.render.calendars import print_calendar
+from stillair.cli.render.mapper_previews import print_preview
+from stillair.cli.render.partitions import print_partition
+from stillair.cli.render.terminal import print_json, print_table, say
+from stillair.cli.stages import choose_stage, find_stages
+from stillair.deploy.layouts import on_stage
+from stillair.errors import NotFoundError
+from stillair.operations.partitions import overruling, refreshing
+from stillair.operations.partitions.calendars import read_calendar
+from stillair.operations.partitions.details import show_partition
+from stillair.operations.partitions.mapper_previews import preview_key
+from stillair.operations.partitions.standings import Standing
+from stillair.operations.partitions.subjects import Subject, SubjectKind, find_subject
+from stillair.operations.publishing import checking
+from stillair.operations.publishing.folders import Layout
+from stillair.operations.stack.connecting import Connection
+from stillair.operations.why import names_to_ask
+from stillair.runtime import Runtime
+
+STACK_OPTIONS = ("--env", "--stack", "--profile", "--region")
+
+all_option = click.option("--all", "shows_all", is_flag=True, help="Do not shorten long lists.")
+
+
+class _ListByDefault(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """The options that its commands share may come before one."""
+        at = 0
+        while at < len(args) and args[at].partition("=")[0] in (*STACK_OPTIONS, "--json"):
+            at += 2 if args[at] in STACK_OPTIONS else 1
+        if at < len(args) and args[at] in self.commands:
+            args = [args[at], *args[:at], *args[at + 1 :]]
+        elif args and args[0] not in ctx.help_option_names:
+            args = ["list", *args]
+        return super().parse_args(ctx, args)
+
+
+@click.group(cls=_ListByDefault, subcommand_metavar="NAME | COMMAND [ARGS]...")
+def partitions() -> None:
+    """See which partitions have run, wait or are stale, and move them on.
+
+    Given the NAME of a DAG or an asset, it does what `list` does.
+    """
+
+
+def _named(command: Callable[..., None]) -> Callable[..., None]:
+    as_asset = click.option("--asset", "is_asset", is_flag=True, help="NAME is an asset's, not a DAG's.")
+    as_dag = click.option("--dag", "is_dag", is_flag=True, help="NAME is a DAG's, not an asset's.")
+    return click.argument("name")(as_dag(as_asset(command)))
+
+
+def _find(connection: Connection, name: str, is_dag: bool, is_asset: bool) -> Subject:
+    if is_dag and is_asset:
+        raise click.UsageError("Give --dag or --asset, and not both.")
+    kind: SubjectKind | None = "dag" if is_dag else "asset" if is_asset else None
+    return find_subject(connection.store, name, kind)
+
+
+def _for_why(connection: Connection, subject: Subject, standing: Standing) -> list[str]:
+    """The arguments with which `why` explains it. There are none if no DAG makes it."""
+    if standing.dag_id:
+        return [standing.dag_id, standing.partition_key]
+    return names_to_ask(connection.store, [form.dag_id for form in subject.makers], standing.partition_key)
+
+
+@partitions.command("list", context_settings={"allow_extra_args": True})
+@_named
+@click.option("--from", "start", metavar="WHEN", help="A year, month, date, time or key, in the keys' zone.")
+@click.option("--to", "end", metavar="WHEN", help="The same. All of a year, month or date counts.")
+@click.option("--keys", "as_list", is_flag=True, help="List the stored keys, with --from and --to as text.")
+@json_option
+@on_stack
+def list_partitions(
+    connection: Connection,
+    name: str,
+    is_dag: bool,
+    is_asset: bool,
+    start: str | None,
+    end: str | None,
+    as_list: bool,
+    as_json: bool,
+) -> None:
+    """Draw the calendar of a DAG's or an asset's partitions."""
+    try:
+        subject = _find(connection, name, is_dag, is_asset)
+    except NotFoundError as error:
+        for command in get_close_matches(name, list(partitions.commands), n=1, cutoff=0.7):
+            raise NotFoundError(f"{error} Or is it the command `partitions {command}`?") from None
+        raise
+    if click.get_current_context().args:
+        raise click.UsageError("Give one name. For one partition: stillair partitions show NAME KEY")
+    calendar = read_calendar(connection.store, subject, start, end, as_list)
+    if as_json:
+        print_json(calendar)
+    else:
+        print_calendar(calendar, subject.has_namesake, partial(_for_why, connection, subject))
+
+
+@partitions.command()
+@_named
+@click.argument("key")
+@all_option
+@json_option
+@on_stack
+def show(
+    connection: Connection, name: str, is_dag: bool, is_asset: bool, key: str, shows_all: bool, as_json: bool
+) -> None:
+    """Show one partition: its state, events, runs and descendants."""
+    subject = _find(connection, name, is_dag, is_asset)
+    detail = show_partition(connection.store, subject, key)
+    if as_json:
+        print_json(detail)
+    else:
+        print_partition(detail, shows_all, _for_why(connection, subject, detail))
+
+
+@partitions.command()
+@dag_folder
+@click.argument("dag_id")
+@click.argument("key")
+@click.option("--asset", metavar="NAME", help="The event's asset (each of the DAG's).")
+@click.option("--partition-date", "date", type=TIME, help="The date that the event carries.")
+@all_option
+@json_option
+def preview(
+    path: Path,
+    layout: Layout,
+    dag_id: str,
+    key: str,
+    asset: str | None,
+    date: datetime | None,
+    shows_all: bool,
+    as_json: bool,
+) -> None:
+    """Show what a DAG's mappers make of a key, with no stack.
+
+    Exits with 1 if every one of them would reject it.
+    """
+    runtime, layout = Runtime(), on_stage(layout, choose_stage(find_stages(path), None))
+    checked = checking.check(runtime, path, has_stack=False, layout=layout)
+    found = preview_key(runtime, checked, layout, dag_id, key, asset, date)
+    if as_json:
+        print_json(found)
+    else:
+        print_preview(found, shows_all)
+    raise SystemExit(1 if all(each.refusal for each in found.assets) else 0)
+
+
+@partitions.command()
+@click.argument("dag_id", required=False)
+@click.argument("keys", metavar="[KEY]...", nargs=-1)
+@dry_run_option
+@yes_option
+@json_option
+@on_stack
+def refresh(
+    connection: Connection, dag_id: str | None, keys: tuple[str, ...], dry_run: bool, yes: bool, as_json: bool
+) -> None:
+    """Run stale partitions again, in order and each once: all, a DAG's, or those given.
+
+    The stale partitions that they are built from, and those built from them, go with them.
+    """
+    plan = refreshing.plan_refresh(connection.store, dag_id, keys)
+    if not (as_json and (dry_run or yes)):
+        rows = ((each.step, each.dag_id, each.partition_key, each.reason, each.note) for each in plan)
+        print_table("To run again", ("Step", "DAG", "Partition key", "Why", "Note"), rows, stderr=as_json)
+    if plan and not dry_run:
+        confirm(f"Refresh {'it' if len(plan) == 1 else f'these {len(plan):,}'}?", yes)
+        refreshing.start_refresh(connection.store, plan)
+    if as_json:
+        print_json({"dry_run": dry_run, "partitions": plan})
+    elif plan and not dry_run:
+        say("The stack takes it from here. See what is left with:", hint("partitions refresh --dry-run"))
+
+
+@partitions.command()
+@click.argument("dag_id")
+@click.argument("key", required=False)
+@yes_option
+@json_option
+@on_stack
+def fire(connection: Connection, dag_id: str, key: str | None, yes: bool, as_json: bool) -> None:
+    """Run a partition that waits, or was given up, with what has come.
+
+    Leave the key out for a DAG that is not partitioned.
+    """
+    wait = overruling.plan_firing(connection.store, dag_id, key)
+    say(wait.reason, stderr=True)
+    confirm("Run it now?", yes)
+    run = overruling.fire(connection.store, wait)
+    if as_json:
+        print_json(run)
+    else:
+        say("Created. Follow it with:", hint("runs show", dag_id, run.run_id))
+
+
+@partitions.command()
+@click.argument("dag_id")
+@click.argument("key", required=False)
+@yes_option
+@json_option
+@on_stack
+def drop(connection: Connection, dag_id: str, key: str | None, yes: bool, as_json: bool) -> None:
+    """End a partition's wait with no run. One that has run is taken as it is, and is no longer stale."""
+    wait = overruling.plan_dropping(connection.store, dag_id, key)
+    say(wait.reason, stderr=True)
+    confirm("Keep its last run, and ignore what has come since?" if wait.has_run else "Give it up?", yes)
+    overruling.drop(connection.store, wait)
+    if as_json:
+        print_json({"dag_id": dag_id, "partition_key": key})
+    else:
+        say("Dropped. To run it after all:", hint("partitions fire", dag_id, key))

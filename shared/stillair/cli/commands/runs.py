@@ -1,0 +1,130 @@
+"""`stillair runs`."""
+
+from dataclasses import replace
+
+import click
+
+from stillair.cli.clearing import (
+    Manner,
+    carry_out,
+    original_version_option,
+    plan_options,
+    recursive_option,
+    run_filter_options,
+)
+from stillair.cli.hints import aimed
+from stillair.cli.options import json_option, on_stack
+from stillair.cli.render.tables import brief, print_instances, print_runs
+from stillair.cli.render.terminal import badge, print_fields, print_json, say
+from stillair.engine.states import RunState
+from stillair.operations.runs.callbacks import callbacks_of
+from stillair.operations.runs.clearing import Clear, plan_clear
+from stillair.operations.runs.marking import RUN_MARKS, plan_run_mark
+from stillair.operations.runs.runs import latest_runs, show_run
+from stillair.operations.runs.selecting import RunFilter, TaskFilter, find_run
+from stillair.operations.stack.connecting import Connection
+
+RUN_STATE = click.Choice([state.value for state in RunState])
+
+
+@click.group()
+def runs() -> None:
+    """Look at, clear and mark a stack's runs."""
+
+
+@runs.command("list")
+@click.argument("dag_id", required=False)
+@click.option("--state", type=RUN_STATE)
+@click.option("--limit", type=click.IntRange(1, 10_000), default=50, help="How many (50).")
+@json_option
+@on_stack
+def list_runs(
+    connection: Connection, dag_id: str | None, state: str | None, limit: int, as_json: bool
+) -> None:
+    """List the latest runs, of one DAG or of all."""
+    found = latest_runs(connection.store, dag_id, RunState(state) if state else None, limit)
+    if as_json:
+        print_json(found)
+    else:
+        print_runs(found)
+
+
+@runs.command()
+@click.argument("dag_id")
+@click.argument("run_id")
+@json_option
+@on_stack
+def show(connection: Connection, dag_id: str, run_id: str, as_json: bool) -> None:
+    """Show a run and its tasks, with the reason for each failure and each wait."""
+    run = show_run(connection.store, dag_id, find_run(connection.store, dag_id, run_id).facts.run_id)
+    if as_json:
+        print_json(run)
+        return
+    verdict = run.date_verdict
+    print_fields(
+        {
+            "Run": f"{run.dag_id} {run.run_id} (version {run.version})",
+            "State": badge(run.state),
+            "Why": aimed(run.reason),
+            "Logical date": run.logical_date,
+            "Interval start": run.data_interval_start,
+            "Interval end": run.data_interval_end,
+            "Partition key": run.partition_key,
+            "Partition date": run.partition_date,
+            "Date decided by": ": ".join(filter(None, (verdict.why, verdict.detail))) if verdict else None,
+            "Conf": brief(run.conf or None, 500),
+            "Started": run.started_at,
+            "Ended": run.ended_at,
+        }
+    )
+    print_instances(run.tasks)
+
+
+@runs.command()
+@run_filter_options
+@click.option("--state", "states", type=RUN_STATE, multiple=True, help="Only runs in this state. Repeatable.")
+@original_version_option
+@recursive_option
+@plan_options
+@on_stack
+def clear(
+    connection: Connection, wanted: RunFilter, states: tuple[str, ...], manner: Manner, **flags: bool
+) -> None:
+    """Run whole runs again, with the DAG's latest version."""
+    wanted = replace(wanted, states=tuple(map(RunState, states)))
+    plans = plan_clear(connection.store, Clear(wanted, TaskFilter(), **flags))
+    carry_out(connection.store, plans, "Clear", manner)
+
+
+@runs.command()
+@click.argument("dag_id")
+@click.argument("run_id")
+@click.argument("state", type=click.Choice([state.value for state in RUN_MARKS]))
+@plan_options
+@on_stack
+def mark(connection: Connection, dag_id: str, run_id: str, state: str, manner: Manner) -> None:
+    """End a run. Running tasks are stopped and get the same state, and waiting ones are skipped.
+
+    Teardowns still run, unless the run is marked a second time.
+    """
+    plans = plan_run_mark(connection.store, dag_id, run_id, RunState(state))
+    carry_out(connection.store, plans, "Mark", manner)
+
+
+@runs.command()
+@click.argument("dag_id")
+@click.argument("run_id")
+@json_option
+@on_stack
+def callbacks(connection: Connection, dag_id: str, run_id: str, as_json: bool) -> None:
+    """Print the output of a run's callbacks. Those that a task's own process ran are in its log."""
+    found = callbacks_of(connection.store, find_run(connection.store, dag_id, run_id))
+    if as_json:
+        print_json(found)
+        return
+    for each in found:
+        say(badge(each.state), each.kind or "callback", each.started_at, *filter(None, [each.error]))
+        for line in each.lines:
+            say(" ", line.text)
+    if not found:
+        say("The run has had none.", stderr=True)

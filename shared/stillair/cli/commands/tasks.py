@@ -1,0 +1,303 @@
+"""`stillair tasks`."""
+
+import json
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+from pydantic_core import to_jsonable_python
+from rich.text import Text
+
+from stillair.cli.clearing import (
+    Manner,
+    carry_out,
+    original_version_option,
+    plan_options,
+    recursive_option,
+    run_filter_options,
+)
+from stillair.cli.options import JSON_OBJECT, TIME, dag_folder, json_option, on_stack
+from stillair.cli.render.progress import Progress
+from stillair.cli.render.tables import brief, print_instances, print_task_forms
+from stillair.cli.render.terminal import (
+    badge,
+    plain,
+    print_fields,
+    print_json,
+    print_problems,
+    print_table,
+    say,
+)
+from stillair.cli.stages import choose_stage, find_stages
+from stillair.engine.human_input import WaitState
+from stillair.engine.instances import UNMAPPED
+from stillair.engine.states import TaskState
+from stillair.operations.dags.state import read_head
+from stillair.operations.logs.following import TaskLog
+from stillair.operations.runs.clearing import Clear, plan_clear
+from stillair.operations.runs.marking import TASK_MARKS, plan_task_mark
+from stillair.operations.runs.selecting import RunFilter, TaskFilter, find_run
+from stillair.operations.runs.tasks import task_views, tries_of
+from stillair.operations.stack.connecting import Connection
+
+if TYPE_CHECKING:
+    from stillair.operations.publishing.folders import Layout
+
+map_indexes_option = click.option(
+    "--map-index",
+    "map_indexes",
+    type=click.IntRange(0),
+    multiple=True,
+    metavar="N",
+    help="Only this instance of a mapped task. Repeatable.",
+)
+upstream_option = click.option("--upstream", "-u", is_flag=True, help="Also all that comes before them.")
+downstream_option = click.option("--downstream", "-d", is_flag=True, help="Also all that follows them.")
+NO_UPSTREAMS = "Its upstream tasks do not run, so it finds no XComs of theirs."
+RESTING = {
+    TaskState.UP_FOR_RESCHEDULE: "It poked once, and would poke again later.",
+    WaitState.AWAITING_INPUT: "The task has asked for input. To answer it, use `stillair run` or dag.test().",
+}
+RETURNED_CHARACTERS = 2_000
+
+
+@click.group()
+def tasks() -> None:
+    """Look at, test, clear and mark tasks."""
+
+
+@tasks.command("list")
+@click.argument("dag_id")
+@json_option
+@on_stack
+def list_tasks(connection: Connection, dag_id: str, as_json: bool) -> None:
+    """List the tasks of a DAG's latest version."""
+    found = connection.store.dag(read_head(connection.store, dag_id).version.dag_hash).tasks
+    (print_json if as_json else print_task_forms)(found)
+
+
+@tasks.command("state")
+@click.argument("dag_id")
+@click.argument("task_id")
+@click.argument("run_id")
+@click.option("--map-index", type=click.IntRange(-1), default=UNMAPPED, metavar="N", help="Which instance.")
+@json_option
+@on_stack
+def task_state(
+    connection: Connection, dag_id: str, task_id: str, run_id: str, map_index: int, as_json: bool
+) -> None:
+    """Print a task's state in a run, given the run's id or its logical date."""
+    run = find_run(connection.store, dag_id, run_id)
+    views = {(view.task_id, view.map_index): view for view in task_views(connection.store, run)}
+    if (task_id, map_index) not in views:
+        tries_of(connection.store, dag_id, run.facts.run_id, task_id, map_index)  # It says what is wrong.
+    view = views[task_id, map_index]
+    if as_json:
+        print_json(view)
+    else:
+        say(badge(view.state))
+
+
+@tasks.command("states-for-dag-run")
+@click.argument("dag_id")
+@click.argument("run_id")
+@json_option
+@on_stack
+def states_for_dag_run(connection: Connection, dag_id: str, run_id: str, as_json: bool) -> None:
+    """List the task instances of a run, given its id or its logical date."""
+    views = task_views(connection.store, find_run(connection.store, dag_id, run_id))
+    (print_json if as_json else print_instances)(views)
+
+
+@tasks.command()
+@run_filter_options
+@click.option("--task", "task_ids", metavar="ID", multiple=True, help="This task or task group. Repeatable.")
+@click.option("--task-regex", "-t", metavar="REGEX", help="Tasks in whose id this is found.")
+@map_indexes_option
+@upstream_option
+@downstream_option
+@click.option("--only-failed", "-f", is_flag=True, help="Only those that are failed or upstream_failed.")
+@click.option("--only-running", "-r", is_flag=True, help="Only those that are running.")
+@original_version_option
+@recursive_option
+@plan_options
+@on_stack
+def clear(
+    connection: Connection,
+    *,
+    wanted: RunFilter,
+    task_ids: tuple[str, ...],
+    task_regex: str | None,
+    map_indexes: tuple[int, ...],
+    upstream: bool,
+    downstream: bool,
+    manner: Manner,
+    **flags: bool,
+) -> None:
+    """Run tasks again, with the DAG's latest version. One that is running is stopped first."""
+    chosen = TaskFilter(task_ids, task_regex, map_indexes, upstream, downstream)
+    carry_out(connection.store, plan_clear(connection.store, Clear(wanted, chosen, **flags)), "Clear", manner)
+
+
+@tasks.command()
+@click.argument("dag_id")
+@click.argument("run_id")
+@click.argument("task_id")
+@click.argument("state", type=click.Choice([state.value for state in TASK_MARKS]))
+@map_indexes_option
+@upstream_option
+@downstream_option
+@plan_options
+@on_stack
+def mark(
+    connection: Connection,
+    *,
+    dag_id: str,
+    run_id: str,
+    task_id: str,
+    state: str,
+    map_indexes: tuple[int, ...],
+    upstream: bool,
+    downstream: bool,
+    manner: Manner,
+) -> None:
+    """Give a task or task group a final state without running it. Failed tasks after it are cleared."""
+    chosen = TaskFilter((task_id,), None, map_indexes, upstream, downstream)
+    plans = plan_task_mark(connection.store, dag_id, run_id, chosen, TaskState(state))
+    carry_out(connection.store, plans, "Mark", manner)
+
+
+@tasks.command()
+@click.argument("dag_id")
+@click.argument("run_id")
+@click.argument("task_id")
+@click.option(
+    "--map-index", type=click.IntRange(-1), default=-1, metavar="N", help="A mapped task's instance."
+)
+@click.option("--try", "number", type=click.IntRange(1), metavar="N", help="Which try (the latest).")
+@click.option("--follow", "-f", is_flag=True, help="Wait for the try, and print its lines until it is over.")
+@json_option
+@on_stack
+def logs(
+    connection: Connection,
+    dag_id: str,
+    run_id: str,
+    task_id: str,
+    map_index: int,
+    number: int | None,
+    follow: bool,
+    as_json: bool,
+) -> None:
+    """Print the output of one try of a task.
+
+    With both --follow and --json, each line is a JSON object of its own.
+    """
+    run_id = find_run(connection.store, dag_id, run_id).facts.run_id
+    log = TaskLog(connection.store, dag_id, run_id, task_id, map_index, number)
+    if follow and log.is_yet_to_start():
+        say("Waiting for the try to start.", stderr=True)
+        log.wait_for_start()
+    record = log.find_try()
+    if as_json and not follow:
+        print_json(
+            {
+                "try": record,
+                "log_group": log.group(record),
+                "log_url": log.url(record),
+                "lines": list(log.read(record)),
+            }
+        )
+        return
+    is_empty = True
+    for line in log.follow(record) if follow else log.read(record):
+        is_empty = False
+        click.echo(json.dumps(to_jsonable_python(line)) if as_json else plain(line.text))
+    if is_empty:
+        causes = "The try printed none, or they have expired or are yet to arrive."
+        say(f"No lines in {log.group(record)}. {causes}", stderr=True)
+    if follow:
+        record = log.find_try()
+    say(
+        f"Try {record.number}:",
+        badge(record.state),
+        *(["-", record.error] if record.error else []),
+        stderr=True,
+    )
+
+
+class _Output(Progress):
+    """The one task's lines need no label, and its end is reported apart."""
+
+    def __call__(self, record: dict[str, Any]) -> None:
+        if record.get("action") == "task_output":
+            for line in record["output"].split("\n"):
+                self.show(line)
+        elif record.get("action") != "task_finished":
+            super().__call__(record)
+
+
+@tasks.command()
+@dag_folder
+@click.argument("dag_id")
+@click.argument("task_id")
+@click.argument("logical_date", type=TIME, required=False)
+@click.option("--conf", type=JSON_OBJECT, default="{}", help="The run's conf, as a JSON object.")
+@click.option(
+    "--map-index", type=click.IntRange(-1), default=-1, metavar="N", help="A mapped task's instance."
+)
+@click.option("--partition-key", metavar="KEY", help="The run's partition key.")
+@click.option("--env", envvar="STILLAIR_ENV", help="In a project: whose variables (the first).")
+@json_option
+def test(
+    path: Path,
+    layout: "Layout",
+    dag_id: str,
+    task_id: str,
+    logical_date: datetime | None,
+    conf: dict[str, Any],
+    map_index: int,
+    partition_key: str | None,
+    env: str | None,
+    as_json: bool,
+) -> None:
+    """Run one task once on a local stack, whatever its upstreams, limits and retries.
+
+    Exits with 0 if it succeeded or skipped itself, 1 if not, and 2 for unusable input.
+    """
+    # Only this command needs the local stack.
+    from stillair.deploy.layouts import on_stage
+    from stillair.local.stack import LocalStack
+
+    output, stage = _Output(quiet=False), choose_stage(find_stages(path), env)
+    with LocalStack(on_log=output, stage=stage) as stack:
+        # Imported while the stack's own processes start.
+        from stillair.local.trial import Trial, run_alone
+        from stillair.operations.publishing.checking import check
+
+        output.announce(executes=True)
+        checked = check(stack.runtime, path, layout=on_stage(layout, stage))
+        print_problems(checked.errors, [each for each in checked.warnings if each.dag_id in (None, dag_id)])
+        trial = Trial(dag_id, task_id, map_index, logical_date, conf, partition_key)
+        if trial.task_in(checked).upstream:
+            output.show(Text(NO_UPSTREAMS, "dim"))
+        verdict = run_alone(stack, checked, trial)
+
+    if as_json:
+        print_json(verdict)
+    else:
+        print_fields(
+            {
+                "State": badge(verdict.state),
+                "Why": RESTING.get(verdict.state, verdict.error),
+                "Partition date": verdict.partition_date,
+                "Returned": brief(verdict.return_value, RETURNED_CHARACTERS),
+            }
+        )
+        rows = [
+            (each.asset, each.partition_key, brief(each.extra or None), ", ".join(each.aliases) or None)
+            for each in verdict.events
+        ]
+        if rows:
+            print_table("Events that it would emit", ("Asset", "Partition key", "Extra", "Aliases"), rows)
+    raise SystemExit(0 if verdict.state in (TaskState.SUCCESS, TaskState.SKIPPED) else 1)

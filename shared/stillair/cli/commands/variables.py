@@ -1,0 +1,142 @@
+"""`stillair variables`."""
+
+import json
+import os
+import sys
+from typing import IO, Any
+
+import click
+
+from stillair.cli.entries import (
+    STDIN,
+    backend_of,
+    delete_entry,
+    existing,
+    import_entries,
+    import_options,
+    read_secret,
+    set_entry,
+    show_values_option,
+)
+from stillair.cli.options import confirm, json_option, on_stack, yes_option
+from stillair.cli.render.terminal import plain, print_json, print_table, say
+from stillair.operations.stack.connecting import Connection
+from stillair.operations.stack.exports import as_storable_json, read_variables
+from stillair.secrets.entries import Entry
+from stillair.secrets.masking import redacted
+
+
+@click.group()
+def variables() -> None:
+    """Manage variables. Those in a worker's environment are not seen here."""
+
+
+@variables.command("list")
+@show_values_option
+@click.option("--hide-sensitive", is_flag=True, help="With --show-values, mask the secrets.")
+@json_option
+@on_stack
+def list_variables(connection: Connection, show_values: bool, hide_sensitive: bool, as_json: bool) -> None:
+    """List the variables, and where each is kept."""
+    rows = [
+        (entry.key, entry.source, (_masked(entry) if hide_sensitive else entry.text) if show_values else None)
+        for entry in backend_of(connection).entries("variable")
+    ]
+    if as_json:
+        print_json([dict(zip(("key", "source", "value"), row, strict=True)) for row in rows])
+    else:
+        print_table("Variables", ("Key", "Source", "Value"), rows)
+
+
+@variables.command()
+@click.argument("key")
+@click.option("--default", "-d", help="What to print if there is no such variable.")
+@show_values_option
+@click.option("--json", "-j", "as_json", is_flag=True, help="Print JSON: a value that is not, as a string.")
+@on_stack
+def get(connection: Connection, key: str, default: str | None, show_values: bool, as_json: bool) -> None:
+    """Print a variable's value, with secrets masked."""
+    backend = backend_of(connection)
+    entry = existing(backend, "variable", key) if default is None else backend.find("variable", key)
+    text = str(default) if entry is None else entry.text if show_values else _masked(entry)
+    if entry and text != entry.text:
+        say("Secrets are masked. To see them, add --show-values.", stderr=True)
+    if as_json:
+        print_json(_parsed_or_text(text))
+    elif sys.stdout.isatty():
+        click.echo("\n".join(map(plain, text.splitlines())))
+    else:
+        # Exactly the value, for scripts. `color` keeps click from stripping escape sequences.
+        click.echo(text, color=True)
+
+
+@variables.command("set")
+@click.argument("key")
+@click.argument("value", default=STDIN)
+@click.option("--description", help="Kept with the parameter.")
+@click.option("--json", "-j", "serialize", is_flag=True, help="Store the value as a JSON string.")
+@on_stack
+def set_variable(
+    connection: Connection, key: str, value: str, description: str | None, serialize: bool
+) -> None:
+    """Set a variable. With no VALUE, or -, it is read from standard input."""
+    text = read_secret("Value") if value == STDIN else value
+    if value == STDIN and not text:
+        # It is what a command that failed leaves in a pipe.
+        raise click.UsageError("Standard input is empty. To set an empty value, give '' as VALUE.")
+    text = as_storable_json(text) if serialize else text
+    set_entry(backend_of(connection), "variable", key, text, description)
+    say(f"Set the variable {key!r}.")
+
+
+@variables.command()
+@click.argument("key")
+@yes_option
+@json_option
+@on_stack
+def delete(connection: Connection, key: str, yes: bool, as_json: bool) -> None:
+    """Delete a variable from Parameter Store."""
+    delete_entry(connection, "variable", key, yes, as_json)
+
+
+@variables.command("import")
+@click.argument("file", type=click.File("rb"))
+@import_options
+@yes_option
+@json_option
+@on_stack
+def import_variables(connection: Connection, file: IO[bytes], **options: Any) -> None:
+    """Set the variables in a file that Airflow exports. If one cannot be stored, none is."""
+    import_entries(connection, "variable", read_variables(file), **options)
+
+
+@variables.command()
+@click.argument("file", type=click.Path(dir_okay=False, allow_dash=True))
+@yes_option
+@on_stack
+def export(connection: Connection, file: str, yes: bool) -> None:
+    """Write every variable, secrets included, to a JSON file, or to standard output if FILE is -."""
+    values = {entry.key: entry.text for entry in backend_of(connection).entries("variable")}
+    if file == STDIN:
+        print_json(values)
+        return
+    if os.path.exists(file):
+        confirm(f"Overwrite {file}?", yes)
+    try:
+        with open(file, "w", encoding="utf-8", opener=lambda path, flags: os.open(path, flags, 0o600)) as out:
+            json.dump(values, out, indent=2)
+    except OSError as error:
+        raise click.FileError(file, error.strerror) from None
+    say(f"Wrote {len(values)} to {file}, with secrets unmasked.")
+
+
+def _masked(entry: Entry) -> str:
+    """As the API shows it."""
+    return str(redacted(entry.text, entry.key))
+
+
+def _parsed_or_text(text: str) -> object:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text

@@ -1,1 +1,0 @@
-"""The commands for events, watchers and lineage."""

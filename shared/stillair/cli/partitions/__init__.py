@@ -1,1 +1,0 @@
-"""`stillair partitions`."""

@@ -1,1 +1,0 @@
-"""The commands that make a project, and run it on this machine."""

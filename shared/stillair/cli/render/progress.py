@@ -1,0 +1,85 @@
+"""Showing what a local stack is doing, from its log records."""
+
+from collections import Counter
+from typing import Any, Self
+
+from rich.status import Status
+from rich.text import Text
+
+from stillair.cli.render.terminal import badge, cell, console, plain
+
+REAL_CALLS = "Its AWS calls go to a local mock (moto); all its other calls are real."
+
+
+class Progress:
+    """Use it in a `with` block, and as a stack's `on_log`."""
+
+    def __init__(self, quiet: bool) -> None:
+        self._quiet = quiet
+        self._console = console(stderr=True)
+        self._counts: Counter[str] = Counter()
+        self._status = Status("Starting the local stack", console=self._console)
+
+    def __enter__(self) -> Self:
+        if self._console.is_terminal:
+            self._status.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._status.stop()
+
+    def announce(self, executes: bool) -> None:
+        what_runs = (
+            "Your code runs" if executes else "No task body runs, but each file's top-level code does,"
+        )
+        self.show(Text(f"{what_runs} on this machine. {REAL_CALLS}", "dim"))
+
+    def show(self, *parts: object) -> None:
+        self._console.print(Text(" ").join(cell(part) for part in parts if part), soft_wrap=True)
+
+    def __call__(self, record: dict[str, Any]) -> None:
+        action, has_failed = record.get("action"), record.get("state") in ("failed", "up_for_retry")
+        self._count(action)
+        subject = _subject(record)
+        if action == "task_failed" and record.get("try_number"):
+            return  # Its worker has told of it, or has been reported lost.
+        if record.get("level") not in ("INFO", "DEBUG"):
+            word = "warning" if record.get("level") == "WARNING" else "error"
+            why = record.get("reason") or record.get("error")
+            self.show(badge(word), subject, record["message"], why and f"- {why}")
+            for line in str(record.get("exception", "")).splitlines():
+                self.show(Text(plain(line), "dim"))
+        elif self._quiet and not has_failed:
+            return
+        elif action == "task_output":
+            for line in record["output"].split("\n"):
+                self.show(Text(plain(f"{subject} |"), "dim"), line)
+        elif action == "alert_sent":
+            self.show(badge("sent"), f"An alert to {record['channel']}:", subject)
+        elif action == "object_unmatched":
+            self.show(badge("ignored"), record["object"], "- no watcher matches it")
+        elif action == "run_started":
+            self.show(badge("started"), subject)
+        elif action in ("task_finished", "run_finished") or has_failed:
+            self.show(badge(record["state"]), subject, record.get("error") and f"- {record['error']}")
+
+    def _count(self, action: object) -> None:
+        counts = self._counts
+        counts[str(action)] += 1
+        active = counts["run_started"] - counts["run_finished"]
+        self._status.update(
+            f"Runs: {active} active, {counts['run_finished']} finished. Tries: {counts['task_finished']}."
+        )
+
+
+def _subject(record: dict[str, Any]) -> str:
+    name = ".".join(filter(None, (record.get("dag_id"), record.get("task_id"))))
+    if record.get("map_index", -1) >= 0:
+        name += f"[{record['map_index']}]"
+    if record.get("watcher"):
+        name = f"watcher {record['watcher']}"
+    if record.get("callback"):
+        name += f" {record['callback']} callback"
+    run = record.get("partition_key") or record.get("run_id") or record.get("event_id")
+    retry = f" try {record['try_number']}" if record.get("try_number", 1) > 1 else ""
+    return f"{name} [{run}]{retry}".strip() if run else name

@@ -1,1 +1,0 @@
-"""The commands for runs, tasks and backfills."""

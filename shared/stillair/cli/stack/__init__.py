@@ -1,1 +1,0 @@
-"""The commands for a stack as a whole."""

@@ -1,0 +1,95 @@
+"""Setting up a process for user code, and ending all that the code has started."""
+
+import os
+import signal
+import sys
+import tempfile
+from collections.abc import Callable, Set
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from stillair.runtime import Runtime
+from stillair.sdk.connections import secrets
+from stillair.sdk.execution.logs import log_to_output
+from stillair.sdk.execution.shortages import is_on_lambda
+from stillair.secrets.backends import SecretSource
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """Picklable, so that it can be handed to a child."""
+
+    follow_clock: Callable[[], None]
+    # None where there is no stack to ask.
+    secret_source: SecretSource | None
+
+    @classmethod
+    def of(cls, runtime: Runtime, has_stack: bool = True) -> Self:
+        return cls(runtime.prepare_process, SecretSource.of(runtime) if has_stack else None)
+
+    def enter(self, output: int, on_secret: Callable[[str], None]) -> None:
+        """All that the process prints or logs then goes to the descriptor `output`, which this takes over."""
+        self.follow_clock()
+        for descriptor in (1, 2):
+            os.dup2(output, descriptor)
+        os.close(output)
+        sys.stdout, sys.stderr = (
+            open(descriptor, "w", buffering=1, encoding="utf-8", errors="backslashreplace", closefd=False)  # noqa: SIM115
+            for descriptor in (1, 2)
+        )
+        log_to_output()
+        secrets.install(self.secret_source.backend() if self.secret_source else None, on_secret)
+        if is_on_lambda():
+            # Only here, since a command has no use for it.
+            from stillair.sdk.operators import semaphores
+
+            semaphores.install()
+
+
+def work_in(folder: Path, dag_folder: Path) -> None:
+    """Give the process a working directory, and a place for temporary files, in a new folder."""
+    work, tmp = folder / "work", folder / "tmp"
+    work.mkdir(parents=True)
+    tmp.mkdir()
+    (work / dag_folder.name).symlink_to(dag_folder)
+    os.chdir(work)
+    os.environ["TMPDIR"] = tempfile.tempdir = str(tmp)
+    # Lambda has no home folder, and many libraries write to it as they are imported.
+    if not os.access(os.path.expanduser("~"), os.W_OK):
+        os.environ["HOME"] = str(work)
+
+
+def everyone() -> set[int]:
+    return {int(name) for name in os.listdir("/proc") if name.isdigit()}
+
+
+def signal_group(leader: int, number: signal.Signals) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(leader, number)
+
+
+def end_all(leader: int, folder: Path, others: Set[int] = frozenset()) -> None:
+    """Kill all that a try has started, so that none of it overlaps the retry or meets the next task.
+
+    Lambda lets no process adopt orphans. So a daemon that has left the try's process group is known by the
+    try's `folder`, which holds its working directory or its `TMPDIR`. `others` were there before the try.
+    """
+    signal_group(leader, signal.SIGKILL)
+    seen = set(others)
+    # Again after any is found, as it may just have forked.
+    while found := [pid for pid in everyone() - seen if _uses(pid, folder)]:
+        seen.update(found)
+        for pid in found:
+            with suppress(ProcessLookupError, PermissionError):
+                os.kill(pid, signal.SIGKILL)
+
+
+def _uses(pid: int, folder: Path) -> bool:
+    process, inside = Path("/proc", str(pid)), os.path.join(folder, "")
+    try:
+        is_in_it = os.readlink(process / "cwd").startswith(inside)
+        return is_in_it or os.fsencode(f"TMPDIR={inside}") in (process / "environ").read_bytes()
+    except OSError:
+        return False
