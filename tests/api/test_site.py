@@ -16,8 +16,7 @@ import pytest
 
 from stillair import names
 from stillair.api.routes.logs import TOKEN_HEADER
-from stillair.local import peers
-from stillair.local.server import API_BODY_BYTES, LoopbackServer, Request, Response
+from stillair.local.server import API_BODY_BYTES, LoopbackServer, Request, Response, is_own, tells_users
 from stillair.local.signing import Signer
 from stillair.local.site import Site
 from tests.api.signatures import signer_of
@@ -168,13 +167,13 @@ def test_a_local_stack_refuses_the_machines_other_users(lab):
 
 def test_a_connection_that_has_been_closed_is_nobodys():
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        if not peers.tells_users(listener):
+        if not tells_users(listener):
             pytest.skip("This system does not say who owns a socket.")
         with socket.create_connection(listener.getsockname()) as client:
             ends = client.getsockname(), listener.getsockname()
-            assert peers.is_own(*ends)
-        assert not peers.is_own(*ends)
-        assert not peers.is_own(listener.getsockname(), ("127.0.0.1", 1))
+            assert is_own(*ends)
+        assert not is_own(*ends)
+        assert not is_own(listener.getsockname(), ("127.0.0.1", 1))
 
 
 def test_the_console_itself_cannot_call_the_local_aws(lab):

@@ -17,7 +17,6 @@ from uv import find_uv_bin
 
 from stillair.compat.modules import AIRFLOW_VERSION
 from stillair.errors import StillairError
-from stillair.installing import pip_settings
 from stillair.installing.files import canonical, named_in
 from stillair.installing.resolving import Place, install
 from stillair.installing.wishes import Wishes
@@ -79,7 +78,7 @@ def installed(tmp_path, wheels, monkeypatch):
     for name, value in variables.items():
         monkeypatch.setenv(name, str(value))
     # pip is slow to start, so one test alone has it read files.
-    monkeypatch.setattr(pip_settings, "find_spec", lambda _: "PIP_CONFIG_FILE" in os.environ)
+    monkeypatch.setattr("stillair.installing.files.find_spec", lambda _: "PIP_CONFIG_FILE" in os.environ)
     target = tmp_path / "target"
 
     def run(text, encoding="utf-8"):

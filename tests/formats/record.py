@@ -16,8 +16,8 @@ from stillair.engine.states import RunState
 from stillair.events.assets import AssetEvent
 from stillair.folders.settings import FolderSettings
 from stillair.local.play import publish_locally
+from stillair.local.settle import Watchers
 from stillair.local.stack import LocalStack
-from stillair.local.watchers import Watchers
 from stillair.operations.cutover import delivering
 from stillair.operations.cutover.backlog import Owed
 from stillair.operations.cutover.moves import MovedHead

@@ -11,7 +11,7 @@ from moto.dynamodb.models import DynamoDBBackend, dynamodb_backends
 from moto.dynamodb.parsing.validators import UpdateExpressionValidator
 
 from stillair.deploy.stock import stock_project
-from stillair.local.corrections import LOCK, direct
+from stillair.local.corrections import LOCK, routing
 from stillair.local.hub import MotoHub
 from stillair.local.template import Template
 
@@ -202,7 +202,7 @@ def transcript(dynamodb):
 
 def test_answers_are_those_of_moto_as_it_comes(dynamodb, monkeypatch):
     corrected = transcript(dynamodb)
-    monkeypatch.setattr(direct, "OPERATIONS", set())
+    monkeypatch.setattr(routing, "DIRECT_OPERATIONS", set())
     with MotoHub() as stock:
         backend = dynamodb_backends[stock.account]["us-east-1"]
         backend.__class__ = DynamoDBBackend
@@ -267,7 +267,9 @@ def test_queries_and_transactions_cost_the_same_in_a_large_table(hub, dynamodb):
             ):
                 assert (
                     '"Count": 1'
-                    in direct.answer(hub.account, "us-east-1", "dynamodb", "Query", query % rest).body
+                    in routing.answer_directly(
+                        hub.account, "us-east-1", "dynamodb", "Query", query % rest
+                    ).body
                 )
             backend.transact_write_items([{"Put": {"TableName": "runs", "Item": item}}])
         return len(calls)
@@ -284,7 +286,7 @@ def test_a_message_costs_the_same_in_a_deep_queue(hub):
     queue = hub.queue("queue")
 
     def send():
-        direct.answer(
+        routing.answer_directly(
             hub.account, "us-east-1", "sqs", "SendMessage", b'{"QueueUrl": "queue", "MessageBody": "m"}'
         )
 

@@ -14,8 +14,7 @@ from stillair.engine.retries import next_try_at
 from stillair.errors import StillairError
 from stillair.folders import bundles
 from stillair.folders.queue_routes import Route, routed
-from stillair.local.testing.imports import stand_in_for_airflow
-from stillair.local.testing.projects import project_stage
+from stillair.local.testing.imports import project_stage, stand_in_for_airflow
 from stillair.operations.publishing.folders import read_folder
 from stillair.records.dags import Version
 from stillair.sdk.loading.files import load_file

@@ -6,7 +6,7 @@ import os
 
 import pytest
 
-from stillair.deploy.logical_ids import logical_id
+from stillair.deploy.cloudformation import logical_id
 from stillair.deploy.reading import parse_settings
 from stillair.deploy.rendering import stage_resources
 from stillair.folders.options import DagOptions

@@ -1,14 +1,59 @@
-"""A stack's alarms. Each is paid for by the metrics that it reads. `docs/runbook.md` has the same actions."""
+"""A stack's alarms, and the metrics that they and the dashboard read. Names may hold `${...}`, for `Fn::Sub`.
+
+An alarm is paid for by the metrics that it reads. `docs/runbook.md` gives the same actions.
+"""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from stillair import names
-from stillair.deploy import metrics
-from stillair.deploy.logical_ids import function_of, logical_id
-from stillair.deploy.metrics import SCHEDULER, STACK, Metric
+from stillair.deploy.cloudformation import logical_id
 from stillair.deploy.settings import Queue, Stage
 from stillair.limits import OLD_MESSAGE_SECONDS
+
+STACK = "${AWS::StackName}"
+SCHEDULER = "${Scheduler}"
+
+
+class Metric(NamedTuple):
+    namespace: str
+    name: str
+    dimension: str
+    value: str
+    statistic: str
+
+
+def own(name: str, statistic: str = "Sum") -> Metric:
+    return Metric(names.METRICS_NAMESPACE, name, names.METRICS_DIMENSION, STACK, statistic)
+
+
+def of_function(function: str, name: str, statistic: str = "Sum") -> Metric:
+    return Metric("AWS/Lambda", name, "FunctionName", function, statistic)
+
+
+def of_queue(queue: str, name: str) -> Metric:
+    return Metric("AWS/SQS", name, "QueueName", names.resource(STACK, queue), "Maximum")
+
+
+def waiting(queue: str) -> Metric:
+    return of_queue(queue, "ApproximateNumberOfMessagesVisible")
+
+
+def oldest(queue: str) -> Metric:
+    return of_queue(queue, "ApproximateAgeOfOldestMessage")
+
+
+def dead_letters(queue: str) -> Metric:
+    return waiting(names.dead_letter_queue(queue))
+
+
+def table_throttles() -> list[Metric]:
+    return [
+        Metric("AWS/DynamoDB", f"{kind}ThrottleEvents", "TableName", names.resource(STACK, table), "Sum")
+        for table in names.TABLES
+        for kind in ("Read", "Write")
+    ]
+
 
 PERIOD_SECONDS = 300
 DOCTOR = f"stillair doctor --stack {STACK}"
@@ -59,6 +104,11 @@ class Alarm:
         return {"Type": "AWS::CloudWatch::Alarm", "Properties": properties}
 
 
+def function_of(name: str, queue: Queue) -> str:
+    """The name of the function that reads a task queue, for `Fn::Sub`."""
+    return f"${{{logical_id('Tasks', name)}{'Launcher' if queue.runs_on == 'fargate' else 'Worker'}}}"
+
+
 def alarms_of(stage: Stage) -> dict[str, Alarm]:
     """By logical id."""
     alarms = _of_stack(stage) + [each for item in stage.queues.items() for each in _of_queue(stage, *item)]
@@ -72,7 +122,7 @@ def _of_stack(stage: Stage) -> list[Alarm]:
             "The minute tick has not run for 5 minutes, so schedules start no runs and nothing is repaired.",
             f"Run: {DOCTOR}. With only the console: enable the EventBridge schedule "
             f"{names.resource(STACK, names.TICK_SCHEDULE)}, and see Errors on the dashboard {STACK}.",
-            [metrics.own("Ticks")],
+            [own("Ticks")],
             periods=5,
             period_seconds=60,
             is_for_silence=True,
@@ -81,21 +131,21 @@ def _of_stack(stage: Stage) -> list[Alarm]:
             "scheduler errors",
             "The scheduler has kept failing at something for 15 minutes. Other work goes on.",
             f"Errors on the dashboard {STACK} names the DAG or run, and the cause. Run: {DOCTOR}.",
-            [metrics.own("SchedulerErrors")],
+            [own("SchedulerErrors")],
             periods=3,
         ),
         Alarm(
             "dead letters",
             "A message has run out of tries. If it is an event, runs wait until it is sent again.",
             DEAD_LETTERS,
-            list(map(metrics.dead_letters, names.OWN_QUEUES)),
+            list(map(dead_letters, names.OWN_QUEUES)),
         ),
         Alarm(
             "old messages",
             "Events, results or alerts have waited 20 minutes for the scheduler or the notifier.",
             f"Run: {DOCTOR}. With only the console: in Lambda, enable the SQS triggers of {SCHEDULER} and "
             "${Notifier}.",
-            list(map(metrics.oldest, names.OWN_QUEUES)),
+            list(map(oldest, names.OWN_QUEUES)),
             threshold=OLD_MESSAGE_SECONDS,
         ),
         Alarm(
@@ -103,7 +153,7 @@ def _of_stack(stage: Stage) -> list[Alarm]:
             "A task has waited long, and its queue's workers start nothing or Fargate gives it no container.",
             f"The dashboard {STACK} names the queue, the task and Fargate's reason. Run: {DOCTOR}. Its probe "
             "says what the workers cannot reach.",
-            [metrics.own("MinutesStalled", "Maximum")],
+            [own("MinutesStalled", "Maximum")],
             threshold=stage.watching.alarms.wait_minutes,
             # Two surveys, so that one which is late does not end the alarm.
             period_seconds=2 * PERIOD_SECONDS,
@@ -112,7 +162,7 @@ def _of_stack(stage: Stage) -> list[Alarm]:
             "scheduler throttled",
             "Lambda has been throttling the scheduler for 10 minutes.",
             f"{THROTTLED} Raise Lambda's concurrent executions in Service Quotas.",
-            [metrics.of_function(SCHEDULER, "Throttles")],
+            [of_function(SCHEDULER, "Throttles")],
             periods=2,
         ),
         Alarm(
@@ -120,7 +170,7 @@ def _of_stack(stage: Stage) -> list[Alarm]:
             "DynamoDB has been throttling the stack for 10 minutes.",
             f"Work is delayed, and none is lost. See what is so busy with: stillair workers --stack {STACK}. "
             f"To slow it, run: stillair parallelism 16 --stack {STACK}.",
-            metrics.table_throttles(),
+            table_throttles(),
             periods=2,
         ),
         Alarm(
@@ -130,7 +180,7 @@ def _of_stack(stage: Stage) -> list[Alarm]:
             f"Stop tasks with: stillair hold --stack {STACK}. Busiest DAGs on the dashboard {STACK} "
             "names the DAG: pause it, then run `release`. If the load is meant, raise invocations_an_hour "
             "in stillair.toml.",
-            [metrics.of_function(SCHEDULER, "Invocations")],
+            [of_function(SCHEDULER, "Invocations")],
             threshold=stage.watching.alarms.invocations_an_hour,
             period_seconds=3600,
         ),
@@ -139,7 +189,7 @@ def _of_stack(stage: Stage) -> list[Alarm]:
             "An alert about a DAG could not be sent, so someone has not heard of a failure.",
             f"Read it, and why, with: stillair alerts list --stack {STACK}. Fix the channel, and run: "
             f"stillair alerts test --stack {STACK}.",
-            [metrics.own("AlertsUndelivered")],
+            [own("AlertsUndelivered")],
         ),
     ]
 
@@ -151,14 +201,14 @@ def _of_queue(stage: Stage, name: str, queue: Queue) -> list[Alarm]:
             f"queue {name} dead letters",
             f"A message for the queue {name} has run out of tries. Its task is stored, and is sent again.",
             DEAD_LETTERS,
-            [metrics.dead_letters(sqs)],
+            [dead_letters(sqs)],
         ),
         Alarm(
             f"queue {name} old messages",
             f"Tasks have waited long for a worker of the queue {name}: it has too few, or none.",
             f"Run: {DOCTOR}. With only the console: in Lambda, enable the SQS trigger of {function}. If its "
             "workers are all busy, raise the queue's concurrency in stillair.toml.",
-            [metrics.waiting(sqs), metrics.oldest(sqs)],
+            [waiting(sqs), oldest(sqs)],
             threshold=stage.watching.alarms.wait_minutes * 60,
             # The message of a task that is running, or whose worker died, is old without waiting.
             expression="IF(m0 > 0, m1, 0)",
@@ -167,7 +217,7 @@ def _of_queue(stage: Stage, name: str, queue: Queue) -> list[Alarm]:
             f"queue {name} throttled",
             f"Lambda has been throttling the queue {name} for 10 minutes.",
             f"{THROTTLED} Raise Lambda's concurrent executions in Service Quotas.",
-            [metrics.of_function(function, "Throttles")],
+            [of_function(function, "Throttles")],
             periods=2,
         ),
     ]

@@ -1,8 +1,11 @@
-"""CloudFormation's YAML, with its short forms such as `!Ref x`."""
+"""CloudFormation's syntax: YAML with short forms such as `!Ref x`, and logical ids."""
 
+import re
 from typing import Any
 
 import yaml
+
+from stillair.documents import digest
 
 SHORT_FORMS = {"Ref": "!Ref", "Fn::GetAtt": "!GetAtt", "Fn::Sub": "!Sub"}
 
@@ -46,3 +49,8 @@ def parse(text: str) -> dict[str, Any]:
 
 def dump(document: dict[str, Any]) -> str:
     return yaml.dump(document, Dumper=_Dumper, sort_keys=False, width=1000)
+
+
+def logical_id(kind: str, name: str) -> str:
+    """CloudFormation takes only letters and digits, so a hash tells `a-b` from `a_b`."""
+    return kind + "".join(map(str.capitalize, re.findall("[A-Za-z0-9]+", name))) + digest(name, length=8)

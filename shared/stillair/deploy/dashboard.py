@@ -5,9 +5,17 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from stillair import names
-from stillair.deploy import metrics
-from stillair.deploy.logical_ids import function_of
-from stillair.deploy.metrics import SCHEDULER, STACK, Metric, own
+from stillair.deploy.alarms import (
+    SCHEDULER,
+    STACK,
+    Metric,
+    dead_letters,
+    function_of,
+    of_function,
+    oldest,
+    own,
+    waiting,
+)
 from stillair.deploy.settings import Queue, Stage
 
 Widget = dict[str, Any]
@@ -48,11 +56,11 @@ def _of_stack() -> list[Widget]:
     scheduler = {
         "Ticks (5 is healthy)": own("Ticks"),
         "Errors": own("SchedulerErrors"),
-        "Crashes": metrics.of_function(SCHEDULER, "Errors"),
-        "Throttles": metrics.of_function(SCHEDULER, "Throttles"),
+        "Crashes": of_function(SCHEDULER, "Errors"),
+        "Throttles": of_function(SCHEDULER, "Throttles"),
     }
-    backlog = {f"Waiting: {queue}": metrics.waiting(queue) for queue in names.OWN_QUEUES}
-    backlog |= {f"Dead: {queue}": metrics.dead_letters(queue) for queue in names.OWN_QUEUES}
+    backlog = {f"Waiting: {queue}": waiting(queue) for queue in names.OWN_QUEUES}
+    backlog |= {f"Dead: {queue}": dead_letters(queue) for queue in names.OWN_QUEUES}
     failure = _latest("map_index partition_key try_number state error log_url")
     return [
         _graph("Is the scheduler alive?", scheduler),
@@ -103,10 +111,10 @@ def _of_stack() -> list[Widget]:
 
 def _of_queue(name: str, queue: Queue) -> list[Widget]:
     sqs, function = names.task_queue(name), function_of(name, queue)
-    backlog = {"Waiting": metrics.waiting(sqs), "Dead": metrics.dead_letters(sqs)}
+    backlog = {"Waiting": waiting(sqs), "Dead": dead_letters(sqs)}
     trouble = {
-        "Crashes": metrics.of_function(function, "Errors"),
-        "Throttles": metrics.of_function(function, "Throttles"),
+        "Crashes": of_function(function, "Errors"),
+        "Throttles": of_function(function, "Throttles"),
     }
     if queue.runs_on == "fargate":
         # ECS has no free metric for tasks that belong to no service.
@@ -116,11 +124,11 @@ def _of_queue(name: str, queue: Queue) -> list[Widget]:
         )
         busy = _table(f"Queue {name}: how busy?", query, width=WIDTH // 3, view="timeSeries")
     else:
-        workers = metrics.of_function(function, "ConcurrentExecutions", "Maximum")
+        workers = of_function(function, "ConcurrentExecutions", "Maximum")
         busy = _graph(f"Queue {name}: how busy?", {"Workers at once": workers})
     return [
         _graph(f"Queue {name}: messages", backlog | trouble),
-        _graph(f"Queue {name}: oldest message, in seconds", {"Age": metrics.oldest(sqs)}),
+        _graph(f"Queue {name}: oldest message, in seconds", {"Age": oldest(sqs)}),
         busy,
     ]
 

@@ -5,18 +5,17 @@ import re
 import textwrap
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
 
 from stillair import names
 from stillair.api import rights
 from stillair.deploy.alarms import alarms_of
-from stillair.deploy.cloudformation import dump, parse
+from stillair.deploy.cloudformation import dump, logical_id, parse
 from stillair.deploy.dashboard import dashboard
-from stillair.deploy.logical_ids import logical_id
-from stillair.deploy.secrets_backends import readable_by_backends
 from stillair.deploy.settings import Queue, Settings, Stage
+from stillair.folders.options import judge_stack
 
 ECR_IMAGE = re.compile(r"(?P<account>\d{12})\.dkr\.ecr\.(?P<region>[a-z0-9-]+)\.[^/]+/(?P<name>[^:@]+)")
 NO_VALUE = {"Ref": "AWS::NoValue"}
@@ -107,3 +106,38 @@ def _combined(by_stack: dict[str, Any], conditions: dict[str, Any]) -> Any:
 
 def _is_intrinsic(value: dict[str, Any]) -> bool:
     return len(value) == 1 and next(iter(value)).startswith(("Ref", "Fn::"))
+
+
+_AMAZONS = "airflow.providers.amazon.aws.secrets"
+_SECRETS_MANAGER = f"{_AMAZONS}.secrets_manager.SecretsManagerBackend"
+_PARAMETER_STORE = f"{_AMAZONS}.systems_manager.SystemsManagerParameterStoreBackend"
+# With one of these it asks as someone else.
+_OTHER_IDENTITIES = ("role_arn", "aws_access_key_id", "profile_name")
+
+
+class Readable(NamedTuple):
+    action: str
+    # For Fn::Sub.
+    arn: str
+
+
+def readable_by_backends(stage: Stage) -> list[Readable]:
+    """Nothing for an empty prefix, which would open every secret of the account."""
+    found = []
+    for path, arguments in judge_stack(stage.variables).options.secrets_backends:
+        given = json.loads(arguments or "{}")
+        if path not in (_SECRETS_MANAGER, _PARAMETER_STORE) or any(map(given.get, _OTHER_IDENTITIES)):
+            continue
+        region = given.get("region_name")
+        region = region if re.fullmatch(r"[a-z0-9-]+", str(region or "")) else "${AWS::Region}"
+        for kind in ("connections", "variables"):
+            prefix = str(given.get(f"{kind}_prefix", f"airflow/{kind}") or "")
+            if path == _SECRETS_MANAGER:
+                separator = str(given.get("sep", "/"))
+                action, start, folder = "secretsmanager:GetSecretValue", "secret:", prefix.rstrip(separator)
+            else:
+                action, start, folder, separator = "ssm:GetParameter", "parameter/", prefix.strip("/"), "/"
+            if folder and re.fullmatch(r"[\w/+=.@-]+", folder + separator, re.ASCII):
+                account = f"arn:${{AWS::Partition}}:{action.partition(':')[0]}:{region}:${{AWS::AccountId}}"
+                found.append(Readable(action, f"{account}:{start}{folder}{separator}*"))
+    return list(dict.fromkeys(found))

@@ -7,9 +7,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, TypeAdapter, model_validator
 
 from stillair import limits, names
-from stillair.deploy.dag_settings import DagSettings
 from stillair.deploy.monitoring_settings import Topic, Watching
-from stillair.deploy.tables import ARN, File, Table, Text, WrongSettingError, like
+from stillair.deploy.tables import ARN, DagSettings, File, Table, Text, WrongSettingError, like
 from stillair.folders.queue_routes import Route
 
 # AWS's guide gives 900, and its API reference this.

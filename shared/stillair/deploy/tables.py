@@ -1,9 +1,12 @@
-"""What the tables of `stillair.toml` are made of."""
+"""The base of every table of `stillair.toml`, and `[dags]`, which says how the DAG folder is read."""
 
+import json
 import re
-from typing import Annotated
+from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+from stillair.folders.options import STACK_VARIABLE, in_sections
 
 ARN = r"arn:aws[a-z-]*"
 
@@ -39,3 +42,40 @@ Text = Annotated[
 
 class Table(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, defer_build=True)
+
+
+# Airflow's options are all text, and people write `parallelism = 16` and `catchup_by_default = false`.
+Option = Annotated[
+    str, BeforeValidator(lambda value: str(value) if isinstance(value, int | float) else value)
+]
+
+
+def _by_section(config: object) -> object:
+    """MWAA's options are copied with their names in quotes, which TOML does not split at the dot."""
+    if not isinstance(config, dict):
+        return config
+    flat = {name: value for name, value in config.items() if "." in name and not isinstance(value, dict)}
+    sections = {name: value for name, value in config.items() if name not in flat}
+    for name, value in flat.items():
+        section, _, option = name.rpartition(".")
+        options = sections.get(section, {})
+        if not isinstance(options, dict) or option in options:
+            raise ValueError(f"{name} is given twice. Keep one")
+        sections[section] = options | {option: value}
+    return sections
+
+
+class DagSettings(Table):
+    written_for: Literal[2, 3] | None = None
+    plugins: File | None = None
+    beside: list[File] = []
+    reparse_minutes: int | None = Field(None, ge=1, le=7 * 24 * 60)
+    reparse_files: list[str] = Field([], max_length=50)
+    config: Annotated[dict[str, dict[str, Option]], BeforeValidator(_by_section)] = {}
+
+    @property
+    def for_workers(self) -> dict[str, str]:
+        """The variable by which a document that is sent to the API gets the options, if any bear on it."""
+        given = in_sections(self.config, "", "")
+        known = {each.written: each.text for each in given if each.bears_on_results}
+        return {STACK_VARIABLE: json.dumps(known, separators=(",", ":"))} if known else {}

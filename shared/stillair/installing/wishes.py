@@ -10,8 +10,7 @@ from pathlib import Path
 from urllib.request import HTTPSHandler, ProxyHandler, build_opener
 
 from stillair.errors import StillairError
-from stillair.installing.files import MWAA_HOME, Line, extras_of, parse, pins_in, read
-from stillair.installing.pip_settings import PipSettings
+from stillair.installing.files import MWAA_HOME, Line, PipSettings, extras_of, parse, pins_in, read
 from stillair.providers import AIRFLOWS_OWN, PREFIX, provider_of_extra
 
 _INDEXES = ("--index-url", "--extra-index-url")

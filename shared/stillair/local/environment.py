@@ -1,6 +1,7 @@
 """The inside of a Lambda environment: one process that serves one invocation at a time."""
 
 import importlib
+import importlib.util
 import os
 import sys
 import time
@@ -12,13 +13,13 @@ from dataclasses import dataclass
 from functools import cache
 from multiprocessing.connection import Connection
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import stillair
 from stillair.documents import Document
 from stillair.local.clock import Clock
 from stillair.local.costs.usage import Usage
-from stillair.local.project import load_file
 from stillair.local.runtime import EnvironmentRuntime
 from stillair.local.session import LocalSession
 from stillair.local.variables import NOWHERE
@@ -153,3 +154,14 @@ def _context(arn: str, deadline: float) -> Context:
         log_stream_name=os.environ["AWS_LAMBDA_LOG_STREAM_NAME"],
         _deadline=deadline,
     )
+
+
+@cache
+def load_file(path: Path) -> ModuleType:
+    """Import a project's file, under a name that no other `app.py` has."""
+    name = f"stillair_project_{path.parent.name}_{path.stem}"
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec and spec.loader
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module

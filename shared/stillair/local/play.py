@@ -18,9 +18,8 @@ from stillair.errors import LimitError, NotFoundError, StillairError
 from stillair.events.bodies import Given, GivenObject, GivenTime, explain
 from stillair.folders.reports import Problem
 from stillair.local.answering import GivenAnswer, People
-from stillair.local.settle import Settler
+from stillair.local.settle import Settler, Watchers
 from stillair.local.stack import LocalStack
-from stillair.local.watchers import Watchers
 from stillair.operations.dags.state import trigger
 from stillair.operations.events.events import RejectedView, rejected_events, send_event
 from stillair.operations.events.lineage import ignored_assets

@@ -1,5 +1,6 @@
 """Turn messages and minutes into invocations, as Lambda's SQS triggers and EventBridge do."""
 
+import base64
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -10,11 +11,10 @@ from functools import partial
 from typing import Any
 
 from stillair.errors import StillairError
-from stillair.local import batches
 from stillair.local.clock import Clock
 from stillair.local.corrections import Mailroom, TimedQueue
-from stillair.local.functions import LocalFunction, Resting
-from stillair.local.output import Log
+from stillair.local.functions import InvocationError, LocalFunction, Resting
+from stillair.local.processes import Log
 from stillair.local.template import Trigger
 
 TICK_SECONDS, SURVEY_SECONDS = 60, 300
@@ -289,13 +289,9 @@ class Pollers:
         messages: list[Any],
         resting: Resting,
     ) -> None:
-        result = function.invoke(
-            {"Records": [batches.record(queue, message) for message in messages]}, resting
-        )
+        result = function.invoke({"Records": [_record(queue, message) for message in messages]}, resting)
         failed = (
-            batches.failed_ids(result, {message.id for message in messages})
-            if trigger.reports_failures
-            else set()
+            _failed_ids(result, {message.id for message in messages}) if trigger.reports_failures else set()
         )
         with self._changed:
             for message in messages:
@@ -313,3 +309,43 @@ def _deliver_tick(function: LocalFunction, event: Any, outcome: Future[Any], res
     except Exception as error:
         outcome.set_exception(error)
         raise
+
+
+def _failed_ids(result: Any, delivered: set[str]) -> set[str]:
+    """As on Lambda, an answer that cannot be read, or that names another message, fails the batch."""
+    try:
+        failed = {failure["itemIdentifier"] for failure in (result or {}).get("batchItemFailures") or []}
+    except (AttributeError, KeyError, TypeError):
+        failed = {None}
+    if not failed <= delivered:
+        raise InvocationError(
+            f"The answer {result!r} does not list messages of its batch, so all have failed."
+        )
+    return failed
+
+
+def _record(queue: TimedQueue, message: Any) -> dict[str, Any]:
+    return {
+        "messageId": message.id,
+        "receiptHandle": message.receipt_handle,
+        "body": message.body,
+        "attributes": {
+            "ApproximateReceiveCount": str(message.approximate_receive_count),
+            "SentTimestamp": str(message.sent_timestamp),
+            "SenderId": message.sender_id,
+            "ApproximateFirstReceiveTimestamp": str(message.approximate_first_receive_timestamp),
+        },
+        "messageAttributes": {name: _attribute(value) for name, value in message.message_attributes.items()},
+        "md5OfBody": message.body_md5,
+        "eventSource": "aws:sqs",
+        "eventSourceARN": queue.queue_arn,
+        "awsRegion": queue.region,
+    }
+
+
+def _attribute(value: dict[str, Any]) -> dict[str, Any]:
+    if "BinaryValue" in value:
+        content = {"binaryValue": base64.b64encode(value["BinaryValue"]).decode()}
+    else:
+        content = {"stringValue": value["StringValue"]}
+    return {**content, "stringListValues": [], "binaryListValues": [], "dataType": value["DataType"]}

@@ -11,8 +11,7 @@ from typing import Any, TypeVar
 
 from stillair.local.clock import Clock
 from stillair.local.costs.meter import Meter
-from stillair.local.output import Log
-from stillair.local.processes import ForkServer
+from stillair.local.processes import ForkServer, Log
 from stillair.local.session import LocalSession
 from stillair.logger import Logger, json_logger
 from stillair.runtime import Child, Runtime, Settings

@@ -3,9 +3,11 @@
 import errno
 import json
 import math
+import os
 import re
 import socket
 import socketserver
+import struct
 import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -15,7 +17,6 @@ from http.server import BaseHTTPRequestHandler
 from typing import Any, NamedTuple
 
 from stillair.errors import StillairError
-from stillair.local import peers
 
 LOOPBACK = "127.0.0.1"
 _NOT_YOURS = (
@@ -72,7 +73,7 @@ class LoopbackServer(socketserver.ThreadingTCPServer):
             )
             raise StillairError(f"Port {port} {cause} another port; 0 picks a free one.") from error
         self.endpoint = f"http://{LOOPBACK}:{self.server_address[1]}"
-        self.checks_users = is_private and peers.tells_users(self.socket)
+        self.checks_users = is_private and tells_users(self.socket)
         self._open: set[socket.socket] = set()
         self._closing = False
         self._thread = threading.Thread(target=self._accept, name="stillair-server", daemon=True)
@@ -114,7 +115,7 @@ class _Connection(BaseHTTPRequestHandler):
 
     def handle(self) -> None:
         ends = self.client_address, self.connection.getsockname()
-        self._is_welcome = not self.server.checks_users or peers.is_own(*ends)
+        self._is_welcome = not self.server.checks_users or is_own(*ends)
         # A process may be killed in the middle of a request.
         with suppress(ConnectionError):
             super().handle()
@@ -205,3 +206,39 @@ class _Connection(BaseHTTPRequestHandler):
         ]
         # In one write, so that the client wakes once.
         self.wfile.write("\r\n".join([*lines, "", ""]).encode("latin-1") + (b"" if bodiless else body))
+
+
+# From Linux's sock_diag(7): a request for one TCP socket, and the reply's type, remote port, user and inode.
+_NETLINK_SOCK_DIAG, _BY_FAMILY, _REQUEST, _ANY = 4, 20, 1, 0xFFFFFFFF
+_HEAD, _ENDS, _TAIL = struct.Struct("=IHH8xBB2xI"), struct.Struct("!HH16s16s"), struct.Struct("=4xII")
+_REPLY = struct.Struct("=4xH16xH56xII")
+
+Address = tuple[str, int]
+
+
+def tells_users(listener: socket.socket) -> bool:
+    """Whether this system says who owns a socket. macOS and some sandboxes do not."""
+    return _owner(listener.getsockname(), ("0.0.0.0", 0)) is not None
+
+
+def is_own(theirs: Address, ours: Address) -> bool:
+    """Root counts, since it can do all that the user can, and forwards some virtual machines' ports."""
+    return _owner(theirs, ours) in (os.geteuid(), 0)
+
+
+def _owner(end: Address, other_end: Address) -> int | None:
+    addresses = (socket.inet_aton(each[0]) for each in (end, other_end))
+    size = _HEAD.size + _ENDS.size + _TAIL.size
+    try:
+        with socket.socket(socket.AF_NETLINK, socket.SOCK_DGRAM, _NETLINK_SOCK_DIAG) as kernel:
+            kernel.send(
+                _HEAD.pack(size, _BY_FAMILY, _REQUEST, socket.AF_INET, socket.IPPROTO_TCP, _ANY)
+                + _ENDS.pack(end[1], other_end[1], *addresses)
+                + _TAIL.pack(_ANY, _ANY)
+            )
+            kind, remote_port, user, inode = _REPLY.unpack_from(kernel.recv(4096))
+    except (AttributeError, OSError, struct.error):
+        return None
+    # A closed socket has no inode and passes for root's. For one that is gone, Linux gives a listener.
+    is_it = kind == _BY_FAMILY and inode and socket.ntohs(remote_port) == other_end[1]
+    return int(user) if is_it else None

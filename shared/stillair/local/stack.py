@@ -14,8 +14,7 @@ from stillair.deploy.stock import stock_project
 from stillair.errors import StillairError
 from stillair.local import variables
 from stillair.local.clock import Clock
-from stillair.local.output import Log, Record
-from stillair.local.processes import ForkServer, loading_once
+from stillair.local.processes import ForkServer, Log, Record, loading_once
 from stillair.local.server import LoopbackServer
 from stillair.local.template import (
     ALARM,
@@ -134,11 +133,11 @@ class LocalStack:
 
     def _start_hub(self) -> None:
         # Imported only now, so that moto and boto3 load while the fork server does.
+        from stillair.local.control_plane import Switchboard
         from stillair.local.fargate import LocalFargate
         from stillair.local.hub import MotoHub
         from stillair.local.pollers import Pollers
         from stillair.local.runtime import HubRuntime
-        from stillair.local.switchboard import Switchboard
         from stillair.runtime import Settings
 
         self._hub = hub = self._closing.enter_context(

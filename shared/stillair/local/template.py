@@ -84,7 +84,7 @@ class Template:
 
     def adopt(self, stage: "Stage") -> None:
         """Take a project's queues, variables and secrets prefix."""
-        from stillair.deploy.logical_ids import logical_id
+        from stillair.deploy.cloudformation import logical_id
         from stillair.deploy.rendering import stage_resources
 
         default = logical_id("Tasks", DEFAULT_TASK_QUEUE)

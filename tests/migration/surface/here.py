@@ -12,7 +12,7 @@ import stillair
 from stillair import compat
 from stillair.compat import email
 from stillair.compat.modules import MODULES, PASSED_ON
-from stillair.local.dag_test import _test
+from stillair.local.testing.dag_test import _test
 from stillair.sdk import unavailable
 from stillair.sdk.assets.assets import Asset
 from stillair.sdk.authoring import arguments as tables

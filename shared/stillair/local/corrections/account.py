@@ -15,8 +15,7 @@ from moto.dynamodb.models.dynamo_type import Item
 from moto.s3.models import s3_backends
 from moto.sqs.models import Message, sqs_backends
 
-from stillair.local.corrections import expressions
-from stillair.local.corrections.dynamodb import CorrectedDynamoDB
+from stillair.local.corrections.dynamodb import CorrectedDynamoDB, speed_up_expressions
 from stillair.local.corrections.s3 import NotifyingS3
 from stillair.local.corrections.sqs import CorrectedSQS, Mailroom
 from stillair.local.session import LocalSession
@@ -25,7 +24,7 @@ from stillair.local.variables import REGION
 # Held for every use of moto. This alone makes conditional writes and transactions atomic.
 LOCK = threading.RLock()
 
-expressions.speed_up()
+speed_up_expressions()
 # moto would list every service's folder again for each model that it loads.
 moto.core.utils.create_loader = cache(create_loader)  # type: ignore[attr-defined]
 

@@ -1,24 +1,31 @@
 """Hand an HTTP request to the right part of moto. Its own server would need Flask."""
 
+import base64
 import json
 import re
+import sys
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from html import escape
+from importlib import import_module
+from types import ModuleType
 from typing import Any, Self
 from urllib.parse import unquote
 
 from botocore.awsrequest import AWSPreparedRequest
 from moto.backend_index import backend_url_patterns
 from moto.core.botocore_stubber import BotocoreStubber
+from moto.core.exceptions import ServiceException
 from moto.core.request import Request as MotoRequest
+from moto.core.responses import ActionResult, BaseResponse
 from moto.core.routing import get_service_router
+from moto.core.utils import camelcase_to_underscores
 from moto.dynamodb.responses import DynamoHandler
 from moto.s3.responses import S3Response
 from moto.sqs.responses import SQSResponse
 from werkzeug.exceptions import HTTPException
 
-from stillair.local.corrections import direct, ssm
 from stillair.local.server import Request, Response
 from stillair.local.variables import REGION
 
@@ -89,8 +96,8 @@ class Call:
             return self._refusal(500, "InternalFailure", f"moto's {self.service} failed with {error!r}")
 
     def _answer(self) -> Response:
-        if (self.service, self.target) in direct.OPERATIONS:
-            return direct.answer(self.account, self.region, self.service, self.target, self.request.body)
+        if (self.service, self.target) in DIRECT_OPERATIONS:
+            return answer_directly(self.account, self.region, self.service, self.target, self.request.body)
         _, _, key = self.request.path.partition("?")[0][1:].partition("/")
         dispatch: Any = {
             "dynamodb": DynamoHandler.dispatch,
@@ -106,7 +113,7 @@ class Call:
 
     def _answer_other_service(self) -> Any:
         if self.service == "ssm":
-            ssm.load()
+            _load_ssm()
         for host in _HOSTS:
             host = host.format(service=_HOST_NAMES.get(self.service, self.service), region=self.region)
             url = f"https://{host}{self.request.path}"
@@ -145,3 +152,76 @@ class Call:
         ):
             return Response(status, {}, f"<ErrorResponse>{error}</ErrorResponse>")
         return Response(status, {"X-Amzn-Errortype": code}, json.dumps({"__type": code, "message": message}))
+
+
+class _Direct(BaseResponse):
+    operation: str
+
+    def _get_action(self) -> str:
+        return self.operation
+
+    def determine_response_protocol(self, service_model: Any) -> str:
+        return "json"
+
+
+class _DynamoDB(_Direct, DynamoHandler):
+    pass
+
+
+class _SQS(_Direct, SQSResponse):
+    pass
+
+
+_HANDLERS: dict[str, Any] = {"dynamodb": _DynamoDB, "sqs": _SQS}
+DIRECT_OPERATIONS = {
+    *(("dynamodb", name) for name in ("GetItem", "PutItem", "UpdateItem", "DeleteItem", "Query")),
+    *(("dynamodb", name) for name in ("BatchGetItem", "BatchWriteItem", "TransactWriteItems")),
+    *(("sqs", name) for name in ("SendMessage", "SendMessageBatch")),
+}
+
+
+def answer_directly(account: str, region: str, service: str, operation: str, body: bytes) -> Response:
+    """A short way into moto's own handlers and checks, for the requests that a stack makes all day.
+
+    It skips the WSGI request, routing, and the walks over the service's model that turn JSON into JSON.
+    """
+    handler = _HANDLERS[service]()
+    handler.operation, handler.current_account, handler.region = operation, account, region
+    handler.params = handler.body = json.loads(body, object_hook=_with_bytes)
+    handler.uri_match, handler.response_headers, handler.path = {}, {}, ""
+    try:
+        result = getattr(handler, camelcase_to_underscores(operation))().result
+    except ServiceException as error:
+        return Response(*handler.serialized(ActionResult(error)))
+    text = json.dumps(result or {}, default=lambda data: base64.b64encode(data).decode())
+    return Response(200, {"Content-Type": "application/x-amz-json-1.0"}, text)
+
+
+def _with_bytes(value: dict[str, Any]) -> dict[str, Any]:
+    for name in ("B", "BinaryValue"):
+        if isinstance(value.get(name), str):
+            value[name] = base64.b64decode(value[name])
+    if isinstance(value.get("BS"), list):
+        value["BS"] = [base64.b64decode(member) for member in value["BS"]]
+    return value
+
+
+class _Ec2Backends:
+    def __getitem__(self, account: str) -> Any:
+        return import_module("moto.ec2").ec2_backends[account]
+
+
+@cache
+def _load_ssm() -> None:
+    """Import moto's Parameter Store without the second that it spends importing EC2 for Run Command.
+
+    The caller holds the lock, so that nothing else meets the stand-in for EC2.
+    """
+    if "moto.ec2" in sys.modules:
+        return
+    stand_in = sys.modules["moto.ec2"] = ModuleType("moto.ec2")
+    vars(stand_in)["ec2_backends"] = _Ec2Backends()
+    try:
+        import_module("moto.ssm")
+    finally:
+        del sys.modules["moto.ec2"]

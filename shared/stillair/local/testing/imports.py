@@ -7,8 +7,11 @@ from pathlib import Path
 
 from stillair import compat
 from stillair.deploy.layouts import find_layout, on_stage
+from stillair.deploy.reading import read_settings
+from stillair.deploy.settings import Stage
+from stillair.deploy.stock import find_settings
+from stillair.errors import NotFoundError
 from stillair.folders.settings import DAGS_NAME, PLUGINS_NAME
-from stillair.local.testing.projects import project_stage
 from stillair.operations.publishing.local_settings import find_local_settings, top_of
 from stillair.operations.publishing.option_sources import find_options
 from stillair.sdk.loading import folder
@@ -43,3 +46,12 @@ def stand_in_for_airflow(root: Path) -> None:
     # As Airflow does, and `caplog` counts on.
     if (log := logging.getLogger()).level == logging.WARNING:
         log.setLevel(logging.INFO)
+
+
+def project_stage(near: Path) -> Stage | None:
+    """Whose queues and variables the stack has, as in `stillair run`."""
+    path = find_settings(near, Path.cwd())
+    stages, name = read_settings(path).stages if path else {}, os.environ.get("STILLAIR_ENV")
+    if name and name not in stages:
+        raise NotFoundError(f"$STILLAIR_ENV is {name!r}, which is no environment of this project.")
+    return stages[name] if name else next(iter(stages.values()), None)

@@ -21,13 +21,12 @@ from stillair.engine.tries import RunRequest
 from stillair.errors import NotFoundError, StillairError
 from stillair.events.bodies import EventBody
 from stillair.local.answering import GivenAnswer, People
-from stillair.local.output import Record
 from stillair.local.play import publish_locally
-from stillair.local.settle import Settler
+from stillair.local.processes import Record
+from stillair.local.settle import Settler, Watchers
 from stillair.local.stack import LocalStack
-from stillair.local.testing.projects import project_stage
+from stillair.local.testing.imports import project_stage
 from stillair.local.testing.results import DagRun, read_dag_run
-from stillair.local.watchers import Watchers
 from stillair.operations.dags.state import all_heads, read_head
 from stillair.operations.events import events
 from stillair.operations.partitions.waiting import waiting_partitions

@@ -386,7 +386,7 @@ class DAG(airflow2.OldDagNames, OldDagMethods, Copyable, Logs):
     def test(self, *args: Any, **kwargs: Any) -> Any:
         """Run the DAG once on a local stack."""
         # By name, since the local stack is built on the SDK.
-        return import_module("stillair.local.dag_test").test_dag(self, *args, **kwargs)
+        return import_module("stillair.local.testing.dag_test").test_dag(self, *args, **kwargs)
 
     cli = test
 
