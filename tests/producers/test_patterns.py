@@ -37,7 +37,7 @@ HOURLY = "raw/dt={day}/hour={hour}/_SUCCESS", "{day}T{hour:02}:00:00"
     ],
 )
 def test_a_key_gives_its_partition(pattern, template, key, expected):
-    watcher = S3Watcher(f"s3://lake/{pattern}", partition_key=template).to_form("raw")
+    watcher = S3Watcher(f"s3://lake/{pattern}", partition_key=template).to_serialized("raw")
     assert (watcher.partition_key_of(key) if watcher.watches(key) else None) == expected
 
 

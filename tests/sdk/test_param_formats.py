@@ -26,7 +26,7 @@ def test_a_format_is_checked_at_a_trigger_and_in_the_try(kind, good, bad):
     assert param.resolve() == good
     for text in bad:
         with pytest.raises(ParamValidationError, match="The param 'p' is not valid"):
-            check_conf({"p": param.to_form("p")}, {"p": text})
+            check_conf({"p": param.to_serialized("p")}, {"p": text})
         with pytest.raises(ParamValidationError):
             param.resolve(text)
 

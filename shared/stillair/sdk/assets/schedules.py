@@ -29,7 +29,7 @@ class PartitionDeadline:
         )
         self.after, self.then = after, then
 
-    def to_form(self) -> SerializedPartitionDeadline:
+    def to_serialized(self) -> SerializedPartitionDeadline:
         return self._form
 
 
@@ -156,11 +156,11 @@ class PartitionedAssetTimetable(AssetTriggeredTimetable):
             mappers[str(id(mapper))] = mapper
             return {"id": str(id(mapper))}
 
-        chosen = self.to_form(remember).mapper_for(name, normalize_uri(uri))
+        chosen = self.to_serialized(remember).mapper_for(name, normalize_uri(uri))
         assert chosen
         return mappers[str(chosen["id"])]
 
-    def to_form(self, write: Callable[[PartitionMapper], JsonObject]) -> AssetSchedule:
+    def to_serialized(self, write: Callable[[PartitionMapper], JsonObject]) -> AssetSchedule:
         choices = []
         for assets, mapper in self.partition_mapper_config.items():
             written = write(mapper)

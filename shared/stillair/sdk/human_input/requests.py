@@ -165,7 +165,7 @@ def _mask(question: InputQuestion, given: object) -> None:
 
 
 def _form_of(name: str, given: Any) -> SerializedParam:
-    return as_param(given).to_form(name)
+    return as_param(given).to_serialized(name)
 
 
 def _own_instance(ti_id: object) -> TaskInstance:

@@ -48,7 +48,7 @@ from stillair.sdk.execution.emails import email_of
 from stillair.sdk.loading import folder
 from stillair.sdk.operators.extra_links import links_of
 from stillair.sdk.operators.python import EmptyOperator
-from stillair.sdk.scheduling.deadlines import deadline_forms
+from stillair.sdk.scheduling.deadlines import serialized_deadlines
 from stillair.sdk.scheduling.run_arguments import Bounds, scheduling_fields, stored_run_types
 from stillair.sdk.watchers.forms import watcher_forms
 
@@ -97,7 +97,7 @@ def form_of(dag: DAG) -> SerializedDag:
         ),
         allowed_run_types=stored_run_types(dag.allowed_run_types, bool(assets), bool(timetable)),
         callbacks=_callbacks(dag, "success", "failure"),
-        deadlines=deadline_forms(dag.deadline, dag.dag_id, dag.source_line),
+        deadlines=serialized_deadlines(dag.deadline, dag.dag_id, dag.source_line),
         timezone=_zone_name(dag),
         groups={
             name: sorted(task.task_id for task in group if task.has_dag())
@@ -149,7 +149,7 @@ def _timetable_form(dag: DAG) -> JsonObject | None:
 
 def _asset_schedule(dag: DAG) -> AssetSchedule | None:
     if isinstance(dag.timetable, PartitionedAssetTimetable):
-        schedule = dag.timetable.to_form(_mapper_form)
+        schedule = dag.timetable.to_serialized(_mapper_form)
     elif isinstance(dag.timetable, AssetTriggeredTimetable):
         schedule = AssetSchedule(condition=dag.timetable.asset_condition.to_condition())
     else:
@@ -170,7 +170,7 @@ def _partition_settings(dag: DAG) -> dict[str, Any]:
     timetable = dag.timetable
     if not isinstance(timetable, PartitionedAssetTimetable):
         return {}
-    deadline = timetable.deadline.to_form() if timetable.deadline else None
+    deadline = timetable.deadline.to_serialized() if timetable.deadline else None
     return {"partition_deadline": deadline, "refresh_seconds": timetable.refresh_seconds}
 
 
@@ -182,7 +182,7 @@ def _mapper_form(mapper: partitions.PartitionMapper) -> JsonObject:
 
 
 def _params(dag: DAG, is_scheduled: bool) -> dict[str, SerializedParam]:
-    params = {name: dag.params.get_param(name).to_form(name) for name in dag.params}
+    params = {name: dag.params.get_param(name).to_serialized(name) for name in dag.params}
     for name, param in params.items() if is_scheduled else ():
         if param.default is None:
             raise DefinitionError(

@@ -123,7 +123,7 @@ class DeadlineAlert:
             raise DefinitionError(f"The callback is {callback!r}. Wrap it in SyncCallback or AsyncCallback.")
         self.reference, self.interval, self.callback, self.name = reference, interval, callback, name
 
-    def to_form(self) -> SerializedDeadline:
+    def to_serialized(self) -> SerializedDeadline:
         own = {
             "seconds": self.interval.total_seconds(),
             "name": self.name and limits.shorten(str(self.name), 100),
@@ -138,7 +138,7 @@ def deadlines_among(given: object) -> list[DeadlineAlert]:
     ]
 
 
-def deadline_forms(given: object, dag_id: str, line: int | None) -> list[SerializedDeadline]:
+def serialized_deadlines(given: object, dag_id: str, line: int | None) -> list[SerializedDeadline]:
     deadlines = deadlines_among(given)
     if any(isinstance(getattr(each, "reference", None), BaseDeadlineReference) for each in as_list(given)):
         warn_ignored(_NO_OWN_REFERENCE, dag_id, line)
@@ -146,7 +146,7 @@ def deadline_forms(given: object, dag_id: str, line: int | None) -> list[Seriali
         warn_ignored("The DAG argument 'deadline' has no effect unless it is a DeadlineAlert.", dag_id, line)
     if len(deadlines) > limits.DEADLINES:
         raise DefinitionError(f"The DAG has {len(deadlines)} deadlines; the limit is {limits.DEADLINES}.")
-    return [each.to_form() for each in deadlines]
+    return [each.to_serialized() for each in deadlines]
 
 
 def call_back(number: int, missed_at: datetime, context: Context) -> None:

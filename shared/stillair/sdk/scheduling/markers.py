@@ -34,7 +34,7 @@ _MACROS = SimpleNamespace(
 )
 
 
-def marker_form(
+def serialized_marker(
     task: BaseOperator, dag_id: object, task_id: object, date: object, depth: int
 ) -> SerializedMarker | None:
     if not (isinstance(dag_id, str) and isinstance(task_id, str) and isinstance(date, str | None)):

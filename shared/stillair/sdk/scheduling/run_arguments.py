@@ -116,9 +116,9 @@ def _priority(task: BaseOperator, reach: Reach) -> dict[str, Any]:
 
 
 def _marker(task: BaseOperator) -> object:
-    if hasattr(task, "marker_form"):
-        return task.marker_form()
-    if hasattr(getattr(task, "operator_class", None), "marker_form"):
+    if hasattr(task, "serialized_marker"):
+        return task.serialized_marker()
+    if hasattr(getattr(task, "operator_class", None), "serialized_marker"):
         message = f"The marker {task.task_id!r} has no effect, since it is mapped. Make one for each task."
         warn_ignored(message, task.dag_id, task.source_line)
     return None

@@ -260,8 +260,8 @@ class ExternalTaskMarker(EmptyOperator):
     def execution_date(self) -> str | None:
         return self.logical_date
 
-    def marker_form(self) -> SerializedMarker | None:
-        return markers.marker_form(
+    def serialized_marker(self) -> SerializedMarker | None:
+        return markers.serialized_marker(
             self, self.external_dag_id, self.external_task_id, self.logical_date, self.recursion_depth
         )
 

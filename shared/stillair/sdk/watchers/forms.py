@@ -34,7 +34,7 @@ def watcher_forms(dag: DAG) -> dict[str, Any]:
     triggers: dict[tuple[str, str], SerializedTriggerWatcher] = {}
     for asset, watcher in watchers_in(dag):
         if isinstance(watcher, S3Watcher):
-            objects[watcher.to_form(asset.name).to_json()] = watcher.to_form(asset.name)
+            objects[watcher.to_serialized(asset.name).to_json()] = watcher.to_serialized(asset.name)
         elif isinstance(watcher, AssetWatcher):
             form = _trigger_form(dag, asset, watcher)
             if triggers.setdefault((asset.name, watcher.name), form).identity != form.identity:
