@@ -34,7 +34,7 @@ class S3Watcher:
                 "for events with no key, write * in its place."
             )
 
-    def to_form(self, asset: str) -> SerializedS3Watcher:
+    def to_serialized(self, asset: str) -> SerializedS3Watcher:
         bucket, key = self._bucket_and_key()
         return SerializedS3Watcher(asset=asset, bucket=bucket, pattern=key, partition_key=self.partition_key)
 

@@ -63,7 +63,7 @@ class Param:
         value = None if self.value is NOTSET else self.value
         return {self.CLASS_IDENTIFIER: kind, **self.serialize(), "value": value}
 
-    def to_form(self, name: str) -> SerializedParam:
+    def to_serialized(self, name: str) -> SerializedParam:
         default = None if self.value is NOTSET else {"value": self.value}
         return SerializedParam(
             default=as_json(f"default of the param {name!r}", default, limits.CONF_BYTES),
