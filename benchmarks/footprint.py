@@ -23,7 +23,7 @@ from stillair.local import variables
 from stillair.local.stack import LocalStack
 from stillair.records.keys import Kind
 from stillair.records.runs import Run
-from stillair.sdk.execution.xcom import dump
+from stillair.sdk.serializing.xcom import dump
 from stillair.store.stack import Store
 
 QUEUES = {"scheduler": names.WAKE_QUEUE, "worker": names.task_queue(names.DEFAULT_TASK_QUEUE)}

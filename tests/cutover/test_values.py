@@ -6,7 +6,7 @@ from decimal import Decimal
 import pytest
 
 from stillair.operations.cutover.values import length_of, stored_form
-from stillair.sdk.execution.xcom import TYPE_KEY, decode
+from stillair.sdk.serializing.xcom import TYPE_KEY, decode
 
 
 def tagged(name, data, version=1):

@@ -10,8 +10,8 @@ from stillair.engine.tries import DEFERRAL, HANDED_OVER, RETURN_VALUE, RunFacts,
 from stillair.events.assets import AssetEvent, SerializedAsset
 from stillair.sdk.execution.logs import log_to_output
 from stillair.sdk.execution.running import run_task
-from stillair.sdk.execution.xcom import plain_value
 from stillair.sdk.loading.serializing import form_of
+from stillair.sdk.serializing.xcom import plain_value
 
 NOW = datetime(2026, 3, 1, 12, 34, 56, tzinfo=UTC)
 

@@ -4,7 +4,7 @@ from stillair import DAG, Asset, get_current_context, task
 from stillair.sdk.exceptions import AirflowFailException
 from stillair.sdk.execution.instance import DagRun, TaskInstance
 from stillair.sdk.loading import folder
-from stillair.sdk.records.instances import StoredInstance
+from stillair.sdk.models.task_instance import StoredInstance
 from tests.sdk.support import Services, returned, run
 
 

@@ -15,7 +15,7 @@ from stillair.folders import bundles
 from stillair.operations.publishing.folders import read_folder
 from stillair.sdk.configuration import conf
 from stillair.sdk.loading.files import load_file
-from stillair.sdk.records.runs import DagRun
+from stillair.sdk.models.dag_run import DagRun
 from tests.sdk.support import returned, run
 
 TWO_DAGS = """

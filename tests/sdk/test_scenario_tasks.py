@@ -5,8 +5,8 @@ import json
 import pytest
 
 from stillair.events.assets import AssetEvent, EventSource
-from stillair.sdk.execution.xcom import plain_value
 from stillair.sdk.loading.files import load_file
+from stillair.sdk.serializing.xcom import plain_value
 from tests.conformance import scenario_folder
 from tests.sdk.support import NOW, Services, event, run
 

@@ -7,8 +7,8 @@ from typing import ClassVar
 
 import pytest
 
-from stillair.sdk.execution.xcom import TYPE_KEY, decode, encode, plain_value
 from stillair.sdk.serializing.serde import XComDecoder, XComEncoder, deserialize, serialize
+from stillair.sdk.serializing.xcom import TYPE_KEY, decode, encode, plain_value
 
 MODULE = "import dataclasses\n@dataclasses.dataclass\nclass Order:\n    number: int\n"
 
@@ -57,8 +57,8 @@ def test_a_class_in_the_dag_folder_needs_no_allowing_but_nothing_is_imported_for
     [
         ("subprocess.Popen", "nor allowed"),
         ("stillair.__main__.main", "nor allowed"),
-        ("stillair.sdk.execution.xcom.io.BytesIO", "nor allowed"),
-        ("stillair.sdk.execution.xcom.dump", "cannot be rebuilt"),
+        ("stillair.sdk.serializing.xcom.io.BytesIO", "nor allowed"),
+        ("stillair.sdk.serializing.xcom.dump", "cannot be rebuilt"),
         ("stillair.errors.LimitError", "cannot be rebuilt"),
         ("stillair.sdk.serializing.tags.Parts", "cannot be rebuilt"),
     ],

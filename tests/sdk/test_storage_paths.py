@@ -8,9 +8,9 @@ import pytest
 from fsspec.implementations.memory import MemoryFileSystem
 
 from stillair import DAG, Asset, task
-from stillair.sdk.execution.xcom import decode, encode
-from stillair.sdk.storage import stores
-from stillair.sdk.storage.paths import ObjectStoragePath
+from stillair.sdk.connections import filesystems as stores
+from stillair.sdk.connections.object_storage import ObjectStoragePath
+from stillair.sdk.serializing.xcom import decode, encode
 from tests.sdk.support import Services, returned, run_all
 
 

@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 from pydantic import BaseModel, Field
 
 from stillair import DAG, Asset, Connection, TriggerRule, limits, task
-from stillair.sdk.execution.xcom import TYPE_KEY, decode, encode, plain_value
 from stillair.sdk.serializing.serde import deserialize, serialize
+from stillair.sdk.serializing.xcom import TYPE_KEY, decode, encode, plain_value
 from tests.sdk.support import Services, returned, run, run_all
 
 

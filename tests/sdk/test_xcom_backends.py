@@ -7,7 +7,7 @@ import pytest
 
 from stillair import DAG, task
 from stillair.compat.xcoms import BaseXCom, XCom
-from stillair.sdk.backends import xcoms
+from stillair.sdk.execution import xcom_backends as xcoms
 from stillair.sdk.loading import folder
 from tests.sdk.support import NOW, Services, other_run, returned, run, run_all
 

@@ -15,8 +15,7 @@ from hypothesis import strategies as st
 
 from stillair.sdk.connections.secrets import mask_secret
 from stillair.sdk.execution.tracebacks import one_line
-from stillair.secrets.masking import Masker, redacted
-from stillair.secrets.streams import REACH, MaskedStream
+from stillair.secrets.masking import REACH, MaskedStream, Masker, redacted
 
 
 def masker_of(*secrets):

@@ -11,15 +11,15 @@ from stillair.deploy.reading import parse_settings
 from stillair.deploy.rendering import stage_resources
 from stillair.folders.options import DagOptions
 from stillair.folders.settings import FolderSettings
-from stillair.sdk.backends import asking
-from stillair.sdk.backends.secrets import BaseSecretsBackend
+from stillair.sdk.connections import backends as asking
 from stillair.sdk.connections import secrets
+from stillair.sdk.connections.backends import BaseSecretsBackend
 from stillair.sdk.connections.connections import Connection
 from stillair.sdk.connections.variables import Variable
 from stillair.sdk.loading import folder
 from stillair.secrets.entries import Entry, SecretsError
 
-FILES = "stillair.sdk.backends.secrets.LocalFilesystemBackend"
+FILES = "stillair.sdk.connections.backends.LocalFilesystemBackend"
 AMAZONS = "airflow.providers.amazon.aws.secrets"
 
 

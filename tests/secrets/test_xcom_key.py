@@ -8,7 +8,7 @@ import pytest
 
 from stillair.providers import undeclared_by
 from stillair.sdk.connections import secrets
-from stillair.sdk.execution import xcom
+from stillair.sdk.serializing import xcom
 from stillair.sdk.serializing.serde import deserialize, serialize
 from stillair.secrets.backends import AwsBackend
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from stillair.sdk.execution.xcom import TYPE_KEY
+from stillair.sdk.serializing.xcom import TYPE_KEY
 from tests.api.support import Client
 from tests.harness import states_of, tasks_of
 from tests.operating import Desk

@@ -27,7 +27,8 @@ from stillair.sdk.triggers.acknowledgements import acknowledge
 from stillair.sdk.triggers.base import BaseEventTrigger, TriggerEvent
 from stillair.sdk.triggers.shared_streams import SharedStreamProducer, reject_shared_stream_event
 from stillair.sdk.triggers.standard import DirectoryFileDeleteTrigger, FileDeleteTrigger, FileTrigger
-from stillair.sdk.watchers import forms, turns
+from stillair.sdk.watchers import serializing as forms
+from stillair.sdk.watchers import turns
 from stillair.sdk.watchers.declaring import AssetWatcher
 
 # What a trigger sees outside, and what happens, in order.

@@ -9,8 +9,8 @@ import pytest
 
 from stillair.documents import Payload
 from stillair.engine import xcom_lines
-from stillair.sdk.execution import xcom
-from stillair.sdk.execution.xcom_reading import texts_in
+from stillair.sdk.execution.xcom_pull import texts_in
+from stillair.sdk.serializing import xcom
 from tests.harness import tasks_of
 
 KILL_WORKER = "os.kill(int(open(f'/proc/{os.getppid()}/stat').read().split()[3]), 9); time.sleep(60)"

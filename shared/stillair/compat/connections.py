@@ -1,12 +1,15 @@
-"""The `Connection` of `airflow.models`, which reads a URI otherwise than the Task SDK's."""
+"""Connections as Airflow's database has them: the `Connection` of `airflow.models`, and `merge_conn`."""
 
 import json
+import os
 import re
 from urllib.parse import parse_qs, urlsplit
 
 from stillair.sdk import airflow2
-from stillair.sdk.connections import connections
-from stillair.secrets.connection_forms import EXTRA_KEY
+from stillair.sdk.connections import connections, secrets
+from stillair.sdk.exceptions import AirflowFailException
+from stillair.secrets.connection_formats import EXTRA_KEY
+from stillair.secrets.entries import environment_name
 
 CONN_ID_MAX_LEN = 250
 
@@ -39,3 +42,14 @@ def sanitize_conn_id(conn_id: str | None, max_length: int = CONN_ID_MAX_LEN) -> 
         isinstance(conn_id, str) and len(conn_id) <= max_length and re.fullmatch(r"[\w#!().:/\\-]+", conn_id)
     )
     return conn_id if is_fit else None
+
+
+def initdb(*args: object, **kwargs: object) -> None:
+    """There are no tables to make."""
+
+
+def merge_conn(conn: connections.Connection, session: object = None) -> None:
+    """Adds the connection, unless there is one with its id."""
+    if secrets.installed.backend:
+        raise AirflowFailException("merge_conn works only in tests. Use `stillair connections add`.")
+    os.environ.setdefault(environment_name("connection", conn.conn_id or ""), conn.as_json())

@@ -58,7 +58,7 @@ class Memory(Document):
     # How long it took to come to a sleep, and how many turns in a row have ended before it came to one.
     seconds_to_sleep: float = 0
     cut_offs: int = 0
-    # See `sdk/watchers/variables.py`.
+    # See `sdk/watchers/cursors.py`.
     variables: JsonObject = {}
 
 

@@ -11,7 +11,7 @@ from stillair.limits import shorten
 from stillair.printable import plain
 from stillair.runtime import Runtime
 from stillair.secrets.backends import AwsBackend
-from stillair.secrets.connection_forms import ConnectionFields
+from stillair.secrets.connection_formats import ConnectionFields
 from stillair.secrets.masking import Masker
 from stillair.throttling import Patience
 

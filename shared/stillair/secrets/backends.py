@@ -14,7 +14,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 from stillair.errors import LimitError
 from stillair.runtime import Runtime
 from stillair.secrets.entries import Entry, Kind, SecretsError, Source, from_parameter, to_parameter
-from stillair.secrets.unlogged import bodies_unlogged
+from stillair.secrets.masking import bodies_unlogged
 from stillair.throttling import Patience
 
 __all__ = ["AwsBackend", "SecretSource"]

@@ -11,7 +11,7 @@ import yaml
 
 from stillair import limits
 from stillair.errors import LimitError, StillairError
-from stillair.secrets.connection_forms import ConnectionFields
+from stillair.secrets.connection_formats import ConnectionFields
 
 
 def connection_fields(given: object) -> ConnectionFields:

@@ -1,23 +1,14 @@
-"""Which values are secret, and hiding them in text."""
+"""Which values are secret, and hiding them in text, in a stream of output and in botocore's log."""
 
 import json
+import logging
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from stillair.secrets.spellings import Skeleton, in_base64, spellings, without_half_escape
-
-__all__ = [
-    "MASK",
-    "Masker",
-    "hide",
-    "is_sensitive",
-    "json_inside",
-    "masked",
-    "redacted",
-    "redacted_message",
-    "secrets_in",
-]
 
 MASK = "***"
 # What `limits.shorten` ends with. An error is shortened before it is masked, perhaps inside a secret.
@@ -69,6 +60,11 @@ _TWO_WORDS = re.compile(r"\w \w")
 _REST_OF_LINE = re.compile(r"\S.*")
 
 Span = tuple[int, int]
+_is_asking = ContextVar("is_asking", default=False)
+# How far a secret can reach. Secrets Manager holds no longer one.
+REACH = 64 * 1024
+# A line is held back if it ends with so much of a secret's start. With less, many lines would be late.
+HELD_FROM = 3
 
 
 def is_sensitive(name: object) -> bool:
@@ -248,3 +244,59 @@ def _overlap(pattern: str, text: str, start: int, end: int, shortest: int) -> in
     while start >= 0 and not pattern.startswith(text[start:end]):
         start = text.find(head, start + 1, end)
     return end - start if start >= 0 else 0
+
+
+@contextmanager
+def bodies_unlogged() -> Iterator[None]:
+    """At DEBUG, botocore logs each request and answer, before anything knows to mask it."""
+    # The filter stays: taking one off while another thread logs can make that thread pass over its own.
+    for part in ("endpoint", "parsers"):
+        logging.getLogger(f"botocore.{part}").addFilter(_is_logged)
+    before = _is_asking.set(True)
+    try:
+        yield
+    finally:
+        _is_asking.reset(before)
+
+
+def _is_logged(record: logging.LogRecord) -> bool:
+    return record.levelno > logging.DEBUG or not _is_asking.get()
+
+
+class MaskedStream:
+    def __init__(self, masker: Masker, before: str = "") -> None:
+        """`before` is not given out, but a secret may begin in it."""
+        self._masker = masker
+        self._text = before
+        self._given = len(before)
+
+    @property
+    def held(self) -> str:
+        return self._text[self._given :]
+
+    def feed(self, more: str) -> str:
+        """The lines that later text cannot change. A very long line comes in parts."""
+        text = self._text = self._text + more
+        end = begun = self._given
+        if "\n" in more:
+            end = text.rindex("\n") + 1
+            begun, length = self._masker.unfinished(text[:end])
+            if length >= HELD_FROM:
+                end = max(self._given, text.rfind("\n", 0, begun) + 1)
+        if len(text) - end > 2 * REACH:
+            end, begun = len(text) - REACH, 0
+        return self._give(text, end, begun) if end > self._given else ""
+
+    def finish(self) -> str:
+        """All that is held. A process that was killed may have stopped in the middle of a secret."""
+        text = self._text
+        if not self.held:
+            return ""
+        return self._give(text if text.endswith("\n") else text + CUT, len(text), 0)
+
+    def _give(self, text: str, end: int, begun: int) -> str:
+        spans = self._masker.spans(text)
+        shown = hide(text, spans, self._given, end)
+        kept_from = max(end - REACH, min(begun, end, *(first for first, last in spans if last > end)))
+        self._text, self._given = self._text[kept_from:], end - kept_from
+        return shown

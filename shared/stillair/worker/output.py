@@ -11,8 +11,7 @@ from multiprocessing.connection import Connection
 from stillair import limits
 from stillair.documents import JsonObject
 from stillair.logger import Logger
-from stillair.secrets.masking import Masker
-from stillair.secrets.streams import REACH, MaskedStream
+from stillair.secrets.masking import REACH, MaskedStream, Masker
 
 # More than a pipe holds, so one read empties it.
 READ_BYTES = 1024 * 1024

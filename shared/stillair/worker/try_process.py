@@ -31,12 +31,12 @@ from stillair.folders.settings import FolderSettings
 from stillair.limits import shorten
 from stillair.schedules.own import runs_after
 from stillair.sdk.authoring.dag import DAG
-from stillair.sdk.execution.lookups import infer_interval
 from stillair.sdk.execution.running import mapper_for, outcome_without_running, run_callback, run_task
 from stillair.sdk.execution.tracebacks import one_line, print_trimmed
 from stillair.sdk.extensions import installed
 from stillair.sdk.loading.files import LoadedFile, load_file
-from stillair.sdk.records.reading import services_if_any
+from stillair.sdk.models.lookups import infer_interval
+from stillair.sdk.models.reading import services_if_any
 from stillair.worker.processes import Surroundings, work_in
 from stillair.worker.protocol import (
     MASK,

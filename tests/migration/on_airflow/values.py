@@ -155,7 +155,7 @@ result = {
     "paths": paths() if hasattr(ObjectStoragePath, "move_into") else None,
 }
 if "stillair" in sys.modules:
-    from stillair.sdk.execution import xcom
+    from stillair.sdk.serializing import xcom
 
     result["pulled"] = {name: described(xcom.load(xcom.dump(name, each))) for name, each in VALUES.items()}
 print(json.dumps(result))

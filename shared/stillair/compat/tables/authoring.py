@@ -35,7 +35,7 @@ _RENDERING = _support("small_helpers", "render_template render_template_as_nativ
 _CURRENT = ours("sdk.execution.context", "set_current_context=as_current") | _support(
     "small_helpers", "context_get_outlet_events"
 )
-_CACHE = _support("secret_cache", "SecretCache")
+_CACHE = ours("sdk.connections.backends", "SecretCache")
 _DEADLINES = ours("sdk.scheduling.deadlines", "BaseDeadlineReference deadline_reference")
 _DEFAULTS = ours("names", "DEFAULT_OWNER DEFAULT_QUEUE=DEFAULT_TASK_QUEUE") | ours(
     "sdk.authoring.baseoperator", "DEFAULT_RETRY_DELAY"
@@ -56,7 +56,7 @@ _ERRORS = _support(
 # Under `airflow.providers.standard` in Airflow 3, and under `airflow` in Airflow 2.
 _STANDARD = {
     **{f"decorators.{module}": ours("sdk.authoring.decorators", names) for module, names in _KINDS.items()},
-    "hooks.package_index": ours("sdk.connections.standard_hooks", "PackageIndexHook"),
+    "hooks.package_index": ours("sdk.connections.hooks", "PackageIndexHook"),
     "hooks.subprocess": ours("sdk.operators.bash", "working_directory"),
     "operators.datetime": ours("sdk.operators.time_branches", "target_times_as_dates"),
     "operators.smooth": ours("sdk.operators.python", "SmoothOperator"),

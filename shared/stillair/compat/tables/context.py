@@ -3,10 +3,10 @@
 from stillair.compat.tables.names import Names, ours, public
 
 _ASYNC = ours("sdk.operators.python", "BaseAsyncOperator")
-_INSTANCE = ours("sdk.records.instances", "TaskInstance=StoredInstance")
+_INSTANCE = ours("sdk.models.task_instance", "TaskInstance=StoredInstance")
 _LISTENER = ours("sdk.extensions.markers", "hookimpl=listener_hookimpl")
 _MANAGER = ours("sdk.extensions.listeners", "ListenerManager get_listener_manager")
-_RUN = ours("sdk.records.runs", "DagRun")
+_RUN = ours("sdk.models.dag_run", "DagRun")
 _ALERT = ours("sdk.extensions.policies", "UIAlert")
 
 _TABLE = {

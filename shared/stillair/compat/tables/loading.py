@@ -11,9 +11,9 @@ MODULES: dict[str, Names] = {
     "airflow.models.dagbag": _BAG,
     "airflow.sdk": ours("sdk.authoring.scope", "get_parsing_context"),
     "airflow.sdk.definitions.context": _PARSING,
-    "airflow.settings": ours("compat.database", "initialize=initdb"),
+    "airflow.settings": ours("compat.connections", "initialize=initdb"),
     "airflow.utils.dag_cycle_tester": ours("sdk.authoring.graph", "check_cycle test_cycle=check_cycle"),
     "airflow.utils.dag_parsing_context": _PARSING,
-    "airflow.utils.db": ours("compat.database", "initdb merge_conn upgradedb=initdb"),
+    "airflow.utils.db": ours("compat.connections", "initdb merge_conn upgradedb=initdb"),
     "airflow.utils.file": ours("operations.publishing.dagbag", "list_py_file_paths"),
 }

@@ -12,5 +12,5 @@ MODULES: dict[str, Names] = {
         "sdk.triggers.shared_streams",
         "AckTimeout AdvanceItem AdvanceOutcome SharedStreamProducer reject_shared_stream_event",
     ),
-    "airflow.triggers.testing": ours("sdk.triggers.testing", "FailureTrigger SuccessTrigger"),
+    "airflow.triggers.testing": ours("sdk.triggers.standard", "FailureTrigger SuccessTrigger"),
 }

@@ -2,10 +2,10 @@
 
 from stillair.compat.tables.names import Names, ours
 
-_PATH = ours("sdk.storage.paths", "ObjectStoragePath")
-_STAT = ours("sdk.storage.paths", "stat_result")
-_STORE = ours("sdk.storage.stores", "ObjectStore attach")
-_FILESYSTEMS = ours("sdk.storage.stores", "Properties get_fs has_fs")
+_PATH = ours("sdk.connections.object_storage", "ObjectStoragePath")
+_STAT = ours("sdk.connections.object_storage", "stat_result")
+_STORE = ours("sdk.connections.filesystems", "ObjectStore attach")
+_FILESYSTEMS = ours("sdk.connections.filesystems", "Properties get_fs has_fs")
 _KEY = ours("engine.tries", "XCOM_RETURN_KEY=RETURN_VALUE")
 _XCOM = ours("compat.xcoms", "BaseXCom XCom resolve_xcom_backend") | _KEY
 _TAGS = ours("sdk.serializing.airflow_format", "CLASSNAME DATA SCHEMA_ID VERSION serialize")
@@ -18,13 +18,13 @@ _SERDE = (
 
 
 def _secrets(names: str) -> Names:
-    return ours("sdk.backends.secrets", names)
+    return ours("sdk.connections.backends", names)
 
 
 _BASE = _secrets("BaseSecretsBackend")
 
 _LOADING = ours(
-    "sdk.backends.asking",
+    "sdk.connections.backends",
     "clear_secrets_backends_cache ensure_secrets_loaded "
     "get_custom_secret_backend initialize_secrets_backends=ensure_secrets_loaded",
 )
@@ -51,7 +51,7 @@ _TABLE = {
     "sdk.configuration": _LOADING,
     "sdk.execution_time.context": _ACCESSORS,
     "sdk.execution_time.secrets_masker": _SENSITIVE,
-    "sdk.execution_time.comms": ours("sdk.backends.xcoms", "XComResult=Stored"),
+    "sdk.execution_time.comms": ours("sdk.execution.xcom_backends", "XComResult=Stored"),
     "sdk.execution_time.xcom": _XCOM,
     "sdk.io": _PATH | _STORE | _FILESYSTEMS,
     "sdk.io.fs": _FILESYSTEMS,

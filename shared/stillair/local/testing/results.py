@@ -13,8 +13,8 @@ from stillair.operations.publishing.checking import suggestion
 from stillair.operations.runs.runs import show_run
 from stillair.records.history import all_jobs
 from stillair.records.runs import run_key
-from stillair.sdk.execution.xcom import decode, plain_value
 from stillair.sdk.serializing.tags import Parts
+from stillair.sdk.serializing.xcom import decode, plain_value
 from stillair.store.stack import Store
 
 # By DAG id, run id and instance name.

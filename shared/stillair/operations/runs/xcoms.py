@@ -14,7 +14,7 @@ from stillair.engine.tries import RETURN_VALUE
 from stillair.errors import LimitError, NotFoundError
 from stillair.operations.publishing.checking import suggestion
 from stillair.records.jobs import Job
-from stillair.sdk.execution.xcom import plain_value
+from stillair.sdk.serializing.xcom import plain_value
 from stillair.secrets.masking import redacted
 from stillair.store.stack import Store
 

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, field
 from typing import IO, NamedTuple
 
-from stillair.secrets.connection_forms import ConnectionFormError
+from stillair.secrets.connection_formats import ConnectionFormError
 from stillair.secrets.entries import storable_json
 from stillair.secrets.files import connection_fields, read_named
 

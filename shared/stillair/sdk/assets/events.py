@@ -16,8 +16,8 @@ from stillair.sdk.assets.assets import Asset, AssetAlias, AssetRef, SingleAsset,
 from stillair.sdk.authoring.values import as_utc_time, checked_count
 
 if TYPE_CHECKING:
-    from stillair.sdk.records.instances import StoredInstance
-    from stillair.sdk.records.runs import DagRun
+    from stillair.sdk.models.dag_run import DagRun
+    from stillair.sdk.models.task_instance import StoredInstance
 
 Value = TypeVar("Value")
 
@@ -54,21 +54,21 @@ class Event:
 
     @cached_property
     def source_dag_run(self) -> DagRun | None:
-        from stillair.sdk.records.runs import DagRun
+        from stillair.sdk.models.dag_run import DagRun
 
         dag_id, run_id = self.source_dag_id, self.source_run_id
         return DagRun(dag_id, run_id, services=self._services) if dag_id and run_id else None
 
     @cached_property
     def source_task_instance(self) -> StoredInstance | None:
-        from stillair.sdk.records.instances import SourceInstance
+        from stillair.sdk.models.task_instance import SourceInstance
 
         run, task_id = self.source_dag_run, self.source_task_id
         return SourceInstance.in_run(run, task_id, self.source_map_index) if run and task_id else None
 
     @cached_property
     def created_dagruns(self) -> list[DagRun]:
-        from stillair.sdk.records.runs import DagRun
+        from stillair.sdk.models.dag_run import DagRun
 
         return [DagRun.as_read(run, self._services) for run in self._services.runs_fed_by(self.id)]
 

@@ -14,7 +14,7 @@ from stillair.sdk.unavailable import unavailable
 
 if TYPE_CHECKING:
     from stillair.sdk.authoring.baseoperator import BaseOperator
-    from stillair.sdk.records.runs import DagRun
+    from stillair.sdk.models.dag_run import DagRun
 
 
 def _by_command(name: str, use: str) -> Any:
@@ -101,7 +101,7 @@ class OldDagMethods:
         return list(takewhile(lambda date: date <= end, dates) if num is None else islice(dates, num))
 
     def _runs(self, **filters: Any) -> list[DagRun]:
-        from stillair.sdk.records.runs import DagRun
+        from stillair.sdk.models.dag_run import DagRun
 
         return DagRun.find(dag_id=self.dag_id, **filters)
 
@@ -143,7 +143,7 @@ class OldDagMethods:
         return sum(len(self._runs(state=state, external_trigger=external_trigger)) for state in states)
 
     def get_is_paused(self, session: object = None) -> bool:
-        from stillair.sdk.execution.lookups import Lookups
+        from stillair.sdk.models.lookups import Lookups
 
         return bool(Lookups.get_dag(self.dag_id).is_paused)
 

@@ -13,7 +13,7 @@ from stillair.sdk.authoring.dependencies import Linkable
 from stillair.sdk.authoring.setup_teardown import Markable
 from stillair.sdk.authoring.values import NOTSET
 from stillair.sdk.exceptions import XComNotFound
-from stillair.sdk.execution import xcom_reading
+from stillair.sdk.execution import xcom_pull as xcom_reading
 from stillair.sdk.templating.templates import Resolvable, placeholders_in
 
 if TYPE_CHECKING:

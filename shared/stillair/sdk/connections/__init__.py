@@ -1,1 +1,1 @@
-"""Connections, variables and hooks."""
+"""Variables, connections, and what reaches other systems through them: hooks and storage paths."""

@@ -9,7 +9,7 @@ from stillair.sdk.connections.secrets import check_no_team, find, report, why_mi
 from stillair.sdk.exceptions import AirflowException, AirflowNotFoundException
 from stillair.sdk.execution.logs import LoggingMixin
 from stillair.sdk.loading.providers import hook_class_for
-from stillair.secrets.connection_forms import EXTRA_KEY, FIELDS, ConnectionFields
+from stillair.secrets.connection_formats import EXTRA_KEY, FIELDS, ConnectionFields
 
 __all__ = ["Connection", "ConnectionAccessor"]
 

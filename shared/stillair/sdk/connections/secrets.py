@@ -78,7 +78,7 @@ class _Configured:
         return [f"{key} in the secrets backend {self.path}"]
 
     def find(self, kind: Kind, key: str) -> Entry | None:
-        from stillair.sdk.backends.asking import find_in
+        from stillair.sdk.connections.backends import find_in
 
         return find_in(self.path, self.arguments, kind, key)
 

@@ -9,7 +9,7 @@ import jinja2
 from stillair.sdk.authoring.values import checked_callbacks
 from stillair.sdk.execution.calls import finish
 from stillair.sdk.execution.context import Context
-from stillair.sdk.execution.guarded import call_logging_errors
+from stillair.sdk.execution.tracebacks import call_logging_errors
 from stillair.sdk.templating.templates import Templated
 
 

@@ -1,11 +1,11 @@
-"""The task context: the names that templates and task functions can ask for."""
+"""The task context: the names that templates and task functions can ask for, with Airflow 2's."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
 from stillair.engine.states import RunState
@@ -15,11 +15,11 @@ from stillair.sdk.assets.events import InletEvents
 from stillair.sdk.assets.outlets import OutletEvents
 from stillair.sdk.assets.state_store import AssetStateStores
 from stillair.sdk.authoring.params import ParamsDict
+from stillair.sdk.configuration import conf
 from stillair.sdk.connections.connections import ConnectionAccessor
 from stillair.sdk.connections.variables import VariableReader
 from stillair.sdk.execution.instance import DagRun, TaskInstance
 from stillair.sdk.execution.lazy import Lazy
-from stillair.sdk.execution.old_context import OLD_KEYS, old_keys
 from stillair.sdk.execution.state_store import TaskStateStore
 from stillair.sdk.extensions import policies
 from stillair.sdk.loading import folder
@@ -29,6 +29,7 @@ from stillair.sdk.templating.templates import TIME_FORMATS
 if TYPE_CHECKING:
     from stillair.sdk.authoring.baseoperator import BaseOperator
     from stillair.sdk.authoring.dag import DAG
+
 
 Context = dict[str, Any]
 
@@ -68,6 +69,14 @@ CONTEXT_KEYS = frozenset((*USUAL_KEYS, *DATED_KEYS, *PREVIOUS_KEYS, *TASKS_OWN_K
 
 # A plain list, not a context variable, so that threads which a task starts see it too.
 _current: list[Context] = []
+_DAYS = ("ds", "ds_nodash")
+OLD_KEYS = frozenset(
+    {
+        *("conf", "test_mode", "triggering_dataset_events", "execution_date"),
+        *("next_execution_date", "prev_execution_date", "prev_execution_date_success"),
+        *(f"{day}_{form}" for day in ("next", "prev", "yesterday", "tomorrow") for form in _DAYS),
+    }
+)
 
 
 def context_keys() -> frozenset[str]:
@@ -188,3 +197,48 @@ def environment_variables(context: Context) -> dict[str, str]:
         "EXECUTION_DATE": "execution_date" in context and logical_date and logical_date.isoformat(),
     }
     return {f"AIRFLOW_CTX_{name}": str(value) for name, value in values.items() if value}
+
+
+def old_keys(context: Context, last_success: Callable[[], DagRun | None]) -> Context:
+    run, dag, date = context["dag_run"], context["dag"], context.get("logical_date")
+    keys = {
+        "conf": conf,
+        "test_mode": False,
+        "expanded_ti_count": None,
+        "triggering_dataset_events": _EventsByUri(run),
+        "prev_execution_date_success": Lazy(lambda: getattr(last_success(), "logical_date", None)),
+    }
+    if date is None:
+        return keys
+    days = {
+        "next": date if run.external_trigger else dag.following_schedule(date),
+        "prev": date if run.external_trigger else dag.previous_schedule(date),
+        "yesterday": date - timedelta(days=1),
+        "tomorrow": date + timedelta(days=1),
+    }
+    return {
+        **keys,
+        "execution_date": date,
+        "next_execution_date": days["next"],
+        "prev_execution_date": days["prev"],
+        **{f"{name}_{form}": day and TIME_FORMATS[form](day) for name, day in days.items() for form in _DAYS},
+    }
+
+
+class _EventsByUri(Mapping[str, list[Any]]):
+    """Nothing is fetched until it is read."""
+
+    def __init__(self, run: Any) -> None:
+        self._run = run
+
+    def __getitem__(self, uri: str) -> list[Any]:
+        return [event for event in self._run.consumed_asset_events if event.asset.uri == uri]
+
+    def __contains__(self, uri: object) -> bool:
+        return uri in list(self)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(dict.fromkeys(event.asset.uri for event in self._run.consumed_asset_events))
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)

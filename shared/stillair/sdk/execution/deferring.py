@@ -22,10 +22,10 @@ from stillair.sdk.exceptions import (
     TaskDeferralTimeout,
     TaskDeferred,
 )
-from stillair.sdk.execution import xcom
 from stillair.sdk.execution.state_store import TaskStateStore
 from stillair.sdk.execution.tracebacks import one_line, print_trimmed
 from stillair.sdk.execution.waiting import WAITING_SINCE, timed_out, waiting_since
+from stillair.sdk.serializing import xcom
 from stillair.sdk.timezone import utcnow
 from stillair.sdk.triggers.base import BaseTaskEndEvent, BaseTrigger, StartTriggerArgs, TriggerEvent
 from stillair.secrets.masking import secrets_in
@@ -202,8 +202,7 @@ def _acknowledge(ti: TaskInstance, path: str, turn: Turn, event: TriggerEvent, h
 
 def _event_of(ti: TaskInstance, deferral: Deferral) -> tuple[TriggerEvent, _Settle]:
     # asyncio is slow to import, and few tasks need it.
-    from stillair.sdk.triggers.repeats import without_repeats
-    from stillair.sdk.triggers.turns import Turn, call_on_own_loop
+    from stillair.sdk.triggers.turns import Turn, call_on_own_loop, without_repeats
 
     trigger = _trigger_of(ti, deferral)
     limit, is_over = ti.task.execution_timeout, True

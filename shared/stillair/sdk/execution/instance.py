@@ -14,11 +14,11 @@ from stillair import limits
 from stillair.engine.states import RunState, TaskState
 from stillair.engine.tries import TaskServices, TryRequest
 from stillair.sdk.authoring.values import as_utc_time
-from stillair.sdk.backends import xcoms as xcom_backends
-from stillair.sdk.execution.lookups import BUNDLE_NAME
+from stillair.sdk.execution import xcom_backends
 from stillair.sdk.loading import folder
-from stillair.sdk.records.instances import StoredInstance, TaskInstanceKey
-from stillair.sdk.records.runs import DagRun
+from stillair.sdk.models.dag_run import DagRun
+from stillair.sdk.models.lookups import BUNDLE_NAME
+from stillair.sdk.models.task_instance import StoredInstance, TaskInstanceKey
 
 if TYPE_CHECKING:
     from stillair.sdk.authoring.baseoperator import BaseOperator

@@ -28,7 +28,6 @@ from stillair.sdk.authoring.dag import DAG
 from stillair.sdk.authoring.mapping import length_of, mapped_over_by
 from stillair.sdk.authoring.params import ParamsDict
 from stillair.sdk.authoring.values import as_utc_time
-from stillair.sdk.backends.xcoms import purge_earlier
 from stillair.sdk.exceptions import (
     AirflowException,
     AirflowFailException,
@@ -51,8 +50,8 @@ from stillair.sdk.execution.context import (
 )
 from stillair.sdk.execution.instance import TaskInstance
 from stillair.sdk.execution.interrupts import Interrupts
-from stillair.sdk.execution.labels import labelled
 from stillair.sdk.execution.tracebacks import one_line, print_trimmed
+from stillair.sdk.execution.xcom_backends import purge_earlier
 from stillair.sdk.extensions import listeners
 from stillair.sdk.extensions.mutation import mutate_in_try
 from stillair.sdk.human_input import waiting
@@ -317,3 +316,32 @@ def _call_on_kill(task: BaseOperator, context: Context) -> None:
     except Exception as error:
         # The interruption stays the reason for the failure.
         print_trimmed(error)
+
+
+@contextmanager
+def labelled(context: Context) -> Iterator[None]:
+    """As in Airflow, it is tried before the task runs and after it fails, and must render after a success."""
+    with suppress(Exception):
+        _label(context)
+    try:
+        yield
+    except BaseException:
+        with suppress(Exception):
+            _label(context)
+        raise
+    try:
+        _label(context)
+    except Exception as error:
+        error.add_note("(in map_index_template)")
+        raise
+
+
+def _label(context: Context) -> None:
+    ti = context["ti"]
+    if template := context.get("map_index_template"):
+        label = str(ti.task.get_template_env().from_string(template).render(context))
+        # A file's name may hold bytes that are not UTF-8.
+        label = label.encode(errors="backslashreplace").decode()
+        if label != ti.rendered_map_index:
+            ti.rendered_map_index = label
+            ti.services.show_label(label)

@@ -1,9 +1,12 @@
-"""Exceptions as their authors should see them: in one line, or with their own frames only."""
+"""Showing the exceptions of users' code: in one line, or as a traceback without Stillair's frames."""
 
 import os
 import sys
 import traceback
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from stillair import limits
 from stillair.sdk.loading.packages import about_package
@@ -42,3 +45,18 @@ def print_trimmed(error: BaseException) -> None:
     whole.print()
     for hint in _hints(error):
         print(hint, file=sys.stderr)
+
+
+def call_logging_errors(
+    subject: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any
+) -> BaseException | None:
+    """Returns what it raised."""
+    try:
+        function(*args, **kwargs)
+    except (Exception, SystemExit) as error:
+        # It may have closed the streams.
+        with suppress(ValueError, OSError):
+            print(f"{subject} raised an error.", flush=True)
+            print_trimmed(error)
+        return error
+    return None

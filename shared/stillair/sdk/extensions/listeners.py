@@ -13,14 +13,14 @@ from stillair.engine.states import RUN_HOOKS, RunState, TaskState
 from stillair.engine.tries import Emission
 from stillair.sdk.assets.assets import Asset, AssetAlias, asset_from
 from stillair.sdk.authoring.arguments import warn_ignored
-from stillair.sdk.execution.guarded import call_logging_errors
+from stillair.sdk.execution.tracebacks import call_logging_errors
 from stillair.sdk.loading import folder
-from stillair.sdk.records.reading import forget
+from stillair.sdk.models.reading import forget
 from stillair.sdk.unavailable import NO_DATABASE, unavailable
 
 if TYPE_CHECKING:
     from stillair.sdk.execution.instance import TaskInstance
-    from stillair.sdk.records.runs import DagRun
+    from stillair.sdk.models.dag_run import DagRun
 
 _OF_A_TASK = ("previous_state", "task_instance", "session")
 _FAILED = "on_task_instance_failed"

@@ -11,8 +11,8 @@ from stillair.engine.human_input import AWAITING_INPUT, NEVER, Exchange
 from stillair.sdk.authoring.values import as_duration, as_utc_time
 from stillair.sdk.connections import secrets
 from stillair.sdk.exceptions import AirflowRescheduleException, ParamValidationError, TaskDeferred
-from stillair.sdk.execution import xcom
 from stillair.sdk.human_input.requests import TaskAwaitingInput, event_of, exchange_of
+from stillair.sdk.serializing import xcom
 from stillair.sdk.timezone import utcnow
 from stillair.sdk.triggers.base import BaseTrigger, TriggerEvent
 from stillair.secrets.masking import secrets_in

@@ -1,13 +1,14 @@
-"""From a live DAG to its stored form. Whatever is wrong with one DAG alone is raised here."""
+"""Turning a live DAG into its serialized DAG. Whatever is wrong with one DAG alone is raised here."""
 
 import os
+import re
 from collections.abc import Callable, Iterable
 from datetime import timedelta
 from typing import Any, TypeVar
 
 import pendulum
 
-from stillair import limits, partitions, schedules
+from stillair import limits, names, partitions, schedules
 from stillair.documents import JsonObject
 from stillair.engine.params import check_value
 from stillair.engine.serialized import (
@@ -17,6 +18,7 @@ from stillair.engine.serialized import (
     SerializedDag,
     SerializedParam,
     SerializedTask,
+    TaskEmail,
 )
 from stillair.engine.states import TriggerRule
 from stillair.errors import DefinitionError, LimitError, StillairError
@@ -36,6 +38,7 @@ from stillair.sdk.authoring.graph import LocatedError, Reach, in_order
 from stillair.sdk.authoring.mapping import mapped_over_by
 from stillair.sdk.authoring.setup_teardown import check_role, check_setups_before
 from stillair.sdk.authoring.values import (
+    as_list,
     checked_callbacks,
     checked_count,
     checked_limit,
@@ -44,13 +47,12 @@ from stillair.sdk.authoring.values import (
     checked_trigger_rule,
     checked_weight,
 )
-from stillair.sdk.execution.emails import email_of
 from stillair.sdk.loading import folder
 from stillair.sdk.operators.extra_links import links_of
 from stillair.sdk.operators.python import EmptyOperator
 from stillair.sdk.scheduling.deadlines import serialized_deadlines
 from stillair.sdk.scheduling.run_arguments import Bounds, scheduling_fields, stored_run_types
-from stillair.sdk.watchers.forms import watcher_forms
+from stillair.sdk.watchers.serializing import watcher_forms
 
 Result = TypeVar("Result")
 
@@ -307,3 +309,22 @@ def _is_empty(task: BaseOperator) -> bool:
     return has_no_body and not (
         task.inlets or task.outlets or has_hooks or has_callbacks or mapped_over_by(task)
     )
+
+
+def email_of(task: BaseOperator) -> TaskEmail | None:
+    settings = vars(task)
+    on = [kind for kind in ("failure", "retry") if settings[f"email_on_{kind}"]]
+    parts = (part.strip() for each in as_list(settings["email"]) for part in re.split("[,;]", str(each)))
+    addresses: set[str] = set()
+    for part in filter(None, parts if on else ()):
+        address = part.removesuffix(">").rpartition("<")[2]
+        if re.fullmatch(names.EMAIL_PATTERN, address, re.ASCII) and len(addresses) < limits.EMAIL_ADDRESSES:
+            addresses.add(address)
+        else:
+            warn_ignored(
+                f"Nothing is sent to the email {limits.shorten(part, 80)!r}. Give up to "
+                f"{limits.EMAIL_ADDRESSES} addresses such as ops@example.com.",
+                task.dag_id,
+                task.source_line,
+            )
+    return TaskEmail(to=sorted(addresses), on=on) if addresses else None

@@ -17,13 +17,13 @@ from stillair.sdk.authoring.values import as_list
 from stillair.sdk.execution.tracebacks import one_line
 from stillair.sdk.loading import folder
 from stillair.sdk.loading.files import LoadedFile, load_file
-from stillair.sdk.loading.watching import Watcher
 from stillair.sdk.migration_check.import_needs import Sources
-from stillair.sdk.migration_check.template_needs import needs_of_template
+from stillair.sdk.migration_check.load_needs import Watcher
+from stillair.sdk.migration_check.source_needs import needs_of_template
 from stillair.sdk.operators.unavailable import why_no_daemon
 from stillair.sdk.sensors.base import BaseSensorOperator
 from stillair.sdk.templating.templates import environment_for
-from stillair.sdk.watchers.forms import watchers_in
+from stillair.sdk.watchers.serializing import watchers_in
 
 # Their hooks work without them: from the worker's role, and from the root folder.
 OPTIONAL_CONNECTIONS = ("aws_default", "fs_default")

@@ -1,4 +1,4 @@
-"""What a Python file's text says that it imports and reads, in functions too. Nothing is run."""
+"""What the text of a Python file or of a Jinja template says that it imports and reads. Nothing is run."""
 
 import ast
 from collections import Counter
@@ -6,9 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import jinja2
+from jinja2 import nodes
+
 from stillair.folders import zipped
 from stillair.folders.reports import Need, NeedKind
-from stillair.sdk.migration_check.template_needs import needs_of_template
 
 # Such a task's function runs in another Python, with libraries of its own.
 RUNS_ELSEWHERE = ("virtualenv", "external_python", "externalpython", "task.docker", "task.kubernetes")
@@ -16,6 +18,12 @@ RUNS_ELSEWHERE = ("virtualenv", "external_python", "externalpython", "task.docke
 NEVER_TRUE = ("TYPE_CHECKING", "typing.TYPE_CHECKING", "__name__ == '__main__'")
 OPTION_READERS = {f"conf.get{kind}" for kind in ("", "boolean", "float", "int", "list", "_mandatory_value")}
 IMPORT_ERRORS = {"ImportError", "ModuleNotFoundError"}
+READERS: dict[tuple[str, ...], NeedKind] = {
+    ("var", "value"): "variable",
+    ("var", "json"): "variable",
+    ("conn",): "connection",
+}
+_PARSER = jinja2.Environment(extensions=["jinja2.ext.do", "jinja2.ext.loopcontrols"])
 
 
 @dataclass(frozen=True)
@@ -149,3 +157,36 @@ def _called(node: ast.expr) -> str:
 
 def _names(tree: ast.AST) -> Iterator[ast.Name]:
     return (node for node in ast.walk(tree) if isinstance(node, ast.Name))
+
+
+def needs_of_template(text: str) -> Iterator[Need]:
+    if "macros.ds_format_locale" in text:
+        yield Need(kind="package", name="babel", is_missing=False)
+    if "{" not in text or not ("var" in text or "conn" in text):
+        return
+    try:
+        tree = _PARSER.parse(text)
+    except jinja2.TemplateSyntaxError:
+        return
+    own_names = {name.name for name in tree.find_all(nodes.Name) if name.ctx != "load"}
+    for node in tree.find_all((nodes.Getattr, nodes.Getitem, nodes.Call)):
+        match node, _steps(node.node if isinstance(node, nodes.Call) else node):
+            case nodes.Call(args=[nodes.Const(value=str(key)), *rest], kwargs=keywords), [*reader, "get"]:
+                # Unlike a variable's, a connection's `get` has a default of None.
+                is_optional = bool(rest or keywords) or reader == ["conn"]
+            case nodes.Getattr() | nodes.Getitem(), [*reader, key] if key not in ("get", ""):
+                is_optional = False
+            case _:
+                continue
+        if (kind := READERS.get(tuple(reader))) and reader[0] not in own_names:
+            yield Need(kind=kind, name=key, is_optional=is_optional)
+
+
+def _steps(node: nodes.Node) -> list[str]:
+    """`var.value["x"]` is var, value and x. A step that is computed is empty."""
+    match node:
+        case nodes.Name():
+            return [node.name]
+        case nodes.Getattr(attr=step) | nodes.Getitem(arg=nodes.Const(value=str(step))):
+            return [*_steps(node.node), step]
+    return [""]

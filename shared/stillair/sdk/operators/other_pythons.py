@@ -18,7 +18,7 @@ from stillair.documents import digest
 from stillair.errors import DefinitionError
 from stillair.sdk.authoring.arguments import warn_ignored
 from stillair.sdk.authoring.values import as_list
-from stillair.sdk.connections.standard_hooks import PackageIndexHook
+from stillair.sdk.connections.hooks import PackageIndexHook
 from stillair.sdk.exceptions import AirflowException, AirflowSkipException
 from stillair.sdk.execution.lazy import actual
 from stillair.sdk.execution.shortages import is_on_lambda

@@ -30,13 +30,13 @@ from stillair.sdk.exceptions import (
     AirflowTaskTimeout,
     TaskDeferralTimeout,
 )
-from stillair.sdk.execution import xcom
 from stillair.sdk.execution.calls import finish
 from stillair.sdk.execution.context import Context
 from stillair.sdk.execution.tracebacks import one_line
 from stillair.sdk.execution.waiting import pause, waiting_since
 from stillair.sdk.operators.branching import Skipping
 from stillair.sdk.operators.python import FunctionOperator
+from stillair.sdk.serializing import xcom
 from stillair.sdk.timezone import utcnow
 
 if TYPE_CHECKING:

@@ -13,10 +13,10 @@ from stillair.sdk.authoring.values import as_duration, as_list, as_time, checked
 from stillair.sdk.exceptions import AirflowException, AirflowSkipException
 from stillair.sdk.execution.calls import call_with_context
 from stillair.sdk.execution.context import Context, run_time
-from stillair.sdk.execution.lookups import Lookups
+from stillair.sdk.models.lookups import Lookups
+from stillair.sdk.models.reading import current_services
 from stillair.sdk.operators.extra_links import XCOM_EXTERNAL_RUN_IDS
 from stillair.sdk.operators.python import EmptyOperator
-from stillair.sdk.records.reading import current_services
 from stillair.sdk.scheduling import markers
 from stillair.sdk.sensors.base import DeferrableSensor
 from stillair.sdk.triggers.base import BaseTrigger

@@ -5,7 +5,7 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from stillair.sdk.connections.standard_hooks import FSHook
+from stillair.sdk.connections.hooks import FSHook
 from stillair.sdk.exceptions import AirflowException, AirflowFailException
 from stillair.sdk.execution.context import Context
 from stillair.sdk.operators.bash import run_command

@@ -1,1 +1,1 @@
-"""Values that are not JSON: taking them apart and rebuilding them, with no pickle."""
+"""XCom values as JSON: taking apart those that are not JSON, and rebuilding them with no pickle."""

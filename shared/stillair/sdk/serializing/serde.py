@@ -6,7 +6,7 @@ from typing import Any, get_args
 
 from pydantic import BaseModel
 
-from stillair.sdk.execution import xcom
+from stillair.sdk.serializing import xcom
 from stillair.sdk.serializing.airflow_format import CLASSNAME, as_stored, serialize
 
 DEFAULT_VERSION = 0

@@ -14,8 +14,8 @@ from pydantic import BaseModel, ConfigDict
 
 from stillair.documents import digest
 from stillair.engine.states import TaskState
-from stillair.sdk.execution import xcom
 from stillair.sdk.execution.logs import LoggingMixin
+from stillair.sdk.serializing import xcom
 
 if TYPE_CHECKING:
     from stillair.sdk.authoring.dag import DAG

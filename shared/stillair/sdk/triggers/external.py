@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Collection, Iterable
 from datetime import datetime
 from typing import Any
 
-from stillair.sdk.execution.lookups import Lookups
+from stillair.sdk.models.lookups import Lookups
 from stillair.sdk.sensors.external import count_in, status_of
 from stillair.sdk.triggers.base import BaseTrigger, TriggerEvent
 

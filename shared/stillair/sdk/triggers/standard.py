@@ -1,4 +1,4 @@
-"""The standard provider's triggers for times and files."""
+"""The standard provider's triggers for times and files, and Airflow's two for tests."""
 
 import asyncio
 import os
@@ -136,3 +136,20 @@ def _take(path: str) -> bool:
         partial(Path(path).unlink, missing_ok=True), message_id("file", path, facts.st_ino, facts.st_ctime_ns)
     )
     return True
+
+
+class SuccessTrigger(BaseTrigger):
+    def serialize(self) -> tuple[str, dict[str, Any]]:
+        return "airflow.triggers.testing.SuccessTrigger", {}
+
+    async def run(self) -> AsyncIterator[TriggerEvent]:
+        yield TriggerEvent(True)
+
+
+class FailureTrigger(BaseTrigger):
+    def serialize(self) -> tuple[str, dict[str, Any]]:
+        return "airflow.triggers.testing.FailureTrigger", {}
+
+    async def run(self) -> AsyncIterator[TriggerEvent]:
+        raise ValueError("A FailureTrigger always fails.")
+        yield

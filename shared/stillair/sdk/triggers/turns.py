@@ -6,19 +6,22 @@ turns is passed, if the trigger holds what it held before it. Then going on is t
 
 import asyncio
 import inspect
+import logging
 import math
 import sys
 import time
 from collections.abc import Callable, Coroutine, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from logging.handlers import BufferingHandler
 from types import FrameType
 from typing import Any
 
 from stillair.documents import JsonObject, digest
 from stillair.engine.tries import Deferral, ServedSleep
 from stillair.sdk.exceptions import TaskDeferralError
-from stillair.sdk.execution import xcom
 from stillair.sdk.execution.tracebacks import print_trimmed
+from stillair.sdk.serializing import xcom
 from stillair.sdk.timezone import utcnow
 from stillair.sdk.triggers import brokers
 from stillair.sdk.triggers.acknowledgements import Acknowledgements
@@ -238,3 +241,37 @@ def _plain(value: object) -> object:
     if isinstance(value, list | tuple | set | frozenset):
         return sorted(repr(item) if isinstance(item, int | str) else "" for item in value)
     return value if isinstance(value, int | str) else None
+
+
+@contextmanager
+def without_repeats(logged: dict[str, tuple[int, str]]) -> Iterator[None]:
+    """`logged` has, for each line of code, the number and digest of its messages in the last turn."""
+    buffer = BufferingHandler(sys.maxsize)
+    handlers, logging.root.handlers = logging.root.handlers, [buffer]
+    try:
+        yield
+    finally:
+        logging.root.handlers = handlers
+        for record in _new_among(buffer.buffer, logged):
+            logging.root.handle(record)
+
+
+def _new_among(
+    records: list[logging.LogRecord], logged: dict[str, tuple[int, str]]
+) -> list[logging.LogRecord]:
+    by_place: dict[str, list[logging.LogRecord]] = {}
+    for record in records:
+        by_place.setdefault(f"{record.module}:{record.lineno}", []).append(record)
+    repeats: set[logging.LogRecord] = set()
+    for place, found in by_place.items():
+        messages = [ascii(record.msg) + ascii(_arguments(record)) for record in found]
+        count, before = logged.get(place, (0, ""))
+        if digest(*messages[:count], length=12) == before:
+            repeats.update(found[:count])
+        logged[place] = len(messages), digest(*messages, length=12)
+    return [record for record in records if record not in repeats]
+
+
+def _arguments(record: logging.LogRecord) -> object:
+    # Not `getMessage`, which raises where logging only complains.
+    return list(map(str, record.args)) if isinstance(record.args, tuple) else record.args

@@ -36,7 +36,7 @@ class AssetWatcher:
 
 def rebuilt(trigger: Any) -> Any:
     """What runs is what `serialize` describes, as in Airflow: for a `MessageQueueTrigger`, its provider's."""
-    from stillair.sdk.execution import xcom
+    from stillair.sdk.serializing import xcom
 
     path, arguments = trigger.serialize()
     # A class in a DAG's own file has no path by which it could be imported.

@@ -9,7 +9,7 @@ from stillair.errors import NotFoundError
 from stillair.sdk.authoring.dag import DAG
 from stillair.sdk.execution.tracebacks import one_line, print_trimmed
 from stillair.sdk.watchers.declaring import AssetWatcher
-from stillair.sdk.watchers.forms import watchers_in
+from stillair.sdk.watchers.serializing import watchers_in
 from stillair.sdk.watchers.turns import WatcherTurn
 
 

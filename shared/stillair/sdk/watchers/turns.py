@@ -17,8 +17,8 @@ from stillair.errors import DefinitionError
 from stillair.sdk.assets.assets import Asset
 from stillair.sdk.assets.state_store import AssetStateStores
 from stillair.sdk.connections import secrets
-from stillair.sdk.execution import xcom
 from stillair.sdk.execution.tracebacks import one_line, print_trimmed
+from stillair.sdk.serializing import xcom
 from stillair.sdk.triggers.acknowledgements import Acknowledgements
 from stillair.sdk.triggers.base import MUST_STAY, BaseEventTrigger, TriggerEvent
 from stillair.sdk.triggers.shared_streams import AdvanceItem, AdvanceOutcome, Subscription
@@ -29,9 +29,8 @@ from stillair.sdk.triggers.turns import (
     SleepingLoop,
     place_of,
 )
+from stillair.sdk.watchers.cursors import Outline, Variables
 from stillair.sdk.watchers.declaring import rebuilt
-from stillair.sdk.watchers.outline import Outline
-from stillair.sdk.watchers.variables import Variables
 from stillair.secrets.masking import secrets_in
 
 # For a trigger that neither sleeps nor fires, as Kafka's does on an empty topic.

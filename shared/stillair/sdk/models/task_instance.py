@@ -15,12 +15,19 @@ from stillair.engine.tries import InstanceState, RunFacts, TryRequest
 from stillair.errors import DefinitionError, NotFoundError
 from stillair.sdk import airflow2
 from stillair.sdk.authoring.values import as_utc_time
-from stillair.sdk.execution import xcom
-from stillair.sdk.execution.lookups import Lookups
-from stillair.sdk.records.pulling import Pulling
-from stillair.sdk.records.reading import forget, read_only, services_if_any, stored, stored_time
-from stillair.sdk.records.runs import DagRun, runs_matching
-from stillair.sdk.records.unstored import NoStack, new_instance
+from stillair.sdk.execution.xcom_pull import Pulling
+from stillair.sdk.models.dag_run import DagRun, runs_matching
+from stillair.sdk.models.lookups import Lookups
+from stillair.sdk.models.reading import (
+    NoStack,
+    forget,
+    new_instance,
+    read_only,
+    services_if_any,
+    stored,
+    stored_time,
+)
+from stillair.sdk.serializing import xcom
 from stillair.sdk.timezone import utcnow
 from stillair.sdk.unavailable import Model
 from stillair.times import seconds_between

@@ -14,7 +14,7 @@ from upath._stat import UPathStatResult
 from upath.extensions import ProxyUPath
 
 from stillair.sdk import airflow2
-from stillair.sdk.storage.stores import LOCAL, ObjectStore, attach
+from stillair.sdk.connections.filesystems import LOCAL, ObjectStore, attach
 from stillair.sdk.templating.templates import TextInside
 
 _WITH_CONNECTION = re.compile(r"(?P<scheme>[\w+.-]+://)(?P<conn_id>[^/]*)@(?P<rest>.*)", re.DOTALL)

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any
 
 from stillair.sdk import airflow2
 from stillair.sdk.exceptions import AirflowConfigException
-from stillair.sdk.execution import xcom
 from stillair.sdk.loading import folder
+from stillair.sdk.serializing import xcom
 from stillair.sdk.serializing.airflow_format import serialize
 from stillair.sdk.serializing.tags import BACKEND, Parts
 

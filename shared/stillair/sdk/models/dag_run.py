@@ -18,21 +18,22 @@ from stillair.errors import DefinitionError, NotFoundError
 from stillair.schedules.own import for_users
 from stillair.sdk.assets.events import Event, TriggeringEvents
 from stillair.sdk.authoring.values import as_list, as_time, as_utc_time
-from stillair.sdk.records.reading import (
+from stillair.sdk.models.reading import (
+    NoStack,
     current_services,
     forget,
+    new_run,
     read_only,
     services_if_any,
     stored,
     stored_time,
 )
-from stillair.sdk.records.unstored import NoStack, new_run
 from stillair.sdk.unavailable import Model
 from stillair.times import as_utc, seconds_between
 
 if TYPE_CHECKING:
     from stillair.sdk.authoring.dag import DAG
-    from stillair.sdk.records.instances import StoredInstance
+    from stillair.sdk.models.task_instance import StoredInstance
 
 _BY_REQUEST = (RunType.MANUAL, RunType.OPERATOR_TRIGGERED)
 _AIRFLOW2_TYPES = {"dataset_triggered": RunType.ASSET_TRIGGERED}
@@ -226,7 +227,7 @@ class DagRun(metaclass=Model):
         return next((each for each in self._instances([task_id]) if each.map_index == map_index), None)
 
     def _instances(self, task_ids: list[str] | None) -> list[StoredInstance]:
-        from stillair.sdk.records.instances import StoredInstance
+        from stillair.sdk.models.task_instance import StoredInstance
 
         own = self.own_instance
         return [

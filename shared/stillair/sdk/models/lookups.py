@@ -11,8 +11,8 @@ from stillair.engine.states import TaskState
 from stillair.engine.tries import InstanceState
 from stillair.errors import NotFoundError
 from stillair.sdk.authoring.values import as_list, as_utc_time
-from stillair.sdk.records.reading import current_services
-from stillair.sdk.records.runs import DagRun, infer_interval, runs_matching
+from stillair.sdk.models.dag_run import DagRun, infer_interval, runs_matching
+from stillair.sdk.models.reading import current_services
 from stillair.times import seconds_between
 
 __all__ = ["BUNDLE_NAME", "Lookups", "infer_interval"]

@@ -1,1 +1,0 @@
-"""`ObjectStoragePath`. Only code that uses it imports this package, and so fsspec."""
