@@ -13,9 +13,8 @@ import psutil
 from benchmarks import ROOT, filling
 from benchmarks.ours import Stillair
 from stillair.cli.render.terminal import print_table
-from stillair.local.costs import estimates
 from stillair.local.costs.ledger import Ledger
-from stillair.local.costs.usage import Usage
+from stillair.local.costs.usage import Usage, dollars, idle_month, seconds_end_to_end
 from stillair.local.stack import LocalStack
 
 DAGS = ("rollups", "chain_30", "chain_300", "fan_200", "fan_2000", "map_100", "map_1000")
@@ -45,7 +44,7 @@ class Account:
 
     @property
     def dollars_a_million(self) -> dict[str, float]:
-        return {service: each * 1e6 / self.count for service, each in estimates.dollars(self.usage).items()}
+        return {service: each * 1e6 / self.count for service, each in dollars(self.usage).items()}
 
 
 class Books:
@@ -108,9 +107,7 @@ def accounts() -> None:
         pairs |= _by_what_is_stored(books)
         books.ours.publish(filling.write_dags(books.folder, ["daily"]))
         tick = books.of(1, books.ours.stack.tick)
-        idle = estimates.idle_month(
-            tick.usage, survey.usage, books.ledger.polled_queues, books.ledger.alarm_metrics
-        )
+        idle = idle_month(tick.usage, survey.usage, books.ledger.polled_queues, books.ledger.alarm_metrics)
     _print_growth(pairs)
     _print_estimates(chain, fan, idle)
     rows = [[" ".join(request), count] for request, count in tick.usage.requests.items()]
@@ -196,6 +193,6 @@ def _print_estimates(chain: Account, fan: Account, idle: dict[str, float]) -> No
     hop = [
         ["Requests that wait for one another", f"{chain.usage.round_trips / chain.count:.1f}"],
         ["Invocations", f"{chain.usage.invocations / chain.count:.1f}"],
-        ["Milliseconds", f"{1000 * estimates.seconds_end_to_end(chain.usage) / chain.count:.0f}"],
+        ["Milliseconds", f"{1000 * seconds_end_to_end(chain.usage) / chain.count:.0f}"],
     ]
     print_table("Estimated for AWS: from one task of a chain to the next", ["", "Each"], hop)

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from stillair.deploy.files import Files, made_from_settings
+from stillair.deploy.projects import Files, made_from_settings
 from stillair.deploy.reading import read_settings
 
 ROOT = Path(__file__).resolve().parents[1]

@@ -17,8 +17,7 @@ import pytest
 from stillair import names
 from stillair.api.routes.logs import TOKEN_HEADER
 from stillair.local.server import API_BODY_BYTES, LoopbackServer, Request, Response, is_own, tells_users
-from stillair.local.signing import Signer
-from stillair.local.site import Site
+from stillair.local.site import Signer, Site
 from tests.api.signatures import signer_of
 from tests.api.support import shared_lab
 from tests.harness import stillair_here

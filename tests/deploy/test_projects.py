@@ -10,8 +10,9 @@ from botocore.exceptions import ClientError
 
 from stillair.cli.failures import explain
 from stillair.cli.stages import choose_stack
-from stillair.deploy import files, updating
+from stillair.deploy import projects
 from stillair.deploy.cloudformation import parse
+from stillair.deploy.projects import kept_files
 from tests.harness import stillair_here
 
 OWN_RESOURCE = "  Topic:\n    Type: AWS::SNS::Topic\n\n  DagsTable:\n"
@@ -81,10 +82,10 @@ def test_init_keeps_a_teams_files_and_overwrites_others_only_when_told_to(tmp_pa
 
 def test_an_update_brings_new_settings_and_a_newer_stillair_and_keeps_the_teams_edits(project, monkeypatch):
     def of_a_newer_release(*arguments):
-        kept = files.kept_files(*arguments)
+        kept = kept_files(*arguments)
         kept["template.yaml"] = kept["template.yaml"].replace(b"Timeout: 60\n", b"Timeout: 61\n")
         kept["shared/stillair/times.py"] += b"# Newer\n"
-        del kept["shared/stillair/bundles.py"], kept["shared/stillair/names.py"]
+        del kept["shared/stillair/errors.py"], kept["shared/stillair/names.py"]
         return kept
 
     edit(project / "template.yaml", "  DagsTable:\n", OWN_RESOURCE)
@@ -93,8 +94,8 @@ def test_an_update_brings_new_settings_and_a_newer_stillair_and_keeps_the_teams_
     edit(project / "stillair.toml", "memory = 1024", "memory = 3008")
     as_on_windows = project / "shared/stillair/times.py"
     as_on_windows.write_bytes(as_on_windows.read_bytes().replace(b"\n", b"\r\n"))
-    monkeypatch.setattr(updating, "kept_files", of_a_newer_release)
-    monkeypatch.setattr(updating, "release", lambda: "another")
+    monkeypatch.setattr(projects, "kept_files", of_a_newer_release)
+    monkeypatch.setattr(projects, "release", lambda: "another")
     before = contents(project)
     assert ("--upgrade" in stillair_here("update").stderr, contents(project)) == (True, before)
 
@@ -103,7 +104,7 @@ def test_an_update_brings_new_settings_and_a_newer_stillair_and_keeps_the_teams_
         {
             "written": ["infra/Makefile", "shared/stillair/times.py"],
             "merged": ["template.yaml"],
-            "removed": ["shared/stillair/bundles.py"],
+            "removed": ["shared/stillair/errors.py"],
             "kept": ["shared/stillair/names.py"],
         },
     )

@@ -10,7 +10,7 @@ from stillair.deploy.stock import stock_project
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAM = """
 from pathlib import Path
-from stillair.deploy.updating import init
+from stillair.deploy.projects import init
 from stillair.deploy.stock import stock_project
 from stillair.local.template import Template
 

@@ -8,7 +8,7 @@ import pytest
 
 from infra.regenerate import current_files
 from stillair import names
-from stillair.deploy.updating import init
+from stillair.deploy.projects import init
 from stillair.local.stack import LocalStack
 from stillair.local.template import (
     BUCKET,

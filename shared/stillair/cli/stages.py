@@ -19,8 +19,7 @@ def find_stages(near: Path | None) -> "dict[str, Stage]":
     if path is None:
         return {}
     # Only now, so that a command outside any project does not wait for pydantic.
-    from stillair.deploy.reading import read_settings
-    from stillair.deploy.samconfig import saved_region
+    from stillair.deploy.reading import read_settings, saved_region
 
     stages = read_settings(path).stages
     return {

@@ -1,8 +1,8 @@
-"""Reading `stillair.toml`, and saying on which line it is wrong."""
+"""Reading a project's `stillair.toml`, saying on which line it is wrong, and comparing it with SAM's."""
 
 import re
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import Path
@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from stillair import limits
-from stillair.deploy.settings import Settings
+from stillair.deploy.settings import Settings, Stage
 from stillair.deploy.tables import Table
 from stillair.errors import LimitError, StillairError
 
@@ -109,3 +109,35 @@ def _depth(document: Any, place: Sequence[str | int]) -> int:
         except (LookupError, TypeError):
             return depth
     return len(place)
+
+
+SAMCONFIG = "samconfig.toml"
+
+
+def saved_region(folder: Path, stages: dict[str, Stage], name: str) -> str | None:
+    regions = (each.get("region") for _, stage, each in _configs(folder, stages) if stage.name == name)
+    return next(filter(None, regions), None)
+
+
+def samconfig_disagreements(folder: Path, stages: dict[str, Stage]) -> Iterator[str]:
+    for config, stage, saved in _configs(folder, stages):
+        for key, wanted in {"stack_name": stage.stack, "region": stage.region}.items():
+            if wanted and saved.get(key, wanted) != wanted:
+                yield (
+                    f"{SAMCONFIG} has the {key} {saved[key]} under [{config}], and stillair.toml has "
+                    f"{wanted} for {stage.name}. Make them agree, or the commands will not find the stack."
+                )
+
+
+def _configs(folder: Path, stages: dict[str, Stage]) -> Iterator[tuple[str, Stage, dict[str, Any]]]:
+    if not (folder / SAMCONFIG).exists():
+        return
+    try:
+        document = tomllib.loads((folder / SAMCONFIG).read_text(encoding="utf-8-sig"))
+        for config, stage in {"default": next(iter(stages.values())), **stages}.items():
+            shared, own = (
+                document.get(config, {}).get(each, {}).get("parameters", {}) for each in ("global", "deploy")
+            )
+            yield config, stage, shared | own
+    except (ValueError, AttributeError, TypeError) as error:
+        raise StillairError(f"{folder / SAMCONFIG} cannot be read ({error}). Correct it.") from None

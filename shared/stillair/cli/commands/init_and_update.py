@@ -6,9 +6,9 @@ import click
 
 from stillair.cli.options import json_option
 from stillair.cli.render.terminal import badge, print_json, print_problems, say
-from stillair.deploy import samconfig, updating
-from stillair.deploy.files import LIBRARY
-from stillair.deploy.reading import read_settings
+from stillair.deploy import projects
+from stillair.deploy.projects import LIBRARY
+from stillair.deploy.reading import read_settings, samconfig_disagreements
 from stillair.deploy.stock import SETTINGS_FILE, find_settings
 from stillair.errors import NotFoundError
 
@@ -21,7 +21,7 @@ from stillair.errors import NotFoundError
 @json_option
 def init(folder: Path, force: bool, as_json: bool) -> None:
     """Write a project that SAM can build and deploy. DAGs, requirements and settings that are there stay."""
-    changes = updating.init(folder, force)
+    changes = projects.init(folder, force)
     _print(changes, as_json)
     if not as_json:
         say(f"Next, in {folder}: sam build, sam deploy --guided, stillair dags publish dags")
@@ -40,7 +40,7 @@ def update(upgrade: bool, as_json: bool) -> None:
         raise NotFoundError(
             f"There is no {SETTINGS_FILE} here or above. Make a project with `stillair init DIR`."
         )
-    changes = updating.update(path, upgrade)
+    changes = projects.update(path, upgrade)
     _print(changes, as_json)
     if changes.conflicts:
         say(
@@ -48,12 +48,12 @@ def update(upgrade: bool, as_json: bool) -> None:
             stderr=True,
         )
         raise SystemExit(1)
-    print_problems([], samconfig.disagreements(path.parent, read_settings(path).stages))
+    print_problems([], samconfig_disagreements(path.parent, read_settings(path).stages))
     if not as_json:
         say("Now run sam build and sam deploy." if any(vars(changes).values()) else "It is up to date.")
 
 
-def _print(changes: updating.Changes, as_json: bool) -> None:
+def _print(changes: projects.Changes, as_json: bool) -> None:
     if as_json:
         print_json(changes)
         return

@@ -272,7 +272,7 @@ def test(
     output, stage = _Output(quiet=False), choose_stage(find_stages(path), env)
     with LocalStack(on_log=output, stage=stage) as stack:
         # Imported while the stack's own processes start.
-        from stillair.local.trial import Trial, run_alone
+        from stillair.local.task_test import Trial, run_alone
         from stillair.operations.publishing.checking import check
 
         output.announce(executes=True)

@@ -15,8 +15,7 @@ import click
 from stillair.cli.options import json_option, on_stack
 from stillair.errors import StillairError
 from stillair.local.server import LoopbackServer
-from stillair.local.signing import Signer
-from stillair.local.site import Site, json_reply
+from stillair.local.site import Signer, Site, json_reply
 from stillair.operations.stack.connecting import Connection
 
 

@@ -7,9 +7,8 @@ from stillair.documents import Document, Instant
 from stillair.engine.planning import bounds_of
 from stillair.errors import StillairError
 from stillair.local.costs import rates
-from stillair.local.costs.estimates import dollars, idle_month
 from stillair.local.costs.ledger import Ledger
-from stillair.local.costs.usage import Usage
+from stillair.local.costs.usage import Usage, dollars, idle_month
 from stillair.local.stack import LocalStack
 from stillair.operations.dags.state import all_heads
 from stillair.schedules.simple import ContinuousTimetable

@@ -1,8 +1,10 @@
-"""Amounts of what AWS charges for."""
+"""Amounts of what AWS charges for, and the dollars and seconds that they come to."""
 
 from collections import Counter
 from dataclasses import dataclass, field, fields
 from typing import Self
+
+from stillair.local.costs import rates
 
 # The hub's answer to a metered DynamoDB request: JSON with some of `Usage`'s fields.
 HEADER = "X-Stillair-Usage"
@@ -42,3 +44,58 @@ class Usage:
 
     def __sub__(self, other: Self) -> Self:
         return type(self)(*(getattr(self, each.name) - getattr(other, each.name) for each in fields(self)))
+
+
+# The template's default.
+RETENTION_MONTHS = 90 * 24 / rates.HOURS_A_MONTH
+# Deleting an item when it expires, in a transaction.
+WRITE_UNITS_TO_EXPIRE = 2
+# A tick each minute, and the sweep, which does no more than a tick.
+FIRINGS_AN_HOUR = 61
+SURVEYS_AN_HOUR = 12
+# A metric is paid for in the hours in which it is sent, and an idle stack sends only its ticks.
+IDLE_METRICS = 1
+
+
+def dollars(usage: Usage) -> dict[str, float]:
+    """By service. What is stored is paid for until it expires, and then for its removal."""
+    s3 = {operation: count for (service, operation), count in usage.requests.items() if service == "s3"}
+    s3_reads = s3.pop("GetObject", 0)
+    write_units = usage.write_units + max(usage.items, 0) * WRITE_UNITS_TO_EXPIRE
+    return {
+        "Lambda": usage.invocations * rates.INVOCATION + usage.gb_seconds * rates.GB_SECOND,
+        "Fargate": usage.vcpu_hours * rates.VCPU_HOUR
+        + usage.container_gb_hours * rates.CONTAINER_GB_HOUR
+        + usage.container_hours * rates.CONTAINER_HOUR,
+        "DynamoDB": usage.read_units * rates.READ_UNIT
+        + write_units * rates.WRITE_UNIT
+        + _gb_months(usage.table_bytes) * rates.TABLE_GB_MONTH,
+        "SQS": usage.sqs_requests * rates.SQS_REQUEST,
+        "S3": s3_reads * rates.S3_READ
+        + sum(s3.values()) * rates.S3_WRITE
+        + _gb_months(usage.bucket_bytes) * rates.S3_GB_MONTH,
+        "Secrets Manager": usage.requests["secretsmanager", "GetSecretValue"] * rates.SECRET_READ,
+        "CloudWatch Logs": usage.log_bytes / rates.GB * rates.LOG_GB,
+    }
+
+
+def idle_month(tick: Usage, survey: Usage, polled_queues: int, alarm_metrics: int) -> dict[str, float]:
+    ticks, surveys = (each * rates.HOURS_A_MONTH for each in (FIRINGS_AN_HOUR, SURVEYS_AN_HOUR))
+    surveying = dollars(survey)
+    month = {service: each * ticks + surveying[service] * surveys for service, each in dollars(tick).items()}
+    month["SQS"] += polled_queues * rates.IDLE_POLLS_AN_HOUR * rates.HOURS_A_MONTH * rates.SQS_REQUEST
+    return month | {
+        "EventBridge": (ticks + surveys) * rates.SCHEDULE_FIRING,
+        "Dashboard and alarms": rates.DASHBOARD_MONTH
+        + alarm_metrics * rates.ALARM_MONTH
+        + IDLE_METRICS * rates.METRIC_MONTH,
+    }
+
+
+def seconds_end_to_end(usage: Usage) -> float:
+    """For work such as a chain of tasks, in which each invocation waits for the one before."""
+    return usage.billed_seconds + usage.invocations * rates.DELIVERY_SECONDS
+
+
+def _gb_months(grown_by: float) -> float:
+    return max(grown_by, 0) / rates.GB * RETENTION_MONTHS
