@@ -5,7 +5,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from stillair import names
-from stillair.api.routes import console_dag, console_home
+from stillair.api.routes.console import dag as console_dag
+from stillair.api.routes.console import home as console_home
 from stillair.engine.serialized import SerializedDag
 from stillair.operations.dags import state as dags
 from stillair.operations.runs import grid

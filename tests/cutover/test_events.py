@@ -2,7 +2,7 @@
 
 import pytest
 
-from stillair.operations.cutover import delivering, switching
+from stillair.operations.cutover import backlog, switching
 from stillair.operations.dags.state import read_head, set_paused
 from tests.cutover.stand_in import StandIn, day
 from tests.cutover.test_cutover import DONE, command, cutover, lab_with_paused
@@ -41,7 +41,7 @@ def lab(tmp_path_factory):
 
 @pytest.fixture
 def airflow(monkeypatch):
-    monkeypatch.setattr(delivering, "LOOK_SECONDS", 0.01)
+    monkeypatch.setattr(backlog, "LOOK_SECONDS", 0.01)
     monkeypatch.setattr(switching, "PAUSE_TAKES_SECONDS", 0)
     with StandIn(3) as airflow:
         airflow.page = 2

@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import pytest
 
-from stillair.operations.cutover.values import length_of, stored_form
+from stillair.operations.cutover.translating import length_of, stored_form
 from stillair.sdk.serializing.xcom import TYPE_KEY, decode
 
 

@@ -18,7 +18,7 @@ from stillair.folders.settings import FolderSettings
 from stillair.local.play import publish_locally
 from stillair.local.settle import Watchers
 from stillair.local.stack import LocalStack
-from stillair.operations.cutover import delivering
+from stillair.operations.cutover import backlog
 from stillair.operations.cutover.backlog import Owed
 from stillair.operations.cutover.moves import MovedHead
 from stillair.operations.events import events, replaying
@@ -186,8 +186,8 @@ def stop_a_cutover_midway(store):
     now, head = store.runtime.now(), store.db.get(MovedHead, dag_key("moved"))
     asset = AssetDirectory(store).resolve("quarters")
     event = AssetEvent(id="airflow-1", asset=asset, timestamp=now, partition_key="2026-01")
-    with mock.patch.object(delivering, "ADMITTING_SECONDS", -1):
-        assert not delivering.deliver(store, "moved", [Owed(event, {"2026-02"})])
+    with mock.patch.object(backlog, "ADMITTING_SECONDS", -1):
+        assert not backlog.deliver(store, "moved", [Owed(event, {"2026-02"})])
     head.cutover, head.misses_events_after, head.has_backlog = "switching", now, True
     store.db.commit(head.save())
 

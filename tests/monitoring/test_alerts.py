@@ -13,7 +13,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 import pytest
 from moto.ses.models import ses_backends
 
-from stillair.notifier.posting import JSON, Receiver
+from stillair.notifier.receivers import JSON, Receiver
 from stillair.notifier.wording import Wording
 from stillair.records.alerts import Alert, Dispatch
 from stillair.runtime import Runtime, Settings

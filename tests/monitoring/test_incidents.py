@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 import pytest
 from botocore.exceptions import EndpointConnectionError
 
-from stillair.operations.stack.workers import Workers
+from stillair.operations.stack.queues import Workers
 from stillair.records.messages import Outgoing
 from stillair.store.database import Database
 from tests.harness import stillair_here

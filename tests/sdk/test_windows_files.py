@@ -7,7 +7,7 @@ import pytest
 from stillair.errors import StillairError
 from stillair.installing.files import named_in
 from stillair.operations.publishing.ignoring import Ignoring
-from stillair.operations.stack.exports import read_connections
+from stillair.operations.stack.secrets import read_connections
 
 
 def requirements(folder):

@@ -7,8 +7,8 @@ from typing import Annotated
 from pydantic import Field
 
 from stillair import limits
-from stillair.api.calls import Call
 from stillair.api.models.task_instances import TaskInstanceCollectionResponse, instance_responses
+from stillair.api.routing import Call
 from stillair.operations.dags.state import read_head
 from stillair.operations.runs.amending import RunPlan, apply_plans, await_applied
 from stillair.operations.runs.outlook import Instance, instances_of

@@ -13,8 +13,8 @@ from aws_lambda_powertools.event_handler.openapi.dependant import get_flat_param
 
 from stillair import exact_json, limits
 from stillair.api import routes
-from stillair.api.calls import Call
 from stillair.api.refusals import FieldError, Refusal, reply_to
+from stillair.api.routing import Call, Routes
 from stillair.errors import StillairError
 from stillair.operations.publishing.checking import suggestion
 
@@ -34,8 +34,10 @@ class Api(APIGatewayHttpResolver):
         self.use([_refuse_the_unheeded])
         self.exception_handler(Exception)(self._refuse)
         self.not_found(self._refuse_path)
-        for module in pkgutil.iter_modules(routes.__path__, f"{routes.__name__}."):
-            self.include_router(import_module(module.name).routes.router)
+        for module in pkgutil.walk_packages(routes.__path__, f"{routes.__name__}."):
+            for each in vars(import_module(module.name)).values():
+                if isinstance(each, Routes):
+                    self.include_router(each.router)
 
     @property
     def routes(self) -> list[Route]:

@@ -111,3 +111,15 @@ def is_found(name: str, pattern: str | None, prefixes: str | None) -> bool:
 def _alternatives(pattern: str) -> tuple[str, ...]:
     """An empty one is dropped, or a stray `|` would find, and so pause, every DAG."""
     return tuple(filter(None, map(str.strip, pattern.split("|")))) or (pattern,)
+
+
+UpdateMask = Annotated[list[str] | None, Query(max_length=10, description="The only fields to change.")]
+NoTeam = Annotated[None, Field(description="Stillair has no teams, so it must be null.")]
+
+
+def fields_to_update(body: BaseModel, mask: list[str] | None) -> set[str]:
+    known = type(body).model_fields
+    for name in mask or ():
+        if name not in known:
+            raise FieldError(("query", "update_mask"), f"{name!r} is none of {', '.join(known)}.", status=400)
+    return body.model_fields_set & set(mask or known)

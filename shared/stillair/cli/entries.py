@@ -9,8 +9,7 @@ from stillair.cli.options import confirm
 from stillair.cli.render.terminal import print_json, print_problems, say
 from stillair.errors import LimitError, NotFoundError, StillairError
 from stillair.operations.stack.connecting import Connection
-from stillair.operations.stack.exports import Export, Exported
-from stillair.operations.stack.unseen_secrets import note_of_unseen
+from stillair.operations.stack.secrets import Export, Exported, note_of_unseen
 from stillair.secrets.backends import AwsBackend
 from stillair.secrets.entries import Entry, Kind
 from stillair.secrets.unmasking import MaskedValueError, unmasked

@@ -5,7 +5,7 @@ import os
 import signal
 import urllib.request
 
-from stillair.launcher.fargate import MESSAGE_VARIABLE, log_stream_of, unpack
+from stillair.launcher import MESSAGE_VARIABLE, log_stream_of, unpack
 from stillair.runtime import Runtime
 from stillair.store.stack import Store
 from stillair.worker.jobs import work_on

@@ -4,8 +4,7 @@ from functools import partial
 from typing import Any
 
 from stillair.handlers.lambda_types import LambdaContext, LambdaEvent, handle_batch
-from stillair.launcher.fargate import Fargate, FargateQueue, message_of
-from stillair.launcher.launching import launch, note_stop
+from stillair.launcher import Fargate, FargateQueue, launch, message_of, note_stop
 from stillair.records.messages import JobMessage
 from stillair.runtime import Runtime
 from stillair.store.stack import Store

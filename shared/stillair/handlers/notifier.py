@@ -4,8 +4,7 @@ from typing import Any
 
 from stillair.handlers.lambda_types import LambdaContext, LambdaEvent, handle_batch
 from stillair.notifier.lineage import send_lineage
-from stillair.notifier.sending import send_next
-from stillair.notifier.trials import try_channels
+from stillair.notifier.sending import send_next, try_channels
 from stillair.records.keys import Kind
 from stillair.records.messages import Wake
 from stillair.runtime import Runtime

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from stillair.launcher.fargate import Task, log_stream_of
+from stillair.launcher import Task, log_stream_of
 from stillair.local.corrections import LOCK
 from stillair.local.functions import InvocationError, LocalFunction, Resting
 from stillair.local.pollers import Pollers

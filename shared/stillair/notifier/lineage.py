@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from stillair.errors import StillairError
-from stillair.notifier.posting import JSON, Receiver, as_json
+from stillair.notifier.receivers import JSON, Receiver, as_json
 from stillair.notifier.sending import LEASE
 from stillair.records.alerts import LineageBatch
 from stillair.records.keys import Key

@@ -1,13 +1,19 @@
-"""Emptying an outbox: claim a message, send it, and note how that went."""
+"""Sending alerts through their channels: an outbox's next message, or that of `stillair alerts test`."""
 
+import json
 from datetime import timedelta
 from functools import partial
 
-from stillair.engine.monitoring import QUIET_MINUTES
-from stillair.notifier.channels import channel_named, deliver
-from stillair.records.alerts import GAP, Dispatch, Outbox, PastDispatch
+from botocore.exceptions import BotoCoreError, ClientError
+
+from stillair.engine.monitoring import QUIET_MINUTES, TASK_EMAIL, TOPIC, Channel
+from stillair.errors import StillairError
+from stillair.limits import shorten
+from stillair.notifier.receivers import Webhook
+from stillair.notifier.wording import TEST_NAME, Wording
+from stillair.records.alerts import GAP, Alert, Dispatch, Outbox, PastDispatch, Trial
 from stillair.records.keys import Key
-from stillair.records.logs import SKEW
+from stillair.records.logs import SKEW, scheduler_url
 from stillair.store.stack import Store
 
 # Longer than the function's timeout.
@@ -33,6 +39,56 @@ def send_next(store: Store, key: Key) -> None:
     else:
         fields |= runtime.counted("AlertsUndelivered")
         runtime.log.warning("An alert was given up on", action="alert_undelivered", reason=error, **fields)
+
+
+def channel_named(store: Store, name: str, emails: list[str]) -> Channel | None:
+    if name == TASK_EMAIL:
+        return Channel(service="email", to=emails) if store.monitoring.email_from else None
+    return store.monitoring.channels.get(name)
+
+
+def deliver(store: Store, channel: Channel | None, dispatch: Dispatch) -> str | None:
+    """Returns why it failed, if it did."""
+    if channel is None:
+        return "The stack's settings do not have this channel. For a task's email, they need email_from."
+    send = {"sns": _publish, "email": _mail}.get(channel.service, _call_webhook)
+    try:
+        send(store, channel, Wording(store.runtime.settings.stack, dispatch))
+    except (StillairError, BotoCoreError, ClientError) as error:
+        return shorten(str(error), 500)
+    return None
+
+
+def try_channels(store: Store, key: Key) -> None:
+    trial, runtime = store.db.get(Trial, key), store.runtime
+    if trial is None or trial.results is not None:
+        return
+    trial.known_channels = list(store.monitoring.channels)
+    names = trial.known_channels if trial.channels is None else trial.channels
+    names = names + [TASK_EMAIL] * bool(trial.emails)
+    alert = Alert(
+        occasion="success",
+        at=runtime.now(),
+        dag_id=TEST_NAME,
+        reason="Someone ran `stillair alerts test`. Nothing is wrong.",
+        log_url=scheduler_url(runtime, {}, trial.at),
+    )
+    channels = (channel_named(store, name, trial.emails) for name in names)
+    dispatch = Dispatch(id=trial.id, alerts=[alert])
+    errors = runtime.parallel([partial(deliver, store, channel, dispatch) for channel in channels])
+    trial.results = dict(zip(names, errors, strict=True))
+    # In the history, so that `doctor` sees that a channel which failed has been put right.
+    delivered = (
+        PastDispatch(
+            at=runtime.now(),
+            channel=name,
+            emails=trial.emails if name == TASK_EMAIL else [],
+            dispatch=Dispatch(id=f"{trial.id}-{name}", alerts=[alert]),
+        )
+        for name, error in trial.results.items()
+        if error is None
+    )
+    store.db.commit(trial.put(), *(each.put() for each in delivered))
 
 
 def _claim(store: Store, key: Key) -> Outbox | None:
@@ -62,3 +118,28 @@ def _note_outcome(store: Store, key: Key, sent: Dispatch, error: str | None) -> 
         outbox.sending, outbox.not_before, writes = None, now + GAP, [past.put()]
     store.db.commit(outbox.save(), *writes)
     store.queues.send(outbox.letters(now))
+
+
+def _publish(store: Store, channel: Channel, wording: Wording) -> None:
+    (topic,), settings = channel.to, store.runtime.settings
+    store.runtime.client("sns").publish(
+        TopicArn=settings.topic if topic == TOPIC else topic,
+        Subject=wording.subject,
+        MessageStructure="json",
+        Message=json.dumps({"default": wording.text, "sms": wording.sms}),
+    )
+
+
+def _mail(store: Store, channel: Channel, wording: Wording) -> None:
+    subject, text = ({"Data": each, "Charset": "UTF-8"} for each in (wording.subject, wording.text))
+    store.runtime.client("sesv2").send_email(
+        FromEmailAddress=store.monitoring.email_from,
+        Destination={"ToAddresses": channel.to},
+        Content={"Simple": {"Subject": subject, "Body": {"Text": text}}},
+    )
+
+
+def _call_webhook(store: Store, channel: Channel, wording: Wording) -> None:
+    webhook = Webhook(store.runtime, *channel.to)
+    senders = {"slack": webhook.to_slack, "dingtalk": webhook.to_dingtalk, "sentry": webhook.to_sentry}
+    senders[channel.service](wording)

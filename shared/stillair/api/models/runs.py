@@ -1,9 +1,9 @@
-"""Runs in Airflow's shape."""
+"""Runs, in Airflow's shape and in the console's."""
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 from stillair.api.models.dags import DagVersionResponse, Versions, bundle_version
 from stillair.api.searches import Collection, seconds_between
@@ -44,6 +44,23 @@ class DAGRunResponse(Reply):
 
 class DAGRunCollectionResponse(Collection):
     dag_runs: list[DAGRunResponse]
+
+
+class BriefRun(Reply):
+    run_id: str
+    state: RunState
+    run_type: RunType
+    run_after: datetime
+    logical_date: datetime | None
+    partition_key: str | None
+    started_at: datetime | None
+    ended_at: datetime | None
+    version: int
+
+    @classmethod
+    def of(cls, run: Run, **more: object) -> Self:
+        own = run.model_dump(include={"state", "started_at", "ended_at"})
+        return cls.model_validate(run.facts.model_dump() | own | {"version": run.version.number} | more)
 
 
 def shown_confs(store: Store, runs: Sequence[Run]) -> list[dict[str, Any]]:

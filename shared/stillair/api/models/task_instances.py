@@ -2,19 +2,26 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime
-from typing import Any
+from enum import StrEnum
+from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
 from stillair.api.models.dags import DagVersionResponse, Versions
-from stillair.api.models.states import StateInReply
 from stillair.api.searches import Collection, seconds_between
 from stillair.api.shapes import Reply
+from stillair.engine.human_input import ShownState, WaitState
 from stillair.engine.identities import try_uuid
 from stillair.engine.states import TaskState
 from stillair.operations.runs.outlook import Instance
 from stillair.records.dags import DagHead
 from stillair.records.results import TryRecord
 from stillair.store.stack import Store
+
+if TYPE_CHECKING:
+    StateInReply = ShownState
+else:
+    # One enumeration of the stored states and those that are only shown. Generated clients know this name.
+    StateInReply = StrEnum("TaskState", {each.name: each.value for each in (*TaskState, *WaitState)})
 
 
 class TaskInstanceHistoryResponse(Reply):

@@ -1,1 +1,1 @@
-"""One module for each kind of thing. `api/app.py` serves every `routes` that it finds here."""
+"""One module for each subject. `api/app.py` serves every `Routes` that it finds here."""

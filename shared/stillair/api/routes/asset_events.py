@@ -8,7 +8,6 @@ from aws_lambda_powertools.event_handler.openapi.params import Query
 from pydantic import AfterValidator, Field
 
 from stillair import limits
-from stillair.api.calls import ThisCall
 from stillair.api.models.asset_events import (
     AssetEventCollectionResponse,
     AssetEventResponse,
@@ -16,7 +15,7 @@ from stillair.api.models.asset_events import (
     asset_number,
     asset_with,
 )
-from stillair.api.routing import AIRFLOW, Routes
+from stillair.api.routing import AIRFLOW, Routes, ThisCall
 from stillair.api.shapes import (
     PAGE_DEFAULT,
     Body,

@@ -1,4 +1,4 @@
-"""Assets and aliases, and the assets whose events wait at a DAG."""
+"""Assets and aliases, their lineage, and the assets whose events wait at a DAG."""
 
 from collections.abc import Callable, Sequence
 from datetime import datetime
@@ -8,13 +8,13 @@ from typing import Annotated, Any, Literal
 
 from aws_lambda_powertools.event_handler.openapi.params import Path, Query
 
-from stillair.api.calls import ThisCall
 from stillair.api.models.asset_events import asset_number, asset_with, event_number
 from stillair.api.refusals import FieldError
-from stillair.api.routing import AIRFLOW, Routes
+from stillair.api.routing import AIRFLOW, OWN, Routes, ThisCall
 from stillair.api.shapes import (
     PAGE_DEFAULT,
     Limit,
+    MaybeId,
     MaybeMoment,
     MaybePattern,
     Offset,
@@ -29,6 +29,7 @@ from stillair.engine.identities import number_for
 from stillair.engine.watchers import trigger_id
 from stillair.errors import NotFoundError
 from stillair.events.assets import AssetEvent
+from stillair.limits import OBJECT_KEY_BYTES
 from stillair.operations.dags.state import display_names, read_head
 from stillair.operations.events.assets import (
     Catalogue,
@@ -40,6 +41,7 @@ from stillair.operations.events.assets import (
     queued_assets,
 )
 from stillair.operations.events.history import last_event_of
+from stillair.operations.events.lineage import Lineage, stack_lineage, with_events
 from stillair.operations.events.watchers import WatcherView, list_watchers
 from stillair.secrets.masking import redacted
 from stillair.store.stack import Store
@@ -51,6 +53,8 @@ ORDERS: dict[str, Callable[[KnownAsset], Any]] = {
     "id": lambda asset: asset_number(asset.form.name),
     **{name: attrgetter(f"form.{name}") for name in ("name", "uri", "group")},
 }
+
+lineage_routes = Routes(OWN, "Lineage")
 
 
 class DagScheduleAssetReference(Reply):
@@ -210,6 +214,31 @@ def get_dag_asset_queued_event(
         if each.asset_id == asset_id:
             return each
     raise NotFoundError(f"No event of the asset {asset_id} waits at {dag_id}.")
+
+
+@lineage_routes.get("/lineage")
+def get_lineage(
+    call: ThisCall,
+    dag_id: MaybeId = None,
+    asset: Annotated[
+        str | None, Query(min_length=1, max_length=2 * OBJECT_KEY_BYTES, description="A name, URI or alias.")
+    ] = None,
+    direction: Annotated[Literal["both", "upstream", "downstream"], Query()] = "both",
+    depth: Annotated[
+        int | None, Query(ge=1, description="In edges. From one DAG to the next is two.")
+    ] = None,
+) -> Lineage:
+    """The graph of DAGs and assets: all of it, or what is around one of them"""
+    if dag_id and asset:
+        raise FieldError(("query", "asset"), "Give dag_id or asset, not both.")
+    if not (dag_id or asset) and (depth or direction != "both"):
+        raise FieldError(("query", "depth" if depth else "direction"), "It needs dag_id or asset.")
+    graph = stack_lineage(call.store)
+    centre = graph.dag(dag_id) if dag_id else graph.asset(asset) if asset else None
+    shown = (
+        graph.around(centre, direction != "downstream", direction != "upstream", depth) if centre else graph
+    )
+    return with_events(call.store, graph, shown)
 
 
 def _queued(store: Store, dag_ids: Sequence[str], before: datetime | None) -> list[QueuedEventResponse]:

@@ -9,10 +9,9 @@ from aws_lambda_powertools.event_handler.openapi.params import Path
 from pydantic import Field
 
 from stillair import limits
-from stillair.api.calls import Call, ThisCall
 from stillair.api.models.runs import without_secrets_of
 from stillair.api.refusals import FieldError
-from stillair.api.routing import AIRFLOW, Routes
+from stillair.api.routing import AIRFLOW, Call, Routes, ThisCall
 from stillair.api.shapes import (
     PAGE_DEFAULT,
     Body,

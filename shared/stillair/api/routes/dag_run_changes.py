@@ -6,11 +6,10 @@ from aws_lambda_powertools.event_handler.openapi.params import Query
 
 from stillair.actions.runs import RunIdError
 from stillair.api.amendments import Note, carry_out, touched_by
-from stillair.api.calls import ThisCall
 from stillair.api.models.runs import DAGRunResponse, run_response, without_secrets_of
 from stillair.api.models.task_instances import TaskInstanceCollectionResponse
 from stillair.api.refusals import FieldError
-from stillair.api.routing import AIRFLOW, Routes
+from stillair.api.routing import AIRFLOW, Routes, ThisCall
 from stillair.api.shapes import Body, DagDate, Id, PathId
 from stillair.engine.params import ParamValidationError
 from stillair.engine.states import RunState

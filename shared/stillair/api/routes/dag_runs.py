@@ -11,7 +11,6 @@ from aws_lambda_powertools.event_handler.openapi.params import Query
 from pydantic import Field
 
 from stillair import limits
-from stillair.api.calls import ThisCall
 from stillair.api.models.asset_events import AssetEventCollectionResponse, asset_event_responses
 from stillair.api.models.dags import Dags, bundle_version, heads_for
 from stillair.api.models.runs import (
@@ -21,7 +20,7 @@ from stillair.api.models.runs import (
     run_responses,
     shown_confs,
 )
-from stillair.api.routing import AIRFLOW, Routes
+from stillair.api.routing import AIRFLOW, Routes, ThisCall
 from stillair.api.searches import (
     ANY,
     MOST_VALUES,

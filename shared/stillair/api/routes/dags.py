@@ -8,7 +8,6 @@ from typing import Annotated, Any, Literal
 
 from aws_lambda_powertools.event_handler.openapi.params import Query
 
-from stillair.api.calls import ThisCall
 from stillair.api.models.dags import (
     DAGCollectionResponse,
     DAGResponse,
@@ -19,7 +18,7 @@ from stillair.api.models.dags import (
     shown_schema,
 )
 from stillair.api.refusals import FieldError
-from stillair.api.routing import AIRFLOW, Routes
+from stillair.api.routing import AIRFLOW, Routes, ThisCall
 from stillair.api.searches import Paged, Pattern, RunStateName, Several
 from stillair.api.shapes import Body, PathId, Reply, matches, ordered, page
 from stillair.engine.claims import runs_gate

@@ -7,8 +7,7 @@ from aws_lambda_powertools.event_handler import Request, Response
 from aws_lambda_powertools.event_handler.openapi.exceptions import RequestValidationError
 from aws_lambda_powertools.event_handler.openapi.params import Path, Query
 
-from stillair.api.calls import ThisCall
-from stillair.api.routing import OWN, Routes
+from stillair.api.routing import OWN, Routes, ThisCall
 from stillair.api.shapes import PAGE_DEFAULT, Limit, Offset, Reply, page
 from stillair.folders.reports import Problem
 from stillair.operations.publishing import definitions

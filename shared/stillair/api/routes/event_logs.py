@@ -7,8 +7,7 @@ from typing import Annotated
 
 from aws_lambda_powertools.event_handler.openapi.params import Path, Query
 
-from stillair.api.calls import ThisCall
-from stillair.api.routing import AIRFLOW, Routes
+from stillair.api.routing import AIRFLOW, Routes, ThisCall
 from stillair.api.shapes import (
     PAGE_DEFAULT,
     Limit,

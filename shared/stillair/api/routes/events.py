@@ -1,5 +1,7 @@
-"""Sending events with Stillair's own body, what became of one, and replay."""
+"""Stillair's own routes for events: sending, showing and replaying them, and those that were rejected."""
 
+from collections.abc import Sequence
+from datetime import datetime
 from typing import Annotated, Any
 
 from aws_lambda_powertools.event_handler.openapi.params import Query
@@ -7,25 +9,28 @@ from pydantic import Field, GetJsonSchemaHandler
 from pydantic_core import CoreSchema
 
 from stillair import limits
-from stillair.api.calls import ThisCall
 from stillair.api.refusals import FieldError
-from stillair.api.routing import OWN, Routes
-from stillair.api.shapes import Body, Id, Reply
+from stillair.api.routing import OWN, Routes, ThisCall
+from stillair.api.shapes import PAGE_DEFAULT, Body, Id, Limit, MaybeId, Offset, Reply, page
 from stillair.errors import NotFoundError
 from stillair.events.bodies import BadEventError, EventBody
 from stillair.operations.dags.dates import dates_of
 from stillair.operations.events import replaying
-from stillair.operations.events.events import EventView, show_event
+from stillair.operations.events.events import EventView, RejectedView, dismiss, show_event
 from stillair.operations.events.files import Line, check_repeat
 from stillair.operations.events.previews import EventsPreview, preview_events
-from stillair.operations.events.replaying import PastEvent
+from stillair.operations.events.replaying import PastEvent, choose_rejected, resend
 from stillair.operations.events.sending import check_assets, send_bodies
+from stillair.records.events import StoredEvent, event_key
 from stillair.secrets.masking import redacted, redacted_message
 from stillair.store.stack import Store
 
 routes = Routes(OWN, "Event")
 
 ARRIVAL = "A date or time of arrival, in the zone of the DAG's partitions, or its own."
+
+SENT_AT_ONCE = 25
+DISMISSED_AT_ONCE = 100
 
 
 class SentEvent(EventBody):
@@ -38,14 +43,6 @@ class SentEvent(EventBody):
         found = handler(schema)
         _split_types(handler.resolve_ref_schema(found))
         return found
-
-
-def _split_types(schema: dict[str, Any]) -> None:
-    """Powertools takes no list of types."""
-    for child in (*schema.get("properties", {}).values(), *schema.get("anyOf", ())):
-        _split_types(child)
-    if isinstance(schema.get("type"), list):
-        schema["anyOf"] = [{"type": each} for each in schema.pop("type")]
 
 
 class SendEventsBody(Body):
@@ -73,6 +70,40 @@ class ReplayBody(Body):
 class ReplayResponse(Reply):
     dry_run: bool
     events: list[PastEvent]
+
+
+class RejectedEvent(Reply):
+    id: str
+    received_at: datetime | None
+    dag_id: str | None = Field(description="The consumer that rejected it. Null if the stack did.")
+    asset: str | None
+    partition_key: str | None
+    reason: str | None
+
+
+class RejectedEventCollection(Reply):
+    events: list[RejectedEvent]
+    total_entries: int
+
+
+class ResendEventsBody(Body):
+    ids: list[Id] | None = Field(None, min_length=1, max_length=limits.LISTED_REJECTIONS)
+    dag_id: Id | None = None
+    dry_run: bool = False
+
+
+class ResendEventsResponse(Reply):
+    dry_run: bool
+    events: list[RejectedEvent]
+    left: int = Field(description="How many there was no time to send.")
+
+
+class DismissEventsBody(ResendEventsBody):
+    pass
+
+
+class DismissEventsResponse(ResendEventsResponse):
+    left: int = Field(description="How many there was no time to dismiss.")
 
 
 @routes.post("/events")
@@ -122,6 +153,67 @@ def replay_events(call: ThisCall, body: ReplayBody) -> ReplayResponse:
     return ReplayResponse(dry_run=body.dry_run, events=events)
 
 
+@routes.get("/rejectedEvents")
+def get_rejected_events(
+    call: ThisCall, dag_id: MaybeId = None, limit: Limit = PAGE_DEFAULT, offset: Offset = 0
+) -> RejectedEventCollection:
+    """The latest 1,000 rejections, newest first
+
+    An event that several consumers rejected is listed for each.
+    """
+    found = choose_rejected(call.store, dag_id=dag_id, most=limits.LISTED_REJECTIONS)[::-1]
+    shown = _responses(call.store, page(found, limit, offset))
+    return RejectedEventCollection(events=shown, total_entries=len(found))
+
+
+@routes.post("/rejectedEvents/resend")
+def resend_rejected_events(call: ThisCall, body: ResendEventsBody) -> ResendEventsResponse:
+    """Try rejected events again, after a fix
+
+    It takes those with these `ids`, or all, of the latest 1,000. One that still fails stays rejected.
+    """
+    store = call.store
+    found = choose_rejected(store, body.ids or (), body.dag_id, limits.LISTED_REJECTIONS)
+    # A consumer's go together, so that it judges a partition once it has them all.
+    sent, left = [each for each in found if each.dag_id], [each for each in found if not each.dag_id]
+    if body.dry_run:
+        return ResendEventsResponse(dry_run=True, events=_responses(store, [*sent, *left]), left=0)
+    resend(store, sent)
+    while left and call.seconds_left:
+        batch, left = left[:SENT_AT_ONCE], left[SENT_AT_ONCE:]
+        resend(store, batch)
+        sent += batch
+    call.facts["count"] = len(sent)
+    return ResendEventsResponse(dry_run=False, events=_responses(store, sent), left=len(left))
+
+
+@routes.post("/rejectedEvents/dismiss")
+def dismiss_rejected_events(call: ThisCall, body: DismissEventsBody) -> DismissEventsResponse:
+    """Take rejected events off the list
+
+    It takes those with these `ids`, or all of the latest 1,000. Each keeps its fate, and can be resent by id.
+    """
+    store, count = call.store, 0
+    found = choose_rejected(store, body.ids or (), body.dag_id, limits.LISTED_REJECTIONS)
+    if body.dry_run:
+        return DismissEventsResponse(dry_run=True, events=_responses(store, found), left=0)
+    while (batch := found[count : count + DISMISSED_AT_ONCE]) and call.seconds_left:
+        dismiss(store, batch)
+        count += len(batch)
+    call.facts["count"] = count
+    return DismissEventsResponse(
+        dry_run=False, events=_responses(store, found[:count]), left=len(found) - count
+    )
+
+
+def _split_types(schema: dict[str, Any]) -> None:
+    """Powertools takes no list of types."""
+    for child in (*schema.get("properties", {}).values(), *schema.get("anyOf", ())):
+        _split_types(child)
+    if isinstance(schema.get("type"), list):
+        schema["anyOf"] = [{"type": each} for each in schema.pop("type")]
+
+
 def _checked(store: Store, events: list[SentEvent]) -> list[Line]:
     """Each has an id before it is sent, so that a retry within boto3 counts once."""
     prefix, lines, first_with_id, assets = f"api-{store.runtime.token()}", [], dict[str, Line](), set[str]()
@@ -138,3 +230,9 @@ def _checked(store: Store, events: list[SentEvent]) -> list[Line]:
             raise FieldError(("body", "events", number, "asset"), str(error), status=404) from None
         assets.add(event.asset)
     return lines
+
+
+def _responses(store: Store, found: Sequence[RejectedView]) -> list[RejectedEvent]:
+    stored = store.db.get_all(StoredEvent, [event_key(each.id) for each in found])
+    times = {each.id: each.received_at for each in stored}
+    return [RejectedEvent(**redacted(each.model_dump()), received_at=times.get(each.id)) for each in found]

@@ -8,7 +8,6 @@ from typing import Annotated, Any
 from aws_lambda_powertools.event_handler.openapi.params import Query
 from pydantic import Field
 
-from stillair.api.calls import ThisCall
 from stillair.api.models.dags import heads_for
 from stillair.api.models.task_instances import (
     TaskInstanceHistoryResponse,
@@ -21,7 +20,7 @@ from stillair.api.refusals import Refusal
 from stillair.api.routes.task_instance_details import MAPPED, PathNumber
 from stillair.api.routes.task_instances import ORDERS as INSTANCE_ORDERS
 from stillair.api.routes.task_instances import StateName
-from stillair.api.routing import AIRFLOW, Routes
+from stillair.api.routing import AIRFLOW, Routes, ThisCall
 from stillair.api.searches import ANY, COMPARISONS, Counted, Paged, Pattern, Several, is_among
 from stillair.api.shapes import Body, Moment, PathId, Reply, matches, ordered, page
 from stillair.engine.human_input import User

@@ -1,21 +1,27 @@
-"""The stack's health and version."""
+"""What a client can ask about the stack itself: its health, its version, its API, and who is calling."""
 
-from typing import Literal
+from datetime import datetime
+from typing import Any, Literal, cast
 
 from botocore.exceptions import BotoCoreError, ClientError
 from pydantic import Field
 
-from stillair.api.calls import ThisCall
-from stillair.api.routing import AIRFLOW, Routes
+from stillair.api.app import Api
+from stillair.api.openapi import document
+from stillair.api.routing import AIRFLOW, OWN, Routes, ThisCall
 from stillair.api.shapes import Reply
 from stillair.compat.modules import AIRFLOW_VERSION
 from stillair.errors import StillairError
-from stillair.operations.stack.ticking import Ticking, ticking
+from stillair.operations.stack.health import Ticking, ticking
 from stillair.release import library_digest
 
 routes = Routes(AIRFLOW, "Monitor")
 
 Health = Literal["healthy", "unhealthy"]
+
+caller_routes = Routes(OWN, "Caller")
+
+document_routes = Routes("", "OpenAPI")
 
 
 class BaseInfoResponse(Reply):
@@ -49,6 +55,12 @@ class VersionInfo(Reply):
     git_version: str = Field(description="stillair:DIGEST, the digest being that of the deployed code.")
 
 
+class Caller(Reply):
+    user: str
+    stack: str
+    now: datetime
+
+
 @routes.get("/monitor/health")
 def get_health(call: ThisCall) -> HealthInfoResponse:
     """Whether DynamoDB answers, and the scheduler has ticked in the last three minutes
@@ -77,3 +89,25 @@ def get_version(call: ThisCall) -> VersionInfo:
     """The version of Airflow's API that is followed, and which Stillair is deployed"""
     digest = call.store.runtime.cached("library digest", library_digest)
     return VersionInfo(version=AIRFLOW_VERSION, git_version=f"stillair:{digest}")
+
+
+@caller_routes.get("/me")
+def get_caller(call: ThisCall) -> Caller:
+    """The caller's ARN, the stack's name and its time"""
+    runtime = call.store.runtime
+    return Caller(user=call.user, stack=runtime.settings.stack, now=runtime.now())
+
+
+@caller_routes.post("/me/operator", status=204, only_reads=True)
+def check_operator() -> None:
+    """Find out whether the caller may make changes
+
+    It does nothing. IAM refuses it to a viewer.
+    """
+
+
+@document_routes.get("/openapi.json")
+def get_openapi(call: ThisCall) -> dict[str, Any]:
+    """This document"""
+    api = cast(Api, document_routes.router.api_resolver)
+    return call.store.runtime.cached("openapi", lambda: document(api))

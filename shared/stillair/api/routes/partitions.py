@@ -6,9 +6,8 @@ from aws_lambda_powertools.event_handler.openapi.params import Query
 from pydantic import Field
 
 from stillair import limits
-from stillair.api.calls import ThisCall
 from stillair.api.refusals import FieldError
-from stillair.api.routing import OWN, Routes
+from stillair.api.routing import OWN, Routes, ThisCall
 from stillair.api.shapes import Body, Id, MaybeId, QueryId, Reply
 from stillair.engine.tries import RunFacts
 from stillair.errors import ConflictError
@@ -16,6 +15,7 @@ from stillair.operations.partitions import overruling, refreshing
 from stillair.operations.partitions.calendars import Calendar, read_calendar
 from stillair.operations.partitions.details import PartitionDetail, show_partition
 from stillair.operations.partitions.overruling import Wait
+from stillair.operations.partitions.partitioned import Listed, needing_attention, partitioned_subjects
 from stillair.operations.partitions.pending import Pending, pending_partitions
 from stillair.operations.partitions.refreshing import Rerun
 from stillair.operations.partitions.subjects import Subject, find_subject
@@ -24,6 +24,8 @@ from stillair.store.stack import Store
 routes = Routes(OWN, "Partition")
 
 RANGE_END = "A year, month, date, time or key, in the keys' zone. Both ends count."
+
+console_routes = Routes(OWN, "Console")
 
 
 class RefreshBody(Body):
@@ -56,6 +58,10 @@ class DropResponse(Reply):
 
 class FireResponse(DropResponse):
     run: RunFacts | None
+
+
+class PartitionedSubjects(Reply):
+    subjects: list[Listed]
 
 
 @routes.get("/partitions/calendar")
@@ -123,6 +129,18 @@ def drop_partition(call: ThisCall, body: OverruleBody) -> DropResponse:
     if not body.dry_run:
         overruling.drop(call.store, wait)
     return DropResponse(dry_run=body.dry_run, **wait.model_dump())
+
+
+@console_routes.get("/console/partitioned")
+def get_partitioned_subjects(call: ThisCall) -> PartitionedSubjects:
+    """The DAGs and assets that have partitions"""
+    return PartitionedSubjects(subjects=partitioned_subjects(call.store))
+
+
+@console_routes.get("/console/partitioned/attention")
+def get_partitions_needing_attention(call: ThisCall) -> Pending:
+    """The partitions that wait, are stale or are late, and those whose run failed in the last week"""
+    return needing_attention(call.store)
 
 
 def _subject(store: Store, dag_id: str | None, asset: str | None) -> Subject:

@@ -6,24 +6,25 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from stillair import limits
-from stillair.api.calls import ThisCall
 from stillair.api.refusals import FieldError
-from stillair.api.routing import AIRFLOW, Routes
+from stillair.api.routing import AIRFLOW, Routes, ThisCall
 from stillair.api.shapes import (
     PAGE_DEFAULT,
     Body,
     Id,
     Limit,
     MaybePattern,
+    NoTeam,
     Offset,
     OrderBy,
     PathId,
     Reply,
+    UpdateMask,
+    fields_to_update,
     is_found,
     ordered,
     page,
 )
-from stillair.api.updates import NoTeam, UpdateMask, fields_to_update
 from stillair.errors import ConflictError
 from stillair.operations.stack import pools
 from stillair.operations.stack.pools import DESCRIPTION_CHARACTERS, UNLIMITED, LimitView

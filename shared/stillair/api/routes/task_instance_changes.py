@@ -9,10 +9,9 @@ from pydantic import Field
 
 from stillair import limits
 from stillair.api.amendments import Note, carry_out, touched_by
-from stillair.api.calls import Call, ThisCall
 from stillair.api.models.task_instances import TaskInstanceCollectionResponse
 from stillair.api.refusals import FieldError
-from stillair.api.routing import AIRFLOW, Routes
+from stillair.api.routing import AIRFLOW, Call, Routes, ThisCall
 from stillair.api.shapes import Body, DagDate, Id, PathId
 from stillair.engine.instances import UNMAPPED
 from stillair.engine.states import TaskState

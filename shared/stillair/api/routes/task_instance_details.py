@@ -4,7 +4,6 @@ from typing import Annotated
 
 from aws_lambda_powertools.event_handler.openapi.params import Path, Query
 
-from stillair.api.calls import ThisCall
 from stillair.api.models.task_instances import (
     TaskInstanceHistoryResponse,
     TaskInstanceResponse,
@@ -12,7 +11,7 @@ from stillair.api.models.task_instances import (
     try_response,
     versions_of,
 )
-from stillair.api.routing import AIRFLOW, Routes
+from stillair.api.routing import AIRFLOW, Routes, ThisCall
 from stillair.api.shapes import PathId, Reply
 from stillair.engine.instances import UNMAPPED
 from stillair.engine.states import TaskState

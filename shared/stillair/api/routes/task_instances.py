@@ -10,11 +10,10 @@ from aws_lambda_powertools.event_handler.openapi.params import Query
 from pydantic import field_validator
 
 from stillair import limits
-from stillair.api.calls import ThisCall
 from stillair.api.models.dags import heads_for
 from stillair.api.models.task_instances import TaskInstanceCollectionResponse, instance_responses
 from stillair.api.refusals import FieldError
-from stillair.api.routing import AIRFLOW, Routes
+from stillair.api.routing import AIRFLOW, Routes, ThisCall
 from stillair.api.searches import (
     ANY,
     Batch,

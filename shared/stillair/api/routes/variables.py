@@ -5,27 +5,27 @@ from typing import Any
 
 from pydantic import Field
 
-from stillair.api.calls import Call, ThisCall
 from stillair.api.refusals import FieldError
-from stillair.api.routing import AIRFLOW, Routes
+from stillair.api.routing import AIRFLOW, Call, Routes, ThisCall
 from stillair.api.shapes import (
     PAGE_DEFAULT,
     Body,
     Id,
     Limit,
     MaybePattern,
+    NoTeam,
     Offset,
     OrderBy,
     PathId,
     Reply,
+    UpdateMask,
+    fields_to_update,
     is_found,
     ordered,
     page,
 )
-from stillair.api.updates import NoTeam, UpdateMask, fields_to_update
 from stillair.errors import ConflictError, LimitError, NotFoundError
-from stillair.operations.stack.exports import as_storable_json
-from stillair.operations.stack.unseen_secrets import note_of_unseen
+from stillair.operations.stack.secrets import as_storable_json, note_of_unseen
 from stillair.secrets.backends import DESCRIPTION_CHARACTERS, AwsBackend
 from stillair.secrets.entries import Entry
 from stillair.secrets.masking import MASK, redacted

@@ -5,8 +5,7 @@ from typing import Annotated
 from aws_lambda_powertools.event_handler.openapi.params import Query
 
 from stillair import limits
-from stillair.api.calls import ThisCall
-from stillair.api.routing import OWN, Routes
+from stillair.api.routing import OWN, Routes, ThisCall
 from stillair.api.shapes import MaybeId, QueryId
 from stillair.operations.why import Explanation, explain
 

@@ -8,10 +8,9 @@ from typing import Annotated, Any
 from aws_lambda_powertools.event_handler.openapi.params import Query
 
 from stillair import limits
-from stillair.api.calls import ThisCall
 from stillair.api.refusals import FieldError, Refusal
 from stillair.api.routes.logs import INSTANCE, MapIndex
-from stillair.api.routing import AIRFLOW, Routes
+from stillair.api.routing import AIRFLOW, Routes, ThisCall
 from stillair.api.searches import ANY
 from stillair.api.shapes import (
     PAGE_DEFAULT,

@@ -22,7 +22,7 @@ from stillair.cli.options import json_option, on_stack, yes_option
 from stillair.cli.render.terminal import print_fields, print_json, print_problems, print_table, say
 from stillair.errors import StillairError
 from stillair.operations.stack.connecting import Connection
-from stillair.operations.stack.exports import read_connections
+from stillair.operations.stack.secrets import read_connections
 from stillair.secrets.connection_formats import FIELDS, ConnectionFields, ConnectionFormError
 from stillair.secrets.entries import Entry, storable_json
 from stillair.secrets.masking import redacted

@@ -21,7 +21,7 @@ from stillair.cli.entries import (
 from stillair.cli.options import confirm, json_option, on_stack, yes_option
 from stillair.cli.render.terminal import plain, print_json, print_table, say
 from stillair.operations.stack.connecting import Connection
-from stillair.operations.stack.exports import as_storable_json, read_variables
+from stillair.operations.stack.secrets import as_storable_json, read_variables
 from stillair.secrets.entries import Entry
 from stillair.secrets.masking import redacted
 

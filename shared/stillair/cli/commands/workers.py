@@ -14,7 +14,7 @@ from stillair.cli.render.tables import instance_label
 from stillair.cli.render.terminal import badge, console, print_json, titled_table
 from stillair.limits import shorten
 from stillair.operations.stack.connecting import Connection
-from stillair.operations.stack.workers import FAILURES_SHOWN, QueueView, RecentFailure, Workers
+from stillair.operations.stack.queues import FAILURES_SHOWN, QueueView, RecentFailure, Workers
 from stillair.store.activity import ActiveTask
 from stillair.times import as_duration
 

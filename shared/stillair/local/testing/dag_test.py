@@ -16,7 +16,7 @@ from stillair.local.testing.imports import dag_folder_of
 from stillair.local.testing.results import DagRun
 from stillair.local.testing.tester import DagTester
 from stillair.operations.publishing.checking import Checked
-from stillair.operations.stack.exports import read_connections, read_variables
+from stillair.operations.stack.secrets import read_connections, read_variables
 from stillair.sdk import airflow2
 from stillair.sdk.authoring import scope
 from stillair.sdk.authoring.values import NOTSET, Unset, as_utc_time

@@ -34,7 +34,7 @@ from stillair.operations.publishing.checking import Checked, check, suggestion
 from stillair.operations.publishing.publishing import Options
 from stillair.operations.runs.human_input import RequestView, read_request, view_of, waiting_requests
 from stillair.operations.stack import pools
-from stillair.operations.stack.exports import as_storable_json, connection_text
+from stillair.operations.stack.secrets import as_storable_json, connection_text
 from stillair.records.gates import read_gate
 from stillair.records.keys import Kind
 from stillair.records.messages import Wake

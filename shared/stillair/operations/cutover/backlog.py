@@ -1,14 +1,15 @@
-"""The asset events that a consumer in Airflow has yet to take, as far as its API tells."""
+"""The asset events that a consumer has yet to take in Airflow: finding them, and bringing them here."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from functools import cache
+from functools import cache, partial
 from itertools import takewhile
 
 from stillair import exact_json, limits
-from stillair.documents import Document, JsonObject, digest
+from stillair.documents import Document, JsonObject, Payload, digest
 from stillair.engine.partitions.collecting import inputs_fed_by
 from stillair.engine.serialized import AssetSchedule
 from stillair.errors import NotFoundError, StillairError
@@ -16,7 +17,15 @@ from stillair.events.assets import AssetEvent, EventSource, SerializedAsset
 from stillair.operations.cutover.airflow import Airflow
 from stillair.operations.cutover.replies import TheirAsset, TheirEvent, TheirPartition
 from stillair.records.assets import AssetDirectory
+from stillair.records.events import event_key
+from stillair.records.keys import Kind
+from stillair.records.messages import Wake
+from stillair.records.partitions import Arrival, Partition, firing_prefix, partition_owner
+from stillair.rules.events.routing import Consumer, Route, find_routes
+from stillair.scheduler.keeping import event_writes, stored_event
+from stillair.scheduler.replaying import new_replay
 from stillair.secrets.masking import MASK
+from stillair.store.database import LostRaceError
 from stillair.store.stack import Store
 
 ID_PREFIX = "airflow-"
@@ -30,6 +39,10 @@ MASKED = "Airflow's API hides values in the extras of these events, so they have
 NO_EXTRA = "The extras of these events are past the limits, and are left out"
 BY_ALIAS = "Airflow's API does not say which events came through an alias, so all of these count as its own"
 NO_DATE = "The runs that emitted these events are gone from Airflow, so the events have no partition_date"
+
+# For the scheduler to admit them. It is more than the check that makes up for a lost wake can take.
+ADMITTING_SECONDS = 180
+LOOK_SECONDS = 0.2
 
 
 class Waiting(Document):
@@ -176,6 +189,57 @@ class Backlog:
         self.losses.setdefault(loss, set()).add(name)
 
 
+def deliver(store: Store, dag_id: str, owed: Collection[Owed]) -> bool:
+    """Whether they all count by now. Repeating it adds nothing, since an event counts once."""
+    if not owed:
+        return True
+    runtime, events = store.runtime, sorted((each.event for each in owed), key=lambda each: each.timestamp)
+    stored = store.db.read(event_key(each.id) for each in events)
+    runtime.parallel([partial(_keep, store, each) for each in events if event_key(each.id) not in stored])
+    handover = new_replay(store, dag_id, [each.id for each in events])
+    if keys := {each.event.id: sorted(each.keys) for each in owed if each.keys}:
+        handover.only_keys = store.blobs.of(handover.key).pack(keys)
+    store.db.transact(handover.save())
+    store.queues.wake([Wake(key=handover.key)])
+    give_up_at = runtime.elapsed() + ADMITTING_SECONDS
+    while store.db.read([handover.key]):
+        if runtime.elapsed() > give_up_at:
+            return False
+        runtime.sleep(LOOK_SECONDS)
+    return True
+
+
+def misplaced(store: Store, consumer: Consumer, owed: Collection[Owed]) -> set[str]:
+    """Events that the mapper here does not send where Airflow's did. One's own mapper cannot be asked."""
+    routes = [Route(each.event, Payload()) for each in owed]
+    find_routes(store, consumer, routes, None, is_live=False)
+    return {
+        f"{each.event.asset.name} {each.event.partition_key}"
+        for each, route in zip(owed, routes, strict=True)
+        if route.answer.refusal
+        or (route.answer.placements and (each.keys or set()) - {one.key for one in route.answer.placements})
+    }
+
+
+def outdated(store: Store, dag_id: str, owed: Collection[str]) -> list[Partition]:
+    """The partitions that wait with an event from an earlier switch which Airflow has taken since."""
+
+    def is_outdated(partition: Partition) -> bool:
+        owner, prefix = partition_owner(dag_id, partition.partition_key), firing_prefix(partition.firing)
+        ids = (each.event_id for each in store.db.records(Arrival, Kind.ARRIVAL, owner, prefix))
+        return any(each.startswith(ID_PREFIX) and each not in owed for each in ids)
+
+    partitions = store.db.records(Partition, Kind.PARTITION, dag_id)
+    return [each for each in partitions if each.collection.inputs and is_outdated(each)]
+
+
 def _has_mask(value: object) -> bool:
     inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
     return (isinstance(value, str) and MASK in value) or any(map(_has_mask, inner))
+
+
+def _keep(store: Store, event: AssetEvent) -> None:
+    stored = stored_event(store, event)
+    stored.kept_since = store.runtime.now()
+    with suppress(LostRaceError):  # Another consumer's move has stored it.
+        store.db.commit(*event_writes(event, stored))

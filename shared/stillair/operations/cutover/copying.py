@@ -15,8 +15,7 @@ from stillair.errors import LimitError
 from stillair.operations.cutover.airflow import Airflow
 from stillair.operations.cutover.replies import TheirInstance, TheirRun
 from stillair.operations.cutover.server import ReplyError
-from stillair.operations.cutover.translating import jobs_for, with_xcoms
-from stillair.operations.cutover.values import stored_form
+from stillair.operations.cutover.translating import jobs_for, stored_form, with_xcoms
 from stillair.records.backfills import latest_run_write
 from stillair.records.dags import DagHead
 from stillair.records.history import all_jobs

@@ -11,9 +11,8 @@ from stillair.documents import Document, Instant
 from stillair.engine.planning import plan
 from stillair.engine.states import RunType
 from stillair.errors import NotFoundError
-from stillair.operations.cutover import delivering
 from stillair.operations.cutover.airflow import Airflow
-from stillair.operations.cutover.backlog import BEGINNING, Backlog, Waiting
+from stillair.operations.cutover.backlog import BEGINNING, Backlog, Waiting, deliver, misplaced, outdated
 from stillair.operations.cutover.comparing import differences, last_scheduled
 from stillair.operations.cutover.copying import History
 from stillair.operations.cutover.replies import TheirDag, TheirInstance, TheirRun
@@ -159,7 +158,7 @@ class Move:
         if self._backlog is None or self.owner not in ("switching", "neither"):
             return
         owed = self._backlog.owed.values()
-        if not (self._options.dry_run or delivering.deliver(self._store, self.report.dag_id, owed)):
+        if not (self._options.dry_run or deliver(self._store, self.report.dag_id, owed)):
             self.report.obstacles.append("The scheduler is still taking in the DAG's events. Repeat shortly.")
             return
         self.report.imported_events = len(owed)
@@ -280,14 +279,12 @@ class Move:
             self._warn(loss, names)
         self._warn(
             "The mapper here does not put these events in the partitions that wait with them in Airflow",
-            delivering.misplaced(
-                store, Consumer(head, store.dag(head.version.dag_hash)), backlog.owed.values()
-            ),
+            misplaced(store, Consumer(head, store.dag(head.version.dag_hash)), backlog.owed.values()),
         )
         return [
             "Events from an earlier switch wait here, and Airflow has since taken them. Drop them with: "
             + shlex.join(["stillair", "partitions", "drop", head.dag_id, *filter(None, [each.partition_key])])
-            for each in delivering.outdated(store, head.dag_id, backlog.owed)
+            for each in outdated(store, head.dag_id, backlog.owed)
         ]
 
     def _why_runs_stay(self) -> str | None:

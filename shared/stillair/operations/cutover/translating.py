@@ -1,11 +1,16 @@
-"""The task items that stand for the instances of one of Airflow's runs."""
+"""Turning the task instances and XComs of one of Airflow's runs into the items that are stored here."""
 
+import json
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
+from pydantic import JsonValue
+
+from stillair import limits
 from stillair.documents import JsonObject
 from stillair.engine.instances import UNMAPPED, instance_name
 from stillair.engine.serialized import SerializedDag, SerializedTask
@@ -13,9 +18,10 @@ from stillair.engine.states import TaskState
 from stillair.engine.task_dates import dates_admit
 from stillair.engine.tries import RETURN_VALUE
 from stillair.operations.cutover.replies import TheirInstance, TheirRun
-from stillair.operations.cutover.values import length_of
 from stillair.records.jobs import Job, task_key
 from stillair.records.results import JobResult, TryRecord
+from stillair.sdk.serializing.airflow_format import as_stored
+from stillair.sdk.serializing.tags import TYPE_KEY
 from stillair.store.blobs import Blobs
 
 FROM_AIRFLOW = "Imported from Airflow, which has its log."
@@ -30,6 +36,12 @@ WORST_FIRST = (
     TaskState.SUCCESS,
     TaskState.SKIPPED,
 )
+
+# Airflow 2 writes what is not JSON as text, a tuple or set as "(1,2)".
+_OBJECT_AS_TEXT = re.compile(r"\w@version=\d+\(")
+_TUPLE_AS_TEXT = re.compile(r'(?<!\\)"\((?:[^"\\]|\\.)*\)"')
+# Only Airflow can decrypt a table's options, or import a DAG file by the name that it gave it.
+_ONLY_AIRFLOWS = re.compile(r'"__classname__": "(deltalake\.|pyiceberg\.|unusual_prefix_)')
 
 
 def jobs_for(dag: SerializedDag, run: TheirRun, instances: list[TheirInstance], now: datetime) -> list[Job]:
@@ -49,6 +61,30 @@ def with_xcoms(jobs: list[Job], xcoms: dict[str, JsonObject], blobs: Blobs) -> I
             yield replace(job, body=_result_with(job.result, dict(xcoms[job.key.name]), blobs).to_json())
         else:
             yield job
+
+
+def stored_form(value: JsonValue, is_from_2: bool) -> JsonValue:
+    """Raises a ValueError or a LimitError for what cannot be brought. No class is imported."""
+    text = json.dumps(value)
+    if (
+        _ONLY_AIRFLOWS.search(text)
+        or _OBJECT_AS_TEXT.search(text)
+        or (is_from_2 and _TUPLE_AS_TEXT.search(text))
+    ):
+        raise ValueError("Only Airflow can read this XCom.")
+    try:
+        stored: JsonValue = as_stored(value)
+    except (TypeError, LookupError, OverflowError, OSError) as error:
+        raise ValueError("This XCom is not in a form of Airflow's.") from error
+    limits.check_json("XCom", stored, limits.XCOM_BYTES)
+    return stored
+
+
+def length_of(stored: JsonValue) -> int | None:
+    """Of a value that tasks can be mapped over. Airflow has already applied its `core.max_map_length`."""
+    if isinstance(stored, dict) and TYPE_KEY in stored:
+        stored = stored["value"] if stored[TYPE_KEY] in ("tuple", "dict") else None
+    return len(stored) if isinstance(stored, list | dict) and len(stored) <= limits.MAPPED_INSTANCES else None
 
 
 def _jobs_of(

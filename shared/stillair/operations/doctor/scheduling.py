@@ -19,7 +19,7 @@ from stillair.operations.doctor.findings import (
 )
 from stillair.operations.events.watchers import list_watchers
 from stillair.operations.publishing.sources import all_sources
-from stillair.operations.stack.ticking import SILENT_AFTER, tick_schedule
+from stillair.operations.stack.health import SILENT_AFTER, tick_schedule
 from stillair.records.gates import read_gate
 from stillair.records.health import HEARTBEAT_KEY, Heartbeat, Late, lateness
 from stillair.times import as_duration

@@ -1,12 +1,15 @@
-"""Reading the files that Airflow exports variables and connections to."""
+"""Variables and connections: reading Airflow's exports of them, and what a secrets backend hides."""
 
 import json
 from dataclasses import dataclass, field
 from typing import IO, NamedTuple
 
+from stillair.records.keys import Kind
+from stillair.records.sources import Source
 from stillair.secrets.connection_formats import ConnectionFormError
 from stillair.secrets.entries import storable_json
 from stillair.secrets.files import connection_fields, read_named
+from stillair.store.stack import Store
 
 
 class Exported(NamedTuple):
@@ -43,6 +46,18 @@ def connection_text(given: object) -> str:
 
 def as_storable_json(value: object) -> str:
     return storable_json(json.dumps(value, default=str))
+
+
+def note_of_unseen(store: Store) -> str:
+    """Empty unless published DAGs have a secrets backend."""
+    sources = store.db.records(Source, Kind.SOURCE, "")
+    paths = dict.fromkeys(path for source in sources for path in source.secrets_backends)
+    if not paths:
+        return ""
+    return (
+        f"Tasks first ask the secrets backend {' and '.join(paths)}, which is neither read nor changed here. "
+        "What it has takes the place of the stack's own variables and connections."
+    )
 
 
 def _variable(value: object) -> Exported:

@@ -7,9 +7,8 @@ from typing import Annotated, Literal
 from aws_lambda_powertools.event_handler.openapi.params import Query
 
 from stillair import limits
-from stillair.api.calls import ThisCall
-from stillair.api.models.console_runs import BriefRun
-from stillair.api.routing import OWN, Routes
+from stillair.api.models.runs import BriefRun
+from stillair.api.routing import OWN, Routes, ThisCall
 from stillair.api.shapes import Id, Offset, Reply, page
 from stillair.engine.claims import PARALLELISM
 from stillair.operations.dags.outlines import Outline, outlines
@@ -17,8 +16,8 @@ from stillair.operations.dags.overview import Fault, first_fault, recent_failure
 from stillair.operations.dags.schedules import describe_schedule
 from stillair.operations.dags.state import all_heads
 from stillair.operations.doctor.scheduling import OVERDUE_AFTER
+from stillair.operations.stack.health import ticking
 from stillair.operations.stack.queues import all_queues, depths
-from stillair.operations.stack.ticking import ticking
 from stillair.records.dags import DagHead, dag_key
 from stillair.records.gates import read_gate
 from stillair.records.health import lateness

@@ -1,25 +1,40 @@
-"""A DAG's tasks, versions and source."""
+"""What publishing made of DAG files: tasks, versions, source and import errors."""
 
 from datetime import datetime, timedelta
+from itertools import groupby
 from operator import attrgetter
 from typing import Annotated, Any
 
 from aws_lambda_powertools.event_handler.openapi.params import Path, Query
 
 from stillair import limits
-from stillair.api.calls import ThisCall
 from stillair.api.models.dags import DagVersionResponse, bundle_version, heads_for, version_response
-from stillair.api.routing import AIRFLOW, Routes
+from stillair.api.routing import AIRFLOW, Routes, ThisCall
 from stillair.api.searches import ANY, Paged, Pattern
-from stillair.api.shapes import PathId, Reply, ordered, page
+from stillair.api.shapes import (
+    PAGE_DEFAULT,
+    Limit,
+    MaybePattern,
+    Offset,
+    OrderBy,
+    PathId,
+    Reply,
+    is_found,
+    ordered,
+    page,
+)
+from stillair.engine.identities import number_for
 from stillair.engine.serialized import SerializedDag, SerializedTask
 from stillair.errors import NotFoundError
 from stillair.names import DEFAULT_OWNER
 from stillair.operations.dags.outlines import outlines, publications, read_version, source_text
 from stillair.operations.dags.state import read_head
 from stillair.operations.publishing.checking import suggestion
+from stillair.operations.publishing.sources import all_sources
 from stillair.records.dags import DagHead, PublishedVersion
 from stillair.records.keys import Kind
+from stillair.records.sources import load_errors_of
+from stillair.secrets.masking import redacted
 from stillair.store.stack import Store
 
 routes = Routes(AIRFLOW, "DAG")
@@ -31,6 +46,15 @@ TASK_ORDERS = {
 VERSION_ORDERS = {
     **dict.fromkeys(("id", "created_at"), attrgetter("published_at", "version.number")),
     "version_number": attrgetter("version.number"),
+}
+
+import_error_routes = Routes(AIRFLOW, "Import Error")
+
+ERROR_ORDERS = {
+    # Airflow's ids rise with time.
+    **dict.fromkeys(("id", "import_error_id", "timestamp"), attrgetter("timestamp")),
+    **dict.fromkeys(("stacktrace", "stack_trace"), attrgetter("stack_trace")),
+    **{name: attrgetter(name) for name in ("filename", "bundle_name")},
 }
 
 
@@ -91,6 +115,19 @@ class DAGSourceResponse(Reply):
     dag_display_name: str
     version_number: int
     content: str | None
+
+
+class ImportErrorResponse(Reply):
+    import_error_id: int
+    timestamp: datetime
+    filename: str
+    bundle_name: str
+    stack_trace: str
+
+
+class ImportErrorCollectionResponse(Reply):
+    import_errors: list[ImportErrorResponse]
+    total_entries: int
 
 
 @routes.get("/dags/<dag_id>/tasks")
@@ -162,6 +199,41 @@ def get_dag_source(
     return DAGSourceResponse(**names, content=source_text(store, published.version))
 
 
+@import_error_routes.get("/importErrors")
+def get_import_errors(
+    call: ThisCall,
+    limit: Limit = PAGE_DEFAULT,
+    offset: Offset = 0,
+    order_by: OrderBy = None,
+    filename_pattern: MaybePattern = None,
+    filename_prefix_pattern: MaybePattern = None,
+    filename: Annotated[str | None, Query()] = None,
+    bundle_name: Annotated[str | None, Query()] = None,
+) -> ImportErrorCollectionResponse:
+    """The files with errors, one entry for each
+
+    `bundle_name` is the source that the file was published from.
+    """
+    found = [
+        each
+        for each in _import_errors(call.store)
+        if is_found(each.filename, filename_pattern, filename_prefix_pattern)
+        and filename in (None, each.filename)
+        and bundle_name in (None, each.bundle_name)
+    ]
+    shown = page(ordered(found, order_by or ["id"], ERROR_ORDERS), limit, offset)
+    return ImportErrorCollectionResponse(import_errors=list(shown), total_entries=len(found))
+
+
+@import_error_routes.get("/importErrors/<import_error_id>")
+def get_import_error(call: ThisCall, import_error_id: Annotated[int, Path()]) -> ImportErrorResponse:
+    """One file's errors"""
+    for each in _import_errors(call.store):
+        if each.import_error_id == import_error_id:
+            return each
+    raise NotFoundError(f"No file has the import_error_id {import_error_id}. It may have been mended.")
+
+
 def _version(store: Store, head: DagHead, published: PublishedVersion) -> DagVersionResponse:
     return version_response(head, published, outlines(store, [published.version])[published.version.dag_hash])
 
@@ -207,3 +279,20 @@ def _delta(seconds: float | None) -> TimeDelta | None:
         return None
     delta = timedelta(seconds=seconds)
     return TimeDelta(days=delta.days, seconds=delta.seconds, microseconds=delta.microseconds)
+
+
+def _import_errors(store: Store) -> list[ImportErrorResponse]:
+    responses = []
+    for source in all_sources(store):
+        for file, group in groupby(load_errors_of(store, source), attrgetter("file")):
+            errors = list(group)
+            responses.append(
+                ImportErrorResponse(
+                    import_error_id=number_for("import error", source.name, file),
+                    timestamp=max(error.at for error in errors),
+                    filename=file,
+                    bundle_name=source.name,
+                    stack_trace=redacted("\n".join(map(str, errors))),
+                )
+            )
+    return responses

@@ -7,11 +7,10 @@ from typing import Annotated, Any, Literal
 from aws_lambda_powertools.event_handler.openapi.params import Query
 
 from stillair import limits, schedules
-from stillair.api.calls import ThisCall
 from stillair.api.models.dags import shown_schema
-from stillair.api.models.states import StateInReply
+from stillair.api.models.task_instances import StateInReply
 from stillair.api.refusals import FieldError
-from stillair.api.routing import OWN, Routes
+from stillair.api.routing import OWN, Routes, ThisCall
 from stillair.api.shapes import MaybeId, PathId, Reply
 from stillair.engine.run_types import refusal_of
 from stillair.engine.serialized import SerializedParam

@@ -6,10 +6,9 @@ from typing import Annotated
 
 from aws_lambda_powertools.event_handler.openapi.params import Query
 
-from stillair.api.calls import ThisCall
-from stillair.api.models.console_runs import BriefRun
-from stillair.api.models.states import StateInReply
-from stillair.api.routing import OWN, Routes
+from stillair.api.models.runs import BriefRun
+from stillair.api.models.task_instances import StateInReply
+from stillair.api.routing import OWN, Routes, ThisCall
 from stillair.api.shapes import MaybeId, Offset, PathId, Reply
 from stillair.documents import digest
 from stillair.engine.states import TriggerRule

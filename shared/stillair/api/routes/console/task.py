@@ -7,10 +7,9 @@ from typing import Annotated, Any
 from aws_lambda_powertools.event_handler.openapi.params import Query
 
 from stillair import limits
-from stillair.api.calls import ThisCall
-from stillair.api.models.states import StateInReply
+from stillair.api.models.task_instances import StateInReply
 from stillair.api.routes.logs import MapIndex
-from stillair.api.routing import OWN, Routes
+from stillair.api.routing import OWN, Routes, ThisCall
 from stillair.api.shapes import QueryId, Reply
 from stillair.engine.instances import UNMAPPED, instance_name, split_name
 from stillair.engine.serialized import SerializedDag
