@@ -2,6 +2,7 @@
 
 import json
 import os
+import traceback
 
 import pytest
 from hypothesis import given
@@ -12,6 +13,8 @@ from stillair.errors import StillairError
 from stillair.sdk.connections.connections import Connection, ConnectionAccessor
 from stillair.sdk.connections.hooks import BaseHook
 from stillair.sdk.exceptions import AirflowException, AirflowNotFoundException
+from stillair.secrets.connection_formats import FIELDS, ConnectionFields
+from stillair.secrets.entries import Entry
 
 
 def fields_of(c):
@@ -68,6 +71,38 @@ def test_both_forms_keep_every_field(login, password, schema, extra):
     connection = Connection("c", "a_b", None, "https://h", login, password, schema, 1, extra)
     assert Connection("c", uri=connection.get_uri()).to_dict() == connection.to_dict()
     assert Connection.from_json(connection.as_json(), "c").to_dict() == connection.to_dict()
+
+
+SECRET = "hunter2"
+URI_PIECES = st.sampled_from([*":/@?#%[]=& \n\0℀", "://", "%zz", "99999", "h", "__extra__=", SECRET]) | TEXT
+JSON_VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | URI_PIECES,
+    lambda values: st.lists(values, max_size=2) | st.dictionaries(TEXT, values, max_size=2),
+    max_leaves=3,
+)
+URIS = st.builds(
+    lambda start, pieces: start + "".join(pieces),
+    st.sampled_from(["", "a://", "a://https://", f"a://u:{SECRET}"]),
+    st.lists(URI_PIECES, max_size=8),
+)
+NAMES = st.sampled_from([*FIELDS, "uri", "user", "pass", "other"])
+JSON_TEXTS = st.dictionaries(NAMES, JSON_VALUES | URIS, max_size=4).map(json.dumps)
+
+
+@given(
+    text=URIS | JSON_TEXTS | JSON_TEXTS.map(lambda text: text[:-1]),
+    source=st.sampled_from(["the environment", "Secrets Manager"]),
+)
+def test_any_text_is_a_connection_or_an_error_that_shows_no_secret(text, source):
+    try:
+        connection = Connection("c", **vars(ConnectionFields.from_entry(Entry("c", text, source, "C"))))
+    except StillairError as error:
+        assert str(error).startswith(f"The connection at C in {source} is not usable. ")
+        assert SECRET not in "".join(traceback.format_exception(error))
+    else:
+        assert connection.port is None or 0 <= connection.port <= 65535
+        assert "//" in connection.get_uri()
+        assert not connection.password or connection.password in connection.secrets()
 
 
 def test_json_from_the_environment_reports_its_secrets(heard):

@@ -11,6 +11,7 @@ from stillair import limits
 from stillair.engine.params import ParamValidationError, check_value
 from stillair.engine.serialized import SerializedParam
 from stillair.sdk.authoring.values import NOTSET, as_json
+from stillair.sdk.class_paths import path_of
 from stillair.sdk.templating.templates import Resolvable
 
 if TYPE_CHECKING:
@@ -59,9 +60,8 @@ class Param:
         return Param(data["value"], data["description"], data.get("source"), schema=data["schema"])
 
     def dump(self) -> dict[str, Any]:
-        kind = f"{type(self).__module__}.{type(self).__name__}"
         value = None if self.value is NOTSET else self.value
-        return {self.CLASS_IDENTIFIER: kind, **self.serialize(), "value": value}
+        return {self.CLASS_IDENTIFIER: path_of(type(self)), **self.serialize(), "value": value}
 
     def to_serialized(self, name: str) -> SerializedParam:
         default = None if self.value is NOTSET else {"value": self.value}

@@ -14,8 +14,9 @@ from fsspec.utils import tokenize
 
 from stillair.providers import PREFIX
 from stillair.sdk import airflow2
+from stillair.sdk.class_paths import path_of
 from stillair.sdk.loading.providers import ProvidersManager
-from stillair.sdk.serializing.classes import allowed_class, name_of
+from stillair.sdk.serializing.classes import allowed_class
 
 Properties = dict[str, str]
 
@@ -106,7 +107,7 @@ class ObjectStore:
         return {
             "protocol": self.protocol,
             "conn_id": self.conn_id,
-            "filesystem": name_of(type(self._given)) if self._given else None,
+            "filesystem": path_of(type(self._given)) if self._given else None,
             "storage_options": self.storage_options,
         }
 

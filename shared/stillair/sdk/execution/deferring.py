@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import pkgutil
 from collections.abc import Callable
 from datetime import timedelta
 from functools import partial
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from stillair.engine.tries import DEFERRAL, Deferral
 from stillair.sdk.authoring.values import as_duration
+from stillair.sdk.class_paths import class_at
 from stillair.sdk.connections import secrets
 from stillair.sdk.exceptions import (
     AirflowException,
@@ -75,7 +75,7 @@ def defer_at_start(task: BaseOperator, context: Context) -> None:
             name: task.render_template(value, context) if name in task.template_fields else value
             for name, value in (start.trigger_kwargs or {}).items()
         }
-        trigger = pkgutil.resolve_name(start.trigger_cls)(**arguments)
+        trigger = class_at(start.trigger_cls)(**arguments)
         task.defer(
             trigger=trigger, method_name=start.next_method, kwargs=start.next_kwargs, timeout=start.timeout
         )
@@ -174,7 +174,7 @@ def end_wait(ti: TaskInstance) -> None:
 
 
 def _trigger_of(ti: TaskInstance, deferral: Deferral) -> BaseTrigger:
-    trigger: BaseTrigger = pkgutil.resolve_name(deferral.trigger)(**xcom.decode(deferral.trigger_arguments))
+    trigger: BaseTrigger = class_at(deferral.trigger)(**xcom.decode(deferral.trigger_arguments))
     trigger.task_instance = ti
     return trigger
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import pkgutil
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from datetime import timedelta
@@ -14,6 +13,7 @@ from stillair.engine.tries import PolicyDecision, TryOutcome
 from stillair.errors import DefinitionError
 from stillair.limits import shorten
 from stillair.sdk.authoring.values import as_duration
+from stillair.sdk.class_paths import class_at, path_of
 from stillair.sdk.execution.tracebacks import one_line
 
 if TYPE_CHECKING:
@@ -95,10 +95,7 @@ class RetryRule:
 
     @property
     def _paths(self) -> list[str]:
-        return [
-            each if isinstance(each, str) else f"{each.__module__}.{each.__qualname__}"
-            for each in self._kinds
-        ]
+        return [each if isinstance(each, str) else path_of(each) for each in self._kinds]
 
     @property
     def exception_path(self) -> str:
@@ -203,7 +200,7 @@ def _exception_class(kind: ExceptionSpec) -> type[BaseException] | None:
     if not isinstance(kind, str):
         return kind
     try:
-        found: type[BaseException] = pkgutil.resolve_name(kind)
+        found: type[BaseException] = class_at(kind)
     except (ImportError, AttributeError, ValueError) as error:
         log.warning("A RetryRule names %s, which matches nothing. %s", kind, one_line(error))
         return None

@@ -7,8 +7,9 @@ from decimal import Decimal
 from typing import Any
 
 from stillair import limits
+from stillair.sdk.class_paths import path_of
 from stillair.sdk.execution.lazy import actual
-from stillair.sdk.serializing.classes import allow_class, name_of
+from stillair.sdk.serializing.classes import allow_class
 from stillair.sdk.serializing.kinds import take_apart
 from stillair.sdk.serializing.tags import TYPE_KEY, Parts, as_key
 
@@ -89,7 +90,7 @@ def _in_airflows_terms(value: Any, parts: Parts) -> tuple[str, int, Any]:
     if kind in _ALIKE:
         return *_ALIKE[kind], content
     allow_class(type(value))
-    return name_of(type(value)), details.get("version", 0), content
+    return path_of(type(value)), details.get("version", 0), content
 
 
 def as_stored(value: Any) -> Any:

@@ -2,20 +2,20 @@
 
 import dataclasses
 import importlib
-import pkgutil
 import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import Enum
 from fnmatch import fnmatchcase
-from functools import reduce
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
 
 from stillair.folders.settings import import_paths
+from stillair.sdk.class_paths import class_at, module_of, our_class, path_of
 from stillair.sdk.configuration import conf
 from stillair.sdk.loading import folder
 from stillair.sdk.serializing.tags import Parts
@@ -25,17 +25,13 @@ _ALWAYS_ALLOWED = ("airflow.*", "stillair.*", "stillair_dag_*", "kubernetes.clie
 _allowed: dict[str, type] = {}
 
 
-def name_of(kind: type) -> str:
-    return f"{kind.__module__}.{kind.__qualname__}"
-
-
 def allow_class(cls: type) -> None:
-    _allowed[name_of(cls)] = cls
+    _allowed[path_of(cls)] = cls
 
 
 def take_apart(what: str, value: Any) -> Parts:
     kind = type(value)
-    origin = {"module": kind.__module__, "class": kind.__qualname__}
+    origin = {"module": module_of(kind), "class": kind.__qualname__}
     versioned = origin | {"version": getattr(kind, "__version__", 0)}
     has_serialize = hasattr(kind, "serialize")
     if has_serialize and hasattr(kind, "deserialize"):
@@ -87,6 +83,9 @@ def _rebuilt(data: Any, tagged: dict[str, Any]) -> Any:
             return kind(data)
         if (names := _field_names(kind)) is not None:
             return _from_fields(kind, names, data, version)
+        if tagged.get("module") == "stillair.sdk.asset_events":
+            # The first release had a dataclass for an event's `source_dag_run`.
+            return kind(**data)
     raise TypeError(
         f"An XCom holds a {kind.__qualname__}, which cannot be rebuilt. "
         "Give that class a static method deserialize(data, version), or make it a dataclass."
@@ -118,8 +117,9 @@ def _class(tagged: dict[str, Any]) -> Any:
     """Only a task can have stored a `module`. A `name` is from Airflow's format, which anyone may write."""
     if "name" in tagged:
         return allowed_class(tagged["name"])
-    with _importing(tagged["class"]):
-        return reduce(getattr, tagged["class"].split("."), importlib.import_module(tagged["module"]))
+    module, name = tagged["module"], tagged["class"]
+    with _importing(name):
+        return our_class(f"{module}.{name}") or attrgetter(name)(importlib.import_module(module))
 
 
 def allowed_class(name: str) -> Any:
@@ -127,9 +127,9 @@ def allowed_class(name: str) -> Any:
         return _allowed[name]
     _check_allowed(name)
     with _importing(name):
-        found = pkgutil.resolve_name(name)
+        found = class_at(name)
         # An allowed module also holds all that it imports.
-        own_name = name_of(found)
+        own_name = path_of(found)
     _check_allowed(own_name)
     return found
 

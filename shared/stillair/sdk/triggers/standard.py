@@ -11,6 +11,7 @@ from typing import Any
 from stillair.errors import DefinitionError
 from stillair.sdk.authoring.arguments import ArgumentError
 from stillair.sdk.authoring.values import as_time
+from stillair.sdk.class_paths import path_of
 from stillair.sdk.sensors.local import matches_a_file
 from stillair.sdk.timezone import utcnow
 from stillair.sdk.triggers.acknowledgements import acknowledge, message_id
@@ -41,7 +42,7 @@ class DateTimeTrigger(BaseTrigger):
     def serialize(self) -> tuple[str, dict[str, Any]]:
         is_known = self._moment or "moment" in vars(self)
         when = {"moment": self.moment} if is_known else {"target_time": self.target_time}
-        return f"{__name__}.DateTimeTrigger", {**when, "end_from_trigger": self.end_from_trigger}
+        return path_of(DateTimeTrigger), {**when, "end_from_trigger": self.end_from_trigger}
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
         while (left := self.moment.timestamp() - utcnow().timestamp()) > 0:
@@ -62,7 +63,7 @@ class FileTrigger(BaseTrigger):
 
     def serialize(self) -> tuple[str, dict[str, Any]]:
         names = ("filepath", "recursive", "poke_interval")
-        return f"{__name__}.FileTrigger", {name: getattr(self, name) for name in names}
+        return path_of(FileTrigger), {name: getattr(self, name) for name in names}
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
         while not matches_a_file(self.filepath, self.recursive):
@@ -78,7 +79,7 @@ class FileDeleteTrigger(BaseEventTrigger):
         self.poke_interval = poke_interval
 
     def serialize(self) -> tuple[str, dict[str, Any]]:
-        return f"{__name__}.FileDeleteTrigger", {
+        return path_of(FileDeleteTrigger), {
             "filepath": self.filepath,
             "poke_interval": self.poke_interval,
         }
@@ -99,7 +100,7 @@ class DirectoryFileDeleteTrigger(BaseEventTrigger):
 
     def serialize(self) -> tuple[str, dict[str, Any]]:
         names = ("directory", "filename", "poke_interval")
-        return f"{__name__}.DirectoryFileDeleteTrigger", {name: getattr(self, name) for name in names}
+        return path_of(DirectoryFileDeleteTrigger), {name: getattr(self, name) for name in names}
 
     def shared_stream_key(self) -> Hashable | None:
         return "directory-scan", os.path.normpath(self.directory), self.poke_interval

@@ -20,7 +20,7 @@ from typing import Any
 from stillair.documents import JsonObject, digest
 from stillair.engine.tries import Deferral, ServedSleep
 from stillair.sdk.exceptions import TaskDeferralError
-from stillair.sdk.execution.tracebacks import print_trimmed
+from stillair.sdk.execution.tracebacks import is_ours, print_trimmed
 from stillair.sdk.serializing import xcom
 from stillair.sdk.timezone import utcnow
 from stillair.sdk.triggers import brokers
@@ -41,6 +41,8 @@ REPLAY_SECONDS = 30
 ENDING_SECONDS = 30
 # From this many turns in a row that could not pass a sleep, it is now and then waited out in the worker.
 STUCK_TURNS = 4
+# The number that stands for each of Stillair's own lines in a sleep's name, as the first release stored it.
+_OUR_LINE = 75
 
 # Collecting one would run its `finally` blocks, which may stop a remote job. The process soon ends.
 _abandoned: list[object] = []
@@ -124,6 +126,7 @@ class Turn(SleepingLoop):
         self.run_until_complete(self.acknowledgements.release())
 
     async def _first_event(self) -> TriggerEvent:
+        """The names of this method and of its locals are in each stored sleep, so they must stay."""
         events = self._trigger.run()
         _abandoned.append(events)
         async for event in events:
@@ -229,7 +232,10 @@ def _coroutines(frame: FrameType | None) -> Iterator[FrameType]:
 
 
 def place_of(frames: list[FrameType]) -> str:
-    return digest(*(f"{frame.f_code.co_qualname}:{frame.f_lineno}" for frame in frames), length=12)
+    """Names a sleep by the calls that led to it. The name is stored, so our own lines must not change it."""
+    lines = (_OUR_LINE if is_ours(frame.f_code.co_filename) else frame.f_lineno for frame in frames)
+    calls = (f"{frame.f_code.co_qualname}:{line}" for frame, line in zip(frames, lines, strict=True))
+    return digest(*calls, length=12)
 
 
 def _held_in(frames: list[FrameType]) -> str:

@@ -1,12 +1,12 @@
 """`AssetWatcher`: a trigger whose events are an asset's."""
 
-import pkgutil
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from stillair import limits
 from stillair.errors import DefinitionError
 from stillair.sdk.authoring.values import as_duration
+from stillair.sdk.class_paths import class_at
 
 
 @dataclass
@@ -41,7 +41,7 @@ def rebuilt(trigger: Any) -> Any:
     path, arguments = trigger.serialize()
     # A class in a DAG's own file has no path by which it could be imported.
     is_own = path.rpartition(".")[2] == type(trigger).__name__
-    build = type(trigger) if is_own else pkgutil.resolve_name(path)
+    build = type(trigger) if is_own else class_at(path)
     return build(
         **{name: xcom.decode(xcom.encode(f"{path}.{name}", each)) for name, each in arguments.items()}
     )
