@@ -17,7 +17,7 @@ from stillair.operations.dags import state as dags
 from stillair.operations.events import events
 from stillair.operations.publishing.checking import check
 from stillair.operations.publishing.publishing import Options
-from stillair.operations.runs import runs
+from stillair.operations.runs import views
 from stillair.records.keys import Kind
 from stillair.records.runs import Run
 from stillair.store.stack import Store
@@ -42,7 +42,7 @@ class Stillair:
         events.send_event(self.store, json.dumps({"asset": asset, "partition_key": key}))
 
     def stamps(self, dag_id: str, run_number: int, task_ids: Sequence[str]) -> list[float]:
-        tasks = runs.show_run(self.store, dag_id, self.successes(dag_id)[run_number].facts.run_id).tasks
+        tasks = views.show_run(self.store, dag_id, self.successes(dag_id)[run_number].facts.run_id).tasks
         values = {task.task_id: task.return_value for task in tasks}
         return [float(str(values[task_id])) for task_id in task_ids]
 

@@ -16,7 +16,7 @@ from stillair.operations.events import events
 from stillair.operations.partitions import waiting as partitions
 from stillair.operations.publishing.checking import check
 from stillair.operations.publishing.publishing import Options
-from stillair.operations.runs import runs
+from stillair.operations.runs import views
 from stillair.store.stack import Store
 
 PRELUDE = """\
@@ -88,7 +88,7 @@ class Lab:
         return self.show(dag_id, run_id)
 
     def show(self, dag_id, run_id):
-        return runs.show_run(self.store, dag_id, run_id)
+        return views.show_run(self.store, dag_id, run_id)
 
     def settle(self, **options):
         settler = Settler(self.stack, self.store)
@@ -104,7 +104,7 @@ class Lab:
         self.stack.wait_until_idle()
 
     def runs(self, dag_id=None):
-        return [run for run in runs.every_run(self.store) if dag_id in (None, run.dag_id)]
+        return [run for run in views.every_run(self.store) if dag_id in (None, run.dag_id)]
 
     def results(self, dag_id):
         """What the last task of each run returned, by partition key."""

@@ -9,7 +9,7 @@ from rich.console import Console
 
 from stillair.cli.render.graphs import graph_lines
 from stillair.engine.serialized import SerializedDag, SerializedTask
-from stillair.operations.dags.mermaid import task_flowchart
+from stillair.operations.dags.drawing import task_flowchart
 from tests.harness import stillair_here
 
 DOCUMENT = """

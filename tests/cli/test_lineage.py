@@ -3,7 +3,7 @@ import json
 import pytest
 
 from stillair.local.stack import LocalStack
-from stillair.operations.dags.mermaid import flowchart
+from stillair.operations.dags.drawing import flowchart
 from stillair.operations.events.lineage import Lineage, Node, lineage_of
 from stillair.operations.publishing.checking import check
 from stillair.operations.publishing.publishing import Options, publish

@@ -9,8 +9,8 @@ from stillair.cli.commands.tasks import logs
 from stillair.engine.states import TaskState
 from stillair.errors import NotFoundError
 from stillair.local.stack import LocalStack
-from stillair.operations.logs import following as reading
-from stillair.operations.logs.following import TaskLog
+from stillair.operations.logs import reading
+from stillair.operations.logs.reading import TaskLog
 from stillair.records.results import TryRecord
 from stillair.store.stack import Store
 

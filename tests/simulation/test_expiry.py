@@ -10,7 +10,7 @@ import pytest
 from stillair import limits
 from stillair.errors import StillairError
 from stillair.operations.events import events
-from stillair.operations.runs import runs
+from stillair.operations.runs import views
 from stillair.operations.runs.amending import apply_plans
 from stillair.operations.runs.clearing import Clear, plan_clear
 from stillair.operations.runs.selecting import RunFilter
@@ -212,7 +212,7 @@ def test_an_expired_run_shows_its_states_and_can_only_be_cleared_whole():
     run_id = f"scheduled__{EPOCH.isoformat()}"
 
     def shown(store):
-        run = runs.show_run(store, "d", run_id)
+        run = views.show_run(store, "d", run_id)
         return run.reason, [(task.task_id, task.map_index, task.state) for task in run.tasks]
 
     def clear(**options):

@@ -11,8 +11,7 @@ from stillair.api.models.task_instances import TaskInstanceCollectionResponse, i
 from stillair.api.routing import Call
 from stillair.operations.dags.state import read_head
 from stillair.operations.runs.amending import RunPlan, apply_plans, await_applied
-from stillair.operations.runs.outlook import Instance, instances_of
-from stillair.operations.runs.tasks import read_run
+from stillair.operations.runs.reading import Instance, instances_of, read_run
 from stillair.store.stack import Store
 
 # Most changes take one step of the scheduler. One that has to stop a task takes until its next heartbeat.

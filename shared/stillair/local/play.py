@@ -28,7 +28,7 @@ from stillair.operations.partitions.waiting import WaitingView, waiting_partitio
 from stillair.operations.publishing.checking import Checked, suggestion
 from stillair.operations.publishing.publishing import Options, Publication, publish
 from stillair.operations.runs.human_input import Request, waiting_requests
-from stillair.operations.runs.runs import RunDetail, every_run
+from stillair.operations.runs.views import RunDetail, every_run
 from stillair.operations.stack.pools import set_parallelism, set_pool
 from stillair.records.keys import Kind
 from stillair.store.stack import Store

@@ -22,7 +22,7 @@ from stillair.local.stack import LocalStack
 from stillair.operations.dags.state import read_head
 from stillair.operations.publishing.checking import Checked, FoundDag, suggestion
 from stillair.operations.publishing.publishing import Options, publish
-from stillair.operations.runs.tasks import read_run
+from stillair.operations.runs.reading import read_run
 from stillair.operations.runs.xcoms import returned_by
 from stillair.records.assets import AssetDirectory
 from stillair.records.jobs import Job, task_key

@@ -13,9 +13,10 @@ from stillair.engine.identities import uuid_for
 from stillair.engine.run_types import allows
 from stillair.engine.serialized import SerializedDag, SerializedParam
 from stillair.engine.states import RunType
-from stillair.operations.dags.outlines import Outline, outlines, publications
 from stillair.operations.dags.schedules import describe_schedule
+from stillair.operations.dags.serialized import Outline, outlines
 from stillair.operations.dags.state import all_heads, read_head
+from stillair.operations.dags.versions import publications
 from stillair.operations.publishing.sources import all_sources
 from stillair.records.dags import DagHead, PublishedVersion, Version, dag_key, version_key
 from stillair.records.sources import load_errors_of
@@ -160,7 +161,7 @@ class Dags:
 
     def _response(self, head: DagHead, published: PublishedVersion | None) -> DAGResponse:
         outline, coming = self.outline(head), head.next_run
-        form, names = outline.form, {"dag_id": head.dag_id, "dag_display_name": outline.display_name}
+        form, names = outline.dag, {"dag_id": head.dag_id, "dag_display_name": outline.display_name}
         start, end = (coming and coming.data_interval) or (None, None)
         return DAGResponse(
             **names,

@@ -10,7 +10,7 @@ from stillair.api.searches import Collection, seconds_between
 from stillair.api.shapes import Reply
 from stillair.engine.states import RunState, RunType
 from stillair.operations.dags.state import read_head
-from stillair.operations.runs.outlook import run_in_prospect
+from stillair.operations.runs.reading import as_amended
 from stillair.records.dags import DagHead
 from stillair.records.runs import Run
 from stillair.secrets.masking import Masker, masked, redacted, secrets_in
@@ -81,7 +81,7 @@ def without_secrets_of(conf: dict[str, Any], message: str) -> str:
 def run_responses(store: Store, heads: Iterable[DagHead], runs: Sequence[Run]) -> list[DAGRunResponse]:
     versions = Versions(store, heads, [(run.facts.dag_id, run.version) for run in runs])
     pairs = zip(runs, shown_confs(store, runs), strict=True)
-    return [_response(run_in_prospect(run), conf, versions) for run, conf in pairs]
+    return [_response(as_amended(run), conf, versions) for run, conf in pairs]
 
 
 def run_response(store: Store, run: Run) -> DAGRunResponse:

@@ -12,7 +12,7 @@ from stillair.api.shapes import Reply
 from stillair.engine.human_input import ShownState, WaitState
 from stillair.engine.identities import try_uuid
 from stillair.engine.states import TaskState
-from stillair.operations.runs.outlook import Instance
+from stillair.operations.runs.reading import Instance
 from stillair.records.dags import DagHead
 from stillair.records.results import TryRecord
 from stillair.store.stack import Store

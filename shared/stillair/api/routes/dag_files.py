@@ -27,8 +27,9 @@ from stillair.engine.identities import number_for
 from stillair.engine.serialized import SerializedDag, SerializedTask
 from stillair.errors import NotFoundError
 from stillair.names import DEFAULT_OWNER
-from stillair.operations.dags.outlines import outlines, publications, read_version, source_text
+from stillair.operations.dags.serialized import outlines
 from stillair.operations.dags.state import read_head
+from stillair.operations.dags.versions import publications, read_version, source_text
 from stillair.operations.publishing.checking import suggestion
 from stillair.operations.publishing.sources import all_sources
 from stillair.records.dags import DagHead, PublishedVersion

@@ -20,9 +20,8 @@ from stillair.operations.runs.amending import RunPlan
 from stillair.operations.runs.clearing import Clear, plan_clear
 from stillair.operations.runs.deleting import delete_run
 from stillair.operations.runs.marking import plan_run_mark
-from stillair.operations.runs.outlook import run_in_prospect
+from stillair.operations.runs.reading import as_amended, read_run
 from stillair.operations.runs.selecting import RunFilter, TaskFilter
-from stillair.operations.runs.tasks import read_run
 from stillair.operations.runs.triggering import Order, order_run, set_note
 from stillair.records.runs import Run
 from stillair.store.stack import Store
@@ -147,7 +146,7 @@ def delete_dag_run(call: ThisCall, dag_id: PathId, dag_run_id: PathId) -> None:
 def _plan_mark(store: Store, run: Run, state: RunState) -> list[RunPlan]:
     if state is not RunState.QUEUED:
         return plan_run_mark(store, run.facts.dag_id, run.facts.run_id, state)
-    present = run_in_prospect(run).state
+    present = as_amended(run).state
     if present is RunState.RUNNING:
         raise ConflictError("A run that is running cannot be given the state queued. Clear it instead.")
     return [RunPlan.of(run, [])] if present.is_finished else []

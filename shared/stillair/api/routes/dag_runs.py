@@ -39,9 +39,8 @@ from stillair.api.shapes import Id, Limit, Offset, PathId, Reply, ordered, page
 from stillair.engine.states import RunState
 from stillair.engine.tries import RunFacts
 from stillair.operations.dags.dates import dates_of
-from stillair.operations.runs.outlook import run_in_prospect
+from stillair.operations.runs.reading import as_amended, read_run
 from stillair.operations.runs.search import Period, latest_run_keys
-from stillair.operations.runs.tasks import read_run
 from stillair.records.contents import consumed_events
 from stillair.records.dags import DagHead
 from stillair.records.runs import Run
@@ -159,7 +158,7 @@ def get_dag_stats(
     store = call.store
     heads = heads_for(store, ANY, dag_ids)
     keys = latest_run_keys(store, [head.dag_id for head in heads], Period(), limits.LISTED_RUNS)
-    counts = Counter((run.facts.dag_id, run_in_prospect(run).state) for run in store.db.get_all(Run, keys))
+    counts = Counter((run.facts.dag_id, as_amended(run).state) for run in store.db.get_all(Run, keys))
     dags = Dags(store, [head for head in heads if any(counts[head.dag_id, state] for state in RunState)])
     stats = [
         DagStatsResponse(
@@ -180,7 +179,7 @@ def _search(store: Store, heads: list[DagHead], wanted: RunFilters) -> DAGRunCol
     is_downwards, read = INDEX_ORDERS.get(tuple(wanted.order_by)), {}
     by_index = "limit", "offset", "cursor", "order_by", "dag_id_", "run_after_gte", "run_after_lte"
     if is_downwards is None or wanted.narrows_by_more_than(*by_index):
-        runs = _fitting(store, list(map(run_in_prospect, store.db.get_all(Run, keys))), wanted)
+        runs = _fitting(store, list(map(as_amended, store.db.get_all(Run, keys))), wanted)
         read = {run.key: run for run in ordered(runs, wanted.order_by or ["id"], ORDERS)}
         keys = list(read)
     elif is_downwards:

@@ -28,7 +28,7 @@ from stillair.errors import ConflictError
 from stillair.events.assets import Condition
 from stillair.operations.dags.deleting import apply_deletion, plan_deletion
 from stillair.operations.dags.state import all_heads, read_head, set_all_paused, set_paused
-from stillair.operations.runs.outlook import run_in_prospect
+from stillair.operations.runs.reading import as_amended
 from stillair.operations.runs.search import last_runs
 from stillair.records.dags import DagHead
 from stillair.records.gates import read_gate
@@ -193,7 +193,7 @@ def delete_dag(call: ThisCall, dag_id: PathId) -> None:
 def get_dag_tags(call: ThisCall, filters: Annotated[TagFilters, Query()]) -> DAGTagCollectionResponse:
     """The tags of the DAGs that have not been removed"""
     dags = Dags(call.store, [head for head in all_heads(call.store) if not head.is_retired])
-    tags = {tag for head in dags.heads for tag in dags.outline(head).form.tags}
+    tags = {tag for head in dags.heads for tag in dags.outline(head).dag.tags}
     found = (tag for tag in tags if filters.finds("tag_name", tag))
     names = ordered(found, filters.order_by or ["name"], {"name": str})
     shown = page(names, filters.limit, filters.offset)
@@ -223,7 +223,7 @@ def _find(store: Store, wanted: DagFilters) -> list[DagHead]:
     lasts = cache(partial(last_runs, store, [head.dag_id for head in heads]))
 
     def of_last_run(name: str) -> Callable[[DagHead], Any]:
-        return lambda head: (run := lasts().get(head.dag_id)) and getattr(run_in_prospect(run), name)
+        return lambda head: (run := lasts().get(head.dag_id)) and getattr(as_amended(run), name)
 
     if wanted.last_dag_run_state:
         heads = [head for head in heads if of_last_run("state")(head) == wanted.last_dag_run_state]
@@ -249,7 +249,7 @@ def _head_fits(head: DagHead, wanted: DagFilters) -> bool:
 
 def _form_fits(dags: Dags, head: DagHead, wanted: DagFilters) -> bool:
     outline = dags.outline(head)
-    form, combine = outline.form, all if wanted.tags_match_mode == "all" else any
+    form, combine = outline.dag, all if wanted.tags_match_mode == "all" else any
     selectors = form.assets.condition.selectors() if form.assets else ()
     assets = [name for each in selectors for name in (each.label, each.asset.uri if each.asset else None)]
     return (

@@ -28,7 +28,7 @@ from stillair.engine.identities import try_uuid
 from stillair.operations.dags.state import read_head
 from stillair.operations.runs import human_input
 from stillair.operations.runs.human_input import Request
-from stillair.operations.runs.tasks import read_run
+from stillair.operations.runs.reading import read_run
 from stillair.records.dags import DagHead
 from stillair.records.keys import Key
 from stillair.store.stack import Store

@@ -11,8 +11,8 @@ from aws_lambda_powertools.event_handler.openapi.params import Path, Query
 from stillair import limits
 from stillair.api.routing import AIRFLOW, Routes, ThisCall
 from stillair.api.shapes import PathId, Reply
-from stillair.operations.logs.following import TaskLog
 from stillair.operations.logs.pages import TOKEN_CHARACTERS, read_page
+from stillair.operations.logs.reading import TaskLog
 
 routes = Routes(AIRFLOW, "Task Instance")
 

@@ -22,6 +22,7 @@ from stillair.operations.publishing.checking import suggestion
 from stillair.operations.runs.amending import RunPlan
 from stillair.operations.runs.clearing import Clear, plan_clear
 from stillair.operations.runs.marking import plan_task_mark
+from stillair.operations.runs.reading import read_run
 from stillair.operations.runs.search import Period, latest_run_keys
 from stillair.operations.runs.selecting import (
     RunFilter,
@@ -30,7 +31,6 @@ from stillair.operations.runs.selecting import (
     select_runs,
     was_ever_partitioned,
 )
-from stillair.operations.runs.tasks import read_run
 from stillair.records.runs import Run
 from stillair.store.stack import Store
 

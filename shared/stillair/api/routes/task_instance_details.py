@@ -17,10 +17,9 @@ from stillair.engine.instances import UNMAPPED
 from stillair.engine.states import TaskState
 from stillair.errors import NotFoundError
 from stillair.operations.dags.state import read_head
-from stillair.operations.runs.extra_links import extra_links
-from stillair.operations.runs.outlook import Instance, one_instance
-from stillair.operations.runs.rendered import rendered_fields
-from stillair.operations.runs.tasks import read_instance, read_run, task_of
+from stillair.operations.logs.reading import rendered_fields
+from stillair.operations.runs.reading import Instance, one_instance, read_instance, read_run, task_of
+from stillair.operations.runs.xcoms import extra_links
 from stillair.operations.why import explain
 from stillair.secrets.masking import redacted
 from stillair.store.stack import Store

@@ -29,9 +29,8 @@ from stillair.api.shapes import Id, PathId, ordered
 from stillair.engine.instances import UNMAPPED
 from stillair.engine.states import FINISHED_STATES, TaskState
 from stillair.errors import NotFoundError
-from stillair.operations.runs.outlook import Instance, instances_of, instances_of_task
+from stillair.operations.runs.reading import Instance, instances_of, instances_of_task, read_run
 from stillair.operations.runs.search import latest_run_keys
-from stillair.operations.runs.tasks import read_run
 from stillair.records.dags import DagHead
 from stillair.records.runs import Run, run_key
 from stillair.runtime import PARALLEL_REQUESTS

@@ -27,7 +27,7 @@ from stillair.api.shapes import (
 from stillair.engine.instances import split_name
 from stillair.engine.serialized import SerializedDag
 from stillair.engine.tries import RunFacts
-from stillair.operations.runs.tasks import read_instance, read_run, task_of
+from stillair.operations.runs.reading import read_instance, read_run, task_of
 from stillair.operations.runs.xcoms import XComEntry, find_xcom, list_xcoms
 from stillair.records.history import instances_in, jobs_of_run, read_instances
 from stillair.records.jobs import Job

@@ -21,8 +21,7 @@ from stillair.errors import StillairError
 from stillair.folders.settings import CONFIG_NAME
 from stillair.local.play import pause_new_schedules, publish_locally, set_limits
 from stillair.local.stack import LocalStack
-from stillair.operations.dags.pause_effects import runs_due_at_unpause
-from stillair.operations.dags.state import read_head
+from stillair.operations.dags.state import read_head, runs_due_at_unpause
 from stillair.operations.publishing.checking import check
 from stillair.operations.publishing.folders import Layout, is_skipped
 from stillair.operations.publishing.ignoring import IGNORE_FILE

@@ -19,7 +19,7 @@ from stillair.operations.runs import human_input
 from stillair.operations.runs.human_input import Request, view_of
 from stillair.operations.runs.selecting import find_run
 from stillair.operations.stack.connecting import Connection
-from stillair.operations.why.human_input import how_to_answer
+from stillair.operations.why.tasks import how_to_answer
 
 
 @click.group()

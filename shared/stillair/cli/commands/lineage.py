@@ -14,7 +14,7 @@ from stillair.cli.render.terminal import badge, plain, print_json, print_problem
 from stillair.cli.stages import choose_stack, choose_stage, find_stages
 from stillair.deploy.layouts import find_layout, on_stage
 from stillair.folders.reports import Problem
-from stillair.operations.dags.mermaid import flowchart
+from stillair.operations.dags.drawing import flowchart
 from stillair.operations.events.lineage import Edge, Lineage, Node, folder_lineage, stack_lineage, with_events
 from stillair.operations.events.watchers import list_watchers
 from stillair.operations.publishing.checking import Checked, check

@@ -17,11 +17,11 @@ from stillair.cli.options import json_option, on_stack
 from stillair.cli.render.tables import brief, print_instances, print_runs
 from stillair.cli.render.terminal import badge, print_fields, print_json, say
 from stillair.engine.states import RunState
-from stillair.operations.runs.callbacks import callbacks_of
+from stillair.operations.logs.reading import callbacks_of
 from stillair.operations.runs.clearing import Clear, plan_clear
 from stillair.operations.runs.marking import RUN_MARKS, plan_run_mark
-from stillair.operations.runs.runs import latest_runs, show_run
 from stillair.operations.runs.selecting import RunFilter, TaskFilter, find_run
+from stillair.operations.runs.views import latest_runs, show_run
 from stillair.operations.stack.connecting import Connection
 
 RUN_STATE = click.Choice([state.value for state in RunState])

@@ -34,11 +34,12 @@ from stillair.engine.human_input import WaitState
 from stillair.engine.instances import UNMAPPED
 from stillair.engine.states import TaskState
 from stillair.operations.dags.state import read_head
-from stillair.operations.logs.following import TaskLog
+from stillair.operations.logs.reading import TaskLog
 from stillair.operations.runs.clearing import Clear, plan_clear
 from stillair.operations.runs.marking import TASK_MARKS, plan_task_mark
+from stillair.operations.runs.reading import tries_of
 from stillair.operations.runs.selecting import RunFilter, TaskFilter, find_run
-from stillair.operations.runs.tasks import task_views, tries_of
+from stillair.operations.runs.views import task_views
 from stillair.operations.stack.connecting import Connection
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ import click
 from stillair.cli.options import json_option, on_stack
 from stillair.cli.render.terminal import badge, plain, print_json, print_table, say
 from stillair.operations.events.watchers import find_watchers, list_watchers
-from stillair.operations.logs.following import watcher_log
+from stillair.operations.logs.reading import watcher_log
 from stillair.operations.stack.connecting import Connection
 
 # Longer than a failing watcher's longest pause.

@@ -8,7 +8,7 @@ from stillair.cli.options import json_option, on_stack
 from stillair.cli.render.terminal import badge, console, plain, print_json
 from stillair.operations.stack.connecting import Connection
 from stillair.operations.why import Cause, Code, Explanation, Subject, explain
-from stillair.operations.why.commands import add_options, option_words
+from stillair.operations.why.causes import add_options, option_words
 
 LONGEST_LINE = 110
 # Deeper causes are set in no further, so that their text keeps some room.

@@ -14,7 +14,7 @@ from rich.text import Text
 from stillair.cli.render.terminal import console, plain
 from stillair.engine.serialized import SerializedDag
 from stillair.engine.states import TriggerRule
-from stillair.operations.dags.drawing_order import Entry, in_drawing_order, within
+from stillair.operations.dags.drawing import Entry, in_drawing_order, within
 
 # More lines than this cannot be followed by eye.
 MOST_LANES = 16

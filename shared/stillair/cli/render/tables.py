@@ -14,8 +14,7 @@ from stillair.folders.reports import Problem
 from stillair.limits import shorten
 from stillair.operations.partitions.waiting import WaitingView
 from stillair.operations.publishing.publishing import Change
-from stillair.operations.runs.runs import RunDetail, RunView
-from stillair.operations.runs.tasks import TaskView
+from stillair.operations.runs.views import RunDetail, RunView, TaskView
 
 MISSING_KEYS_SHOWN = 24
 

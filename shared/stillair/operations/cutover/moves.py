@@ -17,8 +17,8 @@ from stillair.operations.cutover.comparing import differences, last_scheduled
 from stillair.operations.cutover.copying import History
 from stillair.operations.cutover.replies import TheirDag, TheirInstance, TheirRun
 from stillair.operations.cutover.server import ReplyError
+from stillair.operations.dags.schedules import timetable_of
 from stillair.operations.dags.state import set_paused
-from stillair.operations.dags.timetables import timetable_of
 from stillair.records.dags import DagHead, dag_key
 from stillair.records.messages import Wake
 from stillair.rules.events.routing import Consumer

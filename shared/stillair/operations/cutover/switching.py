@@ -9,8 +9,8 @@ from stillair.errors import NotFoundError, StillairError
 from stillair.operations.cutover.airflow import Airflow
 from stillair.operations.cutover.moves import DagReport, Move, Options
 from stillair.operations.cutover.server import UnreachableError
+from stillair.operations.dags.serialized import read_dags
 from stillair.operations.dags.state import all_heads
-from stillair.operations.dags.surveys import read_forms
 from stillair.operations.events.lineage import stack_lineage
 from stillair.operations.publishing.checking import suggestion
 from stillair.store.stack import Store
@@ -126,7 +126,7 @@ class _Cutover:
         self._store.runtime.parallel([partial(alone, move) for move in moves])
 
     def _note_links_of_tasks(self, known: Collection[str]) -> None:
-        for form in read_forms(self._store, list(self._ours.values())):
+        for form in read_dags(self._store, list(self._ours.values())):
             for task in form.tasks:
                 if task.linked_dag and task.linked_dag in known:
                     link = f"is linked by the task {form.dag_id}.{task.task_id} to"

@@ -1,7 +1,15 @@
 """A DAG's schedule in words."""
 
+from functools import partial
+
 from stillair import partitions, schedules
+from stillair.actions.own_timetables import ask_timetable
 from stillair.engine.serialized import SerializedDag
+from stillair.errors import StillairError
+from stillair.records.dags import DagHead
+from stillair.schedules import Bounds, PlannedRun, Timetable
+from stillair.schedules.own import OwnTimetable
+from stillair.store.stack import Store
 
 
 def describe_schedule(dag: SerializedDag) -> str | None:
@@ -11,3 +19,47 @@ def describe_schedule(dag: SerializedDag) -> str | None:
         through = "per-asset mappers" if dag.assets.mappers else mapper and partitions.describe(mapper)
         parts.append(f"{dag.assets.condition} through {through}" if through else str(dag.assets.condition))
     return " or ".join(parts) or None
+
+
+RUNS_PER_QUESTION = 250
+WAIT_SECONDS, POLL_SECONDS = 120, 0.1
+
+
+def timetable_of(store: Store, head: DagHead, give_up_at: float | None = None) -> Timetable | None:
+    """`give_up_at`, by `runtime.elapsed()`, is for a caller that has little time for all of its questions."""
+    dag = store.dag(head.version.dag_hash).timetable
+    timetable = schedules.from_form(dag) if dag else None
+    if isinstance(timetable, OwnTimetable):
+        timetable.ask = _Asker(store, head, give_up_at)
+    return timetable
+
+
+class _Asker:
+    """Asks for many runs at once, as whoever wants one goes on to the next."""
+
+    def __init__(self, store: Store, head: DagHead, give_up_at: float | None) -> None:
+        self._store, self._head, self._give_up_at = store, head, give_up_at
+        self._following: dict[tuple[str, Bounds], PlannedRun | None] = {}
+
+    def __call__(self, last: PlannedRun | None, bounds: Bounds) -> PlannedRun | None:
+        if (repr(last), bounds) not in self._following:
+            runs = self._wait_for(last, bounds)
+            following = [*runs, *[None] * (len(runs) < RUNS_PER_QUESTION)]
+            pairs = zip([last, *runs], following, strict=False)
+            self._following |= {(repr(before), bounds): after for before, after in pairs}
+        return self._following[repr(last), bounds]
+
+    def _wait_for(self, last: PlannedRun | None, bounds: Bounds) -> list[PlannedRun]:
+        store, head = self._store, self._head
+        now, give_up_at = store.runtime.now(), self._give_up_at or store.runtime.elapsed() + WAIT_SECONDS
+        # This machine's clock must not decide that a worker's lease has ended.
+        ask = partial(
+            ask_timetable, store, head, last, bounds, RUNS_PER_QUESTION, now, head.key, repairs=False
+        )
+        while (runs := ask()) is None:
+            if store.runtime.elapsed() > give_up_at:
+                raise StillairError(
+                    f"No worker has asked the timetable of {head.dag_id}. Try again, or run: stillair doctor"
+                )
+            store.runtime.sleep(POLL_SECONDS)
+        return runs

@@ -1,25 +1,29 @@
 """Listing, pausing and triggering published DAGs."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from functools import partial
+from itertools import islice
 
-from stillair import limits
+from stillair import limits, schedules
 from stillair.actions.runs import create_run
 from stillair.documents import JsonObject
 from stillair.engine.claims import runs_gate
-from stillair.engine.planning import requested_run
+from stillair.engine.planning import plan, requested_run, scheduled_run
+from stillair.engine.serialized import SerializedDag
 from stillair.engine.states import RunType
 from stillair.engine.tries import RunFacts, RunRequest
 from stillair.errors import ConflictError, NotFoundError
 from stillair.operations.publishing.checking import suggestion
+from stillair.records.backfills import Target, look_up
 from stillair.records.dags import DagHead, dag_key
 from stillair.records.gates import read_gate
 from stillair.records.keys import Kind
 from stillair.records.messages import Wake
-from stillair.records.runs import run_key
+from stillair.records.runs import Run, run_key, runs_group
 from stillair.scheduler.vigils import begin_watching
 from stillair.scheduler.watchers import call_for_look
+from stillair.schedules import PlannedRun
 from stillair.store.stack import Store
 
 
@@ -97,3 +101,39 @@ def refuse_if_taken(dag_id: str, in_the_way: str | None, given_id: str | None, r
             f"The DAG {dag_id!r} already has the run {in_the_way} with that {taken}. "
             "Clear it, or give another."
         )
+
+
+RUNS_LOOKED_AT = 100
+RUNS_FORESEEN = 500
+
+
+def unfinished_runs(store: Store, dag_id: str) -> list[Run]:
+    """Among its latest, and those that hold a slot of `max_active_runs`."""
+    latest = store.db.listed("runs", runs_group(dag_id), ascending=False, limit=RUNS_LOOKED_AT)
+    holders = read_gate(store.db, runs_gate(dag_id)).holders
+    keys = dict.fromkeys([*latest, *(run_key(dag_id, each.partition("#")[2]) for each in holders)])
+    return [run for run in store.db.get_all(Run, list(keys)) if not run.state.is_finished]
+
+
+def runs_due_at_unpause(store: Store, head: DagHead) -> tuple[list[RunFacts], bool] | None:
+    """The first that its schedule would make now, and whether that is all. None if only a worker knows."""
+    dag = store.dag(head.version.dag_hash)
+    if schedules.is_own_timetable(dag.timetable):
+        return None
+    now = store.runtime.now()
+    due = list(islice(_due(dag, head.last_run, min(now, head.horizon or now)), RUNS_FORESEEN + 1))
+    targets = look_up(store.db, [scheduled_run(head.dag_id, run) for run in due[:RUNS_FORESEEN]])
+    return [target.facts for target in targets if not _is_taken(target)], len(due) <= RUNS_FORESEEN
+
+
+def _due(dag: SerializedDag, last: PlannedRun | None, now: datetime) -> Iterator[PlannedRun]:
+    while (last := plan(dag, last, None, now)) and last.run_after <= now:
+        yield last
+
+
+def _is_taken(target: Target) -> bool:
+    """A partition may have many runs, so only a backfill's stands in for the schedule's."""
+    run = target.existing
+    return target.is_id_taken or bool(
+        run and (target.facts.partition_key is None or run.facts.run_type is RunType.BACKFILL)
+    )

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from stillair.engine.serialized import SerializedDag
 from stillair.events.assets import SerializedAsset
+from stillair.operations.dags.serialized import cached_from_dags
 from stillair.operations.dags.state import all_heads
-from stillair.operations.dags.surveys import survey
 from stillair.operations.events.lineage import lineage_of
 from stillair.records.dags import DagHead, PublishedVersion, version_key
 from stillair.records.partitions import Partition, partition_key_of
@@ -58,7 +58,7 @@ class QueuedAsset(NamedTuple):
 
 def catalogue(store: Store) -> Catalogue:
     heads = {head.dag_id: head for head in all_heads(store) if not head.is_retired}
-    return Catalogue(*survey(store, "assets", list(heads.values()), _assets_and_aliases), heads)
+    return Catalogue(*cached_from_dags(store, "assets", list(heads.values()), _assets_and_aliases), heads)
 
 
 def _assets_and_aliases(forms: list[SerializedDag]) -> tuple[list[KnownAsset], list[str]]:

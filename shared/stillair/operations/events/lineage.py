@@ -14,8 +14,8 @@ from stillair.engine.serialized import SerializedDag
 from stillair.errors import NotFoundError
 from stillair.events.assets import AssetSelector, SerializedAsset, normalize_uri
 from stillair.folders.reports import Problem
+from stillair.operations.dags.serialized import cached_from_dags, read_dags
 from stillair.operations.dags.state import all_heads
-from stillair.operations.dags.surveys import read_forms, survey
 from stillair.operations.publishing.checking import Checked, FoundDag, suggestion
 from stillair.records.assets import latest_entries
 from stillair.records.dags import DagHead, link_owner
@@ -131,7 +131,7 @@ def stack_lineage(store: Store) -> Lineage:
 
 
 def lineage_from(store: Store, heads: Sequence[DagHead]) -> Lineage:
-    lineage = survey(store, "lineage", heads, lineage_of)
+    lineage = cached_from_dags(store, "lineage", heads, lineage_of)
     paused = {f"dag:{head.dag_id}": head.is_paused for head in heads}
     nodes = [node.model_copy(update={"is_paused": paused.get(node.id)}) for node in lineage.nodes]
     return Lineage(nodes=nodes, edges=lineage.edges)
@@ -198,7 +198,7 @@ def ignored_among(
     if not any(dag.form.assets or any(task.outlets for task in dag.form.tasks) for dag in dags.values()):
         return []
     graph = lineage_of(
-        [*(dag.form for dag in found), *(read_forms(store, others) if store else ())], choosing_keys
+        [*(dag.form for dag in found), *(read_dags(store, others) if store else ())], choosing_keys
     )
 
     def concerned(edge: Edge) -> FoundDag | None:

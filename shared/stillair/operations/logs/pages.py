@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field
 from stillair import limits
 from stillair.documents import digest
 from stillair.errors import NotFoundError, StillairError, ThrottledError
-from stillair.operations.logs.following import (
+from stillair.operations.logs.reading import (
     ARRIVED_WITHIN,
     LATE,
     Line,
@@ -23,7 +23,7 @@ from stillair.operations.logs.following import (
     search_of_try,
 )
 from stillair.operations.logs.search import Entry, Search
-from stillair.operations.runs.tasks import read_instance, read_run
+from stillair.operations.runs.reading import read_instance, read_run
 from stillair.records.logs import SKEW
 from stillair.records.results import STREAMS_OF_A_TRY
 from stillair.store.stack import Store

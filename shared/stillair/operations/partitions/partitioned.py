@@ -6,12 +6,12 @@ from itertools import chain
 
 from stillair.documents import Document
 from stillair.engine.tries import RunFacts
-from stillair.operations.dags.overview import recent_failures
+from stillair.operations.dags.serialized import cached_from_dags
 from stillair.operations.dags.state import all_heads
-from stillair.operations.dags.surveys import survey
 from stillair.operations.events.lineage import lineage_from
 from stillair.operations.partitions.pending import Pending, pending_partitions
 from stillair.operations.partitions.subjects import SubjectKind, is_partitioned
+from stillair.operations.runs.search import recent_failures
 from stillair.records.health import Late, lateness
 from stillair.records.staleness import PartitionRef
 from stillair.store.stack import Store
@@ -32,7 +32,7 @@ class Listed(Document):
 def partitioned_subjects(store: Store) -> list[Listed]:
     heads = [head for head in all_heads(store) if not head.is_retired]
     graph = lineage_from(store, heads)
-    dags = survey(
+    dags = cached_from_dags(
         store, "partitioned", heads, lambda forms: {f"dag:{f.dag_id}" for f in forms if is_partitioned(f)}
     )
     names = {node.id: node.name for node in graph.nodes if node.kind != "alias"}

@@ -17,8 +17,8 @@ from stillair.engine.partitions.key_shapes import (
 from stillair.engine.serialized import SerializedDag
 from stillair.errors import NotFoundError
 from stillair.events.assets import AssetSelector, SerializedAsset
+from stillair.operations.dags.serialized import cached_from_dags
 from stillair.operations.dags.state import all_heads
-from stillair.operations.dags.surveys import survey
 from stillair.operations.publishing.checking import suggestion
 from stillair.records.assets import AssetDirectory
 from stillair.records.dags import AssetLink, DagHead, dag_key, link_owner
@@ -62,7 +62,7 @@ def asset_subject(store: Store, asset: SerializedAsset) -> Subject:
     owners = dict.fromkeys(map(link_owner, (asset.name, asset.uri)))
     dag_ids = {link.dag_id for owner in owners for link in store.db.records(AssetLink, Kind.LINK, owner)}
     heads = store.db.get_all(DagHead, list(map(dag_key, sorted(dag_ids))))
-    forms: list[SerializedDag] = survey(store, "forms", heads, list)
+    forms: list[SerializedDag] = cached_from_dags(store, "forms", heads, list)
 
     def is_among(selectors: Iterator[AssetSelector]) -> bool:
         return any(selector.selects(asset.name, asset.uri, []) for selector in selectors)
@@ -131,7 +131,7 @@ def _assets(store: Store, selectors: Iterator[AssetSelector]) -> list[Serialized
 def _names(store: Store, kind: SubjectKind | None) -> set[str]:
     heads = all_heads(store)
     names = set() if kind == "asset" else {head.dag_id for head in heads}
-    return names if kind == "dag" else names | survey(store, "asset names", heads, _asset_names)
+    return names if kind == "dag" else names | cached_from_dags(store, "asset names", heads, _asset_names)
 
 
 def _asset_names(forms: list[SerializedDag]) -> set[str]:

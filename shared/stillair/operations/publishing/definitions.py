@@ -7,8 +7,8 @@ from typing import Literal
 from stillair.actions.installing import Installer
 from stillair.errors import NotFoundError
 from stillair.folders.reports import Problem
-from stillair.operations.dags.outlines import source_text
 from stillair.operations.dags.state import all_heads
+from stillair.operations.dags.versions import source_text
 from stillair.operations.publishing.checking import suggestion
 from stillair.records.dags import DagHead
 from stillair.records.keys import Kind, part

@@ -15,8 +15,8 @@ from stillair.engine.run_types import refuse_unless_allowed
 from stillair.engine.states import RunState, RunType
 from stillair.errors import ConflictError, LimitError, NotFoundError, StillairError
 from stillair.operations.dags.dates import dates_of, is_bare_date
+from stillair.operations.dags.schedules import timetable_of
 from stillair.operations.dags.state import read_head
-from stillair.operations.dags.timetables import timetable_of
 from stillair.records.backfills import (
     Backfill,
     BackfillEntry,

@@ -1,7 +1,7 @@
 """Deleting one finished run. As when it expires, the first write decides and the rest can be repeated."""
 
 from stillair.errors import ConflictError
-from stillair.operations.runs.tasks import read_run
+from stillair.operations.runs.reading import read_run
 from stillair.records.backfills import Backfill, read_latest_run
 from stillair.records.history import job_keys, remains_of, runs_just_after
 from stillair.records.keys import Key, Kind

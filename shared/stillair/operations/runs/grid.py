@@ -11,7 +11,7 @@ from stillair.engine.human_input import ShownState, WaitState
 from stillair.engine.instances import UNMAPPED
 from stillair.engine.serialized import SerializedDag
 from stillair.engine.states import TaskState
-from stillair.operations.runs.outlook import Instance, instances_of
+from stillair.operations.runs.reading import Instance, instances_of
 from stillair.records.keys import Key
 from stillair.records.runs import Run
 from stillair.store.stack import Store

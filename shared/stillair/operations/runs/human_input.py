@@ -11,8 +11,7 @@ from stillair.engine.human_input import Exchange, InputAnswer, InputQuestion, Us
 from stillair.engine.instances import UNMAPPED
 from stillair.engine.states import TaskState
 from stillair.errors import ConflictError, NotFoundError, StillairError
-from stillair.operations.runs.outlook import Instance, instances_from, instances_of
-from stillair.operations.runs.tasks import read_instance, read_run
+from stillair.operations.runs.reading import Instance, instances_from, instances_of, read_instance, read_run
 from stillair.records.items import CHECK_AFTER
 from stillair.records.jobs import OTHER_REQUESTS, WAITING_REQUESTS, Job
 from stillair.records.keys import Key

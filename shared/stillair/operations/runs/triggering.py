@@ -12,7 +12,7 @@ from stillair.engine.states import RunType
 from stillair.engine.tries import RunRequest
 from stillair.errors import StillairError
 from stillair.operations.dags.state import read_head, refuse_if_taken
-from stillair.operations.runs.tasks import read_run
+from stillair.operations.runs.reading import read_run
 from stillair.records.runs import Run
 from stillair.store.stack import Store
 

@@ -10,12 +10,13 @@ from pydantic import JsonValue
 
 from stillair import limits
 from stillair.engine.instances import split_name
+from stillair.engine.serialized import SerializedTask
 from stillair.engine.tries import RETURN_VALUE
 from stillair.errors import LimitError, NotFoundError
 from stillair.operations.publishing.checking import suggestion
 from stillair.records.jobs import Job
 from stillair.sdk.serializing.xcom import plain_value
-from stillair.secrets.masking import redacted
+from stillair.secrets.masking import masked, redacted
 from stillair.store.stack import Store
 
 
@@ -89,3 +90,12 @@ def list_xcoms(store: Store, jobs: list[Job], has_time: Callable[[], bool]) -> l
             raise too_many
         entries += [xcom.entry for xcom in xcoms_of(store, job)]
     return entries
+
+
+def extra_links(store: Store, task: SerializedTask, job: Job) -> dict[str, str | None]:
+    """By name. None for a link that has no address yet."""
+    stored = {xcom.entry.key: xcom.stored for xcom in xcoms_of(store, job)} if task.extra_links else {}
+    return {
+        name: masked(address) if isinstance(address := stored.get(key), str) else None
+        for name, key in task.extra_links.items()
+    }

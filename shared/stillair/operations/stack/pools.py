@@ -8,8 +8,8 @@ from stillair.engine.claims import DEFAULT_SIZES, PARALLELISM, POOL_PREFIX, pool
 from stillair.engine.serialized import SerializedDag
 from stillair.errors import ConflictError, LimitError, NotFoundError, StillairError
 from stillair.names import DEFAULT_POOL
+from stillair.operations.dags.serialized import cached_from_dags
 from stillair.operations.dags.state import all_heads
-from stillair.operations.dags.surveys import survey
 from stillair.operations.publishing.checking import suggestion
 from stillair.records.gates import Gate, read_gate
 from stillair.records.items import CHECK_AFTER
@@ -66,7 +66,9 @@ def delete_pool(store: Store, name: str) -> None:
     if name == DEFAULT_POOL:
         raise StillairError(f"{DEFAULT_POOL} cannot be deleted. Resize it instead.")
     heads = [head for head in all_heads(store) if not head.is_retired]
-    if users := [dag_id for dag_id, pools in survey(store, "pools", heads, _pools_of) if name in pools]:
+    if users := [
+        dag_id for dag_id, pools in cached_from_dags(store, "pools", heads, _pools_of) if name in pools
+    ]:
         named = limits.shorten(", ".join(users), 200)
         raise ConflictError(f"The pool {name!r} is used by {named}. Publish them without it first.")
 

@@ -7,7 +7,7 @@ from functools import partial
 
 from stillair import names
 from stillair.documents import Document, Instant
-from stillair.operations.logs.following import LATE
+from stillair.operations.logs.reading import LATE
 from stillair.operations.logs.search import Search
 from stillair.records.logs import log_group
 from stillair.store.activity import ActiveTask, QueueActivity, activity

@@ -5,17 +5,16 @@ from difflib import get_close_matches
 from stillair.engine.task_dates import why_left_out
 from stillair.errors import NotFoundError, StillairError
 from stillair.events.assets import AssetSelector
-from stillair.operations.why.causes import Cause, Code, Command, Explanation, Subject
-from stillair.operations.why.commands import suggest
+from stillair.operations.why.causes import Cause, Code, Command, Explanation, Subject, suggest
 from stillair.operations.why.dags import dag_causes, dag_state
 from stillair.operations.why.dates import date_of_run, date_of_waiting
-from stillair.operations.why.inquiry import Inquiry
 from stillair.operations.why.needs import could_be_key
 from stillair.operations.why.partitions import latest_run, partition_causes, partition_state, stored_partition
+from stillair.operations.why.reader import Reader
 from stillair.operations.why.runs import run_causes
+from stillair.operations.why.schedules import tick_causes, tick_for_key
 from stillair.operations.why.subjects import find, find_task, known_names
 from stillair.operations.why.tasks import URGENCY, TaskCauses
-from stillair.operations.why.ticks import tick_causes, tick_for_key
 from stillair.records.dags import DagHead
 from stillair.records.partitions import Partition
 from stillair.records.runs import Run
@@ -36,9 +35,9 @@ def explain(
     partition_key: str | None = None,
 ) -> Explanation:
     """Name a run or partition in one of the three ways. A partition's task is that of its latest run."""
-    inquiry = Inquiry(store, _causes_of)
+    reader = Reader(store, _causes_of)
     head, names = (
-        _head(inquiry, dag_id),
+        _head(reader, dag_id),
         [each for each in (run_or_key, run_id, partition_key) if each is not None],
     )
     if len(names) > 1:
@@ -47,67 +46,65 @@ def explain(
         raise StillairError("A map index needs a task, and a task needs a run or a partition.")
     if not names:
         subject = Subject(dag_id=dag_id)
-        return Explanation(subject=subject, state=dag_state(head), causes=inquiry.follow(subject))
+        return Explanation(subject=subject, state=dag_state(head), causes=reader.follow(subject))
 
-    found = find(inquiry, dag_id, names[0], as_run=partition_key is None, as_key=run_id is None)
+    found = find(reader, dag_id, names[0], as_run=partition_key is None, as_key=run_id is None)
     if task_id is not None:
-        run = latest_run(inquiry, dag_id, found) if isinstance(found, str) else found
+        run = latest_run(reader, dag_id, found) if isinstance(found, str) else found
         if not isinstance(run, Run):
             raise NotFoundError(f"{dag_id} has no run for {names[0]!r}. Leave the task out to see why.")
-        return _of_task(inquiry, run, find_task(inquiry, run, task_id, map_index))
+        return _of_task(reader, run, find_task(reader, run, task_id, map_index))
     if isinstance(found, PlannedRun):
         subject = Subject(dag_id=dag_id)
-        return Explanation(subject=subject, state="never_seen", causes=tick_causes(inquiry, subject, found))
+        return Explanation(subject=subject, state="never_seen", causes=tick_causes(reader, subject, found))
     if isinstance(found, str):
-        return _of_partition(inquiry, dag_id, found)
-    subject, date = Subject.of(found), date_of_run(inquiry, found)
-    return Explanation(
-        subject=subject, state=found.state, causes=inquiry.follow(subject), partition_date=date
-    )
+        return _of_partition(reader, dag_id, found)
+    subject, date = Subject.of(found), date_of_run(reader, found)
+    return Explanation(subject=subject, state=found.state, causes=reader.follow(subject), partition_date=date)
 
 
 def names_to_ask(store: Store, dag_ids: list[str], key: str) -> list[str]:
     """For a key with no record: a DAG that could make it, and the key; or else the first DAG alone."""
-    inquiry = Inquiry(store, _causes_of)
-    return next(([each, key] for each in dag_ids if could_be_key(inquiry, each, key)), dag_ids[:1])
+    reader = Reader(store, _causes_of)
+    return next(([each, key] for each in dag_ids if could_be_key(reader, each, key)), dag_ids[:1])
 
 
-def _head(inquiry: Inquiry, name: str) -> DagHead:
+def _head(reader: Reader, name: str) -> DagHead:
     try:
-        return inquiry.head(name)
+        return reader.head(name)
     except NotFoundError:
-        if inquiry.assets.find(AssetSelector(name=name)) is None:
+        if reader.assets.find(AssetSelector(name=name)) is None:
             raise
     raise NotFoundError(
         f"{name!r} is an asset. Name a DAG that uses it, or see its keys with `stillair partitions`."
     )
 
 
-def _of_task(inquiry: Inquiry, run: Run, subject: Subject) -> Explanation:
+def _of_task(reader: Reader, run: Run, subject: Subject) -> Explanation:
     """A mapped task is in the state of the instance that most needs attention."""
-    instances = inquiry.instances(run)
+    instances = reader.instances(run)
     if not instances.named(subject):
-        return Explanation(subject=subject, state="never_seen", causes=inquiry.follow(subject))
+        return Explanation(subject=subject, state="never_seen", causes=reader.follow(subject))
     job = min(instances.named(subject), key=lambda each: URGENCY.get(instances.state(each), 2))
-    return Explanation(subject=subject, state=job.shown(instances.state(job)), causes=inquiry.follow(subject))
+    return Explanation(subject=subject, state=job.shown(instances.state(job)), causes=reader.follow(subject))
 
 
-def _of_partition(inquiry: Inquiry, dag_id: str, key: str) -> Explanation:
-    subject, state = Subject(dag_id=dag_id, partition_key=key), partition_state(inquiry, dag_id, key)
-    answer = Explanation(subject=subject, state=state, causes=inquiry.follow(subject))
-    if state != "waiting" and (run := latest_run(inquiry, dag_id, key)):
-        answer.partition_date = date_of_run(inquiry, run)
+def _of_partition(reader: Reader, dag_id: str, key: str) -> Explanation:
+    subject, state = Subject(dag_id=dag_id, partition_key=key), partition_state(reader, dag_id, key)
+    answer = Explanation(subject=subject, state=state, causes=reader.follow(subject))
+    if state != "waiting" and (run := latest_run(reader, dag_id, key)):
+        answer.partition_date = date_of_run(reader, run)
     elif state in ("waiting", "never_seen"):
-        partition = stored_partition(inquiry, dag_id, key) or Partition(dag_id=dag_id, partition_key=key)
-        answer.partition_date = date_of_waiting(inquiry, partition)
-    if state == "never_seen" and not tick_for_key(inquiry.form(dag_id), key):
+        partition = stored_partition(reader, dag_id, key) or Partition(dag_id=dag_id, partition_key=key)
+        answer.partition_date = date_of_waiting(reader, partition)
+    if state == "never_seen" and not tick_for_key(reader.form(dag_id), key):
         unseen = Cause(
             code=Code.NEVER_SEEN, subject=subject, message="No event has reached it, and it has no run."
         )
         is_dated = answer.partition_date is not None and answer.partition_date.code is Code.DATE_FROM_KEY
         # Where any text can be a key, a slip of the hand is as likely.
         for near in (
-            [] if is_dated else get_close_matches(key, known_names(inquiry, dag_id, key, True, True), n=1)
+            [] if is_dated else get_close_matches(key, known_names(reader, dag_id, key, True, True), n=1)
         ):
             unseen.message += f" Did you mean {near!r}?"
             unseen.commands = suggest("inspect", "Ask about that", "why", dag_id, near)
@@ -115,21 +112,21 @@ def _of_partition(inquiry: Inquiry, dag_id: str, key: str) -> Explanation:
     return answer
 
 
-def _causes_of(inquiry: Inquiry, subject: Subject) -> list[Cause]:
+def _causes_of(reader: Reader, subject: Subject) -> list[Cause]:
     if subject.run_id is None:
         key = subject.partition_key
         return (
-            dag_causes(inquiry, subject.dag_id)
+            dag_causes(reader, subject.dag_id)
             if key is None
-            else partition_causes(inquiry, subject.dag_id, key)
+            else partition_causes(reader, subject.dag_id, key)
         )
-    run = inquiry.run(subject.dag_id, subject.run_id)
+    run = reader.run(subject.dag_id, subject.run_id)
     if run is None:
         return []
     if subject.task_id is None:
-        return run_causes(inquiry, run)
-    instances = inquiry.instances(run)
+        return run_causes(reader, run)
+    instances = reader.instances(run)
     if instances.by_task.get(subject.task_id) == []:
         message = why_left_out(instances.graph.dag.task(subject.task_id), run.facts)
         return [Cause(code=Code.NOT_IN_RUN, subject=subject, message=message)]
-    return TaskCauses(inquiry, run).of_many(instances.named(subject))
+    return TaskCauses(reader, run).of_many(instances.named(subject))

@@ -5,16 +5,15 @@ from itertools import islice
 from stillair.engine.claims import runs_gate
 from stillair.engine.serialized import AssetSchedule
 from stillair.engine.states import RunState
-from stillair.operations.why import switches
-from stillair.operations.why.causes import Cause, Code, Subject
-from stillair.operations.why.commands import ask_why, suggest
-from stillair.operations.why.inquiry import Inquiry
+from stillair.operations.why import holds
+from stillair.operations.why.causes import Cause, Code, Subject, ask_why, suggest
+from stillair.operations.why.events import rejection_causes, rejections
 from stillair.operations.why.needs import Need
 from stillair.operations.why.partitions import ASSETS_FOLLOWED, partition_causes
 from stillair.operations.why.producers import ignored_events
-from stillair.operations.why.rejections import rejection_causes, rejections
+from stillair.operations.why.reader import Reader
 from stillair.operations.why.runs import about_run
-from stillair.operations.why.ticks import schedule_causes
+from stillair.operations.why.schedules import schedule_causes
 from stillair.operations.why.wording import counted, listed
 from stillair.records.contents import those_waiting
 from stillair.records.dags import DagHead
@@ -30,42 +29,40 @@ def dag_state(head: DagHead) -> str:
     return "removed" if head.is_retired else "paused" if head.is_paused else "active"
 
 
-def dag_causes(inquiry: Inquiry, dag_id: str) -> list[Cause]:
-    head, schedule = inquiry.head(dag_id), inquiry.form(dag_id).assets
-    causes = switches.removed(inquiry, dag_id) or switches.paused(inquiry, dag_id)
-    causes += switches.on_hold(inquiry)
-    causes += _runs(inquiry, dag_id)
+def dag_causes(reader: Reader, dag_id: str) -> list[Cause]:
+    head, schedule = reader.head(dag_id), reader.form(dag_id).assets
+    causes = holds.removed(reader, dag_id) or holds.paused(reader, dag_id)
+    causes += holds.on_hold(reader)
+    causes += _runs(reader, dag_id)
     if head.takes_new_runs:
-        causes += schedule_causes(inquiry, dag_id)
+        causes += schedule_causes(reader, dag_id)
     if schedule and not head.is_retired:
         causes += (
-            _partitions(inquiry, dag_id, schedule)
+            _partitions(reader, dag_id, schedule)
             if schedule.is_partitioned
-            else partition_causes(inquiry, dag_id, None)
+            else partition_causes(reader, dag_id, None)
         )
         told = {
             each for cause in causes for below in cause.tree() for each in below.details.get("event_ids", ())
         }
-        missed = switches.missed_while_paused(inquiry, dag_id)
+        missed = holds.missed_while_paused(reader, dag_id)
         causes += [each for each in missed if not told.issuperset(each.details["event_ids"])]
         rejected = [
-            each for each in rejections(inquiry) if each.dag_id == dag_id and each.event.id not in told
+            each for each in rejections(reader) if each.dag_id == dag_id and each.event.id not in told
         ]
         causes += rejection_causes(Subject(dag_id=dag_id), rejected)
     return [cause for number, cause in enumerate(causes) if cause not in causes[:number]]
 
 
-def _runs(inquiry: Inquiry, dag_id: str) -> list[Cause]:
+def _runs(reader: Reader, dag_id: str) -> list[Cause]:
     """The oldest of those under way, and the latest to have ended."""
-    latest = inquiry.db.listed("runs", runs_group(dag_id), ascending=False, limit=RUNS_READ)
-    holders = islice(sorted(inquiry.gate(runs_gate(dag_id)).holders), RUNS_READ)
+    latest = reader.db.listed("runs", runs_group(dag_id), ascending=False, limit=RUNS_READ)
+    holders = islice(sorted(reader.gate(runs_gate(dag_id)).holders), RUNS_READ)
     run_ids = dict.fromkeys([*(key.name for key in latest), *(each.partition("#")[2] for each in holders)])
-    runs = sorted(inquiry.runs([(dag_id, each) for each in run_ids]), key=lambda run: run.facts.run_after)
+    runs = sorted(reader.runs([(dag_id, each) for each in run_ids]), key=lambda run: run.facts.run_after)
     unfinished = [run for run in runs if run.amendments or not run.state.is_finished]
     ended = [run for run in runs if run.state.is_finished and not run.amendments]
-    causes = [
-        cause for run in ended[-1:] + unfinished[:RUNS_SHOWN] for cause in about_run(inquiry, run, "It")
-    ]
+    causes = [cause for run in ended[-1:] + unfinished[:RUNS_SHOWN] for cause in about_run(reader, run, "It")]
     failed = [run for run in ended[:-1] if run.state is RunState.FAILED]
     for others, what in ((unfinished[RUNS_SHOWN:], "Not finished either"), (failed[::-1], "Failed earlier")):
         if others:
@@ -77,19 +74,19 @@ def _runs(inquiry: Inquiry, dag_id: str) -> list[Cause]:
     return causes
 
 
-def _partitions(inquiry: Inquiry, dag_id: str, schedule: AssetSchedule) -> list[Cause]:
+def _partitions(reader: Reader, dag_id: str, schedule: AssetSchedule) -> list[Cause]:
     """Those with the last keys, which for dates are the newest."""
-    db, subject = inquiry.db, Subject(dag_id=dag_id)
+    db, subject = reader.db, Subject(dag_id=dag_id)
     keys = {
         key
         for group in (WAITING, STALE)
         for key in db.listed_under("partitions", group, waiting_prefix(dag_id), False, PARTITIONS_READ)
     }
     # One that is overdue with no event at all is in neither list.
-    late = db.get(Late, Late(dag_id=dag_id, deadline=inquiry.now, reason="").key)
+    late = db.get(Late, Late(dag_id=dag_id, deadline=reader.now, reason="").key)
     keys |= {partition_key_of(dag_id, late.partition_key)} if late and late.partition_key else set()
     found = db.get_all(Partition, sorted(keys, reverse=True))
-    waiting = {each.key for each, _ in those_waiting(inquiry.store, found)}
+    waiting = {each.key for each, _ in those_waiting(reader.store, found)}
     states = {
         each.partition_key: "stale" if each.is_stale else "waiting"
         for each in found
@@ -101,9 +98,9 @@ def _partitions(inquiry: Inquiry, dag_id: str, schedule: AssetSchedule) -> list[
             f"No partition{among} waits or is stale. The next begins with an event of {schedule.condition}."
         )
         commands = suggest("inspect", "See what feeds it", "lineage", dag=dag_id)
-        blank = inquiry.contents(schedule, Partition(dag_id=dag_id), None)
+        blank = reader.contents(schedule, Partition(dag_id=dag_id), None)
         needs = (Need(blank, each.selector) for each in blank.unmet[:ASSETS_FOLLOWED])
-        ignored = [cause for need in needs for cause in ignored_events(inquiry, need, [])]
+        ignored = [cause for need in needs for cause in ignored_events(reader, need, [])]
         return [
             *ignored,
             Cause(code=Code.AWAITS_PARTITIONS, subject=subject, message=message, commands=commands),
@@ -116,7 +113,7 @@ def _partitions(inquiry: Inquiry, dag_id: str, schedule: AssetSchedule) -> list[
                 code=Code.PARTITION,
                 subject=each,
                 message=f"It is {states[key]}.",
-                causes=inquiry.follow(each),
+                causes=reader.follow(each),
             )
         )
     if left := list(states)[PARTITIONS_SHOWN:]:

@@ -6,10 +6,9 @@ from typing import Any
 from stillair.engine.instances import split_name
 from stillair.engine.states import TaskState
 from stillair.limits import shorten
-from stillair.operations.why.causes import Cause, Code, Command, Effect, Subject
-from stillair.operations.why.commands import read_log, suggest
-from stillair.operations.why.inquiry import Inquiry
+from stillair.operations.why.causes import Cause, Code, Command, Effect, Subject, read_log, suggest
 from stillair.operations.why.instances import RunInstances
+from stillair.operations.why.reader import Reader
 from stillair.operations.why.wording import duration, instance_label, listed, sentence
 from stillair.records.jobs import Job
 from stillair.records.results import TryRecord
@@ -40,11 +39,11 @@ def policy_in_words(record: TryRecord | None) -> str:
     )
 
 
-def clear_task(inquiry: Inquiry, effect: Effect, purpose: str, task: Subject, **flags: bool) -> list[Command]:
+def clear_task(reader: Reader, effect: Effect, purpose: str, task: Subject, **flags: bool) -> list[Command]:
     """A clear moves the run to the latest version, unless that lacks the task or maps it otherwise."""
-    if inquiry.head(task.dag_id).is_retired:
+    if reader.head(task.dag_id).is_retired:
         return []
-    latest = inquiry.form(task.dag_id)
+    latest = reader.form(task.dag_id)
     is_same = task.task_id in latest.task_positions and (
         task.map_index is None or latest.task(task.task_id or "").expansion is not None
     )
@@ -54,15 +53,15 @@ def clear_task(inquiry: Inquiry, effect: Effect, purpose: str, task: Subject, **
     )
 
 
-def clear_run(inquiry: Inquiry, run: Run, purpose: str) -> list[Command]:
-    if inquiry.head(run.facts.dag_id).is_retired or (run.remains and run.consumed):
+def clear_run(reader: Reader, run: Run, purpose: str) -> list[Command]:
+    if reader.head(run.facts.dag_id).is_retired or (run.remains and run.consumed):
         return []
     return suggest("fix", purpose, "runs clear", run.facts.dag_id, run_id=run.facts.run_id)
 
 
-def ending(inquiry: Inquiry, instances: RunInstances, job: Job) -> Cause:
+def ending(reader: Reader, instances: RunInstances, job: Job) -> Cause:
     subject, record, note = instances.subject(job), last_try(job), job.result.note
-    at = f" at {inquiry.when(job.since)}" if job.since else ""
+    at = f" at {reader.when(job.since)}" if job.since else ""
     cause = Cause(
         code=Code.TASK_SUCCEEDED, subject=subject, message="", details={"try_number": job.try_number}
     )
@@ -85,12 +84,12 @@ def ending(inquiry: Inquiry, instances: RunInstances, job: Job) -> Cause:
             )
         if instances.run.remains:
             cause.message = "It failed, and its run has expired, so the error is gone."
-            cause.commands = clear_run(inquiry, instances.run, "Run the whole run again")
+            cause.commands = clear_run(reader, instances.run, "Run the whole run again")
         else:
             # `fail_fast` skips what follows a failure.
             only_failed = not instances.graph.dag.fail_fast
             cause.commands += clear_task(
-                inquiry, "fix", "Run it again", subject, downstream=True, only_failed=only_failed
+                reader, "fix", "Run it again", subject, downstream=True, only_failed=only_failed
             )
     else:
         failed = [instance_label(each.key.name) for each in instances.failed_upstreams(job)]
@@ -98,7 +97,7 @@ def ending(inquiry: Inquiry, instances: RunInstances, job: Job) -> Cause:
         cause.message = why_not_run(instances, job)
         if not (failed or instances.run.remains):
             cause.commands = clear_task(
-                inquiry, "fix", "Run it again, with all before it", subject, upstream=True, downstream=True
+                reader, "fix", "Run it again, with all before it", subject, upstream=True, downstream=True
             )
     return cause
 

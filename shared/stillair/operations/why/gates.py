@@ -7,9 +7,8 @@ from stillair import limits
 from stillair.engine.claims import PARALLELISM, POOL_PREFIX, Claim, rank
 from stillair.engine.instances import split_name
 from stillair.fault_points import fault_point
-from stillair.operations.why.causes import Cause, Code, Command, Effect, Subject
-from stillair.operations.why.commands import suggest
-from stillair.operations.why.inquiry import Inquiry
+from stillair.operations.why.causes import Cause, Code, Command, Effect, Subject, suggest
+from stillair.operations.why.reader import Reader
 from stillair.operations.why.wording import counted, instance_label, listed
 from stillair.records.gates import Gate, Waiter, waiters_of
 from stillair.records.runs import Run
@@ -29,15 +28,15 @@ TRY_IS_OVER = {
 RAISE_IT = "To allow more, raise it in the DAG and publish."
 
 
-def no_room_for_run(inquiry: Inquiry, subject: Subject, gate_name: str, size: int, lead: str) -> Cause:
-    gate = inquiry.gate(gate_name)
+def no_room_for_run(reader: Reader, subject: Subject, gate_name: str, size: int, lead: str) -> Cause:
+    gate = reader.gate(gate_name)
     name, advice = "max_active_runs", f" {RAISE_IT}"
     if gate_name.startswith("backfill:"):
         name, advice = "its backfill's max_active_runs", ""
     taken = f"{gate.used:,} of {size:,} taken" + (f", {gate.waiting:,} waiting" if gate.waiting else "")
     holders = [
-        Cause(code=Code.HOLDER, subject=each, message="It holds a slot.", causes=inquiry.follow(each))
-        for each in map(Subject.of, _holding_runs(inquiry, gate))
+        Cause(code=Code.HOLDER, subject=each, message="It holds a slot.", causes=reader.follow(each))
+        for each in map(Subject.of, _holding_runs(reader, gate))
     ]
     return Cause(
         code=Code.LIMIT_FULL,
@@ -49,7 +48,7 @@ def no_room_for_run(inquiry: Inquiry, subject: Subject, gate_name: str, size: in
 
 
 def no_room_in_run(
-    inquiry: Inquiry, subject: Subject, run: Run, setting: str, size: int, nodes: list[int]
+    reader: Reader, subject: Subject, run: Run, setting: str, size: int, nodes: list[int]
 ) -> Cause:
     """For a limit that is kept on the run. `nodes` hold it."""
     holder = {"dag_id": run.facts.dag_id, "run_id": run.facts.run_id, "slots": len(nodes)}
@@ -66,15 +65,13 @@ def no_room_in_run(
             "needs": 1,
             "holders": [holder],
         },
-        causes=[_holder(inquiry, run, len(nodes), nodes)],
+        causes=[_holder(reader, run, len(nodes), nodes)],
     )
 
 
-def no_room_for_task(
-    inquiry: Inquiry, subject: Subject, run: Run, claim: Claim, priority: int
-) -> list[Cause]:
-    gate = inquiry.gate(claim.gate)
-    latest = inquiry.store.graph(inquiry.head(subject.dag_id).version.dag_hash).limits
+def no_room_for_task(reader: Reader, subject: Subject, run: Run, claim: Claim, priority: int) -> list[Cause]:
+    gate = reader.gate(claim.gate)
+    latest = reader.store.graph(reader.head(subject.dag_id).version.dag_hash).limits
     size = latest.get(gate.name, gate.limit_for(claim))
     if size is None or gate.is_held:
         return []
@@ -82,7 +79,7 @@ def no_room_for_task(
     if claim.slots > size:
         has = f"has {size:,}" if gate.exists or not gate.is_set_by_operators else "does not exist"
         message = f"It needs {counted(claim.slots, 'slot')} of {name}, which {has}."
-        commands = _resize(inquiry, "fix", gate, run, claim)
+        commands = _resize(reader, "fix", gate, run, claim)
         return [
             Cause(
                 code=Code.LIMIT_TOO_SMALL,
@@ -96,7 +93,7 @@ def no_room_for_task(
     slots = "a slot" if claim.slots == 1 else f"{claim.slots} slots"
     code, message = Code.LIMIT_FULL, f"It waits for {slots} of {name}: {gate.used:,} of {size:,} taken."
     if _fits(gate, claim.slots, size):
-        front = next(iter(_waiters(inquiry, gate)), None)
+        front = next(iter(_waiters(reader, gate)), None)
         is_behind = front and front.place.rank <= rank(priority, run.facts.run_after)
         if not (front and is_behind and gate.used + front.place.slots > size):
             return []
@@ -105,13 +102,13 @@ def no_room_for_task(
             f" The rest is kept for a task of {front.run.owner} {front.run.name}, "
             f"which goes first and needs {front.place.slots}."
         )
-    holders = [_holder_at(inquiry, gate, each) for each in _holding_runs(inquiry, gate)]
+    holders = [_holder_at(reader, gate, each) for each in _holding_runs(reader, gate)]
     cause = Cause(
         code=code,
         subject=subject,
         message=message if gate.is_set_by_operators else f"{message} {RAISE_IT}",
         details=details,
-        commands=_resize(inquiry, "override", gate, run, claim),
+        commands=_resize(reader, "override", gate, run, claim),
         causes=holders + _other_holders(subject, gate),
     )
     return [cause]
@@ -132,12 +129,12 @@ def _details(gate: Gate, size: int, needs: int) -> dict[str, object]:
     return {**names, "size": size, "used": gate.used, "needs": needs, "holders": holders}
 
 
-def _holding_runs(inquiry: Inquiry, gate: Gate) -> list[Run]:
+def _holding_runs(reader: Reader, gate: Gate) -> list[Run]:
     """Those with the most slots."""
-    if inquiry.is_brief:
+    if reader.is_brief:
         return []
     most = Counter(dict(sorted(gate.holders.items()))).most_common(HOLDERS_SHOWN)
-    return inquiry.runs([(holder.partition("#")[0], holder.partition("#")[2]) for holder, _ in most])
+    return reader.runs([(holder.partition("#")[0], holder.partition("#")[2]) for holder, _ in most])
 
 
 def _other_holders(subject: Subject, gate: Gate) -> list[Cause]:
@@ -146,19 +143,19 @@ def _other_holders(subject: Subject, gate: Gate) -> list[Cause]:
     return [Cause(code=Code.MORE, subject=subject, message=message)] if left > 0 else []
 
 
-def _holder_at(inquiry: Inquiry, gate: Gate, run: Run) -> Cause:
-    graph = inquiry.store.graph(run.version.dag_hash)
+def _holder_at(reader: Reader, gate: Gate, run: Run) -> Cause:
+    graph = reader.store.graph(run.version.dag_hash)
     nodes = [
         node
         for node, attempt in run.progress.in_flight.items()
         if any(claim.gate == gate.name for claim in run.earlier_claims.get(attempt) or graph.claims(node))
     ]
-    return _holder(inquiry, run, gate.holders[f"{run.facts.dag_id}#{run.facts.run_id}"], nodes)
+    return _holder(reader, run, gate.holders[f"{run.facts.dag_id}#{run.facts.run_id}"], nodes)
 
 
-def _holder(inquiry: Inquiry, run: Run, slots: int, nodes: list[int]) -> Cause:
+def _holder(reader: Reader, run: Run, slots: int, nodes: list[int]) -> Cause:
     """With the cause of the task that has held its slot the longest."""
-    graph = inquiry.store.graph(run.version.dag_hash)
+    graph = reader.store.graph(run.version.dag_hash)
     names = [graph.name(node) for node in sorted(nodes, key=run.progress.in_flight.__getitem__)]
     labels = list(map(instance_label, names))
     cause = Cause(
@@ -166,27 +163,27 @@ def _holder(inquiry: Inquiry, run: Run, slots: int, nodes: list[int]) -> Cause:
         subject=Subject.of(run),
         message=f"It holds {counted(slots, 'slot')}" + (f", for {listed(labels)}." if labels else "."),
         details={"tasks": labels},
-        causes=inquiry.follow(Subject.of(run, *split_name(names[0]))) if names else [],
+        causes=reader.follow(Subject.of(run, *split_name(names[0]))) if names else [],
     )
     if cause.causes and cause.causes[0].code in TRY_IS_OVER:
         cause.message += " The scheduler has yet to take back the slot of a try that has ended."
     return cause
 
 
-def _waiters(inquiry: Inquiry, gate: Gate) -> list[Waiter]:
-    return inquiry.once(
-        ("waiters", gate.name), lambda: list(islice(waiters_of(inquiry.db, gate), WAITERS_READ))
+def _waiters(reader: Reader, gate: Gate) -> list[Waiter]:
+    return reader.once(
+        ("waiters", gate.name), lambda: list(islice(waiters_of(reader.db, gate), WAITERS_READ))
     )
 
 
-def _resize(inquiry: Inquiry, effect: Effect, gate: Gate, run: Run, claim: Claim) -> list[Command]:
+def _resize(reader: Reader, effect: Effect, gate: Gate, run: Run, claim: Claim) -> list[Command]:
     """To a size with room for all that wait, since one more slot would go to whoever is first."""
-    if inquiry.is_brief or not gate.is_set_by_operators:
+    if reader.is_brief or not gate.is_set_by_operators:
         return []
-    others = inquiry.runs([waiter.run[1:] for waiter in _waiters(inquiry, gate) if waiter.run != run.key])
+    others = reader.runs([waiter.run[1:] for waiter in _waiters(reader, gate) if waiter.run != run.key])
     demands = [
-        max(claim.slots, _demand(inquiry, gate, run)),
-        *(_demand(inquiry, gate, each) for each in others),
+        max(claim.slots, _demand(reader, gate, run)),
+        *(_demand(reader, gate, each) for each in others),
     ]
     unread = max(0, gate.waiting - len(others) - (gate.name in run.waits))
     size = str(min(limits.SLOTS, _size_for_all(gate, demands, unread)))
@@ -206,10 +203,10 @@ def _size_for_all(gate: Gate, demands: list[int], unread: int) -> int:
     return gate.used + sum(demands) + unread * max(demands)
 
 
-def _demand(inquiry: Inquiry, gate: Gate, run: Run) -> int:
-    graph, progress = inquiry.store.graph(run.version.dag_hash), run.progress
+def _demand(reader: Reader, gate: Gate, run: Run) -> int:
+    graph, progress = reader.store.graph(run.version.dag_hash), run.progress
     most = graph.dag.max_active_tasks
-    nodes = [node for node, at in progress.timers.items() if at <= inquiry.now]
+    nodes = [node for node, at in progress.timers.items() if at <= reader.now]
     for position in progress.ready.members():
         indexes = progress.ready_indexes.get(position)
         nodes += [position for _ in islice(indexes.members(), most)] if indexes else [position]

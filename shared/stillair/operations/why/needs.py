@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 from stillair import partitions
 from stillair.events.assets import AssetSelector
 from stillair.operations.why.causes import Subject
-from stillair.operations.why.inquiry import Inquiry
-from stillair.operations.why.ticks import tick_for_key
+from stillair.operations.why.reader import Reader
+from stillair.operations.why.schedules import tick_for_key
 from stillair.operations.why.wording import listed, spans
 from stillair.partitions import PartitionMapper, TemporalMapper, UnmappableKeyError
 from stillair.partitions.local_time import in_zone
@@ -61,11 +61,11 @@ class Need:
         return spans(keys, list(self.window)) if keys and self.start_of(keys[0]) else listed(keys, 8)
 
 
-def could_be_key(inquiry: Inquiry, dag_id: str, key: str) -> bool:
-    form = inquiry.form(dag_id)
+def could_be_key(reader: Reader, dag_id: str, key: str) -> bool:
+    form = reader.form(dag_id)
     if form.assets is None or not form.assets.is_partitioned:
         return tick_for_key(form, key) is not None
-    blank = inquiry.contents(form.assets, Partition(dag_id=dag_id, partition_key=key), None)
+    blank = reader.contents(form.assets, Partition(dag_id=dag_id, partition_key=key), None)
     needs = (Need(blank, each) for each in form.assets.condition.selectors())
     return not all(need.is_unreachable for need in needs)
 

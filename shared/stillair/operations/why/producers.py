@@ -6,16 +6,21 @@ from typing import NamedTuple
 from stillair.engine.partitions.keying import keys_emitted, why_ignored
 from stillair.engine.states import RunState, TaskState
 from stillair.fault_points import fault_point
-from stillair.operations.why import switches
-from stillair.operations.why.arrivals import events_with_keys, recent_events, uncounted
-from stillair.operations.why.causes import Cause, Code, Command, Subject
-from stillair.operations.why.commands import ask_why, suggest
+from stillair.operations.events.watchers import WatcherView, list_watchers
+from stillair.operations.why import holds
+from stillair.operations.why.causes import Cause, Code, Command, Subject, ask_why, suggest
 from stillair.operations.why.endings import clear_run, clear_task, last_try
-from stillair.operations.why.inquiry import Inquiry
+from stillair.operations.why.events import (
+    bearing_on,
+    events_with_keys,
+    is_meant_for,
+    recent_events,
+    rejection_causes,
+    uncounted,
+)
 from stillair.operations.why.needs import Need, could_be_key
-from stillair.operations.why.rejections import bearing_on, is_meant_for, rejection_causes
-from stillair.operations.why.ticks import schedule_causes
-from stillair.operations.why.watchers import watcher_causes
+from stillair.operations.why.reader import Reader
+from stillair.operations.why.schedules import schedule_causes
 from stillair.operations.why.wording import counted, listed
 from stillair.records.backfills import LatestRun, latest_key
 from stillair.records.dags import AssetLink, DagHead, dag_key, link_owner
@@ -33,7 +38,7 @@ class Producer(NamedTuple):
     task_ids: list[str]
 
 
-def why_lacking(inquiry: Inquiry, need: Need, missing: list[str]) -> list[Cause]:
+def why_lacking(reader: Reader, need: Need, missing: list[str]) -> list[Cause]:
     """`missing` is empty where any one event will do."""
     if need.is_unreachable:
         message = f"The mapper of {need.asset} never gives this key. Make the mappers agree, and publish."
@@ -46,23 +51,23 @@ def why_lacking(inquiry: Inquiry, need: Need, missing: list[str]) -> list[Cause]
             )
         ]
     if missing:
-        entries = events_with_keys(inquiry, need, missing[:KEYS_TRACED])
+        entries = events_with_keys(reader, need, missing[:KEYS_TRACED])
     else:
-        entries = [each for each in recent_events(inquiry, need) if _might_feed(need, each.partition_key)]
+        entries = [each for each in recent_events(reader, need) if _might_feed(need, each.partition_key)]
         if not entries and need.example:
-            entries = events_with_keys(inquiry, need, [need.example])
-    causes, accounted = uncounted(inquiry, need, entries)
+            entries = events_with_keys(reader, need, [need.example])
+    causes, accounted = uncounted(reader, need, entries)
     left = [key for key in missing if key not in accounted]
     if not left and (missing or causes):
         return causes
-    future = [key for key in left if (start := need.start_of(key)) and start > inquiry.now]
+    future = [key for key in left if (start := need.start_of(key)) and start > reader.now]
     due = left[: len(left) - len(future)] if left[len(left) - len(future) :] == future else left
     upstream = []
     if due or not missing:
-        upstream += _from_producers(inquiry, need, due or ([need.example] if need.example else []), missing)
-    upstream += [_not_due(inquiry, need, future)] if len(due) < len(left) else []
-    sent_at = (each.timestamp for each in recent_events(inquiry, need) if each.partition_key is None)
-    rejected = bearing_on(inquiry, need, left, next(sent_at, None))
+        upstream += _from_producers(reader, need, due or ([need.example] if need.example else []), missing)
+    upstream += [_not_due(reader, need, future)] if len(due) < len(left) else []
+    sent_at = (each.timestamp for each in recent_events(reader, need) if each.partition_key is None)
+    rejected = bearing_on(reader, need, left, next(sent_at, None))
     # It is the cause only if it has the very key, and no DAG should have sent that. Any other is a guess.
     is_cause = upstream[0].code is Code.SILENT_PRODUCER and any(
         is_meant_for(need, each.event.partition_key) for each in rejected
@@ -77,26 +82,26 @@ def _might_feed(need: Need, key: str | None) -> bool:
     return need.mapper is None or need.placement(key) is not None
 
 
-def _not_due(inquiry: Inquiry, need: Need, keys: list[str]) -> Cause:
-    start = need.start_of(keys[0]) or inquiry.now
+def _not_due(reader: Reader, need: Need, keys: list[str]) -> Cause:
+    start = need.start_of(keys[0]) or reader.now
     return Cause(
         code=Code.KEYS_NOT_DUE,
         subject=need.subject,
-        message=f"It is too early for {need.in_words(keys)}, from {inquiry.when(start)} on.",
+        message=f"It is too early for {need.in_words(keys)}, from {reader.when(start)} on.",
         until=start,
         details={"asset": need.asset, "keys": keys},
     )
 
 
-def _from_producers(inquiry: Inquiry, need: Need, keys: list[str], missing: list[str]) -> list[Cause]:
-    producers, causes = list(_producers_of(inquiry, need)), ignored_events(inquiry, need, keys)
-    watchers = watcher_causes(inquiry, need, _naming(inquiry, need))
+def _from_producers(reader: Reader, need: Need, keys: list[str], missing: list[str]) -> list[Cause]:
+    producers, causes = list(_producers_of(reader, need)), ignored_events(reader, need, keys)
+    watchers = watcher_causes(reader, need, _naming(reader, need))
     if not producers:
-        return [*causes, *(watchers or [_silent(inquiry, need, keys, missing)])]
+        return [*causes, *(watchers or [_silent(reader, need, keys, missing)])]
     if causes and causes[0].details["is_certain"]:
         return causes + watchers
     causes += watchers
-    causes += [cause for each in producers[:PRODUCERS_FOLLOWED] for cause in _from(inquiry, need, each, keys)]
+    causes += [cause for each in producers[:PRODUCERS_FOLLOWED] for cause in _from(reader, need, each, keys)]
     if others := [each.dag_id for each in producers[PRODUCERS_FOLLOWED:]]:
         commands = suggest("inspect", "See them all", "lineage", asset=need.asset)
         message = f"{need.asset} also comes from {listed(others)}."
@@ -104,13 +109,11 @@ def _from_producers(inquiry: Inquiry, need: Need, keys: list[str], missing: list
     return causes
 
 
-def ignored_events(inquiry: Inquiry, need: Need, keys: list[str]) -> list[Cause]:
+def ignored_events(reader: Reader, need: Need, keys: list[str]) -> list[Cause]:
     """If the asset's events have a key where the DAG takes those with none, or the other way round."""
-    dag_id, schedule = need.partition.dag_id, inquiry.form(need.partition.dag_id).assets
-    producers = {
-        each.dag_id: keys_emitted(inquiry.form(each.dag_id)) for each in _producers_of(inquiry, need)
-    }
-    latest = [each.partition_key for each in recent_events(inquiry, need)]
+    dag_id, schedule = need.partition.dag_id, reader.form(need.partition.dag_id).assets
+    producers = {each.dag_id: keys_emitted(reader.form(each.dag_id)) for each in _producers_of(reader, need)}
+    latest = [each.partition_key for each in recent_events(reader, need)]
     found = why_ignored(dag_id, bool(schedule and schedule.is_partitioned), need.asset, producers, latest)
     if found is None:
         return []
@@ -123,26 +126,26 @@ def ignored_events(inquiry: Inquiry, need: Need, keys: list[str]) -> list[Cause]
     return [Cause(code=Code.EVENTS_IGNORED, subject=need.subject, message=found.reason, details=details)]
 
 
-def _naming(inquiry: Inquiry, need: Need) -> list[DagHead]:
+def _naming(reader: Reader, need: Need) -> list[DagHead]:
     """The DAGs that name the asset."""
-    asset = inquiry.assets.find(need.selector)
+    asset = reader.assets.find(need.selector)
     owners = dict.fromkeys([need.history, *([link_owner(asset.uri)] if asset else [])])
 
     def read() -> list[DagHead]:
-        items = (item for owner in owners for item in inquiry.db.items(Kind.LINK, owner, limit=LINKS_READ))
-        return inquiry.db.get_all(
+        items = (item for owner in owners for item in reader.db.items(Kind.LINK, owner, limit=LINKS_READ))
+        return reader.db.get_all(
             DagHead, sorted({dag_key(AssetLink.from_item(each).dag_id) for each in items})
         )
 
-    return inquiry.once(("links", need.history), read)
+    return reader.once(("links", need.history), read)
 
 
-def _producers_of(inquiry: Inquiry, need: Need) -> Iterator[Producer]:
-    asset, aliases = inquiry.assets.find(need.selector), [need.selector.alias] if need.selector.alias else []
-    for head in _naming(inquiry, need):
+def _producers_of(reader: Reader, need: Need) -> Iterator[Producer]:
+    asset, aliases = reader.assets.find(need.selector), [need.selector.alias] if need.selector.alias else []
+    for head in _naming(reader, need):
         task_ids = [
             task.task_id
-            for task in inquiry.store.dag(head.version.dag_hash).tasks
+            for task in reader.store.dag(head.version.dag_hash).tasks
             if any(
                 each.selects(need.asset, asset.uri if asset else need.asset, aliases) for each in task.outlets
             )
@@ -151,12 +154,12 @@ def _producers_of(inquiry: Inquiry, need: Need) -> Iterator[Producer]:
             yield Producer(head.dag_id, task_ids)
 
 
-def _silent(inquiry: Inquiry, need: Need, keys: list[str], missing: list[str]) -> Cause:
-    last = next(iter(recent_events(inquiry, need)), None)
+def _silent(reader: Reader, need: Need, keys: list[str], missing: list[str]) -> Cause:
+    last = next(iter(recent_events(reader, need)), None)
     heard = "No event of it is on record."
     if last:
         heard = f"Its last event{f', {last.partition_key},' * bool(last.partition_key)} came at "
-        heard += f"{inquiry.when(last.timestamp)}."
+        heard += f"{reader.when(last.timestamp)}."
     lacks = f" Its producer has not sent {need.in_words(keys)}." if need.window and keys != missing else ""
     cause = Cause(
         code=Code.SILENT_PRODUCER,
@@ -183,14 +186,14 @@ def _send_command(purpose: str, asset: str, key: str | None) -> list[Command]:
     return suggest("fix", purpose, "events send", asset, partition_key=key)
 
 
-def _from(inquiry: Inquiry, need: Need, producer: Producer, keys: list[str]) -> list[Cause]:
+def _from(reader: Reader, need: Need, producer: Producer, keys: list[str]) -> list[Cause]:
     dag_id = producer.dag_id
-    if not (keys and could_be_key(inquiry, dag_id, keys[0])):
-        return [_from_latest_run(inquiry, need, producer, keys)]
-    latest = inquiry.db.get_all(LatestRun, [latest_key(dag_id, key) for key in keys[:KEYS_TRACED]])
+    if not (keys and could_be_key(reader, dag_id, keys[0])):
+        return [_from_latest_run(reader, need, producer, keys)]
+    latest = reader.db.get_all(LatestRun, [latest_key(dag_id, key) for key in keys[:KEYS_TRACED]])
     runs = {
         run.facts.partition_key: run
-        for run in inquiry.runs([(dag_id, each.run_id) for each in latest if each.run_id])
+        for run in reader.runs([(dag_id, each.run_id) for each in latest if each.run_id])
     }
     # A failure needs a person, so it is never among those left out.
     ordered = sorted(keys, key=lambda key: not (key in runs and runs[key].state is RunState.FAILED))
@@ -201,7 +204,7 @@ def _from(inquiry: Inquiry, need: Need, producer: Producer, keys: list[str]) -> 
         cause = _producing(need, subject, f"It should produce {need.asset} {key}, and {state}.", [key])
         if run and run.state.is_finished:
             cause.message = f"It should have produced {need.asset} {key}."
-        cause.causes = _from_run(inquiry, need, producer, run) if run else inquiry.follow(subject)
+        cause.causes = _from_run(reader, need, producer, run) if run else reader.follow(subject)
         causes.append(cause)
     if left := ordered[KEYS_FOLLOWED:]:
         message = f"It has not produced {counted(len(left), 'more key')} either: {need.in_words(left)}."
@@ -218,73 +221,99 @@ def _producing(need: Need, subject: Subject, message: str, keys: list[str]) -> C
     )
 
 
-def _from_latest_run(inquiry: Inquiry, need: Need, producer: Producer, keys: list[str]) -> Cause:
+def _from_latest_run(reader: Reader, need: Need, producer: Producer, keys: list[str]) -> Cause:
     """Its runs have no key that tells which of them should have sent what."""
     dag_id, subject = producer.dag_id, Subject(dag_id=producer.dag_id)
-    found = inquiry.db.listed("runs", runs_group(dag_id), ascending=False, limit=1)
-    run = next(iter(inquiry.runs([key[1:] for key in found])), None)
+    found = reader.db.listed("runs", runs_group(dag_id), ascending=False, limit=1)
+    run = next(iter(reader.runs([key[1:] for key in found])), None)
     message = f"It produces {need.asset}, in {listed(producer.task_ids)}."
     cause = _producing(need, subject, message, keys)
-    if run and not _has_emitted(inquiry, producer, run):
-        cause.causes = _from_run(inquiry, need, producer, run)
+    if run and not _has_emitted(reader, producer, run):
+        cause.causes = _from_run(reader, need, producer, run)
         if not run.state.is_finished:
             return cause
     elif run:
         lacking = f"did not send {need.in_words(keys)}" if keys else "left no event that can be used here"
-        cause.message += f" Its latest run, of {inquiry.when(run.facts.run_after)}, {lacking}."
+        cause.message += f" Its latest run, of {reader.when(run.facts.run_after)}, {lacking}."
     else:
         cause.message += " It has not run."
-    off = switches.removed(inquiry, dag_id) or switches.paused(inquiry, dag_id)
+    off = holds.removed(reader, dag_id) or holds.paused(reader, dag_id)
     cause.causes += off or (
-        inquiry.follow(subject) if inquiry.form(dag_id).assets else schedule_causes(inquiry, dag_id)
+        reader.follow(subject) if reader.form(dag_id).assets else schedule_causes(reader, dag_id)
     )
     return cause
 
 
-def _emitters(inquiry: Inquiry, producer: Producer, run: Run) -> list[str]:
+def _emitters(reader: Reader, producer: Producer, run: Run) -> list[str]:
     return [
-        each for each in producer.task_ids if each in inquiry.store.dag(run.version.dag_hash).task_positions
+        each for each in producer.task_ids if each in reader.store.dag(run.version.dag_hash).task_positions
     ]
 
 
-def _has_emitted(inquiry: Inquiry, producer: Producer, run: Run) -> bool:
-    return run.state is RunState.SUCCESS and not run.amendments and not _unemitted(inquiry, producer, run)
+def _has_emitted(reader: Reader, producer: Producer, run: Run) -> bool:
+    return run.state is RunState.SUCCESS and not run.amendments and not _unemitted(reader, producer, run)
 
 
-def _unemitted(inquiry: Inquiry, producer: Producer, run: Run) -> list[str]:
+def _unemitted(reader: Reader, producer: Producer, run: Run) -> list[str]:
     """The tasks with the outlet that have an instance which has not run to success."""
-    jobs = inquiry.instances(run).by_task
+    jobs = reader.instances(run).by_task
     return [
         task_id
-        for task_id in _emitters(inquiry, producer, run)
+        for task_id in _emitters(reader, producer, run)
         if any(job.state is not TaskState.SUCCESS or job.result.note for job in jobs[task_id])
     ]
 
 
-def _from_run(inquiry: Inquiry, need: Need, producer: Producer, run: Run) -> list[Cause]:
-    subject, emitters = Subject.of(run), _emitters(inquiry, producer, run)
-    if not inquiry.may_open(subject):
-        return inquiry.follow(subject)
-    pending, jobs = _unemitted(inquiry, producer, run), inquiry.instances(run).by_task
+def _from_run(reader: Reader, need: Need, producer: Producer, run: Run) -> list[Cause]:
+    subject, emitters = Subject.of(run), _emitters(reader, producer, run)
+    if not reader.may_open(subject):
+        return reader.follow(subject)
+    pending, jobs = _unemitted(reader, producer, run), reader.instances(run).by_task
     quiet = (TaskState.SUCCESS, TaskState.SKIPPED)
     if held := [each for each in pending if any(job.state not in quiet for job in jobs[each])]:
-        return inquiry.follow(Subject.of(run, held[0]))
+        return reader.follow(Subject.of(run, held[0]))
     if not run.state.is_finished or run.amendments or (run.state is RunState.FAILED and run.end_reason):
-        return inquiry.follow(subject)
+        return reader.follow(subject)
     cause = Cause(code=Code.NOT_EMITTED, subject=subject, message="", details={"asset": need.asset})
     if not emitters:
         cause.message = f"The run's version had no task with the outlet {need.asset}."
-        cause.commands = clear_run(inquiry, run, "Run it on the latest version")
+        cause.commands = clear_run(reader, run, "Run it on the latest version")
         return [cause]
     task = cause.subject = Subject.of(run, (pending or emitters)[0])
     cause.message = "It succeeded, but sent other keys or none, or its event has been used or has expired."
     if pending:
         cause.message, cause.causes = (
             "It ended without running to success, so it sent nothing.",
-            inquiry.follow(task),
+            reader.follow(task),
         )
     cause.details["ended_at"] = run.ended_at
     # One that a branch or its trigger rule skipped would only be skipped again.
     if not run.remains and any(last_try(job) or job.result.note for job in jobs[task.task_id or ""]):
-        cause.commands = clear_task(inquiry, "override", "Run it again", task)
+        cause.commands = clear_task(reader, "override", "Run it again", task)
     return [cause]
+
+
+def watcher_causes(reader: Reader, need: Need, heads: list[DagHead]) -> list[Cause]:
+    """`heads` are those of the DAGs that name the asset. A watcher's events have no key."""
+    watchers = list_watchers(reader.store, heads) if need.partition.partition_key is None else []
+    return [_cause(reader, need, each) for each in watchers if each.asset == need.asset]
+
+
+def _cause(reader: Reader, need: Need, watcher: WatcherView) -> Cause:
+    subject = f"The watcher {watcher.name} of {watcher.asset}"
+    if watcher.state == "failing":
+        message = watcher.trouble
+    elif watcher.state == "off":
+        message = f"{subject} is off, as no unpaused DAG is scheduled on that asset."
+    elif watcher.last_event_at:
+        message = f"{subject} gave its last event at {reader.when(watcher.last_event_at)}."
+    else:
+        message = f"{subject} has given no event yet."
+    return Cause(
+        code=Code.WATCHER_FAILING if watcher.state == "failing" else Code.WATCHER,
+        subject=need.subject,
+        message=message,
+        until=watcher.next_turn_at,
+        details={"watcher": watcher.name, **watcher.model_dump(include={"asset", "state", "error"})},
+        commands=suggest("inspect", "Read its log", "watchers logs", watcher.name),
+    )

@@ -6,35 +6,35 @@ from functools import partial
 from stillair.engine.claims import describe_gate
 from stillair.engine.instances import split_name
 from stillair.engine.states import RunState, TaskState
-from stillair.operations.why import switches
+from stillair.operations.why import holds
 from stillair.operations.why.causes import Cause, Code
 from stillair.operations.why.endings import last_try, policy_in_words, why_not_run
-from stillair.operations.why.inquiry import Inquiry
-from stillair.operations.why.starting import being_changed, not_started
+from stillair.operations.why.holds import being_changed, not_started
+from stillair.operations.why.reader import Reader
 from stillair.operations.why.tasks import TaskCauses
 from stillair.operations.why.wording import sentence
 from stillair.records.jobs import Job
 from stillair.records.runs import Run
 
 
-def run_reason(inquiry: Inquiry, run: Run) -> str | None:
+def run_reason(reader: Reader, run: Run) -> str | None:
     """It reads none of the run's tasks."""
     if run.amendments:
-        return _in_a_line([being_changed(inquiry, run)])
+        return _in_a_line([being_changed(reader, run)])
     if run.remains:
         return "It has expired: its tasks' tries and results are gone."
     if run.state.is_finished:
         return run.end_reason
     if run.state is RunState.QUEUED:
-        return _in_a_line(not_started(inquiry, run))
-    off = switches.paused(inquiry, run.facts.dag_id) + (switches.on_hold(inquiry) if run.waits else [])
+        return _in_a_line(not_started(reader, run))
+    off = holds.paused(reader, run.facts.dag_id) + (holds.on_hold(reader) if run.waits else [])
     if run.waits and not (off or run.progress.in_flight):
         return f"Its tasks wait for {' and '.join(map(describe_gate, sorted(run.waits)))}."
     return _in_a_line(off)
 
 
-def task_reason(inquiry: Inquiry, run: Run, job: Job) -> str | None:
-    instances, record = inquiry.instances(run), last_try(job)
+def task_reason(reader: Reader, run: Run, job: Job) -> str | None:
+    instances, record = reader.instances(run), last_try(job)
     state = instances.state(job)
     if run.remains:
         return None
@@ -47,10 +47,10 @@ def task_reason(inquiry: Inquiry, run: Run, job: Job) -> str | None:
         return job.result.note or error
     if run.state.is_finished and not (run.amendments or job.is_in_flight or run.progress.stranded):
         return None
-    causes = partial(TaskCauses(inquiry, run).of_one, job)
+    causes = partial(TaskCauses(reader, run).of_one, job)
     if state is TaskState.SCHEDULED:
         # A mapped task's instances all wait for the same.
-        return inquiry.once(("ready", run.key, split_name(job.key.name)[0]), lambda: _in_a_line(causes()))
+        return reader.once(("ready", run.key, split_name(job.key.name)[0]), lambda: _in_a_line(causes()))
     return _in_a_line(causes())
 
 

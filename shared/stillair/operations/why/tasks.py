@@ -2,23 +2,23 @@
 
 from collections.abc import Hashable
 
+from stillair import limits
 from stillair.engine.claims import claims_of
-from stillair.engine.human_input import AWAITING_INPUT
+from stillair.engine.human_input import AWAITING_INPUT, InputQuestion, quoted
 from stillair.engine.instances import UNMAPPED, node_of, split_name, split_node
 from stillair.engine.states import RunState, TaskState
 from stillair.engine.task_dates import why_stranded
 from stillair.engine.tries import DEFERRAL, Deferral
-from stillair.operations.why import gates, switches
-from stillair.operations.why.causes import Cause, Code, Subject
-from stillair.operations.why.commands import read_log, suggest
+from stillair.operations.why import gates, holds
+from stillair.operations.why.causes import Cause, Code, Command, Subject, read_log, suggest
 from stillair.operations.why.endings import clear_task, ending, error_in_words, last_try, policy_in_words
-from stillair.operations.why.human_input import awaits_input
-from stillair.operations.why.inquiry import Inquiry
-from stillair.operations.why.starting import being_changed, not_started
+from stillair.operations.why.holds import being_changed, not_started
+from stillair.operations.why.reader import Reader
 from stillair.operations.why.wording import counted, duration, instance_label, listed, sentence
 from stillair.records.jobs import LEASE, Job
 from stillair.records.runs import Run
 from stillair.rules.runs.past import Past
+from stillair.store.human_input import exchange_of
 
 KINDS_SHOWN = 8
 ALIKE_NAMED = 100
@@ -26,8 +26,8 @@ URGENCY = {TaskState.FAILED: 0, TaskState.UP_FOR_RETRY: 1, TaskState.SUCCESS: 3,
 
 
 class TaskCauses:
-    def __init__(self, inquiry: Inquiry, run: Run) -> None:
-        self._inquiry, self._run, self._instances = inquiry, run, inquiry.instances(run)
+    def __init__(self, reader: Reader, run: Run) -> None:
+        self._inquiry, self._run, self._instances = reader, run, reader.instances(run)
 
     def of_many(self, jobs: list[Job]) -> list[Cause]:
         """Failures first. One instance speaks for those that are like it."""
@@ -72,7 +72,7 @@ class TaskCauses:
         if state.is_finished:
             return [self._ended(job)]
         if state in (TaskState.UP_FOR_RETRY, TaskState.UP_FOR_RESCHEDULE):
-            return [self._resting(job), *switches.paused(self._inquiry, run.facts.dag_id)]
+            return [self._resting(job), *holds.paused(self._inquiry, run.facts.dag_id)]
         if run.state is RunState.QUEUED:
             reasons = self._inquiry.once(("start", run.key), lambda: not_started(self._inquiry, run))
             message = "Its run has not started."
@@ -117,14 +117,14 @@ class TaskCauses:
         return cause
 
     def _running(self, job: Job) -> Cause:
-        inquiry, details = self._inquiry, {"try_number": job.try_number, "attempt": job.attempt}
-        if job.deadline and job.is_overdue(inquiry.now):
-            silence = duration(inquiry.now - job.deadline + LEASE)
+        reader, details = self._inquiry, {"try_number": job.try_number, "attempt": job.attempt}
+        if job.deadline and job.is_overdue(reader.now):
+            silence = duration(reader.now - job.deadline + LEASE)
             message = f"Its worker has been silent for {silence}. The scheduler is about to end the try."
             subject = self._instances.subject(job)
-            return inquiry.schedulers_turn(Code.WORKER_LOST, subject, message, self._run.check_at, **details)
+            return reader.schedulers_turn(Code.WORKER_LOST, subject, message, self._run.check_at, **details)
         running = (
-            f"Try {job.try_number} has been running for {duration(inquiry.now - (job.since or inquiry.now))}"
+            f"Try {job.try_number} has been running for {duration(reader.now - (job.since or reader.now))}"
         )
         if job.stop:
             then = "cleared" if job.stop is TaskState.NONE else f"marked {job.stop}"
@@ -137,14 +137,14 @@ class TaskCauses:
         return cause
 
     def _resting(self, job: Job) -> Cause:
-        inquiry, result, subject = self._inquiry, job.result, self._instances.subject(job)
-        due = inquiry.when(result.resume_at or inquiry.now)
-        memo = inquiry.store.blobs.value(result.memo) if result.memo else {}
+        reader, result, subject = self._inquiry, job.result, self._instances.subject(job)
+        due = reader.when(result.resume_at or reader.now)
+        memo = reader.store.blobs.value(result.memo) if result.memo else {}
         if job.shown(job.state) is not job.state:
-            return awaits_input(inquiry, subject, job)
+            return awaits_input(reader, subject, job)
         if AWAITING_INPUT in memo:
             message = f"Task {subject.task_id} has its answer. The scheduler is about to start it."
-            return inquiry.schedulers_turn(Code.ANSWERED, subject, message, self._run.check_at)
+            return reader.schedulers_turn(Code.ANSWERED, subject, message, self._run.check_at)
         if job.state is TaskState.UP_FOR_RETRY:
             most, record = result.cleared_tries + self._instances.task(job).retry.retries + 1, last_try(job)
             message = f"Try {job.try_number} of {most} failed: {error_in_words(record)} The next is at {due}."
@@ -154,7 +154,7 @@ class TaskCauses:
             deferral = Deferral.model_validate(memo[DEFERRAL])
             message = f"It is deferred on {deferral.trigger_name}, whose next turn is at {due}."
             if deferral.timeout_at:
-                message += f" It times out at {inquiry.when(deferral.timeout_at)}."
+                message += f" It times out at {reader.when(deferral.timeout_at)}."
             cause = self._cause(Code.DEFERRED, job, message, trigger=deferral.trigger)
         else:
             pokes = counted(result.open_try.reschedules if result.open_try else 1, "poke")
@@ -164,7 +164,7 @@ class TaskCauses:
         cause.until, cause.details["try_number"] = result.resume_at, job.try_number
         cause.commands = read_log(subject)
         if job.state is TaskState.UP_FOR_RETRY:
-            cause.commands += clear_task(inquiry, "override", "Try now, with all its retries afresh", subject)
+            cause.commands += clear_task(reader, "override", "Try now, with all its retries afresh", subject)
         return cause
 
     def _undecided(self, job: Job) -> Cause:
@@ -202,15 +202,15 @@ class TaskCauses:
         return cause
 
     def _ready(self, job: Job) -> list[Cause]:
-        inquiry, run, graph = self._inquiry, self._run, self._instances.graph
+        reader, run, graph = self._inquiry, self._run, self._instances.graph
         task, position, subject = (
             self._instances.task(job),
             self._instances.position(job),
             self._instances.subject(job),
         )
-        causes = switches.paused(inquiry, subject.dag_id)
+        causes = holds.paused(reader, subject.dag_id)
         if graph.lanes[position].needs_worker:
-            causes += switches.on_hold(inquiry) + (self._past(job) if task.depends_on_past else [])
+            causes += holds.on_hold(reader) + (self._past(job) if task.depends_on_past else [])
             in_flight = list(run.progress.in_flight)
             own = [node for node in in_flight if split_node(node)[0] == position]
             for setting, size, nodes in (
@@ -218,25 +218,25 @@ class TaskCauses:
                 ("max_active_tis_per_dagrun", task.max_active_in_run, own),
             ):
                 if size is not None and len(nodes) >= size:
-                    causes.append(gates.no_room_in_run(inquiry, subject, run, setting, size, nodes))
+                    causes.append(gates.no_room_in_run(reader, subject, run, setting, size, nodes))
             node = node_of(position, split_name(job.key.name)[1])
             priority = run.progress.priority(graph, node) if task.weights else task.priority
             for claim in claims_of(graph.dag, task):
-                causes += gates.no_room_for_task(inquiry, subject, run, claim, priority)
+                causes += gates.no_room_for_task(reader, subject, run, claim, priority)
         if causes:
             return causes
-        checks = [run.check_at, run.timer_at, *(inquiry.gate(name).due_at for name in run.waits)]
+        checks = [run.check_at, run.timer_at, *(reader.gate(name).due_at for name in run.waits)]
         message = "Nothing holds it back. The scheduler is about to start it."
         check_at = min(filter(None, checks), default=None)
-        return [inquiry.schedulers_turn(Code.READY_TO_START, subject, message, check_at, attempt=job.attempt)]
+        return [reader.schedulers_turn(Code.READY_TO_START, subject, message, check_at, attempt=job.attempt)]
 
     def _past(self, job: Job) -> list[Cause]:
-        inquiry, task = self._inquiry, self._instances.task(job)
-        past = inquiry.once(("past", self._run.key), lambda: Past(inquiry.store, self._run))
+        reader, task = self._inquiry, self._instances.task(job)
+        past = reader.once(("past", self._run.key), lambda: Past(reader.store, self._run))
         previous, blockers = past.previous, past.blockers(task)
         if not (previous and blockers):
             return []
-        dag = inquiry.store.dag(previous.version.dag_hash)
+        dag = reader.store.dag(previous.version.dag_hash)
         if task.task_id not in dag.task_positions:
             message = (
                 f"It has depends_on_past and ignore_first_depends_on_past=False, and the run before, "
@@ -244,7 +244,7 @@ class TaskCauses:
             )
             cause = self._cause(Code.DEPENDS_ON_PAST, job, message, run_id=previous.facts.run_id, tasks=[])
             cause.commands = clear_task(
-                inquiry, "fix", "Run it in that run", Subject.of(previous, task.task_id)
+                reader, "fix", "Run it in that run", Subject.of(previous, task.task_id)
             )
             return [cause]
         labels, first = [instance_label(each.key.name) for each in blockers], blockers[0]
@@ -257,7 +257,7 @@ class TaskCauses:
         if self._is_held_skip(job):
             message += " It is skipped once that changes, as it has wait_for_past_depends_before_skipping."
         cause = self._cause(Code.DEPENDS_ON_PAST, job, message, run_id=previous.facts.run_id, tasks=labels)
-        cause.causes = inquiry.follow(Subject.of(previous, task_id))
+        cause.causes = reader.follow(Subject.of(previous, task_id))
         expansion = dag.task(task_id).expansion
         is_markable = not (previous.remains or (index == UNMAPPED and expansion and expansion.group))
         if is_markable and all(
@@ -268,3 +268,48 @@ class TaskCauses:
                 "override", "Or call that one a success", "tasks mark", *names, "success"
             )
         return [cause]
+
+
+OPTIONS_SUGGESTED = 5
+
+
+def awaits_input(reader: Reader, subject: Subject, job: Job) -> Cause:
+    exchange = exchange_of(reader.store.blobs, job)
+    assert exchange and subject.run_id and subject.task_id
+    question = exchange.question
+    users = [each.id for each in question.assigned_users]
+    message = (
+        f"Task {subject.task_id} has waited since {reader.when(exchange.asked_at)} for "
+        f"{quoted(users) if users else 'a person'} to answer {limits.shorten(question.subject, 200)!r}."
+    )
+    if exchange.timeout_at:
+        ending = f"takes its default, {quoted(question.defaults)}," if question.defaults else "fails"
+        message += f" With no answer, the try {ending} at {reader.when(exchange.timeout_at)}."
+    names = subject.dag_id, subject.run_id, subject.task_id
+    index = UNMAPPED if subject.map_index is None else subject.map_index
+    return Cause(
+        code=Code.AWAITS_INPUT,
+        subject=subject,
+        message=message,
+        until=exchange.timeout_at,
+        details={"options": question.options, "assigned_users": users, "try_number": job.try_number},
+        commands=[
+            *suggest("inspect", "Read the request", "hitl show", *names, map_index=subject.map_index),
+            *how_to_answer(*names, index, question),
+        ],
+    )
+
+
+def how_to_answer(
+    dag_id: str, run_id: str, task_id: str, map_index: int, question: InputQuestion
+) -> list[Command]:
+    blank = [name for name, each in question.params.items() if each.default is None]
+    also = f", adding --param NAME=VALUE for {quoted(blank)}" if blank else ""
+    index = None if map_index == UNMAPPED else map_index
+    return [
+        command
+        for option in question.options[:OPTIONS_SUGGESTED]
+        for command in suggest(
+            "fix", f"Answer {option!r}{also}", "hitl answer", dag_id, run_id, task_id, option, map_index=index
+        )
+    ]

@@ -14,8 +14,7 @@ from stillair.documents import digest
 from stillair.engine.states import TriggerRule
 from stillair.operations.dags.state import read_head
 from stillair.operations.runs.grid import Cell, cells_of_runs, enclosing_groups
-from stillair.operations.runs.outlook import run_in_prospect
-from stillair.operations.runs.tasks import read_run
+from stillair.operations.runs.reading import as_amended, read_run
 from stillair.records.keys import Key
 from stillair.records.runs import Run, run_key, runs_group
 from stillair.store.stack import Store
@@ -140,4 +139,4 @@ def _revision(run: Run) -> str:
 
 def _grid_run(run: Run, cells: dict[str, Cell] | None) -> GridRun:
     given = None if cells is None else {task_id: cell._asdict() for task_id, cell in cells.items()}
-    return GridRun.of(run_in_prospect(run), revision=_revision(run), cells=given)
+    return GridRun.of(as_amended(run), revision=_revision(run), cells=given)

@@ -17,14 +17,13 @@ from stillair.engine.serialized import SerializedParam
 from stillair.engine.states import RunState, RunType, TaskState
 from stillair.engine.tries import RunFacts
 from stillair.errors import StillairError
-from stillair.operations.dags.pause_effects import runs_due_at_unpause, unfinished_runs
-from stillair.operations.dags.state import read_head
+from stillair.operations.dags.state import read_head, runs_due_at_unpause, unfinished_runs
 from stillair.operations.events.replaying import missed_events
 from stillair.operations.runs.backfills import range_zone
 from stillair.operations.runs.clearing import Clear, plan_clear
 from stillair.operations.runs.marking import plan_run_mark, plan_task_mark
+from stillair.operations.runs.reading import read_run
 from stillair.operations.runs.selecting import RunFilter, TaskFilter
-from stillair.operations.runs.tasks import read_run
 from stillair.secrets.masking import is_sensitive, redacted
 
 routes = Routes(OWN, "Console")

@@ -11,11 +11,11 @@ from stillair.api.models.runs import BriefRun
 from stillair.api.routing import OWN, Routes, ThisCall
 from stillair.api.shapes import Id, Offset, Reply, page
 from stillair.engine.claims import PARALLELISM
-from stillair.operations.dags.outlines import Outline, outlines
-from stillair.operations.dags.overview import Fault, first_fault, recent_failures, recent_runs
 from stillair.operations.dags.schedules import describe_schedule
+from stillair.operations.dags.serialized import Outline, outlines
 from stillair.operations.dags.state import all_heads
 from stillair.operations.doctor.scheduling import OVERDUE_AFTER
+from stillair.operations.runs.search import Fault, first_fault, recent_failures, recent_runs
 from stillair.operations.stack.health import ticking
 from stillair.operations.stack.queues import all_queues, depths
 from stillair.records.dags import DagHead, dag_key
@@ -177,7 +177,7 @@ def _showing(store: Store, heads: list[DagHead], show: Showing, days: int) -> li
 
 
 def _is_found(outline: Outline, search: str, tag: str) -> bool:
-    form = outline.form
+    form = outline.dag
     text = " ".join([form.dag_id, outline.display_name, *form.tags]).casefold()
     return (not tag or tag in form.tags) and all(word in text for word in search.casefold().split())
 
@@ -186,10 +186,10 @@ def _dag(head: DagHead, outline: Outline, runs: list[Run]) -> HomeDag:
     return HomeDag(
         dag_id=head.dag_id,
         display_name=outline.display_name,
-        tags=outline.form.tags,
+        tags=outline.dag.tags,
         is_paused=head.is_paused,
-        schedule=describe_schedule(outline.form),
-        is_asset_scheduled=outline.form.assets is not None,
+        schedule=describe_schedule(outline.dag),
+        is_asset_scheduled=outline.dag.assets is not None,
         next_run_at=head.next_run.run_after if head.next_run else None,
         timetable_error=head.timetable_error,
         runs=list(map(BriefRun.of, runs)),

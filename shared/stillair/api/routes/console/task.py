@@ -14,12 +14,10 @@ from stillair.api.shapes import QueryId, Reply
 from stillair.engine.instances import UNMAPPED, instance_name, split_name
 from stillair.engine.serialized import SerializedDag
 from stillair.engine.states import TaskState
-from stillair.operations.logs.following import TaskLog
-from stillair.operations.runs.extra_links import extra_links
-from stillair.operations.runs.rendered import rendered_fields
+from stillair.operations.logs.reading import TaskLog, rendered_fields
+from stillair.operations.runs.reading import read_instance, read_run, task_of
 from stillair.operations.runs.selecting import related
-from stillair.operations.runs.tasks import read_instance, read_run, task_of
-from stillair.operations.runs.xcoms import XCom, xcoms_of
+from stillair.operations.runs.xcoms import XCom, extra_links, xcoms_of
 from stillair.operations.why.endings import policy_in_words
 from stillair.operations.why.instances import state_of
 from stillair.operations.why.tasks import URGENCY

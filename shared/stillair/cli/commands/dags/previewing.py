@@ -30,7 +30,7 @@ from stillair.deploy.stock import find_settings
 from stillair.engine.serialized import SerializedDag
 from stillair.errors import StillairError
 from stillair.folders.reports import Problem
-from stillair.operations.dags.mermaid import task_flowchart
+from stillair.operations.dags.drawing import task_flowchart
 from stillair.operations.dags.schedules import describe_schedule
 from stillair.operations.dags.state import all_heads, read_head
 from stillair.operations.events.lineage import ignored_assets

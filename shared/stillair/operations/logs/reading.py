@@ -1,17 +1,22 @@
 """Reading and following one try's output in CloudWatch Logs."""
 
+import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
 from stillair import names
+from stillair.documents import Document, Instant, JsonObject
 from stillair.engine.states import TaskState
 from stillair.errors import NotFoundError
 from stillair.operations.logs.search import Entry, Search
-from stillair.operations.runs.tasks import tries_of
+from stillair.operations.runs.reading import tries_of
+from stillair.records.jobs import Job, task_owner
+from stillair.records.keys import Kind
 from stillair.records.logs import SKEW, Fields, group_of_try, log_group, try_url
 from stillair.records.results import TryRecord
+from stillair.records.runs import Run
 from stillair.runtime import Runtime
 from stillair.store.stack import Store
 
@@ -147,3 +152,69 @@ def is_over(record: TryRecord) -> bool:
 
 def is_end(entry: dict[str, Any]) -> bool:
     return entry.get("action") == "task_finished" and entry.get("state") != TaskState.UP_FOR_RESCHEDULE
+
+
+# A try renders before it does anything else, so a long one's log need not be searched to its end.
+RENDERED_WITHIN = timedelta(minutes=15)
+
+
+def rendered_fields(
+    runtime: Runtime,
+    dag_id: str,
+    run_id: str,
+    task_id: str,
+    map_index: int,
+    record: TryRecord,
+    ends_at: float,
+) -> JsonObject:
+    """Empty if the try has none, has not got so far, or its log has expired or is yet to arrive."""
+    instance = {"dag_id": dag_id, "run_id": run_id, "task_id": task_id, "map_index": map_index}
+    wanted = {"action": "task_rendered", **instance, "try_number": record.number}
+    since, until = record.started_at - SKEW, record.started_at + RENDERED_WITHIN
+    search = Search(group_of_try(runtime, record), wanted, since, until, record.streams)
+    for entries in filter(None, search.entries_by_page(runtime, ends_at)):
+        # Some operators have theirs written again as they end. That is not worth another request.
+        fields: JsonObject = json.loads(entries[-1].fields["rendered"])
+        return fields
+    return {}
+
+
+class CallbackView(Document):
+    # Null if its log has gone, or is yet to arrive.
+    kind: str | None
+    state: TaskState
+    started_at: Instant | None
+    error: str | None
+    lines: list[Line]
+
+
+def _fields_of(job: Job) -> Fields:
+    """A trigger's `on_kill` is numbered by its task's attempt."""
+    if job.key.name.isdigit():
+        return {"callback_number": int(job.key.name)}
+    _, attempt, instance = job.key.name.split("-", 2)
+    return {"callback": "kill", "callback_number": int(attempt), "about": instance}
+
+
+def callbacks_of(store: Store, run: Run) -> list[CallbackView]:
+    """Oldest first, each with the output of all of its tries."""
+    runtime, dag_id, run_id = store.runtime, run.facts.dag_id, run.facts.run_id
+    views = []
+    for job in map(Job.from_item, store.db.items(Kind.CALLBACK, task_owner(dag_id, run_id))):
+        tries = job.tries(runtime.now())
+        wanted = {"dag_id": dag_id, "run_id": run_id, **_fields_of(job)}
+        found = (
+            search_of_try(runtime, each, wanted, each.started_at - SKEW).entries(runtime) for each in tries
+        )
+        distinct = {entry.id: entry for each in found for entry in each}.values()
+        entries = [each for each in distinct if "about" in wanted or each.fields["callback"] != "kill"]
+        views.append(
+            CallbackView(
+                kind=entries[0].fields["callback"] if entries else None,
+                state=job.state,
+                started_at=tries[0].started_at if tries else None,
+                error=tries[-1].error if tries else None,
+                lines=list(output_among(entries)),
+            )
+        )
+    return views

@@ -1,20 +1,41 @@
 """Runs as people and programs see them, with the reason for each wait."""
 
 from functools import partial
+from typing import Any
 
-from stillair.documents import Instant, JsonObject
-from stillair.engine.states import RunState
+from stillair.documents import Document, Instant, JsonObject
+from stillair.engine.human_input import ShownState
+from stillair.engine.instances import split_name
+from stillair.engine.states import RunState, TaskState
 from stillair.engine.tries import RunFacts
 from stillair.operations.dags.state import all_heads, read_head
-from stillair.operations.runs.tasks import TaskView, read_run, task_views
-from stillair.operations.why.inquiry import Inquiry
-from stillair.operations.why.reasons import run_reason
+from stillair.operations.runs.reading import all_tries, read_run
+from stillair.operations.runs.xcoms import returned_by
+from stillair.operations.why.reader import Reader
+from stillair.operations.why.reasons import run_reason, task_reason
 from stillair.partitions import DateVerdict
 from stillair.records.dags import DagHead
+from stillair.records.jobs import Job
 from stillair.records.keys import Kind
+from stillair.records.results import TryRecord
 from stillair.records.runs import Run, runs_group
 from stillair.store.database import KEYS_PER_READ
+from stillair.store.instances import Instance as Instance
 from stillair.store.stack import Store
+
+
+class TaskView(Document):
+    task_id: str
+    map_index: int
+    # What its `map_index_template` gave.
+    rendered_map_index: str | None = None
+    # Null, as in Airflow, until the task has a state.
+    state: ShownState | None
+    try_number: int
+    return_value: Any
+    # Why it failed, or what it waits for.
+    reason: str | None
+    tries: list[TryRecord]
 
 
 class RunView(RunFacts):
@@ -52,23 +73,23 @@ def every_run(store: Store) -> list[RunDetail]:
 
 def _latest_of(store: Store, head: DagHead, state: RunState | None, limit: int) -> list[RunView]:
     keys = store.db.listed("runs", runs_group(head.dag_id), ascending=False, limit=None if state else limit)
-    inquiry, views = Inquiry(store), list[RunView]()
+    reader, views = Reader(store), list[RunView]()
     for start in range(0, len(keys), KEYS_PER_READ):
         runs = store.db.get_all(Run, keys[start : start + KEYS_PER_READ])
-        views += [_view(inquiry, run) for run in runs if state in (None, run.state)]
+        views += [_view(reader, run) for run in runs if state in (None, run.state)]
         if len(views) >= limit:
             break
     return views
 
 
-def _view(inquiry: Inquiry, run: Run) -> RunView:
+def _view(reader: Reader, run: Run) -> RunView:
     return RunView(
         **run.facts.model_dump(),
         state=run.state,
         version=run.version.number,
         started_at=run.started_at,
         ended_at=run.ended_at,
-        reason=run_reason(inquiry, run),
+        reason=run_reason(reader, run),
     )
 
 
@@ -76,5 +97,25 @@ def _detail(store: Store, run: Run) -> RunDetail:
     conf = store.blobs.value(run.conf) if run.conf else {}
     tasks = task_views(store, run)
     return RunDetail(
-        **_view(Inquiry(store), run).model_dump(), conf=conf, date_verdict=run.date_verdict, tasks=tasks
+        **_view(Reader(store), run).model_dump(), conf=conf, date_verdict=run.date_verdict, tasks=tasks
+    )
+
+
+def task_views(store: Store, run: Run) -> list[TaskView]:
+    reader = Reader(store)
+    return [_task_view(reader, run, job) for job in reader.instances(run).all]
+
+
+def _task_view(reader: Reader, run: Run, job: Job) -> TaskView:
+    state = reader.instances(run).state(job)
+    task_id, map_index = split_name(job.key.name)
+    return TaskView(
+        task_id=task_id,
+        map_index=map_index,
+        rendered_map_index=job.result.label,
+        state=None if state is TaskState.NONE else job.shown(state),
+        try_number=job.try_number,
+        return_value=returned_by(reader.store, job),
+        reason=task_reason(reader, run, job),
+        tries=all_tries(reader.store, job),
     )

@@ -9,10 +9,9 @@ from stillair.engine.run_types import allows, refusal_of
 from stillair.engine.serialized import SerializedDag
 from stillair.engine.states import RunType
 from stillair.errors import DefinitionError
-from stillair.operations.why import gates, switches
-from stillair.operations.why.causes import Cause, Code, Subject
-from stillair.operations.why.commands import suggest
-from stillair.operations.why.inquiry import Inquiry
+from stillair.operations.why import gates, holds
+from stillair.operations.why.causes import Cause, Code, Subject, suggest
+from stillair.operations.why.reader import Reader
 from stillair.operations.why.wording import instant, sentence
 from stillair.schedules import PlannedRun, Timetable
 
@@ -39,9 +38,9 @@ def tick_between(dag: SerializedDag, first: datetime, last: datetime) -> Planned
     return planned if planned and planned.date <= last else None
 
 
-def schedule_causes(inquiry: Inquiry, dag_id: str) -> list[Cause]:
+def schedule_causes(reader: Reader, dag_id: str) -> list[Cause]:
     """For a DAG that is neither paused nor removed."""
-    head, form, subject = inquiry.head(dag_id), inquiry.form(dag_id), Subject(dag_id=dag_id)
+    head, form, subject = reader.head(dag_id), reader.form(dag_id), Subject(dag_id=dag_id)
     planned = head.next_run
     if form.timetable is None:
         message = "It has no schedule, so it runs only when it is triggered."
@@ -54,7 +53,7 @@ def schedule_causes(inquiry: Inquiry, dag_id: str) -> list[Cause]:
     if refusal := refusal_of(form, RunType.SCHEDULED):
         return [Cause(code=Code.RUN_TYPE_NOT_ALLOWED, subject=subject, message=refusal)]
     if head.timetable_error:
-        again = f" It is asked again at {inquiry.when(head.due_at)}." if head.due_at else ""
+        again = f" It is asked again at {reader.when(head.due_at)}." if head.due_at else ""
         message = f"{sentence(head.timetable_error)} Fix it in {head.version.file}, and publish.{again}"
         return [
             Cause(
@@ -68,44 +67,42 @@ def schedule_causes(inquiry: Inquiry, dag_id: str) -> list[Cause]:
         message = "A worker is asking its timetable for the next run."
         if not schedules.is_own_timetable(form.timetable):
             message = "The scheduler is about to plan its next run."
-        return [inquiry.schedulers_turn(Code.PLANNING, subject, message, head.due_at)]
+        return [reader.schedulers_turn(Code.PLANNING, subject, message, head.due_at)]
     if planned is None:
-        return [_ended(inquiry, subject)]
-    if planned.run_after > inquiry.now:
-        return [_not_due(inquiry, subject, planned, "Its next run")]
-    lead = f"Its run{_for(planned)} has been due since {inquiry.when(planned.run_after)}"
-    if not inquiry.gate(runs_gate(dag_id)).has_room(form.max_active_runs):
+        return [_ended(reader, subject)]
+    if planned.run_after > reader.now:
+        return [_not_due(reader, subject, planned, "Its next run")]
+    lead = f"Its run{_for(planned)} has been due since {reader.when(planned.run_after)}"
+    if not reader.gate(runs_gate(dag_id)).has_room(form.max_active_runs):
         return [
             gates.no_room_for_run(
-                inquiry, subject, runs_gate(dag_id), form.max_active_runs, f"{lead}, and waits"
+                reader, subject, runs_gate(dag_id), form.max_active_runs, f"{lead}, and waits"
             )
         ]
     message = f"{lead}. The scheduler is about to create it."
-    return [
-        inquiry.schedulers_turn(Code.TICK_DUE, subject, message, head.due_at, run_after=planned.run_after)
-    ]
+    return [reader.schedulers_turn(Code.TICK_DUE, subject, message, head.due_at, run_after=planned.run_after)]
 
 
-def tick_causes(inquiry: Inquiry, subject: Subject, planned: PlannedRun) -> list[Cause]:
+def tick_causes(reader: Reader, subject: Subject, planned: PlannedRun) -> list[Cause]:
     """For a tick that has no run."""
     dag_id = subject.dag_id
-    head, form = inquiry.head(dag_id), inquiry.form(dag_id)
+    head, form = reader.head(dag_id), reader.form(dag_id)
     if head.is_retired:
-        return switches.removed(inquiry, dag_id)
-    causes = switches.paused(inquiry, dag_id)
+        return holds.removed(reader, dag_id)
+    causes = holds.paused(reader, dag_id)
     if not allows(form, RunType.SCHEDULED):
-        return causes + schedule_causes(inquiry, dag_id)
+        return causes + schedule_causes(reader, dag_id)
     is_late = form.end_date is not None and planned.date > form.end_date
     is_early = form.start_date is not None and planned.date < form.start_date
-    if planned.run_after > inquiry.now:
+    if planned.run_after > reader.now:
         return [
             *causes,
-            _ended(inquiry, subject) if is_late else _not_due(inquiry, subject, planned, "Its run"),
+            _ended(reader, subject) if is_late else _not_due(reader, subject, planned, "Its run"),
         ]
     is_ahead = head.last_run is None or head.last_run.run_after < planned.run_after
     is_promised = head.next_run is not None and head.next_run.run_after <= planned.run_after
     if is_ahead and not (is_late or is_early) and (form.catchup or is_promised):
-        return causes or schedule_causes(inquiry, dag_id)
+        return causes or schedule_causes(reader, dag_id)
     reason = "The schedule has gone past it, or its run has been deleted"
     if is_late or is_early:
         reason = "It is after the DAG's end_date" if is_late else "It is before the DAG's start_date"
@@ -115,7 +112,7 @@ def tick_causes(inquiry: Inquiry, subject: Subject, planned: PlannedRun) -> list
     passed = Cause(
         code=Code.TICK_PASSED_OVER,
         subject=subject,
-        message=f"It has no run for the tick at {inquiry.when(planned.run_after)}. {reason}.",
+        message=f"It has no run for the tick at {reader.when(planned.run_after)}. {reason}.",
         details={"run_after": planned.run_after},
         commands=suggest("fix", "Run it", "backfill create", dag_id=dag_id, from_date=date, to_date=date),
     )
@@ -128,20 +125,20 @@ def _for(planned: PlannedRun) -> str:
     return f" for {instant(planned.date)}" if planned.date != planned.run_after else ""
 
 
-def _not_due(inquiry: Inquiry, subject: Subject, planned: PlannedRun, lead: str) -> Cause:
+def _not_due(reader: Reader, subject: Subject, planned: PlannedRun, lead: str) -> Cause:
     return Cause(
         code=Code.NEXT_TICK,
         subject=subject,
-        message=f"{lead}{_for(planned)} is at {inquiry.when(planned.run_after)}.",
+        message=f"{lead}{_for(planned)} is at {reader.when(planned.run_after)}.",
         until=planned.run_after,
         details={"logical_date": planned.logical_date, "partition_key": planned.partition_key},
     )
 
 
-def _ended(inquiry: Inquiry, subject: Subject) -> Cause:
-    last, end = inquiry.head(subject.dag_id).last_run, inquiry.form(subject.dag_id).end_date
+def _ended(reader: Reader, subject: Subject) -> Cause:
+    last, end = reader.head(subject.dag_id).last_run, reader.form(subject.dag_id).end_date
     message = "Its schedule has no more runs."
     if end:
         message = f"Its schedule has no more runs: its end_date is {instant(end)}. Move that, and publish."
-    message += f" The last was due at {inquiry.when(last.run_after)}." if last else ""
+    message += f" The last was due at {reader.when(last.run_after)}." if last else ""
     return Cause(code=Code.SCHEDULE_ENDED, subject=subject, message=message, details={"end_date": end})

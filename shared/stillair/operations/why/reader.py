@@ -8,8 +8,7 @@ from typing import Any, TypeVar
 from stillair.engine.serialized import AssetSchedule, SerializedDag
 from stillair.operations.dags.state import read_head
 from stillair.operations.why import wording
-from stillair.operations.why.causes import Cause, Code, Subject
-from stillair.operations.why.commands import ask_why, suggest
+from stillair.operations.why.causes import Cause, Code, Subject, ask_why, suggest
 from stillair.operations.why.instances import RunInstances
 from stillair.records.assets import AssetDirectory
 from stillair.records.contents import Contents
@@ -26,9 +25,9 @@ FOLLOWED = 20
 SCHEDULER_LATE_AFTER = timedelta(minutes=3)
 
 
-class Inquiry:
+class Reader:
     def __init__(
-        self, store: Store, causes_of: Callable[["Inquiry", Subject], list[Cause]] | None = None
+        self, store: Store, causes_of: Callable[["Reader", Subject], list[Cause]] | None = None
     ) -> None:
         """With no `causes_of` it is brief: it gives a subject's own causes, and follows none of them."""
         self.is_brief = causes_of is None

@@ -1,21 +1,71 @@
-"""Runs and task instances as they stand once the clears and marks that are on their way have been applied.
+"""A run's task instances as people and programs see them, with the reason for each failure and wait."""
 
-So whoever asks for a change and looks at once does not take the old ending for the new one.
-"""
-
-from stillair.engine.instances import UNMAPPED, split_name
+from stillair import limits
+from stillair.engine.instances import UNMAPPED, instance_name, split_name
 from stillair.engine.serialized import SerializedTask
 from stillair.engine.states import RunState, TaskState
+from stillair.engine.task_dates import why_left_out
 from stillair.errors import NotFoundError
-from stillair.operations.runs.tasks import task_of
-from stillair.records.history import instances_in, jobs_of_run, read_instances
-from stillair.records.jobs import Job
-from stillair.records.runs import Run
+from stillair.operations.dags.state import read_head
+from stillair.operations.publishing.checking import suggestion
+from stillair.records.history import has_task, instances_among, instances_in, jobs_of_run, read_instances
+from stillair.records.jobs import Job, task_key
+from stillair.records.results import TryRecord
+from stillair.records.runs import Run, run_key
 from stillair.store.instances import Instance as Instance
 from stillair.store.stack import Store
 
 
-def run_in_prospect(run: Run) -> Run:
+def read_run(store: Store, dag_id: str, run_id: str) -> Run:
+    limits.check_id("DAG id", dag_id)
+    limits.check_id("run id", run_id)
+    run = store.db.get(Run, run_key(dag_id, run_id))
+    if run is None:
+        read_head(store, dag_id)
+        raise NotFoundError(f"The DAG {dag_id!r} has no run {run_id!r}. `stillair runs list` shows its runs.")
+    return run
+
+
+def tries_of(
+    store: Store, dag_id: str, run_id: str, task_id: str, map_index: int = UNMAPPED
+) -> tuple[TaskState, list[TryRecord]]:
+    job = read_instance(store, read_run(store, dag_id, run_id), task_id, map_index)
+    return job.state, all_tries(store, job)
+
+
+def task_of(store: Store, run: Run, task_id: str) -> SerializedTask:
+    dag = store.dag(run.version.dag_hash)
+    if task_id not in dag.task_positions:
+        raise NotFoundError(f"The run has no task {task_id!r}.{suggestion(task_id, dag.task_positions)}")
+    if not has_task(store, run, dag.task(task_id)):
+        raise NotFoundError(why_left_out(dag.task(task_id), run.facts))
+    return dag.task(task_id)
+
+
+def read_instance(store: Store, run: Run, task_id: str, map_index: int = UNMAPPED) -> Job:
+    """It reads none of a mapped task's other instances."""
+    is_mapped, name = task_of(store, run, task_id).expansion is not None, instance_name(task_id, map_index)
+    if run.remains:
+        stored = jobs_of_run(store, run)
+    else:
+        keys = (task_key(run.facts.dag_id, run.facts.run_id, each) for each in dict.fromkeys((task_id, name)))
+        stored = {key.name: Job.from_item(item) for key, item in store.db.read(keys).items()}
+    jobs = {job.key.name: job for job in instances_among(stored, run.key, task_id, is_mapped)}
+    job = jobs.get(name)
+    if job is None:
+        fix = "Give no map index." if task_id in jobs else f"Give a map index from 0 to {len(jobs) - 1}."
+        raise NotFoundError(f"The task {task_id!r} has no instance {map_index}. {fix}")
+    return job
+
+
+def all_tries(store: Store, job: Job) -> list[TryRecord]:
+    result = job.result
+    if job.state is TaskState.RUNNING:
+        result.tries = result.continued(job.running_attempt(store.runtime.now()))
+    return result.allall_tries(store.blobs)
+
+
+def as_amended(run: Run) -> Run:
     """A copy to show, and never to store. A run that has not ended keeps its state until it does."""
     if not (run.amendments and run.state.is_finished):
         return run

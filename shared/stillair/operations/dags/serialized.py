@@ -1,0 +1,78 @@
+"""What is worked out from the forms of many DAGs together."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
+
+from stillair.documents import digest
+from stillair.engine.serialized import SerializedDag
+from stillair.names import DEFAULT_OWNER
+from stillair.records.dags import DagHead, StoredDag, Version, stored_dag_key
+from stillair.store.stack import Store
+
+T = TypeVar("T")
+
+
+def cached_from_dags(
+    store: Store, name: str, heads: Sequence[DagHead], work: Callable[[list[SerializedDag]], T]
+) -> T:
+    """Read in batches, and kept until a DAG changes: a thousand forms would not fit the cache one by one."""
+    digests = [head.version.dag_hash for head in heads]
+    return store.runtime.cached(
+        ("cached_from_dags", name, digest(*digests)), lambda: work(read_dags(store, heads))
+    )
+
+
+def read_dags(store: Store, heads: Sequence[DagHead]) -> list[SerializedDag]:
+    digests = [head.version.dag_hash for head in heads]
+    found = store.db.read(map(stored_dag_key, digests))
+
+    def form(each: str) -> SerializedDag:
+        stored = found.record(StoredDag, stored_dag_key(each))
+        return store.blobs.document(SerializedDag, stored.content) if stored else store.dag(each)
+
+    return store.runtime.parallel([partial(form, each) for each in digests])
+
+
+OUTLINES_KEPT = 10_000
+BULKY = {"tasks", "groups", "params", "doc_md"}
+
+
+@dataclass(frozen=True)
+class Outline:
+    """Small enough for a warm environment to keep one for every DAG, which it cannot do with forms."""
+
+    # Without what is `BULKY`.
+    dag: SerializedDag
+    owners: list[str]
+    has_task_limits: bool
+
+    @classmethod
+    def of(cls, dag: SerializedDag) -> "Outline":
+        return cls(
+            SerializedDag(
+                tasks=[], **{name: getattr(dag, name) for name in SerializedDag.model_fields.keys() - BULKY}
+            ),
+            sorted({task.owner or DEFAULT_OWNER for task in dag.tasks}),
+            any(task.max_active_in_dag or task.max_active_in_run for task in dag.tasks),
+        )
+
+    @property
+    def display_name(self) -> str:
+        return self.dag.display_name or self.dag.dag_id
+
+
+def outlines(store: Store, versions: Iterable[Version]) -> dict[str, Outline]:
+    """By the form's digest."""
+    kept: dict[str, Outline] = store.runtime.cached("outlines", dict)
+    if len(kept) > OUTLINES_KEPT:
+        kept.clear()
+    digests = {version.dag_hash for version in versions}
+
+    def keep(stored: StoredDag) -> None:
+        kept[stored.digest] = Outline.of(store.blobs.document(SerializedDag, stored.content))
+
+    found = store.db.get_all(StoredDag, [stored_dag_key(each) for each in sorted(digests - kept.keys())])
+    store.runtime.parallel([partial(keep, stored) for stored in found])
+    return {each: kept.get(each) or Outline.of(store.dag(each)) for each in digests}

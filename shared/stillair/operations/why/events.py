@@ -1,0 +1,255 @@
+"""Events that the stack or a mapper rejected, and which of them bear on what a partition lacks."""
+
+import re
+from collections import defaultdict
+from datetime import datetime
+from functools import partial
+from typing import NamedTuple
+
+from stillair.engine.instances import instance_name
+from stillair.events.assets import AssetEvent
+from stillair.operations.why import holds
+from stillair.operations.why.causes import Cause, Code, Subject, suggest
+from stillair.operations.why.needs import Need
+from stillair.operations.why.reader import Reader
+from stillair.operations.why.wording import counted, listed, sentence
+from stillair.records.assets import latest_entries
+from stillair.records.events import (
+    REJECTED,
+    Delivery,
+    EventBatch,
+    LogEntry,
+    StoredEvent,
+    batch_key,
+    batch_of,
+    delivery_key,
+    event_key,
+    history_by_key,
+)
+from stillair.records.keys import Kind, part
+from stillair.records.partitions import firing_key
+
+REJECTIONS_READ = 100
+IDS_IN_A_COMMAND = 3
+
+
+class Rejection(NamedTuple):
+    event: StoredEvent
+    # None if the stack refused it before any consumer saw it.
+    dag_id: str | None
+    reason: str
+
+
+def rejections(reader: Reader) -> list[Rejection]:
+    """The stack's latest, newest first."""
+
+    def read() -> list[Rejection]:
+        keys = reader.db.listed("partitions", REJECTED, ascending=False, limit=REJECTIONS_READ)
+        found, latest = reader.db.read([*keys, *(event_key(key.owner) for key in keys)]), []
+        for key in keys:
+            stored = found.record(StoredEvent, event_key(key.owner))
+            delivery = found.record(Delivery, key) if key.kind is Kind.DELIVERY else None
+            if stored and delivery and delivery.is_open_rejection:
+                latest.append(Rejection(stored, delivery.dag_id, delivery.reason or ""))
+            elif stored and stored.refusal and stored.is_open_rejection:
+                latest.append(Rejection(stored, None, stored.refusal))
+        return [each for each in latest if not each.event.has_expired]
+
+    return reader.once(REJECTED, read)
+
+
+def rejection_causes(subject: Subject, rejected: list[Rejection]) -> list[Cause]:
+    """One for those that the stack refused, and one for the DAG's own."""
+    causes = []
+    for dag_id in dict.fromkeys(each.dag_id for each in rejected):
+        group = list({each.event.id: each for each in rejected if each.dag_id == dag_id}.values())
+        first, ids = group[0], [each.event.id for each in group]
+        named = listed(
+            [" ".join(filter(None, (each.event.asset, each.event.partition_key))) for each in group]
+        )
+        who, how = (
+            ("Its mapper", "Once the mapper is fixed") if dag_id else ("The stack", "Once that is fixed")
+        )
+        one = "" if len(group) == 1 else f"Of {first.event.partition_key or first.event.id}: "
+        chosen = ids if len(ids) <= IDS_IN_A_COMMAND or dag_id is None else []
+        cause = Cause(
+            code=Code.EVENTS_REJECTED,
+            subject=subject,
+            message=f"{who} rejected {counted(len(group), 'event')}: {named}. {one}{sentence(first.reason)}",
+            details={"event_ids": ids, "reason": first.reason},
+            commands=[
+                *suggest("inspect", "See the event", "events show", ids[0]),
+                *suggest("fix", f"{how}, try again", "events resend", *chosen, dag=dag_id),
+                *suggest(
+                    "override", "If it can never be valid, dismiss it", "events dismiss", ids[0], dag=dag_id
+                ),
+            ],
+        )
+        causes.append(cause)
+    return causes
+
+
+def is_meant_for(need: Need, key: str | None) -> bool:
+    """Whether an event with this key would count here, as it is."""
+    if key is None or need.partition.partition_key is None:
+        return key == need.partition.partition_key
+    if need.mapper is None:
+        return key in need.window if need.window else key == need.partition.partition_key
+    return need.placement(key) is not None
+
+
+def bearing_on(
+    reader: Reader, need: Need, lacking: list[str], last_sent_at: datetime | None
+) -> list[Rejection]:
+    """Those that may be what it lacks. `lacking` is empty where any one event will do."""
+
+    def bears(event: StoredEvent) -> bool:
+        key = event.partition_key
+        if key is None or need.partition.partition_key is None:
+            # With no key to go by, any later event has taken its place.
+            return is_meant_for(need, key) and (last_sent_at is None or event.received_at > last_sent_at)
+        if is_meant_for(need, key):
+            meant = need.placement(key)
+            return (
+                not lacking or key in lacking or bool(meant and meant.member in map(need.window.get, lacking))
+            )
+        if need.is_readable(key):
+            return False
+        if members := [each for each in need.window if _resembles(key, each)]:
+            return not {*members}.isdisjoint(lacking)
+        return any(_resembles(key, each) for each in (need.partition.partition_key, need.example) if each)
+
+    return [
+        each
+        for each in rejections(reader)
+        if each.dag_id in (None, need.partition.dag_id) and each.event.asset == need.asset
+        if bears(each.event)
+    ]
+
+
+def _resembles(sent: str, key: str) -> bool:
+    """Whether it is that key, or a time within it, in another format: 20260301T05 for 2026-03-01."""
+    words, digits = re.findall(r"[^\W\d_]{2,}", key.casefold()), re.sub(r"\D", "", key)
+    if not (words or digits) or not {*words} <= {*re.findall(r"[^\W\d_]+", sent.casefold())}:
+        return False
+    orders = [numbers := re.findall(r"\d+", sent)]
+    if len(numbers) >= 3 and len(numbers[2]) == 4:
+        first, second, year, *time = numbers
+        orders = [[year, second, first, *time], [year, first, second, *time]]
+    return any("".join(each).ljust(len(digits), "0").startswith(digits) for each in orders)
+
+
+RECENT_EVENTS = 25
+
+
+def recent_events(reader: Reader, need: Need) -> list[LogEntry]:
+    """Newest first."""
+    return reader.once(need.history, partial(latest_entries, reader.store, need.history, RECENT_EVENTS))
+
+
+def events_with_keys(reader: Reader, need: Need, keys: list[str]) -> list[LogEntry]:
+    """The newest for each key that has one."""
+    recent, db = recent_events(reader, need), reader.db
+    newest = {each.partition_key: each for each in reversed(recent)}
+    if len(recent) == RECENT_EVENTS:
+        look = partial(db.listed_under, "partitions", history_by_key(need.history), ascending=False, limit=1)
+        found = reader.store.runtime.parallel(
+            [partial(look, f"{part(key)}#") for key in keys if key not in newest]
+        )
+        older = db.get_all(LogEntry, [key for each in found for key in each])
+        newest = {each.partition_key: each for each in older} | newest
+    return [newest[key] for key in keys if key in newest]
+
+
+def uncounted(reader: Reader, need: Need, entries: list[LogEntry]) -> tuple[list[Cause], set[str | None]]:
+    """What became of those that no run has taken, and the keys that this accounts for."""
+    dag_id, key = need.partition.dag_id, need.partition.partition_key
+    names = [(each.event_id, batch_of(each.event_id)) for each in entries]
+    found = reader.db.read(
+        item
+        for event_id, batch in names
+        for item in (
+            event_key(event_id),
+            batch_key(batch, dag_id),
+            delivery_key(event_id, dag_id),
+            delivery_key(event_id, dag_id, key),
+        )
+    )
+    by_code: dict[Code, list[LogEntry]] = defaultdict(list)
+    rejected, checks = [], []
+    for entry, (event_id, batch) in zip(entries, names, strict=True):
+        stored = found.record(StoredEvent, event_key(event_id))
+        here = found.record(Delivery, delivery_key(event_id, dag_id, key))
+        delivery = here or found.record(Delivery, delivery_key(event_id, dag_id))
+        handover = found.record(EventBatch, batch_key(batch, dag_id))
+        if stored is None or not stored.is_usable or (here and _is_used_up(reader, need, here)):
+            continue
+        if delivery and delivery.outcome == "rejected":
+            if delivery.is_open_rejection and is_meant_for(need, entry.partition_key):
+                rejected.append(Rejection(stored, dag_id, delivery.reason or ""))
+        elif delivery and delivery.outcome == "missed":
+            by_code[Code.EVENTS_MISSED].append(entry)
+        elif not here and (
+            due_at := handover.due_at if handover else stored.due_at or _run_check(reader, entry)
+        ):
+            by_code[Code.EVENTS_ON_THEIR_WAY].append(entry)
+            checks.append(due_at)
+        elif need.window or need.mapper:
+            by_code[Code.EVENTS_NOT_COUNTED].append(entry)
+    causes = [_sent(reader, need, code, each) for code, each in by_code.items()]
+    for cause in causes:
+        if cause.code is Code.EVENTS_ON_THEIR_WAY:
+            turn = reader.schedulers_turn(cause.code, need.subject, cause.message, min(checks))
+            cause.message, cause.until, cause.commands = turn.message, turn.until, turn.commands
+    accounted = {each.partition_key for group in by_code.values() for each in group}
+    return causes + rejection_causes(need.subject, rejected), accounted | {
+        each.event.partition_key for each in rejected
+    }
+
+
+def _is_used_up(reader: Reader, need: Need, delivery: Delivery) -> bool:
+    partition = need.partition
+    if delivery.firing is None:
+        return delivery.outcome == "admitted"
+    if delivery.firing >= partition.firing or delivery.firing in partition.inherited:
+        return True
+    if partition.dropped and delivery.firing in partition.dropped.firings:
+        return False
+    fired = firing_key(partition.dag_id, partition.partition_key, delivery.firing)
+    return reader.once(fired, lambda: bool(reader.db.read([fired])))
+
+
+def _run_check(reader: Reader, entry: LogEntry) -> datetime | None:
+    """A task's events are stored before their handovers, while its run still has it in flight."""
+    source = reader.store.blobs.document(AssetEvent, entry.event).source
+    run = source and reader.run(source.dag_id, source.run_id)
+    if not (source and run):
+        return None
+    node = reader.store.graph(run.version.dag_hash).node(instance_name(source.task_id, source.map_index))
+    return run.check_at if node in run.progress.in_flight else None
+
+
+def _sent(reader: Reader, need: Need, code: Code, entries: list[LogEntry]) -> Cause:
+    dag_id = need.partition.dag_id
+    keys = list(dict.fromkeys(each.partition_key for each in entries if each.partition_key))
+    named = (need.in_words(keys) if need.window else listed(keys)) or counted(len(entries), "event")
+    details = {"asset": need.asset, "keys": keys, "event_ids": [each.event_id for each in entries]}
+    cause = Cause(code=code, subject=need.subject, message="", details=details)
+    if code is Code.EVENTS_ON_THEIR_WAY:
+        cause.message = f"{named} came, and the scheduler is about to deliver that."
+    elif code is Code.EVENTS_MISSED:
+        cause.message = f"{named} came while the DAG was paused."
+        is_paused = holds.paused(reader, dag_id)
+        cause.commands = (
+            suggest("fix", "Unpause it, with those", "dags unpause", dag_id, replay=True)
+            if is_paused
+            else suggest("fix", "Replay what it missed", "events replay", dag_id, missed=True)
+        )
+    else:
+        cause.message = f"{named} came before the DAG had this schedule, or before the partition was dropped."
+        if need.selector.alias is None:
+            bounds = {"from_key": min(keys), "to_key": max(keys)}
+            cause.commands = suggest("fix", "Feed it those", "events replay", dag_id, need.asset, **bounds)
+    if keys and not (need.window or need.mapper):
+        cause.message += " Only its own mapper can tell whether that counts here."
+    return cause
