@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from stillair.cli.main import MODULES
+from stillair.cli.main import COMMANDS
 from stillair.deploy.reading import parse_settings
 from stillair.deploy.stock import stock_project
 from stillair.local.template import ALARM, FUNCTION, LOG_GROUP, QUEUE, TABLE, Deployment, Place, Template
@@ -161,7 +161,7 @@ def test_each_alarm_goes_to_the_topic_says_what_to_run_and_is_in_the_runbook(mad
         text = alarm["AlarmDescription"]
         assert alarm["AlarmActions"] == ["arn:aws:sns:us-east-1:0:stillair-local-alarms"]
         assert len(text) < 900
-        assert {""} < {"", *re.findall(r"stillair ([a-z-]+) [^.]*--stack", text)} <= {"", *MODULES}
+        assert {""} < {"", *re.findall(r"stillair ([a-z-]+) [^.]*--stack", text)} <= {"", *COMMANDS}
         assert set(re.findall(r"([A-Z]\w+(?: DAGs)?) on the dashboard", text)) <= set(tables)
         assert sum(query["ReturnData"] for query in alarm["Metrics"]) == 1
     # Its metrics exist only while there is throttling, and it has to end without them.

@@ -47,10 +47,10 @@ def at():
         (["sales", "x" * 5000], "run id"),
         (["sales", "9999-12-31"], "has no run or partition"),
         (["quarter", "9999-Q4"], "has no run or partition"),
-        (["sales", "\udcff"], "run id"),
+        (["sales", "\udcff"], "not UTF-8"),
         (["\udcff"], "Use valid Unicode"),
         (["x" * 5000], "DAG"),
-        (["sales", "monday", "\udcff"], "has no task"),
+        (["sales", "monday", "\udcff"], "not UTF-8"),
         (["\x1b[2J"], "\\x1b[2J"),
     ],
 )
@@ -92,7 +92,7 @@ def test_a_key_that_looks_like_an_option_reaches_the_suggested_command():
 
 def test_a_narrow_screen_without_unicode_gets_wrapped_causes_and_whole_commands(at, monkeypatch):
     screen = io.TextIOWrapper(io.BytesIO(), encoding="ascii")
-    monkeypatch.setattr("stillair.cli.commands.why.console", lambda: Console(file=screen, width=40))
+    monkeypatch.setattr("stillair.cli.render.why.console", lambda: Console(file=screen, width=40))
     at.why("both", "harbour")
     screen.seek(0)
     assert screen.read().splitlines()[2:7] == [

@@ -26,11 +26,12 @@ from stillair.records.keys import Key, Kind
 from stillair.store.audit_log import AuditLog, Change
 from stillair.store.stack import Store
 
-# How the names of AWS's operations begin if they change nothing. The last two look at dead letters.
+# An AWS operation whose name begins with one of these changes nothing. The last two only read dead letters.
 READS = ("BatchGet", "Describe", "Filter", "Get", "Head", "List", "Query", "Receive", "ChangeMessageVis")
 NOT_RECORDED = (*STACK_OPTIONS, "as_json", "yes", "wait", "follow")
-# Any other text that these commands are given may be a secret.
-KEEP_SECRETS, THEIR_NAMES = ("variables", "connections"), ("key", "conn_id", "conn_type", "action")
+# Only the SAFE_ARGUMENTS of these commands are recorded, since any other text may be a secret.
+COMMANDS_WITH_SECRETS = ("variables", "connections")
+SAFE_ARGUMENTS = ("key", "conn_id", "conn_type", "action")
 
 
 def connect_audited(stack: str, session: boto3.Session) -> Connection:
@@ -72,7 +73,7 @@ class _Recorder:
             log = AuditLog(self.store)
             log.begin(change)
         except (BotoCoreError, ClientError) as error:
-            # The ProducerPolicy is given widely, so it cannot add entries. An event keeps its sender.
+            # The ProducerPolicy is given widely, so it may not add entries. The event records its sender.
             self._is_producer = sends_event and is_denied(error)
             if not self._is_producer:
                 raise StillairError(
@@ -102,21 +103,21 @@ def _words(context: click.Context) -> list[str]:
 
 
 def _arguments(context: click.Context) -> dict[str, Any]:
-    keeps_secrets, arguments = _words(context)[0] in KEEP_SECRETS, {}
+    has_secrets, arguments = _words(context)[0] in COMMANDS_WITH_SECRETS, {}
     for name, value in context.params.items():
         is_given = context.get_parameter_source(name) is not click.core.ParameterSource.DEFAULT
         if not is_given or name in NOT_RECORDED or value in (None, ()):
             continue
         if isinstance(value, io.IOBase):
             arguments[name] = _storable(getattr(value, "name", "-"))
-        elif isinstance(value, bool) or name in THEIR_NAMES or not keeps_secrets:
+        elif isinstance(value, bool) or name in SAFE_ARGUMENTS or not has_secrets:
             is_pattern = name == "dag_id" and context.params.get("is_regex")
             arguments["dag_regex" if is_pattern else name] = _storable(value)
     return arguments
 
 
 def _storable(value: object) -> object:
-    """An argument, such as a file's name, need not be UTF-8."""
+    """A file's name need not be UTF-8, but the entry must be."""
     if isinstance(value, tuple):
         return list(map(_storable, value))
     return click.format_filename(value) if isinstance(value, str | Path) else value

@@ -1,17 +1,15 @@
 """What the commands that clear and mark share: choosing runs, showing a plan, asking, and waiting."""
 
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import wraps
 from typing import Any
 
 import click
 
 from stillair.cli.hints import hint
-from stillair.cli.options import confirm, dry_run_option, json_option, yes_option
+from stillair.cli.options import confirm, dry_run_option, grouped, json_option, wait_option, yes_option
 from stillair.cli.render.tables import instance_label
-from stillair.cli.render.terminal import badge, print_json, print_table, say
+from stillair.cli.render.terminal import badge, counted, print_json, print_table, say
 from stillair.engine.states import TaskState
 from stillair.limits import shorten
 from stillair.operations.dags.state import read_head
@@ -19,9 +17,7 @@ from stillair.operations.runs.amending import RunPlan, apply_plans, await_applie
 from stillair.operations.runs.selecting import RunFilter
 from stillair.store.stack import Store
 
-Command = Callable[..., None]
-
-# With more than this the plan has a row for each run, not for each instance.
+# A plan with more task instances than this shows only its runs.
 INSTANCES_SHOWN = 100
 INTERNAL_FIELDS = {"named", "others", "new_version"}
 
@@ -35,79 +31,51 @@ recursive_option = click.option(
 )
 
 
-def wait_option(seconds: int) -> Callable[[Command], Command]:
-    text = f"How long to wait for running tasks to stop and the change to be made ({seconds})."
-    return click.option("--wait", type=click.IntRange(0, 3600), default=seconds, metavar="SECONDS", help=text)
-
-
 @dataclass(frozen=True)
-class Manner:
+class PlanOptions:
     dry_run: bool
     yes: bool
     wait: int
     as_json: bool
 
 
-def plan_options(command: Command) -> Command:
-    """Give the command its `manner`."""
-
-    @dry_run_option
-    @yes_option
-    @wait_option(30)
-    @json_option
-    @wraps(command)
-    def gathered(dry_run: bool, yes: bool, wait: int, as_json: bool, **rest: Any) -> None:
-        command(manner=Manner(dry_run, yes, wait, as_json), **rest)
-
-    return gathered
-
-
-def run_filter_options(command: Command) -> Command:
-    """Give the command the runs that are `wanted`."""
-
-    @click.argument("dag_id")
-    @click.option("--dag-regex", "-R", "is_regex", is_flag=True, help="DAG_ID is a regex to search ids for.")
-    @click.option("--run-id", help="Only this run.")
-    @click.option("--partition-key", help="Only runs with this partition key.")
-    @click.option("--start-date", "-s", "start", metavar="TIME", help="From this logical or partition date.")
-    @click.option("--end-date", "-e", "end", metavar="TIME", help="To this date, whose whole day counts.")
-    @wraps(command)
-    def gathered(**given: Any) -> None:
-        names = ("dag_id", "is_regex", "run_id", "partition_key", "start", "end")
-        wanted = RunFilter(**{name: given.pop(name) for name in names})
-        command(wanted=wanted, **given)
-
-    return gathered
+plan_options = grouped("options", PlanOptions, dry_run_option, yes_option, wait_option(30), json_option)
+run_filter_options = grouped(
+    "wanted",
+    RunFilter,
+    click.argument("dag_id"),
+    click.option("--dag-regex", "-R", "is_regex", is_flag=True, help="DAG_ID is a regex to search ids for."),
+    click.option("--run-id", help="Only this run."),
+    click.option("--partition-key", help="Only runs with this partition key."),
+    click.option("--start-date", "-s", "start", metavar="TIME", help="From this logical or partition date."),
+    click.option("--end-date", "-e", "end", metavar="TIME", help="To this date, whose whole day counts."),
+)
 
 
-def carry_out(store: Store, plans: list[RunPlan], verb: str, manner: Manner) -> None:
+def carry_out(store: Store, plans: list[RunPlan], verb: str, options: PlanOptions) -> None:
     instances = sum(len(plan.tasks) for plan in plans)
     extent = f"{counted(instances, 'task instance')} in {counted(len(plans), 'run')}"
-    is_applied = bool(plans) and not manner.dry_run
-    # With --json it is shown only to someone who is about to be asked.
-    if plans and (not manner.as_json or (is_applied and not manner.yes)):
-        _show(plans, by_instance=0 < instances <= INSTANCES_SHOWN, stderr=manner.as_json)
+    is_applied = bool(plans) and not options.dry_run
+    # With --json the plan is shown only to someone who is about to be asked.
+    if plans and (not options.as_json or (is_applied and not options.yes)):
+        _show(plans, by_instance=0 < instances <= INSTANCES_SHOWN, stderr=options.as_json)
     pending = []
     if is_applied:
-        confirm(f"{verb} {extent}?", manner.yes)
+        confirm(f"{verb} {extent}?", options.yes)
         apply_plans(store, plans)
-        pending = await_applied(store, plans, manner.wait)
+        pending = await_applied(store, plans, options.wait)
         _note_paused(store, plans)
-    if manner.as_json:
+    if options.as_json:
         runs = [_as_json(plan) | {"is_pending": plan.key in pending} for plan in plans]
-        print_json({"dry_run": manner.dry_run, "runs": runs})
+        print_json({"dry_run": options.dry_run, "runs": runs})
     elif not plans:
         say(f"Nothing to {verb.lower()}.")
-    elif manner.dry_run:
+    elif options.dry_run:
         say(f"Would {verb.lower()} {extent}.")
     elif pending:
         say(f"Stored, and still pending in {counted(len(pending), 'run')}. `{hint('runs show')}` follows it.")
     else:
         say(f"{verb}ed {extent}.")
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _show(plans: list[RunPlan], by_instance: bool, stderr: bool) -> None:

@@ -1,11 +1,10 @@
 """What `stillair variables` and `stillair connections` share."""
 
 import sys
-from collections.abc import Callable
 
 import click
 
-from stillair.cli.options import confirm
+from stillair.cli.options import combined, confirm
 from stillair.cli.render.terminal import print_json, print_problems, say
 from stillair.errors import LimitError, NotFoundError, StillairError
 from stillair.operations.stack.connecting import Connection
@@ -15,10 +14,21 @@ from stillair.secrets.entries import Entry, Kind
 from stillair.secrets.unmasking import MaskedValueError, unmasked
 
 STDIN = "-"
-# Far more than can be stored, so that the refusal can still give the size.
+# This is far more than can be stored, so that the refusal can still give the size.
 STDIN_BYTES = 1024 * 1024
 
 show_values_option = click.option("--show-values", is_flag=True, help="Show values, secrets included.")
+import_options = combined(
+    click.option(
+        "--action-on-existing-key",
+        "-a",
+        "action",
+        type=click.Choice(["overwrite", "fail", "skip"]),
+        default="overwrite",
+        help="What to do with a key that exists (overwrite).",
+    ),
+    click.option("--partial", is_flag=True, help="Set those that can be stored, and list the rest."),
+)
 
 
 def backend_of(connection: Connection) -> AwsBackend:
@@ -59,19 +69,6 @@ def delete_entry(connection: Connection, kind: Kind, key: str, yes: bool, as_jso
         say(f"Deleted the {kind} {key!r}.")
 
 
-def import_options(command: Callable[..., None]) -> Callable[..., None]:
-    on_existing = click.option(
-        "--action-on-existing-key",
-        "-a",
-        "action",
-        type=click.Choice(["overwrite", "fail", "skip"]),
-        default="overwrite",
-        help="What to do with one that exists (overwrite).",
-    )
-    partial = click.option("--partial", is_flag=True, help="Set those that can be stored, and list the rest.")
-    return on_existing(partial(command))
-
-
 def import_entries(
     connection: Connection, kind: Kind, export: Export, action: str, partial: bool, yes: bool, as_json: bool
 ) -> None:
@@ -108,7 +105,7 @@ def _unstorable(backend: AwsBackend, kind: Kind, wanted: dict[str, Exported]) ->
 
 
 def read_secret(prompt: str) -> str:
-    """From standard input, less the line break that `echo` adds, or typed unseen at a terminal."""
+    """Read standard input, less the line break that `echo` adds. At a terminal, ask without echoing."""
     if sys.stdin.isatty():
         return str(click.prompt(prompt, hide_input=True, err=True))
     content = sys.stdin.buffer.read(STDIN_BYTES + 1)

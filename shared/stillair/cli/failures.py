@@ -1,4 +1,4 @@
-"""One sentence for a failure that is not Stillair's own."""
+"""Turning an error of AWS or of the file system into one sentence for the user."""
 
 from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError, NoRegionError
 

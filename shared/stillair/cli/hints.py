@@ -1,4 +1,4 @@
-"""Commands that a command suggests."""
+"""Writing the commands that a command suggests, so that they can be pasted and reach the same stack."""
 
 import re
 import shlex
@@ -7,14 +7,14 @@ from typing import overload
 import click
 
 STACK_OPTIONS = ("env", "stack", "profile", "region")
-# Sentences suggest a command in backticks, or after a colon at their end. Those left out reach no stack.
+# A message suggests a command in backticks, or after a colon at its end. The excepted ones take no stack.
 SUGGESTED = re.compile(
     r"(?:(?<=`)|(?<=: ))stillair (?!(?:dev|init|install|run|update|dags next)\b)[^`]+(?=`|$)"
 )
 
 
 def hint(words: str, *arguments: str | None) -> str:
-    """One that can be pasted into a shell, whatever its arguments hold, and reaches the same stack."""
+    """Return the command `stillair WORDS ARGUMENTS`, quoted for a shell and with this one's stack options."""
     stack, values = _stack_words(), [each for each in arguments if each is not None]
     has_dash = any(each.startswith("-") for each in values)
     rest = [*stack, "--", *values] if has_dash else [*values, *stack]
@@ -22,11 +22,11 @@ def hint(words: str, *arguments: str | None) -> str:
 
 
 @overload
-def aimed(sentence: str) -> str: ...
+def with_stack_options(sentence: str) -> str: ...
 @overload
-def aimed(sentence: None) -> None: ...
-def aimed(sentence: str | None) -> str | None:
-    """With the commands that it suggests made to reach the same stack, as the operations cannot do."""
+def with_stack_options(sentence: None) -> None: ...
+def with_stack_options(sentence: str | None) -> str | None:
+    """Add the stack options to each command that the sentence suggests. The operations do not know them."""
     context = click.get_current_context(silent=True)
     noted = context.meta.get(__name__, ()) if context else ()
     words = "".join(f" {shell_word(word)}" for word in noted)
@@ -34,14 +34,14 @@ def aimed(sentence: str | None) -> str | None:
 
 
 def in_same_account(sentence: str, stack: str) -> str:
-    """For commands that name their stack already."""
+    """Add the profile and the region to each suggested command that names its stack already."""
     given, named = click.get_current_context().params, f" --stack {stack}"
     words = "".join(f" --{name} {shell_word(given[name])}" for name in ("profile", "region") if given[name])
     return sentence.replace(named, named + words)
 
 
 def note_stack_options() -> None:
-    """Where they outlive the command, whose errors are shown after it has ended."""
+    """Keep the options for `with_stack_options`, since an error is shown after its command has ended."""
     click.get_current_context().meta[__name__] = _stack_words()
 
 
@@ -51,7 +51,7 @@ def _stack_words() -> list[str]:
 
 
 def shell_word(word: str) -> str:
-    """What cannot be shown is spelt out in $'…', which bash and zsh read back as it was."""
+    """Quote a word. Unprintable characters are spelt out in $'…', which bash and zsh read back."""
     if word.isprintable():
         # zsh takes a leading = for the path of a command.
         return f"'{word}'" if word.startswith("=") and shlex.quote(word) == word else shlex.quote(word)

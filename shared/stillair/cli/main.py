@@ -1,4 +1,4 @@
-"""The command's entry point, and how its errors are shown."""
+"""The entry point of `stillair`: it finds a command, and shows any error as one sentence."""
 
 import atexit
 import gc
@@ -9,11 +9,11 @@ from typing import Any
 
 import click
 
-from stillair.cli.hints import aimed
+from stillair.cli.hints import with_stack_options
 from stillair.cli.render.terminal import plain
 from stillair.errors import StillairError
 
-# A command is imported only when it is used, since together they load moto and the SDK.
+# In the order of --help. Each is imported only when it is used, since together they load moto and the SDK.
 COMMANDS = (
     *("run", "dev", "dags", "runs", "tasks", "backfill", "events", "pools", "variables", "connections"),
     *("parallelism", "hold", "release", "dead-letters", "audit-log", "init", "update", "install", "lineage"),
@@ -31,6 +31,29 @@ class UnusableError(click.ClickException):
     exit_code = 2
 
 
+class _Utf8(click.types.StringParamType):
+    """Python hands over bytes that are not UTF-8 as lone surrogates, which no request or item can hold."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        text = super().convert(value, param, ctx)
+        try:
+            text.encode()
+        except UnicodeEncodeError:
+            # The value is left out of the message, since it may be a secret.
+            self.fail("The value is not UTF-8. Use valid Unicode text.", param, ctx)
+        return text
+
+
+def _taking_only_utf8(command: click.Command) -> click.Command:
+    """Apply `_Utf8` to every text argument and option, so no command has to. A path may be any bytes."""
+    for parameter in command.params:
+        if parameter.type is click.STRING:
+            parameter.type = _Utf8()
+    for subcommand in command.commands.values() if isinstance(command, click.Group) else ():
+        _taking_only_utf8(subcommand)
+    return command
+
+
 class Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
@@ -40,19 +63,19 @@ class Commands(click.Group):
             return None
         name = cmd_name.replace("-", "_")
         module = import_module(f"stillair.cli.commands.{SHARED_MODULES.get(name, name)}")
-        return getattr(module, name, None)
+        return _taking_only_utf8(getattr(module, name))
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
         except StillairError as error:
-            raise UnusableError(plain(aimed(str(error)))) from None
+            raise UnusableError(plain(with_stack_options(str(error)))) from None
         except Exception as error:
             from stillair.cli.failures import explain
 
             if (sentence := explain(error)) is None:
                 raise
-            raise UnusableError(plain(aimed(sentence))) from None
+            raise UnusableError(plain(with_stack_options(sentence))) from None
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -1,7 +1,7 @@
 """Arguments and options that several commands take."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
 from datetime import datetime
 from functools import wraps
 from pathlib import Path
@@ -16,7 +16,11 @@ from stillair.errors import StillairError
 from stillair.times import parse_time
 
 if TYPE_CHECKING:
+    from stillair.operations.publishing.folders import Layout
     from stillair.operations.stack.connecting import Connection
+
+Command = Callable[..., None]
+Decorator = Callable[[Command], Command]
 
 
 class _Time(click.ParamType):  # type: ignore[type-arg]
@@ -66,11 +70,96 @@ class _Slots(click.ParamType):  # type: ignore[type-arg]
 SLOTS = _Slots()
 TIME = _Time()
 JSON_OBJECT = _JsonObject()
+EXISTING_PATH = click.Path(exists=True, path_type=Path)
 
-dags_argument = click.argument("path", metavar="DAGS", type=click.Path(exists=True, path_type=Path))
+
+def combined(*decorators: Callable[..., Any]) -> Decorator:
+    """Make one decorator of several options, which --help lists in this order."""
+
+    def decorate(command: Command) -> Command:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+def grouped(name: str, group: type, *options: Callable[..., Any]) -> Decorator:
+    """Add the options, and hand their values to the command as one dataclass, in the argument `name`."""
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def gathered(**given: Any) -> None:
+            values = {each.name: given.pop(each.name) for each in fields(group) if each.name in given}
+            command(**given, **{name: group(**values)})
+
+        return combined(*options)(gathered)
+
+    return decorate
+
+
+@dataclass(frozen=True)
+class LocalOptions:
+    """What `run` and `dev` are told about their local stack."""
+
+    env: str | None
+    dag_ids: tuple[str, ...]
+    no_execute: bool
+    pools: tuple[tuple[str, int], ...]
+    parallelism: int | None
+    workers: int
+    quiet: bool
+
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else, on stdout.")
 dry_run_option = click.option("--dry-run", is_flag=True, help="Show what would change, and change nothing.")
 yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+ids_argument = click.argument("ids", metavar="[ID]...", nargs=-1)
+map_index_option = click.option(
+    "--map-index", type=click.IntRange(-1), default=-1, metavar="N", help="A mapped task's instance."
+)
+instance_arguments = combined(*map(click.argument, ("dag_id", "run_id", "task_id")), map_index_option)
+account_options = combined(
+    click.option("--profile", help="The AWS profile."), click.option("--region", help="The AWS region.")
+)
+stack_options = combined(
+    click.option("--env", help="The project's environment: by default $STILLAIR_ENV, or its first."),
+    click.option("--stack", help="The stack's name, instead: by default $STILLAIR_STACK."),
+    account_options,
+)
+layout_options = combined(
+    click.option(
+        "--written-for",
+        type=click.Choice([2, 3]),
+        help="The Airflow that the DAGs are written for (the project's, or 3).",
+    ),
+    click.option(
+        "--beside",
+        type=EXISTING_PATH,
+        multiple=True,
+        help="A folder or file that the DAGs import or read from beside their own. Repeatable.",
+    ),
+)
+local_options = grouped(
+    "local",
+    LocalOptions,
+    click.option(
+        "--env", envvar="STILLAIR_ENV", help="In a project: whose queues and variables (the first)."
+    ),
+    click.option("--dag", "dag_ids", metavar="DAG_ID", multiple=True, help="Only this DAG. Repeatable."),
+    click.option("--no-execute", is_flag=True, help="Schedule tasks, but let each succeed without running."),
+    click.option("--pool", "pools", type=_Pool(), multiple=True, help="Make a pool. Repeatable."),
+    click.option("--parallelism", type=SLOTS, help="Tasks at once on the whole stack (32), or off."),
+    click.option(
+        "--workers", type=click.IntRange(1, 256), default=32, help="Tasks at once for each queue (32)."
+    ),
+    click.option("--quiet", "-q", is_flag=True, help="Show failures, but no progress or task output."),
+)
+
+
+def wait_option(seconds: int) -> Decorator:
+    text = f"How long to wait for running tasks to stop and the change to be made ({seconds})."
+    return click.option("--wait", type=click.IntRange(0, 3600), default=seconds, metavar="SECONDS", help=text)
 
 
 def confirm(question: str, yes: bool) -> None:
@@ -79,63 +168,29 @@ def confirm(question: str, yes: bool) -> None:
         click.confirm(question, abort=True, err=True)
 
 
-def dag_folder(command: Callable[..., None]) -> Callable[..., None]:
-    """Give the command the `path` of its DAGs, and the `layout` that the project and the flags give them."""
+def layout_for(path: Path, written_for: int | None = None, beside: tuple[Path, ...] = ()) -> "Layout":
+    """Return the layout that the project gives a DAG folder, with the `layout_options` applied."""
+    from stillair.deploy.layouts import find_layout
 
+    layout = find_layout(path)
+    settings = layout.settings.model_copy(update={"written_for": written_for} if written_for else {})
+    return replace(layout, settings=settings, beside=layout.beside + beside)
+
+
+def dag_folder(command: Command) -> Command:
+    """Give the command the `path` of its DAGs, and their `layout`."""
+
+    @click.argument("path", metavar="DAGS", type=EXISTING_PATH)
+    @layout_options
     @wraps(command)
     def laid_out(path: Path, written_for: int | None, beside: tuple[Path, ...], **arguments: Any) -> None:
-        from stillair.deploy.layouts import find_layout
+        command(path=path, layout=layout_for(path, written_for, beside), **arguments)
 
-        layout = find_layout(path)
-        settings = layout.settings.model_copy(update={"written_for": written_for} if written_for else {})
-        command(
-            path=path, layout=replace(layout, settings=settings, beside=layout.beside + beside), **arguments
-        )
-
-    options = (
-        dags_argument,
-        click.option(
-            "--written-for",
-            type=click.Choice([2, 3]),
-            help="The Airflow that the DAGs are written for (the project's, or 3).",
-        ),
-        click.option(
-            "--beside",
-            type=click.Path(exists=True, path_type=Path),
-            multiple=True,
-            help="A folder or file that the DAGs import or read from beside their own. Repeatable.",
-        ),
-    )
-    return _with_options(laid_out, options)
-
-
-def local_options(command: Callable[..., None]) -> Callable[..., None]:
-    options = (
-        click.option(
-            "--env", envvar="STILLAIR_ENV", help="In a project: whose queues and variables (the first)."
-        ),
-        click.option("--dag", "dag_ids", metavar="DAG_ID", multiple=True, help="Only this DAG. Repeatable."),
-        click.option(
-            "--no-execute", is_flag=True, help="Schedule tasks, but let each succeed without running."
-        ),
-        click.option("--pool", "pools", type=_Pool(), multiple=True, help="Make a pool. Repeatable."),
-        click.option("--parallelism", type=SLOTS, help="Tasks at once on the whole stack (32), or off."),
-        click.option(
-            "--workers", type=click.IntRange(1, 256), default=32, help="Tasks at once for each queue (32)."
-        ),
-        click.option("--quiet", "-q", is_flag=True, help="Show failures, but no progress or task output."),
-    )
-    return _with_options(command, options)
-
-
-def _with_options(command: Callable[..., None], options: Sequence[Callable[..., Any]]) -> Callable[..., None]:
-    for option in reversed(options):
-        command = option(command)
-    return command
+    return laid_out
 
 
 def connect_to(
-    stack: str | None, env: str | None, profile: str | None, region: str | None, near: Path | None
+    stack: str | None, env: str | None, profile: str | None, region: str | None, near: Path | None = None
 ) -> "Connection":
     import boto3
 
@@ -146,19 +201,14 @@ def connect_to(
     return connect_audited(name, boto3.Session(profile_name=profile, region_name=region or its_region))
 
 
-def on_stack(command: Callable[..., None]) -> Callable[..., None]:
+def on_stack(command: Command) -> Command:
     """Give the command its `connection` to a stack, deployed or local."""
 
+    @stack_options
     @wraps(command)
     def connected(
         stack: str | None, env: str | None, profile: str | None, region: str | None, **arguments: Any
     ) -> None:
         command(connect_to(stack, env, profile, region, arguments.get("path")), **arguments)
 
-    options = (
-        click.option("--env", help="The project's environment: by default $STILLAIR_ENV, or its first."),
-        click.option("--stack", help="The stack's name, instead: by default $STILLAIR_STACK."),
-        click.option("--profile", help="The AWS profile."),
-        click.option("--region", help="The AWS region."),
-    )
-    return _with_options(connected, options)
+    return connected

@@ -36,7 +36,7 @@ def audit_log(
 ) -> None:
     """List who changed what, with a command, the API or the console, newest first.
 
-    It looks at the latest 2,000 changes of the DAG, or of the stack, between --after and --before.
+    The search covers the latest 2,000 changes of the DAG, or of the stack, between --after and --before.
     """
     log = AuditLog(connection.store)
     changes = log.read(log.find(dag_id, after, before, run_id=run_id, user=owner, operation=event)[:limit])
@@ -47,7 +47,7 @@ def audit_log(
         (each.at, each.user, each.operation, each.dag_id, each.run_id, _details(each), _outcome(each))
         for each in changes
     )
-    print_table("DeadlineCheck log", ("When", "Owner", "Event", "DAG", "Run", "Details", "Outcome"), rows)
+    print_table("Audit log", ("When", "Owner", "Event", "DAG", "Run", "Details", "Outcome"), rows)
 
 
 def _as_in_the_api(change: Change) -> dict[str, Any]:

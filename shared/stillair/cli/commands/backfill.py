@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from stillair.cli.hints import aimed
-from stillair.cli.options import JSON_OBJECT, confirm, json_option, on_stack, yes_option
+from stillair.cli.hints import with_stack_options
+from stillair.cli.options import JSON_OBJECT, confirm, dry_run_option, json_option, on_stack, yes_option
 from stillair.cli.render.terminal import badge, print_fields, print_json, print_table, say
 from stillair.documents import JsonObject
 from stillair.engine.backfills import Reprocess
@@ -28,7 +28,7 @@ RUNS_SHOWN_WHEN_ASKING = 20
 
 id_argument = click.argument("backfill_id", metavar="ID", type=click.IntRange(1, 10**9))
 follow_option = click.option(
-    "--follow", "-f", is_flag=True, help="Show progress until it ends. Exit with 1 unless it succeeds."
+    "--follow", "-f", is_flag=True, help="Follow the backfill to its end. Exit with 1 unless it succeeds."
 )
 
 
@@ -58,7 +58,7 @@ def backfill() -> None:
     help="Redo runs on the DAG's latest version (the default), or each on its own.",
 )
 @click.option("--dag-run-conf", type=JSON_OBJECT, default="{}", help="The conf of each run.")
-@click.option("--dry-run", is_flag=True, help="Show what it would do, and change nothing.")
+@dry_run_option
 @follow_option
 @yes_option
 @json_option
@@ -75,9 +75,9 @@ def create(
     as_json: bool,
     **options: Any,
 ) -> None:
-    """Start a backfill. It goes on after this command exits.
+    """Start a backfill. The backfill goes on after this command exits.
 
-    Both bounds count. One with no offset is read in the DAG's zone, or in that of its partitions.
+    Both bounds count. A bound with no offset is read in the DAG's zone, or in that of its partitions.
     """
     store = connection.store
     plan = plan_backfill(store, dag_id, from_date, to_date, BackfillOptions(**options), dag_run_conf)
@@ -108,7 +108,7 @@ def list_all(connection: Connection, dag_id: str | None, limit: int, as_json: bo
             view.from_date,
             view.to_date,
             _progress(view),
-            aimed(view.reason),
+            with_stack_options(view.reason),
         )
         for view in views
     )
@@ -183,7 +183,9 @@ def _report(store: Store, view: BackfillView, follow: bool, as_json: bool) -> No
 def _follow(store: Store, view: BackfillView) -> BackfillView:
     shown = None
     while not view.ended_at:
-        if (line := f"Backfill {view.id}: {_progress(view)}. {aimed(view.reason) or ''}".strip()) != shown:
+        if (
+            line := f"Backfill {view.id}: {_progress(view)}. {with_stack_options(view.reason) or ''}".strip()
+        ) != shown:
             say(shown := line, stderr=True)
         store.runtime.sleep(FOLLOW_SECONDS)
         view = show_backfill(store, view.id)
@@ -196,7 +198,7 @@ def _print_backfill(view: BackfillView) -> None:
             "Backfill": view.id,
             "DAG": view.dag_id,
             "State": badge(view.state),
-            "Why": aimed(view.reason),
+            "Why": with_stack_options(view.reason),
             "From": view.from_date,
             "To": view.to_date,
             "Redoes": view.reprocess_behavior,

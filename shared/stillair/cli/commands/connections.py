@@ -1,7 +1,6 @@
 """`stillair connections`."""
 
 import json
-from collections.abc import Callable
 from typing import IO, Any
 
 import click
@@ -18,7 +17,7 @@ from stillair.cli.entries import (
     show_values_option,
 )
 from stillair.cli.hints import hint
-from stillair.cli.options import json_option, on_stack, yes_option
+from stillair.cli.options import combined, json_option, on_stack, yes_option
 from stillair.cli.render.terminal import print_fields, print_json, print_problems, print_table, say
 from stillair.errors import StillairError
 from stillair.operations.stack.connecting import Connection
@@ -32,7 +31,7 @@ _OPTIONS = {
     "uri": "The whole connection as a URI.",
     "json": "The whole connection as a JSON object.",
     "type": "Such as postgres or http.",
-    "description": "What it is for.",
+    "description": "What the connection is for.",
     "host": "The host's name or URL.",
     "login": "The user's name.",
     "password": "The password.",
@@ -40,6 +39,12 @@ _OPTIONS = {
     "port": "The port's number.",
     "extra": "A JSON object of further settings.",
 }
+field_options = combined(
+    *(
+        click.option(f"--conn-{name}", "conn_type" if name == "type" else name, help=text)
+        for name, text in _OPTIONS.items()
+    )
+)
 
 
 @click.group()
@@ -81,15 +86,9 @@ def get(connection: Connection, conn_id: str, show_values: bool, as_json: bool) 
         print_fields(_for_people(described))
 
 
-def _field_options(command: Callable[..., None]) -> Callable[..., None]:
-    for name, text in reversed(_OPTIONS.items()):
-        command = click.option(f"--conn-{name}", "conn_type" if name == "type" else name, help=text)(command)
-    return command
-
-
 @connections.command()
 @click.argument("conn_id")
-@_field_options
+@field_options
 @click.option("--overwrite", is_flag=True, help="Replace the connection if it exists.")
 @json_option
 @on_stack

@@ -49,8 +49,8 @@ OWNERS = {
 def cutover(connection: Connection, url: str, as_json: bool, **chosen: Any) -> None:
     """Import recent runs from the Airflow at URL and, with --switch, take over its scheduling.
 
-    It can be repeated at any time. It signs in with $STILLAIR_AIRFLOW_TOKEN, $STILLAIR_AIRFLOW_SESSION, or
-    $STILLAIR_AIRFLOW_USERNAME and $STILLAIR_AIRFLOW_PASSWORD, and otherwise asks.
+    The command can be repeated at any time. To sign in it uses $STILLAIR_AIRFLOW_TOKEN,
+    $STILLAIR_AIRFLOW_SESSION, or $STILLAIR_AIRFLOW_USERNAME and $STILLAIR_AIRFLOW_PASSWORD, or else asks.
 
     Exits with 1 if a DAG could not be imported or, with --switch, has an obstacle.
     """

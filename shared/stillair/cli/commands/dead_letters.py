@@ -3,14 +3,13 @@
 import click
 
 from stillair import limits
-from stillair.cli.options import confirm, json_option, on_stack, yes_option
+from stillair.cli.options import confirm, ids_argument, json_option, on_stack, yes_option
 from stillair.cli.render.terminal import print_json, print_table, say
 from stillair.operations.stack import dead_letters as operations
 from stillair.operations.stack.connecting import Connection
 from stillair.operations.stack.dead_letters import DeadLetter, DeadLetters
 
 queue_option = click.option("--queue", help="Only this queue's: events, wake, alerts or tasks-NAME.")
-ids_argument = click.argument("ids", metavar="[ID]...", nargs=-1)
 
 
 @click.group()
@@ -22,7 +21,7 @@ def dead_letters() -> None:
 @queue_option
 @json_option
 @on_stack
-def list_letters(connection: Connection, queue: str | None, as_json: bool) -> None:
+def list_dead_letters(connection: Connection, queue: str | None, as_json: bool) -> None:
     """List dead letters, with why each failed."""
     with operations.dead_letters(connection.store, queue) as held:
         letters = _select(held, ())
@@ -58,7 +57,7 @@ def discard(
 ) -> None:
     """Delete dead letters: those given, or all. A discarded event is lost."""
     if not yes:
-        # Put back while the question stands, since a hold would run out.
+        # The dead letters go back while the user is asked, since their visibility timeout would run out.
         with operations.dead_letters(connection.store, queue, ids) as held:
             shown = _select(held, ids)
         if not shown:

@@ -12,10 +12,10 @@ from watchfiles import watch
 
 from stillair import names
 from stillair.cli.hints import shell_word
-from stillair.cli.options import dag_folder, json_option, local_options
+from stillair.cli.options import LocalOptions, dag_folder, json_option, local_options
 from stillair.cli.render.progress import Progress
 from stillair.cli.render.terminal import badge, print_problems
-from stillair.cli.stages import choose_stage, find_stages, reparsing
+from stillair.cli.stages import choose_stage, find_stages, reparse_options
 from stillair.deploy.layouts import on_stage
 from stillair.errors import StillairError
 from stillair.folders.settings import CONFIG_NAME
@@ -40,58 +40,46 @@ from stillair.store.stack import Store
 )
 @local_options
 @json_option
-def dev(
-    path: Path,
-    layout: Layout,
-    port: int,
-    env: str | None,
-    dag_ids: tuple[str, ...],
-    no_execute: bool,
-    pools: tuple[tuple[str, int], ...],
-    parallelism: int | None,
-    workers: int,
-    quiet: bool,
-    as_json: bool,
-) -> None:
+def dev(path: Path, layout: Layout, port: int, local: LocalOptions, as_json: bool) -> None:
     """Keep a local stack up, and publish the DAGs again whenever a file is saved.
 
     A DAG with a clock schedule starts paused, unless it sets is_paused_upon_creation=False.
     With --json, one line says how to reach the stack once it is ready. Nothing is kept after it stops.
     """
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    progress, stage = Progress(quiet), choose_stage(find_stages(path), env)
+    progress, stage = Progress(local.quiet), choose_stage(find_stages(path), local.env)
     layout = on_stage(layout, stage)
     stack = LocalStack(
         port=port,
-        workers=workers,
+        workers=local.workers,
         schedulers=2,
-        execute=not no_execute,
+        execute=not local.no_execute,
         on_log=progress,
         stage=stage,
         monitors=True,
     )
     with suppress(KeyboardInterrupt), stack:
-        progress.announce(executes=not no_execute)
-        set_limits(stack, dict(pools), parallelism)
+        progress.announce(executes=not local.no_execute)
+        set_limits(stack, dict(local.pools), local.parallelism)
         pause_new_schedules(stack)
         saves = _saves(path, layout)
         # Watching begins before the first reading, so that no save falls between the two.
         next(saves)
-        options = Options(pause_new=False, **reparsing(stage))
-        paused = _publish(stack, path, layout, dag_ids, options, progress)
+        options = Options(pause_new=False, **reparse_options(stage))
+        paused = _publish(stack, path, layout, local.dag_ids, options, progress)
         stack.start_ticking()
         _print_how_to_reach(stack, as_json)
         _tell_how_to_unpause(stack, paused, progress)
         for _ in saves:
             try:
-                paused = _publish(stack, path, layout, dag_ids, options, progress)
+                paused = _publish(stack, path, layout, local.dag_ids, options, progress)
                 _tell_how_to_unpause(stack, paused, progress)
             except StillairError as error:
                 print_problems([error])
 
 
 def _saves(path: Path, layout: Layout) -> Iterator[None]:
-    """Yields once when it is watching, then after each change."""
+    """Yield once when the watch has begun, and then after each change."""
     root = (path if path.is_dir() else path.parent).resolve()
     companions = [each.resolve() for each in layout.companions(root).values()]
     for settings in find_local_settings(root, layout)[:1]:
@@ -129,7 +117,7 @@ def _publish(
     options: Options,
     progress: Progress,
 ) -> list[str]:
-    """Returns the ids of the paused DAGs that are new or changed."""
+    """Publish the files, and return the ids of the paused DAGs that are new or changed."""
     checked = check(stack.runtime, path, layout=layout)
     if dag_ids:
         checked.keep_only(dag_ids)

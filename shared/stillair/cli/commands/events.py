@@ -1,7 +1,7 @@
 """`stillair events`."""
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, BinaryIO
 
 import click
@@ -9,13 +9,23 @@ from botocore.exceptions import BotoCoreError, ClientError
 from rich.progress import MofNCompleteColumn, Progress
 
 from stillair import limits
-from stillair.cli.failures import DENIED, explain
+from stillair.cli.failures import explain, is_denied
 from stillair.cli.hints import hint, shell_word
-from stillair.cli.options import JSON_OBJECT, confirm, dry_run_option, json_option, on_stack, yes_option
+from stillair.cli.options import (
+    JSON_OBJECT,
+    combined,
+    confirm,
+    dry_run_option,
+    ids_argument,
+    json_option,
+    on_stack,
+    yes_option,
+)
 from stillair.cli.render.tables import brief
 from stillair.cli.render.terminal import (
     badge,
     console,
+    counted,
     print_fields,
     print_json,
     print_problems,
@@ -35,10 +45,11 @@ from stillair.operations.events.sending import check_assets, send_bodies
 from stillair.operations.stack.connecting import Connection
 from stillair.store.stack import Store
 
-# Where there is no terminal to draw a bar on.
+# With no terminal to draw a bar on, progress is printed after this many events.
 EVENTS_BETWEEN_LINES = 1_000
 ROWS_SHOWN = 20
 dag_option = click.option("--dag", "dag_id", help="Only those that this DAG rejected.")
+rejected_options = combined(ids_argument, dag_option, dry_run_option, yes_option, json_option, on_stack)
 
 
 @click.group()
@@ -117,7 +128,7 @@ def _send_one(store: Store, event: EventBody, no_check: bool, as_json: bool) -> 
         if not no_check:
             _check_if_allowed(store, {event.asset: ""})
     except StillairError as error:
-        print_problems([], [f"{error} It will be rejected, and can be resent once a DAG names it."])
+        print_problems([], [f"{error} The event will be rejected, and can be resent once a DAG names it."])
     event_id = event.id or message_id
     if as_json:
         print_json({"id": event_id})
@@ -138,8 +149,8 @@ def _send_file(store: Store, file: BinaryIO, prefix: str | None, no_check: bool,
             if not _check_if_allowed(store, places):
                 print_problems([], ["This role cannot read the stack, so the assets' names are not checked."])
         except NotFoundError as error:
-            raise NotFoundError(f"{error} To send it all the same, give --no-check.") from None
-    _send_all(store, [line.body for line in lines], f"Send it again with --id {shell_word(prefix)}")
+            raise NotFoundError(f"{error} To send the file all the same, give --no-check.") from None
+    _send_all(store, [line.body for line in lines], f"Send the file again with --id {shell_word(prefix)}")
     if as_json:
         print_json({"ids": [line.id for line in lines]})
     elif lines:
@@ -153,7 +164,7 @@ def _check_if_allowed(store: Store, places: Mapping[str, str]) -> bool:
         check_assets(store, places)
     except ClientError as error:
         # The ProducerPolicy may send, and read nothing.
-        if error.response.get("Error", {}).get("Code") not in DENIED:
+        if not is_denied(error):
             raise
         return False
     return True
@@ -240,47 +251,44 @@ def rejected(connection: Connection, dag_id: str | None, as_json: bool) -> None:
 
 
 @events.command()
-@click.argument("ids", metavar="[ID]...", nargs=-1)
-@dag_option
-@dry_run_option
-@yes_option
-@json_option
-@on_stack
-def resend(
-    connection: Connection, ids: tuple[str, ...], dag_id: str | None, dry_run: bool, yes: bool, as_json: bool
-) -> None:
+@rejected_options
+def resend(connection: Connection, **options: Any) -> None:
     """Try rejected events again, after a fix: those given, or all. One that still fails stays rejected."""
-    found = replaying.choose_rejected(connection.store, ids, dag_id)
-    _print_rejected(_title("Rejected events", found), found[:ROWS_SHOWN], stderr=True)
-    if found and not dry_run:
-        confirm(f"Try {_counted(found)} again?", yes)
-        replaying.resend(connection.store, found)
-    _conclude(found, dry_run, as_json)
+    _act_on_rejected(connection.store, replaying.resend, "Try {} again?", "sent", **options)
 
 
 @events.command()
-@click.argument("ids", metavar="[ID]...", nargs=-1)
-@dag_option
-@dry_run_option
-@yes_option
-@json_option
-@on_stack
-def dismiss(
-    connection: Connection, ids: tuple[str, ...], dag_id: str | None, dry_run: bool, yes: bool, as_json: bool
-) -> None:
+@rejected_options
+def dismiss(connection: Connection, **options: Any) -> None:
     """Take rejected events off the list: those given, or all. `events show` still tells of each."""
-    found = replaying.choose_rejected(connection.store, ids, dag_id)
+    _act_on_rejected(connection.store, dismiss_events, "Dismiss {}?", "dismissed", **options)
+
+
+def _act_on_rejected(
+    store: Store,
+    act: Callable[[Store, list[RejectedView]], object],
+    question: str,
+    done: str,
+    ids: tuple[str, ...],
+    dag_id: str | None,
+    dry_run: bool,
+    yes: bool,
+    as_json: bool,
+) -> None:
+    found = replaying.choose_rejected(store, ids, dag_id)
     _print_rejected(_title("Rejected events", found), found[:ROWS_SHOWN], stderr=True)
     if found and not dry_run:
-        confirm(f"Dismiss {_counted(found)}?", yes)
-        dismiss_events(connection.store, found)
-    _conclude(found, dry_run, as_json, "dismissed")
+        confirm(question.format(counted(len(found), "event")), yes)
+        act(store, found)
+    _conclude(found, dry_run, as_json, done)
 
 
 @events.command()
 @click.argument("dag_id")
 @click.argument("asset", required=False)
-@click.option("--missed", is_flag=True, help="The events that came while it was paused, in place of ASSET.")
+@click.option(
+    "--missed", is_flag=True, help="The events that came while the DAG was paused, in place of ASSET."
+)
 @click.option("--from", "start", metavar="TIME", help="The earliest time of arrival.")
 @click.option("--to", "end", metavar="TIME", help="The latest. A bare date is its whole day.")
 @click.option("--from-key", help="The first partition key, compared as text.")
@@ -314,33 +322,29 @@ def replay(
     )
     _print_events(events)
     if events and not dry_run:
-        confirm(f"Feed {_counted(events)} to {dag_id}?", yes)
+        confirm(f"Feed {counted(len(events), 'event')} to {dag_id}?", yes)
         replaying.replay(store, dag_id, [each.id for each in events])
     _conclude(events, dry_run, as_json)
 
 
 def offer_missed(store: Store, dag_id: str, wanted: bool | None) -> dict[str, int]:
-    """With no answer given, it asks in a terminal, and otherwise says how."""
+    """Replay what a DAG missed while paused. If `wanted` is None, ask at a terminal, or else say how to."""
     events = replaying.missed_events(store, dag_id)
     if events and wanted is None and sys.stdin.isatty():
         _print_events(events)
-        wanted = click.confirm(f"It missed {_counted(events)} while paused. Replay?", err=True)
+        wanted = click.confirm(
+            f"{dag_id} missed {counted(len(events), 'event')} while paused. Replay?", err=True
+        )
     if wanted:
         replaying.replay(store, dag_id, [each.id for each in events])
     if events:
-        how = (
-            "They are being replayed." if wanted else f"To feed it: {hint('events replay --missed', dag_id)}"
-        )
-        say(f"It missed {_counted(events)} while paused. {how}", stderr=True)
+        how = "The replay has begun." if wanted else f"To replay: {hint('events replay --missed', dag_id)}"
+        say(f"{dag_id} missed {counted(len(events), 'event')} while paused. {how}", stderr=True)
     return {"missed": len(events), "replayed": len(events) if wanted else 0}
 
 
-def _counted(events: Sequence[object]) -> str:
-    return f"{len(events):,} event{'s' * (len(events) != 1)}"
-
-
 def _title(whole: str, events: Sequence[object]) -> str:
-    return f"The first {ROWS_SHOWN} of {_counted(events)}" if len(events) > ROWS_SHOWN else whole
+    return f"The first {ROWS_SHOWN} of {counted(len(events), 'event')}" if len(events) > ROWS_SHOWN else whole
 
 
 def _print_rejected(title: str, found: Sequence[RejectedView], stderr: bool) -> None:
@@ -357,4 +361,4 @@ def _conclude(events: Sequence[object], dry_run: bool, as_json: bool, done: str 
     if as_json:
         print_json({"dry_run": dry_run, "events": events})
     elif events:
-        say(f"{_counted(events)} {'would be ' * dry_run}{done}.")
+        say(f"{counted(len(events), 'event')} {'would be ' * dry_run}{done}.")

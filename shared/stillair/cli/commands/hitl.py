@@ -2,21 +2,20 @@
 
 import json
 import shlex
-from collections.abc import Callable
 from typing import Any
 
 import click
 
 from stillair import exact_json
-from stillair.cli.options import JSON_OBJECT, json_option, on_stack
+from stillair.cli.options import JSON_OBJECT, instance_arguments, json_option, on_stack
+from stillair.cli.render.tables import assigned_users, print_requests
 from stillair.cli.render.terminal import plain, print_fields, print_json, print_table, say
 from stillair.engine.human_input import InputQuestion, User, quoted
-from stillair.engine.instances import UNMAPPED
 from stillair.errors import StillairError
 from stillair.local.variables import DUMMY_KEY
 from stillair.operations.dags.state import read_head
 from stillair.operations.runs import human_input
-from stillair.operations.runs.human_input import Request, view_of
+from stillair.operations.runs.human_input import view_of
 from stillair.operations.runs.selecting import find_run
 from stillair.operations.stack.connecting import Connection
 from stillair.operations.why.tasks import how_to_answer
@@ -27,18 +26,8 @@ def hitl() -> None:
     """See what tasks ask of people, and answer them."""
 
 
-def _instance_arguments(command: Callable[..., None]) -> Callable[..., None]:
-    index = click.IntRange(-1)
-    command = click.option("--map-index", type=index, default=UNMAPPED, metavar="N", help="Which instance.")(
-        command
-    )
-    for name in ("task_id", "run_id", "dag_id"):
-        command = click.argument(name)(command)
-    return command
-
-
 def _by_name(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str] | None:
-    """As a dict, in which the audit log can tell a secret by its name."""
+    """Return a dict, in which the audit log can tell a secret by its name."""
     if any("=" not in pair for pair in pairs):
         raise click.BadParameter("Give a name and a value, such as rows=10.")
     return dict(pair.split("=", 1) for pair in pairs) or None
@@ -59,25 +48,8 @@ def list_requests(connection: Connection, dag_id: str | None, as_json: bool) -> 
         print_requests(requests)
 
 
-def print_requests(requests: list[Request]) -> None:
-    rows = [
-        (
-            *request.instance.name[:2],
-            request.label,
-            request.exchange.question.subject,
-            ", ".join(request.exchange.question.options),
-            _assigned(request.exchange.question),
-            request.exchange.asked_at,
-            request.exchange.timeout_at,
-        )
-        for request in requests
-    ]
-    headings = "DAG", "Run", "Task", "Subject", "Options", "Assigned to", "Asked", "Times out"
-    print_table("Waiting for an answer", headings, rows)
-
-
 @hitl.command()
-@_instance_arguments
+@instance_arguments
 @click.option("--try", "try_number", type=click.IntRange(1), metavar="N", help="An earlier try's request.")
 @json_option
 @on_stack
@@ -102,7 +74,7 @@ def show(
             "Subject": view.subject,
             "Options": quoted(view.options) + " (one or more)" * view.multiple,
             "Default": quoted(view.defaults) if view.defaults else None,
-            "Assigned to": _assigned(question),
+            "Assigned to": assigned_users(question),
             "Asked": view.created_at,
             "Times out": view.timeout_at if view.is_open else None,
         }
@@ -129,7 +101,7 @@ def show(
 
 
 @hitl.command()
-@_instance_arguments
+@instance_arguments
 @click.argument("options", metavar="OPTION...", nargs=-1)
 @click.option(
     "--param",
@@ -158,7 +130,7 @@ def answer(
 ) -> None:
     """Answer a task's request, given its run's id or logical date. The first answer stands.
 
-    A request that has only one option needs none.
+    A request that has only one option needs no OPTION.
     """
     store = connection.store
     name = dag_id, find_run(store, dag_id, run_id).facts.run_id, task_id, map_index
@@ -176,7 +148,7 @@ def _user(connection: Connection, as_user: str | None) -> User:
     runtime = connection.store.runtime
     if as_user is None:
         return User.signed_by(runtime.client("sts").get_caller_identity()["Arn"])
-    # AWS itself refuses that key.
+    # Only a local stack takes the dummy key, since AWS refuses it.
     if getattr(runtime.session.get_credentials(), "access_key", None) != DUMMY_KEY:
         raise StillairError(
             "--as is only for a local stack. On AWS you answer as whoever you are signed in as."
@@ -195,10 +167,6 @@ def _value(question: InputQuestion, name: str, text: str) -> Any:
         return exact_json.read(text)
     except (ValueError, RecursionError):
         return text
-
-
-def _assigned(question: InputQuestion) -> str | None:
-    return ", ".join(each.id for each in question.assigned_users) or None
 
 
 def _json(value: object) -> str:

@@ -28,7 +28,7 @@ def init(folder: Path, force: bool, as_json: bool) -> None:
 
 
 @click.command()
-@click.option("--upgrade", is_flag=True, help="Also move it to the Stillair that is installed.")
+@click.option("--upgrade", is_flag=True, help="Also move the project to the Stillair that is installed.")
 @json_option
 def update(upgrade: bool, as_json: bool) -> None:
     """Bring the project up to date with its settings, keeping your edits.
@@ -50,7 +50,11 @@ def update(upgrade: bool, as_json: bool) -> None:
         raise SystemExit(1)
     print_problems([], samconfig_disagreements(path.parent, read_settings(path).stages))
     if not as_json:
-        say("Now run sam build and sam deploy." if any(vars(changes).values()) else "It is up to date.")
+        say(
+            "Now run sam build and sam deploy."
+            if any(vars(changes).values())
+            else "The project is up to date."
+        )
 
 
 def _print(changes: projects.Changes, as_json: bool) -> None:

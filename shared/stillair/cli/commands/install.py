@@ -17,7 +17,7 @@ from stillair.installing.files import canonical, pins_in, read
 def install(requirements: Path | None) -> None:
     """Install a requirements file beside Stillair: Airflow's providers, but not Airflow.
 
-    By default it installs those of the project's queues or, outside a project, requirements.txt.
+    The default is the files of the project's queues or, outside a project, requirements.txt.
     """
     from stillair.installing import resolving, wishes
 

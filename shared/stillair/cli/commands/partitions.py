@@ -1,6 +1,5 @@
 """`stillair partitions`."""
 
-from collections.abc import Callable
 from datetime import datetime
 from difflib import get_close_matches
 from functools import partial
@@ -8,12 +7,21 @@ from pathlib import Path
 
 import click
 
-from stillair.cli.hints import hint
-from stillair.cli.options import TIME, confirm, dag_folder, dry_run_option, json_option, on_stack, yes_option
+from stillair.cli.hints import STACK_OPTIONS, hint
+from stillair.cli.options import (
+    TIME,
+    combined,
+    confirm,
+    dag_folder,
+    dry_run_option,
+    json_option,
+    on_stack,
+    yes_option,
+)
 from stillair.cli.render.calendars import print_calendar
 from stillair.cli.render.mapper_previews import print_preview
 from stillair.cli.render.partitions import print_partition
-from stillair.cli.render.terminal import print_json, print_table, say
+from stillair.cli.render.terminal import counted, print_json, print_table, say
 from stillair.cli.stages import choose_stage, find_stages
 from stillair.deploy.layouts import on_stage
 from stillair.errors import NotFoundError
@@ -29,17 +37,22 @@ from stillair.operations.stack.connecting import Connection
 from stillair.operations.why import names_to_ask
 from stillair.runtime import Runtime
 
-STACK_OPTIONS = ("--env", "--stack", "--profile", "--region")
+STACK_FLAGS = [f"--{name}" for name in STACK_OPTIONS]
 
 all_option = click.option("--all", "shows_all", is_flag=True, help="Do not shorten long lists.")
+name_options = combined(
+    click.argument("name"),
+    click.option("--dag", "is_dag", is_flag=True, help="NAME is a DAG's, not an asset's."),
+    click.option("--asset", "is_asset", is_flag=True, help="NAME is an asset's, not a DAG's."),
+)
 
 
 class _ListByDefault(click.Group):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        """The options that its commands share may come before one."""
+        """The options that all of the subcommands take may also come before the subcommand's name."""
         at = 0
-        while at < len(args) and args[at].partition("=")[0] in (*STACK_OPTIONS, "--json"):
-            at += 2 if args[at] in STACK_OPTIONS else 1
+        while at < len(args) and args[at].partition("=")[0] in (*STACK_FLAGS, "--json"):
+            at += 2 if args[at] in STACK_FLAGS else 1
         if at < len(args) and args[at] in self.commands:
             args = [args[at], *args[:at], *args[at + 1 :]]
         elif args and args[0] not in ctx.help_option_names:
@@ -51,14 +64,8 @@ class _ListByDefault(click.Group):
 def partitions() -> None:
     """See which partitions have run, wait or are stale, and move them on.
 
-    Given the NAME of a DAG or an asset, it does what `list` does.
+    `stillair partitions NAME` is short for `stillair partitions list NAME`.
     """
-
-
-def _named(command: Callable[..., None]) -> Callable[..., None]:
-    as_asset = click.option("--asset", "is_asset", is_flag=True, help="NAME is an asset's, not a DAG's.")
-    as_dag = click.option("--dag", "is_dag", is_flag=True, help="NAME is a DAG's, not an asset's.")
-    return click.argument("name")(as_dag(as_asset(command)))
 
 
 def _find(connection: Connection, name: str, is_dag: bool, is_asset: bool) -> Subject:
@@ -69,14 +76,14 @@ def _find(connection: Connection, name: str, is_dag: bool, is_asset: bool) -> Su
 
 
 def _for_why(connection: Connection, subject: Subject, standing: Standing) -> list[str]:
-    """The arguments with which `why` explains it. There are none if no DAG makes it."""
+    """Return the arguments with which `why` explains the partition, or none if no DAG makes it."""
     if standing.dag_id:
         return [standing.dag_id, standing.partition_key]
-    return names_to_ask(connection.store, [form.dag_id for form in subject.makers], standing.partition_key)
+    return names_to_ask(connection.store, [dag.dag_id for dag in subject.makers], standing.partition_key)
 
 
 @partitions.command("list", context_settings={"allow_extra_args": True})
-@_named
+@name_options
 @click.option("--from", "start", metavar="WHEN", help="A year, month, date, time or key, in the keys' zone.")
 @click.option("--to", "end", metavar="WHEN", help="The same. All of a year, month or date counts.")
 @click.option("--keys", "as_list", is_flag=True, help="List the stored keys, with --from and --to as text.")
@@ -109,7 +116,7 @@ def list_partitions(
 
 
 @partitions.command()
-@_named
+@name_options
 @click.argument("key")
 @all_option
 @json_option
@@ -146,7 +153,7 @@ def preview(
 ) -> None:
     """Show what a DAG's mappers make of a key, with no stack.
 
-    Exits with 1 if every one of them would reject it.
+    Exits with 1 if every mapper would reject the key.
     """
     runtime, layout = Runtime(), on_stage(layout, choose_stage(find_stages(path), None))
     checked = checking.check(runtime, path, has_stack=False, layout=layout)
@@ -170,14 +177,14 @@ def refresh(
 ) -> None:
     """Run stale partitions again, in order and each once: all, a DAG's, or those given.
 
-    The stale partitions that they are built from, and those built from them, go with them.
+    Stale partitions that are upstream or downstream of the chosen ones run too.
     """
     plan = refreshing.plan_refresh(connection.store, dag_id, keys)
     if not (as_json and (dry_run or yes)):
         rows = ((each.step, each.dag_id, each.partition_key, each.reason, each.note) for each in plan)
         print_table("To run again", ("Step", "DAG", "Partition key", "Why", "Note"), rows, stderr=as_json)
     if plan and not dry_run:
-        confirm(f"Refresh {'it' if len(plan) == 1 else f'these {len(plan):,}'}?", yes)
+        confirm(f"Refresh {counted(len(plan), 'partition')}?", yes)
         refreshing.start_refresh(connection.store, plan)
     if as_json:
         print_json({"dry_run": dry_run, "partitions": plan})
@@ -198,7 +205,7 @@ def fire(connection: Connection, dag_id: str, key: str | None, yes: bool, as_jso
     """
     wait = overruling.plan_firing(connection.store, dag_id, key)
     say(wait.reason, stderr=True)
-    confirm("Run it now?", yes)
+    confirm("Run the partition now?", yes)
     run = overruling.fire(connection.store, wait)
     if as_json:
         print_json(run)
@@ -216,7 +223,12 @@ def drop(connection: Connection, dag_id: str, key: str | None, yes: bool, as_jso
     """End a partition's wait with no run. One that has run is taken as it is, and is no longer stale."""
     wait = overruling.plan_dropping(connection.store, dag_id, key)
     say(wait.reason, stderr=True)
-    confirm("Keep its last run, and ignore what has come since?" if wait.has_run else "Give it up?", yes)
+    confirm(
+        "Keep the partition's last run, and ignore what has come since?"
+        if wait.has_run
+        else "Give the partition up?",
+        yes,
+    )
     overruling.drop(connection.store, wait)
     if as_json:
         print_json({"dag_id": dag_id, "partition_key": key})

@@ -8,17 +8,16 @@ import click
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from stillair import limits
-from stillair.cli.clearing import counted
 from stillair.cli.hints import hint
 from stillair.cli.options import SLOTS, confirm, json_option, on_stack, yes_option
-from stillair.cli.render.terminal import print_json, print_problems, print_table, say
+from stillair.cli.render.terminal import counted, print_json, print_problems, print_table, say
 from stillair.errors import StillairError
 from stillair.operations.stack import pools as operations
 from stillair.operations.stack.connecting import Connection
 from stillair.operations.stack.pools import UNLIMITED, LimitView
 from stillair.secrets.files import read_named
 
-# So that -1, Airflow's word for no limit, is not taken for an option.
+# Airflow writes -1 for no limit, which click would otherwise take for an option.
 TAKES_NEGATIVE = {"ignore_unknown_options": True}
 NO_DEFERRED = "which has no effect here: a deferred task gives its slot back."
 

@@ -13,8 +13,8 @@ from stillair.local.testing.imports import dag_folder_for_tests, dag_folder_of, 
 
 @click.command(context_settings={"allow_interspersed_args": False})
 @click.option("-m", "is_module", is_flag=True, help="FILE is a module's name, as in: -m unittest")
-@click.argument("file")
-@click.argument("arguments", nargs=-1)
+@click.argument("file", type=click.UNPROCESSED)
+@click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
 def python(is_module: bool, file: str, arguments: tuple[str, ...]) -> None:
     """Run a file as a script that can import `airflow`, such as a DAG file that calls dag.test()."""
     sys.argv, path = [file, *arguments], Path(file).resolve()

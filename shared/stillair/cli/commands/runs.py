@@ -5,14 +5,14 @@ from dataclasses import replace
 import click
 
 from stillair.cli.clearing import (
-    Manner,
+    PlanOptions,
     carry_out,
     original_version_option,
     plan_options,
     recursive_option,
     run_filter_options,
 )
-from stillair.cli.hints import aimed
+from stillair.cli.hints import with_stack_options
 from stillair.cli.options import json_option, on_stack
 from stillair.cli.render.tables import brief, print_instances, print_runs
 from stillair.cli.render.terminal import badge, print_fields, print_json, say
@@ -43,10 +43,7 @@ def list_runs(
 ) -> None:
     """List the latest runs, of one DAG or of all."""
     found = latest_runs(connection.store, dag_id, RunState(state) if state else None, limit)
-    if as_json:
-        print_json(found)
-    else:
-        print_runs(found)
+    (print_json if as_json else print_runs)(found)
 
 
 @runs.command()
@@ -65,7 +62,7 @@ def show(connection: Connection, dag_id: str, run_id: str, as_json: bool) -> Non
         {
             "Run": f"{run.dag_id} {run.run_id} (version {run.version})",
             "State": badge(run.state),
-            "Why": aimed(run.reason),
+            "Why": with_stack_options(run.reason),
             "Logical date": run.logical_date,
             "Interval start": run.data_interval_start,
             "Interval end": run.data_interval_end,
@@ -87,13 +84,11 @@ def show(connection: Connection, dag_id: str, run_id: str, as_json: bool) -> Non
 @recursive_option
 @plan_options
 @on_stack
-def clear(
-    connection: Connection, wanted: RunFilter, states: tuple[str, ...], manner: Manner, **flags: bool
-) -> None:
+def clear(connection: Connection, wanted: RunFilter, options: PlanOptions, **flags: bool) -> None:
     """Run whole runs again, with the DAG's latest version."""
-    wanted = replace(wanted, states=tuple(map(RunState, states)))
+    wanted = replace(wanted, states=tuple(map(RunState, wanted.states)))
     plans = plan_clear(connection.store, Clear(wanted, TaskFilter(), **flags))
-    carry_out(connection.store, plans, "Clear", manner)
+    carry_out(connection.store, plans, "Clear", options)
 
 
 @runs.command()
@@ -102,13 +97,13 @@ def clear(
 @click.argument("state", type=click.Choice([state.value for state in RUN_MARKS]))
 @plan_options
 @on_stack
-def mark(connection: Connection, dag_id: str, run_id: str, state: str, manner: Manner) -> None:
+def mark(connection: Connection, dag_id: str, run_id: str, state: str, options: PlanOptions) -> None:
     """End a run. Running tasks are stopped and get the same state, and waiting ones are skipped.
 
     Teardowns still run, unless the run is marked a second time.
     """
     plans = plan_run_mark(connection.store, dag_id, run_id, RunState(state))
-    carry_out(connection.store, plans, "Mark", manner)
+    carry_out(connection.store, plans, "Mark", options)
 
 
 @runs.command()
@@ -117,7 +112,7 @@ def mark(connection: Connection, dag_id: str, run_id: str, state: str, manner: M
 @json_option
 @on_stack
 def callbacks(connection: Connection, dag_id: str, run_id: str, as_json: bool) -> None:
-    """Print the output of a run's callbacks. Those that a task's own process ran are in its log."""
+    """Print the output of a run's callbacks. Those that a task's own process ran are in the task's log."""
     found = callbacks_of(connection.store, find_run(connection.store, dag_id, run_id))
     if as_json:
         print_json(found)
@@ -127,4 +122,4 @@ def callbacks(connection: Connection, dag_id: str, run_id: str, as_json: bool) -
         for line in each.lines:
             say(" ", line.text)
     if not found:
-        say("The run has had none.", stderr=True)
+        say("The run has had no callbacks.", stderr=True)

@@ -10,28 +10,36 @@ from pydantic_core import to_jsonable_python
 from rich.text import Text
 
 from stillair.cli.clearing import (
-    Manner,
+    PlanOptions,
     carry_out,
     original_version_option,
     plan_options,
     recursive_option,
     run_filter_options,
 )
-from stillair.cli.options import JSON_OBJECT, TIME, dag_folder, json_option, on_stack
-from stillair.cli.render.progress import Progress
-from stillair.cli.render.tables import brief, print_instances, print_task_forms
+from stillair.cli.options import (
+    JSON_OBJECT,
+    TIME,
+    dag_folder,
+    instance_arguments,
+    json_option,
+    map_index_option,
+    on_stack,
+)
+from stillair.cli.render.progress import TaskTestProgress
+from stillair.cli.render.tables import brief, print_instances, print_serialized_tasks
 from stillair.cli.render.terminal import (
     badge,
     plain,
     print_fields,
     print_json,
     print_problems,
+    print_status,
     print_table,
     say,
 )
 from stillair.cli.stages import choose_stage, find_stages
 from stillair.engine.human_input import WaitState
-from stillair.engine.instances import UNMAPPED
 from stillair.engine.states import TaskState
 from stillair.operations.dags.state import read_head
 from stillair.operations.logs.reading import TaskLog
@@ -53,11 +61,15 @@ map_indexes_option = click.option(
     metavar="N",
     help="Only this instance of a mapped task. Repeatable.",
 )
-upstream_option = click.option("--upstream", "-u", is_flag=True, help="Also all that comes before them.")
-downstream_option = click.option("--downstream", "-d", is_flag=True, help="Also all that follows them.")
-NO_UPSTREAMS = "Its upstream tasks do not run, so it finds no XComs of theirs."
-RESTING = {
-    TaskState.UP_FOR_RESCHEDULE: "It poked once, and would poke again later.",
+upstream_option = click.option(
+    "--upstream", "-u", is_flag=True, help="Also all that comes before the chosen tasks."
+)
+downstream_option = click.option(
+    "--downstream", "-d", is_flag=True, help="Also all that follows the chosen tasks."
+)
+NO_UPSTREAMS = "The task's upstream tasks do not run, so it finds no XComs of theirs."
+UNFINISHED = {
+    TaskState.UP_FOR_RESCHEDULE: "The sensor poked once, and would poke again later.",
     WaitState.AWAITING_INPUT: "The task has asked for input. To answer it, use `stillair run` or dag.test().",
 }
 RETURNED_CHARACTERS = 2_000
@@ -75,14 +87,14 @@ def tasks() -> None:
 def list_tasks(connection: Connection, dag_id: str, as_json: bool) -> None:
     """List the tasks of a DAG's latest version."""
     found = connection.store.dag(read_head(connection.store, dag_id).version.dag_hash).tasks
-    (print_json if as_json else print_task_forms)(found)
+    (print_json if as_json else print_serialized_tasks)(found)
 
 
 @tasks.command("state")
 @click.argument("dag_id")
 @click.argument("task_id")
 @click.argument("run_id")
-@click.option("--map-index", type=click.IntRange(-1), default=UNMAPPED, metavar="N", help="Which instance.")
+@map_index_option
 @json_option
 @on_stack
 def task_state(
@@ -133,12 +145,14 @@ def clear(
     map_indexes: tuple[int, ...],
     upstream: bool,
     downstream: bool,
-    manner: Manner,
+    options: PlanOptions,
     **flags: bool,
 ) -> None:
-    """Run tasks again, with the DAG's latest version. One that is running is stopped first."""
+    """Run tasks again, with the DAG's latest version. A task that is running is stopped first."""
     chosen = TaskFilter(task_ids, task_regex, map_indexes, upstream, downstream)
-    carry_out(connection.store, plan_clear(connection.store, Clear(wanted, chosen, **flags)), "Clear", manner)
+    carry_out(
+        connection.store, plan_clear(connection.store, Clear(wanted, chosen, **flags)), "Clear", options
+    )
 
 
 @tasks.command()
@@ -161,21 +175,16 @@ def mark(
     map_indexes: tuple[int, ...],
     upstream: bool,
     downstream: bool,
-    manner: Manner,
+    options: PlanOptions,
 ) -> None:
     """Give a task or task group a final state without running it. Failed tasks after it are cleared."""
     chosen = TaskFilter((task_id,), None, map_indexes, upstream, downstream)
     plans = plan_task_mark(connection.store, dag_id, run_id, chosen, TaskState(state))
-    carry_out(connection.store, plans, "Mark", manner)
+    carry_out(connection.store, plans, "Mark", options)
 
 
 @tasks.command()
-@click.argument("dag_id")
-@click.argument("run_id")
-@click.argument("task_id")
-@click.option(
-    "--map-index", type=click.IntRange(-1), default=-1, metavar="N", help="A mapped task's instance."
-)
+@instance_arguments
 @click.option("--try", "number", type=click.IntRange(1), metavar="N", help="Which try (the latest).")
 @click.option("--follow", "-f", is_flag=True, help="Wait for the try, and print its lines until it is over.")
 @json_option
@@ -201,14 +210,8 @@ def logs(
         log.wait_for_start()
     record = log.find_try()
     if as_json and not follow:
-        print_json(
-            {
-                "try": record,
-                "log_group": log.group(record),
-                "log_url": log.url(record),
-                "lines": list(log.read(record)),
-            }
-        )
+        place = {"log_group": log.group(record), "log_url": log.url(record)}
+        print_json({"try": record, **place, "lines": list(log.read(record))})
         return
     is_empty = True
     for line in log.follow(record) if follow else log.read(record):
@@ -219,23 +222,7 @@ def logs(
         say(f"No lines in {log.group(record)}. {causes}", stderr=True)
     if follow:
         record = log.find_try()
-    say(
-        f"Try {record.number}:",
-        badge(record.state),
-        *(["-", record.error] if record.error else []),
-        stderr=True,
-    )
-
-
-class _Output(Progress):
-    """The one task's lines need no label, and its end is reported apart."""
-
-    def __call__(self, record: dict[str, Any]) -> None:
-        if record.get("action") == "task_output":
-            for line in record["output"].split("\n"):
-                self.show(line)
-        elif record.get("action") != "task_finished":
-            super().__call__(record)
+    print_status(f"Try {record.number}:", record.state, record.error)
 
 
 @tasks.command()
@@ -244,9 +231,7 @@ class _Output(Progress):
 @click.argument("task_id")
 @click.argument("logical_date", type=TIME, required=False)
 @click.option("--conf", type=JSON_OBJECT, default="{}", help="The run's conf, as a JSON object.")
-@click.option(
-    "--map-index", type=click.IntRange(-1), default=-1, metavar="N", help="A mapped task's instance."
-)
+@map_index_option
 @click.option("--partition-key", metavar="KEY", help="The run's partition key.")
 @click.option("--env", envvar="STILLAIR_ENV", help="In a project: whose variables (the first).")
 @json_option
@@ -264,13 +249,13 @@ def test(
 ) -> None:
     """Run one task once on a local stack, whatever its upstreams, limits and retries.
 
-    Exits with 0 if it succeeded or skipped itself, 1 if not, and 2 for unusable input.
+    Exits with 0 if the task succeeded or skipped itself, 1 if not, and 2 for unusable input.
     """
     # Only this command needs the local stack.
     from stillair.deploy.layouts import on_stage
     from stillair.local.stack import LocalStack
 
-    output, stage = _Output(quiet=False), choose_stage(find_stages(path), env)
+    output, stage = TaskTestProgress(quiet=False), choose_stage(find_stages(path), env)
     with LocalStack(on_log=output, stage=stage) as stack:
         # Imported while the stack's own processes start.
         from stillair.local.task_test import Trial, run_alone
@@ -290,7 +275,7 @@ def test(
         print_fields(
             {
                 "State": badge(verdict.state),
-                "Why": RESTING.get(verdict.state, verdict.error),
+                "Why": UNFINISHED.get(verdict.state, verdict.error),
                 "Partition date": verdict.partition_date,
                 "Returned": brief(verdict.return_value, RETURNED_CHARACTERS),
             }
@@ -300,5 +285,7 @@ def test(
             for each in verdict.events
         ]
         if rows:
-            print_table("Events that it would emit", ("Asset", "Partition key", "Extra", "Aliases"), rows)
+            print_table(
+                "Events that the task would emit", ("Asset", "Partition key", "Extra", "Aliases"), rows
+            )
     raise SystemExit(0 if verdict.state in (TaskState.SUCCESS, TaskState.SKIPPED) else 1)

@@ -27,8 +27,8 @@ from stillair.operations.stack.connecting import Connection
 def ui(connection: Connection, port: int, no_open: bool, as_json: bool) -> None:
     """Serve a stack's console and API on this machine, signing requests with your AWS credentials.
 
-    Each request needs the token that it prints. With --json, one line gives the address and the token once
-    it is ready.
+    Each request needs the token that this command prints. With --json, one line gives the address and the
+    token once the server is ready.
     """
     runtime = connection.store.runtime
     if connection.api_url is None:
@@ -37,7 +37,7 @@ def ui(connection: Connection, port: int, no_open: bool, as_json: bool) -> None:
             "Run `stillair update --upgrade`, `sam build` and `sam deploy`."
         )
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    # Not URL-safe Base64, which can begin with a dash and be taken for an option.
+    # The token is hex, since URL-safe Base64 can begin with a dash and be taken for an option.
     token = secrets.token_hex(32)
     site = Site(Signer(connection.api_url, runtime.session, os.environ.get("AWS_CA_BUNDLE")).answer, token)
     with suppress(KeyboardInterrupt), closing(LoopbackServer(port)) as server, ExitStack() as opened:
@@ -58,7 +58,7 @@ def ui(connection: Connection, port: int, no_open: bool, as_json: bool) -> None:
 
 @contextmanager
 def _page_that_leads_to(address: str) -> Iterator[str]:
-    """In a folder that only the user can read, since anyone can read a browser's arguments."""
+    """Hide the token in a page that only the user can read, since anyone can read a browser's arguments."""
     with TemporaryDirectory(prefix="stillair-ui-") as folder:
         page = Path(folder, "console.html")
         page.write_text(f'<!doctype html><meta http-equiv="refresh" content="0;url={address}">')

@@ -66,7 +66,7 @@ def get(connection: Connection, key: str, default: str | None, show_values: bool
     elif sys.stdout.isatty():
         click.echo("\n".join(map(plain, text.splitlines())))
     else:
-        # Exactly the value, for scripts. `color` keeps click from stripping escape sequences.
+        # A script gets exactly the value. `color` keeps click from stripping escape sequences.
         click.echo(text, color=True)
 
 
@@ -79,10 +79,10 @@ def get(connection: Connection, key: str, default: str | None, show_values: bool
 def set_variable(
     connection: Connection, key: str, value: str, description: str | None, serialize: bool
 ) -> None:
-    """Set a variable. With no VALUE, or -, it is read from standard input."""
+    """Set a variable. With no VALUE, or -, the value is read from standard input."""
     text = read_secret("Value") if value == STDIN else value
     if value == STDIN and not text:
-        # It is what a command that failed leaves in a pipe.
+        # Empty input is more likely a failed command in a pipe than the value that was meant.
         raise click.UsageError("Standard input is empty. To set an empty value, give '' as VALUE.")
     text = as_storable_json(text) if serialize else text
     set_entry(backend_of(connection), "variable", key, text, description)
@@ -131,7 +131,7 @@ def export(connection: Connection, file: str, yes: bool) -> None:
 
 
 def _masked(entry: Entry) -> str:
-    """As the API shows it."""
+    """Mask the value as the API does."""
     return str(redacted(entry.text, entry.key))
 
 

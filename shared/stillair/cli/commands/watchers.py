@@ -5,12 +5,12 @@ from datetime import timedelta
 import click
 
 from stillair.cli.options import json_option, on_stack
-from stillair.cli.render.terminal import badge, plain, print_json, print_table, say
+from stillair.cli.render.terminal import badge, plain, print_json, print_status, print_table, say
 from stillair.operations.events.watchers import find_watchers, list_watchers
 from stillair.operations.logs.reading import watcher_log
 from stillair.operations.stack.connecting import Connection
 
-# Longer than a failing watcher's longest pause.
+# This outlasts a failing watcher's longest pause, so its last error is always shown.
 USUAL_MINUTES = 20
 MOST_MINUTES = 366 * 24 * 60
 
@@ -74,5 +74,4 @@ def logs(connection: Connection, name: str, minutes: int, as_json: bool) -> None
             click.echo(plain(f"{line.time:%Y-%m-%d %H:%M:%S} {line.text}"))
         if not lines:
             say(f"No lines in the last {minutes:,} minutes. Read further back with --minutes.", stderr=True)
-        error = ["-", watcher.error] if watcher.error else []
-        say(f"{watcher.name} of {watcher.asset}:", badge(watcher.state), *error, stderr=True)
+        print_status(f"{watcher.name} of {watcher.asset}:", watcher.state, watcher.error)

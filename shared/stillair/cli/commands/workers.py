@@ -23,7 +23,7 @@ RUNNING_SHOWN = 20
 
 
 @click.command()
-@click.option("--once", is_flag=True, help="Print it once, as it does when its output is no terminal.")
+@click.option("--once", is_flag=True, help="Print the tables once. This is the default in a pipe.")
 @json_option
 @on_stack
 def workers(connection: Connection, once: bool, as_json: bool) -> None:

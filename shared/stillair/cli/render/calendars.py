@@ -1,4 +1,4 @@
-"""A calendar with its title, its legend, and the partitions that need attention."""
+"""Drawing the calendar of `stillair partitions`: its grid, months or list, and what needs attention."""
 
 from calendar import Calendar as Months
 from calendar import day_abbr, month_abbr
@@ -15,10 +15,10 @@ from stillair.cli.render.terminal import (
     INDENT,
     aligned,
     cell,
-    command,
     flowed,
     hanging,
     heading,
+    hint_line,
     padded,
     plain,
     print_lines,
@@ -34,14 +34,14 @@ ATTENTION_SHOWN = 8
 WEEKS_IN_A_ROW = 13
 MONTH_WIDTH, MONTH_GAP = 27, 5
 KEYS_LISTED_WITH_STATES = 40
-# A partition with the start of its period, on the clock of its zone.
+# This pairs a partition with the start of its period, in its own time zone.
 Dated = tuple[datetime, Standing]
 
 
 def print_calendar(calendar: Calendar, has_namesake: bool, for_why: Callable[[Standing], list[str]]) -> None:
     lines = [*_title(calendar), Text()]
     if calendar.partitions:
-        lines += [*draw(calendar), Text(), *_legend(calendar)]
+        lines += [*_draw(calendar), Text(), *_legend(calendar)]
     else:
         lines.append(
             Text("No partition is in this range." if calendar.unit else "No partition has been seen.")
@@ -50,7 +50,7 @@ def print_calendar(calendar: Calendar, has_namesake: bool, for_why: Callable[[St
     if calendar.unit == "minute":
         notes.append("Each symbol is the most pressing state in its hour.")
     if has_namesake:
-        notes.append("An asset has this name too. To see it, add --asset.")
+        notes.append("An asset has this name too. To see the asset, add --asset.")
     lines += [line for note in notes for line in hanging("", Text(plain(note), "dim"))]
     print_lines([*lines, *_attention(calendar, for_why)])
 
@@ -77,7 +77,7 @@ def _attention(calendar: Calendar, for_why: Callable[[Standing], list[str]]) -> 
     stretches = sorted(_stretches(calendar), key=lambda each: (each[0].state.rank, -_time(each[-1])))
     if not stretches:
         return
-    # The newest of each state first, so that many of one cannot hide another.
+    # The states take turns, newest first, so that many partitions in one state cannot hide another state.
     by_state = [list(group) for _, group in groupby(stretches, lambda each: each[0].state)]
     turns = sorted((turn, at) for at, group in enumerate(by_state) for turn in range(len(group)))
     shown = [by_state[at][turn] for at, turn in sorted((at, turn) for turn, at in turns[:ATTENTION_SHOWN])]
@@ -87,17 +87,17 @@ def _attention(calendar: Calendar, for_why: Callable[[Standing], list[str]]) -> 
         yield Text(f"  and {left:,} more", "dim")
     first = shown[0][0]
     yield from heading("Look further")
-    yield command(
+    yield hint_line(
         f"partitions show{' --asset' * (calendar.kind == 'asset')}", calendar.name, first.partition_key
     )
     if names := for_why(first):
-        yield command("why", *names)
+        yield hint_line("why", *names)
     if stale := next((each[0] for each in shown if each[0].state is State.STALE and each[0].dag_id), None):
-        yield command("partitions refresh --dry-run", stale.dag_id or "")
+        yield hint_line("partitions refresh --dry-run", stale.dag_id or "")
 
 
 def _stretches(calendar: Calendar) -> Iterator[list[Standing]]:
-    """Neighbours that were never seen are one matter. Any other partition stands alone."""
+    """Group the partitions that need attention. Only neighbours that were never seen share a group."""
     for (state, _), group in groupby(calendar.partitions, lambda each: (each.state, each.series)):
         if state is State.NEVER_SEEN:
             yield list(group)
@@ -117,24 +117,26 @@ def _time(standing: Standing) -> float:
 
 
 @dataclass(frozen=True)
-class Ruling:
+class GridLayout:
+    """Where each period stands in a grid: in which row, and how far along."""
+
     row: Callable[[datetime], str]
     offset: Callable[[datetime], int]
-    # Of a full row, without its name.
+    # This is the width of a full row, without its name.
     cells: int
     header: str = ""
-    # Before each symbol, where there is no header.
+    # Where there is no header, a label stands before each symbol.
     label: Callable[[datetime], str] = lambda _: ""
     is_hourly: bool = False
 
 
-def ruling_for(unit: Unit, width: int) -> Ruling:
-    roomy, tight = _RULINGS["hour" if unit == "minute" else unit]
+def _grid_layout(unit: Unit, width: int) -> GridLayout:
+    roomy, tight = _LAYOUTS["hour" if unit == "minute" else unit]
     return roomy if len(roomy.row(datetime.max)) + 2 + roomy.cells <= width else tight
 
 
 def _week(start: datetime) -> tuple[int, int]:
-    """Its row and its column. A 53rd week lengthens the last row."""
+    """Return the week's row and column. A 53rd week lengthens the last row."""
     week = start.isocalendar().week - 1
     row = min(week // WEEKS_IN_A_ROW, 3)
     return row, week - WEEKS_IN_A_ROW * row
@@ -156,18 +158,18 @@ def _decade(start: datetime) -> str:
     return f"{start.year // 10}0s"
 
 
-_QUARTERS = Ruling(_year, lambda start: (start.month - 1) // 3 * 4, 14, "Q1  Q2  Q3  Q4")
-# The second of each is for a narrow terminal.
-_RULINGS: dict[Unit, tuple[Ruling, Ruling]] = {
+_QUARTERS = GridLayout(_year, lambda start: (start.month - 1) // 3 * 4, 14, "Q1  Q2  Q3  Q4")
+# Each unit has a roomy layout, and a tight one for a narrow terminal.
+_LAYOUTS: dict[Unit, tuple[GridLayout, GridLayout]] = {
     "hour": (
-        Ruling(
+        GridLayout(
             lambda start: f"{start:%a %Y-%m-%d}",
             lambda start: 2 * start.hour + start.hour // 6,
             50,
             "".join(f"{hour:02}    {hour + 3:02}     " for hour in range(0, 24, 6)),
             is_hourly=True,
         ),
-        Ruling(
+        GridLayout(
             lambda start: f"{start:%Y-%m-%d}",
             lambda start: start.hour + start.hour // 6,
             27,
@@ -176,62 +178,64 @@ _RULINGS: dict[Unit, tuple[Ruling, Ruling]] = {
         ),
     ),
     "day": (
-        Ruling(
+        GridLayout(
             _month,
             lambda start: 2 * (start.day - 1),
             61,
             "1       " + "".join(f"{day:<10}" for day in range(5, 31, 5)),
         ),
-        Ruling(
+        GridLayout(
             _month, lambda start: start.day - 1, 31, "1   " + "".join(f"{day:<5}" for day in range(5, 31, 5))
         ),
     ),
     "week": (
-        Ruling(_week_row, lambda start: 5 * _week(start)[1], 69, label=lambda start: f"{start:%V} "),
-        Ruling(_week_row, lambda start: 2 * _week(start)[1], 27),
+        GridLayout(_week_row, lambda start: 5 * _week(start)[1], 69, label=lambda start: f"{start:%V} "),
+        GridLayout(_week_row, lambda start: 2 * _week(start)[1], 27),
     ),
     "month": (
-        Ruling(_year, lambda start: 4 * start.month - 3, 47, " ".join(month_abbr[1:])),
-        Ruling(_year, lambda start: 2 * start.month - 2, 23, " ".join(name[0] for name in month_abbr[1:])),
+        GridLayout(_year, lambda start: 4 * start.month - 3, 47, " ".join(month_abbr[1:])),
+        GridLayout(
+            _year, lambda start: 2 * start.month - 2, 23, " ".join(name[0] for name in month_abbr[1:])
+        ),
     ),
     "quarter": (_QUARTERS, _QUARTERS),
     "year": (
-        Ruling(_decade, lambda start: 7 * (start.year % 10), 67, label=lambda start: f"{start:%y} "),
-        Ruling(_decade, lambda start: 2 * (start.year % 10), 19, " ".join("0123456789")),
+        GridLayout(_decade, lambda start: 7 * (start.year % 10), 67, label=lambda start: f"{start:%y} "),
+        GridLayout(_decade, lambda start: 2 * (start.year % 10), 19, " ".join("0123456789")),
     ),
 }
 
 
-def draw(calendar: Calendar) -> list[Text]:
+def _draw(calendar: Calendar) -> list[Text]:
     if not (calendar.unit and calendar.timezone):
         return (calendar.delimiter and _product(calendar.partitions, calendar.delimiter)) or _list(calendar)
     zone = zone_named(calendar.timezone)
     dated = [(each.start.astimezone(zone), each) for each in calendar.partitions if each.start]
     dated.sort(key=lambda pair: pair[0].replace(tzinfo=None))
-    ruling = ruling_for(calendar.unit, width())
+    layout = _grid_layout(calendar.unit, width())
     if calendar.delimiter:
-        return list(_blocks_of_series(ruling, dated, calendar.delimiter))
+        return list(_blocks_of_series(layout, dated, calendar.delimiter))
     if calendar.unit == "day":
         return list(_months(dated))
-    rows = {name: list(row) for name, row in groupby(dated, lambda pair: ruling.row(pair[0]))}
-    return list(_grid(ruling, "", rows))
+    rows = {name: list(row) for name, row in groupby(dated, lambda pair: layout.row(pair[0]))}
+    return list(_grid(layout, "", rows))
 
 
-def _blocks_of_series(ruling: Ruling, dated: list[Dated], delimiter: str) -> Iterator[Text]:
-    for number, (title, block) in enumerate(groupby(dated, lambda pair: ruling.row(pair[0]))):
+def _blocks_of_series(layout: GridLayout, dated: list[Dated], delimiter: str) -> Iterator[Text]:
+    for number, (title, block) in enumerate(groupby(dated, lambda pair: layout.row(pair[0]))):
         rows: dict[str, list[Dated]] = defaultdict(list)
         for start, standing in block:
             rows[delimiter.join(standing.series)].append((start, standing))
         yield from [Text()] if number else []
-        yield from _grid(ruling, title, dict(sorted(rows.items())))
+        yield from _grid(layout, title, dict(sorted(rows.items())))
 
 
-def _grid(ruling: Ruling, title: str, rows: dict[str, list[Dated]]) -> Iterator[Text]:
-    drawn = [(cell(name), _row(ruling, row)) for name, row in rows.items()]
-    room = width() - ruling.cells - 2
+def _grid(layout: GridLayout, title: str, rows: dict[str, list[Dated]]) -> Iterator[Text]:
+    drawn = [(cell(name), _row(layout, row)) for name, row in rows.items()]
+    room = width() - layout.cells - 2
     margin = 2 + max([len(title), *(name.cell_len for name, _ in drawn if name.cell_len <= room)])
-    if title or ruling.header:
-        yield padded(Text.assemble((title, "bold")), margin) + Text(ruling.header, "dim")
+    if title or layout.header:
+        yield padded(Text.assemble((title, "bold")), margin) + Text(layout.header, "dim")
     for name, line in drawn:
         # A name that would push its row off the screen stands above it.
         yield from (
@@ -239,20 +243,20 @@ def _grid(ruling: Ruling, title: str, rows: dict[str, list[Dated]]) -> Iterator[
         )
 
 
-def _row(ruling: Ruling, row: list[Dated]) -> Text:
+def _row(layout: GridLayout, row: list[Dated]) -> Text:
     places: dict[int, list[Dated]] = defaultdict(list)
     repeated: list[Dated] = []
     for start, standing in row:
-        offset = ruling.offset(start)
+        offset = layout.offset(start)
         is_second = (
-            start.fold and ruling.is_hourly and any(not other.fold for other, _ in places.get(offset, []))
+            start.fold and layout.is_hourly and any(not other.fold for other, _ in places.get(offset, []))
         )
         (repeated if is_second else places[offset]).append((start, standing))
     line = Text()
     for offset, here in sorted(places.items()):
-        line = Text.assemble(padded(line, offset), (ruling.label(here[0][0]), "dim"), _most_pressing(here))
-    if ruling.is_hourly and (hours := _hours_in(row[0][0])) != 24:
-        line = Text.assemble(padded(line, ruling.cells + 2), (f"{hours:g} h", "dim"))
+        line = Text.assemble(padded(line, offset), (layout.label(here[0][0]), "dim"), _most_pressing(here))
+    if layout.is_hourly and (hours := _hours_in(row[0][0])) != 24:
+        line = Text.assemble(padded(line, layout.cells + 2), (f"{hours:g} h", "dim"))
         line += (
             Text.assemble((f", {repeated[0][0]:%H} ", "dim"), _most_pressing(repeated)) if repeated else ""
         )
@@ -292,7 +296,7 @@ def _month_page(first: date, days: dict[date, Text]) -> list[Text]:
 
 
 def _product(standings: Sequence[Standing], delimiter: str) -> list[Text] | None:
-    """Last segments across and the rest down. None where that does not fit."""
+    """Draw the keys' last segments as columns and the rest as rows, or return None if that is too wide."""
     rows: dict[str, dict[str, Standing]] = defaultdict(dict)
     for standing in standings:
         row, _, column = standing.partition_key.rpartition(delimiter)

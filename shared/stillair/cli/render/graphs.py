@@ -1,24 +1,27 @@
-"""A DAG's edges as lines down the page, beside one task to a row.
+"""Drawing graphs as text: a DAG's tasks, and the lineage of DAGs and assets.
 
-A lane carries the way to a set of tasks. Tasks with the same downstreams share one, so that a fan of any
-width takes two.
+A DAG has one task to a row, and its edges run down the page beside them in lanes. A lane leads to a set of
+tasks. Tasks with the same downstreams share one lane, so a fan of any width takes only two.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from rich.console import Console
 from rich.text import Text
 
-from stillair.cli.render.terminal import console, plain
+from stillair.cli.render.terminal import badge, console, plain, say
 from stillair.engine.serialized import SerializedDag
 from stillair.engine.states import TriggerRule
 from stillair.operations.dags.drawing import Entry, in_drawing_order, within
+from stillair.operations.events.lineage import Edge, Lineage, Node
 
 # More lines than this cannot be followed by eye.
 MOST_LANES = 16
 INDENT = "  "
+VERBS = {"outlet": "produces", "schedule": "starts", "inlet": "is read by"}
+KINDS = {"dag": "DAG", "asset": "asset", "alias": "alias"}
 ASCII = str.maketrans("●│─├┤┼┴└┘┐▾", "*|-++++`'.v")
 
 
@@ -32,24 +35,19 @@ class _Lane:
 @dataclass
 class Row:
     entry: Entry
-    # The lanes as they come to the row, the row itself, and the lanes as they leave it.
+    # These draw the lanes as they come to the row, the row itself, and the lanes as they leave it.
     above: str
     drawing: str
     below: str
-    # It is right under another task, so only a row between them shows whether a line joins the two.
+    # The task is right under another, so only a row between them shows whether a line joins the two.
     needs_gap: bool
-    # The upstreams for which there was no lane.
-    undrawn: list[str] = field(default_factory=list)
-
-
-def rows_of(entries: Sequence[Entry], most_lanes: int) -> list[Row]:
-    lanes = _Lanes(entries, most_lanes)
-    return [lanes.row(entry) for entry in entries]
+    # No lane was free for these upstreams, so the label names them.
+    undrawn: list[str]
 
 
 class _Lanes:
     def __init__(self, entries: Sequence[Entry], most: int) -> None:
-        # The column after these is kept for tasks.
+        # One more column, after the lanes, is kept free for tasks.
         self._most = most
         self._open: dict[int, _Lane] = {}
         self._to_come = Counter(entry.downstream for entry in entries)
@@ -121,7 +119,9 @@ def print_graph(dag: SerializedDag) -> None:
 
 def graph_lines(dag: SerializedDag, screen: Console) -> Iterator[Text]:
     """The lanes take up to half of the width."""
-    rows = rows_of(in_drawing_order(dag), max(2, min(MOST_LANES, screen.width // 4 - 1)))
+    entries = in_drawing_order(dag)
+    lanes = _Lanes(entries, max(2, min(MOST_LANES, screen.width // 4 - 1)))
+    rows = [lanes.row(entry) for entry in entries]
     margin = max((len(row.drawing) for row in rows), default=0) + 2
     alphabet = {} if screen.encoding.startswith("utf") else ASCII
 
@@ -161,3 +161,28 @@ def _label(row: Row) -> Text:
     label.append(f" ({role})" if role else "", "dim")
     label.append(plain(f" <- {', '.join(row.undrawn)}") if row.undrawn else "", "yellow")
     return label
+
+
+def print_lineage(graph: Lineage) -> None:
+    nodes, outgoing = {node.id: node for node in graph.nodes}, defaultdict(list)
+    for edge in graph.edges:
+        outgoing[edge.source].append(edge)
+    for node in sorted(graph.nodes, key=lambda node: node.kind != "dag"):
+        say(KINDS[node.kind], Text(plain(node.name), "bold"), *_remarks(node))
+        for edge in outgoing[node.id]:
+            verb = "is ignored by" if edge.ignored else VERBS[edge.kind]
+            say(" ", verb, nodes[edge.target].name, *_details(edge))
+            if edge.ignored:
+                say("   ", Text(plain(edge.ignored), "yellow"))
+    if not graph.nodes:
+        say("There are no DAGs.")
+
+
+def _remarks(node: Node) -> list[object]:
+    detail = node.timetable or (node.uri if node.uri != node.name else None)
+    return [*([f"[{detail}]"] if detail else []), *([badge("paused")] if node.is_paused else [])]
+
+
+def _details(edge: Edge) -> list[Text]:
+    parts = {"in": ", ".join(edge.tasks), "when": edge.condition, "through": edge.mapper}
+    return [Text(plain(f"{word} {text}"), "dim") for word, text in parts.items() if text]

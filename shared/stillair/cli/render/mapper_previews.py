@@ -35,9 +35,9 @@ VERDICTS = {
     "mapper_error": "a mapper failed",
 }
 ACTIONS = {
-    "alert": "it alerts and goes on waiting",
-    "run": "it runs with what has come",
-    "give_up": "it is given up",
+    "alert": "alerts and goes on waiting",
+    "run": "runs with what has come",
+    "give_up": "is given up",
 }
 
 
@@ -73,12 +73,10 @@ def _fan_out(previews: list[KeyPreview], count: int) -> Iterator[Text]:
         for each in previews
     ]
     yield from aligned([[Text(name, "bold") if name else None for name in names], *rows])
-    for detail in dict.fromkeys(
-        each.date_verdict.detail for each in previews[:1] if each.date_verdict.detail
-    ):
+    if detail := previews[0].date_verdict.detail:
         yield from hanging(INDENT, detail)
     if deadline:
-        yield Text(f"{INDENT}At its deadline, {ACTIONS[deadline.action]}.")
+        yield Text(f"{INDENT}At its deadline, each partition {ACTIONS[deadline.action]}.")
 
 
 def _partition(preview: KeyPreview, shows_all: bool) -> Iterator[Text]:
@@ -86,7 +84,7 @@ def _partition(preview: KeyPreview, shows_all: bool) -> Iterator[Text]:
     fields: dict[str, object] = {
         "Partition": Text(plain(preview.partition_key), "bold"),
         "partition_date": f"{_date(verdict)}: {verdict.detail or VERDICTS[verdict.why]}",
-        "Deadline": deadline and f"{_when(deadline)}, when {ACTIONS[deadline.action]}",
+        "Deadline": deadline and f"{_when(deadline)}, when it {ACTIONS[deadline.action]}",
     }
     if members is not None:
         needs = "all" if preview.needed == len(members) else f"{preview.needed:,}"

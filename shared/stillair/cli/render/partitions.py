@@ -1,4 +1,4 @@
-"""How each state of a partition looks. Its symbol alone tells it from the others."""
+"""Drawing one partition, and the symbol and the word for each state of a partition."""
 
 import sys
 from collections import defaultdict
@@ -14,10 +14,10 @@ from stillair.cli.render.terminal import (
     aligned,
     badge,
     cell,
-    command,
     counted,
     hanging,
     heading,
+    hint_line,
     plain,
     print_lines,
     some_of,
@@ -28,7 +28,7 @@ from stillair.operations.partitions.events import PartitionEvent
 from stillair.operations.partitions.standings import State
 from stillair.times import as_minute
 
-# In the legend's order: a symbol, one for output that cannot hold it, and a style.
+# Each state has a symbol, an ASCII symbol and a style, in the legend's order. No two differ by colour alone.
 MARKS = {
     State.DONE: ("■", "#", "green"),
     State.RUNNING: ("►", ">", "bold cyan"),
@@ -55,13 +55,8 @@ def word(state: State) -> Text:
     return Text(state.replace("_", " "), MARKS[state][2])
 
 
-def progress(have: int | None, needed: int | None) -> str | None:
-    return None if needed is None else f"{have:,} of {needed:,}"
-
-
 def described(state: State, have: int | None = None, needed: int | None = None) -> Text:
-    share = progress(have, needed)
-    return word(state) + (f" ({share})" if share else "")
+    return word(state) + ("" if needed is None else f" ({have:,} of {needed:,})")
 
 
 def print_partition(detail: PartitionDetail, shows_all: bool, for_why: list[str]) -> None:
@@ -170,11 +165,11 @@ def _commands(detail: PartitionDetail, for_why: list[str]) -> Iterator[Text]:
     dag_id, key = detail.name if detail.kind == "dag" else detail.dag_id, detail.partition_key
     commands = []
     if for_why and detail.state not in (State.DONE, State.NOT_DUE):
-        commands.append(command("why", *for_why))
+        commands.append(hint_line("why", *for_why))
     if dag_id and detail.run_id and detail.state in (State.FAILED, State.RUNNING):
-        commands.append(command("runs show", dag_id, detail.run_id))
+        commands.append(hint_line("runs show", dag_id, detail.run_id))
     if dag_id and detail.state is State.STALE:
-        commands.append(command("partitions refresh --dry-run", dag_id, key))
+        commands.append(hint_line("partitions refresh --dry-run", dag_id, key))
     if commands:
         yield from (*heading("Look further"), *commands)
 

@@ -8,11 +8,11 @@ from rich.text import Text
 
 from stillair.cli.render.terminal import badge, cell, console, plain
 
-REAL_CALLS = "Its AWS calls go to a local mock (moto); all its other calls are real."
+REAL_CALLS = "The code's AWS calls go to a local mock (moto); all its other calls are real."
 
 
 class Progress:
-    """Use it in a `with` block, and as a stack's `on_log`."""
+    """Pass this as a stack's `on_log`. In a `with` block it also shows a spinner."""
 
     def __init__(self, quiet: bool) -> None:
         self._quiet = quiet
@@ -42,7 +42,7 @@ class Progress:
         self._count(action)
         subject = _subject(record)
         if action == "task_failed" and record.get("try_number"):
-            return  # Its worker has told of it, or has been reported lost.
+            return  # The worker has reported this failure already, or has been reported lost.
         if record.get("level") not in ("INFO", "DEBUG"):
             word = "warning" if record.get("level") == "WARNING" else "error"
             why = record.get("reason") or record.get("error")
@@ -83,3 +83,14 @@ def _subject(record: dict[str, Any]) -> str:
     run = record.get("partition_key") or record.get("run_id") or record.get("event_id")
     retry = f" try {record['try_number']}" if record.get("try_number", 1) > 1 else ""
     return f"{name} [{run}]{retry}".strip() if run else name
+
+
+class TaskTestProgress(Progress):
+    """`tasks test` runs one task, so its lines need no label. The command itself reports how it ended."""
+
+    def __call__(self, record: dict[str, Any]) -> None:
+        if record.get("action") == "task_output":
+            for line in record["output"].split("\n"):
+                self.show(line)
+        elif record.get("action") != "task_finished":
+            super().__call__(record)

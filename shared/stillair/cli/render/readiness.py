@@ -1,11 +1,11 @@
-"""The migration report as text: file by file, then each thing to do once, then the totals."""
+"""Drawing the report of `dags check`: file by file, then each thing to do once, then the totals."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator
 
 from rich.text import Text
 
-from stillair.cli.hints import aimed
+from stillair.cli.hints import with_stack_options
 from stillair.cli.render.terminal import console, plain, print_table, say
 from stillair.folders.reports import NeedKind, Problem
 from stillair.operations.publishing.readiness import FileReadiness, Finding, Readiness, SharedNeed
@@ -16,7 +16,7 @@ STATES = {
     "blocked": ("red", "load, and lack something that they need"),
     "fails": ("red", "do not load"),
 }
-# The word for one, the title of its table, and what to do.
+# Each kind of need has a label, the title of its table, and advice.
 KINDS: dict[NeedKind, tuple[str, str, str]] = {
     "package": ("package", "Packages", "Name each in requirements.txt, then run: stillair install"),
     "folder": ("folder", "Folders beside the DAGs", "List each in `beside` under [dags], or pass --beside."),
@@ -49,7 +49,9 @@ def print_readiness(readiness: Readiness) -> None:
     for kind, (_, title, advice) in KINDS.items():
         if needs := [need for need in readiness.needs if need.kind == kind and need.state != "present"]:
             rows = _fargate_rows(needs) if kind == "fargate" else map(_row, needs)
-            print_table(f"{title}. {aimed(advice)}", ("Name", "State", "Files", "Such as", "Note"), rows)
+            print_table(
+                f"{title}. {with_stack_options(advice)}", ("Name", "State", "Files", "Such as", "Note"), rows
+            )
     _print_summary(readiness)
 
 
@@ -106,7 +108,7 @@ def _row(need: SharedNeed) -> tuple[object, ...]:
 
 
 def _fargate_rows(needs: list[SharedNeed]) -> Iterator[tuple[object, ...]]:
-    """By reason, since one `default_args` gives the same to every task."""
+    """Group the tasks by reason, since one `default_args` gives the same to every task."""
     by_reason: dict[str | None, list[SharedNeed]] = {}
     for need in needs:
         by_reason.setdefault(need.detail, []).append(need)

@@ -1,22 +1,21 @@
 """The tables that more than one command prints."""
 
 import json
-from collections import Counter
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from stillair.cli.hints import aimed
+from stillair.cli.hints import with_stack_options
 from stillair.cli.render.terminal import badge, print_table
 from stillair.engine.instances import UNMAPPED
 from stillair.engine.serialized import SerializedTask
-from stillair.engine.states import TaskState
 from stillair.folders.reports import Problem
 from stillair.limits import shorten
-from stillair.operations.partitions.waiting import WaitingView
 from stillair.operations.publishing.publishing import Change
-from stillair.operations.runs.views import RunDetail, RunView, TaskView
+from stillair.operations.runs.views import RunView, TaskView
 
-MISSING_KEYS_SHOWN = 24
+if TYPE_CHECKING:
+    from stillair.engine.human_input import InputQuestion
+    from stillair.operations.runs.human_input import Request
 
 
 def brief(value: object, characters: int = 80) -> str | None:
@@ -25,24 +24,6 @@ def brief(value: object, characters: int = 80) -> str | None:
 
 def problems_as_json(problems: Iterable[Problem]) -> list[dict[str, Any]]:
     return [{**problem.model_dump(), "message": str(problem)} for problem in problems]
-
-
-def print_played_runs(runs: Iterable[RunDetail]) -> None:
-    rows = (
-        (
-            run.dag_id,
-            badge(run.state),
-            run.partition_key,
-            run.partition_date,
-            run.logical_date,
-            _tasks(run),
-            _result(run),
-        )
-        for run in runs
-    )
-    print_table(
-        "Runs", ("DAG", "State", "Partition key", "Partition date", "Logical date", "Tasks", "Result"), rows
-    )
 
 
 def print_runs(runs: Iterable[RunView]) -> None:
@@ -54,7 +35,7 @@ def print_runs(runs: Iterable[RunView]) -> None:
             run.logical_date,
             run.partition_key,
             run.partition_date,
-            aimed(run.reason),
+            with_stack_options(run.reason),
         )
         for run in runs
     )
@@ -71,14 +52,14 @@ def print_instances(tasks: Iterable[TaskView]) -> None:
             task.try_number,
             _took(task),
             brief(task.return_value),
-            aimed(task.reason),
+            with_stack_options(task.reason),
         )
         for task in tasks
     )
     print_table("Tasks", ("Task", "State", "Try", "Took", "Returned", "Why"), rows)
 
 
-def print_task_forms(tasks: Iterable[SerializedTask]) -> None:
+def print_serialized_tasks(tasks: Iterable[SerializedTask]) -> None:
     rows = (
         (
             task.task_id + ("[]" if task.expansion else ""),
@@ -96,11 +77,6 @@ def print_task_forms(tasks: Iterable[SerializedTask]) -> None:
 
 def instance_label(task_id: str, map_index: int) -> str:
     return task_id if map_index == UNMAPPED else f"{task_id}[{map_index}]"
-
-
-def print_waiting(waiting: Iterable[WaitingView]) -> None:
-    rows = ((each.dag_id, each.partition_key, each.reason, _missing(each)) for each in waiting)
-    print_table("Waiting", ("DAG", "Partition key", "Why", "Missing"), rows)
 
 
 def print_changes(title: str, changes: Iterable[Change]) -> None:
@@ -122,20 +98,22 @@ def _took(task: TaskView) -> str | None:
     return f"{(last.ended_at - last.started_at).total_seconds():.1f} s" if last and last.ended_at else None
 
 
-def _tasks(run: RunDetail) -> str:
-    counts = Counter(task.state or "none" for task in run.tasks)
-    return ", ".join(f"{count} {state}" for state, count in counts.items())
+def print_requests(requests: "list[Request]") -> None:
+    rows = [
+        (
+            *request.instance.name[:2],
+            request.label,
+            request.exchange.question.subject,
+            ", ".join(request.exchange.question.options),
+            assigned_users(request.exchange.question),
+            request.exchange.asked_at,
+            request.exchange.timeout_at,
+        )
+        for request in requests
+    ]
+    headings = "DAG", "Run", "Task", "Subject", "Options", "Assigned to", "Asked", "Times out"
+    print_table("Waiting for an answer", headings, rows)
 
 
-def _result(run: RunDetail) -> str | None:
-    """Why the run's first failed task failed, or else what its last task returned."""
-    for task in run.tasks:
-        if task.state is TaskState.FAILED:
-            return shorten(f"{task.task_id}: {task.reason}", 120)
-    return brief(run.tasks[-1].return_value) if run.tasks else None
-
-
-def _missing(waiting: WaitingView) -> str | None:
-    keys = [key for keys in waiting.missing.values() for key in keys]
-    more = f" and {len(keys) - MISSING_KEYS_SHOWN:,} more" if len(keys) > MISSING_KEYS_SHOWN else ""
-    return ", ".join(keys[:MISSING_KEYS_SHOWN]) + more or None
+def assigned_users(question: "InputQuestion") -> str | None:
+    return ", ".join(each.id for each in question.assigned_users) or None

@@ -1,4 +1,7 @@
-"""Printing. Results go to standard output, and everything else to standard error."""
+"""Printing: text, tables, JSON, and lines that are laid out by hand where a table would fold ids and keys.
+
+Results go to standard output, and everything else to standard error.
+"""
 
 import json
 import sys
@@ -12,18 +15,17 @@ from rich.console import Console, Group
 from rich.table import Table
 from rich.text import Text
 
-from stillair.cli.hints import aimed, hint
+from stillair.cli.hints import hint, with_stack_options
 from stillair.printable import plain as plain
 
 # A pipe has no width, and a wrapped id is no use to grep.
 PIPE_WIDTH = 10_000
 
 STYLES = {
-    **dict.fromkeys(("success", "added", "consumed", "written", "merged"), "green"),
+    **dict.fromkeys(("success", "added", "consumed", "written", "merged", "ok", "sent", "watching"), "green"),
     **dict.fromkeys(("failed", "upstream_failed", "rejected", "removed", "error", "conflict"), "red"),
-    **dict.fromkeys(("up_for_retry", "changed", "waiting", "missed", "paused", "warning"), "yellow"),
-    **dict.fromkeys(("ok", "sent", "watching"), "green"),
     **dict.fromkeys(("problem", "undelivered", "failing"), "red"),
+    **dict.fromkeys(("up_for_retry", "changed", "waiting", "missed", "paused", "warning"), "yellow"),
     **dict.fromkeys(("unchecked", "retrying", "stale", "awaiting_input"), "yellow"),
     **dict.fromkeys(("running", "queued", "started"), "cyan"),
     **dict.fromkeys(("skipped", "unchanged", "ignored", "superseded", "dropped"), "dim"),
@@ -57,6 +59,11 @@ def say(*parts: object, stderr: bool = False) -> None:
     console(stderr).print(Text(" ").join(map(cell, parts)), soft_wrap=True)
 
 
+def print_status(subject: str, state: str | None, error: str | None) -> None:
+    """Close a log with the state of what wrote it."""
+    say(subject, badge(state), *(["-", error] if error else []), stderr=True)
+
+
 def print_table(
     title: str, headings: Sequence[str], rows: Iterable[Sequence[object]], stderr: bool = False
 ) -> None:
@@ -86,14 +93,14 @@ def print_fields(fields: dict[str, object]) -> None:
 
 
 def print_json(value: object) -> None:
-    """Strict JSON in ASCII: NaN and the infinities, which JSON lacks, become strings."""
+    """Print strict JSON in ASCII. NaN and the infinities, which JSON lacks, become strings."""
     click.echo(json.dumps(json.loads(to_json(value), parse_constant=str), indent=2))
 
 
 def print_problems(errors: Iterable[object], warnings: Iterable[object] = ()) -> None:
     for word, problems in (("warning", warnings), ("error", errors)):
         for problem in problems:
-            say(badge(word), aimed(str(problem)), stderr=True)
+            say(badge(word), with_stack_options(str(problem)), stderr=True)
 
 
 def width() -> int:
@@ -126,7 +133,7 @@ def hanging(lead: Text | str, body: object) -> list[Text]:
 
 
 def aligned(rows: Sequence[Sequence[object]], indent: str = INDENT) -> list[Text]:
-    """Columns, of which only the last wraps. One that is empty in every row is left out."""
+    """Lay out columns, of which only the last wraps. A column that is empty in every row is left out."""
     cells = [[cell(value or "") for value in row] for row in rows]
     widths = [max(each.cell_len for each in column) for column in zip(*cells, strict=True)]
     lines = []
@@ -137,7 +144,7 @@ def aligned(rows: Sequence[Sequence[object]], indent: str = INDENT) -> list[Text
 
 
 def flowed(items: Iterable[Text], indent: str = "", gap: str = "   ") -> list[Text]:
-    """As many on each line as fit, and none split."""
+    """Put as many items on each line as fit, and split none."""
     lines, most = list[Text](), width()
     for item in items:
         if lines and lines[-1].cell_len + len(gap) + item.cell_len <= most:
@@ -148,7 +155,7 @@ def flowed(items: Iterable[Text], indent: str = "", gap: str = "   ") -> list[Te
 
 
 def some_of(keys: Sequence[str], most: int | None, indent: str) -> list[Text]:
-    """The first and the last of a long list."""
+    """List the keys, but leave out the middle if there are more than `most`."""
     shown = list(map(cell, keys))
     if most and len(keys) > most:
         shown[most // 2 : -(most // 2)] = [Text(f"... {len(keys) - most:,} more ...", "dim")]
@@ -159,5 +166,5 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def command(words: str, *arguments: str) -> Text:
+def hint_line(words: str, *arguments: str) -> Text:
     return Text(INDENT + hint(words, *arguments), "cyan")

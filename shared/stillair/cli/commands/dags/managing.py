@@ -57,7 +57,7 @@ def pause(connection: Connection, dag_id: str, as_json: bool) -> None:
 @click.command()
 @click.argument("dag_id")
 @click.option(
-    "--replay/--no-replay", default=None, help="Feed it the asset events that it missed, or do not."
+    "--replay/--no-replay", default=None, help="Feed the DAG the asset events that it missed, or do not."
 )
 @json_option
 @on_stack

@@ -10,20 +10,23 @@ import click
 from botocore.exceptions import BotoCoreError, ClientError
 
 from stillair import schedules
-from stillair.cli.commands.lineage import load_dags
 from stillair.cli.failures import explain
 from stillair.cli.options import (
+    EXISTING_PATH,
     TIME,
+    account_options,
     connect_to,
     dag_folder,
     json_option,
+    layout_for,
     on_stack,
+    stack_options,
 )
 from stillair.cli.render.graphs import print_graph
 from stillair.cli.render.readiness import print_readiness
-from stillair.cli.render.tables import brief, print_task_forms, problems_as_json
+from stillair.cli.render.tables import brief, print_serialized_tasks, problems_as_json
 from stillair.cli.render.terminal import badge, print_fields, print_json, print_problems, print_table, say
-from stillair.cli.stages import choose_stage, find_stages, stage_of
+from stillair.cli.stages import choose_stage, find_stages, load_dags, stage_of, usual_stage
 from stillair.deploy.layouts import on_stage
 from stillair.deploy.libraries import libraries_of
 from stillair.deploy.stock import find_settings
@@ -58,7 +61,7 @@ DETAILS = (
     "concurrency",
     "timeout_seconds",
 )
-# A DAG's summary, and its form.
+# A DAG is shown from its summary and its serialized DAG.
 Shown = tuple[dict[str, Any], SerializedDag]
 
 
@@ -66,8 +69,7 @@ Shown = tuple[dict[str, Any], SerializedDag]
 @dag_folder
 @click.option("--env", help="Ask this environment's stack what it lacks.")
 @click.option("--stack", help="Ask this stack, instead.")
-@click.option("--profile", help="The AWS profile.")
-@click.option("--region", help="The AWS region.")
+@account_options
 @click.option("--strict", is_flag=True, help="Exit with 1 also if a file loads and lacks something.")
 @json_option
 def check(
@@ -82,12 +84,11 @@ def check(
 ) -> None:
     """Load a file or folder of DAGs, and report what each needs. Exits with 1 if any fails to load.
 
-    It reaches a stack only if given --env or --stack.
+    A stack is asked only if given --env or --stack.
     """
     stages = find_stages(path)
     store = None if stack is None and env is None else connect_to(stack, env, profile, region, path).store
-    usual = os.environ.get("STILLAIR_ENV") if stages else None
-    stage = stage_of(stages, store.runtime.settings.stack) if store else choose_stage(stages, usual or None)
+    stage = stage_of(stages, store.runtime.settings.stack) if store else usual_stage(stages, None)
     if sys.stderr.isatty():
         say("Loading each file in a process of its own.", stderr=True)
     runtime = store.runtime if store else Runtime()
@@ -174,14 +175,11 @@ def _span(run: schedules.PlannedRun) -> tuple[datetime | None, datetime | None]:
 
 
 @click.command()
-@click.argument("dag_id", metavar="[DAG_ID]")
-@click.argument("path", metavar="[DAGS]", required=False, type=click.Path(exists=True, path_type=Path))
+@click.argument("dag_id", metavar="[DAG_ID]", type=click.UNPROCESSED)  # It may be a path, of any bytes.
+@click.argument("path", metavar="[DAGS]", required=False, type=EXISTING_PATH)
 @click.option("--mermaid", is_flag=True, help="Print only the graph, as a Mermaid flowchart.")
 @json_option
-@click.option("--env", help="The project's environment: by default $STILLAIR_ENV, or its first.")
-@click.option("--stack", help="The stack's name, instead: by default $STILLAIR_STACK.")
-@click.option("--profile", help="The AWS profile.")
-@click.option("--region", help="The AWS region.")
+@stack_options
 def show(
     dag_id: str, path: Path | None, mermaid: bool, as_json: bool, env: str | None, **where: str | None
 ) -> None:
@@ -202,13 +200,13 @@ def show(
     else:
         found, errors = [_by_id(dag_id, env=env, **where)], []
     if len(found) > 1 and (mermaid or as_json):
-        known = ", ".join(form.dag_id for _, form in found)
+        known = ", ".join(dag.dag_id for _, dag in found)
         raise click.UsageError(f"{path} has several DAGs. Give one's id before it: {known}.")
-    for summary, form in found:
+    for summary, dag in found:
         if mermaid:
-            click.echo(task_flowchart(form))
+            click.echo(task_flowchart(dag))
         else:
-            _print(summary, form, as_json, draws=True)
+            _print(summary, dag, as_json, draws=True)
     print_problems(errors)
     raise SystemExit(1 if errors else 0)
 
@@ -235,7 +233,7 @@ def summary_of(head: DagHead, dag: SerializedDag) -> dict[str, Any]:
 
 
 def _is_path(given: str) -> bool:
-    """A folder's bare name is a DAG's id, which the folder may well be named after."""
+    """A bare name counts as a DAG's id even if a folder has it, since folders are often named after DAGs."""
     return (_names_a_file(given) and os.path.isfile(given)) or given == "." or "/" in given
 
 
@@ -246,7 +244,7 @@ def _names_a_file(given: str) -> bool:
 def _by_id(dag_id: str, **where: str | None) -> Shown:
     """An id may end as a file's name does, but a mistyped file is likelier."""
     try:
-        return _on_stack(connect_to(near=None, **where), dag_id)
+        return _on_stack(connect_to(**where), dag_id)
     except (StillairError, BotoCoreError, ClientError) as error:
         if not _names_a_file(dag_id):
             raise
@@ -261,7 +259,7 @@ def _on_stack(connection: Connection, dag_id: str) -> Shown:
 
 
 def _in_files(path: Path, dag_id: str | None, env: str | None) -> tuple[list[Shown], list[Problem]]:
-    checked = load_dags(path, None, (), env)
+    checked = load_dags(path, layout_for(path), env)
     if dag_id:
         checked.keep_only([dag_id])
     if not (checked.dags or checked.errors):
@@ -289,6 +287,6 @@ def _print(summary: dict[str, Any], dag: SerializedDag, as_json: bool, draws: bo
         "params": brief(defaults or None, 500),
     }
     print_fields({name.replace("_", " ").capitalize(): value for name, value in facts.items()})
-    print_task_forms(dag.tasks)
+    print_serialized_tasks(dag.tasks)
     if draws:
         print_graph(dag)

@@ -4,18 +4,18 @@ from pathlib import Path
 
 import click
 
-from stillair.cli.clearing import counted, wait_option
 from stillair.cli.options import (
     confirm,
     dag_folder,
     dry_run_option,
     json_option,
     on_stack,
+    wait_option,
     yes_option,
 )
 from stillair.cli.render.tables import print_changes, problems_as_json
-from stillair.cli.render.terminal import badge, print_json, print_problems, print_table, say
-from stillair.cli.stages import find_stages, reparsing, stage_of
+from stillair.cli.render.terminal import badge, counted, print_json, print_problems, print_table, say
+from stillair.cli.stages import find_stages, reparse_options, stage_of
 from stillair.deploy.layouts import on_stage
 from stillair.errors import StillairError
 from stillair.folders.queue_routes import Route
@@ -57,7 +57,7 @@ def publish(
     checked.route(routes)
     checked.warnings += only_in_shell(checked.folder.options)
     options = publishing.Options(
-        source, dry_run, connection.pauses_new_dags, is_strict=True, **reparsing(stage)
+        source, dry_run, connection.pauses_new_dags, is_strict=True, **reparse_options(stage)
     )
     result = publishing.publish(connection.store, checked, options)
     if as_json:
@@ -151,7 +151,7 @@ def rollback(
 @json_option
 @on_stack
 def delete(connection: Connection, dag_id: str, dry_run: bool, yes: bool, wait: int, as_json: bool) -> None:
-    """Stop a DAG's runs, and delete it with all of its history. Exits with 1 if they have yet to stop."""
+    """Stop a DAG's runs, and delete it with all of its history. Exits with 1 if the runs have yet to stop."""
     plan = plan_deletion(connection.store, dag_id)
     extent = (
         f"{dag_id} with {counted(plan.versions, 'version')}, {counted(plan.runs, 'run')} "
@@ -167,7 +167,7 @@ def delete(connection: Connection, dag_id: str, dry_run: bool, yes: bool, wait: 
         say(f"Would delete {extent}.")
     elif is_deleted:
         again = "sending that again" if plan.source.startswith(SOURCE_PREFIX) else "the next publish"
-        say(f"Deleted {extent}. If it is still in {plan.source}, {again} adds it afresh.")
+        say(f"Deleted {extent}. If the DAG is still in {plan.source}, {again} adds it afresh.")
     if not (dry_run or is_deleted):
         say(f"{dag_id} is removed, and its runs are still stopping. Repeat this to finish.", stderr=True)
         raise SystemExit(1)
@@ -181,7 +181,7 @@ def delete(connection: Connection, dag_id: str, dry_run: bool, yes: bool, wait: 
 def reparse(connection: Connection, source: str | None, wait: int, as_json: bool) -> None:
     """Have the stack load its published files again, as after a variable has changed.
 
-    Exits with 1 if a file fails to load. Its DAGs keep their last versions.
+    Exits with 1 if a file fails to load. That file's DAGs keep their last versions.
     """
     found = sources.reparse(connection.store, source, wait)
     rounds = [each.round for each in found if each.round]
@@ -194,5 +194,5 @@ def reparse(connection: Connection, source: str | None, wait: int, as_json: bool
         print_table("Changes", ("", "DAG"), ((badge(change), dag_id) for dag_id, change in changes.items()))
         print_problems(errors)
         if is_pending:
-            say("The stack is still at it, and needs nothing more from you.", stderr=True)
+            say("The stack is still parsing, and needs nothing more from you.", stderr=True)
     raise SystemExit(1 if errors else 0)
