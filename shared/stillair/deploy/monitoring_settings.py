@@ -67,8 +67,7 @@ class DeadlineTable(Selecting):
     @model_validator(mode="after")
     def _check_times(self) -> Self:
         # Only now, as every command in a project reads the settings.
-        from stillair.schedules.cron import Cron
-        from stillair.schedules.zones import Zone
+        from stillair.schedules.cron import Cron, Zone
 
         if self.at is None and "timezone" in self.model_fields_set:
             raise WrongSettingError("it is the zone of `at`. Give that, or remove this", "timezone")

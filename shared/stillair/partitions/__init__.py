@@ -8,16 +8,18 @@ from stillair.partitions.base import (
     UnmappableKeyError,
 )
 from stillair.partitions.composite import ChainMapper, FanOutMapper, ProductMapper, RollupMapper, is_rollup
-from stillair.partitions.dates import (
+from stillair.partitions.placement import (
     Anchor,
     DateVerdict,
+    Placement,
     anchor_of,
     carried_date,
     decide_date,
+    members,
     merge_carried,
+    place,
     resolve_partition_date,
 )
-from stillair.partitions.placement import Placement, members, place
 from stillair.partitions.policies import MinimumCount, PartitionSatisfaction, WaitForAll, WaitPolicy
 from stillair.partitions.refusals import refusal
 from stillair.partitions.serialized import describe, from_form, holds_user_code, to_form

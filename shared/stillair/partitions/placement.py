@@ -1,22 +1,36 @@
-"""Where one event lands: its downstream keys, and its place in the window of each."""
+"""Where one event lands: its downstream keys, its place in each one's window, and their `partition_date`."""
 
-from collections.abc import Collection, Set
+from collections.abc import Collection, Iterable, Mapping, Set
 from contextlib import suppress
 from datetime import datetime
+from typing import Literal
 
 from stillair import limits
 from stillair.documents import Document, Instant, as_utc
-from stillair.errors import LimitError
+from stillair.errors import LimitError, StillairError
 from stillair.partitions.base import PartitionMapper, UnmappableKeyError, as_key, downstream_keys
-from stillair.partitions.composite import RollupMapper, is_rollup, window_keys
-from stillair.partitions.dates import MAPPER_FAILURES, Anchor, anchor_of, as_date, explain
-from stillair.partitions.expansion import WINDOW_TOO_LARGE
+from stillair.partitions.composite import WINDOW_TOO_LARGE, RollupMapper, is_rollup, window_keys
 from stillair.partitions.parts import at_most, overrides
 from stillair.partitions.policies import WaitForAll, WaitPolicy, members_needed
 from stillair.partitions.temporal import TemporalMapper, read_upstream
 from stillair.partitions.windows import SegmentWindow
 
 DEFAULT_MAX_DOWNSTREAM_KEYS = 1_000
+# A user's mapper that calls sys.exit has failed like any other.
+MAPPER_FAILURES = (Exception, SystemExit)
+
+
+class Anchor(Document):
+    """What one mapper says about a downstream key's date. A mapper that is not temporal says nothing."""
+
+    date: Instant | None = None
+    error: str | None = None
+
+
+class DateVerdict(Document):
+    date: Instant | None
+    why: Literal["anchor", "carried", "conflict", "mapper_error", "none"]
+    detail: str | None = None
 
 
 class Placement(Document):
@@ -119,3 +133,62 @@ def _identity(rollup: RollupMapper, upstream_key: str) -> str:
         with suppress(UnmappableKeyError):
             return as_utc(read_upstream(reader, upstream_key)).isoformat()
     return upstream_key
+
+
+def anchor_of(mapper: PartitionMapper, downstream_key: str) -> Anchor:
+    try:
+        return Anchor(date=as_date(mapper, "to_partition_date", mapper.to_partition_date(downstream_key)))
+    except MAPPER_FAILURES as error:
+        return Anchor(error=explain(mapper, error))
+
+
+def decide_date(anchors: Mapping[str, Anchor], carried: datetime | None) -> DateVerdict:
+    """Judge the anchors of the assets that contributed, keyed by asset name."""
+    ordered = sorted(anchors.items())
+    errors = [f"{asset}: {anchor.error}" for asset, anchor in ordered if anchor.error is not None]
+    if errors:
+        return DateVerdict(date=None, why="mapper_error", detail=limits.shorten("; ".join(errors)))
+    first_to_say: dict[datetime, str] = {}
+    for asset, anchor in ordered:
+        if anchor.date is not None:
+            first_to_say.setdefault(anchor.date, asset)
+    if len(first_to_say) > 1:
+        sides = "; ".join(f"{asset} gives {date.isoformat()}" for date, asset in first_to_say.items())
+        return DateVerdict(date=None, why="conflict", detail=limits.shorten(sides))
+    if first_to_say:
+        return DateVerdict(date=next(iter(first_to_say)), why="anchor")
+    return DateVerdict(date=carried, why="none" if carried is None else "carried")
+
+
+def resolve_partition_date(
+    mappers: Iterable[PartitionMapper], key: str, carried: datetime | None
+) -> datetime | None:
+    """The `partition_date` of the run for this downstream key, as the scheduler decides it."""
+    anchors = {str(position): anchor_of(mapper, key) for position, mapper in enumerate(mappers)}
+    return decide_date(anchors, carried).date
+
+
+def merge_carried(seen: list[datetime], new: datetime | None) -> list[datetime]:
+    """The distinct carried dates so far. Two settle the matter, so no more are kept."""
+    return sorted({as_utc(date) for date in (*seen, new) if date is not None})[:2]
+
+
+def carried_date(seen: list[datetime]) -> datetime | None:
+    return seen[0] if len(seen) == 1 else None
+
+
+def as_date(mapper: PartitionMapper, method: str, value: object) -> datetime | None:
+    if value is None:
+        return None
+    if not isinstance(value, datetime) or value.utcoffset() is None:
+        raise StillairError(
+            f"{type(mapper).__name__}.{method} gave {value!r}. Return a datetime with a time zone, or None."
+        )
+    return as_utc(value)
+
+
+def explain(mapper: PartitionMapper, error: BaseException) -> str:
+    """A mapper's failure as text that is safe to store."""
+    if isinstance(error, StillairError):
+        return limits.shorten(str(error))
+    return limits.shorten(f"{type(mapper).__name__} raised {type(error).__name__}: {error}")

@@ -24,10 +24,9 @@ from stillair.partitions.composite import (
     is_rollup,
     nested_mappers,
 )
-from stillair.partitions.dates import MAPPER_FAILURES, explain
 from stillair.partitions.local_time import DAY, HOUR, clock_changes
 from stillair.partitions.parts import is_built_in, overrides
-from stillair.partitions.placement import fixed_segments, members, policy_of
+from stillair.partitions.placement import MAPPER_FAILURES, explain, fixed_segments, members, policy_of
 from stillair.partitions.policies import WaitForAll, judges_keys, members_needed
 from stillair.partitions.temporal import TemporalMapper, literal_text
 from stillair.partitions.windows import Window

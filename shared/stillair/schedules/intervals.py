@@ -5,9 +5,8 @@ from datetime import datetime
 from typing import Any
 
 from stillair.schedules.base import Bounds, NoMoreTicksError, PlannedRun, Timetable, run_covering
-from stillair.schedules.cron import PRESETS, Cron
+from stillair.schedules.cron import PRESETS, Cron, ZoneLike
 from stillair.schedules.deltas import Delta, checked_step, describe, latest_boundary, shift
-from stillair.schedules.zones import ZoneLike
 
 
 class _DataIntervalTimetable(Timetable):

@@ -11,10 +11,10 @@ from stillair.documents import as_utc
 from stillair.errors import DefinitionError, LimitError
 from stillair.limits import check_id, shorten
 from stillair.schedules.base import NoMoreTicksError, PlannedRun, Timetable
+from stillair.schedules.cron import ZoneLike
 from stillair.schedules.deltas import Delta
 from stillair.schedules.own import DagRunInfo, for_users
 from stillair.schedules.triggers import CronTriggerTimetable
-from stillair.schedules.zones import ZoneLike
 
 # An offset is walked tick by tick, for every run.
 MAX_RUN_OFFSET = 10_000

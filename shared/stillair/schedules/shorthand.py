@@ -6,9 +6,9 @@ from dateutil.relativedelta import relativedelta
 
 from stillair.errors import DefinitionError
 from stillair.schedules.base import Timetable
+from stillair.schedules.cron import ZoneLike
 from stillair.schedules.simple import ContinuousTimetable, OnceTimetable
 from stillair.schedules.triggers import CronTriggerTimetable, DeltaTriggerTimetable
-from stillair.schedules.zones import ZoneLike
 
 
 def timetable_for(schedule: str | timedelta | relativedelta | Timetable, timezone: ZoneLike) -> Timetable:

@@ -6,9 +6,8 @@ from typing import Any
 
 from stillair.errors import DefinitionError
 from stillair.schedules.base import Bounds, NoMoreTicksError, PlannedRun, Timetable, run_covering
-from stillair.schedules.cron import PRESETS, Cron
+from stillair.schedules.cron import PRESETS, Cron, ZoneLike
 from stillair.schedules.deltas import Delta, checked_interval, checked_step, describe, shift
-from stillair.schedules.zones import ZoneLike
 
 _SHORTEST_GRACE = timedelta(minutes=5)
 

@@ -14,7 +14,7 @@ from stillair.errors import StillairError
 from stillair.operations.dags.state import read_head
 from stillair.operations.partitions.subjects import find_subject, shape_of
 from stillair.partitions.local_time import zone_name
-from stillair.schedules.zones import Zone
+from stillair.schedules.cron import Zone
 from stillair.store.stack import Store
 
 __all__ = ["DagDates", "bounds_in_zone", "dates_of", "is_bare_date", "label_of"]

@@ -6,7 +6,7 @@ from typing import Literal
 from stillair.documents import Document, Payload
 from stillair.events.assets import AssetEvent
 from stillair.events.bodies import EventBody
-from stillair.operations.partitions.descendants import read_places
+from stillair.operations.partitions.records import read_places
 from stillair.operations.partitions.standings import State, standing_of
 from stillair.records.assets import AssetDirectory
 from stillair.records.dags import DagHead, dag_key

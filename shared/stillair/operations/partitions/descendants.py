@@ -7,15 +7,11 @@ from stillair import partitions
 from stillair.actions.downstream import downstream_of
 from stillair.documents import Document
 from stillair.operations.partitions.expired_keys import keys_fed_by
-from stillair.operations.partitions.records import Made
+from stillair.operations.partitions.records import read_places
 from stillair.operations.partitions.standings import Standing, State, standing_of
 from stillair.operations.partitions.subjects import Subject
-from stillair.records.backfills import LatestRun, latest_key
-from stillair.records.dags import DagHead, dag_key
 from stillair.records.events import Delivery
 from stillair.records.keys import Kind
-from stillair.records.partitions import Partition
-from stillair.records.runs import Run, run_key
 from stillair.records.staleness import PartitionRef
 from stillair.store.stack import Store
 
@@ -101,22 +97,3 @@ def likely_takers_of(store: Store, subject: Subject, key: str) -> set[PartitionR
                 PartitionRef(form.dag_id, each) for each in keys_fed_by(partitions.from_form(mapper), key)
             }
     return places
-
-
-def read_places(store: Store, places: list[PartitionRef]) -> dict[PartitionRef, Made]:
-    db = store.db
-    found = db.read(key for each in places for key in (each.key, latest_key(*each), dag_key(each.dag_id)))
-    latest = {place: found.record(LatestRun, latest_key(*place)) for place in places}
-    keys = {
-        place: run_key(place.dag_id, each.run_id) for place, each in latest.items() if each and each.run_id
-    }
-    runs = db.read(keys.values())
-    return {
-        place: Made(
-            store.dag(head.version.dag_hash),
-            found.record(Partition, place.key),
-            runs.record(Run, keys[place]) if place in keys else None,
-        )
-        for place in places
-        if (head := found.record(DagHead, dag_key(place.dag_id)))
-    }

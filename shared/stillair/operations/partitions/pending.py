@@ -5,8 +5,7 @@ from collections.abc import Iterable
 from stillair.documents import Document, Instant
 from stillair.limits import PENDING_PARTITIONS
 from stillair.operations.dags.state import read_head
-from stillair.operations.partitions.descendants import read_places
-from stillair.operations.partitions.records import Made
+from stillair.operations.partitions.records import Made, read_places
 from stillair.operations.partitions.standings import Standing, State, standing_of
 from stillair.records.contents import is_waiting
 from stillair.records.keys import HIGHEST, Key

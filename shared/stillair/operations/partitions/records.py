@@ -13,13 +13,14 @@ from stillair.events.assets import SerializedAsset
 from stillair.operations.partitions.scattered import read_scattered
 from stillair.operations.partitions.subjects import Subject
 from stillair.records.assets import load_events
-from stillair.records.backfills import LatestRun
-from stillair.records.dags import link_owner
+from stillair.records.backfills import LatestRun, latest_key
+from stillair.records.dags import DagHead, dag_key, link_owner
 from stillair.records.events import LogEntry, history_by_key
 from stillair.records.items import Item
 from stillair.records.keys import HIGHEST, KEY_PART_BYTES, Kind, part, stamp
 from stillair.records.partitions import Partition
-from stillair.records.runs import Run
+from stillair.records.runs import Run, run_key
+from stillair.records.staleness import PartitionRef
 from stillair.store.spans import Span, get_many, items_within, listed_orders, listed_within
 from stillair.store.stack import Store
 
@@ -167,3 +168,22 @@ def _events(
 def _in_history(spans: Iterable[Span]) -> Iterator[Span]:
     for low, high in spans:
         yield (f"{part(low)}#", f"{part(low)}#{HIGHEST}") if low == high else (low, high + HIGHEST)
+
+
+def read_places(store: Store, places: list[PartitionRef]) -> dict[PartitionRef, Made]:
+    db = store.db
+    found = db.read(key for each in places for key in (each.key, latest_key(*each), dag_key(each.dag_id)))
+    latest = {place: found.record(LatestRun, latest_key(*place)) for place in places}
+    keys = {
+        place: run_key(place.dag_id, each.run_id) for place, each in latest.items() if each and each.run_id
+    }
+    runs = db.read(keys.values())
+    return {
+        place: Made(
+            store.dag(head.version.dag_hash),
+            found.record(Partition, place.key),
+            runs.record(Run, keys[place]) if place in keys else None,
+        )
+        for place in places
+        if (head := found.record(DagHead, dag_key(place.dag_id)))
+    }
