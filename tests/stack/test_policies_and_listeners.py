@@ -137,7 +137,7 @@ def test_policies_place_each_try_and_listeners_hear_of_it(new_lab, tmp_path):
         "A listener's on_asset_created is never called.",
         "A listener's on_asset_event_emitted is called only for events that tasks emit.",
         "A listener's on_task_instance_skipped is never called, since it takes reason. "
-        "It may take previous_state, task_instance, session.",
+        "That hook may take previous_state, task_instance, session.",
     ]
 
     assert retries_when_sent() == 2

@@ -136,7 +136,7 @@ class BaseXCom(Stored):
         run_id: str | None = None,
         map_index: int | None = None,
     ) -> Any:
-        return backends.in_airflows_form(value)
+        return backends.in_airflows_format(value)
 
     @staticmethod
     def deserialize_value(result: Any) -> Any:

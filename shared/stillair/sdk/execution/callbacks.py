@@ -14,7 +14,7 @@ from stillair.sdk.templating.templates import Templated
 
 
 def call_callbacks(owner: object, kind: str, context: Context) -> list[BaseException]:
-    """All are called, whatever each does. Returns what they raised, which is logged."""
+    """Calls each one, even if another raises. Returns what they raised, which is logged."""
     name = f"on_{kind}_callback"
 
     def call(callback: Callable[[Context], Any]) -> None:
@@ -29,7 +29,7 @@ class BaseNotifier(Templated):
     """A callback with templated fields. Subclasses define `notify`, and `async_notify` to be awaited."""
 
     _log_config_logger_name = "airflow.task.notifiers"
-    # Here too, since many subclasses never call `__init__`.
+    # The class has a default too, since many subclasses never call `__init__`.
     context: Context | None = None
 
     def __init__(self, context: Context | None = None) -> None:

@@ -21,7 +21,7 @@ def call_with_context(
 def keywords_for(
     function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], context: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """It gets the context keys and `kwargs` that it names, or all of them if it takes `**`."""
+    """A function gets the context keys and `kwargs` that it names, or all of them if it takes `**`."""
     parameters = inspect.signature(function).parameters.values()
     positional = [
         each for each in parameters if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD)
@@ -35,7 +35,7 @@ def keywords_for(
 
 
 def finish(result: Any, context: Context) -> Any:
-    """The result of a function that may be a coroutine, or a generator of `Metadata`."""
+    """Runs a coroutine, or a generator of `Metadata`, to its end. Any other result is returned as it is."""
     if inspect.iscoroutine(result):
         # asyncio is slow to import, and few tasks need it.
         from stillair.sdk.execution.coroutines import run_coroutine

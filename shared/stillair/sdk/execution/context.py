@@ -33,12 +33,12 @@ if TYPE_CHECKING:
 
 Context = dict[str, Any]
 
-# For each, the attribute of the last successful run.
+# Each of these keys gives that attribute of the last successful run.
 PREVIOUS_KEYS = {
     f"prev_{name}_success": name
     for name in ("data_interval_start", "data_interval_end", "start_date", "end_date")
 }
-# Only in a run that has a logical date.
+# Only a run that has a logical date has these.
 DATED_KEYS = ("logical_date", "data_interval_start", "data_interval_end", *TIME_FORMATS)
 USUAL_KEYS = (
     "dag",
@@ -63,18 +63,18 @@ USUAL_KEYS = (
     "var",
     "conn",
 )
-# Only for a task with assets among its inlets or outlets, and for a mapped one.
+# A task has the first if assets are among its inlets or outlets, and the second if it is mapped.
 TASKS_OWN_KEYS = ("asset_state_store", "expanded_ti_count")
 CONTEXT_KEYS = frozenset((*USUAL_KEYS, *DATED_KEYS, *PREVIOUS_KEYS, *TASKS_OWN_KEYS, "templates_dict"))
 
-# A plain list, not a context variable, so that threads which a task starts see it too.
+# This is a plain list and not a context variable, so that the threads that a task starts see it too.
 _current: list[Context] = []
 _DAYS = ("ds", "ds_nodash")
 OLD_KEYS = frozenset(
     {
         *("conf", "test_mode", "triggering_dataset_events", "execution_date"),
         *("next_execution_date", "prev_execution_date", "prev_execution_date_success"),
-        *(f"{day}_{form}" for day in ("next", "prev", "yesterday", "tomorrow") for form in _DAYS),
+        *(f"{day}_{key}" for day in ("next", "prev", "yesterday", "tomorrow") for key in _DAYS),
     }
 )
 
@@ -185,7 +185,7 @@ def params_of(task: BaseOperator, request: TryRequest) -> ParamsDict:
 def environment_variables(context: Context) -> dict[str, str]:
     ti, logical_date = context.get("ti") or context.get("task_instance"), context.get("logical_date")
     if ti is None:
-        # A unit test's context.
+        # A unit test has made up this context.
         return {}
     values = policies.context_variables(context) | {
         "DAG_ID": ti.dag_id,
@@ -221,12 +221,12 @@ def old_keys(context: Context, last_success: Callable[[], DagRun | None]) -> Con
         "execution_date": date,
         "next_execution_date": days["next"],
         "prev_execution_date": days["prev"],
-        **{f"{name}_{form}": day and TIME_FORMATS[form](day) for name, day in days.items() for form in _DAYS},
+        **{f"{name}_{key}": day and TIME_FORMATS[key](day) for name, day in days.items() for key in _DAYS},
     }
 
 
 class _EventsByUri(Mapping[str, list[Any]]):
-    """Nothing is fetched until it is read."""
+    """Airflow 2's `triggering_dataset_events`. The events are fetched only when they are read."""
 
     def __init__(self, run: Any) -> None:
         self._run = run

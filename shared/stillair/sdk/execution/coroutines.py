@@ -6,12 +6,12 @@ from typing import Any
 
 from stillair.sdk.execution import interrupts
 
-# For `finally` blocks, before `on_kill` and the callbacks have their turn.
+# After a timeout or a stop, `finally` blocks get this long before `on_kill` and the callbacks run.
 CLEAN_UP_SECONDS = 3
 
 
 def run_coroutine(coroutine: Coroutine[Any, Any, Any]) -> Any:
-    """The signal's exception alone is not enough: the loop keeps one that a callback or a subtask gets."""
+    """Raising in the signal's handler is not enough: asyncio swallows what a callback or subtask raises."""
     loop, heard = asyncio.new_event_loop(), list[BaseException]()
     asyncio.set_event_loop(loop)
     main = loop.create_task(coroutine)
@@ -45,7 +45,7 @@ def _wind_up(loop: asyncio.AbstractEventLoop, waits_for_threads: bool) -> None:
 
     ending = loop.create_task(end_all())
     ending.add_done_callback(lambda _: loop.stop())
-    # The order to stop that came with the signal may still be waiting its turn.
+    # The `loop.stop` that the signal scheduled may still be pending, and would end the first run early.
     while not ending.done():
         loop.run_forever()
     asyncio.set_event_loop(None)

@@ -36,11 +36,11 @@ if TYPE_CHECKING:
     from stillair.sdk.execution.instance import TaskInstance
     from stillair.sdk.triggers.turns import Turn
 
-# Airflow's words, which operators that override `resume_execution` look for.
+# Operators that override `resume_execution` look for these words of Airflow's.
 _FAIL, _TIMEOUT = "__fail__", "Trigger timeout"
-# In the task's state store.
+# The task's state store keeps, under this key, an event whose messages were already acknowledged.
 _KEPT_EVENT = "stillair.trigger_event"
-# Called once the task's method has had the event, with whether that returned.
+# This is called once the task's method has had the event, and is told whether that method returned.
 _Settle = Callable[[bool], None]
 
 _log = logging.getLogger(__name__)
@@ -82,7 +82,7 @@ def defer_at_start(task: BaseOperator, context: Context) -> None:
 
 
 def begin(ti: TaskInstance, asked: TaskDeferred) -> NoReturn:
-    """The first turn is due at once. As in Airflow, it has nothing of this process but what is stored."""
+    """Stores the trigger, whose first turn is due at once. As in Airflow, it gets only what is stored."""
     path, arguments = asked.trigger.serialize()
     timeout = None if asked.timeout is None else as_duration("The timeout of defer()", asked.timeout)
     deferral = Deferral(
@@ -95,7 +95,7 @@ def begin(ti: TaskInstance, asked: TaskDeferred) -> NoReturn:
         has_ending=_has_ending(asked.trigger),
     )
     secrets.report(secrets_in([arguments, asked.kwargs], is_secret=False))
-    # The next process reads no connection to learn these from.
+    # The trigger's process reads no connection, so it must be told which of its arguments to mask.
     text = deferral.to_json()
     deferral.secrets = secrets.known_in(text)
     ti.memo.setdefault(WAITING_SINCE, ti.request.started_at.isoformat())
@@ -114,55 +114,58 @@ def _come_back(ti: TaskInstance, deferral: Deferral, wait: timedelta) -> NoRetur
 
 
 def seconds_spent(ti: TaskInstance) -> float:
-    """Of the `execution_timeout`, before this worker."""
+    """Returns how much of the `execution_timeout` a deferred try used before it came to this worker."""
     return (utcnow() - waiting_since(ti)).total_seconds() if DEFERRAL in ti.memo else 0
 
 
 def take_turn(ti: TaskInstance, context: Context) -> Callable[[], Any] | None:
-    """What a deferred try does in place of `execute`, once its wait is over. Until then it raises."""
+    """Runs the trigger for a turn. Returns what to call in place of `execute`, or raises to wait on."""
     if DEFERRAL not in ti.memo:
         return None
     deferral = Deferral.model_validate(ti.memo.pop(DEFERRAL))
     secrets.report(deferral.secrets)
-
-    def resume(method: str, arguments: dict[str, Any]) -> Any:
-        # By now `ti.task` is rendered and, if it is mapped, this instance's operator.
-        return ti.task.resume_execution(method, arguments, context)
 
     try:
         event, settle = _kept_event(ti, deferral) or _event_of(ti, deferral)
     except AirflowRescheduleException:
         raise
     except (AirflowTaskTimeout, AirflowTaskTerminated) as interruption:
-        # Later, so that `on_kill` and the callbacks have the rendered operator.
+        # The error is raised later, so that `on_kill` and the callbacks get the rendered operator.
         return partial(_raise, interruption)
     except TaskDeferralTimeout:
-        return partial(resume, _FAIL, {"error": _TIMEOUT})
+        return partial(_fail, ti, context, _TIMEOUT)
     except Exception as error:
         print_trimmed(error)
-        return partial(resume, _FAIL, {"error": f"{deferral.trigger_name} failed. {one_line(error)}"})
+        return partial(_fail, ti, context, f"{deferral.trigger_name} failed. {one_line(error)}")
+    return partial(_resume, ti, context, deferral, event, settle)
 
-    def go_on() -> Any:
-        try:
-            if isinstance(event, BaseTaskEndEvent):
-                _end_as(ti, event)
-                result = None
-            else:
-                arguments = xcom.decode(deferral.method_arguments) | {"event": event.payload}
-                result = resume(deferral.method, arguments)
-        except (AirflowTaskTimeout, AirflowTaskTerminated):
-            raise
-        except BaseException:
-            settle(False)
-            raise
-        settle(True)
-        return result
 
-    return go_on
+def _fail(ti: TaskInstance, context: Context, error: str) -> Any:
+    # By now `ti.task` is rendered and, if it is mapped, this instance's operator.
+    return ti.task.resume_execution(_FAIL, {"error": error}, context)
+
+
+def _resume(
+    ti: TaskInstance, context: Context, deferral: Deferral, event: TriggerEvent, settle: _Settle
+) -> Any:
+    result = None
+    try:
+        if isinstance(event, BaseTaskEndEvent):
+            _end_as(ti, event)
+        else:
+            arguments = xcom.decode(deferral.method_arguments) | {"event": event.payload}
+            result = ti.task.resume_execution(deferral.method, arguments, context)
+    except (AirflowTaskTimeout, AirflowTaskTerminated):
+        raise
+    except BaseException:
+        settle(False)
+        raise
+    settle(True)
+    return result
 
 
 def end_wait(ti: TaskInstance) -> None:
-    """For a try that is cleared or marked between two turns."""
+    """Ends the trigger of a try that is cleared or marked between two turns."""
     from stillair.sdk.triggers.turns import call_on_own_loop
 
     if DEFERRAL in ti.memo:
@@ -180,19 +183,18 @@ def _trigger_of(ti: TaskInstance, deferral: Deferral) -> BaseTrigger:
 
 
 def _kept_event(ti: TaskInstance, deferral: Deferral) -> tuple[TriggerEvent, _Settle] | None:
-    """That of an earlier try, which acknowledged its messages and then did not succeed."""
+    """Returns the event of an earlier try that acknowledged its messages and then did not succeed."""
     state = TaskStateStore(ti.services)
     kept = state.get(_KEPT_EVENT) if ti.try_number > 1 else None
     if not kept or kept["trigger"] != deferral.trigger:
         return None
     _log.info("Going on with the event that an earlier try took.")
-    return TriggerEvent(
-        xcom.decode(kept["payload"])
-    ), lambda has_returned: None if has_returned else state.delete(_KEPT_EVENT)
+    event = TriggerEvent(xcom.decode(kept["payload"]))
+    return event, lambda has_returned: None if has_returned else state.delete(_KEPT_EVENT)
 
 
 def _acknowledge(ti: TaskInstance, path: str, turn: Turn, event: TriggerEvent, has_returned: bool) -> None:
-    """Until now the broker had the messages. From now on the task has, with the XComs that it pushed."""
+    """The broker will not deliver these messages again, so the event is first kept for a retry."""
     if turn.acknowledgements.are_held:
         if has_returned and not isinstance(event, BaseTaskEndEvent):
             kept = {"trigger": path, "payload": xcom.encode("payload", event.payload)}
@@ -234,6 +236,6 @@ def _end_as(ti: TaskInstance, event: BaseTaskEndEvent) -> None:
     for key, value in (event.xcoms or {}).items():
         ti.xcom_push(key, value)
     if event.task_instance_state == "skipped":
-        raise AirflowSkipException("Its trigger skipped it.")
+        raise AirflowSkipException(f"Task {ti.task_id} was skipped by its trigger.")
     if event.task_instance_state == "failed":
-        raise AirflowException("Its trigger failed it.")
+        raise AirflowException(f"Task {ti.task_id} was failed by its trigger.")

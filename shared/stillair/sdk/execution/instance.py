@@ -61,11 +61,11 @@ class TaskInstance(StoredInstance):
         self.services = services
         self.request = request
         self.dag_run = run or DagRun.of_try(task.dag, request, services)
-        # What the try leaves for itself if it is rescheduled.
+        # The try gets this back if it is rescheduled.
         self.memo: dict[str, Any] = dict(request.memo)
         self.skips: set[str] = set()
         self.follows: list[str] | None = None
-        # By id, mapped arguments that are tasks' results. They are data, and are never rendered.
+        # These are the mapped arguments that are tasks' results, by `id`. Being data, they are not rendered.
         self.not_templates: dict[int, Any] = {}
         # The operator's attributes before its own code ran.
         self.task_before_execute: dict[str, Any] = {}

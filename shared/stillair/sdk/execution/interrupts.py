@@ -13,9 +13,9 @@ from typing import Any
 from stillair.sdk.exceptions import AirflowTaskTerminated
 from stillair.sdk.execution.waiting import timed_out
 
-# Three years. Some systems refuse a longer timer.
+# Some systems refuse a timer that is longer than about three years.
 _LONGEST_TIMER_SECONDS = 10**8
-# For a deferred try whose time ran out between turns, so that its trigger can clean up.
+# A deferred try whose time ran out between turns gets this long, so that its trigger can clean up.
 _LAST_SECONDS = 5
 _RESEND_SECONDS = 0.005
 
@@ -24,7 +24,7 @@ _listeners: list[Callable[[BaseException], None]] = []
 
 @contextmanager
 def told_to(listener: Callable[[BaseException], None]) -> Iterator[None]:
-    """It hears of an interruption just before that is raised."""
+    """The listener is called with each interruption just before that is raised."""
     _listeners.append(listener)
     try:
         yield
@@ -33,7 +33,7 @@ def told_to(listener: Callable[[BaseException], None]) -> Iterator[None]:
 
 
 class Interrupts:
-    # Kept, since task code may catch the exception and raise another.
+    # This is noted because task code may catch the exception and raise another.
     was_told_to_stop = False
     _timeout: timedelta | None = None
     _raised: tuple[BaseException, int] | None = None
@@ -93,7 +93,7 @@ def _spare_forks() -> None:
     numbers, thread = {signal.SIGTERM, signal.SIGALRM}, threading.local()
 
     def hold() -> None:
-        # Noted first, since a signal that is already on its way raises in the next call.
+        # The mask is noted first, since a signal that is already on its way raises in the next call.
         thread.blocked = signal.pthread_sigmask(signal.SIG_BLOCK, ())
         signal.pthread_sigmask(signal.SIG_BLOCK, numbers)
 

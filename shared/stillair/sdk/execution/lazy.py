@@ -6,7 +6,7 @@ from typing import Any
 
 
 class Lazy:
-    """A template or a named parameter gets the value itself. Through `**context` this stands in for it."""
+    """A template or a named parameter gets the value itself. In `**context`, this stands in for it."""
 
     def __init__(self, fetch: Callable[[], Any]) -> None:
         self._fetch = fetch

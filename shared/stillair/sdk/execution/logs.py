@@ -8,14 +8,14 @@ from typing import Any
 
 from stillair.secrets.masking import redacted
 
-# What `logging` itself takes as keywords.
+# `logging` itself takes these keywords, so they are not fields.
 _OPTIONS = ("exc_info", "stack_info", "stacklevel", "extra")
 
 
 def log_to_output() -> None:
-    """Before any user code runs. It replaces Lambda's own handler, which masks nothing."""
+    """Call this before any user code runs. It replaces Lambda's own handler, which masks nothing."""
     logging.basicConfig(level=logging.INFO, stream=sys.stdout, format="%(levelname)s %(message)s", force=True)
-    # At INFO it tells where it found its credentials, once for each client.
+    # At INFO, botocore says where it found its credentials, once for each client.
     logging.getLogger("botocore").setLevel(logging.WARNING)
 
 
@@ -92,14 +92,14 @@ def _shown(key: str, value: object) -> str:
 
 @functools.cache
 def logger_named(name: str) -> FieldLogger:
-    """Always the same one, so that a test can patch its methods."""
+    """A name always gives the same logger, so that a test can patch its methods."""
     return FieldLogger(logging.getLogger(name), {})
 
 
 class Logs:
-    """Apart from `LoggingMixin`, so that a class can list that before an operator or a hook."""
+    """Gives `self.log`. `LoggingMixin` is a subclass, so that it can be listed before an operator or hook."""
 
-    # Here, since many subclasses never call `__init__`.
+    # The class has the defaults, since many subclasses never call `__init__`.
     _log: Any = None
     _logger_name: str | None = None
     _log_config_logger_name: str | None = None
@@ -120,5 +120,5 @@ def _logger_of(kind: type[Logs], own_name: str | None) -> FieldLogger:
 
 class LoggingMixin(Logs):
     def __init__(self, context: object = None, **kwargs: Any) -> None:
-        """Airflow's takes a context, which only names its log. The rest is for a base listed after this."""
+        """In Airflow, `context` only names the log. The other arguments are for the next base class."""
         super().__init__(**kwargs)

@@ -1,4 +1,4 @@
-"""Running a try or a callback. It takes over the process: its signals and its environment."""
+"""Running a try or a callback. That takes over the process: its signals and its environment."""
 
 import copy
 import os
@@ -63,8 +63,6 @@ from stillair.sdk.scheduling.retry_policies import apply_policy
 from stillair.sdk.templating.rendered import rendered_fields
 from stillair.sdk.timezone import utcnow
 
-__all__ = ["mapper_for", "outcome_without_running", "run_callback", "run_task"]
-
 _CALLBACK_STATES = {
     "success": TaskState.SUCCESS,
     "skipped": TaskState.SKIPPED,
@@ -91,11 +89,9 @@ def run_callback(dag: DAG, request: CallbackRequest, services: TaskServices) -> 
     except BaseException as error:
         _log(error)
         errors = [error]
-    return (
-        TryOutcome(result="failed_for_good", error=one_line(errors[0]))
-        if errors
-        else TryOutcome(result="success")
-    )
+    if errors:
+        return TryOutcome(result="failed_for_good", error=one_line(errors[0]))
+    return TryOutcome(result="success")
 
 
 def outcome_without_running(dag: DAG, request: TryRequest) -> TryOutcome:
@@ -114,7 +110,7 @@ def mapper_for(dag: DAG, name: str, uri: str) -> PartitionMapper:
 
 @contextmanager
 def _entered(dag: DAG, request: TryRequest, services: TaskServices) -> Iterator[Context]:
-    # Rendering replaces the task's fields, so it works on a copy.
+    # Rendering replaces the task's fields, so the try gets a copy of the task.
     context = build_context(TaskInstance(copy.copy(dag.get_task(request.task_id)), request, services))
     os.environ.update(environment_variables(context))
     with as_current(context):
@@ -202,7 +198,7 @@ def _run(ti: TaskInstance, context: Context, interrupts: Interrupts) -> TryOutco
         raise AirflowFailException(declared.cannot_run)
     try:
         with interrupts.raised(declared.execution_timeout, deferring.seconds_spent(ti)):
-            # First, since a turn that only goes back to sleep needs none of the rest.
+            # This comes first, since a turn that only goes back to sleep needs none of the rest.
             resume = (waiting.take_answer if AWAITING_INPUT in ti.memo else deferring.take_turn)(ti, context)
             purge_earlier(ti)
             _prepare(ti, context, sources)
@@ -221,7 +217,7 @@ def _run(ti: TaskInstance, context: Context, interrupts: Interrupts) -> TryOutco
             _call_on_kill(ti.task, context)
         raise
     finally:
-        # As Cosmos asks, to show the SQL that dbt compiled.
+        # Cosmos sets this, to show the SQL that dbt compiled.
         if getattr(ti.task, "overwrite_rtif_after_execution", False):
             _show_rendered(ti, context, sources)
     emissions = outlet_events.emissions(declared.outlet_assets)
@@ -238,7 +234,7 @@ def _prepare(ti: TaskInstance, context: Context, sources: list[BaseOperator]) ->
         _give_params(ti.task, context["params"])
         ti.task.resolve_template_files()
         ti.task.render_template_fields(context)
-    # Once for a try, however often it is resumed.
+    # The fields are stored once for a try, however often it is resumed.
     if not ti.request.reschedule_count:
         _show_rendered(ti, context, sources)
 
@@ -320,7 +316,7 @@ def _call_on_kill(task: BaseOperator, context: Context) -> None:
 
 @contextmanager
 def labelled(context: Context) -> Iterator[None]:
-    """As in Airflow, it is tried before the task runs and after it fails, and must render after a success."""
+    """Renders `map_index_template` before and after the task. As in Airflow, only a success needs it to."""
     with suppress(Exception):
         _label(context)
     try:

@@ -18,7 +18,7 @@ NO_FD = (
 READ_ONLY = "On Lambda a task can write only under /tmp. Use its working directory, or Python's tempfile."
 TMP_IS_CLEARED = "A try's files in /tmp are removed when it ends. Pass files between tasks through S3."
 
-# By the pattern that shows each.
+# Each pattern finds a shortage in an error, and leads to its fix.
 FIXES = {
     "No space left on device|Disk quota exceeded|disk is full|No usable temporary directory": FULL_DISK,
     r"/dev/shm\b.*(No such file|not exist)|(No such file|not exist).*/dev/shm\b|\.SemLock\(": NO_SHM,
@@ -32,7 +32,7 @@ _SUBSTITUTION = re.compile(r"([<>])\(")
 
 
 def is_on_lambda() -> bool:
-    """True in the local stack's functions too, so that what would fail on AWS fails there."""
+    """This is true in the local stack's functions too, so that what would fail on AWS fails there."""
     return "AWS_LAMBDA_FUNCTION_NAME" in os.environ
 
 

@@ -15,12 +15,12 @@ _PACKAGE = f"{Path(__file__).parents[2]}{os.sep}"
 
 
 def one_line(error: BaseException) -> str:
-    """The type and the message, bounded."""
+    """Returns the error's type and message, shortened to what may be stored."""
     try:
         message = error.msg if isinstance(error, SyntaxError) and error.msg else str(error)
     except Exception:
         message = "(its __str__ raises)"
-    # The mark of the cut is how masking finds the start of a secret there.
+    # `shorten` marks the cut, by which masking finds a secret that was cut in two.
     text = " ".join([limits.shorten(message), *map(str, getattr(error, "__notes__", [])), *_hints(error)])
     text = " ".join(line.strip() for line in text.splitlines() if line.strip())
     return limits.shorten(f"{type(error).__name__}: {text}" if text else type(error).__name__)
@@ -50,11 +50,11 @@ def print_trimmed(error: BaseException) -> None:
 def call_logging_errors(
     subject: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any
 ) -> BaseException | None:
-    """Returns what it raised."""
+    """Calls code whose failure must change nothing, such as a callback. Returns what that raised."""
     try:
         function(*args, **kwargs)
     except (Exception, SystemExit) as error:
-        # It may have closed the streams.
+        # The user's code may have closed stdout and stderr.
         with suppress(ValueError, OSError):
             print(f"{subject} raised an error.", flush=True)
             print_trimmed(error)

@@ -16,7 +16,7 @@ WAITING_SINCE = "waiting_since"
 
 
 def waiting_since(ti: TaskInstance) -> datetime:
-    """When this try first waited, in whichever worker."""
+    """Returns when this try first waited, in whichever worker that was."""
     return datetime.fromisoformat(str(ti.memo.setdefault(WAITING_SINCE, utcnow().isoformat())))
 
 

@@ -39,7 +39,7 @@ class Stored:
 
 
 def configured() -> Any:
-    """The backend's class, or None."""
+    """Returns the backend's class, or None if the DAG folder has no backend."""
     name = folder.options().xcom_backend
     return _imported(name) if name else None
 
@@ -75,7 +75,7 @@ def _overrides(backend: type, method: str) -> bool:
 
 
 def overriding(method: str) -> Any:
-    """The backend's method, if there is a backend and it has its own."""
+    """Returns the backend's method, or None unless there is a backend that overrides it."""
     backend = configured()
     return getattr(backend, method) if backend and _overrides(backend, method) else None
 
@@ -92,7 +92,7 @@ def store(ti: TaskInstance, key: str, value: Any) -> None:
         ids = _ids(ti, key)
         taken = inspect.signature(backend.serialize_value).parameters
         takes_all = any(each.kind is each.VAR_KEYWORD for each in taken.values())
-        # Before Airflow 2.3 it was given only the value.
+        # Before Airflow 2.3, `serialize_value` was given only the value.
         given = backend.serialize_value(
             value, **{name: ids[name] for name in ids if takes_all or name in taken}
         )
@@ -126,14 +126,14 @@ def pulled(text: bytes) -> Any:
 def as_given(value: Any) -> Stored:
     """As in Airflow, a backend also gets what was stored without it, such as what a cutover brought."""
     if type(value) is not Parts:
-        return Stored(in_airflows_form(value))
+        return Stored(in_airflows_format(value))
     content, details = value.content, value.details
     if "base64" in details:
         content = base64.b64decode(details["base64"])
     return Stored(content.encode() if "bytes" in details else content, *(details[name] for name in _IDS))
 
 
-def in_airflows_form(value: Any) -> Any:
+def in_airflows_format(value: Any) -> Any:
     return json.dumps(serialize(value)).encode() if airflow2.has_meaning() else serialize(value)
 
 

@@ -23,10 +23,10 @@ if TYPE_CHECKING:
     from stillair.sdk.execution.instance import TaskInstance
 
 
-# Of one call for values in the bucket. The supervisor reads them side by side, and holds them meanwhile.
+# The supervisor holds all the values of one read from the bucket at once, so these bound a read.
 _FIRST_BATCH, _LARGEST_BATCH = 2, 100
 _BATCH_BYTES = 32 * 1024 * 1024
-# By task and map index. There is one value, unless every key was asked for.
+# The values by task and map index. An instance has one value, unless every key was asked for.
 Found = dict[str, dict[int, list[Any]]]
 
 
@@ -61,12 +61,24 @@ class XComReader:
 
 
 def texts_in(services: TaskServices, outputs: Mapping[str, Payload], key: str) -> Iterator[tuple[str, bytes]]:
-    """In their order, the JSON text of those outputs that have the key."""
+    """Yields the instance and the JSON text of each output that has the key, in order."""
     blobs = _from_bucket(services, [output.blob for output in outputs.values() if output.blob], key)
     for name, output in outputs.items():
         text = next(blobs) if output.blob else xcom_lines.find(io.BytesIO(str(output.text).encode()), key)
         if text:
             yield name, text
+
+
+def _keyed_texts(
+    services: TaskServices, outputs: Mapping[str, Payload], key: str | None
+) -> Iterator[tuple[str, str, bytes]]:
+    """Yields instance, key and text. With no key, it yields each instance's XComs in the order pushed."""
+    if key is not None:
+        yield from ((name, key, text) for name, text in texts_in(services, outputs, key))
+        return
+    for name, output in outputs.items():
+        for each in services.xcom_keys(output):
+            yield from ((name, each, text) for _, text in texts_in(services, {name: output}, each))
 
 
 def value_in(services: TaskServices, output: Payload | None, key: str, default: Any = None) -> Any:
@@ -78,7 +90,7 @@ def value_in(services: TaskServices, output: Payload | None, key: str, default: 
 def all_texts(
     ti: TaskInstance, dag_id: str, run_id: str, task_ids: list[str], key: str | None
 ) -> Iterator[tuple[str, str, bytes]]:
-    """The instance, key and text of each XCom of these tasks, mapped or not. With no key, under any."""
+    """Yields the instance, key and text of each XCom of these tasks. With no key, any key matches."""
     plain = ti.xcoms.outputs(dag_id, run_id, task_ids)
     for task_id in task_ids:
         if (dag_id, run_id, task_id) == (ti.dag_id, ti.run_id, ti.task_id):
@@ -90,12 +102,7 @@ def all_texts(
             if task_id in plain
             else ti.xcoms.mapped_outputs(dag_id, run_id, task_id, None)
         )
-        if key:
-            yield from ((name, key, text) for name, text in texts_in(ti.services, outputs, key))
-            continue
-        for name, output in outputs.items():
-            for each in ti.services.xcom_keys(output):
-                yield from ((name, each, text) for _, text in texts_in(ti.services, {name: output}, each))
+        yield from _keyed_texts(ti.services, outputs, key or None)
 
 
 def _from_bucket(services: TaskServices, blobs: list[str], key: str) -> Iterator[bytes]:
@@ -107,8 +114,29 @@ def _from_bucket(services: TaskServices, blobs: list[str], key: str) -> Iterator
         yield from texts
 
 
+def _indexes_of(map_indexes: Any, is_old: bool) -> list[int] | None:
+    """Returns None for all indexes. To Airflow 3, `map_indexes=None` means a task that is not mapped."""
+    if map_indexes is None:
+        return None if is_old else [UNMAPPED]
+    return None if map_indexes is NOTSET else as_list(map_indexes)
+
+
+def _wanted(by_index: dict[int, list[Any]], indexes: list[int] | None) -> list[int]:
+    return (sorted(by_index) or [UNMAPPED]) if indexes is None else indexes
+
+
+def _in_order(by_index: dict[int, list[Any]], indexes: list[int] | None, missing: list[Any]) -> list[Any]:
+    return [value for index in _wanted(by_index, indexes) for value in by_index.get(index) or missing]
+
+
+def _of_one_task(values: list[Any], is_mapped: bool) -> Any:
+    if airflow2.has_meaning():
+        return values if is_mapped else values[-1]
+    return values[0] if len(values) == 1 else values
+
+
 def _given_by(ask: Callable[..., Any], task_id: str, indexes: list[int] | None) -> dict[int, list[Any]]:
-    """From an XCom backend's `get_all` or, for given indexes, its `get_one`."""
+    """Asks an XCom backend's `get_all` or, for given indexes, its `get_one`."""
     if indexes is None:
         return {index: [value] for index, value in enumerate(ask(task_id=task_id) or ())}
     values = {
@@ -123,7 +151,7 @@ class Pulling:
     task_id: str
     map_index: int
     services: TaskServices
-    # It is the try that is running, whose XComs the supervisor holds.
+    # This is true for the try that is running, whose XComs the supervisor still holds.
     is_running_here = False
 
     @property
@@ -151,32 +179,18 @@ class Pulling:
         if not isinstance(key, str) and not (key is None and is_old and not include_prior_dates):
             raise TypeError(f"The XCom key {key!r} is not text. Name the key to pull.")
         dag_id, run_id = dag_id or self.dag_id, run_id or self.run_id
-        if is_old and map_indexes is None:
-            map_indexes = NOTSET
-        indexes = None if map_indexes is NOTSET else [-1] if map_indexes is None else as_list(map_indexes)
+        indexes = _indexes_of(map_indexes, is_old)
         if task_ids is None and is_old:
             task_ids = self._latest_to_push(dag_id, run_id, key, indexes)
         is_one_task = task_ids is None or isinstance(task_ids, str)
         names = as_list(self.task_id if task_ids is None else task_ids)
-        # Airflow 2's pulls call neither.
-        if not is_old and (reader := overriding("get_all" if indexes is None else "get_one")):
-            place = {"key": key, "dag_id": dag_id, "run_id": run_id}
-            ask = partial(reader, **place, include_prior_dates=include_prior_dates)
-            found, include_prior_dates = {name: _given_by(ask, name, indexes) for name in names}, False
-        else:
-            found = self._values(dag_id, run_id, names, self._outputs(dag_id, run_id, names, indexes), key)
-        values = []
-        for name in names:
-            for index in (sorted(found[name]) or [UNMAPPED]) if indexes is None else indexes:
-                pushed = found[name].get(index, [])
-                if include_prior_dates and key and not pushed:
-                    pushed = self._prior(dag_id, name, index, key)
-                values += pushed or ([default] if is_one_task or not is_old else [])
+        found = self._found(dag_id, run_id, names, indexes, key, include_prior_dates)
+        # Airflow 2 leaves out of a list the tasks that pushed nothing.
+        missing = [default] if is_one_task or not is_old else []
+        values = [value for name in names for value in _in_order(found[name], indexes, missing)]
         if not is_one_task or isinstance(map_indexes, Iterable):
             return values
-        if is_old:
-            return values if indexes is None and max(found[names[0]], default=UNMAPPED) >= 0 else values[-1]
-        return values[0] if len(values) == 1 else values
+        return _of_one_task(values, is_mapped=indexes is None and any(at >= 0 for at in found[names[0]]))
 
     async def axcom_pull(
         self,
@@ -197,10 +211,30 @@ class Pulling:
     def stored_xcom(
         self, dag_id: str, run_id: str, task_id: str, index: int, key: str, or_earlier: bool
     ) -> Any:
-        """One instance's value or None, whatever reading methods the XCom backend has."""
+        """Returns one instance's value or None, without calling the XCom backend's own reading methods."""
         outputs = self._outputs(dag_id, run_id, [task_id], [index])
         pushed = self._values(dag_id, run_id, [task_id], outputs, key)[task_id].get(index)
         return next(iter(pushed or (self._prior(dag_id, task_id, index, key) if or_earlier else [])), None)
+
+    def _found(
+        self,
+        dag_id: str,
+        run_id: str,
+        task_ids: list[str],
+        indexes: list[int] | None,
+        key: str | None,
+        or_earlier: bool,
+    ) -> Found:
+        # In Airflow 2, a pull calls neither of these methods of a backend.
+        if not airflow2.has_meaning() and (read := overriding("get_all" if indexes is None else "get_one")):
+            ask = partial(read, key=key, dag_id=dag_id, run_id=run_id, include_prior_dates=or_earlier)
+            return {name: _given_by(ask, name, indexes) for name in task_ids}
+        found = self._values(dag_id, run_id, task_ids, self._outputs(dag_id, run_id, task_ids, indexes), key)
+        if or_earlier and key:
+            for name, by_index in found.items():
+                for index in _wanted(by_index, indexes):
+                    by_index[index] = by_index.get(index) or self._prior(dag_id, name, index, key)
+        return found
 
     def _prior(self, dag_id: str, task_id: str, index: int, key: str) -> list[Any]:
         prior = self.services.prior_output(dag_id, instance_name(task_id, index), key)
@@ -245,31 +279,22 @@ class Pulling:
             outputs = {task.task_id: plain[task.task_id]} if task.task_id in plain else {}
             if task.expand_input:
                 outputs = self.xcoms.mapped_outputs(dag_id, run_id, task.task_id, indexes)
-            if any(self._texts(outputs, key)):
+            if any(_keyed_texts(self.services, outputs, key)):
                 return task.task_id
         return None
 
     def _values(
         self, dag_id: str, run_id: str, task_ids: list[str], outputs: dict[str, Payload], key: str | None
     ) -> Found:
-        """With what this try has pushed."""
+        """The result includes what this try has pushed, which is not stored yet."""
         found: Found = {task_id: {} for task_id in task_ids}
-        for name, text in self._texts(outputs, key):
+        for name, _, text in _keyed_texts(self.services, outputs, key):
             task_id, index = split_name(name)
             found[task_id].setdefault(index, []).append(pulled(text))
         is_own = any(self._is_own(dag_id, run_id, task_id) for task_id in task_ids)
         if is_own and (texts := self._own_texts(key)):
             found[self.task_id][self.map_index] = list(map(pulled, texts))
         return found
-
-    def _texts(self, outputs: dict[str, Payload], key: str | None) -> Iterator[tuple[str, bytes]]:
-        """With no key, each instance's in the order in which it pushed them."""
-        if key is not None:
-            yield from texts_in(self.services, outputs, key)
-            return
-        for name, output in outputs.items():
-            for each in self.services.xcom_keys(output):
-                yield from texts_in(self.services, {name: output}, each)
 
     def _own_texts(self, key: str | None) -> list[bytes]:
         keys = self.services.xcom_keys(None) if key is None else [key]

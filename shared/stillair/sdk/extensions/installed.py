@@ -10,12 +10,12 @@ from stillair.sdk.configuration import conf
 
 PLUGINS, POLICIES = "airflow.plugins", "airflow.policy"
 
-# Loading one of these would add a large import to every try. By package, the options that make it worth that.
+# Loading one of these would slow every try, so each is loaded only if one of its options is set.
 _NEEDS_ONE_OF: dict[tuple[str, str], tuple[str, ...]] = {
-    # Pages, and usage reports to its makers.
+    # Cosmos's plugin adds only pages, and sends usage reports to its makers.
     (PLUGINS, "cosmos"): (),
     (POLICIES, "cosmos"): ("cosmos.watcher_dbt_execution_queue",),
-    # Pages and links.
+    # These add only pages and links.
     (PLUGINS, "airflow.providers.databricks"): (),
     (PLUGINS, "airflow.providers.edge3"): (),
     # Stillair sends these events itself.
@@ -29,7 +29,7 @@ _NEEDS_ONE_OF: dict[tuple[str, str], tuple[str, ...]] = {
 
 @cache
 def offered_in(place: str) -> list[EntryPoint]:
-    """A worker's host asks once, for all of its tries."""
+    """The answer is cached, so that a worker's host reads it once for all of its tries."""
     packages = distributions(path=[place])
     texts = ((each, each.read_text("entry_points.txt") or "") for each in packages)
     found = (point for each, text in texts if "[airflow." in text for point in each.entry_points)
@@ -37,7 +37,7 @@ def offered_in(place: str) -> list[EntryPoint]:
 
 
 def offered() -> list[EntryPoint]:
-    """Of two with one name, the first on the path."""
+    """Of two entry points with one name, the first on `sys.path` wins."""
     points = [point for place in sys.path for point in offered_in(place)]
     first = {(point.group, point.name): point for point in reversed(points)}
     return [first[key] for key in sorted(first)]

@@ -74,7 +74,7 @@ class ListenerManager:
             elif unknown := sorted(taken - set(_ARGUMENTS[name])):
                 warn_ignored(
                     f"A listener's {name} is never called, since it takes {', '.join(unknown)}. "
-                    f"It may take {', '.join(_ARGUMENTS[name])}.",
+                    f"That hook may take {', '.join(_ARGUMENTS[name])}.",
                     None,
                 )
             else:
@@ -96,14 +96,14 @@ def listens(name: str) -> bool:
 
 
 def tell(name: str, **arguments: Any) -> list[BaseException]:
-    """All are told, whatever each does. Returns what they raised, which is logged."""
+    """Calls each listener, even if another raises. Returns what they raised, which is logged."""
     found = [hooks[name] for _, hooks in folder.current.listeners if name in hooks]
     errors = (call_logging_errors(f"A listener's {name}", hook, **arguments) for hook in found)
     return [error for error in errors if error is not None]
 
 
 def listened(dag: SerializedDag) -> SerializedDag:
-    """With what the scheduler must send a worker for: runs, and failures that a try could not tell of."""
+    """Marks what the scheduler must send a worker for: runs' hooks, and failures that killed the try."""
     update: dict[str, Any] = {"listeners": [name for name in RUN_HOOKS.values() if listens(name)]}
     if listens(_FAILED):
         both = {"callbacks": ["failure", "retry"]}
@@ -147,8 +147,8 @@ def tell_of_events(ti: TaskInstance, emissions: list[Emission]) -> None:
 
 
 def _tell_of_event(ti: TaskInstance, emission: Emission) -> None:
-    form, run = emission.target.asset or ti.services.find_asset(emission.target), ti.dag_run
-    asset = asset_from(form) if form else Asset(emission.target.label)
+    stored, run = emission.target.asset or ti.services.find_asset(emission.target), ti.dag_run
+    asset = asset_from(stored) if stored else Asset(emission.target.label)
     takes_runs_key = emission.partition_key in (None, run.partition_key)
     event = AssetEvent(
         asset=asset,

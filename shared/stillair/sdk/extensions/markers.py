@@ -7,7 +7,7 @@ listener_hookimpl = pluggy.HookimplMarker("airflow")
 
 
 def hooks_of(owner: object, marker: pluggy.HookimplMarker) -> dict[str, pluggy.HookCaller]:
-    """By name. Each owner has a manager of its own, so that one that raises keeps no other from its turn."""
+    """Returns hooks by name. Each owner has its own manager, so that one that raises stops no other."""
     manager = pluggy.PluginManager(marker.project_name)
     manager.register(owner)
     return {hook.name: hook for hook in manager.get_hookcallers(owner) or []}

@@ -33,20 +33,20 @@ if TYPE_CHECKING:
 
 # Later tries go where the last of these does. A clear goes on counting, so `retries` is no bound.
 TRIES_ASKED = 10
-# Of one task. After this many, the hook may ask nothing new about the run.
+# Once a task has been tried in this many kinds of run, the hook may ask nothing new about the run.
 KINDS_OF_RUN = 200
 _PLACE = ("queue", "pool", "pool_slots", "priority_weight")
 _NO_EFFECT = ("executor", "executor_config", "run_as_user", "state", "try_number")
-# Of one call of the hook.
+# One call of the hook may ask this many things about the run.
 MOST_QUESTIONS = 24
 
 
 class NotKnownYet(BaseException):
-    """Not an `Exception`, so that a hook's own handler does not hide it."""
+    """The hook read what only a real run has. This is no `Exception`, so that the hook cannot catch it."""
 
 
 class Answers:
-    """The first questions get the answers that were chosen for them, and the rest "no"."""
+    """Answers the hook's questions about a run: the first as `chosen` says, and the rest with "no"."""
 
     def __init__(self, chosen: list[bool], may_ask_more: bool) -> None:
         self._chosen, self._most = chosen, MOST_QUESTIONS if may_ask_more else len(chosen)
@@ -64,7 +64,7 @@ class Answers:
 
 
 class Unknown:
-    """It can be tested against constants. Any other use ends the hook's call."""
+    """A future run's id or conf value. It can be tested against constants; any other use ends the call."""
 
     def __init__(self, answers: Answers, subject: str, key: str | None = None) -> None:
         self._answers, self._subject, self._key = answers, subject, key
@@ -95,7 +95,7 @@ class Unknown:
 
     __getattr__ = __getitem__ = __iter__ = __len__ = __hash__ = __repr__ = __str__ = __format__ = _refuse
     __lt__ = __le__ = __gt__ = __ge__ = __int__ = __float__ = __add__ = __radd__ = _refuse
-    # `isinstance` reads it.
+    # `isinstance` reads this attribute.
     __class__ = property(_refuse)
 
 
@@ -108,7 +108,7 @@ class _Conf(Unknown):
     def __getitem__(self, key: str) -> Any:  # type: ignore[override]
         if key not in self:
             raise KeyError(key)
-        # These as themselves, since nothing can stand in for them before `is`.
+        # These constants are given as themselves, since no stand-in can pass a test with `is`.
         for constant in (None, True, False):
             if self._answers.to("conf", key, "is", constant):
                 return constant
@@ -151,25 +151,27 @@ def _not_known(name: str) -> Any:
 
 
 class _FutureInstance(StoredInstance):
-    record = _not_known("its earlier tries")
-    # Not set at once, so that it shows whether the hook has read them.
+    record = _not_known("the task's earlier tries")
+    # These are set on first use, which shows whether the hook has read them.
     try_number = stored("_tries_made")
     state = stored("_tries_made", lambda made: TaskState.UP_FOR_RETRY if made else None)
 
-    def __init__(self, task: BaseOperator, form: SerializedTask, tries_made: int, answers: Answers) -> None:
+    def __init__(
+        self, task: BaseOperator, serialized: SerializedTask, tries_made: int, answers: Answers
+    ) -> None:
         self.task, self.task_id, self.dag_id = task, task.task_id, task.dag_id
         run = FutureRun(task.dag, answers)
         vars(self).update(
             _tries_made=tries_made,
             dag_run=run,
             run_id=run.run_id,
-            max_tries=form.retry.retries,
+            max_tries=serialized.retry.retries,
             operator_name=task.operator_name,
             task_display_name=task.task_display_name,
-            queue=form.queue,
-            pool=form.pool,
-            pool_slots=form.pool_slots,
-            priority_weight=form.priority,
+            queue=serialized.queue,
+            pool=serialized.pool,
+            pool_slots=serialized.pool_slots,
+            priority_weight=serialized.priority,
         )
 
     @property
@@ -194,11 +196,11 @@ class _Kind(NamedTuple):
     tries: list[_Choice]
 
 
-def mutated(form: SerializedDag, dag: DAG) -> SerializedDag:
+def mutated(serialized: SerializedDag, dag: DAG) -> SerializedDag:
     if not policies.has(policies.MUTATION_HOOK):
-        return form
-    return form.model_copy(
-        update={"tasks": [_mutated(task, dag.get_task(task.task_id)) for task in form.tasks]}
+        return serialized
+    return serialized.model_copy(
+        update={"tasks": [_mutated(task, dag.get_task(task.task_id)) for task in serialized.tasks]}
     )
 
 
@@ -213,9 +215,9 @@ def mutate_in_try(ti: TaskInstance) -> None:
     vars(ti).update(settled)
 
 
-def _mutated(form: SerializedTask, task: BaseOperator) -> SerializedTask:
+def _mutated(serialized: SerializedTask, task: BaseOperator) -> SerializedTask:
     try:
-        usual, *others = _kinds(task, form, [], count())
+        usual, *others = _kinds(task, serialized, [], count())
     except (Exception, SystemExit) as error:
         cause = str(error) if isinstance(error, StillairError) else one_line(error)
         raise LocatedError(
@@ -229,8 +231,10 @@ def _mutated(form: SerializedTask, task: BaseOperator) -> SerializedTask:
         )
     later = _changes(first.place, usual.tries)
     by_run = [RunPlacing(tests=kind.tests, tries=_changes(first.place, kind.tries)) for kind in others[::-1]]
-    retry = form.retry.model_copy(update={"retries": first.max_tries})
-    return form.model_copy(update={**first.place, "retry": retry, "later_tries": later, "by_run": by_run})
+    retry = serialized.retry.model_copy(update={"retries": first.max_tries})
+    return serialized.model_copy(
+        update={**first.place, "retry": retry, "later_tries": later, "by_run": by_run}
+    )
 
 
 def _changes(own: dict[str, Any], tries: list[_Choice]) -> list[LaterTries]:
@@ -241,23 +245,25 @@ def _changes(own: dict[str, Any], tries: list[_Choice]) -> list[LaterTries]:
     ]
 
 
-def _kinds(task: BaseOperator, form: SerializedTask, chosen: list[bool], tried: Iterator[int]) -> list[_Kind]:
-    """Among the runs that give these answers first. A run is of the last kind whose tests it passes."""
+def _kinds(
+    task: BaseOperator, serialized: SerializedTask, chosen: list[bool], tried: Iterator[int]
+) -> list[_Kind]:
+    """Finds the kinds of run that begin with these answers. A run is of the last kind that it matches."""
     answers = Answers(chosen, may_ask_more=next(tried) < KINDS_OF_RUN)
-    tries = [_asked(task, form, 0, answers)]
+    tries = [_asked(task, serialized, 0, answers)]
     if tries[0].is_by_try:
-        tries += [_asked(task, form, made, answers) for made in range(1, TRIES_ASKED)]
+        tries += [_asked(task, serialized, made, answers) for made in range(1, TRIES_ASKED)]
     kinds = [_Kind([], tries)]
     for number in reversed(range(len(chosen), len(answers.asked))):
-        others = _kinds(task, form, [*(answer for _, answer in answers.asked[:number]), True], tried)
-        # Otherwise that question makes no difference.
+        others = _kinds(task, serialized, [*(answer for _, answer in answers.asked[:number]), True], tried)
+        # If they are equal, that question makes no difference.
         if others != kinds:
             kinds += [_Kind([answers.asked[number][0], *each.tests], each.tries) for each in others]
     return kinds
 
 
-def _asked(task: BaseOperator, form: SerializedTask, tries_made: int, answers: Answers) -> _Choice:
-    instance, unchanged = (_FutureInstance(task, form, tries_made, answers) for _ in range(2))
+def _asked(task: BaseOperator, serialized: SerializedTask, tries_made: int, answers: Answers) -> _Choice:
+    instance, unchanged = (_FutureInstance(task, serialized, tries_made, answers) for _ in range(2))
     before = {name: repr(getattr(unchanged, name)) for name in _NO_EFFECT}
     with _for_some_runs(task, answers):
         policies.call(policies.MUTATION_HOOK, instance, instance.dag_run)
@@ -286,7 +292,7 @@ def _for_some_runs(task: BaseOperator, answers: Answers) -> Iterator[None]:
             "with a constant.",
         )
     except Exception as error:
-        # As when the run's id is given to `re`, which takes only real text.
+        # This happens when the run's id is given to `re`, which takes only real text.
         is_misused = isinstance(error, TypeError) and Unknown.__name__ in str(error)
         if not is_misused and all(test.subject == "run_type" for test, _ in answers.asked):
             raise

@@ -67,7 +67,7 @@ def names_from_plugins(module: str) -> dict[str, object]:
 
 
 def load_plugins() -> None:
-    """Other files there are only modules, which DAG files import when they need them."""
+    """Runs each file that mentions `AirflowPlugin`. DAG files import the others when they need them."""
     here, started = folder.current, set[object]()
     here.from_plugins = {}
     for path in sorted(here.plugins.rglob("*.py")) if here.plugins.is_dir() else ():

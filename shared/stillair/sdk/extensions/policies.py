@@ -34,7 +34,7 @@ _ARGUMENTS = {
     "get_dagbag_import_timeout": ("dag_file_path",),
 }
 
-# Each takes its hook's arguments in order.
+# Each function takes its hook's arguments in order.
 Policies = dict[str, list[Callable[..., Any]]]
 
 
@@ -46,7 +46,7 @@ class UIAlert:
 
 
 def load_policies() -> Policies:
-    """It raises if one does not load, since a DAG must not get past a policy that way."""
+    """Raises if a policy does not load, since a DAG must not get past a policy that way."""
     here = folder.current
     if here.policies is None:
         found: Policies = {}
@@ -69,7 +69,7 @@ def call(name: str, *arguments: Any) -> Any:
 
 
 def in_force(name: str) -> Callable[..., Any]:
-    """A team's test may have patched `airflow.settings`."""
+    """Returns the policy, or the mock that a team's test has put in `airflow.settings`."""
     patched = getattr(sys.modules.get("airflow.settings"), "__dict__", {}).get(name)
     return patched or partial(call, name)
 
@@ -102,7 +102,7 @@ def import_timeout(path: str) -> float | None:
 
 
 def context_variables(context: dict[str, Any]) -> dict[str, str]:
-    """Named as in the environment, without the prefix."""
+    """Returns the policy's variables, named as in the environment but without `AIRFLOW_CTX_`."""
     given = call("get_airflow_context_vars", context) or {}
     if not isinstance(given, dict) or not all(
         isinstance(each, str) for pair in given.items() for each in pair
@@ -135,7 +135,7 @@ def _located(error: BaseException) -> str:
 def _add_functions(found: Policies, module: ModuleType) -> None:
     """Airflow asks for no decorator there, nor for the arguments' usual names."""
     offered = {name: getattr(module, name, None) for name in getattr(module, "__all__", vars(module))}
-    # Its name until Airflow 2.
+    # `task_policy` was called `policy` until Airflow 2.
     offered.setdefault(
         "task_policy", offered.get("policy") if inspect.isfunction(offered.get("policy")) else None
     )

@@ -1,4 +1,4 @@
-"""Loading one DAG file. It changes `sys.path` and `sys.modules`, so publishing gives each a process."""
+"""Loading one DAG file. That changes `sys.path` and `sys.modules`, so publishing gives each a process."""
 
 import importlib.abc
 import importlib.machinery
@@ -34,9 +34,7 @@ from stillair.sdk.yaml_builder.places import Place
 from stillair.yaml_reader import is_document
 from stillair.yaml_reader.nodes import DocumentError
 
-__all__ = ["LoadedFile", "load_beside_others", "load_file"]
-
-# How Python's compiler words it.
+# Python's compiler says one of these of a file that is not UTF-8.
 WRONG_ENCODING = ("(unicode error) 'utf-8' codec", "source code string cannot contain null bytes")
 
 
@@ -66,7 +64,7 @@ def load_file(
 
 
 def load_beside_others(path: Path, root: Path) -> LoadedFile:
-    """For a `DagBag`. The process keeps the settings that it has, and can still be interrupted."""
+    """Loads a file for a `DagBag`. The process keeps its settings, and can still be interrupted."""
     signs = dict(folder.current.signs)
     loaded = _Loader(path, root, scope.EVERYTHING).load(is_alone=False)
     if scope.current().file:
@@ -128,7 +126,7 @@ class _Loader:
         return self._loaded
 
     def _load_as(self, name: str, load: Callable[[], object]) -> None:
-        """Its warnings are the same for every DAG file, so they are put under its own name."""
+        """Loads the policies or the plugins. Their warnings go under their own name, not each DAG file's."""
         before = len(self._report.warnings)
         load()
         for warning in self._report.warnings[before:]:
@@ -139,7 +137,7 @@ class _Loader:
         name = f"stillair_dag_{digest(self._report.file, length=16)}"
         loader: importlib.abc.Loader = importlib.machinery.SourceFileLoader(name, self._path)
         if archive := zipped.archive_of(Path(self._path)):
-            # First, so that the libraries packed with it are the ones that it gets.
+            # The archive goes first, so that the file gets the libraries that are packed with it.
             sys.path.insert(0, str(archive))
             loader = _ZippedLoader(self._path)
         spec = importlib.util.spec_from_file_location(name, self._path, loader=loader)
@@ -154,7 +152,7 @@ class _Loader:
         return list(dict.fromkeys([*own, *in_globals]))
 
     def _build_document(self) -> list[DAG]:
-        # Only now, so that a Python file does not wait for it.
+        # This is imported late, so that a Python file does not wait for it.
         from stillair.sdk.yaml_builder.dags import dags_in
 
         with scope.loading(self._path):
@@ -182,8 +180,8 @@ class _Loader:
                         f"The DAG id {dag_id!r} is also used at line {dag.source_line}. Rename one of them.",
                         others[0].source_line,
                     )
-                form = mutation.mutated(form_of(dag), dag)
-                described = LoadedDag(form=listeners.listened(form), line=dag.source_line)
+                serialized = mutation.mutated(form_of(dag), dag)
+                described = LoadedDag(form=listeners.listened(serialized), line=dag.source_line)
                 # Text that cannot be written fails this DAG here, and not the whole report later.
                 described.to_json()
                 self._report.dags.append(described)
@@ -210,7 +208,7 @@ class _Loader:
 
     @contextmanager
     def _recording_warnings(self) -> Iterator[None]:
-        """Not `catch_warnings`, which would undo the filters that the file sets for its tasks."""
+        """This avoids `catch_warnings`, which would undo the filters that the file sets for its tasks."""
         show_as_usual = warnings.showwarning
 
         def show(message: Warning | str, *details: Any, **more: Any) -> None:

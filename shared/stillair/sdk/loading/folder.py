@@ -28,14 +28,14 @@ _AIRFLOW_HOMES = re.compile(r"^/(usr/local|opt)/airflow/")
 class Folder:
     root: Path = field(default_factory=Path)
     settings: FolderSettings = field(default_factory=FolderSettings)
-    # By major version of Airflow, the first thing in the file or its imports that is written for that one.
+    # For Airflow 2 and for 3, the first sign that the file or a module that it imports is written for it.
     signs: dict[int, str] = field(default_factory=dict)
     # Where a test or a script finds the plugins, since it reads a repository and not a bundle.
     unbundled_plugins: Path | None = None
-    # By module, what the plugins add under `airflow`. None until they are loaded.
+    # The names that plugins add to each module of `airflow`. This is None until they are loaded.
     from_plugins: dict[str, dict[str, object]] | None = None
     plugins_with_links: list[Any] = field(default_factory=list)
-    # The cluster policies by name, None until they are loaded; and each listener with its hooks.
+    # The cluster policies by name (None until they are loaded), and each listener with its hooks.
     policies: dict[str, list[Callable[..., Any]]] | None = None
     listeners: list[tuple[object, dict[str, Callable[..., Any]]]] = field(default_factory=list)
 
@@ -52,7 +52,7 @@ def options() -> DagOptions:
 
 
 def default_zone() -> pendulum.Timezone:
-    """Of a time that names none."""
+    """Returns the zone that is assumed for a time that names none."""
     return pendulum.timezone(options().default_timezone or "UTC")
 
 
@@ -62,7 +62,7 @@ def enter(root: Path) -> None:
     if settings.takes_stacks_options:
         settings.options = of_stack(os.environ)
     vars(current).update(vars(Folder(root, settings)))
-    # Last, so that a DAG file named like a standard module does not hide it.
+    # These go last, so that a DAG file named like a standard module does not hide it.
     sys.path += [path for path in import_paths(root) if path not in sys.path]
     os.environ.setdefault("AIRFLOW_HOME", str(root.parent))
 

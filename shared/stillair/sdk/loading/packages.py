@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from stillair.sdk.authoring import scope
 
-# Code that only hands on a request for a name.
+# These modules only pass on a request for a name, so they are never to blame for it.
 _GO_BETWEENS = ("importlib", "enum", "pkgutil", "stillair", "airflow.providers.common.compat._compat_utils")
 _LOOK_UPS = ("__getattr__", "__getattribute__", "fetch")
 
@@ -35,7 +35,7 @@ class Package(NamedTuple):
 
 def package_of(frame: FrameType) -> Package | None:
     file = frame.f_code.co_filename
-    # Spares each try a listing of the DAG file's folder.
+    # The DAG file is in no package, and looking would cost each try a listing of its folder.
     return None if scope.is_loading(file) else _package_with(frame.f_globals.get("__name__", ""), file)
 
 
@@ -47,11 +47,11 @@ def _package_with(module: str, file: str) -> Package | None:
         return None
     site = path.parents[depth]
     entry = f"\n{path.relative_to(site).as_posix()},"
-    # Most likely first, since there may be hundreds.
+    # The likeliest package is read first, since there may be hundreds.
     records = sorted(site.glob("*.dist-info/RECORD"), key=lambda each: _likeness(each, parts), reverse=True)
     for record in records:
         if entry in "\n" + record.read_text(encoding="utf-8"):
-            # Slow to import, and few tasks need it.
+            # This is slow to import, and few tasks need it.
             from importlib.metadata import Distribution
 
             found = Distribution.at(record.parent)
@@ -65,7 +65,7 @@ def _likeness(record: Path, parts: list[str]) -> int:
 
 
 def asking(frames: Iterable[FrameType]) -> FrameType | None:
-    """Of the frames, the innermost first, the one whose code named the thing."""
+    """Returns the frame whose code asked for the name. `frames` has the innermost first."""
     return next((frame for frame in frames if not _is_go_between(frame)), None)
 
 

@@ -26,7 +26,7 @@ class DialectInfo(NamedTuple):
 
 @cache
 def _installed() -> dict[str, ProviderInfo]:
-    # Slow to import, and few tasks need it.
+    # This is slow to import, and few tasks need it.
     from importlib.metadata import entry_points
 
     found = {}
@@ -63,11 +63,11 @@ class ProvidersManager:
 
     @property
     def queue_class_names(self) -> list[str]:
-        """Those that `MessageQueueTrigger` chooses among."""
+        """The classes that `MessageQueueTrigger` chooses among."""
         return sorted(name for info in _installed().values() for name in info.data.get("queues", []))
 
     def initialize_providers_queues(self) -> None:
-        """They are found when they are asked for."""
+        """There is nothing to do, since the queues are found when they are asked for."""
 
 
 def hook_class_for(conn_type: str) -> Any:
@@ -76,7 +76,7 @@ def hook_class_for(conn_type: str) -> Any:
 
 
 def default_option(section: str, key: str) -> str | None:
-    """Of an option of `conf` that a provider declares."""
+    """Returns the default of an option of `conf` that a provider declares."""
     sections = (info.data.get("config", {}).get(section, {}) for info in _installed().values())
     return next(
         (each["options"][key]["default"] for each in sections if key in each.get("options", ())), None

@@ -52,7 +52,7 @@ from stillair.sdk.operators.extra_links import links_of
 from stillair.sdk.operators.python import EmptyOperator
 from stillair.sdk.scheduling.deadlines import serialized_deadlines
 from stillair.sdk.scheduling.run_arguments import Bounds, scheduling_fields, stored_run_types
-from stillair.sdk.watchers.serializing import watcher_forms
+from stillair.sdk.watchers.serializing import serialized_watchers
 
 Result = TypeVar("Result")
 
@@ -71,19 +71,19 @@ def form_of(dag: DAG) -> SerializedDag:
                 "file's folder, or name its folder in `beside` under [dags] in stillair.toml."
             )
             warn_ignored(message, dag.dag_id, dag.source_line)
-    timetable, assets = _timetable_form(dag), _asset_schedule(dag)
+    timetable, assets = _serialized_timetable(dag), _asset_schedule(dag)
     start, end = _bounds(dag, is_catching_up=bool(timetable and dag.catchup))
     ordered = in_order(dag)
     _for_each(ordered, _check)
     reach = Reach(ordered)
     return SerializedDag(
         dag_id=dag.dag_id,
-        tasks=_for_each(ordered, lambda task: _task_form(task, reach, (start, end))),
+        tasks=_for_each(ordered, lambda task: _serialized_task(task, reach, (start, end))),
         description=dag.description and limits.shorten(dag.description),
         tags=sorted(dag.tags),
         timetable=timetable,
         assets=assets,
-        **watcher_forms(dag),
+        **serialized_watchers(dag),
         **_partition_settings(dag),
         partitioned_at_runtime=isinstance(dag.timetable, PartitionedAtRuntime),
         start_date=start,
@@ -139,7 +139,7 @@ def _zone_name(dag: DAG) -> str:
     return name or ("UTC" if offset == "+00:00" else offset)
 
 
-def _timetable_form(dag: DAG) -> JsonObject | None:
+def _serialized_timetable(dag: DAG) -> JsonObject | None:
     timetable = dag.clock_timetable
     if timetable is None:
         return None
@@ -151,7 +151,7 @@ def _timetable_form(dag: DAG) -> JsonObject | None:
 
 def _asset_schedule(dag: DAG) -> AssetSchedule | None:
     if isinstance(dag.timetable, PartitionedAssetTimetable):
-        schedule = dag.timetable.to_serialized(_mapper_form)
+        schedule = dag.timetable.to_serialized(_serialized_mapper)
     elif isinstance(dag.timetable, AssetTriggeredTimetable):
         schedule = AssetSchedule(condition=dag.timetable.asset_condition.to_condition())
     else:
@@ -176,11 +176,11 @@ def _partition_settings(dag: DAG) -> dict[str, Any]:
     return {"partition_deadline": deadline, "refresh_seconds": timetable.refresh_seconds}
 
 
-def _mapper_form(mapper: partitions.PartitionMapper) -> JsonObject:
-    form = partitions.to_form(mapper)
+def _serialized_mapper(mapper: partitions.PartitionMapper) -> JsonObject:
+    serialized = partitions.to_form(mapper)
     if reason := partitions.refusal(mapper):
         raise DefinitionError(reason)
-    return form
+    return serialized
 
 
 def _params(dag: DAG, is_scheduled: bool) -> dict[str, SerializedParam]:
@@ -257,7 +257,7 @@ def _retry_policy(task: BaseOperator) -> RetryPolicy:
     return policy
 
 
-def _task_form(task: BaseOperator, reach: Reach, bounds: Bounds) -> SerializedTask:
+def _serialized_task(task: BaseOperator, reach: Reach, bounds: Bounds) -> SerializedTask:
     return SerializedTask(
         task_id=task.task_id,
         operator=task.operator_name,
@@ -295,7 +295,7 @@ def _linked_dag(task: BaseOperator) -> str | None:
 
 
 def _selectors(assets: Iterable[SingleAsset]) -> list[AssetSelector]:
-    # Sorted, since they may have come from a set.
+    # They are sorted, since they may have come from a set.
     return sorted((asset.to_selector() for asset in AssetIndex(assets).members), key=AssetSelector.to_json)
 
 

@@ -40,14 +40,14 @@ _AIRFLOW2_TYPES = {"dataset_triggered": RunType.ASSET_TRIGGERED}
 
 
 class DagRun(metaclass=Model):
-    """What it is not given is read from the stack when it is first asked for. Outside a task it is None."""
+    """An attribute that is not given is read from the stack on first use. Outside a task it is None."""
 
     dag_id: str
     run_id: str
     services: TaskServices
-    # None for a run of another DAG.
+    # This is None for a run of another DAG.
     dag: DAG | None = None
-    # The try that is looking, which knows more of itself than the stack does yet.
+    # The running try stands in for its stored instance, which is not up to date yet.
     own_instance: StoredInstance | None = None
     team_name = None
 
@@ -205,7 +205,7 @@ class DagRun(metaclass=Model):
     def run_before(self, date: datetime | None, state: str | None) -> DagRun | None:
         wanted = RunState(state) if state else None
         if date is None and not self.triggering_events.other_run:
-            # By the stored date, and not the one that `written_for = 2` shows for a run that has none.
+            # This goes by the stored date, not by the one that `written_for = 2` shows for a run with none.
             run = self.services.previous_run(wanted)
         else:
             date = date or self.logical_date
@@ -255,7 +255,7 @@ class DagRun(metaclass=Model):
         execution_start_date: datetime | None = None,
         execution_end_date: datetime | None = None,
     ) -> list[DagRun]:
-        """In order of logical date."""
+        """Returns the runs in order of logical date."""
         if not dag_id:
             raise DefinitionError("A task cannot search the runs of every DAG. Give DagRun.find a dag_id.")
         services, dates = current_services(), logical_date or execution_date
@@ -279,7 +279,7 @@ class DagRun(metaclass=Model):
     update_state = read_only("update_state")
 
     def __getstate__(self) -> dict[str, Any]:
-        """For another process. A DAG holds functions, which may not be pickled."""
+        """The DAG is left out, since it holds functions that may not be pickled."""
         return {name: value for name, value in vars(self).items() if name not in ("dag", "own_instance")}
 
     def __copy__(self) -> DagRun:
@@ -300,7 +300,7 @@ def runs_matching(
     first: datetime | None = None,
     last: datetime | None = None,
 ) -> list[RunSummary]:
-    """It reads by the narrowest filter that is given. With none, that is all of the DAG's runs."""
+    """Reads by the narrowest filter that is given. With no filter, it reads all of the DAG's runs."""
     dates: list[datetime] = [as_time("A logical date", each) for each in as_list(logical_dates)]
     first, last = as_utc_time("The first date", first), as_utc_time("The last date", last)
     ids = as_list(run_ids)
@@ -316,7 +316,7 @@ def runs_matching(
 
 
 def infer_interval(dag: DAG, run: RunFacts) -> None:
-    """Whoever triggered the run could not call a timetable of the user's own."""
+    """Sets a manual run's interval, since whoever triggered it could not call the user's own timetable."""
     timetable = dag.clock_timetable
     if timetable and schedules.is_own(timetable) and run.run_type in _BY_REQUEST and run.logical_date:
         interval = timetable.infer_manual_data_interval(run_after=for_users(run.logical_date))

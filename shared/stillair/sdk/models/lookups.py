@@ -1,4 +1,4 @@
-"""What `ti` can be asked about any DAG. They are static, since providers call them on the class."""
+"""What `ti` can be asked about any DAG. The methods are static, since providers call them on the class."""
 
 from __future__ import annotations
 
@@ -75,7 +75,7 @@ class Lookups:
         logical_dates: Iterable[datetime] | None = None,
         run_ids: Iterable[str] | None = None,
     ) -> dict[str, dict[str, str | None]]:
-        """By run id, then by task id. A mapped instance's index follows its id, after an underscore."""
+        """Returns states by run id and task id. A mapped instance is named as in `load_3`."""
         states: dict[str, dict[str, str | None]] = {}
         for each in _instances(dag_id, map_index, task_ids, task_group_id, logical_dates, run_ids):
             name = each.task_id if each.map_index < 0 else f"{each.task_id}_{each.map_index}"

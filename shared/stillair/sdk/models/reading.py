@@ -30,12 +30,12 @@ READ_ONLY = (
     "end this task, or clear and mark through the REST API or the `stillair` commands."
 )
 
-# By run, instance and key. They outlast a test, as those in Airflow's database do.
+# Unit tests' XComs by run, instance and key. They outlast a test, as those in Airflow's database do.
 _xcoms: dict[tuple[str, str], dict[str, dict[str, bytes]]] = defaultdict(dict)
 
 
 def services_if_any() -> TaskServices | None:
-    """None outside a task, and under a context that a unit test made up."""
+    """Returns None outside a task, and under a context that a unit test made up."""
     from stillair.sdk.execution.context import get_current_context
 
     try:
@@ -70,10 +70,10 @@ def read_only(name: str) -> Any:
 
 
 class NoStack:
-    """In place of a try's services: it has no runs, instances or events, and keeps XComs in the process."""
+    """Stands for a try's services. It has no runs, instances or events, and keeps XComs in the process."""
 
     def _nothing(self, *args: object) -> None:
-        # At the top of a DAG file there is a stack, and "there is none" might be false.
+        # At the top of a DAG file there is a stack, so to answer "none" there could be wrong.
         if installed.backend:
             raise AirflowFailException(ONLY_IN_A_TASK)
 

@@ -64,12 +64,12 @@ class TaskInstanceKey(NamedTuple):
 
 
 class StoredInstance(Lookups, Pulling, metaclass=Model):
-    """As it was when first looked at. As in Airflow 2, `TaskInstance(task, execution_date)` finds one.
+    """A task instance as it was when first read. As in Airflow 2, `TaskInstance(task, date)` finds one.
 
     Outside a task, as in a unit test, that makes one which has yet to run.
     """
 
-    # None where this process has not loaded the task.
+    # This is None if this process has not loaded the task.
     task: BaseOperator = None  # type: ignore[assignment]
     test_mode = False
     # Airflow keeps these for its executors, triggerer and pages.
@@ -241,7 +241,7 @@ class StoredInstance(Lookups, Pulling, metaclass=Model):
 
     def refresh_from_db(self, session: object = None, lock_for_update: bool = False) -> None:
         if isinstance(self.services, NoStack):
-            # It has nothing newer, and raises where a stack might.
+            # There is nothing newer to read, but this raises at the top of a DAG file, where there might be.
             self.services.instance_states(self.dag_id, [self.run_id], [self.task_id])
         elif not self.is_running_here:
             forget(
@@ -291,7 +291,7 @@ class StoredInstance(Lookups, Pulling, metaclass=Model):
     def get_relevant_upstream_map_indexes(
         self, upstream: BaseOperator, ti_count: int | None = None, session: object = None
     ) -> int | None:
-        """Within a mapped group, the same index. None stands for all."""
+        """Returns this instance's index if both tasks are in one mapped group. None means every index."""
         group = self.task.mapped_group
         return self.map_index if group and group is upstream.mapped_group else None
 
@@ -312,7 +312,7 @@ class StoredInstance(Lookups, Pulling, metaclass=Model):
             task_id=self.task_id,
             map_index=self.map_index,
             try_number=self.try_number,
-            # As for a callback, so that the run does not take this for the try that is running.
+            # An ended try is not taken by its run for the one that is running.
             ended_at=now,
             started_at=now,
             run_started_at=now,
@@ -345,7 +345,7 @@ class SourceInstance(StoredInstance):
     """The task instance that emitted an asset event."""
 
     def xcom_pull(self, task_ids: Any = None, *args: Any, **kwargs: Any) -> Any:
-        """With no task named, its own XComs, even if its task is mapped."""
+        """With no task named, this pulls the instance's own XComs, even if its task is mapped."""
         if task_ids is None:
             task_ids, kwargs = self.task_id, {"map_indexes": self.map_index} | kwargs
         return super().xcom_pull(task_ids, *args, **kwargs)

@@ -1,4 +1,4 @@
-"""Gathering the watchers of the assets that a DAG names, for its form."""
+"""Gathering the watchers of the assets that a DAG names, for its serialized DAG."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -28,16 +28,16 @@ def watchers_in(dag: DAG) -> list[tuple[Asset, Any]]:
     return list(distinct.values())
 
 
-def watcher_forms(dag: DAG) -> dict[str, Any]:
-    """The form's two fields."""
+def serialized_watchers(dag: DAG) -> dict[str, Any]:
+    """Returns the serialized DAG's two fields for watchers."""
     objects: dict[str, SerializedS3Watcher] = {}
     triggers: dict[tuple[str, str], SerializedTriggerWatcher] = {}
     for asset, watcher in watchers_in(dag):
         if isinstance(watcher, S3Watcher):
             objects[watcher.to_serialized(asset.name).to_json()] = watcher.to_serialized(asset.name)
         elif isinstance(watcher, AssetWatcher):
-            form = _trigger_form(dag, asset, watcher)
-            if triggers.setdefault((asset.name, watcher.name), form).identity != form.identity:
+            serialized = _serialized_watcher(dag, asset, watcher)
+            if triggers.setdefault((asset.name, watcher.name), serialized).identity != serialized.identity:
                 raise DefinitionError(
                     f"The asset {asset.name!r} has two watchers called {watcher.name!r}. Rename one of them."
                 )
@@ -57,7 +57,7 @@ def watcher_forms(dag: DAG) -> dict[str, Any]:
     }
 
 
-def _trigger_form(dag: DAG, asset: Asset, watcher: AssetWatcher) -> SerializedTriggerWatcher:
+def _serialized_watcher(dag: DAG, asset: Asset, watcher: AssetWatcher) -> SerializedTriggerWatcher:
     subject = f"The watcher {watcher.name!r} of the asset {asset.name!r}"
     try:
         path, arguments = watcher.trigger.serialize()
