@@ -12,8 +12,7 @@ from stillair.engine.states import RunState, RunType
 from stillair.errors import NotFoundError
 from stillair.operations.partitions import descendants
 from stillair.operations.partitions import events as partition_events
-from stillair.operations.partitions.calendar_ranges import zone_label
-from stillair.operations.partitions.calendars import sample_keys
+from stillair.operations.partitions.calendars import sample_keys, zone_label
 from stillair.operations.partitions.descendants import MOST_DESCENDANTS, Descendant, Parent
 from stillair.operations.partitions.events import PartitionEvent
 from stillair.operations.partitions.expired_keys import expired_standings

@@ -1,16 +1,17 @@
 """Reading what is stored about many partitions of a DAG or an asset, by ranges of their keys."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
 from itertools import chain, islice
+from operator import attrgetter
+from typing import Literal
 
 from stillair.engine.partitions.timelines import LATEST
 from stillair.engine.serialized import SerializedDag
 from stillair.events.assets import SerializedAsset
-from stillair.operations.partitions.scattered import read_scattered
 from stillair.operations.partitions.subjects import Subject
 from stillair.records.assets import load_events
 from stillair.records.backfills import LatestRun, latest_key
@@ -21,7 +22,15 @@ from stillair.records.keys import HIGHEST, KEY_PART_BYTES, Kind, part, stamp
 from stillair.records.partitions import Partition
 from stillair.records.runs import Run, run_key
 from stillair.records.staleness import PartitionRef
-from stillair.store.spans import Span, get_many, items_within, listed_orders, listed_within
+from stillair.runtime import PARALLEL_REQUESTS, Runtime
+from stillair.store.spans import (
+    ITEMS_PER_READ_UNIT,
+    Span,
+    get_many,
+    items_within,
+    listed_orders,
+    listed_within,
+)
 from stillair.store.stack import Store
 
 EVERY_KEY: Span = ("", HIGHEST)
@@ -187,3 +196,49 @@ def read_places(store: Store, places: list[PartitionRef]) -> dict[PartitionRef, 
         for place in places
         if (head := found.record(DagHead, dag_key(place.dag_id)))
     }
+
+
+def read_scattered(
+    runtime: Runtime,
+    read: Callable[[Span, int], list[Item]],
+    sort_key: Literal["sk", "gsi2sk"],
+    spans: Iterable[Span],
+    most: int,
+) -> Iterator[Item]:
+    """In order. `read` gives the first so many of one span, and no span gives more than `most`.
+
+    One query takes the spans that lie close together at the start. Each of the rest has its own, so
+    the cost follows the number of spans and not what lies between them.
+    """
+    left, order = _merged(spans), attrgetter(sort_key)
+    if len(left) > 1:
+        budget = ITEMS_PER_READ_UNIT * len(left)
+        found = read((left[0][0], left[-1][1]), budget)
+        reached = order(found[-1]) if len(found) == budget else None
+        whole = [span for span in left if reached is None or span[1] < reached]
+        yield from _within(found, order, whole)
+        left = left[len(whole) :]
+    for at in range(0, len(left), PARALLEL_REQUESTS):
+        for some in runtime.parallel(
+            [partial(read, span, most) for span in left[at : at + PARALLEL_REQUESTS]]
+        ):
+            yield from some
+
+
+def _merged(spans: Iterable[Span]) -> list[Span]:
+    merged: list[Span] = []
+    for low, high in sorted(spans):
+        if merged and low <= merged[-1][1]:
+            merged[-1] = merged[-1][0], max(high, merged[-1][1])
+        else:
+            merged.append((low, high))
+    return merged
+
+
+def _within(items: list[Item], order: Callable[[Item], str], spans: list[Span]) -> Iterator[Item]:
+    at = 0
+    for item in items:
+        while at < len(spans) and spans[at][1] < order(item):
+            at += 1
+        if at < len(spans) and spans[at][0] <= order(item):
+            yield item
