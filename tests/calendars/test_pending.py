@@ -3,7 +3,7 @@
 import pytest
 
 from stillair.errors import LimitError
-from stillair.operations.partitions import pending
+from stillair.operations.partitions import listing
 from stillair.operations.partitions.refreshing import plan_refresh
 from stillair.records.partitions import Partition
 from stillair.records.staleness import PartitionRef
@@ -21,20 +21,20 @@ def listed(found):
 
 def test_one_dags_backlog_hides_no_other_and_is_not_read(archive):
     backlog(archive, day=2, region=1_500, world=3)
-    found = pending.pending_partitions(archive.store)
+    found = listing.pending_partitions(archive.store)
     newest = {"day": range(2), "region": range(1_400, 1_500), "world": range(3)}
     assert listed(found) == [(name, f"{each:04}") for name in newest for each in reversed(newest[name])]
     assert found.is_truncated
     assert archive.items_read < 350
-    assert len(pending.pending_partitions(archive.store, "region").partitions) == 1_000
-    assert not pending.pending_partitions(archive.store, "world").is_truncated
+    assert len(listing.pending_partitions(archive.store, "region").partitions) == 1_000
+    assert not listing.pending_partitions(archive.store, "world").is_truncated
     with pytest.raises(LimitError, match="Name a DAG and some keys"):
         plan_refresh(archive.store, most=300)
 
 
 def test_several_pages_with_no_long_backlog_are_whole(archive):
     backlog(archive, day=70, region=100, world=70)
-    found = pending.pending_partitions(archive.store)
+    found = listing.pending_partitions(archive.store)
     assert (len(set(listed(found))), len(found.partitions), found.is_truncated) == (240, 240, False)
 
 
@@ -43,8 +43,8 @@ def test_a_suspect_is_kept_only_while_it_has_failed_or_is_overdue(archive):
     archive.ran("region", "rerun")
     archive.put(Partition(dag_id="region", partition_key="silent", is_overdue=True))
     suspects = [PartitionRef("region", key) for key in ("failed", "rerun", "silent", "gone")]
-    assert listed(pending.pending_partitions(archive.store)) == []
-    found = pending.pending_partitions(archive.store, also=suspects).partitions
+    assert listed(listing.pending_partitions(archive.store)) == []
+    found = listing.pending_partitions(archive.store, also=suspects).partitions
     assert [(each.partition_key, each.state, each.lacks) for each in found] == [
         ("failed", "failed", []),
         ("silent", "waiting", ["regions"]),

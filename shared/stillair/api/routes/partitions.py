@@ -14,9 +14,14 @@ from stillair.errors import ConflictError
 from stillair.operations.partitions import overruling, refreshing
 from stillair.operations.partitions.calendars import Calendar, read_calendar
 from stillair.operations.partitions.details import PartitionDetail, show_partition
+from stillair.operations.partitions.listing import (
+    Listed,
+    Pending,
+    needing_attention,
+    partitioned_subjects,
+    pending_partitions,
+)
 from stillair.operations.partitions.overruling import Wait
-from stillair.operations.partitions.partitioned import Listed, needing_attention, partitioned_subjects
-from stillair.operations.partitions.pending import Pending, pending_partitions
 from stillair.operations.partitions.refreshing import Rerun
 from stillair.operations.partitions.subjects import Subject, find_subject
 from stillair.store.stack import Store

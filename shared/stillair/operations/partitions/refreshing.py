@@ -9,7 +9,7 @@ from stillair.documents import Document
 from stillair.errors import LimitError, StillairError
 from stillair.limits import PENDING_PARTITIONS
 from stillair.operations.dags.state import read_head
-from stillair.operations.partitions.pending import pending_keys
+from stillair.operations.partitions.listing import pending_keys
 from stillair.operations.partitions.waiting import describe_staleness, read_partition
 from stillair.records.dags import DagHead
 from stillair.records.events import missed_by
