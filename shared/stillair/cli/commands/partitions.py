@@ -29,7 +29,7 @@ from stillair.operations.partitions import overruling, refreshing
 from stillair.operations.partitions.calendars import read_calendar
 from stillair.operations.partitions.details import show_partition
 from stillair.operations.partitions.mapper_previews import preview_key
-from stillair.operations.partitions.standings import Standing
+from stillair.operations.partitions.states import Standing
 from stillair.operations.partitions.subjects import Subject, SubjectKind, find_subject
 from stillair.operations.publishing import checking
 from stillair.operations.publishing.folders import Layout

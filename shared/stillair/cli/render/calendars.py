@@ -26,7 +26,7 @@ from stillair.cli.render.terminal import (
 )
 from stillair.engine.partitions.timelines import Unit
 from stillair.operations.partitions.calendars import Calendar
-from stillair.operations.partitions.standings import Standing, State
+from stillair.operations.partitions.states import Standing, State
 from stillair.partitions.local_time import HOUR, in_zone
 
 NEEDING_ATTENTION = (State.FAILED, State.STALE, State.GIVEN_UP, State.WAITING, State.NEVER_SEEN)

@@ -25,7 +25,7 @@ from stillair.cli.render.terminal import (
 from stillair.operations.partitions.descendants import Descendant
 from stillair.operations.partitions.details import PartitionDetail
 from stillair.operations.partitions.events import PartitionEvent
-from stillair.operations.partitions.standings import State
+from stillair.operations.partitions.states import State
 from stillair.times import as_minute
 
 # Each state has a symbol, an ASCII symbol and a style, in the legend's order. No two differ by colour alone.

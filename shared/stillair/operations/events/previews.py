@@ -7,7 +7,7 @@ from stillair.documents import Document, Payload
 from stillair.events.assets import AssetEvent
 from stillair.events.bodies import EventBody
 from stillair.operations.partitions.records import read_places
-from stillair.operations.partitions.standings import State, standing_of
+from stillair.operations.partitions.states import State, standing_of
 from stillair.records.assets import AssetDirectory
 from stillair.records.dags import DagHead, dag_key
 from stillair.records.events import StoredEvent, event_key

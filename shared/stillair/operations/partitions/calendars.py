@@ -25,9 +25,8 @@ from stillair.engine.partitions.timelines import (
 from stillair.errors import LimitError, StillairError
 from stillair.limits import CALENDAR_PARTITIONS, CALENDAR_SERIES, check_id
 from stillair.operations.dags.dates import bounds_in_zone, label_of
-from stillair.operations.partitions.expired_keys import expired_standings
 from stillair.operations.partitions.records import EVERY_KEY, read_records, some_keys
-from stillair.operations.partitions.standings import Standing, State, judge_for, unseen
+from stillair.operations.partitions.states import Standing, State, expired_standings, judge_for, unseen
 from stillair.operations.partitions.subjects import Subject, SubjectKind, is_partitioned, shape_of
 from stillair.partitions.local_time import in_zone
 from stillair.partitions.temporal import directives

@@ -6,9 +6,8 @@ from functools import partial
 from stillair import partitions
 from stillair.actions.downstream import downstream_of
 from stillair.documents import Document
-from stillair.operations.partitions.expired_keys import keys_fed_by
 from stillair.operations.partitions.records import read_places
-from stillair.operations.partitions.standings import Standing, State, standing_of
+from stillair.operations.partitions.states import Standing, State, keys_fed_by, standing_of
 from stillair.operations.partitions.subjects import Subject
 from stillair.records.events import Delivery
 from stillair.records.keys import Kind

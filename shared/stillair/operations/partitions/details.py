@@ -15,9 +15,8 @@ from stillair.operations.partitions import events as partition_events
 from stillair.operations.partitions.calendars import sample_keys, zone_label
 from stillair.operations.partitions.descendants import MOST_DESCENDANTS, Descendant, Parent
 from stillair.operations.partitions.events import PartitionEvent
-from stillair.operations.partitions.expired_keys import expired_standings
 from stillair.operations.partitions.records import Made, Records, read_records, some_keys
-from stillair.operations.partitions.standings import Standing, State, judge_for, unseen
+from stillair.operations.partitions.states import Standing, State, expired_standings, judge_for, unseen
 from stillair.operations.partitions.subjects import Subject, SubjectKind, shape_of
 from stillair.operations.partitions.waiting import KEYS_SUGGESTED_FROM, describe_contents, describe_staleness
 from stillair.operations.publishing.checking import suggestion

@@ -11,7 +11,7 @@ from stillair.operations.dags.serialized import cached_from_dags
 from stillair.operations.dags.state import all_heads, read_head
 from stillair.operations.events.lineage import lineage_from
 from stillair.operations.partitions.records import Made, read_places
-from stillair.operations.partitions.standings import Standing, State, standing_of
+from stillair.operations.partitions.states import Standing, State, standing_of
 from stillair.operations.partitions.subjects import SubjectKind, is_partitioned
 from stillair.operations.runs.search import recent_failures
 from stillair.records.contents import is_waiting

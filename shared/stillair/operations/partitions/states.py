@@ -1,14 +1,22 @@
 """The one state that a partition is in, and why."""
 
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 
-from stillair.documents import Document, Instant
+from stillair import partitions
+from stillair.documents import Document, Instant, JsonObject
+from stillair.engine.serialized import AssetSchedule, SerializedDag
 from stillair.engine.states import RunState
+from stillair.events.assets import SerializedAsset
 from stillair.operations.partitions.records import Made, Records
 from stillair.operations.partitions.subjects import Subject
 from stillair.operations.partitions.waiting import describe_staleness, why_given_up
+from stillair.partitions import PartitionMapper, UnmappableKeyError
+from stillair.partitions.base import downstream_keys
+from stillair.partitions.placement import DEFAULT_MAX_DOWNSTREAM_KEYS
+from stillair.records.backfills import LatestRun
 from stillair.records.contents import Contents, is_waiting
 from stillair.records.dags import link_owner
 from stillair.records.events import LogEntry
@@ -16,7 +24,10 @@ from stillair.records.items import PASSING_ITEM_LIFE
 from stillair.records.keys import Kind
 from stillair.records.partitions import Partition
 from stillair.records.runs import Run
+from stillair.store.spans import get_many
 from stillair.store.stack import Store
+
+CONSUMERS_ASKED = 3
 
 
 class State(StrEnum):
@@ -156,3 +167,54 @@ def _describe_wait(store: Store, standing: Standing, made: Made, partition: Part
         standing.reason = collection.shortfall(schedule.condition)
     if partition.is_overdue:
         standing.reason += " It is past its deadline."
+
+
+def expired_standings(store: Store, subject: Subject, keys: Collection[str]) -> dict[str, Standing]:
+    """An event outlives the run that took it, so only an expired run can have had one that is gone."""
+    found: dict[str, Standing] = {}
+    for form, mapper in list(_built_in_mappers(subject))[:CONSUMERS_ASKED] if keys else ():
+        assert form.assets
+        needs_each = _needs_each_key(form.assets, mapper, subject.assets[0])
+        unproven = [key for key in keys if key not in found or found[key].state is State.EXPIRED]
+        for key, run in _expired_takers(store, form, partitions.from_form(mapper), unproven):
+            taker = f"{form.dag_id} {run.facts.partition_key}"
+            if needs_each and run.consumed and not run.consumed.missing:
+                state, reason = State.DONE, f"Its events have expired, and {taker} ran with it."
+            else:
+                state, reason = State.EXPIRED, f"Any events have expired, and {taker} could run without it."
+            found[key] = Standing(partition_key=key, state=state, reason=reason)
+    return found
+
+
+def keys_fed_by(mapper: PartitionMapper, key: str) -> list[str]:
+    try:
+        return list(downstream_keys(mapper, key, mapper.max_downstream_keys or DEFAULT_MAX_DOWNSTREAM_KEYS))
+    except UnmappableKeyError:
+        return []
+
+
+def _built_in_mappers(subject: Subject) -> Iterator[tuple[SerializedDag, JsonObject]]:
+    """A fan-out is left out, as it would multiply the keys to be read."""
+    for form in subject.consumers:
+        asset = subject.assets[0]
+        mapper = form.assets and form.assets.mapper_for(asset.name, asset.uri)
+        if mapper and not partitions.holds_user_code(mapper) and mapper["kind"] != "FanOutMapper":
+            yield form, mapper
+
+
+def _needs_each_key(schedule: AssetSchedule, mapper: JsonObject, asset: SerializedAsset) -> bool:
+    is_optional = schedule.condition.holds(lambda each: not each.selects(asset.name, asset.uri, []))
+    is_strict = mapper["kind"] == "IdentityMapper" or mapper.get("wait_policy") == {"kind": "WaitForAll"}
+    return is_strict and not is_optional
+
+
+def _expired_takers(
+    store: Store, dag: SerializedDag, mapper: PartitionMapper, keys: Collection[str]
+) -> Iterator[tuple[str, Run]]:
+    fed = {key: each for key in keys for each in keys_fed_by(mapper, key)[:1]}
+    latest = get_many(store.db, LatestRun, Kind.LATEST, dag.dag_id, fed.values())
+    runs = get_many(store.db, Run, Kind.RUN, dag.dag_id, filter(None, (e.run_id for e in latest.values())))
+    for key, downstream in fed.items():
+        run = runs.get(latest[downstream].run_id or "") if downstream in latest else None
+        if run and run.remains and run.consumed:
+            yield key, run
