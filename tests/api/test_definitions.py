@@ -11,7 +11,7 @@ import yaml
 
 from stillair.actions.installing import Installer
 from stillair.deploy.reading import read_settings
-from stillair.deploy.rendering import stage_resources
+from stillair.deploy.resources.stack import stage_resources
 from stillair.operations.dags import deleting
 from stillair.operations.dags.state import read_head, set_paused
 from stillair.operations.publishing import definitions, proposing, rollback, sources

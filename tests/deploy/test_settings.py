@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from stillair.deploy.cloudformation import parse
+from stillair.deploy.cloudformation import logical_id, parse
 from stillair.deploy.reading import parse_settings, read_settings
-from stillair.deploy.rendering import fill_template, logical_id, stage_resources
-from stillair.deploy.stock import stock_project
+from stillair.deploy.rendering import render_template
+from stillair.deploy.resources.stack import stage_resources
 from stillair.errors import StillairError
 
 HEAD = 'name = "acme"\n[environments.dev]\n'
@@ -83,7 +83,7 @@ def settings_of(text):
 
 
 def template_of(text):
-    return fill_template((stock_project() / "template.yaml").read_text(), settings_of(text))
+    return render_template(settings_of(text))
 
 
 def as_deployed(value, conditions, stack):

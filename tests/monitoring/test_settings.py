@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from stillair.deploy.reading import parse_settings
-from stillair.deploy.rendering import stage_resources
+from stillair.deploy.resources.stack import stage_resources
 from stillair.errors import StillairError
 from stillair.secrets.masking import Masker
 

@@ -1,6 +1,6 @@
 """Two environments of one project, from one build, in one account."""
 
-from stillair.deploy.rendering import logical_id
+from stillair.deploy.cloudformation import logical_id
 
 
 def test_each_stack_has_its_own_variables_secrets_roles_and_runs(account, dev, prod):

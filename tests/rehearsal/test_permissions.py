@@ -6,7 +6,7 @@ import re
 import pytest
 from botocore.exceptions import ClientError
 
-from stillair.deploy.rendering import logical_id
+from stillair.deploy.cloudformation import logical_id
 from tests.rehearsal.provisioning import built_template
 
 HEAVY = logical_id("Tasks", "heavy")

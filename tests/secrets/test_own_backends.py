@@ -8,7 +8,7 @@ import pytest
 
 from stillair.deploy.cloudformation import logical_id
 from stillair.deploy.reading import parse_settings
-from stillair.deploy.rendering import stage_resources
+from stillair.deploy.resources.stack import stage_resources
 from stillair.folders.options import DagOptions
 from stillair.folders.settings import FolderSettings
 from stillair.sdk.connections import backends as asking

@@ -15,7 +15,7 @@ from hashlib import sha256
 from pathlib import Path
 
 from stillair.deploy.reading import check_files_exist, parse_settings, read_settings
-from stillair.deploy.rendering import fill_template, render
+from stillair.deploy.rendering import render, render_template
 from stillair.deploy.settings import Settings
 from stillair.deploy.stock import PACKAGE, SETTINGS_FILE, stock_project
 from stillair.errors import StillairError
@@ -44,9 +44,8 @@ def starter_files(folder: Path) -> Files:
 def made_from_settings(settings: Settings, settings_text: str, settings_file: str = SETTINGS_FILE) -> Files:
     # As `infra/build.py` works it out.
     digest = sha256(json.dumps(tomllib.loads(settings_text)).encode()).hexdigest()[:16]
-    template = (stock_project() / "template.yaml").read_text(encoding="utf-8")
     return {
-        "template.yaml": fill_template(template, settings).encode(),
+        "template.yaml": render_template(settings).encode(),
         "infra/Makefile": render("Makefile", settings=settings, file=settings_file, digest=digest).encode(),
     }
 

@@ -85,7 +85,7 @@ class Template:
     def adopt(self, stage: "Stage") -> None:
         """Take a project's queues, variables and secrets prefix."""
         from stillair.deploy.cloudformation import logical_id
-        from stillair.deploy.rendering import stage_resources
+        from stillair.deploy.resources.stack import stage_resources
 
         default = logical_id("Tasks", DEFAULT_TASK_QUEUE)
         for key in [key for key in self.resources if key.startswith(default)]:
@@ -103,7 +103,7 @@ class Template:
         if not re.fullmatch(TASK_QUEUE_PATTERN, name):
             raise StillairError(f"{name!r} cannot name a queue. Use 1 to 32 letters, digits, '-' or '_'.")
         from stillair.deploy.reading import read_settings
-        from stillair.deploy.rendering import queue_resources
+        from stillair.deploy.resources.queues import queue_resources
         from stillair.deploy.settings import Queue
 
         stage = self._stage or read_settings(stock_project() / "infra" / SETTINGS_FILE).stages["default"]

@@ -4,14 +4,13 @@ An alarm is paid for by the metrics that it reads. `docs/runbook.md` gives the s
 """
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from stillair import names
-from stillair.deploy.cloudformation import logical_id
+from stillair.deploy.cloudformation import STACK, Json, logical_id, ref, resource, sub
 from stillair.deploy.settings import Queue, Stage
 from stillair.limits import OLD_MESSAGE_SECONDS
 
-STACK = "${AWS::StackName}"
 SCHEDULER = "${Scheduler}"
 
 
@@ -71,37 +70,33 @@ class Alarm:
     action: str
     metrics: list[Metric]
     threshold: float = 1
-    # Over the metrics m0, m1 and so on. Without one, the greatest of them counts.
+    # The expression names the metrics m0, m1 and so on. Without one, the greatest of them counts.
     expression: str | None = None
     periods: int = 1
     period_seconds: int = PERIOD_SECONDS
     is_for_silence: bool = False
 
-    @property
-    def name(self) -> str:
-        return f"{STACK}: {self.title}"
-
-    def resource(self) -> dict[str, Any]:
+    def resource(self) -> Json:
         queries = [_query(f"m{at}", metric, self.period_seconds) for at, metric in enumerate(self.metrics)]
         if len(queries) > 1:
-            # Filled, since an alarm on DynamoDB's metrics may keep its state for as long as they are missing.
+            # Gaps are filled, since an alarm on DynamoDB's metrics may keep its state while they are missing.
             filled = ", ".join(f"FILL({each['Id']}, 0)" for each in queries)
             greatest = f"MAX([{filled}])"
             queries.append({"Id": "result", "Label": self.title, "Expression": self.expression or greatest})
         queries[-1]["ReturnData"] = True
-        properties = {
-            "AlarmName": {"Fn::Sub": self.name},
-            "AlarmDescription": {"Fn::Sub": f"{self.meaning} {self.action}"},
-            "Metrics": queries,
-            "ComparisonOperator": "LessThanThreshold"
+        return resource(
+            "AWS::CloudWatch::Alarm",
+            AlarmName=sub(f"{STACK}: {self.title}"),
+            AlarmDescription=sub(f"{self.meaning} {self.action}"),
+            Metrics=queries,
+            ComparisonOperator="LessThanThreshold"
             if self.is_for_silence
             else "GreaterThanOrEqualToThreshold",
-            "Threshold": self.threshold,
-            "EvaluationPeriods": self.periods,
-            "TreatMissingData": "breaching" if self.is_for_silence else "notBreaching",
-            "AlarmActions": [{"Ref": "Topic"}],
-        }
-        return {"Type": "AWS::CloudWatch::Alarm", "Properties": properties}
+            Threshold=self.threshold,
+            EvaluationPeriods=self.periods,
+            TreatMissingData="breaching" if self.is_for_silence else "notBreaching",
+            AlarmActions=[ref("Topic")],
+        )
 
 
 def function_of(name: str, queue: Queue) -> str:
@@ -110,7 +105,7 @@ def function_of(name: str, queue: Queue) -> str:
 
 
 def alarms_of(stage: Stage) -> dict[str, Alarm]:
-    """By logical id."""
+    """The alarms, by logical id."""
     alarms = _of_stack(stage) + [each for item in stage.queues.items() for each in _of_queue(stage, *item)]
     return {logical_id("Alarm", alarm.title): alarm for alarm in alarms}
 
@@ -155,7 +150,7 @@ def _of_stack(stage: Stage) -> list[Alarm]:
             "says what the workers cannot reach.",
             [own("MinutesStalled", "Maximum")],
             threshold=stage.watching.alarms.wait_minutes,
-            # Two surveys, so that one which is late does not end the alarm.
+            # The metric is sent every 5 minutes, and one report that is late must not end the alarm.
             period_seconds=2 * PERIOD_SECONDS,
         ),
         Alarm(
@@ -223,8 +218,8 @@ def _of_queue(stage: Stage, name: str, queue: Queue) -> list[Alarm]:
     ]
 
 
-def _query(query_id: str, metric: Metric, seconds: int) -> dict[str, Any]:
-    dimension = {"Name": metric.dimension, "Value": {"Fn::Sub": metric.value}}
+def _query(query_id: str, metric: Metric, seconds: int) -> Json:
+    dimension = {"Name": metric.dimension, "Value": sub(metric.value)}
     identity = {"Namespace": metric.namespace, "MetricName": metric.name, "Dimensions": [dimension]}
     return {
         "Id": query_id,

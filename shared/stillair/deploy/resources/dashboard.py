@@ -2,12 +2,11 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 from stillair import names
-from stillair.deploy.alarms import (
+from stillair.deploy.cloudformation import STACK, Json, ref, resource, sub
+from stillair.deploy.resources.alarms import (
     SCHEDULER,
-    STACK,
     Metric,
     dead_letters,
     function_of,
@@ -18,7 +17,6 @@ from stillair.deploy.alarms import (
 )
 from stillair.deploy.settings import Queue, Stage
 
-Widget = dict[str, Any]
 REGION = "${AWS::Region}"
 WIDTH, ROWS = 24, 50
 GUIDE = (
@@ -28,7 +26,7 @@ GUIDE = (
 )
 
 
-def dashboard(stage: Stage, alarm_ids: Iterable[str]) -> dict[str, Any]:
+def dashboard(stage: Stage, alarm_ids: Iterable[str]) -> Json:
     alarms = {
         "title": "Alarms",
         "sortBy": "stateUpdatedTimestamp",
@@ -42,11 +40,12 @@ def dashboard(stage: Stage, alarm_ids: Iterable[str]) -> dict[str, Any]:
     ]
     lines = ",\n".join(map(json.dumps, widgets))
     body = f'{{"start": "-PT12H", "widgets": [\n{lines}\n]}}\n'
-    properties = {"DashboardName": {"Ref": "AWS::StackName"}, "DashboardBody": {"Fn::Sub": body}}
-    return {"Type": "AWS::CloudWatch::Dashboard", "Properties": properties}
+    return resource(
+        "AWS::CloudWatch::Dashboard", DashboardName=ref("AWS::StackName"), DashboardBody=sub(body)
+    )
 
 
-def _of_stack() -> list[Widget]:
+def _of_stack() -> list[Json]:
     outcomes = {
         "Tasks failed": own("TasksFailed"),
         "Deadlines missed": own("DeadlinesMissed"),
@@ -77,17 +76,17 @@ def _of_stack() -> list[Widget]:
             'action = "run_finished" and state = "failed"',
             "dag_id, run_id, partition_key, error",
         ),
-        _surveyed("What is late?", "late", "dag_id, run_id", "partition_key minutes_late reason"),
-        _surveyed(
+        _last_seen("What is late?", "late", "dag_id, run_id", "partition_key minutes_late reason"),
+        _last_seen(
             "Which queue is backed up?",
             "queue_busy",
             "queue",
             "running queued minutes reason dag_id task_id map_index partition_key run_id try_number",
         ),
-        _surveyed(
+        _last_seen(
             "Which pool is backed up?", "limit_busy", "gate", "slots used waiting_runs held_by next_in_line"
         ),
-        _surveyed("Which partitions wait?", "partition_waiting", "dag_id, partition_key", "reason"),
+        _last_seen("Which partitions wait?", "partition_waiting", "dag_id, partition_key", "reason"),
         _newest(
             "What was rejected?",
             'action = "event_rejected"',
@@ -109,7 +108,7 @@ def _of_stack() -> list[Widget]:
     ]
 
 
-def _of_queue(name: str, queue: Queue) -> list[Widget]:
+def _of_queue(name: str, queue: Queue) -> list[Json]:
     sqs, function = names.task_queue(name), function_of(name, queue)
     backlog = {"Waiting": waiting(sqs), "Dead": dead_letters(sqs)}
     trouble = {
@@ -133,18 +132,18 @@ def _of_queue(name: str, queue: Queue) -> list[Widget]:
     ]
 
 
-def _graph(title: str, lines: Mapping[str, Metric]) -> Widget:
+def _graph(title: str, lines: Mapping[str, Metric]) -> Json:
     drawn = [[*metric[:-1], {"stat": metric.statistic, "label": label}] for label, metric in lines.items()]
     axis = {"left": {"min": 0}}
     return _widget("metric", WIDTH // 3, 6, title=title, region=REGION, period=300, metrics=drawn, yAxis=axis)
 
 
-def _newest(title: str, condition: str, columns: str) -> Widget:
+def _newest(title: str, condition: str, columns: str) -> Json:
     return _table(title, f"filter {condition} | sort @timestamp desc | display @timestamp, {columns}")
 
 
-def _surveyed(title: str, action: str, subject: str, columns: str) -> Widget:
-    """Each subject as it was last seen."""
+def _last_seen(title: str, action: str, subject: str, columns: str) -> Json:
+    """A table with each subject's latest line in the scheduler's five-minute status report."""
     stats = f"stats max(@timestamp) as seen, {_latest(columns)} by {subject}"
     return _table(title, f'filter action = "{action}" | {stats} | sort seen desc')
 
@@ -156,12 +155,12 @@ def _latest(columns: str) -> str:
 
 def _table(
     title: str, query: str, width: int = WIDTH, group: str = names.SCHEDULER_LOG, view: str = "table"
-) -> Widget:
+) -> Json:
     limit = f" | limit {ROWS}" if view == "table" else ""
     source = f"SOURCE '/stillair/{STACK}/{group}' | {query}{limit}"
     return _widget("log", width, 6, title=title, region=REGION, view=view, query=source)
 
 
-def _widget(kind: str, width: int, height: int, **properties: object) -> Widget:
+def _widget(kind: str, width: int, height: int, **properties: object) -> Json:
     """With no position, CloudWatch puts each in the next place that is free."""
     return {"type": kind, "width": width, "height": height, "properties": properties}

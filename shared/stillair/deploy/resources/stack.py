@@ -1,0 +1,239 @@
+"""What a stack has once: its events queue, scheduler role, notifier, API and policies for people."""
+
+from collections.abc import Iterator, Sequence
+
+from stillair import names
+from stillair.api import rights
+from stillair.deploy.cloudformation import STACK, Json, arn, arn_of, get_att, ref, resource, sub
+from stillair.deploy.resources import permissions as may
+from stillair.deploy.resources.alarms import alarms_of
+from stillair.deploy.resources.dashboard import dashboard
+from stillair.deploy.resources.permissions import allow, document, role
+from stillair.deploy.resources.queues import (
+    function,
+    log_group,
+    queue_resources,
+    queue_with_dead_letters,
+    sqs_queue,
+    trigger,
+)
+from stillair.deploy.settings import Senders, Stage
+from stillair.engine.monitoring import TOPIC
+
+
+def stage_resources(stage: Stage) -> Json:
+    """All that follows from one environment's settings."""
+    resources = {
+        "EventsQueue": _events_queue(stage),
+        "EventsQueuePolicy": _events_queue_policy(stage.senders),
+        "SchedulerRole": _scheduler_role(),
+        **_notifier(stage),
+        **_api(stage),
+        **_peoples_policies(stage),
+    }
+    for name, queue in stage.queues.items():
+        resources |= queue_resources(stage, name, queue)
+    alarms = alarms_of(stage)
+    resources |= {key: alarm.resource() for key, alarm in alarms.items()}
+    return resources | {"Dashboard": dashboard(stage, alarms)}
+
+
+def _events_queue(stage: Stage) -> Json:
+    tags = {
+        names.BUCKET_TAG: ref("Bucket"),
+        names.PAUSE_NEW_DAGS_TAG: ref("PauseNewDags"),
+        names.SECRETS_PREFIX_TAG: stage.secrets_prefix,
+        names.HAS_ROUTES_TAG: "true" if stage.routes else "false",
+        names.SENDS_EMAIL_TAG: "true" if stage.watching.email_from else "false",
+        names.API_URL_TAG: get_att("HttpApi.ApiEndpoint"),
+    }
+    return sqs_queue(
+        names.EVENTS_QUEUE,
+        VisibilityTimeout=360,
+        # That is 30 hours of tries. Unlike the stack's own messages, nothing else would bring an event back.
+        RedrivePolicy={"deadLetterTargetArn": arn_of("EventsDeadLetters"), "maxReceiveCount": 300},
+        Tags=[{"Key": key, "Value": value} for key, value in tags.items()],
+    )
+
+
+def _events_queue_policy(senders: Senders) -> Json:
+    def sending(principal: object, effect: str = "Allow", **conditions: Json) -> Json:
+        statement = {"Effect": effect, "Principal": principal, "Action": "sqs:SendMessage"}
+        return (
+            statement
+            | {"Resource": arn_of("EventsQueue")}
+            | ({"Condition": conditions} if conditions else {})
+        )
+
+    unencrypted = {"aws:SecureTransport": "false", "aws:PrincipalIsAWSService": "false"}
+    statements = [sending("*", "Deny", Bool=unencrypted)]
+    if senders.accounts:
+        statements.append(sending({"AWS": senders.accounts}))
+    for account, _, bucket in (each.rpartition("/") for each in senders.buckets):
+        source = {"aws:SourceArn": sub(f"arn:${{AWS::Partition}}:s3:::{bucket}")}
+        # A bucket's ARN names no account, so without this whoever made the bucket anew could send.
+        owner = {"aws:SourceAccount": account or ref("AWS::AccountId")}
+        statements.append(sending({"Service": "s3.amazonaws.com"}, ArnEquals=source, StringEquals=owner))
+    for service, arns in {"sns.amazonaws.com": senders.topics, "events.amazonaws.com": senders.rules}.items():
+        if arns:
+            statements.append(sending({"Service": service}, ArnEquals={"aws:SourceArn": arns}))
+    return resource("AWS::SQS::QueuePolicy", Queues=[ref("EventsQueue")], PolicyDocument=document(statements))
+
+
+def _scheduler_role() -> Json:
+    """The role that SAM would make could read every queue in the account."""
+    statements = [
+        *may.READ_STATE,
+        *may.write_state(may.TABLES, ["runs/", "events/", "evaluations/", "values/"]),
+        # The scheduler records the DAGs that it pauses.
+        may.ADD_TO_AUDIT_LOG,
+        allow(may.RECEIVING, [arn_of("EventsQueue"), arn_of("WakeQueue")]),
+        # For a DAG that is sent or parsed again, it checks the queues and whether the stack sends email.
+        allow(may.FINDING_QUEUES, [arn_of("EventsQueue"), may.TASK_QUEUES]),
+        allow("sqs:SendMessage*", [arn_of("AlertsQueue"), may.TASK_QUEUES]),
+        may.write_log("SchedulerLogs"),
+    ]
+    return role("scheduler", statements)
+
+
+def _notifier(stage: Stage) -> Json:
+    alarms = stage.watching.alarms
+    subscribers = [{"Protocol": "email", "Endpoint": address} for address in alarms.emails]
+    subscribers += [{"Protocol": "sms", "Endpoint": number} for number in alarms.phones]
+    variables = {
+        "STILLAIR_MONITORING": get_att("MonitoringSettings.Value"),
+        "STILLAIR_SECRETS_PREFIX": stage.secrets_prefix,
+        "STILLAIR_TOPIC": ref("Topic"),
+    }
+    return {
+        # The parameter only carries the settings to the two functions that need them.
+        "MonitoringSettings": resource(
+            "AWS::SSM::Parameter",
+            Type="String",
+            Description="Alert channels and deadlines. Change them in stillair.toml.",
+            Value=stage.watching.monitoring_text,
+        ),
+        # The topic is not encrypted, since CloudWatch cannot publish to one that has the AWS-managed key.
+        "Topic": resource(
+            "AWS::SNS::Topic", TopicName=sub(f"{STACK}-{names.TOPIC}"), Subscription=subscribers or None
+        ),
+        **queue_with_dead_letters("Alerts", names.ALERTS_QUEUE, visibility=360),
+        "NotifierLogs": log_group("notifier"),
+        "NotifierRole": role("notifier", list(_notifier_statements(stage))),
+        "Notifier": function(
+            "Notifier", "notifier", 512, 60, variables, Alerts=trigger("AlertsQueue", concurrency=4)
+        ),
+    }
+
+
+def _notifier_statements(stage: Stage) -> Iterator[Json]:
+    watching = stage.watching
+    channels = watching.monitoring.channels.values()
+    yield allow(
+        ["dynamodb:BatchGetItem", "dynamodb:DeleteItem", "dynamodb:UpdateItem"], arn_of("PartitionsTable")
+    )
+    yield from may.consume("AlertsQueue", "NotifierLogs")
+    yield allow("sqs:SendMessage*", arn_of("AlertsQueue"))
+    topics = dict.fromkeys(each.to[0] for each in channels if each.service == "sns" and each.to[0] != TOPIC)
+    yield allow("sns:Publish", [ref("Topic"), *topics])
+    if watching.email_from:
+        # Every identity is allowed, since in SES's sandbox each recipient is checked too.
+        identities = [arn("ses", "identity/*"), arn("ses", "configuration-set/*")]
+        sender = {"StringEquals": {"ses:FromAddress": watching.email_from}}
+        yield allow("ses:SendEmail", identities, Condition=sender)
+    conn_ids = [each.to[0] for each in channels if each.service not in ("sns", "email")]
+    if watching.lineage:
+        conn_ids.append(watching.lineage.connection)
+        yield allow("s3:GetObject", may.in_bucket("evaluations/"))
+    if paths := [f"{stage.secrets_prefix}/connections/{conn_id}" for conn_id in dict.fromkeys(conn_ids)]:
+        # A secret's ARN ends in six characters of its own. An absent one must answer "absent", not "denied".
+        secrets = [arn("secretsmanager", f"secret:{path}{end}") for path in paths for end in ("-??????", "")]
+        yield allow("secretsmanager:GetSecretValue", secrets)
+        yield allow("ssm:GetParameter", [arn("ssm", f"parameter/{path}") for path in paths])
+
+
+def _api(stage: Stage) -> Json:
+    variables = {
+        "STILLAIR_RUN_RETENTION_DAYS": ref("RunRetentionDays"),
+        "STILLAIR_EVENT_RETENTION_DAYS": ref("EventRetentionDays"),
+        "STILLAIR_SECRETS_PREFIX": stage.secrets_prefix,
+        **({"STILLAIR_ROUTES": stage.routes_for_api} if stage.routes_for_api else {}),
+    }
+    return {
+        # SAM's own HttpApi would depend on the function, and the events queue's tag could then not name it.
+        "HttpApi": resource("AWS::ApiGatewayV2::Api", Name=ref("AWS::StackName"), ProtocolType="HTTP"),
+        "HttpApiStage": resource(
+            "AWS::ApiGatewayV2::Stage",
+            ApiId=ref("HttpApi"),
+            StageName="$default",
+            AutoDeploy=True,
+            # A script in a loop must not take all of the account's Lambda concurrency, or run up a bill.
+            DefaultRouteSettings={"ThrottlingRateLimit": 50, "ThrottlingBurstLimit": 100},
+        ),
+        "HttpApiIntegration": resource(
+            "AWS::ApiGatewayV2::Integration",
+            ApiId=ref("HttpApi"),
+            IntegrationType="AWS_PROXY",
+            IntegrationUri=arn_of("Api"),
+            PayloadFormatVersion="2.0",
+        ),
+        "HttpApiRoute": resource(
+            "AWS::ApiGatewayV2::Route",
+            ApiId=ref("HttpApi"),
+            RouteKey="ANY /{proxy+}",
+            AuthorizationType="AWS_IAM",
+            Target=sub("integrations/${HttpApiIntegration}"),
+        ),
+        "HttpApiPermission": resource(
+            "AWS::Lambda::Permission",
+            Action="lambda:InvokeFunction",
+            FunctionName=ref("Api"),
+            Principal="apigateway.amazonaws.com",
+            SourceArn=arn("execute-api", "${HttpApi}/*"),
+        ),
+        "ApiLogs": log_group("api"),
+        "ApiRole": role(
+            "api", [may.FIND_STACK, *may.operate(stage, ["variables"]), may.write_log("ApiLogs")]
+        ),
+        # A person waits for each cold start, so it has a whole vCPU. API Gateway gives up at 30 s.
+        "Api": function("Api", "api", 1769, 29, variables),
+    }
+
+
+def _peoples_policies(stage: Stage) -> Json:
+    def policy(description: str, *statements: Json) -> Json:
+        whole = document([may.FIND_STACK, *statements])
+        return resource("AWS::IAM::ManagedPolicy", Description=description, PolicyDocument=whole)
+
+    def call_api(routes: Sequence[str]) -> Json:
+        return allow("execute-api:Invoke", [arn("execute-api", f"${{HttpApi}}/$default/{r}") for r in routes])
+
+    return {
+        "ProducerPolicy": policy("Send asset events", may.SEND_EVENTS),
+        # A viewer has only the API, which hides secrets that the tables, the bucket and the logs may hold.
+        "ViewerPolicy": policy("See DAGs, runs, events, XComs and logs", call_api(rights.VIEWER)),
+        "ReaderPolicy": policy(
+            "Run the commands that only read, and read all that is stored, unmasked",
+            *may.SEE_HEALTH,
+            *may.READ_STATE,
+            may.READ_LOGS,
+            call_api(rights.VIEWER),
+        ),
+        "PublisherPolicy": policy(
+            "Publish, pause and roll back DAGs, and read the secrets that their files load",
+            *may.READ_STATE,
+            # A partition deadline, and the replay of what a paused DAG missed, are in the partitions table.
+            *may.write_state(["Dags", "Partitions"], ["bundles/", "values/", "evaluations/"]),
+            may.ADD_TO_AUDIT_LOG,
+            may.FIND_TASK_QUEUES,
+            *may.use_secrets(stage),
+            *may.use_secrets_backends(stage),
+            call_api(rights.PUBLISHER),
+        ),
+        "OperatorPolicy": policy(
+            "Do all that the commands can",
+            *may.operate(stage, may.SECRET_KINDS),
+            *may.use_secrets_backends(stage),
+            call_api(rights.OPERATOR),
+        ),
+    }
