@@ -4,7 +4,7 @@ import pytest
 
 from stillair.errors import LimitError
 from stillair.operations.partitions import listing
-from stillair.operations.partitions.refreshing import plan_refresh
+from stillair.operations.partitions.by_hand import plan_refresh
 from stillair.records.partitions import Partition
 from stillair.records.staleness import PartitionRef
 

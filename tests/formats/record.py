@@ -23,7 +23,7 @@ from stillair.operations.cutover.backlog import Owed
 from stillair.operations.cutover.moves import MovedHead
 from stillair.operations.events import events, replaying
 from stillair.operations.events.watchers import list_watchers
-from stillair.operations.partitions import overruling, refreshing
+from stillair.operations.partitions import by_hand
 from stillair.operations.publishing.checking import check
 from stillair.operations.publishing.folders import Layout
 from stillair.operations.publishing.proposing import Sending, send_definition
@@ -78,7 +78,7 @@ def finish_some_work(lab):
     lab.send("dismissed")
     events.dismiss(lab.store, [each for each in lab.rejected() if each.asset == "dismissed"])
     lab.send("months", "2025-07")
-    overruling.drop(lab.store, overruling.plan_dropping(lab.store, "rollup", "2025-Q3"))
+    by_hand.drop(lab.store, by_hand.plan_dropping(lab.store, "rollup", "2025-Q3"))
     lab.send("unknown")
     lab.send("halves", "left", "right", "left")
     assert lab.run("guarded", lab.stack.clock.now()).state == "success"
@@ -173,7 +173,7 @@ def stop_more_midway(lab):
     store.db.commit(
         Rejudge(dag_id="rollup", changed_at=store.runtime.now(), due_at=store.runtime.now()).save()
     )
-    refreshing.start_refresh(store, refreshing.plan_refresh(store))
+    by_hand.start_refresh(store, by_hand.plan_refresh(store))
     replaying.replay(store, "rollup", [each.id for each in lab.rejected() if each.dag_id])
     send_definition(store, Sending("sent", json.dumps(definition("second")).encode(), True, False, "arn"), 0)
     record_failures(store, {"a message": ValueError("no good")})

@@ -8,7 +8,7 @@ from stillair.engine.states import RunState, TaskState
 from stillair.errors import StillairError
 from stillair.operations.dags import state as dags
 from stillair.operations.events import replaying
-from stillair.operations.partitions import overruling, refreshing
+from stillair.operations.partitions import by_hand
 from stillair.operations.publishing import publishing
 from stillair.operations.runs import backfills, marking
 from stillair.operations.runs.amending import apply_plans
@@ -72,12 +72,12 @@ class Operator:
         self.command(f"replay {dag_id}", replay)
 
     def refresh(self):
-        self.command("refresh", lambda store: refreshing.start_refresh(store, refreshing.plan_refresh(store)))
+        self.command("refresh", lambda store: by_hand.start_refresh(store, by_hand.plan_refresh(store)))
 
     def overrule(self, how, dag_id, key):
-        plan = {"fire": overruling.plan_firing, "drop": overruling.plan_dropping}[how]
+        plan = {"fire": by_hand.plan_firing, "drop": by_hand.plan_dropping}[how]
         self.command(
-            f"{how} {dag_id} {key}", lambda store: getattr(overruling, how)(store, plan(store, dag_id, key))
+            f"{how} {dag_id} {key}", lambda store: getattr(by_hand, how)(store, plan(store, dag_id, key))
         )
 
     def hold(self, seconds):

@@ -8,7 +8,7 @@ from stillair import PartitionDeadline, PartitionedAssetTimetable
 from stillair.errors import DefinitionError
 from stillair.operations.dags import state as dags
 from stillair.operations.doctor import examine
-from stillair.operations.partitions import overruling
+from stillair.operations.partitions import by_hand
 from stillair.operations.stack.connecting import Connection
 from stillair.sdk.assets.assets import Asset
 from tests.harness import stillair
@@ -48,7 +48,7 @@ def go_to(lab, day, hour, minute=0):
 
 def fire(lab, dag_id, key):
     """By the stack's clock: the command would date the run today, and all deadlines till then would pass."""
-    overruling.fire(lab.store, overruling.plan_firing(lab.store, dag_id, key))
+    by_hand.fire(lab.store, by_hand.plan_firing(lab.store, dag_id, key))
     lab.settle()
 
 

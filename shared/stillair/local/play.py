@@ -23,7 +23,7 @@ from stillair.local.stack import LocalStack
 from stillair.operations.dags.state import trigger
 from stillair.operations.events.events import RejectedView, rejected_events, send_event
 from stillair.operations.events.lineage import ignored_assets
-from stillair.operations.partitions.refreshing import Rerun, plan_refresh
+from stillair.operations.partitions.by_hand import Rerun, plan_refresh
 from stillair.operations.partitions.waiting import WaitingView, waiting_partitions
 from stillair.operations.publishing.checking import Checked, suggestion
 from stillair.operations.publishing.publishing import Options, Publication, publish

@@ -11,7 +11,8 @@ from stillair.api.routing import OWN, Routes, ThisCall
 from stillair.api.shapes import Body, Id, MaybeId, QueryId, Reply
 from stillair.engine.tries import RunFacts
 from stillair.errors import ConflictError
-from stillair.operations.partitions import overruling, refreshing
+from stillair.operations.partitions import by_hand
+from stillair.operations.partitions.by_hand import Rerun, Wait
 from stillair.operations.partitions.calendars import Calendar, read_calendar
 from stillair.operations.partitions.details import PartitionDetail, show_partition
 from stillair.operations.partitions.listing import (
@@ -21,8 +22,6 @@ from stillair.operations.partitions.listing import (
     partitioned_subjects,
     pending_partitions,
 )
-from stillair.operations.partitions.overruling import Wait
-from stillair.operations.partitions.refreshing import Rerun
 from stillair.operations.partitions.subjects import Subject, find_subject
 from stillair.store.stack import Store
 
@@ -108,18 +107,18 @@ def refresh_partitions(call: ThisCall, body: RefreshBody) -> RefreshResponse:
     if body.partition_keys and body.dag_id is None:
         raise FieldError(("body", "dag_id"), "Say whose partitions these keys are.")
     keys = body.partition_keys or ()
-    plan = refreshing.plan_refresh(call.store, body.dag_id, keys, limits.REFRESHED_PER_REQUEST)
+    plan = by_hand.plan_refresh(call.store, body.dag_id, keys, limits.REFRESHED_PER_REQUEST)
     if not body.dry_run:
         call.facts["partitions"] = len(plan)
-        refreshing.start_refresh(call.store, plan)
+        by_hand.start_refresh(call.store, plan)
     return RefreshResponse(dry_run=body.dry_run, partitions=plan)
 
 
 @routes.post("/partitions/fire")
 def fire_partition(call: ThisCall, body: OverruleBody) -> FireResponse:
     """Run a partition that waits, or was given up, with what has come"""
-    wait = _as_shown(overruling.plan_firing(call.store, body.dag_id, body.partition_key), body)
-    run = None if body.dry_run else overruling.fire(call.store, wait)
+    wait = _as_shown(by_hand.plan_firing(call.store, body.dag_id, body.partition_key), body)
+    run = None if body.dry_run else by_hand.fire(call.store, wait)
     call.facts["run_id"] = run.run_id if run else None
     return FireResponse(dry_run=body.dry_run, run=run, **wait.model_dump())
 
@@ -130,9 +129,9 @@ def drop_partition(call: ThisCall, body: OverruleBody) -> DropResponse:
 
     One that has run is taken as it is, and is no longer stale.
     """
-    wait = _as_shown(overruling.plan_dropping(call.store, body.dag_id, body.partition_key), body)
+    wait = _as_shown(by_hand.plan_dropping(call.store, body.dag_id, body.partition_key), body)
     if not body.dry_run:
-        overruling.drop(call.store, wait)
+        by_hand.drop(call.store, wait)
     return DropResponse(dry_run=body.dry_run, **wait.model_dump())
 
 

@@ -25,7 +25,7 @@ from stillair.cli.render.terminal import counted, print_json, print_table, say
 from stillair.cli.stages import choose_stage, find_stages
 from stillair.deploy.layouts import on_stage
 from stillair.errors import NotFoundError
-from stillair.operations.partitions import overruling, refreshing
+from stillair.operations.partitions import by_hand
 from stillair.operations.partitions.calendars import read_calendar
 from stillair.operations.partitions.details import show_partition
 from stillair.operations.partitions.mapper_previews import preview_key
@@ -179,13 +179,13 @@ def refresh(
 
     Stale partitions that are upstream or downstream of the chosen ones run too.
     """
-    plan = refreshing.plan_refresh(connection.store, dag_id, keys)
+    plan = by_hand.plan_refresh(connection.store, dag_id, keys)
     if not (as_json and (dry_run or yes)):
         rows = ((each.step, each.dag_id, each.partition_key, each.reason, each.note) for each in plan)
         print_table("To run again", ("Step", "DAG", "Partition key", "Why", "Note"), rows, stderr=as_json)
     if plan and not dry_run:
         confirm(f"Refresh {counted(len(plan), 'partition')}?", yes)
-        refreshing.start_refresh(connection.store, plan)
+        by_hand.start_refresh(connection.store, plan)
     if as_json:
         print_json({"dry_run": dry_run, "partitions": plan})
     elif plan and not dry_run:
@@ -203,10 +203,10 @@ def fire(connection: Connection, dag_id: str, key: str | None, yes: bool, as_jso
 
     Leave the key out for a DAG that is not partitioned.
     """
-    wait = overruling.plan_firing(connection.store, dag_id, key)
+    wait = by_hand.plan_firing(connection.store, dag_id, key)
     say(wait.reason, stderr=True)
     confirm("Run the partition now?", yes)
-    run = overruling.fire(connection.store, wait)
+    run = by_hand.fire(connection.store, wait)
     if as_json:
         print_json(run)
     else:
@@ -221,7 +221,7 @@ def fire(connection: Connection, dag_id: str, key: str | None, yes: bool, as_jso
 @on_stack
 def drop(connection: Connection, dag_id: str, key: str | None, yes: bool, as_json: bool) -> None:
     """End a partition's wait with no run. One that has run is taken as it is, and is no longer stale."""
-    wait = overruling.plan_dropping(connection.store, dag_id, key)
+    wait = by_hand.plan_dropping(connection.store, dag_id, key)
     say(wait.reason, stderr=True)
     confirm(
         "Keep the partition's last run, and ignore what has come since?"
@@ -229,7 +229,7 @@ def drop(connection: Connection, dag_id: str, key: str | None, yes: bool, as_jso
         else "Give the partition up?",
         yes,
     )
-    overruling.drop(connection.store, wait)
+    by_hand.drop(connection.store, wait)
     if as_json:
         print_json({"dag_id": dag_id, "partition_key": key})
     else:
