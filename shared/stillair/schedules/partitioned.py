@@ -10,10 +10,9 @@ from typing import Any
 from stillair.documents import as_utc
 from stillair.errors import DefinitionError, LimitError
 from stillair.limits import check_id, shorten
-from stillair.schedules.base import NoMoreTicksError, PlannedRun, Timetable
+from stillair.schedules.base import DagRunInfo, NoMoreTicksError, PlannedRun, Timetable, for_users
 from stillair.schedules.cron import ZoneLike
 from stillair.schedules.deltas import Delta
-from stillair.schedules.own import DagRunInfo, for_users
 from stillair.schedules.triggers import CronTriggerTimetable
 
 # An offset is walked tick by tick, for every run.

@@ -11,9 +11,8 @@ from pydantic import JsonValue
 from stillair.documents import JsonObject
 from stillair.errors import DefinitionError, IgnoredArgumentWarning, UnreadableFormatError
 from stillair.limits import shorten
-from stillair.schedules.base import Timetable
+from stillair.schedules.base import OwnTimetable, Timetable
 from stillair.schedules.intervals import CronDataIntervalTimetable, DeltaDataIntervalTimetable
-from stillair.schedules.own import OwnTimetable
 from stillair.schedules.partitioned import CronPartitionTimetable
 from stillair.schedules.simple import ContinuousTimetable, EventsTimetable, OnceTimetable
 from stillair.schedules.triggers import (

@@ -17,7 +17,7 @@ from stillair.engine.planning import bounds_of
 from stillair.folders.reports import FileReport, Probe, Problem
 from stillair.runtime import Child, Runtime
 from stillair.schedules import is_own
-from stillair.schedules.own import runs_after
+from stillair.schedules.base import runs_after
 from stillair.sdk.connections import secrets
 from stillair.sdk.execution.tracebacks import one_line
 from stillair.sdk.loading.files import LoadedFile, load_file

@@ -29,7 +29,7 @@ from stillair.errors import NotFoundError, StillairError
 from stillair.folders.reports import FileReport
 from stillair.folders.settings import FolderSettings
 from stillair.limits import shorten
-from stillair.schedules.own import runs_after
+from stillair.schedules.base import runs_after
 from stillair.sdk.authoring.dag import DAG
 from stillair.sdk.execution.running import mapper_for, outcome_without_running, run_callback, run_task
 from stillair.sdk.execution.tracebacks import one_line, print_trimmed

@@ -82,7 +82,7 @@ _TEMPORAL_BASE = {"_BaseTemporalMapper": "stillair.partitions:TemporalMapper"}
 
 _TIMETABLES = {
     "assets": _ASSET_TIMETABLES,
-    "base": ours("schedules.own", "DagRunInfo DataInterval TimeRestriction Timetable"),
+    "base": ours("schedules.base", "DagRunInfo DataInterval TimeRestriction Timetable"),
     "events": public("EventsTimetable"),
     "interval": public("CronDataIntervalTimetable DeltaDataIntervalTimetable"),
     "simple": names_in("stillair.schedules", "ContinuousTimetable OnceTimetable") | _ASSET_TIMETABLES,

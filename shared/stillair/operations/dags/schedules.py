@@ -8,7 +8,7 @@ from stillair.engine.serialized import SerializedDag
 from stillair.errors import StillairError
 from stillair.records.dags import DagHead
 from stillair.schedules import Bounds, PlannedRun, Timetable
-from stillair.schedules.own import OwnTimetable
+from stillair.schedules.base import OwnTimetable
 from stillair.store.stack import Store
 
 

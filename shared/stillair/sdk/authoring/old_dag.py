@@ -7,7 +7,7 @@ from datetime import datetime
 from itertools import chain, islice, takewhile
 from typing import TYPE_CHECKING, Any
 
-from stillair.schedules.own import DagRunInfo, DataInterval, TimeRestriction, for_users
+from stillair.schedules.base import DagRunInfo, DataInterval, TimeRestriction, for_users
 from stillair.sdk.authoring.values import as_utc_time
 from stillair.sdk.timezone import utcnow
 from stillair.sdk.unavailable import unavailable

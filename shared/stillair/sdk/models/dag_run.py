@@ -15,7 +15,7 @@ from stillair.engine.identities import number_for
 from stillair.engine.states import RunState, RunType
 from stillair.engine.tries import RunFacts, RunSummary, TaskServices, TryRequest
 from stillair.errors import DefinitionError, NotFoundError
-from stillair.schedules.own import for_users
+from stillair.schedules.base import for_users
 from stillair.sdk.assets.events import Event, TriggeringEvents
 from stillair.sdk.authoring.values import as_list, as_time, as_utc_time
 from stillair.sdk.models.reading import (
