@@ -62,7 +62,7 @@ def all_tries(store: Store, job: Job) -> list[TryRecord]:
     result = job.result
     if job.state is TaskState.RUNNING:
         result.tries = result.continued(job.running_attempt(store.runtime.now()))
-    return result.allall_tries(store.blobs)
+    return result.all_tries(store.blobs)
 
 
 def as_amended(run: Run) -> Run:
