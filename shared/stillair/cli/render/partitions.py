@@ -22,8 +22,7 @@ from stillair.cli.render.terminal import (
     print_lines,
     some_of,
 )
-from stillair.operations.partitions.descendants import Descendant
-from stillair.operations.partitions.details import PartitionDetail
+from stillair.operations.partitions.details import Descendant, PartitionDetail
 from stillair.operations.partitions.events import PartitionEvent
 from stillair.operations.partitions.states import State
 from stillair.times import as_minute

@@ -1,8 +1,9 @@
 """One partition of a DAG or an asset: its state, what it lacks, its events, runs and descendants."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 
-from stillair import limits
+from stillair import limits, partitions
 from stillair.actions.downstream import downstream_of
 from stillair.documents import Document, Instant
 from stillair.engine.backfills import backfill_run
@@ -10,17 +11,24 @@ from stillair.engine.partitions.key_shapes import KeyShape
 from stillair.engine.partitions.timelines import Period
 from stillair.engine.states import RunState, RunType
 from stillair.errors import NotFoundError
-from stillair.operations.partitions import descendants
 from stillair.operations.partitions import events as partition_events
 from stillair.operations.partitions.calendars import sample_keys, zone_label
-from stillair.operations.partitions.descendants import MOST_DESCENDANTS, Descendant, Parent
 from stillair.operations.partitions.events import PartitionEvent
-from stillair.operations.partitions.records import Made, Records, read_records, some_keys
-from stillair.operations.partitions.states import Standing, State, expired_standings, judge_for, unseen
+from stillair.operations.partitions.records import Made, Records, read_places, read_records, some_keys
+from stillair.operations.partitions.states import (
+    Standing,
+    State,
+    expired_standings,
+    judge_for,
+    keys_fed_by,
+    standing_of,
+    unseen,
+)
 from stillair.operations.partitions.subjects import Subject, SubjectKind, shape_of
 from stillair.operations.partitions.waiting import KEYS_SUGGESTED_FROM, describe_contents, describe_staleness
 from stillair.operations.publishing.checking import suggestion
 from stillair.records.contents import Contents, Missing, lacked_by
+from stillair.records.events import Delivery
 from stillair.records.keys import HIGHEST, Key, Kind
 from stillair.records.partitions import Firing, Partition, partition_owner
 from stillair.records.runs import Cause, Run, run_key
@@ -29,6 +37,24 @@ from stillair.schedules import PlannedRun
 from stillair.store.stack import Store
 
 MOST_RUNS = 100
+MOST_DESCENDANTS = 200
+
+
+class Parent(Document):
+    dag_id: str
+    partition_key: str
+
+
+class Descendant(Document):
+    dag_id: str
+    partition_key: str
+    state: State
+    run_id: str | None
+    have: int | None
+    needed: int | None
+    reason: str | None
+    # The one through which it was found first. Null for one that took the partition's own events.
+    parent: Parent | None
 
 
 class PartitionRun(Document):
@@ -78,15 +104,13 @@ def show_partition(store: Store, subject: Subject, key: str) -> PartitionDetail:
     has_more = {"runs": any(len(each) > MOST_RUNS for each in firings.values())}
     if subject.assets:
         detail.events, has_more["events"] = partition_events.events_emitted(store, subject, key)
-        deliveries = descendants.deliveries_of(store, (each.id for each in detail.events))
+        deliveries = deliveries_of(store, (each.id for each in detail.events))
         partition_events.note_deliveries(detail.events, deliveries)
-        children = descendants.takers_of(deliveries)
+        children = takers_of(deliveries)
         if not detail.events and detail.state is not State.NEVER_SEEN and _has_had_events(detail, records):
-            children = descendants.likely_takers_of(store, subject, key)
+            children = likely_takers_of(store, subject, key)
         elif not detail.events:
-            detail.awaited_by = descendants.waiting_among(
-                store, descendants.likely_takers_of(store, subject, key)
-            )
+            detail.awaited_by = waiting_among(store, likely_takers_of(store, subject, key))
     else:
         own, fired = made[0], firings.get(subject.name, [])
         detail.events, has_more["events"] = partition_events.events_received(store, own, fired)
@@ -99,7 +123,7 @@ def show_partition(store: Store, subject: Subject, key: str) -> PartitionDetail:
         detail.events if subject.assets else [],
     )
     origin = PartitionRef(subject.name, key) if subject.kind == "dag" else None
-    detail.descendants, has_more["descendants"] = descendants.descendants_of(store, children, origin)
+    detail.descendants, has_more["descendants"] = descendants_of(store, children, origin)
     detail.truncated = sorted([*detail.truncated, *(name for name, is_cut in has_more.items() if is_cut)])
     return detail
 
@@ -202,3 +226,67 @@ def _own_and_backfilled(latest: Run) -> Iterator[Key]:
     if facts.partition_date:
         planned = PlannedRun(**facts.model_dump(include={"run_after", "partition_key", "partition_date"}))
         yield run_key(facts.dag_id, backfill_run(facts.dag_id, planned).run_id)
+
+
+def descendants_of(
+    store: Store, children: Iterable[PartitionRef], origin: PartitionRef | None = None
+) -> tuple[list[Descendant], bool]:
+    """Nearest first and each once, and whether there are more than the limit."""
+    level: dict[PartitionRef, PartitionRef | None] = dict.fromkeys(sorted(children))
+    found: list[Descendant] = []
+    seen = {origin, *level}
+    while level:
+        places = list(level)[: MOST_DESCENDANTS - len(found)]
+        made = read_places(store, places)
+        for place, each in made.items():
+            if standing := standing_of(store, place.partition_key, each):
+                found.append(_descendant(standing, level[place]))
+        if len(places) < len(level):
+            return found, True
+        runs = {place: each.run for place, each in made.items() if each.run}
+        broods = store.runtime.parallel([partial(downstream_of, store, run, None) for run in runs.values()])
+        level = {}
+        for place, brood in zip(runs, broods, strict=True):
+            level |= dict.fromkeys(sorted(brood.places - seen), place)
+            seen |= brood.places
+    return found, False
+
+
+def waiting_among(store: Store, places: Iterable[PartitionRef]) -> list[Descendant]:
+    made = read_places(store, sorted(places)[:MOST_DESCENDANTS])
+    standings = (standing_of(store, place.partition_key, each) for place, each in made.items())
+    return [_descendant(each, None) for each in standings if each and each.state is State.WAITING]
+
+
+def _descendant(standing: Standing, parent: PartitionRef | None) -> Descendant:
+    fields = standing.model_dump(include=set(Descendant.model_fields))
+    return Descendant(**fields, parent=Parent(**parent._asdict()) if parent else None)
+
+
+def takers_of(deliveries: Iterable[Delivery]) -> set[PartitionRef]:
+    return {
+        PartitionRef(each.dag_id, each.downstream_key)
+        for each in deliveries
+        if each.outcome == "admitted" and each.downstream_key and not each.has_moved
+    }
+
+
+def deliveries_of(store: Store, event_ids: Iterable[str]) -> list[Delivery]:
+    def read(event_id: str) -> list[Delivery]:
+        return list(store.db.records(Delivery, Kind.DELIVERY, event_id))
+
+    return [
+        each for found in store.runtime.parallel([partial(read, id) for id in event_ids]) for each in found
+    ]
+
+
+def likely_takers_of(store: Store, subject: Subject, key: str) -> set[PartitionRef]:
+    """For a key whose events have expired, or are yet to come: where the built-in mappers send it."""
+    places = set[PartitionRef]()
+    for form in subject.consumers:
+        mapper = form.assets and form.assets.mapper_for(subject.name, subject.assets[0].uri)
+        if mapper and not partitions.holds_user_code(mapper):
+            places |= {
+                PartitionRef(form.dag_id, each) for each in keys_fed_by(partitions.from_form(mapper), key)
+            }
+    return places
