@@ -3,7 +3,8 @@
 import pytest
 
 from stillair.folders.settings import FolderSettings
-from stillair.operations.publishing.folders import Layout, read_folder
+from stillair.operations.publishing.folders import read_folder
+from stillair.operations.publishing.layout import Layout
 from tests.cli.test_layouts import DAG_FILE, write
 
 FILES = ("a", "old", "old/a", "sub/a", "sub/deep/a", "sub/keep", "x/sub/a")

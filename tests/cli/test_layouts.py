@@ -11,7 +11,8 @@ from stillair.errors import StillairError
 from stillair.folders import bundles
 from stillair.folders.bundles import BundledFile
 from stillair.operations.publishing.checking import check
-from stillair.operations.publishing.folders import Layout, read_folder
+from stillair.operations.publishing.folders import read_folder
+from stillair.operations.publishing.layout import Layout
 from stillair.runtime import Runtime
 from tests.harness import stillair_here
 

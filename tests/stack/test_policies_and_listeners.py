@@ -4,7 +4,7 @@ import json
 import textwrap
 
 from stillair.operations.publishing.checking import check
-from stillair.operations.publishing.folders import Layout
+from stillair.operations.publishing.layout import Layout
 from stillair.operations.stack import pools
 from stillair.records.gates import Gate, gate_key
 from tests.api.support import Client

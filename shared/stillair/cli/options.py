@@ -16,7 +16,7 @@ from stillair.errors import StillairError
 from stillair.times import parse_time
 
 if TYPE_CHECKING:
-    from stillair.operations.publishing.folders import Layout
+    from stillair.operations.publishing.layout import Layout
     from stillair.operations.stack.connecting import Connection
 
 Command = Callable[..., None]

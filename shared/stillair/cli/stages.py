@@ -12,7 +12,7 @@ from stillair.errors import NotFoundError, StillairError
 if TYPE_CHECKING:
     from stillair.deploy.settings import Stage
     from stillair.operations.publishing.checking import Checked
-    from stillair.operations.publishing.folders import Layout
+    from stillair.operations.publishing.layout import Layout
 
 
 def find_stages(near: Path | None) -> "dict[str, Stage]":

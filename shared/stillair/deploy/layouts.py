@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from stillair.deploy.stock import find_settings
 from stillair.folders.settings import FolderSettings
-from stillair.operations.publishing.folders import Layout
+from stillair.operations.publishing.layout import Layout
 
 if TYPE_CHECKING:
     from stillair.deploy.settings import Stage

@@ -32,7 +32,7 @@ from stillair.operations.partitions.mapper_previews import preview_key
 from stillair.operations.partitions.states import Standing
 from stillair.operations.partitions.subjects import Subject, SubjectKind, find_subject
 from stillair.operations.publishing import checking
-from stillair.operations.publishing.folders import Layout
+from stillair.operations.publishing.layout import Layout
 from stillair.operations.stack.connecting import Connection
 from stillair.operations.why import names_to_ask
 from stillair.runtime import Runtime

@@ -25,7 +25,7 @@ from stillair.deploy.layouts import on_stage
 from stillair.errors import StillairError
 from stillair.local.costs.ledger import Ledger
 from stillair.local.stack import LocalStack
-from stillair.operations.publishing.folders import Layout
+from stillair.operations.publishing.layout import Layout
 
 if TYPE_CHECKING:
     from stillair.local.play import Script

@@ -51,7 +51,7 @@ from stillair.operations.runs.views import task_views
 from stillair.operations.stack.connecting import Connection
 
 if TYPE_CHECKING:
-    from stillair.operations.publishing.folders import Layout
+    from stillair.operations.publishing.layout import Layout
 
 map_indexes_option = click.option(
     "--map-index",

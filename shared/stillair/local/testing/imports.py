@@ -12,8 +12,7 @@ from stillair.deploy.settings import Stage
 from stillair.deploy.stock import find_settings
 from stillair.errors import NotFoundError
 from stillair.folders.settings import DAGS_NAME, PLUGINS_NAME
-from stillair.operations.publishing.local_settings import find_local_settings, top_of
-from stillair.operations.publishing.option_sources import find_options
+from stillair.operations.publishing.layout import find_local_settings, find_options, top_of
 from stillair.sdk.loading import folder
 
 

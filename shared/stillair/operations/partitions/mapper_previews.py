@@ -18,7 +18,7 @@ from stillair.events.assets import AssetSelector, SerializedAsset, normalize_uri
 from stillair.folders import bundles
 from stillair.folders.settings import DAGS_NAME
 from stillair.operations.publishing.checking import Checked, FoundDag, suggestion
-from stillair.operations.publishing.folders import Layout
+from stillair.operations.publishing.layout import Layout
 from stillair.partitions import Anchor, DateVerdict, Placement
 from stillair.runtime import Runtime
 from stillair.scheduler.events.delivery import NO_KEYS

@@ -16,7 +16,8 @@ from stillair.folders.queue_routes import Route, routed
 from stillair.folders.reports import FileReport, Problem
 from stillair.folders.settings import DAGS_NAME
 from stillair.operations.publishing.factories import leave_to_factories
-from stillair.operations.publishing.folders import Folder, Layout, read_folder
+from stillair.operations.publishing.folders import Folder, read_folder
+from stillair.operations.publishing.layout import Layout
 from stillair.runtime import Runtime
 from stillair.worker.parsing import parse_files
 

@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 from urllib.parse import urlsplit
 
 from stillair import limits
-from stillair.errors import LimitError, NotFoundError, StillairError
+from stillair.errors import LimitError, NotFoundError
 from stillair.folders import zipped
 from stillair.folders.bundles import BundledFile
 from stillair.folders.options import Judged
@@ -22,49 +22,24 @@ from stillair.folders.settings import (
     DAGS_NAME,
     LOCAL_SETTINGS_FILES,
     OUR_FOLDER,
-    PLUGINS_NAME,
     PLUGINS_PATH,
     SETTINGS_PATH,
     FolderSettings,
 )
 from stillair.operations.publishing.ignoring import Ignoring, syntax_of
-from stillair.operations.publishing.local_settings import find_local_settings, top_of, zipped_local_settings
-from stillair.operations.publishing.option_sources import find_options, shown
+from stillair.operations.publishing.layout import (
+    Layout,
+    find_local_settings,
+    find_options,
+    shown,
+    top_of,
+    zipped_local_settings,
+)
 from stillair.yaml_reader import is_document
 from stillair.yaml_reader.layout import DEFAULTS_FILES, IMPORT_PATH
 from stillair.yaml_reader.recognising import Likeness, likeness, texts_in
 
 SKIPPED_FOLDERS = ("__pycache__", "__MACOSX", "node_modules")
-
-
-@dataclass(frozen=True)
-class Layout:
-    """How a DAG folder is read, and what goes with it from elsewhere."""
-
-    settings: FolderSettings = field(default_factory=FolderSettings)
-    # None is `plugins` beside the DAG folder, if there is one.
-    plugins: Path | None = None
-    beside: tuple[Path, ...] = ()
-    # The environment variables that the workers will have, for files that read them as they load.
-    environment: dict[str, str] = field(default_factory=dict)
-    # The folder of `stillair.toml`.
-    project: Path | None = None
-
-    def companions(self, root: Path) -> dict[str, Path]:
-        """The files and folders that go with this DAG folder, by their path in the bundle."""
-        plugins = self.plugins or root.parent / PLUGINS_NAME
-        if self.plugins and not plugins.is_dir():
-            raise NotFoundError(f"There is no folder {plugins}. Make it, or correct `plugins` under [dags].")
-        found = {PLUGINS_PATH: plugins} if plugins.is_dir() and plugins.resolve() != root else {}
-        taken = {DAGS_NAME: root, PLUGINS_NAME: plugins}
-        for path in (Path(os.path.abspath(each)) for each in self.beside):
-            if not path.exists():
-                raise NotFoundError(f"There is no {path}. Make it, or correct `beside` under [dags].")
-            if (other := taken.setdefault(path.name, path)).resolve() != path.resolve():
-                raise StillairError(f"{path} and {other} would both be called {path.name!r}. Rename one.")
-            if path.name not in (DAGS_NAME, PLUGINS_NAME):
-                found[f"{BESIDE_PATH}/{path.name}"] = path
-        return found
 
 
 @dataclass

@@ -9,7 +9,7 @@ from stillair.engine.planning import bounds_of
 from stillair.folders import bundles
 from stillair.folders.settings import DAGS_NAME
 from stillair.operations.publishing.checking import Checked, FoundDag
-from stillair.operations.publishing.folders import Layout
+from stillair.operations.publishing.layout import Layout
 from stillair.runtime import Runtime
 from stillair.schedules import PlannedRun
 from stillair.worker.parsing import parse_files

@@ -16,7 +16,7 @@ from stillair.operations.dags.state import all_heads, read_head
 from stillair.operations.events.lineage import ignored_assets
 from stillair.operations.publishing.checking import Checked, FoundDag
 from stillair.operations.publishing.definitions import SOURCE_PREFIX
-from stillair.operations.publishing.local_settings import shared_bundle
+from stillair.operations.publishing.layout import shared_bundle
 from stillair.operations.publishing.sources import record_source
 from stillair.records.dags import DagHead, Version, dag_key
 from stillair.records.sources import DRY_RUN_PREFIX, Source, SourceFile

@@ -38,7 +38,7 @@ from stillair.operations.dags.schedules import describe_schedule
 from stillair.operations.dags.state import all_heads, read_head
 from stillair.operations.events.lineage import ignored_assets
 from stillair.operations.publishing import checking, previews
-from stillair.operations.publishing.folders import Layout
+from stillair.operations.publishing.layout import Layout
 from stillair.operations.publishing.readiness import assess
 from stillair.operations.publishing.targets import Target
 from stillair.operations.stack.connecting import Connection

@@ -22,8 +22,7 @@ from stillair.folders.queue_routes import Route
 from stillair.operations.dags.deleting import apply_deletion, plan_deletion
 from stillair.operations.publishing import checking, publishing, sources
 from stillair.operations.publishing.definitions import SOURCE_PREFIX
-from stillair.operations.publishing.folders import Layout
-from stillair.operations.publishing.option_sources import only_in_shell
+from stillair.operations.publishing.layout import Layout, only_in_shell
 from stillair.operations.publishing.rollback import (
     apply_rollback,
     list_versions,
