@@ -6,7 +6,7 @@ import pytest
 
 from stillair.errors import StillairError
 from stillair.installing.files import named_in
-from stillair.operations.publishing.ignoring import Ignoring
+from stillair.operations.publishing.discovery import Ignoring
 from stillair.operations.stack.secrets import read_connections
 
 

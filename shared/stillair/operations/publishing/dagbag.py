@@ -11,9 +11,8 @@ from typing import NamedTuple
 from stillair.errors import IgnoredArgumentWarning
 from stillair.folders import zipped
 from stillair.folders.reports import Problem
+from stillair.operations.publishing.discovery import Ignoring, may_define_dags, syntax_of, walk
 from stillair.operations.publishing.factories import imports_dag_factory
-from stillair.operations.publishing.folders import may_define_dags, walk
-from stillair.operations.publishing.ignoring import Ignoring, syntax_of
 from stillair.sdk.authoring import scope
 from stillair.sdk.authoring.arguments import warn_ignored
 from stillair.sdk.authoring.dag import DAG

@@ -1,7 +1,6 @@
 """Which files make up a DAG folder, or go with a single DAG file."""
 
 import ast
-import os
 import shutil
 import subprocess
 from collections.abc import Iterator
@@ -26,7 +25,7 @@ from stillair.folders.settings import (
     SETTINGS_PATH,
     FolderSettings,
 )
-from stillair.operations.publishing.ignoring import Ignoring, syntax_of
+from stillair.operations.publishing.discovery import Ignoring, is_skipped, may_define_dags, syntax_of, walk
 from stillair.operations.publishing.layout import (
     Layout,
     find_local_settings,
@@ -38,8 +37,6 @@ from stillair.operations.publishing.layout import (
 from stillair.yaml_reader import is_document
 from stillair.yaml_reader.layout import DEFAULTS_FILES, IMPORT_PATH
 from stillair.yaml_reader.recognising import Likeness, likeness, texts_in
-
-SKIPPED_FOLDERS = ("__pycache__", "__MACOSX", "node_modules")
 
 
 @dataclass
@@ -216,10 +213,6 @@ def _read_own_files(given: Path) -> Folder:
     return folder
 
 
-def is_skipped(name: str) -> bool:
-    return name.startswith(".") or name in SKIPPED_FOLDERS
-
-
 def _origin_of(repository: Path) -> str:
     """As host/path, however it was cloned, and without the credentials that CI puts in the URL."""
     if not shutil.which("git"):
@@ -228,26 +221,6 @@ def _origin_of(repository: Path) -> str:
     url = subprocess.run(command, capture_output=True, text=True, check=False).stdout.strip()
     parts = urlsplit(url if "://" in url else "ssh://" + url.replace(":", "/", 1))
     return f"{parts.hostname or ''}{parts.path}".rstrip("/").removesuffix(".git")
-
-
-def may_define_dags(content: bytes) -> bool:
-    """Any other Python file is a helper or a script, and is not run for its own sake."""
-    # Without its NULs a UTF-16 file shows its words too, and so is reported, not passed over.
-    text = content.replace(b"\0", b"").lower()
-    return b"stillair" in text or (b"airflow" in text and (b"dag" in text or b"asset" in text))
-
-
-def walk(top: Path) -> Iterator[Path]:
-    seen = set()
-    for parent, folders, files in os.walk(top, followlinks=True):
-        if (real := os.path.realpath(parent)) in seen or "pyvenv.cfg" in files:
-            folders.clear()
-            continue
-        seen.add(real)
-        folders[:] = sorted(name for name in folders if not is_skipped(name))
-        paths = (Path(parent, name) for name in sorted(files) if not is_skipped(name))
-        # A dangling link to a Python file is reported; sockets and pipes are left out.
-        yield from (path for path in paths if path.is_file() or (path.suffix == ".py" and not path.exists()))
 
 
 def _add_with_what_it_names(folder: Folder, first: Path) -> None:

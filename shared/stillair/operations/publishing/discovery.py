@@ -1,7 +1,8 @@
-"""`.airflowignore`: which files are not loaded for their own sake. They can still be imported or read."""
+"""Which of a folder's files are DAG files. Publishing and `DagBag` choose by these same rules."""
 
+import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from pathlib import Path, PurePosixPath
 
@@ -14,6 +15,7 @@ IGNORE_FILE = ".airflowignore"
 Rule = Callable[[PurePosixPath, bool], bool | None]
 # In a glob these are plain characters, which few file names have.
 LIKE_A_REGEXP = re.compile(r"^\^|\$$|\.[*+]$|\.\*.|\\[.d]|\|")
+SKIPPED_FOLDERS = ("__pycache__", "__MACOSX", "node_modules")
 
 
 def syntax_of(settings: FolderSettings) -> str:
@@ -82,3 +84,27 @@ def _glob(pattern: str) -> Rule:
 
 def _first(verdicts: Iterable[bool | None]) -> bool | None:
     return next((verdict for verdict in verdicts if verdict is not None), None)
+
+
+def walk(top: Path) -> Iterator[Path]:
+    seen = set()
+    for parent, folders, files in os.walk(top, followlinks=True):
+        if (real := os.path.realpath(parent)) in seen or "pyvenv.cfg" in files:
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = sorted(name for name in folders if not is_skipped(name))
+        paths = (Path(parent, name) for name in sorted(files) if not is_skipped(name))
+        # A dangling link to a Python file is reported; sockets and pipes are left out.
+        yield from (path for path in paths if path.is_file() or (path.suffix == ".py" and not path.exists()))
+
+
+def is_skipped(name: str) -> bool:
+    return name.startswith(".") or name in SKIPPED_FOLDERS
+
+
+def may_define_dags(content: bytes) -> bool:
+    """Any other Python file is a helper or a script, and is not run for its own sake."""
+    # Without its NULs a UTF-16 file shows its words too, and so is reported, not passed over.
+    text = content.replace(b"\0", b"").lower()
+    return b"stillair" in text or (b"airflow" in text and (b"dag" in text or b"asset" in text))
