@@ -158,7 +158,7 @@ def _ask_before_past_runs(
     stack: LocalStack, checked: "Checked", layout: Layout, until: datetime | None, progress: Progress
 ) -> None:
     """Only runs from before the clock's start count, since the user has asked for those up to `until`."""
-    from stillair.operations.publishing.previews import next_runs
+    from stillair.operations.publishing.checking import next_runs
 
     if not (sys.stdin.isatty() and sys.stderr.isatty()):
         return

@@ -37,10 +37,9 @@ from stillair.operations.dags.drawing import task_flowchart
 from stillair.operations.dags.schedules import describe_schedule
 from stillair.operations.dags.state import all_heads, read_head
 from stillair.operations.events.lineage import ignored_assets
-from stillair.operations.publishing import checking, previews
+from stillair.operations.publishing import checking
 from stillair.operations.publishing.layout import Layout
-from stillair.operations.publishing.readiness import assess
-from stillair.operations.publishing.targets import Target
+from stillair.operations.publishing.readiness import Target, assess
 from stillair.operations.stack.connecting import Connection
 from stillair.records.dags import DagHead
 from stillair.runtime import Runtime
@@ -146,7 +145,7 @@ def next_runs(path: Path, layout: Layout, now: datetime | None, count: int, as_j
     """Preview the first runs that each DAG's schedule would make."""
     runtime, layout = Runtime(), on_stage(layout, choose_stage(find_stages(path), None))
     checked = checking.check(runtime, path, has_stack=False, layout=layout)
-    planned = previews.next_runs(runtime, checked, layout, now, count)
+    planned = checking.next_runs(runtime, checked, layout, now, count)
     if as_json:
         print_json(planned)
     else:
