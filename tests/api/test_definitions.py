@@ -14,8 +14,8 @@ from stillair.deploy.reading import read_settings
 from stillair.deploy.resources.stack import stage_resources
 from stillair.operations.dags import deleting
 from stillair.operations.dags.state import read_head, set_paused
-from stillair.operations.publishing import definitions, proposing, rollback, sources
-from stillair.operations.publishing.proposing import Sending
+from stillair.operations.publishing import definitions, rollback, sources
+from stillair.operations.publishing.definitions import Sending
 from stillair.operations.stack import pools
 from stillair.records.keys import Kind
 from stillair.records.sources import Source
@@ -162,26 +162,28 @@ def test_the_stack_goes_on_when_a_request_cannot_wait(api, monkeypatch):
 def test_a_dry_run_that_nobody_comes_back_for_is_removed(api, monkeypatch):
     before = stored(api)
     with api.lab.stack.paused():
-        proposing.send_definition(api.lab.store, Sending("left", document("left").encode(), dry_run=True), 0)
+        definitions.send_definition(
+            api.lab.store, Sending("left", document("left").encode(), dry_run=True), 0
+        )
     api.lab.stack.wait_until_idle()
     changes(put(api, "other", document("other"), dry_run=True))
     assert "dry-run:api:left" in stored(api)[1]
-    monkeypatch.setattr(proposing, "LATE_VERDICT", timedelta())
+    monkeypatch.setattr(definitions, "LATE_VERDICT", timedelta())
     changes(put(api, "other", document("other"), dry_run=True))
     assert stored(api) == before
 
 
 def test_two_requests_for_one_document_both_get_its_verdict(api, monkeypatch):
-    before, store, wait_for = stored(api), api.lab.store, proposing._wait_for
+    before, store, wait_for = stored(api), api.lab.store, definitions._wait_for
     sending = Sending("both", document("both").encode(), dry_run=True)
 
     def after_the_other(*arguments):
-        monkeypatch.setattr(proposing, "_wait_for", wait_for)
-        assert proposing.send_definition(store, sending, 30).changes == {"both": "added"}
+        monkeypatch.setattr(definitions, "_wait_for", wait_for)
+        assert definitions.send_definition(store, sending, 30).changes == {"both": "added"}
         return wait_for(*arguments)
 
-    monkeypatch.setattr(proposing, "_wait_for", after_the_other)
-    assert proposing.send_definition(store, sending, 30).changes == {"both": "added"}
+    monkeypatch.setattr(definitions, "_wait_for", after_the_other)
+    assert definitions.send_definition(store, sending, 30).changes == {"both": "added"}
     assert stored(api) == before
 
 
@@ -192,7 +194,7 @@ def test_a_send_during_a_deletion_is_not_half_removed(api, monkeypatch):
     def after_a_send(installer, dag_id):
         monkeypatch.setattr(Installer, "retire", retire)
         both = document("half_a") + document("half_b")
-        assert proposing.send_definition(store, Sending("half", both.encode()), 30).state == "accepted"
+        assert definitions.send_definition(store, Sending("half", both.encode()), 30).state == "accepted"
         return retire(installer, dag_id)
 
     monkeypatch.setattr(Installer, "retire", after_a_send)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from stillair.deploy.reading import parse_settings
 from stillair.operations.dags.state import read_head
-from stillair.operations.publishing.proposing import Sending, send_definition
+from stillair.operations.publishing.definitions import Sending, send_definition
 from tests.harness import stillair_here, write_dag
 from tests.operating import PATIENCE_SECONDS
 

@@ -25,8 +25,8 @@ from stillair.operations.events import events, replaying
 from stillair.operations.events.watchers import list_watchers
 from stillair.operations.partitions import by_hand
 from stillair.operations.publishing.checking import check
+from stillair.operations.publishing.definitions import Sending, send_definition
 from stillair.operations.publishing.layout import Layout
-from stillair.operations.publishing.proposing import Sending, send_definition
 from stillair.operations.publishing.publishing import Options
 from stillair.operations.runs import backfills, human_input
 from stillair.operations.runs.amending import apply_plans

@@ -11,8 +11,14 @@ from stillair.api.routing import OWN, Routes, ThisCall
 from stillair.api.shapes import PAGE_DEFAULT, Limit, Offset, Reply, page
 from stillair.folders.reports import Problem
 from stillair.operations.publishing import definitions
-from stillair.operations.publishing.definitions import SOURCE_PREFIX, Definition, State
-from stillair.operations.publishing.proposing import RefusedDocumentError, Sending, send_definition
+from stillair.operations.publishing.definitions import (
+    Definition,
+    RefusedDocumentError,
+    Sending,
+    State,
+    send_definition,
+)
+from stillair.operations.publishing.sources import SOURCE_PREFIX
 from stillair.secrets.masking import masked
 
 routes = Routes(OWN, "Definition")

@@ -1,22 +1,52 @@
-"""Documents of DAGs that were sent, and not published from a folder. Each is a source of its own."""
+"""Documents of DAGs that are sent to the API: sending, listing and deleting them. Each is its own source.
 
+Only a document's layout is checked here. A worker loads it, and the scheduler accepts or refuses it.
+"""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import timedelta
 from functools import partial
+from itertools import islice
 from typing import Literal
 
+from pydantic import TypeAdapter
+
+from stillair import limits, names
+from stillair.actions.evaluating import parse, report_of
 from stillair.actions.installing import Installer
-from stillair.errors import NotFoundError
+from stillair.documents import digest
+from stillair.engine.serialized import SerializedDag, SerializedTask
+from stillair.errors import ConflictError, NotFoundError, StillairError, UnreadableFormatError
+from stillair.folders import bundles
+from stillair.folders.bundles import BundledFile
+from stillair.folders.queue_routes import Route, routed
 from stillair.folders.reports import Problem
+from stillair.folders.settings import SETTINGS_PATH, FolderSettings
 from stillair.operations.dags.state import all_heads
 from stillair.operations.dags.versions import source_text
-from stillair.operations.publishing.checking import suggestion
+from stillair.operations.events.lineage import ignored_among
+from stillair.operations.publishing.checking import FoundDag, suggestion
+from stillair.operations.publishing.sources import SOURCE_PREFIX
 from stillair.records.dags import DagHead
+from stillair.records.items import CHECK_AFTER
 from stillair.records.keys import Kind, part
-from stillair.records.sources import DRY_RUN_PREFIX, Proposal, Source, pack_files, source_key
+from stillair.records.messages import Wake
+from stillair.records.sources import DRY_RUN_PREFIX, Proposal, Source, SourceFile, pack_files, source_key
+from stillair.scheduler.proposals import taken_by
+from stillair.store.blobs import content_name
 from stillair.store.stack import Store
+from stillair.yaml_reader.hiding import refuse_masks
+from stillair.yaml_reader.layout import DagLayout, Member, dag_nodes, lay_out
+from stillair.yaml_reader.nodes import DocumentError
+from stillair.yaml_reader.reading import read
 
-SOURCE_PREFIX = "api:"
 State = Literal["pending", "accepted", "refused"]
+POLL_SECONDS = 0.2
+LATE_VERDICT = timedelta(minutes=10)
+DRY_RUNS_SWEPT = 10
 
 
 @dataclass
@@ -106,3 +136,233 @@ def discard_bundle(store: Store, proposal: Proposal | None) -> None:
     if proposal and proposal.has_own_bundle:
         runtime = store.runtime
         runtime.client("s3").delete_object(Bucket=runtime.settings.bucket, Key=proposal.file.bundle)
+
+
+class RefusedDocumentError(StillairError):
+    def __init__(self, problems: Sequence[Problem]) -> None:
+        super().__init__("\n".join(map(str, problems)))
+        self.problems = problems
+
+
+@dataclass(frozen=True)
+class Sending:
+    name: str
+    content: bytes
+    is_json: bool = False
+    dry_run: bool = False
+    user: str | None = None
+
+    @property
+    def owner(self) -> str:
+        return SOURCE_PREFIX + self.name
+
+    @property
+    def source(self) -> str:
+        return DRY_RUN_PREFIX * self.dry_run + self.owner
+
+    @property
+    def file(self) -> str:
+        """For JSON too, since a DAG belongs to one file."""
+        return f"{self.name}.yaml"
+
+
+def send_definition(store: Store, sending: Sending, seconds: float) -> Proposal:
+    """It is still pending if that time runs out, and the stack goes on by itself."""
+    give_up_at = store.runtime.elapsed() + seconds
+    layouts, found = _laid_out(sending), None
+    _sweep_dry_runs(store)
+    shared, warnings = _shared_bundle(store, sending)
+    # It vanishes if another request for the same document takes the verdict away first.
+    while found is None:
+        own = _new_proposal(store, sending, layouts, shared)
+        proposal = store.db.until_won(partial(_propose, store, sending, own, shared))
+        if proposal.token != own.token:
+            # A try that lost a race has stored it.
+            discard_bundle(store, own)
+        store.queues.wake([Wake(key=source_key(sending.source))])
+        found = _wait_for(store, sending, proposal, give_up_at)
+    if found.state == "pending":
+        return found
+    if found.state == "accepted":
+        found = found.model_copy(update={"warnings": found.warnings + warnings})
+        with suppress(UnreadableFormatError):  # Another source's damaged DAG must not fail this one.
+            found = found.model_copy(update={"warnings": found.warnings + _ignored(store, sending, found)})
+    if found.is_dry_run or found.state == "refused":
+        store.db.until_won(partial(withdraw, store, sending.source, found.token))
+    if found.errors:
+        raise RefusedDocumentError(found.errors)
+    return found
+
+
+def _shared_bundle(store: Store, sending: Sending) -> tuple[str | None, list[Problem]]:
+    """The policies and listeners of the stack's published folder or, of several, of the first by name."""
+    sources = [each for each in store.db.records(Source, Kind.SOURCE, "") if each.shared_bundle]
+    if not sources:
+        return None, []
+    first = sources[0]
+    others = ", ".join(repr(each.name) for each in sources if each.shared_bundle != first.shared_bundle)
+    message = f"The cluster policies and plugins of {first.name!r} apply to it, and not those of {others}."
+    return first.shared_bundle, [Problem(file=sending.file, message=limits.shorten(message))] * bool(others)
+
+
+def _ignored(store: Store, sending: Sending, accepted: Proposal) -> list[Problem]:
+    """From the job that loaded the document, since a dry run stores no DAG."""
+    job = parse(store, source_key(sending.source), accepted.file, accepted.sent_at)
+    dags = [FoundDag(dag.form, sending.file, dag.line) for dag in report_of(store, accepted.file, job).dags]
+    others = [head for head in all_heads(store) if not head.is_retired and head.source != sending.owner]
+    return ignored_among(dags, store, others)
+
+
+def _wait_for(store: Store, sending: Sending, proposal: Proposal, give_up_at: float) -> Proposal | None:
+    while (found := _progress(store, sending, proposal)) and found.state == "pending":
+        if store.runtime.elapsed() + POLL_SECONDS >= give_up_at:
+            break
+        store.runtime.sleep(POLL_SECONDS)
+    return found
+
+
+def _sweep_dry_runs(store: Store) -> None:
+    """Those whose senders never came back for the verdict. The scheduler has no right to delete a bundle."""
+    sources = store.db.records(Source, Kind.SOURCE, "", part(DRY_RUN_PREFIX + SOURCE_PREFIX))
+    for source in islice(sources, DRY_RUNS_SWEPT):
+        if source.proposal and not _may_stand(store, source, source.proposal):
+            store.db.until_won(partial(withdraw, store, source.name, source.proposal.token))
+
+
+def _laid_out(sending: Sending) -> list[DagLayout]:
+    try:
+        nodes = dag_nodes(document := read(sending.file, sending.content, sending.is_json))
+        refuse_masks(document)
+        if len(nodes) > limits.DAGS_PER_SENT_DEFINITION:
+            raise document.error(f"It has over {limits.DAGS_PER_SENT_DEFINITION} DAGs. Send it in parts.")
+        return [lay_out(dag_id, node) for dag_id, node in nodes.items()]
+    except DocumentError as error:
+        raise RefusedDocumentError([error.node.problem(str(error), sending.file)]) from None
+
+
+def _new_proposal(store: Store, sending: Sending, layouts: list[DagLayout], shared: str | None) -> Proposal:
+    heads = {head.dag_id: head for head in all_heads(store) if not head.is_retired}
+    for layout in layouts:
+        if (head := heads.get(layout.dag_id)) and head.source != sending.owner:
+            raise ConflictError(f"Line {layout.node.line}: {taken_by(head)}")
+    tags = store.queues.tags(names.EVENTS_QUEUE) or {}
+    routes = _routes(store, tags.get(names.HAS_ROUTES_TAG) == "true")
+    # Under other policies, the same text is another document.
+    file_digest = content_name("files", sending.content + (shared or "").encode())
+    token = store.runtime.token()
+    # The same document keeps its bundle, and so makes no version. Another's is its own, and safe to delete.
+    in_force = next(
+        (
+            head.version.bundle
+            for head in heads.values()
+            if (head.source, head.file_digest) == (sending.owner, file_digest)
+        ),
+        None,
+    )
+    file = SourceFile(
+        name=sending.file,
+        bundle=in_force or f"bundles/{digest(sending.source, token)}",
+        digest=file_digest,
+        queue=_queue_for(store, layouts, routes),
+    )
+    return Proposal(
+        token=token,
+        file=file,
+        sent_at=store.runtime.now(),
+        sent_by=sending.user,
+        is_dry_run=sending.dry_run,
+        has_own_bundle=in_force is None,
+        routes=routes,
+        pause_new=tags.get(names.PAUSE_NEW_DAGS_TAG) != "false",
+    )
+
+
+def _routes(store: Store, has_routes: bool) -> list[Route]:
+    written = store.runtime.settings.routes
+    if has_routes and not written:
+        raise ConflictError(
+            f"The stack's routes are over the {limits.API_ROUTES_BYTES:,} bytes that the API can be told. "
+            "Use fewer in stillair.toml and deploy, or publish the file with `stillair dags publish`."
+        )
+    return TypeAdapter(list[Route]).validate_json(written or "[]")
+
+
+def _queue_for(store: Store, layouts: list[DagLayout], routes: list[Route]) -> str:
+    """One whose workers have the libraries, as far as the text shows where the tasks will run."""
+    queues = set()
+    for layout in layouts:
+        tags = layout.node.get("tags")
+        sketch = SerializedDag(
+            dag_id=layout.dag_id,
+            tags=[each.text or "" for each in tags.as_list()] if tags else [],
+            tasks=[_sketch(layout, task) for task in layout.tasks.values()],
+        )
+        queues |= {task.queue for task in routed(sketch, routes).tasks if task.operator != "EmptyOperator"}
+    chosen = names.DEFAULT_TASK_QUEUE if names.DEFAULT_TASK_QUEUE in queues else min(queues, default="")
+    is_there = (
+        re.fullmatch(names.TASK_QUEUE_PATTERN, chosen)
+        and store.queues.tags(names.task_queue(chosen)) is not None
+    )
+    return chosen if is_there else names.DEFAULT_TASK_QUEUE
+
+
+def _sketch(layout: DagLayout, task: Member) -> SerializedTask:
+    shared, operator = layout.node.get("default_args"), task.node.get("operator")
+    queue = task.node.get("queue") or (shared and shared.get("queue"))
+    return SerializedTask(
+        task_id=task.name,
+        operator=operator.as_text().rpartition(".")[2] if operator else "@task",
+        queue=(queue and queue.text) or names.DEFAULT_TASK_QUEUE,
+    )
+
+
+def _propose(store: Store, sending: Sending, proposal: Proposal, shared: str | None) -> Proposal:
+    """Returns the one to wait for."""
+    found = store.db.get(Source, source_key(sending.source))
+    source = found or Source(name=sending.source, files=pack_files(store, []))
+    # A write whose reply was lost may have landed.
+    for earlier in filter(None, (source.proposal, source.accepted)):
+        if earlier.token == proposal.token:
+            return earlier
+    latest = source.proposal or source.accepted
+    if latest and latest.file.digest == proposal.file.digest and _may_stand(store, source, latest):
+        return latest
+    if proposal.has_own_bundle:
+        settings = FolderSettings(takes_stacks_options=True).to_json().encode()
+        files = (
+            bundles.files_in(store.blobs.get(shared)) if shared else {SETTINGS_PATH: BundledFile(settings)}
+        )
+        store.blobs.put(
+            proposal.file.bundle, bundles.pack(files | {sending.file: BundledFile(sending.content)})
+        )
+    displaced, source.proposal = source.proposal, proposal
+    source.due_at = store.runtime.now() + CHECK_AFTER
+    store.db.commit(source.save())
+    discard_bundle(store, displaced)
+    return proposal
+
+
+def _may_stand(store: Store, source: Source, earlier: Proposal) -> bool:
+    """The late verdict of a dry run can be had only by repeating the request."""
+    if earlier.is_dry_run:
+        return earlier.state == "pending" or store.runtime.now() - earlier.sent_at < LATE_VERDICT
+    return earlier.state != "refused" and source.is_busy
+
+
+def _progress(store: Store, sending: Sending, sent: Proposal) -> Proposal | None:
+    """None if it is gone, and no other document has taken its place."""
+    source = store.db.get(Source, source_key(sending.source))
+    if source and source.proposal and source.proposal.token == sent.token:
+        return source.proposal
+    if not (source and source.accepted and source.accepted.token == sent.token):
+        latest = source and (source.proposal or source.accepted)
+        if latest and latest.sent_at >= sent.sent_at and latest.file.digest != sent.file.digest:
+            raise ConflictError(f"Another request has replaced {sending.name!r} meanwhile. Send it again.")
+        return None
+    if source.is_parsing:
+        return source.accepted.model_copy(update={"state": "pending"})
+    if source.round and source.round.errors:
+        raise ConflictError(
+            f"The stack changed as the DAGs were put in force. {source.round.errors[0].message}"
+        )
+    return source.accepted

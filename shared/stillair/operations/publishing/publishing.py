@@ -15,9 +15,8 @@ from stillair.names import DEFAULT_TASK_QUEUE
 from stillair.operations.dags.state import all_heads, read_head
 from stillair.operations.events.lineage import ignored_assets
 from stillair.operations.publishing.checking import Checked, FoundDag
-from stillair.operations.publishing.definitions import SOURCE_PREFIX
 from stillair.operations.publishing.layout import shared_bundle
-from stillair.operations.publishing.sources import record_source
+from stillair.operations.publishing.sources import SOURCE_PREFIX, record_source
 from stillair.records.dags import DagHead, Version, dag_key
 from stillair.records.sources import DRY_RUN_PREFIX, Source, SourceFile
 from stillair.store.blobs import content_name

@@ -21,6 +21,8 @@ from stillair.records.sources import (
 )
 from stillair.store.stack import Store
 
+# Begins the source name of a document that was sent to the API.
+SOURCE_PREFIX = "api:"
 POLL_SECONDS = 0.25
 READERS_MINUTES = 15
 

@@ -21,7 +21,6 @@ from stillair.errors import StillairError
 from stillair.folders.queue_routes import Route
 from stillair.operations.dags.deleting import apply_deletion, plan_deletion
 from stillair.operations.publishing import checking, publishing, sources
-from stillair.operations.publishing.definitions import SOURCE_PREFIX
 from stillair.operations.publishing.layout import Layout, only_in_shell
 from stillair.operations.publishing.rollback import (
     apply_rollback,
@@ -29,6 +28,7 @@ from stillair.operations.publishing.rollback import (
     plan_rollback,
     plan_source_rollback,
 )
+from stillair.operations.publishing.sources import SOURCE_PREFIX
 from stillair.operations.stack.connecting import Connection
 
 
