@@ -1,24 +1,31 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest
+# The pure rules, the SDK and the parsers.
+FAST := $(addprefix tests/,engine partitions schedules definitions sdk \
+	human_input/test_questions.py producers/test_patterns.py secrets/test_connections.py)
 NODE := requirements/console
 CONSOLE := shared/stillair/console/static
 BIOME := $(NODE)/node_modules/.bin/biome check --config-path $(NODE)
 
-.PHONY: demo test test-long end-to-end lint sim sim-breakages kill-workers bench template rehearse migration smoke vendor lint-console format-console screenshots
+.PHONY: demo test-fast test test-long end-to-end lint sim sim-breakages kill-workers bench template rehearse migration smoke vendor lint-console format-console screenshots
 
 demo: .venv/.installed
 	$(BIN)/stillair run examples/demo/dags --input examples/demo/input.json
 	@$(BIN)/python examples/demo/tour.py
 
+test-fast: .venv/.installed
+	$(PYTEST) -n auto --dist worksteal -m "not long and not stack" --no-stack $(FAST)
+
 test: .venv/.installed
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n auto --dist worksteal -m "not long"
+	$(PYTEST) -n auto --dist worksteal -m "not long"
 
 test-long: .venv/.installed
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n auto --dist worksteal -m long
+	$(PYTEST) -n auto --dist worksteal -m long
 
 end-to-end: .venv/.installed
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest tests/end_to_end -n 2 --dist loadfile --timeout 1200 $(END_TO_END)
+	$(PYTEST) tests/end_to_end -n 2 --dist loadfile --timeout 1200 $(END_TO_END)
 
 sim: .venv/.installed
 	@$(BIN)/python -m tests.simulation $(if $(SEED),replay $(SEED),seeds 2000)
@@ -36,10 +43,10 @@ template: .venv/.installed
 	$(BIN)/python infra/regenerate.py
 
 rehearse: .venv/.installed
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest tests/rehearsal --timeout 900 $(REHEARSE)
+	$(PYTEST) tests/rehearsal --timeout 900 $(REHEARSE)
 
 migration: .venv/.installed
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest tests/migration --timeout 3600 $(MIGRATION)
+	$(PYTEST) tests/migration --timeout 3600 $(MIGRATION)
 
 smoke: .venv/.installed
 	@$(BIN)/python examples/demo/smoke.py $(STACK)

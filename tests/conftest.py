@@ -3,15 +3,17 @@
 import gc
 import os
 import time
+from collections import defaultdict
 from contextlib import ExitStack
 from datetime import UTC, datetime
+from itertools import count
 from pathlib import Path
 
 import pytest
 import time_machine
 
 from stillair.local.session import shared_loader
-from stillair.local.stack import loading_once
+from stillair.local.stack import LocalStack, loading_once
 from stillair.local.variables import NOWHERE, confined
 from tests.harness import Lab
 from tests.roles import GuardedStack
@@ -20,6 +22,10 @@ from tests.roles import GuardedStack
 SESSION_START = datetime(2026, 12, 16, 10, 1, tzinfo=UTC)
 # These keep time with other programs, such as Airflow and Postgres.
 ON_REAL_TIME = {"rehearsal", "migration"}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-stack", action="store_true", help="Fail each test that starts a local stack.")
 
 
 def pytest_configure():
@@ -53,6 +59,19 @@ def pytest_collection():
     settings.load_profile("stillair")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Adds the marks that `-m` then selects by. `pyproject.toml` says what each means."""
+    cases = defaultdict(count)
+    for item in items:
+        if "new_lab" in item.fixturenames:
+            item.add_marker("stack")
+        if sweep := item.get_closest_marker("sweep"):
+            number, every = next(cases[item.function]), sweep.kwargs.get("every")
+            if number % every if every else number:
+                item.add_marker("long")
+
+
 def pytest_collection_finish():
     """Spares each later garbage collection a walk over all that has been imported."""
     gc.freeze()
@@ -78,6 +97,17 @@ def libraries(session_clock):
     with loading_once(), pytest.MonkeyPatch.context() as patch:
         # Reading AWS's service models is most of what a command costs in this process.
         patch.setattr("botocore.session.create_loader", lambda _: shared_loader())
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_stack(request):
+    """With `--no-stack`, neither this process nor a Python process that a test starts can start a stack."""
+    with pytest.MonkeyPatch.context() as patch:
+        if request.config.getoption("--no-stack"):
+            advice = "This test starts a stack. Take it from the `lab` fixture, or mark the test `stack`."
+            patch.setattr(LocalStack, "__enter__", lambda _: pytest.fail(advice))
+            patch.setenv("TESTS_NO_STACK", "1")
         yield
 
 

@@ -5,6 +5,10 @@ import sys
 import time
 from importlib.util import find_spec
 
+# For `pytest --no-stack`: no stack starts without moto.
+if "TESTS_NO_STACK" in os.environ:
+    sys.modules["moto"] = None
+
 # A virtual environment that a test makes has no time-machine.
 if find_spec("time_machine"):
     # It would bring in pytest, and slow every start.

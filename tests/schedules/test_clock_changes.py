@@ -76,9 +76,11 @@ def brute_force_ticks(zone, change, minutes, hours, weekdays):
     )
 
 
-@settings(max_examples=300)
+@pytest.mark.sweep(every=4)
+@pytest.mark.parametrize("zone", CHANGES)
+@settings(max_examples=30)
 @given(
-    place=st.sampled_from([(zone, change) for zone, changes in CHANGES.items() for change in changes]),
+    data=st.data(),
     minutes=st.sets(st.sampled_from([0, 10, 29, 30, 35, 45, 59]), min_size=1, max_size=3),
     hours=st.sets(st.sampled_from([0, 1, 2, 3, 4, 22, 23]), max_size=4),
     weekdays=st.sets(st.sampled_from([0, 1, 5, 6]), max_size=3),
@@ -86,9 +88,9 @@ def brute_force_ticks(zone, change, minutes, hours, weekdays):
     microseconds=st.sampled_from([0, 1, -1]),
 )
 def test_ticks_agree_with_a_brute_force_clock(
-    place, minutes, hours, weekdays, minutes_from_change, microseconds
+    zone, data, minutes, hours, weekdays, minutes_from_change, microseconds
 ):
-    zone, change = place
+    change = data.draw(st.sampled_from(CHANGES[zone]))
     cron = "{} {} * * {}".format(*(",".join(map(str, field)) or "*" for field in (minutes, hours, weekdays)))
     time: datetime = at(change) + timedelta(minutes=minutes_from_change, microseconds=microseconds)
     ticks = brute_force_ticks(zone, change, minutes, hours, weekdays)

@@ -20,13 +20,14 @@ def own_process(monkeypatch, tmp_path):
     monkeypatch.setattr(folder, "current", folder.Folder())
     monkeypatch.setattr(unavailable, "_imported", {})
     level, environment = logging.root.level, dict(os.environ)
+    earlier = set(sys.modules)
     yield
     logging.root.setLevel(level)
     os.environ.clear()
     os.environ.update(environment)
-    places = {name: _place(module) for name, module in list(sys.modules.items())}
-    for name, place in places.items():
-        if name.partition(".")[0] == "airflow" or place.startswith(str(tmp_path)):
+    places = {name: _place(sys.modules[name]) for name in sys.modules.keys() - earlier}
+    for name in list(sys.modules):
+        if name.partition(".")[0] == "airflow" or (name in places and places[name].startswith(str(tmp_path))):
             del sys.modules[name]
 
 

@@ -12,6 +12,7 @@ from stillair.operations.dags.state import set_paused
 from stillair.operations.events.events import send_event, show_event
 from stillair.scheduler.agenda import Agenda
 from stillair.scheduler.duties import DUTIES
+from tests.api.support import shared_lab
 from tests.harness import hours
 
 SEEN = """
@@ -29,6 +30,13 @@ with DAG("daily", schedule=PartitionedAssetTimetable(assets=hourly, default_part
     seen()
 """
 )
+
+
+@pytest.fixture(scope="module")
+def rollup_lab(tmp_path_factory):
+    with shared_lab(tmp_path_factory) as lab:
+        lab.publish(ROLLUP)
+        yield lab
 
 
 @pytest.mark.parametrize("seed", [1, 2])
@@ -86,20 +94,20 @@ def test_a_repeated_key_does_not_fill_a_window_and_a_fired_key_collects_from_not
     ],
     ids=lambda value: str(value)[:40],
 )
-def test_a_bad_event_is_kept_with_its_reason_and_blocks_nothing(lab, body, words):
-    lab.publish(ROLLUP)
+def test_a_bad_event_is_kept_with_its_reason_and_blocks_nothing(rollup_lab, body, words):
+    lab, earlier = rollup_lab, {each.id for each in rollup_lab.rejected()}
     with lab.stack.paused():
         event_id = send_event(lab.store, body)
         good = lab.post("hourly", "2026-03-01T00:00:00")
     lab.stack.wait_until_idle()
 
-    (rejected,) = lab.rejected()
+    (rejected,) = (each for each in lab.rejected() if each.id not in earlier)
     assert rejected.id == event_id
     assert [word for word in words if word not in rejected.reason] == []
     assert rejected.dag_id or show_event(lab.store, event_id).content == body
     assert lab.fates(good) == {("daily", "waiting")}
     assert lab.stack.next_message_time() is None
-    assert lab.store.db.due() == []
+    assert (lab.store.db.due(), lab.errors()) == ([], [])
 
 
 def test_bodies_as_producers_really_write_them(lab):

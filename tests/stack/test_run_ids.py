@@ -26,7 +26,6 @@ def test_no_one_can_take_the_id_of_a_run_that_the_scheduler_would_make(new_lab):
         assert f"kept for {kind} runs" in desk.refusal("dags", "trigger", "daily", "-r", f"{kind}__2026")
     assert "Use only letters" in desk.refusal("dags", "trigger", "daily", "-r", "a; echo b")
     assert "could name that run" in desk.refusal("dags", "trigger", "daily", "-r", "..")
-    desk.ask("dags", "trigger", "daily", "-r", "manual__mine")
 
     tasks = tasks_of(lab.run("parent"))
     assert "kept for scheduled runs" in tasks["tick"].reason
@@ -37,3 +36,5 @@ def test_no_one_can_take_the_id_of_a_run_that_the_scheduler_would_make(new_lab):
     lab.pass_minutes()
     assert [run.run_type for run in lab.runs("daily") if run.run_id == TICK] == ["scheduled"]
     assert tasks_of(lab.run("parent"))["tick"].state == "success"
+    # Last, since the command dates its run today, and settling would run each day until then.
+    desk.ask("dags", "trigger", "daily", "-r", "manual__mine")

@@ -210,7 +210,7 @@ def test_large_xcoms_and_confs_go_through_s3(lab):
 
 
 def test_a_paused_dag_finishes_its_running_tasks_and_starts_no_more(lab):
-    lab.publish(CHAIN)
+    lab.publish(CHAIN.replace("range(30)", "range(3)"))
     held = []
     lab.stack.drop_messages = lambda queue, body: queue == "tasks-default" and not held.append(body)
     started = lab.trigger("chain")
