@@ -8,7 +8,7 @@ from stillair import limits
 from stillair.api.app import Api
 from stillair.api.refusals import Refusal
 from stillair.api.routing import Call
-from stillair.handlers.lambda_types import LambdaContext, LambdaEvent, seconds_left
+from stillair.handlers import LambdaContext, LambdaEvent, seconds_left
 from stillair.runtime import Runtime
 from stillair.store.stack import Store
 

@@ -1,9 +1,9 @@
 """A Fargate container, which does the one job that it was started for."""
 
-import json
 import os
 import signal
-import urllib.request
+
+import urllib3
 
 from stillair.launcher import MESSAGE_VARIABLE, log_stream_of, unpack
 from stillair.runtime import Runtime
@@ -19,15 +19,14 @@ def handle(*, runtime: Runtime) -> None:
 
     signal.signal(signal.SIGTERM, note_stop)
     store = Store(runtime)
-    # Taken out, so that tasks do not inherit it.
+    # The message is taken out of the environment, so that tasks do not inherit it.
     message, log_stream = unpack(store, os.environ.pop(MESSAGE_VARIABLE)), log_stream_of(_own_arn())
     if not runtime.is_told_to_stop:
         work_on(store, message, float(os.environ["STILLAIR_TIMEOUT"]), log_stream)
 
 
 def _own_arn() -> str:
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with direct.open(
-        f"{os.environ['ECS_CONTAINER_METADATA_URI_V4']}/task", timeout=METADATA_SECONDS
-    ) as reply:
-        return str(json.load(reply)["TaskARN"])
+    """urllib3 heeds no proxy that the queue's environment sets, which could not reach this address."""
+    with urllib3.PoolManager(timeout=METADATA_SECONDS, retries=False) as pool:
+        reply = pool.request("GET", f"{os.environ['ECS_CONTAINER_METADATA_URI_V4']}/task")
+    return str(reply.json()["TaskARN"])

@@ -1,8 +1,12 @@
 """The notifier function, invoked by the alerts queue."""
 
+from collections.abc import Mapping
 from typing import Any
 
-from stillair.handlers.lambda_types import LambdaContext, LambdaEvent, handle_batch
+from aws_lambda_powertools.utilities.data_classes import SQSRecord
+
+from stillair.handlers import LambdaContext, LambdaEvent
+from stillair.handlers.batches import handle_batch
 from stillair.notifier.lineage import send_lineage
 from stillair.notifier.sending import send_next, try_channels
 from stillair.records.keys import Kind
@@ -13,6 +17,11 @@ from stillair.store.stack import Store
 DUTIES = {Kind.OUTBOX: send_next, Kind.TRIAL: try_channels, Kind.LINEAGE: send_lineage}
 
 
-def handle(event: LambdaEvent, context: LambdaContext, *, runtime: Runtime) -> dict[str, Any]:
+def handle(event: LambdaEvent, context: LambdaContext, *, runtime: Runtime) -> Mapping[str, Any]:
     store = Store(runtime)
-    return handle_batch(store, event, Wake, lambda wake: DUTIES[wake.key.kind](store, wake.key))
+
+    def send(record: SQSRecord) -> None:
+        key = Wake.from_body(record.body).key
+        DUTIES[key.kind](store, key)
+
+    return handle_batch(store, event, send)

@@ -1,21 +1,18 @@
 """The scheduler function, invoked by the tick, the sweep, the survey, the events queue and the wake queue."""
 
+from collections.abc import Mapping
 from typing import Any
 
-from stillair import names
-from stillair.handlers.lambda_types import (
-    LambdaContext,
-    LambdaEvent,
-    batch_reply,
-    first_message_id,
-    seconds_left,
-    sender_of,
-)
+from aws_lambda_powertools.utilities.data_classes import SQSRecord
+
+from stillair import limits, names
+from stillair.handlers import LambdaContext, LambdaEvent, seconds_left
+from stillair.handlers.batches import handle_batch
 from stillair.records.assets import AssetDirectory
 from stillair.records.keys import Key
 from stillair.records.messages import Wake
 from stillair.runtime import Runtime
-from stillair.scheduler.agenda import Agenda, log_error
+from stillair.scheduler.agenda import Agenda
 from stillair.scheduler.duties import DUTIES
 from stillair.scheduler.events.intake import take_in
 from stillair.scheduler.retention.sweep import sweep
@@ -26,35 +23,53 @@ from stillair.store.stack import Store
 # New work starts in this share of the invocation's time. The rest is for finishing and passing on.
 WORKING_SHARE = 1 / 3
 CHORES = {"sweep": sweep, "survey": survey}
+MESSAGE_ID_CHARACTERS = 100
 
 
-def handle(event: LambdaEvent, context: LambdaContext, *, runtime: Runtime) -> dict[str, Any]:
+def handle(event: LambdaEvent, context: LambdaContext, *, runtime: Runtime) -> Mapping[str, Any]:
     store = Store(runtime)
     agenda = Agenda(store, DUTIES, seconds_left(context) * WORKING_SHARE)
     directory = AssetDirectory(store)
     events_queue = names.resource(runtime.settings.stack, names.EVENTS_QUEUE)
-    failed: dict[str, Exception] = {}
-    woken: dict[str, Key] = {}
+    woken: list[tuple[SQSRecord, Key]] = []
     chore = CHORES.get(event.get("kind", ""))
     is_tick = not chore and "Records" not in event
     if chore:
         chore(store)
     elif is_tick:
         tick(agenda)
-    for record in event.get("Records", []):
-        message_id = record["messageId"]
-        try:
-            if record["eventSourceARN"].endswith(f":{events_queue}"):
-                take_in(agenda, directory, first_message_id(record), record["body"], sender_of(record))
-            else:
-                wake = Wake.from_body(record["body"])
-                woken[message_id] = wake.key
-                agenda.add(wake)
-        except Exception as error:
-            log_error(store, "A message failed", "message_failed", error, message_id=message_id)
-            failed[message_id] = error
-    agenda.work()
-    if is_tick:
-        note_tick(agenda)
-    failed |= {message_id: agenda.failed[key] for message_id, key in woken.items() if key in agenda.failed}
-    return batch_reply(store, failed)
+
+    def take(record: SQSRecord) -> None:
+        if record.event_source_arn.endswith(f":{events_queue}"):
+            take_in(agenda, directory, _first_message_id(record), record.body, _sender_of(record))
+        else:
+            wake = Wake.from_body(record.body)
+            woken.append((record, wake.key))
+            agenda.add(wake)
+
+    def work_on_wakes() -> list[tuple[SQSRecord, Exception]]:
+        """The wakes of one item are merged, so they are worked on, and fail, only after the last is taken."""
+        agenda.work()
+        if is_tick:
+            note_tick(agenda)
+        return [(record, agenda.failed[key]) for record, key in woken if key in agenda.failed]
+
+    return handle_batch(store, event, take, finish=work_on_wakes, metric="SchedulerErrors")
+
+
+def _first_message_id(record: SQSRecord) -> str:
+    """A dead letter that is resent keeps the id that it first had, so that its event counts once."""
+    given = _attribute(record, names.FIRST_ID_ATTRIBUTE)
+    return given if 0 < len(given) <= MESSAGE_ID_CHARACTERS else record.message_id
+
+
+def _sender_of(record: SQSRecord) -> str | None:
+    """The sender that SQS names comes first, since any producer could set the attribute."""
+    sender: str | None = record.get("attributes", {}).get("SenderId")
+    caller = _attribute(record, names.SENT_FOR_ATTRIBUTE)
+    return f"{sender} for {limits.shorten(caller, limits.ID_CHARACTERS)}" if sender and caller else sender
+
+
+def _attribute(record: SQSRecord, name: str) -> str:
+    attribute = record.message_attributes[name]
+    return (attribute.string_value if attribute else None) or ""

@@ -1,19 +1,22 @@
 """The worker function, invoked by one task queue."""
 
+from collections.abc import Mapping
 from typing import Any
 
-from stillair.handlers.lambda_types import LambdaContext, LambdaEvent, handle_batch, seconds_left
+from aws_lambda_powertools.utilities.data_classes import SQSRecord
+
+from stillair.handlers import LambdaContext, LambdaEvent, seconds_left
+from stillair.handlers.batches import handle_batch
 from stillair.records.messages import JobMessage
 from stillair.runtime import Runtime
 from stillair.store.stack import Store
 from stillair.worker.jobs import work_on
 
 
-def handle(event: LambdaEvent, context: LambdaContext, *, runtime: Runtime) -> dict[str, Any]:
+def handle(event: LambdaEvent, context: LambdaContext, *, runtime: Runtime) -> Mapping[str, Any]:
     store = Store(runtime)
-    return handle_batch(
-        store,
-        event,
-        JobMessage,
-        lambda job: work_on(store, job, seconds_left(context), context.log_stream_name),
-    )
+
+    def work(record: SQSRecord) -> None:
+        work_on(store, JobMessage.from_body(record.body), seconds_left(context), context.log_stream_name)
+
+    return handle_batch(store, event, work)
