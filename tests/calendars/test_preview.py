@@ -77,7 +77,11 @@ def test_a_users_own_window_is_listed(preview):
 
 @pytest.mark.parametrize(
     ("key", "reason"),
-    [("closed", "No station is open."), ("exit", "It ended the process."), ("hang", "It took over 0.5 s.")],
+    [
+        ("closed", "No station is open."),
+        ("exit", "The mapper ended the process."),
+        ("hang", "The mapper took over 0.5 s."),
+    ],
 )
 def test_a_users_own_mapper_that_fails_rejects_the_key(preview, monkeypatch, key, reason):
     if key == "hang":

@@ -1,4 +1,4 @@
-"""A worker's disk: the bundles that it keeps unpacked, and a folder for each try, which goes with it."""
+"""A worker's disk: the bundles that it keeps unpacked, and a folder that lasts for one try."""
 
 import json
 import os
@@ -13,14 +13,14 @@ from stillair.folders import bundles
 from stillair.folders.settings import DAGS_NAME
 from stillair.store.blobs import Blobs
 
-# The least that a file takes up.
+# A file takes up at least one block.
 BLOCK_BYTES = 4096
 _KEPT_NAMES = ".stillair-kept"
 
 
 class _Unpacked(NamedTuple):
     folder: Path
-    # By path, each file's size and time of change.
+    # This maps each path to the file's size and time of change, which show whether a try has changed it.
     files: dict[str, tuple[int, int]]
 
 
@@ -33,11 +33,12 @@ class Disk:
         self._empty_tmp(spared=Path())
         self.root = Path(os.path.realpath(tempfile.mkdtemp(prefix="stillair-")))
         self.try_folder = self.root / "try"
-        # The last used comes last.
+        # The bundle that was used last comes last.
         self._unpacked: dict[str, _Unpacked] = {}
 
     def dag_folder(self, blobs: Blobs, bundle: str) -> Path:
-        # A task can write a run's item and other folders, and so could have any queue run code of its own.
+        # A task can write to a run's item and elsewhere in the bucket. Without this check it could have
+        # any queue run its own code.
         if not bundle.startswith("bundles/"):
             raise StillairError(f"{bundle} is not a published bundle. Clear the run.")
         found = self._unpacked.pop(bundle, None)
@@ -80,7 +81,7 @@ class Disk:
 
 
 def remove(path: Path) -> None:
-    """Read-only folders too, which `rmtree` leaves."""
+    """Remove a file or a folder. Unlike `rmtree`, this removes read-only folders too."""
     with suppress(OSError):
         if path.is_symlink() or not path.is_dir():
             path.unlink()
@@ -92,7 +93,7 @@ def remove(path: Path) -> None:
 
 
 def _files_in(folder: Path) -> dict[str, tuple[int, int]]:
-    """But for Python's compiled files, which spare the next try some work."""
+    """Python's compiled files are left out, since keeping them spares the next try some work."""
     files, pending = {}, [str(folder)]
     with suppress(OSError):
         while pending:
@@ -109,7 +110,7 @@ def _files_in(folder: Path) -> dict[str, tuple[int, int]]:
 
 
 def _there_from_the_start(tmp: Path) -> set[str]:
-    """An extension's files, say. They are noted on disk, for the worker that follows a restart."""
+    """List what /tmp held at first, such as an extension's files. A note keeps the list over a restart."""
     note = tmp / _KEPT_NAMES
     if not note.exists():
         note.write_text(json.dumps([_KEPT_NAMES, *os.listdir(tmp)]), encoding="utf-8")

@@ -20,33 +20,34 @@ from pathlib import Path
 from typing import NoReturn
 
 from stillair.worker import processes, try_process
-from stillair.worker.processes import Surroundings
+from stillair.worker.processes import ProcessSetup
 from stillair.worker.protocol import Assignment, Notice, receive, receive_descriptors, send
 
 WATCH_SECONDS = 0.1
-# For `on_kill`, between SIGTERM and SIGKILL.
+# A task has this long between SIGTERM and SIGKILL, for its `on_kill`.
 GRACE_SECONDS = 8
+# These index the two stop times. The try stops at the earlier one.
 BY_LEASE, BY_LIMIT = range(2)
 
 
 def new_stop_times() -> "memoryview[float]":
-    """When the try must stop, by `time.monotonic`, in memory that the supervisor shares with its host."""
+    """Make the shared memory in which the supervisor says when the try must stop, by `time.monotonic`."""
     return memoryview(mmap.mmap(-1, 16)).cast("d")
 
 
 def serve(
-    pipe: Connection, stop_times: "memoryview[float]", scratch: Path, folder: Path, surroundings: Surroundings
+    pipe: Connection, stop_times: "memoryview[float]", scratch: Path, folder: Path, setup: ProcessSetup
 ) -> NoReturn:
     """Each try works in `folder`, which is in `scratch`."""
     status = 0
     try:
-        # The supervisor's are not a try's to run.
+        # A try must not run the exit handlers that were inherited from the supervisor.
         atexit._clear()
         try_process.preload()
         gc.freeze()
         while True:
             assignment, descriptors = receive(pipe, Assignment), receive_descriptors(pipe, 2)
-            work = partial(try_process.run, assignment, folder, surroundings, *descriptors)
+            work = partial(try_process.run, assignment, folder, setup, *descriptors)
             ended = _run_in_child(work, pipe, stop_times, folder)
             for descriptor in descriptors:
                 os.close(descriptor)
@@ -62,18 +63,15 @@ def serve(
 
 
 def _run_in_child(
-    work: Callable[[], None],
-    pipe: Connection,
-    stop_times: "memoryview[float]",
-    folder: Path,
+    work: Callable[[], None], pipe: Connection, stop_times: "memoryview[float]", folder: Path
 ) -> int:
     if time.monotonic() >= min(stop_times):
         send(pipe, Notice(is_stopping=True))
         return -signal.SIGTERM
-    others, (ended, alive) = processes.everyone(), os.pipe()
+    others, (ended, alive) = processes.all_pids(), os.pipe()
     if (pid := os.fork()) == 0:
         try:
-            # A group of its own, so that whatever it starts can be stopped with it.
+            # The try leads its own group, so that whatever it starts can be stopped with it.
             os.setpgid(0, 0)
             pipe.close()
             work()
@@ -84,7 +82,7 @@ def _run_in_child(
             os._exit(1)
     os.close(alive)
     try:
-        # Here too, or a signal could come before the group exists.
+        # The parent sets the group too, or a signal could come before the group exists.
         with suppress(ProcessLookupError, PermissionError):
             os.setpgid(pid, pid)
         send(pipe, Notice(pid=pid))
@@ -100,7 +98,7 @@ def _wait_for(pid: int, ended: int, pipe: Connection, stop_times: "memoryview[fl
         ready = wait([pipe, *watched], pause)
         if pipe in ready:
             raise EOFError
-        # Only a hint: the try may close its end early, or leave it to a process that outlives it.
+        # A closed pipe is only a hint: the try may close it early, or leave it to a process that lives on.
         if ended in ready:
             watched, pause = [], 0.0002
         elif not watched:
@@ -111,7 +109,7 @@ def _wait_for(pid: int, ended: int, pipe: Connection, stop_times: "memoryview[fl
         now = time.monotonic()
         if kill_at is None and now >= min(stop_times):
             kill_at = now + GRACE_SECONDS
-            # First, so that the supervisor does not take what the try says next for its result.
+            # The notice goes first, so that the supervisor does not take the try's last words for a result.
             send(pipe, Notice(is_stopping=True))
             processes.signal_group(pid, signal.SIGTERM)
         elif kill_at and now >= kill_at:

@@ -11,7 +11,7 @@ from stillair.runtime import Runtime
 from stillair.store.blobs import Blobs
 from stillair.worker import host, processes
 from stillair.worker.disk import Disk, remove
-from stillair.worker.processes import Surroundings
+from stillair.worker.processes import ProcessSetup
 from stillair.worker.protocol import (
     Assignment,
     Notice,
@@ -30,7 +30,7 @@ class Hosts:
         self._host: Host | None = None
 
     def current(self, runtime: Runtime) -> "Host":
-        """It may fork, so call it while the worker has one thread."""
+        """This may fork, so call it while the worker has one thread."""
         if self._host and not self._host.is_alive():
             self._host.close()
             self._host = None
@@ -47,7 +47,7 @@ class Host:
         self.stop_times = host.new_stop_times()
         self.try_folder = self._disk.try_folder
         places = self._disk.root, self.try_folder
-        child = runtime.start_child(host.serve, self.stop_times, *places, Surroundings.of(runtime))
+        child = runtime.start_child(host.serve, self.stop_times, *places, ProcessSetup.of(runtime))
         self._process, self._pipe = child.process, child.pipe
         self._pid: int | None = None
         self._ended: Notice | None = None
@@ -65,13 +65,13 @@ class Host:
     def start(self, assignment: Assignment) -> None:
         self.output, printed = multiprocessing.Pipe(duplex=False)
         self._reception, entrance = multiprocessing.Pipe()
-        # The far ends stay open here too, so that neither reads as ended.
+        # The try's ends stay open here too, so that neither pipe ever reads as closed.
         self._open, self._ended = [self.output, printed, self._reception, entrance], None
         send(self._pipe, assignment)
         send_descriptors(self._pipe, printed.fileno(), entrance.fileno())
 
     def receive(self, seconds: float) -> Notice | None:
-        """None as soon as there is only output. The try's status comes after all that it said."""
+        """Wait for a notice, or return None if there is only output. The try's exit status comes last."""
         pipes = [self._reception, *self._callers]
         if self._ended:
             ready = self._runtime.wait_for(pipes, 0)
@@ -84,7 +84,7 @@ class Host:
             return None
         for caller in list(self._callers):
             if caller in ready:
-                # To the back, so that no process keeps the others waiting.
+                # The caller goes to the back, so that no process keeps the others waiting.
                 self._callers.remove(caller)
                 with suppress(EOFError, OSError):
                     notice = receive(caller, Notice)
@@ -95,12 +95,12 @@ class Host:
         return self._ended
 
     def reply(self, reply: Reply) -> None:
-        """To the call that was received last, unless its process has stopped waiting."""
+        """Answer the call that was received last, unless its process has stopped waiting."""
         with suppress(ConnectionError):
             send(self._callers[-1], reply)
 
     def clean_up(self) -> None:
-        """Once the try has ended."""
+        """Call this once the try has ended."""
         self._pid = None
         self._close_pipes()
         self._disk.clean_up()

@@ -27,7 +27,7 @@ from stillair.worker.services import Services, StackServices
 from stillair.worker.supervisor import Deadline, Supervisor, with_fix
 from stillair.worker.watching import TurnServices, take_turn
 
-# Kept back from the function's timeout, to stop the task and to write its result.
+# This much of the function's timeout is kept for stopping the task and writing its result.
 REPORTING_SECONDS = 15
 # A task interrupts itself at its timeout, and then has this long for `on_kill` and its callbacks.
 OVERRUN_SECONDS = 10
@@ -35,7 +35,7 @@ OVERRUN_SECONDS = 10
 
 def work_on(store: Store, message: JobMessage, seconds_left: float, log_stream: str) -> None:
     runtime, order, started = store.runtime, message.order, store.runtime.elapsed()
-    last = Deadline(
+    final_deadline = Deadline(
         started + max(seconds_left - REPORTING_SECONDS, seconds_left / 2),
         f"The task reached the limit of {seconds_left:.0f} s of the queue {message.queue!r}. "
         "In stillair.toml, raise that queue's timeout or, past Lambda's 900 s, "
@@ -46,7 +46,7 @@ def work_on(store: Store, message: JobMessage, seconds_left: float, log_stream: 
         claim = Job(message.job, attempt=message.attempt).claim_if_queued(workplace, runtime.now())
         job = Job.from_item(store.db.update(claim))
     except LostRaceError:
-        return  # A repeat of a message that has been acted on, or a task that was cleared.
+        return  # The message has been acted on already, or its task was cleared.
 
     identity, services = message.fields(job.try_number), None
     with ExitStack() as afterwards:
@@ -59,7 +59,7 @@ def work_on(store: Store, message: JobMessage, seconds_left: float, log_stream: 
                 lease = Lease(store, job, identity, started, partial(host.stop_times.__setitem__, BY_LEASE))
                 afterwards.enter_context(lease.kept())
                 services = _services_for(store, message, job)
-                supervisor = Supervisor(runtime, host, lease, last, services, identity)
+                supervisor = Supervisor(runtime, host, lease, final_deadline, services, identity)
                 afterwards.callback(supervisor.await_end)
                 pushed = services.pushed if services else None
                 outcome = _run(store, supervisor, host, message, job, pushed)
@@ -84,7 +84,7 @@ def _services_for(store: Store, message: JobMessage, job: Job) -> Services | Non
 
 
 def _parse(store: Store, host: Host, version: Version) -> TryOutcome:
-    """In a process of its own, and well within the lease."""
+    """Parse a DAG file. This ends well within the lease, so the lease needs no renewal."""
     root = host.dag_folder(store.blobs, version.bundle)
     (found,) = parse_files(store.runtime, root, [version.file], has_stack=True, folder=host.try_folder)
     return TryOutcome(
@@ -113,11 +113,11 @@ def _run(
         return outcome
     assert pushed
     request = _request(store, message, order, job, pushed.memo)
-    assignment.shape, assignment.difference = (
-        order.shape,
+    assignment.shape = order.shape
+    assignment.difference = (
         f"In this worker {version.file} gives other tasks or edges than version {version.number} of "
         f"{order.run.dag_id} has, as when a variable that it reads has changed. "
-        "Run `stillair dags reparse` or publish, and then clear the run.",
+        "Run `stillair dags reparse` or publish, and then clear the run."
     )
     if order.callback:
         assignment.callback = CallbackRequest(

@@ -21,20 +21,20 @@ from stillair.worker.host import GRACE_SECONDS
 LOOK_SECONDS = 5
 # The scheduler's clock may be ahead of the worker's.
 CLOCK_MARGIN_SECONDS = 7
-# How long after a renewal was sent its task is told to stop, so that it is dead before the lease ends.
+# The task is told to stop this long after the last renewal was sent, so it is dead before the lease ends.
 SAFE_SECONDS = LEASE.seconds - CLOCK_MARGIN_SECONDS - GRACE_SECONDS
 
 
 class Lease:
     # The job has moved on without this worker.
     is_lost = False
-    # An operator, or the run's timeout, wants it stopped.
+    # An operator, or the run's timeout, wants the job stopped.
     is_unwanted = False
 
     def __init__(
         self, store: Store, job: Job, fields: Fields, claimed_at: float, stop_at: Callable[[float], None]
     ) -> None:
-        """`claimed_at` is when the claim was sent. It and what `stop_at` gets are on the `elapsed` scale."""
+        """`claimed_at` is when the claim was sent. All times in seconds are by `Runtime.elapsed`."""
         assert job.since
         self._store = store
         self._fields = fields
@@ -45,8 +45,8 @@ class Lease:
 
     @contextmanager
     def kept(self) -> Iterator[None]:
-        """On a thread of its own, so that nothing else that the worker does can starve it."""
-        self._publish()
+        """Renew the lease on a thread of its own, so that nothing else that the worker does can starve it."""
+        self._set_stop_time()
         if self._is_due():
             self.look()
         with self._store.runtime.repeating(self.look, LOOK_SECONDS):
@@ -54,22 +54,22 @@ class Lease:
 
     def look(self) -> None:
         if self.is_lost:
-            self._publish()
+            self._set_stop_time()
             return
         try:
             seen = self._renew() if self._is_due() else self._read()
         except (BotoCoreError, ClientError, StillairError):
-            # The lease outlasts several of these.
+            # The lease outlasts several failed heartbeats.
             self._store.runtime.log.exception(
                 "A heartbeat failed", extra={"action": "heartbeat_failed", **self._fields}
             )
             return
         self.is_lost |= (seen.state, seen.attempt) != (self._job.state, self._job.attempt)
         self.is_unwanted |= seen.stop is not None
-        self._publish()
+        self._set_stop_time()
 
     def _is_due(self) -> bool:
-        """By either clock, since the local stack's jumps and a machine's can be set back."""
+        """Either clock counts, since the local stack's clock jumps and a machine's can be set back."""
         runtime = self._store.runtime
         waited = (runtime.now() - self._renewed_at) / timedelta(seconds=1), runtime.elapsed() - self._sent_at
         return max(waited) >= HEARTBEAT_SECONDS - 1
@@ -87,7 +87,7 @@ class Lease:
     def _read(self) -> Job:
         return Job.found_in(self._store.db.read([self._job.key]), self._job.key)
 
-    def _publish(self) -> None:
+    def _set_stop_time(self) -> None:
         self._stop_at(float("-inf") if self.is_lost or self.is_unwanted else self._safe_until())
 
     @fault_point("stop_by_own_clock")
@@ -96,7 +96,7 @@ class Lease:
 
 
 def end_try(store: Store, job: Job, outcome: TryOutcome, policy: RetryPolicy) -> TaskState:
-    """The SDK gives up within a second or so, and the task's work is worth waiting out a longer fault."""
+    """Write the result. boto3 gives up within seconds, but the task's work is worth a longer wait."""
     runtime = store.runtime
     give_up_at = runtime.elapsed() + LEASE.total_seconds()
 

@@ -97,7 +97,7 @@ class StackLookups:
             keys = {run.key: task_key(dag_id, run.facts.run_id, instance) for run in runs}
             stored = self._store.db.read(keys.values())
             for run in runs:
-                # An expired run has its tasks' states elsewhere.
+                # An expired run has no task items, so they cannot rule it out.
                 job = Job.found_in(stored, keys[run.key])
                 if not run.remains and state not in (None, job.state):
                     continue
@@ -131,7 +131,7 @@ class StackLookups:
     def _earlier(
         self, dag_id: str, date: datetime | None, wanted: str, is_included: bool = False
     ) -> Iterator[list[Run]]:
-        """Past the limit it raises, since "there is none" might be false."""
+        """Yield pages of earlier runs. Past the limit this raises, since "there is none" might be false."""
         count = 0
         for runs in pages_of_runs_before(self._store, dag_id, date, is_included) if date else ():
             if runs and count >= limits.RUNS_SEARCHED:

@@ -13,19 +13,19 @@ from stillair.documents import JsonObject
 from stillair.logger import Logger
 from stillair.secrets.masking import REACH, MaskedStream, Masker
 
-# More than a pipe holds, so one read empties it.
+# This is more than a pipe holds, so one read empties it.
 READ_BYTES = 1024 * 1024
 LINE_CHARACTERS = 16 * 1024
-# The part of the limit that is kept for the last lines, where the traceback is.
+# This much of the limit is kept for the last lines, where the traceback is.
 TAIL_BYTES = 1024 * 1024
-# About what a record's ids and time add to it in the log.
+# A record's ids and time add about this much to the log.
 BYTES_PER_RECORD = 300
-# What a line counts for besides its text, so that the console never gets millions of them.
+# Each line counts this much besides its text, so that the console never gets millions of them.
 BYTES_PER_LINE = 30
 # A record for each line reads best in CloudWatch. Later lines share records, or most of the log would be ids.
 LONE_LINES = 1_000
 LINES_PER_RECORD = 200
-# How long a line waits for others to share its record.
+# A line waits this long for others to share its record.
 GATHERING_SECONDS = 1
 AWS_KEY_CHARACTERS = 40
 
@@ -43,7 +43,7 @@ class OutputRelay:
         self._printed = 0
         self._records = _Records(self._emit)
         self._tail = _Tail()
-        # What came after the head. Most of it may be dropped, so it is masked only at the end.
+        # This holds the output after the head. Most of it may be dropped, so it is masked only at the end.
         self._backlog = bytearray()
         self._has_gap = False
 
@@ -59,7 +59,7 @@ class OutputRelay:
             if not self._is_head_full:
                 self._take(self._stream.feed(self._decoder.decode(content)))
             else:
-                self._put_by(content)
+                self._add_to_backlog(content)
         self._records.write_if_due()
 
     def flush(self) -> None:
@@ -78,7 +78,7 @@ class OutputRelay:
         self._records.write()
 
     def write_rendered(self, fields: JsonObject) -> None:
-        # As text, so that CloudWatch does not take a user's keys for fields of the line.
+        # The fields go as text, so that CloudWatch does not take a user's keys for fields of the line.
         text = json.dumps(self._masker.mask_json(fields), ensure_ascii=False, separators=(",", ":"))
         self._log.info("Rendered", extra={"action": "task_rendered", "rendered": text, **self._identity})
 
@@ -100,14 +100,14 @@ class OutputRelay:
                         "The last lines will follow when the try ends."
                     )
 
-    def _put_by(self, content: bytes) -> None:
+    def _add_to_backlog(self, content: bytes) -> None:
         self._backlog += content
         if (excess := len(self._backlog) - TAIL_BYTES - REACH) > 0:
             self._drop(excess)
             self._has_gap = True
 
     def _skip_gap(self) -> None:
-        """Go on from the start of a line if one is near, having seen any secret that reaches into it."""
+        """Go on after dropped output, at a line's start if one is near. A secret across the cut is masked."""
         self._tail.clear()
         self._tail.leave_out(self._stream.held.encode())
         before = self._drop(self._backlog.find(b"\n", REACH, 2 * REACH) + 1 or REACH)
@@ -122,7 +122,7 @@ class OutputRelay:
         return dropped
 
     def _emit(self, text: str) -> None:
-        # In a field of its own: Powertools would parse a message that looks like JSON.
+        # The text has a field of its own, since Powertools would parse a message that looks like JSON.
         self._log.info("Task output", extra={"action": "task_output", "output": text, **self._identity})
 
 

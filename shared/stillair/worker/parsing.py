@@ -22,12 +22,12 @@ from stillair.sdk.connections import secrets
 from stillair.sdk.execution.tracebacks import one_line
 from stillair.sdk.loading.files import LoadedFile, load_file
 from stillair.secrets.masking import Masker
-from stillair.worker.processes import Surroundings, signal_group, work_in
+from stillair.worker.processes import ProcessSetup, signal_group, work_in
 from stillair.worker.protocol import receive, send
 
 # A process that a file forked can hold the pipe open after the file's own has gone.
 WATCH_SECONDS = 0.25
-# The most that a cluster policy can give: what a try has to load in or, in a worker, what its lease allows.
+# A cluster policy can give a file at most the time that a try has to load it, or that a worker's lease lasts.
 LONGEST_SECONDS, LONGEST_IN_WORKER_SECONDS = 120, 45
 
 
@@ -39,24 +39,28 @@ def parse_files(
     seconds: float = limits.PARSE_SECONDS,
     environment: Mapping[str, str] | None = None,
     probe: Probe | None = None,
-    foresees: int = 0,
+    upcoming: int = 0,
     watched: Collection[str] = (),
     folder: Path | None = None,
 ) -> list[FileReport]:
-    """With a `probe`, each report also has a survey. Users' own timetables are asked for `foresees` runs.
+    """With a `probe`, a report also says what its file needs. Custom timetables give `upcoming` runs.
 
-    Each report says which of the `watched` files its own opened. A worker gives the `folder` of a try.
+    Each report says which of the `watched` files its DAG file opened. A worker gives the `folder` of a try.
     """
     waiting = list(reversed(files))
     running: dict[str, tuple[Child, float, float]] = {}
     reports: dict[str, FileReport] = {}
-    surroundings = Surroundings.of(runtime, has_stack)
-    manner = surroundings, dict(environment or {}), probe, foresees, seconds, watched, folder
+    setup = ProcessSetup.of(runtime, has_stack)
+    arguments = setup, dict(environment or {}), probe, upcoming, seconds, watched, folder
     try:
         while waiting or running:
             while waiting and len(running) < max(2, os.cpu_count() or 1):
                 file = waiting.pop()
-                running[file] = runtime.start_child(_parse, root, file, *manner), runtime.elapsed(), seconds
+                running[file] = (
+                    runtime.start_child(_parse, root, file, *arguments),
+                    runtime.elapsed(),
+                    seconds,
+                )
             wait([child.pipe for child, *_ in running.values()], WATCH_SECONDS)
             for file, (child, began, allowed) in list(running.items()):
                 is_late = runtime.elapsed() >= began + allowed
@@ -76,17 +80,17 @@ def ask_mapper(
     runtime: Runtime, root: Path, file: str, dag_id: str, question: Question, environment: Mapping[str, str]
 ) -> Answer:
     """Run a user's own mapper, with no stack and as much time as a worker gives it."""
-    manner = Surroundings.of(runtime, False), dict(environment)
-    child = runtime.start_child(_answer, root / file, root, dag_id, question, *manner)
-    failure = "Its file did not load a second time."
+    arguments = ProcessSetup.of(runtime, False), dict(environment)
+    child = runtime.start_child(_answer, root / file, root, dag_id, question, *arguments)
+    failure = "The DAG's file did not load a second time."
     try:
         with suppress(EOFError, OSError):
             if child.pipe.poll(limits.PARSE_SECONDS):
                 receive(child.pipe, Answers)
-                failure = "It ended the process."
+                failure = "The mapper ended the process."
                 if child.pipe.poll(limits.MAPPER_SECONDS):
                     return receive(child.pipe, Answers).answers[0]
-                failure = f"It took over {limits.MAPPER_SECONDS:g} s."
+                failure = f"The mapper took over {limits.MAPPER_SECONDS:g} s."
     finally:
         _stop(child)
     return Answer(refusal=f"The DAG's own mapper gave no answer. {failure}")
@@ -101,11 +105,11 @@ def _collect(file: str, child: Child, late_after: float | None) -> FileReport:
     else:
         child.process.join(1)
         message = f"ended the process (status {child.process.exitcode}). Remove the exit or the crash."
-    return FileReport(file=file, errors=[Problem(file=file, message=f"Loading it {message}")])
+    return FileReport(file=file, errors=[Problem(file=file, message=f"Loading the file {message}")])
 
 
 def _stop(child: Child) -> None:
-    """With whatever the file started."""
+    """Kill the child, and whatever its file has started."""
     assert child.process.pid
     signal_group(child.process.pid, signal.SIGKILL)
     child.process.kill()
@@ -113,7 +117,7 @@ def _stop(child: Child) -> None:
     child.pipe.close()
 
 
-def _foresee(loaded: LoadedFile, count: int) -> None:
+def _add_upcoming_runs(loaded: LoadedFile, count: int) -> None:
     report = loaded.report
     for dag in report.dags:
         timetable = loaded.dags[dag.form.dag_id].clock_timetable
@@ -121,32 +125,32 @@ def _foresee(loaded: LoadedFile, count: int) -> None:
             if timetable and is_own(timetable):
                 dag.upcoming = runs_after(timetable, None, bounds_of(dag.form), count)
         except Exception as error:
-            message = f"Its timetable failed. {one_line(error)}"
+            message = f"The DAG's timetable failed. {one_line(error)}"
             report.errors.append(
                 Problem(file=report.file, line=dag.line, message=message, dag_id=dag.form.dag_id)
             )
 
 
-def _shut_in(surroundings: Surroundings, environment: dict[str, str], seconds: float) -> Masker:
-    """Ready a child for users' code."""
-    # On the local stack it has a session of its own already.
+def _isolate(setup: ProcessSetup, environment: dict[str, str], seconds: float) -> Masker:
+    """Prepare a child process for users' code, and return the masker that learns its secrets."""
+    # On the local stack the child has a session of its own already.
     with suppress(PermissionError):
         os.setsid()
-    # As in a worker. Otherwise `pendulum.today()` would give a DAG the zone of whoever publishes it.
+    # The zone is a worker's, or `pendulum.today()` would give a DAG the zone of whoever publishes it.
     os.environ["TZ"] = environment.get("TZ", "UTC")
     time.tzset()
-    # Out of the command's group, it must end by itself if the command is killed.
+    # The child has left the command's group, so it must end by itself if the command is killed.
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     signal.alarm(2 * math.ceil(seconds))
     os.environ.update(environment)
     masker = Masker()
     # What a file prints or logs while it loads must reach neither a command's output nor Lambda's log.
-    surroundings.enter(os.open(os.devnull, os.O_WRONLY), masker.add)
+    setup.enter(os.open(os.devnull, os.O_WRONLY), masker.add)
     return masker
 
 
 def _note_openings(root: Path, names: Collection[str]) -> set[str]:
-    """The set fills as this process opens those files."""
+    """Return a set that gains each of these names when this process opens its file."""
     by_path, opened = {os.path.realpath(root / name): name for name in names}, set()
 
     def hear(event: str, details: tuple[object, ...]) -> None:
@@ -165,15 +169,15 @@ def _answer(
     root: Path,
     dag_id: str,
     question: Question,
-    surroundings: Surroundings,
+    setup: ProcessSetup,
     environment: dict[str, str],
 ) -> NoReturn:
-    """Sends no answers once the file has loaded, and then the one."""
-    # Only here, since every command imports this module.
+    """Send an empty `Answers` to say that the file has loaded, and then the mapper's answer."""
+    # Imported late, since every command imports this module.
     from stillair.sdk.execution.running import mapper_for
 
     seconds = limits.PARSE_SECONDS + limits.MAPPER_SECONDS
-    masker, pid = _shut_in(surroundings, environment, seconds), os.getpid()
+    masker, pid = _isolate(setup, environment, seconds), os.getpid()
     dag = load_file(path, root).dags.get(dag_id)
     if dag and os.getpid() == pid:
         send(pipe, Answers(answers=[]))
@@ -187,15 +191,15 @@ def _parse(
     pipe: Connection,
     root: Path,
     file: str,
-    surroundings: Surroundings,
+    setup: ProcessSetup,
     environment: dict[str, str],
     probe: Probe | None,
-    foresees: int,
+    upcoming: int,
     seconds: float,
     watched: Collection[str],
     folder: Path | None,
 ) -> NoReturn:
-    masker, pid = _shut_in(surroundings, environment, seconds), os.getpid()
+    masker, pid = _isolate(setup, environment, seconds), os.getpid()
     if folder:
         work_in(folder, root)
     opened = _note_openings(root, watched)
@@ -207,21 +211,21 @@ def _parse(
         send(pipe, FileReport(file=file, allowed_seconds=allowed))
 
     if probe:
-        # Only now, since publishing has no use for it.
+        # Imported late, since publishing has no use for it.
         from stillair.sdk.migration_check.needs import survey_file
 
         report = survey_file(root / file, root, probe, allow)
     else:
         loaded = load_file(root / file, root, allow=allow)
         report = loaded.report
-        if foresees:
-            _foresee(loaded, foresees)
+        if upcoming:
+            _add_upcoming_runs(loaded, upcoming)
     report.opened, report.reads_stack = sorted(opened), secrets.installed.was_asked
     report.answers = secrets.digest_of_answers(file)
     for problem in (*report.errors, *report.warnings):
         problem.message = masker.mask(problem.message)
     for need in report.survey.needs if report.survey else ():
-        # A name is shown as it is unless it holds a secret. A template's may be a whole command.
+        # A name may hold a secret, and a template's name may be a whole command.
         need.name = limits.shorten(masker.mask(need.name), 200)
         need.detail = need.detail and masker.mask(need.detail)
     # A file that forks returns here twice.

@@ -18,11 +18,11 @@ from stillair.secrets.backends import SecretSource
 
 
 @dataclass(frozen=True)
-class Surroundings:
-    """Picklable, so that it can be handed to a child."""
+class ProcessSetup:
+    """What a child process needs in order to run user code. It can be pickled, to be handed to the child."""
 
     follow_clock: Callable[[], None]
-    # None where there is no stack to ask.
+    # This is None where there is no stack to ask.
     secret_source: SecretSource | None
 
     @classmethod
@@ -42,7 +42,7 @@ class Surroundings:
         log_to_output()
         secrets.install(self.secret_source.backend() if self.secret_source else None, on_secret)
         if is_on_lambda():
-            # Only here, since a command has no use for it.
+            # Imported late, since a command has no use for it.
             from stillair.sdk.operators import semaphores
 
             semaphores.install()
@@ -61,7 +61,7 @@ def work_in(folder: Path, dag_folder: Path) -> None:
         os.environ["HOME"] = str(work)
 
 
-def everyone() -> set[int]:
+def all_pids() -> set[int]:
     return {int(name) for name in os.listdir("/proc") if name.isdigit()}
 
 
@@ -78,8 +78,8 @@ def end_all(leader: int, folder: Path, others: Set[int] = frozenset()) -> None:
     """
     signal_group(leader, signal.SIGKILL)
     seen = set(others)
-    # Again after any is found, as it may just have forked.
-    while found := [pid for pid in everyone() - seen if _uses(pid, folder)]:
+    # Look again after each find, since that process may just have forked.
+    while found := [pid for pid in all_pids() - seen if _uses(pid, folder)]:
         seen.update(found)
         for pid in found:
             with suppress(ProcessLookupError, PermissionError):

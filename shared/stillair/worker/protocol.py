@@ -4,7 +4,7 @@ import json
 import os
 from multiprocessing.connection import Connection
 
-# By name, since gevent replaces the module's class with one that never blocks.
+# These are imported by name, since gevent replaces the module's class with one that never blocks.
 from socket import recv_fds, send_fds, socket
 from typing import Any, TypeVar
 
@@ -28,7 +28,7 @@ class Assignment(Document):
     """A try, a callback, a watcher's turn, or questions for the DAG's own mappers or timetable."""
 
     dag_id: str
-    # The unpacked DAG folder, and the DAG's file in it.
+    # `root` is the unpacked DAG folder, and `file` is the DAG's file in it.
     root: str = ""
     file: str = ""
     request: TryRequest | None = None
@@ -37,12 +37,12 @@ class Assignment(Document):
     questions: list[Question] = []
     timetable: TimetableQuestion | None = None
     turn: TurnRequest | None = None
-    # That of the run's version (see `engine/graph.py`), and what to say if the file gives another here.
+    # `shape` digests the tasks and edges of the run's version. `difference` is said if the file gives others.
     shape: str | None = None
     difference: str = ""
 
 
-class Parcel(Document):
+class WithXComs(Document):
     # XComs follow their message as they are, since the supervisor never parses one.
     attached: list[bytes] = Field([], exclude=True)
 
@@ -53,31 +53,31 @@ class Call(Document):
     keywords: dict[str, Any] = {}
 
 
-class Reply(Parcel):
+class Reply(WithXComs):
     value: Any = None
     error: str | None = None
 
 
-class Notice(Parcel):
-    """To the supervisor."""
+class Notice(WithXComs):
+    """A message to the supervisor."""
 
-    # From a try's processes. Only a call is replied to.
+    # A try's processes send these. Only a call gets a reply.
     call: Call | None = None
     has_loaded: bool = False
     has_other_shape: bool = False
     outcome: TryOutcome | None = None
-    # Its exit handlers have run too.
+    # The try's exit handlers have run too.
     is_done: bool = False
 
-    # From the host.
+    # The host sends these.
     pid: int | None = None
     is_stopping: bool = False
-    # Negative for a signal. By now all that the try started has gone too.
+    # The try's exit status, negative for a signal, is sent once all that the try started has gone too.
     status: int | None = None
 
 
 def send(pipe: Connection, document: Document) -> None:
-    attached = document.attached if isinstance(document, Parcel) else []
+    attached = document.attached if isinstance(document, WithXComs) else []
     pipe.send_bytes(f"{len(attached)} {document.to_json()}".encode())
     for each in attached:
         pipe.send_bytes(each)
@@ -86,7 +86,7 @@ def send(pipe: Connection, document: Document) -> None:
 def receive(pipe: Connection, document_type: type[D]) -> D:
     count, _, text = pipe.recv_bytes().partition(b" ")
     document = document_type.model_validate(json.loads(text))
-    if isinstance(document, Parcel):
+    if isinstance(document, WithXComs):
         document.attached = [pipe.recv_bytes() for _ in range(int(count))]
     return document
 

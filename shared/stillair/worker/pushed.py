@@ -14,16 +14,16 @@ from stillair.errors import StillairError
 from stillair.records.jobs import Job
 from stillair.store.stack import Store
 
-# An XCom that the result follows sooner, as it does a return value, is written only with that.
+# An XCom waits this long before it is shared, so a return value is written only once, with the result.
 SETTLE_SECONDS = 2
-# Each sharing writes all of the XComs again, so it is the rarer the larger they are.
+# Sharing writes all of the XComs again, so the pause between two writes grows with their size.
 SHARE_SECONDS = 5
 SHARED_BYTES_A_SECOND = 100_000
 
 
 class Pushed:
     def __init__(self, store: Store, job: Job, is_task: bool) -> None:
-        """A callback's are never stored."""
+        """Nothing is stored unless `is_task`: what a callback pushes ends with the callback."""
         self._store, self._job, self._is_task = store, job, is_task
         before = job.result
         self.memo: JsonObject = store.blobs.value(before.memo) if before.memo else {}
@@ -33,10 +33,10 @@ class Pushed:
         self._shared = carried = before.output if is_resumed else None
         self._earlier = None if is_resumed else before.output or before.cleared_output
         self.xcoms = xcom_lines.split(store.blobs.content(carried)) if carried else {}
-        # As in Airflow, an earlier try's XComs go when the next one starts.
         self._share_at = math.inf
         self._label = before.label if before.open_try else None
         self._not_before = store.runtime.elapsed() + SHARE_SECONDS
+        # As in Airflow, an earlier try's XComs go when the next try starts.
         if before.output and not is_resumed:
             self._share_at = self._not_before
 
@@ -56,7 +56,7 @@ class Pushed:
         self._share_at = min(self._share_at, soon)
 
     def take_earlier(self) -> list[bytes]:
-        """What an XCom backend stored for the last try. It is about to be purged, so it goes now."""
+        """Return what an XCom backend stored for the last try, and forget it, as it is about to be purged."""
         earlier, self._earlier = self._earlier, None
         if not (earlier and xcom_lines.may_be_backends(earlier)):
             return []
@@ -65,7 +65,7 @@ class Pushed:
         return [text for text in texts if text.startswith(xcom_lines.FROM_BACKEND)]
 
     def set_state(self, key: str | None, entry: JsonValue) -> None:
-        """Written at once: it is there so that a retry finds what a dead worker had begun."""
+        """The state is written at once, since its purpose is that a retry finds what a dead worker began."""
         state = {} if key is None else self.state | {key: entry}
         state = {name: each for name, each in state.items() if each is not None}
         self._write(state)
@@ -81,7 +81,7 @@ class Pushed:
             try:
                 self.share()
             except (BotoCoreError, ClientError, StillairError):
-                # The result carries them anyway, and the lease tells of a fault that lasts.
+                # The result carries them anyway, and a fault that lasts shows in the lease.
                 self._share_at = self._store.runtime.elapsed() + SHARE_SECONDS
 
     def add_to(self, outcome: TryOutcome) -> None:

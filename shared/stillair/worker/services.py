@@ -99,7 +99,7 @@ class StackServices(Services, StackLookups):
         found = self._store.db.read(keys)
         whole, instance = (Job.found_in(found, key) for key in keys)
         if whole.with_values != whole.size:
-            # Some have no result, so positions are not indexes.
+            # Some instances have no result, so positions are not indexes.
             jobs = jobs_of_task(self._store, run_key(run.dag_id, run.run_id), task_id).values()
             instance = next(islice((job for job in jobs if job.result.has_value), position, None), whole)
         return instance.result.output
@@ -144,7 +144,7 @@ class StackServices(Services, StackLookups):
 
     def trigger_run(self, request: RunRequest) -> RunReceipt:
         store, job = self._store, self._job
-        # The new run may pull them.
+        # The new run may pull this task's XComs.
         self.pushed.share()
         head = store.db.get(DagHead, dag_key(request.dag_id))
         if head is None:
@@ -163,6 +163,7 @@ class StackServices(Services, StackLookups):
         return RunReceipt(run_id=other, is_conflict=not request.reset)
 
     def ask_for_input(self, question: InputQuestion) -> None:
+        """Task code can ask, and read the answer, but can never give one."""
         store = self._store
         if (size := len(question.to_json().encode())) > limits.INPUT_REQUEST_BYTES:
             raise LimitError(
@@ -170,7 +171,7 @@ class StackServices(Services, StackLookups):
                 "Put the rest in S3, and link to it from the body."
             )
         job = self._own_job()
-        # Sent twice, a plain update would erase an answer or a timeout that was written in between.
+        # This is a transaction, since a plain update that was sent twice would erase a new answer.
         store.db.transact(human_input.ask_if_running(store.blobs, job, question, store.runtime.now()))
 
     def set_input_timeout(self, at: datetime) -> None:
@@ -191,18 +192,18 @@ class StackServices(Services, StackLookups):
         return exchange
 
     def _own_job(self) -> Job:
-        """As it is stored now, but in this worker's attempt, so that a late worker can write nothing."""
+        """Read the stored request and answer, but keep this attempt, so that a late worker writes nothing."""
         stored = human_input.read_job(self._store, self._job.key)
         return replace(self._job, stored_request=stored.stored_request, stored_answer=stored.stored_answer)
 
     def _outputs_of(self, jobs: Iterable[Job]) -> dict[str, Payload]:
-        """What this job's own item holds is an earlier try's."""
+        """This job is left out, since the output in its item is an earlier try's."""
         others = (job for job in jobs if job.key != self._job.key)
         return {job.key.name: output for job in others if (output := job.result.output)}
 
 
 @cache
 def _checked(method: Callable[..., Any]) -> Callable[..., Any]:
-    """The method, taking its arguments as JSON gives them."""
+    """Wrap the method so that it takes its arguments as JSON gives them."""
     checked: Callable[..., Any] = validate_call(method)
     return checked

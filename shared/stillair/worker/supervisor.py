@@ -1,4 +1,4 @@
-"""Seeing one assignment through: its output, calls, time limits and crashes."""
+"""Seeing one try through: its output, its calls and its time limits, and why it ended if it cannot say."""
 
 import re
 import signal
@@ -23,14 +23,15 @@ from stillair.worker.protocol import LABEL, MASK, RENDERED, REST, Assignment, Ca
 from stillair.worker.services import Services
 
 LOAD_SECONDS = 120
-# For `atexit` handlers. The outcome stands if they take longer.
+# `atexit` handlers get this long. The outcome stands if they take longer.
 EXIT_SECONDS = 20
 # A sensor is rescheduled instead of resting into the worker's last moments, which its next poke needs.
 POKE_SECONDS = 30
-# Rendered fields are held back so long, since a task may begin by naming one of them as a secret.
+# Rendered fields are held back this long, since a task may begin by naming one of them as a secret.
 RENDERED_HELD_SECONDS = 2
-# A host that has not ended its try so long after the time to stop is given up.
+# A host that has not ended its try this long after the time to stop is killed.
 HOST_SECONDS = GRACE_SECONDS + 3
+SLOW_LOAD = f"The DAG file took over {LOAD_SECONDS} s to load. Move slow work from its top level into a task."
 RUNAWAY = (
     f"The task printed over {limits.RUNAWAY_OUTPUT_BYTES // 2**30} GB of log, and was stopped. Print less."
 )
@@ -47,40 +48,40 @@ LEASE_RAN_OUT = (
 
 @dataclass(frozen=True, order=True)
 class Deadline:
-    # On the runtime's `elapsed` scale.
+    # The time is by `Runtime.elapsed`.
     at: float
     reason: str = ""
 
 
 class Supervisor:
-    """It only says when the try must stop. The host does the stopping."""
+    """The supervisor only says when the try must stop. The host does the stopping."""
 
     def __init__(
         self,
         runtime: Runtime,
         host: Host,
         lease: Lease,
-        last: Deadline,
+        final_deadline: Deadline,
         services: Services | None,
         fields: Fields,
     ) -> None:
         self._runtime = runtime
         self._host = host
         self._lease = lease
-        self._last = self._deadline = last
+        self._final = self._deadline = final_deadline
         self._services = services
         self._fields = fields
         self._masker = Masker()
         self._relay = OutputRelay(runtime.log, fields, self._masker)
         self._is_running = False
-        # Why the host is stopping the try, once it is.
+        # This holds the reason once the host has begun to stop the try.
         self._stopped_for: str | None = None
         self._rendered: JsonObject = {}
         self._rendered_at = 0.0
 
     def run(self, assignment: Assignment, seconds: float | None, too_slow: str) -> TryOutcome:
         """The `seconds` start once the file has loaded. Raises `LostRaceError` if the job has moved on."""
-        self._allow(LOAD_SECONDS, slow_load(LOAD_SECONDS))
+        self._allow(LOAD_SECONDS, SLOW_LOAD)
         self._host.start(assignment)
         self._is_running = True
         try:
@@ -103,7 +104,7 @@ class Supervisor:
 
     @property
     def seconds_left(self) -> float:
-        return self._last.at - self._runtime.elapsed()
+        return self._final.at - self._runtime.elapsed()
 
     def await_end(self) -> None:
         """Lambda freezes the environment when the handler returns, so the try must be gone first."""
@@ -118,13 +119,13 @@ class Supervisor:
             self._allow(seconds, too_slow)
             notice = self._serve_until(lambda each: each.outcome)
         if notice.outcome is None:
-            return TryOutcome(result="failed", error=self._stopped_for or death(notice.status or 0))
+            return TryOutcome(result="failed", error=self._stopped_for or _why_it_died(notice.status or 0))
         self._allow(EXIT_SECONDS, "")
         self._serve_until(lambda each: each.is_done)
         return notice.outcome
 
     def _serve_until(self, is_awaited: Callable[[Notice], object]) -> Notice:
-        """Or until the try has ended. Once it is being stopped, only that ends the wait."""
+        """Answer calls until the awaited notice or the try's end. If the try is stopped, wait for its end."""
         notice = Notice()
         while self._is_running:
             notice = self._receive()
@@ -173,7 +174,7 @@ class Supervisor:
         if min(self._host.stop_times) <= self._runtime.elapsed():
             # The signal is on its way.
             return True
-        if self._runtime.elapsed() + seconds + POKE_SECONDS > self._last.at:
+        if self._runtime.elapsed() + seconds + POKE_SECONDS > self._final.at:
             return False
         self._pump()
         self._log_rendered()
@@ -187,7 +188,7 @@ class Supervisor:
     def _allow(self, seconds: float | None, reason: str) -> None:
         now = self._runtime.elapsed()
         if self._deadline.at > now:
-            self._set(self._last if seconds is None else min(self._last, Deadline(now + seconds, reason)))
+            self._set(self._final if seconds is None else min(self._final, Deadline(now + seconds, reason)))
         else:
             self._set(self._deadline)
 
@@ -219,18 +220,15 @@ class Supervisor:
             self._rendered = {}
 
 
-def slow_load(seconds: float) -> str:
-    return f"The DAG file took over {seconds:g} s to load. Move slow work from its top level into a task."
-
-
-def death(status: int) -> str:
+def _why_it_died(status: int) -> str:
     if -status not in signal.valid_signals():
         return f"The task's process exited with status {status} before it finished. Return or raise instead."
-    hint = " It may have run out of memory: give its queue more." if -status == signal.SIGKILL else ""
+    hint = " The task may have run out of memory: give its queue more." if -status == signal.SIGKILL else ""
     return f"The task's process was ended by signal {-status} ({signal.strsignal(-status)}).{hint}"
 
 
 def with_fix(error: str) -> str:
+    """Add advice to an error that shows a lack of the worker's, such as a full disk."""
     fix = next((fix for sign, fix in FIXES.items() if re.search(sign, error)), "")
     if fix in error:
         return error

@@ -1,4 +1,7 @@
-"""Carrying out one assignment, in the process that was forked for it. Its DAG file is run afresh."""
+"""A try's own process: it loads its DAG file afresh, and carries out one assignment.
+
+User code asks the stack through `PipedServices`, and so through the supervisor, whose AWS clients are warm.
+"""
 
 import atexit
 import importlib
@@ -37,7 +40,7 @@ from stillair.sdk.extensions import installed
 from stillair.sdk.loading.files import LoadedFile, load_file
 from stillair.sdk.models.lookups import infer_interval
 from stillair.sdk.models.reading import services_if_any
-from stillair.worker.processes import Surroundings, work_in
+from stillair.worker.processes import ProcessSetup, work_in
 from stillair.worker.protocol import (
     MASK,
     REST,
@@ -50,12 +53,12 @@ from stillair.worker.protocol import (
     send_descriptors,
 )
 
-# Not those of a timeout or a stop, which break a call off.
+# The signals of a timeout or a stop are not held, since they must break a call off.
 _HELD_SIGNALS = {signal.SIGUSR1, signal.SIGUSR2, signal.SIGHUP, signal.SIGINT, signal.SIGCHLD}
 
 
 def preload() -> None:
-    """Do once, in the host, what each try would. It leaves no state that a try could tell."""
+    """Do once, in the host, what each try would. This leaves no state that a try could notice."""
     for name in stillair.__all__:
         getattr(stillair, name)
     for module in ("jinja2.ext", "stillair.sdk.operators.semaphores", "pendulum.locales.en.locale", "yaml"):
@@ -70,10 +73,8 @@ def preload() -> None:
         reply_type(method)
 
 
-def run(
-    assignment: Assignment, folder: Path, surroundings: Surroundings, output: int, reception: int
-) -> None:
-    pid, services = os.getpid(), PipedServices(Connection(reception), surroundings.follow_clock)
+def run(assignment: Assignment, folder: Path, setup: ProcessSetup, output: int, reception: int) -> None:
+    pid, services = os.getpid(), PipedServices(Connection(reception), setup.follow_clock)
 
     def tell(notice: Notice) -> None:
         # User code that forks returns here twice.
@@ -84,7 +85,7 @@ def run(
                 stream.flush()
         services.tell(notice)
 
-    surroundings.enter(output, services.mask)
+    setup.enter(output, services.mask)
     tell(Notice(outcome=_load_and_run(assignment, folder, services, tell)))
     atexit._run_exitfuncs()
     logging.shutdown()
@@ -151,25 +152,20 @@ def _outcome_of(dag: DAG, assignment: Assignment, services: TaskServices) -> Try
     callback = assignment.callback
     request = assignment.request or (callback.request if callback else None)
     if request is None:
-        return (
-            _guarded(lambda: _answers(dag, assignment)) if assignment.timetable else _answers(dag, assignment)
-        )
+        answer = partial(_answers, dag, assignment)
+        return _guarded(answer) if assignment.timetable else answer()
 
     def run() -> TryOutcome:
         infer_interval(dag, request.run)
-        if callback:
-            return (
-                run_callback(dag, callback, services) if assignment.executes else TryOutcome(result="success")
-            )
-        return (
-            run_task(dag, request, services) if assignment.executes else outcome_without_running(dag, request)
-        )
+        if not assignment.executes:
+            return TryOutcome(result="success") if callback else outcome_without_running(dag, request)
+        return run_callback(dag, callback, services) if callback else run_task(dag, request, services)
 
     return _guarded(run)
 
 
 def _guarded(work: Callable[[], TryOutcome]) -> TryOutcome:
-    """Around a timetable's code."""
+    """Turn an error in a custom timetable into a failure that is not retried."""
     try:
         return work()
     except Exception as error:
@@ -198,7 +194,7 @@ def reply_type(method: str) -> TypeAdapter[Any]:
 
 @contextmanager
 def _own_handlers_held() -> Iterator[None]:
-    """One that made a call in the middle of a long message would wait for a supervisor that waits for it."""
+    """A signal handler that made a call in the middle of a long message would deadlock the supervisor."""
     before = signal.pthread_sigmask(signal.SIG_BLOCK, ())
     try:
         signal.pthread_sigmask(signal.SIG_BLOCK, _HELD_SIGNALS)
@@ -223,7 +219,7 @@ class PipedServices:
         return partial(self._call, method)
 
     def __reduce__(self) -> tuple[Callable[[], object], tuple[()]]:
-        """A copy of a run or of `ti` shares these. A copy of a pipe would close it when it was collected."""
+        """A copy of a run or of `ti` shares this object, since a copied pipe closes when it is collected."""
         return services_if_any, ()
 
     def sleep(self, seconds: float) -> bool:
@@ -235,7 +231,7 @@ class PipedServices:
         return True
 
     def mask(self, secret: str) -> None:
-        """Returns once the supervisor knows it, so that it cannot be printed first."""
+        """Return only once the supervisor knows the secret, so that it cannot be printed first."""
         self._ask(MASK, shorten(secret, len(secret)))
 
     def push_xcom(self, key: str, text: bytes) -> None:
@@ -274,7 +270,7 @@ class PipedServices:
     def _connect(self) -> Connection:
         ours, theirs = Pipe()
         self._made.append(ours)
-        # Under gevent they are made non-blocking.
+        # gevent makes new pipes non-blocking.
         for end in (ours, theirs):
             os.set_blocking(end.fileno(), True)
         with theirs:

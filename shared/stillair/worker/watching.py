@@ -22,11 +22,11 @@ from stillair.worker.protocol import Assignment
 from stillair.worker.services import Services
 from stillair.worker.supervisor import Supervisor
 
-# For a backlog. A new version of the trigger's code waits for the end of the turn.
+# A turn with a backlog ends after this long, since a new version of the trigger waits for its end.
 LONGEST_TURN_SECONDS = 300
-# For one that stays. Each new turn leaves a gap of a few seconds.
+# A watcher that stays on gets longer turns, since each new turn leaves a gap of a few seconds.
 LONGEST_STAY_SECONDS = 840
-# To load the DAG's file before a turn, and to stop the trigger after it.
+# This much time is kept for loading the DAG's file before a turn, and stopping the trigger after it.
 MARGIN_SECONDS = 60
 DENIED = ("AccessDenied", "not authorized to perform")
 
@@ -42,7 +42,7 @@ class TurnServices(Services):
 
     def store_event(self, trigger: int, payload: JsonValue, messages: list[str]) -> None:
         store = self._store
-        # With no message to name it by, it is a new event whenever it comes.
+        # An event with no message to identify it counts as new whenever it comes.
         origin = sorted(messages) or [str(self._job.key), str(self._job.attempt), str(next(self._numbers))]
         events = [
             AssetEvent(
@@ -69,7 +69,7 @@ class TurnServices(Services):
                 stored = stored_event(store, event)
                 stored.due_at = now + CHECK_AFTER
                 groups.append(event_writes(event, stored))
-        # Last, so that where one transaction cannot hold all, a crash repeats an event and loses none.
+        # The receipts go last, so that a crash between two transactions repeats an event and loses none.
         groups += ([receipt.put()] for receipt in receipts(messages, now))
         commit_in_groups(store, groups)
 

@@ -44,14 +44,20 @@ class Progress:
         if action == "task_failed" and record.get("try_number"):
             return  # The worker has reported this failure already, or has been reported lost.
         if record.get("level") not in ("INFO", "DEBUG"):
-            word = "warning" if record.get("level") == "WARNING" else "error"
-            why = record.get("reason") or record.get("error")
-            self.show(badge(word), subject, record["message"], why and f"- {why}")
-            for line in str(record.get("exception", "")).splitlines():
-                self.show(Text(plain(line), "dim"))
-        elif self._quiet and not has_failed:
-            return
-        elif action == "task_output":
+            self._show_problem(record, subject)
+        elif has_failed or not self._quiet:
+            self._show_news(record, subject, has_failed)
+
+    def _show_problem(self, record: dict[str, Any], subject: str) -> None:
+        word = "warning" if record.get("level") == "WARNING" else "error"
+        why = record.get("reason") or record.get("error")
+        self.show(badge(word), subject, record["message"], why and f"- {why}")
+        for line in str(record.get("exception", "")).splitlines():
+            self.show(Text(plain(line), "dim"))
+
+    def _show_news(self, record: dict[str, Any], subject: str, has_failed: bool) -> None:
+        action = record.get("action")
+        if action == "task_output":
             for line in record["output"].split("\n"):
                 self.show(Text(plain(f"{subject} |"), "dim"), line)
         elif action == "alert_sent":

@@ -179,7 +179,7 @@ def _ask_own(
     with tempfile.TemporaryDirectory(prefix="stillair-preview-") as scratch:
         root, files = Path(scratch, DAGS_NAME), sorted({dag.file for dag in dags})
         bundles.unpack(checked.bundle, root)
-        reports = parse_files(runtime, root, files, False, environment=layout.environment, foresees=count)
+        reports = parse_files(runtime, root, files, False, environment=layout.environment, upcoming=count)
     # A DAG that does not load has been reported already.
     about = {None, *(dag.form.dag_id for dag in dags)}
     checked.load_errors += [each for report in reports for each in report.errors if each.dag_id in about]
