@@ -2,12 +2,15 @@
 
 from datetime import UTC, datetime, timedelta
 
+import pytest
+
 from stillair.operations.partitions.records import EVERY_KEY, read_records
 from stillair.operations.partitions.subjects import find_subject
 
 YEAR = [datetime(2025, 1, 1, tzinfo=UTC) + timedelta(hours=number) for number in range(365 * 24)]
 
 
+@pytest.mark.long
 def test_a_year_of_a_dags_hours_takes_few_queries(archive):
     for start in YEAR:
         archive.ran("hour", f"{start:%Y-%m-%dT%H}", at=start)

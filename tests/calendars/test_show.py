@@ -1,5 +1,7 @@
 """One partition. The first two tests read what the real scheduler has stored."""
 
+import pytest
+
 from tests.calendars.archive import NOW
 from tests.operating import Desk
 from tests.stack.pipelines import FIRST, SECOND, pipeline, send_hours
@@ -24,6 +26,7 @@ def family(detail):
     ]
 
 
+@pytest.mark.long
 def test_a_day_that_waits_is_fired_corrected_and_refreshed(lab):
     desk = Desk(lab)
     desk.publish(pipeline())

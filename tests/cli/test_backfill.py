@@ -45,6 +45,7 @@ def test_the_commands_on_the_page_run(lab, cli):
     assert [each["state"] for each in json.loads(cli("list --json").stdout)] == ["cancelled", "success"]
 
 
+@pytest.mark.long
 def test_a_redo_is_shown_and_waits_for_a_yes(lab, cli):
     conf = """--dag-run-conf '{"bad": "2025-01-02"}'"""
     first = json.loads(cli(f"{CREATE} 2025-01-02 {conf} --follow --json", exit_code=1).stdout)
@@ -66,6 +67,7 @@ def test_a_redo_is_shown_and_waits_for_a_yes(lab, cli):
     assert [second[name] for name in counts] == [3, 1, 1, 1, 2, 0, 0]
 
 
+@pytest.mark.long
 def test_cancel_asks_first_and_refuses_what_has_ended_or_never_was(lab, cli):
     lab.stack.drop_messages = lambda queue, body: queue != "wake"
     cli(f"{CREATE} 2025-01-09 --max-active-runs 2")

@@ -4,6 +4,7 @@ import json
 import os
 from collections import defaultdict
 
+import pytest
 from click.testing import CliRunner
 
 from stillair.cli.main import main
@@ -49,6 +50,7 @@ def test_a_file_as_people_save_it_loads_or_is_reported(tmp_path):
     ]
 
 
+@pytest.mark.long
 def test_a_file_that_hangs_stops_no_other(tmp_path):
     write_dag(tmp_path, "while True: pass", "hangs.py")
     write_dag(tmp_path, TWO_TASKS.format("good"), "good.py")
@@ -82,6 +84,7 @@ def test_next_previews_each_schedule(tmp_path):
     ]
 
 
+@pytest.mark.long
 def test_next_gives_every_recorded_schedule(tmp_path):
     by_now = defaultdict(list)
     for case in vectors("schedules"):

@@ -34,6 +34,7 @@ def use_up_tries(desk):
     stack.wait_until_idle()
 
 
+@pytest.mark.long
 def test_letters_are_listed_with_their_reasons_and_discarded_only_after_a_yes(desk):
     wake, task = send(desk, "wake", NEWER), send(desk, "tasks-default", "no JSON")
     use_up_tries(desk)

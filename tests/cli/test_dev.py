@@ -68,6 +68,7 @@ def dev(tmp_path, request):
     assert process.returncode == 0
 
 
+@pytest.mark.long
 def test_a_message_and_an_object_from_plain_boto3_in_another_process_start_a_run(dev):
     subprocess.run([sys.executable, "-c", PRODUCER, dev.events_queue_url], env=dev.environment, check=True)
 
@@ -88,6 +89,7 @@ def test_a_saved_file_is_published_again(dev, tmp_path):
     assert (run["conf"], run["tasks"][0]["return_value"]) == ({"a": 1}, "second")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("dev", [SCHEDULED + 'daily("by_hand", None)'], ids=[""], indirect=True)
 def test_a_clock_schedule_starts_paused_however_it_comes_and_stays_as_the_user_sets_it(dev, tmp_path):
     def paused(count):
@@ -112,6 +114,7 @@ def test_a_clock_schedule_starts_paused_however_it_comes_and_stays_as_the_user_s
     assert "a publication from another shell would drop it" in result["warnings"][0]["message"]
 
 
+@pytest.mark.long
 def test_events_show_tells_what_became_of_an_event(dev):
     def fate(key):
         event_id = dev.ask("events", "send", "sales", "--partition-key", key)["id"]
@@ -128,6 +131,7 @@ def test_events_show_tells_what_became_of_an_event(dev):
     assert "no Stillair stack called 'prod'" in dev.text("runs", "list", "--stack", "prod")
 
 
+@pytest.mark.long
 def test_publish_uses_the_stacks_setting_and_exits_with_1_on_errors(dev, tmp_path):
     tag = f"import boto3; boto3.client('sqs').tag_queue(QueueUrl={dev.events_queue_url!r}, Tags={PAUSING!r})"
     subprocess.run([sys.executable, "-c", tag], env=dev.environment, check=True)

@@ -134,6 +134,7 @@ def test_a_version_whose_pool_is_gone_is_not_restored(desk):
     assert "names the pool 'p'" in desk.refusal("dags", "rollback", "d", "--yes")
 
 
+@pytest.mark.long
 def test_deleting_stops_tasks_and_frees_every_slot(lab, desk):
     desk.ask("pools", "set", "one", 1)
     desk.publish("""

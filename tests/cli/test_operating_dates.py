@@ -56,6 +56,7 @@ consumer("same", "days", IdentityMapper())
 """
 
 
+@pytest.mark.long
 def test_a_date_names_the_same_partition_in_every_command_and_route(new_lab):
     lab = new_lab(start_at=datetime.fromisoformat("2026-04-10T00:00Z"), execute=False)
     desk, api, days = Desk(lab), Client(lab), ["2026-03-28", "2026-03-29", "2026-03-30"]

@@ -3,6 +3,7 @@ import shlex
 from pathlib import Path
 
 import click
+import pytest
 
 from stillair.cli.main import main
 from tests.harness import write_dag
@@ -17,6 +18,7 @@ with DAG("sales"):
 """
 
 
+@pytest.mark.long
 def test_the_examples_run_in_order(lab):
     desk = Desk(lab)
     write_dag(lab.folder, SALES.format("false"))

@@ -46,6 +46,7 @@ def test_the_demo_rolls_a_day_up_fans_it_out_and_shows_the_day_that_waits():
     assert "moto" in result.stderr
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_an_input_file_as_windows_saves_it(tmp_path, encoding):
     script = {
@@ -197,6 +198,7 @@ with DAG("daily", schedule="@daily", start_date=datetime(2026, 3, 1), catchup=Tr
 """
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("now", "answer", "flags", "runs"),
     [

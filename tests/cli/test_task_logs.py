@@ -88,6 +88,7 @@ def test_each_try_and_instance_has_its_own_lines(lab):
         ask(lab, "d", run_id, "never", "--follow")
 
 
+@pytest.mark.long
 def test_following_waits_for_the_start_and_shows_lines_while_the_task_runs(lab, tmp_path):
     lab.publish(SLOW)
     with lab.stack.paused():

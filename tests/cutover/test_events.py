@@ -52,6 +52,7 @@ def seen(lab, dag_id):
     return [run.tasks[0].return_value for run in lab.runs(dag_id)]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("major", [2, 3])
 def test_the_missing_event_starts_one_run_that_sees_all_its_events(lab, airflow, major):
     airflow.major, both, eager, a = major, f"both_{major}", f"eager_{major}", f"s3://a/{major}"

@@ -253,6 +253,7 @@ def test_a_real_airflow_is_held_at_its_version_with_its_libraries(installed, tmp
     assert [versions[name] for name in ("apache-airflow", AMAZON, "pandas")] == ["2.10.3", "9.0.0", "2"]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("given_by", ["the file", "a variable", "pip's configuration", "a direct address"])
 def test_a_private_index_is_used_and_its_password_is_not_shown(
     installed, tmp_path, serve, monkeypatch, capsys, given_by

@@ -104,6 +104,7 @@ def test_publishing_routes_by_the_project_refuses_without_it_and_warns_of_long_t
     }
 
 
+@pytest.mark.long
 def test_a_task_that_reaches_its_functions_deadline_fails_in_time_and_names_the_fix(new_lab):
     stage = parse_settings(SETTINGS, Path()).stages["dev"]
     stage.queues["default"].timeout = 12
@@ -212,6 +213,7 @@ def test_a_worker_loads_only_what_was_published(new_lab):
     assert "not a published bundle" in lab.run("d").tasks[0].reason
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("number", "words", "journal"),
     [(signal.SIGTERM, "told to stop", ["kill far"]), (signal.SIGKILL, "OutOfMemoryError", [])],

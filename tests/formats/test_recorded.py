@@ -21,6 +21,7 @@ def recording(request):
     return RECORDINGS[request.param]
 
 
+@pytest.mark.sweep
 def test_a_stack_stopped_midway_is_finished(recording, new_lab):
     lab = new_lab(start_at=datetime.fromisoformat(recording["time"]))
     with lab.stack.paused():

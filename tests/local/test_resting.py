@@ -4,6 +4,8 @@ import signal
 import threading
 from datetime import UTC, datetime, timedelta
 
+import pytest
+
 START = datetime(2031, 5, 6, 7, 8, 1, tzinfo=UTC)
 
 
@@ -97,6 +99,7 @@ def test_a_rest_in_the_hubs_own_process_follows_the_clock(probed):
         assert stack.clock.now() >= START + timedelta(hours=1)
 
 
+@pytest.mark.long
 def test_a_tick_after_a_long_jump_finds_a_poking_sensors_lease_alive(new_lab):
     lab = new_lab(start_at=START)
     lab.publish("""

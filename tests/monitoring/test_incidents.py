@@ -123,6 +123,7 @@ def test_a_late_dag_whose_next_run_cannot_even_be_created(watched):
     assert [alert.count for alert in sent(lab)] == [1, 1]
 
 
+@pytest.mark.long
 def test_the_commands_on_a_well_stack_and_what_a_probe_that_gets_only_so_far_shows(watched):
     lab = watched('queues.far = { runs_on = "fargate", image_uri = "registry.example/worker" }')
     desk = Desk(lab)

@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from openlineage.client import event_v2
 from openlineage.client.facet_v2 import error_message_run, job_type_job, nominal_time_run, parent_run
 from openlineage.client.generated.base import RunFacet
@@ -116,6 +117,7 @@ def test_an_outage_delays_no_task_and_loses_no_event(watched, receiver):
     assert stories(receiver.requests) == [["slow", "START", "COMPLETE"], ["slow.job", "START", "COMPLETE"]]
 
 
+@pytest.mark.long
 def test_a_try_that_is_stopped_is_aborted_and_each_start_has_one_end(watched, receiver):
     desk = start(watched, receiver)
     run = desk.start("slow")

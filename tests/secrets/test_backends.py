@@ -165,6 +165,7 @@ def test_a_forked_process_makes_its_own_clients():
     assert (child.exitcode, client("ssm")) == (0, ours)
 
 
+@pytest.mark.long
 def test_the_local_parameter_store_loads_ec2_only_when_it_needs_it():
     script = """
 import sys

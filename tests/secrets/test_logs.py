@@ -58,6 +58,7 @@ def backend(lab):
     return backend
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("when", ["at load", "in the task"])
 def test_every_way_of_showing_a_secret_is_masked(lab, backend, when):
     at_load, in_task = (READ, "pass") if when == "at load" else ("", READ)
@@ -215,6 +216,7 @@ def test_a_task_reads_the_value_of_now_not_of_load_time(lab, backend):
     assert [run.tasks[0].return_value for run in (first, lab.run("d"))] == ["1", "2"]
 
 
+@pytest.mark.long
 def test_the_page(lab):
     blocks = dict(re.findall(r"```(\w+)\n(.*?)```", PAGE, re.DOTALL))
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"

@@ -11,6 +11,7 @@ from tests.simulation.specs import Dag, Task
 from tests.simulation.traffic import TimedWorld
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("seed", range(4))
 def test_a_wide_run_wastes_few_transactions_and_misses_no_result(seed):
     flow = crowds.fan(workers=8, batch=1, seed=seed, width=60)
@@ -21,6 +22,7 @@ def test_a_wide_run_wastes_few_transactions_and_misses_no_result(seed):
     assert 62 / flow.tasks_a_second < 5
 
 
+@pytest.mark.long
 def test_a_race_now_and_then_does_not_have_a_very_wide_run_read_whole():
     tasks = [Task(f"t{number}", seconds=Random(number).uniform(20, 30)) for number in range(200)]
     with scene(Dag("d", tasks, max_active_tasks=200), world_type=TimedWorld, workers=200) as world:

@@ -172,6 +172,7 @@ def test_rejected_events_expire():
         assert ask(world, events.rejected_events) == []
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(("mishaps", "state"), [(0, "success"), (1, "running")])
 def test_depends_on_past_judges_an_expired_run_as_it_did_before(mishaps, state):
     def outcome(retention):

@@ -144,6 +144,7 @@ def test_work_that_wakes_itself_for_ever_is_left_to_the_tick(monkeypatch):
     assert states(world, "d") == {"run": "success"}
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("dag", "start"),
     [
@@ -159,6 +160,7 @@ def test_a_dag_that_starts_itself_slows_to_a_run_a_minute(dag, start):
     assert world.logged["run_slowed"] >= 5
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("targets", [{"a": "b", "b": "a"}, {"a": "a"}])
 def test_runs_that_reset_one_another_slow_down_too(monkeypatch, targets):
     def reset(self, task, parent, try_number):

@@ -16,6 +16,7 @@ from tests.simulation.why.stops import QuestionedWorld
 QUICK_SEEDS = [2, 11]
 
 
+@pytest.mark.long
 def test_why_is_right_at_random_stops_and_its_remedies_work():
     verdicts = [simulate(seed, asks_why=True, has_twin=False) for seed in QUICK_SEEDS]
     counts = sum((verdict.counts for verdict in verdicts), Counter())

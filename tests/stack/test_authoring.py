@@ -4,6 +4,8 @@ import json
 from datetime import UTC, datetime
 from pathlib import Path
 
+import pytest
+
 from tests.harness import tasks_of
 
 RECORDED = Path(__file__).parents[1] / "sdk" / "recorded"
@@ -22,6 +24,7 @@ CORRECTIONS = {
 CORRECT_STATES = {"combinations": "success", "groups": "success"}
 
 
+@pytest.mark.long
 def test_unusual_dags_end_as_in_airflow(lab):
     recorded = json.loads((RECORDED / "expected.json").read_bytes())
     (lab.folder / "dags.py").write_bytes((RECORDED / "dags.py").read_bytes())
@@ -60,6 +63,7 @@ def test_a_task_reads_what_earlier_runs_left(lab):
     assert results == [[1, None], [2, first.isoformat()]]
 
 
+@pytest.mark.long
 def test_waits_outlast_a_worker_within_one_try(lab):
     lab.publish(
         """

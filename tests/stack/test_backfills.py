@@ -76,6 +76,7 @@ def assert_nothing_is_held(lab):
     assert [key for _, key in lab.store.db.due() if key.kind is not Kind.DAG] == []
 
 
+@pytest.mark.long
 def test_a_year_of_a_daily_dag_gives_one_run_for_each_day_of_its_zone(lab):
     in_berlin = 'start_date=pendulum.datetime(2030, 1, 1, tz="Europe/Berlin")'
     lab.publish("import pendulum\n" + dag(f'schedule="@daily", max_active_runs=1, {in_berlin}'))
@@ -93,6 +94,7 @@ def test_a_year_of_a_daily_dag_gives_one_run_for_each_day_of_its_zone(lab):
     assert_nothing_is_held(lab)
 
 
+@pytest.mark.long
 def test_cancelling_a_year_midway_stops_its_tasks_and_leaves_no_slot_held(lab, tmp_path):
     pools.set_pool(lab.store, "narrow", 2)
     command = f"touch {tmp_path}/started{{{{ ds }}}}; [[ {{{{ ds }}}} < 2025-01-04 ]] || sleep 600"
@@ -115,6 +117,7 @@ def test_cancelling_a_year_midway_stops_its_tasks_and_leaves_no_slot_held(lab, t
     assert_nothing_is_held(lab)
 
 
+@pytest.mark.long
 def test_a_cancelled_run_still_has_its_teardown(lab, tmp_path):
     work = f'BashOperator(task_id="work", bash_command="touch {tmp_path}/started; sleep 600")'
     lab.publish(dag(task=f"{work} >> {returning('time.sleep(0.5)')}.as_teardown()") + "import time")
@@ -146,6 +149,7 @@ def test_with_every_wake_dropped_ticks_finish_one_backfill_and_cancel_another(la
     assert_nothing_is_held(lab)
 
 
+@pytest.mark.long
 def test_its_own_cap_is_reached_and_never_passed_by_new_or_redone_runs(lab):
     lab.publish(dag(f"{DAILY}, max_active_runs=1", 'BashOperator(task_id="t", bash_command="sleep 0.5")'))
     backfill(lab, "2025-01-01", "2025-01-07", max_active_runs=3)

@@ -1,5 +1,7 @@
 """A corrected key makes stale all that was built from it, and a refresh heals that."""
 
+import pytest
+
 from tests.operating import Desk
 from tests.stack.pipelines import FIRST, SECOND, finished, stale
 
@@ -45,6 +47,7 @@ def test_one_corrected_hour_makes_one_day_and_one_month_stale_and_a_refresh_two_
     assert (stale(desk), lab.store.db.due()) == ([], [])
 
 
+@pytest.mark.long
 def test_a_burst_makes_the_same_two_runs_by_itself(lab):
     desk = finished(lab, day=QUIET, month=QUIET)
     for hour in range(10):
@@ -57,6 +60,7 @@ def test_a_burst_makes_the_same_two_runs_by_itself(lab):
     assert stale(desk) == []
 
 
+@pytest.mark.long
 def test_each_runs_once_however_many_ways_lead_to_it(lab):
     desk = finished(lab, more=REPORT)
     correct(lab)
@@ -124,6 +128,7 @@ def test_a_new_key_is_no_correction_where_many_keys_map_to_one(lab):
     assert stale(Desk(lab)) == [(1, "pair", FIRST), (1, "pair", SECOND)]
 
 
+@pytest.mark.long
 def test_a_refresh_gives_a_paused_consumer_its_sources_new_events(lab):
     desk = finished(lab)
     correct(lab)

@@ -39,6 +39,7 @@ def rollup_lab(tmp_path_factory):
         yield lab
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("seed", [1, 2])
 def test_a_day_sent_three_times_to_concurrent_schedulers_makes_one_run(new_lab, seed):
     lab = new_lab(schedulers=6)
@@ -318,6 +319,7 @@ def test_a_partition_does_not_fire_halfway_through_one_tasks_events(new_lab):
     assert [len(keys) for _, keys in lab.results("both")] == [24 + 120]
 
 
+@pytest.mark.long
 def test_schedulers_that_keep_running_out_of_time_still_get_through_a_tasks_events(lab, monkeypatch):
     lab.publish(TWO_PRODUCERS)
     lab.stack.drop_messages = lambda queue, body: queue == "wake"

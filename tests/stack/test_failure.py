@@ -74,6 +74,7 @@ def test_a_timeout_calls_on_kill_before_the_retry_starts(lab, tmp_path):
     assert notes(tmp_path) == ["started", "killed"] * 2
 
 
+@pytest.mark.long
 def test_dagrun_timeout_stops_what_runs_skips_the_rest_and_frees_the_slot(lab, tmp_path):
     lab.publish(
         noting(tmp_path)
@@ -91,6 +92,7 @@ with DAG("d", dagrun_timeout=timedelta(seconds=3), max_active_runs=1, on_failure
     assert sorted(notes(tmp_path)) == sorted(["started", "killed", "timed_out"] * 2)
 
 
+@pytest.mark.long
 def test_a_task_that_prints_without_end_fails_alone_and_is_retried(new_lab):
     lab = new_lab(workers=1)
     lab.publish(

@@ -67,6 +67,7 @@ def test_a_follower_added_to_a_finished_branch_is_not_chosen(desk):
     assert desk.tasks(run) == {"b": OK, "x": OK, "y": SKIPPED, "z": SKIPPED}
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("state", ["failed", "skipped"])
 def test_marking_a_source_keeps_the_instances_that_have_run(desk, state):
     desk.publish(f"{TASKS}with DAG('d'):\n    total(echo.expand(x=numbers()))")

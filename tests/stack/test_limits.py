@@ -40,6 +40,7 @@ def start_together(lab, dag_ids):
             lab.trigger(dag_id)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("dag_arguments", "task_arguments", "parallelism", "limit", "gate"),
     [
@@ -197,6 +198,7 @@ for mode in ("reschedule", "poke"):
         assert (tasks["nap"].tries[0].started_at < tasks["never"].tries[0].ended_at) == is_beside
 
 
+@pytest.mark.long
 def test_more_gates_than_one_transaction_holds(lab):
     lab.publish(
         NAP

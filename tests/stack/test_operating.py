@@ -106,6 +106,7 @@ def test_a_clear_gains_and_loses_tasks_and_finds_relatives_in_the_new_version(la
     assert desk.state(second) == "success"
 
 
+@pytest.mark.long
 def test_a_running_task_is_killed_before_its_next_try_and_a_failed_one_frees_its_slot(lab, desk):
     desk.ask("pools", "set", "one", 1)
     desk.publish("""
@@ -373,6 +374,7 @@ def test_marking_a_task_lets_the_run_go_on(lab, desk):
     assert {state for state, _ in desk.tasks(third).values()} == {desk.state(third)} == {"failed"}
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("state", ["success", "failed"])
 def test_marking_a_run_stops_its_work_and_lets_teardowns_run(lab, desk, state):
     desk.publish(QUICK_TEARDOWN)
@@ -385,6 +387,7 @@ def test_marking_a_run_stops_its_work_and_lets_teardowns_run(lab, desk, state):
     assert (desk.state(run), desk.busy_gates("runs:d")) == (state, set())
 
 
+@pytest.mark.long
 def test_a_second_mark_stops_a_teardown(desk):
     desk.publish(TORN_DOWN.format(down='Job(task_id="down")'))
     run = desk.start("d")

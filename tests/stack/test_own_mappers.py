@@ -34,6 +34,7 @@ consumer("shifts", RollupMapper(upstream_mapper=ShiftDay(output_format="%Y-%m-%d
     assert lab.runs()[0].partition_date.isoformat() == "2026-03-01T06:00:00+00:00"
 
 
+@pytest.mark.sweep(every=4)
 @pytest.mark.parametrize(
     ("statement", "words"),
     [

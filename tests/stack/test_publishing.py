@@ -50,6 +50,7 @@ def test_it_shows_what_is_added_changed_and_removed_and_a_dry_run_changes_nothin
     assert result_of(lab, "edited") == 2
 
 
+@pytest.mark.sweep(every=4)
 @pytest.mark.parametrize(
     ("source", "line", "words"),
     [
@@ -169,6 +170,7 @@ def test_a_run_keeps_the_version_that_it_began_with(lab):
     assert [(task.task_id, task.return_value) for task in lab.show("d", run_id).tasks] == [("t", 1)]
 
 
+@pytest.mark.long
 def test_a_publish_cut_short_at_any_write_leaves_one_whole_version(lab, monkeypatch):
     commit, writes_left = Database.commit, [0]
 

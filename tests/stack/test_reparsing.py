@@ -57,6 +57,7 @@ def test_on_demand_dags_are_changed_added_and_removed(desk):
     assert {each["action"] for each in desk.lab.errors()} == {"reparse_failed"}
 
 
+@pytest.mark.long
 def test_on_a_schedule_only_the_chosen_files_are_parsed_and_a_rollback_stands(desk):
     lab = desk.lab
     lab.publish(TABLES.replace("load_", "other_"), "other.py")
@@ -75,6 +76,7 @@ def test_on_a_schedule_only_the_chosen_files_are_parsed_and_a_rollback_stands(de
     assert lab.errors() == []
 
 
+@pytest.mark.long
 def test_a_worker_that_finds_another_graph_says_so(desk):
     change(desk, tables="orders refunds")
     desk.publish(TABLES)
@@ -124,6 +126,7 @@ def test_a_file_that_loads_only_later_is_refused_as_at_a_publication(desk):
     assert "written_for" in error["message"] and published(desk) == {}
 
 
+@pytest.mark.long
 def test_unchanged_variables_cost_few_parses_and_make_no_version(desk):
     lab = desk.lab
     for number in range(FILES_AT_ONCE + 2):

@@ -28,6 +28,7 @@ def test_a_chain_of_30_finishes_with_the_tick_off(lab):
     assert (run.state, run.tasks[-1].return_value) == ("success", 30)
 
 
+@pytest.mark.long
 def test_a_chain_of_30_finishes_on_ticks_alone_with_every_wake_dropped(lab):
     lab.publish(CHAIN)
     lab.stack.drop_messages = lambda queue, body: queue == "wake"
@@ -66,6 +67,7 @@ def test_lost_task_messages_are_sent_again_and_repeated_ones_run_once(lab, tmp_p
     assert (tmp_path / "marks").read_text() == "ran\n"
 
 
+@pytest.mark.long
 def test_wide_runs_finish_under_concurrent_schedulers(new_lab):
     lab = new_lab(schedulers=4)
     lab.publish(
@@ -108,6 +110,7 @@ def test_max_active_tasks_is_reached_and_never_passed(lab):
     assert max(sum(start <= moment < end for start, end in spans) for moment, _ in spans) == 3
 
 
+@pytest.mark.sweep(every=4)
 @pytest.mark.parametrize(
     ("statement", "words"),
     [

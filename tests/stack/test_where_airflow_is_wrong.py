@@ -1,5 +1,7 @@
 """The faults of Airflow's scheduler. Those of its mappers, timetables and SDK are tested beside ours."""
 
+import pytest
+
 from stillair.operations.events.events import show_event
 from tests.harness import hours
 
@@ -25,6 +27,7 @@ def requests_to_fire(lab, key):
     return dict(lab.stack.requests)
 
 
+@pytest.mark.long
 def test_500_partitions_that_never_complete_do_not_delay_one_that_does(lab):
     lab.publish(
         consumer("IdentityMapper()", 'Asset("a") & Asset("b")')
@@ -69,6 +72,7 @@ def test_progress_survives_a_change_of_mapper(lab):
     assert len(lab.runs()) == 1
 
 
+@pytest.mark.long
 def test_waiting_events_move_to_their_new_keys_and_make_one_run_for_each(lab):
     lab.publish(consumer("IdentityMapper()", 'Asset("a") & Asset("b")'))
     keys = hours("2026-03-01") + hours("2026-03-02") + hours("2026-03-03")[:5]
@@ -82,6 +86,7 @@ def test_waiting_events_move_to_their_new_keys_and_make_one_run_for_each(lab):
     assert lab.waiting() == {}
 
 
+@pytest.mark.long
 def test_a_change_and_its_undoing_lose_nothing_and_consumed_events_stay_consumed(lab):
     lab.publish(consumer("rollup()"))
     last = lab.send("a", *hours("2026-02-28"), *hours("2026-03-01", skip=[0]))
@@ -99,6 +104,7 @@ def test_a_change_and_its_undoing_lose_nothing_and_consumed_events_stay_consumed
     ]
 
 
+@pytest.mark.long
 def test_an_event_that_arrives_before_the_rejudging_joins_the_earlier_ones(lab):
     lab.publish(consumer("rollup(wait_policy=MinimumCount(20))"))
     lab.send("a", *hours("2026-03-01")[:10] * 6)

@@ -3,6 +3,8 @@
 import subprocess
 import sys
 
+import pytest
+
 from stillair.folders import bundles
 from stillair.folders.bundles import BundledFile
 from tests import harness
@@ -149,6 +151,7 @@ def write_archive(folder):
     (folder / "packed.zip").write_bytes(packed)
 
 
+@pytest.mark.long
 def test_a_teams_own_tests_pass(tmp_path):
     write(tmp_path, FILES)
     write_archive(tmp_path / "dags")

@@ -54,6 +54,7 @@ def command(lab, *words):
     return stillair_here(*words, env=lab.stack.environment)
 
 
+@pytest.mark.long
 def test_a_queue_starts_its_consumers_for_as_long_as_one_is_published_and_unpaused(lab, queue):
     large = "x" * 100_000
     queue.send("a", large)

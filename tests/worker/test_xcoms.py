@@ -71,6 +71,7 @@ def test_a_sensor_sees_what_is_stored_now_and_keeps_its_own_xcoms_from_worker_to
     assert lab.run("long").tasks[0].return_value == 3
 
 
+@pytest.mark.long
 def test_a_running_tasks_xcom_can_be_read(lab):
     lab.publish(
         """
