@@ -130,6 +130,7 @@ def test_dag_picks_and_no_execute_schedules_without_running_bodies(tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
+@pytest.mark.long
 def test_a_broken_file_fails_the_command_but_the_others_run(tmp_path):
     write_dag(tmp_path / "dags", "1 / 0", "broken.py")
 

@@ -26,7 +26,7 @@ def comparable(runs, like):
     return sorted(trimmed, key=lambda run: json.dumps(run, sort_keys=True))
 
 
-@pytest.mark.sweep(every=3)
+@pytest.mark.sweep(every=4)
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_scenario_gives_airflows_runs(name):
     folder = scenario_folder(name)

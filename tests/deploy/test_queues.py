@@ -252,6 +252,7 @@ def test_a_queue_runs_no_more_containers_than_its_concurrency(desk):
     assert set(desk.tasks(run).values()) == {("success", 1)}
 
 
+@pytest.mark.long
 def test_a_sensor_rests_in_its_container_and_renews_its_lease(desk):
     desk.publish(
         """

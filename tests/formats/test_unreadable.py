@@ -26,6 +26,7 @@ def errors(lab):
     return " ".join(f"{each['message']} {each.get('exception')}" for each in lab.errors())
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("attributes", "words"), [(NEWER, "is in format 2"), ({"body": {"S": "{broken"}}, "cannot be read")]
 )

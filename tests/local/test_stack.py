@@ -98,6 +98,7 @@ def test_a_failed_invocation_returns_its_whole_batch(probed, order, error, stays
         assert (first["pid"] == second["pid"]) == stays_warm
 
 
+@pytest.mark.long
 def test_a_function_that_outruns_its_timeout_is_killed(probed, probe_project, tmp_path):
     project = shutil.copytree(probe_project, tmp_path / "project")
     template = project / "template.yaml"

@@ -5,6 +5,8 @@ import json
 from datetime import timedelta
 from urllib.parse import quote_plus
 
+import pytest
+
 from stillair import names
 from stillair.actions.links import widen_links
 from stillair.events.assets import AssetEvent
@@ -186,6 +188,7 @@ def test_a_refused_notification_works_when_it_is_sent_again_after_the_fix(new_la
     assert (keys(lab, "files"), keys(lab, "long"), lab.rejected()) == (["first", "third"], ["a"], [])
 
 
+@pytest.mark.long
 def test_a_wrong_pattern_floods_nothing_and_can_be_found_and_made_good(new_lab):
     lab = new_lab(execute=False)
     desk, s3 = Desk(lab), lab.stack.runtime.client("s3")
@@ -232,6 +235,7 @@ def test_only_the_watchers_of_the_version_in_force_count(new_lab):
     assert ["watches the bucket 'lake'" in each.reason for each in lab.rejected()] == [True]
 
 
+@pytest.mark.long
 def test_a_notification_and_a_listing_of_one_writing_are_one_event_in_either_order(new_lab):
     lab = new_lab(execute=False)
     lab.publish(CONSUMER + FILES)

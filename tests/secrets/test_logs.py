@@ -147,6 +147,7 @@ with DAG("d", schedule=PartitionedAssetTimetable(assets=Asset("a"), default_part
     assert "saw ***" in event.consumers[0].reason
 
 
+@pytest.mark.long
 def test_a_forked_process_cannot_print_a_secret_before_it_is_known(lab):
     lab.publish(
         IMPORTS

@@ -33,6 +33,7 @@ def test_asking_leaves_a_seed_as_it_is():
     assert [line for line in asked if not line.endswith("asks why")] == plain != asked
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("name", "complaint"),
     [("why_seeing_a_full_limit", "it lacks"), ("why_making_room", "it still says: It waits for a slot")],

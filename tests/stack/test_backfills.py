@@ -159,6 +159,7 @@ def test_its_own_cap_is_reached_and_never_passed_by_new_or_redone_runs(lab):
     assert most_at_once(stored_runs(lab)) == 2
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("behavior", "counts", "results"),
     [

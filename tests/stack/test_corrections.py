@@ -83,6 +83,7 @@ def test_each_runs_once_however_many_ways_lead_to_it(lab):
     assert f"Did you mean '{SECOND}'" in desk.refusal("partitions", "refresh", "day", "2026-3-02")
 
 
+@pytest.mark.long
 def test_staleness_also_ends_by_a_clear_a_drop_or_a_delete(lab):
     desk = finished(lab)
     correct(lab)

@@ -311,6 +311,7 @@ with DAG("both", schedule=both): seen()
 )
 
 
+@pytest.mark.long
 def test_a_partition_does_not_fire_halfway_through_one_tasks_events(new_lab):
     lab = new_lab(schedulers=3)
     lab.publish(TWO_PRODUCERS)

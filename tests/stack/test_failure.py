@@ -109,6 +109,7 @@ def test_a_task_that_prints_without_end_fails_alone_and_is_retried(new_lab):
     assert "Print less" in next(task for task in run.tasks if task.task_id == "loud").tries[0].error
 
 
+@pytest.mark.long
 def test_every_try_keeps_its_times_error_and_log_stream(lab):
     lab.publish(
         """

@@ -71,6 +71,7 @@ def test_a_limit_is_reached_and_never_passed(
     assert_gates_are_empty(lab, gate, "pool:p")
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("gate", ["pool", "parallelism"])
 def test_waiters_of_many_runs_start_in_priority_order(new_lab, gate):
     lab = new_lab(schedulers=4)
@@ -215,6 +216,7 @@ with DAG("d", max_active_tasks=100, default_args={"max_active_tis_per_dag": 1}):
     assert_gates_are_empty(lab, *(f"task:d:t{number}" for number in range(45)))
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("option", ["depends_on_past", "wait_for_downstream"])
 def test_a_task_waits_for_its_past(lab, option):
     lab.publish(

@@ -87,6 +87,7 @@ def test_fix_publish_clear_runs_the_fix(lab, desk):
     assert desk.do("tasks", "clear", "d", "--only-failed")["runs"] == []
 
 
+@pytest.mark.long
 def test_a_clear_gains_and_loses_tasks_and_finds_relatives_in_the_new_version(lab, desk):
     desk.publish(
         CHAIN.format(body="rows", more='loaded >> BashOperator(task_id="old", bash_command="false")')
@@ -173,6 +174,7 @@ def test_waits_and_retries_start_afresh(lab, desk):
     assert desk.tasks(run)["flaky"] == ("failed", 3)
 
 
+@pytest.mark.long
 def test_in_a_mapped_group_relatives_are_those_of_the_same_index(lab, desk):
     desk.publish(GROUPED)
     run = lab.run("d")
@@ -281,6 +283,7 @@ def test_a_cleared_producer_emits_again_and_a_marked_one_does_not(lab, desk):
     ] * 2
 
 
+@pytest.mark.long
 def test_cleared_runs_wait_for_unpausing_and_keep_to_max_active_runs(lab, desk):
     desk.publish("""
         with DAG("d", max_active_runs=1):
@@ -302,6 +305,7 @@ def test_cleared_runs_wait_for_unpausing_and_keep_to_max_active_runs(lab, desk):
     assert (desk.journal(), desk.busy_gates("runs:d")) == (["in", "out"] * 5, set())
 
 
+@pytest.mark.long
 def test_runs_are_chosen_by_pattern_state_and_time_in_each_dags_zone(lab, desk, monkeypatch):
     desk.publish("""
         from zoneinfo import ZoneInfo

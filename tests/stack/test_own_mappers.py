@@ -14,6 +14,7 @@ def consumer(name, mapper):
 """
 
 
+@pytest.mark.long
 def test_a_temporal_subclass_inside_a_rollup(lab):
     lab.publish(
         CONSUMER

@@ -70,6 +70,7 @@ def test_it_schedules_catches_up_infers_and_backfills(lab):
     assert intervals(lab)[:3] == ["2024-12-27 2024-12-28", "2024-12-30 2024-12-31", "2025-01-02 2025-01-03"]
 
 
+@pytest.mark.long
 def test_one_that_raises_is_named_by_doctor_and_goes_on_where_it_stopped(new_lab):
     lab = new_lab(expect_errors=True)
     desk = Desk(lab)

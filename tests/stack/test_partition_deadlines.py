@@ -160,6 +160,7 @@ def test_a_key_that_comes_again_with_the_same_date_has_no_second_deadline(new_la
     assert ("eu", {"a": []}) in lab.results("run")
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(("then", "lacks"), [("emit", {}), ("skip", {"b": []})])
 def test_a_deadline_leaves_a_partition_to_the_refresh_that_it_waits_for(new_lab, then, lacks):
     desk = Desk(new_lab(start_at=START))

@@ -116,6 +116,7 @@ def test_a_rollback_to_the_file_that_a_dag_moved_from_stands(desk):
     assert published(desk)["load_eu"] == (3, "active")
 
 
+@pytest.mark.long
 def test_a_file_that_loads_only_later_is_refused_as_at_a_publication(desk):
     old = 'with DAG("old", schedule_interval=Variable.get("when"), start_date=datetime(2026, 1, 1)): pass'
     write_dag(desk.lab.folder, old)

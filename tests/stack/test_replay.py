@@ -3,6 +3,8 @@
 import json
 import subprocess
 
+import pytest
+
 from tests.operating import Desk
 
 CONSUMER = """
@@ -65,6 +67,7 @@ def test_a_range_of_the_past_feeds_a_new_consumer_alone(lab):
     assert "either an ASSET" in desk.refusal("events", "replay", "day")
 
 
+@pytest.mark.long
 def test_what_was_dropped_is_fired_by_the_hint_and_then_counts_in_a_replay(lab):
     desk, stack = Desk(lab), lab.stack.environment["STILLAIR_STACK"]
     lab.publish("""

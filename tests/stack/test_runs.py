@@ -177,6 +177,7 @@ def test_nothing_leaks_from_one_task_into_the_next(new_lab):
     assert lab.run("d").tasks[-1].return_value == [[], None, False, False]
 
 
+@pytest.mark.long
 def test_output_is_logged_as_text_and_within_a_limit(lab):
     lab.publish(
         """

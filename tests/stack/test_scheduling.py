@@ -140,6 +140,7 @@ def test_a_task_that_its_dates_leave_out_is_in_no_listing_and_what_needs_it_says
     assert set(states_of(lab.show("d", run.run_id)).values()) == {"success"}
 
 
+@pytest.mark.long
 def test_a_start_date_that_moves_takes_no_task_from_a_run_and_a_run_with_none_says_why(lab):
     desk, api = Desk(lab), Client(lab)
     source = """

@@ -120,6 +120,7 @@ def test_an_event_that_arrives_before_the_rejudging_joins_the_earlier_ones(lab):
     assert lab.results("c") == [("2026-03-01", 61)]
 
 
+@pytest.mark.long
 def test_a_mistyped_mapper_that_is_put_right_loses_nothing(lab):
     lab.publish(consumer("rollup()"))
     lab.send("a", *hours("2026-03-01", skip=[0]))

@@ -106,6 +106,7 @@ def test_the_fixture_runs_dags(stillair, tmp_path):
         stillair.publish(harness.write_dag(tmp_path, "oops", "broken.py"))
 
 
+@pytest.mark.long
 def test_a_dag_file_is_run_as_a_script_and_imported_by_a_test(tmp_path):
     files = {
         "dags/team/hello.py": SCRIPT,

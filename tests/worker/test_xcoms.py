@@ -96,6 +96,7 @@ def test_a_running_tasks_xcom_can_be_read(lab):
     assert lab.results("child") == [(None, 7)]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("death", ["os._exit(1)", KILL_WORKER])
 def test_the_state_store_and_stored_xcoms_outlast_a_crash(new_lab, death):
     lab = new_lab(expect_errors=death == KILL_WORKER)
