@@ -63,21 +63,24 @@ def _is_shorthand(schedule: object) -> bool:
     return isinstance(schedule, str | timedelta | relativedelta) and schedule not in ("@once", "@continuous")
 
 
+def _has_start(dag: DAG) -> bool:
+    return bool(dag.start_date or any(task.start_date for task in dag.tasks))
+
+
 def meant_schedule(dag: DAG) -> Any:
     schedule = dag.schedule
     if not (_is_shorthand(schedule) and _has_data_intervals(schedule)):
         return schedule
     if isinstance(schedule, str):
         return CronDataIntervalTimetable(schedule, dag.timezone)
-    has_start = dag.start_date or any(task.start_date for task in dag.tasks)
-    if "schedule" in dag.left_out and dag.catchup and not has_start:
+    if "schedule" in dag.left_out and dag.catchup and not _has_start(dag):
         # Airflow loads such a DAG, and never schedules it.
         return None
     return DeltaDataIntervalTimetable(schedule)
 
 
 def with_logical_date(dag: DAG, request: TryRequest) -> TryRequest:
-    """In Airflow 2 every run has one. Only task code sees it: the stored run still has none."""
+    """In Airflow 2 every run has a logical date. Only task code sees this one: the stored run has none."""
     run = request.run
     if run.logical_date or not has_meaning():
         return request
@@ -110,8 +113,7 @@ def warn_of_other_meaning(dags: Iterable[DAG]) -> None:
 
 def _difference(dag: DAG) -> str | None:
     if "schedule" in dag.left_out:
-        has_start = dag.start_date or any(task.start_date for task in dag.tasks)
-        runs_daily = has_start or not ("catchup" in dag.left_out or dag.catchup)
+        runs_daily = _has_start(dag) or not ("catchup" in dag.left_out or dag.catchup)
         return "a missing schedule means daily in Airflow 2 and none in 3" if runs_daily else None
     options = folder.options()
     if _is_shorthand(dag.schedule) and options.create_cron_data_intervals is None:
@@ -123,7 +125,7 @@ def _difference(dag: DAG) -> str | None:
 
 
 def one_schedule(given: dict[str, Any]) -> Any:
-    """The value of whichever of its three names was used."""
+    """Returns the schedule, under whichever of its three argument names it was given."""
     used = [name for name, value in given.items() if value is not NOTSET]
     if len(used) > 1:
         raise DefinitionError(f"The DAG has both {used[0]} and {used[1]}. Remove one.")
@@ -152,9 +154,8 @@ class OldDagNames:
     def schedule_interval(self) -> Any:
         """For a timetable, its cron or its delta if it has one."""
         if isinstance(self.schedule, Timetable):
-            return getattr(self.schedule, "expression", None) or getattr(
-                self.schedule, "delta", self.schedule
-            )
+            cron = getattr(self.schedule, "expression", None)
+            return cron or getattr(self.schedule, "delta", self.schedule)
         return self.schedule
 
     @property
@@ -169,7 +170,7 @@ class OldDagNames:
         return self._tick_beside(dttm, is_after=False)
 
     def _tick_beside(self, time: datetime, is_after: bool) -> datetime | None:
-        """None unless the schedule is a cron or a delta."""
+        """Returns None unless the schedule is a cron or a delta."""
         known, time = vars(self.clock_timetable or Timetable()), as_utc(as_time("The time", time))
         with suppress(NoMoreTicksError):
             if isinstance(delta := known.get("delta"), timedelta | relativedelta):

@@ -13,7 +13,7 @@ from stillair.sdk.exceptions import AirflowConfigException
 from stillair.sdk.loading import folder, providers
 
 _BOOLEANS = {"t": True, "true": True, "1": True, "f": False, "false": False, "0": False}
-# Airflow's, of the options that providers and DAG files read with no fallback.
+# These are Airflow's defaults for the options that providers and DAG files read with no fallback.
 _DEFAULTS = {
     "core": {"enable_xcom_pickling": "False", "load_examples": "False", "unit_test_mode": "False"},
     "kubernetes": {"namespace": "default"},
@@ -25,7 +25,7 @@ _DEFAULTS = {
     },
     "kerberos": {"ccache": "/tmp/airflow_krb5_ccache", "kinit_path": "kinit", "principal": "airflow"},
 }
-# Airflow's too. Links that are made from it lead nowhere, so `dags check` asks for a value.
+# This default is Airflow's too. Links made from it lead nowhere, so `dags check` asks for a value.
 _PLACEHOLDERS = {("webserver", "base_url"): "http://localhost:8080"}
 
 
@@ -111,7 +111,7 @@ class Configuration:
 
 
 def _default(section: str, key: str) -> str | None:
-    """Only for a reader with no fallback of its own, since it imports every provider's package."""
+    """Call this only for a reader with no fallback of its own, since it imports every provider's package."""
     section, key = section.lower(), key.lower()
     logs, written_for = folder.current.root.parent / "logs", folder.current.settings.written_for
     known = {

@@ -44,7 +44,7 @@ class _Column:
 
 
 class Model(type):
-    """Of a class that is also a table in Airflow, where `DagRun.state` is a column."""
+    """The metaclass of a class that is also a table in Airflow, where `DagRun.state` is a column."""
 
     def __getattribute__(cls, name: str) -> Any:
         found = inspect.getattr_static(cls, name, None) if name in _COLUMNS else name
@@ -53,7 +53,7 @@ class Model(type):
         return super().__getattribute__(name)
 
     def __dir__(cls) -> list[str]:
-        """With what only its instances have, so that a mock with the class as its `spec` has that too."""
+        """Adds what only instances have, so that a mock with the class as its `spec` has that too."""
         return sorted(
             {*super().__dir__(), *(name for each in cls.__mro__ for name in inspect.get_annotations(each))}
         )

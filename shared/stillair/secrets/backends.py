@@ -17,8 +17,6 @@ from stillair.secrets.entries import Entry, Kind, SecretsError, Source, from_par
 from stillair.secrets.masking import bodies_unlogged
 from stillair.throttling import Patience
 
-__all__ = ["AwsBackend", "SecretSource"]
-
 # The most that a parameter holds free of charge.
 VALUE_BYTES = 4096
 DESCRIPTION_CHARACTERS = 1024
@@ -83,7 +81,6 @@ class AwsBackend:
         self._patience = patience or Patience(Runtime())
         self._connections: dict[str, tuple[datetime, Entry]] = {}
         self._xcom_key: str | None = None
-        self.was_asked = False
         self.reach: Mapping[str, str] = {}
 
     def places(self, kind: Kind, key: str) -> list[str]:
@@ -91,7 +88,6 @@ class AwsBackend:
         return [f"{name} in Secrets Manager", f"/{name} in Parameter Store"]
 
     def find(self, kind: Kind, key: str) -> Entry | None:
-        self.was_asked = True
         return self._secret(kind, key) or (
             self._kept_connection(key) if kind == "connection" else self._parameter(kind, key)
         )
@@ -104,7 +100,7 @@ class AwsBackend:
         return [_entry(each["Name"].removeprefix(folder), each) for each in found]
 
     def secret_keys(self, kind: Kind) -> list[str]:
-        """Of those in Secrets Manager, unread. Workers lack the right to list them."""
+        """Lists the keys in Secrets Manager without reading their values. Workers may not list them."""
         folder = self._name(kind, "")
         with _explained("secretsmanager:ListSecrets", folder):
             filters = [{"Key": "name", "Values": [folder]}]
@@ -112,7 +108,7 @@ class AwsBackend:
         return [each["Name"].removeprefix(folder) for each in found if each["Name"].startswith(folder)]
 
     def entries(self, kind: Kind) -> list[Entry]:
-        """What `find` would give for each key."""
+        """Returns what `find` would give for each key."""
         secrets = filter(None, (self._secret(kind, key) for key in self.secret_keys(kind)))
         by_key = {entry.key: entry for entry in (*self.parameters(kind), *secrets)}
         return [by_key[key] for key in sorted(by_key)]

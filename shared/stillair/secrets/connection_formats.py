@@ -50,7 +50,7 @@ class ConnectionFields:
 
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> Self:
-        """From fields by name, or from a `uri` and a description."""
+        """`given` has fields by name, or a `uri` and a description."""
         values = {name: value for name, value in given.items() if value is not None}
         if unknown := sorted(values.keys() - {*FIELDS, "uri"}):
             raise ConnectionFormError(

@@ -1,4 +1,4 @@
-"""What the SDK knows of a backend."""
+"""A stored variable or connection, and the interface through which the SDK reads and writes one."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -24,7 +24,7 @@ class Entry:
     key: str
     text: str = field(repr=False)
     source: Source
-    # What the source calls it.
+    # The name under which the source keeps it.
     name: str
     is_encrypted: bool = True
     # What a secrets backend returned: a connection, or a variable's value, which need not be text.
@@ -52,10 +52,10 @@ class Backend(Protocol):
     def put(self, kind: Kind, key: str, text: str, description: str | None = None) -> None: ...
 
     def delete(self, kind: Kind, key: str) -> bool:
-        """Whether there was one."""
+        """Returns whether there was such an entry."""
 
     def xcom_key(self, new: str) -> str:
-        """The key that encrypts credentials in XComs. It is `new` if there has been none."""
+        """Returns the key that encrypts credentials in XComs. `new` becomes the key if there is none."""
 
 
 def environment_name(kind: Kind, key: str) -> str:

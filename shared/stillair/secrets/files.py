@@ -15,7 +15,7 @@ from stillair.secrets.connection_formats import ConnectionFields
 
 
 def connection_fields(given: object) -> ConnectionFields:
-    """From a URI, JSON text or a dict of fields."""
+    """`given` is a URI, JSON text or a dict of fields."""
     if isinstance(given, dict):
         # Airflow's own files may repeat the id, and give the extra parsed.
         renamed = {"extra" if name == "extra_dejson" else name: each for name, each in given.items()}

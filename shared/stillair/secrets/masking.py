@@ -17,9 +17,9 @@ CUT = "…"
 _CUTS = re.compile(rf"{CUT}|\.\.\.")
 # Hiding anything shorter, or one of these words, would make a log unreadable.
 SHORTEST_SECRET = 5
-# Neighbouring words do not spell one of this length by chance.
+# Neighbouring words do not spell a secret of this length by chance.
 LONG_WORD = 12
-# Well past what may be stored, and well within Python's stack. A refused message may be nested deeper.
+# This is deeper than may be stored, and well within Python's stack. A refused message may be deeper.
 DEEPEST_SHOWN = 100
 TRIVIAL = frozenset({"airflow", "false"})
 # A name that contains one of these holds a secret, as in Airflow.
@@ -81,7 +81,7 @@ def secrets_in(value: object, is_secret: bool) -> Iterator[str]:
         item, hidden = pending.pop()
         if (id(item), hidden) in seen:
             continue
-        # Kept alive, so that its id is not used again.
+        # The item is kept alive, so that its id is not used again.
         seen[id(item), hidden] = item
         if isinstance(item, Mapping):
             pending += [(child, hidden or is_sensitive(key)) for key, child in item.items()]
@@ -116,7 +116,7 @@ def redacted_message(text: str) -> str:
 
 
 def masked(text: str) -> str:
-    """Without the secrets that are known by their look: a URI's password or token, and a webhook's."""
+    """Hides the secrets that are known by their look: a URI's password or token, and a webhook's."""
     text = _QUERY_FIELD.sub(lambda field: field[1] + MASK if is_sensitive(field[1]) else field[0], text)
     return Masker().mask(URI_PASSWORD.sub(rf"\1{MASK}", text))
 
@@ -142,7 +142,7 @@ class Masker:
         self._values: set[str] = set()
         self._spellings: set[str] = set()
         self._skeletons: set[str] = set()
-        # Those that are not looked for across words, or "admin" would be found in "bad mind".
+        # These are not looked for across words, or "admin" would be found in "bad mind".
         self._short_words: set[str] = set()
 
     def add(self, value: str) -> None:
@@ -164,7 +164,7 @@ class Masker:
         return hide(text, self.spans(text))
 
     def mask_json(self, value: Any) -> Any:
-        """In keys and numbers too."""
+        """Masks in keys and numbers too."""
         if isinstance(value, dict):
             return {self.mask(key): self.mask_json(child) for key, child in value.items()}
         if isinstance(value, list):
@@ -173,7 +173,7 @@ class Masker:
         return value if hidden == text else hidden
 
     def spans(self, text: str) -> list[Span]:
-        """Where the secrets are. It takes a few passes over the text for each spelling."""
+        """Finds where the secrets are. That takes a few passes over the text for each spelling."""
         spans = [found.span(found.lastindex or 0) for found in WEBHOOK.finditer(text)]
         spans += [span for _, span in _occurrences(self._spellings, text)]
         if self._skeletons:
@@ -185,7 +185,7 @@ class Masker:
         return spans
 
     def unfinished(self, text: str) -> tuple[int, int]:
-        """Where a secret may have begun that the text ends inside, and how much of it has come."""
+        """If the text may end inside a secret, returns where that began and how much of it has come."""
         start, length = len(text), 0
         for skeleton in map(Skeleton, {text, without_half_escape(text)} if self._skeletons else ()):
             end = len(skeleton.text)
@@ -195,7 +195,7 @@ class Masker:
 
 
 def hide(text: str, spans: Iterable[Span], start: int = 0, end: int | None = None) -> str:
-    """A part of the text. Spans that overlap become one mask, on each line that they cover."""
+    """Returns `text[start:end]`, masked. Spans that overlap become one mask on each line that they cover."""
     end = len(text) if end is None else end
     merged: list[list[int]] = []
     for first, last in sorted((max(first, start), min(last, end)) for first, last in spans):
@@ -215,7 +215,7 @@ def _is_worth_hiding(text: str) -> bool:
 
 
 def _occurrences(patterns: Iterable[str], text: str) -> Iterator[tuple[str, Span]]:
-    """Whole ones, the start of one before a cut, and the end of one after a cut."""
+    """Finds each pattern whole, its start before a cut, and its end after a cut."""
     backwards = text[::-1] if _CUTS.search(text) else ""
     for pattern in patterns:
         end = 0
@@ -275,7 +275,7 @@ class MaskedStream:
         return self._text[self._given :]
 
     def feed(self, more: str) -> str:
-        """The lines that later text cannot change. A very long line comes in parts."""
+        """Returns, masked, the lines that later text cannot change. A very long line comes in parts."""
         text = self._text = self._text + more
         end = begun = self._given
         if "\n" in more:
@@ -288,7 +288,7 @@ class MaskedStream:
         return self._give(text, end, begun) if end > self._given else ""
 
     def finish(self) -> str:
-        """All that is held. A process that was killed may have stopped in the middle of a secret."""
+        """Returns all that is held. A process that was killed may have stopped in the middle of a secret."""
         text = self._text
         if not self.held:
             return ""

@@ -15,7 +15,7 @@ _HALF_ESCAPE = re.compile(r"""(?:%[0-9a-fA-F]?|&#?\w{0,6}|\\[xuU0-3][0-9a-fA-F]{
 
 
 def spellings(secret: str) -> set[str]:
-    """Escaped up to twice, as in the repr of a dict that holds JSON text, and quoted for a URL or a shell."""
+    """Returns the secret escaped up to twice, as in the repr of JSON text, and quoted for URLs and shells."""
     once = _escaped(secret)
     quotes = (shlex.quote(secret)[1:-1], secret.replace("'", "'\\''"), secret.replace("'", "''"))
     return {
@@ -65,7 +65,7 @@ def _from_backslashes(found: re.Match[str]) -> str:
 
 
 _Replacement = Callable[[re.Match[str]], str] | None
-# In order. What has no replacement is dropped. No pattern reads a character more than a few times.
+# The steps apply in order, and drop what has no replacement. None reads a character more than a few times.
 _STEPS: list[tuple[re.Pattern[str], _Replacement]] = [
     # Colours.
     (re.compile(r"\x1b\[[0-9;]{0,40}m"), None),
@@ -79,7 +79,7 @@ _STEPS: list[tuple[re.Pattern[str], _Replacement]] = [
         re.compile(r"%(?:25)*([0-9a-fA-F]{2})|&(?:amp;)*(amp|lt|gt|quot|apos|#\d{1,7}|#x[0-9a-fA-F]{1,6});"),
         _from_percent_or_html,
     ),
-    # However many backslashes there are, so that it does not matter how often the text was escaped.
+    # Any number of backslashes matches, so it does not matter how often the text was escaped.
     (
         re.compile(
             r"\\++(?:(x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U000[0-9a-fA-F]{5})|([0-3][0-7]{2})|[0abefnrtvELNP_])?"
@@ -98,7 +98,7 @@ class _Step:
 
     @cached_property
     def _stretches(self) -> tuple[list[int], list[int]]:
-        """Where each stretch starts, in the text and in the source. Few texts are ever asked."""
+        """Where each stretch starts, in the text and in the source. Only a found secret needs this."""
         starts, origins = [0], [0]
         for found in self._pattern.finditer(self._source):
             at = starts[-1] + found.start() - origins[-1]

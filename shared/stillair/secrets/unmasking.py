@@ -9,7 +9,7 @@ from stillair.errors import StillairError
 from stillair.secrets.entries import storable_json
 from stillair.secrets.masking import json_inside, redacted
 
-# As `redacted` leaves it: a whole value, or a part of an address or of JSON text.
+# This finds a mask as `redacted` leaves one: a whole value, or a part of an address or of JSON text.
 _MASK_IN_PLACE = re.compile(r'(?:^|[:/="])\*{3}(?![*\w])')
 
 
@@ -19,7 +19,7 @@ class MaskedValueError(StillairError):
 
 def unmasked(given: Any, stored: Any, name: str) -> Any:
     """`given`, with the stored secret wherever it has the mask that was shown in that place."""
-    # As JSON, in which true is not 1.
+    # They are compared as JSON, in which true is not 1.
     if json.dumps(given) in (json.dumps(stored), json.dumps(redacted(stored, name))):
         return stored
     if isinstance(given, dict):
@@ -34,4 +34,4 @@ def unmasked(given: Any, stored: Any, name: str) -> Any:
         limits.check_json("value", inside, limits.REQUEST_BYTES)
         whole = unmasked(inside, json_inside(stored) if isinstance(stored, str) else None, "")
         return storable_json(json.dumps(whole))
-    raise MaskedValueError("It holds the mask *** in place of a secret. Give the secret itself.")
+    raise MaskedValueError("The value holds the mask *** in place of a secret. Give the secret itself.")

@@ -32,7 +32,7 @@ from stillair.secrets.masking import bodies_unlogged, secrets_in
 
 CONN_ENV_PREFIX, VAR_ENV_PREFIX = environment_name("connection", ""), environment_name("variable", "")
 _AMAZONS = "airflow.providers.amazon.aws.secrets"
-# Its backend for Secrets Manager takes these for "not found".
+# Amazon's backend for Secrets Manager takes these failures for "not found".
 _HIDDEN_FAILURES = ("DecryptionFailure", "InternalServiceError")
 _ADVICE = (
     "Check the options that name it and its arguments, and that this process may read what it asks for. "
@@ -59,7 +59,7 @@ class BaseSecretsBackend:
         return self.get_conn_uri(conn_id)
 
     def get_conn_uri(self, conn_id: str) -> str | None:
-        """What backends override that were written before `get_conn_value`."""
+        """Backends that were written before `get_conn_value` override this."""
         raise NotImplementedError
 
     def get_connection(self, conn_id: str, team_name: str | None = None) -> Connection | None:
@@ -181,13 +181,13 @@ def find_in(path: str, arguments: str | None, kind: Kind, key: str) -> Entry | N
 
 
 def ensure_secrets_loaded() -> list[Any]:
-    """For code that asks the backends itself."""
+    """Returns the backends in the order in which they are asked, for code that asks them itself."""
     first, *others = _configured() or [MetastoreBackend()]
     return [first, EnvironmentVariablesBackend(), *others, *[MetastoreBackend()] * bool(_configured())]
 
 
 def get_custom_secret_backend(worker_mode: bool = False) -> Any:
-    """With `worker_mode`, that of the workers if they have one."""
+    """With `worker_mode`, this gives the workers' own backend if they have one."""
     backends = _configured()
     if not backends or not (worker_mode or folder.options().backend):
         return None
@@ -227,7 +227,7 @@ def _raise_hidden_failure(parsed: dict[str, Any], **unused: object) -> None:
 
 @contextmanager
 def _explained(path: str, kind: Kind, key: str) -> Iterator[None]:
-    """Airflow would go on to the next place, and perhaps to a default."""
+    """Turns any failure into an error. Airflow would go on to the next place, and perhaps to a default."""
     before = _is_asking.set(True)
     try:
         with bodies_unlogged():
@@ -242,7 +242,7 @@ def _explained(path: str, kind: Kind, key: str) -> Iterator[None]:
 
 
 class SecretCache:
-    """As in Airflow, it keeps nothing until `init` is called with the option `secrets.use_cache` set."""
+    """For a team's own code. As in Airflow, it keeps nothing until `init` finds `secrets.use_cache` set."""
 
     _entries: dict[Key, tuple[str | None, datetime]] | None = None
 

@@ -11,10 +11,8 @@ from stillair.sdk.execution.logs import LoggingMixin
 from stillair.sdk.loading.providers import hook_class_for
 from stillair.secrets.connection_formats import EXTRA_KEY, FIELDS, ConnectionFields
 
-__all__ = ["Connection", "ConnectionAccessor"]
-
 _HIDDEN = "XXXXXXXX"
-# By connection type. A `BaseHook` subclass enters itself when it is defined.
+# The hook class for each connection type. A `BaseHook` subclass adds itself when it is defined.
 hook_classes: dict[str, Any] = {}
 
 
@@ -46,7 +44,7 @@ class Connection(ConnectionFields, LoggingMixin):
         self._read_query(uri)
 
     def _read_query(self, uri: str | None) -> None:
-        """Here its values stay text."""
+        """The SDK leaves the values of a URI's query as text. The subclass in `airflow.models` does not."""
 
     def __repr__(self) -> str:
         return f"Connection(conn_id={self.conn_id!r}, conn_type={self.conn_type!r}, host={self.host!r})"
@@ -163,7 +161,7 @@ class Connection(ConnectionFields, LoggingMixin):
 
 
 def connection_called(conn_id: str) -> Connection:
-    """For hooks and templates. Tests patch what those call in Airflow 2, or `get`, as in Airflow 3."""
+    """Finds a connection through whichever method a team's test has patched: Airflow 2's, or `get`."""
     from stillair.compat.connections import Connection as Model
 
     patched = vars(Model).get("get_connection_from_secrets")

@@ -144,7 +144,7 @@ def attach(
     fs: AbstractFileSystem | None = None,
     storage_options: Mapping[str, Any] | None = None,
 ) -> ObjectStore:
-    """The store for these, made once. Paths with that protocol and connection then use a given `fs`."""
+    """Returns the store, which is made only once. Paths with that protocol and connection use its `fs`."""
     if encryption_type:
         raise ValueError("encryption_type has no effect, here or in Airflow. Remove it.")
     if alias in _stores:

@@ -12,8 +12,6 @@ from stillair.sdk.connections.connections import Connection, connection_called, 
 from stillair.sdk.exceptions import AirflowNotFoundException
 from stillair.sdk.execution.logs import Logs
 
-__all__ = ["BaseHook"]
-
 
 class BaseHook(Logs):
     """A subclass that sets `conn_type` is what `get_hook` makes for connections of that type."""
@@ -28,9 +26,8 @@ class BaseHook(Logs):
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         # A provider says for itself which of its hooks is for a type.
-        if isinstance(conn_type := vars(cls).get("conn_type"), str) and not cls.__module__.startswith(
-            "airflow."
-        ):
+        conn_type = vars(cls).get("conn_type")
+        if isinstance(conn_type, str) and not cls.__module__.startswith("airflow."):
             hook_classes[conn_type] = cls
 
     @classmethod
@@ -55,7 +52,7 @@ class BaseHook(Logs):
 
     @classmethod
     def get_connection_form_widgets(cls) -> dict[str, Any]:
-        """For Airflow's form, as the next is. Subclasses add to what these give."""
+        """Only Airflow's connection form uses this and the next method. Subclasses extend their results."""
         return {}
 
     @classmethod
@@ -110,7 +107,7 @@ class PackageIndexHook(BaseHook):
         return self.get_connection(self.pi_conn_id)
 
     def get_connection_url(self) -> str:
-        """With the login and the password in it."""
+        """Returns the index's URL with the login and the password in it."""
         connection = self.get_conn()
         if "://" not in (connection.host or ""):
             raise ValueError(f"The connection {self.pi_conn_id!r} has no URL as its host. Give the index's.")
@@ -119,7 +116,7 @@ class PackageIndexHook(BaseHook):
         return f"{scheme}://{user}{'@' if user else ''}{rest}"
 
     def test_connection(self) -> tuple[bool, str]:
-        # The URL is not an argument, which other processes can read.
+        # The URL is not passed as an argument, since other processes could read its password there.
         variables = os.environ | {"PIP_INDEX_URL": self.get_connection_url()}
         command = [sys.executable, "-m", "pip", "index", "versions", "pip", "--retries", "0"]
         is_up = subprocess.run(command, env=variables, capture_output=True, check=False).returncode == 0

@@ -1,4 +1,4 @@
-"""A path in any store that fsspec reaches, which may name a connection: s3://conn_id@bucket/key."""
+"""`ObjectStoragePath`, as in s3://conn_id@bucket/key. Only code that uses one imports this, and fsspec."""
 
 from __future__ import annotations
 
@@ -110,7 +110,7 @@ class ObjectStoragePath(ProxyUPath, TextInside):
         return self.__wrapped__.is_relative_to(_unwrapped(self._beside(other)))
 
     def open(self, mode: str = "r", *args: Any, **kwargs: Any) -> Any:
-        """It takes fsspec's options, such as `compression`, for a local file too."""
+        """This takes fsspec's options, such as `compression`, for a local file too."""
         if kwargs.keys() - {"buffering", "encoding", "errors", "newline"}:
             return self.fs.open(self.path, mode, *args, **kwargs)
         return self.__wrapped__.open(mode, *args, **kwargs)
@@ -214,7 +214,7 @@ class ObjectStoragePath(ProxyUPath, TextInside):
             return
         elif target.path.startswith(self.path.rstrip(self.sep) + self.sep):
             raise ValueError(f"{self} cannot be moved into itself.")
-        # fsspec's own fails on a bucket's folders, which are not objects.
+        # fsspec's `mv` fails on a bucket's folders, which are not objects.
         elif self.protocol in LOCAL or not ((recursive and self.fs.async_impl) or self._passes_for_pattern()):
             self.fs.mv(self.path, target.path, recursive=recursive, **kwargs)
             return

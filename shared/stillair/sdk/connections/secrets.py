@@ -1,4 +1,4 @@
-"""This process's way to variables and connections, and to whoever masks its output."""
+"""Looking up variables and connections, and reporting their secrets to whoever masks the output."""
 
 import os
 import shlex
@@ -10,8 +10,6 @@ from stillair.documents import digest
 from stillair.sdk.loading import folder
 from stillair.secrets.entries import Backend, Entry, Kind, environment_name
 from stillair.secrets.masking import Masker, is_sensitive, secrets_in
-
-__all__ = ["install", "mask_secret"]
 
 
 @dataclass
@@ -59,7 +57,7 @@ def report(secrets: Iterable[str]) -> None:
 
 
 def known_in(text: str) -> list[str]:
-    """The secrets that this process has heard of and that the text holds, in any form."""
+    """Returns the reported secrets that the text holds, however they are escaped or encoded."""
 
     def is_in_text(secret: str) -> bool:
         masker = Masker()
@@ -93,7 +91,7 @@ class _Environment:
 
 
 def _sources() -> list[Backend | _Configured | _Environment]:
-    """In Airflow's order. The stack's own stand for its database or, if no backend is set, for a backend."""
+    """Returns the places to look, in Airflow's order. The stack's own stands for a database or backend."""
     configured = [_Configured(*each) for each in folder.options().secrets_backends]
     stacks = [installed.backend] if installed.backend else []
     if not configured:
@@ -110,7 +108,7 @@ def find(kind: Kind, key: str) -> Entry | None:
 
 
 def find_before_stack(kind: Kind, key: str) -> Entry | None:
-    """What is read in place of anything that is written to the stack."""
+    """Returns the entry that hides whatever is written to the stack under this key, if there is one."""
     return _first(takewhile(lambda source: source is not installed.backend, _sources()), kind, key)
 
 

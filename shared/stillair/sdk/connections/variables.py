@@ -21,13 +21,11 @@ from stillair.sdk.execution.logs import LoggingMixin
 from stillair.secrets.entries import SecretsError, environment_name, storable_json
 from stillair.secrets.masking import is_sensitive, secrets_in
 
-__all__ = ["Variable", "VariableReader"]
-
 _log = logging.getLogger(__name__)
 
 
 class VariableNotFound(AirflowRuntimeError, KeyError):
-    """`airflow.sdk` raises the one and `airflow.models` the other."""
+    """`airflow.sdk` raises an `AirflowRuntimeError` for this, and `airflow.models` a `KeyError`."""
 
     def __str__(self) -> str:
         # A KeyError would put its message in quotation marks.
@@ -35,7 +33,7 @@ class VariableNotFound(AirflowRuntimeError, KeyError):
 
 
 class VariableNotStored(AirflowRuntimeError, LimitError):
-    """As a refused write is in Airflow, so that Cosmos does without its cache."""
+    """Airflow raises an `AirflowRuntimeError` for a refused write, and Cosmos catches that."""
 
 
 @dataclass(init=False)
@@ -163,7 +161,7 @@ class Variable(LoggingMixin):
 
     @classmethod
     def keys(cls, prefix: str | None = None) -> list[str]:
-        """Those in Parameter Store, where `set` writes."""
+        """Lists only the variables in Parameter Store, where `set` writes."""
         entries = installed.backend.parameters("variable") if installed.backend else []
         return sorted(entry.key for entry in entries if entry.key.startswith(prefix or ""))
 

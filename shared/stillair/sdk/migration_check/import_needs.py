@@ -32,7 +32,7 @@ class Sources:
         self._root = root
         self._repository = root.parent if root.name == DAGS_NAME else root
         self._files = [path]
-        # Filled as the needs are found.
+        # These are added while `needs` runs.
         self.warnings: list[str] = []
 
     def needs(self) -> Iterator[Need]:
@@ -43,7 +43,7 @@ class Sources:
                 source.imports = list(self._imports_of_document(path))
             yield from (need.model_copy(update={"file": file}) for need in source.needs)
             self.warnings += [
-                f"{why_not_set(section, option)} It is read in {file}, line {line}."
+                f"{why_not_set(section, option)} The option is read in {file}, line {line}."
                 for section, option, line in source.options
                 if not conf.has_option(section, option)
             ]
@@ -54,7 +54,7 @@ class Sources:
     def _imports_of_document(self, path: Path) -> Iterator[Import]:
         for node in code_named_in(path.name, path.read_bytes()):
             if str(node.key).endswith("_file"):
-                # Loading it reports one that is missing.
+                # Loading the document reports a file that is missing.
                 with suppress(DocumentError):
                     found = Path(path_of(node, str(path)))
                     self._files += [found] * (found not in self._files)

@@ -40,8 +40,8 @@ class StandIn(str):
     keys = values
 
 
-class Watcher:
-    """With `stands_in`, what is missing is made up, so that the file goes on to show what else it needs."""
+class ReadRecorder:
+    """With `stands_in`, a missing value is made up, so that the file goes on to show what else it needs."""
 
     def __init__(self, stands_in: bool) -> None:
         self.reads: list[Need] = []
@@ -66,7 +66,7 @@ class Watcher:
                 return get_connection(conn_id)
             except AirflowNotFoundException as error:
                 self._miss(error)
-                # A host that can never be reached.
+                # No host under `.invalid` can ever be reached.
                 return Connection(
                     conn_id, "generic", None, f"{STAND_IN}.invalid", STAND_IN, STAND_IN, STAND_IN
                 )

@@ -18,22 +18,22 @@ from stillair.sdk.execution.tracebacks import one_line
 from stillair.sdk.loading import folder
 from stillair.sdk.loading.files import LoadedFile, load_file
 from stillair.sdk.migration_check.import_needs import Sources
-from stillair.sdk.migration_check.load_needs import Watcher
+from stillair.sdk.migration_check.load_needs import ReadRecorder
 from stillair.sdk.migration_check.source_needs import needs_of_template
 from stillair.sdk.operators.unavailable import why_no_daemon
 from stillair.sdk.sensors.base import BaseSensorOperator
 from stillair.sdk.templating.templates import environment_for
 from stillair.sdk.watchers.serializing import watchers_in
 
-# Their hooks work without them: from the worker's role, and from the root folder.
+# The hooks work without these connections, by using the worker's role and the root folder.
 OPTIONAL_CONNECTIONS = ("aws_default", "fs_default")
 
 
 def survey_file(
     path: Path, root: Path, probe: Probe, allow: Callable[[float], None] | None = None
 ) -> FileReport:
-    watcher = Watcher(stands_in=probe == "stand_in")
-    watcher.install()
+    recorder = ReadRecorder(stands_in=probe == "stand_in")
+    recorder.install()
     if probe == "source":
         compat.install()
         folder.enter(root)
@@ -41,12 +41,16 @@ def survey_file(
     else:
         loaded = load_file(path, root, allow=allow)
     report = loaded.report
-    survey = report.survey = Survey(lacks_a_value=bool(watcher.missed and report.errors))
-    found = list(watcher.reads)
+    findings = report.survey = Survey(lacks_a_value=bool(recorder.missed and report.errors))
+    found = list(recorder.reads)
     try:
         for dag in loaded.dags.values():
-            survey.freeing_tasks[dag.dag_id] = [task.task_id for task in dag.tasks if _frees_its_worker(task)]
-            survey.holding_tasks[dag.dag_id] = [task.task_id for task in dag.tasks if _holds_its_worker(task)]
+            findings.freeing_tasks[dag.dag_id] = [
+                task.task_id for task in dag.tasks if _frees_its_worker(task)
+            ]
+            findings.holding_tasks[dag.dag_id] = [
+                task.task_id for task in dag.tasks if _holds_its_worker(task)
+            ]
             found += _needs_of_dag(dag)
         # A name that the file reaches through its module is in no import statement.
         imported = unavailable.imported()
@@ -57,15 +61,18 @@ def survey_file(
         told = {need.detail for need in found}
         found += [_cannot_run(name, message) for name, message in imported.items() if message not in told]
     except Exception as error:
-        message = f"It may need more than is listed, since the search stopped at {one_line(error)}"
+        message = f"{report.file} may need more than is listed, since the search stopped at {one_line(error)}"
         report.warnings.append(Problem(file=report.file, message=message))
-    # The file has shown that it can do without these.
-    spared = watcher.missed if probe == "load" and not report.errors else set()
-    for need in found:
+    # A file that loaded has shown that it can do without what it missed.
+    _mark_optional(found, spared=recorder.missed if probe == "load" and not report.errors else set())
+    findings.needs = [need for need in found if STAND_IN not in need.name]
+    return report
+
+
+def _mark_optional(needs: list[Need], spared: set[tuple[str, str]]) -> None:
+    for need in needs:
         need.is_optional |= (need.kind, need.name) in spared and not need.task_id
         need.is_optional |= need.kind == "connection" and need.name in OPTIONAL_CONNECTIONS
-    survey.needs = [need for need in found if STAND_IN not in need.name]
-    return report
 
 
 def _cannot_run(name: str, message: str) -> Need:
@@ -88,7 +95,7 @@ def _needs_of_dag(dag: DAG) -> Iterator[Need]:
 
 
 def _may_keep_values(trigger: object) -> bool:
-    """What a watcher's trigger keeps between turns is encrypted. The built-in ones keep nothing."""
+    """What a recorder's trigger keeps between turns is encrypted. The built-in ones keep nothing."""
     return trigger is not None and not type(trigger).__module__.startswith("stillair.")
 
 

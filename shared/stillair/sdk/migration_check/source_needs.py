@@ -33,7 +33,7 @@ class Import:
     # The dots before a relative import.
     level: int
     line: int
-    # It is in a `try` that expects it to fail, or is the fallback of one.
+    # The import is in a `try` that expects it to fail, or is the fallback of such an import.
     is_optional: bool
 
 

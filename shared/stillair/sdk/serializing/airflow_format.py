@@ -1,4 +1,4 @@
-"""Airflow's JSON for such values, {"__classname__", "__version__", "__data__"}, which XCom backends store."""
+"""Airflow's JSON for other values, {"__classname__", "__version__", "__data__"}, as backends store it."""
 
 import base64
 from collections.abc import Mapping
@@ -16,7 +16,7 @@ from stillair.sdk.serializing.tags import TYPE_KEY, Parts, as_key
 CLASSNAME, VERSION, DATA, SCHEMA_ID = "__classname__", "__version__", "__data__", "__id__"
 
 _PENDULUM_ZONE, _FIXED_ZONE = "pendulum.tz.timezone.Timezone", "pendulum.tz.timezone.FixedTimezone"
-# By kind, the class and version of those whose content is their data.
+# For these kinds, Airflow's data is the same as our content. Each has Airflow's class name and version.
 _ALIKE = {
     "tuple": ("builtins.tuple", 1),
     "set": ("builtins.set", 1),
@@ -62,11 +62,7 @@ def _in_airflows_terms(value: Any, parts: Parts) -> tuple[str, int, Any]:
     match kind:
         case "datetime":
             name = "pendulum.datetime.DateTime" if details["pendulum"] else "datetime.datetime"
-            if (offset := value.utcoffset()) is None:
-                return name, 2, {"timestamp": value.replace(tzinfo=UTC).timestamp(), "tz": None}
-            zone = details["zone"] or int(offset.total_seconds()) or "UTC"
-            tz = zone, _PENDULUM_ZONE if details["zone"] else _FIXED_ZONE, 1, True
-            return name, 2, {"timestamp": value.timestamp(), "tz": tz}
+            return name, 2, _timestamp_and_zone(value, details["zone"])
         case "date":
             return "pendulum.date.Date" if details["pendulum"] else "datetime.date", 2, content
         case "zone" if isinstance(content, int):
@@ -74,13 +70,7 @@ def _in_airflows_terms(value: Any, parts: Parts) -> tuple[str, int, Any]:
         case "zone":
             return _PENDULUM_ZONE if details["pendulum"] else "zoneinfo.ZoneInfo", 1, content
         case "decimal":
-            # Airflow writes a float, and reads text too, which loses no digit.
-            is_exact = value.is_finite() and str(Decimal(str(float(value)))) == content
-            return (
-                "decimal.Decimal",
-                1,
-                int(content) if content.isdigit() else float(value) if is_exact else content,
-            )
+            return "decimal.Decimal", 1, _decimal_data(value)
         case "numpy":
             return f"numpy.{details['dtype']}", 1, content
         case "dataframe":
@@ -93,8 +83,25 @@ def _in_airflows_terms(value: Any, parts: Parts) -> tuple[str, int, Any]:
     return path_of(type(value)), details.get("version", 0), content
 
 
+def _timestamp_and_zone(time: datetime, zone_name: str | None) -> dict[str, Any]:
+    if (offset := time.utcoffset()) is None:
+        return {"timestamp": time.replace(tzinfo=UTC).timestamp(), "tz": None}
+    zone = zone_name or int(offset.total_seconds()) or "UTC"
+    return {
+        "timestamp": time.timestamp(),
+        "tz": (zone, _PENDULUM_ZONE if zone_name else _FIXED_ZONE, 1, True),
+    }
+
+
+def _decimal_data(number: Decimal) -> int | float | str:
+    """Airflow writes a float. It reads text too, which is used here where a float would lose a digit."""
+    if (text := str(number)).isdigit():
+        return int(text)
+    return float(number) if number.is_finite() and str(Decimal(str(float(number)))) == text else text
+
+
 def as_stored(value: Any) -> Any:
-    """The same value as Stillair stores it. Nothing is imported."""
+    """Converts a value from Airflow's format to Stillair's. Nothing is imported."""
     if isinstance(value, list):
         return [as_stored(item) for item in value]
     if not isinstance(value, dict):
@@ -125,7 +132,7 @@ def _in_our_terms(name: str, version: int, data: Any) -> Parts:
         return Parts("numpy", data, {"dtype": name.removeprefix("numpy.")})
     if name in _KIND_OF:
         return Parts(_KIND_OF[name], data)
-    # Airflow's own have other keys, and options that only it can decrypt.
+    # The tables that Airflow itself stores have other keys, and options that only it can decrypt.
     if (kind := next((kind for kind in _TABLES if _TABLES[kind] == name), None)) and "table" in data:
         return Parts(kind, data["table"], {"options": data["options"]})
     return Parts("object", data, {"name": name, "version": version})
@@ -134,7 +141,7 @@ def _in_our_terms(name: str, version: int, data: Any) -> Parts:
 def _time(data: dict[str, Any], details: dict[str, Any]) -> Parts:
     time, zone = datetime.fromtimestamp(data["timestamp"], UTC), data["tz"]
     if isinstance(zone, dict | list):
-        # A tuple, of which the first is the zone's name or its offset.
+        # The zone is a tuple that starts with its name or its offset.
         zone = (zone["value"] if isinstance(zone, dict) else zone)[0]
     if zone is None:
         time = time.replace(tzinfo=None)

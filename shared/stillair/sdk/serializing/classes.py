@@ -37,7 +37,7 @@ def take_apart(what: str, value: Any) -> Parts:
     if has_serialize and hasattr(kind, "deserialize"):
         return Parts("custom", value.serialize(), versioned)
     if isinstance(value, BaseModel):
-        # By name, since an alias for writing need not be one for reading.
+        # Fields are stored by name, since an alias for writing need not be one for reading.
         data = value.model_dump(mode="json", by_alias=False, round_trip=True)
         return Parts("model", data, origin | {"by": "name"})
     if isinstance(value, Enum):
@@ -59,12 +59,12 @@ def _field_names(kind: type) -> list[str] | None:
         return [field.name for field in dataclasses.fields(kind)]
     if hasattr(kind, "__attrs_attrs__"):
         return [field.name for field in kind.__attrs_attrs__]
-    # The models of the Kubernetes client, before they were pydantic's.
+    # The Kubernetes client's models had `openapi_types` before they were pydantic's.
     return list(kind.openapi_types) if hasattr(kind, "openapi_types") else None
 
 
 def _arguments(kind: Any) -> dict[str, str]:
-    """By field, the argument of `__init__` that sets it."""
+    """Returns, for each field, the argument of `__init__` that sets it."""
     if dataclasses.is_dataclass(kind):
         return {field.name: field.name for field in dataclasses.fields(kind) if field.init}
     if hasattr(kind, "__attrs_attrs__"):
@@ -161,14 +161,14 @@ def _check_allowed(name: str) -> None:
 
 
 def _is_in_loaded_module(name: str) -> bool:
-    """Of the DAG folder. Importing another would run it, and it may be a script."""
+    """Whether an imported module of the DAG folder has the name. Any other may be a script, so is not run."""
     module, _, member = name.partition(".")
     while member and (inner := f"{module}.{member.partition('.')[0]}") in sys.modules:
         module, member = inner, member.partition(".")[2]
     found = sys.modules.get(module)
     if not (file := getattr(found, "__file__", None)) or member.partition(".")[0] not in vars(found):
         return False
-    # By its name, since a virtual environment may lie inside the project.
+    # The file must be where the module's name puts it, since a virtual environment may be in the project.
     places = (Path(top, *module.split(".")) for top in import_paths(folder.current.root))
     return any(Path(file) in (place.with_suffix(".py"), place / "__init__.py") for place in places)
 

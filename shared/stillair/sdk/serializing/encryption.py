@@ -1,4 +1,4 @@
-"""A table's options and a trigger's variables hold credentials. Readers of XComs may not read this key."""
+"""Encrypting a table's options and a trigger's cursors, with a key that readers of XComs cannot read."""
 
 import json
 from collections.abc import Mapping
@@ -22,7 +22,7 @@ def encrypted(options: Mapping[str, Any]) -> str:
 
 
 def decrypted(token: str) -> dict[str, Any]:
-    """This also proves that a task stored them: an Iceberg catalog's options name classes to import."""
+    """Decrypting also proves that a task stored the options, which may name classes to import."""
     try:
         options: dict[str, Any] = json.loads(_fernet().decrypt(str(token)))
     except InvalidToken:

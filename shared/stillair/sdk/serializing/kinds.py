@@ -22,8 +22,15 @@ NUMPY_SCALAR_KINDS = "biufc"
 
 
 def take_apart(what: str, value: Any) -> Parts:
-    if parts := _library_parts(what, value):
-        return parts
+    return (
+        _library_parts(what, value)
+        or _builtin_parts(value)
+        or _time_parts(value)
+        or classes.take_apart(what, value)
+    )
+
+
+def _builtin_parts(value: Any) -> Parts | None:
     match value:
         case Parts():
             return value
@@ -39,24 +46,27 @@ def take_apart(what: str, value: Any) -> Parts:
             return Parts("tuple", list(value))
         case set() | frozenset():
             return Parts("set" if isinstance(value, set) else "frozenset", sorted(value, key=repr))
+        case Decimal() | UUID():
+            return Parts("decimal" if isinstance(value, Decimal) else "uuid", str(value))
+    return None
+
+
+def _time_parts(value: Any) -> Parts | None:
+    by_pendulum = {"pendulum": isinstance(value, pendulum.Date | pendulum.Timezone | pendulum.FixedTimezone)}
+    match value:
         case datetime():
-            details = {
-                "zone": getattr(value.tzinfo, "key", None),
-                "pendulum": isinstance(value, pendulum.Date),
-            }
-            return Parts("datetime", value.isoformat(), details)
+            return Parts(
+                "datetime", value.isoformat(), {"zone": getattr(value.tzinfo, "key", None)} | by_pendulum
+            )
         case date():
-            return Parts("date", value.isoformat(), {"pendulum": isinstance(value, pendulum.Date)})
+            return Parts("date", value.isoformat(), by_pendulum)
         case timedelta():
             return Parts("timedelta", value.total_seconds())
         case ZoneInfo() if value.key:
-            return Parts("zone", value.key, {"pendulum": isinstance(value, pendulum.Timezone)})
+            return Parts("zone", value.key, by_pendulum)
         case pendulum.FixedTimezone() | timezone():
-            offset = value.utcoffset(None) or timedelta()
-            return Parts("zone", int(offset.total_seconds()), {"pendulum": not isinstance(value, timezone)})
-        case Decimal() | UUID():
-            return Parts("decimal" if isinstance(value, Decimal) else "uuid", str(value))
-    return classes.take_apart(what, value)
+            return Parts("zone", int((value.utcoffset(None) or timedelta()).total_seconds()), by_pendulum)
+    return None
 
 
 def _datetime(text: str, tagged: dict[str, Any]) -> datetime:
@@ -67,7 +77,7 @@ def _datetime(text: str, tagged: dict[str, Any]) -> datetime:
 
 
 def _zone(zone: str | int, tagged: dict[str, Any]) -> object:
-    """From its name, or its offset in seconds."""
+    """`zone` is a name, or an offset in seconds."""
     if tagged["pendulum"]:
         return pendulum.timezone(zone or "UTC")
     return ZoneInfo(zone) if isinstance(zone, str) else timezone(timedelta(seconds=zone))
@@ -134,7 +144,7 @@ def _frame(shown: str, tagged: dict[str, Any]) -> Any:
 
 
 def _missing_time(what: str, value: Any) -> Parts:
-    """It passes for a datetime, and could not be read back as one."""
+    """NaT passes for a datetime, and could not be read back as one."""
     raise TypeError(f"The {what} holds pandas' NaT, which cannot be stored. Replace it with None.")
 
 

@@ -13,7 +13,7 @@ DEFAULT_VERSION = 0
 
 
 def deserialize(o: Any, full: bool = True, type_hint: Any = None) -> Any:
-    """Unless `full`, it gives what people are shown, and imports nothing. The hint is never needed."""
+    """Unless `full`, this gives what people are shown and imports nothing. `type_hint` is not needed."""
     stored = as_stored(o)
     return xcom.decode(stored) if full else xcom.plain_value(stored)
 

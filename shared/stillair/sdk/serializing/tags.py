@@ -9,9 +9,9 @@ BACKEND = "backend"
 
 
 class Parts(NamedTuple):
-    """Not a dataclass, or JSON from anywhere could name it, and so have a task store any tag."""
+    """If this were a dataclass, JSON from anywhere could name it, and so make a task store any tag."""
 
-    # None for content that is stored as itself.
+    # The kind is None for content that is stored as itself.
     kind: str | None
     content: Any
     # What else rebuilding it takes. People are not shown these.

@@ -17,13 +17,13 @@ from stillair.sdk.serializing.airflow_format import as_stored
 from stillair.sdk.serializing.kinds import REBUILDERS, take_apart
 from stillair.sdk.serializing.tags import BACKEND, TYPE_KEY, Parts, as_key
 
-# What goes to the JSON encoder in one piece. More would be a copy that only a limit could bound.
+# At most this much goes to the JSON encoder at once, since the encoder makes a copy of it.
 _ITEMS_AT_ONCE = 1_000
 _CHARACTERS_AT_ONCE = 16 * 1024
 
 
 def dump(key: str, value: object) -> bytes:
-    """As JSON text on one line. Raises if the value cannot be stored, or is past the limits."""
+    """Returns JSON text on one line. Raises if the value cannot be stored, or is past the limits."""
     writer = _Writer(f"XCom {key!r}")
     writer.write(value, 0)
     return writer.text.getvalue()
@@ -72,7 +72,7 @@ def _untagged(found: dict[str, Any]) -> Any:
 
 
 class _Writer:
-    """It goes through a value without copying it, which for a large one would take most of a worker."""
+    """Writes a value without copying it, since a copy of a large one would fill most of a worker."""
 
     def __init__(self, what: str) -> None:
         self._what = what

@@ -17,10 +17,10 @@ SLEEPS_TO_FILTER = 2
 
 @dataclass
 class _Held:
-    # It may return an awaitable.
+    # This call may return an awaitable.
     send: Callable[[], Any]
     messages: list[str]
-    # Counts the trigger's sleeps since, a short one by its share of a second.
+    # The trigger's sleeps since it made the call. One under a second counts as that fraction of one.
     sleeps: float = 0
     # The trigger is yielding its messages one by one, so no single event is known to hold them.
     is_spread: bool = False
@@ -44,14 +44,15 @@ class Acknowledgements:
     def __init__(
         self, stored_among: Callable[[list[str]], list[str]] | None = None, stays: bool = True
     ) -> None:
-        """`stored_among` finds the messages that events hold already. Unless it `stays`, polls are short."""
+        """`stored_among` finds the messages that events already hold. Polls are short unless `stays`."""
         self.stays = stays
         self.has_polled = False
         self._stored_among = stored_among
         self._held: list[_Held] = []
-        # Since the trigger last yielded or slept.
+        # The messages that the trigger has got since it last yielded or slept.
         self.taken: list[Taken] = []
-        # It failed with these together, and gets each alone. It does not get those that it failed on alone.
+        # The trigger failed on the suspects together, so it gets each again alone. One that it fails on alone
+        # moves to `failed_on`, and is not given to it again.
         self.suspects: list[Taken] = []
         self.failed_on: list[Taken] = []
 
@@ -67,7 +68,7 @@ class Acknowledgements:
         self._held.append(_Held(send, list(messages)))
 
     def repeats_among(self, messages: Iterable[str]) -> set[str]:
-        """They were stored, and then their acknowledgement was lost. The trigger is not to see them."""
+        """Returns those that were stored but never acknowledged. The trigger must not see them again."""
         self.has_polled = True
         for each in self._held:
             each.sleeps = SLEEPS_TO_FILTER if each.is_spread else each.sleeps
@@ -80,8 +81,10 @@ class Acknowledgements:
             each.is_spread = True
 
     def note_sleep(self, seconds: float) -> "Acknowledgements":
-        """A trigger may sleep between taking a message and yielding it. One that sleeps twice has filtered
-        it out, and such messages are handed back, to be released."""
+        """Takes out and returns the acknowledgements of the messages that the trigger has filtered out.
+
+        A trigger may sleep once between taking a message and yielding it, but not twice.
+        """
         for each in self._held:
             each.sleeps += min(seconds, 1)
         filtered = Acknowledgements()
@@ -89,7 +92,7 @@ class Acknowledgements:
         self._held = self._held[len(filtered._held) :]
         return filtered
 
-    async def release(self) -> None:
+    async def send(self) -> None:
         held, self._held = self._held, []
         for each in held:
             if inspect.isawaitable(sent := each.send()):
@@ -100,14 +103,14 @@ class Acknowledgements:
         self._held = []
 
     def blame_taken(self) -> None:
-        """The trigger has raised."""
+        """Called when the trigger has raised, to find out which of its messages was to blame."""
         taken, self.taken = self.taken, []
         if len(taken) > 1:
             self.suspects = taken + self.suspects
         elif taken:
             self.failed_on += taken
             if taken[0].queue.endswith(".fifo"):
-                # They may be of its group, and are not to overtake it.
+                # The suspects may be in that message's group, and must not overtake it.
                 self.suspects = []
 
     @contextmanager
@@ -120,7 +123,7 @@ class Acknowledgements:
             current = None
 
 
-# Set while a turn runs. A module's variable, since libraries call from threads of their own.
+# This is set while a turn runs. It is no context variable, since libraries call from their own threads.
 current: Acknowledgements | None = None
 
 

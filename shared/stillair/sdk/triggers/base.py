@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from stillair.sdk.templating.templates import Templated
     from stillair.sdk.triggers.shared_streams import SharedStreamProducer
 
-# Their broker keeps nothing for a subscriber that is away.
+# These triggers must run all the time, since their broker keeps nothing for a subscriber that is away.
 MUST_STAY = ("airflow.providers.redis.triggers.redis_await_message.AwaitMessageTrigger",)
 
 
@@ -68,7 +68,7 @@ class BaseTrigger(ABC, LoggingMixin):
     """Subclasses define `serialize` and `run`. One is built anew, from `serialize`, for each turn."""
 
     supports_triggerer_queue = True
-    # On the class, since many subclasses do not call this constructor.
+    # The class has the defaults, since many subclasses do not call this constructor.
     trigger_id: int | None = None
     task_id: str | None = None
     template_fields: Sequence[str] = ()
@@ -76,7 +76,7 @@ class BaseTrigger(ABC, LoggingMixin):
     _task_instance: Any = None
 
     def __init__(self, **kwargs: Any) -> None:
-        """Airflow's takes anything, and subclasses pass it what they do not use."""
+        """Airflow's constructor takes any argument, and subclasses pass it those that they do not use."""
         super().__init__()
 
     @abstractmethod
@@ -160,7 +160,7 @@ class BaseEventTrigger(BaseTrigger):
     """What an `AssetWatcher` can have. Those with one `shared_stream_key` read one stream together."""
 
     supports_triggerer_queue = False
-    # Set before a watcher runs it.
+    # A watcher sets this before it runs the trigger.
     asset_state_store: Any = None
 
     @staticmethod
@@ -187,7 +187,7 @@ class BaseEventTrigger(BaseTrigger):
 
 
 def identity_of(value: object) -> str:
-    """The same in every process for equal arguments, whatever the order of a dict or a set."""
+    """Returns a digest that is the same in every process, whatever the order of a dict or a set."""
 
     def ordered(each: Any) -> Any:
         if isinstance(each, dict):

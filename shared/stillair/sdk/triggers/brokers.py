@@ -13,7 +13,7 @@ from typing import Any
 from stillair.sdk.triggers import acknowledgements
 from stillair.sdk.triggers.acknowledgements import Acknowledgements, Taken, message_id
 
-# Still a long poll, which asks all of SQS's servers. A worker is paid for while it waits.
+# This is still a long poll, which asks all of SQS's servers. It is short because waiting is paid for.
 SQS_WAIT_SECONDS = 1
 
 _log = logging.getLogger(__name__)
@@ -33,7 +33,7 @@ def _around(owner: type, name: str, replacement: Callable[..., Any]) -> None:
 
 
 def _close(held: Acknowledgements, close: Callable[..., Any], *args: Any) -> Any:
-    """What is held needs its client open."""
+    """Closing is held back too, since the calls that are held need their client to be open."""
     return held.hold(partial(close, *args)) if held.are_held else close(*args)
 
 
@@ -46,7 +46,7 @@ async def _close_async(held: Acknowledgements, close: Callable[..., Any], *args:
 
 _SqsCall = tuple[str, dict[str, Any]]
 _SQS_OK: dict[str, Any] = {"ResponseMetadata": {"HTTPStatusCode": 200}}
-# By receipt handle, for a trigger that deletes with another client than it received with.
+# Each message's id by receipt handle. A trigger may delete with another client than it received with.
 _sqs_messages: dict[str, str] = {}
 # SQS deletes a message only by the handle of its latest delivery.
 _sqs_handles: dict[str, str] = {}
@@ -57,18 +57,19 @@ def _sqs_steps(
 ) -> Generator[_SqsCall, Any, Any]:
     """Yields the requests to make now, so that one function serves boto3 and aiobotocore."""
     is_sqs = call.__self__.meta.service_model.service_name == "sqs"
-    if is_sqs and operation in ("DeleteMessage", "DeleteMessageBatch"):
-        entries = given.get("Entries", [given])
-        handles = (entry.get("ReceiptHandle") for entry in entries)
-        held.hold(partial(_sqs_delete, call, operation, given), filter(None, map(_sqs_messages.get, handles)))
-        done = (
-            {"Successful": [{"Id": each["Id"]} for each in entries], "Failed": []}
-            if "Entries" in given
-            else {}
-        )
-        return done | _SQS_OK
-    if not (is_sqs and operation == "ReceiveMessage"):
+    if is_sqs and operation == "ReceiveMessage":
+        return (yield from _sqs_receive(held, given))
+    if not (is_sqs and operation in ("DeleteMessage", "DeleteMessageBatch")):
         return (yield operation, given)
+    entries = given.get("Entries", [given])
+    handles = (entry.get("ReceiptHandle") for entry in entries)
+    held.hold(partial(_sqs_delete, call, operation, given), filter(None, map(_sqs_messages.get, handles)))
+    if "Entries" not in given:
+        return dict(_SQS_OK)
+    return {"Successful": [{"Id": each["Id"]} for each in entries], "Failed": []} | _SQS_OK
+
+
+def _sqs_receive(held: Acknowledgements, given: dict[str, Any]) -> Generator[_SqsCall, Any, Any]:
     if not held.stays:
         given = given | {"WaitTimeSeconds": SQS_WAIT_SECONDS}
     queue = given["QueueUrl"]
@@ -79,7 +80,7 @@ def _sqs_steps(
             held.suspects.remove(suspect)
             reply = _SQS_OK | {"Messages": [suspect.message]}
         else:
-            reply = yield operation, given
+            reply = yield "ReceiveMessage", given
         by_id = {message_id("sqs", queue, each["MessageId"]): each for each in reply.get("Messages", [])}
         _sqs_messages.update({message["ReceiptHandle"]: each for each, message in by_id.items()})
         _sqs_handles.update({each: message["ReceiptHandle"] for each, message in by_id.items()})

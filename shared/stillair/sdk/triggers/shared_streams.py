@@ -56,7 +56,7 @@ class Subscription:
     def __init__(self) -> None:
         self.has_rejected = False
         self.taken = 0
-        # Set while its filter has no message in hand.
+        # This is set while the filter has no message in hand.
         self.is_ready = asyncio.Event()
         self._offered: asyncio.Queue[Any] = asyncio.Queue()
 

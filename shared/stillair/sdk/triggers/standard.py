@@ -36,7 +36,7 @@ class DateTimeTrigger(BaseTrigger):
 
     @cached_property
     def moment(self) -> datetime:
-        """On first use, since `target_time` may be a template until then."""
+        """This is worked out on first use, since `target_time` may be a template until then."""
         return as_time("target_time", self._moment or self.target_time).in_timezone("UTC")
 
     def serialize(self) -> tuple[str, dict[str, Any]]:
@@ -91,7 +91,7 @@ class FileDeleteTrigger(BaseEventTrigger):
 
 
 class DirectoryFileDeleteTrigger(BaseEventTrigger):
-    """The same, for watchers that share one listing of a directory."""
+    """Like `FileDeleteTrigger`, for watchers that share one listing of a directory."""
 
     def __init__(self, *, directory: str, filename: str, poke_interval: float = 5.0) -> None:
         self.directory = directory

@@ -30,21 +30,22 @@ from stillair.sdk.triggers.base import MUST_STAY, BaseTrigger, TriggerEvent
 # A shorter sleep costs less than another turn, until such sleeps add up.
 SHORT_SLEEP_SECONDS = 1
 SHORT_SLEEPS_SECONDS = 3
-# After a turn that was all short sleeps or all work.
+# The rest after a turn that was all short sleeps or all work.
 BUSY_REST_SECONDS = 5
-# For a trigger that waits on a call. Ending its turn makes it call again.
+# This ends the turn of a trigger that waits on a call. The next turn makes the call again.
 LONGEST_TURN_SECONDS = 600
-# For the rest of a trigger, once a task that it started has gone to sleep.
+# A trigger may go on this long after an asyncio task that it started has gone to sleep.
 GRACE_SECONDS = 10
 REPLAY_SECONDS = 30
-# For each of `on_kill` and `cleanup`, as Airflow gives the first.
+# `on_kill` and `cleanup` each get this long, which is what Airflow gives `on_kill`.
 ENDING_SECONDS = 30
-# From this many turns in a row that could not pass a sleep, it is now and then waited out in the worker.
+# Once this many turns in a row could not pass a sleep, it is now and then waited out in the worker.
 STUCK_TURNS = 4
 # The number that stands for each of Stillair's own lines in a sleep's name, as the first release stored it.
 _OUR_LINE = 75
 
-# Collecting one would run its `finally` blocks, which may stop a remote job. The process soon ends.
+# Unfinished triggers are kept until the process ends. Collecting one would run its `finally` blocks, which
+# may stop a remote job.
 _abandoned: list[object] = []
 
 
@@ -64,8 +65,8 @@ class SleepingLoop(asyncio.SelectorEventLoop):
         super().__init__()
         self.acknowledgements = acknowledgements
         self._is_ending = False
-        # Of the messages that the trigger has filtered out.
-        self._releasing: list[asyncio.Task[None]] = []
+        # These send the acknowledgements of the messages that the trigger has filtered out.
+        self._sending: list[asyncio.Task[None]] = []
 
     def run_forever(self) -> None:
         brokers.intercept()
@@ -83,10 +84,10 @@ class SleepingLoop(asyncio.SelectorEventLoop):
         raise NotImplementedError
 
     def _holds_a_message(self, delay: float) -> bool:
-        """Then the turn cannot end at this sleep, for the trigger may yet yield that message."""
+        """If so, the turn cannot end at this sleep, since the trigger may yet yield that message."""
         filtered = self.acknowledgements.note_sleep(delay)
         if filtered.are_held:
-            self._releasing.append(self.create_task(filtered.release()))
+            self._sending.append(self.create_task(filtered.send()))
         return self.acknowledgements.are_held
 
 
@@ -107,7 +108,7 @@ class Turn(SleepingLoop):
         self._main = self.create_task(self._first_event())
 
     def take(self) -> TriggerEvent | None:
-        """None if the trigger has yet to fire. It is not cancelled, since some take that as a kill."""
+        """Returns None if the trigger has not fired. It is not cancelled, since some take that as a kill."""
         _abandoned.append(self)
         self._main.add_done_callback(lambda _: self.stop())
         left = (
@@ -116,14 +117,14 @@ class Turn(SleepingLoop):
         limit = self.call_later(min(LONGEST_TURN_SECONDS, max(left, GRACE_SECONDS)), self.stop)
         self.run_forever()
         limit.cancel()
-        for releasing in self._releasing:
-            self.run_until_complete(releasing)
+        for sending in self._sending:
+            self.run_until_complete(sending)
         return self._main.result() if self._main.done() else None
 
     def acknowledge(self) -> None:
         """Once the event is safe, the broker hears what the trigger said to it."""
         self._is_ending = True
-        self.run_until_complete(self.acknowledgements.release())
+        self.run_until_complete(self.acknowledgements.send())
 
     async def _first_event(self) -> TriggerEvent:
         """The names of this method and of its locals are in each stored sleep, so they must stay."""
@@ -131,9 +132,11 @@ class Turn(SleepingLoop):
         _abandoned.append(events)
         async for event in events:
             if not isinstance(event, TriggerEvent):
-                raise TaskDeferralError(f"It yielded a {type(event).__name__}. Yield a TriggerEvent.")
+                raise TaskDeferralError(
+                    f"The trigger yielded a {type(event).__name__}. Yield a TriggerEvent."
+                )
             return event
-        raise TaskDeferralError("It ended without yielding a TriggerEvent.")
+        raise TaskDeferralError("The trigger ended without yielding a TriggerEvent.")
 
     def _seconds_to_wait(self, delay: float, frames: list[FrameType]) -> float:
         if delay < SHORT_SLEEP_SECONDS and self._short_sleeps < SHORT_SLEEPS_SECONDS:
@@ -149,8 +152,11 @@ class Turn(SleepingLoop):
         served = self._deferral.sleeps.setdefault(place, ServedSleep())
         if not self._timing or self._timing.done() or self._timing is asyncio.current_task():
             self._timing = asyncio.current_task() if self._may_time_out_soon(served, delay, frames) else None
-        if self._timing:
-            return delay
+        return delay if self._timing else self._pass_or_end_turn(place, delay, frames)
+
+    def _pass_or_end_turn(self, place: str, delay: float, frames: list[FrameType]) -> float:
+        """Passes a sleep that was served between turns. Any other becomes the rest before the next turn."""
+        served = self._deferral.sleeps[place]
         now = _Arrival(self._arguments_now(), _held_in(frames))
         first = self._arrivals.setdefault(place, now)
         state, owed = digest(first.held, repr(now.arguments), length=12), delay
@@ -161,13 +167,14 @@ class Turn(SleepingLoop):
         elif served.turns:
             served.stuck_turns += 1
             if served.stuck_turns >= STUCK_TURNS and served.stuck_turns.bit_count() == 1:
-                # What it holds changes each time, such as a reading of the clock.
+                # The trigger's locals differ in each turn, as when one is a reading of the clock.
                 return delay if delay < LONGEST_TURN_SECONDS / 2 else 0
         if may_pass and first.seconds_passed + delay <= served.seconds + 1e-6:
             first.seconds_passed += delay
             return 0
         if served.turns:
-            # What it keeps on `self` goes on from one step back, which brings it to this sleep again.
+            # The next turn starts with the trigger's attributes of one step ago, which lead to this sleep
+            # again.
             self._deferral.trigger_arguments = first.arguments
         self.rest_seconds = owed if delay >= SHORT_SLEEP_SECONDS else BUSY_REST_SECONDS
         served.state = state
@@ -239,7 +246,7 @@ def place_of(frames: list[FrameType]) -> str:
 
 
 def _held_in(frames: list[FrameType]) -> str:
-    """Counts, names and sizes. Floats, times and whole responses differ each time, so they are left out."""
+    """Describes the counts, names and sizes among the locals. Floats and objects differ each time."""
     return repr([{name: _plain(value) for name, value in frame.f_locals.items()} for frame in frames])
 
 
@@ -251,7 +258,10 @@ def _plain(value: object) -> object:
 
 @contextmanager
 def without_repeats(logged: dict[str, tuple[int, str]]) -> Iterator[None]:
-    """`logged` has, for each line of code, the number and digest of its messages in the last turn."""
+    """Drops what the last turn logged too, as when a trigger forwards a job's log from its top each time.
+
+    `logged` has, for each line of code, the number and the digest of its messages in the last turn.
+    """
     buffer = BufferingHandler(sys.maxsize)
     handlers, logging.root.handlers = logging.root.handlers, [buffer]
     try:
@@ -279,5 +289,5 @@ def _new_among(
 
 
 def _arguments(record: logging.LogRecord) -> object:
-    # Not `getMessage`, which raises where logging only complains.
+    # `getMessage` would raise for a bad format, where logging only complains.
     return list(map(str, record.args)) if isinstance(record.args, tuple) else record.args

@@ -32,7 +32,7 @@ _log = logging.getLogger(__name__)
 
 
 class Outline:
-    """Attributes are named `self.NAME`."""
+    """Where a trigger's suspended `run` stands among its loops. An attribute's name is `self.NAME`."""
 
     def __init__(self, generator: Any) -> None:
         self.frame: FrameType | None = getattr(generator, "ag_frame", None)
@@ -40,7 +40,7 @@ class Outline:
         self._tree = ast.parse(self.source)
         if self.frame:
             ast.increment_lineno(self._tree, self.frame.f_code.co_firstlineno - 2)
-        # Outer ones first.
+        # `ast.walk` gives the outer loops first.
         self.loops = [node for node in ast.walk(self._tree) if isinstance(node, _Loop)]
         self._items_slept_on: set[str] = set()
 
@@ -56,7 +56,7 @@ class Outline:
         return next((each for each in others if not main or each.lineno > main.lineno), None)
 
     def sleeps_between_items(self) -> bool:
-        """Then the next turn would not come to the rest. With no other sleep, one round is enough."""
+        """If so, a new turn would never reach the later items. With no other sleep, one round is enough."""
         batch = self.batch
         if not (self.frame and isinstance(batch, ast.For)) or set(_calls_in(batch.iter)) & set(_COUNTERS):
             return False
@@ -92,7 +92,7 @@ class Outline:
         }
 
     def set_before_batch(self) -> set[str]:
-        """Such as the cursor of the next page."""
+        """Returns what the main loop sets before its batch, such as the cursor of the next page."""
         main, batch = self.main_loop, self.batch
         if not (main and batch):
             return set()
@@ -122,10 +122,10 @@ def set_together(source: str) -> Iterator[set[str]]:
 
 
 def source_of(code: Any) -> str:
-    """From the second line on. Empty if it cannot be had."""
+    """Returns the source with one line before it, or an empty text if the source cannot be had."""
     with suppress(OSError, SyntaxError, TypeError):
         source = inspect.getsource(code)
-        # Not by dedenting, which a query or a comment that starts further left would prevent.
+        # Dedenting would fail on a query or a comment that starts further left.
         source = f"{'if True:' * source[:1].isspace()}\n{source}"
         ast.parse(source)
         return source
@@ -142,9 +142,9 @@ def _calls_in(node: ast.AST) -> Iterator[str]:
     )
 
 
-class Variables:
+class Cursors:
     def __init__(self, trigger: Any, outline: Outline) -> None:
-        """Make it before the generator starts."""
+        """This must be made before the generator starts."""
         self._trigger, self._outline = trigger, outline
         arguments = trigger.serialize()[1]
         self._identity = digest(outline.source, identity_of(arguments), length=12)
@@ -153,7 +153,7 @@ class Variables:
         # What is to be put back, until the generator has come that far.
         self._pending: JsonObject = {}
         self._other_trace = sys.gettrace()
-        # As they were during the batch that it last yielded from, and before that batch was fetched.
+        # The cursors during the batch that the trigger last yielded from, and before it fetched that batch.
         self._in_batch: dict[str, str] = {}
         self._before_batch: dict[str, str] = {}
 
@@ -202,7 +202,7 @@ class Variables:
             del texts[name]
         if not texts:
             return {}
-        # Only here, since few triggers keep anything.
+        # This is imported late, since few triggers keep anything.
         from stillair.sdk.serializing.encryption import encrypted
 
         loop = self._outline.main_loop
@@ -217,7 +217,7 @@ class Variables:
     def _values(self) -> dict[str, Any]:
         frame, loop = self._outline.frame, self._outline.main_loop
         found, names = (frame.f_locals, self._outline.set_before(loop)) if frame and loop else ({}, set())
-        # What is only an argument by another name would have most triggers store something.
+        # Mere copies of arguments are left out, or most triggers would have something to store.
         copies = {name for name in self._outline.copied_arguments() if self._is_argument(found.get(name))}
         return self._attributes() | {name: found[name] for name in names - copies if name in found}
 
@@ -255,7 +255,7 @@ def _opened(token: str) -> dict[str, Any] | None:
 
 
 def _assign(values: dict[str, Any], name: str, value: Any) -> None:
-    """In place where it can be, since another name may stand for the same collection."""
+    """Changes a collection in place, since another name may stand for the same one."""
     present = values.get(name)
     if isinstance(present, list) and isinstance(value, list):
         present[:] = value
@@ -285,7 +285,7 @@ def _unwrapped(value: Any) -> Any:
 
 
 def _as_text(values: Mapping[str, Any]) -> dict[str, str]:
-    """What an XCom could hold. Clients and hooks are made again."""
+    """Returns the values that an XCom could hold. The trigger makes its clients and hooks again."""
     texts = {}
     for name, value in values.items():
         with suppress(Exception):

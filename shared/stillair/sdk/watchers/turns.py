@@ -29,18 +29,18 @@ from stillair.sdk.triggers.turns import (
     SleepingLoop,
     place_of,
 )
-from stillair.sdk.watchers.cursors import Outline, Variables
+from stillair.sdk.watchers.cursors import Cursors, Outline
 from stillair.sdk.watchers.declaring import rebuilt
 from stillair.secrets.masking import secrets_in
 
-# For a trigger that neither sleeps nor fires, as Kafka's does on an empty topic.
+# This ends the turn of a trigger that neither sleeps nor fires, as Kafka's on an empty topic.
 LISTENING_SECONDS = 10
 # A trigger that has ended starts again at once, so many times, if no broker says that its events are new.
 # The pause then makes it once a second, which is about what Airflow's triggerer does.
 QUICK_RUNS = 20
 RESTART_SECONDS = 1
 LOOK_SECONDS = 0.5
-# With so many in a row, it is the trigger that is at fault.
+# After this many bad messages in a row, the trigger itself is taken to be at fault.
 BAD_MESSAGES = 20
 
 _log = logging.getLogger(__name__)
@@ -52,16 +52,16 @@ class WatcherTurn(SleepingLoop):
         super().__init__(Acknowledgements(services.stored_messages, request.stays))
         self.report = TurnReport()
         self._declared, self._request, self._services = declared, request, services
-        self._variables: Variables | None = None
+        self._cursors: Cursors | None = None
         self._outline = Outline(None)
-        # About the latest message that the trigger failed on, and how many since its last event.
+        # The error about the latest message that the trigger failed on, and how many failed since an event.
         self.complaint: str | None = None
         self._bad_messages = 0
         self._served, self._passed = set(request.memory.served), set[str]()
         self._may_pass_any = request.is_asked_for
         self._short_sleeps = 0.0
         self._began = self.time()
-        # Since the last event. Time for which the loop is blocked, as by an import, does not count.
+        # This counts from the last event. It leaves out time for which the loop is blocked, as by an import.
         self._quiet_seconds = 0.0
         self._last_payload: list[Any] = []
         # Of the events since the trigger last slept or started: whether there are any, and whether any was
@@ -80,8 +80,8 @@ class WatcherTurn(SleepingLoop):
             self.run_forever()
         finally:
             self.remove_signal_handler(signal.SIGTERM)
-        for releasing in self._releasing:
-            self.run_until_complete(releasing)
+        for sending in self._sending:
+            self.run_until_complete(sending)
         if not self._is_ending:
             self._main.result()
         elif self._main.done() and not self._main.cancelled() and (error := self._main.exception()):
@@ -92,7 +92,7 @@ class WatcherTurn(SleepingLoop):
         while not self._is_ending:
             events_before = self.report.events
             is_over = await self._run_past_bad_message()
-            self._served, self._may_pass_any, self._variables = set(), False, None
+            self._served, self._may_pass_any, self._cursors = set(), False, None
             if not is_over and not self._is_out_of_time:
                 continue
             quick_runs += not self._has_consumed
@@ -110,7 +110,7 @@ class WatcherTurn(SleepingLoop):
                 return
 
     async def _run_past_bad_message(self) -> bool:
-        """False if a message made it fail. Backing off would bring that one to the front again each time."""
+        """Returns False if a message made the trigger fail. Backing off would only meet that one again."""
         held = self.acknowledgements
         try:
             await self._run()
@@ -130,7 +130,7 @@ class WatcherTurn(SleepingLoop):
         return True
 
     async def _run(self) -> None:
-        """Until the trigger ends by itself."""
+        """Runs the trigger until it ends by itself."""
         async with AsyncExitStack() as closing:
             first = self._build(0)
             if isinstance(first, BaseEventTrigger) and first.shared_stream_key() is not None:
@@ -140,7 +140,7 @@ class WatcherTurn(SleepingLoop):
             closing.callback(self.acknowledgements.drop)
             async for event in self._remembering(first, first.run()):
                 await self._store(0, event)
-            await self._release()
+            await self._acknowledge()
 
     async def _read_shared_stream(self, first: BaseEventTrigger, closing: AsyncExitStack) -> None:
         """Each message goes to every filter before the next is read."""
@@ -169,7 +169,7 @@ class WatcherTurn(SleepingLoop):
                 await producer.advance([AdvanceItem(receipt, outcome)])
                 self._has_consumed = True
             if not self._is_spread():
-                await self._release()
+                await self._acknowledge()
             self._is_delivering = False
         raise DefinitionError(
             f"The shared stream of {owner.__name__} ended. Have it yield for ever, or raise."
@@ -201,9 +201,9 @@ class WatcherTurn(SleepingLoop):
 
     def _remembering(self, trigger: Any, generator: AsyncIterator[Any]) -> AsyncIterator[Any]:
         self._outline = Outline(generator)
-        self._variables = Variables(trigger, self._outline)
+        self._cursors = Cursors(trigger, self._outline)
         # A later run in this turn is a new one, as it would be in Airflow.
-        self._variables.restore(self._request.memory.variables)
+        self._cursors.restore(self._request.memory.variables)
         self._request.memory.variables = {}
         return generator
 
@@ -216,13 +216,13 @@ class WatcherTurn(SleepingLoop):
         payload = xcom.plain_value(xcom.encode("payload", event.payload))
         limits.check_json("payload of the trigger's event", payload, limits.TRIGGER_PAYLOAD_BYTES)
         held = self.acknowledgements
-        self._release_finished()
+        self._acknowledge_filtered()
         # Another filter of the stream may have yet to store its event.
         is_whole = not self._is_spread() and len(self._declared) == 1
         held.taken, self._bad_messages = [], 0
         self._services.store_event(number, payload, held.messages if is_whole else [])
-        if self._variables:
-            self._variables.note_event()
+        if self._cursors:
+            self._cursors.note_event()
         _log.info("Stored an event of %s.", ", ".join(self._request.triggers[number].assets))
         self.report.events += 1
         self._short_sleeps = 0
@@ -230,26 +230,26 @@ class WatcherTurn(SleepingLoop):
         self._has_consumed |= bool(held.messages)
         self._has_repeated, self._last_payload = self._last_payload == [payload], [payload]
         if is_whole:
-            await self._release()
-        # So that the clock is looked at, though the trigger itself awaits nothing.
+            await self._acknowledge()
+        # This lets `_look_at_clock` run, even if the trigger itself awaits nothing.
         await asyncio.sleep(0)
 
     def _is_spread(self) -> bool:
-        """Whether it has acknowledged several messages at once, and may not have yielded them all."""
+        """Whether the trigger acknowledged several messages at once, and may not have yielded them all."""
         if is_spread := bool(self._outline.batch) and len(set(self.acknowledgements.messages)) > 1:
             self.acknowledgements.spread()
         return is_spread
 
-    def _release_finished(self) -> None:
+    def _acknowledge_filtered(self) -> None:
         self._holds_a_message(0)
 
-    async def _release(self) -> None:
+    async def _acknowledge(self) -> None:
         if not self._is_ending:
             self.acknowledgements.taken = []
             # What is held may close the client that these use.
-            for releasing in self._releasing:
-                await asyncio.shield(releasing)
-            await self.acknowledgements.release()
+            for sending in self._sending:
+                await asyncio.shield(sending)
+            await self.acknowledgements.send()
 
     async def _clean_up(self, trigger: Any) -> None:
         """As in Airflow, a failure here changes nothing."""
@@ -265,9 +265,9 @@ class WatcherTurn(SleepingLoop):
         if self._outline.sleeps_between_items():
             self._quiet_seconds = 0
             return delay if is_short or request.stays else 0
-        released = len(self._releasing)
+        sent = len(self._sending)
         holds = self._holds_a_message(delay)
-        self._has_consumed |= len(self._releasing) > released
+        self._has_consumed |= len(self._sending) > sent
         if holds:
             self._quiet_seconds = 0
             return delay if is_short else 0
@@ -283,8 +283,11 @@ class WatcherTurn(SleepingLoop):
         if is_short and self._short_sleeps < SHORT_SLEEPS_SECONDS and not self._is_out_of_time:
             self._short_sleeps += delay
             return delay
-        # One that looks only after its sleep has to get past it, once. One with a backlog need not wait.
-        place, has_consumed = place_of(frames), self._has_consumed
+        return self._pass_or_end_turn(place_of(frames), delay)
+
+    def _pass_or_end_turn(self, place: str, delay: float) -> float:
+        # A trigger that looks only after its sleep has to get past it once. One with a backlog need not wait.
+        request, has_consumed = self._request, self._has_consumed
         has_looked = self._has_fired or self.acknowledgements.has_polled
         is_served = (self._may_pass_any or place in self._served) and place not in self._passed
         self._has_fired = self._has_consumed = self.acknowledgements.has_polled = False
@@ -303,7 +306,7 @@ class WatcherTurn(SleepingLoop):
     def _look_at_clock(self) -> None:
         """A trigger that has yet to sleep may only be slow, so now and then it gets twice as long."""
         memory, request = self._request.memory, self._request
-        self._release_finished()
+        self._acknowledge_filtered()
         turns = memory.cut_offs + 1
         listening = max(
             LISTENING_SECONDS * (turns if turns.bit_count() == 1 else 1), 3 * memory.seconds_to_sleep
@@ -321,8 +324,8 @@ class WatcherTurn(SleepingLoop):
         if not (self._is_ending or self._main.done()):
             self._is_ending = True
             self.report.memory = memory or Memory()
-            self.report.memory.variables = self._variables.saved() if self._variables else {}
-            if pending := [each for each in self._releasing if not each.done()]:
+            self.report.memory.variables = self._cursors.saved() if self._cursors else {}
+            if pending := [each for each in self._sending if not each.done()]:
                 # Cancelling closes the client that they use.
                 pending[-1].add_done_callback(lambda _: self._main.cancel())
             else:
