@@ -13,11 +13,11 @@ from benchmarks import ONE_TASK
 from stillair.engine.states import RunState
 from stillair.local.play import publish_locally
 from stillair.local.stack import LocalStack
-from stillair.operations.dags import state as dags
 from stillair.operations.events import events
 from stillair.operations.publishing.checking import check
 from stillair.operations.publishing.publishing import Options
 from stillair.operations.runs import views
+from stillair.operations.runs.triggering import trigger
 from stillair.records.keys import Kind
 from stillair.records.runs import Run
 from stillair.store.stack import Store
@@ -36,7 +36,7 @@ class Stillair:
             raise click.ClickException(str(published.errors[0]))
 
     def trigger(self, dag_id: str) -> None:
-        dags.trigger(self.store, dag_id, None, {})
+        trigger(self.store, dag_id, None, {})
 
     def send(self, asset: str, key: str) -> None:
         events.send_event(self.store, json.dumps({"asset": asset, "partition_key": key}))

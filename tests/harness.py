@@ -11,12 +11,12 @@ from click.testing import CliRunner
 from stillair.cli.main import main
 from stillair.local.play import publish_locally
 from stillair.local.settle import Settler
-from stillair.operations.dags import state as dags
 from stillair.operations.events import events
 from stillair.operations.partitions import waiting as partitions
 from stillair.operations.publishing.checking import check
 from stillair.operations.publishing.publishing import Options
 from stillair.operations.runs import views
+from stillair.operations.runs.triggering import trigger
 from stillair.store.stack import Store
 
 PRELUDE = """\
@@ -80,7 +80,7 @@ class Lab:
         return event_id
 
     def trigger(self, dag_id, logical_date=None, **conf):
-        return dags.trigger(self.store, dag_id, logical_date, conf).run_id
+        return trigger(self.store, dag_id, logical_date, conf).run_id
 
     def run(self, dag_id, logical_date=None, **conf):
         run_id = self.trigger(dag_id, logical_date, **conf)

@@ -10,6 +10,7 @@ from stillair.api.routes.console import home as console_home
 from stillair.engine.serialized import SerializedDag
 from stillair.operations.dags import state as dags
 from stillair.operations.runs import grid
+from stillair.operations.runs.triggering import trigger
 from stillair.records import failed_runs
 from tests.api.support import Client, shared_lab
 
@@ -47,7 +48,7 @@ def client(tmp_path_factory):
         client = Client(lab)
 
         def run(dag_id, run_id, **conf):
-            dags.trigger(lab.store, dag_id, None, conf, run_id)
+            trigger(lab.store, dag_id, None, conf, run_id)
             lab.stack.wait_until_idle()
 
         dags.set_paused(lab.store, "b_paused", is_paused=True)

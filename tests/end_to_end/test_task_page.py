@@ -7,7 +7,7 @@ from urllib.parse import quote
 import pytest
 from playwright.sync_api import expect
 
-from stillair.operations.dags import state as dags
+from stillair.operations.runs.triggering import trigger
 
 MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
 DAGS = f"""
@@ -78,7 +78,7 @@ def open_tab(page, name):
 def test_markup_and_ansi_codes_show_as_text(site, page, monkeypatch):
     # A cutover can bring such an id, though a trigger cannot give it.
     monkeypatch.setattr("stillair.actions.runs.fault_in_id", lambda *_: None)
-    run_id = dags.trigger(site.store, "odd", None, {}, run_id=f"a/b?{MARKUP}").run_id
+    run_id = trigger(site.store, "odd", None, {}, run_id=f"a/b?{MARKUP}").run_id
     site.settle()
     open_task(page, "odd", run_id, "shout")
 

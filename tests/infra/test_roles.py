@@ -13,7 +13,7 @@ import urllib3
 from botocore.exceptions import ClientError
 
 from stillair.cli.main import main
-from stillair.operations.dags.state import trigger
+from stillair.operations.runs.triggering import trigger
 from stillair.store.audit_log import Change
 from tests.api.support import Client, shared_lab
 from tests.cutover.stand_in import CREDENTIALS, StandIn, day

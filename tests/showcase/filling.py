@@ -6,6 +6,7 @@ from pathlib import Path
 from unittest import mock
 
 from stillair.operations.dags import state as dags
+from stillair.operations.runs.triggering import trigger
 from tests.api.support import Client
 
 START = datetime(2026, 3, 10, 7, tzinfo=UTC)
@@ -62,7 +63,7 @@ def bring_to_life(lab):
     lab.post("hourly_clicks", "<b>yesterday</b>")
     # Such an id is refused now, but a stack may hold one from an earlier release.
     with mock.patch("stillair.actions.runs.fault_in_id", return_value=None):
-        dags.trigger(lab.store, "partner_export", None, {}, MARKUP_RUN)
+        trigger(lab.store, "partner_export", None, {}, MARKUP_RUN)
     for key in (f"2026-03-{day:02}T{hour:02}" for day in (8, 9) for hour in range(24)):
         if key != MISSING_HOUR:
             lab.post("hourly_clicks", key)

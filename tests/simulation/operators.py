@@ -14,6 +14,7 @@ from stillair.operations.runs import backfills, marking
 from stillair.operations.runs.amending import apply_plans
 from stillair.operations.runs.clearing import Clear, plan_clear
 from stillair.operations.runs.selecting import RunFilter, TaskFilter
+from stillair.operations.runs.triggering import trigger
 from stillair.operations.stack import pools
 from stillair.records.backfills import BackfillOptions
 from stillair.store.stack import Store
@@ -51,7 +52,7 @@ class Operator:
 
     def trigger(self, dag_id, run_id, logical_date=None, conf=None):
         self.command(
-            f"trigger {dag_id}", lambda store: dags.trigger(store, dag_id, logical_date, conf or {}, run_id)
+            f"trigger {dag_id}", lambda store: trigger(store, dag_id, logical_date, conf or {}, run_id)
         )
         self._world.watch.run_was_promised(dag_id, run_id)
 

@@ -8,7 +8,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from stillair import DAG
-from stillair.errors import StillairError
+from stillair.actions.runs import create_run
+from stillair.errors import ConflictError, StillairError
 from stillair.folders.settings import FolderSettings
 from stillair.sdk.loading import folder
 from tests import harness
@@ -104,6 +105,18 @@ def test_the_fixture_runs_dags(stillair, tmp_path):
         stillair.send("a", "no date")
     with pytest.raises(StillairError, match="line 3: NameError"):
         stillair.publish(harness.write_dag(tmp_path, "oops", "broken.py"))
+
+
+def test_the_fixture_tells_its_own_run_from_one_that_is_in_the_way(stillair, tmp_path, monkeypatch):
+    def create_and_lose_the_reply(*arguments, **options):
+        create_run(*arguments, **options)
+        return create_run(*arguments, **options)
+
+    stillair.publish(harness.write_dag(tmp_path, 'with DAG("d"): EmptyOperator(task_id="t")'))
+    monkeypatch.setattr("stillair.operations.runs.triggering.create_run", create_and_lose_the_reply)
+    assert stillair.trigger("d", "2026-03-01").state == "success"
+    with pytest.raises(ConflictError, match=r"already has the run manual__\S+ with that logical date"):
+        stillair.trigger("d", "2026-03-01")
 
 
 @pytest.mark.long

@@ -20,7 +20,6 @@ from stillair.folders.reports import Problem
 from stillair.local.answering import GivenAnswer, People
 from stillair.local.settle import Settler, Watchers
 from stillair.local.stack import LocalStack
-from stillair.operations.dags.state import trigger
 from stillair.operations.events.events import RejectedView, rejected_events, send_event
 from stillair.operations.events.lineage import ignored_assets
 from stillair.operations.partitions.by_hand import Rerun, plan_refresh
@@ -28,6 +27,7 @@ from stillair.operations.partitions.waiting import WaitingView, waiting_partitio
 from stillair.operations.publishing.checking import Checked, suggestion
 from stillair.operations.publishing.publishing import Options, Publication, publish
 from stillair.operations.runs.human_input import Request, waiting_requests
+from stillair.operations.runs.triggering import trigger
 from stillair.operations.runs.views import RunDetail, every_run
 from stillair.operations.stack.pools import set_parallelism, set_pool
 from stillair.records.keys import Kind

@@ -8,21 +8,19 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
-from stillair import limits, names, partitions, schedules
-from stillair.actions.runs import create_run
+from stillair import names, partitions, schedules
 from stillair.documents import Document, JsonObject
 from stillair.engine.human_input import ShownState
 from stillair.engine.instances import UNMAPPED, instance_name
-from stillair.engine.planning import requested_run
 from stillair.engine.serialized import RetryPolicy, SerializedDag, SerializedTask
-from stillair.engine.states import RunType, TaskState
-from stillair.engine.tries import Emission, RunFacts, RunRequest
+from stillair.engine.states import TaskState
+from stillair.engine.tries import Emission, RunFacts
 from stillair.errors import NotFoundError, StillairError
 from stillair.local.stack import LocalStack
-from stillair.operations.dags.state import read_head
 from stillair.operations.publishing.checking import Checked, FoundDag, suggestion
 from stillair.operations.publishing.publishing import Options, publish
 from stillair.operations.runs.reading import read_run
+from stillair.operations.runs.triggering import trigger
 from stillair.operations.runs.xcoms import returned_by
 from stillair.records.assets import AssetDirectory
 from stillair.records.jobs import Job, task_key
@@ -96,9 +94,14 @@ def run_alone(stack: LocalStack, checked: Checked, trial: Trial) -> Verdict:
     stack.drop_messages = lambda queue, _: queue in (names.WAKE_QUEUE, names.EVENTS_QUEUE)
     definitions = {dag.form.dag_id: [_unhindered(dag)] for dag in checked.dags}
     publish(store, replace(checked, definitions=definitions), Options(force_unpaused=True))
-    head = read_head(store, trial.dag_id)
-    facts = _facts(store, store.dag(head.version.dag_hash), trial)
-    create_run(store, head, facts, trial.conf)
+    facts = trigger(
+        store,
+        trial.dag_id,
+        trial.logical_date,
+        trial.conf,
+        partition_key=trial.partition_key,
+        date_of_key=_partition_date,
+    )
 
     instance = instance_name(trial.task_id, trial.map_index)
     key = task_key(facts.dag_id, facts.run_id, instance)
@@ -122,15 +125,6 @@ def _unhindered(dag: FoundDag) -> FoundDag:
     }
     tasks = [task.model_copy(update=plain) for task in dag.form.tasks]
     return replace(dag, form=dag.form.model_copy(update={"tasks": tasks, "allowed_run_types": None}))
-
-
-def _facts(store: Store, dag: SerializedDag, trial: Trial) -> RunFacts:
-    request = RunRequest(dag_id=trial.dag_id, logical_date=trial.logical_date)
-    facts = requested_run(dag, request, RunType.MANUAL, store.runtime.token(), store.runtime.now())
-    if (key := trial.partition_key) is not None:
-        limits.check_id("partition key", key)
-        facts.partition_key, facts.partition_date = key, _partition_date(dag, key)
-    return facts
 
 
 def _partition_date(dag: SerializedDag, key: str) -> datetime | None:

@@ -22,7 +22,7 @@ from stillair.operations.runs.deleting import delete_run
 from stillair.operations.runs.marking import plan_run_mark
 from stillair.operations.runs.reading import as_amended, read_run
 from stillair.operations.runs.selecting import RunFilter, TaskFilter
-from stillair.operations.runs.triggering import Order, order_run, set_note
+from stillair.operations.runs.triggering import set_note, trigger
 from stillair.records.runs import Run
 from stillair.store.stack import Store
 
@@ -67,24 +67,26 @@ def trigger_dag_run(call: ThisCall, dag_id: PathId, body: TriggerDAGRunPostBody)
     if (start or end) and not (start and end and start <= end and logical_date):
         advice = "Give both ends of the data interval, in order, and a logical_date; or neither end."
         raise FieldError(("body", "data_interval_end" if start else "data_interval_start"), advice)
-    order = Order(
-        run_id=body.dag_run_id,
-        logical_date=logical_date,
-        data_interval=(start, end) if start and end else None,
-        run_after=run_after,
-        partition_key=body.partition_key,
-        conf=body.conf or {},
-        user=call.user,
-        note=body.note or None,
-    )
+    conf = body.conf or {}
     try:
-        run = order_run(call.store, dag_id, order)
+        run_id = trigger(
+            call.store,
+            dag_id,
+            logical_date,
+            conf,
+            body.dag_run_id,
+            run_after=run_after,
+            data_interval=(start, end) if start and end else None,
+            partition_key=body.partition_key,
+            user=call.user,
+            note=body.note or None,
+        ).run_id
     except RunIdError as error:
         raise FieldError(("body", "dag_run_id"), str(error), status=400) from None
     except ParamValidationError as error:
-        raise ParamValidationError(without_secrets_of(order.conf, str(error))) from None
-    call.facts["run_id"] = run.facts.run_id
-    return run_response(call.store, run)
+        raise ParamValidationError(without_secrets_of(conf, str(error))) from None
+    call.facts["run_id"] = run_id
+    return run_response(call.store, read_run(call.store, dag_id, run_id))
 
 
 @routes.patch(RUN)

@@ -10,14 +10,10 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
-from stillair.actions.runs import create_run
 from stillair.deploy.layouts import find_layout, on_stage
 from stillair.deploy.settings import Stage
 from stillair.engine.claims import pool_gate
 from stillair.engine.instances import UNMAPPED, instance_name
-from stillair.engine.planning import requested_run
-from stillair.engine.states import RunType
-from stillair.engine.tries import RunRequest
 from stillair.errors import NotFoundError, StillairError
 from stillair.events.bodies import EventBody
 from stillair.local.answering import GivenAnswer, People
@@ -33,6 +29,7 @@ from stillair.operations.partitions.waiting import waiting_partitions
 from stillair.operations.publishing.checking import Checked, check, suggestion
 from stillair.operations.publishing.publishing import Options
 from stillair.operations.runs.human_input import RequestView, read_request, view_of, waiting_requests
+from stillair.operations.runs.triggering import trigger
 from stillair.operations.stack import pools
 from stillair.operations.stack.secrets import as_storable_json, connection_text
 from stillair.records.gates import read_gate
@@ -112,12 +109,7 @@ class DagTester:
         run_after: Time | None = None,
     ) -> DagRun:
         store = self._store
-        head = read_head(store, dag_id)
-        request = RunRequest(dag_id=dag_id, logical_date=_time(logical_date), run_after=_time(run_after))
-        dag = store.dag(head.version.dag_hash)
-        facts = requested_run(dag, request, RunType.MANUAL, store.runtime.token(), self.now)
-        if other := create_run(store, head, facts, conf or {}):
-            raise StillairError(f"The run {other} has that logical date already. Give another.")
+        facts = trigger(store, dag_id, _time(logical_date), conf, run_after=_time(run_after))
         self.settle()
         return read_dag_run(store, dag_id, facts.run_id, self._output)
 

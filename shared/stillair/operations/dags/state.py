@@ -6,14 +6,12 @@ from functools import partial
 from itertools import islice
 
 from stillair import limits, schedules
-from stillair.actions.runs import create_run
-from stillair.documents import JsonObject
 from stillair.engine.claims import runs_gate
-from stillair.engine.planning import plan, requested_run, scheduled_run
+from stillair.engine.planning import plan, scheduled_run
 from stillair.engine.serialized import SerializedDag
 from stillair.engine.states import RunType
-from stillair.engine.tries import RunFacts, RunRequest
-from stillair.errors import ConflictError, NotFoundError
+from stillair.engine.tries import RunFacts
+from stillair.errors import NotFoundError
 from stillair.operations.publishing.checking import suggestion
 from stillair.records.backfills import Target, look_up
 from stillair.records.dags import DagHead, dag_key
@@ -79,28 +77,6 @@ def _set_paused(store: Store, dag_id: str, is_paused: bool) -> DagHead:
         store.db.commit(head.save(), *(record.save() for record in records))
         store.queues.wake([*looks, *(Wake(key=record.key) for record in records)])
     return head
-
-
-def trigger(
-    store: Store, dag_id: str, logical_date: datetime | None, conf: JsonObject, run_id: str | None = None
-) -> RunFacts:
-    head, runtime = read_head(store, dag_id), store.runtime
-    request = RunRequest(dag_id=dag_id, run_id=run_id, logical_date=logical_date)
-    facts = requested_run(
-        store.dag(head.version.dag_hash), request, RunType.MANUAL, runtime.token(), runtime.now()
-    )
-    refuse_if_taken(dag_id, create_run(store, head, facts, conf), run_id, facts.run_id)
-    return facts
-
-
-def refuse_if_taken(dag_id: str, in_the_way: str | None, given_id: str | None, run_id: str) -> None:
-    # With an id made just now, the run in the way is this one, whose write landed unheard.
-    if in_the_way and (given_id or in_the_way != run_id):
-        taken = "id" if in_the_way == given_id else "logical date"
-        raise ConflictError(
-            f"The DAG {dag_id!r} already has the run {in_the_way} with that {taken}. "
-            "Clear it, or give another."
-        )
 
 
 RUNS_LOOKED_AT = 100

@@ -10,8 +10,9 @@ from stillair.cli.hints import hint
 from stillair.cli.options import JSON_OBJECT, json_option, on_stack
 from stillair.cli.render.terminal import badge, print_json, print_table, say
 from stillair.operations.dags.dates import dates_of
-from stillair.operations.dags.state import all_heads, read_head, set_paused, trigger
+from stillair.operations.dags.state import all_heads, read_head, set_paused
 from stillair.operations.runs.selecting import find_run
+from stillair.operations.runs.triggering import trigger
 from stillair.operations.stack.connecting import Connection
 from stillair.records.dags import DagHead
 
