@@ -24,6 +24,7 @@ from stillair import (
 from stillair.engine.tries import DagSummary, InstanceState, RunReceipt
 from stillair.sdk.sensors.base import PokeReturnValue, poke_mode_only
 from stillair.sdk.sensors.clock import DateTimeSensorAsync, TimeDeltaSensorAsync
+from stillair.sdk.serializing import xcom
 from tests.sdk.support import NOW, Services, other_run, returned, run
 
 HOUR = timedelta(hours=1)
@@ -108,6 +109,22 @@ def test_a_poking_sensor_keeps_its_own_data_in_the_next_worker(stack):
     outcome, handovers, seconds = stack.to_the_end(Counting)
 
     assert (returned(outcome), handovers, seconds) == (list(range(40)), 2, 39 * 60)
+
+
+@pytest.mark.parametrize(
+    ("operator", "mode", "is_copied"),
+    [(Counting, "poke", True), (Counting, "reschedule", False), (Submitting, "poke", False)],
+)
+def test_only_a_sensor_that_can_go_on_in_another_worker_is_copied(
+    stack, monkeypatch, operator, mode, is_copied
+):
+    dumped, dump = [], xcom.dump
+    monkeypatch.setattr(xcom, "dump", lambda name, value: dumped.append(name) or dump(name, value))
+
+    outcome = stack.once(operator, mode=mode, timeout=0)
+
+    assert "timeout of 0 s" in outcome.error
+    assert ("seen" in dumped) == is_copied
 
 
 def test_a_sensor_that_began_something_before_poking_is_not_begun_again(stack):

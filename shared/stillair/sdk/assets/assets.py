@@ -32,13 +32,13 @@ class BaseAsset:
     def to_condition(self) -> Condition:
         raise NotImplementedError
 
-    # The next four are Airflow 2's.
+    # The next four methods are Airflow 2's.
 
     def iter_datasets(self) -> Iterator[tuple[str, Asset]]:
-        return iter({each.uri: each for each in self._members() if isinstance(each, Asset)}.items())
+        return iter({each.uri: each for each in self.members() if isinstance(each, Asset)}.items())
 
     def iter_dataset_aliases(self) -> Iterator[AssetAlias]:
-        return (each for each in self._members() if isinstance(each, AssetAlias))
+        return (each for each in self.members() if isinstance(each, AssetAlias))
 
     def evaluate(self, statuses: Mapping[str, bool]) -> bool:
         return statuses.get(getattr(self, "uri", ""), False)
@@ -46,7 +46,7 @@ class BaseAsset:
     def as_expression(self) -> Any:
         return getattr(self, "uri", None) or {"alias": getattr(self, "name", None)}
 
-    def _members(self) -> Iterator[BaseAsset]:
+    def members(self) -> Iterator[BaseAsset]:
         yield self
 
     def __and__(self, other: BaseAsset) -> AssetAll:
@@ -84,7 +84,7 @@ class Asset(SingleAsset):
         ASSET_ARGUMENTS.apply(self, others)
         self.watchers = as_list(watchers)
         if isinstance(uri, dict):
-            # Airflow 2's Dataset(uri, extra).
+            # Airflow 2's signature is Dataset(uri, extra).
             uri, extra = None, uri
         self.name = _checked_text("asset name", uri if name is None else name)
         if self.name in ("self", "context"):
@@ -101,13 +101,13 @@ class Asset(SingleAsset):
         return AssetNameRef(name) if name else AssetUriRef(normalize_uri(uri))
 
     def to_selector(self) -> AssetSelector:
-        form = SerializedAsset(
+        serialized = SerializedAsset(
             name=_within_limits("asset name", self.name),
             uri=_within_limits("asset URI", self.uri),
             group=self.group,
             extra=checked_extra(f"asset {self.name!r}", self.extra),
         )
-        return AssetSelector(asset=form)
+        return AssetSelector(asset=serialized)
 
     def serialize(self) -> dict[str, Any]:
         return {"name": self.name, "uri": self.uri, "group": self.group, "extra": self.extra}
@@ -139,8 +139,8 @@ class Model(Asset):
     asset_type = "model"
 
 
-def asset_from(form: SerializedAsset) -> Asset:
-    return Asset(form.name, form.uri, group=form.group, extra=dict(form.extra))
+def asset_from(stored: SerializedAsset) -> Asset:
+    return Asset(stored.name, stored.uri, group=stored.group, extra=dict(stored.extra))
 
 
 def checked_extra(owner: str, extra: object) -> dict[str, Any]:
@@ -195,7 +195,7 @@ class AssetBooleanCondition(BaseAsset):
                 raise DefinitionError(
                     f"An asset condition cannot hold {member!r}. Write Asset(name) for each."
                 )
-            # Flattened, so that a long run of & or | does not nest deeply.
+            # Like conditions are flattened, so that a long run of & or | does not nest deeply.
             is_alike = isinstance(member, AssetBooleanCondition) and member.operator == self.operator
             self.objects += vars(member)["objects"] if is_alike else [member]
 
@@ -211,9 +211,9 @@ class AssetBooleanCondition(BaseAsset):
     def as_expression(self) -> Any:
         return {self.operator: [member.as_expression() for member in self.objects]}
 
-    def _members(self) -> Iterator[BaseAsset]:
+    def members(self) -> Iterator[BaseAsset]:
         for member in self.objects:
-            yield from member._members()
+            yield from member.members()
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and other.objects == self.objects
@@ -270,7 +270,7 @@ class Metadata:
 
 @dataclass
 class AssetAccessControl:
-    """For an asset's `access_control`, which has no effect."""
+    """The value of an asset's `access_control`, which has no effect."""
 
     producer_teams: list[str] = field(default_factory=list)
     consumer_teams: list[str] | None = None

@@ -21,7 +21,7 @@ _SPECIAL_PARAMETERS = ("self", "context", "outlet_events")
 
 
 class AssetTask(PythonOperator):
-    """Each parameter of its function that is not special and has no default names an inlet."""
+    """Each parameter of the function that is not special and has no default names an inlet."""
 
     custom_operator_name = "@asset"
 
@@ -41,13 +41,13 @@ class AssetTask(PythonOperator):
         special = {"self": self._definition, "context": context, "outlet_events": context["outlet_events"]}
         arguments = {name: value for name, value in special.items() if name in self._parameters}
         for name in self._inlet_names:
-            form = context["ti"].services.find_asset(AssetSelector(name=name))
-            if form is None:
+            found = context["ti"].services.find_asset(AssetSelector(name=name))
+            if found is None:
                 raise AirflowRuntimeError(
                     f"The parameter {name!r} names an asset that no DAG defines. "
                     "Rename it, or give it a default."
                 )
-            arguments[name] = asset_from(form)
+            arguments[name] = asset_from(found)
         return finish(self.python_callable(**arguments), context)
 
 
@@ -56,7 +56,7 @@ def _define(
     definition: Asset | AssetAll,
     outlets: Collection[SingleAsset],
     dag_id: str,
-    dag_kwargs: dict[str, Any],
+    options: dict[str, Any],
 ) -> None:
     task_kwargs: dict[str, Any] = {"task_id": function.__name__}
     if isinstance(function, TaskFunction):
@@ -74,7 +74,6 @@ def _define(
                 "Take `context` to read the context."
             )
     task_kwargs["outlets"] = [*outlets, *as_list(task_kwargs.get("outlets"))]
-    options = dict(dag_kwargs)
     with DAG(options.pop("dag_id", None) or dag_id, **options):
         AssetTask(python_callable=function, definition=definition, **task_kwargs)
 

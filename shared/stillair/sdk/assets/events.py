@@ -45,7 +45,7 @@ class Event:
         self.source_aliases = [AssetAlias(name) for name in stored.aliases]
         self.source_dag_id = source.dag_id if source else None
         self.source_run_id = source.run_id if source else None
-        # Earlier releases stored a mapped instance's name as its task's id.
+        # An event from Stillair's first release has a mapped instance's name as its task's id.
         task_id, index = split_name(source.task_id) if source else (None, UNMAPPED)
         self.source_task_id = task_id
         self.source_map_index = max(index, source.map_index) if source else UNMAPPED
@@ -73,7 +73,7 @@ class Event:
         return [DagRun.as_read(run, self._services) for run in self._services.runs_fed_by(self.id)]
 
     def model_dump(self, *, mode: str = "python") -> dict[str, Any]:
-        """As Airflow's event gives it."""
+        """The event as a dict, with the keys that Airflow gives it."""
         runs = [{name: getattr(run, name) for name in _DUMPED_OF_A_RUN} for run in self.created_dagruns]
         fields = {name: getattr(self, name) for name in _DUMPED} | {
             "asset": {name: getattr(self.asset, name) for name in ("name", "uri", "group", "extra")},
@@ -97,7 +97,7 @@ def identities(key: object) -> list[tuple[str, str]]:
 
 
 class AssetIndex:
-    """Finds which of some assets is meant, however each side names it."""
+    """Finds which of some assets is meant, whether it is given as an asset, by name or by URI."""
 
     def __init__(self, members: Iterable[SingleAsset]) -> None:
         self.members: list[SingleAsset] = []
@@ -123,8 +123,8 @@ class AssetIndex:
         """Only the stack knows whether a name and a URI are of the same asset."""
         if (member := self.find(key)) or not isinstance(key, AssetRef):
             return member
-        form = services.find_asset(key.to_selector())
-        return self.find(asset_from(form)) if form else None
+        found = services.find_asset(key.to_selector())
+        return self.find(asset_from(found)) if found else None
 
 
 class ByAsset(Mapping[SingleAsset, Value]):
@@ -148,7 +148,7 @@ class TriggeringEvents(ByAsset[list[Event]]):
 
     def __init__(self, services: TaskServices, other_run: tuple[str, ...] = ()) -> None:
         self._services = services
-        # Its DAG's id and its own, unless it is the run of this try.
+        # This is a DAG id and a run id, or empty for the run that the task is in.
         self.other_run = other_run
 
     @cached_property
@@ -209,10 +209,8 @@ class EventHistory(Sequence[Event]):
         return self
 
     def _fetch(self, **changes: Any) -> list[Event]:
-        return [
-            Event(stored, self._services)
-            for stored in self._services.past_events(self._selector, **self._query | changes)
-        ]
+        events = self._services.past_events(self._selector, **self._query | changes)
+        return [Event(stored, self._services) for stored in events]
 
     def _all(self) -> list[Event]:
         if self._events is None:

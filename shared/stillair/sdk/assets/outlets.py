@@ -1,4 +1,4 @@
-"""The asset events that a task emits: `outlet_events`, and the emissions that come of it."""
+"""The asset events that a task emits, and `outlet_events`, through which it describes them."""
 
 import json
 import logging

@@ -14,7 +14,7 @@ EXAMPLE = 'S3Watcher("s3://lake/raw/dt={day}/_SUCCESS", partition_key="{day}")'
 
 @dataclass(frozen=True)
 class S3Watcher:
-    """For an asset's `watchers`: each new object that matches `pattern` is an event of the asset.
+    """Among an asset's `watchers`, this makes each new object that matches `pattern` an event of the asset.
 
     In the pattern, `{name}` and `*` stand for text with no slash, `{name:4}` for four characters, and `**`
     for any folders. `partition_key` is filled in from the named fields; `{name:02}` pads one with zeros.

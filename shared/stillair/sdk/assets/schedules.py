@@ -1,4 +1,4 @@
-"""The schedules that involve assets, and sorting out what a DAG's `schedule` is."""
+"""The timetables that start runs on asset events, and choosing the timetable for a DAG's `schedule`."""
 
 from collections.abc import Callable, Mapping
 from datetime import datetime, timedelta
@@ -11,32 +11,29 @@ from stillair.events.assets import normalize_uri
 from stillair.partitions import IdentityMapper, PartitionMapper
 from stillair.schedules import Bounds, PlannedRun, Timetable, timetable_for
 from stillair.sdk.assets.assets import BaseAsset, as_condition
-from stillair.sdk.authoring.values import is_several
+from stillair.sdk.authoring.values import LONGEST_DURATION, is_several
 from stillair.sdk.loading import folder
 
 Action = Literal["alert", "run", "give_up"]
-LONGEST = timedelta(days=36_500)
 
 
 class PartitionDeadline:
-    """A partition that is not complete `after` its period has ended is reported. `then` says what else."""
+    """A partition that is not complete `after` its period has ended is reported. `then` can do more."""
 
     def __init__(self, after: timedelta, then: Action = "alert") -> None:
         if then not in get_args(Action):
             raise DefinitionError(f"PartitionDeadline cannot do {then!r}. Give 'alert', 'run' or 'give_up'.")
-        self._form = SerializedPartitionDeadline(
-            seconds=seconds_of("PartitionDeadline's after", after), action=then
-        )
+        self._seconds = _seconds_of("PartitionDeadline's after", after)
         self.after, self.then = after, then
 
     def to_serialized(self) -> SerializedPartitionDeadline:
-        return self._form
+        return SerializedPartitionDeadline(seconds=self._seconds, action=self.then)
 
 
-def seconds_of(name: str, span: object) -> float:
+def _seconds_of(name: str, span: object) -> float:
     if not isinstance(span, timedelta) or span < timedelta():
         raise DefinitionError(f"{name} is {span!r}. Give a timedelta that is not negative.")
-    return min(span, LONGEST).total_seconds()
+    return min(span, LONGEST_DURATION).total_seconds()
 
 
 class _NotByTheClock(Timetable):
@@ -44,11 +41,10 @@ class _NotByTheClock(Timetable):
 
     @property
     def clock_part(self) -> Timetable | None:
-        """A subclass may plan runs itself."""
+        """A team's subclass that plans runs itself does follow the clock."""
         plans = ("next_dagrun_info", "next_dagrun_info_v2")
-        return (
-            self if any(getattr(type(self), name) is not getattr(Timetable, name) for name in plans) else None
-        )
+        is_planned = any(getattr(type(self), name) is not getattr(Timetable, name) for name in plans)
+        return self if is_planned else None
 
     def _plan(self, last: PlannedRun | None, bounds: Bounds, now: datetime) -> PlannedRun | None:
         return None
@@ -131,25 +127,22 @@ class PartitionedAssetTimetable(AssetTriggeredTimetable):
                 "Give PartitionDeadline(timedelta(hours=2), then='alert')."
             )
         self.deadline = deadline
-        self.refresh_seconds = None if refresh_after is None else seconds_of("refresh_after", refresh_after)
+        self.refresh_seconds = None if refresh_after is None else _seconds_of("refresh_after", refresh_after)
         self.partition_mapper_config = dict(partition_mapper_config or {})
         self.default_partition_mapper = default_partition_mapper or IdentityMapper()
 
     def _arguments(self) -> dict[str, Any]:
-        mappers = {
-            "partition_mapper_config": self.partition_mapper_config,
-            "default_partition_mapper": self.default_partition_mapper,
-        }
         refresh = None if self.refresh_seconds is None else timedelta(seconds=self.refresh_seconds)
         return {
             "assets": self.asset_condition,
-            **mappers,
+            "partition_mapper_config": self.partition_mapper_config,
+            "default_partition_mapper": self.default_partition_mapper,
             "deadline": self.deadline,
             "refresh_after": refresh,
         }
 
     def get_partition_mapper(self, *, name: str = "", uri: str = "") -> PartitionMapper:
-        # The stored form makes the choice, so that a worker and the scheduler cannot disagree.
+        # The serialized schedule makes the choice, so that a worker and the scheduler cannot disagree.
         mappers: dict[str, PartitionMapper] = {}
 
         def remember(mapper: PartitionMapper) -> JsonObject:

@@ -12,7 +12,7 @@ from stillair.sdk.assets.events import AssetIndex
 
 
 class AssetStateStore:
-    """One asset's. Each change is stored at once, whatever becomes of the task."""
+    """One asset's state. Each change is stored at once, whatever becomes of the task."""
 
     def __init__(self, asset: Asset | AssetRef, services: TaskServices) -> None:
         self._asset, self._services = asset, services
@@ -20,8 +20,8 @@ class AssetStateStore:
     @cached_property
     def _name(self) -> str:
         selector = self._asset.to_selector()
-        form = self._services.find_asset(selector) if selector.uri else None
-        return form.name if form else selector.label
+        found = self._services.find_asset(selector) if selector.uri else None
+        return found.name if found else selector.label
 
     def get(self, key: str, default: Any = None) -> Any:
         limits.check_id("state key", key)
@@ -56,7 +56,7 @@ class AssetStateStore:
 
 
 class AssetStateStores(AssetStateStore):
-    """Those of a task's inlets and outlets. If it has only one, this is also that asset's store."""
+    """The stores of a task's inlets and outlets. If the task has one asset, this is also its store."""
 
     def __init__(self, assets: list[SingleAsset], services: TaskServices) -> None:
         self._index = AssetIndex(each for each in assets if not isinstance(each, AssetAlias))

@@ -1,1 +1,1 @@
-"""Parts of the objects that DAGs are made of."""
+"""What a DAG file is written with: DAGs, tasks, groups, params and mapping."""

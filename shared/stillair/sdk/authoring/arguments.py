@@ -23,9 +23,9 @@ class ArgumentTable:
     """Each group maps argument names to their defaults. All of them become attributes."""
 
     owner: str
-    # They describe, they are read when the form is made, or they only qualify one of the other groups.
+    # These only describe their object, or are read from it later, as when the DAG is serialized.
     kept: dict[str, Any] = field(default_factory=dict)
-    # The run's results are the same without them, so setting one is a warning.
+    # These have no effect. A run's results are the same without them, so setting one is only a warning.
     ignored: dict[str, Any] = field(default_factory=dict)
 
     @cached_property
@@ -33,16 +33,15 @@ class ArgumentTable:
         return self.kept | self.ignored
 
     def apply(self, target: object, given: Mapping[str, Any], dag_id: str | None = None) -> None:
-        """Judge the arguments that a constructor did not name, and set them on its object."""
-        defaults = self.defaults
+        """Check the arguments that a constructor did not name, and set them on its object."""
         for name in given:
-            if name not in defaults:
+            if name not in self.defaults:
                 raise ArgumentError(self.unknown(type(target), name))
-        vars(target).update(defaults, **given)
+        vars(target).update(self.defaults, **given)
         self.judge(target, dag_id)
 
     def judge(self, target: object, dag_id: str | None, line: int | None = None) -> None:
-        """Called again once the file has run, since attributes can be assigned too."""
+        """Warn of ignored arguments. It is done again once the file has run, which may assign them."""
         for name, default in self.ignored.items():
             if not _is_default(getattr(target, name), default):
                 message = f"The {self.owner} argument {name!r} is not supported yet and has no effect."
@@ -101,13 +100,7 @@ DAG_ARGUMENTS = ArgumentTable(
 )
 
 GROUP_ARGUMENTS = ArgumentTable(
-    "task group",
-    kept={
-        "tooltip": "",
-        "doc_md": None,
-        "ui_color": "CornflowerBlue",
-        "ui_fgcolor": "#000",
-    },
+    "task group", kept={"tooltip": "", "doc_md": None, "ui_color": "CornflowerBlue", "ui_fgcolor": "#000"}
 )
 
 ASSET_ARGUMENTS = ArgumentTable("asset", ignored={"access_control": None})
@@ -119,6 +112,6 @@ def _is_default(value: object, default: object) -> bool:
 
 def warn_ignored(message: str, dag_id: str | None, line: int | None = None) -> None:
     warning = IgnoredArgumentWarning(message)
-    # For the loader, which otherwise takes the line that is running.
+    # The loader reads these. With no line, it reports the one that is running.
     vars(warning).update(dag_id=dag_id, line=line)
     warnings.warn(warning, stacklevel=2)

@@ -17,7 +17,7 @@ from stillair.sdk.assets.assets import BaseAsset, SingleAsset
 from stillair.sdk.authoring import scope, values
 from stillair.sdk.authoring.arguments import TASK_ARGUMENTS
 from stillair.sdk.authoring.default_args import params_for, with_default_args
-from stillair.sdk.authoring.mixins import Traits
+from stillair.sdk.authoring.mixins import OperatorMixin
 from stillair.sdk.authoring.setup_teardown import Markable
 from stillair.sdk.authoring.values import as_duration, as_list, as_utc_time, checked_count, checked_id
 from stillair.sdk.authoring.xcom_arg import XComArg
@@ -39,13 +39,13 @@ Callbacks = Callable[..., Any] | Sequence[Callable[..., Any]] | None
 
 
 class NoDagError(DefinitionError, RuntimeError):
-    """Operators that may be in no DAG catch Airflow's RuntimeError."""
+    """A task is in no DAG. Some operators catch this as the RuntimeError that Airflow raises."""
 
 
-class BaseOperator(Markable, Traits, Deferrable):
+class BaseOperator(Markable, OperatorMixin, Deferrable):
     """A task. Subclasses define `execute`. `arguments.TASK_ARGUMENTS` lists the other arguments."""
 
-    # Airflow 2's names for arguments, and today's. None for one that asks for what always happens.
+    # Maps Airflow 2's argument names to today's. An argument that maps to None is dropped.
     old_arguments: dict[str, str | None] = {}
     operator_extra_links: Sequence[Any] = ()
     template_fields_renderers: dict[str, str] = {}
@@ -53,13 +53,13 @@ class BaseOperator(Markable, Traits, Deferrable):
     custom_operator_name: str | None = None
     ui_color = "#fff"
     ui_fgcolor = "#000"
-    # Why an operator that loads cannot work here, and what to use.
+    # An operator that loads but cannot work on Stillair says here why, and what to use instead.
     cannot_run: str | None = None
 
     is_setup = False
     is_teardown = False
     on_failure_fail_dagrun = False
-    # What `expand` or `expand_kwargs` was given.
+    # This holds what the task's own `expand` or `expand_kwargs` was given, and not its group's.
     own_input: ExpandInput | None = None
 
     owner: str
@@ -72,7 +72,7 @@ class BaseOperator(Markable, Traits, Deferrable):
         if isinstance(cls.template_fields, str):
             cls.template_fields = (cls.template_fields,)
         if not getattr(cls.__init__, "fills_default_args", False) or "__init__" in vars(cls):
-            # Its own old names only, since a subclass may have an argument with one of those names.
+            # A base's old names are left out, since this class may have an argument with one of them.
             old_names = vars(cls).get("old_arguments")
             cls.__init__ = with_default_args(cls.__init__, old_names=old_names)  # type: ignore[method-assign]
 
@@ -127,19 +127,15 @@ class BaseOperator(Markable, Traits, Deferrable):
         checked_id("task id", task_id)
         self.task_id = self.task_group.child_id(task_id) if self.task_group else task_id
         self.task_display_name = self.task_display_name or self.task_id
-        self.params = params_for(
-            {"dag": dag, "task_group": task_group, "params": params, "default_args": default_args}
-        )
+        self.params = params_for(dag, self.task_group, params, default_args)
         self.trigger_rule = values.checked_trigger_rule(trigger_rule)
         self.queue = values.checked_queue(queue or DEFAULT_TASK_QUEUE)
         self.retries = checked_count("retries", retries or 0, 0)
         self.retry_delay = as_duration("retry_delay", retry_delay)
         self.retry_exponential_backoff = values.checked_backoff(retry_exponential_backoff)
-        self.max_retry_delay = as_duration("max_retry_delay", max_retry_delay) if max_retry_delay else None
+        self.max_retry_delay = values.optional_duration("max_retry_delay", max_retry_delay)
         self.retry_policy = checked_policy(retry_policy)
-        self.execution_timeout = (
-            as_duration("execution_timeout", execution_timeout) if execution_timeout else None
-        )
+        self.execution_timeout = values.optional_duration("execution_timeout", execution_timeout)
         self.start_date = as_utc_time("start_date", start_date)
         self.end_date = as_utc_time("end_date", end_date)
         self.do_xcom_push = do_xcom_push
@@ -169,7 +165,7 @@ class BaseOperator(Markable, Traits, Deferrable):
         self.on_skipped_callback = values.checked_callbacks("on_skipped_callback", on_skipped_callback)
         self.upstream_task_ids: set[str] = set()
         self.downstream_task_ids: set[str] = set()
-        # Where the task and each of its dependencies are written, for error messages.
+        # Error messages give the lines at which the task and each of its dependencies are written.
         self.source_line = scope.current_line()
         self.upstream_lines: dict[str, int | None] = {}
         self.logger_name = self._logger_name = logger_name
@@ -183,7 +179,7 @@ class BaseOperator(Markable, Traits, Deferrable):
 
     @classmethod
     def partial(cls, **kwargs: Any) -> OperatorPartial:
-        """The arguments that the instances of a mapped task share. Call `expand` on the result."""
+        """Give the arguments that the instances of a mapped task share. Call `expand` on the result."""
         from stillair.sdk.authoring.mapping import OperatorPartial
 
         return OperatorPartial(cls, kwargs)
@@ -223,9 +219,7 @@ class BaseOperator(Markable, Traits, Deferrable):
     @dag.setter
     def dag(self, dag: DAG) -> None:
         if self._dag not in (None, dag):
-            raise DefinitionError(
-                f"The task {self.task_id!r} is in the DAG {self.dag_id!r}, and cannot be in two."
-            )
+            raise DefinitionError(f"Task {self.task_id!r} is in DAG {self.dag_id!r}, and cannot be in two.")
         self._dag = dag
         if self.task_id not in dag.task_dict:
             dag.add_task(self)
@@ -236,7 +230,7 @@ class BaseOperator(Markable, Traits, Deferrable):
 
     @functools.cached_property
     def label(self) -> str:
-        """Not a plain property, so that an operator may have an argument of this name."""
+        """This is cached so that an operator with an argument called `label` can assign it."""
         if self.task_display_name and self.task_display_name != self.task_id:
             return self.task_display_name
         return self.task_id.removeprefix(self.task_group.child_id("") if self.task_group else "")
@@ -263,7 +257,7 @@ class BaseOperator(Markable, Traits, Deferrable):
 
     @property
     def expand_input(self) -> ExpandInput | None:
-        """What it is mapped over, by itself or with its group."""
+        """What the task is mapped over, by itself or with its group."""
         return self.mapped_group.expand_input if self.mapped_group else self.own_input
 
     @property
@@ -320,6 +314,7 @@ class BaseOperator(Markable, Traits, Deferrable):
         return sources_in([getattr(self, name) for name in self.template_fields])
 
     def follow_arguments(self) -> None:
+        """Put this task after the tasks whose results it takes."""
         for source in [] if scope.current().makes_an_instance else self.argument_sources():
             self.put_after(source)
 
@@ -344,7 +339,7 @@ class BaseOperator(Markable, Traits, Deferrable):
 
 
 def _assets(what: str, members: list[Any]) -> list[SingleAsset]:
-    """Airflow allows lineage objects here too. They schedule nothing."""
+    """Lineage objects, which Airflow also allows as inlets and outlets, are left out."""
     for member in members:
         if isinstance(member, str | list | tuple | BaseAsset) and not isinstance(member, SingleAsset):
             raise DefinitionError(f"The {what} {member!r} is not an Asset, an Asset.ref or an AssetAlias.")

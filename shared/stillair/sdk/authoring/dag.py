@@ -22,7 +22,7 @@ from stillair.sdk import airflow2
 from stillair.sdk.assets.schedules import timetable_of
 from stillair.sdk.authoring import scope
 from stillair.sdk.authoring.arguments import DAG_ARGUMENTS
-from stillair.sdk.authoring.graph import in_order, subset_of
+from stillair.sdk.authoring.graph import check_cycle, in_order, subset_of
 from stillair.sdk.authoring.groups import TaskGroup
 from stillair.sdk.authoring.mixins import Copyable, is_set
 from stillair.sdk.authoring.old_dag import OldDagMethods
@@ -31,7 +31,6 @@ from stillair.sdk.authoring.setup_teardown import check_setups_before
 from stillair.sdk.authoring.values import (
     NOTSET,
     Unset,
-    as_duration,
     as_list,
     as_time,
     as_utc_time,
@@ -39,6 +38,7 @@ from stillair.sdk.authoring.values import (
     checked_count,
     checked_id,
     checked_limit,
+    optional_duration,
 )
 from stillair.sdk.authoring.xcom_arg import XComArg
 from stillair.sdk.exceptions import AirflowTimetableInvalid, DuplicateTaskIdFound, TaskNotFound
@@ -60,7 +60,7 @@ class DAG(airflow2.OldDagNames, OldDagMethods, Copyable, Logs):
     doc_md: str | None
     deadline: object
     shallow_copy_attrs = ("user_defined_macros", "user_defined_filters")
-    # Whether `partial_subset` made it and left tasks out.
+    # This is true of a DAG that `partial_subset` made by leaving tasks out.
     partial = False
     has_on_success_callback = is_set("on_success_callback")
     has_on_failure_callback = is_set("on_failure_callback")
@@ -123,17 +123,10 @@ class DAG(airflow2.OldDagNames, OldDagMethods, Copyable, Logs):
         self.params = ParamsDict()
         self.params.merge(params, "dag")
         self.params.merge(self.default_args.pop("params", None), "dag")
-        if max_active_runs is NOTSET:
-            max_active_runs = folder.options().max_active_runs_per_dag or 16
-        self.max_active_runs = checked_count("max_active_runs", max_active_runs, 1)
+        self._set_run_limits(max_active_runs, max_consecutive_failed_dag_runs)
         self._set_task_limits(max_active_tasks, dag_concurrency if concurrency is None else concurrency)
-        self.dagrun_timeout = as_duration("dagrun_timeout", dagrun_timeout) if dagrun_timeout else None
+        self.dagrun_timeout = optional_duration("dagrun_timeout", dagrun_timeout)
         self.fail_fast = bool(fail_fast or fail_stop)
-        if max_consecutive_failed_dag_runs is None:
-            max_consecutive_failed_dag_runs = folder.options().max_consecutive_failed_dag_runs_per_dag or 0
-        self.max_consecutive_failed_dag_runs = checked_count(
-            "max_consecutive_failed_dag_runs", max_consecutive_failed_dag_runs, 0
-        )
         self.allowed_run_types = checked_run_types(allowed_run_types)
         self.on_success_callback = checked_callbacks("on_success_callback", on_success_callback)
         self.on_failure_callback = checked_callbacks("on_failure_callback", on_failure_callback)
@@ -154,11 +147,19 @@ class DAG(airflow2.OldDagNames, OldDagMethods, Copyable, Logs):
         self.edge_info: dict[str, dict[str, dict[str, Any]]] = {}
         self._highest_suffix: dict[str, int] = {}
 
+    def _set_run_limits(self, active: int | Unset, failures: int | None) -> None:
+        if active is NOTSET:
+            active = folder.options().max_active_runs_per_dag or 16
+        if failures is None:
+            failures = folder.options().max_consecutive_failed_dag_runs_per_dag or 0
+        self.max_active_runs = checked_count("max_active_runs", active, 1)
+        self.max_consecutive_failed_dag_runs = checked_count("max_consecutive_failed_dag_runs", failures, 0)
+
     def _set_task_limits(self, in_run: int | Unset, in_dag: int | None) -> None:
         if in_run is NOTSET:
             in_run = folder.options().max_active_tasks_per_dag or NOTSET
         if airflow2.has_meaning() and (in_dag is not None or in_run is not NOTSET):
-            # There they are two names for one limit, across runs.
+            # In Airflow 2 these are two names for one limit, which holds across runs.
             in_run = in_dag = checked_count("max_active_tasks", in_run if in_dag is None else in_dag, 1)
         self.max_active_tasks = checked_count("max_active_tasks", 16 if in_run is NOTSET else in_run, 1)
         self.concurrency = checked_limit("concurrency", in_dag)
@@ -176,7 +177,7 @@ class DAG(airflow2.OldDagNames, OldDagMethods, Copyable, Logs):
 
     @functools.cached_property
     def timetable(self) -> Any:
-        """Built on first use, so that a bad schedule fails this DAG and not its whole file."""
+        """This is built on first use, so that a bad schedule fails this DAG and not its whole file."""
         return timetable_of(airflow2.meant_schedule(self), self.timezone)
 
     @property
@@ -220,7 +221,7 @@ class DAG(airflow2.OldDagNames, OldDagMethods, Copyable, Logs):
 
     @property
     def relative_fileloc(self) -> str | None:
-        """From the DAG folder, if the file is in it."""
+        """The file's path from the DAG folder, or None if the file is elsewhere."""
         root = folder.current.root
         return os.path.relpath(self.fileloc, root) if Path(self.fileloc).is_relative_to(root) else None
 
@@ -258,7 +259,7 @@ class DAG(airflow2.OldDagNames, OldDagMethods, Copyable, Logs):
         *,
         task_ids_or_regex: str | re.Pattern[str] | Iterable[str] = (),
     ) -> DAG:
-        """A text stands for the tasks whose ids hold it. In Airflow 2 it is a regular expression."""
+        """A string chooses the tasks whose ids contain it. In Airflow 2 it is a regular expression."""
         is_old = bool(task_ids_or_regex) or airflow2.has_meaning()
         task_ids = task_ids or task_ids_or_regex
         if isinstance(task_ids, re.Pattern | str):
@@ -277,8 +278,7 @@ class DAG(airflow2.OldDagNames, OldDagMethods, Copyable, Logs):
     def topological_sort(self) -> tuple[BaseOperator, ...]:
         return tuple(in_order(self))
 
-    def check_cycle(self) -> None:
-        self.topological_sort()
+    check_cycle = check_cycle
 
     def validate(self) -> None:
         """Raises what publishing would report."""
@@ -295,19 +295,18 @@ class DAG(airflow2.OldDagNames, OldDagMethods, Copyable, Logs):
             raise TaskNotFound(f"The DAG {self.dag_id!r} has no task {task_id!r}.")
         return self.task_dict[task_id]
 
-    def relatives_of(self, task_ids: Iterable[str], upstream: bool) -> set[str]:
-        """All that is upstream, or downstream, of any of these tasks."""
-        found: set[str] = set()
-        pending = list(task_ids)
-        while pending:
-            fresh = self.get_task(pending.pop()).get_direct_relative_ids(upstream) - found
-            found |= fresh
-            pending += fresh
+    def with_relatives(self, task_ids: Iterable[str], upstream: bool, depth: int | None = None) -> set[str]:
+        """These tasks and all that is upstream, or downstream, of them. A `depth` of 1 is these alone."""
+        found, layer, steps = set[str](), set(task_ids), 0
+        while layer and steps != depth:
+            found |= layer
+            beyond = (self.get_task(task_id).get_direct_relative_ids(upstream) for task_id in layer)
+            layer, steps = set().union(*beyond) - found, steps + 1
         return found
 
     @property
     def own_start_date(self) -> pendulum.DateTime | None:
-        """Not one from `default_args`, which a task may overrule with an earlier date."""
+        """This is None if the date came from `default_args`, since a task may then start earlier."""
         return None if self.start_date == self._default_start else self.start_date
 
     def add_task(self, task: BaseOperator) -> None:
@@ -366,7 +365,7 @@ class DAG(airflow2.OldDagNames, OldDagMethods, Copyable, Logs):
             task.resolve_template_files()
 
     def __rshift__(self, task: BaseOperator) -> BaseOperator:
-        """How Airflow 1.10 put a task in a DAG."""
+        """`dag >> task` is how Airflow 1.10 put a task in a DAG."""
         self.add_task(task)
         return task
 
@@ -405,9 +404,7 @@ def _dag_factory(function: Callable[..., Any], dag_kwargs: dict[str, Any]) -> Ca
         try:
             call = inspect.signature(function).bind(*args, **kwargs)
         except TypeError as error:
-            raise DefinitionError(
-                f"The @dag function {function.__name__!r} is called wrongly: {error}."
-            ) from None
+            raise DefinitionError(f"The @dag {function.__name__!r} is called wrongly: {error}.") from None
         call.apply_defaults()
         options = {"doc_md": function.__doc__, **dag_kwargs}
         with DAG(options.pop("dag_id", None) or function.__name__, **options) as built:

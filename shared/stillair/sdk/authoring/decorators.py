@@ -23,7 +23,7 @@ from stillair.sdk.operators.python import PythonOperator
 from stillair.sdk.operators.unavailable import NO_DOCKER, unavailable_operator
 from stillair.sdk.sensors.base import PythonSensor
 
-_ONLY_PYTHON = "Its code is in another language, which no worker runs. Start it with a BashOperator."
+_ONLY_PYTHON = "A stub's code is in another language, which no worker runs. Start it with a BashOperator."
 
 
 class _Decorated(DecoratedOperator):
@@ -53,7 +53,7 @@ class DecoratedSensorOperator(_Decorated, PythonSensor):
 
 
 class _BashDecoratedOperator(DecoratedOperator, BashOperator):
-    """Its function returns the command, which is then rendered like any other."""
+    """The function returns the command, which is then rendered like any other."""
 
     custom_operator_name = "@task.bash"
     template_fields: Sequence[str] = ("op_args", "op_kwargs", "env", "cwd")
@@ -64,21 +64,19 @@ class _BashDecoratedOperator(DecoratedOperator, BashOperator):
     def execute(self, context: Context) -> Any:
         command = finish(self.python_callable(*self.op_args, **self.determine_kwargs(context)), context)
         if not isinstance(command, str) or not command.strip():
-            raise TypeError(
-                f"A @task.bash function must return the command as text. It returned {command!r}."
-            )
+            raise TypeError(f"The @task.bash function returned {command!r}. Return the command as text.")
         self.bash_command = self.render_template(command, context)
         return super().execute(context)
 
 
-def _decorator(operator: Callable[[], type[BaseOperator]], **defaults: Any) -> Callable[..., Any]:
+def _decorator(operator: Callable[[], type[BaseOperator]], default: bool | None = None) -> Callable[..., Any]:
+    """`operator` is called late, since some are slow to import. `default` is for `multiple_outputs`."""
+
     def decorate(
         python_callable: Callable[..., Any] | None = None, multiple_outputs: bool | None = None, **kwargs: Any
     ) -> Any:
-        kwargs |= {} if multiple_outputs is None else {"multiple_outputs": multiple_outputs}
-        return task_decorator_factory(
-            python_callable, decorated_operator_class=operator(), **defaults | kwargs
-        )
+        kwargs["multiple_outputs"] = default if multiple_outputs is None else multiple_outputs
+        return task_decorator_factory(python_callable, decorated_operator_class=operator(), **kwargs)
 
     return decorate
 
@@ -94,7 +92,7 @@ def _in_another_python(kind: str, name: str) -> Callable[..., Any]:
 
 
 python_task = _decorator(lambda: _PythonDecoratedOperator)
-bash_task = _decorator(lambda: _BashDecoratedOperator, multiple_outputs=False)
+bash_task = _decorator(lambda: _BashDecoratedOperator, default=False)
 branch_task = _decorator(lambda: _BranchPythonDecoratedOperator)
 short_circuit_task = _decorator(lambda: _ShortCircuitDecoratedOperator)
 sensor_task = _decorator(lambda: DecoratedSensorOperator)

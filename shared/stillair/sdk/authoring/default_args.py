@@ -1,4 +1,4 @@
-"""How `default_args`, and the options that come after them, reach the constructors of operators."""
+"""Filling in an operator's arguments from `default_args` and, failing those, from Airflow's options."""
 
 from __future__ import annotations
 
@@ -16,8 +16,10 @@ from stillair.sdk.loading import folder
 
 if TYPE_CHECKING:
     from stillair.sdk.authoring.baseoperator import BaseOperator
+    from stillair.sdk.authoring.dag import DAG
+    from stillair.sdk.authoring.groups import TaskGroup
 
-# By constructor, the option that gives each argument's default. A subclass's own default comes before it.
+# For each constructor, these options give its arguments' defaults. A subclass's own default wins over them.
 _OPTIONS = {
     "BaseOperator.__init__": {
         "retries": "default_task_retries",
@@ -43,12 +45,12 @@ _OPTIONS = {
         )
     },
 }
-# For the others, None is a value: no retries, or no timeout.
+# None asks for the default of these. For other arguments it is a value, such as no retries.
 _NONE_ASKS_FOR_DEFAULT = ("queue", "timeout")
 
 
 def default_args_for(kwargs: dict[str, Any]) -> dict[str, Any]:
-    """The DAG's `default_args`, under those of the task's groups, under the task's own."""
+    """The task's own `default_args` win over its groups', which win over its DAG's."""
     dag, group = scope.placement(kwargs.get("dag"), kwargs.get("task_group"))
     return {
         **(dag.default_args if dag else {}),
@@ -57,27 +59,22 @@ def default_args_for(kwargs: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def params_for(kwargs: dict[str, Any]) -> ParamsDict:
-    """The DAG's params, under those of the task's groups, under the task's own."""
-    dag, group = scope.placement(kwargs.get("dag"), kwargs.get("task_group"))
+def params_for(dag: DAG | None, group: TaskGroup | None, own: Any, default_args: Any) -> ParamsDict:
+    """The task's own params win over its groups', which win over its DAG's."""
     params = ParamsDict(dag.params if dag else None)
-    for given in (
-        group and group.default_args.get("params"),
-        kwargs.get("params"),
-        (kwargs.get("default_args") or {}).get("params"),
-    ):
+    for given in (group and group.default_args.get("params"), own, (default_args or {}).get("params")):
         if given:
             params.merge(given, "task")
     return params
 
 
-def _surroundings(kwargs: dict[str, Any], default_args: dict[str, Any]) -> dict[str, Any]:
-    """What Airflow hands to each constructor, and a team's own may read before it calls its base's."""
+def _implicit_arguments(kwargs: dict[str, Any], default_args: dict[str, Any]) -> dict[str, Any]:
+    """Airflow adds these arguments, and a team's constructor may read them before it calls its base's."""
     dag, group = scope.placement(kwargs.get("dag"), kwargs.get("task_group"))
     found: dict[str, Any] = {}
     if dag and not airflow2.has_names():
         found = {"dag": dag, "task_group": group or dag.task_group}
-    if params := params_for(kwargs):
+    if params := params_for(dag, group, kwargs.get("params"), kwargs.get("default_args")):
         found["params"] = params
     return found | {"default_args": {name: each for name, each in default_args.items() if name != "params"}}
 
@@ -122,8 +119,8 @@ def with_default_args(
     names = {*named_parameters(init), *more_names} - {"self", "params"}
     is_ours = init.__module__.startswith("stillair.")
     options = _OPTIONS.get(init.__qualname__, {}) if init.__module__.startswith("stillair.sdk.") else {}
-    # Ours find these for themselves, which is quicker.
-    wants_surroundings = not is_ours and any(
+    # Our constructors look the implicit arguments up themselves, which is quicker.
+    wants_implicit = not is_ours and any(
         each.kind is each.VAR_KEYWORD for each in inspect.signature(init).parameters.values()
     )
 
@@ -134,9 +131,9 @@ def with_default_args(
         kwargs = _with_new_names(old_names, kwargs) if old_names else kwargs
         given = default_args_for(kwargs)
         is_outermost = type(self).__init__ is construct
-        # A base's constructor has usually been handed them by its subclass's.
-        if wants_surroundings and (is_outermost or "default_args" not in kwargs):
-            kwargs |= _surroundings(kwargs, given)
+        # A subclass's constructor has usually passed the implicit arguments on to its base's already.
+        if wants_implicit and (is_outermost or "default_args" not in kwargs):
+            kwargs |= _implicit_arguments(kwargs, given)
         for name in given.keys() & names:
             kwargs.setdefault(name, given[name])
         for old, new in old_names.items() if old_names else ():

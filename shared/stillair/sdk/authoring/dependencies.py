@@ -66,8 +66,8 @@ class Linkable:
         return self
 
 
-class Passage(Linkable):
-    """Holds no task, so it joins what comes before it to what comes after."""
+class PassThrough(Linkable):
+    """A label or an empty group. It holds no task, so it joins what comes before it to what comes after."""
 
     def __init__(self) -> None:
         self.tasks_before: list[BaseOperator] = []
@@ -82,8 +82,8 @@ class Passage(Linkable):
         return list(self.tasks_before)
 
 
-class EdgeModifier(Passage):
-    """A caption on a dependency."""
+class EdgeModifier(PassThrough):
+    """A label on a dependency."""
 
     def __init__(self, label: str | None = None) -> None:
         super().__init__()
@@ -142,9 +142,9 @@ def members_of(side: object) -> list[Linkable]:
 
 def _connect(before: Linkable, after: Linkable) -> None:
     leaves, roots = before.leaves, after.roots
-    if isinstance(before, Passage):
+    if isinstance(before, PassThrough):
         before.tasks_after += roots
-    if isinstance(after, Passage):
+    if isinstance(after, PassThrough):
         after.tasks_before += leaves
     labels = [each for each in (before, after) if isinstance(each, EdgeModifier)]
     for leaf in leaves:
@@ -163,9 +163,11 @@ if TYPE_CHECKING:
 
 
 class Node(Linkable, Logs):
+    """What tasks and groups share: a place in a DAG, and the tasks before and after it."""
+
     upstream_task_ids: set[str]
     downstream_task_ids: set[str]
-    # A top-level task's or group's is the DAG's root group.
+    # At the top level this is the DAG's root group.
     task_group: TaskGroup | None
     _dag: DAG | None = None
 
@@ -203,13 +205,8 @@ class Node(Linkable, Logs):
     def get_flat_relative_ids(self, *, upstream: bool = False, depth: int | None = None) -> set[str]:
         if depth is not None and depth < 0:
             raise DefinitionError(f"depth is {depth}. Give 0 or more, or None.")
-        found: set[str] = set()
-        layer, steps = self.get_direct_relative_ids(upstream), 0
-        while layer and steps != depth:
-            found |= layer
-            beyond = (task.get_direct_relative_ids(upstream) for task in self._tasks_with_ids(layer))
-            layer, steps = set().union(*beyond) - found, steps + 1
-        return found
+        nearest = self.get_direct_relative_ids(upstream)
+        return self._dag.with_relatives(nearest, upstream, depth) if self._dag else set()
 
     def get_flat_relatives(self, upstream: bool = False, depth: int | None = None) -> list[BaseOperator]:
         return self._tasks_with_ids(self.get_flat_relative_ids(upstream=upstream, depth=depth))
@@ -218,30 +215,32 @@ class Node(Linkable, Logs):
         """All that is upstream, and the teardowns of the setups among that."""
         for task in self.get_flat_relatives(upstream=True, depth=depth):
             yield task
-            yield from (each for each in _teardowns_of(task) if each is not self)
+            yield from (each for each in teardowns_of(task) if each is not self)
 
     def get_upstreams_only_setups(self) -> Iterator[BaseOperator]:
         """The setups upstream that have no teardown, or have one that is downstream of this."""
         after = self.get_flat_relative_ids()
         for task in self.get_flat_relatives(upstream=True):
-            teardowns = {each.task_id for each in _teardowns_of(task)}
+            teardowns = {each.task_id for each in teardowns_of(task)}
             if task.is_setup and (not teardowns or teardowns & after):
                 yield task
 
     def get_upstreams_only_setups_and_teardowns(self) -> Iterator[BaseOperator]:
         for setup in self.get_upstreams_only_setups():
             yield setup
-            yield from (each for each in _teardowns_of(setup) if each is not self)
+            yield from (each for each in teardowns_of(setup) if each is not self)
 
     def iter_mapped_task_groups(self) -> Iterator[TaskGroup]:
-        """Mapped groups do not nest, so it gives one at most."""
+        """Mapped groups do not nest, so there is one at most."""
         if group := self.get_closest_mapped_task_group():
             yield group
 
     def get_closest_mapped_task_group(self) -> TaskGroup | None:
-        group: TaskGroup | None = getattr(self, "mapped_group", None)
-        return group
+        return getattr(self, "mapped_group", None)
+
+    def iter_mapped_dependencies(self: Any) -> Iterator[BaseOperator]:
+        return iter(self.expand_input.sources if self.expand_input else ())
 
 
-def _teardowns_of(task: BaseOperator) -> list[BaseOperator]:
+def teardowns_of(task: BaseOperator) -> list[BaseOperator]:
     return [each for each in task.downstream_list if each.is_teardown] if task.is_setup else []

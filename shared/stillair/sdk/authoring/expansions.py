@@ -51,11 +51,11 @@ class _Axis:
 
 
 class ExpandInput:
-    def __init__(self, value: Any, axes: list[_Axis], names: Collection[str] | None) -> None:
+    """What `expand` or `expand_kwargs` was given. Each instance takes one item along each axis."""
+
+    def __init__(self, value: Any, axes: list[_Axis]) -> None:
         self.value = value
         self._axes = axes
-        # The arguments that it gives, if they are known before the run.
-        self.names = names
         lengths = [axis.length for axis in axes]
         self.length = lengths[0] if len(axes) == 1 else Length(operator="product", parts=lengths)
         least = self.length.given(dict.fromkeys(self.length.sources(), 1))
@@ -70,7 +70,7 @@ class ExpandInput:
         return list(dict.fromkeys(sources_in([axis.values for axis in self._axes])))
 
     def arguments(self, context: Context) -> dict[str, Any]:
-        """This instance's. Those that come from a task's result are marked as not to be rendered."""
+        """The running instance's arguments. Those from a task's result are marked as not to be rendered."""
         raise NotImplementedError
 
 
@@ -80,16 +80,14 @@ class Product(ExpandInput):
     def __init__(self, given: dict[str, Any]) -> None:
         if not given:
             raise DefinitionError("expand() has nothing to map over. Write expand(name=[...]).")
-        self._named = {
-            name: _Axis(f"The argument {name!r} of expand()", each) for name, each in given.items()
-        }
-        super().__init__(given, list(self._named.values()), list(given))
+        self._named = {name: _Axis(f"The argument {name!r} of expand()", given[name]) for name in given}
+        super().__init__(given, list(self._named.values()))
 
     def arguments(self, context: Context) -> dict[str, Any]:
         index, chosen = context["ti"].map_index, {}
         for name, axis in reversed(self._named.items()):
             index, position = divmod(index, count_of(axis.length, context))
-            chosen[name] = _settled(axis.item(context, position), axis, context)
+            chosen[name] = _resolved(axis.item(context, position), axis, context)
         return dict(reversed(chosen.items()))
 
 
@@ -97,7 +95,7 @@ class KeywordSets(ExpandInput):
     """`expand_kwargs`: one dict of arguments for each instance."""
 
     def __init__(self, given: Any) -> None:
-        super().__init__(given, [_Axis("The argument of expand_kwargs()", given)], None)
+        super().__init__(given, [_Axis("The argument of expand_kwargs()", given)])
         for each in [] if isinstance(given, XComArg) else given:
             if not isinstance(each, XComArg):
                 _check_keywords(each)
@@ -108,10 +106,10 @@ class KeywordSets(ExpandInput):
         if isinstance(keywords, XComArg):
             axis, keywords = _Axis("A result", keywords), keywords.resolve(context)
         _check_keywords(keywords)
-        return {name: _settled(value, axis, context) for name, value in keywords.items()}
+        return {name: _resolved(value, axis, context) for name, value in keywords.items()}
 
 
-def _settled(value: Any, axis: _Axis, context: Context) -> Any:
+def _resolved(value: Any, axis: _Axis, context: Context) -> Any:
     if isinstance(value, Resolvable):
         value = value.resolve(context)
     elif not isinstance(axis.values, XComArg):
@@ -134,7 +132,7 @@ class MappedArgument(Resolvable):
 
     expand_input: ExpandInput
     name: str
-    # What is used if an instance's dict leaves the name out.
+    # This holds the parameter's default, if it has one, for an instance whose dict leaves the name out.
     default: tuple[Any, ...] = ()
 
     def sources(self) -> list[BaseOperator]:

@@ -12,6 +12,7 @@ from operator import or_
 from typing import TYPE_CHECKING
 
 from stillair.errors import DefinitionError
+from stillair.sdk.authoring.dependencies import teardowns_of
 from stillair.sdk.authoring.values import WeightRule
 from stillair.sdk.exceptions import AirflowDagCycleException
 from stillair.sdk.scheduling.weights import clamped
@@ -66,6 +67,8 @@ def _cycle_error(dag: DAG, cycle: list[str]) -> CycleFound:
 
 
 class Reach:
+    """What depends on all that is upstream or downstream of a task. A set of tasks is an integer's bits."""
+
     def __init__(self, ordered: list[BaseOperator]) -> None:
         self._tasks = ordered
         self._bits = {task.task_id: 1 << position for position, task in enumerate(ordered)}
@@ -76,7 +79,7 @@ class Reach:
         if task.weight_rule != WeightRule.ABSOLUTE:
             others = (self._above if task.weight_rule == WeightRule.UPSTREAM else self._below)[task.task_id]
             total += sum(
-                value * (others & holders).bit_count() for value, holders in self._weight_digits.items()
+                value * (others & holders).bit_count() for value, holders in self._weight_bits.items()
             )
         return clamped(total)
 
@@ -93,7 +96,7 @@ class Reach:
         return sorted(together - {task.task_id})
 
     def _setups_of(self, task: BaseOperator) -> list[BaseOperator]:
-        """Those upstream that have no teardown, or have one downstream of the task."""
+        """The setups upstream that have no teardown, or have one downstream of the task."""
         if not self._setups:
             return []
         return [
@@ -105,13 +108,11 @@ class Reach:
 
     @cached_property
     def _teardowns(self) -> dict[str, list[str]]:
-        return {
-            setup.task_id: [each.task_id for each in setup.downstream_list if each.is_teardown]
-            for setup in self._members(self._setups)
-        }
+        setups = self._members(self._setups)
+        return {setup.task_id: [each.task_id for each in teardowns_of(setup)] for setup in setups}
 
     @cached_property
-    def _weight_digits(self) -> dict[int, int]:
+    def _weight_bits(self) -> dict[int, int]:
         """For each signed power of two, the tasks whose weight has it. A sum then takes 64 counts at most."""
         holders: dict[int, int] = {}
         for task in self._tasks:
@@ -161,7 +162,7 @@ def subset_of(
             if not (each.is_setup or each.is_teardown):
                 kept += each.get_upstreams_only_setups_and_teardowns()
         kept += task.get_upstreams_follow_setups(depth) if upstream else []
-        kept += [each for each in task.downstream_list if task.is_setup and each.is_teardown]
+        kept += teardowns_of(task)
     kept += [before for task in kept for before in task.upstream_list] if direct else []
     part = copy.deepcopy(dag)
     _keep_only(part, {task.task_id for task in kept})

@@ -11,7 +11,7 @@ from stillair.errors import DefinitionError
 from stillair.sdk.authoring import scope
 from stillair.sdk.authoring.arguments import GROUP_ARGUMENTS
 from stillair.sdk.authoring.default_args import named_parameters
-from stillair.sdk.authoring.dependencies import EdgeModifier, Linkable, Node, Passage, cross_downstream
+from stillair.sdk.authoring.dependencies import EdgeModifier, Linkable, Node, PassThrough, cross_downstream
 from stillair.sdk.authoring.expansions import (
     ExpandInput,
     KeywordSets,
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 Child = TypeVar("Child", bound="BaseOperator | TaskGroup")
 
 
-class TaskGroup(Passage, Node):
+class TaskGroup(PassThrough, Node):
     """`>>` joins the tasks that are in the group at that moment. An empty group passes the order through."""
 
     def __init__(
@@ -58,7 +58,7 @@ class TaskGroup(Passage, Node):
         self.parent_group = self.task_group = parent
         self.group_id: Any = parent.child_id(group_id) if parent and group_id else None
         if isinstance(group_display_name, bool):
-            # In Airflow 2 this comes second.
+            # In Airflow 2 the second argument is `prefix_group_id`.
             prefix_group_id = group_display_name
             group_display_name = ""
         self.group_display_name = group_display_name
@@ -70,13 +70,11 @@ class TaskGroup(Passage, Node):
         self.upstream_group_ids: set[str] = set()
         self.downstream_group_ids: set[str] = set()
         self.prefix_group_id = prefix_group_id
-        self.default_args: dict[str, Any] = {
-            **(parent.default_args if parent else {}),
-            **(default_args or {}),
-        }
+        inherited = parent.default_args if parent else {}
+        self.default_args: dict[str, Any] = {**inherited, **(default_args or {})}
         self.children: dict[str, BaseOperator | TaskGroup] = {}
         self.expand_input: ExpandInput | None = None
-        # Itself or the group around it, if one is mapped.
+        # This is the group itself or one around it, whichever is mapped.
         self.mapped_group: TaskGroup | None = parent.mapped_group if parent else None
         if parent:
             dag.claim_id(self.node_id)
@@ -121,7 +119,7 @@ class TaskGroup(Passage, Node):
         return f"{self.group_id}.downstream_join_id"
 
     def get_task_group_dict(self) -> dict[Any, TaskGroup]:
-        """Itself and the groups in it, at any depth."""
+        """This group and the groups in it, at any depth."""
         inner = (
             child.get_task_group_dict() for child in self.children.values() if isinstance(child, TaskGroup)
         )
@@ -133,7 +131,7 @@ class TaskGroup(Passage, Node):
         )
 
     def topological_sort(self) -> list[BaseOperator | TaskGroup]:
-        """Its children, each after those that have a task which one of its own follows."""
+        """The children in order. A child that is a group depends on all that its tasks depend on."""
         tasks = [
             (name, task)
             for name, child in self.children.items()
@@ -155,9 +153,6 @@ class TaskGroup(Passage, Node):
     def node_id(self) -> str:
         node_id: str = self.group_id
         return node_id
-
-    def iter_mapped_dependencies(self) -> Iterator[BaseOperator]:
-        return iter(self.expand_input.sources if self.expand_input else ())
 
     def has_task(self, task: BaseOperator) -> bool:
         return any(each.task_id == task.task_id for each in self)
@@ -204,7 +199,7 @@ class MappedTaskGroup(TaskGroup):
 
 
 class GroupFunction:
-    """Each call adds a group. It returns what the function returns, or else the group."""
+    """A `@task_group` function. Each call adds a group, and returns the function's result or the group."""
 
     def __init__(
         self, function: Callable[..., Any], kwargs: dict[str, Any], fixed: dict[str, Any] | None = None
@@ -240,12 +235,8 @@ class GroupFunction:
         return self._build(sets, (), arguments)
 
     def _build(self, expand_input: ExpandInput | None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        defaults: dict[str, Any] = {
-            "group_id": self.function.__name__,
-            "tooltip": self.function.__doc__ or "",
-            "add_suffix_on_collision": True,
-        }
-        options = defaults | self.kwargs
+        options: dict[str, Any] = {"group_id": self.function.__name__, "tooltip": self.function.__doc__ or ""}
+        options |= {"add_suffix_on_collision": True, **self.kwargs}
         group = (
             MappedTaskGroup(expand_input=expand_input, **options) if expand_input else TaskGroup(**options)
         )

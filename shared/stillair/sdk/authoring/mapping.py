@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Collection, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -30,25 +29,21 @@ if TYPE_CHECKING:
     from stillair.sdk.execution.context import Context
 
 BASE_NAMES = {*named_parameters(BaseOperator.__init__), *TASK_ARGUMENTS.defaults} - {"self"}
-# The others are needed before any instance runs.
+# Only these of BaseOperator's arguments can be mapped, since the scheduler needs the others beforehand.
 _MAPPABLE_BASE_NAMES = {
     *("params", "do_xcom_push", "multiple_outputs", "pre_execute", "post_execute", "logger_name"),
     *("on_execute_callback", "on_success_callback", "on_skipped_callback"),
     *TASK_ARGUMENTS.kept,
 }
+# A mapped task shows these attributes of its operator's class as its own.
 _OF_CLASS = (
     *("cannot_run", "template_fields", "template_ext", "template_fields_renderers", "ui_color", "ui_fgcolor"),
     *("inherits_from_empty_operator", "inherits_from_skipmixin"),
 )
+# An instance's operator takes these from the mapped task, and with them its place in the DAG.
 _PLACE = (
-    "task_id",
-    "_dag",
-    "task_group",
-    "upstream_task_ids",
-    "downstream_task_ids",
-    "own_input",
-    "start_date",
-    "end_date",
+    *("task_id", "_dag", "task_group", "upstream_task_ids", "downstream_task_ids"),
+    *("own_input", "start_date", "end_date"),
 )
 
 
@@ -66,17 +61,14 @@ class OperatorPartial:
     def expand(self, **mapped_kwargs: Any) -> MappedOperator:
         _check_mapped_names(self.operator_class, mapped_kwargs)
         check_not_repeated(_fixed(self.kwargs), mapped_kwargs)
-        return self._mapped(Product(mapped_kwargs), strict=True)
+        return mapped(self.operator_class, self.kwargs, Product(mapped_kwargs), strict=True)
 
     def expand_kwargs(self, kwargs: Any, *, strict: bool = True) -> MappedOperator:
-        return self._mapped(KeywordSets(kwargs), strict)
-
-    def _mapped(self, expand_input: ExpandInput, strict: bool) -> MappedOperator:
-        return mapped(self.operator_class, self.kwargs, expand_input, strict)
+        return mapped(self.operator_class, self.kwargs, KeywordSets(kwargs), strict)
 
 
 def _fixed(kwargs: dict[str, Any]) -> set[str]:
-    """Mapped params are merged with the shared ones."""
+    """The names that cannot be mapped as well. `params` can, since mapped ones merge with shared ones."""
     return kwargs.keys() - {"params"}
 
 
@@ -99,7 +91,7 @@ def mapped(
             "supported. Map one of them, over every combination."
         )
     task._operator_class, task.own_input = operator_class, expand_input
-    # Its params hold those of `default_args` already.
+    # The task's params hold those of `default_args` already.
     defaults = default_args_for(kwargs) | {"params": None}
     shared = {name: defaults[name] for name in defaults.keys() & (BASE_NAMES - _MAPPABLE_BASE_NAMES)}
     task.partial_kwargs = {**shared, **kwargs, "default_args": defaults}
@@ -117,7 +109,7 @@ class MappedOperator(BaseOperator):
     partial_kwargs: dict[str, Any] = {}
     strict = True
     maps_function = False
-    # To tell which attributes the DAG file assigned later.
+    # This copy of the attributes shows which ones the DAG file assigned after `expand`.
     as_built: dict[str, Any] = {}
 
     @property
@@ -137,7 +129,7 @@ class MappedOperator(BaseOperator):
         return [*sources_in(templated), *(self.own_input.sources if self.own_input else [])]
 
     def resolve_template_files(self) -> None:
-        """Its instances read theirs."""
+        """Each instance reads its own template files."""
 
     def render_template_fields(self, context: Context, jinja_env: jinja2.Environment | None = None) -> None:
         """As in Airflow, the context then has the instance's operator, rendered."""
@@ -191,7 +183,7 @@ class DecoratedMappedOperator(MappedOperator, HasFunction):
 
 
 def mapped_over_by(task: BaseOperator) -> str | None:
-    """A task that needs the length of this one's result. A mapped task's is the number of its results."""
+    """A task that needs the length of this one's result. For a mapped task the scheduler counts instead."""
     for other in [] if task.expand_input else task.downstream_list:
         if other.expand_input and task.task_id in other.expand_input.length.sources():
             return other.task_id
@@ -214,15 +206,9 @@ def length_of(task: BaseOperator, result: Any) -> int | None:
     return len(result)
 
 
-def _constructor_names(operator_class: type) -> frozenset[str]:
-    constructors = [
-        vars(base)["__init__"] for base in inspect.getmro(operator_class) if "__init__" in vars(base)
-    ]
-    return frozenset(BASE_NAMES.union(*map(named_parameters, constructors)))
-
-
 def _check_names(operator_class: type[BaseOperator], names: Collection[str]) -> None:
-    known = _constructor_names(operator_class).union(old_arguments_of(operator_class))
+    inits = [vars(base)["__init__"] for base in operator_class.__mro__ if "__init__" in vars(base)]
+    known = BASE_NAMES.union(*map(named_parameters, inits), old_arguments_of(operator_class))
     for name in () if operator_class.cannot_run else names:
         if name not in known:
             raise ArgumentError(TASK_ARGUMENTS.unknown(operator_class, name))

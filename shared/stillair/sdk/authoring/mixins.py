@@ -12,10 +12,6 @@ from stillair.sdk.authoring.dependencies import Node
 from stillair.sdk.execution.calls import keywords_for
 from stillair.sdk.templating.templates import Templated
 
-if TYPE_CHECKING:
-    from stillair.sdk.authoring.baseoperator import BaseOperator
-    from stillair.sdk.authoring.expansions import ExpandInput
-
 # Two tasks of one class are equal if these are. Airflow leaves out an operator's own arguments too.
 _COMPARED = (
     "task_id dag_id owner email retry_delay max_retry_delay start_date end_date depends_on_past "
@@ -40,13 +36,13 @@ def is_set(name: str) -> Any:
     return property(lambda self: bool(getattr(self, name)))
 
 
-class Traits(Node, Templated, Copyable):
+class OperatorMixin(Node, Templated, Copyable):
     task_id: str
     is_mapped = False
     is_async = False
     inherits_from_empty_operator = False
     inherits_from_skipmixin = False
-    # Whether `@result` or `dag.add_result` has named it.
+    # `@result` and `dag.add_result` set this.
     returns_dag_result = False
 
     has_on_execute_callback = is_set("on_execute_callback")
@@ -56,11 +52,7 @@ class Traits(Node, Templated, Copyable):
     has_on_skipped_callback = is_set("on_skipped_callback")
     has_retry_policy = is_set("retry_policy")
 
-    @property
-    def expand_input(self) -> ExpandInput | None:
-        raise NotImplementedError
-
-    def get_needs_expansion(self) -> bool:
+    def get_needs_expansion(self: Any) -> bool:
         return self.expand_input is not None
 
     def iter_mapped_dependants(self) -> Iterator[Node]:
@@ -70,11 +62,8 @@ class Traits(Node, Templated, Copyable):
             if any(source.task_id == self.task_id for source in each.iter_mapped_dependencies()):
                 yield each
 
-    def iter_mapped_dependencies(self) -> Iterator[BaseOperator]:
-        return iter(self.expand_input.sources if self.expand_input else ())
-
     def prepare_for_execution(self) -> Self:
-        """The operator that a try changes, by rendering its fields."""
+        """A try gets a copy, since rendering changes the operator's fields."""
         return copy.copy(self)
 
     def dry_run(self) -> None:
@@ -94,6 +83,8 @@ class Traits(Node, Templated, Copyable):
 
 
 class HasFunction:
+    """What the operators that have a `python_callable` share."""
+
     python_callable: Callable[..., Any]
     op_args: Collection[Any]
     op_kwargs: Mapping[str, Any]
@@ -102,23 +93,19 @@ class HasFunction:
         return keywords_for(self.python_callable, list(self.op_args), self.op_kwargs, context)
 
     def get_python_source(self) -> str:
-        return source_of(self.python_callable)
-
-
-def source_of(function: Callable[..., Any]) -> str:
-    """Its text, without its decorators."""
-    # Under an `if`, since dedenting would change its multi-line strings.
-    source = inspect.getsource(function)
-    tree = ast.parse(f"if 1:\n{source}" if source[0].isspace() else source)
-    found = next(each for each in ast.walk(tree) if isinstance(each, ast.FunctionDef | ast.AsyncFunctionDef))
-    found.decorator_list, found.name = [], function.__name__
-    return f"{ast.unparse(found)}\n"
+        """The function's text, without its decorators."""
+        source = inspect.getsource(self.python_callable)
+        # An indented function goes under an `if`, since dedenting would change its multi-line strings.
+        nodes = ast.walk(ast.parse(f"if 1:\n{source}" if source[0].isspace() else source))
+        found = next(each for each in nodes if isinstance(each, ast.FunctionDef | ast.AsyncFunctionDef))
+        found.decorator_list, found.name = [], self.python_callable.__name__
+        return f"{ast.unparse(found)}\n"
 
 
 if TYPE_CHECKING:
-    from stillair.sdk.authoring.baseoperator import BaseOperator
+    pass
 
 
 def is_running(ti: object) -> bool:
-    """Whether it is the instance of a try, and not a mock or None."""
+    """Whether `ti` belongs to a real try. A team's unit test passes `execute` a mock, or nothing."""
     return isinstance(getattr(ti, "memo", None), dict)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from stillair.sdk.models.dag_run import DagRun
 
 
-def _by_command(name: str, use: str) -> Any:
+def _needs_database(name: str, use: str) -> Any:
     return unavailable(name, f"Stillair has no Airflow database, which dag.{name}() changes. Use {use}.")
 
 
@@ -29,20 +29,16 @@ class OldDagMethods:
     end_date: Any
     subdags: tuple[()] = ()
 
-    clear = _by_command("clear", "`stillair runs clear`, or the API")
-    create_dagrun = _by_command("create_dagrun", "TriggerDagRunOperator, or dag.test() in a test")
-    run = _by_command("run", "`stillair backfill`, or dag.test() in a test")
-    set_task_instance_state = _by_command("set_task_instance_state", "`stillair tasks mark`, or the API")
-
-    @property
-    def roots(self) -> list[BaseOperator]:
-        raise NotImplementedError
+    clear = _needs_database("clear", "`stillair runs clear`, or the API")
+    create_dagrun = _needs_database("create_dagrun", "TriggerDagRunOperator, or dag.test() in a test")
+    run = _needs_database("run", "`stillair backfill`, or dag.test() in a test")
+    set_task_instance_state = _needs_database("set_task_instance_state", "`stillair tasks mark`, or the API")
 
     @property
     def filepath(self: Any) -> str:
         return str(self.relative_fileloc or self.fileloc)
 
-    def get_tree_view(self) -> str:
+    def get_tree_view(self: Any) -> str:
         def lines(tasks: list[BaseOperator], depth: int) -> Iterator[str]:
             for task in sorted(tasks, key=lambda each: each.task_id):
                 yield f"{'    ' * depth}{task!r}\n"
@@ -54,7 +50,7 @@ class OldDagMethods:
         print(self.get_tree_view(), end="")
 
     def next_dagrun_info(self, last_automated_dagrun: Any, *, restricted: bool = True) -> DagRunInfo | None:
-        """After a run with this data interval or logical date, or None for the first."""
+        """The run after one with this data interval or logical date. Given None, the first run."""
         last = last_automated_dagrun
         last = self.infer_automated_data_interval(last) if isinstance(last, datetime) else last
         limits = (self.start_date, self.end_date, self.catchup) if restricted else (None, None, True)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterator, Mapping, MutableMapping
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from stillair import limits
@@ -39,17 +38,18 @@ class Param:
 
     def resolve(self, value: Any = NOTSET, suppress_exception: bool = False, *, name: str = "value") -> Any:
         """The given value or else the default, once the schema accepts it. The param then has that value."""
-        with suppress(*[ParamValidationError] * suppress_exception):
-            self.value = self._checked(self.value if value is NOTSET else value, name)
-            return self.value
-        return None
-
-    def _checked(self, chosen: Any, name: str) -> Any:
-        if chosen is NOTSET:
-            raise ParamValidationError(
-                f"The param {name!r} has no default. Give it a value in the run's conf."
-            )
-        check_value(name, list(chosen) if isinstance(chosen, tuple) else chosen, self.schema)
+        chosen = self.value if value is NOTSET else value
+        try:
+            if chosen is NOTSET:
+                raise ParamValidationError(
+                    f"The param {name!r} has no default. Give it a value in the run's conf."
+                )
+            check_value(name, list(chosen) if isinstance(chosen, tuple) else chosen, self.schema)
+        except ParamValidationError:
+            if suppress_exception:
+                return None
+            raise
+        self.value = chosen
         return chosen
 
     def serialize(self) -> dict[str, Any]:
@@ -84,7 +84,7 @@ class ParamsDict(MutableMapping[str, Any]):
         """Like `update`, but it checks no value. `source` says whose the params are: "dag" or "task"."""
         for key, value in (other._params if isinstance(other, ParamsDict) else other or {}).items():
             param = self._as_param(key, value)
-            # One that is handed back, as a constructor does with its DAG's, keeps its source.
+            # A constructor hands its DAG's params back to its base's, and those must keep their source.
             if source not in (None, param.source) and param is not self._params.get(key):
                 param = copy.copy(param)
                 param.source = source

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class AirflowParsingContext(NamedTuple):
-    """What a file is loaded for. Both are None where all of its DAGs are wanted."""
+    """The DAG and the task for which a file is loaded. Both are None when all of its DAGs are wanted."""
 
     dag_id: str | None = None
     task_id: str | None = None
@@ -38,14 +38,14 @@ class Scope:
     wanted: AirflowParsingContext = EVERYTHING
     # The file has read the wanted task's id, and so may leave the other tasks out.
     knows_its_task: bool = False
-    # Set while a file that is not Python loads.
+    # A YAML or JSON file has no frame to find the line from, so its builder sets this.
     line: int | None = None
     dags: list[DAG] = field(default_factory=list)
     groups: list[TaskGroup] = field(default_factory=list)
     blocks: list[Block] = field(default_factory=list)
-    # A new operator takes a mapped task's place, so it does not join the DAG or follow its arguments' tasks.
+    # This is set while a mapped instance's operator is made, which must not join the DAG as a new task.
     makes_an_instance: bool = False
-    # The DAGs whose `with` block has ended, each with the file whose top-level code led to it.
+    # These DAGs' `with` blocks have ended. Each comes with the file whose top-level code made it.
     finished: list[tuple[DAG, str]] = field(default_factory=list)
 
 

@@ -8,14 +8,20 @@ from typing import TYPE_CHECKING, Self
 from stillair.engine.states import TriggerRule
 from stillair.errors import DefinitionError
 from stillair.sdk.authoring import scope
-from stillair.sdk.authoring.dependencies import Linkable, Linkables, cross_downstream, members_of
+from stillair.sdk.authoring.dependencies import (
+    Linkable,
+    Linkables,
+    cross_downstream,
+    members_of,
+    teardowns_of,
+)
 
 if TYPE_CHECKING:
     from stillair.sdk.authoring.baseoperator import BaseOperator
 
 
 class Markable(Linkable):
-    """A task, or a task's result standing for it."""
+    """What can be marked as a setup or a teardown: a task, or its result."""
 
     def as_setup(self) -> Self:
         for task in self.roots:
@@ -37,7 +43,7 @@ class Markable(Linkable):
         return self
 
     def __enter__(self) -> Block:
-        return Block(self.roots).open()
+        return Block(self.roots)
 
     def __exit__(self, *exception: object) -> None:
         scope.current().blocks.pop().close()
@@ -47,7 +53,7 @@ class ContextWrapper(list[Markable]):
     """A list of setups or of teardowns that can head a `with` block."""
 
     def __enter__(self) -> Block:
-        return Block(_tasks_of(self)).open()
+        return Block(_tasks_of(self))
 
     def __exit__(self, *exception: object) -> None:
         scope.current().blocks.pop().close()
@@ -62,7 +68,7 @@ class Block:
     def __init__(self, heads: list[BaseOperator]) -> None:
         if all(task.is_setup for task in heads):
             self._setups = heads
-            self._teardowns = [each for task in heads for each in task.downstream_list if each.is_teardown]
+            self._teardowns = [each for task in heads for each in teardowns_of(task)]
         elif all(task.is_teardown for task in heads):
             self._setups = [each for task in heads for each in task.upstream_list if each.is_setup]
             self._teardowns = heads
@@ -72,14 +78,11 @@ class Block:
                 "Call as_setup() or as_teardown() first."
             )
         self._members: list[BaseOperator] = []
+        scope.current().blocks.append(self)
 
     def add_task(self, task: Linkables) -> None:
         """Take in a task that was made outside the block."""
         self._members += _tasks_of(task)
-
-    def open(self) -> Self:
-        scope.current().blocks.append(self)
-        return self
 
     def close(self) -> None:
         """As in Airflow, a task that has a neighbour outside the block is left to that neighbour."""

@@ -39,14 +39,14 @@ class TaskFunction:
     ) -> None:
         if not callable(function):
             raise DefinitionError(f"@task takes keyword arguments only. Write @task(task_id={function!r}).")
-        # With the attributes that other decorators gave it, unless those are another task's.
+        # The attributes that other decorators gave the function are kept, unless it is a task already.
         functools.update_wrapper(
             self, function, updated=() if isinstance(function, TaskFunction) else ["__dict__"]
         )
         self.function = function
         self.operator_class = operator
         self.kwargs = kwargs | {"task_id": kwargs.get("task_id") or getattr(function, "__name__", None)}
-        # The function's arguments that `partial` gave.
+        # These are the function's arguments that `partial` gave.
         self.fixed: dict[str, Any] = {}
 
     @property
@@ -68,9 +68,25 @@ class TaskFunction:
         return self._finished(self.operator_class(**options))
 
     def _check_call(self, task_id: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        """Find at load what would be a TypeError at run time. The context supplies the keys that it has."""
         # A provider's operator may supply arguments, such as a Spark or Snowpark session.
-        is_whole = not self.operator_class.__module__.startswith("airflow.providers.")
-        _check_call(self.function, task_id, args, kwargs, is_whole)
+        needs_all = not self.operator_class.__module__.startswith("airflow.providers.")
+        signature = inspect.signature(self.function)
+        try:
+            given = signature.bind_partial(*args, **kwargs).arguments
+        except TypeError as error:
+            raise DefinitionError(f"The task {task_id!r} is called wrongly: {error}.") from None
+        for name, parameter in signature.parameters.items():
+            if name in given or parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+                continue
+            has_default = parameter.default is not parameter.empty
+            if name not in context_keys() and not has_default and needs_all:
+                raise DefinitionError(f"Task {task_id!r} is called without its argument {name!r}. Pass it.")
+            if name in context_keys() and has_default and parameter.default is not None:
+                raise DefinitionError(
+                    f"The argument {name!r} of the task {task_id!r} is a context key, so its default would "
+                    "be replaced. Rename it, or make the default None."
+                )
 
     def partial(self, **kwargs: Any) -> TaskFunction:
         check_function_takes(self.function, kwargs)
@@ -122,37 +138,14 @@ class TaskFunction:
         return f"<@task {self.function.__name__}>"
 
 
-def _check_call(
-    function: Callable[..., Any], task_id: str, args: tuple[Any, ...], kwargs: dict[str, Any], is_whole: bool
-) -> None:
-    """Find at load what would be a TypeError at run time. The context supplies the keys that it has."""
-    signature = inspect.signature(function)
-    try:
-        given = signature.bind_partial(*args, **kwargs).arguments
-    except TypeError as error:
-        raise DefinitionError(f"The task {task_id!r} is called wrongly: {error}.") from None
-    for name, parameter in signature.parameters.items():
-        if name in given or parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
-            continue
-        has_default = parameter.default is not parameter.empty
-        if name not in context_keys() and not has_default and is_whole:
-            raise DefinitionError(f"The task {task_id!r} is called without its argument {name!r}. Pass it.")
-        if name in context_keys() and has_default and parameter.default is not None:
-            raise DefinitionError(
-                f"The argument {name!r} of the task {task_id!r} is a context key, so its default would be "
-                "replaced. Rename it, or make the default None."
-            )
-
-
 def _returns_mapping(function: Callable[..., Any]) -> bool:
     def returns_alone() -> None:
         """Stands in for the function, whose other annotations may name what is not imported."""
 
     returns_alone.__annotations__ = {"return": getattr(function, "__annotations__", {}).get("return")}
+    names = getattr(inspect.unwrap(function), "__globals__", {})
     try:
-        hint = typing.get_type_hints(returns_alone, getattr(inspect.unwrap(function), "__globals__", {}))[
-            "return"
-        ]
+        hint = typing.get_type_hints(returns_alone, names)["return"]
     except (NameError, TypeError, AttributeError, SyntaxError):
         return False
     kind = typing.get_origin(hint) or hint

@@ -19,10 +19,15 @@ from stillair.sdk.loading.folder import default_zone
 
 LONGEST_DURATION = timedelta(days=36_500)
 _WORD = re.compile(r"\w+")
+_OLD_RULE_NAMES = {
+    "none_failed_or_skipped": TriggerRule.NONE_FAILED_MIN_ONE_SUCCESS,
+    "dummy": TriggerRule.ALWAYS,
+}
+Kind = TypeVar("Kind", bound=Enum)
 
 
 class Unset(Enum):
-    """No value was given, where None is a value."""
+    """Marks an argument that was left out, where None would be a value."""
 
     NOTSET = "NOTSET"
 
@@ -48,13 +53,18 @@ def checked_count(what: str, value: object, least: int) -> int:
 
 
 def as_duration(what: str, value: object) -> timedelta:
-    """One too long to add to a date means "never", which a century is as good as."""
+    """A duration is capped at a century, so that one which means "never" can be added to a date."""
     duration = value
     if isinstance(value, int | float) and value >= 0:
         duration = timedelta(seconds=min(value, LONGEST_DURATION.total_seconds()))
     if not isinstance(duration, timedelta) or duration < timedelta(0):
         raise DefinitionError(f"{what} is {value!r}. Give a timedelta that is not negative.")
     return min(duration, LONGEST_DURATION)
+
+
+def optional_duration(what: str, value: object) -> timedelta | None:
+    """As in Airflow, a limit of zero is no limit."""
+    return as_duration(what, value) if value else None
 
 
 def as_time(what: str, value: object, zone: Any = None) -> pendulum.DateTime:
@@ -97,15 +107,6 @@ def as_json(what: str, value: object, max_bytes: int) -> Any:
     return copy
 
 
-Kind = TypeVar("Kind", bound=StrEnum)
-
-_OLD_RULE_NAMES = {
-    "none_failed_or_skipped": TriggerRule.NONE_FAILED_MIN_ONE_SUCCESS,
-    "dummy": TriggerRule.ALWAYS,
-}
-_QUEUE = re.compile(TASK_QUEUE_PATTERN)
-
-
 class WeightRule(StrEnum):
     DOWNSTREAM = "downstream"
     UPSTREAM = "upstream"
@@ -124,7 +125,8 @@ def checked_member(what: str, kind: type[Kind], value: Any) -> Kind:
     try:
         return kind(value)
     except ValueError:
-        raise DefinitionError(f"The {what} {value!r} is unknown. Use one of: {', '.join(kind)}.") from None
+        choices = ", ".join(each.value for each in kind)
+        raise DefinitionError(f"The {what} {value!r} is unknown. Use one of: {choices}.") from None
 
 
 def checked_trigger_rule(rule: str) -> TriggerRule:
@@ -132,8 +134,10 @@ def checked_trigger_rule(rule: str) -> TriggerRule:
 
 
 def checked_queue(queue: object) -> str:
-    if not isinstance(queue, str) or not _QUEUE.fullmatch(queue):
-        raise DefinitionError(f"The queue name {queue!r} is not usable. It must match {TASK_QUEUE_PATTERN}.")
+    if not isinstance(queue, str) or not re.fullmatch(TASK_QUEUE_PATTERN, queue):
+        raise DefinitionError(
+            f"The queue name {queue!r} is not usable. A name must match {TASK_QUEUE_PATTERN}."
+        )
     return queue
 
 

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 def items_of(collection: Any) -> list[Any]:
-    """What mapping over it goes through: a dict gives its pairs."""
+    """The items that a task is mapped over. A dict gives its pairs."""
     return list(collection.items() if isinstance(collection, Mapping) else collection)
 
 
@@ -67,10 +67,10 @@ class XComArg(Markable, Resolvable):
 
     def resolve(self, context: Context) -> Any:
         ti, task_id, group = context["ti"], self.operator.task_id, self.operator.mapped_group
-        is_same_lane = group is not None and group is ti.task.mapped_group
-        if self.operator.expand_input and not is_same_lane:
+        is_same_group = group is not None and group is ti.task.mapped_group
+        if self.operator.expand_input and not is_same_group:
             return ti.mapped_values(task_id, self.key)
-        index = ti.map_index if is_same_lane else None
+        index = ti.map_index if is_same_group else None
         value = ti.xcom_pull(task_id, key=self.key, map_indexes=index, default=NOTSET)
         if value is not NOTSET:
             return value
@@ -90,9 +90,8 @@ class XComArg(Markable, Resolvable):
         """One item, without reading or converting the others where that can be helped."""
         if self.operator.expand_input:
             services = context["ti"].services
-            return xcom_reading.value_in(
-                services, services.nth_output(self.operator.task_id, position), self.key
-            )
+            output = services.nth_output(self.operator.task_id, position)
+            return xcom_reading.value_in(services, output, self.key)
         return items_of(self.resolve(context))[position]
 
     def map(self, f: Callable[[Any], Any]) -> XComArg:
@@ -122,7 +121,7 @@ class XComArg(Markable, Resolvable):
         )
 
     def __str__(self) -> str:
-        """A template, so that it works inside an f-string."""
+        """The text is a template, so that a result works inside an f-string."""
         task = self.operator
         return f"{{{{ ti.xcom_pull(task_ids={task.task_id!r}, dag_id={task.dag_id!r}, key={self.key!r}) }}}}"
 
@@ -141,7 +140,7 @@ def count_of(length: Length, context: Context) -> int:
 
 
 class _Derived(XComArg):
-    """Worked out from other results, in the task that uses it."""
+    """What `map`, `zip` or `concat` gives. The task that uses it works it out from other results."""
 
     def __init__(self, args: list[XComArg]) -> None:
         for part in args:

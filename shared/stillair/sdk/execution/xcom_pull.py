@@ -268,7 +268,8 @@ class Pulling:
         dag = self._dag_called(dag_id)
         if dag is None or (self._is_own(dag_id, run_id, self.task_id) and self._own_texts(key)):
             return None
-        upstream = dag.relatives_of([self.task_id], True) if dag.has_task(self.task_id) else set()
+        own = dag.task_dict.get(self.task_id)
+        upstream = own.get_flat_relative_ids(upstream=True) if own else set()
         last_first = in_order(dag)[::-1]
         tasks = sorted(last_first, key=lambda task: task.task_id not in upstream)
         wants_plain = indexes is None or UNMAPPED in indexes

@@ -38,7 +38,7 @@ class AnswerLog:
         self._taken: set[str] = set()
 
     def take(self, key: str) -> InputResponse | None:
-        """None if the question has yet to be asked."""
+        """The answer, or None if the question has yet to be asked."""
         if key in self._taken:
             raise ValueError(
                 f"request_input() has asked {key!r} in this try already. Give each question its own key=."
@@ -50,7 +50,7 @@ class AnswerLog:
         return self.answers.get(key)
 
     def check_latest_read(self) -> None:
-        """Otherwise the task would go on without its answer, or ask for ever."""
+        """A task that does not repeat its last question would go on without the answer, or ask for ever."""
         if self.latest not in self._taken:
             raise RuntimeError(
                 f"The task was run again with the answer to {self.latest!r}, and did not ask that again. "
@@ -75,7 +75,7 @@ def request_input(
     timeout: timedelta | None = None,
     key: str | None = None,
 ) -> InputResponse:
-    """The task stops here. Once it has its answer it runs from its start again, and this returns that."""
+    """Stops the task. Once there is an answer the task runs again from its start, and this returns it."""
     key, log = subject if key is None else key, answer_log_var.get()
     if log and (answer := log.take(key)):
         requests.check_chosen(answer["chosen_options"], options)

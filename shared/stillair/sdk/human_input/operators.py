@@ -10,7 +10,7 @@ from urllib.parse import quote, urlencode, urlsplit
 from stillair.engine.human_input import quoted
 from stillair.errors import DefinitionError
 from stillair.sdk.authoring.baseoperator import BaseOperator
-from stillair.sdk.authoring.values import as_duration, as_list
+from stillair.sdk.authoring.values import as_list, optional_duration
 from stillair.sdk.configuration import conf
 from stillair.sdk.execution.calls import finish
 from stillair.sdk.human_input import requests
@@ -42,7 +42,7 @@ def notify(notifiers: Sequence[BaseNotifier], context: Context) -> None:
 
 
 class HITLOperator(BaseOperator):
-    """Offers `options`, and a form of its own `params`. Its result is the answer."""
+    """Offers `options`, and a form of its own `params`. The result is the answer."""
 
     template_fields: Sequence[str] = ("subject", "body")
 
@@ -65,11 +65,9 @@ class HITLOperator(BaseOperator):
         for name in set(self.params) - self._own_params:
             del self.params[name]
         if self.execution_timeout and not response_timeout:
-            # The older way to say it.
+            # Older providers took `execution_timeout` as the time to wait for an answer.
             response_timeout, self.execution_timeout = self.execution_timeout, None
-        self.response_timeout = (
-            as_duration("response_timeout", response_timeout) if response_timeout else None
-        )
+        self.response_timeout = optional_duration("response_timeout", response_timeout)
         self.subject = subject
         self.body = body
         self.options = options
@@ -84,16 +82,8 @@ class HITLOperator(BaseOperator):
 
     @property
     def serialized_params(self) -> dict[str, dict[str, Any]]:
-        fields = ((name, self.params.get_param(name)) for name in self.params_to_ask_for())
-        return {
-            name: {
-                "value": each.value,
-                "description": each.description,
-                "schema": each.schema,
-                "source": "task",
-            }
-            for name, each in fields
-        }
+        names = self.params_to_ask_for()
+        return {name: self.params.get_param(name).serialize() | {"source": "task"} for name in names}
 
     @property
     def hitl_summary(self) -> dict[str, Any]:
@@ -103,7 +93,8 @@ class HITLOperator(BaseOperator):
 
     def params_to_ask_for(self) -> list[str]:
         """A mapped instance is given the DAG's params as well, which are no part of its form."""
-        return [name for name in self.params if name in self._own_params or not self._is_the_dags(name)]
+        of_dag = self.dag.params if self.has_dag() else ()
+        return [name for name in self.params if name in self._own_params or name not in of_dag]
 
     def validate_options(self) -> None:
         requests.check_offered(self.options)
@@ -118,7 +109,7 @@ class HITLOperator(BaseOperator):
         requests.check_chosen(chosen_options, self.options)
 
     def validate_params_input(self, params_input: Mapping[str, Any]) -> None:
-        """The values become those of `self.params`."""
+        """The answer's values also become those of `self.params`."""
         names = self.params_to_ask_for()
         if names and params_input and params_input.keys() != set(names):
             raise ValueError(
@@ -177,9 +168,8 @@ class HITLOperator(BaseOperator):
                 "The link needs a base URL. Give base_url=, or set base_url under [dags.config.api] "
                 "in stillair.toml."
             )
-        query = (
-            ({requests.OPTIONS_IN_A_LINK: chosen} if chosen else {}) | values | {"map_index": ti.map_index}
-        )
+        query: dict[str, Any] = {requests.OPTIONS_IN_A_LINK: chosen} if chosen else {}
+        query |= values | {"map_index": ti.map_index}
         dag_id, run_id, task_id = (quote(each, safe=":+~") for each in (ti.dag_id, ti.run_id, ti.task_id))
         path = f"/dags/{dag_id}/runs/{run_id}/tasks/{task_id}/required_actions"
         return urlsplit(base_url)._replace(path=path, query=urlencode(query), fragment="").geturl()
@@ -203,9 +193,6 @@ class HITLOperator(BaseOperator):
             options=options,
             params_input=params_input,
         )
-
-    def _is_the_dags(self, name: str) -> bool:
-        return self.has_dag() and name in self.dag.params
 
 
 class ApprovalOperator(HITLOperator, SkipMixin):
@@ -272,7 +259,7 @@ class HITLBranchOperator(HITLOperator, BranchMixIn):
 
 
 class HITLEntryOperator(HITLOperator):
-    """A form. Unless it is given options, it has one, which is its default too."""
+    """Asks for values in a form. Unless options are given, the only one is OK, which is the default."""
 
     OK = "OK"
 

@@ -1,4 +1,4 @@
-"""Storing a try's request and reading its answer: Airflow's `sdk.execution_time.hitl`."""
+"""A request for input: checking and storing it, reading its answer, and what a wait for one raises."""
 
 from __future__ import annotations
 
@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypedDict
 from pydantic import ValidationError
 
 from stillair.engine.human_input import Exchange, InputQuestion, quoted
-from stillair.engine.serialized import SerializedParam
 from stillair.errors import DefinitionError, StillairError
 from stillair.sdk.authoring.params import Param
 from stillair.sdk.connections import secrets
@@ -21,8 +20,7 @@ from stillair.secrets.masking import MASK, URI_PASSWORD, Masker, secrets_in
 if TYPE_CHECKING:
     from stillair.sdk.execution.instance import TaskInstance
 
-NOT_ASKED = "The task waits for input and has asked for none. Call upsert_hitl_detail() first."
-# In a link to the request, it holds the options that are chosen already.
+# In a link to the request, this query parameter holds the options that are chosen already.
 OPTIONS_IN_A_LINK = "_options"
 
 
@@ -62,7 +60,7 @@ def upsert_hitl_detail(
             body=body,
             defaults=defaults,
             multiple=multiple,
-            params={name: _form_of(name, each) for name, each in (params or {}).items()},
+            params={name: as_param(each).to_serialized(name) for name, each in (params or {}).items()},
             assigned_users=assigned_users or [],
         )
     except ValidationError as error:
@@ -97,7 +95,9 @@ def update_hitl_detail_response(
 
 def exchange_of(ti: TaskInstance) -> Exchange:
     if (exchange := ti.services.input_exchange()) is None:
-        raise StillairError(NOT_ASKED)
+        raise StillairError(
+            "The task waits for input and has asked for none. Call upsert_hitl_detail() first."
+        )
     return exchange
 
 
@@ -140,14 +140,14 @@ def check_chosen(chosen: Sequence[str], options: Sequence[str]) -> None:
 
 
 def as_param(given: Any) -> Param:
-    """From a param, its serialized form or a plain value."""
+    """Takes a Param, a serialized Param or a plain value."""
     if isinstance(given, dict) and given.keys() >= {"value", "description", "schema"}:
         return Param(given["value"], given["description"], schema=given["schema"])
     return given if isinstance(given, Param) else Param(given)
 
 
 def _mask(question: InputQuestion, given: object) -> None:
-    """What `given` has under a sensitive name is hidden too. A link keeps its query, so that it works."""
+    """Hides known secrets, and those under sensitive names in `given`. A link keeps its query, to work."""
     masker = Masker()
     for secret in (*secrets.installed.reported, *secrets_in(given, is_secret=False)):
         masker.add(secret)
@@ -162,10 +162,6 @@ def _mask(question: InputQuestion, given: object) -> None:
     question.masked_defaults = {
         name: shown[name] for name, value in question.default_params.items() if shown[name] != value
     }
-
-
-def _form_of(name: str, given: Any) -> SerializedParam:
-    return as_param(given).to_serialized(name)
 
 
 def _own_instance(ti_id: object) -> TaskInstance:

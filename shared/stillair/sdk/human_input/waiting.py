@@ -1,4 +1,4 @@
-"""A try that waits for an answer. It is stored as one that is rescheduled, for its timeout or for ever."""
+"""Waiting for an answer. The try is stored as rescheduled, until its timeout or for ever."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Callable
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from stillair.engine.human_input import AWAITING_INPUT, NEVER, Exchange
+from stillair.engine.human_input import AWAITING_INPUT, NEVER
 from stillair.sdk.authoring.values import as_duration, as_utc_time
 from stillair.sdk.connections import secrets
 from stillair.sdk.exceptions import AirflowRescheduleException, ParamValidationError, TaskDeferred
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from stillair.sdk.execution.context import Context
     from stillair.sdk.execution.instance import TaskInstance
 
-# In place of a method's name: the task is run again from its start.
+# This stands in place of a method's name, to have the task run again from its start.
 FROM_THE_START = "__request_input__"
 
 _log = logging.getLogger(__name__)
@@ -36,18 +36,18 @@ def begin(ti: TaskInstance, asked: TaskAwaitingInput) -> NoReturn:
         ti.services.set_input_timeout(exchange.timeout_at)
     arguments = xcom.encode(f"for the method {asked.method_name}", asked.kwargs or {})
     secrets.report(secrets_in(asked.kwargs, is_secret=False))
-    # The next process reads no connection to learn these from.
+    # These secrets are stored because the next process will not read the connections that they came from.
     known = secrets.known_in(str(arguments))
     ti.memo[AWAITING_INPUT] = {"method": asked.method_name, "arguments": arguments, "secrets": [*known]}
     _log.info("Waiting for an answer to %r", exchange.question.subject)
-    raise AirflowRescheduleException(utcnow() if exchange.answer else _due_at(exchange))
+    raise AirflowRescheduleException(utcnow() if exchange.answer else exchange.timeout_at or NEVER)
 
 
 def take_answer(ti: TaskInstance, context: Context) -> Callable[[], Any]:
-    """What the try does in place of `execute`. If it was woken for nothing, this raises."""
+    """What the try calls in place of `execute`. With no answer yet, the try is rescheduled again."""
     exchange = exchange_of(ti)
     if (event := event_of(exchange)) is None:
-        raise AirflowRescheduleException(_due_at(exchange))
+        raise AirflowRescheduleException(exchange.timeout_at or NEVER)
     waited: Any = ti.memo.pop(AWAITING_INPUT)
     secrets.report([*waited["secrets"], *secrets_in(event.get("params_input"), is_secret=False)])
     if user := event.get("responded_by_user"):
@@ -68,7 +68,7 @@ def take_answer(ti: TaskInstance, context: Context) -> Callable[[], Any]:
 
 
 def prefill_form(task: BaseOperator, params: ParamsDict) -> ParamsDict:
-    """The run's conf gives fields their defaults. Any other needs no valid value until it is answered."""
+    """Fields take their defaults from the run's conf. The others need no valid value before the answer."""
     for name in getattr(task, "params_to_ask_for", list)():
         if (param := params.get_param(name)) is not task.params.get_param(name):
             task.params.merge({name: param})
@@ -80,12 +80,8 @@ def prefill_form(task: BaseOperator, params: ParamsDict) -> ParamsDict:
     return params
 
 
-def _due_at(exchange: Exchange) -> datetime:
-    return exchange.timeout_at or NEVER
-
-
 class HITLTrigger(BaseTrigger):
-    """It is never run, and so polls nothing, unless a subclass has a `run` of its own."""
+    """Operators for Airflow 3.1 and 3.2 defer on this. It is run only if a subclass overrides `run`."""
 
     def __init__(
         self,
@@ -125,7 +121,7 @@ class HITLTrigger(BaseTrigger):
 
 
 def in_place_of(asked: TaskDeferred | TaskAwaitingInput) -> TaskDeferred | TaskAwaitingInput:
-    """A task that defers on that trigger waits for its answer as any other does."""
+    """A deferral on HITLTrigger becomes an ordinary wait for an answer, which polls nothing."""
     if (
         isinstance(asked, TaskAwaitingInput)
         or getattr(type(asked.trigger), "run", None) is not HITLTrigger.run

@@ -16,12 +16,12 @@ from stillair.sdk.exceptions import AirflowException, AirflowFailException, Airf
 from stillair.sdk.execution import shortages
 from stillair.sdk.execution.context import Context, environment_variables
 
-# How long an interrupted command has between SIGTERM and SIGKILL.
+# An interrupted command has this long between SIGTERM and SIGKILL.
 _GRACE_SECONDS = 2
 
 
 class BashOperator(BaseOperator):
-    """Runs a command or a script file. Its result is the last line of its output."""
+    """Runs a command or a script file. The result is the last line of the output."""
 
     template_fields: Sequence[str] = ("bash_command", "env", "cwd")
     template_ext: Sequence[str] = (".sh", ".bash")
@@ -80,13 +80,13 @@ class BashOperator(BaseOperator):
 
 class SubprocessResult(NamedTuple):
     exit_code: int
-    # Its last line.
+    # This is only the last line.
     output: str
 
 
 class SubprocessHook(BaseHook):
     sub_process: "subprocess.Popen[bytes] | None" = None
-    # The last command's last line that told of a full disk, say.
+    # This is the command's last line that reported a shortage, such as a full disk.
     shortage = ""
 
     def run_command(
@@ -96,7 +96,35 @@ class SubprocessHook(BaseHook):
         output_encoding: str = "utf-8",
         cwd: str | None = None,
     ) -> SubprocessResult:
-        return _run(self, command, cwd, env, output_encoding)
+        _refuse_what_lambda_would(command)
+        if env is not None and "TMPDIR" in os.environ:
+            # TMPDIR is how the worker finds the command's files and processes, to remove them after the try.
+            env = {"TMPDIR": os.environ["TMPDIR"]} | env
+        with working_directory(cwd) as folder, _process_group() as group:
+            process = self.sub_process = subprocess.Popen(
+                command,
+                cwd=folder,
+                env=env,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                process_group=group,
+            )
+            assert process.stdout
+            line = self.shortage = ""
+            try:
+                for raw in process.stdout:
+                    line = raw.decode(output_encoding, errors="backslashreplace").rstrip()
+                    print(line, flush=True)
+                    self.shortage = line if shortages.shows_one(line) else self.shortage
+                return SubprocessResult(process.wait(), line)
+            except BaseException:
+                os.killpg(group, signal.SIGTERM)
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(_GRACE_SECONDS)
+                raise
+            finally:
+                process.stdout.close()
 
     def send_sigterm(self) -> None:
         if self.sub_process and self.sub_process.poll() is None:
@@ -106,7 +134,7 @@ class SubprocessHook(BaseHook):
 
 @contextmanager
 def working_directory(cwd: str | None = None) -> Iterator[str]:
-    """With no folder, an empty one that is removed afterwards."""
+    """Gives `cwd`, or else an empty folder that is removed afterwards."""
     with nullcontext(cwd) if cwd else tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         yield folder
 
@@ -121,46 +149,8 @@ def _bash() -> str:
     return shutil.which("bash") or "bash"
 
 
-def _run(
-    hook: SubprocessHook,
-    words: Sequence[str],
-    folder: str | None,
-    environment: dict[str, str] | None,
-    encoding: str,
-) -> SubprocessResult:
-    _refuse_what_lambda_would(words)
-    if environment is not None and "TMPDIR" in os.environ:
-        # Its temporary files, and whatever it leaves running, go with the try.
-        environment = {"TMPDIR": os.environ["TMPDIR"]} | environment
-    with working_directory(folder) as cwd, _process_group() as group:
-        process = hook.sub_process = subprocess.Popen(
-            words,
-            cwd=cwd,
-            env=environment,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            process_group=group,
-        )
-        assert process.stdout
-        line = hook.shortage = ""
-        try:
-            for raw in process.stdout:
-                line = raw.decode(encoding, errors="backslashreplace").rstrip()
-                print(line, flush=True)
-                hook.shortage = line if shortages.shows_one(line) else hook.shortage
-            return SubprocessResult(process.wait(), line)
-        except BaseException:
-            os.killpg(group, signal.SIGTERM)
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(_GRACE_SECONDS)
-            raise
-        finally:
-            process.stdout.close()
-
-
 def _refuse_what_lambda_would(words: Sequence[str]) -> None:
-    """There the rest of a pipeline could go on without the missing input, and succeed."""
+    """Lambda lacks /dev/fd for `<(...)`. A pipeline could go on without that input, and seem to succeed."""
     match words:
         case [bash, "-c", command, *_] if shortages.is_on_lambda() and os.path.basename(bash) == "bash":
             if shortages.substitutes_processes(bash, command):

@@ -37,12 +37,12 @@ class Skipping:
         dag_run: object = None,
         execution_date: object = None,
     ) -> None:
-        """Airflow 2's takes the run, its date and the tasks."""
+        """Airflow 2's `skip` takes the run, its date and the tasks, and that call works too."""
         if old_tasks is not None or dag_run is not None:
             ti, tasks = get_current_context()["ti"], tasks if old_tasks is None else old_tasks
         skipped = _skippable(ti, tasks)
         if skipped and not is_running(ti):
-            _skip_by_hand(ti, {XCOM_SKIPMIXIN_SKIPPED: skipped}, skipped)
+            _skip_in_unit_test(ti, {XCOM_SKIPMIXIN_SKIPPED: skipped}, skipped)
         elif skipped:
             ti.skips.update(skipped)
 
@@ -50,7 +50,7 @@ class Skipping:
         """Skip the tasks directly downstream, but for the chosen ones and those that follow them."""
         dag = ti.task.dag
         chosen = {task_id for each in as_list(branch_task_ids) for task_id in _targets(dag, each)}
-        followed = chosen | dag.relatives_of(chosen, upstream=False)
+        followed = dag.with_relatives(chosen, upstream=False)
         others = [task for task in ti.task.downstream_list if task.task_id not in followed]
         follows = sorted(followed & ti.task.downstream_task_ids)
         if is_running(ti):
@@ -58,11 +58,11 @@ class Skipping:
             ti.follows = follows
         elif ti.task.downstream_task_ids:
             skipped = [(task_id, ti.map_index) for task_id in _skippable(ti, others)]
-            _skip_by_hand(ti, {XCOM_SKIPMIXIN_FOLLOWED: follows}, skipped)
+            _skip_in_unit_test(ti, {XCOM_SKIPMIXIN_FOLLOWED: follows}, skipped)
 
 
 class SkipMixin(Skipping, LoggingMixin):
-    """Sensors have `Skipping`, as in Airflow 2, and a class may still list this before one."""
+    """This is apart from `Skipping`, which sensors inherit, so that a class can list it before a sensor."""
 
 
 def _skippable(ti: TaskInstance, tasks: Iterable[object]) -> list[str]:
@@ -70,8 +70,8 @@ def _skippable(ti: TaskInstance, tasks: Iterable[object]) -> list[str]:
     return [task_id for task_id in named if task_id != ti.task_id]
 
 
-def _skip_by_hand(ti: TaskInstance, xcom: dict[str, list[str]], skipped: list[Any]) -> None:
-    """What a unit test sees on Airflow."""
+def _skip_in_unit_test(ti: TaskInstance, xcom: dict[str, list[str]], skipped: list[Any]) -> None:
+    """In a team's unit test, do what Airflow does: push an XCom and, since Airflow 3, raise."""
     ti.xcom_push(key=XCOM_SKIPMIXIN_KEY, value=xcom)
     if not airflow2.has_meaning():
         raise DownstreamTasksSkipped(tasks=skipped)

@@ -35,8 +35,8 @@ class BaseOperatorLink:
 
 
 def links_of(task: BaseOperator) -> dict[str, BaseOperatorLink]:
-    """By name. A plugin's link for this operator takes the place of the operator's own."""
-    # Of a mapped task, which has no operator until it runs.
+    """The task's links by name. A plugin's link for this operator takes the place of the operator's own."""
+    # A mapped task has no operator until it runs, so its links come from the class.
     mapped = task.operator_class if isinstance(task, MappedOperator) else None
     own, plugins = getattr(mapped or task, "operator_extra_links", ()), folder.current.plugins_with_links
     for_some = (link for plugin in plugins for link in plugin.operator_extra_links)
@@ -50,7 +50,7 @@ def links_of(task: BaseOperator) -> dict[str, BaseOperatorLink]:
 
 @contextmanager
 def storing_links(ti: TaskInstance) -> Iterator[None]:
-    """When the task ends or defers. A link that fails does not fail the task."""
+    """Stores the addresses when the task ends or defers. A link that fails does not fail the task."""
     try:
         yield
     finally:

@@ -9,7 +9,6 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -27,7 +26,7 @@ from stillair.sdk.operators.bash import run_command
 from stillair.sdk.operators.branching import BranchPythonOperator
 from stillair.sdk.operators.python import PythonOperator
 
-# Every Python 3.4 or later reads it. Only this try writes and reads these files.
+# Every Python since 3.4 reads this pickle protocol. Pickle is safe here: only this try uses the files.
 _PROTOCOL = 4
 _SCRIPT = """\
 from __future__ import annotations
@@ -91,7 +90,7 @@ class _OtherPython(PythonOperator):
         args, kwargs = list(self.op_args), dict(self.op_kwargs)
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as name:
             script, given, result = (Path(name, file) for file in ("script.py", "given", "result"))
-            script.write_text(self._script(_give_semaphores(Path(name))), encoding="utf-8")
+            script.write_text(self._script(Path(name)), encoding="utf-8")
             surroundings = [str(folder.current.root), str(folder.current.plugins)], self.string_args
             given.write_bytes(
                 b"".join(pickle.dumps(each, _PROTOCOL) for each in (surroundings, (args, kwargs)))
@@ -106,21 +105,18 @@ class _OtherPython(PythonOperator):
                 raise AirflowException(f"The function exited with code {exit_code}. {last_line}")
             return pickle.loads(result.read_bytes()) if result.exists() else None
 
-    def _script(self, preamble: str) -> str:
+    def _script(self, scratch: Path) -> str:
+        preamble = ""
+        if is_on_lambda():
+            # The function's process pools need these semaphores there.
+            shutil.copy(Path(__file__).with_name("semaphores.py"), scratch / "stillair_semaphores.py")
+            preamble = 'if _sys.version_info >= (3, 8): __import__("stillair_semaphores").install()'
         function, name = self.get_python_source(), self.python_callable.__name__
         return _SCRIPT.format(function=function, name=name, protocol=_PROTOCOL, preamble=preamble)
 
 
-def _give_semaphores(scratch: Path) -> str:
-    """Returns what the script must run so that its pools work on Lambda."""
-    if not is_on_lambda():
-        return ""
-    shutil.copy(Path(__file__).with_name("semaphores.py"), scratch / "stillair_semaphores.py")
-    return 'if _sys.version_info >= (3, 8): __import__("stillair_semaphores").install()'
-
-
 def _portable(context: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
-    """The keys whose values any Python can read."""
+    """The part of the context that any Python can unpickle."""
     for key, value in context.items():
         value = actual(value) if key.startswith("prev_") else value
         if isinstance(value, datetime):
@@ -172,7 +168,9 @@ class PythonVirtualenvOperator(_OtherPython):
         place = Path(
             self.venv_cache_path or scratch, f"venv-{digest(repr((recipe, self.index_urls)), length=12)}"
         )
-        with _locked(place.with_suffix(".lock")):
+        place.parent.mkdir(parents=True, exist_ok=True)
+        with place.with_suffix(".lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
             if not (place / "ready").exists():
                 shutil.rmtree(place, ignore_errors=True)
                 self._build(place)
@@ -200,7 +198,7 @@ def build_environment(
     pip_options: Sequence[str],
     index_urls: Sequence[str] | None,
 ) -> str:
-    """Gives the path of its Python."""
+    """Builds a virtual environment, and gives the path of its Python."""
     python = str(place / "bin" / "python")
     _run([base, "-m", "venv", *([] if requirements else ["--without-pip"]), str(place)])
     if requirements:
@@ -208,14 +206,14 @@ def build_environment(
         pip = [python, "-m", "pip", "install", "-r", str(place / "requirements.txt")]
         _run([*pip, *pip_options], _index_variables(index_urls))
     if sees_worker:
-        # Not venv's own option, which misses a Lambda layer and the environment that Stillair runs in.
+        # --system-site-packages would miss a Lambda layer, and the environment that Stillair runs in.
         (site,) = place.glob("lib/*/site-packages")
         (site / "worker.pth").write_text("\n".join(filter(None, sys.path)), encoding="utf-8")
     return python
 
 
 def _index_variables(urls: Sequence[str] | None) -> dict[str, str]:
-    """Not arguments, which other processes can read."""
+    """The URLs may hold passwords, so they are not passed as arguments, which other processes can read."""
     if urls:
         return {"PIP_INDEX_URL": urls[0], "PIP_EXTRA_INDEX_URL": " ".join(urls[1:])}
     return {} if urls is None else {"PIP_NO_INDEX": "1"}
@@ -227,14 +225,6 @@ def _run(command: list[str], variables: dict[str, str] | None = None) -> None:
     exit_code, last_line = run_command(shlex.join(command), None, environment, "utf-8")
     if exit_code:
         raise AirflowException(f"The virtual environment could not be made. {last_line}")
-
-
-@contextmanager
-def _locked(path: Path) -> Iterator[None]:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("w") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
-        yield
 
 
 class BranchExternalPythonOperator(BranchPythonOperator, ExternalPythonOperator): ...

@@ -1,4 +1,4 @@
-"""The Python and Empty operators."""
+"""The Python and Empty operators, and the base of an operator whose work is a coroutine."""
 
 import inspect
 import re
@@ -13,7 +13,7 @@ from stillair.sdk.execution.calls import finish
 from stillair.sdk.execution.context import Context
 from stillair.secrets.masking import is_sensitive, masked
 
-# A key or a field, as a repr or JSON writes it.
+# This finds the name of a key or a field in a repr or in JSON.
 _NAME = re.compile(r"""(?<![\w-])([\w-]+)\\*['"]?[:=]""")
 
 
@@ -43,7 +43,7 @@ class BaseAsyncOperator(BaseOperator):
 
 
 class FunctionOperator(BaseOperator, HasFunction):
-    """Has a function, which receives its arguments and the context keys that it names."""
+    """The base of PythonOperator and PythonSensor. The function also gets the context keys that it names."""
 
     template_fields: Sequence[str] = ("templates_dict", "op_args", "op_kwargs")
     old_arguments = {"provide_context": None}
@@ -124,11 +124,8 @@ class SmoothOperator(BaseOperator):
 
 def _for_the_log(result: object) -> str:
     """A viewer can read the log, so it must not show what the API hides in the XCom."""
-    # With room for the end of a URI whose password the shortening would cut.
+    # More is masked than is shown, since the password of a URI that is cut short would not be recognised.
     text = limits.shorten(masked(repr(result)[: 2 * limits.ERROR_CHARACTERS]))
-    name = next(filter(is_sensitive, _NAME.findall(text)), None)
-    return (
-        f"a {type(result).__name__}, which is not shown because its {name!r} may be a secret"
-        if name
-        else text
-    )
+    if name := next(filter(is_sensitive, _NAME.findall(text)), None):
+        return f"a {type(result).__name__}, which is not shown because its {name!r} may be a secret"
+    return text

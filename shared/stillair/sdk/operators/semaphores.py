@@ -49,7 +49,7 @@ class _Missing(_Named):  # type: ignore[misc]
 
 
 def install() -> None:
-    """What asks for a named semaphore or memory itself is refused, here as on Lambda."""
+    """Code that asks directly for a named semaphore or for shared memory is refused, as on Lambda."""
     vars(synchronize)["_multiprocessing"] = SimpleNamespace(SemLock=_Unnamed)
     synchronize.SemLock.__reduce__ = _for_spawning  # type: ignore[method-assign,assignment]
     vars(heap.Arena)["_dir_candidates"].clear()

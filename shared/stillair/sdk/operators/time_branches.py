@@ -111,7 +111,7 @@ class BranchDayOfWeekOperator(_EitherOr):
 
 
 class BranchDateTimeOperator(_EitherOr):
-    """Both bounds count. One with no zone is in the DAG's."""
+    """Both bounds are inclusive. A bound with no time zone is read in the DAG's."""
 
     def __init__(
         self, *, target_lower: datetime | time | None, target_upper: datetime | time | None, **kwargs: Any
@@ -144,6 +144,6 @@ def _bounds(moment: datetime, lower: Any, upper: Any, zone: Any) -> tuple[Any, A
         return bound and as_time("The bound", bound, zone)
 
     first, last = on_the_day(lower), on_the_day(upper)
-    # As in Airflow, such a range starts today and ends tomorrow.
+    # As in Airflow, a range whose end is before its start ends tomorrow.
     is_overnight = first and last and last < first and isinstance(upper, time)
     return first, last + timedelta(days=1) if last and is_overnight else last

@@ -95,7 +95,7 @@ class TriggerDagRunOperator(BaseOperator):
 
     def execute(self, context: Context) -> Any:
         if not is_running(context.get("ti")):
-            raise self._asking_the_caller()
+            raise self._exception_for_unit_test()
         ti: Any = context["ti"]
         # A task's own code may execute several of these, and runs again from its start after a wait.
         number = ti.runs_triggered = getattr(ti, "runs_triggered", 0) + 1
@@ -114,29 +114,27 @@ class TriggerDagRunOperator(BaseOperator):
         while (state := ti.get_dagrun_state(self.trigger_dag_id, run_id)) not in ends:
             pause(ti, self.poke_interval, frees_worker=self.deferrable)
         if not self.deferrable:
-            return self._judge(run_id, state)
+            return self._check_run_state(run_id, state)
         from stillair.sdk.triggers.external import DagStateTrigger
 
-        path, arguments = DagStateTrigger(
-            self.trigger_dag_id, ends, [run_id], None, self.poke_interval
-        ).serialize()
-        return self.resume_execution(
-            "execute_complete", {"event": (path, arguments | {run_id: state})}, context
-        )
+        trigger = DagStateTrigger(self.trigger_dag_id, ends, [run_id], None, self.poke_interval)
+        path, arguments = trigger.serialize()
+        event = (path, arguments | {run_id: state})
+        return self.resume_execution("execute_complete", {"event": event}, context)
 
     def execute_complete(self, context: Context, event: tuple[str, dict[str, Any]]) -> Any:
-        """Called when a deferrable one's wait is over."""
+        """With `deferrable`, this is called when the wait is over."""
         for run_id in event[1]["run_ids"]:
-            self._judge(run_id, event[1].get(run_id))
+            self._check_run_state(run_id, event[1].get(run_id))
 
-    def _judge(self, run_id: str, state: str | None) -> Any:
+    def _check_run_state(self, run_id: str, state: str | None) -> Any:
         if state in self.failed_states:
             raise AirflowException(
                 f"The run {run_id!r} of {self.trigger_dag_id!r} reached the state {state}."
             )
 
-    def _asking_the_caller(self) -> DagRunTriggerException:
-        """What a unit test gets on Airflow, whose runner acts on it."""
+    def _exception_for_unit_test(self) -> DagRunTriggerException:
+        """Airflow's operator raises this for its runner to act on, so teams' unit tests expect it."""
         request = self._request()
         names = (
             "trigger_dag_id conf reset_dag_run skip_when_already_exists wait_for_completion allowed_states "

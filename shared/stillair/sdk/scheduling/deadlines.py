@@ -27,7 +27,7 @@ class BaseDeadlineReference:
 
 
 def deadline_reference(deadline_reference_type: object = None) -> Callable[[type], type]:
-    """With parentheses or without."""
+    """This decorator works with parentheses or without."""
     register = DeadlineReference.register_custom_reference
     return register(deadline_reference_type) if isinstance(deadline_reference_type, type) else register
 
@@ -106,7 +106,7 @@ class SyncCallback(AsyncCallback):
 
 
 class DeadlineAlert:
-    """With no callback, missing it only makes the run late."""
+    """A deadline for each run. With no callback, missing it only marks the run as late."""
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""What an `ExternalTaskMarker` names. A clear reads that with no DAG file at hand, so from the form."""
+"""An `ExternalTaskMarker`'s templates, which a clear renders from the serialized DAG, with no DAG file."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 _DATES = ("logical_date", "data_interval_start", "data_interval_end")
 _NAMES = {*_DATES, *TIME_FORMATS, "execution_date", "run_id", "dag_run", "params", "macros"}
-# No module is among them, since these templates are rendered with the rights of whoever clears.
+# The macros include no module, since these templates are rendered with the rights of whoever clears.
 _MACROS = SimpleNamespace(
     datetime=datetime,
     timedelta=timedelta,

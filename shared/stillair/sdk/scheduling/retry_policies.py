@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, cast
 from stillair.engine.tries import PolicyDecision, TryOutcome
 from stillair.errors import DefinitionError
 from stillair.limits import shorten
-from stillair.sdk.authoring.values import as_duration
+from stillair.sdk.authoring.values import as_duration, checked_member
 from stillair.sdk.class_paths import class_at, path_of
 from stillair.sdk.execution.tracebacks import one_line
 
@@ -26,10 +26,10 @@ log = logging.getLogger("airflow.task")
 
 
 class RetryAction(Enum):
-    # Only while the task has `retries` left.
+    # The task is retried only while it has `retries` left.
     RETRY = "retry"
     FAIL = "fail"
-    # As if the task had no policy.
+    # The task is treated as if it had no policy.
     DEFAULT = "default"
 
 
@@ -79,7 +79,7 @@ class RetryRule:
     match_subclasses: bool = True
 
     def __post_init__(self) -> None:
-        self.action = _checked_action(self.action)
+        self.action = checked_member("retry action", RetryAction, self.action)
         if self.retry_delay is not None:
             self.retry_delay = as_duration("retry_delay", self.retry_delay)
         for kind in self._kinds:
@@ -127,7 +127,7 @@ class ExceptionRetryPolicy(RetryPolicy):
 
     def __init__(self, rules: list[RetryRule], default: RetryAction = RetryAction.DEFAULT) -> None:
         self.rules = list(rules)
-        self.default = _checked_action(default)
+        self.default = checked_member("retry action", RetryAction, default)
         for rule in self.rules:
             if not isinstance(rule, RetryRule):
                 raise DefinitionError(f"The retry policy's rules hold {rule!r}. Give each as a RetryRule.")
@@ -151,13 +151,13 @@ class ExceptionRetryPolicy(RetryPolicy):
 
 
 def apply_policy(policy: RetryPolicy, outcome: TryOutcome, error: BaseException, context: Context) -> None:
-    """For a try that failed and could be retried. A policy that raises leaves it to the task's `retries`."""
+    """Ask the policy about a failed try. If the policy raises, the task's `retries` decide."""
     ti = context["ti"]
     try:
         decision = policy.evaluate(
             exception=error, try_number=ti.try_number, max_tries=ti.max_tries, context=context
         )
-        action, delay = _checked_action(decision.action), decision.retry_delay
+        action, delay = checked_member("retry action", RetryAction, decision.action), decision.retry_delay
         if delay is not None:
             delay = as_duration("retry_delay", max(delay, timedelta()))
     except Exception:
@@ -167,10 +167,8 @@ def apply_policy(policy: RetryPolicy, outcome: TryOutcome, error: BaseException,
     if reason:
         log.info("The task's retry_policy chose %s: %s", action.name, reason)
     if action is RetryAction.FAIL:
-        outcome.result, outcome.retry_decision = (
-            "failed_for_good",
-            PolicyDecision(action="fail", reason=reason),
-        )
+        outcome.result = "failed_for_good"
+        outcome.retry_decision = PolicyDecision(action="fail", reason=reason)
     elif action is RetryAction.RETRY and ti.try_number <= ti.max_tries:
         seconds = None if delay is None else delay.total_seconds()
         outcome.retry_decision = PolicyDecision(action="retry", delay_seconds=seconds, reason=reason)
@@ -182,14 +180,6 @@ def checked_policy(policy: Any) -> RetryPolicy | None:
             f"retry_policy is {policy!r}. Give an instance of a RetryPolicy, such as an ExceptionRetryPolicy."
         )
     return cast("RetryPolicy | None", policy)
-
-
-def _checked_action(action: object) -> RetryAction:
-    try:
-        return RetryAction(action)
-    except ValueError:
-        choices = ", ".join(each.value for each in RetryAction)
-        raise DefinitionError(f"The retry action {action!r} is unknown. Use one of: {choices}.") from None
 
 
 def _is_exception_class(kind: object) -> bool:

@@ -1,4 +1,4 @@
-"""`fail_fast` and `allowed_run_types`, and what each asks of the rest of its DAG."""
+"""Checking and serializing the arguments that say which runs a DAG has, and when a task starts in them."""
 
 from __future__ import annotations
 
@@ -11,7 +11,6 @@ from stillair.engine.states import TriggerRule
 from stillair.errors import DefinitionError
 from stillair.sdk import airflow2
 from stillair.sdk.authoring.arguments import warn_ignored
-from stillair.sdk.authoring.baseoperator import BaseOperator
 from stillair.sdk.authoring.graph import Reach
 from stillair.sdk.authoring.values import WeightRule, as_list, as_utc_time, checked_member
 from stillair.sdk.exceptions import FailFastDagInvalidTriggerRule
@@ -20,6 +19,9 @@ from stillair.sdk.scheduling.weights import checked_weight_rule, weights_of
 
 if TYPE_CHECKING:
     from stillair.sdk.authoring.baseoperator import BaseOperator
+
+# The DAG is scheduled between these dates.
+Bounds = tuple[datetime | None, datetime | None]
 
 
 class DagRunType(StrEnum):
@@ -35,7 +37,7 @@ class DagRunType(StrEnum):
     DATASET_TRIGGERED = ASSET_TRIGGERED
 
     def generate_run_id(self, logical_date: datetime | None = None, *, suffix: str = "") -> str:
-        """Airflow 2's takes the date."""
+        """Airflow 2 passes the date, and Airflow 3 a suffix."""
         return f"{self}__{logical_date.isoformat() if logical_date else suffix}"
 
     @staticmethod
@@ -44,7 +46,7 @@ class DagRunType(StrEnum):
 
 
 def check_fail_fast(task: BaseOperator) -> None:
-    """Any other rule is there to outlast a failure, which no task of such a DAG does."""
+    """The other trigger rules are for running after a failure, which `fail_fast` prevents."""
     if task.trigger_rule not in (TriggerRule.ALL_SUCCESS, TriggerRule.ALL_DONE_SETUP_SUCCESS):
         raise FailFastDagInvalidTriggerRule(
             f"The task {task.task_id!r} has the trigger rule {task.trigger_rule}, and a DAG with fail_fast "
@@ -64,21 +66,15 @@ def stored_run_types(
         return None
     if has_assets:
         needed, how = DagRunType.ASSET_TRIGGERED, "is scheduled on assets"
+    elif has_timetable:
+        needed, how = DagRunType.SCHEDULED, "has a schedule"
     else:
-        needed, how = (
-            (DagRunType.SCHEDULED, "has a schedule")
-            if has_timetable
-            else (DagRunType.MANUAL, "has no schedule")
-        )
+        needed, how = DagRunType.MANUAL, "has no schedule"
     if needed not in allowed:
         raise DefinitionError(
             f"The DAG {how}, so its allowed_run_types must include {needed.value!r}. Add it."
         )
     return sorted(map(str, allowed))
-
-
-# The dates between which the DAG is scheduled.
-Bounds = tuple[datetime | None, datetime | None]
 
 
 def scheduling_fields(task: BaseOperator, reach: Reach, bounds: Bounds) -> dict[str, Any]:
@@ -96,11 +92,11 @@ def scheduling_fields(task: BaseOperator, reach: Reach, bounds: Bounds) -> dict[
 
 
 def _own_dates(task: BaseOperator, bounds: Bounds) -> dict[str, Any]:
-    """The DAG's dates bound only its schedule, so a run by hand outside them still has its tasks."""
+    """The DAG's dates bound only its schedule, so a manual run outside them still has its tasks."""
     dag = task.dag
     start, end = as_utc_time("start_date", task.start_date), as_utc_time("end_date", task.end_date)
     end_of_dag = dag.end_date or as_utc_time("end_date", dag.default_args.get("end_date"))
-    # One from `default_args` is the task's own if another task takes the schedule past it.
+    # A date from `default_args` counts as the task's own if another task takes the schedule past it.
     start = None if start == dag.start_date == bounds[0] else start
     end = None if end == end_of_dag == bounds[1] else end
     bound_every_run = bool(start or end) and airflow2.has_meaning()

@@ -41,7 +41,7 @@ class PriorityWeightStrategy(ABC):
         return hash(PriorityWeightStrategy)
 
 
-# By the path that each has in Airflow, where a plugin's module is named after its file.
+# Plugins' strategies are kept under their paths in Airflow, which names a plugin's module after its file.
 _registered: dict[str, type[Weigher]] = {}
 
 
@@ -82,7 +82,7 @@ def clamped(weight: int) -> int:
 
 
 def weights_of(task: BaseOperator, strategy: Weigher) -> list[list[int]]:
-    """By tries made, then by map index. In each list the last stands for all that would follow."""
+    """The weights by tries made, then by map index. A list's last item stands for all later ones."""
     indexes = _possible_indexes(task)
     rows: list[list[int]] = []
     for tries in range(task.retries + 1 + TRIES_AFTER_CLEARS):
@@ -120,7 +120,7 @@ def _trimmed(values: list[Any]) -> list[Any]:
 
 
 class _Instance:
-    """What a strategy is given as `ti`. It notes which of the things that vary have been read."""
+    """What a strategy is given as `ti`. It notes whether the try number or the map index was read."""
 
     def __init__(self, task: BaseOperator, tries: int, map_index: int) -> None:
         self.task, self.max_tries, self.operator = task, task.retries, task.task_type
@@ -143,7 +143,7 @@ class _Instance:
             weight: object = strategy.get_weight(self)
         except Exception as error:
             weight = error
-        # Even if the strategy has passed over the lack, its weight would not be the one that it means.
+        # A strategy that caught the AttributeError is refused too, since its weight would be wrong.
         if self._unknown:
             self._refuse(
                 strategy,

@@ -112,9 +112,7 @@ class AssetEventSensor(BaseSensorOperator):
         results = self.process_result(events) if self.process_result else events
         if not isinstance(results, list):
             raise AirflowFailException(f"process_result returned a {type(results).__name__}. Return a list.")
-        self.log.info(
-            "Found %d events of %s, and waits for %d.", len(results), self.asset, self.expected_count
-        )
+        self.log.info("Found %d events of %s; waiting for %d.", len(results), self.asset, self.expected_count)
         surplus = len(results) - self.expected_count
         if surplus < 0 or (surplus and self.count_policy == "exact"):
             return PokeReturnValue(False)

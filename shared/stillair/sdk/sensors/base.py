@@ -1,4 +1,4 @@
-"""The base of every sensor."""
+"""The bases of all sensors, and PythonSensor, whose poke is a function."""
 
 from __future__ import annotations
 
@@ -6,9 +6,9 @@ import json
 import math
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import timedelta
 from functools import cached_property
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -47,6 +47,8 @@ Sensor = TypeVar("Sensor", bound="type[BaseSensorOperator]")
 DEFAULT_TIMEOUT = timedelta(days=7)
 # Past this many doublings a wait is longer than any timeout.
 _MOST_DOUBLINGS = 40
+# Under this key the try's memo holds the attributes that pokes have changed.
+SENSOR_DATA = "sensor_data"
 
 
 @dataclass
@@ -62,7 +64,7 @@ class BaseSensorOperator(BaseOperator, Skipping):
     """Subclasses define `poke`, which is called until its result is true."""
 
     valid_modes: tuple[str, ...] = ("poke", "reschedule")
-    # Set by the sensors that take the argument. It means reschedule mode.
+    # The sensors that take a `deferrable` argument set this, which puts them in reschedule mode.
     deferrable = False
 
     def __init__(
@@ -102,24 +104,42 @@ class BaseSensorOperator(BaseOperator, Skipping):
         raise NotImplementedError(f"{self.task_type} has no poke(self, context) method. Define one.")
 
     @cached_property
-    def _by_hand(self) -> Any:
-        return instance_for_waiting(self)
+    def _unit_test_ti(self) -> Any:
+        """In a team's unit test, this stands in for all that waiting needs of a task instance."""
+
+        def sleep(seconds: float) -> bool:
+            time.sleep(seconds)
+            return True
+
+        return SimpleNamespace(
+            task=self,
+            dag_id=self.dag_id,
+            task_id=self.task_id,
+            run_id="",
+            map_index=-1,
+            memo={},
+            request=SimpleNamespace(first_started_at=None),
+            services=SimpleNamespace(sleep=sleep),
+        )
 
     def _waiting_instance(self, context: Context) -> Any:
-        return context["ti"] if is_running(context.get("ti")) else self._by_hand
+        return context["ti"] if is_running(context.get("ti")) else self._unit_test_ti
 
     def execute(self, context: Context) -> Any:
-        vars(self).pop("_by_hand", None)
+        vars(self).pop("_unit_test_ti", None)
         ti = self._waiting_instance(context)
-        started = self._started(context)
-        state = SensorState(self, ti)
+        this_try = waiting_since(ti)
+        # A rescheduled sensor's timeout runs on through its retries.
+        started = (ti.request.first_started_at if self.reschedule else None) or this_try
+        # Only a sensor that holds a worker between pokes can outlast it.
+        state = SensorState(self, ti) if is_running(context.get("ti")) and not self.reschedule else None
         while not (result := self._poke_once(context)):
             left = self.timeout - (utcnow() - started).total_seconds()
             if left <= 0:
                 message = f"The sensor's timeout of {self.timeout:g} s has passed."
                 raise AirflowSkipException(message) if self.soft_fail else AirflowSensorTimeout(message)
             ti.memo["pokes"] = ti.memo.get("pokes", 0) + 1
-            with state.handed_over():
+            with state.saved_if_worker_ends() if state else nullcontext():
                 pause(ti, self._next_wait(context, left), frees_worker=self.reschedule)
         return result.xcom_value if isinstance(result, PokeReturnValue) else None
 
@@ -139,12 +159,6 @@ class BaseSensorOperator(BaseOperator, Skipping):
         """`start_from_trigger` and `end_from_trigger` only say where a deferred sensor's code runs."""
         if trigger_kwargs:
             warn_ignored("The task argument 'trigger_kwargs' has no effect.", self.dag_id_if_any)
-
-    def _started(self, context: Context) -> datetime:
-        """A rescheduled sensor's timeout runs on through its retries."""
-        ti = self._waiting_instance(context)
-        this_try = waiting_since(ti)
-        return (ti.request.first_started_at if self.reschedule else None) or this_try
 
     def _poke_once(self, context: Context) -> bool | PokeReturnValue:
         try:
@@ -169,7 +183,7 @@ class BaseSensorOperator(BaseOperator, Skipping):
         ti = self._waiting_instance(context)
         pokes = ti.memo["pokes"]
         least = max(int(self.poke_interval * 2 ** min(pokes - 2, _MOST_DOUBLINGS)), 1)
-        # Spread out, so that sensors which started together do not stay in step.
+        # The waits are spread out, so that sensors which started together do not stay in step.
         spread = int(digest(ti.dag_id, ti.run_id, ti.task_id, str(ti.map_index), str(pokes)), 16) % least
         return min(least + spread, left, self.max_wait.total_seconds() if self.max_wait else left)
 
@@ -178,7 +192,7 @@ class DeferrableSensor(BaseSensorOperator):
     """A standard sensor that defers in Airflow. In a try it is rescheduled instead, which costs less."""
 
     end_from_trigger = False
-    # Whether Airflow's pokes once, and defers only if that fails.
+    # This is true where Airflow's sensor pokes once, and defers only if that poke is false.
     _pokes_first = False
 
     def execute(self, context: Context) -> Any:
@@ -197,18 +211,18 @@ class DeferrableSensor(BaseSensorOperator):
         return self.resume_execution("execute_complete", {"event": self._airflows_event(context)}, context)
 
     def execute_complete(self, context: Context, event: Any = None) -> Any:
-        """Called when a deferrable one's wait is over."""
+        """With `deferrable`, this is called when the wait is over."""
 
     def _airflows_trigger(self, context: Context) -> BaseTrigger:
         raise NotImplementedError
 
     def _airflows_event(self, context: Context) -> Any:
-        """The payload that its trigger would give."""
+        """The payload that the sensor's trigger would give in Airflow."""
         raise NotImplementedError
 
 
 def poke_mode_only(cls: Sensor) -> Sensor:
-    """For a sensor class that keeps state between pokes."""
+    """Forbids reschedule mode to a sensor class that keeps state between pokes."""
     if not issubclass(cls, BaseSensorOperator):
         raise DefinitionError(f"@poke_mode_only is for sensor classes, and {cls!r} is not one.")
     cls.valid_modes = ("poke",)
@@ -219,21 +233,20 @@ if TYPE_CHECKING:
     from stillair.sdk.authoring.baseoperator import BaseOperator
     from stillair.sdk.execution.instance import TaskInstance
 
-# In the memo: by name, the attributes that pokes have changed.
-SENSOR_DATA = "sensor_data"
-
 
 class SensorState:
+    """Carries what the pokes have changed to the next worker, which starts `execute` again."""
+
     def __init__(self, sensor: BaseOperator, ti: TaskInstance) -> None:
-        """Make it just before the first poke."""
+        """Make this just before the first poke."""
         self._sensor, self._ti = sensor, ti
-        self._at_first = _data_of(sensor)
         self._set_up = _set_up_by_own_code(sensor, ti)
+        # A poke may change a list or a dict in place, which only a copy from before it can show.
+        self._at_first = {} if self._set_up else _data_of(sensor)
         vars(sensor).update(xcom.decode(ti.memo.pop(SENSOR_DATA, {})))
 
     @contextmanager
-    def handed_over(self) -> Iterator[None]:
-        """Around a wait between pokes."""
+    def saved_if_worker_ends(self) -> Iterator[None]:
         try:
             yield
         except AirflowRescheduleException:
@@ -248,24 +261,30 @@ class SensorState:
             self._ti.memo[SENSOR_DATA] = {
                 name: json.loads(text)
                 for name, text in _data_of(self._sensor).items()
-                if text != self._at_first.get(name) and not secrets.known_in(text.decode())
+                if text != self._at_first.get(name) and _can_be_carried(text)
             }
             raise
 
 
 def _data_of(sensor: BaseOperator) -> dict[str, bytes]:
-    """What an XCom could hold. Clients, and whatever else a cached property gives, are made again."""
+    """The attributes that an XCom could hold. What a cached property gives, like a client, is made again."""
     data = {}
     for name, value in vars(sensor).items():
         if not isinstance(getattr(type(sensor), name, None), cached_property):
             with suppress(Exception):
-                xcom.load(text := xcom.dump(name, value))
-                data[name] = text
+                data[name] = xcom.dump(name, value)
     return data
 
 
+def _can_be_carried(text: bytes) -> bool:
+    with suppress(Exception):
+        xcom.load(text)
+        return not secrets.known_in(text.decode())
+    return False
+
+
 def _set_up_by_own_code(sensor: BaseOperator, ti: TaskInstance) -> list[str]:
-    """Ids and the like, which a team's own `execute` has set. The providers' sensors only look."""
+    """The attributes, like a job's id, that a team's own `execute` set. Providers' sensors start no job."""
     if type(sensor).execute.__module__.startswith(("stillair.", "airflow.")):
         return []
     return [
@@ -279,23 +298,3 @@ class PythonSensor(BaseSensorOperator, FunctionOperator):
     def poke(self, context: Context) -> PokeReturnValue:
         result = finish(self.python_callable(*self.op_args, **self.keywords_in(context)), context)
         return result if isinstance(result, PokeReturnValue) else PokeReturnValue(bool(result))
-
-
-def instance_for_waiting(task: BaseOperator) -> Any:
-    """All that a sensor needs of a try's instance."""
-
-    def sleep(seconds: float) -> bool:
-        time.sleep(seconds)
-        return True
-
-    return SimpleNamespace(
-        task=task,
-        dag_id=task.dag_id,
-        task_id=task.task_id,
-        run_id="",
-        map_index=-1,
-        memo={},
-        task_before_execute=dict(vars(task)),
-        request=SimpleNamespace(first_started_at=None),
-        services=SimpleNamespace(sleep=sleep),
-    )

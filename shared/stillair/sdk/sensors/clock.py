@@ -18,7 +18,7 @@ from stillair.sdk.triggers.base import BaseTrigger
 
 
 class _UntilSensor(DeferrableSensor):
-    """It knows when it will be done, so it leaves out the pokes before then."""
+    """A sensor that knows when it will be done, and so leaves out the pokes before then."""
 
     def __init__(
         self,
@@ -37,20 +37,18 @@ class _UntilSensor(DeferrableSensor):
         self._note_trigger_options(trigger_kwargs)
 
     def _times_out_deferred(self) -> bool:
-        """In Airflow most of these give their trigger no timeout."""
+        """In Airflow most of these sensors give their trigger no timeout."""
         return False
 
     def _due(self, context: Context) -> datetime:
         raise NotImplementedError
 
     def _target(self, context: Context) -> datetime:
-        """A deferred one keeps its first, as its trigger would, since "an hour from now" moves."""
         due = self._due(context)
-        return (
-            datetime.fromisoformat(self._waiting_instance(context).memo.setdefault("due", due.isoformat()))
-            if self.deferrable
-            else due
-        )
+        if not self.deferrable:
+            return due
+        # A deferred sensor keeps its first target, as its trigger would, since "an hour from now" moves.
+        return datetime.fromisoformat(self._waiting_instance(context).memo.setdefault("due", due.isoformat()))
 
     def _airflows_trigger(self, context: Context) -> BaseTrigger:
         # asyncio is slow to import, and few tasks need it.
@@ -149,7 +147,7 @@ class TimeDeltaSensorAsync(TimeDeltaSensor):
 
 
 class DayOfWeekSensor(BaseSensorOperator):
-    """Days are those of UTC."""
+    """Waits for a day of the week, in UTC."""
 
     old_arguments = {"use_task_execution_day": "use_task_logical_date"}
 

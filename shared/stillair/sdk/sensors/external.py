@@ -1,4 +1,4 @@
-"""A sensor for another DAG's run, or for tasks of it."""
+"""`ExternalTaskSensor` and `ExternalTaskMarker`, which tie a task to another DAG's run or tasks."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from datetime import datetime, timedelta
@@ -22,7 +22,7 @@ from stillair.sdk.sensors.base import DeferrableSensor
 from stillair.sdk.triggers.base import BaseTrigger
 from stillair.sdk.unavailable import NO_DATABASE, unavailable
 
-# Airflow has these too. No task is ever in one here.
+# Airflow has these states too, so they are accepted. No task is ever in one on Stillair.
 _ABSENT_STATES = ("removed", "restarting", "deferred")
 
 
@@ -128,39 +128,32 @@ class ExternalTaskSensor(DeferrableSensor):
             no_session = unavailable("session", NO_DATABASE)
             return self._by_counts(lambda states: self.get_count(dates, no_session, states), dates)
         runs = services.runs(self.external_dag_id, [], dates) if dates else []
-        is_complete = len(runs) == len(dates)
+        run_ids = [run.run_id for run in runs]
         if task_ids is None:
-            states = {run.state for run in runs}
+            states, is_complete = {run.state for run in runs}, len(runs) == len(dates)
         else:
-            run_ids = [run.run_id for run in runs]
-            found = (
-                services.instance_states(self.external_dag_id, run_ids, task_ids) if runs and task_ids else []
-            )
-            states = {each.state for each in found}
-            seen = {(each.run_id, each.task_id) for each in found}
-            is_complete = bool(task_ids) and len(seen) == len(dates) * len(task_ids)
+            states, count = _task_states(services, self.external_dag_id, run_ids, task_ids)
+            is_complete = bool(task_ids) and count == len(dates) * len(task_ids)
         is_done = is_complete and states.issubset(self.allowed_states)
         if is_done or states.intersection([*self.failed_states, *self.skipped_states]):
-            ti.xcom_push(XCOM_EXTERNAL_RUN_IDS, [run.run_id for run in runs])
+            ti.xcom_push(XCOM_EXTERNAL_RUN_IDS, run_ids)
         if self.deferrable and type(self).execute_complete is not ExternalTaskSensor.execute_complete:
-            # The override is told of a failure or a skip too, and decides.
+            # A subclass's `execute_complete` is told of a failure or a skip too, and decides what follows.
             self._status = status_of(self, lambda some: len(states.intersection(some)), -1)
             return is_done or self._status is not None
         self._end_early(states, dates)
         return is_done
 
     def get_count(self, dttm_filter: list[datetime], session: object, states: list[str]) -> float:
-        """As in Airflow, an override counts only in a project that is written for Airflow 2."""
+        """As in Airflow, a subclass's `get_count` is called only in a project written for Airflow 2."""
         return count_in(Lookups, self, states, logical_dates=dttm_filter)
 
     def get_external_task_group_task_ids(
         self, session: object, dttm_filter: list[datetime]
     ) -> list[tuple[str, int]]:
         dag = current_services().dag_summary(self.external_dag_id)
-        return [
-            (task_id, -1)
-            for task_id in (dag.groups.get(self.external_task_group_id or "", []) if dag else [])
-        ]
+        task_ids = dag.groups.get(self.external_task_group_id or "", []) if dag else []
+        return [(task_id, -1) for task_id in task_ids]
 
     def _by_counts(self, count: Callable[[list[str]], float], dates: list[datetime]) -> bool:
         return self._ends_as(status_of(self, count, len(dates)), dates)
@@ -199,22 +192,17 @@ class ExternalTaskSensor(DeferrableSensor):
         return sorted({as_time("The result of execution_date_fn", each) for each in as_list(chosen)})
 
     def _watched_tasks(self, context: Context) -> list[str] | None:
-        """None if it watches whole runs."""
+        """The ids of the tasks to wait for, or None to wait for whole runs."""
         task_ids, group = sorted(set(as_list(self.external_task_ids))), self.external_task_group_id
-        if not (group or self.check_existence):
-            return task_ids or None
-        dag = context["ti"].services.dag_summary(self.external_dag_id)
+        dag_id = self.external_dag_id
+        dag = context["ti"].services.dag_summary(dag_id) if group or self.check_existence else None
         if self.check_existence:
             if dag is None:
-                raise ExternalDagNotFoundError(f"There is no DAG {self.external_dag_id!r}.")
+                raise ExternalDagNotFoundError(f"There is no DAG {dag_id!r}.")
             if missing := [task_id for task_id in task_ids if task_id not in dag.task_ids]:
-                raise ExternalTaskNotFoundError(
-                    f"The DAG {self.external_dag_id!r} has no task {missing[0]!r}."
-                )
+                raise ExternalTaskNotFoundError(f"The DAG {dag_id!r} has no task {missing[0]!r}.")
             if group and group not in dag.groups:
-                raise ExternalTaskGroupNotFoundError(
-                    f"The DAG {self.external_dag_id!r} has no group {group!r}."
-                )
+                raise ExternalTaskGroupNotFoundError(f"The DAG {dag_id!r} has no group {group!r}.")
         if group:
             return list(dag.groups.get(group, [])) if dag else []
         return task_ids or None
@@ -266,6 +254,12 @@ class ExternalTaskMarker(EmptyOperator):
         )
 
 
+def _task_states(services: Any, dag_id: str, run_ids: list[str], task_ids: list[str]) -> tuple[set[str], int]:
+    """The states of these tasks in these runs, and how many of the tasks the runs have between them."""
+    found = services.instance_states(dag_id, run_ids, task_ids) if run_ids and task_ids else []
+    return {each.state for each in found}, len({(each.run_id, each.task_id) for each in found})
+
+
 def _checked_states(given: Iterable[str] | None, of_tasks: bool) -> list[str]:
     if not of_tasks:
         return [checked_member("run state", RunState, state) for state in as_list(given)]
@@ -275,20 +269,20 @@ def _checked_states(given: Iterable[str] | None, of_tasks: bool) -> list[str]:
     ]
 
 
-def count_in(ti: Any, watcher: Any, states: list[str], **runs: Any) -> float:
-    """How many of the runs have all that is watched in these states. A fraction is a part of one."""
-    asked = {"dag_id": watcher.external_dag_id, **runs}
-    if task_ids := watcher.external_task_ids:
+def count_in(ti: Any, waiter: Any, states: list[str], **runs: Any) -> float:
+    """Count as Airflow does, for a sensor or its trigger: a run with half of its tasks in `states` is 0.5."""
+    asked = {"dag_id": waiter.external_dag_id, **runs}
+    if task_ids := waiter.external_task_ids:
         return float(ti.get_ti_count(**asked, task_ids=list(task_ids), states=states) / len(task_ids))
-    if group := watcher.external_task_group_id:
+    if group := waiter.external_task_group_id:
         by_run = ti.get_task_states(**asked, task_group_id=group).values()
         return sum(sum(state in states for state in each.values()) / len(each) for each in by_run if each)
     return float(ti.get_dr_count(**asked, states=states))
 
 
-def status_of(watcher: Any, count: Callable[[list[str]], float], runs: int) -> str | None:
-    """None while it must wait."""
-    for status, states in (("failed", watcher.failed_states), ("skipped", watcher.skipped_states)):
+def status_of(waiter: Any, count: Callable[[list[str]], float], runs: int) -> str | None:
+    """How the wait of a sensor or its trigger ends, or None while it goes on."""
+    for status, states in (("failed", waiter.failed_states), ("skipped", waiter.skipped_states)):
         if states and count(list(states)):
             return status
-    return "success" if count(list(watcher.allowed_states or ["success"])) == runs else None
+    return "success" if count(list(waiter.allowed_states or ["success"])) == runs else None

@@ -14,7 +14,7 @@ from stillair.sdk.triggers.base import BaseTrigger
 
 
 class BashSensor(BaseSensorOperator):
-    """Done when the command exits with 0. Given `retry_exit_code`, any third code fails the task."""
+    """Done when the command exits with 0. If `retry_exit_code` is given, any other code fails the task."""
 
     template_fields: Sequence[str] = ("bash_command", "env")
 

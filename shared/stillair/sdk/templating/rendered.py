@@ -23,16 +23,16 @@ from stillair.secrets.masking import CUT, MASK, Masker, is_sensitive, redacted, 
 
 DEPTH = 10
 KEY_CHARACTERS = 250
-# A text is searched for secrets whole, before it is cut. Of a longer one only the length is given.
+# A text is searched for secrets whole, before it is cut. Only the length of a longer text is shown.
 SEARCHED_CHARACTERS = 100_000
-# What any value counts for, besides its text.
+# Each value uses up this much of the room, besides its text.
 CHARACTERS_PER_VALUE = 8
 _COLLECTIONS = (list, tuple, set, frozenset)
 _SPELLED = (date, time, timedelta, Decimal, UUID, PurePath, TextInside)
 
 
 def rendered_fields(task: BaseOperator, sources: Iterable[BaseOperator], given: object) -> JsonObject:
-    """Those that are not empty. What `given` has under a sensitive name is hidden wherever it went."""
+    """The fields that are not empty. What `given` has under a sensitive name is hidden in all of them."""
     keeps_out_of_logs = any(map(_keeps_result_out_of_logs, sources))
     fields: JsonObject = {}
     describer, room = _Describer(), limits.RENDERED_CHARACTERS
@@ -61,7 +61,7 @@ class _Secret:
 
 
 def _value_of(task: BaseOperator, name: str) -> object:
-    """A function's positional arguments have names too."""
+    """A positional argument counts as a secret if its parameter has a sensitive name."""
     value = getattr(task, name)
     code = getattr(getattr(task, "python_callable", None), "__code__", None)
     if name != "op_args" or code is None or type(value) not in (list, tuple):
@@ -80,7 +80,7 @@ class _Describer:
         return self._value(_Secret(value) if is_sensitive(name) and value is not None else value, depth)
 
     def _value(self, value: Any, depth: int) -> JsonValue:
-        # Not `isinstance`, which would make a lazy value fetch itself.
+        # `isinstance` would make a lazy value fetch itself.
         kind = type(value)
         self.room -= CHARACTERS_PER_VALUE
         if kind is _Secret:

@@ -1,4 +1,4 @@
-"""Jinja in templated fields, and the placeholders that are filled in beside it."""
+"""Rendering templated fields: their Jinja, and the placeholders such as task results that they hold."""
 
 from __future__ import annotations
 
@@ -98,8 +98,8 @@ def _keeping_none(write: Callable[[datetime], str]) -> Callable[[datetime | None
     return lambda time: None if time is None else write(time)
 
 
-def renders_as_itself(text: str, environment: jinja2.Environment) -> bool:
-    """Compiling is most of the cost of a long list of plain arguments."""
+def _renders_as_itself(text: str, environment: jinja2.Environment) -> bool:
+    """Plain text is not compiled, since that would be most of the cost of a long list of arguments."""
     if "{" in text or "\r" in text or text.endswith("\n") or type(environment) is not _TextSandbox:
         return False
     starts = (
@@ -131,11 +131,11 @@ def placeholders_in(content: Any) -> Iterator[Resolvable]:
             pending += value.values()
         elif isinstance(value, _SEVERAL):
             pending += value
-        elif has_template_fields(value):
+        elif _has_template_fields(value):
             pending += [getattr(value, name) for name in value.template_fields]
 
 
-def has_template_fields(value: Any) -> bool:
+def _has_template_fields(value: Any) -> bool:
     return isinstance(getattr(value, "template_fields", None), _SEVERAL) and not isinstance(value, type)
 
 
@@ -151,10 +151,12 @@ class _FileText(str):
 
 
 class Templated(Logs):
+    """Each step of rendering is a method with Airflow's name, since subclasses override them."""
+
     template_fields: Sequence[str] = ()
     template_ext: Sequence[str] = ()
     render_template_as_native_obj: bool | None = None
-    # The ids of the values that a mapped task got from another task. They are data, and never templates.
+    # The values with these ids came from another task's result, so they are data and never templates.
     _ids_of_results: Container[int] = ()
 
     def get_template_env(self, dag: DAG | None = None) -> jinja2.Environment:
@@ -169,29 +171,21 @@ class Templated(Logs):
     def resolve_template_files(self) -> None:
         for name in self.template_fields if self.template_ext else ():
             value = getattr(self, name, None)
-            if self._names_file(value):
-                setattr(self, name, self._text_of(value))
-            elif (
-                type(value) is list
-                and any(map(self._names_file, value))
-                and id(value) not in self._ids_of_results
-            ):
-                setattr(
-                    self, name, [self._text_of(each) if self._names_file(each) else each for each in value]
-                )
+            is_own_list = type(value) is list and id(value) not in self._ids_of_results
+            items: Any = value if is_own_list else [value]
+            if any(map(self._names_file, items)):
+                texts = [self._text_of(each) if self._names_file(each) else each for each in items]
+                setattr(self, name, texts if is_own_list else texts[0])
         self.prepare_template()
 
     def _names_file(self, value: object) -> bool:
-        is_name = isinstance(value, str) and not isinstance(value, _FileText)
-        return (
-            is_name
-            and str(value).endswith(tuple(self.template_ext))
-            and id(value) not in self._ids_of_results
-        )
+        if not isinstance(value, str) or isinstance(value, _FileText) or id(value) in self._ids_of_results:
+            return False
+        return str(value).endswith(tuple(self.template_ext))
 
     def _text_of(self, name: Any) -> Any:
         environment = self.get_template_env()
-        # Rendering reports one that is not found.
+        # A file that is not found is reported later, by rendering.
         with suppress(jinja2.TemplateNotFound):
             if environment.loader:
                 text = _FileText(environment.loader.get_source(environment, name)[0])
@@ -214,7 +208,7 @@ class Templated(Logs):
         jinja_env: jinja2.Environment,
         seen_oids: set[int],
     ) -> None:
-        """Private in Airflow, as the next but one is, but providers call and override them."""
+        """Providers call and override this and `_render_nested_template_fields`, though both are private."""
         for name in template_fields:
             try:
                 value = getattr(parent, name)
@@ -260,7 +254,7 @@ class Templated(Logs):
     def _render_nested_template_fields(
         self, value: Any, context: Context, jinja_env: jinja2.Environment, seen_oids: set[int]
     ) -> None:
-        if id(value) not in seen_oids and has_template_fields(value):
+        if id(value) not in seen_oids and _has_template_fields(value):
             seen_oids.add(id(value))
             self._do_render_template_fields(value, value.template_fields, context, jinja_env, seen_oids)
 
@@ -272,7 +266,7 @@ class Templated(Logs):
             )
         elif self._names_file(text):
             template = environment.get_template(text)
-        elif renders_as_itself(text, environment):
+        elif _renders_as_itself(text, environment):
             return text
         else:
             template = environment.from_string(text)
@@ -286,5 +280,5 @@ def _is_empty(value: object) -> bool:
 
 
 def _is_result(value: object, context: Context) -> bool:
-    """In a mapped group the task learns of these only as it is rendered."""
+    """A task in a mapped group learns which values are results only while it is rendered."""
     return id(value) in getattr(context.get("ti"), "__dict__", {}).get("not_templates", ())
