@@ -92,7 +92,7 @@ def test_a_run_is_triggered_from_its_params_and_keeps_its_hidden_defaults(page, 
     expect(dialog).to_contain_text("How many <b>rows</b> to load. At least 1 and at most 100.")
     expect(dialog.get_by_role("button", name="Trigger")).to_be_disabled()
     dialog.get_by_label("rows (required)").fill("101")
-    expect(dialog.get_by_role("alert")).to_have_text("It must be at least 1 and at most 100.")
+    expect(dialog.get_by_role("alert")).to_have_text("The value must be at least 1 and at most 100.")
     dialog.get_by_label("rows").fill("7")
     dialog.get_by_label("target").fill('{"host": "other", "password": "***"}')
     expect(dialog.get_by_role("alert")).to_contain_text("holds the mask")

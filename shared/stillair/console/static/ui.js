@@ -1,4 +1,4 @@
-// All that pages share, but for the graph, which loads only where it is drawn.
+// This exports all that pages share, except the graph, which loads only where it is drawn.
 export * from "./components/bar.js";
 export * from "./components/code.js";
 export * from "./components/controls.js";

@@ -29,10 +29,10 @@ const countOf = (effects) =>
 /** @param {Effects} effects */
 const changesAnything = (effects) => effects.changes_anything;
 
-/** Not their states, which in a run that moves would never hold still. @param {Effects} effects */
+/** The tasks' states are left out, since they keep changing in a run that is under way. @param {Effects} effects */
 const touches = (effects) => [effects.latest_version, countOf(effects), effects.instances.map(nameOf)];
 
-/** With its DAG and run, if a marker leads to it. @param {Change} change */
+/** A task that an ExternalTaskMarker leads to is named with its DAG and run. @param {Change} change */
 const nameOf = (change) =>
   [change.dag_id, change.run_id, instanceName(change.task_id, change.map_index)].filter(Boolean).join(" · ");
 
@@ -86,16 +86,16 @@ export function ClearDialog({ onClose, onDone, ...target }) {
       return html`<p>None of these tasks has failed, so there is nothing to clear.</p>`;
     const { added_tasks: added, removed_tasks: removed } = effects;
     const moves = effects.version !== effects.latest_version && !on.original_version;
-    return html`<p>It clears <strong>${plural(countOf(effects), "task")}</strong>, to run again.${stopping(effects)}</p>
+    return html`<p>This action clears <strong>${plural(countOf(effects), "task")}</strong>, to run again.${stopping(effects)}</p>
       <${Touched} label="Tasks" rows=${effects.instances} total=${countOf(effects)}
         render=${(/** @type {Change} */ each) => html`<${Name} text=${nameOf(each)} /><${StateBadge} state=${each.state} />`} />
       ${
         moves &&
         html`<p>The run moves from version ${effects.version} to ${effects.latest_version}.${
-          added.length > 0 && ` It gains ${added.join(", ")}.`
-        }${removed.length > 0 && ` It loses ${removed.join(", ")}.`}</p>`
+          added.length > 0 && ` The run gains ${added.join(", ")}.`
+        }${removed.length > 0 && ` The run loses ${removed.join(", ")}.`}</p>`
       }
-      ${effects.is_paused && html`<${Notice} tone="warn">The DAG is paused, so they wait until it is unpaused.<//>`}`;
+      ${effects.is_paused && html`<${Notice} tone="warn">The DAG is paused, so the tasks wait until it is unpaused.<//>`}`;
   };
   return html`<${ConfirmDialog} title=${`Clear ${name}`} onClose=${onClose}
     deps=${[name, on]} preview=${() => scope.effects({ action: "clear", ...on })}
@@ -132,14 +132,14 @@ export function MarkDialog({ onClose, onDone, ...target }) {
   /** @param {Effects} effects */
   const render = (effects) => {
     if (!effects.changes_anything)
-      return html`<p>It has that state already, so there is nothing to mark.</p>`;
+      return html`<p>${taskId ? "Each task" : "The run"} has that state already, so there is nothing to mark.</p>`;
     const { [state]: marked = 0, none: cleared = 0 } = effects.counts_by_new_state;
     const count = countOf(effects);
     const summary = taskId
-      ? html`It marks <strong>${plural(marked, "task")}</strong> ${state}${
+      ? html`This action marks <strong>${plural(marked, "task")}</strong> ${state}${
           cleared > 0 && `, and clears ${plural(cleared, "failed task")} downstream so that the run goes on`
         }.`
-      : html`It marks <strong>the run</strong> ${state}, and ${count ? `ends its ${plural(count, "unfinished task")}` : "changes no task"}.`;
+      : html`This action marks <strong>the run</strong> ${state}, and ${count ? `ends its ${plural(count, "unfinished task")}` : "changes no task"}.`;
     return html`<p>${summary}${stopping(effects)}</p>
       <${Touched} label="Tasks" rows=${effects.instances} total=${count} render=${transition} />`;
   };
@@ -162,4 +162,4 @@ const transition = (change) => html`<${Name} text=${instanceName(change.task_id,
 
 /** @param {Effects} effects */
 const stopping = ({ running_count: count }) =>
-  count > 0 && ` It first stops ${plural(count, "running task")}.`;
+  count > 0 && ` Stillair first stops ${plural(count, "running task")}.`;

@@ -53,7 +53,7 @@ function BackfillForm({ dagId, title, form, onClose, onDone }) {
   const atOnce = Number(given.atOnce);
   const atOnceError =
     !(Number.isInteger(atOnce) && atOnce >= 1 && atOnce <= MOST_AT_ONCE) && `Give 1 to ${MOST_AT_ONCE}.`;
-  const rangeError = given.from && given.to && given.to < given.from && "It is before the start.";
+  const rangeError = given.from && given.to && given.to < given.from && "The end is before the start.";
   // A year that is still being typed, such as 0020, is no date yet.
   const hasRange = given.from >= "1900" && given.to >= "1900";
   const isReady = hasRange && !rangeError && !atOnceError && params.isValid;
@@ -114,10 +114,10 @@ function renderPlan({ backfills: runs, passed_over: left }) {
   const redone = runs.filter((run) => run.action === "redo").length;
   const made = runs.length - redone;
   const parts = [
-    made > 0 && html`It makes <strong>${plural(made, "run")}</strong>. `,
-    redone > 0 && html`It clears and redoes <strong>${plural(redone, "run")}</strong>. `,
+    made > 0 && html`The backfill makes <strong>${plural(made, "run")}</strong>. `,
+    redone > 0 && html`The backfill clears and redoes <strong>${plural(redone, "run")}</strong>. `,
     !runs.length && "There is nothing to run. ",
-    left > 0 && `It leaves ${plural(left, "existing run")} alone.`,
+    left > 0 && `The backfill leaves ${plural(left, "existing run")} alone.`,
   ];
   /** @param {Planned} run */
   const row = (run) => html`${runDate({ ...run, date: run.logical_date })}
@@ -129,9 +129,9 @@ function renderPlan({ backfills: runs, passed_over: left }) {
 export function CancelBackfillDialog({ id, onClose }) {
   /** @param {import("../pages/backfills.js").Backfill} backfill */
   const render = ({ progress, dag_id: dagId, completed_at: ended }) => {
-    if (ended) return html`<p>It has ended, so there is nothing to cancel.</p>`;
+    if (ended) return html`<p>The backfill has ended, so there is nothing to cancel.</p>`;
     const unmade = progress.planned - progress.created - progress.redone - progress.passed_over;
-    return html`<p>It fails <strong>${plural(progress.active_runs.length, "unfinished run")}</strong> of ${dagId}${
+    return html`<p>Cancelling fails <strong>${plural(progress.active_runs.length, "unfinished run")}</strong> of ${dagId}${
       unmade > 0 && html`, and never starts <strong>${plural(unmade, "other")}</strong>`
     }. Runs that have ended stay as they are.</p>
       <${Touched} label="Unfinished runs" rows=${progress.active_runs} render=${(/** @type {string} */ run) => html`<${Name} text=${run} />`} />`;

@@ -12,7 +12,7 @@ const MODES = [
   { id: "form", label: "Form" },
   { id: "json", label: "JSON" },
 ];
-// The start of each of the server's complaints about a param.
+// Each of the server's complaints about a param starts like this.
 const ABOUT_A_PARAM = /\b[Tt]he param (['"])(.*?)\1 (?:is not valid: )?(.*)/s;
 
 /** @param {Param[]} params @param {string} text @returns {Reading} */
@@ -55,7 +55,7 @@ export function useConf(params) {
     setRefusal(null);
     if (value) setValues(new Map(Object.entries(value)));
   };
-  /** What has an error is not in the conf, so it would be lost in the other mode. @param {string} mode */
+  /** A value with an error is not in the conf, so switching to the other mode would lose it. @param {string} mode */
   const switchTo = (mode) => {
     if (hasErrors) return;
     setDrafts(new Map());
@@ -72,7 +72,7 @@ export function useConf(params) {
       onChoose=${(/** @type {unknown} */ value) => change(param, { value })} />`;
   };
   const jsonHint = lacking.length
-    ? `It needs ${lacking.map(({ name }) => name).join(", ")}.`
+    ? `The conf needs ${lacking.map(({ name }) => name).join(", ")}.`
     : params.length
       ? "A param that is left out takes its default."
       : "Optional. Tasks read it as dag_run.conf.";

@@ -1,4 +1,4 @@
-// From a param's JSON schema to the kind of input that it gets, and from that input's text back to a value.
+// Choosing a param's input from its JSON schema, and reading that input's text back as a value.
 
 /**
  * @typedef {object} Param
@@ -64,7 +64,7 @@ export function kindOf(param) {
   return type === "integer" || type === "number" || type === "string" ? type : "json";
 }
 
-/** Its bounds in words, or "". @param {Param} param */
+/** Gives the param's bounds in words, or "". @param {Param} param */
 export function boundsOf({ json_schema: schema }) {
   /** @param {typeof BOUNDS} rules */
   const words = (rules) =>
@@ -97,7 +97,7 @@ export function read(param, text) {
 /** The server judges the rest of the schema. @param {Param} param @param {unknown} value */
 export function faultOf(param, value) {
   if (param.is_masked && MASK.test(JSON.stringify(value))) {
-    return "It holds the mask ***. Give the secret itself, or leave this out to keep the default.";
+    return "The value holds the mask ***. Give the secret itself, or leave this out to keep the default.";
   }
   const [rules, size] = typeof value === "string" ? [LENGTHS, [...value].length] : [BOUNDS, value];
   const schema = param.json_schema;
@@ -105,7 +105,7 @@ export function faultOf(param, value) {
     ([word, , holds]) =>
       typeof size === "number" && typeof schema[word] === "number" && !holds(size, schema[word]),
   );
-  return isOut ? `It must be ${boundsOf(param)}.` : undefined;
+  return isOut ? `The value must be ${boundsOf(param)}.` : undefined;
 }
 
 /** @param {string} text @param {Kind} kind @returns {Reading} */
@@ -113,7 +113,7 @@ function readNumber(text, kind) {
   const value = Number(text);
   if (!Number.isFinite(value)) return { error: "Give a number." };
   if (kind === "integer" && !Number.isInteger(value)) return { error: "Give a whole number." };
-  return isInexact(value) ? { error: `It ${TOO_LARGE}` } : { value };
+  return isInexact(value) ? { error: `The number ${TOO_LARGE}` } : { value };
 }
 
 /** @param {unknown} value */
@@ -124,11 +124,11 @@ export function readJson(text) {
   let error;
   try {
     const value = JSON.parse(text, (_, each) => {
-      if (isInexact(each)) error = `A number in it ${TOO_LARGE}`;
+      if (isInexact(each)) error = `A number in the JSON ${TOO_LARGE}`;
       return each;
     });
     return error ? { error } : { value };
   } catch (fault) {
-    return { error: `It is not JSON: ${/** @type {Error} */ (fault).message}` };
+    return { error: `The text is not JSON: ${/** @type {Error} */ (fault).message}` };
   }
 }

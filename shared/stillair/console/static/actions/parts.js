@@ -25,7 +25,7 @@ export function Touched({ label, rows, total = rows.length, render }) {
 /** @param {{text: string}} props */
 export const Name = ({ text }) => html`<span class="clip grow" title=${text}>${text}</span>`;
 
-/** A run by its partition or its date. @param {{partition_key: string | null, date: string}} run */
+/** Names a run by its partition or its date. @param {{partition_key: string | null, date: string}} run */
 export const runDate = ({ partition_key: key, date }) =>
   key ? html`<${Name} text=${key} />` : html`<span class="grow"><${Time} value=${date} /></span>`;
 

@@ -25,12 +25,12 @@ export function PauseDialog({ dagId, onClose, onDone }) {
   const render = ({ unfinished_runs: runs, next_run_at: next, is_scheduled_on_assets: onAssets }) => html`
     ${
       runs.length
-        ? html`<p>It holds up <strong>${plural(runs.length, "unfinished run")}</strong>. Tasks that are running finish, and no others start.</p>`
+        ? html`<p>Pausing holds up <strong>${plural(runs.length, "unfinished run")}</strong>. Tasks that are running finish, and no others start.</p>`
         : html`<p>No run is under way. One that is triggered meanwhile waits.</p>`
     }
     <${Touched} label="Unfinished runs" rows=${runs} render=${runState} />
-    ${next && html`<p>Its schedule makes no runs, starting with that of <${Time} value=${next} />.</p>`}
-    ${onAssets && html`<p>It misses the asset events that come meanwhile. You can replay them when you unpause it.</p>`}`;
+    ${next && html`<p>The DAG's schedule makes no runs, starting with that of <${Time} value=${next} />.</p>`}
+    ${onAssets && html`<p>The DAG misses the asset events that come meanwhile. You can replay them when you unpause it.</p>`}`;
   const announce = () => {
     toast(`Paused ${dagId}.`);
     onDone?.();
@@ -45,7 +45,7 @@ export function UnpauseDialog({ dagId, onClose, onDone }) {
   const confirm = async () => {
     await api.patch(v2`/dags/${dagId}`, { is_paused: false });
     if (!replays) return toast(`Unpaused ${dagId}.`);
-    // Only now, so that none comes between the two.
+    // The replay follows the unpause, so that no event can be missed between the two.
     try {
       const { events } = await api.post(own`/events/replay`, { dag_id: dagId, missed: true });
       toast(`Unpaused ${dagId}, and replayed ${plural(events.length, "event")}.`);
@@ -63,11 +63,11 @@ export function UnpauseDialog({ dagId, onClose, onDone }) {
     return html`
       <p>${catchUp(effects)}</p>
       <${Touched} label="Runs that are due" rows=${effects.due_runs ?? []} render=${runDate} />
-      ${runs.length > 0 && html`<p>It lets <strong>${plural(runs.length, "unfinished run")}</strong> go on.</p>`}
+      ${runs.length > 0 && html`<p>Unpausing lets <strong>${plural(runs.length, "unfinished run")}</strong> go on.</p>`}
       <${Touched} label="Unfinished runs" rows=${runs} render=${runState} />
       ${
         missed > 0 &&
-        html`<p>It missed <strong>${effects.may_have_missed_more ? "at least " : ""}${plural(missed, "asset event")}</strong> while paused.</p>
+        html`<p>The DAG missed <strong>${effects.may_have_missed_more ? "at least " : ""}${plural(missed, "asset event")}</strong> while paused.</p>
           <${Touched} label="Missed events" rows=${Object.entries(effects.missed_by_asset)}
             render=${(/** @type {[string, number]} */ [asset, count]) => html`<${Name} text=${asset} /><span class="muted nowrap">${plural(count, "event")}</span>`} />
           <${Checkbox} checked=${replays} onChange=${setReplays}>Replay the missed events, which may start runs<//>`
@@ -79,7 +79,7 @@ export function UnpauseDialog({ dagId, onClose, onDone }) {
 
 /** @param {Effects} effects */
 function catchUp({ due_runs: due, has_more_due_runs: hasMore }) {
-  if (!due) return "Its timetable is your own code, so a worker will say which runs are due.";
+  if (!due) return "The DAG's timetable is your own code, so a worker will say which runs are due.";
   if (!due.length && !hasMore) return "No scheduled run is due.";
-  return html`Its schedule catches up with <strong>${hasMore ? "over " : ""}${plural(due.length, "run")}</strong>.`;
+  return html`The DAG's schedule catches up with <strong>${hasMore ? "over " : ""}${plural(due.length, "run")}</strong>.`;
 }

@@ -23,7 +23,7 @@ import { typed } from "./parts.js";
 /** The target, which the user may widen to all of a task's instances or to a group around it. @param {Target} target */
 export function useScope({ dagId, runId, taskId: first = "", mapIndex: firstIndex }) {
   const [at, setAt] = useState(0);
-  // Kept, so that the controls which rest on it stay while the next preview loads.
+  // The first preview is kept, so that the controls which depend on it stay while the next one loads.
   const [opening, setOpening] = useState(/** @type {Effects | null} */ (null));
   const index = firstIndex ?? -1;
   const choices = [

@@ -90,7 +90,7 @@ function TriggerForm({ dagId, title, form, onClose, onDone }) {
     </div>
     ${params.fields}
     <section class="preview" aria-label="What this will do">
-      ${params.isValid ? html`<p>It makes <strong>1 run</strong> of ${plural(form.task_count, "task")}${conf}.</p>` : html`<p class="muted">Complete the params to make a run.</p>`}
+      ${params.isValid ? html`<p>The DAG gets <strong>1 run</strong> of ${plural(form.task_count, "task")}${conf}.</p>` : html`<p class="muted">Complete the params to make a run.</p>`}
     </section>
     ${form.is_paused && html`<${Notice} tone="warn">The DAG is paused, so the run waits until it is unpaused.<//>`}
   <//>`;

@@ -49,7 +49,7 @@ export function CopyButton({ text, label = "Copy" }) {
   return html`<${Button} kind="quiet" small icon=${copied ? "check" : "copy"} label=${copied ? "Copied" : label} onClick=${copy} />`;
 }
 
-/** `/` goes to it. @param {{value?: string, onChange: (text: string) => void, label: string}} props */
+/** The key `/` puts the focus in this box. @param {{value?: string, onChange: (text: string) => void, label: string}} props */
 export function SearchBox({ value = "", onChange, label }) {
   const input = useRef(/** @type {HTMLInputElement | null} */ (null));
   const [draft, setDraft] = useState(/** @type {string | null} */ (null));
@@ -101,7 +101,7 @@ export function Tabs({ tabs, current, label = "Views" }) {
   </div>`;
 }
 
-/** One of a few. @param {{options: Choice[], value: string, onChange: (id: string) => void, label: string}} props */
+/** Buttons that choose one of a few options. @param {{options: Choice[], value: string, onChange: (id: string) => void, label: string}} props */
 export function Segmented({ options, value, onChange, label }) {
   return html`<div class="segmented" role="group" aria-label=${label}>
     ${options.map(

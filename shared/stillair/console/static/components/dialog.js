@@ -23,7 +23,7 @@ addEventListener(
 );
 
 /**
- * Open for as long as it is drawn. Focus goes to an `autofocus` element, and back afterwards.
+ * The dialog is open for as long as it is drawn. Focus goes to an `autofocus` element, and back afterwards.
  * @param {{title: string, onClose: () => void, onSubmit?: () => void, footer?: unknown, wide?: boolean, children: unknown}} props
  */
 export function Dialog({ title, onClose, onSubmit, footer, wide, children }) {
@@ -40,7 +40,7 @@ export function Dialog({ title, onClose, onSubmit, footer, wide, children }) {
     event.stopPropagation();
     action?.();
   };
-  // One that gives way to another dialog hears of its own closing afterwards.
+  // A dialog that gives way to another gets its own close event only afterwards.
   const onClosed = () => element.current?.isConnected && onClose();
   return html`<dialog ref=${element} class=${wide ? "wide" : undefined} aria-labelledby=${titleId}
     onCancel=${instead(onClose)} onClose=${onClosed}>
@@ -138,7 +138,7 @@ export function ConfirmDialog(props) {
 }
 
 /**
- * An `ActionButton` that opens a dialog. That stays about what it was opened for, whatever a poll then brings.
+ * An `ActionButton` that opens a dialog. The dialog keeps its subject, whatever a later poll brings.
  * @param {import("./controls.js").ButtonProps & {dialog: (close: () => void) => unknown}} props
  */
 export function DialogButton({ dialog, ...button }) {

@@ -31,7 +31,7 @@ export function Notice({ tone = "neutral", children }) {
 export function ErrorState({ error, retry }) {
   const status = error instanceof ApiError ? error.status : 0;
   const title = { 403: "Not allowed", 404: "Not found" }[status] ?? "This could not be shown";
-  // What a link asks for is refused however often it is tried.
+  // If the link itself is at fault, trying again cannot help.
   const { path, query } = route.get();
   const isLinksFault = status === 422 && Object.keys(query).length > 0;
   return html`<div role="alert"><${Empty} title=${title} icon="warning">
@@ -52,7 +52,7 @@ export function Await({ of: { data, error, reload }, children }) {
   return html`${error && !isSaid && html`<${Notice} tone="warn">This may be out of date. <${Prose} text=${error.message} /><//>`}${children(data)}`;
 }
 
-/** A fault inside it stops only what is inside it. @param {{children: unknown}} props */
+/** An error in one of the children stops only the children, not the page. @param {{children: unknown}} props */
 export function Boundary({ children }) {
   const [error, reset] = useErrorBoundary((fault) => console.error(fault));
   return error ? html`<${ErrorState} error=${error} retry=${reset} />` : children;

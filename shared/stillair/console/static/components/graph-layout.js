@@ -1,4 +1,4 @@
-// A worker, since a layout of hundreds of nodes takes seconds.
+// This runs in a web worker, since a layout of hundreds of nodes takes seconds.
 import { Graph, layout } from "../vendor/dagre.js";
 
 /** @typedef {{x: number, y: number}} Point */
@@ -15,8 +15,8 @@ const MANY_NODES = 300;
 const boxOf = ({ x, y, width, height }) => ({ x: x - width / 2, y: y - height / 2, width, height });
 
 /**
- * From the right of one box to the left of the other. It is level as it passes a column, and bends between them.
- * @param {Box} start @param {Box} end @param {Point[]} points @param {Map<number, number>} columns Widths, by middle.
+ * Draws an edge from the right of one box to the left of the other. It bends only between columns.
+ * @param {Box} start @param {Box} end @param {Point[]} points @param {Map<number, number>} columns Each column's width, by its middle.
  */
 function pathOf(start, end, points, columns) {
   if (end.x <= start.x) return `M${points.map(({ x, y }) => `${x},${y}`).join("L")}`;

@@ -32,7 +32,7 @@ export function useView() {
         const scale = Math.min(LARGEST, Math.max(SMALLEST, at.scale * factor));
         place(x - ((x - at.x) * scale) / at.scale, y - ((y - at.y) * scale) / at.scale, scale);
       },
-      /** All of it; or, if that would be too small to read, as much as fits around `first`. @param {{width: number, height: number}} all @param {Box} [first] */
+      /** Shows the whole graph or, if that would be too small to read, as much as fits around `first`. @param {{width: number, height: number}} all @param {Box} [first] */
       fit(all, first) {
         const { width, height } = size();
         const whole = Math.min(1, (width - 2 * MARGIN) / all.width, (height - 2 * MARGIN) / all.height);

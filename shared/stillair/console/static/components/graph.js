@@ -19,7 +19,7 @@ await loadStyles("components/graph.css");
 /** @typedef {import("./graph-layout.js").Layout} Layout */
 /** @typedef {import("./graph-layout.js").Box} Box */
 /**
- * @typedef {object} GraphNode One that is another's `parent` is a frame: it takes no size and no edges.
+ * @typedef {object} GraphNode A node that is another's `parent` is a frame: it takes no size and no edges.
  * @property {string} id
  * @property {string} label What a screen reader says.
  * @property {number} [width]

@@ -3,7 +3,7 @@ import { html, useEffect } from "../vendor/preact.js";
 
 /**
  * @param {object} props
- * @param {string} props.title Also the browser tab's.
+ * @param {string} props.title The browser's tab gets it too.
  * @param {{label: string, href: string}[]} [props.crumbs] The pages above this one.
  * @param {unknown} [props.badges] Beside the title.
  * @param {unknown} [props.subtitle]

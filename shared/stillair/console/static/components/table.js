@@ -50,7 +50,7 @@ export function Table({ label, columns, rows, rowKey, isSelected, empty }) {
 /** A link's `offset`, or 0 if it has been mangled. @param {string | undefined} text */
 export const offsetOf = (text) => (/^\d{1,9}$/.test(text ?? "") ? Number(text) : 0);
 
-/** Nothing, if one page holds all. @param {{offset: number, limit: number, total: number, onChange: (offset: number) => void}} props */
+/** Draws nothing if one page holds all. @param {{offset: number, limit: number, total: number, onChange: (offset: number) => void}} props */
 export function Pager({ offset, limit, total, onChange }) {
   if (total <= limit && !offset) return null;
   const [first, last, all] = [offset + 1, offset + limit, total].map((n) =>

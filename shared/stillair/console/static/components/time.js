@@ -3,7 +3,7 @@ import { zone } from "../core/preferences.js";
 import { useNow } from "../core/session.js";
 import { html } from "../vendor/preact.js";
 
-/** The other form is its tooltip. @param {{value?: string | null, relative?: boolean, seconds?: boolean}} props */
+/** A relative time has the exact time as its tooltip, and the other way round. @param {{value?: string | null, relative?: boolean, seconds?: boolean}} props */
 export function Time({ value, relative, seconds = true }) {
   zone.use();
   useNow();

@@ -25,10 +25,10 @@ const LOCAL_STACK = "stillair-local";
 const SETTLED = ["success", "failed", "skipped", "upstream_failed", "done", "given_up", "expired"];
 // An answer reads whole runs, so it is asked for less often than a state is.
 const EVERY = 10_000;
-// Deeper causes are set in no further, so that their text keeps some room.
+// Deeper causes are indented no further, so that their text keeps some room.
 const DEEPEST_INDENT = 8;
 
-/** As bash and zsh read it back, whatever it holds. @param {string} word */
+/** Quotes a word, whatever it holds, so that bash and zsh read it back. @param {string} word */
 function shellWord(word) {
   if (/^[\w@%+:,./-][\w@%+=:,./-]*$/.test(word)) return word;
   if (!/[\p{C}\p{Zl}\p{Zp}]/u.test(word)) return `'${word.replaceAll("'", `'"'"'`)}'`;
@@ -37,14 +37,14 @@ function shellWord(word) {
   return `$'${word.replace(/[\p{C}\p{Zl}\p{Zp}'\\!]/gu, bytes)}'`;
 }
 
-/** It names the stack, so that a terminal set up for another does not act on that one. @param {string[]} words @param {string} stack */
+/** The command names its stack, so that a terminal set up for another stack does not act there. @param {string[]} words @param {string} stack */
 function commandLine(words, stack) {
   const end = words.includes("--") ? words.indexOf("--") : words.length;
   const options = stack && stack !== LOCAL_STACK ? ["--stack", stack] : [];
   return [...words.slice(0, end), ...options, ...words.slice(end)].map(shellWord);
 }
 
-/** Links to as much of it as the cause above has not named. @param {Subject} subject @param {Subject} within */
+/** Links to the parts of the subject that the cause above has not named. @param {Subject} subject @param {Subject} within */
 function linksTo(subject, within) {
   const { dag_id: dag, partition_key: key, run_id: run, task_id: task, map_index: map } = subject;
   const known = dag === within.dag_id ? within : null;
@@ -91,7 +91,7 @@ function tree(causes, within, said, depth) {
     const isFirst = isNew([cause.code, cause.subject, cause.message]);
     if (!isFirst && !depth) return null;
     const message = isFirst ? cause.message : `${cause.message.split(". ")[0].replace(/\.$/, "")}, as above.`;
-    // What gives something up is offered after the causes, whose commands do not.
+    // A command that overrides gives something up, so the causes' own fixes are offered before it.
     return html`<li data-code=${cause.code}>
       <p>${links.map(([name, href]) => html`<a href=${href}>${name}</a>${" "}`)}<${Prose} text=${message} /></p>
       ${isFirst && [commands(cause, false), tree(cause.causes, cause.subject ?? within, said, depth + 1), commands(cause, true)]}

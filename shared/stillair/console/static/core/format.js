@@ -49,7 +49,7 @@ export function formatRelative(moment) {
   return seconds < 0 ? `${span} ago` : `in ${span}`;
 }
 
-/** Up to now, if it has not ended. @param {Moment | null} [start] @param {Moment | null} [end] */
+/** With no `end`, the time is counted up to now. @param {Moment | null} [start] @param {Moment | null} [end] */
 export function secondsBetween(start, end) {
   if (!start) return null;
   return Math.max(0, ((end ? new Date(end).getTime() : now()) - new Date(start).getTime()) / 1000);

@@ -1,6 +1,6 @@
 import { signal } from "./signal.js";
 
-/** Kept in the browser, where it allows that. @param {string} name @param {string[]} choices */
+/** A choice that is kept in the browser's storage, where that is allowed. @param {string} name @param {string[]} choices */
 function preference(name, choices) {
   const key = `stillair.${name}`;
   const choice = signal(choices[0]);

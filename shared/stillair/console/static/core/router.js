@@ -27,7 +27,7 @@ function decoded(part) {
 }
 
 function read() {
-  // A task's address cut short is its run's, as in Airflow.
+  // As in Airflow, a task's address without the task leads to its run.
   const [, dag, run] = location.hash.match(/^#\/dags\/([^/?]+)\/runs\/([^/?]+)\/?$/) ?? [];
   if (run) history.replaceState(null, "", dagLink(decoded(dag), { run: decoded(run) }));
   const [start, ...rest] = location.hash.slice(1).split("?");

@@ -5,7 +5,7 @@ import { signal } from "./signal.js";
 const SYNC_EVERY = 120_000;
 const TICK = 5_000;
 
-/** Null until the API has said. */
+/** Whether the user may make changes. This is null until the API has answered. */
 export const mayChange = signal(/** @type {boolean | null} */ (null));
 
 export const stackName = signal("");
@@ -46,5 +46,5 @@ async function introduce() {
   return { user, stack };
 }
 
-/** For the shell alone: it keeps the clock and the rights up to date. */
+/** Only the shell calls this. It keeps the clock and the rights up to date. */
 export const useSession = () => useLoad(introduce, [], { poll: true, every: SYNC_EVERY });

@@ -10,7 +10,7 @@ let previous = { key: "", at: 0 };
 
 export const activeShortcuts = () => [...registered].flatMap((each) => each.current);
 
-/** They work, and are listed under `?`, while the component is shown. @param {Shortcut[]} shortcuts */
+/** The shortcuts work, and are listed under `?`, while the component is shown. @param {Shortcut[]} shortcuts */
 export function useShortcuts(shortcuts) {
   const latest = useRef(shortcuts);
   latest.current = shortcuts;

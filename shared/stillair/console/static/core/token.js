@@ -18,7 +18,7 @@ export function takeToken() {
   return true;
 }
 
-/** Read each time, so that opening a new address in one tab serves them all. */
+/** The token is read each time, so that opening a new address in one tab serves them all. */
 export function token() {
   try {
     return unstored ?? localStorage.getItem(KEY);

@@ -80,7 +80,7 @@ const columns = (isWide) => [
     title: "Last event",
     class: "tight",
     cell: (asset) => html`<span class="row">
-      ${failing(asset).length > 0 && html`<${StateMark} state="failed" label="Its watcher is failing" />`}
+      ${failing(asset).length > 0 && html`<${StateMark} state="failed" label="The asset's watcher is failing" />`}
       <${Time} value=${asset.last_asset_event?.timestamp} relative />
     </span>`,
   },

@@ -45,7 +45,7 @@ function subtitle(dag) {
 /** @param {any} dag */
 const badges = (dag) => html`
   ${dag.is_stale ? html`<${StateBadge} state="removed" />` : dag.is_paused && html`<${StateBadge} state="paused" />`}
-  ${dag.has_import_errors && html`<a href="#/"><${StateBadge} state="unhealthy" label="Its file no longer loads" /></a>`}`;
+  ${dag.has_import_errors && html`<a href="#/"><${StateBadge} state="unhealthy" label="The DAG's file no longer loads" /></a>`}`;
 
 /** @param {any} dag */
 const actions = ({ dag_id: dagId, ...dag }) => html`

@@ -108,7 +108,7 @@ const columns = (attention) => [
 function NoDags({ isFiltered }) {
   return isFiltered
     ? html`<${Empty} title="No DAG matches" icon="search"><a href="#/">Show all DAGs</a><//>`
-    : html`<${Empty} title="No DAGs yet" icon="dag">Publish a folder with <code>stillair publish</code>.<//>`;
+    : html`<${Empty} title="No DAGs yet" icon="dag">Publish a folder with <code>stillair dags publish</code>.<//>`;
 }
 
 /** @param {import("../core/router.js").PageProps} props */

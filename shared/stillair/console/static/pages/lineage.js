@@ -30,7 +30,7 @@ const DIRECTIONS = [
   { id: "", label: "Both" },
   { id: "downstream", label: "Downstream" },
 ];
-// In edges, two of which lead from one DAG to the next.
+// A distance is counted in edges, and two edges lead from one DAG to the next.
 const DEPTHS = [
   { id: "2", label: "1 step" },
   { id: "4", label: "2 steps" },

@@ -49,7 +49,7 @@ export default function Queues({ query }) {
   <//>`;
 }
 
-/** By the names that dead letters have for their queues. @param {Overview | undefined} overview */
+/** Counts the dead letters of each queue, under the queue's name in the dead letters' API. @param {Overview | undefined} overview */
 function deadByQueue(overview) {
   return Object.fromEntries([
     ...(overview?.stack_queues ?? []).map((queue) => /** @type {const} */ ([queue.name, queue.dead_letters])),

@@ -6,7 +6,7 @@ import { api, useEffect, useLoad, useRef, useState, v2 } from "../ui.js";
 // The browser lays out only the blocks that are in view.
 const BLOCK_LINES = 200;
 const BLOCK_CHARACTERS = 50_000;
-// A page that holds so much may have been cut short, so the next is asked for at once.
+// A page that holds this much may have been cut short, so the next is asked for at once.
 const FULL_PAGE_CHARACTERS = 150_000;
 const CHARACTERS_PER_LINE = 64;
 const TRACEBACK = /^\W*(Exception Group )?Traceback \(most recent call last\)/;
@@ -43,14 +43,14 @@ export class Lines {
     }
     const startsTraceback = TRACEBACK.test(printed);
     const isError = startsTraceback || this.#isInTraceback || ERROR.test(printed);
-    // Its last line, the exception, is the first that is not set in.
+    // A traceback ends with the exception, which is its first line that is not indented.
     this.#isInTraceback = startsTraceback || (this.#isInTraceback && printed.startsWith(" "));
     if (isError && !this.all[index - 1]?.isError) this.errors.push(index);
     this.all.push({ time, printed, text: visible(printed), isError });
     this.#room -= printed.length;
   }
 
-  /** The indexes of those that hold the text, in any case. @param {RegExp} pattern */
+  /** Gives the indexes of the lines that match. @param {RegExp} pattern */
   matching(pattern) {
     return this.all.flatMap(({ text }, index) => (text.search(pattern) < 0 ? [] : [index]));
   }

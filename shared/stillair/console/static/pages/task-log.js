@@ -24,7 +24,7 @@ import { useLines } from "./task-lines.js";
 
 /** @typedef {import("./task-lines.js").Lines} Lines */
 
-// As in task.css.
+// This must match task.css.
 const LINE_HEIGHT = 19;
 // With more matching lines, only the first match in each is marked.
 const FEW_MATCHES = 2_000;
@@ -42,7 +42,7 @@ function marked(text, pattern, most) {
   return end ? [...parts, text.slice(end)] : text;
 }
 
-/** Drawn again only if it changes. @param {{lines: Lines, from: number, to: number, pattern: RegExp | null, marks: number, current: number}} props */
+/** A block of lines is drawn again only if it changes. @param {{lines: Lines, from: number, to: number, pattern: RegExp | null, marks: number, current: number}} props */
 function Block({ lines, from, to, pattern, marks, current }) {
   const shownZone = zone.use();
   return useMemo(
@@ -57,7 +57,7 @@ function Block({ lines, from, to, pattern, marks, current }) {
   );
 }
 
-/** It stays at the end as lines come, unless the reader has left it. @param {{lines: Lines, pattern: RegExp | null, marks: number, goal: {index: number}, wraps: boolean}} props */
+/** The view follows new lines, unless the reader has scrolled away from the end. @param {{lines: Lines, pattern: RegExp | null, marks: number, goal: {index: number}, wraps: boolean}} props */
 function Scroller({ lines, pattern, marks, goal, wraps }) {
   const element = useRef(/** @type {HTMLElement | null} */ (null));
   const place = useRef({ isAtEnd: true, top: 0 });
@@ -109,7 +109,7 @@ function NoLines({ loaded, isWhole }) {
   if (loaded.loading) return html`<${Loading} />`;
   return isWhole
     ? html`<${Empty} title="No lines">This try printed nothing, or its log has expired.<//>`
-    : html`<${Empty} title="No lines yet" icon="clock">They appear here as the task prints them.<//>`;
+    : html`<${Empty} title="No lines yet" icon="clock">Lines appear here as the task prints them.<//>`;
 }
 
 /** @param {{instance: import("./task-lines.js").Instance, attempt: {number: number, state: string}, query: Record<string, string>}} props */
@@ -125,7 +125,7 @@ export function Log({ instance, attempt, query }) {
   useLayoutEffect(() => setGoal({ index: matches[0] ?? -1 }), [pattern, matches[0]]);
 
   const toMatch = (/** @type {1 | -1} */ step) => setGoal({ index: nearest(matches, goal.index, step) });
-  // The last one comes first, since that is mostly what ended the try.
+  // The last error is shown first, since that is usually what ended the try.
   const toError = () => setGoal({ index: nearest(lines.errors, goal.index, -1) });
   const setWraps = (/** @type {boolean} */ wanted) =>
     setQuery({ wrap: wanted ? null : "no" }, { replace: true });
@@ -158,7 +158,7 @@ export function Log({ instance, attempt, query }) {
         <${Button} small kind="quiet" icon="up" label="Previous match" disabled=${!matches.length} onClick=${() => toMatch(-1)} />
         <${Button} small kind="quiet" icon="down" label="Next match" disabled=${!matches.length} onClick=${() => toMatch(1)} />`
       }
-      ${lines.errors.length > 0 && html`<${Button} small icon="warning" title="Go to it" onClick=${toError}>${plural(lines.errors.length, "error")}<//>`}
+      ${lines.errors.length > 0 && html`<${Button} small icon="warning" title="Go to an error" onClick=${toError}>${plural(lines.errors.length, "error")}<//>`}
       <span class="row push muted nowrap log-count">
         ${!isWhole && !loaded.error && html`<span class="spinner"></span>${loaded.loading ? "Reading" : "Following"}${" · "}`}${plural(count, "line")}
       </span>

@@ -27,7 +27,7 @@ import {
 const PAGE = 50;
 const ALL = "all";
 
-/** It is the task that is up for retry. The try failed. @param {Try} attempt */
+/** A try that is followed by a retry has failed: only the task is up for retry. @param {Try} attempt */
 export const outcomeOf = ({ state }) => (state === "up_for_retry" ? "failed" : state);
 
 /** @type {import("../components/table.js").Column<Timed>[]} */

@@ -19,7 +19,7 @@ import { instancePath } from "./task-lines.js";
 /** @typedef {import("./task-lines.js").Instance} Instance */
 /** @typedef {{key: string, size: number, text: string | null, is_whole: boolean}} XCom */
 
-// How long after a try's start or end its line of rendered fields may still be on its way.
+// The log line with the rendered fields may arrive this long after a try's start or end.
 const ARRIVING = 30_000;
 // The API gives no larger value.
 const REPLY_BYTES = 6_000_000;
@@ -66,7 +66,7 @@ export function Rendered({ instance, attempt }) {
 
 /** @param {{instance: Instance, xcom: XCom}} props */
 function XComValue({ instance, xcom: { key, size, text, is_whole: isWhole } }) {
-  // Not a link, which would not carry the token.
+  // A plain link would not carry the token.
   const download = () =>
     api
       .text(`${instancePath(instance)}/xcomEntries/${encodeURIComponent(key)}`, {

@@ -59,7 +59,7 @@ function tabsOf({ state, tries, instances }) {
   ];
 }
 
-/** The latest is left out of the link, so that the page moves on to the next. @param {{tries: Try[], attempt: Try}} props */
+/** The latest try's number is left out of the link, so that the page moves on to the next. @param {{tries: Try[], attempt: Try}} props */
 function TryChoice({ tries, attempt }) {
   /** @param {Event} event */
   const choose = (event) => {
@@ -73,7 +73,7 @@ function TryChoice({ tries, attempt }) {
 
 /** @param {Props & {tab: string, attempt?: Try}} props */
 function Panel({ task, instance, query, tab, attempt }) {
-  // What is not polled is loaded anew when the task has moved.
+  // The tabs that are not polled load again when the task's state or try changes.
   const moment = `${task.state} ${task.tries.at(-1)?.number} ${task.tries.at(-1)?.reschedules}`;
   if (tab === "why") return html`<${Card}><${Why} key=${moment} ...${instance} /><//>`;
   if (tab === "instances")
@@ -164,7 +164,7 @@ export default function Task({ params: { dagId, runId, taskId }, query }) {
     { label: runId, href: runLink(dagId, runId) },
     ...(mapIndex < 0 ? [] : [{ label: taskId, href: taskLink(dagId, runId, taskId) }]),
   ];
-  // So that the page moves on to the try that a clear leads to.
+  // After a clear, this moves the page on to the new try.
   const onDone = () => setQuery({ try: null }, { replace: true });
   const target = { ...instance, mapIndex: mapIndex < 0 ? undefined : mapIndex, onDone };
   const badges =

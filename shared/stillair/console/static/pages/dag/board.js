@@ -90,7 +90,7 @@ export function Board({ dagId, publishedAt, isGraph, query }) {
         query.run &&
         !chosen &&
         html`<${Notice} tone="warn">
-          This DAG has no run ${query.run}. It may not have been made yet, or have expired.${" "}
+          This DAG has no run ${query.run}. The run may not have been made yet, or have expired.${" "}
           <a href=${linkHere({ run: null })}>Show the latest</a>
         <//>`
       }

@@ -26,7 +26,7 @@ const HEIGHT = 46;
 const widthOf = ({ name, task }) =>
   Math.min(280, Math.max(164, (task?.is_mapped ? 72 : 52) + name.length * 7.2));
 
-/** Those of a closed group's tasks lead to the group. @param {import("./tree.js").Shape} shape @param {Item[]} items */
+/** The edges of a closed group's tasks lead to the group. @param {import("./tree.js").Shape} shape @param {Item[]} items */
 function edgesOf(shape, items) {
   const shownAs = new Map(
     items.flatMap((item) => (item.isOpen ? [] : item.taskIds.map((id) => [id, item.id]))),
@@ -41,13 +41,13 @@ function edgesOf(shape, items) {
   ];
 }
 
-/** Its second line. @param {Item} item @param {Node["cell"]} cell */
+/** Gives the node's second line. @param {Item} item @param {Node["cell"]} cell */
 function detailOf({ task, taskIds }, cell) {
   if (!task) return plural(taskIds.length, "task");
   return cell ? describe(cell, { brief: true }) : task.operator;
 }
 
-/** What is on it comes first, for those who say what they see. @param {Item} item @param {Node["cell"]} cell */
+/** The label starts with the visible text, for users who control the page by voice. @param {Item} item @param {Node["cell"]} cell */
 function labelOf(item, cell) {
   const [detail, state] = [detailOf(item, cell), cell && lookOf(cell.state).label];
   const group = !item.task && `${item.isOpen ? "open" : "closed"} group`;

@@ -22,7 +22,7 @@ import { isFound, openness, visibleItems } from "./tree.js";
 /** @typedef {import("./runs.js").Cell} Cell */
 /** @typedef {import("./tree.js").Item} Item */
 
-// As in dag.css. Only the rows in sight are drawn.
+// The sizes must match dag.css. Only the rows in sight are drawn.
 const ROW_HEIGHT = 26;
 const SPARE_ROWS = 12;
 const MARGIN = 16;
@@ -106,7 +106,7 @@ export function TaskGrid({ dagId, shape, runs, chosen, query }) {
       isMoved: true,
     });
   };
-  /** One stop for Tab, which the arrows move. @param {number} row @param {number} column */
+  /** The grid is a single stop for Tab, and the arrow keys move that stop. @param {number} row @param {number} column */
   const stop = (row, column) => ({
     tabindex: row === at.row && column === at.column ? 0 : -1,
     onFocus: () => setCursor({ row, column, isMoved: false }),

@@ -108,7 +108,7 @@ function RunCard({ dagId, run }) {
   <//>`;
 }
 
-/** It costs reads, so it is asked for only while it is open. @param {{title: string, open: boolean, dagId: string, runId?: string}} props */
+/** An explanation costs reads, so it is asked for only while its card is open. @param {{title: string, open: boolean, dagId: string, runId?: string}} props */
 function Question({ title, open, dagId, runId }) {
   const [isOpen, setOpen] = useState(open);
   return html`<details class="card dag-question" open=${isOpen}

@@ -9,7 +9,7 @@ import { api, formatTime, own, secondsBetween, taskLink, useEffect, useLoad, use
  * @typedef {{runs: GridRun[], has_older: boolean}} Grid
  */
 
-/** A group has the first of these states that any of its tasks has, as a mapped task does in `operations/grid.py`. */
+/** A group has the first of these states that any of its tasks has, as a mapped task does in `operations/runs/grid.py`. */
 export const PRECEDENCE = [
   "failed",
   "upstream_failed",
@@ -26,7 +26,7 @@ export const PRECEDENCE = [
 
 export const NOTABLE = ["failed", "up_for_retry", "awaiting_input", "running", "up_for_reschedule"];
 
-/** What people know a run by. @param {Run} run */
+/** Gives the name by which people know a run. @param {Run} run */
 export function runName(run) {
   const isGenerated = run.run_id.startsWith(`${run.run_type}__`);
   return (
@@ -38,12 +38,12 @@ export function runName(run) {
 /** @param {Cell} [cell] */
 export const secondsOf = (cell) => secondsBetween(cell?.started_at, cell?.ended_at);
 
-/** To a mapped task's instance, if one needs attention. @param {string} dagId @param {Run} run @param {string} taskId @param {Cell} cell */
+/** For a mapped task, the link leads to an instance that needs attention, if there is one. @param {string} dagId @param {Run} run @param {string} taskId @param {Cell} cell */
 export function cellLink(dagId, run, taskId, { state, map_index }) {
   return taskLink(dagId, run.run_id, taskId, { map: NOTABLE.includes(state) ? map_index : null });
 }
 
-/** Several tasks of a run as one. @param {GridRun | undefined} run @param {string[]} taskIds @returns {Cell | undefined} */
+/** Sums up several tasks of a run in one cell. @param {GridRun | undefined} run @param {string[]} taskIds @returns {Cell | undefined} */
 export function cellOf(run, taskIds) {
   const all = run?.cells ?? {};
   const cells = taskIds.filter((id) => Object.hasOwn(all, id)).map((id) => all[id]);

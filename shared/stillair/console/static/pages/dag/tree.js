@@ -33,7 +33,7 @@ export function openness(shape, { groups, toggled }) {
   };
 }
 
-/** What is not inside a closed group, each group before its members. @param {Shape} shape @param {(id: string) => boolean} isOpen */
+/** Lists the items that are not inside a closed group, each group before its members. @param {Shape} shape @param {(id: string) => boolean} isOpen */
 export function visibleItems(shape, isOpen) {
   const parents = new Map(shape.groups.map(({ group_id, group }) => [group_id, group]));
   /** @type {Item} */
@@ -64,7 +64,7 @@ export function visibleItems(shape, isOpen) {
 }
 
 /**
- * Whether it has a task with the text `q` in its name, and with that `state` in the run.
+ * Whether the item has a task with the text `q` in its name, and with that `state` in the run.
  * @param {Item} item @param {Record<string, string>} query @param {import("./runs.js").GridRun} [run]
  */
 export function isFound(item, { q = "", state }, run) {

@@ -1,6 +1,6 @@
 import { api, own, useLoad, useRef } from "../../ui.js";
 
-// Listing reads every DAG. Past so many, most polls read only those on the page.
+// Listing reads every DAG. With more DAGs than this, most polls read only those on the page.
 const ALWAYS_LISTED = 100;
 const LIST_EVERY = 300_000;
 

@@ -7,13 +7,13 @@ import { tally } from "../partitions/parts.js";
 /** @typedef {import("./shapes.js").Node} Node */
 
 const CHARACTER = 7.2;
-// Few widths, so that the nodes of a column tend to line up.
+// There are only a few widths, so that the nodes of a column tend to line up.
 const WIDTHS = [140, 185, 230, 280];
 
 /** @param {number} needed */
 const widthFor = (needed) => WIDTHS.find((width) => width >= needed) ?? Math.max(...WIDTHS);
 
-/** "RollupMapper(...)" as "Rollup". One that keeps the key needs no label. @param {string | null} mapper */
+/** "RollupMapper(...)" as "Rollup". A mapper that keeps the key needs no label. @param {string | null} mapper */
 function shortName(mapper) {
   const name = mapper?.split("(")[0].replace(/(.)Mapper$/, "$1");
   return name === "Identity" ? null : name;

@@ -6,7 +6,7 @@ import { focusOn } from "./shapes.js";
 
 /** @typedef {import("./shapes.js").Edge} Edge */
 
-/** @type {Record<string, string[]>} Seen from the edge's source, and from its target. */
+/** @type {Record<string, string[]>} An edge's words, as seen from its source and from its target. */
 const TITLES = {
   outlet: ["Produces", "Produced by"],
   schedule: ["Starts", "Started by"],
@@ -17,7 +17,7 @@ const TITLES = {
 /**
  * @param {object} props
  * @param {import("./shapes.js").Node} props.node
- * @param {import("./shapes.js").Lineage} props.graph All of it.
+ * @param {import("./shapes.js").Lineage} props.graph The whole graph.
  * @param {Set<string>} props.drawn
  * @param {boolean} props.isCentre
  * @param {boolean} props.hasCalendar

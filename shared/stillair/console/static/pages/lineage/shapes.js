@@ -19,7 +19,7 @@ function adjacency({ edges }) {
   return joined;
 }
 
-/** Nearest first. @param {Map<string, Set<string>>} joined @param {string} start */
+/** Lists the nodes that can be reached from `start`, nearest first. @param {Map<string, Set<string>>} joined @param {string} start */
 function reach(joined, start) {
   const reached = new Set([start]);
   for (const id of reached) for (const other of joined.get(id) ?? []) reached.add(other);
@@ -35,7 +35,7 @@ function only({ nodes, edges }, ids) {
   };
 }
 
-/** Without the DAGs that name no asset. @param {Lineage} graph */
+/** Leaves out the DAGs that name no asset. @param {Lineage} graph */
 export const linked = (graph) => only(graph, adjacency(graph).keys());
 
 /** @param {Lineage} graph @param {string} centre */
@@ -57,5 +57,5 @@ export function groupsOf(graph) {
   return groups.sort((a, b) => b.nodes.length - a.nodes.length);
 }
 
-/** The query that centres the page on it. @param {Node} node */
+/** Gives the query that centres the page on the node. @param {Node} node */
 export const focusOn = ({ kind, name }) => ({ [kind === "dag" ? "dag" : "asset"]: name });

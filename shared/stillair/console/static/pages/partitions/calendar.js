@@ -9,7 +9,7 @@ import { Progress, withoutFlags } from "./parts.js";
 
 const STATES = "done running failed waiting stale given_up never_seen expired not_due".split(" ");
 
-/** Each goes to the partitions in its state in turn, from the newest. @param {{calendar: Calendar, selected?: string}} props */
+/** Each entry of the legend steps through the partitions in its state, from the newest. @param {{calendar: Calendar, selected?: string}} props */
 function Legend({ calendar, selected }) {
   /** @param {string} state */
   const visit = (state) => {

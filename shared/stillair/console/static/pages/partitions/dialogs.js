@@ -47,7 +47,7 @@ function describePlan({ partitions }) {
   return html`<p>${what}</p><div class="part-preview"><${Table} label="To run again" columns=${RERUNS} rows=${partitions} /></div>`;
 }
 
-/** All that is stale, a DAG's, or some of its keys. @param {import("../../components/controls.js").ButtonProps & {dagId?: string, keys?: string[]}} props */
+/** Refreshes all stale partitions, those of one DAG, or some of its keys. @param {import("../../components/controls.js").ButtonProps & {dagId?: string, keys?: string[]}} props */
 export function RefreshButton({ dagId, keys, ...button }) {
   /** @param {boolean} dry_run */
   const ask = (dry_run) =>
@@ -63,7 +63,7 @@ export function RefreshButton({ dagId, keys, ...button }) {
 }
 
 /** The change is refused if the wait that was shown has ended since. @param {string} path @param {Place} place */
-const overruling = (path, place) => ({
+const previewAndConfirm = (path, place) => ({
   preview: () => api.post(path, { ...place, dry_run: true }),
   confirm: (/** @type {Wait} */ { firing }) => api.post(path, { ...place, firing }),
 });
@@ -81,7 +81,7 @@ export function FireButton({ place, missing }) {
     <p>One run of ${placeName(place)} is made with what has come.</p>
     ${
       Object.keys(missing).length > 0 &&
-      html`<${Notice} tone="warn">It runs without these. One that comes later makes it stale.
+      html`<${Notice} tone="warn">The partition runs without these. One that comes later makes it stale.
         <ul class="part-lacking">${Object.entries(missing).map(lacking)}</ul>
       <//>`
     }`;
@@ -92,7 +92,7 @@ export function FireButton({ place, missing }) {
   const dialog = (
     close,
   ) => html`<${ConfirmDialog} title="Run with what has come" confirmLabel="Run now" onClose=${close}
-    renderPreview=${describe} onDone=${onDone} ...${overruling(own`/partitions/fire`, place)} />`;
+    renderPreview=${describe} onDone=${onDone} ...${previewAndConfirm(own`/partitions/fire`, place)} />`;
   return html`<${DialogButton} icon="play" dialog=${dialog}>Run now<//>`;
 }
 
@@ -102,13 +102,13 @@ export function DropButton({ place, hasRun }) {
   /** @param {Wait} wait */
   const describe = (wait) =>
     wait.has_run
-      ? html`<p>The last run of ${placeName(place)} stands, and what has come since is ignored. It is then no longer stale for its own corrections.</p>`
+      ? html`<p>The last run of ${placeName(place)} stands, and what has come since is ignored. The partition is then no longer stale for its own corrections.</p>`
       : html`<p class="lines">${wait.reason}</p>
-          <p>The wait of ${placeName(place)} ends with no run. Its events are kept, and it can still be run by hand.</p>`;
+          <p>The wait of ${placeName(place)} ends with no run. The partition's events are kept, and it can still be run by hand.</p>`;
   /** @param {() => void} close */
   const dialog = (
     close,
   ) => html`<${ConfirmDialog} danger title=${hasRun ? label : "Give up this partition"} confirmLabel=${label} onClose=${close}
-    renderPreview=${describe} onDone=${() => toast(hasRun ? "Its last run stands." : "Given up.")} ...${overruling(own`/partitions/drop`, place)} />`;
+    renderPreview=${describe} onDone=${() => toast(hasRun ? "The partition's last run stands." : "Given up.")} ...${previewAndConfirm(own`/partitions/drop`, place)} />`;
   return html`<${DialogButton} icon="ban" dialog=${dialog}>${label}<//>`;
 }

@@ -4,8 +4,8 @@ import { isoDate, isoWeek, wallClock, weekday } from "./walls.js";
 
 /**
  * @typedef {import("./types.js").Calendar} Calendar
- * @typedef {import("./types.js").Standing} Standing
- * @typedef {{partition: Standing, text: string}} Cell
+ * @typedef {import("./types.js").PartitionStatus} PartitionStatus
+ * @typedef {{partition: PartitionStatus, text: string}} Cell
  * @typedef {{label: string, cells: (Cell | undefined)[]}} Row
  * @typedef {{title: string, heads: string[], rows: Row[]}} Block
  * @typedef {"squares" | "months" | "tiles" | "table" | "list"} Look
@@ -139,7 +139,7 @@ export function layOut(calendar) {
   return { look: ruling.look, blocks: fill(seated, heads) };
 }
 
-/** The last segments across, and the rest down. @param {Standing[]} partitions @param {string} delimiter @returns {Layout | null} */
+/** The keys' last segments become columns, and the rest become rows. @param {PartitionStatus[]} partitions @param {string} delimiter @returns {Layout | null} */
 function asTable(partitions, delimiter) {
   const split = partitions.map((partition) => {
     const key = partition.partition_key;
@@ -152,7 +152,7 @@ function asTable(partitions, delimiter) {
   return { look: "table", blocks: fill(seated, heads) };
 }
 
-/** @param {Standing[]} partitions @returns {Layout} */
+/** @param {PartitionStatus[]} partitions @returns {Layout} */
 function asList(partitions) {
   const seated = partitions.map((partition, at) => ({
     partition,
@@ -169,8 +169,8 @@ function asList(partitions) {
 }
 
 /**
- * A partition whose seat is taken, as by the hour that a clock change repeats, goes past the row's end.
- * @param {(Seat & {partition: Standing})[]} seated
+ * A partition whose place is taken, as by the hour that a clock change repeats, goes past the row's end.
+ * @param {(Seat & {partition: PartitionStatus})[]} seated
  * @param {string[]} heads
  * @returns {Block[]}
  */
@@ -187,7 +187,7 @@ function fill(seated, heads) {
 }
 
 /**
- * Where a key takes the focus from a partition, or undefined if it has no meaning here.
+ * Gives the partition to which a key press moves the focus, or undefined for any other key.
  * @param {Layout} layout @param {string} from @param {string} pressed
  */
 export function neighbour(layout, from, pressed) {

@@ -41,16 +41,16 @@ const PAGE = 50;
 const ATTENTION_SHOWN = 8;
 const FIRST_OF_A_DAG = 4;
 
-/** What is stale only through its sources comes last, since it heals with them. @param {Pending} each */
+/** A partition that is stale only through its upstreams comes last, since it is refreshed with them. @param {Pending} each */
 function urgency(each) {
   const trouble = troubleOf(each);
   return trouble === "stale" && each.sources ? TROUBLES.length : TROUBLES.indexOf(trouble);
 }
 
-/** A wait that lacks little is more likely stuck than filling. @param {Pending} each */
+/** A partition that lacks only a few keys is more likely to be stuck than to be filling up. @param {Pending} each */
 const share = ({ have, needed }) => (needed ? (have ?? 0) / needed : 1);
 
-/** Each DAG's most pressing few first, so that one backlog hides no other. @param {Pending[]} pending */
+/** Each DAG's most pressing few come first, so that one backlog hides no other. @param {Pending[]} pending */
 function byUrgency(pending) {
   const sorted = pending.toSorted((a, b) => urgency(a) - urgency(b) || share(b) - share(a));
   const groups = [...Map.groupBy(sorted, (each) => each.dag_id).values()];
@@ -131,7 +131,7 @@ const SUBJECTS = [
     cell: (entry) =>
       entry.upstream.length
         ? neighbours(entry, entry.upstream)
-        : html`<span class="muted">${entry.kind === "asset" ? "Outside the stack" : (entry.timetable ?? "Its tasks choose keys")}</span>`,
+        : html`<span class="muted">${entry.kind === "asset" ? "Outside the stack" : (entry.timetable ?? "The DAG's tasks choose keys")}</span>`,
   },
   { title: "Feeds", class: "clip", width: "30%", cell: (entry) => neighbours(entry, entry.downstream) },
 ];

@@ -53,7 +53,7 @@ function Summary({ detail, producers }) {
  * @param {object} props
  * @param {string} props.partitionKey
  * @param {import("../../core/polling.js").Loaded<Detail>} props.loaded
- * @param {string[]} [props.producers] Of an asset.
+ * @param {string[]} [props.producers] The DAGs that produce the asset, if the partition is an asset's.
  */
 export function PartitionPanel({ partitionKey, loaded, producers }) {
   /** @param {Detail} detail */

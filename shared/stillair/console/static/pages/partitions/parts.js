@@ -10,7 +10,7 @@ export const calendarLink = ({ kind, name }, key) => link("/partitions", { [kind
 /** @param {import("./types.js").Place} place */
 export const placeLink = (place) => link("/partitions", { dag: place.dag_id, key: place.partition_key });
 
-/** How the API is told of it. @param {Subject} subject */
+/** Gives the query that names the subject to the API. @param {Subject} subject */
 export const asQuery = ({ kind, name }) => ({ [kind === "dag" ? "dag_id" : "asset"]: name });
 
 /** The API's messages name the command's flags. @param {string} message */
@@ -48,7 +48,7 @@ export function Progress({ have, needed }) {
   </span>`;
 }
 
-/** The most pressing first. */
+/** The most pressing state comes first. */
 export const TROUBLES = ["failed", "late", "stale", "waiting"];
 
 /** @param {import("./types.js").Pending} partition @returns {string} */
@@ -88,7 +88,7 @@ export function Shortened({ items, first, children }) {
   }`;
 }
 
-/** Beside a calendar, list or graph. Escape closes it. @param {{label: string, heading: unknown, onClose: () => void, children: unknown}} props */
+/** A panel beside a calendar, list or graph. Escape closes it. @param {{label: string, heading: unknown, onClose: () => void, children: unknown}} props */
 export function Panel({ label, heading, onClose, children }) {
   const close = useRef(onClose);
   close.current = onClose;

@@ -15,7 +15,7 @@ const MONTH = { label: "Month", months: 1 };
 /** @type {Length} */
 const DECADE = { label: "10 years", months: 120 };
 
-/** The first is that of a range made to show one partition. @type {Record<string, Length[]>} */
+/** Each unit's first size is used for a range that is made to show one partition. @type {Record<string, Length[]>} */
 export const LENGTHS = {
   minute: [
     { label: "Day", days: 1 },
@@ -79,6 +79,6 @@ export function around(calendar, instant, length) {
   const wall = wallOf(calendar, instant);
   if (length.months) return months(monthNumber(wall) - (monthNumber(wall) % length.months), length.months);
   const count = length.days ?? 1;
-  // Day 4 was a Monday.
+  // Day 4 since 1970 was a Monday.
   return days(dayNumber(wall) - ((((dayNumber(wall) - 4) % count) + count) % count), count);
 }

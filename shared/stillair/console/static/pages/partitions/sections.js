@@ -115,7 +115,7 @@ export function Waiters({ detail: { awaited_by: waiters } }) {
   return html`<${Section} title="Waiting for it" count=${waiters.length}>${listed(waiters, (each) => drawDescendant(each))}<//>`;
 }
 
-/** Each comes under the one through which it was found. @param {{detail: Detail}} props */
+/** Each descendant is listed under the partition through which it was found. @param {{detail: Detail}} props */
 export function Descendants({ detail }) {
   if (!detail.descendants.length) return null;
   const children = Map.groupBy(detail.descendants, (each) => (each.parent ? placeLink(each.parent) : ""));

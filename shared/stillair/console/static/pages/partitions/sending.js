@@ -20,8 +20,8 @@ import {
 import { placeName } from "./dialogs.js";
 
 /**
- * @typedef {import("./types.js").Standing & import("./types.js").Place & {outcome: string, events: number}} Effect
- * @typedef {{asset: string, keys?: string[], suggested?: string, example?: string}} Wanted With no `keys`, one is asked for.
+ * @typedef {import("./types.js").PartitionStatus & import("./types.js").Place & {outcome: string, events: number}} Effect
+ * @typedef {{asset: string, keys?: string[], suggested?: string, example?: string}} Wanted With no `keys`, the dialog asks for a key.
  */
 
 export const MOST_SENT = 1_000;
@@ -35,7 +35,7 @@ function consequence({ outcome, reason, state, have, needed, events }) {
     return html`${verdict && html`<strong>${verdict} </strong>`}<span class="muted lines">${reason}</span>`;
   }
   const collects = `Collects ${events === 1 ? "it" : plural(events, "event")}`;
-  if (needed) return `${collects}. It has ${have} of the ${needed} keys that it needs to run.`;
+  if (needed) return `${collects}. The partition has ${have} of the ${needed} keys that it needs to run.`;
   if (state === "given_up") return "Keeps it, though its wait was given up.";
   if (state && state !== "waiting")
     return "Takes it as a correction: it runs again, or is stale until refreshed.";
@@ -61,7 +61,7 @@ function describe({ preview: { effects, is_truncated } }) {
     ${is_truncated && html`<p class="muted">These are the first ${effects.length} of more.</p>`}`;
 }
 
-/** One that every consumer ignores lacks its key, or should have none. @param {{preview: {effects: Effect[]}}} reply */
+/** If every consumer ignores an event, it lacks its key or should have none. @param {{preview: {effects: Effect[]}}} reply */
 const isHeeded = ({ preview: { effects } }) =>
   !effects.length || effects.some((each) => each.outcome !== "ignored");
 
@@ -76,7 +76,7 @@ function readExtra(text) {
 /** @param {Wanted & {onClose: () => void}} props */
 function SendDialog({ asset, keys, suggested = "", example, onClose }) {
   const [form, setForm] = useState({ key: suggested, date: "", extra: "" });
-  // A second try must count once.
+  // The id stays the same, so that an event which is sent again counts once.
   const prefix = useMemo(() => `console-${crypto.randomUUID()}`, []);
   const { extra, fault } = readExtra(form.extra);
   const events = (keys ?? [form.key || null]).map((partition_key, at) => ({

@@ -10,7 +10,7 @@ const VIEWS = [
   { id: "keys", label: "Keys" },
 ];
 
-/** It is applied on Enter or on leaving it. @param {{label: string, name: string, value: string, hint: string}} props */
+/** The value is applied on Enter, or when the input loses the focus. @param {{label: string, name: string, value: string, hint: string}} props */
 function Bound({ label, name, value, hint }) {
   const [draft, setDraft] = useState(/** @type {string | null} */ (null));
   const apply = () => {
@@ -58,7 +58,7 @@ export function Toolbar({ calendar, query }) {
   </header>`;
 }
 
-/** Each keeps the open partition in range, or else the present, or else the range's end. @param {{calendar: Calendar, selected?: string}} props */
+/** Each size keeps the open partition in range, or else the present, or else the range's end. @param {{calendar: Calendar, selected?: string}} props */
 function Lengths({ calendar, selected }) {
   const [first, last] = [calendar.first, calendar.last].map((end) => Date.parse(end ?? ""));
   const start = calendar.partitions.find((each) => each.partition_key === selected)?.start;

@@ -6,7 +6,7 @@
  * @typedef {"minute" | "hour" | "day" | "week" | "month" | "quarter" | "year"} Unit
  * @typedef {{dag_id: string, partition_key: string}} Place
  *
- * @typedef {object} Standing
+ * @typedef {object} PartitionStatus
  * @property {string} partition_key
  * @property {string} state
  * @property {string | null} start
@@ -26,7 +26,7 @@
  * @property {string | null} last
  * @property {string | null} delimiter
  * @property {Record<string, number>} counts
- * @property {Standing[]} partitions
+ * @property {PartitionStatus[]} partitions
  * @property {boolean} is_truncated
  * @property {string[]} notes
  *
@@ -51,7 +51,7 @@
  * @property {string | null} ended_at
  * @property {boolean} has_expired
  *
- * @typedef {Standing & Place & {parent: Place | null}} Descendant
+ * @typedef {PartitionStatus & Place & {parent: Place | null}} Descendant
  *
  * @typedef {object} Particulars
  * @property {string | null} deadline
@@ -62,9 +62,9 @@
  * @property {Descendant[]} descendants
  * @property {Descendant[]} awaited_by
  * @property {string[]} truncated
- * @typedef {Standing & Subject & Particulars} Detail
+ * @typedef {PartitionStatus & Subject & Particulars} Detail
  *
- * @typedef {Standing & Place & {deadline: string | null, is_overdue: boolean, is_stale: boolean, sources: number, lacks: string[]}} Pending
+ * @typedef {PartitionStatus & Place & {deadline: string | null, is_overdue: boolean, is_stale: boolean, sources: number, lacks: string[]}} Pending
  * @typedef {Subject & {timetable: string | null, is_paused: boolean | null, upstream: string[], downstream: string[]}} Listed
  */
 export {};

@@ -4,7 +4,7 @@
 export const DAY = 86_400_000;
 
 /**
- * @param {string} zone A name, or an offset such as `+05:30`.
+ * @param {string} zone The zone is a name, or an offset such as `+05:30`.
  * @returns {(instant: string) => Date}
  */
 export function wallClock(zone) {
@@ -13,7 +13,7 @@ export function wallClock(zone) {
     const minutes = Number(`${offset[1]}1`) * (Number(offset[2]) * 60 + Number(offset[3]));
     return (instant) => new Date(Date.parse(instant) + minutes * 60_000);
   }
-  // Swedish writes it as ISO 8601 does.
+  // The Swedish locale writes a time as ISO 8601 does.
   const format = new Intl.DateTimeFormat("sv-SE", {
     timeZone: zone,
     dateStyle: "short",
@@ -25,7 +25,7 @@ export function wallClock(zone) {
 /** @param {Date} wall */
 export const isoDate = (wall) => wall.toISOString().slice(0, 10);
 
-/** @param {Date} wall @returns {number} From 0, for Monday. */
+/** @param {Date} wall @returns {number} From Monday is 0. */
 export const weekday = (wall) => (wall.getUTCDay() + 6) % 7;
 
 /** @param {Date} wall */

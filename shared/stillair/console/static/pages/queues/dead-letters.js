@@ -59,7 +59,7 @@ const COLUMNS = [
 /** @param {{queue?: string, counts: Record<string, number>}} props */
 export function DeadLetters({ queue, counts }) {
   const may = useMayChange();
-  // Never polled: reading a letter hides it from others for a moment, and SQS charges for each look.
+  // This is never polled: reading a message hides it from others for a moment, and SQS charges for it.
   const list = useApi(may ? own`/deadLetters` : null, { queue });
   if (may === false)
     return html`<${Card}><${Empty} icon="ban" title="Dead letters are for operators">
@@ -83,7 +83,7 @@ export function DeadLetters({ queue, counts }) {
       }
     </div>`;
     return html`
-      ${total > letters.length && html`<${Notice}>SQS counts about ${total.toLocaleString("en")}, and handed out ${letters.length}. Its count can lag by a minute.<//>`}
+      ${total > letters.length && html`<${Notice}>SQS counts about ${total.toLocaleString("en")}, and handed out ${letters.length}. The count can lag by a minute.<//>`}
       <${Card} title="Dead letters" actions=${actions} flush>
         <${Table} label="Dead letters" columns=${COLUMNS} rows=${letters} rowKey=${(/** @type {Letter} */ each) => each.id} empty=${empty} />
       <//>`;
@@ -93,7 +93,7 @@ export function DeadLetters({ queue, counts }) {
     <${Await} of=${list}>${render}<//>`;
 }
 
-/** It names the letters on screen, so it touches no other. @param {{action: keyof typeof ACTIONS, letters: Letter[]} & import("../../components/controls.js").ButtonProps} props */
+/** The request names the dead letters that are on screen, so it touches no others. @param {{action: keyof typeof ACTIONS, letters: Letter[]} & import("../../components/controls.js").ButtonProps} props */
 function LetterAction({ action, letters, ...button }) {
   const { verb, done, effect } = ACTIONS[action];
   const queues = letters.map((letter) => letter.queue);
@@ -104,7 +104,7 @@ function LetterAction({ action, letters, ...button }) {
     close,
   ) => html`<${ConfirmDialog} title=${`${verb} ${counted}`} onClose=${close} confirmLabel=${verb} danger=${action === "discard"}
     confirm=${() => api.post(own`/deadLetters/${action}`, body)} onDone=${() => toast(`${done}: ${counted}.`)}>
-    <p>${letters.length === 1 ? "It" : "They"} will be ${effect}</p>
+    <p>The ${letters.length === 1 ? "message" : "messages"} will be ${effect}</p>
     <${Tally} kinds=${queues.map((name) => `from ${name}`)} />
     ${action === "discard" && queues.includes("events") && html`<${Notice} tone="warn">A discarded event is lost: nothing sends it again.<//>`}
   <//>`;

@@ -1,6 +1,6 @@
 import { html, Icon } from "../../ui.js";
 
-/** Noughts recede, so that what is not nought stands out. @param {{value: number, bad?: boolean, href?: string}} props */
+/** A zero is dimmed, so that other numbers stand out. @param {{value: number, bad?: boolean, href?: string}} props */
 export function Count({ value, bad, href }) {
   if (!value) return html`<span class="muted">0</span>`;
   return html`<${href ? "a" : "span"} href=${href} class=${bad ? "queues-alarm" : undefined}>
@@ -8,7 +8,7 @@ export function Count({ value, bad, href }) {
   <//>`;
 }
 
-/** For a cell that clips. @param {{text?: string | null, href?: string | null, mono?: boolean}} props */
+/** Text for a table's cell that clips it. @param {{text?: string | null, href?: string | null, mono?: boolean}} props */
 export function Clipped({ text, href, mono }) {
   if (!text) return html`<span class="muted">–</span>`;
   if (href) return html`<a class="plain" href=${href} title=${text}>${text}</a>`;

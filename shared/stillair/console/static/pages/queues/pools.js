@@ -90,7 +90,7 @@ function Meter({ used, slots }) {
   </div>`;
 }
 
-/** With no `pool`, it makes one. @param {{pool?: Pool, onClose: () => void}} props */
+/** With no `pool`, the dialog makes a new one. @param {{pool?: Pool, onClose: () => void}} props */
 function PoolDialog({ pool, onClose }) {
   const [name, setName] = useState(pool?.name ?? "");
   const [typed, setTyped] = useState(pool && pool.slots !== UNLIMITED ? String(pool.slots) : "1");
@@ -121,10 +121,10 @@ function PoolDialog({ pool, onClose }) {
 function effectOf({ occupied_slots: used, scheduled_slots: waiting }, slots) {
   if (slots === 0) return "No more of its tasks will start. Those that are running finish.";
   if (slots !== UNLIMITED && slots <= used)
-    return `It will be full, with ${plural(used, "slot")} in use. No task is stopped.`;
+    return `The pool will be full, with ${plural(used, "slot")} in use. No task is stopped.`;
   return waiting
-    ? `It applies at once, and makes room for the ${plural(waiting, "run")} waiting.`
-    : "It applies at once. No run is waiting for this pool.";
+    ? `The change applies at once, and makes room for the ${plural(waiting, "run")} waiting.`
+    : "The change applies at once. No run is waiting for this pool.";
 }
 
 /** @param {{pool: Pool, onClose: () => void}} props */
