@@ -9,7 +9,7 @@ import pytest
 from stillair import DAG, Asset, EmptyOperator, S3Watcher
 from stillair.errors import StillairError
 from stillair.events.s3_patterns import KeyPattern
-from stillair.sdk.loading.serializing import form_of
+from stillair.sdk.loading.serializing import serialize_dag
 
 HOURLY = "raw/dt={day}/hour={hour}/_SUCCESS", "{day}T{hour:02}:00:00"
 
@@ -103,9 +103,9 @@ def watched(name):
 def test_the_form_has_each_watcher_once_and_outside_the_asset():
     with DAG("d", schedule=(watched("a") | Asset("plain")) & watched("b")) as dag:
         EmptyOperator(task_id="t", inlets=[watched("a"), watched("c")], outlets=[watched("d")])
-    form = form_of(dag)
+    form = serialize_dag(dag)
 
     assert [(each.asset, each.pattern) for each in form.watchers] == [(name, f"{name}/*") for name in "abcd"]
     assert "lake" not in form.assets.to_json() + form.tasks[0].to_json()
     with pytest.raises(StillairError, match="101 watchers; the limit is 100"):
-        form_of(DAG("many", schedule=[watched(f"a{number}") for number in range(101)]))
+        serialize_dag(DAG("many", schedule=[watched(f"a{number}") for number in range(101)]))

@@ -10,7 +10,7 @@ from stillair.engine.tries import DEFERRAL, HANDED_OVER, RETURN_VALUE, RunFacts,
 from stillair.events.assets import AssetEvent, SerializedAsset
 from stillair.sdk.execution.logs import log_to_output
 from stillair.sdk.execution.running import run_task
-from stillair.sdk.loading.serializing import form_of
+from stillair.sdk.loading.serializing import serialize_dag
 from stillair.sdk.serializing.xcom import plain_value
 
 NOW = datetime(2026, 3, 1, 12, 34, 56, tzinfo=UTC)
@@ -149,7 +149,7 @@ def run(dag, task_id, services=None, **details):
 def run_all(dag, services=None, **details):
     """Every task in order, whatever became of those before it."""
     services = services or Services()
-    return {task.task_id: run(dag, task.task_id, services, **details) for task in form_of(dag).tasks}
+    return {task.task_id: run(dag, task.task_id, services, **details) for task in serialize_dag(dag).tasks}
 
 
 def returned(outcome):
@@ -158,4 +158,4 @@ def returned(outcome):
 
 
 def upstream(dag):
-    return {task.task_id: task.upstream for task in form_of(dag).tasks}
+    return {task.task_id: task.upstream for task in serialize_dag(dag).tasks}

@@ -15,7 +15,7 @@ from stillair import (
     WeekDay,
     task,
 )
-from stillair.sdk.loading.serializing import form_of
+from stillair.sdk.loading.serializing import serialize_dag
 from tests.sdk.support import NOW, returned, run
 
 EITHER = {"task_id": "t", "follow_task_ids_if_true": "yes", "follow_task_ids_if_false": "no"}
@@ -122,4 +122,7 @@ def test_the_old_names_of_trigger_rules_work():
         EmptyOperator(task_id="a", trigger_rule="none_failed_or_skipped")
         EmptyOperator(task_id="b").trigger_rule = "dummy"
 
-    assert [each.trigger_rule for each in form_of(dag).tasks] == ["none_failed_min_one_success", "always"]
+    assert [each.trigger_rule for each in serialize_dag(dag).tasks] == [
+        "none_failed_min_one_success",
+        "always",
+    ]

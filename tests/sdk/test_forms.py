@@ -11,7 +11,7 @@ import pytest
 from stillair import DAG, EmptyOperator, chain
 from stillair.sdk.authoring.setup_teardown import context_wrapper
 from stillair.sdk.loading.files import load_file
-from stillair.sdk.loading.serializing import form_of
+from stillair.sdk.loading.serializing import serialize_dag
 from tests.sdk.support import upstream
 
 
@@ -38,7 +38,7 @@ def test_the_arguments_reach_the_form():
     with DAG("d", default_args=shared, **options) as dag:
         EmptyOperator(task_id="t", max_active_tis_per_dagrun=4, on_retry_callback=[print])
         EmptyOperator(task_id="u", on_success_callback=print)
-    form = form_of(dag)
+    form = serialize_dag(dag)
     t, u = form.tasks
 
     assert (form.concurrency, form.max_active_tasks, form.timeout_seconds) == (5, 16, 60)
@@ -56,7 +56,7 @@ def test_the_arguments_reach_the_form():
     ],
 )
 def test_the_zone_is_the_start_dates(zone, name):
-    assert form_of(DAG("d", start_date=datetime(2026, 1, 1, tzinfo=zone))).timezone == name
+    assert serialize_dag(DAG("d", start_date=datetime(2026, 1, 1, tzinfo=zone))).timezone == name
 
 
 @pytest.mark.parametrize(
@@ -96,7 +96,7 @@ def test_a_priority_counts_each_relative_once(seed):
             )
             chance.sample(earlier, min(number, 3)) >> new
 
-    for form in form_of(dag).tasks:
+    for form in serialize_dag(dag).tasks:
         task = dag.get_task(form.task_id)
         others = (
             [] if task.weight_rule == "absolute" else task.get_flat_relatives(task.weight_rule == "upstream")
@@ -109,7 +109,7 @@ def test_a_priority_fits_in_32_bits(weight, priority):
     with DAG("d", default_args={"priority_weight": weight}) as dag:
         chain(*empties("a b"))
 
-    assert [each.priority for each in form_of(dag).tasks] == [priority, priority]
+    assert [each.priority for each in serialize_dag(dag).tasks] == [priority, priority]
 
 
 def test_a_setup_covers_the_tasks_before_its_teardown_or_all_if_it_has_none():
@@ -117,7 +117,7 @@ def test_a_setup_covers_the_tasks_before_its_teardown_or_all_if_it_has_none():
         login, create, first, second, delete, after = empties("login create first second delete after")
         chain(login.as_setup(), create, first, second, delete.as_teardown(setups=create), after)
 
-    assert {each.task_id: (each.required_setups, each.cleared_with) for each in form_of(dag).tasks} == {
+    assert {each.task_id: (each.required_setups, each.cleared_with) for each in serialize_dag(dag).tasks} == {
         "login": ([], []),
         "create": ([], ["delete"]),
         "first": (["login"], ["create", "delete", "login"]),

@@ -4,7 +4,7 @@ import pytest
 
 from stillair import DAG, BaseOperator, EmptyOperator, TaskGroup, limits, task, task_group
 from stillair.sdk.execution.running import outcome_without_running
-from stillair.sdk.loading.serializing import form_of
+from stillair.sdk.loading.serializing import serialize_dag
 from tests.sdk.support import Services, request, returned, run
 
 
@@ -104,11 +104,11 @@ def test_a_mapped_operator_is_constructed_with_its_values_and_keeps_its_place():
     with DAG("d", default_args={"times": 2}) as dag, TaskGroup("g", default_args={"params": {"n": 1}}):
         shout = Shout.partial(task_id="t", suffix=source("!"), params={"n": 2}).expand(word=["a", "b"])
         shout.owner = "me"
-    services, before = Services(), form_of(dag)
+    services, before = Services(), serialize_dag(dag)
     run(dag, "g.source", services)
 
     assert returned(run(dag, "g.t", services, map_index=1)) == ["BB!", {"n": 2}, "g.t", "d", "me", True]
-    assert form_of(dag) == before
+    assert serialize_dag(dag) == before
     assert before.task("g.t").operator == "Shout"
 
 
@@ -120,7 +120,7 @@ def test_every_task_of_a_mapped_group_has_its_expansion():
 
     with DAG("d") as dag:
         outer.expand(value=source([1]))
-    form = form_of(dag)
+    form = serialize_dag(dag)
 
     for name in form.groups["outer"]:
         assert form.task(name).expansion.group == "outer"

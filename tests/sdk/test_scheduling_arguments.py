@@ -23,7 +23,7 @@ from stillair.folders.options import DagOptions
 from stillair.folders.settings import FolderSettings
 from stillair.sdk.loading import folder
 from stillair.sdk.loading.files import load_file
-from stillair.sdk.loading.serializing import form_of
+from stillair.sdk.loading.serializing import serialize_dag
 from stillair.sdk.scheduling.markers import render
 from stillair.sdk.scheduling.weights import PriorityWeightStrategy
 from stillair.sdk.sensors.external import ExternalTaskMarker
@@ -96,7 +96,7 @@ def weights(rule, mapped=None):
     with DAG("d") as dag:
         made = task(lambda x: x, task_id="t", weight_rule=rule, priority_weight=4, retries=1)
         made.expand(x=mapped) if mapped else made(1)
-    (form,) = form_of(dag).tasks
+    (form,) = serialize_dag(dag).tasks
     return form.priority, form.weights
 
 
@@ -145,7 +145,7 @@ def test_only_dates_that_a_task_does_not_have_from_its_dag_are_its_own():
         EmptyOperator(task_id="plain", start_date=JANUARY - timedelta(days=1))
         EmptyOperator(task_id="late", start_date=FEBRUARY)
         EmptyOperator(task_id="retired", end_date=FEBRUARY)
-    dates = {each.task_id: (each.start_date, each.end_date) for each in form_of(dag).tasks}
+    dates = {each.task_id: (each.start_date, each.end_date) for each in serialize_dag(dag).tasks}
     assert dates == {"plain": (None, None), "late": (FEBRUARY, None), "retired": (None, FEBRUARY)}
 
 
@@ -153,7 +153,7 @@ def test_a_task_may_reach_past_the_dates_in_default_args_which_the_others_keep()
     with DAG("d", default_args={"start_date": FEBRUARY, "end_date": FEBRUARY}) as dag:
         EmptyOperator(task_id="plain")
         EmptyOperator(task_id="wider", start_date=JANUARY, end_date=NOW)
-    form = form_of(dag)
+    form = serialize_dag(dag)
     dates = [(each.start_date, each.end_date) for each in (form, form.task("plain"), form.task("wider"))]
     assert dates == [(JANUARY, NOW), (FEBRUARY, FEBRUARY), (JANUARY, NOW)]
 
@@ -161,7 +161,7 @@ def test_a_task_may_reach_past_the_dates_in_default_args_which_the_others_keep()
 def test_a_moving_start_date_that_a_dag_has_from_default_args_is_no_tasks_own():
     with DAG("d", default_args={"start_date": datetime.now()}) as dag:
         EmptyOperator(task_id="t")
-    assert form_of(dag).task("t").start_date is None
+    assert serialize_dag(dag).task("t").start_date is None
 
 
 @pytest.mark.parametrize(("written_for", "is_admitted"), [(2, False), (3, True)])
@@ -170,7 +170,7 @@ def test_in_airflow_2_a_retired_task_stays_out_of_a_run_that_is_given_no_date(wr
     with DAG("d", schedule=None, start_date=JANUARY) as dag:
         EmptyOperator(task_id="retired", end_date=FEBRUARY)
     facts = RunFacts(dag_id="d", run_id="r", run_type="manual", run_after=NOW)
-    assert dates_admit(form_of(dag).task("retired"), facts) is is_admitted
+    assert dates_admit(serialize_dag(dag).task("retired"), facts) is is_admitted
 
 
 @pytest.mark.parametrize(
@@ -204,7 +204,7 @@ def test_a_schedule_beside_assets_makes_no_run_of_a_type_that_is_not_allowed(loa
         allowed = [DagRunType.ASSET_TRIGGERED, DagRunType.BACKFILL_JOB]
         some = DAG("some", schedule=both, allowed_run_types=allowed)
     """
-    forms = {name: form_of(dag) for name, dag in load(source).dags.items()}
+    forms = {name: serialize_dag(dag) for name, dag in load(source).dags.items()}
     assert forms["some"].allowed_run_types == ["asset_triggered", "backfill"]
     assert {name: bool(plan(form, None, None, NOW)) for name, form in forms.items()} == {
         "all": True,
@@ -224,13 +224,13 @@ def test_the_options_give_the_defaults():
         listed = task(lambda params: [0] * params["size"], task_id="lists")()
         task(lambda x: x, task_id="each", ignore_first_depends_on_past=True).expand(x=listed)
         task(lambda params: params["size"], task_id="size")()
-    form = form_of(dag)
+    form = serialize_dag(dag)
 
     assert (form.max_consecutive_failures, form.task("lists").priority) == (3, 2)
     assert (form.task("lists").needs_first_past, form.task("each").needs_first_past) == (True, False)
     assert returned(run(dag, "size", conf={"size": 1})) == 3
     assert "the limit is 2" in run(dag, "lists").error
-    assert form_of(DAG("never", max_consecutive_failed_dag_runs=0)).max_consecutive_failures == 0
+    assert serialize_dag(DAG("never", max_consecutive_failed_dag_runs=0)).max_consecutive_failures == 0
 
 
 def test_a_document_takes_them_all(tmp_path):
@@ -262,7 +262,7 @@ d:
     loaded = load_file(tmp_path / "d.yaml", tmp_path)
     assert (loaded.report.errors, loaded.report.warnings) == ([], [])
     dag = loaded.dags["d"]
-    form, t = form_of(dag), form_of(dag).task("t")
+    form, t = serialize_dag(dag), serialize_dag(dag).task("t")
 
     assert (form.fail_fast, form.max_consecutive_failures, form.allowed_run_types) == (True, 2, ["manual"])
     assert (t.end_date, t.priority, t.needs_first_past, t.skip_waits_for_past) == (FEBRUARY, 2, True, True)

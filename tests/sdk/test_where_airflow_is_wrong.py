@@ -14,7 +14,7 @@ from stillair import (
 )
 from stillair.partitions import to_form
 from stillair.sdk.execution.running import mapper_for
-from stillair.sdk.loading.serializing import form_of
+from stillair.sdk.loading.serializing import serialize_dag
 from tests.sdk.support import Services, event, returned, run, run_all
 
 
@@ -31,7 +31,7 @@ def test_mapper_config_is_honoured_however_its_key_names_the_asset(key):
     daily = StartOfDayMapper()
     assets = Asset("clicks", "s3://lake/clicks") & Asset("views")
     dag = DAG("d", schedule=PartitionedAssetTimetable(assets=assets, partition_mapper_config={key: daily}))
-    stored = form_of(dag).assets
+    stored = serialize_dag(dag).assets
 
     assert mapper_for(dag, "clicks", "s3://lake/clicks") is daily
     assert stored.mapper_for("clicks", "s3://lake/clicks") == to_form(daily)

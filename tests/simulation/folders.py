@@ -5,7 +5,7 @@ from pathlib import Path
 from stillair.folders.bundles import BundledFile
 from stillair.operations.publishing import folders
 from stillair.operations.publishing.checking import Checked, FoundDag
-from stillair.sdk.loading.serializing import form_of
+from stillair.sdk.loading.serializing import serialize_dag
 from tests.simulation.specs import source_of
 
 FILE = "dags.py"
@@ -17,7 +17,7 @@ class Folder:
         names = {"__name__": "simulated_dags"}
         exec(compile(self.source, FILE, "exec"), names)
         self.loaded = {dag.id: names[dag.id] for dag in dags}
-        self._forms = list(map(form_of, self.loaded.values()))
+        self._forms = list(map(serialize_dag, self.loaded.values()))
 
     def dag(self, dag_id):
         return next(dag for dag in self.dags if dag.id == dag_id)

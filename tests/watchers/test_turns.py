@@ -21,7 +21,7 @@ from stillair.errors import DefinitionError, IgnoredArgumentWarning
 from stillair.folders.options import DagOptions
 from stillair.folders.queue_routes import Route, routed
 from stillair.sdk.assets.schedules import PartitionedAssetTimetable
-from stillair.sdk.loading.serializing import form_of
+from stillair.sdk.loading.serializing import serialize_dag
 from stillair.sdk.migration_check.needs import _needs_of_dag
 from stillair.sdk.triggers.acknowledgements import acknowledge
 from stillair.sdk.triggers.base import BaseEventTrigger, TriggerEvent
@@ -380,7 +380,7 @@ def test_triggers_share_one_listing_of_a_directory(tmp_path):
 def form_with(*watchers):
     with DAG("d", schedule=[Asset("a", watchers=list(watchers))]) as dag:
         EmptyOperator(task_id="t")
-    return form_of(dag)
+    return serialize_dag(dag)
 
 
 def test_a_form_tells_triggers_apart_by_their_arguments_and_holds_none_of_them():
@@ -406,7 +406,7 @@ def test_a_partitioned_dag_is_told_that_a_watcher_gives_it_no_key():
     with pytest.warns(
         IgnoredArgumentWarning, match="'w' of the asset 'a' gives events with no partition key"
     ):
-        form_of(dag)
+        serialize_dag(dag)
 
 
 def test_a_check_names_cryptography_for_a_trigger_that_may_keep_values():

@@ -33,7 +33,7 @@ _URI_ADVICE = (
 )
 
 
-class ConnectionFormError(SecretsError, ValueError):
+class ConnectionFormatError(SecretsError, ValueError):
     """The text is not a connection."""
 
 
@@ -53,13 +53,13 @@ class ConnectionFields:
         """`given` has fields by name, or a `uri` and a description."""
         values = {name: value for name, value in given.items() if value is not None}
         if unknown := sorted(values.keys() - {*FIELDS, "uri"}):
-            raise ConnectionFormError(
+            raise ConnectionFormatError(
                 f"A connection has no field {unknown[0]!r}. "
                 f"Use {', '.join(FIELDS)}, and put the rest in extra."
             )
         if uri := values.pop("uri", None):
             if clash := [name for name, value in values.items() if value and name != "description"]:
-                raise ConnectionFormError(f"A URI and {clash[0]} are both given. Give a URI or fields.")
+                raise ConnectionFormatError(f"A URI and {clash[0]} are both given. Give a URI or fields.")
             return cls(description=values.get("description"), **_uri_fields(str(uri)))
         if not isinstance(values.get("extra", ""), str):
             values["extra"] = json.dumps(values["extra"])
@@ -70,7 +70,7 @@ class ConnectionFields:
     def parse_json(cls, text: str, aliases: bool = False) -> Self:
         given = _json_object(text)
         if given is None:
-            raise ConnectionFormError(
+            raise ConnectionFormatError(
                 'The text is not a JSON object. Write, say, {"conn_type": "http", "host": "example.com"}.'
             )
         if aliases:
@@ -89,13 +89,13 @@ class ConnectionFields:
             if text.startswith("{"):
                 return cls.parse_json(text, aliases=entry.source == "Secrets Manager")
             return cls(**_uri_fields(text))
-        except ConnectionFormError as error:
-            raise ConnectionFormError(f"The connection at {entry.place} is not usable. {error}") from None
+        except ConnectionFormatError as error:
+            raise ConnectionFormatError(f"The connection at {entry.place} is not usable. {error}") from None
 
     def get_extra_dejson(self) -> dict[str, Any]:
         parsed = _json_object(self.extra or "{}")
         if parsed is None:
-            raise ConnectionFormError('The extra is not a JSON object. Write, say, {"timeout": 30}.')
+            raise ConnectionFormatError('The extra is not a JSON object. Write, say, {"timeout": 30}.')
         return parsed
 
     def secrets(self) -> Iterator[str]:
@@ -130,12 +130,12 @@ FIELDS = tuple(each.name for each in fields(ConnectionFields))
 def _uri_fields(uri: str) -> dict[str, Any]:
     match = _URI.fullmatch(uri)
     if not match or "://" in match["rest"].partition("?")[0]:
-        raise ConnectionFormError(f"The text is not a connection URI. {_URI_ADVICE}")
+        raise ConnectionFormatError(f"The text is not a connection URI. {_URI_ADVICE}")
     try:
         parts = urlsplit("//" + match["rest"])
         port = parts.port
     except ValueError:
-        raise ConnectionFormError(f"The URI's host or port cannot be read. {_URI_ADVICE}") from None
+        raise ConnectionFormatError(f"The URI's host or port cannot be read. {_URI_ADVICE}") from None
     query = dict(parse_qsl(parts.query, keep_blank_values=True))
     return {
         "conn_type": _usual_type(match["type"].lower()),
@@ -156,7 +156,7 @@ def _port(value: object) -> int | None:
     if value == "":
         return None
     if not re.fullmatch(r"[0-9]{1,5}", str(value)) or int(str(value)) > 65535:
-        raise ConnectionFormError("The port is not usable. Give a whole number from 0 to 65535.")
+        raise ConnectionFormatError("The port is not usable. Give a whole number from 0 to 65535.")
     return int(str(value))
 
 

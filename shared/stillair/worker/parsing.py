@@ -212,9 +212,9 @@ def _parse(
 
     if probe:
         # Imported late, since publishing has no use for it.
-        from stillair.sdk.migration_check.needs import survey_file
+        from stillair.sdk.migration_check.needs import find_needs
 
-        report = survey_file(root / file, root, probe, allow)
+        report = find_needs(root / file, root, probe, allow)
     else:
         loaded = load_file(root / file, root, allow=allow)
         report = loaded.report

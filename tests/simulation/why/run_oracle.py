@@ -6,7 +6,7 @@ Each method gives a list of causes: a code, and the details that the answer must
 import math
 
 from stillair.engine.graph import Graph
-from stillair.sdk.loading.serializing import form_of
+from stillair.sdk.loading.serializing import serialize_dag
 from tests.simulation.invariants.limits import DEFAULT_SIZES
 from tests.simulation.invariants.rules import may_run
 from tests.simulation.kernel import seconds_at
@@ -184,7 +184,7 @@ class RunOracle:
         """Only for the numbers under which a run stores its tasks, and their weights."""
         version = run.owner, run["version"]["bundle"]
         if version not in self._graphs:
-            self._graphs[version] = Graph(form_of(self._ledger.folder_of(run).loaded[run.owner]))
+            self._graphs[version] = Graph(serialize_dag(self._ledger.folder_of(run).loaded[run.owner]))
         return self._graphs[version]
 
     def _task(self, run, name):

@@ -22,7 +22,7 @@ from stillair.cli.render.terminal import print_fields, print_json, print_problem
 from stillair.errors import StillairError
 from stillair.operations.stack.connecting import Connection
 from stillair.operations.stack.secrets import read_connections
-from stillair.secrets.connection_formats import FIELDS, ConnectionFields, ConnectionFormError
+from stillair.secrets.connection_formats import FIELDS, ConnectionFields, ConnectionFormatError
 from stillair.secrets.entries import Entry, storable_json
 from stillair.secrets.masking import redacted
 
@@ -62,7 +62,7 @@ def list_connections(connection: Connection, show_values: bool, as_json: bool) -
     for entry in backend_of(connection).entries("connection"):
         try:
             rows.append(_described(entry, show_values))
-        except ConnectionFormError as error:
+        except ConnectionFormatError as error:
             print_problems([], [error])
             rows.append({"conn_id": entry.key, "source": entry.source, **dict.fromkeys(FIELDS)})
     if as_json:

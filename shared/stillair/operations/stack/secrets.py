@@ -6,7 +6,7 @@ from typing import IO, NamedTuple
 
 from stillair.records.keys import Kind
 from stillair.records.sources import Source
-from stillair.secrets.connection_formats import ConnectionFormError
+from stillair.secrets.connection_formats import ConnectionFormatError
 from stillair.secrets.entries import storable_json
 from stillair.secrets.files import connection_fields, read_named
 from stillair.store.stack import Store
@@ -34,7 +34,7 @@ def read_connections(file: IO[bytes]) -> Export:
     for key, value in read_named(file, "connections", advice).items():
         try:
             export.entries[key] = Exported(connection_text(value))
-        except ConnectionFormError as error:
+        except ConnectionFormatError as error:
             export.unusable[key] = f"The connection {key!r} is not usable. {error}"
     return export
 

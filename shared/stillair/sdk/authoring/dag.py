@@ -282,13 +282,13 @@ class DAG(airflow2.OldDagNames, OldDagMethods, Copyable, Logs):
 
     def validate(self) -> None:
         """Raises what publishing would report."""
-        from stillair.sdk.loading.serializing import form_of
+        from stillair.sdk.loading.serializing import serialize_dag
 
         try:
             self.clock_timetable  # noqa: B018
         except StillairError as error:
             raise AirflowTimetableInvalid(str(error)) from None
-        form_of(self)
+        serialize_dag(self)
 
     def get_task(self, task_id: str) -> BaseOperator:
         if task_id not in self.task_dict:

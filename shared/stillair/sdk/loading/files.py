@@ -29,7 +29,7 @@ from stillair.sdk.execution.tracebacks import is_ours, one_line
 from stillair.sdk.extensions import listeners, mutation, policies
 from stillair.sdk.extensions.plugins import load_plugins
 from stillair.sdk.loading import folder
-from stillair.sdk.loading.serializing import form_of
+from stillair.sdk.loading.serializing import serialize_dag
 from stillair.sdk.yaml_builder.places import Place
 from stillair.yaml_reader import is_document
 from stillair.yaml_reader.nodes import DocumentError
@@ -180,7 +180,7 @@ class _Loader:
                         f"The DAG id {dag_id!r} is also used at line {dag.source_line}. Rename one of them.",
                         others[0].source_line,
                     )
-                serialized = mutation.mutated(form_of(dag), dag)
+                serialized = mutation.mutated(serialize_dag(dag), dag)
                 described = LoadedDag(form=listeners.listened(serialized), line=dag.source_line)
                 # Text that cannot be written fails this DAG here, and not the whole report later.
                 described.to_json()

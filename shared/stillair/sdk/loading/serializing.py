@@ -57,7 +57,7 @@ from stillair.sdk.watchers.serializing import serialized_watchers
 Result = TypeVar("Result")
 
 
-def form_of(dag: DAG) -> SerializedDag:
+def serialize_dag(dag: DAG) -> SerializedDag:
     limits.check_id("DAG id", dag.dag_id)
     DAG_ARGUMENTS.judge(dag, dag.dag_id, dag.source_line)
     _check_count("tasks", len(dag.task_dict), limits.TASKS_PER_DAG)

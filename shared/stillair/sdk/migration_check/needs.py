@@ -29,7 +29,7 @@ from stillair.sdk.watchers.serializing import watchers_in
 OPTIONAL_CONNECTIONS = ("aws_default", "fs_default")
 
 
-def survey_file(
+def find_needs(
     path: Path, root: Path, probe: Probe, allow: Callable[[float], None] | None = None
 ) -> FileReport:
     recorder = ReadRecorder(stands_in=probe == "stand_in")
