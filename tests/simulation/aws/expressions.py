@@ -74,44 +74,47 @@ def _tokens(text):
 @cache
 def parse_condition(text):
     tokens = _tokens(text)
-
-    def joined(word, part):
-        tree = part()
-        while tokens[-1] == word:
-            tree = (tokens.pop(), tree, part())
-        return tree
-
-    def either():
-        return joined("OR", lambda: joined("AND", single))
-
-    def bracketed():
-        inside = []
-        while tokens.pop() != ")":
-            inside.append(tokens.pop())
-        return inside
-
-    def single():
-        first = tokens.pop()
-        if first == "(":
-            tree = either()
-            tokens.pop()
-            return tree
-        if first.startswith("attribute_"):
-            return (first, *bracketed())
-        verb = tokens.pop()
-        if verb == "IN":
-            return (verb, first, *bracketed())
-        if verb == "BETWEEN":
-            low, _, high = tokens.pop(), tokens.pop(), tokens.pop()
-            return (verb, first, low, high)
-        if verb not in COMPARISONS:
-            raise NotImplementedError(text)
-        return (verb, first, tokens.pop())
-
-    tree = either()
+    tree = _either(tokens)
     if tokens != [""]:
         raise NotImplementedError(text)
     return tree
+
+
+def _either(tokens):
+    return _joined(tokens, "OR", lambda tokens: _joined(tokens, "AND", _single))
+
+
+def _joined(tokens, word, part):
+    tree = part(tokens)
+    while tokens[-1] == word:
+        tree = (tokens.pop(), tree, part(tokens))
+    return tree
+
+
+def _bracketed(tokens):
+    inside = []
+    while tokens.pop() != ")":
+        inside.append(tokens.pop())
+    return inside
+
+
+def _single(tokens):
+    first = tokens.pop()
+    if first == "(":
+        tree = _either(tokens)
+        tokens.pop()
+        return tree
+    if first.startswith("attribute_"):
+        return (first, *_bracketed(tokens))
+    verb = tokens.pop()
+    if verb == "IN":
+        return (verb, first, *_bracketed(tokens))
+    if verb == "BETWEEN":
+        low, _, high = tokens.pop(), tokens.pop(), tokens.pop()
+        return (verb, first, low, high)
+    if verb not in COMPARISONS:
+        raise NotImplementedError(f"{first} {verb}")
+    return (verb, first, tokens.pop())
 
 
 @cache
