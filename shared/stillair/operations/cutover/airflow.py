@@ -271,7 +271,8 @@ def _parsed(kind: type[M], reply: object, path: str) -> M:
 
 
 def _part(text: str) -> str:
-    return quote(text, safe="", errors="replace")
+    """urllib3 would take a bare `.` or `..` for a step along the path."""
+    return text.replace(".", "%2E") if text in (".", "..") else quote(text, safe="", errors="replace")
 
 
 def _dag_path(dag_id: str) -> str:

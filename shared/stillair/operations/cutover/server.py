@@ -4,24 +4,23 @@ import json
 import re
 import threading
 import time
-import urllib.error
-import urllib.request
 from collections.abc import Mapping
 from http import HTTPStatus
-from http.client import HTTPException, HTTPResponse
-from typing import Any
-from urllib.parse import urlencode, urlsplit
+from typing import Any, Self
+from urllib.parse import unquote, urlencode, urlsplit
+from urllib.request import getproxies, proxy_bypass
+
+import urllib3
+from urllib3.exceptions import HTTPError
 
 from stillair import limits
 from stillair.errors import StillairError
 
-# Of silence, and for the whole of a reply.
+# How long the server may be silent, and how long it may take over a whole reply.
 PATIENCE_SECONDS = 60
 REPLY_BYTES = 64 * 1024 * 1024
 # Airflow has its own people to serve.
 REQUESTS_AT_ONCE = 4
-RETRY_SECONDS = (1, 4)
-PASSING = (429, 502, 503, 504)
 
 
 class UnreachableError(StillairError):
@@ -36,19 +35,36 @@ class ReplyError(StillairError):
         self.status = status
 
 
-class _NoRedirects(urllib.request.HTTPRedirectHandler):
-    """Credentials go only to the address that was given."""
+class _Retry(urllib3.Retry):
+    def increment(self, *arguments: Any, response: Any = None, **options: Any) -> Self:  # type: ignore[override]
+        """urllib3 would read a refusal to its end before trying again, however long that took."""
+        again = super().increment(*arguments, response=response, **options)  # type: ignore[misc]
+        if response:
+            response.close()
+        return again
 
-    def redirect_request(self, *_: Any, **__: Any) -> None:
-        return None
+
+# A busy server is asked again at once, and then after 5 s. One that cannot be reached is not.
+RETRY = _Retry(
+    total=2,
+    connect=False,
+    read=False,
+    other=0,
+    allowed_methods=None,
+    status_forcelist=(429, 502, 503, 504),
+    backoff_factor=2.5,
+    respect_retry_after_header=False,
+    raise_on_status=False,
+)
 
 
 class Server:
     def __init__(self, url: str) -> None:
         self.url = _checked_url(url)
-        self._opener = urllib.request.build_opener(_NoRedirects)
+        self._pool = _pool_for(self.url)
         self._turn = threading.Semaphore(REQUESTS_AT_ONCE)
-        self._headers = {"Accept": "application/json"}
+        # A kept connection can be closed just as it is used again, which would stop the whole command.
+        self._headers = {"Accept": "application/json", "Connection": "close"}
         self._lost: str | None = None
 
     def identify(self, header: str, value: str) -> None:
@@ -62,15 +78,8 @@ class Server:
         self, path: str, query: Mapping[str, object] | None = None, method: str = "GET", body: object = None
     ) -> Any:
         address = f"{self.url}/{path}" + (f"?{urlencode(query, doseq=True)}" if query else "")
-        headers = self._headers | ({} if body is None else {"Content-Type": "application/json"})
-        content = None if body is None else json.dumps(body).encode()
-        request = urllib.request.Request(address, content, headers, method=method)
         with self._turn:
-            status, reply = self._send(request)
-            for seconds in RETRY_SECONDS:
-                if status in PASSING:
-                    time.sleep(seconds)
-                    status, reply = self._send(request)
+            status, reply = self._send(method, address, body)
         asked = f"{method} /{limits.shorten(path, 200)}"
         if status >= HTTPStatus.MULTIPLE_CHOICES:
             raise ReplyError(f"Airflow answered {asked} with status {status}. {_advice(status)}", status)
@@ -81,22 +90,44 @@ class Server:
         except (ValueError, RecursionError):
             raise ReplyError(f"The reply to {asked} is not JSON. Check the URL, and any proxy.") from None
 
-    def _send(self, request: urllib.request.Request) -> tuple[int, bytes]:
+    def _send(self, method: str, address: str, body: object) -> tuple[int, bytes]:
         if self._lost is None:
             try:
-                with self._opener.open(request, timeout=PATIENCE_SECONDS) as reply:
-                    return reply.status, _read(reply)
-            except urllib.error.HTTPError as refusal:
-                refusal.close()
-                return refusal.code, b""
-            except (OSError, HTTPException, UnicodeError) as error:
+                with self._pool.request(
+                    method,
+                    address,
+                    json=body,
+                    headers=self._headers,
+                    timeout=PATIENCE_SECONDS,
+                    retries=RETRY,
+                    # Credentials go only to the address that was given.
+                    redirect=False,
+                    preload_content=False,
+                    decode_content=False,
+                ) as reply:
+                    return reply.status, _read(reply) if reply.status < HTTPStatus.MULTIPLE_CHOICES else b""
+            except (HTTPError, OSError) as error:
                 self._lost = _cause(error)
         raise UnreachableError(
             f"Cannot reach Airflow at {self.url}: {self._lost}. Check the URL and the network."
         )
 
 
-def _read(reply: HTTPResponse) -> bytes:
+def _pool_for(url: str) -> urllib3.PoolManager:
+    """urllib3 does not read HTTPS_PROXY and NO_PROXY itself."""
+    parts = urlsplit(url)
+    proxy = getproxies().get(parts.scheme)
+    if not proxy or proxy_bypass(parts.netloc):
+        return urllib3.PoolManager(maxsize=REQUESTS_AT_ONCE)
+    try:
+        given = urllib3.util.parse_url(proxy if "://" in proxy else f"http://{proxy}")
+        headers = urllib3.make_headers(proxy_basic_auth=unquote(given.auth) if given.auth else None)
+        return urllib3.ProxyManager(given.url, proxy_headers=headers, maxsize=REQUESTS_AT_ONCE)
+    except ValueError:
+        raise StillairError(f"{parts.scheme.upper()}_PROXY is not the URL of an HTTP proxy.") from None
+
+
+def _read(reply: urllib3.BaseHTTPResponse) -> bytes:
     content, give_up_at = bytearray(), time.monotonic() + PATIENCE_SECONDS
     while len(content) <= REPLY_BYTES and (more := reply.read1(2**20)):
         content += more
@@ -105,11 +136,14 @@ def _read(reply: HTTPResponse) -> bytes:
     return bytes(content)
 
 
-def _cause(error: Exception) -> str:
-    reason = error.reason if isinstance(error, urllib.error.URLError) else error
-    if isinstance(reason, TimeoutError):
+def _cause(error: BaseException) -> str:
+    """The system's own error, which urllib3 wraps in one that quotes the request."""
+    if isinstance(error, TimeoutError):
         return f"it gave no whole answer within {PATIENCE_SECONDS} s"
-    return (reason.strerror or str(reason)) if isinstance(reason, OSError) else "it does not speak HTTP"
+    if isinstance(error, OSError):
+        return error.strerror or str(error)
+    inner = next((each for each in (error.__cause__, *error.args) if isinstance(each, Exception)), None)
+    return _cause(inner) if inner else "it does not speak HTTP"
 
 
 def _advice(status: int) -> str:
@@ -117,11 +151,11 @@ def _advice(status: int) -> str:
         return "That is a redirect, which is not followed. Give the final URL, or sign in afresh."
     if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
         return "The credentials are wrong, have expired, or lack that right."
-    return "Look at its web server's log."
+    return "Look at the log of Airflow's web server."
 
 
 def _checked_url(url: str) -> str:
-    """Without the API's own path, which people often include."""
+    """Takes off the API's own path, which people often include."""
     advice = "Give the address of Airflow's web server, such as https://airflow.example.com."
     url = url.strip()
     if "@" in url:
