@@ -117,7 +117,7 @@ def test_an_unknown_parameter_path_or_method_is_refused(api):
     assert (answer.status, answer.headers["Allow"]) == (405, "GET")
 
 
-@pytest.mark.parametrize("run_id", ["a+b:c", "a/b", "a?b#c", "100%25", "é 🚲", "<b>"])
+@pytest.mark.parametrize("run_id", ["a+b:c", "a/b", "a?b#c", "100%25", "é 🚲", "<b>", '"`', "é" * 200])
 def test_any_id_can_be_put_in_a_path(api, run_id):
     answer = api.call("GET", f"{RUNS}/{quote(run_id, safe='')}")
     assert (answer.status, run_id in answer.json["detail"]) == (404, True)

@@ -12,6 +12,7 @@ from tests.api.support import shared_api
 
 ROOT = Path(__file__).resolve().parents[2]
 DEFINITIONS = "/api/stillair/v1/definitions"
+AS_DECLARED = str.maketrans("{}", "<>")
 POLICY_CHARACTERS = 6_144
 
 
@@ -38,10 +39,10 @@ def allowed(template, policy):
 
 def may_reach(template, policy, method, path):
     """Whether any request that the policy lets through could be routed there, whatever its ids."""
-    rule = shared_api()._compile_regex(path.replace("{", "<").replace("}", ">"))
+    rule = next(each.pattern for each in shared_api().routes if each.path == path.translate(AS_DECLARED))
     fixed = path.partition("{")[0]
     for its_method, start, is_open in allowed(template, policy):
-        if its_method in ("", method) and (fixed.startswith(start) if is_open else rule.match(start)):
+        if its_method in ("", method) and (fixed.startswith(start) if is_open else rule.fullmatch(start)):
             return True
         # Or the start could run on into an id.
         assert not (is_open and its_method == method and "{" in path and start.startswith(fixed)), start

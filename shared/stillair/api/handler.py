@@ -12,7 +12,7 @@ from stillair.handlers import LambdaContext, LambdaEvent, seconds_left
 from stillair.runtime import Runtime
 from stillair.store.stack import Store
 
-# Kept back from a route that waits, for recording its change and replying.
+# A route that waits leaves this long for recording its change and replying.
 SECONDS_TO_REPLY = 5
 CURLS_TYPE = ("content-type", "application/x-www-form-urlencoded")
 HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
@@ -22,8 +22,9 @@ def handle(event: LambdaEvent, context: LambdaContext, *, runtime: Runtime) -> d
     try:
         reply = _answer(event, context, runtime)
     except Refusal as refusal:
-        body = json.dumps({"detail": str(refusal)})
-        reply = {"statusCode": refusal.status, "headers": {"Content-Type": "application/json"}, "body": body}
+        headers = {"Content-Type": "application/json", **refusal.headers}
+        body = json.dumps({"detail": limits.shorten(str(refusal))})
+        reply = {"statusCode": refusal.status, "headers": headers, "body": body}
     if reply["statusCode"] == 204:
         reply |= {"headers": {}, "body": ""}
     return reply | {"headers": reply["headers"] | HEADERS}
@@ -34,13 +35,11 @@ def _answer(event: LambdaEvent, context: LambdaContext, runtime: Runtime) -> dic
     user = event["requestContext"].get("authorizer", {}).get("iam", {}).get("userArn")
     if not user:
         raise Refusal(401, "The request was not authorised by IAM. Give the API's route AWS_IAM again.")
-    api = runtime.cached("api", Api)
     ends_at = runtime.elapsed() + seconds_left(context) - SECONDS_TO_REPLY
-    api.context = {"call": Call(Store(runtime), user, ends_at)}
-    # No route takes a form, but `curl -d` calls whatever it sends one.
+    # No route takes an HTML form, but `curl -d` gives that type to whatever it sends.
     headers = {name: value for name, value in event["headers"].items() if (name, value) != CURLS_TYPE}
     decoded = event | {"body": _text_of(event), "isBase64Encoded": False, "headers": headers}
-    reply = api.resolve(decoded, context)  # type: ignore[arg-type]
+    reply = runtime.cached("api", Api).answer(decoded, context, Call(Store(runtime), user, ends_at))
     if len(json.dumps(reply)) > limits.REPLY_BYTES:
         raise Refusal(
             413,

@@ -2,15 +2,15 @@
 
 from typing import Any
 
-from aws_lambda_powertools.event_handler.api_gateway import Route
+from pydantic import BaseModel
 
 from stillair.api.app import Api
 
 REFUSALS = {
     400: "The request cannot be carried out",
-    403: "IAM does not allow it",
+    403: "IAM does not allow the request",
     404: "There is no such thing",
-    409: "It conflicts with things as they stand",
+    409: "The request conflicts with things as they stand",
     413: "The request or its reply is too large",
     414: "The address is too long",
     415: "The body is not JSON",
@@ -42,12 +42,14 @@ POWERTOOLS_ERRORS = ("HTTPValidationError", "ValidationError", "ResponseValidati
 def document(api: Api) -> dict[str, Any]:
     schema = api.get_openapi_schema(title="Stillair", version="1")
     found: dict[str, Any] = schema.model_dump(mode="json", by_alias=True, exclude_none=True)
-    routes = {route.operation_id: route for route in api.routes}
+    routes = {route.function.__name__: route for route in api.routes}
     for path in found["paths"].values():
         for operation in path.values():
-            _add_bounds(operation, routes[operation["operationId"]])
-            if "x-body" in operation:
-                operation["requestBody"] = operation.pop("x-body")
+            route = routes[operation["operationId"]]
+            if route.filters:
+                _add_bounds(operation, route.filters)
+            if route.raw_body:
+                operation["requestBody"] = route.raw_body
             own = {code: reply for code, reply in operation["responses"].items() if int(code) < 400}
             own.get("204", {}).pop("content", None)
             shared = {str(code): {"$ref": f"#/components/responses/{code}"} for code in REFUSALS}
@@ -60,14 +62,12 @@ def document(api: Api) -> dict[str, Any]:
     return found | {"security": [{"iam": []}]}
 
 
-def _add_bounds(operation: dict[str, Any], route: Route) -> None:
+def _add_bounds(operation: dict[str, Any], filters: type[BaseModel]) -> None:
     """Powertools leaves out the bounds and defaults of parameters that a route takes as one model."""
-    for param in route.dependant.query_params:
-        if describe := getattr(param.field_info.annotation, "model_json_schema", None):
-            schemas = describe()["properties"]
-            for each in operation["parameters"]:
-                if each["in"] == "query" and each["name"] in schemas:
-                    each["schema"] = schemas[each["name"]]
+    schemas = filters.model_json_schema()["properties"]
+    for each in operation["parameters"]:
+        if each["in"] == "query" and each["name"] in schemas:
+            each["schema"] = schemas[each["name"]]
 
 
 def _refusal(code: int) -> dict[str, Any]:

@@ -21,9 +21,9 @@ FIELDS_SHOWN = 20
 
 
 class Refusal(StillairError):
-    def __init__(self, status: int, message: str) -> None:
+    def __init__(self, status: int, message: str, headers: dict[str, str] | None = None) -> None:
         super().__init__(message)
-        self.status = status
+        self.status, self.headers = status, headers or {}
 
 
 class FieldError(Refusal):

@@ -1,85 +1,48 @@
-"""Declaring routes, what each is given, and recording in the audit log those that make a change."""
+"""Declaring routes: the paths that each matches, what it is given, and whether it is recorded as a change."""
 
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from inspect import getdoc
-from typing import Annotated, Any, TypeVar
+from functools import cached_property, wraps
+from inspect import getdoc, signature
+from typing import Annotated, Any, TypeVar, get_args
+from urllib.parse import quote, unquote
 
-from aws_lambda_powertools.event_handler import APIGatewayHttpResolver, Depends, Request, Response
-from aws_lambda_powertools.event_handler.api_gateway import Router
-from aws_lambda_powertools.event_handler.middlewares import NextMiddleware
-from botocore.exceptions import BotoCoreError, ClientError
+from aws_lambda_powertools.event_handler import Depends, Request, Response
+from aws_lambda_powertools.event_handler.openapi.params import Query
 from pydantic import BaseModel
 
 from stillair.api.refusals import status_of
 from stillair.documents import JsonObject
-from stillair.runtime import Runtime
-from stillair.store.audit_log import AuditLog, Change
+from stillair.operations.stack.audit_log import recording
 from stillair.store.stack import Store
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 AIRFLOW = "/api/v2"
 OWN = "/api/stillair/v1"
-
-
-class Routes:
-    """A function's name is its operation's id, and its docstring is the summary and the description."""
-
-    def __init__(self, prefix: str, tag: str) -> None:
-        self.router = Router()  # type: ignore[no-untyped-call]
-        self._prefix, self._tag = prefix, tag
-
-    def _route(
-        self, method: str, path: str, status: int = 200, only_reads: bool = False, **options: Any
-    ) -> Callable[[F], F]:
-        """All but a GET is recorded as a change, unless it `only_reads` or is given a true `dry_run`."""
-
-        def add(function: F) -> F:
-            summary, _, description = (getdoc(function) or "").partition("\n\n")
-            changes = method != "GET" and not only_reads
-            body = {"x-body": options.pop("raw_body")} if "raw_body" in options else {}
-            return self.router.route(
-                self._prefix + path,
-                method,
-                summary=summary,
-                description=description,
-                tags=[self._tag],
-                operation_id=function.__name__,
-                status_code=status,
-                openapi_extensions={"x-changes": changes, **body},
-                middlewares=[record_change] if changes else options.pop("middlewares", None),
-                **options,
-            )(function)
-
-        return add
-
-    def get(self, path: str, **options: Any) -> Callable[[F], F]:
-        """`options` are Powertools' own, such as `responses`."""
-        return self._route("GET", path, **options)
-
-    def post(self, path: str, status: int = 200, only_reads: bool = False) -> Callable[[F], F]:
-        return self._route("POST", path, status, only_reads)
-
-    def put(self, path: str, status: int = 200, **options: Any) -> Callable[[F], F]:
-        """`raw_body` describes a body that the function reads itself."""
-        return self._route("PUT", path, status, **options)
-
-    def patch(self, path: str, only_reads: bool = False) -> Callable[[F], F]:
-        return self._route("PATCH", path, only_reads=only_reads)
-
-    def delete(self, path: str, status: int = 204) -> Callable[[F], F]:
-        return self._route("DELETE", path, status)
+PATH_PARAMETER = re.compile(r"<(\w+)>")
+# What a path's parameter matches, where that is not just any one segment.
+PATTERNS = {
+    # Words such as `tries` and `links` stand in the same place.
+    "map_index": "-?[0-9]+",
+    # As in Airflow, these end their paths and may hold slashes.
+    **dict.fromkeys(("variable_key", "xcom_key", "pool_name"), ".+"),
+}
+# A variable's value may be a secret.
+NEVER_RECORDED = "value"
 
 
 @dataclass
 class Call:
+    """What a route knows of the request that it serves."""
+
     store: Store
     # The ARN that signed the request.
     user: str
     # By `runtime.elapsed()`: when to stop waiting, so as to answer before API Gateway gives up.
     ends_at: float
-    # What a change's record should say beyond the request itself, such as the id of a new run.
+    # What the audit log should say beyond the request itself, such as the id of a new run.
     facts: JsonObject = field(default_factory=dict)
 
     @property
@@ -95,42 +58,119 @@ def _current(request: Request) -> Call:
 ThisCall = Annotated[Call, Depends(_current)]
 
 
-# A variable's. A DAG's text is not among its route's arguments.
-NEVER_RECORDED = "value"
+@dataclass
+class Route:
+    method: str
+    path: str
+    function: Callable[..., Any]
+    # The arguments of Powertools' `route`.
+    options: dict[str, Any]
+    # The OpenAPI description of a body that the function reads itself.
+    raw_body: dict[str, Any] | None
+
+    @cached_property
+    def pattern(self) -> re.Pattern[str]:
+        groups = PATH_PARAMETER.sub(
+            lambda name: f"(?P<{name[1]}>{PATTERNS.get(name[1], '[^/]+')})", re.escape(self.path)
+        )
+        return re.compile(groups, re.DOTALL)
+
+    def encoded_path(self, match: re.Match[str]) -> str:
+        """Powertools matches only some characters in a parameter, so it gets each encoded. See `PathId`.
+
+        API Gateway has decoded the path once, but an id's `/` or `?` was sent encoded twice.
+        """
+        return PATH_PARAMETER.sub(
+            lambda name: quote(unquote(match[name[1]]), "", errors="replace"), self.path
+        )
+
+    @cached_property
+    def takes_body(self) -> bool:
+        return bool(self.raw_body) or "body" in signature(self.function).parameters
+
+    @cached_property
+    def filters(self) -> type[BaseModel] | None:
+        """The model of query parameters that the function takes as its argument `filters`."""
+        parameter = signature(self.function).parameters.get("filters")
+        return get_args(parameter.annotation)[0] if parameter else None
+
+    @cached_property
+    def query_names(self) -> list[str]:
+        own = [
+            marker.alias or name
+            for name, parameter in signature(self.function).parameters.items()
+            for marker in get_args(parameter.annotation)
+            if isinstance(marker, Query) and name != "filters"
+        ]
+        return [*(self.filters.model_fields if self.filters else ()), *own]
 
 
-def record_change(app: APIGatewayHttpResolver, next_middleware: NextMiddleware) -> Response[Any]:
-    call: Call = app.context["call"]
-    arguments = dict(app.context["_route_args"])
-    body, filters = arguments.pop("body", None), arguments.pop("filters", None)
-    if arguments.get("dry_run") or getattr(body, "dry_run", False):
-        return next_middleware(app)
-    log, now = AuditLog(call.store), call.store.runtime.now()
-    change = Change(number=0, at=now, user=call.user, operation=app.context["_route"].operation_id)
-    change.describe(_given(body) | _given(filters) | arguments)
-    log.begin(change)
-    try:
-        response = next_middleware(app)
-        change.status = response.status_code
-    except Exception as error:
-        change.status = status_of(error)
-        raise
-    finally:
-        change.describe(call.facts)
-        changed = call.facts.get("changed_dags")
-        _end(call.store.runtime, log, change, map(str, changed) if isinstance(changed, list) else ())
-    return response
+class Routes(list[Route]):
+    """A function's name is its operation's id, and its docstring is the summary and the description.
+
+    All but a GET is recorded in the audit log, unless it `only_reads` or is given a true `dry_run`.
+    """
+
+    def __init__(self, prefix: str, tag: str) -> None:
+        self._prefix, self._tag = prefix, tag
+
+    def get(self, path: str, **options: Any) -> Callable[[F], F]:
+        """`options` are Powertools' own, such as `responses`."""
+        return self._add("GET", path, only_reads=True, **options)
+
+    def post(self, path: str, status: int = 200, only_reads: bool = False) -> Callable[[F], F]:
+        return self._add("POST", path, status, only_reads)
+
+    def put(self, path: str, **options: Any) -> Callable[[F], F]:
+        return self._add("PUT", path, **options)
+
+    def patch(self, path: str, only_reads: bool = False) -> Callable[[F], F]:
+        return self._add("PATCH", path, only_reads=only_reads)
+
+    def delete(self, path: str) -> Callable[[F], F]:
+        return self._add("DELETE", path, 204)
+
+    def _add(
+        self, method: str, path: str, status: int = 200, only_reads: bool = False, **options: Any
+    ) -> Callable[[F], F]:
+        raw_body = options.pop("raw_body", None)
+
+        def add(function: F) -> F:
+            summary, _, description = (getdoc(function) or "").partition("\n\n")
+            described = {
+                "summary": summary,
+                "description": description,
+                "tags": [self._tag],
+                "operation_id": function.__name__,
+                "status_code": status,
+                "openapi_extensions": {"x-changes": not only_reads},
+            }
+            served = function if only_reads else _recorded(function, status)
+            self.append(Route(method, self._prefix + path, served, described | options, raw_body))
+            return function
+
+        return add
+
+
+def _recorded(function: Callable[..., Any], status: int) -> Callable[..., Any]:
+    @wraps(function)
+    def record_and_call(call: Call, **arguments: Any) -> Any:
+        body, filters = arguments.get("body"), arguments.get("filters")
+        if arguments.get("dry_run") or getattr(body, "dry_run", False):
+            return function(call, **arguments)
+        plain = {name: each for name, each in arguments.items() if name not in ("body", "filters", "request")}
+        asked = _given(body) | _given(filters) | plain
+        with recording(call.store, call.user, function.__name__, asked, call.facts) as change:
+            try:
+                reply = function(call, **arguments)
+            except Exception as error:
+                change.status = status_of(error)
+                raise
+            change.status = reply.status_code if isinstance(reply, Response) else status
+        return reply
+
+    return record_and_call
 
 
 def _given(model: BaseModel | None) -> dict[str, Any]:
     return model.model_dump(exclude_unset=True, by_alias=True, exclude={NEVER_RECORDED}) if model else {}
-
-
-def _end(runtime: Runtime, log: AuditLog, change: Change, dag_ids: Iterable[str]) -> None:
-    """The change has been made, so its caller must hear of that whatever happens here."""
-    facts = change.model_dump(mode="json", exclude={"at", "details"}, exclude_none=True)
-    runtime.log.info("A change was asked for", extra={"action": "api_change", **facts})
-    try:
-        log.end(change, dag_ids)
-    except (BotoCoreError, ClientError):
-        runtime.log.warning("A change's outcome was not stored", action="outcome_not_stored")

@@ -5,9 +5,10 @@ from contextlib import suppress
 from datetime import datetime
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, TypeVar
+from urllib.parse import unquote
 
 from aws_lambda_powertools.event_handler.openapi.params import Path, Query
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from stillair import limits
 from stillair.api.refusals import FieldError
@@ -62,7 +63,8 @@ DagDate = Annotated[
 ]
 Id = Annotated[str, Field(min_length=1, max_length=limits.ID_CHARACTERS), AfterValidator(_as_id)]
 
-PathId = Annotated[Id, Path()]
+# Powertools hands over a path's parameters as `Route.encoded_path` gave them.
+PathId = Annotated[Id, BeforeValidator(unquote), Path()]
 QueryId = Annotated[Id, Query()]
 MaybeId = Annotated[Id | None, Query()]
 MaybePattern = Annotated[str | None, Query(max_length=limits.ID_CHARACTERS)]

@@ -20,7 +20,7 @@ from stillair.api.shapes import (
     page,
 )
 from stillair.errors import NotFoundError
-from stillair.store.audit_log import LAST_NUMBER, AuditLog, Change
+from stillair.operations.stack.audit_log import LAST_NUMBER, AuditLog, Change
 
 routes = Routes(AIRFLOW, "Event Log")
 

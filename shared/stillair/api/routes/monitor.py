@@ -1,7 +1,7 @@
 """What a client can ask about the stack itself: its health, its version, its API, and who is calling."""
 
 from datetime import datetime
-from typing import Any, Literal, cast
+from typing import Any, Literal
 
 from botocore.exceptions import BotoCoreError, ClientError
 from pydantic import Field
@@ -109,5 +109,5 @@ def check_operator() -> None:
 @document_routes.get("/openapi.json")
 def get_openapi(call: ThisCall) -> dict[str, Any]:
     """This document"""
-    api = cast(Api, document_routes.router.api_resolver)
-    return call.store.runtime.cached("openapi", lambda: document(api))
+    runtime = call.store.runtime
+    return runtime.cached("openapi", lambda: document(runtime.cached("api", Api)))

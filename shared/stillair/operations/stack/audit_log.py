@@ -1,0 +1,38 @@
+"""The audit log: recording a change that is asked for through the API, and finding those of the past."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from botocore.exceptions import BotoCoreError, ClientError
+
+from stillair.documents import JsonObject
+from stillair.store.audit_log import LAST_NUMBER, AuditLog, Change
+from stillair.store.stack import Store
+
+__all__ = ["LAST_NUMBER", "AuditLog", "Change", "recording"]
+
+
+@contextmanager
+def recording(
+    store: Store, user: str, operation: str, asked: JsonObject, facts: JsonObject
+) -> Iterator[Change]:
+    """Store the entry first, so that no change is made without one, and afterwards how it ended.
+
+    The block sets the entry's status, and adds to `facts` whatever it learns.
+    """
+    log, runtime = AuditLog(store), store.runtime
+    change = Change(number=0, at=runtime.now(), user=user, operation=operation)
+    change.describe(asked)
+    log.begin(change)
+    try:
+        yield change
+    finally:
+        change.describe(facts)
+        fields = change.model_dump(mode="json", exclude={"at", "details"}, exclude_none=True)
+        runtime.log.info("A change was asked for", extra={"action": "api_change", **fields})
+        dag_ids = facts.get("changed_dags")
+        try:
+            log.end(change, map(str, dag_ids) if isinstance(dag_ids, list) else ())
+        except (BotoCoreError, ClientError):
+            # The change has been made, so the caller must still get its reply.
+            runtime.log.warning("A change's outcome was not stored", action="outcome_not_stored")
