@@ -13,7 +13,7 @@ from benchmarks import ONE_TASK
 from stillair.engine.states import RunState
 from stillair.local.play import publish_locally
 from stillair.local.stack import LocalStack
-from stillair.operations.events import events
+from stillair.operations.events import sending
 from stillair.operations.publishing.checking import check
 from stillair.operations.publishing.publishing import Options
 from stillair.operations.runs import views
@@ -39,7 +39,7 @@ class Stillair:
         trigger(self.store, dag_id, None, {})
 
     def send(self, asset: str, key: str) -> None:
-        events.send_event(self.store, json.dumps({"asset": asset, "partition_key": key}))
+        sending.send_event(self.store, json.dumps({"asset": asset, "partition_key": key}))
 
     def stamps(self, dag_id: str, run_number: int, task_ids: Sequence[str]) -> list[float]:
         tasks = views.show_run(self.store, dag_id, self.successes(dag_id)[run_number].facts.run_id).tasks

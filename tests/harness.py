@@ -11,7 +11,7 @@ from click.testing import CliRunner
 from stillair.cli.main import main
 from stillair.local.play import publish_locally
 from stillair.local.settle import Settler
-from stillair.operations.events import events
+from stillair.operations.events import history, sending
 from stillair.operations.partitions import waiting as partitions
 from stillair.operations.publishing.checking import check
 from stillair.operations.publishing.publishing import Options
@@ -66,7 +66,7 @@ class Lab:
 
     def post(self, asset, key=None, **fields):
         """Put an event on the queue without waiting. Returns its id."""
-        message_id = events.send_event(
+        message_id = sending.send_event(
             self.store, json.dumps({"asset": asset, "partition_key": key, **fields})
         )
         return fields.get("id", message_id)
@@ -117,10 +117,10 @@ class Lab:
         }
 
     def rejected(self):
-        return events.rejected_events(self.store)
+        return history.rejected_events(self.store)
 
     def fates(self, event_id):
-        return {(fate.dag_id, fate.outcome) for fate in events.show_event(self.store, event_id).consumers}
+        return {(fate.dag_id, fate.outcome) for fate in history.show_event(self.store, event_id).consumers}
 
     def errors(self):
         return [record for record in self.logs if record.get("level") not in ("INFO", "WARNING")]

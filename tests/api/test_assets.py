@@ -4,7 +4,7 @@ import pytest
 from airflow_client.client import models
 
 from stillair import limits
-from stillair.operations.events.events import show_event
+from stillair.operations.events.history import show_event
 from tests.api.support import USER, Client, shared_lab
 
 DAGS = """

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from stillair import limits
-from stillair.operations.events.events import send_event
+from stillair.operations.events.sending import send_event
 from tests.api.support import Client, shared_lab
 
 OWN = "/api/stillair/v1"

@@ -12,7 +12,7 @@ from stillair.engine.serialized import SerializedDag, SerializedTask
 from stillair.folders.queue_routes import Route, routed
 from stillair.local.costs import rates
 from stillair.operations.dags.state import read_head
-from stillair.operations.events.events import show_event
+from stillair.operations.events.history import show_event
 from tests.harness import stillair_here, tasks_of, write_dag
 from tests.operating import Desk
 

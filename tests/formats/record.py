@@ -21,7 +21,7 @@ from stillair.local.stack import LocalStack
 from stillair.operations.cutover import backlog
 from stillair.operations.cutover.backlog import Owed
 from stillair.operations.cutover.moves import MovedHead
-from stillair.operations.events import events, replaying
+from stillair.operations.events import history, replaying
 from stillair.operations.events.watchers import list_watchers
 from stillair.operations.partitions import by_hand
 from stillair.operations.publishing.checking import check
@@ -76,7 +76,7 @@ def finish_some_work(lab):
         Watchers(lab.store)
     lab.send("months", "2026-01", "2026-02", "2026-03", "2026-04", "junk")
     lab.send("dismissed")
-    events.dismiss(lab.store, [each for each in lab.rejected() if each.asset == "dismissed"])
+    history.dismiss(lab.store, [each for each in lab.rejected() if each.asset == "dismissed"])
     lab.send("months", "2025-07")
     by_hand.drop(lab.store, by_hand.plan_dropping(lab.store, "rollup", "2025-Q3"))
     lab.send("unknown")

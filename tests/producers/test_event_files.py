@@ -10,8 +10,8 @@ from botocore.exceptions import ClientError
 
 from stillair import limits
 from stillair.errors import StillairError
-from stillair.operations.events.events import show_event
-from stillair.operations.events.files import read_events
+from stillair.operations.events.history import show_event
+from stillair.operations.events.sending import read_events
 from stillair.store.database import Database
 from tests.operating import Desk
 

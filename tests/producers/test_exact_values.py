@@ -9,8 +9,8 @@ from decimal import Decimal
 import pytest
 
 from stillair import send_event
-from stillair.operations.events import events
-from stillair.operations.events.files import read_events
+from stillair.operations.events import sending
+from stillair.operations.events.sending import read_events
 from tests.api.support import Client
 from tests.harness import tasks_of
 from tests.operating import Desk
@@ -98,7 +98,7 @@ def test_every_way_in_keeps_a_value_or_refuses_it(lab):
         assert words in desk.refusal("dags", "trigger", "reader", "--conf", given)
         assert words in desk.refusal("events", "send", "raw", "--extra", given)
         assert words in api.call("POST", "/api/v2/dags/reader/dagRuns", f'{{"conf": {given}}}'.encode()).text
-        events.send_event(lab.store, f'{{"id": {number}, "asset": "raw", "extra": {given}}}')
+        sending.send_event(lab.store, f'{{"id": {number}, "asset": "raw", "extra": {given}}}')
     lab.settle()
     reasons = {int(each.id): each.reason for each in lab.rejected()}
     assert all(words in reasons[number] for number, words in enumerate(INEXACT_TEXT.values()))

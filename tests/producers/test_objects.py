@@ -12,7 +12,8 @@ from stillair.actions.links import widen_links
 from stillair.events.assets import AssetEvent
 from stillair.events.s3_notifications import content_id
 from stillair.operations.events import replaying
-from stillair.operations.events.events import send_event, show_event
+from stillair.operations.events.history import show_event
+from stillair.operations.events.sending import send_event
 from stillair.records.dags import DagHead, dag_key, link_owner
 from stillair.records.events import LogEntry
 from stillair.records.items import Write

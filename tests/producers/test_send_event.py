@@ -14,7 +14,7 @@ from jsonschema import Draft202012Validator
 from stillair import Asset, send_event
 from stillair.errors import StillairError
 from stillair.local.session import LocalSession
-from stillair.operations.events import events
+from stillair.operations.events import history, sending
 from tests.harness import stillair_here
 from tests.operating import Desk
 
@@ -71,14 +71,14 @@ def test_a_producer_finds_the_stack_and_a_lost_reply_counts_once(lab, monkeypatc
     def lose_the_first_reply(request, **_):
         sends.append(request)
         if len(sends) == 1:
-            events.send_event(lab.store, json.loads(request.body)["MessageBody"])
+            sending.send_event(lab.store, json.loads(request.body)["MessageBody"])
             raise ConnectionClosedError(endpoint_url=url)
 
     sqs.meta.events.register("before-send.sqs.SendMessage", lose_the_first_reply)
     send_event("raw", "c", client=sqs)
 
     assert (keys(lab), len(sends)) == (["a", "b", "c"], 2)
-    stored = events.show_event(lab.store, event_id).content
+    stored = history.show_event(lab.store, event_id).content
     assert (stored["extra"], stored["partition_date"]) == ({"n": 1}, "2026-03-01T00:00:00+00:00")
     with pytest.raises(StillairError, match="no Stillair stack called 'prod'"):
         send_event("raw", stack="prod", client=sqs)
@@ -129,9 +129,9 @@ def test_the_schema_in_the_docs_is_the_commands_and_agrees_with_the_stack(new_la
     bad = [*({"asset": "raw"} | fields for fields in BAD), {}, [], "raw"]
 
     for body in good + bad:
-        events.send_event(lab.store, json.dumps(body))
+        sending.send_event(lab.store, json.dumps(body))
     lab.settle()
 
-    refused = [json.loads(events.show_event(lab.store, each.id).content) for each in lab.rejected()]
+    refused = [json.loads(history.show_event(lab.store, each.id).content) for each in lab.rejected()]
     assert sorted(map(repr, refused)) == sorted(map(repr, bad))
     assert [body for body in good + bad if not validator.is_valid(body)] == bad

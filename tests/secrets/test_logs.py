@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from stillair import limits
-from stillair.operations.events.events import show_event
+from stillair.operations.events.history import show_event
 from stillair.secrets.backends import AwsBackend
 from stillair.secrets.masking import SENSITIVE_WORDS
 from stillair.worker.output import LINE_CHARACTERS

@@ -9,7 +9,7 @@ import pytest
 
 from stillair import limits
 from stillair.errors import StillairError
-from stillair.operations.events import events
+from stillair.operations.events import history
 from stillair.operations.runs import views
 from stillair.operations.runs.amending import apply_plans
 from stillair.operations.runs.clearing import Clear, plan_clear
@@ -91,7 +91,7 @@ def test_an_id_is_remembered_until_its_event_expires_and_then_counts_afresh():
         world.at(13.9 * DAY, send("a", "k", "one"))
         go_to_day(world, 15)
         assert world.logged["run_finished"] == 2
-        assert ask(world, lambda store: events.show_event(store, "one")) is None
+        assert ask(world, lambda store: history.show_event(store, "one")) is None
         assert "old events expire" in world.refusals[0]
         assert (kinds(world)["EVENT"], kinds(world)["ARRIVAL"], kinds(world)["FIRING"]) == (1, 1, 1)
 
@@ -167,9 +167,9 @@ def test_rejected_events_expire():
         for day, action in enumerate([send("unknown"), send("a", "junk"), send("a", MONTHS[0])]):
             world.at(day, action)
         go_to_day(world, 1)
-        assert len(ask(world, events.rejected_events)) == 2
+        assert len(ask(world, history.rejected_events)) == 2
         go_to_day(world, 15)
-        assert ask(world, events.rejected_events) == []
+        assert ask(world, history.rejected_events) == []
 
 
 @pytest.mark.sweep

@@ -9,7 +9,8 @@ import pytest
 
 from stillair import limits
 from stillair.operations.dags.state import set_paused
-from stillair.operations.events.events import send_event, show_event
+from stillair.operations.events.history import show_event
+from stillair.operations.events.sending import send_event
 from stillair.scheduler.agenda import Agenda
 from stillair.scheduler.duties import DUTIES
 from tests.api.support import shared_lab

@@ -2,7 +2,7 @@
 
 import pytest
 
-from stillair.operations.events.events import show_event
+from stillair.operations.events.history import show_event
 from tests.harness import hours
 
 

@@ -20,8 +20,9 @@ from stillair.folders.reports import Problem
 from stillair.local.answering import GivenAnswer, People
 from stillair.local.settle import Settler, Watchers
 from stillair.local.stack import LocalStack
-from stillair.operations.events.events import RejectedView, rejected_events, send_event
+from stillair.operations.events.history import RejectedView, rejected_events
 from stillair.operations.events.lineage import ignored_assets
+from stillair.operations.events.sending import send_event
 from stillair.operations.partitions.by_hand import Rerun, plan_refresh
 from stillair.operations.partitions.waiting import WaitingView, waiting_partitions
 from stillair.operations.publishing.checking import Checked, suggestion

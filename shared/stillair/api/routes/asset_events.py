@@ -34,9 +34,8 @@ from stillair.errors import StillairError
 from stillair.events.assets import AssetEvent
 from stillair.events.bodies import EventBody
 from stillair.operations.events.assets import catalogue
-from stillair.operations.events.events import await_event
 from stillair.operations.events.history import latest_entries
-from stillair.operations.events.sending import send_bodies
+from stillair.operations.events.sending import await_event, send_bodies
 from stillair.records.assets import load_events
 from stillair.records.dags import link_owner
 

@@ -16,11 +16,10 @@ from stillair.errors import NotFoundError
 from stillair.events.bodies import BadEventError, EventBody
 from stillair.operations.dags.dates import dates_of
 from stillair.operations.events import replaying
-from stillair.operations.events.events import EventView, RejectedView, dismiss, show_event
-from stillair.operations.events.files import Line, check_repeat
+from stillair.operations.events.history import EventView, RejectedView, dismiss, show_event
 from stillair.operations.events.previews import EventsPreview, preview_events
 from stillair.operations.events.replaying import PastEvent, choose_rejected, resend
-from stillair.operations.events.sending import check_assets, send_bodies
+from stillair.operations.events.sending import Line, check_assets, check_repeat, send_bodies
 from stillair.records.events import StoredEvent, event_key
 from stillair.secrets.masking import redacted, redacted_message
 from stillair.store.stack import Store

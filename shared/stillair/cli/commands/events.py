@@ -36,12 +36,11 @@ from stillair.errors import NotFoundError, StillairError
 from stillair.events.bodies import EventBody, event_schema
 from stillair.operations.dags.dates import dates_of
 from stillair.operations.events import replaying
-from stillair.operations.events.events import RejectedView, send_event, show_event
-from stillair.operations.events.events import dismiss as dismiss_events
-from stillair.operations.events.files import read_events
+from stillair.operations.events.history import RejectedView, show_event
+from stillair.operations.events.history import dismiss as dismiss_events
 from stillair.operations.events.replaying import PastEvent
 from stillair.operations.events.s3_objects import notifications_for, show_objects, split_address
-from stillair.operations.events.sending import check_assets, send_bodies
+from stillair.operations.events.sending import check_assets, read_events, send_bodies, send_event
 from stillair.operations.stack.connecting import Connection
 from stillair.store.stack import Store
 

@@ -24,7 +24,7 @@ from stillair.local.stack import LocalStack
 from stillair.local.testing.imports import project_stage
 from stillair.local.testing.results import DagRun, read_dag_run
 from stillair.operations.dags.state import all_heads, read_head
-from stillair.operations.events import events
+from stillair.operations.events import history, sending
 from stillair.operations.partitions.waiting import waiting_partitions
 from stillair.operations.publishing.checking import Checked, check, suggestion
 from stillair.operations.publishing.publishing import Options
@@ -127,9 +127,11 @@ class DagTester:
             "partition_date": _time(partition_date),
             "extra": extra or {},
         }
-        event_id = events.send_event(self._store, EventBody.from_fields({"asset": asset, **fields}).to_body())
+        event_id = sending.send_event(
+            self._store, EventBody.from_fields({"asset": asset, **fields}).to_body()
+        )
         self.settle()
-        event = events.show_event(self._store, event_id)
+        event = history.show_event(self._store, event_id)
         refusals = [f"{each.dag_id}: {each.reason}" for each in event.consumers if each.outcome == "rejected"]
         if event.status == "rejected" or refusals:
             raise StillairError(f"The event was rejected. {' '.join(refusals) or event.reason}")

@@ -1,16 +1,23 @@
-"""The latest events of many assets at once."""
+"""The stored events: each asset's latest, what became of one, and those that were rejected."""
 
 import heapq
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
 from functools import partial
 from itertools import chain, groupby, islice
+from typing import Any, Literal
 
+from stillair import limits
+from stillair.documents import Document, Instant
+from stillair.errors import NotFoundError
 from stillair.events.assets import AssetEvent
+from stillair.operations.partitions.waiting import describe_waiting
+from stillair.records.backfills import latest_run_of
 from stillair.records.dags import link_owner
-from stillair.records.events import LogEntry
+from stillair.records.events import REJECTED, Delivery, LogEntry, StoredEvent, event_key
 from stillair.records.items import Item
 from stillair.records.keys import HIGHEST, Kind, stamp
+from stillair.records.partitions import Firing, Partition, firing_key, partition_key_of
 from stillair.store.stack import Store
 
 SMALLEST_PAGE = 10
@@ -39,3 +46,152 @@ def latest_entries(
 def last_event_of(store: Store, asset: str) -> AssetEvent | None:
     entries = latest_entries(store, [link_owner(asset)], None, None, most=1)
     return store.blobs.document(AssetEvent, entries[0].event) if entries else None
+
+
+class FateView(Document):
+    dag_id: str
+    partition_key: str | None
+    outcome: Literal["consumed", "waiting", "superseded", "dropped", "rejected", "missed", "ignored"]
+    run_id: str | None = None
+    reason: str | None = None
+    # Of a rejection.
+    dismissed_at: Instant | None = None
+
+
+class EventView(Document):
+    id: str
+    received_at: Instant
+    sender: str | None
+    asset: str | None
+    partition_key: str | None
+    status: Literal["delivered", "delivering", "rejected"]
+    reason: str | None
+    dismissed_at: Instant | None = None
+    # The event as stored or, if it was rejected, the message's text.
+    content: Any
+    # The latest message that reused this id with other content, and so did not count.
+    differing_repeat: str | None
+    consumers: list[FateView]
+
+
+class RejectedView(Document):
+    id: str
+    dag_id: str | None
+    asset: str | None
+    partition_key: str | None
+    reason: str | None
+
+
+def show_event(store: Store, event_id: str) -> EventView:
+    limits.check_id("event id", event_id)
+    stored = store.db.get(StoredEvent, event_key(event_id))
+    if stored is None or stored.has_expired:
+        raise NotFoundError(
+            f"No event has the id {event_id!r}. One that was just sent may still be in the queue. "
+            "An event sent without an id has its SQS message id, and old events expire."
+        )
+    deliveries = store.db.records(Delivery, Kind.DELIVERY, event_id)
+    return EventView(
+        id=stored.id,
+        received_at=stored.received_at,
+        sender=stored.sender,
+        asset=stored.asset,
+        partition_key=stored.partition_key,
+        status="rejected" if stored.refusal else "delivering" if stored.due_at else "delivered",
+        reason=stored.refusal,
+        dismissed_at=stored.dismissed_at,
+        content=store.blobs.value(stored.content),
+        differing_repeat=store.blobs.value(stored.differing_repeat) if stored.differing_repeat else None,
+        consumers=[_fate(store, each) for each in deliveries if not (each.has_moved and each.firing is None)],
+    )
+
+
+def rejected_events(store: Store, most: int | None = None) -> list[RejectedView]:
+    """All, or the latest `most`. Oldest first."""
+    keys = store.db.listed("partitions", REJECTED, ascending=not most, limit=most)[:: -1 if most else 1]
+    found = store.db.read([*keys, *(event_key(key.owner) for key in keys)])
+    views = []
+    for key in keys:
+        if key not in found or event_key(key.owner) not in found:
+            continue  # It has expired, and the index lags.
+        stored = StoredEvent.from_item(found[event_key(key.owner)])
+        delivery = found.record(Delivery, key) if key.kind is Kind.DELIVERY else None
+        if (delivery or stored).is_open_rejection:
+            views.append(_rejected_view(stored, delivery))
+    return views
+
+
+def rejections_of(store: Store, event_id: str) -> list[RejectedView]:
+    """Dismissed ones too."""
+    limits.check_id("event id", event_id)
+    stored = store.db.get(StoredEvent, event_key(event_id))
+    if stored is None or stored.has_expired:
+        return []
+    return [
+        _rejected_view(stored, each if isinstance(each, Delivery) else None)
+        for each in _rejections(store, stored)
+    ]
+
+
+def dismiss(store: Store, rejected: Sequence[RejectedView]) -> None:
+    """Take them off the list. Each keeps its fate, and can still be resent by its id."""
+    pairs = dict.fromkeys((each.id, each.dag_id) for each in rejected)
+    store.runtime.parallel([partial(store.db.until_won, partial(_dismiss, store, *pair)) for pair in pairs])
+
+
+def _dismiss(store: Store, event_id: str, dag_id: str | None) -> None:
+    stored = store.db.get(StoredEvent, event_key(event_id))
+    for each in _rejections(store, stored) if stored else []:
+        if each.is_open_rejection and dag_id == (each.dag_id if isinstance(each, Delivery) else None):
+            each.dismissed_at = store.runtime.now()
+            store.db.commit(each.save())
+
+
+def _rejections(store: Store, stored: StoredEvent) -> Sequence[StoredEvent | Delivery]:
+    if stored.refusal:
+        return [stored]
+    return [
+        each for each in store.db.records(Delivery, Kind.DELIVERY, stored.id) if each.outcome == "rejected"
+    ]
+
+
+def _rejected_view(stored: StoredEvent, delivery: Delivery | None) -> RejectedView:
+    return RejectedView(
+        id=stored.id,
+        dag_id=delivery.dag_id if delivery else None,
+        asset=stored.asset,
+        partition_key=stored.partition_key,
+        reason=delivery.reason if delivery else stored.refusal,
+    )
+
+
+def _fate(store: Store, delivery: Delivery) -> FateView:
+    dag_id, key = delivery.dag_id, delivery.downstream_key
+    if delivery.outcome != "admitted":
+        dismissed_at = delivery.dismissed_at if delivery.outcome == "rejected" else None
+        return FateView(
+            dag_id=dag_id,
+            partition_key=key,
+            outcome=delivery.outcome,
+            reason=delivery.reason,
+            dismissed_at=dismissed_at,
+        )
+    # The partition first: a firing is stored with the partition's move past it.
+    partition = store.db.get(Partition, partition_key_of(dag_id, key))
+    if partition and partition.firing == delivery.firing:
+        waiting = describe_waiting(store, partition)
+        reason = (
+            waiting.reason if waiting else "The DAG has been removed, or is no longer scheduled on assets."
+        )
+        return FateView(dag_id=dag_id, partition_key=key, outcome="waiting", reason=reason)
+    if fired := store.db.get(Firing, firing_key(dag_id, key, delivery.firing or 0)):
+        return FateView(dag_id=dag_id, partition_key=key, outcome="consumed", run_id=fired.run_id)
+    if partition and partition.dropped and (delivery.firing or 0) in partition.dropped.firings:
+        return FateView(dag_id=dag_id, partition_key=key, outcome="dropped", reason=partition.dropped.reason)
+    if partition and key and (delivery.firing or 0) in partition.inherited:
+        heir = latest_run_of(store.db, dag_id, key)
+        return FateView(
+            dag_id=dag_id, partition_key=key, outcome="consumed", run_id=heir and heir.facts.run_id
+        )
+    reason = "While it waited here, the DAG's mapper or condition changed, or the partition was dropped."
+    return FateView(dag_id=dag_id, partition_key=key, outcome="superseded", reason=reason)

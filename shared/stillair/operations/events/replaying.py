@@ -9,7 +9,7 @@ from stillair.documents import Document, Instant
 from stillair.engine.partitions.collecting import inputs_fed_by
 from stillair.errors import LimitError, NotFoundError, StillairError
 from stillair.operations.dags.state import read_head
-from stillair.operations.events.events import RejectedView, rejected_events, rejections_of
+from stillair.operations.events.history import RejectedView, rejected_events, rejections_of
 from stillair.operations.events.sending import check_assets
 from stillair.operations.publishing.checking import suggestion
 from stillair.records.assets import AssetDirectory, load_events

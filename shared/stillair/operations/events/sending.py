@@ -1,18 +1,26 @@
-"""Checking events' assets before they are sent, and sending many."""
+"""Sending asset events, one at a time or from a file, after checking them."""
 
+import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
+from typing import BinaryIO, NamedTuple
 
-from stillair import limits, names
-from stillair.errors import NotFoundError
+from stillair import exact_json, limits, names
+from stillair.errors import LimitError, NotFoundError
+from stillair.events.bodies import BadEventError, EventBody
 from stillair.operations.events.lineage import stack_lineage
 from stillair.operations.publishing.checking import suggestion
 from stillair.records.assets import AssetDirectory
+from stillair.records.events import StoredEvent, event_key
 from stillair.records.messages import Outgoing
 from stillair.runtime import PARALLEL_REQUESTS
 from stillair.store.queues import MESSAGES_PER_SEND
 from stillair.store.stack import Store
 
 EVENTS_AT_ONCE = MESSAGES_PER_SEND * PARALLEL_REQUESTS
+# Not `str.splitlines`, which also splits at characters that a JSON string may hold.
+_LINE_END = re.compile(r"\r\n|\r|\n")
+POLL_SECONDS = 0.1
 
 
 def check_assets(store: Store, places: Mapping[str, str]) -> None:
@@ -40,3 +48,80 @@ def _why_unknown(store: Store, label: str, error: NotFoundError) -> str:
         return str(error)
     shown = limits.shorten(label, limits.ID_CHARACTERS)
     return f"No published DAG names the asset {shown!r}.{suggestion(shown, known)}"
+
+
+class Line(NamedTuple):
+    # The file and the line's number, for messages.
+    place: str
+    asset: str
+    id: str
+    body: str
+
+
+def read_events(file: BinaryIO, name: str, id_prefix: str) -> list[Line]:
+    """An event with no id gets `id_prefix` and its number among the file's events."""
+    lines = enumerate(_LINE_END.split(_text_of(file, name)), 1)
+    texts = [(number, text) for number, text in lines if text.strip()]
+    if len(texts) > limits.EVENTS_PER_FILE:
+        raise LimitError(
+            f"{name} has {len(texts):,} events; the limit is {limits.EVENTS_PER_FILE:,}. Split it."
+        )
+    events: list[Line] = []
+    first_with_id: dict[str, Line] = {}
+    for count, (number, text) in enumerate(texts, 1):
+        line = _read_line(f"{name}, line {number}", text, f"{id_prefix}-{count}")
+        check_repeat(line, first_with_id.setdefault(line.id, line))
+        events.append(line)
+    return events
+
+
+def check_repeat(line: Line, first: Line) -> None:
+    """`first` is the earliest with the same id."""
+    if first.body != line.body and json.loads(first.body) != json.loads(line.body):
+        raise BadEventError(
+            f"{line.place}: the id {line.id!r} is that of another event ({first.place}), so only one "
+            "of them would count. Give each its own, or none."
+        )
+
+
+def _text_of(file: BinaryIO, name: str) -> str:
+    content = file.read(limits.INPUT_BYTES + 1)
+    if len(content) > limits.INPUT_BYTES:
+        raise LimitError(f"{name} is over {limits.INPUT_BYTES // 2**20} MB. Split it.")
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        number = len((error.object[: error.start] + b".").splitlines())
+        raise BadEventError(f"{name}, line {number}: this is not UTF-8. Save the file as UTF-8.") from None
+
+
+def _read_line(place: str, text: str, default_id: str) -> Line:
+    try:
+        event = EventBody.from_fields(exact_json.read(text))
+        event.id = event.id or default_id
+        return Line(place, event.asset, event.id, event.to_body())
+    except BadEventError as error:
+        raise BadEventError(f"{place}: {error}") from None
+    except (ValueError, RecursionError) as error:
+        cause = f"{error.msg}, at column {error.colno}" if isinstance(error, json.JSONDecodeError) else error
+        raise BadEventError(
+            f"{place}: this is not JSON ({cause}). Write one whole object on each line, in UTF-8, with no "
+            "commas between them."
+        ) from None
+
+
+def send_event(store: Store, body: str) -> str:
+    """Send a body as a producer would. Returns the SQS message id."""
+    url = store.runtime.settings.queue_url(names.EVENTS_QUEUE)
+    message_id: str = store.runtime.client("sqs").send_message(QueueUrl=url, MessageBody=body)["MessageId"]
+    return message_id
+
+
+def await_event(store: Store, event_id: str, seconds: float) -> StoredEvent | None:
+    """Until every consumer has it, or that time is up. None if it is still in the queue."""
+    give_up_at = store.runtime.elapsed() + seconds
+    while True:
+        stored = store.db.get(StoredEvent, event_key(event_id))
+        if (stored and not stored.due_at) or store.runtime.elapsed() >= give_up_at:
+            return stored
+        store.runtime.sleep(POLL_SECONDS)
