@@ -9,11 +9,9 @@ from stillair.cli.entries import (
     STDIN,
     backend_of,
     delete_entry,
-    existing,
     import_entries,
     import_options,
     read_secret,
-    set_entry,
     show_values_option,
 )
 from stillair.cli.hints import hint
@@ -21,7 +19,7 @@ from stillair.cli.options import combined, json_option, on_stack, yes_option
 from stillair.cli.render.terminal import print_fields, print_json, print_problems, print_table, say
 from stillair.errors import StillairError
 from stillair.operations.stack.connecting import Connection
-from stillair.operations.stack.secrets import read_connections
+from stillair.operations.stack.secrets import existing_entry, read_connections, set_entry
 from stillair.secrets.connection_formats import FIELDS, ConnectionFields, ConnectionFormatError
 from stillair.secrets.entries import Entry, storable_json
 from stillair.secrets.masking import redacted
@@ -79,7 +77,7 @@ def list_connections(connection: Connection, show_values: bool, as_json: bool) -
 @on_stack
 def get(connection: Connection, conn_id: str, show_values: bool, as_json: bool) -> None:
     """Show a connection, with secrets masked."""
-    described = _described(existing(backend_of(connection), "connection", conn_id), show_values)
+    described = _described(existing_entry(backend_of(connection), "connection", conn_id), show_values)
     if as_json:
         print_json(described)
     else:

@@ -14,7 +14,7 @@ from stillair import names
 from stillair.cli.hints import shell_word
 from stillair.cli.options import LocalOptions, dag_folder, json_option, local_options
 from stillair.cli.render.progress import Progress
-from stillair.cli.render.terminal import badge, print_problems
+from stillair.cli.render.terminal import badge, counted, print_problems
 from stillair.cli.stages import choose_stage, find_stages, reparse_options
 from stillair.deploy.layouts import on_stage
 from stillair.errors import StillairError
@@ -139,7 +139,7 @@ def _tell_how_to_unpause(stack: LocalStack, dag_ids: list[str], progress: Progre
     store = Store(stack.runtime)
     for dag_id in dag_ids:
         due, is_all = runs_due_at_unpause(store, read_head(store, dag_id)) or ([], True)
-        runs = f"{'' if is_all else 'over '}{len(due):,} past {'run' if len(due) == 1 else 'runs'}"
+        runs = ("" if is_all else "over ") + counted(len(due), "past run")
         progress.show(
             " ",
             f"stillair dags unpause {'-- ' * dag_id.startswith('-')}{shell_word(dag_id)}",

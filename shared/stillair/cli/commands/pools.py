@@ -2,30 +2,20 @@
 
 import json
 import os
-from typing import IO, Annotated
+from typing import IO
 
 import click
-from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
-from stillair import limits
 from stillair.cli.hints import hint
 from stillair.cli.options import SLOTS, confirm, json_option, on_stack, yes_option
 from stillair.cli.render.terminal import counted, print_json, print_problems, print_table, say
-from stillair.errors import StillairError
 from stillair.operations.stack import pools as operations
 from stillair.operations.stack.connecting import Connection
 from stillair.operations.stack.pools import UNLIMITED, LimitView
-from stillair.secrets.files import read_named
 
 # Airflow writes -1 for no limit, which click would otherwise take for an option.
 TAKES_NEGATIVE = {"ignore_unknown_options": True}
 NO_DEFERRED = "which has no effect here: a deferred task gives its slot back."
-
-
-class ExportedPool(BaseModel):
-    slots: Annotated[int, Field(ge=UNLIMITED, le=limits.SLOTS, strict=True)]
-    description: str | None = None
-    include_deferred: bool | None = None
 
 
 @click.group()
@@ -87,15 +77,7 @@ def delete(connection: Connection, name: str, yes: bool, as_json: bool) -> None:
 @on_stack
 def import_pools(connection: Connection, file: IO[bytes], as_json: bool) -> None:
     """Set the pools in a JSON file, such as Airflow exports. If one is unusable, none is set."""
-    advice = 'Give JSON such as {"warehouse": {"slots": 4}}.'
-    try:
-        given = TypeAdapter(dict[str, ExportedPool]).validate_python(read_named(file, "pools", advice))
-    except ValidationError as error:
-        first = error.errors()[0]
-        cause = limits.shorten(": ".join(map(str, (*first["loc"], first["msg"]))), 300)
-        raise StillairError(f"The file does not describe pools. {cause}. {advice}") from None
-    for name, each in given.items():
-        operations.check_pool(name, each.description)
+    given = operations.read_pools(file)
     counting = [name for name, each in given.items() if each.include_deferred]
     print_problems([], (f"The pool {name!r} has include_deferred, {NO_DEFERRED}" for name in counting))
     done = [

@@ -2,7 +2,6 @@
 
 import math
 import sys
-from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -19,7 +18,7 @@ from stillair.cli.options import (
     yes_option,
 )
 from stillair.cli.render.progress import Progress
-from stillair.cli.render.terminal import print_json, print_problems
+from stillair.cli.render.terminal import counted, print_json, print_problems
 from stillair.cli.stages import choose_stage, find_stages
 from stillair.deploy.layouts import on_stage
 from stillair.errors import StillairError
@@ -158,29 +157,20 @@ def _ask_before_past_runs(
     stack: LocalStack, checked: "Checked", layout: Layout, until: datetime | None, progress: Progress
 ) -> None:
     """Only runs from before the clock's start count, since the user has asked for those up to `until`."""
-    from stillair.operations.publishing.checking import next_runs
+    from stillair.operations.publishing.checking import past_runs
 
     if not (sys.stdin.isatty() and sys.stderr.isatty()):
         return
     start = min(filter(None, (stack.clock.now(), until)))
-    # Errors of users' own timetables go to this copy, so that they are not reported twice.
-    foreseen = replace(checked, load_errors=[], warnings=[])
-    planned = next_runs(stack.runtime, foreseen, layout, start, COUNTED_RUNS + 1)
-    past = {dag_id: [run for run in runs if run.run_after <= start] for dag_id, runs in planned.items()}
-    unknown = [
-        dag.form.dag_id
-        for dag in checked.dags
-        if dag.form.catchup and any(error.file == dag.file for error in foreseen.load_errors)
-    ]
+    past, unknown = past_runs(stack.runtime, checked, layout, start, COUNTED_RUNS + 1)
     if sum(map(len, past.values())) <= UNASKED_RUNS and not unknown:
         return
     # The spinner would write over the question.
     progress.__exit__()
     for dag_id, runs in past.items():
         if runs:
-            count = f"over {COUNTED_RUNS}" if len(runs) > COUNTED_RUNS else len(runs)
-            noun = "run" if count == 1 else "runs"
-            progress.show(f"{dag_id} has {count} past {noun} due, from {runs[0].run_after:%Y-%m-%d}.")
+            count = "over " * (len(runs) > COUNTED_RUNS) + counted(min(len(runs), COUNTED_RUNS), "past run")
+            progress.show(f"{dag_id} has {count} due, from {runs[0].run_after:%Y-%m-%d}.")
         elif dag_id in unknown:
             progress.show(f"{dag_id} catches up, and its past runs could not be counted.")
     progress.show(OTHER_WAYS)

@@ -41,13 +41,12 @@ from stillair.cli.render.terminal import (
 from stillair.cli.stages import choose_stage, find_stages
 from stillair.engine.human_input import WaitState
 from stillair.engine.states import TaskState
-from stillair.operations.dags.state import read_head
+from stillair.operations.dags.state import read_dag
 from stillair.operations.logs.reading import TaskLog
 from stillair.operations.runs.clearing import Clear, plan_clear
 from stillair.operations.runs.marking import TASK_MARKS, plan_task_mark
-from stillair.operations.runs.reading import tries_of
 from stillair.operations.runs.selecting import RunFilter, TaskFilter, find_run
-from stillair.operations.runs.views import task_views
+from stillair.operations.runs.views import task_view, task_views
 from stillair.operations.stack.connecting import Connection
 
 if TYPE_CHECKING:
@@ -86,8 +85,8 @@ def tasks() -> None:
 @on_stack
 def list_tasks(connection: Connection, dag_id: str, as_json: bool) -> None:
     """List the tasks of a DAG's latest version."""
-    found = connection.store.dag(read_head(connection.store, dag_id).version.dag_hash).tasks
-    (print_json if as_json else print_serialized_tasks)(found)
+    _, dag = read_dag(connection.store, dag_id)
+    (print_json if as_json else print_serialized_tasks)(dag.tasks)
 
 
 @tasks.command("state")
@@ -101,11 +100,7 @@ def task_state(
     connection: Connection, dag_id: str, task_id: str, run_id: str, map_index: int, as_json: bool
 ) -> None:
     """Print a task's state in a run, given the run's id or its logical date."""
-    run = find_run(connection.store, dag_id, run_id)
-    views = {(view.task_id, view.map_index): view for view in task_views(connection.store, run)}
-    if (task_id, map_index) not in views:
-        tries_of(connection.store, dag_id, run.facts.run_id, task_id, map_index)  # It says what is wrong.
-    view = views[task_id, map_index]
+    view = task_view(connection.store, find_run(connection.store, dag_id, run_id), task_id, map_index)
     if as_json:
         print_json(view)
     else:

@@ -11,17 +11,15 @@ from stillair.cli.entries import (
     STDIN,
     backend_of,
     delete_entry,
-    existing,
     import_entries,
     import_options,
     read_secret,
-    set_entry,
     show_values_option,
 )
 from stillair.cli.options import confirm, json_option, on_stack, yes_option
 from stillair.cli.render.terminal import plain, print_json, print_table, say
 from stillair.operations.stack.connecting import Connection
-from stillair.operations.stack.secrets import as_storable_json, read_variables
+from stillair.operations.stack.secrets import as_storable_json, existing_entry, read_variables, set_entry
 from stillair.secrets.entries import Entry
 from stillair.secrets.masking import redacted
 
@@ -57,7 +55,7 @@ def list_variables(connection: Connection, show_values: bool, hide_sensitive: bo
 def get(connection: Connection, key: str, default: str | None, show_values: bool, as_json: bool) -> None:
     """Print a variable's value, with secrets masked."""
     backend = backend_of(connection)
-    entry = existing(backend, "variable", key) if default is None else backend.find("variable", key)
+    entry = existing_entry(backend, "variable", key) if default is None else backend.find("variable", key)
     text = str(default) if entry is None else entry.text if show_values else _masked(entry)
     if entry and text != entry.text:
         say("Secrets are masked. To see them, add --show-values.", stderr=True)

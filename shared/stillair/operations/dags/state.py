@@ -47,6 +47,12 @@ def read_head(store: Store, dag_id: str) -> DagHead:
     return head
 
 
+def read_dag(store: Store, dag_id: str) -> tuple[DagHead, SerializedDag]:
+    """Read a DAG at its latest version."""
+    head = read_head(store, dag_id)
+    return head, store.dag(head.version.dag_hash)
+
+
 def set_paused(store: Store, dag_id: str, is_paused: bool) -> DagHead:
     return set_all_paused(store, [dag_id], is_paused)[0]
 

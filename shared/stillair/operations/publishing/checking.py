@@ -173,6 +173,18 @@ def next_runs(
     }
 
 
+def past_runs(
+    runtime: Runtime, checked: Checked, layout: Layout, now: datetime, count: int
+) -> tuple[dict[str, list[PlannedRun]], list[str]]:
+    """Return each DAG's runs that are due already, and the DAGs that catch up but whose timetable failed."""
+    # The timetables' errors go to a copy, since the stack reports them again when it runs.
+    copy = replace(checked, load_errors=[], warnings=[])
+    planned = next_runs(runtime, copy, layout, now, count)
+    past = {dag_id: [run for run in runs if run.run_after <= now] for dag_id, runs in planned.items()}
+    failed = {error.file for error in copy.load_errors}
+    return past, [dag.form.dag_id for dag in checked.dags if dag.form.catchup and dag.file in failed]
+
+
 def _ask_own(
     runtime: Runtime, checked: Checked, layout: Layout, dags: list[FoundDag], count: int
 ) -> dict[str, list[PlannedRun]]:

@@ -9,7 +9,7 @@ from stillair.engine.instances import split_name
 from stillair.engine.states import RunState, TaskState
 from stillair.engine.tries import RunFacts
 from stillair.operations.dags.state import all_heads, read_head
-from stillair.operations.runs.reading import all_tries, read_run
+from stillair.operations.runs.reading import all_tries, read_instance, read_run
 from stillair.operations.runs.xcoms import returned_by
 from stillair.operations.why.reader import Reader
 from stillair.operations.why.reasons import run_reason, task_reason
@@ -104,6 +104,13 @@ def _detail(store: Store, run: Run) -> RunDetail:
 def task_views(store: Store, run: Run) -> list[TaskView]:
     reader = Reader(store)
     return [_task_view(reader, run, job) for job in reader.instances(run).all]
+
+
+def task_view(store: Store, run: Run, task_id: str, map_index: int) -> TaskView:
+    views = {(view.task_id, view.map_index): view for view in task_views(store, run)}
+    if (task_id, map_index) not in views:
+        read_instance(store, run, task_id, map_index)  # This raises an error that says what is wrong.
+    return views[task_id, map_index]
 
 
 def _task_view(reader: Reader, run: Run, job: Job) -> TaskView:

@@ -1,10 +1,12 @@
 """Alerts that have been sent or are on their way, and trying the channels."""
 
+from collections.abc import Sequence
 from typing import Literal
 
-from stillair import names
+from stillair import limits, names
 from stillair.documents import Document, Instant
 from stillair.errors import StillairError
+from stillair.operations.publishing.checking import suggestion
 from stillair.operations.stack.connecting import Connection
 from stillair.records.alerts import Alert, Outbox, PastDispatch, Trial, trial_key
 from stillair.records.keys import Kind
@@ -50,6 +52,23 @@ def latest_messages(store: Store, limit: int) -> list[MessageView]:
             )
         )
     return views
+
+
+def try_channels(
+    connection: Connection, channels: Sequence[str], emails: Sequence[str], seconds: int
+) -> dict[str, str | None]:
+    """Have the notifier send a test through these channels, or all, and return each one's error."""
+    for channel in channels:
+        limits.check_id("channel's name", channel)
+    started = start_trial(connection, list(dict.fromkeys(channels)) or None, list(emails))
+    trial = await_trial(connection.store, started, seconds)
+    if trial is None or trial.results is None:
+        raise StillairError(f"The stack's notifier did not answer within {seconds} s. Run: stillair doctor")
+    return trial.results | {
+        name: f"The deployed stack has no such channel.{suggestion(name, trial.known_channels)}"
+        for name in channels
+        if name not in trial.known_channels
+    }
 
 
 def start_trial(connection: Connection, channels: list[str] | None, emails: list[str]) -> str:

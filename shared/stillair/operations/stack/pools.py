@@ -1,6 +1,9 @@
 """The limits that operators set: pools, parallelism and the stack-wide hold. A change applies at once."""
 
 from collections.abc import Callable
+from typing import IO, Annotated
+
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from stillair import limits
 from stillair.documents import Document
@@ -15,6 +18,7 @@ from stillair.records.gates import Gate, read_gate
 from stillair.records.items import CHECK_AFTER
 from stillair.records.keys import Kind
 from stillair.records.messages import Wake
+from stillair.secrets.files import read_named
 from stillair.store.stack import Store
 
 # As in Airflow.
@@ -30,6 +34,12 @@ class LimitView(Document):
     used: int
     waiting_runs: int
     is_held: bool
+
+
+class ExportedPool(BaseModel):
+    slots: Annotated[int, Field(ge=UNLIMITED, le=limits.SLOTS, strict=True)]
+    description: str | None = None
+    include_deferred: bool | None = None
 
 
 def list_pools(store: Store) -> list[LimitView]:
@@ -49,6 +59,20 @@ def check_pool(name: str, description: str | None) -> None:
     limits.check_id("pool name", name)
     if len(description or "") > DESCRIPTION_CHARACTERS:
         raise LimitError(f"Keep the description of {name!r} within {DESCRIPTION_CHARACTERS} characters.")
+
+
+def read_pools(file: IO[bytes]) -> dict[str, ExportedPool]:
+    """Read and check a file such as `airflow pools export` writes."""
+    advice = 'Give JSON such as {"warehouse": {"slots": 4}}.'
+    try:
+        given = TypeAdapter(dict[str, ExportedPool]).validate_python(read_named(file, "pools", advice))
+    except ValidationError as error:
+        first = error.errors()[0]
+        cause = limits.shorten(": ".join(map(str, (*first["loc"], first["msg"]))), 300)
+        raise StillairError(f"The file does not describe pools. {cause}. {advice}") from None
+    for name, each in given.items():
+        check_pool(name, each.description)
+    return given
 
 
 def set_pool(store: Store, name: str, slots: int, description: str | None = None) -> LimitView:

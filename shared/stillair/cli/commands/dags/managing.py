@@ -10,6 +10,7 @@ from stillair.cli.hints import hint
 from stillair.cli.options import JSON_OBJECT, json_option, on_stack
 from stillair.cli.render.terminal import badge, print_json, print_table, say
 from stillair.operations.dags.dates import dates_of
+from stillair.operations.dags.serialized import read_dags
 from stillair.operations.dags.state import all_heads, read_head, set_paused
 from stillair.operations.runs.selecting import find_run
 from stillair.operations.runs.triggering import trigger
@@ -22,9 +23,8 @@ from stillair.records.dags import DagHead
 @on_stack
 def list_dags(connection: Connection, as_json: bool) -> None:
     """List a stack's DAGs."""
-    found = [
-        summary_of(head, connection.store.dag(head.version.dag_hash)) for head in all_heads(connection.store)
-    ]
+    heads = all_heads(connection.store)
+    found = list(map(summary_of, heads, read_dags(connection.store, heads)))
     if as_json:
         print_json(found)
     else:

@@ -35,7 +35,7 @@ from stillair.errors import StillairError
 from stillair.folders.reports import Problem
 from stillair.operations.dags.drawing import task_flowchart
 from stillair.operations.dags.schedules import describe_schedule
-from stillair.operations.dags.state import all_heads, read_head
+from stillair.operations.dags.state import all_heads, read_dag
 from stillair.operations.events.lineage import ignored_assets
 from stillair.operations.publishing import checking
 from stillair.operations.publishing.layout import Layout
@@ -252,8 +252,7 @@ def _by_id(dag_id: str, **where: str | None) -> Shown:
 
 
 def _on_stack(connection: Connection, dag_id: str) -> Shown:
-    head = read_head(connection.store, dag_id)
-    dag = connection.store.dag(head.version.dag_hash)
+    head, dag = read_dag(connection.store, dag_id)
     return summary_of(head, dag), dag
 
 
