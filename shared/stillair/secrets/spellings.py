@@ -67,7 +67,7 @@ def _from_backslashes(found: re.Match[str]) -> str:
 _Replacement = Callable[[re.Match[str]], str] | None
 # The steps apply in order, and drop what has no replacement. None reads a character more than a few times.
 _STEPS: list[tuple[re.Pattern[str], _Replacement]] = [
-    # Colours.
+    # Terminal colours are dropped.
     (re.compile(r"\x1b\[[0-9;]{0,40}m"), None),
     # The level before each line of a program's output that a hook logs.
     (re.compile(r"\n(?:DEBUG|INFO|WARNING|ERROR|CRITICAL) "), lambda _: "\n"),

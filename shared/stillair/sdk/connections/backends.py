@@ -182,8 +182,8 @@ def find_in(path: str, arguments: str | None, kind: Kind, key: str) -> Entry | N
 
 def ensure_secrets_loaded() -> list[Any]:
     """Returns the backends in the order in which they are asked, for code that asks them itself."""
-    first, *others = _configured() or [MetastoreBackend()]
-    return [first, EnvironmentVariablesBackend(), *others, *[MetastoreBackend()] * bool(_configured())]
+    first, *others = *_configured(), MetastoreBackend()
+    return [first, EnvironmentVariablesBackend(), *others]
 
 
 def get_custom_secret_backend(worker_mode: bool = False) -> Any:

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Generator
+from functools import partial
 from typing import Any, Self
 
 import jinja2
@@ -9,7 +10,7 @@ import jinja2
 from stillair.sdk.authoring.values import checked_callbacks
 from stillair.sdk.execution.calls import finish
 from stillair.sdk.execution.context import Context
-from stillair.sdk.execution.tracebacks import call_logging_errors
+from stillair.sdk.execution.tracebacks import call_each
 from stillair.sdk.templating.templates import Templated
 
 
@@ -21,8 +22,7 @@ def call_callbacks(owner: object, kind: str, context: Context) -> list[BaseExcep
         finish(callback(context), context)
 
     callbacks = checked_callbacks(name, getattr(owner, name))
-    errors = (call_logging_errors(f"The {name}", call, callback) for callback in callbacks)
-    return [error for error in errors if error is not None]
+    return call_each(f"The {name}", (partial(call, callback) for callback in callbacks))
 
 
 class BaseNotifier(Templated):

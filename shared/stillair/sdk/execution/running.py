@@ -83,7 +83,7 @@ def run_task(dag: DAG, request: TryRequest, services: TaskServices) -> TryOutcom
 
 
 def run_callback(dag: DAG, request: CallbackRequest, services: TaskServices) -> TryOutcome:
-    """A DAG's callbacks, or those of a task whose own process could not run them. Never raises."""
+    """Runs a DAG's callbacks, or those of a task whose own process could not run them. Never raises."""
     try:
         errors = _call_back(dag, request, services)
     except BaseException as error:
@@ -95,7 +95,7 @@ def run_callback(dag: DAG, request: CallbackRequest, services: TaskServices) -> 
 
 
 def outcome_without_running(dag: DAG, request: TryRequest) -> TryOutcome:
-    """A success that emits one event for each declared outlet, and maps one instance."""
+    """Returns a success that emits one event for each declared outlet, and maps one instance."""
     task = dag.get_task(request.task_id)
     emissions = emissions_of([OutletEvent(outlet) for outlet in AssetIndex(task.outlet_assets).members])
     return TryOutcome(result="success", emissions=emissions, length=1 if mapped_over_by(task) else None)

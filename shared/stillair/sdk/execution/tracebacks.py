@@ -3,7 +3,7 @@
 import os
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -47,16 +47,18 @@ def print_trimmed(error: BaseException) -> None:
         print(hint, file=sys.stderr)
 
 
-def call_logging_errors(
-    subject: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any
-) -> BaseException | None:
-    """Calls code whose failure must change nothing, such as a callback. Returns what that raised."""
-    try:
-        function(*args, **kwargs)
-    except (Exception, SystemExit) as error:
-        # The user's code may have closed stdout and stderr.
-        with suppress(ValueError, OSError):
-            print(f"{subject} raised an error.", flush=True)
-            print_trimmed(error)
-        return error
-    return None
+def call_each(
+    subject: str, functions: Iterable[Callable[..., Any]], /, *args: Any, **kwargs: Any
+) -> list[BaseException]:
+    """Calls code whose failure must change nothing, such as callbacks. Logs and returns what they raise."""
+    errors: list[BaseException] = []
+    for function in functions:
+        try:
+            function(*args, **kwargs)
+        except (Exception, SystemExit) as error:
+            errors.append(error)
+            # The user's code may have closed stdout and stderr.
+            with suppress(ValueError, OSError):
+                print(f"{subject} raised an error.", flush=True)
+                print_trimmed(error)
+    return errors

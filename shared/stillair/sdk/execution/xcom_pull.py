@@ -97,11 +97,8 @@ def all_texts(
             for each in [key] if key else ti.services.xcom_keys(None):
                 if text := ti.services.pushed_xcom(each):
                     yield instance_name(task_id, ti.map_index), each, text
-        outputs = (
-            {task_id: plain[task_id]}
-            if task_id in plain
-            else ti.xcoms.mapped_outputs(dag_id, run_id, task_id, None)
-        )
+        outputs = {task_id: plain[task_id]} if task_id in plain else {}
+        outputs = outputs or ti.xcoms.mapped_outputs(dag_id, run_id, task_id, None)
         yield from _keyed_texts(ti.services, outputs, key or None)
 
 
@@ -174,7 +171,7 @@ class Pulling:
         default: Any = None,
         run_id: str | None = None,
     ) -> Any:
-        """A list, unless one task is named and one value is found. With no task named, this task's own."""
+        """Returns a list, unless one task is named and has one value. No task means this one."""
         is_old = airflow2.has_meaning()
         if not isinstance(key, str) and not (key is None and is_old and not include_prior_dates):
             raise TypeError(f"The XCom key {key!r} is not text. Name the key to pull.")
@@ -242,7 +239,7 @@ class Pulling:
         return [] if value is NOTSET else [value]
 
     def mapped_values(self, task_id: str, key: str) -> list[Any]:
-        """What the instances of a mapped task of this run pushed, in order."""
+        """Returns what the instances of a mapped task of this run pushed, in order."""
         outputs = self.xcoms.mapped_outputs(self.dag_id, self.run_id, task_id, None)
         found = self._values(self.dag_id, self.run_id, [task_id], outputs, key)[task_id]
         return [found[index][0] for index in sorted(found)]

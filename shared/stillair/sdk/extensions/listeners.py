@@ -13,7 +13,7 @@ from stillair.engine.states import RUN_HOOKS, RunState, TaskState
 from stillair.engine.tries import Emission
 from stillair.sdk.assets.assets import Asset, AssetAlias, asset_from
 from stillair.sdk.authoring.arguments import warn_ignored
-from stillair.sdk.execution.tracebacks import call_logging_errors
+from stillair.sdk.execution.tracebacks import call_each
 from stillair.sdk.loading import folder
 from stillair.sdk.models.reading import forget
 from stillair.sdk.unavailable import NO_DATABASE, unavailable
@@ -98,8 +98,7 @@ def listens(name: str) -> bool:
 def tell(name: str, **arguments: Any) -> list[BaseException]:
     """Calls each listener, even if another raises. Returns what they raised, which is logged."""
     found = [hooks[name] for _, hooks in folder.current.listeners if name in hooks]
-    errors = (call_logging_errors(f"A listener's {name}", hook, **arguments) for hook in found)
-    return [error for error in errors if error is not None]
+    return call_each(f"A listener's {name}", found, **arguments)
 
 
 def listened(dag: SerializedDag) -> SerializedDag:
@@ -143,7 +142,7 @@ def tell_of_end(ti: TaskInstance, error: BaseException | None) -> list[BaseExcep
 def tell_of_events(ti: TaskInstance, emissions: list[Emission]) -> None:
     if any(map(listens, _OF_EVENTS)):
         for emission in emissions:
-            call_logging_errors("Telling the listeners of an asset event", _tell_of_event, ti, emission)
+            call_each("Telling the listeners of an asset event", [_tell_of_event], ti, emission)
 
 
 def _tell_of_event(ti: TaskInstance, emission: Emission) -> None:

@@ -100,7 +100,7 @@ def about_package(error: ImportError | AttributeError) -> str | None:
 
 
 def _name_if_ours(owner: object) -> str | None:
-    """The Airflow module, or the class of Stillair's that the object is or extends."""
+    """Names the Airflow module, or the class of Stillair's, that the object is or extends."""
     if isinstance(owner, ModuleType):
         is_ours = owner.__name__.startswith("stillair.") or (
             owner.__name__.partition(".")[0] == "airflow" and "__file__" not in vars(owner)

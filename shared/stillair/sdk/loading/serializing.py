@@ -195,7 +195,7 @@ def _params(dag: DAG, is_scheduled: bool) -> dict[str, SerializedParam]:
 
 
 def _bounds(dag: DAG, is_catching_up: bool) -> Bounds:
-    """The DAG's own dates or, failing those, the widest that its tasks have."""
+    """Returns the DAG's own dates or, failing those, the widest that its tasks have."""
     starts = [task.start_date for task in dag.tasks if task.start_date]
     ends = [task.end_date for task in dag.tasks if task.end_date]
     start = dag.own_start_date or min(starts, default=dag.start_date)

@@ -124,10 +124,9 @@ class _Templates:
 
     def needs_of_callbacks(self, attributes: Mapping[str, Any]) -> Iterator[Need]:
         for name, callbacks in attributes.items():
-            for callback in (
-                as_list(callbacks) if name.startswith("on_") and name.endswith("_callback") else ()
-            ):
-                yield from self.needs_of(type(callback), getattr(callback, "__dict__", {}))
+            if name.startswith("on_") and name.endswith("_callback"):
+                for callback in as_list(callbacks):
+                    yield from self.needs_of(type(callback), getattr(callback, "__dict__", {}))
 
     def needs_of(self, kind: type, attributes: Mapping[str, Any]) -> Iterator[Need]:
         for name, value in attributes.items():

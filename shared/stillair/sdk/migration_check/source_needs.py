@@ -102,11 +102,10 @@ class Source(ast.NodeVisitor):
             self._note("variable", first, bool(node.args[1:] or keywords.keys() & {"default", "default_var"}))
         elif called in OPTION_READERS and len(node.args) == 2 and "fallback" not in keywords:
             section, option = map(self._text, node.args)
-            if (
-                section
-                and option
-                and any(each.module.startswith("airflow") and "conf" in each.names for each in self.imports)
-            ):
+            has_conf = any(
+                each.module.startswith("airflow") and "conf" in each.names for each in self.imports
+            )
+            if section and option and has_conf:
                 self.options.append((section, option, node.lineno))
         elif called.endswith(("get_connection", "get_connection_from_secrets", "Connection.get", "Hook")):
             # The HTTP hook's first argument is its method.

@@ -50,6 +50,7 @@ class DagRun(metaclass=Model):
     # The running try stands in for its stored instance, which is not up to date yet.
     own_instance: StoredInstance | None = None
     team_name = None
+    log = logging.getLogger("airflow.task")
 
     def __init__(self, dag_id: str = "", run_id: str = "", **known: Any) -> None:
         self.dag_id, self.run_id = dag_id, run_id
@@ -173,10 +174,6 @@ class DagRun(metaclass=Model):
     @property
     def stats_tags(self) -> dict[str, str]:
         return {"dag_id": self.dag_id, "run_type": str(self.run_type)}
-
-    @property
-    def log(self) -> logging.Logger:
-        return logging.getLogger("airflow.task")
 
     def get_state(self) -> RunState:
         return self.state

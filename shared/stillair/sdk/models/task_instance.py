@@ -72,6 +72,7 @@ class StoredInstance(Lookups, Pulling, metaclass=Model):
     # This is None if this process has not loaded the task.
     task: BaseOperator = None  # type: ignore[assignment]
     test_mode = False
+    log = logging.getLogger("airflow.task")
     # Airflow keeps these for its executors, triggerer and pages.
     context_carrier = executor = external_executor_id = job_id = next_kwargs = next_method = None
     note = queued_by_job_id = trigger_id = trigger_timeout = None
@@ -159,14 +160,11 @@ class StoredInstance(Lookups, Pulling, metaclass=Model):
     run_after: datetime = stored("dag_run.run_after")
     execution_date: datetime | None = stored("logical_date")
     mark_success_url: str = stored("log_url")
+    custom_operator_name: str = stored("operator_name")
 
     @cached_property
     def operator(self) -> str:
         return self.task.task_type if self.task else self.operator_name
-
-    @cached_property
-    def custom_operator_name(self) -> str:
-        return self.operator_name
 
     @cached_property
     def executor_config(self) -> dict[str, Any]:
@@ -224,10 +222,6 @@ class StoredInstance(Lookups, Pulling, metaclass=Model):
     @property
     def stats_tags(self) -> dict[str, str]:
         return {"dag_id": self.dag_id, "task_id": self.task_id}
-
-    @property
-    def log(self) -> logging.Logger:
-        return logging.getLogger("airflow.task")
 
     @property
     def _name(self) -> str:

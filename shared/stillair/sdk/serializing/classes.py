@@ -78,7 +78,9 @@ def _rebuilt(data: Any, tagged: dict[str, Any]) -> Any:
         if hasattr(kind, "serialize") and hasattr(kind, "deserialize"):
             return kind.deserialize(data, version)
         if issubclass(kind, BaseModel):
-            return kind.model_validate(data, strict=False, by_name=True, by_alias=_has_aliases(tagged))
+            # Only the first release stored a model's fields under their aliases.
+            by_alias = tagged.get("by") != "name" and "name" not in tagged
+            return kind.model_validate(data, strict=False, by_name=True, by_alias=by_alias)
         if issubclass(kind, Enum):
             return kind(data)
         if (names := _field_names(kind)) is not None:
@@ -90,10 +92,6 @@ def _rebuilt(data: Any, tagged: dict[str, Any]) -> Any:
         f"An XCom holds a {kind.__qualname__}, which cannot be rebuilt. "
         "Give that class a static method deserialize(data, version), or make it a dataclass."
     )
-
-
-def _has_aliases(tagged: dict[str, Any]) -> bool:
-    return tagged.get("by") != "name" and "name" not in tagged
 
 
 def _from_fields(kind: type, names: list[str], data: dict[str, Any], version: int) -> Any:

@@ -85,7 +85,7 @@ class BaseTrigger(ABC, LoggingMixin):
 
     @abstractmethod
     def run(self) -> AsyncIterator[TriggerEvent]:
-        """An async generator."""
+        """Subclasses define this as an async generator of events."""
 
     async def cleanup(self) -> None:
         """Called when a task's wait is over, and when a watcher's turn or run is."""

@@ -79,10 +79,7 @@ class FileDeleteTrigger(BaseEventTrigger):
         self.poke_interval = poke_interval
 
     def serialize(self) -> tuple[str, dict[str, Any]]:
-        return path_of(FileDeleteTrigger), {
-            "filepath": self.filepath,
-            "poke_interval": self.poke_interval,
-        }
+        return path_of(FileDeleteTrigger), {"filepath": self.filepath, "poke_interval": self.poke_interval}
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
         while not _take(self.filepath):
@@ -109,17 +106,14 @@ class DirectoryFileDeleteTrigger(BaseEventTrigger):
     async def open_shared_stream(cls, kwargs: dict[str, Any]) -> AsyncIterator[Any]:
         directory = kwargs["directory"]
         while True:
-            yield {
-                "directory": directory,
-                "names": set(os.listdir(directory) if os.path.exists(directory) else ()),
-            }
+            names = set(os.listdir(directory) if os.path.exists(directory) else ())
+            yield {"directory": directory, "names": names}
             await asyncio.sleep(kwargs["poke_interval"])
 
     async def filter_shared_stream(self, shared_stream: AsyncIterator[Any]) -> AsyncIterator[TriggerEvent]:
         async for listing in shared_stream:
-            if self.filename in listing["names"] and _take(
-                path := os.path.join(self.directory, self.filename)
-            ):
+            path = os.path.join(self.directory, self.filename)
+            if self.filename in listing["names"] and _take(path):
                 yield TriggerEvent({"filepath": path})
                 return
 

@@ -111,9 +111,8 @@ class Turn(SleepingLoop):
         """Returns None if the trigger has not fired. It is not cancelled, since some take that as a kill."""
         _abandoned.append(self)
         self._main.add_done_callback(lambda _: self.stop())
-        left = (
-            (self._deferral.timeout_at - utcnow()).total_seconds() if self._deferral.timeout_at else math.inf
-        )
+        timeout_at = self._deferral.timeout_at
+        left = (timeout_at - utcnow()).total_seconds() if timeout_at else math.inf
         limit = self.call_later(min(LONGEST_TURN_SECONDS, max(left, GRACE_SECONDS)), self.stop)
         self.run_forever()
         limit.cancel()

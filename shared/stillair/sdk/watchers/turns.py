@@ -64,8 +64,8 @@ class WatcherTurn(SleepingLoop):
         # This counts from the last event. It leaves out time for which the loop is blocked, as by an import.
         self._quiet_seconds = 0.0
         self._last_payload: list[Any] = []
-        # Of the events since the trigger last slept or started: whether there are any, and whether any was
-        # a broker's message, or was the same as the one before it.
+        # These describe the events since the trigger last slept or started: whether there are any, whether
+        # one was a broker's message, and whether the last was the same as the one before it.
         self._has_fired = self._has_consumed = self._has_repeated = False
         self._is_delivering = False
         self._must_stay = declared[0].serialize()[0] in MUST_STAY
