@@ -24,7 +24,7 @@ NASTY = "[red]x\x1b[2J\n'"
         ("rides --from 1900 --to 2999", "at most 10,000 partitions, which here is 416 days"),
         ("regions --from z --to a", "Swap them"),
         ("show day 2026-3-1", "Did you mean '2026-03-01'?"),
-        ("show day tomorrow", "Its times look like '2026-03-10'."),
+        ("show day tomorrow", "The times in its keys look like '2026-03-10'."),
         ("show regions eu-wets", "Did you mean 'eu-west'?"),
         ("show shop 'ue|2026-03-01'", "Did you mean 'eu|2026-03-01'?"),
         ("show day ''", "The partition key is empty."),

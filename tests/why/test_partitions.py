@@ -133,7 +133,7 @@ def test_a_stale_partition_leads_to_the_correction_and_the_refresh():
         at.send("months", *MONTHS, "2026-02")
         text = at.why("year", "2026")
         assert "year 2026  stale" in text
-        assert "An event has come since its run: months 2026-02." in text
+        assert "An event has come since the partition's run: months 2026-02." in text
         at.paste(text, "Refresh it")
         at.wait(30)
         assert at.codes("year", "2026") == at.codes("quarter", "2026-Q1") == ["run_succeeded"]

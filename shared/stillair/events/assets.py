@@ -9,7 +9,7 @@ from stillair.errors import DefinitionError
 
 
 def normalize_uri(uri: str) -> str:
-    """One spelling for each address, with no password. A plain name or an `x-` scheme stays as written."""
+    """Give each address one spelling, with no password. A plain name or an `x-` scheme stays as written."""
     parts = urlsplit(uri)
     if not parts.scheme or parts.scheme.startswith("x-"):
         return uri
@@ -34,7 +34,7 @@ class EventSource(Document):
     run_id: str
     task_id: str
     map_index: int = -1
-    # Of a run that this event starts: see `loops.py`.
+    # The depth of a run that this event starts. `engine/loops.py` slows a loop of runs by it.
     depth: int = 0
 
 
@@ -87,8 +87,12 @@ class Condition(Document):
         combine = all if self.operator == "all" else any
         return combine(part.holds(is_met) for part in self.parts)
 
+    def requires(self, asset: SerializedAsset) -> bool:
+        """Whether the condition cannot hold without this asset."""
+        return not self.holds(lambda each: not each.selects(asset.name, asset.uri, []))
+
     def unmet(self, is_met: Callable[[AssetSelector], bool]) -> Iterator[AssetSelector]:
-        """The selectors that keep it from holding."""
+        """The selectors that keep the condition from holding."""
         if self.holds(is_met):
             return
         if self.selector:

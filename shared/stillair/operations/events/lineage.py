@@ -126,6 +126,15 @@ class Lineage(Document):
         return reached
 
 
+def defined_assets(dags: Iterable[SerializedDag]) -> list[SerializedAsset]:
+    """List the assets that the DAGs define in full, in their schedules, outlets and inlets."""
+    selectors: list[AssetSelector] = []
+    for dag in dags:
+        selectors += dag.assets.condition.selectors() if dag.assets else ()
+        selectors += (each for task in dag.tasks for each in (*task.outlets, *task.inlets))
+    return [each.asset for each in selectors if each.asset]
+
+
 def stack_lineage(store: Store) -> Lineage:
     return lineage_from(store, [head for head in all_heads(store) if not head.is_retired])
 
@@ -215,7 +224,7 @@ def ignored_among(
 class _Builder:
     def __init__(self, forms: list[SerializedDag]) -> None:
         self._forms = forms
-        defined = [each.asset for form in reversed(forms) for each in _selectors(form) if each.asset]
+        defined = defined_assets(reversed(forms))
         self._by_name = {asset.name: asset for asset in defined}
         self._by_uri: dict[str, dict[str, SerializedAsset]] = defaultdict(dict)
         for asset in defined:
@@ -268,9 +277,3 @@ class _Builder:
         assets = list(self._by_uri[label].values()) if selector.uri else named
         found = [(asset.name, asset.uri) for asset in assets] or [(label, selector.uri or "")]
         return [Node(id=f"asset:{name}", kind="asset", name=name, uri=uri or None) for name, uri in found]
-
-
-def _selectors(dag: SerializedDag) -> Iterator[AssetSelector]:
-    yield from dag.assets.condition.selectors() if dag.assets else ()
-    for task in dag.tasks:
-        yield from (*task.outlets, *task.inlets)

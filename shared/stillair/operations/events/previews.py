@@ -7,7 +7,7 @@ from stillair.documents import Document, Payload
 from stillair.events.assets import AssetEvent
 from stillair.events.bodies import EventBody
 from stillair.operations.partitions.records import read_places
-from stillair.operations.partitions.states import State, standing_of
+from stillair.operations.partitions.states import State, status_of
 from stillair.records.assets import AssetDirectory
 from stillair.records.dags import DagHead, dag_key
 from stillair.records.events import StoredEvent, event_key
@@ -58,10 +58,10 @@ def preview_events(store: Store, bodies: Sequence[EventBody]) -> EventsPreview:
     keyed = {
         PartitionRef(each.dag_id, each.partition_key): each for each in effects.values() if each.partition_key
     }
-    for place, made in read_places(store, list(keyed)).items():
-        if standing := standing_of(store, place.partition_key, made):
+    for place, stored in read_places(store, list(keyed)).items():
+        if status := status_of(store, place.partition_key, stored):
             effect = keyed[place]
-            effect.state, effect.have, effect.needed = standing.state, standing.have, standing.needed
+            effect.state, effect.have, effect.needed = status.state, status.have, status.needed
     return EventsPreview(effects=list(effects.values()), is_truncated=is_truncated, repeats=sorted(repeats))
 
 

@@ -28,12 +28,12 @@ from stillair.rules.events.routing import Consumer
 from stillair.rules.partitions.firing import fire_anyway
 from stillair.store.stack import Store
 
-DROPPED = "It was dropped by hand."
+DROPPED = "The partition was dropped by hand."
 ASK_FOR_FEWER = "Name a DAG and some keys, or use `stillair partitions refresh`, which has no limit."
 
 
 class Wait(Document):
-    """What a person has been shown. It is overruled only if it has not ended since."""
+    """A waiting partition as a person saw it. Firing or dropping it fails if that wait has ended since."""
 
     dag_id: str
     partition_key: str | None
@@ -55,7 +55,11 @@ def plan_dropping(store: Store, dag_id: str, key: str | None) -> Wait:
     stale = partition.stale if partition.is_stale else None
     is_stale_itself = stale is not None and (stale.corrections is not None or stale.is_rerun)
     if not (partition.collection.inputs or partition.is_overdue or is_stale_itself):
-        fix = " It is stale only through what it is built from: drop or refresh that." if stale else ""
+        fix = (
+            " The partition is stale only through what it is built from: drop or refresh that."
+            if stale
+            else ""
+        )
         raise StillairError(f"{_name(partition)} has nothing waiting.{fix}")
     return _wait(store, partition)
 
@@ -71,7 +75,7 @@ def fire(store: Store, wait: Wait) -> RunFacts:
 
 
 def drop(store: Store, wait: Wait) -> None:
-    """A partition that has run is taken as it is, and so is no longer stale for its own corrections."""
+    """Discard the waiting events. A partition that has run is no longer stale for its own corrections."""
     store.db.until_won(partial(_drop, store, wait))
 
 
@@ -122,10 +126,10 @@ def _name(partition: Partition) -> str:
 class Rerun(Document):
     dag_id: str
     partition_key: str
-    # Each follows those of earlier steps that it is built from.
+    # A partition runs after those of earlier steps that it is built from.
     step: int
     reason: str
-    # What will keep it from running, or make that needless.
+    # What will keep the partition from running, or make its run needless.
     note: str | None = None
 
     @property
@@ -136,7 +140,7 @@ class Rerun(Document):
 def plan_refresh(
     store: Store, dag_id: str | None = None, keys: Sequence[str] = (), most: int | None = None
 ) -> list[Rerun]:
-    """The chosen stale partitions, with those that they are built from and those built from them."""
+    """Order the chosen stale partitions, with the stale ones upstream and downstream of them."""
     db, chosen = store.db, _choose(store, dag_id, keys, is_bounded=most is not None)
     sides = reachable(db, chosen, "source"), reachable(db, chosen, "dependent")
     places = sorted({place for side in sides for place in islice(side, most and most + 1)})
@@ -168,8 +172,8 @@ def plan_refresh(
 
 
 def start_refresh(store: Store, plan: Sequence[Rerun]) -> None:
-    """The last first, so that none is taken unawares by its source's new events. It can be repeated."""
-    wakes = [store.db.until_won(partial(_ask, store, rerun.place)) for rerun in reversed(plan)]
+    """Flag the last step first, so that each is flagged before its source runs. A repeat does no harm."""
+    wakes = [store.db.until_won(partial(_flag_for_refresh, store, rerun.place)) for rerun in reversed(plan)]
     store.queues.wake(filter(None, reversed(wakes)))
 
 
@@ -210,19 +214,19 @@ def _steps(sources: dict[PartitionRef, list[PartitionRef]]) -> dict[PartitionRef
 def _note(head: DagHead, partition: Partition, left_out: list[PartitionRef], has_missed: bool) -> str | None:
     stale = partition.stale
     if head.is_retired:
-        return "Its DAG has been removed, so it is taken as it is."
+        return "The DAG has been removed, so the partition is taken as it is."
     if left_out:
-        return f"It waits until {' '.join(left_out[0])} has been refreshed too."
+        return f"The partition waits until {' '.join(left_out[0])} has been refreshed too."
     if has_missed:
-        return "Its DAG missed events while paused. Replay them first, or its run lacks them."
+        return "The DAG missed events while paused. Replay them first, or the run lacks them."
     if head.is_paused:
-        return "Its DAG is paused, so its run waits."
+        return "The DAG is paused, so the run waits."
     if stale and not (stale.corrections or stale.sources):
-        return "It runs only if its last run has failed, or fails."
+        return "The partition runs only if its last run has failed, or fails."
     return None
 
 
-def _ask(store: Store, place: PartitionRef) -> Wake | None:
+def _flag_for_refresh(store: Store, place: PartitionRef) -> Wake | None:
     partition = store.db.get(Partition, place.key)
     if partition is None or partition.stale is None:
         return None

@@ -1,4 +1,4 @@
-"""The state of each partition of a DAG or an asset, over a range."""
+"""A calendar: the state of each partition of a DAG or an asset, over a given or a default range."""
 
 import re
 from calendar import monthrange
@@ -26,11 +26,12 @@ from stillair.errors import LimitError, StillairError
 from stillair.limits import CALENDAR_PARTITIONS, CALENDAR_SERIES, check_id
 from stillair.operations.dags.dates import bounds_in_zone, label_of
 from stillair.operations.partitions.records import EVERY_KEY, read_records, some_keys
-from stillair.operations.partitions.states import Standing, State, expired_standings, judge_for, unseen
+from stillair.operations.partitions.states import Standing, State, expired_statuses, judge_for, unseen
 from stillair.operations.partitions.subjects import Subject, SubjectKind, is_partitioned, shape_of
 from stillair.partitions.local_time import in_zone
 from stillair.partitions.temporal import directives
 from stillair.records.keys import HIGHEST
+from stillair.schedules.cron import INSTANT
 from stillair.store.spans import Span
 from stillair.store.stack import Store
 from stillair.times import as_utc
@@ -42,7 +43,6 @@ WIDEST_OFFSETS = timedelta(hours=26)
 TOO_MANY = f"The range holds over {CALENDAR_PARTITIONS:,} partitions. Narrow it with --from and --to."
 
 Series = tuple[str, ...]
-INSTANT = timedelta(microseconds=1)
 _DAY, _MONTH, _YEAR = relativedelta(days=1), relativedelta(months=1), relativedelta(years=1)
 _ROWS_OF_A_PRODUCT = 2
 
@@ -55,19 +55,19 @@ class Calendar(Document):
     timezone: str | None = None
     first: Instant | None = None
     last: Instant | None = None
-    # Between the segments of product keys.
+    # What separates the segments of product keys.
     delimiter: str | None = None
     counts: dict[State, int] = {}
-    # By series and then by time, or else by key.
+    # Sorted by series and then by time or, in a list, by key.
     partitions: list[Standing] = []
-    # A list of keys has been cut short.
+    # Only a list of keys is ever cut short. A grid that is too large is refused.
     is_truncated: bool = False
     notes: list[str] = []
 
 
 @dataclass
 class Sample:
-    """The keys at both ends, which show their shape and how far they reach."""
+    """A subject's lowest and highest keys, which show their shape and how far they reach."""
 
     keys: list[str]
     is_whole: bool
@@ -92,16 +92,16 @@ def sample_keys(store: Store, subject: Subject) -> Sample:
 def read_calendar(
     store: Store, subject: Subject, start: str | None = None, end: str | None = None, as_list: bool = False
 ) -> Calendar:
-    """Keys that name no periods, or any with `as_list`, are bounded as text."""
+    """If the keys name no periods, or with `as_list`, `start` and `end` are compared with them as text."""
     calendar, sample = Calendar(kind=subject.kind, name=subject.name), sample_keys(store, subject)
     shape = None if as_list else shape_of(store, subject, sample.keys)
     if shape:
-        _fill_periods(store, subject, calendar, shape, sample, read_bounds(shape, start, end))
+        _fill_periods(store, subject, calendar, shape, sample, _read_bounds(shape, start, end))
     else:
         _fill_list(store, subject, calendar, start, end)
     if subject.is_paused:
         calendar.notes += [
-            "The DAG is paused. It starts no run, and the events that it misses are not shown."
+            "The DAG is paused, so it starts no run, and the events that it misses are not shown."
         ]
     counts = Counter(each.state for each in calendar.partitions)
     calendar.counts = {state: counts[state] for state in State}
@@ -116,15 +116,15 @@ def _fill_list(store: Store, subject: Subject, calendar: Calendar, low: str | No
     found = read_records(store, subject, [(low or "", (high or "") + HIGHEST)], CALENDAR_PARTITIONS)
     judge, keys = judge_for(store, subject), sorted(found)
     calendar.partitions = [
-        each for key in keys[:CALENDAR_PARTITIONS] if (each := judge.standing(key, found[key]))
+        each for key in keys[:CALENDAR_PARTITIONS] if (each := judge.status(key, found[key]))
     ]
     calendar.is_truncated = len(keys) > CALENDAR_PARTITIONS
     if calendar.is_truncated:
         calendar.notes += [
             f"These are the first {CALENDAR_PARTITIONS:,}. The next is {keys[CALENDAR_PARTITIONS]!r}."
         ]
-    forms = (each for form in subject.makers if form.assets for each in mapper_forms(form.assets))
-    delimiter = next((str(each["delimiter"]) for each in forms if "delimiter" in each), USUAL_DELIMITER)
+    mappers = (each for dag in subject.makers if dag.assets for each in mapper_forms(dag.assets))
+    delimiter = next((str(each["delimiter"]) for each in mappers if "delimiter" in each), USUAL_DELIMITER)
     calendar.delimiter = delimiter if keys and all(delimiter in key for key in keys) else None
 
 
@@ -138,32 +138,28 @@ def _fill_periods(
 ) -> None:
     timeline, slot, now = shape.timeline, shape.slot, store.runtime.now()
     reach = _reach_of(store, subject, shape, sample)
-    first, last = complete_range(timeline, bounds, reach.times, now, slot.segments > 1)
-    periods = periods_between(timeline, first, last, max(1, len(reach.series)))
+    first, last = _complete_range(timeline, bounds, reach.times, now, slot.segments > 1)
+    periods = _periods_between(timeline, first, last, max(1, len(reach.series)))
     first = min(first, periods[0].start) if periods else first
-    calendar.unit, calendar.timezone, calendar.delimiter = (
-        timeline.unit,
-        zone_label(timeline),
-        slot.delimiter or None,
-    )
-    calendar.first, calendar.last = first, last
+    calendar.unit, calendar.timezone = timeline.unit, label_of(timeline.zone)
+    calendar.first, calendar.last, calendar.delimiter = first, last, slot.delimiter or None
     if reach.times and bounds == (None, None) and max(reach.times) <= last < now:
         calendar.notes += ["Nothing has come for any later period."]
 
-    spans, are_scattered = _spans(shape, reach.series, periods), not timeline.is_sorted_by_year
-    found = read_records(store, subject, spans, 2 * CALENDAR_PARTITIONS, are_scattered)
+    spans, is_sparse = _spans(shape, reach.series, periods), not timeline.is_sorted_by_year
+    found = read_records(store, subject, spans, 2 * CALENDAR_PARTITIONS, is_sparse)
     if len(found) > 2 * CALENDAR_PARTITIONS:
         raise LimitError(TOO_MANY)
     judge, starts = judge_for(store, subject), {period.key: period.start for period in periods}
-    standings = []
+    statuses = []
     for key, records in found.items():
         series, text = slot.split(key) or ((), "")
         start = starts.get(text) or timeline.time_of(text)
-        if start and first <= start <= last and (standing := judge.standing(key, records)):
-            standing.start, standing.series = start, list(series)
-            standings.append(standing)
-    standings += _absent(store, subject, slot, reach.series, periods, standings)
-    calendar.partitions = sorted(standings, key=lambda each: (each.series, each.start, each.partition_key))
+        if start and first <= start <= last and (status := judge.status(key, records)):
+            status.start, status.series = start, list(series)
+            statuses.append(status)
+    statuses += _absent(store, subject, slot, reach.series, periods, statuses)
+    calendar.partitions = sorted(statuses, key=lambda each: (each.series, each.start, each.partition_key))
     if strays := [key for key in sample.keys if shape.time_of(key) is None]:
         calendar.notes += [f"Keys that name no {timeline.unit}, such as {strays[0]!r}, are shown by --keys."]
 
@@ -187,13 +183,11 @@ def _absent(
         for period in periods
         if (series, period.start) not in taken
     }
-    expired = expired_standings(
-        store, subject, [key for key, (_, each) in places.items() if each.start < now]
-    )
+    expired = expired_statuses(store, subject, [key for key, (_, each) in places.items() if each.start < now])
     for key, (series, period) in places.items():
-        standing = expired.get(key) or unseen(key, period.due_at, now)
-        standing.start, standing.series = period.start, list(series)
-        yield standing
+        status = expired.get(key) or unseen(key, period.due_at, now)
+        status.start, status.series = period.start, list(series)
+        yield status
 
 
 def _reach_of(store: Store, subject: Subject, shape: KeyShape, sample: Sample) -> _Reach:
@@ -211,7 +205,7 @@ def _reach_of(store: Store, subject: Subject, shape: KeyShape, sample: Sample) -
 
 
 def _leap_through_series(store: Store, subject: Subject, slot: Slot) -> Iterator[str]:
-    """The newest keys of each series, without reading its history."""
+    """Yield the newest keys of each series, without reading the series' history."""
     high = HIGHEST
     for _ in range(CALENDAR_SERIES + 1):
         keys, is_whole = some_keys(store, subject, ("", high), KEYS_PER_LEAP, ascending=False)
@@ -241,7 +235,7 @@ def _spans(shape: KeyShape, series: set[Series], periods: list[Period]) -> list[
     return [(prefix + low, prefix + high + HIGHEST) for low, high in spans for prefix in prefixes]
 
 
-# A usual range is so many whole rows of the grid.
+# By unit: what one row of the grid spans, and how many rows the default range has.
 _ROWS: dict[Unit, tuple[relativedelta, int]] = {
     "minute": (_DAY, 3),
     "hour": (_DAY, 14),
@@ -253,29 +247,25 @@ _ROWS: dict[Unit, tuple[relativedelta, int]] = {
 }
 
 
-def read_bounds(
+def _read_bounds(
     shape: KeyShape, start: str | None, end: str | None
 ) -> tuple[datetime | None, datetime | None]:
-    """Each is a year, a month, a date, a time or one of the keys, in the timeline's zone."""
+    """Each bound is a year, a month, a date, a time or one of the keys, in the timeline's zone."""
     start, end = (text and _as_iso(shape, text, is_end) for text, is_end in ((start, False), (end, True)))
-    bounds = bounds_in_zone(start, end, zone_label(shape.timeline))
+    bounds = bounds_in_zone(start, end, label_of(shape.timeline.zone))
     if not all(EARLIEST <= time < LATEST for time in bounds if time):
         raise LimitError(f"A calendar lies within the years {FIRST_YEAR} to {LAST_YEAR}.")
     return bounds
 
 
-def zone_label(timeline: Timeline) -> str:
-    return label_of(timeline.zone)
-
-
-def complete_range(
+def _complete_range(
     timeline: Timeline,
     bounds: tuple[datetime | None, datetime | None],
     seen: Sequence[datetime],
     now: datetime,
     is_product: bool,
 ) -> tuple[datetime, datetime]:
-    """With no end it reaches to the present, or to the newest partition if that is far from there."""
+    """Fill in missing bounds. A range ends at the present or, if that is far off, at the newest partition."""
     (first, last), (row, rows) = bounds, _ROWS[timeline.unit]
     rows = min(rows, _ROWS_OF_A_PRODUCT) if is_product else rows
     while rows > 1 and now + row * rows - now > timeline.step * CALENDAR_PARTITIONS:
@@ -295,7 +285,7 @@ def complete_range(
         is_recent = newest >= edge(now, 1 - rows)
         end = edge(max(now, newest) if is_recent else newest, 1)
         if not is_recent and row != _DAY:
-            # The rest of its month or year would be only a heap of periods that were never seen.
+            # Stop at the newest partition, or the rest of its month or year would show as never seen.
             end = next((each.start for each in timeline.periods_from(newest) if each.start > newest), end)
         last = end - INSTANT
     if first is None:
@@ -304,8 +294,8 @@ def complete_range(
     return first, last
 
 
-def periods_between(timeline: Timeline, first: datetime, last: datetime, series: int = 1) -> list[Period]:
-    """From the one that holds `first`. A key that a clock change repeats is one period."""
+def _periods_between(timeline: Timeline, first: datetime, last: datetime, series: int = 1) -> list[Period]:
+    """The periods start with the one that holds `first`. A key that a clock change repeats is one period."""
     most = CALENDAR_PARTITIONS // series
     each = f" for each of its {series:,} series" if series > 1 else ""
     refusal = LimitError(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import chain
 
 from stillair import limits, partitions
 from stillair.actions.downstream import downstream_of
@@ -11,17 +12,23 @@ from stillair.engine.partitions.key_shapes import KeyShape
 from stillair.engine.partitions.timelines import Period
 from stillair.engine.states import RunState, RunType
 from stillair.errors import NotFoundError
-from stillair.operations.partitions import events as partition_events
-from stillair.operations.partitions.calendars import sample_keys, zone_label
-from stillair.operations.partitions.events import PartitionEvent
-from stillair.operations.partitions.records import Made, Records, read_places, read_records, some_keys
+from stillair.operations.dags.dates import label_of
+from stillair.operations.partitions.calendars import sample_keys
+from stillair.operations.partitions.events import (
+    PartitionEvent,
+    events_emitted,
+    events_received,
+    note_deliveries,
+)
+from stillair.operations.partitions.records import DagPartition, Records, read_places, read_records, some_keys
 from stillair.operations.partitions.states import (
     Standing,
     State,
-    expired_standings,
+    built_in_mappers,
+    expired_statuses,
     judge_for,
     keys_fed_by,
-    standing_of,
+    status_of,
     unseen,
 )
 from stillair.operations.partitions.subjects import Subject, SubjectKind, shape_of
@@ -53,7 +60,7 @@ class Descendant(Document):
     have: int | None
     needed: int | None
     reason: str | None
-    # The one through which it was found first. Null for one that took the partition's own events.
+    # The partition through which this one was first found. Null if it took the shown partition's own events.
     parent: Parent | None
 
 
@@ -62,7 +69,7 @@ class PartitionRun(Document):
     run_id: str
     run_type: RunType
     state: RunState
-    # What made it, if not its schedule or its being complete.
+    # What made the run, unless that was the schedule or the partition's being complete.
     cause: Cause | None
     started_at: Instant | None
     ended_at: Instant | None
@@ -72,12 +79,12 @@ class PartitionRun(Document):
 class PartitionDetail(Standing):
     kind: SubjectKind
     name: str
-    # Of its key, if that names a period.
+    # The key's time zone, if the key names a period.
     timezone: str | None = None
     deadline: Instant | None = None
-    # By asset: the keys that a run of it would do without now. Empty where any one will do.
+    # By asset: the keys that a run would lack if it started now. The list is empty where any key will do.
     missing: Missing = {}
-    # The stale partitions that it was built from.
+    # The stale partitions that this one was built from.
     stale_sources: list[Parent] = []
     events: list[PartitionEvent] = []
     runs: list[PartitionRun] = []
@@ -91,64 +98,61 @@ class PartitionDetail(Standing):
 def show_partition(store: Store, subject: Subject, key: str) -> PartitionDetail:
     limits.check_id("partition key", key)
     records = read_records(store, subject, [(key, key)], MOST_RUNS).get(key, Records())
-    sample = sample_keys(store, subject).keys
-    shape = shape_of(store, subject, sample)
-    standing = _standing(store, subject, key, records, shape, sample)
-    detail = PartitionDetail(kind=subject.kind, name=subject.name, **standing.model_dump())
-    detail.timezone = zone_label(shape.timeline) if shape and detail.start else None
-    made = records.made or [Made(form) for form in subject.makers]
-    if deciding := next((each for each in made if detail.dag_id in (None, each.form.dag_id)), None):
-        _add_wants(store, detail, deciding)
+    detail = _summary(store, subject, key, records)
+    stored = records.stored or [DagPartition(dag) for dag in subject.makers]
+    if deciding := next((each for each in stored if detail.dag_id in (None, each.dag.dag_id)), None):
+        _add_lacks(store, detail, deciding)
 
-    firings = {each.form.dag_id: _firings(store, each) for each in records.made}
+    firings = {each.dag.dag_id: _firings(store, each) for each in records.stored}
     has_more = {"runs": any(len(each) > MOST_RUNS for each in firings.values())}
     if subject.assets:
-        detail.events, has_more["events"] = partition_events.events_emitted(store, subject, key)
-        deliveries = deliveries_of(store, (each.id for each in detail.events))
-        partition_events.note_deliveries(detail.events, deliveries)
-        children = takers_of(deliveries)
-        if not detail.events and detail.state is not State.NEVER_SEEN and _has_had_events(detail, records):
-            children = likely_takers_of(store, subject, key)
-        elif not detail.events:
-            detail.awaited_by = waiting_among(store, likely_takers_of(store, subject, key))
+        detail.events, has_more["events"] = events_emitted(store, subject, key)
+        children = _follow_events(store, subject, detail, records)
     else:
-        own, fired = made[0], firings.get(subject.name, [])
-        detail.events, has_more["events"] = partition_events.events_received(store, own, fired)
+        own, fired = stored[0], firings.get(subject.name, [])
+        detail.events, has_more["events"] = events_received(store, own, fired)
         children = downstream_of(store, own.run, None).places if own.run else set()
 
     detail.runs = _runs(
-        store,
-        records.made,
-        [each for found in firings.values() for each in found],
-        detail.events if subject.assets else [],
+        store, records.stored, chain(*firings.values()), detail.events if subject.assets else []
     )
     origin = PartitionRef(subject.name, key) if subject.kind == "dag" else None
-    detail.descendants, has_more["descendants"] = descendants_of(store, children, origin)
+    detail.descendants, has_more["descendants"] = _descendants(store, children, origin)
     detail.truncated = sorted([*detail.truncated, *(name for name, is_cut in has_more.items() if is_cut)])
     return detail
 
 
-def _standing(
-    store: Store, subject: Subject, key: str, records: Records, shape: KeyShape | None, sample: list[str]
-) -> Standing:
+def _summary(store: Store, subject: Subject, key: str, records: Records) -> PartitionDetail:
+    sample = sample_keys(store, subject).keys
+    shape = shape_of(store, subject, sample)
+    status = (
+        judge_for(store, subject).status(key, records)
+        or expired_statuses(store, subject, [key]).get(key)
+        or unseen(key, _empty_period(store, subject, key, shape, sample).due_at, store.runtime.now())
+    )
+    status.start, status.series = shape.time_of(key) if shape else None, list(_place_of(shape, key)[0])
+    timezone = label_of(shape.timeline.zone) if shape and status.start else None
+    return PartitionDetail(kind=subject.kind, name=subject.name, timezone=timezone, **status.model_dump())
+
+
+def _empty_period(
+    store: Store, subject: Subject, key: str, shape: KeyShape | None, sample: list[str]
+) -> Period:
     """A period for which nothing has come is a partition too. Any other unknown key is a mistake."""
     series, period = _place_of(shape, key)
-    standing = judge_for(store, subject).standing(key, records)
-    standing = standing or expired_standings(store, subject, [key]).get(key)
-    spelling = shape.slot.join(series, period.key) if shape and period else None
-    if standing is None:
-        near = {*sample, *_keys_near(store, subject, key)}
-        namesakes = [each for each in near if shape and period and _place_of(shape, each) == (series, period)]
-        has_series = not series or any(_place_of(shape, each)[0] == series for each in near)
-        if period is None or key != spelling or namesakes or not has_series:
-            known = namesakes or ([spelling] if spelling and has_series else near)
-            example = next(shape.timeline.periods_from(store.runtime.now()), None) if shape else None
-            hint = f" Its times look like {example.key!r}." if example and period is None else ""
-            hint += " The DAG is paused, so it may have missed the event." * subject.is_paused
-            raise NotFoundError(f"{subject.name} has no partition {key!r}.{suggestion(key, known)}{hint}")
-        standing = unseen(key, period.due_at, store.runtime.now())
-    standing.start, standing.series = shape.time_of(key) if shape else None, list(series)
-    return standing
+    near, hint = {*sample, *_keys_near(store, subject, key)}, ""
+    if shape and period:
+        spelling = shape.slot.join(series, period.key)
+        if other_spellings := {each for each in near if _place_of(shape, each) == (series, period)}:
+            near = other_spellings
+        elif not series or any(_place_of(shape, each)[0] == series for each in near):
+            if key == spelling:
+                return period
+            near = {spelling}
+    elif shape and (example := next(shape.timeline.periods_from(store.runtime.now()), None)):
+        hint = f" The times in its keys look like {example.key!r}."
+    hint += " The DAG is paused, so it may have missed the event." * subject.is_paused
+    raise NotFoundError(f"{subject.name} has no partition {key!r}.{suggestion(key, near)}{hint}")
 
 
 def _place_of(shape: KeyShape | None, key: str) -> tuple[tuple[str, ...], Period | None]:
@@ -161,15 +165,37 @@ def _keys_near(store: Store, subject: Subject, key: str) -> list[str]:
     return before + some_keys(store, subject, (key, HIGHEST), KEYS_SUGGESTED_FROM)[0]
 
 
-def _has_had_events(standing: Standing, records: Records) -> bool:
-    has_run = any(each.run and each.run.state is RunState.SUCCESS for each in records.made)
-    return has_run or standing.state in (State.DONE, State.EXPIRED)
+def _follow_events(
+    store: Store, subject: Subject, detail: PartitionDetail, records: Records
+) -> set[PartitionRef]:
+    """Return the partitions that took the key's events, and note in `detail` who refused or awaits them."""
+    if detail.events:
+        deliveries = _deliveries(store, (each.id for each in detail.events))
+        note_deliveries(detail.events, deliveries)
+        return {
+            PartitionRef(each.dag_id, each.downstream_key)
+            for each in deliveries
+            if each.outcome == "admitted" and each.downstream_key and not each.has_moved
+        }
+    # The events have expired or are yet to come, so ask the built-in mappers where they go.
+    likely = {
+        PartitionRef(dag.dag_id, each)
+        for dag, mapper in built_in_mappers(subject)
+        for each in keys_fed_by(partitions.from_form(mapper), detail.partition_key)
+    }
+    has_run = any(each.run and each.run.state is RunState.SUCCESS for each in records.stored)
+    if detail.state in (State.DONE, State.EXPIRED) or (has_run and detail.state is not State.NEVER_SEEN):
+        return likely
+    stored = read_places(store, sorted(likely)[:MOST_DESCENDANTS])
+    statuses = (status_of(store, place.partition_key, each) for place, each in stored.items())
+    detail.awaited_by = [_descendant(each, None) for each in statuses if each and each.state is State.WAITING]
+    return set()
 
 
-def _add_wants(store: Store, detail: PartitionDetail, made: Made) -> None:
-    schedule, run = made.form.assets, made.run
-    partition = made.partition or Partition(dag_id=made.form.dag_id, partition_key=detail.partition_key)
-    # One that has yet to hear of its run, which a backfill made, will meet no deadline.
+def _add_lacks(store: Store, detail: PartitionDetail, stored: DagPartition) -> None:
+    schedule, run = stored.dag.assets, stored.run
+    partition = stored.partition or Partition(dag_id=stored.dag.dag_id, partition_key=detail.partition_key)
+    # A partition that a backfill has run keeps a stored deadline, which no longer applies.
     detail.deadline = partition.deadline_at if detail.state is State.WAITING or partition.has_run else None
     if detail.state is State.STALE and partition.stale and partition.stale.sources:
         sources = neighbours(store.db, PartitionRef.of(partition), "source")
@@ -186,24 +212,23 @@ def _add_wants(store: Store, detail: PartitionDetail, made: Made) -> None:
             detail.have, detail.needed = contents.progress or (None, None)
 
 
-def _firings(store: Store, made: Made) -> list[Firing]:
-    if made.partition is None:
+def _firings(store: Store, stored: DagPartition) -> list[Firing]:
+    if stored.partition is None:
         return []
-    owner = partition_owner(made.form.dag_id, made.partition.partition_key)
+    owner = partition_owner(stored.dag.dag_id, stored.partition.partition_key)
     return list(
         map(Firing.from_item, store.db.items(Kind.FIRING, owner, ascending=False, limit=MOST_RUNS + 1))
     )
 
 
 def _runs(
-    store: Store, made: list[Made], firings: list[Firing], emitted: Iterable[PartitionEvent]
+    store: Store, stored: list[DagPartition], firings: Iterable[Firing], emitted: Iterable[PartitionEvent]
 ) -> list[PartitionRun]:
-    """Oldest first."""
     keys = [run_key(each.dag_id, each.run_id) for each in firings]
     keys += [
         run_key(e.source_dag_id, e.source_run_id) for e in emitted if e.source_dag_id and e.source_run_id
     ]
-    keys += [key for each in made if each.run for key in _own_and_backfilled(each.run)]
+    keys += [key for each in stored if each.run for key in _own_and_backfilled(each.run)]
     runs = store.db.get_all(Run, list(dict.fromkeys(keys)))
     runs.sort(key=lambda run: (run.facts.run_after, run.consumed.firing if run.consumed else 0))
     return [
@@ -228,65 +253,39 @@ def _own_and_backfilled(latest: Run) -> Iterator[Key]:
         yield run_key(facts.dag_id, backfill_run(facts.dag_id, planned).run_id)
 
 
-def descendants_of(
-    store: Store, children: Iterable[PartitionRef], origin: PartitionRef | None = None
+def _descendants(
+    store: Store, children: Iterable[PartitionRef], origin: PartitionRef | None
 ) -> tuple[list[Descendant], bool]:
-    """Nearest first and each once, and whether there are more than the limit."""
+    """Return what was built downstream, nearest first and each once, and whether there is more."""
     level: dict[PartitionRef, PartitionRef | None] = dict.fromkeys(sorted(children))
     found: list[Descendant] = []
     seen = {origin, *level}
     while level:
         places = list(level)[: MOST_DESCENDANTS - len(found)]
-        made = read_places(store, places)
-        for place, each in made.items():
-            if standing := standing_of(store, place.partition_key, each):
-                found.append(_descendant(standing, level[place]))
+        stored = read_places(store, places)
+        for place, each in stored.items():
+            if status := status_of(store, place.partition_key, each):
+                found.append(_descendant(status, level[place]))
         if len(places) < len(level):
             return found, True
-        runs = {place: each.run for place, each in made.items() if each.run}
-        broods = store.runtime.parallel([partial(downstream_of, store, run, None) for run in runs.values()])
+        runs = {place: each.run for place, each in stored.items() if each.run}
+        downstream = store.runtime.parallel(
+            [partial(downstream_of, store, run, None) for run in runs.values()]
+        )
         level = {}
-        for place, brood in zip(runs, broods, strict=True):
-            level |= dict.fromkeys(sorted(brood.places - seen), place)
-            seen |= brood.places
+        for place, fed in zip(runs, downstream, strict=True):
+            level |= dict.fromkeys(sorted(fed.places - seen), place)
+            seen |= fed.places
     return found, False
 
 
-def waiting_among(store: Store, places: Iterable[PartitionRef]) -> list[Descendant]:
-    made = read_places(store, sorted(places)[:MOST_DESCENDANTS])
-    standings = (standing_of(store, place.partition_key, each) for place, each in made.items())
-    return [_descendant(each, None) for each in standings if each and each.state is State.WAITING]
-
-
-def _descendant(standing: Standing, parent: PartitionRef | None) -> Descendant:
-    fields = standing.model_dump(include=set(Descendant.model_fields))
+def _descendant(status: Standing, parent: PartitionRef | None) -> Descendant:
+    fields = status.model_dump(include=set(Descendant.model_fields))
     return Descendant(**fields, parent=Parent(**parent._asdict()) if parent else None)
 
 
-def takers_of(deliveries: Iterable[Delivery]) -> set[PartitionRef]:
-    return {
-        PartitionRef(each.dag_id, each.downstream_key)
-        for each in deliveries
-        if each.outcome == "admitted" and each.downstream_key and not each.has_moved
-    }
-
-
-def deliveries_of(store: Store, event_ids: Iterable[str]) -> list[Delivery]:
+def _deliveries(store: Store, event_ids: Iterable[str]) -> list[Delivery]:
     def read(event_id: str) -> list[Delivery]:
         return list(store.db.records(Delivery, Kind.DELIVERY, event_id))
 
-    return [
-        each for found in store.runtime.parallel([partial(read, id) for id in event_ids]) for each in found
-    ]
-
-
-def likely_takers_of(store: Store, subject: Subject, key: str) -> set[PartitionRef]:
-    """For a key whose events have expired, or are yet to come: where the built-in mappers send it."""
-    places = set[PartitionRef]()
-    for form in subject.consumers:
-        mapper = form.assets and form.assets.mapper_for(subject.name, subject.assets[0].uri)
-        if mapper and not partitions.holds_user_code(mapper):
-            places |= {
-                PartitionRef(form.dag_id, each) for each in keys_fed_by(partitions.from_form(mapper), key)
-            }
-    return places
+    return list(chain(*store.runtime.parallel([partial(read, each) for each in event_ids])))

@@ -9,8 +9,8 @@ from stillair.documents import Document, Instant
 from stillair.engine.partitions.evaluation import Question, answer
 from stillair.engine.serialized import SerializedDag
 from stillair.events.assets import AssetEvent
-from stillair.operations.partitions.records import Made
-from stillair.operations.partitions.subjects import Subject
+from stillair.operations.partitions.records import DagPartition
+from stillair.operations.partitions.subjects import Subject, mapper_of
 from stillair.records.assets import load_events
 from stillair.records.dags import link_owner
 from stillair.records.events import Delivery, LogEntry, history_by_key
@@ -20,7 +20,7 @@ from stillair.records.runs import Run
 from stillair.store.stack import Store
 
 MOST_EVENTS = 1_000
-# Each of these takes a query, for what became of it.
+# This limit is lower, since finding what became of each emitted event takes a query.
 MOST_EMITTED_EVENTS = 100
 
 Outcome = Literal["consumed", "waiting", "dropped", "superseded"]
@@ -38,19 +38,21 @@ class PartitionEvent(Document):
     partition_key: str | None
     timestamp: Instant
     is_correction: bool = False
-    # The run that emitted it, if a task did.
+    # The run that emitted the event, if a task did.
     source_dag_id: str | None
     source_run_id: str | None
-    # For a consumer's partition: what became of it there, and the run that first took it.
+    # In a consumer's partition: what became of the event there, and the run that first took it.
     outcome: Outcome | None = None
     run_id: str | None = None
-    # For an asset's: the consumers that did not take it.
+    # Under an asset's key: the consumers that did not take the event.
     refusals: list[Refusal] = []
 
 
-def events_received(store: Store, made: Made, firings: Sequence[Firing]) -> tuple[list[PartitionEvent], bool]:
-    """The newest that a consumer's partition has collected, oldest first, and whether there are more."""
-    partition = made.partition
+def events_received(
+    store: Store, stored: DagPartition, firings: Sequence[Firing]
+) -> tuple[list[PartitionEvent], bool]:
+    """Return a consumer partition's latest events, oldest first, and whether it has more."""
+    partition = stored.partition
     if partition is None:
         return [], False
     items = list(store.db.items(Kind.ARRIVAL, partition.owner, ascending=False, limit=MOST_EVENTS + 1))
@@ -58,16 +60,18 @@ def events_received(store: Store, made: Made, firings: Sequence[Firing]) -> tupl
     arrivals = {each.event_id: each for each in map(Arrival.from_item, reversed(items[:MOST_EVENTS]))}
     events = load_events(store, (each.event for each in arrivals.values()))
     run_ids = {each.firing: each.run_id for each in firings}
-    if made.run and made.run.consumed:
-        run_ids[made.run.consumed.firing] = made.run.facts.run_id
+    if stored.run and stored.run.consumed:
+        run_ids[stored.run.consumed.firing] = stored.run.facts.run_id
     views, consumed = [], set[tuple[str, str | None]]()
     for event in sorted(events, key=lambda each: (arrivals[each.id].firing, each.timestamp, each.id)):
         view, firing = _view(event), arrivals[event.id].firing
-        view.outcome, view.run_id = _fate(partition, firing, run_ids)
+        view.outcome, view.run_id = _outcome(partition, firing, run_ids)
         identity = event.asset.name, event.partition_key
-        is_after_a_run = firing > min(run_ids, default=firing) or _follows_backfill(made.run, event.timestamp)
+        is_after_a_run = firing > min(run_ids, default=firing) or _follows_backfill(
+            stored.run, event.timestamp
+        )
         view.is_correction = is_after_a_run and (
-            identity in consumed or _is_news(made.form, partition, event)
+            identity in consumed or _corrects(stored.dag, partition, event)
         )
         if view.run_id:
             consumed.add(identity)
@@ -76,7 +80,7 @@ def events_received(store: Store, made: Made, firings: Sequence[Firing]) -> tupl
 
 
 def events_emitted(store: Store, subject: Subject, key: str) -> tuple[list[PartitionEvent], bool]:
-    """The newest of an asset's key, or that a DAG's tasks gave it, and whether there are more."""
+    """Return the key's latest events (for a DAG, those that its tasks emitted), and whether it has more."""
     views, has_more, most = list[PartitionEvent](), False, MOST_EMITTED_EVENTS
     for asset in subject.assets:
         group = history_by_key(link_owner(asset.name))
@@ -89,7 +93,7 @@ def events_emitted(store: Store, subject: Subject, key: str) -> tuple[list[Parti
 
 
 def note_deliveries(events: Sequence[PartitionEvent], deliveries: Sequence[Delivery]) -> None:
-    """Each event of an asset's key but the first is a correction."""
+    """Mark the refusals, and the corrections: every event of an asset's key but the first."""
     assets = set[str]()
     for event in events:
         event.is_correction = event.asset in assets
@@ -112,7 +116,7 @@ def _view(event: AssetEvent) -> PartitionEvent:
     )
 
 
-def _fate(partition: Partition, firing: int, run_ids: dict[int, str]) -> tuple[Outcome, str | None]:
+def _outcome(partition: Partition, firing: int, run_ids: dict[int, str]) -> tuple[Outcome, str | None]:
     if firing == partition.firing:
         return "waiting", None
     if firing in run_ids or firing in partition.inherited:
@@ -125,9 +129,9 @@ def _follows_backfill(run: Run | None, time: datetime) -> bool:
     return bool(run and run.consumed is None and run.started_at and run.started_at < time)
 
 
-def _is_news(dag: SerializedDag, partition: Partition, event: AssetEvent) -> bool:
-    """As the scheduler has it: the partition's own key, or a member of its window, new or not."""
-    mapper = dag.assets and dag.assets.mapper_for(event.asset.name, event.asset.uri)
+def _corrects(dag: SerializedDag, partition: Partition, event: AssetEvent) -> bool:
+    """As in the scheduler, an event corrects a partition if it has its key or is a member of its window."""
+    mapper = mapper_of(dag, event.asset)
     if event.partition_key == partition.partition_key or not mapper:
         return bool(mapper)
     if partitions.holds_user_code(mapper):

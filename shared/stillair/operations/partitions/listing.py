@@ -10,8 +10,8 @@ from stillair.limits import PENDING_PARTITIONS
 from stillair.operations.dags.serialized import cached_from_dags
 from stillair.operations.dags.state import all_heads, read_head
 from stillair.operations.events.lineage import lineage_from
-from stillair.operations.partitions.records import Made, read_places
-from stillair.operations.partitions.states import Standing, State, standing_of
+from stillair.operations.partitions.records import DagPartition, read_places
+from stillair.operations.partitions.states import Standing, State, status_of
 from stillair.operations.partitions.subjects import SubjectKind, is_partitioned
 from stillair.operations.runs.search import recent_failures
 from stillair.records.contents import is_waiting
@@ -21,7 +21,7 @@ from stillair.records.partitions import STALE, WAITING, Partition, waiting_prefi
 from stillair.records.staleness import PartitionRef
 from stillair.store.stack import Store
 
-# So that one DAG with a long backlog hides no other.
+# A listing of all DAGs shows this many of each, so that one with a long backlog hides no other.
 SHARE_OF_A_DAG = 100
 FAILURE_DAYS = 7
 
@@ -29,41 +29,39 @@ FAILURE_DAYS = 7
 class PendingPartition(Standing):
     deadline: Instant | None
     is_overdue: bool
-    # Also of one whose state is `failed` or `running`.
+    # A partition can be stale while its state is `failed` or `running`.
     is_stale: bool
-    # How many stale partitions it is built from.
+    # How many stale partitions this one is built from.
     sources: int
-    # The assets that it waits for, as its DAG names them.
+    # The assets that the partition waits for, as its DAG names them.
     lacks: list[str]
 
 
 class Pending(Document):
-    # By DAG, and then from the last key, which for dates is the newest.
+    # Sorted by DAG, and then by key in descending order, so the newest date is first.
     partitions: list[PendingPartition]
     is_truncated: bool
 
 
 def pending_partitions(store: Store, dag_id: str | None = None, also: Iterable[PartitionRef] = ()) -> Pending:
-    """`also` are looked at too, and kept if they have failed as well."""
+    """List the waiting and stale partitions. Those in `also` are listed if they have failed, too."""
     if dag_id is not None:
         read_head(store, dag_id)
     keys, is_cut = pending_keys(store, dag_id, PENDING_PARTITIONS if dag_id else SHARE_OF_A_DAG)
     # An ordinary consumer collects under no key.
     places = [PartitionRef(key.owner, key.name[1:]) for key in keys if key.name[1:]]
     suspects, found = dict.fromkeys(also), []
-    for place, made in read_places(store, list(dict.fromkeys([*places, *suspects]))).items():
-        partition, standing = (
-            made.partition or Partition(**place._asdict()),
-            standing_of(store, place.partition_key, made),
-        )
+    for place, stored in read_places(store, list(dict.fromkeys([*places, *suspects]))).items():
+        partition = stored.partition or Partition(**place._asdict())
+        status = status_of(store, place.partition_key, stored)
         wanted = (State.WAITING, State.FAILED) if place in suspects else (State.WAITING,)
-        if standing and (standing.state in wanted or partition.is_stale):
-            found.append(_view(standing, made, partition))
+        if status and (status.state in wanted or partition.is_stale):
+            found.append(_view(status, stored, partition))
     return Pending(partitions=found, is_truncated=is_cut)
 
 
 def pending_keys(store: Store, dag_id: str | None, per_dag: int) -> tuple[list[Key], bool]:
-    """From the index, which may lag, and whether any are left out."""
+    """Return the keys that the index lists, which may lag, and whether any are left out."""
     prefix = waiting_prefix(dag_id) if dag_id else ""
     listings = [_listed(store, group, prefix, per_dag) for group in (WAITING, STALE)]
     keys = sorted({key for found, _ in listings for key in found}, key=lambda key: key.name, reverse=True)
@@ -85,15 +83,15 @@ def _listed(store: Store, group: str, prefix: str, per_dag: int) -> tuple[list[K
     return found[:PENDING_PARTITIONS], True
 
 
-def _view(standing: Standing, made: Made, partition: Partition) -> PendingPartition:
-    form = made.form
-    waits = form.assets if standing.state is State.WAITING else None
+def _view(status: Standing, stored: DagPartition, partition: Partition) -> PendingPartition:
+    schedule = stored.dag.assets
+    waits = schedule if status.state is State.WAITING else None
     unmet = waits.condition.unmet(partition.collection.is_met) if waits else []
     return PendingPartition(
-        **standing.model_dump(),
+        **status.model_dump(),
         deadline=partition.deadline_at if waits or partition.has_run else None,
         is_overdue=partition.is_overdue
-        and is_waiting(form.assets, partition, made.run.facts if made.run else None),
+        and is_waiting(schedule, partition, stored.run.facts if stored.run else None),
         is_stale=partition.is_stale,
         sources=partition.stale.sources if partition.stale else 0,
         lacks=sorted({selector.label for selector in unmet}),
@@ -105,7 +103,7 @@ class Listed(Document):
     name: str
     timetable: str | None
     is_paused: bool | None
-    # A DAG's assets, or an asset's DAGs.
+    # These name a DAG's assets, or an asset's DAGs.
     upstream: list[str]
     downstream: list[str]
 
@@ -114,7 +112,7 @@ def partitioned_subjects(store: Store) -> list[Listed]:
     heads = [head for head in all_heads(store) if not head.is_retired]
     graph = lineage_from(store, heads)
     dags = cached_from_dags(
-        store, "partitioned", heads, lambda forms: {f"dag:{f.dag_id}" for f in forms if is_partitioned(f)}
+        store, "partitioned", heads, lambda every: {f"dag:{f.dag_id}" for f in every if is_partitioned(f)}
     )
     names = {node.id: node.name for node in graph.nodes if node.kind != "alias"}
     upstream, downstream, kept = defaultdict(list), defaultdict(list), set(dags)
@@ -136,7 +134,7 @@ def partitioned_subjects(store: Store) -> list[Listed]:
 
 
 def needing_attention(store: Store) -> Pending:
-    """What waits or is stale, with what is late for want of any event, and what has failed of late."""
+    """List the partitions that wait, are stale, are late with no event at all, or have recently failed."""
     failed = (run.facts for runs in recent_failures(store, FAILURE_DAYS).by_dag.values() for run in runs)
     suspects: Iterable[RunFacts | Late] = chain(failed, lateness(store)[0])
     places = (PartitionRef(each.dag_id, each.partition_key) for each in suspects if each.partition_key)

@@ -1,11 +1,9 @@
 """What a DAG's mappers make of one key, with no stack."""
 
 import json
-import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime, timedelta
-from pathlib import Path
 from typing import Literal
 
 from stillair import limits, partitions
@@ -14,12 +12,11 @@ from stillair.engine.partitions.evaluation import Answer, Question, answer_with_
 from stillair.engine.partitions.periods import date_writer, period_end
 from stillair.engine.serialized import AssetSchedule, SerializedDag
 from stillair.errors import NotFoundError, StillairError
-from stillair.events.assets import AssetSelector, SerializedAsset, normalize_uri
-from stillair.folders import bundles
-from stillair.folders.settings import DAGS_NAME
+from stillair.events.assets import SerializedAsset, normalize_uri
+from stillair.operations.events.lineage import defined_assets
 from stillair.operations.publishing.checking import Checked, FoundDag, suggestion
 from stillair.operations.publishing.layout import Layout
-from stillair.partitions import Anchor, DateVerdict, Placement
+from stillair.partitions import Anchor, DateVerdict
 from stillair.runtime import Runtime
 from stillair.scheduler.events.delivery import NO_KEYS
 from stillair.worker.parsing import ask_mapper
@@ -28,7 +25,7 @@ from stillair.worker.parsing import ask_mapper
 class DeadlinePreview(Document):
     seconds: float
     action: Literal["alert", "run", "give_up"]
-    # Null where it counts from the partition's first event.
+    # Null where the deadline counts from the partition's first event.
     at: Instant | None
 
 
@@ -66,7 +63,7 @@ def preview_key(
     asset: str | None = None,
     date: datetime | None = None,
 ) -> MapperPreview:
-    """As an event of the given asset or, with none, of each that the DAG is scheduled on."""
+    """Map the key as an event of the given asset or, with none, of each asset in the DAG's schedule."""
     limits.check_id("partition key", key)
     dag = _find(checked, dag_id)
     schedule = dag.form.assets
@@ -100,13 +97,13 @@ def _find(checked: Checked, dag_id: str) -> FoundDag:
         return checked.definitions[dag_id][0]
     if own := next((each for each in checked.errors if each.dag_id == dag_id), None):
         raise StillairError(f"The DAG {dag_id!r} does not load. {own}")
-    broken = next((f" It may be in a file that does not load: {each}" for each in checked.errors), "")
+    broken = next((f" The DAG may be in a file that does not load: {each}" for each in checked.errors), "")
     raise NotFoundError(f"No DAG is called {dag_id!r}.{suggestion(dag_id, checked.definitions)}{broken}")
 
 
 def _inputs(checked: Checked, schedule: AssetSchedule) -> list[SerializedAsset]:
-    """A reference stands for the asset that any of the DAGs defines."""
-    defined = [each.asset for dag in checked.dags for each in _selectors(dag.form) if each.asset]
+    """List the schedule's assets. An `Asset.ref` stands for the asset that any of the DAGs defines."""
+    defined = defined_assets(dag.form for dag in checked.dags)
     found = (
         selector.asset
         or next((each for each in defined if selector.selects(each.name, each.uri, [])), None)
@@ -116,14 +113,9 @@ def _inputs(checked: Checked, schedule: AssetSchedule) -> list[SerializedAsset]:
     return list({each.name: each for each in found}.values())
 
 
-def _selectors(dag: SerializedDag) -> Iterator[AssetSelector]:
-    yield from dag.assets.condition.selectors() if dag.assets else ()
-    yield from (selector for task in dag.tasks for selector in (*task.outlets, *task.inlets))
-
-
 def _choose(inputs: list[SerializedAsset], label: str, dag_id: str) -> list[SerializedAsset]:
     uri = label
-    with suppress(ValueError):  # It is no URI.
+    with suppress(ValueError):  # The label is not a URI.
         uri = normalize_uri(label)
     chosen = [each for each in inputs if each.name == label] or [each for each in inputs if each.uri == uri]
     if not chosen:
@@ -141,9 +133,7 @@ def _ask(
 ) -> Answer:
     if not partitions.holds_user_code(mapper):
         return answer_with_members(partitions.from_form(mapper), question)
-    with tempfile.TemporaryDirectory(prefix="stillair-preview-") as scratch:
-        root = Path(scratch, DAGS_NAME)
-        bundles.unpack(checked.bundle, root)
+    with checked.unpacked() as root:
         return ask_mapper(runtime, root, dag.file, dag.form.dag_id, question, layout.environment)
 
 
@@ -157,32 +147,22 @@ def _key_previews(
     others = {
         each.name: partitions.from_form(_mapper_for(schedule, each))
         for each in inputs
-        if each != asset and _is_required(schedule, each)
+        if each != asset and schedule.condition.requires(each)
         if not partitions.holds_user_code(_mapper_for(schedule, each))
     }
     for placement in found.placements:
-        # No run is made without these, so their mappers have a say in its date.
+        # No run is made without the other required assets, so their mappers have a say in its date.
         anchors: dict[str, Anchor] = {n: partitions.anchor_of(m, placement.key) for n, m in others.items()}
         verdict = partitions.decide_date({**anchors, asset.name: placement.anchor}, placement.carried)
-        yield _key_preview(placement, found, verdict, _deadline(dag, verdict))
-
-
-def _key_preview(
-    placement: Placement, found: Answer, verdict: DateVerdict, deadline: DeadlinePreview | None
-) -> KeyPreview:
-    is_rollup = placement.size is not None
-    return KeyPreview(
-        partition_key=placement.key,
-        date_verdict=verdict,
-        members=list(found.members[placement.key].values()) if is_rollup else None,
-        needed=placement.needed if is_rollup else None,
-        is_member=placement.member is not None if is_rollup else None,
-        deadline=deadline,
-    )
-
-
-def _is_required(schedule: AssetSchedule, asset: SerializedAsset) -> bool:
-    return not schedule.condition.holds(lambda each: not each.selects(asset.name, asset.uri, []))
+        is_rollup = placement.size is not None
+        yield KeyPreview(
+            partition_key=placement.key,
+            date_verdict=verdict,
+            members=list(found.members[placement.key].values()) if is_rollup else None,
+            needed=placement.needed if is_rollup else None,
+            is_member=placement.member is not None if is_rollup else None,
+            deadline=_deadline(dag, verdict),
+        )
 
 
 def _deadline(dag: SerializedDag, verdict: DateVerdict) -> DeadlinePreview | None:

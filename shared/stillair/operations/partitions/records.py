@@ -7,7 +7,6 @@ from datetime import datetime
 from functools import partial
 from itertools import chain, islice
 from operator import attrgetter
-from typing import Literal
 
 from stillair.engine.partitions.timelines import LATEST
 from stillair.engine.serialized import SerializedDag
@@ -22,7 +21,7 @@ from stillair.records.keys import HIGHEST, KEY_PART_BYTES, Kind, part, stamp
 from stillair.records.partitions import Partition
 from stillair.records.runs import Run, run_key
 from stillair.records.staleness import PartitionRef
-from stillair.runtime import PARALLEL_REQUESTS, Runtime
+from stillair.runtime import PARALLEL_REQUESTS
 from stillair.store.spans import (
     ITEMS_PER_READ_UNIT,
     Span,
@@ -35,15 +34,15 @@ from stillair.store.stack import Store
 
 EVERY_KEY: Span = ("", HIGHEST)
 EVENTS_OF_A_KEY = 1_000
-# How `part` ends a key that it has shortened: a tilde and a digest.
+# `part` ends a key that it has shortened with a tilde and a digest, of this length together.
 _SHORTENED_ENDING = len(part("-" * (KEY_PART_BYTES + 1)).lstrip("-"))
 
 
 @dataclass
-class Made:
+class DagPartition:
     """One DAG's partition, and its newest run."""
 
-    form: SerializedDag
+    dag: SerializedDag
     partition: Partition | None = None
     run: Run | None = None
 
@@ -52,15 +51,15 @@ class Made:
 class Records:
     """All that is stored under one key."""
 
-    made: list[Made] = field(default_factory=list)
-    # When each of its kept events came.
+    stored: list[DagPartition] = field(default_factory=list)
+    # When each of the key's unexpired events came.
     event_times: list[datetime] = field(default_factory=list)
 
 
 def some_keys(
     store: Store, subject: Subject, span: Span, limit: int, ascending: bool = True
 ) -> tuple[list[str], bool]:
-    """Keys from one end of the span with no gap among them, and whether they are all that it has."""
+    """Return consecutive keys from one end of the span, and whether the span has no others."""
     db, (low, high) = store.db, span
 
     def names(kind: Kind, dag_id: str, mark: str) -> list[str]:
@@ -73,9 +72,9 @@ def some_keys(
         return [order.rpartition("#")[0] for order in orders]
 
     reads = [partial(logged, asset) for asset in subject.assets]
-    for form in subject.makers:
-        reads += [partial(names, Kind.LATEST, form.dag_id, "")]
-        reads += [partial(names, Kind.PARTITION, form.dag_id, "#")] if form.assets else []
+    for dag in subject.makers:
+        reads += [partial(names, Kind.LATEST, dag.dag_id, "")]
+        reads += [partial(names, Kind.PARTITION, dag.dag_id, "#")] if dag.assets else []
     pages = store.runtime.parallel(reads)
     keys = sorted({key for key in chain(*pages) if key and low <= key <= high})
     edges = [page[-1] for page in pages if len(page) == limit]
@@ -85,33 +84,53 @@ def some_keys(
 
 
 def read_records(
-    store: Store, subject: Subject, spans: Sequence[Span], most: int, are_scattered: bool = False
+    store: Store, subject: Subject, spans: Sequence[Span], most: int, is_sparse: bool = False
 ) -> dict[str, Records]:
-    """By key. Of any one DAG or asset it reads only one more than `most`."""
+    """Return the records by key. At most `most` + 1 keys are read from any one DAG or asset."""
     found: dict[str, Records] = defaultdict(Records)
-    reader = _Reader(store, most + 1, are_scattered)
-    for form in subject.makers:
-        for key, made in _made(reader, form, spans).items():
-            found[key].made.append(made)
-    author = subject.name if subject.kind == "dag" else None
+    reader = _Reader(store, most + 1, is_sparse)
+    for dag in subject.makers:
+        for key, stored in _partitions(reader, dag, spans).items():
+            found[key].stored.append(stored)
+    producer = subject.name if subject.kind == "dag" else None
     for asset in subject.assets:
-        for key, time in _events(reader, asset, spans, author):
+        for key, time in _events(reader, asset, spans, producer):
             found[key].event_times.append(time)
     return dict(found)
+
+
+def read_places(store: Store, places: list[PartitionRef]) -> dict[PartitionRef, DagPartition]:
+    db = store.db
+    found = db.read(key for each in places for key in (each.key, latest_key(*each), dag_key(each.dag_id)))
+    latest = {place: found.record(LatestRun, latest_key(*place)) for place in places}
+    keys = {
+        place: run_key(place.dag_id, each.run_id) for place, each in latest.items() if each and each.run_id
+    }
+    runs = db.read(keys.values())
+    return {
+        place: DagPartition(
+            store.dag(head.version.dag_hash),
+            found.record(Partition, place.key),
+            runs.record(Run, keys[place]) if place in keys else None,
+        )
+        for place in places
+        if (head := found.record(DagHead, dag_key(place.dag_id)))
+    }
 
 
 @dataclass(frozen=True)
 class _Reader:
     store: Store
     most: int
-    are_scattered: bool
+    # The spans lie all over the history, as days written `01.03.2026` do.
+    is_sparse: bool
 
     def items(self, kind: Kind, dag_id: str, spans: Sequence[Span]) -> Iterator[Item]:
         def read(span: Span, limit: int) -> list[Item]:
             return list(self.store.db.items(kind, dag_id, *span, limit=limit))
 
-        if self.are_scattered:
-            return islice(read_scattered(self.store.runtime, read, "sk", spans, self.most), self.most)
+        if self.is_sparse:
+            return islice(self._sparse(read, attrgetter("sk"), spans), self.most)
         return islice(items_within(self.store.db, kind, dag_id, spans), self.most)
 
     def history(self, group: str, spans: list[Span]) -> Iterator[Item]:
@@ -119,13 +138,33 @@ class _Reader:
             within = (Item.gsi2pk == group) & Item.gsi2sk.between(*span)
             return list(self.store.db.query("partitions", within, limit, IndexName="gsi2"))
 
-        if self.are_scattered:
-            return read_scattered(self.store.runtime, read, "gsi2sk", spans, self.most)
+        if self.is_sparse:
+            return self._sparse(read, attrgetter("gsi2sk"), spans)
         return _without_long_repeats(self.store, group, spans)
+
+    def _sparse(
+        self, read: Callable[[Span, int], list[Item]], order: Callable[[Item], str], spans: Iterable[Span]
+    ) -> Iterator[Item]:
+        """Yield the spans' items in order. `read` gives the first so many items of one span.
+
+        One query takes the spans that lie close together at the start. Each of the rest has its own, so
+        the cost follows the number of spans and not what lies between them.
+        """
+        left = _merged(spans)
+        if len(left) > 1:
+            budget = ITEMS_PER_READ_UNIT * len(left)
+            found = read((left[0][0], left[-1][1]), budget)
+            reached = order(found[-1]) if len(found) == budget else None
+            whole = [span for span in left if reached is None or span[1] < reached]
+            yield from _within(found, order, whole)
+            left = left[len(whole) :]
+        for at in range(0, len(left), PARALLEL_REQUESTS):
+            reads = [partial(read, span, self.most) for span in left[at : at + PARALLEL_REQUESTS]]
+            yield from chain(*self.store.runtime.parallel(reads))
 
 
 def _without_long_repeats(store: Store, group: str, spans: list[Span]) -> Iterator[Item]:
-    """Of a key that comes round again and again, such as a region, only the first events and the newest."""
+    """For a key that comes again and again, such as a region, yield only the first events and the newest."""
     previous, repeats = None, 0
     while spans:
         for item in listed_within(store.db, "partitions", group, spans):
@@ -141,26 +180,26 @@ def _without_long_repeats(store: Store, group: str, spans: list[Span]) -> Iterat
             return
 
 
-def _made(reader: _Reader, dag: SerializedDag, spans: Sequence[Span]) -> dict[str, Made]:
+def _partitions(reader: _Reader, dag: SerializedDag, spans: Sequence[Span]) -> dict[str, DagPartition]:
     db, dag_id = reader.store.db, dag.dag_id
     latest = list(map(LatestRun.from_item, reader.items(Kind.LATEST, dag_id, spans)))
     marked = [(f"#{low}", f"#{high}") for low, high in spans] if dag.assets else []
     collected = map(Partition.from_item, reader.items(Kind.PARTITION, dag_id, marked))
-    found = {each.partition_key: Made(dag, each) for each in collected if each.partition_key}
+    found = {each.partition_key: DagPartition(dag, each) for each in collected if each.partition_key}
     runs = get_many(db, Run, Kind.RUN, dag_id, (each.run_id for each in latest if each.run_id))
     for each in latest:
-        found.setdefault(each.partition_key, Made(dag)).run = runs.get(each.run_id or "")
+        found.setdefault(each.partition_key, DagPartition(dag)).run = runs.get(each.run_id or "")
     return found
 
 
 def _events(
-    reader: _Reader, asset: SerializedAsset, spans: Sequence[Span], author: str | None
+    reader: _Reader, asset: SerializedAsset, spans: Sequence[Span], producer: str | None
 ) -> Iterator[tuple[str, datetime]]:
-    """The index has the key and the time. Only a long key, or the event's author, takes the entry itself."""
+    """The index has the key and the time. An entry is read only for a shortened key, or for its producer."""
     store, owner, seen, unread = reader.store, link_owner(asset.name), set[str](), []
     for item in reader.history(history_by_key(owner), list(_in_history(spans))):
         key, _, time = item.gsi2sk.rpartition("#")
-        if author or key[-_SHORTENED_ENDING:][:1] == "~":
+        if producer or key[-_SHORTENED_ENDING:][:1] == "~":
             unread.append(item.sk)
         else:
             yield key, datetime.fromisoformat(time)
@@ -168,61 +207,15 @@ def _events(
         if len(seen) == reader.most:
             break
     entries = list(get_many(store.db, LogEntry, Kind.LOG, owner, unread).values())
-    if author:
+    if producer:
         sources = (event.source for event in load_events(store, (entry.event for entry in entries)))
-        entries = [each for each, by in zip(entries, sources, strict=True) if by and by.dag_id == author]
+        entries = [each for each, by in zip(entries, sources, strict=True) if by and by.dag_id == producer]
     yield from ((entry.partition_key or "", entry.timestamp) for entry in entries)
 
 
 def _in_history(spans: Iterable[Span]) -> Iterator[Span]:
     for low, high in spans:
         yield (f"{part(low)}#", f"{part(low)}#{HIGHEST}") if low == high else (low, high + HIGHEST)
-
-
-def read_places(store: Store, places: list[PartitionRef]) -> dict[PartitionRef, Made]:
-    db = store.db
-    found = db.read(key for each in places for key in (each.key, latest_key(*each), dag_key(each.dag_id)))
-    latest = {place: found.record(LatestRun, latest_key(*place)) for place in places}
-    keys = {
-        place: run_key(place.dag_id, each.run_id) for place, each in latest.items() if each and each.run_id
-    }
-    runs = db.read(keys.values())
-    return {
-        place: Made(
-            store.dag(head.version.dag_hash),
-            found.record(Partition, place.key),
-            runs.record(Run, keys[place]) if place in keys else None,
-        )
-        for place in places
-        if (head := found.record(DagHead, dag_key(place.dag_id)))
-    }
-
-
-def read_scattered(
-    runtime: Runtime,
-    read: Callable[[Span, int], list[Item]],
-    sort_key: Literal["sk", "gsi2sk"],
-    spans: Iterable[Span],
-    most: int,
-) -> Iterator[Item]:
-    """In order. `read` gives the first so many of one span, and no span gives more than `most`.
-
-    One query takes the spans that lie close together at the start. Each of the rest has its own, so
-    the cost follows the number of spans and not what lies between them.
-    """
-    left, order = _merged(spans), attrgetter(sort_key)
-    if len(left) > 1:
-        budget = ITEMS_PER_READ_UNIT * len(left)
-        found = read((left[0][0], left[-1][1]), budget)
-        reached = order(found[-1]) if len(found) == budget else None
-        whole = [span for span in left if reached is None or span[1] < reached]
-        yield from _within(found, order, whole)
-        left = left[len(whole) :]
-    for at in range(0, len(left), PARALLEL_REQUESTS):
-        for some in runtime.parallel(
-            [partial(read, span, most) for span in left[at : at + PARALLEL_REQUESTS]]
-        ):
-            yield from some
 
 
 def _merged(spans: Iterable[Span]) -> list[Span]:

@@ -7,6 +7,7 @@ from itertools import chain, islice
 from typing import Literal
 
 from stillair import limits
+from stillair.documents import JsonObject
 from stillair.engine.partitions.key_shapes import (
     KeyShape,
     first_that_fits,
@@ -32,19 +33,19 @@ SubjectKind = Literal["dag", "asset"]
 class Subject:
     kind: SubjectKind
     name: str
-    # The DAGs whose partitions have its keys: itself, or an asset's producers.
+    # The DAGs whose partitions have the subject's keys: the DAG itself, or an asset's producers.
     makers: list[SerializedDag]
-    # The assets whose events have its keys: itself, or the outlets of a DAG that chooses keys as it runs.
+    # The assets whose events have those keys: the asset itself, or the outlets of a DAG whose tasks set keys.
     assets: list[SerializedAsset] = field(default_factory=list)
     # An asset's partitioned consumers.
     consumers: list[SerializedDag] = field(default_factory=list)
-    # A DAG whose name is an asset's too.
+    # The subject is a DAG, and an asset has the same name.
     has_namesake: bool = False
     is_paused: bool = False
 
 
 def find_subject(store: Store, name: str, kind: SubjectKind | None = None) -> Subject:
-    """A name that is both stands for the DAG, unless that has no partitions."""
+    """Where a DAG and an asset share the name, the DAG is meant, unless it has no partitions."""
     limits.check_id("name", name)
     head = None if kind == "asset" else store.db.get(DagHead, dag_key(name))
     asset = None if kind == "dag" else AssetDirectory(store).find(AssetSelector(name=name))
@@ -62,30 +63,34 @@ def asset_subject(store: Store, asset: SerializedAsset) -> Subject:
     owners = dict.fromkeys(map(link_owner, (asset.name, asset.uri)))
     dag_ids = {link.dag_id for owner in owners for link in store.db.records(AssetLink, Kind.LINK, owner)}
     heads = store.db.get_all(DagHead, list(map(dag_key, sorted(dag_ids))))
-    forms: list[SerializedDag] = cached_from_dags(store, "forms", heads, list)
+    dags: list[SerializedDag] = cached_from_dags(store, "dags", heads, list)
 
     def is_among(selectors: Iterator[AssetSelector]) -> bool:
         return any(selector.selects(asset.name, asset.uri, []) for selector in selectors)
 
-    makers = [form for form in forms if is_partitioned(form) and is_among(_outlets(form))]
-    consumers = [form for form in forms if is_partitioned(form) and is_among(_inputs(form))]
+    makers = [dag for dag in dags if is_partitioned(dag) and is_among(_outlets(dag))]
+    consumers = [dag for dag in dags if is_partitioned(dag) and is_among(_inputs(dag))]
     return Subject("asset", asset.name, makers, [asset], consumers)
 
 
 def is_partitioned(dag: SerializedDag) -> bool:
-    """A timetable of the user's own may give keys."""
+    """A custom timetable counts, since it may give its runs keys."""
     has_keyed_ticks = dag.timetable is not None and dag.timetable["kind"] in ("cron_partition", "own")
     return has_keyed_ticks or dag.partitioned_at_runtime or bool(dag.assets and dag.assets.is_partitioned)
 
 
+def mapper_of(dag: SerializedDag, asset: SerializedAsset) -> JsonObject | None:
+    return dag.assets.mapper_for(asset.name, asset.uri) if dag.assets else None
+
+
 def shape_of(store: Store, subject: Subject, keys: Sequence[str]) -> KeyShape | None:
-    """The first that suits these of its keys: its own, then its neighbours', then a guess."""
+    """The first key shape that fits these keys: the subject's own, then its neighbours', then a guess."""
     declared = first_that_fits(_declared_shapes(store, subject, keys, set()), keys)
     return declared or first_that_fits(shapes_suggested_by(keys, _upstream_zone(store, subject)), keys)
 
 
 def _upstream_zone(store: Store, subject: Subject) -> tzinfo:
-    """A mapper of the user's own names no zone, and most likely keeps that of its first input."""
+    """A custom mapper names no zone, and most likely keeps the zone of the DAG's first input."""
     inputs = _assets(store, islice(chain(*map(_inputs, subject.makers)), 1))
     shapes = (
         each for asset in inputs for each in _declared_shapes(store, asset_subject(store, asset), [], set())
@@ -96,13 +101,12 @@ def _upstream_zone(store: Store, subject: Subject) -> tzinfo:
 def _declared_shapes(
     store: Store, subject: Subject, keys: Sequence[str], visited: set[str]
 ) -> Iterator[KeyShape]:
-    for form in subject.makers:
-        yield from shapes_written_by(form, store.runtime.now())
-    for form in subject.consumers:
-        asset = subject.assets[0]
-        if mapper := form.assets and form.assets.mapper_for(asset.name, asset.uri):
+    for dag in subject.makers:
+        yield from shapes_written_by(dag, store.runtime.now())
+    for dag in subject.consumers:
+        if mapper := mapper_of(dag, subject.assets[0]):
             yield from shapes_read_by(mapper, keys)
-    kept = (asset for form in subject.makers for asset in _inputs_with_same_keys(store, form))
+    kept = (asset for dag in subject.makers for asset in _inputs_with_same_keys(store, dag))
     for asset in chain(subject.assets if subject.kind == "dag" else (), kept):
         if asset.name not in visited:
             visited.add(asset.name)
@@ -111,8 +115,7 @@ def _declared_shapes(
 
 def _inputs_with_same_keys(store: Store, dag: SerializedDag) -> Iterator[SerializedAsset]:
     for asset in _assets(store, _inputs(dag)):
-        mapper = dag.assets and dag.assets.mapper_for(asset.name, asset.uri)
-        if mapper and mapper["kind"] == "IdentityMapper":
+        if (mapper := mapper_of(dag, asset)) and mapper["kind"] == "IdentityMapper":
             yield asset
 
 
@@ -134,6 +137,6 @@ def _names(store: Store, kind: SubjectKind | None) -> set[str]:
     return names if kind == "dag" else names | cached_from_dags(store, "asset names", heads, _asset_names)
 
 
-def _asset_names(forms: list[SerializedDag]) -> set[str]:
-    inputs = (each for form in forms if form.assets for each in form.assets.condition.selectors())
-    return {each.label for each in chain(inputs, *map(_outlets, forms)) if not each.alias}
+def _asset_names(dags: list[SerializedDag]) -> set[str]:
+    inputs = (each for dag in dags if dag.assets for each in dag.assets.condition.selectors())
+    return {each.label for each in chain(inputs, *map(_outlets, dags)) if not each.alias}

@@ -23,7 +23,7 @@ KEYS_SUGGESTED_FROM = 50
 class WaitingView(Document):
     dag_id: str
     partition_key: str | None
-    # By asset name. The list is empty where any one event will do.
+    # The missing keys, by asset name. The list is empty where any one event will do.
     missing: dict[str, list[str]]
     reason: str
 
@@ -31,12 +31,12 @@ class WaitingView(Document):
 def waiting_partitions(store: Store) -> list[WaitingView]:
     records = store.db.get_all(Partition, store.db.listed("partitions", WAITING))
     waiting = those_waiting(store, records)
-    # What waits builds on no earlier run.
+    # A waiting partition has had no run, so none is read.
     return [view for partition, head in waiting if (view := _view(store, head, partition, None))]
 
 
 def describe_waiting(store: Store, partition: Partition) -> WaitingView | None:
-    """For any partition with events that no run has taken."""
+    """Describe any partition with events that no run has taken, even if it has run before."""
     head = store.db.get(DagHead, dag_key(partition.dag_id))
     return _view(store, head, partition, latest_run(store, partition)) if head else None
 
@@ -67,11 +67,11 @@ def describe_contents(contents: Contents) -> str:
 
 
 def why_given_up(partition: Partition) -> str:
-    """A deadline's reason counts what had come by then, so it is given only while that is all."""
+    """The stored reason counts the events that had come by then, so it holds only until another comes."""
     assert partition.dropped
     if not partition.collection.inputs:
         return partition.dropped.reason
-    return "Events have come since it was given up."
+    return "Events have come since the partition was given up."
 
 
 def read_partition(store: Store, dag_id: str, key: str | None) -> Partition:
@@ -105,11 +105,11 @@ def describe_staleness(partition: Partition, sources: Sequence[PartitionRef]) ->
         named = ", ".join(f"{each.asset} {each.partition_key}" for each in found.named)
         count = "An event has" if found.count == 1 else f"{found.count:,} events have"
         more = " and maybe others" if len(found.named) == CORRECTIONS_NAMED < found.count else ""
-        sentences.append(f"{count} come since its run: {named}{more}.")
+        sentences.append(f"{count} come since the partition's run: {named}{more}.")
     if stale and stale.is_rerun and not found:
-        sentences.append("The run that took its corrections has not succeeded.")
+        sentences.append("The run that took the partition's corrections has not succeeded.")
     if sources:
         named = ", ".join(map(" ".join, sources[:CORRECTIONS_NAMED]))
         more = f" and {left:,} more" if (left := len(sources[CORRECTIONS_NAMED:])) else ""
-        sentences.append(f"It is built from what is stale: {named}{more}.")
-    return " ".join(sentences) or "It is about to be fresh again."
+        sentences.append(f"The partition is built from what is stale: {named}{more}.")
+    return " ".join(sentences) or "The partition is about to be fresh again."

@@ -3,7 +3,8 @@
 import os
 import re
 import tempfile
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from difflib import get_close_matches
@@ -69,6 +70,13 @@ class Checked:
         ]
         return sorted([*self.load_errors, *repeats], key=lambda problem: (problem.file, problem.line or 0))
 
+    @contextmanager
+    def unpacked(self) -> Iterator[Path]:
+        """Give a temporary copy of the DAG folder, as a worker would have it."""
+        with tempfile.TemporaryDirectory(prefix="stillair-check-") as scratch:
+            bundles.unpack(self.bundle, root := Path(scratch, DAGS_NAME))
+            yield root
+
     def prefer(self, dag_id: str, file: str) -> None:
         """Of several files that define one id, let this one count."""
         self.definitions.get(dag_id, []).sort(key=lambda found: found.file != file)
@@ -100,16 +108,14 @@ def check(
         folder.options.raise_errors()
     errors = [*folder.options.errors, *folder.unreadable]
     checked = Checked(folder, bundles.pack(folder.files), {}, errors, list(folder.warnings))
-    with tempfile.TemporaryDirectory(prefix="stillair-check-") as scratch:
-        copy = Path(scratch, DAGS_NAME)
-        bundles.unpack(checked.bundle, copy)
+    with checked.unpacked() as copy:
         parse = partial(parse_files, runtime, copy, has_stack=has_stack, environment=layout.environment)
         reports = _load(checked, partial(parse, probe="load" if surveys else None))
         if surveys:
             checked.surveyed = _survey_further(parse, reports)
     for report in (*reports, *checked.surveyed.values()):
         for problem in (*report.errors, *report.warnings):
-            problem.message = _in_the_repository(problem.message, scratch, folder)
+            problem.message = _in_the_repository(problem.message, str(copy.parent), folder)
     checked.readers = {report.file: report.answers for report in reports if report.reads_stack}
     # Each file's report has the plugins' warnings.
     checked.warnings += {each.to_json(): each for report in reports for each in report.warnings}.values()
@@ -188,9 +194,8 @@ def past_runs(
 def _ask_own(
     runtime: Runtime, checked: Checked, layout: Layout, dags: list[FoundDag], count: int
 ) -> dict[str, list[PlannedRun]]:
-    with tempfile.TemporaryDirectory(prefix="stillair-preview-") as scratch:
-        root, files = Path(scratch, DAGS_NAME), sorted({dag.file for dag in dags})
-        bundles.unpack(checked.bundle, root)
+    with checked.unpacked() as root:
+        files = sorted({dag.file for dag in dags})
         reports = parse_files(runtime, root, files, False, environment=layout.environment, upcoming=count)
     # A DAG that does not load has been reported already.
     about = {None, *(dag.form.dag_id for dag in dags)}
