@@ -99,7 +99,7 @@ def test_a_refused_document_changes_and_leaves_nothing(api):
             ["kept.tasks.t.dependencies[0]"],
             "Line 6: The DAG has no",
         ),
-        ("kept", document("kept", "\tx"), [], "Line 6: It is not valid YAML"),
+        ("kept", document("kept", "\tx"), [], "Line 6: The file is not valid YAML"),
         (
             "kept",
             document("fine") + document("kept", "      retrys: 1"),

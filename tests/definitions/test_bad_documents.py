@@ -44,8 +44,16 @@ FAULTS = [
     (TASK + "      dependencies: [load.t]", 6, "d.tasks.t.dependencies[0]", "Did you mean 't'?"),
     (TASK + PARTITIONED + "    default_partition_mapper: IdentityMaper", 9,
      "d.schedule.default_partition_mapper", "Did you mean 'IdentityMapper'?"),
-    (TASK + "  user_defined_macros: {token: hunter2}", 6, "d.user_defined_macros.token", "It is ***."),
+    (TASK + "  user_defined_macros: {token: hunter2}", 6, "d.user_defined_macros.token", "The value is ***."),
     (TASK + "  fail_fast: maybe", 6, "d.fail_fast", "true or false"),
+    (TASK + "  params: a", 6, "d.params", "Give a dict"),
+    (TASK + "  description: [a]", 6, "d.description", "a list. Give text"),
+    (TASK + "  tags: [a, [b]]", 6, "d.tags[1]", "a list. Give text"),
+    (TASK + "    u: {decorator: stillair.task, python_callable: [a]}", 6, "d.tasks.u.python_callable",
+     "a list. Give text"),
+    (TASK + "  schedule: {assets: {__type__: builtins.list, items: [1]}}", 6, "d.schedule.assets",
+     "cannot hold 1"),
+    (TASK + "  tags: [a", 6, None, "not valid YAML"),
     (TASK + "  start_date: 2026-02-30", 6, "d.start_date", "a date or time"),
     (TASK + "  start_date: 01/02/2026", 6, "d.start_date", "a date or time"),
     (TASK + "default: {default_args: {retries: x}}", 6, "default.default_args.retries", "whole number"),
@@ -118,10 +126,17 @@ def test_one_bad_dag_leaves_the_others_even_on_one_line(load):
     assert [(each.dag_id, each.field) for each in loaded.report.errors] == [("bad", "bad.tasks.t.pool_slots")]
 
 
+def test_a_fault_that_no_one_key_holds_still_leaves_the_other_dags(load):
+    schedule = "{__type__: PartitionedAssetTimetable, __args__: [1], partition_mapper_config: {a: DayWindow}}"
+    loaded = load(f"{TASK}  schedule: {schedule}\n{TASK.replace('d:', 'good:', 1)}")
+    assert list(loaded.dags) == ["good"]
+    assert [(each.dag_id, each.line, each.field) for each in loaded.report.errors] == [("d", 1, "d")]
+
+
 def test_other_encodings_bad_json_and_a_fault_in_the_defaults(load, tmp_path):
     assert str(load((TASK + "# café").encode("cp1252")).report.errors[0]).startswith(
-        "dags.yaml, line 6: It is not UTF-8"
+        "dags.yaml, line 6: The file is not UTF-8"
     )
-    assert str(load('{\n"d": {},\n}', "d.json").report.errors[0]).count("It is not valid JSON") == 1
+    assert str(load('{\n"d": {},\n}', "d.json").report.errors[0]).count("The file is not valid JSON") == 1
     (tmp_path / "defaults.yml").write_text("tags: []\ncatchup: maybe")
     assert load(TASK).report.errors[0].message.endswith("(in defaults.yml, line 2)")

@@ -7,14 +7,14 @@ from stillair.secrets.masking import MASK, masked, redacted
 from stillair.yaml_reader.nodes import DocumentError, Node
 from stillair.yaml_reader.reading import read, text_of
 
-# These only say where a secret is.
+# A template like this only says where a secret is, so it can be shown.
 _REFERENCE = re.compile(r"\{\{[^{}'\"]*\}\}")
 _ANCHOR_OR_TAG = re.compile(r"(?:[&!]\S*\s+)*")
 _LIKE_ANY_SECRET = "0" * 32
 
 
 def without_secrets(file: str, content: bytes) -> str:
-    """All else stays as it is written."""
+    """The document's text with its secrets masked. All else stays as it is written."""
     nodes = _values(read(file, content))
     hidden = {node.span: MASK for node in nodes if _is_secret(node)}
     text, pieces, position = text_of(content), [], 0
@@ -32,8 +32,8 @@ def refuse_masks(document: Node) -> None:
     for node in _values(document):
         if _is_masked(node):
             raise DocumentError(
-                f"It has {MASK} where the API hid a secret. Write the secret again or, better, keep it in a "
-                "variable or a connection and give a template.",
+                f"The value has {MASK} where the API hid a secret. Write the secret again or, better, keep "
+                "it in a variable or a connection and give a template.",
                 node,
             )
 

@@ -1,7 +1,7 @@
 """dag-factory's layout: a document's DAGs, their tasks and groups, and what follows what."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from graphlib import CycleError, TopologicalSorter
@@ -23,7 +23,7 @@ class Member:
 
     name: str
     node: Node
-    # All but the keys that place it.
+    # These are all of its keys but its id, its group and its dependencies.
     arguments: dict[str, Node]
     group: Node | None
     dependencies: list[Node]
@@ -47,32 +47,31 @@ class DagLayout:
 
 
 def defaults_files(file: str, known: Collection[str]) -> list[str]:
-    """Those of the file's folder and the folders above it, outermost first."""
+    """The `defaults.yml` files of the file's folder and the folders above it, outermost first."""
     choices = ([str(folder / name) for name in DEFAULTS_FILES] for folder in PurePosixPath(file).parents)
     return [name for names in choices for name in [each for each in names if each in known][:1]][::-1]
 
 
 def dag_nodes(document: Node, defaults: Sequence[Node] = ()) -> dict[str, Node]:
-    """By id, each over the document's `default`, which is over the `defaults` files."""
+    """The DAGs by id. A DAG's own values win over the document's `default`, and that over `defaults`."""
     entries, shared = document.as_mapping(), None
     for each in filter(None, (*defaults, entries.pop("default", None))):
         shared = each.over(shared) if each.as_mapping() else shared
     if misplaced := document.get("tasks") or document.get("task_groups"):
         raise misplaced.error(
-            "It belongs to no DAG. Put the DAG's id at the top, and indent the rest under it."
+            "This key belongs to no DAG. Put the DAG's id at the top, and indent the rest under it."
         )
     if shared and len(entries) * sum(1 for _ in shared.walk()) > limits.DEFINITION_VALUES:
-        raise shared.error(
-            f"For all of the DAGs it is over {limits.DEFINITION_VALUES:,} values. Split the file."
-        )
+        most = f"{limits.DEFINITION_VALUES:,}"
+        raise shared.error(f"Repeated for each DAG, the defaults are over {most} values. Split the file.")
     dags = {
         dag_id: node.over(shared)
         for dag_id, node in entries.items()
-        # Such a key is there for its anchors.
+        # A key that starts with x- or a dot only holds anchors.
         if not dag_id.startswith(("x-", ".")) or node.get("tasks")
     }
     if not dags:
-        raise document.error("It has no DAG. Give a DAG's id as a key, with `tasks` under it.")
+        raise document.error("The file has no DAG. Give a DAG's id as a key, with `tasks` under it.")
     return dags
 
 
@@ -80,27 +79,23 @@ def lay_out(dag_id: str, node: Node) -> DagLayout:
     layout = DagLayout(_checked_id("DAG id", dag_id, node), node, node.as_mapping())
     _drop_own_id(layout, layout.arguments, "dag_id", dag_id)
     if "tasks" not in layout.arguments:
-        close = get_close_matches("tasks", layout.arguments.keys() - {"tags"}, n=1)
-        raise (
-            layout.arguments[close[0]].error("Did you mean 'tasks'?")
-            if close
-            else node.error(
-                "The DAG has no `tasks`. Give it some or, if this key only holds anchors, begin it with x-."
-            )
+        if close := get_close_matches("tasks", layout.arguments.keys() - {"tags"}, n=1):
+            raise layout.arguments[close[0]].error("Did you mean 'tasks'?")
+        raise node.error(
+            "The DAG has no `tasks`. Give it some or, if this key only holds anchors, begin it with x-."
         )
     groups = _members(layout, "task_groups", "group_name", "parent_group_name")
     tasks = _members(layout, "tasks", "task_id", "task_group_name")
     everything = groups | tasks
-    for name in groups.keys() & tasks.keys():
-        raise tasks[name].node.error("A group has this name too. Rename one.")
+    if both := [name for name in tasks if name in groups]:
+        raise tasks[both[0]].node.error("A group has this name too. Rename one.")
     for member in everything.values():
         _check_known("group", [member.group] if member.group else [], groups)
         _check_known("task or group", member.dependencies, everything)
-    layout.groups = _in_order(
-        groups, {name: [each.group] if each.group else [] for name, each in groups.items()}
-    )
-    layout.tasks = _in_order(tasks, {name: list(_sources(each, tasks)) for name, each in tasks.items()})
-    _in_order(everything, {name: each.dependencies for name, each in everything.items()})
+    layout.groups = _in_order(groups, lambda group: [group.group] if group.group else [])
+    layout.tasks = _in_order(tasks, lambda task: list(_sources(task, tasks)))
+    # This only looks for a cycle.
+    _in_order(everything, lambda member: member.dependencies)
     for group in layout.groups.values():
         if layout.depth(group) >= limits.JSON_NESTING:
             raise group.node.error(f"Groups are nested more than {limits.JSON_NESTING} deep. Flatten them.")
@@ -141,12 +136,12 @@ def _members(layout: DagLayout, key: str, id_key: str, group_key: str) -> dict[s
     if holder is None:
         return {}
     if len(holder.children) > limits.TASKS_PER_DAG:
-        raise holder.error(f"There are over {limits.TASKS_PER_DAG:,}. Split the DAG.")
+        raise holder.error(f"The DAG has over {limits.TASKS_PER_DAG:,} {key}. Split the DAG.")
     members: dict[str, Member] = {}
     for node in holder.as_mapping().values() if holder.items is None else holder.items:
         arguments, own_id = node.as_mapping(), node.get(id_key)
         if holder.items is not None and own_id is None:
-            raise node.error(f"It has no {id_key}. Give it one.")
+            raise node.error(f"The list's item has no {id_key}. Give it one.")
         name = own_id.as_text() if own_id and holder.items else str(node.key)
         if name in members:
             raise node.error(f"{name!r} is also the name at line {members[name].node.line}. Rename one.")
@@ -162,7 +157,9 @@ def _members(layout: DagLayout, key: str, id_key: str, group_key: str) -> dict[s
 
 def _drop_own_id(layout: DagLayout, arguments: dict[str, Node], key: str, name: str) -> None:
     if (given := arguments.pop(key, None)) and given.as_text() != name:
-        layout.warnings.append((given, f"It has no effect, since the key above gives the id {name!r}."))
+        layout.warnings.append(
+            (given, f"The {key} has no effect, since the key above gives the id {name!r}.")
+        )
 
 
 def _checked_id(what: str, name: str, node: Node) -> str:
@@ -193,7 +190,8 @@ def _check_kind(task: Member) -> None:
         raise given[0].unexpected("a whole import path, such as stillair.BashOperator or stillair.task")
 
 
-def _in_order(members: dict[str, Member], needs: dict[str, list[Node]]) -> dict[str, Member]:
+def _in_order(members: dict[str, Member], needs_of: Callable[[Member], list[Node]]) -> dict[str, Member]:
+    needs = {name: needs_of(member) for name, member in members.items()}
     graph = {name: [node.as_text() for node in nodes] for name, nodes in needs.items()}
     try:
         order = list(TopologicalSorter(graph).static_order()) if any(graph.values()) else list(graph)
@@ -201,5 +199,5 @@ def _in_order(members: dict[str, Member], needs: dict[str, list[Node]]) -> dict[
         cycle = error.args[1]
         last = next(node for node in needs[cycle[1]] if node.text == cycle[0])
         shown = limits.shorten(" >> ".join(cycle), 500)
-        raise last.error(f"These form a cycle: {shown}. Remove one of these dependencies.") from None
+        raise last.error(f"The dependencies form a cycle: {shown}. Remove one of them.") from None
     return {name: members[name] for name in order}

@@ -11,14 +11,14 @@ from stillair.folders.reports import Problem
 from stillair.limits import shorten
 from stillair.secrets.masking import MASK, is_sensitive
 
-# The keys under these are ids, and so may be `refresh_token`.
+# The keys under these are ids, so a task called `refresh_token` holds no secret.
 _HOLDERS = ("tasks", "task_groups")
 
 
 @dataclass(eq=False, repr=False, slots=True)
 class Node:
     file: str
-    # Of its key, if it has one.
+    # In a mapping this is the line of the value's key.
     line: int
     parent: Node | None = None
     key: str | int = ""
@@ -27,7 +27,7 @@ class Node:
     items: list[Node] | None = None
     text: str | None = None
     value: object = None
-    # Where in the file's text that is. An alias has its anchor's.
+    # These are the offsets of `text` in the file. An alias has its anchor's.
     span: tuple[int, int] = (0, 0)
 
     @property
@@ -45,11 +45,11 @@ class Node:
 
     @property
     def is_sensitive(self) -> bool:
-        """Whether it is under a key that names a secret. An id, a type and a connection's id are none."""
+        """Whether the value is under a key that names a secret. Ids and types are never secrets."""
         path = self.path
         keys = [key for before, key in pairwise(path) if before not in _HOLDERS]
         keys += [key for key in path[:1] if str(key).startswith("x-")]
-        # As containers' variables are written.
+        # A container's variables are written as {name: ..., value: ...}.
         if self.parent and self.key in ("value", "Value"):
             keys += [name.text or "" for name in map(self.parent.get, ("name", "Name")) if name]
         is_name = self.key == "__type__" or str(self.key).endswith("conn_id")
@@ -65,7 +65,7 @@ class Node:
             yield from child.walk()
 
     def get(self, key: str) -> Node | None:
-        """None for a null too."""
+        """The value under a key. A null counts as missing."""
         found = (self.entries or {}).get(key)
         return None if found is None or found.is_null else found
 
@@ -79,13 +79,13 @@ class Node:
         return [] if self.is_null else [self] if self.items is None else self.items
 
     def as_text(self) -> str:
-        """As it is written, so that `no` and `007` are names."""
+        """The value as it is written, so that `no` and `007` are names."""
         if self.text is None or self.is_null:
             raise self.unexpected("text")
         return self.text
 
     def over(self, defaults: Node | None) -> Node:
-        """Mappings are merged at every depth. A call is one value."""
+        """Mappings are merged at every depth. One with `__type__` or the like is replaced whole."""
         if defaults is None or self.entries is None or defaults.entries is None:
             return self
         if any(key.startswith("__") for key in (*self.entries, *defaults.entries)):
@@ -96,13 +96,13 @@ class Node:
     def unexpected(self, wanted: str) -> DocumentError:
         text = MASK if self.is_sensitive else repr(self.text)
         found = "a list" if self.items is not None else "a mapping" if self.text is None else text
-        return self.error(f"It is {'empty' if self.is_null else shorten(found, 80)}. Give {wanted}.")
+        return self.error(f"The value is {'empty' if self.is_null else shorten(found, 80)}. Give {wanted}.")
 
     def error(self, message: str) -> DocumentError:
         return DocumentError(message, self)
 
     def problem(self, message: str, file: str, dag_id: str | None = None) -> Problem:
-        """For the report of `file`, which may have taken this value from another."""
+        """A problem for the report of `file`, which may have this value from a `defaults.yml`."""
         field, is_own = self.field, self.file == file
         text = f"{field}: {message}" if field else message
         return Problem(

@@ -1,4 +1,4 @@
-"""Bytes as nodes. It works from the parser's events, so no tag builds anything and limits hold early."""
+"""Parsing a file into nodes. This uses the parser's events, so no tag runs code and limits hold early."""
 
 import json
 import re
@@ -21,8 +21,8 @@ _JSON_BRACKETS = {
     "}": yaml.MappingEndEvent,
     "]": yaml.SequenceEndEvent,
 }
-_TOO_DEEP = f"It is nested more than {limits.JSON_NESTING} levels deep. Flatten it."
-# What is likely to be wrong, by what the line holds.
+_TOO_DEEP = f"The file is nested more than {limits.JSON_NESTING} levels deep. Flatten it."
+# A syntax error on a line that matches one of these patterns gets that hint.
 _HINTS = {
     r"\xa0": "Use plain spaces: the line has no-break ones.",
     r"^\s*\t|[:-]\t": "Indent with spaces, not tabs.",
@@ -31,24 +31,24 @@ _HINTS = {
     r"\w: .*\S: ": "Put a value that holds a colon in quotes.",
 }
 
-# An event's kind, its line, and the event itself or, for JSON, its token.
+# A step of the parser is an event's kind, its line, and the event itself or, for JSON, its token.
 Step = tuple[type, int, Any]
 
 
 def text_of(content: bytes, errors: str = "strict") -> str:
-    """From UTF-8, or UTF-16 or UTF-32 as Windows may write, with any line ending."""
+    """Decodes UTF-8, or UTF-16 or UTF-32 as Windows may write, with any line ending."""
     return re.sub(r"\r\n?", "\n", content.decode(json.detect_encoding(content), errors))
 
 
 def read(file: str, content: bytes, is_json: bool = False) -> Node:
     top = Node(file, 1)
     if len(content) > limits.DEFINITION_BYTES:
-        raise top.error(f"It is over {limits.DEFINITION_BYTES // 2**20} MB. Give each DAG a file of its own.")
+        raise top.error(f"The file is over {limits.DEFINITION_BYTES // 2**20} MB. Give each DAG its own.")
     try:
         text = text_of(content)
     except UnicodeDecodeError as error:
         top.line += content.count(b"\n", 0, error.start)
-        raise top.error("It is not UTF-8 text. Save it as UTF-8.") from None
+        raise top.error("The file is not UTF-8 text. Save it as UTF-8.") from None
     is_json = _is_json(text, top, must_be=is_json or file.lower().endswith(".json"))
     try:
         return _Reader(top, _json_steps(text) if is_json else _yaml_steps(text), text).document()
@@ -66,7 +66,7 @@ def _is_json(text: str, top: Node, must_be: bool) -> bool:
         if not must_be:
             return False
         fix = "Check its commas and double quotes. JSON has no comments, and no comma after a last item."
-        raise replace(top, line=error.lineno).error(f"It is not valid JSON: {error.msg}. {fix}") from None
+        raise _error_at(top, error.lineno, f"The file is not valid JSON: {error.msg}. {fix}") from None
     return True
 
 
@@ -85,17 +85,21 @@ def _yaml_steps(text: str) -> Iterator[Step]:
             yield type(event), event.start_mark.line + 1 if event.start_mark else 1, event
 
 
+def _error_at(node: Node, line: int, message: str) -> DocumentError:
+    return replace(node, line=line).error(message)
+
+
 def _syntax_error(top: Node, text: str, error: yaml.YAMLError) -> DocumentError:
     if not (isinstance(error, yaml.MarkedYAMLError) and error.problem_mark):
         line = text.encode().count(b"\n", 0, getattr(error, "position", 0)) + 1
-        return replace(top, line=line).error("It holds a control character. Remove it.")
+        return _error_at(top, line, "The line holds a control character. Remove it.")
+    # The parser puts the end of a file on the line after its last.
+    line = min(error.problem_mark.line, text.count("\n")) + 1
+    began = error.context_mark and error.context_mark.line + 1
     if "nesting depth" in (error.problem or ""):
-        return replace(top, line=error.problem_mark.line + 1).error(_TOO_DEEP)
-    line, began = error.problem_mark.line + 1, error.context_mark and error.context_mark.line + 1
+        return _error_at(top, line, _TOO_DEEP)
     context = f", {error.context} that begins at line {began}" if began and began != line else ""
-    return replace(top, line=line).error(
-        f"It is not valid YAML: {error.problem}{context}. {_hint(text, line)}"
-    )
+    return _error_at(top, line, f"The file is not valid YAML: {error.problem}{context}. {_hint(text, line)}")
 
 
 def _hint(text: str, line: int) -> str:
@@ -112,7 +116,7 @@ class _Reader:
         self._values = self._characters = 0
 
     def document(self) -> Node:
-        """A `---` may come before or after it."""
+        """The file's one document. A `---` may come before or after it."""
         found = [node for step in self._steps if not (node := self._node(step, None, "", 0)).is_null]
         if len(found) > 1:
             raise found[1].error(
@@ -156,7 +160,7 @@ class _Reader:
         for step in self._inside():
             key = self._node(step, node, "", depth)
             if key.text is None:
-                raise replace(node, line=key.line).error(f"A key is not text. {_hint(self._text, key.line)}")
+                raise _error_at(node, key.line, f"A key is not text. {_hint(self._text, key.line)}")
             child = self._node(next(self._steps), node, key.text, depth)
             child.line = key.line
             if key.text == "<<" and getattr(step[2], "implicit", [False])[0]:
@@ -175,7 +179,7 @@ class _Reader:
                 value = json.loads(event[0])
                 return (value.encode().decode() if isinstance(value, str) else event[0]), value
             except ValueError:
-                raise node.error("It is too long a number, or not valid Unicode. Correct it.") from None
+                raise node.error("The value is too long a number, or not valid Unicode.") from None
         node.span = event.start_mark.index, event.end_mark.index
         tag = event.tag if event.tag in _PLAIN_TAGS else None
         tag = tag or self._scalars.resolve(yaml.ScalarNode, event.value, event.implicit)  # type: ignore[no-untyped-call]
@@ -203,9 +207,11 @@ class _Reader:
         self._values += 1
         self._characters += len(node.text or "") + len(str(node.key))
         if depth > limits.JSON_NESTING:
-            raise replace(self._top, line=node.line).error(_TOO_DEEP)
+            raise _error_at(self._top, node.line, _TOO_DEEP)
         if self._values > limits.DEFINITION_VALUES or self._characters > limits.DEFINITION_CHARACTERS:
-            raise replace(self._top, line=node.line).error(
-                f"With its aliases written out it is over {limits.DEFINITION_VALUES:,} keys and values, or "
-                f"{limits.DEFINITION_CHARACTERS:,} characters. Use fewer aliases, or split the file."
+            raise _error_at(
+                self._top,
+                node.line,
+                f"With its aliases written out the file is over {limits.DEFINITION_VALUES:,} keys and "
+                f"values, or {limits.DEFINITION_CHARACTERS:,} characters. Use fewer aliases, or split it.",
             )

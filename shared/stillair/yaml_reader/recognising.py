@@ -10,9 +10,9 @@ from stillair.yaml_reader.layout import IMPORT_PATH
 from stillair.yaml_reader.nodes import DocumentError, Node
 from stillair.yaml_reader.reading import read, text_of
 
-# "near": it names operators, but not in a DAG's layout.
+# A file is "near" if it names operators, but not in a DAG's layout.
 Likeness = Literal["dag", "near", "other"]
-# Not a key inside a JSON string.
+# The look-behind leaves out a key that is inside a JSON string.
 _KEY = r"""(?<![\w\\])%s["']?[ \t]*:\s*(?:&\S+ )?["']?"""
 _WELL_KNOWN = r"\b(?:airflow|stillair)\.[\w.]{0,200}(?:Operator|Sensor)\b"
 _NAMES_CODE = re.compile(
@@ -65,7 +65,7 @@ def _under(node: Node, *keys: str) -> Iterator[Node]:
 
 
 def code_named_in(name: str, content: bytes) -> Iterator[Node]:
-    """The import paths, and the paths of Python files."""
+    """The values that are import paths, or paths of Python files."""
     for node in texts_in(name, content):
         key, text = str(node.key), node.as_text()
         is_file = key.endswith("_file") and text.endswith(".py")

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from stillair import limits
 from stillair.engine.params import ParamValidationError, check_value
 from stillair.engine.serialized import SerializedParam
+from stillair.errors import DefinitionError
 from stillair.sdk.authoring.values import NOTSET, as_json
 from stillair.sdk.class_paths import path_of
 from stillair.sdk.templating.templates import Resolvable
@@ -82,6 +83,8 @@ class ParamsDict(MutableMapping[str, Any]):
 
     def merge(self, other: Mapping[str, Any] | None, source: str | None = None) -> None:
         """Like `update`, but it checks no value. `source` says whose the params are: "dag" or "task"."""
+        if other and not hasattr(other, "items"):
+            raise DefinitionError(f"params is of type {type(other).__name__}. Give a dict.")
         for key, value in (other._params if isinstance(other, ParamsDict) else other or {}).items():
             param = self._as_param(key, value)
             # A constructor hands its DAG's params back to its base's, and those must keep their source.

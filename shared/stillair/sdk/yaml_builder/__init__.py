@@ -1,1 +1,1 @@
-"""Building the DAGs of a YAML or JSON file, with the calls that a Python file would make."""
+"""Making DAGs of what `yaml_reader` has read, with the calls that a Python file would make."""

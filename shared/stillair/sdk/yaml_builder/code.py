@@ -1,4 +1,4 @@
-"""The classes, functions and files that a document names."""
+"""The classes, functions and files that a document names, and the parameters that they take."""
 
 import functools
 import importlib.util
@@ -34,7 +34,7 @@ def imported(node: Node) -> Any:
         try:
             return pkgutil.resolve_name(path)
         except AttributeError:
-            # That hides why a module did not import.
+            # `resolve_name` hides why a module did not import, and importing it again shows that.
             module, _, name = path.rpartition(".")
             return getattr(importlib.import_module(module), name)
 
@@ -46,7 +46,7 @@ def function_at(node: Node) -> Callable[..., Any]:
 
 
 def path_of(node: Node, file: str | None = None) -> str:
-    """From the DAG file's folder or the DAG folder, or as it was under Airflow's home."""
+    """A file's path starts from the DAG file's folder, the DAG folder or Airflow's home."""
     written = os.path.expandvars(node.as_text())
     starts = (os.path.dirname(file or scope.current().file or ""), str(folder.current.root))
     for path in (folder.located(written, start) for start in starts):
@@ -76,7 +76,7 @@ def function_in_file(name: Node, file: Node) -> Callable[..., Any]:
 
 
 def parameters_of(target: Any) -> dict[str, str]:
-    """The annotation of each, as text. Those of a class include its bases', to which it passes them on."""
+    """Each parameter's annotation, as text. A class has its bases' parameters too."""
     return _parameters(target) if hasattr(target, "__mro__") else _annotations(target)
 
 

@@ -19,7 +19,7 @@ _SCHEDULES = ("schedule", "schedule_interval", "timetable")
 
 
 def dags_in(path: str, root: str) -> Iterator[tuple[str, DAG | DocumentError]]:
-    """By id. A fault of one DAG leaves the others."""
+    """Each DAG, or its error, with its id. One DAG's error leaves the others."""
     file = Path(os.path.relpath(path, root))
     nearby = [each / name for each in file.parents for name in DEFAULTS_FILES]
     known = {each.as_posix() for each in nearby if each != file and Path(root, each).is_file()}
@@ -27,7 +27,9 @@ def dags_in(path: str, root: str) -> Iterator[tuple[str, DAG | DocumentError]]:
     *defaults, document = (read(name, Path(root, name).read_bytes()) for name in names)
     for dag_id, node in dag_nodes(document, defaults).items():
         try:
-            yield dag_id, _build(lay_out(dag_id, node))
+            with at(node):
+                dag = _build(lay_out(dag_id, node))
+            yield dag_id, dag
         except DocumentError as error:
             yield dag_id, error
 
@@ -39,15 +41,13 @@ def _build(layout: DagLayout) -> DAG:
     own_zone = node.get("timezone") or (defaults and defaults.get("timezone"))
     zone = times.zone(own_zone)
     special: dict[str, Any] = {name: _schedule(given.pop(name)) for name in _SCHEDULES if name in given}
-    if macros := given.pop("user_defined_macros", None):
-        special["user_defined_macros"] = _macros(macros)
-    if filters := given.pop("user_defined_filters", None):
-        special["user_defined_filters"] = _macros(filters)
+    for name in ("user_defined_macros", "user_defined_filters"):
+        if macros := given.pop(name, None):
+            special[name] = _macros(macros)
     special |= _documentation(given)
     special["default_args"] = shared_arguments(defaults, layout, zone)
-    keywords = values.arguments(given, parameters_of(DAG), zone)
-    with at(node):
-        dag = DAG(layout.dag_id, **keywords | special)
+    _check_texts(node)
+    dag = DAG(layout.dag_id, **values.arguments(given, parameters_of(DAG), zone) | special)
     if own_zone:
         dag.timezone = zone
     for name in node.as_mapping().keys() & _SCHEDULES:
@@ -58,6 +58,14 @@ def _build(layout: DagLayout) -> DAG:
         for place, message in layout.warnings:
             warn(place, message)
     return dag
+
+
+def _check_texts(dag: Node) -> None:
+    """`DAG` does not check its description or its tags, and would fail later with no word of the key."""
+    tags = dag.get("tags")
+    for each in filter(None, (dag.get("description"), *((tags and tags.items) or ()))):
+        if not values.is_call(each):
+            each.as_text()
 
 
 def _schedule(node: Node) -> Any:
@@ -76,12 +84,10 @@ def _schedule(node: Node) -> Any:
     assets = node.get("assets") or node.get("datasets")
     if assets is None:
         return values.condition(node)
-    for key, other in node.as_mapping().items():
+    for key, other in values.without_file(node).as_mapping().items():
         if other is not assets and key != "timetable":
             raise other.error(
-                "Assets are not looked up in another file. Give their URIs here."
-                if key == "file"
-                else "Beside assets only a `timetable` is read. For partitions, add "
+                "Beside assets only a `timetable` is read. For partitions, add "
                 "__type__: PartitionedAssetTimetable."
             )
     if timetable := node.get("timetable"):
@@ -91,7 +97,7 @@ def _schedule(node: Node) -> Any:
 
 
 def _macros(node: Node) -> dict[str, Any]:
-    """Text is an import path."""
+    """A macro or a filter that is given as text is an import path."""
 
     def macro(each: Node) -> Any:
         if each.entries is not None and not values.is_call(each):
@@ -102,7 +108,7 @@ def _macros(node: Node) -> dict[str, Any]:
 
 
 def _documentation(given: dict[str, Node]) -> dict[str, Any]:
-    """Takes its keys out of those given."""
+    """The `doc_md` that comes from a file or a function. The keys that say so are taken out of `given`."""
     if path := given.pop("doc_md_file_path", None):
         with at(path):
             return {"doc_md": Path(path_of(path)).read_text(encoding="utf-8-sig")}

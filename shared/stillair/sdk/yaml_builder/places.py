@@ -14,7 +14,7 @@ from stillair.yaml_reader.nodes import DocumentError, Node
 
 
 class Place(int):
-    """A line that knows its node, since a whole JSON document may be on one."""
+    """A line number that knows its node, since a whole JSON document may be on one line."""
 
     node: Node
 
@@ -26,7 +26,7 @@ class Place(int):
 
     def problem(self, message: str, file: str, dag_id: str | None) -> Problem:
         own = message.removeprefix(f"{self.node.field}: ")
-        return meant_by(own, self.node).problem(own, file, dag_id)
+        return _key_named_in(own, self.node).problem(own, file, dag_id)
 
     def __deepcopy__(self, memo: object) -> Self:
         return self
@@ -37,6 +37,7 @@ class Place(int):
 
 @contextmanager
 def at(node: Node) -> Iterator[None]:
+    """Whatever the block defines, warns of or raises is put at this node."""
     here = scope.current()
     before, here.line = here.line, Place.of(node)
     try:
@@ -45,19 +46,19 @@ def at(node: Node) -> Iterator[None]:
         raise
     except (Exception, SystemExit) as error:
         message = str(error) if isinstance(error, StillairError) else one_line(error)
-        raise meant_by(message, node).error(message) from error
+        raise _key_named_in(message, node).error(message) from error
     finally:
         here.line = before
 
 
 def warn(node: Node, message: str) -> None:
-    """The field keeps the loader from taking like warnings for repeats."""
+    """The message starts with the field, or the loader would drop the same warning of another field."""
     dag = scope.current_dag()
     warn_ignored(f"{node.field}: {message}", dag.dag_id if dag else None, Place.of(node))
 
 
-def meant_by(message: str, node: Node) -> Node:
-    """The SDK knows only the task or the DAG, and its message names the argument."""
+def _key_named_in(message: str, node: Node) -> Node:
+    """The SDK's error is of a whole task or DAG. Its first sentence may name the key that is at fault."""
     around, top = [node], node
     while top.parent:
         around.insert(0, top := top.parent)

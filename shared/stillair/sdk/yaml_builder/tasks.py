@@ -21,7 +21,7 @@ from stillair.yaml_reader.layout import DagLayout, Member, result_named, result_
 from stillair.yaml_reader.nodes import Node
 
 _NAMES_FUNCTION = re.compile(r"python_callable(_name|_file|_lambda)?")
-# What makes a task, its arguments, and its parameters.
+# This is an operator's class or a decorated function, with its arguments and its parameters.
 Maker = tuple[Any, dict[str, Any], dict[str, str]]
 
 
@@ -35,7 +35,7 @@ def shared_arguments(node: Node | None, layout: DagLayout, zone: Any) -> dict[st
     for operator in (*map(_operator, kinds.values()), PythonOperator):
         parameters |= dict.fromkeys(old_arguments_of(operator), "") | parameters_of(operator)
     found = values.arguments(given, parameters, times.zone(node.get("timezone"), zone))
-    # Python would pass over these in silence.
+    # In a Python file these would be ignored in silence, but here they are likely to be mistakes.
     for name in sorted(found.keys() & given.keys() - parameters.keys()):
         if fix := _fix_for_unused(given[name], layout):
             layout.warnings.append((given[name], f"No task of the DAG takes it, so it has no effect. {fix}"))
@@ -43,7 +43,7 @@ def shared_arguments(node: Node | None, layout: DagLayout, zone: Any) -> dict[st
 
 
 def _fix_for_unused(node: Node, layout: DagLayout) -> str | None:
-    """None if it may be for another DAG's tasks, or for a kind of decorator whose operator is not known."""
+    """None if the key may be for another DAG's tasks, or for a decorator whose operator is not known."""
     if node.key in parameters_of(DAG):
         return "Give it to the DAG, outside default_args."
     common = {*TASK_ARGUMENTS.defaults, *parameters_of(BaseOperator)}
@@ -84,7 +84,7 @@ def _operator(node: Node) -> type[BaseOperator]:
 class _Builder:
     def __init__(self, layout: DagLayout, zone: Any) -> None:
         self._layout, self._zone = layout, zone
-        # The tasks and groups, by their names in the document.
+        # These are the tasks and groups, by their names in the document.
         self.made: dict[str, Any] = {}
         self._results: dict[Node, XComArg] = {}
 
@@ -104,33 +104,30 @@ class _Builder:
         given = dict(task.arguments)
         mapped = {key: given.pop(key) for key in ("expand", "expand_kwargs") if key in given}
         if len(mapped) > 1:
-            raise task.node.error("It has both expand and expand_kwargs. Remove one.")
+            raise task.node.error("The task has both expand and expand_kwargs. Remove one.")
         for key, node in given.pop("partial").as_mapping().items() if "partial" in given else ():
             if given.setdefault(key, node) is not node:
-                raise node.error("It is also given outside `partial`. Remove one.")
+                raise node.error("This key is also given outside `partial`. Remove one.")
         own = {"task_id": task.name, "task_group": self._group_of(task)}
         own |= _variables(given.pop("variables_as_arguments", None))
         make = self._decorated if "decorator" in given else self._of_operator
         target, keywords, parameters = make(given, own)
-        if "expand" in mapped:
-            inputs = {
-                key: self._mapped_over(node, parameters)
-                for key, node in mapped["expand"].as_mapping().items()
-            }
-            made = target.partial(**keywords).expand(**inputs)
-        elif mapped:
-            made = target.partial(**keywords).expand_kwargs(
-                self._mapped_over(mapped["expand_kwargs"], parameters)
-            )
-        else:
+        if not mapped:
             made = target(**keywords)
+        elif "expand" in mapped:
+            inputs = mapped["expand"].as_mapping()
+            expanded = {key: self._mapped_over(node, parameters) for key, node in inputs.items()}
+            made = target.partial(**keywords).expand(**expanded)
+        else:
+            sets = self._mapped_over(mapped["expand_kwargs"], parameters)
+            made = target.partial(**keywords).expand_kwargs(sets)
         self.made[task.name] = made.operator if isinstance(made, XComArg) else made
 
     def _of_operator(self, given: dict[str, Node], own: dict[str, Any]) -> Maker:
         operator = _operator(given.pop("operator"))
         keywords = self._arguments(given, parameters_of(operator)) | own
         headers = keywords.get("headers") if operator.__name__.endswith("HttpOperator") else None
-        # As dag-factory does, since the request would otherwise carry a form.
+        # dag-factory does this too, since the request would otherwise be form-encoded.
         if headers and "application/json" in str(headers).lower() and isinstance(keywords.get("data"), dict):
             keywords["data"] = json.dumps(keywords["data"])
         return operator, keywords, parameters_of(operator)
@@ -141,7 +138,7 @@ class _Builder:
         naming = {key: given.pop(key) for key in list(given) if _NAMES_FUNCTION.fullmatch(key)}
         function = values.arguments(naming, {}).get("python_callable")
         if function is None:
-            raise kind.error("It has no function. Give python_callable, or python_callable_name and _file.")
+            raise kind.error("The decorator has no function. Give python_callable, or its _name and _file.")
         names = named_parameters(function).keys() - {"task_id", "task_group", "params"}
         for_function = {key: given.pop(key) for key in list(given) if key in names}
         options = self._arguments(given, parameters_of(PythonOperator)) | own
@@ -168,7 +165,7 @@ class _Builder:
 
 
 def _variables(node: Node | None) -> dict[str, Any]:
-    """They are read as the file loads. One that is not set leaves its argument as it is."""
+    """`variables_as_arguments` are read as the file loads. An unset variable leaves its argument as it is."""
     found = {}
     for each in node.as_list() if node else ():
         given = each.as_mapping()

@@ -30,7 +30,7 @@ def duration(node: Node) -> timedelta:
         if is_duration(node):
             parts = _PART.findall(node.as_text().lower())
             return sum((timedelta(**{_UNITS[unit[0]]: float(count)}) for count, unit in parts), timedelta())
-        # From the text, since YAML would read 1:30 as 90 and 010 as 8.
+        # The text is used, since YAML would read 1:30 as 90 and 010 as 8.
         return timedelta(seconds=float(node.as_text()))
     raise node.unexpected("seconds, or a duration such as '5 minutes' or '1h 30m'")
 
@@ -44,7 +44,7 @@ def zone(node: Node | None, otherwise: Any = None) -> Any:
 
 
 def time(node: Node, in_zone: Any) -> datetime:
-    """A duration is that long before the start of today."""
+    """A duration stands for the time that long before the start of today."""
     in_zone = in_zone or default_zone()
     with suppress(ValueError, OverflowError):
         if is_duration(node):

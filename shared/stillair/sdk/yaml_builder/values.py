@@ -1,4 +1,4 @@
-"""A document's values as arguments. What one becomes depends on the parameter that takes it."""
+"""Turning a document's values into arguments, each according to the parameter that takes it."""
 
 import ast
 import functools
@@ -28,9 +28,12 @@ _SURPRISING = re.compile(r"(?i:yes|no|on|off)|[-+]?(0\d+|\d+(:\d+)+(\.\d*)?)")
 _COMMAND = re.compile(r"(\w+_)?commands?|cmds|arguments|entrypoint")
 _VARIABLE = re.compile(r"\$\{?(\w+)")
 _AS_JSON = ("params", "extra", "conf")
+# This matches an asset's name or URI in a condition. An & in a URI's query joins no assets.
+_ASSET_NAME = re.compile(r"[^\s&|()?]+\?[^\s&|()]*(?:&[\w.-]+=[^\s&|()]*)*|[^\s&|()]+")
 
 
 def arguments(given: Mapping[str, Node], parameters: Mapping[str, str], zone: Any = None) -> dict[str, Any]:
+    """dag-factory's own keys, such as `retry_delay_sec`, become the arguments that they stand for."""
     rest = dict(given)
     found: dict[str, Any] = {}
     for key, node in given.items():
@@ -57,14 +60,13 @@ def arguments(given: Mapping[str, Node], parameters: Mapping[str, str], zone: An
 
 
 def argument(name: str, node: Node, annotation: str, zone: Any = None) -> Any:
+    """Some arguments are known by their names, and the others by their parameters' annotations."""
     kinds = set(re.findall(r"\w+", annotation))
     if node.is_null:
         return None
     if name in ("inlets", "outlets"):
-        found = [asset(each) for each in _without_file(node).as_list()]
-        found = found[0] if is_call(node) and isinstance(found[0], list) else found
-        return [Asset(each) if isinstance(each, str) else each for each in found]
-    if name in ("assets", "datasets") and kinds <= {"Any"} and annotation:
+        return _assets(node)
+    if name in ("assets", "datasets") and kinds == {"Any"}:
         return condition(node)
     if _CALLBACK.fullmatch(name):
         return [_callback(each) for each in node.items] if node.items is not None else _callback(node)
@@ -72,21 +74,32 @@ def argument(name: str, node: Node, annotation: str, zone: Any = None) -> Any:
         return imported(node)
     if is_call(node):
         return value(node)
-    if node.text is not None and (name == "python_callable" or ("Callable" in kinds and "str" not in kinds)):
+    if name == "python_callable" or (node.text is not None and "Callable" in kinds and "str" not in kinds):
         return function_at(node)
     if _PARTITION_PART.fullmatch(name) and kinds & {"PartitionMapper", "Window", "WaitPolicy"}:
-        return partition_part(node)
+        return _partition_part(node)
+    return _data(name, node, annotation, kinds, zone)
+
+
+def _data(name: str, node: Node, annotation: str, kinds: set[str], zone: Any) -> Any:
+    """`kinds` are the names of the types in the annotation."""
     if kinds & {"timedelta", "Delta"} and not isinstance(node.value, bool):
         is_only = kinds <= {"timedelta", "Delta", "float", "None", "Optional"}
         if is_only or times.is_duration(node):
             return times.duration(node)
-    if "datetime" in kinds and "str" not in kinds and "time" not in kinds:
+    if "datetime" in kinds and not kinds & {"str", "time"}:
         return [times.time(each, zone) for each in node.items] if node.items else times.time(node, zone)
     if "bool" in kinds and kinds <= {"bool", "None", "Unset", "Optional"}:
         return _flag(node)
     if name == "reference" and node.text:
         return imported(node)
     return value(node, as_text=bool(_TEXT.fullmatch(annotation)) and "str" in kinds, as_json=name in _AS_JSON)
+
+
+def _assets(node: Node) -> list[Any]:
+    found = [_asset(each) for each in without_file(node).as_list()]
+    found = found[0] if is_call(node) and isinstance(found[0], list) else found
+    return [Asset(each) if isinstance(each, str) else each for each in found]
 
 
 def is_call(node: Node) -> bool:
@@ -115,7 +128,7 @@ def _warn_of_variable(node: Node) -> None:
     names = [name for name in _VARIABLE.findall(node.text or "") if name in os.environ]
     if names and "bash_command" not in node.path:
         message = f"${names[0]} stays as it is, where dag-factory would replace it. Use a template instead"
-        # There a shell will replace it.
+        # In a command a shell will replace the variable, so the DAG can still be published.
         if any(_COMMAND.fullmatch(str(key)) for key in node.path):
             warn(node, f"{message}.")
         else:
@@ -123,7 +136,7 @@ def _warn_of_variable(node: Node) -> None:
 
 
 def _flag(node: Node) -> Any:
-    """Text would always count as true."""
+    """A flag is checked, since any text would count as true."""
     if (text := node.as_text().lower()) in ("true", "false") or isinstance(node.value, bool):
         return text in ("true", "yes", "on")
     if "{{" in text:
@@ -140,14 +153,13 @@ def _called(node: Node) -> Any:
     given = node.as_mapping()
     if "__type__" not in given:
         _check_alone(node)
-        parts = given.get("__join__")
-        return (
-            "".join(str(value(each, as_text=True)) for each in parts.as_list()) if parts else condition(node)
-        )
+        if parts := given.get("__join__"):
+            return "".join(str(value(each, as_text=True)) for each in parts.as_list())
+        return condition(node)
     kind, positional = given.pop("__type__"), given.pop("__args__", None)
     if kind.text == "builtins.list" and "items" in given:
         items = given.pop("items")
-        for other in filter(None, (positional, *given.values())):
+        if other := positional or next(iter(given.values()), None):
             raise other.error("A list takes only its `items`. Remove this.")
         return value(items)
     target = function_at(kind)
@@ -159,24 +171,20 @@ def _called(node: Node) -> Any:
         keywords = arguments(given, parameters)
         if zone and zone.text:
             keywords["tzinfo"] = times.zone(zone)
-    # These two take mappers, and cannot be given them by name.
-    takes_mappers = "mapper0" in parameters
-    values = (
-        [partition_part(each) if takes_mappers else value(each) for each in positional.as_list()]
-        if positional
-        else []
-    )
+    # ChainMapper and ProductMapper take their mappers by position.
+    read = _partition_part if "mapper0" in parameters else value
+    values = [read(each) for each in positional.as_list()] if positional else []
     if choices:
         assets = keywords.get("assets", values[0] if values else [])
         keywords["partition_mapper_config"] = {
-            _asset_named(key, each, assets): partition_part(each)
+            _asset_named(key, each, assets): _partition_part(each)
             for key, each in choices.as_mapping().items()
         }
     with at(node):
         return target(*values, **keywords)
 
 
-def partition_part(node: Node) -> Any:
+def _partition_part(node: Node) -> Any:
     """A mapper, window or wait policy. One that takes no arguments needs only its name."""
     if node.text is None and not is_call(node):
         raise node.unexpected("a class's name, or a mapping with __type__ and its arguments")
@@ -189,26 +197,26 @@ def _callback(node: Node) -> Any:
         return value(node) if is_call(node) else function_at(node)
     given = node.as_mapping()
     if "callback" not in given:
-        raise node.error("It names no `callback`. Give that beside its arguments.")
+        raise node.error("The mapping has no `callback`. Give that beside its arguments.")
     target = function_at(given.pop("callback"))
     keywords = arguments(given, parameters_of(target))
     with at(node):
         return target(**keywords) if hasattr(target, "notify") else functools.partial(target, **keywords)
 
 
-def _without_file(node: Node) -> Node:
+def without_file(node: Node) -> Node:
     if file := node.get("file"):
         raise file.error("Assets are not looked up in another file. Give their URIs here.")
     return node
 
 
-def asset(node: Node) -> Any:
+def _asset(node: Node) -> Any:
     if is_call(node):
         return value(node)
     with at(node):
         if node.entries is None:
             return Asset(node.as_text())
-        return Asset(**arguments(_without_file(node).as_mapping(), parameters_of(Asset)))
+        return Asset(**arguments(without_file(node).as_mapping(), parameters_of(Asset)))
 
 
 def condition(node: Node) -> BaseAsset:
@@ -219,22 +227,18 @@ def condition(node: Node) -> BaseAsset:
         if parts:
             _check_alone(node)
             if not parts.as_list():
-                raise parts.error("It names no asset. List some, or remove it.")
+                raise parts.error("The condition names no asset. List some, or remove it.")
             return (AssetAny if parts.key == "__or__" else AssetAll)(*map(condition, parts.as_list()))
         if node.text and re.search("[&|]", node.text):
             return _parsed_condition(node)
-        found = asset(node)
-    if isinstance(found, list):
-        return AssetAll(*found)
-    return _parsed_condition(node, found) if isinstance(found, str) else found
-
-
-# An & in a URI's query joins no assets.
-_NAME = re.compile(r"[^\s&|()?]+\?[^\s&|()]*(?:&[\w.-]+=[^\s&|()]*)*|[^\s&|()]+")
+        found = _asset(node)
+        if isinstance(found, list):
+            return AssetAll(*found)
+        return _parsed_condition(node, found) if isinstance(found, str) else found
 
 
 def _parsed_condition(node: Node, text: str | None = None) -> BaseAsset:
-    """Such as `(a & b) | s3://lake/c`. Python's parser sees a number in place of each name."""
+    """Parses text such as `(a & b) | s3://lake/c`. Python's parser sees a number in place of each name."""
     names: list[str] = []
 
     def number(found: re.Match[str]) -> str:
@@ -250,18 +254,14 @@ def _parsed_condition(node: Node, text: str | None = None) -> BaseAsset:
         return Asset(names[tree.value])
 
     try:
-        return built(ast.parse(f"({_NAME.sub(number, text or node.as_text())})", mode="eval").body)
+        return built(ast.parse(f"({_ASSET_NAME.sub(number, text or node.as_text())})", mode="eval").body)
     except (SyntaxError, RecursionError, MemoryError):
         raise node.unexpected("assets joined by & and |, as in '(a & b) | c'") from None
 
 
 def _asset_named(key: str, node: Node, assets: Any) -> BaseAsset:
     """The asset of the schedule that has this name or URI."""
-    members, pending = [], [as_condition(assets)]
-    while pending:
-        member = pending.pop()
-        pending += getattr(member, "objects", [])
-        members.append(member)
+    members = list(as_condition(assets).members())[::-1]
     for label in ("name", "uri"):
         for member in members:
             if getattr(member, label, None) == key:
