@@ -15,7 +15,7 @@ SUGGESTED = re.compile(
 
 def hint(words: str, *arguments: str | None) -> str:
     """Return the command `stillair WORDS ARGUMENTS`, quoted for a shell and with this one's stack options."""
-    stack, values = _stack_words(), [each for each in arguments if each is not None]
+    stack, values = stack_words(), [each for each in arguments if each is not None]
     has_dash = any(each.startswith("-") for each in values)
     rest = [*stack, "--", *values] if has_dash else [*values, *stack]
     return " ".join(["stillair", words, *map(shell_word, rest)])
@@ -42,10 +42,11 @@ def in_same_account(sentence: str, stack: str) -> str:
 
 def note_stack_options() -> None:
     """Keep the options for `with_stack_options`, since an error is shown after its command has ended."""
-    click.get_current_context().meta[__name__] = _stack_words()
+    click.get_current_context().meta[__name__] = stack_words()
 
 
-def _stack_words() -> list[str]:
+def stack_words() -> list[str]:
+    """Return the stack options that the running command was given, as arguments."""
     given = click.get_current_context().params
     return [word for name in STACK_OPTIONS if given.get(name) for word in (f"--{name}", given[name])]
 

@@ -1,7 +1,6 @@
 """`stillair audit-log`."""
 
 import json
-from datetime import datetime
 from typing import Any
 
 import click
@@ -9,8 +8,8 @@ import click
 from stillair import limits
 from stillair.cli.options import TIME, json_option, on_stack
 from stillair.cli.render.terminal import print_json, print_table
+from stillair.operations.stack.audit_log import SCHEDULER, Change, find_changes
 from stillair.operations.stack.connecting import Connection
-from stillair.store.audit_log import SCHEDULER, AuditLog, Change
 
 
 @click.command()
@@ -23,23 +22,12 @@ from stillair.store.audit_log import SCHEDULER, AuditLog, Change
 @click.option("--limit", type=click.IntRange(1, limits.LISTED_CHANGES), default=20, help="How many (20).")
 @json_option
 @on_stack
-def audit_log(
-    connection: Connection,
-    dag_id: str | None,
-    run_id: str | None,
-    owner: str | None,
-    event: str | None,
-    after: datetime | None,
-    before: datetime | None,
-    limit: int,
-    as_json: bool,
-) -> None:
+def audit_log(connection: Connection, as_json: bool, **filters: Any) -> None:
     """List who changed what, with a command, the API or the console, newest first.
 
     The search covers the latest 2,000 changes of the DAG, or of the stack, between --after and --before.
     """
-    log = AuditLog(connection.store)
-    changes = log.read(log.find(dag_id, after, before, run_id=run_id, user=owner, operation=event)[:limit])
+    changes = find_changes(connection.store, **filters)
     if as_json:
         print_json(list(map(_as_in_the_api, changes)))
         return

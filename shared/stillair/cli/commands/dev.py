@@ -140,11 +140,8 @@ def _tell_how_to_unpause(stack: LocalStack, dag_ids: list[str], progress: Progre
     for dag_id in dag_ids:
         due, is_all = runs_due_at_unpause(store, read_head(store, dag_id)) or ([], True)
         runs = ("" if is_all else "over ") + counted(len(due), "past run")
-        progress.show(
-            " ",
-            f"stillair dags unpause {'-- ' * dag_id.startswith('-')}{shell_word(dag_id)}",
-            f" # This starts {runs}." if due else None,
-        )
+        unpause = f"stillair dags unpause {'-- ' * dag_id.startswith('-')}{shell_word(dag_id)}"
+        progress.show(" ", unpause, f" # This starts {runs}." if due else None)
 
 
 def _print_how_to_reach(stack: LocalStack, as_json: bool) -> None:

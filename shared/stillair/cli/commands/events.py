@@ -67,6 +67,7 @@ def show(connection: Connection, event_id: str, as_json: bool) -> None:
         print_json(event)
         return
     is_refused = event.status == "rejected"
+    label, content = ("Body", event.content) if is_refused else ("Extra", event.content.get("extra"))
     print_fields(
         {
             "Event": event.id,
@@ -77,9 +78,7 @@ def show(connection: Connection, event_id: str, as_json: bool) -> None:
             "Sender": event.sender,
             "Asset": event.asset,
             "Partition key": event.partition_key,
-            "Body" if is_refused else "Extra": brief(
-                event.content if is_refused else event.content.get("extra"), 500
-            ),
+            label: brief(content, 500),
             "Ignored repeat": brief(event.differing_repeat, 500),
         }
     )
@@ -329,16 +328,15 @@ def replay(
 def offer_missed(store: Store, dag_id: str, wanted: bool | None) -> dict[str, int]:
     """Replay what a DAG missed while paused. If `wanted` is None, ask at a terminal, or else say how to."""
     events = replaying.missed_events(store, dag_id)
+    news = f"{dag_id} missed {counted(len(events), 'event')} while paused."
     if events and wanted is None and sys.stdin.isatty():
         _print_events(events)
-        wanted = click.confirm(
-            f"{dag_id} missed {counted(len(events), 'event')} while paused. Replay?", err=True
-        )
+        wanted = click.confirm(f"{news} Replay?", err=True)
     if wanted:
         replaying.replay(store, dag_id, [each.id for each in events])
     if events:
         how = "The replay has begun." if wanted else f"To replay: {hint('events replay --missed', dag_id)}"
-        say(f"{dag_id} missed {counted(len(events), 'event')} while paused. {how}", stderr=True)
+        say(news, how, stderr=True)
     return {"missed": len(events), "replayed": len(events) if wanted else 0}
 
 

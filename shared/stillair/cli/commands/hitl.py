@@ -1,12 +1,12 @@
 """`stillair hitl`."""
 
 import json
-import shlex
 from typing import Any
 
 import click
 
 from stillair import exact_json
+from stillair.cli.hints import shell_word, stack_words
 from stillair.cli.options import JSON_OBJECT, instance_arguments, json_option, on_stack
 from stillair.cli.render.tables import assigned_users, print_requests
 from stillair.cli.render.terminal import plain, print_fields, print_json, print_table, say
@@ -18,6 +18,7 @@ from stillair.operations.runs import human_input
 from stillair.operations.runs.human_input import view_of
 from stillair.operations.runs.selecting import find_run
 from stillair.operations.stack.connecting import Connection
+from stillair.operations.why.causes import add_options
 from stillair.operations.why.tasks import how_to_answer
 
 
@@ -97,7 +98,8 @@ def show(
     if not view.is_open:
         say(request.why_closed)
     for command in how_to_answer(dag_id, run_id, task_id, map_index, question) if view.is_open else ():
-        say(f"{command.purpose}: {shlex.join(command.arguments)}")
+        add_options(command, stack_words())
+        say(f"{command.purpose}:", *map(shell_word, command.arguments))
 
 
 @hitl.command()

@@ -75,11 +75,11 @@ def _find(connection: Connection, name: str, is_dag: bool, is_asset: bool) -> Su
     return find_subject(connection.store, name, kind)
 
 
-def _for_why(connection: Connection, subject: Subject, standing: Standing) -> list[str]:
+def _for_why(connection: Connection, subject: Subject, partition: Standing) -> list[str]:
     """Return the arguments with which `why` explains the partition, or none if no DAG makes it."""
-    if standing.dag_id:
-        return [standing.dag_id, standing.partition_key]
-    return names_to_ask(connection.store, [dag.dag_id for dag in subject.makers], standing.partition_key)
+    if partition.dag_id:
+        return [partition.dag_id, partition.partition_key]
+    return names_to_ask(connection.store, [dag.dag_id for dag in subject.makers], partition.partition_key)
 
 
 @partitions.command("list", context_settings={"allow_extra_args": True})

@@ -13,7 +13,6 @@ from tempfile import TemporaryDirectory
 import click
 
 from stillair.cli.options import json_option, on_stack
-from stillair.errors import StillairError
 from stillair.local.server import LoopbackServer
 from stillair.local.site import Signer, Site, json_reply
 from stillair.operations.stack.connecting import Connection
@@ -31,11 +30,6 @@ def ui(connection: Connection, port: int, no_open: bool, as_json: bool) -> None:
     token once the server is ready.
     """
     runtime = connection.store.runtime
-    if connection.api_url is None:
-        raise StillairError(
-            f"The stack {runtime.settings.stack!r} has no API yet. "
-            "Run `stillair update --upgrade`, `sam build` and `sam deploy`."
-        )
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # The token is hex, since URL-safe Base64 can begin with a dash and be taken for an option.
     token = secrets.token_hex(32)

@@ -2,13 +2,13 @@
 
 import click
 
-from stillair.cli.hints import STACK_OPTIONS
+from stillair.cli.hints import stack_words
 from stillair.cli.options import json_option, on_stack
 from stillair.cli.render.terminal import print_json
 from stillair.cli.render.why import print_explanation
 from stillair.operations.stack.connecting import Connection
 from stillair.operations.why import explain
-from stillair.operations.why.causes import add_options, option_words
+from stillair.operations.why.causes import add_options
 
 
 @click.command()
@@ -46,8 +46,6 @@ def why(
         partition_key=partition_key,
     )
     # The suggested commands get the stack options, so that they reach the same stack.
-    given = click.get_current_context().params
-    stack = [word for name in STACK_OPTIONS for word in option_words(name, given[name])]
     for command in {id(each): each for cause in answer.every_cause() for each in cause.commands}.values():
-        add_options(command, stack)
+        add_options(command, stack_words())
     (print_json if as_json else print_explanation)(answer)

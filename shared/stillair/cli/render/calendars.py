@@ -112,8 +112,8 @@ def _attention_row(stretch: list[Standing]) -> tuple[Text, Text, str | None]:
     return name, described(first.state, first.have, first.needed), detail
 
 
-def _time(standing: Standing) -> float:
-    return standing.start.timestamp() if standing.start else 0
+def _time(partition: Standing) -> float:
+    return partition.start.timestamp() if partition.start else 0
 
 
 @dataclass(frozen=True)
@@ -224,8 +224,8 @@ def _draw(calendar: Calendar) -> list[Text]:
 def _blocks_of_series(layout: GridLayout, dated: list[Dated], delimiter: str) -> Iterator[Text]:
     for number, (title, block) in enumerate(groupby(dated, lambda pair: layout.row(pair[0]))):
         rows: dict[str, list[Dated]] = defaultdict(list)
-        for start, standing in block:
-            rows[delimiter.join(standing.series)].append((start, standing))
+        for start, partition in block:
+            rows[delimiter.join(partition.series)].append((start, partition))
         yield from [Text()] if number else []
         yield from _grid(layout, title, dict(sorted(rows.items())))
 
@@ -246,12 +246,12 @@ def _grid(layout: GridLayout, title: str, rows: dict[str, list[Dated]]) -> Itera
 def _row(layout: GridLayout, row: list[Dated]) -> Text:
     places: dict[int, list[Dated]] = defaultdict(list)
     repeated: list[Dated] = []
-    for start, standing in row:
+    for start, partition in row:
         offset = layout.offset(start)
         is_second = (
             start.fold and layout.is_hourly and any(not other.fold for other, _ in places.get(offset, []))
         )
-        (repeated if is_second else places[offset]).append((start, standing))
+        (repeated if is_second else places[offset]).append((start, partition))
     line = Text()
     for offset, here in sorted(places.items()):
         line = Text.assemble(padded(line, offset), (layout.label(here[0][0]), "dim"), _most_pressing(here))
@@ -271,7 +271,7 @@ def _hours_in(day: datetime) -> float:
 
 
 def _most_pressing(here: Iterable[Dated]) -> Text:
-    return symbol(min((standing.state for _, standing in here), key=lambda state: state.rank))
+    return symbol(min((partition.state for _, partition in here), key=lambda state: state.rank))
 
 
 def _months(dated: list[Dated]) -> Iterator[Text]:
@@ -295,12 +295,12 @@ def _month_page(first: date, days: dict[date, Text]) -> list[Text]:
     return titles + [Text(" ").join(map(square, week)) for week in weeks]
 
 
-def _product(standings: Sequence[Standing], delimiter: str) -> list[Text] | None:
+def _product(partitions: Sequence[Standing], delimiter: str) -> list[Text] | None:
     """Draw the keys' last segments as columns and the rest as rows, or return None if that is too wide."""
     rows: dict[str, dict[str, Standing]] = defaultdict(dict)
-    for standing in standings:
-        row, _, column = standing.partition_key.rpartition(delimiter)
-        rows[row][column] = standing
+    for partition in partitions:
+        row, _, column = partition.partition_key.rpartition(delimiter)
+        rows[row][column] = partition
     columns = sorted({column for row in rows.values() for column in row})
     table = [["", *(Text(cell(column).plain, "dim") for column in columns), ""]]
     table += [
@@ -313,10 +313,10 @@ def _product(standings: Sequence[Standing], delimiter: str) -> list[Text] | None
 
 
 def _list(calendar: Calendar) -> list[Text]:
-    standings = calendar.partitions
-    names = [Text.assemble(symbol(each.state), " ", cell(each.partition_key)) for each in standings]
+    partitions = calendar.partitions
+    names = [Text.assemble(symbol(each.state), " ", cell(each.partition_key)) for each in partitions]
     if len(names) <= KEYS_LISTED_WITH_STATES:
-        states = (described(each.state, each.have, each.needed) for each in standings)
+        states = (described(each.state, each.have, each.needed) for each in partitions)
         return aligned(list(zip(names, states, strict=True)))
     widest = min(max(name.cell_len for name in names), width() - len(INDENT))
     return flowed((padded(name, widest) for name in names), INDENT, gap="  ")

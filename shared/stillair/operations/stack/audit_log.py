@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import datetime
 
 from botocore.exceptions import BotoCoreError, ClientError
 
 from stillair.documents import JsonObject
-from stillair.store.audit_log import LAST_NUMBER, AuditLog, Change
+from stillair.store.audit_log import LAST_NUMBER, SCHEDULER, AuditLog, Change
 from stillair.store.stack import Store
 
-__all__ = ["LAST_NUMBER", "AuditLog", "Change", "recording"]
+__all__ = ["LAST_NUMBER", "SCHEDULER", "AuditLog", "Change", "find_changes", "recording"]
 
 
 @contextmanager
@@ -36,3 +37,18 @@ def recording(
         except (BotoCoreError, ClientError):
             # The change has been made, so the caller must still get its reply.
             runtime.log.warning("A change's outcome was not stored", action="outcome_not_stored")
+
+
+def find_changes(
+    store: Store,
+    dag_id: str | None,
+    run_id: str | None,
+    owner: str | None,
+    event: str | None,
+    after: datetime | None,
+    before: datetime | None,
+    limit: int,
+) -> list[Change]:
+    """Return the newest entries that match all of the filters that are given."""
+    log = AuditLog(store)
+    return log.read(log.find(dag_id, after, before, run_id=run_id, user=owner, operation=event)[:limit])

@@ -23,8 +23,7 @@ class Connection:
     has_routes: bool = False
     # False for a stack that was deployed before there were alerts and probes.
     has_alerts: bool = True
-    # None for one that was deployed before there was an API.
-    api_url: str | None = None
+    api_url: str = ""
 
 
 class _CommandRuntime(Runtime):
@@ -66,5 +65,5 @@ def connect(stack: str, session: boto3.Session, watch: Callable[..., None] | Non
         tags.get(names.PAUSE_NEW_DAGS_TAG) != "false",
         tags.get(names.HAS_ROUTES_TAG) == "true",
         names.SENDS_EMAIL_TAG in tags,
-        tags.get(names.API_URL_TAG),
+        tags.get(names.API_URL_TAG, ""),
     )

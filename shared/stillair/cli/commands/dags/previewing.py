@@ -48,6 +48,7 @@ from stillair.yaml_reader import is_document
 
 if TYPE_CHECKING:
     from stillair.deploy.settings import Stage
+
 DETAILS = (
     "description",
     "tags",
@@ -174,7 +175,7 @@ def _span(run: schedules.PlannedRun) -> tuple[datetime | None, datetime | None]:
 
 
 @click.command()
-@click.argument("dag_id", metavar="[DAG_ID]", type=click.UNPROCESSED)  # It may be a path, of any bytes.
+@click.argument("dag_id", metavar="[DAG_ID]", type=click.UNPROCESSED)  # A path here may be any bytes.
 @click.argument("path", metavar="[DAGS]", required=False, type=EXISTING_PATH)
 @click.option("--mermaid", is_flag=True, help="Print only the graph, as a Mermaid flowchart.")
 @json_option
@@ -240,7 +241,7 @@ def _names_a_file(given: str) -> bool:
     return given.endswith(".py") or is_document(given)
 
 
-def _by_id(dag_id: str, **where: str | None) -> Shown:
+def _by_id(dag_id: str, **where: Any) -> Shown:
     """An id may end as a file's name does, but a mistyped file is likelier."""
     try:
         return _on_stack(connect_to(**where), dag_id)
@@ -262,15 +263,12 @@ def _in_files(path: Path, dag_id: str | None, env: str | None) -> tuple[list[Sho
         checked.keep_only([dag_id])
     if not (checked.dags or checked.errors):
         raise StillairError(f"{path} has no DAG. `stillair dags check` shows what it holds.")
-    unpublished = dict.fromkeys(("dag_id", "state", "schedule", "next_run", "version", "source"))
-    return [
-        (
-            unpublished
-            | {"dag_id": dag.form.dag_id, "schedule": describe_schedule(dag.form), "file": dag.file},
-            dag.form,
-        )
-        for dag in checked.dags
-    ], checked.errors
+    return [_unpublished(found.form, found.file) for found in checked.dags], checked.errors
+
+
+def _unpublished(dag: SerializedDag, file: str) -> Shown:
+    summary = dict.fromkeys(("dag_id", "state", "schedule", "next_run", "version", "source"))
+    return summary | {"dag_id": dag.dag_id, "schedule": describe_schedule(dag), "file": file}, dag
 
 
 def _print(summary: dict[str, Any], dag: SerializedDag, as_json: bool, draws: bool) -> None:
