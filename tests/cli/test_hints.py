@@ -71,3 +71,8 @@ def test_a_folder_cannot_take_a_sent_documents_name(desk, tmp_path, source):
     write_dag(tmp_path, 'with DAG("intruder"):\n    EmptyOperator(task_id="t")')
     assert "sent to the API" in desk.refusal("dags", "publish", tmp_path, "--source", source)
     assert desk.lab.store.db.get(DagHead, dag_key("intruder")) is None
+
+
+def test_a_folder_whose_name_is_not_utf8_is_published_under_an_escaped_name(desk, tmp_path):
+    write_dag(tmp_path / "caf\udce9", 'with DAG("menu"):\n    EmptyOperator(task_id="t")')
+    assert desk.ask("dags", "publish", tmp_path / "caf\udce9")["source"].endswith("caf\\udce9")

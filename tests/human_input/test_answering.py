@@ -202,7 +202,9 @@ def test_a_form_is_checked_and_only_those_assigned_fill_it_in(lab):
         (subject, "rows", "tag", "api_key") for subject in ("first", "second")
     ]
     assert "each[1]" in command(lab, "hitl", "list")
-    assert "adding --param NAME=VALUE for 'api_key'" in command(lab, "hitl", "show", *answer[2:])
+    shown = command(lab, "hitl", "show", *answer[2:], "--stack", lab.stack.name)
+    assert "adding --param NAME=VALUE for 'api_key'" in shown
+    assert shown.endswith(f" --stack {lab.stack.name}\n")
     for words, cause in (
         ((), "assigned to 'operators', 'ana', and you are arn:"),
         (("--as", "ana"), "'api_key' has no default"),

@@ -71,7 +71,8 @@ class _Publisher:
         self._store = store
         self._checked = checked
         self._options = options
-        self._source = options.source or checked.folder.source
+        # A folder's path need not be UTF-8, but the stored name must be.
+        self._source = options.source or checked.folder.source.encode(errors="backslashreplace").decode()
         if self._source.startswith((SOURCE_PREFIX, DRY_RUN_PREFIX)):
             raise StillairError(
                 f"The source {self._source!r} cannot be a folder's: {SOURCE_PREFIX!r} and {DRY_RUN_PREFIX!r} "
