@@ -6,14 +6,14 @@ from datetime import datetime
 from typing import Annotated, Any, TypeVar
 from urllib.parse import unquote_plus
 
-from pydantic import AliasChoices, AliasPath, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AliasChoices, AliasPath, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from stillair import limits
-from stillair.documents import Instant, JsonObject, digest
+from stillair.documents import JsonObject, digest
 from stillair.events.bodies import BadEventError, explain, read_json
 from stillair.times import parse_time
 
-# Wider than what S3 allows a new bucket, as old ones have capitals and underscores.
+# This allows more than S3 does for a new bucket, as old ones have capitals and underscores.
 BUCKET_PATTERN = r"[A-Za-z0-9][A-Za-z0-9._-]{1,61}[A-Za-z0-9]"
 TEST_EVENT = "s3:TestEvent"
 LISTING_FIELD = "stillairListing"
@@ -32,13 +32,13 @@ class Upload:
     size: int | None
     etag: str | None
     version: str | None
-    # What tells it from other writings of the same key.
+    # What tells this writing from others of the same key.
     mark: str
-    # When S3 finished with it or, in a listing, its LastModified.
+    # When S3 finished the writing or, in a listing, the object's LastModified.
     time: datetime | None = None
     # That time has no fraction, as in EventBridge's events, so the writing may be up to a second later.
     is_time_cut: bool = False
-    # Set if `events send-objects` listed it: by `content_id`, when the stack last had such an event.
+    # Only `events send-objects` sets this: when the stack last had such an event, by `content_id`.
     listing: dict[str, datetime] | None = None
 
     @property
@@ -58,7 +58,7 @@ class Upload:
 
 
 def content_id(extra: JsonObject, asset: str, partition_key: str | None) -> str:
-    """What the events of all writings of an object with the same content have in common."""
+    """An id that the events share for all writings of an object with the same content."""
     described = (str(extra.get(name)) for name in ("bucket", "key", "etag"))
     return f"object-{digest(*described, asset, partition_key or '')}"
 
@@ -68,6 +68,13 @@ class Notification:
     uploads: list[Upload] = field(default_factory=list)
     # S3's names for all else that it reports, such as deletions and its test event.
     others: list[str] = field(default_factory=list)
+
+
+def _usable_time(text: object) -> datetime:
+    """At the calendar's ends, the scheduler's comparisons of this time would overflow."""
+    if (time := parse_time(text)).year not in limits.YEARS:
+        raise ValueError(f"give a year from {limits.YEARS[0]} to {limits.YEARS[-1]}")
+    return time
 
 
 class _FromAws(BaseModel):
@@ -98,7 +105,7 @@ class _Object(_FromAws):
         mark = (self.sequencer or "").upper().lstrip("0") or version or f"{self.etag} {time or message_id}"
         written_at = None
         with suppress(ValueError):
-            written_at = parse_time(time)
+            written_at = _usable_time(time)
         return Upload(
             bucket, key, self.size, self.etag, version, mark, written_at, "." not in (time or "."), listing
         )
@@ -108,7 +115,9 @@ class _Record(_FromAws):
     time: _Label | None = Field(None, validation_alias="eventTime")
     bucket: _Bucket = Field(validation_alias=AliasPath("s3", "bucket", "name"))
     object: _Object = Field(validation_alias=AliasPath("s3", "object"))
-    listing: dict[str, Instant] | None = Field(None, validation_alias=LISTING_FIELD)
+    listing: dict[str, Annotated[datetime, BeforeValidator(_usable_time)]] | None = Field(
+        None, validation_alias=LISTING_FIELD
+    )
 
 
 class _BridgeEvent(_FromAws):
@@ -121,7 +130,7 @@ _Shape = TypeVar("_Shape", bound=_FromAws)
 
 
 def open_envelope(fields: object) -> tuple[object, object]:
-    """What was published to an SNS topic, and SNS's id for it. Anything else is returned as it is."""
+    """Return what was published to an SNS topic, and SNS's id for it. Anything else is returned as it is."""
     match fields:
         case {"Type": "Notification", "TopicArn": _, "Message": str(message), "MessageId": message_id}:
             # Parsing the envelope may have left half of a surrogate pair, which `shorten` escapes again.
@@ -135,7 +144,7 @@ def open_envelope(fields: object) -> tuple[object, object]:
 
 
 def read_notification(fields: object, message_id: str) -> Notification | None:
-    """None if it is not from S3."""
+    """Return None if the message is not from S3."""
     match fields:
         case {"asset": _}:
             return None

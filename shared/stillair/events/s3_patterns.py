@@ -41,14 +41,14 @@ def _pieces(what: str, source: str) -> Iterator[_Piece]:
 
 
 class _Part(NamedTuple):
-    """What lies between two slashes."""
+    """The part of a pattern that lies between two slashes."""
 
     source: str
     expression: re.Pattern[str]
 
 
 def _compile(source: str) -> _Part:
-    # Runs of a fixed length, with one gap of any length between each two.
+    # A part is made of runs of a fixed length, with one gap of any length between each two.
     runs, gaps = [""], []
     for text, name, width in _pieces("pattern", source):
         first, *after_stars = map(re.escape, text.split("*"))
@@ -67,8 +67,9 @@ def _compile(source: str) -> _Part:
             runs.append("")
     if not all(runs[1:-1]):
         raise DefinitionError(
-            f"In {source!r} nothing says where one field or * ends and the next begins. Put text between "
-            "them, or give a width such as {year:4}. For any folders, ** stands alone between slashes."
+            f"In the pattern's {source!r}, nothing says where one field or * ends and the next begins. "
+            "Put text between them, or give a width such as {year:4}. For any folders, ** stands alone "
+            "between slashes."
         )
     # The earliest place for a run never rules a match out, so each group but the last can be atomic.
     steps = [gap + run for gap, run in zip(gaps, runs[1:], strict=True)]
@@ -90,7 +91,7 @@ class KeyPattern:
         self._parts = [_compile(each) for each in sources if each != ANY_FOLDERS]
 
     def match(self, key: str) -> dict[str, str] | None:
-        """The fields' values."""
+        """Return the fields' values, or None if the key does not match."""
         texts = self._texts(key)
         if len(texts) != len(self._parts) or key.endswith("/"):
             return None
@@ -102,16 +103,16 @@ class KeyPattern:
         return values
 
     def difference(self, key: str) -> tuple[int, str]:
-        """For a key that does not match: how many of its parts do, and what is wrong after them."""
+        """For a key that does not match, return how many of its parts do, and what is wrong after them."""
         texts = self._texts(key)
         if key.endswith("/"):
-            return 0, "it is a folder's marker"
+            return 0, "the key is a folder's marker"
         for place, (part, text) in enumerate(zip(self._parts, texts, strict=False)):
             if not part.expression.fullmatch(text):
                 return place, f"{text!r} is not {part.source!r}"
         if len(texts) < len(self._parts):
-            return len(texts), f"it ends before {self._parts[len(texts)].source!r}"
-        return len(self._parts), f"it goes on with {texts[len(self._parts)]!r}"
+            return len(texts), f"the key ends before {self._parts[len(texts)].source!r}"
+        return len(self._parts), f"the key goes on with {texts[len(self._parts)]!r}"
 
     def _texts(self, key: str) -> list[str]:
         """The key's parts, without those that ** takes."""
@@ -140,7 +141,7 @@ class KeyTemplate:
 
 
 class SerializedS3Watcher(Document):
-    """An `S3Watcher` of the asset with this name. It is kept apart from the asset, which events hold."""
+    """An `S3Watcher`. It is stored apart from its asset, since every event holds a copy of the asset."""
 
     asset: str
     bucket: str
@@ -161,7 +162,7 @@ class SerializedS3Watcher(Document):
         return object_key.startswith(beginning) and self.key_pattern.match(object_key) is not None
 
     def partition_key_of(self, object_key: str) -> str | None:
-        """For an object that it watches."""
+        """Call this only for an object that `watches` accepts."""
         if self.partition_key is None:
             return None
         key = KeyTemplate(self.partition_key).fill(self.key_pattern.match(object_key) or {})
