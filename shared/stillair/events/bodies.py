@@ -67,7 +67,7 @@ GivenLabel = Annotated[
 
 
 class Given(BaseModel):
-    """Written by people, so a field that is not known is a mistake."""
+    """People write these, so a field that is not known is a mistake."""
 
     model_config = ConfigDict(extra="forbid", defer_build=True, ser_json_inf_nan="constants")
 
@@ -133,7 +133,7 @@ def read_json(body: str) -> object:
 
 
 def explain(error: ValidationError) -> str:
-    """One sentence for each wrong field, without the value, which may be huge."""
+    """Write one sentence for each wrong field, without the value, which may be huge."""
     sentences = []
     for problem in error.errors()[:PROBLEMS_SHOWN]:
         field = limits.shorten(".".join(map(str, problem["loc"])), 100)

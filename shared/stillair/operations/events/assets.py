@@ -10,7 +10,7 @@ from stillair.engine.serialized import SerializedDag
 from stillair.events.assets import SerializedAsset
 from stillair.operations.dags.serialized import cached_from_dags
 from stillair.operations.dags.state import all_heads
-from stillair.operations.events.lineage import lineage_of
+from stillair.operations.events.lineage import Edge, defined_assets, lineage_of
 from stillair.records.dags import DagHead, PublishedVersion, version_key
 from stillair.records.partitions import Partition, partition_key_of
 from stillair.store.stack import Store
@@ -27,14 +27,20 @@ class KnownAsset:
     scheduled: list[str] = field(default_factory=list)
     outlets: list[TaskName] = field(default_factory=list)
     inlets: list[TaskName] = field(default_factory=list)
-    # By the address that is watched: a DAG that declares the watcher.
+    # For each S3 address that is watched, one DAG that declares the watcher.
     watchers: dict[str, str] = field(default_factory=dict)
-    # The DAGs that give it a watcher with a trigger.
+    # The DAGs that give the asset a watcher with a trigger.
     watched_in: list[str] = field(default_factory=list)
 
     @property
     def dag_ids(self) -> set[str]:
         return {*self.scheduled, *(task.dag_id for task in (*self.outlets, *self.inlets))}
+
+    def link(self, dag_id: str, edge: Edge) -> None:
+        if edge.kind == "schedule":
+            self.scheduled.append(dag_id)
+        tasks = self.outlets if edge.kind == "outlet" else self.inlets
+        tasks += (TaskName(dag_id, task) for task in edge.tasks)
 
 
 @dataclass(frozen=True)
@@ -61,9 +67,9 @@ def catalogue(store: Store) -> Catalogue:
     return Catalogue(*cached_from_dags(store, "assets", list(heads.values()), _assets_and_aliases), heads)
 
 
-def _assets_and_aliases(forms: list[SerializedDag]) -> tuple[list[KnownAsset], list[str]]:
-    lineage = lineage_of(forms)
-    defined = {each.name: each for form in reversed(forms) for each in _defined_in(form)}
+def _assets_and_aliases(dags: list[SerializedDag]) -> tuple[list[KnownAsset], list[str]]:
+    lineage = lineage_of(dags)
+    defined = {each.name: each for each in defined_assets(reversed(dags))}
     assets = {
         node.id: KnownAsset(
             defined.get(node.name) or SerializedAsset(name=node.name, uri=node.uri or node.name)
@@ -71,29 +77,26 @@ def _assets_and_aliases(forms: list[SerializedDag]) -> tuple[list[KnownAsset], l
         for node in lineage.nodes
         if node.kind == "asset"
     }
-    names = {node.id: node.name for node in lineage.nodes}
     for edge in lineage.edges:
-        if edge.kind == "outlet" and edge.target in assets:
-            assets[edge.target].outlets += [TaskName(names[edge.source], task) for task in edge.tasks]
-        elif edge.kind == "inlet" and edge.source in assets:
-            assets[edge.source].inlets += [TaskName(names[edge.target], task) for task in edge.tasks]
-        elif edge.kind == "schedule" and edge.source in assets:
-            assets[edge.source].scheduled.append(names[edge.target])
-    watchers: dict[str, dict[str, str]] = defaultdict(dict)
-    watched_in: dict[str, list[str]] = defaultdict(list)
-    for form in forms:
-        for name in {each.asset for each in form.trigger_watchers}:
-            watched_in[name].append(form.dag_id)
-        for watcher in form.watchers:
-            watchers[watcher.asset].setdefault(watcher.address, form.dag_id)
-    for asset in assets.values():
-        asset.watchers, asset.watched_in = watchers[asset.form.name], watched_in[asset.form.name]
-    aliases = [node.name for node in lineage.nodes if node.kind == "alias"]
-    return list(assets.values()), aliases
+        node, other = (edge.source, edge.target) if edge.kind == "outlet" else (edge.target, edge.source)
+        if asset := assets.get(other):
+            asset.link(lineage.names[node], edge)
+    for dag in dags:
+        _note_watchers(dag, assets)
+    return list(assets.values()), [node.name for node in lineage.nodes if node.kind == "alias"]
+
+
+def _note_watchers(dag: SerializedDag, assets: dict[str, KnownAsset]) -> None:
+    for name in {each.asset for each in dag.trigger_watchers}:
+        if asset := assets.get(f"asset:{name}"):
+            asset.watched_in.append(dag.dag_id)
+    for watcher in dag.watchers:
+        if asset := assets.get(f"asset:{watcher.asset}"):
+            asset.watchers.setdefault(watcher.address, dag.dag_id)
 
 
 def publication_times(store: Store, heads: Collection[DagHead]) -> dict[str, Published]:
-    """By DAG id. One that has been deleted meanwhile is left out."""
+    """Return each DAG's first and last publication by its id, unless it has been deleted meanwhile."""
     keys = [version_key(head.dag_id, number) for head in heads for number in {1, head.version.number}]
     times = defaultdict(list)
     for version in store.db.get_all(PublishedVersion, keys):
@@ -102,7 +105,7 @@ def publication_times(store: Store, heads: Collection[DagHead]) -> dict[str, Pub
 
 
 def queued_assets(store: Store, dag_ids: Sequence[str]) -> list[QueuedAsset]:
-    """Only at consumers that are not partitioned, as in Airflow."""
+    """As in Airflow, only a consumer that is not partitioned has queued assets."""
     partitions = store.db.get_all(Partition, [partition_key_of(dag_id, None) for dag_id in dag_ids])
     return [
         QueuedAsset(each.dag_id, asset, each.collection.opened_at)
@@ -110,9 +113,3 @@ def queued_assets(store: Store, dag_ids: Sequence[str]) -> list[QueuedAsset]:
         if each.collection.opened_at
         for asset in sorted({count.asset for count in each.collection.inputs.values()})
     ]
-
-
-def _defined_in(dag: SerializedDag) -> list[SerializedAsset]:
-    selectors = [*(dag.assets.condition.selectors() if dag.assets else ())]
-    selectors += (each for task in dag.tasks for each in (*task.outlets, *task.inlets))
-    return [selector.asset for selector in selectors if selector.asset]

@@ -26,7 +26,7 @@ SMALLEST_PAGE = 10
 def latest_entries(
     store: Store, owners: Collection[str], first: datetime | None, last: datetime | None, most: int
 ) -> list[LogEntry]:
-    """Newest first, from the histories of these assets and aliases. Each is read only as far as is needed."""
+    """Merge the histories of these assets and aliases, newest first, reading each only as far as needed."""
     low, high = stamp(first) if first else "", (stamp(last) if last else "") + HIGHEST
     if low > high or not owners:
         return []
@@ -38,7 +38,7 @@ def latest_entries(
 
     histories = store.runtime.parallel([partial(begun, owner) for owner in owners])
     merged = heapq.merge(*histories, key=lambda item: item.sk, reverse=True)
-    # An event is in its asset's history and in each of its aliases', under one name.
+    # An event is in its asset's history and in each of its aliases', under the same sort key.
     distinct = (next(same) for _, same in groupby(merged, key=lambda item: item.sk))
     return list(map(LogEntry.from_item, islice(distinct, most)))
 
@@ -48,13 +48,14 @@ def last_event_of(store: Store, asset: str) -> AssetEvent | None:
     return store.blobs.document(AssetEvent, entries[0].event) if entries else None
 
 
+# What became of an event at one consumer. The class keeps this name because the API's schema publishes it.
 class FateView(Document):
     dag_id: str
     partition_key: str | None
     outcome: Literal["consumed", "waiting", "superseded", "dropped", "rejected", "missed", "ignored"]
     run_id: str | None = None
     reason: str | None = None
-    # Of a rejection.
+    # When a person took a rejection off the list.
     dismissed_at: Instant | None = None
 
 
@@ -102,18 +103,20 @@ def show_event(store: Store, event_id: str) -> EventView:
         dismissed_at=stored.dismissed_at,
         content=store.blobs.value(stored.content),
         differing_repeat=store.blobs.value(stored.differing_repeat) if stored.differing_repeat else None,
-        consumers=[_fate(store, each) for each in deliveries if not (each.has_moved and each.firing is None)],
+        consumers=[
+            _outcome(store, each) for each in deliveries if not (each.has_moved and each.firing is None)
+        ],
     )
 
 
 def rejected_events(store: Store, most: int | None = None) -> list[RejectedView]:
-    """All, or the latest `most`. Oldest first."""
+    """List all rejections, or the latest `most`, oldest first."""
     keys = store.db.listed("partitions", REJECTED, ascending=not most, limit=most)[:: -1 if most else 1]
     found = store.db.read([*keys, *(event_key(key.owner) for key in keys)])
     views = []
     for key in keys:
         if key not in found or event_key(key.owner) not in found:
-            continue  # It has expired, and the index lags.
+            continue  # The event has expired, and the index lags.
         stored = StoredEvent.from_item(found[event_key(key.owner)])
         delivery = found.record(Delivery, key) if key.kind is Kind.DELIVERY else None
         if (delivery or stored).is_open_rejection:
@@ -122,7 +125,7 @@ def rejected_events(store: Store, most: int | None = None) -> list[RejectedView]
 
 
 def rejections_of(store: Store, event_id: str) -> list[RejectedView]:
-    """Dismissed ones too."""
+    """List one event's rejections, including those that were dismissed."""
     limits.check_id("event id", event_id)
     stored = store.db.get(StoredEvent, event_key(event_id))
     if stored is None or stored.has_expired:
@@ -134,7 +137,7 @@ def rejections_of(store: Store, event_id: str) -> list[RejectedView]:
 
 
 def dismiss(store: Store, rejected: Sequence[RejectedView]) -> None:
-    """Take them off the list. Each keeps its fate, and can still be resent by its id."""
+    """Take rejections off the list. Each keeps its outcome, and can still be resent by its id."""
     pairs = dict.fromkeys((each.id, each.dag_id) for each in rejected)
     store.runtime.parallel([partial(store.db.until_won, partial(_dismiss, store, *pair)) for pair in pairs])
 
@@ -150,9 +153,8 @@ def _dismiss(store: Store, event_id: str, dag_id: str | None) -> None:
 def _rejections(store: Store, stored: StoredEvent) -> Sequence[StoredEvent | Delivery]:
     if stored.refusal:
         return [stored]
-    return [
-        each for each in store.db.records(Delivery, Kind.DELIVERY, stored.id) if each.outcome == "rejected"
-    ]
+    deliveries = store.db.records(Delivery, Kind.DELIVERY, stored.id)
+    return [each for each in deliveries if each.outcome == "rejected"]
 
 
 def _rejected_view(stored: StoredEvent, delivery: Delivery | None) -> RejectedView:
@@ -165,33 +167,24 @@ def _rejected_view(stored: StoredEvent, delivery: Delivery | None) -> RejectedVi
     )
 
 
-def _fate(store: Store, delivery: Delivery) -> FateView:
-    dag_id, key = delivery.dag_id, delivery.downstream_key
+def _outcome(store: Store, delivery: Delivery) -> FateView:
+    dag_id, key, firing = delivery.dag_id, delivery.downstream_key, delivery.firing or 0
+    view = partial(FateView, dag_id=dag_id, partition_key=key)
     if delivery.outcome != "admitted":
         dismissed_at = delivery.dismissed_at if delivery.outcome == "rejected" else None
-        return FateView(
-            dag_id=dag_id,
-            partition_key=key,
-            outcome=delivery.outcome,
-            reason=delivery.reason,
-            dismissed_at=dismissed_at,
-        )
-    # The partition first: a firing is stored with the partition's move past it.
+        return view(outcome=delivery.outcome, reason=delivery.reason, dismissed_at=dismissed_at)
+    # Read the partition first: a firing is stored in the write that moves it on, so one of them is seen.
     partition = store.db.get(Partition, partition_key_of(dag_id, key))
     if partition and partition.firing == delivery.firing:
         waiting = describe_waiting(store, partition)
-        reason = (
-            waiting.reason if waiting else "The DAG has been removed, or is no longer scheduled on assets."
-        )
-        return FateView(dag_id=dag_id, partition_key=key, outcome="waiting", reason=reason)
-    if fired := store.db.get(Firing, firing_key(dag_id, key, delivery.firing or 0)):
-        return FateView(dag_id=dag_id, partition_key=key, outcome="consumed", run_id=fired.run_id)
-    if partition and partition.dropped and (delivery.firing or 0) in partition.dropped.firings:
-        return FateView(dag_id=dag_id, partition_key=key, outcome="dropped", reason=partition.dropped.reason)
-    if partition and key and (delivery.firing or 0) in partition.inherited:
-        heir = latest_run_of(store.db, dag_id, key)
-        return FateView(
-            dag_id=dag_id, partition_key=key, outcome="consumed", run_id=heir and heir.facts.run_id
-        )
-    reason = "While it waited here, the DAG's mapper or condition changed, or the partition was dropped."
-    return FateView(dag_id=dag_id, partition_key=key, outcome="superseded", reason=reason)
+        unscheduled = "The DAG has been removed, or is no longer scheduled on assets."
+        return view(outcome="waiting", reason=waiting.reason if waiting else unscheduled)
+    if fired := store.db.get(Firing, firing_key(dag_id, key, firing)):
+        return view(outcome="consumed", run_id=fired.run_id)
+    if partition and partition.dropped and firing in partition.dropped.firings:
+        return view(outcome="dropped", reason=partition.dropped.reason)
+    if partition and key and firing in partition.inherited:
+        run = latest_run_of(store.db, dag_id, key)
+        return view(outcome="consumed", run_id=run and run.facts.run_id)
+    reason = "While the event waited, the DAG's mapper or condition changed, or the partition was dropped."
+    return view(outcome="superseded", reason=reason)

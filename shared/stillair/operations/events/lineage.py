@@ -21,17 +21,17 @@ from stillair.records.assets import latest_entries
 from stillair.records.dags import DagHead, link_owner
 from stillair.store.stack import Store
 
-# In one graph, the assets whose events are looked at.
-ASSETS_HEEDED = 50
+# One graph looks at the latest events of this many assets at most.
+MOST_ASSETS_READ = 50
 
 
 class Node(Document):
-    # KIND:name
+    # The id is `KIND:name`.
     id: str
     kind: Literal["dag", "asset", "alias"]
     name: str
     uri: str | None = None
-    # Of a DAG that the clock starts.
+    # Only a DAG that the clock starts has a timetable.
     timetable: str | None = None
     # Null for an asset, and where there is no stack.
     is_paused: bool | None = None
@@ -63,18 +63,18 @@ class Lineage(Document):
         return known[dag_id]
 
     def asset(self, label: str) -> Node:
-        """By its name or, failing that, an alias's name or a URI."""
+        """Find an asset by its name or, failing that, by an alias's name or a URI."""
         nodes = [node for node in self.nodes if node.kind != "dag"]
         known = {node.uri: node for node in nodes if node.uri} | {node.name: node for node in nodes}
         if label not in known:
-            with suppress(ValueError):  # It is no URI.
+            with suppress(ValueError):  # The label is not a URI.
                 label = normalize_uri(label)
         if label not in known:
             raise NotFoundError(f"No DAG names the asset {label!r}.{suggestion(label, known)}")
         return known[label]
 
     def around(self, centre: Node, upstream: bool, downstream: bool, depth: int | None) -> "Lineage":
-        """What leads to the node, or follows from it, within `depth` edges."""
+        """Keep what leads to the node, or follows from it, within `depth` edges."""
         before = self._reach(centre, [(e.target, e.source) for e in self.edges if upstream], depth)
         after = self._reach(centre, [(e.source, e.target) for e in self.edges if downstream], depth)
         kept = before | after
@@ -98,7 +98,7 @@ class Lineage(Document):
 
     @cached_property
     def producers(self) -> dict[str, dict[str, Keys]]:
-        """By an asset's node, each DAG's id with the keys that it emits."""
+        """Map each asset's node to its producers' ids, each with the kind of keys that it emits."""
         keys, found = {node.id: node.emits for node in self.nodes}, defaultdict[str, dict[str, Keys]](dict)
         for edge in self.edges:
             if edge.kind == "outlet":
@@ -106,12 +106,9 @@ class Lineage(Document):
         return dict(found)
 
     def judged(self, edge: Edge, latest: Sequence[str | None] = ()) -> Edge:
-        """A schedule's edge, with `ignored` set. `latest` has the keys of the asset's latest events."""
-        dag_id, asset, producers = (
-            self.names[edge.target],
-            self.names[edge.source],
-            self.producers.get(edge.source, {}),
-        )
+        """Copy a schedule's edge with `ignored` set. `latest` has the keys of the asset's latest events."""
+        dag_id, asset = self.names[edge.target], self.names[edge.source]
+        producers = self.producers.get(edge.source, {})
         found = why_ignored(dag_id, edge.mapper is not None, asset, producers, latest)
         return edge.model_copy(update={"ignored": found and found.reason})
 
@@ -162,15 +159,15 @@ def with_events(store: Store, whole: Lineage, shown: Lineage) -> Lineage:
         owner = link_owner(whole.names[asset], is_alias=asset.startswith("alias:"))
         return [each.partition_key for each in latest_entries(store, owner, EVENTS_HEEDED)]
 
-    read = store.runtime.parallel([partial(keys_of, each) for each in assets[:ASSETS_HEEDED]])
+    read = store.runtime.parallel([partial(keys_of, each) for each in assets[:MOST_ASSETS_READ]])
     latest = dict(zip(assets, read, strict=False))
     judged = {id(edge): whole.judged(edge, latest[edge.source]) for edge in doubtful if edge.source in latest}
     return Lineage(nodes=shown.nodes, edges=[judged.get(id(edge), edge) for edge in shown.edges])
 
 
-def lineage_of(forms: Iterable[SerializedDag], choosing_keys: Collection[str] = ()) -> Lineage:
+def lineage_of(dags: Iterable[SerializedDag], choosing_keys: Collection[str] = ()) -> Lineage:
     """`choosing_keys` names DAGs whose tasks may give keys, though their schedule does not say so."""
-    graph = _Builder(sorted(forms, key=lambda form: form.dag_id)).build()
+    graph = _Builder(sorted(dags, key=lambda dag: dag.dag_id)).build()
     for node in graph.nodes:
         if node.emits == "none" and node.name in choosing_keys:
             node.emits = None
@@ -199,7 +196,7 @@ def ignored_among(
     others: Sequence[DagHead],
     choosing_keys: Collection[str] = (),
 ) -> list[Problem]:
-    """Warnings for those that ignore an asset's events, or emit events that are ignored.
+    """Warn of each found DAG that ignores an asset's events, or emits events that are ignored.
 
     `others` are the rest of the stack's DAGs.
     """
@@ -222,41 +219,39 @@ def ignored_among(
 
 
 class _Builder:
-    def __init__(self, forms: list[SerializedDag]) -> None:
-        self._forms = forms
-        defined = defined_assets(reversed(forms))
+    def __init__(self, dags: list[SerializedDag]) -> None:
+        defined = defined_assets(reversed(dags))
         self._by_name = {asset.name: asset for asset in defined}
         self._by_uri: dict[str, dict[str, SerializedAsset]] = defaultdict(dict)
         for asset in defined:
             self._by_uri[asset.uri][asset.name] = asset
         self._nodes: dict[str, Node] = {}
         self._edges: dict[tuple[str, str, str], Edge] = {}
+        for dag in dags:
+            self._add_dag(dag)
 
     def build(self) -> Lineage:
-        for form in self._forms:
-            self._add_dag(form)
         return Lineage(
             nodes=[node for _, node in sorted(self._nodes.items())],
             edges=[edge for _, edge in sorted(self._edges.items())],
         )
 
-    def _add_dag(self, form: SerializedDag) -> None:
-        dag, summary = f"dag:{form.dag_id}", form.timetable and schedules.from_form(form.timetable).caption
-        self._nodes[dag] = Node(
-            id=dag, kind="dag", name=form.dag_id, timetable=summary or None, emits=keys_emitted(form)
-        )
-        for task in form.tasks:
+    def _add_dag(self, dag: SerializedDag) -> None:
+        own = Node(id=f"dag:{dag.dag_id}", kind="dag", name=dag.dag_id, emits=keys_emitted(dag))
+        own.timetable = (schedules.from_form(dag.timetable).caption or None) if dag.timetable else None
+        self._nodes[own.id] = own
+        for task in dag.tasks:
             edges = chain(
-                (Edge(source=dag, target=node.id, kind="outlet") for node in self._named(task.outlets)),
-                (Edge(source=node.id, target=dag, kind="inlet") for node in self._named(task.inlets)),
+                (Edge(source=own.id, target=node.id, kind="outlet") for node in self._named(task.outlets)),
+                (Edge(source=node.id, target=own.id, kind="inlet") for node in self._named(task.inlets)),
             )
             for edge in map(self._kept, edges):
                 if task.task_id not in edge.tasks:
                     edge.tasks.append(task.task_id)
-        if schedule := form.assets:
+        if schedule := dag.assets:
             selectors = list(schedule.condition.selectors())
             for node in self._named(selectors):
-                edge = self._kept(Edge(source=node.id, target=dag, kind="schedule"))
+                edge = self._kept(Edge(source=node.id, target=own.id, kind="schedule"))
                 mapper = schedule.mapper_for(node.name, node.uri or node.name)
                 edge.mapper = partitions.describe(mapper) if mapper else None
                 edge.condition = str(schedule.condition) if len(selectors) > 1 else None
@@ -269,7 +264,7 @@ class _Builder:
             yield self._nodes.setdefault(node.id, node)
 
     def _resolved(self, selector: AssetSelector) -> list[Node]:
-        """A reference stands for the assets that some DAG defines, or else for itself."""
+        """An `Asset.ref` stands for the assets that some DAG defines, or else for itself."""
         label = selector.label
         if selector.alias:
             return [Node(id=f"alias:{label}", kind="alias", name=label)]

@@ -16,7 +16,7 @@ from stillair.rules.events.routing import Consumer, Route, find_routes
 from stillair.store.stack import Store
 
 MOST_EFFECTS = 200
-OWN_MAPPER = "Its own mapper decides, once the event has been sent."
+OWN_MAPPER = "The DAG's own mapper decides, once the event has been sent."
 
 Effect = Literal["admitted", "rejected", "missed", "ignored", "unknown"]
 # A consumer, its key, and what becomes of an event there, with the reason.
@@ -28,9 +28,9 @@ class EventEffect(Document):
     partition_key: str | None
     outcome: Effect
     reason: str | None
-    # How many of the events.
+    # How many of the events have this effect.
     events: int = 0
-    # Of the partition as it is now. The state is null if nothing has reached it.
+    # These three describe the partition as it is now. The state is null if nothing has reached it.
     state: State | None = None
     have: int | None = None
     needed: int | None = None
@@ -39,7 +39,7 @@ class EventEffect(Document):
 class EventsPreview(Document):
     effects: list[EventEffect]
     is_truncated: bool
-    # The ids of those that have counted already, and so would change nothing.
+    # The ids of the events that have counted already, and so would change nothing.
     repeats: list[str]
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Sequence
 from datetime import datetime
-from itertools import groupby
 
 from stillair import limits, names
 from stillair.documents import Document, Instant
@@ -32,7 +31,7 @@ class PastEvent(Document):
 
 
 def missed_events(store: Store, dag_id: str) -> list[PastEvent]:
-    """The oldest of those that came while it was paused, as many as one replay takes."""
+    """List the oldest events that came while the DAG was paused, as many as one replay takes."""
     keys = store.db.listed("partitions", missed_by(dag_id), limit=limits.REPLAYED_EVENTS)
     missed = [each for each in store.db.get_all(Delivery, keys) if each.outcome == "missed"]
     events = store.db.get_all(StoredEvent, [event_key(each.event_id) for each in missed])
@@ -42,22 +41,34 @@ def missed_events(store: Store, dag_id: str) -> list[PastEvent]:
 
 
 def events_for(store: Store, dag_id: str, label: str, times: Bounds, keys: KeyBounds) -> list[PastEvent]:
-    """An asset's events, oldest first. The bounds count, and keys are compared as text."""
+    """List the asset's past events that the DAG would take, oldest first."""
     head = read_head(store, dag_id)
     check_assets(store, {label: ""})
     asset = AssetDirectory(store).resolve(label)
     schedule = None if head.is_retired else store.dag(head.version.dag_hash).assets
-    # Which of the asset's events came through an alias is told from each.
-    selectors = schedule.condition.selectors() if schedule else []
     unscheduled = StillairError(
         f"{dag_id} is not scheduled on {asset.name}. Publish it with that asset first."
     )
-    if not any(each.alias or each.selects(asset.name, asset.uri, []) for each in selectors):
+    # Any alias may stand for the asset. Only the events themselves say whether they came through it.
+    if not schedule or not any(
+        each.alias or each.selects(asset.name, asset.uri, []) for each in schedule.condition.selectors()
+    ):
         raise unscheduled
-    (after, before), (first, last), most = times, keys, limits.REPLAYED_EVENTS
+    events = load_events(store, (each.event for each in _entries(store, asset.name, times, keys)))
+    fed = [each for each in events if inputs_fed_by(schedule.condition, each)]
+    if events and not fed:
+        raise unscheduled
+    return [
+        PastEvent(id=each.id, asset=asset.name, partition_key=each.partition_key, received_at=each.timestamp)
+        for each in sorted(fed, key=lambda each: each.timestamp)
+    ]
+
+
+def _entries(store: Store, asset: str, times: Bounds, keys: KeyBounds) -> list[LogEntry]:
+    """Read the asset's history within the bounds, which are included. Keys are compared as text."""
+    (after, before), (first, last), most, owner = times, keys, limits.REPLAYED_EVENTS, link_owner(asset)
     if first and last and first > last and not first.startswith(last):
         raise StillairError(f"The first key, {first!r}, sorts after the last, {last!r}. Swap them.")
-    owner = link_owner(asset.name)
     if first or last:
         low, high = part(first or ""), part(last or "") + HIGHEST
         listed = store.db.listed("partitions", history_by_key(owner), low, high, limit=most + 1)
@@ -67,32 +78,22 @@ def events_for(store: Store, dag_id: str, label: str, times: Bounds, keys: KeyBo
         entries = list(map(LogEntry.from_item, store.db.items(Kind.LOG, owner, low, high, limit=most + 1)))
     if len(entries) > most:
         raise LimitError(f"The range holds over {most:,} events, the limit for one replay. Narrow it.")
-    entries = [
-        each for each in entries if (after or each.timestamp) <= each.timestamp <= (before or each.timestamp)
-    ]
-    events = sorted(load_events(store, (each.event for each in entries)), key=lambda each: each.timestamp)
-    fed = [each for each in events if schedule and inputs_fed_by(schedule.condition, each)]
-    if events and not fed:
-        raise unscheduled
-    return [
-        PastEvent(id=each.id, asset=asset.name, partition_key=each.partition_key, received_at=each.timestamp)
-        for each in fed
-    ]
+    return [e for e in entries if (after or e.timestamp) <= e.timestamp <= (before or e.timestamp)]
 
 
 def replay(store: Store, dag_id: str, event_ids: Sequence[str]) -> None:
-    """The scheduler admits them all and then judges, even if the DAG is paused."""
+    """The scheduler admits all of the events before it starts any run, even if the DAG is paused."""
     if not event_ids:
         return
-    handover = new_replay(store, dag_id, event_ids)
-    store.db.transact(handover.save())
-    store.queues.wake([Wake(key=handover.key)])
+    batch = new_replay(store, dag_id, event_ids)
+    store.db.transact(batch.save())
+    store.queues.wake([Wake(key=batch.key)])
 
 
 def choose_rejected(
     store: Store, ids: Collection[str] = (), dag_id: str | None = None, most: int | None = None
 ) -> list[RejectedView]:
-    """One that was dismissed is chosen only by its id."""
+    """A rejection that was dismissed is chosen only by its event's id."""
     if dag_id is not None:
         read_head(store, dag_id)
     found = [each for each in rejected_events(store, most) if dag_id in (None, each.dag_id)]
@@ -108,11 +109,9 @@ def choose_rejected(
 
 
 def resend(store: Store, rejected: Sequence[RejectedView]) -> None:
-    """One that a consumer rejected goes to that consumer alone, and any other to the queue."""
-    for dag_id, group in groupby(
-        sorted(rejected, key=lambda each: each.dag_id or ""), lambda each: each.dag_id
-    ):
-        ids = [each.id for each in group]
+    """An event that a consumer rejected goes to that consumer alone, and any other to the queue."""
+    for dag_id in sorted({each.dag_id or "" for each in rejected}):
+        ids = [each.id for each in rejected if (each.dag_id or "") == dag_id]
         if dag_id:
             for start in range(0, len(ids), limits.REPLAYED_EVENTS):
                 replay(store, dag_id, ids[start : start + limits.REPLAYED_EVENTS])
@@ -121,7 +120,7 @@ def resend(store: Store, rejected: Sequence[RejectedView]) -> None:
 
 
 def _send_again(store: Store, refused: list[StoredEvent]) -> None:
-    """Under its first id, so that it takes the place of the refusal."""
+    """Each event keeps its first id, so that it takes the place of its refusal."""
     url, sqs = store.runtime.settings.queue_url(names.EVENTS_QUEUE), store.runtime.client("sqs")
     for each in (each for each in refused if each.refusal and not each.has_expired):
         first_id = {names.FIRST_ID_ATTRIBUTE: {"DataType": "String", "StringValue": each.id}}

@@ -36,9 +36,9 @@ class MatchView(Document):
 
 class ObjectView(Document):
     key: str
-    # When it was reported and matched nothing.
+    # When S3 reported the object and no watcher matched it.
     unmatched_at: Instant | None
-    # The events that it would give now, or why none.
+    # The events that the object would give now, or why it would give none.
     events: list[MatchView]
     reason: str | None
 
@@ -57,26 +57,26 @@ def split_address(address: str) -> tuple[str, str]:
 
 
 def show_objects(store: Store, bucket: str, key: str) -> BucketView:
-    """That one object or, with no key, the examples of those that matched nothing."""
+    """Show that one object or, with no key, the stored examples of objects that matched nothing."""
     watchers, examples = AssetDirectory(store).watchers_of(bucket), unmatched_objects(store, bucket)
     if not (watchers or examples):
         raise _unwatched(store, bucket)
     keys = {key: None} if key else {each.object_key: each.at for each in examples}
     objects = []
     for each, at in keys.items():
-        events, reason = _judge(watchers, each)
+        events, reason = _matches(watchers, each)
         objects.append(ObjectView(key=each, unmatched_at=at, events=events, reason=reason))
     views = [WatcherView(asset=w.asset, pattern=w.address, partition_key=w.partition_key) for w in watchers]
     return BucketView(bucket=bucket, watchers=views, objects=objects)
 
 
 def notifications_for(store: Store, bucket: str, prefix: str) -> dict[str, str]:
-    """By key, a notification for each object under the prefix that a watcher matches."""
+    """Write a notification for each object under the prefix that a watcher matches, by its key."""
     watchers = AssetDirectory(store).watchers_of(bucket)
     if not watchers:
         raise _unwatched(store, bucket)
     matches = [
-        (each, _judge(watchers, each["Key"]))
+        (each, _matches(watchers, each["Key"]))
         for each in _list(store, bucket, prefix)
         if any(watcher.watches(each["Key"]) for watcher in watchers)
     ]
@@ -94,7 +94,7 @@ def notifications_for(store: Store, bucket: str, prefix: str) -> dict[str, str]:
 
 
 def _event_times(store: Store, assets: set[str], since: datetime) -> dict[str, datetime]:
-    """By `content_id`, when the latest event for an object came."""
+    """Return when the latest event for each object came, by `content_id`."""
     times = {}
     for asset in assets:
         for entry in map(LogEntry.from_item, store.db.items(Kind.LOG, link_owner(asset), stamp(since))):
@@ -129,7 +129,7 @@ def _notification(bucket: str, listed: dict[str, Any], earlier: dict[str, str]) 
     return json.dumps({"Records": [record]})
 
 
-def _judge(watchers: list[SerializedS3Watcher], key: str) -> tuple[list[MatchView], str | None]:
+def _matches(watchers: list[SerializedS3Watcher], key: str) -> tuple[list[MatchView], str | None]:
     if not watchers:
         return [], "No published DAG watches the bucket."
     events, reason = [], None
@@ -145,7 +145,7 @@ def _judge(watchers: list[SerializedS3Watcher], key: str) -> tuple[list[MatchVie
 
 
 def _unwatched(store: Store, bucket: str) -> NotFoundError:
-    forms = (store.dag(head.version.dag_hash) for head in all_heads(store) if not head.is_retired)
-    known = {watcher.bucket for form in forms for watcher in form.watchers}
+    dags = (store.dag(head.version.dag_hash) for head in all_heads(store) if not head.is_retired)
+    known = {watcher.bucket for dag in dags for watcher in dag.watchers}
     fix = suggestion(bucket, known) if known else " Give an asset an S3Watcher."
     return NotFoundError(f"No published DAG watches the bucket {bucket!r}.{fix}")

@@ -18,13 +18,13 @@ from stillair.store.queues import MESSAGES_PER_SEND
 from stillair.store.stack import Store
 
 EVENTS_AT_ONCE = MESSAGES_PER_SEND * PARALLEL_REQUESTS
-# Not `str.splitlines`, which also splits at characters that a JSON string may hold.
+# `str.splitlines` would also split at characters that a JSON string may hold.
 _LINE_END = re.compile(r"\r\n|\r|\n")
 POLL_SECONDS = 0.1
 
 
 def check_assets(store: Store, places: Mapping[str, str]) -> None:
-    """Refuse the first name or URI that the stack would. `places` says where each was given, if anywhere."""
+    """Refuse the first name or URI that no DAG names. `places` says where each was given, if known."""
     directory = AssetDirectory(store)
     for label, place in places.items():
         try:
@@ -59,7 +59,7 @@ class Line(NamedTuple):
 
 
 def read_events(file: BinaryIO, name: str, id_prefix: str) -> list[Line]:
-    """An event with no id gets `id_prefix` and its number among the file's events."""
+    """Read and check one event a line. One with no id gets `id_prefix` and its number in the file."""
     lines = enumerate(_LINE_END.split(_text_of(file, name)), 1)
     texts = [(number, text) for number, text in lines if text.strip()]
     if len(texts) > limits.EVENTS_PER_FILE:
@@ -76,7 +76,7 @@ def read_events(file: BinaryIO, name: str, id_prefix: str) -> list[Line]:
 
 
 def check_repeat(line: Line, first: Line) -> None:
-    """`first` is the earliest with the same id."""
+    """Refuse a line that differs from `first`, the earliest with the same id."""
     if first.body != line.body and json.loads(first.body) != json.loads(line.body):
         raise BadEventError(
             f"{line.place}: the id {line.id!r} is that of another event ({first.place}), so only one "
@@ -118,7 +118,7 @@ def send_event(store: Store, body: str) -> str:
 
 
 def await_event(store: Store, event_id: str, seconds: float) -> StoredEvent | None:
-    """Until every consumer has it, or that time is up. None if it is still in the queue."""
+    """Wait until every consumer has the event, or the time is up. Returns None if it is still queued."""
     give_up_at = store.runtime.elapsed() + seconds
     while True:
         stored = store.db.get(StoredEvent, event_key(event_id))

@@ -18,17 +18,17 @@ class WatcherView(Document):
     # Watchers that share a trigger or a stream have the same id, state and log.
     id: str
     trigger: str
-    # Those that declare it.
+    # The DAGs that declare the watcher.
     dag_ids: list[str]
     queue: str
     interval: float
-    # "off": no DAG that is not paused is scheduled on its assets.
+    # A watcher is "off" unless an unpaused DAG is scheduled on one of its assets.
     state: Literal["watching", "failing", "off"]
     error: str | None
     failures: int
     last_turn_at: Instant | None
     last_event_at: Instant | None
-    # None during a turn.
+    # This is null during a turn.
     next_turn_at: Instant | None
 
     @property
@@ -38,7 +38,7 @@ class WatcherView(Document):
 
 
 def list_watchers(store: Store, heads: Iterable[DagHead] | None = None) -> list[WatcherView]:
-    """Those that these DAGs declare or, without `heads`, any."""
+    """List the watchers that these DAGs declare or, without `heads`, that any DAG does."""
     declared = [
         (head.dag_id, each)
         for head in (all_heads(store) if heads is None else heads)
@@ -61,7 +61,7 @@ def list_watchers(store: Store, heads: Iterable[DagHead] | None = None) -> list[
 
 
 def find_watchers(store: Store, name: str) -> list[WatcherView]:
-    """By their own name, their asset's or their id. One for each log."""
+    """Find watchers by their name, their asset's name or their id. Those that share a log count once."""
     every = list_watchers(store)
     found = {each.id: each for each in every if name in (each.name, each.asset, each.id)}
     if not found:
