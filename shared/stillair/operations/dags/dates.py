@@ -1,7 +1,7 @@
 """What a date that a person types for a DAG means, and which date a run is for.
 
-With no offset it is in the zone of the DAG's partitions or, if it has none, in the DAG's own.
-A bare date is its whole day.
+A time with no offset is in the zone of the DAG's partitions or, if it has none, in the DAG's own.
+A bare date stands for its whole day.
 """
 
 from collections.abc import Iterable
@@ -17,8 +17,6 @@ from stillair.partitions.local_time import zone_name
 from stillair.schedules.cron import Zone
 from stillair.store.stack import Store
 
-__all__ = ["DagDates", "bounds_in_zone", "dates_of", "is_bare_date", "label_of"]
-
 Bounds = tuple[datetime | None, datetime | None]
 KEYS_SAMPLED = 100
 
@@ -27,19 +25,19 @@ KEYS_SAMPLED = 100
 class DagDates:
     zone: str
     shape: KeyShape | None = None
-    # The DAG's timetable or mappers write its keys, and so its partition dates are in `zone` too.
+    # True if the DAG's timetable or mappers write its keys. Its partition dates are then in `zone` too.
     writes_keys: bool = False
 
     def bounds(self, start: str | None, end: str | None) -> Bounds:
         return bounds_in_zone(start, end, self.zone)
 
     def instant(self, text: str) -> datetime:
-        """For a new run. A bare date begins when that day has begun in UTC too, so that `ds` is that date."""
+        """A new run's time. A bare date begins once that day has begun in UTC too, so `ds` is that date."""
         first = _read(text, _zone(self.zone), is_end=False)
         return max(first, _read(text, Zone(UTC), is_end=False)) if is_bare_date(text) else first
 
     def of_partition(self, facts: RunFacts) -> datetime | None:
-        """A date that came with an event, or from a user's mapper, may be in any zone. So the key leads."""
+        """The key is preferred, since a date from an event or a user's mapper may be in any zone."""
         if self.writes_keys and facts.partition_date:
             return facts.partition_date
         in_key = self.shape.time_of(facts.partition_key) if self.shape and facts.partition_key else None
@@ -50,7 +48,7 @@ class DagDates:
 
 
 def dates_of(store: Store, dag_id: str, runs: Iterable[RunFacts] = ()) -> DagDates:
-    """Where the DAG does not say how its keys are written, those of `runs` show it, as for its calendar."""
+    """If the DAG does not say how its keys are written, the format is guessed from the keys of `runs`."""
     dag = store.dag(read_head(store, dag_id).version.dag_hash)
     if shape := next(shapes_written_by(dag, store.runtime.now()), None):
         return DagDates(label_of(shape.timeline.zone), shape, writes_keys=True)
@@ -61,7 +59,7 @@ def dates_of(store: Store, dag_id: str, runs: Iterable[RunFacts] = ()) -> DagDat
 
 
 def label_of(zone: tzinfo) -> str:
-    """As a DAG's form writes it: an IANA name, or an offset such as "+05:30"."""
+    """The zone as a serialized DAG writes it: an IANA name, or an offset such as "+05:30"."""
     name = zone_name(zone)
     if isinstance(name, str):
         return name
@@ -102,7 +100,7 @@ def _read(text: str, zone: Zone, is_end: bool) -> datetime:
 
 
 def _instants(wall: datetime, zone: Zone) -> list[datetime]:
-    """A range takes in both occurrences of a reading that the clock repeats."""
+    """A range includes both occurrences of a time that a clock change repeats."""
     return zone.occurrences(wall) or [zone.single_instant(wall)]
 
 

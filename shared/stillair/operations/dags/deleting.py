@@ -31,7 +31,11 @@ from stillair.records.runs import Amendment, Run, date_key
 from stillair.records.staleness import period_timer_key
 from stillair.store.stack import Store
 
-FAIL = Amendment(others=states_when_ended(RunState.FAILED), outcome=RunState.FAILED)
+FAIL = Amendment(
+    others=states_when_ended(RunState.FAILED),
+    outcome=RunState.FAILED,
+    reason="The run was marked failed by an operator who deleted its DAG.",
+)
 
 
 class Deletion(Document):
@@ -60,12 +64,12 @@ def plan_deletion(store: Store, dag_id: str) -> Deletion:
 
 
 def apply_deletion(store: Store, deletion: Deletion, seconds: float) -> bool:
-    """False if its tasks have not stopped in that time. The DAG is then retired, with its runs kept."""
+    """Returns False if tasks are still running after that time. The DAG is then retired, with its runs."""
     dag_id = deletion.dag_id
     store.db.until_won(partial(Installer(store).retire, dag_id))
     remove = partial(_remove, store, dag_id)
     remove([*_keys(store, Kind.BACKFILL, dag_id), rejudge_key(dag_id)])
-    # Again and again, as a scheduler that read the head before it was retired may yet add a run.
+    # This repeats, because a scheduler that read the head before it was retired may still add a run.
     while runs := list(store.db.records(Run, Kind.RUN, dag_id)):
         if not _bring_to_rest(store, runs, seconds):
             return False
@@ -74,7 +78,7 @@ def apply_deletion(store: Store, deletion: Deletion, seconds: float) -> bool:
             store.blobs.of(run.key).delete(run.own_values)
     for partition in store.db.records(Partition, Kind.PARTITION, dag_id):
         if partition.stale:
-            store.db.until_won(partial(_untangle, store, partition.key))
+            store.db.until_won(partial(_drop_stale_dependencies, store, partition.key))
     remove([period_timer_key(dag_id), *_keys(store, Kind.REVIEW, dag_id)])
     remove(_event_keys(store, dag_id))
     remove([*_keys(store, Kind.LATEST, dag_id), *notes_of(store, dag_id)])
@@ -85,15 +89,20 @@ def apply_deletion(store: Store, deletion: Deletion, seconds: float) -> bool:
 
 def _bring_to_rest(store: Store, runs: list[Run], seconds: float) -> bool:
     """Only the scheduler can give back a run's slots and places."""
-    live = [
-        run for run in runs if (run.amendments or not run.state.is_finished) and run.amendments[-1:] != [FAIL]
-    ]
+    live = [run for run in runs if not _will_have_ended(run)]
     store.runtime.parallel([partial(amend, store, run.key, FAIL) for run in live])
     return not await_runs(store, [run.key for run in runs if run.is_busy], lambda run: run.is_busy, seconds)
 
 
-def _untangle(store: Store, key: Key) -> None:
-    """What was built from it is then stale only for its other sources."""
+def _will_have_ended(run: Run) -> bool:
+    """Whether the run has ended, or an earlier deletion has already asked for that."""
+    if not run.amendments:
+        return run.state.is_finished
+    return run.amendments[-1].model_copy(update={"reason": FAIL.reason}) == FAIL
+
+
+def _drop_stale_dependencies(store: Store, key: Key) -> None:
+    """Partitions that were built from this one then stay stale only for their other sources."""
     partition = store.db.get(Partition, key)
     if partition and partition.stale:
         store.queues.wake([Wake(key=key) for key in release(store, partition, Downstream())])
@@ -109,7 +118,7 @@ def _run_keys(store: Store, run: Run) -> Iterator[Key]:
 
 
 def _event_keys(store: Store, dag_id: str) -> Iterator[Key]:
-    """What the DAG has made of events. The events belong to their assets, and stay."""
+    """The DAG's deliveries and partitions. The events themselves belong to their assets, and stay."""
     yield from store.db.listed("partitions", missed_by(dag_id))
     ours = delivery_key("", dag_id).name
     rejected = store.db.listed("partitions", REJECTED)

@@ -1,4 +1,4 @@
-"""A DAG's tasks in the order in which to draw them, each within its groups."""
+"""The order in which to draw a DAG's tasks, and Mermaid flowcharts of tasks and of lineage."""
 
 import re
 from collections import defaultdict
@@ -8,6 +8,14 @@ from dataclasses import dataclass
 from stillair.engine.serialized import SerializedDag, SerializedTask
 from stillair.limits import shorten
 from stillair.operations.events.lineage import Edge, Lineage
+
+SHAPES = {"dag": '["{}"]', "asset": '(["{}"])', "alias": '{{{{"{}"}}}}'}
+LINE_CHARACTERS = 120
+# Between quotes Mermaid still reads HTML, Markdown, directives, addresses and the word "direction".
+_NOT_PLAIN = re.compile(
+    r"[^\w (),=/.-] | (?<![^\W_])[_.-] | [_.-](?![^\W_]) | (?<=www)\. | (?<=direction)[ ] | ^[ ] | (?<=\d)\)",
+    re.VERBOSE | re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -27,11 +35,8 @@ def within(node_id: str, groups: tuple[str, ...]) -> str:
 
 
 def in_drawing_order(dag: SerializedDag) -> list[Entry]:
-    """After its upstreams, and as near to them and to the rest of its group as can be."""
-    groups, downstream = defaultdict(list), defaultdict(list)
-    for group, task_ids in sorted(dag.groups.items(), key=lambda each: (-len(each[1]), each[0])):
-        for task_id in task_ids:
-            groups[task_id].append(group)
+    """Each task comes after its upstreams, and as near to them and to the rest of its group as can be."""
+    groups, downstream = _groups_by_task(dag), defaultdict(list)
     last_first = sorted(dag.tasks, key=_by_number, reverse=True)
     for task in last_first:
         for upstream in task.upstream:
@@ -46,12 +51,7 @@ def in_drawing_order(dag: SerializedDag) -> list[Entry]:
         for task in freed:
             for group in ("", *groups[task.task_id]):
                 ready[group].append(task)
-        for stack in (ready[group] for group in (*reversed(around), "")):
-            while stack and stack[-1].task_id in entries:
-                stack.pop()
-            if stack:
-                break
-        task = stack.pop()
+        task = _pop_undrawn([ready[group] for group in (*reversed(around), "")], entries)
         around, after = groups[task.task_id], downstream[task.task_id]
         entries[task.task_id] = Entry(task, tuple(around), frozenset(each.task_id for each in after))
         for each in after:
@@ -60,18 +60,22 @@ def in_drawing_order(dag: SerializedDag) -> list[Entry]:
     return list(entries.values())
 
 
+def _groups_by_task(dag: SerializedDag) -> dict[str, list[str]]:
+    groups = defaultdict(list)
+    for group, task_ids in sorted(dag.groups.items(), key=lambda each: (-len(each[1]), each[0])):
+        for task_id in task_ids:
+            groups[task_id].append(group)
+    return groups
+
+
+def _pop_undrawn(stacks: list[list[SerializedTask]], drawn: dict[str, Entry]) -> SerializedTask:
+    popped = (stack.pop() for stack in stacks for _ in range(len(stack)))
+    return next(task for task in popped if task.task_id not in drawn)
+
+
 def _by_number(task: SerializedTask) -> str:
-    """So that part_2 comes before part_10."""
+    """Pads numbers, so that part_2 comes before part_10."""
     return re.sub(r"\d+", lambda digits: digits[0].zfill(12), task.task_id)
-
-
-SHAPES = {"dag": '["{}"]', "asset": '(["{}"])', "alias": '{{{{"{}"}}}}'}
-LINE_CHARACTERS = 120
-# Between quotes Mermaid still reads HTML, Markdown, directives, addresses and the word "direction".
-_NOT_PLAIN = re.compile(
-    r"[^\w (),=/.-] | (?<![^\W_])[_.-] | [_.-](?![^\W_]) | (?<=www)\. | (?<=direction)[ ] | ^[ ] | (?<=\d)\)",
-    re.VERBOSE | re.IGNORECASE,
-)
 
 
 def flowchart(lineage: Lineage) -> str:
@@ -92,7 +96,7 @@ def task_flowchart(dag: SerializedDag) -> str:
 
 
 def _boxes(entries: list[Entry], depth: int, ids: dict[str, str]) -> Iterator[str]:
-    """Of the tasks of one group, which is so deep."""
+    """The lines for the tasks of one group, which is nested `depth` deep."""
     inner: dict[str, list[Entry]] = {}
     for entry in entries:
         if len(entry.groups) > depth:

@@ -1,4 +1,4 @@
-"""A DAG's schedule in words."""
+"""A published DAG's schedule: in words, and as a timetable. A user's own answers through a worker."""
 
 from functools import partial
 
@@ -11,6 +11,9 @@ from stillair.schedules import Bounds, PlannedRun, Timetable
 from stillair.schedules.base import OwnTimetable
 from stillair.store.stack import Store
 
+RUNS_PER_QUESTION = 250
+WAIT_SECONDS, POLL_SECONDS = 120, 0.1
+
 
 def describe_schedule(dag: SerializedDag) -> str | None:
     parts = [schedules.from_form(dag.timetable).caption] if dag.timetable else []
@@ -21,21 +24,17 @@ def describe_schedule(dag: SerializedDag) -> str | None:
     return " or ".join(parts) or None
 
 
-RUNS_PER_QUESTION = 250
-WAIT_SECONDS, POLL_SECONDS = 120, 0.1
-
-
 def timetable_of(store: Store, head: DagHead, give_up_at: float | None = None) -> Timetable | None:
-    """`give_up_at`, by `runtime.elapsed()`, is for a caller that has little time for all of its questions."""
-    dag = store.dag(head.version.dag_hash).timetable
-    timetable = schedules.from_form(dag) if dag else None
+    """`give_up_at`, by `runtime.elapsed()`, bounds the wait for a worker over all questions together."""
+    serialized = store.dag(head.version.dag_hash).timetable
+    timetable = schedules.from_form(serialized) if serialized else None
     if isinstance(timetable, OwnTimetable):
         timetable.ask = _Asker(store, head, give_up_at)
     return timetable
 
 
 class _Asker:
-    """Asks for many runs at once, as whoever wants one goes on to the next."""
+    """Asks a worker for many runs at once, since a caller that wants one run soon wants the next."""
 
     def __init__(self, store: Store, head: DagHead, give_up_at: float | None) -> None:
         self._store, self._head, self._give_up_at = store, head, give_up_at

@@ -1,4 +1,4 @@
-"""What is worked out from the forms of many DAGs together."""
+"""Reading many serialized DAGs in few requests, and caching what is worked out from them."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -11,49 +11,43 @@ from stillair.names import DEFAULT_OWNER
 from stillair.records.dags import DagHead, StoredDag, Version, stored_dag_key
 from stillair.store.stack import Store
 
+OUTLINES_KEPT = 10_000
+BULKY = {"tasks", "groups", "params", "doc_md"}
 T = TypeVar("T")
 
 
 def cached_from_dags(
     store: Store, name: str, heads: Sequence[DagHead], work: Callable[[list[SerializedDag]], T]
 ) -> T:
-    """Read in batches, and kept until a DAG changes: a thousand forms would not fit the cache one by one."""
+    """The result is cached until a DAG changes. A thousand serialized DAGs would not fit the cache."""
     digests = [head.version.dag_hash for head in heads]
-    return store.runtime.cached(
-        ("cached_from_dags", name, digest(*digests)), lambda: work(read_dags(store, heads))
-    )
+    return store.runtime.cached(("dags", name, digest(*digests)), lambda: work(read_dags(store, heads)))
 
 
 def read_dags(store: Store, heads: Sequence[DagHead]) -> list[SerializedDag]:
     digests = [head.version.dag_hash for head in heads]
     found = store.db.read(map(stored_dag_key, digests))
 
-    def form(each: str) -> SerializedDag:
+    def load(each: str) -> SerializedDag:
         stored = found.record(StoredDag, stored_dag_key(each))
         return store.blobs.document(SerializedDag, stored.content) if stored else store.dag(each)
 
-    return store.runtime.parallel([partial(form, each) for each in digests])
-
-
-OUTLINES_KEPT = 10_000
-BULKY = {"tasks", "groups", "params", "doc_md"}
+    return store.runtime.parallel([partial(load, each) for each in digests])
 
 
 @dataclass(frozen=True)
 class Outline:
-    """Small enough for a warm environment to keep one for every DAG, which it cannot do with forms."""
+    """A serialized DAG without its bulk, so that a warm Lambda can keep one for every DAG."""
 
-    # Without what is `BULKY`.
     dag: SerializedDag
     owners: list[str]
     has_task_limits: bool
 
     @classmethod
     def of(cls, dag: SerializedDag) -> "Outline":
+        kept = {name: getattr(dag, name) for name in SerializedDag.model_fields.keys() - BULKY}
         return cls(
-            SerializedDag(
-                tasks=[], **{name: getattr(dag, name) for name in SerializedDag.model_fields.keys() - BULKY}
-            ),
+            SerializedDag(tasks=[], **kept),
             sorted({task.owner or DEFAULT_OWNER for task in dag.tasks}),
             any(task.max_active_in_dag or task.max_active_in_run for task in dag.tasks),
         )
@@ -64,7 +58,7 @@ class Outline:
 
 
 def outlines(store: Store, versions: Iterable[Version]) -> dict[str, Outline]:
-    """By the form's digest."""
+    """By `dag_hash`."""
     kept: dict[str, Outline] = store.runtime.cached("outlines", dict)
     if len(kept) > OUTLINES_KEPT:
         kept.clear()

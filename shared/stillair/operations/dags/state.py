@@ -1,4 +1,4 @@
-"""Listing, pausing and triggering published DAGs."""
+"""Finding published DAGs, pausing them, and foreseeing what a pause or an unpause would do."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
@@ -16,7 +16,7 @@ from stillair.operations.publishing.checking import suggestion
 from stillair.records.backfills import Target, look_up
 from stillair.records.dags import DagHead, dag_key
 from stillair.records.gates import read_gate
-from stillair.records.keys import Kind
+from stillair.records.keys import Key, Kind
 from stillair.records.messages import Wake
 from stillair.records.runs import Run, run_key, runs_group
 from stillair.scheduler.vigils import begin_watching
@@ -24,13 +24,16 @@ from stillair.scheduler.watchers import call_for_look
 from stillair.schedules import PlannedRun
 from stillair.store.stack import Store
 
+RUNS_LOOKED_AT = 100
+RUNS_FORESEEN = 500
+
 
 def all_heads(store: Store) -> list[DagHead]:
     return list(store.db.records(DagHead, Kind.DAG, ""))
 
 
 def display_names(store: Store, dag_ids: Iterable[str]) -> dict[str, str]:
-    """By DAG id. One that has been deleted goes by its id."""
+    """By DAG id. A deleted DAG's name is its id."""
     names = {dag_id: dag_id for dag_id in dag_ids}
     heads = store.db.get_all(DagHead, list(map(dag_key, names)))
     return names | {
@@ -53,6 +56,11 @@ def read_dag(store: Store, dag_id: str) -> tuple[DagHead, SerializedDag]:
     return head, store.dag(head.version.dag_hash)
 
 
+def run_named(owner: str) -> Key:
+    """A gate's holders and a task's owner name a run as "dag_id#run_id". A DAG's id has no `#`."""
+    return run_key(*owner.split("#", 1))
+
+
 def set_paused(store: Store, dag_id: str, is_paused: bool) -> DagHead:
     return set_all_paused(store, [dag_id], is_paused)[0]
 
@@ -66,8 +74,7 @@ def set_all_paused(store: Store, dag_ids: Sequence[str], is_paused: bool) -> lis
     if not is_paused:
         held = {key for _, key in db.due() if key.kind is Kind.RUN and key.owner in dag_ids}
         gates = parallel([partial(read_gate, db, runs_gate(each)) for each in dag_ids])
-        for dag_id, gate in zip(dag_ids, gates, strict=True):
-            held |= {run_key(dag_id, each.partition("#")[2]) for each in gate.holders}
+        held |= {run_named(holder) for gate in gates for holder in gate.holders}
         store.queues.wake(Wake(key=key) for key in (*(head.key for head in heads), *sorted(held)))
     return heads
 
@@ -85,20 +92,16 @@ def _set_paused(store: Store, dag_id: str, is_paused: bool) -> DagHead:
     return head
 
 
-RUNS_LOOKED_AT = 100
-RUNS_FORESEEN = 500
-
-
 def unfinished_runs(store: Store, dag_id: str) -> list[Run]:
-    """Among its latest, and those that hold a slot of `max_active_runs`."""
+    """Only the DAG's latest runs, and those that hold a slot of `max_active_runs`, are looked at."""
     latest = store.db.listed("runs", runs_group(dag_id), ascending=False, limit=RUNS_LOOKED_AT)
     holders = read_gate(store.db, runs_gate(dag_id)).holders
-    keys = dict.fromkeys([*latest, *(run_key(dag_id, each.partition("#")[2]) for each in holders)])
+    keys = dict.fromkeys([*latest, *map(run_named, holders)])
     return [run for run in store.db.get_all(Run, list(keys)) if not run.state.is_finished]
 
 
 def runs_due_at_unpause(store: Store, head: DagHead) -> tuple[list[RunFacts], bool] | None:
-    """The first that its schedule would make now, and whether that is all. None if only a worker knows."""
+    """The first runs that the schedule would make now, and whether that is all. None for a user's own."""
     dag = store.dag(head.version.dag_hash)
     if schedules.is_own_timetable(dag.timetable):
         return None

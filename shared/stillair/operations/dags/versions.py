@@ -1,4 +1,4 @@
-"""Many DAGs at once, in few requests; and the file that a version was made from."""
+"""A DAG's published versions, and the file that each was made from."""
 
 import io
 import zipfile
@@ -31,7 +31,7 @@ def read_version(store: Store, head: DagHead, number: int) -> PublishedVersion:
 
 
 def source_text(store: Store, version: Version) -> str | None:
-    """Without the secrets that can be recognised. None if the bundle holds no such file."""
+    """The file with recognisable secrets masked, or None if the bundle holds no such file."""
     with zipfile.ZipFile(io.BytesIO(store.blobs.get(version.bundle))) as bundle:
         names, (archive, _, module) = bundle.namelist(), version.file.rpartition("/")
         if version.file in names:

@@ -47,7 +47,7 @@ class _Scan(BaseModel):
 
     began_at: Millisecond
     since: Millisecond
-    # A digest. A cursor is good only for the search that gave it.
+    # The search's digest, since a cursor is good only for the search that gave it.
     search: str = ""
     cursor: str = ""
     # The marks of the newest entries before the cursor.
@@ -55,9 +55,9 @@ class _Scan(BaseModel):
 
 
 class _Position(BaseModel):
-    # Every entry before it has been read.
+    # Every entry before this time has been read.
     since: Millisecond = 0
-    # Each stream has its own, since lines arrive in order only within one.
+    # Each stream has its own mark, since lines arrive in order only within one.
     marks: dict[str, Mark] = {}
     has_ended: bool = False
     scan: _Scan | None = None
@@ -86,7 +86,7 @@ def read_page(
     """`instance` is a DAG id, a run id, a task id and a map index. `ends_at` is by `runtime.elapsed()`."""
     about = digest(*map(str, (*instance, number)))
     position = _position(token, about) if token else _Position()
-    # Before the record is read, so that any stream which the record lacks begins after it.
+    # The time is taken before the try is read, so that any stream which the try lacks begins later.
     runtime, log = store.runtime, TaskLog(store, *instance, number)
     now = runtime.now()
     try:
@@ -96,7 +96,7 @@ def read_page(
             return LogPage([], _token(position, about))
         if number > read_instance(store, read_run(store, *instance[:2]), *instance[2:]).try_number:
             raise
-        # It needed no worker, or was stopped before one took it.
+        # The try needed no worker, or was stopped before one took it.
         return LogPage([], None)
 
     def search_from(since: int) -> Search:
@@ -109,7 +109,7 @@ def read_page(
     position.scan, lines = scan, list[Line]()
     with suppress(ThrottledError):  # The reader comes back with the token.
         _read_on(Patience(runtime, ends_at), search_from(scan.since), position, scan, lines)
-    # Judged by the scan's start, so that whatever was then on its way has been read.
+    # This goes by the scan's start, so that any line which was then on its way has been read.
     is_settled = record.ended_at is not None and _time(scan.began_at) - record.ended_at > LATE
     is_whole = position.scan is None and is_over(record) and (position.has_ended or is_settled)
     return LogPage(lines, None if is_whole else _token(position, about))
@@ -163,11 +163,11 @@ def _time(millisecond: int) -> datetime:
 
 
 def _token(position: _Position, about: str) -> str:
-    """It gives no rights, so it needs no key. Its checksum tells a damaged one, or another try's."""
+    """A token gives no rights, so it is not signed. The checksum detects damage, or another try's token."""
     content = base64.urlsafe_b64encode(position.model_dump_json(exclude_defaults=True).encode()).decode()
     token = f"{content.rstrip('=')}.{digest(about, content.rstrip('='), length=16)}"
     if len(token) > TOKEN_CHARACTERS and position.scan:
-        # Nothing bounds CloudWatch's token. Without it the next scan only starts further back.
+        # CloudWatch's own token may be of any length. Without it the next scan only starts further back.
         return _token(position.model_copy(update={"scan": None}), about)
     return token
 

@@ -1,17 +1,18 @@
-"""Reading and following one try's output in CloudWatch Logs."""
+"""What workers have logged: a try's output and rendered fields, and callbacks' and watchers' output."""
 
 import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any
 
 from stillair import names
 from stillair.documents import Document, Instant, JsonObject
+from stillair.engine.instances import instance_name
 from stillair.engine.states import TaskState
 from stillair.errors import NotFoundError
 from stillair.operations.logs.search import Entry, Search
 from stillair.operations.runs.reading import tries_of
+from stillair.operations.wording import instance_label
 from stillair.records.jobs import Job, task_owner
 from stillair.records.keys import Kind
 from stillair.records.logs import SKEW, Fields, group_of_try, log_group, try_url
@@ -21,16 +22,18 @@ from stillair.runtime import Runtime
 from stillair.store.stack import Store
 
 POLL_SECONDS = 1
-# While no line comes.
+# Polls slow down to this while no line comes.
 SLOWEST_POLL_SECONDS = 5
-# A line may show up this long after a later one, so each poll looks back so far.
+# A line may show up this long after a later one, so each poll looks this far back.
 LATE = timedelta(seconds=30)
-# No poll looks back further, or a quiet sensor's would search more of a busy group each time.
+# No poll looks back further than this. For a quiet sensor, each would search more of a busy log group.
 ARRIVED_WITHIN = timedelta(minutes=10)
 # How long to wait for the last lines of a try whose worker has not logged its end.
 LINGER_SECONDS = 10
 # A try that was stopped from outside prints until its worker finds out.
 AFTERMATH = timedelta(minutes=2)
+# A try renders before it does anything else, so a long one's log need not be searched to its end.
+RENDERED_WITHIN = timedelta(minutes=15)
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,7 @@ class Line:
 
 
 class TaskLog:
-    """The log of a task instance's try. Without `number`, that is its latest."""
+    """The log of a task instance's try. Without `number`, the latest try is meant."""
 
     def __init__(
         self,
@@ -54,7 +57,7 @@ class TaskLog:
         self._store = store
         self._instance = dag_id, run_id, task_id, map_index
         self._number = number
-        self._name = task_id if map_index < 0 else f"{task_id}[{map_index}]"
+        self._name = instance_label(instance_name(task_id, map_index))
 
     def find_try(self) -> TryRecord:
         """The try as it stands now. Later calls give the same try, even if another has begun."""
@@ -65,7 +68,7 @@ class TaskLog:
                 return record
         if not tries:
             advice = "" if state.is_finished else " Wait for it with --follow."
-            raise NotFoundError(f"{self._name} has not run, so it has no log. Its state is {state}.{advice}")
+            raise NotFoundError(f"{self._name} has not run, so it has no log: its state is {state}.{advice}")
         numbers = ", ".join(str(record.number) for record in tries)
         raise NotFoundError(f"{self._name} has no try {self._number}. Choose one of: {numbers}.")
 
@@ -95,13 +98,13 @@ class TaskLog:
         runtime = self._store.runtime
         since, seen = record.started_at - SKEW, dict[str, datetime]()
         has_logged_end, give_up_at, quiet_polls = False, None, 0
-        # The log's own time is at least this, whatever this machine's clock says.
+        # CloudWatch's clock has reached at least this time, whatever this machine's clock says.
         log_time = since
         while True:
             if is_over(record):
                 give_up_at = give_up_at or runtime.elapsed() + LINGER_SECONDS
             is_old = record.ended_at is not None and runtime.now() - record.ended_at > AFTERMATH
-            # Decided before reading, so that one more look follows whatever says that it is over.
+            # This is decided before reading, so that one more read follows the news that the try is over.
             is_last = give_up_at and (has_logged_end or is_old or runtime.elapsed() >= give_up_at)
             quiet_polls += 1
             for entry in self._entries(record, since):
@@ -150,12 +153,8 @@ def is_over(record: TryRecord) -> bool:
     return record.ended_at is not None and record.state is not TaskState.UP_FOR_RESCHEDULE
 
 
-def is_end(entry: dict[str, Any]) -> bool:
+def is_end(entry: Fields) -> bool:
     return entry.get("action") == "task_finished" and entry.get("state") != TaskState.UP_FOR_RESCHEDULE
-
-
-# A try renders before it does anything else, so a long one's log need not be searched to its end.
-RENDERED_WITHIN = timedelta(minutes=15)
 
 
 def rendered_fields(
@@ -167,20 +166,20 @@ def rendered_fields(
     record: TryRecord,
     ends_at: float,
 ) -> JsonObject:
-    """Empty if the try has none, has not got so far, or its log has expired or is yet to arrive."""
+    """Empty if the try has no fields, has not rendered them yet, or its log is gone or is yet to arrive."""
     instance = {"dag_id": dag_id, "run_id": run_id, "task_id": task_id, "map_index": map_index}
     wanted = {"action": "task_rendered", **instance, "try_number": record.number}
     since, until = record.started_at - SKEW, record.started_at + RENDERED_WITHIN
     search = Search(group_of_try(runtime, record), wanted, since, until, record.streams)
     for entries in filter(None, search.entries_by_page(runtime, ends_at)):
-        # Some operators have theirs written again as they end. That is not worth another request.
+        # Some operators log their fields again as they end. Those are not worth another request.
         fields: JsonObject = json.loads(entries[-1].fields["rendered"])
         return fields
     return {}
 
 
 class CallbackView(Document):
-    # Null if its log has gone, or is yet to arrive.
+    # Null if the callback's log has expired, or is yet to arrive.
     kind: str | None
     state: TaskState
     started_at: Instant | None
@@ -197,7 +196,7 @@ def _fields_of(job: Job) -> Fields:
 
 
 def callbacks_of(store: Store, run: Run) -> list[CallbackView]:
-    """Oldest first, each with the output of all of its tries."""
+    """The callbacks that ran apart from any task, oldest first, each with the output of all its tries."""
     runtime, dag_id, run_id = store.runtime, run.facts.dag_id, run.facts.run_id
     views = []
     for job in map(Job.from_item, store.db.items(Kind.CALLBACK, task_owner(dag_id, run_id))):

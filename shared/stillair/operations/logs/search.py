@@ -13,10 +13,10 @@ from stillair.records.logs import Fields, filter_pattern, milliseconds
 from stillair.runtime import Runtime
 from stillair.throttling import Patience
 
-# Between two pages.
+# The pause between two pages.
 PACE_SECONDS = 0.3
 ADVICE = "The whole account shares that quota. Try again, with fewer logs followed at once."
-# Before CloudWatch's own token, in the cursor of a search that was widened to all of its group's streams.
+# This prefixes the cursor of a search that was widened to all of its group's streams.
 WIDENED = "*"
 
 
@@ -38,7 +38,7 @@ class Page:
 
 @dataclass(frozen=True)
 class Search:
-    """For the lines that have the wanted fields. With no `streams`, all of the group's are searched."""
+    """A search for the lines that have the wanted fields. With no `streams`, it covers the whole group."""
 
     group: str
     wanted: Fields

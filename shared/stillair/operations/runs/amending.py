@@ -10,6 +10,7 @@ from stillair.documents import Document
 from stillair.engine.instances import UNMAPPED, instance_name, split_name
 from stillair.engine.serialized import SerializedDag
 from stillair.engine.states import RunState, TaskState
+from stillair.operations.runs.reading import run_was_marked, tasks_were_marked
 from stillair.operations.runs.selecting import Pick
 from stillair.records.dags import Version
 from stillair.records.history import instances_in, jobs_of_run
@@ -39,7 +40,7 @@ class RunPlan(Document):
     run_id: str
     state: RunState
     version: int
-    # The instances that it touches, as they stood when the plan was made.
+    # The instances that the plan touches, as they stood when the plan was made.
     tasks: list[InstanceChange]
     # The version that the run will move to, if another, and the tasks that it will gain and lose.
     new_version: Version | None = None
@@ -49,7 +50,7 @@ class RunPlan(Document):
     outcome: RunState | None = None
     # How many `ExternalTaskMarker`s led the clear to this run.
     marker_depth: int = Field(0, exclude=True)
-    # The fields of the same meaning in `Amendment`: `named` is its `tasks`.
+    # These become `tasks` and `others` of the `Amendment`.
     named: dict[str, TaskState] = {}
     others: dict[TaskState, TaskState] = {}
 
@@ -64,7 +65,7 @@ class RunPlan(Document):
 
 
 class Instances:
-    """A run's task instances, as they would be under a form."""
+    """A run's task instances, as they would be under this version of its DAG."""
 
     def __init__(self, store: Store, run: Run, dag: SerializedDag) -> None:
         self.stored = jobs_of_run(store, run)
@@ -116,4 +117,9 @@ def _apply(store: Store, plan: RunPlan) -> None:
         spares_teardowns=plan.outcome is not None,
         version=plan.new_version,
     )
+    marked = {name: state for name, state in plan.named.items() if state is not TaskState.NONE}
+    if plan.outcome:
+        amendment.reason = run_was_marked(plan.outcome)
+    elif marked:
+        amendment.reason = tasks_were_marked(list(marked), next(iter(marked.values())))
     amend(store, plan.key, amendment)

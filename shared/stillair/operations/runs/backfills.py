@@ -20,7 +20,6 @@ from stillair.operations.dags.state import read_head
 from stillair.records.backfills import (
     Backfill,
     BackfillEntry,
-    BackfillOptions,
     Counts,
     Target,
     backfill_key,
@@ -29,27 +28,13 @@ from stillair.records.backfills import (
     look_up,
     store_plan,
 )
+from stillair.records.backfills import BackfillOptions as BackfillOptions
 from stillair.records.dags import DagHead, dag_key
 from stillair.records.items import CHECK_AFTER
 from stillair.records.keys import Kind
 from stillair.records.messages import Wake
 from stillair.schedules import PlannedRun, Timetable
 from stillair.store.stack import Store
-
-__all__ = [
-    "BackfillOptions",
-    "BackfillView",
-    "Plan",
-    "PlannedView",
-    "cancel_backfill",
-    "confs_of",
-    "list_backfills",
-    "plan_backfill",
-    "range_zone",
-    "refuse_second",
-    "show_backfill",
-    "start_backfill",
-]
 
 BackfillState = Literal["running", "cancelling", "success", "failed", "cancelled"]
 
@@ -59,7 +44,7 @@ class PlannedView(Document):
 
     action: Literal["create", "redo", "pass_over"]
     run_id: str
-    # Of the run that exists.
+    # The state of the existing run, if there is one.
     state: RunState | None
     logical_date: Instant | None
     partition_key: str | None
@@ -82,7 +67,7 @@ class BackfillView(Counts, BackfillOptions):
     id: int
     dag_id: str
     state: BackfillState
-    # Why it is not moving, or stopped early.
+    # Why the backfill is not moving, or stopped early.
     reason: str | None
     from_date: Instant
     to_date: Instant
@@ -160,7 +145,7 @@ def show_backfill(store: Store, backfill_id: int) -> BackfillView:
 
 
 def cancel_backfill(store: Store, backfill_id: int) -> BackfillView:
-    """It starts no run after this returns. The scheduler then fails its unfinished ones."""
+    """The backfill starts no run after this returns. The scheduler then fails its unfinished runs."""
     backfill = store.db.until_won(partial(_mark_cancelled, store, backfill_id))
     store.queues.wake([Wake(key=backfill.key)])
     return _views(store, [backfill])[0]
@@ -183,13 +168,13 @@ def refuse_second(store: Store, dag_id: str) -> None:
 
 
 def confs_of(store: Store, views: Sequence[BackfillView]) -> dict[int, JsonObject]:
-    """By id, of those that have one."""
+    """The conf of each backfill that has one, by id."""
     backfills = store.db.get_all(Backfill, [backfill_key(view.dag_id, view.id) for view in views])
     return {each.id: store.blobs.value(each.conf) for each in backfills if each.conf}
 
 
 def _in_step(first: datetime, head: DagHead, timetable: Timetable | None) -> datetime:
-    """Counted from midnight, a delta's runs would fall between the DAG's own, and do their work again."""
+    """Counted from midnight, a timedelta schedule's runs would fall between the DAG's own, and overlap."""
     delta, known = getattr(timetable, "delta", None), head.last_run or head.next_run
     return first + (known.date - first) % delta if known and isinstance(delta, timedelta) else first
 
@@ -238,7 +223,7 @@ def _planned_view(target: Target, options: BackfillOptions) -> PlannedView:
 
 
 def _store_as_next(store: Store, backfill: Backfill) -> DagHead:
-    """Of two that start together, one loses the number, and then sees the other."""
+    """If two backfills start together, one loses the race for the id, and then sees the other."""
     backfill.id = 1 + max((entry.id for entry in latest_entries(store.db, 1)), default=0)
     head = _live_head(store, backfill.dag_id)
     refuse_second(store, backfill.dag_id)

@@ -1,4 +1,4 @@
-"""Planning a clear: which instances of which runs will run again, and under which version."""
+"""Planning a clear: which task instances will run again, in which runs, and under which version."""
 
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -10,7 +10,7 @@ from stillair import limits
 from stillair.actions.runs import CLEAR_ALL, refuse_if_expired
 from stillair.documents import JsonObject, as_utc
 from stillair.engine.instances import UNMAPPED, instance_name, split_name
-from stillair.engine.serialized import SerializedDag, SerializedMarker, SerializedTask
+from stillair.engine.serialized import SerializedDag, SerializedMarker
 from stillair.engine.states import TaskState
 from stillair.errors import StillairError
 from stillair.limits import shorten
@@ -25,10 +25,12 @@ from stillair.operations.runs.selecting import (
     select_runs,
 )
 from stillair.records.dags import DagHead, Version, dag_key
+from stillair.records.jobs import Job
 from stillair.records.keys import Key
 from stillair.records.runs import DateClaim, Run, date_key, run_key
 from stillair.store.stack import Store
 
+WAY_OUT = "Or clear without following markers, by --no-recursive or include_downstream_dags=false."
 FAILED_STATES = (TaskState.FAILED, TaskState.UPSTREAM_FAILED)
 
 
@@ -40,12 +42,12 @@ class Clear:
     only_running: bool = False
     # Keep each run on the version that it has, instead of moving it to the DAG's latest.
     original_version: bool = False
-    # Follow the `ExternalTaskMarker`s that it clears. None: if it clears downstream.
+    # Whether to follow the `ExternalTaskMarker`s that are cleared. None does so when clearing downstream.
     recursive: bool | None = None
 
     @property
     def states(self) -> tuple[TaskState, ...]:
-        """Empty for any."""
+        """The states to clear. Empty means all."""
         return FAILED_STATES * self.only_failed + (TaskState.RUNNING,) * self.only_running
 
 
@@ -53,10 +55,10 @@ class Clear:
 class _Target:
     run: Run
     version: Version
-    # How many markers lie between it and a run that was asked for, and how many the first of them allows.
+    # How many markers lie between this run and one that was asked for, and how many the first allows.
     depth: int = 0
     depth_allowed: int | None = None
-    # The tasks that markers name in it.
+    # The tasks of this run that markers name.
     marked: set[str] = field(default_factory=set)
 
     @classmethod
@@ -65,7 +67,7 @@ class _Target:
 
 
 def plan_clear(store: Store, clear: Clear, runs: list[Run] | None = None) -> list[RunPlan]:
-    """A caller that has chosen the `runs` of one DAG itself gives them."""
+    """`runs` is for a caller that has already chosen the runs of one DAG."""
     heads = select_heads(store, clear.runs)
     if removed := [head.dag_id for head in heads if head.is_retired]:
         raise StillairError(f"The DAG {removed[0]!r} has been removed. Publish it again to run it.")
@@ -76,20 +78,21 @@ def plan_clear(store: Store, clear: Clear, runs: list[Run] | None = None) -> lis
     ]
     versions = [*(head.version for head in heads), *(target.version for target in targets)]
     clear.tasks.check([store.dag(digest) for digest in sorted({version.dag_hash for version in versions})])
+    return _plan_all(store, clear, targets)
+
+
+def _plan_all(store: Store, clear: Clear, targets: list[_Target]) -> list[RunPlan]:
+    """Plans the targets, and then the runs that their markers lead to, until no marker is new."""
     by_run = {target.run.key: target for target in targets}
     plans: dict[Key, RunPlan] = {}
     followed: set[tuple[Key, str]] = set()
     while targets:
-        made = store.runtime.parallel([partial(_plan, store, clear, target) for target in targets])
-        plans |= {plan.key: plan for plan in made if plan}
+        planned = store.runtime.parallel([partial(_plan, store, clear, target) for target in targets])
+        made = {plan.key: plan for plan in planned if plan}
+        plans |= made
         if not (clear.tasks.downstream if clear.recursive is None else clear.recursive):
             break
-        markers = [
-            (plan.key, task_id)
-            for plan in made
-            if plan
-            for task_id in _markers(store, by_run[plan.key], plan)
-        ]
+        markers = [(key, each) for key, plan in made.items() for each in _markers(store, by_run[key], plan)]
         targets = _follow(store, clear, by_run, [each for each in markers if each not in followed])
         followed.update(markers)
     return list(plans.values())
@@ -109,19 +112,19 @@ def _follow(
         (by_run[key], store.dag(by_run[key].version.dag_hash), marker_id) for key, marker_id in markers
     ]
     found = store.runtime.parallel(
-        [partial(marked_task, store, source.run, form, marker_id) for source, form, marker_id in sources]
+        [partial(_marked_task, store, source.run, dag, marker_id) for source, dag, marker_id in sources]
     )
     changed: dict[Key, _Target] = {}
-    for (source, form, marker_id), named in zip(sources, found, strict=True):
+    for (source, dag, marker_id), named in zip(sources, found, strict=True):
         if named is None:
             continue
         head, run, task_id = named
-        marker = form.task(marker_id).marker
+        marker = dag.task(marker_id).marker
         assert marker
         allowed = source.depth_allowed or marker.recursion_depth
         if source.depth >= allowed:
             raise StillairError(
-                f"The marker {marker_id!r} of {form.dag_id!r} would take the clear past the recursion_depth "
+                f"The marker {marker_id!r} of {dag.dag_id!r} would take the clear past the recursion_depth "
                 f"of the first marker, which is {allowed}. Raise that and publish. {WAY_OUT}"
             )
         new = replace(_Target.of(clear, head, run), depth=source.depth + 1, depth_allowed=allowed)
@@ -137,23 +140,15 @@ def _plan(store: Store, clear: Clear, target: _Target) -> RunPlan | None:
         if clear.runs.run_id and is_asked_for:
             refuse_if_expired(run)
         return None
-    dag, old_form = store.dag(version.dag_hash), store.dag(run.version.dag_hash)
+    dag, old_dag = store.dag(version.dag_hash), store.dag(run.version.dag_hash)
     instances = Instances(store, run, dag)
     picks = _picks(clear, target, dag, instances)
     jobs = list(instances.among(picks).values())
     if is_asked_for and not clear.tasks.names_tasks:
-        # The fix for a failed task may be to remove it, and its run must then be judged again.
-        jobs += [
-            job
-            for name, job in instances.stored.items()
-            if split_name(name)[0] not in dag.task_positions
-            and split_name(name)[0] in old_form.task_positions
-            and job.state in clear.states
-        ]
+        jobs += _of_removed_tasks(instances, _only_in(old_dag, dag), clear.states)
     if not (jobs or is_whole):
         return None
-    reshaped = instances.among((task.task_id, UNMAPPED) for task in dag.tasks if _is_reshaped(task, old_form))
-    jobs += [job for job in reshaped.values() if job not in jobs]
+    jobs += [job for job in instances.among(_reshaped(dag, old_dag)).values() if job not in jobs]
     plan = RunPlan.of(run, [InstanceChange.of(job, TaskState.NONE) for job in jobs])
     plan.marker_depth = target.depth
     if is_whole:
@@ -163,15 +158,31 @@ def _plan(store: Store, clear: Clear, target: _Target) -> RunPlan | None:
         plan.named = dict.fromkeys(names, TaskState.NONE)
     if version != run.version:
         plan.new_version = version
-        plan.added_tasks = [each for each in dag.task_positions if each not in old_form.task_positions]
-        plan.removed_tasks = [each for each in old_form.task_positions if each not in dag.task_positions]
+        plan.added_tasks, plan.removed_tasks = _only_in(dag, old_dag), _only_in(old_dag, dag)
     return plan
 
 
-def _is_reshaped(task: SerializedTask, old_form: SerializedDag) -> bool:
-    """It is mapped in one version and not in the other, so its result cannot stand."""
-    is_known = task.task_id in old_form.task_positions
-    return is_known and (task.expansion is None) != (old_form.task(task.task_id).expansion is None)
+def _only_in(dag: SerializedDag, other: SerializedDag) -> list[str]:
+    return [task_id for task_id in dag.task_positions if task_id not in other.task_positions]
+
+
+def _of_removed_tasks(instances: Instances, removed: list[str], states: tuple[TaskState, ...]) -> list[Job]:
+    """The fix for a failed task may be to remove it, and its run must then be judged again."""
+    return [
+        job
+        for name, job in instances.stored.items()
+        if split_name(name)[0] in removed and job.state in states
+    ]
+
+
+def _reshaped(dag: SerializedDag, old_dag: SerializedDag) -> list[Pick]:
+    """The tasks that are mapped in one version and not in the other, so that their results cannot stand."""
+    kept = (task for task in dag.tasks if task.task_id in old_dag.task_positions)
+    return [
+        (task.task_id, UNMAPPED)
+        for task in kept
+        if (task.expansion is None) != (old_dag.task(task.task_id).expansion is None)
+    ]
 
 
 def _picks(clear: Clear, target: _Target, dag: SerializedDag, instances: Instances) -> set[Pick]:
@@ -183,27 +194,24 @@ def _picks(clear: Clear, target: _Target, dag: SerializedDag, instances: Instanc
         picks = {
             split_name(name) for name, job in instances.among(picks).items() if job.state in clear.states
         }
-    # Whatever their states: a task that runs again needs its setups again.
+    # Setups are cleared whatever their states, since a task that runs again needs them again.
     return picks.union(*(related(dag, pick, dag.task(pick[0]).cleared_with) for pick in picks))
 
 
-WAY_OUT = "Or clear without following markers, by --no-recursive or include_downstream_dags=false."
-
-
-def marked_task(
+def _marked_task(
     store: Store, run: Run, dag: SerializedDag, marker_id: str
 ) -> tuple[DagHead, Run, str] | None:
-    """None if there is no such run to clear, as when the other DAG has not come to that date."""
+    """The task that a marker names. None if it has no run, as when its DAG has not reached that date."""
     marker = dag.task(marker_id).marker
     assert marker
     if marker.logical_date is None and run.facts.logical_date is None:
         return None
     conf = store.blobs.value(run.conf) if run.conf else {}
     try:
-        dag_id, task_id, date = _target(marker, run, dag, conf)
+        dag_id, task_id, date = _rendered(marker, run, dag, conf)
     except Exception as error:
         if run.facts.logical_date is None:
-            return None  # Its templates are most likely of the date that this run lacks.
+            return None  # The marker's templates most likely use the date that this run lacks.
         raise StillairError(
             f"The marker {marker_id!r} of {dag.dag_id!r} names no task and date for the run "
             f"{run.facts.run_id}: {shorten(str(error), 200).rstrip('.')}. Correct it and publish. {WAY_OUT}"
@@ -216,10 +224,10 @@ def marked_task(
     return (head, other, task_id) if other else None
 
 
-def _target(
+def _rendered(
     marker: SerializedMarker, run: Run, dag: SerializedDag, conf: JsonObject
 ) -> tuple[str, str, datetime]:
-    # Only now, so that other clears do not load Jinja.
+    # Imported here, so that other clears do not load Jinja.
     from stillair.sdk.scheduling.markers import render
 
     params = {name: param.default["value"] for name, param in dag.params.items() if param.default}

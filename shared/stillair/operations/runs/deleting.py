@@ -1,4 +1,4 @@
-"""Deleting one finished run. As when it expires, the first write decides and the rest can be repeated."""
+"""Deleting one finished run. As in expiry, the first write decides, and the rest can be repeated."""
 
 from stillair.errors import ConflictError
 from stillair.operations.runs.reading import read_run
@@ -11,11 +11,11 @@ from stillair.store.stack import Store
 
 
 def delete_run(store: Store, dag_id: str, run_id: str) -> None:
-    """Its logical date is free again. Its logs, and the asset events that it emitted, stay."""
+    """The logical date becomes free again. The run's logs and asset events stay."""
     run = store.db.until_won(lambda: _delete_items(store, read_run(store, dag_id, run_id)))
     store.blobs.of(run.key).delete(run.own_values)
     if date := run.facts.logical_date:
-        # It may have been waiting for this one, under `depends_on_past`.
+        # The next run may have been waiting for this one, under `depends_on_past`.
         store.queues.wake(Wake(key=key) for key in runs_just_after(store, dag_id, date, 1))
 
 

@@ -16,10 +16,10 @@ from stillair.records.keys import Key
 from stillair.records.runs import Run
 from stillair.store.stack import Store
 
-# No further run is read once so many instances have been.
+# No further run is read after this many task instances.
 INSTANCES_READ = 2_500
 RUNS_AT_ONCE = 5
-# Several instances have the first of these states that any of them has.
+# A mapped task is shown in the first of these states that any of its instances has.
 PRECEDENCE = (
     TaskState.FAILED,
     TaskState.UPSTREAM_FAILED,
@@ -42,13 +42,13 @@ class Cell(NamedTuple):
     started_at: datetime | None
     ended_at: datetime | None
     tries: int
-    # The first instance in that state; and for an expanded task, how many are in each.
+    # The first instance in that state and, for an expanded task, how many instances are in each state.
     map_index: int
     counts: dict[ShownState, int] | None
 
 
 def enclosing_groups(dag: SerializedDag) -> dict[str, str]:
-    """By the id of each task or group that lies in a group: the innermost one."""
+    """The innermost group around each task or group that lies in one."""
     enclosing: dict[str, str] = {}
     for group, members in sorted(dag.groups.items(), key=lambda each: (-len(each[1]), len(each[0]))):
         if members and members[0] in enclosing:
@@ -62,7 +62,7 @@ def cells_of_runs(store: Store, runs: Sequence[Run]) -> dict[Key, dict[str, Cell
     found: dict[Key, dict[str, Cell]] = {}
     read = 0
     while len(found) < len(runs) and read < INSTANCES_READ:
-        # The first run shows how large they are.
+        # The first run is read alone, to learn how large the runs are.
         at_once = min(RUNS_AT_ONCE, (INSTANCES_READ - read) * len(found) // max(read, 1))
         batch = runs[len(found) : len(found) + max(1, at_once)]
         lists = store.runtime.parallel([partial(instances_of, store, run) for run in batch])

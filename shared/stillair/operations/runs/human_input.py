@@ -8,15 +8,22 @@ from itertools import islice
 from stillair import exact_json, limits
 from stillair.documents import Document, Instant, JsonObject
 from stillair.engine.human_input import Exchange, InputAnswer, InputQuestion, User, quoted
-from stillair.engine.instances import UNMAPPED
 from stillair.engine.states import TaskState
 from stillair.errors import ConflictError, NotFoundError, StillairError
-from stillair.operations.runs.reading import Instance, instances_from, instances_of, read_instance, read_run
+from stillair.operations.dags.state import run_named
+from stillair.operations.runs.reading import (
+    Instance,
+    instances_from,
+    instances_of,
+    one_instance,
+    read_run,
+)
+from stillair.operations.wording import instance_label
 from stillair.records.items import CHECK_AFTER
 from stillair.records.jobs import OTHER_REQUESTS, WAITING_REQUESTS, Job
 from stillair.records.keys import Key
 from stillair.records.messages import Wake
-from stillair.records.runs import Run, run_key
+from stillair.records.runs import Run
 from stillair.secrets.masking import redacted
 from stillair.store import human_input
 from stillair.store.stack import Store
@@ -33,7 +40,7 @@ class Request:
 
     @property
     def is_open(self) -> bool:
-        """Not if a clear or a mark is on its way to its task."""
+        """A request is closed as soon as a clear or a mark is on its way to its task."""
         job, instance = self.instance.job, self.instance
         is_untouched = instance.state in (job.state, TaskState.SCHEDULED)
         is_ending = any(
@@ -45,14 +52,13 @@ class Request:
 
     @property
     def answer(self) -> InputAnswer | None:
-        """A person's, or the defaults once the time has run out."""
+        """A person's answer, or the defaults once the time has run out."""
         answer = self.exchange.answer
         return answer if answer and answer.chosen_options else None
 
     @property
     def label(self) -> str:
-        index = self.instance.map_index
-        return self.instance.task.task_id + ("" if index == UNMAPPED else f"[{index}]")
+        return instance_label(self.instance.job.key.name)
 
     @property
     def why_closed(self) -> str:
@@ -69,7 +75,7 @@ class Request:
 
 
 class RequestView(Document):
-    """As the command prints it."""
+    """A request as `stillair hitl` prints it."""
 
     dag_id: str
     run_id: str
@@ -122,9 +128,8 @@ def view_of(request: Request) -> RequestView:
 def read_request(
     store: Store, dag_id: str, run_id: str, task_id: str, map_index: int, try_number: int | None = None
 ) -> Request:
-    """The instance's latest, or that of one try."""
-    run = read_run(store, dag_id, run_id)
-    (instance,) = instances_from(store, run, [read_instance(store, run, task_id, map_index)])
+    """The instance's latest request, or that of one try."""
+    instance = one_instance(store, read_run(store, dag_id, run_id), task_id, map_index)
     if try_number is None:
         found = [human_input.exchange_of(store.blobs, instance.job)]
     else:
@@ -151,18 +156,18 @@ def waiting_requests(store: Store, dag_id: str | None = None) -> list[Request]:
 def find_requests(
     store: Store, is_wanted: Callable[[Key], bool], only_waiting: bool = False
 ) -> tuple[list[Request], bool]:
-    """The latest of the runs whose keys are wanted, and whether there may be more. The index may lag."""
+    """The latest requests of the wanted runs, and whether there may be more. The index may lag."""
     groups = {WAITING_REQUESTS: limits.LISTED_INSTANCES}
     groups |= {} if only_waiting else {OTHER_REQUESTS: limits.LISTED_REQUESTS}
     keys, is_cut = [], False
     for group, most in groups.items():
-        listed = (key for key in human_input.listed_requests(store, group) if is_wanted(_run_of(key)))
+        listed = (key for key in human_input.listed_requests(store, group) if is_wanted(run_named(key.owner)))
         keys += (taken := list(islice(listed, most)))
         is_cut |= len(taken) == most
-    found = store.db.read([*keys, *map(_run_of, keys)])
+    found = store.db.read([*keys, *(run_named(key.owner) for key in keys)])
     jobs: dict[Key, list[Job]] = {}
     for key in dict.fromkeys(keys):
-        jobs.setdefault(_run_of(key), []).append(Job.found_in(found, key))
+        jobs.setdefault(run_named(key.owner), []).append(Job.found_in(found, key))
     runs = filter(None, (found.record(Run, key) for key in jobs))
     instances = (each for run in runs for each in instances_from(store, run, jobs[run.key]))
     return _with_exchanges(store, instances), is_cut
@@ -178,8 +183,8 @@ def answer_request(
 ) -> Request:
     """The first answer stands. It is stored with the run's due time, so no crash can leave the task asleep.
 
-    Without `fills_form`, an answer that has no params gets no defaults, and one to a request that has none
-    may have any: so it is in Airflow's API.
+    Without `fills_form` it behaves as Airflow's API does: an answer with no params gets no defaults, and a
+    request with no params accepts any.
     """
     exact_json.checked("params", params_input, limits.CONF_BYTES)
 
@@ -232,9 +237,3 @@ def _with_exchanges(store: Store, instances: Iterable[Instance]) -> list[Request
     reads = [partial(human_input.exchange_of, store.blobs, each.job) for each in asking]
     exchanges = zip(asking, store.runtime.parallel(reads), strict=True)
     return [Request(instance, exchange) for instance, exchange in exchanges if exchange]
-
-
-def _run_of(task: Key) -> Key:
-    """A DAG's id has no `#`."""
-    dag_id, _, run_id = task.owner.partition("#")
-    return run_key(dag_id, run_id)

@@ -1,4 +1,8 @@
-"""A run's task instances as people and programs see them, with the reason for each failure and wait."""
+"""Reading a run and its task instances.
+
+`as_amended` and the functions that give an `Instance` show the clears and marks that are on their way as if
+they had been applied. So someone who asks for a change and looks at once does not see the old ending.
+"""
 
 from stillair import limits
 from stillair.engine.instances import UNMAPPED, instance_name, split_name
@@ -8,10 +12,11 @@ from stillair.engine.task_dates import why_left_out
 from stillair.errors import NotFoundError
 from stillair.operations.dags.state import read_head
 from stillair.operations.publishing.checking import suggestion
+from stillair.operations.wording import instance_label, listed
 from stillair.records.history import has_task, instances_among, instances_in, jobs_of_run, read_instances
 from stillair.records.jobs import Job, task_key
 from stillair.records.results import TryRecord
-from stillair.records.runs import Run, run_key
+from stillair.records.runs import MARKED, Run, run_key
 from stillair.store.instances import Instance as Instance
 from stillair.store.stack import Store
 
@@ -43,7 +48,7 @@ def task_of(store: Store, run: Run, task_id: str) -> SerializedTask:
 
 
 def read_instance(store: Store, run: Run, task_id: str, map_index: int = UNMAPPED) -> Job:
-    """It reads none of a mapped task's other instances."""
+    """A mapped task's other instances are not read."""
     is_mapped, name = task_of(store, run, task_id).expansion is not None, instance_name(task_id, map_index)
     if run.remains:
         stored = jobs_of_run(store, run)
@@ -51,17 +56,19 @@ def read_instance(store: Store, run: Run, task_id: str, map_index: int = UNMAPPE
         keys = (task_key(run.facts.dag_id, run.facts.run_id, each) for each in dict.fromkeys((task_id, name)))
         stored = {key.name: Job.from_item(item) for key, item in store.db.read(keys).items()}
     jobs = {job.key.name: job for job in instances_among(stored, run.key, task_id, is_mapped)}
-    job = jobs.get(name)
-    if job is None:
-        fix = "Give no map index." if task_id in jobs else f"Give a map index from 0 to {len(jobs) - 1}."
-        raise NotFoundError(f"The task {task_id!r} has no instance {map_index}. {fix}")
-    return job
+    if name not in jobs:
+        raise no_such_instance(task_id, map_index, size=0 if task_id in jobs else len(jobs))
+    return jobs[name]
+
+
+def no_such_instance(task_id: str, map_index: int, size: int) -> NotFoundError:
+    fix = f"Give a map index from 0 to {size - 1}." if size else "Give no map index."
+    return NotFoundError(f"The task {task_id!r} has no instance {map_index}. {fix}")
 
 
 def all_tries(store: Store, job: Job) -> list[TryRecord]:
     result = job.result
-    if job.state is TaskState.RUNNING:
-        result.tries = result.continued(job.running_attempt(store.runtime.now()))
+    result.tries = job.tries(store.runtime.now())
     return result.all_tries(store.blobs)
 
 
@@ -75,7 +82,7 @@ def as_amended(run: Run) -> Run:
 
 
 def instances_of(store: Store, run: Run, tasks: list[SerializedTask] | None = None) -> list[Instance]:
-    """Of these tasks, or of all, in the DAG's order."""
+    """The instances of these tasks, or of all, in the DAG's order."""
     graph = store.graph(run.version.dag_hash)
     if tasks is None:
         stored = jobs_of_run(store, run)
@@ -86,7 +93,7 @@ def instances_of(store: Store, run: Run, tasks: list[SerializedTask] | None = No
 
 
 def instances_from(store: Store, run: Run, jobs: list[Job]) -> list[Instance]:
-    """Those of tasks that the run no longer has are left out."""
+    """Jobs of tasks that the run no longer has are left out."""
     graph, now = store.graph(run.version.dag_hash), store.runtime.now()
     jobs = [job for job in jobs if split_name(job.key.name)[0] in graph.positions]
     changes = [(store.blobs.value(each.tasks) if each.tasks else {}, each.others) for each in run.amendments]
@@ -100,7 +107,7 @@ def instances_from(store: Store, run: Run, jobs: list[Job]) -> list[Instance]:
             state = TaskState.SCHEDULED
         for named, others in changes:
             wanted = named.get(name) or named.get(split_name(name)[0])
-            # A mark of the run may yet spare an unfinished task, as a teardown.
+            # An unfinished task keeps its state, since a mark of the run may spare it as a teardown.
             state = TaskState(wanted or (others.get(state, state) if state.is_finished else state))
         return state
 
@@ -114,10 +121,26 @@ def instances_of_task(store: Store, run: Run, task_id: str) -> list[Instance]:
 
 
 def one_instance(store: Store, run: Run, task_id: str, map_index: int) -> Instance:
-    instances = instances_of_task(store, run, task_id)
-    for each in instances:
-        if each.map_index == map_index:
-            return each
-    is_mapped = instances[0].map_index != UNMAPPED
-    fix = f"Give a map_index from 0 to {len(instances) - 1}." if is_mapped else "Give no map_index."
-    raise NotFoundError(f"The task {task_id!r} has no instance {map_index}. {fix}")
+    (instance,) = instances_from(store, run, [read_instance(store, run, task_id, map_index)])
+    return instance
+
+
+def run_was_marked(state: RunState) -> str:
+    return f"The run was marked {state} by an operator."
+
+
+def tasks_were_marked(instance_names: list[str], state: TaskState) -> str:
+    labels = listed([instance_label(name) for name in instance_names])
+    subject = f"Task {labels} was" if len(instance_names) == 1 else f"Tasks {labels} were"
+    return f"{subject} marked {state} by an operator."
+
+
+def note_of(job: Job) -> str | None:
+    """Why the task was given its state from outside. A mark that was stored with no reason gets one."""
+    note = job.result.note
+    return tasks_were_marked([job.key.name], job.state) if note == MARKED else note
+
+
+def end_reason_of(run: Run) -> str | None:
+    """The same for a run."""
+    return run_was_marked(run.marked or run.state) if run.end_reason == MARKED else run.end_reason

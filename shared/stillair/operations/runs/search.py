@@ -1,4 +1,4 @@
-"""Finding the latest runs of one DAG or of many, without reading more for a longer history."""
+"""Finding the latest runs and failures of one DAG or of many, without reading more for a longer history."""
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
@@ -6,7 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from stillair.engine.states import RunState, TaskState
-from stillair.operations.runs.reading import Instance, as_amended, instances_of
+from stillair.operations.runs.reading import Instance, as_amended, instances_of, note_of
 from stillair.records.failed_runs import failed_since
 from stillair.records.items import Item
 from stillair.records.keys import HIGHEST, Key, Kind, stamp
@@ -18,7 +18,7 @@ SHARES = 10
 
 
 class Period(NamedTuple):
-    """Both ends count. It is of `run_after`, or else of the logical date."""
+    """A range of `run_after` or, with `is_logical`, of logical dates. Both ends are included."""
 
     first: datetime | None = None
     last: datetime | None = None
@@ -46,12 +46,6 @@ def latest_run_keys(store: Store, dag_ids: Sequence[str], period: Period, most: 
     return [key for _, key in latest]
 
 
-def last_runs(store: Store, dag_ids: Sequence[str]) -> dict[str, Run]:
-    """By DAG id, for those that have run."""
-    lists = store.runtime.parallel([partial(_by_run_after, store, HIGHEST, each, "", 1) for each in dag_ids])
-    return {run.facts.dag_id: run for run in store.db.get_all(Run, [key for own in lists for _, key in own])}
-
-
 def _latest(lists: Iterable[list[tuple[str, Key]]], most: int) -> list[tuple[str, Key]]:
     return sorted(entry for own in lists for entry in own)[-most:]
 
@@ -69,7 +63,7 @@ def _by_logical_date(store: Store, high: str, dag_id: str, low: str, limit: int)
 
 
 class Failures(NamedTuple):
-    # The latest first, of DAGs and of each one's runs.
+    # The DAGs, and each one's runs, come latest first.
     by_dag: dict[str, list[Run]]
     is_whole: bool
 
@@ -90,7 +84,7 @@ def recent_failures(store: Store, days: int) -> Failures:
 
 
 def first_fault(store: Store, run: Run) -> Fault | None:
-    """Of a run that has ended, whose tasks change only when it does."""
+    """The first failed task of a finished run. It is cached, as such a run's tasks change only with it."""
 
     def find() -> Fault | None:
         failed = (each for each in instances_of(store, run) if each.state is TaskState.FAILED)
@@ -100,7 +94,7 @@ def first_fault(store: Store, run: Run) -> Fault | None:
 
 
 def recent_runs(store: Store, dag_ids: Sequence[str], count: int) -> dict[str, list[Run]]:
-    """Each DAG's, the latest first."""
+    """Each DAG's latest runs, newest first."""
     latest = partial(store.db.listed, "runs", ascending=False, limit=count)
     lists = store.runtime.parallel([partial(latest, runs_group(dag_id)) for dag_id in dag_ids])
     by_dag: dict[str, list[Run]] = {dag_id: [] for dag_id in dag_ids}
@@ -109,5 +103,10 @@ def recent_runs(store: Store, dag_ids: Sequence[str], count: int) -> dict[str, l
     return by_dag
 
 
+def last_runs(store: Store, dag_ids: Sequence[str]) -> dict[str, Run]:
+    """By DAG id, for the DAGs that have run."""
+    return {dag_id: runs[0] for dag_id, runs in recent_runs(store, dag_ids, 1).items() if runs}
+
+
 def _error(instance: Instance) -> str | None:
-    return instance.result.note or (instance.present_try.error if instance.present_try else None)
+    return note_of(instance.job) or (instance.present_try.error if instance.present_try else None)

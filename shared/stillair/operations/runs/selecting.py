@@ -35,35 +35,35 @@ class RunFilter:
     run_id: str | None = None
     partition_key: str | None = None
     states: tuple[RunState, ...] = ()
-    # As typed: each DAG reads them in its own zone.
+    # These are kept as typed, since each DAG reads them in its own zone.
     start: str | None = None
     end: str | None = None
 
 
 @dataclass(frozen=True)
 class TaskFilter:
-    """With neither ids nor a regex, every task."""
+    """With neither ids nor a regex, it chooses every task."""
 
-    # Of tasks, or of task groups.
+    # The ids of tasks, or of task groups.
     task_ids: tuple[str, ...] = ()
     regex: str | None = None
     map_indexes: tuple[int, ...] = ()
     upstream: bool = False
     downstream: bool = False
-    # Where each task has map indexes of its own. One that is not here has all of its instances chosen.
+    # Map indexes for single tasks. A task that is not here has all of its instances chosen.
     instances: tuple[Pick, ...] = ()
 
     @property
     def names_tasks(self) -> bool:
         return bool(self.task_ids) or self.regex is not None
 
-    def check(self, forms: list[SerializedDag]) -> None:
-        """Refuse a name that none of the forms has: it is a slip, and would silently choose nothing."""
-        known = {name for form in forms for name in (*form.task_positions, *form.groups)}
+    def check(self, dags: list[SerializedDag]) -> None:
+        """Refuse a name that none of the DAGs has: it is a typo, and would silently choose nothing."""
+        known = {name for dag in dags for name in (*dag.task_positions, *dag.groups)}
         for task_id in self.task_ids:
             if task_id not in known:
                 raise NotFoundError(f"There is no task or group {task_id!r}.{suggestion(task_id, known)}")
-        named = [form.task(task_id) for form in forms for task_id in self._named_in(form)]
+        named = [dag.task(task_id) for dag in dags for task_id in self._named_in(dag)]
         if self.regex is not None and not named:
             raise NotFoundError(f"No task id matches {self.regex!r}. `stillair tasks list` shows them.")
         if self.map_indexes and not (self.names_tasks and any(task.expansion for task in named)):
@@ -156,7 +156,7 @@ def select_runs(store: Store, head: DagHead, wanted: RunFilter) -> list[Run]:
 
 
 def find_run(store: Store, dag_id: str, run_id_or_date: str) -> Run:
-    """By its id or, failing that, the logical date or partition date that it is for."""
+    """Find a run by its id or, failing that, by its logical date or partition date."""
     try:
         return read_run(store, dag_id, run_id_or_date)
     except NotFoundError:
@@ -185,11 +185,11 @@ def was_ever_partitioned(store: Store, head: DagHead) -> bool:
 
 def _runs_for(store: Store, head: DagHead, text: str) -> list[Run]:
     """A bare date names the run at the start of that day or, without one, any of that day."""
-    bounds_in_zone(text, text, "UTC")  # Before a mistyped id costs a read of every run.
+    bounds_in_zone(text, text, "UTC")  # Refuses a mistyped id before it costs a read of every run.
     runs = [run for run in _candidates(store, head, text, text) if is_for_a_date(run)]
     dates = _dates(store, head, runs)
     runs = _within(dates, runs, text, text)
-    # The end of a time is its second occurrence, where the clock repeats it.
+    # Where a clock change repeats the time, the two bounds are its two occurrences.
     for instant in dates.bounds(text, text):
         if exact := [run for run in runs if dates.of_run(run.facts) == instant]:
             return exact
@@ -197,7 +197,7 @@ def _runs_for(store: Store, head: DagHead, text: str) -> list[Run]:
 
 
 def _candidates(store: Store, head: DagHead, start: str | None, end: str | None) -> list[Run]:
-    """No index orders runs by partition date."""
+    """All of a partitioned DAG's runs are read, since no index orders them by partition date."""
     if not (start or end) or was_ever_partitioned(store, head):
         return list(store.db.records(Run, Kind.RUN, head.dag_id))
     return _runs_near(store, head.dag_id, *dates_of(store, head.dag_id).bounds(start, end))
@@ -214,7 +214,7 @@ def _within(dates: DagDates, runs: list[Run], start: str | None, end: str | None
 
 
 def _runs_near(store: Store, dag_id: str, first: datetime | None, last: datetime | None) -> list[Run]:
-    """Those with a logical date or a `run_after` in the range."""
+    """The runs with a logical date or a `run_after` in the range."""
     low, high = stamp(first) if first else "", stamp(last) if last else HIGHEST
     claims = map(DateClaim.from_item, store.db.items(Kind.DATE, dag_id, low, high))
     keys = {run_key(dag_id, claim.run_id) for claim in claims}

@@ -1,4 +1,4 @@
-"""Runs as people and programs see them, with the reason for each wait."""
+"""Runs and their tasks as the commands show them, with the reason for each wait and failure."""
 
 from functools import partial
 from typing import Any
@@ -27,13 +27,13 @@ from stillair.store.stack import Store
 class TaskView(Document):
     task_id: str
     map_index: int
-    # What its `map_index_template` gave.
+    # What the task's `map_index_template` gave.
     rendered_map_index: str | None = None
     # Null, as in Airflow, until the task has a state.
     state: ShownState | None
     try_number: int
     return_value: Any
-    # Why it failed, or what it waits for.
+    # Why the task failed, or what it waits for.
     reason: str | None
     tries: list[TryRecord]
 
@@ -43,7 +43,7 @@ class RunView(RunFacts):
     version: int
     started_at: Instant | None
     ended_at: Instant | None
-    # Why it has not started, or is not moving.
+    # Why the run has not started, is not moving, or was cut short.
     reason: str | None
 
 

@@ -1,4 +1,4 @@
-"""The XComs that tasks have stored, as people and programs may see them."""
+"""The XComs that tasks have stored, and the extra links among them, as people and programs see them."""
 
 import json
 from collections.abc import Callable
@@ -40,11 +40,11 @@ class XCom:
 
     @property
     def size(self) -> int:
-        """Of what is shown, which for a DataFrame is only a description."""
+        """The size of what is shown, which for a DataFrame is only a description."""
         return len(json.dumps(self._plain, separators=(",", ":")))
 
     def shown(self) -> JsonValue:
-        """Made with none of the user's code, and without what is under a sensitive name."""
+        """No user code runs for this, and values under sensitive names are hidden."""
         value: JsonValue = redacted(self._plain, self.entry.key)
         return value
 
@@ -63,7 +63,7 @@ def find_xcom(store: Store, job: Job, key: str) -> XCom:
 
 
 def returned_by(store: Store, job: Job) -> JsonValue:
-    """As plain JSON. The task's other XComs are not parsed."""
+    """The return value as plain JSON. The task's other XComs are not parsed."""
     return plain_value(json.loads(_text(store, job, RETURN_VALUE) or b"null"))
 
 
@@ -93,7 +93,7 @@ def list_xcoms(store: Store, jobs: list[Job], has_time: Callable[[], bool]) -> l
 
 
 def extra_links(store: Store, task: SerializedTask, job: Job) -> dict[str, str | None]:
-    """By name. None for a link that has no address yet."""
+    """Each link's address by its name, or None if it has no address yet."""
     stored = {xcom.entry.key: xcom.stored for xcom in xcoms_of(store, job)} if task.extra_links else {}
     return {
         name: masked(address) if isinstance(address := stored.get(key), str) else None

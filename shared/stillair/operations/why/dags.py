@@ -14,7 +14,7 @@ from stillair.operations.why.producers import ignored_events
 from stillair.operations.why.reader import Reader
 from stillair.operations.why.runs import about_run
 from stillair.operations.why.schedules import schedule_causes
-from stillair.operations.why.wording import counted, listed
+from stillair.operations.wording import counted, listed
 from stillair.records.contents import those_waiting
 from stillair.records.dags import DagHead
 from stillair.records.health import Late

@@ -8,7 +8,7 @@ from stillair.engine.partitions.collecting import input_name
 from stillair.engine.serialized import AssetSchedule
 from stillair.operations.why.causes import Cause, Code, Subject
 from stillair.operations.why.reader import Reader
-from stillair.operations.why.wording import instant, listed, sentence
+from stillair.operations.wording import instant, listed, sentence
 from stillair.partitions import DateVerdict
 from stillair.records.assets import load_events
 from stillair.records.keys import HIGHEST, Kind

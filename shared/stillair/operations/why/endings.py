@@ -9,7 +9,7 @@ from stillair.limits import shorten
 from stillair.operations.why.causes import Cause, Code, Command, Effect, Subject, read_log, suggest
 from stillair.operations.why.instances import RunInstances
 from stillair.operations.why.reader import Reader
-from stillair.operations.why.wording import duration, instance_label, listed, sentence
+from stillair.operations.wording import duration, instance_label, listed, sentence
 from stillair.records.jobs import Job
 from stillair.records.results import TryRecord
 from stillair.records.runs import Run

@@ -12,7 +12,7 @@ from stillair.operations.why import holds
 from stillair.operations.why.causes import Cause, Code, Subject, suggest
 from stillair.operations.why.needs import Need
 from stillair.operations.why.reader import Reader
-from stillair.operations.why.wording import counted, listed, sentence
+from stillair.operations.wording import counted, listed, sentence
 from stillair.records.assets import latest_entries
 from stillair.records.events import (
     REJECTED,

@@ -9,7 +9,7 @@ from stillair.engine.instances import split_name
 from stillair.fault_points import fault_point
 from stillair.operations.why.causes import Cause, Code, Command, Effect, Subject, suggest
 from stillair.operations.why.reader import Reader
-from stillair.operations.why.wording import counted, instance_label, listed
+from stillair.operations.wording import counted, instance_label, listed
 from stillair.records.gates import Gate, Waiter, waiters_of
 from stillair.records.runs import Run
 

@@ -5,7 +5,7 @@ from stillair.engine.claims import PARALLELISM
 from stillair.operations.why import gates
 from stillair.operations.why.causes import Cause, Code, Subject, suggest
 from stillair.operations.why.reader import Reader
-from stillair.operations.why.wording import counted
+from stillair.operations.wording import counted
 from stillair.records.events import Delivery, missed_by
 from stillair.records.runs import Run
 

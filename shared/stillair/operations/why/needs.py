@@ -9,7 +9,7 @@ from stillair.events.assets import AssetSelector
 from stillair.operations.why.causes import Subject
 from stillair.operations.why.reader import Reader
 from stillair.operations.why.schedules import tick_for_key
-from stillair.operations.why.wording import listed, spans
+from stillair.operations.wording import listed, spans
 from stillair.partitions import PartitionMapper, TemporalMapper, UnmappableKeyError
 from stillair.partitions.local_time import in_zone
 from stillair.partitions.temporal import zone_of

@@ -16,7 +16,7 @@ from stillair.operations.why.producers import why_lacking
 from stillair.operations.why.reader import Reader
 from stillair.operations.why.runs import about_run
 from stillair.operations.why.schedules import tick_causes, tick_for_key
-from stillair.operations.why.wording import counted, listed
+from stillair.operations.wording import counted, listed
 from stillair.partitions import anchor_of
 from stillair.records.backfills import LatestRun, latest_key
 from stillair.records.contents import Contents, is_waiting

@@ -21,7 +21,7 @@ from stillair.operations.why.events import (
 from stillair.operations.why.needs import Need, could_be_key
 from stillair.operations.why.reader import Reader
 from stillair.operations.why.schedules import schedule_causes
-from stillair.operations.why.wording import counted, listed
+from stillair.operations.wording import counted, listed
 from stillair.records.backfills import LatestRun, latest_key
 from stillair.records.dags import AssetLink, DagHead, dag_key, link_owner
 from stillair.records.keys import Kind

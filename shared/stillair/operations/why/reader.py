@@ -6,8 +6,8 @@ from functools import cache, partial
 from typing import Any, TypeVar
 
 from stillair.engine.serialized import AssetSchedule, SerializedDag
+from stillair.operations import wording
 from stillair.operations.dags.state import read_head
-from stillair.operations.why import wording
 from stillair.operations.why.causes import Cause, Code, Subject, ask_why, suggest
 from stillair.operations.why.instances import RunInstances
 from stillair.records.assets import AssetDirectory

@@ -12,7 +12,7 @@ from stillair.operations.why.endings import last_try, policy_in_words, why_not_r
 from stillair.operations.why.holds import being_changed, not_started
 from stillair.operations.why.reader import Reader
 from stillair.operations.why.tasks import TaskCauses
-from stillair.operations.why.wording import sentence
+from stillair.operations.wording import sentence
 from stillair.records.jobs import Job
 from stillair.records.runs import Run
 

@@ -6,7 +6,7 @@ from stillair.operations.why.endings import clear_run
 from stillair.operations.why.holds import being_changed, not_started
 from stillair.operations.why.reader import Reader
 from stillair.operations.why.tasks import TaskCauses
-from stillair.operations.why.wording import counted, listed
+from stillair.operations.wording import counted, listed
 from stillair.records.contents import lacked_by
 from stillair.records.runs import Run
 

@@ -12,7 +12,7 @@ from stillair.errors import DefinitionError
 from stillair.operations.why import gates, holds
 from stillair.operations.why.causes import Cause, Code, Subject, suggest
 from stillair.operations.why.reader import Reader
-from stillair.operations.why.wording import instant, sentence
+from stillair.operations.wording import instant, sentence
 from stillair.schedules import PlannedRun, Timetable
 
 

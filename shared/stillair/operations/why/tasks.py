@@ -14,7 +14,7 @@ from stillair.operations.why.causes import Cause, Code, Command, Subject, read_l
 from stillair.operations.why.endings import clear_task, ending, error_in_words, last_try, policy_in_words
 from stillair.operations.why.holds import being_changed, not_started
 from stillair.operations.why.reader import Reader
-from stillair.operations.why.wording import counted, duration, instance_label, listed, sentence
+from stillair.operations.wording import counted, duration, instance_label, listed, sentence
 from stillair.records.jobs import LEASE, Job
 from stillair.records.runs import Run
 from stillair.rules.runs.past import Past

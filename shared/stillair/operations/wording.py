@@ -1,4 +1,4 @@
-"""Times, counts and lists as they are said in a cause."""
+"""Times, counts and lists in words, for messages."""
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
@@ -25,7 +25,7 @@ def when(time: datetime, now: datetime) -> str:
 
 
 def counted(number: int, noun: str, most: int | None = None) -> str:
-    """`most` is as far as the count went."""
+    """Counting stopped at `most`, so that number is only a lower bound."""
     return f"{'at least ' * (number == most)}{number:,} {noun}{'s' * (number != 1)}"
 
 
