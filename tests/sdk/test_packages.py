@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from stillair.compat.support import utilities
+from stillair.compat.support import helpers
 from stillair.compat.support.timeouts import timeout
 from stillair.sdk import unavailable
 from stillair.sdk.configuration import conf
@@ -130,15 +130,15 @@ def test_the_helpers_give_what_airflows_do(monkeypatch):
     names = ["LocalTaskJob", "aBC", "HTTPServer", "a_B", "x2Y"]
     snakes = ["local_task_job", "a_bc", "h_ttpserver", "a__b", "x2_y"]
 
-    assert list(map(utilities.convert_camel_to_snake, names)) == snakes
-    assert list(map(utilities.is_valid_dotpath, ["a.b", "a.", "1a", None])) == [True, False, False, False]
-    assert utilities.redact({"token": "abc", "a": ["is hunter22", 1]}) == {"token": "***", "a": ["is ***", 1]}
-    assert utilities.redact("x", name="client_secret") == "***"
+    assert list(map(helpers.convert_camel_to_snake, names)) == snakes
+    assert list(map(helpers.is_valid_dotpath, ["a.b", "a.", "1a", None])) == [True, False, False, False]
+    assert helpers.redact({"token": "abc", "a": ["is hunter22", 1]}) == {"token": "***", "a": ["is ***", 1]}
+    assert helpers.redact("x", name="client_secret") == "***"
 
 
 def test_patch_environ_puts_back_what_was_there(monkeypatch):
     monkeypatch.setenv("KEPT", "old")
-    with pytest.raises(KeyError), utilities.patch_environ({"KEPT": "new", "ADDED": "new"}):
+    with pytest.raises(KeyError), helpers.patch_environ({"KEPT": "new", "ADDED": "new"}):
         assert (os.environ["KEPT"], os.environ["ADDED"]) == ("new", "new")
         raise KeyError
 

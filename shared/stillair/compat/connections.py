@@ -37,7 +37,7 @@ class Connection(connections.Connection, metaclass=_AnyConnection):
 
 
 def sanitize_conn_id(conn_id: str | None, max_length: int = CONN_ID_MAX_LEN) -> str | None:
-    """The id, if Airflow's database would take it."""
+    """Returns the id if Airflow's database would take it, and else None."""
     is_fit = (
         isinstance(conn_id, str) and len(conn_id) <= max_length and re.fullmatch(r"[\w#!().:/\\-]+", conn_id)
     )

@@ -4,6 +4,7 @@ import difflib
 import os
 import sys
 from collections.abc import Sequence
+from functools import partial
 from importlib import import_module
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec, PathFinder
@@ -12,9 +13,8 @@ from operator import attrgetter
 from types import FrameType, ModuleType
 from typing import Any
 
-from stillair.compat.modules import AIRFLOW_VERSION, MODULES, PACKAGES, PASSED_ON
-from stillair.compat.tables import airflow2, providers
-from stillair.compat.tables.names import Names
+from stillair.compat.modules import AIRFLOW2_NAMES, AIRFLOW_VERSION, MODULES, PACKAGES, PASSED_ON
+from stillair.compat.tables import Names, providers
 from stillair.providers import provider_module
 from stillair.sdk import unavailable
 from stillair.sdk.authoring.arguments import warn_ignored
@@ -23,7 +23,7 @@ from stillair.sdk.loading import folder
 from stillair.sdk.loading.packages import package_asking_now, package_of
 
 _NO_WEB_SERVER = "Stillair has no web server to extend. Remove it."
-# By a part of the name.
+# The advice for a missing module that has this word in its path.
 _ADVICE = {
     "www": _NO_WEB_SERVER,
     "api_fastapi": _NO_WEB_SERVER,
@@ -74,11 +74,11 @@ class AirflowFinder(MetaPathFinder, Loader):
     def exec_module(self, module: ModuleType) -> None:
         name = module.__name__
         if name.startswith(providers.PREFIX) and not providers.provider_of(name):
-            # A namespace, to which each provider package adds a folder.
+            # This is a namespace package, to which each provider package adds a folder.
             places = (os.path.join(place, *name.split(".")) for place in sys.path)
             module.__path__ = [place for place in places if os.path.isdir(place)]
         table = MODULES.get(name, {})
-        # So that `import *` needs no provider, unless the module has nothing else.
+        # `import *` leaves out the names that need a provider, unless the module has no others.
         names = sorted([key for key, source in table.items() if not _is_airflow(source)] or table)
         vars(module)["__dir__"] = lambda: sorted({*vars(module), *names})
         vars(module).update(__getattr__=_fetcher(name, PASSED_ON), __all__=names, __version__=AIRFLOW_VERSION)
@@ -106,7 +106,7 @@ def _fetcher(module: str, passed_on: Names) -> Any:
     names = MODULES.get(module, {})
 
     def fetch(name: str) -> object:
-        """On first use, so that a DAG file loads only what it imports."""
+        """A name is imported on first use, so that a DAG file loads only what it imports."""
         if name not in names:
             # Airflow imports much of itself, so `airflow.utils.dates` works after `import airflow`.
             if f"{module}.{name}" in PACKAGES:
@@ -118,7 +118,7 @@ def _fetcher(module: str, passed_on: Names) -> Any:
         source, _, own_name = (names.get(name) or passed_on[name]).partition(":")
         value = attrgetter(own_name or name)(import_module(source))
         if isinstance(value, ModuleType) and f"{module}.{name}" in PACKAGES:
-            # The one that `mock.patch` finds under that name.
+            # This must be the module that `mock.patch` finds under that name.
             value = import_module(f"{module}.{name}")
         if _is_dag_code(sys._getframe(1)):
             _note(module, name, value)
@@ -140,7 +140,7 @@ def _note(module: str, name: str, value: object) -> None:
     unavailable.note_import(f"{module}.{name}", value)
     if isinstance(message := getattr_static(value, "has_no_effect", None), str):
         warn_ignored(message, None)
-    if name in airflow2.MODULES.get(module, {}):
+    if name in AIRFLOW2_NAMES.get(module, ()):
         folder.current.signs.setdefault(2, f"it imports {module}.{name}")
     elif module.startswith("airflow.sdk"):
         folder.current.signs.setdefault(3, "it imports airflow.sdk")
@@ -174,9 +174,8 @@ def _advice(name: str) -> str:
     module, _, last = name.rpartition(".")
     if advice := next((_ADVICE[part] for part in name.split(".") if part in _ADVICE), None):
         return advice
-    if home := next(
-        (other for other, names in MODULES.items() if last in names and not other.endswith("macros")), None
-    ):
+    if homes := [other for other, names in MODULES.items() if last in names and not other.endswith("macros")]:
+        home = min(homes, key=partial(_unusualness, last))
         return f"Import {last} from {home}."
     siblings = [other.rpartition(".")[2] for other in MODULES if other.rpartition(".")[0] == module]
     if close := difflib.get_close_matches(last, [*MODULES.get(module, {}), *siblings], n=1, cutoff=0.85):
@@ -184,3 +183,9 @@ def _advice(name: str) -> str:
     if module.startswith(("airflow.contrib", "airflow.operators", "airflow.hooks", "airflow.sensors")):
         return "If it is now in a provider package, require that and import it from airflow.providers."
     return "Use what airflow.sdk has."
+
+
+def _unusualness(name: str, module: str) -> tuple[bool, bool, bool, int]:
+    """Of the modules that have a name, the one to advise is Airflow 3's, public, the SDK's, and short."""
+    is_sdks = module.startswith(("airflow.sdk", f"{providers.PREFIX}.standard"))
+    return name in AIRFLOW2_NAMES.get(module, ()), "._" in module, not is_sdks, module.count(".")

@@ -1,34 +1,28 @@
 """Each Airflow module that DAG files can import, and where its names come from."""
 
-from importlib import import_module
-
-from stillair.compat.tables.names import Names
+from stillair.compat.tables import Names, core, names_in, providers, redirects, sdk, split_rows
 
 AIRFLOW_VERSION = "3.3.2"
+MODULES: dict[str, Names] = {module: dict(names) for module, names in redirects.MODULES.items()}
+MODULES |= {f"{providers.PREFIX}.{family}": {} for family in providers.FAMILIES}
+# By module, the names whose import is a sign that a file was written for Airflow 2.
+AIRFLOW2_NAMES = {module: set(names) for module, names in redirects.MODULES.items()}
 
-# The modules of `tables`. Where two have a name, the later one's stands.
-_TABLES = (
-    "airflow3",
-    "airflow2",
-    "authoring",
-    "internals",
-    "for_providers",
-    "providers",
-    "triggers",
-    "pinned_providers",
-    "human_input",
-    "loading",
-    "scheduling",
-    "context",
-    "values",
-)
 
-MODULES: dict[str, Names] = {}
-for _table in _TABLES:
-    for _module, _names in import_module(f"stillair.compat.tables.{_table}").MODULES.items():
-        MODULES[_module] = MODULES.get(_module, {}) | _names
+def _add_row(label: str, source: str, *listed: str) -> None:
+    path = label.removesuffix("[2]")
+    module = path if path == "airflow" else f"airflow.{path}"
+    names = MODULES[source] if listed == ("*",) else names_in(source, listed)
+    MODULES.setdefault(module, {}).update(names)
+    if path != label:
+        AIRFLOW2_NAMES.setdefault(module, set()).update(names)
 
-# With the packages that they are in.
+
+for _table in (sdk, providers, core):
+    for _row in split_rows(_table.ROWS):
+        _add_row(*_row)
+
+# The modules, and every package that one of them is in.
 PACKAGES = {module.rsplit(".", cut)[0] for module in MODULES for cut in range(module.count(".") + 1)}
 
 # Airflow's modules import these from one another, so an editor offers them from any, and that works.

@@ -1,4 +1,4 @@
-"""`airflow.settings`. They are those of the file being loaded, so they are looked up each time."""
+"""`airflow.settings`. Its values depend on the DAG folder being loaded, so each is looked up on use."""
 
 from stillair.sdk.loading import folder
 

@@ -24,7 +24,7 @@ from stillair.sdk.serializing.serde import deserialize
 from stillair.sdk.serializing.tags import Parts
 from stillair.sdk.unavailable import NO_DATABASE, Model
 
-# Airflow 2's, at which providers refuse to push a file's content.
+# Providers refuse to push a file's content that is larger than this limit of Airflow 2's.
 MAX_XCOM_SIZE = 49_344
 
 
@@ -43,7 +43,7 @@ class Row:
 
     @property
     def value(self) -> Any:
-        """Without a backend, the value itself."""
+        """What the XCom backend stored or, without a backend, the value itself."""
         return backends.as_given(self._loaded).value if self.is_backends else self._loaded
 
     def __repr__(self) -> str:
@@ -52,7 +52,7 @@ class Row:
 
 @dataclass(eq=False)
 class Rows:
-    """The latest run's come first. Like a query, it reads when it is used, and no further back than asked."""
+    """The result of `XCom.get_many`, latest run first. Like a query, it reads only when and what it must."""
 
     _ti: TaskInstance
     _dag_ids: list[str]
@@ -226,7 +226,7 @@ class BaseXCom(Stored):
     def get_all(
         cls, *, key: str, dag_id: str, task_id: str, run_id: str, include_prior_dates: bool = False
     ) -> list[Any] | None:
-        """Of each of a task's instances, in order."""
+        """Returns the value of each of a task's instances, in order."""
         found = cls.get_many(None, key, task_id, dag_id, None, include_prior_dates, run_id=run_id)
         return [backends.pulled(row.text) for row in found] or None
 
@@ -243,7 +243,7 @@ class BaseXCom(Stored):
         *,
         run_id: str | None = None,
     ) -> Rows:
-        """With no DAG named, this one's."""
+        """With no DAG named, this reads the running task's DAG."""
         ti = _current()
         indexes = None if map_indexes is None else {*as_list(map_indexes)}
         tasks, dags = None if task_ids is None else as_list(task_ids), as_list(dag_ids or ti.dag_id)
@@ -309,7 +309,7 @@ def _remove(ti: TaskInstance, keys: list[str]) -> None:
 
 
 def run_id_of(ti: TaskInstance, dag_id: str, run_id: str | None, date: datetime | None) -> str | None:
-    """With neither an id nor a date, the task's own."""
+    """Given neither an id nor a date, this returns the task's own run id."""
     if run_id or date is None or (dag_id, date) == (ti.dag_id, ti.logical_date):
         return run_id or ti.run_id
     return next((run.run_id for run in ti.services.runs(dag_id, [], [date])), None)

@@ -4,48 +4,8 @@ from datetime import datetime, timedelta
 from http import HTTPStatus
 from typing import Any
 
-from stillair.engine.params import ParamValidationError
+from stillair.engine.params import ParamValidationError as ParamValidationError
 from stillair.errors import DefinitionError
-
-__all__ = [
-    "AirflowBadRequest",
-    "AirflowClusterPolicySkipDag",
-    "AirflowClusterPolicyViolation",
-    "AirflowConfigException",
-    "AirflowDagCycleException",
-    "AirflowDagDuplicatedIdException",
-    "AirflowException",
-    "AirflowFailException",
-    "AirflowNotFoundException",
-    "AirflowOptionalProviderFeatureException",
-    "AirflowProviderDeprecationWarning",
-    "AirflowRescheduleException",
-    "AirflowRuntimeError",
-    "AirflowSensorTimeout",
-    "AirflowSkipException",
-    "AirflowTaskTerminated",
-    "AirflowTaskTimeout",
-    "AirflowTimetableInvalid",
-    "DagNotFound",
-    "DagRunAlreadyExists",
-    "DagRunNotFound",
-    "DagRunTriggerException",
-    "DownstreamTasksSkipped",
-    "DuplicateTaskIdFound",
-    "FailFastDagInvalidTriggerRule",
-    "FailStopDagInvalidTriggerRule",
-    "ParamValidationError",
-    "PoolNotFound",
-    "RemovedInAirflow3Warning",
-    "RemovedInAirflow4Warning",
-    "TaskAlreadyInTaskGroup",
-    "TaskDeferralError",
-    "TaskDeferralTimeout",
-    "TaskDeferred",
-    "TaskInstanceNotFound",
-    "TaskNotFound",
-    "XComNotFound",
-]
 
 
 class AirflowException(Exception):

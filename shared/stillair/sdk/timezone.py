@@ -8,20 +8,6 @@ import pendulum
 from stillair.sdk.authoring.values import as_time
 from stillair.sdk.loading.folder import default_zone
 
-__all__ = [
-    "coerce_datetime",
-    "convert_to_utc",
-    "datetime",
-    "from_timestamp",
-    "is_localized",
-    "is_naive",
-    "make_aware",
-    "make_naive",
-    "parse",
-    "utc",
-    "utcnow",
-]
-
 utc = pendulum.UTC
 
 

@@ -1,23 +1,24 @@
-"""What providers that were written for Airflow 2 take from its core."""
+"""What only Airflow 2's core has, as far as its providers and DAG files use it."""
 
 import json
 import logging
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from typing import Any, TypedDict
 
+from stillair.sdk.assets import schedules as asset_schedules
 from stillair.sdk.unavailable import unavailable
 
 _NO_WEB_SERVER = "Stillair has no web server to extend. Remove the view."
 
-# Where Google's and Amazon's transfers refuse to push a file as an XCom.
-MAX_XCOM_SIZE = 49344
 
 AirflowApp = unavailable("AirflowApp", _NO_WEB_SERVER)
-# What a view declares that it needs.
+# A view declares with these what rights it needs.
 Permission = unavailable("Permission", _NO_WEB_SERVER)
+AUTO = "auto"
 
 
 class AirflowBaseView:
@@ -27,7 +28,7 @@ class AirflowBaseView:
 
 
 def has_access(*args: object) -> Callable[[Any], Any]:
-    """So that a view which nothing guards cannot be called."""
+    """Stillair cannot check the right, so the view is replaced with one that refuses every call."""
     return lambda view: _refuse
 
 
@@ -36,7 +37,7 @@ def _refuse(*args: object, **kwargs: object) -> None:
 
 
 class AirflowJsonEncoder(json.JSONEncoder):
-    """For showing a value. SageMaker's operators also return their results through it."""
+    """Encodes a value for display. SageMaker's operators also return their results through it."""
 
     def default(self, o: Any) -> Any:
         if isinstance(o, date):
@@ -62,3 +63,63 @@ class AssetAliasEvent(TypedDict):
     source_alias_name: str
     dest_asset_uri: str
     extra: dict[str, Any]
+
+
+# Lineage entities. A task may have them as inlets and outlets, and they start no run.
+@dataclass
+class File:
+    template_fields = ("url",)
+
+    url: str
+    type_hint: str | None = None
+
+
+@dataclass(kw_only=True)
+class User:
+    template_fields = ("email", "first_name", "last_name")
+
+    email: str
+    first_name: str | None = None
+    last_name: str | None = None
+
+
+@dataclass(kw_only=True)
+class Tag:
+    template_fields = ("tag_name",)
+
+    tag_name: str
+
+
+@dataclass(kw_only=True)
+class Column:
+    template_fields = ("name", "description", "data_type", "tags")
+
+    name: str
+    description: str | None = None
+    data_type: str
+    tags: list[Tag] = field(default_factory=list)
+
+
+@dataclass(kw_only=True)
+class Table:
+    template_fields = ("database", "cluster", "name", "tags", "description", "columns", "owners", "extra")
+
+    database: str
+    cluster: str
+    name: str
+    tags: list[Tag] = field(default_factory=list)
+    description: str | None = None
+    columns: list[Column] = field(default_factory=list)
+    owners: list[User] = field(default_factory=list)
+    extra: dict[str, Any] = field(default_factory=dict)
+    type_hint: str | None = None
+
+
+def apply_defaults(func: Any) -> Any:
+    """Every operator's constructor gets `default_args` anyway."""
+    return func
+
+
+class DatasetOrTimeSchedule(asset_schedules.AssetOrTimeSchedule):
+    def __init__(self, *, timetable: Any, datasets: Any) -> None:
+        super().__init__(timetable=timetable, assets=datasets)

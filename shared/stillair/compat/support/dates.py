@@ -15,6 +15,7 @@ from stillair.sdk.loading.folder import default_zone
 
 Step = str | timedelta | relativedelta
 
+_LETTERS = {"y": 360 * 86_400, "m": 30 * 86_400, "d": 86_400, "h": 3_600, "M": 60, "s": 1}
 _UNITS = {"days": 86_400, "hours": 3_600, "minutes": 60, "seconds": 1}
 local_timezone = pendulum.local_timezone
 parse_execution_date = timezone.parse
@@ -23,7 +24,7 @@ parse_execution_date = timezone.parse
 def date_range(
     start_date: datetime, end_date: datetime | None = None, num: int | None = None, delta: Step | None = None
 ) -> list[datetime]:
-    """From the start itself. A negative `num` goes back."""
+    """The first date is the start itself. A negative `num` goes back in time."""
     if not delta:
         return []
     if end_date and (num or start_date > end_date):
@@ -95,19 +96,17 @@ def utc_epoch() -> datetime:
 
 
 def td_format(td_object: timedelta | float | None) -> str | None:
-    """Such as "1d:2h:3M:4s". A month is 30 days."""
+    """Writes a duration as in "1d:2h:3M:4s". A month is 30 days."""
     if not td_object:
         return None
     left = int(td_object.total_seconds() if isinstance(td_object, timedelta) else td_object)
     parts = []
-    for letter, size in {
-        "y": 360 * 86_400,
-        "m": 30 * 86_400,
-        "d": 86_400,
-        "h": 3_600,
-        "M": 60,
-        "s": 1,
-    }.items():
+    for letter, size in _LETTERS.items():
         count, left = divmod(left, size)
         parts += [f"{count}{letter}"] if count else []
     return ":".join(parts) or "<1s"
+
+
+def days_ago(n: int, hour: int = 0, minute: int = 0, second: int = 0, microsecond: int = 0) -> datetime:
+    day = timezone.utcnow() - timedelta(days=n)
+    return day.replace(hour=hour, minute=minute, second=second, microsecond=microsecond)

@@ -4,7 +4,7 @@ import re
 import subprocess
 from collections.abc import Sequence
 
-from stillair.compat.support.utilities import get_hostname
+from stillair.compat.support.helpers import get_hostname
 from stillair.sdk.configuration import conf
 from stillair.sdk.exceptions import AirflowException
 
@@ -14,7 +14,7 @@ def get_kerberos_principal(principal: str | None) -> str:
 
 
 def get_components(principal: str | None) -> list[str] | None:
-    """Its service, host and realm."""
+    """Returns the principal's service, host and realm."""
     return re.split("[/@]", principal) if principal else None
 
 

@@ -5,7 +5,7 @@ from typing import Self
 
 
 class Timer:
-    # In milliseconds, once it has stopped.
+    # The duration is in milliseconds, and is set when the timer stops.
     duration: float | None = None
 
     def start(self) -> Self:

@@ -1,42 +1,155 @@
-"""Names under `airflow.providers`. The installed provider comes first, and these fill in what it lacks."""
+"""The names under `airflow.providers`. The package's docstring explains a row.
 
-from stillair.compat.tables import airflow3
-from stillair.compat.tables.names import Names, absent, names_in, ours
+Stillair replaces the standard provider. Any other that is installed comes first, and its rows fill in what it
+lacks, such as a class that a later version dropped. `common.compat` has rows because Airflow always installs
+it, so DAG files use it with no requirement.
+"""
 
 PREFIX = "airflow.providers"
-# An installed one of these is passed over.
+# These are never imported from an installed package.
 REPLACED = ("standard",)
 # DAG files that import these load without them.
 STOOD_IN_FOR = ("common.compat", "docker", "fab")
 # These hold several providers, and a provider's name has two parts.
 FAMILIES = ("apache", "atlassian", "cncf", "common", "dbt", "ibm", "microsoft")
 
-_AWS = f"{PREFIX}.amazon.aws"
-_TABLE = {
-    # Airflow always installs this provider, so DAG files use it with no requirement.
-    "common.compat.sdk": airflow3.SDK | airflow3.EXCEPTIONS | ours("sdk.configuration", "conf"),
-    "docker.operators.docker": absent("DockerOperator"),
-    "docker.operators.docker_swarm": absent("DockerSwarmOperator"),
-    # What later versions of the providers dropped, in favour of a class that does the same.
-    "amazon.aws.operators.athena": names_in(f"{_AWS}.operators.athena", "AWSAthenaOperator=AthenaOperator"),
-    "amazon.aws.operators.ecs": names_in(
-        f"{_AWS}.operators.ecs", "ECSOperator=EcsRunTaskOperator EcsOperator=EcsRunTaskOperator"
-    ),
-    "amazon.aws.operators.glue": names_in(f"{_AWS}.operators.glue", "AwsGlueJobOperator=GlueJobOperator"),
-    "amazon.aws.operators.glue_crawler": names_in(
-        f"{_AWS}.operators.glue_crawler", "AwsGlueCrawlerOperator=GlueCrawlerOperator"
-    ),
-    "http.operators.http": names_in(f"{PREFIX}.http.operators.http", "SimpleHttpOperator=HttpOperator"),
-    "postgres.operators.postgres": ours("compat.sql_operators", "PostgresOperator"),
-    "snowflake.operators.snowflake": ours("compat.sql_operators", "SnowflakeOperator"),
-}
-MODULES: dict[str, Names] = {f"{PREFIX}.{module}": names for module, names in _TABLE.items()} | {
-    f"{PREFIX}.{family}": {} for family in FAMILIES
-}
+
+ROWS = """
+providers.amazon.aws.operators.athena airflow.providers.amazon.aws.operators.athena
+    AWSAthenaOperator=AthenaOperator
+providers.amazon.aws.operators.ecs airflow.providers.amazon.aws.operators.ecs
+    ECSOperator=EcsRunTaskOperator EcsOperator=EcsRunTaskOperator
+providers.amazon.aws.operators.glue airflow.providers.amazon.aws.operators.glue
+    AwsGlueJobOperator=GlueJobOperator
+providers.amazon.aws.operators.glue_crawler airflow.providers.amazon.aws.operators.glue_crawler
+    AwsGlueCrawlerOperator=GlueCrawlerOperator
+providers.common.compat.sdk stillair AllowedKeyMapper Asset AssetAlias AssetAll AssetAny
+    AssetOrTimeSchedule AsyncCallback BaseBranchOperator BaseHook BaseNotifier BaseOperator
+    BaseSensorOperator BranchMixIn ChainMapper Connection Context CronDataIntervalTimetable
+    CronPartitionTimetable CronTriggerTimetable DAG DagRunState DayWindow DeadlineAlert
+    DeadlineReference DeltaDataIntervalTimetable DeltaTriggerTimetable EdgeModifier EventsTimetable
+    ExceptionRetryPolicy FanOutMapper FixedKeyMapper HourWindow IdentityMapper Label Metadata
+    MinimumCount MonthWindow MultipleCronTriggerTimetable Param ParamsDict PartitionDeadline
+    PartitionMapper PartitionedAssetTimetable PartitionedAtRuntime PokeReturnValue ProductMapper
+    QuarterWindow RetryAction RetryDecision RetryPolicy RetryRule RollupMapper SegmentWindow SkipMixin
+    StartOfDayMapper StartOfHourMapper StartOfMonthMapper StartOfQuarterMapper StartOfWeekMapper
+    StartOfYearMapper SyncCallback TaskGroup TaskInstance TaskInstanceState TriggerRule Variable
+    WaitForAll WeekWindow WeightRule Window XComArg YearWindow asset chain chain_linear cross_downstream
+    dag get_current_context literal macros setup task task_group teardown
+providers.common.compat.sdk stillair.compat.xcoms XCom
+providers.common.compat.sdk stillair.engine.tries XCOM_RETURN_KEY=RETURN_VALUE
+providers.common.compat.sdk stillair.sdk timezone
+providers.common.compat.sdk stillair.sdk.assets.assets AssetAccessControl
+providers.common.compat.sdk stillair.sdk.configuration conf
+providers.common.compat.sdk stillair.sdk.connections.object_storage ObjectStoragePath
+providers.common.compat.sdk stillair.sdk.exceptions AirflowBadRequest AirflowClusterPolicySkipDag
+    AirflowClusterPolicyViolation AirflowConfigException AirflowDagCycleException
+    AirflowDagDuplicatedIdException AirflowException AirflowFailException AirflowNotFoundException
+    AirflowOptionalProviderFeatureException AirflowProviderDeprecationWarning AirflowRescheduleException
+    AirflowRuntimeError AirflowSensorTimeout AirflowSkipException AirflowTaskTerminated
+    AirflowTaskTimeout AirflowTimetableInvalid DagNotFound DagRunAlreadyExists DagRunNotFound
+    DagRunTriggerException DownstreamTasksSkipped DuplicateTaskIdFound FailFastDagInvalidTriggerRule
+    FailStopDagInvalidTriggerRule ParamValidationError PoolNotFound RemovedInAirflow3Warning
+    RemovedInAirflow4Warning TaskAlreadyInTaskGroup TaskDeferralError TaskDeferralTimeout TaskDeferred
+    TaskInstanceNotFound TaskNotFound XComNotFound
+providers.common.compat.sdk stillair.sdk.operators.extra_links BaseOperatorLink
+providers.common.compat.sdk stillair.sdk.triggers.base StartTriggerArgs
+providers.common.compat.sdk stillair.sdk.watchers.declaring AssetWatcher
+providers.docker.operators.docker stillair.compat.stand_ins DockerOperator
+providers.docker.operators.docker_swarm stillair.compat.stand_ins DockerSwarmOperator
+providers.fab.www.auth stillair.compat.support.airflow2 has_access has_access_dag=has_access
+providers.http.operators.http airflow.providers.http.operators.http SimpleHttpOperator=HttpOperator
+providers.postgres.operators.postgres stillair.compat.sql_operators PostgresOperator
+providers.snowflake.operators.snowflake stillair.compat.sql_operators SnowflakeOperator
+providers.standard.decorators.bash stillair.sdk.authoring.decorators _BashDecoratedOperator bash_task
+providers.standard.decorators.branch_external_python stillair.sdk.authoring.decorators
+    branch_external_python_task
+providers.standard.decorators.branch_python stillair.sdk.authoring.decorators
+    _BranchPythonDecoratedOperator branch_task
+providers.standard.decorators.branch_virtualenv stillair.sdk.authoring.decorators branch_virtualenv_task
+providers.standard.decorators.external_python stillair.sdk.authoring.decorators external_python_task
+providers.standard.decorators.python stillair.sdk.authoring.decorators _PythonDecoratedOperator
+    python_task
+providers.standard.decorators.python_virtualenv stillair.sdk.authoring.decorators virtualenv_task
+providers.standard.decorators.sensor stillair.sdk.authoring.decorators DecoratedSensorOperator
+    sensor_task
+providers.standard.decorators.short_circuit stillair.sdk.authoring.decorators
+    _ShortCircuitDecoratedOperator short_circuit_task
+providers.standard.decorators.stub stillair.sdk.authoring.decorators stub
+providers.standard.exceptions stillair.sdk.human_input.requests HITLRejectException HITLTimeoutError
+    HITLTriggerEventError
+providers.standard.exceptions stillair.sdk.sensors.external AirflowExternalTaskSensorException
+    DuplicateStateError ExternalDagDeletedError ExternalDagFailedError ExternalDagNotFoundError
+    ExternalTaskFailedError ExternalTaskGroupFailedError ExternalTaskGroupNotFoundError
+    ExternalTaskNotFoundError
+providers.standard.hooks.filesystem stillair.sdk.sensors.local FSHook
+providers.standard.hooks.package_index stillair.sdk.connections.hooks PackageIndexHook
+providers.standard.hooks.subprocess stillair.sdk.operators.bash SubprocessHook SubprocessResult
+    working_directory
+providers.standard.operators.bash stillair BashOperator
+providers.standard.operators.branch stillair BaseBranchOperator BranchMixIn
+providers.standard.operators.datetime stillair BranchDateTimeOperator
+providers.standard.operators.datetime stillair.sdk.operators.time_branches target_times_as_dates
+providers.standard.operators.empty stillair EmptyOperator
+providers.standard.operators.hitl stillair.sdk.human_input.from_code InputResponse request_input
+providers.standard.operators.hitl stillair.sdk.human_input.operators ApprovalOperator HITLBranchOperator
+    HITLEntryOperator HITLOperator
+providers.standard.operators.hitl stillair.sdk.human_input.requests HITLRejectException HITLTimeoutError
+    HITLTriggerEventError HITLTriggerEventFailurePayload HITLTriggerEventSuccessPayload
+providers.standard.operators.hitl stillair.sdk.human_input.waiting HITLTrigger
+providers.standard.operators.latest_only stillair LatestOnlyOperator
+providers.standard.operators.python stillair BranchPythonOperator PythonOperator ShortCircuitOperator
+    get_current_context
+providers.standard.operators.python stillair.compat.support.standard_provider _SERIALIZERS=SERIALIZERS
+providers.standard.operators.python stillair.sdk.operators.other_pythons BranchExternalPythonOperator
+    BranchPythonVirtualenvOperator ExternalPythonOperator PythonVirtualenvOperator is_venv_installed
+providers.standard.operators.smooth stillair.sdk.operators.python SmoothOperator
+providers.standard.operators.trigger_dagrun stillair.sdk.operators.extra_links TriggerDagRunLink
+providers.standard.operators.trigger_dagrun stillair.sdk.operators.trigger_run DagIsPaused
+    TriggerDagRunOperator XCOM_LOGICAL_DATE_ISO XCOM_RUN_ID
+providers.standard.operators.weekday stillair BranchDayOfWeekOperator
+providers.standard.sensors.asset stillair.sdk.sensors.asset AssetEventSensor AssetEventTimeBound
+    DataIntervalEnd DataIntervalStart LogicalDate RunAfter RunStart
+providers.standard.sensors.bash stillair BashSensor
+providers.standard.sensors.date_time stillair.sdk.sensors.clock DateTimeSensor DateTimeSensorAsync
+providers.standard.sensors.external_task stillair.sdk.operators.extra_links ExternalDagLink
+    ExternalTaskSensorLink=ExternalDagLink
+providers.standard.sensors.external_task stillair.sdk.sensors.external ExternalTaskMarker
+    ExternalTaskSensor XCOM_EXTERNAL_RUN_IDS
+providers.standard.sensors.filesystem stillair FileSensor
+providers.standard.sensors.python stillair PythonSensor
+providers.standard.sensors.time stillair.sdk.sensors.clock TimeSensor TimeSensorAsync
+providers.standard.sensors.time_delta stillair.sdk.sensors.clock TimeDeltaSensor TimeDeltaSensorAsync
+    WaitSensor
+providers.standard.sensors.weekday stillair DayOfWeekSensor
+providers.standard.triggers.external_task stillair.sdk.triggers.external DagStateTrigger WorkflowTrigger
+providers.standard.triggers.file stillair.sdk.triggers.standard DirectoryFileDeleteTrigger
+    FileDeleteTrigger FileTrigger
+providers.standard.triggers.hitl stillair.sdk.human_input.requests HITLTriggerEventFailurePayload
+    HITLTriggerEventSuccessPayload
+providers.standard.triggers.hitl stillair.sdk.human_input.waiting HITLTrigger
+providers.standard.triggers.temporal stillair.sdk.triggers.standard DateTimeTrigger TimeDeltaTrigger
+providers.standard.utils.hitl stillair.compat.support.standard_provider params_from_serialized
+    validate_chosen_options validate_params validate_params_input
+providers.standard.utils.hitl stillair.sdk.human_input.from_code AnswerLog InputResponse answer_log_var
+providers.standard.utils.hitl stillair.sdk.human_input.operators raise_for_error_event=raise_for
+providers.standard.utils.hitl stillair.sdk.human_input.requests validate_defaults=check_defaults
+    validate_options=check_offered
+providers.standard.utils.python_virtualenv stillair.compat.support.standard_provider prepare_virtualenv
+    write_python_script
+providers.standard.utils.skipmixin stillair SkipMixin
+providers.standard.utils.skipmixin stillair.sdk.operators.branching XCOM_SKIPMIXIN_FOLLOWED
+    XCOM_SKIPMIXIN_KEY XCOM_SKIPMIXIN_SKIPPED
+providers.standard.utils.weekday stillair WeekDay
+providers.standard.version_compat stillair BaseOperator
+providers.standard.version_compat stillair.compat.support.standard_provider AIRFLOW_V_3_0_PLUS
+    AIRFLOW_V_3_1_PLUS AIRFLOW_V_3_2_PLUS AIRFLOW_V_3_3_PLUS AIRFLOW_V_3_4_PLUS
+    get_base_airflow_version_tuple
+"""
 
 
 def provider_of(module: str) -> str | None:
-    """Such as `amazon` or `common.sql`."""
+    """Returns the name of the module's provider, such as `amazon` or `common.sql`."""
     parts = module.split(".")[2:] if module.startswith(f"{PREFIX}.") else []
     length = 2 if parts and parts[0] in FAMILIES else 1
     return ".".join(parts[:length]) if len(parts) >= length else None

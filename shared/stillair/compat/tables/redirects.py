@@ -1,6 +1,6 @@
 """The paths of Airflow 1.10 that lead into providers. `make migration` compares them with Airflow 2's."""
 
-from stillair.compat.tables.names import Names, names_in
+from stillair.compat.tables import Names, names_in, split_rows
 
 # Each old module, the provider's module that took its place, and its names. A row goes on in indented lines.
 _ROWS = """
@@ -503,6 +503,5 @@ sensors.web_hdfs_sensor apache.hdfs.sensors.web_hdfs WebHdfsSensor
 """
 
 MODULES: dict[str, Names] = {}
-for _row in _ROWS.replace("\n ", " ").strip().splitlines():
-    _old, _new, _names = _row.split(maxsplit=2)
+for _old, _new, *_names in split_rows(_ROWS):
     MODULES.setdefault(f"airflow.{_old}", {}).update(names_in(f"airflow.providers.{_new}", _names))

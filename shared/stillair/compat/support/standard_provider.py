@@ -1,13 +1,16 @@
-"""What Cosmos and the Docker provider take from the standard provider to run code in another Python."""
+"""The standard provider's own utilities, which other providers and copies of its operators import."""
 
 from collections.abc import Mapping, Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from stillair.compat.modules import AIRFLOW_VERSION
+from stillair.sdk.authoring.params import ParamsDict
+from stillair.sdk.human_input.requests import as_param, check_chosen, check_param_names
 from stillair.sdk.operators.other_pythons import build_environment
 
-# Its arguments are the files of the function's arguments, its result, its string_args and its error.
+# The script's arguments name four files: the function's arguments, its result, its string_args and its error.
 _SCRIPT = """\
 from __future__ import annotations
 import inspect as _inspect, sys as _sys, {pickling_library} as _pickle
@@ -35,8 +38,35 @@ with open(_sys.argv[2], "wb") as _file:
 """
 
 
+def get_base_airflow_version_tuple() -> tuple[int, ...]:
+    return tuple(map(int, AIRFLOW_VERSION.split(".")))
+
+
+AIRFLOW_V_3_0_PLUS, AIRFLOW_V_3_1_PLUS, AIRFLOW_V_3_2_PLUS, AIRFLOW_V_3_3_PLUS, AIRFLOW_V_3_4_PLUS = (
+    get_base_airflow_version_tuple() >= (3, minor) for minor in range(5)
+)
+
+
+def params_from_serialized(serialized: Mapping[str, Any]) -> ParamsDict:
+    return ParamsDict({name: as_param(each) for name, each in serialized.items()})
+
+
+def validate_chosen_options(chosen_options: Sequence[str], options: Sequence[str]) -> None:
+    check_chosen(chosen_options, options)
+
+
+def validate_params(params: ParamsDict) -> None:
+    check_param_names(params)
+
+
+def validate_params_input(params_input: Mapping[str, Any], params: ParamsDict) -> None:
+    if params and params_input and params.keys() != params_input.keys():
+        raise ValueError(f"The answer has the params {sorted(params_input)}, and the task {sorted(params)}.")
+    ParamsDict(params).update({name: value for name, value in params_input.items() if name in params})
+
+
 class _Library:
-    """Imported when it is first used, since only one of them need be installed."""
+    """Stands for a pickling library until it is used, since only one of them need be installed."""
 
     def __init__(self, name: str) -> None:
         self.__name__ = name
@@ -68,7 +98,7 @@ def prepare_virtualenv(
     pip_install_options: Sequence[str] | None = None,
     index_urls: Sequence[str] | None = None,
 ) -> str:
-    """Gives the path of its Python."""
+    """Returns the path of the new environment's Python."""
     lines = [*(requirements or ())]
     lines += [f'-r "{Path(requirements_file_path).absolute()}"'] if requirements_file_path else []
     return build_environment(
