@@ -32,11 +32,11 @@ INLINE_CHARACTERS = 3_000
 Task = dict[str, Any]
 
 TRY_AGAIN_AFTER = timedelta(seconds=20)
-# Also how long ECS may take to admit to a task that it has started.
+# A container gets this long to claim its job. ECS may take as long to list a task that it has started.
 TIME_TO_START = timedelta(minutes=3)
 UNSTARTED = "Check the queue's image_uri, that the image was pushed, and that its subnets can reach AWS."
 AWS_OWN_STOPS = ("SpotInterruption", "TerminationNotice", "InfrastructureHealth")
-# At the start of a reason, since the rest can hold the image's name.
+# This is matched at the start of a reason, since the rest can hold the image's name.
 PASSING_TROUBLE = re.compile("Capacity is unavailable|Timeout waiting for network interface")
 
 
@@ -78,7 +78,7 @@ class Fargate:
         self.queue = queue
         self._store = store
         self._ecs = store.runtime.client("ecs")
-        # ECS may not list them yet.
+        # ECS may not list these containers yet.
         self._just_started: set[str] = set()
 
     def count_running(self) -> int:
@@ -98,7 +98,7 @@ class Fargate:
             "networkConfiguration": {"awsvpcConfiguration": queue.network},
             "overrides": {"containerOverrides": [{"name": names.CONTAINER, "environment": [variable]}]},
         }
-        # Of the whole request, since ECS refuses a token that it has seen with other parameters.
+        # The token is made from the whole request, since ECS refuses a token that it has seen with another.
         reply = self._ecs.run_task(**request, clientToken=digest(str(request), str(number), length=64))
         if not reply.get("tasks"):
             raise NotLaunchedError("; ".join(each.get("reason", "") for each in reply.get("failures", [])))
@@ -107,9 +107,8 @@ class Fargate:
         return arn
 
     def describe(self, arn: str) -> Task | None:
-        return next(
-            iter(self._ecs.describe_tasks(cluster=self.queue.cluster, tasks=[arn]).get("tasks", [])), None
-        )
+        found = self._ecs.describe_tasks(cluster=self.queue.cluster, tasks=[arn]).get("tasks")
+        return found[0] if found else None
 
 
 def log_stream_of(arn: str) -> str:
@@ -137,19 +136,24 @@ def launch(store: Store, fargate: Fargate, message: JobMessage) -> None:
     if earlier.task:
         task = fargate.describe(earlier.task)
         if task and task["lastStatus"] == "STOPPED":
-            note_stop(store, message, task)  # Its event was lost.
+            note_stop(store, message, task)  # ECS's event of the stop was lost.
         if task or now < earlier.at + TIME_TO_START:
             return
     number = earlier.number + bool(earlier.task)
     try:
         if fargate.count_running() >= fargate.queue.concurrency:
-            _wait(store, job, number, f"Its queue runs {fargate.queue.concurrency} containers at once.")
+            _wait(
+                store,
+                job,
+                number,
+                f"The queue {message.queue} runs {fargate.queue.concurrency} containers at once.",
+            )
             return
         started = Launch(attempt=job.attempt, number=number, at=now, task=fargate.run(message, number))
     except (NotLaunchedError, ClientError) as error:
         facts = {"action": "launch_refused", "reason": str(error), **message.fields(job.try_number)}
         store.runtime.log.warning("Fargate started nothing", extra=facts)
-        _wait(store, job, number + 1, f"Fargate has not started it: {error}")
+        _wait(store, job, number + 1, f"Fargate has not started the container: {error}")
         return
     with suppress(LostRaceError):  # The container has claimed it already.
         store.db.commit(job.note_launch_if_queued(started, now + TIME_TO_START))
@@ -161,14 +165,14 @@ def note_stop(store: Store, message: JobMessage, task: Task) -> None:
     if job is None:
         return
     now, container = store.runtime.now(), (task.get("containers") or [{}])[0]
-    status, reasons = (
-        container.get("exitCode"),
-        filter(None, (task.get("stoppedReason"), container.get("reason"))),
-    )
+    status = container.get("exitCode")
+    reasons = filter(None, (task.get("stoppedReason"), container.get("reason")))
     why = "; ".join([*reasons, *([f"exit status {status}"] if status is not None else [])])
     if job.state is TaskState.QUEUED and job.launch and job.launch.task == task["taskArn"]:
         if task.get("stopCode") in AWS_OWN_STOPS or PASSING_TROUBLE.match(why):
-            _wait(store, job, job.launch.number + 1, f"Its container was stopped before it began: {why}.")
+            _wait(
+                store, job, job.launch.number + 1, f"The task's container was stopped before it began: {why}."
+            )
             return
         try:
             claim = job.claim_if_queued(Workplace(queue=message.queue, log_stream=stream), now)
@@ -176,15 +180,13 @@ def note_stop(store: Store, message: JobMessage, task: Task) -> None:
         except LostRaceError:
             return
         fix = (
-            UNSTARTED
-            if status is None
-            else f"See the log stream {stream} of its queue, and check its image_uri."
+            UNSTARTED if status is None else f"See the queue's log stream {stream}, and check its image_uri."
         )
     elif job.state is TaskState.RUNNING and job.running_attempt(now).worker == stream:
-        fix = "Give its queue more memory." if "OutOfMemory" in why else "Give the task retries."
+        fix = "Give the queue more memory." if "OutOfMemory" in why else "Give the task retries."
     else:
         return
-    error = f"Its container stopped ({limits.shorten(why, 600)}). {fix}"
+    error = f"The task's container stopped ({limits.shorten(why, 600)}). {fix}"
     report(store, message, job, TryOutcome(result="failed", error=error))
 
 

@@ -22,9 +22,7 @@ BUCKET_TAG = "stillair:bucket"
 PAUSE_NEW_DAGS_TAG = "stillair:pause-new-dags"
 SECRETS_PREFIX_TAG = "stillair:secrets-prefix"
 HAS_ROUTES_TAG = "stillair:has-routes"
-# A stack from before there were alerts has no such tag.
 SENDS_EMAIL_TAG = "stillair:sends-email"
-# Nor has one from before there was an API.
 API_URL_TAG = "stillair:api-url"
 # On a task queue: the seconds that its workers may run.
 TIMEOUT_TAG = "stillair:timeout"

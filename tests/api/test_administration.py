@@ -9,9 +9,8 @@ from airflow_client.client import models
 from botocore.stub import Stubber
 
 from stillair.operations.doctor import scheduling
-from stillair.operations.doctor.findings import Patient
+from stillair.operations.doctor.findings import ExaminedStack
 from stillair.operations.publishing.sources import reparse
-from stillair.operations.stack.connecting import Connection
 from stillair.secrets.backends import AwsBackend
 from stillair.secrets.unmasking import MaskedValueError, unmasked
 from tests.api.support import Client, shared_lab
@@ -191,7 +190,7 @@ def test_health_follows_the_tick_and_spares_a_new_stack(tmp_path_factory):
             scheduler = models.HealthInfoResponse.from_dict(
                 Client(lab).get("/api/v2/monitor/health")
             ).scheduler
-            (finding,) = scheduling.tick(Patient(Connection(lab.store, pauses_new_dags=False), 0))
+            (finding,) = scheduling.tick(ExaminedStack(lab.store, 0))
             return scheduler.status, bool(scheduler.latest_scheduler_heartbeat), finding.status
 
         def wait():

@@ -128,7 +128,7 @@ def test_a_dag_from_airflow_2_goes_on_where_it_stopped(lab, airflow):
     planned = cutover(lab, airflow, "--switch", "--dry-run")
     assert (planned["intervals"]["imported"], planned["intervals"]["scheduled_by"]) == (2, "stillair")
     assert (planned["only_there"]["only_in"], planned["only_here"]["only_in"]) == ("airflow", "stillair")
-    assert "Only Airflow has it" in planned["only_there"]["warnings"][0]
+    assert "Only Airflow has this DAG" in planned["only_there"]["warnings"][0]
     assert dates(lab, "intervals") == [] and not airflow.dags["intervals"]["is_paused"]
 
     cutover(lab, airflow, "--no-xcoms", STILLAIR_AIRFLOW_SESSION=TOKEN)
@@ -285,7 +285,7 @@ def test_a_schedule_that_means_something_else_is_not_switched_unasked(lab, airfl
     ahead = ("next_dagrun_logical_date", "next_dagrun_data_interval_start", "next_dagrun_data_interval_end")
     airflow.dags.clear()
     airflow.add_dag("other", **dict.fromkeys(ahead, day(5)))
-    assert "Compare its start_date" in cutover(lab, airflow)["other"]["obstacles"][0]
+    assert "Compare the DAG's start_date" in cutover(lab, airflow)["other"]["obstacles"][0]
 
 
 def test_a_timetable_of_the_users_own_is_compared_and_goes_on(lab, airflow):

@@ -4,7 +4,6 @@ import json
 
 from stillair.operations.doctor import examine
 from stillair.operations.stack.alerts import latest_messages
-from stillair.operations.stack.connecting import Connection
 from stillair.secrets.backends import AwsBackend
 
 
@@ -44,5 +43,5 @@ def sent(lab, channel="topic"):
 
 def findings(lab, probe_seconds=None):
     """Those that are not well, by check. The command would not know the stack's clock."""
-    found = examine(Connection(lab.store, False), probe_seconds)
+    found = examine(lab.store, probe_seconds)
     return {each.check: each for each in found if each.status != "ok" and each.check != "subscribers"}

@@ -65,7 +65,7 @@ def test_doctor_makes_each_check_as_an_operator_and_all_but_the_probe_as_a_reade
     assert unwell(findings) == expected, findings
     told = {each["text"]: each["fix"] for each in findings}
     assert f"dead-letters list --stack {prod.name}" in told[f"The alarm {alarm!r} is on."]
-    assert {f"A worker of the queue {queue} ran it." for queue in ("default", "heavy")} < told.keys()
+    assert {f"A worker of the queue {queue} ran the probe." for queue in ("default", "heavy")} < told.keys()
     assert findings[-1]["check"] == "versions"
     assert unwell(examine(policy="Reader")) == expected | {("probe", "unchecked")}
     assert {each["status"] for each in examine(policy="Producer")} == {"unchecked"}

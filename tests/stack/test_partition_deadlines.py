@@ -9,7 +9,6 @@ from stillair.errors import DefinitionError
 from stillair.operations.dags import state as dags
 from stillair.operations.doctor import examine
 from stillair.operations.partitions import by_hand
-from stillair.operations.stack.connecting import Connection
 from stillair.sdk.assets.assets import Asset
 from tests.harness import stillair
 from tests.monitoring.listening import findings
@@ -81,7 +80,7 @@ def test_an_alert_comes_once_and_stands_until_the_wait_is_over(new_lab):
     go_to(lab, 9, 6)
     go_to(lab, 9, 7)
     assert sorted(missed(lab)) == ["2026-03-07", "2026-03-08"]
-    found = examine(Connection(lab.store, False), None)
+    found = examine(lab.store, None)
     late = " ".join(each.model_dump_json() for each in found if each.check == "deadlines")
     assert "stillair why day 2026-03-07 " in late
     assert "shift has 2 of the 3 keys needed" in late

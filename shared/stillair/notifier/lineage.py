@@ -12,10 +12,10 @@ from stillair.records.logs import SKEW
 from stillair.store.database import LostRaceError
 from stillair.store.stack import Store
 
-# The waits between them double up to the longest, so the last is about an hour and a half after the first.
+# The waits between tries double up to the longest, so the last comes about 90 minutes after the first.
 TRIES = 10
 FIRST_WAIT, LONGEST_WAIT = timedelta(minutes=1), timedelta(minutes=15)
-# Of the function's 60.
+# No further event is sent after this many of the function's 60 seconds.
 SENDING_SECONDS = 30
 SLOW_SECONDS = 2
 USUAL_PATH = "api/v1/lineage"
@@ -40,7 +40,9 @@ def send_lineage(store: Store, key: Key) -> None:
         return  # Another notifier has it.
     events = store.blobs.value(batch.events)
     error = (
-        _post(store, batch, events) if batch.tries <= TRIES else "The notifier was stopped as it sent them."
+        _post(store, batch, events)
+        if batch.tries <= TRIES
+        else "The notifier was stopped as it sent the events."
     )
     if batch.sent == len(events) or (error and batch.tries >= TRIES):
         store.db.commit(batch.delete())
@@ -50,10 +52,8 @@ def send_lineage(store: Store, key: Key) -> None:
         store.db.commit(batch.save())
         store.queues.send(batch.letters(runtime.now()))
     if error and batch.tries in (1, TRIES, TRIES + 1):
-        run, action = (
-            events[0]["run"]["facets"]["stillair"],
-            "lineage_retried" if batch.tries == 1 else "lineage_dropped",
-        )
+        run = events[0]["run"]["facets"]["stillair"]
+        action = "lineage_retried" if batch.tries == 1 else "lineage_dropped"
         facts = {"channel": "lineage", "dag_id": run["dag_id"], "run_id": run["run_id"], "reason": error}
         runtime.log.warning("Lineage events were not delivered", extra={"action": action, **facts})
 

@@ -26,11 +26,11 @@ TIMEOUT_SECONDS = 10
 REPLY_BYTES = 2_000
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 JSON = {"Content-Type": "application/json; charset=utf-8"}
-# How long to wait for the connection. What is not delivered is tried again later.
+# How long to wait for a throttled read of the connection. What is not delivered is tried again later.
 THROTTLED_SECONDS = 10
 
 SLACK_TEXT_CHARACTERS = 3_000
-# It refuses a body of over 20,000 bytes.
+# DingTalk refuses a body of over 20,000 bytes.
 DINGTALK_TEXT_BYTES = 16_000
 SENTRY_TAG_CHARACTERS = 200
 SENTRY_LEVELS = {"failure": "error", "late": "warning", "retry": "warning", "success": "info"}
@@ -50,7 +50,7 @@ class Receiver:
             raise UndeliveredError(
                 f"The connection {conn_id!r} is not defined. See: stillair connections add"
             )
-        self.runtime = runtime
+        self.runtime, self.conn_id = runtime, conn_id
         self.connection = ConnectionFields.from_entry(entry)
         self.password = (self.connection.password or "").strip()
         self._masker = Masker()
@@ -60,7 +60,7 @@ class Receiver:
             self._masker.add(secret)
 
     def base_url(self, usual_host: str = "") -> str:
-        """From the connection's schema, host and port, as Airflow's HTTP hooks make it."""
+        """The URL is made from the connection's schema, host and port, as Airflow's HTTP hooks do."""
         host, port = (self.connection.host or usual_host).rstrip("/"), self.connection.port
         start = host if "://" in host else f"{self.connection.schema or 'https'}://{host}"
         return start + (f":{port}" if port else "")
@@ -68,8 +68,10 @@ class Receiver:
     def post(self, url: str, body: bytes, headers: dict[str, str]) -> str:
         parts = split(url)
         if parts.scheme != "https" and (parts.scheme, parts.hostname in LOOPBACK) != ("http", True):
-            raise UndeliveredError("Its address does not start with https://. Correct its connection.")
-        # Its warning of a malformed reply has the address, and Lambda logs what reaches the root logger.
+            raise UndeliveredError(
+                f"The address of the connection {self.conn_id!r} does not start with https://."
+            )
+        # urllib3 warns of a malformed reply with its address, and Lambda logs what reaches the root logger.
         logging.getLogger("urllib3").propagate = False
         try:
             with urllib3.PoolManager(timeout=TIMEOUT_SECONDS, retries=False) as pool:
@@ -108,13 +110,15 @@ class Webhook(Receiver):
         reply = self.post(url, as_json({"msgtype": "text", "text": {"content": content}}), JSON)
         answer = json_inside(reply)
         if not isinstance(answer, dict) or answer.get("errcode") != 0:
-            raise UndeliveredError(f"DingTalk refused it: {self.quoted(reply)}")
+            raise UndeliveredError(f"DingTalk refused the message: {self.quoted(reply)}")
 
     def to_sentry(self, wording: Wording) -> None:
         dsn = split(self.password)
         folder, _, project = dsn.path.rpartition("/")
         if not (dsn.username and project):
-            raise UndeliveredError("Its connection's password is no DSN. Give https://KEY@HOST/PROJECT.")
+            raise UndeliveredError(
+                f"The password of the connection {self.conn_id!r} is no DSN. Give https://KEY@HOST/PROJECT."
+            )
         url = f"{dsn.scheme}://{dsn.netloc.rpartition('@')[2]}{folder}/api/{project}/envelope/"
         headers = {
             "Content-Type": "application/x-sentry-envelope",
@@ -125,7 +129,9 @@ class Webhook(Receiver):
 
     def _address(self, usual_host: str, ending: str) -> str:
         if not self.password:
-            raise UndeliveredError("Its connection has no password. Put the webhook's address there.")
+            raise UndeliveredError(
+                f"The connection {self.conn_id!r} has no password. Put the webhook's address there."
+            )
         return self.password if "://" in self.password else self.base_url(usual_host) + ending
 
 
@@ -133,7 +139,7 @@ def split(url: str) -> SplitResult:
     try:
         return urlsplit(url)
     except ValueError:
-        raise UndeliveredError("Its address is no URL. Correct its connection.") from None
+        raise UndeliveredError("The receiver's address is no URL. Correct its connection.") from None
 
 
 def as_json(value: object) -> bytes:
@@ -146,7 +152,7 @@ def _slack_section(lines: list[str]) -> dict[str, object]:
 
 
 def _sentry_envelope(wording: Wording, alert: Alert) -> bytes:
-    """Its id is the same at each try, by which Sentry drops a repeat."""
+    """The event has the same id at each try, so that Sentry drops a repeat."""
     event_id = digest(wording.dispatch.id, alert.kind)
     tags = alert.model_dump(include={"occasion", "dag_id", "task_id", "run_id", "partition_key"})
     event = {

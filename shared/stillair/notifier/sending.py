@@ -16,9 +16,9 @@ from stillair.records.keys import Key
 from stillair.records.logs import SKEW, scheduler_url
 from stillair.store.stack import Store
 
-# Longer than the function's timeout.
+# A claim on a message must last longer than the function's timeout.
 LEASE = timedelta(seconds=75)
-# The waits between them double from `GAP`, so the last is a quarter of an hour after the first.
+# The waits between tries double from `GAP`, so the last is a quarter of an hour after the first.
 TRIES = 6
 UNHEARD = "The notifier was stopped while it waited for the receiver."
 
@@ -48,9 +48,9 @@ def channel_named(store: Store, name: str, emails: list[str]) -> Channel | None:
 
 
 def deliver(store: Store, channel: Channel | None, dispatch: Dispatch) -> str | None:
-    """Returns why it failed, if it did."""
+    """Returns why the message was not delivered, or None if it was."""
     if channel is None:
-        return "The stack's settings do not have this channel. For a task's email, they need email_from."
+        return "The stack's settings do not have this channel. A task's email needs email_from there."
     send = {"sns": _publish, "email": _mail}.get(channel.service, _call_webhook)
     try:
         send(store, channel, Wording(store.runtime.settings.stack, dispatch))
@@ -77,7 +77,7 @@ def try_channels(store: Store, key: Key) -> None:
     dispatch = Dispatch(id=trial.id, alerts=[alert])
     errors = runtime.parallel([partial(deliver, store, channel, dispatch) for channel in channels])
     trial.results = dict(zip(names, errors, strict=True))
-    # In the history, so that `doctor` sees that a channel which failed has been put right.
+    # Tests go into the history, so that `doctor` sees that a channel which failed has been put right.
     delivered = (
         PastDispatch(
             at=runtime.now(),

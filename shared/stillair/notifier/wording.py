@@ -1,4 +1,4 @@
-"""What a message says, in every channel. Each of users' values stays within its line."""
+"""What a message says, in every channel. No value of a user's can add a line to it."""
 
 import shlex
 from dataclasses import dataclass
@@ -7,12 +7,12 @@ from stillair.limits import shorten
 from stillair.printable import plain
 from stillair.records.alerts import Alert, Dispatch
 
-# The rest get a line each.
+# A message tells this many alerts in full, and gives the rest a line each.
 TOLD_IN_FULL = 5
-# SNS takes fewer than 100.
+# SNS takes a subject of fewer than 100 characters.
 SUBJECT_CHARACTERS = 99
 SMS_CHARACTERS = 300
-# In place of a DAG's id, which has no spaces.
+# A test has this in place of a DAG's id. No real id has spaces.
 TEST_NAME = "A test of this channel"
 VERBS = {
     "failure": "failed",

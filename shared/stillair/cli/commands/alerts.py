@@ -58,7 +58,7 @@ def test(
     for address in emails:
         if not re.fullmatch(names.EMAIL_PATTERN, address, re.ASCII):
             raise click.BadParameter("give an address such as ops@example.com.", param_hint="--email")
-    errors = try_channels(connection, channels, emails, wait)
+    errors = try_channels(connection.store, channels, emails, wait)
     if as_json:
         print_json([{"channel": name, "error": error} for name, error in errors.items()])
     else:

@@ -22,7 +22,7 @@ def doctor(connection: Connection, no_probe: bool, wait: int, as_json: bool) -> 
 
     Exits with 1 if there is a problem, or else with 2 if a check could not be made.
     """
-    findings = examine(connection, None if no_probe else wait)
+    findings = examine(connection.store, None if no_probe else wait)
     problems = sum(finding.status == "problem" for finding in findings)
     unchecked = sum(finding.status == "unchecked" for finding in findings)
     if as_json:

@@ -26,9 +26,9 @@ from stillair.operations.cutover.server import ReplyError, Server, UnreachableEr
 
 M = TypeVar("M", bound=BaseModel)
 
-# A server may give fewer.
+# How many entries are asked for at once. A server may give fewer.
 PAGE = 100
-# So that a server which never ends a list is given up on.
+# A server that never ends a list is given up on after this many entries.
 LONGEST_LIST = 100_000
 LAST_ASSET_RUN = {"order_by": "-run_after", "run_type": "asset_triggered"}
 DENIED = (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
@@ -36,7 +36,7 @@ DENIED = (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
 
 @dataclass(frozen=True)
 class Credentials:
-    # Gives a name and a password. It is called only without the others, once the server is known for Airflow.
+    # Asks for a name and a password. It is called only with no token or session, once Airflow has answered.
     ask: Callable[[], tuple[str, str]]
     token: str | None = field(default=None, repr=False)
     # The value of Airflow 2's `session` cookie.
@@ -84,7 +84,7 @@ class Airflow:
             self._sign_in(*credentials.ask())
 
     def dags(self) -> list[TheirDag]:
-        """With those whose files are gone, which keep their history."""
+        """DAGs whose files are gone are included, since they keep their history."""
         query = {"order_by": "dag_id", "only_active" if self._is_2 else "exclude_stale": "false"}
         try:
             return self._whole(TheirDag, "dags", "dags", query, lambda dag: dag.dag_id)
@@ -101,14 +101,14 @@ class Airflow:
         path = f"{self._api}/{_dag_path(dag_id)}"
         reply = self._server.ask(path, {"update_mask": "is_paused"}, "PATCH", {"is_paused": is_paused})
         if _parsed(TheirDag, reply, path).is_paused != is_paused:
-            raise ReplyError(f"Airflow did not {'pause' if is_paused else 'unpause'} it. Do so there.")
+            raise ReplyError(f"Airflow did not {'pause' if is_paused else 'unpause'} {dag_id}. Do so there.")
 
     def recent_runs(self, dag_id: str, count: int, has_timetable: bool) -> list[TheirRun]:
         """Oldest first: the latest, the unfinished, and those that a schedule and `prev_*` go on from."""
         by_date = {"order_by": "-execution_date"}
         if not self._is_2:
             by_date = {"order_by": "-logical_date", "logical_date_gte": "1970-01-01T00:00:00Z"}
-        # First, so that a run which ends meanwhile is in one list or the other.
+        # The unfinished are read first, so that a run which ends meanwhile is in one list or the other.
         found = list(self._runs(dag_id, {"order_by": "id", "state": [RunState.QUEUED, RunState.RUNNING]}))
         found += islice(self._runs(dag_id, by_date | {"state": RunState.SUCCESS}, 1), 1)
         if not self._is_2:
@@ -154,15 +154,15 @@ class Airflow:
         return next((run.due for run in runs), None)
 
     def queued_assets(self, dag_id: str) -> list[int | str]:
-        """Those that have events which no run of the DAG has taken: by id or, in Airflow 2, by URI."""
+        """The assets that have events which no run of the DAG has taken: by id or, in Airflow 2, by URI."""
         if self._is_2 and self._minor < 9:
-            raise ReplyError("The API of Airflow before 2.9 does not give them.")
+            raise ReplyError("The API of Airflow before 2.9 does not give queued events.")
         path = f"{_dag_path(dag_id)}/{'datasets/queuedEvent' if self._is_2 else 'assets/queuedEvents'}"
         queue = self._find(_Queue, f"{self._api}/{path}")
         return [each.asset for each in queue.queued_events] if queue else []
 
     def pending_partitions(self, dag_id: str) -> list[TheirPartition]:
-        """Only the routes of Airflow's own pages give them."""
+        """Only the routes of Airflow's own pages give pending partitions."""
         path, found = f"ui/pending_partitioned_dag_run/{_part(dag_id)}", []
         for key in sorted(self._pending_keys(dag_id)):
             if partition := self._find(TheirPartition, path, {"partition_key": key}):

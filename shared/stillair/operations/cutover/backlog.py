@@ -40,23 +40,22 @@ NO_EXTRA = "The extras of these events are past the limits, and are left out"
 BY_ALIAS = "Airflow's API does not say which events came through an alias, so all of these count as its own"
 NO_DATE = "The runs that emitted these events are gone from Airflow, so the events have no partition_date"
 
-# For the scheduler to admit them. It is more than the check that makes up for a lost wake can take.
+# How long the scheduler gets to admit the events, which is enough for it to make up for a lost wake.
 ADMITTING_SECONDS = 180
 LOOK_SECONDS = 0.2
 
 
 class Waiting(Document):
-    """Null for a consumer that is not partitioned, and for events that came after its pause."""
-
+    # Null for a consumer that is not partitioned, and for events that came after its pause.
     partition_key: str | None
-    # How many, by asset.
+    # How many events wait, by asset.
     events: dict[str, int]
 
 
 @dataclass
 class Owed:
     event: AssetEvent
-    # The consumer's partitions that wait with it. Another that it maps to has had its run. None: any.
+    # The consumer's partitions that wait with the event; any other has had its run. None stands for all.
     keys: set[str] | None
 
 
@@ -67,7 +66,7 @@ class Backlog:
         self._asset = cache(airflow.asset)
         self._source_run = cache(airflow.run)
         self.owed: dict[str, Owed] = {}
-        # By the sentence that says what is wrong with them.
+        # The events that cannot be brought whole, by the sentence that says why.
         self.losses: dict[str, set[str]] = {}
 
     @property
@@ -150,17 +149,17 @@ class Backlog:
         return bool(inputs_fed_by(self._schedule.condition, event))
 
     def _bare(self, theirs: TheirEvent) -> AssetEvent:
-        """Its id is derived, so each consumer and each repeat finds the same event."""
+        """The event without its extra. The id is derived, so each consumer and each repeat finds the same."""
         asset = self._asset(self._airflow.asset_of(theirs))
         try:
-            form = self._directory.resolve(asset.label)
+            known = self._directory.resolve(asset.label)
         except NotFoundError:
-            form = SerializedAsset(name=asset.label, uri=asset.uri)
+            known = SerializedAsset(name=asset.label, uri=asset.uri)
         source = theirs.model_dump(include={f"source_{name}" for name in EventSource.model_fields})
         named = {name.removeprefix("source_"): value for name, value in source.items() if value is not None}
         return AssetEvent(
             id=f"{ID_PREFIX}{theirs.id}-{digest(asset.uri, theirs.timestamp.isoformat(), length=8)}",
-            asset=form,
+            asset=known,
             timestamp=theirs.timestamp,
             partition_key=theirs.partition_key,
             source=EventSource(**named) if named.keys() >= {"dag_id", "run_id", "task_id"} else None,
@@ -190,19 +189,19 @@ class Backlog:
 
 
 def deliver(store: Store, dag_id: str, owed: Collection[Owed]) -> bool:
-    """Whether they all count by now. Repeating it adds nothing, since an event counts once."""
+    """Give this DAG alone the events, and say whether all count by now. A repeat adds nothing."""
     if not owed:
         return True
     runtime, events = store.runtime, sorted((each.event for each in owed), key=lambda each: each.timestamp)
     stored = store.db.read(event_key(each.id) for each in events)
     runtime.parallel([partial(_keep, store, each) for each in events if event_key(each.id) not in stored])
-    handover = new_replay(store, dag_id, [each.id for each in events])
+    batch = new_replay(store, dag_id, [each.id for each in events])
     if keys := {each.event.id: sorted(each.keys) for each in owed if each.keys}:
-        handover.only_keys = store.blobs.of(handover.key).pack(keys)
-    store.db.transact(handover.save())
-    store.queues.wake([Wake(key=handover.key)])
+        batch.only_keys = store.blobs.of(batch.key).pack(keys)
+    store.db.transact(batch.save())
+    store.queues.wake([Wake(key=batch.key)])
     give_up_at = runtime.elapsed() + ADMITTING_SECONDS
-    while store.db.read([handover.key]):
+    while store.db.read([batch.key]):
         if runtime.elapsed() > give_up_at:
             return False
         runtime.sleep(LOOK_SECONDS)
@@ -210,7 +209,7 @@ def deliver(store: Store, dag_id: str, owed: Collection[Owed]) -> bool:
 
 
 def misplaced(store: Store, consumer: Consumer, owed: Collection[Owed]) -> set[str]:
-    """Events that the mapper here does not send where Airflow's did. One's own mapper cannot be asked."""
+    """Events that the mapper here does not send where Airflow's did. A custom mapper is not asked."""
     routes = [Route(each.event, Payload()) for each in owed]
     find_routes(store, consumer, routes, None, is_live=False)
     return {

@@ -12,44 +12,59 @@ MEANINGS = "If the DAG was written for Airflow 2, set written_for = 2 under [dag
 
 
 def last_scheduled(runs: list[TheirRun]) -> PlannedRun | None:
-    """Finished or not: its interval is Airflow's."""
+    """The run need not have finished, since Airflow has taken its interval either way."""
     return next((run.planned for run in reversed(runs) if run.moves_schedule), None)
 
 
 def differences(
-    form: SerializedDag, timetable: Timetable | None, dag: TheirDag, runs: list[TheirRun], now: datetime
+    dag: SerializedDag, timetable: Timetable | None, theirs: TheirDag, runs: list[TheirRun], now: datetime
 ) -> Iterator[str]:
-    last, upcoming = last_scheduled(runs), dag.next_run
+    last, upcoming = last_scheduled(runs), theirs.next_run
     if timetable is None:
         if upcoming:
-            yield f"Airflow would next run {_described(upcoming)}, and here it has no timetable."
+            yield f"Airflow would next run {_described(upcoming)}, and here the DAG has no timetable."
         return
     if not timetable.has_ticks:
         return
-    bounds = bounds_of(form)
-    if dag.catchup not in (None, form.catchup):
-        yield f"catchup is {dag.catchup} in Airflow and {form.catchup} here. Set it in the DAG."
-    if (theirs := upcoming or last) is None:
-        if (first := timetable.next_run(None, bounds, now)) and first.logical_date and not dag.is_gone:
-            yield f"Airflow does not schedule it, and here its first run would be {_described(first)}."
-        return
-    ours = next(timetable.runs_from(theirs.date), None)
-    if ours is None or _meaning(ours) != _meaning(theirs):
-        is_shifted = ours and theirs.data_interval and ours.run_after == theirs.date != theirs.run_after
-        yield (
-            f"Its schedule means something else here. Airflow has a run {_described(theirs)}; the nearest "
-            f"here is {_described(ours)}. {MEANINGS if is_shifted else 'Compare its schedule and its zone.'}"
-        )
+    if theirs.catchup not in (None, dag.catchup):
+        yield f"catchup is {theirs.catchup} in Airflow and {dag.catchup} here. Set it in the DAG."
+    if (known := upcoming or last) is None:
+        if (
+            (first := timetable.next_run(None, bounds_of(dag), now))
+            and first.logical_date
+            and not theirs.is_gone
+        ):
+            yield f"Airflow does not schedule the DAG, and here its first run would be {_described(first)}."
+    elif difference := _other_meaning(timetable, known):
+        yield difference
     # Airflow's next run is out of date for as long as the DAG is at its max_active_runs.
-    elif form.catchup and dag.catchup and upcoming and (last is None or upcoming.date > last.date):
-        taken, ours = {run.logical_date for run in runs}, timetable.next_run(last, bounds, now)
-        while ours and ours.date < upcoming.date and ours.logical_date in taken:
-            ours = timetable.next_run(ours, bounds, now)
-        if ours is None or ours.date != upcoming.date:
-            yield (
-                f"Airflow would next run {_described(upcoming)}; the next here is {_described(ours)}. "
-                "Compare its start_date and end_date."
-            )
+    elif dag.catchup and theirs.catchup and upcoming and (last is None or upcoming.date > last.date):
+        yield from _other_next_run(dag, timetable, upcoming, runs, now)
+
+
+def _other_meaning(timetable: Timetable, theirs: PlannedRun) -> str | None:
+    ours = next(timetable.runs_from(theirs.date), None)
+    if ours and _meaning(ours) == _meaning(theirs):
+        return None
+    is_shifted = ours and theirs.data_interval and ours.run_after == theirs.date != theirs.run_after
+    return (
+        f"The DAG's schedule means something else here. Airflow has a run {_described(theirs)}; the nearest "
+        f"here is {_described(ours)}. {MEANINGS if is_shifted else 'Compare the schedules and their zones.'}"
+    )
+
+
+def _other_next_run(
+    dag: SerializedDag, timetable: Timetable, theirs: PlannedRun, runs: list[TheirRun], now: datetime
+) -> Iterator[str]:
+    taken, bounds = {run.logical_date for run in runs}, bounds_of(dag)
+    ours = timetable.next_run(last_scheduled(runs), bounds, now)
+    while ours and ours.date < theirs.date and ours.logical_date in taken:
+        ours = timetable.next_run(ours, bounds, now)
+    if ours is None or ours.date != theirs.date:
+        yield (
+            f"Airflow would next run {_described(theirs)}; the next here is {_described(ours)}. "
+            "Compare the DAG's start_date and end_date."
+        )
 
 
 def _meaning(run: PlannedRun) -> tuple[object, ...]:

@@ -28,7 +28,8 @@ from stillair.rules.runs.deadlines import plan_deadlines
 from stillair.store.stack import Store
 
 IMPORTED = "Imported from Airflow."
-HALF_IMPORTED = "Its import from Airflow was cut short. Run `stillair cutover` again."
+# A stored reason is recognised by this ending, so it must not change.
+CUT_SHORT = "import from Airflow was cut short. Run `stillair cutover` again."
 # The rest of a transaction is for the run, its date and its partition.
 TASKS_PER_WRITE = ITEMS_PER_TRANSACTION - 3
 
@@ -42,7 +43,9 @@ class MovedRun(Run):
     @property
     def is_as_imported(self) -> bool:
         """A clear or a mark replaces the reason."""
-        return self.end_reason in (IMPORTED, HALF_IMPORTED) and not (self.amendments or self.remains)
+        return (self.end_reason or "").endswith((IMPORTED, CUT_SHORT)) and not (
+            self.amendments or self.remains
+        )
 
 
 class History:
@@ -54,7 +57,7 @@ class History:
         self._store = store
         self._airflow = airflow
         self._head = head
-        self._form = store.dag(head.version.dag_hash)
+        self._dag = store.dag(head.version.dag_hash)
         self._with_xcoms = with_xcoms
         self._dry_run = dry_run
         self.runs = {run.facts.run_id: run for run in store.db.records(MovedRun, Kind.RUN, head.dag_id)}
@@ -83,9 +86,9 @@ class History:
         """Whether anything differed. An unfinished run is queued, to go on from its finished tasks."""
         store, now = self._store, self._store.runtime.now()
         limits.check_id("run id", theirs.run_id)
-        self.lost_tasks |= {each.task_id for each in instances} - self._form.task_positions.keys()
+        self.lost_tasks |= {each.task_id for each in instances} - self._dag.task_positions.keys()
         run, stored = self._run_for(theirs), self.runs.get(theirs.run_id)
-        jobs, old = jobs_for(self._form, theirs, instances, now), all_jobs(store, run.key) if stored else {}
+        jobs, old = jobs_for(self._dag, theirs, instances, now), all_jobs(store, run.key) if stored else {}
         is_same = stored and _outline(stored, [*old.values()]) == _outline(run, jobs)
         if stored and is_same and not (stored.lacks_xcoms and self._with_xcoms):
             return False
@@ -112,12 +115,10 @@ class History:
         run.progress.last_attempt = int(now.timestamp() * 1000)
         if theirs.state.is_finished:
             run.state, run.end_reason = theirs.state, IMPORTED
-            run.started_at, run.ended_at = (
-                theirs.start_date,
-                theirs.end_date or theirs.start_date or theirs.due,
-            )
+            run.started_at = theirs.start_date
+            run.ended_at = theirs.end_date or theirs.start_date or theirs.due
         else:
-            # Applying one that changes nothing builds the run's progress from its task items.
+            # An amendment that changes nothing has the scheduler build the run's progress from its tasks.
             run.amendments, run.check_at = [Amendment()], now + CHECK_AFTER
             plan_deadlines(self._store, run, now, is_again=True)
         return run
@@ -136,7 +137,7 @@ class History:
         """A run too large for one transaction shows as failed until all of its tasks are in."""
         db = self._store.db
         if len(tasks) > TASKS_PER_WRITE:
-            half = run.model_copy(update={"state": RunState.FAILED, "end_reason": HALF_IMPORTED})
+            half = run.model_copy(update={"state": RunState.FAILED, "end_reason": f"The run's {CUT_SHORT}"})
             half.amendments, half.deadlines, half.check_at, half.deadline_at = [], [], None, None
             db.transact(half.save(), *claims)
             while len(tasks) > TASKS_PER_WRITE:
@@ -154,15 +155,15 @@ class History:
         return self._store.blobs.of(key).pack(theirs.conf, INLINE_CONF_BYTES) if theirs.conf else None
 
     def _xcoms(self, theirs: TheirRun) -> dict[str, JsonObject]:
-        airflow, form = self._airflow, self._form
+        airflow, dag = self._airflow, self._dag
         try:
-            listed = [each for each in airflow.xcoms(theirs) if each.task_id in form.task_positions]
+            listed = [each for each in airflow.xcoms(theirs) if each.task_id in dag.task_positions]
             values = self._store.runtime.parallel([partial(airflow.value, theirs, each) for each in listed])
         except ReplyError as error:
             raise ReplyError(f"{error} To go on without XComs, add --no-xcoms.", error.status) from None
         by_instance: dict[str, JsonObject] = defaultdict(dict)
         for xcom, value in zip(listed, values, strict=True):
-            has_a_place = xcom.map_index == UNMAPPED or form.task(xcom.task_id).expansion
+            has_a_place = xcom.map_index == UNMAPPED or dag.task(xcom.task_id).expansion
             with suppress(LimitError, ValueError):
                 if has_a_place:
                     stored = stored_form(value, is_from_2=theirs.run_after is None)

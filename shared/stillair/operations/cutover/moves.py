@@ -49,13 +49,13 @@ class DagReport(Document):
     # How many runs were written, and how many of those go on here.
     imported: int = 0
     taken_over: int = 0
-    # The asset events that it has yet to take in Airflow, and how many of them were brought here.
+    # The asset events that the DAG has yet to take in Airflow, and how many of them were brought here.
     waiting: list[Waiting] = []
     imported_events: int = 0
     # Airflow's last scheduled run, and the one that follows here.
     last_run: Instant | None = None
     next_run: Instant | None = None
-    # Why it is not, or could not now be, switched.
+    # Why the DAG is not, or could not now be, switched.
     obstacles: list[str] = []
     warnings: list[str] = []
     error: str | None = None
@@ -66,9 +66,9 @@ class MovedHead(DagHead):
 
     # "switching" is stored before Airflow is paused, so that a repeat knows that the DAG was active there.
     cutover: Literal["begun", "switching"] | None = None
-    # While a switch has it paused in Airflow: the time there of the last event before that.
+    # While a switch has the DAG paused in Airflow, this is the time of Airflow's last event before the pause.
     misses_events_after: Instant | None = None
-    # What it had yet to take in Airflow has been dealt with, and Airflow has not scheduled it since.
+    # Whether the events that waited in Airflow have been dealt with, and Airflow has not scheduled it since.
     has_backlog: bool = False
 
 
@@ -100,14 +100,14 @@ class Move:
         """Bring the history up to date, and judge afresh whether the DAG can be switched."""
         store, airflow, options, report = self._store, self._airflow, self._options, self.report
         dag = store.dag(self._head.version.dag_hash)
-        # Before the runs, so that its next run is no later than they imply.
+        # The DAG is read before its runs, so that its next run is no later than they imply.
         self._dag = airflow.details(self._dag)
-        # Before the runs too, so that an event which a run takes meanwhile is seen in one or the other.
+        # So is the backlog, so that an event which a run takes meanwhile is seen in one or the other.
         backlog_obstacles = self._read_backlog()
         theirs = airflow.recent_runs(report.dag_id, options.runs, dag.timetable is not None)
         read_history = partial(History, store, airflow, self._head, options.with_xcoms, options.dry_run)
         self._take_place(theirs, read_history())
-        # Again, now that the schedule here can make no run for Airflow's intervals.
+        # The history is read again, now that the schedule here can make no run for Airflow's intervals.
         self._history = history = read_history()
 
         wanted = [run for run in theirs if history.is_open_to(run)]
@@ -154,7 +154,7 @@ class Move:
             )
 
     def bring_backlog(self) -> None:
-        """Only while neither side schedules the DAG, so that each event is taken on one side alone."""
+        """Events are brought only while neither side schedules the DAG, so that one side alone takes each."""
         if self._backlog is None or self.owner not in ("switching", "neither"):
             return
         owed = self._backlog.owed.values()
@@ -187,7 +187,7 @@ class Move:
 
         self._change_head(unpause)
         if not self._options.dry_run:
-            # It is unpaused already. This wakes its schedule and its runs.
+            # The DAG is unpaused already. This call wakes its schedule and its runs.
             set_paused(self._store, self.report.dag_id, False)
 
     def _take_place(self, theirs: list[TheirRun], history: History) -> None:
@@ -210,9 +210,8 @@ class Move:
         self._change_head(place)
         if self._head.is_paused and not was_paused:
             why = "Airflow schedules it too" if self._dag.is_scheduled else "Airflow does not run it"
-            self._warn(
-                f"It was active here, and {'would be' if self._options.dry_run else 'is now'} paused: {why}"
-            )
+            verb = "would be" if self._options.dry_run else "is now"
+            self._warn(f"The DAG was active here, and {verb} paused: {why}")
         head, now = self._head, self._store.runtime.now()
         if head.due_at and not head.next_run and not self._options.dry_run:
             self._store.queues.wake([Wake(key=head.key)])
@@ -227,7 +226,7 @@ class Move:
         )
         if self._dag.is_gone and not self._dag.is_paused:
             self._warn(
-                "Airflow cannot load it, so it counts as paused. Pause it there, in case it comes back"
+                "Airflow cannot load the DAG, so it counts as paused. Pause it there, in case it comes back"
             )
         self.report.obstacles = obstacles = []
         if self.owner != "stillair":
@@ -256,7 +255,7 @@ class Move:
         return Backlog(self._store, self._airflow, self._head.dag_id, schedule) if schedule else None
 
     def _read_backlog(self) -> list[str]:
-        """Returns its obstacles."""
+        """Returns the obstacles to switching that the DAG's events raise."""
         store, head = self._store, self._head
         self._backlog, self.report.waiting = None, []
         is_settled = head.has_backlog and self.owner in ("stillair", "neither")
@@ -291,10 +290,14 @@ class Move:
         if not self._unfinished:
             return None
         if not self._options.take_over_runs:
-            fix = "Unpause it there until they end" if self._dag.is_paused else "Repeat when they have ended"
+            fix = (
+                "Unpause the DAG there until they end"
+                if self._dag.is_paused
+                else "Repeat when they have ended"
+            )
             named = _listed([run.run_id for run, _ in self._unfinished])
             return f"Runs are unfinished in Airflow: {named}. {fix}, or add --take-over-runs."
-        # Until it is paused there, more tasks would take their place.
+        # Running tasks are no obstacle until the DAG is paused there, since others would take their place.
         busy = {each.task_id for _, instances in self._unfinished for each in instances if each.is_in_flight}
         if busy and not self._dag.is_scheduled:
             return f"Tasks are still running in Airflow: {_listed(busy)}. Repeat when they have ended."

@@ -12,17 +12,17 @@ from stillair.engine.states import FINISHED_STATES, RunState, RunType
 from stillair.engine.tries import RunFacts
 from stillair.schedules import PlannedRun
 
-# Any other is taken for a run by hand.
+# A run of any other type is taken for a manual one.
 RUN_TYPES = {kind.value: kind for kind in RunType} | {"dataset_triggered": RunType.ASSET_TRIGGERED}
 
 
 class TheirDag(BaseModel):
     dag_id: str
     is_paused: bool | None
-    # Its file is gone. Airflow 2 says the first, and 3 the second.
+    # Airflow 2 says with the first of these that the DAG's file is gone, and Airflow 3 with the second.
     is_active: bool | None = None
     is_stale: bool | None = None
-    # Only among its details.
+    # Only the route for a DAG's details gives this.
     catchup: bool | None = None
     next_date: Instant | None = Field(
         None, validation_alias=AliasChoices("next_dagrun_logical_date", "next_dagrun")
@@ -40,7 +40,7 @@ class TheirDag(BaseModel):
 
     @property
     def next_run(self) -> PlannedRun | None:
-        """Unknown for a partitioned timetable."""
+        """Airflow does not give it for a partitioned timetable."""
         start, end = self.next_dagrun_data_interval_start, self.next_dagrun_data_interval_end
         if not (self.next_date and start and end):
             return None
@@ -67,7 +67,7 @@ class TheirRun(BaseModel):
 
     @property
     def facts(self) -> RunFacts:
-        """It keeps Airflow's id, from which its tasks may have made paths."""
+        """The run keeps Airflow's id, from which its tasks may have made paths."""
         shared = self.model_dump(include=set(RunFacts.model_fields) - {"run_type", "run_after"})
         return RunFacts(**shared, run_type=RUN_TYPES.get(self.run_type, RunType.MANUAL), run_after=self.due)
 
@@ -122,7 +122,7 @@ class TheirInstance(_OfInstance):
 
     @property
     def is_in_flight(self) -> bool:
-        """Airflow goes on with it even while its DAG is paused."""
+        """Airflow goes on with such an instance even while its DAG is paused."""
         return self.state in ("queued", "running", "restarting")
 
 
@@ -194,7 +194,7 @@ class _Received(BaseModel):
 
 
 class TheirPartition(BaseModel):
-    """One that waits for more of its events."""
+    """A partition that waits for more of its events."""
 
     partition_key: str
     created_at: Instant

@@ -15,11 +15,11 @@ from stillair.operations.events.lineage import stack_lineage
 from stillair.operations.publishing.checking import suggestion
 from stillair.store.stack import Store
 
-# For a pass of Airflow's scheduler that began before the pause, and may yet queue a task.
+# A pass of Airflow's scheduler that began before the pause may queue a task for this long.
 PAUSE_TAKES_SECONDS = 5
 LINKING = ("TriggerDagRunOperator", "ExternalTaskSensor")
 NO_XCOMS = "This Airflow's API gives XComs only as text, so none is imported. That needs 2.10 or later."
-UNPUBLISHED = "Only Airflow has it, and goes on running it. To move it, publish it here."
+UNPUBLISHED = "Only Airflow has this DAG, and goes on running it. To move it, publish it here."
 CUT_SHORT = "Some DAGs may be paused on both sides: run the same command again to finish."
 
 
@@ -91,7 +91,7 @@ class _Cutover:
             # A paused Airflow would never finish their runs.
             held = (move for move in paused_now if move.owner == "switching" and not move.is_clear)
             self._each(Move.give_back, held)
-        # Before any producer is unpaused, so that the run which its next event starts sees them all.
+        # Events are brought before any producer is unpaused, so that the next run sees them all.
         self._each(Move.bring_backlog, (move for move in self._moves.values() if move.is_clear))
         self._hold_linked()
         for move in self._consumers_first():
@@ -126,12 +126,12 @@ class _Cutover:
         self._store.runtime.parallel([partial(alone, move) for move in moves])
 
     def _note_links_of_tasks(self, known: Collection[str]) -> None:
-        for form in read_dags(self._store, list(self._ours.values())):
-            for task in form.tasks:
+        for dag in read_dags(self._store, list(self._ours.values())):
+            for task in dag.tasks:
                 if task.linked_dag and task.linked_dag in known:
-                    link = f"is linked by the task {form.dag_id}.{task.task_id} to"
-                    self._links.setdefault((form.dag_id, task.linked_dag), link)
-                elif (task.linked_dag or task.operator in LINKING) and (move := self._moves.get(form.dag_id)):
+                    link = f"is linked by the task {dag.dag_id}.{task.task_id} to"
+                    self._links.setdefault((dag.dag_id, task.linked_dag), link)
+                elif (task.linked_dag or task.operator in LINKING) and (move := self._moves.get(dag.dag_id)):
                     move.report.warnings.append(
                         f"Which DAG the task {task.task_id} triggers or waits for is not known. Move the two "
                         "in one command, or a run may wait for ever on the side that is paused."
@@ -146,7 +146,7 @@ class _Cutover:
             for (dag_id, other), link in sorted(links.items()):
                 move = self._moves.get(dag_id)
                 if move and move.owner in ("airflow", "switching") and move.is_clear and self._stays(other):
-                    move.report.obstacles.append(f"It {link} {other}, and the two move together.")
+                    move.report.obstacles.append(f"{dag_id} {link} {other}, and the two move together.")
                     has_held = True
 
     def _stays(self, dag_id: str) -> bool:

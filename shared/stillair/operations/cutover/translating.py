@@ -28,7 +28,7 @@ FROM_AIRFLOW = "Imported from Airflow, which has its log."
 NOT_IN_AIRFLOW = "Airflow's run did not have this task."
 # Where Airflow keeps what a branch or a short circuit chose.
 CHOICE_KEY = "skipmixin_key"
-# Of a task that is mapped only in Airflow, the first of these that any instance has.
+# A task that is mapped only in Airflow gets the first of these states that any of its instances has.
 WORST_FIRST = (
     TaskState.FAILED,
     TaskState.UPSTREAM_FAILED,
@@ -45,7 +45,7 @@ _ONLY_AIRFLOWS = re.compile(r'"__classname__": "(deltalake\.|pyiceberg\.|unusual
 
 
 def jobs_for(dag: SerializedDag, run: TheirRun, instances: list[TheirInstance], now: datetime) -> list[Job]:
-    """Without their XComs."""
+    """The items of the run's task instances. `with_xcoms` adds their XComs."""
     by_task = defaultdict(list)
     for instance in instances:
         by_task[instance.task_id].append(instance)
@@ -81,7 +81,7 @@ def stored_form(value: JsonValue, is_from_2: bool) -> JsonValue:
 
 
 def length_of(stored: JsonValue) -> int | None:
-    """Of a value that tasks can be mapped over. Airflow has already applied its `core.max_map_length`."""
+    """None unless tasks can be mapped over the value. Airflow has applied its `core.max_map_length`."""
     if isinstance(stored, dict) and TYPE_KEY in stored:
         stored = stored["value"] if stored[TYPE_KEY] in ("tuple", "dict") else None
     return len(stored) if isinstance(stored, list | dict) and len(stored) <= limits.MAPPED_INSTANCES else None
@@ -98,7 +98,7 @@ def _jobs_of(
     elif instances:
         yield _job(own, min(instances, key=lambda each: WORST_FIRST.index(_state(each))))
     elif run.state.is_finished and dates_admit(task, run.facts):
-        # With no state it would hold up the next run for ever, if it depends on the past.
+        # With no state the task would hold up the next run for ever, if it depends on the past.
         yield replace(own, state=TaskState.SKIPPED, body=JobResult(note=NOT_IN_AIRFLOW).to_json())
 
 

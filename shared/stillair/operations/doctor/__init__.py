@@ -5,8 +5,8 @@ from botocore.exceptions import BotoCoreError, ClientError
 from stillair.errors import StillairError
 from stillair.limits import shorten
 from stillair.operations.doctor import alerting, probing, queues, scheduling
-from stillair.operations.doctor.findings import Check, Finding, Patient
-from stillair.operations.stack.connecting import Connection
+from stillair.operations.doctor.findings import Check, ExaminedStack, Finding
+from stillair.store.stack import Store
 
 __all__ = ["Finding", "examine"]
 
@@ -30,13 +30,13 @@ CHECKS: dict[str, Check] = {
 }
 
 
-def examine(connection: Connection, probe_seconds: float | None) -> list[Finding]:
+def examine(store: Store, probe_seconds: float | None) -> list[Finding]:
     """With no `probe_seconds`, nothing is written or sent. A check that cannot be made stops no other."""
-    patient = Patient(connection, probe_seconds or 0)
+    stack = ExaminedStack(store, probe_seconds or 0)
     findings = []
     for name, check in (CHECKS | ({} if probe_seconds is None else {"probe": probing.probe})).items():
         try:
-            findings += [each.model_copy(update={"check": each.check or name}) for each in check(patient)]
+            findings += [each.model_copy(update={"check": each.check or name}) for each in check(stack)]
         except (BotoCoreError, ClientError, StillairError) as error:
             fix = UNREACHABLE if isinstance(error, BotoCoreError) else DENIED
             findings.append(Finding(check=name, status="unchecked", text=shorten(str(error), 400), fix=fix))

@@ -4,31 +4,29 @@ from collections.abc import Iterator
 from datetime import timedelta
 
 from stillair import names
-from stillair.operations.doctor.findings import Finding, Patient, ok, or_else, problem, warning
+from stillair.operations.doctor.findings import ExaminedStack, Finding, ok, or_else, problem, warning
 from stillair.operations.stack.alerts import latest_messages
 
 MESSAGES_READ = 200
-# A channel may have been put right, or removed, with nothing sent since.
+# An older failure is not reported: its channel may have been mended or removed, with nothing sent since.
 REMEMBERED = timedelta(days=1)
 
 
-def alarms(patient: Patient) -> list[Finding]:
-    listing = patient.store.runtime.client("cloudwatch").get_paginator("describe_alarms")
-    pages = listing.paginate(AlarmNamePrefix=f"{patient.stack}: ", StateValue="ALARM")
+def alarms(stack: ExaminedStack) -> list[Finding]:
+    listing = stack.store.runtime.client("cloudwatch").get_paginator("describe_alarms")
+    pages = listing.paginate(AlarmNamePrefix=f"{stack.name}: ", StateValue="ALARM")
     findings = (
         problem(f"The alarm {each['AlarmName']!r} is on.", each.get("AlarmDescription", ""))
         for each in pages.search("MetricAlarms")
         if each
     )
-    return or_else(findings, "None is on.")
+    return or_else(findings, "No alarm is on.")
 
 
-def subscribers(patient: Patient) -> Iterator[Finding]:
-    if not patient.connection.has_alerts:
-        return
-    _, partition, _, region, account, _ = patient.depths[names.EVENTS_QUEUE].arn.split(":")
-    topic = f"arn:{partition}:sns:{region}:{account}:{names.resource(patient.stack, names.TOPIC)}"
-    found = patient.store.runtime.client("sns").list_subscriptions_by_topic(TopicArn=topic)["Subscriptions"]
+def subscribers(stack: ExaminedStack) -> Iterator[Finding]:
+    _, partition, _, region, account, _ = stack.depths[names.EVENTS_QUEUE].arn.split(":")
+    topic = f"arn:{partition}:sns:{region}:{account}:{names.resource(stack.name, names.TOPIC)}"
+    found = stack.store.runtime.client("sns").list_subscriptions_by_topic(TopicArn=topic)["Subscriptions"]
     if confirmed := sum(each["SubscriptionArn"].startswith("arn:") for each in found):
         yield ok(f"Alarms go to {confirmed}.")
     elif found:
@@ -38,14 +36,14 @@ def subscribers(patient: Patient) -> Iterator[Finding]:
         yield warning("Nobody is subscribed to the alarms.", fix)
 
 
-def undelivered(patient: Patient) -> list[Finding]:
-    since, seen, findings = patient.store.runtime.now() - REMEMBERED, set(), []
-    for message in latest_messages(patient.store, MESSAGES_READ):
+def undelivered(stack: ExaminedStack) -> list[Finding]:
+    since, seen, findings = stack.store.runtime.now() - REMEMBERED, set(), []
+    for message in latest_messages(stack.store, MESSAGES_READ):
         channel = " ".join([message.channel, *message.emails])
         if message.status == "waiting" or channel in seen:
             continue
         seen.add(channel)
         if message.error and message.at and message.at > since:
-            fix = f"Fix it, and run `{patient.command('alerts test')}`. `alerts list` shows what was missed."
+            fix = f"Fix it, and run `{stack.command('alerts test')}`. `alerts list` shows what was missed."
             findings.append(problem(f"The last alert to {channel} was not delivered. {message.error}", fix))
     return or_else(findings, "No channel is failing.")

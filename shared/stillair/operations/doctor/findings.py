@@ -1,4 +1,4 @@
-"""What checks are given, and what they give."""
+"""The stack that each of doctor's checks is given, and the findings that a check gives."""
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -9,11 +9,9 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from stillair.documents import Document
 from stillair.limits import shorten
-from stillair.operations.stack.connecting import Connection
 from stillair.operations.stack.queues import Depth, QueueTrigger, all_queues, depths, trigger_of
 from stillair.store.activity import QueueActivity, activity
-
-REDEPLOY = "Run `stillair update`, then `sam build` and `sam deploy`."
+from stillair.store.stack import Store
 
 
 class Finding(Document):
@@ -43,17 +41,16 @@ def some(names: Iterable[str]) -> str:
     return shorten(", ".join(dict.fromkeys(names)), 300)
 
 
-class Patient:
+class ExaminedStack:
     """What several checks need, read once."""
 
-    def __init__(self, connection: Connection, probe_seconds: float) -> None:
-        self.connection = connection
-        self.store = connection.store
-        self.stack = self.store.runtime.settings.stack
+    def __init__(self, store: Store, probe_seconds: float) -> None:
+        self.store = store
+        self.name = store.runtime.settings.stack
         self.probe_seconds = probe_seconds
 
     def command(self, words: str) -> str:
-        return f"stillair {words} --stack {self.stack}"
+        return f"stillair {words} --stack {self.name}"
 
     @cached_property
     def depths(self) -> dict[str, Depth]:
@@ -68,11 +65,11 @@ class Patient:
         return activity(self.store)
 
     def is_unread(self, queue: str) -> bool:
-        """Whether it is known to have no trigger that is on."""
+        """Whether the queue is known to have no trigger that is enabled."""
         with suppress(BotoCoreError, ClientError):
             trigger = self.triggers[queue]
             return trigger is None or not trigger.is_enabled
         return False
 
 
-Check = Callable[[Patient], Iterable[Finding]]
+Check = Callable[[ExaminedStack], Iterable[Finding]]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from stillair import names
 from stillair.engine.states import TaskState
 from stillair.folders import bundles
-from stillair.operations.doctor.findings import REDEPLOY, Finding, Patient, ok, problem, some, warning
+from stillair.operations.doctor.findings import ExaminedStack, Finding, ok, problem, some, warning
 from stillair.operations.stack.alerts import POLL_SECONDS, await_trial, start_trial
 from stillair.operations.stack.queues import task_queue_of
 from stillair.records.dags import Version
@@ -24,14 +24,15 @@ from stillair.store.stack import Store
 DAG_ID = "stillair-probe"
 # The variable does not exist, so both Secrets Manager and Parameter Store are asked.
 SOURCE = f"from stillair import DAG, Variable\nVariable.get({DAG_ID!r}, None)\ndag = DAG({DAG_ID!r})\n"
-# A container takes a minute or two to start, so it gets so many times as long.
+# A container takes a minute or two to start, so its probe gets this many times as long.
 FARGATE_PATIENCE = 4
+REDEPLOY = "Run `stillair update`, then `sam build` and `sam deploy`."
 ROUTES = "If the queue has subnets, give them a NAT gateway or a VPC endpoint for"
 
 
 @dataclass
 class _Probe:
-    """With no queue, it is only a wake for the scheduler."""
+    """A probe with no queue is only a wake for the scheduler."""
 
     queue: str | None
     job: Job
@@ -42,16 +43,13 @@ class _Probe:
         return self.answer is not None or self.job.state in (TaskState.UP_FOR_RETRY, TaskState.FAILED)
 
 
-def probe(patient: Patient) -> Iterator[Finding]:
-    if not patient.connection.has_alerts:
-        yield Finding(status="unchecked", text="This stack is too old to answer a probe.", fix=REDEPLOY)
-        return
-    store, read = patient.store, [queue for queue in patient.depths if not patient.is_unread(queue)]
-    trial = start_trial(patient.connection, [], []) if names.ALERTS_QUEUE in read else None
+def probe(stack: ExaminedStack) -> Iterator[Finding]:
+    store, read = stack.store, [queue for queue in stack.depths if not stack.is_unread(queue)]
+    trial = start_trial(store, [], []) if names.ALERTS_QUEUE in read else None
     scheduler, *workers = probes = _send(store, list(filter(None, map(task_queue_of, read))))
     started_at = store.runtime.elapsed()
-    _await(store, probes, patient.probe_seconds, hears_wakes=names.WAKE_QUEUE in read)
-    logs = f"Read the log group /stillair/{patient.stack}/"
+    _await(store, probes, stack.probe_seconds, hears_wakes=names.WAKE_QUEUE in read)
+    logs = f"Read the log group /stillair/{stack.name}/"
     if scheduler.answer:
         yield ok("The scheduler answers.")
     else:
@@ -59,7 +57,7 @@ def probe(patient: Patient) -> Iterator[Finding]:
             "The scheduler did not answer a wake.", f"Fix its trigger if that is named here. {logs}scheduler."
         )
     if trial:
-        answer = await_trial(store, trial, started_at + patient.probe_seconds - store.runtime.elapsed())
+        answer = await_trial(store, trial, started_at + stack.probe_seconds - store.runtime.elapsed())
         yield (
             ok("The notifier answers.")
             if answer
@@ -67,7 +65,7 @@ def probe(patient: Patient) -> Iterator[Finding]:
         )
     for each in workers:
         yield _verdict(
-            patient, each, scheduler.answer is not None, f"{logs}{names.task_queue(each.queue or '')}."
+            stack, each, scheduler.answer is not None, f"{logs}{names.task_queue(each.queue or '')}."
         )
     if scheduler.answer:
         yield _versions(store, scheduler.answer.release, workers).model_copy(update={"check": "versions"})
@@ -100,7 +98,7 @@ def _await(store: Store, probes: list[_Probe], seconds: float, hears_wakes: bool
         return can_go_on and not each.is_over and runtime.elapsed() < started_at + patience
 
     while True:
-        # In this order, since a result is stored before its wake is sent.
+        # The answers are read first, since a result is stored before its wake is sent.
         answers = store.db.read(probe_key(each.job.key.owner) for each in probes)
         jobs = store.db.read(each.job.key for each in probes)
         for each in probes:
@@ -112,15 +110,15 @@ def _await(store: Store, probes: list[_Probe], seconds: float, hears_wakes: bool
     for each in (each for each in probes if each.job.state is TaskState.QUEUED):
         with suppress(LostRaceError):  # A worker has just claimed it.
             store.db.commit(
-                each.job.set_if_unchanged(TaskState.SKIPPED, "Nobody waits for it.", runtime.now())
+                each.job.set_if_unchanged(TaskState.SKIPPED, "Nobody waits for the probe.", runtime.now())
             )
 
 
-def _verdict(patient: Patient, probe: _Probe, scheduler_answers: bool, read_log: str) -> Finding:
+def _verdict(stack: ExaminedStack, probe: _Probe, scheduler_answers: bool, read_log: str) -> Finding:
     job, subject = probe.job, f"The probe of the queue {probe.queue}"
-    busy = patient.activity.get(probe.queue or "")
+    busy = stack.activity.get(probe.queue or "")
     if job.state is TaskState.SUCCESS and (probe.answer or not scheduler_answers):
-        return ok(f"A worker of the queue {probe.queue} ran it.")
+        return ok(f"A worker of the queue {probe.queue} ran the probe.")
     if job.state is TaskState.SUCCESS:
         return problem(f"{subject} ran, but its worker could not tell the scheduler.", f"{ROUTES} SQS.")
     if job.state is TaskState.RUNNING:
@@ -134,7 +132,8 @@ def _verdict(patient: Patient, probe: _Probe, scheduler_answers: bool, read_log:
     if job.launch and job.launch.reason:
         status = warning if busy and busy.running else problem
         return status(
-            f"{subject} got no container. {job.launch.reason}", "Raise its concurrency, or the quota named."
+            f"{subject} got no container. {job.launch.reason}",
+            "Raise the queue's concurrency, or the quota named.",
         )
     if busy and busy.running:
         text = f"{subject} was not reached in time: {len(busy.running):,} of its tasks are running."

@@ -7,16 +7,7 @@ from datetime import timedelta
 from stillair import names
 from stillair.engine.claims import PARALLELISM
 from stillair.operations.dags.state import all_heads
-from stillair.operations.doctor.findings import (
-    REDEPLOY,
-    Finding,
-    Patient,
-    ok,
-    or_else,
-    problem,
-    some,
-    warning,
-)
+from stillair.operations.doctor.findings import ExaminedStack, Finding, ok, or_else, problem, some, warning
 from stillair.operations.events.watchers import list_watchers
 from stillair.operations.publishing.sources import all_sources
 from stillair.operations.stack.health import SILENT_AFTER, tick_schedule
@@ -28,13 +19,10 @@ OVERDUE_AFTER = timedelta(minutes=5)
 LATE_SHOWN = 10
 
 
-def tick(patient: Patient) -> Iterator[Finding]:
-    if not patient.connection.has_alerts:
-        yield warning("This stack is too old to record its ticks.", REDEPLOY)
-        return
-    store, schedule = patient.store, names.resource(patient.stack, names.TICK_SCHEDULE)
-    pulse, found = store.db.get(Heartbeat, HEARTBEAT_KEY), tick_schedule(store)
-    age = store.runtime.now() - pulse.at if pulse else None
+def tick(stack: ExaminedStack) -> Iterator[Finding]:
+    store, schedule = stack.store, names.resource(stack.name, names.TICK_SCHEDULE)
+    heartbeat, found = store.db.get(Heartbeat, HEARTBEAT_KEY), tick_schedule(store)
+    age = store.runtime.now() - heartbeat.at if heartbeat else None
     last = "There has been no tick" if age is None else f"The last tick was {as_duration(age)} ago"
     if found.state == "DISABLED":
         fix = f"In the console, under EventBridge, Scheduler, Schedules: enable {schedule}."
@@ -48,15 +36,15 @@ def tick(patient: Patient) -> Iterator[Finding]:
         yield problem(
             f"{last}. Schedules start no runs, and nothing is repaired.",
             "A new stack ticks within two minutes. Otherwise read the log group "
-            f"/stillair/{patient.stack}/scheduler, and remove any reserved concurrency from its function.",
+            f"/stillair/{stack.name}/scheduler, and remove any reserved concurrency from its function.",
         )
     else:
         yield ok(f"{last}.")
 
 
-def overdue_work(patient: Patient) -> Iterator[Finding]:
-    now = patient.store.runtime.now()
-    overdue = patient.store.db.due(now - OVERDUE_AFTER)
+def overdue_work(stack: ExaminedStack) -> Iterator[Finding]:
+    now = stack.store.runtime.now()
+    overdue = stack.store.db.due(now - OVERDUE_AFTER)
     if not overdue:
         yield ok("The scheduler has left nothing undone.")
         return
@@ -65,19 +53,19 @@ def overdue_work(patient: Patient) -> Iterator[Finding]:
     )
     yield problem(
         f"Overdue by up to {as_duration(now - overdue[0][0].at)}: {items}.",
-        f"Fix the tick or a trigger if one is named here. Otherwise Errors on the dashboard {patient.stack} "
+        f"Fix the tick or a trigger if one is named here. Otherwise Errors on the dashboard {stack.name} "
         "gives the cause.",
     )
 
 
-def hold(patient: Patient) -> Iterator[Finding]:
-    if read_gate(patient.store.db, PARALLELISM).is_held:
-        yield warning("The stack is on hold, so no task starts.", patient.command("release"))
+def hold(stack: ExaminedStack) -> Iterator[Finding]:
+    if read_gate(stack.store.db, PARALLELISM).is_held:
+        yield warning("The stack is on hold, so no task starts.", stack.command("release"))
 
 
-def deadlines(patient: Patient) -> list[Finding]:
-    late, _ = lateness(patient.store)
-    findings = [_late_finding(patient, each) for each in late[:LATE_SHOWN]]
+def deadlines(stack: ExaminedStack) -> list[Finding]:
+    late, _ = lateness(stack.store)
+    findings = [_late_finding(stack, each) for each in late[:LATE_SHOWN]]
     if others := late[LATE_SHOWN:]:
         findings.append(
             problem(f"{len(others)} more are late: {some(each.dag_id for each in others)}.", "As above.")
@@ -85,23 +73,24 @@ def deadlines(patient: Patient) -> list[Finding]:
     return or_else(findings, "Nothing is late.")
 
 
-def _late_finding(patient: Patient, late: Late) -> Finding:
+def _late_finding(stack: ExaminedStack, late: Late) -> Finding:
     names = list(filter(None, (late.dag_id, late.run_id or late.partition_key)))
     return problem(
         f"{' '.join(names)} is late. {late.reason}",
-        f"`{patient.command(shlex.join(['why', *names]))}` says what holds it, and what would move it.",
+        f"`{stack.command(shlex.join(['why', *names]))}` says what holds it, and what would move it.",
     )
 
 
-def unknown_queues(patient: Patient) -> list[Finding]:
+def unknown_queues(stack: ExaminedStack) -> list[Finding]:
     users: dict[str, list[str]] = {}
-    for head in (head for head in all_heads(patient.store) if not head.is_retired):
-        for task in patient.store.dag(head.version.dag_hash).tasks:
-            if not task.is_empty and names.task_queue(task.queue) not in patient.depths:
-                users.setdefault(task.queue, []).append(head.dag_id)
-        for watcher in patient.store.dag(head.version.dag_hash).trigger_watchers:
-            if names.task_queue(watcher.queue) not in patient.depths:
-                users.setdefault(watcher.queue, []).append(head.dag_id)
+    for head in (head for head in all_heads(stack.store) if not head.is_retired):
+        dag = stack.store.dag(head.version.dag_hash)
+        used = [task.queue for task in dag.tasks if not task.is_empty] + [
+            each.queue for each in dag.trigger_watchers
+        ]
+        for queue in used:
+            if names.task_queue(queue) not in stack.depths:
+                users.setdefault(queue, []).append(head.dag_id)
     findings = (
         problem(
             f"The stack has no queue {queue!r}, which {some(dag_ids)} uses.",
@@ -112,24 +101,25 @@ def unknown_queues(patient: Patient) -> list[Finding]:
     return or_else(findings, "Every published task has its queue.")
 
 
-def watchers(patient: Patient) -> Iterator[Finding]:
+def watchers(stack: ExaminedStack) -> Iterator[Finding]:
     """A stack with no watcher has no finding."""
-    found = list_watchers(patient.store)
+    found = list_watchers(stack.store)
     for each in (each for each in found if each.state == "failing"):
-        logs = patient.command(shlex.join(["watchers", "logs", each.name]))
+        logs = stack.command(shlex.join(["watchers", "logs", each.name]))
         yield problem(
-            each.trouble, f"`{logs}` has its log. It is tried again by itself, and at each publication."
+            each.trouble,
+            f"`{logs}` has the log. The watcher is tried again by itself, and at each publication.",
         )
     if found and all(each.state != "failing" for each in found):
         yield ok("No watcher is failing.")
 
 
-def dag_code(patient: Patient) -> Iterator[Finding]:
-    """User code that the stack runs by itself, with no task to fail."""
-    for head in all_heads(patient.store):
+def dag_code(stack: ExaminedStack) -> Iterator[Finding]:
+    """Timetables and DAG files are run by the stack itself, so no task fails when they do."""
+    for head in all_heads(stack.store):
         if head.timetable_error:
             yield problem(head.timetable_error, "Fix the timetable, and publish.")
-    for source in all_sources(patient.store):
+    for source in all_sources(stack.store):
         for error in source.round.errors if source.round else ():
-            fix = f"Fix what it reads, and run `{patient.command('dags reparse')}`."
+            fix = f"Fix what it reads, and run `{stack.command('dags reparse')}`."
             yield warning(f"A DAG keeps its last version, as its file no longer loads. {error}", fix)

@@ -1,1 +1,1 @@
-"""A stack as a whole: its queues, pools, alerts and health."""
+"""A stack as a whole: its queues, pools, secrets, alerts, audit log and health."""

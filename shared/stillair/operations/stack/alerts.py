@@ -7,22 +7,20 @@ from stillair import limits, names
 from stillair.documents import Document, Instant
 from stillair.errors import StillairError
 from stillair.operations.publishing.checking import suggestion
-from stillair.operations.stack.connecting import Connection
 from stillair.records.alerts import Alert, Outbox, PastDispatch, Trial, trial_key
 from stillair.records.keys import Kind
 from stillair.records.messages import Outgoing, Wake
 from stillair.store.stack import Store
 
 POLL_SECONDS = 0.25
-NO_NOTIFIER = "This stack is from before there were alerts. Run `stillair update`, and deploy it again."
 
 
 class MessageView(Document):
     status: Literal["waiting", "retrying", "sent", "undelivered"]
-    # When it was sent or given up on, or is next to be tried.
+    # When the message was sent or given up on, or is next to be tried.
     at: Instant | None
     channel: str
-    # For a task's own email.
+    # The addresses, if this is a task's own email.
     emails: list[str]
     error: str | None
     alerts: list[Alert]
@@ -30,7 +28,7 @@ class MessageView(Document):
 
 
 def latest_messages(store: Store, limit: int) -> list[MessageView]:
-    """Those on their way, and then the newest first."""
+    """The messages that are on their way, and then those of the past, newest first."""
     views = []
     for outbox in store.db.records(Outbox, Kind.OUTBOX, ""):
         shared = {"at": outbox.send_at, **outbox.model_dump(include={"channel", "emails"})}
@@ -55,13 +53,13 @@ def latest_messages(store: Store, limit: int) -> list[MessageView]:
 
 
 def try_channels(
-    connection: Connection, channels: Sequence[str], emails: Sequence[str], seconds: int
+    store: Store, channels: Sequence[str], emails: Sequence[str], seconds: int
 ) -> dict[str, str | None]:
     """Have the notifier send a test through these channels, or all, and return each one's error."""
     for channel in channels:
         limits.check_id("channel's name", channel)
-    started = start_trial(connection, list(dict.fromkeys(channels)) or None, list(emails))
-    trial = await_trial(connection.store, started, seconds)
+    started = start_trial(store, list(dict.fromkeys(channels)) or None, list(emails))
+    trial = await_trial(store, started, seconds)
     if trial is None or trial.results is None:
         raise StillairError(f"The stack's notifier did not answer within {seconds} s. Run: stillair doctor")
     return trial.results | {
@@ -71,10 +69,7 @@ def try_channels(
     }
 
 
-def start_trial(connection: Connection, channels: list[str] | None, emails: list[str]) -> str:
-    store = connection.store
-    if not connection.has_alerts:
-        raise StillairError(NO_NOTIFIER)
+def start_trial(store: Store, channels: list[str] | None, emails: list[str]) -> str:
     trial = Trial(id=store.runtime.token(), at=store.runtime.now(), channels=channels, emails=emails)
     store.db.commit(trial.put())
     store.queues.send([Outgoing(names.ALERTS_QUEUE, Wake(key=trial.key).to_body())])
@@ -86,7 +81,7 @@ def await_trial(store: Store, trial_id: str, seconds: float) -> Trial | None:
     give_up_at = store.runtime.elapsed() + seconds
     while (trial := store.db.get(Trial, trial_key(trial_id))) and trial.results is None:
         if store.runtime.elapsed() >= give_up_at:
-            # So that a notifier which comes back sends no stale test.
+            # The trial is closed, so that a notifier which comes back sends no stale test.
             store.db.commit(trial.model_copy(update={"results": {}}).put())
             return None
         store.runtime.sleep(POLL_SECONDS)

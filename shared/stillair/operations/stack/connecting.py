@@ -19,10 +19,8 @@ from stillair.store.stack import Store
 class Connection:
     store: Store
     pauses_new_dags: bool
-    # Its project routes tasks to queues.
+    # Whether the stack's project routes tasks to queues.
     has_routes: bool = False
-    # False for a stack that was deployed before there were alerts and probes.
-    has_alerts: bool = True
     api_url: str = ""
 
 
@@ -33,7 +31,7 @@ class _CommandRuntime(Runtime):
 
     def new_client(self, service: str) -> Any:
         client = super().new_client(service)
-        # Not on the session, whose own clients fetch and renew the credentials, as with AssumeRole.
+        # The hook is not put on the session, whose own clients renew the credentials, as with AssumeRole.
         if self._watch:
             client.meta.events.register("before-parameter-build", self._watch)
         return client
@@ -64,6 +62,5 @@ def connect(stack: str, session: boto3.Session, watch: Callable[..., None] | Non
         Store(_CommandRuntime(settings, session, watch)),
         tags.get(names.PAUSE_NEW_DAGS_TAG) != "false",
         tags.get(names.HAS_ROUTES_TAG) == "true",
-        names.SENDS_EMAIL_TAG in tags,
         tags.get(names.API_URL_TAG, ""),
     )

@@ -1,7 +1,7 @@
 """Messages that ran out of tries: why each failed, and sending them again."""
 
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any, NamedTuple
@@ -16,7 +16,7 @@ from stillair.store.failures import Failure, failure_key
 from stillair.store.queues import MESSAGES_PER_SEND
 from stillair.store.stack import Store
 
-# While a command holds a letter, no other sees it. One that is cut short gives it back after this.
+# While one command holds a dead letter, no other sees it. SQS takes it back after this if the command dies.
 HOLD_SECONDS = 120
 NO_REASON = (
     "No error was stored: the function was throttled, timed out or crashed, or could not reach DynamoDB. "
@@ -40,7 +40,7 @@ class _Held(NamedTuple):
 
 
 class DeadLetters:
-    """Letters taken from SQS. Those that are not resent or discarded are put back."""
+    """Dead letters that have been taken from SQS. Those that are not resent or discarded are put back."""
 
     def __init__(self, store: Store, wanted_ids: Collection[str] = ()) -> None:
         self._store = store
@@ -52,8 +52,8 @@ class DeadLetters:
     def is_partial(self) -> bool:
         return not self._wanted_ids and len(self._held) >= limits.DEAD_LETTERS
 
-    def take_from(self, queue: str, is_enough: Callable[[int], bool] = lambda _: False) -> None:
-        """SQS hands letters out in any order, so a wanted one may come after all the others."""
+    def take_from(self, queue: str, is_enough: Callable[[int], bool]) -> None:
+        """SQS hands them out in any order, so a wanted one may come after all the others."""
         while not (self._held.keys() >= self._wanted_ids if self._wanted_ids else self.is_partial):
             if is_enough(len(self._held)):
                 return
@@ -71,11 +71,11 @@ class DeadLetters:
             self._held |= {each["MessageId"]: _Held(queue, each) for each in reply["Messages"]}
 
     def select(self, ids: Collection[str] = ()) -> list[DeadLetter]:
-        """With no ids, all of them. Oldest first."""
+        """Those with these ids or, with no ids, all that are held. The oldest comes first."""
         if unknown := [each for each in ids if each not in self._held]:
             raise NotFoundError(
-                f"No dead letter has the id {limits.shorten(unknown[0], 100)!r}. It may have been sent "
-                "again, or another command may hold it. See: stillair dead-letters list"
+                f"No dead letter has the id {limits.shorten(unknown[0], 100)!r}. The message may have been "
+                "sent again, or another command may hold it. See: stillair dead-letters list"
             )
         wanted = list(dict.fromkeys(ids or self._held))
         failures = self._store.db.read(map(failure_key, wanted))
@@ -114,14 +114,14 @@ class DeadLetters:
         return self._store.runtime.settings.queue_url(names.dead_letter_queue(queue))
 
 
-@contextmanager
-def dead_letters(store: Store, queue: str | None = None, ids: Collection[str] = ()) -> Iterator[DeadLetters]:
-    with holding(store, queues_named(store, queue), ids) as letters:
-        yield letters
+def dead_letters(
+    store: Store, queue: str | None = None, ids: Collection[str] = ()
+) -> AbstractContextManager[DeadLetters]:
+    return holding(store, queues_named(store, queue), ids)
 
 
 def queues_named(store: Store, queue: str | None) -> list[str]:
-    """That one, or all."""
+    """The queue that is named, or all of them if none is."""
     queues = all_queues(store)
     if queue is not None and queue not in queues:
         raise NotFoundError(f"The stack has no queue {queue!r}.{suggestion(queue, queues)}")
@@ -148,7 +148,7 @@ def _view(held: _Held, failures: Snapshot) -> DeadLetter:
         failure = failures.record(Failure, failure_key(message["MessageId"]))
         reason = failure.reason if failure else NO_REASON
     except UnreadableFormatError as error:
-        reason = f"Its reason was stored. {error}"
+        reason = f"The dead letter's reason was stored, and cannot be read. {error}"
     return DeadLetter(
         id=message["MessageId"],
         queue=held.queue,

@@ -15,7 +15,7 @@ SILENT_AFTER = timedelta(minutes=3)
 
 
 class TickSchedule(NamedTuple):
-    # EventBridge's word, or "missing". None if it would not say.
+    # The state that EventBridge gives, or "missing". None if EventBridge would not say.
     state: str | None
     created_at: datetime | None = None
 
@@ -30,10 +30,10 @@ class Ticking(NamedTuple):
 
 
 def ticking(store: Store) -> Ticking:
-    pulse, now = store.db.get(Heartbeat, HEARTBEAT_KEY), store.runtime.now()
-    if pulse is None:
+    heartbeat, now = store.db.get(Heartbeat, HEARTBEAT_KEY), store.runtime.now()
+    if heartbeat is None:
         return Ticking(tick_schedule(store).is_new(now), None)
-    return Ticking(now - pulse.at <= SILENT_AFTER, pulse.at)
+    return Ticking(now - heartbeat.at <= SILENT_AFTER, heartbeat.at)
 
 
 def tick_schedule(store: Store) -> TickSchedule:

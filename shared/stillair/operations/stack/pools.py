@@ -21,7 +21,7 @@ from stillair.records.messages import Wake
 from stillair.secrets.files import read_named
 from stillair.store.stack import Store
 
-# As in Airflow.
+# A pool with this many slots has no limit, as in Airflow.
 UNLIMITED = -1
 DESCRIPTION_CHARACTERS = 200
 
@@ -117,8 +117,8 @@ def set_hold(store: Store, is_held: bool) -> LimitView:
     return _change(store, PARALLELISM, lambda gate: setattr(gate, "is_held", is_held))
 
 
-def _pools_of(forms: list[SerializedDag]) -> list[tuple[str, set[str]]]:
-    return [(form.dag_id, {each.pool for task in form.tasks for each in task.placings}) for form in forms]
+def _pools_of(dags: list[SerializedDag]) -> list[tuple[str, set[str]]]:
+    return [(dag.dag_id, {each.pool for task in dag.tasks for each in task.placings}) for dag in dags]
 
 
 def _resize(gate: Gate, slots: int) -> None:

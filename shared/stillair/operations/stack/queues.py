@@ -15,7 +15,6 @@ from stillair.store.stack import Store
 
 # SQS's metrics come a few minutes late.
 METRIC_LAG = timedelta(minutes=10)
-
 RECENT = timedelta(hours=1)
 FAILURES_SHOWN = 20
 
@@ -48,19 +47,19 @@ class RecentFailure(Document):
     state: str
     error: str = ""
     log_url: str
-    # Of this task in this run, its mapped instances and its tries included.
+    # How often this task failed in this run, over all its mapped instances and tries.
     count: int = 1
 
 
 class QueueView(Document):
     name: str
-    # Messages in SQS that no worker has taken, and that have run out of tries.
+    # How many messages no worker has taken, and how many have run out of tries.
     depth: int
     dead_letters: int
     # The task that has waited longest for a worker.
     oldest: ActiveTask | None
     running: list[ActiveTask]
-    # In the last hour, and the latest of each task of each run, newest first.
+    # How many tries failed in the last hour; and the latest failure of each task of each run, newest first.
     failures: int
     recent_failures: list[RecentFailure]
 
@@ -110,18 +109,17 @@ class Workers:
 
 
 def all_queues(store: Store) -> list[str]:
-    """Events first, as only they can be lost. A stack from before there were alerts has no queue for them."""
+    """The events queue comes first, since only its messages cannot be made again."""
     prefix = names.resource(store.runtime.settings.stack, names.dead_letter_queue(""))
     listing = store.runtime.client("sqs").get_paginator("list_queues")
     # Without a page size, SQS gives one page and no token for the next.
     pages = listing.paginate(QueueNamePrefix=prefix, PaginationConfig={"PageSize": 1000})
     found = sorted(url.rpartition("/")[2].removeprefix(prefix) for url in pages.search("QueueUrls") if url)
-    own = [names.EVENTS_QUEUE, names.WAKE_QUEUE, *{names.ALERTS_QUEUE}.intersection(found)]
-    return own + [name for name in found if task_queue_of(name)]
+    return [names.EVENTS_QUEUE, names.WAKE_QUEUE, names.ALERTS_QUEUE, *filter(task_queue_of, found)]
 
 
 def task_queue_of(queue: str) -> str | None:
-    """The name that tasks use."""
+    """The name by which tasks choose this queue. None for one of the stack's own queues."""
     prefix = names.task_queue("")
     return queue.removeprefix(prefix) if queue.startswith(prefix) else None
 
@@ -156,7 +154,7 @@ def trigger_of(store: Store, depth: Depth) -> QueueTrigger | None:
 
 
 def oldest_seconds(store: Store, queues: list[str]) -> dict[str, float]:
-    """By the latest reading. A queue that has been unused for hours has none."""
+    """The age of each queue's oldest message, by its latest metric. A queue that has been idle has none."""
     runtime, now = store.runtime, store.runtime.now()
 
     def query(number: int, queue: str) -> dict[str, object]:
@@ -182,7 +180,7 @@ def oldest_seconds(store: Store, queues: list[str]) -> dict[str, float]:
 
 
 def _latest_of_each_task(failures: list[RecentFailure]) -> list[RecentFailure]:
-    """So that one mapped task's thousand do not hide all others."""
+    """Otherwise a thousand failures of one mapped task would hide all others."""
     by_task: dict[tuple[str, str, str], list[RecentFailure]] = {}
     for each in sorted(failures, key=lambda each: each.at, reverse=True):
         by_task.setdefault((each.dag_id, each.run_id, each.task_id), []).append(each)

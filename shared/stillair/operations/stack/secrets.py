@@ -24,7 +24,7 @@ class Exported(NamedTuple):
 @dataclass
 class Export:
     entries: dict[str, Exported] = field(default_factory=dict)
-    # By key, why it cannot be used.
+    # Why an entry cannot be used, by its key.
     unusable: dict[str, str] = field(default_factory=dict)
 
 
@@ -88,7 +88,7 @@ def read_connections(file: IO[bytes]) -> Export:
 
 
 def connection_text(given: object) -> str:
-    """As it is stored."""
+    """The JSON in which a connection is stored."""
     return storable_json(connection_fields(given).as_json())
 
 
@@ -97,14 +97,14 @@ def as_storable_json(value: object) -> str:
 
 
 def note_of_unseen(store: Store) -> str:
-    """Empty unless published DAGs have a secrets backend."""
+    """Commands and the API run none of a team's code, so they cannot see what its secrets backend has."""
     sources = store.db.records(Source, Kind.SOURCE, "")
     paths = dict.fromkeys(path for source in sources for path in source.secrets_backends)
     if not paths:
         return ""
     return (
         f"Tasks first ask the secrets backend {' and '.join(paths)}, which is neither read nor changed here. "
-        "What it has takes the place of the stack's own variables and connections."
+        "What that backend has takes the place of the stack's own variables and connections."
     )
 
 
