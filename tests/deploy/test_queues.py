@@ -153,7 +153,7 @@ def test_a_repeated_message_starts_one_container_even_if_the_first_launch_was_no
             QueueUrl=stack.runtime.settings.queue_url("tasks-far"), MessageBody=bodies[0]
         )
         stack.wait_until_idle()
-        assert only_task(desk, run).reason == "Its Fargate container is starting."
+        assert only_task(desk, run).reason.endswith("The container is starting.")
         table = stack.runtime.settings.table("runs")
         stack.runtime.client("dynamodb").update_item(
             TableName=table, Key=key, UpdateExpression="REMOVE launch"

@@ -154,7 +154,7 @@ def test_a_missing_hour_leads_to_its_day_which_can_be_given_up_and_run_after_all
     expect(cell(page, "2026-03-15, given up")).to_be_visible()
     send(site, "rides", "2026-03-15T03")
     page.reload()
-    expect(panel(page, "Why")).to_contain_text("It has 23 of the 24 keys")
+    expect(panel(page, "Why")).to_contain_text("has 23 of the 24 keys")
     panel(page).get_by_role("button", name="Run now").click()
     expect(page.get_by_role("dialog")).to_contain_text("A run would take 23 of the 24 keys")
     expect(page.get_by_role("dialog").get_by_role("listitem")).to_contain_text("rides: 2026-03-15T04")

@@ -379,7 +379,7 @@ def test_on_a_stack_it_says_what_it_waits_on_and_keeps_its_xcoms_and_secrets(lab
     tasks = tasks_of(lab.show("d", run_id))
 
     assert waiting.state == "up_for_reschedule"
-    assert waiting.reason.startswith("It is deferred on JobTrigger, whose next turn is at ")
+    assert " is deferred on JobTrigger, whose next turn is at " in waiting.reason
     assert (tasks["job"].return_value, tasks["job"].try_number, tasks["jobs"].return_value) == (
         "ready",
         1,

@@ -230,7 +230,10 @@ def test_an_expired_run_shows_its_states_and_can_only_be_cleared_whole():
         _, before = ask(world, shown)
         assert len(before) > 2
         go_to_day(world, 40)
-        assert ask(world, shown) == ("It has expired: its tasks' tries and results are gone.", before)
+        assert ask(world, shown) == (
+            "The run has expired: its tasks' tries, errors and results are gone.",
+            before,
+        )
 
         clear(only_failed=True)
         assert "Clear the whole run" in world.refusals[0]

@@ -122,7 +122,7 @@ with DAG("other"): nap.override(pool="empty")(0)
     assert lab.show("other", other).state == "success"
     run = lab.show("crowd", crowd)
     assert (states_of(run)["same_run"], list(states_of(run).values()).count("scheduled")) == ("success", 1000)
-    assert "the pool full: 1 of 1 taken" in run.tasks[5].reason
+    assert "the pool 'full': 1 of 1 taken" in run.tasks[5].reason
 
 
 def test_resizing_takes_effect_at_once_and_a_task_too_large_for_its_pool_blocks_no_other(lab):
@@ -252,7 +252,7 @@ def test_a_failed_past_holds_its_task_back_and_says_so(lab):
     [
         ([], 2, "--pool p=SLOTS"),
         (["--pool", "p=1"], 2, "needs 2 slots"),
-        (["--pool", "p=0"], 1, "2 slots of the pool p, which has 0"),
+        (["--pool", "p=0"], 1, "2 slots of the pool 'p', which has 0"),
         (["--pool", "p=2", "--parallelism", "off"], 0, "success"),
     ],
 )

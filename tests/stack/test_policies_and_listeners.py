@@ -166,7 +166,7 @@ def test_a_policy_places_a_task_by_its_run_and_the_tasks_beside_it_do_not_wait(n
     lab.settle()
 
     assert usual["a"].return_value == waiting["b"].return_value == ["default", "default_pool"]
-    assert "pool big" in waiting["a"].reason
+    assert "pool 'big'" in waiting["a"].reason
     assert tasks_of(lab.show("d", run_id))["a"].return_value == ["heavy", "big"]
     assert not lab.store.db.get(Gate, gate_key("pool:big")).holders
 

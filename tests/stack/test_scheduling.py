@@ -89,7 +89,8 @@ def test_failures_stop_a_run_then_pause_its_dag_and_each_says_why(lab):
         ("failed", {"first": "failed", "second": "skipped"})
     ] * 2
     assert (
-        tasks_of(last)["first"].reason == "KeyError: 'k'. Its retry_policy chose not to retry it: It is ***."
+        tasks_of(last)["first"].reason
+        == "KeyError: 'k'. The task's retry_policy chose not to retry it: It is ***."
     )
     reason = causes(lab, "d")["paused"].details["reason"]
     assert f"its last 2 runs, up to {last.run_id}" in reason
@@ -364,7 +365,9 @@ def test_a_task_cannot_trigger_a_dag_that_does_not_allow_it_and_a_policy_sets_th
     run_id = lab.trigger("d")
     lab.stack.wait_until_idle()
     waiting = causes(lab, "d", run_id, "t")["awaits_retry"]
-    assert waiting.message.endswith("Its retry_policy chose to retry it after 2 h: The team may allow it.")
+    assert waiting.message.endswith(
+        "The task's retry_policy chose to retry it after 2 h: The team may allow it."
+    )
     lab.settle()
 
     first, second = lab.show("d", run_id).tasks[0].tries

@@ -39,7 +39,7 @@ def at():
         (["sales", "monday", "lod"], "Did you mean 'load'?"),
         (["quarter", "2026Q1"], "Did you mean '2026-Q1'?"),
         (["quarter", "2026-Q1", "add_up"], "has no run for '2026-Q1'. Leave the task out"),
-        (["sales", "monday", "load", "--map-index", "0"], "give no map index"),
+        (["sales", "monday", "load", "--map-index", "0"], "Give no map index"),
         (["sales", "--map-index", "0"], "A map index needs a task"),
         (["sales", "--run", "a", "--partition", "b"], "not both"),
         (["sales", "a", "b", "c"], "at most one"),
@@ -95,11 +95,12 @@ def test_a_narrow_screen_without_unicode_gets_wrapped_causes_and_whole_commands(
     monkeypatch.setattr("stillair.cli.render.why.console", lambda: Console(file=screen, width=40))
     at.why("both", "harbour")
     screen.seek(0)
-    assert screen.read().splitlines()[2:7] == [
-        "* It waits for an event of b.",
+    assert screen.read().splitlines()[2:8] == [
+        "* Partition harbour waits for an event",
+        "  of b.",
         "  - No DAG produces b: it comes from",
-        "    outside the stack. No event of it is",
-        "    on record.",
+        "    outside the stack. No event of the",
+        "    asset is on record.",
         "    If the data is there, say so:  stillair events send b --partition-key harbour",
     ]
 

@@ -50,7 +50,7 @@ def test_what_comes_after_it_is_given_up_adds_to_what_it_had(mapper):
         assert shown(at)["missing"] == {"months": [FEBRUARY, MARCH]}
 
         at.send("months", FEBRUARY)
-        assert f"It has 2 of the 3 keys of months. Missing: {MARCH}." in at.why("d", KEY)
+        assert f"Partition {KEY} has 2 of the 3 keys of months. Missing: {MARCH}." in at.why("d", KEY)
         assert (at.json("d", KEY)["state"], waiting(at)) == ("dropped", {})
 
         at.send("months", MARCH)

@@ -12,7 +12,7 @@ def test_a_paused_dag_counts_the_events_that_it_missed_and_offers_them():
         at.send("rides", "a", "b")
         text = at.why("copy")
         assert "copy  paused" in text
-        assert "It has missed 2 events, the first at 2026-12-31 23:58" in text
+        assert "The DAG has missed 2 events, the first at 2026-12-31 23:58" in text
         assert "a came while the DAG was paused" in at.why("copy", "a")
 
         at.paste(text, "Or without them")
@@ -25,7 +25,7 @@ def test_a_paused_dag_counts_the_events_that_it_missed_and_offers_them():
 def test_the_next_tick_then_one_that_waits_for_a_slot_then_the_end():
     timed = Dag("timed", [Task("t", seconds=300)], cron=CRON, catchup=True, max_active_runs=1)
     with sitting(timed) as at:
-        assert "Its next run is at 2027-01-01 00:00 UTC (in 88 s)." in at.why("timed")
+        assert "The next run is at 2027-01-01 00:00 UTC (in 88 s)." in at.why("timed")
         assert at.cause("next_tick", "timed", "2027-01-01T00:03")["until"].startswith("2027-01-01T00:03:00")
 
         at.wait(300)

@@ -20,10 +20,10 @@ def test_a_missing_key_is_followed_to_the_silent_producer():
     with sitting(QUARTER) as at:
         at.send("months", "2026-01", "2026-03")
         text = at.why("quarter", "2026-Q1")
-        assert "• It has 2 of the 3 keys of months. Missing: 2026-02." in text
+        assert "• Partition 2026-Q1 has 2 of the 3 keys of months. Missing: 2026-02." in text
         assert "No DAG produces months" in text
-        assert "Its last event, 2026-03, came at 2026-12-31 23:58:36 UTC" in text
-        assert "Its partition_date will be 2026-01-01 00:00 UTC" in text
+        assert "The last event, 2026-03, came at 2026-12-31 23:58:36 UTC" in text
+        assert "The partition_date will be 2026-01-01 00:00 UTC" in text
 
         at.paste(text, "If the data is there")
         assert at.json("quarter", "2026-Q1")["state"] == "success"
@@ -33,7 +33,7 @@ def test_a_run_that_went_without_keys_names_them():
     with sitting(QUARTER) as at:
         at.send("months", "2026-01")
         at.do("partitions fire quarter 2026-Q1 --yes")
-        assert "It went without 2026-02 and 2026-03 of months." in at.why("quarter", "2026-Q1")
+        assert "The run went without 2026-02 and 2026-03 of months." in at.why("quarter", "2026-Q1")
         assert "'months' is an asset" in at.refusal("months")
 
 
@@ -77,7 +77,7 @@ def test_an_event_that_the_mapper_rejected_is_named_and_can_be_resent():
     )
     with sitting(wrong) as at:
         at.send("a", "20260301")
-        assert "Its mapper rejected 1 event: a 20260301." in at.why("d", "2026-03-01")
+        assert "The mapper rejected 1 event: a 20260301." in at.why("d", "2026-03-01")
         at.world.now_do(lambda operator: operator.publish(Folder([right])))
         at.paste(at.why("d"), "Once the mapper is fixed")
         assert states(at.world, "d") == {"2026-03-01": "success"}

@@ -2,8 +2,10 @@
 
 import json
 
-from stillair.actions.runs import CLEAR_ALL, amendment_write
-from stillair.records.runs import Amendment, Run, run_key
+from stillair.actions.runs import CLEAR_ALL, amend, amendment_write
+from stillair.engine.states import RunState
+from stillair.operations.runs.marking import states_when_ended
+from stillair.records.runs import MARKED, Amendment, Run, run_key
 from tests.simulation.folders import Folder
 from tests.simulation.graphs import POOL
 from tests.simulation.specs import Dag, Task
@@ -29,7 +31,7 @@ def test_a_paused_dags_task_is_not_ready_to_start_nor_is_its_retry():
         at.do("dags trigger d --run-id r", "dags pause d", "dags trigger d --run-id later")
         at.wait(60)
         assert reasons(at) == {None: PAUSED, "a": None, "b": PAUSED, "again": PAUSED}
-        assert reasons(at, "later")["a"] == f"Its run has not started. {PAUSED}"
+        assert reasons(at, "later")["a"] == f"The run has not started. {PAUSED}"
 
         at.world.now_do(lambda operator: operator.publish(Folder([Dag("other", [Task("t")])])))
         assert reasons(at)["b"] == PAUSED
@@ -49,7 +51,7 @@ def test_limits_and_the_past_are_told_as_why_tells_them():
         at.do(f"pools set {POOL} 0")
         at.do(*(f"dags trigger d --run-id r{day} --logical-date 2026-03-0{day}" for day in (1, 2, 3)))
         found = reasons(at, "r2")
-        assert found["pooled"] == "It needs 1 slot of the pool narrow, which has 0."
+        assert found["pooled"] == "Task pooled needs 1 slot of the pool 'narrow', which has 0."
         assert all(found[task.id] == said_by_why(at, task.id, "r2") for task in tasks)
         assert reasons(at, "r1")["after"] == said_by_why(at, "after", "r1")
 
@@ -69,6 +71,34 @@ def test_the_tasks_of_a_run_that_is_being_cleared_wait_for_that():
         at.read(clear_with_no_wake)
         assert reasons(at)["t"] == reasons(at)[None] == said_by_why(at, "t")
         assert "is being applied" in reasons(at)["t"]
+
+
+def test_a_mark_names_its_subject():
+    with sitting(Dag("d", [Task(name, pool=POOL) for name in "abc"])) as at:
+        at.do(f"pools set {POOL} 0", "dags trigger d --run-id r")
+        at.do("tasks mark d r a failed", "runs mark d r success")
+        of_run = "The run was marked success by an operator."
+        assert reasons(at) == {
+            None: of_run,
+            "a": "Task a was marked failed by an operator.",
+            "b": of_run,
+            "c": of_run,
+        }
+        assert said_by_why(at, "a").endswith(reasons(at)["a"])
+
+
+def test_a_mark_that_was_stored_with_no_reason_is_shown_with_one():
+    stored = Amendment(others=states_when_ended(RunState.FAILED), outcome=RunState.FAILED)
+    assert stored.reason == MARKED
+    with sitting(Dag("d", [Task("t", pool=POOL)])) as at:
+        at.do(f"pools set {POOL} 0", "dags trigger d --run-id r")
+        at.world.watch.runs.amendments_asked.update(run.key for run in at.world.ledger.rows("RUN"))
+        at.read(lambda store: amend(store, run_key("d", "r"), stored))
+        at.wait()
+        assert reasons(at) == {
+            None: "The run was marked failed by an operator.",
+            "t": "Task t was marked skipped by an operator.",
+        }
 
 
 def test_the_requests_do_not_grow_with_the_tasks_that_wait():

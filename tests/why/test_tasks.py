@@ -16,8 +16,8 @@ def test_a_full_pool_names_who_holds_it():
         assert text.splitlines()[:4] == [
             "d r t  scheduled",
             "",
-            "• It waits for a slot of the pool narrow: 1 of 1 taken.",
-            "  └ hog first: It holds 1 slot, for load.",
+            "• Task t waits for a slot of the pool 'narrow': 1 of 1 taken.",
+            "  └ hog first: The run holds 1 slot, for load.",
         ]
         assert "load: Try 1 has been running for 9 s." in text
         at.paste(text, "Make room")
@@ -33,7 +33,7 @@ def test_a_hold_an_empty_pool_and_a_dags_own_cap():
         assert "max_active_tasks: 1 of 1 taken" in at.cause("limit_full", "capped", "r", "b")["message"]
 
         at.do(f"pools set {POOL} 0", "dags trigger d --run-id r")
-        assert "It needs 1 slot of the pool narrow, which has 0." in at.why("d", "r")
+        assert "Task t needs 1 slot of the pool 'narrow', which has 0." in at.why("d", "r")
         at.paste(at.why("d", "r"), "Make room")
         assert states(at.world, "d") == {"r": "success"}
 
@@ -48,7 +48,7 @@ def test_a_trigger_rule_names_the_upstreams_that_it_awaits_and_where_the_wait_be
     with sitting(Dag("d", tasks)) as at:
         at.do("dags trigger d --run-id r")
         (cause,) = at.json("d", "r", "join")["causes"]
-        assert cause["message"] == "Its trigger rule, all_done, waits for after."
+        assert cause["message"] == "Task join, whose trigger rule is all_done, waits for after."
         assert [(each["code"], each["subject"]["task_id"]) for each in cause["causes"]] == [
             ("running", "slow")
         ]
@@ -85,7 +85,7 @@ def test_a_producer_that_its_rule_skipped_is_not_offered_a_clear_that_would_skip
     with sitting(Dag("d", tasks), Dag("consumer", [Task("t")], inputs=["out"])) as at:
         at.do("dags trigger d --run-id r")
         assert at.cause("not_emitted", "consumer")["commands"] == []
-        assert "Its trigger rule is all_failed, and t is success." in at.why("consumer")
+        assert "The task's trigger rule is all_failed, and t is success." in at.why("consumer")
 
 
 def test_instances_that_are_alike_are_told_once():

@@ -25,7 +25,7 @@ def read_version(store: Store, head: DagHead, number: int) -> PublishedVersion:
     found = store.db.get(PublishedVersion, version_key(head.dag_id, number)) if is_possible else None
     if found is None:
         raise NotFoundError(
-            f"The DAG {head.dag_id!r} has no such version_number. Its latest is {head.version.number}."
+            f"The DAG {head.dag_id!r} has no such version_number. The latest is {head.version.number}."
         )
     return found
 

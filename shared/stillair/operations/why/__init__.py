@@ -1,4 +1,4 @@
-"""Why a DAG, a partition, a run or a task is where it is, and what would move it. It only reads."""
+"""Why a DAG, a partition, a run or a task is where it is, and what would move it. Nothing is changed."""
 
 from difflib import get_close_matches
 
@@ -36,10 +36,8 @@ def explain(
 ) -> Explanation:
     """Name a run or partition in one of the three ways. A partition's task is that of its latest run."""
     reader = Reader(store, _causes_of)
-    head, names = (
-        _head(reader, dag_id),
-        [each for each in (run_or_key, run_id, partition_key) if each is not None],
-    )
+    head = _head(reader, dag_id)
+    names = [each for each in (run_or_key, run_id, partition_key) if each is not None]
     if len(names) > 1:
         raise StillairError("Name one run or one partition, not both.")
     if (map_index is not None and task_id is None) or (task_id is not None and not names):
@@ -64,7 +62,7 @@ def explain(
 
 
 def names_to_ask(store: Store, dag_ids: list[str], key: str) -> list[str]:
-    """For a key with no record: a DAG that could make it, and the key; or else the first DAG alone."""
+    """The arguments of `why` for a key with no record: a DAG that could make it and the key, or a DAG."""
     reader = Reader(store, _causes_of)
     return next(([each, key] for each in dag_ids if could_be_key(reader, each, key)), dag_ids[:1])
 
@@ -97,29 +95,26 @@ def _of_partition(reader: Reader, dag_id: str, key: str) -> Explanation:
     elif state in ("waiting", "never_seen"):
         partition = stored_partition(reader, dag_id, key) or Partition(dag_id=dag_id, partition_key=key)
         answer.partition_date = date_of_waiting(reader, partition)
-    if state == "never_seen" and not tick_for_key(reader.form(dag_id), key):
-        unseen = Cause(
-            code=Code.NEVER_SEEN, subject=subject, message="No event has reached it, and it has no run."
-        )
-        is_dated = answer.partition_date is not None and answer.partition_date.code is Code.DATE_FROM_KEY
-        # Where any text can be a key, a slip of the hand is as likely.
-        for near in (
-            [] if is_dated else get_close_matches(key, known_names(reader, dag_id, key, True, True), n=1)
-        ):
-            unseen.message += f" Did you mean {near!r}?"
-            unseen.commands = suggest("inspect", "Ask about that", "why", dag_id, near)
-        answer.causes.insert(0, unseen)
+    if state == "never_seen" and not tick_for_key(reader.dag(dag_id), key):
+        answer.causes.insert(0, _never_seen(reader, subject, key, answer.partition_date))
     return answer
 
 
+def _never_seen(reader: Reader, subject: Subject, key: str, date: Cause | None) -> Cause:
+    cause = Cause(code=Code.NEVER_SEEN, subject=subject, message=f"{subject.name} has no event and no run.")
+    # Where any text can be a key, a typo is as likely as a late event.
+    if date is None or date.code is not Code.DATE_FROM_KEY:
+        for near in get_close_matches(key, known_names(reader, subject.dag_id, key, True, True), n=1):
+            cause.message += f" Did you mean {near!r}?"
+            cause.commands = suggest("inspect", "Ask about that", "why", subject.dag_id, near)
+    return cause
+
+
 def _causes_of(reader: Reader, subject: Subject) -> list[Cause]:
+    if subject.run_id is None and subject.partition_key is None:
+        return dag_causes(reader, subject.dag_id)
     if subject.run_id is None:
-        key = subject.partition_key
-        return (
-            dag_causes(reader, subject.dag_id)
-            if key is None
-            else partition_causes(reader, subject.dag_id, key)
-        )
+        return partition_causes(reader, subject.dag_id, subject.partition_key)
     run = reader.run(subject.dag_id, subject.run_id)
     if run is None:
         return []

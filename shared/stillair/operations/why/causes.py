@@ -1,4 +1,7 @@
-"""An answer: a tree of causes. It is public as JSON, so codes and fields may be added and never changed."""
+"""An answer: a tree of causes, and the commands that they suggest.
+
+Answers are public as JSON, so codes and fields may be added and never changed.
+"""
 
 from collections.abc import Iterator
 from enum import StrEnum, auto
@@ -9,6 +12,7 @@ from pydantic import BaseModel, ConfigDict
 from stillair.documents import Instant
 from stillair.records.runs import Run
 
+END_OF_OPTIONS = "--"
 # "fix" removes the cause. "override" does too, by giving something up. "inspect" changes nothing.
 Effect = Literal["fix", "override", "inspect"]
 
@@ -130,11 +134,20 @@ class Subject(BaseModel):
             map_index=None if map_index < 0 else map_index,
         )
 
+    @property
+    def name(self) -> str:
+        """What a sentence about the subject begins with."""
+        if self.task_id:
+            return f"Task {self.task_id}" + ("" if self.map_index is None else f"[{self.map_index}]")
+        if self.run_id:
+            return "The run"
+        return f"Partition {self.partition_key}" if self.partition_key else f"The DAG {self.dag_id}"
+
 
 class Command(BaseModel):
     effect: Effect
     purpose: str
-    # From "stillair" on, with no quoting.
+    # The words of the command from "stillair" on, with no quoting.
     arguments: list[str]
 
 
@@ -143,11 +156,11 @@ class Cause(BaseModel):
     # Null for the whole stack.
     subject: Subject | None
     message: str
-    # When time alone will end it, or the scheduler will look again.
+    # When time alone will end the cause, or the scheduler will look again.
     until: Instant | None = None
     details: dict[str, Any] = {}
     commands: list[Command] = []
-    # What it comes from in turn.
+    # What this cause comes from in turn.
     causes: list["Cause"] = []
 
     def tree(self) -> Iterator["Cause"]:
@@ -164,9 +177,6 @@ class Explanation(BaseModel):
 
     def every_cause(self) -> Iterator[Cause]:
         return (each for cause in self.causes for each in cause.tree())
-
-
-END_OF_OPTIONS = "--"
 
 
 def suggest(
@@ -198,24 +208,10 @@ def add_options(command: Command, words: list[str]) -> None:
 def ask_why(subject: Subject, purpose: str = "Ask about it") -> list[Command]:
     if subject.run_id is None:
         return suggest("inspect", purpose, "why", subject.dag_id, partition=subject.partition_key)
-    return suggest(
-        "inspect",
-        purpose,
-        "why",
-        subject.dag_id,
-        subject.run_id,
-        subject.task_id,
-        map_index=subject.map_index,
-    )
+    names = subject.dag_id, subject.run_id, subject.task_id
+    return suggest("inspect", purpose, "why", *names, map_index=subject.map_index)
 
 
 def read_log(task: Subject) -> list[Command]:
-    return suggest(
-        "inspect",
-        "Read its log",
-        "tasks logs",
-        task.dag_id,
-        task.run_id,
-        task.task_id,
-        map_index=task.map_index,
-    )
+    names = task.dag_id, task.run_id, task.task_id
+    return suggest("inspect", "Read its log", "tasks logs", *names, map_index=task.map_index)

@@ -1,10 +1,11 @@
-"""Where a whole DAG stands: its switches, its schedule, and the runs and partitions that are not done."""
+"""Where a whole DAG stands: what holds it, its schedule, and the runs and partitions that are not done."""
 
 from itertools import islice
 
 from stillair.engine.claims import runs_gate
 from stillair.engine.serialized import AssetSchedule
 from stillair.engine.states import RunState
+from stillair.operations.dags.state import run_named
 from stillair.operations.why import holds
 from stillair.operations.why.causes import Cause, Code, Subject, ask_why, suggest
 from stillair.operations.why.events import rejection_causes, rejections
@@ -30,7 +31,7 @@ def dag_state(head: DagHead) -> str:
 
 
 def dag_causes(reader: Reader, dag_id: str) -> list[Cause]:
-    head, schedule = reader.head(dag_id), reader.form(dag_id).assets
+    head, schedule = reader.head(dag_id), reader.dag(dag_id).assets
     causes = holds.removed(reader, dag_id) or holds.paused(reader, dag_id)
     causes += holds.on_hold(reader)
     causes += _runs(reader, dag_id)
@@ -55,14 +56,16 @@ def dag_causes(reader: Reader, dag_id: str) -> list[Cause]:
 
 
 def _runs(reader: Reader, dag_id: str) -> list[Cause]:
-    """The oldest of those under way, and the latest to have ended."""
+    """The oldest unfinished runs, and the latest run to have ended."""
     latest = reader.db.listed("runs", runs_group(dag_id), ascending=False, limit=RUNS_READ)
     holders = islice(sorted(reader.gate(runs_gate(dag_id)).holders), RUNS_READ)
-    run_ids = dict.fromkeys([*(key.name for key in latest), *(each.partition("#")[2] for each in holders)])
-    runs = sorted(reader.runs([(dag_id, each) for each in run_ids]), key=lambda run: run.facts.run_after)
+    keys = dict.fromkeys([*latest, *map(run_named, holders)])
+    runs = sorted(reader.runs(list(keys)), key=lambda run: run.facts.run_after)
     unfinished = [run for run in runs if run.amendments or not run.state.is_finished]
     ended = [run for run in runs if run.state.is_finished and not run.amendments]
-    causes = [cause for run in ended[-1:] + unfinished[:RUNS_SHOWN] for cause in about_run(reader, run, "It")]
+    causes = [
+        cause for run in ended[-1:] + unfinished[:RUNS_SHOWN] for cause in about_run(reader, run, "The run")
+    ]
     failed = [run for run in ended[:-1] if run.state is RunState.FAILED]
     for others, what in ((unfinished[RUNS_SHOWN:], "Not finished either"), (failed[::-1], "Failed earlier")):
         if others:
@@ -75,14 +78,14 @@ def _runs(reader: Reader, dag_id: str) -> list[Cause]:
 
 
 def _partitions(reader: Reader, dag_id: str, schedule: AssetSchedule) -> list[Cause]:
-    """Those with the last keys, which for dates are the newest."""
+    """The waiting and stale partitions with the last keys, which for dates are the newest."""
     db, subject = reader.db, Subject(dag_id=dag_id)
     keys = {
         key
         for group in (WAITING, STALE)
         for key in db.listed_under("partitions", group, waiting_prefix(dag_id), False, PARTITIONS_READ)
     }
-    # One that is overdue with no event at all is in neither list.
+    # An overdue partition with no event at all is in neither list.
     late = db.get(Late, Late(dag_id=dag_id, deadline=reader.now, reason="").key)
     keys |= {partition_key_of(dag_id, late.partition_key)} if late and late.partition_key else set()
     found = db.get_all(Partition, sorted(keys, reverse=True))
@@ -93,32 +96,25 @@ def _partitions(reader: Reader, dag_id: str, schedule: AssetSchedule) -> list[Ca
         if each.partition_key and (each.is_stale or each.key in waiting)
     }
     if not states:
-        among = f" among the last {PARTITIONS_READ}" * (len(keys) >= PARTITIONS_READ)
-        message = (
-            f"No partition{among} waits or is stale. The next begins with an event of {schedule.condition}."
-        )
-        commands = suggest("inspect", "See what feeds it", "lineage", dag=dag_id)
-        blank = reader.contents(schedule, Partition(dag_id=dag_id), None)
-        needs = (Need(blank, each.selector) for each in blank.unmet[:ASSETS_FOLLOWED])
-        ignored = [cause for need in needs for cause in ignored_events(reader, need, [])]
-        return [
-            *ignored,
-            Cause(code=Code.AWAITS_PARTITIONS, subject=subject, message=message, commands=commands),
-        ]
+        return _none_waiting(reader, subject, schedule, is_cut=len(keys) >= PARTITIONS_READ)
     causes = []
     for key in list(states)[:PARTITIONS_SHOWN]:
         each = Subject(dag_id=dag_id, partition_key=key)
-        causes.append(
-            Cause(
-                code=Code.PARTITION,
-                subject=each,
-                message=f"It is {states[key]}.",
-                causes=reader.follow(each),
-            )
-        )
+        message = f"{each.name} is {states[key]}."
+        causes.append(Cause(code=Code.PARTITION, subject=each, message=message, causes=reader.follow(each)))
     if left := list(states)[PARTITIONS_SHOWN:]:
         count = counted(len(left), "more partition", len(left) if len(keys) >= PARTITIONS_READ else None)
         commands = ask_why(Subject(dag_id=dag_id, partition_key=left[0]), "Ask about the first")
         message = f"Waiting or stale too, {count}: {listed(left)}."
         causes.append(Cause(code=Code.MORE, subject=subject, message=message, commands=commands))
     return causes
+
+
+def _none_waiting(reader: Reader, subject: Subject, schedule: AssetSchedule, is_cut: bool) -> list[Cause]:
+    among = f" among the last {PARTITIONS_READ}" * is_cut
+    message = f"No partition{among} waits or is stale. The next begins with an event of {schedule.condition}."
+    commands = suggest("inspect", "See what feeds it", "lineage", dag=subject.dag_id)
+    blank = reader.contents(schedule, Partition(dag_id=subject.dag_id), None)
+    needs = (Need(blank, each.selector) for each in blank.unmet[:ASSETS_FOLLOWED])
+    ignored = [cause for need in needs for cause in ignored_events(reader, need, [])]
+    return [*ignored, Cause(code=Code.AWAITS_PARTITIONS, subject=subject, message=message, commands=commands)]

@@ -16,7 +16,7 @@ from stillair.records.partitions import Arrival, Partition, firing_prefix, parti
 from stillair.records.runs import Run
 
 ARRIVALS_READ = 100
-# A conflict's verdict is stored as words.
+# A conflict is stored only as a message, so its sides are parsed out of that.
 SIDE = re.compile(r"(.+?) gives (\d{4}-[\dT:.+-]+\d\d:\d\d)(?:; |$)", re.DOTALL)
 Sides = list[tuple[str | None, datetime]]
 
@@ -27,18 +27,18 @@ def date_of_run(reader: Reader, run: Run) -> Cause | None:
         return None
     if run.date_verdict is None or run.consumed is None:
         if facts.partition_date is None:
-            return _cause(Code.DATE_NONE, subject, "is null: the run was given a key and no date.", None, [])
+            return _cause(Code.DATE_NONE, subject, "is null: the run was given a key and no date.")
         message = (
             f"is {instant(facts.partition_date)}: the time that the schedule or the backfill gave its key."
         )
-        return _cause(Code.DATE_FROM_SCHEDULE, subject, message, facts.partition_date, [])
+        return _cause(Code.DATE_FROM_SCHEDULE, subject, message, facts.partition_date)
     schedule = reader.store.dag(run.version.dag_hash).assets
     return _explain(reader, subject, run.date_verdict, "is", schedule, run.consumed.firing)
 
 
 def date_of_waiting(reader: Reader, partition: Partition) -> Cause | None:
-    """An asset that must still come has its say already, so that a conflict shows before the run."""
-    schedule, key = reader.form(partition.dag_id).assets, partition.partition_key
+    """Assets that have yet to come are counted too, so that a conflict shows before the run."""
+    schedule, key = reader.dag(partition.dag_id).assets, partition.partition_key
     if schedule is None or key is None or not schedule.is_partitioned:
         return None
     contents = reader.contents(schedule, partition, None)
@@ -69,16 +69,11 @@ def _explain(
 ) -> Cause:
     value = f"{tense} {instant(verdict.date) if verdict.date else 'null'}"
     if verdict.why == "anchor":
-        return _cause(
-            Code.DATE_FROM_KEY,
-            subject,
-            f"{value}: the start of its key's period, in its mapper's zone.",
-            verdict.date,
-            [],
-        )
+        message = f"{value}: the start of its key's period, in its mapper's zone."
+        return _cause(Code.DATE_FROM_KEY, subject, message, verdict.date)
     if verdict.why == "mapper_error":
         message = f"{value}, since a mapper fails on its key. {sentence(verdict.detail or '')}"
-        return _cause(Code.DATE_MAPPER_ERROR, subject, message, None, [])
+        return _cause(Code.DATE_MAPPER_ERROR, subject, message)
     if verdict.why == "conflict":
         sides: Sides = [
             (asset, datetime.fromisoformat(date)) for asset, date in SIDE.findall(verdict.detail or "")
@@ -97,7 +92,7 @@ def _explain(
             Code.DATE_CONFLICT, subject, f"{value}, since its events disagree: {said}.", None, sides
         )
     message = f"{value}: no mapper reads a time from its key, and no single date is carried by its events."
-    return _cause(Code.DATE_NONE, subject, message, None, [])
+    return _cause(Code.DATE_NONE, subject, message)
 
 
 def _carriers(reader: Reader, subject: Subject, schedule: AssetSchedule | None, firing: int) -> Sides:
@@ -107,16 +102,18 @@ def _carriers(reader: Reader, subject: Subject, schedule: AssetSchedule | None, 
     events = load_events(reader.store, (Arrival.from_item(item).event for item in items))
     first: dict[datetime, str] = {}
     for event in sorted(events, key=lambda each: each.timestamp):
-        form = schedule.mapper_for(event.asset.name, event.asset.uri) if schedule else None
+        mapper = schedule.mapper_for(event.asset.name, event.asset.uri) if schedule else None
         if (
-            form
+            mapper
             and event.partition_date
-            and (form["kind"] == "IdentityMapper" or partitions.holds_user_code(form))
+            and (mapper["kind"] == "IdentityMapper" or partitions.holds_user_code(mapper))
         ):
             first.setdefault(event.partition_date, event.asset.name)
     return [(asset, date) for date, asset in first.items()]
 
 
-def _cause(code: Code, subject: Subject, message: str, date: datetime | None, sides: Sides) -> Cause:
-    details = {"date": date, "sides": [{"asset": asset, "date": each} for asset, each in sides]}
-    return Cause(code=code, subject=subject, message=f"Its partition_date {message}", details=details)
+def _cause(
+    code: Code, subject: Subject, message: str, date: datetime | None = None, sides: Sides | None = None
+) -> Cause:
+    details = {"date": date, "sides": [{"asset": asset, "date": each} for asset, each in sides or []]}
+    return Cause(code=code, subject=subject, message=f"The partition_date {message}", details=details)

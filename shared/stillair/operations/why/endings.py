@@ -6,6 +6,7 @@ from typing import Any
 from stillair.engine.instances import split_name
 from stillair.engine.states import TaskState
 from stillair.limits import shorten
+from stillair.operations.runs.reading import note_of
 from stillair.operations.why.causes import Cause, Code, Command, Effect, Subject, read_log, suggest
 from stillair.operations.why.instances import RunInstances
 from stillair.operations.why.reader import Reader
@@ -18,13 +19,15 @@ ERROR_SHOWN = 400
 
 
 def last_try(job: Job) -> TryRecord | None:
-    """None if it has not run since it was last cleared."""
+    """None if the task has not run since it was last cleared."""
     result = job.result
     return result.tries[-1] if result.tries and result.tries[-1].number > result.cleared_tries else None
 
 
 def error_in_words(record: TryRecord | None) -> str:
-    return sentence(shorten(record.error, ERROR_SHOWN)) if record and record.error else "It left no error."
+    return (
+        sentence(shorten(record.error, ERROR_SHOWN)) if record and record.error else "The try left no error."
+    )
 
 
 def policy_in_words(record: TryRecord | None) -> str:
@@ -34,7 +37,7 @@ def policy_in_words(record: TryRecord | None) -> str:
     choice = "not to retry it" if decision.action == "fail" else "to retry it"
     if decision.delay_seconds is not None:
         choice += f" after {duration(timedelta(seconds=decision.delay_seconds))}"
-    return f" Its retry_policy chose {choice}" + (
+    return f" The task's retry_policy chose {choice}" + (
         f": {sentence(decision.reason)}" if decision.reason else "."
     )
 
@@ -43,7 +46,7 @@ def clear_task(reader: Reader, effect: Effect, purpose: str, task: Subject, **fl
     """A clear moves the run to the latest version, unless that lacks the task or maps it otherwise."""
     if reader.head(task.dag_id).is_retired:
         return []
-    latest = reader.form(task.dag_id)
+    latest = reader.dag(task.dag_id)
     is_same = task.task_id in latest.task_positions and (
         task.map_index is None or latest.task(task.task_id or "").expansion is not None
     )
@@ -60,72 +63,74 @@ def clear_run(reader: Reader, run: Run, purpose: str) -> list[Command]:
 
 
 def ending(reader: Reader, instances: RunInstances, job: Job) -> Cause:
-    subject, record, note = instances.subject(job), last_try(job), job.result.note
+    subject, record, note = instances.subject(job), last_try(job), note_of(job)
     at = f" at {reader.when(job.since)}" if job.since else ""
-    cause = Cause(
-        code=Code.TASK_SUCCEEDED, subject=subject, message="", details={"try_number": job.try_number}
-    )
-    cause.commands = read_log(subject) if record else []
+    details: dict[str, Any] = {"try_number": job.try_number}
+    commands = read_log(subject) if record else []
     if job.state is TaskState.SUCCESS:
-        cause.message = f"It was set to success{at}. {note}" if note else f"It succeeded{at}."
-    elif job.state is TaskState.SKIPPED:
-        cause.code = Code.TASK_SKIPPED
-        cause.message = f"It was skipped{at}. {why_not_run(instances, job)}"
-    elif job.state is TaskState.FAILED:
-        cause.code, cause.details["error"] = Code.TASK_FAILED, note or (record and record.error)
-        cause.message = (
-            f"It failed{at}. {note}"
-            if note or record is None
-            else f"Try {record.number} failed{at}, with no retry left: {error_in_words(record)}"
+        code = Code.TASK_SUCCEEDED
+        message = (
+            f"{subject.name} was set to success{at}. {note}" if note else f"{subject.name} succeeded{at}."
         )
-        if record and record.retry_decision and not note:
-            cause.message = (
-                f"Try {record.number} failed{at}: {error_in_words(record)}{policy_in_words(record)}"
-            )
+    elif job.state is TaskState.SKIPPED:
+        code, message = Code.TASK_SKIPPED, f"{subject.name} was skipped{at}. {why_not_run(instances, job)}"
+    elif job.state is TaskState.FAILED:
+        code, details["error"] = Code.TASK_FAILED, note or (record and record.error)
         if instances.run.remains:
-            cause.message = "It failed, and its run has expired, so the error is gone."
-            cause.commands = clear_run(reader, instances.run, "Run the whole run again")
+            message = f"{subject.name} failed, and its run has expired, so the error is gone."
+            commands = clear_run(reader, instances.run, "Run the whole run again")
         else:
+            message = (
+                _failure(record, at)
+                if record and not note
+                else f"{subject.name} failed{at}. {note or ''}".rstrip()
+            )
             # `fail_fast` skips what follows a failure.
             only_failed = not instances.graph.dag.fail_fast
-            cause.commands += clear_task(
+            commands += clear_task(
                 reader, "fix", "Run it again", subject, downstream=True, only_failed=only_failed
             )
     else:
         failed = [instance_label(each.key.name) for each in instances.failed_upstreams(job)]
-        cause.code, cause.details["upstream"] = Code.UPSTREAM_FAILED, failed
-        cause.message = why_not_run(instances, job)
+        code, message, details["upstream"] = Code.UPSTREAM_FAILED, why_not_run(instances, job), failed
         if not (failed or instances.run.remains):
-            cause.commands = clear_task(
-                reader, "fix", "Run it again, with all before it", subject, upstream=True, downstream=True
-            )
-    return cause
+            purpose = "Run it again, with all before it"
+            commands = clear_task(reader, "fix", purpose, subject, upstream=True, downstream=True)
+    return Cause(code=code, subject=subject, message=message, details=details, commands=commands)
+
+
+def _failure(record: TryRecord, at: str) -> str:
+    if record.retry_decision:
+        return f"Try {record.number} failed{at}: {error_in_words(record)}{policy_in_words(record)}"
+    return f"Try {record.number} failed{at}, with no retry left: {error_in_words(record)}"
 
 
 def why_not_run(instances: RunInstances, job: Job) -> str:
-    """For one that is skipped or upstream_failed."""
-    if job.result.note:
-        return job.result.note
+    """For a task that is skipped or upstream_failed."""
+    if note := note_of(job):
+        return note
     if job.state is TaskState.SKIPPED:
         return _why_skipped(instances, job)
     failed = [instance_label(each.key.name) for each in instances.failed_upstreams(job)]
     return (
-        f"It cannot run, since {listed(failed)} did not succeed." if failed else _why_refused(instances, job)
+        f"{instances.subject(job).name} cannot run, since {listed(failed)} did not succeed."
+        if failed
+        else _why_refused(instances, job)
     )
 
 
 def _why_skipped(instances: RunInstances, job: Job) -> str:
     task, progress = instances.task(job), instances.run.progress
     if instances.run.remains:
-        return "Its run has expired, so the reason is gone."
+        return "The run has expired, so the reason is gone."
     if last_try(job):
-        return "It skipped itself."
+        return "The task skipped itself."
     nodes = (instances.graph.node(name) for name in (split_name(job.key.name)[0], job.key.name))
     if any(node in progress.skipped for node in nodes if node is not None):
-        return "A branch or a short circuit did not choose it."
+        return "A branch or a short circuit did not choose the task."
     length = task.expansion.length if task.expansion else None
     if length and length.sources() <= progress.lengths.keys() and not length.given(progress.lengths):
-        return "It had nothing to map over."
+        return "The task had nothing to map over."
     return _why_refused(instances, job)
 
 
@@ -137,4 +142,6 @@ def _why_refused(instances: RunInstances, job: Job) -> str:
         if other.state.is_finished
     ]
     rule = instances.task(job).trigger_rule
-    return f"Its trigger rule is {rule}, and {listed(ended) or 'its upstreams have been cleared since'}."
+    return (
+        f"The task's trigger rule is {rule}, and {listed(ended) or 'its upstreams have been cleared since'}."
+    )

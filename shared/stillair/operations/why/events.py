@@ -1,4 +1,4 @@
-"""Events that the stack or a mapper rejected, and which of them bear on what a partition lacks."""
+"""Events that were sent, and that a partition has not counted: rejected, missed, or on their way."""
 
 import re
 from collections import defaultdict
@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from stillair.engine.instances import instance_name
 from stillair.events.assets import AssetEvent
-from stillair.operations.why import holds
 from stillair.operations.why.causes import Cause, Code, Subject, suggest
 from stillair.operations.why.needs import Need
 from stillair.operations.why.reader import Reader
@@ -26,9 +25,11 @@ from stillair.records.events import (
     event_key,
     history_by_key,
 )
-from stillair.records.keys import Kind, part
+from stillair.records.items import Snapshot
+from stillair.records.keys import Key, Kind, part
 from stillair.records.partitions import firing_key
 
+RECENT_EVENTS = 25
 REJECTIONS_READ = 100
 IDS_IN_A_COMMAND = 3
 
@@ -40,8 +41,14 @@ class Rejection(NamedTuple):
     reason: str
 
 
+class _Fate(NamedTuple):
+    code: Code
+    rejection: Rejection | None = None
+    check_at: datetime | None = None
+
+
 def rejections(reader: Reader) -> list[Rejection]:
-    """The stack's latest, newest first."""
+    """The stack's latest rejections, newest first."""
 
     def read() -> list[Rejection]:
         keys = reader.db.listed("partitions", REJECTED, ascending=False, limit=REJECTIONS_READ)
@@ -59,7 +66,7 @@ def rejections(reader: Reader) -> list[Rejection]:
 
 
 def rejection_causes(subject: Subject, rejected: list[Rejection]) -> list[Cause]:
-    """One for those that the stack refused, and one for the DAG's own."""
+    """One cause for the events that the stack refused, and one for those that the DAG's mapper did."""
     causes = []
     for dag_id in dict.fromkeys(each.dag_id for each in rejected):
         group = list({each.event.id: each for each in rejected if each.dag_id == dag_id}.values())
@@ -68,7 +75,7 @@ def rejection_causes(subject: Subject, rejected: list[Rejection]) -> list[Cause]
             [" ".join(filter(None, (each.event.asset, each.event.partition_key))) for each in group]
         )
         who, how = (
-            ("Its mapper", "Once the mapper is fixed") if dag_id else ("The stack", "Once that is fixed")
+            ("The mapper", "Once the mapper is fixed") if dag_id else ("The stack", "Once that is fixed")
         )
         one = "" if len(group) == 1 else f"Of {first.event.partition_key or first.event.id}: "
         chosen = ids if len(ids) <= IDS_IN_A_COMMAND or dag_id is None else []
@@ -101,7 +108,7 @@ def is_meant_for(need: Need, key: str | None) -> bool:
 def bearing_on(
     reader: Reader, need: Need, lacking: list[str], last_sent_at: datetime | None
 ) -> list[Rejection]:
-    """Those that may be what it lacks. `lacking` is empty where any one event will do."""
+    """The rejected events that may be what is lacking. `lacking` is empty where any one event will do."""
 
     def bears(event: StoredEvent) -> bool:
         key = event.partition_key
@@ -128,7 +135,7 @@ def bearing_on(
 
 
 def _resembles(sent: str, key: str) -> bool:
-    """Whether it is that key, or a time within it, in another format: 20260301T05 for 2026-03-01."""
+    """Whether `sent` is that key, or a time within it, in another format: 20260301T05 for 2026-03-01."""
     words, digits = re.findall(r"[^\W\d_]{2,}", key.casefold()), re.sub(r"\D", "", key)
     if not (words or digits) or not {*words} <= {*re.findall(r"[^\W\d_]+", sent.casefold())}:
         return False
@@ -139,16 +146,13 @@ def _resembles(sent: str, key: str) -> bool:
     return any("".join(each).ljust(len(digits), "0").startswith(digits) for each in orders)
 
 
-RECENT_EVENTS = 25
-
-
 def recent_events(reader: Reader, need: Need) -> list[LogEntry]:
     """Newest first."""
     return reader.once(need.history, partial(latest_entries, reader.store, need.history, RECENT_EVENTS))
 
 
 def events_with_keys(reader: Reader, need: Need, keys: list[str]) -> list[LogEntry]:
-    """The newest for each key that has one."""
+    """The newest event for each key that has one."""
     recent, db = recent_events(reader, need), reader.db
     newest = {each.partition_key: each for each in reversed(recent)}
     if len(recent) == RECENT_EVENTS:
@@ -162,49 +166,41 @@ def events_with_keys(reader: Reader, need: Need, keys: list[str]) -> list[LogEnt
 
 
 def uncounted(reader: Reader, need: Need, entries: list[LogEntry]) -> tuple[list[Cause], set[str | None]]:
-    """What became of those that no run has taken, and the keys that this accounts for."""
-    dag_id, key = need.partition.dag_id, need.partition.partition_key
-    names = [(each.event_id, batch_of(each.event_id)) for each in entries]
-    found = reader.db.read(
-        item
-        for event_id, batch in names
-        for item in (
-            event_key(event_id),
-            batch_key(batch, dag_id),
-            delivery_key(event_id, dag_id),
-            delivery_key(event_id, dag_id, key),
-        )
-    )
+    """What became of the events that no run has taken, and the keys that this accounts for."""
+    found = reader.db.read(key for entry in entries for key in _keys_about(need, entry))
+    fates = [(entry, fate) for entry in entries if (fate := _fate(reader, need, entry, found))]
     by_code: dict[Code, list[LogEntry]] = defaultdict(list)
-    rejected, checks = [], []
-    for entry, (event_id, batch) in zip(entries, names, strict=True):
-        stored = found.record(StoredEvent, event_key(event_id))
-        here = found.record(Delivery, delivery_key(event_id, dag_id, key))
-        delivery = here or found.record(Delivery, delivery_key(event_id, dag_id))
-        handover = found.record(EventBatch, batch_key(batch, dag_id))
-        if stored is None or not stored.is_usable or (here and _is_used_up(reader, need, here)):
-            continue
-        if delivery and delivery.outcome == "rejected":
-            if delivery.is_open_rejection and is_meant_for(need, entry.partition_key):
-                rejected.append(Rejection(stored, dag_id, delivery.reason or ""))
-        elif delivery and delivery.outcome == "missed":
-            by_code[Code.EVENTS_MISSED].append(entry)
-        elif not here and (
-            due_at := handover.due_at if handover else stored.due_at or _run_check(reader, entry)
-        ):
-            by_code[Code.EVENTS_ON_THEIR_WAY].append(entry)
-            checks.append(due_at)
-        elif need.window or need.mapper:
-            by_code[Code.EVENTS_NOT_COUNTED].append(entry)
-    causes = [_sent(reader, need, code, each) for code, each in by_code.items()]
-    for cause in causes:
-        if cause.code is Code.EVENTS_ON_THEIR_WAY:
-            turn = reader.schedulers_turn(cause.code, need.subject, cause.message, min(checks))
-            cause.message, cause.until, cause.commands = turn.message, turn.until, turn.commands
-    accounted = {each.partition_key for group in by_code.values() for each in group}
-    return causes + rejection_causes(need.subject, rejected), accounted | {
-        each.event.partition_key for each in rejected
-    }
+    for entry, fate in fates:
+        if not fate.rejection:
+            by_code[fate.code].append(entry)
+    check_at = min((fate.check_at for _, fate in fates if fate.check_at), default=None)
+    causes = [_sent(reader, need, code, each, check_at) for code, each in by_code.items()]
+    causes += rejection_causes(need.subject, [fate.rejection for _, fate in fates if fate.rejection])
+    return causes, {entry.partition_key for entry, _ in fates}
+
+
+def _keys_about(need: Need, entry: LogEntry) -> tuple[Key, Key, Key, Key]:
+    """The event, its batch, its delivery to this partition, and its delivery to the DAG as a whole."""
+    event_id, dag_id = entry.event_id, need.partition.dag_id
+    here = delivery_key(event_id, dag_id, need.partition.partition_key)
+    return event_key(event_id), batch_key(batch_of(event_id), dag_id), here, delivery_key(event_id, dag_id)
+
+
+def _fate(reader: Reader, need: Need, entry: LogEntry, found: Snapshot) -> _Fate | None:
+    event_at, batch_at, here_at, dag_at = _keys_about(need, entry)
+    stored, here = found.record(StoredEvent, event_at), found.record(Delivery, here_at)
+    if stored is None or not stored.is_usable or (here and _is_used_up(reader, need, here)):
+        return None
+    delivery, batch = here or found.record(Delivery, dag_at), found.record(EventBatch, batch_at)
+    if delivery and delivery.outcome == "rejected":
+        rejection = Rejection(stored, need.partition.dag_id, delivery.reason or "")
+        is_ours = delivery.is_open_rejection and is_meant_for(need, entry.partition_key)
+        return _Fate(Code.EVENTS_REJECTED, rejection) if is_ours else None
+    if delivery and delivery.outcome == "missed":
+        return _Fate(Code.EVENTS_MISSED)
+    if not here and (due_at := batch.due_at if batch else stored.due_at or _run_check(reader, entry)):
+        return _Fate(Code.EVENTS_ON_THEIR_WAY, check_at=due_at)
+    return _Fate(Code.EVENTS_NOT_COUNTED) if need.window or need.mapper else None
 
 
 def _is_used_up(reader: Reader, need: Need, delivery: Delivery) -> bool:
@@ -220,7 +216,7 @@ def _is_used_up(reader: Reader, need: Need, delivery: Delivery) -> bool:
 
 
 def _run_check(reader: Reader, entry: LogEntry) -> datetime | None:
-    """A task's events are stored before their handovers, while its run still has it in flight."""
+    """A task's events are stored before their batches, while its run still has it in flight."""
     source = reader.store.blobs.document(AssetEvent, entry.event).source
     run = source and reader.run(source.dag_id, source.run_id)
     if not (source and run):
@@ -229,27 +225,29 @@ def _run_check(reader: Reader, entry: LogEntry) -> datetime | None:
     return run.check_at if node in run.progress.in_flight else None
 
 
-def _sent(reader: Reader, need: Need, code: Code, entries: list[LogEntry]) -> Cause:
+def _sent(
+    reader: Reader, need: Need, code: Code, entries: list[LogEntry], check_at: datetime | None
+) -> Cause:
     dag_id = need.partition.dag_id
     keys = list(dict.fromkeys(each.partition_key for each in entries if each.partition_key))
     named = (need.in_words(keys) if need.window else listed(keys)) or counted(len(entries), "event")
     details = {"asset": need.asset, "keys": keys, "event_ids": [each.event_id for each in entries]}
-    cause = Cause(code=code, subject=need.subject, message="", details=details)
+    doubt = " Only the DAG's own mapper can tell whether that counts here." * bool(
+        keys and not (need.window or need.mapper)
+    )
     if code is Code.EVENTS_ON_THEIR_WAY:
-        cause.message = f"{named} came, and the scheduler is about to deliver that."
-    elif code is Code.EVENTS_MISSED:
-        cause.message = f"{named} came while the DAG was paused."
-        is_paused = holds.paused(reader, dag_id)
-        cause.commands = (
-            suggest("fix", "Unpause it, with those", "dags unpause", dag_id, replay=True)
-            if is_paused
-            else suggest("fix", "Replay what it missed", "events replay", dag_id, missed=True)
-        )
+        message = f"{named} came, and the scheduler is about to deliver that.{doubt}"
+        return reader.awaits_scheduler(code, need.subject, message, check_at, **details)
+    commands = []
+    if code is Code.EVENTS_MISSED:
+        message = f"{named} came while the DAG was paused."
+        if reader.head(dag_id).is_paused:
+            commands = suggest("fix", "Unpause it, with those", "dags unpause", dag_id, replay=True)
+        else:
+            commands = suggest("fix", "Replay what it missed", "events replay", dag_id, missed=True)
     else:
-        cause.message = f"{named} came before the DAG had this schedule, or before the partition was dropped."
+        message = f"{named} came before the DAG had this schedule, or before the partition was dropped."
         if need.selector.alias is None:
             bounds = {"from_key": min(keys), "to_key": max(keys)}
-            cause.commands = suggest("fix", "Feed it those", "events replay", dag_id, need.asset, **bounds)
-    if keys and not (need.window or need.mapper):
-        cause.message += " Only its own mapper can tell whether that counts here."
-    return cause
+            commands = suggest("fix", "Feed it those", "events replay", dag_id, need.asset, **bounds)
+    return Cause(code=code, subject=need.subject, message=message + doubt, details=details, commands=commands)

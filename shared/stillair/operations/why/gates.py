@@ -4,9 +4,10 @@ from collections import Counter
 from itertools import islice
 
 from stillair import limits
-from stillair.engine.claims import PARALLELISM, POOL_PREFIX, Claim, rank
+from stillair.engine.claims import PARALLELISM, POOL_PREFIX, Claim, describe_gate, rank, runs_gate
 from stillair.engine.instances import split_name
 from stillair.fault_points import fault_point
+from stillair.operations.dags.state import run_named
 from stillair.operations.why.causes import Cause, Code, Command, Effect, Subject, suggest
 from stillair.operations.why.reader import Reader
 from stillair.operations.wording import counted, instance_label, listed
@@ -28,20 +29,24 @@ TRY_IS_OVER = {
 RAISE_IT = "To allow more, raise it in the DAG and publish."
 
 
+def no_room_for_new_run(reader: Reader, subject: Subject, lead: str) -> Cause | None:
+    """A tick, or a consumer that is not partitioned, gets no run while `max_active_runs` is full."""
+    name, size = runs_gate(subject.dag_id), reader.dag(subject.dag_id).max_active_runs
+    return None if reader.gate(name).has_room(size) else no_room_for_run(reader, subject, name, size, lead)
+
+
 def no_room_for_run(reader: Reader, subject: Subject, gate_name: str, size: int, lead: str) -> Cause:
     gate = reader.gate(gate_name)
-    name, advice = "max_active_runs", f" {RAISE_IT}"
-    if gate_name.startswith("backfill:"):
-        name, advice = "its backfill's max_active_runs", ""
+    advice = "" if gate_name.startswith("backfill:") else f" {RAISE_IT}"
     taken = f"{gate.used:,} of {size:,} taken" + (f", {gate.waiting:,} waiting" if gate.waiting else "")
     holders = [
-        Cause(code=Code.HOLDER, subject=each, message="It holds a slot.", causes=reader.follow(each))
+        Cause(code=Code.HOLDER, subject=each, message="The run holds a slot.", causes=reader.follow(each))
         for each in map(Subject.of, _holding_runs(reader, gate))
     ]
     return Cause(
         code=Code.LIMIT_FULL,
         subject=subject,
-        message=f"{lead} for a slot of {name}: {taken}.{advice}",
+        message=f"{lead} for a slot of {describe_gate(gate_name)}: {taken}.{advice}",
         details=_details(gate, size, 1),
         causes=holders + _other_holders(subject, gate),
     )
@@ -50,21 +55,15 @@ def no_room_for_run(reader: Reader, subject: Subject, gate_name: str, size: int,
 def no_room_in_run(
     reader: Reader, subject: Subject, run: Run, setting: str, size: int, nodes: list[int]
 ) -> Cause:
-    """For a limit that is kept on the run. `nodes` hold it."""
+    """For a limit that is kept on the run. `nodes` are the tasks that hold its slots."""
     holder = {"dag_id": run.facts.dag_id, "run_id": run.facts.run_id, "slots": len(nodes)}
+    details = {"limit": setting, "pool": None, "size": size, "used": len(nodes), "needs": 1}
     return Cause(
         code=Code.LIMIT_FULL,
         subject=subject,
-        message=f"It waits for a slot of {setting}: {len(nodes):,} of {size:,} taken. "
+        message=f"Task {subject.task_id} waits for a slot of {setting}: {len(nodes):,} of {size:,} taken. "
         "To allow more in later runs, raise it in the DAG and publish.",
-        details={
-            "limit": setting,
-            "pool": None,
-            "size": size,
-            "used": len(nodes),
-            "needs": 1,
-            "holders": [holder],
-        },
+        details=details | {"holders": [holder]},
         causes=[_holder(reader, run, len(nodes), nodes)],
     )
 
@@ -75,23 +74,17 @@ def no_room_for_task(reader: Reader, subject: Subject, run: Run, claim: Claim, p
     size = latest.get(gate.name, gate.limit_for(claim))
     if size is None or gate.is_held:
         return []
-    name, details = _name(gate), _details(gate, size, claim.slots)
+    name, details = describe_gate(gate.name), _details(gate, size, claim.slots)
     if claim.slots > size:
         has = f"has {size:,}" if gate.exists or not gate.is_set_by_operators else "does not exist"
-        message = f"It needs {counted(claim.slots, 'slot')} of {name}, which {has}."
+        message = f"Task {subject.task_id} needs {counted(claim.slots, 'slot')} of {name}, which {has}."
         commands = _resize(reader, "fix", gate, run, claim)
-        return [
-            Cause(
-                code=Code.LIMIT_TOO_SMALL,
-                subject=subject,
-                message=message,
-                details=details,
-                commands=commands,
-            )
-        ]
+        code = Code.LIMIT_TOO_SMALL
+        return [Cause(code=code, subject=subject, message=message, details=details, commands=commands)]
 
     slots = "a slot" if claim.slots == 1 else f"{claim.slots} slots"
-    code, message = Code.LIMIT_FULL, f"It waits for {slots} of {name}: {gate.used:,} of {size:,} taken."
+    code = Code.LIMIT_FULL
+    message = f"Task {subject.task_id} waits for {slots} of {name}: {gate.used:,} of {size:,} taken."
     if _fits(gate, claim.slots, size):
         front = next(iter(_waiters(reader, gate)), None)
         is_behind = front and front.place.rank <= rank(priority, run.facts.run_after)
@@ -114,15 +107,10 @@ def no_room_for_task(reader: Reader, subject: Subject, run: Run, claim: Claim, p
     return [cause]
 
 
-def _name(gate: Gate) -> str:
-    kind, _, rest = gate.name.partition(":")
-    return f"the pool {rest}" if kind == "pool" else SETTINGS.get(kind, kind)
-
-
 def _details(gate: Gate, size: int, needs: int) -> dict[str, object]:
     kind, _, rest = gate.name.partition(":")
     holders = [
-        {"dag_id": holder.partition("#")[0], "run_id": holder.partition("#")[2], "slots": slots}
+        {"dag_id": run_named(holder).owner, "run_id": run_named(holder).name, "slots": slots}
         for holder, slots in sorted(gate.holders.items())
     ]
     names = {"limit": SETTINGS.get(kind, kind), "pool": rest if kind == "pool" else None}
@@ -130,11 +118,11 @@ def _details(gate: Gate, size: int, needs: int) -> dict[str, object]:
 
 
 def _holding_runs(reader: Reader, gate: Gate) -> list[Run]:
-    """Those with the most slots."""
+    """The runs that hold the most slots."""
     if reader.is_brief:
         return []
     most = Counter(dict(sorted(gate.holders.items()))).most_common(HOLDERS_SHOWN)
-    return reader.runs([(holder.partition("#")[0], holder.partition("#")[2]) for holder, _ in most])
+    return reader.runs([run_named(holder) for holder, _ in most])
 
 
 def _other_holders(subject: Subject, gate: Gate) -> list[Cause]:
@@ -154,14 +142,14 @@ def _holder_at(reader: Reader, gate: Gate, run: Run) -> Cause:
 
 
 def _holder(reader: Reader, run: Run, slots: int, nodes: list[int]) -> Cause:
-    """With the cause of the task that has held its slot the longest."""
+    """A run that holds slots, followed into the task that has held its slot the longest."""
     graph = reader.store.graph(run.version.dag_hash)
     names = [graph.name(node) for node in sorted(nodes, key=run.progress.in_flight.__getitem__)]
     labels = list(map(instance_label, names))
     cause = Cause(
         code=Code.HOLDER,
         subject=Subject.of(run),
-        message=f"It holds {counted(slots, 'slot')}" + (f", for {listed(labels)}." if labels else "."),
+        message=f"The run holds {counted(slots, 'slot')}" + (f", for {listed(labels)}." if labels else "."),
         details={"tasks": labels},
         causes=reader.follow(Subject.of(run, *split_name(names[0]))) if names else [],
     )
@@ -177,10 +165,10 @@ def _waiters(reader: Reader, gate: Gate) -> list[Waiter]:
 
 
 def _resize(reader: Reader, effect: Effect, gate: Gate, run: Run, claim: Claim) -> list[Command]:
-    """To a size with room for all that wait, since one more slot would go to whoever is first."""
+    """The new size has room for all that wait, since one more slot would go to whoever is first."""
     if reader.is_brief or not gate.is_set_by_operators:
         return []
-    others = reader.runs([waiter.run[1:] for waiter in _waiters(reader, gate) if waiter.run != run.key])
+    others = reader.runs([waiter.run for waiter in _waiters(reader, gate) if waiter.run != run.key])
     demands = [
         max(claim.slots, _demand(reader, gate, run)),
         *(_demand(reader, gate, each) for each in others),

@@ -1,4 +1,4 @@
-"""What an operator has turned off: a DAG that is paused or removed, and a stack on hold."""
+"""What holds up a whole DAG or run: a pause, a removal, a hold, a pending change, or not having started."""
 
 from stillair.actions.runs import run_claim
 from stillair.engine.claims import PARALLELISM
@@ -41,7 +41,7 @@ def paused(reader: Reader, dag_id: str) -> list[Cause]:
         cause.message += f" {reason}"
         cause.details["reason"] = reason
     if missed:
-        cause.message += f" It has missed {_missed_in_words(reader, missed)}."
+        cause.message += f" The DAG has missed {_missed_in_words(reader, missed)}."
         cause.commands = [
             *suggest("fix", "Unpause it, with those", "dags unpause", dag_id, replay=True),
             *suggest("override", "Or without them", "dags unpause", dag_id, no_replay=True),
@@ -57,7 +57,7 @@ def missed_while_paused(reader: Reader, dag_id: str) -> list[Cause]:
     cause = Cause(
         code=Code.EVENTS_MISSED,
         subject=Subject(dag_id=dag_id),
-        message=f"While it was paused it missed {_missed_in_words(reader, missed)}.",
+        message=f"While it was paused, the DAG missed {_missed_in_words(reader, missed)}.",
         details={"event_ids": [each.event_id for each in missed]},
         commands=suggest("fix", "Replay them", "events replay", dag_id, missed=True),
     )
@@ -72,7 +72,7 @@ def on_hold(reader: Reader) -> list[Cause]:
 
 
 def missed_deliveries(reader: Reader, dag_id: str) -> list[Delivery]:
-    """The oldest."""
+    """The oldest deliveries that the DAG missed while it was paused."""
 
     def read() -> list[Delivery]:
         keys = reader.db.listed("partitions", missed_by(dag_id), limit=MISSED_COUNTED)
@@ -88,51 +88,45 @@ def _missed_in_words(reader: Reader, missed: list[Delivery]) -> str:
 
 def being_changed(reader: Reader, run: Run) -> Cause:
     first = run.amendments[0]
-    kind = "Its timeout" if first.is_timeout else "A mark" if first.outcome else "A clear or a mark"
+    kind = "The run's timeout" if first.is_timeout else "A mark" if first.outcome else "A clear or a mark"
     kind = (
         f"The stop that fail_fast makes after task {first.failed_task} failed" if first.failed_task else kind
     )
     message = f"{kind} is being applied. Running tasks that it touches are stopped first."
-    return reader.schedulers_turn(Code.BEING_CHANGED, Subject.of(run), message, run.check_at)
+    return reader.awaits_scheduler(Code.BEING_CHANGED, Subject.of(run), message, run.check_at)
 
 
 def not_started(reader: Reader, run: Run) -> list[Cause]:
     subject, facts, gate = Subject.of(run), run.facts, reader.gate(run.gate)
     causes = paused(reader, facts.dag_id)
-    size = run_claim(run, reader.form(facts.dag_id).max_active_runs).limit or 0
+    size = run_claim(run, reader.dag(facts.dag_id).max_active_runs).limit or 0
     if not run.has_slot and gate.used >= size:
         lead = (
-            "It gave way to an earlier run that it depends on, and waits"
+            "The run gave way to an earlier run that it depends on, and waits"
             if run.times_given_way
-            else "It waits"
+            else "The run waits"
         )
         causes.append(gates.no_room_for_run(reader, subject, run.gate, size, lead))
     not_before = max(facts.run_after, facts.logical_date or facts.run_after)
     if not_before > reader.now:
         what = "logical date" if not_before == facts.logical_date else "start"
-        message = f"It waits for its {what}, {reader.when(not_before)}."
+        message = f"The run waits for its {what}, {reader.when(not_before)}."
         causes.append(Cause(code=Code.RUN_NOT_DUE, subject=subject, message=message, until=not_before))
-    if run.slowed_until and run.slowed_until > reader.now:
+    if (until := run.slowed_until) and until > reader.now:
         message = (
-            f"{run.depth} runs in a row have started one another, so it waits until "
-            f"{reader.when(run.slowed_until)}. Look for a loop."
+            f"{run.depth} runs in a row have started one another, so this one waits until "
+            f"{reader.when(until)}. Look for a loop."
         )
         commands = suggest("inspect", "See what feeds it", "lineage", dag=facts.dag_id)
         causes.append(
-            Cause(
-                code=Code.RUN_SLOWED,
-                subject=subject,
-                message=message,
-                until=run.slowed_until,
-                commands=commands,
-            )
+            Cause(code=Code.RUN_SLOWED, subject=subject, message=message, until=until, commands=commands)
         )
     if causes:
         return causes
-    message = "Nothing holds it back. The scheduler is about to start it."
+    message = "Nothing holds the run back. The scheduler is about to start it."
     if not run.has_slot:
         message = (
             "A slot of max_active_runs is free. The scheduler is about to give it to the first that waits."
         )
     check_at = min(filter(None, (run.check_at, run.timer_at, gate.due_at)), default=None)
-    return [reader.schedulers_turn(Code.RUN_STARTING, subject, message, check_at)]
+    return [reader.awaits_scheduler(Code.RUN_STARTING, subject, message, check_at)]

@@ -20,9 +20,9 @@ from stillair.store.stack import Store
 
 class Upstream(NamedTuple):
     role: Role
-    # The instances of it that count.
+    # The upstream task's instances that count for this one.
     jobs: list[Job]
-    # Set if the run lacks it, so that it never ends.
+    # Set if the run lacks the upstream task, which then never ends.
     left_out: SerializedTask | None = None
 
     @property
@@ -35,7 +35,7 @@ class Upstream(NamedTuple):
 
 
 def state_of(graph: Graph, run: Run, job: Job, now: datetime) -> TaskState:
-    """A task is "scheduled" on its run alone, and as soon as its timer has passed."""
+    """No job is stored as "scheduled": it is so when its run has it ready, or its timer has passed."""
     if job.is_in_flight or job.state.is_finished:
         return job.state
     node, resume_at = graph.node(job.key.name), job.result.resume_at
@@ -79,7 +79,7 @@ class RunInstances:
         return found
 
     def awaited(self, job: Job) -> list[Upstream]:
-        """Those that keep an instance with no state from being decided."""
+        """The upstream tasks that keep an instance with no state from being decided."""
         task, upstreams = self.task(job), self.upstreams(job)
         pending = [each for each in upstreams if each.is_pending]
         if task.expansion and split_name(job.key.name)[1] == UNMAPPED:
@@ -97,7 +97,7 @@ class RunInstances:
         return [each for each in pending if not (is_rule_met and each.role.is_direct)]
 
     def origins(self, jobs: list[Job], passed_on: TaskState) -> list[Job]:
-        """Goes up from these, through those that have no state or are upstream_failed, to where it began."""
+        """Where a wait or a failure began: the first jobs upstream that are not in the state `passed_on`."""
         found, seen, pending = [], {job.key for job in jobs}, list(jobs)
         for job in pending:
             above = self._behind(job) if self.state(job) is passed_on else []

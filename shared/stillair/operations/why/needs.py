@@ -23,7 +23,7 @@ class Need:
         self.partition, self.selector, self.input = contents.partition, selector, contents.of(selector)
         self.asset, self.mapper, self.window = self.input.asset, self.input.mapper, self.input.window
         self.placement = self.input.placement
-        # Outside a rollup: a key that would do.
+        # An upstream key that would do, if the mapper is not a rollup.
         self.example: str | None = None
         if self.mapper and (key := self.partition.partition_key) and not partitions.is_rollup(self.mapper):
             self.example = next(filter(self.placement, _guesses(self.mapper, key)), None)
@@ -57,21 +57,21 @@ class Need:
         return None
 
     def in_words(self, keys: list[str]) -> str:
-        """Only times have an order that lets the keys between two go unsaid."""
+        """Keys that are times are given as ranges. Other keys have no order, and are listed."""
         return spans(keys, list(self.window)) if keys and self.start_of(keys[0]) else listed(keys, 8)
 
 
 def could_be_key(reader: Reader, dag_id: str, key: str) -> bool:
-    form = reader.form(dag_id)
-    if form.assets is None or not form.assets.is_partitioned:
-        return tick_for_key(form, key) is not None
-    blank = reader.contents(form.assets, Partition(dag_id=dag_id, partition_key=key), None)
-    needs = (Need(blank, each) for each in form.assets.condition.selectors())
+    dag = reader.dag(dag_id)
+    if dag.assets is None or not dag.assets.is_partitioned:
+        return tick_for_key(dag, key) is not None
+    blank = reader.contents(dag.assets, Partition(dag_id=dag_id, partition_key=key), None)
+    needs = (Need(blank, each) for each in dag.assets.condition.selectors())
     return not all(need.is_unreachable for need in needs)
 
 
 def _is_misspelt(mapper: PartitionMapper, key: str) -> bool:
-    """As when it lacks a leading zero or a segment, or names an hour that a clock change skips."""
+    """A misspelt key lacks a leading zero or a segment, or names an hour that a clock change skips."""
     if isinstance(mapper, partitions.FanOutMapper):
         return _is_misspelt(mapper.downstream_mapper, key)
     if isinstance(mapper, partitions.ChainMapper):
@@ -80,7 +80,7 @@ def _is_misspelt(mapper: PartitionMapper, key: str) -> bool:
         segments = key.split(mapper.delimiter)
         if len(segments) == len(mapper.mappers):
             return any(map(_is_misspelt, mapper.mappers, segments))
-        # With more, one of its mappers may have written the delimiter.
+        # If there are more segments, one of the mappers may have written the delimiter.
         return len(segments) < len(mapper.mappers)
     if isinstance(mapper, TemporalMapper):
         with suppress(UnmappableKeyError, OverflowError):

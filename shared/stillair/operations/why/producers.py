@@ -1,4 +1,4 @@
-"""Following what a partition lacks to whoever should have sent it."""
+"""Following what a partition lacks to whoever should have sent it: a DAG, a watcher, or the outside."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -24,8 +24,9 @@ from stillair.operations.why.schedules import schedule_causes
 from stillair.operations.wording import counted, listed
 from stillair.records.backfills import LatestRun, latest_key
 from stillair.records.dags import AssetLink, DagHead, dag_key, link_owner
+from stillair.records.events import LogEntry
 from stillair.records.keys import Kind
-from stillair.records.runs import Run, runs_group
+from stillair.records.runs import Run, run_key, runs_group
 
 # For each asset: the missing keys whose events are looked for, and those followed into their producer.
 KEYS_TRACED, KEYS_FOLLOWED = 31, 3
@@ -42,38 +43,37 @@ def why_lacking(reader: Reader, need: Need, missing: list[str]) -> list[Cause]:
     """`missing` is empty where any one event will do."""
     if need.is_unreachable:
         message = f"The mapper of {need.asset} never gives this key. Make the mappers agree, and publish."
-        return [
-            Cause(
-                code=Code.KEY_UNREACHABLE,
-                subject=need.subject,
-                message=message,
-                details={"asset": need.asset},
-            )
-        ]
-    if missing:
-        entries = events_with_keys(reader, need, missing[:KEYS_TRACED])
-    else:
-        entries = [each for each in recent_events(reader, need) if _might_feed(need, each.partition_key)]
-        if not entries and need.example:
-            entries = events_with_keys(reader, need, [need.example])
-    causes, accounted = uncounted(reader, need, entries)
+        details = {"asset": need.asset}
+        return [Cause(code=Code.KEY_UNREACHABLE, subject=need.subject, message=message, details=details)]
+    causes, accounted = uncounted(reader, need, _events_that_would_do(reader, need, missing))
     left = [key for key in missing if key not in accounted]
     if not left and (missing or causes):
         return causes
-    future = [key for key in left if (start := need.start_of(key)) and start > reader.now]
-    due = left[: len(left) - len(future)] if left[len(left) - len(future) :] == future else left
-    upstream = []
-    if due or not missing:
-        upstream += _from_producers(reader, need, due or ([need.example] if need.example else []), missing)
-    upstream += [_not_due(reader, need, future)] if len(due) < len(left) else []
+    upstream = _why_not_sent(reader, need, left, missing)
     sent_at = (each.timestamp for each in recent_events(reader, need) if each.partition_key is None)
     rejected = bearing_on(reader, need, left, next(sent_at, None))
-    # It is the cause only if it has the very key, and no DAG should have sent that. Any other is a guess.
+    # A rejected event comes first only if it has the very key, and no DAG should have sent that key.
     is_cause = upstream[0].code is Code.SILENT_PRODUCER and any(
         is_meant_for(need, each.event.partition_key) for each in rejected
     )
     blamed = rejection_causes(need.subject, rejected)
     return causes + (blamed + upstream if is_cause else upstream + blamed)
+
+
+def _events_that_would_do(reader: Reader, need: Need, missing: list[str]) -> list[LogEntry]:
+    if missing:
+        return events_with_keys(reader, need, missing[:KEYS_TRACED])
+    entries = [each for each in recent_events(reader, need) if _might_feed(need, each.partition_key)]
+    return events_with_keys(reader, need, [need.example]) if need.example and not entries else entries
+
+
+def _why_not_sent(reader: Reader, need: Need, left: list[str], missing: list[str]) -> list[Cause]:
+    future = [key for key in left if (start := need.start_of(key)) and start > reader.now]
+    due = left[: len(left) - len(future)] if left[len(left) - len(future) :] == future else left
+    causes = []
+    if due or not missing:
+        causes += _from_producers(reader, need, due or ([need.example] if need.example else []), missing)
+    return causes + ([_not_due(reader, need, future)] if len(due) < len(left) else [])
 
 
 def _might_feed(need: Need, key: str | None) -> bool:
@@ -87,7 +87,7 @@ def _not_due(reader: Reader, need: Need, keys: list[str]) -> Cause:
     return Cause(
         code=Code.KEYS_NOT_DUE,
         subject=need.subject,
-        message=f"It is too early for {need.in_words(keys)}, from {reader.when(start)} on.",
+        message=f"The time has not come for {need.in_words(keys)}, from {reader.when(start)} on.",
         until=start,
         details={"asset": need.asset, "keys": keys},
     )
@@ -95,7 +95,7 @@ def _not_due(reader: Reader, need: Need, keys: list[str]) -> Cause:
 
 def _from_producers(reader: Reader, need: Need, keys: list[str], missing: list[str]) -> list[Cause]:
     producers, causes = list(_producers_of(reader, need)), ignored_events(reader, need, keys)
-    watchers = watcher_causes(reader, need, _naming(reader, need))
+    watchers = _from_watchers(reader, need, _naming(reader, need))
     if not producers:
         return [*causes, *(watchers or [_silent(reader, need, keys, missing)])]
     if causes and causes[0].details["is_certain"]:
@@ -110,9 +110,9 @@ def _from_producers(reader: Reader, need: Need, keys: list[str], missing: list[s
 
 
 def ignored_events(reader: Reader, need: Need, keys: list[str]) -> list[Cause]:
-    """If the asset's events have a key where the DAG takes those with none, or the other way round."""
-    dag_id, schedule = need.partition.dag_id, reader.form(need.partition.dag_id).assets
-    producers = {each.dag_id: keys_emitted(reader.form(each.dag_id)) for each in _producers_of(reader, need)}
+    """A cause if the asset's events have a key and the DAG is not partitioned, or the other way round."""
+    dag_id, schedule = need.partition.dag_id, reader.dag(need.partition.dag_id).assets
+    producers = {each.dag_id: keys_emitted(reader.dag(each.dag_id)) for each in _producers_of(reader, need)}
     latest = [each.partition_key for each in recent_events(reader, need)]
     found = why_ignored(dag_id, bool(schedule and schedule.is_partitioned), need.asset, producers, latest)
     if found is None:
@@ -156,11 +156,11 @@ def _producers_of(reader: Reader, need: Need) -> Iterator[Producer]:
 
 def _silent(reader: Reader, need: Need, keys: list[str], missing: list[str]) -> Cause:
     last = next(iter(recent_events(reader, need)), None)
-    heard = "No event of it is on record."
+    heard = "No event of the asset is on record."
     if last:
-        heard = f"Its last event{f', {last.partition_key},' * bool(last.partition_key)} came at "
+        heard = f"The last event{f', {last.partition_key},' * bool(last.partition_key)} came at "
         heard += f"{reader.when(last.timestamp)}."
-    lacks = f" Its producer has not sent {need.in_words(keys)}." if need.window and keys != missing else ""
+    lacks = f" The producer has not sent {need.in_words(keys)}." if need.window and keys != missing else ""
     cause = Cause(
         code=Code.SILENT_PRODUCER,
         subject=need.subject,
@@ -193,7 +193,7 @@ def _from(reader: Reader, need: Need, producer: Producer, keys: list[str]) -> li
     latest = reader.db.get_all(LatestRun, [latest_key(dag_id, key) for key in keys[:KEYS_TRACED]])
     runs = {
         run.facts.partition_key: run
-        for run in reader.runs([(dag_id, each.run_id) for each in latest if each.run_id])
+        for run in reader.runs([run_key(dag_id, each.run_id) for each in latest if each.run_id])
     }
     # A failure needs a person, so it is never among those left out.
     ordered = sorted(keys, key=lambda key: not (key in runs and runs[key].state is RunState.FAILED))
@@ -201,13 +201,16 @@ def _from(reader: Reader, need: Need, producer: Producer, keys: list[str]) -> li
     for key in ordered[:KEYS_FOLLOWED]:
         run, subject = runs.get(key), Subject(dag_id=dag_id, partition_key=key)
         state = "has not run" if run is None else f"has a run that is {run.state}"
-        cause = _producing(need, subject, f"It should produce {need.asset} {key}, and {state}.", [key])
+        cause = _producing(
+            need, subject, f"The DAG {dag_id} should produce {need.asset} {key}, and {state}.", [key]
+        )
         if run and run.state.is_finished:
-            cause.message = f"It should have produced {need.asset} {key}."
+            cause.message = f"The DAG {dag_id} should have produced {need.asset} {key}."
         cause.causes = _from_run(reader, need, producer, run) if run else reader.follow(subject)
         causes.append(cause)
     if left := ordered[KEYS_FOLLOWED:]:
-        message = f"It has not produced {counted(len(left), 'more key')} either: {need.in_words(left)}."
+        more = counted(len(left), "more key")
+        message = f"The DAG {dag_id} has not produced {more} either: {need.in_words(left)}."
         commands = ask_why(Subject(dag_id=dag_id, partition_key=left[0]), "Ask about the first")
         causes.append(
             Cause(code=Code.MORE, subject=Subject(dag_id=dag_id), message=message, commands=commands)
@@ -222,11 +225,11 @@ def _producing(need: Need, subject: Subject, message: str, keys: list[str]) -> C
 
 
 def _from_latest_run(reader: Reader, need: Need, producer: Producer, keys: list[str]) -> Cause:
-    """Its runs have no key that tells which of them should have sent what."""
+    """For a producer whose runs have no key to tell which of them should have sent what."""
     dag_id, subject = producer.dag_id, Subject(dag_id=producer.dag_id)
     found = reader.db.listed("runs", runs_group(dag_id), ascending=False, limit=1)
-    run = next(iter(reader.runs([key[1:] for key in found])), None)
-    message = f"It produces {need.asset}, in {listed(producer.task_ids)}."
+    run = next(iter(reader.runs(found)), None)
+    message = f"The DAG {dag_id} produces {need.asset}, in {listed(producer.task_ids)}."
     cause = _producing(need, subject, message, keys)
     if run and not _has_emitted(reader, producer, run):
         cause.causes = _from_run(reader, need, producer, run)
@@ -234,12 +237,12 @@ def _from_latest_run(reader: Reader, need: Need, producer: Producer, keys: list[
             return cause
     elif run:
         lacking = f"did not send {need.in_words(keys)}" if keys else "left no event that can be used here"
-        cause.message += f" Its latest run, of {reader.when(run.facts.run_after)}, {lacking}."
+        cause.message += f" The latest run, of {reader.when(run.facts.run_after)}, {lacking}."
     else:
-        cause.message += " It has not run."
+        cause.message += " That DAG has not run."
     off = holds.removed(reader, dag_id) or holds.paused(reader, dag_id)
     cause.causes += off or (
-        reader.follow(subject) if reader.form(dag_id).assets else schedule_causes(reader, dag_id)
+        reader.follow(subject) if reader.dag(dag_id).assets else schedule_causes(reader, dag_id)
     )
     return cause
 
@@ -280,26 +283,26 @@ def _from_run(reader: Reader, need: Need, producer: Producer, run: Run) -> list[
         cause.commands = clear_run(reader, run, "Run it on the latest version")
         return [cause]
     task = cause.subject = Subject.of(run, (pending or emitters)[0])
-    cause.message = "It succeeded, but sent other keys or none, or its event has been used or has expired."
+    cause.message = (
+        f"{task.name} succeeded, but sent other keys or none, or its event has been used or has expired."
+    )
     if pending:
-        cause.message, cause.causes = (
-            "It ended without running to success, so it sent nothing.",
-            reader.follow(task),
-        )
+        cause.message = f"{task.name} ended without running to success, so it sent nothing."
+        cause.causes = reader.follow(task)
     cause.details["ended_at"] = run.ended_at
-    # One that a branch or its trigger rule skipped would only be skipped again.
+    # A task that a branch or its trigger rule skipped would only be skipped again.
     if not run.remains and any(last_try(job) or job.result.note for job in jobs[task.task_id or ""]):
         cause.commands = clear_task(reader, "override", "Run it again", task)
     return [cause]
 
 
-def watcher_causes(reader: Reader, need: Need, heads: list[DagHead]) -> list[Cause]:
+def _from_watchers(reader: Reader, need: Need, heads: list[DagHead]) -> list[Cause]:
     """`heads` are those of the DAGs that name the asset. A watcher's events have no key."""
     watchers = list_watchers(reader.store, heads) if need.partition.partition_key is None else []
-    return [_cause(reader, need, each) for each in watchers if each.asset == need.asset]
+    return [_of_watcher(reader, need, each) for each in watchers if each.asset == need.asset]
 
 
-def _cause(reader: Reader, need: Need, watcher: WatcherView) -> Cause:
+def _of_watcher(reader: Reader, need: Need, watcher: WatcherView) -> Cause:
     subject = f"The watcher {watcher.name} of {watcher.asset}"
     if watcher.state == "failing":
         message = watcher.trouble

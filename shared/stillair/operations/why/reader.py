@@ -1,4 +1,4 @@
-"""One question's reads: each is made once, and only so many are made."""
+"""The reads that one answer needs. Each is made once, and their number is bounded."""
 
 from collections.abc import Callable
 from datetime import datetime, timedelta
@@ -13,13 +13,14 @@ from stillair.operations.why.instances import RunInstances
 from stillair.records.assets import AssetDirectory
 from stillair.records.contents import Contents
 from stillair.records.gates import read_gate
+from stillair.records.keys import Key
 from stillair.records.partitions import Partition
 from stillair.records.runs import Run, run_key
 from stillair.store.stack import Store
 
 T = TypeVar("T")
 
-# Runs and partitions, besides the one asked about.
+# How many runs and partitions an answer reads, besides the one asked about.
 FOLLOWED = 20
 # A tick comes each minute, so what is this far past its check has been missed by several.
 SCHEDULER_LATE_AFTER = timedelta(minutes=3)
@@ -29,7 +30,7 @@ class Reader:
     def __init__(
         self, store: Store, causes_of: Callable[["Reader", Subject], list[Cause]] | None = None
     ) -> None:
-        """With no `causes_of` it is brief: it gives a subject's own causes, and follows none of them."""
+        """With no `causes_of`, answers are brief: a subject's own causes, with none of them followed."""
         self.is_brief = causes_of is None
         self.store, self.db, self.now = store, store.db, store.runtime.now()
         self.assets = AssetDirectory(store)
@@ -46,7 +47,7 @@ class Reader:
         """Whether the subject in hand is the one that was asked about."""
         return len(self._path) <= 1
 
-    def form(self, dag_id: str) -> SerializedDag:
+    def dag(self, dag_id: str) -> SerializedDag:
         return self.store.dag(self.head(dag_id).version.dag_hash)
 
     def once(self, name: object, read: Callable[[], T]) -> T:
@@ -59,9 +60,8 @@ class Reader:
         key = run_key(dag_id, run_id)
         return self.once(key, partial(self.db.get, Run, key))
 
-    def runs(self, names: list[tuple[str, str]]) -> list[Run]:
-        """Those that exist, by DAG id and run id."""
-        keys = [run_key(*each) for each in names]
+    def runs(self, keys: list[Key]) -> list[Run]:
+        """The runs among these that exist."""
         found = self.db.read(key for key in keys if key not in self._remembered)
         return [run for key in keys if (run := self.once(key, partial(found.record, Run, key)))]
 
@@ -74,7 +74,7 @@ class Reader:
         return contents
 
     def may_open(self, subject: Subject) -> bool:
-        """Counts its run or partition among those that are read."""
+        """Whether the subject's run or partition is within the bound. Asking counts it as read."""
         place = subject.dag_id, subject.partition_key, subject.run_id
         if len(self._opened) <= FOLLOWED:
             self._opened.add(place)
@@ -87,7 +87,7 @@ class Reader:
         if subject in self._explained:
             return [Cause(code=Code.SEE_ABOVE, subject=subject, message="See above.")]
         if not self.may_open(subject):
-            message = "It is not followed further here."
+            message = f"{subject.name} is not followed further here."
             return [Cause(code=Code.MORE, subject=subject, message=message, commands=ask_why(subject))]
         self._explained.add(subject)
         self._path.append(subject)
@@ -98,10 +98,10 @@ class Reader:
     def when(self, time: datetime) -> str:
         return wording.when(time, self.now)
 
-    def schedulers_turn(
+    def awaits_scheduler(
         self, code: Code, subject: Subject, message: str, check_at: datetime | None, **details: Any
     ) -> Cause:
-        """Nothing is in the way. If its wake has been lost, the check at that time makes up for it."""
+        """A cause that needs only the scheduler's next step, which comes by `check_at` at the latest."""
         cause = Cause(code=code, subject=subject, message=message, until=check_at, details=details)
         if check_at and self.now - check_at > SCHEDULER_LATE_AFTER:
             late = wording.duration(self.now - check_at)

@@ -1,4 +1,4 @@
-"""The same causes in a line, for lists of runs and of tasks."""
+"""The `reason` of a run or a task in the commands' lists: the causes that `why` gives, in one line."""
 
 import shlex
 from functools import partial
@@ -6,11 +6,13 @@ from functools import partial
 from stillair.engine.claims import describe_gate
 from stillair.engine.instances import split_name
 from stillair.engine.states import RunState, TaskState
+from stillair.operations.runs.reading import end_reason_of, note_of
 from stillair.operations.why import holds
 from stillair.operations.why.causes import Cause, Code
 from stillair.operations.why.endings import last_try, policy_in_words, why_not_run
 from stillair.operations.why.holds import being_changed, not_started
 from stillair.operations.why.reader import Reader
+from stillair.operations.why.runs import EXPIRED
 from stillair.operations.why.tasks import TaskCauses
 from stillair.operations.wording import sentence
 from stillair.records.jobs import Job
@@ -18,18 +20,18 @@ from stillair.records.runs import Run
 
 
 def run_reason(reader: Reader, run: Run) -> str | None:
-    """It reads none of the run's tasks."""
+    """None of the run's tasks is read, so that a list of runs stays cheap."""
     if run.amendments:
         return _in_a_line([being_changed(reader, run)])
     if run.remains:
-        return "It has expired: its tasks' tries and results are gone."
+        return EXPIRED
     if run.state.is_finished:
-        return run.end_reason
+        return end_reason_of(run)
     if run.state is RunState.QUEUED:
         return _in_a_line(not_started(reader, run))
     off = holds.paused(reader, run.facts.dag_id) + (holds.on_hold(reader) if run.waits else [])
     if run.waits and not (off or run.progress.in_flight):
-        return f"Its tasks wait for {' and '.join(map(describe_gate, sorted(run.waits)))}."
+        return f"The run's tasks wait for {' and '.join(map(describe_gate, sorted(run.waits)))}."
     return _in_a_line(off)
 
 
@@ -44,12 +46,12 @@ def task_reason(reader: Reader, run: Run, job: Job) -> str | None:
         error = record.error if record and state is TaskState.FAILED else None
         if error and (policy := policy_in_words(record)):
             error = sentence(error) + policy
-        return job.result.note or error
+        return note_of(job) or error
     if run.state.is_finished and not (run.amendments or job.is_in_flight or run.progress.stranded):
         return None
     causes = partial(TaskCauses(reader, run).of_one, job)
     if state is TaskState.SCHEDULED:
-        # A mapped task's instances all wait for the same.
+        # A mapped task's instances all wait for the same thing, so it is worked out once.
         return reader.once(("ready", run.key, split_name(job.key.name)[0]), lambda: _in_a_line(causes()))
     return _in_a_line(causes())
 

@@ -1,6 +1,7 @@
 """Why a run has not finished, or why it failed."""
 
 from stillair.engine.states import RunState, TaskState
+from stillair.operations.runs.reading import end_reason_of
 from stillair.operations.why.causes import Cause, Code, Subject, suggest
 from stillair.operations.why.endings import clear_run
 from stillair.operations.why.holds import being_changed, not_started
@@ -9,6 +10,8 @@ from stillair.operations.why.tasks import TaskCauses
 from stillair.operations.wording import counted, listed
 from stillair.records.contents import lacked_by
 from stillair.records.runs import Run
+
+EXPIRED = "The run has expired: its tasks' tries, errors and results are gone."
 
 
 def run_causes(reader: Reader, run: Run) -> list[Cause]:
@@ -26,13 +29,13 @@ def run_causes(reader: Reader, run: Run) -> list[Cause]:
     failed = [job for job in instances.all if job.state is TaskState.FAILED]
     causes = tasks.of_many(failed + instances.origins(unfinished, TaskState.NONE))
     if not unfinished:
-        message = "All its tasks have ended. The scheduler is about to end it."
-        causes.insert(0, reader.schedulers_turn(Code.RUN_ENDING, Subject.of(run), message, run.check_at))
+        message = "All tasks have ended. The scheduler is about to end the run."
+        causes.insert(0, reader.awaits_scheduler(Code.RUN_ENDING, Subject.of(run), message, run.check_at))
     return causes
 
 
 def about_run(reader: Reader, run: Run, lead: str) -> list[Cause]:
-    """As a part of the answer about its DAG or partition. `lead` is such as "Its latest run"."""
+    """A run's causes within the answer about its DAG or partition. `lead` is such as "The latest run"."""
     subject = Subject.of(run)
     if run.state.is_finished and not run.amendments:
         return reader.follow(subject)
@@ -43,23 +46,20 @@ def about_run(reader: Reader, run: Run, lead: str) -> list[Cause]:
 def _ended(reader: Reader, run: Run) -> Cause:
     subject, at = Subject.of(run), reader.when(run.ended_at or reader.now)
     if run.state is RunState.SUCCESS:
-        message = f"The run succeeded at {at}. {run.end_reason or ''}".rstrip()
+        message = f"The run succeeded at {at}. {end_reason_of(run) or ''}".rstrip()
         for asset, keys in lacked_by(reader.store, run).items():
-            message += f" It went without {listed(keys) or 'an event'} of {asset}."
+            message += f" The run went without {listed(keys) or 'an event'} of {asset}."
         return Cause(code=Code.RUN_SUCCEEDED, subject=subject, message=message)
     if run.remains:
-        message = f"The run failed at {at}, and has expired: its tasks' errors are gone."
+        message = f"The run failed at {at}. {EXPIRED}"
         commands = clear_run(reader, run, "Run it again")
         return Cause(code=Code.RUN_EXPIRED, subject=subject, message=message, commands=commands)
     instances, details = reader.instances(run), {"ended_at": run.ended_at}
     if run.end_reason:
-        message, commands = (
-            f"The run failed at {at}. {run.end_reason}",
-            clear_run(reader, run, "Run it again"),
-        )
+        message = f"The run failed at {at}. {end_reason_of(run)}"
         cause = Cause(code=Code.RUN_CUT_SHORT, subject=subject, message=message, details=details)
-        # Clearing it would not bring a task that its dates leave out.
-        cause.commands = [] if run.progress.stranded else commands
+        # Clearing the run would not bring back a task that its dates leave out.
+        cause.commands = [] if run.progress.stranded else clear_run(reader, run, "Run it again")
         if run.progress.stranded or instances.graph.dag.fail_fast:
             failed = [job for job in instances.all if job.state is TaskState.FAILED and not job.result.note]
             waiting = [job for job in instances.all if not job.state.is_finished]

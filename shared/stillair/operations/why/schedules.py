@@ -4,7 +4,6 @@ from contextlib import suppress
 from datetime import datetime
 
 from stillair import schedules
-from stillair.engine.claims import runs_gate
 from stillair.engine.run_types import allows, refusal_of
 from stillair.engine.serialized import SerializedDag
 from stillair.engine.states import RunType
@@ -17,7 +16,7 @@ from stillair.schedules import PlannedRun, Timetable
 
 
 def built_in_timetable(dag: SerializedDag) -> Timetable | None:
-    """A user's own can be asked only through a worker."""
+    """A user's own timetable can be asked only through a worker."""
     is_built_in = dag.timetable is not None and not schedules.is_own_timetable(dag.timetable)
     return schedules.from_form(dag.timetable) if dag.timetable and is_built_in else None
 
@@ -32,7 +31,7 @@ def tick_for_key(dag: SerializedDag, key: str) -> PlannedRun | None:
 
 
 def tick_between(dag: SerializedDag, first: datetime, last: datetime) -> PlannedRun | None:
-    """The first that is for a date in this range."""
+    """The first tick whose date is in this range."""
     timetable = built_in_timetable(dag)
     planned = next(timetable.runs_from(first), None) if timetable and timetable.has_ticks else None
     return planned if planned and planned.date <= last else None
@@ -40,79 +39,66 @@ def tick_between(dag: SerializedDag, first: datetime, last: datetime) -> Planned
 
 def schedule_causes(reader: Reader, dag_id: str) -> list[Cause]:
     """For a DAG that is neither paused nor removed."""
-    head, form, subject = reader.head(dag_id), reader.form(dag_id), Subject(dag_id=dag_id)
+    head, dag, subject = reader.head(dag_id), reader.dag(dag_id), Subject(dag_id=dag_id)
     planned = head.next_run
-    if form.timetable is None:
-        message = "It has no schedule, so it runs only when it is triggered."
+    if dag.timetable is None:
+        message = f"{subject.name} has no schedule, so it runs only when it is triggered."
         commands = suggest("fix", "Start a run", "dags trigger", dag_id)
-        return (
-            []
-            if form.assets
-            else [Cause(code=Code.NO_SCHEDULE, subject=subject, message=message, commands=commands)]
-        )
-    if refusal := refusal_of(form, RunType.SCHEDULED):
+        cause = Cause(code=Code.NO_SCHEDULE, subject=subject, message=message, commands=commands)
+        return [] if dag.assets else [cause]
+    if refusal := refusal_of(dag, RunType.SCHEDULED):
         return [Cause(code=Code.RUN_TYPE_NOT_ALLOWED, subject=subject, message=refusal)]
     if head.timetable_error:
-        again = f" It is asked again at {reader.when(head.due_at)}." if head.due_at else ""
+        again = f" The timetable is asked again at {reader.when(head.due_at)}." if head.due_at else ""
         message = f"{sentence(head.timetable_error)} Fix it in {head.version.file}, and publish.{again}"
-        return [
-            Cause(
-                code=Code.TIMETABLE_ERROR,
-                subject=subject,
-                message=message,
-                details={"error": head.timetable_error},
-            )
-        ]
+        details = {"error": head.timetable_error}
+        return [Cause(code=Code.TIMETABLE_ERROR, subject=subject, message=message, details=details)]
     if planned is None and head.due_at:
-        message = "A worker is asking its timetable for the next run."
-        if not schedules.is_own_timetable(form.timetable):
-            message = "The scheduler is about to plan its next run."
-        return [reader.schedulers_turn(Code.PLANNING, subject, message, head.due_at)]
+        message = "A worker is asking the DAG's timetable for the next run."
+        if not schedules.is_own_timetable(dag.timetable):
+            message = "The scheduler is about to plan the DAG's next run."
+        return [reader.awaits_scheduler(Code.PLANNING, subject, message, head.due_at)]
     if planned is None:
         return [_ended(reader, subject)]
     if planned.run_after > reader.now:
-        return [_not_due(reader, subject, planned, "Its next run")]
-    lead = f"Its run{_for(planned)} has been due since {reader.when(planned.run_after)}"
-    if not reader.gate(runs_gate(dag_id)).has_room(form.max_active_runs):
-        return [
-            gates.no_room_for_run(
-                reader, subject, runs_gate(dag_id), form.max_active_runs, f"{lead}, and waits"
-            )
-        ]
+        return [_not_due(reader, subject, planned, "The next run")]
+    lead = f"The run{_for(planned)} has been due since {reader.when(planned.run_after)}"
+    if full := gates.no_room_for_new_run(reader, subject, f"{lead}, and waits"):
+        return [full]
     message = f"{lead}. The scheduler is about to create it."
-    return [reader.schedulers_turn(Code.TICK_DUE, subject, message, head.due_at, run_after=planned.run_after)]
+    return [
+        reader.awaits_scheduler(Code.TICK_DUE, subject, message, head.due_at, run_after=planned.run_after)
+    ]
 
 
 def tick_causes(reader: Reader, subject: Subject, planned: PlannedRun) -> list[Cause]:
     """For a tick that has no run."""
     dag_id = subject.dag_id
-    head, form = reader.head(dag_id), reader.form(dag_id)
+    head, dag = reader.head(dag_id), reader.dag(dag_id)
     if head.is_retired:
         return holds.removed(reader, dag_id)
     causes = holds.paused(reader, dag_id)
-    if not allows(form, RunType.SCHEDULED):
+    if not allows(dag, RunType.SCHEDULED):
         return causes + schedule_causes(reader, dag_id)
-    is_late = form.end_date is not None and planned.date > form.end_date
-    is_early = form.start_date is not None and planned.date < form.start_date
+    is_late = dag.end_date is not None and planned.date > dag.end_date
+    is_early = dag.start_date is not None and planned.date < dag.start_date
     if planned.run_after > reader.now:
-        return [
-            *causes,
-            _ended(reader, subject) if is_late else _not_due(reader, subject, planned, "Its run"),
-        ]
+        cause = _ended(reader, subject) if is_late else _not_due(reader, subject, planned, "The run")
+        return [*causes, cause]
     is_ahead = head.last_run is None or head.last_run.run_after < planned.run_after
     is_promised = head.next_run is not None and head.next_run.run_after <= planned.run_after
-    if is_ahead and not (is_late or is_early) and (form.catchup or is_promised):
+    if is_ahead and not (is_late or is_early) and (dag.catchup or is_promised):
         return causes or schedule_causes(reader, dag_id)
-    reason = "The schedule has gone past it, or its run has been deleted"
+    reason = "The schedule has gone past that tick, or its run has been deleted"
     if is_late or is_early:
-        reason = "It is after the DAG's end_date" if is_late else "It is before the DAG's start_date"
-    elif not form.catchup:
+        reason = "That is after the DAG's end_date" if is_late else "That is before the DAG's start_date"
+    elif not dag.catchup:
         reason = "With catchup off, a tick that passes while the DAG is paused, full or unpublished gets none"
     date = planned.date.isoformat()
     passed = Cause(
         code=Code.TICK_PASSED_OVER,
         subject=subject,
-        message=f"It has no run for the tick at {reader.when(planned.run_after)}. {reason}.",
+        message=f"The DAG has no run for the tick at {reader.when(planned.run_after)}. {reason}.",
         details={"run_after": planned.run_after},
         commands=suggest("fix", "Run it", "backfill create", dag_id=dag_id, from_date=date, to_date=date),
     )
@@ -136,9 +122,11 @@ def _not_due(reader: Reader, subject: Subject, planned: PlannedRun, lead: str) -
 
 
 def _ended(reader: Reader, subject: Subject) -> Cause:
-    last, end = reader.head(subject.dag_id).last_run, reader.form(subject.dag_id).end_date
-    message = "Its schedule has no more runs."
+    last, end = reader.head(subject.dag_id).last_run, reader.dag(subject.dag_id).end_date
+    message = "The schedule has no more runs."
     if end:
-        message = f"Its schedule has no more runs: its end_date is {instant(end)}. Move that, and publish."
+        message = (
+            f"The schedule has no more runs: the DAG's end_date is {instant(end)}. Move that, and publish."
+        )
     message += f" The last was due at {reader.when(last.run_after)}." if last else ""
     return Cause(code=Code.SCHEDULE_ENDED, subject=subject, message=message, details={"end_date": end})

@@ -8,6 +8,7 @@ from stillair.errors import NotFoundError, StillairError
 from stillair.operations.dags.dates import dates_of
 from stillair.operations.partitions.waiting import KEYS_SUGGESTED_FROM, keys_near
 from stillair.operations.publishing.checking import suggestion
+from stillair.operations.runs.reading import no_such_instance
 from stillair.operations.why.causes import Subject
 from stillair.operations.why.needs import could_be_key
 from stillair.operations.why.partitions import latest_run, stored_partition
@@ -30,7 +31,7 @@ def find(reader: Reader, dag_id: str, name: str, as_run: bool, as_key: bool) -> 
     if as_key and (stored_partition(reader, dag_id, name) or latest_run(reader, dag_id, name)):
         return name
     # Read as a date, the key might name another tick.
-    if as_key and tick_for_key(reader.form(dag_id), name):
+    if as_key and tick_for_key(reader.dag(dag_id), name):
         return name
     if as_run and (dated := _by_date(reader, dag_id, name)):
         return dated
@@ -64,25 +65,24 @@ def known_names(reader: Reader, dag_id: str, near: str, as_run: bool, as_key: bo
 def find_task(reader: Reader, run: Run, task_id: str, map_index: int | None) -> Subject:
     instances = reader.instances(run).by_task
     if task_id not in instances:
-        is_newer = task_id in reader.form(run.facts.dag_id).task_positions
+        is_newer = task_id in reader.dag(run.facts.dag_id).task_positions
         hint = " A later version has it: clear the run." if is_newer else suggestion(task_id, instances)
         raise NotFoundError(f"The run {run.facts.run_id} has no task {task_id!r}.{hint}")
     jobs = instances[task_id]
     size = 0 if not jobs or jobs[0].key.name == task_id else len(jobs)
     if map_index is not None and not 0 <= map_index < size:
-        fix = f"Give a map index from 0 to {size - 1}." if size else "It has none, so give no map index."
-        raise NotFoundError(f"The task {task_id!r} has no instance {map_index}. {fix}")
+        raise no_such_instance(task_id, map_index, size)
     return Subject.of(run, task_id, -1 if map_index is None else map_index)
 
 
 def _by_date(reader: Reader, dag_id: str, text: str) -> Found | None:
     """A bare date stands for the first run or tick of that day."""
-    form, first, last = reader.form(dag_id), None, None
+    dag, first, last = reader.dag(dag_id), None, None
     with suppress(StillairError):
         first, last = dates_of(reader.store, dag_id).bounds(text, text)
     if not (first and last):
         return None
     for item in reader.db.items(Kind.DATE, dag_id, stamp(first), stamp(last), limit=1):
         return reader.run(dag_id, DateClaim.from_item(item).run_id)
-    planned = tick_between(form, first, last)
+    planned = tick_between(dag, first, last)
     return (planned.partition_key or planned) if planned else None

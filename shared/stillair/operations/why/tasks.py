@@ -20,6 +20,7 @@ from stillair.records.runs import Run
 from stillair.rules.runs.past import Past
 from stillair.store.human_input import exchange_of
 
+OPTIONS_SUGGESTED = 5
 KINDS_SHOWN = 8
 ALIKE_NAMED = 100
 URGENCY = {TaskState.FAILED: 0, TaskState.UP_FOR_RETRY: 1, TaskState.SUCCESS: 3, TaskState.SKIPPED: 3}
@@ -30,10 +31,10 @@ class TaskCauses:
         self._inquiry, self._run, self._instances = reader, run, reader.instances(run)
 
     def of_many(self, jobs: list[Job]) -> list[Cause]:
-        """Failures first. One instance speaks for those that are like it."""
+        """Failures come first. Instances that are alike share one cause, that of the first."""
         kinds: dict[Hashable, list[Job]] = {}
         for job in sorted(jobs, key=lambda job: URGENCY.get(job.state, 2)):
-            kinds.setdefault(self.kind(job), []).append(job)
+            kinds.setdefault(self._kind(job), []).append(job)
         causes: list[Cause] = []
         for first, *alike in list(kinds.values())[:KINDS_SHOWN]:
             labels = [instance_label(job.key.name) for job in alike]
@@ -51,7 +52,7 @@ class TaskCauses:
             )
         return causes
 
-    def kind(self, job: Job) -> Hashable:
+    def _kind(self, job: Job) -> Hashable:
         instances, state = self._instances, self._instances.state(job)
         task = instances.task(job)
         if state is TaskState.SCHEDULED:
@@ -75,7 +76,7 @@ class TaskCauses:
             return [self._resting(job), *holds.paused(self._inquiry, run.facts.dag_id)]
         if run.state is RunState.QUEUED:
             reasons = self._inquiry.once(("start", run.key), lambda: not_started(self._inquiry, run))
-            message = "Its run has not started."
+            message = "The run has not started."
             return [
                 Cause(code=Code.RUN_NOT_STARTED, subject=Subject.of(run), message=message, causes=reasons)
             ]
@@ -97,21 +98,19 @@ class TaskCauses:
         return cause
 
     def _queued(self, job: Job) -> Cause:
-        queue, launch, now = self._instances.task(job).queue, job.launch, self._inquiry.now
-        waited = duration(now - (job.since or now))
-        code, message = Code.AWAITS_WORKER, f"It has waited {waited} for a worker of the queue {queue}."
+        queue, launch, now = self._instances.task(job).queue, job.launch, self._reader.now
+        name = self._instances.subject(job).name
+        code, message = Code.AWAITS_WORKER, f"{name} waits for a worker of the queue {queue!r}."
         if launch:
-            reason = sentence(launch.reason or "Its container is starting")
-            code, message = (
-                Code.AWAITS_FARGATE,
-                f"It has waited {waited} for Fargate, on the queue {queue}. {reason}",
-            )
-        if self._inquiry.is_brief:
-            message = f"It waits for a worker of the queue {queue!r}."
-            message = (launch.reason or "Its Fargate container is starting.") if launch else message
-        elif job.deadline and job.deadline > now:
-            again = "Fargate is asked again" if launch else "In case its message was lost, it is sent again"
-            message += f" {again} in {duration(job.deadline - now)}."
+            reason = sentence(launch.reason or "The container is starting")
+            code, message = Code.AWAITS_FARGATE, f"{name} waits for Fargate, on the queue {queue!r}. {reason}"
+        if not self._reader.is_brief:
+            message += f" The task has been queued for {duration(now - (job.since or now))}."
+            if job.deadline and job.deadline > now:
+                again = (
+                    "Fargate is asked again" if launch else "In case its message was lost, it is sent again"
+                )
+                message += f" {again} in {duration(job.deadline - now)}."
         cause = self._cause(code, job, message, queue=queue, attempt=job.attempt)
         cause.commands = suggest("inspect", "See what the workers are doing", "workers", once=True)
         return cause
@@ -120,9 +119,11 @@ class TaskCauses:
         reader, details = self._inquiry, {"try_number": job.try_number, "attempt": job.attempt}
         if job.deadline and job.is_overdue(reader.now):
             silence = duration(reader.now - job.deadline + LEASE)
-            message = f"Its worker has been silent for {silence}. The scheduler is about to end the try."
+            message = (
+                f"The task's worker has been silent for {silence}. The scheduler is about to end the try."
+            )
             subject = self._instances.subject(job)
-            return reader.schedulers_turn(Code.WORKER_LOST, subject, message, self._run.check_at, **details)
+            return reader.awaits_scheduler(Code.WORKER_LOST, subject, message, self._run.check_at, **details)
         running = (
             f"Try {job.try_number} has been running for {duration(reader.now - (job.since or reader.now))}"
         )
@@ -144,7 +145,7 @@ class TaskCauses:
             return awaits_input(reader, subject, job)
         if AWAITING_INPUT in memo:
             message = f"Task {subject.task_id} has its answer. The scheduler is about to start it."
-            return reader.schedulers_turn(Code.ANSWERED, subject, message, self._run.check_at)
+            return reader.awaits_scheduler(Code.ANSWERED, subject, message, self._run.check_at)
         if job.state is TaskState.UP_FOR_RETRY:
             most, record = result.cleared_tries + self._instances.task(job).retry.retries + 1, last_try(job)
             message = f"Try {job.try_number} of {most} failed: {error_in_words(record)} The next is at {due}."
@@ -152,15 +153,14 @@ class TaskCauses:
             cause = self._cause(Code.AWAITS_RETRY, job, message, error=record and record.error)
         elif DEFERRAL in memo:
             deferral = Deferral.model_validate(memo[DEFERRAL])
-            message = f"It is deferred on {deferral.trigger_name}, whose next turn is at {due}."
+            message = f"{subject.name} is deferred on {deferral.trigger_name}, whose next turn is at {due}."
             if deferral.timeout_at:
-                message += f" It times out at {reader.when(deferral.timeout_at)}."
+                message += f" The deferral times out at {reader.when(deferral.timeout_at)}."
             cause = self._cause(Code.DEFERRED, job, message, trigger=deferral.trigger)
         else:
             pokes = counted(result.open_try.reschedules if result.open_try else 1, "poke")
-            cause = self._cause(
-                Code.AWAITS_POKE, job, f"After {pokes} it is still waiting. The next is at {due}."
-            )
+            message = f"{subject.name} is still waiting after {pokes}. The next is at {due}."
+            cause = self._cause(Code.AWAITS_POKE, job, message)
         cause.until, cause.details["try_number"] = result.resume_at, job.try_number
         cause.commands = read_log(subject)
         if job.state is TaskState.UP_FOR_RETRY:
@@ -169,12 +169,10 @@ class TaskCauses:
 
     def _undecided(self, job: Job) -> Cause:
         instances, task = self._instances, self._instances.task(job)
-        awaited = instances.awaited(job)
+        awaited, subject = instances.awaited(job), instances.subject(job)
         if not awaited or self._is_held_skip(job):
-            message = "It waits for no other task. The scheduler is about to decide on it."
-            return self._inquiry.schedulers_turn(
-                Code.BEING_JUDGED, instances.subject(job), message, self._run.check_at
-            )
+            message = f"{subject.name} waits for no other task. The scheduler is about to decide on it."
+            return self._inquiry.awaits_scheduler(Code.BEING_JUDGED, subject, message, self._run.check_at)
         if not any(each.unfinished for each in awaited) and (absent := awaited[0].left_out):
             message = (
                 f"{why_stranded(task, absent, self._run.facts)} Give the two tasks the same dates or remove "
@@ -185,11 +183,13 @@ class TaskCauses:
         roles: dict[str, list[str]] = {}
         for each in awaited:
             if each.role.is_source:
-                lead = "It is mapped over the result of"
+                lead = f"{subject.name} is mapped over the result of"
             elif each.role.is_direct:
-                lead = f"Its trigger rule, {task.trigger_rule}, waits for"
+                lead = f"{subject.name}, whose trigger rule is {task.trigger_rule}, waits for"
             else:
-                lead = "It needs the setup" if each.role.is_setup else "As a teardown, it waits for"
+                lead = f"{subject.name} " + (
+                    "needs the setup" if each.role.is_setup else "is a teardown, and waits for"
+                )
             roles.setdefault(lead, []).extend(instance_label(other.key.name) for other in each.unfinished)
         message = " ".join(f"{lead} {listed(labels)}." for lead, labels in roles.items())
         labels = [label for each in roles.values() for label in each]
@@ -203,11 +203,8 @@ class TaskCauses:
 
     def _ready(self, job: Job) -> list[Cause]:
         reader, run, graph = self._inquiry, self._run, self._instances.graph
-        task, position, subject = (
-            self._instances.task(job),
-            self._instances.position(job),
-            self._instances.subject(job),
-        )
+        task, position = self._instances.task(job), self._instances.position(job)
+        subject = self._instances.subject(job)
         causes = holds.paused(reader, subject.dag_id)
         if graph.lanes[position].needs_worker:
             causes += holds.on_hold(reader) + (self._past(job) if task.depends_on_past else [])
@@ -226,9 +223,9 @@ class TaskCauses:
         if causes:
             return causes
         checks = [run.check_at, run.timer_at, *(reader.gate(name).due_at for name in run.waits)]
-        message = "Nothing holds it back. The scheduler is about to start it."
+        message = f"Nothing holds task {task.task_id} back. The scheduler is about to start it."
         check_at = min(filter(None, checks), default=None)
-        return [reader.schedulers_turn(Code.READY_TO_START, subject, message, check_at, attempt=job.attempt)]
+        return [reader.awaits_scheduler(Code.READY_TO_START, subject, message, check_at, attempt=job.attempt)]
 
     def _past(self, job: Job) -> list[Cause]:
         reader, task = self._inquiry, self._instances.task(job)
@@ -239,8 +236,8 @@ class TaskCauses:
         dag = reader.store.dag(previous.version.dag_hash)
         if task.task_id not in dag.task_positions:
             message = (
-                f"It has depends_on_past and ignore_first_depends_on_past=False, and the run before, "
-                f"{previous.facts.run_id}, has no such task."
+                f"Task {task.task_id} has depends_on_past and ignore_first_depends_on_past=False, and the "
+                f"run before, {previous.facts.run_id}, has no such task."
             )
             cause = self._cause(Code.DEPENDS_ON_PAST, job, message, run_id=previous.facts.run_id, tasks=[])
             cause.commands = clear_task(
@@ -251,11 +248,11 @@ class TaskCauses:
         task_id, index = split_name(first.key.name)
         setting = "wait_for_downstream" if task_id != task.task_id else "depends_on_past"
         message = (
-            f"It has {setting}, and {listed(labels)} of the run before, {previous.facts.run_id}, "
-            f"{'has' if len(labels) == 1 else 'have'} not succeeded."
+            f"Task {task.task_id} has {setting}, and {listed(labels)} of the run before, "
+            f"{previous.facts.run_id}, {'has' if len(labels) == 1 else 'have'} not succeeded."
         )
         if self._is_held_skip(job):
-            message += " It is skipped once that changes, as it has wait_for_past_depends_before_skipping."
+            message += " With wait_for_past_depends_before_skipping, the task is skipped once that changes."
         cause = self._cause(Code.DEPENDS_ON_PAST, job, message, run_id=previous.facts.run_id, tasks=labels)
         cause.causes = reader.follow(Subject.of(previous, task_id))
         expansion = dag.task(task_id).expansion
@@ -268,9 +265,6 @@ class TaskCauses:
                 "override", "Or call that one a success", "tasks mark", *names, "success"
             )
         return [cause]
-
-
-OPTIONS_SUGGESTED = 5
 
 
 def awaits_input(reader: Reader, subject: Subject, job: Job) -> Cause:
