@@ -1,5 +1,9 @@
 """Which of a folder's YAML and JSON is loaded."""
 
+import json
+import subprocess
+import sys
+
 import pytest
 
 from stillair.operations.publishing.checking import check
@@ -93,6 +97,41 @@ def test_documents_are_left_to_a_factory_in_python(tmp_path, factory, dags, left
     assert ({dag.form.dag_id: dag.file for dag in checked.dags}, checked.errors) == (dags, [])
     assert [warning.file for warning in checked.warnings] == left
     assert checked.folder.dag_files == ["factory.py", "new.dag.yml"]
+    assert in_a_bag(tmp_path) == dags
+
+
+def test_a_dagbag_takes_the_files_that_publishing_takes(tmp_path):
+    never = "raise SystemExit('This is no DAG file of airflow')"
+    files = {
+        "a.yml": document("a"),
+        "b.py": "from stillair import DAG\nwith DAG('b'): pass",
+        # Only a DAG file can be a factory.
+        "helper.py": "import dagfactory",
+        "airflow_local_settings.py": "from stillair import DAG\nnot_published = DAG('c')",
+        ".airflowignore": "old*",
+        "old.py": never,
+        "old.yml": document("old"),
+    }
+    write(tmp_path / "dags", files)
+    checked = check(Runtime(), tmp_path / "dags", has_stack=False)
+    assert in_a_bag(tmp_path / "dags") == {dag.form.dag_id: dag.file for dag in checked.dags}
+    assert checked.folder.dag_files == ["a.yml", "b.py"]
+
+
+FILL_A_BAG = """
+import json, os
+from stillair.operations.publishing.dagbag import DagBag
+bag = DagBag(".")
+bag.collect_dags()  # The unchanged files are not loaded again, and a factory still counts.
+files = {name: os.path.basename(dag.fileloc) for name, dag in bag.dags.items()}
+print(json.dumps([files, bag.import_errors]))
+"""
+
+
+def in_a_bag(folder):
+    files, errors = json.loads(subprocess.check_output([sys.executable, "-c", FILL_A_BAG], cwd=folder))
+    assert errors == {}
+    return files
 
 
 def test_a_lone_document_takes_only_what_it_names(tmp_path):

@@ -248,7 +248,9 @@ def test_policies_that_would_not_run_are_named(tmp_path):
     (warning,) = read_folder(tmp_path / "dags").warnings
 
     assert "Unzip it into plugins/" in error.message
-    assert str(warning).startswith("../plugins/airflow_local_settings.py: It has no effect, since ../config/")
+    assert str(warning).startswith(
+        "../plugins/airflow_local_settings.py: The file has no effect, since ../config/"
+    )
 
 
 def test_the_plugins_of_cosmos_and_of_providers_that_add_nothing_are_not_imported(load, install, monkeypatch):

@@ -205,4 +205,4 @@ def test_files_that_make_only_their_task_or_fill_a_bag_and_an_archive_that_is_cu
     assert harness.tasks_of(run)["all"].return_value == [1, 2]
     assert "other tasks or edges" not in str(lab.logs)
     assert "removed" not in [each.status for each in second.changes]
-    assert "packed.zip: It cannot be read as a zip archive" in str(list(map(str, second.warnings)))
+    assert "packed.zip: The file cannot be read as a zip archive" in str(list(map(str, second.warnings)))

@@ -110,6 +110,10 @@ class DagOptions(Document):
         return [(path, arguments) for path, arguments in named if path]
 
     @property
+    def is_safe_mode(self) -> bool:
+        return self.dag_discovery_safe_mode is not False
+
+    @property
     def longest_map(self) -> int:
         return self.max_map_length or limits.MAP_LENGTH
 

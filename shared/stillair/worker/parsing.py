@@ -3,7 +3,6 @@
 import math
 import os
 import signal
-import sys
 import time
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
@@ -20,7 +19,7 @@ from stillair.schedules import is_own
 from stillair.schedules.base import runs_after
 from stillair.sdk.connections import secrets
 from stillair.sdk.execution.tracebacks import one_line
-from stillair.sdk.loading.files import LoadedFile, load_file
+from stillair.sdk.loading.files import LoadedFile, Openings, load_file
 from stillair.secrets.masking import Masker
 from stillair.worker.processes import ProcessSetup, signal_group, work_in
 from stillair.worker.protocol import receive, send
@@ -149,20 +148,6 @@ def _isolate(setup: ProcessSetup, environment: dict[str, str], seconds: float) -
     return masker
 
 
-def _note_openings(root: Path, names: Collection[str]) -> set[str]:
-    """Return a set that gains each of these names when this process opens its file."""
-    by_path, opened = {os.path.realpath(root / name): name for name in names}, set()
-
-    def hear(event: str, details: tuple[object, ...]) -> None:
-        is_named = event == "open" and isinstance(details[0], str | os.PathLike)
-        if is_named and (name := by_path.get(os.path.realpath(str(details[0])))):
-            opened.add(name)
-
-    if names:
-        sys.addaudithook(hear)
-    return opened
-
-
 def _answer(
     pipe: Connection,
     path: Path,
@@ -202,7 +187,6 @@ def _parse(
     masker, pid = _isolate(setup, environment, seconds), os.getpid()
     if folder:
         work_in(folder, root)
-    opened = _note_openings(root, watched)
 
     def allow(asked: float) -> None:
         longest = max(seconds, LONGEST_IN_WORKER_SECONDS if folder else LONGEST_SECONDS)
@@ -210,16 +194,17 @@ def _parse(
         signal.alarm(2 * math.ceil(max(allowed, seconds)))
         send(pipe, FileReport(file=file, allowed_seconds=allowed))
 
-    if probe:
-        # Imported late, since publishing has no use for it.
-        from stillair.sdk.migration_check.needs import find_needs
+    with Openings(root, watched).noted() as opened:
+        if probe:
+            # Imported late, since publishing has no use for it.
+            from stillair.sdk.migration_check.needs import find_needs
 
-        report = find_needs(root / file, root, probe, allow)
-    else:
-        loaded = load_file(root / file, root, allow=allow)
-        report = loaded.report
-        if upcoming:
-            _add_upcoming_runs(loaded, upcoming)
+            report = find_needs(root / file, root, probe, allow)
+        else:
+            loaded = load_file(root / file, root, allow=allow)
+            report = loaded.report
+            if upcoming:
+                _add_upcoming_runs(loaded, upcoming)
     report.opened, report.reads_stack = sorted(opened), secrets.installed.was_asked
     report.answers = secrets.digest_of_answers(file)
     for problem in (*report.errors, *report.warnings):

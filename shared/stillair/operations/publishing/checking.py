@@ -19,7 +19,7 @@ from stillair.folders import bundles
 from stillair.folders.queue_routes import Route, routed
 from stillair.folders.reports import FileReport, Problem
 from stillair.folders.settings import DAGS_NAME
-from stillair.operations.publishing.factories import leave_to_factories
+from stillair.operations.publishing.discovery import leave_to_factories
 from stillair.operations.publishing.folders import Folder, read_folder
 from stillair.operations.publishing.layout import Layout
 from stillair.runtime import Runtime
@@ -139,12 +139,17 @@ def _in_the_repository(message: str, scratch: str, folder: Folder) -> str:
 
 
 def _load(checked: Checked, parse: Callable[..., list[FileReport]]) -> list[FileReport]:
-    """Python first, since a file of it may make the DAGs of the YAML itself."""
+    """Load the Python files first, since one of them may itself make the DAGs of the YAML files."""
     folder = checked.folder
     first = [file for file in folder.dag_files if file not in folder.documents]
     reports = parse(first, watched=list(folder.documents))
-    checked.warnings += leave_to_factories(folder, reports)
-    return sorted([*reports, *parse(sorted(folder.documents))], key=lambda report: report.file)
+    kept, warnings = leave_to_factories(
+        folder.documents, folder.contents, {each.file: each for each in reports}
+    )
+    checked.warnings += warnings
+    folder.misshapen = {each.file for each in warnings if folder.documents[each.file] == "near"}
+    folder.documents = dict.fromkeys(kept, "dag")
+    return sorted([*reports, *parse(sorted(kept))], key=lambda report: report.file)
 
 
 def _survey_further(

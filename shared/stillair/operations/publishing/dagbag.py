@@ -10,9 +10,15 @@ from typing import NamedTuple
 
 from stillair.errors import IgnoredArgumentWarning
 from stillair.folders import zipped
-from stillair.folders.reports import Problem
-from stillair.operations.publishing.discovery import Ignoring, may_define_dags, syntax_of, walk
-from stillair.operations.publishing.factories import imports_dag_factory
+from stillair.folders.reports import FileReport, Problem
+from stillair.operations.publishing.discovery import (
+    Ignoring,
+    dag_documents,
+    dag_modules,
+    leave_to_factories,
+    syntax_of,
+    walk,
+)
 from stillair.sdk.authoring import scope
 from stillair.sdk.authoring.arguments import warn_ignored
 from stillair.sdk.authoring.dag import DAG
@@ -21,10 +27,9 @@ from stillair.sdk.exceptions import AirflowDagDuplicatedIdException, AirflowFail
 from stillair.sdk.execution.logs import LoggingMixin
 from stillair.sdk.extensions import policies
 from stillair.sdk.loading import folder
-from stillair.sdk.loading.files import load_beside_others
+from stillair.sdk.loading.files import Openings, load_beside_others
 from stillair.sdk.unavailable import NO_DATABASE, unavailable
 from stillair.yaml_reader import is_document
-from stillair.yaml_reader.recognising import is_marked, likeness
 
 Location = str | os.PathLike[str]
 
@@ -44,8 +49,40 @@ class DagWarning(NamedTuple):
     message: str
 
 
+class _DagFiles:
+    """The DAG files in a folder, or in one file, by their POSIX path under `root`. Each is read once."""
+
+    def __init__(self, top: Path, safe_mode: bool | None) -> None:
+        self.root, paths = (top, walk(top)) if top.is_dir() else (top.parent, iter([top]))
+        real, plugins = self.root.resolve(), folder.current.plugins.resolve()
+        ignoring = Ignoring(
+            real, "", syntax_of(folder.current.settings), plugins if real in plugins.parents else None
+        )
+        is_ignored = ignoring.ignores if top.is_dir() else lambda name: False
+        self.contents: dict[str, bytes] = {}
+        for path in filter(Path.is_file, paths):
+            name = path.relative_to(self.root).as_posix()
+            if path.suffix == zipped.SUFFIX and not is_ignored(name):
+                inside = zipped.modules_in(path.read_bytes())
+                self.contents |= {f"{name}/{module}": source for module, source in inside.items()}
+            elif (path.suffix == ".py" or is_document(name)) and not is_ignored(name):
+                self.contents[name] = path.read_bytes()
+        modules = dag_modules(
+            self.contents, folder.options().is_safe_mode if safe_mode is None else safe_mode
+        )
+        self.modules = [name for name in modules if not is_ignored(name)]
+        self.documents = dag_documents(self.contents, is_ignored)
+
+    def on_disk(self, names: list[str]) -> dict[Path, list[Path]]:
+        """Group these DAG files by the file that holds them, which for zipped ones is their archive."""
+        groups: dict[Path, list[Path]] = {}
+        for file in (self.root / name for name in names):
+            groups.setdefault(zipped.archive_of(file) or file, []).append(file)
+        return groups
+
+
 class DagBag(LoggingMixin):
-    """Its `import_errors` are those that publishing would report. It takes both Airflows' arguments."""
+    """A bag's `import_errors` are those that publishing would report. It takes both Airflows' arguments."""
 
     collect_dags_from_db = sync_to_db = unavailable("DagBag", NO_DATABASE)
 
@@ -72,6 +109,11 @@ class DagBag(LoggingMixin):
         self.captured_warnings: dict[str, tuple[str, ...]] = {}
         self.file_last_changed: dict[str, datetime] = {}
         self.dagbag_stats: list[FileLoadStat] = []
+        # `collect_dags` tells `process_file` which DAG files a file holds, so that it need not read it again.
+        self._chosen: dict[Path, list[Path]] = {}
+        # A file's report shows whether it makes DAGs from the folder's YAML files.
+        self._reports: dict[Path, FileReport] = {}
+        self._openings = Openings(Path(), ())
         if collect_dags:
             self.collect_dags(include_examples=include_examples, safe_mode=safe_mode)
 
@@ -81,7 +123,7 @@ class DagBag(LoggingMixin):
 
     @property
     def dag_warnings(self) -> set[DagWarning]:
-        """For each DAG that names a pool which is not among `known_pools`."""
+        """There is one for each DAG that names a pool which is not among `known_pools`."""
         if self.known_pools is None:
             return set()
         unknown = {
@@ -121,31 +163,51 @@ class DagBag(LoggingMixin):
     ) -> None:
         if include_examples:
             warnings.warn("Stillair has no example DAGs to include.", IgnoredArgumentWarning, stacklevel=3)
-        top, stats = _found(dag_folder or self.dag_folder), []
-        for path in _files_in(top):
+        top = _found(dag_folder or self.dag_folder)
+        if not top.exists():
+            _warn_of_absence(top)
+        found = _DagFiles(top, safe_mode)
+        self._openings = Openings(found.root, found.documents)
+        stats = self._collect(found, found.modules, only_if_updated, safe_mode)
+        reports = {
+            name: self._reports.get(found.root / name, FileReport(file=name)) for name in found.modules
+        }
+        documents, _ = leave_to_factories(found.documents, found.contents, reports)
+        stats += self._collect(found, documents, only_if_updated, safe_mode)
+        self.dagbag_stats = sorted(stats, key=lambda each: each.duration, reverse=True)
+
+    def _collect(
+        self, found: _DagFiles, names: list[str], only_if_updated: bool, safe_mode: bool | None
+    ) -> list[FileLoadStat]:
+        stats = []
+        # Each file goes through `process_file`, which a team's subclass may override.
+        for path, files in found.on_disk(names).items():
+            self._chosen[path] = files
             began = time.perf_counter()
             dags = self.process_file(path, only_if_updated, safe_mode)
             if str(path) in self.file_last_changed:
                 counts = len(dags), sum(len(dag.tasks) for dag in dags), str([dag.dag_id for dag in dags])
                 took, warned = timedelta(seconds=time.perf_counter() - began), self.captured_warnings
-                name = path.name if path == top else path.relative_to(top).as_posix()
+                name = path.relative_to(found.root).as_posix()
                 stats.append(FileLoadStat(name, took, *counts, len(warned.get(str(path), ()))))
-        self.dagbag_stats = sorted(stats, key=lambda each: each.duration, reverse=True)
+        return stats
 
     def process_file(
         self, filepath: Location, only_if_updated: bool = True, safe_mode: bool | None = None
     ) -> list[DAG]:
         path = Path(filepath)
+        files = self._chosen.pop(path, None)
         if not path.is_file():
             return []
         changed = datetime.fromtimestamp(path.stat().st_mtime)
         if only_if_updated and self.file_last_changed.get(str(path)) == changed:
             return []
-        if safe_mode is None:
-            safe_mode = folder.options().dag_discovery_safe_mode is not False
+        if files is None:
+            found = _DagFiles(path, safe_mode)
+            documents, _ = leave_to_factories(found.documents, found.contents, {})
+            files = [found.root / name for name in (*found.modules, *documents)]
         # A DAG file that fills a bag from its own folder would never end.
-        files = [each for each in _dag_files(path, safe_mode) if not scope.is_loading(os.path.abspath(each))]
-        if files:
+        if files := [each for each in files if not scope.is_loading(os.path.abspath(each))]:
             self.file_last_changed[str(path)] = changed
         return [dag for file in files for dag in self._load(file)]
 
@@ -157,8 +219,9 @@ class DagBag(LoggingMixin):
 
     def _load(self, file: Path) -> Iterator[DAG]:
         top = _found(self.dag_folder)
-        with warnings.catch_warnings(record=True) as heard:
+        with warnings.catch_warnings(record=True) as heard, self._openings.noted() as opened:
             loaded = load_beside_others(file, top if top.is_dir() else file.parent)
+        self._reports[file] = loaded.report.model_copy(update={"opened": sorted(opened)})
         said = [f"{each.filename}:{each.lineno}: {each.category.__name__}: {each.message}" for each in heard]
         said += [_placed(file, each) for each in loaded.report.warnings]
         errors = [_placed(file, each) for each in loaded.report.errors]
@@ -179,12 +242,12 @@ class DagBag(LoggingMixin):
 def list_py_file_paths(
     directory: Location | None, safe_mode: bool = True, include_examples: bool | None = None
 ) -> list[str]:
-    paths = _files_in(Path(directory)) if directory else []
-    return [
-        str(path)
-        for path in paths
-        if not is_document(path.name) and path.is_file() and _dag_files(path, safe_mode)
-    ]
+    if not directory:
+        return []
+    if not Path(directory).exists():
+        _warn_of_absence(Path(directory))
+    found = _DagFiles(Path(directory), bool(safe_mode))
+    return list(map(str, found.on_disk(found.modules)))
 
 
 def _placed(file: Path, problem: Problem) -> str:
@@ -196,30 +259,13 @@ def _found(location: Location) -> Path:
     return Path(folder.located(location, "") if scope.current().file else location)
 
 
-def _files_in(top: Path) -> list[Path]:
-    if not top.is_dir():
-        if scope.current().file and not top.exists():
-            warn_ignored(
-                f"The DagBag is empty, since {top.name} is not published with the DAG folder. Add it to "
-                "`beside` under [dags] in stillair.toml.",
-                None,
-            )
-        elif not top.exists():
-            # Airflow's bag is then empty too, and a test of its import errors passes without having looked.
-            warnings.warn(f"The DagBag is empty, since there is no {top}.", RuntimeWarning, stacklevel=4)
-        return [top]
-    ignoring = Ignoring(top, "", syntax_of(folder.current.settings))
-    files = [path for path in walk(top) if not ignoring.ignores(path.relative_to(top).as_posix())]
-    modules = (path for path in files if path.suffix == ".py" and path.exists())
-    if any(imports_dag_factory(path.read_bytes()) for path in modules):
-        return [path for path in files if is_marked(path.name) or not is_document(path.name)]
-    return files
-
-
-def _dag_files(path: Path, safe_mode: bool) -> list[Path]:
-    if is_document(path.name):
-        return [path] if likeness(path.name, path.read_bytes()) == "dag" else []
-    sources = {path: path.read_bytes()} if path.suffix == ".py" else {}
-    if path.suffix == zipped.SUFFIX:
-        sources = {path / name: source for name, source in zipped.modules_in(path.read_bytes()).items()}
-    return [file for file, source in sources.items() if not safe_mode or may_define_dags(source)]
+def _warn_of_absence(top: Path) -> None:
+    if scope.current().file:
+        warn_ignored(
+            f"The DagBag is empty, since {top.name} is not published with the DAG folder. Add it to "
+            "`beside` under [dags] in stillair.toml.",
+            None,
+        )
+    else:
+        # Airflow's bag is then empty too, and a test of its import errors passes without having looked.
+        warnings.warn(f"The DagBag is empty, since there is no {top}.", RuntimeWarning, stacklevel=4)

@@ -2,13 +2,15 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache
 from pathlib import Path, PurePosixPath
 
 from stillair.errors import StillairError
-from stillair.folders.reports import Problem
-from stillair.folders.settings import FolderSettings
+from stillair.folders.reports import FileReport, Problem
+from stillair.folders.settings import LOCAL_SETTINGS_FILES, OUR_FOLDER, FolderSettings
+from stillair.yaml_reader import is_document
+from stillair.yaml_reader.recognising import Likeness, is_marked, likeness
 
 IGNORE_FILE = ".airflowignore"
 # Whether a file or folder is ignored. None leaves it to the `.airflowignore` further up.
@@ -16,6 +18,81 @@ Rule = Callable[[PurePosixPath, bool], bool | None]
 # In a glob these are plain characters, which few file names have.
 LIKE_A_REGEXP = re.compile(r"^\^|\$$|\.[*+]$|\.\*.|\\[.d]|\|")
 SKIPPED_FOLDERS = ("__pycache__", "__MACOSX", "node_modules")
+_IMPORTS_DAG_FACTORY = re.compile(rb"^[ \t]*(from|import)[ \t]+dagfactory\b", re.MULTILINE)
+_OTHER_LAYOUT = (
+    "The file names operators, and is not loaded, as it is not laid out as a DAG file: the DAG's id, `tasks` "
+    "under it, and a whole import path for each `operator`. Correct it, or name it in .airflowignore."
+)
+
+
+def walk(top: Path) -> Iterator[Path]:
+    seen = set()
+    for parent, folders, files in os.walk(top, followlinks=True):
+        if (real := os.path.realpath(parent)) in seen or "pyvenv.cfg" in files:
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = sorted(name for name in folders if not is_skipped(name))
+        paths = (Path(parent, name) for name in sorted(files) if not is_skipped(name))
+        # A dangling link to a Python file is reported; sockets and pipes are left out.
+        yield from (path for path in paths if path.is_file() or (path.suffix == ".py" and not path.exists()))
+
+
+def is_skipped(name: str) -> bool:
+    return name.startswith(".") or name in SKIPPED_FOLDERS
+
+
+def dag_modules(contents: Mapping[str, bytes], safe_mode: bool) -> list[str]:
+    """List the Python files to run, before `.airflowignore` has its say. `contents` is by POSIX path."""
+    others = f"{OUR_FOLDER}/", *LOCAL_SETTINGS_FILES
+    names = (name for name in contents if name.endswith(".py") and not name.startswith(others))
+    return [name for name in names if not safe_mode or _may_define_dags(contents[name])]
+
+
+def _may_define_dags(content: bytes) -> bool:
+    """Any other Python file is a helper or a script, and is not run for its own sake."""
+    # Without its NULs a UTF-16 file shows its words too, and so is reported, not passed over.
+    text = content.replace(b"\0", b"").lower()
+    return b"stillair" in text or (b"airflow" in text and (b"dag" in text or b"asset" in text))
+
+
+def dag_documents(contents: Mapping[str, bytes], is_ignored: Callable[[str], bool]) -> dict[str, Likeness]:
+    """Find the YAML and JSON files that are DAG files, and those that only look somewhat like one."""
+    names = (name for name in contents if is_document(name) and not name.startswith(OUR_FOLDER))
+    found = {name: likeness(name, contents[name]) for name in names}
+    return {name: kind for name, kind in found.items() if kind != "other" and not is_ignored(name)}
+
+
+def leave_to_factories(
+    documents: Mapping[str, Likeness], contents: Mapping[str, bytes], reports: Mapping[str, FileReport]
+) -> tuple[list[str], list[Problem]]:
+    """Given the Python DAG files' reports, return the documents to load, and warnings about the others.
+
+    A factory is a Python file that makes DAGs from documents. Where there is one, the documents that it
+    does not use may be those that it has been told to pass over, so they are left to it too.
+    """
+    unmarked = {name for name, kind in documents.items() if kind == "dag" and not is_marked(name)}
+    factories = [
+        file
+        for file, report in reports.items()
+        if unmarked.intersection(report.opened) or _IMPORTS_DAG_FACTORY.search(contents[file])
+    ]
+    kept, warnings = [], []
+    for name, kind in documents.items():
+        readers = [report for report in reports.values() if name in report.opened]
+        is_served = any(dag.form.dag_id.encode() in contents[name] for each in readers for dag in each.dags)
+        if kind == "near" and not (readers or factories):
+            warnings.append(Problem(file=name, message=_OTHER_LAYOUT))
+        elif factories and name in unmarked and not is_served:
+            stem, _, suffix = name.rpartition(".")
+            message = (
+                f"The file is left to {factories[0]}, which reads such files itself. For Stillair to load "
+                f"it, remove that file or rename this one {stem}.dag.{suffix}."
+            )
+            warnings.append(Problem(file=name, message=message))
+        elif kind == "dag" and not is_served:
+            kept.append(name)
+    return kept, warnings
 
 
 def syntax_of(settings: FolderSettings) -> str:
@@ -23,15 +100,21 @@ def syntax_of(settings: FolderSettings) -> str:
 
 
 class Ignoring:
-    """The `.airflowignore` files in and under one folder, which is at `place` in the bundle."""
+    """The `.airflowignore` files in and under one folder, which is at `place` in the bundle.
 
-    def __init__(self, top: Path, place: str, syntax: str) -> None:
+    An ignored file is not loaded for its own sake, but can still be imported or read. A `plugins` folder
+    that lies inside the DAG folder is ignored too.
+    """
+
+    def __init__(self, top: Path, place: str, syntax: str, plugins: Path | None = None) -> None:
         self.warnings: list[Problem] = []
-        self._top, self._place, self._syntax = top, place, syntax
+        self._top, self._place, self._syntax, self._plugins = top, place, syntax, plugins
         self._rule_in = cache(self._read_rule)
 
     def ignores(self, name: str) -> bool:
         """Nothing brings back a file in an ignored folder."""
+        if self._plugins and (self._top / name).is_relative_to(self._plugins):
+            return True
         file = PurePosixPath(name)
         return any(self._matches(path, path != file) for path in (*reversed(file.parents[:-1]), file))
 
@@ -75,7 +158,7 @@ class Ignoring:
 
 
 def _glob(pattern: str) -> Rule:
-    # Only now, since most folders have no such file.
+    # This is imported late, since most folders have no `.airflowignore`.
     from pathspec import GitIgnoreSpec
 
     spec, takes_files = GitIgnoreSpec.from_lines([pattern.rstrip("/")]), not pattern.endswith("/")
@@ -84,27 +167,3 @@ def _glob(pattern: str) -> Rule:
 
 def _first(verdicts: Iterable[bool | None]) -> bool | None:
     return next((verdict for verdict in verdicts if verdict is not None), None)
-
-
-def walk(top: Path) -> Iterator[Path]:
-    seen = set()
-    for parent, folders, files in os.walk(top, followlinks=True):
-        if (real := os.path.realpath(parent)) in seen or "pyvenv.cfg" in files:
-            folders.clear()
-            continue
-        seen.add(real)
-        folders[:] = sorted(name for name in folders if not is_skipped(name))
-        paths = (Path(parent, name) for name in sorted(files) if not is_skipped(name))
-        # A dangling link to a Python file is reported; sockets and pipes are left out.
-        yield from (path for path in paths if path.is_file() or (path.suffix == ".py" and not path.exists()))
-
-
-def is_skipped(name: str) -> bool:
-    return name.startswith(".") or name in SKIPPED_FOLDERS
-
-
-def may_define_dags(content: bytes) -> bool:
-    """Any other Python file is a helper or a script, and is not run for its own sake."""
-    # Without its NULs a UTF-16 file shows its words too, and so is reported, not passed over.
-    text = content.replace(b"\0", b"").lower()
-    return b"stillair" in text or (b"airflow" in text and (b"dag" in text or b"asset" in text))

@@ -1,4 +1,4 @@
-"""Which files make up a DAG folder, or go with a single DAG file."""
+"""Reading the files that make up a DAG folder, or go with a single DAG file."""
 
 import ast
 import shutil
@@ -19,13 +19,19 @@ from stillair.folders.settings import (
     BESIDE_PATH,
     CONFIG_NAME,
     DAGS_NAME,
-    LOCAL_SETTINGS_FILES,
     OUR_FOLDER,
     PLUGINS_PATH,
     SETTINGS_PATH,
     FolderSettings,
 )
-from stillair.operations.publishing.discovery import Ignoring, is_skipped, may_define_dags, syntax_of, walk
+from stillair.operations.publishing.discovery import (
+    Ignoring,
+    dag_documents,
+    dag_modules,
+    is_skipped,
+    syntax_of,
+    walk,
+)
 from stillair.operations.publishing.layout import (
     Layout,
     find_local_settings,
@@ -36,7 +42,7 @@ from stillair.operations.publishing.layout import (
 )
 from stillair.yaml_reader import is_document
 from stillair.yaml_reader.layout import DEFAULTS_FILES, IMPORT_PATH
-from stillair.yaml_reader.recognising import Likeness, likeness, texts_in
+from stillair.yaml_reader.recognising import Likeness, texts_in
 
 
 @dataclass
@@ -47,9 +53,9 @@ class Folder:
     # Set when one file was asked for, not its folder.
     only: str | None = None
     files: dict[str, BundledFile] = field(default_factory=dict)
-    # By their names as DAG files. The bundle holds only their archives.
+    # The modules in zip archives, by their names as DAG files. The bundle holds only the archives.
     zipped_modules: dict[str, bytes] = field(default_factory=dict)
-    # They may be only data. If they held DAGs, those must not be removed.
+    # A damaged archive may be only data. If it held DAGs, those must not be removed.
     damaged_archives: set[str] = field(default_factory=set)
     unreadable: list[Problem] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
@@ -57,10 +63,10 @@ class Folder:
     companions: dict[str, Path] = field(default_factory=dict)
     # The YAML and JSON files that are DAG files, and those that only look somewhat like one.
     documents: dict[str, Likeness] = field(default_factory=dict)
-    # Of the latter, those that have been warned of. A slip of indentation must not remove their DAGs.
+    # The documents that a warning says are laid out wrongly. A slip of indentation must not remove DAGs.
     misshapen: set[str] = field(default_factory=set)
     options: Judged = field(default_factory=Judged)
-    # If it has `airflow_local_settings`: what that needs in a bundle which has the plugins and no DAG folder.
+    # The files that `airflow_local_settings` needs besides the plugins. None if the folder has no policies.
     policies: dict[str, BundledFile] | None = None
 
     @property
@@ -74,21 +80,19 @@ class Folder:
             return [self.only]
         settings = self.settings
         found = {name for name, likeness in self.documents.items() if likeness == "dag"}
-        return sorted(filter(self.covers, found.union(self.modules_to_run(settings)) - {*settings.ignored}))
+        found.update(dag_modules(self.contents, settings.options.is_safe_mode))
+        return sorted(filter(self.covers, found - {*settings.ignored}))
 
-    def modules_to_run(self, settings: FolderSettings) -> list[str]:
-        """Before `.airflowignore` has its say."""
-        takes_all = settings.options.dag_discovery_safe_mode is False
-        names = (name for name in (*self.files, *self.zipped_modules) if name.endswith(".py"))
-        own = sorted(name for name in names if not name.startswith((f"{OUR_FOLDER}/", *LOCAL_SETTINGS_FILES)))
-        return [name for name in own if takes_all or may_define_dags(self.content_of(name))]
+    @property
+    def contents(self) -> dict[str, bytes]:
+        return {name: file.content for name, file in self.files.items()} | self.zipped_modules
 
     def covers(self, file: str) -> bool:
         """Whether that DAG file, if it still exists, was asked for."""
         return self.only in (None, file, file.rpartition("/")[0])
 
     def content_of(self, file: str) -> bytes:
-        """Empty if there is no such file."""
+        """The content is empty if there is no such file."""
         return self.files[file].content if file in self.files else self.zipped_modules.get(file, b"")
 
     @property
@@ -115,7 +119,7 @@ class Folder:
                     self.zipped_modules[f"{name}/{module}"] = source
         except (OSError, UnicodeEncodeError) as error:
             cause = error.strerror if isinstance(error, OSError) else "its name is not UTF-8"
-            message = f"It cannot be read: {cause}. Fix it or remove it."
+            message = f"The file cannot be read: {cause}. Fix it or remove it."
             self.unreadable.append(Problem(file=limits.shorten(name), message=message))
 
     def _count(self, size: int, name: str) -> None:
@@ -135,12 +139,13 @@ def read_folder(given: Path, layout: Layout | None = None) -> Folder:
             folder.add(path, PurePosixPath(place, path.relative_to(top)).as_posix())
     folder.options = find_options(folder.root, layout)
     folder.warnings += folder.options.warnings
-    damaged = "It cannot be read as a zip archive. Any DAGs published from it keep their last version."
+    damaged = "The file cannot be read as a zip archive. Any DAGs published from it keep their last version."
     folder.warnings += [Problem(file=name, message=damaged) for name in sorted(folder.damaged_archives)]
     _add_local_settings(folder, layout)
     settings = layout.settings.model_copy(update={"options": folder.options.options})
-    settings.ignored = _ignored(folder, settings)
-    folder.documents = {} if folder.only else dict(_documents(folder, syntax_of(settings)))
+    ignoring = Ignoring(folder.root, "", syntax_of(settings), folder.companions.get(PLUGINS_PATH))
+    folder.documents = {} if folder.only else dag_documents(folder.contents, ignoring.ignores)
+    settings.ignored = _ignored(folder, ignoring, settings)
     if settings != FolderSettings():
         folder.files[SETTINGS_PATH] = BundledFile(settings.to_json().encode())
     return folder
@@ -154,7 +159,7 @@ def _add_local_settings(folder: Folder, layout: Layout) -> None:
         zipped_ones = zipped_local_settings(root, layout)
         folder.options.errors += [Problem(file=shown(path, root), message=message) for path in zipped_ones]
         return
-    unused = f"It has no effect, since {shown(found[0], root)} is found first. Remove one of them."
+    unused = f"The file has no effect, since {shown(found[0], root)} is found first. Remove one of them."
     folder.warnings += [Problem(file=shown(path, root), message=unused) for path in found[1:]]
     top, plugins, folder.policies = top_of(found[0]), folder.companions.get(PLUGINS_PATH), {}
     if plugins and top.parent == plugins.resolve():
@@ -171,29 +176,13 @@ def _add_local_settings(folder: Folder, layout: Layout) -> None:
         folder.unreadable += own.unreadable
 
 
-def _documents(folder: Folder, syntax: str) -> Iterator[tuple[str, Likeness]]:
-    plugins, own = folder.companions.get(PLUGINS_PATH), Ignoring(folder.root, "", syntax)
-    for name, file in folder.files.items():
-        is_elsewhere = name.startswith(OUR_FOLDER) or (
-            plugins and (folder.root / name).is_relative_to(plugins)
-        )
-        found = likeness(name, file.content) if is_document(name) and not is_elsewhere else "other"
-        if found != "other" and not own.ignores(name):
-            yield name, found
-
-
-def _ignored(folder: Folder, settings: FolderSettings) -> list[str]:
-    plugins, syntax = folder.companions.get(PLUGINS_PATH), syntax_of(settings)
-    own = Ignoring(folder.root, "", syntax)
-    # A plugins folder may lie inside the DAG folder, and still holds no DAG files.
-    ignored = [
-        name
-        for name in ([] if folder.only else folder.modules_to_run(settings))
-        if own.ignores(name) or (plugins and (folder.root / name).is_relative_to(plugins))
-    ]
+def _ignored(folder: Folder, own: Ignoring, settings: FolderSettings) -> list[str]:
+    """List the Python files that are not to be loaded as DAG files, and then those not to be plugins."""
+    modules = [] if folder.only else dag_modules(folder.contents, settings.options.is_safe_mode)
+    ignored = sorted(filter(own.ignores, modules))
     folder.warnings += own.warnings
-    if plugins:
-        theirs, prefix = Ignoring(plugins, PLUGINS_PATH, syntax), f"{PLUGINS_PATH}/"
+    if plugins := folder.companions.get(PLUGINS_PATH):
+        theirs, prefix = Ignoring(plugins, PLUGINS_PATH, syntax_of(settings)), f"{PLUGINS_PATH}/"
         modules = sorted(name for name in folder.files if name.startswith(prefix) and name.endswith(".py"))
         ignored += [name for name in modules if theirs.ignores(name.removeprefix(prefix))]
         folder.warnings += theirs.warnings
@@ -214,7 +203,7 @@ def _read_own_files(given: Path) -> Folder:
 
 
 def _origin_of(repository: Path) -> str:
-    """As host/path, however it was cloned, and without the credentials that CI puts in the URL."""
+    """Return the origin as host/path, however it was cloned, and without credentials that CI puts in it."""
     if not shutil.which("git"):
         return ""
     command = ["git", "-C", str(repository), "config", "--get", "remote.origin.url"]

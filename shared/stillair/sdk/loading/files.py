@@ -7,11 +7,12 @@ import os
 import sys
 import traceback
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from pydantic import ValidationError
 
@@ -71,6 +72,37 @@ def load_beside_others(path: Path, root: Path) -> LoadedFile:
         # A DAG file that fills a bag is written for the same Airflow afterwards.
         folder.current.signs |= signs
     return loaded
+
+
+class Openings:
+    """Notes which of the named files under `root` this process opens, as a factory opens its YAML files."""
+
+    # An audit hook cannot be removed, so one hook serves all who are listening.
+    _listeners: ClassVar[list[tuple[dict[str, str], set[str]]]] = []
+
+    def __init__(self, root: Path, names: Iterable[str]) -> None:
+        self._by_path = {os.path.realpath(root / name): name for name in names}
+
+    @contextmanager
+    def noted(self) -> Iterator[set[str]]:
+        if self._by_path:
+            self._add_hook()
+        self._listeners.append((self._by_path, opened := set[str]()))
+        try:
+            yield opened
+        finally:
+            self._listeners.pop()
+
+    @classmethod
+    @cache
+    def _add_hook(cls) -> None:
+        def hear(event: str, details: tuple[object, ...]) -> None:
+            if event == "open" and isinstance(details[0], str | os.PathLike):
+                for by_path, opened in cls._listeners:
+                    if name := by_path.get(os.path.realpath(str(details[0]))):
+                        opened.add(name)
+
+        sys.addaudithook(hear)
 
 
 class _ZippedLoader(importlib.abc.SourceLoader):
