@@ -284,9 +284,7 @@ class BaseOperator(Markable, OperatorMixin, Deferrable):
     def roots(self) -> list[BaseOperator]:
         return [self]
 
-    @property
-    def leaves(self) -> list[BaseOperator]:
-        return [self]
+    leaves = roots
 
     def __gt__(self, outlets: Any) -> Self:
         self.add_outlets(as_list(outlets))

@@ -24,7 +24,7 @@ from stillair.sdk.authoring import scope
 from stillair.sdk.authoring.arguments import DAG_ARGUMENTS
 from stillair.sdk.authoring.graph import check_cycle, in_order, subset_of
 from stillair.sdk.authoring.groups import TaskGroup
-from stillair.sdk.authoring.mixins import Copyable, is_set
+from stillair.sdk.authoring.mixins import Copyable, alias_of, is_set
 from stillair.sdk.authoring.old_dag import OldDagMethods
 from stillair.sdk.authoring.params import DagParam, ParamsDict
 from stillair.sdk.authoring.setup_teardown import check_setups_before
@@ -64,6 +64,7 @@ class DAG(airflow2.OldDagNames, OldDagMethods, Copyable, Logs):
     partial = False
     has_on_success_callback = is_set("on_success_callback")
     has_on_failure_callback = is_set("on_failure_callback")
+    fail_stop = alias_of("fail_fast")
 
     def __init__(
         self,
@@ -185,15 +186,6 @@ class DAG(airflow2.OldDagNames, OldDagMethods, Copyable, Logs):
         """The part of the schedule that goes by time."""
         part: Timetable | None = self.timetable.clock_part
         return part
-
-    @property
-    def fail_stop(self) -> bool:
-        """Airflow 2's name for `fail_fast`."""
-        return self.fail_fast
-
-    @fail_stop.setter
-    def fail_stop(self, value: bool) -> None:
-        self.fail_fast = value
 
     @property
     def folder(self) -> str:

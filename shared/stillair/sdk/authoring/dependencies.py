@@ -106,7 +106,7 @@ def cross_downstream(from_tasks: Linkables, to_tasks: Linkables) -> None:
 
 
 def chain(*tasks: Linkables) -> None:
-    """Each follows the one before. Two lists side by side are joined member to member."""
+    """Each argument follows the one before. Two lists side by side are joined member to member."""
     for before, after in pairwise(tasks):
         if isinstance(before, Linkable) or isinstance(after, Linkable):
             cross_downstream(before, after)
@@ -122,7 +122,7 @@ def chain(*tasks: Linkables) -> None:
 
 
 def chain_linear(*elements: Linkables) -> None:
-    """Each follows the one before. Two lists side by side are joined each to all."""
+    """Each argument follows the one before. Two lists side by side are joined each to all."""
     if len(elements) < 2:
         raise DefinitionError("chain_linear() needs two or more arguments. To pass a list, write *tasks.")
     for before, after in pairwise(elements):
@@ -170,10 +170,6 @@ class Node(Linkable, Logs):
     # At the top level this is the DAG's root group.
     task_group: TaskGroup | None
     _dag: DAG | None = None
-
-    @property
-    def node_id(self) -> str:
-        raise NotImplementedError
 
     def get_dag(self) -> DAG | None:
         return self._dag

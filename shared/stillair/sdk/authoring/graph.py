@@ -113,7 +113,7 @@ class Reach:
 
     @cached_property
     def _weight_bits(self) -> dict[int, int]:
-        """For each signed power of two, the tasks whose weight has it. A sum then takes 64 counts at most."""
+        """Each signed power of two, and the tasks whose weight has it. A sum takes 64 counts at most."""
         holders: dict[int, int] = {}
         for task in self._tasks:
             weight = clamped(task.priority_weight)

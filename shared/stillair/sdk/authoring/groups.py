@@ -20,6 +20,7 @@ from stillair.sdk.authoring.expansions import (
     check_function_takes,
     check_not_repeated,
 )
+from stillair.sdk.authoring.mixins import alias_of
 from stillair.sdk.authoring.setup_teardown import last_work
 from stillair.sdk.authoring.values import checked_id
 from stillair.sdk.exceptions import TaskAlreadyInTaskGroup
@@ -33,6 +34,8 @@ Child = TypeVar("Child", bound="BaseOperator | TaskGroup")
 
 class TaskGroup(PassThrough, Node):
     """`>>` joins the tasks that are in the group at that moment. An empty group passes the order through."""
+
+    node_id = alias_of("group_id")
 
     def __init__(
         self,
@@ -148,11 +151,6 @@ class TaskGroup(PassThrough, Node):
             yield from child if isinstance(child, TaskGroup) else [child]
 
     iter_tasks = __iter__
-
-    @property
-    def node_id(self) -> str:
-        node_id: str = self.group_id
-        return node_id
 
     def has_task(self, task: BaseOperator) -> bool:
         return any(each.task_id == task.task_id for each in self)

@@ -36,6 +36,11 @@ def is_set(name: str) -> Any:
     return property(lambda self: bool(getattr(self, name)))
 
 
+def alias_of(name: str) -> Any:
+    """A second name for an attribute, which can be read and assigned."""
+    return property(lambda self: getattr(self, name), lambda self, value: setattr(self, name, value))
+
+
 class OperatorMixin(Node, Templated, Copyable):
     task_id: str
     is_mapped = False

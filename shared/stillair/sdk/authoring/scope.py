@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from types import FrameType
+from traceback import walk_stack
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
@@ -94,18 +94,10 @@ def current_line() -> int | None:
     here = current()
     if here.line:
         return here.line
-    for frame in _frames():
-        if frame.f_code.co_filename == here.file:
-            return frame.f_lineno
-    return None
+    frames = walk_stack(sys._getframe())
+    return next((line for frame, line in frames if frame.f_code.co_filename == here.file), None)
 
 
 def running_module_file() -> str:
-    return next((frame.f_code.co_filename for frame in _frames() if frame.f_code.co_name == "<module>"), "")
-
-
-def _frames() -> Iterator[FrameType]:
-    frame: FrameType | None = sys._getframe()
-    while frame:
-        yield frame
-        frame = frame.f_back
+    codes = (frame.f_code for frame, _ in walk_stack(sys._getframe()))
+    return next((code.co_filename for code in codes if code.co_name == "<module>"), "")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
+from functools import reduce
 from itertools import chain, zip_longest
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -61,9 +62,7 @@ class XComArg(Markable, Resolvable):
     def roots(self) -> list[BaseOperator]:
         return self.sources()
 
-    @property
-    def leaves(self) -> list[BaseOperator]:
-        return self.sources()
+    leaves = roots
 
     def resolve(self, context: Context) -> Any:
         ti, task_id, group = context["ti"], self.operator.task_id, self.operator.mapped_group
@@ -177,9 +176,7 @@ class MapXComArg(_Derived):
         self.arg, self.callables = arg, callables
 
     def _function(self, item: Any) -> Any:
-        for function in self.callables:
-            item = function(item)
-        return item
+        return reduce(lambda value, function: function(value), self.callables, item)
 
     def resolve(self, context: Context) -> Any:
         return [self._function(item) for item in self._columns(context)[0]]

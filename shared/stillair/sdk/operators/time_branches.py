@@ -90,11 +90,8 @@ class _EitherOr(BaseBranchOperator):
         self.use_task_logical_date = use_task_logical_date
 
     def choose_branch(self, context: Context) -> Choice:
-        holds = self._holds_at(run_time(context) if self.use_task_logical_date else self._now())
-        return self.follow_task_ids_if_true if holds else self.follow_task_ids_if_false
-
-    def _now(self) -> datetime:
-        return utcnow().astimezone(zone_of(self))
+        moment = run_time(context) if self.use_task_logical_date else utcnow().astimezone(zone_of(self))
+        return self.follow_task_ids_if_true if self._holds_at(moment) else self.follow_task_ids_if_false
 
     def _holds_at(self, moment: datetime) -> bool:
         raise NotImplementedError

@@ -83,7 +83,8 @@ class RetryRule:
         if self.retry_delay is not None:
             self.retry_delay = as_duration("retry_delay", self.retry_delay)
         for kind in self._kinds:
-            if not ("." in kind if isinstance(kind, str) else _is_exception_class(kind)):
+            is_class = isinstance(kind, type) and issubclass(kind, BaseException)
+            if not (is_class or (isinstance(kind, str) and "." in kind)):
                 raise ValueError(
                     f"A RetryRule's exception is {kind!r}. Give an exception's class, or its import path, "
                     "such as 'builtins.OSError'."
@@ -180,10 +181,6 @@ def checked_policy(policy: Any) -> RetryPolicy | None:
             f"retry_policy is {policy!r}. Give an instance of a RetryPolicy, such as an ExceptionRetryPolicy."
         )
     return cast("RetryPolicy | None", policy)
-
-
-def _is_exception_class(kind: object) -> bool:
-    return isinstance(kind, type) and issubclass(kind, BaseException)
 
 
 def _exception_class(kind: ExceptionSpec) -> type[BaseException] | None:

@@ -32,13 +32,10 @@ class _UntilSensor(DeferrableSensor):
         super().__init__(**kwargs)
         self.deferrable = deferrable or self.deferrable
         self.end_from_trigger = end_from_trigger
-        if self.deferrable and not self._times_out_deferred():
+        # Of these sensors, only Airflow 3's TimeDeltaSensor gives its trigger a timeout.
+        if self.deferrable and (airflow2.has_meaning() or not isinstance(self, TimeDeltaSensor)):
             self.timeout = math.inf
         self._note_trigger_options(trigger_kwargs)
-
-    def _times_out_deferred(self) -> bool:
-        """In Airflow most of these sensors give their trigger no timeout."""
-        return False
 
     def _due(self, context: Context) -> datetime:
         raise NotImplementedError
@@ -109,9 +106,6 @@ class TimeDeltaSensor(_UntilSensor):
     def __init__(self, *, delta: timedelta, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.delta = delta
-
-    def _times_out_deferred(self) -> bool:
-        return not airflow2.has_meaning()
 
     def _due(self, context: Context) -> datetime:
         start: datetime = context.get("data_interval_end") or context["dag_run"].run_after

@@ -8,7 +8,7 @@ from stillair.engine.serialized import SerializedMarker
 from stillair.engine.states import RunState, TaskState
 from stillair.errors import DefinitionError
 from stillair.sdk import airflow2
-from stillair.sdk.authoring.mixins import is_running
+from stillair.sdk.authoring.mixins import alias_of, is_running
 from stillair.sdk.authoring.values import as_duration, as_list, as_time, checked_count, checked_member
 from stillair.sdk.exceptions import AirflowException, AirflowSkipException
 from stillair.sdk.execution.calls import call_with_context
@@ -64,6 +64,7 @@ class ExternalTaskSensor(DeferrableSensor):
         "external_task_group_id",
     )
     external_dates_filter: str | None = None
+    poll_interval = alias_of("poke_interval")
     _status: str | None = None
 
     def __init__(
@@ -109,14 +110,6 @@ class ExternalTaskSensor(DeferrableSensor):
         self.deferrable = deferrable
         if poll_interval is not None:
             self.poke_interval = as_duration("poll_interval", poll_interval).total_seconds()
-
-    @property
-    def poll_interval(self) -> float:
-        return self.poke_interval
-
-    @poll_interval.setter
-    def poll_interval(self, seconds: float) -> None:
-        self.poke_interval = seconds
 
     def poke(self, context: Context, session: object = None) -> bool:
         ti, dates = context["ti"], self._get_dttm_filter(context)

@@ -28,7 +28,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    # On first use, since it is slow to import and few templates need it.
+    # yaml is imported on first use, since that is slow and few templates need it.
     if name == "yaml":
         return import_module(name)
     raise AttributeError(f"module 'macros' has no attribute {name!r}")
@@ -50,7 +50,7 @@ def ds_format_locale(ds: str, input_format: str, output_format: str, locale: Any
     try:
         from babel.dates import LC_TIME, format_datetime
     except ImportError:
-        # Its 36 MB would be a seventh of every layer.
+        # Babel is not a dependency, since its 36 MB would be a seventh of every layer.
         raise ImportError(
             "macros.ds_format_locale needs babel. Add it to the queue's requirements."
         ) from None

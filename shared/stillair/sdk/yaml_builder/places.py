@@ -1,4 +1,4 @@
-"""Where in a document the SDK is at work, so that its errors and warnings name the line and the key."""
+"""Giving the SDK's errors and warnings the line and the key of the document that is being built."""
 
 import re
 from collections.abc import Iterator
