@@ -9,6 +9,7 @@ import pytest
 import stillair
 from stillair import compat
 from stillair.compat.modules import MODULES
+from stillair.compat.tables import core, providers, sdk, split_rows
 from stillair.compat.tables.providers import provider_of
 from stillair.sdk import unavailable
 
@@ -126,3 +127,14 @@ def test_a_common_name_is_found_in_a_module_that_only_imports_it(load):
         assert isinstance(airflow.sdk.BaseOperator.partial(task_id="a"), OperatorPartial)
     """)
     assert not loaded.report.errors
+
+
+def test_each_modules_rows_are_together_and_in_the_table_for_its_package():
+    for table in (core, providers, sdk):
+        modules = [label.removesuffix("[2]") for label, *_ in split_rows(table.ROWS)]
+        homes = {
+            {"sdk": sdk, "providers": providers}.get(module.partition(".")[0], core) for module in modules
+        }
+        # The row `airflow` is the package itself.
+        assert modules == sorted(modules, key=lambda module: module.removeprefix("airflow"))
+        assert homes == {table}

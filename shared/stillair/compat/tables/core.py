@@ -1,4 +1,4 @@
-"""The names outside `airflow.sdk` and the providers. The package's docstring explains a row."""
+"""The names outside `airflow.sdk` and the providers. This folder's `__init__.py` explains a row."""
 
 ROWS = """
 airflow stillair AirflowException Asset DAG XComArg

@@ -1,4 +1,4 @@
-"""The names under `airflow.providers`. The package's docstring explains a row.
+"""The names under `airflow.providers`. This folder's `__init__.py` explains a row.
 
 Stillair replaces the standard provider. Any other that is installed comes first, and its rows fill in what it
 lacks, such as a class that a later version dropped. `common.compat` has rows because Airflow always installs

@@ -1,4 +1,4 @@
-"""The names under `airflow.sdk`. The package's docstring explains a row."""
+"""The names under `airflow.sdk`. This folder's `__init__.py` explains a row."""
 
 ROWS = """
 sdk stillair AllowedKeyMapper Asset AssetAlias AssetAll AssetAny AssetOrTimeSchedule AsyncCallback
