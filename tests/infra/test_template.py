@@ -183,10 +183,10 @@ def test_functions_and_triggers(template, deployment, queues):
             batches[trigger.queue.removeprefix("prod-")] = trigger.batch_size
         for event in properties.get("Events", {}).values():
             assert "MaximumBatchingWindowInSeconds" not in event["Properties"]
-            if event["Type"] == "SQS" and not function.tick:
+            if event["Type"] == "SQS" and not function.schedules:
                 assert 2 <= event["Properties"]["ScalingConfig"]["MaximumConcurrency"] < 10
     assert batches == dict.fromkeys(LIVE_QUEUES, 1) | {"events": 10, "wake": 10, "tasks-far": 5}
-    assert deployment.function("Scheduler").tick == {"kind": "tick"}
+    assert deployment.function("Scheduler").schedules["tick"] == {"kind": "tick"}
     assert (
         template.properties("Scheduler")["Events"]["Tick"]["Properties"]["ScheduleExpression"]
         == "rate(1 minute)"

@@ -25,7 +25,7 @@ class Lambdas:
         self._sqs = world.cloud.sqs
         self._sqs.on_visible = self._poll_at
         self._triggers = {each.queue: (f, each) for f in blueprint().functions for each in f.triggers}
-        self._scheduler = next(function for function in blueprint().functions if function.tick)
+        self._scheduler = next(function for function in blueprint().functions if function.schedules)
         self._warm, self._busy = defaultdict(list), Counter()
         self._planned = set()
         self._invocations = Counter()

@@ -112,7 +112,7 @@ class TimedLambdas(Lambdas):
             return False
         since, running = self._backlog_since.setdefault(queue.name, (now, self._busy[queue.name] + 1))
         allowed = max(FIRST_BATCHES, running) + int(MORE_A_SECOND * (now - since))
-        return self._busy[queue.name] < (allowed if function.tick else min(allowed, self._world.workers))
+        return self._busy[queue.name] < (allowed if function.schedules else min(allowed, self._world.workers))
 
     def _batch_size(self, trigger):
         return min(trigger.batch_size, self._world.batch)

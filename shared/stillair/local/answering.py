@@ -21,33 +21,33 @@ ANYONE = User(id="local", name="local")
 
 
 class GivenAnswer(Given):
-    """It answers each request of that task, in whichever run and try."""
+    """An answer that is given to each request of one task, in whichever run and try."""
 
     dag_id: str | None = None
     task_id: str
     map_index: int | None = None
-    # Of a task that asks more than once.
+    # The subject picks one request of a task that asks more than once.
     subject: str | None = None
-    # It may be left out where there is only one.
+    # This may be left out if the request has only one option.
     chosen_options: Annotated[
         list[str], BeforeValidator(lambda each: [each] if isinstance(each, str) else each)
     ] = []
     params_input: GivenObject = {}
-    # By default the first of `assigned_users`.
+    # By default the first of the request's `assigned_users` answers.
     user: str | None = None
 
     @classmethod
     def for_task(cls, dag_id: str, task_id: str, given: Any) -> "GivenAnswer":
-        """From an option, several, or the other fields."""
+        """`given` is an option, a list of options, or a mapping of the other fields."""
         fields = dict(given) if isinstance(given, Mapping) else {"chosen_options": given}
         try:
             return cls.model_validate(fields | {"dag_id": dag_id, "task_id": task_id})
         except ValidationError as error:
             raise StillairError(f"The answer for task {task_id} cannot be read. {explain(error)}") from None
 
-    def check_against(self, forms: Iterable[SerializedDag]) -> None:
+    def check_against(self, dags: Iterable[SerializedDag]) -> None:
         task_ids = {
-            task_id for form in forms if self.dag_id in (None, form.dag_id) for task_id in form.task_positions
+            task_id for dag in dags if self.dag_id in (None, dag.dag_id) for task_id in dag.task_positions
         }
         if self.task_id not in task_ids:
             owner = (
@@ -77,7 +77,7 @@ class GivenAnswer(Given):
 
 
 class People:
-    """`until` is how far the clock may jump for the sake of a run that waits for nothing but them."""
+    """Gives the prepared answers. For a run that waits only for one, the clock jumps as far as `until`."""
 
     def __init__(self, answers: Sequence[GivenAnswer] = (), until: datetime = NEVER) -> None:
         self._answers = answers
@@ -86,7 +86,7 @@ class People:
         self.refusals: list[str] = []
 
     def answer(self, store: Store) -> bool:
-        """Whether any request got an answer. The first that fits is given."""
+        """Give each waiting request the first answer that fits it. Returns whether any got one."""
         has_answered = False
         for request in waiting_requests(store) if self._answers else ():
             if given := next((each for each in self._answers if each.fits(request)), None):
@@ -94,7 +94,7 @@ class People:
                     given.give(store, request)
                     has_answered = True
                 except ConflictError:
-                    pass  # It timed out meanwhile.
+                    pass  # The request timed out meanwhile.
                 except StillairError as error:
                     refusal = f"The answer for task {request.label} is refused. {error}"
                     self.refusals += [refusal] * (refusal not in self.refusals)

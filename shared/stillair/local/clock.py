@@ -21,19 +21,19 @@ def _real_time() -> float:
 
 
 class Clock:
-    """Pickles as the path of its file, so a copy in another process follows every jump."""
+    """A clock pickles as the path of its file, so a copy in another process follows every jump."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        # The pollers put their own here, which stops for each resting worker on the way.
+        # The pollers replace this with a jump that stops for each resting worker on the way.
         self.jump: Callable[[float], None] = self.advance
         with path.open("r+b") as file:
-            # One aligned number, so that no reader sees half of a write.
+            # The offset is one aligned number, so that no reader sees half of a write.
             self._offset = memoryview(mmap.mmap(file.fileno(), OFFSET_BYTES)).cast("d")
 
     @classmethod
     def create(cls, start_at: datetime | None = None) -> Self:
-        # The two differ in a test that has moved its own time with time-machine.
+        # `time.time()` is not the real time in a test that has moved its own with time-machine.
         offset = (_timestamp(start_at) if start_at else time.time()) - _real_time()
         descriptor, path = tempfile.mkstemp(prefix="stillair-clock-")
         os.ftruncate(descriptor, OFFSET_BYTES)
@@ -61,7 +61,7 @@ class Clock:
 
     def show_to_process(self) -> None:
         """Make `datetime.now()` and `time.time()` give this clock's time. Call it again after a jump."""
-        # It imports pytest where that is installed, which the hub's start should not wait for.
+        # time-machine imports pytest where that is installed, which the hub's start should not wait for.
         import time_machine
 
         time_machine.travel(self.timestamp(), tick=True).start()

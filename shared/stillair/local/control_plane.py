@@ -1,6 +1,6 @@
-"""Answers for the stack's triggers, schedule, queue ages, topic and sender, which moto does not know or run.
+"""Answers AWS calls about the stack's triggers, schedule, queue ages, topic and email sender.
 
-So a trigger or the tick can be switched off and on with the same calls as on AWS.
+moto does not know these or run them. So a trigger or the tick is switched off with the same calls as on AWS.
 """
 
 import json
@@ -16,11 +16,11 @@ from stillair.local.pollers import TICK, Pollers
 from stillair.local.server import Response
 from stillair.local.template import Function, Place
 
-# AWS's usual quota.
+# This is AWS's usual quota.
 ACCOUNT_CONCURRENCY = 1_000
 
 
-class Switchboard:
+class ControlPlane:
     def __init__(
         self, place: Place, pollers: Pollers, queue: Callable[[str], TimedQueue], now: Callable[[], float]
     ) -> None:
@@ -31,12 +31,14 @@ class Switchboard:
 
     def add(self, function: Function) -> None:
         self._functions |= {trigger.queue: function for trigger in function.triggers}
+        if function.schedules:
+            self._scheduler = function
 
     def answer(self, call: Call) -> Response | None:
-        """Under the hub's lock. None leaves the request to moto."""
+        """The hub calls this under its lock. None leaves the request to moto."""
         handle = {
             "lambda": self._lambda,
-            "scheduler": self._scheduler,
+            "scheduler": self._schedule,
             "monitoring": self._metrics,
             "sns": self._make_topic,
             "ses": self._verify_sender,
@@ -62,29 +64,31 @@ class Switchboard:
         return next((queue for queue in self._functions if _uuid(queue) == uuid), None)
 
     def _mapping(self, queue: str) -> dict[str, Any]:
-        function, place = self._functions[queue], self._place
+        function = self._functions[queue]
         most = next(trigger.most_at_once for trigger in function.triggers if trigger.queue == queue)
         return {
             "UUID": _uuid(queue),
-            "FunctionArn": f"arn:aws:lambda:{place.region}:{place.account}:function:{function.name}",
+            "FunctionArn": self._place.arn("lambda", f"function:{function.name}"),
             "State": "Disabled" if queue in self._pollers.switched_off else "Enabled",
             "ScalingConfig": {"MaximumConcurrency": most} if most else {},
         }
 
-    def _scheduler(self, call: Call) -> Any:
+    def _schedule(self, call: Call) -> Any:
         name = names.resource(self._place.stack, names.TICK_SCHEDULE)
         if unquote(urlsplit(call.request.path).path) != f"/schedules/{name}":
             return None
         if call.request.method == "PUT":
             self._pollers.switch(TICK, json.loads(call.request.body).get("State") != "DISABLED")
-        scheduler = next(function.name for function in self._functions.values() if function.tick)
         return {
             "Name": name,
             "State": "DISABLED" if TICK in self._pollers.switched_off else "ENABLED",
             "CreationDate": self._created_at,
             "ScheduleExpression": "rate(1 minute)",
             "FlexibleTimeWindow": {"Mode": "OFF"},
-            "Target": {"Arn": scheduler, "RoleArn": f"arn:aws:iam::{self._place.account}:role/{name}"},
+            "Target": {
+                "Arn": self._scheduler.name,
+                "RoleArn": f"arn:aws:iam::{self._place.account}:role/{name}",
+            },
         }
 
     def _metrics(self, call: Call) -> Any:
@@ -103,7 +107,7 @@ class Switchboard:
         return {"MetricDataResults": results}
 
     def _make_topic(self, call: Call) -> None:
-        """Only now, as most stacks never need moto's SNS."""
+        """The topic is made at the first call to SNS, as most stacks never need to load moto's."""
         from moto.sns.models import sns_backends
 
         if not self._has_topic:
@@ -113,8 +117,7 @@ class Switchboard:
     def _verify_sender(self, call: Call) -> None:
         from moto.ses.models import ses_backends
 
-        scheduler = next(function for function in self._functions.values() if function.tick)
-        if sender := json.loads(scheduler.variables.get("STILLAIR_MONITORING", "{}")).get("email_from"):
+        if sender := json.loads(self._scheduler.variables.get("STILLAIR_MONITORING", "{}")).get("email_from"):
             ses_backends[self._place.account][self._place.region].verify_email_identity(sender)
 
 

@@ -27,6 +27,7 @@ from stillair.local.variables import NOWHERE
 # The worker imports these only in its children, each of which would pay for them again.
 PRELOADED_MODULES = ("stillair.sdk.loading.files", "stillair.sdk.execution.running")
 MODULES_FOR_MANY_STACKS = (
+    "stillair.handlers.notifier",
     "stillair.handlers.scheduler",
     "stillair.handlers.worker",
     "stillair.worker.parsing",
@@ -36,8 +37,8 @@ SERVICES = ("dynamodb", "sqs", "s3")
 
 
 @dataclass(frozen=True)
-class Manner:
-    """What all of one stack's environments share."""
+class Options:
+    """The options that all of one stack's environments share."""
 
     clock: Path
     executes_tasks: bool
@@ -87,7 +88,7 @@ def preload(clock: Path, entry_points: Iterable[Path]) -> None:
 
 
 def preload_for_any_stack() -> None:
-    """The part of `preload` that all stacks have in common, and what pays only over many of them."""
+    """Do the part of `preload` that all stacks have in common, and load what pays only over many of them."""
     _import((*PRELOADED_MODULES, *MODULES_FOR_MANY_STACKS))
     session = LocalSession(NOWHERE)
     for service in SERVICES:
@@ -117,11 +118,11 @@ def _build_schemas(model: type[Document]) -> None:
         _build_schemas(subclass)
 
 
-def serve(pipe: Connection, file: Path, handler: str, variables: dict[str, str], manner: Manner) -> None:
+def serve(pipe: Connection, file: Path, handler: str, variables: dict[str, str], options: Options) -> None:
     os.environ.update(variables)
-    runtime = _runtime(manner.clock)
-    runtime.executes_tasks, runtime.hub = manner.executes_tasks, pipe
-    if manner.is_metered:
+    runtime = _runtime(options.clock)
+    runtime.executes_tasks, runtime.hub = options.executes_tasks, pipe
+    if options.is_metered:
         runtime.start_metering()
     # Were a forked child to keep the pipe open, the hub would not see it close when we die.
     os.register_at_fork(after_in_child=pipe.close)

@@ -27,7 +27,7 @@ class _Definition:
 
 
 class LocalFargate:
-    """Answers under the hub's lock. The lists are for staging what only AWS would do."""
+    """The hub asks it under its lock. Tests fill the lists, to stage what only AWS would do."""
 
     def __init__(self, pollers: Pollers) -> None:
         self.tasks: dict[str, Task] = {}
@@ -45,7 +45,7 @@ class LocalFargate:
         self._definitions[family] = _Definition(container, launcher)
 
     def answer(self, cluster: str, operation: str, body: bytes) -> Response | None:
-        """None for a request that is not about the stack's own cluster."""
+        """Returns None for a request that is not about the stack's own cluster."""
         request = json.loads(body)
         if request.get("cluster") != cluster:
             return None
@@ -59,13 +59,10 @@ class LocalFargate:
                 reply = self._replies[request["clientToken"]]
             case "ListTasks":
                 wanted = f"family:{request['family']}", "RUNNING"
-                reply = {
-                    "taskArns": [
-                        arn
-                        for arn, task in self.tasks.items()
-                        if (task["group"], task["lastStatus"]) == wanted
-                    ]
-                }
+                found = (
+                    each for each in self.tasks.values() if (each["group"], each["lastStatus"]) == wanted
+                )
+                reply = {"taskArns": [each["taskArn"] for each in found]}
             case "DescribeTasks":
                 reply = {"tasks": [self.tasks[arn] for arn in request["tasks"] if arn in self.tasks]}
             case _:

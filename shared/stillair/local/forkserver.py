@@ -21,19 +21,19 @@ from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Any, NoReturn
 
-# Seconds for a dead child's own children to notice, and to stop whatever they have started.
+# A dead child's own children get these seconds to notice, and to stop whatever they have started.
 GRACE = 1.0
 PR_SET_CHILD_SUBREAPER = 36
 
 
 @dataclass
-class _Family:
+class _ProcessTree:
     """A child and its descendants, in a session of their own."""
 
     pid: int
-    # Tells the hub the child's pid, then its exit code.
+    # This pipe tells the hub the child's pid, then its exit code.
     status: Connection
-    # Reads as ended once the child, and all that it forked, have gone.
+    # This pipe reads as ended once the child, and all that it forked, have gone.
     lifeline: int
     deadline: float | None = None
 
@@ -42,7 +42,7 @@ class _Server:
     def __init__(self, control: socket.socket, stop_signal: int) -> None:
         self._control = control
         self._stop_signal = stop_signal
-        self._families: dict[int, _Family] = {}
+        self._trees: dict[int, _ProcessTree] = {}
         self._signals, self._signal_writer = os.pipe()
         os.set_blocking(self._signal_writer, False)
         signal.set_wakeup_fd(self._signal_writer, warn_on_full_buffer=False)
@@ -52,36 +52,34 @@ class _Server:
     def serve(self) -> None:
         """Fork on request until the hub closes its socket or dies; then leave no process behind."""
         serving = True
-        while serving or self._families:
-            ended = {
-                family.lifeline: family.deadline for family in self._families.values() if family.deadline
-            }
+        while serving or self._trees:
+            ended = {tree.lifeline: tree.deadline for tree in self._trees.values() if tree.deadline}
             timeout = min(ended.values()) - time.monotonic() if ended else None
             ready = wait([self._signals, *ended, *([self._control] if serving else [])], timeout)
             terminated = self._signals in ready and signal.SIGTERM in os.read(self._signals, 4096)
             if terminated or (self._control in ready and not self._fork()):
                 serving = False
                 self._control.close()
-                for family in self._families.values():
-                    if not family.deadline:
-                        os.kill(family.pid, self._stop_signal)
+                for tree in self._trees.values():
+                    if not tree.deadline:
+                        os.kill(tree.pid, self._stop_signal)
             self._reap()
             for lifeline, deadline in ended.items():
                 if lifeline in ready or time.monotonic() >= deadline:
                     self._end(lifeline)
 
     def _reap(self) -> None:
-        running = {family.pid: family for family in self._families.values() if not family.deadline}
+        running = {tree.pid: tree for tree in self._trees.values() if not tree.deadline}
         with suppress(ChildProcessError):
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-                if family := running.get(ended[0]):
-                    family.deadline = time.monotonic() + GRACE
-                    with family.status, suppress(OSError):
-                        family.status.send(os.waitstatus_to_exitcode(ended[1]))
+                if tree := running.get(ended[0]):
+                    tree.deadline = time.monotonic() + GRACE
+                    with tree.status, suppress(OSError):
+                        tree.status.send(os.waitstatus_to_exitcode(ended[1]))
 
     def _end(self, lifeline: int) -> None:
         with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._families.pop(lifeline).pid, signal.SIGKILL)
+            os.killpg(self._trees.pop(lifeline).pid, signal.SIGKILL)
         os.close(lifeline)
 
     def _fork(self) -> bool:
@@ -95,9 +93,9 @@ class _Server:
             _run_child(pipe, output)
         for descriptor in (pipe, output, held):
             os.close(descriptor)
-        family = self._families[lifeline] = _Family(pid, Connection(status), lifeline)
+        tree = self._trees[lifeline] = _ProcessTree(pid, Connection(status), lifeline)
         with suppress(OSError):
-            family.status.send(pid)
+            tree.status.send(pid)
         return True
 
     def _leave_server(self, *unneeded: int) -> None:
@@ -106,15 +104,15 @@ class _Server:
         for number in (signal.SIGCHLD, signal.SIGTERM):
             signal.signal(number, signal.SIG_DFL)
         self._control.close()
-        for family in self._families.values():
-            family.status.close()
-        for descriptor in (self._signals, self._signal_writer, *self._families, *unneeded):
+        for tree in self._trees.values():
+            tree.status.close()
+        for descriptor in (self._signals, self._signal_writer, *self._trees, *unneeded):
             os.close(descriptor)
 
 
 @contextmanager
 def _adopting_orphans() -> Iterator[None]:
-    """A program that a task starts in a session of its own leaves its family. Linux lets us inherit it."""
+    """A program that a task starts in a session of its own leaves its tree. Linux lets us inherit it."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     yield

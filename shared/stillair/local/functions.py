@@ -17,7 +17,7 @@ from stillair.local.processes import ForkedProcess, ForkServer
 from stillair.local.runtime import Rest
 from stillair.local.template import Function, Place
 
-# Counts an invocation as resting inside its block, and calls the function when the timestamp comes.
+# Inside its block an invocation counts as resting. It calls the function when the timestamp comes.
 Resting = Callable[[float, Callable[[], None]], AbstractContextManager[None]]
 
 
@@ -37,11 +37,11 @@ class LocalFunction:
         ledger: Ledger | None,
     ) -> None:
         self.definition = function
-        self._arn = f"arn:aws:lambda:{place.region}:{place.account}:function:{function.name}"
+        self._arn = place.arn("lambda", f"function:{function.name}")
         self._forks = forks
         self._logbook = logbook
         self._clock = clock
-        self._manner = environment.Manner(clock.path, execute, is_metered=ledger is not None)
+        self._options = environment.Options(clock.path, execute, is_metered=ledger is not None)
         self._ledger = ledger
         self._variables = function.variables | {
             "AWS_LAMBDA_FUNCTION_NAME": function.name,
@@ -53,7 +53,7 @@ class LocalFunction:
         self._warm: list[tuple[ForkedProcess, Connection]] = []
 
     def invoke(self, event: Any, resting: Resting) -> Any:
-        """Safe to call from several threads, each of which gets its own environment."""
+        """Several threads may call this at once, and each gets its own environment."""
         process, pipe = self._environment()
         answer = self._answer(process, pipe, event, resting)
         self._warm.append((process, pipe))
@@ -66,7 +66,7 @@ class LocalFunction:
         resting: Resting,
         on_start: Callable[[ForkedProcess], None],
     ) -> None:
-        """As a container: in a process of its own, with no event."""
+        """Run as a container does: in a process of its own, with no event."""
         process, pipe = self._fork(self.definition.variables | variables, stream)
         on_start(process)
         answer = self._answer(process, pipe, None, resting)
@@ -102,7 +102,7 @@ class LocalFunction:
         return self._fork(self._variables | {"AWS_LAMBDA_LOG_STREAM_NAME": stream}, stream)
 
     def _fork(self, variables: dict[str, str], stream: str) -> tuple[ForkedProcess, Connection]:
-        arguments = self.definition.file, self.definition.handler, variables, self._manner
+        arguments = self.definition.file, self.definition.handler, variables, self._options
         return self._forks.fork(environment.serve, *arguments, keep=partial(self._keep, stream))
 
     def _keep(self, stream: str, text: str) -> None:

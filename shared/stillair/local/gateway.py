@@ -13,7 +13,7 @@ from stillair.local.functions import InvocationError, LocalFunction
 from stillair.local.server import LOOPBACK, Request, Response
 from stillair.local.template import Place
 
-# Each is a process.
+# This many requests are served at once, each by a process.
 ENVIRONMENTS = 3
 
 
@@ -33,7 +33,7 @@ class Gateway:
 
 
 def event_of(request: Request, user: str, timestamp: float) -> dict[str, Any]:
-    """In payload format 2.0."""
+    """The event that API Gateway sends, in payload format 2.0."""
     encoded, _, query = request.path.partition("?")
     # In spite of its name, `rawPath` comes decoded, and is cut at a question mark.
     path = unquote(encoded).partition("?")[0]

@@ -1,4 +1,4 @@
-"""moto in this process, served to the stack's other processes over loopback."""
+"""The hub: moto in this process, served to the stack's other processes over loopback."""
 
 import threading
 import time
@@ -7,7 +7,7 @@ from collections.abc import Callable
 from email.message import Message
 from typing import Any, Self
 
-from stillair.local.corrections import LOCK, Account, Logbook, Mailroom, TimedQueue
+from stillair.local.corrections import LOCK, Account, Logbook, QueueContext, TimedQueue
 from stillair.local.corrections.capacity import metered
 from stillair.local.corrections.routing import Call, is_signed_for_moto
 from stillair.local.costs.ledger import Ledger
@@ -17,7 +17,7 @@ from stillair.local.variables import REGION
 
 
 class MotoHub:
-    """Serves from the moment it is made until `close`. No two hubs see each other's data."""
+    """A hub serves from the moment it is made until `close`. No two hubs see each other's data."""
 
     def __init__(
         self,
@@ -30,14 +30,14 @@ class MotoHub:
         self.endpoint = self._server.endpoint
         self.session = LocalSession(self.endpoint)
         self.requests: Counter[tuple[str, str]] = Counter()
-        self.mailroom = Mailroom(now, threading.Condition(LOCK))
-        self._account = Account(self.session, self.mailroom)
+        self.queue_context = QueueContext(now, threading.Condition(LOCK))
+        self._account = Account(self.session, self.queue_context)
         self.account = self._account.id
         self.logbook = Logbook(self.account, now)
-        # Given an operation of ECS and its request. None leaves it to moto.
+        # The stack replaces these three. One that returns None leaves the request to moto.
         self.answer_for_ecs: Callable[[str, bytes], Response | None] = lambda operation, body: None
         self.answer_for_stack: Callable[[Call], Response | None] = lambda call: None
-        # For what is not a call to AWS: the console and the API. It is called without the lock.
+        # This one serves the console and the API, and is called without the lock.
         self.answer_for_site: Callable[[Request], Response | None] = lambda request: None
         self._closed = False
         self._server.start(self._answer)
@@ -129,6 +129,6 @@ class MotoHub:
             self._account.s3.report_uploads(bucket, queue)
 
     def queue(self, name: str) -> TimedQueue:
-        """A standard queue, to be used while holding `mailroom.changed`."""
+        """A standard queue, to be used while holding `queue_context.changed`."""
         queue: TimedQueue = self._account.sqs.get_queue(name)
         return queue

@@ -38,7 +38,7 @@ EXPECTED_INPUT = (
     'Expected {"trigger": [{"dag_id", "logical_date", "conf"}], "events": [{"asset", ...}], '
     '"answers": [{"task_id", "chosen_options", "params_input"}]}.'
 )
-# When one of these is stuck, so is a run, which has the better explanation.
+# When an item of these kinds is stuck, so is a run, and the run has the better explanation.
 WAITING_ON_RUNS = (Kind.RUN, Kind.GATE, Kind.WAITER, Kind.DAG, Kind.PARTITION)
 SQS_MESSAGE_BYTES = 1024 * 1024
 
@@ -104,13 +104,13 @@ class Outcome:
     waiting: list[WaitingView]
     rejected: list[RejectedView]
     unanswered: list[Request]
-    # What a refresh would run.
+    # The stale partitions that a refresh would run again.
     stale: list[Rerun]
     # DAGs that loaded and could not be published.
     refusals: list[Problem]
     # Triggers that were refused, and work that could not finish.
     failures: list[str]
-    # Those that only publishing, or the events that came, could give.
+    # The warnings that only publishing, or the events that came, could give.
     warnings: list[Problem]
 
     @property
@@ -129,7 +129,7 @@ def set_limits(stack: LocalStack, pools: dict[str, int], parallelism: int | None
 
 
 def pause_new_schedules(stack: LocalStack) -> None:
-    """However a DAG then comes: by a save, a publication, a new parse or the API."""
+    """Start each new DAG that has a schedule paused, whether a save, a new parse or the API brings it."""
     queue = stack.runtime.settings.queue_url(names.EVENTS_QUEUE)
     stack.runtime.client("sqs").tag_queue(QueueUrl=queue, Tags={PAUSE_NEW_SCHEDULES_TAG: "true"})
 
@@ -203,7 +203,7 @@ def play(
 
 def _why_unfinished(run: RunDetail) -> str:
     unfinished = [task for task in run.tasks if not (task.state and task.state.is_finished)]
-    # One with no state mostly waits for another, but may be a skip that waits for the run before.
+    # A task with no state comes last: it mostly waits for another, but may wait for the run before.
     held = (
         f"{task.task_id}: {task.reason}"
         for task in sorted(unfinished, key=lambda task: not task.state)

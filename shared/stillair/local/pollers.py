@@ -12,13 +12,14 @@ from typing import Any
 
 from stillair.errors import StillairError
 from stillair.local.clock import Clock
-from stillair.local.corrections import Mailroom, TimedQueue
+from stillair.local.corrections import QueueContext, TimedQueue
 from stillair.local.functions import InvocationError, LocalFunction, Resting
 from stillair.local.processes import Log
 from stillair.local.template import Trigger
 
-TICK_SECONDS, SURVEY_SECONDS = 60, 300
-TICK, SURVEY = "tick", "survey"
+TICK_SECONDS, REPORT_SECONDS = 60, 300
+# The kinds of event that the scheduler's schedules send.
+TICK, STATUS_REPORT = "tick", "survey"
 
 
 @dataclass(eq=False)
@@ -26,7 +27,7 @@ class _Invocation:
     # The messages that it was given.
     receipts: list[tuple[TimedQueue, Any]] = field(default_factory=list)
     has_rested: bool = False
-    # Set only while it rests.
+    # This is set only while the invocation rests, as a sensor does between pokes.
     rests_until: float | None = None
     wake: Callable[[], None] = lambda: None
 
@@ -37,7 +38,7 @@ class _Consumer:
     concurrency: int
     sources: deque[tuple[Trigger, TimedQueue]]
     running: set[_Invocation] = field(default_factory=set)
-    # What a schedule sends, and the outcome.
+    # The events that schedules have sent it, each with the future of its result.
     ticks: deque[tuple[Any, Future[Any]]] = field(default_factory=deque)
 
     @property
@@ -52,13 +53,13 @@ class Pollers:
     invocation, or between a send and the end of the invocation that made it.
     """
 
-    def __init__(self, mailroom: Mailroom, clock: Clock, log: Log) -> None:
+    def __init__(self, queue_context: QueueContext, clock: Clock, log: Log) -> None:
         self._clock = clock
         self._now = clock.timestamp
-        self._changed = mailroom.changed
+        self._changed = queue_context.changed
         self._log = log
         self._consumers: list[_Consumer] = []
-        # Those that no queue or tick starts.
+        # The invocations that no queue or schedule starts, such as containers.
         self._others: set[_Invocation] = set()
         self._pauses = 0
         self._jumps = 0
@@ -83,7 +84,7 @@ class Pollers:
     def jump(self, target: float) -> None:
         """Move the clock, stopping at the end of each rest until that invocation rests again or ends.
 
-        So its lease is renewed on the way. Nothing is started meanwhile, whose own lease would be passed.
+        That renews its lease on the way. Nothing is started meanwhile, as the jump would pass its lease.
         """
         with self._change():
             self._jumps += 1
@@ -192,7 +193,8 @@ class Pollers:
     def _resting(self, invocation: _Invocation, until: float, wake: Callable[[], None]) -> Iterator[None]:
         with self._change():
             invocation.has_rested, invocation.rests_until, invocation.wake = True, until, wake
-            # On AWS the function's timeout comes before its messages return. Here that is in real time.
+            # On AWS a function times out before its messages return. Here timeouts are in real time, so
+            # a jump must not bring the messages back.
             for queue, receipt in invocation.receipts:
                 queue.keep_hidden(receipt, until)
         try:
@@ -213,7 +215,7 @@ class Pollers:
     def _queue_ticks(self, kind: str) -> list[Future[Any]]:
         outcomes: list[Future[Any]] = []
         for consumer in self._consumers if kind not in self.switched_off else ():
-            if event := getattr(consumer.function.definition, kind):
+            if event := consumer.function.definition.schedules.get(kind):
                 outcomes.append(Future())
                 consumer.ticks.append((event, outcomes[-1]))
         return outcomes
@@ -228,8 +230,8 @@ class Pollers:
                 if self._next_tick and self._next_tick <= self._now():
                     last_tick, self._next_tick = self._next_tick - TICK_SECONDS, self._next_minute()
                     self._queue_ticks(TICK)
-                    if last_tick // SURVEY_SECONDS < self._now() // SURVEY_SECONDS:
-                        self._queue_ticks(SURVEY)
+                    if last_tick // REPORT_SECONDS < self._now() // REPORT_SECONDS:
+                        self._queue_ticks(STATUS_REPORT)
                 for consumer in self._consumers:
                     while consumer.has_room and self._start_next(consumer):
                         pass
@@ -237,14 +239,10 @@ class Pollers:
                 self._changed.wait(None if due is None else due - self._now())
 
     def _start_next(self, consumer: _Consumer) -> bool:
-        name = consumer.function.definition.name
+        function = consumer.function
+        start = partial(self._start, function.definition.name, consumer.running)
         if consumer.ticks:
-            self._start(
-                name,
-                consumer.running,
-                _Invocation(),
-                partial(_deliver_tick, consumer.function, *consumer.ticks.popleft()),
-            )
+            start(_Invocation(), partial(_deliver_tick, function, *consumer.ticks.popleft()))
             return True
         for _ in range(0 if self._pauses else len(consumer.sources)):
             # The queues take turns, so that a flood of events cannot starve the wakes.
@@ -252,34 +250,27 @@ class Pollers:
             trigger, queue = consumer.sources[-1]
             if trigger.queue not in self.switched_off and (messages := queue.receive(trigger.batch_size)):
                 invocation = _Invocation([(queue, message.receipt_handle) for message in messages])
-                self._start(
-                    name,
-                    consumer.running,
-                    invocation,
-                    partial(self._deliver, consumer.function, trigger, queue, messages),
-                )
+                start(invocation, partial(self._deliver, function, trigger, queue, messages))
                 return True
         return False
 
     def _start(
         self, name: str, running: set[_Invocation], invocation: _Invocation, work: Callable[[Resting], None]
     ) -> None:
+        def run() -> None:
+            try:
+                work(partial(self._resting, invocation))
+            except Exception as error:
+                if not self._stopped:
+                    self._log.emit({"level": "ERROR", "message": str(error), "function_name": name})
+            finally:
+                with self._change():
+                    running.remove(invocation)
+                    self.turnover += 1
+
         running.add(invocation)
         self.turnover += 1
-        threading.Thread(target=self._run, args=(name, running, invocation, work), daemon=True).start()
-
-    def _run(
-        self, name: str, running: set[_Invocation], invocation: _Invocation, work: Callable[[Resting], None]
-    ) -> None:
-        try:
-            work(partial(self._resting, invocation))
-        except Exception as error:
-            if not self._stopped:
-                self._log.emit({"level": "ERROR", "message": str(error), "function_name": name})
-        finally:
-            with self._change():
-                running.remove(invocation)
-                self.turnover += 1
+        threading.Thread(target=run, daemon=True).start()
 
     def _deliver(
         self,
@@ -290,9 +281,7 @@ class Pollers:
         resting: Resting,
     ) -> None:
         result = function.invoke({"Records": [_record(queue, message) for message in messages]}, resting)
-        failed = (
-            _failed_ids(result, {message.id for message in messages}) if trigger.reports_failures else set()
-        )
+        failed = _failed_ids(result, {each.id for each in messages}) if trigger.reports_failures else set()
         with self._changed:
             for message in messages:
                 if message.id not in failed:

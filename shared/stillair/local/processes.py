@@ -10,13 +10,12 @@ import socket
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
 from multiprocessing.connection import Connection, Pipe, wait
 from multiprocessing.process import BaseProcess
-from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 from weakref import WeakSet
 
 from stillair.errors import StillairError
@@ -173,12 +172,6 @@ class ForkServer:
         self._closed = False
         self._has_forked = False
 
-    @classmethod
-    def for_stack(
-        cls, variables: Mapping[str, str], clock: Path, entry_points: Iterable[Path], log: Log
-    ) -> Self:
-        return cls(variables, log, {"clock": str(clock), "entry_points": sorted(set(map(str, entry_points)))})
-
     def start(self) -> None:
         """Begin to load, without waiting for it."""
         with self._lock:
@@ -257,7 +250,7 @@ class ForkServer:
                 self._control.shutdown(socket.SHUT_RDWR)
             self._control.close()
         if not self._has_forked:
-            # It may still be loading, and has nothing to clear up.
+            # The server may still be loading, and has nothing to clear up.
             self._server.kill()
         if isinstance(self._server, ForkedProcess):
             self._server.join()

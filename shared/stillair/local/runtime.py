@@ -1,4 +1,4 @@
-"""The `Runtime`s of the local stack."""
+"""The `Runtime`s of the local stack, which put its clock, clients and processes in place of the real ones."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -24,7 +24,7 @@ REST_STEP = 0.01
 
 @dataclass(frozen=True)
 class Rest:
-    """From an environment in the middle of an invocation. The hub answers when the time has come."""
+    """An environment sends this in the middle of an invocation. The hub answers when the time has come."""
 
     until: float
 
@@ -42,7 +42,7 @@ class LocalRuntime(Runtime):
 
 
 class EnvironmentRuntime(LocalRuntime):
-    """For a Lambda environment, whose rests the hub must know of."""
+    """The runtime of a Lambda environment. It tells the hub of each rest."""
 
     hub: Connection
     meter: Meter | None = None
@@ -78,7 +78,7 @@ class EnvironmentRuntime(LocalRuntime):
 
 
 class HubRuntime(LocalRuntime):
-    """For the hub's own process, which has threads, the user's real credentials and the user's terminal."""
+    """The runtime of the hub's process, which has threads, and the user's real credentials and terminal."""
 
     start_method = "forkserver"
 

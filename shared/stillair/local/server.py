@@ -25,9 +25,9 @@ _NOT_YOURS = (
 )
 _LOOPBACK_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?", re.IGNORECASE)
 _SET_BY_US = ("connection", "date", "server", "status", "transfer-encoding")
-# The standard library's limits.
+# These are the standard library's limits.
 _LINE_BYTES, _HEADERS = 65536, 100
-# API Gateway's own limit.
+# This is API Gateway's limit.
 API_BODY_BYTES = 10 * 1024 * 1024
 
 
@@ -38,7 +38,7 @@ class _TooLargeError(Exception):
 @dataclass(frozen=True)
 class Request:
     method: str
-    # With the query string.
+    # The path includes the query string.
     path: str
     headers: Message
     body: bytes
@@ -140,7 +140,7 @@ class _Connection(BaseHTTPRequestHandler):
         """The hub's terminal belongs to the command that started it."""
 
     def send_error(self, code: int, message: str | None = None, explain: str | None = None) -> None:
-        """As API Gateway does. The standard library answers an unknown method with a 501."""
+        """Answer as API Gateway does. The standard library answers an unknown method with a 501."""
         self.close_connection = True
         body = json.dumps({"message": explain or message or self.responses[code][0]})
         headers = {"Content-Type": "application/json", "X-Content-Type-Options": "nosniff"}
@@ -204,7 +204,7 @@ class _Connection(BaseHTTPRequestHandler):
             f"HTTP/1.1 {response.status} {reason}",
             *(f"{name}: {value}" for name, value in headers.items()),
         ]
-        # In one write, so that the client wakes once.
+        # One write wakes the client only once.
         self.wfile.write("\r\n".join([*lines, "", ""]).encode("latin-1") + (b"" if bodiless else body))
 
 
@@ -222,7 +222,7 @@ def tells_users(listener: socket.socket) -> bool:
 
 
 def is_own(theirs: Address, ours: Address) -> bool:
-    """Root counts, since it can do all that the user can, and forwards some virtual machines' ports."""
+    """Whether this user made the connection. Root counts: it can do more, and forwards some VMs' ports."""
     return _owner(theirs, ours) in (os.geteuid(), 0)
 
 

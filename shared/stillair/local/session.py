@@ -29,13 +29,10 @@ def shared_loader() -> Loader:
 
 class LocalSession(boto3.Session):  # type: ignore[misc]
     def __init__(self, endpoint: str) -> None:
+        files = dict.fromkeys(("config_file", "credentials_file"), os.devnull)
+        # No setting keeps its name in a config file or in the environment.
         defaults_only = {
-            name: (
-                None,
-                None,
-                os.devnull if name in ("config_file", "credentials_file") else default,
-                convert,
-            )
+            name: (None, None, files.get(name, default), convert)
             for name, (_, _, default, convert) in BOTOCORE_DEFAUT_SESSION_VARIABLES.items()
         }
         core = botocore.session.Session(defaults_only)

@@ -16,11 +16,11 @@ from stillair.store.stack import Store
 
 # An item that has been checked this often in a row waits for something else, so the clock goes on to that.
 CHECKS_BEFORE_PASSING_OVER = 4
-# With nothing else left to happen, it is never going to move.
+# An item that has been checked this often, with nothing else left to happen, is never going to move.
 CHECKS_BEFORE_GIVING_UP = 25
 # SQS delays are whole seconds, so a timer's wake comes a little after it.
 WAKE_LAG = timedelta(seconds=1.5)
-# Their timers are ticks to come, not work in hand: a deadline or a quiet period must not pass between events.
+# Timers of these kinds are not work in hand: a deadline or a quiet period must not pass between two events.
 BY_THE_CLOCK = (
     Kind.DAG,
     Kind.DEADLINE_CHECK,
@@ -58,27 +58,24 @@ class Settler:
                 index = [entry for entry in index if entry not in held]
             entries = [entry for entry in index if self._count(*entry) < CHECKS_BEFORE_GIVING_UP]
             message_at, now = stack.next_message_time(), stack.clock.now()
-            if (
-                (message_at and message_at <= now)
-                or not stack.wait_until_idle(0)
-                or turnover != stack.turnover
-            ):
+            is_due = message_at is not None and message_at <= now
+            if is_due or not stack.wait_until_idle(0) or turnover != stack.turnover:
                 continue  # A delay ended while the index was read.
-            if held and not entries:
+            has_more = _has_work(entries, now) or (with_future_ticks and (entries or message_at))
+            if not has_more or (held and not entries):
                 return
-            has_work = any(
-                key.kind not in BY_THE_CLOCK or not due.is_timer or due.at <= now for due, key in entries
-            )
-            if not (has_work or (with_future_ticks and (entries or message_at))):
-                return
-            lively = [entry for entry in entries if self._count(*entry) < CHECKS_BEFORE_PASSING_OVER]
-            if message_at and not (lively and lively[0][0].at + WAKE_LAG < message_at):
-                stack.clock.jump_to(message_at)
-            else:
-                self._tick_at((lively or entries)[0][0].at, entries)
+            self._move_on(entries, message_at)
+
+    def _move_on(self, entries: list[tuple[Due, Key]], message_at: datetime | None) -> None:
+        """Jump to the next message, or tick at the next due item, whichever comes first."""
+        lively = [entry for entry in entries if self._count(*entry) < CHECKS_BEFORE_PASSING_OVER]
+        if message_at and not (lively and lively[0][0].at + WAKE_LAG < message_at):
+            self._stack.clock.jump_to(message_at)
+        else:
+            self._tick_at((lively or entries)[0][0].at, entries)
 
     def _count(self, due: Due, key: Key) -> int:
-        """A timer that has not been tried yet is progress."""
+        """How often in a row the item has been checked. A timer that has not been tried yet is progress."""
         return 0 if due.is_timer and self._last_due.get(key) != due else self._checks[key]
 
     def _tick_at(self, time: datetime, entries: list[tuple[Due, Key]]) -> None:
@@ -90,7 +87,11 @@ class Settler:
         self._stack.tick()
 
 
-# One that fires whenever it runs would never let the stack rest.
+def _has_work(entries: list[tuple[Due, Key]], now: datetime) -> bool:
+    return any(key.kind not in BY_THE_CLOCK or not due.is_timer or due.at <= now for due, key in entries)
+
+
+# A watcher that fires whenever it runs would never let the stack rest.
 MOST_TURNS = 10
 
 
@@ -108,7 +109,7 @@ class Watchers:
         return bool(self._last)
 
     def drain(self, settle: Callable[[], None]) -> list[Problem]:
-        """Until none has fired, since what a run does may give any of them more. Returns warnings."""
+        """Give turns until no watcher fires, since a run may give any of them more. Returns warnings."""
         if not self.exist:
             return []
         for _ in range(MOST_TURNS):

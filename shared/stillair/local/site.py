@@ -38,7 +38,7 @@ NO_TOKEN = (
 
 
 class Site:
-    """Its server has already refused other origins and other host names.
+    """The server has already refused other origins and other host names.
 
     With a `token`, the API answers only those who send it.
     """
@@ -47,7 +47,7 @@ class Site:
         self._api, self._token = api, token
 
     def answer(self, request: Request) -> Response | None:
-        """None for a path that is not the site's."""
+        """Returns None for a path that is not the site's."""
         response = self._answer(request)
         return response and response._replace(headers={**response.headers, **HEADERS})
 
@@ -107,14 +107,16 @@ def _file(name: str) -> Response:
     return Response(200, headers, files[name].read_bytes())
 
 
-# Not the browser's cookies, nor a client's own Authorization.
+# The browser's cookies and a client's own Authorization are not passed on.
 HEADERS_SENT = ("Accept", "Content-Type")
 HEADERS_RETURNED = ("Airflow-Continuation-Token", "Allow", "Cache-Control", "Content-Type")
-# Past API Gateway's own 30.
+# API Gateway gives up at 30 s, and its answer must still arrive.
 TIMEOUT_SECONDS = 35
 
 
 class Signer:
+    """Passes a request on to a deployed stack's API, signed with the user's own AWS credentials."""
+
     def __init__(self, url: str, session: boto3.Session, ca_bundle: str | None = None) -> None:
         self._url, self._session = url, session
         self._http = URLLib3Session(
@@ -143,7 +145,7 @@ class Signer:
             {name: request.headers[name] for name in HEADERS_SENT if name in request.headers},
             request.body,
         )
-        # Frozen for each request, which renews those that are about to expire.
+        # Freezing the credentials for each request renews those that are about to expire.
         SigV4Auth(credentials.get_frozen_credentials(), "execute-api", self._session.region_name).add_auth(
             outgoing
         )

@@ -85,8 +85,9 @@ class LocalStack:
             self._template.add_task_queue(queue)
         self._start_at = start_at
         self._port = port
-        self._workers = workers
-        self._schedulers = schedulers
+        # The notifier has several, since one slow receiver must not hold up every channel.
+        self._concurrency = {"worker": workers, "scheduler": schedulers, "notifier": 4}
+        self._prefix = names.resource(self.name, "")
         self._execute = execute
         self._deliver = deliver
         self._ledger = ledger
@@ -96,7 +97,7 @@ class LocalStack:
         self._queues: list[str] = []
         self._adding = threading.Lock()
         self._closing = ExitStack()
-        # Given a queue's name without the stack's prefix and a body: whether to lose that message.
+        # It is given a queue's name, without the stack's prefix, and a body. True loses that message.
         self.drop_messages: Callable[[str, str], bool] | None = None
 
     def __enter__(self) -> Self:
@@ -115,25 +116,27 @@ class LocalStack:
         self._closing.close()
 
     def _start_fork_server(self) -> None:
-        # Whoever reaches it can publish a DAG, and so run commands as this user.
+        # The server is private, as whoever reaches it can publish a DAG and run commands as this user.
         self._server = LoopbackServer(self._port, is_private=True)
         self._closing.callback(self._server.close)
         self.endpoint = self._server.endpoint
         self.environment = variables.to_reach(self.endpoint) | {"STILLAIR_STACK": self.name}
         self.clock = Clock.create(self._start_at)
         self._closing.callback(self.clock.remove)
-        entry_points = [self._template.entry_point(function)[0] for function in self._template.ids(FUNCTION)]
+        files = {self._template.entry_point(function)[0] for function in self._template.ids(FUNCTION)}
         # The API is slow to load, and most stacks never serve it.
-        entry_points = [file for file in entry_points if file.parent.name != "api"]
+        entry_points = sorted(str(file) for file in files if file.parent.name != "api")
         confined = variables.confined(os.environ, self.endpoint) | self.environment
-        self._forks = ForkServer.for_stack(confined, self.clock.path, entry_points, self._log)
+        self._forks = ForkServer(
+            confined, self._log, {"clock": str(self.clock.path), "entry_points": entry_points}
+        )
         self._closing.callback(self._forks.close)
         if self._deliver:
             self._forks.start()
 
     def _start_hub(self) -> None:
-        # Imported only now, so that moto and boto3 load while the fork server does.
-        from stillair.local.control_plane import Switchboard
+        # These are imported late, so that moto and boto3 load while the fork server does.
+        from stillair.local.control_plane import ControlPlane
         from stillair.local.fargate import LocalFargate
         from stillair.local.hub import MotoHub
         from stillair.local.pollers import Pollers
@@ -144,17 +147,17 @@ class LocalStack:
             MotoHub(self._server, self.clock.timestamp, self._ledger)
         )
         self._closing.callback(self._stop_processes)
-        hub.mailroom.loses = self._loses
+        hub.queue_context.loses = self._loses
         self.requests = hub.requests
         self._place = Place(self.name, variables.REGION, hub.account, self.endpoint)
         self._deployment = Deployment(self._template, self._place, LOCAL_PARAMETERS)
         if self._deliver:
-            self._pollers = Pollers(hub.mailroom, self.clock, self._log)
+            self._pollers = Pollers(hub.queue_context, self.clock, self._log)
             self.clock.jump = self._pollers.jump
             self._fargate = LocalFargate(self._pollers)
             hub.answer_for_ecs = partial(self._fargate.answer, self.name)
-            self._switchboard = Switchboard(self._place, self._pollers, hub.queue, self.clock.timestamp)
-            hub.answer_for_stack = self._switchboard.answer
+            self._control_plane = ControlPlane(self._place, self._pollers, hub.queue, self.clock.timestamp)
+            hub.answer_for_stack = self._control_plane.answer
         self._deploy(list(self._template.resources))
         tags = {tag["Key"]: tag["Value"] for tag in self._deployment.properties("EventsQueue")["Tags"]}
         bucket, secrets_prefix = tags[names.BUCKET_TAG], tags[names.SECRETS_PREFIX_TAG]
@@ -175,43 +178,37 @@ class LocalStack:
         def of_type(resource_type: str) -> list[str]:
             return [key for key in self._template.ids(resource_type) if key in logical_ids]
 
+        deployment = self._deployment
         for table in of_type(TABLE):
-            self._hub.create_table(self._deployment.properties(table))
+            self._hub.create_table(deployment.properties(table))
         for bucket in of_type(BUCKET):
-            self._hub.create_bucket(self._deployment.look_up(bucket))
+            self._hub.create_bucket(deployment.look_up(bucket))
         for group in of_type(LOG_GROUP):
-            self._hub.logbook.add_group(self._deployment.look_up(group))
+            self._hub.logbook.add_group(deployment.look_up(group))
         if self._ledger:
-            alarms = map(self._template.properties, of_type(ALARM))
-            self._ledger.alarm_metrics += sum(
-                "MetricStat" in m for each in alarms for m in each.get("Metrics", [])
-            )
+            self._ledger.note_alarms(map(self._template.properties, of_type(ALARM)))
         # Dead-letter queues come before the queues that name them.
-        for queue in sorted(
-            map(self._deployment.properties, of_type(QUEUE)), key=lambda q: "RedrivePolicy" in q
-        ):
+        for queue in sorted(map(deployment.properties, of_type(QUEUE)), key=lambda q: "RedrivePolicy" in q):
             self._hub.create_queue(queue)
             if "RedrivePolicy" in queue:
-                self._queues.append(queue["QueueName"])
-        for definition in map(self._deployment.function, of_type(FUNCTION) if self._pollers else []):
-            if not self._monitors:
-                definition.variables.pop("STILLAIR_MONITORING", None)
-            function = self._function(definition)
-            if definition.serves_api:
-                self._serve_api(function)
-                continue
-            self._switchboard.add(definition)
-            # One slow receiver must not hold up every channel.
-            others = 4 if definition.file.parent.name == "notifier" else 1
-            concurrency = (
-                self._workers if definition.runs_tasks else self._schedulers if definition.tick else others
-            )
-            self._polling.add(function, concurrency, self._hub.queue)
-            if self._ledger:
-                self._ledger.polled_queues += len(definition.triggers)
-            for container in map(self._deployment.container, of_type(TASK_DEFINITION)):
-                if container.name == definition.variables.get("STILLAIR_TASK_DEFINITION"):
-                    self._fargate.define(container.name, self._function(container), function)
+                self._queues.append(queue["QueueName"].removeprefix(self._prefix))
+        containers = {each.name: each for each in map(deployment.container, of_type(TASK_DEFINITION))}
+        for function in of_type(FUNCTION) if self._pollers else []:
+            self._add_function(deployment.function(function), containers)
+
+    def _add_function(self, definition: Function, containers: dict[str, Function]) -> None:
+        if not self._monitors:
+            definition.variables.pop("STILLAIR_MONITORING", None)
+        function = self._function(definition)
+        if definition.role == "api":
+            self._serve_api(function)
+            return
+        self._control_plane.add(definition)
+        self._polling.add(function, self._concurrency.get(definition.role, 1), self._hub.queue)
+        if self._ledger:
+            self._ledger.polled_queues += len(definition.triggers)
+        if container := containers.get(definition.variables.get("STILLAIR_TASK_DEFINITION", "")):
+            self._fargate.define(container.name, self._function(container), function)
 
     def _serve_api(self, function: "LocalFunction") -> None:
         from stillair.local.gateway import Gateway
@@ -241,11 +238,11 @@ class LocalStack:
         self._polling.tick()
 
     def survey(self) -> None:
-        """As `tick`, for the survey that logs what is late, busy or waiting."""
+        """Invoke the scheduler for its status report, which logs what is late, busy or waiting, and wait."""
         self._polling.tick("survey")
 
     def start_ticking(self) -> None:
-        """Tick at each minute of the stack's clock, and survey at each fifth. A jump gives one of each."""
+        """Tick each minute of the stack's clock, and report status each fifth. A jump gives one of each."""
         self._polling.start_ticking()
 
     def wait_until_idle(self, timeout: float | None = None) -> bool:
@@ -267,7 +264,7 @@ class LocalStack:
 
     @property
     def turnover(self) -> int:
-        """Rises whenever an invocation starts or ends."""
+        """A count that rises whenever an invocation starts or ends."""
         return self._polling.turnover
 
     def paused(self) -> AbstractContextManager[None]:
@@ -276,13 +273,15 @@ class LocalStack:
 
     def dead_letters(self) -> dict[str, list[str]]:
         """The bodies that ran out of receives, by the queue they were sent to. Empty if there are none."""
-        letters = {}
-        with self._hub.mailroom.changed:
-            for name in map(self._short_name, self._queues):
-                dead = self._hub.queue(names.resource(self.name, names.dead_letter_queue(name)))
-                if dead.held:
-                    letters[name] = [message.body for message in dead.held.values()]
-        return letters
+        with self._hub.queue_context.changed:
+            dead = {
+                name: self._hub.queue(self._prefix + names.dead_letter_queue(name)) for name in self._queues
+            }
+            return {
+                name: [each.body for each in queue.held.values()]
+                for name, queue in dead.items()
+                if queue.held
+            }
 
     @property
     def _polling(self) -> "Pollers":
@@ -293,7 +292,4 @@ class LocalStack:
         return self._pollers
 
     def _loses(self, queue: str, body: str) -> bool:
-        return self.drop_messages is not None and self.drop_messages(self._short_name(queue), body)
-
-    def _short_name(self, queue: str) -> str:
-        return queue.removeprefix(names.resource(self.name, ""))
+        return self.drop_messages is not None and self.drop_messages(queue.removeprefix(self._prefix), body)

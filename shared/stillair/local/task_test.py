@@ -29,7 +29,7 @@ from stillair.rules.runs.step import TaskChange
 from stillair.rules.runs.tasks import RunTasks
 from stillair.store.stack import Store
 
-WORKER_DIED = "Its worker ended without a result. The errors logged above say why."
+WORKER_DIED = "The task's worker ended without a result. The errors logged above say why."
 
 
 @dataclass(frozen=True)
@@ -48,13 +48,13 @@ class Trial:
                 " Fix the errors above." if checked.errors else suggestion(self.dag_id, checked.definitions)
             )
             raise NotFoundError(f"No DAG called {self.dag_id!r} has loaded.{advice}")
-        form = checked.definitions[self.dag_id][0].form
-        if self.task_id not in form.task_positions:
+        dag = checked.definitions[self.dag_id][0].form
+        if self.task_id not in dag.task_positions:
             raise NotFoundError(
                 f"The DAG {self.dag_id!r} has no task {self.task_id!r}."
-                + suggestion(self.task_id, form.task_positions)
+                + suggestion(self.task_id, dag.task_positions)
             )
-        task = form.task(self.task_id)
+        task = dag.task(self.task_id)
         if refusal := self._refusal(task):
             raise StillairError(f"The task {self.task_id!r} {refusal}")
         return task
@@ -80,7 +80,7 @@ class EventToEmit(Document):
     aliases: list[str]
 
 
-class Verdict(RunFacts):
+class TaskTestResult(RunFacts):
     task_id: str
     map_index: int
     state: ShownState
@@ -89,7 +89,7 @@ class Verdict(RunFacts):
     events: list[EventToEmit]
 
 
-def run_alone(stack: LocalStack, checked: Checked, trial: Trial) -> Verdict:
+def run_alone(stack: LocalStack, checked: Checked, trial: Trial) -> TaskTestResult:
     store = Store(stack.runtime)
     stack.drop_messages = lambda queue, _: queue in (names.WAKE_QUEUE, names.EVENTS_QUEUE)
     definitions = {dag.form.dag_id: [_unhindered(dag)] for dag in checked.dags}
@@ -110,11 +110,11 @@ def run_alone(stack: LocalStack, checked: Checked, trial: Trial) -> Verdict:
     tasks = RunTasks(store, read_run(store, facts.dag_id, facts.run_id), {})
     store.queues.send([outgoing_job(tasks.message(instance, key, attempt=1))])
     stack.wait_until_finished()
-    return _verdict(store, trial, facts, Job.found_in(store.db.read([key]), key))
+    return _result(store, trial, facts, Job.found_in(store.db.read([key]), key))
 
 
 def _unhindered(dag: FoundDag) -> FoundDag:
-    """With no retries or refusals, and no pool or queue that the stack would have to have."""
+    """The DAG with no retries, no dates that would refuse a task, and only the default pool and queue."""
     plain = {
         "retry": RetryPolicy(),
         "pool": names.DEFAULT_POOL,
@@ -140,7 +140,7 @@ def _partition_date(dag: SerializedDag, key: str) -> datetime | None:
     return partitions.resolve_partition_date(map(partitions.from_form, mappers), key, None)
 
 
-def _verdict(store: Store, trial: Trial, facts: RunFacts, job: Job) -> Verdict:
+def _result(store: Store, trial: Trial, facts: RunFacts, job: Job) -> TaskTestResult:
     result, directory = job.result, AssetDirectory(store)
     emissions = store.blobs.value(result.emissions) if result.emissions else []
     events = [
@@ -152,7 +152,7 @@ def _verdict(store: Store, trial: Trial, facts: RunFacts, job: Job) -> Verdict:
         )
         for each in map(Emission.model_validate, emissions)
     ]
-    return Verdict(
+    return TaskTestResult(
         **facts.model_dump(),
         task_id=trial.task_id,
         map_index=trial.map_index,

@@ -4,16 +4,17 @@ import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from stillair.deploy.cloudformation import parse
+from stillair.deploy.cloudformation import logical_id, parse
 from stillair.deploy.stock import SETTINGS_FILE, stock_project
 from stillair.errors import StillairError
 from stillair.names import DEFAULT_TASK_QUEUE, TASK_QUEUE_PATTERN, resource, task_queue
 
 if TYPE_CHECKING:
-    from stillair.deploy.settings import Queue, Stage
+    from stillair.deploy.settings import Stage
 
 TABLE = "AWS::DynamoDB::Table"
 QUEUE = "AWS::SQS::Queue"
@@ -26,6 +27,12 @@ TOPIC = "AWS::SNS::Topic"
 HTTP_API = "AWS::ApiGatewayV2::Api"
 ALARM = "AWS::CloudWatch::Alarm"
 NAMED_BY = {LOG_GROUP: "LogGroupName", CLUSTER: "ClusterName", TASK_DEFINITION: "Family"}
+# By type and attribute: an ARN's service, what comes before the name in it, and the property with the name.
+ARNS = {
+    (QUEUE, "Arn"): ("sqs", "", "QueueName"),
+    (TOPIC, ""): ("sns", "", "TopicName"),
+    (ALARM, "Arn"): ("cloudwatch", "alarm:", "AlarmName"),
+}
 
 Properties = dict[str, Any]
 
@@ -48,19 +55,19 @@ class Function:
     log_group: str
     variables: dict[str, str]
     triggers: tuple[Trigger, ...]
-    # What its minute schedule sends, if it has one.
-    tick: Any
-    # Of a Fargate container, which is otherwise described as a function is.
+    # The event that each of its schedules sends, by the event's kind. Only the scheduler has any.
+    schedules: dict[str, Any]
+    # Only a Fargate container has these. It is otherwise described as a function is.
     vcpus: float = 0
-    survey: Any = None
+
+    @property
+    def role(self) -> str:
+        """The name of its folder in `functions/`."""
+        return self.file.parent.name
 
     @property
     def runs_tasks(self) -> bool:
-        return self.file.parent.name in ("worker", "container")
-
-    @property
-    def serves_api(self) -> bool:
-        return self.file.parent.name == "api"
+        return self.role in ("worker", "container")
 
 
 @dataclass(frozen=True)
@@ -72,27 +79,36 @@ class Place:
     account: str
     endpoint: str
 
+    def arn(self, service: str, name: str) -> str:
+        return f"arn:aws:{service}:{self.region}:{self.account}:{name}"
+
+
+@cache
+def _as_json(template: str) -> str:
+    """A test suite starts hundreds of stacks from one template, and JSON is far quicker to read again."""
+    return json.dumps(parse(template), default=str)
+
 
 class Template:
-    """A project's template."""
+    """A project's template, to which queues can be added."""
 
     def __init__(self, project: Path) -> None:
         self._project = project
-        self.document = parse((project / "template.yaml").read_text(encoding="utf-8"))
+        self.document = json.loads(_as_json((project / "template.yaml").read_text(encoding="utf-8")))
         self.resources: dict[str, Any] = self.document["Resources"]
         self._stage: Stage | None = None
 
     def adopt(self, stage: "Stage") -> None:
         """Take a project's queues, variables and secrets prefix."""
-        from stillair.deploy.cloudformation import logical_id
         from stillair.deploy.resources.stack import stage_resources
 
         default = logical_id("Tasks", DEFAULT_TASK_QUEUE)
         for key in [key for key in self.resources if key.startswith(default)]:
             del self.resources[key]
-        self._stage = replace(
-            stage, queues={name: _as_run_here(queue) for name, queue in stage.queues.items()}
-        )
+        # A queue that names subnets gets no network of the stack's own, which could not be made here.
+        network = {"subnets": ["subnet-0"], "security_groups": ["sg-0"]}
+        queues = {name: queue.model_copy(update=network) for name, queue in stage.queues.items()}
+        self._stage = replace(stage, queues=queues)
         self.resources |= stage_resources(self._stage)
 
     def add_task_queue(self, name: str) -> list[str]:
@@ -130,11 +146,6 @@ class Template:
         return self._project / properties["CodeUri"] / f"{module}.py", handler
 
 
-def _as_run_here(queue: "Queue") -> "Queue":
-    """With no network of the stack's own."""
-    return queue.model_copy(update={"subnets": ["subnet-0"], "security_groups": ["sg-0"]})
-
-
 def _merged(shared: Properties, own: Properties) -> Properties:
     both = {key for key in shared.keys() & own.keys() if isinstance(own[key], dict)}
     return shared | own | {key: _merged(shared[key], own[key]) for key in both}
@@ -165,8 +176,8 @@ class Deployment:
         events = self.resolve(
             [each for each in properties.get("Events", {}).values() if each["Type"] != "EventBridgeRule"]
         )
-        ticks = [
-            json.loads(event["Properties"]["Input"]) for event in events if event["Type"] == "ScheduleV2"
+        scheduled = [
+            json.loads(each["Properties"]["Input"]) for each in events if each["Type"] == "ScheduleV2"
         ]
         file, handler = self._template.entry_point(logical_id)
         return Function(
@@ -178,8 +189,7 @@ class Deployment:
             log_group=self.resolve(properties["LoggingConfig"]["LogGroup"]),
             variables=self.variables(properties["Environment"]["Variables"]),
             triggers=tuple(_trigger(event["Properties"]) for event in events if event["Type"] == "SQS"),
-            tick=ticks[0] if ticks else None,
-            survey=next((each for each in ticks if each == {"kind": "survey"}), None),
+            schedules={each["kind"]: each for each in scheduled},
         )
 
     def container(self, logical_id: str) -> Function:
@@ -194,12 +204,12 @@ class Deployment:
             log_group=self.resolve(container["LogConfiguration"]["Options"]["awslogs-group"]),
             variables=variables,
             triggers=(),
-            tick=None,
+            schedules={},
             vcpus=int(properties["Cpu"]) / 1024,
         )
 
     def variables(self, given: dict[str, Any]) -> dict[str, str]:
-        """Without PYTHONPATH, which names a layer's folder on Lambda."""
+        """PYTHONPATH is left out, since it names a layer's folder on Lambda."""
         real_sqs = f"https://sqs.{self._place.region}.amazonaws.com"
         return {
             name: str(self.resolve(value)).replace(real_sqs, self._place.endpoint)
@@ -209,9 +219,7 @@ class Deployment:
 
     def resolve(self, value: Any) -> Any:
         match value:
-            case {"Ref": str(name)}:
-                return self.look_up(name)
-            case {"Fn::GetAtt": str(name)}:
+            case {"Ref": str(name)} | {"Fn::GetAtt": str(name)}:
                 return self.look_up(name)
             case {"Fn::Sub": str(text)}:
                 return re.sub(r"\$\{(.+?)\}", lambda match: str(self.look_up(match[1])), text)
@@ -227,28 +235,25 @@ class Deployment:
         """The value of `${name}`."""
         if name in self._values:
             return self._values[name]
-        place = self._place
-        logical_id, _, attribute = name.partition(".")
-        resource_type = self._template.resources.get(logical_id, {}).get("Type")
-        if (resource_type, attribute) == (BUCKET, ""):
-            return f"{place.stack}-{logical_id}".lower()
-        if resource_type in NAMED_BY and not attribute:
-            return self.resolve(self._template.properties(logical_id)[NAMED_BY[resource_type]])
-        if (resource_type, attribute) == (QUEUE, "Arn"):
-            queue = self.resolve(self._template.properties(logical_id)["QueueName"])
-            return f"arn:aws:sqs:{place.region}:{place.account}:{queue}"
-        if (resource_type, attribute) == (FUNCTION, ""):
-            return f"{place.stack}-{logical_id}"
-        if (resource_type, attribute) == (HTTP_API, "ApiEndpoint"):
+        place, (key, _, attribute) = self._place, name.partition(".")
+        kind = self._template.resources.get(key, {}).get("Type")
+        if kind in NAMED_BY and not attribute:
+            return self._property(key, NAMED_BY[kind])
+        if (kind, attribute) in ARNS:
+            service, prefix, named_by = ARNS[kind, attribute]
+            return place.arn(service, prefix + self._property(key, named_by))
+        if (kind, attribute) == (BUCKET, ""):
+            return f"{place.stack}-{key}".lower()
+        if (kind, attribute) == (FUNCTION, ""):
+            return f"{place.stack}-{key}"
+        if (kind, attribute) == (HTTP_API, "ApiEndpoint"):
             return place.endpoint
-        if (resource_type, attribute) == (TOPIC, ""):
-            return f"arn:aws:sns:{place.region}:{place.account}:{self.properties(logical_id)['TopicName']}"
-        if (resource_type, attribute) == ("AWS::SSM::Parameter", "Value"):
-            return self.properties(logical_id)["Value"]
-        if (resource_type, attribute) == (ALARM, "Arn"):
-            alarm = self.properties(logical_id)["AlarmName"]
-            return f"arn:aws:cloudwatch:{place.region}:{place.account}:alarm:{alarm}"
+        if (kind, attribute) == ("AWS::SSM::Parameter", "Value"):
+            return self._property(key, "Value")
         raise _unreadable(name)
+
+    def _property(self, key: str, name: str) -> Any:
+        return self.resolve(self._template.properties(key)[name])
 
 
 def _trigger(properties: Properties) -> Trigger:

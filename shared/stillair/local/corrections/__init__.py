@@ -6,6 +6,6 @@ whole queue for a message. `Account` puts corrected backends in place of its own
 
 from stillair.local.corrections.account import LOCK, Account
 from stillair.local.corrections.logs import Logbook
-from stillair.local.corrections.sqs import Mailroom, TimedQueue
+from stillair.local.corrections.sqs import QueueContext, TimedQueue
 
-__all__ = ["LOCK", "Account", "Logbook", "Mailroom", "TimedQueue"]
+__all__ = ["LOCK", "Account", "Logbook", "QueueContext", "TimedQueue"]

@@ -17,11 +17,11 @@ from moto.sqs.models import Message, sqs_backends
 
 from stillair.local.corrections.dynamodb import CorrectedDynamoDB, speed_up_expressions
 from stillair.local.corrections.s3 import NotifyingS3
-from stillair.local.corrections.sqs import CorrectedSQS, Mailroom
+from stillair.local.corrections.sqs import CorrectedSQS, QueueContext
 from stillair.local.session import LocalSession
 from stillair.local.variables import REGION
 
-# Held for every use of moto. This alone makes conditional writes and transactions atomic.
+# Every use of moto holds this lock. This alone makes conditional writes and transactions atomic.
 LOCK = threading.RLock()
 
 speed_up_expressions()
@@ -33,8 +33,8 @@ class Account:
     _open: ClassVar[set[str]] = set()
     _used: ClassVar[int] = 0
 
-    def __init__(self, session: LocalSession, mailroom: Mailroom) -> None:
-        self._mailroom = mailroom
+    def __init__(self, session: LocalSession, context: QueueContext) -> None:
+        self._context = context
         self._bucket_owners: dict[str, tuple[str, str]] = {}
         with LOCK:
             self.id = str(int(DEFAULT_ACCOUNT_ID) + Account._used)
@@ -52,16 +52,16 @@ class Account:
 
     def _new_sqs(self, region: str, account_id: str) -> CorrectedSQS:
         backend = CorrectedSQS(region, account_id)
-        backend.mailroom = self._mailroom
+        backend.context = self._context
         return backend
 
     def _new_s3(self, region: str, account_id: str) -> NotifyingS3:
         backend = NotifyingS3(region, account_id)
-        backend.now = self._mailroom.now
+        backend.now = self._context.now
         return backend
 
     def activate(self) -> None:
-        """Call under the lock before using moto, where bucket names would be shared by all accounts."""
+        """Call this under the lock before using moto, which would share bucket names among all accounts."""
         s3_backends.bucket_accounts = self._bucket_owners
 
     @property

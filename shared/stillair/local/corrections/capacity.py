@@ -13,7 +13,7 @@ from stillair.local.server import Response
 Attributes = dict[str, Any]
 
 READ_BYTES, WRITE_BYTES = 4096, 1024
-# Stored with each item and each index entry.
+# DynamoDB stores this much more with each item and each index entry.
 OVERHEAD_BYTES = 100
 
 
@@ -71,7 +71,7 @@ def _stored(dynamodb: Any, table: Any, key: Attributes) -> Attributes:
 
 
 def _index_entries(table: Any, item: Attributes) -> Iterator[Attributes]:
-    """One for each index, all of which hold keys only. It is empty where the item is not in the index."""
+    """The item's entry in each index, which holds keys only. It is empty if the item is not in the index."""
     for index in table.global_indexes:
         names = [*(key["AttributeName"] for key in index.schema), *table.table_key_attrs]
         yield {name: item[name] for name in names} if item.keys() >= set(names) else {}

@@ -24,7 +24,7 @@ class PartitionedTable(Table):
 
     in_transaction = False
     _shown: list[Item] | None = None
-    # Attribute, then value: the items that have had that value. Queries drop those that no longer do.
+    # By attribute and value, the items that have had that value. Queries drop those that no longer do.
     _holders: dict[str, defaultdict[DynamoType, set[Key]]]
 
     @classmethod
@@ -165,7 +165,7 @@ _is_a: Callable[[type, Any], bool] = cache(issubclass)
 _parse = _parser.make
 _conditions: Any = comparisons.ConditionExpressionParser
 _lex = _conditions._lex_condition_expression
-# Top-level attributes and given values, all by placeholder.
+# A plain expression has only top-level attributes and given values, all by placeholder.
 _PLAIN = re.compile(r"SET #\w+ = :\w+(, #\w+ = :\w+)*( REMOVE #\w+(, #\w+)*)?( ADD #\w+ :\w+(, #\w+ :\w+)*)?")
 
 

@@ -14,7 +14,7 @@ class _Printed(NamedTuple):
     group: str
     stream: str
     milliseconds: int
-    # One or more lines.
+    # The text may be several lines.
     text: str
 
 
@@ -54,7 +54,7 @@ class Logbook:
 
     def hand_over(self) -> None:
         """Bring moto up to date. Call it under moto's lock."""
-        # Most stacks never need it, so none waits for it at the start.
+        # This is imported late, as most stacks never need it.
         from moto.logs.models import LogEvent, logs_backends
 
         LogEvent.instances_tracked = deque(maxlen=0)  # type: ignore[attr-defined]
@@ -68,7 +68,7 @@ class Logbook:
             self._expired.clear()
             while self._fresh:
                 group, stream, milliseconds, text = printed = self._fresh.popleft()
-                # Straight to the stream: the backend refuses times that are far from the machine's.
+                # This goes straight to the stream, as the backend refuses times far from the machine's.
                 _stream(backend, group, stream).put_log_events(
                     [{"timestamp": milliseconds, "message": line} for line in text.split("\n")]
                 )

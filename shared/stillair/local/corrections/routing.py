@@ -36,7 +36,7 @@ _HOSTS = (
     "{service}.amazonaws.com",
     "{service}.{region}.api.aws",
 )
-# Where a service's host is not named as its signature is.
+# These services' hosts are not named as their signatures are.
 _HOST_NAMES = {"ses": "email"}
 
 
@@ -57,7 +57,7 @@ class Call:
     account: str
     service: str
     region: str
-    # Empty where the service's protocol does not put it in a header.
+    # The operation, if the service's protocol puts it in a header, and otherwise empty.
     target: str
 
     @classmethod

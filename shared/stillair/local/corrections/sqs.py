@@ -18,11 +18,11 @@ LONG_POLL_STEP = 0.1
 
 
 @dataclass
-class Mailroom:
+class QueueContext:
     """What all the queues of one hub share."""
 
     now: Callable[[], float]
-    # Notified whenever a queue changes.
+    # This is notified whenever a queue changes.
     changed: threading.Condition
     loses: Callable[[str, str], bool] = lambda queue, body: False
 
@@ -30,19 +30,19 @@ class Mailroom:
 class TimedQueue(Queue):
     """Keeps its messages in a heap, by the time at which each can next be received."""
 
-    def __init__(self, mailroom: Mailroom, *args: Any, **kwargs: Any) -> None:
+    def __init__(self, context: QueueContext, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self._mailroom = mailroom
+        self._context = context
         self.held: dict[str, Message] = {}
         # An entry is stale once its message has gone or has another time.
         self._times: list[tuple[float, int, Message]] = []
         self._arrivals = itertools.count()
 
     def hold(self, message: Message, seconds: float) -> None:
-        message.visible_at = self._mailroom.now() + seconds
+        message.visible_at = self._context.now() + seconds
         self.held[message.id] = message
         heapq.heappush(self._times, (message.visible_at, next(self._arrivals), message))
-        self._mailroom.changed.notify_all()
+        self._context.changed.notify_all()
 
     def add_message(self, message: Message) -> None:
         self.hold(message, 0)
@@ -56,7 +56,7 @@ class TimedQueue(Queue):
         return None
 
     def receive(self, count: int, visibility: float | None = None) -> list[Message]:
-        now = self._mailroom.now()
+        now = self._context.now()
         taken: dict[str, Message] = {}
         while len(taken) < count and (due := self.next_time()) is not None and due <= now:
             message = heapq.heappop(self._times)[2]
@@ -84,15 +84,15 @@ class TimedQueue(Queue):
     def keep_hidden(self, receipt_handle: str, until: float) -> None:
         """Start a received message's visibility timeout again, from a time to come."""
         if message := self.find(receipt_handle):
-            self.hold(message, until - self._mailroom.now() + vars(self)["visibility_timeout"])
+            self.hold(message, until - self._context.now() + vars(self)["visibility_timeout"])
 
     def delete_message(self, receipt_handle: str) -> None:
         if message := self.find(receipt_handle):
             del self.held[message.id]
-            self._mailroom.changed.notify_all()
+            self._context.changed.notify_all()
 
     def _waiting(self) -> list[Message]:
-        now = self._mailroom.now()
+        now = self._context.now()
         return [message for message in self.held.values() if message.visible_at > now]
 
     @property
@@ -109,12 +109,12 @@ class TimedQueue(Queue):
 
 
 class CorrectedSQS(SQSBackend):
-    mailroom: Mailroom
+    context: QueueContext
 
     def create_queue(self, name: str, tags: dict[str, str] | None = None, **kwargs: Any) -> Queue:
         kwargs.pop("region", None)
         if name not in self.queues and not name.endswith(".fifo"):
-            queue = TimedQueue(self.mailroom, name, self.region_name, self.account_id, **kwargs)  # type: ignore[abstract]
+            queue = TimedQueue(self.context, name, self.region_name, self.account_id, **kwargs)  # type: ignore[abstract]
             self.queues[name] = queue
         return super().create_queue(name, tags, **kwargs)
 
@@ -133,8 +133,8 @@ class CorrectedSQS(SQSBackend):
         message = Message(str(uuid.uuid4()), message_body, options.get("system_attributes"))
         message.message_attributes = options.get("message_attributes") or {}
         message.group_id = options.get("group_id")
-        message.sent_timestamp = int(self.mailroom.now() * 1000)  # type: ignore[assignment]
-        if not self.mailroom.loses(queue_name, message_body):
+        message.sent_timestamp = int(self.context.now() * 1000)  # type: ignore[assignment]
+        if not self.context.loses(queue_name, message_body):
             queue.hold(message, delay)
         return message
 
@@ -153,7 +153,7 @@ class CorrectedSQS(SQSBackend):
             if messages or remaining <= 0:
                 return messages
             # This gives up the lock, which moto's own wait would keep from every other request.
-            self.mailroom.changed.wait(min(remaining, LONG_POLL_STEP))
+            self.context.changed.wait(min(remaining, LONG_POLL_STEP))
 
     def _receive_now(
         self, queue_name: str, count: int, visibility: int, attributes: list[str]
@@ -181,4 +181,4 @@ class CorrectedSQS(SQSBackend):
         super().purge_queue(queue_name)
         if isinstance(queue := self.get_queue(queue_name), TimedQueue):
             queue.held.clear()
-            self.mailroom.changed.notify_all()
+            self.context.changed.notify_all()

@@ -3,12 +3,13 @@
 import json
 import threading
 from collections import Counter
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
 from stillair.local.costs import rates
 from stillair.local.costs.usage import Usage
-from stillair.local.template import Function
+from stillair.local.template import Function, Properties
 
 
 class Ledger:
@@ -36,7 +37,7 @@ class Ledger:
             log_bytes=rates.LOG_BYTES_AN_INVOCATION,
         )
         if bodies:
-            # Lambda's receive, and its delete.
+            # Lambda itself makes a receive and a delete, which are billed.
             usage.sqs_requests += 2 + sum(map(len, bodies)) // rates.SQS_BYTES_A_REQUEST
         unused_for = now - usage.task_seconds - self._last_used.get(environment, float("-inf"))
         self._last_used[environment] = now
@@ -59,6 +60,11 @@ class Ledger:
         sized = Usage(vcpu_hours=hours * container.vcpus, container_gb_hours=hours * container.memory / 1024)
         self._add(metered + sized + Usage(tries=1, container_hours=hours))
 
+    def note_alarms(self, alarms: Iterable[Properties]) -> None:
+        self.alarm_metrics += sum(
+            "MetricStat" in each for alarm in alarms for each in alarm.get("Metrics", [])
+        )
+
     def note_log(self, text: str) -> None:
         self._add(Usage(log_bytes=len(text.encode()) + text.count("\n") * rates.LOG_BYTES_A_LINE))
 
@@ -72,7 +78,7 @@ class Ledger:
 
 
 def _is_try(body: str) -> bool:
-    # Not by `JobMessage`, whose imports every command would wait for.
+    # `JobMessage` would read this too, but every command would wait for its imports.
     with suppress(ValueError, LookupError, TypeError):
         order = json.loads(body)["order"]
         return order["kind"] == "task" and "callback" not in order

@@ -45,7 +45,7 @@ class Meter:
         self._lane.usage.task_seconds += clock() - started
 
     def aside(self, call: Callable[[], None]) -> None:
-        """On a thread that nothing waits for, so its requests take no time."""
+        """Meter a call on a thread that nothing waits for, so that its requests add no time."""
         self._lane.usage = Usage()
         call()
         usage = self._lane.usage

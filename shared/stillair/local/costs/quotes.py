@@ -32,12 +32,12 @@ class Month(Document):
 class Quote(Document):
     tries: int
     assumed_task_seconds: float | None
-    # By "service:operation".
+    # The keys are "service:operation".
     requests: dict[str, int]
     read_units: float
     write_units: float
     invocations: int
-    # Estimates, by service.
+    # These two are estimates, by service.
     dollars: dict[str, float]
     idle_month_dollars: dict[str, float]
     month: Month | None
@@ -61,7 +61,7 @@ class Quoter:
         stack.tick()
         self._tick, before = ledger.total - before, ledger.total
         stack.survey()
-        self._survey = ledger.total - before
+        self._status_report = ledger.total - before
         self._at_start = ledger.total
 
     def confine_to_period(self) -> None:
@@ -84,7 +84,9 @@ class Quoter:
 
     def quote(self, executes: bool) -> Quote:
         usage = self._ledger.total - self._at_start
-        idle = idle_month(self._tick, self._survey, self._ledger.polled_queues, self._ledger.alarm_metrics)
+        idle = idle_month(
+            self._tick, self._status_report, self._ledger.polled_queues, self._ledger.alarm_metrics
+        )
         return Quote(
             tries=int(usage.tries),
             assumed_task_seconds=None if executes else self._ledger.assumed_task_seconds,

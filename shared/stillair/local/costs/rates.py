@@ -5,32 +5,32 @@ GB = 2**30
 
 # US dollars in us-east-1, December 2026, with no free tier.
 INVOCATION = 0.20e-6
-# On arm64.
+# This is the price on arm64.
 GB_SECOND = 0.0000133334
 # Fargate on x86_64, which is the dearer, and its public address.
 VCPU_HOUR, CONTAINER_GB_HOUR, CONTAINER_HOUR = 0.04048, 0.004445, 0.005
 READ_UNIT = 0.125e-6
 WRITE_UNIT = 0.625e-6
-# Storage, and point-in-time recovery.
+# The two parts are storage and point-in-time recovery.
 TABLE_GB_MONTH = 0.25 + 0.20
 SQS_REQUEST = 0.40e-6
 S3_READ = 0.40e-6
 S3_WRITE = 5e-6
 S3_GB_MONTH = 0.023
 SECRET_READ = 5e-6
-# Taking it in, and keeping it for a month.
+# The two parts are taking it in and keeping it for a month.
 LOG_GB = 0.50 + 0.03
 SCHEDULE_FIRING = 1e-6
 DASHBOARD_MONTH = 3.00
-# For each metric that an alarm reads.
+# An alarm costs this for each metric that it reads.
 ALARM_MONTH = 0.10
 METRIC_MONTH = 0.30
 
 # Seconds that a caller waits, by service or by operation.
 LATENCY = {"dynamodb": 0.008, "TransactWriteItems": 0.024, "sqs": 0.015, "s3": 0.030, "ecs": 0.300}
-# From the end of a send to the start of a warm function.
+# The time from the end of a send to the start of a warm function.
 DELIVERY_SECONDS = 0.016
-# For the signature and TLS, which the local stack's clients skip.
+# The signature and TLS take this, and the local stack's clients skip both.
 CPU_SECONDS_A_REQUEST = 0.001
 COLD_START_CPU_SECONDS = 1.0
 # A worker that has been unused for this long is taken to start cold. The tick keeps the scheduler warm.
@@ -40,7 +40,7 @@ CONTAINER_START_SECONDS = 60
 MEMORY_OF_ONE_CPU = 1769
 
 SQS_BYTES_A_REQUEST = 64 * 1024
-# Five long polls of 20 s at a time, on each queue that has a function.
+# Lambda keeps five long polls of 20 s open on each queue that has a function.
 IDLE_POLLS_AN_HOUR = 5 * 180
 # What CloudWatch adds to each line, and Lambda's own START, END and REPORT lines.
 LOG_BYTES_A_LINE = 26

@@ -6,15 +6,15 @@ from typing import Self
 
 from stillair.local.costs import rates
 
-# The hub's answer to a metered DynamoDB request: JSON with some of `Usage`'s fields.
+# In the hub's answer to a metered DynamoDB request, this header has some of `Usage`'s fields as JSON.
 HEADER = "X-Stillair-Usage"
 
 
 @dataclass
 class Usage:
-    # Those that our code makes, by service and operation.
+    # The requests that our code makes, by service and operation.
     requests: Counter[tuple[str, str]] = field(default_factory=Counter)
-    # Of those, how many wait for one another.
+    # How many of the requests are made one after another.
     round_trips: float = 0
     read_units: float = 0
     write_units: float = 0
@@ -22,7 +22,7 @@ class Usage:
     items: float = 0
     table_bytes: float = 0
     bucket_bytes: float = 0
-    # As billed: by size, and with Lambda's own receives and deletes.
+    # SQS bills by size, and for Lambda's own receives and deletes too.
     sqs_requests: float = 0
     log_bytes: float = 0
     invocations: float = 0
@@ -46,19 +46,19 @@ class Usage:
         return type(self)(*(getattr(self, each.name) - getattr(other, each.name) for each in fields(self)))
 
 
-# The template's default.
+# 90 days is the template's default.
 RETENTION_MONTHS = 90 * 24 / rates.HOURS_A_MONTH
-# Deleting an item when it expires, in a transaction.
+# An item that expires is deleted in a transaction, which costs double.
 WRITE_UNITS_TO_EXPIRE = 2
 # A tick each minute, and the sweep, which does no more than a tick.
 FIRINGS_AN_HOUR = 61
-SURVEYS_AN_HOUR = 12
+STATUS_REPORTS_AN_HOUR = 12
 # A metric is paid for in the hours in which it is sent, and an idle stack sends only its ticks.
 IDLE_METRICS = 1
 
 
 def dollars(usage: Usage) -> dict[str, float]:
-    """By service. What is stored is paid for until it expires, and then for its removal."""
+    """The cost by service. What is stored is paid for until it expires, and then for its removal."""
     s3 = {operation: count for (service, operation), count in usage.requests.items() if service == "s3"}
     s3_reads = s3.pop("GetObject", 0)
     write_units = usage.write_units + max(usage.items, 0) * WRITE_UNITS_TO_EXPIRE
@@ -79,13 +79,13 @@ def dollars(usage: Usage) -> dict[str, float]:
     }
 
 
-def idle_month(tick: Usage, survey: Usage, polled_queues: int, alarm_metrics: int) -> dict[str, float]:
-    ticks, surveys = (each * rates.HOURS_A_MONTH for each in (FIRINGS_AN_HOUR, SURVEYS_AN_HOUR))
-    surveying = dollars(survey)
-    month = {service: each * ticks + surveying[service] * surveys for service, each in dollars(tick).items()}
+def idle_month(tick: Usage, report: Usage, polled_queues: int, alarm_metrics: int) -> dict[str, float]:
+    ticks, reports = (each * rates.HOURS_A_MONTH for each in (FIRINGS_AN_HOUR, STATUS_REPORTS_AN_HOUR))
+    reporting = dollars(report)
+    month = {service: each * ticks + reporting[service] * reports for service, each in dollars(tick).items()}
     month["SQS"] += polled_queues * rates.IDLE_POLLS_AN_HOUR * rates.HOURS_A_MONTH * rates.SQS_REQUEST
     return month | {
-        "EventBridge": (ticks + surveys) * rates.SCHEDULE_FIRING,
+        "EventBridge": (ticks + reports) * rates.SCHEDULE_FIRING,
         "Dashboard and alarms": rates.DASHBOARD_MONTH
         + alarm_metrics * rates.ALARM_MONTH
         + IDLE_METRICS * rates.METRIC_MONTH,
@@ -93,7 +93,7 @@ def idle_month(tick: Usage, survey: Usage, polled_queues: int, alarm_metrics: in
 
 
 def seconds_end_to_end(usage: Usage) -> float:
-    """For work such as a chain of tasks, in which each invocation waits for the one before."""
+    """The time of work in which each invocation waits for the one before, as in a chain of tasks."""
     return usage.billed_seconds + usage.invocations * rates.DELIVERY_SECONDS
 
 

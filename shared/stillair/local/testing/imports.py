@@ -1,4 +1,4 @@
-"""Letting a script or a test import DAG files in its own process."""
+"""Finding a test's or a script's project, and letting it import DAG files in its own process."""
 
 import logging
 import os
@@ -37,18 +37,18 @@ def stand_in_for_airflow(root: Path) -> None:
     folder.enter(root)
     folder.current.settings = layout.settings.model_copy(update={"options": judged.options})
     folder.current.unbundled_plugins = layout.plugins or root.parent / PLUGINS_NAME
-    # In a bundle these are inside or beside the folder.
+    # A worker finds these in its bundle. Here they must be put on the path.
     policies = [top_of(each).parent for each in find_local_settings(root, layout)[:1]]
     paths = (*policies, folder.current.plugins, *(each.parent for each in layout.beside))
     sys.path += [path for path in dict.fromkeys(map(str, paths)) if path not in sys.path]
     compat.install()
-    # As Airflow does, and `caplog` counts on.
+    # Airflow logs at INFO, and tests that use `caplog` count on that.
     if (log := logging.getLogger()).level == logging.WARNING:
         log.setLevel(logging.INFO)
 
 
 def project_stage(near: Path) -> Stage | None:
-    """Whose queues and variables the stack has, as in `stillair run`."""
+    """The environment whose queues and variables the stack has, chosen as `stillair run` does."""
     path = find_settings(near, Path.cwd())
     stages, name = read_settings(path).stages if path else {}, os.environ.get("STILLAIR_ENV")
     if name and name not in stages:

@@ -21,7 +21,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
-    """This early, since a conftest may import DAG files."""
+    """The hook is this early because a conftest may import DAG files."""
     sys.meta_path.insert(0, _OnFirstImport(early_config.rootpath, early_config.getini(ALWAYS)))
 
 

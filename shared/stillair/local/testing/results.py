@@ -17,7 +17,7 @@ from stillair.sdk.serializing.tags import Parts
 from stillair.sdk.serializing.xcom import decode, plain_value
 from stillair.store.stack import Store
 
-# By DAG id, run id and instance name.
+# The lines that tasks printed, by DAG id, run id and instance name.
 Output = Mapping[tuple[str, str, str], list[str]]
 
 
@@ -28,17 +28,17 @@ class TaskInstance:
     rendered_map_index: str | None = field(repr=False)
     state: str | None
     try_number: int
-    # Why it failed, or what it waits for.
+    # Why the task failed, or what it waits for.
     reason: str | None
     start_date: datetime | None = field(repr=False)
     end_date: datetime | None = field(repr=False)
     xcoms: dict[str, Any] = field(repr=False)
-    # Of all its tries.
+    # The output of all its tries.
     log: str = field(repr=False)
     _siblings: list["TaskInstance"] = field(repr=False, compare=False)
 
     def xcom_pull(self, task_ids: str | Iterable[str] | None = None, key: str = RETURN_VALUE) -> Any:
-        """Its own value, or that of other tasks of its run."""
+        """This task's own value or, given `task_ids`, those of other tasks of its run."""
         return self.xcoms.get(key) if task_ids is None else _pull(self._siblings, task_ids, key)
 
 
@@ -49,7 +49,7 @@ class DagRun:
     state: str
     logical_date: datetime | None
     partition_key: str | None
-    # Why it has not started, or is not moving.
+    # Why the run has not started, or is not moving.
     reason: str | None
     run_type: str = field(repr=False)
     run_after: datetime = field(repr=False)
@@ -67,7 +67,7 @@ class DagRun:
 
     @property
     def states(self) -> dict[str, str | None]:
-        """By task id or, for a mapped instance, `task_id[index]`."""
+        """The tasks' states, by task id or, for a mapped instance, `task_id[index]`."""
         return {
             each.task_id + ("" if each.map_index == UNMAPPED else f"[{each.map_index}]"): each.state
             for each in self.task_instances
@@ -121,7 +121,7 @@ def read_dag_run(store: Store, dag_id: str, run_id: str, output: Output) -> DagR
 def _value(stored: Any) -> Any:
     try:
         value = decode(stored)
-    except (TypeError, ImportError):  # Its class is in a DAG file, which only the workers have loaded.
+    except (TypeError, ImportError):  # Only the workers have loaded the DAG file with its class.
         return plain_value(stored)
     # Only the workers have loaded the XCom backend, too.
     return plain_value(stored) if type(value) is Parts else value

@@ -47,7 +47,7 @@ class DagTester:
     """Use it in a `with` block. Each verb returns once all that follows from it has settled."""
 
     def __init__(self, near: Path | None = None) -> None:
-        """Its project is that which holds `near` or, failing that, the working directory."""
+        """The tester's project is the one that holds `near` or, failing that, the working directory."""
         self._near = near
         self._closing = ExitStack()
         self._started: LocalStack | None = None
@@ -62,10 +62,10 @@ class DagTester:
         self._closing.close()
 
     def start(self, at: Time | None = None, execute: bool = True) -> None:
-        """Needed only to choose the clock's time, or to let tasks succeed without running."""
+        """Call this only to choose the clock's time, or to let tasks succeed without running."""
         if self._started:
             raise StillairError("The stack has started already. Call start() before anything else.")
-        stack = LocalStack(start_at=_time(at), execute=execute, on_log=self._hear, stage=self._stage)
+        stack = LocalStack(start_at=_time(at), execute=execute, on_log=self._on_log, stage=self._stage)
         self._started = self._closing.enter_context(stack)
 
     @property
@@ -166,14 +166,14 @@ class DagTester:
             self.settle()
 
     def settle(self) -> None:
-        """For after a change from outside, such as a message sent with `client`."""
+        """Call this after a change from outside, such as a message sent with `client`."""
         settler = Settler(self._stack, self._store, self._people())
         settler.settle()
         for warning in self._watchers.drain(settler.settle) if self._watchers else ():
             print(f"warning: {warning}", file=sys.stderr)
 
     def runs(self, dag_id: str) -> list[DagRun]:
-        """Oldest first."""
+        """The DAG's runs, oldest first."""
         store = self._store
         found = store.db.records(Run, Kind.RUN, read_head(store, dag_id).dag_id)
         ordered = sorted((run.facts.run_after, run.facts.run_id) for run in found)
@@ -187,7 +187,7 @@ class DagTester:
 
     @property
     def _stack(self) -> LocalStack:
-        """It starts on first use, so that tasks see the environment variables that a test has set."""
+        """The stack starts on first use, so that tasks see the environment variables that a test has set."""
         if self._started is None:
             self.start()
         assert self._started
@@ -227,7 +227,7 @@ class DagTester:
         self.settle()
 
     def _set_schedules(self, horizon: datetime) -> None:
-        """A schedule's clock stops at its horizon, so that settling comes to an end."""
+        """Let the chosen DAGs' schedules run up to `horizon` and no further, so that settling ends."""
         store = self._store
 
         def move(dag_id: str) -> None:
@@ -241,8 +241,8 @@ class DagTester:
             if head.due_at or head.dag_id in self._scheduled:
                 store.db.until_won(partial(move, head.dag_id))
 
-    def _hear(self, record: Record) -> None:
-        """Prints as it goes, which pytest shows for a test that fails."""
+    def _on_log(self, record: Record) -> None:
+        """Print each record as it comes. pytest shows that for a test that fails."""
         name = instance_name(record.get("task_id") or "", record.get("map_index", UNMAPPED))
         subject = ".".join(filter(None, (record.get("dag_id"), name)))
         if record.get("action") == "task_output" and "watcher" in record:
