@@ -1,12 +1,11 @@
 """Stands in for ECS, whose mock runs nothing: each task is the container's entry point, as a process."""
 
 import json
-import tempfile
 import uuid
 from collections import deque
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from stillair.launcher import Task, log_stream_of
@@ -14,7 +13,7 @@ from stillair.local.corrections import LOCK
 from stillair.local.functions import InvocationError, LocalFunction, Resting
 from stillair.local.pollers import Pollers
 from stillair.local.processes import ForkedProcess
-from stillair.local.server import Response
+from stillair.local.server import LoopbackServer, Response
 
 OVERRIDES_CHARACTERS = 8192
 SIGNALLED = 128
@@ -99,9 +98,9 @@ class LocalFargate:
         arn, (overrides,) = task["taskArn"], task["overrides"]["containerOverrides"]
         variables = {each["name"]: each["value"] for each in overrides["environment"]}
         try:
-            with tempfile.TemporaryDirectory(prefix="stillair-metadata-") as metadata:
-                Path(metadata, "task").write_text(json.dumps({"TaskARN": arn}), encoding="utf-8")
-                variables["ECS_CONTAINER_METADATA_URI_V4"] = Path(metadata).as_uri()
+            with closing(LoopbackServer()) as metadata:
+                metadata.start(lambda request: Response(200, {}, json.dumps({"TaskARN": arn})))
+                variables["ECS_CONTAINER_METADATA_URI_V4"] = metadata.endpoint
                 container.run_once(
                     variables, log_stream_of(arn), resting, partial(self._processes.__setitem__, arn)
                 )
