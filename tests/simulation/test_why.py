@@ -36,7 +36,7 @@ def test_asking_leaves_a_seed_as_it_is():
 @pytest.mark.sweep
 @pytest.mark.parametrize(
     ("name", "complaint"),
-    [("why_seeing_a_full_limit", "it lacks"), ("why_making_room", "it still says: Task .* waits for a slot")],
+    [("why_seeing_a_full_limit", "it lacks"), ("why_making_room", "it still says: Task b waits for a slot")],
 )
 def test_a_wrong_cause_and_a_useless_remedy_are_caught(name, complaint):
     with scene(

@@ -28,7 +28,7 @@ URGENCY = {TaskState.FAILED: 0, TaskState.UP_FOR_RETRY: 1, TaskState.SUCCESS: 3,
 
 class TaskCauses:
     def __init__(self, reader: Reader, run: Run) -> None:
-        self._inquiry, self._run, self._instances = reader, run, reader.instances(run)
+        self._reader, self._run, self._instances = reader, run, reader.instances(run)
 
     def of_many(self, jobs: list[Job]) -> list[Cause]:
         """Failures come first. Instances that are alike share one cause, that of the first."""
@@ -69,13 +69,13 @@ class TaskCauses:
         if job.is_in_flight:
             return [self._queued(job) if state is TaskState.QUEUED else self._running(job)]
         if run.amendments:
-            return [being_changed(self._inquiry, run)]
+            return [being_changed(self._reader, run)]
         if state.is_finished:
             return [self._ended(job)]
         if state in (TaskState.UP_FOR_RETRY, TaskState.UP_FOR_RESCHEDULE):
-            return [self._resting(job), *holds.paused(self._inquiry, run.facts.dag_id)]
+            return [self._resting(job), *holds.paused(self._reader, run.facts.dag_id)]
         if run.state is RunState.QUEUED:
-            reasons = self._inquiry.once(("start", run.key), lambda: not_started(self._inquiry, run))
+            reasons = self._reader.once(("start", run.key), lambda: not_started(self._reader, run))
             message = "The run has not started."
             return [
                 Cause(code=Code.RUN_NOT_STARTED, subject=Subject.of(run), message=message, causes=reasons)
@@ -92,7 +92,7 @@ class TaskCauses:
         return Cause(code=code, subject=self._instances.subject(job), message=message, details=details)
 
     def _ended(self, job: Job) -> Cause:
-        cause = ending(self._inquiry, self._instances, job)
+        cause = ending(self._reader, self._instances, job)
         if job.state is TaskState.UPSTREAM_FAILED and (failed := self._instances.failed_upstreams(job)):
             cause.causes = self.of_many(self._instances.origins(failed, TaskState.UPSTREAM_FAILED))
         return cause
@@ -116,7 +116,7 @@ class TaskCauses:
         return cause
 
     def _running(self, job: Job) -> Cause:
-        reader, details = self._inquiry, {"try_number": job.try_number, "attempt": job.attempt}
+        reader, details = self._reader, {"try_number": job.try_number, "attempt": job.attempt}
         if job.deadline and job.is_overdue(reader.now):
             silence = duration(reader.now - job.deadline + LEASE)
             message = (
@@ -138,7 +138,7 @@ class TaskCauses:
         return cause
 
     def _resting(self, job: Job) -> Cause:
-        reader, result, subject = self._inquiry, job.result, self._instances.subject(job)
+        reader, result, subject = self._reader, job.result, self._instances.subject(job)
         due = reader.when(result.resume_at or reader.now)
         memo = reader.store.blobs.value(result.memo) if result.memo else {}
         if job.shown(job.state) is not job.state:
@@ -172,7 +172,7 @@ class TaskCauses:
         awaited, subject = instances.awaited(job), instances.subject(job)
         if not awaited or self._is_held_skip(job):
             message = f"{subject.name} waits for no other task. The scheduler is about to decide on it."
-            return self._inquiry.awaits_scheduler(Code.BEING_JUDGED, subject, message, self._run.check_at)
+            return self._reader.awaits_scheduler(Code.BEING_JUDGED, subject, message, self._run.check_at)
         if not any(each.unfinished for each in awaited) and (absent := awaited[0].left_out):
             message = (
                 f"{why_stranded(task, absent, self._run.facts)} Give the two tasks the same dates or remove "
@@ -196,13 +196,13 @@ class TaskCauses:
         cause = self._cause(
             Code.AWAITS_UPSTREAM, job, message, trigger_rule=task.trigger_rule, upstream=labels
         )
-        if not self._inquiry.is_brief:
+        if not self._reader.is_brief:
             above = [other for each in awaited for other in each.unfinished]
             cause.causes = self.of_many(instances.origins(above, TaskState.NONE))
         return cause
 
     def _ready(self, job: Job) -> list[Cause]:
-        reader, run, graph = self._inquiry, self._run, self._instances.graph
+        reader, run, graph = self._reader, self._run, self._instances.graph
         task, position = self._instances.task(job), self._instances.position(job)
         subject = self._instances.subject(job)
         causes = holds.paused(reader, subject.dag_id)
@@ -228,7 +228,7 @@ class TaskCauses:
         return [reader.awaits_scheduler(Code.READY_TO_START, subject, message, check_at, attempt=job.attempt)]
 
     def _past(self, job: Job) -> list[Cause]:
-        reader, task = self._inquiry, self._instances.task(job)
+        reader, task = self._reader, self._instances.task(job)
         past = reader.once(("past", self._run.key), lambda: Past(reader.store, self._run))
         previous, blockers = past.previous, past.blockers(task)
         if not (previous and blockers):
