@@ -92,7 +92,7 @@ def test_a_users_own_mapper_that_fails_rejects_the_key(preview, monkeypatch, key
 @pytest.mark.parametrize(
     ("arguments", "status", "message"),
     [
-        (["day", "2026-03-01"], 1, "Its input_format is '%Y-%m-%dT%H'"),
+        (["day", "2026-03-01"], 1, "The input_format is '%Y-%m-%dT%H'"),
         (["mnth", "k"], 2, "Did you mean 'month'"),
         (["day", "k", "--asset", "ridez"], 2, "Did you mean 'rides'"),
         (["cron", "k"], 2, "has no mappers"),

@@ -25,7 +25,7 @@ def pack(files: Mapping[str, BundledFile]) -> bytes:
 
 
 def unpack(bundle: bytes, folder: Path) -> None:
-    """Give it a folder called `dags` in an empty one, which takes what was bundled from beside it."""
+    """`folder` must be called `dags`. Its parent must be empty, and gets the files that go beside it."""
     with zipfile.ZipFile(io.BytesIO(bundle)) as archive:
         for entry in archive.infolist():
             Path(archive.extract(entry, folder)).chmod(entry.external_attr >> 16 & 0o755)

@@ -16,7 +16,7 @@ from stillair.engine.watchers import USUAL_INTERVAL_SECONDS
 from stillair.errors import StillairError
 from stillair.folders.reports import Problem
 
-# Tells workers the options under `[dags.config]`, for documents that are sent to the API.
+# This variable tells workers the options under `[dags.config]`, for documents that are sent to the API.
 STACK_VARIABLE = "STILLAIR_DAG_OPTIONS"
 SETTINGS_FILE = "stillair.toml"
 VARIABLES_PLACE = "in the environment's variables"
@@ -118,7 +118,7 @@ class DagOptions(Document):
         return self.max_map_length or limits.MAP_LENGTH
 
     def as_text(self) -> dict[str, str]:
-        """By `section.option`, those that are set."""
+        """Return the options that are set, by `section.option`."""
         values = {name: getattr(self, _field(name)) for name in _HONOURED}
         return {
             name: str(int(value) if isinstance(value, float) and value.is_integer() else value)
@@ -127,7 +127,7 @@ class DagOptions(Document):
         }
 
 
-# With the value that each has when nobody sets it.
+# The honoured options, with the value that each has when nobody sets it.
 _HONOURED: dict[str, object] = {
     "core.default_timezone": "UTC",
     "core.default_task_retries": 0,
@@ -152,7 +152,7 @@ _HONOURED: dict[str, object] = {
     "scheduler.create_cron_data_intervals": False,
     "scheduler.ignore_first_depends_on_past_by_default": True,
     "sensors.default_timeout": 604_800,
-    # Ours alone.
+    # Airflow has no such option.
     "triggerer.watcher_interval": USUAL_INTERVAL_SECONDS,
     "core.xcom_backend": None,
     "secrets.backend": None,
@@ -168,7 +168,7 @@ _USUAL_IN_2 = {
 
 
 def usual_values(written_for: int | None) -> dict[str, object]:
-    """Of the honoured options, by `section.option`."""
+    """Return the honoured options' defaults, by `section.option`."""
     return _HONOURED | (_USUAL_IN_2 if written_for == 2 else {})
 
 
@@ -181,7 +181,7 @@ _OLD_NAMES = {
 }
 
 _YES, _NO = ("true", "t", "1"), ("false", "f", "0")
-# Each with the values that ask for what happens anyway, and advice.
+# Each option has the values that ask for what happens anyway, and advice for any other value.
 _Unhonoured = dict[str, tuple[tuple[str, ...], str]]
 _REFUSED: _Unhonoured = {
     "core.asset_manager_class": ((), ""),
@@ -222,7 +222,7 @@ _AIRFLOWS_SECTIONS = ("core", "email", "operators", "scheduler", "sensors", "web
 
 @dataclass(frozen=True)
 class GivenOption:
-    # As `section.option`.
+    # The option's name as it was written, as `section.option`.
     written: str
     text: str
     file: str
@@ -245,7 +245,7 @@ class GivenOption:
 @dataclass
 class Judged:
     options: DagOptions = field(default_factory=DagOptions)
-    # By name, the settings that count.
+    # The setting that counts, for each option's name.
     given: dict[str, GivenOption] = field(default_factory=dict)
     errors: list[Problem] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
@@ -270,7 +270,7 @@ def in_variables(variables: Mapping[str, str], file: str, place: str) -> Iterato
 def judge(
     sources: Iterable[Iterable[GivenOption]], written_for: int | None, way_out: str = "Remove it."
 ) -> Judged:
-    """A later source comes before an earlier one and, within a source, today's name before an old one."""
+    """A later source overrides an earlier one and, within a source, today's name overrides an old one."""
     judged = Judged()
     for source in sources:
         judged.given |= {each.name: each for each in sorted(source, key=lambda it: it.name == it.written)}
@@ -295,7 +295,7 @@ def judge(
 
 
 def of_stack(variables: Mapping[str, str]) -> DagOptions:
-    """From a worker's environment."""
+    """Read the stack's options from a worker's environment."""
     judged = judge_stack(variables)
     judged.raise_errors()
     return judged.options
@@ -308,7 +308,7 @@ def judge_stack(variables: Mapping[str, str]) -> Judged:
 
 
 def unheeded(source: Iterable[GivenOption], in_force: Judged, written_for: int | None) -> list[Problem]:
-    """What a file that only Airflow reads would change, and no source that counts has settled."""
+    """Report the options that a file which only Airflow reads would change, and that nothing else sets."""
     # Airflow may still be running by that file, so nobody is told to remove an option from it.
     way_out = f'To do without it, put {{}} = "" {CONFIG_PLACE} in {SETTINGS_FILE}.'
     found = judge([[each for each in source if each.name not in in_force.given]], written_for, way_out)

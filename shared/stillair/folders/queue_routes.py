@@ -10,7 +10,7 @@ from stillair.engine.watchers import SerializedTriggerWatcher
 
 @dataclass(frozen=True)
 class Route:
-    """It takes the tasks that meet all that it gives. Names may have `*` and `?`."""
+    """A route takes the tasks that meet all of its conditions. Names may have `*` and `?`."""
 
     queue: str
     dag: str | None = None
@@ -36,14 +36,11 @@ def routed(dag: SerializedDag, routes: Sequence[Route]) -> SerializedDag:
 
     def on_its_queue(task: SerializedTask) -> SerializedTask:
         route = next((each for each in routes if each.takes(dag, task)), None)
-        return (
-            task.model_copy(update={"queue": route.queue})
-            if route and task.queue == dag.default_queue
-            else task
-        )
+        is_free = task.queue == dag.default_queue
+        return task.model_copy(update={"queue": route.queue}) if route and is_free else task
 
     def with_its_queue(watcher: SerializedTriggerWatcher) -> SerializedTriggerWatcher:
-        """Only by a route that names its trigger, so that none for a DAG's heavy tasks takes it."""
+        """Only a route that names the trigger counts, so that a route for heavy tasks takes no watcher."""
         task = SerializedTask(task_id=watcher.name, operator=watcher.trigger_name)
         route = next((each for each in routes if each.operator and each.takes(dag, task)), None)
         return watcher.model_copy(update={"queue": route.queue}) if route else watcher

@@ -6,7 +6,7 @@ from stillair.documents import Document
 from stillair.engine.serialized import SerializedDag
 from stillair.schedules import PlannedRun
 
-# It ends a warning that the DAG would give other results than where it was written.
+# This sentence ends a warning that the DAG would give other results than where it was written.
 NOT_PUBLISHED = "Until then, `stillair dags publish` refuses it."
 
 
@@ -16,7 +16,7 @@ class Problem(Document):
     message: str
     # On an error, None means that the whole file failed.
     dag_id: str | None = None
-    # In a YAML or JSON file: the keys that lead to it, with which the message begins.
+    # In a YAML or JSON file, the keys that lead to the problem. The message begins with them.
     field: str | None = None
 
     @property
@@ -31,11 +31,11 @@ class Problem(Document):
 class LoadedDag(Document):
     form: SerializedDag
     line: int | None = None
-    # If asked for: the first runs of a timetable of the user's own.
+    # The first runs of a custom timetable, if the parse was asked for them.
     upcoming: list[PlannedRun] = []
 
 
-# "import": one of Airflow's that is not provided. "folder": the repository's own, which is not bundled.
+# An "import" is one of Airflow's that is not provided. A "folder" is the repository's, and is not bundled.
 NeedKind = Literal[
     "package",
     "folder",
@@ -48,7 +48,7 @@ NeedKind = Literal[
     "queue",
     "fargate",
 ]
-# How a file is surveyed: as it loads, loading with stand-ins for missing values, or from its text alone.
+# How a file's needs are found: as it loads, with stand-ins for missing values, or from its text alone.
 Probe = Literal["load", "stand_in", "source"]
 # The text of a stand-in. What is named after one is left out.
 STAND_IN = "stillair-stand-in"
@@ -86,11 +86,11 @@ class FileReport(Document):
     errors: list[Problem] = []
     warnings: list[Problem] = []
     survey: Survey | None = None
-    # If asked for: the YAML and JSON files of the folder that it opened as it loaded.
+    # Which of the watched YAML and JSON files this file opened as it loaded.
     opened: list[str] = []
-    # It asked the stack for a variable or a connection as it loaded, so its DAGs can change by themselves.
+    # The file asked for a variable or a connection as it loaded, so its DAGs can change by themselves.
     reads_stack: bool = False
-    # Set only in a report that comes ahead of the real one: the seconds that a cluster policy gives the file.
+    # The seconds that a cluster policy gives the file. Only a report ahead of the real one has this.
     allowed_seconds: float | None = None
-    # A digest of what it was given.
+    # A digest of the variables and connections that the file was given.
     answers: str | None = None

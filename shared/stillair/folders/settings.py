@@ -22,20 +22,20 @@ LOCAL_SETTINGS_FILES = (f"{LOCAL_SETTINGS}.py", f"{LOCAL_SETTINGS}/__init__.py")
 
 
 class FolderSettings(Document):
-    # Whose meaning a cron string and a missing `catchup` have. None is 3, not chosen by anyone.
+    # The Airflow whose meaning a cron string and a missing `catchup` have. None means 3, by default.
     written_for: Literal[2, 3] | None = None
     # What `airflow.configuration.conf` gives, by section and option.
     config: dict[str, dict[str, str]] = {}
     # The honoured options, from wherever they were set at publishing. Workers look nowhere else for them.
     options: DagOptions = Field(default_factory=DagOptions)
-    # Instead, for a document that was sent to the API, and so has no project at hand.
+    # A document that was sent to the API has no project at hand, so it takes the stack's options instead.
     takes_stacks_options: bool = False
     # The paths in the bundle of Python files that an `.airflowignore` keeps from loading as DAGs or plugins.
     ignored: list[str] = []
 
 
 def import_paths(root: Path) -> list[str]:
-    """What ends `sys.path` when a DAG file loads. The last is for `dags.x` and `include.x`."""
+    """The folders that end `sys.path` when a DAG file loads. The last is for `dags.x` and `include.x`."""
     config = root.parent / CONFIG_NAME
     has_policies = any((config / name).is_file() for name in LOCAL_SETTINGS_FILES)
     paths = root, *[config] * has_policies, root / PLUGINS_PATH, *[root.parent] * (root.name == DAGS_NAME)

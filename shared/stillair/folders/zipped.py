@@ -14,7 +14,7 @@ _UNREADABLE = (BadZipFile, EOFError, LZMAError, OSError, RuntimeError, ValueErro
 
 
 def modules_in(archive: bytes) -> dict[str, bytes]:
-    """Those at its top level. What is no archive, or is locked or too large, is data and has none."""
+    """Return the top-level modules. An archive that is damaged, locked or too large has none."""
     return modules_if_readable(archive) or {}
 
 
@@ -32,7 +32,7 @@ def archive_of(file: Path) -> Path | None:
 
 
 def read(file: Path) -> bytes:
-    """Whether or not it is inside an archive."""
+    """Read a file, whether or not it is inside an archive."""
     if not (archive := archive_of(file)):
         return file.read_bytes()
     with ZipFile(archive) as files:

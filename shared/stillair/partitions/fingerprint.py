@@ -1,4 +1,7 @@
-"""A digest of a user's object: its code and its data, and nothing that varies between processes."""
+"""A digest of a user's object: its code and its data, and nothing that varies between processes.
+
+The digest is stored, and a new one means a changed mapper. So no edit here may change any object's digest.
+"""
 
 import functools
 import inspect
@@ -53,6 +56,17 @@ class _Walk:
                 return sorted(map(self.of, value))
             case list() | tuple():
                 return map(self.of, value)
+            # These three take their names from the folder or the module that the file was loaded as.
+            case ModuleType() | logging.Logger():
+                return []
+            case PurePath():
+                return [ascii(value.name)]
+        code = self._of_code(value)
+        return self._of_instance(value) if code is None else code
+
+    def _of_code(self, value: Any) -> Iterable[str] | None:
+        """Return None unless the value is a class, a function or a wrapper of one."""
+        match value:
             case type():
                 return self._of_class(value)
             case FunctionType():
@@ -69,12 +83,7 @@ class _Walk:
                 return [self.of(value.func)]
             case functools.partial():
                 return [self.of((value.func, value.args, value.keywords))]
-            # These three take their names from the folder or the module that the file was loaded as.
-            case ModuleType() | logging.Logger():
-                return []
-            case PurePath():
-                return [ascii(value.name)]
-        return self._of_instance(value)
+        return None
 
     def _of_instance(self, value: Any) -> Iterable[str]:
         kind = type(value)

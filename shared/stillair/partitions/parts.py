@@ -63,6 +63,7 @@ def unpack(packed: dict[str, Any]) -> Any:
 
 
 def _path(kind: type) -> str:
+    """A user's `serialize` may store this, so the built-in parts keep their names and their modules."""
     return f"{kind.__module__}.{kind.__qualname__}"
 
 

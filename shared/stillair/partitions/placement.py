@@ -80,7 +80,7 @@ def policy_of(rollup: PartitionMapper) -> WaitPolicy:
 
 
 def fixed_segments(rollup: RollupMapper) -> frozenset[str] | None:
-    """The members, when they are the same for every key and need no listing."""
+    """Return the members if they are the same for every key, and so need no listing."""
     if overrides(rollup, RollupMapper, "to_upstream") or type(rollup.window) is not SegmentWindow:
         return None
     if overrides(rollup.upstream_mapper, PartitionMapper, "encode_upstream"):

@@ -61,7 +61,7 @@ def _mapping_refusal(mapper: PartitionMapper, *, outermost: bool = False) -> str
     if isinstance(mapper, ChainMapper | ProductMapper):
         for reason in filter(None, map(_mapping_refusal, mapper.mappers)):
             return reason
-    keys = _telling_keys(mapper)
+    keys = _sample_keys(mapper)
     if keys is None:
         return None
     problems = []
@@ -93,8 +93,8 @@ def _product_refusal(product: ProductMapper) -> str | None:
     return None
 
 
-def _telling_keys(mapper: PartitionMapper) -> list[str] | None:
-    """Keys of which one maps if any key does. None when there is no such list."""
+def _sample_keys(mapper: PartitionMapper) -> list[str] | None:
+    """Return sample keys of which one maps if any key does, or None when there is no such list."""
     if not _wholly_built_in(mapper):
         return None
     if isinstance(mapper, AllowedKeyMapper):
@@ -107,14 +107,14 @@ def _telling_keys(mapper: PartitionMapper) -> list[str] | None:
         return [*map(mapper.encode_upstream, _MONTH_STARTS), in_utc]
     if isinstance(mapper, FanOutMapper):
         first = mapper.upstream_mapper
-        return ["key"] if isinstance(first, IdentityMapper) else _telling_keys(first)
+        return ["key"] if isinstance(first, IdentityMapper) else _sample_keys(first)
     if isinstance(mapper, ChainMapper):
         inside = nested_mappers(mapper)
         steps = [step for step in mapper.mappers if not isinstance(step, IdentityMapper)]
         if steps and (
-            isinstance(steps[0], AllowedKeyMapper | FixedKeyMapper) or not any(map(_picks, inside))
+            isinstance(steps[0], AllowedKeyMapper | FixedKeyMapper) or not any(map(_is_selective, inside))
         ):
-            return _telling_keys(steps[0])
+            return _sample_keys(steps[0])
     return None
 
 
@@ -125,8 +125,8 @@ def _wholly_built_in(mapper: PartitionMapper) -> bool:
     )
 
 
-def _picks(mapper: PartitionMapper) -> bool:
-    """Whether it may take some keys of a given shape and not others, so that samples prove nothing."""
+def _is_selective(mapper: PartitionMapper) -> bool:
+    """Whether the mapper may take only some keys of a given shape, so that samples prove nothing."""
     if isinstance(mapper, TemporalMapper):
         return any(character.isdigit() for character in mapper.input_format)
     return isinstance(mapper, AllowedKeyMapper) or (
@@ -169,10 +169,8 @@ def _window_refusal(rollup: RollupMapper) -> str | None:
     if not shortfalls:
         return None
     _, needed, size, reachable = min(shortfalls)
-    window, waits = (
-        type(rollup.window).__name__,
-        repr(policy) if is_built_in(policy) else type(policy).__name__,
-    )
+    window = type(rollup.window).__name__
+    waits = repr(policy) if is_built_in(policy) else type(policy).__name__
     if needed > size:
         return (
             f"{waits} can never be met: this {window} has {size:,} distinct keys at most. "

@@ -1,4 +1,4 @@
-"""The stored form of a mapper: `{"kind": class name, argument: value, ...}`, nested as it was written.
+"""A serialized mapper: `{"kind": class name, argument: value, ...}`, nested as it was written.
 
 A user's class is `{"kind": "custom", "class": qualified name, "fingerprint": digest}`.
 """
@@ -57,52 +57,54 @@ def to_form(mapper: PartitionMapper) -> JsonObject:
     return _write(mapper)
 
 
-def from_form(form: JsonObject) -> PartitionMapper:
+def from_form(stored: JsonObject) -> PartitionMapper:
     """Rebuild a mapper that is made of built-in parts only."""
-    mapper: PartitionMapper = _read(form)
+    mapper: PartitionMapper = _read(stored)
     return mapper
 
 
-def holds_user_code(form: JsonObject) -> bool:
-    return form.get("kind") == _CUSTOM or any(map(holds_user_code, _inner_forms(form)))
+def holds_user_code(stored: JsonObject) -> bool:
+    return stored.get("kind") == _CUSTOM or any(map(holds_user_code, _inner_parts(stored)))
 
 
-def describe(form: JsonObject) -> str:
+def describe(stored: JsonObject) -> str:
     """The mapper much as it was written, without default arguments and with long lists cut short."""
-    if form["kind"] == _CUSTOM:
-        return f"{str(form['class']).rpartition('.')[2]}(...)"
-    kind = _KINDS.get(str(form["kind"]))
+    if stored["kind"] == _CUSTOM:
+        return f"{str(stored['class']).rpartition('.')[2]}(...)"
+    kind = _KINDS.get(str(stored["kind"]))
     defaults = _DEFAULTS | {"output_format": getattr(kind, "default_output_format", None)}
     # A store may return the keys in any order.
-    names = [*_ARGUMENTS[kind], "max_downstream_keys"] if kind else sorted(form.keys() - {"kind"})
-    shown = [_show(name, form[name]) for name in names if name in form and form[name] != defaults.get(name)]
-    return f"{form['kind']}({', '.join(shown)})"
+    names = [*_ARGUMENTS[kind], "max_downstream_keys"] if kind else sorted(stored.keys() - {"kind"})
+    shown = [
+        _show(name, stored[name]) for name in names if name in stored and stored[name] != defaults.get(name)
+    ]
+    return f"{stored['kind']}({', '.join(shown)})"
 
 
 def _write(part: Part) -> JsonObject:
     kind = type(part)
     if kind not in _ARGUMENTS:
         return {"kind": _CUSTOM, "class": kind.__qualname__, "fingerprint": fingerprint(part)}
-    form: dict[str, Any] = {"kind": kind.__name__}
+    stored: dict[str, Any] = {"kind": kind.__name__}
     # Only a part with none inside it is asked to serialize: a user's `serialize` is never called.
     nests = isinstance(part, composite.RollupMapper | composite.FanOutMapper) or hasattr(part, "mappers")
     values = vars(part) if nests else part.serialize()
     for name in _ARGUMENTS[kind]:
         value = values[name]
         if name == "mappers":
-            form[name] = [_write(mapper) for mapper in value]
+            stored[name] = [_write(mapper) for mapper in value]
         else:
-            form[name] = _write(value) if isinstance(value, Part) else value
+            stored[name] = _write(value) if isinstance(value, Part) else value
     if limit := values.get("max_downstream_keys"):
-        form["max_downstream_keys"] = limit
-    return form
+        stored["max_downstream_keys"] = limit
+    return stored
 
 
-def _read(form: dict[str, Any]) -> Any:
-    arguments = dict(form)
+def _read(stored: dict[str, Any]) -> Any:
+    arguments = dict(stored)
     name = arguments.pop("kind", None)
     if name == _CUSTOM:
-        raise DefinitionError(f"{form['class']} is a user's class, so only a worker can load it.")
+        raise DefinitionError(f"{stored['class']} is a user's class, so only a worker can load it.")
     kind = _KINDS.get(name)
     if kind is None or not arguments.keys() <= {*_ARGUMENTS[kind], "max_downstream_keys"}:
         raise UnreadableFormatError(f"The stored {name} was written by a newer Stillair. Upgrade this one.")
@@ -110,8 +112,8 @@ def _read(form: dict[str, Any]) -> Any:
     return kind(*mappers, **{k: _read(v) if isinstance(v, dict) else v for k, v in arguments.items()})
 
 
-def _inner_forms(form: dict[str, Any]) -> list[JsonObject]:
-    return [value for value in (*form.values(), *form.get("mappers", [])) if isinstance(value, dict)]
+def _inner_parts(stored: dict[str, Any]) -> list[JsonObject]:
+    return [value for value in (*stored.values(), *stored.get("mappers", [])) if isinstance(value, dict)]
 
 
 def _show(name: str, value: Any) -> str:

@@ -174,7 +174,7 @@ def read_upstream(mapper: TemporalMapper, key: str) -> datetime:
         example = in_zone(_EXAMPLE, mapper._timezone).strftime(mapper.input_format)
         raise UnmappableKeyError(
             f"{type(mapper).__name__} cannot read the key {key!r}{detail}. "
-            f"Its input_format is '{mapper.input_format}', as in '{example}'."
+            f"The input_format is '{mapper.input_format}', as in '{example}'."
         ) from error
 
 

@@ -76,7 +76,7 @@ class Timetable:
     # Whether any range of time has runs of its own, as a backfill needs.
     has_ticks: ClassVar[bool] = True
 
-    # What Airflow's say of themselves. Nothing here acts on these.
+    # Airflow's timetables have these attributes. Nothing here acts on them.
     description: str | None = ""
     periodic = True
     can_be_scheduled = True
@@ -87,24 +87,23 @@ class Timetable:
 
     @property
     def summary(self) -> str:
-        """As Airflow gives it."""
+        """The schedule in Airflow's words."""
         return type(self).__name__
 
     @property
     def caption(self) -> str:
-        """As the commands and the console show it."""
+        """The schedule as the commands and the console show it."""
         return self.summary
 
     @property
     def type_name(self) -> str:
         kind = type(self)
-        return (
-            kind.__name__ if kind.__module__.startswith("stillair.") else f"{kind.__module__}.{kind.__name__}"
-        )
+        is_ours = kind.__module__.startswith("stillair.")
+        return kind.__name__ if is_ours else f"{kind.__module__}.{kind.__name__}"
 
     @property
     def clock_part(self) -> "Timetable | None":
-        """The timetable that starts its runs by time."""
+        """The part of this timetable that starts runs by the clock."""
         return self
 
     def next_run(self, last: PlannedRun | None, bounds: Bounds, now: datetime) -> PlannedRun | None:
@@ -121,7 +120,7 @@ class Timetable:
         return None if run and last and run.run_after <= last.run_after else run
 
     def runs_from(self, first: datetime) -> Iterator[PlannedRun]:
-        """In order, the runs whose `date` is `first` or later. A delta is counted from there."""
+        """Yield the runs whose `date` is `first` or later, in order. A delta is counted from there."""
         bounds, run = Bounds(self._earliest_for(first), None, catchup=True), None
         while run := self.next_run(run, bounds, first):
             if run.date >= first:
@@ -147,9 +146,8 @@ class Timetable:
         self, *, last_dagrun_info: DagRunInfo | None, restriction: TimeRestriction
     ) -> DagRunInfo | None:
         if type(self).next_dagrun_info is Timetable.next_dagrun_info:
-            return info_of(
-                self.next_run(planned_of(last_dagrun_info), Bounds(*restriction), datetime.now(UTC))
-            )
+            last = planned_of(last_dagrun_info)
+            return info_of(self.next_run(last, Bounds(*restriction), datetime.now(UTC)))
         interval = last_dagrun_info.data_interval if last_dagrun_info else None
         return self.next_dagrun_info(last_automated_data_interval=interval, restriction=restriction)
 
@@ -157,16 +155,16 @@ class Timetable:
         return DataInterval(*map(for_users, self.manual_interval(run_after)))
 
     def serialize(self) -> dict[str, Any]:
-        """Only for subclasses and tests, since a worker has the very object that the DAG's file made."""
-        from stillair.schedules.serialized import serialized
+        """Only subclasses and tests call this, since a worker has the very object that the file made."""
+        from stillair.schedules.serialized import airflow_arguments
 
-        return serialized(self)
+        return airflow_arguments(self)
 
     @classmethod
     def deserialize(cls, data: dict[str, Any]) -> "Timetable":
-        from stillair.schedules.serialized import deserialized
+        from stillair.schedules.serialized import from_airflow_arguments
 
-        return deserialized(cls, data)
+        return from_airflow_arguments(cls, data)
 
     def resolve_partition_date(self, partition_key: str | None) -> datetime | None:
         return None
@@ -215,7 +213,7 @@ def upcoming(timetable: Timetable, bounds: Bounds, now: datetime, count: int) ->
 
 
 def for_users(time: datetime | None) -> Any:
-    # Only here, since the scheduler has no use for it.
+    # This is imported late, since the scheduler has no use for it.
     import pendulum
 
     return time and pendulum.instance(time).in_timezone("UTC")
@@ -235,7 +233,7 @@ def planned_of(info: DagRunInfo | None) -> PlannedRun | None:
 
 
 def runs_after(timetable: Timetable, last: PlannedRun | None, bounds: Bounds, count: int) -> list[PlannedRun]:
-    """Calls user code, so only in a process that has loaded the DAG's file."""
+    """This calls user code, so use it only in a process that has loaded the DAG's file."""
     restriction = TimeRestriction(for_users(bounds.earliest), for_users(bounds.latest), bounds.catchup)
     name, runs = type(timetable).__name__, list[PlannedRun]()
     while len(runs) < count:
@@ -254,7 +252,7 @@ def runs_after(timetable: Timetable, last: PlannedRun | None, bounds: Bounds, co
 
 
 class OwnTimetable(Timetable):
-    """It knows its runs only if it is given a way to `ask`."""
+    """The stand-in for a custom timetable. It knows its runs only if it is given a way to `ask` a worker."""
 
     def __init__(
         self, name: str, summary: str, ask: Callable[[PlannedRun | None, Bounds], Any] | None = None

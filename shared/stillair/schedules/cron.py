@@ -1,4 +1,4 @@
-"""The instants at which a cron expression fires in a zone.
+"""The instants at which a cron expression fires, in a zone whose clock skips and repeats.
 
 croniter only matches wall-clock readings. Which instants a reading stands for is decided here, by one rule
 for both directions, so that stepping forwards and backwards visits the same ticks at a clock change.

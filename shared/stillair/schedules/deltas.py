@@ -91,6 +91,6 @@ def _plain(name: str, delta: Delta) -> Delta:
     if isinstance(delta, relativedelta) or type(delta) is timedelta:
         return delta
     if isinstance(delta, timedelta):
-        # pendulum's durations are timedeltas that do calendar arithmetic, which the stored form would lose.
+        # pendulum's durations are timedeltas that do calendar arithmetic, which serializing would lose.
         return timedelta(seconds=delta.total_seconds())
     raise DefinitionError(f"The {name} is {delta!r}. Give a timedelta or a relativedelta.")

@@ -1,8 +1,7 @@
-"""The stored form of a timetable: its `kind`, and its constructor's arguments as JSON."""
+"""A serialized timetable: its `kind`, and its constructor's arguments as JSON."""
 
 import warnings
 from datetime import datetime, timedelta
-from functools import partial
 from typing import Any
 
 from dateutil.relativedelta import relativedelta, weekday
@@ -34,7 +33,7 @@ _CLASSES: dict[str, type[Timetable]] = {
     "own": OwnTimetable,
 }
 _PLANNING_METHODS = ("next_dagrun_info", "next_dagrun_info_v2", "_plan")
-# By these, a subclass of one of Airflow's own timetables changes when it runs.
+# In Airflow, a subclass of a built-in timetable can change its run times by overriding these.
 _AIRFLOWS_STEPS = ("_get_next", "_get_prev", "_align_to_next", "_align_to_prev", "_skip_to_latest")
 _KINDS = {cls: kind for kind, cls in _CLASSES.items()}
 _ADDED_FIELDS = ("years", "months", "days", "leapdays", "hours", "minutes", "seconds", "microseconds")
@@ -42,12 +41,12 @@ _FIXED_FIELDS = ("year", "month", "day", "hour", "minute", "second", "microsecon
 
 
 def is_own(timetable: Timetable) -> bool:
-    """Whether it is a user's class, which only a worker can run."""
+    """Whether the timetable is a user's class, which only a worker can run."""
     return type(timetable) not in _KINDS
 
 
-def is_own_timetable(form: JsonObject | None) -> bool:
-    return form is not None and form["kind"] == _KINDS[OwnTimetable]
+def is_own_timetable(stored: JsonObject | None) -> bool:
+    return stored is not None and stored["kind"] == _KINDS[OwnTimetable]
 
 
 def to_form(timetable: Timetable) -> JsonObject:
@@ -61,9 +60,8 @@ def _stand_in_for(timetable: Timetable) -> OwnTimetable:
     kind = type(timetable)
     if all(getattr(kind, name) is getattr(Timetable, name) for name in _PLANNING_METHODS):
         raise DefinitionError(f"The timetable {kind.__name__} has no next_dagrun_info method. Define one.")
-    if issubclass(kind, tuple(_KINDS)) and (
-        name := next(filter(partial(hasattr, kind), _AIRFLOWS_STEPS), None)
-    ):
+    name = next((each for each in _AIRFLOWS_STEPS if hasattr(kind, each)), None)
+    if name and issubclass(kind, tuple(_KINDS)):
         raise DefinitionError(
             f"{kind.__name__}.{name} is never called by the built-in timetable here, so the DAG would run at "
             "other times than in Airflow. Override next_dagrun_info instead, or rename a helper of your own."
@@ -71,27 +69,24 @@ def _stand_in_for(timetable: Timetable) -> OwnTimetable:
     if hasattr(kind, "generate_run_id"):
         warnings.warn(IgnoredArgumentWarning(f"{kind.__name__}.generate_run_id has no effect."), stacklevel=2)
     timetable.validate()
-    has_own_summary = not next(
-        base for base in kind.__mro__ if "summary" in vars(base)
-    ).__module__.startswith("stillair.")
-    return OwnTimetable(
-        kind.__name__, shorten(str(timetable.summary if has_own_summary else timetable.caption), 200)
-    )
+    definer = next(base for base in kind.__mro__ if "summary" in vars(base))
+    summary = timetable.caption if definer.__module__.startswith("stillair.") else timetable.summary
+    return OwnTimetable(kind.__name__, shorten(str(summary), 200))
 
 
-def from_form(form: JsonObject) -> Timetable:
+def from_form(stored: JsonObject) -> Timetable:
     try:
-        arguments = {name: _decode(name, value) for name, value in form.items()}
+        arguments = {name: _decode(name, value) for name, value in stored.items()}
         return _CLASSES[arguments.pop("kind")](*arguments.pop("crons", ()), **arguments)
     except (KeyError, TypeError) as error:
         raise UnreadableFormatError(
-            f"This release cannot read the stored timetable of kind {form.get('kind')!r} ({error}). "
+            f"This release cannot read the stored timetable of kind {stored.get('kind')!r} ({error}). "
             "Upgrade Stillair, or publish the DAG again with this release."
         ) from error
 
 
-def serialized(timetable: Timetable) -> dict[str, Any]:
-    """With Airflow's name for a cron, and its durations in seconds."""
+def airflow_arguments(timetable: Timetable) -> dict[str, Any]:
+    """Give the arguments as Airflow's `serialize` does: a cron is `expression`, and durations are seconds."""
     return {
         "expression" if name == "cron" else name: (
             value.total_seconds() if isinstance(value, timedelta) else _encode(value)
@@ -100,7 +95,7 @@ def serialized(timetable: Timetable) -> dict[str, Any]:
     }
 
 
-def deserialized(kind: Any, data: dict[str, Any]) -> Timetable:
+def from_airflow_arguments(kind: Any, data: dict[str, Any]) -> Timetable:
     arguments: dict[str, Any] = {
         "cron" if name == "expression" else name: (
             timedelta(seconds=value) if isinstance(value, float) else _decode(name, value)

@@ -104,7 +104,7 @@ class CronTriggerTimetable(_TriggerTimetable):
         return max(floors)
 
     def _first_tick(self, now: datetime) -> datetime:
-        """With no start date: the tick just passed if it is recent enough, otherwise the one to come."""
+        """With no start date, choose the tick just passed if it is recent enough, and else the next one."""
         with suppress(NoMoreTicksError):
             passed = self._cron.at_or_before(now)
             if self.run_immediately is True or now - passed <= self._grace(passed):

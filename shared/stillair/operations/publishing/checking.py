@@ -1,4 +1,4 @@
-"""Loading a folder's DAGs from the very bundle that workers would get."""
+"""Loading a folder's DAGs from the very bundle that workers would get, and finding their first runs."""
 
 import os
 import re
@@ -26,7 +26,7 @@ from stillair.runtime import Runtime
 from stillair.schedules import PlannedRun
 from stillair.worker.parsing import parse_files
 
-OWN_CLOCK = "Its timetable is your own code, which reads the real clock whatever --now says."
+OWN_CLOCK = "The DAG's timetable is your own code, which reads the real clock whatever --now says."
 
 
 @dataclass(frozen=True)
@@ -43,11 +43,11 @@ class FoundDag:
 class Checked:
     folder: Folder
     bundle: bytes
-    # By id, in order of file. More than one is an error.
+    # Each id's definitions, in order of file. More than one is an error.
     definitions: dict[str, list[FoundDag]] = field(default_factory=dict)
     load_errors: list[Problem] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
-    # If asked for: by file, the report that got furthest in finding what it needs.
+    # With `finds_needs`, each file's report that got furthest in finding what the file needs.
     surveyed: dict[str, FileReport] = field(default_factory=dict)
     # The files that read a variable or a connection as they load, with a digest of what they got.
     readers: dict[str, str | None] = field(default_factory=dict)
@@ -103,7 +103,7 @@ def check(
     """With no stack, files that read variables or connections as they load find only the environment's."""
     layout = layout or Layout()
     folder = read_folder(path, layout)
-    # Only the report goes on, since it runs and publishes nothing.
+    # The migration report goes on despite wrong options, since it runs and publishes nothing.
     if not surveys:
         folder.options.raise_errors()
     errors = [*folder.options.errors, *folder.unreadable]
@@ -112,7 +112,7 @@ def check(
         parse = partial(parse_files, runtime, copy, has_stack=has_stack, environment=layout.environment)
         reports = _load(checked, partial(parse, probe="load" if surveys else None))
         if surveys:
-            checked.surveyed = _survey_further(parse, reports)
+            checked.surveyed = _find_more_needs(parse, reports)
     for report in (*reports, *checked.surveyed.values()):
         for problem in (*report.errors, *report.warnings):
             problem.message = _in_the_repository(problem.message, str(copy.parent), folder)
@@ -122,14 +122,13 @@ def check(
     for report in reports:
         checked.load_errors += report.errors
         for dag in report.dags:
-            checked.definitions.setdefault(dag.form.dag_id, []).append(
-                FoundDag(dag.form, report.file, dag.line)
-            )
+            found = FoundDag(dag.form, report.file, dag.line)
+            checked.definitions.setdefault(dag.form.dag_id, []).append(found)
     return checked
 
 
 def _in_the_repository(message: str, scratch: str, folder: Folder) -> str:
-    """With the user's own paths. One that is not in the bundle would then seem not to exist."""
+    """Put the user's own paths in the message, with advice for any that exists and was not bundled."""
     bundled = {DAGS_NAME, *(Path(place).name for place in folder.companions)}
     for name in sorted(set(re.findall(rf"{re.escape(scratch)}/([\w.-]+)", message)) - bundled):
         if (folder.root.parent / name).exists():
@@ -152,7 +151,7 @@ def _load(checked: Checked, parse: Callable[..., list[FileReport]]) -> list[File
     return sorted([*reports, *parse(sorted(kept))], key=lambda report: report.file)
 
 
-def _survey_further(
+def _find_more_needs(
     parse: Callable[..., list[FileReport]], reports: list[FileReport]
 ) -> dict[str, FileReport]:
     """A file that stopped for want of a value is loaded again, and one that hung or crashed is only read."""
@@ -171,16 +170,16 @@ def suggestion(given: str, known: Collection[str]) -> str:
 def next_runs(
     runtime: Runtime, checked: Checked, layout: Layout, now: datetime | None, count: int
 ) -> dict[str, list[PlannedRun]]:
-    """What a user's own timetable raises joins the errors of `checked`."""
+    """Find each DAG's first runs, with no stack. A custom timetable's errors are added to `checked`."""
     own = [dag for dag in checked.dags if schedules.is_own_timetable(dag.form.timetable)]
     asked = _ask_own(runtime, checked, layout, own, count) if own else {}
     checked.warnings += [dag.problem(OWN_CLOCK) for dag in own if now and not dag.form.catchup]
     at = now or runtime.now()
     return {
-        form.dag_id: schedules.upcoming(schedules.from_form(form.timetable), bounds_of(form), at, count)
-        if form.timetable and not schedules.is_own_timetable(form.timetable)
-        else asked.get(form.dag_id, [])
-        for form in (dag.form for dag in checked.dags)
+        dag.dag_id: schedules.upcoming(schedules.from_form(dag.timetable), bounds_of(dag), at, count)
+        if dag.timetable and not schedules.is_own_timetable(dag.timetable)
+        else asked.get(dag.dag_id, [])
+        for dag in (each.form for each in checked.dags)
     }
 
 

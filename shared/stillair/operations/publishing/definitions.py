@@ -52,9 +52,9 @@ DRY_RUNS_SWEPT = 10
 @dataclass
 class Definition:
     name: str
-    # None if it was deleted, and a rollback has brought a DAG of it back.
+    # This is None if the definition was deleted, and a rollback has brought one of its DAGs back.
     source: Source | None = None
-    # Its DAGs that are in force.
+    # The definition's DAGs that are in force.
     heads: list[DagHead] = field(default_factory=list)
 
     @property
@@ -63,14 +63,14 @@ class Definition:
 
     @property
     def state(self) -> State:
-        """Of what was last sent."""
+        """The state of the document that was last sent."""
         if self.source and self.source.is_busy:
             return "pending"
         return self.latest.state if self.latest else "accepted"
 
     @property
     def errors(self) -> list[Problem]:
-        """Why it was refused or, if it was not, why a DAG of it was not put in force after all."""
+        """Why the document was refused or, if it was not, why one of its DAGs was not put in force."""
         if self.source and self.source.proposal:
             return self.source.proposal.errors
         return self.source.round.errors if self.source and self.source.round else []
@@ -94,16 +94,16 @@ def read_definition(store: Store, name: str) -> Definition:
 
 
 def document_of(store: Store, definition: Definition) -> str | None:
-    """That of its first DAG in force. Only a rollback of one DAG gives them different ones."""
+    """Return the document of its first DAG in force. The others' differs only after a rollback of one."""
     return source_text(store, definition.heads[0].version) if definition.heads else None
 
 
 def delete_definition(store: Store, name: str) -> list[str]:
-    """Its DAGs are retired, and keep their history. Returns their ids. It can be repeated if cut short."""
+    """Retire the definition's DAGs, which keep their history, and return their ids. A repeat is safe."""
     owner = SOURCE_PREFIX + read_definition(store, name).name
     retired: set[str] = set()
     store.db.until_won(partial(_delete, store, owner, retired))
-    store.db.until_won(partial(withdraw, store, DRY_RUN_PREFIX + owner))
+    store.db.until_won(partial(_withdraw, store, DRY_RUN_PREFIX + owner))
     return sorted(retired)
 
 
@@ -112,9 +112,9 @@ def _delete(store: Store, owner: str, retired: set[str]) -> None:
     found = store.db.get(Source, source_key(owner))
     source = Source(name=owner, files=pack_files(store, []))
     source.replace(found)
-    # First, so that the scheduler puts nothing more in force.
+    # Empty the source first, so that the scheduler puts nothing more in force.
     store.db.commit(source.save())
-    discard_bundle(store, found.proposal if found else None)
+    _discard_bundle(store, found.proposal if found else None)
     installer = Installer(store, guard=source)
     for head in all_heads(store):
         if head.source == owner and not head.is_retired:
@@ -122,17 +122,17 @@ def _delete(store: Store, owner: str, retired: set[str]) -> None:
     store.db.commit(source.delete())
 
 
-def withdraw(store: Store, owner: str, token: str | None = None) -> None:
-    """Take away a source's proposal, if it is that one, and the source too if it has accepted none."""
+def _withdraw(store: Store, owner: str, token: str | None = None) -> None:
+    """Remove a source's proposal, if it has that token, and the source too if it has accepted none."""
     source = store.db.get(Source, source_key(owner))
     if source is None or token not in (None, source.proposal and source.proposal.token):
         return
     dropped, source.proposal = source.proposal, None
     store.db.commit(source.save() if source.accepted else source.delete())
-    discard_bundle(store, dropped)
+    _discard_bundle(store, dropped)
 
 
-def discard_bundle(store: Store, proposal: Proposal | None) -> None:
+def _discard_bundle(store: Store, proposal: Proposal | None) -> None:
     if proposal and proposal.has_own_bundle:
         runtime = store.runtime
         runtime.client("s3").delete_object(Bucket=runtime.settings.bucket, Key=proposal.file.bundle)
@@ -162,23 +162,23 @@ class Sending:
 
     @property
     def file(self) -> str:
-        """For JSON too, since a DAG belongs to one file."""
+        """JSON gets this name too, since a DAG belongs to one file whichever way it is sent."""
         return f"{self.name}.yaml"
 
 
 def send_definition(store: Store, sending: Sending, seconds: float) -> Proposal:
-    """It is still pending if that time runs out, and the stack goes on by itself."""
+    """Wait that long for the verdict. After that the proposal is pending, and the stack goes on alone."""
     give_up_at = store.runtime.elapsed() + seconds
     layouts, found = _laid_out(sending), None
     _sweep_dry_runs(store)
     shared, warnings = _shared_bundle(store, sending)
-    # It vanishes if another request for the same document takes the verdict away first.
+    # A proposal vanishes if another request for the same document takes the verdict away first.
     while found is None:
         own = _new_proposal(store, sending, layouts, shared)
         proposal = store.db.until_won(partial(_propose, store, sending, own, shared))
         if proposal.token != own.token:
-            # A try that lost a race has stored it.
-            discard_bundle(store, own)
+            # A write that lost a race may have stored our bundle.
+            _discard_bundle(store, own)
         store.queues.wake([Wake(key=source_key(sending.source))])
         found = _wait_for(store, sending, proposal, give_up_at)
     if found.state == "pending":
@@ -188,7 +188,7 @@ def send_definition(store: Store, sending: Sending, seconds: float) -> Proposal:
         with suppress(UnreadableFormatError):  # Another source's damaged DAG must not fail this one.
             found = found.model_copy(update={"warnings": found.warnings + _ignored(store, sending, found)})
     if found.is_dry_run or found.state == "refused":
-        store.db.until_won(partial(withdraw, store, sending.source, found.token))
+        store.db.until_won(partial(_withdraw, store, sending.source, found.token))
     if found.errors:
         raise RefusedDocumentError(found.errors)
     return found
@@ -201,12 +201,14 @@ def _shared_bundle(store: Store, sending: Sending) -> tuple[str | None, list[Pro
         return None, []
     first = sources[0]
     others = ", ".join(repr(each.name) for each in sources if each.shared_bundle != first.shared_bundle)
-    message = f"The cluster policies and plugins of {first.name!r} apply to it, and not those of {others}."
+    message = (
+        f"The cluster policies and plugins of {first.name!r} apply to the document, not those of {others}."
+    )
     return first.shared_bundle, [Problem(file=sending.file, message=limits.shorten(message))] * bool(others)
 
 
 def _ignored(store: Store, sending: Sending, accepted: Proposal) -> list[Problem]:
-    """From the job that loaded the document, since a dry run stores no DAG."""
+    """Warn of ignored assets. The DAGs come from the job that loaded them, since a dry run stores none."""
     job = parse(store, source_key(sending.source), accepted.file, accepted.sent_at)
     dags = [FoundDag(dag.form, sending.file, dag.line) for dag in report_of(store, accepted.file, job).dags]
     others = [head for head in all_heads(store) if not head.is_retired and head.source != sending.owner]
@@ -222,19 +224,19 @@ def _wait_for(store: Store, sending: Sending, proposal: Proposal, give_up_at: fl
 
 
 def _sweep_dry_runs(store: Store) -> None:
-    """Those whose senders never came back for the verdict. The scheduler has no right to delete a bundle."""
+    """Remove dry runs whose senders never came back. The scheduler has no right to delete their bundles."""
     sources = store.db.records(Source, Kind.SOURCE, "", part(DRY_RUN_PREFIX + SOURCE_PREFIX))
     for source in islice(sources, DRY_RUNS_SWEPT):
-        if source.proposal and not _may_stand(store, source, source.proposal):
-            store.db.until_won(partial(withdraw, store, source.name, source.proposal.token))
+        if source.proposal and not _still_counts(store, source, source.proposal):
+            store.db.until_won(partial(_withdraw, store, source.name, source.proposal.token))
 
 
 def _laid_out(sending: Sending) -> list[DagLayout]:
     try:
         nodes = dag_nodes(document := read(sending.file, sending.content, sending.is_json))
         refuse_masks(document)
-        if len(nodes) > limits.DAGS_PER_SENT_DEFINITION:
-            raise document.error(f"It has over {limits.DAGS_PER_SENT_DEFINITION} DAGs. Send it in parts.")
+        if len(nodes) > (most := limits.DAGS_PER_SENT_DEFINITION):
+            raise document.error(f"The document has over {most} DAGs. Send it in parts.")
         return [lay_out(dag_id, node) for dag_id, node in nodes.items()]
     except DocumentError as error:
         raise RefusedDocumentError([error.node.problem(str(error), sending.file)]) from None
@@ -250,15 +252,9 @@ def _new_proposal(store: Store, sending: Sending, layouts: list[DagLayout], shar
     # Under other policies, the same text is another document.
     file_digest = content_name("files", sending.content + (shared or "").encode())
     token = store.runtime.token()
-    # The same document keeps its bundle, and so makes no version. Another's is its own, and safe to delete.
-    in_force = next(
-        (
-            head.version.bundle
-            for head in heads.values()
-            if (head.source, head.file_digest) == (sending.owner, file_digest)
-        ),
-        None,
-    )
+    # An unchanged document keeps its bundle, and so makes no version. A new one's bundle is safe to delete.
+    ours = (head for head in heads.values() if head.source == sending.owner)
+    in_force = next((head.version.bundle for head in ours if head.file_digest == file_digest), None)
     file = SourceFile(
         name=sending.file,
         bundle=in_force or f"bundles/{digest(sending.source, token)}",
@@ -288,7 +284,7 @@ def _routes(store: Store, has_routes: bool) -> list[Route]:
 
 
 def _queue_for(store: Store, layouts: list[DagLayout], routes: list[Route]) -> str:
-    """One whose workers have the libraries, as far as the text shows where the tasks will run."""
+    """Choose a queue to parse on: one where the tasks seem to run, so that its workers have the libraries."""
     queues = set()
     for layout in layouts:
         tags = layout.node.get("tags")
@@ -317,7 +313,7 @@ def _sketch(layout: DagLayout, task: Member) -> SerializedTask:
 
 
 def _propose(store: Store, sending: Sending, proposal: Proposal, shared: str | None) -> Proposal:
-    """Returns the one to wait for."""
+    """Store the proposal, unless the same document is under way. Returns the one to wait for."""
     found = store.db.get(Source, source_key(sending.source))
     source = found or Source(name=sending.source, files=pack_files(store, []))
     # A write whose reply was lost may have landed.
@@ -325,24 +321,23 @@ def _propose(store: Store, sending: Sending, proposal: Proposal, shared: str | N
         if earlier.token == proposal.token:
             return earlier
     latest = source.proposal or source.accepted
-    if latest and latest.file.digest == proposal.file.digest and _may_stand(store, source, latest):
+    if latest and latest.file.digest == proposal.file.digest and _still_counts(store, source, latest):
         return latest
     if proposal.has_own_bundle:
         settings = FolderSettings(takes_stacks_options=True).to_json().encode()
         files = (
             bundles.files_in(store.blobs.get(shared)) if shared else {SETTINGS_PATH: BundledFile(settings)}
         )
-        store.blobs.put(
-            proposal.file.bundle, bundles.pack(files | {sending.file: BundledFile(sending.content)})
-        )
+        files[sending.file] = BundledFile(sending.content)
+        store.blobs.put(proposal.file.bundle, bundles.pack(files))
     displaced, source.proposal = source.proposal, proposal
     source.due_at = store.runtime.now() + CHECK_AFTER
     store.db.commit(source.save())
-    discard_bundle(store, displaced)
+    _discard_bundle(store, displaced)
     return proposal
 
 
-def _may_stand(store: Store, source: Source, earlier: Proposal) -> bool:
+def _still_counts(store: Store, source: Source, earlier: Proposal) -> bool:
     """The late verdict of a dry run can be had only by repeating the request."""
     if earlier.is_dry_run:
         return earlier.state == "pending" or store.runtime.now() - earlier.sent_at < LATE_VERDICT
@@ -350,7 +345,7 @@ def _may_stand(store: Store, source: Source, earlier: Proposal) -> bool:
 
 
 def _progress(store: Store, sending: Sending, sent: Proposal) -> Proposal | None:
-    """None if it is gone, and no other document has taken its place."""
+    """Return the proposal as it is now, or None if it is gone and no other document has taken its place."""
     source = store.db.get(Source, source_key(sending.source))
     if source and source.proposal and source.proposal.token == sent.token:
         return source.proposal

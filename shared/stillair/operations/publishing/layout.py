@@ -36,10 +36,10 @@ from stillair.folders.settings import (
 )
 
 _SHELL = "the shell"
-# What starts Airflow in a container. They may be for a developer's machine alone.
+# These files start Airflow in a container. They only give warnings, as they may be a developer's own.
 _STARTERS = (".env", "Dockerfile", "docker-compose.yaml", "docker-compose.yml", "compose.yaml")
 _COMMENT = re.compile(r"(?:^|\s)#.*")
-# A line may have several. A value that holds a $ is not known here.
+# A line may have several assignments. A value that holds a $ is not known here.
 _ASSIGNMENT = re.compile(
     r"""\b(AIRFLOW__\w+)(?:["']?[ \t]*[=:]|[ \t])[ \t]*["']?([^\s"'$\\]*)(?![^\s"'\\])"""
 )
@@ -50,7 +50,7 @@ class Layout:
     """How a DAG folder is read, and what goes with it from elsewhere."""
 
     settings: FolderSettings = field(default_factory=FolderSettings)
-    # None is `plugins` beside the DAG folder, if there is one.
+    # None means the folder `plugins` beside the DAG folder, if there is one.
     plugins: Path | None = None
     beside: tuple[Path, ...] = ()
     # The environment variables that the workers will have, for files that read them as they load.
@@ -93,8 +93,8 @@ def find_options(root: Path, layout: Layout) -> Judged:
         try:
             parser.read_string(path.read_text(encoding="utf-8-sig", errors="replace"))
         except (OSError, configparser.Error) as error:
-            # Its own message would quote the line, which may hold a password.
-            message = f"Its options cannot be read ({type(error).__name__}). Mend the file, or remove it."
+            # The error's own message would quote the line, which may hold a password.
+            message = f"The file's options cannot be read ({type(error).__name__}). Mend it, or remove it."
             judged.errors.append(Problem(file=file, message=message))
         else:
             judged.errors += unheeded(in_sections(parser, file, f"in {path.name}"), judged, written_for)
@@ -107,7 +107,7 @@ def find_options(root: Path, layout: Layout) -> Judged:
 
 
 def only_in_shell(judged: Judged) -> list[Problem]:
-    """For a stack that others publish to as well."""
+    """Warn of options that only this shell sets, for a stack that others publish to as well."""
     advice = (
         "is published with the DAGs, and a publication from another shell would drop it. "
         f"Put it {CONFIG_PLACE} in {SETTINGS_FILE}."
@@ -132,7 +132,7 @@ def shown(path: Path, root: Path) -> str:
 
 
 def find_local_settings(root: Path, layout: Layout) -> list[Path]:
-    """In the order of Airflow's import path. The first is the one that counts."""
+    """List the files in the order of Airflow's import path. The first is the one that counts."""
     homes = homes_of(root, layout)
     plugins = layout.plugins or root.parent / PLUGINS_NAME
     beside = [each if each.is_dir() else each.parent for each in layout.beside]
@@ -141,7 +141,7 @@ def find_local_settings(root: Path, layout: Layout) -> list[Path]:
 
 
 def top_of(settings: Path) -> Path:
-    """Its file or, if it is a package, its folder."""
+    """The module's file or, if it is a package, its folder."""
     return settings.parent if settings.name == "__init__.py" else settings
 
 
@@ -155,7 +155,7 @@ def zipped_local_settings(root: Path, layout: Layout) -> Iterator[Path]:
 def shared_bundle(
     files: Mapping[str, BundledFile], policies: Mapping[str, BundledFile] | None, ignored: list[str]
 ) -> bytes | None:
-    """A folder's plugins and policies without its DAGs, if it has policies or listeners."""
+    """If a folder has policies or listeners, bundle them and its plugins for documents sent to the API."""
     plugins = (file.content for name, file in files.items() if name.startswith(f"{PLUGINS_PATH}/"))
     if policies is None and not any(b"AirflowPlugin" in each and b"listeners" in each for each in plugins):
         return None

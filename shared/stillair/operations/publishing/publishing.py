@@ -1,10 +1,11 @@
-"""Publishing a folder."""
+"""Publishing a checked folder: putting its DAGs in force, and retiring those that are gone."""
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cache, partial
+from operator import attrgetter
 from typing import Literal
 
 from stillair.actions.installing import Installer, next_head
@@ -28,20 +29,20 @@ Status = Literal["added", "changed", "rebundled", "unchanged", "removed"]
 
 @dataclass(frozen=True)
 class Options:
-    # Who owns the DAGs; by default a name made from the folder.
+    # The source owns the DAGs. By default its name is made from the folder's.
     source: str | None = None
     dry_run: bool = False
-    # For a new DAG that does not say `is_paused_upon_creation`.
+    # Whether to pause a new DAG that does not say `is_paused_upon_creation`.
     pause_new: bool = True
-    # Overrules `is_paused_upon_creation`.
+    # Leave a new DAG unpaused, whatever its `is_paused_upon_creation` says.
     force_unpaused: bool = False
     horizon: datetime | None = None
     # How often the stack parses the files again, and which if not all.
     reparse_minutes: int | None = None
     reparse_files: Sequence[str] = ()
-    # Failing that, it parses those that read variables or connections. Not for a stack that has to settle.
+    # With no `reparse_minutes`, reparse files that read variables or connections. The stack then never idles.
     reparses_readers: bool = False
-    # Refuse a DAG that would give other results than where it was written. A trial only warns of it.
+    # Refuse a DAG that would give other results than where it was written. Otherwise that is a warning.
     is_strict: bool = False
 
 
@@ -137,17 +138,16 @@ class _Publisher:
         return self._installer.lack(dag.form)
 
     def _publish_dag(self, dag: FoundDag) -> Change:
-        store, form = self._store, dag.form
-        old = store.db.get(DagHead, dag_key(form.dag_id))
+        old = self._store.db.get(DagHead, dag_key(dag.form.dag_id))
         head = self._new_head(dag, old)
         status = _status(old, head)
         if status == "unchanged" and old:
             head = old
         elif self._options.dry_run:
-            head.is_paused = self._installer.pauses(head, old, form)
+            head.is_paused = self._installer.pauses(head, old, dag.form)
         else:
             self._upload_bundle()
-            self._installer.install(head, old, form)
+            self._installer.install(head, old, dag.form)
         return Change(head.dag_id, status, dag.file, head.version.number, head.is_paused)
 
     def _new_head(self, dag: FoundDag, old: DagHead | None) -> DagHead:
@@ -166,27 +166,23 @@ class _Publisher:
         checked, options = self._checked, self._options
         if all(head.version.bundle != self._bundle for head in heads):
             self._upload_bundle()
-        queues = {
-            dag.file: task.queue for dag in checked.dags for task in dag.form.tasks if not task.is_empty
-        }
-        on_default = {
-            dag.file
-            for dag in checked.dags
-            for task in dag.form.tasks
-            if task.queue == DEFAULT_TASK_QUEUE and not task.is_empty
-        }
+        used = [
+            (dag.file, task.queue) for dag in checked.dags for task in dag.form.tasks if not task.is_empty
+        ]
+        # A file is parsed again where its tasks run, and on the default queue if any of them runs there.
+        queues = dict(used) | {file: queue for file, queue in used if queue == DEFAULT_TASK_QUEUE}
         faulty = {error.file for error in errors}
         files = [
             SourceFile(
                 name=file,
                 bundle=self._bundle,
                 digest=self._digest_of(file),
-                queue=DEFAULT_TASK_QUEUE if file in on_default else queues.get(file, DEFAULT_TASK_QUEUE),
+                queue=queues.get(file, DEFAULT_TASK_QUEUE),
                 reads_stack=file in checked.readers,
                 answers=None if file in faulty else checked.readers.get(file),
             )
             for file in checked.folder.dag_files
-            # Parsing it again would put it in force.
+            # Parsing a refused file again would put its DAGs in force.
             if all(file != warning.file for warning in self._blocking)
         ]
         source = Source(
@@ -209,13 +205,10 @@ class _Publisher:
         return content_name("files", self._checked.folder.content_of(file))
 
     def _is_gone(self, head: DagHead) -> bool:
-        folder = self._checked.folder
-        if head.dag_id in self._checked.definitions or not folder.covers(head.version.file):
+        folder, file = self._checked.folder, head.version.file
+        if head.dag_id in self._checked.definitions or not folder.covers(file):
             return False
-        if (
-            head.version.file in folder.misshapen
-            or head.version.file.rpartition("/")[0] in folder.damaged_archives
-        ):
+        if file in folder.misshapen or file.rpartition("/")[0] in folder.damaged_archives:
             return False
         return not any(self._may_be_broken_in(head, problem.file) for problem in self._checked.load_errors)
 
@@ -234,10 +227,7 @@ class _Publisher:
 def _status(old: DagHead | None, new: DagHead) -> Status:
     if old is None or old.is_retired:
         return "added"
-    if (old.version.dag_hash, old.version.file, old.file_digest) != (
-        new.version.dag_hash,
-        new.version.file,
-        new.file_digest,
-    ):
+    own = attrgetter("version.dag_hash", "version.file", "file_digest")
+    if own(old) != own(new):
         return "changed"
     return "unchanged" if old.version.bundle == new.version.bundle else "rebundled"

@@ -21,7 +21,7 @@ from stillair.secrets.backends import AwsBackend
 from stillair.secrets.entries import Kind, environment_name
 from stillair.store.stack import Store
 
-# "blocked": it loads, and lacks something that it needs. "review": something differs, or may fail.
+# A "blocked" file loads, and lacks something that it needs. In "review", something differs or may fail.
 State = Literal["fails", "blocked", "review", "ready"]
 KINDS: tuple[NeedKind, ...] = get_args(NeedKind)
 LAMBDA_SECONDS = 900
@@ -29,8 +29,10 @@ LAMBDA_SECONDS = 900
 
 @dataclass
 class Target:
+    """Where the DAGs are to run, as far as a stack or the settings show. None means "cannot tell"."""
+
     store: Store | None = None
-    # The rest is from the project's settings. This is each queue's timeout.
+    # The other fields come from the project's settings. `queues` has each queue's timeout.
     queues: Mapping[str, float] | None = None
     routes: Sequence[Route] = ()
     environment: Mapping[str, str] = field(default_factory=dict)
@@ -60,7 +62,7 @@ class Target:
         return self._queue_seconds(queue) or LAMBDA_SECONDS
 
     def lacks_library(self, name: str) -> bool | None:
-        """For a module or a provider that is installed on this machine."""
+        """`name` is a module or a provider that is installed on this machine."""
         owners = self._distributions().get(name.partition(".")[0], [name])
         if self.libraries & set(map(canonical, owners)):
             return False
@@ -128,7 +130,7 @@ class SharedNeed(Document):
 
 class Readiness(Document):
     files: list[FileReadiness]
-    # Those of the most files first, within each kind.
+    # Within each kind, the needs of the most files come first.
     needs: list[SharedNeed]
     summary: dict[str, int]
 
@@ -157,7 +159,7 @@ def _assess_file(
     survey = report.survey or Survey()
     needs = [_judged(need, checked, target) for need in survey.needs]
     for dag in report.dags:
-        needs += _needs_of_form(routed(dag.form, target.routes), survey, target)
+        needs += _needs_of_tasks(routed(dag.form, target.routes), survey, target)
     findings = _merged(needs, report.file)
     own_errors = [problem for problem in errors if problem.file == report.file]
     state: State = "ready"
@@ -171,11 +173,10 @@ def _assess_file(
         state = "blocked"
     elif report.warnings or any(finding.is_wanting for finding in findings):
         state = "review"
-    dag_ids = [dag.form.dag_id for dag in report.dags]
     return FileReadiness(
         file=report.file,
         state=state,
-        dag_ids=dag_ids,
+        dag_ids=[dag.form.dag_id for dag in report.dags],
         errors=own_errors,
         warnings=report.warnings,
         needs=findings,
@@ -192,8 +193,8 @@ def _judged(need: Need, checked: Checked, target: Target) -> Need:
             verdict = {"is_missing": is_missing}
     elif need.kind == "package" and not need.is_missing:
         is_missing = target.lacks_library(need.name)
-        detail = "It is installed here, but the requirements do not bring it." if is_missing else None
-        verdict = {"is_missing": is_missing, "detail": detail}
+        detail = "The package is installed here, but the requirements do not bring it."
+        verdict = {"is_missing": is_missing, "detail": detail if is_missing else None}
     elif need.kind == "package":
         root, top = checked.folder.root, need.name.partition(".")[0]
         nearby = (folder / name for folder in root.parents[:1] for name in (top, f"{top}.py"))
@@ -202,7 +203,7 @@ def _judged(need: Need, checked: Checked, target: Target) -> Need:
     return need.model_copy(update=verdict)
 
 
-def _needs_of_form(dag: SerializedDag, survey: Survey, target: Target) -> Iterator[Need]:
+def _needs_of_tasks(dag: SerializedDag, survey: Survey, target: Target) -> Iterator[Need]:
     freeing, holding = (
         set(tasks.get(dag.dag_id, ())) for tasks in (survey.freeing_tasks, survey.holding_tasks)
     )
@@ -227,16 +228,18 @@ def _pool(task: SerializedTask, target: Target) -> Need:
         need.is_missing = task.pool not in target.pools
         # A pool of no slots is closed for now, not too small.
         if 0 < (slots or 0) < task.pool_slots:
-            need.is_missing, need.detail = True, f"A task takes {task.pool_slots} slots, and it has {slots}."
+            need.is_missing = True
+            need.detail = f"A task takes {task.pool_slots} slots, and the pool has {slots}."
     return need
 
 
 def _fargate(dag: SerializedDag, task: SerializedTask, waits: bool, limit: float) -> list[Need]:
     timeout, on_queue = task.timeout_seconds, f"the queue {task.queue!r} stops a task at {_span(limit)}"
     if timeout and timeout > LAMBDA_SECONDS:
-        detail, is_missing = f"Its execution_timeout is {_span(timeout)}, and {on_queue}.", timeout > limit
+        detail = f"The task's execution_timeout is {_span(timeout)}, and {on_queue}."
+        is_missing = timeout > limit
     elif waits and not timeout:
-        detail = f"It waits for its job with no timeout, and {on_queue}. deferrable=True lifts that."
+        detail = f"The task waits for its job with no timeout, and {on_queue}. deferrable=True lifts that."
         is_missing = limit <= LAMBDA_SECONDS
     else:
         return []

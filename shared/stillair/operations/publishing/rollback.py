@@ -8,7 +8,7 @@ from stillair.documents import Document, Instant
 from stillair.errors import NotFoundError, StillairError
 from stillair.operations.dags.state import all_heads, read_head
 from stillair.operations.publishing.checking import suggestion
-from stillair.operations.publishing.sources import leave_alone
+from stillair.operations.publishing.sources import stop_reparsing
 from stillair.records.dags import DagHead, PublishedVersion, version_key
 from stillair.records.keys import Kind
 from stillair.store.stack import Store
@@ -20,7 +20,7 @@ class VersionView(Document):
     removed_at: Instant | None
     file: str
     bundle: str
-    # How it differs from the version before.
+    # How this version differs from the version before.
     change: Literal["added", "changed", "rebundled", "restored"]
     restores: int | None
     is_current: bool
@@ -30,12 +30,12 @@ class Reversal(Document):
     dag_id: str
     action: Literal["revert", "bring back", "remove"]
     version: int
-    # The version whose code it will have.
+    # The version whose code the DAG will have.
     to: int | None
 
 
 def list_versions(store: Store, dag_id: str) -> list[VersionView]:
-    """Newest first."""
+    """The newest version comes first."""
     head = read_head(store, dag_id)
     history = list(store.db.records(PublishedVersion, Kind.VERSION, dag_id))
     pairs = zip([None, *history], history, strict=False)
@@ -43,7 +43,7 @@ def list_versions(store: Store, dag_id: str) -> list[VersionView]:
 
 
 def plan_rollback(store: Store, dag_id: str, to: int | None = None) -> list[Reversal]:
-    """By default to the version before or, for a DAG that has been removed, to its last."""
+    """`to` defaults to the version before or, for a DAG that has been removed, to its last."""
     head = read_head(store, dag_id)
     current = head.version.number
     if to is None and current == 1 and not head.is_retired:
@@ -74,7 +74,7 @@ def apply_rollback(store: Store, plan: list[Reversal]) -> None:
     versions = [head.version for head in heads]
     versions += [_published(store, each.dag_id, each.to).version for each in plan if each.to is not None]
     for source in {head.source for head in heads}:
-        leave_alone(store, source, {version.file for version in versions})
+        stop_reparsing(store, source, {version.file for version in versions})
     installer = Installer(store)
     try:
         for reversal in plan:
@@ -84,7 +84,7 @@ def apply_rollback(store: Store, plan: list[Reversal]) -> None:
 
 
 def _version_before(store: Store, head: DagHead) -> int | None:
-    """None if the DAG was not in force before its last change."""
+    """Return None if the DAG was not in force before its last change."""
     if head.is_retired:
         return head.version.number
     before = store.db.get(PublishedVersion, version_key(head.dag_id, head.version.number - 1))

@@ -28,15 +28,14 @@ READERS_MINUTES = 15
 
 
 def record_source(
-    store: Store, source: Source, files: list[SourceFile], is_whole: bool, errors: Sequence[Problem] = ()
+    store: Store, source: Source, files: list[SourceFile], is_whole: bool, errors: Sequence[Problem]
 ) -> None:
-    """Before the heads change. It ends a round that is under way, which has the old files."""
+    """Call this before the DAGs change. It ends a reparse that is under way, which has the old files."""
 
     def write() -> None:
         old, fresh = store.db.get(Source, source.key), {file.name: file.bundle for file in files}
-        others = (
-            [file for file in files_of(store, old) if file.name not in fresh] if old and not is_whole else []
-        )
+        earlier = files_of(store, old) if old and not is_whole else []
+        others = [file for file in earlier if file.name not in fresh]
         source.files = pack_files(store, [*others, *files])
         if source.is_for_readers:
             has_readers = any(file.reads_stack for file in (*others, *files))
@@ -52,14 +51,13 @@ def record_source(
     store.db.until_won(write)
 
 
-def leave_alone(store: Store, name: str, files: Collection[str]) -> None:
-    """Until they are published again, since parsing them would undo a rollback."""
+def stop_reparsing(store: Store, name: str, files: Collection[str]) -> None:
+    """Stop reparsing these files until they are published again, since that would undo a rollback."""
 
     def write() -> None:
         if source := store.db.get(Source, source_key(name)):
-            source.files = pack_files(
-                store, [file for file in files_of(store, source) if file.name not in files]
-            )
+            kept = [file for file in files_of(store, source) if file.name not in files]
+            source.files = pack_files(store, kept)
             if source.round and source.is_parsing:
                 source.round.next_file = 0
             store.db.commit(source.save())
@@ -73,12 +71,10 @@ def all_sources(store: Store) -> list[Source]:
 
 
 def reparse(store: Store, name: str | None, seconds: float) -> list[Source]:
-    """Of one source or of all. Returns them once they are done, or when that time is up."""
+    """Reparse one source, or all. Returns them once they are done, or when that time is up."""
     sources = all_sources(store)
     if not sources:
-        raise StillairError(
-            "The stack has no files to parse again. Publish the DAGs once with this Stillair."
-        )
+        raise StillairError("The stack has no files to parse again. Publish the DAGs first.")
     keys = [source.key for source in sources if name in (None, source.name)]
     if not keys:
         raise NotFoundError(
@@ -88,12 +84,11 @@ def reparse(store: Store, name: str | None, seconds: float) -> list[Source]:
         store.db.until_won(partial(_begin, store, key))
     store.queues.wake(Wake(key=key) for key in keys)
     give_up_at = store.runtime.elapsed() + seconds
-    while (
-        any(each.is_parsing for each in store.db.get_all(Source, keys))
-        and store.runtime.elapsed() < give_up_at
-    ):
+    while True:
+        sources = store.db.get_all(Source, keys)
+        if not any(each.is_parsing for each in sources) or store.runtime.elapsed() >= give_up_at:
+            return sources
         store.runtime.sleep(POLL_SECONDS)
-    return store.db.get_all(Source, keys)
 
 
 def _begin(store: Store, key: Key) -> None:
