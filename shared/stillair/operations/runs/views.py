@@ -11,8 +11,8 @@ from stillair.engine.tries import RunFacts
 from stillair.operations.dags.state import all_heads, read_head
 from stillair.operations.runs.reading import all_tries, read_instance, read_run
 from stillair.operations.runs.xcoms import returned_by
-from stillair.operations.why.reader import Reader
 from stillair.operations.why.reasons import run_reason, task_reason
+from stillair.operations.why.tracer import Tracer
 from stillair.partitions import DateVerdict
 from stillair.records.dags import DagHead
 from stillair.records.jobs import Job
@@ -73,23 +73,23 @@ def every_run(store: Store) -> list[RunDetail]:
 
 def _latest_of(store: Store, head: DagHead, state: RunState | None, limit: int) -> list[RunView]:
     keys = store.db.listed("runs", runs_group(head.dag_id), ascending=False, limit=None if state else limit)
-    reader, views = Reader(store), list[RunView]()
+    tracer, views = Tracer(store), list[RunView]()
     for start in range(0, len(keys), KEYS_PER_READ):
         runs = store.db.get_all(Run, keys[start : start + KEYS_PER_READ])
-        views += [_view(reader, run) for run in runs if state in (None, run.state)]
+        views += [_view(tracer, run) for run in runs if state in (None, run.state)]
         if len(views) >= limit:
             break
     return views
 
 
-def _view(reader: Reader, run: Run) -> RunView:
+def _view(tracer: Tracer, run: Run) -> RunView:
     return RunView(
         **run.facts.model_dump(),
         state=run.state,
         version=run.version.number,
         started_at=run.started_at,
         ended_at=run.ended_at,
-        reason=run_reason(reader, run),
+        reason=run_reason(tracer, run),
     )
 
 
@@ -97,13 +97,13 @@ def _detail(store: Store, run: Run) -> RunDetail:
     conf = store.blobs.value(run.conf) if run.conf else {}
     tasks = task_views(store, run)
     return RunDetail(
-        **_view(Reader(store), run).model_dump(), conf=conf, date_verdict=run.date_verdict, tasks=tasks
+        **_view(Tracer(store), run).model_dump(), conf=conf, date_verdict=run.date_verdict, tasks=tasks
     )
 
 
 def task_views(store: Store, run: Run) -> list[TaskView]:
-    reader = Reader(store)
-    return [_task_view(reader, run, job) for job in reader.instances(run).all]
+    tracer = Tracer(store)
+    return [_task_view(tracer, run, job) for job in tracer.instances(run).all]
 
 
 def task_view(store: Store, run: Run, task_id: str, map_index: int) -> TaskView:
@@ -113,8 +113,8 @@ def task_view(store: Store, run: Run, task_id: str, map_index: int) -> TaskView:
     return views[task_id, map_index]
 
 
-def _task_view(reader: Reader, run: Run, job: Job) -> TaskView:
-    state = reader.instances(run).state(job)
+def _task_view(tracer: Tracer, run: Run, job: Job) -> TaskView:
+    state = tracer.instances(run).state(job)
     task_id, map_index = split_name(job.key.name)
     return TaskView(
         task_id=task_id,
@@ -122,7 +122,7 @@ def _task_view(reader: Reader, run: Run, job: Job) -> TaskView:
         rendered_map_index=job.result.label,
         state=None if state is TaskState.NONE else job.shown(state),
         try_number=job.try_number,
-        return_value=returned_by(reader.store, job),
-        reason=task_reason(reader, run, job),
-        tries=all_tries(reader.store, job),
+        return_value=returned_by(tracer.store, job),
+        reason=task_reason(tracer, run, job),
+        tries=all_tries(tracer.store, job),
     )

@@ -10,11 +10,11 @@ from stillair.operations.why.dags import dag_causes, dag_state
 from stillair.operations.why.dates import date_of_run, date_of_waiting
 from stillair.operations.why.needs import could_be_key
 from stillair.operations.why.partitions import latest_run, partition_causes, partition_state, stored_partition
-from stillair.operations.why.reader import Reader
 from stillair.operations.why.runs import run_causes
 from stillair.operations.why.schedules import tick_causes, tick_for_key
 from stillair.operations.why.subjects import find, find_task, known_names
 from stillair.operations.why.tasks import URGENCY, TaskCauses
+from stillair.operations.why.tracer import Tracer
 from stillair.records.dags import DagHead
 from stillair.records.partitions import Partition
 from stillair.records.runs import Run
@@ -35,8 +35,8 @@ def explain(
     partition_key: str | None = None,
 ) -> Explanation:
     """Name a run or partition in one of the three ways. A partition's task is that of its latest run."""
-    reader = Reader(store, _causes_of)
-    head = _head(reader, dag_id)
+    tracer = Tracer(store, _causes_of)
+    head = _head(tracer, dag_id)
     names = [each for each in (run_or_key, run_id, partition_key) if each is not None]
     if len(names) > 1:
         raise StillairError("Name one run or one partition, not both.")
@@ -44,84 +44,84 @@ def explain(
         raise StillairError("A map index needs a task, and a task needs a run or a partition.")
     if not names:
         subject = Subject(dag_id=dag_id)
-        return Explanation(subject=subject, state=dag_state(head), causes=reader.follow(subject))
+        return Explanation(subject=subject, state=dag_state(head), causes=tracer.follow(subject))
 
-    found = find(reader, dag_id, names[0], as_run=partition_key is None, as_key=run_id is None)
+    found = find(tracer, dag_id, names[0], as_run=partition_key is None, as_key=run_id is None)
     if task_id is not None:
-        run = latest_run(reader, dag_id, found) if isinstance(found, str) else found
+        run = latest_run(tracer, dag_id, found) if isinstance(found, str) else found
         if not isinstance(run, Run):
             raise NotFoundError(f"{dag_id} has no run for {names[0]!r}. Leave the task out to see why.")
-        return _of_task(reader, run, find_task(reader, run, task_id, map_index))
+        return _of_task(tracer, run, find_task(tracer, run, task_id, map_index))
     if isinstance(found, PlannedRun):
         subject = Subject(dag_id=dag_id)
-        return Explanation(subject=subject, state="never_seen", causes=tick_causes(reader, subject, found))
+        return Explanation(subject=subject, state="never_seen", causes=tick_causes(tracer, subject, found))
     if isinstance(found, str):
-        return _of_partition(reader, dag_id, found)
-    subject, date = Subject.of(found), date_of_run(reader, found)
-    return Explanation(subject=subject, state=found.state, causes=reader.follow(subject), partition_date=date)
+        return _of_partition(tracer, dag_id, found)
+    subject, date = Subject.of(found), date_of_run(tracer, found)
+    return Explanation(subject=subject, state=found.state, causes=tracer.follow(subject), partition_date=date)
 
 
 def names_to_ask(store: Store, dag_ids: list[str], key: str) -> list[str]:
     """The arguments of `why` for a key with no record: a DAG that could make it and the key, or a DAG."""
-    reader = Reader(store, _causes_of)
-    return next(([each, key] for each in dag_ids if could_be_key(reader, each, key)), dag_ids[:1])
+    tracer = Tracer(store, _causes_of)
+    return next(([each, key] for each in dag_ids if could_be_key(tracer, each, key)), dag_ids[:1])
 
 
-def _head(reader: Reader, name: str) -> DagHead:
+def _head(tracer: Tracer, name: str) -> DagHead:
     try:
-        return reader.head(name)
+        return tracer.head(name)
     except NotFoundError:
-        if reader.assets.find(AssetSelector(name=name)) is None:
+        if tracer.assets.find(AssetSelector(name=name)) is None:
             raise
     raise NotFoundError(
         f"{name!r} is an asset. Name a DAG that uses it, or see its keys with `stillair partitions`."
     )
 
 
-def _of_task(reader: Reader, run: Run, subject: Subject) -> Explanation:
+def _of_task(tracer: Tracer, run: Run, subject: Subject) -> Explanation:
     """A mapped task is in the state of the instance that most needs attention."""
-    instances = reader.instances(run)
+    instances = tracer.instances(run)
     if not instances.named(subject):
-        return Explanation(subject=subject, state="never_seen", causes=reader.follow(subject))
+        return Explanation(subject=subject, state="never_seen", causes=tracer.follow(subject))
     job = min(instances.named(subject), key=lambda each: URGENCY.get(instances.state(each), 2))
-    return Explanation(subject=subject, state=job.shown(instances.state(job)), causes=reader.follow(subject))
+    return Explanation(subject=subject, state=job.shown(instances.state(job)), causes=tracer.follow(subject))
 
 
-def _of_partition(reader: Reader, dag_id: str, key: str) -> Explanation:
-    subject, state = Subject(dag_id=dag_id, partition_key=key), partition_state(reader, dag_id, key)
-    answer = Explanation(subject=subject, state=state, causes=reader.follow(subject))
-    if state != "waiting" and (run := latest_run(reader, dag_id, key)):
-        answer.partition_date = date_of_run(reader, run)
+def _of_partition(tracer: Tracer, dag_id: str, key: str) -> Explanation:
+    subject, state = Subject(dag_id=dag_id, partition_key=key), partition_state(tracer, dag_id, key)
+    answer = Explanation(subject=subject, state=state, causes=tracer.follow(subject))
+    if state != "waiting" and (run := latest_run(tracer, dag_id, key)):
+        answer.partition_date = date_of_run(tracer, run)
     elif state in ("waiting", "never_seen"):
-        partition = stored_partition(reader, dag_id, key) or Partition(dag_id=dag_id, partition_key=key)
-        answer.partition_date = date_of_waiting(reader, partition)
-    if state == "never_seen" and not tick_for_key(reader.dag(dag_id), key):
-        answer.causes.insert(0, _never_seen(reader, subject, key, answer.partition_date))
+        partition = stored_partition(tracer, dag_id, key) or Partition(dag_id=dag_id, partition_key=key)
+        answer.partition_date = date_of_waiting(tracer, partition)
+    if state == "never_seen" and not tick_for_key(tracer.dag(dag_id), key):
+        answer.causes.insert(0, _never_seen(tracer, subject, key, answer.partition_date))
     return answer
 
 
-def _never_seen(reader: Reader, subject: Subject, key: str, date: Cause | None) -> Cause:
+def _never_seen(tracer: Tracer, subject: Subject, key: str, date: Cause | None) -> Cause:
     cause = Cause(code=Code.NEVER_SEEN, subject=subject, message=f"{subject.name} has no event and no run.")
     # Where any text can be a key, a typo is as likely as a late event.
     if date is None or date.code is not Code.DATE_FROM_KEY:
-        for near in get_close_matches(key, known_names(reader, subject.dag_id, key, True, True), n=1):
+        for near in get_close_matches(key, known_names(tracer, subject.dag_id, key, True, True), n=1):
             cause.message += f" Did you mean {near!r}?"
             cause.commands = suggest("inspect", "Ask about that", "why", subject.dag_id, near)
     return cause
 
 
-def _causes_of(reader: Reader, subject: Subject) -> list[Cause]:
+def _causes_of(tracer: Tracer, subject: Subject) -> list[Cause]:
     if subject.run_id is None and subject.partition_key is None:
-        return dag_causes(reader, subject.dag_id)
+        return dag_causes(tracer, subject.dag_id)
     if subject.run_id is None:
-        return partition_causes(reader, subject.dag_id, subject.partition_key)
-    run = reader.run(subject.dag_id, subject.run_id)
+        return partition_causes(tracer, subject.dag_id, subject.partition_key)
+    run = tracer.run(subject.dag_id, subject.run_id)
     if run is None:
         return []
     if subject.task_id is None:
-        return run_causes(reader, run)
-    instances = reader.instances(run)
+        return run_causes(tracer, run)
+    instances = tracer.instances(run)
     if instances.by_task.get(subject.task_id) == []:
         message = why_left_out(instances.graph.dag.task(subject.task_id), run.facts)
         return [Cause(code=Code.NOT_IN_RUN, subject=subject, message=message)]
-    return TaskCauses(reader, run).of_many(instances.named(subject))
+    return TaskCauses(tracer, run).of_many(instances.named(subject))

@@ -7,7 +7,7 @@ from stillair import partitions
 from stillair.engine.partitions.collecting import input_name
 from stillair.engine.serialized import AssetSchedule
 from stillair.operations.why.causes import Cause, Code, Subject
-from stillair.operations.why.reader import Reader
+from stillair.operations.why.tracer import Tracer
 from stillair.operations.wording import instant, listed, sentence
 from stillair.partitions import DateVerdict
 from stillair.records.assets import load_events
@@ -21,7 +21,7 @@ SIDE = re.compile(r"(.+?) gives (\d{4}-[\dT:.+-]+\d\d:\d\d)(?:; |$)", re.DOTALL)
 Sides = list[tuple[str | None, datetime]]
 
 
-def date_of_run(reader: Reader, run: Run) -> Cause | None:
+def date_of_run(tracer: Tracer, run: Run) -> Cause | None:
     facts, subject = run.facts, Subject.of(run)
     if facts.partition_key is None:
         return None
@@ -32,16 +32,16 @@ def date_of_run(reader: Reader, run: Run) -> Cause | None:
             f"is {instant(facts.partition_date)}: the time that the schedule or the backfill gave its key."
         )
         return _cause(Code.DATE_FROM_SCHEDULE, subject, message, facts.partition_date)
-    schedule = reader.store.dag(run.version.dag_hash).assets
-    return _explain(reader, subject, run.date_verdict, "is", schedule, run.consumed.firing)
+    schedule = tracer.store.dag(run.version.dag_hash).assets
+    return _explain(tracer, subject, run.date_verdict, "is", schedule, run.consumed.firing)
 
 
-def date_of_waiting(reader: Reader, partition: Partition) -> Cause | None:
+def date_of_waiting(tracer: Tracer, partition: Partition) -> Cause | None:
     """Assets that have yet to come are counted too, so that a conflict shows before the run."""
-    schedule, key = reader.dag(partition.dag_id).assets, partition.partition_key
+    schedule, key = tracer.dag(partition.dag_id).assets, partition.partition_key
     if schedule is None or key is None or not schedule.is_partitioned:
         return None
-    contents = reader.contents(schedule, partition, None)
+    contents = tracer.contents(schedule, partition, None)
     anchors = {count.asset: count.anchor for count in partition.collection.inputs.values()}
     for selector in schedule.condition.selectors():
         is_required = not schedule.condition.holds(selector.__ne__)
@@ -54,12 +54,12 @@ def date_of_waiting(reader: Reader, partition: Partition) -> Cause | None:
     verdict = partitions.decide_date(anchors, partitions.carried_date(partition.collection.carried))
     subject = Subject(dag_id=partition.dag_id, partition_key=key)
     return _explain(
-        reader, subject, verdict, "will be", schedule, partition.firing, partition.collection.carried
+        tracer, subject, verdict, "will be", schedule, partition.firing, partition.collection.carried
     )
 
 
 def _explain(
-    reader: Reader,
+    tracer: Tracer,
     subject: Subject,
     verdict: DateVerdict,
     tense: str,
@@ -81,7 +81,7 @@ def _explain(
         said = listed([f"that of {asset} gives {instant(date)}" for asset, date in sides])
         message = f"{value}, since the mappers disagree: {said}. Give them one zone and period, and publish."
         return _cause(Code.DATE_CONFLICT, subject, message, None, sides)
-    sides = _carriers(reader, subject, schedule, firing)
+    sides = _carriers(tracer, subject, schedule, firing)
     if verdict.why == "carried":
         message = f"{value}: it is carried from the event{f' of {sides[0][0]}' if sides else ''}."
         return _cause(Code.DATE_CARRIED, subject, message, verdict.date, sides)
@@ -95,11 +95,11 @@ def _explain(
     return _cause(Code.DATE_NONE, subject, message)
 
 
-def _carriers(reader: Reader, subject: Subject, schedule: AssetSchedule | None, firing: int) -> Sides:
+def _carriers(tracer: Tracer, subject: Subject, schedule: AssetSchedule | None, firing: int) -> Sides:
     """Each date that the collection's events carry, with the first asset to do so."""
     owner, prefix = partition_owner(subject.dag_id, subject.partition_key), firing_prefix(firing)
-    items = reader.db.items(Kind.ARRIVAL, owner, prefix, prefix + HIGHEST, limit=ARRIVALS_READ)
-    events = load_events(reader.store, (Arrival.from_item(item).event for item in items))
+    items = tracer.db.items(Kind.ARRIVAL, owner, prefix, prefix + HIGHEST, limit=ARRIVALS_READ)
+    events = load_events(tracer.store, (Arrival.from_item(item).event for item in items))
     first: dict[datetime, str] = {}
     for event in sorted(events, key=lambda each: each.timestamp):
         mapper = schedule.mapper_for(event.asset.name, event.asset.uri) if schedule else None

@@ -9,7 +9,7 @@ from stillair.limits import shorten
 from stillair.operations.runs.reading import note_of
 from stillair.operations.why.causes import Cause, Code, Command, Effect, Subject, read_log, suggest
 from stillair.operations.why.instances import RunInstances
-from stillair.operations.why.reader import Reader
+from stillair.operations.why.tracer import Tracer
 from stillair.operations.wording import duration, instance_label, listed, sentence
 from stillair.records.jobs import Job
 from stillair.records.results import TryRecord
@@ -42,11 +42,11 @@ def policy_in_words(record: TryRecord | None) -> str:
     )
 
 
-def clear_task(reader: Reader, effect: Effect, purpose: str, task: Subject, **flags: bool) -> list[Command]:
+def clear_task(tracer: Tracer, effect: Effect, purpose: str, task: Subject, **flags: bool) -> list[Command]:
     """A clear moves the run to the latest version, unless that lacks the task or maps it otherwise."""
-    if reader.head(task.dag_id).is_retired:
+    if tracer.head(task.dag_id).is_retired:
         return []
-    latest = reader.dag(task.dag_id)
+    latest = tracer.dag(task.dag_id)
     is_same = task.task_id in latest.task_positions and (
         task.map_index is None or latest.task(task.task_id or "").expansion is not None
     )
@@ -56,15 +56,15 @@ def clear_task(reader: Reader, effect: Effect, purpose: str, task: Subject, **fl
     )
 
 
-def clear_run(reader: Reader, run: Run, purpose: str) -> list[Command]:
-    if reader.head(run.facts.dag_id).is_retired or (run.remains and run.consumed):
+def clear_run(tracer: Tracer, run: Run, purpose: str) -> list[Command]:
+    if tracer.head(run.facts.dag_id).is_retired or (run.remains and run.consumed):
         return []
     return suggest("fix", purpose, "runs clear", run.facts.dag_id, run_id=run.facts.run_id)
 
 
-def ending(reader: Reader, instances: RunInstances, job: Job) -> Cause:
+def ending(tracer: Tracer, instances: RunInstances, job: Job) -> Cause:
     subject, record, note = instances.subject(job), last_try(job), note_of(job)
-    at = f" at {reader.when(job.since)}" if job.since else ""
+    at = f" at {tracer.when(job.since)}" if job.since else ""
     details: dict[str, Any] = {"try_number": job.try_number}
     commands = read_log(subject) if record else []
     if job.state is TaskState.SUCCESS:
@@ -78,7 +78,7 @@ def ending(reader: Reader, instances: RunInstances, job: Job) -> Cause:
         code, details["error"] = Code.TASK_FAILED, note or (record and record.error)
         if instances.run.remains:
             message = f"{subject.name} failed, and its run has expired, so the error is gone."
-            commands = clear_run(reader, instances.run, "Run the whole run again")
+            commands = clear_run(tracer, instances.run, "Run the whole run again")
         else:
             message = (
                 _failure(record, at)
@@ -88,14 +88,14 @@ def ending(reader: Reader, instances: RunInstances, job: Job) -> Cause:
             # `fail_fast` skips what follows a failure.
             only_failed = not instances.graph.dag.fail_fast
             commands += clear_task(
-                reader, "fix", "Run it again", subject, downstream=True, only_failed=only_failed
+                tracer, "fix", "Run it again", subject, downstream=True, only_failed=only_failed
             )
     else:
         failed = [instance_label(each.key.name) for each in instances.failed_upstreams(job)]
         code, message, details["upstream"] = Code.UPSTREAM_FAILED, why_not_run(instances, job), failed
         if not (failed or instances.run.remains):
             purpose = "Run it again, with all before it"
-            commands = clear_task(reader, "fix", purpose, subject, upstream=True, downstream=True)
+            commands = clear_task(tracer, "fix", purpose, subject, upstream=True, downstream=True)
     return Cause(code=code, subject=subject, message=message, details=details, commands=commands)
 
 

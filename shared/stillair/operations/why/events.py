@@ -10,7 +10,7 @@ from stillair.engine.instances import instance_name
 from stillair.events.assets import AssetEvent
 from stillair.operations.why.causes import Cause, Code, Subject, suggest
 from stillair.operations.why.needs import Need
-from stillair.operations.why.reader import Reader
+from stillair.operations.why.tracer import Tracer
 from stillair.operations.wording import counted, listed, sentence
 from stillair.records.assets import latest_entries
 from stillair.records.events import (
@@ -47,12 +47,12 @@ class _Fate(NamedTuple):
     check_at: datetime | None = None
 
 
-def rejections(reader: Reader) -> list[Rejection]:
+def rejections(tracer: Tracer) -> list[Rejection]:
     """The stack's latest rejections, newest first."""
 
     def read() -> list[Rejection]:
-        keys = reader.db.listed("partitions", REJECTED, ascending=False, limit=REJECTIONS_READ)
-        found, latest = reader.db.read([*keys, *(event_key(key.owner) for key in keys)]), []
+        keys = tracer.db.listed("partitions", REJECTED, ascending=False, limit=REJECTIONS_READ)
+        found, latest = tracer.db.read([*keys, *(event_key(key.owner) for key in keys)]), []
         for key in keys:
             stored = found.record(StoredEvent, event_key(key.owner))
             delivery = found.record(Delivery, key) if key.kind is Kind.DELIVERY else None
@@ -62,7 +62,7 @@ def rejections(reader: Reader) -> list[Rejection]:
                 latest.append(Rejection(stored, None, stored.refusal))
         return [each for each in latest if not each.event.has_expired]
 
-    return reader.once(REJECTED, read)
+    return tracer.once(REJECTED, read)
 
 
 def rejection_causes(subject: Subject, rejected: list[Rejection]) -> list[Cause]:
@@ -106,7 +106,7 @@ def is_meant_for(need: Need, key: str | None) -> bool:
 
 
 def bearing_on(
-    reader: Reader, need: Need, lacking: list[str], last_sent_at: datetime | None
+    tracer: Tracer, need: Need, lacking: list[str], last_sent_at: datetime | None
 ) -> list[Rejection]:
     """The rejected events that may be what is lacking. `lacking` is empty where any one event will do."""
 
@@ -128,7 +128,7 @@ def bearing_on(
 
     return [
         each
-        for each in rejections(reader)
+        for each in rejections(tracer)
         if each.dag_id in (None, need.partition.dag_id) and each.event.asset == need.asset
         if bears(each.event)
     ]
@@ -146,18 +146,18 @@ def _resembles(sent: str, key: str) -> bool:
     return any("".join(each).ljust(len(digits), "0").startswith(digits) for each in orders)
 
 
-def recent_events(reader: Reader, need: Need) -> list[LogEntry]:
+def recent_events(tracer: Tracer, need: Need) -> list[LogEntry]:
     """Newest first."""
-    return reader.once(need.history, partial(latest_entries, reader.store, need.history, RECENT_EVENTS))
+    return tracer.once(need.history, partial(latest_entries, tracer.store, need.history, RECENT_EVENTS))
 
 
-def events_with_keys(reader: Reader, need: Need, keys: list[str]) -> list[LogEntry]:
+def events_with_keys(tracer: Tracer, need: Need, keys: list[str]) -> list[LogEntry]:
     """The newest event for each key that has one."""
-    recent, db = recent_events(reader, need), reader.db
+    recent, db = recent_events(tracer, need), tracer.db
     newest = {each.partition_key: each for each in reversed(recent)}
     if len(recent) == RECENT_EVENTS:
         look = partial(db.listed_under, "partitions", history_by_key(need.history), ascending=False, limit=1)
-        found = reader.store.runtime.parallel(
+        found = tracer.store.runtime.parallel(
             [partial(look, f"{part(key)}#") for key in keys if key not in newest]
         )
         older = db.get_all(LogEntry, [key for each in found for key in each])
@@ -165,16 +165,16 @@ def events_with_keys(reader: Reader, need: Need, keys: list[str]) -> list[LogEnt
     return [newest[key] for key in keys if key in newest]
 
 
-def uncounted(reader: Reader, need: Need, entries: list[LogEntry]) -> tuple[list[Cause], set[str | None]]:
+def uncounted(tracer: Tracer, need: Need, entries: list[LogEntry]) -> tuple[list[Cause], set[str | None]]:
     """What became of the events that no run has taken, and the keys that this accounts for."""
-    found = reader.db.read(key for entry in entries for key in _keys_about(need, entry))
-    fates = [(entry, fate) for entry in entries if (fate := _fate(reader, need, entry, found))]
+    found = tracer.db.read(key for entry in entries for key in _keys_about(need, entry))
+    fates = [(entry, fate) for entry in entries if (fate := _fate(tracer, need, entry, found))]
     by_code: dict[Code, list[LogEntry]] = defaultdict(list)
     for entry, fate in fates:
         if not fate.rejection:
             by_code[fate.code].append(entry)
     check_at = min((fate.check_at for _, fate in fates if fate.check_at), default=None)
-    causes = [_sent(reader, need, code, each, check_at) for code, each in by_code.items()]
+    causes = [_sent(tracer, need, code, each, check_at) for code, each in by_code.items()]
     causes += rejection_causes(need.subject, [fate.rejection for _, fate in fates if fate.rejection])
     return causes, {entry.partition_key for entry, _ in fates}
 
@@ -186,10 +186,10 @@ def _keys_about(need: Need, entry: LogEntry) -> tuple[Key, Key, Key, Key]:
     return event_key(event_id), batch_key(batch_of(event_id), dag_id), here, delivery_key(event_id, dag_id)
 
 
-def _fate(reader: Reader, need: Need, entry: LogEntry, found: Snapshot) -> _Fate | None:
+def _fate(tracer: Tracer, need: Need, entry: LogEntry, found: Snapshot) -> _Fate | None:
     event_at, batch_at, here_at, dag_at = _keys_about(need, entry)
     stored, here = found.record(StoredEvent, event_at), found.record(Delivery, here_at)
-    if stored is None or not stored.is_usable or (here and _is_used_up(reader, need, here)):
+    if stored is None or not stored.is_usable or (here and _is_used_up(tracer, need, here)):
         return None
     delivery, batch = here or found.record(Delivery, dag_at), found.record(EventBatch, batch_at)
     if delivery and delivery.outcome == "rejected":
@@ -198,12 +198,12 @@ def _fate(reader: Reader, need: Need, entry: LogEntry, found: Snapshot) -> _Fate
         return _Fate(Code.EVENTS_REJECTED, rejection) if is_ours else None
     if delivery and delivery.outcome == "missed":
         return _Fate(Code.EVENTS_MISSED)
-    if not here and (due_at := batch.due_at if batch else stored.due_at or _run_check(reader, entry)):
+    if not here and (due_at := batch.due_at if batch else stored.due_at or _run_check(tracer, entry)):
         return _Fate(Code.EVENTS_ON_THEIR_WAY, check_at=due_at)
     return _Fate(Code.EVENTS_NOT_COUNTED) if need.window or need.mapper else None
 
 
-def _is_used_up(reader: Reader, need: Need, delivery: Delivery) -> bool:
+def _is_used_up(tracer: Tracer, need: Need, delivery: Delivery) -> bool:
     partition = need.partition
     if delivery.firing is None:
         return delivery.outcome == "admitted"
@@ -212,21 +212,21 @@ def _is_used_up(reader: Reader, need: Need, delivery: Delivery) -> bool:
     if partition.dropped and delivery.firing in partition.dropped.firings:
         return False
     fired = firing_key(partition.dag_id, partition.partition_key, delivery.firing)
-    return reader.once(fired, lambda: bool(reader.db.read([fired])))
+    return tracer.once(fired, lambda: bool(tracer.db.read([fired])))
 
 
-def _run_check(reader: Reader, entry: LogEntry) -> datetime | None:
+def _run_check(tracer: Tracer, entry: LogEntry) -> datetime | None:
     """A task's events are stored before their batches, while its run still has it in flight."""
-    source = reader.store.blobs.document(AssetEvent, entry.event).source
-    run = source and reader.run(source.dag_id, source.run_id)
+    source = tracer.store.blobs.document(AssetEvent, entry.event).source
+    run = source and tracer.run(source.dag_id, source.run_id)
     if not (source and run):
         return None
-    node = reader.store.graph(run.version.dag_hash).node(instance_name(source.task_id, source.map_index))
+    node = tracer.store.graph(run.version.dag_hash).node(instance_name(source.task_id, source.map_index))
     return run.check_at if node in run.progress.in_flight else None
 
 
 def _sent(
-    reader: Reader, need: Need, code: Code, entries: list[LogEntry], check_at: datetime | None
+    tracer: Tracer, need: Need, code: Code, entries: list[LogEntry], check_at: datetime | None
 ) -> Cause:
     dag_id = need.partition.dag_id
     keys = list(dict.fromkeys(each.partition_key for each in entries if each.partition_key))
@@ -237,11 +237,11 @@ def _sent(
     )
     if code is Code.EVENTS_ON_THEIR_WAY:
         message = f"{named} came, and the scheduler is about to deliver that.{doubt}"
-        return reader.awaits_scheduler(code, need.subject, message, check_at, **details)
+        return tracer.awaits_scheduler(code, need.subject, message, check_at, **details)
     commands = []
     if code is Code.EVENTS_MISSED:
         message = f"{named} came while the DAG was paused."
-        if reader.head(dag_id).is_paused:
+        if tracer.head(dag_id).is_paused:
             commands = suggest("fix", "Unpause it, with those", "dags unpause", dag_id, replay=True)
         else:
             commands = suggest("fix", "Replay what it missed", "events replay", dag_id, missed=True)

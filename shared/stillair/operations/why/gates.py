@@ -9,7 +9,7 @@ from stillair.engine.instances import split_name
 from stillair.fault_points import fault_point
 from stillair.operations.dags.state import run_named
 from stillair.operations.why.causes import Cause, Code, Command, Effect, Subject, suggest
-from stillair.operations.why.reader import Reader
+from stillair.operations.why.tracer import Tracer
 from stillair.operations.wording import counted, instance_label, listed
 from stillair.records.gates import Gate, Waiter, waiters_of
 from stillair.records.runs import Run
@@ -29,19 +29,19 @@ TRY_IS_OVER = {
 RAISE_IT = "To allow more, raise it in the DAG and publish."
 
 
-def no_room_for_new_run(reader: Reader, subject: Subject, lead: str) -> Cause | None:
+def no_room_for_new_run(tracer: Tracer, subject: Subject, lead: str) -> Cause | None:
     """A tick, or a consumer that is not partitioned, gets no run while `max_active_runs` is full."""
-    name, size = runs_gate(subject.dag_id), reader.dag(subject.dag_id).max_active_runs
-    return None if reader.gate(name).has_room(size) else no_room_for_run(reader, subject, name, size, lead)
+    name, size = runs_gate(subject.dag_id), tracer.dag(subject.dag_id).max_active_runs
+    return None if tracer.gate(name).has_room(size) else no_room_for_run(tracer, subject, name, size, lead)
 
 
-def no_room_for_run(reader: Reader, subject: Subject, gate_name: str, size: int, lead: str) -> Cause:
-    gate = reader.gate(gate_name)
+def no_room_for_run(tracer: Tracer, subject: Subject, gate_name: str, size: int, lead: str) -> Cause:
+    gate = tracer.gate(gate_name)
     advice = "" if gate_name.startswith("backfill:") else f" {RAISE_IT}"
     taken = f"{gate.used:,} of {size:,} taken" + (f", {gate.waiting:,} waiting" if gate.waiting else "")
     holders = [
-        Cause(code=Code.HOLDER, subject=each, message="The run holds a slot.", causes=reader.follow(each))
-        for each in map(Subject.of, _holding_runs(reader, gate))
+        Cause(code=Code.HOLDER, subject=each, message="The run holds a slot.", causes=tracer.follow(each))
+        for each in map(Subject.of, _holding_runs(tracer, gate))
     ]
     return Cause(
         code=Code.LIMIT_FULL,
@@ -53,7 +53,7 @@ def no_room_for_run(reader: Reader, subject: Subject, gate_name: str, size: int,
 
 
 def no_room_in_run(
-    reader: Reader, subject: Subject, run: Run, setting: str, size: int, nodes: list[int]
+    tracer: Tracer, subject: Subject, run: Run, setting: str, size: int, nodes: list[int]
 ) -> Cause:
     """For a limit that is kept on the run. `nodes` are the tasks that hold its slots."""
     holder = {"dag_id": run.facts.dag_id, "run_id": run.facts.run_id, "slots": len(nodes)}
@@ -64,13 +64,13 @@ def no_room_in_run(
         message=f"Task {subject.task_id} waits for a slot of {setting}: {len(nodes):,} of {size:,} taken. "
         "To allow more in later runs, raise it in the DAG and publish.",
         details=details | {"holders": [holder]},
-        causes=[_holder(reader, run, len(nodes), nodes)],
+        causes=[_holder(tracer, run, len(nodes), nodes)],
     )
 
 
-def no_room_for_task(reader: Reader, subject: Subject, run: Run, claim: Claim, priority: int) -> list[Cause]:
-    gate = reader.gate(claim.gate)
-    latest = reader.store.graph(reader.head(subject.dag_id).version.dag_hash).limits
+def no_room_for_task(tracer: Tracer, subject: Subject, run: Run, claim: Claim, priority: int) -> list[Cause]:
+    gate = tracer.gate(claim.gate)
+    latest = tracer.store.graph(tracer.head(subject.dag_id).version.dag_hash).limits
     size = latest.get(gate.name, gate.limit_for(claim))
     if size is None or gate.is_held:
         return []
@@ -78,7 +78,7 @@ def no_room_for_task(reader: Reader, subject: Subject, run: Run, claim: Claim, p
     if claim.slots > size:
         has = f"has {size:,}" if gate.exists or not gate.is_set_by_operators else "does not exist"
         message = f"Task {subject.task_id} needs {counted(claim.slots, 'slot')} of {name}, which {has}."
-        commands = _resize(reader, "fix", gate, run, claim)
+        commands = _resize(tracer, "fix", gate, run, claim)
         code = Code.LIMIT_TOO_SMALL
         return [Cause(code=code, subject=subject, message=message, details=details, commands=commands)]
 
@@ -86,7 +86,7 @@ def no_room_for_task(reader: Reader, subject: Subject, run: Run, claim: Claim, p
     code = Code.LIMIT_FULL
     message = f"Task {subject.task_id} waits for {slots} of {name}: {gate.used:,} of {size:,} taken."
     if _fits(gate, claim.slots, size):
-        front = next(iter(_waiters(reader, gate)), None)
+        front = next(iter(_waiters(tracer, gate)), None)
         is_behind = front and front.place.rank <= rank(priority, run.facts.run_after)
         if not (front and is_behind and gate.used + front.place.slots > size):
             return []
@@ -95,13 +95,13 @@ def no_room_for_task(reader: Reader, subject: Subject, run: Run, claim: Claim, p
             f" The rest is kept for a task of {front.run.owner} {front.run.name}, "
             f"which goes first and needs {front.place.slots}."
         )
-    holders = [_holder_at(reader, gate, each) for each in _holding_runs(reader, gate)]
+    holders = [_holder_at(tracer, gate, each) for each in _holding_runs(tracer, gate)]
     cause = Cause(
         code=code,
         subject=subject,
         message=message if gate.is_set_by_operators else f"{message} {RAISE_IT}",
         details=details,
-        commands=_resize(reader, "override", gate, run, claim),
+        commands=_resize(tracer, "override", gate, run, claim),
         causes=holders + _other_holders(subject, gate),
     )
     return [cause]
@@ -117,12 +117,12 @@ def _details(gate: Gate, size: int, needs: int) -> dict[str, object]:
     return {**names, "size": size, "used": gate.used, "needs": needs, "holders": holders}
 
 
-def _holding_runs(reader: Reader, gate: Gate) -> list[Run]:
+def _holding_runs(tracer: Tracer, gate: Gate) -> list[Run]:
     """The runs that hold the most slots."""
-    if reader.is_brief:
+    if tracer.is_brief:
         return []
     most = Counter(dict(sorted(gate.holders.items()))).most_common(HOLDERS_SHOWN)
-    return reader.runs([run_named(holder) for holder, _ in most])
+    return tracer.runs([run_named(holder) for holder, _ in most])
 
 
 def _other_holders(subject: Subject, gate: Gate) -> list[Cause]:
@@ -131,19 +131,19 @@ def _other_holders(subject: Subject, gate: Gate) -> list[Cause]:
     return [Cause(code=Code.MORE, subject=subject, message=message)] if left > 0 else []
 
 
-def _holder_at(reader: Reader, gate: Gate, run: Run) -> Cause:
-    graph = reader.store.graph(run.version.dag_hash)
+def _holder_at(tracer: Tracer, gate: Gate, run: Run) -> Cause:
+    graph = tracer.store.graph(run.version.dag_hash)
     nodes = [
         node
         for node, attempt in run.progress.in_flight.items()
         if any(claim.gate == gate.name for claim in run.earlier_claims.get(attempt) or graph.claims(node))
     ]
-    return _holder(reader, run, gate.holders[f"{run.facts.dag_id}#{run.facts.run_id}"], nodes)
+    return _holder(tracer, run, gate.holders[f"{run.facts.dag_id}#{run.facts.run_id}"], nodes)
 
 
-def _holder(reader: Reader, run: Run, slots: int, nodes: list[int]) -> Cause:
+def _holder(tracer: Tracer, run: Run, slots: int, nodes: list[int]) -> Cause:
     """A run that holds slots, followed into the task that has held its slot the longest."""
-    graph = reader.store.graph(run.version.dag_hash)
+    graph = tracer.store.graph(run.version.dag_hash)
     names = [graph.name(node) for node in sorted(nodes, key=run.progress.in_flight.__getitem__)]
     labels = list(map(instance_label, names))
     cause = Cause(
@@ -151,27 +151,27 @@ def _holder(reader: Reader, run: Run, slots: int, nodes: list[int]) -> Cause:
         subject=Subject.of(run),
         message=f"The run holds {counted(slots, 'slot')}" + (f", for {listed(labels)}." if labels else "."),
         details={"tasks": labels},
-        causes=reader.follow(Subject.of(run, *split_name(names[0]))) if names else [],
+        causes=tracer.follow(Subject.of(run, *split_name(names[0]))) if names else [],
     )
     if cause.causes and cause.causes[0].code in TRY_IS_OVER:
         cause.message += " The scheduler has yet to take back the slot of a try that has ended."
     return cause
 
 
-def _waiters(reader: Reader, gate: Gate) -> list[Waiter]:
-    return reader.once(
-        ("waiters", gate.name), lambda: list(islice(waiters_of(reader.db, gate), WAITERS_READ))
+def _waiters(tracer: Tracer, gate: Gate) -> list[Waiter]:
+    return tracer.once(
+        ("waiters", gate.name), lambda: list(islice(waiters_of(tracer.db, gate), WAITERS_READ))
     )
 
 
-def _resize(reader: Reader, effect: Effect, gate: Gate, run: Run, claim: Claim) -> list[Command]:
+def _resize(tracer: Tracer, effect: Effect, gate: Gate, run: Run, claim: Claim) -> list[Command]:
     """The new size has room for all that wait, since one more slot would go to whoever is first."""
-    if reader.is_brief or not gate.is_set_by_operators:
+    if tracer.is_brief or not gate.is_set_by_operators:
         return []
-    others = reader.runs([waiter.run for waiter in _waiters(reader, gate) if waiter.run != run.key])
+    others = tracer.runs([waiter.run for waiter in _waiters(tracer, gate) if waiter.run != run.key])
     demands = [
-        max(claim.slots, _demand(reader, gate, run)),
-        *(_demand(reader, gate, each) for each in others),
+        max(claim.slots, _demand(tracer, gate, run)),
+        *(_demand(tracer, gate, each) for each in others),
     ]
     unread = max(0, gate.waiting - len(others) - (gate.name in run.waits))
     size = str(min(limits.SLOTS, _size_for_all(gate, demands, unread)))
@@ -191,10 +191,10 @@ def _size_for_all(gate: Gate, demands: list[int], unread: int) -> int:
     return gate.used + sum(demands) + unread * max(demands)
 
 
-def _demand(reader: Reader, gate: Gate, run: Run) -> int:
-    graph, progress = reader.store.graph(run.version.dag_hash), run.progress
+def _demand(tracer: Tracer, gate: Gate, run: Run) -> int:
+    graph, progress = tracer.store.graph(run.version.dag_hash), run.progress
     most = graph.dag.max_active_tasks
-    nodes = [node for node, at in progress.timers.items() if at <= reader.now]
+    nodes = [node for node, at in progress.timers.items() if at <= tracer.now]
     for position in progress.ready.members():
         indexes = progress.ready_indexes.get(position)
         nodes += [position for _ in islice(indexes.members(), most)] if indexes else [position]

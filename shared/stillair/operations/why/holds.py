@@ -4,7 +4,7 @@ from stillair.actions.runs import run_claim
 from stillair.engine.claims import PARALLELISM
 from stillair.operations.why import gates
 from stillair.operations.why.causes import Cause, Code, Subject, suggest
-from stillair.operations.why.reader import Reader
+from stillair.operations.why.tracer import Tracer
 from stillair.operations.wording import counted
 from stillair.records.events import Delivery, missed_by
 from stillair.records.runs import Run
@@ -12,8 +12,8 @@ from stillair.records.runs import Run
 MISSED_COUNTED = 100
 
 
-def removed(reader: Reader, dag_id: str) -> list[Cause]:
-    head = reader.head(dag_id)
+def removed(tracer: Tracer, dag_id: str) -> list[Cause]:
+    head = tracer.head(dag_id)
     if not head.is_retired:
         return []
     message = (
@@ -26,10 +26,10 @@ def removed(reader: Reader, dag_id: str) -> list[Cause]:
     return [Cause(code=Code.REMOVED, subject=subject, message=message, details=details, commands=commands)]
 
 
-def paused(reader: Reader, dag_id: str) -> list[Cause]:
-    if not reader.head(dag_id).is_paused:
+def paused(tracer: Tracer, dag_id: str) -> list[Cause]:
+    if not tracer.head(dag_id).is_paused:
         return []
-    missed = [] if reader.is_brief else missed_deliveries(reader, dag_id)
+    missed = [] if tracer.is_brief else missed_deliveries(tracer, dag_id)
     cause = Cause(
         code=Code.PAUSED,
         subject=Subject(dag_id=dag_id),
@@ -37,11 +37,11 @@ def paused(reader: Reader, dag_id: str) -> list[Cause]:
         details={"missed_events": len(missed)},
         commands=suggest("fix", "Unpause it", "dags unpause", dag_id),
     )
-    if reason := reader.head(dag_id).pause_reason:
+    if reason := tracer.head(dag_id).pause_reason:
         cause.message += f" {reason}"
         cause.details["reason"] = reason
     if missed:
-        cause.message += f" The DAG has missed {_missed_in_words(reader, missed)}."
+        cause.message += f" The DAG has missed {_missed_in_words(tracer, missed)}."
         cause.commands = [
             *suggest("fix", "Unpause it, with those", "dags unpause", dag_id, replay=True),
             *suggest("override", "Or without them", "dags unpause", dag_id, no_replay=True),
@@ -49,73 +49,73 @@ def paused(reader: Reader, dag_id: str) -> list[Cause]:
     return [cause]
 
 
-def missed_while_paused(reader: Reader, dag_id: str) -> list[Cause]:
+def missed_while_paused(tracer: Tracer, dag_id: str) -> list[Cause]:
     """For a DAG that has been unpaused since."""
-    missed = [] if reader.head(dag_id).is_paused else missed_deliveries(reader, dag_id)
+    missed = [] if tracer.head(dag_id).is_paused else missed_deliveries(tracer, dag_id)
     if not missed:
         return []
     cause = Cause(
         code=Code.EVENTS_MISSED,
         subject=Subject(dag_id=dag_id),
-        message=f"While it was paused, the DAG missed {_missed_in_words(reader, missed)}.",
+        message=f"While it was paused, the DAG missed {_missed_in_words(tracer, missed)}.",
         details={"event_ids": [each.event_id for each in missed]},
         commands=suggest("fix", "Replay them", "events replay", dag_id, missed=True),
     )
     return [cause]
 
 
-def on_hold(reader: Reader) -> list[Cause]:
-    if not reader.gate(PARALLELISM).is_held:
+def on_hold(tracer: Tracer) -> list[Cause]:
+    if not tracer.gate(PARALLELISM).is_held:
         return []
     message, commands = "The stack is on hold, so no task starts.", suggest("fix", "End the hold", "release")
     return [Cause(code=Code.ON_HOLD, subject=None, message=message, commands=commands)]
 
 
-def missed_deliveries(reader: Reader, dag_id: str) -> list[Delivery]:
+def missed_deliveries(tracer: Tracer, dag_id: str) -> list[Delivery]:
     """The oldest deliveries that the DAG missed while it was paused."""
 
     def read() -> list[Delivery]:
-        keys = reader.db.listed("partitions", missed_by(dag_id), limit=MISSED_COUNTED)
-        return [each for each in reader.db.get_all(Delivery, keys) if each.outcome == "missed"]
+        keys = tracer.db.listed("partitions", missed_by(dag_id), limit=MISSED_COUNTED)
+        return [each for each in tracer.db.get_all(Delivery, keys) if each.outcome == "missed"]
 
-    return reader.once(missed_by(dag_id), read)
+    return tracer.once(missed_by(dag_id), read)
 
 
-def _missed_in_words(reader: Reader, missed: list[Delivery]) -> str:
+def _missed_in_words(tracer: Tracer, missed: list[Delivery]) -> str:
     first = ", the first" * (len(missed) > 1)
-    return f"{counted(len(missed), 'event', MISSED_COUNTED)}{first} at {reader.when(missed[0].at)}"
+    return f"{counted(len(missed), 'event', MISSED_COUNTED)}{first} at {tracer.when(missed[0].at)}"
 
 
-def being_changed(reader: Reader, run: Run) -> Cause:
+def being_changed(tracer: Tracer, run: Run) -> Cause:
     first = run.amendments[0]
     kind = "The run's timeout" if first.is_timeout else "A mark" if first.outcome else "A clear or a mark"
     kind = (
         f"The stop that fail_fast makes after task {first.failed_task} failed" if first.failed_task else kind
     )
     message = f"{kind} is being applied. Running tasks that it touches are stopped first."
-    return reader.awaits_scheduler(Code.BEING_CHANGED, Subject.of(run), message, run.check_at)
+    return tracer.awaits_scheduler(Code.BEING_CHANGED, Subject.of(run), message, run.check_at)
 
 
-def not_started(reader: Reader, run: Run) -> list[Cause]:
-    subject, facts, gate = Subject.of(run), run.facts, reader.gate(run.gate)
-    causes = paused(reader, facts.dag_id)
-    size = run_claim(run, reader.dag(facts.dag_id).max_active_runs).limit or 0
+def not_started(tracer: Tracer, run: Run) -> list[Cause]:
+    subject, facts, gate = Subject.of(run), run.facts, tracer.gate(run.gate)
+    causes = paused(tracer, facts.dag_id)
+    size = run_claim(run, tracer.dag(facts.dag_id).max_active_runs).limit or 0
     if not run.has_slot and gate.used >= size:
         lead = (
             "The run gave way to an earlier run that it depends on, and waits"
             if run.times_given_way
             else "The run waits"
         )
-        causes.append(gates.no_room_for_run(reader, subject, run.gate, size, lead))
+        causes.append(gates.no_room_for_run(tracer, subject, run.gate, size, lead))
     not_before = max(facts.run_after, facts.logical_date or facts.run_after)
-    if not_before > reader.now:
+    if not_before > tracer.now:
         what = "logical date" if not_before == facts.logical_date else "start"
-        message = f"The run waits for its {what}, {reader.when(not_before)}."
+        message = f"The run waits for its {what}, {tracer.when(not_before)}."
         causes.append(Cause(code=Code.RUN_NOT_DUE, subject=subject, message=message, until=not_before))
-    if (until := run.slowed_until) and until > reader.now:
+    if (until := run.slowed_until) and until > tracer.now:
         message = (
             f"{run.depth} runs in a row have started one another, so this one waits until "
-            f"{reader.when(until)}. Look for a loop."
+            f"{tracer.when(until)}. Look for a loop."
         )
         commands = suggest("inspect", "See what feeds it", "lineage", dag=facts.dag_id)
         causes.append(
@@ -129,4 +129,4 @@ def not_started(reader: Reader, run: Run) -> list[Cause]:
             "A slot of max_active_runs is free. The scheduler is about to give it to the first that waits."
         )
     check_at = min(filter(None, (run.check_at, run.timer_at, gate.due_at)), default=None)
-    return [reader.awaits_scheduler(Code.RUN_STARTING, subject, message, check_at)]
+    return [tracer.awaits_scheduler(Code.RUN_STARTING, subject, message, check_at)]

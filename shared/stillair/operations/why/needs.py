@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 from stillair import partitions
 from stillair.events.assets import AssetSelector
 from stillair.operations.why.causes import Subject
-from stillair.operations.why.reader import Reader
 from stillair.operations.why.schedules import tick_for_key
+from stillair.operations.why.tracer import Tracer
 from stillair.operations.wording import listed, spans
 from stillair.partitions import PartitionMapper, TemporalMapper, UnmappableKeyError
 from stillair.partitions.local_time import in_zone
@@ -61,11 +61,11 @@ class Need:
         return spans(keys, list(self.window)) if keys and self.start_of(keys[0]) else listed(keys, 8)
 
 
-def could_be_key(reader: Reader, dag_id: str, key: str) -> bool:
-    dag = reader.dag(dag_id)
+def could_be_key(tracer: Tracer, dag_id: str, key: str) -> bool:
+    dag = tracer.dag(dag_id)
     if dag.assets is None or not dag.assets.is_partitioned:
         return tick_for_key(dag, key) is not None
-    blank = reader.contents(dag.assets, Partition(dag_id=dag_id, partition_key=key), None)
+    blank = tracer.contents(dag.assets, Partition(dag_id=dag_id, partition_key=key), None)
     needs = (Need(blank, each) for each in dag.assets.condition.selectors())
     return not all(need.is_unreachable for need in needs)
 

@@ -12,9 +12,9 @@ from stillair.operations.why import gates, holds
 from stillair.operations.why.causes import Cause, Code, Command, Subject, suggest
 from stillair.operations.why.needs import Need
 from stillair.operations.why.producers import why_lacking
-from stillair.operations.why.reader import Reader
 from stillair.operations.why.runs import about_run
 from stillair.operations.why.schedules import tick_causes, tick_for_key
+from stillair.operations.why.tracer import Tracer
 from stillair.operations.wording import counted, listed
 from stillair.partitions import anchor_of
 from stillair.records.backfills import LatestRun, latest_key
@@ -45,79 +45,79 @@ AT_DEADLINE = {
 }
 
 
-def stored_partition(reader: Reader, dag_id: str, key: str | None) -> Partition | None:
+def stored_partition(tracer: Tracer, dag_id: str, key: str | None) -> Partition | None:
     item = partition_key_of(dag_id, key)
-    return reader.once(item, partial(reader.db.get, Partition, item))
+    return tracer.once(item, partial(tracer.db.get, Partition, item))
 
 
-def latest_run(reader: Reader, dag_id: str, key: str) -> Run | None:
+def latest_run(tracer: Tracer, dag_id: str, key: str) -> Run | None:
     item = latest_key(dag_id, key)
-    latest = reader.once(item, partial(reader.db.get, LatestRun, item))
-    return reader.run(dag_id, latest.run_id) if latest and latest.run_id else None
+    latest = tracer.once(item, partial(tracer.db.get, LatestRun, item))
+    return tracer.run(dag_id, latest.run_id) if latest and latest.run_id else None
 
 
-def partition_state(reader: Reader, dag_id: str, key: str) -> str:
-    partition, run = stored_partition(reader, dag_id, key), latest_run(reader, dag_id, key)
+def partition_state(tracer: Tracer, dag_id: str, key: str) -> str:
+    partition, run = stored_partition(tracer, dag_id, key), latest_run(tracer, dag_id, key)
     if partition and partition.is_stale:
         return "stale"
-    if partition and is_waiting(reader.dag(dag_id).assets, partition, run.facts if run else None):
+    if partition and is_waiting(tracer.dag(dag_id).assets, partition, run.facts if run else None):
         return "waiting"
     if run:
         return run.state
     return "never_seen" if partition is None else "dropped" if partition.dropped else "superseded"
 
 
-def partition_causes(reader: Reader, dag_id: str, key: str | None) -> list[Cause]:
-    head, dag = reader.head(dag_id), reader.dag(dag_id)
+def partition_causes(tracer: Tracer, dag_id: str, key: str | None) -> list[Cause]:
+    head, dag = tracer.head(dag_id), tracer.dag(dag_id)
     subject = Subject(dag_id=dag_id, partition_key=key)
-    stored, run = stored_partition(reader, dag_id, key), latest_run(reader, dag_id, key) if key else None
+    stored, run = stored_partition(tracer, dag_id, key), latest_run(tracer, dag_id, key) if key else None
     partition = stored or Partition(dag_id=dag_id, partition_key=key, epoch=head.epoch)
     schedule = dag.assets if dag.assets and dag.assets.is_partitioned == (key is not None) else None
     has_events = bool(partition.collection.inputs)
     if not (run or has_events) and key and (planned := tick_for_key(dag, key)):
-        return tick_causes(reader, subject, planned)
+        return tick_causes(tracer, subject, planned)
     if head.is_retired or schedule is None:
-        of_run = about_run(reader, run, "The latest run") if run else []
-        return holds.removed(reader, dag_id) + of_run or [_superseded(subject)]
+        of_run = about_run(tracer, run, "The latest run") if run else []
+        return holds.removed(tracer, dag_id) + of_run or [_superseded(subject)]
     if partition.superseded or (has_events and partition.epoch != head.epoch):
-        work = reader.db.get(Rejudge, rejudge_key(dag_id))
+        work = tracer.db.get(Rejudge, rejudge_key(dag_id))
         message = (
             "The DAG's mapper or condition has changed. The scheduler is about to judge these events again."
         )
-        return [reader.awaits_scheduler(Code.BEING_REJUDGED, subject, message, work.due_at if work else None)]
+        return [tracer.awaits_scheduler(Code.BEING_REJUDGED, subject, message, work.due_at if work else None)]
     if is_ready(Consumer(head, dag), partition):
-        return [_complete(reader, partition, subject)]
-    return _incomplete(reader, reader.contents(schedule, partition, run), subject, run)
+        return [_complete(tracer, partition, subject)]
+    return _incomplete(tracer, tracer.contents(schedule, partition, run), subject, run)
 
 
-def _incomplete(reader: Reader, contents: Contents, subject: Subject, run: Run | None) -> list[Cause]:
+def _incomplete(tracer: Tracer, contents: Contents, subject: Subject, run: Run | None) -> list[Cause]:
     """For a partition that is not about to run: it is stale, given up, waiting, or done."""
     schedule, partition, key = contents.schedule, contents.partition, subject.partition_key
     if partition.is_stale:
-        cause = _staleness(reader, partition, run)
-        if reader.is_direct and contents.earlier:
+        cause = _staleness(tracer, partition, run)
+        if tracer.is_direct and contents.earlier:
             cause.message = f"{cause.message} {contents.in_words()}".rstrip()
         return [cause]
     if contents.dropped and key and not run:
         return [
-            _dropped(reader, contents, subject),
-            *(_lacks(reader, contents) if partition.collection.inputs else []),
+            _dropped(tracer, contents, subject),
+            *(_lacks(tracer, contents) if partition.collection.inputs else []),
         ]
     causes = []
     if contents.is_waiting or not run:
         if key is None:
             # A consumer with no keys starts again from nothing once it has been given up.
-            contents = reader.contents(schedule, partition.model_copy(update={"dropped": None}), None)
-        causes += holds.paused(reader, subject.dag_id) + _lacks(reader, contents)
-        causes += _deadline(reader, schedule, partition, subject)
+            contents = tracer.contents(schedule, partition.model_copy(update={"dropped": None}), None)
+        causes += holds.paused(tracer, subject.dag_id) + _lacks(tracer, contents)
+        causes += _deadline(tracer, schedule, partition, subject)
     if partition.stale:
-        causes.append(_staleness(reader, partition, run))
-    return causes + (about_run(reader, run, "The latest run") if run else [])
+        causes.append(_staleness(tracer, partition, run))
+    return causes + (about_run(tracer, run, "The latest run") if run else [])
 
 
-def _dropped(reader: Reader, contents: Contents, subject: Subject) -> Cause:
+def _dropped(tracer: Tracer, contents: Contents, subject: Subject) -> Cause:
     assert contents.dropped
-    when = f"{subject.name} was given up at {reader.when(contents.dropped.at)}. "
+    when = f"{subject.name} was given up at {tracer.when(contents.dropped.at)}. "
     names, (have, needed) = (subject.dag_id, subject.partition_key), contents.progress or (None, None)
     return Cause(
         code=Code.DROPPED,
@@ -133,18 +133,18 @@ def _superseded(subject: Subject) -> Cause:
     return Cause(code=Code.SUPERSEDED, subject=subject, message=message)
 
 
-def _complete(reader: Reader, partition: Partition, subject: Subject) -> Cause:
+def _complete(tracer: Tracer, partition: Partition, subject: Subject) -> Cause:
     lead = f"{subject.name} has the events for a run, and waits"
-    if partition.partition_key is None and (full := gates.no_room_for_new_run(reader, subject, lead)):
+    if partition.partition_key is None and (full := gates.no_room_for_new_run(tracer, subject, lead)):
         return full
-    batches = reader.db.get_all(EventBatch, [batch_key(each, partition.dag_id) for each in partition.batches])
+    batches = tracer.db.get_all(EventBatch, [batch_key(each, partition.dag_id) for each in partition.batches])
     message = f"{subject.name} has all that it needs. The scheduler is about to create its run"
     message += ", once the events that came with these are in." if batches else "."
     check_at = min(filter(None, [partition.due_at, *(each.due_at for each in batches)]), default=None)
-    return reader.awaits_scheduler(Code.READY_TO_FIRE, subject, message, check_at, firing=partition.firing)
+    return tracer.awaits_scheduler(Code.READY_TO_FIRE, subject, message, check_at, firing=partition.firing)
 
 
-def _lacks(reader: Reader, contents: Contents) -> list[Cause]:
+def _lacks(tracer: Tracer, contents: Contents) -> list[Cause]:
     schedule, partition = contents.schedule, contents.partition
     unmet = [each.selector for each in contents.unmet]
     if not unmet:
@@ -152,14 +152,14 @@ def _lacks(reader: Reader, contents: Contents) -> list[Cause]:
     needs = [Need(contents, selector) for selector in unmet[:ASSETS_FOLLOWED]]
     if not partition.collection.inputs and all(need.is_unreachable for need in needs):
         return [_superseded(needs[0].subject)]
-    causes = [_lack(reader, need) for need in needs]
+    causes = [_lack(tracer, need) for need in needs]
     if len(unmet) > 1 and "|" in str(schedule.condition):
         causes[0].message += f" Not all of these are needed: the condition is {schedule.condition}."
     if left := [selector.label for selector in unmet[ASSETS_FOLLOWED:]]:
         causes.append(
             Cause(code=Code.MORE, subject=needs[0].subject, message=f"Also lacking: {listed(left, 20)}.")
         )
-    if reader.is_direct and partition.collection.inputs and contents.is_waiting:
+    if tracer.is_direct and partition.collection.inputs and contents.is_waiting:
         causes[len(needs) - 1].commands = _overrides(partition)
     return causes
 
@@ -169,7 +169,7 @@ def _missing_keys(need: Need) -> list[str]:
     return [key for key in need.window if key in need.input.missing]
 
 
-def _lack(reader: Reader, need: Need) -> Cause:
+def _lack(tracer: Tracer, need: Need) -> Cause:
     partition, missing = need.partition, _missing_keys(need)
     cause = Cause(code=Code.EVENT_MISSING, subject=need.subject, message="", details={"asset": need.asset})
     cause.details["firing"] = partition.firing
@@ -183,7 +183,7 @@ def _lack(reader: Reader, need: Need) -> Cause:
     else:
         example = f", such as {need.example}" if need.example not in (None, partition.partition_key) else ""
         cause.message = f"{need.subject.name} waits for an event of {need.asset}{example}."
-    cause.causes = why_lacking(reader, need, missing)
+    cause.causes = why_lacking(tracer, need, missing)
     return cause
 
 
@@ -195,19 +195,19 @@ def _overrides(partition: Partition) -> list[Command]:
     ]
 
 
-def _deadline(reader: Reader, schedule: AssetSchedule, partition: Partition, subject: Subject) -> list[Cause]:
+def _deadline(tracer: Tracer, schedule: AssetSchedule, partition: Partition, subject: Subject) -> list[Cause]:
     if partition.is_overdue:
         message = f"{subject.name} is past its deadline, has been reported late, and goes on waiting."
-        commands = _overrides(partition) if reader.is_direct else []
+        commands = _overrides(partition) if tracer.is_direct else []
         return [Cause(code=Code.OVERDUE, subject=subject, message=message, commands=commands)]
-    setting = reader.dag(partition.dag_id).partition_deadline
-    if setting is None or not reader.head(partition.dag_id).takes_new_runs:
+    setting = tracer.dag(partition.dag_id).partition_deadline
+    if setting is None or not tracer.head(partition.dag_id).takes_new_runs:
         return []
-    is_stored = stored_partition(reader, partition.dag_id, partition.partition_key) is not None
-    at = partition.deadline_at if is_stored else _deadline_of_unseen(reader, schedule, subject)
+    is_stored = stored_partition(tracer, partition.dag_id, partition.partition_key) is not None
+    at = partition.deadline_at if is_stored else _deadline_of_unseen(tracer, schedule, subject)
     if at is None:
         return []
-    message = f"The partition's deadline is {reader.when(at)}. Then {AT_DEADLINE[setting.action]}."
+    message = f"The partition's deadline is {tracer.when(at)}. Then {AT_DEADLINE[setting.action]}."
     return [
         Cause(
             code=Code.DEADLINE, subject=subject, message=message, until=at, details={"action": setting.action}
@@ -215,29 +215,29 @@ def _deadline(reader: Reader, schedule: AssetSchedule, partition: Partition, sub
     ]
 
 
-def _deadline_of_unseen(reader: Reader, schedule: AssetSchedule, subject: Subject) -> datetime | None:
+def _deadline_of_unseen(tracer: Tracer, schedule: AssetSchedule, subject: Subject) -> datetime | None:
     """A period with no event has a deadline only until the DAG's missing-period timer has passed it."""
-    dag, writer = reader.dag(subject.dag_id), date_writer(schedule)
+    dag, writer = tracer.dag(subject.dag_id), date_writer(schedule)
     date = anchor_of(writer, subject.partition_key).date if writer and subject.partition_key else None
     end = period_end(writer, date) if writer and date else None
-    timer = reader.db.get(PeriodTimer, period_timer_key(subject.dag_id)) if end else None
+    timer = tracer.db.get(PeriodTimer, period_timer_key(subject.dag_id)) if end else None
     if not (date and end and timer) or end <= max(timer.within, dag.start_date or timer.within):
         return None
     is_over = dag.end_date is not None and date > dag.end_date
-    return None if is_over else deadline_after(Consumer(reader.head(subject.dag_id), dag), end)
+    return None if is_over else deadline_after(Consumer(tracer.head(subject.dag_id), dag), end)
 
 
-def _staleness(reader: Reader, partition: Partition, run: Run | None) -> Cause:
+def _staleness(tracer: Tracer, partition: Partition, run: Run | None) -> Cause:
     stale, place = partition.stale, PartitionRef.of(partition)
     assert stale
     subject = Subject(**place._asdict())
     items = (
-        reader.db.items(Kind.STALE_DEPENDENCY, partition.owner, "source#", limit=SOURCES_READ)
+        tracer.db.items(Kind.STALE_DEPENDENCY, partition.owner, "source#", limit=SOURCES_READ)
         if stale.sources
         else ()
     )
     sources = [StaleDependency.from_item(item).other for item in items]
-    since = f"{subject.name} has been stale since {reader.when(stale.since)}."
+    since = f"{subject.name} has been stale since {tracer.when(stale.since)}."
     if not partition.has_run:
         since = f"{subject.name} will be stale as soon as it has run."
     cause = Cause(
@@ -254,14 +254,14 @@ def _staleness(reader: Reader, partition: Partition, run: Run | None) -> Cause:
             "is_refresh_asked": stale.is_asked,
         },
     )
-    cause.causes = _next_step(reader, partition, subject, run) if partition.has_run else []
+    cause.causes = _next_step(tracer, partition, subject, run) if partition.has_run else []
     for source in (Subject(**each._asdict()) for each in sources[:SOURCES_FOLLOWED]):
         message = (
             f"{source.name} has to be fresh first."
             + " A refresh is asked for, and waits for that." * stale.is_asked
         )
         cause.causes.append(
-            Cause(code=Code.STALE_SOURCE, subject=source, message=message, causes=reader.follow(source))
+            Cause(code=Code.STALE_SOURCE, subject=source, message=message, causes=tracer.follow(source))
         )
     if stale.sources > SOURCES_FOLLOWED:
         message = f"Not followed here: {counted(stale.sources - SOURCES_FOLLOWED, 'more stale source')}."
@@ -270,36 +270,36 @@ def _staleness(reader: Reader, partition: Partition, run: Run | None) -> Cause:
     return cause
 
 
-def _next_step(reader: Reader, partition: Partition, subject: Subject, run: Run | None) -> list[Cause]:
+def _next_step(tracer: Tracer, partition: Partition, subject: Subject, run: Run | None) -> list[Cause]:
     stale = partition.stale
     assert stale
     is_under_way = run is not None and bool(run.amendments or not run.state.is_finished)
     has_failed = run is not None and run.state is RunState.FAILED and not is_under_way
-    causes = about_run(reader, run, "The latest run") if run and (is_under_way or has_failed) else []
+    causes = about_run(tracer, run, "The latest run") if run and (is_under_way or has_failed) else []
     is_outdated = bool(stale.corrections or stale.sources)
     needs_run = is_outdated or (stale.is_rerun and has_failed)
-    refreshes_itself = is_outdated and reader.dag(partition.dag_id).refresh_seconds is not None
+    refreshes_itself = is_outdated and tracer.dag(partition.dag_id).refresh_seconds is not None
     if needs_run and not (stale.is_asked or refreshes_itself):
-        return [*causes, _refresh_not_asked(reader, subject, has_stale_sources=bool(stale.sources))]
-    return causes if is_under_way or stale.sources else [_refresh(reader, partition, subject, needs_run)]
+        return [*causes, _refresh_not_asked(tracer, subject, has_stale_sources=bool(stale.sources))]
+    return causes if is_under_way or stale.sources else [_refresh(tracer, partition, subject, needs_run)]
 
 
-def _refresh_not_asked(reader: Reader, subject: Subject, has_stale_sources: bool) -> Cause:
+def _refresh_not_asked(tracer: Tracer, subject: Subject, has_stale_sources: bool) -> Cause:
     names = subject.dag_id, subject.partition_key
     commands = suggest("fix", "Refresh it, and all that goes with it", "partitions refresh", *names)
-    if reader.is_direct and not has_stale_sources:
+    if tracer.is_direct and not has_stale_sources:
         commands += suggest("override", "Or keep its last run", "partitions drop", *names)
     message = "No refresh has been asked for."
     return Cause(code=Code.REFRESH_NOT_ASKED, subject=subject, message=message, commands=commands)
 
 
-def _refresh(reader: Reader, partition: Partition, subject: Subject, needs_run: bool) -> Cause:
+def _refresh(tracer: Tracer, partition: Partition, subject: Subject, needs_run: bool) -> Cause:
     """For a stale partition that needs nothing from a person, another partition or its run."""
-    stale, quiet = partition.stale, reader.dag(partition.dag_id).refresh_seconds
+    stale, quiet = partition.stale, tracer.dag(partition.dag_id).refresh_seconds
     assert stale
-    at = stale.corrections.quiet_at(quiet) if stale.corrections and quiet is not None else reader.now
-    if not stale.is_asked and at > reader.now:
-        message = f"{subject.name} refreshes by itself when its quiet period ends, at {reader.when(at)}."
+    at = stale.corrections.quiet_at(quiet) if stale.corrections and quiet is not None else tracer.now
+    if not stale.is_asked and at > tracer.now:
+        message = f"{subject.name} refreshes by itself when its quiet period ends, at {tracer.when(at)}."
         commands = suggest("override", "Refresh it now", "partitions refresh", *PartitionRef.of(partition))
         return Cause(code=Code.QUIET_PERIOD, subject=subject, message=message, until=at, commands=commands)
     code = Code.BECOMING_FRESH
@@ -307,6 +307,6 @@ def _refresh(reader: Reader, partition: Partition, subject: Subject, needs_run: 
     if needs_run:
         lead = "A refresh has been asked for" if stale.is_asked else "The quiet period is over"
         code, message = Code.REFRESH_STARTING, f"{lead}. The scheduler is about to run the partition again."
-    review = reader.db.get(Review, review_key(*PartitionRef.of(partition)))
+    review = tracer.db.get(Review, review_key(*PartitionRef.of(partition)))
     check_at = review.due_at if review else None
-    return reader.awaits_scheduler(code, subject, message, check_at, firing=partition.firing)
+    return tracer.awaits_scheduler(code, subject, message, check_at, firing=partition.firing)

@@ -19,8 +19,8 @@ from stillair.operations.why.events import (
     uncounted,
 )
 from stillair.operations.why.needs import Need, could_be_key
-from stillair.operations.why.reader import Reader
 from stillair.operations.why.schedules import schedule_causes
+from stillair.operations.why.tracer import Tracer
 from stillair.operations.wording import counted, listed
 from stillair.records.backfills import LatestRun, latest_key
 from stillair.records.dags import AssetLink, DagHead, dag_key, link_owner
@@ -39,19 +39,19 @@ class Producer(NamedTuple):
     task_ids: list[str]
 
 
-def why_lacking(reader: Reader, need: Need, missing: list[str]) -> list[Cause]:
+def why_lacking(tracer: Tracer, need: Need, missing: list[str]) -> list[Cause]:
     """`missing` is empty where any one event will do."""
     if need.is_unreachable:
         message = f"The mapper of {need.asset} never gives this key. Make the mappers agree, and publish."
         details = {"asset": need.asset}
         return [Cause(code=Code.KEY_UNREACHABLE, subject=need.subject, message=message, details=details)]
-    causes, accounted = uncounted(reader, need, _events_that_would_do(reader, need, missing))
+    causes, accounted = uncounted(tracer, need, _events_that_would_do(tracer, need, missing))
     left = [key for key in missing if key not in accounted]
     if not left and (missing or causes):
         return causes
-    upstream = _why_not_sent(reader, need, left, missing)
-    sent_at = (each.timestamp for each in recent_events(reader, need) if each.partition_key is None)
-    rejected = bearing_on(reader, need, left, next(sent_at, None))
+    upstream = _why_not_sent(tracer, need, left, missing)
+    sent_at = (each.timestamp for each in recent_events(tracer, need) if each.partition_key is None)
+    rejected = bearing_on(tracer, need, left, next(sent_at, None))
     # A rejected event comes first only if it has the very key, and no DAG should have sent that key.
     is_cause = upstream[0].code is Code.SILENT_PRODUCER and any(
         is_meant_for(need, each.event.partition_key) for each in rejected
@@ -60,20 +60,20 @@ def why_lacking(reader: Reader, need: Need, missing: list[str]) -> list[Cause]:
     return causes + (blamed + upstream if is_cause else upstream + blamed)
 
 
-def _events_that_would_do(reader: Reader, need: Need, missing: list[str]) -> list[LogEntry]:
+def _events_that_would_do(tracer: Tracer, need: Need, missing: list[str]) -> list[LogEntry]:
     if missing:
-        return events_with_keys(reader, need, missing[:KEYS_TRACED])
-    entries = [each for each in recent_events(reader, need) if _might_feed(need, each.partition_key)]
-    return events_with_keys(reader, need, [need.example]) if need.example and not entries else entries
+        return events_with_keys(tracer, need, missing[:KEYS_TRACED])
+    entries = [each for each in recent_events(tracer, need) if _might_feed(need, each.partition_key)]
+    return events_with_keys(tracer, need, [need.example]) if need.example and not entries else entries
 
 
-def _why_not_sent(reader: Reader, need: Need, left: list[str], missing: list[str]) -> list[Cause]:
-    future = [key for key in left if (start := need.start_of(key)) and start > reader.now]
+def _why_not_sent(tracer: Tracer, need: Need, left: list[str], missing: list[str]) -> list[Cause]:
+    future = [key for key in left if (start := need.start_of(key)) and start > tracer.now]
     due = left[: len(left) - len(future)] if left[len(left) - len(future) :] == future else left
     causes = []
     if due or not missing:
-        causes += _from_producers(reader, need, due or ([need.example] if need.example else []), missing)
-    return causes + ([_not_due(reader, need, future)] if len(due) < len(left) else [])
+        causes += _from_producers(tracer, need, due or ([need.example] if need.example else []), missing)
+    return causes + ([_not_due(tracer, need, future)] if len(due) < len(left) else [])
 
 
 def _might_feed(need: Need, key: str | None) -> bool:
@@ -82,26 +82,26 @@ def _might_feed(need: Need, key: str | None) -> bool:
     return need.mapper is None or need.placement(key) is not None
 
 
-def _not_due(reader: Reader, need: Need, keys: list[str]) -> Cause:
-    start = need.start_of(keys[0]) or reader.now
+def _not_due(tracer: Tracer, need: Need, keys: list[str]) -> Cause:
+    start = need.start_of(keys[0]) or tracer.now
     return Cause(
         code=Code.KEYS_NOT_DUE,
         subject=need.subject,
-        message=f"The time has not come for {need.in_words(keys)}, from {reader.when(start)} on.",
+        message=f"The time has not come for {need.in_words(keys)}, from {tracer.when(start)} on.",
         until=start,
         details={"asset": need.asset, "keys": keys},
     )
 
 
-def _from_producers(reader: Reader, need: Need, keys: list[str], missing: list[str]) -> list[Cause]:
-    producers, causes = list(_producers_of(reader, need)), ignored_events(reader, need, keys)
-    watchers = _from_watchers(reader, need, _naming(reader, need))
+def _from_producers(tracer: Tracer, need: Need, keys: list[str], missing: list[str]) -> list[Cause]:
+    producers, causes = list(_producers_of(tracer, need)), ignored_events(tracer, need, keys)
+    watchers = _from_watchers(tracer, need, _naming(tracer, need))
     if not producers:
-        return [*causes, *(watchers or [_silent(reader, need, keys, missing)])]
+        return [*causes, *(watchers or [_silent(tracer, need, keys, missing)])]
     if causes and causes[0].details["is_certain"]:
         return causes + watchers
     causes += watchers
-    causes += [cause for each in producers[:PRODUCERS_FOLLOWED] for cause in _from(reader, need, each, keys)]
+    causes += [cause for each in producers[:PRODUCERS_FOLLOWED] for cause in _from(tracer, need, each, keys)]
     if others := [each.dag_id for each in producers[PRODUCERS_FOLLOWED:]]:
         commands = suggest("inspect", "See them all", "lineage", asset=need.asset)
         message = f"{need.asset} also comes from {listed(others)}."
@@ -109,11 +109,11 @@ def _from_producers(reader: Reader, need: Need, keys: list[str], missing: list[s
     return causes
 
 
-def ignored_events(reader: Reader, need: Need, keys: list[str]) -> list[Cause]:
+def ignored_events(tracer: Tracer, need: Need, keys: list[str]) -> list[Cause]:
     """A cause if the asset's events have a key and the DAG is not partitioned, or the other way round."""
-    dag_id, schedule = need.partition.dag_id, reader.dag(need.partition.dag_id).assets
-    producers = {each.dag_id: keys_emitted(reader.dag(each.dag_id)) for each in _producers_of(reader, need)}
-    latest = [each.partition_key for each in recent_events(reader, need)]
+    dag_id, schedule = need.partition.dag_id, tracer.dag(need.partition.dag_id).assets
+    producers = {each.dag_id: keys_emitted(tracer.dag(each.dag_id)) for each in _producers_of(tracer, need)}
+    latest = [each.partition_key for each in recent_events(tracer, need)]
     found = why_ignored(dag_id, bool(schedule and schedule.is_partitioned), need.asset, producers, latest)
     if found is None:
         return []
@@ -126,26 +126,26 @@ def ignored_events(reader: Reader, need: Need, keys: list[str]) -> list[Cause]:
     return [Cause(code=Code.EVENTS_IGNORED, subject=need.subject, message=found.reason, details=details)]
 
 
-def _naming(reader: Reader, need: Need) -> list[DagHead]:
+def _naming(tracer: Tracer, need: Need) -> list[DagHead]:
     """The DAGs that name the asset."""
-    asset = reader.assets.find(need.selector)
+    asset = tracer.assets.find(need.selector)
     owners = dict.fromkeys([need.history, *([link_owner(asset.uri)] if asset else [])])
 
     def read() -> list[DagHead]:
-        items = (item for owner in owners for item in reader.db.items(Kind.LINK, owner, limit=LINKS_READ))
-        return reader.db.get_all(
+        items = (item for owner in owners for item in tracer.db.items(Kind.LINK, owner, limit=LINKS_READ))
+        return tracer.db.get_all(
             DagHead, sorted({dag_key(AssetLink.from_item(each).dag_id) for each in items})
         )
 
-    return reader.once(("links", need.history), read)
+    return tracer.once(("links", need.history), read)
 
 
-def _producers_of(reader: Reader, need: Need) -> Iterator[Producer]:
-    asset, aliases = reader.assets.find(need.selector), [need.selector.alias] if need.selector.alias else []
-    for head in _naming(reader, need):
+def _producers_of(tracer: Tracer, need: Need) -> Iterator[Producer]:
+    asset, aliases = tracer.assets.find(need.selector), [need.selector.alias] if need.selector.alias else []
+    for head in _naming(tracer, need):
         task_ids = [
             task.task_id
-            for task in reader.store.dag(head.version.dag_hash).tasks
+            for task in tracer.store.dag(head.version.dag_hash).tasks
             if any(
                 each.selects(need.asset, asset.uri if asset else need.asset, aliases) for each in task.outlets
             )
@@ -154,12 +154,12 @@ def _producers_of(reader: Reader, need: Need) -> Iterator[Producer]:
             yield Producer(head.dag_id, task_ids)
 
 
-def _silent(reader: Reader, need: Need, keys: list[str], missing: list[str]) -> Cause:
-    last = next(iter(recent_events(reader, need)), None)
+def _silent(tracer: Tracer, need: Need, keys: list[str], missing: list[str]) -> Cause:
+    last = next(iter(recent_events(tracer, need)), None)
     heard = "No event of the asset is on record."
     if last:
         heard = f"The last event{f', {last.partition_key},' * bool(last.partition_key)} came at "
-        heard += f"{reader.when(last.timestamp)}."
+        heard += f"{tracer.when(last.timestamp)}."
     lacks = f" The producer has not sent {need.in_words(keys)}." if need.window and keys != missing else ""
     cause = Cause(
         code=Code.SILENT_PRODUCER,
@@ -186,14 +186,14 @@ def _send_command(purpose: str, asset: str, key: str | None) -> list[Command]:
     return suggest("fix", purpose, "events send", asset, partition_key=key)
 
 
-def _from(reader: Reader, need: Need, producer: Producer, keys: list[str]) -> list[Cause]:
+def _from(tracer: Tracer, need: Need, producer: Producer, keys: list[str]) -> list[Cause]:
     dag_id = producer.dag_id
-    if not (keys and could_be_key(reader, dag_id, keys[0])):
-        return [_from_latest_run(reader, need, producer, keys)]
-    latest = reader.db.get_all(LatestRun, [latest_key(dag_id, key) for key in keys[:KEYS_TRACED]])
+    if not (keys and could_be_key(tracer, dag_id, keys[0])):
+        return [_from_latest_run(tracer, need, producer, keys)]
+    latest = tracer.db.get_all(LatestRun, [latest_key(dag_id, key) for key in keys[:KEYS_TRACED]])
     runs = {
         run.facts.partition_key: run
-        for run in reader.runs([run_key(dag_id, each.run_id) for each in latest if each.run_id])
+        for run in tracer.runs([run_key(dag_id, each.run_id) for each in latest if each.run_id])
     }
     # A failure needs a person, so it is never among those left out.
     ordered = sorted(keys, key=lambda key: not (key in runs and runs[key].state is RunState.FAILED))
@@ -206,7 +206,7 @@ def _from(reader: Reader, need: Need, producer: Producer, keys: list[str]) -> li
         )
         if run and run.state.is_finished:
             cause.message = f"The DAG {dag_id} should have produced {need.asset} {key}."
-        cause.causes = _from_run(reader, need, producer, run) if run else reader.follow(subject)
+        cause.causes = _from_run(tracer, need, producer, run) if run else tracer.follow(subject)
         causes.append(cause)
     if left := ordered[KEYS_FOLLOWED:]:
         more = counted(len(left), "more key")
@@ -224,63 +224,63 @@ def _producing(need: Need, subject: Subject, message: str, keys: list[str]) -> C
     )
 
 
-def _from_latest_run(reader: Reader, need: Need, producer: Producer, keys: list[str]) -> Cause:
+def _from_latest_run(tracer: Tracer, need: Need, producer: Producer, keys: list[str]) -> Cause:
     """For a producer whose runs have no key to tell which of them should have sent what."""
     dag_id, subject = producer.dag_id, Subject(dag_id=producer.dag_id)
-    found = reader.db.listed("runs", runs_group(dag_id), ascending=False, limit=1)
-    run = next(iter(reader.runs(found)), None)
+    found = tracer.db.listed("runs", runs_group(dag_id), ascending=False, limit=1)
+    run = next(iter(tracer.runs(found)), None)
     message = f"The DAG {dag_id} produces {need.asset}, in {listed(producer.task_ids)}."
     cause = _producing(need, subject, message, keys)
-    if run and not _has_emitted(reader, producer, run):
-        cause.causes = _from_run(reader, need, producer, run)
+    if run and not _has_emitted(tracer, producer, run):
+        cause.causes = _from_run(tracer, need, producer, run)
         if not run.state.is_finished:
             return cause
     elif run:
         lacking = f"did not send {need.in_words(keys)}" if keys else "left no event that can be used here"
-        cause.message += f" The latest run, of {reader.when(run.facts.run_after)}, {lacking}."
+        cause.message += f" The latest run, of {tracer.when(run.facts.run_after)}, {lacking}."
     else:
         cause.message += " That DAG has not run."
-    off = holds.removed(reader, dag_id) or holds.paused(reader, dag_id)
+    off = holds.removed(tracer, dag_id) or holds.paused(tracer, dag_id)
     cause.causes += off or (
-        reader.follow(subject) if reader.dag(dag_id).assets else schedule_causes(reader, dag_id)
+        tracer.follow(subject) if tracer.dag(dag_id).assets else schedule_causes(tracer, dag_id)
     )
     return cause
 
 
-def _emitters(reader: Reader, producer: Producer, run: Run) -> list[str]:
+def _emitters(tracer: Tracer, producer: Producer, run: Run) -> list[str]:
     return [
-        each for each in producer.task_ids if each in reader.store.dag(run.version.dag_hash).task_positions
+        each for each in producer.task_ids if each in tracer.store.dag(run.version.dag_hash).task_positions
     ]
 
 
-def _has_emitted(reader: Reader, producer: Producer, run: Run) -> bool:
-    return run.state is RunState.SUCCESS and not run.amendments and not _unemitted(reader, producer, run)
+def _has_emitted(tracer: Tracer, producer: Producer, run: Run) -> bool:
+    return run.state is RunState.SUCCESS and not run.amendments and not _unemitted(tracer, producer, run)
 
 
-def _unemitted(reader: Reader, producer: Producer, run: Run) -> list[str]:
+def _unemitted(tracer: Tracer, producer: Producer, run: Run) -> list[str]:
     """The tasks with the outlet that have an instance which has not run to success."""
-    jobs = reader.instances(run).by_task
+    jobs = tracer.instances(run).by_task
     return [
         task_id
-        for task_id in _emitters(reader, producer, run)
+        for task_id in _emitters(tracer, producer, run)
         if any(job.state is not TaskState.SUCCESS or job.result.note for job in jobs[task_id])
     ]
 
 
-def _from_run(reader: Reader, need: Need, producer: Producer, run: Run) -> list[Cause]:
-    subject, emitters = Subject.of(run), _emitters(reader, producer, run)
-    if not reader.may_open(subject):
-        return reader.follow(subject)
-    pending, jobs = _unemitted(reader, producer, run), reader.instances(run).by_task
+def _from_run(tracer: Tracer, need: Need, producer: Producer, run: Run) -> list[Cause]:
+    subject, emitters = Subject.of(run), _emitters(tracer, producer, run)
+    if not tracer.may_open(subject):
+        return tracer.follow(subject)
+    pending, jobs = _unemitted(tracer, producer, run), tracer.instances(run).by_task
     quiet = (TaskState.SUCCESS, TaskState.SKIPPED)
     if held := [each for each in pending if any(job.state not in quiet for job in jobs[each])]:
-        return reader.follow(Subject.of(run, held[0]))
+        return tracer.follow(Subject.of(run, held[0]))
     if not run.state.is_finished or run.amendments or (run.state is RunState.FAILED and run.end_reason):
-        return reader.follow(subject)
+        return tracer.follow(subject)
     cause = Cause(code=Code.NOT_EMITTED, subject=subject, message="", details={"asset": need.asset})
     if not emitters:
         cause.message = f"The run's version had no task with the outlet {need.asset}."
-        cause.commands = clear_run(reader, run, "Run it on the latest version")
+        cause.commands = clear_run(tracer, run, "Run it on the latest version")
         return [cause]
     task = cause.subject = Subject.of(run, (pending or emitters)[0])
     cause.message = (
@@ -288,28 +288,28 @@ def _from_run(reader: Reader, need: Need, producer: Producer, run: Run) -> list[
     )
     if pending:
         cause.message = f"{task.name} ended without running to success, so it sent nothing."
-        cause.causes = reader.follow(task)
+        cause.causes = tracer.follow(task)
     cause.details["ended_at"] = run.ended_at
     # A task that a branch or its trigger rule skipped would only be skipped again.
     if not run.remains and any(last_try(job) or job.result.note for job in jobs[task.task_id or ""]):
-        cause.commands = clear_task(reader, "override", "Run it again", task)
+        cause.commands = clear_task(tracer, "override", "Run it again", task)
     return [cause]
 
 
-def _from_watchers(reader: Reader, need: Need, heads: list[DagHead]) -> list[Cause]:
+def _from_watchers(tracer: Tracer, need: Need, heads: list[DagHead]) -> list[Cause]:
     """`heads` are those of the DAGs that name the asset. A watcher's events have no key."""
-    watchers = list_watchers(reader.store, heads) if need.partition.partition_key is None else []
-    return [_of_watcher(reader, need, each) for each in watchers if each.asset == need.asset]
+    watchers = list_watchers(tracer.store, heads) if need.partition.partition_key is None else []
+    return [_of_watcher(tracer, need, each) for each in watchers if each.asset == need.asset]
 
 
-def _of_watcher(reader: Reader, need: Need, watcher: WatcherView) -> Cause:
+def _of_watcher(tracer: Tracer, need: Need, watcher: WatcherView) -> Cause:
     subject = f"The watcher {watcher.name} of {watcher.asset}"
     if watcher.state == "failing":
         message = watcher.trouble
     elif watcher.state == "off":
         message = f"{subject} is off, as no unpaused DAG is scheduled on that asset."
     elif watcher.last_event_at:
-        message = f"{subject} gave its last event at {reader.when(watcher.last_event_at)}."
+        message = f"{subject} gave its last event at {tracer.when(watcher.last_event_at)}."
     else:
         message = f"{subject} has given no event yet."
     return Cause(

@@ -11,32 +11,32 @@ from stillair.operations.why import holds
 from stillair.operations.why.causes import Cause, Code
 from stillair.operations.why.endings import last_try, policy_in_words, why_not_run
 from stillair.operations.why.holds import being_changed, not_started
-from stillair.operations.why.reader import Reader
 from stillair.operations.why.runs import EXPIRED
 from stillair.operations.why.tasks import TaskCauses
+from stillair.operations.why.tracer import Tracer
 from stillair.operations.wording import sentence
 from stillair.records.jobs import Job
 from stillair.records.runs import Run
 
 
-def run_reason(reader: Reader, run: Run) -> str | None:
+def run_reason(tracer: Tracer, run: Run) -> str | None:
     """None of the run's tasks is read, so that a list of runs stays cheap."""
     if run.amendments:
-        return _in_a_line([being_changed(reader, run)])
+        return _in_a_line([being_changed(tracer, run)])
     if run.remains:
         return EXPIRED
     if run.state.is_finished:
         return end_reason_of(run)
     if run.state is RunState.QUEUED:
-        return _in_a_line(not_started(reader, run))
-    off = holds.paused(reader, run.facts.dag_id) + (holds.on_hold(reader) if run.waits else [])
+        return _in_a_line(not_started(tracer, run))
+    off = holds.paused(tracer, run.facts.dag_id) + (holds.on_hold(tracer) if run.waits else [])
     if run.waits and not (off or run.progress.in_flight):
         return f"The run's tasks wait for {' and '.join(map(describe_gate, sorted(run.waits)))}."
     return _in_a_line(off)
 
 
-def task_reason(reader: Reader, run: Run, job: Job) -> str | None:
-    instances, record = reader.instances(run), last_try(job)
+def task_reason(tracer: Tracer, run: Run, job: Job) -> str | None:
+    instances, record = tracer.instances(run), last_try(job)
     state = instances.state(job)
     if run.remains:
         return None
@@ -49,10 +49,10 @@ def task_reason(reader: Reader, run: Run, job: Job) -> str | None:
         return note_of(job) or error
     if run.state.is_finished and not (run.amendments or job.is_in_flight or run.progress.stranded):
         return None
-    causes = partial(TaskCauses(reader, run).of_one, job)
+    causes = partial(TaskCauses(tracer, run).of_one, job)
     if state is TaskState.SCHEDULED:
         # A mapped task's instances all wait for the same thing, so it is worked out once.
-        return reader.once(("ready", run.key, split_name(job.key.name)[0]), lambda: _in_a_line(causes()))
+        return tracer.once(("ready", run.key, split_name(job.key.name)[0]), lambda: _in_a_line(causes()))
     return _in_a_line(causes())
 
 

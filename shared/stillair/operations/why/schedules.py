@@ -10,7 +10,7 @@ from stillair.engine.states import RunType
 from stillair.errors import DefinitionError
 from stillair.operations.why import gates, holds
 from stillair.operations.why.causes import Cause, Code, Subject, suggest
-from stillair.operations.why.reader import Reader
+from stillair.operations.why.tracer import Tracer
 from stillair.operations.wording import instant, sentence
 from stillair.schedules import PlannedRun, Timetable
 
@@ -37,9 +37,9 @@ def tick_between(dag: SerializedDag, first: datetime, last: datetime) -> Planned
     return planned if planned and planned.date <= last else None
 
 
-def schedule_causes(reader: Reader, dag_id: str) -> list[Cause]:
+def schedule_causes(tracer: Tracer, dag_id: str) -> list[Cause]:
     """For a DAG that is neither paused nor removed."""
-    head, dag, subject = reader.head(dag_id), reader.dag(dag_id), Subject(dag_id=dag_id)
+    head, dag, subject = tracer.head(dag_id), tracer.dag(dag_id), Subject(dag_id=dag_id)
     planned = head.next_run
     if dag.timetable is None:
         message = f"{subject.name} has no schedule, so it runs only when it is triggered."
@@ -49,7 +49,7 @@ def schedule_causes(reader: Reader, dag_id: str) -> list[Cause]:
     if refusal := refusal_of(dag, RunType.SCHEDULED):
         return [Cause(code=Code.RUN_TYPE_NOT_ALLOWED, subject=subject, message=refusal)]
     if head.timetable_error:
-        again = f" The timetable is asked again at {reader.when(head.due_at)}." if head.due_at else ""
+        again = f" The timetable is asked again at {tracer.when(head.due_at)}." if head.due_at else ""
         message = f"{sentence(head.timetable_error)} Fix it in {head.version.file}, and publish.{again}"
         details = {"error": head.timetable_error}
         return [Cause(code=Code.TIMETABLE_ERROR, subject=subject, message=message, details=details)]
@@ -57,38 +57,38 @@ def schedule_causes(reader: Reader, dag_id: str) -> list[Cause]:
         message = "A worker is asking the DAG's timetable for the next run."
         if not schedules.is_own_timetable(dag.timetable):
             message = "The scheduler is about to plan the DAG's next run."
-        return [reader.awaits_scheduler(Code.PLANNING, subject, message, head.due_at)]
+        return [tracer.awaits_scheduler(Code.PLANNING, subject, message, head.due_at)]
     if planned is None:
-        return [_ended(reader, subject)]
-    if planned.run_after > reader.now:
-        return [_not_due(reader, subject, planned, "The next run")]
-    lead = f"The run{_for(planned)} has been due since {reader.when(planned.run_after)}"
-    if full := gates.no_room_for_new_run(reader, subject, f"{lead}, and waits"):
+        return [_ended(tracer, subject)]
+    if planned.run_after > tracer.now:
+        return [_not_due(tracer, subject, planned, "The next run")]
+    lead = f"The run{_for(planned)} has been due since {tracer.when(planned.run_after)}"
+    if full := gates.no_room_for_new_run(tracer, subject, f"{lead}, and waits"):
         return [full]
     message = f"{lead}. The scheduler is about to create it."
     return [
-        reader.awaits_scheduler(Code.TICK_DUE, subject, message, head.due_at, run_after=planned.run_after)
+        tracer.awaits_scheduler(Code.TICK_DUE, subject, message, head.due_at, run_after=planned.run_after)
     ]
 
 
-def tick_causes(reader: Reader, subject: Subject, planned: PlannedRun) -> list[Cause]:
+def tick_causes(tracer: Tracer, subject: Subject, planned: PlannedRun) -> list[Cause]:
     """For a tick that has no run."""
     dag_id = subject.dag_id
-    head, dag = reader.head(dag_id), reader.dag(dag_id)
+    head, dag = tracer.head(dag_id), tracer.dag(dag_id)
     if head.is_retired:
-        return holds.removed(reader, dag_id)
-    causes = holds.paused(reader, dag_id)
+        return holds.removed(tracer, dag_id)
+    causes = holds.paused(tracer, dag_id)
     if not allows(dag, RunType.SCHEDULED):
-        return causes + schedule_causes(reader, dag_id)
+        return causes + schedule_causes(tracer, dag_id)
     is_late = dag.end_date is not None and planned.date > dag.end_date
     is_early = dag.start_date is not None and planned.date < dag.start_date
-    if planned.run_after > reader.now:
-        cause = _ended(reader, subject) if is_late else _not_due(reader, subject, planned, "The run")
+    if planned.run_after > tracer.now:
+        cause = _ended(tracer, subject) if is_late else _not_due(tracer, subject, planned, "The run")
         return [*causes, cause]
     is_ahead = head.last_run is None or head.last_run.run_after < planned.run_after
     is_promised = head.next_run is not None and head.next_run.run_after <= planned.run_after
     if is_ahead and not (is_late or is_early) and (dag.catchup or is_promised):
-        return causes or schedule_causes(reader, dag_id)
+        return causes or schedule_causes(tracer, dag_id)
     reason = "The schedule has gone past that tick, or its run has been deleted"
     if is_late or is_early:
         reason = "That is after the DAG's end_date" if is_late else "That is before the DAG's start_date"
@@ -98,7 +98,7 @@ def tick_causes(reader: Reader, subject: Subject, planned: PlannedRun) -> list[C
     passed = Cause(
         code=Code.TICK_PASSED_OVER,
         subject=subject,
-        message=f"The DAG has no run for the tick at {reader.when(planned.run_after)}. {reason}.",
+        message=f"The DAG has no run for the tick at {tracer.when(planned.run_after)}. {reason}.",
         details={"run_after": planned.run_after},
         commands=suggest("fix", "Run it", "backfill create", dag_id=dag_id, from_date=date, to_date=date),
     )
@@ -111,22 +111,22 @@ def _for(planned: PlannedRun) -> str:
     return f" for {instant(planned.date)}" if planned.date != planned.run_after else ""
 
 
-def _not_due(reader: Reader, subject: Subject, planned: PlannedRun, lead: str) -> Cause:
+def _not_due(tracer: Tracer, subject: Subject, planned: PlannedRun, lead: str) -> Cause:
     return Cause(
         code=Code.NEXT_TICK,
         subject=subject,
-        message=f"{lead}{_for(planned)} is at {reader.when(planned.run_after)}.",
+        message=f"{lead}{_for(planned)} is at {tracer.when(planned.run_after)}.",
         until=planned.run_after,
         details={"logical_date": planned.logical_date, "partition_key": planned.partition_key},
     )
 
 
-def _ended(reader: Reader, subject: Subject) -> Cause:
-    last, end = reader.head(subject.dag_id).last_run, reader.dag(subject.dag_id).end_date
+def _ended(tracer: Tracer, subject: Subject) -> Cause:
+    last, end = tracer.head(subject.dag_id).last_run, tracer.dag(subject.dag_id).end_date
     message = "The schedule has no more runs."
     if end:
         message = (
             f"The schedule has no more runs: the DAG's end_date is {instant(end)}. Move that, and publish."
         )
-    message += f" The last was due at {reader.when(last.run_after)}." if last else ""
+    message += f" The last was due at {tracer.when(last.run_after)}." if last else ""
     return Cause(code=Code.SCHEDULE_ENDED, subject=subject, message=message, details={"end_date": end})

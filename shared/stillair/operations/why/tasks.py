@@ -13,7 +13,7 @@ from stillair.operations.why import gates, holds
 from stillair.operations.why.causes import Cause, Code, Command, Subject, read_log, suggest
 from stillair.operations.why.endings import clear_task, ending, error_in_words, last_try, policy_in_words
 from stillair.operations.why.holds import being_changed, not_started
-from stillair.operations.why.reader import Reader
+from stillair.operations.why.tracer import Tracer
 from stillair.operations.wording import counted, duration, instance_label, listed, sentence
 from stillair.records.jobs import LEASE, Job
 from stillair.records.runs import Run
@@ -27,8 +27,8 @@ URGENCY = {TaskState.FAILED: 0, TaskState.UP_FOR_RETRY: 1, TaskState.SUCCESS: 3,
 
 
 class TaskCauses:
-    def __init__(self, reader: Reader, run: Run) -> None:
-        self._reader, self._run, self._instances = reader, run, reader.instances(run)
+    def __init__(self, tracer: Tracer, run: Run) -> None:
+        self._tracer, self._run, self._instances = tracer, run, tracer.instances(run)
 
     def of_many(self, jobs: list[Job]) -> list[Cause]:
         """Failures come first. Instances that are alike share one cause, that of the first."""
@@ -69,13 +69,13 @@ class TaskCauses:
         if job.is_in_flight:
             return [self._queued(job) if state is TaskState.QUEUED else self._running(job)]
         if run.amendments:
-            return [being_changed(self._reader, run)]
+            return [being_changed(self._tracer, run)]
         if state.is_finished:
             return [self._ended(job)]
         if state in (TaskState.UP_FOR_RETRY, TaskState.UP_FOR_RESCHEDULE):
-            return [self._resting(job), *holds.paused(self._reader, run.facts.dag_id)]
+            return [self._resting(job), *holds.paused(self._tracer, run.facts.dag_id)]
         if run.state is RunState.QUEUED:
-            reasons = self._reader.once(("start", run.key), lambda: not_started(self._reader, run))
+            reasons = self._tracer.once(("start", run.key), lambda: not_started(self._tracer, run))
             message = "The run has not started."
             return [
                 Cause(code=Code.RUN_NOT_STARTED, subject=Subject.of(run), message=message, causes=reasons)
@@ -92,19 +92,19 @@ class TaskCauses:
         return Cause(code=code, subject=self._instances.subject(job), message=message, details=details)
 
     def _ended(self, job: Job) -> Cause:
-        cause = ending(self._reader, self._instances, job)
+        cause = ending(self._tracer, self._instances, job)
         if job.state is TaskState.UPSTREAM_FAILED and (failed := self._instances.failed_upstreams(job)):
             cause.causes = self.of_many(self._instances.origins(failed, TaskState.UPSTREAM_FAILED))
         return cause
 
     def _queued(self, job: Job) -> Cause:
-        queue, launch, now = self._instances.task(job).queue, job.launch, self._reader.now
+        queue, launch, now = self._instances.task(job).queue, job.launch, self._tracer.now
         name = self._instances.subject(job).name
         code, message = Code.AWAITS_WORKER, f"{name} waits for a worker of the queue {queue!r}."
         if launch:
             reason = sentence(launch.reason or "The container is starting")
             code, message = Code.AWAITS_FARGATE, f"{name} waits for Fargate, on the queue {queue!r}. {reason}"
-        if not self._reader.is_brief:
+        if not self._tracer.is_brief:
             message += f" The task has been queued for {duration(now - (job.since or now))}."
             if job.deadline and job.deadline > now:
                 again = (
@@ -116,16 +116,16 @@ class TaskCauses:
         return cause
 
     def _running(self, job: Job) -> Cause:
-        reader, details = self._reader, {"try_number": job.try_number, "attempt": job.attempt}
-        if job.deadline and job.is_overdue(reader.now):
-            silence = duration(reader.now - job.deadline + LEASE)
+        tracer, details = self._tracer, {"try_number": job.try_number, "attempt": job.attempt}
+        if job.deadline and job.is_overdue(tracer.now):
+            silence = duration(tracer.now - job.deadline + LEASE)
             message = (
                 f"The task's worker has been silent for {silence}. The scheduler is about to end the try."
             )
             subject = self._instances.subject(job)
-            return reader.awaits_scheduler(Code.WORKER_LOST, subject, message, self._run.check_at, **details)
+            return tracer.awaits_scheduler(Code.WORKER_LOST, subject, message, self._run.check_at, **details)
         running = (
-            f"Try {job.try_number} has been running for {duration(reader.now - (job.since or reader.now))}"
+            f"Try {job.try_number} has been running for {duration(tracer.now - (job.since or tracer.now))}"
         )
         if job.stop:
             then = "cleared" if job.stop is TaskState.NONE else f"marked {job.stop}"
@@ -138,14 +138,14 @@ class TaskCauses:
         return cause
 
     def _resting(self, job: Job) -> Cause:
-        reader, result, subject = self._reader, job.result, self._instances.subject(job)
-        due = reader.when(result.resume_at or reader.now)
-        memo = reader.store.blobs.value(result.memo) if result.memo else {}
+        tracer, result, subject = self._tracer, job.result, self._instances.subject(job)
+        due = tracer.when(result.resume_at or tracer.now)
+        memo = tracer.store.blobs.value(result.memo) if result.memo else {}
         if job.shown(job.state) is not job.state:
-            return awaits_input(reader, subject, job)
+            return awaits_input(tracer, subject, job)
         if AWAITING_INPUT in memo:
             message = f"Task {subject.task_id} has its answer. The scheduler is about to start it."
-            return reader.awaits_scheduler(Code.ANSWERED, subject, message, self._run.check_at)
+            return tracer.awaits_scheduler(Code.ANSWERED, subject, message, self._run.check_at)
         if job.state is TaskState.UP_FOR_RETRY:
             most, record = result.cleared_tries + self._instances.task(job).retry.retries + 1, last_try(job)
             message = f"Try {job.try_number} of {most} failed: {error_in_words(record)} The next is at {due}."
@@ -155,7 +155,7 @@ class TaskCauses:
             deferral = Deferral.model_validate(memo[DEFERRAL])
             message = f"{subject.name} is deferred on {deferral.trigger_name}, whose next turn is at {due}."
             if deferral.timeout_at:
-                message += f" The deferral times out at {reader.when(deferral.timeout_at)}."
+                message += f" The deferral times out at {tracer.when(deferral.timeout_at)}."
             cause = self._cause(Code.DEFERRED, job, message, trigger=deferral.trigger)
         else:
             pokes = counted(result.open_try.reschedules if result.open_try else 1, "poke")
@@ -164,7 +164,7 @@ class TaskCauses:
         cause.until, cause.details["try_number"] = result.resume_at, job.try_number
         cause.commands = read_log(subject)
         if job.state is TaskState.UP_FOR_RETRY:
-            cause.commands += clear_task(reader, "override", "Try now, with all its retries afresh", subject)
+            cause.commands += clear_task(tracer, "override", "Try now, with all its retries afresh", subject)
         return cause
 
     def _undecided(self, job: Job) -> Cause:
@@ -172,7 +172,7 @@ class TaskCauses:
         awaited, subject = instances.awaited(job), instances.subject(job)
         if not awaited or self._is_held_skip(job):
             message = f"{subject.name} waits for no other task. The scheduler is about to decide on it."
-            return self._reader.awaits_scheduler(Code.BEING_JUDGED, subject, message, self._run.check_at)
+            return self._tracer.awaits_scheduler(Code.BEING_JUDGED, subject, message, self._run.check_at)
         if not any(each.unfinished for each in awaited) and (absent := awaited[0].left_out):
             message = (
                 f"{why_stranded(task, absent, self._run.facts)} Give the two tasks the same dates or remove "
@@ -196,18 +196,18 @@ class TaskCauses:
         cause = self._cause(
             Code.AWAITS_UPSTREAM, job, message, trigger_rule=task.trigger_rule, upstream=labels
         )
-        if not self._reader.is_brief:
+        if not self._tracer.is_brief:
             above = [other for each in awaited for other in each.unfinished]
             cause.causes = self.of_many(instances.origins(above, TaskState.NONE))
         return cause
 
     def _ready(self, job: Job) -> list[Cause]:
-        reader, run, graph = self._reader, self._run, self._instances.graph
+        tracer, run, graph = self._tracer, self._run, self._instances.graph
         task, position = self._instances.task(job), self._instances.position(job)
         subject = self._instances.subject(job)
-        causes = holds.paused(reader, subject.dag_id)
+        causes = holds.paused(tracer, subject.dag_id)
         if graph.lanes[position].needs_worker:
-            causes += holds.on_hold(reader) + (self._past(job) if task.depends_on_past else [])
+            causes += holds.on_hold(tracer) + (self._past(job) if task.depends_on_past else [])
             in_flight = list(run.progress.in_flight)
             own = [node for node in in_flight if split_node(node)[0] == position]
             for setting, size, nodes in (
@@ -215,25 +215,25 @@ class TaskCauses:
                 ("max_active_tis_per_dagrun", task.max_active_in_run, own),
             ):
                 if size is not None and len(nodes) >= size:
-                    causes.append(gates.no_room_in_run(reader, subject, run, setting, size, nodes))
+                    causes.append(gates.no_room_in_run(tracer, subject, run, setting, size, nodes))
             node = node_of(position, split_name(job.key.name)[1])
             priority = run.progress.priority(graph, node) if task.weights else task.priority
             for claim in claims_of(graph.dag, task):
-                causes += gates.no_room_for_task(reader, subject, run, claim, priority)
+                causes += gates.no_room_for_task(tracer, subject, run, claim, priority)
         if causes:
             return causes
-        checks = [run.check_at, run.timer_at, *(reader.gate(name).due_at for name in run.waits)]
+        checks = [run.check_at, run.timer_at, *(tracer.gate(name).due_at for name in run.waits)]
         message = f"Nothing holds task {task.task_id} back. The scheduler is about to start it."
         check_at = min(filter(None, checks), default=None)
-        return [reader.awaits_scheduler(Code.READY_TO_START, subject, message, check_at, attempt=job.attempt)]
+        return [tracer.awaits_scheduler(Code.READY_TO_START, subject, message, check_at, attempt=job.attempt)]
 
     def _past(self, job: Job) -> list[Cause]:
-        reader, task = self._reader, self._instances.task(job)
-        past = reader.once(("past", self._run.key), lambda: Past(reader.store, self._run))
+        tracer, task = self._tracer, self._instances.task(job)
+        past = tracer.once(("past", self._run.key), lambda: Past(tracer.store, self._run))
         previous, blockers = past.previous, past.blockers(task)
         if not (previous and blockers):
             return []
-        dag = reader.store.dag(previous.version.dag_hash)
+        dag = tracer.store.dag(previous.version.dag_hash)
         if task.task_id not in dag.task_positions:
             message = (
                 f"Task {task.task_id} has depends_on_past and ignore_first_depends_on_past=False, and the "
@@ -241,7 +241,7 @@ class TaskCauses:
             )
             cause = self._cause(Code.DEPENDS_ON_PAST, job, message, run_id=previous.facts.run_id, tasks=[])
             cause.commands = clear_task(
-                reader, "fix", "Run it in that run", Subject.of(previous, task.task_id)
+                tracer, "fix", "Run it in that run", Subject.of(previous, task.task_id)
             )
             return [cause]
         labels, first = [instance_label(each.key.name) for each in blockers], blockers[0]
@@ -254,7 +254,7 @@ class TaskCauses:
         if self._is_held_skip(job):
             message += " With wait_for_past_depends_before_skipping, the task is skipped once that changes."
         cause = self._cause(Code.DEPENDS_ON_PAST, job, message, run_id=previous.facts.run_id, tasks=labels)
-        cause.causes = reader.follow(Subject.of(previous, task_id))
+        cause.causes = tracer.follow(Subject.of(previous, task_id))
         expansion = dag.task(task_id).expansion
         is_markable = not (previous.remains or (index == UNMAPPED and expansion and expansion.group))
         if is_markable and all(
@@ -267,18 +267,18 @@ class TaskCauses:
         return [cause]
 
 
-def awaits_input(reader: Reader, subject: Subject, job: Job) -> Cause:
-    exchange = exchange_of(reader.store.blobs, job)
+def awaits_input(tracer: Tracer, subject: Subject, job: Job) -> Cause:
+    exchange = exchange_of(tracer.store.blobs, job)
     assert exchange and subject.run_id and subject.task_id
     question = exchange.question
     users = [each.id for each in question.assigned_users]
     message = (
-        f"Task {subject.task_id} has waited since {reader.when(exchange.asked_at)} for "
+        f"Task {subject.task_id} has waited since {tracer.when(exchange.asked_at)} for "
         f"{quoted(users) if users else 'a person'} to answer {limits.shorten(question.subject, 200)!r}."
     )
     if exchange.timeout_at:
         ending = f"takes its default, {quoted(question.defaults)}," if question.defaults else "fails"
-        message += f" With no answer, the try {ending} at {reader.when(exchange.timeout_at)}."
+        message += f" With no answer, the try {ending} at {tracer.when(exchange.timeout_at)}."
     names = subject.dag_id, subject.run_id, subject.task_id
     index = UNMAPPED if subject.map_index is None else subject.map_index
     return Cause(

@@ -1,4 +1,4 @@
-"""The reads that one answer needs. Each is made once, and their number is bounded."""
+"""Follows the causes of one answer, making each read once and only a bounded number of them."""
 
 from collections.abc import Callable
 from datetime import datetime, timedelta
@@ -26,9 +26,9 @@ FOLLOWED = 20
 SCHEDULER_LATE_AFTER = timedelta(minutes=3)
 
 
-class Reader:
+class Tracer:
     def __init__(
-        self, store: Store, causes_of: Callable[["Reader", Subject], list[Cause]] | None = None
+        self, store: Store, causes_of: Callable[["Tracer", Subject], list[Cause]] | None = None
     ) -> None:
         """With no `causes_of`, answers are brief: a subject's own causes, with none of them followed."""
         self.is_brief = causes_of is None
