@@ -16,4 +16,4 @@ def calendar_dags():
 
 @pytest.fixture
 def archive(calendar_dags):
-    return Archive(dag.form for dag in calendar_dags.dags)
+    return Archive(dag.serialized for dag in calendar_dags.dags)

@@ -56,7 +56,7 @@ def test_edges_carry_their_tasks_mappers_and_conditions(published):
     ]
     from_files = json.loads(lineage(checked.folder.root, "--json").stdout)
     assert from_files["edges"] == json.loads(lineage("--json").stdout)["edges"]
-    assert lineage_of(dag.form for dag in checked.dags).triggers() == {
+    assert lineage_of(dag.serialized for dag in checked.dags).triggers() == {
         ("land", "roll"),
         ("land", "report"),
         ("roll", "report"),

@@ -61,12 +61,12 @@ def test_a_folder_loads_its_dag_files_reports_broken_ones_and_passes_over_the_re
             "other.yaml": "tasks:\n- operator: BashOperator",
         },
     )
-    checked = check(Runtime(), tmp_path, has_stack=False, surveys=True)
-    assert [(dag.form.dag_id, dag.file, dag.line) for dag in checked.dags] == [("a", "team/a.YML", 1)]
+    checked = check(Runtime(), tmp_path, has_stack=False, finds_needs=True)
+    assert [(dag.serialized.dag_id, dag.file, dag.line) for dag in checked.dags] == [("a", "team/a.YML", 1)]
     assert [error.file for error in checked.errors] == ["broken.yaml"]
     assert [warning.file for warning in checked.warnings] == ["other.yaml"]
     assert checked.folder.dag_files == ["broken.yaml", "team/a.YML"]
-    needs = checked.surveyed["team/a.YML"].survey.needs
+    needs = checked.needs_reports["team/a.YML"].migration.needs
     assert [(need.name, need.file, need.is_missing) for need in needs] == [("absent_library", "lib.py", True)]
 
 
@@ -94,7 +94,7 @@ def test_documents_are_left_to_a_factory_in_python(tmp_path, factory, dags, left
     write(tmp_path, {f"{name}.yml": document(name.partition(".")[0]) for name in ("prod", "test", "new.dag")})
     write(tmp_path, {"factory.py": factory})
     checked = check(Runtime(), tmp_path, has_stack=False)
-    assert ({dag.form.dag_id: dag.file for dag in checked.dags}, checked.errors) == (dags, [])
+    assert ({dag.serialized.dag_id: dag.file for dag in checked.dags}, checked.errors) == (dags, [])
     assert [warning.file for warning in checked.warnings] == left
     assert checked.folder.dag_files == ["factory.py", "new.dag.yml"]
     assert in_a_bag(tmp_path) == dags
@@ -114,7 +114,7 @@ def test_a_dagbag_takes_the_files_that_publishing_takes(tmp_path):
     }
     write(tmp_path / "dags", files)
     checked = check(Runtime(), tmp_path / "dags", has_stack=False)
-    assert in_a_bag(tmp_path / "dags") == {dag.form.dag_id: dag.file for dag in checked.dags}
+    assert in_a_bag(tmp_path / "dags") == {dag.serialized.dag_id: dag.file for dag in checked.dags}
     assert checked.folder.dag_files == ["a.yml", "b.py"]
 
 

@@ -93,7 +93,9 @@ def test_they_load_with_the_tasks_and_edges_that_airflow_finds(on_airflow, examp
     checked = check(new_lab().stack.runtime, examples)
     graphs = {name: {} for name in on_airflow}
     for dag in checked.dags:
-        graphs[dag.file][dag.form.dag_id] = {task.task_id: task.upstream for task in dag.form.tasks}
+        graphs[dag.file][dag.serialized.dag_id] = {
+            task.task_id: task.upstream for task in dag.serialized.tasks
+        }
     failed = {error.file for error in checked.errors}
 
     same = {name for name, found in graphs.items() if found and found == on_airflow[name]["graphs"]} - failed

@@ -69,7 +69,7 @@ def test_docker_tasks_run_on_the_daemon_that_they_name(run):
 def test_the_check_lists_only_the_docker_tasks_with_no_daemon(tmp_path):
     script = (
         "import sys; from pathlib import Path; from stillair.sdk.migration_check.needs import find_needs;"
-        "file = Path(sys.argv[1]); needs = find_needs(file, file.parent, 'load').survey.needs;"
+        "file = Path(sys.argv[1]); needs = find_needs(file, file.parent, 'load').migration.needs;"
         "print(*(need.task_id for need in needs if need.kind == 'cannot_run'))"
     )
     command = environment("providers") / "python", "-c", script, HERE / "with_providers" / "containers.py"

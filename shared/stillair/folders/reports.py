@@ -71,7 +71,9 @@ class Need(Document):
     task_id: str | None = None
 
 
-class Survey(Document):
+class MigrationNeeds(Document):
+    """What the migration report finds out about one file. Only a parse with a `Probe` gives this."""
+
     needs: list[Need] = []
     # The file failed after it asked for a variable or a connection that is missing.
     lacks_a_value: bool = False
@@ -85,7 +87,7 @@ class FileReport(Document):
     dags: list[LoadedDag] = []
     errors: list[Problem] = []
     warnings: list[Problem] = []
-    survey: Survey | None = None
+    migration: MigrationNeeds | None = None
     # Which of the watched YAML and JSON files this file opened as it loaded.
     opened: list[str] = []
     # The file asked for a variable or a connection as it loaded, so its DAGs can change by themselves.

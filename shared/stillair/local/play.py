@@ -90,7 +90,7 @@ class Script(Given):
                     + suggestion(request.dag_id, checked.definitions)
                 )
             exact_json.checked("conf", request.conf, limits.CONF_BYTES)
-            check_conf(checked.definitions[request.dag_id][0].form.params, request.conf)
+            check_conf(checked.definitions[request.dag_id][0].serialized.params, request.conf)
         for number, body in enumerate(self.bodies, 1):
             if len(body) > SQS_MESSAGE_BYTES:
                 raise LimitError(
@@ -137,9 +137,9 @@ def pause_new_schedules(stack: LocalStack) -> None:
 def publish_locally(stack: LocalStack, checked: Checked, options: Options) -> Publication:
     """The local stack makes whichever queues and buckets the DAGs name."""
     checked.route(stack.routes)
-    for queue in sorted({task.queue for dag in checked.dags for task in dag.form.tasks}):
+    for queue in sorted({task.queue for dag in checked.dags for task in dag.serialized.tasks}):
         stack.add_queue(queue)
-    for bucket in {watcher.bucket for dag in checked.dags for watcher in dag.form.watchers}:
+    for bucket in {watcher.bucket for dag in checked.dags for watcher in dag.serialized.watchers}:
         stack.add_bucket(bucket)
     return publish(Store(stack.runtime), checked, options)
 

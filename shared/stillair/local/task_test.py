@@ -48,7 +48,7 @@ class Trial:
                 " Fix the errors above." if checked.errors else suggestion(self.dag_id, checked.definitions)
             )
             raise NotFoundError(f"No DAG called {self.dag_id!r} has loaded.{advice}")
-        dag = checked.definitions[self.dag_id][0].form
+        dag = checked.definitions[self.dag_id][0].serialized
         if self.task_id not in dag.task_positions:
             raise NotFoundError(
                 f"The DAG {self.dag_id!r} has no task {self.task_id!r}."
@@ -92,7 +92,7 @@ class TaskTestResult(RunFacts):
 def run_alone(stack: LocalStack, checked: Checked, trial: Trial) -> TaskTestResult:
     store = Store(stack.runtime)
     stack.drop_messages = lambda queue, _: queue in (names.WAKE_QUEUE, names.EVENTS_QUEUE)
-    definitions = {dag.form.dag_id: [_unhindered(dag)] for dag in checked.dags}
+    definitions = {dag.serialized.dag_id: [_unhindered(dag)] for dag in checked.dags}
     publish(store, replace(checked, definitions=definitions), Options(force_unpaused=True))
     facts = trigger(
         store,
@@ -123,8 +123,10 @@ def _unhindered(dag: FoundDag) -> FoundDag:
         "end_date": None,
         "queue": names.DEFAULT_TASK_QUEUE,
     }
-    tasks = [task.model_copy(update=plain) for task in dag.form.tasks]
-    return replace(dag, form=dag.form.model_copy(update={"tasks": tasks, "allowed_run_types": None}))
+    tasks = [task.model_copy(update=plain) for task in dag.serialized.tasks]
+    return replace(
+        dag, serialized=dag.serialized.model_copy(update={"tasks": tasks, "allowed_run_types": None})
+    )
 
 
 def _partition_date(dag: SerializedDag, key: str) -> datetime | None:

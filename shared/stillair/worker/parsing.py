@@ -209,7 +209,7 @@ def _parse(
     report.answers = secrets.digest_of_answers(file)
     for problem in (*report.errors, *report.warnings):
         problem.message = masker.mask(problem.message)
-    for need in report.survey.needs if report.survey else ():
+    for need in report.migration.needs if report.migration else ():
         # A name may hold a secret, and a template's name may be a whole command.
         need.name = limits.shorten(masker.mask(need.name), 200)
         need.detail = need.detail and masker.mask(need.detail)

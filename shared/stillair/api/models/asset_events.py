@@ -56,7 +56,7 @@ def asset_number(name: str) -> int:
 
 def asset_with(known: Catalogue, asset_id: int) -> KnownAsset:
     for asset in known.assets:
-        if asset_number(asset.form.name) == asset_id:
+        if asset_number(asset.serialized.name) == asset_id:
             return asset
     raise NotFoundError(f"No published DAG names an asset with the id {asset_id}. /api/v2/assets lists them.")
 

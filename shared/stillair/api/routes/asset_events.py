@@ -93,7 +93,7 @@ def get_asset_events(
         return asset_id in (None, asset_number(name)) and is_found(name, name_pattern, name_prefix_pattern)
 
     store, known, instant = call.store, catalogue(call.store), timedelta.resolution
-    owners = [link_owner(asset.form.name) for asset in known.assets if is_chosen(asset.form.name)]
+    owners = [link_owner(asset.serialized.name) for asset in known.assets if is_chosen(asset.serialized.name)]
     if asset_id is None or not owners:
         # A task may emit, through an alias, an asset that no DAG names.
         owners += [link_owner(alias, is_alias=True) for alias in known.aliases]
@@ -122,7 +122,7 @@ def create_asset_event(call: ThisCall, body: CreateAssetEventsBody) -> AssetEven
     to have it. If it is still in the queue then, `timestamp` is when it was sent.
     """
     store = call.store
-    asset = asset_with(catalogue(store), body.asset_id).form
+    asset = asset_with(catalogue(store), body.asset_id).serialized
     # With an id of its own it counts once, even if boto3 sends it twice.
     event_id = f"api-{store.runtime.token()}"
     extra = {} if body.extra is None else body.extra | {"from_rest_api": True}

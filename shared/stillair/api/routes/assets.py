@@ -50,7 +50,7 @@ routes = Routes(AIRFLOW, "Asset")
 
 Number = Annotated[int, Path()]
 ORDERS: dict[str, Callable[[KnownAsset], Any]] = {
-    "id": lambda asset: asset_number(asset.form.name),
+    "id": lambda asset: asset_number(asset.serialized.name),
     **{name: attrgetter(f"form.{name}") for name in ("name", "uri", "group")},
 }
 
@@ -145,8 +145,8 @@ def get_assets(
     found = [
         asset
         for asset in known.assets
-        if is_found(asset.form.name, name_pattern, name_prefix_pattern)
-        and is_found(asset.form.uri, uri_pattern, uri_prefix_pattern)
+        if is_found(asset.serialized.name, name_pattern, name_prefix_pattern)
+        and is_found(asset.serialized.uri, uri_pattern, uri_prefix_pattern)
         and (not dag_ids or asset.dag_ids.intersection(dag_ids))
     ]
     shown = page(ordered(found, order_by or ["name"], ORDERS), limit, offset)
@@ -259,7 +259,9 @@ def _alias(name: str) -> AssetAliasResponse:
 
 def _responses(store: Store, known: Catalogue, assets: Sequence[KnownAsset]) -> list[AssetResponse]:
     times = publication_times(store, [known.heads[each] for each in {d for a in assets for d in a.dag_ids}])
-    events = store.runtime.parallel([partial(last_event_of, store, asset.form.name) for asset in assets])
+    events = store.runtime.parallel(
+        [partial(last_event_of, store, asset.serialized.name) for asset in assets]
+    )
     watchers = list_watchers(store, [known.heads[each] for asset in assets for each in asset.watched_in])
     return [_response(asset, times, last, watchers) for asset, last in zip(assets, events, strict=True)]
 
@@ -273,13 +275,13 @@ def _response(
     def of_tasks(tasks: list[TaskName]) -> list[TaskAssetReference]:
         return [TaskAssetReference(task_id=task.task_id, **of_dag(task.dag_id)) for task in tasks]
 
-    form = asset.form
+    serialized = asset.serialized
     return AssetResponse(
-        id=asset_number(form.name),
-        name=form.name,
-        uri=form.uri,
-        group=form.group,
-        extra=redacted(form.extra),
+        id=asset_number(serialized.name),
+        name=serialized.name,
+        uri=serialized.uri,
+        group=serialized.group,
+        extra=redacted(serialized.extra),
         created_at=min(times[dag_id].first for dag_id in asset.dag_ids),
         updated_at=max(times[dag_id].last for dag_id in asset.dag_ids),
         scheduled_dags=[DagScheduleAssetReference(**of_dag(dag_id)) for dag_id in asset.scheduled],
@@ -288,7 +290,9 @@ def _response(
         aliases=list(map(_alias, last.aliases)) if last else [],
         watchers=[
             AssetWatcherResponse(
-                name=address, trigger_id=number_for(form.name, address), created_date=times[dag_id].first
+                name=address,
+                trigger_id=number_for(serialized.name, address),
+                created_date=times[dag_id].first,
             )
             for address, dag_id in asset.watchers.items()
         ]
@@ -301,7 +305,7 @@ def _response(
                 error=each.error,
             )
             for each in watchers
-            if each.asset == form.name
+            if each.asset == serialized.name
         ],
         last_asset_event=LastAssetEventResponse(id=event_number(last.id), timestamp=last.timestamp)
         if last

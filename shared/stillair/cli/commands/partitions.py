@@ -79,7 +79,7 @@ def _for_why(connection: Connection, subject: Subject, partition: Standing) -> l
     """Return the arguments with which `why` explains the partition, or none if no DAG makes it."""
     if partition.dag_id:
         return [partition.dag_id, partition.partition_key]
-    return names_to_ask(connection.store, [dag.dag_id for dag in subject.makers], partition.partition_key)
+    return names_to_ask(connection.store, [dag.dag_id for dag in subject.producers], partition.partition_key)
 
 
 @partitions.command("list", context_settings={"allow_extra_args": True})

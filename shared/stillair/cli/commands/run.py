@@ -139,7 +139,7 @@ def _load(
 
     checked = check(stack.runtime, path, layout=layout)
     for answer in script.answers if checked.dags else ():
-        answer.check_against(dag.form for dag in checked.dags)
+        answer.check_against(dag.serialized for dag in checked.dags)
     if dag_ids:
         passed_over = checked.definitions.keys() - dag_ids
         script.trigger = [request for request in script.trigger if request.dag_id not in passed_over]

@@ -106,14 +106,14 @@ class _OneDag(DagTester):
         checked = self._check(dag_folder_of(file) or file)
         _check_is_the_same(dag, checked, file.relative_to(checked.folder.root).as_posix())
         for dag_id, (found, *_) in checked.definitions.items():
-            changed = found.form.model_copy(update={"assets": None})
+            changed = found.serialized.model_copy(update={"assets": None})
             if dag_id == dag.dag_id:
                 changed.allowed_run_types = None  # As in Airflow, any DAG can be tested.
                 changed = _marked_successful(changed, marked) if marked else changed
-            checked.definitions[dag_id] = [replace(found, form=changed)]
+            checked.definitions[dag_id] = [replace(found, serialized=changed)]
         checked.warnings = [each for each in checked.warnings if each.dag_id == dag.dag_id]
         for answer in self._answers:
-            answer.check_against(each.form for each in checked.dags)
+            answer.check_against(each.serialized for each in checked.dags)
         self._publish(checked)
 
     def _people(self) -> People:
@@ -125,7 +125,7 @@ def _check_is_the_same(dag: DAG, checked: Checked, file: str) -> None:
     if dag.dag_id not in checked.definitions:
         errors = " ".join(str(error) for error in checked.errors if error.file == file)
         raise NotFoundError(errors or f"Loading {file} gives no DAG {dag.dag_id!r}. {FROM_ITS_FILE}")
-    loaded = checked.definitions[dag.dag_id][0].form.task_positions.keys()
+    loaded = checked.definitions[dag.dag_id][0].serialized.task_positions.keys()
     # A cluster policy may add tasks.
     if loaded != set(dag.task_ids) and (checked.folder.policies is None or not loaded > set(dag.task_ids)):
         raise StillairError(

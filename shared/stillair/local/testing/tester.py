@@ -213,7 +213,7 @@ class DagTester:
         return check(self._stack.runtime, path, layout=on_stage(find_layout(path), self._stage))
 
     def _publish(self, checked: Checked) -> None:
-        for pool in sorted({task.pool for dag in checked.dags for task in dag.form.tasks}):
+        for pool in sorted({task.pool for dag in checked.dags for task in dag.serialized.tasks}):
             if not read_gate(self._store.db, pool_gate(pool)).exists:
                 self.set_pool(pool, pools.UNLIMITED)
         with self._stack.paused():

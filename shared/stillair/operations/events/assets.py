@@ -23,7 +23,7 @@ class TaskName(NamedTuple):
 
 @dataclass
 class KnownAsset:
-    form: SerializedAsset
+    serialized: SerializedAsset
     scheduled: list[str] = field(default_factory=list)
     outlets: list[TaskName] = field(default_factory=list)
     inlets: list[TaskName] = field(default_factory=list)

@@ -176,12 +176,12 @@ def lineage_of(dags: Iterable[SerializedDag], choosing_keys: Collection[str] = (
 
 
 def folder_lineage(checked: Checked) -> Lineage:
-    return lineage_of((dag.form for dag in checked.dags), _choosing_keys(checked))
+    return lineage_of((dag.serialized for dag in checked.dags), _choosing_keys(checked))
 
 
 def _choosing_keys(checked: Checked) -> set[str]:
     content_of = checked.folder.content_of
-    return {dag.form.dag_id for dag in checked.dags if b"add_partitions" in content_of(dag.file)}
+    return {dag.dag_id for dag in checked.dags if b"add_partitions" in content_of(dag.file)}
 
 
 def ignored_assets(
@@ -200,11 +200,13 @@ def ignored_among(
 
     `others` are the rest of the stack's DAGs.
     """
-    dags = {dag.form.dag_id: dag for dag in found}
-    if not any(dag.form.assets or any(task.outlets for task in dag.form.tasks) for dag in dags.values()):
+    dags = {dag.dag_id: dag for dag in found}
+    if not any(
+        dag.serialized.assets or any(task.outlets for task in dag.serialized.tasks) for dag in dags.values()
+    ):
         return []
     graph = lineage_of(
-        [*(dag.form for dag in found), *(read_dags(store, others) if store else ())], choosing_keys
+        [*(dag.serialized for dag in found), *(read_dags(store, others) if store else ())], choosing_keys
     )
 
     def concerned(edge: Edge) -> FoundDag | None:

@@ -44,8 +44,8 @@ class EventsPreview(Document):
 
 
 def preview_events(store: Store, bodies: Sequence[EventBody]) -> EventsPreview:
-    stored = store.db.get_all(StoredEvent, [event_key(each.id) for each in bodies if each.id])
-    repeats = {each.id for each in stored if each.is_usable}
+    earlier = store.db.get_all(StoredEvent, [event_key(each.id) for each in bodies if each.id])
+    repeats = {each.id for each in earlier if each.is_usable}
     distinct = {each.id or number: each for number, each in enumerate(bodies) if each.id not in repeats}
     effects: dict[Landing, EventEffect] = {}
     is_truncated = False

@@ -82,7 +82,7 @@ class _Reach:
 def sample_keys(store: Store, subject: Subject) -> Sample:
     lowest, is_whole = some_keys(store, subject, EVERY_KEY, KEYS_SAMPLED)
     highest = [] if is_whole else some_keys(store, subject, EVERY_KEY, KEYS_SAMPLED, ascending=False)[0]
-    if not lowest and subject.kind == "dag" and not is_partitioned(subject.makers[0]):
+    if not lowest and subject.kind == "dag" and not is_partitioned(subject.producers[0]):
         raise StillairError(
             f"The DAG {subject.name!r} has no partitions. For its runs: stillair runs list {subject.name}"
         )
@@ -123,7 +123,7 @@ def _fill_list(store: Store, subject: Subject, calendar: Calendar, low: str | No
         calendar.notes += [
             f"These are the first {CALENDAR_PARTITIONS:,}. The next is {keys[CALENDAR_PARTITIONS]!r}."
         ]
-    mappers = (each for dag in subject.makers if dag.assets for each in mapper_forms(dag.assets))
+    mappers = (each for dag in subject.producers if dag.assets for each in mapper_forms(dag.assets))
     delimiter = next((str(each["delimiter"]) for each in mappers if "delimiter" in each), USUAL_DELIMITER)
     calendar.delimiter = delimiter if keys and all(delimiter in key for key in keys) else None
 

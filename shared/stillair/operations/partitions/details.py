@@ -99,7 +99,7 @@ def show_partition(store: Store, subject: Subject, key: str) -> PartitionDetail:
     limits.check_id("partition key", key)
     records = read_records(store, subject, [(key, key)], MOST_RUNS).get(key, Records())
     detail = _summary(store, subject, key, records)
-    stored = records.stored or [DagPartition(dag) for dag in subject.makers]
+    stored = records.stored or [DagPartition(dag) for dag in subject.producers]
     if deciding := next((each for each in stored if detail.dag_id in (None, each.dag.dag_id)), None):
         _add_lacks(store, detail, deciding)
 

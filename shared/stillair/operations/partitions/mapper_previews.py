@@ -66,7 +66,7 @@ def preview_key(
     """Map the key as an event of the given asset or, with none, of each asset in the DAG's schedule."""
     limits.check_id("partition key", key)
     dag = _find(checked, dag_id)
-    schedule = dag.form.assets
+    schedule = dag.serialized.assets
     if schedule is None or not schedule.is_partitioned:
         raise StillairError(
             f"The DAG {dag_id!r} has no PartitionedAssetTimetable, so it has no mappers. "
@@ -86,7 +86,7 @@ def preview_key(
                 asset=each.name,
                 mapper=partitions.describe(mapper),
                 refusal=None if found.placements else found.refusal or NO_KEYS,
-                partitions=list(_key_previews(dag.form, schedule, each, inputs, found)),
+                partitions=list(_key_previews(dag.serialized, schedule, each, inputs, found)),
             )
         )
     return MapperPreview(dag_id=dag_id, partition_key=key, condition=str(schedule.condition), assets=previews)
@@ -103,7 +103,7 @@ def _find(checked: Checked, dag_id: str) -> FoundDag:
 
 def _inputs(checked: Checked, schedule: AssetSchedule) -> list[SerializedAsset]:
     """List the schedule's assets. An `Asset.ref` stands for the asset that any of the DAGs defines."""
-    defined = defined_assets(dag.form for dag in checked.dags)
+    defined = defined_assets(dag.serialized for dag in checked.dags)
     found = (
         selector.asset
         or next((each for each in defined if selector.selects(each.name, each.uri, [])), None)
@@ -134,7 +134,7 @@ def _ask(
     if not partitions.holds_user_code(mapper):
         return answer_with_members(partitions.from_form(mapper), question)
     with checked.unpacked() as root:
-        return ask_mapper(runtime, root, dag.file, dag.form.dag_id, question, layout.environment)
+        return ask_mapper(runtime, root, dag.file, dag.dag_id, question, layout.environment)
 
 
 def _key_previews(

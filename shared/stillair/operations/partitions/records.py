@@ -72,7 +72,7 @@ def some_keys(
         return [order.rpartition("#")[0] for order in orders]
 
     reads = [partial(logged, asset) for asset in subject.assets]
-    for dag in subject.makers:
+    for dag in subject.producers:
         reads += [partial(names, Kind.LATEST, dag.dag_id, "")]
         reads += [partial(names, Kind.PARTITION, dag.dag_id, "#")] if dag.assets else []
     pages = store.runtime.parallel(reads)
@@ -89,7 +89,7 @@ def read_records(
     """Return the records by key. At most `most` + 1 keys are read from any one DAG or asset."""
     found: dict[str, Records] = defaultdict(Records)
     reader = _Reader(store, most + 1, is_sparse)
-    for dag in subject.makers:
+    for dag in subject.producers:
         for key, stored in _partitions(reader, dag, spans).items():
             found[key].stored.append(stored)
     producer = subject.name if subject.kind == "dag" else None

@@ -110,7 +110,7 @@ class Judge:
 
 
 def judge_for(store: Store, subject: Subject) -> Judge:
-    if subject.kind == "dag" or not subject.makers:
+    if subject.kind == "dag" or not subject.producers:
         return Judge(store, subject.kind == "asset")
     oldest = next(map(LogEntry.from_item, store.db.items(Kind.LOG, link_owner(subject.name), limit=1)), None)
     # No event expires sooner than this.

@@ -34,7 +34,7 @@ class Subject:
     kind: SubjectKind
     name: str
     # The DAGs whose partitions have the subject's keys: the DAG itself, or an asset's producers.
-    makers: list[SerializedDag]
+    producers: list[SerializedDag]
     # The assets whose events have those keys: the asset itself, or the outlets of a DAG whose tasks set keys.
     assets: list[SerializedAsset] = field(default_factory=list)
     # An asset's partitioned consumers.
@@ -68,9 +68,9 @@ def asset_subject(store: Store, asset: SerializedAsset) -> Subject:
     def is_among(selectors: Iterator[AssetSelector]) -> bool:
         return any(selector.selects(asset.name, asset.uri, []) for selector in selectors)
 
-    makers = [dag for dag in dags if is_partitioned(dag) and is_among(_outlets(dag))]
+    producers = [dag for dag in dags if is_partitioned(dag) and is_among(_outlets(dag))]
     consumers = [dag for dag in dags if is_partitioned(dag) and is_among(_inputs(dag))]
-    return Subject("asset", asset.name, makers, [asset], consumers)
+    return Subject("asset", asset.name, producers, [asset], consumers)
 
 
 def is_partitioned(dag: SerializedDag) -> bool:
@@ -91,7 +91,7 @@ def shape_of(store: Store, subject: Subject, keys: Sequence[str]) -> KeyShape | 
 
 def _upstream_zone(store: Store, subject: Subject) -> tzinfo:
     """A custom mapper names no zone, and most likely keeps the zone of the DAG's first input."""
-    inputs = _assets(store, islice(chain(*map(_inputs, subject.makers)), 1))
+    inputs = _assets(store, islice(chain(*map(_inputs, subject.producers)), 1))
     shapes = (
         each for asset in inputs for each in _declared_shapes(store, asset_subject(store, asset), [], set())
     )
@@ -101,12 +101,12 @@ def _upstream_zone(store: Store, subject: Subject) -> tzinfo:
 def _declared_shapes(
     store: Store, subject: Subject, keys: Sequence[str], visited: set[str]
 ) -> Iterator[KeyShape]:
-    for dag in subject.makers:
+    for dag in subject.producers:
         yield from shapes_written_by(dag, store.runtime.now())
     for dag in subject.consumers:
         if mapper := mapper_of(dag, subject.assets[0]):
             yield from shapes_read_by(mapper, keys)
-    kept = (asset for dag in subject.makers for asset in _inputs_with_same_keys(store, dag))
+    kept = (asset for dag in subject.producers for asset in _inputs_with_same_keys(store, dag))
     for asset in chain(subject.assets if subject.kind == "dag" else (), kept):
         if asset.name not in visited:
             visited.add(asset.name)

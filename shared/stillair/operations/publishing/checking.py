@@ -31,12 +31,16 @@ OWN_CLOCK = "The DAG's timetable is your own code, which reads the real clock wh
 
 @dataclass(frozen=True)
 class FoundDag:
-    form: SerializedDag
+    serialized: SerializedDag
     file: str
     line: int | None
 
+    @property
+    def dag_id(self) -> str:
+        return self.serialized.dag_id
+
     def problem(self, message: str) -> Problem:
-        return Problem(file=self.file, line=self.line, message=message, dag_id=self.form.dag_id)
+        return Problem(file=self.file, line=self.line, message=message, dag_id=self.dag_id)
 
 
 @dataclass
@@ -48,7 +52,7 @@ class Checked:
     load_errors: list[Problem] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
     # With `finds_needs`, each file's report that got furthest in finding what the file needs.
-    surveyed: dict[str, FileReport] = field(default_factory=dict)
+    needs_reports: dict[str, FileReport] = field(default_factory=dict)
     # The files that read a variable or a connection as they load, with a digest of what they got.
     readers: dict[str, str | None] = field(default_factory=dict)
     routes: list[Route] = field(default_factory=list)
@@ -84,7 +88,7 @@ class Checked:
     def route(self, routes: Sequence[Route]) -> None:
         self.routes = list(routes)
         for found in self.definitions.values():
-            found[:] = [replace(dag, form=routed(dag.form, routes)) for dag in found]
+            found[:] = [replace(dag, serialized=routed(dag.serialized, routes)) for dag in found]
 
     def keep_only(self, dag_ids: Collection[str]) -> None:
         self.is_partial = True
@@ -98,22 +102,26 @@ class Checked:
 
 
 def check(
-    runtime: Runtime, path: Path, has_stack: bool = True, layout: Layout | None = None, surveys: bool = False
+    runtime: Runtime,
+    path: Path,
+    has_stack: bool = True,
+    layout: Layout | None = None,
+    finds_needs: bool = False,
 ) -> Checked:
     """With no stack, files that read variables or connections as they load find only the environment's."""
     layout = layout or Layout()
     folder = read_folder(path, layout)
     # The migration report goes on despite wrong options, since it runs and publishes nothing.
-    if not surveys:
+    if not finds_needs:
         folder.options.raise_errors()
     errors = [*folder.options.errors, *folder.unreadable]
     checked = Checked(folder, bundles.pack(folder.files), {}, errors, list(folder.warnings))
     with checked.unpacked() as copy:
         parse = partial(parse_files, runtime, copy, has_stack=has_stack, environment=layout.environment)
-        reports = _load(checked, partial(parse, probe="load" if surveys else None))
-        if surveys:
-            checked.surveyed = _find_more_needs(parse, reports)
-    for report in (*reports, *checked.surveyed.values()):
+        reports = _load(checked, partial(parse, probe="load" if finds_needs else None))
+        if finds_needs:
+            checked.needs_reports = _find_more_needs(parse, reports)
+    for report in (*reports, *checked.needs_reports.values()):
         for problem in (*report.errors, *report.warnings):
             problem.message = _in_the_repository(problem.message, str(copy.parent), folder)
     checked.readers = {report.file: report.answers for report in reports if report.reads_stack}
@@ -156,9 +164,9 @@ def _find_more_needs(
 ) -> dict[str, FileReport]:
     """A file that stopped for want of a value is loaded again, and one that hung or crashed is only read."""
     best = {report.file: report for report in reports}
-    wanting = [report.file for report in reports if report.survey and report.survey.lacks_a_value]
-    best |= {report.file: report for report in parse(wanting, probe="stand_in") if report.survey}
-    ended = [report.file for report in reports if not report.survey]
+    wanting = [report.file for report in reports if report.migration and report.migration.lacks_a_value]
+    best |= {report.file: report for report in parse(wanting, probe="stand_in") if report.migration}
+    ended = [report.file for report in reports if not report.migration]
     return best | {report.file: report for report in parse(ended, probe="source")}
 
 
@@ -171,15 +179,15 @@ def next_runs(
     runtime: Runtime, checked: Checked, layout: Layout, now: datetime | None, count: int
 ) -> dict[str, list[PlannedRun]]:
     """Find each DAG's first runs, with no stack. A custom timetable's errors are added to `checked`."""
-    own = [dag for dag in checked.dags if schedules.is_own_timetable(dag.form.timetable)]
+    own = [dag for dag in checked.dags if schedules.is_own_timetable(dag.serialized.timetable)]
     asked = _ask_own(runtime, checked, layout, own, count) if own else {}
-    checked.warnings += [dag.problem(OWN_CLOCK) for dag in own if now and not dag.form.catchup]
+    checked.warnings += [dag.problem(OWN_CLOCK) for dag in own if now and not dag.serialized.catchup]
     at = now or runtime.now()
     return {
         dag.dag_id: schedules.upcoming(schedules.from_form(dag.timetable), bounds_of(dag), at, count)
         if dag.timetable and not schedules.is_own_timetable(dag.timetable)
         else asked.get(dag.dag_id, [])
-        for dag in (each.form for each in checked.dags)
+        for dag in (each.serialized for each in checked.dags)
     }
 
 
@@ -192,7 +200,7 @@ def past_runs(
     planned = next_runs(runtime, copy, layout, now, count)
     past = {dag_id: [run for run in runs if run.run_after <= now] for dag_id, runs in planned.items()}
     failed = {error.file for error in copy.load_errors}
-    return past, [dag.form.dag_id for dag in checked.dags if dag.form.catchup and dag.file in failed]
+    return past, [dag.dag_id for dag in checked.dags if dag.serialized.catchup and dag.file in failed]
 
 
 def _ask_own(
@@ -202,6 +210,6 @@ def _ask_own(
         files = sorted({dag.file for dag in dags})
         reports = parse_files(runtime, root, files, False, environment=layout.environment, upcoming=count)
     # A DAG that does not load has been reported already.
-    about = {None, *(dag.form.dag_id for dag in dags)}
+    about = {None, *(dag.dag_id for dag in dags)}
     checked.load_errors += [each for report in reports for each in report.errors if each.dag_id in about]
     return {dag.form.dag_id: dag.upcoming for report in reports for dag in report.dags}

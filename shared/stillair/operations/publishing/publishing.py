@@ -93,7 +93,7 @@ class _Publisher:
         result = Publication(self._source, errors=self._checked.errors, warnings=warnings)
         accepted = []
         for dag in self._checked.dags:
-            if refusal := self._refusal(dag, heads.get(dag.form.dag_id)):
+            if refusal := self._refusal(dag, heads.get(dag.dag_id)):
                 result.errors.append(dag.problem(refusal))
             else:
                 accepted.append(dag)
@@ -102,7 +102,7 @@ class _Publisher:
         try:
             for dag in accepted:
                 result.changes.append(self._store.db.until_won(partial(self._publish_dag, dag)))
-                result.warnings += map(dag.problem, self._installer.warnings(dag.form))
+                result.warnings += map(dag.problem, self._installer.warnings(dag.serialized))
             for head in ours:
                 if self._is_gone(head):
                     result.changes.append(self._store.db.until_won(partial(self._retire, head.dag_id)))
@@ -133,30 +133,30 @@ class _Publisher:
         if head and head.version.file != dag.file and self._may_be_broken_in(head, head.version.file):
             return f"The DAG id {head.dag_id!r} belongs to {head.version.file}, which is broken. Fix it."
         for warning in self._blocking:
-            if warning.file == dag.file and warning.dag_id in (None, dag.form.dag_id):
+            if warning.file == dag.file and warning.dag_id in (None, dag.dag_id):
                 return warning.message.removesuffix(NOT_PUBLISHED).rstrip()
-        return self._installer.lack(dag.form)
+        return self._installer.lack(dag.serialized)
 
     def _publish_dag(self, dag: FoundDag) -> Change:
-        old = self._store.db.get(DagHead, dag_key(dag.form.dag_id))
+        old = self._store.db.get(DagHead, dag_key(dag.dag_id))
         head = self._new_head(dag, old)
         status = _status(old, head)
         if status == "unchanged" and old:
             head = old
         elif self._options.dry_run:
-            head.is_paused = self._installer.pauses(head, old, dag.form)
+            head.is_paused = self._installer.pauses(head, old, dag.serialized)
         else:
             self._upload_bundle()
-            self._installer.install(head, old, dag.form)
+            self._installer.install(head, old, dag.serialized)
         return Change(head.dag_id, status, dag.file, head.version.number, head.is_paused)
 
     def _new_head(self, dag: FoundDag, old: DagHead | None) -> DagHead:
         number = old.version.number + 1 if old else 1
         version = Version(
-            number=number, bundle=self._bundle, file=dag.file, dag_hash=digest(dag.form.to_json())
+            number=number, bundle=self._bundle, file=dag.file, dag_hash=digest(dag.serialized.to_json())
         )
         file_digest = self._digest_of(dag.file)
-        head = next_head(dag.form, version, self._source, file_digest, self._options.pause_new, old)
+        head = next_head(dag.serialized, version, self._source, file_digest, self._options.pause_new, old)
         if old is None:
             head.is_paused &= not self._options.force_unpaused
             head.horizon = self._options.horizon
@@ -167,7 +167,10 @@ class _Publisher:
         if all(head.version.bundle != self._bundle for head in heads):
             self._upload_bundle()
         used = [
-            (dag.file, task.queue) for dag in checked.dags for task in dag.form.tasks if not task.is_empty
+            (dag.file, task.queue)
+            for dag in checked.dags
+            for task in dag.serialized.tasks
+            if not task.is_empty
         ]
         # A file is parsed again where its tasks run, and on the default queue if any of them runs there.
         queues = dict(used) | {file: queue for file, queue in used if queue == DEFAULT_TASK_QUEUE}

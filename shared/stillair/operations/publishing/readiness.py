@@ -12,7 +12,7 @@ from stillair import names
 from stillair.documents import Document
 from stillair.engine.serialized import SerializedDag, SerializedTask
 from stillair.folders.queue_routes import Route, routed
-from stillair.folders.reports import STAND_IN, FileReport, Need, NeedKind, Problem, Survey
+from stillair.folders.reports import STAND_IN, FileReport, MigrationNeeds, Need, NeedKind, Problem
 from stillair.folders.settings import DAGS_NAME
 from stillair.installing.files import canonical
 from stillair.operations.publishing.checking import Checked
@@ -138,8 +138,8 @@ class Readiness(Document):
 def assess(checked: Checked, target: Target) -> Readiness:
     errors = checked.errors
     files = [
-        _assess_file(checked, target, checked.surveyed.get(name) or FileReport(file=name), errors)
-        for name in sorted({*checked.surveyed, *(problem.file for problem in errors)})
+        _assess_file(checked, target, checked.needs_reports.get(name) or FileReport(file=name), errors)
+        for name in sorted({*checked.needs_reports, *(problem.file for problem in errors)})
     ]
     # What a helper module needs is told of the DAG files that import it.
     files = [file for file in files if file.dag_ids or file.errors or file.warnings]
@@ -148,7 +148,7 @@ def assess(checked: Checked, target: Target) -> Readiness:
         "files": len(files),
         **{state: states[state] for state in get_args(State)},
         "dags": len(checked.dags),
-        "tasks": sum(len(dag.form.tasks) for dag in checked.dags),
+        "tasks": sum(len(dag.serialized.tasks) for dag in checked.dags),
     }
     return Readiness(files=files, needs=_shared(files), summary=summary)
 
@@ -156,10 +156,10 @@ def assess(checked: Checked, target: Target) -> Readiness:
 def _assess_file(
     checked: Checked, target: Target, report: FileReport, errors: list[Problem]
 ) -> FileReadiness:
-    survey = report.survey or Survey()
-    needs = [_judged(need, checked, target) for need in survey.needs]
+    migration = report.migration or MigrationNeeds()
+    needs = [_judged(need, checked, target) for need in migration.needs]
     for dag in report.dags:
-        needs += _needs_of_tasks(routed(dag.form, target.routes), survey, target)
+        needs += _needs_of_tasks(routed(dag.form, target.routes), migration, target)
     findings = _merged(needs, report.file)
     own_errors = [problem for problem in errors if problem.file == report.file]
     state: State = "ready"
@@ -203,9 +203,9 @@ def _judged(need: Need, checked: Checked, target: Target) -> Need:
     return need.model_copy(update=verdict)
 
 
-def _needs_of_tasks(dag: SerializedDag, survey: Survey, target: Target) -> Iterator[Need]:
+def _needs_of_tasks(dag: SerializedDag, migration: MigrationNeeds, target: Target) -> Iterator[Need]:
     freeing, holding = (
-        set(tasks.get(dag.dag_id, ())) for tasks in (survey.freeing_tasks, survey.holding_tasks)
+        set(tasks.get(dag.dag_id, ())) for tasks in (migration.freeing_tasks, migration.holding_tasks)
     )
     for task in (placed for each in dag.tasks for placed in each.placings):
         needs = []

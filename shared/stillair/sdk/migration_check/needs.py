@@ -8,7 +8,7 @@ from typing import Any
 import jinja2
 
 from stillair import compat
-from stillair.folders.reports import STAND_IN, FileReport, Need, Probe, Problem, Survey
+from stillair.folders.reports import STAND_IN, FileReport, MigrationNeeds, Need, Probe, Problem
 from stillair.sdk import unavailable
 from stillair.sdk.authoring.baseoperator import BaseOperator
 from stillair.sdk.authoring.dag import DAG
@@ -41,7 +41,7 @@ def find_needs(
     else:
         loaded = load_file(path, root, allow=allow)
     report = loaded.report
-    findings = report.survey = Survey(lacks_a_value=bool(recorder.missed and report.errors))
+    findings = report.migration = MigrationNeeds(lacks_a_value=bool(recorder.missed and report.errors))
     found = list(recorder.reads)
     try:
         for dag in loaded.dags.values():

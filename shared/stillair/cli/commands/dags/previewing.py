@@ -92,7 +92,7 @@ def check(
     if sys.stderr.isatty():
         say("Loading each file in a process of its own.", stderr=True)
     runtime = store.runtime if store else Runtime()
-    checked = checking.check(runtime, path, store is not None, on_stage(layout, stage), surveys=True)
+    checked = checking.check(runtime, path, store is not None, on_stage(layout, stage), finds_needs=True)
     readiness = assess(checked, _target(path, stage, store))
     heads = all_heads(store) if store else []
     others = [head for head in heads if not head.is_retired and head.dag_id not in checked.definitions]
@@ -100,9 +100,11 @@ def check(
     if as_json:
         found = [
             {
-                "dag_id": dag.form.dag_id,
+                "dag_id": dag.serialized.dag_id,
                 "file": dag.file,
-                "tasks": [{"task_id": task.task_id, "upstream": task.upstream} for task in dag.form.tasks],
+                "tasks": [
+                    {"task_id": task.task_id, "upstream": task.upstream} for task in dag.serialized.tasks
+                ],
             }
             for dag in checked.dags
         ]
@@ -113,7 +115,7 @@ def check(
         print_json({"dags": found, **problems, **readiness.model_dump()})
     else:
         rows = (
-            (dag.form.dag_id, dag.file, len(dag.form.tasks), describe_schedule(dag.form))
+            (dag.serialized.dag_id, dag.file, len(dag.serialized.tasks), describe_schedule(dag.serialized))
             for dag in checked.dags
         )
         print_table("DAGs", ("DAG", "File", "Tasks", "Schedule"), rows)
@@ -263,7 +265,7 @@ def _in_files(path: Path, dag_id: str | None, env: str | None) -> tuple[list[Sho
         checked.keep_only([dag_id])
     if not (checked.dags or checked.errors):
         raise StillairError(f"{path} has no DAG. `stillair dags check` shows what it holds.")
-    return [_unpublished(found.form, found.file) for found in checked.dags], checked.errors
+    return [_unpublished(found.serialized, found.file) for found in checked.dags], checked.errors
 
 
 def _unpublished(dag: SerializedDag, file: str) -> Shown:
