@@ -73,6 +73,17 @@ def test_the_tasks_of_a_run_that_is_being_cleared_wait_for_that():
         assert "is being applied" in reasons(at)["t"]
 
 
+def test_why_begins_with_the_reason_of_a_queued_task():
+    with sitting(Dag("d", [Task("t")])) as at:
+        at.terminal.run("dags", "trigger", "d", "--run-id", "r")
+        for _ in range(500):
+            if any(task["state"] == "queued" for task in at.world.ledger.rows("TASK")):
+                break
+            at.wait(0.005)
+        assert reasons(at)["t"] == "Task t waits for a worker of the queue 'default'."
+        assert said_by_why(at, "t").startswith(f"{reasons(at)['t']} The task has been queued for")
+
+
 def test_a_mark_names_its_subject():
     with sitting(Dag("d", [Task(name, pool=POOL) for name in "abc"])) as at:
         at.do(f"pools set {POOL} 0", "dags trigger d --run-id r")
