@@ -198,7 +198,7 @@ def test_a_busy_dag_among_many_is_read_past_its_share(api, monkeypatch):
 
 
 def test_a_clear_shows_at_once_and_its_tries_are_kept(api, monkeypatch):
-    monkeypatch.setattr("stillair.api.amendments.SECONDS_TO_APPLY", 0)
+    monkeypatch.setattr("stillair.api.routes.task_instance_changes.SECONDS_TO_APPLY", 0)
     run = run_of(api, "flaky")
     before = {"first": "failed", "second": "upstream_failed"}
     assert states(clear(api, run)) == states(api.get(f"{run}/taskInstances")) == before
@@ -221,7 +221,7 @@ def test_a_clear_shows_at_once_and_its_tries_are_kept(api, monkeypatch):
 
 
 def test_a_mark_shows_at_once_and_lets_the_run_go_on(api, monkeypatch):
-    monkeypatch.setattr("stillair.api.amendments.SECONDS_TO_APPLY", 0)
+    monkeypatch.setattr("stillair.api.routes.task_instance_changes.SECONDS_TO_APPLY", 0)
     run = run_of(api, "flaky")
     first, body = f"{run}/taskInstances/first", airflow.PatchTaskInstanceBody(new_state="success").to_dict()
     assert states(api.ok("PATCH", f"{first}/dry_run", body)) == {

@@ -1,6 +1,6 @@
 """The REST API: Airflow's `/api/v2`, and Stillair's own `/api/stillair/v1`. `docs/api.md` is its manual.
 
-Each module of `routes/` has a `routes = Routes(...)`, whose functions only translate to and from
-`operations/`. `routing.py` declares them, `shapes.py` has the parts of their bodies and parameters,
+The functions in `routes/` only translate to and from `operations/`, and never use the store themselves.
+`routing.py` declares them, `app.py` serves them, `shapes.py` and `models/` have their parameters and replies,
 `refusals.py` turns errors into replies, and `rights.py` says who may call what.
 """

@@ -77,7 +77,7 @@ def reply_to(error: Exception, runtime: Runtime, request_id: str) -> Response[An
 
 
 def _faults(errors: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
-    """Without the values, which may be secrets."""
+    """The values at fault are left out, since they may be secrets."""
     return [
         {
             "loc": [part if isinstance(part, int) else shorten(part, 250) for part in _place(error)],

@@ -7,8 +7,8 @@ denied, since a denial would also bind someone who has a second policy.
 _AIRFLOW_READS = ("asset", "backfills", "dag", "eventLogs", "importErrors", "monitor", "pools", "version")
 _OWN_READS = ("console/", "events", "lineage", "me", "partitions", "queues", "rejectedEvents", "why")
 
-# Not variables or sent definitions, which may hold secrets.
-# Nor dead letters, which are hidden from others while they are read.
+# A viewer may not read variables or sent definitions, which may hold secrets, nor dead letters, which are
+# hidden from others while they are read.
 VIEWER = (
     "GET/openapi.json",
     *(f"GET/api/v2/{start}*" for start in _AIRFLOW_READS),

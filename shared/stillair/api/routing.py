@@ -21,6 +21,9 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 AIRFLOW = "/api/v2"
 OWN = "/api/stillair/v1"
+RUN = "/dags/<dag_id>/dagRuns/<dag_run_id>"
+TASK = f"{RUN}/taskInstances/<task_id>"
+MAPPED = f"{TASK}/<map_index>"
 PATH_PARAMETER = re.compile(r"<(\w+)>")
 # What a path's parameter matches, where that is not just any one segment.
 PATTERNS = {

@@ -13,11 +13,11 @@ from stillair.api.refusals import FieldError
 from stillair.api.shapes import PAGE_DEFAULT, Body, Id, Moment, Reply, is_found, page
 from stillair.documents import digest
 from stillair.operations.runs.search import Period
-from stillair.times import seconds_between as seconds_between
+from stillair.times import seconds_between
 
 T = TypeVar("T")
 
-# In a path, for every DAG or every run.
+# In a path, this stands for every DAG or every run.
 ANY = "~"
 MOST_VALUES = 1_000
 COMPARISONS = {"gte": operator.ge, "gt": operator.gt, "lte": operator.le, "lt": operator.lt}
@@ -34,7 +34,7 @@ Several = Annotated[list[T], Field(max_length=MOST_VALUES)]
 
 class Filters(Body):
     def finds(self, name: str, text: str | None) -> bool:
-        """By both `NAME_pattern` and `NAME_prefix_pattern`."""
+        """Whether the text passes both `NAME_pattern` and `NAME_prefix_pattern`."""
         return is_found(text or "", getattr(self, f"{name}_pattern"), getattr(self, f"{name}_prefix_pattern"))
 
     def narrows_by_more_than(self, *starts: str) -> bool:
@@ -155,7 +155,7 @@ class Window(Generic[T]):
 
     def _position(self, cursor: str) -> int:
         if not (parts := CURSOR.fullmatch(cursor)):
-            raise FieldError(("query", "cursor"), "Give one from a reply, or none to begin.", status=400)
+            raise FieldError(("query", "cursor"), "Give a cursor from a reply, or none to begin.", status=400)
         found = (at for at, entry in enumerate(self._entries) if self._mark(entry) == parts[2])
         return next(found, int(parts[1]))
 

@@ -1,4 +1,4 @@
-"""The parts that requests and replies are made of."""
+"""The parts that requests and replies are made of, and the sorting, paging and matching of lists."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -39,7 +39,7 @@ def _as_moment(time: datetime) -> datetime:
 
 
 def _as_dag_date(text: str) -> str:
-    """It stays text, since only the DAG says which zone one without an offset is in."""
+    """The date stays text, since only the DAG says which zone one without an offset is in."""
     with suppress(ValueError):
         if datetime.fromisoformat(text).year in YEARS:
             return text
@@ -51,7 +51,7 @@ def _as_id(text: str) -> str:
     return text
 
 
-# For a field of a body, or inside `Annotated[..., Query()]`. A time with no offset is in UTC.
+# These are for a field of a body, or go inside `Annotated[..., Query()]`. A time with no offset is in UTC.
 Moment = Annotated[datetime, AfterValidator(_as_moment)]
 DagDate = Annotated[
     str,
@@ -65,6 +65,8 @@ Id = Annotated[str, Field(min_length=1, max_length=limits.ID_CHARACTERS), AfterV
 
 # Powertools hands over a path's parameters as `Route.encoded_path` gave them.
 PathId = Annotated[Id, BeforeValidator(unquote), Path()]
+PathNumber = Annotated[int, Path()]
+MapIndex = Annotated[int, Query(ge=-1, lt=limits.MAPPED_INSTANCES)]
 QueryId = Annotated[Id, Query()]
 MaybeId = Annotated[Id | None, Query()]
 MaybePattern = Annotated[str | None, Query(max_length=limits.ID_CHARACTERS)]
@@ -74,6 +76,8 @@ Offset = Annotated[int, Query(ge=0, le=limits.PAGE_OFFSET)]
 OrderBy = Annotated[
     list[str] | None, Query(max_length=10, description="Fields to sort by. A leading `-` sorts downwards.")
 ]
+UpdateMask = Annotated[list[str] | None, Query(max_length=10, description="The only fields to change.")]
+NoTeam = Annotated[None, Field(description="Stillair has no teams, so this must be null.")]
 
 
 def page(entries: Sequence[T], limit: int, offset: int) -> Sequence[T]:
@@ -111,12 +115,8 @@ def is_found(name: str, pattern: str | None, prefixes: str | None) -> bool:
 
 
 def _alternatives(pattern: str) -> tuple[str, ...]:
-    """An empty one is dropped, or a stray `|` would find, and so pause, every DAG."""
+    """An empty alternative is dropped, or a stray `|` would find, and so pause, every DAG."""
     return tuple(filter(None, map(str.strip, pattern.split("|")))) or (pattern,)
-
-
-UpdateMask = Annotated[list[str] | None, Query(max_length=10, description="The only fields to change.")]
-NoTeam = Annotated[None, Field(description="Stillair has no teams, so it must be null.")]
 
 
 def fields_to_update(body: BaseModel, mask: list[str] | None) -> set[str]:

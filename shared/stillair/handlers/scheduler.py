@@ -65,7 +65,7 @@ def _first_message_id(record: SQSRecord) -> str:
 
 def _sender_of(record: SQSRecord) -> str | None:
     """The sender that SQS names comes first, since any producer could set the attribute."""
-    sender: str | None = record.get("attributes", {}).get("SenderId")
+    sender: str | None = (record.get("attributes") or {}).get("SenderId")
     caller = _attribute(record, names.SENT_FOR_ATTRIBUTE)
     return f"{sender} for {limits.shorten(caller, limits.ID_CHARACTERS)}" if sender and caller else sender
 

@@ -10,8 +10,8 @@ from stillair.engine.identities import number_for
 from stillair.errors import NotFoundError
 from stillair.events.assets import AssetEvent
 from stillair.operations.events.assets import Catalogue, KnownAsset
+from stillair.operations.events.history import FedRun, runs_fed_by
 from stillair.secrets.masking import redacted
-from stillair.store.fed_runs import FedRun, runs_fed_by
 from stillair.store.stack import Store
 
 
@@ -66,7 +66,7 @@ def event_number(event_id: str) -> int:
 
 
 def asset_event_responses(store: Store, events: Sequence[AssetEvent]) -> list[AssetEventResponse]:
-    """It costs a request or two for each event, so give it no more than a page."""
+    """Each event costs a request or two, so give no more than a page of them."""
     fed = runs_fed_by(store, [event.id for event in events])
     return [_response(event, fed[event.id]) for event in events]
 

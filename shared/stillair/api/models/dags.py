@@ -15,11 +15,10 @@ from stillair.engine.serialized import SerializedDag, SerializedParam
 from stillair.engine.states import RunType
 from stillair.operations.dags.schedules import describe_schedule
 from stillair.operations.dags.serialized import Outline, outlines
-from stillair.operations.dags.state import all_heads, read_head
+from stillair.operations.dags.state import all_heads, heads_among, read_head
 from stillair.operations.dags.versions import publications
-from stillair.operations.publishing.sources import all_sources
-from stillair.records.dags import DagHead, PublishedVersion, Version, dag_key, version_key
-from stillair.records.sources import load_errors_of
+from stillair.operations.publishing.sources import load_errors
+from stillair.records.dags import DagHead, PublishedVersion, Version
 from stillair.secrets.masking import is_sensitive, redacted
 from stillair.store.stack import Store
 
@@ -83,10 +82,10 @@ class DagVersionResponse(Reply):
 
 
 def heads_for(store: Store, dag_id: str, among: Sequence[str] | None = None) -> list[DagHead]:
-    """For a path's DAG, which may be `~`. Ids in `among` that no DAG has match nothing."""
+    """The DAG that a path names or, for `~`, all that are `among` these ids, or else all."""
     if dag_id != ANY:
         return [read_head(store, dag_id)]
-    return store.db.get_all(DagHead, sorted(set(map(dag_key, among)))) if among else all_heads(store)
+    return heads_among(store, sorted(among)) if among else all_heads(store)
 
 
 def shown_schema(name: str, param: SerializedParam) -> dict[str, Any]:
@@ -123,14 +122,12 @@ class Versions:
 
     def response(self, dag_id: str, version: Version) -> DagVersionResponse | None:
         """None while the DAG is being deleted."""
-        published, outline = self._published.get(version_key(dag_id, version.number)), self._outlines
-        return (
-            version_response(self._heads[dag_id], published, outline[version.dag_hash]) if published else None
-        )
+        published, outline = self._published.get((dag_id, version.number)), self._outlines[version.dag_hash]
+        return version_response(self._heads[dag_id], published, outline) if published else None
 
 
 class Dags:
-    """Reads for all of the heads at once, and only what is asked for."""
+    """What replies say of some DAGs. Each part is read for all of them at once, when first asked for."""
 
     def __init__(self, store: Store, heads: Sequence[DagHead]) -> None:
         self._store, self.heads = store, heads
@@ -141,10 +138,7 @@ class Dags:
 
     @cached_property
     def _broken_files(self) -> set[tuple[str, str]]:
-        store = self._store
-        return {
-            (each.name, error.file) for each in all_sources(store) for error in load_errors_of(store, each)
-        }
+        return {(source, error.file) for source, error in load_errors(self._store)}
 
     def outline(self, head: DagHead) -> Outline:
         return self._outlines[head.version.dag_hash]
@@ -154,18 +148,15 @@ class Dags:
 
     def responses(self) -> list[DAGResponse]:
         found = publications(self._store, ((head.dag_id, head.version) for head in self.heads))
-        return [
-            self._response(head, found.get(version_key(head.dag_id, head.version.number)))
-            for head in self.heads
-        ]
+        return [self._response(head, found.get((head.dag_id, head.version.number))) for head in self.heads]
 
     def _response(self, head: DagHead, published: PublishedVersion | None) -> DAGResponse:
         outline, coming = self.outline(head), head.next_run
-        form, names = outline.dag, {"dag_id": head.dag_id, "dag_display_name": outline.display_name}
+        dag, names = outline.dag, {"dag_id": head.dag_id, "dag_display_name": outline.display_name}
         start, end = (coming and coming.data_interval) or (None, None)
         return DAGResponse(
             **names,
-            **_timetable_facts(form),
+            **_timetable_facts(dag),
             is_paused=head.is_paused,
             is_stale=head.is_retired,
             last_parsed_time=published.published_at if published else None,
@@ -175,12 +166,12 @@ class Dags:
             relative_fileloc=head.version.file,
             fileloc=head.version.file,
             file_token=head.file_digest,
-            description=form.description,
-            tags=[DagTagResponse(name=tag, **names) for tag in form.tags],
+            description=dag.description,
+            tags=[DagTagResponse(name=tag, **names) for tag in dag.tags],
             owners=outline.owners,
-            max_active_tasks=form.max_active_tasks,
-            max_active_runs=form.max_active_runs,
-            max_consecutive_failed_dag_runs=form.max_consecutive_failures,
+            max_active_tasks=dag.max_active_tasks,
+            max_active_runs=dag.max_active_runs,
+            max_consecutive_failed_dag_runs=dag.max_consecutive_failures,
             has_task_concurrency_limits=outline.has_task_limits,
             has_import_errors=self.has_import_errors(head),
             next_dagrun_logical_date=coming.logical_date if coming else None,

@@ -6,15 +6,16 @@ from functools import partial
 from typing import Any, Self
 
 from stillair.api.models.dags import DagVersionResponse, Versions, bundle_version
-from stillair.api.searches import Collection, seconds_between
+from stillair.api.searches import Collection
 from stillair.api.shapes import Reply
 from stillair.engine.states import RunState, RunType
 from stillair.operations.dags.state import read_head
-from stillair.operations.runs.reading import as_amended
+from stillair.operations.runs.reading import as_amended, conf_of
 from stillair.records.dags import DagHead
 from stillair.records.runs import Run
 from stillair.secrets.masking import Masker, masked, redacted, secrets_in
 from stillair.store.stack import Store
+from stillair.times import seconds_between
 
 
 class DAGRunResponse(Reply):
@@ -64,14 +65,11 @@ class BriefRun(Reply):
 
 
 def shown_confs(store: Store, runs: Sequence[Run]) -> list[dict[str, Any]]:
-    def conf_of(run: Run) -> dict[str, Any]:
-        return dict(redacted(store.blobs.value(run.conf))) if run.conf else {}
-
-    return store.runtime.parallel([partial(conf_of, run) for run in runs])
+    return list(map(redacted, store.runtime.parallel([partial(conf_of, store, run) for run in runs])))
 
 
 def without_secrets_of(conf: dict[str, Any], message: str) -> str:
-    """A schema's complaint quotes the value."""
+    """Hide the conf's secrets in a message, since a schema's complaint quotes the value."""
     masker = Masker()
     for secret in secrets_in(conf, is_secret=False):
         masker.add(secret)

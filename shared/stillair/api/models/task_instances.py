@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
 from stillair.api.models.dags import DagVersionResponse, Versions
-from stillair.api.searches import Collection, seconds_between
+from stillair.api.searches import Collection
 from stillair.api.shapes import Reply
 from stillair.engine.human_input import ShownState, WaitState
 from stillair.engine.identities import try_uuid
@@ -16,6 +16,7 @@ from stillair.operations.runs.reading import Instance
 from stillair.records.dags import DagHead
 from stillair.records.results import TryRecord
 from stillair.store.stack import Store
+from stillair.times import seconds_between
 
 if TYPE_CHECKING:
     StateInReply = ShownState

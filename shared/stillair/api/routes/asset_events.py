@@ -34,10 +34,8 @@ from stillair.errors import StillairError
 from stillair.events.assets import AssetEvent
 from stillair.events.bodies import EventBody
 from stillair.operations.events.assets import catalogue
-from stillair.operations.events.history import latest_entries
+from stillair.operations.events.history import latest_events
 from stillair.operations.events.sending import await_event, send_bodies
-from stillair.records.assets import load_events
-from stillair.records.dags import link_owner
 
 routes = Routes(AIRFLOW, "Asset")
 
@@ -63,7 +61,7 @@ class CreateAssetEventsBody(Body):
     asset_id: int
     partition_key: Id | None = None
     extra: Annotated[dict[str, Any], AfterValidator(_within_limit)] | None = None
-    access_control: None = Field(None, description="Stillair has no teams, so it must be null.")
+    access_control: None = Field(None, description="Stillair has no teams, so this must be null.")
 
 
 @routes.get("/assets/events")
@@ -86,31 +84,30 @@ def get_asset_events(
 ) -> AssetEventCollectionResponse:
     """The events of the assets and aliases that published DAGs name
 
-    It looks at the latest 2,000 of the chosen assets, within the timestamps given.
+    This route looks at the latest 2,000 of the chosen assets, within the timestamps given.
     """
 
     def is_chosen(name: str) -> bool:
         return asset_id in (None, asset_number(name)) and is_found(name, name_pattern, name_prefix_pattern)
 
     store, known, instant = call.store, catalogue(call.store), timedelta.resolution
-    owners = [link_owner(asset.serialized.name) for asset in known.assets if is_chosen(asset.serialized.name)]
-    if asset_id is None or not owners:
-        # A task may emit, through an alias, an asset that no DAG names.
-        owners += [link_owner(alias, is_alias=True) for alias in known.aliases]
+    assets = [asset.serialized.name for asset in known.assets if is_chosen(asset.serialized.name)]
+    # A task may emit, through an alias, an asset that no DAG names.
+    aliases = known.aliases if asset_id is None or not assets else []
     first = max(filter(None, (timestamp_gte, timestamp_gt and timestamp_gt + instant)), default=None)
     last = min(filter(None, (timestamp_lte, timestamp_lt and timestamp_lt - instant)), default=None)
-    entries = latest_entries(store, owners, first, last, limits.LISTED_EVENTS)
+    events = latest_events(store, assets, aliases, first, last, limits.LISTED_EVENTS)
     wanted = dict(zip(SOURCE, (source_dag_id, source_task_id, source_run_id, source_map_index), strict=True))
     found = [
         event
-        for event in load_events(store, (entry.event for entry in entries))
+        for event in events
         if is_chosen(event.asset.name) and all(v in (None, SOURCE[k](event)) for k, v in wanted.items())
     ]
     shown = page(ordered(found, order_by or ["timestamp"], ORDERS), limit, offset)
     return AssetEventCollectionResponse(
         asset_events=asset_event_responses(store, shown),
         total_entries=len(found),
-        total_entries_limit=limits.LISTED_EVENTS if len(entries) == limits.LISTED_EVENTS else None,
+        total_entries_limit=limits.LISTED_EVENTS if len(events) == limits.LISTED_EVENTS else None,
     )
 
 
@@ -118,12 +115,12 @@ def get_asset_events(
 def create_asset_event(call: ThisCall, body: CreateAssetEventsBody) -> AssetEventResponse:
     """Send an event
 
-    It goes through the events queue, in the caller's name. The reply waits up to 3 seconds for the consumers
-    to have it. If it is still in the queue then, `timestamp` is when it was sent.
+    The event goes through the events queue, in the caller's name. The reply waits up to 3 seconds for the
+    consumers to have it. If it is still in the queue then, `timestamp` is when it was sent.
     """
     store = call.store
     asset = asset_with(catalogue(store), body.asset_id).serialized
-    # With an id of its own it counts once, even if boto3 sends it twice.
+    # With an id of its own the event counts once, even if boto3 sends it twice.
     event_id = f"api-{store.runtime.token()}"
     extra = {} if body.extra is None else body.extra | {"from_rest_api": True}
     message = EventBody(id=event_id, asset=asset.name, partition_key=body.partition_key, extra=extra)

@@ -6,7 +6,7 @@ from functools import partial
 from operator import attrgetter
 from typing import Annotated, Any, Literal
 
-from aws_lambda_powertools.event_handler.openapi.params import Path, Query
+from aws_lambda_powertools.event_handler.openapi.params import Query
 
 from stillair.api.models.asset_events import asset_number, asset_with, event_number
 from stillair.api.refusals import FieldError
@@ -20,6 +20,7 @@ from stillair.api.shapes import (
     Offset,
     OrderBy,
     PathId,
+    PathNumber,
     Reply,
     is_found,
     ordered,
@@ -48,7 +49,6 @@ from stillair.store.stack import Store
 
 routes = Routes(AIRFLOW, "Asset")
 
-Number = Annotated[int, Path()]
 ORDERS: dict[str, Callable[[KnownAsset], Any]] = {
     "id": lambda asset: asset_number(asset.serialized.name),
     **{name: attrgetter(f"form.{name}") for name in ("name", "uri", "group")},
@@ -77,7 +77,7 @@ class AssetWatcherResponse(Reply):
     name: str
     trigger_id: int
     created_date: datetime
-    # Ours, for one that has a trigger.
+    # These two are Stillair's own, and are set for a watcher that has a trigger.
     state: Literal["watching", "failing", "off"] | None = None
     error: str | None = None
 
@@ -171,7 +171,7 @@ def get_asset_aliases(
 
 
 @routes.get("/assets/aliases/<asset_alias_id>")
-def get_asset_alias(call: ThisCall, asset_alias_id: Number) -> AssetAliasResponse:
+def get_asset_alias(call: ThisCall, asset_alias_id: PathNumber) -> AssetAliasResponse:
     """An alias"""
     for alias in map(_alias, catalogue(call.store).aliases):
         if alias.id == asset_alias_id:
@@ -180,7 +180,7 @@ def get_asset_alias(call: ThisCall, asset_alias_id: Number) -> AssetAliasRespons
 
 
 @routes.get("/assets/<asset_id>")
-def get_asset(call: ThisCall, asset_id: Number) -> AssetResponse:
+def get_asset(call: ThisCall, asset_id: PathNumber) -> AssetResponse:
     """An asset, with the DAGs and tasks that name it"""
     known = catalogue(call.store)
     return _responses(call.store, known, [asset_with(known, asset_id)])[0]
@@ -188,7 +188,7 @@ def get_asset(call: ThisCall, asset_id: Number) -> AssetResponse:
 
 @routes.get("/assets/<asset_id>/queuedEvents")
 def get_asset_queued_events(
-    call: ThisCall, asset_id: Number, before: MaybeMoment = None
+    call: ThisCall, asset_id: PathNumber, before: MaybeMoment = None
 ) -> QueuedEventCollectionResponse:
     """The DAGs that have an event of this asset, and wait for others"""
     asset = asset_with(catalogue(call.store), asset_id)
@@ -207,7 +207,7 @@ def get_dag_asset_queued_events(
 
 @routes.get("/dags/<dag_id>/assets/<asset_id>/queuedEvents")
 def get_dag_asset_queued_event(
-    call: ThisCall, dag_id: PathId, asset_id: Number, before: MaybeMoment = None
+    call: ThisCall, dag_id: PathId, asset_id: PathNumber, before: MaybeMoment = None
 ) -> QueuedEventResponse:
     """Whether a DAG has an event of this asset while it waits for others"""
     for each in _queued(call.store, [read_head(call.store, dag_id).dag_id], before):
@@ -232,7 +232,9 @@ def get_lineage(
     if dag_id and asset:
         raise FieldError(("query", "asset"), "Give dag_id or asset, not both.")
     if not (dag_id or asset) and (depth or direction != "both"):
-        raise FieldError(("query", "depth" if depth else "direction"), "It needs dag_id or asset.")
+        raise FieldError(
+            ("query", "depth" if depth else "direction"), "This parameter needs dag_id or asset."
+        )
     graph = stack_lineage(call.store)
     centre = graph.dag(dag_id) if dag_id else graph.asset(asset) if asset else None
     shown = (

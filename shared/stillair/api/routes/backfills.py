@@ -90,7 +90,7 @@ class DryRunBackfillResponse(Reply):
     partition_date: datetime | None
     action: Literal["create", "redo"]
     run_id: str
-    state: RunState | None = Field(description="Of the run that would be redone.")
+    state: RunState | None = Field(description="The state of the run that would be redone.")
 
 
 class DryRunBackfillCollectionResponse(Reply):
@@ -109,7 +109,7 @@ def list_backfills(
 ) -> BackfillCollectionResponse:
     """The backfills of a DAG, or of the stack
 
-    It looks at the latest 1,000.
+    This route looks at the latest 1,000.
     """
     found = backfills.list_backfills(call.store, dag_id, limits.LISTED_BACKFILLS)
     shown = page(ordered(found, order_by or ["id"], {"id": attrgetter("id")}), limit, offset)

@@ -5,7 +5,7 @@ from itertools import groupby
 from operator import attrgetter
 from typing import Annotated, Any
 
-from aws_lambda_powertools.event_handler.openapi.params import Path, Query
+from aws_lambda_powertools.event_handler.openapi.params import Query
 
 from stillair import limits
 from stillair.api.models.dags import DagVersionResponse, bundle_version, heads_for, version_response
@@ -18,6 +18,7 @@ from stillair.api.shapes import (
     Offset,
     OrderBy,
     PathId,
+    PathNumber,
     Reply,
     is_found,
     ordered,
@@ -27,14 +28,12 @@ from stillair.engine.identities import number_for
 from stillair.engine.serialized import SerializedDag, SerializedTask
 from stillair.errors import NotFoundError
 from stillair.names import DEFAULT_OWNER
-from stillair.operations.dags.serialized import outlines
+from stillair.operations.dags.serialized import dag_of, outlines
 from stillair.operations.dags.state import read_head
-from stillair.operations.dags.versions import publications, read_version, source_text
+from stillair.operations.dags.versions import latest_versions, publications, read_version, source_text
 from stillair.operations.publishing.checking import suggestion
-from stillair.operations.publishing.sources import all_sources
+from stillair.operations.publishing.sources import load_errors
 from stillair.records.dags import DagHead, PublishedVersion
-from stillair.records.keys import Kind
-from stillair.records.sources import load_errors_of
 from stillair.secrets.masking import redacted
 from stillair.store.stack import Store
 
@@ -136,7 +135,7 @@ def get_tasks(
     call: ThisCall, dag_id: PathId, order_by: Annotated[str, Query(max_length=100)] = "task_id"
 ) -> TaskCollectionResponse:
     """The tasks of a DAG's latest version"""
-    dag = call.store.dag(read_head(call.store, dag_id).version.dag_hash)
+    dag = dag_of(call.store, read_head(call.store, dag_id).version)
     tasks = ordered(_task_responses(dag, dag.tasks), [order_by], TASK_ORDERS)
     return TaskCollectionResponse(tasks=tasks, total_entries=len(tasks))
 
@@ -144,7 +143,7 @@ def get_tasks(
 @routes.get("/dags/<dag_id>/tasks/<task_id>")
 def get_task(call: ThisCall, dag_id: PathId, task_id: PathId) -> TaskResponse:
     """One task of a DAG's latest version"""
-    dag = call.store.dag(read_head(call.store, dag_id).version.dag_hash)
+    dag = dag_of(call.store, read_head(call.store, dag_id).version)
     if task_id not in dag.task_positions:
         raise NotFoundError(f"The DAG has no task {task_id!r}.{suggestion(task_id, dag.task_positions)}")
     return _task_responses(dag, [dag.task(task_id)])[0]
@@ -164,8 +163,7 @@ def get_dag_versions(
     if dag_id == ANY:
         history = list(publications(store, ((head.dag_id, head.version) for head in heads)).values())
     else:
-        items = store.db.items(Kind.VERSION, dag_id, ascending=False, limit=limits.LISTED_VERSIONS)
-        history = list(map(PublishedVersion.from_item, items))
+        history = latest_versions(store, dag_id, limits.LISTED_VERSIONS)
     found = [
         each
         for each in history
@@ -174,15 +172,13 @@ def get_dag_versions(
         and filters.bundle_version in (None, bundle_version(each.version))
     ]
     shown = page(ordered(found, filters.order_by or ["id"], VERSION_ORDERS), filters.limit, filters.offset)
-    forms = outlines(store, (each.version for each in shown))
-    versions = [version_response(by_id[each.dag_id], each, forms[each.version.dag_hash]) for each in shown]
+    known = outlines(store, (each.version for each in shown))
+    versions = [version_response(by_id[each.dag_id], each, known[each.version.dag_hash]) for each in shown]
     return DAGVersionCollectionResponse(dag_versions=versions, total_entries=len(found))
 
 
 @routes.get("/dags/<dag_id>/dagVersions/<version_number>")
-def get_dag_version(
-    call: ThisCall, dag_id: PathId, version_number: Annotated[int, Path()]
-) -> DagVersionResponse:
+def get_dag_version(call: ThisCall, dag_id: PathId, version_number: PathNumber) -> DagVersionResponse:
     """One version of a DAG"""
     head = read_head(call.store, dag_id)
     return _version(call.store, head, read_version(call.store, head, version_number))
@@ -227,12 +223,12 @@ def get_import_errors(
 
 
 @import_error_routes.get("/importErrors/<import_error_id>")
-def get_import_error(call: ThisCall, import_error_id: Annotated[int, Path()]) -> ImportErrorResponse:
+def get_import_error(call: ThisCall, import_error_id: PathNumber) -> ImportErrorResponse:
     """One file's errors"""
     for each in _import_errors(call.store):
         if each.import_error_id == import_error_id:
             return each
-    raise NotFoundError(f"No file has the import_error_id {import_error_id}. It may have been mended.")
+    raise NotFoundError(f"No file has the import_error_id {import_error_id}. The file may have been mended.")
 
 
 def _version(store: Store, head: DagHead, published: PublishedVersion) -> DagVersionResponse:
@@ -284,16 +280,15 @@ def _delta(seconds: float | None) -> TimeDelta | None:
 
 def _import_errors(store: Store) -> list[ImportErrorResponse]:
     responses = []
-    for source in all_sources(store):
-        for file, group in groupby(load_errors_of(store, source), attrgetter("file")):
-            errors = list(group)
-            responses.append(
-                ImportErrorResponse(
-                    import_error_id=number_for("import error", source.name, file),
-                    timestamp=max(error.at for error in errors),
-                    filename=file,
-                    bundle_name=source.name,
-                    stack_trace=redacted("\n".join(map(str, errors))),
-                )
+    for (source, file), group in groupby(load_errors(store), lambda each: (each[0], each[1].file)):
+        errors = [error for _, error in group]
+        responses.append(
+            ImportErrorResponse(
+                import_error_id=number_for("import error", source, file),
+                timestamp=max(error.at for error in errors),
+                filename=file,
+                bundle_name=source,
+                stack_trace=redacted("\n".join(map(str, errors))),
             )
+        )
     return responses

@@ -4,17 +4,17 @@ from typing import Annotated, Any, Literal
 
 from aws_lambda_powertools.event_handler.openapi.params import Query
 
-from stillair.actions.runs import RunIdError
-from stillair.api.amendments import Note, carry_out, touched_by
 from stillair.api.models.runs import DAGRunResponse, run_response, without_secrets_of
 from stillair.api.models.task_instances import TaskInstanceCollectionResponse
 from stillair.api.refusals import FieldError
-from stillair.api.routing import AIRFLOW, Routes, ThisCall
+from stillair.api.routes.task_instance_changes import Note, carry_out, touched_by
+from stillair.api.routing import AIRFLOW, RUN, Routes, ThisCall
 from stillair.api.shapes import Body, DagDate, Id, PathId
 from stillair.engine.params import ParamValidationError
 from stillair.engine.states import RunState
 from stillair.errors import ConflictError
 from stillair.operations.dags.dates import dates_of
+from stillair.operations.dags.serialized import dag_of
 from stillair.operations.dags.state import read_head
 from stillair.operations.runs.amending import RunPlan
 from stillair.operations.runs.clearing import Clear, plan_clear
@@ -22,13 +22,11 @@ from stillair.operations.runs.deleting import delete_run
 from stillair.operations.runs.marking import plan_run_mark
 from stillair.operations.runs.reading import as_amended, read_run
 from stillair.operations.runs.selecting import RunFilter, TaskFilter
-from stillair.operations.runs.triggering import set_note, trigger
+from stillair.operations.runs.triggering import RunIdError, set_note, trigger
 from stillair.records.runs import Run
 from stillair.store.stack import Store
 
 routes = Routes(AIRFLOW, "DagRun")
-
-RUN = "/dags/<dag_id>/dagRuns/<dag_run_id>"
 
 
 class TriggerDAGRunPostBody(Body):
@@ -155,7 +153,5 @@ def _plan_mark(store: Store, run: Run, state: RunState) -> list[RunPlan]:
 
 
 def _new_tasks(store: Store, run: Run) -> tuple[str, ...]:
-    latest = store.dag(read_head(store, run.facts.dag_id).version.dag_hash)
-    return tuple(
-        each for each in latest.task_positions if each not in store.dag(run.version.dag_hash).task_positions
-    )
+    latest, own = dag_of(store, read_head(store, run.facts.dag_id).version), dag_of(store, run.version)
+    return tuple(each for each in latest.task_positions if each not in own.task_positions)

@@ -20,7 +20,7 @@ from stillair.api.models.runs import (
     run_responses,
     shown_confs,
 )
-from stillair.api.routing import AIRFLOW, Routes, ThisCall
+from stillair.api.routing import AIRFLOW, RUN, Routes, ThisCall
 from stillair.api.searches import (
     ANY,
     MOST_VALUES,
@@ -33,18 +33,18 @@ from stillair.api.searches import (
     Several,
     Window,
     is_among,
-    seconds_between,
 )
 from stillair.api.shapes import Id, Limit, Offset, PathId, Reply, ordered, page
 from stillair.engine.states import RunState
 from stillair.engine.tries import RunFacts
 from stillair.operations.dags.dates import dates_of
+from stillair.operations.events.history import events_consumed_by
 from stillair.operations.runs.reading import as_amended, read_run
-from stillair.operations.runs.search import Period, latest_run_keys
-from stillair.records.contents import consumed_events
+from stillair.operations.runs.search import Period, latest_run_keys, read_runs
 from stillair.records.dags import DagHead
 from stillair.records.runs import Run
 from stillair.store.stack import Store
+from stillair.times import seconds_between
 
 routes = Routes(AIRFLOW, "DagRun")
 
@@ -60,7 +60,7 @@ ORDERS: dict[str, Callable[[Run], Any]] = {
     "end_date": attrgetter("ended_at"),
     "duration": lambda run: seconds_between(run.started_at, run.ended_at),
 }
-# By whether they run downwards: the orders that the index gives, for which only a page's runs are read.
+# The index gives these orders, so only a page's runs are read. The value says whether one is downwards.
 INDEX_ORDERS = {(): False, ("id",): False, ("run_after",): False, ("-id",): True, ("-run_after",): True}
 RunTypeName = Literal[
     "scheduled", "manual", "asset_triggered", "operator_triggered", "backfill", "asset_materialization"
@@ -113,7 +113,7 @@ def get_dag_runs(
 ) -> DAGRunCollectionResponse:
     """The runs of a DAG or, with `~`, of all
 
-    It looks at the latest 1,000 in the range of `logical_date` or, without one, of `run_after`.
+    This route looks at the latest 1,000 in the range of `logical_date` or, without one, of `run_after`.
     """
     return _search(call.store, heads_for(call.store, dag_id), filters)
 
@@ -122,25 +122,24 @@ def get_dag_runs(
 def get_list_dag_runs_batch(call: ThisCall, body: DAGRunsBatchBody) -> DAGRunCollectionResponse:
     """The runs of several DAGs
 
-    It looks at the latest 1,000 in the range of `logical_date` or, without one, of `run_after`.
+    This route looks at the latest 1,000 in the range of `logical_date` or, without one, of `run_after`.
     """
     filters = RunFilters(**body.as_query(), state=body.states or [], conf_contains=body.conf_contains)
     return _search(call.store, heads_for(call.store, ANY, body.dag_ids), filters)
 
 
-@routes.get("/dags/<dag_id>/dagRuns/<dag_run_id>")
+@routes.get(RUN)
 def get_dag_run(call: ThisCall, dag_id: PathId, dag_run_id: PathId) -> DAGRunResponse:
     """One run"""
     return run_response(call.store, read_run(call.store, dag_id, dag_run_id))
 
 
-@routes.get("/dags/<dag_id>/dagRuns/<dag_run_id>/upstreamAssetEvents")
+@routes.get(f"{RUN}/upstreamAssetEvents")
 def get_upstream_asset_events(
     call: ThisCall, dag_id: PathId, dag_run_id: PathId, limit: Limit = limits.PAGE_ENTRIES, offset: Offset = 0
 ) -> AssetEventCollectionResponse:
     """The asset events that a run consumed, oldest first"""
-    run = read_run(call.store, dag_id, dag_run_id)
-    events = consumed_events(call.store, dag_id, run.consumed) if run.consumed else []
+    events = events_consumed_by(call.store, read_run(call.store, dag_id, dag_run_id))
     shown = asset_event_responses(call.store, page(events, limit, offset))
     return AssetEventCollectionResponse(
         asset_events=shown, total_entries=len(events), total_entries_limit=None
@@ -153,12 +152,12 @@ def get_dag_stats(
 ) -> DagStatsCollectionResponse:
     """How many runs of each DAG are in each state
 
-    It counts the latest 1,000 runs of these DAGs together, and leaves out a DAG with none of those.
+    This route counts the latest 1,000 runs of these DAGs together, and leaves out a DAG with none of those.
     """
     store = call.store
     heads = heads_for(store, ANY, dag_ids)
     keys = latest_run_keys(store, [head.dag_id for head in heads], Period(), limits.LISTED_RUNS)
-    counts = Counter((run.facts.dag_id, as_amended(run).state) for run in store.db.get_all(Run, keys))
+    counts = Counter((run.facts.dag_id, as_amended(run).state) for run in read_runs(store, keys))
     dags = Dags(store, [head for head in heads if any(counts[head.dag_id, state] for state in RunState)])
     stats = [
         DagStatsResponse(
@@ -179,13 +178,13 @@ def _search(store: Store, heads: list[DagHead], wanted: RunFilters) -> DAGRunCol
     is_downwards, read = INDEX_ORDERS.get(tuple(wanted.order_by)), {}
     by_index = "limit", "offset", "cursor", "order_by", "dag_id_", "run_after_gte", "run_after_lte"
     if is_downwards is None or wanted.narrows_by_more_than(*by_index):
-        runs = _fitting(store, list(map(as_amended, store.db.get_all(Run, keys))), wanted)
+        runs = _fitting(store, list(map(as_amended, read_runs(store, keys))), wanted)
         read = {run.key: run for run in ordered(runs, wanted.order_by or ["id"], ORDERS)}
         keys = list(read)
     elif is_downwards:
         keys.reverse()
     window = Window(keys, wanted, wanted.cursor, lambda key: (key.owner, key.name))
-    shown = [read[key] for key in window.entries] if read else store.db.get_all(Run, window.entries)
+    shown = [read[key] for key in window.entries] if read else read_runs(store, window.entries)
     return DAGRunCollectionResponse(dag_runs=run_responses(store, heads, shown), **window.facts(looked_at))
 
 
@@ -195,7 +194,7 @@ def _fitting(store: Store, runs: list[Run], wanted: RunFilters) -> list[Run]:
     if wanted.partition_date_gte or wanted.partition_date_lte:
         runs = _within_days(store, runs, wanted)
     if text := wanted.conf_contains:
-        # As it is shown, or a search could spell out a secret.
+        # The conf is searched as it is shown, or a search could spell out a secret.
         confs = (json.dumps(conf, ensure_ascii=False) for conf in shown_confs(store, runs))
         runs = [run for run, conf in zip(runs, confs, strict=True) if text in conf]
     return runs
@@ -217,7 +216,7 @@ def _fits(run: Run, wanted: RunFilters, now: datetime) -> bool:
 
 
 def _within_days(store: Store, runs: list[Run], wanted: RunFilters) -> list[Run]:
-    """Each DAG has its own days."""
+    """Each DAG's days are in its own time zone."""
     start, end = (
         day.isoformat() if day else None for day in (wanted.partition_date_gte, wanted.partition_date_lte)
     )

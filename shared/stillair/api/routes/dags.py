@@ -21,28 +21,23 @@ from stillair.api.refusals import FieldError
 from stillair.api.routing import AIRFLOW, Routes, ThisCall
 from stillair.api.searches import Paged, Pattern, RunStateName, Several
 from stillair.api.shapes import Body, PathId, Reply, matches, ordered, page
-from stillair.engine.claims import runs_gate
 from stillair.engine.serialized import SerializedDag
-from stillair.engine.states import RunState
 from stillair.errors import ConflictError
 from stillair.events.assets import Condition
-from stillair.operations.dags.deleting import apply_deletion, plan_deletion
-from stillair.operations.dags.state import all_heads, read_head, set_all_paused, set_paused
+from stillair.operations.dags.deleting import delete_small_dag
+from stillair.operations.dags.serialized import dag_of
+from stillair.operations.dags.state import all_heads, count_active_runs, read_head, set_all_paused, set_paused
 from stillair.operations.runs.reading import as_amended
 from stillair.operations.runs.search import last_runs
 from stillair.records.dags import DagHead
-from stillair.records.gates import read_gate
-from stillair.records.keys import Kind
-from stillair.records.runs import Run
 from stillair.secrets.masking import redacted
 from stillair.store.stack import Store
 
 routes = Routes(AIRFLOW, "DAG")
 
 PAUSED_AT_ONCE = 50
-# Of each of these kinds, the most that one request can be sure to delete in its time.
+# The most runs, and the most partitions, that one request can be sure to delete in its time.
 DELETED_ITEMS = 100
-COUNTED_KINDS = {Kind.RUN: "runs", Kind.PARTITION: "partitions"}
 
 PausedMask = Annotated[list[Literal["is_paused"]] | None, Query(max_length=1)]
 
@@ -146,20 +141,20 @@ def get_dag_details(call: ThisCall, dag_id: PathId) -> DAGDetailsResponse:
     """One DAG, with its params, docs and asset condition"""
     store = call.store
     head = read_head(store, dag_id)
-    form, (brief,) = store.dag(head.version.dag_hash), Dags(store, [head]).responses()
+    dag, (brief,) = dag_of(store, head.version), Dags(store, [head]).responses()
     return DAGDetailsResponse(
         **dict(brief),
-        **form.model_dump(
+        **dag.model_dump(
             include={"catchup", "start_date", "end_date", "timezone", "is_paused_upon_creation"}
         ),
-        concurrency=form.max_active_tasks,
-        dag_run_timeout=timedelta(seconds=form.timeout_seconds) if form.timeout_seconds else None,
-        asset_expression=_expression(form.assets.condition) if form.assets else None,
-        params=_params(form),
-        doc_md=redacted(form.doc_md),
-        render_template_as_native_obj=form.renders_native_objects,
+        concurrency=dag.max_active_tasks,
+        dag_run_timeout=timedelta(seconds=dag.timeout_seconds) if dag.timeout_seconds else None,
+        asset_expression=_expression(dag.assets.condition) if dag.assets else None,
+        params=_params(dag),
+        doc_md=redacted(dag.doc_md),
+        render_template_as_native_obj=dag.renders_native_objects,
         last_parsed=brief.last_parsed_time,
-        active_runs_count=len(read_gate(store.db, runs_gate(dag_id)).holders),
+        active_runs_count=count_active_runs(store, dag_id),
         latest_dag_version=Versions(store, [head], [(dag_id, head.version)]).response(dag_id, head.version),
     )
 
@@ -176,17 +171,9 @@ def patch_dag(
 def delete_dag(call: ThisCall, dag_id: PathId) -> None:
     """Delete a DAG and its history
 
-    It is refused while a run is running, and for a DAG with over 100 runs or partitions.
+    The request is refused while a run is running, and for a DAG with over 100 runs or partitions.
     """
-    store, fix = call.store, f"run: stillair dags delete {dag_id}"
-    items = {kind: list(store.db.items(kind, dag_id, limit=DELETED_ITEMS + 1)) for kind in COUNTED_KINDS}
-    for kind, name in COUNTED_KINDS.items():
-        if len(items[kind]) > DELETED_ITEMS:
-            raise ConflictError(f"The DAG has over {DELETED_ITEMS} {name}, too many for a request, so {fix}")
-    if any(Run.from_item(item).state is RunState.RUNNING for item in items[Kind.RUN]):
-        raise ConflictError(f"The DAG has a run that is running. Mark that as failed, or {fix}")
-    if not apply_deletion(store, plan_deletion(store, dag_id), call.seconds_left / 2):
-        raise ConflictError("The DAG is removed, and its runs are still ending. Send the request again.")
+    delete_small_dag(call.store, dag_id, DELETED_ITEMS, call.seconds_left / 2)
 
 
 @routes.get("/dagTags")
@@ -206,9 +193,9 @@ def _collection(store: Store, heads: list[DagHead], paged: Paged) -> DAGCollecti
 
 
 def _find(store: Store, wanted: DagFilters) -> list[DagHead]:
-    """Forms and last runs are read only for a filter or an order that needs them."""
+    """Serialized DAGs and last runs are read only for a filter or an order that needs them."""
     dags = Dags(store, [head for head in all_heads(store) if _head_fits(head, wanted)])
-    needs_forms = wanted.tags or wanted.owners or wanted.has_asset_schedule is not None
+    needs_outline = wanted.tags or wanted.owners or wanted.has_asset_schedule is not None
     patterns = (
         wanted.dag_display_name_pattern,
         wanted.dag_display_name_prefix_pattern,
@@ -217,7 +204,7 @@ def _find(store: Store, wanted: DagFilters) -> list[DagHead]:
     heads = [
         head
         for head in dags.heads
-        if (not (needs_forms or any(patterns)) or _form_fits(dags, head, wanted))
+        if (not (needs_outline or any(patterns)) or _outline_fits(dags, head, wanted))
         and (wanted.has_import_errors is None or wanted.has_import_errors == dags.has_import_errors(head))
     ]
     lasts = cache(partial(last_runs, store, [head.dag_id for head in heads]))
@@ -247,16 +234,16 @@ def _head_fits(head: DagHead, wanted: DagFilters) -> bool:
     )
 
 
-def _form_fits(dags: Dags, head: DagHead, wanted: DagFilters) -> bool:
+def _outline_fits(dags: Dags, head: DagHead, wanted: DagFilters) -> bool:
     outline = dags.outline(head)
-    form, combine = outline.dag, all if wanted.tags_match_mode == "all" else any
-    selectors = form.assets.condition.selectors() if form.assets else ()
+    dag, combine = outline.dag, all if wanted.tags_match_mode == "all" else any
+    selectors = dag.assets.condition.selectors() if dag.assets else ()
     assets = [name for each in selectors for name in (each.label, each.asset.uri if each.asset else None)]
     return (
-        (not wanted.tags or combine(tag in form.tags for tag in wanted.tags))
+        (not wanted.tags or combine(tag in dag.tags for tag in wanted.tags))
         and (not wanted.owners or any(matches(owner, *outline.owners) for owner in wanted.owners))
         and wanted.finds("dag_display_name", outline.display_name)
-        and wanted.has_asset_schedule in (None, form.assets is not None)
+        and wanted.has_asset_schedule in (None, dag.assets is not None)
         and matches(wanted.asset_dependency, *assets)
     )
 

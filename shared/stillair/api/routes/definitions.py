@@ -104,7 +104,7 @@ class DefinitionOutcome(Reply):
 
 REPLIES = {
     status: {"description": description, "content": {"application/json": {"model": DefinitionOutcome}}}
-    for status, description in {200: "It is accepted", 202: "No worker has loaded it yet"}.items()
+    for status, description in {200: "The document is accepted", 202: "No worker has loaded it yet"}.items()
 }
 
 
@@ -156,7 +156,7 @@ def put_definition(
 def delete_definition(call: ThisCall, name: Name) -> None:
     """Remove a document's DAGs
 
-    They start no more runs, and keep their history.
+    The DAGs start no more runs, and keep their history.
     """
     call.facts["removed"] = list(definitions.delete_definition(call.store, name))
 

@@ -1,6 +1,7 @@
 """Who changed what, as Airflow's event log."""
 
 import json
+from collections.abc import Sequence
 from datetime import datetime
 from operator import attrgetter
 from typing import Annotated
@@ -20,7 +21,7 @@ from stillair.api.shapes import (
     page,
 )
 from stillair.errors import NotFoundError
-from stillair.operations.stack.audit_log import LAST_NUMBER, AuditLog, Change
+from stillair.operations.stack.audit_log import LAST_NUMBER, Change, find_changes, read_change
 
 routes = Routes(AIRFLOW, "Event Log")
 
@@ -71,16 +72,20 @@ def get_event_logs(
 ) -> EventLogCollectionResponse:
     """The changes that were asked for through the API or with a command
 
-    It looks at the latest 2,000 of the DAG, or of the stack, between `after` and `before`.
+    This route looks at the latest 2,000 of the DAG, or of the stack, between `after` and `before`.
     """
-    log, order_by = AuditLog(call.store), order_by or ["id"]
-    numbers = log.find(dag_id, after, before, run_id=run_id, task_id=task_id, user=owner, operation=event)
-    if all(field.removeprefix("-") in BY_NUMBER for field in order_by):
-        # Only the page has to be read.
-        shown = log.read(page(ordered(numbers, order_by, dict.fromkeys(BY_NUMBER, int)), limit, offset))
-    else:
-        shown = list(page(ordered(log.read(numbers), order_by, ORDERS), limit, offset))
-    return EventLogCollectionResponse(event_logs=list(map(_response, shown)), total_entries=len(numbers))
+    order_by = order_by or ["id"]
+    is_by_number = all(field.removeprefix("-") in BY_NUMBER for field in order_by)
+
+    def to_read(numbers: list[int]) -> Sequence[int]:
+        """In the order of their numbers, only the page's entries have to be read."""
+        if is_by_number:
+            return page(ordered(numbers, order_by, dict.fromkeys(BY_NUMBER, int)), limit, offset)
+        return numbers
+
+    read, total = find_changes(call.store, to_read, dag_id, run_id, owner, event, after, before, task_id)
+    shown = read if is_by_number else page(ordered(read, order_by, ORDERS), limit, offset)
+    return EventLogCollectionResponse(event_logs=list(map(_response, shown)), total_entries=total)
 
 
 @routes.get("/eventLogs/<event_log_id>")
@@ -88,9 +93,9 @@ def get_event_log(
     call: ThisCall, event_log_id: Annotated[int, Path(ge=0, le=LAST_NUMBER)]
 ) -> EventLogResponse:
     """One change"""
-    change = AuditLog(call.store).get(event_log_id)
+    change = read_change(call.store, event_log_id)
     if change is None:
-        raise NotFoundError(f"No change has the event_log_id {event_log_id}. It may have expired.")
+        raise NotFoundError(f"No change has the event_log_id {event_log_id}. The entry may have expired.")
     return _response(change)
 
 

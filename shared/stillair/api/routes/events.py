@@ -11,16 +11,24 @@ from pydantic_core import CoreSchema
 from stillair import limits
 from stillair.api.refusals import FieldError
 from stillair.api.routing import OWN, Routes, ThisCall
-from stillair.api.shapes import PAGE_DEFAULT, Body, Id, Limit, MaybeId, Offset, Reply, page
+from stillair.api.shapes import (
+    PAGE_DEFAULT,
+    Body,
+    Id,
+    Limit,
+    MaybeId,
+    Offset,
+    Reply,
+    page,
+)
 from stillair.errors import NotFoundError
 from stillair.events.bodies import BadEventError, EventBody
 from stillair.operations.dags.dates import dates_of
 from stillair.operations.events import replaying
-from stillair.operations.events.history import EventView, RejectedView, dismiss, show_event
+from stillair.operations.events.history import EventView, RejectedView, dismiss, show_event, times_received
 from stillair.operations.events.previews import EventsPreview, preview_events
 from stillair.operations.events.replaying import PastEvent, choose_rejected, resend
 from stillair.operations.events.sending import Line, check_assets, check_repeat, send_bodies
-from stillair.records.events import StoredEvent, event_key
 from stillair.secrets.masking import redacted, redacted_message
 from stillair.store.stack import Store
 
@@ -58,7 +66,9 @@ class SendEventsResponse(Reply):
 class ReplayBody(Body):
     dag_id: Id
     asset: Id | None = None
-    missed: bool = Field(False, description="The events that came while it was paused, in place of `asset`.")
+    missed: bool = Field(
+        False, description="The events that came while the DAG was paused, in place of `asset`."
+    )
     start: Id | None = Field(None, alias="from", description=ARRIVAL)
     end: Id | None = Field(None, alias="to", description=ARRIVAL)
     from_key: Id | None = None
@@ -169,11 +179,11 @@ def get_rejected_events(
 def resend_rejected_events(call: ThisCall, body: ResendEventsBody) -> ResendEventsResponse:
     """Try rejected events again, after a fix
 
-    It takes those with these `ids`, or all, of the latest 1,000. One that still fails stays rejected.
+    Of the latest 1,000, those with these `ids` are taken, or else all. One that still fails stays rejected.
     """
     store = call.store
     found = choose_rejected(store, body.ids or (), body.dag_id, limits.LISTED_REJECTIONS)
-    # A consumer's go together, so that it judges a partition once it has them all.
+    # The events that consumers rejected go together, so that each judges a partition once it has them all.
     sent, left = [each for each in found if each.dag_id], [each for each in found if not each.dag_id]
     if body.dry_run:
         return ResendEventsResponse(dry_run=True, events=_responses(store, [*sent, *left]), left=0)
@@ -190,7 +200,7 @@ def resend_rejected_events(call: ThisCall, body: ResendEventsBody) -> ResendEven
 def dismiss_rejected_events(call: ThisCall, body: DismissEventsBody) -> DismissEventsResponse:
     """Take rejected events off the list
 
-    It takes those with these `ids`, or all of the latest 1,000. Each keeps its fate, and can be resent by id.
+    Those with these `ids` are taken, or else the latest 1,000. Each keeps its fate, and can be resent by id.
     """
     store, count = call.store, 0
     found = choose_rejected(store, body.ids or (), body.dag_id, limits.LISTED_REJECTIONS)
@@ -214,7 +224,7 @@ def _split_types(schema: dict[str, Any]) -> None:
 
 
 def _checked(store: Store, events: list[SentEvent]) -> list[Line]:
-    """Each has an id before it is sent, so that a retry within boto3 counts once."""
+    """Each event gets an id before it is sent, so that a retry within boto3 counts once."""
     prefix, lines, first_with_id, assets = f"api-{store.runtime.token()}", [], dict[str, Line](), set[str]()
     for number, event in enumerate(events):
         event_id = event.id or f"{prefix}-{number + 1}"
@@ -232,6 +242,5 @@ def _checked(store: Store, events: list[SentEvent]) -> list[Line]:
 
 
 def _responses(store: Store, found: Sequence[RejectedView]) -> list[RejectedEvent]:
-    stored = store.db.get_all(StoredEvent, [event_key(each.id) for each in found])
-    times = {each.id: each.received_at for each in stored}
+    times = times_received(store, [each.id for each in found])
     return [RejectedEvent(**redacted(each.model_dump()), received_at=times.get(each.id)) for each in found]

@@ -17,18 +17,17 @@ from stillair.api.models.task_instances import (
     versions_of,
 )
 from stillair.api.refusals import Refusal
-from stillair.api.routes.task_instance_details import MAPPED, PathNumber
 from stillair.api.routes.task_instances import ORDERS as INSTANCE_ORDERS
-from stillair.api.routes.task_instances import StateName
-from stillair.api.routing import AIRFLOW, Routes, ThisCall
+from stillair.api.routes.task_instances import States
+from stillair.api.routing import AIRFLOW, MAPPED, RUN, Routes, ThisCall
 from stillair.api.searches import ANY, COMPARISONS, Counted, Paged, Pattern, Several, is_among
-from stillair.api.shapes import Body, Moment, PathId, Reply, matches, ordered, page
+from stillair.api.shapes import Body, Moment, PathId, PathNumber, Reply, matches, ordered, page
 from stillair.engine.human_input import User
 from stillair.engine.identities import try_uuid
 from stillair.operations.dags.state import read_head
 from stillair.operations.runs import human_input
 from stillair.operations.runs.human_input import Request
-from stillair.operations.runs.reading import read_run
+from stillair.operations.runs.reading import ended_tries, read_run
 from stillair.records.dags import DagHead
 from stillair.records.keys import Key
 from stillair.store.stack import Store
@@ -111,7 +110,7 @@ class DetailFilters(Paged):
     task_id_pattern: Pattern | None = None
     task_id_prefix_pattern: Pattern | None = None
     map_index: int | None = None
-    state: Several[StateName] = []
+    state: States = []
     response_received: bool | None = None
     responded_by_user_id: Several[str] = []
     responded_by_user_name: Several[str] = []
@@ -129,9 +128,7 @@ class DetailFilters(Paged):
             and self.finds("task_id", instance.task.task_id)
             and self.task_id in (None, instance.task.task_id)
             and self.map_index in (None, instance.map_index)
-            and is_among(
-                instance.shown_state, ["none" if each == "no_status" else each for each in self.state]
-            )
+            and is_among(instance.shown_state, self.state)
             and self.response_received in (None, request.answer is not None)
             and is_among(_responder(request, "id"), self.responded_by_user_id)
             and is_among(_responder(request, "name"), self.responded_by_user_name)
@@ -145,13 +142,13 @@ class DetailFilters(Paged):
         )
 
 
-@routes.get("/dags/<dag_id>/dagRuns/<dag_run_id>/hitlDetails")
+@routes.get(f"{RUN}/hitlDetails")
 def get_hitl_details(
     call: ThisCall, dag_id: PathId, dag_run_id: PathId, filters: Annotated[DetailFilters, Query()]
 ) -> HITLDetailCollection:
     """The requests for input of a run or, with `~` for the run or for the DAG too, of many
 
-    With `~` it looks at the latest 10,000 that wait, and at the latest 1,000 others.
+    With `~` this route looks at the latest 10,000 that wait, and at the latest 1,000 others.
     """
     store, is_cut = call.store, False
     heads = heads_for(store, dag_id)
@@ -196,7 +193,7 @@ def get_hitl_detail_try_detail(
     request = human_input.read_request(store, dag_id, dag_run_id, task_id, map_index, try_number)
     instance = request.instance
     is_present = instance.present_try is not None and instance.present_try.number == try_number
-    past = (each for each in instance.result.all_tries(store.blobs) if each.number == try_number)
+    past = (each for each in ended_tries(store, instance) if each.number == try_number)
     versions = versions_of(store, [read_head(store, dag_id)], [instance])
     shown = try_response(instance, None if is_present else next(past, None), versions)
     return HITLDetailHistory(**_fields(request), task_instance=TaskInstanceHistoryResponse(**shown))
@@ -213,7 +210,7 @@ def update_hitl_detail(
 ) -> HITLDetailResponse:
     """Answer a task instance's request for input
 
-    It gives a 409 if the request is answered, has timed out or is withdrawn, and a 403 if it is assigned to
+    The status is 409 if the request is answered, has timed out or is withdrawn, and 403 if it is assigned to
     others than the caller.
     """
     name, user = (dag_id, dag_run_id, task_id, map_index), User.signed_by(call.user)

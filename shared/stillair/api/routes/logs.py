@@ -8,21 +8,18 @@ from aws_lambda_powertools.event_handler import APIGatewayHttpResolver, Response
 from aws_lambda_powertools.event_handler.middlewares import NextMiddleware
 from aws_lambda_powertools.event_handler.openapi.params import Path, Query
 
-from stillair import limits
-from stillair.api.routing import AIRFLOW, Routes, ThisCall
-from stillair.api.shapes import PathId, Reply
+from stillair.api.routing import AIRFLOW, TASK, Routes, ThisCall
+from stillair.api.shapes import MapIndex, PathId, Reply
 from stillair.operations.logs.pages import TOKEN_CHARACTERS, read_page
 from stillair.operations.logs.reading import TaskLog
 
 routes = Routes(AIRFLOW, "Task Instance")
 
-INSTANCE = "/dags/<dag_id>/dagRuns/<dag_run_id>/taskInstances/<task_id>"
 JSON = "application/json"
 NDJSON = "application/x-ndjson"
 TOKEN_HEADER = "Airflow-Continuation-Token"
 
 TryNumber = Annotated[int, Path(ge=0, le=2**31)]
-MapIndex = Annotated[int, Query(ge=-1, lt=limits.MAPPED_INSTANCES)]
 
 
 class StructuredLogMessage(Reply):
@@ -40,7 +37,7 @@ class ExternalLogUrlResponse(Reply):
 
 
 def _as_lines_if_asked(app: APIGatewayHttpResolver, next_middleware: NextMiddleware) -> Response[Any]:
-    """After the reply has been checked against its model, which is that of the JSON form."""
+    """This is a middleware so that the reply is first checked against the model of its JSON."""
     response, accepted = next_middleware(app), app.current_event.headers.get("accept", "")
     if NDJSON not in accepted or JSON in accepted:
         return response
@@ -53,7 +50,7 @@ FORMS = {JSON: {"model": TaskInstancesLogResponse}, NDJSON: {"schema": {"type": 
 
 
 @routes.get(
-    INSTANCE + "/logs/<try_number>",
+    f"{TASK}/logs/<try_number>",
     middlewares=[_as_lines_if_asked],
     responses={200: {"description": "A page", "content": FORMS}},
 )
@@ -79,7 +76,7 @@ def get_log(
     return TaskInstancesLogResponse(content=content, continuation_token=page.token)
 
 
-@routes.get(INSTANCE + "/externalLogUrl/<try_number>")
+@routes.get(f"{TASK}/externalLogUrl/<try_number>")
 def get_external_log_url(
     call: ThisCall,
     dag_id: PathId,

@@ -51,7 +51,7 @@ class HealthInfoResponse(Reply):
 
 
 class VersionInfo(Reply):
-    version: str = Field(description="Of the Airflow whose API this follows.")
+    version: str = Field(description="The version of the Airflow whose API this follows.")
     git_version: str = Field(description="stillair:DIGEST, the digest being that of the deployed code.")
 
 
@@ -102,7 +102,7 @@ def get_caller(call: ThisCall) -> Caller:
 def check_operator() -> None:
     """Find out whether the caller may make changes
 
-    It does nothing. IAM refuses it to a viewer.
+    This route does nothing. IAM refuses it to a viewer.
     """
 
 

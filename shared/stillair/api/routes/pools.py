@@ -116,7 +116,7 @@ def patch_pool(
 ) -> PoolResponse:
     """Change a pool's size or description
 
-    It applies at once. A null description removes it.
+    The change applies at once. A null description removes it.
     """
     if body.pool not in (None, pool_name):
         raise FieldError(("body", "pool"), "A pool cannot be renamed. Give the name in the path.", status=400)

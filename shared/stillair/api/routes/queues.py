@@ -12,6 +12,7 @@ from stillair.api.shapes import Body, Id, MaybeId, Reply
 from stillair.operations.stack.dead_letters import DeadLetter, DeadLetters, holding, queues_named
 from stillair.operations.stack.pools import LimitView, get_parallelism
 from stillair.operations.stack.queues import (
+    ActiveTask,
     QueueView,
     RecentFailure,
     Workers,
@@ -20,13 +21,13 @@ from stillair.operations.stack.queues import (
     task_queue_of,
 )
 from stillair.secrets.masking import redacted, redacted_message
-from stillair.store.activity import ActiveTask
 
 routes = Routes(OWN, "Queue")
 
+# Reading a dead letter hides it from others meanwhile, so all of these routes are for operators.
 dead_letter_routes = Routes(OWN, "Dead Letter")
 
-# For acting on the letters that were taken, and putting the rest back.
+# This long is kept for acting on the dead letters that were taken, and for putting the rest back.
 SECONDS_KEPT = 10
 
 
@@ -56,7 +57,7 @@ class DeadLetterResponse(Reply):
     sent_at: datetime
     failed_at: datetime | None
     reason: str
-    body: str = Field(description="Its first 2,000 characters, with secrets hidden.")
+    body: str = Field(description="The body's first 2,000 characters, with secrets hidden.")
 
 
 class DeadLetterCollection(Reply):
@@ -78,7 +79,7 @@ class DeadLettersOutcome(DeadLetterCollection):
 def get_queues(call: ThisCall) -> QueuesResponse:
     """Each queue's depth, oldest waiting task, running tasks and recent failures"""
     store = call.store
-    # A warm environment then reads only the log's new lines.
+    # With this kept, a warm environment reads only the log's new lines.
     workers = store.runtime.cached("workers", partial(Workers, store))
     own = depths(store, [queue for queue in all_queues(store) if not task_queue_of(queue)])
     return QueuesResponse(
@@ -104,7 +105,7 @@ def get_dead_letters(call: ThisCall, queue: MaybeId = None) -> DeadLetterCollect
 def resend_dead_letters(call: ThisCall, body: DeadLettersBody) -> DeadLettersOutcome:
     """Send dead letters to their queues again
 
-    It takes those with these `ids`, or up to 100. Nothing counts twice.
+    Those with these `ids` are taken, or else up to 100. Nothing counts twice.
     """
     return _take(call, body, DeadLetters.resend)
 
@@ -113,7 +114,7 @@ def resend_dead_letters(call: ThisCall, body: DeadLettersBody) -> DeadLettersOut
 def discard_dead_letters(call: ThisCall, body: DeadLettersBody) -> DeadLettersOutcome:
     """Delete dead letters
 
-    It takes those with these `ids`, or up to 100. A discarded event is lost.
+    Those with these `ids` are taken, or else up to 100. A discarded event is lost.
     """
     return _take(call, body, DeadLetters.discard)
 

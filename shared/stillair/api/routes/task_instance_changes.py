@@ -8,22 +8,22 @@ from aws_lambda_powertools.event_handler.openapi.params import Path, Query
 from pydantic import Field
 
 from stillair import limits
-from stillair.api.amendments import Note, carry_out, touched_by
-from stillair.api.models.task_instances import TaskInstanceCollectionResponse
+from stillair.api.models.task_instances import TaskInstanceCollectionResponse, instance_responses
 from stillair.api.refusals import FieldError
-from stillair.api.routing import AIRFLOW, Call, Routes, ThisCall
+from stillair.api.routing import AIRFLOW, MAPPED, RUN, TASK, Call, Routes, ThisCall
 from stillair.api.shapes import Body, DagDate, Id, PathId
 from stillair.engine.instances import UNMAPPED
 from stillair.engine.states import TaskState
 from stillair.errors import ConflictError, LimitError, NotFoundError, StillairError
 from stillair.operations.dags.dates import dates_of
+from stillair.operations.dags.serialized import dag_of
 from stillair.operations.dags.state import read_head
 from stillair.operations.publishing.checking import suggestion
-from stillair.operations.runs.amending import RunPlan
+from stillair.operations.runs.amending import RunPlan, apply_plans, await_applied, instances_changed_by
 from stillair.operations.runs.clearing import Clear, plan_clear
 from stillair.operations.runs.marking import plan_task_mark
 from stillair.operations.runs.reading import read_run
-from stillair.operations.runs.search import Period, latest_run_keys
+from stillair.operations.runs.search import Period, latest_run_keys, read_runs
 from stillair.operations.runs.selecting import (
     RunFilter,
     TaskFilter,
@@ -36,9 +36,13 @@ from stillair.store.stack import Store
 
 routes = Routes(AIRFLOW, "Task Instance")
 
-TASK = "/dags/<dag_id>/dagRuns/<dag_run_id>/taskInstances/<task_id>"
-GROUP = "/dags/<dag_id>/dagRuns/<dag_run_id>/taskGroupInstances/<group_id>"
+GROUP = f"{RUN}/taskGroupInstances/<group_id>"
 
+# Most changes take one step of the scheduler. One that has to stop a task takes until its next heartbeat.
+SECONDS_TO_APPLY = 3
+INSTANCES_SHOWN = 1_000
+
+Note = Annotated[str, Field(max_length=limits.NOTE_CHARACTERS)]
 Index = Annotated[int, Field(ge=UNMAPPED, lt=limits.MAPPED_INSTANCES)]
 PathIndex = Annotated[Index, Path()]
 QueryIndex = Annotated[Index | None, Query()]
@@ -51,7 +55,9 @@ class Reach(Body):
     include_downstream: bool = False
     include_future: bool = False
     include_past: bool = False
-    note: Note | None = Field(None, description="It is kept in the event log, and not on the instances.")
+    note: Note | None = Field(
+        None, description="The note is kept in the event log, and not on the instances."
+    )
 
 
 class ClearTaskInstancesBody(Reach):
@@ -78,7 +84,7 @@ class PatchTaskInstanceBody(Reach):
 def post_clear_task_instances(call: ThisCall, dag_id: PathId, body: ClearTaskInstancesBody) -> Touched:
     """Run task instances again
 
-    By default it is a dry run, and takes only failed ones. It covers up to 200 runs.
+    By default this is a dry run, and takes only failed ones. One request covers up to 200 runs.
     """
     store = call.store
     _check_clear(body)
@@ -128,7 +134,7 @@ def patch_task_instance(
     return _mark(call, dag_id, plans)
 
 
-@routes.patch(f"{TASK}/<map_index>")
+@routes.patch(MAPPED)
 def patch_task_instance_by_map_index(
     call: ThisCall,
     dag_id: PathId,
@@ -157,7 +163,7 @@ def patch_task_instance_dry_run(
     return _answer(call, dag_id, plans, dry_run=True)
 
 
-@routes.patch(f"{TASK}/<map_index>/dry_run", only_reads=True)
+@routes.patch(f"{MAPPED}/dry_run", only_reads=True)
 def patch_task_instance_dry_run_by_map_index(
     call: ThisCall,
     dag_id: PathId,
@@ -194,10 +200,45 @@ def patch_task_group_instances_dry_run(
     return patch_task_instance_dry_run(call, dag_id, dag_run_id, group_id, body)
 
 
+def carry_out(call: Call, plans: list[RunPlan]) -> None:
+    if plans:
+        call.facts |= {"runs": len(plans), "task_instances": sum(len(plan.tasks) for plan in plans)}
+        if len(dag_ids := {plan.dag_id for plan in plans}) > 1:
+            call.facts["changed_dags"] = [*sorted(dag_ids)]
+        apply_plans(call.store, plans)
+        await_applied(call.store, plans, min(SECONDS_TO_APPLY, call.seconds_left))
+
+
+def touched_by(
+    store: Store, dag_id: str, plans: list[RunPlan], as_changed: bool
+) -> TaskInstanceCollectionResponse:
+    """The first 1,000 instances that the plans touch, in their present states or in their new ones."""
+    heads = [read_head(store, each) for each in sorted({dag_id, *(plan.dag_id for plan in plans)})]
+    count, enough = 0, []
+    for plan in plans:
+        if count < INSTANCES_SHOWN:
+            enough.append(plan)
+        count += len(plan.tasks)
+    found = store.runtime.parallel(
+        [partial(instances_changed_by, store, plan, as_changed) for plan in enough]
+    )
+    shown = [each for own in found for each in own][:INSTANCES_SHOWN]
+    return TaskInstanceCollectionResponse(
+        task_instances=instance_responses(store, heads, shown),
+        total_entries=count,
+        total_entries_limit=None,
+        next_cursor=None,
+        previous_cursor=None,
+    )
+
+
 def _check_clear(body: ClearTaskInstancesBody) -> None:
     start, end, reaches = body.start_date, body.end_date, body.include_past or body.include_future
     faults = {
-        "only_running": (body.only_failed and body.only_running, "It needs only_failed to be false."),
+        "only_running": (
+            body.only_failed and body.only_running,
+            "only_running needs only_failed to be false.",
+        ),
         "reset_dag_runs": (not body.reset_dag_runs, "A cleared task's run always goes on. Leave it true."),
         "start_date": (body.dag_run_id and (start or end), "Give dates or a dag_run_id, not both."),
         "dag_run_id": (reaches and not body.dag_run_id, "include_past and include_future start from a run."),
@@ -208,7 +249,7 @@ def _check_clear(body: ClearTaskInstancesBody) -> None:
 
 
 def _check_group(store: Store, dag_id: str, run_id: str, group_id: str) -> None:
-    groups = store.dag(read_run(store, dag_id, run_id).version.dag_hash).groups
+    groups = dag_of(store, read_run(store, dag_id, run_id).version).groups
     if group_id not in groups:
         raise NotFoundError(f"The run has no task group {group_id!r}.{suggestion(group_id, groups)}")
 
@@ -224,7 +265,7 @@ def _plan_mark(
 ) -> list[RunPlan]:
     named = read_run(store, dag_id, run_id)
     if body.new_state is None or "new_state" not in (mask or ["new_state"]):
-        raise FieldError(("body", "new_state"), "Give one. Only a run can have a note by itself.")
+        raise FieldError(("body", "new_state"), "Give a new_state. Only a run can have a note by itself.")
     indexes = () if map_index is None or map_index == UNMAPPED else (map_index,)
     tasks = TaskFilter((name,), None, indexes, body.include_upstream, body.include_downstream)
 
@@ -279,11 +320,11 @@ def _runs_between(store: Store, dag_id: str, start: str | None, end: str | None)
 
 def _runs_in(store: Store, dag_id: str, period: Period) -> list[Run]:
     keys = latest_run_keys(store, [dag_id], period, limits.OPENED_RUNS + 1)
-    return _within_limits(store, store.db.get_all(Run, keys))
+    return _within_limits(store, read_runs(store, keys))
 
 
 def _within_limits(store: Store, runs: list[Run]) -> list[Run]:
-    tasks = sum(len(store.dag(run.version.dag_hash).tasks) for run in runs)
+    tasks = sum(len(dag_of(store, run.version).tasks) for run in runs)
     if len(runs) > limits.OPENED_RUNS or (len(runs) > 1 and tasks > limits.LISTED_INSTANCES):
         raise LimitError(
             f"That covers over {limits.OPENED_RUNS} runs or {limits.LISTED_INSTANCES:,} tasks. "

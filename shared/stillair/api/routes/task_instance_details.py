@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from aws_lambda_powertools.event_handler.openapi.params import Path, Query
+from aws_lambda_powertools.event_handler.openapi.params import Query
 
 from stillair.api.models.task_instances import (
     TaskInstanceHistoryResponse,
@@ -11,14 +11,21 @@ from stillair.api.models.task_instances import (
     try_response,
     versions_of,
 )
-from stillair.api.routing import AIRFLOW, Routes, ThisCall
-from stillair.api.shapes import PathId, Reply
+from stillair.api.routing import AIRFLOW, MAPPED, TASK, Routes, ThisCall
+from stillair.api.shapes import PathId, PathNumber, Reply
 from stillair.engine.instances import UNMAPPED
 from stillair.engine.states import TaskState
 from stillair.errors import NotFoundError
 from stillair.operations.dags.state import read_head
 from stillair.operations.logs.reading import rendered_fields
-from stillair.operations.runs.reading import Instance, one_instance, read_instance, read_run, task_of
+from stillair.operations.runs.reading import (
+    Instance,
+    ended_tries,
+    one_instance,
+    read_instance,
+    read_run,
+    task_of,
+)
 from stillair.operations.runs.xcoms import extra_links
 from stillair.operations.why import explain
 from stillair.secrets.masking import redacted
@@ -26,11 +33,8 @@ from stillair.store.stack import Store
 
 routes = Routes(AIRFLOW, "Task Instance")
 
-TASK = "/dags/<dag_id>/dagRuns/<dag_run_id>/taskInstances/<task_id>"
-MAPPED = f"{TASK}/<map_index>"
 LISTED_TRIES = 1_000
 
-PathNumber = Annotated[int, Path()]
 QueryIndex = Annotated[int, Query(ge=UNMAPPED)]
 
 
@@ -121,9 +125,7 @@ def get_mapped_task_instance_try_details(
     for each in tries:
         if each.try_number == task_try_number:
             return each
-    raise NotFoundError(
-        f"The task {task_id!r} has no try with that task_try_number. It has had {len(tries)}."
-    )
+    raise NotFoundError(f"The task {task_id!r} has no try with that task_try_number, among its {len(tries)}.")
 
 
 @routes.get(f"{TASK}/dependencies")
@@ -172,6 +174,6 @@ def _tries(store: Store, instance: Instance) -> list[TaskInstanceHistoryResponse
     versions = versions_of(store, [read_head(store, instance.run.facts.dag_id)], [instance])
     is_present = instance.present_try is not None or instance.state is TaskState.QUEUED
     number = instance.job.try_number
-    past = [each for each in instance.result.all_tries(store.blobs) if each.number < number or not is_present]
+    past = [each for each in ended_tries(store, instance) if each.number < number or not is_present]
     records = [*past, None] if is_present else past
     return [TaskInstanceHistoryResponse(**try_response(instance, each, versions)) for each in records]

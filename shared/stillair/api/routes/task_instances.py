@@ -7,13 +7,13 @@ from operator import attrgetter
 from typing import Annotated, Any, Literal
 
 from aws_lambda_powertools.event_handler.openapi.params import Query
-from pydantic import field_validator
+from pydantic import AfterValidator
 
 from stillair import limits
 from stillair.api.models.dags import heads_for
 from stillair.api.models.task_instances import TaskInstanceCollectionResponse, instance_responses
 from stillair.api.refusals import FieldError
-from stillair.api.routing import AIRFLOW, Routes, ThisCall
+from stillair.api.routing import AIRFLOW, RUN, TASK, Routes, ThisCall
 from stillair.api.searches import (
     ANY,
     Batch,
@@ -23,18 +23,19 @@ from stillair.api.searches import (
     Several,
     Window,
     is_among,
-    seconds_between,
 )
 from stillair.api.shapes import Id, PathId, ordered
 from stillair.engine.instances import UNMAPPED
 from stillair.engine.states import FINISHED_STATES, TaskState
 from stillair.errors import NotFoundError
+from stillair.operations.dags.serialized import dag_of
 from stillair.operations.runs.reading import Instance, instances_of, instances_of_task, read_run
-from stillair.operations.runs.search import latest_run_keys
+from stillair.operations.runs.search import latest_run_keys, read_runs, runs_named
 from stillair.records.dags import DagHead
-from stillair.records.runs import Run, run_key
+from stillair.records.runs import Run
 from stillair.runtime import PARALLEL_REQUESTS
 from stillair.store.stack import Store
+from stillair.times import seconds_between
 
 routes = Routes(AIRFLOW, "Task Instance")
 
@@ -53,7 +54,7 @@ ORDERS: dict[str, Callable[[Instance], Any]] = {
     "end_date": lambda each: each.span[1],
     "duration": lambda each: seconds_between(*each.span),
 }
-# Airflow's. No instance has one of the last three.
+# These are Airflow's names. No instance has one of the last three.
 StateName = Literal[
     "none",
     "no_status",
@@ -71,10 +72,14 @@ StateName = Literal[
     "restarting",
     "deferred",
 ]
+States = Annotated[
+    Several[StateName],
+    AfterValidator(lambda names: ["none" if each == "no_status" else each for each in names]),
+]
 
 
 class MappedFilters(Paged, Ranges):
-    state: Several[StateName] = []
+    state: States = []
     pool: Several[Pattern] = []
     queue: Several[Pattern] = []
     operator: Several[Pattern] = []
@@ -89,11 +94,6 @@ class MappedFilters(Paged, Ranges):
     rendered_map_index_prefix_pattern: Pattern | None = None
     operator_name_pattern: Pattern | None = None
     operator_name_prefix_pattern: Pattern | None = None
-
-    @field_validator("state")
-    @classmethod
-    def _with_one_name_for_none(cls, states: list[StateName]) -> list[StateName]:
-        return ["none" if each == "no_status" else each for each in states]
 
 
 class InstanceFilters(MappedFilters):
@@ -117,14 +117,14 @@ class TaskInstancesBatchBody(Batch):
     executor: Several[Pattern] | None = None
 
 
-@routes.get("/dags/<dag_id>/dagRuns/<dag_run_id>/taskInstances")
+@routes.get(f"{RUN}/taskInstances")
 def get_task_instances(
     call: ThisCall, dag_id: PathId, dag_run_id: PathId, filters: Annotated[InstanceFilters, Query()]
 ) -> TaskInstanceCollectionResponse:
     """The task instances of a run or, with `~` for the run or for the DAG too, of many
 
-    Of the latest 1,000 runs in the range, it opens the latest 200 that could match, or fewer once it has
-    read 10,000 instances.
+    Of the latest 1,000 runs in the range, this route opens the latest 200 that could match, or fewer once
+    it has read 10,000 instances.
     """
     store = call.store
     heads, task_ids = heads_for(store, dag_id), None if filters.task_id is None else [filters.task_id]
@@ -137,7 +137,7 @@ def get_task_instances(
 def get_task_instances_batch(call: ThisCall, body: TaskInstancesBatchBody) -> TaskInstanceCollectionResponse:
     """The task instances of several DAGs and runs
 
-    It looks as far as `get_task_instances` does.
+    This route looks as far as `get_task_instances` does.
     """
     if body.executor:
         raise FieldError(("body", "executor"), "Stillair has no executors. Choose by queue.")
@@ -148,7 +148,7 @@ def get_task_instances_batch(call: ThisCall, body: TaskInstancesBatchBody) -> Ta
     )
 
 
-@routes.get("/dags/<dag_id>/dagRuns/<dag_run_id>/taskInstances/<task_id>/listMapped")
+@routes.get(f"{TASK}/listMapped")
 def get_mapped_task_instances(
     call: ThisCall,
     dag_id: PathId,
@@ -181,15 +181,13 @@ def _search(
         raise FieldError(
             ("body", "dag_run_ids"), "That is too many to look for in so many DAGs. Give dag_ids."
         )
-    if run_ids:
-        keys = [run_key(dag_id, run_id) for dag_id in dag_ids for run_id in set(run_ids)]
-    else:
-        keys = latest_run_keys(store, dag_ids, wanted.period, limits.LISTED_RUNS)
-    runs = [run for run in store.db.get_all(Run, keys) if _could_match(run, wanted)]
+    keys = [] if run_ids else latest_run_keys(store, dag_ids, wanted.period, limits.LISTED_RUNS)
+    found = runs_named(store, dag_ids, run_ids) if run_ids else read_runs(store, keys)
+    runs = [run for run in found if _could_match(run, wanted)]
     runs.sort(key=attrgetter("facts.run_after", "key"), reverse=True)
     opened = list(_open(store, runs[: limits.OPENED_RUNS], task_ids, wanted.task_group_id))
     instances = [each for own in reversed(opened) for each in own]
-    is_cut = len(opened) < len(runs) or (not run_ids and len(keys) == limits.LISTED_RUNS)
+    is_cut = len(opened) < len(runs) or len(keys) == limits.LISTED_RUNS
     return _collection(store, heads, instances, wanted, len(instances) if is_cut else None)
 
 
@@ -209,18 +207,18 @@ def _open(
     """Each run's instances, until there are enough."""
 
     def reader(run: Run) -> Callable[[], list[Instance]]:
-        form = store.graph(run.version.dag_hash).dag
-        members = None if group_id is None else set(form.groups.get(group_id, ()))
+        dag = dag_of(store, run.version)
+        members = None if group_id is None else set(dag.groups.get(group_id, ()))
         tasks = [
             task
-            for task in form.tasks
+            for task in dag.tasks
             if is_among(task.task_id, task_ids) and (members is None or task.task_id in members)
         ]
-        return partial(instances_of, store, run, tasks if len(tasks) < len(form.tasks) else None)
+        return partial(instances_of, store, run, tasks if len(tasks) < len(dag.tasks) else None)
 
     count = largest = 0
     while runs and count < limits.LISTED_INSTANCES:
-        # The first alone, as one run may be enough.
+        # The first run is read alone, as it may be enough.
         size = min(PARALLEL_REQUESTS, limits.LISTED_INSTANCES // largest) if largest else 1
         batch, runs = runs[:size], runs[size:]
         for own in store.runtime.parallel(list(map(reader, batch))):

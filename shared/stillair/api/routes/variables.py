@@ -100,7 +100,7 @@ def patch_variable(
     A mask that is sent back where it was shown leaves that secret as it is.
     """
     if body.key != variable_key:
-        raise FieldError(("body", "key"), "It must be the key in the path.", status=400)
+        raise FieldError(("body", "key"), "The key must be the one in the path.", status=400)
     stored, fields = _changeable(call, variable_key).text, fields_to_update(body, update_mask)
     text = _text(body, stored) if "value" in fields else stored
     return _put(call, variable_key, text, body.description if "description" in fields else None)
@@ -145,7 +145,7 @@ def _text(body: VariableBody, stored: str | None) -> str:
 
 def _put(call: Call, key: str, text: str, description: str | None) -> VariableResponse:
     backend = _backend(call)
-    # With a harmless value first, to tell which of the two is at fault.
+    # The key is tried with a harmless value first, to tell which of the two is at fault.
     for field, tried in (("key", "-"), ("value", text)):
         try:
             backend.check_writable("variable", key, tried)

@@ -9,12 +9,12 @@ from aws_lambda_powertools.event_handler.openapi.params import Query
 
 from stillair import limits
 from stillair.api.refusals import FieldError, Refusal
-from stillair.api.routes.logs import INSTANCE, MapIndex
-from stillair.api.routing import AIRFLOW, Routes, ThisCall
+from stillair.api.routing import AIRFLOW, TASK, Routes, ThisCall
 from stillair.api.searches import ANY
 from stillair.api.shapes import (
     PAGE_DEFAULT,
     Limit,
+    MapIndex,
     MaybeId,
     Offset,
     OrderBy,
@@ -27,19 +27,16 @@ from stillair.api.shapes import (
 from stillair.engine.instances import split_name
 from stillair.engine.serialized import SerializedDag
 from stillair.engine.tries import RunFacts
-from stillair.operations.runs.reading import read_instance, read_run, task_of
+from stillair.operations.dags.serialized import dag_of
+from stillair.operations.runs.reading import jobs_of, read_instance, read_run, task_of
 from stillair.operations.runs.xcoms import XComEntry, find_xcom, list_xcoms
-from stillair.records.history import instances_in, jobs_of_run, read_instances
-from stillair.records.jobs import Job
-from stillair.records.runs import Run
-from stillair.store.stack import Store
 
 routes = Routes(AIRFLOW, "XCom")
 
 ORDERS: dict[str, Callable[[XComEntry], Any]] = {
     **{name: attrgetter(name) for name in ("key", "task_id", "map_index")},
     "timestamp": attrgetter("stored_at"),
-    # A list is of one run.
+    # A list is of one run, so these orders change nothing.
     **dict.fromkeys(("dag_id", "run_id", "run_after"), lambda _: 0),
 }
 MaybeIndex = Annotated[int | None, Query(ge=-1)]
@@ -67,7 +64,7 @@ class XComCollectionResponse(Reply):
     total_entries: int
 
 
-@routes.get(INSTANCE + "/xcomEntries")
+@routes.get(f"{TASK}/xcomEntries")
 def get_xcom_entries(
     call: ThisCall,
     dag_id: PathId,
@@ -90,9 +87,10 @@ def get_xcom_entries(
         if value == ANY:
             raise FieldError(("path", name), "XComs are listed one run at a time, so name one.", status=400)
     store, run = call.store, read_run(call.store, dag_id, dag_run_id)
+    tasks = None if task_id == ANY else [task_of(store, run, task_id)]
     jobs = [
         job
-        for job in _jobs(store, run, task_id)
+        for job in jobs_of(store, run, tasks)
         for name, index in [split_name(job.key.name)]
         if {map_index, map_index_filter} <= {None, index} and matches(task_id_pattern, name)
     ]
@@ -102,13 +100,13 @@ def get_xcom_entries(
         if xcom_key in (None, entry.key) and matches(xcom_key_pattern, entry.key)
     ]
     shown = page(ordered(entries, order_by or ["task_id", "map_index", "key"], ORDERS), limit, offset)
-    dag = store.dag(run.version.dag_hash)
+    dag = dag_of(store, run.version)
     return XComCollectionResponse(
         xcom_entries=[_response(dag, run.facts, entry) for entry in shown], total_entries=len(entries)
     )
 
 
-@routes.get(INSTANCE + "/xcomEntries/<xcom_key>")
+@routes.get(f"{TASK}/xcomEntries/<xcom_key>")
 def get_xcom_entry(
     call: ThisCall,
     dag_id: PathId,
@@ -129,15 +127,8 @@ def get_xcom_entry(
             "A task can pull it, and `stillair runs show --json` gives a return value of any size.",
         )
     value = xcom.shown()
-    about = _response(store.dag(run.version.dag_hash), run.facts, xcom.entry)
+    about = _response(dag_of(store, run.version), run.facts, xcom.entry)
     return XComResponseNative(**dict(about), value=str(value) if stringify and value is not None else value)
-
-
-def _jobs(store: Store, run: Run, task_id: str) -> list[Job]:
-    if task_id != ANY:
-        return read_instances(store, run, [task_of(store, run, task_id)])
-    jobs = jobs_of_run(store, run)
-    return [job for task in store.dag(run.version.dag_hash).tasks for job in instances_in(jobs, run, task)]
 
 
 def _response(dag: SerializedDag, run: RunFacts, entry: XComEntry) -> XComResponse:

@@ -22,12 +22,12 @@ from stillair.operations.stack.connecting import Connection
 @click.option("--limit", type=click.IntRange(1, limits.LISTED_CHANGES), default=20, help="How many (20).")
 @json_option
 @on_stack
-def audit_log(connection: Connection, as_json: bool, **filters: Any) -> None:
+def audit_log(connection: Connection, as_json: bool, limit: int, **filters: Any) -> None:
     """List who changed what, with a command, the API or the console, newest first.
 
     The search covers the latest 2,000 changes of the DAG, or of the stack, between --after and --before.
     """
-    changes = find_changes(connection.store, **filters)
+    changes, _ = find_changes(connection.store, lambda numbers: numbers[:limit], **filters)
     if as_json:
         print_json(list(map(_as_in_the_api, changes)))
         return

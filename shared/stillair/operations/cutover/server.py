@@ -36,7 +36,7 @@ class ReplyError(StillairError):
 
 
 class _Retry(urllib3.Retry):
-    def increment(self, *arguments: Any, response: Any = None, **options: Any) -> Self:  # type: ignore[override]
+    def increment(self, *arguments: Any, response: Any = None, **options: Any) -> Self:
         """urllib3 would read a refusal to its end before trying again, however long that took."""
         again = super().increment(*arguments, response=response, **options)  # type: ignore[misc]
         if response:

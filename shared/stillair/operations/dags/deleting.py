@@ -14,7 +14,7 @@ from stillair.actions.runs import amend
 from stillair.actions.stale_dependencies import release
 from stillair.documents import Document
 from stillair.engine.states import RunState
-from stillair.errors import StillairError
+from stillair.errors import ConflictError, StillairError
 from stillair.operations.dags.state import read_head
 from stillair.operations.runs.amending import await_runs
 from stillair.operations.runs.marking import states_when_ended
@@ -61,6 +61,21 @@ def plan_deletion(store: Store, dag_id: str) -> Deletion:
         backfills=len(_keys(store, Kind.BACKFILL, dag_id)),
         waiting_partitions=len(those_waiting(store, (each for each in partitions if each.is_open))),
     )
+
+
+def delete_small_dag(store: Store, dag_id: str, most: int, seconds: float) -> None:
+    """To be quick, this refuses a DAG with a running run, or with over `most` runs or partitions."""
+    fix = f"run: stillair dags delete {dag_id}"
+    runs, partitions = (
+        list(store.db.items(kind, dag_id, limit=most + 1)) for kind in (Kind.RUN, Kind.PARTITION)
+    )
+    for name, items in {"runs": runs, "partitions": partitions}.items():
+        if len(items) > most:
+            raise ConflictError(f"The DAG has over {most} {name}, too many for a request, so {fix}")
+    if any(Run.from_item(item).state is RunState.RUNNING for item in runs):
+        raise ConflictError(f"The DAG has a run that is running. Mark that as failed, or {fix}")
+    if not apply_deletion(store, plan_deletion(store, dag_id), seconds):
+        raise ConflictError("The DAG is removed, and its runs are still ending. Send the request again.")
 
 
 def apply_deletion(store: Store, deletion: Deletion, seconds: float) -> bool:

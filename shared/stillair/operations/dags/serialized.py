@@ -16,6 +16,10 @@ BULKY = {"tasks", "groups", "params", "doc_md"}
 T = TypeVar("T")
 
 
+def dag_of(store: Store, version: Version) -> SerializedDag:
+    return store.dag(version.dag_hash)
+
+
 def cached_from_dags(
     store: Store, name: str, heads: Sequence[DagHead], work: Callable[[list[SerializedDag]], T]
 ) -> T:

@@ -32,10 +32,15 @@ def all_heads(store: Store) -> list[DagHead]:
     return list(store.db.records(DagHead, Kind.DAG, ""))
 
 
+def heads_among(store: Store, dag_ids: Iterable[str]) -> list[DagHead]:
+    """In the order given, without the ids that no DAG has."""
+    return store.db.get_all(DagHead, list(map(dag_key, dict.fromkeys(dag_ids))))
+
+
 def display_names(store: Store, dag_ids: Iterable[str]) -> dict[str, str]:
     """By DAG id. A deleted DAG's name is its id."""
     names = {dag_id: dag_id for dag_id in dag_ids}
-    heads = store.db.get_all(DagHead, list(map(dag_key, names)))
+    heads = heads_among(store, names)
     return names | {
         head.dag_id: store.dag(head.version.dag_hash).display_name or head.dag_id for head in heads
     }
@@ -90,6 +95,11 @@ def _set_paused(store: Store, dag_id: str, is_paused: bool) -> DagHead:
         store.db.commit(head.save(), *(record.save() for record in records))
         store.queues.wake([*looks, *(Wake(key=record.key) for record in records)])
     return head
+
+
+def count_active_runs(store: Store, dag_id: str) -> int:
+    """How many runs hold a slot of the DAG's `max_active_runs`."""
+    return len(read_gate(store.db, runs_gate(dag_id)).holders)
 
 
 def unfinished_runs(store: Store, dag_id: str) -> list[Run]:

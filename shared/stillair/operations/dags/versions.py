@@ -7,17 +7,24 @@ from collections.abc import Iterable
 from stillair.errors import NotFoundError
 from stillair.folders import zipped
 from stillair.records.dags import DagHead, PublishedVersion, Version, version_key
-from stillair.records.keys import Key
+from stillair.records.keys import Kind
 from stillair.secrets.masking import masked
 from stillair.store.stack import Store
 from stillair.yaml_reader import is_document
 from stillair.yaml_reader.hiding import without_secrets
 
 
-def publications(store: Store, versions: Iterable[tuple[str, Version]]) -> dict[Key, PublishedVersion]:
-    """By `version_key`, for pairs of a DAG's id and one of its versions."""
+def publications(
+    store: Store, versions: Iterable[tuple[str, Version]]
+) -> dict[tuple[str, int], PublishedVersion]:
+    """By DAG id and version number, for pairs of a DAG's id and one of its versions."""
     keys = sorted({version_key(dag_id, version.number) for dag_id, version in versions})
-    return {each.key: each for each in store.db.get_all(PublishedVersion, keys)}
+    return {(each.dag_id, each.version.number): each for each in store.db.get_all(PublishedVersion, keys)}
+
+
+def latest_versions(store: Store, dag_id: str, most: int) -> list[PublishedVersion]:
+    items = store.db.items(Kind.VERSION, dag_id, ascending=False, limit=most)
+    return list(map(PublishedVersion.from_item, items))
 
 
 def read_version(store: Store, head: DagHead, number: int) -> PublishedVersion:

@@ -2,20 +2,17 @@
 
 import shlex
 from collections.abc import Iterator
-from datetime import timedelta
 
 from stillair import names
-from stillair.engine.claims import PARALLELISM
 from stillair.operations.dags.state import all_heads
 from stillair.operations.doctor.findings import ExaminedStack, Finding, ok, or_else, problem, some, warning
 from stillair.operations.events.watchers import list_watchers
 from stillair.operations.publishing.sources import all_sources
-from stillair.operations.stack.health import SILENT_AFTER, tick_schedule
-from stillair.records.gates import read_gate
-from stillair.records.health import HEARTBEAT_KEY, Heartbeat, Late, lateness
+from stillair.operations.stack.health import SILENT_AFTER, late_now, overdue, tick_schedule
+from stillair.operations.stack.pools import get_parallelism
+from stillair.records.health import HEARTBEAT_KEY, Heartbeat, Late
 from stillair.times import as_duration
 
-OVERDUE_AFTER = timedelta(minutes=5)
 LATE_SHOWN = 10
 
 
@@ -43,28 +40,27 @@ def tick(stack: ExaminedStack) -> Iterator[Finding]:
 
 
 def overdue_work(stack: ExaminedStack) -> Iterator[Finding]:
-    now = stack.store.runtime.now()
-    overdue = stack.store.db.due(now - OVERDUE_AFTER)
-    if not overdue:
+    now, undone = stack.store.runtime.now(), overdue(stack.store)
+    if not undone:
         yield ok("The scheduler has left nothing undone.")
         return
     items = some(
-        " ".join(filter(None, (key.kind.lower(), key.owner, key.name.strip("-")))) for _, key in overdue
+        " ".join(filter(None, (key.kind.lower(), key.owner, key.name.strip("-")))) for _, key in undone
     )
     yield problem(
-        f"Overdue by up to {as_duration(now - overdue[0][0].at)}: {items}.",
+        f"Overdue by up to {as_duration(now - undone[0][0])}: {items}.",
         f"Fix the tick or a trigger if one is named here. Otherwise Errors on the dashboard {stack.name} "
         "gives the cause.",
     )
 
 
 def hold(stack: ExaminedStack) -> Iterator[Finding]:
-    if read_gate(stack.store.db, PARALLELISM).is_held:
+    if get_parallelism(stack.store).is_held:
         yield warning("The stack is on hold, so no task starts.", stack.command("release"))
 
 
 def deadlines(stack: ExaminedStack) -> list[Finding]:
-    late, _ = lateness(stack.store)
+    late = late_now(stack.store)
     findings = [_late_finding(stack, each) for each in late[:LATE_SHOWN]]
     if others := late[LATE_SHOWN:]:
         findings.append(

@@ -1,7 +1,7 @@
 """The stored events: each asset's latest, what became of one, and those that were rejected."""
 
 import heapq
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import datetime
 from functools import partial
 from itertools import chain, groupby, islice
@@ -12,12 +12,17 @@ from stillair.documents import Document, Instant
 from stillair.errors import NotFoundError
 from stillair.events.assets import AssetEvent
 from stillair.operations.partitions.waiting import describe_waiting
+from stillair.records.assets import load_events
 from stillair.records.backfills import latest_run_of
+from stillair.records.contents import consumed_events
 from stillair.records.dags import link_owner
 from stillair.records.events import REJECTED, Delivery, LogEntry, StoredEvent, event_key
 from stillair.records.items import Item
 from stillair.records.keys import HIGHEST, Kind, stamp
 from stillair.records.partitions import Firing, Partition, firing_key, partition_key_of
+from stillair.records.runs import Run
+from stillair.store.fed_runs import FedRun as FedRun
+from stillair.store.fed_runs import runs_fed_by as runs_fed_by
 from stillair.store.stack import Store
 
 SMALLEST_PAGE = 10
@@ -41,6 +46,23 @@ def latest_entries(
     # An event is in its asset's history and in each of its aliases', under the same sort key.
     distinct = (next(same) for _, same in groupby(merged, key=lambda item: item.sk))
     return list(map(LogEntry.from_item, islice(distinct, most)))
+
+
+def latest_events(
+    store: Store,
+    assets: Iterable[str],
+    aliases: Iterable[str],
+    first: datetime | None,
+    last: datetime | None,
+    most: int,
+) -> list[AssetEvent]:
+    """The events of these assets and aliases between two times, newest first."""
+    owners = [*map(link_owner, assets), *(link_owner(alias, is_alias=True) for alias in aliases)]
+    return load_events(store, (entry.event for entry in latest_entries(store, owners, first, last, most)))
+
+
+def events_consumed_by(store: Store, run: Run) -> list[AssetEvent]:
+    return consumed_events(store, run.facts.dag_id, run.consumed) if run.consumed else []
 
 
 def last_event_of(store: Store, asset: str) -> AssetEvent | None:
@@ -134,6 +156,13 @@ def rejections_of(store: Store, event_id: str) -> list[RejectedView]:
         _rejected_view(stored, each if isinstance(each, Delivery) else None)
         for each in _rejections(store, stored)
     ]
+
+
+def times_received(store: Store, event_ids: Sequence[str]) -> dict[str, Instant]:
+    """By id, for the events that are still stored."""
+    return {
+        each.id: each.received_at for each in store.db.get_all(StoredEvent, list(map(event_key, event_ids)))
+    }
 
 
 def dismiss(store: Store, rejected: Sequence[RejectedView]) -> None:

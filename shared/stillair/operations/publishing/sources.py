@@ -11,10 +11,12 @@ from stillair.records.items import CHECK_AFTER
 from stillair.records.keys import Key, Kind
 from stillair.records.messages import Wake
 from stillair.records.sources import (
+    LoadError,
     Round,
     Source,
     SourceFile,
     files_of,
+    load_errors_of,
     note_load_errors,
     pack_files,
     source_key,
@@ -68,6 +70,11 @@ def stop_reparsing(store: Store, name: str, files: Collection[str]) -> None:
 def all_sources(store: Store) -> list[Source]:
     sources = store.db.records(Source, Kind.SOURCE, "")
     return [source for source in sources if not (source.proposal and source.proposal.is_dry_run)]
+
+
+def load_errors(store: Store) -> list[tuple[str, LoadError]]:
+    """The errors of every source's files, each with the name of its source."""
+    return [(source.name, error) for source in all_sources(store) for error in load_errors_of(store, source)]
 
 
 def reparse(store: Store, name: str | None, seconds: float) -> list[Source]:

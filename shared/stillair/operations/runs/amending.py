@@ -1,6 +1,7 @@
 """Plans to clear or mark runs. A plan changes nothing until it is applied."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import partial
 
 from pydantic import Field
@@ -10,7 +11,13 @@ from stillair.documents import Document
 from stillair.engine.instances import UNMAPPED, instance_name, split_name
 from stillair.engine.serialized import SerializedDag
 from stillair.engine.states import RunState, TaskState
-from stillair.operations.runs.reading import run_was_marked, tasks_were_marked
+from stillair.operations.runs.reading import (
+    Instance,
+    instances_of,
+    read_run,
+    run_was_marked,
+    tasks_were_marked,
+)
 from stillair.operations.runs.selecting import Pick
 from stillair.records.dags import Version
 from stillair.records.history import instances_in, jobs_of_run
@@ -84,6 +91,24 @@ class Instances:
 
     def all(self) -> list[Job]:
         return [job for jobs in self._by_task.values() for job in jobs]
+
+
+def instances_changed_by(store: Store, plan: RunPlan, as_changed: bool) -> list[Instance]:
+    """In their present states or, with `as_changed`, in those that the plan gives them."""
+    run = read_run(store, plan.dag_id, plan.run_id)
+    views = [run]
+    if plan.new_version:
+        # Either version may have tasks that the other lacks. The last one that has a task is shown.
+        moved = run.model_copy(update={"version": plan.new_version})
+        views = [run, moved] if as_changed else [moved, run]
+    known = {
+        (each.task.task_id, each.map_index): each for view in views for each in instances_of(store, view)
+    }
+    return [
+        replace(instance, state=change.new_state) if as_changed else instance
+        for change in plan.tasks
+        if (instance := known.get((change.task_id, change.map_index)))
+    ]
 
 
 def apply_plans(store: Store, plans: list[RunPlan]) -> None:

@@ -1,4 +1,4 @@
-"""A DAG's groups, and the states of its tasks in several runs."""
+"""What the console draws: a DAG's groups, its tasks' states in several runs, and a task's neighbours."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -8,12 +8,16 @@ from itertools import groupby
 from typing import NamedTuple
 
 from stillair.engine.human_input import ShownState, WaitState
-from stillair.engine.instances import UNMAPPED
+from stillair.engine.instances import UNMAPPED, instance_name, split_name
 from stillair.engine.serialized import SerializedDag
 from stillair.engine.states import TaskState
 from stillair.operations.runs.reading import Instance, instances_of
+from stillair.operations.runs.selecting import Pick, related
+from stillair.operations.why.instances import state_of
+from stillair.records.history import has_task, jobs_of_run
+from stillair.records.jobs import Job, task_key
 from stillair.records.keys import Key
-from stillair.records.runs import Run
+from stillair.records.runs import Run, run_key, runs_group
 from stillair.store.stack import Store
 
 # No further run is read after this many task instances.
@@ -57,6 +61,16 @@ def enclosing_groups(dag: SerializedDag) -> dict[str, str]:
     return enclosing
 
 
+def page_of_runs(
+    store: Store, dag_id: str, offset: int, count: int, run_id: str | None
+) -> tuple[list[Run], bool]:
+    """A page of the DAG's runs and the one named, the latest first; and whether there are older ones."""
+    keys = store.db.listed("runs", runs_group(dag_id), ascending=False, limit=offset + count + 1)[offset:]
+    wanted = [*keys[:count], *([run_key(dag_id, run_id)] if run_id else [])]
+    found = store.db.get_all(Run, list(dict.fromkeys(wanted)))
+    return sorted(found, key=lambda run: run.facts.run_after, reverse=True), len(keys) > count
+
+
 def cells_of_runs(store: Store, runs: Sequence[Run]) -> dict[Key, dict[str, Cell]]:
     """By task id, for the first run and as many more as `INSTANCES_READ` allows."""
     found: dict[Key, dict[str, Cell]] = {}
@@ -71,6 +85,32 @@ def cells_of_runs(store: Store, runs: Sequence[Run]) -> dict[Key, dict[str, Cell
             found[run.key] = {task_id: _cell(list(own)) for task_id, own in by_task}
             read += len(instances)
     return found
+
+
+def as_scheduled(store: Store, run: Run, jobs: list[Job]) -> list[Instance]:
+    """The instances in their stored states, but that one which is ready to go shows as scheduled."""
+    graph, now = store.graph(run.version.dag_hash), store.runtime.now()
+    return [
+        Instance(run, graph.dag.task(split_name(job.key.name)[0]), job, state_of(graph, run, job, now), now)
+        for job in jobs
+    ]
+
+
+def neighbours(
+    store: Store, run: Run, of: Pick, task_ids: list[str], most: int
+) -> tuple[list[Instance], int]:
+    """The instances tied to `of`, of up to `most` of these tasks; and how many of them the run has."""
+    dag = store.dag(run.version.dag_hash)
+    task_ids = [each for each in task_ids if has_task(store, run, dag.task(each))]
+    picks = related(dag, of, task_ids[:most])
+    keys = [task_key(run.facts.dag_id, run.facts.run_id, instance_name(*pick)) for pick in picks]
+    if run.remains:
+        kept = jobs_of_run(store, run)
+        jobs = [kept.get(key.name) or Job(key) for key in keys]
+    else:
+        found = store.db.read(keys)
+        jobs = [Job.found_in(found, key) for key in keys]
+    return as_scheduled(store, run, jobs), len(task_ids)
 
 
 def _cell(instances: list[Instance]) -> Cell:

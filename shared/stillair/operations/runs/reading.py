@@ -5,6 +5,7 @@ they had been applied. So someone who asks for a change and looks at once does n
 """
 
 from stillair import limits
+from stillair.documents import JsonObject
 from stillair.engine.instances import UNMAPPED, instance_name, split_name
 from stillair.engine.serialized import SerializedTask
 from stillair.engine.states import RunState, TaskState
@@ -29,6 +30,10 @@ def read_run(store: Store, dag_id: str, run_id: str) -> Run:
         read_head(store, dag_id)
         raise NotFoundError(f"The DAG {dag_id!r} has no run {run_id!r}. `stillair runs list` shows its runs.")
     return run
+
+
+def conf_of(store: Store, run: Run) -> JsonObject:
+    return dict(store.blobs.value(run.conf)) if run.conf else {}
 
 
 def tries_of(
@@ -72,6 +77,10 @@ def all_tries(store: Store, job: Job) -> list[TryRecord]:
     return result.all_tries(store.blobs)
 
 
+def ended_tries(store: Store, instance: Instance) -> list[TryRecord]:
+    return instance.result.all_tries(store.blobs)
+
+
 def as_amended(run: Run) -> Run:
     """A copy to show, and never to store. A run that has not ended keeps its state until it does."""
     if not (run.amendments and run.state.is_finished):
@@ -81,15 +90,16 @@ def as_amended(run: Run) -> Run:
     return run.model_copy(update={"state": RunState.QUEUED, "started_at": None, "ended_at": None})
 
 
+def jobs_of(store: Store, run: Run, tasks: list[SerializedTask] | None = None) -> list[Job]:
+    """The stored item of each instance of these tasks, or of all, in the DAG's order."""
+    if tasks is not None:
+        return read_instances(store, run, tasks)
+    stored = jobs_of_run(store, run)
+    return [job for task in store.dag(run.version.dag_hash).tasks for job in instances_in(stored, run, task)]
+
+
 def instances_of(store: Store, run: Run, tasks: list[SerializedTask] | None = None) -> list[Instance]:
-    """The instances of these tasks, or of all, in the DAG's order."""
-    graph = store.graph(run.version.dag_hash)
-    if tasks is None:
-        stored = jobs_of_run(store, run)
-        jobs = [job for task in graph.dag.tasks for job in instances_in(stored, run, task)]
-    else:
-        jobs = read_instances(store, run, tasks)
-    return instances_from(store, run, jobs)
+    return instances_from(store, run, jobs_of(store, run, tasks))
 
 
 def instances_from(store: Store, run: Run, jobs: list[Job]) -> list[Instance]:

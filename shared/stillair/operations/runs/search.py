@@ -103,6 +103,16 @@ def recent_runs(store: Store, dag_ids: Sequence[str], count: int) -> dict[str, l
     return by_dag
 
 
+def read_runs(store: Store, keys: Sequence[Key]) -> list[Run]:
+    """In the keys' order, without the runs that have been deleted."""
+    return store.db.get_all(Run, keys)
+
+
+def runs_named(store: Store, dag_ids: Sequence[str], run_ids: Iterable[str]) -> list[Run]:
+    """The runs of these DAGs that have one of these ids."""
+    return read_runs(store, [run_key(dag_id, run_id) for run_id in set(run_ids) for dag_id in dag_ids])
+
+
 def last_runs(store: Store, dag_ids: Sequence[str]) -> dict[str, Run]:
     """By DAG id, for the DAGs that have run."""
     return {dag_id: runs[0] for dag_id, runs in recent_runs(store, dag_ids, 1).items() if runs}

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from datetime import datetime
 
 from stillair import limits, schedules
+from stillair.actions.runs import RunIdError as RunIdError
 from stillair.actions.runs import create_run
 from stillair.documents import JsonObject
 from stillair.engine.planning import requested_run

@@ -9,7 +9,7 @@ from stillair.engine.instances import split_name
 from stillair.engine.states import RunState, TaskState
 from stillair.engine.tries import RunFacts
 from stillair.operations.dags.state import all_heads, read_head
-from stillair.operations.runs.reading import all_tries, read_instance, read_run
+from stillair.operations.runs.reading import all_tries, conf_of, read_instance, read_run
 from stillair.operations.runs.xcoms import returned_by
 from stillair.operations.why.reasons import run_reason, task_reason
 from stillair.operations.why.tracer import Tracer
@@ -94,8 +94,7 @@ def _view(tracer: Tracer, run: Run) -> RunView:
 
 
 def _detail(store: Store, run: Run) -> RunDetail:
-    conf = store.blobs.value(run.conf) if run.conf else {}
-    tasks = task_views(store, run)
+    conf, tasks = conf_of(store, run), task_views(store, run)
     return RunDetail(
         **_view(Tracer(store), run).model_dump(), conf=conf, date_verdict=run.date_verdict, tasks=tasks
     )

@@ -1,6 +1,6 @@
 """The audit log: recording a change that is asked for through the API, and finding those of the past."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 
@@ -10,7 +10,7 @@ from stillair.documents import JsonObject
 from stillair.store.audit_log import LAST_NUMBER, SCHEDULER, AuditLog, Change
 from stillair.store.stack import Store
 
-__all__ = ["LAST_NUMBER", "SCHEDULER", "AuditLog", "Change", "find_changes", "recording"]
+__all__ = ["LAST_NUMBER", "SCHEDULER", "Change", "find_changes", "read_change", "recording"]
 
 
 @contextmanager
@@ -41,14 +41,23 @@ def recording(
 
 def find_changes(
     store: Store,
+    choose: Callable[[list[int]], Sequence[int]],
     dag_id: str | None,
     run_id: str | None,
     owner: str | None,
     event: str | None,
     after: datetime | None,
     before: datetime | None,
-    limit: int,
-) -> list[Change]:
-    """Return the newest entries that match all of the filters that are given."""
+    task_id: str | None = None,
+) -> tuple[list[Change], int]:
+    """`choose` gets the numbers of the entries that match, newest first, and picks those to read.
+
+    The result has those entries, and how many match.
+    """
     log = AuditLog(store)
-    return log.read(log.find(dag_id, after, before, run_id=run_id, user=owner, operation=event)[:limit])
+    numbers = log.find(dag_id, after, before, run_id=run_id, task_id=task_id, user=owner, operation=event)
+    return log.read(choose(numbers)), len(numbers)
+
+
+def read_change(store: Store, number: int) -> Change | None:
+    return AuditLog(store).get(number)

@@ -1,4 +1,4 @@
-"""Whether the minute tick runs."""
+"""Whether the minute tick runs, whether the scheduler keeps up, and what is late."""
 
 from contextlib import suppress
 from datetime import datetime, timedelta
@@ -7,11 +7,13 @@ from typing import NamedTuple
 from botocore.exceptions import BotoCoreError, ClientError
 
 from stillair import names
-from stillair.records.health import HEARTBEAT_KEY, Heartbeat
+from stillair.records.health import HEARTBEAT_KEY, Heartbeat, Late, lateness
+from stillair.records.keys import Key
 from stillair.store.stack import Store
 
 # Two ticks can be almost two minutes apart.
 SILENT_AFTER = timedelta(minutes=3)
+OVERDUE_AFTER = timedelta(minutes=5)
 
 
 class TickSchedule(NamedTuple):
@@ -48,3 +50,13 @@ def tick_schedule(store: Store) -> TickSchedule:
             return TickSchedule("missing")
         return TickSchedule(found["State"], found.get("CreationDate"))
     return TickSchedule(None)
+
+
+def overdue(store: Store) -> list[tuple[datetime, Key]]:
+    """The items that the scheduler should have looked at well before now, the longest overdue first."""
+    return [(due.at, key) for due, key in store.db.due(store.runtime.now() - OVERDUE_AFTER)]
+
+
+def late_now(store: Store) -> list[Late]:
+    """The runs, partitions and DAGs that are past a deadline, the longest so first."""
+    return lateness(store)[0]

@@ -10,7 +10,8 @@ from stillair.documents import Document, Instant
 from stillair.operations.logs.reading import LATE
 from stillair.operations.logs.search import Search
 from stillair.records.logs import log_group
-from stillair.store.activity import ActiveTask, QueueActivity, activity
+from stillair.store.activity import ActiveTask as ActiveTask
+from stillair.store.activity import QueueActivity, activity
 from stillair.store.stack import Store
 
 # SQS's metrics come a few minutes late.

@@ -12,11 +12,12 @@ from stillair.api.routing import OWN, Routes, ThisCall
 from stillair.api.shapes import MaybeId, Offset, PathId, Reply
 from stillair.documents import digest
 from stillair.engine.states import TriggerRule
+from stillair.operations.dags.serialized import dag_of
 from stillair.operations.dags.state import read_head
-from stillair.operations.runs.grid import Cell, cells_of_runs, enclosing_groups
+from stillair.operations.runs.grid import Cell, cells_of_runs, enclosing_groups, page_of_runs
 from stillair.operations.runs.reading import as_amended, read_run
 from stillair.records.keys import Key
-from stillair.records.runs import Run, run_key, runs_group
+from stillair.records.runs import Run
 from stillair.store.stack import Store
 
 routes = Routes(OWN, "Console")
@@ -74,7 +75,7 @@ def get_dag_shape(call: ThisCall, dag_id: PathId, run_id: MaybeId = None) -> Dag
     """
     store = call.store
     version = (read_run(store, dag_id, run_id) if run_id else read_head(store, dag_id)).version
-    dag = store.dag(version.dag_hash)
+    dag = dag_of(store, version)
     enclosing = enclosing_groups(dag)
     has_edges = sum(len(task.upstream) for task in dag.tasks) <= SHAPE_EDGES
     tasks = [
@@ -108,10 +109,7 @@ def get_dag_grid(
     """
     store = call.store
     read_head(store, dag_id)
-    keys = store.db.listed("runs", runs_group(dag_id), ascending=False, limit=offset + GRID_RUNS + 1)[offset:]
-    wanted = [*keys[:GRID_RUNS], *([run_key(dag_id, run_id)] if run_id else [])]
-    found = store.db.get_all(Run, list(dict.fromkeys(wanted)))
-    runs = sorted(found, key=lambda run: run.facts.run_after, reverse=True)
+    runs, has_older = page_of_runs(store, dag_id, offset, GRID_RUNS, run_id)
     chosen = next((run for run in runs if run_id in (None, run.facts.run_id)), None)
     # A worker starts a task without writing its run.
     unknown = [
@@ -121,7 +119,7 @@ def get_dag_grid(
         and (run.progress.in_flight or _revision(run) not in (known or ()))
     ]
     cells = _cells_in_turn(store, unknown, chosen)
-    return DagGrid(runs=[_grid_run(run, cells.get(run.key)) for run in runs], has_older=len(keys) > GRID_RUNS)
+    return DagGrid(runs=[_grid_run(run, cells.get(run.key)) for run in runs], has_older=has_older)
 
 
 def _cells_in_turn(store: Store, runs: list[Run], chosen: Run | None) -> dict[Key, dict[str, Cell]]:

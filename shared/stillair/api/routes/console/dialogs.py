@@ -17,6 +17,7 @@ from stillair.engine.serialized import SerializedParam
 from stillair.engine.states import RunState, RunType, TaskState
 from stillair.engine.tries import RunFacts
 from stillair.errors import StillairError
+from stillair.operations.dags.serialized import dag_of
 from stillair.operations.dags.state import read_head, runs_due_at_unpause, unfinished_runs
 from stillair.operations.events.replaying import missed_events
 from stillair.operations.runs.backfills import range_zone
@@ -51,7 +52,7 @@ class RunForm(Reply):
     # One of these two is null.
     backfill_zone: str | None
     backfill_refusal: str | None
-    # Why it cannot be triggered by hand.
+    # Why the DAG cannot be triggered by hand.
     trigger_refusal: str | None
 
 
@@ -64,12 +65,12 @@ class AffectedRun(Reply):
 
 class PauseEffects(Reply):
     is_paused: bool
-    # Set if the scheduler has paused it.
+    # Set if the scheduler has paused the DAG.
     pause_reason: str | None
     unfinished_runs: list[AffectedRun]
     next_run_at: datetime | None
     is_scheduled_on_assets: bool
-    # The rest is of a paused DAG. Null for a timetable of the user's own.
+    # The remaining fields are for a paused DAG. The due runs are null for a custom timetable.
     due_runs: list[AffectedRun] | None
     has_more_due_runs: bool
     missed_by_asset: dict[str, int]
@@ -77,7 +78,7 @@ class PauseEffects(Reply):
 
 
 class AffectedInstance(Reply):
-    # Set for one of another run, to which a marker leads.
+    # These two are set for an instance of another run, to which an ExternalTaskMarker leads.
     dag_id: str | None = None
     run_id: str | None = None
     task_id: str
@@ -93,7 +94,7 @@ class AmendmentEffects(Reply):
     running_count: int
     is_group: bool
     has_markers: bool
-    # Those that the task is in, the innermost first.
+    # The groups that the task is in, the innermost first.
     groups: list[str]
     is_paused: bool
     version: int
@@ -106,7 +107,7 @@ class AmendmentEffects(Reply):
 def get_run_form(call: ThisCall, dag_id: PathId) -> RunForm:
     """What a new run of the DAG may be given"""
     head = read_head(call.store, dag_id)
-    dag = call.store.dag(head.version.dag_hash)
+    dag = dag_of(call.store, head.version)
     timetable = schedules.from_form(dag.timetable) if dag.timetable else None
     try:
         zone, refusal = range_zone(call.store, head), None
@@ -135,7 +136,7 @@ def get_pause_effects(call: ThisCall, dag_id: PathId) -> PauseEffects:
         pause_reason=head.pause_reason if head.is_paused else None,
         unfinished_runs=[_affected(run.facts, run.state) for run in unfinished_runs(store, dag_id)],
         next_run_at=head.next_run.run_after if head.next_run else None,
-        is_scheduled_on_assets=store.dag(head.version.dag_hash).assets is not None,
+        is_scheduled_on_assets=dag_of(store, head.version).assets is not None,
         due_runs=[_affected(facts, None) for facts in due[0]] if due else None,
         has_more_due_runs=bool(due and not due[1]),
         missed_by_asset=Counter(each.asset or "" for each in missed),
@@ -159,7 +160,7 @@ def get_amendment_effects(
 ) -> AmendmentEffects:
     """What a clear or a mark would do to a run, a group or a task
 
-    Unlike Airflow's dry runs it gives each instance's new state, and covers the mark of a whole run.
+    Unlike Airflow's dry runs, this gives each instance's new state, and covers the mark of a whole run.
     """
     store, head, run = call.store, read_head(call.store, dag_id), read_run(call.store, dag_id, run_id)
     indexes = (map_index,) if map_index >= 0 else ()
@@ -188,7 +189,7 @@ def get_amendment_effects(
         for change in plan.tasks
     ]
     own = [plan for plan in plans if plan.key == run.key]
-    groups = store.dag(run.version.dag_hash).groups
+    groups = dag_of(store, run.version).groups
     around = [group for group, members in groups.items() if task_id in members]
     return AmendmentEffects(
         changes_anything=bool(plans),
@@ -196,7 +197,7 @@ def get_amendment_effects(
         counts_by_new_state=Counter(change.new_state.value for change in changes),
         running_count=sum(change.state is TaskState.RUNNING for change in changes),
         is_group=task_id in groups,
-        has_markers=any(task.marker for task in store.dag(head.version.dag_hash).tasks),
+        has_markers=any(task.marker for task in dag_of(store, head.version).tasks),
         groups=sorted(around, key=lambda group: len(groups[group])),
         is_paused=head.is_paused,
         version=run.version.number,

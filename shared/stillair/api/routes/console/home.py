@@ -10,17 +10,14 @@ from stillair import limits
 from stillair.api.models.runs import BriefRun
 from stillair.api.routing import OWN, Routes, ThisCall
 from stillair.api.shapes import Id, Offset, Reply, page
-from stillair.engine.claims import PARALLELISM
 from stillair.operations.dags.schedules import describe_schedule
 from stillair.operations.dags.serialized import Outline, outlines
-from stillair.operations.dags.state import all_heads
-from stillair.operations.doctor.scheduling import OVERDUE_AFTER
+from stillair.operations.dags.state import all_heads, heads_among
 from stillair.operations.runs.search import Fault, first_fault, recent_failures, recent_runs
-from stillair.operations.stack.health import ticking
+from stillair.operations.stack.health import late_now, overdue, ticking
+from stillair.operations.stack.pools import get_parallelism
 from stillair.operations.stack.queues import all_queues, depths
-from stillair.records.dags import DagHead, dag_key
-from stillair.records.gates import read_gate
-from stillair.records.health import lateness
+from stillair.records.dags import DagHead
 from stillair.records.items import PASSING_ITEM_LIFE
 from stillair.records.runs import Run
 from stillair.secrets.masking import redacted
@@ -91,7 +88,7 @@ class HomeDags(Reply):
 def get_attention(call: ThisCall, days: Days = 7) -> HomeAttention:
     """The stack's health, each DAG's runs that failed lately and are failed still, and what is late
 
-    It looks at the latest 1,000 failures, and names the failed task for the first four DAGs.
+    This route looks at the latest 1,000 failures, and names the failed task for the first four DAGs.
     """
     store = call.store
     failures = recent_failures(store, days)
@@ -101,7 +98,7 @@ def get_attention(call: ThisCall, days: Days = 7) -> HomeAttention:
         health=_health(store),
         failed=[_failure(runs, faults[at] if at < len(faults) else None) for at, runs in enumerate(lists)],
         has_all_failures=failures.is_whole,
-        late=[HomeLate.model_validate(each.model_dump()) for each in lateness(store)[0]],
+        late=[HomeLate.model_validate(each.model_dump()) for each in late_now(store)],
     )
 
 
@@ -122,7 +119,7 @@ def get_home_dags(
     Each word of `search` must be in the DAG's id, display name or tags. Removed DAGs are left out.
     """
     store = call.store
-    read = store.db.get_all(DagHead, list(map(dag_key, dict.fromkeys(among)))) if among else all_heads(store)
+    read = heads_among(store, among) if among else all_heads(store)
     heads = [head for head in read if not head.is_retired]
     found = _showing(store, heads, show, days)
     if search or tag:
@@ -141,13 +138,13 @@ def get_home_dags(
 
 
 def _health(store: Store) -> HomeHealth:
-    tick, overdue = ticking(store), store.db.due(store.runtime.now() - OVERDUE_AFTER)
+    tick, undone = ticking(store), overdue(store)
     return HomeHealth(
         is_ticking=tick.is_healthy,
         # Otherwise the reply would change each minute, and the console would never ask less often.
         silent_since=None if tick.is_healthy else tick.last_at,
-        overdue_since=overdue[0][0].at if overdue else None,
-        is_held=read_gate(store.db, PARALLELISM).is_held,
+        overdue_since=undone[0][0] if undone else None,
+        is_held=get_parallelism(store).is_held,
         dead_letters=sum(depth.dead for depth in depths(store, all_queues(store)).values()),
     )
 
@@ -169,7 +166,7 @@ def _showing(store: Store, heads: list[DagHead], show: Showing, days: int) -> li
     if show == "failed":
         dag_ids = list(recent_failures(store, days).by_dag)
     elif show == "late":
-        dag_ids = list(dict.fromkeys(each.dag_id for each in lateness(store)[0]))
+        dag_ids = list(dict.fromkeys(each.dag_id for each in late_now(store)))
     else:
         return [head for head in heads if show == "all" or head.is_paused == (show == "paused")]
     by_id = {head.dag_id: head for head in heads}
@@ -177,9 +174,9 @@ def _showing(store: Store, heads: list[DagHead], show: Showing, days: int) -> li
 
 
 def _is_found(outline: Outline, search: str, tag: str) -> bool:
-    form = outline.dag
-    text = " ".join([form.dag_id, outline.display_name, *form.tags]).casefold()
-    return (not tag or tag in form.tags) and all(word in text for word in search.casefold().split())
+    dag = outline.dag
+    text = " ".join([dag.dag_id, outline.display_name, *dag.tags]).casefold()
+    return (not tag or tag in dag.tags) and all(word in text for word in search.casefold().split())
 
 
 def _dag(head: DagHead, outline: Outline, runs: list[Run]) -> HomeDag:

@@ -8,32 +8,28 @@ from aws_lambda_powertools.event_handler.openapi.params import Query
 
 from stillair import limits
 from stillair.api.models.task_instances import StateInReply
-from stillair.api.routes.logs import MapIndex
 from stillair.api.routing import OWN, Routes, ThisCall
-from stillair.api.shapes import QueryId, Reply
-from stillair.engine.instances import UNMAPPED, instance_name, split_name
-from stillair.engine.serialized import SerializedDag
+from stillair.api.shapes import MapIndex, QueryId, Reply
+from stillair.engine.instances import UNMAPPED
 from stillair.engine.states import TaskState
+from stillair.operations.dags.serialized import dag_of
 from stillair.operations.logs.reading import TaskLog, rendered_fields
-from stillair.operations.runs.reading import read_instance, read_run, task_of
-from stillair.operations.runs.selecting import related
+from stillair.operations.runs.grid import as_scheduled, neighbours
+from stillair.operations.runs.reading import Instance, all_tries, jobs_of, read_instance, read_run, task_of
 from stillair.operations.runs.xcoms import XCom, extra_links, xcoms_of
 from stillair.operations.why.endings import policy_in_words
-from stillair.operations.why.instances import state_of
 from stillair.operations.why.tasks import URGENCY
-from stillair.records.history import has_task, jobs_of_run, read_instances
-from stillair.records.jobs import Job, task_key
+from stillair.records.jobs import Job
 from stillair.records.results import TryRecord
 from stillair.records.runs import Run
-from stillair.store.instances import as_placed
 from stillair.store.stack import Store
 
 routes = Routes(OWN, "Console")
 
-# Of tries, of XComs, and of neighbours on each side.
+# The most tries, XComs, and neighbours on each side that a reply shows.
 SHOWN = 100
 PREVIEW_CHARACTERS = 4_000
-FROM_THE_FORM = {"display_name", "operator", "queue", "pool", "trigger_rule", "timeout_seconds"}
+TASK_FIELDS = {"display_name", "operator", "queue", "pool", "trigger_rule", "timeout_seconds"}
 
 
 class ConsoleTry(Reply):
@@ -42,7 +38,7 @@ class ConsoleTry(Reply):
     started_at: datetime
     ended_at: datetime | None
     error: str | None
-    # What the task's `retry_policy` made of it, in a sentence.
+    # What the task's `retry_policy` made of the try, in a sentence.
     retry_note: str | None
     queue: str | None
     reschedules: int
@@ -85,7 +81,7 @@ class ConsoleTask(Reply):
     is_being_changed: bool
     state: StateInReply
     tries: list[ConsoleTry]
-    # Of a mapped task as a whole.
+    # Empty unless the reply is for a mapped task as a whole.
     instances: list[ConsoleMappedInstance]
     upstream: ConsoleNeighbours
     downstream: ConsoleNeighbours
@@ -115,37 +111,32 @@ def get_console_task(
     call: ThisCall, dag_id: QueryId, run_id: QueryId, task_id: QueryId, map_index: MapIndex = UNMAPPED
 ) -> ConsoleTask:
     """A task instance with its latest tries, or a mapped task with its instances"""
-    store, now = call.store, call.store.runtime.now()
+    store = call.store
     run = read_run(store, dag_id, run_id)
-    task, graph = task_of(store, run, task_id), store.graph(run.version.dag_hash)
+    task = task_of(store, run, task_id)
     jobs = (
-        read_instances(store, run, [task])
+        jobs_of(store, run, [task])
         if map_index == UNMAPPED
         else [read_instance(store, run, task_id, map_index)]
     )
-    states = [state_of(graph, run, job, now) for job in jobs]
-    is_whole = jobs[0].key.name != instance_name(task_id, map_index)
-    result = jobs[0].result.model_copy(update={"tries": jobs[0].tries(now)})
-    tries = [] if is_whole else result.all_tries(store.blobs)[-SHOWN:]
-    job, state = min(
-        zip(jobs, states, strict=True),
-        key=lambda each: (URGENCY.get(each[1], 2), each[1] is not TaskState.RUNNING),
-    )
-    task = task if is_whole else as_placed(task, run, job)
-    followers = [each.task_id for each in graph.dag.tasks if task_id in each.upstream]
+    instances = as_scheduled(store, run, jobs)
+    # A mapped task as a whole has the state of its most urgent instance.
+    is_whole = instances[0].map_index != map_index
+    shown = min(instances, key=lambda each: (URGENCY.get(each.state, 2), each.state is not TaskState.RUNNING))
+    followers = [each.task_id for each in dag_of(store, run.version).tasks if task_id in each.upstream]
     return ConsoleTask(
-        **task.model_dump(include=FROM_THE_FORM),
-        rendered_map_index=None if is_whole else result.label,
+        **(task if is_whole else shown.task).model_dump(include=TASK_FIELDS),
+        rendered_map_index=None if is_whole else shown.result.label,
         retries=task.retry.retries,
         partition_key=run.facts.partition_key,
         is_expired=run.remains is not None,
         is_being_changed=bool(run.amendments),
-        state=job.shown(state),
-        tries=[_try(job, each) for each in tries],
-        instances=[_instance(*each, now) for each in zip(jobs, states, strict=True) if is_whole],
-        extra_links={} if is_whole else extra_links(store, task, job),
-        upstream=_neighbours(store, run, graph.dag, (task_id, map_index), task.upstream),
-        downstream=_neighbours(store, run, graph.dag, (task_id, map_index), followers),
+        state=shown.shown_state,
+        tries=[] if is_whole else [_try(shown.job, each) for each in all_tries(store, shown.job)[-SHOWN:]],
+        instances=list(map(_instance, instances)) if is_whole else [],
+        extra_links={} if is_whole else extra_links(store, task, shown.job),
+        upstream=_neighbours(store, run, (task_id, map_index), task.upstream),
+        downstream=_neighbours(store, run, (task_id, map_index), followers),
     )
 
 
@@ -189,44 +180,33 @@ def _preview(xcom: XCom, room: int) -> ConsoleXCom:
 
 
 def _try(job: Job, record: TryRecord) -> ConsoleTry:
-    """One that waits for input has not ended."""
+    """A try that waits for input has not ended."""
     state = job.shown(record.state)
     waiting = {} if state is record.state else {"state": state, "ended_at": None}
     return ConsoleTry(**dict(record) | waiting, retry_note=policy_in_words(record).strip() or None)
 
 
-def _instance(job: Job, state: TaskState, now: datetime) -> ConsoleMappedInstance:
-    last = next(reversed(job.tries(now)), None)
+def _instance(instance: Instance) -> ConsoleMappedInstance:
+    last = next(reversed(instance.job.tries(instance.now)), None)
     return ConsoleMappedInstance(
-        map_index=split_name(job.key.name)[1],
-        rendered_map_index=job.result.label,
-        state=job.shown(state),
-        try_number=job.try_number,
+        map_index=instance.map_index,
+        rendered_map_index=instance.result.label,
+        state=instance.shown_state,
+        try_number=instance.job.try_number,
         started_at=last.started_at if last else None,
         ended_at=last.ended_at if last else None,
     )
 
 
-def _neighbours(
-    store: Store, run: Run, dag: SerializedDag, of: tuple[str, int], task_ids: list[str]
-) -> ConsoleNeighbours:
-    task_ids = [each for each in task_ids if has_task(store, run, dag.task(each))]
-    picks = list(related(dag, of, task_ids[:SHOWN]))
-    keys = [task_key(run.facts.dag_id, run.facts.run_id, instance_name(*pick)) for pick in picks]
-    if run.remains:
-        kept = jobs_of_run(store, run)
-        jobs = [kept.get(key.name) or Job(key) for key in keys]
-    else:
-        found = store.db.read(keys)
-        jobs = [Job.found_in(found, key) for key in keys]
-    graph, now = store.graph(run.version.dag_hash), store.runtime.now()
+def _neighbours(store: Store, run: Run, of: tuple[str, int], task_ids: list[str]) -> ConsoleNeighbours:
+    found, total = neighbours(store, run, of, task_ids, SHOWN)
     shown = [
         ConsoleNeighbour(
-            task_id=task_id,
-            map_index=index,
-            state=None if job.size else job.shown(state_of(graph, run, job, now)),
-            instances=job.size,
+            task_id=each.task.task_id,
+            map_index=each.map_index,
+            state=None if each.job.size else each.shown_state,
+            instances=each.job.size,
         )
-        for (task_id, index), job in zip(picks, jobs, strict=True)
+        for each in found
     ]
-    return ConsoleNeighbours(shown=shown, total=len(task_ids))
+    return ConsoleNeighbours(shown=shown, total=total)
