@@ -113,12 +113,14 @@ class Fargate:
         assert (container["image"], container["name"]) == (image.tag, overrides["name"])
         home = self._folder / task_id
         home.mkdir()
-        (home / "task").write_text(json.dumps({"TaskARN": task["taskArn"]}))
+        metadata = self._background.serve(
+            lambda *_: (200, {}, json.dumps({"TaskARN": task["taskArn"]}).encode())
+        )
         variables = {
             **image.variables,
             **{each["name"]: each["value"] for each in container["environment"] + overrides["environment"]},
             "HOME": str(home),
-            "ECS_CONTAINER_METADATA_URI_V4": home.as_uri(),
+            "ECS_CONTAINER_METADATA_URI_V4": f"http://{metadata}",
         }
         program, *words = (under(image.root, each) for each in container["entryPoint"] + container["command"])
         keys = self._account.assume(definition["taskRoleArn"])
