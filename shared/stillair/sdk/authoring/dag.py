@@ -8,7 +8,6 @@ import os
 import re
 from collections.abc import Callable, Collection, Iterable
 from datetime import datetime, timedelta
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -375,9 +374,15 @@ class DAG(airflow2.OldDagNames, OldDagMethods, Copyable, Logs):
         return f"<DAG: {self.dag_id}>"
 
     def test(self, *args: Any, **kwargs: Any) -> Any:
-        """Run the DAG once on a local stack."""
-        # By name, since the local stack is built on the SDK.
-        return import_module("stillair.local.testing.dag_test").test_dag(self, *args, **kwargs)
+        """Run the DAG once, with the runner that Stillair's package registers. It starts a local stack."""
+        # This is imported late, so that no worker waits for it.
+        from importlib.metadata import entry_points
+
+        for runner in entry_points(group="stillair", name="dag_test"):
+            return runner.load()(self, *args, **kwargs)
+        raise StillairError(
+            "dag.test() works only where pip has installed Stillair. Install it, or reinstall."
+        )
 
     cli = test
 
