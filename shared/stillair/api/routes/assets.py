@@ -51,7 +51,7 @@ routes = Routes(AIRFLOW, "Asset")
 
 ORDERS: dict[str, Callable[[KnownAsset], Any]] = {
     "id": lambda asset: asset_number(asset.serialized.name),
-    **{name: attrgetter(f"form.{name}") for name in ("name", "uri", "group")},
+    **{name: attrgetter(f"serialized.{name}") for name in ("name", "uri", "group")},
 }
 
 lineage_routes = Routes(OWN, "Lineage")
