@@ -1250,7 +1250,7 @@ Resources:
     Type: AWS::CloudWatch::Alarm
     Properties:
       AlarmName: !Sub '${AWS::StackName}: dead letters'
-      AlarmDescription: !Sub 'A message has run out of tries. If it is an event, runs wait until it is sent again. Run: stillair dead-letters list --stack ${AWS::StackName}. It gives each one''s reason. Once that is fixed, run `resend` in place of `list`, or `discard` for one that can never work.'
+      AlarmDescription: !Sub 'A message has run out of tries. If it is an event, runs wait until it is sent again. Run: stillair dead-letters list --stack ${AWS::StackName}. That gives each one''s reason. Once it is fixed, run `resend` in place of `list`, or `discard` for one that can never work.'
       Metrics:
       - Id: m0
         MetricStat:
@@ -1350,7 +1350,7 @@ Resources:
     Type: AWS::CloudWatch::Alarm
     Properties:
       AlarmName: !Sub '${AWS::StackName}: stalled queue'
-      AlarmDescription: !Sub 'A task has waited long, and its queue''s workers start nothing or Fargate gives it no container. The dashboard ${AWS::StackName} names the queue, the task and Fargate''s reason. Run: stillair doctor --stack ${AWS::StackName}. Its probe says what the workers cannot reach.'
+      AlarmDescription: !Sub 'A task has waited long, and its queue''s workers start nothing or Fargate gives it no container. The dashboard ${AWS::StackName} names the queue, the task and Fargate''s reason. Run: stillair doctor --stack ${AWS::StackName}. The doctor''s probe says what the workers cannot reach.'
       Metrics:
       - Id: m0
         MetricStat:
@@ -1529,7 +1529,7 @@ Resources:
     Type: AWS::CloudWatch::Alarm
     Properties:
       AlarmName: !Sub '${AWS::StackName}: queue default dead letters'
-      AlarmDescription: !Sub 'A message for the queue default has run out of tries. Its task is stored, and is sent again. Run: stillair dead-letters list --stack ${AWS::StackName}. It gives each one''s reason. Once that is fixed, run `resend` in place of `list`, or `discard` for one that can never work.'
+      AlarmDescription: !Sub 'A message for the queue default has run out of tries. The task is stored, and is sent again. Run: stillair dead-letters list --stack ${AWS::StackName}. That gives each one''s reason. Once it is fixed, run `resend` in place of `list`, or `discard` for one that can never work.'
       Metrics:
       - Id: m0
         MetricStat:
@@ -1618,7 +1618,7 @@ Resources:
       DashboardName: !Ref 'AWS::StackName'
       DashboardBody: !Sub |
         {"start": "-PT12H", "widgets": [
-        {"type": "text", "width": 24, "height": 2, "properties": {"markdown": "**${AWS::StackName}.** A red alarm says what to do: open it. For a failure, paste its `LogUrl` into the address bar. Tables with a `seen` column are surveyed every 5 minutes, so a row last seen before that is over. From a terminal: `stillair doctor --stack ${AWS::StackName}`."}},
+        {"type": "text", "width": 24, "height": 2, "properties": {"markdown": "**${AWS::StackName}.** A red alarm says what to do: open it. For a failure, paste its `LogUrl` into the address bar. Tables with a `seen` column are updated every 5 minutes, so a row last seen before that is over. From a terminal: `stillair doctor --stack ${AWS::StackName}`."}},
         {"type": "alarm", "width": 24, "height": 4, "properties": {"title": "Alarms", "sortBy": "stateUpdatedTimestamp", "alarms": ["${AlarmSchedulerSilent97f51271.Arn}", "${AlarmSchedulerErrors9110757a.Arn}", "${AlarmDeadLetters9d7ca145.Arn}", "${AlarmOldMessages2089b36d.Arn}", "${AlarmStalledQueuec65c3fe5.Arn}", "${AlarmSchedulerThrottled1b0aaab5.Arn}", "${AlarmTablesThrottled4a0c7cd8.Arn}", "${AlarmRunawayInvocations93dc8140.Arn}", "${AlarmAlertsUndelivered4275a5e7.Arn}", "${AlarmQueueDefaultDeadLetters0385be0e.Arn}", "${AlarmQueueDefaultOldMessages0b909e76.Arn}", "${AlarmQueueDefaultThrottledbcf768fe.Arn}"]}},
         {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Is the scheduler alive?", "region": "${AWS::Region}", "period": 300, "metrics": [["Stillair", "Ticks", "Stack", "${AWS::StackName}", {"stat": "Sum", "label": "Ticks (5 is healthy)"}], ["Stillair", "SchedulerErrors", "Stack", "${AWS::StackName}", {"stat": "Sum", "label": "Errors"}], ["AWS/Lambda", "Errors", "FunctionName", "${Scheduler}", {"stat": "Sum", "label": "Crashes"}], ["AWS/Lambda", "Throttles", "FunctionName", "${Scheduler}", {"stat": "Sum", "label": "Throttles"}]], "yAxis": {"left": {"min": 0}}}},
         {"type": "metric", "width": 8, "height": 6, "properties": {"title": "What went wrong?", "region": "${AWS::Region}", "period": 300, "metrics": [["Stillair", "TasksFailed", "Stack", "${AWS::StackName}", {"stat": "Sum", "label": "Tasks failed"}], ["Stillair", "DeadlinesMissed", "Stack", "${AWS::StackName}", {"stat": "Sum", "label": "Deadlines missed"}], ["Stillair", "EventsRejected", "Stack", "${AWS::StackName}", {"stat": "Sum", "label": "Events rejected"}], ["Stillair", "AlertsUndelivered", "Stack", "${AWS::StackName}", {"stat": "Sum", "label": "Alerts undelivered"}]], "yAxis": {"left": {"min": 0}}}},

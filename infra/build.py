@@ -20,10 +20,10 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from stillair.installing.wishes import Wishes
+    from stillair.installing.request import Request
 
 MB = 2**20
-# Of a function and its layers, unzipped. The function's own file takes the last of it.
+# Lambda takes 250 MB for a function and its layers, unzipped. The function's own file needs a little.
 LAMBDA_BYTES = 250 * MB - 64 * 1024
 MACHINES = {"arm64": "aarch64", "x86_64": "x86_64"}
 # Amazon Linux 2023 has glibc 2.34.
@@ -68,42 +68,42 @@ def check_settings(file: str, digest: str) -> None:
 
 
 def install(libraries: Path, requirements: str | None, architecture: str | None) -> None:
-    """With Stillair's tested versions, but for any that the queue's requirements rule out."""
+    """Install Stillair's tested versions, except any that the queue's requirements rule out."""
     # The project's own copy of Stillair, which is not installed where this runs.
     sys.path.insert(0, "shared")
     sys.dont_write_bytecode = True
     from stillair.errors import StillairError
     from stillair.installing import files, resolving
-    from stillair.installing.wishes import Wishes
+    from stillair.installing.request import Request
 
     needs = files.named_in(Path("shared/ranges.txt"))
     platform = f"--python-platform={MACHINES.get(architecture or '')}-{PLATFORM}"
     advice = f"A layer takes only libraries that have wheels for {architecture}. If one has none: {TO_IMAGE}"
     with TemporaryDirectory(prefix="stillair-build-") as scratch:
         try:
-            wishes = Wishes(Path(requirements) if requirements else None)
+            request = Request(Path(requirements) if requirements else None)
             if not architecture:
-                # Or the image would hold each library twice.
-                wishes.environment.setdefault("UV_CACHE_DIR", f"{scratch}/cache")
-            place = resolving.Place(
-                uv=[fetch_uv(Path(scratch), wishes)],
+                # A cache that stayed would make the image hold each library twice.
+                request.environment.setdefault("UV_CACHE_DIR", f"{scratch}/cache")
+            target = resolving.Target(
+                uv=[fetch_uv(Path(scratch), request)],
                 needs=needs if architecture else [*needs, RUNTIME_CLIENT],
                 versions=files.pins_in(files.read(Path("shared/requirements.txt"))),
                 platform_options=[platform, "--only-binary=:all:"] if architecture else [],
                 install_options=["--quiet", "--link-mode=copy", "--target", str(libraries)],
                 advice=advice if architecture else "",
             )
-            resolving.install(wishes, place)
+            resolving.install(request, target)
         except (StillairError, FileNotFoundError) as error:
             sys.exit(str(error))
     (libraries / ".lock").unlink(missing_ok=True)
 
 
-def fetch_uv(folder: Path, wishes: "Wishes") -> str:
-    """From the indexes that the requirements name, which may be the only ones within reach."""
-    from stillair.installing.wishes import without_credentials
+def fetch_uv(folder: Path, request: "Request") -> str:
+    """Fetch uv from the indexes that the requirements name, which may be the only ones within reach."""
+    from stillair.installing.request import without_credentials
 
-    (folder / "uv.txt").write_text("\n".join([*map(str, wishes.options), UV]), encoding="utf-8")
+    (folder / "uv.txt").write_text("\n".join([*map(str, request.options), UV]), encoding="utf-8")
     pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-compile", "--only-binary=uv"]
     # pip's own constraints may be Airflow's, which pin another uv.
     pip += ["--target", str(folder), "--requirement", str(folder / "uv.txt")]
@@ -116,7 +116,7 @@ def fetch_uv(folder: Path, wishes: "Wishes") -> str:
 
 
 def move_programs(source: Path, target: Path) -> None:
-    """To /opt/bin, which is on PATH, without the path of the Python that built them."""
+    """Move programs to /opt/bin, which is on PATH, without the path of the Python that built them."""
     target.mkdir(exist_ok=True)
     for program in sorted(source.glob("*")):
         if program.is_file():

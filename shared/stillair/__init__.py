@@ -237,7 +237,7 @@ __all__ = [
     "teardown",
 ]
 
-# Searched in this order, so that a pure name does not load the SDK, nor a common one the sensors.
+# These are searched in order, so that a pure name does not load the SDK, nor a common one the sensors.
 _SOURCES = (
     "stillair.producing",
     "stillair.engine.states",
@@ -282,7 +282,7 @@ def __getattr__(name: str) -> object:
     if name in __all__:
         for source in map(import_module, _SOURCES):
             if name in vars(source):
-                # Kept, so that a worker's host searches once for all of its tries.
+                # The name is kept, so that a worker's host searches once for all of its tries.
                 return globals().setdefault(name, vars(source)[name])
     raise AttributeError(f"module 'stillair' has no attribute {name!r}")
 

@@ -44,11 +44,11 @@ class Document(BaseModel):
 
 @contextmanager
 def reading(what: str, format_version: int = FORMAT_WRITTEN) -> Iterator[None]:
-    """Around the parsing of something stored or sent, to refuse what this release does not understand."""
+    """Wrap the parsing of something stored or sent, to refuse what this release does not understand."""
     if format_version > FORMAT_READ:
         raise UnreadableFormatError(
             f"{what} is in format {format_version}, and this release reads up to {FORMAT_READ}. "
-            "It is left as it is. Upgrade Stillair."
+            "Nothing was changed. Upgrade Stillair."
         )
     try:
         yield

@@ -13,7 +13,7 @@ from typing import Any
 from stillair import limits
 from stillair.errors import StillairError
 
-# Python's own limit on turning a whole number into text, and back.
+# This is Python's own limit on turning a whole number into text, and back.
 _TOO_MANY_DIGITS = 10**4300
 
 
@@ -23,7 +23,7 @@ class InexactJsonError(StillairError, ValueError):
 
 @dataclass(frozen=True)
 class _Inexact:
-    """Stands where a value could not be read, so that the rest can be, and the error can say where."""
+    """This stands where a value could not be read, so that the rest can be, and the error can say where."""
 
     fault: str
 
@@ -62,7 +62,7 @@ def _number(text: str) -> float | _Inexact:
         if given in (Decimal(repr(number)), as_long):
             return number
     except InvalidOperation:
-        pass  # Its exponent is past even a Decimal's.
+        pass  # The exponent is past even a Decimal's.
     return _Inexact(
         f"is {limits.shorten(text, 40)}, which a 64-bit float cannot hold. Round it, or give text"
     )
@@ -85,12 +85,12 @@ def _parts(value: object, path: tuple[object, ...] = ()) -> Iterator[tuple[tuple
 
 def _refusal(what: str, path: tuple[object, ...], fault: str) -> InexactJsonError:
     place = limits.shorten("".join(f"[{step!r}]" for step in path), 200)
-    subject = f"the value at {place}" if path else "it"
+    subject = f"the value at {place}" if path else "the value"
     return InexactJsonError(f"The {what} is not JSON that would arrive unchanged: {subject} {fault}.")
 
 
 def _fault(value: object) -> str | None:
-    """Text is not quoted, since it may be a secret."""
+    """What is wrong with a value, if anything. Text is not quoted, since it may be a secret."""
     match value:
         case _Inexact():
             return value.fault

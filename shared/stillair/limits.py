@@ -10,17 +10,17 @@ ID_BYTES = 512
 EXTRA_BYTES = 64 * 1024
 CONF_BYTES = 64 * 1024
 JSON_NESTING = 32
-# Far enough from `datetime`'s own ends for any zone, interval or window to be added.
+# These years are far enough from `datetime`'s own ends to add any zone, interval or window.
 YEARS = range(1900, 3000)
 XCOM_BYTES = 48 * 1024 * 1024
-# One value of `asset_state_store`, which is kept in an item.
+# One value of `asset_state_store` is kept in one item.
 ASSET_STATE_BYTES = 64 * 1024
 EVENT_BYTES = 128 * 1024
-# S3's own limit, and so that of a watcher's pattern.
+# This is S3's own limit, and so that of a watcher's pattern.
 OBJECT_KEY_BYTES = 1_024
 RECORDS_PER_NOTIFICATION = 100
 WATCHERS_PER_DAG = 100
-# Room for ten of SQS's largest messages.
+# A trigger's payload has room for ten of SQS's largest messages.
 TRIGGER_PAYLOAD_BYTES = 24 * 1024 * 1024
 EVENTS_PER_FILE = 100_000
 LISTED_OBJECTS = 100_000
@@ -29,7 +29,7 @@ INPUT_BYTES = 50 * 1024 * 1024
 EVENTS_PER_TASK = 10_000
 REPLAYED_EVENTS = 10_000
 TASKS_PER_DAG = 10_000
-# Of one result that is mapped over, and of all the instances of one mapped task.
+# The length of one result that is mapped over, and the number of instances of one mapped task.
 MAP_LENGTH = 1_024
 MAPPED_INSTANCES = 10_000
 CALENDAR_PARTITIONS = 10_000
@@ -48,22 +48,22 @@ ASSETS_PER_SCHEDULE = 200
 WINDOW_MEMBERS = 10_000
 BUNDLE_BYTES = 50 * 1024 * 1024
 BUNDLE_FILES = 20_000
-# Of a DAG file in YAML or JSON; then with its aliases written out.
+# The size of a DAG file in YAML or JSON, and then its size with its aliases written out.
 DEFINITION_BYTES = 1024 * 1024
 DEFINITION_VALUES = 200_000
 DEFINITION_CHARACTERS = 10_000_000
 DAGS_PER_SENT_DEFINITION = 100
-# They reach the API in its environment, which holds 4 KB.
+# Queue routes reach the API in its environment, which holds 4 KB.
 API_ROUTES_BYTES = 3_000
 PARSE_SECONDS = 30
 MAPPER_SECONDS = 10
 CALLBACK_SECONDS = 300
 SLOTS = 100_000
 DEADLINES = 10
-# In the stack's own queues. A delay of up to 900 s may count towards a message's age.
+# A message in the stack's own queues is old after this. A delay of up to 900 s may count towards its age.
 OLD_MESSAGE_SECONDS = 1_200
 AVERAGED_RUNS = 100
-# Of one message, as in SES.
+# SES takes this many addresses for one message.
 EMAIL_ADDRESSES = 50
 OUTPUT_BYTES_PER_TRY = 10 * 1024 * 1024
 # Past this the task is taken to print without end, and is stopped.
@@ -85,10 +85,10 @@ LISTED_CHANGES = 2_000
 LISTED_RUNS = 1_000
 LISTED_VERSIONS = 1_000
 LISTED_REJECTIONS = 1_000
-# Whose task instances one request reads, and how many of those before it starts on no more runs.
+# One request reads the task instances of this many runs, and opens no more once it has that many instances.
 OPENED_RUNS = 200
 LISTED_INSTANCES = 10_000
-# Of requests for input that wait no longer.
+# This bounds only the list of requests for input that wait no longer.
 LISTED_REQUESTS = 1_000
 INPUT_REQUEST_BYTES = 256 * 1024
 DOC_CHARACTERS = 20_000
@@ -96,7 +96,7 @@ NOTE_CHARACTERS = 1_000
 LISTED_EVENTS = 2_000
 LISTED_BACKFILLS = 1_000
 RUNS_SHOWN_PER_EVENT = 25
-# Of one source.
+# One source keeps this many load errors.
 LOAD_ERRORS = 1_000
 
 

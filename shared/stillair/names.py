@@ -24,10 +24,10 @@ SECRETS_PREFIX_TAG = "stillair:secrets-prefix"
 HAS_ROUTES_TAG = "stillair:has-routes"
 SENDS_EMAIL_TAG = "stillair:sends-email"
 API_URL_TAG = "stillair:api-url"
-# On a task queue: the seconds that its workers may run.
+# A task queue's tag, with the seconds that its workers may run.
 TIMEOUT_TAG = "stillair:timeout"
 
-# In the bucket.
+# This folder is in the stack's bucket.
 AUDIT_LOG_FOLDER = "changes/"
 
 SCHEDULER_LOG = "scheduler"

@@ -53,7 +53,7 @@ def send_event(
 
 
 def _id_within_task(event: EventBody) -> str | None:
-    """The same in each retry of a task, and new once it is cleared, since it then makes its data anew."""
+    """An id that is the same in each retry of a task, and new after a clear, which makes its data anew."""
     contexts = sys.modules.get("stillair.sdk.execution.context")
     try:
         ti = contexts.get_current_context()["ti"] if contexts else None

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-# At the versions whose names Stillair answers to.
+# Stillair stands in for these distributions, at these versions.
 AIRFLOWS_OWN = {
     "apache-airflow": "3.3.2",
     "apache-airflow-core": "3.3.2",
@@ -22,7 +22,7 @@ TAKEN_FOR_GRANTED = (
 )
 
 PREFIX = "apache-airflow-providers-"
-# Those of Airflow 3.3 that DAGs import. The rest are its executors and logins, and the standard one.
+# The providers of Airflow 3.3 that DAGs import. The rest are executors, logins and the standard one.
 PROVIDERS = frozenset(
     """
     airbyte akeyless alibaba amazon apache-beam apache-cassandra apache-drill apache-druid apache-flink
@@ -48,8 +48,8 @@ OTHER_EXTRAS = {
     "s3": "amazon",
     "s3fs": "amazon[s3fs]",
 }
-# As in Airflow 2.10.0's constraints, the oldest that are checked. A resolver that is let go further escapes
-# any conflict through a release from before the provider declared its libraries' ranges, or had the extra.
+# The oldest versions that are checked, from Airflow 2.10.0's constraints. Without these floors a resolver
+# escapes any conflict by a version so old that it declares no ranges for its libraries, or lacks the extra.
 _AIRFLOW_2_10 = """
     airbyte=3.8.1 alibaba=2.8.1 amazon=8.27.0 apache-beam=5.7.2 apache-cassandra=3.5.1 apache-drill=2.7.3
     apache-druid=3.10.2 apache-flink=1.4.2 apache-hdfs=4.4.2 apache-hive=8.1.2 apache-iceberg=1.0.0
@@ -66,7 +66,7 @@ _AIRFLOW_2_10 = """
     slack=8.8.0 smtp=1.7.1 snowflake=5.6.1 sqlite=3.8.2 ssh=3.12.0 tableau=4.5.2 telegram=4.5.2 teradata=2.5.0
     trino=5.7.2 vertica=3.8.2 weaviate=2.0.0 yandex=3.11.2 ydb=1.2.0 zendesk=4.7.1
 """
-# Before these, of Airflow 2.11, a provider or its users call get_pandas_df, which common SQL 3 dropped.
+# Before these versions, of Airflow 2.11, providers call get_pandas_df, which common SQL 3 dropped.
 _BEFORE_GET_DF = """
     amazon=9.8 databricks=7.4 google=15.1 jdbc=5.2 microsoft-mssql=4.3 mysql=6.3 odbc=4.10 oracle=4.1
     postgres=6.2 slack=9.1 snowflake=6.3 sqlite=4.1 trino=6.2

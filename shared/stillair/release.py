@@ -1,5 +1,6 @@
 """Which Stillair a process is, which its version number does not tell when it comes from git."""
 
+from collections.abc import Iterable
 from hashlib import sha256
 from pathlib import Path
 
@@ -8,11 +9,14 @@ NOT_ON_AWS = ("cli", "console", "deploy", "local", "project", "__main__.py")
 
 
 def library_files() -> list[Path]:
-    """Those that are deployed, by their paths in the package."""
+    """The files that are deployed, by their paths in the package."""
     paths = (path.relative_to(PACKAGE) for path in sorted(PACKAGE.rglob("*.py")))
     return [path for path in paths if path.parts[0] not in NOT_ON_AWS]
 
 
 def library_digest() -> str:
-    sources = ((PACKAGE / path).read_bytes().replace(b"\r\n", b"\n") for path in library_files())
-    return sha256(b"".join(sources)).hexdigest()[:12]
+    return digest_of(PACKAGE / path for path in library_files())[:12]
+
+
+def digest_of(files: Iterable[Path]) -> str:
+    return sha256(b"".join(file.read_bytes().replace(b"\r\n", b"\n") for file in files)).hexdigest()

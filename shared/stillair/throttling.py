@@ -24,7 +24,7 @@ _log = logging.getLogger(__name__)
 @dataclass
 class Patience:
     runtime: Runtime
-    # By `runtime.elapsed()`, for a caller that must itself answer in time.
+    # A caller that must itself answer in time gives a deadline, on the clock of `runtime.elapsed()`.
     ends_at: float = math.inf
     was_throttled: bool = False
 

@@ -68,7 +68,7 @@ def test_plugins_inside_the_dag_folder_are_not_dag_files(tmp_path):
         ('beside = ["gone"]', "correct `beside`"),
         ('beside = ["../up"]', "line 4: dags.beside: give a path inside the project"),
         ('beside = ["old/dags"]', "would both be called 'dags'"),
-        ("written_for = 1", "line 4: dags.written_for: it should be 2 or 3"),
+        ("written_for = 1", "line 4: dags.written_for: the value should be 2 or 3"),
         ("config.core.a = []", "line 4: dags.config.core.a: give text"),
     ],
 )

@@ -18,8 +18,8 @@ from uv import find_uv_bin
 from stillair.compat.modules import AIRFLOW_VERSION
 from stillair.errors import StillairError
 from stillair.installing.files import canonical, named_in
-from stillair.installing.resolving import Place, install
-from stillair.installing.wishes import Wishes
+from stillair.installing.request import Request
+from stillair.installing.resolving import Target, install
 from stillair.providers import AIRFLOWS_OWN, PREFIX, TAKEN_FOR_GRANTED
 from tests.cli.test_layouts import write
 
@@ -84,8 +84,8 @@ def installed(tmp_path, wheels, monkeypatch):
     def run(text, encoding="utf-8"):
         (tmp_path / "requirements.txt").write_text(text, encoding=encoding)
         present = list(distributions(path=[str(target)]))
-        place = Place([find_uv_bin()], ["boto"], {"boto": "3"}, (), ["--target", str(target)], present)
-        install(Wishes(tmp_path / "requirements.txt"), place)
+        place = Target([find_uv_bin()], ["boto"], {"boto": "3"}, (), ["--target", str(target)], present)
+        install(Request(tmp_path / "requirements.txt"), place)
         found = {canonical(each.name): each.version for each in distributions(path=[str(target)])}
         return {name: found[name] for name in found.keys() - {"sqlalchemy", *TAKEN_FOR_GRANTED}}
 

@@ -85,7 +85,7 @@ def test_an_update_brings_new_settings_and_a_newer_stillair_and_keeps_the_teams_
         kept = kept_files(*arguments)
         kept["template.yaml"] = kept["template.yaml"].replace(b"Timeout: 60\n", b"Timeout: 61\n")
         kept["shared/stillair/times.py"] += b"# Newer\n"
-        del kept["shared/stillair/errors.py"], kept["shared/stillair/names.py"]
+        del kept["shared/stillair/errors.py"], kept["shared/stillair/names.py"], kept["functions/api/app.py"]
         return kept
 
     edit(project / "template.yaml", "  DagsTable:\n", OWN_RESOURCE)
@@ -104,7 +104,7 @@ def test_an_update_brings_new_settings_and_a_newer_stillair_and_keeps_the_teams_
         {
             "written": ["infra/Makefile", "shared/stillair/times.py"],
             "merged": ["template.yaml"],
-            "removed": ["shared/stillair/errors.py"],
+            "removed": ["functions/api/app.py", "shared/stillair/errors.py"],
             "kept": ["shared/stillair/names.py"],
         },
     )
@@ -112,6 +112,7 @@ def test_an_update_brings_new_settings_and_a_newer_stillair_and_keeps_the_teams_
     assert ("Topic" in parse(text)["Resources"], "MemorySize: 3008" in text, "Timeout: 61" in text) == (
         True,
     ) * 3
+    assert not (project / "functions/api").exists()
     assert "RUN true" in (project / "infra/Dockerfile").read_text()
     assert update() == (0, {})
 

@@ -17,7 +17,7 @@ def test_an_environment_replaces_a_table_whole():
         'alarms = { emails = ["a@b.example"], wait_minutes = 5 }',
         Path("stillair.toml"),
     ).stages
-    dev, prod = (stages[name].watching.monitoring for name in ("dev", "prod"))
+    dev, prod = (stages[name].alerting.monitoring for name in ("dev", "prod"))
     assert {name: each.on for name, each in dev.channels.items()} == {
         "topic": ["failure", "late"],
         "chat": ["failure", "late"],
@@ -53,7 +53,7 @@ def test_an_environment_replaces_a_table_whole():
             'deadlines = [{ minutes = 5, at = "@daily", timezone = "CEST" }]',
             "deadlines.timezone: 'CEST' is not",
         ),
-        ('deadlines = [{ minutes = 5, timezone = "UTC" }]', "it is the zone of `at`"),
+        ('deadlines = [{ minutes = 5, timezone = "UTC" }]', "timezone is the zone of `at`"),
         ('deadlines = [{ dags = ["{{resolve:ssm:x}}"], minutes = 5 }]', "give a name"),
         # Under 3,400 bytes, but over Lambda's 4 KB once its quotes are escaped.
         ("deadlines = [{ minutes = 5, dags = [" + '"abc",' * 520 + "] }]", "have room for"),

@@ -19,11 +19,11 @@ ONLY_FOR_WORKERS = re.compile(
 
 
 def find_layout(near: Path) -> Layout:
-    """Of the project that holds this path or, failing that, the working directory."""
+    """The layout of the project that holds this path or, failing that, the working directory."""
     path = find_settings(near, Path.cwd())
     if path is None:
         return Layout()
-    # Only now, so that a command outside any project does not wait for the settings' models.
+    # This is imported late, so that a command outside any project does not wait for the settings' models.
     from stillair.deploy.reading import read_settings
 
     table = read_settings(path).dags
@@ -40,7 +40,7 @@ def find_layout(near: Path) -> Layout:
 
 
 def on_stage(layout: Layout, stage: "Stage | None") -> Layout:
-    """So that a file which reads the environment as it loads gives the DAGs that its workers will find."""
+    """Add an environment's variables, so that a file that reads them loads as it will on the workers."""
     variables = stage.variables if stage else {}
     environment = {name: value for name, value in variables.items() if not ONLY_FOR_WORKERS.fullmatch(name)}
     return replace(layout, environment=environment)

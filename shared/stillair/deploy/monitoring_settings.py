@@ -66,11 +66,11 @@ class DeadlineTable(Selecting):
 
     @model_validator(mode="after")
     def _check_times(self) -> Self:
-        # Only now, as every command in a project reads the settings.
+        # These are imported late, as every command in a project reads the settings.
         from stillair.schedules.cron import Cron, Zone
 
         if self.at is None and "timezone" in self.model_fields_set:
-            raise WrongSettingError("it is the zone of `at`. Give that, or remove this", "timezone")
+            raise WrongSettingError("timezone is the zone of `at`. Give `at`, or remove this", "timezone")
         setting: Literal["timezone", "at"] = "timezone"
         try:
             Zone(self.timezone)
@@ -95,8 +95,8 @@ class LineageTable(Table):
     namespace: Annotated[str, like(r"[\w.:/-]{1,100}", "use letters, digits and _ . : / -")] | None = None
 
 
-class Watching(Table):
-    """The project gives these. An environment that gives one replaces it whole."""
+class Alerting(Table):
+    """The project gives these settings. An environment that gives one replaces it whole."""
 
     alarms: Alarms = Alarms()
     alerts: dict[Annotated[str, like(r"[\w-]{1,32}", "use 1 to 32 letters, digits, - and _")], AlertTable] = (
@@ -106,9 +106,9 @@ class Watching(Table):
     email_from: Email | None = None
     lineage: LineageTable | None = None
 
-    def within(self, project: "Watching") -> "Watching":
-        giver = {name: self if name in self.model_fields_set else project for name in Watching.model_fields}
-        return Watching.model_construct(**{name: getattr(table, name) for name, table in giver.items()})
+    def within(self, project: "Alerting") -> "Alerting":
+        giver = {name: self if name in self.model_fields_set else project for name in Alerting.model_fields}
+        return Alerting.model_construct(**{name: getattr(table, name) for name, table in giver.items()})
 
     @property
     def monitoring(self) -> Monitoring:
@@ -124,7 +124,7 @@ class Watching(Table):
         return json.dumps(json.loads(self.monitoring.to_json()), separators=(",", ":"))
 
     def check(self) -> None:
-        """Once an environment's own values are in."""
+        """Call this once an environment's own values are in."""
         for name, table in self.alerts.items():
             if name == TASK_EMAIL:
                 raise WrongSettingError(

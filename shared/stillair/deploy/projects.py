@@ -5,11 +5,13 @@ is the base from which the team's changes and Stillair's are merged.
 """
 
 import json
+import os
 import re
 import shutil
 import subprocess
 import tempfile
 import tomllib
+from contextlib import suppress
 from dataclasses import dataclass, field
 from hashlib import sha256
 from pathlib import Path
@@ -17,11 +19,11 @@ from pathlib import Path
 from stillair.deploy.reading import check_files_exist, parse_settings, read_settings
 from stillair.deploy.rendering import render, render_template
 from stillair.deploy.settings import Settings
-from stillair.deploy.stock import PACKAGE, SETTINGS_FILE, stock_project
+from stillair.deploy.stock import SETTINGS_FILE, stock_project
 from stillair.errors import StillairError
-from stillair.release import library_files
+from stillair.release import PACKAGE, digest_of, library_files
 
-# By path from the project's folder.
+# Files' contents, by path from the project's folder.
 Files = dict[str, bytes]
 
 LIBRARY = "shared/stillair/"
@@ -42,7 +44,7 @@ def starter_files(folder: Path) -> Files:
 
 
 def made_from_settings(settings: Settings, settings_text: str, settings_file: str = SETTINGS_FILE) -> Files:
-    # As `infra/build.py` works it out.
+    # `infra/build.py` works out the same digest, to refuse settings that are newer than the template.
     digest = sha256(json.dumps(tomllib.loads(settings_text)).encode()).hexdigest()[:16]
     return {
         "template.yaml": render_template(settings).encode(),
@@ -56,7 +58,7 @@ def release() -> str:
     found = (path for kind in ("*.py", "*.j2") for path in sorted(PACKAGE.rglob(kind)))
     sources = [path for path in found if not path.is_relative_to(PACKAGE / "project")]
     paths = *sources, stock / "template.yaml", *(stock / name for name in COPIED)
-    return sha256(b"".join(path.read_bytes().replace(b"\r\n", b"\n") for path in paths)).hexdigest()[:16]
+    return digest_of(paths)[:16]
 
 
 def kept_files(settings: Settings, settings_text: str) -> Files:
@@ -82,12 +84,12 @@ MOST_CONFLICTS = 127
 @dataclass
 class Changes:
     written: list[str] = field(default_factory=list)
-    # Written, with the team's edits in.
+    # These were written with the team's edits in.
     merged: list[str] = field(default_factory=list)
-    # Written, with both versions between conflict markers.
+    # These were written with both versions between conflict markers.
     conflicts: list[str] = field(default_factory=list)
     removed: list[str] = field(default_factory=list)
-    # The team's own, and as they were.
+    # These are the team's own, and were left as they were.
     kept: list[str] = field(default_factory=list)
 
 
@@ -109,14 +111,14 @@ def init(folder: Path, overwrites: bool) -> Changes:
             f"{folder} already has {', '.join(in_the_way[:FILES_NAMED])}, so nothing was written. "
             "Choose another folder, or pass --force to overwrite."
         )
-    _write(folder, own | files | _memory_of(files))
+    _write(folder, own | files | _record_of(files))
     return Changes(
         written=[*own, *files], kept=[name for name in starter.keys() - own if (folder / name).exists()]
     )
 
 
 def update(path: Path, upgrades: bool = False) -> Changes:
-    """Given the settings file. Nothing is written until every file has been worked out."""
+    """`path` is the settings file. Nothing is written until every file has been worked out."""
     folder, settings = path.parent, read_settings(path)
     check_files_exist(settings, path)
     files, hashes = kept_files(settings, path.read_text(encoding="utf-8-sig")), _read_hashes(folder)
@@ -141,13 +143,15 @@ def update(path: Path, upgrades: bool = False) -> Changes:
             writes[name], is_clean = _merge(name, present, _read(folder / BASES / name) or b"", new)
             (changes.merged if is_clean else changes.conflicts).append(name)
     for name in sorted(hashes.keys() - files.keys()):
-        if (folder / name).resolve().is_relative_to(folder.resolve()) and (
-            present := _read(folder / name)
-        ) is not None:
+        is_inside = (folder / name).resolve().is_relative_to(folder.resolve())
+        if is_inside and (present := _read(folder / name)) is not None:
             (changes.removed if hashes[name] == _hash(present) else changes.kept).append(name)
-    _write(folder, writes | _memory_of(files))
+    _write(folder, writes | _record_of(files))
     for name in changes.removed:
         (folder / name).unlink()
+        # Python would take a package's folder that is left empty for a package still.
+        with suppress(OSError):
+            os.removedirs((folder / name).parent)
     return changes
 
 
@@ -161,7 +165,7 @@ def _read_hashes(folder: Path) -> dict[str, str]:
         ) from None
 
 
-def _memory_of(files: Files) -> Files:
+def _record_of(files: Files) -> Files:
     bases = {BASES + name: content for name, content in files.items() if not name.startswith(LIBRARY)}
     hashes = {name: _hash(content) for name, content in files.items()}
     return bases | {RELEASE: release().encode(), HASHES: json.dumps(hashes, indent=0).encode() + b"\n"}

@@ -25,7 +25,7 @@ KINDS = {
     "list_type": "give a list in [ ], or tables under [[ ]]",
     "dict_type": "give a table, such as [queues.NAME]",
     "model_type": "give a table, such as [queues.NAME]",
-    "missing": "it is required. Add it",
+    "missing": "this setting is required. Add it",
 }
 
 
@@ -41,13 +41,12 @@ def read_settings(path: Path) -> Settings:
 
 def parse_settings(text: str, path: Path) -> Settings:
     try:
-        settings = Settings.model_validate(tomllib.loads(text))
+        return Settings.model_validate(tomllib.loads(text))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise StillairError(f"{path} is not valid TOML: {error}. Correct that line.") from None
     except ValidationError as error:
         problems = [_problem(each) for each in error.errors()[:PROBLEMS_SHOWN]]
         raise StillairError(" ".join(_sentence(text, path, *each) for each in problems)) from None
-    return settings
 
 
 def check_files_exist(settings: Settings, path: Path) -> None:
@@ -64,20 +63,14 @@ def _problem(error: ErrorDetails) -> tuple[Sequence[str | int], str]:
         *getattr(error.get("ctx", {}).get("error"), "place", ()),
     ]
     if error["type"] != "extra_forbidden":
-        message = error["msg"].removeprefix("Value error, ")
-        return place, KINDS.get(
-            error["type"], re.sub(r"^(Input|List|Dictionary) should", "it should", message)
-        )
+        message = re.sub(r"^(Input|List|Dictionary) should", "the value should", error["msg"])
+        return place, KINDS.get(error["type"], message.removeprefix("Value error, "))
     known = {name for table in _tables(Table) for name in table.model_fields}
-    if (
-        place[-1] in known
-        and f"{place[-1]}s" in known
-        and len(place) > 2
-        and place[-3] in ("alerts", "deadlines")
-    ):
+    selects_dags = len(place) > 2 and place[-3] in ("alerts", "deadlines")
+    if selects_dags and {place[-1], f"{place[-1]}s"} <= known:
         return place, f"there is no such setting here. Write {place[-1]}s, with a list"
     if place[-1] in known:
-        return place, "it does not belong in this table. See docs/settings.md for where it goes"
+        return place, "this setting does not belong in this table. See docs/settings.md for where it goes"
     nearest = get_close_matches(str(place[-1]), known, n=1)
     return place, "there is no such setting. " + (f"Write {nearest[0]}" if nearest else "Remove it")
 
@@ -115,6 +108,7 @@ SAMCONFIG = "samconfig.toml"
 
 
 def saved_region(folder: Path, stages: dict[str, Stage], name: str) -> str | None:
+    """The region that `sam deploy --guided` has saved, which decides where a stack really goes."""
     regions = (each.get("region") for _, stage, each in _configs(folder, stages) if stage.name == name)
     return next(filter(None, regions), None)
 

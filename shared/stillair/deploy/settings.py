@@ -7,13 +7,13 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, TypeAdapter, model_validator
 
 from stillair import limits, names
-from stillair.deploy.monitoring_settings import Topic, Watching
+from stillair.deploy.monitoring_settings import Alerting, Topic
 from stillair.deploy.tables import ARN, DagSettings, File, Table, Text, WrongSettingError, like
 from stillair.folders.queue_routes import Route
 
-# AWS's guide gives 900, and its API reference this.
+# AWS's guide gives 900 seconds, and its API reference 1,800.
 LONGEST_ON_LAMBDA = 1800
-# By vCPUs: the least memory, the most, and the step, in GB.
+# For each number of vCPUs: the least memory, the most, and the step, in GB.
 FARGATE_SIZES = {
     0.25: (1, 2, 1),
     0.5: (1, 4, 1),
@@ -23,7 +23,7 @@ FARGATE_SIZES = {
     8: (16, 60, 4),
     16: (32, 120, 8),
 }
-# Lambda takes 4 KB, with Stillair's own.
+# Lambda takes 4 KB of variables, which must hold Stillair's own too.
 VARIABLES_BYTES = 3 * 1024
 QUEUE_POLICY_BYTES = 8 * 1024
 RESERVED_VARIABLE = re.compile(
@@ -36,7 +36,7 @@ Name = Annotated[
 ]
 QueueName = Annotated[str, like(names.TASK_QUEUE_PATTERN, "use 1 to 32 letters, digits, - and _")]
 Image = Annotated[str, like(r"[a-z0-9][\w./:@-]*", "give an image's name, such as python:3.12-slim")]
-# Without a host it would be on Docker Hub, where the name may be a stranger's.
+# Without a host the image would be on Docker Hub, where the name may be a stranger's.
 Repository = Annotated[
     str,
     like(
@@ -96,12 +96,12 @@ class Queue(Placing):
 
     @property
     def vcpus(self) -> float:
-        """On Fargate: as given, or else about one for each 4 GB."""
+        """A container's vCPUs: as given, or else about one for each 4 GB."""
         fitting = [cpu for cpu in FARGATE_SIZES if self._fits(cpu)]
         return self.cpu or next((cpu for cpu in fitting if cpu * 4096 >= self.memory), fitting[-1])
 
     def completed(self, tag: str) -> Self:
-        """With the defaults that follow from its other settings."""
+        """A copy with the defaults that follow from its other settings."""
         defaults: dict[str, object] = {}
         if self.cpu in FARGATE_SIZES and "memory" not in self.model_fields_set:
             defaults["memory"] = FARGATE_SIZES[self.cpu][0] * 1024
@@ -110,7 +110,7 @@ class Queue(Placing):
         return self.model_copy(update=defaults)
 
     def check(self) -> None:
-        """Once an environment's own values are in."""
+        """Call this once an environment's own values are in."""
         if self.role and (self.policies or self.allow):
             raise WrongSettingError(
                 "an existing role is given its own rights. Remove policies and allow, or role", "role"
@@ -122,13 +122,16 @@ class Queue(Placing):
             )
         if self.runs_on == "fargate":
             self._check_for_fargate()
-            return
-        only_elsewhere = ["cpu", "public_ip", "spot", "image_uri"] + ["base_image", "dockerfile"] * (
-            self.runs_on == "lambda"
-        )
+        else:
+            self._check_for_lambda()
+
+    def _check_for_lambda(self) -> None:
+        only_elsewhere = ["cpu", "public_ip", "spot", "image_uri"]
+        if self.runs_on == "lambda":
+            only_elsewhere += ["base_image", "dockerfile"]
         for setting in (each for each in only_elsewhere if each in self.model_fields_set):
             raise WrongSettingError(
-                f"it has no effect on {self.runs_on}. Remove it, or change runs_on", setting
+                f"this setting has no effect on {self.runs_on}. Remove it, or change runs_on", setting
             )
         for setting, most in {"memory": 10_240, "disk": 10, "timeout": LONGEST_ON_LAMBDA}.items():
             if (getattr(self, setting) or 0) > most:
@@ -185,7 +188,7 @@ class Senders(Table):
         return self
 
 
-class Environment(Watching):
+class Environment(Alerting):
     stack: Name | None = None
     region: Annotated[str, like(r"[a-z]{2,4}(-[a-z]+)+-\d", "give a region such as eu-west-1")] | None = None
     secrets_prefix: SecretsPrefix | None = None
@@ -196,7 +199,9 @@ class Environment(Watching):
     @model_validator(mode="after")
     def _check_variables(self) -> Self:
         for name in filter(RESERVED_VARIABLE.match, self.variables):
-            raise WrongSettingError("Lambda or Stillair sets it. Choose another name", "variables", name)
+            raise WrongSettingError(
+                "Lambda or Stillair sets this variable. Choose another name", "variables", name
+            )
         return self
 
 
@@ -223,16 +228,16 @@ class Stage:
     routes: list[Route]
     architecture: str
     dags: DagSettings
-    watching: Watching
+    alerting: Alerting
 
     @property
     def routes_for_api(self) -> str | None:
-        """None if there are none, or more than its environment has room for."""
+        """The routes as JSON, or None if there are none, or more than the API's variables have room for."""
         written = TypeAdapter(list[Route]).dump_json(self.routes, exclude_none=True)
         return written.decode() if self.routes and len(written) <= limits.API_ROUTES_BYTES else None
 
 
-class Settings(Watching):
+class Settings(Alerting):
     name: Name
     architecture: Literal["arm64", "x86_64"] = "arm64"
     environments: dict[Name, Environment] = Field(min_length=1, max_length=20)
@@ -261,28 +266,28 @@ class Settings(Watching):
         stacks: set[str] = set()
         for name, stage in self.stages.items():
             if stage.stack in stacks or len(stage.stack) > names.STACK_CHARACTERS:
-                raise WrongSettingError(
-                    f"its stack is {stage.stack}. Give it a stack name of its own, of up to 36 characters",
-                    "environments",
-                    name,
-                    "stack",
+                fix = (
+                    f"the stack would be {stage.stack}. Give a stack name of its own, of up to 36 characters"
                 )
+                raise WrongSettingError(fix, "environments", name, "stack")
             stacks.add(stage.stack)
             if stage.secrets_prefix.lower().startswith(("aws", "ssm")):
                 raise WrongSettingError(
-                    "give it a secrets_prefix that does not start with aws or ssm", "environments", name
+                    "give the environment a secrets_prefix that does not start with aws or ssm",
+                    "environments",
+                    name,
                 )
             if len(str(stage.variables).encode()) > VARIABLES_BYTES:
                 fix = f"Lambda has room for {VARIABLES_BYTES:,} bytes. Move some to `stillair variables`"
                 raise WrongSettingError(fix, "environments", name, "variables")
             self._check_queues(name, stage)
-            self._check_watching(name, stage)
+            self._check_alerting(name, stage)
         self._check_sharing()
         return self
 
-    def _check_watching(self, name: str, stage: Stage) -> None:
+    def _check_alerting(self, name: str, stage: Stage) -> None:
         try:
-            stage.watching.check()
+            stage.alerting.check()
         except WrongSettingError as error:
             is_own = error.place[0] in self.environments[name].model_fields_set
             raise WrongSettingError(str(error), *(("environments", name) * is_own), *error.place) from None
@@ -302,12 +307,8 @@ class Settings(Watching):
 
     def _place_of(self, environment: str, queue: str, setting: str | int) -> tuple[str | int, ...]:
         own = self.environments[environment].queues.get(queue, Placing())
-        return (
-            *(("environments", environment) if setting in own.model_fields_set else ()),
-            "queues",
-            queue,
-            setting,
-        )
+        within = ("environments", environment) if setting in own.model_fields_set else ()
+        return (*within, "queues", queue, setting)
 
     def _check_queues(self, name: str, stage: Stage) -> None:
         own, first = self.environments[name].queues, next(iter(self.stages.values()))
@@ -316,7 +317,7 @@ class Settings(Watching):
         for queue_name, queue in stage.queues.items():
             try:
                 queue.check()
-                # They decide which resources there are, and one template serves every environment.
+                # These settings decide which resources there are, and all environments share one template.
                 for setting in ["role"] + ["subnets"] * (queue.runs_on == "fargate"):
                     if bool(getattr(queue, setting)) != bool(getattr(first.queues[queue_name], setting)):
                         raise WrongSettingError(f"give {setting} for every environment, or for none", setting)

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from stillair.release import PACKAGE as PACKAGE
+from stillair.release import PACKAGE
 
 SETTINGS_FILE = "stillair.toml"
 

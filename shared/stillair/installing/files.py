@@ -79,7 +79,7 @@ def named_in(file: Path) -> list[str]:
 
 
 def read(file: Path, including: tuple[Path, ...] = ()) -> Iterator[Line]:
-    """With the lines of each file that it includes in place of the line that does."""
+    """A file's lines. A line that includes another file is replaced by that file's lines."""
     if file.resolve() in including:
         raise StillairError(f"{file} includes itself. Remove the line that does.")
     for line in parse(file, file.read_bytes()):
@@ -112,7 +112,7 @@ def pins_in(lines: Iterator[Line] | list[Line]) -> dict[str, str]:
     return {line.name: line.pin for line in lines if line.pin}
 
 
-# As a requirements file has them too.
+# These settings of pip's are also options of a requirements file.
 _LISTS = (
     "index-url",
     "extra-index-url",
@@ -152,7 +152,7 @@ class PipSettings:
         return lines + [Line(source, "", f"--{name}") for name in _SWITCHES if self._is_on(name)]
 
     def environment(self) -> dict[str, str]:
-        """For uv. Its own variables, where a user has set them, overrule pip's ways."""
+        """Variables that make uv act as pip would. Any of uv's own that a user has set come first."""
         # pip takes the best version from all of its indexes, and trusts the system's certificates too.
         like_pip = {"UV_INDEX_STRATEGY": "unsafe-best-match", "UV_TLS_CA_STORE": "system,bundled"}
         like_pip |= {variable: "1" for name, variable in _SWITCH_VARIABLES.items() if self._is_on(name)}
@@ -173,7 +173,7 @@ class PipSettings:
 
 
 def _in_files() -> list[tuple[str, str]]:
-    """In rising precedence. pip knows where its files are, and an environment that has no pip uses none."""
+    """The settings in pip's files, in rising precedence. An environment that has no pip uses none."""
     if not find_spec("pip"):
         return []
     listed = subprocess.run([sys.executable, "-m", "pip", "config", "list"], capture_output=True, text=True)

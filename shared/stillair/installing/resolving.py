@@ -6,56 +6,56 @@ import sys
 import tempfile
 import zipfile
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from importlib.metadata import Distribution
 from pathlib import Path
 
 from stillair.errors import StillairError
 from stillair.installing.files import canonical, extras_of, parse, pins_in
-from stillair.installing.wishes import Wishes, tell, without_credentials
+from stillair.installing.request import Request, tell, without_credentials
 from stillair.providers import AIRFLOWS_OWN, OLDEST, PREFIX, TAKEN_FOR_GRANTED, is_older, undeclared_by
 
-# Requires what Stillair does, so that uv says whose requirement is in a conflict.
+# A stand-in of this name requires what Stillair does, so that uv can name it in a conflict.
 _ITSELF = "stillair-itself"
-# uv passes over these in a file.
+# uv ignores these options in a file, and takes them as arguments.
 _AS_ARGUMENTS = {"--trusted-host": "--allow-insecure-host=", "--pre": "--prerelease=allow"}
 
 
 @dataclass(frozen=True)
-class Place:
-    """An environment or a layer."""
+class Target:
+    """Where to install: an environment or a layer."""
 
     uv: Sequence[str]
     # What Stillair requires there, and the versions of its libraries that stay unless they are ruled out.
     needs: Sequence[str]
     versions: Mapping[str, str]
-    # For uv: those that bear on the choice of versions, and those that say where to put them.
+    # uv's options that bear on the choice of versions, and those that say where to install.
     platform_options: Sequence[str] = ()
     install_options: Sequence[str] = ()
-    installed: Sequence[Distribution] = field(default=())
+    installed: Sequence[Distribution] = ()
     advice: str = ""
 
 
-def install(wishes: Wishes, place: Place) -> None:
+def install(request: Request, target: Target) -> None:
     with tempfile.TemporaryDirectory(prefix="stillair-install-") as folder:
-        _Installation(wishes, place, Path(folder)).run()
+        _Installation(request, target, Path(folder)).run()
 
 
 class _Installation:
-    def __init__(self, wishes: Wishes, place: Place, scratch: Path) -> None:
-        self._wishes, self._place, self._scratch = wishes, place, scratch
-        self._installed = {canonical(each.name): each for each in reversed(place.installed) if each.name}
+    def __init__(self, request: Request, target: Target, scratch: Path) -> None:
+        self._request, self._target, self._scratch = request, target, scratch
+        self._installed = {canonical(each.name): each for each in reversed(target.installed) if each.name}
         self._has_airflow = "apache-airflow" in self._installed
-        pinned = pins_in([*wishes.constraints, *wishes.requirements])
+        pinned = pins_in([*request.constraints, *request.requirements])
         self._floors = {name: floor for name, floor in OLDEST.items() if name not in pinned}
-        self._floors |= {name: v for name, v in wishes.airflows_versions.items() if name in self._floors}
+        self._floors |= {name: v for name, v in request.airflows_versions.items() if name in self._floors}
         self._undeclared: dict[str, str] = {}
 
     def run(self) -> None:
-        in_file = (line for line in self._wishes.options if line.option not in _AS_ARGUMENTS)
-        asked = self._write("asked.txt", [*in_file, *self._wishes.requirements])
+        in_file = (line for line in self._request.options if line.option not in _AS_ARGUMENTS)
+        asked = self._write("asked.txt", [*in_file, *self._request.requirements])
         preferred = {name: each.version for name, each in self._installed.items()}
-        preferred |= self._wishes.airflows_versions | dict(self._place.versions)
+        preferred |= self._request.airflows_versions | dict(self._target.versions)
         inputs = [asked, *self._stand_ins()]
         while True:
             # uv keeps what its output file has, as far as it can.
@@ -66,16 +66,16 @@ class _Installation:
                 break
             self._undeclared |= undeclared
         self._check_extras(said, chosen)
-        said = self._uv("install", "--no-deps", "-r", asked, "-r", pins, *self._place.install_options)
+        said = self._uv("install", "--no-deps", "-r", asked, "-r", pins, *self._target.install_options)
         print(said, end="", file=sys.stderr)
         self._tell_of_providers(chosen)
 
     def _stand_ins(self) -> list[str | Path]:
         """Empty wheels, of which none is installed. Excluding Airflow would also drop each range for it."""
-        required = [f"{_ITSELF} @ {_empty_wheel(self._scratch, _ITSELF, '0', self._place.needs).as_uri()}"]
-        limits = [*map(str, self._wishes.constraints), *(f"{k}>={v}" for k, v in self._floors.items())]
+        required = [f"{_ITSELF} @ {_empty_wheel(self._scratch, _ITSELF, '0', self._target.needs).as_uri()}"]
+        limits = [*map(str, self._request.constraints), *(f"{k}>={v}" for k, v in self._floors.items())]
         if self._has_airflow:
-            # It is held at its version, and its libraries within what it allows.
+            # An installed Airflow is held at its version, and its libraries within what it allows.
             required.append(f"apache-airflow=={self._installed['apache-airflow'].version}")
         absent = {} if self._has_airflow else AIRFLOWS_OWN
         for name, version in absent.items():
@@ -100,17 +100,17 @@ class _Installation:
         return self._scratch / name
 
     def _uv(self, *arguments: str | Path) -> str:
-        options = ["--python", sys.executable, "--color=never", *self._place.platform_options]
-        for line in self._wishes.options:
+        options = ["--python", sys.executable, "--color=never", *self._target.platform_options]
+        for line in self._request.options:
             options += [_AS_ARGUMENTS[line.option] + line.text] if line.option in _AS_ARGUMENTS else []
-        command = [*self._place.uv, "pip", *arguments, *options]
-        environment = self._wishes.environment | {"UV_NO_WRAP": "1"}
+        command = [*self._target.uv, "pip", *arguments, *options]
+        environment = self._request.environment | {"UV_NO_WRAP": "1"}
         done = subprocess.run(
             command, env=environment, capture_output=True, encoding="utf-8", errors="replace"
         )
         said = re.sub(rf"{_ITSELF}(==0)?", "Stillair", without_credentials(done.stderr))
         said = re.sub(
-            rf"[^\s`]*{self._scratch.name}\S*?\.txt(:\d+:\d+)?", lambda _: str(self._wishes.file), said
+            rf"[^\s`]*{self._scratch.name}\S*?\.txt(:\d+:\d+)?", lambda _: str(self._request.file), said
         )
         said = re.sub(r"warning: .* does not contain any dependencies\n", "", said)
         if done.returncode:
@@ -119,7 +119,7 @@ class _Installation:
         return said
 
     def _advice(self, said: str) -> Iterable[str]:
-        yield f"{self._wishes.file or 'Stillair'} could not be installed, for the reason above."
+        yield f"{self._request.file or 'Stillair'} could not be installed, for the reason above."
         if "No solution found" in said:
             yield "If versions conflict, loosen or remove the pins that are named."
         for name, floor in self._floors.items():
@@ -134,14 +134,14 @@ class _Installation:
                 f"Stillair stands for Airflow {AIRFLOWS_OWN['apache-airflow']}. "
                 "Require a version of that package whose range for Airflow includes it."
             )
-        if self._place.advice and re.search("wheel|binary", said):
-            yield self._place.advice
+        if self._target.advice and re.search("wheel|binary", said):
+            yield self._target.advice
 
     def _check_extras(self, said: str, chosen: Mapping[str, str]) -> None:
-        """uv only warns. What a library asks of another is not the user's to mend."""
+        """Refuse an unknown extra, of which uv only warns. One that a library asks for is not the user's."""
         pattern = r"The package `([\w.-]+)[^`]*` does not have an extra named `(.+?)`"
         lacking = {(name, canonical(extra)) for name, extra in re.findall(pattern, said)}
-        for line in self._wishes.requirements:
+        for line in self._request.requirements:
             for extra in extras_of(line.requirement) if line.requirement else ():
                 if (line.name, canonical(extra)) in lacking:
                     raise StillairError(
@@ -154,12 +154,14 @@ class _Installation:
         for name, version in chosen.items():
             if (
                 name.startswith(PREFIX)
-                and (theirs := self._wishes.airflows_versions.get(name, version)) != version
+                and (theirs := self._request.airflows_versions.get(name, version)) != version
             ):
-                tell(self._wishes.file, f"{name} is {version}, and not {theirs} as in Airflow's constraints.")
+                tell(
+                    self._request.file, f"{name} is {version}, and not {theirs} as in Airflow's constraints."
+                )
             if name in OLDEST and is_older(version, OLDEST[name]):
                 tell(
-                    self._wishes.file,
+                    self._request.file,
                     f"{name} {version} is older than {OLDEST[name]}, which Airflow 2.10 came with. "
                     "Parts of it may not run: see what `stillair dags check` says.",
                 )

@@ -7,9 +7,10 @@ from pathlib import Path
 
 import click
 
-from stillair.deploy.stock import PACKAGE, find_settings, stock_project
+from stillair.deploy.stock import find_settings, stock_project
 from stillair.errors import NotFoundError
 from stillair.installing.files import canonical, pins_in, read
+from stillair.release import PACKAGE
 
 
 @click.command()
@@ -19,13 +20,13 @@ def install(requirements: Path | None) -> None:
 
     The default is the files of the project's queues or, outside a project, requirements.txt.
     """
-    from stillair.installing import resolving, wishes
+    from stillair.installing import request, resolving
 
     tested = pins_in(read(stock_project() / "shared/requirements.txt"))
     is_users = PACKAGE.is_relative_to(site.getusersitepackages())
     for file in [requirements] if requirements else _of_the_project():
         installed = [each for each in distributions() if each.name]
-        place = resolving.Place(
+        target = resolving.Target(
             uv=[sys.executable, "-m", "uv"],
             needs=requires("stillair") or [],
             versions={
@@ -35,7 +36,7 @@ def install(requirements: Path | None) -> None:
             installed=installed,
         )
         click.echo(f"Installing {file}.", err=True)
-        resolving.install(wishes.Wishes(file), place)
+        resolving.install(request.Request(file), target)
 
 
 def _of_the_project() -> list[Path]:

@@ -57,7 +57,7 @@ def table_throttles() -> list[Metric]:
 PERIOD_SECONDS = 300
 DOCTOR = f"stillair doctor --stack {STACK}"
 DEAD_LETTERS = (
-    f"Run: stillair dead-letters list --stack {STACK}. It gives each one's reason. Once that is fixed, "
+    f"Run: stillair dead-letters list --stack {STACK}. That gives each one's reason. Once it is fixed, "
     "run `resend` in place of `list`, or `discard` for one that can never work."
 )
 THROTTLED = f"Work is delayed, and none is lost. Run: {DOCTOR}."
@@ -146,10 +146,10 @@ def _of_stack(stage: Stage) -> list[Alarm]:
         Alarm(
             "stalled queue",
             "A task has waited long, and its queue's workers start nothing or Fargate gives it no container.",
-            f"The dashboard {STACK} names the queue, the task and Fargate's reason. Run: {DOCTOR}. Its probe "
-            "says what the workers cannot reach.",
+            f"The dashboard {STACK} names the queue, the task and Fargate's reason. Run: {DOCTOR}. "
+            "The doctor's probe says what the workers cannot reach.",
             [own("MinutesStalled", "Maximum")],
-            threshold=stage.watching.alarms.wait_minutes,
+            threshold=stage.alerting.alarms.wait_minutes,
             # The metric is sent every 5 minutes, and one report that is late must not end the alarm.
             period_seconds=2 * PERIOD_SECONDS,
         ),
@@ -176,7 +176,7 @@ def _of_stack(stage: Stage) -> list[Alarm]:
             "names the DAG: pause it, then run `release`. If the load is meant, raise invocations_an_hour "
             "in stillair.toml.",
             [of_function(SCHEDULER, "Invocations")],
-            threshold=stage.watching.alarms.invocations_an_hour,
+            threshold=stage.alerting.alarms.invocations_an_hour,
             period_seconds=3600,
         ),
         Alarm(
@@ -194,7 +194,7 @@ def _of_queue(stage: Stage, name: str, queue: Queue) -> list[Alarm]:
     return [
         Alarm(
             f"queue {name} dead letters",
-            f"A message for the queue {name} has run out of tries. Its task is stored, and is sent again.",
+            f"A message for the queue {name} has run out of tries. The task is stored, and is sent again.",
             DEAD_LETTERS,
             [dead_letters(sqs)],
         ),
@@ -204,7 +204,7 @@ def _of_queue(stage: Stage, name: str, queue: Queue) -> list[Alarm]:
             f"Run: {DOCTOR}. With only the console: in Lambda, enable the SQS trigger of {function}. If its "
             "workers are all busy, raise the queue's concurrency in stillair.toml.",
             [waiting(sqs), oldest(sqs)],
-            threshold=stage.watching.alarms.wait_minutes * 60,
+            threshold=stage.alerting.alarms.wait_minutes * 60,
             # The message of a task that is running, or whose worker died, is old without waiting.
             expression="IF(m0 > 0, m1, 0)",
         ),

@@ -5,36 +5,28 @@ from collections.abc import Iterable, Mapping
 
 from stillair import names
 from stillair.deploy.cloudformation import STACK, Json, ref, resource, sub
-from stillair.deploy.resources.alarms import (
-    SCHEDULER,
-    Metric,
-    dead_letters,
-    function_of,
-    of_function,
-    oldest,
-    own,
-    waiting,
-)
+from stillair.deploy.resources import alarms
+from stillair.deploy.resources.alarms import SCHEDULER, Metric, function_of, own
 from stillair.deploy.settings import Queue, Stage
 
 REGION = "${AWS::Region}"
 WIDTH, ROWS = 24, 50
 GUIDE = (
     f"**{STACK}.** A red alarm says what to do: open it. For a failure, paste its `LogUrl` into the address "
-    "bar. Tables with a `seen` column are surveyed every 5 minutes, so a row last seen before that is over. "
+    "bar. Tables with a `seen` column are updated every 5 minutes, so a row last seen before that is over. "
     f"From a terminal: `stillair doctor --stack {STACK}`."
 )
 
 
 def dashboard(stage: Stage, alarm_ids: Iterable[str]) -> Json:
-    alarms = {
+    states = {
         "title": "Alarms",
         "sortBy": "stateUpdatedTimestamp",
         "alarms": [f"${{{each}.Arn}}" for each in alarm_ids],
     }
     widgets = [
         _widget("text", WIDTH, 2, markdown=GUIDE),
-        _widget("alarm", WIDTH, 4, **alarms),
+        _widget("alarm", WIDTH, 4, **states),
         *_of_stack(),
         *(widget for item in stage.queues.items() for widget in _of_queue(*item)),
     ]
@@ -55,11 +47,11 @@ def _of_stack() -> list[Json]:
     scheduler = {
         "Ticks (5 is healthy)": own("Ticks"),
         "Errors": own("SchedulerErrors"),
-        "Crashes": of_function(SCHEDULER, "Errors"),
-        "Throttles": of_function(SCHEDULER, "Throttles"),
+        "Crashes": alarms.of_function(SCHEDULER, "Errors"),
+        "Throttles": alarms.of_function(SCHEDULER, "Throttles"),
     }
-    backlog = {f"Waiting: {queue}": waiting(queue) for queue in names.OWN_QUEUES}
-    backlog |= {f"Dead: {queue}": dead_letters(queue) for queue in names.OWN_QUEUES}
+    backlog = {f"Waiting: {queue}": alarms.waiting(queue) for queue in names.OWN_QUEUES}
+    backlog |= {f"Dead: {queue}": alarms.dead_letters(queue) for queue in names.OWN_QUEUES}
     failure = _latest("map_index partition_key try_number state error log_url")
     return [
         _graph("Is the scheduler alive?", scheduler),
@@ -110,10 +102,10 @@ def _of_stack() -> list[Json]:
 
 def _of_queue(name: str, queue: Queue) -> list[Json]:
     sqs, function = names.task_queue(name), function_of(name, queue)
-    backlog = {"Waiting": waiting(sqs), "Dead": dead_letters(sqs)}
+    backlog = {"Waiting": alarms.waiting(sqs), "Dead": alarms.dead_letters(sqs)}
     trouble = {
-        "Crashes": of_function(function, "Errors"),
-        "Throttles": of_function(function, "Throttles"),
+        "Crashes": alarms.of_function(function, "Errors"),
+        "Throttles": alarms.of_function(function, "Throttles"),
     }
     if queue.runs_on == "fargate":
         # ECS has no free metric for tasks that belong to no service.
@@ -123,11 +115,11 @@ def _of_queue(name: str, queue: Queue) -> list[Json]:
         )
         busy = _table(f"Queue {name}: how busy?", query, width=WIDTH // 3, view="timeSeries")
     else:
-        workers = of_function(function, "ConcurrentExecutions", "Maximum")
+        workers = alarms.of_function(function, "ConcurrentExecutions", "Maximum")
         busy = _graph(f"Queue {name}: how busy?", {"Workers at once": workers})
     return [
         _graph(f"Queue {name}: messages", backlog | trouble),
-        _graph(f"Queue {name}: oldest message, in seconds", {"Age": oldest(sqs)}),
+        _graph(f"Queue {name}: oldest message, in seconds", {"Age": alarms.oldest(sqs)}),
         busy,
     ]
 

@@ -44,7 +44,7 @@ def _events_queue(stage: Stage) -> Json:
         names.PAUSE_NEW_DAGS_TAG: ref("PauseNewDags"),
         names.SECRETS_PREFIX_TAG: stage.secrets_prefix,
         names.HAS_ROUTES_TAG: "true" if stage.routes else "false",
-        names.SENDS_EMAIL_TAG: "true" if stage.watching.email_from else "false",
+        names.SENDS_EMAIL_TAG: "true" if stage.alerting.email_from else "false",
         names.API_URL_TAG: get_att("HttpApi.ApiEndpoint"),
     }
     return sqs_queue(
@@ -97,7 +97,7 @@ def _scheduler_role() -> Json:
 
 
 def _notifier(stage: Stage) -> Json:
-    alarms = stage.watching.alarms
+    alarms = stage.alerting.alarms
     subscribers = [{"Protocol": "email", "Endpoint": address} for address in alarms.emails]
     subscribers += [{"Protocol": "sms", "Endpoint": number} for number in alarms.phones]
     variables = {
@@ -111,7 +111,7 @@ def _notifier(stage: Stage) -> Json:
             "AWS::SSM::Parameter",
             Type="String",
             Description="Alert channels and deadlines. Change them in stillair.toml.",
-            Value=stage.watching.monitoring_text,
+            Value=stage.alerting.monitoring_text,
         ),
         # The topic is not encrypted, since CloudWatch cannot publish to one that has the AWS-managed key.
         "Topic": resource(
@@ -127,8 +127,8 @@ def _notifier(stage: Stage) -> Json:
 
 
 def _notifier_statements(stage: Stage) -> Iterator[Json]:
-    watching = stage.watching
-    channels = watching.monitoring.channels.values()
+    alerting = stage.alerting
+    channels = alerting.monitoring.channels.values()
     yield allow(
         ["dynamodb:BatchGetItem", "dynamodb:DeleteItem", "dynamodb:UpdateItem"], arn_of("PartitionsTable")
     )
@@ -136,14 +136,14 @@ def _notifier_statements(stage: Stage) -> Iterator[Json]:
     yield allow("sqs:SendMessage*", arn_of("AlertsQueue"))
     topics = dict.fromkeys(each.to[0] for each in channels if each.service == "sns" and each.to[0] != TOPIC)
     yield allow("sns:Publish", [ref("Topic"), *topics])
-    if watching.email_from:
+    if alerting.email_from:
         # Every identity is allowed, since in SES's sandbox each recipient is checked too.
         identities = [arn("ses", "identity/*"), arn("ses", "configuration-set/*")]
-        sender = {"StringEquals": {"ses:FromAddress": watching.email_from}}
+        sender = {"StringEquals": {"ses:FromAddress": alerting.email_from}}
         yield allow("ses:SendEmail", identities, Condition=sender)
     conn_ids = [each.to[0] for each in channels if each.service not in ("sns", "email")]
-    if watching.lineage:
-        conn_ids.append(watching.lineage.connection)
+    if alerting.lineage:
+        conn_ids.append(alerting.lineage.connection)
         yield allow("s3:GetObject", may.in_bucket("evaluations/"))
     if paths := [f"{stage.secrets_prefix}/connections/{conn_id}" for conn_id in dict.fromkeys(conn_ids)]:
         # A secret's ARN ends in six characters of its own. An absent one must answer "absent", not "denied".

@@ -18,7 +18,7 @@ _INDEXES = ("--index-url", "--extra-index-url")
 _MANY_PROVIDERS = 50
 
 
-class Wishes:
+class Request:
     def __init__(self, file: Path | None) -> None:
         settings = PipSettings()
         self.file = file
@@ -26,7 +26,7 @@ class Wishes:
         self.requirements: list[Line] = []
         self.constraints: list[Line] = []
         self.options: list[Line] = []
-        # From Airflow's constraints. They cannot all hold, as they rule out libraries that Stillair needs.
+        # Airflow's constraints are only preferred, as they rule out libraries that Stillair needs.
         self.airflows_versions: dict[str, str] = {}
         self._take([*settings.lines(), *(read(file) if file else ())], self.requirements)
 
@@ -48,7 +48,7 @@ class Wishes:
         if line.option == "--requirement":
             into.append(line) if is_remote else _required_path(line)
         elif line.option == "--index-url":
-            # As in pip, it replaces those before it.
+            # As in pip, this index replaces those before it.
             self.options = [line, *(each for each in self.options if each.option not in _INDEXES)]
         elif line.option != "--find-links" or is_remote:
             self.options.append(line)
@@ -69,7 +69,7 @@ class Wishes:
                 raise
             tell(
                 line.file,
-                f"its constraint on Airflow's libraries is left out, since it cannot be read: {error}\n"
+                f"the constraint on Airflow's libraries is left out, since it cannot be read: {error}\n"
                 "What is not pinned gets its newest version. To keep the versions that you have on Airflow, "
                 "save that file in the project and name it instead, or pin them.",
             )
@@ -108,12 +108,12 @@ def _providers_in(line: Line, requirement: re.Match[str]) -> Iterable[Line]:
     tell(line.file, f"{requirement['name']} is left out, since Stillair takes its place.")
     for extra in extras_of(requirement):
         if provider := provider_of_extra(extra):
-            tell(line.file, f"its extra {extra} is taken as {provider}.")
+            tell(line.file, f"Airflow's extra {extra} is taken as {provider}.")
             yield replace(line, text=provider + (requirement["marker"] or "").partition(" --hash")[0])
         else:
             tell(
                 line.file,
-                f"its extra {extra} is no provider for DAGs. Name any library that you need from it.",
+                f"Airflow's extra {extra} is no provider. Name any library of it that you need.",
             )
 
 
