@@ -2,6 +2,8 @@
 
 import pytest
 
+from stillair import FanOutMapper, StartOfWeekMapper, WeekWindow
+from stillair.operations.partitions.states import keys_fed_by
 from tests.calendars.archive import NOW
 from tests.operating import Desk
 from tests.stack.pipelines import FIRST, SECOND, pipeline, send_hours
@@ -115,3 +117,12 @@ def test_long_lists_are_shortened_and_say_so(archive, monkeypatch):
     assert archive.ask("show", "regions", "eu")["truncated"] == ["events"]
     assert "Events (the newest 10)\n  2 earlier: add --all\n" in archive.draw("show", "regions", "eu")
     assert archive.draw("show", "regions", "eu", "--all").count("2026-03-10 12:") == 10
+
+
+def test_a_key_that_fans_out_past_its_limit_feeds_no_partition():
+    def days(most):
+        week = StartOfWeekMapper(input_format="%Y-%m-%d")
+        mapper = FanOutMapper(upstream_mapper=week, window=WeekWindow(), max_downstream_keys=most)
+        return keys_fed_by(mapper, "2026-03-02")
+
+    assert (len(days(7)), days(6)) == (7, [])

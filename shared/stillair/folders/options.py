@@ -52,6 +52,7 @@ _Class = Annotated[
 ]
 _Keywords = Annotated[str | None, AfterValidator(_json_object), Field(description="a JSON object")]
 _Flag = Annotated[bool | None, Field(description="True or False")]
+_Count = Annotated[int | None, Field(ge=0, description="a whole number of 0 or more")]
 _Limit = Annotated[int | None, Field(ge=1, description="a whole number of 1 or more")]
 _Seconds = Annotated[float | None, Field(ge=0, le=10**9, description="a number of seconds, such as 300")]
 
@@ -60,7 +61,7 @@ class DagOptions(Document):
     """The options that change what a DAG means, by Airflow's names. None is an option that nobody set."""
 
     default_timezone: _Zone = None
-    default_task_retries: int | None = Field(None, ge=0, description="a whole number of 0 or more")
+    default_task_retries: _Count = None
     default_task_retry_delay: _Seconds = None
     max_task_retry_delay: _Seconds = None
     default_task_execution_timeout: _Seconds = None
@@ -69,9 +70,7 @@ class DagOptions(Document):
         pattern=r"^(downstream|upstream|absolute|\w+(\.\w+)+)$",
         description="downstream, upstream, absolute or the import path of a PriorityWeightStrategy",
     )
-    max_consecutive_failed_dag_runs_per_dag: int | None = Field(
-        None, ge=0, description="a whole number of 0 or more"
-    )
+    max_consecutive_failed_dag_runs_per_dag: _Count = None
     max_map_length: int | None = Field(
         None,
         ge=1,

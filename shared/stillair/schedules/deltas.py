@@ -44,7 +44,7 @@ def checked_interval(interval: Delta) -> Delta:
         raise DefinitionError(f"The interval {interval!r} leaves the calendar. Use a shorter one.") from error
     if is_negative:
         raise DefinitionError(
-            f"The interval {interval!r} is negative. It counts back from the run: make it zero or more."
+            f"The interval {interval!r} is negative. Make it zero or more: it counts back from the run."
         )
     return length
 

@@ -140,9 +140,9 @@ def rejected_events(store: Store, most: int | None = None) -> list[RejectedView]
         if key not in found or event_key(key.owner) not in found:
             continue  # The event has expired, and the index lags.
         stored = StoredEvent.from_item(found[event_key(key.owner)])
-        delivery = found.record(Delivery, key) if key.kind is Kind.DELIVERY else None
-        if (delivery or stored).is_open_rejection:
-            views.append(_rejected_view(stored, delivery))
+        rejection = Delivery.from_item(found[key]) if key.kind is Kind.DELIVERY else stored
+        if rejection.is_open_rejection:
+            views.append(_rejected_view(stored, rejection))
     return views
 
 
@@ -152,10 +152,7 @@ def rejections_of(store: Store, event_id: str) -> list[RejectedView]:
     stored = store.db.get(StoredEvent, event_key(event_id))
     if stored is None or stored.has_expired:
         return []
-    return [
-        _rejected_view(stored, each if isinstance(each, Delivery) else None)
-        for each in _rejections(store, stored)
-    ]
+    return [_rejected_view(stored, each) for each in _rejections(store, stored)]
 
 
 def times_received(store: Store, event_ids: Sequence[str]) -> dict[str, Instant]:
@@ -186,7 +183,8 @@ def _rejections(store: Store, stored: StoredEvent) -> Sequence[StoredEvent | Del
     return [each for each in deliveries if each.outcome == "rejected"]
 
 
-def _rejected_view(stored: StoredEvent, delivery: Delivery | None) -> RejectedView:
+def _rejected_view(stored: StoredEvent, rejection: StoredEvent | Delivery) -> RejectedView:
+    delivery = rejection if isinstance(rejection, Delivery) else None
     return RejectedView(
         id=stored.id,
         dag_id=delivery.dag_id if delivery else None,

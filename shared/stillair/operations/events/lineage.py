@@ -105,6 +105,10 @@ class Lineage(Document):
                 found[edge.target][self.names[edge.source]] = keys[edge.source]
         return dict(found)
 
+    def is_fed(self, edge: Edge) -> bool:
+        """Whether some DAG emits events of the kind that this schedule takes."""
+        return any(suits(each, bool(edge.mapper)) for each in self.producers.get(edge.source, {}).values())
+
     def judged(self, edge: Edge, latest: Sequence[str | None] = ()) -> Edge:
         """Copy a schedule's edge with `ignored` set. `latest` has the keys of the asset's latest events."""
         dag_id, asset = self.names[edge.target], self.names[edge.source]
@@ -145,14 +149,7 @@ def lineage_from(store: Store, heads: Sequence[DagHead]) -> Lineage:
 
 def with_events(store: Store, whole: Lineage, shown: Lineage) -> Lineage:
     """Where no DAG is known to emit events that a consumer takes, the asset's latest events decide."""
-    doubtful = [
-        edge
-        for edge in shown.edges
-        if edge.kind == "schedule"
-        if not any(
-            suits(each, edge.mapper is not None) for each in whole.producers.get(edge.source, {}).values()
-        )
-    ]
+    doubtful = [edge for edge in shown.edges if edge.kind == "schedule" and not whole.is_fed(edge)]
     assets = list(dict.fromkeys(edge.source for edge in sorted(doubtful, key=lambda edge: not edge.ignored)))
 
     def keys_of(asset: str) -> list[str | None]:
@@ -201,22 +198,19 @@ def ignored_among(
     `others` are the rest of the stack's DAGs.
     """
     dags = {dag.dag_id: dag for dag in found}
-    if not any(
-        dag.serialized.assets or any(task.outlets for task in dag.serialized.tasks) for dag in dags.values()
-    ):
+    own = [dag.serialized for dag in found]
+    if not any(dag.assets or any(task.outlets for task in dag.tasks) for dag in own):
         return []
-    graph = lineage_of(
-        [*(dag.serialized for dag in found), *(read_dags(store, others) if store else ())], choosing_keys
-    )
+    published = read_dags(store, others) if store else []
+    graph = lineage_of(own + published, choosing_keys)
 
     def concerned(edge: Edge) -> FoundDag | None:
         names = (graph.names[edge.target], *graph.producers.get(edge.source, ()))
         return next((dags[each] for each in names if each in dags), None)
 
-    own = Lineage(
-        nodes=[], edges=[edge for edge in graph.edges if edge.kind == "schedule" and concerned(edge)]
-    )
-    edges = (with_events(store, graph, own) if store else own).edges
+    edges = [edge for edge in graph.edges if edge.kind == "schedule" and concerned(edge)]
+    if store:
+        edges = with_events(store, graph, Lineage(nodes=[], edges=edges)).edges
     return [dag.problem(edge.ignored) for edge in edges if edge.ignored and (dag := concerned(edge))]
 
 

@@ -3,13 +3,13 @@
 from collections.abc import Collection, Sequence
 from datetime import datetime
 
-from stillair import limits, names
+from stillair import limits
 from stillair.documents import Document, Instant
 from stillair.engine.partitions.collecting import inputs_fed_by
 from stillair.errors import LimitError, NotFoundError, StillairError
 from stillair.operations.dags.state import read_head
 from stillair.operations.events.history import RejectedView, rejected_events, rejections_of
-from stillair.operations.events.sending import check_assets
+from stillair.operations.events.sending import check_assets, send_event
 from stillair.operations.publishing.checking import suggestion
 from stillair.records.assets import AssetDirectory, load_events
 from stillair.records.dags import link_owner
@@ -116,14 +116,7 @@ def resend(store: Store, rejected: Sequence[RejectedView]) -> None:
             for start in range(0, len(ids), limits.REPLAYED_EVENTS):
                 replay(store, dag_id, ids[start : start + limits.REPLAYED_EVENTS])
         else:
-            _send_again(store, store.db.get_all(StoredEvent, list(map(event_key, ids))))
-
-
-def _send_again(store: Store, refused: list[StoredEvent]) -> None:
-    """Each event keeps its first id, so that it takes the place of its refusal."""
-    url, sqs = store.runtime.settings.queue_url(names.EVENTS_QUEUE), store.runtime.client("sqs")
-    for each in (each for each in refused if each.refusal and not each.has_expired):
-        first_id = {names.FIRST_ID_ATTRIBUTE: {"DataType": "String", "StringValue": each.id}}
-        sqs.send_message(
-            QueueUrl=url, MessageBody=store.blobs.value(each.content), MessageAttributes=first_id
-        )
+            for stored in store.db.get_all(StoredEvent, list(map(event_key, ids))):
+                # The event keeps its id, so that it takes the place of its refusal.
+                if stored.refusal and not stored.has_expired:
+                    send_event(store, store.blobs.value(stored.content), first_id=stored.id)

@@ -113,9 +113,8 @@ def show_partition(store: Store, subject: Subject, key: str) -> PartitionDetail:
         detail.events, has_more["events"] = events_received(store, own, fired)
         children = downstream_of(store, own.run, None).places if own.run else set()
 
-    detail.runs = _runs(
-        store, records.stored, chain(*firings.values()), detail.events if subject.assets else []
-    )
+    emitted = detail.events if subject.assets else []
+    detail.runs = _runs(store, records.stored, chain(*firings.values()), emitted)
     origin = PartitionRef(subject.name, key) if subject.kind == "dag" else None
     detail.descendants, has_more["descendants"] = _descendants(store, children, origin)
     detail.truncated = sorted([*detail.truncated, *(name for name, is_cut in has_more.items() if is_cut)])
@@ -216,9 +215,8 @@ def _firings(store: Store, stored: DagPartition) -> list[Firing]:
     if stored.partition is None:
         return []
     owner = partition_owner(stored.dag.dag_id, stored.partition.partition_key)
-    return list(
-        map(Firing.from_item, store.db.items(Kind.FIRING, owner, ascending=False, limit=MOST_RUNS + 1))
-    )
+    items = store.db.items(Kind.FIRING, owner, ascending=False, limit=MOST_RUNS + 1)
+    return list(map(Firing.from_item, items))
 
 
 def _runs(
@@ -269,11 +267,9 @@ def _descendants(
         if len(places) < len(level):
             return found, True
         runs = {place: each.run for place, each in stored.items() if each.run}
-        downstream = store.runtime.parallel(
-            [partial(downstream_of, store, run, None) for run in runs.values()]
-        )
+        reads = [partial(downstream_of, store, run, None) for run in runs.values()]
         level = {}
-        for place, fed in zip(runs, downstream, strict=True):
+        for place, fed in zip(runs, store.runtime.parallel(reads), strict=True):
             level |= dict.fromkeys(sorted(fed.places - seen), place)
             seen |= fed.places
     return found, False

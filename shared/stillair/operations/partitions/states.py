@@ -10,6 +10,7 @@ from stillair import partitions
 from stillair.documents import Document, Instant, JsonObject
 from stillair.engine.serialized import SerializedDag
 from stillair.engine.states import RunState
+from stillair.errors import LimitError
 from stillair.operations.partitions.records import DagPartition, Records
 from stillair.operations.partitions.subjects import Subject, mapper_of
 from stillair.operations.partitions.waiting import describe_staleness, why_given_up
@@ -180,21 +181,17 @@ def expired_statuses(store: Store, subject: Subject, keys: Collection[str]) -> d
         unproven = [key for key in keys if key not in found or found[key].state is State.EXPIRED]
         for key, run in _expired_runs(store, dag, partitions.from_form(mapper), unproven):
             consumer = f"{dag.dag_id} {run.facts.partition_key}"
+            state, reason = State.EXPIRED, f"Any events have expired, and {consumer} could run without it."
             if needs_each and run.consumed and not run.consumed.missing:
                 state, reason = State.DONE, f"The key's events have expired, and {consumer} ran with it."
-            else:
-                state, reason = (
-                    State.EXPIRED,
-                    f"Any events have expired, and {consumer} could run without it.",
-                )
             found[key] = Standing(partition_key=key, state=state, reason=reason)
     return found
 
 
 def keys_fed_by(mapper: PartitionMapper, key: str) -> list[str]:
     try:
-        return list(downstream_keys(mapper, key, mapper.max_downstream_keys or DEFAULT_MAX_DOWNSTREAM_KEYS))
-    except UnmappableKeyError:
+        return downstream_keys(mapper, key, mapper.max_downstream_keys or DEFAULT_MAX_DOWNSTREAM_KEYS)
+    except (UnmappableKeyError, LimitError):  # The scheduler rejects such an event, so it feeds nothing.
         return []
 
 

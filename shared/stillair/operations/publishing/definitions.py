@@ -184,9 +184,9 @@ def send_definition(store: Store, sending: Sending, seconds: float) -> Proposal:
     if found.state == "pending":
         return found
     if found.state == "accepted":
-        found = found.model_copy(update={"warnings": found.warnings + warnings})
         with suppress(UnreadableFormatError):  # Another source's damaged DAG must not fail this one.
-            found = found.model_copy(update={"warnings": found.warnings + _ignored(store, sending, found)})
+            warnings += _ignored(store, sending, found)
+        found = found.model_copy(update={"warnings": found.warnings + warnings})
     if found.is_dry_run or found.state == "refused":
         store.db.until_won(partial(_withdraw, store, sending.source, found.token))
     if found.errors:
@@ -295,10 +295,8 @@ def _queue_for(store: Store, layouts: list[DagLayout], routes: list[Route]) -> s
         )
         queues |= {task.queue for task in routed(sketch, routes).tasks if task.operator != "EmptyOperator"}
     chosen = names.DEFAULT_TASK_QUEUE if names.DEFAULT_TASK_QUEUE in queues else min(queues, default="")
-    is_there = (
-        re.fullmatch(names.TASK_QUEUE_PATTERN, chosen)
-        and store.queues.tags(names.task_queue(chosen)) is not None
-    )
+    is_valid = re.fullmatch(names.TASK_QUEUE_PATTERN, chosen)
+    is_there = is_valid and store.queues.tags(names.task_queue(chosen)) is not None
     return chosen if is_there else names.DEFAULT_TASK_QUEUE
 
 

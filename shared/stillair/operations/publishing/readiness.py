@@ -266,10 +266,7 @@ def _finding(group: list[Need], file: str) -> Finding:
         state="unchecked" if worst.is_missing is None else "missing" if worst.is_missing else "present",
         is_optional=all(need.is_optional for need in group),
         detail=worst.detail,
-        uses=[
-            Use(file=name, line=line, dag_id=dag_id, task_id=task_id)
-            for name, line, dag_id, task_id in places
-        ],
+        uses=[Use(file=name, line=line, dag_id=dag, task_id=task) for name, line, dag, task in places],
     )
 
 
