@@ -17,10 +17,10 @@ from stillair import limits, names
 from stillair.documents import digest
 from stillair.engine.states import TaskState
 from stillair.engine.tries import TryOutcome
+from stillair.records.bucket import content_name
 from stillair.records.jobs import Job
 from stillair.records.messages import JobMessage, TaskOrder
 from stillair.records.results import Launch, Workplace
-from stillair.store.blobs import content_name
 from stillair.store.database import LostRaceError
 from stillair.store.stack import Store
 from stillair.worker.jobs import report

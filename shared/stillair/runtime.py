@@ -119,6 +119,14 @@ class Runtime:
             self._settings = Settings.from_environment()
         return self._settings
 
+    @property
+    def stack(self) -> str:
+        return self.settings.stack
+
+    @property
+    def region(self) -> str:
+        return str(self.client("sqs").meta.region_name)
+
     @cached_property
     def log(self) -> Logger:
         return json_logger(sys.stdout)

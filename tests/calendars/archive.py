@@ -16,11 +16,10 @@ from stillair.events.assets import AssetEvent, SerializedAsset
 from stillair.operations.stack.connecting import Connection
 from stillair.records.backfills import LatestRun
 from stillair.records.dags import DagHead, StoredDag, Version
-from stillair.records.events import log_entries
+from stillair.records.events import log_entries, stored_event
 from stillair.records.partitions import Partition
 from stillair.records.runs import Consumed, Remains, Run
 from stillair.runtime import Runtime
-from stillair.scheduler.keeping import stored_event
 from stillair.store.stack import Store
 from tests.harness import stillair_here
 from tests.simulation.world import World
@@ -92,7 +91,7 @@ class Archive:
         for key in keys:
             form = SerializedAsset(name=asset, uri=asset)
             event = AssetEvent(id=digest(asset, key, str(at)), asset=form, timestamp=at, partition_key=key)
-            self.put(*log_entries(event, stored_event(self.store, event)))
+            self.put(*log_entries(event, stored_event(self.store.blobs, event)))
 
     def invoke(self, *arguments):
         self.requests, self.items_read = Counter(), 0

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 
-from stillair.actions.runs import CLEAR_ALL, amend
+from stillair.actions.runs import amend
 from stillair.engine.human_input import InputAnswer, User
 from stillair.engine.states import TaskState
 from stillair.local.answering import People
@@ -13,7 +13,7 @@ from stillair.local.settle import Settler
 from stillair.operations.dags.state import set_paused
 from stillair.operations.runs import human_input
 from stillair.records.jobs import WAITING_REQUESTS
-from stillair.records.runs import Amendment, Run, run_key
+from stillair.records.runs import CLEAR_ALL, Amendment, Run, run_key
 from stillair.store.database import LostRaceError
 from stillair.store.human_input import answer_if_first, listed_requests
 from stillair.store.queues import Queues

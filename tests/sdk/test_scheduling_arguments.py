@@ -15,7 +15,7 @@ from stillair import (
     RetryRule,
     task,
 )
-from stillair.engine.planning import plan
+from stillair.engine.planning import next_run
 from stillair.engine.task_dates import dates_admit
 from stillair.engine.tries import RunFacts
 from stillair.errors import DefinitionError, StillairError
@@ -206,7 +206,7 @@ def test_a_schedule_beside_assets_makes_no_run_of_a_type_that_is_not_allowed(loa
     """
     forms = {name: serialize_dag(dag) for name, dag in load(source).dags.items()}
     assert forms["some"].allowed_run_types == ["asset_triggered", "backfill"]
-    assert {name: bool(plan(form, None, None, NOW)) for name, form in forms.items()} == {
+    assert {name: bool(next_run(form, None, None, NOW)) for name, form in forms.items()} == {
         "all": True,
         "some": False,
     }

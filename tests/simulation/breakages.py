@@ -39,7 +39,7 @@ FAULTS = {
     "slot_release": lambda note, slots, gate, count: count and note(slots, gate, count),
     "limit_check": lambda has_turn, slots, claim, limit, rank: has_turn(slots, claim, limit + 1, rank),
     "event_due_time": _gives(None),
-    "events_of_a_cleared_success": _gives(None),
+    "events_of_a_cleared_success": _gives([]),
     "due_time_of_a_notice": _gives(None),
     "order_of_a_refresh": _gives(False),
     "due_time_of_a_review": _writes_the_body_alone,

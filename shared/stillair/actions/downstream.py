@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from functools import partial
 
+from stillair.actions.evaluating import find_routes
 from stillair.documents import Payload
 from stillair.engine.states import RunState, TaskState
 from stillair.events.assets import AssetEvent
@@ -14,7 +15,7 @@ from stillair.records.keys import Key, Kind
 from stillair.records.partitions import Firing, partition_owner
 from stillair.records.runs import Run, run_key
 from stillair.records.staleness import PartitionRef
-from stillair.rules.events.routing import Consumer, Route, find_routes
+from stillair.rules.events.routing import Consumer, Route
 from stillair.store.stack import Store
 
 # While the latest run has not succeeded, what stands downstream came from one before it.
@@ -68,8 +69,8 @@ def _add_deliveries(store: Store, run: Run, found: Downstream) -> None:
                 stored = db.get(StoredEvent, event_key(event_ids[-1]))
                 found.is_unsettled |= bool(stored and stored.due_at)
             else:
-                handovers = db.records(EventBatch, Kind.EVENT_BATCH, batch)
-                found.is_unsettled |= any(each.phase == "admit" for each in handovers)
+                batches = db.records(EventBatch, Kind.EVENT_BATCH, batch)
+                found.is_unsettled |= any(each.phase == "admit" for each in batches)
 
     def deliveries_of(event_id: str) -> list[Delivery]:
         return list(db.records(Delivery, Kind.DELIVERY, event_id))
@@ -98,7 +99,7 @@ def _add_by_mappers(store: Store, run: Run, found: Downstream, asker: Key | None
             partition_date=facts.partition_date,
         )
         for head in store.db.get_all(DagHead, list(map(dag_key, directory.consumers(event)))):
-            route, consumer = Route(event, Payload()), Consumer(head, store.dag(head.version.dag_hash))
+            route, consumer = Route(event, Payload()), Consumer.of(store, head)
             if not find_routes(store, consumer, [route], asker, is_live=False):
                 found.is_unsettled |= asker is not None
             found.places |= {

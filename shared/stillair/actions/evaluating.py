@@ -1,17 +1,27 @@
-"""Having a worker run user code whose answer the scheduler needs."""
+"""Having a worker run the user code whose answer is needed: a mapper, a timetable or a DAG file."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
 from stillair.documents import digest
+from stillair.engine.partitions.evaluation import Answer, Answers, TimetableQuestion
+from stillair.errors import StillairError
 from stillair.folders.reports import FileReport, Problem
 from stillair.names import DEFAULT_TASK_QUEUE
-from stillair.records.dags import Version
+from stillair.records.dags import DagHead, Version
 from stillair.records.jobs import Job
 from stillair.records.keys import Key, Kind
 from stillair.records.messages import EvaluationOrder, JobMessage
 from stillair.records.sources import SourceFile
-from stillair.rules.runs.repair import see_through
+from stillair.rules.events.routing import Consumer, Route, fill_in_routes
+from stillair.rules.jobs import plan_side_job
+from stillair.schedules import Bounds, PlannedRun
+from stillair.store.executor import Executor
 from stillair.store.stack import Store
+
+
+class TimetableError(StillairError):
+    """User code raised, hung, or gave something that is no run."""
 
 
 def evaluate(
@@ -21,13 +31,67 @@ def evaluate(
     queue: str = DEFAULT_TASK_QUEUE,
     repairs: bool = True,
 ) -> Job:
-    """Call it until the job is finished. The same order is one job, whose worker wakes the order's asker."""
+    """Call this until the job is finished. The same order is one job, whose worker wakes the order's asker."""
     key = Key(Kind.EVALUATION, digest(version.to_json(), order.to_json()))
+    message, executor = (
+        JobMessage(job=key, attempt=0, queue=queue, version=version, order=order),
+        Executor(store),
+    )
+    executor.follow(plan_side_job, message, repairs)
+    return Job.found_in(executor.known.db.read([key]), key)
 
-    def message(attempt: int) -> JobMessage:
-        return JobMessage(job=key, attempt=attempt, queue=queue, version=version, order=order)
 
-    return see_through(store, Job.found_in(store.db.read([key]), key), message, repairs)
+def find_routes(
+    store: Store, consumer: Consumer, routes: Sequence[Route], asker: Key | None, is_live: bool
+) -> bool:
+    """Fill the routes in. False means that a worker is evaluating, and will wake `asker` when it has.
+
+    With no `asker`, no worker is asked.
+    """
+    for_worker, head = fill_in_routes(consumer, routes, is_live), consumer.head
+    if not for_worker or asker is None:
+        return not for_worker
+    questions = [question for _, question in for_worker]
+    job = evaluate(
+        store,
+        head.version,
+        EvaluationOrder(kind="evaluate", dag_id=head.dag_id, questions=questions, asker=asker),
+    )
+    if not job.state.is_finished:
+        return False
+    if job.result.output:
+        answers = store.blobs.document(Answers, job.result.output).answers
+    else:
+        answers = [
+            Answer(refusal=f"The DAG's own mapper gave no answer. {job.result.tries[-1].error}")
+        ] * len(questions)
+    for (route, _), found in zip(for_worker, answers, strict=False):
+        route.answer = found
+    return True
+
+
+def ask_timetable(
+    store: Store,
+    head: DagHead,
+    last: PlannedRun | None,
+    bounds: Bounds,
+    count: int,
+    at: datetime,
+    asker: Key,
+    repairs: bool = True,
+) -> list[PlannedRun] | None:
+    """None while a worker is at it. The answer can depend on the time, so each `at` is a new question."""
+    question = TimetableQuestion(last=last, bounds=bounds, count=count, asked_at=at)
+    order = EvaluationOrder(
+        kind="evaluate", dag_id=head.dag_id, questions=[], asker=asker, timetable=question
+    )
+    job = evaluate(store, head.version, order, repairs=repairs)
+    if not job.state.is_finished:
+        return None
+    runs = store.blobs.document(Answers, job.result.output).runs if job.result.output else None
+    if runs is None:
+        raise TimetableError(f"The timetable of {head.dag_id} gave no answer. {job.result.tries[-1].error}")
+    return runs
 
 
 def parse(store: Store, source: Key, file: SourceFile, asked_at: datetime) -> Job:
@@ -42,5 +106,5 @@ def report_of(store: Store, file: SourceFile, job: Job) -> FileReport:
     output = job.result.output
     if found := store.blobs.value(output).get("report") if output else None:
         return FileReport.model_validate(found)
-    message = f"No worker parsed it. {job.result.tries[-1].error}"
+    message = f"No worker parsed the file. {job.result.tries[-1].error}"
     return FileReport(file=file.name, errors=[Problem(file=file.name, message=message)])

@@ -1,7 +1,7 @@
 """Putting DAGs' versions in force. Each changes in one write, to its head, after all that the head needs."""
 
-from collections.abc import Iterator
-from functools import cache, cached_property
+from collections.abc import Iterable, Iterator
+from functools import cache, cached_property, partial
 from typing import Any
 
 from stillair import names, schedules
@@ -14,17 +14,19 @@ from stillair.limits import shorten
 from stillair.records.dags import (
     DagHead,
     PublishedVersion,
+    Rejudge,
     StoredDag,
     Version,
     dag_key,
+    rejudge_key,
     stored_dag_key,
     version_key,
 )
 from stillair.records.gates import gate_key, read_gate
 from stillair.records.items import CHECK_AFTER, Record, Write
 from stillair.records.messages import Wake
-from stillair.scheduler.vigils import begin_watching
-from stillair.scheduler.watchers import call_for_look
+from stillair.records.staleness import PeriodTimer, period_timer_key
+from stillair.records.watchers import Watcher, watcher_key
 from stillair.store.stack import Store
 
 # A form is read once by each warm scheduler, so it may as well be in its item.
@@ -91,7 +93,7 @@ class Installer:
         old_form = store.dag(old.version.dag_hash) if old else None
         head.is_paused = self.pauses(head, old, dag)
         widen_links(store, old_form, dag)
-        self._wakes += call_for_look(store, [old_form, dag])
+        self._wakes += make_watchers_due(store, [old_form, dag])
         writes = self._adjust_to_form(head, old_form, dag, is_back=old is None or old.is_retired)
         history = PublishedVersion(
             dag_id=head.dag_id,
@@ -108,7 +110,7 @@ class Installer:
         store, head = self._store, self._store.db.get(DagHead, dag_key(dag_id))
         if head is None:
             raise NotFoundError(f"The DAG {dag_id!r} has been deleted meanwhile.")
-        looks = call_for_look(store, [store.dag(head.version.dag_hash)])
+        looks = make_watchers_due(store, [store.dag(head.version.dag_hash)])
         if not head.is_retired:
             head.is_retired = True
             head.plan_afresh(None)
@@ -184,10 +186,46 @@ class Installer:
         if not (has_new_rules or was_away or has_new_settings):
             return []
         head.epoch += has_new_rules
-        records = begin_watching(self._store, head, new)
+        records = restart_partition_checks(self._store, head, new)
         self._wakes += [Wake(key=record.key) for record in records]
         return [record.save() for record in records]
 
 
 def _watched_fields(dag: SerializedDag) -> tuple[str, ...]:
     return ("partition_deadline", "refresh_seconds", *(TIMING_FIELDS if dag.partition_deadline else ()))
+
+
+def restart_partition_checks(store: Store, head: DagHead, dag: SerializedDag) -> list[Record]:
+    """After a change of a consumer's settings, or a pause. Save them with the head, and wake them."""
+    now = store.runtime.now()
+    found = store.db.read([rejudge_key(head.dag_id), period_timer_key(head.dag_id)])
+    work = Rejudge(dag_id=head.dag_id, changed_at=now, due_at=now)
+    work.replace(found.record(Rejudge, work.key))
+    if dag.partition_deadline is None:
+        return [work]
+    head.deadlines_from = now
+    timer = found.record(PeriodTimer, period_timer_key(head.dag_id)) or PeriodTimer(
+        dag_id=head.dag_id, within=now, due_at=now
+    )
+    timer.due_at, timer.is_timer = now + CHECK_AFTER, False
+    return [work, timer]
+
+
+def make_watchers_due(store: Store, dags: Iterable[SerializedDag | None]) -> list[Wake]:
+    """Before a change to the DAGs that declare watchers, and after their links. Send the wakes after it."""
+
+    def make_due(watcher_id: str) -> Wake:
+        watcher = store.db.get(Watcher, watcher_key(watcher_id)) or Watcher(id=watcher_id)
+        watcher.due_at = store.runtime.now() + CHECK_AFTER
+        store.db.commit(watcher.save())
+        return Wake(key=watcher.key)
+
+    ids = sorted({watcher.id for dag in dags if dag for watcher in dag.trigger_watchers})
+    return store.runtime.parallel([partial(store.db.until_won, partial(make_due, each)) for each in ids])
+
+
+def taken_by(head: DagHead) -> str:
+    return (
+        f"The DAG id {head.dag_id!r} is published from {head.source!r}. "
+        "Rename the DAG, or remove it there first."
+    )

@@ -5,72 +5,40 @@ from functools import partial
 
 from stillair import exact_json, limits
 from stillair.documents import JsonObject
-from stillair.engine.claims import Claim
 from stillair.engine.params import check_conf
 from stillair.engine.planning import fault_in_id
 from stillair.engine.run_types import refuse_unless_allowed
 from stillair.engine.serialized import SerializedDag
-from stillair.engine.states import RunType, TaskState
+from stillair.engine.states import RunType
 from stillair.engine.tries import RunFacts
 from stillair.errors import NotFoundError, StillairError
-from stillair.records.backfills import LatestRun, latest_run_write
 from stillair.records.dags import DagHead
-from stillair.records.gates import Gate
 from stillair.records.items import CHECK_AFTER, Write
 from stillair.records.keys import Key
 from stillair.records.messages import Wake
-from stillair.records.runs import Amendment, DateClaim, Run, date_key, run_key
-from stillair.rules.runs.deadlines import plan_deadlines
-from stillair.rules.runs.slots import ITEMS_PER_GATE, Slots
+from stillair.records.runs import CLEAR_ALL, Amendment, DateClaim, Run, date_key, run_key
+from stillair.rules.known import Known
+from stillair.rules.plan import Plan
+from stillair.rules.runs.creating import creation_writes
+from stillair.store.executor import Executor
 from stillair.store.stack import Store
 
 # A run's item is written at every step, so only a small conf is kept in it.
 INLINE_CONF_BYTES = 512
 PENDING_AMENDMENTS = 20
-# For `Amendment.others`.
-CLEAR_ALL = dict.fromkeys(TaskState, TaskState.NONE)
 
 
 class RunIdError(StillairError):
     """A run cannot be given that id."""
 
 
-def run_claim(run: Run, max_active_runs: int) -> Claim:
-    return Claim(run.gate, limit=run.backfill.max_active_runs if run.backfill else max_active_runs)
-
-
-def creation_writes(
-    store: Store, run: Run, max_active_runs: int, gate: Gate | None = None, latest: LatestRun | None = None
-) -> list[Write]:
-    """Store a new run with a slot, or among the waiters. They fail if its id or logical date is taken.
-
-    Given its partition's `latest` as read, they also fail if that partition has had another run since.
-    """
-    facts, check_at = run.facts, store.runtime.now() + CHECK_AFTER
-    run.queued_at = store.runtime.now()
-    # From the clock, so that nothing meant for a deleted run of the same id can pass for this one's.
-    run.progress.last_attempt = int(check_at.timestamp() * 1000)
-    plan_deadlines(store, run, store.runtime.now())
-    slots = Slots(store, run, [gate] if gate else [])
-    if slots.try_take([run_claim(run, max_active_runs)], priority=0):
-        run.check_at = check_at
-    writes = slots.writes(ITEMS_PER_GATE, check_at)
-    if facts.logical_date:
-        writes.append(
-            DateClaim(dag_id=facts.dag_id, logical_date=facts.logical_date, run_id=facts.run_id).save()
-        )
-    if facts.partition_key:
-        writes.append(latest_run_write(facts, latest))
-    return [run.save(), *writes]
-
-
-def run_in_the_way(store: Store, run: Run) -> str | None:
+def _run_in_the_way(store: Store, facts: RunFacts) -> str | None:
     """The id of a run that has this one's id or logical date."""
-    date = run.facts.logical_date
-    claims = [date_key(run.facts.dag_id, date)] if date else []
-    found = store.db.read([run.key, *claims])
-    if run.key in found:
-        return run.facts.run_id
+    own = run_key(facts.dag_id, facts.run_id)
+    claims = [date_key(facts.dag_id, facts.logical_date)] if facts.logical_date else []
+    found = store.db.read([own, *claims])
+    if own in found:
+        return facts.run_id
     return next((DateClaim.from_item(found[key]).run_id for key in claims if key in found), None)
 
 
@@ -95,15 +63,18 @@ def create_run(
     blobs = store.blobs.of(run_key(facts.dag_id, facts.run_id))
     packed = blobs.pack(conf, INLINE_CONF_BYTES) if conf else None
 
-    def create() -> str | None:
+    def plan_creation(known: Known) -> Plan:
         run = Run(facts=facts, version=head.version, conf=packed, depth=depth, user=user, note=note)
-        if other := run_in_the_way(store, run):
-            return other
-        # Even if it only waits: the scheduler alone knows the settings' deadlines.
-        run.check_at = store.runtime.now() + CHECK_AFTER
-        store.db.commit(*creation_writes(store, run, dag.max_active_runs))
-        store.queues.wake([Wake(key=run.key)])
-        return None
+        # Even a run that only waits is checked: the scheduler alone knows the settings' deadlines.
+        run.check_at = known.next_check
+        return Plan(
+            transactions=[creation_writes(known, run, dag.max_active_runs)], wakes=[Wake(key=run.key)]
+        )
+
+    def create() -> str | None:
+        if not (other := _run_in_the_way(store, facts)):
+            Executor(store).follow(plan_creation)
+        return other
 
     return store.db.until_won(create)
 

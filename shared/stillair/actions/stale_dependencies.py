@@ -3,11 +3,12 @@
 Each change writes both partitions, so that neither can be decided on without it.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
 
 from stillair.actions.downstream import Downstream
 from stillair.engine.partitions.staleness import Correction
+from stillair.engine.ranges import Ranges
 from stillair.records.backfills import latest_key
 from stillair.records.dags import DagHead, dag_key
 from stillair.records.events import EventBatch
@@ -15,15 +16,14 @@ from stillair.records.items import CHECK_AFTER, Write
 from stillair.records.keys import Key
 from stillair.records.partitions import Partition
 from stillair.records.staleness import PartitionRef, StaleDependency, call_for_review, neighbours, reachable
+from stillair.rules.events.firing import is_left_to_refresh
 from stillair.rules.events.routing import Consumer
-from stillair.rules.partitions.firing import is_left_to_refresh
-from stillair.scheduler.replaying import new_replay
 from stillair.store.stack import Store
 
 PLACES_SEARCHED_FOR_A_LOOP = 500
 
 
-def taint(store: Store, source: Partition, places: Collection[PartitionRef]) -> Iterator[Key]:
+def mark_downstream(store: Store, source: Partition, places: Collection[PartitionRef]) -> Iterator[Key]:
     """Yields the review to wake after each."""
     db, origin, stale = store.db, PartitionRef.of(source), source.stale
     assert stale
@@ -47,8 +47,8 @@ def taint(store: Store, source: Partition, places: Collection[PartitionRef]) -> 
         yield review.key
 
 
-def release(store: Store, source: Partition, offspring: Downstream) -> Iterator[Key]:
-    """Yields what to wake after each. `offspring` says which DAGs did not get the new events."""
+def unmark_downstream(store: Store, source: Partition, downstream: Downstream) -> Iterator[Key]:
+    """Yields what to wake after each. `downstream` says which DAGs did not get the new events."""
     db, origin, stale = store.db, PartitionRef.of(source), source.stale
     assert stale
     for place in neighbours(db, origin, "dependent") if stale.dependents else ():
@@ -60,9 +60,9 @@ def release(store: Store, source: Partition, offspring: Downstream) -> Iterator[
         review, replays = call_for_review(place, now + CHECK_AFTER), []
         if dependent and dependent.stale:
             dependent.stale.sources -= 1
-            if dependent.has_run and place.dag_id in offspring.passed_over:
+            if dependent.has_run and place.dag_id in downstream.passed_over:
                 dependent.stale.note(Correction(asset=origin.dag_id, partition_key=origin.partition_key), now)
-                replays = _catch_up(store, dependent, offspring.missed.get(place.dag_id, []))
+                replays = _catch_up(store, dependent, downstream.missed.get(place.dag_id, []))
             writes += [dependent.save(), review, *(each.save() for each in replays)]
         db.commit(source.save(), *writes)
         yield from (each.key for each in replays)
@@ -72,7 +72,7 @@ def release(store: Store, source: Partition, offspring: Downstream) -> Iterator[
 def _catch_up(store: Store, dependent: Partition, missed: list[str]) -> list[EventBatch]:
     """A refresh runs it even if its DAG was paused, and must not do so with the source's old events."""
     head = store.db.get(DagHead, dag_key(dependent.dag_id)) if missed else None
-    if head is None or not is_left_to_refresh(Consumer(head, store.dag(head.version.dag_hash)), dependent):
+    if head is None or not is_left_to_refresh(Consumer.of(store, head), dependent):
         return []
     replay = new_replay(store, dependent.dag_id, missed)
     dependent.note_batch(replay.batch)
@@ -86,3 +86,11 @@ def _leads_to(store: Store, start: Partition, goal: PartitionRef) -> bool:
     return goal in islice(
         reachable(store.db, [PartitionRef.of(start)], "dependent"), PLACES_SEARCHED_FOR_A_LOOP
     )
+
+
+def new_replay(store: Store, dag_id: str, event_ids: Sequence[str]) -> EventBatch:
+    """Past events, to be brought to one consumer again. Save the batch, and wake it."""
+    due_at = store.runtime.now() + CHECK_AFTER
+    replay = EventBatch(batch=store.runtime.token(), dag_id=dag_id, numbers=Ranges(), due_at=due_at)
+    replay.replayed = store.blobs.of(replay.key).pack(list(dict.fromkeys(event_ids)))
+    return replay

@@ -23,7 +23,7 @@ def bounds_of(dag: SerializedDag) -> Bounds:
     return Bounds(dag.start_date, dag.end_date, dag.catchup)
 
 
-def plan(
+def next_run(
     dag: SerializedDag, last: PlannedRun | None, promised: PlannedRun | None, now: datetime
 ) -> PlannedRun | None:
     """The next run. One promised earlier stands, unless `catchup` is off and a later one is due as well."""

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Literal
 
+from stillair import partitions
 from stillair.documents import Document, Instant, JsonObject
 from stillair.engine.run_tests import RunTest
 from stillair.engine.states import TriggerRule
@@ -12,6 +13,7 @@ from stillair.engine.watchers import SerializedTriggerWatcher
 from stillair.events.assets import AssetSelector, Condition
 from stillair.events.s3_patterns import SerializedS3Watcher
 from stillair.names import DEFAULT_POOL, DEFAULT_TASK_QUEUE
+from stillair.partitions import PartitionMapper
 
 
 class RetryPolicy(Document):
@@ -201,6 +203,18 @@ class AssetSchedule(Document):
             if uri == (choice.selector.asset.uri if choice.selector.asset else choice.selector.uri):
                 return choice.mapper
         return self.default_mapper
+
+    def built_in_mapper(self, name: str, uri: str) -> PartitionMapper | None:
+        """None if the asset has no mapper, or one that holds user code, which only a worker may run."""
+        if (name, uri) not in self._built:
+            mapper = self.mapper_for(name, uri)
+            is_ours = mapper is not None and not partitions.holds_user_code(mapper)
+            self._built[name, uri] = partitions.from_form(mapper) if mapper and is_ours else None
+        return self._built[name, uri]
+
+    @cached_property
+    def _built(self) -> dict[tuple[str, str], PartitionMapper | None]:
+        return {}
 
 
 class SerializedParam(Document):

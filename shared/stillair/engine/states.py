@@ -113,6 +113,13 @@ RUN_MOVES: dict[RunState, tuple[RunState, ...]] = {
     # Back to queued: it gives its slot to an earlier run that it depends on.
     RunState.RUNNING: (RunState.SUCCESS, RunState.FAILED, RunState.QUEUED),
 }
+# A clear, a mark or a timeout may put a run in one of these from any state.
+AMENDED_RUN_STATES = (RunState.QUEUED, RunState.SUCCESS, RunState.FAILED)
+
+
+def check_run_move(before: RunState, after: RunState, is_amended: bool) -> None:
+    if after not in (AMENDED_RUN_STATES if is_amended else RUN_MOVES.get(before, ())):
+        raise ValueError(f"A run cannot move from {before} to {after}.")
 
 
 def states_before(state: TaskState) -> list[TaskState]:

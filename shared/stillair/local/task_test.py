@@ -23,10 +23,9 @@ from stillair.operations.runs.reading import read_run
 from stillair.operations.runs.triggering import trigger
 from stillair.operations.runs.xcoms import returned_by
 from stillair.records.assets import AssetDirectory
-from stillair.records.jobs import Job, task_key
+from stillair.records.jobs import Job, TaskChange, task_key
 from stillair.records.messages import outgoing_job
-from stillair.rules.runs.step import TaskChange
-from stillair.rules.runs.tasks import RunTasks
+from stillair.rules.runs.tasks import job_message
 from stillair.store.stack import Store
 
 WORKER_DIED = "The task's worker ended without a result. The errors logged above say why."
@@ -107,8 +106,10 @@ def run_alone(stack: LocalStack, checked: Checked, trial: Trial) -> TaskTestResu
     key = task_key(facts.dag_id, facts.run_id, instance)
     queued = TaskChange(TaskState.QUEUED, attempt=1, is_new_try=True)
     store.db.commit(Job(key).change(queued, store.runtime.now()))
-    tasks = RunTasks(store, read_run(store, facts.dag_id, facts.run_id), {})
-    store.queues.send([outgoing_job(tasks.message(instance, key, attempt=1))])
+    run = read_run(store, facts.dag_id, facts.run_id)
+    store.queues.send(
+        [outgoing_job(job_message(store.graph(run.version.dag_hash), run, instance, key, attempt=1))]
+    )
     stack.wait_until_finished()
     return _result(store, trial, facts, Job.found_in(store.db.read([key]), key))
 

@@ -12,13 +12,13 @@ from stillair.events.s3_patterns import SerializedS3Watcher
 from stillair.records.dags import AssetLink, DagHead, bucket_owner, dag_key, link_owner
 from stillair.records.events import LogEntry, history_by_key
 from stillair.records.keys import HIGHEST, Kind, part, stamp
-from stillair.store.stack import Store
+from stillair.records.reading import Reader
 
 
 class AssetDirectory:
     """Remembers what it has read, so make a new one for each piece of work."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Reader) -> None:
         self._store = store
         self._links: dict[str, list[AssetLink]] = {}
 
@@ -78,7 +78,7 @@ class AssetDirectory:
 
 
 def past_events(
-    store: Store,
+    store: Reader,
     selector: AssetSelector,
     after: datetime | None,
     before: datetime | None,
@@ -103,10 +103,10 @@ def past_events(
     return load_events(store, (entry.event for entry in entries))
 
 
-def latest_entries(store: Store, owner: str, limit: int) -> list[LogEntry]:
+def latest_entries(store: Reader, owner: str, limit: int) -> list[LogEntry]:
     """Of an asset's or an alias's history. Newest first."""
     return list(map(LogEntry.from_item, store.db.items(Kind.LOG, owner, ascending=False, limit=limit)))
 
 
-def load_events(store: Store, payloads: Iterable[Payload]) -> list[AssetEvent]:
-    return store.runtime.parallel([partial(store.blobs.document, AssetEvent, each) for each in payloads])
+def load_events(store: Reader, payloads: Iterable[Payload]) -> list[AssetEvent]:
+    return store.parallel([partial(store.blobs.document, AssetEvent, each) for each in payloads])

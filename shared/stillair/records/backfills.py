@@ -10,10 +10,9 @@ from stillair.engine.states import RunType
 from stillair.engine.tries import RunFacts
 from stillair.records.items import Due, Item, Record, Write
 from stillair.records.keys import Key, Kind
+from stillair.records.reading import Reader, Tables
 from stillair.records.runs import BackfillShare, DateClaim, Run, date_key, run_key
 from stillair.schedules import PlannedRun
-from stillair.store.database import Database
-from stillair.store.stack import Store
 
 RUNS_PER_PAGE = 100
 
@@ -105,29 +104,24 @@ class BackfillEntry(Record):
         return entry_key(self.id)
 
 
-def latest_entries(db: Database, limit: int) -> list[BackfillEntry]:
+def latest_entries(db: Tables, limit: int) -> list[BackfillEntry]:
     return list(map(BackfillEntry.from_item, db.items(Kind.BACKFILL, "", ascending=False, limit=limit)))
 
 
-class _Page(Document):
+class PlanPage(Document):
     runs: list[PlannedRun]
 
 
-def store_plan(store: Store, runs: list[PlannedRun]) -> str:
+def store_plan(store: Reader, runs: list[PlannedRun]) -> str:
     """In pages, so that a step reads one however long the plan is."""
-    pages = [_Page(runs=runs[at : at + RUNS_PER_PAGE]).to_json() for at in range(0, len(runs), RUNS_PER_PAGE)]
+    pages = [
+        PlanPage(runs=runs[at : at + RUNS_PER_PAGE]).to_json() for at in range(0, len(runs), RUNS_PER_PAGE)
+    ]
     plan = f"backfills/{digest(*pages)}"
-    store.runtime.parallel(
+    store.parallel(
         [partial(store.blobs.put, f"{plan}/{number}", page.encode()) for number, page in enumerate(pages)]
     )
     return plan
-
-
-def next_planned(store: Store, backfill: Backfill) -> list[PlannedRun]:
-    """From the cursor to the end of its page."""
-    number, position = divmod(backfill.cursor, RUNS_PER_PAGE)
-    page = Payload(blob=f"{backfill.plan}/{number}")
-    return store.runtime.cached(page.blob, partial(store.blobs.document, _Page, page)).runs[position:]
 
 
 def latest_key(dag_id: str, partition_key: str) -> Key:
@@ -156,17 +150,17 @@ def latest_run_write(facts: RunFacts, as_read: LatestRun | None) -> Write:
     return latest.save()
 
 
-def read_latest_run(db: Database, facts: RunFacts) -> LatestRun | None:
+def read_latest_run(db: Tables, facts: RunFacts) -> LatestRun | None:
     blank = _blank_latest(facts)
     return blank and (db.get(LatestRun, blank.key) or blank)
 
 
-def latest_run_of(db: Database, dag_id: str, partition_key: str) -> Run | None:
+def latest_run_of(db: Tables, dag_id: str, partition_key: str) -> Run | None:
     latest = db.get(LatestRun, latest_key(dag_id, partition_key))
     return db.get(Run, run_key(dag_id, latest.run_id)) if latest and latest.run_id else None
 
 
-def is_backfilled(db: Database, latest: LatestRun | None, facts: RunFacts) -> bool:
+def is_backfilled(db: Tables, latest: LatestRun | None, facts: RunFacts) -> bool:
     """Whether a backfill got to this tick's partition before the schedule did."""
     if latest is None or latest.run_id is None or latest.partition_date != facts.partition_date:
         return False
@@ -184,7 +178,7 @@ class Target(NamedTuple):
     is_id_taken: bool
 
 
-def look_up(db: Database, planned: Sequence[RunFacts]) -> list[Target]:
+def look_up(db: Tables, planned: Sequence[RunFacts]) -> list[Target]:
     claims = db.read(map(_claim_key, planned))
     holders = [_holder(claims.get(_claim_key(facts)), facts) for facts in planned]
     own_keys = [run_key(facts.dag_id, facts.run_id) for facts in planned]

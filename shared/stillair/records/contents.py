@@ -26,8 +26,8 @@ from stillair.records.partitions import (
     member_prefix,
     partition_owner,
 )
+from stillair.records.reading import Reader
 from stillair.records.runs import Cause, Consumed, Run
-from stillair.store.stack import Store
 
 # Of a period's runs, a refresh takes the events of the latest so many.
 RUNS_INHERITED = 1_000
@@ -54,7 +54,7 @@ def is_waiting(schedule: AssetSchedule | None, partition: Partition, latest: Lat
     return not (_has_periods(schedule) or has_its_earlier_date(partition, latest))
 
 
-def those_waiting(store: Store, found: Iterable[Partition]) -> list[tuple[Partition, DagHead]]:
+def those_waiting(store: Reader, found: Iterable[Partition]) -> list[tuple[Partition, DagHead]]:
     """Each with its DAG, which is still scheduled on assets."""
     latest = [(each, each.partition_key and latest_key(each.dag_id, each.partition_key)) for each in found]
     read = store.db.read(key for each, run in latest for key in (dag_key(each.dag_id), run) if key)
@@ -81,7 +81,7 @@ class Contents:
 
     def __init__(
         self,
-        store: Store,
+        store: Reader,
         schedule: AssetSchedule,
         partition: Partition,
         latest: Run | None,
@@ -189,10 +189,8 @@ class Input:
     @cached_property
     def mapper(self) -> PartitionMapper | None:
         """None for a DAG that is not partitioned, and for a user's own mapper."""
-        form = self._contents.schedule.mapper_for(*self._names)
-        if form is None or self._partition.partition_key is None or partitions.holds_user_code(form):
-            return None
-        return partitions.from_form(form)
+        mapper = self._contents.schedule.built_in_mapper(*self._names)
+        return None if self._partition.partition_key is None else mapper
 
     @property
     def is_own_rollup(self) -> bool:
@@ -305,7 +303,7 @@ class Input:
         return bool(self.have)
 
 
-def whole_events(store: Store, dag_id: str, consumed: Consumed) -> list[AssetEvent]:
+def whole_events(store: Reader, dag_id: str, consumed: Consumed) -> list[AssetEvent]:
     """For a task, which would take a part of them for the whole."""
     if consumed.lacks_expired_events:
         raise StillairError(
@@ -316,7 +314,7 @@ def whole_events(store: Store, dag_id: str, consumed: Consumed) -> list[AssetEve
     return consumed_events(store, dag_id, consumed)
 
 
-def consumed_events(store: Store, dag_id: str, consumed: Consumed) -> list[AssetEvent]:
+def consumed_events(store: Reader, dag_id: str, consumed: Consumed) -> list[AssetEvent]:
     """Oldest first. A run that inherits collections gets only the newest event of each key."""
     owner, first = partition_owner(dag_id, consumed.partition_key), consumed.inherited.first_from(0)
     low, high = firing_prefix(consumed.firing if first is None else first), firing_prefix(consumed.firing)
@@ -330,7 +328,7 @@ def consumed_events(store: Store, dag_id: str, consumed: Consumed) -> list[Asset
     return sorted(newest.values(), key=lambda event: (event.timestamp, event.id))
 
 
-def lacked_by(store: Store, run: Run) -> Missing:
+def lacked_by(store: Reader, run: Run) -> Missing:
     """What a run that was made before its partition was complete went without."""
     packed = run.consumed.missing if run.consumed else None
     lacked: Missing = store.blobs.value(packed) if packed and not (run.remains and packed.blob) else {}

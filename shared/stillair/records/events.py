@@ -9,8 +9,9 @@ from stillair.engine.ranges import Ranges
 from stillair.engine.tries import RunFacts
 from stillair.events.assets import AssetEvent
 from stillair.fault_points import fault_point
+from stillair.records.bucket import Bucket
 from stillair.records.dags import link_owner
-from stillair.records.items import Due, Listing, Record
+from stillair.records.items import Due, Listing, Record, Write
 from stillair.records.keys import Key, Kind, part, stamp
 
 REJECTED = "REJECTED"
@@ -162,6 +163,20 @@ def log_entries(event: AssetEvent, stored: StoredEvent) -> list[LogEntry]:
         event=stored.content,
     )
     return [entry(owner=owner) for owner in owners]
+
+
+def stored_event(blobs: Bucket, event: AssetEvent) -> StoredEvent:
+    return StoredEvent(
+        id=event.id,
+        received_at=event.timestamp,
+        asset=event.asset.name,
+        partition_key=event.partition_key,
+        content=blobs.of(event_key(event.id)).pack(event),
+    )
+
+
+def event_writes(event: AssetEvent, stored: StoredEvent) -> list[Write]:
+    return [stored.save(), *(entry.save() for entry in log_entries(event, stored))]
 
 
 def delivery_key(event_id: str, dag_id: str, downstream_key: str | None = None) -> Key:

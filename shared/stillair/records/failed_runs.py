@@ -5,8 +5,8 @@ from datetime import datetime
 from stillair.engine.states import RunState
 from stillair.records.items import PassingRecord, Write
 from stillair.records.keys import Key, Kind, part, stamp
+from stillair.records.reading import Reader
 from stillair.records.runs import Run, run_key
-from stillair.store.stack import Store
 
 # No message has this id.
 OWNER = "runs"
@@ -31,11 +31,11 @@ def note_if_failed(run: Run) -> list[Write]:
     return [FailedRun(at=run.ended_at, dag_id=run.facts.dag_id, run_id=run.facts.run_id).put()]
 
 
-def notes_of(store: Store, dag_id: str) -> list[Key]:
+def notes_of(store: Reader, dag_id: str) -> list[Key]:
     return [note.key for note in store.db.records(FailedRun, Kind.FAILURE, OWNER) if note.dag_id == dag_id]
 
 
-def failed_since(store: Store, since: datetime) -> tuple[list[Run], bool]:
+def failed_since(store: Reader, since: datetime) -> tuple[list[Run], bool]:
     """Those that are still failed, the latest first, and whether every note was read."""
     items = list(store.db.items(Kind.FAILURE, OWNER, stamp(since), ascending=False, limit=NOTES_READ + 1))
     notes = map(FailedRun.from_item, items[:NOTES_READ])

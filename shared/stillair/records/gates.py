@@ -7,7 +7,7 @@ from stillair.documents import Document, Instant, digest
 from stillair.engine.claims import DEFAULT_SIZES, PARALLELISM, POOL_PREFIX, Claim
 from stillair.records.items import Due, Record, Snapshot, Write
 from stillair.records.keys import Key, Kind, part
-from stillair.store.database import Database
+from stillair.records.reading import Tables
 
 # The front waiter is nearly always among the first few.
 WAITERS_PER_PAGE = 5
@@ -108,20 +108,27 @@ class Waiter(Record):
         return Write(self.key, None, deletes=True)
 
 
-def read_gate(db: Database, name: str) -> Gate:
+def read_gate(db: Tables, name: str) -> Gate:
     return Gate.found_in(db.read([gate_key(name)]), name)
 
 
-def waiters_of(db: Database, gate: Gate) -> Iterator[Waiter]:
+def waiters_of(db: Tables, gate: Gate) -> Iterator[Waiter]:
     """Best first, without those that need more than the whole gate, which would block it for ever."""
     limit = gate.own_limit if gate.is_set_by_operators else None
     if not gate.waiting or limit == 0:
-        return iter(())
-    waiters = map(Waiter.from_item, db.items(Kind.WAITER, part(gate.name), page=WAITERS_PER_PAGE))
-    return (waiter for waiter in waiters if limit is None or waiter.place.slots <= limit)
+        return
+    low = ""
+    while True:
+        items = list(db.items(Kind.WAITER, part(gate.name), low, limit=WAITERS_PER_PAGE))
+        yield from (
+            each for each in map(Waiter.from_item, items) if limit is None or each.place.slots <= limit
+        )
+        if len(items) < WAITERS_PER_PAGE:
+            return
+        low = items[-1].sk + "\0"
 
 
-def oversize_waiters(db: Database, gate: Gate) -> list[Waiter]:
+def oversize_waiters(db: Tables, gate: Gate) -> list[Waiter]:
     limit = gate.own_limit
     waiters = db.records(Waiter, Kind.WAITER, part(gate.name)) if limit else ()
     return [waiter for waiter in waiters if limit and waiter.place.slots > limit]

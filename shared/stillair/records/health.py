@@ -13,8 +13,8 @@ from stillair.records.items import Due, PassingRecord, Record
 from stillair.records.jobs import Job, task_key
 from stillair.records.keys import Key, Kind, part
 from stillair.records.partitions import Partition, partition_key_of
+from stillair.records.reading import Reader
 from stillair.records.runs import Run, run_key, runs_group
-from stillair.store.stack import Store
 from stillair.times import as_minute
 
 HEARTBEAT_KEY = Key(Kind.HEARTBEAT, "")
@@ -82,7 +82,7 @@ class DeadlineCheck(Record):
         return Due(self.deadline, is_timer=True)
 
 
-def latest_success(store: Store, dag_id: str, since: Instant) -> Run | None:
+def latest_success(store: Reader, dag_id: str, since: Instant) -> Run | None:
     keys = store.db.listed("runs", runs_group(dag_id), ascending=False, limit=RUNS_SEARCHED)
     pages = (keys[at : at + RUNS_PER_PAGE] for at in range(0, len(keys), RUNS_PER_PAGE))
     runs = (run for page in pages for run in store.db.get_all(Run, page))
@@ -92,7 +92,7 @@ def latest_success(store: Store, dag_id: str, since: Instant) -> Run | None:
     )
 
 
-def standing_of_run(store: Store, run: Run, head: DagHead) -> str:
+def standing_of_run(store: Reader, run: Run, head: DagHead) -> str:
     """Where an unfinished run has got to."""
     if head.is_paused:
         return "Its DAG is paused."
@@ -114,8 +114,11 @@ def standing_of_run(store: Store, run: Run, head: DagHead) -> str:
     return f"It waits for {waits or (f'{awaited} {tasks}' if tasks else 'an earlier run')}."
 
 
-def lateness(store: Store) -> tuple[list[Late], list[Late]]:
-    """What is late now, the longest so first, and what is so no longer."""
+def lateness(store: Reader, knows_settings: bool = False) -> tuple[list[Late], list[Late]]:
+    """What is late now, the longest so first, and what is so no longer.
+
+    Only the scheduler has the settings' deadlines. Anyone else takes each of them to be still in force.
+    """
     nominated = list(map(Late.from_item, store.db.items(Kind.LATE, "", limit=LATE_READ)))
     run_keys = [run_key(each.dag_id, each.run_id) for each in nominated if each.run_id]
     # In this order, since a run is stored with its schedule's move past it.
@@ -147,7 +150,7 @@ def lateness(store: Store) -> tuple[list[Late], list[Late]]:
         is_audited = any(
             rule.at and rule.takes(store.dag(head.version.dag_hash)) for rule in store.monitoring.deadlines
         )
-        is_watched = is_audited or store.runtime.settings.monitoring is None
+        is_watched = is_audited or not knows_settings
         return is_watched and latest_success(store, late.dag_id, late.deadline) is None
 
     late, resolved = list[Late](), list[Late]()

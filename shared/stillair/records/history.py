@@ -13,14 +13,14 @@ from stillair.engine.task_dates import dates_admit
 from stillair.engine.tries import RETURN_VALUE
 from stillair.records.jobs import Job, task_key, task_owner
 from stillair.records.keys import HIGHEST, Key, Kind, stamp
+from stillair.records.reading import Reader
 from stillair.records.runs import DateClaim, Remains, Run, run_key
-from stillair.store.stack import Store
 
 FIRST_PAGE, LONGEST_PAGE = 5, 500
 INSTANT = timedelta(microseconds=1)
 
 
-def all_jobs(store: Store, run: Key) -> dict[str, Job]:
+def all_jobs(store: Reader, run: Key) -> dict[str, Job]:
     """By instance name, every task item of a run, those of tasks that it no longer has included."""
     return {
         item.sk: Job.from_item(item) for item in store.db.items(Kind.TASK, task_owner(run.owner, run.name))
@@ -32,16 +32,16 @@ def is_in_run(task: SerializedTask, run: Run, stored: Container[str]) -> bool:
     return dates_admit(task, run.facts) or task.task_id in stored
 
 
-def has_task(store: Store, run: Run, task: SerializedTask) -> bool:
+def has_task(store: Reader, run: Run, task: SerializedTask) -> bool:
     """The same for a caller that has not read the task. It reads only one that its dates leave out."""
     return dates_admit(task, run.facts) or bool(read_instances(store, run, [task]))
 
 
-def tasks_in_run(store: Store, run: Run, stored: Container[str]) -> list[SerializedTask]:
+def tasks_in_run(store: Reader, run: Run, stored: Container[str]) -> list[SerializedTask]:
     return [task for task in store.dag(run.version.dag_hash).tasks if is_in_run(task, run, stored)]
 
 
-def jobs_of_run(store: Store, run: Run) -> dict[str, Job]:
+def jobs_of_run(store: Reader, run: Run) -> dict[str, Job]:
     """As `all_jobs` or, for an expired run, their states alone."""
     if run.remains is None:
         return all_jobs(store, run.key)
@@ -57,7 +57,7 @@ def jobs_of_run(store: Store, run: Run) -> dict[str, Job]:
     return {job.key.name: job for job in jobs}
 
 
-def remains_of(store: Store, run: Run) -> Remains:
+def remains_of(store: Reader, run: Run) -> Remains:
     jobs = all_jobs(store, run.key)
     states: dict[str, TaskState | list[TaskState]] = {}
     for task in tasks_in_run(store, run, jobs):
@@ -83,7 +83,7 @@ def _xcom_keys(job: Job) -> list[str]:
     return [RETURN_VALUE] * result.has_value
 
 
-def jobs_of_task(store: Store, run: Key, task_id: str) -> dict[str, Job]:
+def jobs_of_task(store: Reader, run: Key, task_id: str) -> dict[str, Job]:
     """A task's own item and its instances'. No other task id sorts between them."""
     items = store.db.items(Kind.TASK, task_owner(run.owner, run.name), task_id, f"{task_id}#{HIGHEST}")
     return {item.sk: Job.from_item(item) for item in items}
@@ -103,12 +103,12 @@ def instances_in(jobs: dict[str, Job], run: Run, task: SerializedTask) -> list[J
     return instances_among(jobs, run.key, task.task_id, task.expansion is not None)
 
 
-def read_instances(store: Store, run: Run, tasks: list[SerializedTask]) -> list[Job]:
+def read_instances(store: Reader, run: Run, tasks: list[SerializedTask]) -> list[Job]:
     jobs = jobs_of_run(store, run) if run.remains else _jobs_of_tasks(store, run.key, tasks)
     return [job for task in tasks for job in instances_in(jobs, run, task)]
 
 
-def states_once_cleared(store: Store, run: Run, jobs: list[Job]) -> list[TaskState]:
+def states_once_cleared(store: Reader, run: Run, jobs: list[Job]) -> list[TaskState]:
     """Their states, without those that a clear on its way is about to take back."""
     changes = [(store.blobs.value(each.tasks) if each.tasks else {}, each.others) for each in run.amendments]
 
@@ -120,29 +120,29 @@ def states_once_cleared(store: Store, run: Run, jobs: list[Job]) -> list[TaskSta
     return [TaskState.NONE if is_cleared(job) else job.state for job in jobs]
 
 
-def _jobs_of_tasks(store: Store, run: Key, tasks: list[SerializedTask]) -> dict[str, Job]:
+def _jobs_of_tasks(store: Reader, run: Key, tasks: list[SerializedTask]) -> dict[str, Job]:
     found = store.db.read(task_key(run.owner, run.name, task.task_id) for task in tasks if not task.expansion)
     jobs = {key.name: Job.from_item(item) for key, item in found.items()}
     mapped = [partial(jobs_of_task, store, run, task.task_id) for task in tasks if task.expansion]
-    for more in store.runtime.parallel(mapped):
+    for more in store.parallel(mapped):
         jobs |= more
     return jobs
 
 
-def job_keys(store: Store, run: Key) -> Iterator[Key]:
+def job_keys(store: Reader, run: Key) -> Iterator[Key]:
     for kind in (Kind.TASK, Kind.CALLBACK):
         yield from (item.key for item in store.db.items(kind, task_owner(run.owner, run.name)))
 
 
 def runs_before(
-    store: Store, dag_id: str, logical_date: datetime, is_included: bool = False
+    store: Reader, dag_id: str, logical_date: datetime, is_included: bool = False
 ) -> Iterator[Run]:
     """Latest first."""
     return chain.from_iterable(pages_of_runs_before(store, dag_id, logical_date, is_included))
 
 
 def pages_of_runs_before(
-    store: Store, dag_id: str, logical_date: datetime, is_included: bool = False
+    store: Reader, dag_id: str, logical_date: datetime, is_included: bool = False
 ) -> Iterator[list[Run]]:
     """Most searches end in the first, so it is short, and each is longer than the last."""
     high, size = logical_date if is_included else logical_date - INSTANT, FIRST_PAGE
@@ -154,6 +154,6 @@ def pages_of_runs_before(
         high, size = datetime.fromisoformat(items[-1].sk) - INSTANT, min(4 * size, LONGEST_PAGE)
 
 
-def runs_just_after(store: Store, dag_id: str, logical_date: datetime, count: int) -> list[Key]:
+def runs_just_after(store: Reader, dag_id: str, logical_date: datetime, count: int) -> list[Key]:
     items = store.db.items(Kind.DATE, dag_id, stamp(logical_date + INSTANT), limit=count)
     return [run_key(dag_id, DateClaim.from_item(item).run_id) for item in items]

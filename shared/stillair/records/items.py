@@ -1,6 +1,6 @@
 """The one item shape that all three tables use, and conditional writes on it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -184,3 +184,13 @@ class Snapshot(dict[Key, Item]):
 
     def record(self, record_type: type[R], key: Key) -> R | None:
         return record_type.from_item(self[key]) if key in self else None
+
+
+def in_transactions(groups: Iterable[list[Write]]) -> list[list[Write]]:
+    """The writes in order, with as many whole groups in each transaction as it holds."""
+    transactions: list[list[Write]] = []
+    for group in groups:
+        if not transactions or len(transactions[-1]) + len(group) > ITEMS_PER_TRANSACTION:
+            transactions.append([])
+        transactions[-1] += group
+    return transactions

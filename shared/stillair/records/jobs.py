@@ -17,11 +17,10 @@ from stillair.engine.states import TaskState, states_before
 from stillair.engine.tries import TryOutcome
 from stillair.engine.trigger_rules import Tally
 from stillair.fault_points import fault_point
+from stillair.records.bucket import Bucket
 from stillair.records.items import Item, Snapshot, Write, remove_in_time
 from stillair.records.keys import Key, Kind, stamp
 from stillair.records.results import JobResult, Launch, TryRecord, Workplace
-from stillair.rules.runs.step import TaskChange
-from stillair.store.blobs import Blobs
 
 LEASE = timedelta(seconds=60)
 HEARTBEAT_SECONDS = 15
@@ -39,6 +38,18 @@ def task_owner(dag_id: str, run_id: str) -> str:
 
 def task_key(dag_id: str, run_id: str, instance: str) -> Key:
     return Key(Kind.TASK, task_owner(dag_id, run_id), instance)
+
+
+@dataclass
+class TaskChange:
+    state: TaskState | None = None
+    attempt: int | None = None
+    is_new_try: bool = False
+    tally: Tally | None = None
+    # On a mapped task's own item: its instances, and how many of them ended with a result.
+    size: int | None = None
+    with_values: int | None = None
+    error: str | None = None
 
 
 @dataclass(frozen=True)
@@ -202,7 +213,7 @@ class Job:
         return Write(self.key, condition, [Item.deadline.set(stamp(now + wait))])
 
     def end_if_running(
-        self, outcome: TryOutcome, policy: RetryPolicy, blobs: Blobs, now: datetime
+        self, outcome: TryOutcome, policy: RetryPolicy, blobs: Bucket, now: datetime
     ) -> tuple[TaskState, Write]:
         identity = self.key.pk + self.key.name
         result = self.result.after(
@@ -219,7 +230,7 @@ class Job:
         actions += self._relist(AWAITING_INPUT in outcome.memo or self.shown(state) is not state)
         return state, Write(self.key, self._is_in(TaskState.RUNNING), actions)
 
-    def lose_if_silent(self, policy: RetryPolicy, blobs: Blobs, now: datetime, error: str = "") -> Write:
+    def lose_if_silent(self, policy: RetryPolicy, blobs: Bucket, now: datetime, error: str = "") -> Write:
         """End the try of a worker that has not renewed its lease since this job was read."""
         lost = TryOutcome(
             result="failed",

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, Protocol
 from urllib.parse import quote
 
 from stillair import names
@@ -11,7 +11,6 @@ from stillair.engine.instances import UNMAPPED, split_name
 from stillair.engine.tries import RunFacts
 from stillair.records.keys import Key, Kind
 from stillair.records.results import TryRecord
-from stillair.runtime import Runtime
 
 Fields = dict[str, Any]
 # The store's times and the log's come from different clocks.
@@ -19,6 +18,16 @@ SKEW = timedelta(seconds=5)
 # What means only itself between a filter pattern's quotes, and fits three times in its 1,024 characters.
 _LITERAL = re.compile(r"[A-Za-z0-9_.:+-]{1,250}")
 _CONSOLES = {"cn": "console.amazonaws.cn", "us-gov": "console.amazonaws-us-gov.com"}
+
+
+class Located(Protocol):
+    """A `Runtime` or a `Known`."""
+
+    @property
+    def stack(self) -> str: ...
+
+    @property
+    def region(self) -> str: ...
 
 
 def run_fields(run: RunFacts) -> Fields:
@@ -42,12 +51,12 @@ def item_fields(key: Key) -> Fields:
     return named | ({"dag_id": key.owner} if key.kind in (Kind.BACKFILL, Kind.REJUDGE) else {})
 
 
-def log_group(runtime: Runtime, name: str) -> str:
-    return f"/stillair/{runtime.settings.stack}/{name}"
+def log_group(place: Located, name: str) -> str:
+    return f"/stillair/{place.stack}/{name}"
 
 
-def group_of_try(runtime: Runtime, record: TryRecord) -> str:
-    return log_group(runtime, names.task_queue(record.queue or names.DEFAULT_TASK_QUEUE))
+def group_of_try(place: Located, record: TryRecord) -> str:
+    return log_group(place, names.task_queue(record.queue or names.DEFAULT_TASK_QUEUE))
 
 
 def filter_pattern(fields: Mapping[str, object]) -> str:
@@ -60,22 +69,22 @@ def filter_pattern(fields: Mapping[str, object]) -> str:
     return f"{{ {' && '.join(terms)} }}" if terms else ""
 
 
-def try_url(runtime: Runtime, fields: Fields, record: TryRecord) -> str:
+def try_url(place: Located, fields: Fields, record: TryRecord) -> str:
     stream = record.streams[0] if len(record.streams) == 1 else None
-    return _console_url(runtime, group_of_try(runtime, record), stream, fields, record.started_at)
+    return _console_url(place, group_of_try(place, record), stream, fields, record.started_at)
 
 
-def scheduler_url(runtime: Runtime, fields: Fields, since: datetime) -> str:
-    return _console_url(runtime, log_group(runtime, names.SCHEDULER_LOG), None, fields, since)
+def scheduler_url(place: Located, fields: Fields, since: datetime) -> str:
+    return _console_url(place, log_group(place, names.SCHEDULER_LOG), None, fields, since)
 
 
 def milliseconds(moment: datetime) -> int:
     return max(0, int(moment.timestamp() * 1000))
 
 
-def _console_url(runtime: Runtime, group: str, stream: str | None, fields: Fields, since: datetime) -> str:
+def _console_url(place: Located, group: str, stream: str | None, fields: Fields, since: datetime) -> str:
     """The console's route is a URL within the fragment, quoted again with `$` for `%`."""
-    region = runtime.client("sqs").meta.region_name
+    region = place.region
     host = next(
         (host for start, host in _CONSOLES.items() if region.startswith(start)), "console.aws.amazon.com"
     )

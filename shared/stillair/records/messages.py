@@ -14,6 +14,7 @@ from stillair.engine.serialized import RetryPolicy
 from stillair.engine.tries import RunFacts
 from stillair.engine.watchers import WatchedTrigger
 from stillair.records.dags import Version
+from stillair.records.items import TICK_LOOKAHEAD
 from stillair.records.keys import Key
 from stillair.records.logs import Fields, run_fields, try_fields
 from stillair.records.runs import Consumed, PendingCallback
@@ -141,3 +142,8 @@ def outgoing_timer(wake: Wake, at: datetime, now: datetime) -> list[Outgoing]:
     """A delayed wake, if SQS can hold one that long. Otherwise the tick sends it when the time is near."""
     delay = max(0, math.ceil((at - now).total_seconds()))
     return [Outgoing(names.WAKE_QUEUE, wake.to_body(), delay)] if delay <= LONGEST_DELAY_SECONDS else []
+
+
+def near_timer(key: Key, at: datetime, now: datetime) -> list[Outgoing]:
+    """For an item that is due at that time. The tick sets the timers that are further off."""
+    return outgoing_timer(Wake(key=key), at, now) if at <= now + TICK_LOOKAHEAD else []

@@ -11,7 +11,7 @@ from stillair.engine.serialized import RetryPolicy
 from stillair.engine.states import TaskState
 from stillair.engine.tries import RETURN_VALUE, STATE_STORE, PolicyDecision, TryOutcome
 from stillair.limits import shorten
-from stillair.store.blobs import Blobs
+from stillair.records.bucket import Bucket
 
 # An item is paid for by its size at each write, so older tries move to S3.
 TRIES_IN_ITEM = 10
@@ -89,13 +89,13 @@ class JobResult(Document):
         is_open = self.tries and self.tries[-1].state is TaskState.UP_FOR_RESCHEDULE
         return self.tries[-1] if is_open else None
 
-    def for_step(self, state: TaskState, blobs: Blobs) -> Result:
+    def for_step(self, state: TaskState, blobs: Bucket) -> Result:
         skips = blobs.value(self.skips) if self.skips else []
         follows = blobs.value(self.follows) if self.follows else None
         resume_at = None if state.is_finished else self.resume_at
         return Result(state, resume_at, skips, self.length, self.has_value, follows)
 
-    def all_tries(self, blobs: Blobs) -> list[TryRecord]:
+    def all_tries(self, blobs: Bucket) -> list[TryRecord]:
         earlier = blobs.value(self.earlier_tries) if self.earlier_tries else []
         return [*map(TryRecord.model_validate, earlier), *self.tries]
 
@@ -114,7 +114,7 @@ class JobResult(Document):
         outcome: TryOutcome,
         policy: RetryPolicy,
         identity: str,
-        blobs: Blobs,
+        blobs: Bucket,
         now: datetime,
     ) -> "JobResult":
         counted = attempt.number - self.cleared_tries
@@ -168,7 +168,7 @@ class JobResult(Document):
             result.tries = [*self.tries[:-1], resumed.model_copy(update={"state": state})]
         return result
 
-    def _memo_after(self, outcome: TryOutcome, blobs: Blobs) -> JsonObject:
+    def _memo_after(self, outcome: TryOutcome, blobs: Bucket) -> JsonObject:
         """`task_state_store` lasts for as long as the task may run again, whatever ended the try."""
         state = outcome.state_store
         if state is None and self.memo:

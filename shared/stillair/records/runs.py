@@ -3,12 +3,14 @@
 from datetime import datetime
 from typing import Literal
 
+from pydantic import Field
+
 from stillair.documents import Document, Instant, Payload
 from stillair.engine.claims import Claim, runs_gate
 from stillair.engine.progress import Progress
 from stillair.engine.ranges import Ranges
 from stillair.engine.run_tests import RunTest
-from stillair.engine.states import RUN_HOOKS, RunState, RunType, TaskState
+from stillair.engine.states import RUN_HOOKS, RunState, RunType, TaskState, check_run_move
 from stillair.engine.tries import CallbackKind, MissedDeadline, RunFacts
 from stillair.fault_points import fault_point
 from stillair.partitions import DateVerdict
@@ -50,6 +52,9 @@ _TRIGGERED_BY = {
 }
 TIMED_OUT = "The run passed its dagrun_timeout."
 MARKED = "It was marked so."
+UNFINISHED = [state for state in TaskState if not state.is_finished]
+# For `Amendment.others`.
+CLEAR_ALL = dict.fromkeys(TaskState, TaskState.NONE)
 
 
 class Amendment(Document):
@@ -124,7 +129,8 @@ def runs_group(dag_id: str) -> str:
 class Run(Record):
     facts: RunFacts
     version: Version
-    state: RunState = RunState.QUEUED
+    # Only `move_to` changes it.
+    state: RunState = Field(default=RunState.QUEUED, frozen=True)
     conf: Payload | None = None
     consumed: Consumed | None = None
     date_verdict: DateVerdict | None = None
@@ -176,6 +182,18 @@ class Run(Record):
     @property
     def key(self) -> Key:
         return run_key(self.facts.dag_id, self.facts.run_id)
+
+    def move_to(self, state: RunState, now: datetime, is_amended: bool = False) -> None:
+        check_run_move(self.state, state, is_amended)
+        if state.is_finished:
+            self.ended_at = now
+        elif state is RunState.RUNNING:
+            self.started_at = now
+        else:
+            self.started_at = self.ended_at = None
+            if self.state.is_finished:
+                self.queued_at, self.clear_number = now, self.clear_number + 1
+        vars(self)["state"] = state
 
     def passes(self, test: RunTest) -> bool:
         if test.subject == "conf":

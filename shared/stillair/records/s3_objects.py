@@ -11,7 +11,7 @@ from datetime import datetime, timedelta
 from stillair.documents import Document, Instant, digest
 from stillair.records.items import PassingRecord, Write, remove_in_time
 from stillair.records.keys import Key, Kind
-from stillair.store.stack import Store
+from stillair.records.reading import Reader
 
 # LastModified is in whole seconds, and may be rounded up.
 ROUNDING = timedelta(seconds=1)
@@ -67,7 +67,7 @@ class UnmatchedObject(PassingRecord):
         return Key(Kind.FAILURE, f"s3://{self.bucket}", str(place))
 
 
-def unmatched_objects(store: Store, bucket: str) -> list[UnmatchedObject]:
+def unmatched_objects(store: Reader, bucket: str) -> list[UnmatchedObject]:
     """Newest first."""
     examples = store.db.records(UnmatchedObject, Kind.FAILURE, f"s3://{bucket}")
     return sorted(examples, key=lambda example: example.at, reverse=True)

@@ -1,6 +1,7 @@
 """What was last published from a folder, so that the stack can parse it again by itself."""
 
 from collections.abc import Collection, Iterable, Mapping
+from datetime import datetime
 from typing import Literal
 
 from stillair import limits
@@ -9,7 +10,7 @@ from stillair.folders.queue_routes import Route
 from stillair.folders.reports import Problem
 from stillair.records.items import Due, Record
 from stillair.records.keys import Key, Kind, part
-from stillair.store.stack import Store
+from stillair.records.reading import Reader
 
 # A source is rewritten at each step, so its list of files is soon better off in S3.
 INLINE_FILES_BYTES = 2 * 1024
@@ -106,11 +107,11 @@ class Source(Record):
         return Due(self.due_at, is_timer=not self.is_busy) if self.due_at else None
 
 
-def files_of(store: Store, source: Source) -> list[SourceFile]:
+def files_of(store: Reader, source: Source) -> list[SourceFile]:
     return list(map(SourceFile.model_validate, store.blobs.value(source.files)))
 
 
-def pack_files(store: Store, files: list[SourceFile]) -> Payload:
+def pack_files(store: Reader, files: list[SourceFile]) -> Payload:
     ordered = sorted(files, key=lambda file: file.name)
     return store.blobs.pack([file.model_dump() for file in ordered], INLINE_FILES_BYTES)
 
@@ -122,7 +123,7 @@ class LoadError(Problem):
     bundle: str | None = None
 
 
-def load_errors_of(store: Store, source: Source) -> list[LoadError]:
+def load_errors_of(store: Reader, source: Source) -> list[LoadError]:
     """With those of a sent document that was refused after its sender had stopped waiting."""
     errors = _stored(store, source)
     bundles = {file.name: file.bundle for file in files_of(store, source)} if errors else {}
@@ -133,14 +134,15 @@ def load_errors_of(store: Store, source: Source) -> list[LoadError]:
 
 
 def note_load_errors(
-    store: Store,
+    store: Reader,
     source: Source,
     problems: Iterable[Problem],
     bundles: Mapping[str, str],
     only: Collection[str] | None,
+    now: datetime,
 ) -> None:
     """In place of those of all files, or `only` some. `bundles` is by file. The caller saves the source."""
-    earlier, now = _stored(store, source), store.runtime.now()
+    earlier = _stored(store, source)
     first_met = {str(error): error.at for error in earlier}
     errors = [error for error in earlier if only is not None and error.file not in only]
     for problem in problems:
@@ -154,6 +156,6 @@ def note_load_errors(
         source.load_errors = store.blobs.pack(dumped, INLINE_FILES_BYTES) if errors else None
 
 
-def _stored(store: Store, source: Source) -> list[LoadError]:
+def _stored(store: Reader, source: Source) -> list[LoadError]:
     dumped = store.blobs.value(source.load_errors) if source.load_errors else []
     return list(map(LoadError.model_validate, dumped))

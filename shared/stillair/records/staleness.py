@@ -17,7 +17,7 @@ from stillair.records.partitions import (
     partition_owner,
     waiting_prefix,
 )
-from stillair.store.database import Database
+from stillair.records.reading import Tables
 
 Side = Literal["source", "dependent"]
 
@@ -57,14 +57,14 @@ class StaleDependency(Record):
         return Key(Kind.STALE_DEPENDENCY, partition_owner(*self.place), name)
 
 
-def neighbours(db: Database, place: PartitionRef, side: Side) -> list[PartitionRef]:
+def neighbours(db: Tables, place: PartitionRef, side: Side) -> list[PartitionRef]:
     return [
         each.other
         for each in db.records(StaleDependency, Kind.STALE_DEPENDENCY, partition_owner(*place), f"{side}#")
     ]
 
 
-def reachable(db: Database, starts: list[PartitionRef], side: Side) -> Iterator[PartitionRef]:
+def reachable(db: Tables, starts: list[PartitionRef], side: Side) -> Iterator[PartitionRef]:
     """Those given, and then all on that side of them, nearest first."""
     places = list(dict.fromkeys(starts))
     seen = set(places)
@@ -74,7 +74,7 @@ def reachable(db: Database, starts: list[PartitionRef], side: Side) -> Iterator[
         seen.update(new)
 
 
-def stale_partitions(db: Database, dag_id: str | None = None) -> list[Partition]:
+def stale_partitions(db: Tables, dag_id: str | None = None) -> list[Partition]:
     """Those that have run. The index may lag."""
     low = waiting_prefix(dag_id) if dag_id else ""
     keys = [key for group in (WAITING, STALE) for key in db.listed_under("partitions", group, low)]

@@ -8,13 +8,16 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import datetime
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, Concatenate, TypeVar
 
-from stillair.records.items import CHECK_AFTER, TICK_LOOKAHEAD
+from stillair.records.items import CHECK_AFTER
 from stillair.records.keys import Key, Kind
 from stillair.records.logs import item_fields
-from stillair.records.messages import Outgoing, Wake, outgoing_timer, outgoing_wake
+from stillair.records.messages import Outgoing, Wake, near_timer, outgoing_wake
+from stillair.rules.known import Known
+from stillair.rules.plan import Plan
 from stillair.store.database import LostRaceError
+from stillair.store.executor import AnyPlan, Executor, P
 from stillair.store.failures import reason_of
 from stillair.store.stack import Store
 
@@ -25,7 +28,7 @@ TURNS_PER_ITEM = 200
 HOPS = 10
 LONGEST_BACK_OFF_SECONDS = 60
 
-Duty = Callable[["Agenda", Wake], None]
+Duty = Callable[["Agenda", Wake], object]
 
 
 class LaterError(Exception):
@@ -51,7 +54,7 @@ class Agenda:
         self._wakes: dict[Key, Wake] = {}
         self._passed_on: dict[str, Outgoing] = {}
         self._turns: Counter[Key] = Counter()
-        # Of the wake in hand. The work that it gives rise to inherits them.
+        # How often the wake in hand has been passed on. The work that it gives rise to inherits the count.
         self._hops = 0
 
     def now(self) -> datetime:
@@ -75,9 +78,12 @@ class Agenda:
         self.add(Wake(key=key))
 
     def set_timer(self, key: Key, at: datetime) -> None:
-        """For an item that is due then. The tick sets those that are further off."""
-        if at <= self.now() + TICK_LOOKAHEAD:
-            self.store.queues.send(outgoing_timer(Wake(key=key), at, self.now()))
+        self.store.queues.send(near_timer(key, at, self.now()))
+
+    def follow(
+        self, rule: Callable[Concatenate[Known, P], AnyPlan], *args: P.args, **options: P.kwargs
+    ) -> AnyPlan:
+        return AgendaExecutor(self).follow(rule, *args, **options)
 
     def stop_if_out_of_time(self) -> None:
         if self.store.runtime.elapsed() > self._stop_at:
@@ -113,8 +119,8 @@ class Agenda:
 
     def _pass_on(self, wake: Wake, delay_seconds: int = 0) -> None:
         if self._hops < HOPS:
-            letter = outgoing_wake(wake.model_copy(update={"hops": self._hops + 1}))
-            self._passed_on[letter.body] = letter._replace(delay_seconds=delay_seconds)
+            message = outgoing_wake(wake.model_copy(update={"hops": self._hops + 1}))
+            self._passed_on[message.body] = message._replace(delay_seconds=delay_seconds)
         else:
             self.store.runtime.log.warning(
                 "Work is left to the tick", action="wakes_cut_off", **item_fields(wake.key)
@@ -125,3 +131,18 @@ class Agenda:
         if self._turns[wake.key] > TURNS_PER_ITEM:
             raise LaterError
         self.store.db.until_won(partial(self._duties[wake.key.kind], self, wake))
+
+
+class AgendaExecutor(Executor):
+    """The scheduler's executor, whose wakes join the agenda instead of going through SQS."""
+
+    def __init__(self, agenda: Agenda) -> None:
+        super().__init__(agenda.store)
+        self._agenda = agenda
+
+    def _wake(self, plan: Plan) -> None:
+        for wake in plan.wakes:
+            self._agenda.add(wake)
+
+    def _stop_if_out_of_time(self) -> None:
+        self._agenda.stop_if_out_of_time()

@@ -1,7 +1,8 @@
 """The scheduler's part in an alert's way: from its notice to the outboxes. The notifier does the sending."""
 
 from stillair.engine.monitoring import TASK_EMAIL
-from stillair.records.alerts import Addressed, Notice, Outbox, outbox_key
+from stillair.records.alerts import Addressed, LineageBatch, Notice, Outbox, outbox_key
+from stillair.records.keys import Kind
 from stillair.records.messages import Wake
 from stillair.scheduler.agenda import Agenda
 
@@ -27,9 +28,10 @@ def post_notice(agenda: Agenda, wake: Wake) -> None:
 
 
 def call_notifier(agenda: Agenda, wake: Wake) -> None:
-    """The outbox's own message was lost, or its time was too far off for one."""
-    if outbox := agenda.store.db.get(Outbox, wake.key):
-        agenda.store.queues.send(outbox.letters(agenda.now()))
+    """The item's own message to the notifier was lost, or its time was too far off for one."""
+    db = agenda.store.db
+    if due := db.get(Outbox, wake.key) if wake.key.kind is Kind.OUTBOX else db.get(LineageBatch, wake.key):
+        agenda.store.queues.send(due.letters(agenda.now()))
 
 
 def _destinations(addressed: Addressed) -> list[tuple[str, list[str]]]:

@@ -1,16 +1,22 @@
 """Moving a backfill on: count its finished runs, then start more, one to a transaction with its cursor."""
 
-from stillair.actions.runs import CLEAR_ALL, amendment_write, creation_writes
+from functools import partial
+
+from stillair.actions.runs import amendment_write
+from stillair.documents import Payload
 from stillair.engine.backfills import backfill_run
 from stillair.engine.run_types import refusal_of
 from stillair.engine.states import RunState, RunType, TaskState
-from stillair.records.backfills import Backfill, Target, is_at_rest, look_up, next_planned
+from stillair.records.backfills import RUNS_PER_PAGE, Backfill, PlanPage, Target, is_at_rest, look_up
 from stillair.records.dags import DagHead, dag_key
 from stillair.records.items import Write
 from stillair.records.messages import Wake
-from stillair.records.runs import Amendment, Run, run_key
-from stillair.rules.runs.amending import UNFINISHED
+from stillair.records.runs import CLEAR_ALL, UNFINISHED, Amendment, Run, run_key
+from stillair.rules.known import Known
+from stillair.rules.runs.creating import creation_writes
 from stillair.scheduler.agenda import Agenda
+from stillair.schedules import PlannedRun
+from stillair.store.executor import Executor
 
 CANCEL = Amendment(
     others=dict.fromkeys(UNFINISHED, TaskState.FAILED) | {TaskState.NONE: TaskState.SKIPPED},
@@ -41,13 +47,13 @@ class BackfillAdvance:
     def go(self, head: DagHead) -> None:
         backfill, agenda = self._backfill, self._agenda
         if backfill.due_at is None or backfill.due_at <= agenda.now():
-            # A run that finishes wakes it; the check is for a wake that is lost.
+            # A run that finishes wakes the backfill; the check is for a wake that is lost.
             backfill.due_at = agenda.next_check()
         unfinished = self._count_finished()
         if backfill.is_cancelled:
             self._fail(unfinished)
         elif head.is_retired and backfill.has_runs_to_start:
-            backfill.stop_reason = "Its DAG was removed."
+            backfill.stop_reason = "The backfill's DAG was removed."
         elif backfill.has_runs_to_start and (
             refusal := refusal_of(self._store.dag(head.version.dag_hash), RunType.BACKFILL)
         ):
@@ -100,7 +106,7 @@ class BackfillAdvance:
 
     def _start_more(self, head: DagHead) -> None:
         backfill, agenda = self._backfill, self._agenda
-        planned = next_planned(self._store, backfill)[:RUNS_PER_STEP]
+        planned = self._next_planned()[:RUNS_PER_STEP]
         for target in look_up(self._store.db, [backfill_run(head.dag_id, each) for each in planned]):
             run = target.existing
             if run and not backfill.options.redoes(run):
@@ -118,14 +124,23 @@ class BackfillAdvance:
         if self._has_room:
             agenda.wake(backfill.key)
 
+    def _next_planned(self) -> list[PlannedRun]:
+        """From the cursor to the end of its page."""
+        store, (number, position) = self._store, divmod(self._backfill.cursor, RUNS_PER_PAGE)
+        page = Payload(blob=f"{self._backfill.plan}/{number}")
+        return store.runtime.cached(page.blob, partial(store.blobs.document, PlanPage, page)).runs[position:]
+
     def _create(self, head: DagHead, target: Target) -> None:
         backfill, facts = self._backfill, target.facts
         if target.is_id_taken:
             facts.run_id += f"__{backfill.id}"
-        run = Run(facts=facts, version=head.version, conf=backfill.conf, backfill=backfill.share)
+
+        def writes(known: Known) -> list[Write]:
+            run = Run(facts=facts, version=head.version, conf=backfill.conf, backfill=backfill.share)
+            return creation_writes(known, run, backfill.options.max_active_runs, target.latest)
+
         backfill.counts.created += 1
-        cap = backfill.options.max_active_runs
-        self._start(head, run, creation_writes(self._store, run, cap, latest=target.latest))
+        self._start(head, facts.run_id, Executor(self._store).ask(writes))
 
     def _redo(self, head: DagHead, run: Run) -> None:
         backfill = self._backfill
@@ -133,13 +148,13 @@ class BackfillAdvance:
         run.facts.run_type, run.conf = RunType.BACKFILL, backfill.conf or run.conf
         backfill.counts.redone += 1
         amendment = Amendment(others=CLEAR_ALL, version=version, backfill=backfill.share)
-        self._start(head, run, [amendment_write(run, amendment, self._agenda.now())])
+        self._start(head, run.facts.run_id, [amendment_write(run, amendment, self._agenda.now())])
 
-    def _start(self, head: DagHead, run: Run, writes: list[Write]) -> None:
-        self._backfill.active.append(run.facts.run_id)
+    def _start(self, head: DagHead, run_id: str, writes: list[Write]) -> None:
+        self._backfill.active.append(run_id)
         # No run is started on a version that has been replaced, or for a DAG that has been removed.
         self._commit(head.check_unchanged(), *writes)
-        self._agenda.wake(run.key)
+        self._agenda.wake(run_key(head.dag_id, run_id))
 
     def _commit(self, *writes: Write) -> None:
         self._store.db.commit(self._backfill.save(), *writes)

@@ -1,23 +1,29 @@
 """What the scheduler does when it is woken for each kind of item."""
 
-from stillair.records.keys import Kind
-from stillair.rules.runs.advance import advance_run
-from stillair.rules.runs.lineage import call_notifier_for_lineage
+from collections.abc import Callable
+
+from stillair.records.keys import Key, Kind
+from stillair.rules.dag_deadlines import plan_check
+from stillair.rules.events.judging import plan_partition, plan_period_timer
+from stillair.rules.known import Known
+from stillair.rules.plan import Plan
 from stillair.scheduler.agenda import Duty
 from stillair.scheduler.alerting import call_notifier, post_notice
-from stillair.scheduler.audits import audit_dags
 from stillair.scheduler.backfills import advance_backfill
-from stillair.scheduler.events.batches import hand_over
+from stillair.scheduler.events.batches import deliver_batch
 from stillair.scheduler.events.delivery import deliver_event
 from stillair.scheduler.events.rejudging import rejudge
-from stillair.scheduler.gates import call_front_waiter, try_waiter_again
-from stillair.scheduler.judging import judge_partition
-from stillair.scheduler.probes import answer_probe
 from stillair.scheduler.reparsing import reparse
 from stillair.scheduler.reviews import review_partition
+from stillair.scheduler.runs import advance_run, call_front_waiter, try_waiter_again
 from stillair.scheduler.schedule import advance_schedule
-from stillair.scheduler.vigils import keep_vigil
+from stillair.scheduler.tick import answer_probe
 from stillair.scheduler.watchers import advance_watcher
+
+
+def _following(rule: Callable[[Known, Key], Plan]) -> Duty:
+    return lambda agenda, wake: agenda.follow(rule, wake.key)
+
 
 DUTIES: dict[Kind, Duty] = {
     Kind.DAG: advance_schedule,
@@ -26,17 +32,17 @@ DUTIES: dict[Kind, Duty] = {
     Kind.GATE: call_front_waiter,
     Kind.WAITER: try_waiter_again,
     Kind.EVENT: deliver_event,
-    Kind.EVENT_BATCH: hand_over,
-    Kind.PARTITION: judge_partition,
+    Kind.EVENT_BATCH: deliver_batch,
+    Kind.PARTITION: _following(plan_partition),
     Kind.REVIEW: review_partition,
-    Kind.PERIOD_TIMER: keep_vigil,
+    Kind.PERIOD_TIMER: _following(plan_period_timer),
     Kind.REJUDGE: rejudge,
     Kind.NOTICE: post_notice,
     Kind.OUTBOX: call_notifier,
-    Kind.LINEAGE: call_notifier_for_lineage,
+    Kind.LINEAGE: call_notifier,
     Kind.SOURCE: reparse,
     Kind.WATCHER: advance_watcher,
-    Kind.DEADLINE_CHECK: audit_dags,
+    Kind.DEADLINE_CHECK: _following(plan_check),
     # A probe names its own job as the one to wake, which a worker of any release can read.
     Kind.EVALUATION: answer_probe,
 }

@@ -1,7 +1,7 @@
 """Deciding on a document that was sent. It is taken whole or not at all."""
 
 from stillair.actions.evaluating import parse, report_of
-from stillair.actions.installing import Installer
+from stillair.actions.installing import Installer, taken_by
 from stillair.engine.serialized import SerializedDag
 from stillair.folders.queue_routes import routed
 from stillair.folders.reports import FileReport, Problem
@@ -51,13 +51,6 @@ def _judge(store: Store, owner: str, proposal: Proposal, report: FileReport) -> 
     proposal.state = "refused" if errors else "accepted"
     proposal.changes = {} if errors else changes
     proposal.errors, proposal.warnings = _first_few(errors), _first_few(warnings)
-
-
-def taken_by(head: DagHead) -> str:
-    return (
-        f"The DAG id {head.dag_id!r} is published from {head.source!r}. "
-        "Rename the DAG, or remove it there first."
-    )
 
 
 def _change(store: Store, proposal: Proposal, head: DagHead | None, dag: SerializedDag) -> str:

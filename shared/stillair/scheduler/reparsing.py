@@ -51,7 +51,7 @@ def reparse(agenda: Agenda, wake: Wake) -> None:
     finally:
         applier.installer.send_wakes()
     bundles = {file.name: file.bundle for file in page}
-    note_load_errors(store, source, applier.errors, bundles, only=bundles)
+    note_load_errors(store, source, applier.errors, bundles, only=bundles, now=now)
     if before != [file.answers for file in page]:
         source.files = pack_files(store, every_file)
     if applier.is_for_readers:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from stillair.actions.downstream import Downstream, downstream_of
-from stillair.actions.stale_dependencies import release, taint
+from stillair.actions.stale_dependencies import mark_downstream, unmark_downstream
 from stillair.engine.partitions.staleness import Staleness
 from stillair.engine.states import RunState
 from stillair.fault_points import fault_point
@@ -21,8 +21,8 @@ from stillair.records.messages import Wake
 from stillair.records.partitions import Partition
 from stillair.records.runs import Run
 from stillair.records.staleness import Review
+from stillair.rules.events.firing import is_being_added_to, is_complete, plan_forced_run
 from stillair.rules.events.routing import Consumer
-from stillair.rules.partitions.firing import fire_anyway, is_being_added_to, is_complete
 from stillair.scheduler.agenda import Agenda
 
 # For so long after a run's end, its events are looked for more often than the tick would.
@@ -37,7 +37,7 @@ def review_partition(agenda: Agenda, wake: Wake) -> None:
     partition = store.db.get(Partition, review.place.key)
     head = store.db.get(DagHead, dag_key(partition.dag_id)) if partition and partition.stale else None
     if partition and head:
-        _Reviewer(agenda, review, partition, Consumer(head, store.dag(head.version.dag_hash))).go()
+        _Reviewer(agenda, review, partition, Consumer.of(store, head)).go()
     else:
         store.db.commit(review.delete())
 
@@ -65,13 +65,13 @@ class _Reviewer:
         if stale.to_json() != as_read:
             db.commit(self._partition.save())
 
-        offspring = downstream_of(self._store, run, self._review.key) if run else Downstream()
+        downstream = downstream_of(self._store, run, self._review.key) if run else Downstream()
         if not stale.is_over:
-            self._wake_each(taint(self._store, self._partition, offspring.places))
-        if offspring.is_unsettled:
+            self._wake_each(mark_downstream(self._store, self._partition, downstream.places))
+        if downstream.is_unsettled:
             self._look_again_soon()
         elif stale.is_over:
-            self._call_fresh(offspring)
+            self._call_fresh(downstream)
         elif is_under_way or self._has_stale_upstream() or (at := self._time_to_run()) is None:
             db.commit(self._review.delete())
         elif at > self._now:
@@ -110,15 +110,16 @@ class _Reviewer:
         if partition.epoch != epoch or partition.superseded or is_being_added_to(self._store, partition):
             self._look_again_soon()
             return
-        run = fire_anyway(self._store, self._consumer, partition, "refresh", [self._review.delete()])
-        self._store.runtime.log.info(
-            "A stale partition runs again", action="partition_refreshed", **run_fields(run.facts)
+        plan = self._agenda.follow(
+            plan_forced_run, self._consumer, partition, "refresh", [self._review.delete()]
         )
-        self._agenda.wake(run.key)
+        self._store.runtime.log.info(
+            "A stale partition runs again", action="partition_refreshed", **run_fields(plan.run)
+        )
 
-    def _call_fresh(self, offspring: Downstream) -> None:
+    def _call_fresh(self, downstream: Downstream) -> None:
         partition = self._partition
-        self._wake_each(release(self._store, partition, offspring))
+        self._wake_each(unmark_downstream(self._store, partition, downstream))
         partition.stale = None
         deadline = self._consumer.dag.partition_deadline
         if partition.is_overdue and deadline and deadline.action == "run":

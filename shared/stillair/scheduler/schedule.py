@@ -1,94 +1,68 @@
-"""Creating the runs that a DAG's timetable makes due, one at a time."""
+"""Waking a DAG: its schedule's next run, and a pause that the audit log has yet to hear of."""
 
-from datetime import datetime
+from datetime import timedelta
 
-from stillair.actions.own_timetables import consult
-from stillair.actions.runs import creation_writes
-from stillair.engine.planning import plan, scheduled_run
+from stillair.actions.evaluating import TimetableError, ask_timetable
+from stillair.engine.planning import bounds_of
 from stillair.engine.run_types import allows
 from stillair.engine.states import RunType
-from stillair.records.backfills import is_backfilled, read_latest_run
-from stillair.records.dags import DagHead
-from stillair.records.gates import Gate, gate_key
-from stillair.records.items import Write
+from stillair.records.dags import DagHead, FailurePause
 from stillair.records.messages import Wake
-from stillair.records.runs import Run, date_key
-from stillair.rules.alerts import Herald
-from stillair.rules.runs.deadlines import deadline_of_unmade_run, tell_if_unmade_run_is_late
-from stillair.rules.runs.pausing import log_pause
+from stillair.rules.schedule import plan_promise, plan_schedule
 from stillair.scheduler.agenda import Agenda
-from stillair.schedules import PlannedRun, is_own_timetable
+from stillair.schedules import is_own_timetable
+from stillair.store.audit_log import SCHEDULER, AuditLog, Change
+from stillair.store.stack import Store
+
+ASK_AGAIN_AFTER = timedelta(minutes=4)
+# Airflow asks at each parse, so a timetable may wait for a calendar that has yet to be filled.
+ASK_AFTER_NO_RUN = timedelta(minutes=15)
 
 
 def advance_schedule(agenda: Agenda, wake: Wake) -> None:
-    store = agenda.store
-    head = store.db.get(DagHead, wake.key)
-    if head and head.unlogged_pause:
-        log_pause(store, head, head.unlogged_pause)
-    if head and head.ask_again_at and head.ask_again_at <= agenda.now():
+    head = agenda.store.db.get(DagHead, wake.key)
+    if head is None:
+        return
+    if head.unlogged_pause:
+        _log_pause(agenda.store, head, head.unlogged_pause)
+    if head.ask_again_at and head.ask_again_at <= agenda.now():
         head.plan_afresh(agenda.now())
-    if head is None or head.due_at is None:
-        return
-    dag = store.dag(head.version.dag_hash)
-    clock = min(agenda.now(), head.horizon or agenda.now())
-    is_own = is_own_timetable(dag.timetable) and allows(dag, RunType.SCHEDULED)
-    if is_own and head.takes_new_runs and head.next_run is None:
-        if (answer := consult(agenda, head)) is not None:
-            _promise(agenda, head, next(iter(answer), None), clock)
-        return
-    planned = plan(dag, head.last_run, head.next_run, clock) if head.takes_new_runs else None
-    if planned is None or planned.run_after > clock:
-        if (head.next_run, head.due_at) != (planned, _due_time(head, planned)):
-            _promise(agenda, head, planned, clock)
-        return
-
-    run = Run(facts=scheduled_run(head.dag_id, planned), version=head.version)
-    identities = [run.key, *([date_key(head.dag_id, planned.logical_date)] if planned.logical_date else [])]
-    found = store.db.read([gate_key(run.gate), *identities])
-    gate = Gate.found_in(found, run.gate)
-    latest = read_latest_run(store.db, run.facts)
-    is_taken = any(key in found for key in identities) or is_backfilled(store.db, latest, run.facts)
-    if not is_taken and not gate.has_room(dag.max_active_runs):
-        # The run that frees a slot wakes this schedule; the check is for a wake that is lost.
-        head.next_run, head.due_at = planned, agenda.next_check()
-        herald = Herald(agenda)
-        tell_if_unmade_run_is_late(store, herald, head, run.facts, agenda.now())
-        store.db.commit(head.save(), gate.check_unchanged(), *herald.writes())
-        herald.announce()
-        return
-
-    # A pause forgets `next_run`, and the deadline then shows that this is the run that was reported.
-    if head.late_since and (
-        head.next_run == planned or head.late_since == deadline_of_unmade_run(store, dag, run.facts)
-    ):
-        run.late_since = head.late_since
-    head.late_since = None
-    writes = [] if is_taken else creation_writes(store, run, dag.max_active_runs, gate, latest)
-    head.last_run = planned
-    if writes:
-        agenda.wake(run.key)
-    if is_own:
-        head.next_run, head.due_at = None, agenda.next_check()
-        store.db.commit(head.save(), *writes)
-        agenda.wake(head.key)
-    else:
-        _promise(agenda, head, plan(dag, planned, None, clock), clock, *writes)
-
-
-def _promise(
-    agenda: Agenda, head: DagHead, planned: PlannedRun | None, clock: datetime, *writes: Write
-) -> None:
-    head.next_run, head.due_at = planned, _due_time(head, planned)
-    agenda.store.db.commit(head.save(), *writes)
     if head.due_at is None:
         return
-    if head.due_at <= clock:
-        agenda.wake(head.key)
+    dag = agenda.store.dag(head.version.dag_hash)
+    is_own = is_own_timetable(dag.timetable) and allows(dag, RunType.SCHEDULED)
+    if is_own and head.takes_new_runs and head.next_run is None:
+        _ask_own_timetable(agenda, head)
     else:
-        agenda.set_timer(head.key, head.due_at)
+        agenda.follow(plan_schedule, head)
 
 
-def _due_time(head: DagHead, planned: PlannedRun | None) -> datetime | None:
-    if planned is None or (head.horizon and planned.run_after > head.horizon):
-        return None
-    return planned.run_after
+def _ask_own_timetable(agenda: Agenda, head: DagHead) -> None:
+    """A worker runs the user's timetable, and wakes the DAG when it has the answer."""
+    store, now = agenda.store, agenda.now()
+    if head.asked_at is None or (head.due_at and head.due_at <= now):
+        head.asked_at, head.due_at = head.asked_at or now, agenda.next_check()
+        store.db.commit(head.save())
+    bounds = bounds_of(store.dag(head.version.dag_hash))
+    try:
+        runs = ask_timetable(store, head, head.last_run, bounds, 1, head.asked_at, head.key)
+    except TimetableError as error:
+        head.asked_at, head.due_at, head.timetable_error = None, now + ASK_AGAIN_AFTER, str(error)
+        store.db.commit(head.save())
+        facts = {"action": "timetable_failed", "dag_id": head.dag_id, "error": str(error)}
+        store.runtime.log.error("A timetable failed", extra=facts | store.runtime.counted("SchedulerErrors"))
+        return
+    if runs is not None:
+        head.asked_at = head.timetable_error = None
+        may_go_on = not (runs or head.horizon or bounds.ended_before(now))
+        head.ask_again_at = now + ASK_AFTER_NO_RUN if may_go_on else None
+        agenda.follow(plan_promise, head, next(iter(runs), None))
+
+
+def _log_pause(store: Store, head: DagHead, pause: FailurePause) -> None:
+    """The head is due until this is done, since the log is in S3 and cannot join a transaction."""
+    change = Change(number=0, at=pause.at, user=SCHEDULER, operation="paused")
+    change.describe({"dag_id": head.dag_id, "run_id": pause.run_id, "reason": pause.reason})
+    AuditLog(store).add_once(change)
+    head.unlogged_pause = None
+    store.db.commit(head.save())

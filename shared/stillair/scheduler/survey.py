@@ -10,10 +10,11 @@ from stillair.records.health import lateness
 from stillair.records.keys import HIGHEST, Key, Kind
 from stillair.records.logs import Fields
 from stillair.records.partitions import WAITING, Partition, waiting_prefix
+from stillair.rules.dag_deadlines import plan_new_checks
 from stillair.scheduler.agenda import log_error
-from stillair.scheduler.audits import plan_audits
 from stillair.store.activity import activity
 from stillair.store.database import LostRaceError
+from stillair.store.executor import Executor
 from stillair.store.stack import Store
 
 # Of each kind. A line costs about half a cent a month.
@@ -32,13 +33,14 @@ def survey(store: Store) -> None:
         except Exception as error:
             log_error(store, "A survey failed", "survey_failed", error, part=action)
     try:
-        plan_audits(store)
+        with suppress(LostRaceError):  # Another scheduler has stored them.
+            Executor(store).follow(plan_new_checks)
     except Exception as error:
         log_error(store, "A survey failed", "survey_failed", error, part="audits")
 
 
 def _late(store: Store) -> Iterator[Fields]:
-    late, resolved = lateness(store)
+    late, resolved = lateness(store, knows_settings=store.runtime.settings.monitoring is not None)
     for each in late[:LINES]:
         minutes = (store.runtime.now() - each.deadline).total_seconds() // 60
         names = {"dag_id": each.dag_id, "run_id": each.run_id or "", "partition_key": each.partition_key}

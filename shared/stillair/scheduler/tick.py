@@ -1,8 +1,9 @@
-"""The minute tick: it finds what is overdue, and sets the timers that end before the next tick."""
+"""The minute tick, which finds what is overdue and sets the near timers; and the scheduler's heartbeat."""
 
-from stillair.records.health import Heartbeat
+from stillair.records.health import Heartbeat, ProbeAnswer
 from stillair.records.items import TICK_LOOKAHEAD
 from stillair.records.messages import Wake, outgoing_timer, outgoing_wake
+from stillair.release import library_digest
 from stillair.scheduler.agenda import Agenda
 
 # The oldest are handled here, so that a stack moves on even while its wake queue is broken.
@@ -16,11 +17,11 @@ def tick(agenda: Agenda) -> None:
     overdue = [Wake(key=key) for due, key in entries if due.at <= now]
     for wake in overdue[:HANDLED_BY_THE_TICK]:
         agenda.add(wake)
-    letters = [outgoing_wake(wake) for wake in overdue[HANDLED_BY_THE_TICK:]]
+    messages = [outgoing_wake(wake) for wake in overdue[HANDLED_BY_THE_TICK:]]
     for due, key in entries:
         if due.is_timer and due.at > now:
-            letters += outgoing_timer(Wake(key=key), due.at, now)
-    agenda.store.queues.send(letters)
+            messages += outgoing_timer(Wake(key=key), due.at, now)
+    agenda.store.queues.send(messages)
 
 
 def note_tick(agenda: Agenda) -> None:
@@ -28,3 +29,9 @@ def note_tick(agenda: Agenda) -> None:
     store = agenda.store
     store.db.commit(Heartbeat(at=agenda.now()).put())
     store.runtime.log.info("Tick", extra={"action": "tick", **store.runtime.counted("Ticks")})
+
+
+def answer_probe(agenda: Agenda, wake: Wake) -> None:
+    """`stillair doctor` wakes the scheduler itself, and through each queue's worker."""
+    release = agenda.store.runtime.cached("release", library_digest)
+    agenda.store.db.commit(ProbeAnswer(id=wake.key.owner, at=agenda.now(), release=release).put())

@@ -3,10 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import timedelta
-from functools import partial
 
 from stillair.documents import digest
-from stillair.engine.serialized import RetryPolicy, SerializedDag
+from stillair.engine.serialized import RetryPolicy
 from stillair.engine.states import TaskState
 from stillair.engine.watchers import (
     SerializedTriggerWatcher,
@@ -23,8 +22,10 @@ from stillair.records.jobs import Job
 from stillair.records.keys import Kind
 from stillair.records.messages import JobMessage, Wake, WatcherOrder, outgoing_job
 from stillair.records.watchers import Watcher, trigger_owner, turn_key, watcher_key
-from stillair.rules.runs.repair import repair
+from stillair.rules.jobs import resend
+from stillair.rules.plan import Plan
 from stillair.scheduler.agenda import Agenda
+from stillair.store.executor import Executor
 from stillair.store.stack import Store
 
 # One that is off is woken when a DAG that declares it changes. This finds the changes of other consumers.
@@ -32,28 +33,13 @@ LOOK_AGAIN_AFTER = timedelta(minutes=5)
 # What the trigger remembers may be why it fails, as a token that has expired would be.
 FAILURES_TO_FORGET = 3
 NO_RETRIES = RetryPolicy()
-LOST_WORKER = (
-    "Its worker was killed, ran out of memory or could not reach DynamoDB. Look at the worker's log."
-)
+LOST_WORKER = "The watcher's worker was killed, ran out of memory or could not reach DynamoDB. Look at the worker's log."
 
 
 @dataclass(frozen=True)
 class Declared:
     head: DagHead
     watcher: SerializedTriggerWatcher
-
-
-def call_for_look(store: Store, forms: Iterable[SerializedDag | None]) -> list[Wake]:
-    """Before a change to the DAGs that declare watchers, and after their links. Send the wakes after it."""
-
-    def make_due(watcher_id: str) -> Wake:
-        watcher = store.db.get(Watcher, watcher_key(watcher_id)) or Watcher(id=watcher_id)
-        watcher.due_at = store.runtime.now() + CHECK_AFTER
-        store.db.commit(watcher.save())
-        return Wake(key=watcher.key)
-
-    ids = sorted({watcher.id for form in forms if form for watcher in form.trigger_watchers})
-    return store.runtime.parallel([partial(store.db.until_won, partial(make_due, each)) for each in ids])
 
 
 def ask_for_turns(store: Store, watcher_id: str, turns: int) -> None:
@@ -130,7 +116,9 @@ class _Look:
         if job.state is TaskState.QUEUED and not is_wanted:
             self._job = Job.from_item(db.update(job.set_if_unchanged(TaskState.NONE, "", self._now)))
         elif job.state is TaskState.QUEUED and job.is_overdue(self._now):
-            repair(self._store, job, NO_RETRIES, self._message(job.attempt))
+            Executor(self._store).carry_out(
+                Plan(job_moves=[resend(job, self._message(job.attempt), self._now)])
+            )
         elif job.is_overdue(self._now):
             lost = job.lose_if_silent(NO_RETRIES, self._store.blobs, self._now, LOST_WORKER)
             self._job = Job.from_item(db.update(lost))

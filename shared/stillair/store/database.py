@@ -1,6 +1,6 @@
 """Every DynamoDB request: consistent reads, index queries and conditional writes."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from functools import partial
 from itertools import chain, islice
@@ -15,9 +15,9 @@ from stillair.errors import StillairError
 from stillair.names import TABLES, Table
 from stillair.records.items import DUE, IDLE, ITEMS_PER_TRANSACTION, Due, Item, Record, Snapshot, Write
 from stillair.records.keys import HIGHEST, Key, Kind, stamp
+from stillair.records.reading import Tables
 from stillair.runtime import Runtime
 
-R = TypeVar("R", bound=Record)
 T = TypeVar("T")
 
 KEYS_PER_READ = 100
@@ -35,7 +35,7 @@ class LostRaceError(StillairError):
     """A write's condition no longer held. Read again and decide again."""
 
 
-class Database:
+class Database(Tables):
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._client = runtime.client("dynamodb")
@@ -45,14 +45,6 @@ class Database:
         batches = [distinct[at : at + KEYS_PER_READ] for at in range(0, len(distinct), KEYS_PER_READ)]
         found = self._runtime.parallel([partial(self._read_batch, batch) for batch in batches])
         return Snapshot((item.key, item) for items in found for item in items)
-
-    def get(self, record_type: type[R], key: Key) -> R | None:
-        return self.read([key]).record(record_type, key)
-
-    def get_all(self, record_type: type[R], keys: Sequence[Key]) -> list[R]:
-        """Those of the records that exist, in the keys' order."""
-        found = self.read(keys)
-        return [record_type.from_item(found[key]) for key in keys if key in found]
 
     def items(
         self,
@@ -64,14 +56,11 @@ class Database:
         limit: int | None = None,
         page: int | None = None,
     ) -> Iterator[Item]:
-        """One owner's items with names from `low` to `high`, both included, read `page` at a time."""
+        """With `page`, each request reads so many, for a caller that may stop early."""
         within = Item.sk.between(low, high) if low else Item.sk <= high
         condition = (Item.pk == Key(kind, owner).pk) & within
         options = {"ConsistentRead": True, "ScanIndexForward": ascending, **({"Limit": page} if page else {})}
         return self.query(kind.table, condition, limit, **options)
-
-    def records(self, record_type: type[R], kind: Kind, owner: str, prefix: str = "") -> Iterator[R]:
-        return map(record_type.from_item, self.items(kind, owner, prefix, prefix + HIGHEST))
 
     def listed(
         self,
@@ -82,16 +71,10 @@ class Database:
         ascending: bool = True,
         limit: int | None = None,
     ) -> list[Key]:
-        """Keys from the listing index, which may lag."""
         within = Item.gsi2sk.between(low, high) if low else Item.gsi2sk <= high
         condition = (Item.gsi2pk == group) & within
         found = self.query(table, condition, limit, IndexName="gsi2", ScanIndexForward=ascending)
         return [item.key for item in found]
-
-    def listed_under(
-        self, table: Table, group: str, prefix: str, ascending: bool = True, limit: int | None = None
-    ) -> list[Key]:
-        return self.listed(table, group, prefix, prefix + HIGHEST, ascending, limit)
 
     def query(self, table: Table, condition: Condition, limit: int | None, **options: Any) -> Iterator[Item]:
         while limit is None or limit > 0:

@@ -9,9 +9,9 @@ from pynamodb.attributes import UnicodeAttribute
 from pynamodb.expressions.condition import Condition
 
 from stillair.names import Table
-from stillair.records.items import Item
+from stillair.records.items import Item, R
 from stillair.records.keys import Key, Kind
-from stillair.store.database import KEYS_PER_READ, Database, R
+from stillair.store.database import KEYS_PER_READ, Database
 
 # The lowest and the highest of some sort keys, both included.
 Span = tuple[str, str]

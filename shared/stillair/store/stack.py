@@ -1,21 +1,24 @@
 """One stack's tables, bucket and queues."""
 
+from collections.abc import Callable, Sequence
+
 from stillair.engine.graph import Graph
 from stillair.engine.monitoring import Monitoring
 from stillair.engine.serialized import SerializedDag
 from stillair.errors import NotFoundError
 from stillair.records.dags import StoredDag, stored_dag_key
+from stillair.records.reading import Reader, T
 from stillair.runtime import Runtime
 from stillair.store.blobs import Blobs
 from stillair.store.database import Database
 from stillair.store.queues import Queues
 
 
-class Store:
+class Store(Reader):
     def __init__(self, runtime: Runtime) -> None:
         self.runtime = runtime
-        self.db = Database(runtime)
-        self.blobs = Blobs(runtime)
+        self.db: Database = Database(runtime)
+        self.blobs: Blobs = Blobs(runtime)
         self.queues = Queues(runtime)
 
     @property
@@ -23,15 +26,18 @@ class Store:
         text = self.runtime.settings.monitoring or "{}"
         return self.runtime.cached(("monitoring", text), lambda: Monitoring.model_validate_json(text))
 
-    def dag(self, digest: str) -> SerializedDag:
-        """A form never changes under its digest, so a warm environment reads it once."""
-        return self.runtime.cached(("form", digest), lambda: self._read_form(digest))
+    def dag(self, dag_hash: str) -> SerializedDag:
+        """A serialized DAG never changes under its hash, so a warm environment reads it once."""
+        return self.runtime.cached(("dag", dag_hash), lambda: self._read_dag(dag_hash))
 
-    def graph(self, digest: str) -> Graph:
-        return self.runtime.cached(("graph", digest), lambda: Graph(self.dag(digest)))
+    def graph(self, dag_hash: str) -> Graph:
+        return self.runtime.cached(("graph", dag_hash), lambda: Graph(self.dag(dag_hash)))
 
-    def _read_form(self, digest: str) -> SerializedDag:
-        stored = self.db.get(StoredDag, stored_dag_key(digest))
+    def parallel(self, look_ups: Sequence[Callable[[], T]]) -> list[T]:
+        return self.runtime.parallel(look_ups)
+
+    def _read_dag(self, dag_hash: str) -> SerializedDag:
+        stored = self.db.get(StoredDag, stored_dag_key(dag_hash))
         if stored is None:
-            raise NotFoundError(f"The stored DAG form {digest} is missing. Publish the DAG again.")
+            raise NotFoundError(f"The serialized DAG {dag_hash} is missing. Publish the DAG again.")
         return self.blobs.document(SerializedDag, stored.content)

@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import JsonValue, validate_call
 
 from stillair import limits
-from stillair.actions.runs import CLEAR_ALL, amend, create_run
+from stillair.actions.runs import amend, create_run
 from stillair.documents import Payload
 from stillair.engine import xcom_lines
 from stillair.engine.human_input import Exchange, InputQuestion
@@ -26,7 +26,7 @@ from stillair.records.dags import DagHead, dag_key
 from stillair.records.history import instances_among, jobs_of_task
 from stillair.records.jobs import Job, task_key
 from stillair.records.messages import TaskOrder
-from stillair.records.runs import Amendment, run_key
+from stillair.records.runs import CLEAR_ALL, Amendment, run_key
 from stillair.store import human_input
 from stillair.store.asset_states import read_state, write_state
 from stillair.store.stack import Store

@@ -10,12 +10,11 @@ from stillair.engine.tries import TryOutcome
 from stillair.engine.watchers import TurnReport, TurnRequest
 from stillair.events.assets import AssetEvent
 from stillair.records.assets import AssetDirectory
-from stillair.records.events import event_key
-from stillair.records.items import CHECK_AFTER, Write
+from stillair.records.events import event_key, event_writes, stored_event
+from stillair.records.items import CHECK_AFTER, Write, in_transactions
 from stillair.records.jobs import Job
 from stillair.records.messages import Wake, WatcherOrder
 from stillair.records.watchers import receipt_key, receipts
-from stillair.scheduler.keeping import commit_in_groups, event_writes, stored_event
 from stillair.store.stack import Store
 from stillair.worker.host_handle import Host
 from stillair.worker.protocol import Assignment
@@ -66,12 +65,13 @@ class TurnServices(Services):
         groups: list[list[Write]] = []
         for event in events:
             if event_key(event.id) not in already:
-                stored = stored_event(store, event)
+                stored = stored_event(store.blobs, event)
                 stored.due_at = now + CHECK_AFTER
                 groups.append(event_writes(event, stored))
         # The receipts go last, so that a crash between two transactions repeats an event and loses none.
         groups += ([receipt.put()] for receipt in receipts(messages, now))
-        commit_in_groups(store, groups)
+        for writes in in_transactions(groups):
+            store.db.commit(*writes)
 
 
 def take_turn(

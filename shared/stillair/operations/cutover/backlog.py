@@ -9,6 +9,8 @@ from functools import cache, partial
 from itertools import takewhile
 
 from stillair import exact_json, limits
+from stillair.actions.evaluating import find_routes
+from stillair.actions.stale_dependencies import new_replay
 from stillair.documents import Document, JsonObject, Payload, digest
 from stillair.engine.partitions.collecting import inputs_fed_by
 from stillair.engine.serialized import AssetSchedule
@@ -17,13 +19,11 @@ from stillair.events.assets import AssetEvent, EventSource, SerializedAsset
 from stillair.operations.cutover.airflow import Airflow
 from stillair.operations.cutover.replies import TheirAsset, TheirEvent, TheirPartition
 from stillair.records.assets import AssetDirectory
-from stillair.records.events import event_key
+from stillair.records.events import event_key, event_writes, stored_event
 from stillair.records.keys import Kind
 from stillair.records.messages import Wake
 from stillair.records.partitions import Arrival, Partition, firing_prefix, partition_owner
-from stillair.rules.events.routing import Consumer, Route, find_routes
-from stillair.scheduler.keeping import event_writes, stored_event
-from stillair.scheduler.replaying import new_replay
+from stillair.rules.events.routing import Consumer, Route
 from stillair.secrets.masking import MASK
 from stillair.store.database import LostRaceError
 from stillair.store.stack import Store
@@ -238,7 +238,7 @@ def _has_mask(value: object) -> bool:
 
 
 def _keep(store: Store, event: AssetEvent) -> None:
-    stored = stored_event(store, event)
+    stored = stored_event(store.blobs, event)
     stored.kept_since = store.runtime.now()
     with suppress(LostRaceError):  # Another consumer's move has stored it.
         store.db.commit(*event_writes(event, stored))

@@ -25,6 +25,7 @@ from stillair.records.keys import Key, Kind, stamp
 from stillair.records.messages import Wake
 from stillair.records.runs import Amendment, DateClaim, Run
 from stillair.rules.runs.deadlines import plan_deadlines
+from stillair.store.executor import Executor
 from stillair.store.stack import Store
 
 IMPORTED = "Imported from Airflow."
@@ -114,13 +115,14 @@ class History:
         run.lacks_xcoms = not self._with_xcoms
         run.progress.last_attempt = int(now.timestamp() * 1000)
         if theirs.state.is_finished:
-            run.state, run.end_reason = theirs.state, IMPORTED
+            run.move_to(theirs.state, now, is_amended=True)
+            run.end_reason = IMPORTED
             run.started_at = theirs.start_date
             run.ended_at = theirs.end_date or theirs.start_date or theirs.due
         else:
             # An amendment that changes nothing has the scheduler build the run's progress from its tasks.
             run.amendments, run.check_at = [Amendment()], now + CHECK_AFTER
-            plan_deadlines(self._store, run, now, is_again=True)
+            Executor(self._store).ask(plan_deadlines, run, is_again=True)
         return run
 
     def _claims(self, run: Run) -> list[Write]:

@@ -8,7 +8,7 @@ from typing import Literal
 
 from stillair import limits
 from stillair.documents import Document, Instant
-from stillair.engine.planning import plan
+from stillair.engine.planning import next_run
 from stillair.engine.states import RunType
 from stillair.errors import NotFoundError
 from stillair.operations.cutover.airflow import Airflow
@@ -215,7 +215,7 @@ class Move:
         head, now = self._head, self._store.runtime.now()
         if head.due_at and not head.next_run and not self._options.dry_run:
             self._store.queues.wake([Wake(key=head.key)])
-        following = plan(self._store.dag(head.version.dag_hash), head.last_run, head.next_run, now)
+        following = next_run(self._store.dag(head.version.dag_hash), head.last_run, head.next_run, now)
         report.last_run, report.next_run = _date_of(last), _date_of(following)
 
     def _judge(self, theirs: list[TheirRun], history: History) -> None:

@@ -11,7 +11,7 @@ from itertools import islice
 from stillair.actions.downstream import Downstream
 from stillair.actions.installing import Installer
 from stillair.actions.runs import amend
-from stillair.actions.stale_dependencies import release
+from stillair.actions.stale_dependencies import unmark_downstream
 from stillair.documents import Document
 from stillair.engine.states import RunState
 from stillair.errors import ConflictError, StillairError
@@ -120,7 +120,7 @@ def _drop_stale_dependencies(store: Store, key: Key) -> None:
     """Partitions that were built from this one then stay stale only for their other sources."""
     partition = store.db.get(Partition, key)
     if partition and partition.stale:
-        store.queues.wake([Wake(key=key) for key in release(store, partition, Downstream())])
+        store.queues.wake([Wake(key=key) for key in unmark_downstream(store, partition, Downstream())])
 
 
 def _run_keys(store: Store, run: Run) -> Iterator[Key]:

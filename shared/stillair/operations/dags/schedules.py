@@ -3,7 +3,7 @@
 from functools import partial
 
 from stillair import partitions, schedules
-from stillair.actions.own_timetables import ask_timetable
+from stillair.actions.evaluating import ask_timetable
 from stillair.engine.serialized import SerializedDag
 from stillair.errors import StillairError
 from stillair.records.dags import DagHead

@@ -6,8 +6,9 @@ from functools import partial
 from itertools import islice
 
 from stillair import limits, schedules
+from stillair.actions.installing import make_watchers_due, restart_partition_checks
 from stillair.engine.claims import runs_gate
-from stillair.engine.planning import plan, scheduled_run
+from stillair.engine.planning import next_run, scheduled_run
 from stillair.engine.serialized import SerializedDag
 from stillair.engine.states import RunType
 from stillair.engine.tries import RunFacts
@@ -19,8 +20,6 @@ from stillair.records.gates import read_gate
 from stillair.records.keys import Key, Kind
 from stillair.records.messages import Wake
 from stillair.records.runs import Run, run_key, runs_group
-from stillair.scheduler.vigils import begin_watching
-from stillair.scheduler.watchers import call_for_look
 from stillair.schedules import PlannedRun
 from stillair.store.stack import Store
 
@@ -90,8 +89,10 @@ def _set_paused(store: Store, dag_id: str, is_paused: bool) -> DagHead:
         head.is_paused = is_paused
         head.plan_afresh(store.runtime.now())
         dag = store.dag(head.version.dag_hash)
-        records = begin_watching(store, head, dag) if dag.partition_deadline and not is_paused else []
-        looks = call_for_look(store, [dag])
+        records = (
+            restart_partition_checks(store, head, dag) if dag.partition_deadline and not is_paused else []
+        )
+        looks = make_watchers_due(store, [dag])
         store.db.commit(head.save(), *(record.save() for record in records))
         store.queues.wake([*looks, *(Wake(key=record.key) for record in records)])
     return head
@@ -122,7 +123,7 @@ def runs_due_at_unpause(store: Store, head: DagHead) -> tuple[list[RunFacts], bo
 
 
 def _due(dag: SerializedDag, last: PlannedRun | None, now: datetime) -> Iterator[PlannedRun]:
-    while (last := plan(dag, last, None, now)) and last.run_after <= now:
+    while (last := next_run(dag, last, None, now)) and last.run_after <= now:
         yield last
 
 

@@ -10,14 +10,13 @@ from stillair.folders import bundles
 from stillair.operations.doctor.findings import ExaminedStack, Finding, ok, problem, some, warning
 from stillair.operations.stack.alerts import POLL_SECONDS, await_trial, start_trial
 from stillair.operations.stack.queues import task_queue_of
+from stillair.records.bucket import content_name
 from stillair.records.dags import Version
 from stillair.records.health import ProbeAnswer, probe_key
-from stillair.records.jobs import Job
+from stillair.records.jobs import Job, TaskChange
 from stillair.records.keys import Key, Kind
 from stillair.records.messages import EvaluationOrder, JobMessage, Wake, outgoing_job
 from stillair.release import library_digest
-from stillair.rules.runs.step import TaskChange
-from stillair.store.blobs import content_name
 from stillair.store.database import LostRaceError
 from stillair.store.stack import Store
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
+from stillair.actions.evaluating import find_routes
 from stillair.documents import Document, Payload
 from stillair.events.assets import AssetEvent
 from stillair.events.bodies import EventBody
@@ -12,7 +13,7 @@ from stillair.records.assets import AssetDirectory
 from stillair.records.dags import DagHead, dag_key
 from stillair.records.events import StoredEvent, event_key
 from stillair.records.staleness import PartitionRef
-from stillair.rules.events.routing import Consumer, Route, find_routes
+from stillair.rules.events.routing import Consumer, Route
 from stillair.store.stack import Store
 
 MOST_EFFECTS = 200

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from datetime import datetime
 
 from stillair import limits
+from stillair.actions.stale_dependencies import new_replay
 from stillair.documents import Document, Instant
 from stillair.engine.partitions.collecting import inputs_fed_by
 from stillair.errors import LimitError, NotFoundError, StillairError
@@ -16,7 +17,6 @@ from stillair.records.dags import link_owner
 from stillair.records.events import Delivery, LogEntry, StoredEvent, event_key, history_by_key, missed_by
 from stillair.records.keys import HIGHEST, Kind, part, stamp
 from stillair.records.messages import Wake
-from stillair.scheduler.replaying import new_replay
 from stillair.store.stack import Store
 
 Bounds = tuple[datetime | None, datetime | None]

@@ -24,8 +24,9 @@ from stillair.records.items import CHECK_AFTER
 from stillair.records.messages import Wake
 from stillair.records.partitions import Partition
 from stillair.records.staleness import PartitionRef, call_for_review, neighbours, reachable, stale_partitions
+from stillair.rules.events.firing import plan_forced_run
 from stillair.rules.events.routing import Consumer
-from stillair.rules.partitions.firing import fire_anyway
+from stillair.store.executor import Executor
 from stillair.store.stack import Store
 
 DROPPED = "The partition was dropped by hand."
@@ -67,9 +68,7 @@ def plan_dropping(store: Store, dag_id: str, key: str | None) -> Wait:
 def fire(store: Store, wait: Wait) -> RunFacts:
     def write() -> RunFacts:
         partition = _as_shown(store, wait)
-        run = fire_anyway(store, _consumer(store, partition), partition, "hand", [])
-        store.queues.wake([Wake(key=run.key)])
-        return run.facts
+        return Executor(store).follow(plan_forced_run, _consumer(store, partition), partition, "hand", []).run
 
     return store.db.until_won(write)
 

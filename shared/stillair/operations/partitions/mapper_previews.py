@@ -17,8 +17,8 @@ from stillair.operations.events.lineage import defined_assets
 from stillair.operations.publishing.checking import Checked, FoundDag, suggestion
 from stillair.operations.publishing.layout import Layout
 from stillair.partitions import Anchor, DateVerdict
+from stillair.rules.events.routing import NO_KEYS
 from stillair.runtime import Runtime
-from stillair.scheduler.events.delivery import NO_KEYS
 from stillair.worker.parsing import ask_mapper
 
 

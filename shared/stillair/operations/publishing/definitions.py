@@ -16,7 +16,7 @@ from pydantic import TypeAdapter
 
 from stillair import limits, names
 from stillair.actions.evaluating import parse, report_of
-from stillair.actions.installing import Installer
+from stillair.actions.installing import Installer, taken_by
 from stillair.documents import digest
 from stillair.engine.serialized import SerializedDag, SerializedTask
 from stillair.errors import ConflictError, NotFoundError, StillairError, UnreadableFormatError
@@ -30,13 +30,12 @@ from stillair.operations.dags.versions import source_text
 from stillair.operations.events.lineage import ignored_among
 from stillair.operations.publishing.checking import FoundDag, suggestion
 from stillair.operations.publishing.sources import SOURCE_PREFIX
+from stillair.records.bucket import content_name
 from stillair.records.dags import DagHead
 from stillair.records.items import CHECK_AFTER
 from stillair.records.keys import Kind, part
 from stillair.records.messages import Wake
 from stillair.records.sources import DRY_RUN_PREFIX, Proposal, Source, SourceFile, pack_files, source_key
-from stillair.scheduler.proposals import taken_by
-from stillair.store.blobs import content_name
 from stillair.store.stack import Store
 from stillair.yaml_reader.hiding import refuse_masks
 from stillair.yaml_reader.layout import DagLayout, Member, dag_nodes, lay_out

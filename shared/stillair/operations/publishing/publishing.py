@@ -18,9 +18,9 @@ from stillair.operations.events.lineage import ignored_assets
 from stillair.operations.publishing.checking import Checked, FoundDag
 from stillair.operations.publishing.layout import shared_bundle
 from stillair.operations.publishing.sources import SOURCE_PREFIX, record_source
+from stillair.records.bucket import content_name
 from stillair.records.dags import DagHead, Version, dag_key
 from stillair.records.sources import DRY_RUN_PREFIX, Source, SourceFile
-from stillair.store.blobs import content_name
 from stillair.store.stack import Store
 
 # "rebundled": the DAG's own file is as it was, but another in its folder is not.

@@ -46,7 +46,7 @@ def record_source(
         source.due_at = store.runtime.now() + timedelta(minutes=every) if every else None
         source.load_errors = old.load_errors if old else None
         touched = None if is_whole else {*fresh, *(error.file for error in errors)}
-        note_load_errors(store, source, errors, fresh, only=touched)
+        note_load_errors(store, source, errors, fresh, only=touched, now=store.runtime.now())
         source.replace(old)
         store.db.commit(source.save())
 

@@ -7,7 +7,7 @@ from functools import partial
 import pendulum
 
 from stillair import limits
-from stillair.actions.runs import CLEAR_ALL, refuse_if_expired
+from stillair.actions.runs import refuse_if_expired
 from stillair.documents import JsonObject, as_utc
 from stillair.engine.instances import UNMAPPED, instance_name, split_name
 from stillair.engine.serialized import SerializedDag, SerializedMarker
@@ -27,7 +27,7 @@ from stillair.operations.runs.selecting import (
 from stillair.records.dags import DagHead, Version, dag_key
 from stillair.records.jobs import Job
 from stillair.records.keys import Key
-from stillair.records.runs import DateClaim, Run, date_key, run_key
+from stillair.records.runs import CLEAR_ALL, DateClaim, Run, date_key, run_key
 from stillair.store.stack import Store
 
 WAY_OUT = "Or clear without following markers, by --no-recursive or include_downstream_dags=false."

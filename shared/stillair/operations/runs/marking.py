@@ -9,7 +9,7 @@ from stillair.errors import NotFoundError, StillairError
 from stillair.operations.runs.amending import InstanceChange, Instances, RunPlan
 from stillair.operations.runs.clearing import FAILED_STATES
 from stillair.operations.runs.selecting import Pick, TaskFilter, find_run, relatives
-from stillair.rules.runs.amending import UNFINISHED
+from stillair.records.runs import UNFINISHED
 from stillair.store.stack import Store
 
 TASK_MARKS = (TaskState.SUCCESS, TaskState.FAILED, TaskState.SKIPPED)

@@ -1,6 +1,5 @@
 """What holds up a whole DAG or run: a pause, a removal, a hold, a pending change, or not having started."""
 
-from stillair.actions.runs import run_claim
 from stillair.engine.claims import PARALLELISM
 from stillair.operations.why import gates
 from stillair.operations.why.causes import Cause, Code, Subject, suggest
@@ -8,6 +7,7 @@ from stillair.operations.why.tracer import Tracer
 from stillair.operations.wording import counted
 from stillair.records.events import Delivery, missed_by
 from stillair.records.runs import Run
+from stillair.rules.runs.slots import run_claim
 
 MISSED_COUNTED = 100
 

@@ -32,9 +32,9 @@ from stillair.records.staleness import (
     period_timer_key,
     review_key,
 )
+from stillair.rules.events.deadlines import deadline_after
+from stillair.rules.events.firing import is_ready
 from stillair.rules.events.routing import Consumer
-from stillair.rules.partitions.deadlines import deadline_after
-from stillair.rules.partitions.firing import is_ready
 
 SOURCES_READ, SOURCES_FOLLOWED = 100, 3
 ASSETS_FOLLOWED = 5

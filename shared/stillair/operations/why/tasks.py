@@ -17,7 +17,8 @@ from stillair.operations.why.tracer import Tracer
 from stillair.operations.wording import counted, duration, instance_label, listed, sentence
 from stillair.records.jobs import LEASE, Job
 from stillair.records.runs import Run
-from stillair.rules.runs.past import Past
+from stillair.rules.runs.past import held_by
+from stillair.store.executor import Executor
 from stillair.store.human_input import exchange_of
 
 OPTIONS_SUGGESTED = 5
@@ -229,8 +230,8 @@ class TaskCauses:
 
     def _past(self, job: Job) -> list[Cause]:
         tracer, task = self._tracer, self._instances.task(job)
-        past = tracer.once(("past", self._run.key), lambda: Past(tracer.store, self._run))
-        previous, blockers = past.previous, past.blockers(task)
+        executor = tracer.once(("past", self._run.key), lambda: Executor(tracer.store))
+        previous, blockers = executor.ask(held_by, self._run, task)
         if not (previous and blockers):
             return []
         dag = tracer.store.dag(previous.version.dag_hash)

@@ -1,1 +1,1 @@
-"""The rules for an asset event: where it goes, and how it counts there."""
+"""The rules for an asset event: where it goes, how it counts there, and when its partition becomes a run."""

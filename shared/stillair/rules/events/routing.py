@@ -2,27 +2,28 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import partial
-from typing import Literal
+from typing import Literal, Self
 
-from stillair import partitions
-from stillair.actions.evaluating import evaluate
 from stillair.documents import Payload
 from stillair.engine.partitions.collecting import inputs_fed_by
-from stillair.engine.partitions.evaluation import Answer, Answers, Question, answer
+from stillair.engine.partitions.evaluation import Answer, Question, answer
 from stillair.engine.serialized import SerializedDag
 from stillair.events.assets import AssetEvent
 from stillair.partitions import Anchor, Placement
 from stillair.records.dags import DagHead
-from stillair.records.keys import Key
-from stillair.records.messages import EvaluationOrder
-from stillair.store.stack import Store
+from stillair.records.reading import Reader
+
+NO_KEYS = "The mapper gave no downstream key for the event."
 
 
 @dataclass(frozen=True)
 class Consumer:
     head: DagHead
     dag: SerializedDag
+
+    @classmethod
+    def of(cls, store: Reader, head: DagHead) -> Self:
+        return cls(head, store.dag(head.version.dag_hash))
 
 
 @dataclass
@@ -38,64 +39,42 @@ class Route:
     refused_as: Literal["rejected", "missed", "ignored"] = "rejected"
 
     @classmethod
-    def of(cls, store: Store, content: Payload) -> "Route":
+    def of(cls, store: Reader, content: Payload) -> Self:
         return cls(store.blobs.document(AssetEvent, content), content)
 
-    def refuse(self, outcome: Literal["missed", "ignored"], reason: str) -> None:
-        self.refused_as, self.answer = outcome, Answer(refusal=reason)
 
-
-def find_routes(
-    store: Store, consumer: Consumer, routes: Sequence[Route], asker: Key | None, is_live: bool
-) -> bool:
-    """Fill the routes in. False means that a worker is evaluating, and will wake `asker` when it has.
-
-    With no `asker`, none is asked.
-    """
-    for_worker: list[tuple[Route, Question]] = []
+def fill_in_routes(
+    consumer: Consumer, routes: Sequence[Route], is_live: bool
+) -> list[tuple[Route, Question]]:
+    """Returns those that only a worker can answer, since the mapper holds user code."""
+    schedule, for_worker = consumer.dag.assets, []
     for route in routes:
-        event, schedule = route.event, consumer.dag.assets
+        event, asset = route.event, route.event.asset
         route.inputs = inputs_fed_by(schedule.condition, event) if schedule else []
-        mapper = schedule.mapper_for(event.asset.name, event.asset.uri) if schedule else None
-        if consumer.head.is_retired or not route.inputs:
-            route.refuse("ignored", "The DAG is no longer scheduled on this asset.")
-        elif mapper is None and event.partition_key is not None:
-            route.refuse("ignored", "The event has a partition key, and the DAG is not partitioned.")
-        elif mapper is not None and event.partition_key is None:
-            route.refuse("ignored", "The DAG is partitioned, and the event has no partition key.")
-        elif is_live and consumer.head.is_paused:
-            route.refuse("missed", "The DAG was paused.")
-        elif mapper is None or event.partition_key is None:
+        if refusal := _refusal(consumer, route, is_live):
+            route.refused_as, route.answer = refusal[0], Answer(refusal=refusal[1])
+        elif schedule is None or event.partition_key is None:
             route.answer = Answer(placements=[Placement(key="", needed=1, anchor=Anchor())])
         else:
-            asset = event.asset
             question = Question(
                 name=asset.name, uri=asset.uri, key=event.partition_key, date=event.partition_date
             )
-            if partitions.holds_user_code(mapper):
-                for_worker.append((route, question))
+            if mapper := schedule.built_in_mapper(asset.name, asset.uri):
+                route.answer = answer(mapper, question)
             else:
-                identity = ("mapper", consumer.head.version.dag_hash, asset.name, asset.uri)
-                route.answer = answer(
-                    store.runtime.cached(identity, partial(partitions.from_form, mapper)), question
-                )
-    if not for_worker:
-        return True
-    if asker is None:
-        return False
-    answers = _ask_worker(store, consumer.head, [question for _, question in for_worker], asker)
-    for (route, _), found in zip(for_worker, answers or [], strict=False):
-        route.answer = found
-    return answers is not None
+                for_worker.append((route, question))
+    return for_worker
 
 
-def _ask_worker(store: Store, head: DagHead, questions: list[Question], asker: Key) -> list[Answer] | None:
-    order = EvaluationOrder(kind="evaluate", dag_id=head.dag_id, questions=questions, asker=asker)
-    job = evaluate(store, head.version, order)
-    if not job.state.is_finished:
-        return None
-    if job.result.output:
-        return store.blobs.document(Answers, job.result.output).answers
-    return [Answer(refusal=f"The DAG's own mapper gave no answer. {job.result.tries[-1].error}")] * len(
-        questions
-    )
+def _refusal(
+    consumer: Consumer, route: Route, is_live: bool
+) -> tuple[Literal["missed", "ignored"], str] | None:
+    schedule, asset, has_key = consumer.dag.assets, route.event.asset, route.event.partition_key is not None
+    if consumer.head.is_retired or not (schedule and route.inputs):
+        return "ignored", "The DAG is no longer scheduled on this asset."
+    has_mapper = schedule.mapper_for(asset.name, asset.uri) is not None
+    if has_key and not has_mapper:
+        return "ignored", "The event has a partition key, and the DAG is not partitioned."
+    if has_mapper and not has_key:
+        return "ignored", "The DAG is partitioned, and the event has no partition key."
+    return ("missed", "The DAG was paused.") if is_live and consumer.head.is_paused else None

@@ -11,14 +11,14 @@ from stillair.limits import AVERAGED_RUNS
 from stillair.records.dags import DagHead
 from stillair.records.health import Late, standing_of_run
 from stillair.records.runs import PendingDeadline, Run, runs_group
-from stillair.rules.alerts import Herald
-from stillair.store.stack import Store
+from stillair.rules.alerts import AlertBuffer
+from stillair.rules.known import Known
 from stillair.times import as_minute
 
 
-def plan_deadlines(store: Store, run: Run, now: datetime, is_again: bool = False) -> None:
+def plan_deadlines(known: Known, run: Run, is_again: bool = False) -> None:
     """When a run is created, is queued again, or takes a version with other deadlines."""
-    dag = store.dag(run.version.dag_hash)
+    dag = known.dag(run.version.dag_hash)
     planned = (
         PendingDeadline(
             number=number,
@@ -27,82 +27,80 @@ def plan_deadlines(store: Store, run: Run, now: datetime, is_again: bool = False
             has_callback=each.has_callback,
         )
         for number, each in enumerate(dag.deadlines)
-        if (start := _reference(store, run.facts, each, now))
+        if (start := _reference(known, run.facts, each))
     )
-    run.deadlines = [each for each in planned if each.at > now or not is_again]
+    run.deadlines = [each for each in planned if each.at > known.now or not is_again]
     if is_again:
         run.deadline_at = run.late_since = None
-    set_deadline_time(store, run, now)
+    set_deadline_time(known, run)
 
 
-def set_deadline_time(store: Store, run: Run, now: datetime) -> None:
+def set_deadline_time(known: Known, run: Run) -> None:
     """As in Airflow, a failed run's callbacks are still called when their time comes."""
-    dag = store.dag(run.version.dag_hash)
+    dag = known.dag(run.version.dag_hash)
     if run.state.is_finished:
         is_failed = run.state is RunState.FAILED
         run.deadlines = [each for each in run.deadlines if is_failed and each.has_callback]
-    by_rule = None if run.state.is_finished or run.late_since else _rule_time(store, dag, run.facts)
-    if by_rule and by_rule <= now and run.progress.generation and run.deadline_at is None:
-        by_rule = None  # It was cleared after that time.
+    by_rule = None if run.state.is_finished or run.late_since else _rule_time(known, dag, run.facts)
+    if by_rule and by_rule <= known.now and run.progress.generation and run.deadline_at is None:
+        by_rule = None  # The run was cleared after that time.
     run.deadline_at = min(filter(None, (by_rule, *(each.at for each in run.deadlines))), default=None)
 
 
-def take_missed(
-    store: Store, herald: Herald, run: Run, head: DagHead, now: datetime
-) -> list[PendingDeadline]:
+def take_missed(known: Known, alerts: AlertBuffer, run: Run, head: DagHead) -> list[PendingDeadline]:
     """Tell of the deadlines that have passed. Returns those that have callbacks."""
-    if run.deadline_at is None or run.deadline_at > now:
+    if run.deadline_at is None or run.deadline_at > known.now:
         return []
-    dag = store.dag(run.version.dag_hash)
-    missed = [each for each in run.deadlines if each.at <= now]
-    run.deadlines = [each for each in run.deadlines if each.at > now]
-    by_rule = _rule_time(store, dag, run.facts)
-    times = [*(each.at for each in missed), *([by_rule] if by_rule and by_rule <= now else [])]
+    dag = known.dag(run.version.dag_hash)
+    missed = [each for each in run.deadlines if each.at <= known.now]
+    run.deadlines = [each for each in run.deadlines if each.at > known.now]
+    by_rule = _rule_time(known, dag, run.facts)
+    times = [*(each.at for each in missed), *([by_rule] if by_rule and by_rule <= known.now else [])]
     news = [time for time in times if run.late_since is None or time > run.late_since]
     if news and not run.state.is_finished:
         run.late_since, names = max(news), [each.name for each in missed]
-        herald.is_late(dag, _late(run.facts, min(news), names, standing_of_run(store, run, head)))
+        alerts.is_late(dag, _late(run.facts, min(news), names, standing_of_run(known, run, head)))
     return [each for each in missed if each.has_callback]
 
 
-def tell_if_unmade_run_is_late(
-    store: Store, herald: Herald, head: DagHead, run: RunFacts, now: datetime
-) -> None:
+def tell_if_unmade_run_is_late(known: Known, alerts: AlertBuffer, head: DagHead, run: RunFacts) -> None:
     """For the run that a schedule cannot create while `max_active_runs` is full."""
-    dag = store.dag(head.version.dag_hash)
-    deadline = deadline_of_unmade_run(store, dag, run)
-    if deadline and deadline <= now and deadline != head.late_since:
+    dag = known.dag(head.version.dag_hash)
+    deadline = deadline_of_unmade_run(known, dag, run)
+    if deadline and deadline <= known.now and deadline != head.late_since:
         head.late_since = deadline
-        why = "It has not started, as earlier runs fill max_active_runs."
-        herald.is_late(dag, _late(run, deadline, [], why))
+        why = "The run has not started, as earlier runs fill max_active_runs."
+        alerts.is_late(dag, _late(run, deadline, [], why))
 
 
-def deadline_of_unmade_run(store: Store, dag: SerializedDag, run: RunFacts) -> datetime | None:
-    known = (each for each in dag.deadlines if each.reference in ("logical_date", "fixed"))
-    own = ((each.at or run.logical_date, timedelta(seconds=each.seconds)) for each in known)
-    times = (_rule_time(store, dag, run), *(start + interval for start, interval in own if start))
+def deadline_of_unmade_run(known: Known, dag: SerializedDag, run: RunFacts) -> datetime | None:
+    dated = (each for each in dag.deadlines if each.reference in ("logical_date", "fixed"))
+    own = ((each.at or run.logical_date, timedelta(seconds=each.seconds)) for each in dated)
+    times = (_rule_time(known, dag, run), *(start + interval for start, interval in own if start))
     return min(filter(None, times), default=None)
 
 
-def _rule_time(store: Store, dag: SerializedDag, run: RunFacts) -> datetime | None:
-    minutes = None if run.run_type is RunType.BACKFILL else store.monitoring.minutes_for_a_run(dag)
+def _rule_time(known: Known, dag: SerializedDag, run: RunFacts) -> datetime | None:
+    minutes = None if run.run_type is RunType.BACKFILL else known.monitoring.minutes_for_a_run(dag)
     due = max(run.run_after, run.logical_date or run.run_after)
     return None if minutes is None else due + timedelta(minutes=minutes)
 
 
-def _reference(store: Store, run: RunFacts, deadline: SerializedDeadline, now: datetime) -> datetime | None:
+def _reference(known: Known, run: RunFacts, deadline: SerializedDeadline) -> datetime | None:
     if deadline.reference == "average_runtime":
-        durations = list(islice(_durations(store, run.dag_id), deadline.max_runs))
+        durations = list(islice(_durations(known, run.dag_id), deadline.max_runs))
         is_enough = len(durations) >= deadline.min_runs
-        return now + sum(durations, timedelta()) / len(durations) if is_enough else None
-    return {"logical_date": run.logical_date, "queued_at": now, "fixed": deadline.at}[deadline.reference]
+        return known.now + sum(durations, timedelta()) / len(durations) if is_enough else None
+    return {"logical_date": run.logical_date, "queued_at": known.now, "fixed": deadline.at}[
+        deadline.reference
+    ]
 
 
-def _durations(store: Store, dag_id: str) -> Iterator[timedelta]:
-    """Of the successes among the latest runs."""
-    keys = store.db.listed("runs", runs_group(dag_id), ascending=False, limit=2 * AVERAGED_RUNS)
+def _durations(known: Known, dag_id: str) -> Iterator[timedelta]:
+    """The durations of the successes among the latest runs."""
+    keys = known.db.listed("runs", runs_group(dag_id), ascending=False, limit=2 * AVERAGED_RUNS)
     for start in range(0, len(keys), 20):
-        for run in store.db.get_all(Run, keys[start : start + 20]):
+        for run in known.db.get_all(Run, keys[start : start + 20]):
             if run.state is RunState.SUCCESS and run.started_at and run.ended_at:
                 yield run.ended_at - run.started_at
 
@@ -114,5 +112,5 @@ def _late(run: RunFacts, deadline: datetime, names: list[str | None], standing: 
         run_id=run.run_id,
         partition_key=run.partition_key,
         deadline=deadline,
-        reason=f"Its deadline{named} was {as_minute(deadline)}. {standing}",
+        reason=f"The run's deadline{named} was {as_minute(deadline)}. {standing}",
     )

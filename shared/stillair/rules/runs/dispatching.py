@@ -2,32 +2,19 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Callable, Sequence
-from typing import Protocol
 
-from stillair.engine.claims import Claim, claims_of
+from stillair.engine.claims import claims_of
 from stillair.engine.instances import split_node
-from stillair.engine.serialized import SerializedTask
-from stillair.rules.runs.step import CHANGES_PER_STEP, Step
+from stillair.rules.runs.past import Past
+from stillair.rules.runs.slots import Slots
+from stillair.rules.runs.step import Step
+from stillair.rules.runs.tasks import CHANGES_PER_STEP, RunTasks
 
-# In one step. Each may cost a read.
+# The most tasks that one step passes over because their own pool is full. Each may cost a read.
 MOST_PASSED_OVER = 16
 
 
-class Gates(Protocol):
-    def try_take(self, claims: Sequence[Claim], priority: int) -> bool:
-        """Take all of the claims' slots, or none and a place among the waiters."""
-
-    @property
-    def items_to_write(self) -> int: ...
-
-
-def dispatch_ready(
-    step: Step,
-    gates: Gates,
-    past_allows: Callable[[SerializedTask], bool],
-    next_try: Callable[[int], SerializedTask] | None = None,
-) -> bool:
+def dispatch_ready(step: Step, slots: Slots, past: Past, tasks: RunTasks) -> bool:
     """Look at the best task of each lane, not at every one. False if the step filled up first."""
     graph, progress = step.graph, step.progress
 
@@ -45,21 +32,21 @@ def dispatch_ready(
     passed_over = 0
 
     while heads and len(progress.in_flight) < graph.dag.max_active_tasks:
-        if len(step.changes) + gates.items_to_write >= CHANGES_PER_STEP:
+        if len(step.changes) + slots.items_to_write >= CHANGES_PER_STEP:
             return False
         rank, position, node = heapq.heappop(heads)
         task = graph.tasks[position]
         is_capped = task.max_active_in_run is not None and active[position] >= task.max_active_in_run
-        if is_capped or (task.depends_on_past and not past_allows(task)):
+        if is_capped or (task.depends_on_past and not past.allows(task)):
             continue
-        placed = next_try(node) if next_try else task
+        placed = tasks.next_try(node)
         claims = graph.lanes[position].claims if placed is task else claims_of(graph.dag, placed)
-        if gates.try_take(claims, -rank if placed.priority == task.priority else placed.priority):
+        if slots.try_take(claims, -rank if placed.priority == task.priority else placed.priority):
             step.dispatch(node)
             active[position] += 1
             following = progress.ready.first_from(position)
         elif claims != graph.lanes[position].claims and passed_over < MOST_PASSED_OVER:
-            # A cluster policy has put it in another pool than the rest of its lane.
+            # A cluster policy has put the task in another pool than the rest of its lane.
             passed_over += 1
             following = progress.ready.first_from(position + 1)
         else:

@@ -8,14 +8,13 @@ from stillair.engine.states import RunState, TaskState
 from stillair.engine.tries import Emission
 from stillair.records.alerts import LineageBatch
 from stillair.records.items import Write
-from stillair.records.jobs import Job
+from stillair.records.jobs import Job, TaskChange
 from stillair.records.keys import Key, Kind
-from stillair.records.messages import Wake
 from stillair.records.runs import Run
-from stillair.rules.runs.openlineage import Chronicle, EventType, Json
-from stillair.rules.runs.step import TaskChange
+from stillair.rules.known import Known
+from stillair.rules.plan import Plan
+from stillair.rules.runs.openlineage import EventType, Json, RunEvents
 from stillair.rules.runs.tasks import RunTasks
-from stillair.scheduler.agenda import Agenda
 
 ENDINGS: dict[TaskState, EventType] = {
     TaskState.SUCCESS: "COMPLETE",
@@ -25,15 +24,14 @@ ENDINGS: dict[TaskState, EventType] = {
 }
 
 
-class Chronicler:
-    """Make it before the run is moved."""
+class LineageBuffer:
+    """Collects one step's events. Make it before the run is moved."""
 
-    def __init__(self, agenda: Agenda, run: Run) -> None:
-        self._store, self._run, self._now = agenda.store, run, agenda.now()
-        self._endpoint = self._store.monitoring.lineage
+    def __init__(self, known: Known, plan: Plan, run: Run) -> None:
+        self._known, self._plan, self._run, self._now = known, plan, run, known.now
+        self._endpoint = known.monitoring.lineage
         self._was_running, self._began_at = run.state is RunState.RUNNING, run.started_at
         self._events: list[Json] = []
-        self._batch: LineageBatch | None = None
 
     def try_ended(self, task: SerializedTask, job: Job) -> None:
         last = job.result.tries[-1] if self._endpoint and job.result.tries else None
@@ -42,13 +40,15 @@ class Chronicler:
         result, index = job.result, split_name(job.key.name)[1]
         is_own_ending = last.state is job.state and not result.note
         if not is_own_ending and last.state in (TaskState.SUCCESS, TaskState.SKIPPED):
-            return  # An earlier try, which has been told of. The one in flight was never claimed.
+            return  # That earlier try has been reported, and the one in flight was never claimed.
         emissions = map(
-            Emission.model_validate, self._store.blobs.value(result.emissions) if result.emissions else []
+            Emission.model_validate, self._known.blobs.value(result.emissions) if result.emissions else []
         )
         kind, at = ENDINGS[job.state] if is_own_ending else "ABORT", last.ended_at or self._now
         emitted = (each.target for each in emissions)
-        self._events.append(self._chronicle().of_try(kind, at, task, index, last.number, emitted, last.error))
+        self._events.append(
+            self._run_events().of_try(kind, at, task, index, last.number, emitted, last.error)
+        )
 
     def writes(self, tasks: RunTasks, changes: dict[int, TaskChange]) -> list[Write]:
         """Once the step is decided."""
@@ -56,24 +56,23 @@ class Chronicler:
             return []
         run, graph = self._run, tasks.graph
         if run.started_at and run.started_at != self._began_at:
-            self._events.insert(0, self._chronicle().of_run("START", run.started_at))
+            self._events.insert(0, self._run_events().of_run("START", run.started_at))
         started = [node for node, change in changes.items() if change.attempt and change.is_new_try]
         tasks.read(started)
         for node in started:
             index, number = split_name(graph.name(node))[1], tasks.job(node).try_number + 1
-            self._events.append(self._chronicle().of_try("START", self._now, graph.task(node), index, number))
+            self._events.append(
+                self._run_events().of_try("START", self._now, graph.task(node), index, number)
+            )
         if run.state is not RunState.RUNNING and (self._was_running or run.started_at != self._began_at):
             self._note_end()
         if not self._events:
             return []
-        batch_id = self._store.runtime.token()
-        events = self._store.blobs.of(Key(Kind.LINEAGE, batch_id)).pack(self._events)
-        self._batch = LineageBatch(id=batch_id, events=events, send_at=self._now)
-        return [self._batch.save()]
-
-    def announce(self) -> None:
-        if self._batch:
-            self._store.queues.send(self._batch.letters(self._now))
+        batch_id = self._known.token
+        events = self._plan.blobs(self._known).of(Key(Kind.LINEAGE, batch_id)).pack(self._events)
+        batch = LineageBatch(id=batch_id, events=events, send_at=self._now)
+        self._plan.messages += batch.letters(self._now)
+        return [batch.save()]
 
     def _note_end(self) -> None:
         run = self._run
@@ -81,16 +80,11 @@ class Chronicler:
             endings: dict[RunState, EventType] = {RunState.SUCCESS: "COMPLETE", RunState.FAILED: "FAIL"}
             kind = endings.get(run.state, "ABORT")
             self._events.append(
-                self._chronicle().of_run(kind, self._now, run.end_reason if kind == "FAIL" else None)
+                self._run_events().of_run(kind, self._now, run.end_reason if kind == "FAIL" else None)
             )
 
-    def _chronicle(self) -> Chronicle:
+    def _run_events(self) -> RunEvents:
         assert self._endpoint
-        run, namespace = self._run, self._endpoint.namespace or self._store.runtime.settings.stack
+        run, namespace = self._run, self._endpoint.namespace or self._known.stack
         began_at: datetime = run.started_at or self._began_at or self._now
-        return Chronicle(namespace, self._store.dag(run.version.dag_hash), run.facts, began_at)
-
-
-def call_notifier_for_lineage(agenda: Agenda, wake: Wake) -> None:
-    if batch := agenda.store.db.get(LineageBatch, wake.key):
-        agenda.store.queues.send(batch.letters(agenda.now()))
+        return RunEvents(namespace, self._known.dag(run.version.dag_hash), run.facts, began_at)

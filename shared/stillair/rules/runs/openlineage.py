@@ -25,16 +25,16 @@ FACET_VERSIONS = {
 
 
 @dataclass(frozen=True)
-class Chronicle:
-    """Of one run. A cleared run begins again under a new id, which `began_at` gives it."""
+class RunEvents:
+    """Builds the events of one run. A cleared run begins again under a new id, which `began_at` gives it."""
 
     namespace: str
-    form: SerializedDag
+    dag: SerializedDag
     run: RunFacts
     began_at: datetime
 
     def of_run(self, kind: EventType, at: datetime, error: str | None = None) -> Json:
-        inputs = self.form.assets.condition.selectors() if self.form.assets else ()
+        inputs = self.dag.assets.condition.selectors() if self.dag.assets else ()
         event = self._event(kind, at, self._run_id, self.run.dag_id, "DAG", {}, error)
         return event | {"inputs": self._datasets(inputs), "outputs": []}
 

@@ -1,8 +1,8 @@
 """`depends_on_past` and `wait_for_downstream`: what a task asks of the run before its own."""
 
 from collections.abc import Iterator
-from functools import cached_property
-from itertools import chain, takewhile
+from functools import cached_property, partial
+from itertools import chain, islice, takewhile
 
 from stillair.engine.serialized import SerializedTask
 from stillair.engine.states import RunType, TaskState
@@ -11,12 +11,12 @@ from stillair.records.gates import read_gate
 from stillair.records.history import read_instances, runs_before
 from stillair.records.jobs import Job, task_key
 from stillair.records.runs import Run
-from stillair.store.stack import Store
+from stillair.rules.known import Known, NeedError
 
 
 class Past:
-    def __init__(self, store: Store, run: Run) -> None:
-        self._store = store
+    def __init__(self, known: Known, run: Run) -> None:
+        self._known = known
         self._run = run
         self._blockers: dict[str, list[Job]] = {}
 
@@ -29,7 +29,7 @@ class Past:
         """Whether the run is held by one that cannot start for lack of the slot that this one has."""
         if not self.has_held_any or self.previous is None:
             return False
-        if not read_gate(self._store.db, self._run.gate).waiting:
+        if not read_gate(self._known.db, self._run.gate).waiting:
             return False
         unfinished = takewhile(
             lambda run: not run.state.is_finished, chain([self.previous], self._earlier_runs)
@@ -44,28 +44,44 @@ class Past:
         return not self.blockers(task)
 
     def blockers(self, task: SerializedTask) -> list[Job]:
-        """The instances of the run before that hold it back."""
-        if task.task_id not in self._blockers:
-            self._blockers[task.task_id] = self._blockers_in(self.previous, task) if self.previous else []
-        return self._blockers[task.task_id]
+        """The instances of the run before that hold the task back."""
+        if self.previous and task.task_id not in self._blockers:
+            look_up = partial(self._blockers_in, self.previous)
+            try:
+                self._blockers[task.task_id] = look_up(task)
+            except NeedError:
+                # Each read starts the step over, so it takes in as many more tasks as have been asked about.
+                others = islice(self._also_ready(task), len(self._blockers))
+                self._known.parallel([partial(look_up, each) for each in (task, *others)])
+        return self._blockers.get(task.task_id, [])
+
+    def _also_ready(self, task: SerializedTask) -> Iterator[SerializedTask]:
+        graph = self._known.graph(self._run.version.dag_hash)
+        later = (
+            graph.tasks[at] for at in self._run.progress.ready.members() if at > graph.positions[task.task_id]
+        )
+        return (each for each in later if each.depends_on_past and each.task_id not in self._blockers)
 
     @cached_property
     def _earlier_runs(self) -> Iterator[Run]:
         """With catchup, runs by hand are not part of the sequence."""
-        facts, is_catching_up = self._run.facts, self._store.dag(self._run.version.dag_hash).catchup
-        earlier = runs_before(self._store, facts.dag_id, facts.logical_date) if facts.logical_date else ()
+        facts, is_catching_up = self._run.facts, self._known.dag(self._run.version.dag_hash).catchup
+        earlier = runs_before(self._known, facts.dag_id, facts.logical_date) if facts.logical_date else ()
         return (run for run in earlier if not is_catching_up or run.facts.run_type is not RunType.MANUAL)
 
     def _blockers_in(self, previous: Run, task: SerializedTask) -> list[Job]:
-        dag = self._store.dag(previous.version.dag_hash)
+        dag = self._known.dag(previous.version.dag_hash)
         if task.task_id not in dag.task_positions:
-            # A new task. It has no past to wait for unless it asks to, and its dates allowed it one.
+            # A new task has no past to wait for, unless it asks to and its dates allowed it one.
             is_awaited = task.needs_first_past and dates_admit(task, previous.facts)
             return [Job(task_key(previous.key.owner, previous.key.name, task.task_id))] * is_awaited
-        needed = [
-            other
-            for other in dag.tasks
-            if other.task_id == task.task_id or (task.wait_for_downstream and task.task_id in other.upstream)
-        ]
-        jobs = read_instances(self._store, previous, needed)
+        followers = (each for each in dag.tasks if task.task_id in each.upstream)
+        needed = [dag.task(task.task_id), *(followers if task.wait_for_downstream else ())]
+        jobs = read_instances(self._known, previous, needed)
         return [job for job in jobs if job.state not in (TaskState.SUCCESS, TaskState.SKIPPED)]
+
+
+def held_by(known: Known, run: Run, task: SerializedTask) -> tuple[Run | None, list[Job]]:
+    """The run before, and those of its instances that the task waits for."""
+    past = Past(known, run)
+    return past.previous, past.blockers(task)

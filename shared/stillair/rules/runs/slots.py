@@ -8,17 +8,16 @@ leaves room wakes the front waiter, which takes the slot or leaves, and wakes th
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import datetime
 from typing import TypeVar
 
 from stillair.engine.claims import PARALLELISM, Claim, rank
 from stillair.fault_points import fault_point
-from stillair.records.gates import Gate, Place, Waiter, gate_key, waiters_of
+from stillair.records.gates import Gate, Place, Waiter, gate_key, read_gate, waiters_of
 from stillair.records.items import Write
 from stillair.records.jobs import task_owner
 from stillair.records.keys import Key
 from stillair.records.runs import Run
-from stillair.store.stack import Store
+from stillair.rules.known import Known
 
 V = TypeVar("V")
 
@@ -26,20 +25,18 @@ V = TypeVar("V")
 ITEMS_PER_GATE = 3
 
 
+def run_claim(run: Run, max_active_runs: int) -> Claim:
+    return Claim(run.gate, limit=run.backfill.max_active_runs if run.backfill else max_active_runs)
+
+
 class Slots:
-    def __init__(
-        self,
-        store: Store,
-        run: Run,
-        gates: Iterable[Gate] = (),
-        latest_limits: Mapping[str, int] | None = None,
-    ) -> None:
+    def __init__(self, known: Known, run: Run, latest_limits: Mapping[str, int] | None = None) -> None:
         """Runs of different versions share a DAG's gates, so the latest version's limits hold for all."""
         self._latest_limits = latest_limits or {}
-        self._store = store
+        self._known = known
         self._run = run
         self._holder = task_owner(run.facts.dag_id, run.facts.run_id)
-        self._gates = {gate.name: gate for gate in gates}
+        self._gates: dict[str, Gate] = {}
         self._limits: dict[str, int | None] = {}
         self._fronts: dict[str, Waiter | None] = {}
         self._holds: Counter[str] = Counter()
@@ -70,7 +67,7 @@ class Slots:
             if claim.gate in self._blocked or not self._has_turn(claim, limit, own_rank):
                 self._wait(claim, limit, own_rank)
                 if claim.gate == PARALLELISM:
-                    # Those behind it at a narrower gate need this one too. If it left, each of them
+                    # Those behind the run at a narrower gate need this one too. If the run left, each of them
                     # would be woken only to move here as well.
                     for narrower, narrower_limit in limited:
                         if narrower.gate in self._run.waits:
@@ -85,7 +82,7 @@ class Slots:
     def items_to_write(self) -> int:
         return ITEMS_PER_GATE * sum(map(self._differs, self._taken | self._waits.keys()))
 
-    def writes(self, room: int, check_at: datetime) -> list[Write]:
+    def writes(self, room: int) -> list[Write]:
         """Update the run's own record of its gates, and give the writes that must go with it."""
         run = self._run
         names = {*run.holds, *run.waits, *self._holds, *self._waits}
@@ -93,11 +90,14 @@ class Slots:
         self.has_more = len(changed) * ITEMS_PER_GATE > room
         changed = changed[: room // ITEMS_PER_GATE]
         self._read(changed)
-        writes = [write for name in changed for write in self._bring_into_line(self._gates[name], check_at)]
-        for name in sorted(run.waits.keys() & self._gates.keys() - set(changed)):
-            # It was woken for room that is gone, or that it cannot use.
+        writes = [write for name in changed for write in self._bring_into_line(self._gates[name])]
+        for name in sorted(
+            name for name in run.waits.keys() - changed if gate_key(name) in self._known.items
+        ):
+            # The run was woken for room that is gone, or that it cannot use.
+            self._read([name])
             gate = self._gates[name]
-            if gate.due_at and not self._call_front(gate, check_at) and len(writes) < room:
+            if gate.due_at and not self._call_front(gate) and len(writes) < room:
                 writes.append(gate.save())
         return writes
 
@@ -117,17 +117,17 @@ class Slots:
             self._blocked.add(claim.gate)
             self._waits[claim.gate] = place
         else:
-            # It cannot fit until the gate is resized, so it holds up none of the run's other tasks.
+            # The task cannot fit until the gate is resized, so it holds up none of the run's other tasks.
             self._waits.setdefault(claim.gate, place)
 
-    def _bring_into_line(self, gate: Gate, check_at: datetime) -> list[Write]:
+    def _bring_into_line(self, gate: Gate) -> list[Write]:
         run, name = self._run, gate.name
         self._front(gate)
         slots, old, new = self._holds[name], run.waits.get(name), self._waits.get(name)
         self._note_holder(gate, slots)
         gate.waiting += (new is not None) - (old is not None)
         run.holds, run.waits = _with(run.holds, name, slots), _with(run.waits, name, new)
-        self._call_front(gate, check_at)
+        self._call_front(gate)
         writes = [gate.save()]
         if old and not (new and new.rank == old.rank):
             writes.append(Waiter(gate=name, run=run.key, place=old).remove())
@@ -139,7 +139,7 @@ class Slots:
     def _note_holder(self, gate: Gate, slots: int) -> None:
         gate.holders = _with(gate.holders, self._holder, slots)
 
-    def _call_front(self, gate: Gate, check_at: datetime) -> bool:
+    def _call_front(self, gate: Gate) -> bool:
         front, own = self._front(gate), self._waits.get(gate.name)
         # Of a DAG's own gate that this step only gave back to, the waiter knows the limit.
         limit = gate.own_limit if gate.is_set_by_operators else self._limits.get(gate.name)
@@ -151,7 +151,7 @@ class Slots:
         ):
             gate.due_at = gate.due_at if gate.was_resized else None
             return False
-        gate.due_at = gate.due_at or check_at
+        gate.due_at = gate.due_at or self._known.next_check
         self.to_wake.append(front.run)
         return True
 
@@ -165,7 +165,7 @@ class Slots:
     def _front(self, gate: Gate) -> Waiter | None:
         """The best waiter but this run."""
         if gate.name not in self._fronts:
-            others = (waiter for waiter in waiters_of(self._store.db, gate) if waiter.run != self._run.key)
+            others = (waiter for waiter in waiters_of(self._known.db, gate) if waiter.run != self._run.key)
             has_others = gate.waiting > (gate.name in self._run.waits)
             self._fronts[gate.name] = next(others, None) if has_others else None
         return self._fronts[gate.name]
@@ -177,13 +177,12 @@ class Slots:
         )
         return self._limits[claim.gate]
 
-    def _read(self, names: Iterable[str]) -> None:
-        unread = [name for name in names if name not in self._gates]
-        if unread:
+    def _read(self, names: Sequence[str]) -> None:
+        known = self._known
+        if unread := [name for name in names if gate_key(name) not in known.items]:
             # The others are likely to be wanted next.
-            unread += [name for name in (PARALLELISM, *self._run.waits) if name not in self._gates]
-            found = self._store.db.read(map(gate_key, unread))
-            self._gates |= {name: Gate.found_in(found, name) for name in unread}
+            known.db.read(map(gate_key, [*unread, PARALLELISM, *self._run.waits]))
+        self._gates |= {name: read_gate(known.db, name) for name in names if name not in self._gates}
 
 
 def _with(mapping: dict[str, V], name: str, value: V | None) -> dict[str, V]:

@@ -4,53 +4,26 @@ A `Step` takes in results and looks only at the tasks that follow them. It makes
 transaction holds, and leaves the rest in `Progress` for the next step.
 """
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable
 from datetime import datetime
-from typing import Protocol
 
 from stillair import limits
 from stillair.engine.graph import Graph
 from stillair.engine.instances import UNMAPPED, node_of, split_node
 from stillair.engine.progress import Expanded, News, Progress, Result
-from stillair.engine.serialized import SerializedTask
 from stillair.engine.states import TaskState
 from stillair.engine.stopping import stops_run
 from stillair.engine.trigger_rules import Decision, Tally, decide, has_failure, passed_on
 from stillair.fault_points import fault_point
-
-# Of a transaction's 100 items. The rest are for the run and for gates.
-CHANGES_PER_STEP = 70
-
-
-class Stored(Protocol):
-    """A run's task items. `soon` names others that will be asked for, so that one read can fetch them."""
-
-    def tally(self, node: int, soon: Iterable[int]) -> Tally:
-        """It may be older than the run's progress, so a change to it must be conditional."""
-
-    def current_tally(self, node: int, soon: Iterable[int]) -> Tally:
-        """At least as new as the run's progress."""
-
-    def result(self, node: int, soon: Iterable[int]) -> Result: ...
-
-
-@dataclass
-class TaskChange:
-    state: TaskState | None = None
-    attempt: int | None = None
-    is_new_try: bool = False
-    tally: Tally | None = None
-    # On a mapped task's own item: its instances, and how many of them ended with a result.
-    size: int | None = None
-    with_values: int | None = None
-    error: str | None = None
+from stillair.records.jobs import TaskChange
+from stillair.rules.runs.past import Past
+from stillair.rules.runs.tasks import CHANGES_PER_STEP, RunTasks
 
 
 class Step:
     """Changes `progress` in place, and collects what must be written to task items with it."""
 
-    def __init__(self, graph: Graph, progress: Progress, stored: Stored) -> None:
+    def __init__(self, graph: Graph, progress: Progress, tasks: RunTasks) -> None:
         self.graph = graph
         self.progress = progress
         self.changes: dict[int, TaskChange] = {}
@@ -58,7 +31,7 @@ class Step:
         # With `fail_fast`: the instance whose failure stops the run. Nothing more is decided after it.
         self.stopped_by: int | None = None
         self._ranked: dict[int, list[int]] = {}
-        self._stored = stored
+        self._tasks = tasks
 
     @property
     def is_full(self) -> bool:
@@ -74,13 +47,21 @@ class Step:
         if result.state is TaskState.UP_FOR_RESCHEDULE:
             self.progress.resuming.add(node)
 
-    def release_timers(self, now: datetime) -> None:
-        for node, due in list(self.progress.timers.items()):
-            if due <= now:
-                del self.progress.timers[node]
-                self.progress.add_ready(node)
+    def release_timers(self, now: datetime, answered: Iterable[str] = ()) -> None:
+        """`answered` names the instances whose wait for a person is over."""
+        progress, resumed = self.progress, set(map(self.graph.node, answered))
+        for node, due in list(progress.timers.items()):
+            if due <= now or (node in resumed and node in progress.resuming):
+                del progress.timers[node]
+                progress.add_ready(node)
 
-    def keep_books(self, finishes_empty_tasks: bool, past_allows: Callable[[SerializedTask], bool]) -> None:
+    def is_yet_to_resume(self, node: int | None) -> bool:
+        """Until the task is queued again, its worker may have yet to leave, or a clear set its timer anew."""
+        if node is None or self.changes.get(node, TaskChange()).attempt:
+            return False
+        return node in self.progress.in_flight or node in self.progress.resuming
+
+    def keep_books(self, finishes_empty_tasks: bool, past: Past) -> None:
         """Do all that needs no worker."""
         progress = self.progress
         while not self.is_full and self.stopped_by is None:
@@ -88,7 +69,7 @@ class Step:
             if progress.news:
                 self._tell_next_follower(progress.news.pop())
             elif (node := progress.replay.first_from(0)) is not None:
-                result = self._stored.result(node, progress.replay.members())
+                result = self._tasks.result(node, progress.replay.members())
                 progress.replay.discard(node)
                 self._finished(node, result)
             elif (root := progress.mapped_roots.first_from(0)) is not None:
@@ -104,7 +85,7 @@ class Step:
                 node = next(progress.ready_nodes(first_ready))
                 progress.take_ready(node)
                 self._finish_unrun(node, TaskState.SUCCESS)
-            elif (node := self._first_skip_allowed(past_allows)) is not None:
+            elif (node := self._first_skip_allowed(past)) is not None:
                 progress.held_skips.discard(node)
                 self._set_state(node, TaskState.SKIPPED)
             else:
@@ -139,10 +120,10 @@ class Step:
         if self.stopped_by is None and stops_run(self.graph, self.progress, state):
             self.stopped_by = node
 
-    def _first_skip_allowed(self, past_allows: Callable[[SerializedTask], bool]) -> int | None:
+    def _first_skip_allowed(self, past: Past) -> int | None:
         held = self.progress.held_skips
         node = held.first_from(0)
-        while node is not None and not past_allows(self.graph.task(node)):
+        while node is not None and not past.allows(self.graph.task(node)):
             position, index = split_node(node)
             # A task's other instances wait for the same.
             node = held.first_from(node + 1 if index == UNMAPPED else node_of(position + 1, 0))
@@ -190,13 +171,14 @@ class Step:
                 return
             if size is None and heard.sources == [TaskState.SUCCESS]:
                 change.error = (
-                    "The task that it is mapped over has no list or dict as its result. Clear that task."
+                    f"Task {self.graph.tasks[position].task_id} is mapped over a task that has no "
+                    "list or dict as its result. Clear that task."
                 )
             self._finish_unrun(position, refusal)
         elif size > limits.MAPPED_INSTANCES:
             change.error = (
-                f"It would expand to {size:,} instances; the limit is {limits.MAPPED_INSTANCES:,}. "
-                "Map over batches instead."
+                f"Task {self.graph.tasks[position].task_id} would expand to {size:,} instances; "
+                f"the limit is {limits.MAPPED_INSTANCES:,}. Map over batches instead."
             )
             self._finish_unrun(position, TaskState.FAILED)
         else:
@@ -217,7 +199,7 @@ class Step:
             return
         change, rest = self.changes.get(node), range(node, node_of(position, expanded.size))
         tally = (
-            change.tally if change and change.tally else self._current(self._stored.current_tally(node, rest))
+            change.tally if change and change.tally else self._current(self._tasks.current_tally(node, rest))
         )
         if not tally.is_decided and self._judge_instance(node, tally):
             self._change(node).tally = tally
@@ -295,7 +277,7 @@ class Step:
 
     def _tally(self, node: int, soon: Iterable[int]) -> Tally:
         change = self.changes.get(node)
-        return change.tally if change and change.tally else self._current(self._stored.tally(node, soon))
+        return change.tally if change and change.tally else self._current(self._tasks.tally(node, soon))
 
     def _current(self, tally: Tally) -> Tally:
         generation = self.progress.generation

@@ -2,63 +2,61 @@
 
 from functools import partial
 
+from stillair.actions.evaluating import find_routes
 from stillair.records.dags import DagHead, dag_key
 from stillair.records.events import Delivery, EventBatch, StoredEvent, delivery_key, event_key
 from stillair.records.keys import Key, Kind
 from stillair.records.messages import Wake
 from stillair.records.partitions import Partition, partition_key_of
-from stillair.rules.events.routing import Consumer, Route, find_routes
-from stillair.rules.partitions.firing import is_ready
+from stillair.rules.events.firing import is_ready
+from stillair.rules.events.judging import plan_partition
+from stillair.rules.events.routing import Consumer, Route
 from stillair.scheduler.agenda import Agenda, LaterError
-from stillair.scheduler.events.delivery import EVENTS_PER_STEP, follow
-from stillair.scheduler.judging import judge_partition
-from stillair.scheduler.replaying import follow_again
+from stillair.scheduler.events.delivery import EVENTS_PER_STEP, admit, admit_or_refuse, record_refusal
 
 
-def hand_over(agenda: Agenda, wake: Wake) -> None:
+def deliver_batch(agenda: Agenda, wake: Wake) -> None:
     store, head_key = agenda.store, dag_key(wake.key.name)
     found = store.db.read([wake.key, head_key])
-    handover, head = found.record(EventBatch, wake.key), found.record(DagHead, head_key)
-    if handover is None:
+    batch, head = found.record(EventBatch, wake.key), found.record(DagHead, head_key)
+    if batch is None:
         return
-    event_ids = store.blobs.value(handover.replayed) if handover.replayed else handover.event_ids
-    page = event_ids[handover.next_event : handover.next_event + EVENTS_PER_STEP]
-    handover.due_at = agenda.next_check()
+    event_ids = store.blobs.value(batch.replayed) if batch.replayed else batch.event_ids
+    page = event_ids[batch.next_event : batch.next_event + EVENTS_PER_STEP]
+    batch.due_at = agenda.next_check()
     try:
-        do_page = _admit if handover.phase == "admit" else _judge
-        goes_on = head is not None and do_page(
-            agenda, Consumer(head, store.dag(head.version.dag_hash)), handover, page
-        )
+        do_page = _admit if batch.phase == "admit" else _judge
+        goes_on = head is not None and do_page(agenda, Consumer.of(store, head), batch, page)
     except LaterError:
         goes_on = True  # From where the cursor has got to.
-    is_through = handover.next_event >= len(event_ids)
-    if head is None or (is_through and handover.phase == "judge"):
-        store.db.commit(handover.delete())
+    is_through = batch.next_event >= len(event_ids)
+    if head is None or (is_through and batch.phase == "judge"):
+        store.db.commit(batch.delete())
         return
     if is_through:
-        handover.phase, handover.next_event = "judge", 0
-    store.db.commit(handover.save())
+        batch.phase, batch.next_event = "judge", 0
+    store.db.commit(batch.save())
     if goes_on:
         agenda.add(wake)
 
 
-def _admit(agenda: Agenda, consumer: Consumer, handover: EventBatch, page: list[str]) -> bool:
+def _admit(agenda: Agenda, consumer: Consumer, batch: EventBatch, page: list[str]) -> bool:
     """False while a worker is evaluating the consumer's mapper."""
-    store, dag_id = agenda.store, handover.dag_id
+    store, dag_id = agenda.store, batch.dag_id
     found = store.db.read(key for each in page for key in (event_key(each), delivery_key(each, dag_id)))
-    is_live = handover.replayed is None
+    is_live = batch.replayed is None
     wanted = (each for each in page if not (is_live and delivery_key(each, dag_id) in found))
     events = (found.record(StoredEvent, event_key(each)) for each in wanted)
     routes = {each.id: Route.of(store, each.content) for each in events if each and each.is_usable}
-    if not find_routes(store, consumer, list(routes.values()), handover.key, is_live):
+    if not find_routes(store, consumer, list(routes.values()), batch.key, is_live):
         return False
-    only_keys = store.blobs.value(handover.only_keys) if handover.only_keys else {}
+    only_keys = store.blobs.value(batch.only_keys) if batch.only_keys else {}
     for event_id in page:
         if event_id in routes:
             if event_id in only_keys:
                 _confine(routes[event_id], only_keys[event_id])
-            (follow if is_live else follow_again)(agenda, consumer, routes[event_id], handover.batch)
-        handover.next_event += 1
+            (admit_or_refuse if is_live else _admit_again)(agenda, consumer, routes[event_id], batch.batch)
+        batch.next_event += 1
     return True
 
 
@@ -69,8 +67,8 @@ def _confine(route: Route, keys: list[str]) -> None:
         answer.refusal = f"In Airflow it counted for {', '.join(keys)}, and the mapper here gives other keys."
 
 
-def _judge(agenda: Agenda, consumer: Consumer, handover: EventBatch, page: list[str]) -> bool:
-    store, dag_id = agenda.store, handover.dag_id
+def _judge(agenda: Agenda, consumer: Consumer, batch: EventBatch, page: list[str]) -> bool:
+    store, dag_id = agenda.store, batch.dag_id
     seen: set[Key] = set()
     for event_id in page:
         agenda.stop_if_out_of_time()
@@ -78,11 +76,30 @@ def _judge(agenda: Agenda, consumer: Consumer, handover: EventBatch, page: list[
         keys = {
             partition_key_of(dag_id, each.downstream_key) for each in deliveries if each.firing is not None
         }
-        # One that has fired is complete no longer, so doing an event again gets further.
+        # A partition that has fired is complete no longer, so doing an event again gets further.
         for partition in store.db.get_all(Partition, sorted(keys - seen)):
             if is_ready(consumer, partition):
                 agenda.stop_if_out_of_time()
-                store.db.until_won(partial(judge_partition, agenda, Wake(key=partition.key)))
+                store.db.until_won(partial(agenda.follow, plan_partition, partition.key))
         seen |= keys
-        handover.next_event += 1
+        batch.next_event += 1
     return True
+
+
+def _admit_again(agenda: Agenda, consumer: Consumer, route: Route, batch: str) -> None:
+    """For a replay. An event that already counts at the consumer is passed over."""
+    db, event_id, dag_id = agenda.store.db, route.event.id, consumer.head.dag_id
+    unkeyed = delivery_key(event_id, dag_id)
+    if route.answer.placements:
+        admit(agenda, consumer, route, batch, is_again=True)
+        for refusal in db.records(Delivery, Kind.DELIVERY, event_id, unkeyed.name):
+            if refusal.outcome != "admitted":
+                refusal.outcome, refusal.reason, refusal.has_moved = "admitted", None, True
+                db.commit(refusal.save())
+        return
+    earlier = list(db.records(Delivery, Kind.DELIVERY, event_id, unkeyed.name))
+    if not earlier:
+        earlier = [Delivery(event_id=event_id, dag_id=dag_id, at=agenda.now(), outcome="rejected")]
+    for refusal in earlier:
+        if refusal.outcome != "admitted":
+            record_refusal(agenda.store, refusal, route)

@@ -10,8 +10,8 @@ from stillair.events.s3_notifications import open_envelope, read_notification
 from stillair.records.assets import AssetDirectory
 from stillair.records.events import StoredEvent, event_key
 from stillair.scheduler.agenda import Agenda
+from stillair.scheduler.events.delivery import Received, keep_event, keep_refusal
 from stillair.scheduler.events.s3_uploads import take_in_notification
-from stillair.scheduler.keeping import Received, keep_event, keep_refusal
 from stillair.store.stack import Store
 
 

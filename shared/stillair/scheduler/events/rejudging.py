@@ -8,6 +8,7 @@ kept from the first.
 from datetime import timedelta
 from functools import partial
 
+from stillair.actions.evaluating import find_routes
 from stillair.records.dags import DagHead, Rejudge, dag_key
 from stillair.records.events import Delivery, delivery_key
 from stillair.records.keys import HIGHEST, Key, Kind
@@ -21,11 +22,11 @@ from stillair.records.partitions import (
     partition_key_of,
     waiting_prefix,
 )
-from stillair.rules.events.admission import admit
-from stillair.rules.events.routing import Consumer, Route, find_routes
+from stillair.records.staleness import PartitionRef, call_for_review
+from stillair.rules.events.judging import plan_partition
+from stillair.rules.events.routing import Consumer, Route
 from stillair.scheduler.agenda import Agenda, LaterError
-from stillair.scheduler.events.delivery import EVENTS_PER_STEP, record_refusal
-from stillair.scheduler.judging import judge_under_new_settings
+from stillair.scheduler.events.delivery import EVENTS_PER_STEP, admit, record_refusal
 
 # Longer than any scheduler invocation.
 SECOND_PASS_AFTER = timedelta(minutes=5)
@@ -46,7 +47,7 @@ def rejudge(agenda: Agenda, wake: Wake) -> None:
         return
     work.due_at = agenda.next_check()
     try:
-        goes_on = _do_page(agenda, Consumer(head, store.dag(head.version.dag_hash)), work)
+        goes_on = _do_page(agenda, Consumer.of(store, head), work)
     except (LaterError, _EvaluatingError) as interruption:
         goes_on = isinstance(interruption, LaterError)
     store.db.commit(work.save())
@@ -67,7 +68,7 @@ def _do_page(agenda: Agenda, consumer: Consumer, work: Rejudge) -> bool:
             return True
         agenda.stop_if_out_of_time()
         if work.phase == "judge":
-            db.until_won(partial(judge_under_new_settings, agenda, Wake(key=key)))
+            db.until_won(partial(_judge, agenda, key))
         else:
             _readmit_partition(agenda, consumer, work, key)
     work.from_partition = work.from_arrival = ""
@@ -77,6 +78,15 @@ def _do_page(agenda: Agenda, consumer: Consumer, work: Rejudge) -> bool:
     work.due_at = None if work.is_last_pass else work.changed_at + SECOND_PASS_AFTER
     work.phase, work.is_last_pass = "readmit", True
     return False
+
+
+def _judge(agenda: Agenda, key: Key) -> None:
+    agenda.follow(plan_partition, key)
+    partition = agenda.store.db.get(Partition, key)
+    if partition and partition.stale and partition.stale.corrections:
+        review = call_for_review(PartitionRef.of(partition), agenda.next_check())
+        agenda.store.db.commit(review)
+        agenda.wake(review.key)
 
 
 def _readmit_partition(agenda: Agenda, consumer: Consumer, work: Rejudge, key: Key) -> None:

@@ -20,7 +20,7 @@ from stillair.records.s3_objects import (
     object_key,
 )
 from stillair.scheduler.agenda import Agenda
-from stillair.scheduler.keeping import Received, keep_event, keep_refusal
+from stillair.scheduler.events.delivery import Received, keep_event, keep_refusal
 from stillair.store.database import LostRaceError
 from stillair.store.stack import Store
 

@@ -1,23 +1,33 @@
 """Turning what a partition has collected into a run."""
 
-from stillair.actions.runs import creation_writes
+from dataclasses import dataclass, field
+from functools import partial
+
 from stillair.engine.claims import runs_gate
 from stillair.engine.planning import asset_run
+from stillair.engine.tries import RunFacts
 from stillair.partitions import DateVerdict
 from stillair.records.backfills import latest_run_of
 from stillair.records.contents import Contents
 from stillair.records.events import EventBatch, batch_key
-from stillair.records.gates import Gate, read_gate
+from stillair.records.gates import read_gate
 from stillair.records.items import Write
 from stillair.records.logs import run_fields
 from stillair.records.partitions import Firing, Partition
+from stillair.records.reading import Reader
 from stillair.records.runs import Cause, Consumed, Run
 from stillair.rules.events.routing import Consumer
-from stillair.scheduler.agenda import Agenda
-from stillair.store.stack import Store
+from stillair.rules.known import Known
+from stillair.rules.plan import Log, Plan
+from stillair.rules.runs.creating import creation_writes
 
 # It travels in each task's message.
 INLINE_MISSING_BYTES = 1024
+
+
+@dataclass
+class ForcedRun(Plan):
+    run: RunFacts = field(init=False)
 
 
 def is_complete(consumer: Consumer, partition: Partition) -> bool:
@@ -28,7 +38,7 @@ def is_complete(consumer: Consumer, partition: Partition) -> bool:
 
 
 def is_left_to_refresh(consumer: Consumer, partition: Partition) -> bool:
-    """However complete it is, so that it runs once, after all that it is built from."""
+    """A stale partition waits however complete it is, so that it runs once, after all its upstreams."""
     stale = partition.stale if partition.has_run else None
     return stale is not None and (stale.is_asked or consumer.dag.refresh_seconds is not None)
 
@@ -37,54 +47,68 @@ def is_ready(consumer: Consumer, partition: Partition) -> bool:
     return is_complete(consumer, partition) and not is_left_to_refresh(consumer, partition)
 
 
-def is_being_added_to(store: Store, partition: Partition) -> bool:
+def is_being_added_to(store: Reader, partition: Partition) -> bool:
     keys = [batch_key(batch, partition.dag_id) for batch in partition.batches]
-    return any(handover.phase == "admit" for handover in store.db.get_all(EventBatch, keys))
+    return any(batch.phase == "admit" for batch in store.db.get_all(EventBatch, keys))
 
 
-def fire(agenda: Agenda, consumer: Consumer, partition: Partition, writes: list[Write]) -> None:
+def fire(known: Known, plan: Plan, consumer: Consumer, partition: Partition, writes: list[Write]) -> None:
     """Make the writes, and with them the run, unless something holds the complete partition back."""
-    store = agenda.store
-    if is_being_added_to(store, partition):
-        partition.due_at = agenda.next_check()
-        store.db.commit(partition.save(), *writes)
+    if is_being_added_to(known, partition):
+        partition.due_at = known.next_check
+        plan.commit(partition.save(), *writes)
         if writes:
-            # The handover may have passed this partition since it was read, before these writes completed it.
-            agenda.wake(partition.key)
+            # The batch may have passed this partition since it was read, before these writes completed it.
+            plan.wake(partition.key)
         return
-    gate = read_gate(store.db, runs_gate(partition.dag_id))
+    gate = read_gate(known.db, runs_gate(partition.dag_id))
     if partition.partition_key is None and not gate.has_room(consumer.dag.max_active_runs):
         # An ordinary consumer goes on collecting, and one run takes it all when a slot is free.
-        partition.due_at = agenda.next_check()
-        store.db.commit(partition.save(), gate.check_unchanged(), *writes)
+        partition.due_at = known.next_check
+        plan.commit(partition.save(), gate.check_unchanged(), *writes)
         return
-    run = _new_run(store, consumer, partition, _verdict(partition))
-    _commit(store, consumer, partition, run, writes, gate)
+    run = _new_run(known, consumer, partition, _verdict(partition))
+    _commit(known, plan, consumer, partition, run, writes)
     if run.has_slot:
-        agenda.wake(run.key)
+        plan.wake(run.key)
+
+
+def plan_forced_run(
+    known: Known, consumer: Consumer, partition: Partition, cause: Cause, writes: list[Write]
+) -> ForcedRun:
+    plan = ForcedRun()
+    plan.run = fire_anyway(known, plan, consumer, partition.model_copy(deep=True), cause, writes)
+    return plan
 
 
 def fire_anyway(
-    store: Store, consumer: Consumer, partition: Partition, cause: Cause, writes: list[Write]
-) -> Run:
-    """Complete or not. The caller wakes the run."""
+    known: Known, plan: Plan, consumer: Consumer, partition: Partition, cause: Cause, writes: list[Write]
+) -> RunFacts:
+    """Make a run of the partition whether it is complete or not."""
     schedule, key = consumer.dag.assets, partition.partition_key
     assert schedule
-    latest = latest_run_of(store.db, partition.dag_id, key) if key and cause != "deadline" else None
-    contents = Contents(store, schedule, partition, latest, cause)
+    latest = latest_run_of(known.db, partition.dag_id, key) if key and cause != "deadline" else None
+    contents = Contents(known, schedule, partition, latest, cause)
+    inputs = list(map(contents.of, schedule.condition.selectors()))
+    # Each read starts the decision over, so all inputs make theirs at once.
+    known.parallel([partial(getattr, each, "is_met") for each in inputs])
+    known.parallel([partial(getattr, each, "missing") for each in contents.unmet])
     earlier, missing = contents.earlier, contents.missing
 
     verdict = _verdict(partition)
     if earlier and not is_complete(consumer, partition):
         date = earlier.facts.partition_date
         verdict = earlier.date_verdict or DateVerdict(date=date, why="anchor" if date else "none")
-    run = _new_run(store, consumer, partition, verdict)
+    run = _new_run(known, consumer, partition, verdict)
     assert run.consumed
     run.consumed.cause, run.consumed.inherited = cause, contents.inherited
     run.consumed.lacks_expired_events = _lacks_expired_events(contents)
-    run.consumed.missing = store.blobs.of(run.key).pack(missing, INLINE_MISSING_BYTES) if missing else None
-    _commit(store, consumer, partition, run, writes)
-    return run
+    run.consumed.missing = (
+        plan.blobs(known).of(run.key).pack(missing, INLINE_MISSING_BYTES) if missing else None
+    )
+    _commit(known, plan, consumer, partition, run, writes)
+    plan.wake(run.key)
+    return run.facts
 
 
 def _lacks_expired_events(contents: Contents) -> bool:
@@ -102,12 +126,10 @@ def _verdict(partition: Partition) -> DateVerdict | None:
     return partition.date_verdict() if partition.partition_key else None
 
 
-def _new_run(store: Store, consumer: Consumer, partition: Partition, verdict: DateVerdict | None) -> Run:
+def _new_run(known: Known, consumer: Consumer, partition: Partition, verdict: DateVerdict | None) -> Run:
     key, firing = partition.partition_key, partition.firing
     return Run(
-        facts=asset_run(
-            partition.dag_id, key, verdict.date if verdict else None, firing, store.runtime.now()
-        ),
+        facts=asset_run(partition.dag_id, key, verdict.date if verdict else None, firing, known.now),
         version=consumer.head.version,
         consumed=Consumed(partition_key=key, firing=firing),
         date_verdict=verdict,
@@ -117,12 +139,7 @@ def _new_run(store: Store, consumer: Consumer, partition: Partition, verdict: Da
 
 
 def _commit(
-    store: Store,
-    consumer: Consumer,
-    partition: Partition,
-    run: Run,
-    writes: list[Write],
-    gate: Gate | None = None,
+    known: Known, plan: Plan, consumer: Consumer, partition: Partition, run: Run, writes: list[Write]
 ) -> None:
     assert run.consumed
     fired = Firing(
@@ -132,9 +149,8 @@ def _commit(
         run_id=run.facts.run_id,
     )
     partition.hand_to_run(run.consumed.inherited)
-    creation = creation_writes(store, run, consumer.dag.max_active_runs, gate)
-    store.db.commit(partition.save(), fired.save(), *creation, *writes)
+    creation = creation_writes(known, run, consumer.dag.max_active_runs)
+    plan.commit(partition.save(), fired.save(), *creation, *writes)
     if (verdict := run.date_verdict) and verdict.date is None and verdict.detail:
-        store.runtime.log.warning(
-            "No partition_date", action="date_undecided", reason=verdict.detail, **run_fields(run.facts)
-        )
+        fields = run_fields(run.facts) | {"reason": verdict.detail}
+        plan.logs.append(Log("warning", "No partition_date", "date_undecided", fields))

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
-from functools import partial
 
 from stillair.engine.partitions.periods import date_writer, period_end
 from stillair.records.backfills import LatestRun, latest_key
@@ -10,34 +9,36 @@ from stillair.records.contents import has_its_earlier_date
 from stillair.records.health import Late
 from stillair.records.items import Write
 from stillair.records.partitions import Partition
-from stillair.rules.alerts import Herald
+from stillair.rules.alerts import AlertBuffer
+from stillair.rules.events.firing import fire_anyway, is_left_to_refresh
 from stillair.rules.events.routing import Consumer
-from stillair.rules.partitions.firing import fire_anyway, is_left_to_refresh
-from stillair.scheduler.agenda import Agenda
-from stillair.store.stack import Store
+from stillair.rules.known import Known
+from stillair.rules.plan import Plan
 from stillair.times import as_minute
 
 # For events that are sent late and together, or replayed, to come in.
 GRACE = timedelta(minutes=5)
-ACTIONS = {"alert": "It goes on waiting.", "run": "It runs with what has come.", "give_up": "It is given up."}
+ACTIONS = {
+    "alert": "The partition goes on waiting.",
+    "run": "The partition runs with what has come.",
+    "give_up": "The partition is given up.",
+}
 
 
-def deadline_of(store: Store, consumer: Consumer, partition: Partition) -> datetime | None:
+def deadline_of(known: Known, consumer: Consumer, partition: Partition) -> datetime | None:
     head, collection = consumer.head, partition.collection
     if consumer.dag.partition_deadline is None or partition.partition_key is None:
         return None
     if not collection.inputs or partition.is_overdue or partition.epoch != head.epoch:
         return None
-    writer = store.runtime.cached(
-        ("period", head.version.dag_hash), partial(date_writer, consumer.dag.assets, within_products=True)
-    )
+    writer = date_writer(consumer.dag.assets, within_products=True)
     verdict, opened_at = collection.date_verdict(), collection.opened_at or head.deadlines_from
     # What comes for a period that is settled is a correction, or too late.
     if writer and verdict.date:
         since = None if partition.has_run or partition.dropped else period_end(writer, verdict.date)
     elif verdict.why == "carried":
         key = latest_key(partition.dag_id, partition.partition_key)
-        latest = store.db.get(LatestRun, key) if partition.has_run else None
+        latest = known.db.get(LatestRun, key) if partition.has_run else None
         since = None if has_its_earlier_date(partition, latest) else opened_at
     else:
         since = opened_at
@@ -57,25 +58,29 @@ def deadline_after(consumer: Consumer, since: datetime, opened_at: datetime | No
 
 
 def meet_deadline(
-    agenda: Agenda, consumer: Consumer, partition: Partition, deadline: datetime, writes: Sequence[Write] = ()
+    known: Known,
+    plan: Plan,
+    consumer: Consumer,
+    partition: Partition,
+    deadline: datetime,
+    writes: Sequence[Write] = (),
 ) -> None:
-    store, dag, herald = agenda.store, consumer.dag, Herald(agenda)
+    dag, alerts = consumer.dag, AlertBuffer(known, plan)
     assert dag.assets
     assert dag.partition_deadline
     action, key = dag.partition_deadline.action, partition.partition_key
     outcome = ACTIONS[action]
     if action == "run" and is_left_to_refresh(consumer, partition):
-        action, outcome = "alert", "It is stale, and waits for its refresh."
+        action, outcome = "alert", "The partition is stale, and waits for its refresh."
     lack = partition.collection.shortfall(dag.assets.condition)
     reason = f"At the deadline of {key}, {as_minute(deadline)}, {lack} {outcome}"
-    herald.is_late(dag, Late(dag_id=dag.dag_id, partition_key=key, deadline=deadline, reason=reason))
-    writes = [*writes, *herald.writes()]
+    alerts.is_late(dag, Late(dag_id=dag.dag_id, partition_key=key, deadline=deadline, reason=reason))
+    writes = [*writes, *alerts.writes()]
     if action == "run":
-        agenda.wake(fire_anyway(store, consumer, partition, "deadline", writes).key)
+        fire_anyway(known, plan, consumer, partition, "deadline", writes)
+        return
+    if action == "give_up":
+        partition.drop(known.now, reason)
     else:
-        if action == "give_up":
-            partition.drop(agenda.now(), reason)
-        else:
-            partition.is_overdue, partition.deadline_at = True, None
-        store.db.commit(partition.save(), *writes)
-    herald.announce()
+        partition.is_overdue, partition.deadline_at = True, None
+    plan.commit(partition.save(), *writes)

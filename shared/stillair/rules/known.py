@@ -1,0 +1,153 @@
+"""All that a rule may look at: the time, the stack's settings, and what has been read so far.
+
+A `Known` is plain data. Asked for something that has not been read, it raises `NeedError`. The executor
+then reads that, and calls the rule again from its start. So a rule must change none of its arguments,
+and each look-up gives it records of its own to change.
+"""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from stillair.engine.graph import Graph
+from stillair.engine.monitoring import Monitoring
+from stillair.engine.serialized import SerializedDag
+from stillair.names import Table
+from stillair.records.bucket import Bucket
+from stillair.records.items import CHECK_AFTER, Item, Snapshot
+from stillair.records.keys import HIGHEST, Key, Kind
+from stillair.records.reading import Reader, T, Tables
+
+
+@dataclass(frozen=True)
+class LookUp:
+    """A read that is not of one key: a method of `Reader`, such as "db.items", and its arguments."""
+
+    method: str
+    arguments: tuple[Hashable, ...]
+
+
+class NeedError(Exception):
+    def __init__(self, needed: Iterable[Key | LookUp]) -> None:
+        self.needed = list(dict.fromkeys(needed))
+
+
+class Known(Reader):
+    def __init__(self, now: datetime, token: str, monitoring: Monitoring, stack: str, region: str) -> None:
+        self.now, self.stack, self.region = now, stack, region
+        # An id for an item that has no other, such as a notice of alerts.
+        self.token = token
+        self._monitoring = monitoring
+        self.db: KnownTables = KnownTables(self)
+        self.blobs: KnownBucket = KnownBucket(self, {})
+        # None for an item that does not exist.
+        self.items: dict[Key, Item | None] = {}
+        self.answers: dict[LookUp, Any] = {}
+        # What earlier plans of this decision have written, or have lost the race for.
+        self.tried: set[Key] = set()
+        self._requests = 0
+        self._request_of: dict[Key, int] = {}
+
+    @property
+    def monitoring(self) -> Monitoring:
+        return self._monitoring
+
+    @property
+    def next_check(self) -> datetime:
+        return self.now + CHECK_AFTER
+
+    def dag(self, dag_hash: str) -> SerializedDag:
+        graph = self.answers.get(LookUp("graph", (dag_hash,)))
+        dag: SerializedDag = graph.dag if graph else self.answer("dag", dag_hash)
+        return dag
+
+    def graph(self, dag_hash: str) -> Graph:
+        graph: Graph = self.answer("graph", dag_hash)
+        return graph
+
+    def parallel(self, look_ups: Sequence[Callable[[], T]]) -> list[T]:
+        found, needed = [], []
+        for look_up in look_ups:
+            try:
+                found.append(look_up())
+            except NeedError as need:
+                needed += need.needed
+        if needed:
+            raise NeedError(needed)
+        return found
+
+    def answer(self, method: str, *arguments: Hashable) -> Any:
+        if (look_up := LookUp(method, arguments)) not in self.answers:
+            raise NeedError([look_up])
+        return self.answers[look_up]
+
+    def is_read_after(self, key: Key, other: Key) -> bool:
+        """One request is no snapshot, so only an item of a later request is sure to be as new as another."""
+        return self._request_of.get(key, 0) > self._request_of.get(other, 0)
+
+    def learn(self, keys: Iterable[Key], found: Snapshot) -> None:
+        self._requests += 1
+        for key in keys:
+            self.items[key], self._request_of[key] = found.get(key), self._requests
+
+    def forget(self, written: Sequence[Key]) -> None:
+        """After writes, these items are out of date, and so is any range of them."""
+        self.tried.update(written)
+        for key in written:
+            self.items.pop(key, None)
+        kinds = {key.kind for key in written}
+        self.answers = {each: found for each, found in self.answers.items() if each.arguments[0] not in kinds}
+
+
+@dataclass
+class KnownTables(Tables):
+    known: Known
+
+    def read(self, keys: Iterable[Key]) -> Snapshot:
+        wanted, items = list(keys), self.known.items
+        if unread := [key for key in wanted if key not in items]:
+            raise NeedError(unread)
+        return Snapshot((key, item) for key in wanted if (item := items[key]) is not None)
+
+    def items(
+        self,
+        kind: Kind,
+        owner: str,
+        low: str = "",
+        high: str = HIGHEST,
+        ascending: bool = True,
+        limit: int | None = None,
+    ) -> Iterator[Item]:
+        items: list[Item] = self.known.answer("db.items", kind, owner, low, high, ascending, limit)
+        return iter(items)
+
+    def listed(
+        self,
+        table: Table,
+        group: str,
+        low: str = "",
+        high: str = HIGHEST,
+        ascending: bool = True,
+        limit: int | None = None,
+    ) -> list[Key]:
+        return list(self.known.answer("db.listed", table, group, low, high, ascending, limit))
+
+
+@dataclass
+class KnownBucket(Bucket):
+    """What is packed is only noted in `uploads`, so pack with `Plan.blobs`."""
+
+    known: Known
+    uploads: dict[str, bytes]
+
+    def get(self, name: str) -> bytes:
+        content: bytes = self.known.answer("blobs.get", name)
+        return content
+
+    def put(self, name: str, content: bytes) -> None:
+        assert self.uploads is not self.known.blobs.uploads, "Only a plan can store a value."
+        self.uploads[name] = content
+
+    def _now(self) -> datetime:
+        return self.known.now

@@ -1,1 +1,0 @@
-"""The rules for a partition: when it becomes a run, and what its deadline does."""

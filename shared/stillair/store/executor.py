@@ -1,0 +1,101 @@
+"""All of the rules' I/O: reading what a rule needs, and carrying out its plan."""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import chain
+from operator import attrgetter
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from stillair.records.items import Snapshot
+from stillair.records.keys import Key
+from stillair.rules.known import Known, LookUp, NeedError
+from stillair.rules.plan import JobMove, Log, Plan
+from stillair.store.database import LostRaceError
+from stillair.store.stack import Store
+
+P = ParamSpec("P")
+T = TypeVar("T")
+AnyPlan = TypeVar("AnyPlan", bound=Plan)
+
+
+class Executor:
+    """It keeps what it has read, so make one for each decision, and another after a lost race."""
+
+    def __init__(self, store: Store) -> None:
+        runtime = store.runtime
+        self._store = store
+        self.known = Known(runtime.now(), runtime.token(), store.monitoring, runtime.stack, runtime.region)
+
+    def ask(self, rule: Callable[Concatenate[Known, P], T], *args: P.args, **options: P.kwargs) -> T:
+        """The rule's answer, once all that it needs has been read. Nothing is written."""
+        while True:
+            self.known.now = self._store.runtime.now()
+            try:
+                return rule(self.known, *args, **options)
+            except NeedError as need:
+                needed = need.needed
+            self._read(needed)
+
+    def follow(
+        self, rule: Callable[Concatenate[Known, P], AnyPlan], *args: P.args, **options: P.kwargs
+    ) -> AnyPlan:
+        """Carry out the rule's plans, and return the last."""
+        while True:
+            plan = self.ask(rule, *args, **options)
+            self.carry_out(plan)
+            if not plan.decides_again:
+                return plan
+            self.known.forget(
+                [write.key for write in chain(*plan.transactions) if write.actions or write.deletes]
+            )
+            self._stop_if_out_of_time()
+
+    def carry_out(self, plan: Plan) -> None:
+        store = self._store
+        store.parallel([partial(store.blobs.put, *upload) for upload in plan.uploads.items()])
+        for number, writes in enumerate(plan.transactions):
+            if number:
+                self._stop_if_out_of_time()
+            (store.db.commit_contested if plan.is_contested else store.db.commit)(*writes)
+        for log in plan.logs:
+            self._log(log)
+        self._wake(plan)
+        store.queues.send(plan.messages)
+        for move in plan.job_moves:
+            self._move_job(move)
+
+    def _wake(self, plan: Plan) -> None:
+        self._store.queues.wake(plan.wakes)
+
+    def _stop_if_out_of_time(self) -> None:
+        """Only the scheduler has a limit."""
+
+    def _read(self, needed: list[Key | LookUp]) -> None:
+        if keys := [each for each in needed if isinstance(each, Key)]:
+            self.known.learn(keys, self._store.db.read(keys))
+        look_ups = [each for each in needed if isinstance(each, LookUp)]
+        answers = self._store.parallel([partial(self._look_up, each) for each in look_ups])
+        self.known.answers.update(zip(look_ups, answers, strict=True))
+
+    def _look_up(self, look_up: LookUp) -> Any:
+        answer = attrgetter(look_up.method)(self._store)(*look_up.arguments)
+        return list(answer) if look_up.method == "db.items" else answer
+
+    def _move_job(self, move: JobMove) -> None:
+        key = move.write.key
+        try:
+            moved = self._store.db.update(move.write)
+        except LostRaceError:
+            self.known.tried.add(key)  # The job's worker, or another scheduler, moved it first.
+            return
+        self.known.forget([key])
+        self.known.learn([key], Snapshot({key: moved}))
+        if move.message:
+            self._store.queues.send([move.message])
+        if move.log:
+            self._log(move.log)
+
+    def _log(self, log: Log) -> None:
+        runtime = self._store.runtime
+        counted = runtime.counted(log.metric) if log.metric else {}
+        getattr(runtime.log, log.level)(log.message, extra={"action": log.action, **log.fields, **counted})
