@@ -9,7 +9,7 @@ from botocore.exceptions import EndpointConnectionError
 
 from stillair import limits
 from stillair.api.handler import handle
-from stillair.api.shapes import matches
+from stillair.api.searches import matches
 from stillair.local.gateway import event_of
 from stillair.local.server import Request
 from stillair.operations.dags import state as dags

@@ -1,16 +1,17 @@
-"""Airflow's filters on ranges and prefixes, and its paging by offset or by cursor."""
+"""Airflow's filters on patterns, prefixes and ranges, and its paging by offset or by cursor."""
 
 import operator
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
+from fnmatch import fnmatchcase
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from pydantic import Field
 
 from stillair import limits
 from stillair.api.refusals import FieldError
-from stillair.api.shapes import PAGE_DEFAULT, Body, Id, Moment, Reply, is_found, page
+from stillair.api.shapes import PAGE_DEFAULT, Body, Id, Moment, Reply, ordered, page
 from stillair.documents import digest
 from stillair.operations.runs.search import Period
 from stillair.times import seconds_between
@@ -34,17 +35,33 @@ Several = Annotated[list[T], Field(max_length=MOST_VALUES)]
 
 class Filters(Body):
     def finds(self, name: str, text: str | None) -> bool:
-        """Whether the text passes both `NAME_pattern` and `NAME_prefix_pattern`."""
-        return is_found(text or "", getattr(self, f"{name}_pattern"), getattr(self, f"{name}_prefix_pattern"))
+        """Whether the text passes both `NAME_pattern` and `NAME_prefix_pattern`.
+
+        A prefix is plain text whose case counts. In it too, `|` is or and `~` finds all.
+        """
+        prefixes = getattr(self, f"{name}_prefix_pattern")
+        starts = ("",) if prefixes in (None, "~") else _alternatives(prefixes)
+        return (text or "").startswith(starts) and matches(getattr(self, f"{name}_pattern"), text)
 
     def narrows_by_more_than(self, *starts: str) -> bool:
         given = self.model_dump(exclude_defaults=True)
         return any(not name.startswith(starts) for name in given)
 
 
-class Paged(Filters):
+class Listing(Filters):
     limit: Count = PAGE_DEFAULT
     offset: Position = 0
+    order_by: list[str] | None = Field(None, max_length=10, description="A leading `-` sorts downwards.")
+
+    def page_of(
+        self, entries: Iterable[T], keys: Mapping[str, Callable[[T], Any]], usual_order: str
+    ) -> list[T]:
+        return list(page(ordered(entries, self.order_by or [usual_order], keys), self.limit, self.offset))
+
+
+class Paged(Listing):
+    """The same, for the routes whose released `order_by` cannot be null."""
+
     order_by: list[str] = Field([], max_length=10, description="A leading `-` sorts downwards.")
 
 
@@ -162,3 +179,17 @@ class Window(Generic[T]):
 
 def is_among(value: object, wanted: Sequence[object] | None) -> bool:
     return not wanted or value in wanted
+
+
+def matches(pattern: str | None, *texts: str | None) -> bool:
+    """Airflow's search, in any case: `%` is any text, `_` any character, `|` is or, and `~` finds all."""
+    if pattern in (None, "", "~"):
+        return True
+    as_glob = str.maketrans({"%": "*", "_": "?", "*": "[*]", "?": "[?]", "[": "[[]"})
+    globs = [f"*{each.casefold().translate(as_glob)}*" for each in _alternatives(str(pattern))]
+    return any(fnmatchcase(text.casefold(), glob) for text in texts if text for glob in globs)
+
+
+def _alternatives(pattern: str) -> tuple[str, ...]:
+    """An empty alternative is dropped, or a stray `|` would find, and so pause, every DAG."""
+    return tuple(filter(None, map(str.strip, pattern.split("|")))) or (pattern,)

@@ -1,9 +1,8 @@
-"""The parts that requests and replies are made of, and the sorting, paging and matching of lists."""
+"""The parts that requests and replies are made of, and the sorting and paging of lists."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
-from fnmatch import fnmatchcase
 from typing import Annotated, Any, TypeVar
 from urllib.parse import unquote
 
@@ -69,7 +68,6 @@ PathNumber = Annotated[int, Path()]
 MapIndex = Annotated[int, Query(ge=-1, lt=limits.MAPPED_INSTANCES)]
 QueryId = Annotated[Id, Query()]
 MaybeId = Annotated[Id | None, Query()]
-MaybePattern = Annotated[str | None, Query(max_length=limits.ID_CHARACTERS)]
 MaybeMoment = Annotated[Moment | None, Query()]
 Limit = Annotated[int, Query(ge=0, description=f"More than {limits.PAGE_ENTRIES} is taken as that many.")]
 Offset = Annotated[int, Query(ge=0, le=limits.PAGE_OFFSET)]
@@ -97,26 +95,6 @@ def ordered(entries: Iterable[T], order_by: Sequence[str], keys: Mapping[str, Ca
 
 def _nulls_last(key: Callable[[T], Any]) -> Callable[[T], tuple[bool, Any]]:
     return lambda entry: ((value := key(entry)) is None, value)
-
-
-def matches(pattern: str | None, *texts: str | None) -> bool:
-    """Airflow's search, in any case: `%` is any text, `_` any character, `|` is or, and `~` finds all."""
-    if pattern in (None, "", "~"):
-        return True
-    as_glob = str.maketrans({"%": "*", "_": "?", "*": "[*]", "?": "[?]", "[": "[[]"})
-    globs = [f"*{each.casefold().translate(as_glob)}*" for each in _alternatives(str(pattern))]
-    return any(fnmatchcase(text.casefold(), glob) for text in texts if text for glob in globs)
-
-
-def is_found(name: str, pattern: str | None, prefixes: str | None) -> bool:
-    """A prefix is plain text whose case counts. In it too, `|` is or and `~` finds all."""
-    starts = ("",) if prefixes in (None, "~") else _alternatives(str(prefixes))
-    return name.startswith(starts) and matches(pattern, name)
-
-
-def _alternatives(pattern: str) -> tuple[str, ...]:
-    """An empty alternative is dropped, or a stray `|` would find, and so pause, every DAG."""
-    return tuple(filter(None, map(str.strip, pattern.split("|")))) or (pattern,)
 
 
 def fields_to_update(body: BaseModel, mask: list[str] | None) -> set[str]:

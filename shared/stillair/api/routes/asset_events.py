@@ -5,7 +5,7 @@ from datetime import timedelta
 from typing import Annotated, Any
 
 from aws_lambda_powertools.event_handler.openapi.params import Query
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator
 
 from stillair import limits
 from stillair.api.models.asset_events import (
@@ -16,19 +16,12 @@ from stillair.api.models.asset_events import (
     asset_with,
 )
 from stillair.api.routing import AIRFLOW, Routes, ThisCall
+from stillair.api.searches import Listing, Pattern
 from stillair.api.shapes import (
-    PAGE_DEFAULT,
     Body,
     Id,
-    Limit,
-    MaybeId,
-    MaybeMoment,
-    MaybePattern,
-    Offset,
-    OrderBy,
-    is_found,
-    ordered,
-    page,
+    Moment,
+    NoTeam,
 )
 from stillair.errors import StillairError
 from stillair.events.assets import AssetEvent
@@ -40,7 +33,6 @@ from stillair.operations.events.sending import await_event, send_bodies
 routes = Routes(AIRFLOW, "Asset")
 
 DELIVERY_SECONDS = 3
-MaybeNumber = Annotated[int | None, Query()]
 
 
 def _of_source(field: str, absent: int | None = None) -> Callable[[AssetEvent], Any]:
@@ -57,55 +49,54 @@ def _within_limit(extra: dict[str, Any]) -> dict[str, Any]:
     return extra
 
 
+class EventFilters(Listing):
+    asset_id: int | None = None
+    source_dag_id: Id | None = None
+    source_task_id: Id | None = None
+    source_run_id: Id | None = None
+    source_map_index: int | None = None
+    name_pattern: Pattern | None = None
+    name_prefix_pattern: Pattern | None = None
+    timestamp_gte: Moment | None = None
+    timestamp_gt: Moment | None = None
+    timestamp_lte: Moment | None = None
+    timestamp_lt: Moment | None = None
+
+    def takes_asset(self, name: str) -> bool:
+        return self.asset_id in (None, asset_number(name)) and self.finds("name", name)
+
+
 class CreateAssetEventsBody(Body):
     asset_id: int
     partition_key: Id | None = None
     extra: Annotated[dict[str, Any], AfterValidator(_within_limit)] | None = None
-    access_control: None = Field(None, description="Stillair has no teams, so this must be null.")
+    access_control: NoTeam = None
 
 
 @routes.get("/assets/events")
 def get_asset_events(
-    call: ThisCall,
-    limit: Limit = PAGE_DEFAULT,
-    offset: Offset = 0,
-    order_by: OrderBy = None,
-    asset_id: MaybeNumber = None,
-    source_dag_id: MaybeId = None,
-    source_task_id: MaybeId = None,
-    source_run_id: MaybeId = None,
-    source_map_index: MaybeNumber = None,
-    name_pattern: MaybePattern = None,
-    name_prefix_pattern: MaybePattern = None,
-    timestamp_gte: MaybeMoment = None,
-    timestamp_gt: MaybeMoment = None,
-    timestamp_lte: MaybeMoment = None,
-    timestamp_lt: MaybeMoment = None,
+    call: ThisCall, filters: Annotated[EventFilters, Query()]
 ) -> AssetEventCollectionResponse:
     """The events of the assets and aliases that published DAGs name
 
     This route looks at the latest 2,000 of the chosen assets, within the timestamps given.
     """
-
-    def is_chosen(name: str) -> bool:
-        return asset_id in (None, asset_number(name)) and is_found(name, name_pattern, name_prefix_pattern)
-
     store, known, instant = call.store, catalogue(call.store), timedelta.resolution
-    assets = [asset.serialized.name for asset in known.assets if is_chosen(asset.serialized.name)]
+    assets = list(filter(filters.takes_asset, (asset.serialized.name for asset in known.assets)))
     # A task may emit, through an alias, an asset that no DAG names.
-    aliases = known.aliases if asset_id is None or not assets else []
-    first = max(filter(None, (timestamp_gte, timestamp_gt and timestamp_gt + instant)), default=None)
-    last = min(filter(None, (timestamp_lte, timestamp_lt and timestamp_lt - instant)), default=None)
+    aliases = known.aliases if filters.asset_id is None or not assets else []
+    after, before = filters.timestamp_gt, filters.timestamp_lt
+    first = max(filter(None, (filters.timestamp_gte, after and after + instant)), default=None)
+    last = min(filter(None, (filters.timestamp_lte, before and before - instant)), default=None)
     events = latest_events(store, assets, aliases, first, last, limits.LISTED_EVENTS)
-    wanted = dict(zip(SOURCE, (source_dag_id, source_task_id, source_run_id, source_map_index), strict=True))
     found = [
         event
         for event in events
-        if is_chosen(event.asset.name) and all(v in (None, SOURCE[k](event)) for k, v in wanted.items())
+        if filters.takes_asset(event.asset.name)
+        and all(getattr(filters, name) in (None, read(event)) for name, read in SOURCE.items())
     ]
-    shown = page(ordered(found, order_by or ["timestamp"], ORDERS), limit, offset)
     return AssetEventCollectionResponse(
-        asset_events=asset_event_responses(store, shown),
+        asset_events=asset_event_responses(store, filters.page_of(found, ORDERS, "timestamp")),
         total_entries=len(found),
         total_entries_limit=limits.LISTED_EVENTS if len(events) == limits.LISTED_EVENTS else None,
     )

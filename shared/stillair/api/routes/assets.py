@@ -11,20 +11,13 @@ from aws_lambda_powertools.event_handler.openapi.params import Query
 from stillair.api.models.asset_events import asset_number, asset_with, event_number
 from stillair.api.refusals import FieldError
 from stillair.api.routing import AIRFLOW, OWN, Routes, ThisCall
+from stillair.api.searches import Listing, Pattern
 from stillair.api.shapes import (
-    PAGE_DEFAULT,
-    Limit,
     MaybeId,
     MaybeMoment,
-    MaybePattern,
-    Offset,
-    OrderBy,
     PathId,
     PathNumber,
     Reply,
-    is_found,
-    ordered,
-    page,
 )
 from stillair.engine.identities import number_for
 from stillair.engine.watchers import trigger_id
@@ -55,6 +48,18 @@ ORDERS: dict[str, Callable[[KnownAsset], Any]] = {
 }
 
 lineage_routes = Routes(OWN, "Lineage")
+
+
+class AliasFilters(Listing):
+    name_pattern: Pattern | None = None
+    name_prefix_pattern: Pattern | None = None
+
+
+class AssetFilters(AliasFilters):
+    uri_pattern: Pattern | None = None
+    uri_prefix_pattern: Pattern | None = None
+    dag_ids: list[str] | None = None
+    only_active: bool = True
 
 
 class DagScheduleAssetReference(Reply):
@@ -126,48 +131,30 @@ class QueuedEventCollectionResponse(Reply):
 
 
 @routes.get("/assets")
-def get_assets(
-    call: ThisCall,
-    limit: Limit = PAGE_DEFAULT,
-    offset: Offset = 0,
-    order_by: OrderBy = None,
-    name_pattern: MaybePattern = None,
-    name_prefix_pattern: MaybePattern = None,
-    uri_pattern: MaybePattern = None,
-    uri_prefix_pattern: MaybePattern = None,
-    dag_ids: Annotated[list[str] | None, Query()] = None,
-    only_active: Annotated[bool, Query()] = True,
-) -> AssetCollectionResponse:
+def get_assets(call: ThisCall, filters: Annotated[AssetFilters, Query()]) -> AssetCollectionResponse:
     """The assets that published DAGs name"""
-    if not only_active:
+    if not filters.only_active:
         raise FieldError(("query", "only_active"), "An asset that no DAG names is not kept. Leave this true.")
     known = catalogue(call.store)
     found = [
         asset
         for asset in known.assets
-        if is_found(asset.serialized.name, name_pattern, name_prefix_pattern)
-        and is_found(asset.serialized.uri, uri_pattern, uri_prefix_pattern)
-        and (not dag_ids or asset.dag_ids.intersection(dag_ids))
+        if filters.finds("name", asset.serialized.name)
+        and filters.finds("uri", asset.serialized.uri)
+        and (not filters.dag_ids or asset.dag_ids.intersection(filters.dag_ids))
     ]
-    shown = page(ordered(found, order_by or ["name"], ORDERS), limit, offset)
+    shown = filters.page_of(found, ORDERS, "name")
     return AssetCollectionResponse(assets=_responses(call.store, known, shown), total_entries=len(found))
 
 
 @routes.get("/assets/aliases")
 def get_asset_aliases(
-    call: ThisCall,
-    limit: Limit = PAGE_DEFAULT,
-    offset: Offset = 0,
-    order_by: OrderBy = None,
-    name_pattern: MaybePattern = None,
-    name_prefix_pattern: MaybePattern = None,
+    call: ThisCall, filters: Annotated[AliasFilters, Query()]
 ) -> AssetAliasCollectionResponse:
     """The aliases that published DAGs name"""
-    names = catalogue(call.store).aliases
-    found = [_alias(name) for name in names if is_found(name, name_pattern, name_prefix_pattern)]
-    orders = {name: attrgetter(name) for name in ("id", "name")}
-    shown = page(ordered(found, order_by or ["name"], orders), limit, offset)
-    return AssetAliasCollectionResponse(asset_aliases=list(shown), total_entries=len(found))
+    found = [_alias(name) for name in catalogue(call.store).aliases if filters.finds("name", name)]
+    shown = filters.page_of(found, {name: attrgetter(name) for name in ("id", "name")}, "name")
+    return AssetAliasCollectionResponse(asset_aliases=shown, total_entries=len(found))
 
 
 @routes.get("/assets/aliases/<asset_alias_id>")

@@ -10,19 +10,12 @@ from aws_lambda_powertools.event_handler.openapi.params import Query
 from stillair import limits
 from stillair.api.models.dags import DagVersionResponse, bundle_version, heads_for, version_response
 from stillair.api.routing import AIRFLOW, Routes, ThisCall
-from stillair.api.searches import ANY, Paged, Pattern
+from stillair.api.searches import ANY, Listing, Paged, Pattern
 from stillair.api.shapes import (
-    PAGE_DEFAULT,
-    Limit,
-    MaybePattern,
-    Offset,
-    OrderBy,
     PathId,
     PathNumber,
     Reply,
-    is_found,
     ordered,
-    page,
 )
 from stillair.engine.identities import number_for
 from stillair.engine.serialized import SerializedDag, SerializedTask
@@ -117,6 +110,13 @@ class DAGSourceResponse(Reply):
     content: str | None
 
 
+class ImportErrorFilters(Listing):
+    filename_pattern: Pattern | None = None
+    filename_prefix_pattern: Pattern | None = None
+    filename: str | None = None
+    bundle_name: str | None = None
+
+
 class ImportErrorResponse(Reply):
     import_error_id: int
     timestamp: datetime
@@ -171,7 +171,7 @@ def get_dag_versions(
         and filters.version_number in (None, each.version.number)
         and filters.bundle_version in (None, bundle_version(each.version))
     ]
-    shown = page(ordered(found, filters.order_by or ["id"], VERSION_ORDERS), filters.limit, filters.offset)
+    shown = filters.page_of(found, VERSION_ORDERS, "id")
     known = outlines(store, (each.version for each in shown))
     versions = [version_response(by_id[each.dag_id], each, known[each.version.dag_hash]) for each in shown]
     return DAGVersionCollectionResponse(dag_versions=versions, total_entries=len(found))
@@ -198,14 +198,7 @@ def get_dag_source(
 
 @import_error_routes.get("/importErrors")
 def get_import_errors(
-    call: ThisCall,
-    limit: Limit = PAGE_DEFAULT,
-    offset: Offset = 0,
-    order_by: OrderBy = None,
-    filename_pattern: MaybePattern = None,
-    filename_prefix_pattern: MaybePattern = None,
-    filename: Annotated[str | None, Query()] = None,
-    bundle_name: Annotated[str | None, Query()] = None,
+    call: ThisCall, filters: Annotated[ImportErrorFilters, Query()]
 ) -> ImportErrorCollectionResponse:
     """The files with errors, one entry for each
 
@@ -214,12 +207,12 @@ def get_import_errors(
     found = [
         each
         for each in _import_errors(call.store)
-        if is_found(each.filename, filename_pattern, filename_prefix_pattern)
-        and filename in (None, each.filename)
-        and bundle_name in (None, each.bundle_name)
+        if filters.finds("filename", each.filename)
+        and filters.filename in (None, each.filename)
+        and filters.bundle_name in (None, each.bundle_name)
     ]
-    shown = page(ordered(found, order_by or ["id"], ERROR_ORDERS), limit, offset)
-    return ImportErrorCollectionResponse(import_errors=list(shown), total_entries=len(found))
+    shown = filters.page_of(found, ERROR_ORDERS, "id")
+    return ImportErrorCollectionResponse(import_errors=shown, total_entries=len(found))
 
 
 @import_error_routes.get("/importErrors/<import_error_id>")

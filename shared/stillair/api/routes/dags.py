@@ -19,8 +19,8 @@ from stillair.api.models.dags import (
 )
 from stillair.api.refusals import FieldError
 from stillair.api.routing import AIRFLOW, Routes, ThisCall
-from stillair.api.searches import Paged, Pattern, RunStateName, Several
-from stillair.api.shapes import Body, PathId, Reply, matches, ordered, page
+from stillair.api.searches import Paged, Pattern, RunStateName, Several, matches
+from stillair.api.shapes import Body, PathId, Reply, ordered, page
 from stillair.engine.serialized import SerializedDag
 from stillair.errors import ConflictError
 from stillair.events.assets import Condition
@@ -181,10 +181,10 @@ def get_dag_tags(call: ThisCall, filters: Annotated[TagFilters, Query()]) -> DAG
     """The tags of the DAGs that have not been removed"""
     dags = Dags(call.store, [head for head in all_heads(call.store) if not head.is_retired])
     tags = {tag for head in dags.heads for tag in dags.outline(head).dag.tags}
-    found = (tag for tag in tags if filters.finds("tag_name", tag))
-    names = ordered(found, filters.order_by or ["name"], {"name": str})
-    shown = page(names, filters.limit, filters.offset)
-    return DAGTagCollectionResponse(tags=list(shown), total_entries=len(names))
+    found = [tag for tag in tags if filters.finds("tag_name", tag)]
+    return DAGTagCollectionResponse(
+        tags=filters.page_of(found, {"name": str}, "name"), total_entries=len(found)
+    )
 
 
 def _collection(store: Store, heads: list[DagHead], paged: Paged) -> DAGCollectionResponse:

@@ -1,7 +1,6 @@
 """Who changed what, as Airflow's event log."""
 
 import json
-from collections.abc import Sequence
 from datetime import datetime
 from operator import attrgetter
 from typing import Annotated
@@ -9,16 +8,11 @@ from typing import Annotated
 from aws_lambda_powertools.event_handler.openapi.params import Path, Query
 
 from stillair.api.routing import AIRFLOW, Routes, ThisCall
+from stillair.api.searches import Listing
 from stillair.api.shapes import (
-    PAGE_DEFAULT,
-    Limit,
-    MaybeId,
-    MaybeMoment,
-    Offset,
-    OrderBy,
+    Id,
+    Moment,
     Reply,
-    ordered,
-    page,
 )
 from stillair.errors import NotFoundError
 from stillair.operations.stack.audit_log import LAST_NUMBER, Change, find_changes, read_change
@@ -35,6 +29,16 @@ ORDERS = {
         **{name: name for name in ("dag_id", "run_id", "task_id")},
     }.items()
 }
+
+
+class EventLogFilters(Listing):
+    dag_id: Id | None = None
+    run_id: Id | None = None
+    task_id: Id | None = None
+    owner: str | None = None
+    event: Id | None = None
+    after: Moment | None = None
+    before: Moment | None = None
 
 
 class EventLogResponse(Reply):
@@ -58,33 +62,20 @@ class EventLogCollectionResponse(Reply):
 
 @routes.get("/eventLogs")
 def get_event_logs(
-    call: ThisCall,
-    limit: Limit = PAGE_DEFAULT,
-    offset: Offset = 0,
-    order_by: OrderBy = None,
-    dag_id: MaybeId = None,
-    run_id: MaybeId = None,
-    task_id: MaybeId = None,
-    owner: Annotated[str | None, Query()] = None,
-    event: MaybeId = None,
-    after: MaybeMoment = None,
-    before: MaybeMoment = None,
+    call: ThisCall, filters: Annotated[EventLogFilters, Query()]
 ) -> EventLogCollectionResponse:
     """The changes that were asked for through the API or with a command
 
     This route looks at the latest 2,000 of the DAG, or of the stack, between `after` and `before`.
     """
-    order_by = order_by or ["id"]
-    is_by_number = all(field.removeprefix("-") in BY_NUMBER for field in order_by)
+    is_by_number = all(field.removeprefix("-") in BY_NUMBER for field in filters.order_by or ())
 
-    def to_read(numbers: list[int]) -> Sequence[int]:
+    def to_read(numbers: list[int]) -> list[int]:
         """In the order of their numbers, only the page's entries have to be read."""
-        if is_by_number:
-            return page(ordered(numbers, order_by, dict.fromkeys(BY_NUMBER, int)), limit, offset)
-        return numbers
+        return filters.page_of(numbers, dict.fromkeys(BY_NUMBER, int), "id") if is_by_number else numbers
 
-    read, total = find_changes(call.store, to_read, dag_id, run_id, owner, event, after, before, task_id)
-    shown = read if is_by_number else page(ordered(read, order_by, ORDERS), limit, offset)
+    read, total = find_changes(call.store, to_read, **filters.model_dump(exclude=set(Listing.model_fields)))
+    shown = read if is_by_number else filters.page_of(read, ORDERS, "id")
     return EventLogCollectionResponse(event_logs=list(map(_response, shown)), total_entries=total)
 
 

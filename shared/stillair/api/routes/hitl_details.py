@@ -20,8 +20,8 @@ from stillair.api.refusals import Refusal
 from stillair.api.routes.task_instances import ORDERS as INSTANCE_ORDERS
 from stillair.api.routes.task_instances import States
 from stillair.api.routing import AIRFLOW, MAPPED, RUN, Routes, ThisCall
-from stillair.api.searches import ANY, COMPARISONS, Counted, Paged, Pattern, Several, is_among
-from stillair.api.shapes import Body, Moment, PathId, PathNumber, Reply, matches, ordered, page
+from stillair.api.searches import ANY, COMPARISONS, Counted, Paged, Pattern, Several, is_among, matches
+from stillair.api.shapes import Body, Moment, PathId, PathNumber, Reply, ordered, page
 from stillair.engine.human_input import User
 from stillair.engine.identities import try_uuid
 from stillair.operations.dags.state import read_head

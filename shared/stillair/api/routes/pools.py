@@ -3,27 +3,21 @@
 from operator import attrgetter
 from typing import Annotated
 
+from aws_lambda_powertools.event_handler.openapi.params import Query
 from pydantic import AfterValidator, Field
 
 from stillair import limits
 from stillair.api.refusals import FieldError
 from stillair.api.routing import AIRFLOW, Routes, ThisCall
+from stillair.api.searches import Listing, Pattern
 from stillair.api.shapes import (
-    PAGE_DEFAULT,
     Body,
     Id,
-    Limit,
-    MaybePattern,
     NoTeam,
-    Offset,
-    OrderBy,
     PathId,
     Reply,
     UpdateMask,
     fields_to_update,
-    is_found,
-    ordered,
-    page,
 )
 from stillair.errors import ConflictError
 from stillair.operations.stack import pools
@@ -43,6 +37,11 @@ def _only_false(include_deferred: bool) -> bool:
 Slots = Annotated[int, Field(ge=UNLIMITED, le=limits.SLOTS, description="-1 for no limit.")]
 Description = Annotated[str, Field(max_length=DESCRIPTION_CHARACTERS)]
 IncludeDeferred = Annotated[bool, AfterValidator(_only_false)]
+
+
+class PoolFilters(Listing):
+    pool_name_pattern: Pattern | None = None
+    pool_name_prefix_pattern: Pattern | None = None
 
 
 class PoolBody(Body):
@@ -81,18 +80,10 @@ class PoolCollectionResponse(Reply):
 
 
 @routes.get("/pools")
-def get_pools(
-    call: ThisCall,
-    limit: Limit = PAGE_DEFAULT,
-    offset: Offset = 0,
-    order_by: OrderBy = None,
-    pool_name_pattern: MaybePattern = None,
-    pool_name_prefix_pattern: MaybePattern = None,
-) -> PoolCollectionResponse:
+def get_pools(call: ThisCall, filters: Annotated[PoolFilters, Query()]) -> PoolCollectionResponse:
     """The pools, and their use"""
-    everything = pools.list_pools(call.store)
-    found = [pool for pool in everything if is_found(pool.name, pool_name_pattern, pool_name_prefix_pattern)]
-    shown = page(ordered(found, order_by or ["name"], ORDERS), limit, offset)
+    found = [pool for pool in pools.list_pools(call.store) if filters.finds("pool_name", pool.name)]
+    shown = filters.page_of(found, ORDERS, "name")
     return PoolCollectionResponse(pools=list(map(_response, shown)), total_entries=len(found))
 
 

@@ -1,40 +1,38 @@
 """Variables. They are read as tasks read them, and written to Parameter Store."""
 
 from operator import attrgetter
-from typing import Any
+from typing import Annotated, Any
 
+from aws_lambda_powertools.event_handler.openapi.params import Query
 from pydantic import Field
 
 from stillair.api.refusals import FieldError
 from stillair.api.routing import AIRFLOW, Call, Routes, ThisCall
+from stillair.api.searches import Listing, Pattern
 from stillair.api.shapes import (
-    PAGE_DEFAULT,
     Body,
     Id,
-    Limit,
-    MaybePattern,
     NoTeam,
-    Offset,
-    OrderBy,
     PathId,
     Reply,
     UpdateMask,
     fields_to_update,
-    is_found,
-    ordered,
-    page,
 )
 from stillair.errors import ConflictError, LimitError, NotFoundError
-from stillair.operations.stack.secrets import as_storable_json, note_of_unseen
-from stillair.secrets.backends import DESCRIPTION_CHARACTERS, AwsBackend
+from stillair.operations.stack.secrets import as_storable_json, note_of_unseen, secrets_of
+from stillair.secrets.backends import DESCRIPTION_CHARACTERS
 from stillair.secrets.entries import Entry
 from stillair.secrets.masking import MASK, redacted
 from stillair.secrets.unmasking import MaskedValueError, unmasked
-from stillair.throttling import Patience
 
 routes = Routes(AIRFLOW, "Variable")
 
 ORDERS = dict.fromkeys(("id", "key"), attrgetter("key")) | {"is_encrypted": attrgetter("is_encrypted")}
+
+
+class VariableFilters(Listing):
+    variable_key_pattern: Pattern | None = None
+    variable_key_prefix_pattern: Pattern | None = None
 
 
 class VariableBody(Body):
@@ -58,29 +56,21 @@ class VariableCollectionResponse(Reply):
 
 
 @routes.get("/variables")
-def get_variables(
-    call: ThisCall,
-    limit: Limit = PAGE_DEFAULT,
-    offset: Offset = 0,
-    order_by: OrderBy = None,
-    variable_key_pattern: MaybePattern = None,
-    variable_key_prefix_pattern: MaybePattern = None,
-) -> VariableCollectionResponse:
+def get_variables(call: ThisCall, filters: Annotated[VariableFilters, Query()]) -> VariableCollectionResponse:
     """The variables, with secrets masked"""
-    backend = _backend(call)
+    backend = secrets_of(call.store, call.ends_at)
     by_key = {entry.key: _response(entry) for entry in backend.parameters("variable")}
     by_key |= {key: _hidden(key) for key in backend.secret_keys("variable")}
-    found = [
-        v for key, v in by_key.items() if is_found(key, variable_key_pattern, variable_key_prefix_pattern)
-    ]
-    shown = page(ordered(found, [*(order_by or []), "key"], ORDERS), limit, offset)
-    return VariableCollectionResponse(variables=list(shown), total_entries=len(found))
+    found = [by_key[key] for key in sorted(by_key) if filters.finds("variable_key", key)]
+    return VariableCollectionResponse(
+        variables=filters.page_of(found, ORDERS, "key"), total_entries=len(found)
+    )
 
 
 @routes.post("/variables", status=201)
 def post_variable(call: ThisCall, body: VariableBody) -> VariableResponse:
     """Make a variable"""
-    if _backend(call).find("variable", body.key):
+    if secrets_of(call.store, call.ends_at).find("variable", body.key):
         raise ConflictError(f"The variable {body.key!r} exists. Change it with PATCH.")
     return _put(call, body.key, _text(body, None), body.description)
 
@@ -109,21 +99,15 @@ def patch_variable(
 @routes.delete("/variables/<variable_key>")
 def delete_variable(call: ThisCall, variable_key: PathId) -> None:
     """Delete a variable, with its history"""
-    _backend(call).delete("variable", _changeable(call, variable_key).key)
-
-
-def _backend(call: Call) -> AwsBackend:
-    runtime = call.store.runtime
-    return AwsBackend(runtime.settings.secrets_prefix, runtime.client, Patience(runtime, call.ends_at))
+    secrets_of(call.store, call.ends_at).delete("variable", _changeable(call, variable_key).key)
 
 
 def _existing(call: Call, key: str) -> Entry:
-    if entry := _backend(call).find("variable", key):
+    backend = secrets_of(call.store, call.ends_at)
+    if entry := backend.find("variable", key):
         return entry
-    places = " and ".join(_backend(call).places("variable", key))
-    raise NotFoundError(
-        f"There is no variable {key!r}. Looked for {places}. {note_of_unseen(call.store)}".strip()
-    )
+    places, note = " and ".join(backend.places("variable", key)), note_of_unseen(call.store)
+    raise NotFoundError(f"There is no variable {key!r}. Looked for {places}. {note}".strip())
 
 
 def _changeable(call: Call, key: str) -> Entry:
@@ -144,7 +128,7 @@ def _text(body: VariableBody, stored: str | None) -> str:
 
 
 def _put(call: Call, key: str, text: str, description: str | None) -> VariableResponse:
-    backend = _backend(call)
+    backend = secrets_of(call.store, call.ends_at)
     # The key is tried with a harmless value first, to tell which of the two is at fault.
     for field, tried in (("key", "-"), ("value", text)):
         try:

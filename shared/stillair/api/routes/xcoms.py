@@ -10,7 +10,7 @@ from aws_lambda_powertools.event_handler.openapi.params import Query
 from stillair import limits
 from stillair.api.refusals import FieldError, Refusal
 from stillair.api.routing import AIRFLOW, TASK, Routes, ThisCall
-from stillair.api.searches import ANY
+from stillair.api.searches import ANY, matches
 from stillair.api.shapes import (
     PAGE_DEFAULT,
     Limit,
@@ -20,7 +20,6 @@ from stillair.api.shapes import (
     OrderBy,
     PathId,
     Reply,
-    matches,
     ordered,
     page,
 )

@@ -14,6 +14,7 @@ from stillair.secrets.entries import Kind as EntryKind
 from stillair.secrets.files import connection_fields, read_named
 from stillair.secrets.unmasking import MaskedValueError, unmasked
 from stillair.store.stack import Store
+from stillair.throttling import Patience
 
 
 class Exported(NamedTuple):
@@ -36,6 +37,12 @@ class ImportPlan:
     skipped: list[str]
     # This says, for each key that cannot be stored, why not.
     refused: dict[str, str]
+
+
+def secrets_of(store: Store, ends_at: float) -> AwsBackend:
+    """The stack's variables and connections. A throttled request is repeated until `ends_at`."""
+    runtime = store.runtime
+    return AwsBackend(runtime.settings.secrets_prefix, runtime.client, Patience(runtime, ends_at))
 
 
 def existing_entry(backend: AwsBackend, kind: EntryKind, key: str) -> Entry:
