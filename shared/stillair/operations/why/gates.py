@@ -13,6 +13,7 @@ from stillair.operations.why.tracer import Tracer
 from stillair.operations.wording import counted, instance_label, listed
 from stillair.records.gates import Gate, Waiter, waiters_of
 from stillair.records.runs import Run
+from stillair.rules.runs.slots import fits, limit_of
 
 HOLDERS_SHOWN = 3
 WAITERS_READ = 25
@@ -71,11 +72,11 @@ def no_room_in_run(
 def no_room_for_task(tracer: Tracer, subject: Subject, run: Run, claim: Claim, priority: int) -> list[Cause]:
     gate = tracer.gate(claim.gate)
     latest = tracer.store.graph(tracer.head(subject.dag_id).version.dag_hash).limits
-    size = latest.get(gate.name, gate.limit_for(claim))
+    size = limit_of(gate, claim, latest)
     if size is None or gate.is_held:
         return []
     name, details = describe_gate(gate.name), _details(gate, size, claim.slots)
-    if claim.slots > size:
+    if not fits(0, claim.slots, size):
         has = f"has {size:,}" if gate.exists or not gate.is_set_by_operators else "does not exist"
         message = f"Task {subject.task_id} needs {counted(claim.slots, 'slot')} of {name}, which {has}."
         commands = _resize(tracer, "fix", gate, run, claim)
@@ -88,7 +89,7 @@ def no_room_for_task(tracer: Tracer, subject: Subject, run: Run, claim: Claim, p
     if _fits(gate, claim.slots, size):
         front = next(iter(_waiters(tracer, gate)), None)
         is_behind = front and front.place.rank <= rank(priority, run.facts.run_after)
-        if not (front and is_behind and gate.used + front.place.slots > size):
+        if not (front and is_behind) or fits(gate.used, front.place.slots, size):
             return []
         code = Code.LIMIT_RESERVED
         message += (
@@ -183,7 +184,7 @@ def _resize(tracer: Tracer, effect: Effect, gate: Gate, run: Run, claim: Claim) 
 
 @fault_point("why_seeing_a_full_limit")
 def _fits(gate: Gate, slots: int, size: int) -> bool:
-    return gate.used + slots <= size
+    return fits(gate.used, slots, size)
 
 
 @fault_point("why_making_room")

@@ -7,7 +7,8 @@ from stillair.operations.why.tracer import Tracer
 from stillair.operations.wording import counted
 from stillair.records.events import Delivery, missed_by
 from stillair.records.runs import Run
-from stillair.rules.runs.slots import run_claim
+from stillair.rules.runs.advance import not_before
+from stillair.rules.runs.slots import fits, run_claim
 
 MISSED_COUNTED = 100
 
@@ -99,19 +100,18 @@ def being_changed(tracer: Tracer, run: Run) -> Cause:
 def not_started(tracer: Tracer, run: Run) -> list[Cause]:
     subject, facts, gate = Subject.of(run), run.facts, tracer.gate(run.gate)
     causes = paused(tracer, facts.dag_id)
-    size = run_claim(run, tracer.dag(facts.dag_id).max_active_runs).limit or 0
-    if not run.has_slot and gate.used >= size:
+    claim = run_claim(run, tracer.dag(facts.dag_id).max_active_runs)
+    if not run.has_slot and not fits(gate.used, claim.slots, claim.limit):
         lead = (
             "The run gave way to an earlier run that it depends on, and waits"
             if run.times_given_way
             else "The run waits"
         )
-        causes.append(gates.no_room_for_run(tracer, subject, run.gate, size, lead))
-    not_before = max(facts.run_after, facts.logical_date or facts.run_after)
-    if not_before > tracer.now:
-        what = "logical date" if not_before == facts.logical_date else "start"
-        message = f"The run waits for its {what}, {tracer.when(not_before)}."
-        causes.append(Cause(code=Code.RUN_NOT_DUE, subject=subject, message=message, until=not_before))
+        causes.append(gates.no_room_for_run(tracer, subject, run.gate, claim.limit or 0, lead))
+    if (due := not_before(run)) > tracer.now:
+        what = "logical date" if due == facts.logical_date else "start"
+        message = f"The run waits for its {what}, {tracer.when(due)}."
+        causes.append(Cause(code=Code.RUN_NOT_DUE, subject=subject, message=message, until=due))
     if (until := run.slowed_until) and until > tracer.now:
         message = (
             f"{run.depth} runs in a row have started one another, so this one waits until "

@@ -18,6 +18,7 @@ from stillair.operations.wording import counted, duration, instance_label, liste
 from stillair.records.jobs import LEASE, Job
 from stillair.records.runs import Run
 from stillair.rules.runs.past import held_by
+from stillair.rules.runs.slots import fits
 from stillair.store.executor import Executor
 from stillair.store.human_input import exchange_of
 
@@ -215,7 +216,7 @@ class TaskCauses:
                 ("max_active_tasks", graph.dag.max_active_tasks, in_flight),
                 ("max_active_tis_per_dagrun", task.max_active_in_run, own),
             ):
-                if size is not None and len(nodes) >= size:
+                if size is not None and not fits(len(nodes), 1, size):
                     causes.append(gates.no_room_in_run(tracer, subject, run, setting, size, nodes))
             node = node_of(position, split_name(job.key.name)[1])
             priority = run.progress.priority(graph, node) if task.weights else task.priority

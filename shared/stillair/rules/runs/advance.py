@@ -83,9 +83,14 @@ def _likely_needed(known: Known, wake: Wake) -> list[Key]:
     return [*(task_key(dag_id, run_id, name) for name in instances), *map(gate_key, sorted(gates))]
 
 
+def not_before(run: Run) -> datetime:
+    """A run is not due before its `run_after`, nor before its logical date."""
+    return max(run.facts.run_after, run.facts.logical_date or run.facts.run_after)
+
+
 def start_time(run: Run) -> datetime:
     """A queued run that has its slot starts at this time, unless its DAG is paused."""
-    return max(filter(None, (run.facts.run_after, run.facts.logical_date, run.slowed_until)))
+    return max(filter(None, (not_before(run), run.slowed_until)))
 
 
 class RunStep:

@@ -6,7 +6,7 @@ from collections import Counter
 from stillair.engine.claims import claims_of
 from stillair.engine.instances import split_node
 from stillair.rules.runs.past import Past
-from stillair.rules.runs.slots import Slots
+from stillair.rules.runs.slots import Slots, fits
 from stillair.rules.runs.step import Step
 from stillair.rules.runs.tasks import CHANGES_PER_STEP, RunTasks
 
@@ -31,12 +31,12 @@ def dispatch_ready(step: Step, slots: Slots, past: Past, tasks: RunTasks) -> boo
     active = Counter(split_node(each)[0] for each in progress.in_flight)
     passed_over = 0
 
-    while heads and len(progress.in_flight) < graph.dag.max_active_tasks:
+    while heads and fits(len(progress.in_flight), 1, graph.dag.max_active_tasks):
         if len(step.changes) + slots.items_to_write >= CHANGES_PER_STEP:
             return False
         rank, position, node = heapq.heappop(heads)
         task = graph.tasks[position]
-        is_capped = task.max_active_in_run is not None and active[position] >= task.max_active_in_run
+        is_capped = not fits(active[position], 1, task.max_active_in_run)
         if is_capped or (task.depends_on_past and not past.allows(task)):
             continue
         placed = tasks.next_try(node)

@@ -29,9 +29,17 @@ def run_claim(run: Run, max_active_runs: int) -> Claim:
     return Claim(run.gate, limit=run.backfill.max_active_runs if run.backfill else max_active_runs)
 
 
+def limit_of(gate: Gate, claim: Claim, latest_limits: Mapping[str, int]) -> int | None:
+    """Runs of different versions share a DAG's gates, so the latest version's limits hold for all."""
+    return latest_limits.get(claim.gate, gate.limit_for(claim))
+
+
+def fits(used: int, slots: int, limit: int | None) -> bool:
+    return limit is None or used + slots <= limit
+
+
 class Slots:
     def __init__(self, known: Known, run: Run, latest_limits: Mapping[str, int] | None = None) -> None:
-        """Runs of different versions share a DAG's gates, so the latest version's limits hold for all."""
         self._latest_limits = latest_limits or {}
         self._known = known
         self._run = run
@@ -104,7 +112,7 @@ class Slots:
     @fault_point("limit_check")
     def _has_turn(self, claim: Claim, limit: int, own_rank: str) -> bool:
         gate = self._gates[claim.gate]
-        if self._used(gate) + claim.slots > limit:
+        if not fits(self._used(gate), claim.slots, limit):
             return False
         front = self._front(gate)
         return front is None or own_rank <= front.place.rank
@@ -113,7 +121,7 @@ class Slots:
         if claim.gate in self._blocked:
             return
         place = Place(rank=own_rank, slots=claim.slots)
-        if claim.slots <= limit:
+        if fits(0, claim.slots, limit):
             self._blocked.add(claim.gate)
             self._waits[claim.gate] = place
         else:
@@ -144,11 +152,7 @@ class Slots:
         # Of a DAG's own gate that this step only gave back to, the waiter knows the limit.
         limit = gate.own_limit if gate.is_set_by_operators else self._limits.get(gate.name)
         is_outranked = front and own and gate.name in self._blocked and own.rank <= front.place.rank
-        if (
-            front is None
-            or is_outranked
-            or (limit is not None and self._used(gate) + front.place.slots > limit)
-        ):
+        if front is None or is_outranked or not fits(self._used(gate), front.place.slots, limit):
             gate.due_at = gate.due_at if gate.was_resized else None
             return False
         gate.due_at = gate.due_at or self._known.next_check
@@ -172,9 +176,7 @@ class Slots:
 
     def _limit(self, claim: Claim) -> int | None:
         self._read([claim.gate])
-        self._limits[claim.gate] = self._latest_limits.get(
-            claim.gate, self._gates[claim.gate].limit_for(claim)
-        )
+        self._limits[claim.gate] = limit_of(self._gates[claim.gate], claim, self._latest_limits)
         return self._limits[claim.gate]
 
     def _read(self, names: Sequence[str]) -> None:
