@@ -22,6 +22,11 @@ def test_importing_the_package_loads_no_sdk_and_installs_no_hook():
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"
 
 
+def test_a_lazy_name_that_is_a_module_can_be_the_first_one_used():
+    script = "from stillair import macros; print(macros.ds_add('2026-01-31', 1))"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "2026-02-01\n"
+
+
 def test_each_lazy_name_is_the_one_that_type_checkers_see():
     tree = ast.parse(Path(stillair.__file__).read_text(encoding="utf-8"))
     imports = [

@@ -156,8 +156,8 @@ def use_secrets_backends(stage: Stage) -> list[Json]:
 
 
 def _read_by_backend(path: str, given: dict[str, Any]) -> Iterator[Json]:
-    region = given.get("region_name")
-    region = region if re.fullmatch(r"[a-z0-9-]+", str(region or "")) else "${AWS::Region}"
+    region = str(given.get("region_name") or "")
+    region = region if re.fullmatch(r"[a-z0-9-]+", region) else "${AWS::Region}"
     for kind in SECRET_KINDS:
         prefix = str(given.get(f"{kind}_prefix", f"airflow/{kind}") or "")
         if path == _SECRETS_MANAGER:
