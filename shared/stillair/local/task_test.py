@@ -32,7 +32,7 @@ WORKER_DIED = "The task's worker ended without a result. The errors logged above
 
 
 @dataclass(frozen=True)
-class Trial:
+class TaskTest:
     dag_id: str
     task_id: str
     map_index: int
@@ -88,21 +88,21 @@ class TaskTestResult(RunFacts):
     events: list[EventToEmit]
 
 
-def run_alone(stack: LocalStack, checked: Checked, trial: Trial) -> TaskTestResult:
+def run_alone(stack: LocalStack, checked: Checked, test: TaskTest) -> TaskTestResult:
     store = Store(stack.runtime)
     stack.drop_messages = lambda queue, _: queue in (names.WAKE_QUEUE, names.EVENTS_QUEUE)
     definitions = {dag.serialized.dag_id: [_unhindered(dag)] for dag in checked.dags}
     publish(store, replace(checked, definitions=definitions), Options(force_unpaused=True))
     facts = trigger(
         store,
-        trial.dag_id,
-        trial.logical_date,
-        trial.conf,
-        partition_key=trial.partition_key,
+        test.dag_id,
+        test.logical_date,
+        test.conf,
+        partition_key=test.partition_key,
         date_of_key=_partition_date,
     )
 
-    instance = instance_name(trial.task_id, trial.map_index)
+    instance = instance_name(test.task_id, test.map_index)
     key = task_key(facts.dag_id, facts.run_id, instance)
     queued = TaskChange(TaskState.QUEUED, attempt=1, is_new_try=True)
     store.db.commit(Job(key).change(queued, store.runtime.now()))
@@ -111,7 +111,7 @@ def run_alone(stack: LocalStack, checked: Checked, trial: Trial) -> TaskTestResu
         [outgoing_job(job_message(store.graph(run.version.dag_hash), run, instance, key, attempt=1))]
     )
     stack.wait_until_finished()
-    return _result(store, trial, facts, Job.found_in(store.db.read([key]), key))
+    return _result(store, test, facts, Job.found_in(store.db.read([key]), key))
 
 
 def _unhindered(dag: FoundDag) -> FoundDag:
@@ -143,7 +143,7 @@ def _partition_date(dag: SerializedDag, key: str) -> datetime | None:
     return partitions.resolve_partition_date(map(partitions.from_form, mappers), key, None)
 
 
-def _result(store: Store, trial: Trial, facts: RunFacts, job: Job) -> TaskTestResult:
+def _result(store: Store, test: TaskTest, facts: RunFacts, job: Job) -> TaskTestResult:
     result, directory = job.result, AssetDirectory(store)
     emissions = store.blobs.value(result.emissions) if result.emissions else []
     events = [
@@ -157,8 +157,8 @@ def _result(store: Store, trial: Trial, facts: RunFacts, job: Job) -> TaskTestRe
     ]
     return TaskTestResult(
         **facts.model_dump(),
-        task_id=trial.task_id,
-        map_index=trial.map_index,
+        task_id=test.task_id,
+        map_index=test.map_index,
         state=job.shown(job.state) if result.tries else TaskState.FAILED,
         error=result.tries[-1].error if result.tries else WORKER_DIED,
         return_value=returned_by(store, job),

@@ -253,16 +253,16 @@ def test(
     output, stage = TaskTestProgress(quiet=False), choose_stage(find_stages(path), env)
     with LocalStack(on_log=output, stage=stage) as stack:
         # Imported while the stack's own processes start.
-        from stillair.local.task_test import Trial, run_alone
+        from stillair.local.task_test import TaskTest, run_alone
         from stillair.operations.publishing.checking import check
 
         output.announce(executes=True)
         checked = check(stack.runtime, path, layout=on_stage(layout, stage))
         print_problems(checked.errors, [each for each in checked.warnings if each.dag_id in (None, dag_id)])
-        trial = Trial(dag_id, task_id, map_index, logical_date, conf, partition_key)
-        if trial.task_in(checked).upstream:
+        task_test = TaskTest(dag_id, task_id, map_index, logical_date, conf, partition_key)
+        if task_test.task_in(checked).upstream:
             output.show(Text(NO_UPSTREAMS, "dim"))
-        verdict = run_alone(stack, checked, trial)
+        verdict = run_alone(stack, checked, task_test)
 
     if as_json:
         print_json(verdict)
