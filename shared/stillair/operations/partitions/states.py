@@ -14,6 +14,7 @@ from stillair.errors import LimitError
 from stillair.operations.partitions.records import DagPartition, Records
 from stillair.operations.partitions.subjects import Subject, mapper_of
 from stillair.operations.partitions.waiting import describe_staleness, why_given_up
+from stillair.operations.runs.reading import end_reason_of
 from stillair.partitions import PartitionMapper, UnmappableKeyError
 from stillair.partitions.base import downstream_keys
 from stillair.partitions.placement import DEFAULT_MAX_DOWNSTREAM_KEYS
@@ -128,7 +129,7 @@ def status_of(store: Store, key: str, stored: DagPartition) -> Standing | None:
         status.state = State.RUNNING
         status.reason = "The partition's run is queued." if run.state is RunState.QUEUED else None
     elif run and run.state is RunState.FAILED:
-        status.state, status.reason = State.FAILED, run.end_reason or "The partition's newest run failed."
+        status.state, status.reason = State.FAILED, end_reason_of(run) or "The partition's newest run failed."
     elif partition and partition.is_stale:
         status.state, status.reason = State.STALE, _why_stale(partition)
     elif partition and is_waiting(stored.dag.assets, partition, run.facts if run else None):

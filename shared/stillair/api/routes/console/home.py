@@ -13,6 +13,7 @@ from stillair.api.shapes import Id, Offset, Reply, page
 from stillair.operations.dags.schedules import describe_schedule
 from stillair.operations.dags.serialized import Outline, outlines
 from stillair.operations.dags.state import all_heads, heads_among
+from stillair.operations.runs.reading import end_reason_of
 from stillair.operations.runs.search import Fault, first_fault, recent_failures, recent_runs
 from stillair.operations.stack.health import late_now, overdue, ticking
 from stillair.operations.stack.pools import get_parallelism
@@ -150,7 +151,7 @@ def _health(store: Store) -> HomeHealth:
 
 
 def _failure(runs: list[Run], fault: Fault | None) -> HomeFailure:
-    error = (fault.error if fault else None) or runs[0].end_reason
+    error = (fault.error if fault else None) or end_reason_of(runs[0])
     return HomeFailure(
         dag_id=runs[0].facts.dag_id,
         count=len(runs),
