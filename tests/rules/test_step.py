@@ -31,13 +31,12 @@ class NoLimits:
 class Rehearsal:
     """A run in memory. Its progress goes through JSON between steps, as it does on a stack."""
 
-    def __init__(self, form):
-        self.graph = Graph(form)
+    def __init__(self, dag):
+        self.graph = Graph(dag)
         self.progress = begin(self.graph)
         self.tallies, self.results, self.sizes = {}, {}, {}
         self.starts = Counter()
         self.tallies_read = 0
-        self.past_allows = lambda task: True
 
     def tally(self, node, soon):
         self.tallies_read += 1
@@ -48,15 +47,21 @@ class Rehearsal:
     def result(self, node, soon):
         return self.results[node]
 
+    def allows(self, task):
+        return True
+
+    def next_try(self, node):
+        return self.graph.task(node)
+
     def step(self, ended=()):
         self.progress = Progress.model_validate_json(self.progress.to_json())
         step = Step(self.graph, self.progress, self)
         for node, result in ended:
             self.results[node] = result
             step.take_result(node, result)
-        step.keep_books(finishes_empty_tasks=True, past_allows=self.past_allows)
+        step.keep_books(finishes_empty_tasks=True, past=self)
         if not step.is_full and step.stopped_by is None:
-            dispatch_ready(step, NoLimits(), self.past_allows)
+            dispatch_ready(step, NoLimits(), past=self, tasks=self)
         for node, change in step.changes.items():
             if change.tally:
                 self.tallies[node] = change.tally.to_json()
@@ -92,7 +97,7 @@ class Rehearsal:
         return [node_of(position, index) for index in range(self.sizes.get(position, 0))] or [position]
 
 
-def random_form(chance):
+def random_dag(chance):
     tasks, group = [], None
     for number in range(chance.randint(1, 12)):
         earlier = [task.task_id for task in tasks]
@@ -114,9 +119,9 @@ def random_form(chance):
     return SerializedDag(dag_id="d", tasks=tasks, max_active_tasks=chance.randint(1, 5))
 
 
-def descendants(form, task_id):
+def descendants(dag, task_id):
     found = {task_id}
-    for task in form.tasks:
+    for task in dag.tasks:
         if found & {*task.upstream, *(task.expansion.length.sources() if task.expansion else ())}:
             found.add(task.task_id)
     return found
@@ -146,7 +151,7 @@ def test_every_instance_runs_once_if_its_rule_allows_and_else_never(monkeypatch,
     monkeypatch.setattr(step_module, "CHANGES_PER_STEP", changes_per_step)
     for seed in range(600):
         chance = random.Random(seed)
-        rehearsal = Rehearsal(random_form(chance))
+        rehearsal = Rehearsal(random_dag(chance))
 
         def ending_of(node, chance=chance):
             state = chance.choice(ENDINGS)

@@ -12,7 +12,7 @@ from stillair.engine.serialized import Expansion, Length, RetryPolicy, Serialize
 from stillair.engine.states import RunState, RunType, TaskState
 from stillair.engine.stopping import why_to_pause
 from stillair.engine.tries import PolicyDecision, RunFacts, RunSummary
-from tests.engine.test_step import Rehearsal
+from tests.rules.test_step import Rehearsal
 
 NOW = datetime(2026, 3, 1, tzinfo=UTC)
 DAY = timedelta(days=1)
@@ -83,10 +83,10 @@ def test_with_fail_fast_nothing_is_decided_after_a_failure_but_a_retry_stops_not
 def test_a_skip_waits_for_the_past_and_so_does_all_after_it(expansion):
     load = task("load", "extract", depends_on_past=True, skip_waits_for_past=True, expansion=expansion)
     run = rehearsal(task("extract"), load, task("report", "load"))
-    run.past_allows = lambda task: False
+    run.allows = lambda task: False
     assert finish(run, extract=SKIPPED) == (None, {"extract": "skipped"})
 
-    run.past_allows = lambda task: True
+    run.allows = lambda task: True
     outcome, states = finish(run)
     assert (outcome, set(states.values()), "report" in states) == ("success", {"skipped"}, True)
 
