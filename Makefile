@@ -3,8 +3,9 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest
 # The pure rules, the SDK and the parsers.
-FAST := $(addprefix tests/,engine partitions schedules definitions sdk \
-	human_input/test_questions.py producers/test_patterns.py secrets/test_connections.py)
+FAST := $(addprefix tests/,rules engine partitions schedules definitions sdk test_docs.py \
+	human_input/test_questions.py producers/test_any_input.py producers/test_patterns.py \
+	secrets/test_connections.py secrets/test_masking.py)
 NODE := requirements/console
 CONSOLE := shared/stillair/console/static
 BIOME := $(NODE)/node_modules/.bin/biome check --config-path $(NODE)

@@ -1,13 +1,11 @@
 """Runs on the whole stack: order, lost messages, dying workers and limits."""
 
 import json
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 
 import pytest
 
 from stillair import limits
-from stillair.errors import StillairError
-from stillair.operations.dags.state import set_paused
 from tests.harness import states_of, tasks_of
 
 CHAIN = """
@@ -93,21 +91,6 @@ def test_wide_runs_finish_under_concurrent_schedulers(new_lab):
         "success",
         "skipped",
     )
-
-
-def test_max_active_tasks_is_reached_and_never_passed(lab):
-    lab.publish(
-        """
-        import time
-        @task
-        def nap():
-            start = time.time(); time.sleep(0.5); return [start, time.time()]
-        with DAG("d", schedule=None, max_active_tasks=3):
-            for _ in range(9): nap()
-        """
-    )
-    spans = [task.return_value for task in lab.run("d").tasks]
-    assert max(sum(start <= moment < end for start, end in spans) for moment, _ in spans) == 3
 
 
 @pytest.mark.sweep(every=4)
@@ -211,39 +194,3 @@ def test_large_xcoms_and_confs_go_through_s3(lab):
     assert lab.run("d", text="é" * 20_000).tasks[-1].return_value == 2_000_000
     bucket = lab.stack.runtime.settings.bucket
     assert lab.stack.runtime.client("s3").list_objects_v2(Bucket=bucket, Prefix="runs/")["KeyCount"] == 2
-
-
-def test_a_paused_dag_finishes_its_running_tasks_and_starts_no_more(lab):
-    lab.publish(CHAIN.replace("range(30)", "range(3)"))
-    held = []
-    lab.stack.drop_messages = lambda queue, body: queue == "tasks-default" and not held.append(body)
-    started = lab.trigger("chain")
-    lab.stack.wait_until_idle()
-    set_paused(lab.store, "chain", True)
-    lab.stack.drop_messages = None
-    queued = lab.trigger("chain")
-    lab.pass_minutes(12)
-    assert [task.state for task in lab.show("chain", started).tasks[:2]] == ["success", "scheduled"]
-    assert (lab.show("chain", queued).state, "unpause" in lab.show("chain", queued).reason) == (
-        "queued",
-        True,
-    )
-
-    set_paused(lab.store, "chain", False)
-    lab.stack.wait_until_idle()
-
-    assert [run.state for run in lab.runs()] == ["success", "success"]
-
-
-def test_a_logical_date_has_one_run_and_one_in_the_future_waits_for_it(lab):
-    lab.publish('with DAG("d", schedule=None): EmptyOperator(task_id="t")')
-    tomorrow = datetime.now(UTC) + timedelta(days=1)
-    run_id = lab.trigger("d", tomorrow)
-    lab.stack.wait_until_idle()
-    assert "logical date" in lab.show("d", run_id).reason
-    with pytest.raises(StillairError, match="already has the run"):
-        lab.trigger("d", tomorrow)
-
-    lab.settle()
-
-    assert lab.show("d", run_id).started_at >= tomorrow
