@@ -7,7 +7,7 @@ from functools import partial
 from types import SimpleNamespace
 from unittest import mock
 
-from stillair.actions.links import links_of
+from stillair.actions.asset_links import links_of
 from stillair.documents import Payload, digest
 from stillair.engine.partitions.collecting import InputCount
 from stillair.engine.planning import asset_run

@@ -262,7 +262,9 @@ def test_a_file_that_misbehaves_stops_no_other_and_leaves_no_process(tmp_path):
 
     reports = parse_files(Runtime(), tmp_path, [f"{name}.py" for name in sources], has_stack=False)
 
-    found = [report.errors[0].message if report.errors else report.dags[0].form.dag_id for report in reports]
+    found = [
+        report.errors[0].message if report.errors else report.dags[0].serialized.dag_id for report in reports
+    ]
     expected = ["SystemExit", "status -9", "status 4", "d", "d", "EOFError"]
     assert all(
         part == whole or (part != "d" and part in whole) for part, whole in zip(expected, found, strict=True)

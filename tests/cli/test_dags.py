@@ -58,7 +58,7 @@ def test_a_file_that_hangs_stops_no_other(tmp_path):
     hangs, good = parse_files(Runtime(), tmp_path, ["hangs.py", "good.py"], has_stack=False, seconds=3)
 
     assert "took over 3 s" in hangs.errors[0].message
-    assert good.dags[0].form.dag_id == "good"
+    assert good.dags[0].serialized.dag_id == "good"
 
 
 def test_a_folder_past_the_size_limit_is_refused_without_being_read(tmp_path):

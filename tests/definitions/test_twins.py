@@ -20,7 +20,7 @@ def tell(context, to=None): return to
 
 def forms(loaded):
     assert (loaded.report.errors, loaded.report.warnings) == ([], [])
-    return [dag.form.model_dump() for dag in loaded.report.dags]
+    return [dag.serialized.model_dump() for dag in loaded.report.dags]
 
 
 @pytest.fixture(autouse=True)

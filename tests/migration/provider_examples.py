@@ -59,7 +59,8 @@ def with_stillair(path, folder):
         "errors": [f"{error.message} (line {error.line})" for error in report.errors],
         "warnings": [warning.message for warning in report.warnings],
         "graphs": {
-            dag.form.dag_id: {task.task_id: task.upstream for task in dag.form.tasks} for dag in report.dags
+            dag.serialized.dag_id: {task.task_id: task.upstream for task in dag.serialized.tasks}
+            for dag in report.dags
         },
     }
 

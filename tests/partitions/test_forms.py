@@ -16,9 +16,9 @@ from stillair.partitions import (
     RollupMapper,
     StartOfDayMapper,
     describe,
-    from_form,
+    from_serialized,
     holds_user_code,
-    to_form,
+    to_serialized,
 )
 
 WRITTEN = [
@@ -68,7 +68,7 @@ class Mine(Base):
         log.info(key)
         return tidy(key) + SUFFIX if key in {"x", "y", "z"} else key
 
-form = to_form(ChainMapper(IdentityMapper(), Mine()))
+form = to_serialized(ChainMapper(IdentityMapper(), Mine()))
 """
 
 
@@ -81,14 +81,14 @@ def form_of(folder, source):
 @pytest.mark.parametrize("text", WRITTEN)
 def test_a_form_gives_back_the_mapper_and_its_text(text):
     mapper = eval(text, dict(vars(partitions)))
-    form = json.loads(json.dumps(to_form(mapper), sort_keys=True))
-    assert from_form(form) == mapper
+    form = json.loads(json.dumps(to_serialized(mapper), sort_keys=True))
+    assert from_serialized(form) == mapper
     assert describe(form) == text
     assert not holds_user_code(form)
 
 
 def test_the_stored_format():
-    assert to_form(RollupMapper(upstream_mapper=StartOfDayMapper(), window=DayWindow())) == {
+    assert to_serialized(RollupMapper(upstream_mapper=StartOfDayMapper(), window=DayWindow())) == {
         "kind": "RollupMapper",
         "upstream_mapper": {
             "kind": "StartOfDayMapper",
@@ -105,20 +105,20 @@ def test_the_stored_format():
     ("zone", "stored"), [(ZoneInfo("Asia/Tokyo"), "Asia/Tokyo"), (timezone(timedelta(hours=9)), 32_400)]
 )
 def test_a_zone_object_is_stored_by_name_or_offset(zone, stored):
-    form = to_form(StartOfDayMapper(timezone=zone))
+    form = to_serialized(StartOfDayMapper(timezone=zone))
     assert form["timezone"] == stored
-    assert from_form(form).to_partition_date("2026-03-01").isoformat() == "2026-03-01T00:00:00+09:00"
+    assert from_serialized(form).to_partition_date("2026-03-01").isoformat() == "2026-03-01T00:00:00+09:00"
 
 
 def test_a_long_list_is_described_briefly():
     mapper = AllowedKeyMapper(set("hgfedcba"))
-    assert describe(to_form(mapper)) == "AllowedKeyMapper(['a', 'b', 'c', 'd', 'e', and 3 more])"
+    assert describe(to_serialized(mapper)) == "AllowedKeyMapper(['a', 'b', 'c', 'd', 'e', and 3 more])"
 
 
 @pytest.mark.parametrize("form", [{"kind": "SlidingMapper"}, {"kind": "IdentityMapper", "lag": 1}])
 def test_a_newer_form_is_not_guessed_at(form):
     with pytest.raises(UnreadableFormatError, match="newer Stillair"):
-        from_form(form)
+        from_serialized(form)
 
 
 def test_a_users_class_is_named_and_never_loaded(tmp_path):
@@ -126,7 +126,7 @@ def test_a_users_class_is_named_and_never_loaded(tmp_path):
     assert holds_user_code(form)
     assert describe(form) == "ChainMapper(IdentityMapper(), Mine(...))"
     with pytest.raises(DefinitionError, match="only a worker"):
-        from_form(form)
+        from_serialized(form)
 
 
 def test_a_fingerprint_is_the_same_in_other_processes_and_folders(tmp_path):

@@ -21,7 +21,7 @@ from stillair.partitions import (
     Window,
     describe,
     refusal,
-    to_form,
+    to_serialized,
 )
 
 OFFSET = "%Y-%m-%dT%H:%M:%S%z"
@@ -92,7 +92,7 @@ def test_a_mapper_that_can_never_fire_is_refused(mapper, words):
         ChainMapper(FixedKeyMapper("x" * 251), FixedKeyMapper("short")),
         ProductMapper(HOUR(), ProductMapper(SAME, SAME), delimiter="/"),
     ],
-    ids=lambda mapper: describe(to_form(mapper))[:120],
+    ids=lambda mapper: describe(to_serialized(mapper))[:120],
 )
 def test_a_mapper_that_can_fire_is_not_refused(mapper):
     assert refusal(mapper) is None

@@ -25,7 +25,7 @@ from stillair.partitions import (
     place,
     refusal,
     resolve_partition_date,
-    to_form,
+    to_serialized,
 )
 
 OFFSET = "%Y-%m-%dT%H:%M:%S%z"
@@ -159,7 +159,7 @@ def test_a_users_rollup(mapper, key, downstream, first, size, needed):
     assert (placed.key, placed.size, placed.needed) == (downstream, size, needed)
     assert (window[placed.member], next(iter(window.values()))) == (key, first)
     assert refusal(mapper) is None
-    assert holds_user_code(to_form(mapper))
+    assert holds_user_code(to_serialized(mapper))
 
 
 def test_a_users_temporal_mapper_dates_its_rollup():

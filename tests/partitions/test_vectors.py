@@ -10,12 +10,12 @@ from stillair.partitions import (
     UnmappableKeyError,
     anchor_of,
     decide_date,
-    from_form,
+    from_serialized,
     members,
     place,
     refusal,
     resolve_partition_date,
-    to_form,
+    to_serialized,
 )
 from tests.conformance import vectors
 
@@ -50,7 +50,7 @@ def test_mappers_answer_as_airflow_does():
 
 def test_stored_mappers_place_events_as_airflow_does():
     for case, written in mapped_cases():
-        mapper = from_form(json.loads(json.dumps(to_form(written))))
+        mapper = from_serialized(json.loads(json.dumps(to_serialized(written))))
         assert mapper == written == type(written).deserialize(written.serialize())
         if (mapper.max_downstream_keys or 1_000) < len(case["downstream"]):
             with pytest.raises(UnmappableKeyError, match="max_downstream_keys"):

@@ -25,12 +25,12 @@ from stillair.partitions import (
     WeekWindow,
     Window,
     YearWindow,
-    from_form,
+    from_serialized,
     members,
     place,
     refusal,
     resolve_partition_date,
-    to_form,
+    to_serialized,
 )
 
 OFFSET = "%Y-%m-%dT%H:%M:%S%z"
@@ -191,7 +191,7 @@ def test_a_time_that_does_not_exist_moves_forward_by_the_gap(mapper, key, start)
 )
 def test_the_default_downstream_mapper_inherits_the_zone(kind, window):
     fan_out = FanOutMapper(upstream_mapper=kind(timezone="Asia/Tokyo"), window=window())
-    for mapper in (fan_out, from_form(to_form(fan_out))):
+    for mapper in (fan_out, from_serialized(to_serialized(fan_out))):
         assert place(mapper, "2024-01-01T09:00:00", None)[0].anchor.date == utc("2023-12-31T15:00")
 
 

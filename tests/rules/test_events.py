@@ -18,7 +18,7 @@ from stillair import (
 from stillair.engine.tries import Emission
 from stillair.events.assets import AssetSelector
 from stillair.operations.dags.state import set_paused
-from stillair.records.events import Delivery
+from stillair.records.deliveries import Delivery
 from stillair.records.keys import Kind
 from stillair.records.partitions import Partition, partition_key_of
 from stillair.rules.runs import outlets

@@ -14,7 +14,7 @@ from stillair.schedules import (
     Timetable,
     partition_date_of,
     timetable_for,
-    to_form,
+    to_serialized,
 )
 
 
@@ -92,7 +92,7 @@ def test_an_own_timetable_must_plan_runs():
         pass
 
     with pytest.raises(DefinitionError, match="Workdays has no next_dagrun_info"):
-        to_form(timetable_for(Workdays(), "UTC"))
+        to_serialized(timetable_for(Workdays(), "UTC"))
 
 
 @pytest.mark.parametrize("key", ["yesterday", "", "2024-02-30", "2024-01-01T00"])

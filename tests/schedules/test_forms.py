@@ -16,9 +16,9 @@ from stillair.schedules import (
     DeltaDataIntervalTimetable,
     EventsTimetable,
     MultipleCronTriggerTimetable,
-    from_form,
+    from_serialized,
     timetable_for,
-    to_form,
+    to_serialized,
 )
 from tests.schedules.support import NEW_YORK, runs_of, times
 
@@ -92,8 +92,8 @@ CASES = [
 
 @pytest.mark.parametrize(("timetable", "summary", "form"), CASES, ids=[form["kind"] for *_, form in CASES])
 def test_round_trip(timetable, summary, form):
-    assert json.loads(json.dumps(to_form(timetable))) == form
-    restored = from_form(form)
+    assert json.loads(json.dumps(to_serialized(timetable))) == form
+    restored = from_serialized(form)
     assert [other for other, *_ in CASES if other == restored] == [timetable]
     assert restored.caption == summary
     assert runs_of(restored, "2024-01-01", 4) == runs_of(timetable, "2024-01-01", 4) != []
@@ -112,7 +112,7 @@ def test_round_trip(timetable, summary, form):
     ],
 )
 def test_a_zone_is_stored_as_its_name_or_offset(zone, stored):
-    assert to_form(timetable_for("@daily", zone))["timezone"] == stored
+    assert to_serialized(timetable_for("@daily", zone))["timezone"] == stored
 
 
 @pytest.mark.parametrize(
@@ -121,4 +121,4 @@ def test_a_zone_is_stored_as_its_name_or_offset(zone, stored):
 )
 def test_a_form_from_a_newer_release_is_refused_not_misread(form):
     with pytest.raises(UnreadableFormatError, match="Upgrade"):
-        from_form(form)
+        from_serialized(form)

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from dateutil.relativedelta import relativedelta
 
 from stillair import schedules
-from stillair.schedules import Bounds, from_form, timetable_for, to_form, upcoming
+from stillair.schedules import Bounds, from_serialized, timetable_for, to_serialized, upcoming
 from tests.conformance import vectors
 
 NAMES = {**vars(schedules), "datetime": datetime, "timedelta": timedelta, "relativedelta": relativedelta}
@@ -14,7 +14,7 @@ NAMES = {**vars(schedules), "datetime": datetime, "timedelta": timedelta, "relat
 
 def planned(case):
     timetable = timetable_for(eval(case["schedule"], NAMES), case["timezone"])
-    stored = from_form(json.loads(json.dumps(to_form(timetable))))
+    stored = from_serialized(json.loads(json.dumps(to_serialized(timetable))))
     assert stored == timetable
     start, end, now = (
         case[key] and datetime.fromisoformat(case[key]) for key in ("start_date", "end_date", "now")

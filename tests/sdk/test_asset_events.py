@@ -156,7 +156,7 @@ def test_asset_functions_name_their_dag_task_inlets_and_outlets(load):
         def split(): pass
         """
     )
-    clean, split = (each.form for each in loaded.report.dags)
+    clean, split = (each.serialized for each in loaded.report.dags)
 
     assert (clean.dag_id, clean.tags, clean.task("make_clean").retry.retries) == ("clean", ["x"], 3)
     assert [inlet.name for inlet in clean.task("make_clean").inlets] == ["table"]

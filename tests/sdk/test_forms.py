@@ -25,8 +25,8 @@ def test_the_recorded_dags_have_airflows_dependencies():
 
     report = load_file(folder / "dags.py", folder).report
 
-    assert sorted(each.form.dag_id for each in report.dags) == sorted(recorded)
-    for form in (each.form for each in report.dags):
+    assert sorted(each.serialized.dag_id for each in report.dags) == sorted(recorded)
+    for form in (each.serialized for each in report.dags):
         assert {each.task_id: each.upstream for each in form.tasks} == recorded[form.dag_id]["upstream"]
         setups = {each.task_id: each.required_setups for each in form.tasks if each.required_setups}
         assert setups == recorded[form.dag_id]["required_setups"]

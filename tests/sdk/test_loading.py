@@ -19,7 +19,7 @@ def only_error(loaded):
 def only_form(loaded):
     assert loaded.report.errors == []
     (dag,) = loaded.report.dags
-    return dag.form
+    return dag.serialized
 
 
 def test_dags_are_found_as_airflow_finds_them(load):
@@ -42,7 +42,7 @@ def test_dags_are_found_as_airflow_finds_them(load):
         name="team/dags.py",
     )
 
-    lines = {each.form.dag_id: each.line for each in loaded.report.dags}
+    lines = {each.serialized.dag_id: each.line for each in loaded.report.dags}
     assert lines == {"an_asset": 10, "block": 3, "called": 7, "global": 2}
     assert loaded.dags.keys() == lines.keys()
     assert loaded.report.file == "team/dags.py"
@@ -156,7 +156,7 @@ def test_a_fault_of_one_dag_fails_that_dag_alone(load, source, line, words):
     error = only_error(loaded)
     assert (error.dag_id, error.line) == ("bad", line)
     assert words in error.message
-    assert list(loaded.dags) == [each.form.dag_id for each in loaded.report.dags] == ["fine"]
+    assert list(loaded.dags) == [each.serialized.dag_id for each in loaded.report.dags] == ["fine"]
 
 
 def test_a_missing_file_is_reported(tmp_path):

@@ -50,7 +50,7 @@ def as_worker(tmp_path):
         bundles.unpack(bundles.pack(folder.files), root)
         report = load_file(root / file, root).report
         assert not report.errors
-        return {dag.form.dag_id: dag.form for dag in report.dags}
+        return {dag.serialized.dag_id: dag.serialized for dag in report.dags}
 
     return load
 

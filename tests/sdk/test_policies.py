@@ -81,7 +81,7 @@ def test_policies_change_the_stored_form_and_the_try_alike(under, install, tmp_p
     """)
     in_try = load_file(tmp_path / "dags.py", tmp_path, only="a").dags["a"]
 
-    form = loaded.report.dags[0].form
+    form = loaded.report.dags[0].serialized
     assert (form.max_active_runs, {task.retry.retries for task in form.tasks}) == (2, {6})
     assert returned(run(in_try, "mapped", map_index=0)) == 6
     assert (os.environ["AIRFLOW_CTX_CLUSTER"], os.environ["AIRFLOW_CTX_DAG_ID"]) == ("mapped", "a")
@@ -146,7 +146,7 @@ def test_the_mutation_hook_is_asked_for_each_try(under):
                 task_instance.priority_weight += 10
     """)
 
-    task = loaded.report.dags[1].form.task("plain")
+    task = loaded.report.dags[1].serialized.task("plain")
     assert (task.queue, task.pool, task.retry.retries, loaded.report.warnings) == ("default", "plain", 4, [])
     assert task.later_tries == [LaterTries(first=2, queue="retries", priority=11), LaterTries(first=4)]
     assert [task.for_try(each).queue for each in (1, 3, 4)] == ["default", "retries", "default"]
@@ -192,7 +192,7 @@ def task_instance_mutation_hook(ti, dag_run):
 def test_the_stored_form_places_a_try_where_the_hook_would_in_that_run(under):
     loaded, hook = under(BY_RUN, "with DAG('a'): BashOperator(task_id='t', bash_command='')"), {}
     exec(BY_RUN, hook)
-    task = SerializedTask.model_validate_json(loaded.report.dags[0].form.task("t").to_json())
+    task = SerializedTask.model_validate_json(loaded.report.dags[0].serialized.task("t").to_json())
     confs = [{}, {"x": 1}, {"size": "big"}, {"size": 10, "gpu": None}, {"size": [], "gpu": True}, {"gpu": 1}]
 
     assert loaded.report.warnings == []

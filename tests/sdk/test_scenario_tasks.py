@@ -50,7 +50,7 @@ class Scenario:
         loaded = load_file(folder / "dags.py", folder)
         assert (loaded.report.errors, loaded.report.warnings) == ([], [])
         self.dags = loaded.dags
-        self.forms = {each.form.dag_id: each.form for each in loaded.report.dags}
+        self.forms = {each.serialized.dag_id: each.serialized for each in loaded.report.dags}
         self.input = json.loads((folder / "input.json").read_text(encoding="utf-8"))
         self.runs = json.loads((folder / "expected.json").read_text(encoding="utf-8"))["runs"]
 

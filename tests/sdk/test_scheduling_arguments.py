@@ -137,7 +137,7 @@ def test_a_plugin_in_a_folder_registers_its_strategy_under_its_files_name(load, 
         "class Plugin(AirflowPlugin):\n    name, priority_weight_strategies = 'p', [Nine]\n"
     )
     report = load("with DAG('d'): EmptyOperator(task_id='t', weight_rule='ranks.Nine')").report
-    assert (report.errors, report.warnings, report.dags[0].form.tasks[0].priority) == ([], [], 9)
+    assert (report.errors, report.warnings, report.dags[0].serialized.tasks[0].priority) == ([], [], 9)
 
 
 def test_only_dates_that_a_task_does_not_have_from_its_dag_are_its_own():

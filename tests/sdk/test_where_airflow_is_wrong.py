@@ -12,7 +12,7 @@ from stillair import (
     StartOfHourMapper,
     task,
 )
-from stillair.partitions import to_form
+from stillair.partitions import to_serialized
 from stillair.sdk.execution.running import mapper_for
 from stillair.sdk.loading.serializing import serialize_dag
 from tests.sdk.support import Services, event, returned, run, run_all
@@ -34,9 +34,9 @@ def test_mapper_config_is_honoured_however_its_key_names_the_asset(key):
     stored = serialize_dag(dag).assets
 
     assert mapper_for(dag, "clicks", "s3://lake/clicks") is daily
-    assert stored.mapper_for("clicks", "s3://lake/clicks") == to_form(daily)
+    assert stored.mapper_for("clicks", "s3://lake/clicks") == to_serialized(daily)
     assert dag.timetable.get_partition_mapper(name="views") == IdentityMapper()
-    assert stored.mapper_for("views", "views") == to_form(IdentityMapper())
+    assert stored.mapper_for("views", "views") == to_serialized(IdentityMapper())
 
 
 def test_a_mapper_chosen_by_name_wins_over_one_chosen_by_uri():

@@ -9,13 +9,13 @@ from stillair.engine.states import RunState, TaskState
 from stillair.events.assets import AssetEvent
 from stillair.records.assets import AssetDirectory
 from stillair.records.dags import DagHead, dag_key
-from stillair.records.events import Delivery, EventBatch, StoredEvent, batch_for, emitted_id, event_key
+from stillair.records.deliveries import Consumer, Delivery, Route
+from stillair.records.events import EventBatch, StoredEvent, batch_for, emitted_id, event_key
 from stillair.records.history import all_jobs
 from stillair.records.keys import Key, Kind
 from stillair.records.partitions import Firing, partition_owner
 from stillair.records.runs import Run, run_key
 from stillair.records.staleness import PartitionRef
-from stillair.rules.events.routing import Consumer, Route
 from stillair.store.stack import Store
 
 # While the latest run has not succeeded, what stands downstream came from one before it.

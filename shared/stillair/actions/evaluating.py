@@ -9,11 +9,12 @@ from stillair.errors import StillairError
 from stillair.folders.reports import FileReport, Problem
 from stillair.names import DEFAULT_TASK_QUEUE
 from stillair.records.dags import DagHead, Version
+from stillair.records.deliveries import Consumer, Route
 from stillair.records.jobs import Job
 from stillair.records.keys import Key, Kind
 from stillair.records.messages import EvaluationOrder, JobMessage
 from stillair.records.sources import SourceFile
-from stillair.rules.events.routing import Consumer, Route, fill_in_routes
+from stillair.rules.events.routing import fill_in_routes
 from stillair.rules.jobs import plan_side_job
 from stillair.schedules import Bounds, PlannedRun
 from stillair.store.executor import Executor

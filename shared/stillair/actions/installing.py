@@ -5,7 +5,7 @@ from functools import cache, cached_property, partial
 from typing import Any
 
 from stillair import names, schedules
-from stillair.actions.links import narrow_links, widen_links
+from stillair.actions.asset_links import narrow_links, widen_links
 from stillair.engine.claims import pool_gate, runs_gate
 from stillair.engine.graph import Graph
 from stillair.engine.serialized import SerializedDag, SerializedTask

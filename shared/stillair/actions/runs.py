@@ -6,8 +6,7 @@ from functools import partial
 from stillair import exact_json, limits
 from stillair.documents import JsonObject
 from stillair.engine.params import check_conf
-from stillair.engine.planning import fault_in_id
-from stillair.engine.run_types import refuse_unless_allowed
+from stillair.engine.planning import fault_in_id, refuse_unless_allowed
 from stillair.engine.serialized import SerializedDag
 from stillair.engine.states import RunType
 from stillair.engine.tries import RunFacts

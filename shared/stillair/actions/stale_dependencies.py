@@ -11,13 +11,13 @@ from stillair.engine.partitions.staleness import Correction
 from stillair.engine.ranges import Ranges
 from stillair.records.backfills import latest_key
 from stillair.records.dags import DagHead, dag_key
+from stillair.records.deliveries import Consumer
 from stillair.records.events import EventBatch
 from stillair.records.items import CHECK_AFTER, Write
 from stillair.records.keys import Key
 from stillair.records.partitions import Partition
 from stillair.records.staleness import PartitionRef, StaleDependency, call_for_review, neighbours, reachable
 from stillair.rules.events.firing import is_left_to_refresh
-from stillair.rules.events.routing import Consumer
 from stillair.store.stack import Store
 
 PLACES_SEARCHED_FOR_A_LOOP = 500

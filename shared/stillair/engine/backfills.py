@@ -9,7 +9,7 @@ from itertools import islice, takewhile
 
 from stillair import limits, partitions
 from stillair.documents import digest
-from stillair.engine.partitions.periods import date_writers, mapper_forms, periods_from
+from stillair.engine.partitions.periods import date_writers, periods_from, serialized_mappers
 from stillair.engine.planning import scheduled_run
 from stillair.engine.serialized import AssetSchedule, SerializedDag
 from stillair.engine.states import RunState, RunType
@@ -88,7 +88,9 @@ def _mapper_of_dates(dag_id: str, schedule: AssetSchedule) -> TemporalMapper:
     if len(temporal) == 1:
         return temporal[0]
     reason = "they write dates in different ways" if temporal else "that takes a built-in StartOf mapper"
-    mappers = limits.shorten(", ".join(dict.fromkeys(map(partitions.describe, mapper_forms(schedule)))), 300)
+    mappers = limits.shorten(
+        ", ".join(dict.fromkeys(map(partitions.describe, serialized_mappers(schedule)))), 300
+    )
     raise StillairError(
         f"The partition keys of {dag_id!r} cannot be derived from dates with {mappers}: {reason}. "
         "Backfill the DAG that produces its assets, or send their events again."

@@ -1,5 +1,10 @@
 """How one instance of a task is named: by text in keys and messages, and by a number on its run."""
 
+from uuid import UUID
+
+from stillair.documents import digest
+from stillair.engine.tries import RunFacts
+
 # Above the limits on tasks in a DAG and on instances of a task.
 STRIDE = 100_000
 UNMAPPED = -1
@@ -21,3 +26,17 @@ def node_of(position: int, map_index: int = UNMAPPED) -> int:
 
 def split_node(node: int) -> tuple[int, int]:
     return (node, UNMAPPED) if node < STRIDE else (node // STRIDE - 1, node % STRIDE)
+
+
+def number_for(*names: str) -> int:
+    """It never changes, and JavaScript holds it exactly."""
+    return int(digest(*names, length=13), 16)
+
+
+def uuid_for(*names: str) -> UUID:
+    return UUID(digest(*names), version=4)
+
+
+def try_uuid(run: RunFacts, instance: str, try_number: int) -> UUID:
+    """As in Airflow, each try has its own, so that it can serve as an idempotency token."""
+    return uuid_for(run.dag_id, run.run_id, run.run_after.isoformat(), instance, str(max(try_number, 1)))

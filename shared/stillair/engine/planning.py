@@ -5,11 +5,10 @@ from datetime import datetime
 
 from stillair import schedules
 from stillair.documents import digest
-from stillair.engine.run_types import allows
 from stillair.engine.serialized import SerializedDag
 from stillair.engine.states import RunType
 from stillair.engine.tries import RunFacts, RunRequest
-from stillair.errors import LimitError
+from stillair.errors import LimitError, StillairError
 from stillair.limits import YEARS
 from stillair.schedules import Bounds, PlannedRun
 
@@ -31,7 +30,7 @@ def next_run(
         return None
     if schedules.is_own_timetable(dag.timetable):
         return promised  # Only a worker can tell of another.
-    timetable, bounds = schedules.from_form(dag.timetable), bounds_of(dag)
+    timetable, bounds = schedules.from_serialized(dag.timetable), bounds_of(dag)
     if promised is None:
         return timetable.next_run(last, bounds, now)
     if dag.catchup or promised.run_after > now:
@@ -67,7 +66,7 @@ def requested_run(
             raise LimitError(f"The {name} is in {time.year}. Give a year from {YEARS[0]} to {YEARS[-1]}.")
     start = end = request.logical_date
     if request.logical_date and dag.timetable:
-        start, end = schedules.from_form(dag.timetable).manual_interval(request.logical_date)
+        start, end = schedules.from_serialized(dag.timetable).manual_interval(request.logical_date)
     return RunFacts(
         dag_id=dag.dag_id,
         run_id=request.run_id or f"{run_type}__{now.isoformat(timespec='seconds')}_{digest(token, length=8)}",
@@ -116,3 +115,30 @@ def asset_run(dag_id: str, key: str | None, date: datetime | None, firing: int, 
         partition_key=key,
         partition_date=date,
     )
+
+
+_DEEDS = {
+    RunType.SCHEDULED: "be run by its schedule",
+    RunType.MANUAL: "be triggered by hand",
+    RunType.ASSET_TRIGGERED: "be started by assets",
+    RunType.OPERATOR_TRIGGERED: "be triggered by a task",
+    RunType.BACKFILL: "be backfilled",
+}
+
+
+def allows(dag: SerializedDag, run_type: RunType) -> bool:
+    return dag.allowed_run_types is None or run_type in dag.allowed_run_types
+
+
+def refusal_of(dag: SerializedDag, run_type: RunType) -> str | None:
+    if allows(dag, run_type):
+        return None
+    return (
+        f"The DAG {dag.dag_id!r} cannot {_DEEDS[run_type]}, since its allowed_run_types are "
+        f"{', '.join(dag.allowed_run_types or [])}. To allow it, add {run_type.value!r} there and publish."
+    )
+
+
+def refuse_unless_allowed(dag: SerializedDag, run_type: RunType) -> None:
+    if refusal := refusal_of(dag, run_type):
+        raise StillairError(refusal)

@@ -209,7 +209,7 @@ class AssetSchedule(Document):
         if (name, uri) not in self._built:
             mapper = self.mapper_for(name, uri)
             is_ours = mapper is not None and not partitions.holds_user_code(mapper)
-            self._built[name, uri] = partitions.from_form(mapper) if mapper and is_ours else None
+            self._built[name, uri] = partitions.from_serialized(mapper) if mapper and is_ours else None
         return self._built[name, uri]
 
     @cached_property

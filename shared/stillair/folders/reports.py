@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from stillair.documents import Document
 from stillair.engine.serialized import SerializedDag
 from stillair.schedules import PlannedRun
@@ -29,7 +31,7 @@ class Problem(Document):
 
 
 class LoadedDag(Document):
-    form: SerializedDag
+    serialized: SerializedDag = Field(alias="form")
     line: int | None = None
     # The first runs of a custom timetable, if the parse was asked for them.
     upcoming: list[PlannedRun] = []

@@ -16,7 +16,7 @@ from stillair.scheduler.agenda import Agenda
 from stillair.scheduler.duties import DUTIES
 from stillair.scheduler.events.intake import take_in
 from stillair.scheduler.retention.sweep import sweep
-from stillair.scheduler.survey import survey
+from stillair.scheduler.status_report import survey
 from stillair.scheduler.tick import note_tick, tick
 from stillair.store.stack import Store
 

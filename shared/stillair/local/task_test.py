@@ -132,7 +132,11 @@ def _unhindered(dag: FoundDag) -> FoundDag:
 
 def _partition_date(dag: SerializedDag, key: str) -> datetime | None:
     if dag.assets is None:
-        return schedules.partition_date_of(schedules.from_form(dag.timetable), key) if dag.timetable else None
+        return (
+            schedules.partition_date_of(schedules.from_serialized(dag.timetable), key)
+            if dag.timetable
+            else None
+        )
     assets = [selector.asset or selector for selector in dag.assets.condition.selectors()]
     mappers = [
         mapper for each in assets if (mapper := dag.assets.mapper_for(each.name or "", each.uri or ""))
@@ -140,7 +144,7 @@ def _partition_date(dag: SerializedDag, key: str) -> datetime | None:
     # User code never runs in the hub.
     if any(map(partitions.holds_user_code, mappers)):
         return None
-    return partitions.resolve_partition_date(map(partitions.from_form, mappers), key, None)
+    return partitions.resolve_partition_date(map(partitions.from_serialized, mappers), key, None)
 
 
 def _result(store: Store, test: TaskTest, facts: RunFacts, job: Job) -> TaskTestResult:

@@ -22,7 +22,7 @@ from stillair.partitions.placement import (
 )
 from stillair.partitions.policies import MinimumCount, PartitionSatisfaction, WaitForAll, WaitPolicy
 from stillair.partitions.refusals import refusal
-from stillair.partitions.serialized import describe, from_form, holds_user_code, to_form
+from stillair.partitions.serialized import describe, from_serialized, holds_user_code, to_serialized
 from stillair.partitions.temporal import (
     StartOfDayMapper,
     StartOfHourMapper,
@@ -79,7 +79,7 @@ __all__ = [
     "carried_date",
     "decide_date",
     "describe",
-    "from_form",
+    "from_serialized",
     "holds_user_code",
     "is_rollup",
     "members",
@@ -87,5 +87,5 @@ __all__ = [
     "place",
     "refusal",
     "resolve_partition_date",
-    "to_form",
+    "to_serialized",
 ]

@@ -52,12 +52,12 @@ _DEFAULTS = {
 }
 
 
-def to_form(mapper: PartitionMapper) -> JsonObject:
+def to_serialized(mapper: PartitionMapper) -> JsonObject:
     expect("A partition mapper", mapper, PartitionMapper)
     return _write(mapper)
 
 
-def from_form(stored: JsonObject) -> PartitionMapper:
+def from_serialized(stored: JsonObject) -> PartitionMapper:
     """Rebuild a mapper that is made of built-in parts only."""
     mapper: PartitionMapper = _read(stored)
     return mapper

@@ -1,4 +1,4 @@
-"""Asset events, each asset's history, and what became of an event at each consumer."""
+"""Asset events, their batches, and each asset's history."""
 
 from datetime import datetime
 from functools import partial
@@ -125,10 +125,6 @@ def history_by_key(owner: str) -> str:
     return f"KEYS#{owner}"
 
 
-def missed_by(dag_id: str) -> str:
-    return f"MISSED#{dag_id}"
-
-
 class LogEntry(Record):
     """An event in the history of one asset or alias, by time and by partition key."""
 
@@ -177,46 +173,3 @@ def stored_event(blobs: Bucket, event: AssetEvent) -> StoredEvent:
 
 def event_writes(event: AssetEvent, stored: StoredEvent) -> list[Write]:
     return [stored.save(), *(entry.save() for entry in log_entries(event, stored))]
-
-
-def delivery_key(event_id: str, dag_id: str, downstream_key: str | None = None) -> Key:
-    return Key(Kind.DELIVERY, event_id, f"{part(dag_id)}#{part(downstream_key or '')}")
-
-
-class Delivery(Record):
-    """An event's fate at one consumer and downstream key. It is what makes the event count once there."""
-
-    event_id: str
-    dag_id: str
-    at: Instant
-    # "missed": the consumer was paused. "ignored": keyed and unkeyed events go to different consumers.
-    outcome: Literal["admitted", "rejected", "missed", "ignored"]
-    reason: str | None = None
-    # An operator has taken the rejection off the list.
-    dismissed_at: Instant | None = None
-    downstream_key: str | None = None
-    firing: int | None = None
-    # The collections that held it here until a change of mapper ended them.
-    superseded: list[int] = []
-    epoch: int = 0
-    # After a change of mapper, or by a replay, it has been admitted again, at other keys.
-    has_moved: bool = False
-
-    @property
-    def key(self) -> Key:
-        return delivery_key(self.event_id, self.dag_id, self.downstream_key)
-
-    @property
-    def firings(self) -> list[int]:
-        """Every collection in which it left an arrival."""
-        return self.superseded if self.firing is None else [*self.superseded, self.firing]
-
-    @property
-    def is_open_rejection(self) -> bool:
-        return self.outcome == "rejected" and not self.dismissed_at
-
-    @property
-    def listing(self) -> Listing | None:
-        if self.is_open_rejection:
-            return Listing(REJECTED, stamp(self.at))
-        return Listing(missed_by(self.dag_id), stamp(self.at)) if self.outcome == "missed" else None

@@ -5,7 +5,7 @@ from functools import partial
 from stillair.actions.runs import amendment_write
 from stillair.documents import Payload
 from stillair.engine.backfills import backfill_run
-from stillair.engine.run_types import refusal_of
+from stillair.engine.planning import refusal_of
 from stillair.engine.states import RunState, RunType, TaskState
 from stillair.records.backfills import RUNS_PER_PAGE, Backfill, PlanPage, Target, is_at_rest, look_up
 from stillair.records.dags import DagHead, dag_key

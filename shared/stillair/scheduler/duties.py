@@ -11,10 +11,10 @@ from stillair.scheduler.agenda import Duty
 from stillair.scheduler.alerting import call_notifier, post_notice
 from stillair.scheduler.backfills import advance_backfill
 from stillair.scheduler.events.batches import deliver_batch
+from stillair.scheduler.events.corrections import review_partition
 from stillair.scheduler.events.delivery import deliver_event
 from stillair.scheduler.events.rejudging import rejudge
-from stillair.scheduler.reparsing import reparse
-from stillair.scheduler.reviews import review_partition
+from stillair.scheduler.publishing.reparsing import reparse
 from stillair.scheduler.runs import advance_run, call_front_waiter, try_waiter_again
 from stillair.scheduler.schedule import advance_schedule
 from stillair.scheduler.tick import answer_probe

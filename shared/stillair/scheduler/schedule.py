@@ -3,8 +3,7 @@
 from datetime import timedelta
 
 from stillair.actions.evaluating import TimetableError, ask_timetable
-from stillair.engine.planning import bounds_of
-from stillair.engine.run_types import allows
+from stillair.engine.planning import allows, bounds_of
 from stillair.engine.states import RunType
 from stillair.records.dags import DagHead, FailurePause
 from stillair.records.messages import Wake

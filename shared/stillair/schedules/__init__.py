@@ -3,7 +3,7 @@
 from stillair.schedules.base import Bounds, PlannedRun, Timetable, upcoming
 from stillair.schedules.intervals import CronDataIntervalTimetable, DeltaDataIntervalTimetable
 from stillair.schedules.partitioned import CronPartitionTimetable, partition_date_of
-from stillair.schedules.serialized import from_form, is_own, is_own_timetable, to_form
+from stillair.schedules.serialized import from_serialized, is_own, is_own_timetable, to_serialized
 from stillair.schedules.shorthand import timetable_for
 from stillair.schedules.simple import ContinuousTimetable, EventsTimetable, OnceTimetable
 from stillair.schedules.triggers import (
@@ -25,11 +25,11 @@ __all__ = [
     "OnceTimetable",
     "PlannedRun",
     "Timetable",
-    "from_form",
+    "from_serialized",
     "is_own",
     "is_own_timetable",
     "partition_date_of",
     "timetable_for",
-    "to_form",
+    "to_serialized",
     "upcoming",
 ]

@@ -49,7 +49,7 @@ def is_own_timetable(stored: JsonObject | None) -> bool:
     return stored is not None and stored["kind"] == _KINDS[OwnTimetable]
 
 
-def to_form(timetable: Timetable) -> JsonObject:
+def to_serialized(timetable: Timetable) -> JsonObject:
     if is_own(timetable):
         timetable = _stand_in_for(timetable)
     arguments = {name: _encode(value) for name, value in timetable._arguments().items()}
@@ -74,7 +74,7 @@ def _stand_in_for(timetable: Timetable) -> OwnTimetable:
     return OwnTimetable(kind.__name__, shorten(str(summary), 200))
 
 
-def from_form(stored: JsonObject) -> Timetable:
+def from_serialized(stored: JsonObject) -> Timetable:
     try:
         arguments = {name: _decode(name, value) for name, value in stored.items()}
         return _CLASSES[arguments.pop("kind")](*arguments.pop("crons", ()), **arguments)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from stillair import limits
 from stillair.records.contents import consumed_events
-from stillair.records.events import Delivery
+from stillair.records.deliveries import Delivery
 from stillair.records.keys import Key, Kind
 from stillair.records.partitions import Firing, firing_key
 from stillair.records.runs import Run, run_key

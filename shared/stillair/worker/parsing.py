@@ -119,14 +119,14 @@ def _stop(child: Child) -> None:
 def _add_upcoming_runs(loaded: LoadedFile, count: int) -> None:
     report = loaded.report
     for dag in report.dags:
-        timetable = loaded.dags[dag.form.dag_id].clock_timetable
+        timetable = loaded.dags[dag.serialized.dag_id].clock_timetable
         try:
             if timetable and is_own(timetable):
-                dag.upcoming = runs_after(timetable, None, bounds_of(dag.form), count)
+                dag.upcoming = runs_after(timetable, None, bounds_of(dag.serialized), count)
         except Exception as error:
             message = f"The DAG's timetable failed. {one_line(error)}"
             report.errors.append(
-                Problem(file=report.file, line=dag.line, message=message, dag_id=dag.form.dag_id)
+                Problem(file=report.file, line=dag.line, message=message, dag_id=dag.serialized.dag_id)
             )
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from stillair.api.searches import Counted
 from stillair.api.shapes import Reply
-from stillair.engine.identities import number_for
+from stillair.engine.instances import number_for
 from stillair.errors import NotFoundError
 from stillair.events.assets import AssetEvent
 from stillair.operations.events.assets import Catalogue, KnownAsset

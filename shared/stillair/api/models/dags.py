@@ -9,8 +9,8 @@ from uuid import UUID
 from stillair import schedules
 from stillair.api.searches import ANY
 from stillair.api.shapes import Reply
-from stillair.engine.identities import uuid_for
-from stillair.engine.run_types import allows
+from stillair.engine.instances import uuid_for
+from stillair.engine.planning import allows
 from stillair.engine.serialized import SerializedDag, SerializedParam
 from stillair.engine.states import RunType
 from stillair.operations.dags.schedules import describe_schedule
@@ -182,7 +182,7 @@ class Dags:
 
 
 def _timetable_facts(dag: SerializedDag) -> dict[str, Any]:
-    timetable = schedules.from_form(dag.timetable) if dag.timetable else None
+    timetable = schedules.from_serialized(dag.timetable) if dag.timetable else None
     is_periodic = timetable is not None and timetable.has_ticks
     consumes_partitions = dag.assets is not None and dag.assets.is_partitioned
     return {

@@ -10,7 +10,7 @@ from stillair.api.models.dags import DagVersionResponse, Versions
 from stillair.api.searches import Collection
 from stillair.api.shapes import Reply
 from stillair.engine.human_input import ShownState, WaitState
-from stillair.engine.identities import try_uuid
+from stillair.engine.instances import try_uuid
 from stillair.engine.states import TaskState
 from stillair.operations.runs.reading import Instance
 from stillair.records.dags import DagHead

@@ -19,7 +19,7 @@ from stillair.api.shapes import (
     PathNumber,
     Reply,
 )
-from stillair.engine.identities import number_for
+from stillair.engine.instances import number_for
 from stillair.engine.watchers import trigger_id
 from stillair.errors import NotFoundError
 from stillair.events.assets import AssetEvent

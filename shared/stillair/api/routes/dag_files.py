@@ -17,7 +17,7 @@ from stillair.api.shapes import (
     Reply,
     ordered,
 )
-from stillair.engine.identities import number_for
+from stillair.engine.instances import number_for
 from stillair.engine.serialized import SerializedDag, SerializedTask
 from stillair.errors import NotFoundError
 from stillair.names import DEFAULT_OWNER

@@ -23,7 +23,7 @@ from stillair.api.routing import AIRFLOW, MAPPED, RUN, Routes, ThisCall
 from stillair.api.searches import ANY, COMPARISONS, Counted, Paged, Pattern, Several, is_among, matches
 from stillair.api.shapes import Body, Moment, PathId, PathNumber, Reply, ordered, page
 from stillair.engine.human_input import User
-from stillair.engine.identities import try_uuid
+from stillair.engine.instances import try_uuid
 from stillair.operations.dags.state import read_head
 from stillair.operations.runs import human_input
 from stillair.operations.runs.human_input import Request

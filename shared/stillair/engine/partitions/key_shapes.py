@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timezone, tzinfo
 from typing import Any, NamedTuple
 
 from stillair import partitions, schedules
-from stillair.engine.partitions.periods import date_writer, mapper_forms
+from stillair.engine.partitions.periods import date_writer, serialized_mappers
 from stillair.engine.partitions.timelines import (
     MAPPERS,
     Timeline,
@@ -88,12 +88,12 @@ class KeyShape:
 
 
 def shapes_written_by(dag: SerializedDag, now: datetime) -> Iterator[KeyShape]:
-    timetable = schedules.from_form(dag.timetable) if dag.timetable else None
+    timetable = schedules.from_serialized(dag.timetable) if dag.timetable else None
     if isinstance(timetable, CronPartitionTimetable):
         yield KeyShape(timeline_of_cron(timetable, now).expected_between(dag.start_date, dag.end_date))
     if dag.assets and (writer := date_writer(dag.assets, within_products=True)):
         timeline = timeline_of(unit_of(writer), zone_of(writer) or UTC, writer.output_format)
-        slots = (slot for mapper in mapper_forms(dag.assets) for slot, _ in _temporal_parts(mapper, -1))
+        slots = (slot for mapper in serialized_mappers(dag.assets) for slot, _ in _temporal_parts(mapper, -1))
         for slot in dict.fromkeys(slots):
             yield KeyShape(timeline.expected_between(dag.start_date, dag.end_date), slot)
 
@@ -163,5 +163,5 @@ def _temporal_parts(form: dict[str, Any], end: int) -> Iterator[tuple[Slot, Temp
                 slot = Slot(position, len(form["mappers"]), form["delimiter"])
                 yield from ((slot, mapper) for _, mapper in _temporal_parts(inner, end))
         case _ if not partitions.holds_user_code(form):
-            if isinstance(mapper := partitions.from_form(form), TemporalMapper):
+            if isinstance(mapper := partitions.from_serialized(form), TemporalMapper):
                 yield WHOLE_KEY, mapper

@@ -19,15 +19,15 @@ _STRIDES = {StartOfHourMapper: timedelta(minutes=30), StartOfDayMapper: timedelt
 _STRIDE_OF_LONGER_PERIODS = timedelta(days=5)
 
 
-def mapper_forms(schedule: AssetSchedule) -> list[JsonObject]:
+def serialized_mappers(schedule: AssetSchedule) -> list[JsonObject]:
     named = (selector.asset or selector for selector in schedule.condition.selectors())
     return [schedule.mapper_for(each.name or "", each.uri or "") or {} for each in named]
 
 
 def date_writers(schedule: AssetSchedule, within_products: bool = False) -> list[TemporalMapper]:
     """The distinct built-in mappers that write the consumer's keys as dates or, if so asked, part of them."""
-    writers = (writer for form in mapper_forms(schedule) for writer in _writers(form, within_products))
-    mappers = (partitions.from_form(form) for form in writers if not partitions.holds_user_code(form))
+    writers = (writer for form in serialized_mappers(schedule) for writer in _writers(form, within_products))
+    mappers = (partitions.from_serialized(form) for form in writers if not partitions.holds_user_code(form))
     temporal = (mapper for mapper in mappers if isinstance(mapper, TemporalMapper))
     return list({(type(each), zone_of(each), each.output_format): each for each in temporal}.values())
 

@@ -71,7 +71,7 @@ class Quoter:
             dag = store.dag(head.version.dag_hash)
             if dag.timetable is None or schedules.is_own_timetable(dag.timetable):
                 continue
-            timetable = schedules.from_form(dag.timetable)
+            timetable = schedules.from_serialized(dag.timetable)
             if isinstance(timetable, ContinuousTimetable):
                 self._continuous.append(head.dag_id)
             else:

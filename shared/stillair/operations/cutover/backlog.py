@@ -19,11 +19,11 @@ from stillair.events.assets import AssetEvent, EventSource, SerializedAsset
 from stillair.operations.cutover.airflow import Airflow
 from stillair.operations.cutover.replies import TheirAsset, TheirEvent, TheirPartition
 from stillair.records.assets import AssetDirectory
+from stillair.records.deliveries import Consumer, Route
 from stillair.records.events import event_key, event_writes, stored_event
 from stillair.records.keys import Kind
 from stillair.records.messages import Wake
 from stillair.records.partitions import Arrival, Partition, firing_prefix, partition_owner
-from stillair.rules.events.routing import Consumer, Route
 from stillair.secrets.masking import MASK
 from stillair.store.database import LostRaceError
 from stillair.store.stack import Store

@@ -20,8 +20,8 @@ from stillair.operations.cutover.server import ReplyError
 from stillair.operations.dags.schedules import timetable_of
 from stillair.operations.dags.state import set_paused
 from stillair.records.dags import DagHead, dag_key
+from stillair.records.deliveries import Consumer
 from stillair.records.messages import Wake
-from stillair.rules.events.routing import Consumer
 from stillair.schedules import PlannedRun
 from stillair.store.stack import Store
 

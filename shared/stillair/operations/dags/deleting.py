@@ -20,7 +20,8 @@ from stillair.operations.runs.amending import await_runs
 from stillair.operations.runs.marking import states_when_ended
 from stillair.records.contents import those_waiting
 from stillair.records.dags import DagHead, rejudge_key
-from stillair.records.events import REJECTED, delivery_key, missed_by
+from stillair.records.deliveries import delivery_key, missed_by
+from stillair.records.events import REJECTED
 from stillair.records.failed_runs import notes_of
 from stillair.records.history import job_keys
 from stillair.records.items import ITEMS_PER_TRANSACTION

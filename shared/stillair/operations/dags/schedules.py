@@ -16,7 +16,7 @@ WAIT_SECONDS, POLL_SECONDS = 120, 0.1
 
 
 def describe_schedule(dag: SerializedDag) -> str | None:
-    parts = [schedules.from_form(dag.timetable).caption] if dag.timetable else []
+    parts = [schedules.from_serialized(dag.timetable).caption] if dag.timetable else []
     if dag.assets:
         mapper = dag.assets.default_mapper
         through = "per-asset mappers" if dag.assets.mappers else mapper and partitions.describe(mapper)
@@ -27,7 +27,7 @@ def describe_schedule(dag: SerializedDag) -> str | None:
 def timetable_of(store: Store, head: DagHead, give_up_at: float | None = None) -> Timetable | None:
     """`give_up_at`, by `runtime.elapsed()`, bounds the wait for a worker over all questions together."""
     serialized = store.dag(head.version.dag_hash).timetable
-    timetable = schedules.from_form(serialized) if serialized else None
+    timetable = schedules.from_serialized(serialized) if serialized else None
     if isinstance(timetable, OwnTimetable):
         timetable.ask = _Asker(store, head, give_up_at)
     return timetable

@@ -16,7 +16,8 @@ from stillair.records.assets import load_events
 from stillair.records.backfills import latest_run_of
 from stillair.records.contents import consumed_events
 from stillair.records.dags import link_owner
-from stillair.records.events import REJECTED, Delivery, LogEntry, StoredEvent, event_key
+from stillair.records.deliveries import Delivery
+from stillair.records.events import REJECTED, LogEntry, StoredEvent, event_key
 from stillair.records.items import Item
 from stillair.records.keys import HIGHEST, Kind, stamp
 from stillair.records.partitions import Firing, Partition, firing_key, partition_key_of

@@ -234,7 +234,7 @@ class _Builder:
 
     def _add_dag(self, dag: SerializedDag) -> None:
         own = Node(id=f"dag:{dag.dag_id}", kind="dag", name=dag.dag_id, emits=keys_emitted(dag))
-        own.timetable = (schedules.from_form(dag.timetable).caption or None) if dag.timetable else None
+        own.timetable = (schedules.from_serialized(dag.timetable).caption or None) if dag.timetable else None
         self._nodes[own.id] = own
         for task in dag.tasks:
             edges = chain(

@@ -11,9 +11,9 @@ from stillair.operations.partitions.records import read_places
 from stillair.operations.partitions.states import State, status_of
 from stillair.records.assets import AssetDirectory
 from stillair.records.dags import DagHead, dag_key
+from stillair.records.deliveries import Consumer, Route
 from stillair.records.events import StoredEvent, event_key
 from stillair.records.staleness import PartitionRef
-from stillair.rules.events.routing import Consumer, Route
 from stillair.store.stack import Store
 
 MOST_EFFECTS = 200

@@ -14,7 +14,8 @@ from stillair.operations.events.sending import check_assets, send_event
 from stillair.operations.publishing.checking import suggestion
 from stillair.records.assets import AssetDirectory, load_events
 from stillair.records.dags import link_owner
-from stillair.records.events import Delivery, LogEntry, StoredEvent, event_key, history_by_key, missed_by
+from stillair.records.deliveries import Delivery, missed_by
+from stillair.records.events import LogEntry, StoredEvent, event_key, history_by_key
 from stillair.records.keys import HIGHEST, Kind, part, stamp
 from stillair.records.messages import Wake
 from stillair.store.stack import Store

@@ -19,13 +19,12 @@ from stillair.operations.partitions.waiting import (
 )
 from stillair.records.contents import Contents
 from stillair.records.dags import DagHead
-from stillair.records.events import missed_by
+from stillair.records.deliveries import Consumer, missed_by
 from stillair.records.items import CHECK_AFTER
 from stillair.records.messages import Wake
 from stillair.records.partitions import Partition
 from stillair.records.staleness import PartitionRef, call_for_review, neighbours, reachable, stale_partitions
 from stillair.rules.events.firing import plan_forced_run
-from stillair.rules.events.routing import Consumer
 from stillair.store.executor import Executor
 from stillair.store.stack import Store
 

@@ -12,7 +12,7 @@ from dateutil.relativedelta import relativedelta
 
 from stillair.documents import Document, Instant
 from stillair.engine.partitions.key_shapes import USUAL_DELIMITER, KeyShape, Slot
-from stillair.engine.partitions.periods import mapper_forms
+from stillair.engine.partitions.periods import serialized_mappers
 from stillair.engine.partitions.timelines import (
     EARLIEST,
     FIRST_YEAR,
@@ -123,7 +123,7 @@ def _fill_list(store: Store, subject: Subject, calendar: Calendar, low: str | No
         calendar.notes += [
             f"These are the first {CALENDAR_PARTITIONS:,}. The next is {keys[CALENDAR_PARTITIONS]!r}."
         ]
-    mappers = (each for dag in subject.producers if dag.assets for each in mapper_forms(dag.assets))
+    mappers = (each for dag in subject.producers if dag.assets for each in serialized_mappers(dag.assets))
     delimiter = next((str(each["delimiter"]) for each in mappers if "delimiter" in each), USUAL_DELIMITER)
     calendar.delimiter = delimiter if keys and all(delimiter in key for key in keys) else None
 

@@ -35,7 +35,7 @@ from stillair.operations.partitions.subjects import Subject, SubjectKind, shape_
 from stillair.operations.partitions.waiting import KEYS_SUGGESTED_FROM, describe_contents, describe_staleness
 from stillair.operations.publishing.checking import suggestion
 from stillair.records.contents import Contents, Missing, lacked_by
-from stillair.records.events import Delivery
+from stillair.records.deliveries import Delivery
 from stillair.records.keys import HIGHEST, Key, Kind
 from stillair.records.partitions import Firing, Partition, partition_owner
 from stillair.records.runs import Cause, Run, run_key
@@ -180,7 +180,7 @@ def _follow_events(
     likely = {
         PartitionRef(dag.dag_id, each)
         for dag, mapper in built_in_mappers(subject)
-        for each in keys_fed_by(partitions.from_form(mapper), detail.partition_key)
+        for each in keys_fed_by(partitions.from_serialized(mapper), detail.partition_key)
     }
     has_run = any(each.run and each.run.state is RunState.SUCCESS for each in records.stored)
     if detail.state in (State.DONE, State.EXPIRED) or (has_run and detail.state is not State.NEVER_SEEN):

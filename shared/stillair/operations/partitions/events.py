@@ -13,7 +13,8 @@ from stillair.operations.partitions.records import DagPartition
 from stillair.operations.partitions.subjects import Subject, mapper_of
 from stillair.records.assets import load_events
 from stillair.records.dags import link_owner
-from stillair.records.events import Delivery, LogEntry, history_by_key
+from stillair.records.deliveries import Delivery
+from stillair.records.events import LogEntry, history_by_key
 from stillair.records.keys import Kind, part
 from stillair.records.partitions import Arrival, Firing, Partition
 from stillair.records.runs import Run
@@ -137,5 +138,5 @@ def _corrects(dag: SerializedDag, partition: Partition, event: AssetEvent) -> bo
     if partitions.holds_user_code(mapper):
         return mapper["kind"] == "RollupMapper" or partition.is_stale
     question = Question(name=event.asset.name, uri=event.asset.uri, key=event.partition_key or "")
-    placements = answer(partitions.from_form(mapper), question).placements
+    placements = answer(partitions.from_serialized(mapper), question).placements
     return any(each.member for each in placements if each.key == partition.partition_key)

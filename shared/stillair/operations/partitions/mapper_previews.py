@@ -132,7 +132,7 @@ def _ask(
     runtime: Runtime, checked: Checked, layout: Layout, dag: FoundDag, mapper: JsonObject, question: Question
 ) -> Answer:
     if not partitions.holds_user_code(mapper):
-        return answer_with_members(partitions.from_form(mapper), question)
+        return answer_with_members(partitions.from_serialized(mapper), question)
     with checked.unpacked() as root:
         return ask_mapper(runtime, root, dag.file, dag.dag_id, question, layout.environment)
 
@@ -145,7 +145,7 @@ def _key_previews(
     found: Answer,
 ) -> Iterator[KeyPreview]:
     others = {
-        each.name: partitions.from_form(_mapper_for(schedule, each))
+        each.name: partitions.from_serialized(_mapper_for(schedule, each))
         for each in inputs
         if each != asset and schedule.condition.requires(each)
         if not partitions.holds_user_code(_mapper_for(schedule, each))

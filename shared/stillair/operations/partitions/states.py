@@ -180,7 +180,7 @@ def expired_statuses(store: Store, subject: Subject, keys: Collection[str]) -> d
         is_strict = mapper["kind"] == "IdentityMapper" or mapper.get("wait_policy") == {"kind": "WaitForAll"}
         needs_each = is_strict and dag.assets and dag.assets.condition.requires(subject.assets[0])
         unproven = [key for key in keys if key not in found or found[key].state is State.EXPIRED]
-        for key, run in _expired_runs(store, dag, partitions.from_form(mapper), unproven):
+        for key, run in _expired_runs(store, dag, partitions.from_serialized(mapper), unproven):
             consumer = f"{dag.dag_id} {run.facts.partition_key}"
             state, reason = State.EXPIRED, f"Any events have expired, and {consumer} could run without it."
             if needs_each and run.consumed and not run.consumed.missing:

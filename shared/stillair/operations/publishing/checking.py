@@ -130,8 +130,8 @@ def check(
     for report in reports:
         checked.load_errors += report.errors
         for dag in report.dags:
-            found = FoundDag(dag.form, report.file, dag.line)
-            checked.definitions.setdefault(dag.form.dag_id, []).append(found)
+            found = FoundDag(dag.serialized, report.file, dag.line)
+            checked.definitions.setdefault(dag.serialized.dag_id, []).append(found)
     return checked
 
 
@@ -184,7 +184,7 @@ def next_runs(
     checked.warnings += [dag.problem(OWN_CLOCK) for dag in own if now and not dag.serialized.catchup]
     at = now or runtime.now()
     return {
-        dag.dag_id: schedules.upcoming(schedules.from_form(dag.timetable), bounds_of(dag), at, count)
+        dag.dag_id: schedules.upcoming(schedules.from_serialized(dag.timetable), bounds_of(dag), at, count)
         if dag.timetable and not schedules.is_own_timetable(dag.timetable)
         else asked.get(dag.dag_id, [])
         for dag in (each.serialized for each in checked.dags)
@@ -212,4 +212,4 @@ def _ask_own(
     # A DAG that does not load has been reported already.
     about = {None, *(dag.dag_id for dag in dags)}
     checked.load_errors += [each for report in reports for each in report.errors if each.dag_id in about]
-    return {dag.form.dag_id: dag.upcoming for report in reports for dag in report.dags}
+    return {dag.serialized.dag_id: dag.upcoming for report in reports for dag in report.dags}

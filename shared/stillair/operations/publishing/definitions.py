@@ -209,7 +209,9 @@ def _shared_bundle(store: Store, sending: Sending) -> tuple[str | None, list[Pro
 def _ignored(store: Store, sending: Sending, accepted: Proposal) -> list[Problem]:
     """Warn of ignored assets. The DAGs come from the job that loaded them, since a dry run stores none."""
     job = parse(store, source_key(sending.source), accepted.file, accepted.sent_at)
-    dags = [FoundDag(dag.form, sending.file, dag.line) for dag in report_of(store, accepted.file, job).dags]
+    dags = [
+        FoundDag(dag.serialized, sending.file, dag.line) for dag in report_of(store, accepted.file, job).dags
+    ]
     others = [head for head in all_heads(store) if not head.is_retired and head.source != sending.owner]
     return ignored_among(dags, store, others)
 

@@ -80,7 +80,9 @@ def leave_to_factories(
     kept, warnings = [], []
     for name, kind in documents.items():
         readers = [report for report in reports.values() if name in report.opened]
-        is_served = any(dag.form.dag_id.encode() in contents[name] for each in readers for dag in each.dags)
+        is_served = any(
+            dag.serialized.dag_id.encode() in contents[name] for each in readers for dag in each.dags
+        )
         if kind == "near" and not (readers or factories):
             warnings.append(Problem(file=name, message=_OTHER_LAYOUT))
         elif factories and name in unmarked and not is_served:

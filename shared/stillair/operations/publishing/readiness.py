@@ -159,7 +159,7 @@ def _assess_file(
     migration = report.migration or MigrationNeeds()
     needs = [_judged(need, checked, target) for need in migration.needs]
     for dag in report.dags:
-        needs += _needs_of_tasks(routed(dag.form, target.routes), migration, target)
+        needs += _needs_of_tasks(routed(dag.serialized, target.routes), migration, target)
     findings = _merged(needs, report.file)
     own_errors = [problem for problem in errors if problem.file == report.file]
     state: State = "ready"
@@ -176,7 +176,7 @@ def _assess_file(
     return FileReadiness(
         file=report.file,
         state=state,
-        dag_ids=[dag.form.dag_id for dag in report.dags],
+        dag_ids=[dag.serialized.dag_id for dag in report.dags],
         errors=own_errors,
         warnings=report.warnings,
         needs=findings,

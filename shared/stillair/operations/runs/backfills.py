@@ -11,7 +11,7 @@ from stillair.actions.runs import INLINE_CONF_BYTES
 from stillair.documents import Document, Instant, JsonObject
 from stillair.engine.backfills import backfill_run, calendar_of
 from stillair.engine.params import check_conf
-from stillair.engine.run_types import refuse_unless_allowed
+from stillair.engine.planning import refuse_unless_allowed
 from stillair.engine.states import RunState, RunType
 from stillair.errors import ConflictError, LimitError, NotFoundError, StillairError
 from stillair.operations.dags.dates import dates_of, is_bare_date

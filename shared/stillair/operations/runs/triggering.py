@@ -18,7 +18,7 @@ from stillair.store.stack import Store
 
 
 def _date_of(dag: SerializedDag, key: str) -> datetime | None:
-    timetable = schedules.from_form(dag.timetable) if dag.timetable else None
+    timetable = schedules.from_serialized(dag.timetable) if dag.timetable else None
     if dag.assets and dag.assets.is_partitioned:
         raise StillairError(
             f"A partition_key cannot be given for {dag.dag_id!r}, whose partitions run from asset events. "

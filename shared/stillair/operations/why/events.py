@@ -13,15 +13,14 @@ from stillair.operations.why.needs import Need
 from stillair.operations.why.tracer import Tracer
 from stillair.operations.wording import counted, listed, sentence
 from stillair.records.assets import latest_entries
+from stillair.records.deliveries import Delivery, delivery_key
 from stillair.records.events import (
     REJECTED,
-    Delivery,
     EventBatch,
     LogEntry,
     StoredEvent,
     batch_key,
     batch_of,
-    delivery_key,
     event_key,
     history_by_key,
 )

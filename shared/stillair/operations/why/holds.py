@@ -5,7 +5,7 @@ from stillair.operations.why import gates
 from stillair.operations.why.causes import Cause, Code, Subject, suggest
 from stillair.operations.why.tracer import Tracer
 from stillair.operations.wording import counted
-from stillair.records.events import Delivery, missed_by
+from stillair.records.deliveries import Delivery, missed_by
 from stillair.records.runs import Run
 from stillair.rules.runs.advance import not_before
 from stillair.rules.runs.slots import fits, run_claim

@@ -20,6 +20,7 @@ from stillair.partitions import anchor_of
 from stillair.records.backfills import LatestRun, latest_key
 from stillair.records.contents import Contents, is_waiting
 from stillair.records.dags import Rejudge, rejudge_key
+from stillair.records.deliveries import Consumer
 from stillair.records.events import EventBatch, batch_key
 from stillair.records.keys import Kind
 from stillair.records.partitions import Partition, partition_key_of
@@ -34,7 +35,6 @@ from stillair.records.staleness import (
 )
 from stillair.rules.events.deadlines import deadline_after
 from stillair.rules.events.firing import is_ready
-from stillair.rules.events.routing import Consumer
 
 SOURCES_READ, SOURCES_FOLLOWED = 100, 3
 ASSETS_FOLLOWED = 5

@@ -4,7 +4,7 @@ from contextlib import suppress
 from datetime import datetime
 
 from stillair import schedules
-from stillair.engine.run_types import allows, refusal_of
+from stillair.engine.planning import allows, refusal_of
 from stillair.engine.serialized import SerializedDag
 from stillair.engine.states import RunType
 from stillair.errors import DefinitionError
@@ -18,7 +18,7 @@ from stillair.schedules import PlannedRun, Timetable
 def built_in_timetable(dag: SerializedDag) -> Timetable | None:
     """A user's own timetable can be asked only through a worker."""
     is_built_in = dag.timetable is not None and not schedules.is_own_timetable(dag.timetable)
-    return schedules.from_form(dag.timetable) if dag.timetable and is_built_in else None
+    return schedules.from_serialized(dag.timetable) if dag.timetable and is_built_in else None
 
 
 def tick_for_key(dag: SerializedDag, key: str) -> PlannedRun | None:

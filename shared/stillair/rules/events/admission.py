@@ -7,14 +7,14 @@ from stillair.partitions import Placement
 from stillair.records.backfills import latest_key, latest_run_of
 from stillair.records.contents import lacked_by
 from stillair.records.dags import link_owner
-from stillair.records.events import Delivery, LogEntry, delivery_key, history_by_key
+from stillair.records.deliveries import Consumer, Delivery, Route, delivery_key
+from stillair.records.events import LogEntry, history_by_key
 from stillair.records.items import Record, Write
 from stillair.records.keys import part
 from stillair.records.partitions import Arrival, Member, Partition, firing_key, partition_key_of
 from stillair.records.staleness import PartitionRef, call_for_review
 from stillair.rules.events.deadlines import deadline_of
 from stillair.rules.events.firing import fire, is_ready
-from stillair.rules.events.routing import Consumer, Route
 from stillair.rules.known import Known
 from stillair.rules.plan import Plan
 

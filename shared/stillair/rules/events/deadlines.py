@@ -6,12 +6,12 @@ from datetime import datetime, timedelta
 from stillair.engine.partitions.periods import date_writer, period_end
 from stillair.records.backfills import LatestRun, latest_key
 from stillair.records.contents import has_its_earlier_date
+from stillair.records.deliveries import Consumer
 from stillair.records.health import Late
 from stillair.records.items import Write
 from stillair.records.partitions import Partition
 from stillair.rules.alerts import AlertBuffer
 from stillair.rules.events.firing import fire_anyway, is_left_to_refresh
-from stillair.rules.events.routing import Consumer
 from stillair.rules.known import Known
 from stillair.rules.plan import Plan
 from stillair.times import as_minute

@@ -9,14 +9,12 @@ from stillair.engine.tries import RunFacts
 from stillair.partitions import DateVerdict
 from stillair.records.backfills import latest_run_of
 from stillair.records.contents import Contents
-from stillair.records.events import EventBatch, batch_key
+from stillair.records.deliveries import Consumer, is_being_added_to
 from stillair.records.gates import read_gate
 from stillair.records.items import Write
 from stillair.records.logs import run_fields
 from stillair.records.partitions import Firing, Partition
-from stillair.records.reading import Reader
 from stillair.records.runs import Cause, Consumed, Run
-from stillair.rules.events.routing import Consumer
 from stillair.rules.known import Known
 from stillair.rules.plan import Log, Plan
 from stillair.rules.runs.creating import creation_writes
@@ -45,11 +43,6 @@ def is_left_to_refresh(consumer: Consumer, partition: Partition) -> bool:
 
 def is_ready(consumer: Consumer, partition: Partition) -> bool:
     return is_complete(consumer, partition) and not is_left_to_refresh(consumer, partition)
-
-
-def is_being_added_to(store: Reader, partition: Partition) -> bool:
-    keys = [batch_key(batch, partition.dag_id) for batch in partition.batches]
-    return any(batch.phase == "admit" for batch in store.db.get_all(EventBatch, keys))
 
 
 def fire(known: Known, plan: Plan, consumer: Consumer, partition: Partition, writes: list[Write]) -> None:

@@ -5,12 +5,12 @@ from datetime import datetime
 from stillair.engine.partitions.periods import date_writer, period_end, periods_from
 from stillair.records.backfills import latest_key
 from stillair.records.dags import DagHead, dag_key
+from stillair.records.deliveries import Consumer, is_being_added_to
 from stillair.records.keys import Key
 from stillair.records.partitions import Partition, partition_key_of
 from stillair.records.staleness import PeriodTimer
 from stillair.rules.events.deadlines import deadline_after, deadline_of, meet_deadline
-from stillair.rules.events.firing import fire, is_being_added_to, is_ready
-from stillair.rules.events.routing import Consumer
+from stillair.rules.events.firing import fire, is_ready
 from stillair.rules.known import Known
 from stillair.rules.plan import Plan
 

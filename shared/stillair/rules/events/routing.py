@@ -1,46 +1,14 @@
 """Where events go at one consumer: to which downstream keys, or why to none."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Literal, Self
+from typing import Literal
 
-from stillair.documents import Payload
 from stillair.engine.partitions.collecting import inputs_fed_by
 from stillair.engine.partitions.evaluation import Answer, Question, answer
-from stillair.engine.serialized import SerializedDag
-from stillair.events.assets import AssetEvent
 from stillair.partitions import Anchor, Placement
-from stillair.records.dags import DagHead
-from stillair.records.reading import Reader
+from stillair.records.deliveries import Consumer, Route
 
 NO_KEYS = "The mapper gave no downstream key for the event."
-
-
-@dataclass(frozen=True)
-class Consumer:
-    head: DagHead
-    dag: SerializedDag
-
-    @classmethod
-    def of(cls, store: Reader, head: DagHead) -> Self:
-        return cls(head, store.dag(head.version.dag_hash))
-
-
-@dataclass
-class Route:
-    """One event at one consumer."""
-
-    event: AssetEvent
-    # The event as it is stored, to be copied into arrivals.
-    content: Payload
-    inputs: list[str] = field(default_factory=list)
-    answer: Answer = field(default_factory=Answer)
-    # How a refusal in the answer is recorded.
-    refused_as: Literal["rejected", "missed", "ignored"] = "rejected"
-
-    @classmethod
-    def of(cls, store: Reader, content: Payload) -> Self:
-        return cls(store.blobs.document(AssetEvent, content), content)
 
 
 def fill_in_routes(

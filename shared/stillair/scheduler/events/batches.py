@@ -4,13 +4,13 @@ from functools import partial
 
 from stillair.actions.evaluating import find_routes
 from stillair.records.dags import DagHead, dag_key
-from stillair.records.events import Delivery, EventBatch, StoredEvent, delivery_key, event_key
+from stillair.records.deliveries import Consumer, Delivery, Route, delivery_key
+from stillair.records.events import EventBatch, StoredEvent, event_key
 from stillair.records.keys import Key, Kind
 from stillair.records.messages import Wake
 from stillair.records.partitions import Partition, partition_key_of
 from stillair.rules.events.firing import is_ready
 from stillair.rules.events.judging import plan_partition
-from stillair.rules.events.routing import Consumer, Route
 from stillair.scheduler.agenda import Agenda, LaterError
 from stillair.scheduler.events.delivery import EVENTS_PER_STEP, admit, admit_or_refuse, record_refusal
 

@@ -10,18 +10,12 @@ from stillair.events.assets import AssetEvent
 from stillair.limits import shorten
 from stillair.records.assets import AssetDirectory
 from stillair.records.dags import DagHead, dag_key
-from stillair.records.events import (
-    Delivery,
-    StoredEvent,
-    delivery_key,
-    event_key,
-    event_writes,
-    stored_event,
-)
+from stillair.records.deliveries import Consumer, Delivery, Route, delivery_key
+from stillair.records.events import StoredEvent, event_key, event_writes, stored_event
 from stillair.records.items import Write
 from stillair.records.messages import Wake
 from stillair.rules.events.admission import OutdatedHeadError, plan_admission
-from stillair.rules.events.routing import NO_KEYS, Consumer, Route
+from stillair.rules.events.routing import NO_KEYS
 from stillair.scheduler.agenda import Agenda, LaterError
 from stillair.scheduler.retention.events import expire_event
 from stillair.store.database import LostRaceError

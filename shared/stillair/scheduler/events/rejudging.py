@@ -10,7 +10,7 @@ from functools import partial
 
 from stillair.actions.evaluating import find_routes
 from stillair.records.dags import DagHead, Rejudge, dag_key
-from stillair.records.events import Delivery, delivery_key
+from stillair.records.deliveries import Consumer, Delivery, Route, delivery_key
 from stillair.records.keys import HIGHEST, Key, Kind
 from stillair.records.messages import Wake
 from stillair.records.partitions import (
@@ -24,7 +24,6 @@ from stillair.records.partitions import (
 )
 from stillair.records.staleness import PartitionRef, call_for_review
 from stillair.rules.events.judging import plan_partition
-from stillair.rules.events.routing import Consumer, Route
 from stillair.scheduler.agenda import Agenda, LaterError
 from stillair.scheduler.events.delivery import EVENTS_PER_STEP, admit, record_refusal
 

@@ -8,7 +8,8 @@ from botocore.exceptions import ClientError
 from stillair.events.assets import AssetEvent
 from stillair.fault_points import fault_point
 from stillair.records.backfills import latest_run_of
-from stillair.records.events import Delivery, StoredEvent, batch_of, log_entries
+from stillair.records.deliveries import Delivery
+from stillair.records.events import StoredEvent, batch_of, log_entries
 from stillair.records.items import ITEMS_PER_TRANSACTION
 from stillair.records.keys import HIGHEST, Kind
 from stillair.records.partitions import (

@@ -213,7 +213,7 @@ class _Loader:
                         others[0].source_line,
                     )
                 serialized = mutation.mutated(serialize_dag(dag), dag)
-                described = LoadedDag(form=listeners.listened(serialized), line=dag.source_line)
+                described = LoadedDag(serialized=listeners.listened(serialized), line=dag.source_line)
                 # Text that cannot be written fails this DAG here, and not the whole report later.
                 described.to_json()
                 self._report.dags.append(described)

@@ -146,7 +146,7 @@ def _serialized_timetable(dag: DAG) -> JsonObject | None:
     limit = timetable.active_runs_limit
     if limit is not None and dag.max_active_runs > limit:
         raise DefinitionError(f"The schedule {timetable.summary} needs max_active_runs={limit}. Set it.")
-    return schedules.to_form(timetable)
+    return schedules.to_serialized(timetable)
 
 
 def _asset_schedule(dag: DAG) -> AssetSchedule | None:
@@ -177,7 +177,7 @@ def _partition_settings(dag: DAG) -> dict[str, Any]:
 
 
 def _serialized_mapper(mapper: partitions.PartitionMapper) -> JsonObject:
-    serialized = partitions.to_form(mapper)
+    serialized = partitions.to_serialized(mapper)
     if reason := partitions.refusal(mapper):
         raise DefinitionError(reason)
     return serialized

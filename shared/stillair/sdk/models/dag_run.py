@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
 from stillair import schedules
-from stillair.engine.identities import number_for
+from stillair.engine.instances import number_for
 from stillair.engine.states import RunState, RunType
 from stillair.engine.tries import RunFacts, RunSummary, TaskServices, TryRequest
 from stillair.errors import DefinitionError, NotFoundError

@@ -8,8 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 from uuid import UUID
 
-from stillair.engine.identities import try_uuid, uuid_for
-from stillair.engine.instances import UNMAPPED, instance_name
+from stillair.engine.instances import UNMAPPED, instance_name, try_uuid, uuid_for
 from stillair.engine.states import RunType, TaskState
 from stillair.engine.tries import InstanceState, RunFacts, TryRequest
 from stillair.errors import DefinitionError, NotFoundError

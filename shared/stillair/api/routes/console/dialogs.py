@@ -12,7 +12,7 @@ from stillair.api.models.task_instances import StateInReply
 from stillair.api.refusals import FieldError
 from stillair.api.routing import OWN, Routes, ThisCall
 from stillair.api.shapes import MaybeId, PathId, Reply
-from stillair.engine.run_types import refusal_of
+from stillair.engine.planning import refusal_of
 from stillair.engine.serialized import SerializedParam
 from stillair.engine.states import RunState, RunType, TaskState
 from stillair.engine.tries import RunFacts
@@ -108,7 +108,7 @@ def get_run_form(call: ThisCall, dag_id: PathId) -> RunForm:
     """What a new run of the DAG may be given"""
     head = read_head(call.store, dag_id)
     dag = dag_of(call.store, head.version)
-    timetable = schedules.from_form(dag.timetable) if dag.timetable else None
+    timetable = schedules.from_serialized(dag.timetable) if dag.timetable else None
     try:
         zone, refusal = range_zone(call.store, head), None
     except StillairError as error:

@@ -41,7 +41,7 @@ def _judge(store: Store, owner: str, proposal: Proposal, report: FileReport) -> 
     installer, errors, warnings = Installer(store), list(report.errors), list(report.warnings)
     changes = {dag_id: "removed" for dag_id, head in heads.items() if head.source == owner}
     for dag in report.dags:
-        form, head = routed(dag.form, proposal.routes), heads.get(dag.form.dag_id)
+        form, head = routed(dag.serialized, proposal.routes), heads.get(dag.serialized.dag_id)
         about = Problem(file=report.file, line=dag.line, message="", dag_id=form.dag_id)
         if refusal := taken_by(head) if head and head.source != owner else installer.lack(form):
             errors.append(about.model_copy(update={"message": refusal}))

@@ -15,7 +15,7 @@ from stillair.records.keys import Kind
 from stillair.records.messages import Wake
 from stillair.records.sources import Round, Source, SourceFile, files_of, note_load_errors, pack_files
 from stillair.scheduler.agenda import Agenda
-from stillair.scheduler.proposals import weigh
+from stillair.scheduler.publishing.proposals import weigh
 
 # Few, so that tasks keep most of the workers.
 FILES_AT_ONCE = 3
@@ -100,15 +100,15 @@ class _Applier:
         for problem in report.errors:
             self._note_error(problem)
         for dag in self._agenda.while_there_is_time(report.dags):
-            form = routed(dag.form, self._source.routes)
+            form = routed(dag.serialized, self._source.routes)
             if refusal := self._why_blocked(file, report, form) or self._put_in_force(
                 file, form, has_same_answers
             ):
                 self._note_error(
-                    Problem(file=file.name, line=dag.line, message=refusal, dag_id=dag.form.dag_id)
+                    Problem(file=file.name, line=dag.line, message=refusal, dag_id=dag.serialized.dag_id)
                 )
         # As at a publication, a DAG that fails to load keeps its last version.
-        kept = {dag.form.dag_id for dag in report.dags} | {problem.dag_id for problem in report.errors}
+        kept = {dag.serialized.dag_id for dag in report.dags} | {problem.dag_id for problem in report.errors}
         for head in self._heads if None not in kept else ():
             if self._is_from(head, file) and head.dag_id not in kept:
                 self.installer.retire(head.dag_id)

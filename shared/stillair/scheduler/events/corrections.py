@@ -14,6 +14,7 @@ from stillair.engine.states import RunState
 from stillair.fault_points import fault_point
 from stillair.records.backfills import latest_run_of
 from stillair.records.dags import DagHead, dag_key
+from stillair.records.deliveries import Consumer, is_being_added_to
 from stillair.records.history import all_jobs
 from stillair.records.keys import Key
 from stillair.records.logs import run_fields
@@ -21,8 +22,7 @@ from stillair.records.messages import Wake
 from stillair.records.partitions import Partition
 from stillair.records.runs import Run
 from stillair.records.staleness import Review
-from stillair.rules.events.firing import is_being_added_to, is_complete, plan_forced_run
-from stillair.rules.events.routing import Consumer
+from stillair.rules.events.firing import is_complete, plan_forced_run
 from stillair.scheduler.agenda import Agenda
 
 # For so long after a run's end, its events are looked for more often than the tick would.

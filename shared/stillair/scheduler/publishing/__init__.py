@@ -1,0 +1,1 @@
+"""Publishing that the stack does by itself: documents sent to the API, and parsing files again."""
