@@ -17,7 +17,7 @@ demo: .venv/.installed
 	@$(BIN)/python examples/demo/tour.py
 
 test-fast: .venv/.installed
-	$(PYTEST) -n auto --dist worksteal -m "not long and not stack" --no-stack $(FAST)
+	$(PYTEST) -n auto --dist worksteal -m "not long and not slow" --no-stack $(FAST)
 
 test: .venv/.installed
 	$(PYTEST) -n auto --dist worksteal -m "not long"

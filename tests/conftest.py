@@ -65,7 +65,7 @@ def pytest_collection_modifyitems(items):
     cases = defaultdict(count)
     for item in items:
         if "new_lab" in item.fixturenames:
-            item.add_marker("stack")
+            item.add_marker("slow")
         if sweep := item.get_closest_marker("sweep"):
             number, every = next(cases[item.function]), sweep.kwargs.get("every")
             if number % every if every else number:
@@ -105,7 +105,7 @@ def no_stack(request):
     """With `--no-stack`, neither this process nor a Python process that a test starts can start a stack."""
     with pytest.MonkeyPatch.context() as patch:
         if request.config.getoption("--no-stack"):
-            advice = "This test starts a stack. Take it from the `lab` fixture, or mark the test `stack`."
+            advice = "This test starts a stack. Take it from the `lab` fixture, or mark the test `slow`."
             patch.setattr(LocalStack, "__enter__", lambda _: pytest.fail(advice))
             patch.setenv("TESTS_NO_STACK", "1")
         yield

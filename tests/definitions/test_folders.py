@@ -79,6 +79,7 @@ for dag_id in yaml.safe_load((pathlib.Path(__file__).parent / ("pr" + "od.yml"))
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("factory", "dags", "left"),
     [
@@ -100,6 +101,7 @@ def test_documents_are_left_to_a_factory_in_python(tmp_path, factory, dags, left
     assert in_a_bag(tmp_path) == dags
 
 
+@pytest.mark.slow
 def test_a_dagbag_takes_the_files_that_publishing_takes(tmp_path):
     never = "raise SystemExit('This is no DAG file of airflow')"
     files = {

@@ -129,6 +129,7 @@ def test_a_users_class_is_named_and_never_loaded(tmp_path):
         from_serialized(form)
 
 
+@pytest.mark.slow
 def test_a_fingerprint_is_the_same_in_other_processes_and_folders(tmp_path):
     expected = form_of(tmp_path / "here", USER_FILE)
     for seed in "12":

@@ -85,6 +85,7 @@ def test_a_day_rollup_waits_for_every_real_hour(zone, day, hours, output_format)
     assert fills_exactly(day_rollup(zone, input_format=OFFSET, output_format=output_format), keys)
 
 
+@pytest.mark.slow
 def test_a_repeated_hour_waits_for_all_the_minutes_that_map_to_its_key():
     keys = [(utc("2024-11-03T05:00") + timedelta(minutes=step)).strftime(OFFSET) for step in range(120)]
     shared, apart = (

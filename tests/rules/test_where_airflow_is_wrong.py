@@ -1,5 +1,7 @@
 """The faults of Airflow's scheduler. Those of its mappers, timetables and SDK are tested beside ours."""
 
+import pytest
+
 from stillair import (
     DAG,
     Asset,
@@ -40,6 +42,7 @@ def requests_to_fire(bench, key):
     return dict(bench.requests)
 
 
+@pytest.mark.slow
 def test_500_partitions_that_never_complete_do_not_delay_one_that_does():
     bench = Bench(consumer(IdentityMapper(), A & B))
     requests_to_fire(bench, "warm")

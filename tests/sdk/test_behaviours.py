@@ -49,6 +49,7 @@ def seen_as(ours, theirs):
     return ours
 
 
+@pytest.mark.slow
 def test_each_call_gives_what_it_gives_on_airflow(here):
     theirs = RECORDED["airflow"] | RECORDED["airflow2"]
     different = {name: ours for name, ours in here.items() if seen_as(ours, theirs[name]) != theirs[name]}

@@ -234,6 +234,7 @@ async def times_itself(trigger, start_timeout):
     yield TriggerEvent("too late")
 
 
+@pytest.mark.slow
 def test_a_timeout_that_a_trigger_keeps_in_a_local_is_reached():
     course = course_of(Waiter, trigger=Scripted("times_itself", start_timeout=0.9))
 

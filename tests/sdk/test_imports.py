@@ -14,6 +14,7 @@ from stillair.compat.tables.providers import provider_of
 from stillair.sdk import unavailable
 
 
+@pytest.mark.slow
 def test_importing_the_package_loads_no_sdk_and_installs_no_hook():
     script = (
         "import sys, stillair.engine.params, stillair.folders.reports; stillair.resolve_partition_date;"
@@ -99,6 +100,7 @@ def test_an_installed_provider_is_let_through_but_the_standard_one_stays_ours(lo
     assert "is not in the installed apache-airflow-providers-http" in error.message
 
 
+@pytest.mark.slow
 def test_a_plain_dag_file_loads_nothing_slow_that_it_does_not_use():
     unused = (".clock", ".external", ".trigger_run", "yaml", "asyncio", "jsonschema", "fsspec", "boto3")
     script = (

@@ -246,6 +246,7 @@ def test_bounds_and_zone_come_from_default_args(load, zone):
     assert form.timetable["timezone"] == "Europe/Paris"
 
 
+@pytest.mark.slow
 def test_a_deep_chain_loads_and_runs(load):
     loaded = load(
         """
@@ -263,6 +264,7 @@ def test_a_deep_chain_loads_and_runs(load):
     assert returned(run(loaded.dags["d"], "step")) == 0
 
 
+@pytest.mark.slow
 def test_the_form_is_the_same_for_any_hash_seed_and_folder(tmp_path):
     source = """
 from airflow.sdk import *

@@ -260,6 +260,7 @@ def test_what_helpers_and_alerts_ask_of_tasks_groups_and_hooks(load, settings):
     assert ([task.label for task in dag.topological_sort()], dag.safe_dag_id) == (["z", "ask"], "a__dot__b")
 
 
+@pytest.mark.slow
 def test_a_function_runs_in_another_python(load):
     dag = only_dag(
         load(f"""

@@ -236,6 +236,7 @@ def test_a_failed_command_says_why(command, options, words):
     assert words in bash(command, **options).error
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(60)
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL])
 def test_a_commands_children_end_with_its_task(tmp_path, stop):

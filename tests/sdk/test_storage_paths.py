@@ -96,6 +96,7 @@ def test_a_path_is_rendered_and_passed_on(attach):
     assert services.rendered[0] == {"op_args": ["memory://one@bucket/run.gz"]}
 
 
+@pytest.mark.slow
 def test_a_dag_that_has_no_path_does_not_import_fsspec():
     code = (
         "import sys, stillair.compat, stillair.worker.try_process as worker; worker.preload()\n"
