@@ -11,7 +11,7 @@ from stillair.engine.serialized import SerializedDag
 from stillair.operations.dags import state as dags
 from stillair.operations.runs import grid
 from stillair.operations.runs.triggering import trigger
-from stillair.records import failed_runs
+from stillair.records import health
 from tests.api.support import Client, shared_lab
 
 CONSOLE = "/api/stillair/v1/console"
@@ -92,7 +92,7 @@ def test_failures_are_of_every_dag_and_only_those_that_stand(client):
 
 
 def test_it_says_when_there_are_more_failures_than_it_read(client, monkeypatch):
-    monkeypatch.setattr(failed_runs, "NOTES_READ", 1)
+    monkeypatch.setattr(health, "FAILED_RUNS_READ", 1)
     found = client.get(f"{CONSOLE}/attention")
 
     assert ([each["dag_id"] for each in found["failed"]], found["has_all_failures"]) == (["z_mapped"], False)

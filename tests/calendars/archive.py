@@ -7,7 +7,7 @@ from functools import partial
 from types import SimpleNamespace
 from unittest import mock
 
-from stillair.actions.asset_links import links_of
+from stillair.actions.installing import links_of
 from stillair.documents import Payload, digest
 from stillair.engine.partitions.collecting import InputCount
 from stillair.engine.planning import asset_run
@@ -18,7 +18,7 @@ from stillair.records.backfills import LatestRun
 from stillair.records.dags import DagHead, StoredDag, Version
 from stillair.records.events import log_entries, stored_event
 from stillair.records.partitions import Partition
-from stillair.records.runs import Consumed, Remains, Run
+from stillair.records.runs import Consumed, RetainedStates, Run
 from stillair.runtime import Runtime
 from stillair.store.stack import Store
 from tests.harness import stillair_here
@@ -75,7 +75,7 @@ class Archive:
             consumed=Consumed(partition_key=key, firing=0),
             started_at=at,
             ended_at=at + timedelta(minutes=1) if RunState(state).is_finished else None,
-            remains=Remains(states=Payload(text="{}")) if has_expired else None,
+            remains=RetainedStates(states=Payload(text="{}")) if has_expired else None,
         )
         latest = LatestRun(dag_id=dag_id, partition_key=key, run_id=run.facts.run_id, partition_date=at)
         self.put(run, latest, Partition(dag_id=dag_id, partition_key=key, firing=1, has_run=True, **fields))

@@ -2,9 +2,8 @@
 
 from datetime import timedelta
 
-from stillair.engine.partitions.staleness import Correction, Staleness
 from stillair.partitions import DateVerdict
-from stillair.records.partitions import Dropped
+from stillair.records.partitions import Correction, Dropped, Staleness
 from tests.calendars.archive import NOW
 
 LONG_AGO = NOW - timedelta(days=200)

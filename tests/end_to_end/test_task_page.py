@@ -77,7 +77,7 @@ def open_tab(page, name):
 
 def test_markup_and_ansi_codes_show_as_text(site, page, monkeypatch):
     # A cutover can bring such an id, though a trigger cannot give it.
-    monkeypatch.setattr("stillair.actions.runs.fault_in_id", lambda *_: None)
+    monkeypatch.setattr("stillair.actions.runs.why_id_is_invalid", lambda *_: None)
     run_id = trigger(site.store, "odd", None, {}, run_id=f"a/b?{MARKUP}").run_id
     site.settle()
     open_task(page, "odd", run_id, "shout")

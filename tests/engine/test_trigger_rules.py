@@ -13,7 +13,7 @@ def tally_of(states):
     tally = Tally()
     for state in states:
         if state in FINISHED:
-            tally = tally.hearing(Role(), [TaskState(state)], is_finished=True)
+            tally = tally.with_result(Role(), [TaskState(state)], is_finished=True)
     return tally
 
 

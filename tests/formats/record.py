@@ -35,20 +35,19 @@ from stillair.operations.runs.marking import plan_run_mark
 from stillair.operations.runs.selecting import RunFilter
 from stillair.operations.stack import pools
 from stillair.records.alerts import (
-    Addressed,
+    AddressedAlert,
     Alert,
-    Dispatch,
+    AlertMessage,
     LineageBatch,
     Notice,
     Outbox,
-    PastDispatch,
+    PastAlertMessage,
     Trial,
 )
 from stillair.records.assets import AssetDirectory
 from stillair.records.backfills import BackfillOptions
-from stillair.records.dags import Rejudge, dag_key
-from stillair.records.failed_runs import FailedRun
-from stillair.records.health import DeadlineCheck, Heartbeat, Late, ProbeAnswer
+from stillair.records.dags import Readmission, dag_key
+from stillair.records.health import DeadlineCheck, FailedRun, Heartbeat, Late, ProbeAnswer
 from stillair.records.jobs import Job
 from stillair.records.keys import Kind
 from stillair.records.messages import JobMessage
@@ -58,7 +57,7 @@ from stillair.records.s3_objects import ReportedObject, UnmatchedObject
 from stillair.records.staleness import PeriodTimer
 from stillair.records.watchers import Receipt
 from stillair.scheduler.agenda import Agenda
-from stillair.scheduler.retention.runs import expire_run
+from stillair.scheduler.retention import expire_run
 from stillair.scheduler.watchers import ask_for_turns
 from stillair.store.asset_states import AssetState
 from stillair.store.failures import record_failures
@@ -171,7 +170,7 @@ def stop_more_midway(lab):
     store.db.commit(Job(claimed.job, attempt=claimed.attempt).claim_if_queued(workplace, store.runtime.now()))
     apply_plans(store, plan_clear(store, Clear(RunFilter("rollup"))))
     store.db.commit(
-        Rejudge(dag_id="rollup", changed_at=store.runtime.now(), due_at=store.runtime.now()).save()
+        Readmission(dag_id="rollup", changed_at=store.runtime.now(), due_at=store.runtime.now()).save()
     )
     by_hand.start_refresh(store, by_hand.plan_refresh(store))
     replaying.replay(store, "rollup", [each.id for each in lab.rejected() if each.dag_id])
@@ -195,8 +194,8 @@ def stop_a_cutover_midway(store):
 def leave_alerts_on_their_way(store):
     now = store.runtime.now()
     alert = Alert(occasion="failure", at=now, dag_id="midway", task_id="echo", log_url="https://example.com")
-    addressed = [Addressed(alert=alert, channels=["topic"]).model_dump(mode="json")]
-    dispatch = Dispatch(id="sent", alerts=[alert], tries=1)
+    addressed = [AddressedAlert(alert=alert, channels=["topic"]).model_dump(mode="json")]
+    dispatch = AlertMessage(id="sent", alerts=[alert], tries=1)
     for record in (
         Notice(id="notice", alerts=store.blobs.pack(addressed), due_at=now),
         Outbox(channel="topic", waiting=[alert], sending=dispatch, not_before=now),
@@ -206,7 +205,7 @@ def leave_alerts_on_their_way(store):
     ):
         store.db.commit(record.save())
     for record in (
-        PastDispatch(at=now, channel="topic", dispatch=dispatch),
+        PastAlertMessage(at=now, channel="topic", dispatch=dispatch),
         UnmatchedObject(at=now, bucket="lake", object_key="part-0"),
         ReportedObject(at=now, content_id="content", notified_at=now),
         Receipt(at=now, message="message"),

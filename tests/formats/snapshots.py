@@ -14,7 +14,7 @@ from stillair.engine.serialized import SerializedDag
 from stillair.engine.tries import Emission
 from stillair.events.assets import AssetEvent
 from stillair.names import TABLES
-from stillair.records.alerts import Addressed
+from stillair.records.alerts import AddressedAlert
 from stillair.records.items import Record
 from stillair.records.messages import JobMessage, Wake
 from stillair.records.results import JobResult
@@ -38,6 +38,16 @@ RECORDED_AS = {
     "PeriodTimer": "Vigil",
     "DeadlineCheck": "Audit",
     "Heartbeat": "Pulse",
+    "PendingResult": "News",
+    "RetainedStates": "Remains",
+    "WaitPosition": "Place",
+    "Readmission": "Rejudge",
+    "ParseRound": "Round",
+    "AddressedAlert": "Addressed",
+    "AlertMessage": "Dispatch",
+    "PastAlertMessage": "PastDispatch",
+    "ListedUpload": "Listed",
+    "ExpiringRecord": "PassingRecord",
 }
 
 
@@ -82,7 +92,7 @@ def shapes():
         AssetEvent,
         Emission,
         Answers,
-        Addressed,
+        AddressedAlert,
     ]
     _, schema = models_json_schema([(model, "validation") for model in models])
     return {

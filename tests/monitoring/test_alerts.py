@@ -15,7 +15,7 @@ from moto.ses.models import ses_backends
 
 from stillair.notifier.receivers import JSON, Receiver
 from stillair.notifier.wording import Wording
-from stillair.records.alerts import Alert, Dispatch
+from stillair.records.alerts import Alert, AlertMessage
 from stillair.runtime import Runtime, Settings
 from stillair.secrets.backends import AwsBackend
 from stillair.secrets.entries import Entry
@@ -193,7 +193,7 @@ def test_a_long_name_and_reason_leave_a_subject_and_an_sms_their_point():
     alert = Alert(
         occasion="failure", at=datetime.now(UTC), dag_id="d" * 200, reason="why\n" * 100, log_url="", count=3
     )
-    wording = Wording("prod", Dispatch(id="1", alerts=[alert]))
+    wording = Wording("prod", AlertMessage(id="1", alerts=[alert]))
     assert (len(wording.subject), len(wording.sms), wording.sms.isprintable()) == (99, 300, True)
     assert wording.subject.endswith("d… failed, and 2 more")
     assert wording.sms.startswith(f"{wording.subject}. why")

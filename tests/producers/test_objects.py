@@ -8,7 +8,7 @@ from urllib.parse import quote_plus
 import pytest
 
 from stillair import names
-from stillair.actions.asset_links import widen_links
+from stillair.actions.installing import widen_links
 from stillair.events.assets import AssetEvent
 from stillair.events.s3_notifications import content_id
 from stillair.operations.events import replaying

@@ -137,7 +137,7 @@ def assert_follows_the_rules(rehearsal):
                 nodes = rehearsal.nodes(upstream)
                 if index >= 0 and share_a_group(task, dag.task(upstream)):
                     nodes = [nodes[index]]
-                tally = tally.hearing(Role(), [rehearsal.results[each].state for each in nodes], True)
+                tally = tally.with_result(Role(), [rehearsal.results[each].state for each in nodes], True)
             may_run = decide(task.trigger_rule, tally, Needs(len(task.upstream))) is Decision.RUN
             assert rehearsal.starts[node] == (may_run and (index >= 0 or not task.expansion))
     leaves = {task.task_id for task in dag.tasks} - {each for task in dag.tasks for each in task.upstream}

@@ -62,7 +62,7 @@ def bring_to_life(lab):
     client.ok("POST", "/api/v2/backfills", {"dag_id": "supplier_stock", **days})
     lab.post("hourly_clicks", "<b>yesterday</b>")
     # Such an id is refused now, but a stack may hold one from an earlier release.
-    with mock.patch("stillair.actions.runs.fault_in_id", return_value=None):
+    with mock.patch("stillair.actions.runs.why_id_is_invalid", return_value=None):
         trigger(lab.store, "partner_export", None, {}, MARKUP_RUN)
     for key in (f"2026-03-{day:02}T{hour:02}" for day in (8, 9) for hour in range(24)):
         if key != MISSING_HOUR:

@@ -20,7 +20,7 @@ from stillair.records.keys import Kind
 from stillair.records.messages import TaskOrder
 from stillair.records.runs import Run
 from stillair.scheduler.agenda import Agenda
-from stillair.scheduler.retention.events import expire_event
+from stillair.scheduler.retention import expire_event
 from stillair.store.database import LostRaceError
 from stillair.worker.services import StackServices
 from tests.simulation.bodies import PADDING

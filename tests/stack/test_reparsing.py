@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from stillair.scheduler.publishing.reparsing import FILES_AT_ONCE
+from stillair.scheduler.reparsing import FILES_AT_ONCE
 from tests.harness import states_of, write_dag
 from tests.operating import Desk
 

@@ -7,7 +7,7 @@ import pytest
 from stillair.operations.why import explain
 from stillair.records.backfills import Backfill
 from stillair.records.gates import read_gate
-from stillair.records.history import remains_of
+from stillair.records.history import states_to_retain
 from stillair.records.items import Write
 from stillair.records.jobs import WAITING_REQUESTS, task_key
 from stillair.records.keys import Kind
@@ -181,7 +181,7 @@ def test_an_expired_run_keeps_the_tasks_whose_start_date_has_moved_past_it(lab):
     desk.publish(source.format("datetime(2026, 4, 1)"))
     desk.do("runs", "clear", "d")
     run = lab.store.db.get(Run, run_key("d", run_id))
-    run.remains = remains_of(lab.store, run)
+    run.remains = states_to_retain(lab.store, run)
     lab.store.db.commit(run.save(), Write(task_key("d", run_id, "t"), None, deletes=True))
     assert states_of(lab.show("d", run_id)) == {"t": "success"}
 

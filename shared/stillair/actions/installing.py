@@ -5,28 +5,32 @@ from functools import cache, cached_property, partial
 from typing import Any
 
 from stillair import names, schedules
-from stillair.actions.asset_links import narrow_links, widen_links
 from stillair.engine.claims import pool_gate, runs_gate
 from stillair.engine.graph import Graph
 from stillair.engine.serialized import SerializedDag, SerializedTask
 from stillair.errors import NotFoundError
+from stillair.events.assets import AssetSelector
 from stillair.limits import shorten
 from stillair.records.dags import (
+    AssetLink,
     DagHead,
     PublishedVersion,
-    Rejudge,
+    Readmission,
     StoredDag,
     Version,
+    bucket_owner,
     dag_key,
-    rejudge_key,
+    link_owner,
+    readmission_key,
     stored_dag_key,
     version_key,
 )
 from stillair.records.gates import gate_key, read_gate
 from stillair.records.items import CHECK_AFTER, Record, Write
+from stillair.records.keys import Key
 from stillair.records.messages import Wake
 from stillair.records.staleness import PeriodTimer, period_timer_key
-from stillair.records.watchers import Watcher, watcher_key
+from stillair.records.watchers import Watcher, trigger_owner, watcher_key
 from stillair.store.stack import Store
 
 # A form is read once by each warm scheduler, so it may as well be in its item.
@@ -58,7 +62,7 @@ class Installer:
         self._pool = cache(lambda pool: read_gate(store.db, pool_gate(pool)))
         self._wakes: list[Wake] = []
 
-    def lack(self, dag: SerializedDag) -> str | None:
+    def why_cannot_run(self, dag: SerializedDag) -> str | None:
         """What the DAG needs and the stack does not have."""
         return next(filter(None, (self._lack(each) for task in dag.tasks for each in task.placings)), None)
 
@@ -198,9 +202,9 @@ def _watched_fields(dag: SerializedDag) -> tuple[str, ...]:
 def restart_partition_checks(store: Store, head: DagHead, dag: SerializedDag) -> list[Record]:
     """After a change of a consumer's settings, or a pause. Save them with the head, and wake them."""
     now = store.runtime.now()
-    found = store.db.read([rejudge_key(head.dag_id), period_timer_key(head.dag_id)])
-    work = Rejudge(dag_id=head.dag_id, changed_at=now, due_at=now)
-    work.replace(found.record(Rejudge, work.key))
+    found = store.db.read([readmission_key(head.dag_id), period_timer_key(head.dag_id)])
+    work = Readmission(dag_id=head.dag_id, changed_at=now, due_at=now)
+    work.replace(found.record(Readmission, work.key))
     if dag.partition_deadline is None:
         return [work]
     head.deadlines_from = now
@@ -229,3 +233,60 @@ def taken_by(head: DagHead) -> str:
         f"The DAG id {head.dag_id!r} is published from {head.source!r}. "
         "Rename the DAG, or remove it there first."
     )
+
+
+CONTENT = ("assets", "consumes", "watchers")
+
+
+def links_of(dag: SerializedDag | None) -> dict[Key, AssetLink]:
+    links: dict[str, AssetLink] = {}
+    for selector, consumes in _selectors(dag) if dag else ():
+        asset = selector.asset
+        for label in (asset.name, asset.uri) if asset else (selector.label,):
+            owner = link_owner(label, is_alias=selector.alias is not None)
+            link = links.setdefault(owner, AssetLink(owner=owner, dag_id=dag.dag_id if dag else ""))
+            link.consumes |= consumes
+            if asset and all(known.name != asset.name for known in link.assets):
+                link.assets = [*link.assets, asset]
+    for watcher in dag.watchers if dag else ():
+        owner = bucket_owner(watcher.bucket)
+        link = links.setdefault(owner, AssetLink(owner=owner, dag_id=dag.dag_id if dag else ""))
+        link.watchers = [*link.watchers, watcher]
+    for each in dag.trigger_watchers if dag else ():
+        owner = trigger_owner(each.id)
+        links[owner] = AssetLink(owner=owner, dag_id=dag.dag_id if dag else "")
+    return {link.key: link for link in links.values()}
+
+
+def widen_links(store: Store, old: SerializedDag | None, new: SerializedDag) -> None:
+    """Before the head changes: make the links serve both forms, so that no event finds neither."""
+    links, old_links = links_of(new), links_of(old)
+    for key, link in links.items():
+        if earlier := old_links.get(key):
+            link.consumes |= earlier.consumes
+            link.watchers = link.watchers + [each for each in earlier.watchers if each not in link.watchers]
+    _write(store, links, [])
+
+
+def narrow_links(store: Store, old: SerializedDag | None, new: SerializedDag | None) -> None:
+    """After the head has changed: drop what only the old form needed."""
+    links = links_of(new)
+    _write(store, links, [key for key in links_of(old) if key not in links])
+
+
+def _write(store: Store, links: dict[Key, AssetLink], unneeded: list[Key]) -> None:
+    found = store.db.read([*links, *unneeded])
+    writes = [AssetLink.from_item(found[key]).delete() for key in unneeded if key in found]
+    for key, link in links.items():
+        stored = found.record(AssetLink, key)
+        if stored is None or any(getattr(stored, name) != getattr(link, name) for name in CONTENT):
+            link.replace(stored)
+            writes.append(link.save())
+    store.runtime.parallel([partial(store.db.commit, write) for write in writes])
+
+
+def _selectors(dag: SerializedDag) -> Iterator[tuple[AssetSelector, bool]]:
+    if dag.assets:
+        yield from ((selector, True) for selector in dag.assets.condition.selectors())
+    for task in dag.tasks:
+        yield from ((selector, False) for selector in (*task.outlets, *task.inlets))

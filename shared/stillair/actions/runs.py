@@ -6,7 +6,7 @@ from functools import partial
 from stillair import exact_json, limits
 from stillair.documents import JsonObject
 from stillair.engine.params import check_conf
-from stillair.engine.planning import fault_in_id, refuse_unless_allowed
+from stillair.engine.planning import refuse_unless_allowed, why_id_is_invalid
 from stillair.engine.serialized import SerializedDag
 from stillair.engine.states import RunType
 from stillair.engine.tries import RunFacts
@@ -80,7 +80,7 @@ def create_run(
 
 def _check_id(store: Store, dag: SerializedDag, facts: RunFacts) -> None:
     limits.check_id("run id", facts.run_id)
-    if not (fault := fault_in_id(dag, facts)):
+    if not (fault := why_id_is_invalid(dag, facts)):
         return
     # A task may name any run that exists, to clear it or to skip.
     if facts.run_type is RunType.MANUAL or not store.db.get(Run, run_key(facts.dag_id, facts.run_id)):

@@ -7,7 +7,6 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
 
 from stillair.actions.downstream import Downstream
-from stillair.engine.partitions.staleness import Correction
 from stillair.engine.ranges import Ranges
 from stillair.records.backfills import latest_key
 from stillair.records.dags import DagHead, dag_key
@@ -15,7 +14,7 @@ from stillair.records.deliveries import Consumer
 from stillair.records.events import EventBatch
 from stillair.records.items import CHECK_AFTER, Write
 from stillair.records.keys import Key
-from stillair.records.partitions import Partition
+from stillair.records.partitions import Correction, Partition
 from stillair.records.staleness import PartitionRef, StaleDependency, call_for_review, neighbours, reachable
 from stillair.rules.events.firing import is_left_to_refresh
 from stillair.store.stack import Store

@@ -64,7 +64,7 @@ class Graph:
         self.limits = {
             claim.gate: claim.limit for lane in numbers for claim in lane.claims if claim.limit is not None
         }
-        self.looks_back = any(task.depends_on_past for task in self.tasks)
+        self.has_depends_on_past = any(task.depends_on_past for task in self.tasks)
 
     @cached_property
     def shape(self) -> str:
@@ -88,7 +88,7 @@ class Graph:
         """The tasks that their dates leave out of the run."""
         return [position for position in self._dated if not dates_admit(self.tasks[position], run)]
 
-    def below(self, positions: Iterable[int]) -> set[int]:
+    def downstream_of(self, positions: Iterable[int]) -> set[int]:
         """All that wait for these, or for one that does."""
         found: set[int] = set()
         pending = list(positions)

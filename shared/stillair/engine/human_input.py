@@ -101,7 +101,7 @@ class InputQuestion(Document):
             count = "one or more" if self.multiple else "one"
             raise StillairError(f"Choose {count} of the options {quoted(self.options)}.")
 
-    def filled_form(self, given: JsonObject) -> JsonObject:
+    def filled_params(self, given: JsonObject) -> JsonObject:
         """A valid value for each param: the one given, or else its default."""
         if unknown := [name for name in given if name not in self.params]:
             known = f"The params are {quoted(self.params)}." if self.params else "The request has no params."

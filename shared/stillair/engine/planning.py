@@ -78,7 +78,7 @@ def requested_run(
     )
 
 
-def fault_in_id(dag: SerializedDag, facts: RunFacts) -> str | None:
+def why_id_is_invalid(dag: SerializedDag, facts: RunFacts) -> str | None:
     """Why a run that someone asks for cannot have its id."""
     if not RUN_ID.fullmatch(facts.run_id):
         return "Use only letters, digits and _ . ~ : + -"

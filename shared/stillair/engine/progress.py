@@ -8,6 +8,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from pydantic import Field
+
 from stillair.documents import Document, Instant
 from stillair.engine.graph import Graph, share_a_group
 from stillair.engine.instances import UNMAPPED, node_of, split_node
@@ -30,7 +32,7 @@ class Result:
     follows: list[str] | None = None
 
 
-class News(Document):
+class PendingResult(Document):
     """How a task or an instance ended, on its way to its followers."""
 
     node: int
@@ -65,7 +67,7 @@ class Progress(Document):
     timers: dict[int, Instant] = {}
     # Rescheduled, so their next attempt goes on with the same try.
     resuming: Ranges = Ranges()
-    news: list[News] = []
+    pending_results: list[PendingResult] = Field(default=[], alias="news")
     # Mapped tasks that wait for nothing, until they are expanded.
     mapped_roots: Ranges = Ranges()
     expanded: dict[int, Expanded] = {}
@@ -157,7 +159,7 @@ class Progress(Document):
     def has_bookkeeping(self) -> bool:
         """Whether a step has work that needs no worker, slot or timer."""
         is_judging = any(each.next_to_judge < each.size for each in self.expanded.values())
-        return bool(self.news or self.mapped_roots or self.replay or is_judging)
+        return bool(self.pending_results or self.mapped_roots or self.replay or is_judging)
 
     @property
     @fault_point("dates_of_a_task")
@@ -171,7 +173,7 @@ def begin(graph: Graph, progress: Progress | None = None, left_out: Iterable[int
     progress = progress or Progress()
     for position in left_out:
         progress.left_out.add(position)
-    for position in sorted(graph.below(progress.left_out.members())):
+    for position in sorted(graph.downstream_of(progress.left_out.members())):
         if position not in progress.left_out:
             progress.stranded.add(position)
     for position, task in enumerate(graph.tasks):

@@ -49,7 +49,7 @@ class Tally(Document):
     # A clear starts a new generation, in which older tallies count for nothing.
     generation: int = 0
 
-    def hearing(self, role: Role, states: list[TaskState], is_finished: bool) -> "Tally":
+    def with_result(self, role: Role, states: list[TaskState], is_finished: bool) -> "Tally":
         heard = Tally(
             upstream=states if role.is_direct else [],
             setups=states if role.is_setup else [],

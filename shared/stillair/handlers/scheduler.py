@@ -15,14 +15,14 @@ from stillair.runtime import Runtime
 from stillair.scheduler.agenda import Agenda
 from stillair.scheduler.duties import DUTIES
 from stillair.scheduler.events.intake import take_in
-from stillair.scheduler.retention.sweep import sweep
-from stillair.scheduler.status_report import survey
+from stillair.scheduler.retention import sweep
+from stillair.scheduler.status_report import report_status
 from stillair.scheduler.tick import note_tick, tick
 from stillair.store.stack import Store
 
 # New work starts in this share of the invocation's time. The rest is for finishing and passing on.
 WORKING_SHARE = 1 / 3
-CHORES = {"sweep": sweep, "survey": survey}
+CHORES = {"sweep": sweep, "survey": report_status}
 MESSAGE_ID_CHARACTERS = 100
 
 

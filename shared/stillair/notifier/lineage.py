@@ -50,7 +50,7 @@ def send_lineage(store: Store, key: Key) -> None:
         wait = min(FIRST_WAIT * 2 ** (batch.tries - 1), LONGEST_WAIT) if error else timedelta()
         batch.tries, batch.send_at = batch.tries if error else 0, runtime.now() + wait
         store.db.commit(batch.save())
-        store.queues.send(batch.letters(runtime.now()))
+        store.queues.send(batch.messages(runtime.now()))
     if error and batch.tries in (1, TRIES, TRIES + 1):
         run = events[0]["run"]["facets"]["stillair"]
         action = "lineage_retried" if batch.tries == 1 else "lineage_dropped"

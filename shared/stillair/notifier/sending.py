@@ -11,7 +11,7 @@ from stillair.errors import StillairError
 from stillair.limits import shorten
 from stillair.notifier.receivers import Webhook
 from stillair.notifier.wording import TEST_NAME, Wording
-from stillair.records.alerts import GAP, Alert, Dispatch, Outbox, PastDispatch, Trial
+from stillair.records.alerts import GAP, Alert, AlertMessage, Outbox, PastAlertMessage, Trial
 from stillair.records.keys import Key
 from stillair.records.logs import SKEW, scheduler_url
 from stillair.store.stack import Store
@@ -47,7 +47,7 @@ def channel_named(store: Store, name: str, emails: list[str]) -> Channel | None:
     return store.monitoring.channels.get(name)
 
 
-def deliver(store: Store, channel: Channel | None, dispatch: Dispatch) -> str | None:
+def deliver(store: Store, channel: Channel | None, dispatch: AlertMessage) -> str | None:
     """Returns why the message was not delivered, or None if it was."""
     if channel is None:
         return "The stack's settings do not have this channel. A task's email needs email_from there."
@@ -74,16 +74,16 @@ def try_channels(store: Store, key: Key) -> None:
         log_url=scheduler_url(runtime, {}, trial.at),
     )
     channels = (channel_named(store, name, trial.emails) for name in names)
-    dispatch = Dispatch(id=trial.id, alerts=[alert])
+    dispatch = AlertMessage(id=trial.id, alerts=[alert])
     errors = runtime.parallel([partial(deliver, store, channel, dispatch) for channel in channels])
     trial.results = dict(zip(names, errors, strict=True))
     # Tests go into the history, so that `doctor` sees that a channel which failed has been put right.
     delivered = (
-        PastDispatch(
+        PastAlertMessage(
             at=runtime.now(),
             channel=name,
             emails=trial.emails if name == TASK_EMAIL else [],
-            dispatch=Dispatch(id=f"{trial.id}-{name}", alerts=[alert]),
+            dispatch=AlertMessage(id=f"{trial.id}-{name}", alerts=[alert]),
         )
         for name, error in trial.results.items()
         if error is None
@@ -106,7 +106,7 @@ def _claim(store: Store, key: Key) -> Outbox | None:
     return outbox
 
 
-def _note_outcome(store: Store, key: Key, sent: Dispatch, error: str | None) -> None:
+def _note_outcome(store: Store, key: Key, sent: AlertMessage, error: str | None) -> None:
     outbox, now = store.db.get(Outbox, key), store.runtime.now()
     if outbox is None or outbox.sending is None or outbox.sending.id != sent.id:
         return
@@ -114,10 +114,10 @@ def _note_outcome(store: Store, key: Key, sent: Dispatch, error: str | None) -> 
     if error and sent.tries < TRIES:
         outbox.not_before = now + GAP * 2 ** (sent.tries - 1)
     else:
-        past = PastDispatch(at=now, channel=outbox.channel, emails=outbox.emails, dispatch=outbox.sending)
+        past = PastAlertMessage(at=now, channel=outbox.channel, emails=outbox.emails, dispatch=outbox.sending)
         outbox.sending, outbox.not_before, writes = None, now + GAP, [past.put()]
     store.db.commit(outbox.save(), *writes)
-    store.queues.send(outbox.letters(now))
+    store.queues.send(outbox.messages(now))
 
 
 def _publish(store: Store, channel: Channel, wording: Wording) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from stillair.limits import shorten
 from stillair.printable import plain
-from stillair.records.alerts import Alert, Dispatch
+from stillair.records.alerts import Alert, AlertMessage
 
 # A message tells this many alerts in full, and gives the rest a line each.
 TOLD_IN_FULL = 5
@@ -25,7 +25,7 @@ VERBS = {
 @dataclass(frozen=True)
 class Wording:
     stack: str
-    dispatch: Dispatch
+    dispatch: AlertMessage
 
     @property
     def subject(self) -> str:

@@ -10,7 +10,7 @@ from stillair import names
 from stillair.documents import Document, Instant, Payload, digest
 from stillair.engine.monitoring import Occasion
 from stillair.fault_points import fault_point
-from stillair.records.items import Due, PassingRecord, Record
+from stillair.records.items import Due, ExpiringRecord, Record
 from stillair.records.keys import Key, Kind, stamp
 from stillair.records.messages import Outgoing, Wake, outgoing_timer
 
@@ -53,7 +53,7 @@ class Alert(Document):
         return get_args(Occasion).index(self.occasion)
 
 
-class Addressed(Document):
+class AddressedAlert(Document):
     alert: Alert
     channels: list[str] = []
     # The addresses that its task gives.
@@ -64,7 +64,7 @@ class Notice(Record):
     """Stored with the move that it tells of, so that it is neither lost nor made twice."""
 
     id: str
-    # JSON: a list of `Addressed`.
+    # JSON: a list of `AddressedAlert`.
     alerts: Payload
     due_at: Instant
 
@@ -78,7 +78,7 @@ class Notice(Record):
         return Due(self.due_at)
 
 
-class Dispatch(Document):
+class AlertMessage(Document):
     """One message."""
 
     id: str
@@ -89,7 +89,7 @@ class Dispatch(Document):
     error: str | None = None
 
 
-def notifier_letters(key: Key, at: datetime, now: datetime) -> list[Outgoing]:
+def notifier_timer(key: Key, at: datetime, now: datetime) -> list[Outgoing]:
     """To have the notifier look at an item when the time comes."""
     return [letter._replace(queue=names.ALERTS_QUEUE) for letter in outgoing_timer(Wake(key=key), at, now)]
 
@@ -103,7 +103,7 @@ class Outbox(Record):
     emails: list[str] = []
     waiting: list[Alert] = []
     left_out: int = 0
-    sending: Dispatch | None = None
+    sending: AlertMessage | None = None
     # The end of the gap, of a wait to try again, or of the lease of the notifier that is sending.
     not_before: Instant | None = None
     # By kind, for those that have been sent lately.
@@ -123,8 +123,8 @@ class Outbox(Record):
     def due(self) -> Due | None:
         return Due(self.send_at + GRACE) if self.send_at else None
 
-    def letters(self, now: datetime) -> list[Outgoing]:
-        return notifier_letters(self.key, self.send_at, now) if self.send_at else []
+    def messages(self, now: datetime) -> list[Outgoing]:
+        return notifier_timer(self.key, self.send_at, now) if self.send_at else []
 
     def add(self, alert: Alert) -> None:
         if like := next((each for each in self.waiting if each.kind == alert.kind), None):
@@ -134,9 +134,9 @@ class Outbox(Record):
         if len(self.waiting) > KINDS_IN_A_MESSAGE:
             self.left_out += self.waiting.pop().count
 
-    def take_ready(self, dispatch_id: str, now: datetime, quiet: timedelta) -> Dispatch:
+    def take_ready(self, dispatch_id: str, now: datetime, quiet: timedelta) -> AlertMessage:
         ready = [each for each in self.waiting if not self._is_quiet(each, now)]
-        self.sending = Dispatch(id=dispatch_id, alerts=ready, left_out=self.left_out)
+        self.sending = AlertMessage(id=dispatch_id, alerts=ready, left_out=self.left_out)
         self.waiting, self.left_out = [each for each in self.waiting if each not in ready], 0
         still_quiet = [(kind, until) for kind, until in self.quiet_until.items() if until > now]
         self.quiet_until = dict([*still_quiet, *((each.kind, now + quiet) for each in ready)][-QUIET_KINDS:])
@@ -151,12 +151,12 @@ class Outbox(Record):
         return len(self.waiting) < KINDS_IN_A_MESSAGE and self.quiet_until.get(alert.kind, now) > now
 
 
-class PastDispatch(PassingRecord):
+class PastAlertMessage(ExpiringRecord):
     """A message that was delivered or, if it has an error, given up on."""
 
     channel: str
     emails: list[str] = []
-    dispatch: Dispatch
+    dispatch: AlertMessage
 
     @property
     def key(self) -> Key:
@@ -167,7 +167,7 @@ def trial_key(trial_id: str) -> Key:
     return Key(Kind.TRIAL, trial_id)
 
 
-class Trial(PassingRecord):
+class Trial(ExpiringRecord):
     """A request to try channels once, and the notifier's answer."""
 
     id: str
@@ -199,5 +199,5 @@ class LineageBatch(Record):
     def due(self) -> Due:
         return Due(self.send_at + GRACE)
 
-    def letters(self, now: datetime) -> list[Outgoing]:
-        return notifier_letters(self.key, self.send_at, now)
+    def messages(self, now: datetime) -> list[Outgoing]:
+        return notifier_timer(self.key, self.send_at, now)

@@ -54,7 +54,7 @@ def is_waiting(schedule: AssetSchedule | None, partition: Partition, latest: Lat
     return not (_has_periods(schedule) or has_its_earlier_date(partition, latest))
 
 
-def those_waiting(store: Reader, found: Iterable[Partition]) -> list[tuple[Partition, DagHead]]:
+def still_waiting(store: Reader, found: Iterable[Partition]) -> list[tuple[Partition, DagHead]]:
     """Each with its DAG, which is still scheduled on assets."""
     latest = [(each, each.partition_key and latest_key(each.dag_id, each.partition_key)) for each in found]
     read = store.db.read(key for each, run in latest for key in (dag_key(each.dag_id), run) if key)
@@ -76,7 +76,7 @@ def _has_periods(schedule: AssetSchedule | None) -> bool:
     return date_writer(schedule, within_products=True) is not None
 
 
-class Contents:
+class PartitionContents:
     """It reads only what it is asked about."""
 
     def __init__(
@@ -171,7 +171,7 @@ class Contents:
 class Input:
     """What it has of one asset or alias of the condition."""
 
-    def __init__(self, contents: Contents, selector: AssetSelector) -> None:
+    def __init__(self, contents: PartitionContents, selector: AssetSelector) -> None:
         self.selector, self._contents, self._partition = selector, contents, contents.partition
         self._name = input_name(selector)
         self._count = contents.partition.collection.inputs.get(self._name)
@@ -303,7 +303,7 @@ class Input:
         return bool(self.have)
 
 
-def whole_events(store: Reader, dag_id: str, consumed: Consumed) -> list[AssetEvent]:
+def complete_events(store: Reader, dag_id: str, consumed: Consumed) -> list[AssetEvent]:
     """For a task, which would take a part of them for the whole."""
     if consumed.lacks_expired_events:
         raise StillairError(

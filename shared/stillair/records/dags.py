@@ -143,11 +143,11 @@ class AssetLink(Record):
         return Key(Kind.LINK, self.owner, self.dag_id)
 
 
-def rejudge_key(dag_id: str) -> Key:
-    return Key(Kind.REJUDGE, dag_id)
+def readmission_key(dag_id: str) -> Key:
+    return Key(Kind.READMISSION, dag_id)
 
 
-class Rejudge(Record):
+class Readmission(Record):
     """How far the partitions that waited under an older epoch have been judged again."""
 
     dag_id: str
@@ -161,7 +161,7 @@ class Rejudge(Record):
 
     @property
     def key(self) -> Key:
-        return rejudge_key(self.dag_id)
+        return readmission_key(self.dag_id)
 
     @property
     def due(self) -> Due | None:

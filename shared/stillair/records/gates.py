@@ -79,7 +79,7 @@ class Gate(Record):
         self.due_at = (self.due_at or at) if self.waiting else None
 
 
-class Place(Document):
+class WaitPosition(Document):
     """Where a run stands among a gate's waiters, and how many slots it needs."""
 
     rank: str
@@ -91,7 +91,7 @@ class Waiter(Record):
 
     gate: str
     run: Key
-    place: Place
+    place: WaitPosition
     # Set for a run whose step fails. It stands aside, so that it holds up no other, and is tried again then.
     aside_until: Instant | None = None
 

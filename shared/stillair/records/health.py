@@ -1,5 +1,6 @@
 """What a stack keeps of its own health: the last tick, the answers to probes, and what is late."""
 
+from datetime import datetime
 from itertools import islice
 
 from stillair.documents import Instant
@@ -7,11 +8,11 @@ from stillair.engine.claims import describe_gate
 from stillair.engine.planning import scheduled_run
 from stillair.engine.states import RunState
 from stillair.limits import shorten
-from stillair.records.contents import those_waiting
+from stillair.records.contents import still_waiting
 from stillair.records.dags import DagHead, dag_key
-from stillair.records.items import Due, PassingRecord, Record
+from stillair.records.items import Due, ExpiringRecord, Record, Write
 from stillair.records.jobs import Job, task_key
-from stillair.records.keys import Key, Kind, part
+from stillair.records.keys import Key, Kind, part, stamp
 from stillair.records.partitions import Partition, partition_key_of
 from stillair.records.reading import Reader
 from stillair.records.runs import Run, run_key, runs_group
@@ -24,7 +25,7 @@ TASKS_NAMED = 5
 RUNS_SEARCHED, RUNS_PER_PAGE = 100, 10
 
 
-class Heartbeat(PassingRecord):
+class Heartbeat(ExpiringRecord):
     @property
     def key(self) -> Key:
         return HEARTBEAT_KEY
@@ -34,7 +35,7 @@ def probe_key(probe_id: str) -> Key:
     return Key(Kind.PROBE, probe_id)
 
 
-class ProbeAnswer(PassingRecord):
+class ProbeAnswer(ExpiringRecord):
     """The scheduler has had a probe's wake."""
 
     id: str
@@ -46,7 +47,7 @@ class ProbeAnswer(PassingRecord):
 
 
 class Late(Record):
-    """It only nominates: `lateness` decides, and the survey deletes the rest."""
+    """It only nominates: `lateness` decides, and the status report deletes the rest."""
 
     dag_id: str
     # None where a partition waits, or the DAG as a whole lacks a success.
@@ -92,7 +93,7 @@ def latest_success(store: Reader, dag_id: str, since: Instant) -> Run | None:
     )
 
 
-def standing_of_run(store: Reader, run: Run, head: DagHead) -> str:
+def describe_progress(store: Reader, run: Run, head: DagHead) -> str:
     """Where an unfinished run has got to."""
     if head.is_paused:
         return "Its DAG is paused."
@@ -126,7 +127,7 @@ def lateness(store: Reader, knows_settings: bool = False) -> tuple[list[Late], l
     runs = store.db.read(run_keys)
     waiting = [partition_key_of(each.dag_id, each.waiting_key) for each in nominated if each.waiting_key]
     overdue = (each for each in store.db.get_all(Partition, waiting) if each.is_overdue)
-    partitions = {each.key: each for each, _ in those_waiting(store, overdue)}
+    partitions = {each.key: each for each, _ in still_waiting(store, overdue)}
 
     def is_still_late(late: Late) -> bool:
         head = heads.record(DagHead, dag_key(late.dag_id))
@@ -134,7 +135,7 @@ def lateness(store: Reader, knows_settings: bool = False) -> tuple[list[Late], l
             if head and not run.state.is_finished:
                 # The stored reason goes on to say where it was at its deadline.
                 opening = "".join(late.reason.partition(as_minute(late.deadline))[:2])
-                late.reason = f"{opening}. {standing_of_run(store, run, head)}"
+                late.reason = f"{opening}. {describe_progress(store, run, head)}"
             return not run.state.is_finished
         if head is None or not head.takes_new_runs:
             return False
@@ -157,3 +158,49 @@ def lateness(store: Reader, knows_settings: bool = False) -> tuple[list[Late], l
     for each in sorted(nominated, key=lambda each: each.deadline):
         (late if is_still_late(each) else resolved).append(each)
     return late, resolved
+
+
+# No message has this id.
+FAILED_RUNS_OWNER = "runs"
+FAILED_RUNS_READ = 1_000
+
+
+class FailedRun(ExpiringRecord):
+    """It only nominates: the run may have been cleared or deleted since."""
+
+    dag_id: str
+    run_id: str
+
+    @property
+    def key(self) -> Key:
+        return Key(
+            Kind.FAILURE, FAILED_RUNS_OWNER, f"{stamp(self.at)}#{part(self.dag_id)}#{part(self.run_id)}"
+        )
+
+
+def failed_run_writes(run: Run) -> list[Write]:
+    """For the transaction that ends the run."""
+    if run.state is not RunState.FAILED or run.ended_at is None:
+        return []
+    return [FailedRun(at=run.ended_at, dag_id=run.facts.dag_id, run_id=run.facts.run_id).put()]
+
+
+def failed_run_keys(store: Reader, dag_id: str) -> list[Key]:
+    return [
+        note.key
+        for note in store.db.records(FailedRun, Kind.FAILURE, FAILED_RUNS_OWNER)
+        if note.dag_id == dag_id
+    ]
+
+
+def failed_since(store: Reader, since: datetime) -> tuple[list[Run], bool]:
+    """Those that are still failed, the latest first, and whether every note was read."""
+    items = list(
+        store.db.items(
+            Kind.FAILURE, FAILED_RUNS_OWNER, stamp(since), ascending=False, limit=FAILED_RUNS_READ + 1
+        )
+    )
+    notes = map(FailedRun.from_item, items[:FAILED_RUNS_READ])
+    keys = list(dict.fromkeys(run_key(note.dag_id, note.run_id) for note in notes))
+    failed = [run for run in store.db.get_all(Run, keys) if run.state is RunState.FAILED]
+    return failed, len(items) <= FAILED_RUNS_READ

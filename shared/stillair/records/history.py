@@ -14,7 +14,7 @@ from stillair.engine.tries import RETURN_VALUE
 from stillair.records.jobs import Job, task_key, task_owner
 from stillair.records.keys import HIGHEST, Key, Kind, stamp
 from stillair.records.reading import Reader
-from stillair.records.runs import DateClaim, Remains, Run, run_key
+from stillair.records.runs import DateClaim, RetainedStates, Run, run_key
 
 FIRST_PAGE, LONGEST_PAGE = 5, 500
 INSTANT = timedelta(microseconds=1)
@@ -57,7 +57,7 @@ def jobs_of_run(store: Reader, run: Run) -> dict[str, Job]:
     return {job.key.name: job for job in jobs}
 
 
-def remains_of(store: Reader, run: Run) -> Remains:
+def states_to_retain(store: Reader, run: Run) -> RetainedStates:
     jobs = all_jobs(store, run.key)
     states: dict[str, TaskState | list[TaskState]] = {}
     for task in tasks_in_run(store, run, jobs):
@@ -72,7 +72,7 @@ def remains_of(store: Reader, run: Run) -> Remains:
         if split_name(name)[1] == UNMAPPED and (found := _xcom_keys(job))
     }
     blobs = store.blobs.of(run.key)
-    return Remains(states=blobs.pack(states), xcom_keys=blobs.pack(keys) if keys else None)
+    return RetainedStates(states=blobs.pack(states), xcom_keys=blobs.pack(keys) if keys else None)
 
 
 def _xcom_keys(job: Job) -> list[str]:

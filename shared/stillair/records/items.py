@@ -24,7 +24,7 @@ CHECK_AFTER = timedelta(seconds=45)
 TICK_LOOKAHEAD = timedelta(seconds=120)
 ITEMS_PER_TRANSACTION = 100
 # For items that DynamoDB itself removes. It is as long as SQS keeps a message.
-PASSING_ITEM_LIFE = timedelta(days=14)
+ITEM_TTL = timedelta(days=14)
 
 
 class Item(Model):
@@ -68,8 +68,8 @@ class Item(Model):
         return reading(f"The item {self.pk} {self.sk}", int(self.format or 0))
 
 
-def remove_in_time(now: datetime) -> Action:
-    return Item.expires_at.set(int((now + PASSING_ITEM_LIFE).timestamp()))
+def set_ttl(now: datetime) -> Action:
+    return Item.expires_at.set(int((now + ITEM_TTL).timestamp()))
 
 
 class Due(NamedTuple):
@@ -167,13 +167,13 @@ class Record(Document):
         return Item.token == self.revision if self.revision else Item.pk.does_not_exist()
 
 
-class PassingRecord(Record):
+class ExpiringRecord(Record):
     """DynamoDB itself removes it in time."""
 
     at: Instant
 
     def put(self) -> Write:
-        return Write(self.key, None, [*super().put().actions, remove_in_time(self.at)])
+        return Write(self.key, None, [*super().put().actions, set_ttl(self.at)])
 
 
 R = TypeVar("R", bound=Record)

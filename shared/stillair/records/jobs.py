@@ -18,7 +18,7 @@ from stillair.engine.tries import TryOutcome
 from stillair.engine.trigger_rules import Tally
 from stillair.fault_points import fault_point
 from stillair.records.bucket import Bucket
-from stillair.records.items import Item, Snapshot, Write, remove_in_time
+from stillair.records.items import Item, Snapshot, Write, set_ttl
 from stillair.records.keys import Key, Kind, stamp
 from stillair.records.results import JobResult, Launch, TryRecord, Workplace
 
@@ -168,7 +168,7 @@ class Job:
             condition &= Item.attempt.does_not_exist() | (Item.attempt < change.attempt)
         if self.key.kind is Kind.EVALUATION:
             # It belongs to no run. Whoever still wants its answers then asks again.
-            actions.append(remove_in_time(now))
+            actions.append(set_ttl(now))
         if change.size is not None:
             actions.append(Item.size.set(change.size))
         if change.with_values is not None:

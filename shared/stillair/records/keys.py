@@ -19,7 +19,7 @@ class Kind(StrEnum):
     SERIALIZED_DAG = "FORM"
     VERSION = "VERSION"
     LINK = "LINK"
-    REJUDGE = "REJUDGE"
+    READMISSION = "REJUDGE"
     BACKFILL = "BACKFILL"
     SOURCE = "SOURCE"
 
@@ -65,7 +65,7 @@ class Kind(StrEnum):
             Kind.SERIALIZED_DAG,
             Kind.VERSION,
             Kind.LINK,
-            Kind.REJUDGE,
+            Kind.READMISSION,
             Kind.BACKFILL,
             Kind.SOURCE,
         ):

@@ -48,7 +48,7 @@ def item_fields(key: Key) -> Fields:
         return named | {"dag_id": key.owner, "partition_key": key.name[1:] or None}
     if key.kind in (Kind.DAG, Kind.EVENT_BATCH):
         return named | {"dag_id": key.name}
-    return named | ({"dag_id": key.owner} if key.kind in (Kind.BACKFILL, Kind.REJUDGE) else {})
+    return named | ({"dag_id": key.owner} if key.kind in (Kind.BACKFILL, Kind.READMISSION) else {})
 
 
 def log_group(place: Located, name: str) -> str:

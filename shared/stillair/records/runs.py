@@ -9,13 +9,13 @@ from stillair.documents import Document, Instant, Payload
 from stillair.engine.claims import Claim, runs_gate
 from stillair.engine.progress import Progress
 from stillair.engine.ranges import Ranges
-from stillair.engine.run_tests import RunTest
+from stillair.engine.serialized import RunTest
 from stillair.engine.states import RUN_HOOKS, RunState, RunType, TaskState, check_run_move
 from stillair.engine.tries import CallbackKind, MissedDeadline, RunFacts
 from stillair.fault_points import fault_point
 from stillair.partitions import DateVerdict
 from stillair.records.dags import Version
-from stillair.records.gates import Place
+from stillair.records.gates import WaitPosition
 from stillair.records.items import Due, Listing, Record
 from stillair.records.keys import Key, Kind, stamp
 
@@ -107,7 +107,7 @@ class PendingDeadline(Document):
     has_callback: bool = False
 
 
-class Remains(Document):
+class RetainedStates(Document):
     """What an expired run keeps of its tasks, for `depends_on_past` and sensors."""
 
     # JSON, by task id: its state or, if it expanded, its instances'. One that is absent succeeded.
@@ -143,7 +143,7 @@ class Run(Record):
     progress: Progress = Progress()
     # By gate: its slots, and its places among the waiters. A run that only waits has no due time.
     holds: dict[str, int] = {}
-    waits: dict[str, Place] = {}
+    waits: dict[str, WaitPosition] = {}
     amendments: list[Amendment] = []
     callbacks: list[PendingCallback] = []
     # The instances whose requests for input have been answered, until they are queued again.
@@ -172,7 +172,7 @@ class Run(Record):
     slowed_until: Instant | None = None
     # Something still needed it when its time was up, so its retention counts from here.
     kept_since: Instant | None = None
-    remains: Remains | None = None
+    remains: RetainedStates | None = None
     # Its partition is stale, and has to hear of its end.
     calls_for_review: bool = False
     # The ARN of whoever triggered it through the API.

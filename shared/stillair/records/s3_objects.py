@@ -9,7 +9,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from stillair.documents import Document, Instant, digest
-from stillair.records.items import PassingRecord, Write, remove_in_time
+from stillair.records.items import ExpiringRecord, Write, set_ttl
 from stillair.records.keys import Key, Kind
 from stillair.records.reading import Reader
 
@@ -26,7 +26,7 @@ def could_be_of(modified_at: datetime, notified_at: datetime) -> bool:
     return notified_at > modified_at - ROUNDING
 
 
-class Listed(Document):
+class ListedUpload(Document):
     modified_at: Instant
     # When the listing became an event. An upload that ended after this needs an event of its own.
     at: Instant
@@ -34,14 +34,14 @@ class Listed(Document):
     stands_for: str | None = None
 
 
-class ReportedObject(PassingRecord):
+class ReportedObject(ExpiringRecord):
     """For one object, ETag, asset and partition key. It lasts as long as SQS can keep a notification."""
 
     content_id: str
     # S3's time in the latest notification that became an event.
     notified_at: Instant | None = None
     # The latest listing that became one.
-    listed: Listed | None = None
+    listed: ListedUpload | None = None
 
     @property
     def key(self) -> Key:
@@ -49,13 +49,13 @@ class ReportedObject(PassingRecord):
 
     def save(self) -> Write:
         write = super().save()
-        return replace(write, actions=[*write.actions, remove_in_time(self.at)])
+        return replace(write, actions=[*write.actions, set_ttl(self.at)])
 
 
 EXAMPLES_PER_BUCKET = 64
 
 
-class UnmatchedObject(PassingRecord):
+class UnmatchedObject(ExpiringRecord):
     bucket: str
     object_key: str
 

@@ -4,6 +4,8 @@ from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime
 from typing import Literal
 
+from pydantic import Field
+
 from stillair import limits
 from stillair.documents import Document, Instant, Payload
 from stillair.folders.queue_routes import Route
@@ -30,14 +32,14 @@ class SourceFile(Document):
     answers: str | None = None
 
 
-class Round(Document):
+class ParseRound(Document):
     """One parsing of a source's files."""
 
     began_at: Instant
     is_by_hand: bool = False
     next_file: int = 0
     # The files' `answers` that are known to stand, and that a later file shares.
-    standing: list[str] = []
+    unchanged_answers: list[str] = Field(default=[], alias="standing")
     ended_at: Instant | None = None
     # By DAG id: "added", "changed" or "removed". These two hold the first few.
     changes: dict[str, str] = {}
@@ -80,7 +82,7 @@ class Source(Record):
     is_for_readers: bool = False
     # The classes that its options name. Commands cannot ask them, and say so.
     secrets_backends: list[str] = []
-    round: Round | None = None
+    round: ParseRound | None = None
     # A bundle of its cluster policies and plugins, which apply to the documents that are sent to the API too.
     shared_bundle: str | None = None
     # JSON: see `load_errors.py`.

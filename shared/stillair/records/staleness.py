@@ -5,6 +5,8 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Literal, NamedTuple, Self
 
+from pydantic import Field
+
 from stillair.documents import Instant
 from stillair.fault_points import fault_point
 from stillair.records.items import Due, Record, Write
@@ -38,39 +40,41 @@ class PartitionRef(NamedTuple):
 
 
 class StaleDependency(Record):
-    """The `other` is a stale source of `place`, or its dependent. They are written and deleted in pairs."""
+    """`other` is a stale source of `partition`, or its dependent. Each end has an item for the other."""
 
-    place: PartitionRef
+    partition: PartitionRef = Field(alias="place")
     side: Side
     other: PartitionRef
 
     @classmethod
     def pair(cls, source: PartitionRef, dependent: PartitionRef) -> tuple[Self, Self]:
         return (
-            cls(place=source, side="dependent", other=dependent),
-            cls(place=dependent, side="source", other=source),
+            cls(partition=source, side="dependent", other=dependent),
+            cls(partition=dependent, side="source", other=source),
         )
 
     @property
     def key(self) -> Key:
         name = f"{self.side}#{part(self.other.dag_id)}#{part(self.other.partition_key)}"
-        return Key(Kind.STALE_DEPENDENCY, partition_owner(*self.place), name)
+        return Key(Kind.STALE_DEPENDENCY, partition_owner(*self.partition), name)
 
 
-def neighbours(db: Tables, place: PartitionRef, side: Side) -> list[PartitionRef]:
+def neighbours(db: Tables, partition: PartitionRef, side: Side) -> list[PartitionRef]:
     return [
         each.other
-        for each in db.records(StaleDependency, Kind.STALE_DEPENDENCY, partition_owner(*place), f"{side}#")
+        for each in db.records(
+            StaleDependency, Kind.STALE_DEPENDENCY, partition_owner(*partition), f"{side}#"
+        )
     ]
 
 
 def reachable(db: Tables, starts: list[PartitionRef], side: Side) -> Iterator[PartitionRef]:
     """Those given, and then all on that side of them, nearest first."""
-    places = list(dict.fromkeys(starts))
-    seen = set(places)
-    for place in places:
-        yield place
-        places += (new := [other for other in neighbours(db, place, side) if other not in seen])
+    partitions = list(dict.fromkeys(starts))
+    seen = set(partitions)
+    for partition in partitions:
+        yield partition
+        partitions += (new := [other for other in neighbours(db, partition, side) if other not in seen])
         seen.update(new)
 
 
@@ -88,13 +92,13 @@ def review_key(dag_id: str, partition_key: str) -> Key:
 class Review(Record):
     """Something may have made a partition's dependents stale, or let it run or be fresh again."""
 
-    place: PartitionRef
+    partition: PartitionRef = Field(alias="place")
     due_at: Instant
     is_timer: bool = False
 
     @property
     def key(self) -> Key:
-        return review_key(*self.place)
+        return review_key(*self.partition)
 
     @property
     def due(self) -> Due:
@@ -102,9 +106,9 @@ class Review(Record):
 
 
 @fault_point("due_time_of_a_review")
-def call_for_review(place: PartitionRef, check_at: datetime) -> Write:
+def call_for_review(partition: PartitionRef, check_at: datetime) -> Write:
     """Unread, in the transaction that gives cause. A review that is under way then starts again."""
-    return replace(Review(place=place, due_at=check_at).save(), condition=None, record=None)
+    return replace(Review(partition=partition, due_at=check_at).save(), condition=None, record=None)
 
 
 def period_timer_key(dag_id: str) -> Key:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from datetime import datetime
 
 from stillair.documents import Instant, Payload
-from stillair.records.items import Due, PassingRecord, Record
+from stillair.records.items import Due, ExpiringRecord, Record
 from stillair.records.keys import Key, Kind
 
 
@@ -57,7 +57,7 @@ def receipt_key(message: str) -> Key:
     return Key(Kind.WATCHER, f"message:{message}")
 
 
-class Receipt(PassingRecord):
+class Receipt(ExpiringRecord):
     """A broker's message that an event holds. If it comes again, it is only acknowledged."""
 
     message: str

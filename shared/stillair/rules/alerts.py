@@ -1,13 +1,16 @@
-"""Reporting failures, successes and lateness: in the log, in metrics and in alerts."""
+"""Reporting failures, successes and lateness: in the log, in metrics and in alerts.
+
+The scheduler takes an alert as far as its channels' outboxes. The notifier sends it.
+"""
 
 from datetime import datetime
 
-from stillair.engine.monitoring import Occasion
+from stillair.engine.monitoring import TASK_EMAIL, Occasion
 from stillair.engine.serialized import SerializedDag, SerializedTask
 from stillair.engine.states import TaskState
 from stillair.engine.tries import RunFacts
 from stillair.limits import shorten
-from stillair.records.alerts import Addressed, Alert, Notice
+from stillair.records.alerts import AddressedAlert, Alert, LineageBatch, Notice, Outbox, outbox_key
 from stillair.records.health import Late
 from stillair.records.items import Write
 from stillair.records.jobs import Job
@@ -24,7 +27,7 @@ class AlertBuffer:
 
     def __init__(self, known: Known, plan: Plan) -> None:
         self._known, self._plan = known, plan
-        self._alerts: dict[str, Addressed] = {}
+        self._alerts: dict[str, AddressedAlert] = {}
         self._late: dict[Key, Late] = {}
 
     def try_ended(self, dag: SerializedDag, run: RunFacts, task: SerializedTask, job: Job) -> None:
@@ -103,7 +106,35 @@ class AlertBuffer:
         if like := self._alerts.get(alert.kind):
             like.alert.count += 1
         else:
-            self._alerts[alert.kind] = Addressed(alert=alert, channels=channels, emails=emails or [])
+            self._alerts[alert.kind] = AddressedAlert(alert=alert, channels=channels, emails=emails or [])
 
     def _log(self, message: str, action: str, fields: Fields, metric: str | None = None) -> None:
         self._plan.logs.append(Log("warning", message, action, fields, metric))
+
+
+def plan_notice(known: Known, key: Key) -> Plan:
+    """Move a notice's alerts into the outboxes of their channels."""
+    notice = known.db.get(Notice, key)
+    if notice is None:
+        return Plan()
+    posts: list[tuple[str, list[str], Alert]] = []
+    for each in map(AddressedAlert.model_validate, known.blobs.value(notice.alerts)):
+        posts += [(channel, [], each.alert) for channel in each.channels]
+        if each.emails:
+            posts.append((TASK_EMAIL, each.emails, each.alert))
+    found = known.db.read(outbox_key(channel, emails) for channel, emails, _ in posts)
+    outboxes = {key: Outbox.from_item(item) for key, item in found.items()}
+    as_read = {key: outbox.send_at for key, outbox in outboxes.items()}
+    for channel, emails, alert in posts:
+        outboxes.setdefault(outbox_key(channel, emails), Outbox(channel=channel, emails=emails)).add(alert)
+    moved = (outbox for key, outbox in outboxes.items() if outbox.send_at != as_read.get(key))
+    return Plan(
+        transactions=[[notice.delete(), *(outbox.save() for outbox in outboxes.values())]],
+        messages=[message for outbox in moved for message in outbox.messages(known.now)],
+    )
+
+
+def plan_notifier_call(known: Known, key: Key) -> Plan:
+    """Wake the notifier for an item whose own message was lost, or whose time was too far off for one."""
+    due = known.db.get(Outbox, key) if key.kind is Kind.OUTBOX else known.db.get(LineageBatch, key)
+    return Plan(messages=due.messages(known.now) if due else [])

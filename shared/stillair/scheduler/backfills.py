@@ -102,7 +102,7 @@ class BackfillAdvance:
     def _must_wait_for_clears(self, head: DagHead, unfinished: list[Run]) -> bool:
         """Under `depends_on_past`, a later run would take a success that is about to be cleared."""
         is_clearing = any(run.state.is_finished for run in unfinished)
-        return is_clearing and self._store.graph(head.version.dag_hash).looks_back
+        return is_clearing and self._store.graph(head.version.dag_hash).has_depends_on_past
 
     def _start_more(self, head: DagHead) -> None:
         backfill, agenda = self._backfill, self._agenda

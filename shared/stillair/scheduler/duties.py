@@ -3,18 +3,18 @@
 from collections.abc import Callable
 
 from stillair.records.keys import Key, Kind
+from stillair.rules.alerts import plan_notice, plan_notifier_call
 from stillair.rules.dag_deadlines import plan_check
 from stillair.rules.events.judging import plan_partition, plan_period_timer
 from stillair.rules.known import Known
 from stillair.rules.plan import Plan
 from stillair.scheduler.agenda import Duty
-from stillair.scheduler.alerting import call_notifier, post_notice
 from stillair.scheduler.backfills import advance_backfill
 from stillair.scheduler.events.batches import deliver_batch
 from stillair.scheduler.events.corrections import review_partition
 from stillair.scheduler.events.delivery import deliver_event
-from stillair.scheduler.events.rejudging import rejudge
-from stillair.scheduler.publishing.reparsing import reparse
+from stillair.scheduler.events.readmission import advance_readmission
+from stillair.scheduler.reparsing import reparse
 from stillair.scheduler.runs import advance_run, call_front_waiter, try_waiter_again
 from stillair.scheduler.schedule import advance_schedule
 from stillair.scheduler.tick import answer_probe
@@ -36,10 +36,10 @@ DUTIES: dict[Kind, Duty] = {
     Kind.PARTITION: _following(plan_partition),
     Kind.REVIEW: review_partition,
     Kind.PERIOD_TIMER: _following(plan_period_timer),
-    Kind.REJUDGE: rejudge,
-    Kind.NOTICE: post_notice,
-    Kind.OUTBOX: call_notifier,
-    Kind.LINEAGE: call_notifier,
+    Kind.READMISSION: advance_readmission,
+    Kind.NOTICE: _following(plan_notice),
+    Kind.OUTBOX: _following(plan_notifier_call),
+    Kind.LINEAGE: _following(plan_notifier_call),
     Kind.SOURCE: reparse,
     Kind.WATCHER: advance_watcher,
     Kind.DEADLINE_CHECK: _following(plan_check),

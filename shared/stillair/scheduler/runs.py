@@ -13,7 +13,7 @@ from stillair.records.messages import Wake
 from stillair.records.runs import Run
 from stillair.rules.runs.advance import plan_run
 from stillair.scheduler.agenda import Agenda, AgendaExecutor, CrowdedError, LaterError, log_error
-from stillair.scheduler.retention.runs import expire_run
+from stillair.scheduler.retention import expire_run
 from stillair.store.database import LostRaceError
 
 # Runs by hand may lie between a run and the one that depends on it.

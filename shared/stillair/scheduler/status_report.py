@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from stillair.engine.claims import PARALLELISM, POOL_PREFIX
-from stillair.records.contents import those_waiting
+from stillair.records.contents import still_waiting
 from stillair.records.gates import Gate, read_gate, waiters_of
 from stillair.records.health import lateness
 from stillair.records.keys import HIGHEST, Key, Kind
@@ -24,7 +24,7 @@ PAGES, KEYS_PER_PAGE = 10, 100
 STALL = "MinutesStalled"
 
 
-def survey(store: Store) -> None:
+def report_status(store: Store) -> None:
     parts = {"late": _late, "queue_busy": _queues, "limit_busy": _limits, "partition_waiting": _partitions}
     for action, part in parts.items():
         try:
@@ -83,7 +83,7 @@ def _limits(store: Store) -> Iterator[Fields]:
 
 def _partitions(store: Store) -> Iterator[Fields]:
     found = store.db.get_all(Partition, _last_keys_of_each_dag(store))
-    for partition, head in those_waiting(store, found):
+    for partition, head in still_waiting(store, found):
         schedule = store.dag(head.version.dag_hash).assets
         if schedule and partition.collection.inputs:
             reason = partition.collection.shortfall(schedule.condition)

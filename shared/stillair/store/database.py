@@ -26,7 +26,7 @@ KINDS = set(Kind)
 # So that the first wait after a lost race is about as long as the winner's read and write.
 STEP_DOUBLINGS = 3
 # Cancellations that say nothing of who won, so the same write is sent again.
-PASSING_CODES = {"TransactionConflictException", "TransactionConflict", "ThrottlingError"}
+TRANSIENT_CODES = {"TransactionConflictException", "TransactionConflict", "ThrottlingError"}
 # On every write, since some items are written without having been read.
 NOT_NEWER = Item.format.does_not_exist() | (Item.format <= FORMAT_READ)
 
@@ -177,7 +177,7 @@ class Database(Tables):
                 has_lost = any(code.startswith("ConditionalCheckFailed") for code in codes)
                 if has_lost or (is_contested and "TransactionConflict" in codes):
                     raise LostRaceError("Another writer changed the same item. Try again.") from error
-                if not codes <= PASSING_CODES:
+                if not codes <= TRANSIENT_CODES:
                     raise
             self._back_off(tried)
         raise LostRaceError("Other writers kept the same item busy. Try again.")

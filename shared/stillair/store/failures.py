@@ -6,7 +6,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from stillair.errors import StillairError
 from stillair.limits import shorten
-from stillair.records.items import PassingRecord
+from stillair.records.items import ExpiringRecord
 from stillair.records.keys import Key, Kind
 from stillair.store.stack import Store
 
@@ -17,7 +17,7 @@ def failure_key(message_id: str) -> Key:
     return Key(Kind.FAILURE, message_id)
 
 
-class Failure(PassingRecord):
+class Failure(ExpiringRecord):
     message_id: str
     reason: str
 

@@ -13,7 +13,7 @@ from stillair.engine.tries import DagSummary, InstanceState, RunSummary
 from stillair.errors import LimitError
 from stillair.events.assets import AssetEvent
 from stillair.names import DEFAULT_OWNER
-from stillair.records.contents import whole_events
+from stillair.records.contents import complete_events
 from stillair.records.dags import DagHead, dag_key
 from stillair.records.history import pages_of_runs_before, read_instances, states_once_cleared
 from stillair.records.jobs import Job, task_key
@@ -78,7 +78,7 @@ class StackLookups:
 
     def triggering_events(self, dag_id: str | None = None, run_id: str | None = None) -> list[AssetEvent]:
         consumed = self._consumed(dag_id, run_id)
-        return whole_events(self._store, dag_id or self._order.run.dag_id, consumed) if consumed else []
+        return complete_events(self._store, dag_id or self._order.run.dag_id, consumed) if consumed else []
 
     def missing_keys(self, dag_id: str | None = None, run_id: str | None = None) -> dict[str, list[str]]:
         consumed = self._consumed(dag_id, run_id)

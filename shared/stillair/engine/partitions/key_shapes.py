@@ -45,7 +45,7 @@ _MEMBER_UNITS: dict[str, Unit] = {
 }
 
 
-class Slot(NamedTuple):
+class TimeSegment(NamedTuple):
     """The segment of a key that holds its time. A key that is no product has only the one."""
 
     position: int = 0
@@ -67,13 +67,13 @@ class Slot(NamedTuple):
         return "".join(segment + self.delimiter for segment in series[: self.position])
 
 
-WHOLE_KEY = Slot()
+WHOLE_KEY = TimeSegment()
 
 
 @dataclass(frozen=True)
 class KeyShape:
     timeline: Timeline
-    slot: Slot = WHOLE_KEY
+    slot: TimeSegment = WHOLE_KEY
 
     def time_of(self, key: str) -> datetime | None:
         parts = self.slot.split(key)
@@ -115,7 +115,7 @@ def shapes_suggested_by(keys: Sequence[str], zone: tzinfo) -> Iterator[KeyShape]
         return
     typical = keys[len(keys) // 2].split(USUAL_DELIMITER)
     for position, text in enumerate(typical):
-        slot = Slot(position, len(typical), USUAL_DELIMITER) if len(typical) > 1 else WHOLE_KEY
+        slot = TimeSegment(position, len(typical), USUAL_DELIMITER) if len(typical) > 1 else WHOLE_KEY
         for key_format in USUAL_FORMATS:
             if _is_written_as(text, key_format):
                 yield from _longest_first(zone, key_format, slot, keys)
@@ -130,7 +130,9 @@ def first_that_fits(shapes: Iterable[KeyShape], keys: Sequence[str]) -> KeyShape
     return next((shape for shape in shapes if shape.fits(keys)), None)
 
 
-def _longest_first(zone: tzinfo, key_format: str, slot: Slot, keys: Sequence[str]) -> Iterator[KeyShape]:
+def _longest_first(
+    zone: tzinfo, key_format: str, slot: TimeSegment, keys: Sequence[str]
+) -> Iterator[KeyShape]:
     """Only periods at whose starts all of the keys that can be read stand."""
     reader = MAPPERS["hour"](timezone=zone, output_format=key_format)
     hours = KeyShape(timeline_of("hour", zone, key_format), slot)
@@ -149,7 +151,7 @@ def _is_written_as(text: str, key_format: str) -> bool:
         return False
 
 
-def _temporal_parts(form: dict[str, Any], end: int) -> Iterator[tuple[Slot, TemporalMapper]]:
+def _temporal_parts(form: dict[str, Any], end: int) -> Iterator[tuple[TimeSegment, TemporalMapper]]:
     """The built-in mappers that read the upstream key (at `end` 0), or write the downstream one (-1)."""
     match form["kind"]:
         case "RollupMapper":
@@ -160,7 +162,7 @@ def _temporal_parts(form: dict[str, Any], end: int) -> Iterator[tuple[Slot, Temp
             yield from _temporal_parts(form["mappers"][end], end)
         case "ProductMapper":
             for position, inner in enumerate(form["mappers"]):
-                slot = Slot(position, len(form["mappers"]), form["delimiter"])
+                slot = TimeSegment(position, len(form["mappers"]), form["delimiter"])
                 yield from ((slot, mapper) for _, mapper in _temporal_parts(inner, end))
         case _ if not partitions.holds_user_code(form):
             if isinstance(mapper := partitions.from_serialized(form), TemporalMapper):

@@ -18,11 +18,11 @@ from stillair.errors import ConflictError, StillairError
 from stillair.operations.dags.state import read_head
 from stillair.operations.runs.amending import await_runs
 from stillair.operations.runs.marking import states_when_ended
-from stillair.records.contents import those_waiting
-from stillair.records.dags import DagHead, rejudge_key
+from stillair.records.contents import still_waiting
+from stillair.records.dags import DagHead, readmission_key
 from stillair.records.deliveries import delivery_key, missed_by
 from stillair.records.events import REJECTED
-from stillair.records.failed_runs import notes_of
+from stillair.records.health import failed_run_keys
 from stillair.records.history import job_keys
 from stillair.records.items import ITEMS_PER_TRANSACTION
 from stillair.records.keys import Key, Kind
@@ -60,7 +60,7 @@ def plan_deletion(store: Store, dag_id: str) -> Deletion:
         runs=len(states),
         unfinished_runs=sum(not state.is_finished for state in states),
         backfills=len(_keys(store, Kind.BACKFILL, dag_id)),
-        waiting_partitions=len(those_waiting(store, (each for each in partitions if each.is_open))),
+        waiting_partitions=len(still_waiting(store, (each for each in partitions if each.is_open))),
     )
 
 
@@ -84,7 +84,7 @@ def apply_deletion(store: Store, deletion: Deletion, seconds: float) -> bool:
     dag_id = deletion.dag_id
     store.db.until_won(partial(Installer(store).retire, dag_id))
     remove = partial(_remove, store, dag_id)
-    remove([*_keys(store, Kind.BACKFILL, dag_id), rejudge_key(dag_id)])
+    remove([*_keys(store, Kind.BACKFILL, dag_id), readmission_key(dag_id)])
     # This repeats, because a scheduler that read the head before it was retired may still add a run.
     while runs := list(store.db.records(Run, Kind.RUN, dag_id)):
         if not _bring_to_rest(store, runs, seconds):
@@ -97,7 +97,7 @@ def apply_deletion(store: Store, deletion: Deletion, seconds: float) -> bool:
             store.db.until_won(partial(_drop_stale_dependencies, store, partition.key))
     remove([period_timer_key(dag_id), *_keys(store, Kind.REVIEW, dag_id)])
     remove(_event_keys(store, dag_id))
-    remove([*_keys(store, Kind.LATEST, dag_id), *notes_of(store, dag_id)])
+    remove([*_keys(store, Kind.LATEST, dag_id), *failed_run_keys(store, dag_id)])
     remove(_keys(store, Kind.VERSION, dag_id))
     store.db.until_won(lambda: store.db.commit(_retired_head(store, dag_id).delete()))
     return True

@@ -17,7 +17,7 @@ from stillair.operations.partitions.waiting import (
     latest_run,
     read_partition,
 )
-from stillair.records.contents import Contents
+from stillair.records.contents import PartitionContents
 from stillair.records.dags import DagHead
 from stillair.records.deliveries import Consumer, missed_by
 from stillair.records.items import CHECK_AFTER
@@ -111,7 +111,7 @@ def _wait(store: Store, partition: Partition) -> Wait:
     schedule = store.dag(head.version.dag_hash).assets
     reason = "The DAG's schedule has changed."
     if schedule and not (partition.collection.inputs and partition.epoch != head.epoch):
-        reason = describe_contents(Contents(store, schedule, partition, run))
+        reason = describe_contents(PartitionContents(store, schedule, partition, run))
     names = partition.model_dump(include={"dag_id", "partition_key", "firing"})
     return Wait(**names, has_run=run is not None, reason=reason)
 

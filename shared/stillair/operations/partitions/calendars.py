@@ -11,7 +11,7 @@ from itertools import islice, takewhile
 from dateutil.relativedelta import relativedelta
 
 from stillair.documents import Document, Instant
-from stillair.engine.partitions.key_shapes import USUAL_DELIMITER, KeyShape, Slot
+from stillair.engine.partitions.key_shapes import USUAL_DELIMITER, KeyShape, TimeSegment
 from stillair.engine.partitions.periods import serialized_mappers
 from stillair.engine.partitions.timelines import (
     EARLIEST,
@@ -167,7 +167,7 @@ def _fill_periods(
 def _absent(
     store: Store,
     subject: Subject,
-    slot: Slot,
+    slot: TimeSegment,
     known: set[Series],
     periods: list[Period],
     present: list[Standing],
@@ -204,7 +204,7 @@ def _reach_of(store: Store, subject: Subject, shape: KeyShape, sample: Sample) -
     return _Reach(series, times)
 
 
-def _leap_through_series(store: Store, subject: Subject, slot: Slot) -> Iterator[str]:
+def _leap_through_series(store: Store, subject: Subject, slot: TimeSegment) -> Iterator[str]:
     """Yield the newest keys of each series, without reading the series' history."""
     high = HIGHEST
     for _ in range(CALENDAR_SERIES + 1):

@@ -34,7 +34,7 @@ from stillair.operations.partitions.states import (
 from stillair.operations.partitions.subjects import Subject, SubjectKind, shape_of
 from stillair.operations.partitions.waiting import KEYS_SUGGESTED_FROM, describe_contents, describe_staleness
 from stillair.operations.publishing.checking import suggestion
-from stillair.records.contents import Contents, Missing, lacked_by
+from stillair.records.contents import Missing, PartitionContents, lacked_by
 from stillair.records.deliveries import Delivery
 from stillair.records.keys import HIGHEST, Key, Kind
 from stillair.records.partitions import Firing, Partition, partition_owner
@@ -204,7 +204,7 @@ def _add_lacks(store: Store, detail: PartitionDetail, stored: DagPartition) -> N
     if not (schedule and schedule.is_partitioned):
         detail.missing = lacked_by(store, run) if run else {}
     elif run or detail.state not in (State.DONE, State.EXPIRED):
-        contents = Contents(store, schedule, partition, run)
+        contents = PartitionContents(store, schedule, partition, run)
         detail.missing = contents.missing
         if detail.state is State.GIVEN_UP:
             detail.reason = describe_contents(contents)

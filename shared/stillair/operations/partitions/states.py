@@ -19,10 +19,10 @@ from stillair.partitions import PartitionMapper, UnmappableKeyError
 from stillair.partitions.base import downstream_keys
 from stillair.partitions.placement import DEFAULT_MAX_DOWNSTREAM_KEYS
 from stillair.records.backfills import LatestRun
-from stillair.records.contents import Contents, is_waiting
+from stillair.records.contents import PartitionContents, is_waiting
 from stillair.records.dags import link_owner
 from stillair.records.events import LogEntry
-from stillair.records.items import PASSING_ITEM_LIFE
+from stillair.records.items import ITEM_TTL
 from stillair.records.keys import Kind
 from stillair.records.partitions import Partition
 from stillair.records.runs import Run
@@ -116,7 +116,7 @@ def judge_for(store: Store, subject: Subject) -> Judge:
         return Judge(store, subject.kind == "asset")
     oldest = next(map(LogEntry.from_item, store.db.items(Kind.LOG, link_owner(subject.name), limit=1)), None)
     # No event expires sooner than this.
-    surely_kept = store.runtime.now() - PASSING_ITEM_LIFE
+    surely_kept = store.runtime.now() - ITEM_TTL
     return Judge(store, True, min(oldest.timestamp, surely_kept) if oldest else None)
 
 
@@ -159,7 +159,7 @@ def _describe_wait(store: Store, status: Standing, stored: DagPartition, partiti
     collection, schedule = partition.collection, stored.dag.assets
     status.state = State.WAITING
     if schedule and collection.inputs:
-        progress = Contents(store, schedule, partition, None).progress_as_counted
+        progress = PartitionContents(store, schedule, partition, None).progress_as_counted
         status.have, status.needed = progress or (None, None)
     if schedule is None or (partition.superseded and not collection.inputs):
         status.reason = "The DAG's schedule has changed, and its events are about to be judged again."

@@ -4,15 +4,14 @@ from collections.abc import Sequence
 
 from stillair import limits
 from stillair.documents import Document
-from stillair.engine.partitions.staleness import CORRECTIONS_NAMED
 from stillair.errors import NotFoundError
 from stillair.operations.dags.state import read_head
 from stillair.operations.publishing.checking import suggestion
 from stillair.records.backfills import latest_run_of
-from stillair.records.contents import Contents, those_waiting
+from stillair.records.contents import PartitionContents, still_waiting
 from stillair.records.dags import DagHead, dag_key
 from stillair.records.keys import Kind
-from stillair.records.partitions import WAITING, Partition, partition_key_of
+from stillair.records.partitions import CORRECTIONS_NAMED, WAITING, Partition, partition_key_of
 from stillair.records.runs import Run
 from stillair.records.staleness import PartitionRef
 from stillair.store.stack import Store
@@ -30,7 +29,7 @@ class WaitingView(Document):
 
 def waiting_partitions(store: Store) -> list[WaitingView]:
     records = store.db.get_all(Partition, store.db.listed("partitions", WAITING))
-    waiting = those_waiting(store, records)
+    waiting = still_waiting(store, records)
     # A waiting partition has had no run, so none is read.
     return [view for partition, head in waiting if (view := _view(store, head, partition, None))]
 
@@ -49,7 +48,7 @@ def _view(store: Store, head: DagHead, partition: Partition, run: Run | None) ->
     if partition.epoch != head.epoch:
         view.reason = "The DAG's schedule has changed, and these events are about to be judged again."
         return view
-    contents = Contents(store, schedule, partition, run)
+    contents = PartitionContents(store, schedule, partition, run)
     view.missing, view.reason = contents.missing, describe_contents(contents)
     return view
 
@@ -59,7 +58,7 @@ def latest_run(store: Store, partition: Partition) -> Run | None:
     return latest_run_of(store.db, partition.dag_id, key) if key else None
 
 
-def describe_contents(contents: Contents) -> str:
+def describe_contents(contents: PartitionContents) -> str:
     lead = "The partition has had a run." if contents.earlier else ""
     if contents.dropped and not contents.earlier:
         lead = why_given_up(contents.partition)

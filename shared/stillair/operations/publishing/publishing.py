@@ -135,7 +135,7 @@ class _Publisher:
         for warning in self._blocking:
             if warning.file == dag.file and warning.dag_id in (None, dag.dag_id):
                 return warning.message.removesuffix(NOT_PUBLISHED).rstrip()
-        return self._installer.lack(dag.serialized)
+        return self._installer.why_cannot_run(dag.serialized)
 
     def _publish_dag(self, dag: FoundDag) -> Change:
         old = self._store.db.get(DagHead, dag_key(dag.dag_id))

@@ -95,7 +95,9 @@ def _reversal(store: Store, head: DagHead, to: int | None) -> Reversal:
     reversal = Reversal(dag_id=head.dag_id, action="remove", version=head.version.number, to=to)
     if to is not None:
         reversal.action = "bring back" if head.is_retired else "revert"
-        if lack := Installer(store).lack(store.dag(_published(store, head.dag_id, to).version.dag_hash)):
+        if lack := Installer(store).why_cannot_run(
+            store.dag(_published(store, head.dag_id, to).version.dag_hash)
+        ):
             raise StillairError(f"Version {to} of {head.dag_id!r} cannot run here. {lack}")
     return reversal
 

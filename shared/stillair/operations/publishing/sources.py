@@ -12,7 +12,7 @@ from stillair.records.keys import Key, Kind
 from stillair.records.messages import Wake
 from stillair.records.sources import (
     LoadError,
-    Round,
+    ParseRound,
     Source,
     SourceFile,
     files_of,
@@ -100,5 +100,5 @@ def reparse(store: Store, name: str | None, seconds: float) -> list[Source]:
 
 def _begin(store: Store, key: Key) -> None:
     (source,), now = store.db.get_all(Source, [key]), store.runtime.now()
-    source.round, source.due_at = Round(began_at=now, is_by_hand=True), now + CHECK_AFTER
+    source.round, source.due_at = ParseRound(began_at=now, is_by_hand=True), now + CHECK_AFTER
     store.db.commit(source.save())

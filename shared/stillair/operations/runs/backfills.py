@@ -90,7 +90,7 @@ def plan_backfill(
     head = _live_head(store, dag_id)
     dag, now = store.dag(head.version.dag_hash), store.runtime.now()
     timetable = timetable_of(store, head, give_up_at)
-    calendar, looks_back = calendar_of(dag, timetable), store.graph(head.version.dag_hash).looks_back
+    calendar, looks_back = calendar_of(dag, timetable), store.graph(head.version.dag_hash).has_depends_on_past
     _check_options(options, looks_back)
     conf = exact_json.checked("conf", conf, limits.CONF_BYTES)
     check_conf(dag.params, conf)

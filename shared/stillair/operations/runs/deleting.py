@@ -3,7 +3,7 @@
 from stillair.errors import ConflictError
 from stillair.operations.runs.reading import read_run
 from stillair.records.backfills import Backfill, read_latest_run
-from stillair.records.history import job_keys, remains_of, runs_just_after
+from stillair.records.history import job_keys, runs_just_after, states_to_retain
 from stillair.records.keys import Key, Kind
 from stillair.records.messages import Wake
 from stillair.records.runs import DateClaim, Run, date_key
@@ -22,7 +22,7 @@ def delete_run(store: Store, dag_id: str, run_id: str) -> None:
 def _delete_items(store: Store, run: Run) -> Run:
     _refuse_if_needed(store, run)
     if run.remains is None:
-        run.remains = remains_of(store, run)
+        run.remains = states_to_retain(store, run)
         store.db.commit(run.save())
     store.db.delete_all(job_keys(store, run.key), run)
     store.blobs.of(run.key).delete_older_than(store.runtime.now(), spared=run.own_values)

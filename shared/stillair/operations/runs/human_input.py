@@ -200,7 +200,7 @@ def answer_request(
             )
         question.check_options(chosen_options)
         given = _unmasked(question, params_input)
-        values = question.filled_form(given) if fills_form or question.params else given
+        values = question.filled_params(given) if fills_form or question.params else given
         values = values if fills_form or params_input else {}
         answer = InputAnswer(chosen_options=list(chosen_options), params_input=values, at=now, user=user)
         run.answered = [*run.answered, job.key.name]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from stillair.engine.states import RunState, TaskState
 from stillair.operations.runs.reading import Instance, as_amended, instances_of, note_of
-from stillair.records.failed_runs import failed_since
+from stillair.records.health import failed_since
 from stillair.records.items import Item
 from stillair.records.keys import HIGHEST, Key, Kind, stamp
 from stillair.records.runs import DateClaim, Run, run_key, runs_group

@@ -7,7 +7,7 @@ from stillair import limits, names
 from stillair.documents import Document, Instant
 from stillair.errors import StillairError
 from stillair.operations.publishing.checking import suggestion
-from stillair.records.alerts import Alert, Outbox, PastDispatch, Trial, trial_key
+from stillair.records.alerts import Alert, Outbox, PastAlertMessage, Trial, trial_key
 from stillair.records.keys import Kind
 from stillair.records.messages import Outgoing, Wake
 from stillair.store.stack import Store
@@ -41,7 +41,9 @@ def latest_messages(store: Store, limit: int) -> list[MessageView]:
                     status="waiting", error=None, alerts=outbox.waiting, left_out=outbox.left_out, **shared
                 )
             )
-    for past in map(PastDispatch.from_item, store.db.items(Kind.DISPATCH, "", ascending=False, limit=limit)):
+    for past in map(
+        PastAlertMessage.from_item, store.db.items(Kind.DISPATCH, "", ascending=False, limit=limit)
+    ):
         views.append(
             MessageView(
                 status="undelivered" if past.dispatch.error else "sent",

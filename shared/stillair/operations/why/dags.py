@@ -16,7 +16,7 @@ from stillair.operations.why.runs import about_run
 from stillair.operations.why.schedules import schedule_causes
 from stillair.operations.why.tracer import Tracer
 from stillair.operations.wording import counted, listed
-from stillair.records.contents import those_waiting
+from stillair.records.contents import still_waiting
 from stillair.records.dags import DagHead
 from stillair.records.health import Late
 from stillair.records.partitions import STALE, WAITING, Partition, partition_key_of, waiting_prefix
@@ -89,7 +89,7 @@ def _partitions(tracer: Tracer, dag_id: str, schedule: AssetSchedule) -> list[Ca
     late = db.get(Late, Late(dag_id=dag_id, deadline=tracer.now, reason="").key)
     keys |= {partition_key_of(dag_id, late.partition_key)} if late and late.partition_key else set()
     found = db.get_all(Partition, sorted(keys, reverse=True))
-    waiting = {each.key for each, _ in those_waiting(tracer.store, found)}
+    waiting = {each.key for each, _ in still_waiting(tracer.store, found)}
     states = {
         each.partition_key: "stale" if each.is_stale else "waiting"
         for each in found

@@ -87,7 +87,7 @@ class RunInstances:
         tally, direct = Tally(), sum(each.role.is_direct for each in upstreams)
         for each in upstreams:
             ended = [other.state for other in each.jobs if other.state.is_finished]
-            tally = tally.hearing(each.role, ended, not each.is_pending)
+            tally = tally.with_result(each.role, ended, not each.is_pending)
         is_expanded = task.expansion is None or self.position(job) in self.run.progress.expanded
         if not is_expanded:
             return pending

@@ -13,13 +13,13 @@ from stillair.operations.wording import listed, spans
 from stillair.partitions import PartitionMapper, TemporalMapper, UnmappableKeyError
 from stillair.partitions.local_time import in_zone
 from stillair.partitions.temporal import zone_of
-from stillair.records.contents import Contents
+from stillair.records.contents import PartitionContents
 from stillair.records.dags import link_owner
 from stillair.records.partitions import Partition
 
 
 class Need:
-    def __init__(self, contents: Contents, selector: AssetSelector) -> None:
+    def __init__(self, contents: PartitionContents, selector: AssetSelector) -> None:
         self.partition, self.selector, self.input = contents.partition, selector, contents.of(selector)
         self.asset, self.mapper, self.window = self.input.asset, self.input.mapper, self.input.window
         self.placement = self.input.placement

@@ -18,8 +18,8 @@ from stillair.operations.why.tracer import Tracer
 from stillair.operations.wording import counted, listed
 from stillair.partitions import anchor_of
 from stillair.records.backfills import LatestRun, latest_key
-from stillair.records.contents import Contents, is_waiting
-from stillair.records.dags import Rejudge, rejudge_key
+from stillair.records.contents import PartitionContents, is_waiting
+from stillair.records.dags import Readmission, readmission_key
 from stillair.records.deliveries import Consumer
 from stillair.records.events import EventBatch, batch_key
 from stillair.records.keys import Kind
@@ -80,7 +80,7 @@ def partition_causes(tracer: Tracer, dag_id: str, key: str | None) -> list[Cause
         of_run = about_run(tracer, run, "The latest run") if run else []
         return holds.removed(tracer, dag_id) + of_run or [_superseded(subject)]
     if partition.superseded or (has_events and partition.epoch != head.epoch):
-        work = tracer.db.get(Rejudge, rejudge_key(dag_id))
+        work = tracer.db.get(Readmission, readmission_key(dag_id))
         message = (
             "The DAG's mapper or condition has changed. The scheduler is about to judge these events again."
         )
@@ -90,7 +90,9 @@ def partition_causes(tracer: Tracer, dag_id: str, key: str | None) -> list[Cause
     return _incomplete(tracer, tracer.contents(schedule, partition, run), subject, run)
 
 
-def _incomplete(tracer: Tracer, contents: Contents, subject: Subject, run: Run | None) -> list[Cause]:
+def _incomplete(
+    tracer: Tracer, contents: PartitionContents, subject: Subject, run: Run | None
+) -> list[Cause]:
     """For a partition that is not about to run: it is stale, given up, waiting, or done."""
     schedule, partition, key = contents.schedule, contents.partition, subject.partition_key
     if partition.is_stale:
@@ -115,7 +117,7 @@ def _incomplete(tracer: Tracer, contents: Contents, subject: Subject, run: Run |
     return causes + (about_run(tracer, run, "The latest run") if run else [])
 
 
-def _dropped(tracer: Tracer, contents: Contents, subject: Subject) -> Cause:
+def _dropped(tracer: Tracer, contents: PartitionContents, subject: Subject) -> Cause:
     assert contents.dropped
     when = f"{subject.name} was given up at {tracer.when(contents.dropped.at)}. "
     names, (have, needed) = (subject.dag_id, subject.partition_key), contents.progress or (None, None)
@@ -144,7 +146,7 @@ def _complete(tracer: Tracer, partition: Partition, subject: Subject) -> Cause:
     return tracer.awaits_scheduler(Code.READY_TO_FIRE, subject, message, check_at, firing=partition.firing)
 
 
-def _lacks(tracer: Tracer, contents: Contents) -> list[Cause]:
+def _lacks(tracer: Tracer, contents: PartitionContents) -> list[Cause]:
     schedule, partition = contents.schedule, contents.partition
     unmet = [each.selector for each in contents.unmet]
     if not unmet:

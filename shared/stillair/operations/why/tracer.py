@@ -11,7 +11,7 @@ from stillair.operations.dags.state import read_head
 from stillair.operations.why.causes import Cause, Code, Subject, ask_why, suggest
 from stillair.operations.why.instances import RunInstances
 from stillair.records.assets import AssetDirectory
-from stillair.records.contents import Contents
+from stillair.records.contents import PartitionContents
 from stillair.records.gates import read_gate
 from stillair.records.keys import Key
 from stillair.records.partitions import Partition
@@ -68,8 +68,8 @@ class Tracer:
     def instances(self, run: Run) -> RunInstances:
         return self.once(("instances", run.key), partial(RunInstances, self.store, run, self.now))
 
-    def contents(self, schedule: AssetSchedule, partition: Partition, run: Run | None) -> Contents:
-        contents = Contents(self.store, schedule, partition, run)
+    def contents(self, schedule: AssetSchedule, partition: Partition, run: Run | None) -> PartitionContents:
+        contents = PartitionContents(self.store, schedule, partition, run)
         contents.assets = self.assets
         return contents
 

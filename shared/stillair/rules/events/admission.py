@@ -1,6 +1,5 @@
 """Admitting an event: counting it in a consumer's partition, or as a correction of one that has run."""
 
-from stillair.engine.partitions.staleness import Correction
 from stillair.events.assets import AssetEvent
 from stillair.fault_points import fault_point
 from stillair.partitions import Placement
@@ -11,7 +10,7 @@ from stillair.records.deliveries import Consumer, Delivery, Route, delivery_key
 from stillair.records.events import LogEntry, history_by_key
 from stillair.records.items import Record, Write
 from stillair.records.keys import part
-from stillair.records.partitions import Arrival, Member, Partition, firing_key, partition_key_of
+from stillair.records.partitions import Arrival, Correction, Member, Partition, firing_key, partition_key_of
 from stillair.records.staleness import PartitionRef, call_for_review
 from stillair.rules.events.deadlines import deadline_of
 from stillair.rules.events.firing import fire, is_ready

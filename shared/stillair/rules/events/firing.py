@@ -8,7 +8,7 @@ from stillair.engine.planning import asset_run
 from stillair.engine.tries import RunFacts
 from stillair.partitions import DateVerdict
 from stillair.records.backfills import latest_run_of
-from stillair.records.contents import Contents
+from stillair.records.contents import PartitionContents
 from stillair.records.deliveries import Consumer, is_being_added_to
 from stillair.records.gates import read_gate
 from stillair.records.items import Write
@@ -81,7 +81,7 @@ def fire_anyway(
     schedule, key = consumer.dag.assets, partition.partition_key
     assert schedule
     latest = latest_run_of(known.db, partition.dag_id, key) if key and cause != "deadline" else None
-    contents = Contents(known, schedule, partition, latest, cause)
+    contents = PartitionContents(known, schedule, partition, latest, cause)
     inputs = list(map(contents.of, schedule.condition.selectors()))
     # Each read starts the decision over, so all inputs make theirs at once.
     known.parallel([partial(getattr, each, "is_met") for each in inputs])
@@ -104,7 +104,7 @@ def fire_anyway(
     return run.facts
 
 
-def _lacks_expired_events(contents: Contents) -> bool:
+def _lacks_expired_events(contents: PartitionContents) -> bool:
     """The run counts on what an earlier one took, and there are no longer enough events to show for it."""
     earlier, condition = contents.earlier, contents.schedule.condition
     if not (earlier and earlier.consumed and (earlier.remains or earlier.consumed.lacks_expired_events)):

@@ -18,8 +18,8 @@ from stillair.engine.serialized import SerializedTask
 from stillair.engine.states import RunState, TaskState
 from stillair.engine.task_dates import why_empty, why_stranded
 from stillair.records.dags import DagHead, dag_key
-from stillair.records.failed_runs import note_if_failed
 from stillair.records.gates import gate_key
+from stillair.records.health import failed_run_writes
 from stillair.records.items import ITEMS_PER_TRANSACTION, Write
 from stillair.records.jobs import Job, TaskChange, task_key
 from stillair.records.keys import Key, Kind
@@ -312,7 +312,7 @@ class RunStep:
         writes = [tasks.job(node).change(change, self._now) for node, change in changes.items()]
         if run.state.is_finished and run.ended_at != self._as_read.ended_at:
             writes += count_ending(known, self._alerts, self._head, run, self._has_failed)
-            writes += note_if_failed(run)
+            writes += failed_run_writes(run)
         writes += [*self._alerts.writes(), *self._lineage.writes(tasks, changes), *self._reviews()]
         writes += self._slots.writes(ITEMS_PER_TRANSACTION - 1 - len(writes))
         self._has_more |= self._slots.has_more
@@ -368,7 +368,7 @@ class RunStep:
             self._wake_makers_of_runs()
         waits_again = was.is_finished and run.gate in run.waits
         has_news = self._has_ended or waits_again or (self._step and self._step.has_finished_any)
-        if self._tasks.graph.looks_back and has_news:
+        if self._tasks.graph.has_depends_on_past and has_news:
             plan.wakes_runs_after = run.facts.logical_date
 
     def _wake_makers_of_runs(self) -> None:

@@ -9,7 +9,7 @@ from stillair.engine.states import RunState, RunType
 from stillair.engine.tries import RunFacts
 from stillair.limits import AVERAGED_RUNS
 from stillair.records.dags import DagHead
-from stillair.records.health import Late, standing_of_run
+from stillair.records.health import Late, describe_progress
 from stillair.records.runs import PendingDeadline, Run, runs_group
 from stillair.rules.alerts import AlertBuffer
 from stillair.rules.known import Known
@@ -59,7 +59,7 @@ def take_missed(known: Known, alerts: AlertBuffer, run: Run, head: DagHead) -> l
     news = [time for time in times if run.late_since is None or time > run.late_since]
     if news and not run.state.is_finished:
         run.late_since, names = max(news), [each.name for each in missed]
-        alerts.is_late(dag, _late(run.facts, min(news), names, standing_of_run(known, run, head)))
+        alerts.is_late(dag, _late(run.facts, min(news), names, describe_progress(known, run, head)))
     return [each for each in missed if each.has_callback]
 
 

@@ -71,7 +71,7 @@ class LineageBuffer:
         batch_id = self._known.token
         events = self._plan.blobs(self._known).of(Key(Kind.LINEAGE, batch_id)).pack(self._events)
         batch = LineageBatch(id=batch_id, events=events, send_at=self._now)
-        self._plan.messages += batch.letters(self._now)
+        self._plan.messages += batch.messages(self._now)
         return [batch.save()]
 
     def _note_end(self) -> None:

@@ -12,7 +12,7 @@ from typing import TypeVar
 
 from stillair.engine.claims import PARALLELISM, Claim, rank
 from stillair.fault_points import fault_point
-from stillair.records.gates import Gate, Place, Waiter, gate_key, read_gate, waiters_of
+from stillair.records.gates import Gate, Waiter, WaitPosition, gate_key, read_gate, waiters_of
 from stillair.records.items import Write
 from stillair.records.jobs import task_owner
 from stillair.records.keys import Key
@@ -48,7 +48,7 @@ class Slots:
         self._limits: dict[str, int | None] = {}
         self._fronts: dict[str, Waiter | None] = {}
         self._holds: Counter[str] = Counter()
-        self._waits: dict[str, Place] = {}
+        self._waits: dict[str, WaitPosition] = {}
         self._blocked: set[str] = set()
         self._taken: set[str] = set()
         # Filled by `writes`: who to wake after the commit, and whether gates are left for another step.
@@ -120,7 +120,7 @@ class Slots:
     def _wait(self, claim: Claim, limit: int, own_rank: str) -> None:
         if claim.gate in self._blocked:
             return
-        place = Place(rank=own_rank, slots=claim.slots)
+        place = WaitPosition(rank=own_rank, slots=claim.slots)
         if fits(0, claim.slots, limit):
             self._blocked.add(claim.gate)
             self._waits[claim.gate] = place

@@ -10,7 +10,7 @@ from datetime import datetime
 from stillair import limits
 from stillair.engine.graph import Graph
 from stillair.engine.instances import UNMAPPED, node_of, split_node
-from stillair.engine.progress import Expanded, News, Progress, Result
+from stillair.engine.progress import Expanded, PendingResult, Progress, Result
 from stillair.engine.states import TaskState
 from stillair.engine.stopping import stops_run
 from stillair.engine.trigger_rules import Decision, Tally, decide, has_failure, passed_on
@@ -66,8 +66,8 @@ class Step:
         progress = self.progress
         while not self.is_full and self.stopped_by is None:
             first_ready = progress.ready.first_from(0)
-            if progress.news:
-                self._tell_next_follower(progress.news.pop())
+            if progress.pending_results:
+                self._tell_next_follower(progress.pending_results.pop())
             elif (node := progress.replay.first_from(0)) is not None:
                 result = self._tasks.result(node, progress.replay.members())
                 progress.replay.discard(node)
@@ -129,20 +129,20 @@ class Step:
             node = held.first_from(node + 1 if index == UNMAPPED else node_of(position + 1, 0))
         return node
 
-    def _tell_next_follower(self, news: News) -> None:
-        graph, told = self.graph, news.next_follower
-        edges, index = graph.followers(news.node), split_node(news.node)[1]
+    def _tell_next_follower(self, pending: PendingResult) -> None:
+        graph, told = self.graph, pending.next_follower
+        edges, index = graph.followers(pending.node), split_node(pending.node)[1]
         if told + 1 < len(edges):
-            self.progress.news.append(news.model_copy(update={"next_follower": told + 1}))
+            self.progress.pending_results.append(pending.model_copy(update={"next_follower": told + 1}))
         position, role = edges[told]
         node = node_of(position, index)
         if node in self.progress.kept or position in self.progress.left_out:
             return
         is_stored = index != UNMAPPED or position in graph.joins
-        before = self._tally(node, graph.joins_after(news.node, told)) if is_stored else Tally()
+        before = self._tally(node, graph.joins_after(pending.node, told)) if is_stored else Tally()
         if before.is_decided:
             return
-        tally = before.hearing(role, news.states, news.is_finished)
+        tally = before.with_result(role, pending.states, pending.is_finished)
         if is_stored:
             self._change(node).tally = tally
         if index != UNMAPPED:
@@ -251,7 +251,7 @@ class Step:
         if expanded is None or index >= expanded.size:
             self.progress.parked.add(node)
             return
-        self._announce(News(node=node, states=[result.state]))
+        self._announce(PendingResult(node=node, states=[result.state]))
         expanded.finished += 1
         expanded.with_values += result.has_value
         is_first_so = result.state not in expanded.states
@@ -261,7 +261,7 @@ class Step:
             self._change(position).with_values = expanded.with_values
             self._task_finished(position, expanded.states, expanded.with_values)
         elif is_first_so:
-            self._announce(News(node=position, states=[result.state], is_finished=False))
+            self._announce(PendingResult(node=position, states=[result.state], is_finished=False))
 
     def _task_finished(self, position: int, states: list[TaskState], length: int | None) -> None:
         if position in self.graph.sources and length is not None:
@@ -269,11 +269,11 @@ class Step:
         self.progress.stranded.discard(position)
         if has_failure(states) and self.graph.fails_run(position, self.progress.left_out):
             self.progress.failed_leaves += 1
-        self._announce(News(node=position, states=states))
+        self._announce(PendingResult(node=position, states=states))
 
-    def _announce(self, news: News) -> None:
-        if self.graph.followers(news.node):
-            self.progress.news.append(news)
+    def _announce(self, pending: PendingResult) -> None:
+        if self.graph.followers(pending.node):
+            self.progress.pending_results.append(pending)
 
     def _tally(self, node: int, soon: Iterable[int]) -> Tally:
         change = self.changes.get(node)

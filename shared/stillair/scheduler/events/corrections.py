@@ -9,7 +9,6 @@ from datetime import datetime, timedelta
 
 from stillair.actions.downstream import Downstream, downstream_of
 from stillair.actions.stale_dependencies import mark_downstream, unmark_downstream
-from stillair.engine.partitions.staleness import Staleness
 from stillair.engine.states import RunState
 from stillair.fault_points import fault_point
 from stillair.records.backfills import latest_run_of
@@ -19,7 +18,7 @@ from stillair.records.history import all_jobs
 from stillair.records.keys import Key
 from stillair.records.logs import run_fields
 from stillair.records.messages import Wake
-from stillair.records.partitions import Partition
+from stillair.records.partitions import Partition, Staleness
 from stillair.records.runs import Run
 from stillair.records.staleness import Review
 from stillair.rules.events.firing import is_complete, plan_forced_run
@@ -34,7 +33,7 @@ def review_partition(agenda: Agenda, wake: Wake) -> None:
     # One after another, as each is stored with those that follow it, and must be no newer than they.
     if (review := store.db.get(Review, wake.key)) is None:
         return
-    partition = store.db.get(Partition, review.place.key)
+    partition = store.db.get(Partition, review.partition.key)
     head = store.db.get(DagHead, dag_key(partition.dag_id)) if partition and partition.stale else None
     if partition and head:
         _Reviewer(agenda, review, partition, Consumer.of(store, head)).go()
@@ -48,7 +47,7 @@ class _Reviewer:
         self._agenda, self._store, self._now = agenda, agenda.store, agenda.now()
         self._review, self._partition, self._consumer = review, partition, consumer
         self._stale: Staleness = partition.stale
-        self._run = latest_run_of(self._store.db, *review.place)
+        self._run = latest_run_of(self._store.db, *review.partition)
 
     def go(self) -> None:
         run, stale, db = self._run, self._stale, self._store.db

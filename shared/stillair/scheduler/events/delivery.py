@@ -17,7 +17,7 @@ from stillair.records.messages import Wake
 from stillair.rules.events.admission import OutdatedHeadError, plan_admission
 from stillair.rules.events.routing import NO_KEYS
 from stillair.scheduler.agenda import Agenda, LaterError
-from stillair.scheduler.retention.events import expire_event
+from stillair.scheduler.retention import expire_event
 from stillair.store.database import LostRaceError
 from stillair.store.stack import Store
 

@@ -13,7 +13,7 @@ from stillair.records.events import StoredEvent, event_key
 from stillair.records.items import Write
 from stillair.records.s3_objects import (
     ROUNDING,
-    Listed,
+    ListedUpload,
     ReportedObject,
     UnmatchedObject,
     could_be_of,
@@ -77,7 +77,7 @@ def _note_if_new(store: Store, upload: Upload, event: AssetEvent) -> list[Write]
         notified_at = reported.notified_at if known else upload.listing.get(name)
         if notified_at and could_be_of(time, notified_at):
             return None
-        reported.listed = Listed(modified_at=time, at=now)
+        reported.listed = ListedUpload(modified_at=time, at=now)
     elif listed and listed.stands_for in (None, event.id) and _is_the_one_listed(upload, time, listed):
         listed.stands_for = event.id
         store.db.commit(reported.save())
@@ -87,7 +87,7 @@ def _note_if_new(store: Store, upload: Upload, event: AssetEvent) -> list[Write]
     return [reported.save()]
 
 
-def _is_the_one_listed(upload: Upload, time: datetime, listed: Listed) -> bool:
+def _is_the_one_listed(upload: Upload, time: datetime, listed: ListedUpload) -> bool:
     """In doubt it is not, since an event too many does less harm than one too few."""
     ended_by = time + ROUNDING if upload.is_time_cut else time
     return could_be_of(listed.modified_at, time) and ended_by <= listed.at

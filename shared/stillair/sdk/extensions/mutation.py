@@ -12,8 +12,7 @@ from itertools import count, pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from stillair.engine.instances import UNMAPPED
-from stillair.engine.run_tests import Check, RunTest
-from stillair.engine.serialized import LaterTries, RunPlacing, SerializedDag, SerializedTask
+from stillair.engine.serialized import Check, LaterTries, RunPlacing, RunTest, SerializedDag, SerializedTask
 from stillair.engine.states import RunType, TaskState
 from stillair.errors import StillairError
 from stillair.sdk import airflow2

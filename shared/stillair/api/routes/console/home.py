@@ -19,7 +19,7 @@ from stillair.operations.stack.health import late_now, overdue, ticking
 from stillair.operations.stack.pools import get_parallelism
 from stillair.operations.stack.queues import all_queues, depths
 from stillair.records.dags import DagHead
-from stillair.records.items import PASSING_ITEM_LIFE
+from stillair.records.items import ITEM_TTL
 from stillair.records.runs import Run
 from stillair.secrets.masking import redacted
 from stillair.store.stack import Store
@@ -29,7 +29,7 @@ routes = Routes(OWN, "Console")
 DAGS_PER_PAGE, RUNS_PER_DAG = 25, 10
 FAULTS_NAMED, ERROR_CHARACTERS = 4, 300
 
-Days = Annotated[int, Query(ge=1, le=PASSING_ITEM_LIFE.days, description="How far back failures count.")]
+Days = Annotated[int, Query(ge=1, le=ITEM_TTL.days, description="How far back failures count.")]
 Text = Annotated[str, Query(max_length=limits.ID_CHARACTERS)]
 Showing = Literal["all", "active", "paused", "failed", "late"]
 

@@ -1,17 +1,20 @@
-"""Expiring an event. The first write is the decision, and the rest can be repeated after a crash.
+"""How long finished runs and events are kept, and the hourly sweep that wakes those whose time is up."""
 
-The event's own item goes last, so its id is remembered for as long as any consumer remembers it.
-"""
+from datetime import datetime, timedelta
+from typing import NamedTuple, Self
 
 from botocore.exceptions import ClientError
 
 from stillair.events.assets import AssetEvent
 from stillair.fault_points import fault_point
-from stillair.records.backfills import latest_run_of
+from stillair.names import Table
+from stillair.records.backfills import latest_run_of, read_latest_run
 from stillair.records.deliveries import Delivery
 from stillair.records.events import StoredEvent, batch_of, log_entries
+from stillair.records.history import job_keys, runs_just_after, states_to_retain
 from stillair.records.items import ITEMS_PER_TRANSACTION
 from stillair.records.keys import HIGHEST, Kind
+from stillair.records.messages import LONGEST_DELAY_SECONDS, Wake, outgoing_wake
 from stillair.records.partitions import (
     Firing,
     Member,
@@ -24,8 +27,96 @@ from stillair.records.partitions import (
 )
 from stillair.records.runs import Run, run_key
 from stillair.scheduler.agenda import Agenda
-from stillair.scheduler.retention.sweep import FRESH_VALUE, Retention
 from stillair.store.stack import Store
+
+# Of runs, and of events.
+ITEMS_PER_SWEEP = 10_000
+LOOK_AGAIN_AFTER = timedelta(days=7)
+# A value this new belongs to a run or an event that has come back, not to the one that expired.
+FRESH_VALUE = timedelta(hours=1)
+
+
+class Retention(NamedTuple):
+    days: int
+    now: datetime
+
+    @classmethod
+    def of_runs(cls, store: Store) -> Self:
+        return cls(store.runtime.settings.run_retention_days, store.runtime.now())
+
+    @classmethod
+    def of_events(cls, store: Store) -> Self:
+        return cls(store.runtime.settings.event_retention_days, store.runtime.now())
+
+    @property
+    def cutoff(self) -> datetime:
+        return self.now - timedelta(days=self.days)
+
+    @property
+    def reprieve(self) -> datetime:
+        """The `kept_since` of something that is still needed."""
+        return min(self.cutoff + LOOK_AGAIN_AFTER, self.now)
+
+    def is_over(self, idle_since: datetime | None) -> bool:
+        return bool(self.days and idle_since and idle_since <= self.cutoff)
+
+
+def sweep(store: Store) -> None:
+    tables: dict[Table, Retention] = {
+        "runs": Retention.of_runs(store),
+        "partitions": Retention.of_events(store),
+    }
+    keys = [
+        key
+        for table, retention in tables.items()
+        if retention.days
+        for key in store.db.idle(table, retention.cutoff, ITEMS_PER_SWEEP)
+    ]
+    # Spread out, so that they hold up no live work.
+    delays = (
+        number * LONGEST_DELAY_SECONDS // (len(tables) * ITEMS_PER_SWEEP) for number in range(len(keys))
+    )
+    store.queues.send(
+        outgoing_wake(Wake(key=key))._replace(delay_seconds=delay)
+        for key, delay in zip(keys, delays, strict=True)
+    )
+
+
+def expire_run(agenda: Agenda, run: Run) -> None:
+    store, retention = agenda.store, Retention.of_runs(agenda.store)
+    if not retention.is_over(run.idle_since):
+        return
+    if run.remains is None:
+        if _is_still_needed(store, run):
+            run.kept_since = retention.reprieve
+            store.db.commit(run.save())
+            return
+        run.remains = states_to_retain(store, run)
+        store.db.commit(run.save())
+    store.db.delete_all(agenda.while_there_is_time(job_keys(store, run.key)), run)
+    blobs = store.blobs.of(run.key)
+    blobs.delete_older_than(retention.now - FRESH_VALUE, spared=run.own_values)
+    if _stands_for_something(store, run):
+        run.remains.is_swept = True
+        store.db.commit(run.save())
+        return
+    store.db.commit(run.delete())
+    # Only now, as the run could be read, or cleared, until it had gone.
+    blobs.delete(run.own_values)
+
+
+def _is_still_needed(store: Store, run: Run) -> bool:
+    """Until the run after it has finished, that one may want its XComs, or wait for a task's clear."""
+    facts = run.facts
+    if facts.logical_date is None:
+        return False
+    following = store.db.get_all(Run, runs_just_after(store, facts.dag_id, facts.logical_date, 1))
+    return not (following and following[0].state.is_finished)
+
+
+def _stands_for_something(store: Store, run: Run) -> bool:
+    latest = read_latest_run(store.db, run.facts)
+    return run.facts.logical_date is not None or (latest is not None and latest.run_id == run.facts.run_id)
 
 
 def expire_event(agenda: Agenda, stored: StoredEvent) -> None:

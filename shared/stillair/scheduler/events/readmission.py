@@ -9,7 +9,7 @@ from datetime import timedelta
 from functools import partial
 
 from stillair.actions.evaluating import find_routes
-from stillair.records.dags import DagHead, Rejudge, dag_key
+from stillair.records.dags import DagHead, Readmission, dag_key
 from stillair.records.deliveries import Consumer, Delivery, Route, delivery_key
 from stillair.records.keys import HIGHEST, Key, Kind
 from stillair.records.messages import Wake
@@ -36,10 +36,10 @@ class _EvaluatingError(Exception):
     """A worker is evaluating the DAG's mapper, and will wake this work."""
 
 
-def rejudge(agenda: Agenda, wake: Wake) -> None:
+def advance_readmission(agenda: Agenda, wake: Wake) -> None:
     store, head_key = agenda.store, dag_key(wake.key.owner)
     found = store.db.read([wake.key, head_key])
-    work, head = found.record(Rejudge, wake.key), found.record(DagHead, head_key)
+    work, head = found.record(Readmission, wake.key), found.record(DagHead, head_key)
     if work is None or head is None or work.due_at is None:
         return
     if work.is_last_pass and agenda.now() < work.changed_at + SECOND_PASS_AFTER:
@@ -54,7 +54,7 @@ def rejudge(agenda: Agenda, wake: Wake) -> None:
         agenda.add(wake)
 
 
-def _do_page(agenda: Agenda, consumer: Consumer, work: Rejudge) -> bool:
+def _do_page(agenda: Agenda, consumer: Consumer, work: Readmission) -> bool:
     """Moves the cursors as it goes. Returns whether the pass has more to do."""
     db, prefix = agenda.store.db, waiting_prefix(work.dag_id)
     keys = db.listed(
@@ -88,7 +88,7 @@ def _judge(agenda: Agenda, key: Key) -> None:
         agenda.wake(review.key)
 
 
-def _readmit_partition(agenda: Agenda, consumer: Consumer, work: Rejudge, key: Key) -> None:
+def _readmit_partition(agenda: Agenda, consumer: Consumer, work: Readmission, key: Key) -> None:
     db = agenda.store.db
     partition = db.get(Partition, key)
     if partition is None:
@@ -110,7 +110,7 @@ def _readmit_partition(agenda: Agenda, consumer: Consumer, work: Rejudge, key: K
         db.until_won(partial(_note_on_partition, agenda, key, firing, is_done=True))
 
 
-def _readmit(agenda: Agenda, consumer: Consumer, work: Rejudge, arrivals: list[Arrival]) -> None:
+def _readmit(agenda: Agenda, consumer: Consumer, work: Readmission, arrivals: list[Arrival]) -> None:
     store = agenda.store
     keys = [delivery_key(each.event_id, each.dag_id, each.partition_key) for each in arrivals]
     found = store.db.read(keys)

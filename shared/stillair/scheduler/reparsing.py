@@ -4,7 +4,7 @@ from datetime import timedelta
 from fnmatch import fnmatchcase
 
 from stillair.actions.evaluating import parse, report_of
-from stillair.actions.installing import Installer, next_head
+from stillair.actions.installing import Installer, next_head, taken_by
 from stillair.documents import digest
 from stillair.engine.serialized import SerializedDag
 from stillair.folders.queue_routes import routed
@@ -13,9 +13,18 @@ from stillair.limits import shorten
 from stillair.records.dags import DagHead, Version, dag_key
 from stillair.records.keys import Kind
 from stillair.records.messages import Wake
-from stillair.records.sources import Round, Source, SourceFile, files_of, note_load_errors, pack_files
+from stillair.records.sources import (
+    DRY_RUN_PREFIX,
+    ParseRound,
+    Proposal,
+    Source,
+    SourceFile,
+    files_of,
+    note_load_errors,
+    pack_files,
+)
 from stillair.scheduler.agenda import Agenda
-from stillair.scheduler.publishing.proposals import weigh
+from stillair.store.stack import Store
 
 # Few, so that tasks keep most of the workers.
 FILES_AT_ONCE = 3
@@ -32,14 +41,14 @@ def reparse(agenda: Agenda, wake: Wake) -> None:
         if source.proposal and (source.proposal.state == "pending" or not source.is_parsing):
             return
     if source.round is None or not source.is_parsing:
-        source.round = Round(began_at=now)
+        source.round = ParseRound(began_at=now)
     if source.due_at <= now:
         source.due_at = agenda.next_check()
         store.db.commit(source.save())
     round_ = source.round
     every_file = files_of(store, source)
     files = [file for file in every_file if round_.is_by_hand or _is_chosen(source, file)]
-    left = [file for file in files[round_.next_file :] if file.answers not in round_.standing]
+    left = [file for file in files[round_.next_file :] if file.answers not in round_.unchanged_answers]
     page, later = left[:FILES_AT_ONCE], left[FILES_AT_ONCE:]
     jobs = [parse(store, source.key, file, round_.began_at) for file in page]
     if not all(job.state.is_finished for job in jobs):
@@ -57,7 +66,10 @@ def reparse(agenda: Agenda, wake: Wake) -> None:
     if applier.is_for_readers:
         # One file shows that its variables are unchanged for all that read the same ones.
         same = {old for old, file in zip(before, page, strict=True) if old and old == file.answers}
-        round_.standing = [*round_.standing, *sorted(same & {file.answers for file in later})]
+        round_.unchanged_answers = [
+            *round_.unchanged_answers,
+            *sorted(same & {file.answers for file in later}),
+        ]
     round_.next_file = files.index(later[0]) if later else len(files)
     if later:
         agenda.add(wake)
@@ -86,7 +98,7 @@ def _without_starts(dag: SerializedDag) -> SerializedDag:
 class _Applier:
     """Each change is made only while the source is as it was read, so that a publication always wins."""
 
-    def __init__(self, agenda: Agenda, source: Source, round_: Round) -> None:
+    def __init__(self, agenda: Agenda, source: Source, round_: ParseRound) -> None:
         self._agenda, self._store = agenda, agenda.store
         self._source, self._round = source, round_
         self.installer = Installer(self._store, guard=source)
@@ -136,7 +148,7 @@ class _Applier:
             and self._is_same(self._store.dag(live.version.dag_hash), dag, has_same_answers)
         ):
             return None
-        if lack := self.installer.lack(dag):
+        if lack := self.installer.why_cannot_run(dag):
             return lack
         number = old.version.number + 1 if old else 1
         version = Version(number=number, bundle=file.bundle, file=file.name, dag_hash=digest(dag.to_json()))
@@ -167,3 +179,61 @@ class _Applier:
         facts = {"action": "reparse_failed", "dag_id": problem.dag_id, "error": str(problem)}
         self._store.runtime.log.error("A DAG keeps its last version", extra=facts)
         self._round.errors = [*self._round.errors, problem][:NOTES_KEPT]
+
+
+PROBLEMS_KEPT, PROBLEM_CHARACTERS = 20, 600
+
+
+def weigh(agenda: Agenda, source: Source, proposal: Proposal) -> None:
+    """One that is accepted becomes the source's file, and begins the round that puts it in force."""
+    store = agenda.store
+    if source.due_at and source.due_at <= agenda.now():
+        source.due_at = agenda.next_check()
+        store.db.commit(source.save())
+    job = parse(store, source.key, proposal.file, proposal.sent_at)
+    if not job.state.is_finished:
+        return
+    _judge(store, source.name.removeprefix(DRY_RUN_PREFIX), proposal, report_of(store, proposal.file, job))
+    if proposal.state == "accepted" and not proposal.is_dry_run:
+        source.proposal, source.accepted = None, proposal
+        source.files = pack_files(store, [proposal.file])
+        source.routes, source.pause_new = proposal.routes, proposal.pause_new
+        # With this time the round finds the job above, and parses nothing again.
+        source.round = ParseRound(began_at=proposal.sent_at)
+    elif not source.is_parsing:
+        source.due_at = None
+    store.db.commit(source.save())
+
+
+def _judge(store: Store, owner: str, proposal: Proposal, report: FileReport) -> None:
+    heads = {head.dag_id: head for head in store.db.records(DagHead, Kind.DAG, "") if not head.is_retired}
+    installer, errors, warnings = Installer(store), list(report.errors), list(report.warnings)
+    changes = {dag_id: "removed" for dag_id, head in heads.items() if head.source == owner}
+    for dag in report.dags:
+        form, head = routed(dag.serialized, proposal.routes), heads.get(dag.serialized.dag_id)
+        about = Problem(file=report.file, line=dag.line, message="", dag_id=form.dag_id)
+        if refusal := taken_by(head) if head and head.source != owner else installer.why_cannot_run(form):
+            errors.append(about.model_copy(update={"message": refusal}))
+        else:
+            warnings += [about.model_copy(update={"message": each}) for each in installer.warnings(form)]
+            changes[form.dag_id] = _change(store, proposal, head, form)
+    proposal.state = "refused" if errors else "accepted"
+    proposal.changes = {} if errors else changes
+    proposal.errors, proposal.warnings = _first_few(errors), _first_few(warnings)
+
+
+def _change(store: Store, proposal: Proposal, head: DagHead | None, dag: SerializedDag) -> str:
+    if head is None:
+        return "added"
+    if head.version.bundle != proposal.file.bundle:
+        return "changed"
+    # As in a round: a start date such as "2 days" moves by itself.
+    old = store.dag(head.version.dag_hash)
+    return "unchanged" if old == dag.model_copy(update={"start_date": old.start_date}) else "changed"
+
+
+def _first_few(problems: list[Problem]) -> list[Problem]:
+    return [
+        each.model_copy(update={"message": shorten(each.message, PROBLEM_CHARACTERS)})
+        for each in problems[:PROBLEMS_KEPT]
+    ]

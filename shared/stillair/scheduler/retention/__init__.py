@@ -1,1 +1,0 @@
-"""Expiring finished runs and old events."""
