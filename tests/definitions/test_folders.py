@@ -122,7 +122,7 @@ def test_a_dagbag_takes_the_files_that_publishing_takes(tmp_path):
 
 FILL_A_BAG = """
 import json, os
-from stillair.operations.publishing.dagbag import DagBag
+from stillair.sdk.loading.dagbag import DagBag
 bag = DagBag(".")
 bag.collect_dags()  # The unchanged files are not loaded again, and a factory still counts.
 files = {name: os.path.basename(dag.fileloc) for name, dag in bag.dags.items()}

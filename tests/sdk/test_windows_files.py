@@ -6,8 +6,8 @@ import pytest
 
 from stillair.errors import StillairError
 from stillair.installing.files import named_in
-from stillair.operations.publishing.discovery import Ignoring
 from stillair.operations.stack.secrets import read_connections
+from stillair.sdk.loading.discovery import Ignoring
 
 
 def requirements(folder):

@@ -23,9 +23,9 @@ from stillair.local.play import pause_new_schedules, publish_locally, set_limits
 from stillair.local.stack import LocalStack
 from stillair.operations.dags.state import read_head, runs_due_at_unpause
 from stillair.operations.publishing.checking import check
-from stillair.operations.publishing.discovery import IGNORE_FILE, is_skipped
 from stillair.operations.publishing.layout import Layout, find_local_settings, top_of
 from stillair.operations.publishing.publishing import Options
+from stillair.sdk.loading.discovery import IGNORE_FILE, is_skipped
 from stillair.store.stack import Store
 
 

@@ -29,7 +29,7 @@ contrib.sensors.file_sensor[2] stillair FileSensor
 contrib.sensors.python_sensor[2] stillair PythonSensor
 contrib.sensors.weekday_sensor[2] stillair DayOfWeekSensor
 contrib.utils.weekday[2] stillair WeekDay
-dag_processing.dagbag stillair.operations.publishing.dagbag BundleDagBag=DagBag DagBag FileLoadStat
+dag_processing.dagbag stillair.sdk.loading.dagbag BundleDagBag=DagBag DagBag FileLoadStat
 datasets[2] stillair Dataset=Asset DatasetAlias=AssetAlias DatasetAll=AssetAll DatasetAny=AssetAny
 datasets[2] stillair.sdk.assets.assets BaseDataset=BaseAsset
 datasets.metadata[2] stillair Metadata
@@ -96,7 +96,7 @@ models stillair Operator=BaseOperator
 models stillair.compat.stand_ins DagModel DagTag Log Pool RenderedTaskInstanceFields SlaMiss TaskFail
     TaskReschedule clear_task_instances
 models stillair.compat.xcoms XCom
-models stillair.operations.publishing.dagbag DagBag
+models stillair.sdk.loading.dagbag DagBag
 models stillair.sdk.authoring.mapping MappedOperator
 models stillair.sdk.models.dag_run DagRun
 models stillair.sdk.models.task_instance TaskInstance=StoredInstance
@@ -118,7 +118,7 @@ models.connection[2] stillair.compat.connections Connection
 models.dag stillair.compat.stand_ins DagModel DagTag clear_task_instances get_last_dagrun
 models.dag[2] stillair DAG dag
 models.dag[2] stillair.compat.support.blocks DagContext
-models.dagbag stillair.operations.publishing.dagbag DagBag FileLoadStat
+models.dagbag stillair.sdk.loading.dagbag DagBag FileLoadStat
 models.dagrun stillair.sdk.models.dag_run DagRun
 models.log stillair.compat.stand_ins Log
 models.mappedoperator[2] stillair.sdk.authoring.mapping MappedOperator OperatorPartial
@@ -290,7 +290,7 @@ utils.edgemodifier[2] stillair EdgeModifier Label
 utils.email stillair.compat.email build_mime_message get_email_address_list send_email send_email_smtp
     send_mime_email
 utils.file stillair.compat.support.helpers mkdirs
-utils.file stillair.operations.publishing.dagbag list_py_file_paths
+utils.file stillair.sdk.loading.dagbag list_py_file_paths
 utils.file tempfile TemporaryDirectory
 utils.hashlib_wrapper stillair.compat.support.helpers md5
 utils.helpers stillair chain cross_downstream

@@ -19,11 +19,11 @@ from stillair.folders import bundles
 from stillair.folders.queue_routes import Route, routed
 from stillair.folders.reports import FileReport, Problem
 from stillair.folders.settings import DAGS_NAME
-from stillair.operations.publishing.discovery import leave_to_factories
 from stillair.operations.publishing.folders import Folder, read_folder
 from stillair.operations.publishing.layout import Layout
 from stillair.runtime import Runtime
 from stillair.schedules import PlannedRun
+from stillair.sdk.loading.discovery import leave_to_factories
 from stillair.worker.parsing import parse_files
 
 OWN_CLOCK = "The DAG's timetable is your own code, which reads the real clock whatever --now says."

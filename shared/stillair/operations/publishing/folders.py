@@ -24,14 +24,6 @@ from stillair.folders.settings import (
     SETTINGS_PATH,
     FolderSettings,
 )
-from stillair.operations.publishing.discovery import (
-    Ignoring,
-    dag_documents,
-    dag_modules,
-    is_skipped,
-    syntax_of,
-    walk,
-)
 from stillair.operations.publishing.layout import (
     Layout,
     find_local_settings,
@@ -40,6 +32,7 @@ from stillair.operations.publishing.layout import (
     top_of,
     zipped_local_settings,
 )
+from stillair.sdk.loading.discovery import Ignoring, dag_documents, dag_modules, is_skipped, syntax_of, walk
 from stillair.yaml_reader import is_document
 from stillair.yaml_reader.layout import DEFAULTS_FILES, IMPORT_PATH
 from stillair.yaml_reader.recognising import Likeness, texts_in

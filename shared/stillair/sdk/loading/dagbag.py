@@ -11,14 +11,6 @@ from typing import NamedTuple
 from stillair.errors import IgnoredArgumentWarning
 from stillair.folders import zipped
 from stillair.folders.reports import FileReport, Problem
-from stillair.operations.publishing.discovery import (
-    Ignoring,
-    dag_documents,
-    dag_modules,
-    leave_to_factories,
-    syntax_of,
-    walk,
-)
 from stillair.sdk.authoring import scope
 from stillair.sdk.authoring.arguments import warn_ignored
 from stillair.sdk.authoring.dag import DAG
@@ -27,6 +19,14 @@ from stillair.sdk.exceptions import AirflowDagDuplicatedIdException, AirflowFail
 from stillair.sdk.execution.logs import LoggingMixin
 from stillair.sdk.extensions import policies
 from stillair.sdk.loading import folder
+from stillair.sdk.loading.discovery import (
+    Ignoring,
+    dag_documents,
+    dag_modules,
+    leave_to_factories,
+    syntax_of,
+    walk,
+)
 from stillair.sdk.loading.files import Openings, load_beside_others
 from stillair.sdk.unavailable import NO_DATABASE, unavailable
 from stillair.yaml_reader import is_document
