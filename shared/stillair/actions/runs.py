@@ -48,10 +48,15 @@ def create_run(
     conf: JsonObject,
     depth: int = 0,
     *,
+    is_id_given: bool,
     user: str | None = None,
     note: str | None = None,
 ) -> str | None:
-    """Create and wake a run that someone asked for. Returns the id of a run that is in the way, if any."""
+    """Create and wake a run that someone asked for. Returns the id of another run in its way, if any.
+
+    An id that was not given was made for this request, so a run that has it is this very one: the request
+    is a repeat, or its write landed and the reply was lost.
+    """
     dag = store.dag(head.version.dag_hash)
     if head.is_retired:
         raise StillairError(f"The DAG {head.dag_id!r} has been removed. Publish it again to run it.")
@@ -73,7 +78,7 @@ def create_run(
     def create() -> str | None:
         if not (other := _run_in_the_way(store, facts)):
             Executor(store).follow(plan_creation)
-        return other
+        return None if other == facts.run_id and not is_id_given else other
 
     return store.db.until_won(create)
 

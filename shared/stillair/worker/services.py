@@ -154,8 +154,8 @@ class StackServices(Services, StackLookups):
         dag = store.dag(head.version.dag_hash)
         facts = requested_run(dag, request, RunType.OPERATOR_TRIGGERED, token, this_try.started_at)
         depth = depth_after(self._order.depth, self._order.run_started_at, store.runtime.now())
-        other = create_run(store, head, facts, request.conf, depth)
-        if other is None or (other == facts.run_id and request.run_id is None):
+        other = create_run(store, head, facts, request.conf, depth, is_id_given=bool(request.run_id))
+        if other is None:
             return RunReceipt(run_id=facts.run_id)
         if request.reset:
             again = Amendment(others=CLEAR_ALL, version=head.version, depth=depth)

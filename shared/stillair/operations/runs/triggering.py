@@ -53,9 +53,8 @@ def trigger(
     if partition_key is not None:
         limits.check_id("partition key", partition_key)
         facts.partition_key, facts.partition_date = partition_key, date_of_key(dag, partition_key)
-    in_the_way = create_run(store, head, facts, conf or {}, user=user, note=note)
-    # If the id was made just now, a run with that id is this one: its write landed, and the reply was lost.
-    if in_the_way and (run_id or in_the_way != facts.run_id):
+    in_the_way = create_run(store, head, facts, conf or {}, is_id_given=bool(run_id), user=user, note=note)
+    if in_the_way:
         taken = "id" if in_the_way == run_id else "logical date"
         raise ConflictError(
             f"The DAG {dag_id!r} already has the run {in_the_way} with that {taken}. "
