@@ -1,8 +1,10 @@
 """Creating the runs that a DAG's timetable makes due, one at a time."""
 
+from collections.abc import Iterator
 from datetime import datetime
 
 from stillair.engine.planning import next_run, scheduled_run
+from stillair.engine.serialized import SerializedDag
 from stillair.records.backfills import is_backfilled, read_latest_run
 from stillair.records.dags import DagHead
 from stillair.records.gates import Gate, gate_key
@@ -18,7 +20,7 @@ from stillair.schedules import PlannedRun, is_own_timetable
 
 def plan_schedule(known: Known, as_read: DagHead) -> Plan:
     plan, head, dag = Plan(), as_read.model_copy(), known.dag(as_read.version.dag_hash)
-    clock = _clock(known, head)
+    clock = _clock(known.now, head)
     planned = next_run(dag, head.last_run, head.next_run, clock) if head.takes_new_runs else None
     if planned and planned.run_after <= clock:
         _create_run(known, plan, head, planned)
@@ -32,6 +34,13 @@ def plan_promise(known: Known, head: DagHead, planned: PlannedRun | None) -> Pla
     plan = Plan()
     _promise(known, plan, head.model_copy(), planned)
     return plan
+
+
+def ticks_due(head: DagHead, dag: SerializedDag, now: datetime) -> Iterator[PlannedRun]:
+    """The ticks that `plan_schedule` would take one after another, if the DAG were unpaused now."""
+    last, clock = head.last_run, _clock(now, head)
+    while (last := next_run(dag, last, None, clock)) and last.run_after <= clock:
+        yield last
 
 
 def _create_run(known: Known, plan: Plan, head: DagHead, planned: PlannedRun) -> None:
@@ -59,20 +68,20 @@ def _create_run(known: Known, plan: Plan, head: DagHead, planned: PlannedRun) ->
         plan.commit(head.save(), *writes)
         plan.wake(head.key)
     else:
-        _promise(known, plan, head, next_run(dag, planned, None, _clock(known, head)), *writes)
+        _promise(known, plan, head, next_run(dag, planned, None, _clock(known.now, head)), *writes)
 
 
 def _promise(known: Known, plan: Plan, head: DagHead, planned: PlannedRun | None, *writes: Write) -> None:
     head.next_run, head.due_at = planned, _due_time(head, planned)
     plan.commit(head.save(), *writes)
-    if head.due_at and head.due_at <= _clock(known, head):
+    if head.due_at and head.due_at <= _clock(known.now, head):
         plan.wake(head.key)
     elif head.due_at:
         plan.set_timer(head.key, head.due_at, known.now)
 
 
-def _clock(known: Known, head: DagHead) -> datetime:
-    return min(known.now, head.horizon or known.now)
+def _clock(now: datetime, head: DagHead) -> datetime:
+    return min(now, head.horizon or now)
 
 
 def _due_time(head: DagHead, planned: PlannedRun | None) -> datetime | None:

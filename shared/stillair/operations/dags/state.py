@@ -1,14 +1,13 @@
 """Finding published DAGs, pausing them, and foreseeing what a pause or an unpause would do."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from datetime import datetime
+from collections.abc import Iterable, Sequence
 from functools import partial
 from itertools import islice
 
 from stillair import limits, schedules
 from stillair.actions.installing import make_watchers_due, restart_partition_checks
 from stillair.engine.claims import runs_gate
-from stillair.engine.planning import next_run, scheduled_run
+from stillair.engine.planning import scheduled_run
 from stillair.engine.serialized import SerializedDag
 from stillair.engine.states import RunType
 from stillair.engine.tries import RunFacts
@@ -20,7 +19,7 @@ from stillair.records.gates import read_gate
 from stillair.records.keys import Key, Kind
 from stillair.records.messages import Wake
 from stillair.records.runs import Run, run_key, runs_group
-from stillair.schedules import PlannedRun
+from stillair.rules.schedule import ticks_due
 from stillair.store.stack import Store
 
 RUNS_LOOKED_AT = 100
@@ -116,15 +115,9 @@ def runs_due_at_unpause(store: Store, head: DagHead) -> tuple[list[RunFacts], bo
     dag = store.dag(head.version.dag_hash)
     if schedules.is_own_timetable(dag.timetable):
         return None
-    now = store.runtime.now()
-    due = list(islice(_due(dag, head.last_run, min(now, head.horizon or now)), RUNS_FORESEEN + 1))
+    due = list(islice(ticks_due(head, dag, store.runtime.now()), RUNS_FORESEEN + 1))
     targets = look_up(store.db, [scheduled_run(head.dag_id, run) for run in due[:RUNS_FORESEEN]])
     return [target.facts for target in targets if not _is_taken(target)], len(due) <= RUNS_FORESEEN
-
-
-def _due(dag: SerializedDag, last: PlannedRun | None, now: datetime) -> Iterator[PlannedRun]:
-    while (last := next_run(dag, last, None, now)) and last.run_after <= now:
-        yield last
 
 
 def _is_taken(target: Target) -> bool:

@@ -24,7 +24,7 @@ from stillair.records.items import CHECK_AFTER
 from stillair.records.messages import Wake
 from stillair.records.partitions import Partition
 from stillair.records.staleness import PartitionRef, call_for_review, neighbours, reachable, stale_partitions
-from stillair.rules.events.firing import plan_forced_run
+from stillair.rules.events.firing import awaits_rejudging, plan_forced_run, schedule_for
 from stillair.store.executor import Executor
 from stillair.store.stack import Store
 
@@ -96,14 +96,14 @@ def _as_shown(store: Store, wait: Wait) -> Partition:
 
 def _consumer(store: Store, partition: Partition) -> Consumer:
     head = read_head(store, partition.dag_id)
-    dag = store.dag(head.version.dag_hash)
-    if head.is_retired or not dag.assets or dag.assets.is_partitioned != bool(partition.partition_key):
+    consumer = Consumer.of(store, head)
+    if schedule_for(consumer, partition) is None:
         raise StillairError(
             f"{head.dag_id} has been removed, or is no longer scheduled that way. Publish it."
         )
-    if partition.superseded or (partition.collection.inputs and partition.epoch != head.epoch):
+    if awaits_rejudging(head, partition):
         raise StillairError(f"The schedule of {head.dag_id} has just changed. Try again in a minute.")
-    return Consumer(head, dag)
+    return consumer
 
 
 def _wait(store: Store, partition: Partition) -> Wait:

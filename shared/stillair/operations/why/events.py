@@ -26,7 +26,7 @@ from stillair.records.events import (
 )
 from stillair.records.items import Snapshot
 from stillair.records.keys import Key, Kind, part
-from stillair.records.partitions import firing_key
+from stillair.rules.events.admission import still_counts
 
 RECENT_EVENTS = 25
 REJECTIONS_READ = 100
@@ -203,15 +203,10 @@ def _fate(tracer: Tracer, need: Need, entry: LogEntry, found: Snapshot) -> _Fate
 
 
 def _is_used_up(tracer: Tracer, need: Need, delivery: Delivery) -> bool:
-    partition = need.partition
     if delivery.firing is None:
         return delivery.outcome == "admitted"
-    if delivery.firing >= partition.firing or delivery.firing in partition.inherited:
-        return True
-    if partition.dropped and delivery.firing in partition.dropped.firings:
-        return False
-    fired = firing_key(partition.dag_id, partition.partition_key, delivery.firing)
-    return tracer.once(fired, lambda: bool(tracer.db.read([fired])))
+    # The delivery was read after the partition, and may be of a later collection.
+    return delivery.firing > need.partition.firing or tracer.ask(still_counts, delivery, need.partition)
 
 
 def _run_check(tracer: Tracer, entry: LogEntry) -> datetime | None:

@@ -13,7 +13,7 @@ from stillair.operations.why.tracer import Tracer
 from stillair.operations.wording import counted, instance_label, listed
 from stillair.records.gates import Gate, Waiter, waiters_of
 from stillair.records.runs import Run
-from stillair.rules.runs.slots import fits, limit_of
+from stillair.rules.runs.slots import fits, is_kept_for, limit_of
 
 HOLDERS_SHOWN = 3
 WAITERS_READ = 25
@@ -88,8 +88,7 @@ def no_room_for_task(tracer: Tracer, subject: Subject, run: Run, claim: Claim, p
     message = f"Task {subject.task_id} waits for {slots} of {name}: {gate.used:,} of {size:,} taken."
     if _fits(gate, claim.slots, size):
         front = next(iter(_waiters(tracer, gate)), None)
-        is_behind = front and front.place.rank <= rank(priority, run.facts.run_after)
-        if not (front and is_behind) or fits(gate.used, front.place.slots, size):
+        if not (front and is_kept_for(front, rank(priority, run.facts.run_after), gate.used, size)):
             return []
         code = Code.LIMIT_RESERVED
         message += (

@@ -6,14 +6,15 @@ from functools import cached_property
 from typing import NamedTuple
 
 from stillair.engine.graph import Graph
-from stillair.engine.instances import UNMAPPED, split_name
+from stillair.engine.instances import UNMAPPED, node_of, split_name
 from stillair.engine.serialized import SerializedTask
 from stillair.engine.states import TaskState
-from stillair.engine.trigger_rules import Decision, Needs, Role, Tally, decide
+from stillair.engine.trigger_rules import Role, Tally
 from stillair.operations.why.causes import Subject
 from stillair.records.history import instances_in, jobs_of_run
 from stillair.records.jobs import Job
 from stillair.records.runs import Run
+from stillair.rules.runs.step import still_needed
 from stillair.store.instances import as_placed
 from stillair.store.stack import Store
 
@@ -54,7 +55,10 @@ class RunInstances:
         return as_placed(self.graph.dag.task(split_name(job.key.name)[0]), self.run, job)
 
     def position(self, job: Job) -> int:
-        return self.graph.positions[self.task(job).task_id]
+        return self.graph.positions[split_name(job.key.name)[0]]
+
+    def node(self, job: Job) -> int:
+        return node_of(self.position(job), split_name(job.key.name)[1])
 
     def subject(self, job: Job) -> Subject:
         return Subject.of(self.run, *split_name(job.key.name))
@@ -80,21 +84,15 @@ class RunInstances:
 
     def awaited(self, job: Job) -> list[Upstream]:
         """The upstream tasks that keep an instance with no state from being decided."""
-        task, upstreams = self.task(job), self.upstreams(job)
-        pending = [each for each in upstreams if each.is_pending]
-        if task.expansion and split_name(job.key.name)[1] == UNMAPPED:
-            return pending
-        tally, direct = Tally(), sum(each.role.is_direct for each in upstreams)
+        upstreams, tally = self.upstreams(job), Tally()
+        # Only a join stores its tally, and that lags behind the jobs.
         for each in upstreams:
             ended = [other.state for other in each.jobs if other.state.is_finished]
             tally = tally.with_result(each.role, ended, not each.is_pending)
-        is_expanded = task.expansion is None or self.position(job) in self.run.progress.expanded
-        if not is_expanded:
-            return pending
-        if decide(task.trigger_rule, tally, Needs(direct, len(upstreams) - direct)) is not Decision.WAIT:
-            return []
-        is_rule_met = decide(task.trigger_rule, tally, Needs(direct)) is Decision.RUN
-        return [each for each in pending if not (is_rule_met and each.role.is_direct)]
+        direct, indirect = still_needed(self.graph, self.run.progress, self.node(job), tally)
+        return [
+            each for each in upstreams if each.is_pending and (direct if each.role.is_direct else indirect)
+        ]
 
     def origins(self, jobs: list[Job], passed_on: TaskState) -> list[Job]:
         """Where a wait or a failure began: the first jobs upstream that are not in the state `passed_on`."""

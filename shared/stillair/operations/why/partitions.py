@@ -1,10 +1,7 @@
 """Why a partition has not run, or is stale. A consumer that is not partitioned has one, with no key."""
 
-from datetime import datetime
 from functools import partial
 
-from stillair.engine.partitions.periods import date_writer, period_end
-from stillair.engine.serialized import AssetSchedule
 from stillair.engine.states import RunState
 from stillair.fault_points import fault_point
 from stillair.operations.partitions.waiting import describe_contents, describe_staleness
@@ -16,25 +13,22 @@ from stillair.operations.why.runs import about_run
 from stillair.operations.why.schedules import tick_causes, tick_for_key
 from stillair.operations.why.tracer import Tracer
 from stillair.operations.wording import counted, listed
-from stillair.partitions import anchor_of
-from stillair.records.backfills import LatestRun, latest_key
+from stillair.records.backfills import LatestRun, is_at_rest, latest_key
 from stillair.records.contents import PartitionContents, is_waiting
 from stillair.records.dags import Readmission, readmission_key
-from stillair.records.deliveries import Consumer
 from stillair.records.events import EventBatch, batch_key
 from stillair.records.keys import Kind
 from stillair.records.partitions import Partition, partition_key_of
 from stillair.records.runs import Run
 from stillair.records.staleness import (
     PartitionRef,
-    PeriodTimer,
     Review,
     StaleDependency,
-    period_timer_key,
     review_key,
 )
-from stillair.rules.events.deadlines import deadline_after
-from stillair.rules.events.firing import is_ready
+from stillair.rules.events.firing import awaits_rejudging, is_ready, schedule_for
+from stillair.rules.events.judging import deadline_of_unseen
+from stillair.rules.events.refreshing import Move, next_move, staleness_after
 
 SOURCES_READ, SOURCES_FOLLOWED = 100, 3
 ASSETS_FOLLOWED = 5
@@ -68,24 +62,22 @@ def partition_state(tracer: Tracer, dag_id: str, key: str) -> str:
 
 
 def partition_causes(tracer: Tracer, dag_id: str, key: str | None) -> list[Cause]:
-    head, dag = tracer.head(dag_id), tracer.dag(dag_id)
+    head, consumer = tracer.head(dag_id), tracer.consumer(dag_id)
     subject = Subject(dag_id=dag_id, partition_key=key)
     stored, run = stored_partition(tracer, dag_id, key), latest_run(tracer, dag_id, key) if key else None
     partition = stored or Partition(dag_id=dag_id, partition_key=key, epoch=head.epoch)
-    schedule = dag.assets if dag.assets and dag.assets.is_partitioned == (key is not None) else None
-    has_events = bool(partition.collection.inputs)
-    if not (run or has_events) and key and (planned := tick_for_key(dag, key)):
+    if not (run or partition.collection.inputs) and key and (planned := tick_for_key(consumer.dag, key)):
         return tick_causes(tracer, subject, planned)
-    if head.is_retired or schedule is None:
+    if (schedule := schedule_for(consumer, partition)) is None:
         of_run = about_run(tracer, run, "The latest run") if run else []
         return holds.removed(tracer, dag_id) + of_run or [_superseded(subject)]
-    if partition.superseded or (has_events and partition.epoch != head.epoch):
+    if awaits_rejudging(head, partition):
         work = tracer.db.get(Readmission, readmission_key(dag_id))
         message = (
             "The DAG's mapper or condition has changed. The scheduler is about to judge these events again."
         )
         return [tracer.awaits_scheduler(Code.BEING_REJUDGED, subject, message, work.due_at if work else None)]
-    if is_ready(Consumer(head, dag), partition):
+    if is_ready(consumer, partition):
         return [_complete(tracer, partition, subject)]
     return _incomplete(tracer, tracer.contents(schedule, partition, run), subject, run)
 
@@ -111,7 +103,7 @@ def _incomplete(
             # A consumer with no keys starts again from nothing once it has been given up.
             contents = tracer.contents(schedule, partition.model_copy(update={"dropped": None}), None)
         causes += holds.paused(tracer, subject.dag_id) + _lacks(tracer, contents)
-        causes += _deadline(tracer, schedule, partition, subject)
+        causes += _deadline(tracer, partition, subject)
     if partition.stale:
         causes.append(_staleness(tracer, partition, run))
     return causes + (about_run(tracer, run, "The latest run") if run else [])
@@ -197,7 +189,7 @@ def _overrides(partition: Partition) -> list[Command]:
     ]
 
 
-def _deadline(tracer: Tracer, schedule: AssetSchedule, partition: Partition, subject: Subject) -> list[Cause]:
+def _deadline(tracer: Tracer, partition: Partition, subject: Subject) -> list[Cause]:
     if partition.is_overdue:
         message = f"{subject.name} is past its deadline, has been reported late, and goes on waiting."
         commands = _overrides(partition) if tracer.is_direct else []
@@ -205,8 +197,9 @@ def _deadline(tracer: Tracer, schedule: AssetSchedule, partition: Partition, sub
     setting = tracer.dag(partition.dag_id).partition_deadline
     if setting is None or not tracer.head(partition.dag_id).takes_new_runs:
         return []
-    is_stored = stored_partition(tracer, partition.dag_id, partition.partition_key) is not None
-    at = partition.deadline_at if is_stored else _deadline_of_unseen(tracer, schedule, subject)
+    at, key = partition.deadline_at, partition.partition_key
+    if key and stored_partition(tracer, partition.dag_id, key) is None:
+        at = tracer.ask(deadline_of_unseen, tracer.consumer(partition.dag_id), key)
     if at is None:
         return []
     message = f"The partition's deadline is {tracer.when(at)}. Then {AT_DEADLINE[setting.action]}."
@@ -215,18 +208,6 @@ def _deadline(tracer: Tracer, schedule: AssetSchedule, partition: Partition, sub
             code=Code.DEADLINE, subject=subject, message=message, until=at, details={"action": setting.action}
         )
     ]
-
-
-def _deadline_of_unseen(tracer: Tracer, schedule: AssetSchedule, subject: Subject) -> datetime | None:
-    """A period with no event has a deadline only until the DAG's missing-period timer has passed it."""
-    dag, writer = tracer.dag(subject.dag_id), date_writer(schedule)
-    date = anchor_of(writer, subject.partition_key).date if writer and subject.partition_key else None
-    end = period_end(writer, date) if writer and date else None
-    timer = tracer.db.get(PeriodTimer, period_timer_key(subject.dag_id)) if end else None
-    if not (date and end and timer) or end <= max(timer.within, dag.start_date or timer.within):
-        return None
-    is_over = dag.end_date is not None and date > dag.end_date
-    return None if is_over else deadline_after(Consumer(tracer.head(subject.dag_id), dag), end)
 
 
 def _staleness(tracer: Tracer, partition: Partition, run: Run | None) -> Cause:
@@ -273,42 +254,38 @@ def _staleness(tracer: Tracer, partition: Partition, run: Run | None) -> Cause:
 
 
 def _next_step(tracer: Tracer, partition: Partition, subject: Subject, run: Run | None) -> list[Cause]:
-    stale = partition.stale
-    assert stale
-    is_under_way = run is not None and bool(run.amendments or not run.state.is_finished)
-    has_failed = run is not None and run.state is RunState.FAILED and not is_under_way
-    causes = about_run(tracer, run, "The latest run") if run and (is_under_way or has_failed) else []
-    is_outdated = bool(stale.corrections or stale.sources)
-    needs_run = is_outdated or (stale.is_rerun and has_failed)
-    refreshes_itself = is_outdated and tracer.dag(partition.dag_id).refresh_seconds is not None
-    if needs_run and not (stale.is_asked or refreshes_itself):
-        return [*causes, _refresh_not_asked(tracer, subject, has_stale_sources=bool(stale.sources))]
-    return causes if is_under_way or stale.sources else [_refresh(tracer, partition, subject, needs_run)]
-
-
-def _refresh_not_asked(tracer: Tracer, subject: Subject, has_stale_sources: bool) -> Cause:
-    names = subject.dag_id, subject.partition_key
-    commands = suggest("fix", "Refresh it, and all that goes with it", "partitions refresh", *names)
-    if tracer.is_direct and not has_stale_sources:
-        commands += suggest("override", "Or keep its last run", "partitions drop", *names)
-    message = "No refresh has been asked for."
-    return Cause(code=Code.REFRESH_NOT_ASKED, subject=subject, message=message, commands=commands)
-
-
-def _refresh(tracer: Tracer, partition: Partition, subject: Subject, needs_run: bool) -> Cause:
-    """For a stale partition that needs nothing from a person, another partition or its run."""
-    stale, quiet = partition.stale, tracer.dag(partition.dag_id).refresh_seconds
-    assert stale
-    at = stale.corrections.quiet_at(quiet) if stale.corrections and quiet is not None else tracer.now
-    if not stale.is_asked and at > tracer.now:
+    assert partition.stale
+    stale, names = staleness_after(partition.stale, run), PartitionRef.of(partition)
+    is_under_way = run is not None and not is_at_rest(run)
+    causes = (
+        about_run(tracer, run, "The latest run")
+        if run and (is_under_way or run.state is RunState.FAILED)
+        else []
+    )
+    move, at = next_move(tracer.dag(partition.dag_id), stale, is_under_way, tracer.now)
+    if move is Move.AWAIT_REQUEST:
+        commands = suggest("fix", "Refresh it, and all that goes with it", "partitions refresh", *names)
+        if tracer.is_direct and not stale.sources:
+            commands += suggest("override", "Or keep its last run", "partitions drop", *names)
+        message = "No refresh has been asked for."
+        return [
+            *causes,
+            Cause(code=Code.REFRESH_NOT_ASKED, subject=subject, message=message, commands=commands),
+        ]
+    if is_under_way or move is Move.AWAIT_RUN_OR_SOURCES:
+        return causes
+    if at:
         message = f"{subject.name} refreshes by itself when its quiet period ends, at {tracer.when(at)}."
-        commands = suggest("override", "Refresh it now", "partitions refresh", *PartitionRef.of(partition))
-        return Cause(code=Code.QUIET_PERIOD, subject=subject, message=message, until=at, commands=commands)
+        commands = suggest("override", "Refresh it now", "partitions refresh", *names)
+        return [Cause(code=Code.QUIET_PERIOD, subject=subject, message=message, until=at, commands=commands)]
     code = Code.BECOMING_FRESH
     message = f"{subject.name} is fresh as soon as its run's events have reached their consumers."
-    if needs_run:
+    if move is Move.RUN_AGAIN:
         lead = "A refresh has been asked for" if stale.is_asked else "The quiet period is over"
         code, message = Code.REFRESH_STARTING, f"{lead}. The scheduler is about to run the partition again."
-    review = tracer.db.get(Review, review_key(*PartitionRef.of(partition)))
-    check_at = review.due_at if review else None
-    return tracer.awaits_scheduler(code, subject, message, check_at, firing=partition.firing)
+    review = tracer.db.get(Review, review_key(*names))
+    return [
+        tracer.awaits_scheduler(
+            code, subject, message, review.due_at if review else None, firing=partition.firing
+        )
+    ]

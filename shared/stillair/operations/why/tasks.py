@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from stillair import limits
 from stillair.engine.claims import claims_of
 from stillair.engine.human_input import AWAITING_INPUT, InputQuestion, quoted
-from stillair.engine.instances import UNMAPPED, node_of, split_name, split_node
+from stillair.engine.instances import UNMAPPED, split_name, split_node
 from stillair.engine.states import RunState, TaskState
 from stillair.engine.task_dates import why_stranded
 from stillair.engine.tries import DEFERRAL, Deferral
@@ -17,9 +17,9 @@ from stillair.operations.why.tracer import Tracer
 from stillair.operations.wording import counted, duration, instance_label, listed, sentence
 from stillair.records.jobs import LEASE, Job
 from stillair.records.runs import Run
+from stillair.rules.runs.dispatching import priority_at_gates
 from stillair.rules.runs.past import held_by
 from stillair.rules.runs.slots import fits
-from stillair.store.executor import Executor
 from stillair.store.human_input import exchange_of
 
 OPTIONS_SUGGESTED = 5
@@ -87,8 +87,7 @@ class TaskCauses:
         return self._ready(job) if state is TaskState.SCHEDULED else [self._undecided(job)]
 
     def _is_held_skip(self, job: Job) -> bool:
-        node = self._instances.graph.node(job.key.name)
-        return node is not None and node in self._run.progress.held_skips
+        return self._instances.node(job) in self._run.progress.held_skips
 
     def _cause(self, code: Code, job: Job, message: str, **details: object) -> Cause:
         return Cause(code=code, subject=self._instances.subject(job), message=message, details=details)
@@ -218,8 +217,7 @@ class TaskCauses:
             ):
                 if size is not None and not fits(len(nodes), 1, size):
                     causes.append(gates.no_room_in_run(tracer, subject, run, setting, size, nodes))
-            node = node_of(position, split_name(job.key.name)[1])
-            priority = run.progress.priority(graph, node) if task.weights else task.priority
+            priority = priority_at_gates(graph, run.progress, self._instances.node(job), task)
             for claim in claims_of(graph.dag, task):
                 causes += gates.no_room_for_task(tracer, subject, run, claim, priority)
         if causes:
@@ -231,8 +229,7 @@ class TaskCauses:
 
     def _past(self, job: Job) -> list[Cause]:
         tracer, task = self._tracer, self._instances.task(job)
-        executor = tracer.once(("past", self._run.key), lambda: Executor(tracer.store))
-        previous, blockers = executor.ask(held_by, self._run, task)
+        previous, blockers = tracer.ask(held_by, self._run, task)
         if not (previous and blockers):
             return []
         dag = tracer.store.dag(previous.version.dag_hash)

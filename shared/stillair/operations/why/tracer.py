@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 from datetime import datetime, timedelta
-from functools import cache, partial
-from typing import Any, TypeVar
+from functools import cache, cached_property, partial
+from typing import Any, Concatenate, TypeVar
 
 from stillair.engine.serialized import AssetSchedule, SerializedDag
 from stillair.operations import wording
@@ -12,10 +12,13 @@ from stillair.operations.why.causes import Cause, Code, Subject, ask_why, sugges
 from stillair.operations.why.instances import RunInstances
 from stillair.records.assets import AssetDirectory
 from stillair.records.contents import PartitionContents
+from stillair.records.deliveries import Consumer
 from stillair.records.gates import read_gate
 from stillair.records.keys import Key
 from stillair.records.partitions import Partition
 from stillair.records.runs import Run, run_key
+from stillair.rules.known import Known
+from stillair.store.executor import Executor, P
 from stillair.store.stack import Store
 
 T = TypeVar("T")
@@ -49,6 +52,17 @@ class Tracer:
 
     def dag(self, dag_id: str) -> SerializedDag:
         return self.store.dag(self.head(dag_id).version.dag_hash)
+
+    def consumer(self, dag_id: str) -> Consumer:
+        return Consumer.of(self.store, self.head(dag_id))
+
+    def ask(self, rule: Callable[Concatenate[Known, P], T], *args: P.args, **options: P.kwargs) -> T:
+        """The answer of one of the scheduler's rules."""
+        return self._executor.ask(rule, *args, **options)
+
+    @cached_property
+    def _executor(self) -> Executor:
+        return Executor(self.store)
 
     def once(self, name: object, read: Callable[[], T]) -> T:
         if name not in self._remembered:

@@ -48,7 +48,7 @@ def plan_admission(
         raise OutdatedHeadError
     partition.enter_epoch(consumer.head.epoch)
     if earlier := found.record(Delivery, delivery.key):
-        if not is_again or _still_counts(known, earlier, partition):
+        if not is_again or still_counts(known, earlier, partition):
             return plan
         delivery.replace(earlier)
         delivery.superseded = earlier.firings
@@ -98,12 +98,14 @@ def _mark_if_corrected(
     return [call_for_review(PartitionRef.of(partition), known.next_check)]
 
 
-def _still_counts(known: Known, earlier: Delivery, partition: Partition) -> bool:
+def still_counts(known: Known, earlier: Delivery, partition: Partition) -> bool:
     """Whether an earlier admission is in the open collection, or in one that a run took."""
     if earlier.firing is None:
         return False
     if earlier.firing in partition.inherited:
         return True
+    if partition.dropped and earlier.firing in partition.dropped.firings:
+        return False
     fired = firing_key(partition.dag_id, partition.partition_key, earlier.firing)
     return earlier.firing == partition.firing or fired in known.db.read([fired])
 

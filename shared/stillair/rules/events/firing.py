@@ -5,10 +5,12 @@ from functools import partial
 
 from stillair.engine.claims import runs_gate
 from stillair.engine.planning import asset_run
+from stillair.engine.serialized import AssetSchedule
 from stillair.engine.tries import RunFacts
 from stillair.partitions import DateVerdict
 from stillair.records.backfills import latest_run_of
 from stillair.records.contents import PartitionContents
+from stillair.records.dags import DagHead
 from stillair.records.deliveries import Consumer, is_being_added_to
 from stillair.records.gates import read_gate
 from stillair.records.items import Write
@@ -26,6 +28,17 @@ INLINE_MISSING_BYTES = 1024
 @dataclass
 class ForcedRun(Plan):
     run: RunFacts = field(init=False)
+
+
+def schedule_for(consumer: Consumer, partition: Partition) -> AssetSchedule | None:
+    """None if the partition cannot run: its DAG has been removed, or is no longer scheduled that way."""
+    schedule = None if consumer.head.is_retired else consumer.dag.assets
+    return schedule if schedule and schedule.is_partitioned == bool(partition.partition_key) else None
+
+
+def awaits_rejudging(head: DagHead, partition: Partition) -> bool:
+    """Whether the partition has events that were counted under an earlier mapper or condition."""
+    return bool(partition.superseded or (partition.collection.inputs and partition.epoch != head.epoch))
 
 
 def is_complete(consumer: Consumer, partition: Partition) -> bool:

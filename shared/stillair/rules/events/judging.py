@@ -1,18 +1,27 @@
 """Looking at a partition, or at a period with no event, when it is due: is it complete, or late?"""
 
 from datetime import datetime
+from typing import NamedTuple
 
 from stillair.engine.partitions.periods import date_writer, period_end, periods_from
+from stillair.partitions import anchor_of
 from stillair.records.backfills import latest_key
 from stillair.records.dags import DagHead, dag_key
 from stillair.records.deliveries import Consumer, is_being_added_to
 from stillair.records.keys import Key
 from stillair.records.partitions import Partition, partition_key_of
-from stillair.records.staleness import PeriodTimer
+from stillair.records.staleness import PeriodTimer, period_timer_key
 from stillair.rules.events.deadlines import deadline_after, deadline_of, meet_deadline
 from stillair.rules.events.firing import fire, is_ready
 from stillair.rules.known import Known
 from stillair.rules.plan import Plan
+
+
+class _Period(NamedTuple):
+    key: str
+    date: datetime
+    end: datetime
+    deadline: datetime
 
 
 def plan_partition(known: Known, key: Key) -> Plan:
@@ -71,8 +80,19 @@ def plan_period_timer(known: Known, timer_key: Key) -> Plan:
     return plan
 
 
-def _upcoming(consumer: Consumer, within: datetime) -> tuple[str, datetime, datetime, datetime] | None:
-    """A period's key, date, end and deadline."""
+def deadline_of_unseen(known: Known, consumer: Consumer, key: str) -> datetime | None:
+    """A period with no event has a deadline only until the DAG's timer has passed it."""
+    writer = date_writer(consumer.dag.assets)
+    date = anchor_of(writer, key).date if writer else None
+    if not (writer and date and period_end(writer, date)):
+        return None
+    timer = known.db.get(PeriodTimer, period_timer_key(consumer.head.dag_id))
+    period = _upcoming(consumer, max(timer.within, date)) if timer else None
+    return period.deadline if period and period.key == key else None
+
+
+def _upcoming(consumer: Consumer, within: datetime) -> _Period | None:
+    """The period that holds that time, or the first of the DAG's. None if that one has no deadline."""
     dag, writer = consumer.dag, date_writer(consumer.dag.assets)
     if writer is None or dag.partition_deadline is None:
         return None
@@ -81,4 +101,4 @@ def _upcoming(consumer: Consumer, within: datetime) -> tuple[str, datetime, date
     deadline = end and deadline_after(consumer, end)
     if not (end and deadline and period.partition_key) or (dag.end_date and period.date > dag.end_date):
         return None
-    return period.partition_key, period.date, end, deadline
+    return _Period(period.partition_key, period.date, end, deadline)

@@ -4,7 +4,10 @@ import heapq
 from collections import Counter
 
 from stillair.engine.claims import claims_of
+from stillair.engine.graph import Graph
 from stillair.engine.instances import split_node
+from stillair.engine.progress import Progress
+from stillair.engine.serialized import SerializedTask
 from stillair.rules.runs.past import Past
 from stillair.rules.runs.slots import Slots, fits
 from stillair.rules.runs.step import Step
@@ -12,6 +15,11 @@ from stillair.rules.runs.tasks import CHANGES_PER_STEP, RunTasks
 
 # The most tasks that one step passes over because their own pool is full. Each may cost a read.
 MOST_PASSED_OVER = 16
+
+
+def priority_at_gates(graph: Graph, progress: Progress, node: int, placed: SerializedTask) -> int:
+    """`placed` is the task as a cluster policy has it for this try. A priority that the policy gives wins."""
+    return progress.priority(graph, node) if placed.priority == graph.task(node).priority else placed.priority
 
 
 def dispatch_ready(step: Step, slots: Slots, past: Past, tasks: RunTasks) -> bool:
@@ -34,14 +42,14 @@ def dispatch_ready(step: Step, slots: Slots, past: Past, tasks: RunTasks) -> boo
     while heads and fits(len(progress.in_flight), 1, graph.dag.max_active_tasks):
         if len(step.changes) + slots.items_to_write >= CHANGES_PER_STEP:
             return False
-        rank, position, node = heapq.heappop(heads)
+        _, position, node = heapq.heappop(heads)
         task = graph.tasks[position]
         is_capped = not fits(active[position], 1, task.max_active_in_run)
         if is_capped or (task.depends_on_past and not past.allows(task)):
             continue
         placed = tasks.next_try(node)
         claims = graph.lanes[position].claims if placed is task else claims_of(graph.dag, placed)
-        if slots.try_take(claims, -rank if placed.priority == task.priority else placed.priority):
+        if slots.try_take(claims, priority_at_gates(graph, progress, node, placed)):
             step.dispatch(node)
             active[position] += 1
             following = progress.ready.first_from(position)

@@ -38,6 +38,16 @@ def fits(used: int, slots: int, limit: int | None) -> bool:
     return limit is None or used + slots <= limit
 
 
+def goes_first(own_rank: str, other_rank: str) -> bool:
+    """Of two with the same rank, the one whose run is being looked at goes first."""
+    return own_rank <= other_rank
+
+
+def is_kept_for(front: Waiter, own_rank: str, used: int, limit: int) -> bool:
+    """Whether a gate's free slots stay free for a front waiter that needs more. No one behind it is woken."""
+    return goes_first(front.place.rank, own_rank) and not fits(used, front.place.slots, limit)
+
+
 class Slots:
     def __init__(self, known: Known, run: Run, latest_limits: Mapping[str, int] | None = None) -> None:
         self._latest_limits = latest_limits or {}
@@ -115,7 +125,7 @@ class Slots:
         if not fits(self._used(gate), claim.slots, limit):
             return False
         front = self._front(gate)
-        return front is None or own_rank <= front.place.rank
+        return front is None or goes_first(own_rank, front.place.rank)
 
     def _wait(self, claim: Claim, limit: int, own_rank: str) -> None:
         if claim.gate in self._blocked:
@@ -151,7 +161,7 @@ class Slots:
         front, own = self._front(gate), self._waits.get(gate.name)
         # Of a DAG's own gate that this step only gave back to, the waiter knows the limit.
         limit = gate.own_limit if gate.is_set_by_operators else self._limits.get(gate.name)
-        is_outranked = front and own and gate.name in self._blocked and own.rank <= front.place.rank
+        is_outranked = front and own and gate.name in self._blocked and goes_first(own.rank, front.place.rank)
         if front is None or is_outranked or not fits(self._used(gate), front.place.slots, limit):
             gate.due_at = gate.due_at if gate.was_resized else None
             return False

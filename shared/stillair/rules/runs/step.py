@@ -13,11 +13,28 @@ from stillair.engine.instances import UNMAPPED, node_of, split_node
 from stillair.engine.progress import Expanded, PendingResult, Progress, Result
 from stillair.engine.states import TaskState
 from stillair.engine.stopping import stops_run
-from stillair.engine.trigger_rules import Decision, Tally, decide, has_failure, passed_on
+from stillair.engine.trigger_rules import Decision, Needs, Tally, decide, has_failure, passed_on
 from stillair.fault_points import fault_point
 from stillair.records.jobs import TaskChange
 from stillair.rules.runs.past import Past
 from stillair.rules.runs.tasks import CHANGES_PER_STEP, RunTasks
+
+
+def _needs(graph: Graph, node: int) -> Needs:
+    position, index = split_node(node)
+    outer = graph.outer_needs[position]
+    return outer if index == UNMAPPED else outer.plus(graph.inner_needs[position])
+
+
+def still_needed(graph: Graph, progress: Progress, node: int, tally: Tally) -> Needs:
+    """Of the tasks that an instance needs, those whose results can still keep it from being decided."""
+    (position, index), task, needs = split_node(node), graph.task(node), _needs(graph, node)
+    if task.expansion and (index == UNMAPPED or position not in progress.expanded):
+        return needs  # A task is expanded only once all that it needs has ended.
+    if decide(task.trigger_rule, tally, needs) is not Decision.WAIT:
+        return Needs()
+    is_rule_met = decide(task.trigger_rule, tally, Needs(needs.direct)) is Decision.RUN
+    return needs._replace(direct=0) if is_rule_met else needs
 
 
 class Step:
@@ -212,13 +229,9 @@ class Step:
         return self._act_on(decision, node, tally)
 
     def _decision(self, node: int, tally: Tally) -> Decision:
-        position, index = split_node(node)
-        if node in self.progress.skipped or position in self.progress.skipped:
+        if node in self.progress.skipped or split_node(node)[0] in self.progress.skipped:
             return Decision.SKIPPED
-        needs = self.graph.outer_needs[position]
-        if index != UNMAPPED:
-            needs = needs.plus(self.graph.inner_needs[position])
-        return decide(self.graph.tasks[position].trigger_rule, tally, needs)
+        return decide(self.graph.task(node).trigger_rule, tally, _needs(self.graph, node))
 
     def _act_on(self, decision: Decision, node: int, tally: Tally) -> bool:
         tally.is_decided = decision is not Decision.WAIT
