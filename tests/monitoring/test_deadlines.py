@@ -53,7 +53,7 @@ def test_a_dags_own_deadlines_call_back_once_unless_the_run_has_succeeded(watche
         ["average slow running 05:55", "queued slow running 06:00"],
     )
     assert sum(alert.count for alert in sent(lab)) == 2
-    assert sent(lab)[0].reason.startswith("Its deadline (average) was 2026-03-01 05:55 UTC.")
+    assert sent(lab)[0].reason.startswith("The run's deadline (average) was 2026-03-01 05:55 UTC.")
     told = desk.ask("runs", "callbacks", "d", slow.run_id)
     assert [(each["kind"], each["state"], each["lines"][0]["text"]) for each in told] == [
         ("deadline", "success", "told average"),
@@ -94,7 +94,12 @@ def test_the_settings_notice_a_run_that_waits_and_a_dag_that_has_no_run_at_all(w
     waiting = lab.trigger("paused")
     lab.pass_minutes(12)
     assert [(alert.dag_id, alert.run_id, alert.reason) for alert in sent(lab)] == [
-        ("paused", waiting, "Its deadline was 2026-03-01 05:55 UTC. Its DAG is paused."),
+        (
+            "paused",
+            waiting,
+            "The run's deadline was 2026-03-01 05:55 UTC. "
+            "The DAG is paused, so it starts no run and no task.",
+        ),
         (
             "starved",
             None,
@@ -106,7 +111,8 @@ def test_the_settings_notice_a_run_that_waits_and_a_dag_that_has_no_run_at_all(w
     desk.ask("dags", "unpause", "paused")
     lab.stack.wait_until_idle()
     assert (
-        lateness(lab.store)[0][0].reason == "Its deadline was 2026-03-01 05:55 UTC. It waits for parallelism."
+        lateness(lab.store)[0][0].reason
+        == "The run's deadline was 2026-03-01 05:55 UTC. The run's tasks wait for parallelism."
     )
     desk.ask("release")
 

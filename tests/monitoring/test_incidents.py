@@ -108,13 +108,15 @@ def test_a_late_dag_whose_next_run_cannot_even_be_created(watched):
     (alert,) = heard()
     assert alert["Subject"] == "[stillair-local] stuck is late"
     assert (
-        "Its deadline was 2026-03-01 01:05 UTC. It waits for the next try or poke of wait."
+        "The run's deadline was 2026-03-01 01:05 UTC. The run waits for the next try or poke of wait."
         in alert["Message"]
     )
     assert findings(lab)["deadlines"].text.startswith(f"stuck {first} is late.")
 
     lab.pass_minutes(16)
-    assert "01:15 UTC. It has not started, as earlier runs fill max_active_runs." in heard()[0]["Message"]
+    assert (
+        "01:15 UTC. The run has not started, as earlier runs fill max_active_runs." in heard()[0]["Message"]
+    )
     assert "01:10:00" in findings(lab)["deadlines"].text
     desk.do("runs", "mark", "stuck", first, "failed")
     lab.pass_minutes()

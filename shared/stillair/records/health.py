@@ -23,6 +23,9 @@ LATE_READ = 1_000
 TASKS_NAMED = 5
 # A success is looked for among so many of a DAG's latest runs, a page at a time.
 RUNS_SEARCHED, RUNS_PER_PAGE = 100, 10
+# A late run's alert, `why` and `runs show` all say these.
+DAG_IS_PAUSED = "The DAG is paused, so it starts no run and no task."
+RUN_HAS_NOT_STARTED = "The run has not started."
 
 
 class Heartbeat(ExpiringRecord):
@@ -93,26 +96,33 @@ def latest_success(store: Reader, dag_id: str, since: Instant) -> Run | None:
     )
 
 
+def describe_waits(run: Run) -> str:
+    """For a run that waits for a pool or another limit."""
+    lead = "The run has not started, and waits" if run.state is RunState.QUEUED else "The run's tasks wait"
+    return f"{lead} for {' and '.join(map(describe_gate, sorted(run.waits)))}."
+
+
 def describe_progress(store: Reader, run: Run, head: DagHead) -> str:
     """Where an unfinished run has got to."""
     if head.is_paused:
-        return "Its DAG is paused."
-    waits = " and ".join(map(describe_gate, sorted(run.waits)))
+        return DAG_IS_PAUSED
     if run.state is RunState.QUEUED:
-        return f"It has not started, and waits for {waits}." if waits else "It has not started."
+        return describe_waits(run) if run.waits else RUN_HAS_NOT_STARTED
+    if run.waits and not run.progress.in_flight:
+        return describe_waits(run)
     graph, progress = store.graph(run.version.dag_hash), run.progress
     nodes = progress.in_flight or progress.timers
     tasks = shorten(
         ", ".join(islice(dict.fromkeys(graph.task(node).task_id for node in nodes), TASKS_NAMED)), 300
     )
     if progress.in_flight:
-        return f"It is still on {tasks}."
+        return f"The run is still on {tasks}."
     keys = [
         task_key(run.facts.dag_id, run.facts.run_id, graph.name(node)) for node in islice(nodes, TASKS_NAMED)
     ]
     is_asking = any(Job.from_item(item).is_unanswered for item in store.db.read(keys).values())
     awaited = "an answer to the request of" if is_asking else "the next try or poke of"
-    return f"It waits for {waits or (f'{awaited} {tasks}' if tasks else 'an earlier run')}."
+    return f"The run waits for {awaited} {tasks}." if tasks else "The run waits for an earlier run."
 
 
 def lateness(store: Reader, knows_settings: bool = False) -> tuple[list[Late], list[Late]]:

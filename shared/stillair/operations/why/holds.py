@@ -6,6 +6,7 @@ from stillair.operations.why.causes import Cause, Code, Subject, suggest
 from stillair.operations.why.tracer import Tracer
 from stillair.operations.wording import counted
 from stillair.records.deliveries import Delivery, missed_by
+from stillair.records.health import DAG_IS_PAUSED
 from stillair.records.runs import Run
 from stillair.rules.runs.advance import not_before
 from stillair.rules.runs.slots import fits, run_claim
@@ -34,7 +35,7 @@ def paused(tracer: Tracer, dag_id: str) -> list[Cause]:
     cause = Cause(
         code=Code.PAUSED,
         subject=Subject(dag_id=dag_id),
-        message="The DAG is paused, so it starts no run and no task.",
+        message=DAG_IS_PAUSED,
         details={"missed_events": len(missed)},
         commands=suggest("fix", "Unpause it", "dags unpause", dag_id),
     )

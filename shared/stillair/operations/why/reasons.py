@@ -3,7 +3,6 @@
 import shlex
 from functools import partial
 
-from stillair.engine.claims import describe_gate
 from stillair.engine.instances import split_name
 from stillair.engine.states import RunState, TaskState
 from stillair.operations.runs.reading import end_reason_of, note_of
@@ -15,6 +14,7 @@ from stillair.operations.why.runs import EXPIRED
 from stillair.operations.why.tasks import TaskCauses
 from stillair.operations.why.tracer import Tracer
 from stillair.operations.wording import sentence
+from stillair.records.health import describe_waits
 from stillair.records.jobs import Job
 from stillair.records.runs import Run
 
@@ -31,7 +31,7 @@ def run_reason(tracer: Tracer, run: Run) -> str | None:
         return _in_a_line(not_started(tracer, run))
     off = holds.paused(tracer, run.facts.dag_id) + (holds.on_hold(tracer) if run.waits else [])
     if run.waits and not (off or run.progress.in_flight):
-        return f"The run's tasks wait for {' and '.join(map(describe_gate, sorted(run.waits)))}."
+        return describe_waits(run)
     return _in_a_line(off)
 
 

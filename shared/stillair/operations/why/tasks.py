@@ -15,6 +15,7 @@ from stillair.operations.why.endings import clear_task, ending, error_in_words, 
 from stillair.operations.why.holds import being_changed, not_started
 from stillair.operations.why.tracer import Tracer
 from stillair.operations.wording import counted, duration, instance_label, listed, sentence
+from stillair.records.health import RUN_HAS_NOT_STARTED
 from stillair.records.jobs import LEASE, Job
 from stillair.records.runs import Run
 from stillair.rules.runs.dispatching import priority_at_gates
@@ -78,9 +79,13 @@ class TaskCauses:
             return [self._resting(job), *holds.paused(self._tracer, run.facts.dag_id)]
         if run.state is RunState.QUEUED:
             reasons = self._tracer.once(("start", run.key), lambda: not_started(self._tracer, run))
-            message = "The run has not started."
             return [
-                Cause(code=Code.RUN_NOT_STARTED, subject=Subject.of(run), message=message, causes=reasons)
+                Cause(
+                    code=Code.RUN_NOT_STARTED,
+                    subject=Subject.of(run),
+                    message=RUN_HAS_NOT_STARTED,
+                    causes=reasons,
+                )
             ]
         if self._is_held_skip(job):
             return self._past(job) or [self._undecided(job)]
