@@ -6,12 +6,13 @@ import threading
 from base64 import b64encode
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 
 import pytest
 
 from stillair.errors import StillairError
 from stillair.operations.cutover import server
-from stillair.operations.cutover.server import ReplyError, Server, UnreachableError
+from stillair.operations.cutover.server import RETRY, ReplyError, Server, UnreachableError
 
 
 class Scripted(BaseHTTPRequestHandler):
@@ -61,6 +62,14 @@ def test_a_busy_server_is_asked_again_with_the_same_body(site):
     assert [(each["Content-Type"], json.loads(body)) for _, each, body in site.seen] == [
         ("application/json", {"a": 1})
     ] * 3
+
+
+def test_a_busy_server_gets_a_pause_before_each_repeat(site, monkeypatch):
+    site.statuses, pauses = [503, 429, 200], []
+    monkeypatch.setattr(server, "RETRY", RETRY)
+    monkeypatch.setattr("urllib3.util.retry.time", SimpleNamespace(sleep=pauses.append))
+    Server(site.url).ask("dags")
+    assert pauses == [1, 4]
 
 
 @pytest.mark.parametrize(("status", "requests"), [(503, 3), (500, 1), (302, 1)])

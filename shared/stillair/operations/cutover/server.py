@@ -43,8 +43,12 @@ class _Retry(urllib3.Retry):
             response.close()
         return again
 
+    def get_backoff_time(self) -> float:
+        """urllib3's own would ask a busy server again at once."""
+        return self.backoff_factor * len(self.history) ** 2
 
-# A busy server is asked again at once, and then after 5 s. One that cannot be reached is not.
+
+# A busy server is asked again after 1 s, and then after 4 s. One that cannot be reached is not.
 RETRY = _Retry(
     total=2,
     connect=False,
@@ -52,7 +56,7 @@ RETRY = _Retry(
     other=0,
     allowed_methods=None,
     status_forcelist=(429, 502, 503, 504),
-    backoff_factor=2.5,
+    backoff_factor=1,
     respect_retry_after_header=False,
     raise_on_status=False,
 )
