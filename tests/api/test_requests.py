@@ -2,13 +2,18 @@
 
 import json
 from email.message import Message
+from types import SimpleNamespace
 from urllib.parse import quote
 
 import pytest
+from aws_lambda_powertools.event_handler import Response
 from botocore.exceptions import EndpointConnectionError
 
 from stillair import limits
+from stillair.api.app import Api
 from stillair.api.handler import handle
+from stillair.api.routes import pools
+from stillair.api.routing import PATH_PARAMETER, Call
 from stillair.api.searches import matches
 from stillair.local.gateway import event_of
 from stillair.local.server import Request
@@ -123,6 +128,18 @@ def test_any_id_can_be_put_in_a_path(api, run_id):
     assert (answer.status, run_id in answer.json["detail"]) == (404, True)
 
 
+def test_powertools_serves_the_very_route_that_was_matched():
+    app = Api()
+    # With no store each route fails, and the reply then names the one that Powertools chose.
+    app.exception_handler(Exception)(lambda _: Response(200, "text/plain", app.request.route))
+    for route in (each for each in app.routes if each.function.__name__ != "check_operator"):
+        path = PATH_PARAMETER.sub(lambda name: "-1" if name[1] == "map_index" else "a%20b", route.path)
+        event = event_of(Request(route.method, path, Message(), b""), USER, 0)
+        assert app.answer(event, CONTEXT, Call(None, USER, 0))["body"] == PATH_PARAMETER.sub(
+            r"{\1}", route.path
+        )
+
+
 def test_a_request_that_iam_did_not_see_is_refused(api):
     event = event_of(Request("GET", "/api/v2/dags", Message(), b""), USER, 0)
     del event["requestContext"]["authorizer"]
@@ -162,6 +179,16 @@ def test_a_change_records_who_made_it_and_no_secret(api):
     assert api.get(f"/api/v2/eventLogs/{recorded[1]['event_log_id']}")["event"] == "patch_dag"
     assert [each["extra"]["key"] for each in changes(api, event="post_variable")] == ["plain"]
     assert "hunter2" not in json.dumps([changes(api, limit=100), api.lab.logs])
+
+
+def test_a_change_whose_reply_is_faulty_is_recorded_with_the_status_that_was_sent(api, monkeypatch):
+    api.ok("POST", "/api/v2/pools", {"name": "faulty", "slots": 1}, status=201)
+    monkeypatch.setattr(pools, "_response", lambda pool: SimpleNamespace(slots=pool.slots))
+    api.ok("PATCH", "/api/v2/pools/faulty", {"slots": 2}, status=500)
+    monkeypatch.undo()
+    api.lab.logs.clear()
+    assert api.get("/api/v2/pools/faulty")["slots"] == 2
+    assert [each["extra"]["status"] for each in changes(api, event="patch_pool")] == [500]
 
 
 def test_no_change_is_made_that_cannot_be_recorded(api, monkeypatch):

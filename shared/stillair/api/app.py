@@ -38,14 +38,26 @@ class Api(APIGatewayHttpResolver):
             self.route(route.path, route.method, **route.options)(route.function)
 
     def answer(self, event: LambdaEvent, context: Any, call: Call) -> dict[str, Any]:
-        """Raises a `Refusal` if no route takes the request."""
-        request = APIGatewayProxyEventV2(event)
+        route, path = self._route_for(APIGatewayProxyEventV2(event))
+        self.append_context(call=call, route=route)  # type: ignore[no-untyped-call]
+        reply: dict[str, Any] = {}
+        try:
+            reply = self.resolve(event | {"rawPath": path}, context)
+        finally:
+            if call.entry:
+                call.entry.end(reply.get("statusCode"), call.facts)
+        return reply
+
+    def _route_for(self, request: APIGatewayProxyEventV2) -> tuple[Route, str]:
+        """Find the route, and a path by which Powertools will find it too.
+
+        Powertools cannot match an id with any characters or with slashes, nor tell a 405 from a 404.
+        """
         path, method = request.path, request.http_method.upper()
         matches = [(route, match) for route in self.routes if (match := route.pattern.fullmatch(path))]
         for route, match in matches:
             if route.method == method:
-                self.append_context(call=call, route=route)  # type: ignore[no-untyped-call]
-                return self.resolve(event | {"rawPath": route.encoded_path(match)}, context)
+                return route, route.encoded_path(match)
         if not matches:
             raise Refusal(404, f"There is no {path}. /openapi.json lists the routes.")
         allowed = ", ".join(each for each in METHODS if any(route.method == each for route, _ in matches))

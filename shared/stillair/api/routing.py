@@ -8,13 +8,12 @@ from inspect import getdoc, signature
 from typing import Annotated, Any, TypeVar, get_args
 from urllib.parse import quote, unquote
 
-from aws_lambda_powertools.event_handler import Depends, Request, Response
+from aws_lambda_powertools.event_handler import Depends, Request
 from aws_lambda_powertools.event_handler.openapi.params import Query
 from pydantic import BaseModel
 
-from stillair.api.refusals import status_of
 from stillair.documents import JsonObject
-from stillair.operations.stack.audit_log import recording
+from stillair.operations.stack.audit_log import OpenEntry
 from stillair.store.stack import Store
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -47,6 +46,8 @@ class Call:
     ends_at: float
     # What the audit log should say beyond the request itself, such as the id of a new run.
     facts: JsonObject = field(default_factory=dict)
+    # The audit log's entry, if the request is a change. `Api.answer` ends it once it has the reply.
+    entry: OpenEntry | None = None
 
     @property
     def seconds_left(self) -> float:
@@ -148,29 +149,22 @@ class Routes(list[Route]):
                 "status_code": status,
                 "openapi_extensions": {"x-changes": not only_reads},
             }
-            served = function if only_reads else _recorded(function, status)
+            served = function if only_reads else _recorded(function)
             self.append(Route(method, self._prefix + path, served, described | options, raw_body))
             return function
 
         return add
 
 
-def _recorded(function: Callable[..., Any], status: int) -> Callable[..., Any]:
+def _recorded(function: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(function)
     def record_and_call(call: Call, **arguments: Any) -> Any:
         body, filters = arguments.get("body"), arguments.get("filters")
-        if arguments.get("dry_run") or getattr(body, "dry_run", False):
-            return function(call, **arguments)
         plain = {name: each for name, each in arguments.items() if name not in ("body", "filters", "request")}
-        asked = _given(body) | _given(filters) | plain
-        with recording(call.store, call.user, function.__name__, asked, call.facts) as change:
-            try:
-                reply = function(call, **arguments)
-            except Exception as error:
-                change.status = status_of(error)
-                raise
-            change.status = reply.status_code if isinstance(reply, Response) else status
-        return reply
+        if not (arguments.get("dry_run") or getattr(body, "dry_run", False)):
+            asked = _given(body) | _given(filters) | plain
+            call.entry = OpenEntry(call.store, call.user, function.__name__, asked)
+        return function(call, **arguments)
 
     return record_and_call
 

@@ -1,7 +1,6 @@
 """The audit log: recording a change that is asked for through the API, and finding those of the past."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from datetime import datetime
 
 from botocore.exceptions import BotoCoreError, ClientError
@@ -10,33 +9,29 @@ from stillair.documents import JsonObject
 from stillair.store.audit_log import LAST_NUMBER, SCHEDULER, AuditLog, Change
 from stillair.store.stack import Store
 
-__all__ = ["LAST_NUMBER", "SCHEDULER", "Change", "find_changes", "read_change", "recording"]
+__all__ = ["LAST_NUMBER", "SCHEDULER", "Change", "OpenEntry", "find_changes", "read_change"]
 
 
-@contextmanager
-def recording(
-    store: Store, user: str, operation: str, asked: JsonObject, facts: JsonObject
-) -> Iterator[Change]:
-    """Store the entry first, so that no change is made without one, and afterwards how it ended.
+class OpenEntry:
+    """An entry is stored before its change, so that no change is made without one."""
 
-    The block sets the entry's status, and adds to `facts` whatever it learns.
-    """
-    log, runtime = AuditLog(store), store.runtime
-    change = Change(number=0, at=runtime.now(), user=user, operation=operation)
-    change.describe(asked)
-    log.begin(change)
-    try:
-        yield change
-    finally:
+    def __init__(self, store: Store, user: str, operation: str, asked: JsonObject) -> None:
+        self._log, self._runtime = AuditLog(store), store.runtime
+        self._change = Change(number=0, at=store.runtime.now(), user=user, operation=operation)
+        self._change.describe(asked)
+        self._log.begin(self._change)
+
+    def end(self, status: int | None, facts: JsonObject) -> None:
+        change, dag_ids = self._change, facts.get("changed_dags")
+        change.status = status
         change.describe(facts)
         fields = change.model_dump(mode="json", exclude={"at", "details"}, exclude_none=True)
-        runtime.log.info("A change was asked for", extra={"action": "api_change", **fields})
-        dag_ids = facts.get("changed_dags")
+        self._runtime.log.info("A change was asked for", extra={"action": "api_change", **fields})
         try:
-            log.end(change, map(str, dag_ids) if isinstance(dag_ids, list) else ())
+            self._log.end(change, map(str, dag_ids) if isinstance(dag_ids, list) else ())
         except (BotoCoreError, ClientError):
             # The change has been made, so the caller must still get its reply.
-            runtime.log.warning("A change's outcome was not stored", action="outcome_not_stored")
+            self._runtime.log.warning("A change's outcome was not stored", action="outcome_not_stored")
 
 
 def find_changes(
