@@ -12,7 +12,6 @@ from stillair.schedules import (
     EventsTimetable,
     MultipleCronTriggerTimetable,
     Timetable,
-    partition_date_of,
     timetable_for,
     to_serialized,
 )
@@ -99,4 +98,4 @@ def test_an_own_timetable_must_plan_runs():
 def test_an_unreadable_key_is_told_the_format(key):
     timetable = CronPartitionTimetable("@daily", timezone="UTC", key_format="%Y-%m-%d")
     with pytest.raises(DefinitionError, match="key_format '%Y-%m-%d'"):
-        partition_date_of(timetable, key)
+        timetable.resolve_partition_date(key)

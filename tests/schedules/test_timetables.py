@@ -17,7 +17,6 @@ from stillair.schedules import (
     DeltaTriggerTimetable,
     EventsTimetable,
     MultipleCronTriggerTimetable,
-    partition_date_of,
     timetable_for,
     upcoming,
 )
@@ -229,8 +228,8 @@ def test_manual_intervals(timetable, start, end):
 )
 def test_the_date_of_a_key_given_by_hand(key_format, key, expected):
     timetable = CronPartitionTimetable("10 1 * * *", timezone=NEW_YORK, run_offset=-1, key_format=key_format)
-    assert partition_date_of(timetable, key) == at(expected)
+    assert timetable.resolve_partition_date(key) == at(expected)
 
 
 def test_other_timetables_give_a_key_no_date():
-    assert partition_date_of(timetable_for("@daily", "UTC"), "2024-03-12") is None
+    assert timetable_for("@daily", "UTC").resolve_partition_date("2024-03-12") is None

@@ -10,7 +10,6 @@ from stillair.schedules import (
     CronPartitionTimetable,
     CronTriggerTimetable,
     MultipleCronTriggerTimetable,
-    partition_date_of,
 )
 from tests.schedules.support import NEW_YORK, at, runs_of, ticks_of, times
 
@@ -30,7 +29,7 @@ from tests.schedules.support import NEW_YORK, at, runs_of, ticks_of, times
 )
 def test_a_daily_partition_cron_gives_each_day_once(cron, zone, first_day, offset):
     timetable = CronPartitionTimetable(cron, timezone=zone, run_offset=offset, key_format="%Y-%m-%d")
-    midnight = partition_date_of(timetable, first_day)
+    midnight = timetable.resolve_partition_date(first_day)
     keys = [run.partition_key for run in runs_of(timetable, midnight.isoformat(), 10)]
     assert keys == [str(date.fromisoformat(first_day) + timedelta(days=offset + day)) for day in range(10)]
 

@@ -132,11 +132,7 @@ def _unhindered(dag: FoundDag) -> FoundDag:
 
 def _partition_date(dag: SerializedDag, key: str) -> datetime | None:
     if dag.assets is None:
-        return (
-            schedules.partition_date_of(schedules.from_serialized(dag.timetable), key)
-            if dag.timetable
-            else None
-        )
+        return schedules.from_serialized(dag.timetable).resolve_partition_date(key) if dag.timetable else None
     assets = [selector.asset or selector for selector in dag.assets.condition.selectors()]
     mappers = [
         mapper for each in assets if (mapper := dag.assets.mapper_for(each.name or "", each.uri or ""))

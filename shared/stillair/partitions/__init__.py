@@ -1,4 +1,7 @@
 """Partition mappers, windows, wait policies and the verdict on `partition_date`. Pure: no I/O, no clock."""
+# Each name that is imported here is the package's to export.
+# ruff: noqa: F401
+# mypy: implicit-reexport
 
 from stillair.partitions.base import (
     AllowedKeyMapper,
@@ -42,50 +45,3 @@ from stillair.partitions.windows import (
     Window,
     YearWindow,
 )
-
-__all__ = [
-    "AllowedKeyMapper",
-    "Anchor",
-    "ChainMapper",
-    "DateVerdict",
-    "DayWindow",
-    "FanOutMapper",
-    "FixedKeyMapper",
-    "HourWindow",
-    "IdentityMapper",
-    "MinimumCount",
-    "MonthWindow",
-    "PartitionMapper",
-    "PartitionSatisfaction",
-    "Placement",
-    "ProductMapper",
-    "QuarterWindow",
-    "RollupMapper",
-    "SegmentWindow",
-    "StartOfDayMapper",
-    "StartOfHourMapper",
-    "StartOfMonthMapper",
-    "StartOfQuarterMapper",
-    "StartOfWeekMapper",
-    "StartOfYearMapper",
-    "TemporalMapper",
-    "UnmappableKeyError",
-    "WaitForAll",
-    "WaitPolicy",
-    "WeekWindow",
-    "Window",
-    "YearWindow",
-    "anchor_of",
-    "carried_date",
-    "decide_date",
-    "describe",
-    "from_serialized",
-    "holds_user_code",
-    "is_rollup",
-    "members",
-    "merge_carried",
-    "place",
-    "refusal",
-    "resolve_partition_date",
-    "to_serialized",
-]

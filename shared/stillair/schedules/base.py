@@ -167,6 +167,7 @@ class Timetable:
         return from_airflow_arguments(cls, data)
 
     def resolve_partition_date(self, partition_key: str | None) -> datetime | None:
+        """The date that a key stands for, if the timetable has keys of its own."""
         return None
 
     def validate(self) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 from stillair.documents import as_utc
 from stillair.errors import DefinitionError, LimitError
 from stillair.limits import check_id, shorten
-from stillair.schedules.base import DagRunInfo, NoMoreTicksError, PlannedRun, Timetable, for_users
+from stillair.schedules.base import DagRunInfo, NoMoreTicksError, PlannedRun, for_users
 from stillair.schedules.cron import ZoneLike
 from stillair.schedules.deltas import Delta
 from stillair.schedules.triggers import CronTriggerTimetable
@@ -63,9 +63,6 @@ class CronPartitionTimetable(CronTriggerTimetable):
         for run in takewhile(lambda each: each.date <= latest, self.runs_from(as_utc(earliest))):
             yield DagRunInfo(for_users(run.date), None, for_users(run.date), run.partition_key)
 
-    def resolve_partition_date(self, partition_key: str | None) -> datetime | None:
-        return None if partition_key is None else self._date_of(partition_key)
-
     def _run_at(self, tick: datetime) -> PlannedRun:
         return self._run_for(self._moved(tick, self.run_offset), tick)
 
@@ -90,25 +87,22 @@ class CronPartitionTimetable(CronTriggerTimetable):
     def _format(self, tick: datetime) -> str:
         return tick.astimezone(self.timezone).strftime(self.key_format)
 
-    def _date_of(self, key: str) -> datetime:
+    def resolve_partition_date(self, partition_key: str | None) -> datetime | None:
+        if partition_key is None:
+            return None
         try:
-            time = _parse(key, self.key_format)
+            time = _parse(partition_key, self.key_format)
             return as_utc(time) if time.tzinfo else self._cron.zone.single_instant(time)
         except (ValueError, OverflowError, re.error) as error:
             raise DefinitionError(
-                f"The partition key {shorten(key, 100)!r} cannot be read with the timetable's key_format "
-                f"{self.key_format!r}. Write it like {self._format(_LONGEST_DATE)!r}."
+                f"The partition key {shorten(partition_key, 100)!r} cannot be read with the timetable's "
+                f"key_format {self.key_format!r}. Write it like {self._format(_LONGEST_DATE)!r}."
             ) from error
 
     def _arguments(self) -> dict[str, Any]:
         inherited = super()._arguments()
         del inherited["interval"]
         return {**inherited, "run_offset": self.run_offset, "key_format": self.key_format}
-
-
-def partition_date_of(timetable: Timetable, key: str) -> datetime | None:
-    """The date that a key given by hand stands for, if the timetable has keys of its own."""
-    return timetable._date_of(key) if isinstance(timetable, CronPartitionTimetable) else None
 
 
 def _parse(key: str, key_format: str) -> datetime:

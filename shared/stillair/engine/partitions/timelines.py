@@ -14,7 +14,6 @@ from stillair.partitions import TemporalMapper
 from stillair.partitions.local_time import in_zone
 from stillair.partitions.temporal import directives, zone_of
 from stillair.schedules import CronPartitionTimetable
-from stillair.schedules.partitioned import partition_date_of
 from stillair.times import as_utc
 
 Unit = Literal["minute", "hour", "day", "week", "month", "quarter", "year"]
@@ -117,7 +116,7 @@ def timeline_of_cron(timetable: CronPartitionTimetable, now: datetime) -> Timeli
     step = min((later - earlier for earlier, later in pairwise(walls)), default=LENGTHS["day"])
     fitting = [unit for unit, length in LENGTHS.items() if length <= step + step / 20]
     unit = fitting[-1] if fitting else "minute"
-    read = partial(partition_date_of, timetable)
+    read = timetable.resolve_partition_date
     return Timeline(unit, timetable.timezone, timetable.key_format, step, periods, read)
 
 

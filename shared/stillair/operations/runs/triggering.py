@@ -26,7 +26,7 @@ def _date_of(dag: SerializedDag, key: str) -> datetime | None:
         )
     if not (dag.partitioned_at_runtime or isinstance(timetable, schedules.CronPartitionTimetable)):
         raise StillairError(f"The DAG {dag.dag_id!r} is not partitioned. Leave partition_key out.")
-    return schedules.partition_date_of(timetable, key) if timetable else None
+    return timetable.resolve_partition_date(key) if timetable else None
 
 
 def trigger(

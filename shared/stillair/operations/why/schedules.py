@@ -24,7 +24,7 @@ def built_in_timetable(dag: SerializedDag) -> Timetable | None:
 def tick_for_key(dag: SerializedDag, key: str) -> PlannedRun | None:
     with suppress(DefinitionError):
         timetable = built_in_timetable(dag)
-        if timetable and (date := schedules.partition_date_of(timetable, key)):
+        if timetable and (date := timetable.resolve_partition_date(key)):
             planned = next(timetable.runs_from(date), None)
             return planned if planned and planned.partition_key == key else None
     return None
