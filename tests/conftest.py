@@ -37,9 +37,9 @@ def pytest_configure():
 
 
 @pytest.hookimpl(wrapper=True, optionalhook=True)
-def pytest_xdist_auto_num_workers():
-    """One more than the cores, since some tests only wait."""
-    return (yield) + 1
+def pytest_xdist_auto_num_workers(config):
+    """One more than the cores, since some tests on a stack only wait."""
+    return (yield) + (0 if config.getoption("--no-stack") else 1)
 
 
 def pytest_collection():

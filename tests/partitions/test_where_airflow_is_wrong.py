@@ -77,6 +77,7 @@ def fills_exactly(mapper, keys):
     return arrived == list(members(mapper, downstream)) and placed[0].needed == len(keys)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("output_format", [None, "%Y-%m-%d%z"])
 @pytest.mark.parametrize(("zone", "day", "hours"), CHANGE_DAYS)
 def test_a_day_rollup_waits_for_every_real_hour(zone, day, hours, output_format):
@@ -100,6 +101,7 @@ def test_a_repeated_hour_waits_for_all_the_minutes_that_map_to_its_key():
     assert fills_exactly(apart, keys[60:])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("written_in", ["UTC", "Asia/Kathmandu"])
 @pytest.mark.parametrize(("zone", "day", "hours"), CHANGE_DAYS)
 def test_keys_that_name_the_same_instant_are_the_same_member(zone, day, hours, written_in):
@@ -248,6 +250,7 @@ def test_a_rollup_inside_another_mapper_is_refused(nest):
     assert "would not wait for its window" in refusal(nest(day_rollup("UTC")))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("zone", ["UTC", NEW_YORK, "Pacific/Apia"])
 @pytest.mark.parametrize(
     ("kind", "window"),

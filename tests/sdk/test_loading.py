@@ -123,6 +123,7 @@ NEVER_FIRES = (
 DAILY_SINCE_2020 = "schedule='@daily', start_date='2020-01-01'"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "source, line, words",
     [

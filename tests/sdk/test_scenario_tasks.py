@@ -90,6 +90,7 @@ class Scenario:
         return next(each for each in self.runs if each["dag_id"] == dag_id)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", WITHOUT_EVENTS)
 def test_tasks_end_as_in_airflow(name):
     scenario = Scenario(name)
