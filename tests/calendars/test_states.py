@@ -44,7 +44,8 @@ def test_a_calendar_shows_each_state_and_what_needs_attention(archive):
         "",
         "Needs attention",
         "  X 2026-03-04  failed              The partition's newest run failed.",
-        "  ~ 2026-03-06  stale               An event has come since the partition's run: rides 2026-03-06T05.",
+        "  ~ 2026-03-06  stale               An event has come since the partition's run: "
+        "rides 2026-03-06T05.",
         "  / 2026-03-07  given up            Events have come since the partition was given up.",
         "  ◐ 2026-03-05  waiting (17 of 24)  rides has 17 of the 24 keys needed.",
         "  ○ 2026-03-08  never seen          and 1 more, to 2026-03-09",
