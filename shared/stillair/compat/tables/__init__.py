@@ -8,6 +8,7 @@ on in indented lines.
 
     utils.task_group stillair TaskGroup     `airflow.utils.task_group.TaskGroup` is `stillair.TaskGroup`.
     Dataset=Asset                           Airflow's `Dataset` is the source's `Asset`.
+    DummyOperator&EmptyOperator             The source's `EmptyOperator` is there under both names.
     *                                       All names of the source, an Airflow module of an earlier table.
     utils.task_group[2]                     A file that imports one of these looks written for Airflow 2.
 """
@@ -23,5 +24,10 @@ def split_rows(rows: str) -> Iterator[list[str]]:
 
 
 def names_in(source: str, names: Iterable[str]) -> Names:
-    pairs = (name.partition("=") for name in names)
-    return {name: f"{source}:{own}" if own else source for name, _, own in pairs}
+    found = {}
+    for word in names:
+        name, _, own = word.replace("&", "=").partition("=")
+        found[name] = f"{source}:{own}" if own else source
+        if "&" in word:
+            found[own] = source
+    return found

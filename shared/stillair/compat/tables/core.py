@@ -1,6 +1,8 @@
 """The names outside `airflow.sdk` and the providers. This folder's `__init__.py` explains a row."""
 
-ROWS = """
+from stillair.compat.tables.sdk import EXCEPTIONS, OTHER_EXCEPTIONS
+
+ROWS = f"""
 airflow stillair AirflowException Asset DAG XComArg
 airflow stillair.sdk.configuration conf
 airflow stillair.sdk.execution.logs LoggingMixin
@@ -8,28 +10,27 @@ airflow[2] stillair Dataset=Asset
 api.client.local_client stillair.compat.stand_ins Client
 api.common.experimental.trigger_dag stillair.compat.stand_ins trigger_dag
 api.common.trigger_dag stillair.compat.stand_ins trigger_dag
-api_fastapi.auth.managers.models.resource_details stillair.compat.stand_ins AssetAliasDetails
-    AssetDetails
+api_fastapi.auth.managers.models.resource_details stillair.compat.stand_ins AssetAliasDetails AssetDetails
 api_fastapi.auth.managers.models.resource_details stillair.compat.support.airflow2
     DagAccessEntity=Permission
 api_fastapi.common.types stillair.sdk.extensions.policies UIAlert
 assets stillair Asset AssetAlias AssetAll AssetAny
 assets stillair.compat.stand_ins expand_alias_to_assets
 assets stillair.compat.support.airflow2 AssetAliasEvent
-auth.managers.models.resource_details stillair.compat.stand_ins AssetDetails DatasetDetails=AssetDetails
+auth.managers.models.resource_details stillair.compat.stand_ins DatasetDetails&AssetDetails
 auth.managers.models.resource_details stillair.compat.support.airflow2 DagAccessEntity=Permission
 compat.functools functools cache cached_property
 configuration airflow.sdk.configuration *
 configuration stillair.compat.settings AIRFLOW_HOME
 configuration stillair.sdk.configuration as_dict=conf.as_dict get=conf.get getboolean=conf.getboolean
     getfloat=conf.getfloat getint=conf.getint getsection=conf.getsection has_option=conf.has_option
-contrib.hooks.fs_hook[2] stillair.sdk.sensors.local FSHook
+contrib.hooks.fs_hook[2] stillair.sdk.connections.hooks FSHook
 contrib.sensors.bash_sensor[2] stillair BashSensor
 contrib.sensors.file_sensor[2] stillair FileSensor
 contrib.sensors.python_sensor[2] stillair PythonSensor
 contrib.sensors.weekday_sensor[2] stillair DayOfWeekSensor
 contrib.utils.weekday[2] stillair WeekDay
-dag_processing.dagbag stillair.sdk.loading.dagbag BundleDagBag=DagBag DagBag FileLoadStat
+dag_processing.dagbag stillair.sdk.loading.dagbag BundleDagBag&DagBag FileLoadStat
 datasets[2] stillair Dataset=Asset DatasetAlias=AssetAlias DatasetAll=AssetAll DatasetAny=AssetAny
 datasets[2] stillair.sdk.assets.assets BaseDataset=BaseAsset
 datasets.metadata[2] stillair Metadata
@@ -54,29 +55,14 @@ decorators.python_virtualenv[2] stillair.sdk.authoring.decorators virtualenv_tas
 decorators.sensor[2] stillair.sdk.authoring.decorators DecoratedSensorOperator sensor_task
 decorators.setup_teardown[2] stillair setup_task=setup teardown_task=teardown
 decorators.setup_teardown[2] stillair.sdk.authoring.setup_teardown ContextWrapper context_wrapper
-decorators.short_circuit[2] stillair.sdk.authoring.decorators _ShortCircuitDecoratedOperator
-    short_circuit_task
+decorators.short_circuit[2] airflow.providers.standard.decorators.short_circuit *
 decorators.task_group[2] stillair task_group
-exceptions stillair.compat.support.errors AirflowClusterPolicyError AirflowDagInconsistent
-    AirflowFileParseException AirflowInactiveAssetInInletOrOutletException AirflowWebServerTimeout
-    BackfillUnfinished ConnectionNotUnique DagCodeNotFound DagConcurrencyLimitReached
-    DeserializingResultError InvalidStatsNameException NoAvailablePoolSlot PodMutationHookException
-    PodReconciliationError SerializationError TaskConcurrencyLimitReached UnmappableOperator
-    UnmappableXComLengthPushed UnmappableXComTypePushed VariableNotUnique XComForMappingNotPushed
-exceptions stillair.sdk.exceptions AirflowBadRequest AirflowClusterPolicySkipDag
-    AirflowClusterPolicyViolation AirflowConfigException AirflowDagCycleException
-    AirflowDagDuplicatedIdException AirflowException AirflowFailException AirflowNotFoundException
-    AirflowOptionalProviderFeatureException AirflowProviderDeprecationWarning AirflowRescheduleException
-    AirflowRuntimeError AirflowSensorTimeout AirflowSkipException AirflowTaskTerminated
-    AirflowTaskTimeout AirflowTimetableInvalid DagNotFound DagRunAlreadyExists DagRunNotFound
-    DagRunTriggerException DownstreamTasksSkipped DuplicateTaskIdFound FailFastDagInvalidTriggerRule
-    FailStopDagInvalidTriggerRule ParamValidationError PoolNotFound RemovedInAirflow3Warning
-    RemovedInAirflow4Warning TaskAlreadyInTaskGroup TaskDeferralError TaskDeferralTimeout TaskDeferred
-    TaskInstanceNotFound TaskNotFound XComNotFound
+exceptions stillair.compat.support.errors {OTHER_EXCEPTIONS}
+exceptions stillair.sdk.exceptions {EXCEPTIONS}
 hooks[2] stillair BaseHook
 hooks.base[2] stillair BaseHook
 hooks.base_hook[2] stillair BaseHook
-hooks.filesystem[2] stillair.sdk.sensors.local FSHook
+hooks.filesystem[2] stillair.sdk.connections.hooks FSHook
 hooks.package_index[2] stillair.sdk.connections.hooks PackageIndexHook
 hooks.subprocess[2] airflow.providers.standard.hooks.subprocess *
 io stillair.sdk.connections.filesystems Properties get_fs has_fs
@@ -126,9 +112,7 @@ models.operator stillair Operator=BaseOperator
 models.param[2] stillair.sdk.authoring.params DagParam Param ParamsDict process_params
 models.pool stillair.compat.stand_ins Pool
 models.renderedtifields stillair.compat.stand_ins RenderedTaskInstanceFields
-models.skipmixin[2] stillair SkipMixin
-models.skipmixin[2] stillair.sdk.operators.branching XCOM_SKIPMIXIN_FOLLOWED XCOM_SKIPMIXIN_KEY
-    XCOM_SKIPMIXIN_SKIPPED
+models.skipmixin[2] airflow.sdk.bases.skipmixin *
 models.taskinstance stillair Context
 models.taskinstance stillair.compat.stand_ins clear_task_instances
 models.taskinstance stillair.sdk.execution.instance TaskInstanceKey
@@ -141,9 +125,7 @@ models.taskmixin[2] stillair.sdk.authoring.dependencies DAGNode=Node DependencyM
 models.variable[2] stillair Variable
 models.xcom airflow.sdk.bases.xcom *
 models.xcom stillair.compat.xcoms MAX_XCOM_SIZE XComModel=XCom
-models.xcom_arg[2] stillair XComArg
-models.xcom_arg[2] stillair.sdk.authoring.xcom_arg ConcatXComArg MapXComArg PlainXComArg=XComArg
-    ZipXComArg
+models.xcom_arg[2] airflow.sdk.definitions.xcom_arg *
 notifications.basenotifier[2] stillair BaseNotifier
 operators[2] airflow.providers.amazon.aws.sensors.s3 S3KeySensor
 operators[2] airflow.providers.common.sql.sensors.sql SqlSensor
@@ -161,18 +143,17 @@ operators.branch_operator[2] stillair BaseBranchOperator BranchMixIn
 operators.dagrun_operator[2] stillair.sdk.operators.extra_links TriggerDagRunLink
 operators.dagrun_operator[2] stillair.sdk.operators.trigger_run DagIsPaused TriggerDagRunOperator
     XCOM_LOGICAL_DATE_ISO XCOM_RUN_ID
-operators.datetime[2] stillair BranchDateTimeOperator
-operators.datetime[2] stillair.sdk.operators.time_branches target_times_as_dates
-operators.dummy[2] stillair DummyOperator=EmptyOperator EmptyOperator
-operators.dummy_operator[2] stillair DummyOperator=EmptyOperator EmptyOperator
+operators.datetime[2] airflow.providers.standard.operators.datetime *
+operators.dummy[2] stillair DummyOperator&EmptyOperator
+operators.dummy_operator[2] stillair DummyOperator&EmptyOperator
 operators.email[2] airflow.providers.smtp.operators.smtp EmailOperator
 operators.email_operator[2] airflow.providers.smtp.operators.smtp EmailOperator
 operators.empty[2] stillair EmptyOperator
 operators.generic_transfer[2] airflow.providers.common.sql.operators.generic_transfer GenericTransfer
 operators.latest_only[2] stillair LatestOnlyOperator
 operators.latest_only_operator[2] stillair LatestOnlyOperator
-operators.python[2] stillair BranchPythonOperator PythonOperator ShortCircuitOperator
-    get_current_context task
+operators.python[2] stillair BranchPythonOperator PythonOperator ShortCircuitOperator get_current_context
+    task
 operators.python[2] stillair.sdk.operators.other_pythons BranchExternalPythonOperator
     BranchPythonVirtualenvOperator ExternalPythonOperator PythonVirtualenvOperator is_venv_installed
 operators.python_operator[2] stillair BranchPythonOperator PythonOperator ShortCircuitOperator
@@ -227,10 +208,7 @@ sensors.bash[2] stillair BashSensor
 sensors.date_time[2] stillair.sdk.sensors.clock DateTimeSensor DateTimeSensorAsync
 sensors.date_time_sensor[2] stillair.sdk.sensors.clock DateTimeSensor DateTimeSensorAsync
 sensors.external_task[2] airflow.providers.standard.sensors.external_task *
-sensors.external_task_sensor[2] stillair.sdk.operators.extra_links ExternalDagLink
-    ExternalTaskSensorLink=ExternalDagLink
-sensors.external_task_sensor[2] stillair.sdk.sensors.external ExternalTaskMarker ExternalTaskSensor
-    XCOM_EXTERNAL_RUN_IDS
+sensors.external_task_sensor[2] airflow.providers.standard.sensors.external_task *
 sensors.filesystem[2] stillair FileSensor
 sensors.python[2] stillair PythonSensor
 sensors.time[2] stillair.sdk.sensors.clock TimeSensor TimeSensorAsync
@@ -277,12 +255,12 @@ utils.context[2] stillair Context
 utils.context[2] stillair.compat.support.errors AirflowContextDeprecationWarning
 utils.context[2] stillair.compat.support.operator_helpers context_copy_partial context_get_outlet_events
     context_merge
-utils.dag_cycle_tester stillair.sdk.authoring.graph check_cycle test_cycle=check_cycle
+utils.dag_cycle_tester stillair.sdk.authoring.graph test_cycle&check_cycle
 utils.dag_parsing_context stillair.sdk.authoring.scope AirflowParsingContext get_parsing_context
 utils.dates[2] stillair.compat.support.dates date_range datetime_to_nano days_ago infer_time_unit
     parse_execution_date round_time scale_time_units
 utils.dates[2] stillair.schedules.cron cron_presets=PRESETS
-utils.db stillair.compat.connections initdb merge_conn upgradedb=initdb
+utils.db stillair.compat.connections merge_conn upgradedb&initdb
 utils.db stillair.compat.stand_ins NEW_SESSION create_session provide_session
 utils.decorators[2] stillair.compat.support.airflow2 apply_defaults
 utils.deprecation_tools stillair.compat.support.helpers add_deprecated_classes
@@ -299,25 +277,21 @@ utils.helpers stillair.compat.support.helpers as_flattened_list as_tuple at_most
     validate_key
 utils.helpers stillair.compat.support.operator_helpers parse_template_string prevent_duplicates
     render_template render_template_as_native render_template_to_string
-utils.json stillair.compat.support.airflow2 AirflowJsonEncoder WebEncoder=AirflowJsonEncoder
+utils.json stillair.compat.support.airflow2 WebEncoder&AirflowJsonEncoder
 utils.json stillair.sdk.serializing.airflow_format CLASSNAME DATA SCHEMA_ID VERSION serialize
 utils.json stillair.sdk.serializing.serde XComDecoder XComEncoder deserialize
 utils.log.logging_mixin stillair.sdk.execution.logs LoggingMixin
-utils.log.secrets_masker stillair mask_secret
-utils.log.secrets_masker stillair.compat.support.helpers redact
-utils.log.secrets_masker stillair.secrets.masking DEFAULT_SENSITIVE_FIELDS
-    should_hide_value_for_key=is_sensitive
+utils.log.secrets_masker airflow.sdk.execution_time.secrets_masker *
 utils.module_loading stillair.compat.support.helpers import_string iter_namespace qualname
 utils.net socket getfqdn
 utils.net stillair.compat.support.helpers get_host_ip_address get_hostname
 utils.operator_helpers stillair.compat.support.operator_helpers AIRFLOW_VAR_NAME_FORMAT_MAPPING
-    DEFAULT_FORMAT_PREFIX ENV_VAR_FORMAT_PREFIX KeywordParameters context_to_airflow_vars
-    determine_kwargs make_kwargs_callable
+    DEFAULT_FORMAT_PREFIX ENV_VAR_FORMAT_PREFIX KeywordParameters context_to_airflow_vars determine_kwargs
+    make_kwargs_callable
 utils.platform getpass getuser
 utils.process_utils stillair.compat.support.airflow2 execute_in_subprocess
 utils.process_utils stillair.compat.support.helpers patch_environ
-utils.python_virtualenv[2] stillair.compat.support.standard_provider prepare_virtualenv
-    write_python_script
+utils.python_virtualenv[2] airflow.providers.standard.utils.python_virtualenv *
 utils.session stillair.compat.stand_ins NEW_SESSION create_session provide_session
 utils.state stillair DagRunState TaskInstanceState
 utils.state stillair.compat.support.states IntermediateTIState State TerminalTIState
@@ -326,7 +300,7 @@ utils.task_group[2] stillair TaskGroup
 utils.task_group[2] stillair.compat.support.blocks TaskGroupContext
 utils.task_group[2] stillair.sdk.authoring.groups MappedTaskGroup
 utils.template[2] stillair literal
-utils.timeout stillair.compat.support.timeouts TimeoutPosix=timeout timeout
+utils.timeout stillair.compat.support.timeouts TimeoutPosix&timeout
 utils.timezone[2] airflow.sdk.timezone *
 utils.timezone[2] stillair.compat.support.dates local_timezone parse_timezone td_format utc_epoch
 utils.trigger_rule[2] stillair TriggerRule
@@ -338,7 +312,7 @@ utils.xcom stillair.compat.xcoms MAX_XCOM_SIZE
 utils.xcom stillair.engine.tries XCOM_RETURN_KEY=RETURN_VALUE
 utils.yaml yaml FullLoader SafeLoader YAMLError dump load safe_dump safe_load safe_load_all
 version stillair.compat.modules version=AIRFLOW_VERSION
-www.auth stillair.compat.support.airflow2 has_access has_access_dag=has_access
+www.auth stillair.compat.support.airflow2 has_access_dag&has_access
 www.utils stillair.sdk.extensions.policies UIAlert
 www.views stillair.compat.support.airflow2 AirflowBaseView
 """

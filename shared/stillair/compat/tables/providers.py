@@ -5,6 +5,8 @@ lacks, such as a class that a later version dropped. `common.compat` has rows be
 it, so DAG files use it with no requirement.
 """
 
+from stillair.compat.tables.sdk import EXCEPTIONS, SDK_NAMES
+
 PREFIX = "airflow.providers"
 # These are never imported from an installed package.
 REPLACED = ("standard",)
@@ -14,7 +16,7 @@ STOOD_IN_FOR = ("common.compat", "docker", "fab")
 FAMILIES = ("apache", "atlassian", "cncf", "common", "dbt", "ibm", "microsoft")
 
 
-ROWS = """
+ROWS = f"""
 providers.amazon.aws.operators.athena airflow.providers.amazon.aws.operators.athena
     AWSAthenaOperator=AthenaOperator
 providers.amazon.aws.operators.ecs airflow.providers.amazon.aws.operators.ecs
@@ -23,41 +25,20 @@ providers.amazon.aws.operators.glue airflow.providers.amazon.aws.operators.glue
     AwsGlueJobOperator=GlueJobOperator
 providers.amazon.aws.operators.glue_crawler airflow.providers.amazon.aws.operators.glue_crawler
     AwsGlueCrawlerOperator=GlueCrawlerOperator
-providers.common.compat.sdk stillair AllowedKeyMapper Asset AssetAlias AssetAll AssetAny
-    AssetOrTimeSchedule AsyncCallback BaseBranchOperator BaseHook BaseNotifier BaseOperator
-    BaseSensorOperator BranchMixIn ChainMapper Connection Context CronDataIntervalTimetable
-    CronPartitionTimetable CronTriggerTimetable DAG DagRunState DayWindow DeadlineAlert
-    DeadlineReference DeltaDataIntervalTimetable DeltaTriggerTimetable EdgeModifier EventsTimetable
-    ExceptionRetryPolicy FanOutMapper FixedKeyMapper HourWindow IdentityMapper Label Metadata
-    MinimumCount MonthWindow MultipleCronTriggerTimetable Param ParamsDict PartitionDeadline
-    PartitionMapper PartitionedAssetTimetable PartitionedAtRuntime PokeReturnValue ProductMapper
-    QuarterWindow RetryAction RetryDecision RetryPolicy RetryRule RollupMapper SegmentWindow SkipMixin
-    StartOfDayMapper StartOfHourMapper StartOfMonthMapper StartOfQuarterMapper StartOfWeekMapper
-    StartOfYearMapper SyncCallback TaskGroup TaskInstance TaskInstanceState TriggerRule Variable
-    WaitForAll WeekWindow WeightRule Window XComArg YearWindow asset chain chain_linear cross_downstream
-    dag get_current_context literal macros setup task task_group teardown
+providers.common.compat.sdk stillair {SDK_NAMES}
 providers.common.compat.sdk stillair.compat.xcoms XCom
 providers.common.compat.sdk stillair.engine.tries XCOM_RETURN_KEY=RETURN_VALUE
 providers.common.compat.sdk stillair.sdk timezone
 providers.common.compat.sdk stillair.sdk.assets.assets AssetAccessControl
 providers.common.compat.sdk stillair.sdk.configuration conf
 providers.common.compat.sdk stillair.sdk.connections.object_storage ObjectStoragePath
-providers.common.compat.sdk stillair.sdk.exceptions AirflowBadRequest AirflowClusterPolicySkipDag
-    AirflowClusterPolicyViolation AirflowConfigException AirflowDagCycleException
-    AirflowDagDuplicatedIdException AirflowException AirflowFailException AirflowNotFoundException
-    AirflowOptionalProviderFeatureException AirflowProviderDeprecationWarning AirflowRescheduleException
-    AirflowRuntimeError AirflowSensorTimeout AirflowSkipException AirflowTaskTerminated
-    AirflowTaskTimeout AirflowTimetableInvalid DagNotFound DagRunAlreadyExists DagRunNotFound
-    DagRunTriggerException DownstreamTasksSkipped DuplicateTaskIdFound FailFastDagInvalidTriggerRule
-    FailStopDagInvalidTriggerRule ParamValidationError PoolNotFound RemovedInAirflow3Warning
-    RemovedInAirflow4Warning TaskAlreadyInTaskGroup TaskDeferralError TaskDeferralTimeout TaskDeferred
-    TaskInstanceNotFound TaskNotFound XComNotFound
+providers.common.compat.sdk stillair.sdk.exceptions {EXCEPTIONS}
 providers.common.compat.sdk stillair.sdk.operators.extra_links BaseOperatorLink
 providers.common.compat.sdk stillair.sdk.triggers.base StartTriggerArgs
 providers.common.compat.sdk stillair.sdk.watchers.declaring AssetWatcher
 providers.docker.operators.docker stillair.compat.stand_ins DockerOperator
 providers.docker.operators.docker_swarm stillair.compat.stand_ins DockerSwarmOperator
-providers.fab.www.auth stillair.compat.support.airflow2 has_access has_access_dag=has_access
+providers.fab.www.auth stillair.compat.support.airflow2 has_access_dag&has_access
 providers.http.operators.http airflow.providers.http.operators.http SimpleHttpOperator=HttpOperator
 providers.postgres.operators.postgres stillair.compat.sql_operators PostgresOperator
 providers.snowflake.operators.snowflake stillair.compat.sql_operators SnowflakeOperator
@@ -71,8 +52,7 @@ providers.standard.decorators.external_python stillair.sdk.authoring.decorators 
 providers.standard.decorators.python stillair.sdk.authoring.decorators _PythonDecoratedOperator
     python_task
 providers.standard.decorators.python_virtualenv stillair.sdk.authoring.decorators virtualenv_task
-providers.standard.decorators.sensor stillair.sdk.authoring.decorators DecoratedSensorOperator
-    sensor_task
+providers.standard.decorators.sensor stillair.sdk.authoring.decorators DecoratedSensorOperator sensor_task
 providers.standard.decorators.short_circuit stillair.sdk.authoring.decorators
     _ShortCircuitDecoratedOperator short_circuit_task
 providers.standard.decorators.stub stillair.sdk.authoring.decorators stub
@@ -82,7 +62,7 @@ providers.standard.exceptions stillair.sdk.sensors.external AirflowExternalTaskS
     DuplicateStateError ExternalDagDeletedError ExternalDagFailedError ExternalDagNotFoundError
     ExternalTaskFailedError ExternalTaskGroupFailedError ExternalTaskGroupNotFoundError
     ExternalTaskNotFoundError
-providers.standard.hooks.filesystem stillair.sdk.sensors.local FSHook
+providers.standard.hooks.filesystem stillair.sdk.connections.hooks FSHook
 providers.standard.hooks.package_index stillair.sdk.connections.hooks PackageIndexHook
 providers.standard.hooks.subprocess stillair.sdk.operators.bash SubprocessHook SubprocessResult
     working_directory
@@ -112,8 +92,8 @@ providers.standard.sensors.asset stillair.sdk.sensors.asset AssetEventSensor Ass
     DataIntervalEnd DataIntervalStart LogicalDate RunAfter RunStart
 providers.standard.sensors.bash stillair BashSensor
 providers.standard.sensors.date_time stillair.sdk.sensors.clock DateTimeSensor DateTimeSensorAsync
-providers.standard.sensors.external_task stillair.sdk.operators.extra_links ExternalDagLink
-    ExternalTaskSensorLink=ExternalDagLink
+providers.standard.sensors.external_task stillair.sdk.operators.extra_links
+    ExternalTaskSensorLink&ExternalDagLink
 providers.standard.sensors.external_task stillair.sdk.sensors.external ExternalTaskMarker
     ExternalTaskSensor XCOM_EXTERNAL_RUN_IDS
 providers.standard.sensors.filesystem stillair FileSensor
@@ -137,9 +117,7 @@ providers.standard.utils.hitl stillair.sdk.human_input.requests validate_default
     validate_options=check_offered
 providers.standard.utils.python_virtualenv stillair.compat.support.standard_provider prepare_virtualenv
     write_python_script
-providers.standard.utils.skipmixin stillair SkipMixin
-providers.standard.utils.skipmixin stillair.sdk.operators.branching XCOM_SKIPMIXIN_FOLLOWED
-    XCOM_SKIPMIXIN_KEY XCOM_SKIPMIXIN_SKIPPED
+providers.standard.utils.skipmixin airflow.sdk.bases.skipmixin *
 providers.standard.utils.weekday stillair WeekDay
 providers.standard.version_compat stillair BaseOperator
 providers.standard.version_compat stillair.compat.support.standard_provider AIRFLOW_V_3_0_PLUS

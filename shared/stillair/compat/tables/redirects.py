@@ -2,18 +2,18 @@
 
 from stillair.compat.tables import Names, names_in, split_rows
 
-# Each old module, the provider's module that took its place, and its names. A row goes on in indented lines.
+# Each old module, the provider's module that took its place, and its names, as in the other tables.
 _ROWS = """
 contrib.hooks.aws_athena_hook amazon.aws.hooks.athena AWSAthenaHook=AthenaHook
 contrib.hooks.aws_datasync_hook amazon.aws.hooks.datasync AWSDataSyncHook=DataSyncHook
 contrib.hooks.aws_dynamodb_hook amazon.aws.hooks.dynamodb AwsDynamoDBHook=DynamoDBHook
 contrib.hooks.aws_firehose_hook amazon.aws.hooks.kinesis FirehoseHook
 contrib.hooks.aws_glue_catalog_hook amazon.aws.hooks.glue_catalog AwsGlueCatalogHook=GlueCatalogHook
-contrib.hooks.aws_hook amazon.aws.hooks.base_aws AwsBaseHook AwsHook=AwsBaseHook _parse_s3_config boto3
+contrib.hooks.aws_hook amazon.aws.hooks.base_aws AwsHook&AwsBaseHook _parse_s3_config boto3
 contrib.hooks.aws_lambda_hook amazon.aws.hooks.lambda_function AwsLambdaHook=LambdaHook
 contrib.hooks.aws_logs_hook amazon.aws.hooks.logs AwsLogsHook
 contrib.hooks.aws_sns_hook amazon.aws.hooks.sns AwsSnsHook=SnsHook
-contrib.hooks.aws_sqs_hook amazon.aws.hooks.sqs SQSHook=SqsHook SqsHook
+contrib.hooks.aws_sqs_hook amazon.aws.hooks.sqs SQSHook&SqsHook
 contrib.hooks.azure_container_instance_hook microsoft.azure.hooks.container_instance
     AzureContainerInstanceHook
 contrib.hooks.azure_container_registry_hook microsoft.azure.hooks.container_registry
@@ -35,34 +35,33 @@ contrib.hooks.dingding_hook dingding.hooks.dingding DingdingHook requests
 contrib.hooks.discord_webhook_hook discord.hooks.discord_webhook DiscordWebhookHook
 contrib.hooks.emr_hook amazon.aws.hooks.emr EmrHook
 contrib.hooks.ftp_hook ftp.hooks.ftp FTPHook FTPSHook
-contrib.hooks.gcp_api_base_hook google.common.hooks.base_google GoogleBaseHook
-    GoogleCloudBaseHook=GoogleBaseHook
+contrib.hooks.gcp_api_base_hook google.common.hooks.base_google GoogleCloudBaseHook&GoogleBaseHook
 contrib.hooks.gcp_bigtable_hook google.cloud.hooks.bigtable BigtableHook
 contrib.hooks.gcp_cloud_build_hook google.cloud.hooks.cloud_build CloudBuildHook
-contrib.hooks.gcp_compute_hook google.cloud.hooks.compute ComputeEngineHook GceHook=ComputeEngineHook
-contrib.hooks.gcp_container_hook google.cloud.hooks.kubernetes_engine GKEHook GKEClusterHook=GKEHook
-contrib.hooks.gcp_dataflow_hook google.cloud.hooks.dataflow DataflowHook DataFlowHook=DataflowHook
-contrib.hooks.gcp_dataproc_hook google.cloud.hooks.dataproc DataprocHook DataProcHook=DataprocHook
+contrib.hooks.gcp_compute_hook google.cloud.hooks.compute GceHook&ComputeEngineHook
+contrib.hooks.gcp_container_hook google.cloud.hooks.kubernetes_engine GKEClusterHook&GKEHook
+contrib.hooks.gcp_dataflow_hook google.cloud.hooks.dataflow DataFlowHook&DataflowHook
+contrib.hooks.gcp_dataproc_hook google.cloud.hooks.dataproc DataProcHook&DataprocHook
 contrib.hooks.gcp_dlp_hook google.cloud.hooks.dlp CloudDLPHook DlpJob
-contrib.hooks.gcp_function_hook google.cloud.hooks.functions CloudFunctionsHook GcfHook=CloudFunctionsHook
-contrib.hooks.gcp_kms_hook google.cloud.hooks.kms CloudKMSHook GoogleCloudKMSHook=CloudKMSHook
+contrib.hooks.gcp_function_hook google.cloud.hooks.functions GcfHook&CloudFunctionsHook
+contrib.hooks.gcp_kms_hook google.cloud.hooks.kms GoogleCloudKMSHook&CloudKMSHook
 contrib.hooks.gcp_mlengine_hook google.cloud.hooks.mlengine MLEngineHook
 contrib.hooks.gcp_natural_language_hook google.cloud.hooks.natural_language CloudNaturalLanguageHook
 contrib.hooks.gcp_pubsub_hook google.cloud.hooks.pubsub PubSubException PubSubHook
-contrib.hooks.gcp_spanner_hook google.cloud.hooks.spanner SpannerHook CloudSpannerHook=SpannerHook
-contrib.hooks.gcp_speech_to_text_hook google.cloud.hooks.speech_to_text CloudSpeechToTextHook
-    GCPSpeechToTextHook=CloudSpeechToTextHook
-contrib.hooks.gcp_sql_hook google.cloud.hooks.cloud_sql CloudSQLDatabaseHook CloudSQLHook
-    CloudSqlDatabaseHook=CloudSQLDatabaseHook CloudSqlHook=CloudSQLHook
+contrib.hooks.gcp_spanner_hook google.cloud.hooks.spanner CloudSpannerHook&SpannerHook
+contrib.hooks.gcp_speech_to_text_hook google.cloud.hooks.speech_to_text
+    GCPSpeechToTextHook&CloudSpeechToTextHook
+contrib.hooks.gcp_sql_hook google.cloud.hooks.cloud_sql CloudSqlDatabaseHook&CloudSQLDatabaseHook
+    CloudSqlHook&CloudSQLHook
 contrib.hooks.gcp_tasks_hook google.cloud.hooks.tasks CloudTasksHook
-contrib.hooks.gcp_text_to_speech_hook google.cloud.hooks.text_to_speech CloudTextToSpeechHook
-    GCPTextToSpeechHook=CloudTextToSpeechHook
+contrib.hooks.gcp_text_to_speech_hook google.cloud.hooks.text_to_speech
+    GCPTextToSpeechHook&CloudTextToSpeechHook
 contrib.hooks.gcp_transfer_hook google.cloud.hooks.cloud_storage_transfer_service
-    CloudDataTransferServiceHook GCPTransferServiceHook=CloudDataTransferServiceHook
+    GCPTransferServiceHook&CloudDataTransferServiceHook
 contrib.hooks.gcp_translate_hook google.cloud.hooks.translate CloudTranslateHook
 contrib.hooks.gcp_video_intelligence_hook google.cloud.hooks.video_intelligence CloudVideoIntelligenceHook
 contrib.hooks.gcp_vision_hook google.cloud.hooks.vision CloudVisionHook
-contrib.hooks.gcs_hook google.cloud.hooks.gcs GCSHook GoogleCloudStorageHook=GCSHook
+contrib.hooks.gcs_hook google.cloud.hooks.gcs GoogleCloudStorageHook&GCSHook
 contrib.hooks.gdrive_hook google.suite.hooks.drive GoogleDriveHook
 contrib.hooks.grpc_hook grpc.hooks.grpc GrpcHook
 contrib.hooks.imap_hook imap.hooks.imap ImapHook Mail MailPart
@@ -89,16 +88,14 @@ contrib.hooks.ssh_hook ssh.hooks.ssh SSHHook
 contrib.hooks.vertica_hook vertica.hooks.vertica VerticaHook
 contrib.hooks.wasb_hook microsoft.azure.hooks.wasb WasbHook
 contrib.hooks.winrm_hook microsoft.winrm.hooks.winrm WinRMHook
-contrib.operators.adls_list_operator microsoft.azure.operators.adls ADLSListOperator
-    AzureDataLakeStorageListOperator=ADLSListOperator
-contrib.operators.adls_to_gcs google.cloud.transfers.adls_to_gcs ADLSToGCSOperator
-    AdlsToGoogleCloudStorageOperator=ADLSToGCSOperator
+contrib.operators.adls_list_operator microsoft.azure.operators.adls
+    AzureDataLakeStorageListOperator&ADLSListOperator
+contrib.operators.adls_to_gcs google.cloud.transfers.adls_to_gcs
+    AdlsToGoogleCloudStorageOperator&ADLSToGCSOperator
 contrib.operators.aws_athena_operator amazon.aws.operators.athena AWSAthenaOperator=AthenaOperator
-contrib.operators.aws_sqs_publish_operator amazon.aws.operators.sqs SQSPublishOperator=SqsPublishOperator
-    SqsPublishOperator
+contrib.operators.aws_sqs_publish_operator amazon.aws.operators.sqs SQSPublishOperator&SqsPublishOperator
 contrib.operators.awsbatch_operator amazon.aws.hooks.batch_client BatchProtocol
-contrib.operators.awsbatch_operator amazon.aws.operators.batch AWSBatchOperator=BatchOperator
-    BatchOperator
+contrib.operators.awsbatch_operator amazon.aws.operators.batch AWSBatchOperator&BatchOperator
 contrib.operators.azure_container_instances_operator microsoft.azure.operators.container_instances
     AzureContainerInstancesOperator
 contrib.operators.azure_cosmos_operator microsoft.azure.operators.cosmos AzureCosmosInsertDocumentOperator
@@ -107,210 +104,179 @@ contrib.operators.bigquery_check_operator google.cloud.operators.bigquery BigQue
 contrib.operators.bigquery_get_data google.cloud.operators.bigquery BigQueryGetDataOperator
 contrib.operators.bigquery_operator google.cloud.operators.bigquery BigQueryCreateEmptyDatasetOperator
     BigQueryCreateEmptyTableOperator BigQueryCreateExternalTableOperator BigQueryDeleteDatasetOperator
-    BigQueryExecuteQueryOperator BigQueryGetDatasetOperator BigQueryGetDatasetTablesOperator
-    BigQueryPatchDatasetOperator BigQueryUpdateDatasetOperator BigQueryUpsertTableOperator
-    BigQueryOperator=BigQueryExecuteQueryOperator
+    BigQueryGetDatasetOperator BigQueryGetDatasetTablesOperator BigQueryPatchDatasetOperator
+    BigQueryUpdateDatasetOperator BigQueryUpsertTableOperator
+    BigQueryOperator&BigQueryExecuteQueryOperator
 contrib.operators.bigquery_table_delete_operator google.cloud.operators.bigquery
-    BigQueryDeleteTableOperator BigQueryTableDeleteOperator=BigQueryDeleteTableOperator
+    BigQueryTableDeleteOperator&BigQueryDeleteTableOperator
 contrib.operators.bigquery_to_bigquery google.cloud.transfers.bigquery_to_bigquery
     BigQueryToBigQueryOperator
-contrib.operators.bigquery_to_gcs google.cloud.transfers.bigquery_to_gcs BigQueryToGCSOperator
-    BigQueryToCloudStorageOperator=BigQueryToGCSOperator
+contrib.operators.bigquery_to_gcs google.cloud.transfers.bigquery_to_gcs
+    BigQueryToCloudStorageOperator&BigQueryToGCSOperator
 contrib.operators.bigquery_to_mysql_operator google.cloud.transfers.bigquery_to_mysql
     BigQueryToMySqlOperator
-contrib.operators.cassandra_to_gcs google.cloud.transfers.cassandra_to_gcs CassandraToGCSOperator
-    CassandraToGoogleCloudStorageOperator=CassandraToGCSOperator
+contrib.operators.cassandra_to_gcs google.cloud.transfers.cassandra_to_gcs
+    CassandraToGoogleCloudStorageOperator&CassandraToGCSOperator
 contrib.operators.databricks_operator databricks.operators.databricks DatabricksRunNowOperator
     DatabricksSubmitRunOperator
-contrib.operators.dataflow_operator google.cloud.operators.dataflow DataflowCreateJavaJobOperator
-    DataflowCreatePythonJobOperator DataflowTemplatedJobStartOperator
-    DataFlowJavaOperator=DataflowCreateJavaJobOperator
-    DataFlowPythonOperator=DataflowCreatePythonJobOperator
-    DataflowTemplateOperator=DataflowTemplatedJobStartOperator
+contrib.operators.dataflow_operator google.cloud.operators.dataflow
+    DataFlowJavaOperator&DataflowCreateJavaJobOperator
+    DataFlowPythonOperator&DataflowCreatePythonJobOperator
+    DataflowTemplateOperator&DataflowTemplatedJobStartOperator
 contrib.operators.datapipeline_operator google.cloud.operators.datapipeline CreateDataPipelineOperator
     RunDataPipelineOperator
-contrib.operators.dataproc_operator google.cloud.operators.dataproc DataprocCreateClusterOperator
-    DataprocDeleteClusterOperator DataprocInstantiateInlineWorkflowTemplateOperator
-    DataprocInstantiateWorkflowTemplateOperator DataprocJobBaseOperator DataprocScaleClusterOperator
-    DataprocSubmitHadoopJobOperator DataprocSubmitHiveJobOperator DataprocSubmitPigJobOperator
-    DataprocSubmitPySparkJobOperator DataprocSubmitSparkJobOperator DataprocSubmitSparkSqlJobOperator
-    DataprocClusterCreateOperator=DataprocCreateClusterOperator
-    DataprocClusterDeleteOperator=DataprocDeleteClusterOperator
-    DataprocClusterScaleOperator=DataprocScaleClusterOperator
-    DataProcHadoopOperator=DataprocSubmitHadoopJobOperator
-    DataProcHiveOperator=DataprocSubmitHiveJobOperator DataProcJobBaseOperator=DataprocJobBaseOperator
-    DataProcPigOperator=DataprocSubmitPigJobOperator
-    DataProcPySparkOperator=DataprocSubmitPySparkJobOperator
-    DataProcSparkOperator=DataprocSubmitSparkJobOperator
-    DataProcSparkSqlOperator=DataprocSubmitSparkSqlJobOperator
-    DataprocWorkflowTemplateInstantiateInlineOperator=DataprocInstantiateInlineWorkflowTemplateOperator
-    DataprocWorkflowTemplateInstantiateOperator=DataprocInstantiateWorkflowTemplateOperator
+contrib.operators.dataproc_operator google.cloud.operators.dataproc
+    DataprocClusterCreateOperator&DataprocCreateClusterOperator
+    DataprocClusterDeleteOperator&DataprocDeleteClusterOperator
+    DataprocClusterScaleOperator&DataprocScaleClusterOperator
+    DataProcHadoopOperator&DataprocSubmitHadoopJobOperator
+    DataProcHiveOperator&DataprocSubmitHiveJobOperator DataProcJobBaseOperator&DataprocJobBaseOperator
+    DataProcPigOperator&DataprocSubmitPigJobOperator
+    DataProcPySparkOperator&DataprocSubmitPySparkJobOperator
+    DataProcSparkOperator&DataprocSubmitSparkJobOperator
+    DataProcSparkSqlOperator&DataprocSubmitSparkSqlJobOperator
+    DataprocWorkflowTemplateInstantiateInlineOperator&DataprocInstantiateInlineWorkflowTemplateOperator
+    DataprocWorkflowTemplateInstantiateOperator&DataprocInstantiateWorkflowTemplateOperator
 contrib.operators.datastore_export_operator google.cloud.operators.datastore
-    CloudDatastoreExportEntitiesOperator DatastoreExportOperator=CloudDatastoreExportEntitiesOperator
+    DatastoreExportOperator&CloudDatastoreExportEntitiesOperator
 contrib.operators.datastore_import_operator google.cloud.operators.datastore
-    CloudDatastoreImportEntitiesOperator DatastoreImportOperator=CloudDatastoreImportEntitiesOperator
+    DatastoreImportOperator&CloudDatastoreImportEntitiesOperator
 contrib.operators.dingding_operator dingding.operators.dingding DingdingOperator
 contrib.operators.discord_webhook_operator discord.operators.discord_webhook DiscordWebhookOperator
 contrib.operators.docker_swarm_operator docker.operators.docker_swarm DockerSwarmOperator
 contrib.operators.druid_operator apache.druid.operators.druid DruidOperator
 contrib.operators.dynamodb_to_s3 amazon.aws.transfers.dynamodb_to_s3 DynamoDBToS3Operator
 contrib.operators.ecs_operator amazon.aws.hooks.ecs EcsProtocol
-contrib.operators.ecs_operator amazon.aws.operators.ecs ECSOperator=EcsRunTaskOperator EcsRunTaskOperator
-    EcsOperator=EcsRunTaskOperator
+contrib.operators.ecs_operator amazon.aws.operators.ecs ECSOperator&EcsRunTaskOperator
+    EcsOperator&EcsRunTaskOperator
 contrib.operators.emr_add_steps_operator amazon.aws.operators.emr EmrAddStepsOperator
 contrib.operators.emr_create_job_flow_operator amazon.aws.operators.emr EmrCreateJobFlowOperator
 contrib.operators.emr_terminate_job_flow_operator amazon.aws.operators.emr EmrTerminateJobFlowOperator
-contrib.operators.file_to_gcs google.cloud.transfers.local_to_gcs LocalFilesystemToGCSOperator
-    FileToGoogleCloudStorageOperator=LocalFilesystemToGCSOperator
-contrib.operators.file_to_wasb microsoft.azure.transfers.local_to_wasb LocalFilesystemToWasbOperator
-    FileToWasbOperator=LocalFilesystemToWasbOperator
-contrib.operators.gcp_bigtable_operator google.cloud.operators.bigtable BigtableCreateInstanceOperator
-    BigtableCreateTableOperator BigtableDeleteInstanceOperator BigtableDeleteTableOperator
-    BigtableUpdateClusterOperator BigtableClusterUpdateOperator=BigtableUpdateClusterOperator
-    BigtableInstanceCreateOperator=BigtableCreateInstanceOperator
-    BigtableInstanceDeleteOperator=BigtableDeleteInstanceOperator
-    BigtableTableCreateOperator=BigtableCreateTableOperator
-    BigtableTableDeleteOperator=BigtableDeleteTableOperator
+contrib.operators.file_to_gcs google.cloud.transfers.local_to_gcs
+    FileToGoogleCloudStorageOperator&LocalFilesystemToGCSOperator
+contrib.operators.file_to_wasb microsoft.azure.transfers.local_to_wasb
+    FileToWasbOperator&LocalFilesystemToWasbOperator
+contrib.operators.gcp_bigtable_operator google.cloud.operators.bigtable
+    BigtableClusterUpdateOperator&BigtableUpdateClusterOperator
+    BigtableInstanceCreateOperator&BigtableCreateInstanceOperator
+    BigtableInstanceDeleteOperator&BigtableDeleteInstanceOperator
+    BigtableTableCreateOperator&BigtableCreateTableOperator
+    BigtableTableDeleteOperator&BigtableDeleteTableOperator
 contrib.operators.gcp_bigtable_operator google.cloud.sensors.bigtable
-    BigtableTableReplicationCompletedSensor
-    BigtableTableWaitForReplicationSensor=BigtableTableReplicationCompletedSensor
+    BigtableTableWaitForReplicationSensor&BigtableTableReplicationCompletedSensor
 contrib.operators.gcp_cloud_build_operator google.cloud.operators.cloud_build
     CloudBuildCreateBuildOperator
-contrib.operators.gcp_compute_operator google.cloud.operators.compute ComputeEngineBaseOperator
-    ComputeEngineCopyInstanceTemplateOperator ComputeEngineInstanceGroupUpdateManagerTemplateOperator
-    ComputeEngineSetMachineTypeOperator ComputeEngineStartInstanceOperator
-    ComputeEngineStopInstanceOperator GceBaseOperator=ComputeEngineBaseOperator
-    GceInstanceGroupManagerUpdateTemplateOperator=ComputeEngineInstanceGroupUpdateManagerTemplateOperator
-    GceInstanceStartOperator=ComputeEngineStartInstanceOperator
-    GceInstanceStopOperator=ComputeEngineStopInstanceOperator
-    GceInstanceTemplateCopyOperator=ComputeEngineCopyInstanceTemplateOperator
-    GceSetMachineTypeOperator=ComputeEngineSetMachineTypeOperator
-contrib.operators.gcp_container_operator google.cloud.operators.kubernetes_engine GKECreateClusterOperator
-    GKEDeleteClusterOperator GKEStartPodOperator GKEClusterCreateOperator=GKECreateClusterOperator
-    GKEClusterDeleteOperator=GKEDeleteClusterOperator GKEPodOperator=GKEStartPodOperator
+contrib.operators.gcp_compute_operator google.cloud.operators.compute
+    GceBaseOperator&ComputeEngineBaseOperator
+    GceInstanceGroupManagerUpdateTemplateOperator&ComputeEngineInstanceGroupUpdateManagerTemplateOperator
+    GceInstanceStartOperator&ComputeEngineStartInstanceOperator
+    GceInstanceStopOperator&ComputeEngineStopInstanceOperator
+    GceInstanceTemplateCopyOperator&ComputeEngineCopyInstanceTemplateOperator
+    GceSetMachineTypeOperator&ComputeEngineSetMachineTypeOperator
+contrib.operators.gcp_container_operator google.cloud.operators.kubernetes_engine
+    GKEClusterCreateOperator&GKECreateClusterOperator GKEClusterDeleteOperator&GKEDeleteClusterOperator
+    GKEPodOperator&GKEStartPodOperator
 contrib.operators.gcp_dlp_operator google.cloud.operators.dlp CloudDLPCancelDLPJobOperator
     CloudDLPCreateDeidentifyTemplateOperator CloudDLPCreateDLPJobOperator
     CloudDLPCreateInspectTemplateOperator CloudDLPCreateJobTriggerOperator
     CloudDLPCreateStoredInfoTypeOperator CloudDLPDeidentifyContentOperator
-    CloudDLPDeleteDeidentifyTemplateOperator CloudDLPDeleteDLPJobOperator
-    CloudDLPDeleteInspectTemplateOperator CloudDLPDeleteJobTriggerOperator
-    CloudDLPDeleteStoredInfoTypeOperator CloudDLPGetDeidentifyTemplateOperator CloudDLPGetDLPJobOperator
-    CloudDLPGetDLPJobTriggerOperator CloudDLPGetInspectTemplateOperator CloudDLPGetStoredInfoTypeOperator
-    CloudDLPInspectContentOperator CloudDLPListDeidentifyTemplatesOperator CloudDLPListDLPJobsOperator
-    CloudDLPListInfoTypesOperator CloudDLPListInspectTemplatesOperator CloudDLPListJobTriggersOperator
+    CloudDLPDeleteDeidentifyTemplateOperator CloudDLPDeleteInspectTemplateOperator
+    CloudDLPDeleteJobTriggerOperator CloudDLPDeleteStoredInfoTypeOperator
+    CloudDLPGetDeidentifyTemplateOperator CloudDLPGetInspectTemplateOperator
+    CloudDLPGetStoredInfoTypeOperator CloudDLPInspectContentOperator
+    CloudDLPListDeidentifyTemplatesOperator CloudDLPListInfoTypesOperator
+    CloudDLPListInspectTemplatesOperator CloudDLPListJobTriggersOperator
     CloudDLPListStoredInfoTypesOperator CloudDLPRedactImageOperator CloudDLPReidentifyContentOperator
     CloudDLPUpdateDeidentifyTemplateOperator CloudDLPUpdateInspectTemplateOperator
     CloudDLPUpdateJobTriggerOperator CloudDLPUpdateStoredInfoTypeOperator
-    CloudDLPDeleteDlpJobOperator=CloudDLPDeleteDLPJobOperator
-    CloudDLPGetDlpJobOperator=CloudDLPGetDLPJobOperator
-    CloudDLPGetJobTripperOperator=CloudDLPGetDLPJobTriggerOperator
-    CloudDLPListDlpJobsOperator=CloudDLPListDLPJobsOperator
+    CloudDLPDeleteDlpJobOperator&CloudDLPDeleteDLPJobOperator
+    CloudDLPGetDlpJobOperator&CloudDLPGetDLPJobOperator
+    CloudDLPGetJobTripperOperator&CloudDLPGetDLPJobTriggerOperator
+    CloudDLPListDlpJobsOperator&CloudDLPListDLPJobsOperator
 contrib.operators.gcp_function_operator google.cloud.operators.functions
-    CloudFunctionDeleteFunctionOperator CloudFunctionDeployFunctionOperator
-    GcfFunctionDeleteOperator=CloudFunctionDeleteFunctionOperator
-    GcfFunctionDeployOperator=CloudFunctionDeployFunctionOperator
+    GcfFunctionDeleteOperator&CloudFunctionDeleteFunctionOperator
+    GcfFunctionDeployOperator&CloudFunctionDeployFunctionOperator
 contrib.operators.gcp_natural_language_operator google.cloud.operators.natural_language
-    CloudNaturalLanguageAnalyzeEntitiesOperator CloudNaturalLanguageAnalyzeEntitySentimentOperator
-    CloudNaturalLanguageAnalyzeSentimentOperator CloudNaturalLanguageClassifyTextOperator
-    CloudLanguageAnalyzeEntitiesOperator=CloudNaturalLanguageAnalyzeEntitiesOperator
-    CloudLanguageAnalyzeEntitySentimentOperator=CloudNaturalLanguageAnalyzeEntitySentimentOperator
-    CloudLanguageAnalyzeSentimentOperator=CloudNaturalLanguageAnalyzeSentimentOperator
-    CloudLanguageClassifyTextOperator=CloudNaturalLanguageClassifyTextOperator
+    CloudLanguageAnalyzeEntitiesOperator&CloudNaturalLanguageAnalyzeEntitiesOperator
+    CloudLanguageAnalyzeEntitySentimentOperator&CloudNaturalLanguageAnalyzeEntitySentimentOperator
+    CloudLanguageAnalyzeSentimentOperator&CloudNaturalLanguageAnalyzeSentimentOperator
+    CloudLanguageClassifyTextOperator&CloudNaturalLanguageClassifyTextOperator
 contrib.operators.gcp_spanner_operator google.cloud.operators.spanner
-    SpannerDeleteDatabaseInstanceOperator SpannerDeleteInstanceOperator
-    SpannerDeployDatabaseInstanceOperator SpannerDeployInstanceOperator
-    SpannerQueryDatabaseInstanceOperator SpannerUpdateDatabaseInstanceOperator
-    CloudSpannerInstanceDatabaseDeleteOperator=SpannerDeleteDatabaseInstanceOperator
-    CloudSpannerInstanceDatabaseDeployOperator=SpannerDeployDatabaseInstanceOperator
-    CloudSpannerInstanceDatabaseQueryOperator=SpannerQueryDatabaseInstanceOperator
-    CloudSpannerInstanceDatabaseUpdateOperator=SpannerUpdateDatabaseInstanceOperator
-    CloudSpannerInstanceDeleteOperator=SpannerDeleteInstanceOperator
-    CloudSpannerInstanceDeployOperator=SpannerDeployInstanceOperator
+    CloudSpannerInstanceDatabaseDeleteOperator&SpannerDeleteDatabaseInstanceOperator
+    CloudSpannerInstanceDatabaseDeployOperator&SpannerDeployDatabaseInstanceOperator
+    CloudSpannerInstanceDatabaseQueryOperator&SpannerQueryDatabaseInstanceOperator
+    CloudSpannerInstanceDatabaseUpdateOperator&SpannerUpdateDatabaseInstanceOperator
+    CloudSpannerInstanceDeleteOperator&SpannerDeleteInstanceOperator
+    CloudSpannerInstanceDeployOperator&SpannerDeployInstanceOperator
 contrib.operators.gcp_speech_to_text_operator google.cloud.operators.speech_to_text
-    CloudSpeechToTextRecognizeSpeechOperator
-    GcpSpeechToTextRecognizeSpeechOperator=CloudSpeechToTextRecognizeSpeechOperator
-contrib.operators.gcp_sql_operator google.cloud.operators.cloud_sql CloudSQLBaseOperator
-    CloudSQLCreateInstanceDatabaseOperator CloudSQLCreateInstanceOperator
-    CloudSQLDeleteInstanceDatabaseOperator CloudSQLDeleteInstanceOperator CloudSQLExecuteQueryOperator
-    CloudSQLExportInstanceOperator CloudSQLImportInstanceOperator CloudSQLInstancePatchOperator
-    CloudSQLPatchInstanceDatabaseOperator CloudSqlBaseOperator=CloudSQLBaseOperator
-    CloudSqlInstanceCreateOperator=CloudSQLCreateInstanceOperator
-    CloudSqlInstanceDatabaseCreateOperator=CloudSQLCreateInstanceDatabaseOperator
-    CloudSqlInstanceDatabaseDeleteOperator=CloudSQLDeleteInstanceDatabaseOperator
-    CloudSqlInstanceDatabasePatchOperator=CloudSQLPatchInstanceDatabaseOperator
-    CloudSqlInstanceDeleteOperator=CloudSQLDeleteInstanceOperator
-    CloudSqlInstanceExportOperator=CloudSQLExportInstanceOperator
-    CloudSqlInstanceImportOperator=CloudSQLImportInstanceOperator
-    CloudSqlInstancePatchOperator=CloudSQLInstancePatchOperator
-    CloudSqlQueryOperator=CloudSQLExecuteQueryOperator
+    GcpSpeechToTextRecognizeSpeechOperator&CloudSpeechToTextRecognizeSpeechOperator
+contrib.operators.gcp_sql_operator google.cloud.operators.cloud_sql
+    CloudSqlBaseOperator&CloudSQLBaseOperator
+    CloudSqlInstanceCreateOperator&CloudSQLCreateInstanceOperator
+    CloudSqlInstanceDatabaseCreateOperator&CloudSQLCreateInstanceDatabaseOperator
+    CloudSqlInstanceDatabaseDeleteOperator&CloudSQLDeleteInstanceDatabaseOperator
+    CloudSqlInstanceDatabasePatchOperator&CloudSQLPatchInstanceDatabaseOperator
+    CloudSqlInstanceDeleteOperator&CloudSQLDeleteInstanceOperator
+    CloudSqlInstanceExportOperator&CloudSQLExportInstanceOperator
+    CloudSqlInstanceImportOperator&CloudSQLImportInstanceOperator
+    CloudSqlInstancePatchOperator&CloudSQLInstancePatchOperator
+    CloudSqlQueryOperator&CloudSQLExecuteQueryOperator
 contrib.operators.gcp_tasks_operator google.cloud.operators.tasks CloudTasksQueueCreateOperator
     CloudTasksQueueDeleteOperator CloudTasksQueueGetOperator CloudTasksQueuePauseOperator
     CloudTasksQueuePurgeOperator CloudTasksQueueResumeOperator CloudTasksQueuesListOperator
     CloudTasksQueueUpdateOperator CloudTasksTaskCreateOperator CloudTasksTaskDeleteOperator
     CloudTasksTaskGetOperator CloudTasksTaskRunOperator CloudTasksTasksListOperator
 contrib.operators.gcp_text_to_speech_operator google.cloud.operators.text_to_speech
-    CloudTextToSpeechSynthesizeOperator
-    GcpTextToSpeechSynthesizeOperator=CloudTextToSpeechSynthesizeOperator
+    GcpTextToSpeechSynthesizeOperator&CloudTextToSpeechSynthesizeOperator
 contrib.operators.gcp_transfer_operator google.cloud.operators.cloud_storage_transfer_service
-    CloudDataTransferServiceCancelOperationOperator CloudDataTransferServiceCreateJobOperator
-    CloudDataTransferServiceDeleteJobOperator CloudDataTransferServiceGCSToGCSOperator
-    CloudDataTransferServiceGetOperationOperator CloudDataTransferServiceListOperationsOperator
-    CloudDataTransferServicePauseOperationOperator CloudDataTransferServiceResumeOperationOperator
-    CloudDataTransferServiceS3ToGCSOperator CloudDataTransferServiceUpdateJobOperator
-    GcpTransferServiceJobCreateOperator=CloudDataTransferServiceCreateJobOperator
-    GcpTransferServiceJobDeleteOperator=CloudDataTransferServiceDeleteJobOperator
-    GcpTransferServiceJobUpdateOperator=CloudDataTransferServiceUpdateJobOperator
-    GcpTransferServiceOperationCancelOperator=CloudDataTransferServiceCancelOperationOperator
-    GcpTransferServiceOperationGetOperator=CloudDataTransferServiceGetOperationOperator
-    GcpTransferServiceOperationPauseOperator=CloudDataTransferServicePauseOperationOperator
-    GcpTransferServiceOperationResumeOperator=CloudDataTransferServiceResumeOperationOperator
-    GcpTransferServiceOperationsListOperator=CloudDataTransferServiceListOperationsOperator
-    GoogleCloudStorageToGoogleCloudStorageTransferOperator=CloudDataTransferServiceGCSToGCSOperator
-    S3ToGoogleCloudStorageTransferOperator=CloudDataTransferServiceS3ToGCSOperator
+    GcpTransferServiceJobCreateOperator&CloudDataTransferServiceCreateJobOperator
+    GcpTransferServiceJobDeleteOperator&CloudDataTransferServiceDeleteJobOperator
+    GcpTransferServiceJobUpdateOperator&CloudDataTransferServiceUpdateJobOperator
+    GcpTransferServiceOperationCancelOperator&CloudDataTransferServiceCancelOperationOperator
+    GcpTransferServiceOperationGetOperator&CloudDataTransferServiceGetOperationOperator
+    GcpTransferServiceOperationPauseOperator&CloudDataTransferServicePauseOperationOperator
+    GcpTransferServiceOperationResumeOperator&CloudDataTransferServiceResumeOperationOperator
+    GcpTransferServiceOperationsListOperator&CloudDataTransferServiceListOperationsOperator
+    GoogleCloudStorageToGoogleCloudStorageTransferOperator&CloudDataTransferServiceGCSToGCSOperator
+    S3ToGoogleCloudStorageTransferOperator&CloudDataTransferServiceS3ToGCSOperator
 contrib.operators.gcp_translate_operator google.cloud.operators.translate CloudTranslateTextOperator
 contrib.operators.gcp_translate_speech_operator google.cloud.operators.translate_speech
-    CloudTranslateSpeechOperator GcpTranslateSpeechOperator=CloudTranslateSpeechOperator
+    GcpTranslateSpeechOperator&CloudTranslateSpeechOperator
 contrib.operators.gcp_video_intelligence_operator google.cloud.operators.video_intelligence
     CloudVideoIntelligenceDetectVideoExplicitContentOperator
     CloudVideoIntelligenceDetectVideoLabelsOperator CloudVideoIntelligenceDetectVideoShotsOperator
 contrib.operators.gcp_vision_operator google.cloud.operators.vision
-    CloudVisionAddProductToProductSetOperator CloudVisionCreateProductOperator
-    CloudVisionCreateProductSetOperator CloudVisionCreateReferenceImageOperator
-    CloudVisionDeleteProductOperator CloudVisionDeleteProductSetOperator
-    CloudVisionDetectImageLabelsOperator CloudVisionDetectImageSafeSearchOperator
-    CloudVisionDetectTextOperator CloudVisionGetProductOperator CloudVisionGetProductSetOperator
-    CloudVisionImageAnnotateOperator CloudVisionRemoveProductFromProductSetOperator
-    CloudVisionTextDetectOperator CloudVisionUpdateProductOperator CloudVisionUpdateProductSetOperator
-    CloudVisionAnnotateImageOperator=CloudVisionImageAnnotateOperator
-    CloudVisionDetectDocumentTextOperator=CloudVisionTextDetectOperator
-    CloudVisionProductCreateOperator=CloudVisionCreateProductOperator
-    CloudVisionProductDeleteOperator=CloudVisionDeleteProductOperator
-    CloudVisionProductGetOperator=CloudVisionGetProductOperator
-    CloudVisionProductSetCreateOperator=CloudVisionCreateProductSetOperator
-    CloudVisionProductSetDeleteOperator=CloudVisionDeleteProductSetOperator
-    CloudVisionProductSetGetOperator=CloudVisionGetProductSetOperator
-    CloudVisionProductSetUpdateOperator=CloudVisionUpdateProductSetOperator
-    CloudVisionProductUpdateOperator=CloudVisionUpdateProductOperator
-    CloudVisionReferenceImageCreateOperator=CloudVisionCreateReferenceImageOperator
-contrib.operators.gcs_acl_operator google.cloud.operators.gcs GCSBucketCreateAclEntryOperator
-    GCSObjectCreateAclEntryOperator
-    GoogleCloudStorageBucketCreateAclEntryOperator=GCSBucketCreateAclEntryOperator
-    GoogleCloudStorageObjectCreateAclEntryOperator=GCSObjectCreateAclEntryOperator
-contrib.operators.gcs_delete_operator google.cloud.operators.gcs GCSDeleteObjectsOperator
-    GoogleCloudStorageDeleteOperator=GCSDeleteObjectsOperator
-contrib.operators.gcs_download_operator google.cloud.transfers.gcs_to_local GCSToLocalFilesystemOperator
-    GoogleCloudStorageDownloadOperator=GCSToLocalFilesystemOperator
-contrib.operators.gcs_list_operator google.cloud.operators.gcs GCSListObjectsOperator
-    GoogleCloudStorageListOperator=GCSListObjectsOperator
-contrib.operators.gcs_operator google.cloud.operators.gcs GCSCreateBucketOperator
-    GoogleCloudStorageCreateBucketOperator=GCSCreateBucketOperator
-contrib.operators.gcs_to_bq google.cloud.transfers.gcs_to_bigquery GCSToBigQueryOperator
-    GoogleCloudStorageToBigQueryOperator=GCSToBigQueryOperator
-contrib.operators.gcs_to_gcs google.cloud.transfers.gcs_to_gcs GCSToGCSOperator
-    GoogleCloudStorageToGoogleCloudStorageOperator=GCSToGCSOperator
+    CloudVisionAddProductToProductSetOperator CloudVisionDetectImageLabelsOperator
+    CloudVisionDetectImageSafeSearchOperator CloudVisionDetectTextOperator
+    CloudVisionRemoveProductFromProductSetOperator
+    CloudVisionAnnotateImageOperator&CloudVisionImageAnnotateOperator
+    CloudVisionDetectDocumentTextOperator&CloudVisionTextDetectOperator
+    CloudVisionProductCreateOperator&CloudVisionCreateProductOperator
+    CloudVisionProductDeleteOperator&CloudVisionDeleteProductOperator
+    CloudVisionProductGetOperator&CloudVisionGetProductOperator
+    CloudVisionProductSetCreateOperator&CloudVisionCreateProductSetOperator
+    CloudVisionProductSetDeleteOperator&CloudVisionDeleteProductSetOperator
+    CloudVisionProductSetGetOperator&CloudVisionGetProductSetOperator
+    CloudVisionProductSetUpdateOperator&CloudVisionUpdateProductSetOperator
+    CloudVisionProductUpdateOperator&CloudVisionUpdateProductOperator
+    CloudVisionReferenceImageCreateOperator&CloudVisionCreateReferenceImageOperator
+contrib.operators.gcs_acl_operator google.cloud.operators.gcs
+    GoogleCloudStorageBucketCreateAclEntryOperator&GCSBucketCreateAclEntryOperator
+    GoogleCloudStorageObjectCreateAclEntryOperator&GCSObjectCreateAclEntryOperator
+contrib.operators.gcs_delete_operator google.cloud.operators.gcs
+    GoogleCloudStorageDeleteOperator&GCSDeleteObjectsOperator
+contrib.operators.gcs_download_operator google.cloud.transfers.gcs_to_local
+    GoogleCloudStorageDownloadOperator&GCSToLocalFilesystemOperator
+contrib.operators.gcs_list_operator google.cloud.operators.gcs
+    GoogleCloudStorageListOperator&GCSListObjectsOperator
+contrib.operators.gcs_operator google.cloud.operators.gcs
+    GoogleCloudStorageCreateBucketOperator&GCSCreateBucketOperator
+contrib.operators.gcs_to_bq google.cloud.transfers.gcs_to_bigquery
+    GoogleCloudStorageToBigQueryOperator&GCSToBigQueryOperator
+contrib.operators.gcs_to_gcs google.cloud.transfers.gcs_to_gcs
+    GoogleCloudStorageToGoogleCloudStorageOperator&GCSToGCSOperator
 contrib.operators.gcs_to_gdrive_operator google.suite.transfers.gcs_to_gdrive GCSToGoogleDriveOperator
-contrib.operators.gcs_to_s3 amazon.aws.transfers.gcs_to_s3 GCSToS3Operator
-    GoogleCloudStorageToS3Operator=GCSToS3Operator
+contrib.operators.gcs_to_s3 amazon.aws.transfers.gcs_to_s3 GoogleCloudStorageToS3Operator&GCSToS3Operator
 contrib.operators.grpc_operator grpc.operators.grpc GrpcOperator
 contrib.operators.hive_to_dynamodb amazon.aws.transfers.hive_to_dynamodb HiveToDynamoDBOperator
 contrib.operators.imap_attachment_to_s3_operator amazon.aws.transfers.imap_attachment_to_s3
@@ -319,32 +285,30 @@ contrib.operators.jenkins_job_trigger_operator jenkins.operators.jenkins_job_tri
     JenkinsJobTriggerOperator
 contrib.operators.jira_operator atlassian.jira.operators.jira JiraOperator
 contrib.operators.kubernetes_pod_operator cncf.kubernetes.operators.pod KubernetesPodOperator
-contrib.operators.mlengine_operator google.cloud.operators.mlengine MLEngineManageModelOperator
-    MLEngineManageVersionOperator MLEngineStartBatchPredictionJobOperator MLEngineStartTrainingJobOperator
-    MLEngineBatchPredictionOperator=MLEngineStartBatchPredictionJobOperator
-    MLEngineModelOperator=MLEngineManageModelOperator
-    MLEngineTrainingOperator=MLEngineStartTrainingJobOperator
-    MLEngineVersionOperator=MLEngineManageVersionOperator
+contrib.operators.mlengine_operator google.cloud.operators.mlengine
+    MLEngineBatchPredictionOperator&MLEngineStartBatchPredictionJobOperator
+    MLEngineModelOperator&MLEngineManageModelOperator
+    MLEngineTrainingOperator&MLEngineStartTrainingJobOperator
+    MLEngineVersionOperator&MLEngineManageVersionOperator
 contrib.operators.mongo_to_s3 amazon.aws.transfers.mongo_to_s3 MongoToS3Operator
-contrib.operators.mssql_to_gcs google.cloud.transfers.mssql_to_gcs MSSQLToGCSOperator
-    MsSqlToGoogleCloudStorageOperator=MSSQLToGCSOperator
-contrib.operators.mysql_to_gcs google.cloud.transfers.mysql_to_gcs MySQLToGCSOperator
-    MySqlToGoogleCloudStorageOperator=MySQLToGCSOperator
-contrib.operators.opsgenie_alert_operator opsgenie.operators.opsgenie OpsgenieCreateAlertOperator
-    OpsgenieAlertOperator=OpsgenieCreateAlertOperator
+contrib.operators.mssql_to_gcs google.cloud.transfers.mssql_to_gcs
+    MsSqlToGoogleCloudStorageOperator&MSSQLToGCSOperator
+contrib.operators.mysql_to_gcs google.cloud.transfers.mysql_to_gcs
+    MySqlToGoogleCloudStorageOperator&MySQLToGCSOperator
+contrib.operators.opsgenie_alert_operator opsgenie.operators.opsgenie
+    OpsgenieAlertOperator&OpsgenieCreateAlertOperator
 contrib.operators.oracle_to_azure_data_lake_transfer microsoft.azure.transfers.oracle_to_azure_data_lake
     OracleToAzureDataLakeOperator
-contrib.operators.oracle_to_oracle_transfer oracle.transfers.oracle_to_oracle OracleToOracleOperator
-    OracleToOracleTransfer=OracleToOracleOperator
-contrib.operators.postgres_to_gcs_operator google.cloud.transfers.postgres_to_gcs PostgresToGCSOperator
-    PostgresToGoogleCloudStorageOperator=PostgresToGCSOperator
-contrib.operators.pubsub_operator google.cloud.operators.pubsub PubSubCreateSubscriptionOperator
-    PubSubCreateTopicOperator PubSubDeleteSubscriptionOperator PubSubDeleteTopicOperator
-    PubSubPublishMessageOperator PubSubPublishOperator=PubSubPublishMessageOperator
-    PubSubSubscriptionCreateOperator=PubSubCreateSubscriptionOperator
-    PubSubSubscriptionDeleteOperator=PubSubDeleteSubscriptionOperator
-    PubSubTopicCreateOperator=PubSubCreateTopicOperator
-    PubSubTopicDeleteOperator=PubSubDeleteTopicOperator
+contrib.operators.oracle_to_oracle_transfer oracle.transfers.oracle_to_oracle
+    OracleToOracleTransfer&OracleToOracleOperator
+contrib.operators.postgres_to_gcs_operator google.cloud.transfers.postgres_to_gcs
+    PostgresToGoogleCloudStorageOperator&PostgresToGCSOperator
+contrib.operators.pubsub_operator google.cloud.operators.pubsub
+    PubSubPublishOperator&PubSubPublishMessageOperator
+    PubSubSubscriptionCreateOperator&PubSubCreateSubscriptionOperator
+    PubSubSubscriptionDeleteOperator&PubSubDeleteSubscriptionOperator
+    PubSubTopicCreateOperator&PubSubCreateTopicOperator
+    PubSubTopicDeleteOperator&PubSubDeleteTopicOperator
 contrib.operators.redis_publish_operator redis.operators.redis_publish RedisPublishOperator
 contrib.operators.s3_copy_object_operator amazon.aws.operators.s3 S3CopyObjectOperator
 contrib.operators.s3_delete_objects_operator amazon.aws.operators.s3 S3DeleteObjectsOperator
@@ -364,32 +328,32 @@ contrib.operators.spark_jdbc_operator apache.spark.operators.spark_jdbc SparkJDB
     SparkSubmitOperator
 contrib.operators.spark_sql_operator apache.spark.operators.spark_sql SparkSqlOperator
 contrib.operators.spark_submit_operator apache.spark.operators.spark_submit SparkSubmitOperator
-contrib.operators.sql_to_gcs google.cloud.transfers.sql_to_gcs BaseSQLToGCSOperator
-    BaseSQLToGoogleCloudStorageOperator=BaseSQLToGCSOperator
+contrib.operators.sql_to_gcs google.cloud.transfers.sql_to_gcs
+    BaseSQLToGoogleCloudStorageOperator&BaseSQLToGCSOperator
 contrib.operators.ssh_operator ssh.operators.ssh SSHOperator
 contrib.operators.vertica_operator vertica.operators.vertica VerticaOperator
-contrib.operators.vertica_to_hive apache.hive.transfers.vertica_to_hive VerticaToHiveOperator
-    VerticaToHiveTransfer=VerticaToHiveOperator
-contrib.operators.vertica_to_mysql mysql.transfers.vertica_to_mysql VerticaToMySqlOperator
-    VerticaToMySqlTransfer=VerticaToMySqlOperator
+contrib.operators.vertica_to_hive apache.hive.transfers.vertica_to_hive
+    VerticaToHiveTransfer&VerticaToHiveOperator
+contrib.operators.vertica_to_mysql mysql.transfers.vertica_to_mysql
+    VerticaToMySqlTransfer&VerticaToMySqlOperator
 contrib.operators.wasb_delete_blob_operator microsoft.azure.operators.wasb_delete_blob
     WasbDeleteBlobOperator
 contrib.operators.winrm_operator microsoft.winrm.operators.winrm WinRMOperator
 contrib.secrets.aws_secrets_manager amazon.aws.secrets.secrets_manager SecretsManagerBackend
 contrib.secrets.aws_systems_manager amazon.aws.secrets.systems_manager SystemsManagerParameterStoreBackend
 contrib.secrets.azure_key_vault microsoft.azure.secrets.key_vault AzureKeyVaultBackend
-contrib.secrets.gcp_secrets_manager google.cloud.secrets.secret_manager CloudSecretManagerBackend
-    CloudSecretsManagerBackend=CloudSecretManagerBackend
+contrib.secrets.gcp_secrets_manager google.cloud.secrets.secret_manager
+    CloudSecretsManagerBackend&CloudSecretManagerBackend
 contrib.secrets.hashicorp_vault hashicorp.secrets.vault VaultBackend
 contrib.sensors.aws_athena_sensor amazon.aws.sensors.athena AthenaSensor
 contrib.sensors.aws_glue_catalog_partition_sensor amazon.aws.sensors.glue_catalog_partition
     AwsGlueCatalogPartitionSensor=GlueCatalogPartitionSensor
 contrib.sensors.aws_redshift_cluster_sensor amazon.aws.sensors.redshift_cluster
     AwsRedshiftClusterSensor=RedshiftClusterSensor
-contrib.sensors.aws_sqs_sensor amazon.aws.sensors.sqs SQSSensor=SqsSensor SqsSensor
+contrib.sensors.aws_sqs_sensor amazon.aws.sensors.sqs SQSSensor&SqsSensor
 contrib.sensors.azure_cosmos_sensor microsoft.azure.sensors.cosmos AzureCosmosDocumentSensor
-contrib.sensors.bigquery_sensor google.cloud.sensors.bigquery BigQueryTableExistenceSensor
-    BigQueryTableSensor=BigQueryTableExistenceSensor
+contrib.sensors.bigquery_sensor google.cloud.sensors.bigquery
+    BigQueryTableSensor&BigQueryTableExistenceSensor
 contrib.sensors.cassandra_record_sensor apache.cassandra.sensors.record CassandraRecordSensor
 contrib.sensors.cassandra_table_sensor apache.cassandra.sensors.table CassandraTableSensor
 contrib.sensors.celery_queue_sensor celery.sensors.celery_queue CeleryQueueSensor
@@ -398,14 +362,12 @@ contrib.sensors.emr_job_flow_sensor amazon.aws.sensors.emr EmrJobFlowSensor
 contrib.sensors.emr_step_sensor amazon.aws.sensors.emr EmrStepSensor
 contrib.sensors.ftp_sensor ftp.sensors.ftp FTPSensor FTPSSensor
 contrib.sensors.gcp_transfer_sensor google.cloud.sensors.cloud_storage_transfer_service
-    CloudDataTransferServiceJobStatusSensor
-    GCPTransferServiceWaitForJobStatusSensor=CloudDataTransferServiceJobStatusSensor
-contrib.sensors.gcs_sensor google.cloud.sensors.gcs GCSObjectExistenceSensor
-    GCSObjectsWithPrefixExistenceSensor GCSObjectUpdateSensor GCSUploadSessionCompleteSensor
-    GoogleCloudStorageObjectSensor=GCSObjectExistenceSensor
-    GoogleCloudStorageObjectUpdatedSensor=GCSObjectUpdateSensor
-    GoogleCloudStoragePrefixSensor=GCSObjectsWithPrefixExistenceSensor
-    GoogleCloudStorageUploadSessionCompleteSensor=GCSUploadSessionCompleteSensor
+    GCPTransferServiceWaitForJobStatusSensor&CloudDataTransferServiceJobStatusSensor
+contrib.sensors.gcs_sensor google.cloud.sensors.gcs
+    GoogleCloudStorageObjectSensor&GCSObjectExistenceSensor
+    GoogleCloudStorageObjectUpdatedSensor&GCSObjectUpdateSensor
+    GoogleCloudStoragePrefixSensor&GCSObjectsWithPrefixExistenceSensor
+    GoogleCloudStorageUploadSessionCompleteSensor&GCSUploadSessionCompleteSensor
 contrib.sensors.imap_attachment_sensor imap.sensors.imap_attachment ImapAttachmentSensor
 contrib.sensors.jira_sensor atlassian.jira.sensors.jira JiraSensor JiraTicketSensor
 contrib.sensors.mongo_sensor mongo.sensors.mongo MongoSensor
@@ -443,54 +405,44 @@ hooks.slack_hook slack.hooks.slack SlackHook
 hooks.sqlite_hook sqlite.hooks.sqlite SqliteHook
 hooks.webhdfs_hook apache.hdfs.hooks.webhdfs WebHDFSHook
 hooks.zendesk_hook zendesk.hooks.zendesk ZendeskHook
-operators.check_operator common.sql.operators.sql SQLCheckOperator SQLIntervalCheckOperator
-    SQLThresholdCheckOperator SQLValueCheckOperator CheckOperator=SQLCheckOperator
-    IntervalCheckOperator=SQLIntervalCheckOperator ThresholdCheckOperator=SQLThresholdCheckOperator
-    ValueCheckOperator=SQLValueCheckOperator
+operators.check_operator common.sql.operators.sql CheckOperator&SQLCheckOperator
+    IntervalCheckOperator&SQLIntervalCheckOperator ThresholdCheckOperator&SQLThresholdCheckOperator
+    ValueCheckOperator&SQLValueCheckOperator
 operators.docker_operator docker.operators.docker DockerOperator
 operators.druid_check_operator apache.druid.operators.druid_check DruidCheckOperator
 operators.gcs_to_s3 amazon.aws.transfers.gcs_to_s3 GCSToS3Operator
-operators.google_api_to_s3_transfer amazon.aws.transfers.google_api_to_s3 GoogleApiToS3Operator
-    GoogleApiToS3Transfer=GoogleApiToS3Operator
+operators.google_api_to_s3_transfer amazon.aws.transfers.google_api_to_s3
+    GoogleApiToS3Transfer&GoogleApiToS3Operator
 operators.hive_operator apache.hive.operators.hive HiveOperator
 operators.hive_stats_operator apache.hive.operators.hive_stats HiveStatsCollectionOperator
-operators.hive_to_druid apache.druid.transfers.hive_to_druid HiveToDruidOperator
-    HiveToDruidTransfer=HiveToDruidOperator
-operators.hive_to_mysql apache.hive.transfers.hive_to_mysql HiveToMySqlOperator
-    HiveToMySqlTransfer=HiveToMySqlOperator
+operators.hive_to_druid apache.druid.transfers.hive_to_druid HiveToDruidTransfer&HiveToDruidOperator
+operators.hive_to_mysql apache.hive.transfers.hive_to_mysql HiveToMySqlTransfer&HiveToMySqlOperator
 operators.hive_to_samba_operator apache.hive.transfers.hive_to_samba HiveToSambaOperator
 operators.http_operator http.operators.http SimpleHttpOperator
 operators.jdbc_operator jdbc.operators.jdbc JdbcOperator
 operators.mssql_operator microsoft.mssql.operators.mssql MsSqlOperator
-operators.mssql_to_hive apache.hive.transfers.mssql_to_hive MsSqlToHiveOperator
-    MsSqlToHiveTransfer=MsSqlToHiveOperator
+operators.mssql_to_hive apache.hive.transfers.mssql_to_hive MsSqlToHiveTransfer&MsSqlToHiveOperator
 operators.mysql_operator mysql.operators.mysql MySqlOperator
-operators.mysql_to_hive apache.hive.transfers.mysql_to_hive MySqlToHiveOperator
-    MySqlToHiveTransfer=MySqlToHiveOperator
+operators.mysql_to_hive apache.hive.transfers.mysql_to_hive MySqlToHiveTransfer&MySqlToHiveOperator
 operators.oracle_operator oracle.operators.oracle OracleOperator
 operators.papermill_operator papermill.operators.papermill PapermillOperator
 operators.pig_operator apache.pig.operators.pig PigOperator
 operators.postgres_operator postgres.operators.postgres PostgresOperator Mapping
-operators.presto_check_operator common.sql.operators.sql SQLCheckOperator SQLIntervalCheckOperator
-    SQLValueCheckOperator PrestoCheckOperator=SQLCheckOperator
-    PrestoIntervalCheckOperator=SQLIntervalCheckOperator PrestoValueCheckOperator=SQLValueCheckOperator
-operators.presto_to_mysql mysql.transfers.presto_to_mysql PrestoToMySqlOperator
-    PrestoToMySqlTransfer=PrestoToMySqlOperator
-operators.redshift_to_s3_operator amazon.aws.transfers.redshift_to_s3 RedshiftToS3Operator
-    RedshiftToS3Transfer=RedshiftToS3Operator
+operators.presto_check_operator common.sql.operators.sql PrestoCheckOperator&SQLCheckOperator
+    PrestoIntervalCheckOperator&SQLIntervalCheckOperator PrestoValueCheckOperator&SQLValueCheckOperator
+operators.presto_to_mysql mysql.transfers.presto_to_mysql PrestoToMySqlTransfer&PrestoToMySqlOperator
+operators.redshift_to_s3_operator amazon.aws.transfers.redshift_to_s3
+    RedshiftToS3Transfer&RedshiftToS3Operator
 operators.s3_file_transform_operator amazon.aws.operators.s3 S3FileTransformOperator
-operators.s3_to_hive_operator apache.hive.transfers.s3_to_hive S3ToHiveOperator
-    S3ToHiveTransfer=S3ToHiveOperator
-operators.s3_to_redshift_operator amazon.aws.transfers.s3_to_redshift S3ToRedshiftOperator
-    S3ToRedshiftTransfer=S3ToRedshiftOperator
+operators.s3_to_hive_operator apache.hive.transfers.s3_to_hive S3ToHiveTransfer&S3ToHiveOperator
+operators.s3_to_redshift_operator amazon.aws.transfers.s3_to_redshift
+    S3ToRedshiftTransfer&S3ToRedshiftOperator
 operators.slack_operator slack.operators.slack SlackAPIOperator SlackAPIPostOperator
-operators.sql common.sql.operators.sql BaseSQLOperator BranchSQLOperator SQLCheckOperator
-    SQLIntervalCheckOperator SQLThresholdCheckOperator SQLValueCheckOperator
-    CheckOperator=SQLCheckOperator IntervalCheckOperator=SQLIntervalCheckOperator
-    ThresholdCheckOperator=SQLThresholdCheckOperator ValueCheckOperator=SQLValueCheckOperator
-    SQLColumnCheckOperator SQLTableCheckOperator _convert_to_float_if_possible parse_boolean
-operators.sql_branch_operator common.sql.operators.sql BranchSQLOperator
-    BranchSqlOperator=BranchSQLOperator
+operators.sql common.sql.operators.sql BaseSQLOperator BranchSQLOperator CheckOperator&SQLCheckOperator
+    IntervalCheckOperator&SQLIntervalCheckOperator ThresholdCheckOperator&SQLThresholdCheckOperator
+    ValueCheckOperator&SQLValueCheckOperator SQLColumnCheckOperator SQLTableCheckOperator
+    _convert_to_float_if_possible parse_boolean
+operators.sql_branch_operator common.sql.operators.sql BranchSqlOperator&BranchSQLOperator
 operators.sqlite_operator sqlite.operators.sqlite SqliteOperator
 sensors.hive_partition_sensor apache.hive.sensors.hive_partition HivePartitionSensor
 sensors.http_sensor http.sensors.http HttpSensor

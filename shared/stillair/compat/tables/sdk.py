@@ -1,19 +1,36 @@
 """The names under `airflow.sdk`. This folder's `__init__.py` explains a row."""
 
-ROWS = """
-sdk stillair AllowedKeyMapper Asset AssetAlias AssetAll AssetAny AssetOrTimeSchedule AsyncCallback
+# Several of Airflow's modules have all the names of one of these lists.
+SDK_NAMES = """AllowedKeyMapper Asset AssetAlias AssetAll AssetAny AssetOrTimeSchedule AsyncCallback
     BaseBranchOperator BaseHook BaseNotifier BaseOperator BaseSensorOperator BranchMixIn ChainMapper
-    Connection Context CronDataIntervalTimetable CronPartitionTimetable CronTriggerTimetable DAG
-    DagRunState DayWindow DeadlineAlert DeadlineReference DeltaDataIntervalTimetable
-    DeltaTriggerTimetable EdgeModifier EventsTimetable ExceptionRetryPolicy FanOutMapper FixedKeyMapper
-    HourWindow IdentityMapper Label Metadata MinimumCount MonthWindow MultipleCronTriggerTimetable Param
-    ParamsDict PartitionDeadline PartitionMapper PartitionedAssetTimetable PartitionedAtRuntime
-    PokeReturnValue ProductMapper QuarterWindow RetryAction RetryDecision RetryPolicy RetryRule
-    RollupMapper SegmentWindow SkipMixin StartOfDayMapper StartOfHourMapper StartOfMonthMapper
-    StartOfQuarterMapper StartOfWeekMapper StartOfYearMapper SyncCallback TaskGroup TaskInstance
-    TaskInstanceState TriggerRule Variable WaitForAll WeekWindow WeightRule Window XComArg YearWindow
-    asset chain chain_linear cross_downstream dag get_current_context literal macros setup task
-    task_group teardown
+    Connection Context CronDataIntervalTimetable CronPartitionTimetable CronTriggerTimetable DAG DagRunState
+    DayWindow DeadlineAlert DeadlineReference DeltaDataIntervalTimetable DeltaTriggerTimetable EdgeModifier
+    EventsTimetable ExceptionRetryPolicy FanOutMapper FixedKeyMapper HourWindow IdentityMapper Label Metadata
+    MinimumCount MonthWindow MultipleCronTriggerTimetable Param ParamsDict PartitionDeadline PartitionMapper
+    PartitionedAssetTimetable PartitionedAtRuntime PokeReturnValue ProductMapper QuarterWindow RetryAction
+    RetryDecision RetryPolicy RetryRule RollupMapper SegmentWindow SkipMixin StartOfDayMapper
+    StartOfHourMapper StartOfMonthMapper StartOfQuarterMapper StartOfWeekMapper StartOfYearMapper SyncCallback
+    TaskGroup TaskInstance TaskInstanceState TriggerRule Variable WaitForAll WeekWindow WeightRule Window
+    XComArg YearWindow asset chain chain_linear cross_downstream dag get_current_context literal macros setup
+    task task_group teardown"""
+EXCEPTIONS = """AirflowBadRequest AirflowClusterPolicySkipDag AirflowClusterPolicyViolation
+    AirflowConfigException AirflowDagCycleException AirflowDagDuplicatedIdException AirflowException
+    AirflowFailException AirflowNotFoundException AirflowOptionalProviderFeatureException
+    AirflowProviderDeprecationWarning AirflowRescheduleException AirflowRuntimeError AirflowSensorTimeout
+    AirflowSkipException AirflowTaskTerminated AirflowTaskTimeout AirflowTimetableInvalid DagNotFound
+    DagRunAlreadyExists DagRunNotFound DagRunTriggerException DownstreamTasksSkipped DuplicateTaskIdFound
+    FailFastDagInvalidTriggerRule FailStopDagInvalidTriggerRule ParamValidationError PoolNotFound
+    RemovedInAirflow3Warning RemovedInAirflow4Warning TaskAlreadyInTaskGroup TaskDeferralError
+    TaskDeferralTimeout TaskDeferred TaskInstanceNotFound TaskNotFound XComNotFound"""
+OTHER_EXCEPTIONS = """AirflowClusterPolicyError AirflowDagInconsistent AirflowFileParseException
+    AirflowInactiveAssetInInletOrOutletException AirflowWebServerTimeout BackfillUnfinished
+    ConnectionNotUnique DagCodeNotFound DagConcurrencyLimitReached DeserializingResultError
+    InvalidStatsNameException NoAvailablePoolSlot PodMutationHookException PodReconciliationError
+    SerializationError TaskConcurrencyLimitReached UnmappableOperator UnmappableXComLengthPushed
+    UnmappableXComTypePushed VariableNotUnique XComForMappingNotPushed"""
+
+ROWS = f"""
+sdk stillair {SDK_NAMES}
 sdk stillair.compat.xcoms BaseXCom
 sdk stillair.sdk timezone
 sdk stillair.sdk.assets.assets AssetAccessControl
@@ -31,7 +48,7 @@ sdk stillair.sdk.watchers.declaring AssetWatcher
 sdk._shared.configuration.exceptions stillair.sdk.exceptions AirflowConfigException
 sdk._shared.listeners stillair.sdk.extensions.markers hookimpl=listener_hookimpl
 sdk._shared.module_loading stillair.compat.support.helpers is_valid_dotpath
-sdk._shared.secrets_masker stillair.compat.stand_ins SecretsMasker _secrets_masker=SecretsMasker
+sdk._shared.secrets_masker stillair.compat.stand_ins _secrets_masker&SecretsMasker
 sdk._shared.secrets_masker stillair.compat.support.helpers redact
 sdk._shared.secrets_masker stillair.secrets.masking should_hide_value_for_key=is_sensitive
 sdk._shared.secrets_masker typing Redactable=Any Redacted=Any
@@ -60,8 +77,8 @@ sdk.bases.timetable stillair.schedules.base BaseTimetable=Timetable
 sdk.bases.xcom stillair.compat.xcoms BaseXCom XCom resolve_xcom_backend
 sdk.bases.xcom stillair.engine.tries XCOM_RETURN_KEY=RETURN_VALUE
 sdk.configuration stillair.sdk.configuration conf
-sdk.configuration stillair.sdk.connections.backends clear_secrets_backends_cache ensure_secrets_loaded
-    get_custom_secret_backend initialize_secrets_backends=ensure_secrets_loaded
+sdk.configuration stillair.sdk.connections.backends clear_secrets_backends_cache get_custom_secret_backend
+    initialize_secrets_backends&ensure_secrets_loaded
 sdk.definitions._internal.abstractoperator stillair AbstractOperator=BaseOperator
 sdk.definitions._internal.abstractoperator stillair.names DEFAULT_OWNER DEFAULT_QUEUE=DEFAULT_TASK_QUEUE
 sdk.definitions._internal.abstractoperator stillair.sdk.authoring.baseoperator DEFAULT_RETRY_DELAY
@@ -77,7 +94,7 @@ sdk.definitions.asset stillair.sdk.watchers.declaring AssetWatcher
 sdk.definitions.asset.access_control stillair.sdk.assets.assets AssetAccessControl
 sdk.definitions.asset.decorators stillair asset
 sdk.definitions.asset.metadata stillair Metadata
-sdk.definitions.callback stillair AsyncCallback Callback=AsyncCallback SyncCallback
+sdk.definitions.callback stillair Callback&AsyncCallback SyncCallback
 sdk.definitions.connection stillair Connection
 sdk.definitions.context stillair Context get_current_context
 sdk.definitions.context stillair.compat.support.operator_helpers context_merge render_template
@@ -90,8 +107,7 @@ sdk.definitions.decorators stillair dag setup task task_group teardown
 sdk.definitions.decorators stillair.sdk.authoring.decorators TaskDecoratorCollection result
 sdk.definitions.decorators stillair.sdk.authoring.task_function TaskDecorator=TaskFunction
 sdk.definitions.decorators.condition stillair.sdk.authoring.decorators run_if skip_if
-sdk.definitions.decorators.setup_teardown stillair setup setup_task=setup teardown
-    teardown_task=teardown
+sdk.definitions.decorators.setup_teardown stillair setup_task&setup teardown_task&teardown
 sdk.definitions.decorators.setup_teardown stillair.sdk.authoring.setup_teardown ContextWrapper
     context_wrapper
 sdk.definitions.decorators.task_group stillair task_group
@@ -112,15 +128,13 @@ sdk.definitions.partition_mappers.wait_policy stillair.partitions MinimumCount P
     WaitForAll WaitPolicy
 sdk.definitions.partition_mappers.window stillair.partitions DayWindow HourWindow MonthWindow
     QuarterWindow SegmentWindow WeekWindow Window YearWindow
-sdk.definitions.retry_policy stillair ExceptionRetryPolicy RetryAction RetryDecision RetryPolicy
-    RetryRule
+sdk.definitions.retry_policy stillair ExceptionRetryPolicy RetryAction RetryDecision RetryPolicy RetryRule
 sdk.definitions.taskgroup stillair TaskGroup
 sdk.definitions.taskgroup stillair.sdk.authoring.groups MappedTaskGroup
 sdk.definitions.template stillair literal
 sdk.definitions.timetables.assets stillair.sdk.assets.schedules AssetOrTimeSchedule
     AssetTriggeredTimetable PartitionedAssetTimetable PartitionedAtRuntime
-sdk.definitions.timetables.base stillair.schedules.base DagRunInfo DataInterval TimeRestriction
-    Timetable
+sdk.definitions.timetables.base stillair.schedules.base DagRunInfo DataInterval TimeRestriction Timetable
 sdk.definitions.timetables.events stillair EventsTimetable
 sdk.definitions.timetables.interval stillair CronDataIntervalTimetable DeltaDataIntervalTimetable
 sdk.definitions.timetables.simple stillair.schedules ContinuousTimetable OnceTimetable
@@ -132,22 +146,8 @@ sdk.definitions.variable stillair Variable
 sdk.definitions.xcom_arg stillair XComArg
 sdk.definitions.xcom_arg stillair.sdk.authoring.xcom_arg ConcatXComArg MapXComArg PlainXComArg=XComArg
     ZipXComArg
-sdk.exceptions stillair.compat.support.errors AirflowClusterPolicyError AirflowDagInconsistent
-    AirflowFileParseException AirflowInactiveAssetInInletOrOutletException AirflowWebServerTimeout
-    BackfillUnfinished ConnectionNotUnique DagCodeNotFound DagConcurrencyLimitReached
-    DeserializingResultError InvalidStatsNameException NoAvailablePoolSlot PodMutationHookException
-    PodReconciliationError SerializationError TaskConcurrencyLimitReached UnmappableOperator
-    UnmappableXComLengthPushed UnmappableXComTypePushed VariableNotUnique XComForMappingNotPushed
-sdk.exceptions stillair.sdk.exceptions AirflowBadRequest AirflowClusterPolicySkipDag
-    AirflowClusterPolicyViolation AirflowConfigException AirflowDagCycleException
-    AirflowDagDuplicatedIdException AirflowException AirflowFailException AirflowNotFoundException
-    AirflowOptionalProviderFeatureException AirflowProviderDeprecationWarning AirflowRescheduleException
-    AirflowRuntimeError AirflowSensorTimeout AirflowSkipException AirflowTaskTerminated
-    AirflowTaskTimeout AirflowTimetableInvalid DagNotFound DagRunAlreadyExists DagRunNotFound
-    DagRunTriggerException DownstreamTasksSkipped DuplicateTaskIdFound FailFastDagInvalidTriggerRule
-    FailStopDagInvalidTriggerRule ParamValidationError PoolNotFound RemovedInAirflow3Warning
-    RemovedInAirflow4Warning TaskAlreadyInTaskGroup TaskDeferralError TaskDeferralTimeout TaskDeferred
-    TaskInstanceNotFound TaskNotFound XComNotFound
+sdk.exceptions stillair.compat.support.errors {OTHER_EXCEPTIONS}
+sdk.exceptions stillair.sdk.exceptions {EXCEPTIONS}
 sdk.exceptions stillair.sdk.human_input.requests TaskAwaitingInput
 sdk.execution_time.cache stillair.sdk.connections.backends SecretCache
 sdk.execution_time.comms stillair.sdk.execution.xcom_backends XComResult=Stored
@@ -161,15 +161,15 @@ sdk.execution_time.context stillair.sdk.execution.context set_current_context=as
 sdk.execution_time.context stillair.sdk.execution.state_store NEVER_EXPIRE
 sdk.execution_time.hitl stillair.sdk.human_input.requests HITLUser get_hitl_detail_content_detail
     update_hitl_detail_response upsert_hitl_detail
-sdk.execution_time.macros stillair.sdk.templating.macros datetime datetime_diff_for_humans dateutil
-    ds_add ds_format ds_format_locale json random time timedelta uuid yaml
+sdk.execution_time.macros stillair.sdk.templating.macros datetime datetime_diff_for_humans dateutil ds_add
+    ds_format ds_format_locale json random time timedelta uuid yaml
 sdk.execution_time.secrets_masker stillair mask_secret
 sdk.execution_time.secrets_masker stillair.compat.support.helpers redact
 sdk.execution_time.secrets_masker stillair.secrets.masking DEFAULT_SENSITIVE_FIELDS
     should_hide_value_for_key=is_sensitive
 sdk.execution_time.task_runner stillair RuntimeTaskInstance=TaskInstance
 sdk.execution_time.task_runner stillair.sdk.extensions.listeners TaskRunnerMarker
-sdk.execution_time.timeout stillair.compat.support.timeouts TimeoutPosix=timeout timeout
+sdk.execution_time.timeout stillair.compat.support.timeouts TimeoutPosix&timeout
 sdk.execution_time.xcom stillair.compat.xcoms BaseXCom XCom resolve_xcom_backend
 sdk.execution_time.xcom stillair.engine.tries XCOM_RETURN_KEY=RETURN_VALUE
 sdk.io stillair.sdk.connections.filesystems ObjectStore Properties attach get_fs has_fs
@@ -189,15 +189,13 @@ sdk.module_loading stillair.compat.support.helpers import_string iter_namespace 
 sdk.observability.stats stillair.compat.support.stats Stats decr=Stats.decr gauge=Stats.gauge
     incr=Stats.incr timer=Stats.timer timing=Stats.timing
 sdk.plugins_manager stillair.sdk.extensions.plugins AirflowPlugin
-sdk.providers_manager_runtime stillair.sdk.loading.providers
-    ProvidersManagerTaskRuntime=ProvidersManager
-sdk.serde stillair.sdk.serializing.airflow_format CLASSNAME DATA SCHEMA_ID VERSION decode encode
-    serialize
+sdk.providers_manager_runtime stillair.sdk.loading.providers ProvidersManagerTaskRuntime=ProvidersManager
+sdk.serde stillair.sdk.serializing.airflow_format CLASSNAME DATA SCHEMA_ID VERSION decode encode serialize
 sdk.serde stillair.sdk.serializing.classes allow_class
 sdk.serde stillair.sdk.serializing.serde DEFAULT_VERSION deserialize iter_pydantic_models
 sdk.timezone stillair.sdk.timezone coerce_datetime convert_to_utc datetime from_timestamp is_localized
     is_naive make_aware make_naive parse utc utcnow
-sdk.types stillair RuntimeTaskInstanceProtocol=TaskInstance TaskInstance
+sdk.types stillair RuntimeTaskInstanceProtocol&TaskInstance
 sdk.types stillair.sdk.execution.instance DagRunProtocol=DagRun TaskInstanceKey
 sdk.yaml yaml dump safe_load
 """
