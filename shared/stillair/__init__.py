@@ -1,10 +1,10 @@
 """What DAG authors import: the supported names of `airflow.sdk`, and the standard operators.
 
 The imports below are the one list of these names. Python does not run them, because the scheduler imports
-this package and must not load the SDK. `__getattr__` reads them, and loads each name on first use.
+this package and must not load the SDK. `__getattr__` loads each name on first use.
 """
 
-from functools import cache
+import sys
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -123,26 +123,26 @@ if TYPE_CHECKING:
     from stillair.sdk.templating import macros as macros
     from stillair.sdk.templating.templates import literal as literal
 
-
-@cache
-def _modules_by_name() -> dict[str, str]:
-    import ast
-
-    with open(__file__, "rb") as source:
-        (block,) = (each for each in ast.parse(source.read()).body if isinstance(each, ast.If))
-    imports = (each for each in block.body if isinstance(each, ast.ImportFrom))
-    return {alias.name: str(each.module) for each in imports for alias in each.names}
+# The compiled code lists its names in order: each import's module, and then what it imports. The source would
+# be slow to parse, and a zipped package may not have it. This line must directly follow the imports.
+_NAMES = sys._getframe().f_code.co_names
+_MODULES: dict[str, str] = {}
+_module = ""
+for _name in _NAMES[: _NAMES.index("_getframe")]:
+    if _name.startswith("stillair."):
+        _module = _name
+    elif _module:
+        _MODULES[_name] = _module
+globals()["__all__"] = sorted(_MODULES)
 
 
 def __getattr__(name: str) -> Any:
-    if name == "__all__":
-        return globals().setdefault(name, sorted(_modules_by_name()))
-    if name in _modules_by_name():
-        # Unlike `import_module`, this also finds a name that is a module itself, as `macros` is.
-        module = __import__(_modules_by_name()[name], fromlist=[name])
-        return globals().setdefault(name, getattr(module, name))
-    raise AttributeError(f"module 'stillair' has no attribute {name!r}")
+    if name not in _MODULES:
+        raise AttributeError(f"module 'stillair' has no attribute {name!r}")
+    # Unlike `import_module`, this also finds a name that is a module itself, as `macros` is.
+    module = __import__(_MODULES[name], fromlist=[name])
+    return globals().setdefault(name, getattr(module, name))
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *_modules_by_name()})
+    return sorted({*globals(), *_MODULES})
