@@ -1,6 +1,8 @@
 import ast
+import random
 import subprocess
 import sys
+import zipfile
 from importlib import import_module
 from pathlib import Path
 
@@ -26,6 +28,19 @@ def test_importing_the_package_loads_no_sdk_and_installs_no_hook():
 def test_a_lazy_name_that_is_a_module_can_be_the_first_one_used():
     script = "from stillair import macros; print(macros.ds_add('2026-01-31', 1))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "2026-02-01\n"
+
+
+def test_the_names_are_found_in_an_archive_that_has_only_bytecode(tmp_path):
+    package, archive = Path(stillair.__file__).parent, tmp_path / "layer.zip"
+    with zipfile.PyZipFile(archive, "w") as layer:
+        layer.writepy(package / "__init__.py", "stillair")
+        layer.writepy(package / "errors.py", "stillair")
+    script = "import sys; sys.path.insert(0, sys.argv[1]); from stillair import errors, __all__ as names;"
+    script += "print(errors.__file__, *names)"
+
+    file, *names = subprocess.check_output([sys.executable, "-c", script, archive], text=True).split()
+
+    assert (Path(file), names) == (archive / "stillair" / "errors.pyc", stillair.__all__)
 
 
 def test_each_lazy_name_is_the_one_that_type_checkers_see():
@@ -134,6 +149,17 @@ def test_a_common_name_is_found_in_a_module_that_only_imports_it(load):
         assert isinstance(airflow.sdk.BaseOperator.partial(task_id="a"), OperatorPartial)
     """)
     assert not loaded.report.errors
+
+
+def test_a_random_string_does_not_follow_the_seed_that_a_task_has_set():
+    compat.install()
+    get_random_string = import_module("airflow.utils.strings").get_random_string
+    before, drawn = random.getstate(), set()
+    for _ in range(2):
+        random.setstate(before)
+        drawn.add(get_random_string(40))
+
+    assert len(drawn) == 2
 
 
 def test_each_modules_rows_are_together_and_in_the_table_for_its_package():

@@ -170,7 +170,7 @@ def as_flattened_list(iterable: Iterable[Iterable[Any]]) -> list[Any]:
 
 
 def get_random_string(length: int = 8, choices: str = string.ascii_letters + string.digits) -> str:
-    return "".join(random.choices(choices, k=length))
+    return "".join(random.SystemRandom().choices(choices, k=length))
 
 
 def logger_at_level(name: str, level: int) -> logging.Logger:

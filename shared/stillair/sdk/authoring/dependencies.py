@@ -171,6 +171,10 @@ class Node(Linkable, Logs):
     task_group: TaskGroup | None
     _dag: DAG | None = None
 
+    @property
+    def node_id(self) -> str:
+        raise NotImplementedError
+
     def get_dag(self) -> DAG | None:
         return self._dag
 
