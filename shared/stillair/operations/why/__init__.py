@@ -9,7 +9,7 @@ from stillair.operations.why.causes import Cause, Code, Command, Explanation, Su
 from stillair.operations.why.dags import dag_causes, dag_state
 from stillair.operations.why.dates import date_of_run, date_of_waiting
 from stillair.operations.why.needs import could_be_key
-from stillair.operations.why.partitions import latest_run, partition_causes, partition_state, stored_partition
+from stillair.operations.why.partitions import partition_causes, partition_state
 from stillair.operations.why.runs import run_causes
 from stillair.operations.why.schedules import tick_causes, tick_for_key
 from stillair.operations.why.subjects import find, find_task, known_names
@@ -48,7 +48,7 @@ def explain(
 
     found = find(tracer, dag_id, names[0], as_run=partition_key is None, as_key=run_id is None)
     if task_id is not None:
-        run = latest_run(tracer, dag_id, found) if isinstance(found, str) else found
+        run = tracer.latest_run(dag_id, found) if isinstance(found, str) else found
         if not isinstance(run, Run):
             raise NotFoundError(f"{dag_id} has no run for {names[0]!r}. Leave the task out to see why.")
         return _of_task(tracer, run, find_task(tracer, run, task_id, map_index))
@@ -90,10 +90,10 @@ def _of_task(tracer: Tracer, run: Run, subject: Subject) -> Explanation:
 def _of_partition(tracer: Tracer, dag_id: str, key: str) -> Explanation:
     subject, state = Subject(dag_id=dag_id, partition_key=key), partition_state(tracer, dag_id, key)
     answer = Explanation(subject=subject, state=state, causes=tracer.follow(subject))
-    if state != "waiting" and (run := latest_run(tracer, dag_id, key)):
+    if state != "waiting" and (run := tracer.latest_run(dag_id, key)):
         answer.partition_date = date_of_run(tracer, run)
     elif state in ("waiting", "never_seen"):
-        partition = stored_partition(tracer, dag_id, key) or Partition(dag_id=dag_id, partition_key=key)
+        partition = tracer.partition(dag_id, key) or Partition(dag_id=dag_id, partition_key=key)
         answer.partition_date = date_of_waiting(tracer, partition)
     if state == "never_seen" and not tick_for_key(tracer.dag(dag_id), key):
         answer.causes.insert(0, _never_seen(tracer, subject, key, answer.partition_date))
@@ -101,7 +101,7 @@ def _of_partition(tracer: Tracer, dag_id: str, key: str) -> Explanation:
 
 
 def _never_seen(tracer: Tracer, subject: Subject, key: str, date: Cause | None) -> Cause:
-    cause = Cause(code=Code.NEVER_SEEN, subject=subject, message=f"{subject.name} has no event and no run.")
+    cause = subject.cause(Code.NEVER_SEEN, f"{subject.name} has no event and no run.")
     # Where any text can be a key, a typo is as likely as a late event.
     if date is None or date.code is not Code.DATE_FROM_KEY:
         for near in get_close_matches(key, known_names(tracer, subject.dag_id, key, True, True), n=1):
@@ -123,5 +123,5 @@ def _causes_of(tracer: Tracer, subject: Subject) -> list[Cause]:
     instances = tracer.instances(run)
     if instances.by_task.get(subject.task_id) == []:
         message = why_left_out(instances.graph.dag.task(subject.task_id), run.facts)
-        return [Cause(code=Code.NOT_IN_RUN, subject=subject, message=message)]
+        return [subject.cause(Code.NOT_IN_RUN, message)]
     return TaskCauses(tracer, run).of_many(instances.named(subject))

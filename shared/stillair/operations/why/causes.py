@@ -3,7 +3,8 @@
 Answers are public as JSON, so codes and fields may be added and never changed.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from datetime import datetime
 from enum import StrEnum, auto
 from typing import Any, Literal, Self
 
@@ -142,6 +143,26 @@ class Subject(BaseModel):
         if self.run_id:
             return "The run"
         return f"Partition {self.partition_key}" if self.partition_key else f"The DAG {self.dag_id}"
+
+    def cause(
+        self,
+        code: Code,
+        message: str,
+        commands: Iterable["Command"] = (),
+        *,
+        causes: Iterable["Cause"] = (),
+        until: datetime | None = None,
+        **details: Any,
+    ) -> "Cause":
+        return Cause(
+            code=code,
+            subject=self,
+            message=message,
+            until=until,
+            details=details,
+            commands=[*commands],
+            causes=[*causes],
+        )
 
 
 class Command(BaseModel):

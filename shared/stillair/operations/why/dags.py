@@ -16,6 +16,7 @@ from stillair.operations.why.runs import about_run
 from stillair.operations.why.schedules import schedule_causes
 from stillair.operations.why.tracer import Tracer
 from stillair.operations.wording import counted, listed
+from stillair.records.backfills import is_at_rest
 from stillair.records.contents import still_waiting
 from stillair.records.dags import DagHead
 from stillair.records.health import Late
@@ -61,8 +62,8 @@ def _runs(tracer: Tracer, dag_id: str) -> list[Cause]:
     holders = islice(sorted(tracer.gate(runs_gate(dag_id)).holders), RUNS_READ)
     keys = dict.fromkeys([*latest, *map(run_named, holders)])
     runs = sorted(tracer.runs(list(keys)), key=lambda run: run.facts.run_after)
-    unfinished = [run for run in runs if run.amendments or not run.state.is_finished]
-    ended = [run for run in runs if run.state.is_finished and not run.amendments]
+    unfinished = [run for run in runs if not is_at_rest(run)]
+    ended = [run for run in runs if is_at_rest(run)]
     causes = [
         cause for run in ended[-1:] + unfinished[:RUNS_SHOWN] for cause in about_run(tracer, run, "The run")
     ]
@@ -71,9 +72,7 @@ def _runs(tracer: Tracer, dag_id: str) -> list[Cause]:
         if others:
             message = f"{what}: {listed([run.facts.partition_key or run.facts.run_id for run in others], 2)}."
             commands = ask_why(Subject.of(others[0]), "Ask about the first")
-            causes.append(
-                Cause(code=Code.MORE, subject=Subject(dag_id=dag_id), message=message, commands=commands)
-            )
+            causes.append(Subject(dag_id=dag_id).cause(Code.MORE, message, commands))
     return causes
 
 
@@ -101,12 +100,12 @@ def _partitions(tracer: Tracer, dag_id: str, schedule: AssetSchedule) -> list[Ca
     for key in list(states)[:PARTITIONS_SHOWN]:
         each = Subject(dag_id=dag_id, partition_key=key)
         message = f"{each.name} is {states[key]}."
-        causes.append(Cause(code=Code.PARTITION, subject=each, message=message, causes=tracer.follow(each)))
+        causes.append(each.cause(Code.PARTITION, message, causes=tracer.follow(each)))
     if left := list(states)[PARTITIONS_SHOWN:]:
         count = counted(len(left), "more partition", len(left) if len(keys) >= PARTITIONS_READ else None)
         commands = ask_why(Subject(dag_id=dag_id, partition_key=left[0]), "Ask about the first")
         message = f"Waiting or stale too, {count}: {listed(left)}."
-        causes.append(Cause(code=Code.MORE, subject=subject, message=message, commands=commands))
+        causes.append(subject.cause(Code.MORE, message, commands))
     return causes
 
 
@@ -117,4 +116,4 @@ def _none_waiting(tracer: Tracer, subject: Subject, schedule: AssetSchedule, is_
     blank = tracer.contents(schedule, Partition(dag_id=subject.dag_id), None)
     needs = (Need(blank, each.selector) for each in blank.unmet[:ASSETS_FOLLOWED])
     ignored = [cause for need in needs for cause in ignored_events(tracer, need, [])]
-    return [*ignored, Cause(code=Code.AWAITS_PARTITIONS, subject=subject, message=message, commands=commands)]
+    return [*ignored, subject.cause(Code.AWAITS_PARTITIONS, message, commands)]

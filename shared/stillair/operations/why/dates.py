@@ -115,5 +115,5 @@ def _carriers(tracer: Tracer, subject: Subject, schedule: AssetSchedule | None, 
 def _cause(
     code: Code, subject: Subject, message: str, date: datetime | None = None, sides: Sides | None = None
 ) -> Cause:
-    details = {"date": date, "sides": [{"asset": asset, "date": each} for asset, each in sides or []]}
-    return Cause(code=code, subject=subject, message=f"The partition_date {message}", details=details)
+    named = [{"asset": asset, "date": each} for asset, each in sides or []]
+    return subject.cause(code, f"The partition_date {message}", date=date, sides=named)

@@ -96,7 +96,7 @@ def ending(tracer: Tracer, instances: RunInstances, job: Job) -> Cause:
         if not (failed or instances.run.remains):
             purpose = "Run it again, with all before it"
             commands = clear_task(tracer, "fix", purpose, subject, upstream=True, downstream=True)
-    return Cause(code=code, subject=subject, message=message, details=details, commands=commands)
+    return subject.cause(code, message, commands, **details)
 
 
 def _failure(record: TryRecord, at: str) -> str:

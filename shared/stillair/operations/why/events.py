@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from datetime import datetime
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from stillair.engine.instances import instance_name
 from stillair.events.assets import AssetEvent
@@ -78,20 +78,17 @@ def rejection_causes(subject: Subject, rejected: list[Rejection]) -> list[Cause]
         )
         one = "" if len(group) == 1 else f"Of {first.event.partition_key or first.event.id}: "
         chosen = ids if len(ids) <= IDS_IN_A_COMMAND or dag_id is None else []
-        cause = Cause(
-            code=Code.EVENTS_REJECTED,
-            subject=subject,
-            message=f"{who} rejected {counted(len(group), 'event')}: {named}. {one}{sentence(first.reason)}",
-            details={"event_ids": ids, "reason": first.reason},
-            commands=[
-                *suggest("inspect", "See the event", "events show", ids[0]),
-                *suggest("fix", f"{how}, try again", "events resend", *chosen, dag=dag_id),
-                *suggest(
-                    "override", "If it can never be valid, dismiss it", "events dismiss", ids[0], dag=dag_id
-                ),
-            ],
+        message = f"{who} rejected {counted(len(group), 'event')}: {named}. {one}{sentence(first.reason)}"
+        commands = [
+            *suggest("inspect", "See the event", "events show", ids[0]),
+            *suggest("fix", f"{how}, try again", "events resend", *chosen, dag=dag_id),
+            *suggest(
+                "override", "If it can never be valid, dismiss it", "events dismiss", ids[0], dag=dag_id
+            ),
+        ]
+        causes.append(
+            subject.cause(Code.EVENTS_REJECTED, message, commands, event_ids=ids, reason=first.reason)
         )
-        causes.append(cause)
     return causes
 
 
@@ -225,7 +222,8 @@ def _sent(
     dag_id = need.partition.dag_id
     keys = list(dict.fromkeys(each.partition_key for each in entries if each.partition_key))
     named = (need.in_words(keys) if need.window else listed(keys)) or counted(len(entries), "event")
-    details = {"asset": need.asset, "keys": keys, "event_ids": [each.event_id for each in entries]}
+    ids = [each.event_id for each in entries]
+    details: dict[str, Any] = {"asset": need.asset, "keys": keys, "event_ids": ids}
     doubt = " Only the DAG's own mapper can tell whether that counts here." * bool(
         keys and not (need.window or need.mapper)
     )
@@ -244,4 +242,4 @@ def _sent(
         if need.selector.alias is None:
             bounds = {"from_key": min(keys), "to_key": max(keys)}
             commands = suggest("fix", "Feed it those", "events replay", dag_id, need.asset, **bounds)
-    return Cause(code=code, subject=need.subject, message=message + doubt, details=details, commands=commands)
+    return need.subject.cause(code, message + doubt, commands, **details)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from itertools import islice
+from typing import Any
 
 from stillair import limits
 from stillair.engine.claims import PARALLELISM, POOL_PREFIX, Claim, describe_gate, rank, runs_gate
@@ -41,16 +42,12 @@ def no_room_for_run(tracer: Tracer, subject: Subject, gate_name: str, size: int,
     advice = "" if gate_name.startswith("backfill:") else f" {RAISE_IT}"
     taken = f"{gate.used:,} of {size:,} taken" + (f", {gate.waiting:,} waiting" if gate.waiting else "")
     holders = [
-        Cause(code=Code.HOLDER, subject=each, message="The run holds a slot.", causes=tracer.follow(each))
+        each.cause(Code.HOLDER, "The run holds a slot.", causes=tracer.follow(each))
         for each in map(Subject.of, _holding_runs(tracer, gate))
     ]
-    return Cause(
-        code=Code.LIMIT_FULL,
-        subject=subject,
-        message=f"{lead} for a slot of {describe_gate(gate_name)}: {taken}.{advice}",
-        details=_details(gate, size, 1),
-        causes=holders + _other_holders(subject, gate),
-    )
+    message = f"{lead} for a slot of {describe_gate(gate_name)}: {taken}.{advice}"
+    causes = holders + _other_holders(subject, gate)
+    return subject.cause(Code.LIMIT_FULL, message, causes=causes, **_details(gate, size, 1))
 
 
 def no_room_in_run(
@@ -58,14 +55,14 @@ def no_room_in_run(
 ) -> Cause:
     """For a limit that is kept on the run. `nodes` are the tasks that hold its slots."""
     holder = {"dag_id": run.facts.dag_id, "run_id": run.facts.run_id, "slots": len(nodes)}
-    details = {"limit": setting, "pool": None, "size": size, "used": len(nodes), "needs": 1}
-    return Cause(
-        code=Code.LIMIT_FULL,
-        subject=subject,
-        message=f"Task {subject.task_id} waits for a slot of {setting}: {len(nodes):,} of {size:,} taken. "
+    details: dict[str, Any] = {"limit": setting, "pool": None, "size": size, "used": len(nodes), "needs": 1}
+    return subject.cause(
+        Code.LIMIT_FULL,
+        f"Task {subject.task_id} waits for a slot of {setting}: {len(nodes):,} of {size:,} taken. "
         "To allow more in later runs, raise it in the DAG and publish.",
-        details=details | {"holders": [holder]},
         causes=[_holder(tracer, run, len(nodes), nodes)],
+        **details,
+        holders=[holder],
     )
 
 
@@ -80,8 +77,7 @@ def no_room_for_task(tracer: Tracer, subject: Subject, run: Run, claim: Claim, p
         has = f"has {size:,}" if gate.exists or not gate.is_set_by_operators else "does not exist"
         message = f"Task {subject.task_id} needs {counted(claim.slots, 'slot')} of {name}, which {has}."
         commands = _resize(tracer, "fix", gate, run, claim)
-        code = Code.LIMIT_TOO_SMALL
-        return [Cause(code=code, subject=subject, message=message, details=details, commands=commands)]
+        return [subject.cause(Code.LIMIT_TOO_SMALL, message, commands, **details)]
 
     slots = "a slot" if claim.slots == 1 else f"{claim.slots} slots"
     code = Code.LIMIT_FULL
@@ -96,18 +92,12 @@ def no_room_for_task(tracer: Tracer, subject: Subject, run: Run, claim: Claim, p
             f"which goes first and needs {front.place.slots}."
         )
     holders = [_holder_at(tracer, gate, each) for each in _holding_runs(tracer, gate)]
-    cause = Cause(
-        code=code,
-        subject=subject,
-        message=message if gate.is_set_by_operators else f"{message} {RAISE_IT}",
-        details=details,
-        commands=_resize(tracer, "override", gate, run, claim),
-        causes=holders + _other_holders(subject, gate),
-    )
-    return [cause]
+    message += "" if gate.is_set_by_operators else f" {RAISE_IT}"
+    commands = _resize(tracer, "override", gate, run, claim)
+    return [subject.cause(code, message, commands, causes=holders + _other_holders(subject, gate), **details)]
 
 
-def _details(gate: Gate, size: int, needs: int) -> dict[str, object]:
+def _details(gate: Gate, size: int, needs: int) -> dict[str, Any]:
     kind, _, rest = gate.name.partition(":")
     holders = [
         {"dag_id": run_named(holder).owner, "run_id": run_named(holder).name, "slots": slots}
@@ -128,7 +118,7 @@ def _holding_runs(tracer: Tracer, gate: Gate) -> list[Run]:
 def _other_holders(subject: Subject, gate: Gate) -> list[Cause]:
     left = len(gate.holders) - HOLDERS_SHOWN
     message = f"The rest is held by {counted(left, 'more run')}."
-    return [Cause(code=Code.MORE, subject=subject, message=message)] if left > 0 else []
+    return [subject.cause(Code.MORE, message)] if left > 0 else []
 
 
 def _holder_at(tracer: Tracer, gate: Gate, run: Run) -> Cause:
@@ -146,16 +136,11 @@ def _holder(tracer: Tracer, run: Run, slots: int, nodes: list[int]) -> Cause:
     graph = tracer.store.graph(run.version.dag_hash)
     names = [graph.name(node) for node in sorted(nodes, key=run.progress.in_flight.__getitem__)]
     labels = list(map(instance_label, names))
-    cause = Cause(
-        code=Code.HOLDER,
-        subject=Subject.of(run),
-        message=f"The run holds {counted(slots, 'slot')}" + (f", for {listed(labels)}." if labels else "."),
-        details={"tasks": labels},
-        causes=tracer.follow(Subject.of(run, *split_name(names[0]))) if names else [],
-    )
-    if cause.causes and cause.causes[0].code in TRY_IS_OVER:
-        cause.message += " The scheduler has yet to take back the slot of a try that has ended."
-    return cause
+    message = f"The run holds {counted(slots, 'slot')}" + (f", for {listed(labels)}." if labels else ".")
+    causes = tracer.follow(Subject.of(run, *split_name(names[0]))) if names else []
+    if causes and causes[0].code in TRY_IS_OVER:
+        message += " The scheduler has yet to take back the slot of a try that has ended."
+    return Subject.of(run).cause(Code.HOLDER, message, causes=causes, tasks=labels)
 
 
 def _waiters(tracer: Tracer, gate: Gate) -> list[Waiter]:

@@ -1,6 +1,6 @@
 """Why a partition has not run, or is stale. A consumer that is not partitioned has one, with no key."""
 
-from functools import partial
+from typing import Any
 
 from stillair.engine.states import RunState
 from stillair.fault_points import fault_point
@@ -13,12 +13,12 @@ from stillair.operations.why.runs import about_run
 from stillair.operations.why.schedules import tick_causes, tick_for_key
 from stillair.operations.why.tracer import Tracer
 from stillair.operations.wording import counted, listed
-from stillair.records.backfills import LatestRun, is_at_rest, latest_key
+from stillair.records.backfills import is_at_rest
 from stillair.records.contents import PartitionContents, is_waiting
 from stillair.records.dags import Readmission, readmission_key
 from stillair.records.events import EventBatch, batch_key
 from stillair.records.keys import Kind
-from stillair.records.partitions import Partition, partition_key_of
+from stillair.records.partitions import Partition
 from stillair.records.runs import Run
 from stillair.records.staleness import (
     PartitionRef,
@@ -39,19 +39,8 @@ AT_DEADLINE = {
 }
 
 
-def stored_partition(tracer: Tracer, dag_id: str, key: str | None) -> Partition | None:
-    item = partition_key_of(dag_id, key)
-    return tracer.once(item, partial(tracer.db.get, Partition, item))
-
-
-def latest_run(tracer: Tracer, dag_id: str, key: str) -> Run | None:
-    item = latest_key(dag_id, key)
-    latest = tracer.once(item, partial(tracer.db.get, LatestRun, item))
-    return tracer.run(dag_id, latest.run_id) if latest and latest.run_id else None
-
-
 def partition_state(tracer: Tracer, dag_id: str, key: str) -> str:
-    partition, run = stored_partition(tracer, dag_id, key), latest_run(tracer, dag_id, key)
+    partition, run = tracer.partition(dag_id, key), tracer.latest_run(dag_id, key)
     if partition and partition.is_stale:
         return "stale"
     if partition and is_waiting(tracer.dag(dag_id).assets, partition, run.facts if run else None):
@@ -64,7 +53,7 @@ def partition_state(tracer: Tracer, dag_id: str, key: str) -> str:
 def partition_causes(tracer: Tracer, dag_id: str, key: str | None) -> list[Cause]:
     head, consumer = tracer.head(dag_id), tracer.consumer(dag_id)
     subject = Subject(dag_id=dag_id, partition_key=key)
-    stored, run = stored_partition(tracer, dag_id, key), latest_run(tracer, dag_id, key) if key else None
+    stored, run = tracer.partition(dag_id, key), tracer.latest_run(dag_id, key) if key else None
     partition = stored or Partition(dag_id=dag_id, partition_key=key, epoch=head.epoch)
     if not (run or partition.collection.inputs) and key and (planned := tick_for_key(consumer.dag, key)):
         return tick_causes(tracer, subject, planned)
@@ -88,7 +77,7 @@ def _incomplete(
     """For a partition that is not about to run: it is stale, given up, waiting, or done."""
     schedule, partition, key = contents.schedule, contents.partition, subject.partition_key
     if partition.is_stale:
-        cause = _staleness(tracer, partition, run)
+        cause = _staleness(tracer, partition, subject, run)
         if tracer.is_direct and contents.earlier:
             cause.message = f"{cause.message} {contents.in_words()}".rstrip()
         return [cause]
@@ -105,7 +94,7 @@ def _incomplete(
         causes += holds.paused(tracer, subject.dag_id) + _lacks(tracer, contents)
         causes += _deadline(tracer, partition, subject)
     if partition.stale:
-        causes.append(_staleness(tracer, partition, run))
+        causes.append(_staleness(tracer, partition, subject, run))
     return causes + (about_run(tracer, run, "The latest run") if run else [])
 
 
@@ -113,18 +102,18 @@ def _dropped(tracer: Tracer, contents: PartitionContents, subject: Subject) -> C
     assert contents.dropped
     when = f"{subject.name} was given up at {tracer.when(contents.dropped.at)}. "
     names, (have, needed) = (subject.dag_id, subject.partition_key), contents.progress or (None, None)
-    return Cause(
-        code=Code.DROPPED,
-        subject=subject,
-        message=("" if contents.partition.collection.inputs else when) + describe_contents(contents),
-        details={"have": have, "needed": needed, "missing": contents.missing},
-        commands=suggest("fix", "Run it after all, with what has come", "partitions fire", *names),
+    return subject.cause(
+        Code.DROPPED,
+        ("" if contents.partition.collection.inputs else when) + describe_contents(contents),
+        suggest("fix", "Run it after all, with what has come", "partitions fire", *names),
+        have=have,
+        needed=needed,
+        missing=contents.missing,
     )
 
 
 def _superseded(subject: Subject) -> Cause:
-    message = "The DAG's schedule has changed, and no longer has this partition."
-    return Cause(code=Code.SUPERSEDED, subject=subject, message=message)
+    return subject.cause(Code.SUPERSEDED, "The DAG's schedule has changed, and no longer has this partition.")
 
 
 def _complete(tracer: Tracer, partition: Partition, subject: Subject) -> Cause:
@@ -150,9 +139,7 @@ def _lacks(tracer: Tracer, contents: PartitionContents) -> list[Cause]:
     if len(unmet) > 1 and "|" in str(schedule.condition):
         causes[0].message += f" Not all of these are needed: the condition is {schedule.condition}."
     if left := [selector.label for selector in unmet[ASSETS_FOLLOWED:]]:
-        causes.append(
-            Cause(code=Code.MORE, subject=needs[0].subject, message=f"Also lacking: {listed(left, 20)}.")
-        )
+        causes.append(needs[0].subject.cause(Code.MORE, f"Also lacking: {listed(left, 20)}."))
     if tracer.is_direct and partition.collection.inputs and contents.is_waiting:
         causes[len(needs) - 1].commands = _overrides(partition)
     return causes
@@ -164,21 +151,18 @@ def _missing_keys(need: Need) -> list[str]:
 
 
 def _lack(tracer: Tracer, need: Need) -> Cause:
-    partition, missing = need.partition, _missing_keys(need)
-    cause = Cause(code=Code.EVENT_MISSING, subject=need.subject, message="", details={"asset": need.asset})
-    cause.details["firing"] = partition.firing
+    subject, missing = need.subject, _missing_keys(need)
+    details: dict[str, Any] = {"asset": need.asset, "firing": need.partition.firing}
     if missing:
         have, needed, size = need.input.have, need.input.needed, len(need.window)
         enough = f", and needs {needed:,}" if needed != size else ""
-        cause.code = Code.KEYS_MISSING
-        cause.message = f"{need.subject.name} has {have:,} of the {size:,} keys of {need.asset}{enough}."
-        cause.message += f" Missing: {need.in_words(missing)}."
-        cause.details |= {"have": have, "needed": needed, "size": size, "keys": missing}
+        message = f"{subject.name} has {have:,} of the {size:,} keys of {need.asset}{enough}."
+        code, message = Code.KEYS_MISSING, f"{message} Missing: {need.in_words(missing)}."
+        details |= {"have": have, "needed": needed, "size": size, "keys": missing}
     else:
-        example = f", such as {need.example}" if need.example not in (None, partition.partition_key) else ""
-        cause.message = f"{need.subject.name} waits for an event of {need.asset}{example}."
-    cause.causes = why_lacking(tracer, need, missing)
-    return cause
+        example = f", such as {need.example}" if need.example not in (None, subject.partition_key) else ""
+        code, message = Code.EVENT_MISSING, f"{subject.name} waits for an event of {need.asset}{example}."
+    return subject.cause(code, message, causes=why_lacking(tracer, need, missing), **details)
 
 
 def _overrides(partition: Partition) -> list[Command]:
@@ -193,27 +177,22 @@ def _deadline(tracer: Tracer, partition: Partition, subject: Subject) -> list[Ca
     if partition.is_overdue:
         message = f"{subject.name} is past its deadline, has been reported late, and goes on waiting."
         commands = _overrides(partition) if tracer.is_direct else []
-        return [Cause(code=Code.OVERDUE, subject=subject, message=message, commands=commands)]
+        return [subject.cause(Code.OVERDUE, message, commands)]
     setting = tracer.dag(partition.dag_id).partition_deadline
     if setting is None or not tracer.head(partition.dag_id).takes_new_runs:
         return []
     at, key = partition.deadline_at, partition.partition_key
-    if key and stored_partition(tracer, partition.dag_id, key) is None:
+    if key and tracer.partition(partition.dag_id, key) is None:
         at = tracer.ask(deadline_of_unseen, tracer.consumer(partition.dag_id), key)
     if at is None:
         return []
     message = f"The partition's deadline is {tracer.when(at)}. Then {AT_DEADLINE[setting.action]}."
-    return [
-        Cause(
-            code=Code.DEADLINE, subject=subject, message=message, until=at, details={"action": setting.action}
-        )
-    ]
+    return [subject.cause(Code.DEADLINE, message, until=at, action=setting.action)]
 
 
-def _staleness(tracer: Tracer, partition: Partition, run: Run | None) -> Cause:
-    stale, place = partition.stale, PartitionRef.of(partition)
+def _staleness(tracer: Tracer, partition: Partition, subject: Subject, run: Run | None) -> Cause:
+    stale = partition.stale
     assert stale
-    subject = Subject(**place._asdict())
     items = (
         tracer.db.items(Kind.STALE_DEPENDENCY, partition.owner, "source#", limit=SOURCES_READ)
         if stale.sources
@@ -223,33 +202,26 @@ def _staleness(tracer: Tracer, partition: Partition, run: Run | None) -> Cause:
     since = f"{subject.name} has been stale since {tracer.when(stale.since)}."
     if not partition.has_run:
         since = f"{subject.name} will be stale as soon as it has run."
-    cause = Cause(
-        code=Code.STALE,
-        subject=subject,
-        message=f"{since} {describe_staleness(partition, sources)}",
-        details={
-            "since": stale.since,
-            "corrections": [
-                {"asset": each.asset, "partition_key": each.partition_key}
-                for each in (stale.corrections.named if stale.corrections else [])
-            ],
-            "sources": [each._asdict() for each in sources],
-            "is_refresh_asked": stale.is_asked,
-        },
+    cause = subject.cause(
+        Code.STALE,
+        f"{since} {describe_staleness(partition, sources)}",
+        since=stale.since,
+        corrections=[
+            {"asset": each.asset, "partition_key": each.partition_key}
+            for each in (stale.corrections.named if stale.corrections else [])
+        ],
+        sources=[each._asdict() for each in sources],
+        is_refresh_asked=stale.is_asked,
     )
     cause.causes = _next_step(tracer, partition, subject, run) if partition.has_run else []
     for source in (Subject(**each._asdict()) for each in sources[:SOURCES_FOLLOWED]):
-        message = (
-            f"{source.name} has to be fresh first."
-            + " A refresh is asked for, and waits for that." * stale.is_asked
-        )
-        cause.causes.append(
-            Cause(code=Code.STALE_SOURCE, subject=source, message=message, causes=tracer.follow(source))
-        )
+        message = f"{source.name} has to be fresh first."
+        message += " A refresh is asked for, and waits for that." if stale.is_asked else ""
+        cause.causes.append(source.cause(Code.STALE_SOURCE, message, causes=tracer.follow(source)))
     if stale.sources > SOURCES_FOLLOWED:
         message = f"Not followed here: {counted(stale.sources - SOURCES_FOLLOWED, 'more stale source')}."
-        commands = suggest("inspect", "See them all", "partitions refresh", place.dag_id, dry_run=True)
-        cause.causes.append(Cause(code=Code.MORE, subject=subject, message=message, commands=commands))
+        commands = suggest("inspect", "See them all", "partitions refresh", subject.dag_id, dry_run=True)
+        cause.causes.append(subject.cause(Code.MORE, message, commands))
     return cause
 
 
@@ -267,17 +239,13 @@ def _next_step(tracer: Tracer, partition: Partition, subject: Subject, run: Run 
         commands = suggest("fix", "Refresh it, and all that goes with it", "partitions refresh", *names)
         if tracer.is_direct and not stale.sources:
             commands += suggest("override", "Or keep its last run", "partitions drop", *names)
-        message = "No refresh has been asked for."
-        return [
-            *causes,
-            Cause(code=Code.REFRESH_NOT_ASKED, subject=subject, message=message, commands=commands),
-        ]
+        return [*causes, subject.cause(Code.REFRESH_NOT_ASKED, "No refresh has been asked for.", commands)]
     if is_under_way or move is Move.AWAIT_RUN_OR_SOURCES:
         return causes
     if at:
         message = f"{subject.name} refreshes by itself when its quiet period ends, at {tracer.when(at)}."
         commands = suggest("override", "Refresh it now", "partitions refresh", *names)
-        return [Cause(code=Code.QUIET_PERIOD, subject=subject, message=message, until=at, commands=commands)]
+        return [subject.cause(Code.QUIET_PERIOD, message, commands, until=at)]
     code = Code.BECOMING_FRESH
     message = f"{subject.name} is fresh as soon as its run's events have reached their consumers."
     if move is Move.RUN_AGAIN:

@@ -1,7 +1,7 @@
 """Following what a partition lacks to whoever should have sent it: a DAG, a watcher, or the outside."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from stillair.engine.partitions.keying import keys_emitted, why_ignored
 from stillair.engine.states import RunState, TaskState
@@ -22,7 +22,7 @@ from stillair.operations.why.needs import Need, could_be_key
 from stillair.operations.why.schedules import schedule_causes
 from stillair.operations.why.tracer import Tracer
 from stillair.operations.wording import counted, listed
-from stillair.records.backfills import LatestRun, latest_key
+from stillair.records.backfills import LatestRun, is_at_rest, latest_key
 from stillair.records.dags import AssetLink, DagHead, dag_key, link_owner
 from stillair.records.events import LogEntry
 from stillair.records.keys import Kind
@@ -43,8 +43,7 @@ def why_lacking(tracer: Tracer, need: Need, missing: list[str]) -> list[Cause]:
     """`missing` is empty where any one event will do."""
     if need.is_unreachable:
         message = f"The mapper of {need.asset} never gives this key. Make the mappers agree, and publish."
-        details = {"asset": need.asset}
-        return [Cause(code=Code.KEY_UNREACHABLE, subject=need.subject, message=message, details=details)]
+        return [need.subject.cause(Code.KEY_UNREACHABLE, message, asset=need.asset)]
     causes, accounted = uncounted(tracer, need, _events_that_would_do(tracer, need, missing))
     left = [key for key in missing if key not in accounted]
     if not left and (missing or causes):
@@ -84,18 +83,13 @@ def _might_feed(need: Need, key: str | None) -> bool:
 
 def _not_due(tracer: Tracer, need: Need, keys: list[str]) -> Cause:
     start = need.start_of(keys[0]) or tracer.now
-    return Cause(
-        code=Code.KEYS_NOT_DUE,
-        subject=need.subject,
-        message=f"The time has not come for {need.in_words(keys)}, from {tracer.when(start)} on.",
-        until=start,
-        details={"asset": need.asset, "keys": keys},
-    )
+    message = f"The time has not come for {need.in_words(keys)}, from {tracer.when(start)} on."
+    return need.subject.cause(Code.KEYS_NOT_DUE, message, until=start, asset=need.asset, keys=keys)
 
 
 def _from_producers(tracer: Tracer, need: Need, keys: list[str], missing: list[str]) -> list[Cause]:
     producers, causes = list(_producers_of(tracer, need)), ignored_events(tracer, need, keys)
-    watchers = _from_watchers(tracer, need, _naming(tracer, need))
+    watchers = _from_watchers(tracer, need, _dags_naming(tracer, need))
     if not producers:
         return [*causes, *(watchers or [_silent(tracer, need, keys, missing)])]
     if causes and causes[0].details["is_certain"]:
@@ -105,7 +99,7 @@ def _from_producers(tracer: Tracer, need: Need, keys: list[str], missing: list[s
     if others := [each.dag_id for each in producers[PRODUCERS_FOLLOWED:]]:
         commands = suggest("inspect", "See them all", "lineage", asset=need.asset)
         message = f"{need.asset} also comes from {listed(others)}."
-        causes.append(Cause(code=Code.MORE, subject=need.subject, message=message, commands=commands))
+        causes.append(need.subject.cause(Code.MORE, message, commands))
     return causes
 
 
@@ -117,17 +111,11 @@ def ignored_events(tracer: Tracer, need: Need, keys: list[str]) -> list[Cause]:
     found = why_ignored(dag_id, bool(schedule and schedule.is_partitioned), need.asset, producers, latest)
     if found is None:
         return []
-    details = {
-        "asset": need.asset,
-        "keys": keys,
-        "producers": sorted(producers),
-        "is_certain": found.is_certain,
-    }
-    return [Cause(code=Code.EVENTS_IGNORED, subject=need.subject, message=found.reason, details=details)]
+    details: dict[str, Any] = {"producers": sorted(producers), "is_certain": found.is_certain}
+    return [need.subject.cause(Code.EVENTS_IGNORED, found.reason, asset=need.asset, keys=keys, **details)]
 
 
-def _naming(tracer: Tracer, need: Need) -> list[DagHead]:
-    """The DAGs that name the asset."""
+def _dags_naming(tracer: Tracer, need: Need) -> list[DagHead]:
     asset = tracer.assets.find(need.selector)
     owners = dict.fromkeys([need.history, *([link_owner(asset.uri)] if asset else [])])
 
@@ -142,7 +130,7 @@ def _naming(tracer: Tracer, need: Need) -> list[DagHead]:
 
 def _producers_of(tracer: Tracer, need: Need) -> Iterator[Producer]:
     asset, aliases = tracer.assets.find(need.selector), [need.selector.alias] if need.selector.alias else []
-    for head in _naming(tracer, need):
+    for head in _dags_naming(tracer, need):
         task_ids = [
             task.task_id
             for task in tracer.store.dag(head.version.dag_hash).tasks
@@ -161,16 +149,13 @@ def _silent(tracer: Tracer, need: Need, keys: list[str], missing: list[str]) -> 
         heard = f"The last event{f', {last.partition_key},' * bool(last.partition_key)} came at "
         heard += f"{tracer.when(last.timestamp)}."
     lacks = f" The producer has not sent {need.in_words(keys)}." if need.window and keys != missing else ""
-    cause = Cause(
-        code=Code.SILENT_PRODUCER,
-        subject=need.subject,
-        message=f"No DAG produces {need.asset}: it comes from outside the stack.{lacks} {heard}",
-        details={
-            "asset": need.asset,
-            "keys": keys,
-            "last_sent_at": last and last.timestamp,
-            "last_key": last and last.partition_key,
-        },
+    cause = need.subject.cause(
+        Code.SILENT_PRODUCER,
+        f"No DAG produces {need.asset}: it comes from outside the stack.{lacks} {heard}",
+        asset=need.asset,
+        keys=keys,
+        last_sent_at=last and last.timestamp,
+        last_key=last and last.partition_key,
     )
     if need.selector.alias is None:
         for key in keys[:SENDS_SHOWN] if need.partition.partition_key else [None]:
@@ -201,27 +186,17 @@ def _from(tracer: Tracer, need: Need, producer: Producer, keys: list[str]) -> li
     for key in ordered[:KEYS_FOLLOWED]:
         run, subject = runs.get(key), Subject(dag_id=dag_id, partition_key=key)
         state = "has not run" if run is None else f"has a run that is {run.state}"
-        cause = _producing(
-            need, subject, f"The DAG {dag_id} should produce {need.asset} {key}, and {state}.", [key]
-        )
+        message = f"The DAG {dag_id} should produce {need.asset} {key}, and {state}."
         if run and run.state.is_finished:
-            cause.message = f"The DAG {dag_id} should have produced {need.asset} {key}."
-        cause.causes = _from_run(tracer, need, producer, run) if run else tracer.follow(subject)
-        causes.append(cause)
+            message = f"The DAG {dag_id} should have produced {need.asset} {key}."
+        behind = _from_run(tracer, need, producer, run) if run else tracer.follow(subject)
+        causes.append(subject.cause(Code.PRODUCER, message, causes=behind, asset=need.asset, keys=[key]))
     if left := ordered[KEYS_FOLLOWED:]:
         more = counted(len(left), "more key")
         message = f"The DAG {dag_id} has not produced {more} either: {need.in_words(left)}."
         commands = ask_why(Subject(dag_id=dag_id, partition_key=left[0]), "Ask about the first")
-        causes.append(
-            Cause(code=Code.MORE, subject=Subject(dag_id=dag_id), message=message, commands=commands)
-        )
+        causes.append(Subject(dag_id=dag_id).cause(Code.MORE, message, commands))
     return causes
-
-
-def _producing(need: Need, subject: Subject, message: str, keys: list[str]) -> Cause:
-    return Cause(
-        code=Code.PRODUCER, subject=subject, message=message, details={"asset": need.asset, "keys": keys}
-    )
 
 
 def _from_latest_run(tracer: Tracer, need: Need, producer: Producer, keys: list[str]) -> Cause:
@@ -230,7 +205,7 @@ def _from_latest_run(tracer: Tracer, need: Need, producer: Producer, keys: list[
     found = tracer.db.listed("runs", runs_group(dag_id), ascending=False, limit=1)
     run = next(iter(tracer.runs(found)), None)
     message = f"The DAG {dag_id} produces {need.asset}, in {listed(producer.task_ids)}."
-    cause = _producing(need, subject, message, keys)
+    cause = subject.cause(Code.PRODUCER, message, asset=need.asset, keys=keys)
     if run and not _has_emitted(tracer, producer, run):
         cause.causes = _from_run(tracer, need, producer, run)
         if not run.state.is_finished:
@@ -275,21 +250,20 @@ def _from_run(tracer: Tracer, need: Need, producer: Producer, run: Run) -> list[
     quiet = (TaskState.SUCCESS, TaskState.SKIPPED)
     if held := [each for each in pending if any(job.state not in quiet for job in jobs[each])]:
         return tracer.follow(Subject.of(run, held[0]))
-    if not run.state.is_finished or run.amendments or (run.state is RunState.FAILED and run.end_reason):
+    if not is_at_rest(run) or (run.state is RunState.FAILED and run.end_reason):
         return tracer.follow(subject)
-    cause = Cause(code=Code.NOT_EMITTED, subject=subject, message="", details={"asset": need.asset})
     if not emitters:
-        cause.message = f"The run's version had no task with the outlet {need.asset}."
-        cause.commands = clear_run(tracer, run, "Run it on the latest version")
-        return [cause]
-    task = cause.subject = Subject.of(run, (pending or emitters)[0])
-    cause.message = (
+        message = f"The run's version had no task with the outlet {need.asset}."
+        commands = clear_run(tracer, run, "Run it on the latest version")
+        return [subject.cause(Code.NOT_EMITTED, message, commands, asset=need.asset)]
+    task = Subject.of(run, (pending or emitters)[0])
+    message = (
         f"{task.name} succeeded, but sent other keys or none, or its event has been used or has expired."
     )
     if pending:
-        cause.message = f"{task.name} ended without running to success, so it sent nothing."
-        cause.causes = tracer.follow(task)
-    cause.details["ended_at"] = run.ended_at
+        message = f"{task.name} ended without running to success, so it sent nothing."
+    cause = task.cause(Code.NOT_EMITTED, message, asset=need.asset, ended_at=run.ended_at)
+    cause.causes = tracer.follow(task) if pending else []
     # A task that a branch or its trigger rule skipped would only be skipped again.
     if not run.remains and any(last_try(job) or job.result.note for job in jobs[task.task_id or ""]):
         cause.commands = clear_task(tracer, "override", "Run it again", task)
@@ -312,11 +286,11 @@ def _of_watcher(tracer: Tracer, need: Need, watcher: WatcherView) -> Cause:
         message = f"{subject} gave its last event at {tracer.when(watcher.last_event_at)}."
     else:
         message = f"{subject} has given no event yet."
-    return Cause(
-        code=Code.WATCHER_FAILING if watcher.state == "failing" else Code.WATCHER,
-        subject=need.subject,
-        message=message,
+    return need.subject.cause(
+        Code.WATCHER_FAILING if watcher.state == "failing" else Code.WATCHER,
+        message,
+        suggest("inspect", "Read its log", "watchers logs", watcher.name),
         until=watcher.next_turn_at,
-        details={"watcher": watcher.name, **watcher.model_dump(include={"asset", "state", "error"})},
-        commands=suggest("inspect", "Read its log", "watchers logs", watcher.name),
+        watcher=watcher.name,
+        **watcher.model_dump(include={"asset", "state", "error"}),
     )

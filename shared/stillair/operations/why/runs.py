@@ -8,6 +8,7 @@ from stillair.operations.why.holds import being_changed, not_started
 from stillair.operations.why.tasks import TaskCauses
 from stillair.operations.why.tracer import Tracer
 from stillair.operations.wording import counted, listed
+from stillair.records.backfills import is_at_rest
 from stillair.records.contents import lacked_by
 from stillair.records.runs import Run
 
@@ -23,7 +24,7 @@ def run_causes(tracer: Tracer, run: Run) -> list[Cause]:
     if run.state.is_finished:
         return [_ended(tracer, run)]
     if run.state is RunState.QUEUED:
-        return tracer.once(("start", run.key), lambda: not_started(tracer, run))
+        return not_started(tracer, run)
     instances, tasks = tracer.instances(run), TaskCauses(tracer, run)
     unfinished = [job for job in instances.all if not job.state.is_finished]
     failed = [job for job in instances.all if job.state is TaskState.FAILED]
@@ -37,10 +38,10 @@ def run_causes(tracer: Tracer, run: Run) -> list[Cause]:
 def about_run(tracer: Tracer, run: Run, lead: str) -> list[Cause]:
     """A run's causes within the answer about its DAG or partition. `lead` is such as "The latest run"."""
     subject = Subject.of(run)
-    if run.state.is_finished and not run.amendments:
+    if is_at_rest(run):
         return tracer.follow(subject)
     state = "is being changed" if run.amendments else f"is {run.state}"
-    return [Cause(code=Code.RUN, subject=subject, message=f"{lead} {state}.", causes=tracer.follow(subject))]
+    return [subject.cause(Code.RUN, f"{lead} {state}.", causes=tracer.follow(subject))]
 
 
 def _ended(tracer: Tracer, run: Run) -> Cause:
@@ -49,28 +50,23 @@ def _ended(tracer: Tracer, run: Run) -> Cause:
         message = f"The run succeeded at {at}. {end_reason_of(run) or ''}".rstrip()
         for asset, keys in lacked_by(tracer.store, run).items():
             message += f" The run went without {listed(keys) or 'an event'} of {asset}."
-        return Cause(code=Code.RUN_SUCCEEDED, subject=subject, message=message)
+        return subject.cause(Code.RUN_SUCCEEDED, message)
+    lead = f"The run failed at {at}."
     if run.remains:
-        message = f"The run failed at {at}. {EXPIRED}"
-        commands = clear_run(tracer, run, "Run it again")
-        return Cause(code=Code.RUN_EXPIRED, subject=subject, message=message, commands=commands)
-    instances, details = tracer.instances(run), {"ended_at": run.ended_at}
+        return subject.cause(Code.RUN_EXPIRED, f"{lead} {EXPIRED}", clear_run(tracer, run, "Run it again"))
+    instances, tasks = tracer.instances(run), TaskCauses(tracer, run)
     if run.end_reason:
-        message = f"The run failed at {at}. {end_reason_of(run)}"
-        cause = Cause(code=Code.RUN_CUT_SHORT, subject=subject, message=message, details=details)
+        cause = subject.cause(Code.RUN_CUT_SHORT, f"{lead} {end_reason_of(run)}", ended_at=run.ended_at)
         # Clearing the run would not bring back a task that its dates leave out.
         cause.commands = [] if run.progress.stranded else clear_run(tracer, run, "Run it again")
         if run.progress.stranded or instances.graph.dag.fail_fast:
             failed = [job for job in instances.all if job.state is TaskState.FAILED and not job.result.note]
             waiting = [job for job in instances.all if not job.state.is_finished]
-            cause.causes = TaskCauses(tracer, run).of_many(
-                failed + instances.origins(waiting, TaskState.NONE)
-            )
+            cause.causes = tasks.of_many(failed + instances.origins(waiting, TaskState.NONE))
         return cause
     failures = [job for job in instances.all if job.state in (TaskState.FAILED, TaskState.UPSTREAM_FAILED)]
     origins = instances.origins(failures, TaskState.UPSTREAM_FAILED)
-    cause = Cause(code=Code.RUN_FAILED, subject=subject, message=f"The run failed at {at}.", details=details)
-    cause.causes = TaskCauses(tracer, run).of_many(origins)
+    cause = subject.cause(Code.RUN_FAILED, lead, causes=tasks.of_many(origins), ended_at=run.ended_at)
     if len(origins) > 1 and not tracer.head(subject.dag_id).is_retired:
         purpose = f"Run all {counted(len(origins), 'failed task')} again"
         cause.commands = suggest(

@@ -44,15 +44,13 @@ def schedule_causes(tracer: Tracer, dag_id: str) -> list[Cause]:
     if dag.timetable is None:
         message = f"{subject.name} has no schedule, so it runs only when it is triggered."
         commands = suggest("fix", "Start a run", "dags trigger", dag_id)
-        cause = Cause(code=Code.NO_SCHEDULE, subject=subject, message=message, commands=commands)
-        return [] if dag.assets else [cause]
+        return [] if dag.assets else [subject.cause(Code.NO_SCHEDULE, message, commands)]
     if refusal := refusal_of(dag, RunType.SCHEDULED):
-        return [Cause(code=Code.RUN_TYPE_NOT_ALLOWED, subject=subject, message=refusal)]
+        return [subject.cause(Code.RUN_TYPE_NOT_ALLOWED, refusal)]
     if head.timetable_error:
         again = f" The timetable is asked again at {tracer.when(head.due_at)}." if head.due_at else ""
         message = f"{sentence(head.timetable_error)} Fix it in {head.version.file}, and publish.{again}"
-        details = {"error": head.timetable_error}
-        return [Cause(code=Code.TIMETABLE_ERROR, subject=subject, message=message, details=details)]
+        return [subject.cause(Code.TIMETABLE_ERROR, message, error=head.timetable_error)]
     if planned is None and head.due_at:
         message = "A worker is asking the DAG's timetable for the next run."
         if not schedules.is_own_timetable(dag.timetable):
@@ -95,14 +93,9 @@ def tick_causes(tracer: Tracer, subject: Subject, planned: PlannedRun) -> list[C
     elif not dag.catchup:
         reason = "With catchup off, a tick that passes while the DAG is paused, full or unpublished gets none"
     date = planned.date.isoformat()
-    passed = Cause(
-        code=Code.TICK_PASSED_OVER,
-        subject=subject,
-        message=f"The DAG has no run for the tick at {tracer.when(planned.run_after)}. {reason}.",
-        details={"run_after": planned.run_after},
-        commands=suggest("fix", "Run it", "backfill create", dag_id=dag_id, from_date=date, to_date=date),
-    )
-    return [*causes, passed]
+    message = f"The DAG has no run for the tick at {tracer.when(planned.run_after)}. {reason}."
+    commands = suggest("fix", "Run it", "backfill create", dag_id=dag_id, from_date=date, to_date=date)
+    return [*causes, subject.cause(Code.TICK_PASSED_OVER, message, commands, run_after=planned.run_after)]
 
 
 def _for(planned: PlannedRun) -> str:
@@ -112,21 +105,18 @@ def _for(planned: PlannedRun) -> str:
 
 
 def _not_due(tracer: Tracer, subject: Subject, planned: PlannedRun, lead: str) -> Cause:
-    return Cause(
-        code=Code.NEXT_TICK,
-        subject=subject,
-        message=f"{lead}{_for(planned)} is at {tracer.when(planned.run_after)}.",
+    return subject.cause(
+        Code.NEXT_TICK,
+        f"{lead}{_for(planned)} is at {tracer.when(planned.run_after)}.",
         until=planned.run_after,
-        details={"logical_date": planned.logical_date, "partition_key": planned.partition_key},
+        logical_date=planned.logical_date,
+        partition_key=planned.partition_key,
     )
 
 
 def _ended(tracer: Tracer, subject: Subject) -> Cause:
     last, end = tracer.head(subject.dag_id).last_run, tracer.dag(subject.dag_id).end_date
-    message = "The schedule has no more runs."
-    if end:
-        message = (
-            f"The schedule has no more runs: the DAG's end_date is {instant(end)}. Move that, and publish."
-        )
+    message = "The schedule has no more runs"
+    message += f": the DAG's end_date is {instant(end)}. Move that, and publish." if end else "."
     message += f" The last was due at {tracer.when(last.run_after)}." if last else ""
-    return Cause(code=Code.SCHEDULE_ENDED, subject=subject, message=message, details={"end_date": end})
+    return subject.cause(Code.SCHEDULE_ENDED, message, end_date=end)

@@ -11,7 +11,6 @@ from stillair.operations.publishing.checking import suggestion
 from stillair.operations.runs.reading import no_such_instance
 from stillair.operations.why.causes import Subject
 from stillair.operations.why.needs import could_be_key
-from stillair.operations.why.partitions import latest_run, stored_partition
 from stillair.operations.why.schedules import tick_between, tick_for_key
 from stillair.operations.why.tracer import Tracer
 from stillair.records.backfills import LatestRun, latest_key
@@ -28,7 +27,7 @@ def find(tracer: Tracer, dag_id: str, name: str, as_run: bool, as_key: bool) -> 
     limits.check_id("run id" if as_run else "partition key", name)
     if as_run and (run := tracer.run(dag_id, name)):
         return run
-    if as_key and (stored_partition(tracer, dag_id, name) or latest_run(tracer, dag_id, name)):
+    if as_key and (tracer.partition(dag_id, name) or tracer.latest_run(dag_id, name)):
         return name
     # Read as a date, the key might name another tick.
     if as_key and tick_for_key(tracer.dag(dag_id), name):

@@ -1,6 +1,8 @@
 """Why a task instance is where it is."""
 
 from collections.abc import Hashable
+from functools import partial
+from typing import Any
 
 from stillair import limits
 from stillair.engine.claims import claims_of
@@ -50,9 +52,7 @@ class TaskCauses:
             facts = self._run.facts
             commands = suggest("inspect", "See them all", "runs show", facts.dag_id, facts.run_id)
             message = f"Also {listed([instance_label(job.key.name) for job in left])}."
-            causes.append(
-                Cause(code=Code.MORE, subject=Subject.of(self._run), message=message, commands=commands)
-            )
+            causes.append(Subject.of(self._run).cause(Code.MORE, message, commands))
         return causes
 
     def _kind(self, job: Job) -> Hashable:
@@ -68,34 +68,24 @@ class TaskCauses:
         return task.task_id, job.shown(state), job.stop, record and record.error
 
     def of_one(self, job: Job) -> list[Cause]:
-        run, state = self._run, self._instances.state(job)
+        run, state, subject = self._run, self._instances.state(job), self._instances.subject(job)
         if job.is_in_flight:
-            return [self._queued(job) if state is TaskState.QUEUED else self._running(job)]
+            return [self._queued(job, subject) if state is TaskState.QUEUED else self._running(job, subject)]
         if run.amendments:
             return [being_changed(self._tracer, run)]
         if state.is_finished:
             return [self._ended(job)]
         if state in (TaskState.UP_FOR_RETRY, TaskState.UP_FOR_RESCHEDULE):
-            return [self._resting(job), *holds.paused(self._tracer, run.facts.dag_id)]
+            return [self._between_turns(job, subject), *holds.paused(self._tracer, run.facts.dag_id)]
         if run.state is RunState.QUEUED:
-            reasons = self._tracer.once(("start", run.key), lambda: not_started(self._tracer, run))
-            return [
-                Cause(
-                    code=Code.RUN_NOT_STARTED,
-                    subject=Subject.of(run),
-                    message=RUN_HAS_NOT_STARTED,
-                    causes=reasons,
-                )
-            ]
+            reasons = not_started(self._tracer, run)
+            return [Subject.of(run).cause(Code.RUN_NOT_STARTED, RUN_HAS_NOT_STARTED, causes=reasons)]
         if self._is_held_skip(job):
-            return self._past(job) or [self._undecided(job)]
-        return self._ready(job) if state is TaskState.SCHEDULED else [self._undecided(job)]
+            return self._past(job, subject) or [self._undecided(job, subject)]
+        return self._ready(job, subject) if state is TaskState.SCHEDULED else [self._undecided(job, subject)]
 
     def _is_held_skip(self, job: Job) -> bool:
         return self._instances.node(job) in self._run.progress.held_skips
-
-    def _cause(self, code: Code, job: Job, message: str, **details: object) -> Cause:
-        return Cause(code=code, subject=self._instances.subject(job), message=message, details=details)
 
     def _ended(self, job: Job) -> Cause:
         cause = ending(self._tracer, self._instances, job)
@@ -103,79 +93,65 @@ class TaskCauses:
             cause.causes = self.of_many(self._instances.origins(failed, TaskState.UPSTREAM_FAILED))
         return cause
 
-    def _queued(self, job: Job) -> Cause:
+    def _queued(self, job: Job, subject: Subject) -> Cause:
         queue, launch, now = self._instances.task(job).queue, job.launch, self._tracer.now
-        name = self._instances.subject(job).name
-        code, message = Code.AWAITS_WORKER, f"{name} waits for a worker of the queue {queue!r}."
+        code, message = Code.AWAITS_WORKER, f"{subject.name} waits for a worker of the queue {queue!r}."
+        again = "In case its message was lost, it is sent again"
         if launch:
             reason = sentence(launch.reason or "The container is starting")
-            code, message = Code.AWAITS_FARGATE, f"{name} waits for Fargate, on the queue {queue!r}. {reason}"
+            code, again = Code.AWAITS_FARGATE, "Fargate is asked again"
+            message = f"{subject.name} waits for Fargate, on the queue {queue!r}. {reason}"
         if not self._tracer.is_brief:
             message += f" The task has been queued for {duration(now - (job.since or now))}."
             if job.deadline and job.deadline > now:
-                again = (
-                    "Fargate is asked again" if launch else "In case its message was lost, it is sent again"
-                )
                 message += f" {again} in {duration(job.deadline - now)}."
-        cause = self._cause(code, job, message, queue=queue, attempt=job.attempt)
-        cause.commands = suggest("inspect", "See what the workers are doing", "workers", once=True)
-        return cause
+        commands = suggest("inspect", "See what the workers are doing", "workers", once=True)
+        return subject.cause(code, message, commands, queue=queue, attempt=job.attempt)
 
-    def _running(self, job: Job) -> Cause:
-        tracer, details = self._tracer, {"try_number": job.try_number, "attempt": job.attempt}
-        if job.deadline and job.is_overdue(tracer.now):
-            silence = duration(tracer.now - job.deadline + LEASE)
-            message = (
-                f"The task's worker has been silent for {silence}. The scheduler is about to end the try."
-            )
-            subject = self._instances.subject(job)
+    def _running(self, job: Job, subject: Subject) -> Cause:
+        tracer, now = self._tracer, self._tracer.now
+        details: dict[str, Any] = {"try_number": job.try_number, "attempt": job.attempt}
+        if job.deadline and job.is_overdue(now):
+            silence = f"The task's worker has been silent for {duration(now - job.deadline + LEASE)}."
+            message = f"{silence} The scheduler is about to end the try."
             return tracer.awaits_scheduler(Code.WORKER_LOST, subject, message, self._run.check_at, **details)
-        running = (
-            f"Try {job.try_number} has been running for {duration(tracer.now - (job.since or tracer.now))}"
-        )
+        code = Code.RUNNING
+        message = f"Try {job.try_number} has been running for {duration(now - (job.since or now))}"
         if job.stop:
             then = "cleared" if job.stop is TaskState.NONE else f"marked {job.stop}"
-            cause = self._cause(
-                Code.STOPPING, job, f"{running}, and is being stopped, to be {then}.", **details
-            )
-        else:
-            cause = self._cause(Code.RUNNING, job, f"{running}.", **details)
-        cause.commands = read_log(self._instances.subject(job))
-        return cause
+            code, message = Code.STOPPING, f"{message}, and is being stopped, to be {then}"
+        return subject.cause(code, f"{message}.", read_log(subject), **details)
 
-    def _resting(self, job: Job) -> Cause:
-        tracer, result, subject = self._tracer, job.result, self._instances.subject(job)
+    def _between_turns(self, job: Job, subject: Subject) -> Cause:
+        """For a task that waits for a retry, a poke, a trigger or a person."""
+        tracer, result, commands = self._tracer, job.result, read_log(subject)
         due = tracer.when(result.resume_at or tracer.now)
         memo = tracer.store.blobs.value(result.memo) if result.memo else {}
         if job.shown(job.state) is not job.state:
-            return awaits_input(tracer, subject, job)
+            return _awaits_input(tracer, subject, job)
         if AWAITING_INPUT in memo:
             message = f"Task {subject.task_id} has its answer. The scheduler is about to start it."
             return tracer.awaits_scheduler(Code.ANSWERED, subject, message, self._run.check_at)
+        cause = partial(subject.cause, until=result.resume_at, try_number=job.try_number)
         if job.state is TaskState.UP_FOR_RETRY:
             most, record = result.cleared_tries + self._instances.task(job).retry.retries + 1, last_try(job)
             message = f"Try {job.try_number} of {most} failed: {error_in_words(record)} The next is at {due}."
             message += policy_in_words(record)
-            cause = self._cause(Code.AWAITS_RETRY, job, message, error=record and record.error)
-        elif DEFERRAL in memo:
+            commands += clear_task(tracer, "override", "Try now, with all its retries afresh", subject)
+            return cause(Code.AWAITS_RETRY, message, commands, error=record and record.error)
+        if DEFERRAL in memo:
             deferral = Deferral.model_validate(memo[DEFERRAL])
             message = f"{subject.name} is deferred on {deferral.trigger_name}, whose next turn is at {due}."
             if deferral.timeout_at:
                 message += f" The deferral times out at {tracer.when(deferral.timeout_at)}."
-            cause = self._cause(Code.DEFERRED, job, message, trigger=deferral.trigger)
-        else:
-            pokes = counted(result.open_try.reschedules if result.open_try else 1, "poke")
-            message = f"{subject.name} is still waiting after {pokes}. The next is at {due}."
-            cause = self._cause(Code.AWAITS_POKE, job, message)
-        cause.until, cause.details["try_number"] = result.resume_at, job.try_number
-        cause.commands = read_log(subject)
-        if job.state is TaskState.UP_FOR_RETRY:
-            cause.commands += clear_task(tracer, "override", "Try now, with all its retries afresh", subject)
-        return cause
+            return cause(Code.DEFERRED, message, commands, trigger=deferral.trigger)
+        pokes = counted(result.open_try.reschedules if result.open_try else 1, "poke")
+        message = f"{subject.name} is still waiting after {pokes}. The next is at {due}."
+        return cause(Code.AWAITS_POKE, message, commands)
 
-    def _undecided(self, job: Job) -> Cause:
+    def _undecided(self, job: Job, subject: Subject) -> Cause:
         instances, task = self._instances, self._instances.task(job)
-        awaited, subject = instances.awaited(job), instances.subject(job)
+        awaited = instances.awaited(job)
         if not awaited or self._is_held_skip(job):
             message = f"{subject.name} waits for no other task. The scheduler is about to decide on it."
             return self._tracer.awaits_scheduler(Code.BEING_JUDGED, subject, message, self._run.check_at)
@@ -184,7 +160,7 @@ class TaskCauses:
                 f"{why_stranded(task, absent, self._run.facts)} Give the two tasks the same dates or remove "
                 "the dependency, then publish and clear the run."
             )
-            return self._cause(Code.NEVER_STARTS, job, message, upstream=[absent.task_id])
+            return subject.cause(Code.NEVER_STARTS, message, upstream=[absent.task_id])
         awaited = [each for each in awaited if each.unfinished]
         roles: dict[str, list[str]] = {}
         for each in awaited:
@@ -199,21 +175,16 @@ class TaskCauses:
             roles.setdefault(lead, []).extend(instance_label(other.key.name) for other in each.unfinished)
         message = " ".join(f"{lead} {listed(labels)}." for lead, labels in roles.items())
         labels = [label for each in roles.values() for label in each]
-        cause = self._cause(
-            Code.AWAITS_UPSTREAM, job, message, trigger_rule=task.trigger_rule, upstream=labels
-        )
-        if not self._tracer.is_brief:
-            above = [other for each in awaited for other in each.unfinished]
-            cause.causes = self.of_many(instances.origins(above, TaskState.NONE))
-        return cause
+        above = [] if self._tracer.is_brief else [other for each in awaited for other in each.unfinished]
+        causes, rule = self.of_many(instances.origins(above, TaskState.NONE)), task.trigger_rule
+        return subject.cause(Code.AWAITS_UPSTREAM, message, causes=causes, trigger_rule=rule, upstream=labels)
 
-    def _ready(self, job: Job) -> list[Cause]:
+    def _ready(self, job: Job, subject: Subject) -> list[Cause]:
         tracer, run, graph = self._tracer, self._run, self._instances.graph
         task, position = self._instances.task(job), self._instances.position(job)
-        subject = self._instances.subject(job)
         causes = holds.paused(tracer, subject.dag_id)
         if graph.lanes[position].needs_worker:
-            causes += holds.on_hold(tracer) + (self._past(job) if task.depends_on_past else [])
+            causes += holds.on_hold(tracer) + (self._past(job, subject) if task.depends_on_past else [])
             in_flight = list(run.progress.in_flight)
             own = [node for node in in_flight if split_node(node)[0] == position]
             for setting, size, nodes in (
@@ -232,46 +203,41 @@ class TaskCauses:
         check_at = min(filter(None, checks), default=None)
         return [tracer.awaits_scheduler(Code.READY_TO_START, subject, message, check_at, attempt=job.attempt)]
 
-    def _past(self, job: Job) -> list[Cause]:
+    def _past(self, job: Job, subject: Subject) -> list[Cause]:
         tracer, task = self._tracer, self._instances.task(job)
         previous, blockers = tracer.ask(held_by, self._run, task)
         if not (previous and blockers):
             return []
-        dag = tracer.store.dag(previous.version.dag_hash)
+        dag, run_id = tracer.store.dag(previous.version.dag_hash), previous.facts.run_id
         if task.task_id not in dag.task_positions:
             message = (
                 f"Task {task.task_id} has depends_on_past and ignore_first_depends_on_past=False, and the "
-                f"run before, {previous.facts.run_id}, has no such task."
+                f"run before, {run_id}, has no such task."
             )
-            cause = self._cause(Code.DEPENDS_ON_PAST, job, message, run_id=previous.facts.run_id, tasks=[])
-            cause.commands = clear_task(
-                tracer, "fix", "Run it in that run", Subject.of(previous, task.task_id)
-            )
-            return [cause]
+            commands = clear_task(tracer, "fix", "Run it in that run", Subject.of(previous, task.task_id))
+            return [subject.cause(Code.DEPENDS_ON_PAST, message, commands, run_id=run_id, tasks=[])]
         labels, first = [instance_label(each.key.name) for each in blockers], blockers[0]
         task_id, index = split_name(first.key.name)
         setting = "wait_for_downstream" if task_id != task.task_id else "depends_on_past"
         message = (
             f"Task {task.task_id} has {setting}, and {listed(labels)} of the run before, "
-            f"{previous.facts.run_id}, {'has' if len(labels) == 1 else 'have'} not succeeded."
+            f"{run_id}, {'has' if len(labels) == 1 else 'have'} not succeeded."
         )
         if self._is_held_skip(job):
             message += " With wait_for_past_depends_before_skipping, the task is skipped once that changes."
-        cause = self._cause(Code.DEPENDS_ON_PAST, job, message, run_id=previous.facts.run_id, tasks=labels)
+        cause = subject.cause(Code.DEPENDS_ON_PAST, message, run_id=run_id, tasks=labels)
         cause.causes = tracer.follow(Subject.of(previous, task_id))
         expansion = dag.task(task_id).expansion
         is_markable = not (previous.remains or (index == UNMAPPED and expansion and expansion.group))
         if is_markable and all(
             each.state.is_finished and split_name(each.key.name)[0] == task_id for each in blockers
         ):
-            names = previous.facts.dag_id, previous.facts.run_id, task_id
-            cause.commands = suggest(
-                "override", "Or call that one a success", "tasks mark", *names, "success"
-            )
+            names = subject.dag_id, run_id, task_id, "success"
+            cause.commands = suggest("override", "Or call that one a success", "tasks mark", *names)
         return [cause]
 
 
-def awaits_input(tracer: Tracer, subject: Subject, job: Job) -> Cause:
+def _awaits_input(tracer: Tracer, subject: Subject, job: Job) -> Cause:
     exchange = exchange_of(tracer.store.blobs, job)
     assert exchange and subject.run_id and subject.task_id
     question = exchange.question
@@ -285,16 +251,17 @@ def awaits_input(tracer: Tracer, subject: Subject, job: Job) -> Cause:
         message += f" With no answer, the try {ending} at {tracer.when(exchange.timeout_at)}."
     names = subject.dag_id, subject.run_id, subject.task_id
     index = UNMAPPED if subject.map_index is None else subject.map_index
-    return Cause(
-        code=Code.AWAITS_INPUT,
-        subject=subject,
-        message=message,
-        until=exchange.timeout_at,
-        details={"options": question.options, "assigned_users": users, "try_number": job.try_number},
-        commands=[
+    return subject.cause(
+        Code.AWAITS_INPUT,
+        message,
+        [
             *suggest("inspect", "Read the request", "hitl show", *names, map_index=subject.map_index),
             *how_to_answer(*names, index, question),
         ],
+        until=exchange.timeout_at,
+        options=question.options,
+        assigned_users=users,
+        try_number=job.try_number,
     )
 
 

@@ -11,11 +11,13 @@ from stillair.operations.dags.state import read_head
 from stillair.operations.why.causes import Cause, Code, Subject, ask_why, suggest
 from stillair.operations.why.instances import RunInstances
 from stillair.records.assets import AssetDirectory
+from stillair.records.backfills import LatestRun, latest_key
 from stillair.records.contents import PartitionContents
 from stillair.records.deliveries import Consumer
 from stillair.records.gates import read_gate
+from stillair.records.items import R
 from stillair.records.keys import Key
-from stillair.records.partitions import Partition
+from stillair.records.partitions import Partition, partition_key_of
 from stillair.records.runs import Run, run_key
 from stillair.rules.known import Known
 from stillair.store.executor import Executor, P
@@ -70,9 +72,18 @@ class Tracer:
         found: T = self._remembered[name]
         return found
 
+    def get(self, record_type: type[R], key: Key) -> R | None:
+        return self.once(key, partial(self.db.get, record_type, key))
+
+    def partition(self, dag_id: str, key: str | None) -> Partition | None:
+        return self.get(Partition, partition_key_of(dag_id, key))
+
     def run(self, dag_id: str, run_id: str) -> Run | None:
-        key = run_key(dag_id, run_id)
-        return self.once(key, partial(self.db.get, Run, key))
+        return self.get(Run, run_key(dag_id, run_id))
+
+    def latest_run(self, dag_id: str, key: str) -> Run | None:
+        latest = self.get(LatestRun, latest_key(dag_id, key))
+        return self.run(dag_id, latest.run_id) if latest and latest.run_id else None
 
     def runs(self, keys: list[Key]) -> list[Run]:
         """The runs among these that exist."""
@@ -99,10 +110,10 @@ class Tracer:
         if self._causes_of is None:
             return []
         if subject in self._explained:
-            return [Cause(code=Code.SEE_ABOVE, subject=subject, message="See above.")]
+            return [subject.cause(Code.SEE_ABOVE, "See above.")]
         if not self.may_open(subject):
             message = f"{subject.name} is not followed further here."
-            return [Cause(code=Code.MORE, subject=subject, message=message, commands=ask_why(subject))]
+            return [subject.cause(Code.MORE, message, ask_why(subject))]
         self._explained.add(subject)
         self._path.append(subject)
         causes = self._causes_of(self, subject)
@@ -116,11 +127,9 @@ class Tracer:
         self, code: Code, subject: Subject, message: str, check_at: datetime | None, **details: Any
     ) -> Cause:
         """A cause that needs only the scheduler's next step, which comes by `check_at` at the latest."""
-        cause = Cause(code=code, subject=subject, message=message, until=check_at, details=details)
+        commands = []
         if check_at and self.now - check_at > SCHEDULER_LATE_AFTER:
             late = wording.duration(self.now - check_at)
-            cause.message += (
-                f" That has been due for {late}, so the scheduler is down, behind or failing on it."
-            )
-            cause.commands = suggest("inspect", "Check the stack", "doctor")
-        return cause
+            message += f" That has been due for {late}, so the scheduler is down, behind or failing on it."
+            commands = suggest("inspect", "Check the stack", "doctor")
+        return subject.cause(code, message, commands, until=check_at, **details)
