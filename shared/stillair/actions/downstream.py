@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain
 
 from stillair.actions.evaluating import find_routes
 from stillair.documents import Payload
@@ -18,15 +19,15 @@ from stillair.records.runs import Run, run_key
 from stillair.records.staleness import PartitionRef
 from stillair.store.stack import Store
 
-# While the latest run has not succeeded, what stands downstream came from one before it.
+# While the latest run has not succeeded, the partitions downstream were built from an earlier one.
 RUNS_SEARCHED = 5
 
 
 @dataclass
 class Downstream:
-    places: set[PartitionRef] = field(default_factory=set)
+    partitions: set[PartitionRef] = field(default_factory=set)
     # The DAGs that missed or rejected one of the events.
-    passed_over: set[str] = field(default_factory=set)
+    not_reached: set[str] = field(default_factory=set)
     # By DAG, the ids of the events that it missed.
     missed: dict[str, list[str]] = field(default_factory=dict)
     # Some events are still on their way, or a worker has yet to say where they go.
@@ -34,7 +35,7 @@ class Downstream:
 
 
 def downstream_of(store: Store, latest: Run, asker: Key | None) -> Downstream:
-    """With no `asker` to wake, users' own mappers are not asked."""
+    """A user's own mapper is run by a worker, which then wakes `asker`. With none, it is not run."""
     found, facts = Downstream(), latest.facts
     if not any(task.outlets for task in store.dag(latest.version.dag_hash).tasks):
         return found
@@ -42,11 +43,11 @@ def downstream_of(store: Store, latest: Run, asker: Key | None) -> Downstream:
         if run.remains is None:
             _add_deliveries(store, run, found)
         if run.remains or (run.progress.generation and run.state is not RunState.SUCCESS):
-            # Expiry and clearing take with them the record of what was emitted.
+            # An expired or cleared run no longer says what it emitted, so the mappers are asked.
             _add_by_mappers(store, run, found, asker)
         if run.state is RunState.SUCCESS:
             break
-    found.places.discard(PartitionRef(facts.dag_id, facts.partition_key or ""))
+    found.partitions.discard(PartitionRef(facts.dag_id, facts.partition_key or ""))
     return found
 
 
@@ -64,7 +65,7 @@ def _add_deliveries(store: Store, run: Run, found: Downstream) -> None:
         if job.state is TaskState.SUCCESS and (emissions := job.result.emissions):
             batch, count = batch_for(run.facts, job.key.name, job.attempt), len(store.blobs.value(emissions))
             event_ids += [emitted_id(batch, number) for number in range(count)]
-            # Before the deliveries are read, so that none can come in between.
+            # This is read before the deliveries, so that one made in between is not overlooked.
             if count == 1:
                 stored = db.get(StoredEvent, event_key(event_ids[-1]))
                 found.is_unsettled |= bool(stored and stored.due_at)
@@ -75,14 +76,13 @@ def _add_deliveries(store: Store, run: Run, found: Downstream) -> None:
     def deliveries_of(event_id: str) -> list[Delivery]:
         return list(db.records(Delivery, Kind.DELIVERY, event_id))
 
-    for deliveries in store.runtime.parallel([partial(deliveries_of, each) for each in event_ids]):
-        for each in deliveries:
-            if each.outcome in ("missed", "rejected"):
-                found.passed_over.add(each.dag_id)
-                if each.outcome == "missed":
-                    found.missed.setdefault(each.dag_id, []).append(each.event_id)
-            elif each.downstream_key and not each.has_moved:
-                found.places.add(PartitionRef(each.dag_id, each.downstream_key))
+    for each in chain(*store.parallel([partial(deliveries_of, event_id) for event_id in event_ids])):
+        if each.outcome == "missed":
+            found.missed.setdefault(each.dag_id, []).append(each.event_id)
+        if each.outcome in ("missed", "rejected"):
+            found.not_reached.add(each.dag_id)
+        elif each.downstream_key and not each.has_moved:
+            found.partitions.add(PartitionRef(each.dag_id, each.downstream_key))
 
 
 def _add_by_mappers(store: Store, run: Run, found: Downstream, asker: Key | None) -> None:
@@ -102,6 +102,6 @@ def _add_by_mappers(store: Store, run: Run, found: Downstream, asker: Key | None
             route, consumer = Route(event, Payload()), Consumer.of(store, head)
             if not find_routes(store, consumer, [route], asker, is_live=False):
                 found.is_unsettled |= asker is not None
-            found.places |= {
+            found.partitions |= {
                 PartitionRef(head.dag_id, each.key) for each in route.answer.placements if each.key
             }

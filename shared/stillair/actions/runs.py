@@ -69,7 +69,7 @@ def create_run(
 
     def plan_creation(known: Known) -> Plan:
         run = Run(facts=facts, version=head.version, conf=packed, depth=depth, user=user, note=note)
-        # Even a run that only waits is checked: the scheduler alone knows the settings' deadlines.
+        # Even a run that waits for a slot gets a check, as only the scheduler has the settings' deadlines.
         run.check_at = known.next_check
         return Plan(
             transactions=[creation_writes(known, run, dag.max_active_runs)], wakes=[Wake(key=run.key)]
@@ -111,7 +111,7 @@ def amendment_write(run: Run, amendment: Amendment, now: datetime) -> Write:
 
 
 def amend(store: Store, key: Key, amendment: Amendment) -> None:
-    """Store a change for the scheduler to apply. It is done when the run's `amendments` is empty again."""
+    """Store a change for the scheduler to apply. The run's `amendments` is empty once that is done."""
     store.db.until_won(partial(_add_amendment, store, key, amendment))
     store.queues.wake([Wake(key=key)])
 

@@ -111,7 +111,7 @@ def show_partition(store: Store, subject: Subject, key: str) -> PartitionDetail:
     else:
         own, fired = stored[0], firings.get(subject.name, [])
         detail.events, has_more["events"] = events_received(store, own, fired)
-        children = downstream_of(store, own.run, None).places if own.run else set()
+        children = downstream_of(store, own.run, None).partitions if own.run else set()
 
     emitted = detail.events if subject.assets else []
     detail.runs = _runs(store, records.stored, chain(*firings.values()), emitted)
@@ -270,8 +270,8 @@ def _descendants(
         reads = [partial(downstream_of, store, run, None) for run in runs.values()]
         level = {}
         for place, fed in zip(runs, store.runtime.parallel(reads), strict=True):
-            level |= dict.fromkeys(sorted(fed.places - seen), place)
-            seen |= fed.places
+            level |= dict.fromkeys(sorted(fed.partitions - seen), place)
+            seen |= fed.partitions
     return found, False
 
 

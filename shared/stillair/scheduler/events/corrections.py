@@ -35,7 +35,7 @@ def review_partition(agenda: Agenda, wake: Wake) -> None:
 
     downstream = downstream_of(store, run, review.key) if run else Downstream()
     if not partition.stale.is_over:
-        _wake_each(agenda, mark_downstream(store, partition, downstream.places))
+        _wake_each(agenda, mark_downstream(store, partition, downstream.partitions))
     if downstream.is_unsettled:
         agenda.follow(plan_another_look, run, review)
     elif partition.stale.is_over:
