@@ -1,17 +1,18 @@
 """`BaseXCom`, which backends subclass, and `XCom`. They work inside a task, and change only its own XComs."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property, wraps
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, NoReturn
 
 from stillair import limits
 from stillair.engine.instances import UNMAPPED, split_name
 from stillair.engine.tries import RETURN_VALUE
 from stillair.sdk import airflow2
+from stillair.sdk.aliases import in_a_thread
 from stillair.sdk.authoring.values import as_list
 from stillair.sdk.exceptions import AirflowFailException
 from stillair.sdk.execution import xcom_backends as backends
@@ -54,15 +55,7 @@ class Row:
 class Rows:
     """The result of `XCom.get_many`, latest run first. Like a query, it reads only when and what it must."""
 
-    _ti: TaskInstance
-    _dag_ids: list[str]
-    _run_id: str | None
-    _date: datetime | None
-    _with_earlier: bool
-    _task_ids: list[str] | None
-    _indexes: set[int] | None
-    _key: str | None
-    _limit: int | None
+    _read: Callable[[], Iterator[Row]]
 
     def all(self) -> list[Row]:
         return list(self._all)
@@ -86,41 +79,21 @@ class Rows:
     def _all(self) -> list[Row]:
         return list(self._read())
 
-    def _read(self) -> Iterator[Row]:
-        return islice((row for dag_id in self._dag_ids for row in self._of(dag_id)), self._limit or None)
 
-    def _of(self, dag_id: str) -> Iterator[Row]:
-        ti, task_ids = self._ti, self._task_ids
-        if task_ids is None:
-            task_ids = dag.task_ids if (dag := ti.services.dag_summary(dag_id)) else []
-        for run_id in self._run_ids(dag_id):
-            for name, key, text in all_texts(ti, dag_id, run_id, task_ids, self._key):
-                if self._indexes is None or split_name(name)[1] in self._indexes:
-                    yield Row(text, key, name, dag_id, run_id)
-
-    def _run_ids(self, dag_id: str) -> Iterator[str]:
-        ti, date = self._ti, self._date
-        if run_id := run_id_of(ti, dag_id, self._run_id, date):
-            yield run_id
-        if not self._with_earlier:
-            return
-        if run_id and (self._run_id or date is None):
-            dates = (run.logical_date or run.run_after for run in ti.services.runs(dag_id, [run_id], []))
-            # Another DAG need not have a run with this one's id.
-            date = next(dates, ti.logical_date if run_id == ti.run_id else None)
-        while date and (run := ti.services.previous_run(None, dag_id, date)):
-            yield run.run_id
-            date = run.logical_date
-
-
-def _awaitable(method: Any) -> Any:
-    @wraps(method.__func__)
-    async def call(cls: type, *args: Any, **kwargs: Any) -> Any:
-        from asyncio import to_thread
-
-        return await to_thread(getattr(cls, method.__name__), *args, **kwargs)
-
-    return classmethod(call)
+def _run_ids(
+    ti: TaskInstance, dag_id: str, named: str | None, date: datetime | None, with_earlier: bool
+) -> Iterator[str]:
+    if run_id := run_id_of(ti, dag_id, named, date):
+        yield run_id
+    if not with_earlier:
+        return
+    if run_id and (named or date is None):
+        dates = (run.logical_date or run.run_after for run in ti.services.runs(dag_id, [run_id], []))
+        # Another DAG need not have a run with this one's id.
+        date = next(dates, ti.logical_date if run_id == ti.run_id else None)
+    while date and (run := ti.services.previous_run(None, dag_id, date)):
+        yield run.run_id
+        date = run.logical_date
 
 
 class BaseXCom(Stored):
@@ -247,9 +220,19 @@ class BaseXCom(Stored):
         ti = _current()
         indexes = None if map_indexes is None else {*as_list(map_indexes)}
         tasks, dags = None if task_ids is None else as_list(task_ids), as_list(dag_ids or ti.dag_id)
-        return Rows(ti, dags, run_id, execution_date, include_prior_dates, tasks, indexes, key, limit)
 
-    aset, aget_one, aget_value, aget_all = map(_awaitable, (set, get_one, get_value, get_all))
+        def read(dag_id: str) -> Iterator[Row]:
+            names = tasks
+            if names is None:
+                names = dag.task_ids if (dag := ti.services.dag_summary(dag_id)) else []
+            for run in _run_ids(ti, dag_id, run_id, execution_date, include_prior_dates):
+                for name, own_key, text in all_texts(ti, dag_id, run, names, key):
+                    if indexes is None or split_name(name)[1] in indexes:
+                        yield Row(text, own_key, name, dag_id, run)
+
+        return Rows(lambda: islice(chain.from_iterable(map(read, dags)), limit or None))
+
+    aset, aget_one, aget_value, aget_all = map(in_a_thread, (set, get_one, get_value, get_all))
 
 
 def _of_the_backend(name: str) -> Any:

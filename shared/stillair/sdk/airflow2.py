@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 from dateutil.relativedelta import relativedelta
@@ -12,15 +11,11 @@ from dateutil.relativedelta import relativedelta
 from stillair.engine.tries import TryRequest
 from stillair.errors import DefinitionError
 from stillair.folders.reports import NOT_PUBLISHED
-from stillair.schedules import CronDataIntervalTimetable, DeltaDataIntervalTimetable, Timetable
-from stillair.schedules.base import NoMoreTicksError
-from stillair.schedules.cron import PRESETS, Cron
-from stillair.schedules.deltas import shift
+from stillair.schedules import CronDataIntervalTimetable, DeltaDataIntervalTimetable
 from stillair.sdk.authoring.arguments import warn_ignored
-from stillair.sdk.authoring.values import NOTSET, as_time, as_utc_time
+from stillair.sdk.authoring.values import NOTSET
 from stillair.sdk.configuration import conf
 from stillair.sdk.loading import folder
-from stillair.times import as_utc
 
 if TYPE_CHECKING:
     from stillair.sdk.authoring.dag import DAG
@@ -133,48 +128,3 @@ def one_schedule(given: dict[str, Any]) -> Any:
         # Airflow 3 refuses these, whatever the file imports.
         folder.current.signs = {2: f"{_GIVES} {used[0]}"}
     return given[used[0]] if used else NOTSET
-
-
-class OldDagNames:
-    dag_id: str
-    schedule: Any
-    timezone: Any
-    is_subdag = False
-    parent_dag = None
-
-    @property
-    def safe_dag_id(self) -> str:
-        return self.dag_id.replace(".", "__dot__")
-
-    @property
-    def clock_timetable(self) -> Timetable | None:
-        raise NotImplementedError
-
-    @property
-    def schedule_interval(self) -> Any:
-        """For a timetable, its cron or its delta if it has one."""
-        if isinstance(self.schedule, Timetable):
-            cron = getattr(self.schedule, "expression", None)
-            return cron or getattr(self.schedule, "delta", self.schedule)
-        return self.schedule
-
-    @property
-    def normalized_schedule_interval(self) -> Any:
-        schedule = self.schedule_interval
-        return (PRESETS | {"@once": None}).get(schedule, schedule) if isinstance(schedule, str) else schedule
-
-    def following_schedule(self, dttm: datetime) -> datetime | None:
-        return self._tick_beside(dttm, is_after=True)
-
-    def previous_schedule(self, dttm: datetime) -> datetime | None:
-        return self._tick_beside(dttm, is_after=False)
-
-    def _tick_beside(self, time: datetime, is_after: bool) -> datetime | None:
-        """Returns None unless the schedule is a cron or a delta."""
-        known, time = vars(self.clock_timetable or Timetable()), as_utc(as_time("The time", time))
-        with suppress(NoMoreTicksError):
-            if isinstance(delta := known.get("delta"), timedelta | relativedelta):
-                return as_utc_time("The tick", shift(time, delta if is_after else -delta))
-            if isinstance(cron := known.get("_cron"), Cron):
-                return as_utc_time("The tick", cron.after(time) if is_after else cron.before(time))
-        return None

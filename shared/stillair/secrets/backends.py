@@ -3,12 +3,13 @@
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, Self
 
 import boto3
+from botocore import xform_name
 from botocore.exceptions import BotoCoreError, ClientError
 
 from stillair.errors import LimitError
@@ -27,7 +28,7 @@ CONNECTION_KEPT = timedelta(seconds=10)
 # A name that a service cannot hold is not asked for: the service would answer with an error.
 _SECRET_NAME = re.compile(r"[A-Za-z0-9/_+=.@-]{1,512}")
 _PARAMETER_NAME = re.compile(r"(?=.{1,900}\Z)(/[A-Za-z0-9_.-]+){1,15}")
-_ABSENT = ("ResourceNotFoundException", "ParameterNotFound")
+_ABSENT_OR_TAKEN = ("ResourceNotFoundException", "ParameterNotFound", "ParameterAlreadyExists")
 _SERVICES: dict[str, Source] = {"secretsmanager": "Secrets Manager", "ssm": "Parameter Store"}
 _ADVICE = {
     "secretsmanager": "Run fewer tasks that read secrets at once, as with a pool.",
@@ -94,17 +95,15 @@ class AwsBackend:
 
     def parameters(self, kind: Kind) -> list[Entry]:
         folder = "/" + self._name(kind, "")
-        with _explained("ssm:GetParametersByPath", folder):
-            request = {"Path": folder[:-1], "Recursive": True, "WithDecryption": True}
-            found = self._listed("ssm", "get_parameters_by_path", "Parameters", **request)
+        request = {"Path": folder[:-1], "Recursive": True, "WithDecryption": True}
+        found = self._listed("ssm:GetParametersByPath", folder, "Parameters", **request)
         return [_entry(each["Name"].removeprefix(folder), each) for each in found]
 
     def secret_keys(self, kind: Kind) -> list[str]:
         """Lists the keys in Secrets Manager without reading their values. Workers may not list them."""
         folder = self._name(kind, "")
-        with _explained("secretsmanager:ListSecrets", folder):
-            filters = [{"Key": "name", "Values": [folder]}]
-            found = self._listed("secretsmanager", "list_secrets", "SecretList", Filters=filters)
+        filters = [{"Key": "name", "Values": [folder]}]
+        found = self._listed("secretsmanager:ListSecrets", folder, "SecretList", Filters=filters)
         return [each["Name"].removeprefix(folder) for each in found if each["Name"].startswith(folder)]
 
     def entries(self, kind: Kind) -> list[Entry]:
@@ -138,25 +137,15 @@ class AwsBackend:
     def put(self, kind: Kind, key: str, text: str, description: str | None = None) -> None:
         self.check_writable(kind, key, text, description)
         name = "/" + self._name(kind, key)
+        request = {"Name": name, "Value": to_parameter(text), "Type": "SecureString", "Overwrite": True}
         described = {} if description is None else {"Description": description}
-        with _explained("ssm:PutParameter", name):
-            self._ask(
-                "ssm",
-                "put_parameter",
-                Name=name,
-                Value=to_parameter(text),
-                Type="SecureString",
-                Overwrite=True,
-                **described,
-            )
+        self._ask("ssm:PutParameter", name, **request, **described)
         self._connections.pop(key, None)
 
     def delete(self, kind: Kind, key: str) -> bool:
         self.check_not_shadowed(kind, key)
-        name, answer = "/" + self._name(kind, key), None
-        if _PARAMETER_NAME.fullmatch(name):
-            with _explained("ssm:DeleteParameter", name):
-                answer = self._ask("ssm", "delete_parameter", Name=name)
+        name = "/" + self._name(kind, key)
+        answer = _PARAMETER_NAME.fullmatch(name) and self._ask("ssm:DeleteParameter", name, Name=name)
         self._connections.pop(key, None)
         return answer is not None
 
@@ -173,22 +162,22 @@ class AwsBackend:
         return self._xcom_key
 
     def _created(self, name: str, text: str) -> Entry | None:
-        with (
-            _explained("ssm:PutParameter", name),
-            suppress(self._client("ssm").exceptions.ParameterAlreadyExists),
-        ):
-            self._ask("ssm", "put_parameter", Name=name, Value=text, Type="SecureString")
-            return Entry(name, text, "Parameter Store", name)
+        answer = self._ask("ssm:PutParameter", name, Name=name, Value=text, Type="SecureString")
+        return answer and Entry(name, text, "Parameter Store", name)
+
+    def _ask(self, action: str, name: str, **request: Any) -> Any:
+        """`action` is as IAM names it. Returns None if `name` is absent or, for a write, is taken."""
+        service, _, operation = action.partition(":")
+        with _explained(action, f"{name} in {_SERVICES[service]}"):
+            client, method = self._client(service), xform_name(operation)
+            return self._patience.ask(client, method, _ADVICE[service], **request)
         return None
 
-    def _ask(self, service: str, method: str, **request: Any) -> Any:
-        return self._patience.ask(self._client(service), method, _ADVICE[service], **request)
-
-    def _listed(self, service: str, method: str, field: str, **request: Any) -> list[Any]:
+    def _listed(self, action: str, folder: str, field: str, **request: Any) -> list[Any]:
         """A paginator cannot go on from a page that was throttled."""
-        found = (page := self._ask(service, method, **request))[field]
+        found = (page := self._ask(action, folder, **request))[field]
         while page.get("NextToken"):
-            found += (page := self._ask(service, method, NextToken=page["NextToken"], **request))[field]
+            found += (page := self._ask(action, folder, NextToken=page["NextToken"], **request))[field]
         return list(found)
 
     def _kept_connection(self, key: str) -> Entry | None:
@@ -203,10 +192,9 @@ class AwsBackend:
         return f"{self._prefix}/{kind}s/{key}"
 
     def _secret(self, kind: Kind, key: str) -> Entry | None:
-        name, answer = self._name(kind, key), None
-        if _SECRET_NAME.fullmatch(name):
-            with _explained("secretsmanager:GetSecretValue", name):
-                answer = self._ask("secretsmanager", "get_secret_value", SecretId=name)
+        if not _SECRET_NAME.fullmatch(name := self._name(kind, key)):
+            return None
+        answer = self._ask("secretsmanager:GetSecretValue", name, SecretId=name)
         if answer and "SecretString" not in answer:
             raise SecretsError(f"The secret {name} in Secrets Manager is binary. Store it as text.")
         return answer and Entry(key, answer["SecretString"], "Secrets Manager", name)
@@ -215,10 +203,9 @@ class AwsBackend:
         return self._read("/" + self._name(kind, key), key)
 
     def _read(self, name: str, key: str) -> Entry | None:
-        answer = None
-        if _PARAMETER_NAME.fullmatch(name):
-            with _explained("ssm:GetParameter", name):
-                answer = self._ask("ssm", "get_parameter", Name=name, WithDecryption=True)
+        if not _PARAMETER_NAME.fullmatch(name):
+            return None
+        answer = self._ask("ssm:GetParameter", name, Name=name, WithDecryption=True)
         return answer and _entry(key, answer["Parameter"])
 
 
@@ -239,16 +226,15 @@ def _why_unstorable(text: str) -> str | None:
 
 
 @contextmanager
-def _explained(action: str, name: str) -> Iterator[None]:
-    """Let an absent name pass, and turn any other failure into a message. Nothing falls back on a default."""
-    place = f"{name} in {_SERVICES[action.partition(':')[0]]}"
+def _explained(action: str, place: str) -> Iterator[None]:
+    """Turns any failure but an absent or taken name into a message. Nothing falls back on a default."""
     try:
         with bodies_unlogged():
             yield
     except ClientError as error:
         code, message = (error.response.get("Error", {}).get(part, "") for part in ("Code", "Message"))
         # A secret that waits out its recovery window is as good as deleted.
-        if code in _ABSENT or (code == "InvalidRequestException" and "delet" in message):
+        if code in _ABSENT_OR_TAKEN or (code == "InvalidRequestException" and "delet" in message):
             return
         if code.startswith("AccessDenied") or code == "DecryptionFailure":
             raise SecretsError(

@@ -38,7 +38,7 @@ from stillair.sdk.execution.running import mapper_for, outcome_without_running, 
 from stillair.sdk.execution.tracebacks import one_line, print_trimmed
 from stillair.sdk.extensions import installed
 from stillair.sdk.loading.files import LoadedFile, load_file
-from stillair.sdk.models.lookups import infer_interval
+from stillair.sdk.models.dag_run import infer_interval
 from stillair.sdk.models.reading import services_if_any
 from stillair.worker.processes import ProcessSetup, work_in
 from stillair.worker.protocol import (

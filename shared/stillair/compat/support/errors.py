@@ -1,74 +1,19 @@
 """Airflow's exceptions that Stillair never raises. Providers, policies and DAG code raise and catch them."""
 
-from stillair.sdk.exceptions import (
-    AirflowException,
-    AirflowFailException,
-    AirflowNotFoundException,
-    RemovedInAirflow3Warning,
-)
+from stillair.sdk import exceptions
 
+_NAMES_BY_BASE: dict[type[Exception], str] = {
+    exceptions.AirflowException: """AirflowClusterPolicyError AirflowDagInconsistent
+        AirflowFileParseException AirflowWebServerTimeout BackfillUnfinished ConnectionNotUnique
+        DagConcurrencyLimitReached InvalidStatsNameException NoAvailablePoolSlot
+        PodMutationHookException PodReconciliationError SerializationError TaskConcurrencyLimitReached
+        UnmappableOperator UnmappableXComLengthPushed UnmappableXComTypePushed VariableNotUnique
+        XComForMappingNotPushed""",
+    exceptions.AirflowFailException: "AirflowInactiveAssetInInletOrOutletException",
+    exceptions.AirflowNotFoundException: "DagCodeNotFound",
+    exceptions.RemovedInAirflow3Warning: "AirflowContextDeprecationWarning",
+    ValueError: "DeserializingResultError",
+}
 
-class AirflowClusterPolicyError(AirflowException): ...
-
-
-class AirflowDagInconsistent(AirflowException): ...
-
-
-class AirflowFileParseException(AirflowException): ...
-
-
-class AirflowInactiveAssetInInletOrOutletException(AirflowFailException): ...
-
-
-class AirflowWebServerTimeout(AirflowException): ...
-
-
-class BackfillUnfinished(AirflowException): ...
-
-
-class ConnectionNotUnique(AirflowException): ...
-
-
-class DagCodeNotFound(AirflowNotFoundException): ...
-
-
-class DagConcurrencyLimitReached(AirflowException): ...
-
-
-class DeserializingResultError(ValueError): ...
-
-
-class InvalidStatsNameException(AirflowException): ...
-
-
-class NoAvailablePoolSlot(AirflowException): ...
-
-
-class PodMutationHookException(AirflowException): ...
-
-
-class PodReconciliationError(AirflowException): ...
-
-
-class SerializationError(AirflowException): ...
-
-
-class TaskConcurrencyLimitReached(AirflowException): ...
-
-
-class UnmappableOperator(AirflowException): ...
-
-
-class UnmappableXComLengthPushed(AirflowException): ...
-
-
-class UnmappableXComTypePushed(AirflowException): ...
-
-
-class VariableNotUnique(AirflowException): ...
-
-
-class XComForMappingNotPushed(AirflowException): ...
-
-
-class AirflowContextDeprecationWarning(RemovedInAirflow3Warning): ...
+for _base, _names in _NAMES_BY_BASE.items():
+    globals().update({name: type(name, (_base,), {}) for name in _names.split()})

@@ -7,7 +7,7 @@ from typing import Any
 
 from stillair.compat.modules import AIRFLOW_VERSION
 from stillair.sdk.authoring.params import ParamsDict
-from stillair.sdk.human_input.requests import as_param, check_chosen, check_param_names
+from stillair.sdk.human_input.requests import as_param
 from stillair.sdk.operators.other_pythons import build_environment
 
 # The script's arguments name four files: the function's arguments, its result, its string_args and its error.
@@ -49,14 +49,6 @@ AIRFLOW_V_3_0_PLUS, AIRFLOW_V_3_1_PLUS, AIRFLOW_V_3_2_PLUS, AIRFLOW_V_3_3_PLUS, 
 
 def params_from_serialized(serialized: Mapping[str, Any]) -> ParamsDict:
     return ParamsDict({name: as_param(each) for name, each in serialized.items()})
-
-
-def validate_chosen_options(chosen_options: Sequence[str], options: Sequence[str]) -> None:
-    check_chosen(chosen_options, options)
-
-
-def validate_params(params: ParamsDict) -> None:
-    check_param_names(params)
 
 
 def validate_params_input(params_input: Mapping[str, Any], params: ParamsDict) -> None:

@@ -110,11 +110,11 @@ providers.standard.triggers.hitl stillair.sdk.human_input.requests HITLTriggerEv
 providers.standard.triggers.hitl stillair.sdk.human_input.waiting HITLTrigger
 providers.standard.triggers.temporal stillair.sdk.triggers.standard DateTimeTrigger TimeDeltaTrigger
 providers.standard.utils.hitl stillair.compat.support.standard_provider params_from_serialized
-    validate_chosen_options validate_params validate_params_input
+    validate_params_input
 providers.standard.utils.hitl stillair.sdk.human_input.from_code AnswerLog InputResponse answer_log_var
 providers.standard.utils.hitl stillair.sdk.human_input.operators raise_for_error_event=raise_for
 providers.standard.utils.hitl stillair.sdk.human_input.requests validate_defaults=check_defaults
-    validate_options=check_offered
+    validate_chosen_options=check_chosen validate_options=check_offered validate_params=check_param_names
 providers.standard.utils.python_virtualenv stillair.compat.support.standard_provider prepare_virtualenv
     write_python_script
 providers.standard.utils.skipmixin airflow.sdk.bases.skipmixin *

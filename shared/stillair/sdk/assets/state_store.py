@@ -1,12 +1,12 @@
 """`asset_state_store`: values that tasks keep on an asset, such as a watermark, across runs and DAGs."""
 
-from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
 from stillair import exact_json, limits
 from stillair.engine.tries import TaskServices
 from stillair.errors import NotFoundError
+from stillair.sdk.aliases import in_a_thread
 from stillair.sdk.assets.assets import Asset, AssetAlias, AssetRef, SingleAsset
 from stillair.sdk.assets.events import AssetIndex
 
@@ -42,17 +42,7 @@ class AssetStateStore:
     def clear(self) -> None:
         self._services.set_asset_state(self._name, None, None)
 
-    async def aget(self, key: str, default: Any = None) -> Any:
-        return await _in_thread(self.get, key, default)
-
-    async def aset(self, key: str, value: Any) -> None:
-        await _in_thread(self.set, key, value)
-
-    async def adelete(self, key: str) -> None:
-        await _in_thread(self.delete, key)
-
-    async def aclear(self) -> None:
-        await _in_thread(self.clear)
+    aget, aset, adelete, aclear = map(in_a_thread, (get, set, delete, clear))
 
 
 class AssetStateStores(AssetStateStore):
@@ -81,9 +71,3 @@ class AssetStateStores(AssetStateStore):
                 "Choose one with asset_state_store[asset]."
             )
         return self[members[0]]._name
-
-
-async def _in_thread(call: Callable[..., Any], *args: Any) -> Any:
-    from asyncio import to_thread
-
-    return await to_thread(call, *args)

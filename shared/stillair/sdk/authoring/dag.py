@@ -18,12 +18,13 @@ from stillair.engine.tries import RETURN_VALUE
 from stillair.errors import DefinitionError, StillairError
 from stillair.schedules import Timetable
 from stillair.sdk import airflow2
+from stillair.sdk.aliases import alias_of, is_set
 from stillair.sdk.assets.schedules import timetable_of
 from stillair.sdk.authoring import scope
 from stillair.sdk.authoring.arguments import DAG_ARGUMENTS
 from stillair.sdk.authoring.graph import check_cycle, in_order, subset_of
 from stillair.sdk.authoring.groups import TaskGroup
-from stillair.sdk.authoring.mixins import Copyable, alias_of, is_set
+from stillair.sdk.authoring.mixins import Copyable
 from stillair.sdk.authoring.old_dag import OldDagMethods
 from stillair.sdk.authoring.params import DagParam, ParamsDict
 from stillair.sdk.authoring.setup_teardown import check_setups_before
@@ -52,7 +53,7 @@ if TYPE_CHECKING:
 _NUMBERED_ID = re.compile(r"(.*)__(\d{1,9})")
 
 
-class DAG(airflow2.OldDagNames, OldDagMethods, Copyable, Logs):
+class DAG(OldDagMethods, Copyable, Logs):
     """Tasks, their order, and when they run. `arguments.DAG_ARGUMENTS` lists the other arguments."""
 
     dag_display_name: str | None

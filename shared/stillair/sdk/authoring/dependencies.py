@@ -12,6 +12,7 @@ from stillair.sdk.execution.logs import Logs
 if TYPE_CHECKING:
     from stillair.sdk.authoring.baseoperator import BaseOperator
     from stillair.sdk.authoring.dag import DAG
+    from stillair.sdk.authoring.groups import TaskGroup
 
 Linkables: TypeAlias = "Linkable | Sequence[Linkable]"
 Other = TypeVar("Other", bound=Linkables)
@@ -154,12 +155,6 @@ def _connect(before: Linkable, after: Linkable) -> None:
                 label.add_edge_info(root.dag, leaf.task_id, root.task_id)
     before.update_relative(after, upstream=False)
     after.update_relative(before, upstream=True)
-
-
-if TYPE_CHECKING:
-    from stillair.sdk.authoring.baseoperator import BaseOperator
-    from stillair.sdk.authoring.dag import DAG
-    from stillair.sdk.authoring.groups import TaskGroup
 
 
 class Node(Linkable, Logs):

@@ -8,6 +8,7 @@ from graphlib import TopologicalSorter
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from stillair.errors import DefinitionError
+from stillair.sdk.aliases import alias_of
 from stillair.sdk.authoring import scope
 from stillair.sdk.authoring.arguments import GROUP_ARGUMENTS
 from stillair.sdk.authoring.default_args import named_parameters
@@ -20,7 +21,6 @@ from stillair.sdk.authoring.expansions import (
     check_function_takes,
     check_not_repeated,
 )
-from stillair.sdk.authoring.mixins import alias_of
 from stillair.sdk.authoring.setup_teardown import last_work
 from stillair.sdk.authoring.values import checked_id
 from stillair.sdk.exceptions import TaskAlreadyInTaskGroup

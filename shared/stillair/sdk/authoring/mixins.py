@@ -6,8 +6,9 @@ import ast
 import copy
 import inspect
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
+from stillair.sdk.aliases import is_set
 from stillair.sdk.authoring.dependencies import Node
 from stillair.sdk.execution.calls import keywords_for
 from stillair.sdk.templating.templates import Templated
@@ -30,15 +31,6 @@ class Copyable:
             is_shallow = name in self.shallow_copy_attrs
             vars(other)[name] = copy.copy(value) if is_shallow else copy.deepcopy(value, memo)
         return other
-
-
-def is_set(name: str) -> Any:
-    return property(lambda self: bool(getattr(self, name)))
-
-
-def alias_of(name: str) -> Any:
-    """A second name for an attribute, which can be read and assigned."""
-    return property(lambda self: getattr(self, name), lambda self, value: setattr(self, name, value))
 
 
 class OperatorMixin(Node, Templated, Copyable):
@@ -105,10 +97,6 @@ class HasFunction:
         found = next(each for each in nodes if isinstance(each, ast.FunctionDef | ast.AsyncFunctionDef))
         found.decorator_list, found.name = [], self.python_callable.__name__
         return f"{ast.unparse(found)}\n"
-
-
-if TYPE_CHECKING:
-    pass
 
 
 def is_running(ti: object) -> bool:

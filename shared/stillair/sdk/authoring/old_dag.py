@@ -1,16 +1,23 @@
-"""The methods that a DAG had in Airflow 2: its planned runs, and its stored ones as a task can read them."""
+"""What a DAG had in Airflow 2: its schedule's ticks, its planned runs, and those that a task can read."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from datetime import datetime
+from contextlib import suppress
+from datetime import datetime, timedelta
 from itertools import chain, islice, takewhile
 from typing import TYPE_CHECKING, Any
 
-from stillair.schedules.base import DagRunInfo, DataInterval, TimeRestriction, for_users
-from stillair.sdk.authoring.values import as_utc_time
+from dateutil.relativedelta import relativedelta
+
+from stillair.schedules import Timetable
+from stillair.schedules.base import DagRunInfo, DataInterval, NoMoreTicksError, TimeRestriction, for_users
+from stillair.schedules.cron import PRESETS, Cron
+from stillair.schedules.deltas import shift
+from stillair.sdk.authoring.values import as_time, as_utc_time
 from stillair.sdk.timezone import utcnow
 from stillair.sdk.unavailable import unavailable
+from stillair.times import as_utc
 
 if TYPE_CHECKING:
     from stillair.sdk.authoring.baseoperator import BaseOperator
@@ -23,11 +30,14 @@ def _needs_database(name: str, use: str) -> Any:
 
 class OldDagMethods:
     dag_id: str
+    schedule: Any
     timetable: Any
     catchup: bool
     start_date: Any
     end_date: Any
     subdags: tuple[()] = ()
+    is_subdag = False
+    parent_dag = None
 
     clear = _needs_database("clear", "`stillair runs clear`, or the API")
     create_dagrun = _needs_database("create_dagrun", "TriggerDagRunOperator, or dag.test() in a test")
@@ -48,6 +58,39 @@ class OldDagMethods:
 
     def tree_view(self) -> None:
         print(self.get_tree_view(), end="")
+
+    @property
+    def safe_dag_id(self) -> str:
+        return self.dag_id.replace(".", "__dot__")
+
+    @property
+    def schedule_interval(self) -> Any:
+        """For a timetable, its cron or its delta if it has one."""
+        if isinstance(self.schedule, Timetable):
+            cron = getattr(self.schedule, "expression", None)
+            return cron or getattr(self.schedule, "delta", self.schedule)
+        return self.schedule
+
+    @property
+    def normalized_schedule_interval(self) -> Any:
+        schedule = self.schedule_interval
+        return (PRESETS | {"@once": None}).get(schedule, schedule) if isinstance(schedule, str) else schedule
+
+    def following_schedule(self, dttm: datetime) -> datetime | None:
+        return self._tick_beside(dttm, is_after=True)
+
+    def previous_schedule(self, dttm: datetime) -> datetime | None:
+        return self._tick_beside(dttm, is_after=False)
+
+    def _tick_beside(self, time: datetime, is_after: bool) -> datetime | None:
+        """Returns None unless the schedule is a cron or a delta."""
+        known, time = vars(self.timetable.clock_part or Timetable()), as_utc(as_time("The time", time))
+        with suppress(NoMoreTicksError):
+            if isinstance(delta := known.get("delta"), timedelta | relativedelta):
+                return as_utc_time("The tick", shift(time, delta if is_after else -delta))
+            if isinstance(cron := known.get("_cron"), Cron):
+                return as_utc_time("The tick", cron.after(time) if is_after else cron.before(time))
+        return None
 
     def next_dagrun_info(self, last_automated_dagrun: Any, *, restricted: bool = True) -> DagRunInfo | None:
         """The run after one with this data interval or logical date. Given None, the first run."""

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from stillair.engine.serialized import Length
 from stillair.engine.tries import RETURN_VALUE
 from stillair.errors import DefinitionError
+from stillair.sdk.aliases import alias_of
 from stillair.sdk.authoring.dependencies import Linkable
 from stillair.sdk.authoring.setup_teardown import Markable
 from stillair.sdk.authoring.values import NOTSET
@@ -27,16 +28,10 @@ def items_of(collection: Any) -> list[Any]:
     return list(collection.items() if isinstance(collection, Mapping) else collection)
 
 
-def _of_operator(name: str) -> Any:
-    return property(
-        lambda self: getattr(self.operator, name), lambda self, value: setattr(self.operator, name, value)
-    )
-
-
 class XComArg(Markable, Resolvable):
-    is_setup = _of_operator("is_setup")
-    is_teardown = _of_operator("is_teardown")
-    on_failure_fail_dagrun = _of_operator("on_failure_fail_dagrun")
+    is_setup = alias_of("operator.is_setup")
+    is_teardown = alias_of("operator.is_teardown")
+    on_failure_fail_dagrun = alias_of("operator.on_failure_fail_dagrun")
 
     def __init__(self, operator: BaseOperator, key: str = RETURN_VALUE) -> None:
         self.operator = operator

@@ -8,14 +8,7 @@ from typing import Any
 
 from stillair.errors import LimitError
 from stillair.sdk.authoring.values import NOTSET
-from stillair.sdk.connections.secrets import (
-    check_no_team,
-    find,
-    find_before_stack,
-    installed,
-    report,
-    why_missing,
-)
+from stillair.sdk.connections import secrets
 from stillair.sdk.exceptions import AirflowRuntimeError
 from stillair.sdk.execution.logs import LoggingMixin
 from stillair.secrets.entries import SecretsError, environment_name, storable_json
@@ -55,7 +48,7 @@ class Variable(LoggingMixin):
         *,
         val: Any = None,
     ) -> None:
-        check_no_team(team_name)
+        secrets.check_no_team(team_name)
         self.key, self.value, self.description = key, val if value is None else value, description
 
     def get_val(self) -> Any:
@@ -76,13 +69,13 @@ class Variable(LoggingMixin):
         *,
         default_var: Any = NOTSET,
     ) -> Any:
-        check_no_team(team_name)
-        entry = find("variable", key)
+        secrets.check_no_team(team_name)
+        entry = secrets.find("variable", key)
         if entry is None:
             if default is NOTSET and default_var is NOTSET:
-                raise VariableNotFound(why_missing("variable", key))
+                raise VariableNotFound(secrets.why_missing("variable", key))
             return default_var if default is NOTSET else default
-        report(secrets_in(entry.text, is_sensitive(key)))
+        secrets.report(secrets_in(entry.text, is_sensitive(key)))
         if not deserialize_json:
             return entry.text if entry.given is None else entry.given
         try:
@@ -104,12 +97,12 @@ class Variable(LoggingMixin):
         team_name: str | None = None,
         session: object = None,
     ) -> None:
-        check_no_team(team_name)
+        secrets.check_no_team(team_name)
         text = storable_json(json.dumps(value)) if serialize_json else str(value)
-        report(secrets_in(text, is_sensitive(key)))
-        if installed.backend:
+        secrets.report(secrets_in(text, is_sensitive(key)))
+        if secrets.installed.backend:
             try:
-                installed.backend.put("variable", key, text, description)
+                secrets.installed.backend.put("variable", key, text, description)
             except LimitError as error:
                 raise VariableNotStored(str(error)) from None
         else:
@@ -119,7 +112,7 @@ class Variable(LoggingMixin):
 
     @staticmethod
     def check_for_write_conflict(key: str, team_name: str | None = None) -> None:
-        check_no_team(team_name)
+        secrets.check_no_team(team_name)
         _warn_if_shadowed(key, None)
 
     @classmethod
@@ -150,11 +143,11 @@ class Variable(LoggingMixin):
     @classmethod
     def delete(cls, key: str, team_name: str | None = None, session: object = None) -> int:
         """Returns how many were deleted."""
-        check_no_team(team_name)
+        secrets.check_no_team(team_name)
         name = environment_name("variable", key)
-        if installed.backend is None:
+        if secrets.installed.backend is None:
             return int(os.environ.pop(name, None) is not None)
-        was_there = installed.backend.delete("variable", key)
+        was_there = secrets.installed.backend.delete("variable", key)
         if not _warn_if_shadowed(key, None) and name in os.environ:
             _log.warning("The variable %r still has a value, from %s in the environment.", key, name)
         return int(was_there)
@@ -162,13 +155,13 @@ class Variable(LoggingMixin):
     @classmethod
     def keys(cls, prefix: str | None = None) -> list[str]:
         """Lists only the variables in Parameter Store, where `set` writes."""
-        entries = installed.backend.parameters("variable") if installed.backend else []
+        entries = secrets.installed.backend.parameters("variable") if secrets.installed.backend else []
         return sorted(entry.key for entry in entries if entry.key.startswith(prefix or ""))
 
 
 def _warn_if_shadowed(key: str, text: str | None) -> bool:
     try:
-        entry = find_before_stack("variable", key)
+        entry = secrets.find_before_stack("variable", key)
     except SecretsError as error:
         # The write stands, and whoever reads the variable gets this error.
         _log.warning("%s", error)

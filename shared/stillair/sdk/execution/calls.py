@@ -12,12 +12,6 @@ from stillair.sdk.execution.lazy import actual
 _log = logging.getLogger(__name__)
 
 
-def call_with_context(
-    function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], context: Context
-) -> Any:
-    return finish(function(*args, **keywords_for(function, args, kwargs, context)), context)
-
-
 def keywords_for(
     function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], context: Mapping[str, Any]
 ) -> dict[str, Any]:

@@ -22,9 +22,9 @@ from stillair.sdk.exceptions import (
     TaskDeferralTimeout,
     TaskDeferred,
 )
+from stillair.sdk.execution.interrupts import WAITING_SINCE, timed_out, waiting_since
 from stillair.sdk.execution.state_store import TaskStateStore
 from stillair.sdk.execution.tracebacks import one_line, print_trimmed
-from stillair.sdk.execution.waiting import WAITING_SINCE, timed_out, waiting_since
 from stillair.sdk.serializing import xcom
 from stillair.sdk.timezone import utcnow
 from stillair.sdk.triggers.base import BaseTaskEndEvent, BaseTrigger, StartTriggerArgs, TriggerEvent

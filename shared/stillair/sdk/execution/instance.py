@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from stillair import limits
 from stillair.engine.states import RunState, TaskState
 from stillair.engine.tries import TaskServices, TryRequest
+from stillair.sdk.aliases import in_a_thread
 from stillair.sdk.authoring.values import as_utc_time
 from stillair.sdk.execution import xcom_backends
 from stillair.sdk.loading import folder
@@ -78,10 +79,7 @@ class TaskInstance(StoredInstance):
         limits.check_id("XCom key", key)
         xcom_backends.push(self, key, value)
 
-    async def axcom_push(self, key: str, value: Any) -> None:
-        from asyncio import to_thread
-
-        await to_thread(self.xcom_push, key, value)
+    axcom_push = in_a_thread(xcom_push)
 
     def get_template_context(self, session: object = None) -> Context:
         from stillair.sdk.execution.context import get_current_context

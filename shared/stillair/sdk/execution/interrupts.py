@@ -1,4 +1,6 @@
-"""A task's timeout, and the order to stop, as exceptions inside its code."""
+"""What interrupts a task's code: its timeout, the order to stop, and a wait that may outlast its worker."""
+
+from __future__ import annotations
 
 import os
 import signal
@@ -6,13 +8,18 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import cache, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from stillair.sdk.exceptions import AirflowTaskTerminated
-from stillair.sdk.execution.waiting import timed_out
+from stillair.engine.tries import HANDED_OVER
+from stillair.sdk.exceptions import AirflowRescheduleException, AirflowTaskTerminated, AirflowTaskTimeout
+from stillair.sdk.timezone import utcnow
 
+if TYPE_CHECKING:
+    from stillair.sdk.execution.instance import TaskInstance
+
+WAITING_SINCE = "waiting_since"
 # Some systems refuse a timer that is longer than about three years.
 _LONGEST_TIMER_SECONDS = 10**8
 # A deferred try whose time ran out between turns gets this long, so that its trigger can clean up.
@@ -107,3 +114,27 @@ def _spare_forks() -> None:
         release()
 
     os.register_at_fork(before=hold, after_in_parent=release, after_in_child=reset)
+
+
+def waiting_since(ti: TaskInstance) -> datetime:
+    """Returns when this try first waited, in whichever worker that was."""
+    return datetime.fromisoformat(str(ti.memo.setdefault(WAITING_SINCE, utcnow().isoformat())))
+
+
+def pause(ti: TaskInstance, seconds: float, frees_worker: bool) -> None:
+    """Returns after that long by the stack's clock, or raises so that the try is run again then."""
+    if not frees_worker:
+        # The process's own timer starts again in each worker, and does not see a local clock's jumps.
+        limit = ti.task.execution_timeout
+        left = (waiting_since(ti) + limit - utcnow()).total_seconds() if limit else seconds
+        if limit and left <= 0:
+            raise timed_out(limit)
+        seconds = min(seconds, left)
+        if ti.services.sleep(seconds):
+            return
+        ti.memo[HANDED_OVER] = True
+    raise AirflowRescheduleException(utcnow() + timedelta(seconds=seconds))
+
+
+def timed_out(limit: timedelta) -> AirflowTaskTimeout:
+    return AirflowTaskTimeout(f"The task ran past its execution_timeout of {limit.total_seconds():g} s.")

@@ -13,6 +13,7 @@ from stillair.engine import xcom_lines
 from stillair.engine.instances import UNMAPPED, instance_name, split_name
 from stillair.engine.tries import RETURN_VALUE, TaskServices
 from stillair.sdk import airflow2
+from stillair.sdk.aliases import in_a_thread
 from stillair.sdk.authoring.graph import in_order
 from stillair.sdk.authoring.values import NOTSET, as_list
 from stillair.sdk.execution.xcom_backends import overriding, pulled
@@ -189,21 +190,7 @@ class Pulling:
             return values
         return _of_one_task(values, is_mapped=indexes is None and any(at >= 0 for at in found[names[0]]))
 
-    async def axcom_pull(
-        self,
-        task_ids: str | Iterable[str] | None = None,
-        dag_id: str | None = None,
-        key: str = RETURN_VALUE,
-        include_prior_dates: bool = False,
-        *,
-        map_indexes: Any = NOTSET,
-        default: Any = None,
-        run_id: str | None = None,
-    ) -> Any:
-        from asyncio import to_thread
-
-        more = {"map_indexes": map_indexes, "default": default, "run_id": run_id}
-        return await to_thread(self.xcom_pull, task_ids, dag_id, key, include_prior_dates, **more)
+    axcom_pull = in_a_thread(xcom_pull)
 
     def stored_xcom(
         self, dag_id: str, run_id: str, task_id: str, index: int, key: str, or_earlier: bool

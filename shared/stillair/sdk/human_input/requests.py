@@ -134,8 +134,8 @@ def check_defaults(defaults: Sequence[str] | None, options: Sequence[str], multi
         raise DefinitionError("Several defaults are given. Give one, or set multiple=True.")
 
 
-def check_chosen(chosen: Sequence[str], options: Sequence[str]) -> None:
-    if unknown := [each for each in chosen if each not in options]:
+def check_chosen(chosen_options: Sequence[str], options: Sequence[str]) -> None:
+    if unknown := [each for each in chosen_options if each not in options]:
         raise ValueError(f"The option {quoted(unknown)} is not among the task's: {quoted(options)}.")
 
 

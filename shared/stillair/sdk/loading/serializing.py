@@ -31,22 +31,14 @@ from stillair.sdk.assets.schedules import (
     PartitionedAssetTimetable,
     PartitionedAtRuntime,
 )
+from stillair.sdk.authoring import values
 from stillair.sdk.authoring.arguments import DAG_ARGUMENTS, TASK_ARGUMENTS, warn_ignored
 from stillair.sdk.authoring.baseoperator import BaseOperator
 from stillair.sdk.authoring.dag import DAG
 from stillair.sdk.authoring.graph import LocatedError, Reach, in_order
 from stillair.sdk.authoring.mapping import mapped_over_by
 from stillair.sdk.authoring.setup_teardown import check_role, check_setups_before
-from stillair.sdk.authoring.values import (
-    as_list,
-    checked_callbacks,
-    checked_count,
-    checked_limit,
-    checked_pool,
-    checked_queue,
-    checked_trigger_rule,
-    checked_weight,
-)
+from stillair.sdk.authoring.values import as_list
 from stillair.sdk.loading import folder
 from stillair.sdk.operators.extra_links import links_of
 from stillair.sdk.operators.python import EmptyOperator
@@ -91,10 +83,10 @@ def serialize_dag(dag: DAG) -> SerializedDag:
         catchup=dag.catchup,
         max_active_runs=dag.max_active_runs,
         max_active_tasks=dag.max_active_tasks,
-        concurrency=checked_limit("concurrency", dag.concurrency),
+        concurrency=values.checked_limit("concurrency", dag.concurrency),
         timeout_seconds=_seconds(dag.dagrun_timeout),
         fail_fast=bool(dag.fail_fast),
-        max_consecutive_failures=checked_count(
+        max_consecutive_failures=values.checked_count(
             "max_consecutive_failed_dag_runs", dag.max_consecutive_failed_dag_runs or 0, 0
         ),
         allowed_run_types=stored_run_types(dag.allowed_run_types, bool(assets), bool(timetable)),
@@ -130,7 +122,7 @@ def _seconds(duration: timedelta | None) -> float | None:
 
 def _callbacks(owner: DAG | BaseOperator, *kinds: str) -> list[str]:
     names = {kind: f"on_{kind}_callback" for kind in kinds}
-    return [kind for kind, name in names.items() if checked_callbacks(name, getattr(owner, name))]
+    return [kind for kind, name in names.items() if values.checked_callbacks(name, getattr(owner, name))]
 
 
 def _zone_name(dag: DAG) -> str:
@@ -221,13 +213,13 @@ def _check(task: BaseOperator) -> None:
     limits.check_id("task id", task.task_id)
     TASK_ARGUMENTS.judge(task, task.dag_id, task.source_line)
     _check_count("outlets on one task", len(task.outlets), limits.EVENTS_PER_TASK)
-    task.trigger_rule = checked_trigger_rule(task.trigger_rule)
-    checked_queue(task.queue)
-    checked_pool(task.pool)
-    checked_count("pool_slots", task.pool_slots, 1)
-    checked_weight(task.priority_weight)
-    checked_limit("max_active_tis_per_dag", task.max_active_tis_per_dag)
-    checked_limit("max_active_tis_per_dagrun", task.max_active_tis_per_dagrun)
+    task.trigger_rule = values.checked_trigger_rule(task.trigger_rule)
+    values.checked_queue(task.queue)
+    values.checked_pool(task.pool)
+    values.checked_count("pool_slots", task.pool_slots, 1)
+    values.checked_weight(task.priority_weight)
+    values.checked_limit("max_active_tis_per_dag", task.max_active_tis_per_dag)
+    values.checked_limit("max_active_tis_per_dagrun", task.max_active_tis_per_dagrun)
     check_role(task)
     check_setups_before(task)
     if task.trigger_rule == TriggerRule.ALWAYS and task.expand_input and task.expand_input.length.sources():

@@ -16,6 +16,7 @@ from stillair.engine.states import RunState, RunType
 from stillair.engine.tries import RunFacts, RunSummary, TaskServices, TryRequest
 from stillair.errors import DefinitionError, NotFoundError
 from stillair.schedules.base import for_users
+from stillair.sdk.aliases import alias_of
 from stillair.sdk.assets.events import Event, TriggeringEvents
 from stillair.sdk.authoring.values import as_list, as_time, as_utc_time
 from stillair.sdk.models.reading import (
@@ -115,6 +116,7 @@ class DagRun(metaclass=Model):
     run_type: RunType = stored("facts.run_type")
     run_after: datetime = stored_time("facts.run_after")
     logical_date: datetime | None = stored_time("facts.logical_date")
+    execution_date: datetime | None = alias_of("logical_date")
     data_interval_start: datetime | None = stored_time("facts.data_interval_start")
     data_interval_end: datetime | None = stored_time("facts.data_interval_end")
     partition_key: str | None = stored("facts.partition_key")
@@ -150,14 +152,6 @@ class DagRun(metaclass=Model):
     def missing_partition_keys(self) -> dict[str, list[str]]:
         """By asset name, what the partition lacked when this run was made."""
         return self.services.missing_keys(*self.triggering_events.other_run)
-
-    @property
-    def execution_date(self) -> datetime | None:
-        return self.logical_date
-
-    @execution_date.setter
-    def execution_date(self, date: datetime | None) -> None:
-        self.logical_date = date
 
     @cached_property
     def external_trigger(self) -> bool:

@@ -11,11 +11,9 @@ from stillair.engine.states import TaskState
 from stillair.engine.tries import InstanceState
 from stillair.errors import NotFoundError
 from stillair.sdk.authoring.values import as_list, as_utc_time
-from stillair.sdk.models.dag_run import DagRun, infer_interval, runs_matching
+from stillair.sdk.models.dag_run import DagRun, runs_matching
 from stillair.sdk.models.reading import current_services
 from stillair.times import seconds_between
-
-__all__ = ["BUNDLE_NAME", "Lookups", "infer_interval"]
 
 # What Airflow calls the bundle of a plain DAG folder.
 BUNDLE_NAME = "dags-folder"

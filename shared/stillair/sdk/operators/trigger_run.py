@@ -22,7 +22,7 @@ from stillair.sdk.exceptions import (
 )
 from stillair.sdk.execution.context import Context
 from stillair.sdk.execution.instance import TaskInstance
-from stillair.sdk.execution.waiting import pause
+from stillair.sdk.execution.interrupts import pause
 from stillair.sdk.operators.extra_links import XCOM_RUN_ID
 from stillair.sdk.timezone import utcnow
 

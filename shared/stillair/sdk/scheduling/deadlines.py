@@ -12,7 +12,7 @@ from stillair.engine.serialized import SerializedDeadline
 from stillair.errors import DefinitionError
 from stillair.sdk.authoring.arguments import warn_ignored
 from stillair.sdk.authoring.values import LONGEST_DURATION, as_list, as_utc_time, checked_count
-from stillair.sdk.execution.calls import finish
+from stillair.sdk.execution.calls import finish, keywords_for
 from stillair.sdk.execution.context import Context
 
 AVERAGED_RUNS = 10
@@ -86,9 +86,7 @@ class AsyncCallback:
         if inspect.isclass(target):
             notifier: Any = target(**self.kwargs)
             return finish(notifier(context), context)
-        parameters = inspect.signature(target).parameters
-        takes_context = "context" in parameters or any(p.kind is p.VAR_KEYWORD for p in parameters.values())
-        return finish(target(**self.kwargs, **({"context": context} if takes_context else {})), context)
+        return finish(target(**self.kwargs, **keywords_for(target, (), {}, {"context": context})), context)
 
 
 class SyncCallback(AsyncCallback):

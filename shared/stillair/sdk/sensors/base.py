@@ -32,14 +32,15 @@ from stillair.sdk.exceptions import (
 )
 from stillair.sdk.execution.calls import finish
 from stillair.sdk.execution.context import Context
+from stillair.sdk.execution.interrupts import pause, waiting_since
 from stillair.sdk.execution.tracebacks import one_line
-from stillair.sdk.execution.waiting import pause, waiting_since
 from stillair.sdk.operators.branching import Skipping
 from stillair.sdk.operators.python import FunctionOperator
 from stillair.sdk.serializing import xcom
 from stillair.sdk.timezone import utcnow
 
 if TYPE_CHECKING:
+    from stillair.sdk.execution.instance import TaskInstance
     from stillair.sdk.triggers.base import BaseTrigger
 
 Sensor = TypeVar("Sensor", bound="type[BaseSensorOperator]")
@@ -227,11 +228,6 @@ def poke_mode_only(cls: Sensor) -> Sensor:
         raise DefinitionError(f"@poke_mode_only is for sensor classes, and {cls!r} is not one.")
     cls.valid_modes = ("poke",)
     return cls
-
-
-if TYPE_CHECKING:
-    from stillair.sdk.authoring.baseoperator import BaseOperator
-    from stillair.sdk.execution.instance import TaskInstance
 
 
 class SensorState:

@@ -10,7 +10,7 @@ from stillair.errors import DefinitionError
 from stillair.sdk import airflow2
 from stillair.sdk.authoring.values import as_duration, as_time
 from stillair.sdk.execution.context import Context, run_time
-from stillair.sdk.execution.waiting import waiting_since
+from stillair.sdk.execution.interrupts import waiting_since
 from stillair.sdk.operators.time_branches import WeekDay, WeekDays, zone_of
 from stillair.sdk.sensors.base import BaseSensorOperator, DeferrableSensor
 from stillair.sdk.timezone import utcnow

@@ -8,10 +8,11 @@ from stillair.engine.serialized import SerializedMarker
 from stillair.engine.states import RunState, TaskState
 from stillair.errors import DefinitionError
 from stillair.sdk import airflow2
-from stillair.sdk.authoring.mixins import alias_of, is_running
+from stillair.sdk.aliases import alias_of
+from stillair.sdk.authoring.mixins import is_running
 from stillair.sdk.authoring.values import as_duration, as_list, as_time, checked_count, checked_member
 from stillair.sdk.exceptions import AirflowException, AirflowSkipException
-from stillair.sdk.execution.calls import call_with_context
+from stillair.sdk.execution.calls import finish, keywords_for
 from stillair.sdk.execution.context import Context, run_time
 from stillair.sdk.models.lookups import Lookups
 from stillair.sdk.models.reading import current_services
@@ -181,7 +182,8 @@ class ExternalTaskSensor(DeferrableSensor):
         others = {
             name: value for name, value in context.items() if name not in ("logical_date", "execution_date")
         }
-        chosen = call_with_context(self.execution_date_fn, [date], {}, others)
+        keywords = keywords_for(self.execution_date_fn, [date], {}, others)
+        chosen = finish(self.execution_date_fn(date, **keywords), others)
         return sorted({as_time("The result of execution_date_fn", each) for each in as_list(chosen)})
 
     def _watched_tasks(self, context: Context) -> list[str] | None:
@@ -219,6 +221,7 @@ class ExternalTaskMarker(EmptyOperator):
 
     template_fields: Sequence[str] = ("external_dag_id", "external_task_id", "logical_date")
     old_arguments = {"execution_date": "logical_date"}
+    execution_date = alias_of("logical_date")
 
     def __init__(
         self,
@@ -236,10 +239,6 @@ class ExternalTaskMarker(EmptyOperator):
             raise TypeError(f"The marker's logical_date is {logical_date!r}. Give a datetime or a template.")
         self.logical_date = logical_date.isoformat() if isinstance(logical_date, datetime) else logical_date
         self.recursion_depth = checked_count("recursion_depth", recursion_depth, 1)
-
-    @property
-    def execution_date(self) -> str | None:
-        return self.logical_date
 
     def serialized_marker(self) -> SerializedMarker | None:
         return markers.serialized_marker(

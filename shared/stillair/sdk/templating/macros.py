@@ -1,30 +1,15 @@
 """What templates find under `macros`."""
 
-import json
-import time
-import uuid
+import json as json
+import time as time
+import uuid as uuid
 from datetime import datetime, timedelta
 from importlib import import_module
-from random import random
+from random import random as random
 from typing import Any
 
-import dateutil
+import dateutil as dateutil
 import pendulum
-
-__all__ = [
-    "datetime",
-    "datetime_diff_for_humans",
-    "dateutil",
-    "ds_add",
-    "ds_format",
-    "ds_format_locale",
-    "json",
-    "random",
-    "time",
-    "timedelta",
-    "uuid",
-    "yaml",  # noqa: F822
-]
 
 
 def __getattr__(name: str) -> Any:
@@ -55,8 +40,8 @@ def ds_format_locale(ds: str, input_format: str, output_format: str, locale: Any
             "macros.ds_format_locale needs babel. Add it to the queue's requirements."
         ) from None
 
-    time = datetime.strptime(str(ds), input_format)
-    return format_datetime(time, format=output_format, locale=locale or LC_TIME or "en_US")
+    parsed = datetime.strptime(str(ds), input_format)
+    return format_datetime(parsed, format=output_format, locale=locale or LC_TIME or "en_US")
 
 
 def datetime_diff_for_humans(dt: datetime, since: datetime | None = None) -> str:

@@ -139,11 +139,6 @@ def _has_template_fields(value: Any) -> bool:
     return isinstance(getattr(value, "template_fields", None), _SEVERAL) and not isinstance(value, type)
 
 
-if TYPE_CHECKING:
-    from stillair.sdk.authoring.dag import DAG
-    from stillair.sdk.execution.context import Context
-
-
 class _FileText(str):
     """A template file's text. It keeps the file's name, for errors to show."""
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Hashable, Sequence
+from collections.abc import AsyncIterator, Hashable
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
@@ -16,11 +16,10 @@ from stillair.documents import digest
 from stillair.engine.states import TaskState
 from stillair.sdk.execution.logs import LoggingMixin
 from stillair.sdk.serializing import xcom
+from stillair.sdk.templating.templates import Templated
 
 if TYPE_CHECKING:
     from stillair.sdk.authoring.dag import DAG
-    from stillair.sdk.execution.context import Context
-    from stillair.sdk.templating.templates import Templated
     from stillair.sdk.triggers.shared_streams import SharedStreamProducer
 
 # These triggers must run all the time, since their broker keeps nothing for a subscriber that is away.
@@ -64,15 +63,13 @@ class TaskSkippedEvent(BaseTaskEndEvent):
     task_instance_state: TaskState = TaskState.SKIPPED
 
 
-class BaseTrigger(ABC, LoggingMixin):
+class BaseTrigger(ABC, LoggingMixin, Templated):
     """Subclasses define `serialize` and `run`. One is built anew, from `serialize`, for each turn."""
 
     supports_triggerer_queue = True
     # The class has the defaults, since many subclasses do not call this constructor.
     trigger_id: int | None = None
     task_id: str | None = None
-    template_fields: Sequence[str] = ()
-    template_ext: Sequence[str] = ()
     _task_instance: Any = None
 
     def __init__(self, **kwargs: Any) -> None:
@@ -114,39 +111,10 @@ class BaseTrigger(ABC, LoggingMixin):
             )
 
     def get_template_env(self, dag: DAG | None = None) -> jinja2.Environment:
-        return self._templater().get_template_env(dag)
-
-    def prepare_template(self) -> None:
-        """Called once the fields that named template files hold those files' text."""
-
-    def resolve_template_files(self) -> None:
-        for name in self.template_fields:
-            value = getattr(self, name, None)
-            if isinstance(value, str) and value.endswith(tuple(self.template_ext)):
-                environment = self.get_template_env()
-                assert environment.loader
-                setattr(self, name, environment.loader.get_source(environment, value)[0])
-        self.prepare_template()
-
-    def render_template(
-        self,
-        content: Any,
-        context: Context,
-        jinja_env: jinja2.Environment | None = None,
-        seen_oids: set[int] | None = None,
-    ) -> Any:
-        return self._templater().render_template(content, context, jinja_env, seen_oids)
-
-    def render_template_fields(self, context: Context, jinja_env: jinja2.Environment | None = None) -> None:
-        for name in self.template_fields:
-            setattr(self, name, self.render_template(getattr(self, name), context, jinja_env))
-
-    def _templater(self) -> Templated:
         # Operators import this module.
         from stillair.sdk.authoring.dag import DAG
-        from stillair.sdk.operators.python import EmptyOperator
 
-        return self.task or EmptyOperator(task_id="trigger", dag=DAG("trigger"))
+        return self.task.get_template_env(dag) if self.task else (dag or DAG("trigger")).get_template_env()
 
     @staticmethod
     def repr(classpath: str, kwargs: dict[str, Any]) -> str:

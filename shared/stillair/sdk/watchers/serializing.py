@@ -7,7 +7,7 @@ from stillair import limits
 from stillair.engine.watchers import USUAL_INTERVAL_SECONDS, SerializedTriggerWatcher
 from stillair.errors import DefinitionError, LimitError
 from stillair.events.s3_patterns import SerializedS3Watcher
-from stillair.sdk.assets.assets import Asset, AssetAll, AssetAny, BaseAsset
+from stillair.sdk.assets.assets import Asset, BaseAsset
 from stillair.sdk.assets.s3_watcher import S3Watcher
 from stillair.sdk.assets.schedules import AssetTriggeredTimetable, PartitionedAssetTimetable
 from stillair.sdk.authoring.arguments import warn_ignored
@@ -102,8 +102,5 @@ def _serialized_watcher(dag: DAG, asset: Asset, watcher: AssetWatcher) -> Serial
 
 
 def _assets_in(members: list[BaseAsset]) -> Iterator[Asset]:
-    for member in members:
-        if isinstance(member, Asset):
-            yield member
-        elif isinstance(member, AssetAll | AssetAny):
-            yield from _assets_in(member.objects)
+    assets = (each for member in members if isinstance(member, BaseAsset) for each in member.members())
+    return (each for each in assets if isinstance(each, Asset))
