@@ -18,6 +18,8 @@ from stillair import (
 from stillair.engine.tries import Emission
 from stillair.events.assets import AssetSelector
 from stillair.operations.dags.state import set_paused
+from stillair.operations.partitions import by_hand
+from stillair.records.backfills import latest_key
 from stillair.records.deliveries import Delivery
 from stillair.records.keys import Kind
 from stillair.records.partitions import Partition, partition_key_of
@@ -137,3 +139,23 @@ def test_a_tasks_events_all_arrive_even_if_they_take_several_plans(monkeypatch):
     emissions = [Emission(target=AssetSelector(name="a"), partition_key=key) for key in "vwxyz"]
     bench.finish("emit", emissions=emissions)
     assert (keys(bench), bench.run("producer").state) == (list("vwxyz"), "success")
+
+
+def test_an_event_corrects_a_run_that_was_made_while_the_partition_was_being_read(monkeypatch):
+    both = PartitionedAssetTimetable(assets=A & B, default_partition_mapper=StartOfDayMapper())
+    bench = Bench(consumer(both))
+    bench.send("a", HOURS[0])
+    key = partition_key_of("d", "2026-03-02")
+    by_hand.fire(bench.store, by_hand.plan_firing(bench.store, "d", "2026-03-02"))
+    read = bench.store.db.read
+
+    def torn(keys):
+        """One request is no snapshot: it finds the partition after the run was made, and the rest before."""
+        found = read(keys := list(keys))
+        if key in keys:
+            found.pop(latest_key("d", "2026-03-02"), None)
+        return found
+
+    monkeypatch.setattr(bench.store.db, "read", torn)
+    bench.send("b", HOURS[0])
+    assert [each.asset for each in bench.store.db.get(Partition, key).stale.corrections.named] == ["b"]

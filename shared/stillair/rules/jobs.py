@@ -11,7 +11,8 @@ from stillair.rules.plan import JobMove, Log, Plan
 
 
 def needs_repair(known: Known, job: Job) -> bool:
-    return job.is_overdue(known.now) and job.key not in known.tried
+    """One decision tries to repair a job only once."""
+    return job.is_overdue(known.now) and job.key not in known.written and job.key not in known.lost
 
 
 def resend(job: Job, message: JobMessage, now: datetime) -> JobMove:
@@ -28,7 +29,7 @@ def repair(known: Known, plan: Plan, job: Job, policy: RetryPolicy, message: Job
     plan.decides_again = True
 
 
-def see_through(known: Known, plan: Plan, message: JobMessage, repairs: bool = True) -> Job:
+def tend_side_job(known: Known, plan: Plan, message: JobMessage, repairs: bool = True) -> Job:
     """Queue, repair or retry a callback or an evaluation. Whoever waits for that job has the due time."""
     job = Job.found_in(known.db.read([message.job]), message.job)
     if repairs and needs_repair(known, job):
@@ -38,7 +39,7 @@ def see_through(known: Known, plan: Plan, message: JobMessage, repairs: bool = T
 
 
 def queue_if_idle(known: Known, plan: Plan, job: Job, message: JobMessage) -> None:
-    if job.state in (TaskState.NONE, TaskState.UP_FOR_RETRY):
+    if job.state in (TaskState.NONE, TaskState.UP_FOR_RETRY) and job.key not in known.lost:
         write = job.change(TaskChange(TaskState.QUEUED, job.attempt + 1, is_new_try=True), known.now)
         sent = message.model_copy(update={"attempt": job.attempt + 1})
         plan.job_moves.append(JobMove(write, outgoing_job(sent)))
@@ -46,5 +47,5 @@ def queue_if_idle(known: Known, plan: Plan, job: Job, message: JobMessage) -> No
 
 def plan_side_job(known: Known, message: JobMessage, repairs: bool) -> Plan:
     plan = Plan()
-    see_through(known, plan, message, repairs)
+    tend_side_job(known, plan, message, repairs)
     return plan

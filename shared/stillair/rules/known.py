@@ -3,6 +3,9 @@
 A `Known` is plain data. Asked for something that has not been read, it raises `NeedError`. The executor
 then reads that, and calls the rule again from its start. So a rule must change none of its arguments,
 and each look-up gives it records of its own to change.
+
+A loop with a read in each turn would start over once for each, which is quadratic. So such a loop names its
+reads together, with `Known.parallel`, or names those of its next turns too, with `read_ahead`.
 """
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
@@ -33,6 +36,24 @@ class NeedError(Exception):
         self.needed = list(dict.fromkeys(needed))
 
 
+def read_ahead(look_up: Callable[[], T], likely_next: Iterable[Callable[[], object]]) -> T:
+    """Make the look-up. Only if it needs a read are the others tried, so that their reads go with it."""
+    try:
+        return look_up()
+    except NeedError as need:
+        raise NeedError([*need.needed, *_try_all(likely_next)[1]]) from None
+
+
+def _try_all(look_ups: Iterable[Callable[[], T]]) -> tuple[list[T], list[Key | LookUp]]:
+    found, needed = [], []
+    for look_up in look_ups:
+        try:
+            found.append(look_up())
+        except NeedError as need:
+            needed += need.needed
+    return found, needed
+
+
 class Known(Reader):
     def __init__(self, now: datetime, token: str, monitoring: Monitoring, stack: str, region: str) -> None:
         self.now, self.stack, self.region = now, stack, region
@@ -44,8 +65,9 @@ class Known(Reader):
         # None for an item that does not exist.
         self.items: dict[Key, Item | None] = {}
         self.answers: dict[LookUp, Any] = {}
-        # What earlier plans of this decision have written, or have lost the race for.
-        self.tried: set[Key] = set()
+        # What earlier plans of this decision have written, and the jobs that another writer moved first.
+        self.written: set[Key] = set()
+        self.lost: set[Key] = set()
         self._requests = 0
         self._request_of: dict[Key, int] = {}
 
@@ -67,12 +89,7 @@ class Known(Reader):
         return graph
 
     def parallel(self, look_ups: Sequence[Callable[[], T]]) -> list[T]:
-        found, needed = [], []
-        for look_up in look_ups:
-            try:
-                found.append(look_up())
-            except NeedError as need:
-                needed += need.needed
+        found, needed = _try_all(look_ups)
         if needed:
             raise NeedError(needed)
         return found
@@ -82,9 +99,10 @@ class Known(Reader):
             raise NeedError([look_up])
         return self.answers[look_up]
 
-    def is_read_after(self, key: Key, other: Key) -> bool:
+    def read_after(self, key: Key, other: Key) -> None:
         """One request is no snapshot, so only an item of a later request is sure to be as new as another."""
-        return self._request_of.get(key, 0) > self._request_of.get(other, 0)
+        if self._request_of.get(key, 0) <= self._request_of.get(other, 0):
+            raise NeedError([key])
 
     def learn(self, keys: Iterable[Key], found: Snapshot) -> None:
         self._requests += 1
@@ -93,9 +111,10 @@ class Known(Reader):
 
     def forget(self, written: Sequence[Key]) -> None:
         """After writes, these items are out of date, and so is any range of them."""
-        self.tried.update(written)
+        self.written.update(written)
         for key in written:
             self.items.pop(key, None)
+            self._request_of.pop(key, None)
         kinds = {key.kind for key in written}
         self.answers = {each: found for each, found in self.answers.items() if each.arguments[0] not in kinds}
 

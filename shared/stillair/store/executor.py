@@ -9,7 +9,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 from stillair.records.items import Snapshot
 from stillair.records.keys import Key
 from stillair.rules.known import Known, LookUp, NeedError
-from stillair.rules.plan import JobMove, Log, Plan
+from stillair.rules.plan import Log, Plan
 from stillair.store.database import LostRaceError
 from stillair.store.stack import Store
 
@@ -61,8 +61,7 @@ class Executor:
             self._log(log)
         self._wake(plan)
         store.queues.send(plan.messages)
-        for move in plan.job_moves:
-            self._move_job(move)
+        self._move_jobs(plan)
 
     def _wake(self, plan: Plan) -> None:
         self._store.queues.wake(plan.wakes)
@@ -81,19 +80,22 @@ class Executor:
         answer = attrgetter(look_up.method)(self._store)(*look_up.arguments)
         return list(answer) if look_up.method == "db.items" else answer
 
-    def _move_job(self, move: JobMove) -> None:
-        key = move.write.key
-        try:
-            moved = self._store.db.update(move.write)
-        except LostRaceError:
-            self.known.tried.add(key)  # The job's worker, or another scheduler, moved it first.
-            return
-        self.known.forget([key])
-        self.known.learn([key], Snapshot({key: moved}))
-        if move.message:
-            self._store.queues.send([move.message])
-        if move.log:
-            self._log(move.log)
+    def _move_jobs(self, plan: Plan) -> None:
+        moved = Snapshot()
+        for number, (write, message, log) in enumerate(plan.job_moves):
+            if number and plan.decides_again:
+                self._stop_if_out_of_time()
+            try:
+                moved[write.key] = self._store.db.update(write)
+            except LostRaceError:
+                self.known.lost.add(write.key)  # The job's worker, or another scheduler, moved it first.
+                continue
+            if message:
+                self._store.queues.send([message])
+            if log:
+                self._log(log)
+        self.known.forget(list(moved))
+        self.known.learn(moved, moved)
 
     def _log(self, log: Log) -> None:
         runtime = self._store.runtime

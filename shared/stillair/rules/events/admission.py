@@ -129,7 +129,9 @@ def _corrects(known: Known, partition: Partition, event: AssetEvent, placement: 
 
 
 def _was_lacked(known: Known, partition: Partition, event: AssetEvent) -> bool:
-    run = latest_run_of(known.db, partition.dag_id, partition.partition_key or "")
+    dag_id, key = partition.dag_id, partition.partition_key or ""
+    known.read_after(latest_key(dag_id, key), partition.key)
+    run = latest_run_of(known.db, dag_id, key)
     return run is not None and event.asset.name in lacked_by(known, run)
 
 

@@ -37,12 +37,16 @@ def deadline_of(known: Known, consumer: Consumer, partition: Partition) -> datet
     if writer and verdict.date:
         since = None if partition.has_run or partition.dropped else period_end(writer, verdict.date)
     elif verdict.why == "carried":
-        key = latest_key(partition.dag_id, partition.partition_key)
-        latest = known.db.get(LatestRun, key) if partition.has_run else None
+        latest = _latest_run(known, partition, partition.partition_key) if partition.has_run else None
         since = None if has_its_earlier_date(partition, latest) else opened_at
     else:
         since = opened_at
     return since and deadline_after(consumer, since, opened_at)
+
+
+def _latest_run(known: Known, partition: Partition, partition_key: str) -> LatestRun | None:
+    known.read_after(key := latest_key(partition.dag_id, partition_key), partition.key)
+    return known.db.get(LatestRun, key)
 
 
 def deadline_after(consumer: Consumer, since: datetime, opened_at: datetime | None = None) -> datetime | None:

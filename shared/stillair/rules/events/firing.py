@@ -17,7 +17,7 @@ from stillair.records.items import Write
 from stillair.records.logs import run_fields
 from stillair.records.partitions import Firing, Partition
 from stillair.records.runs import Cause, Consumed, Run
-from stillair.rules.known import Known
+from stillair.rules.known import Known, read_ahead
 from stillair.rules.plan import Log, Plan
 from stillair.rules.runs.creating import creation_writes
 
@@ -97,8 +97,8 @@ def fire_anyway(
     contents = PartitionContents(known, schedule, partition, latest, cause)
     inputs = list(map(contents.of, schedule.condition.selectors()))
     # Each read starts the decision over, so all inputs make theirs at once.
-    known.parallel([partial(getattr, each, "is_met") for each in inputs])
-    known.parallel([partial(getattr, each, "missing") for each in contents.unmet])
+    unmet = read_ahead(lambda: contents.unmet, (partial(getattr, each, "is_met") for each in inputs))
+    known.parallel([partial(getattr, each, "missing") for each in unmet])
     earlier, missing = contents.earlier, contents.missing
 
     verdict = _verdict(partition)
@@ -108,7 +108,9 @@ def fire_anyway(
     run = _new_run(known, consumer, partition, verdict)
     assert run.consumed
     run.consumed.cause, run.consumed.inherited = cause, contents.inherited
-    run.consumed.lacks_expired_events = _lacks_expired_events(contents)
+    run.consumed.lacks_expired_events = read_ahead(
+        partial(_lacks_expired_events, contents), (partial(getattr, each, "have") for each in inputs)
+    )
     run.consumed.missing = (
         plan.blobs(known).of(run.key).pack(missing, INLINE_MISSING_BYTES) if missing else None
     )

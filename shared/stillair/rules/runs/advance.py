@@ -7,7 +7,7 @@ which ready tasks start, and `slots.py` holds them to pools and the other limits
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 
 from stillair.engine.claims import DEFAULT_SIZES
 from stillair.engine.human_input import NEVER
@@ -42,7 +42,7 @@ from stillair.rules.runs.pausing import count_ending
 from stillair.rules.runs.polling import is_left_to_poller, next_poll
 from stillair.rules.runs.slots import Slots, run_claim
 from stillair.rules.runs.step import Step
-from stillair.rules.runs.tasks import CHANGES_PER_STEP, RunTasks
+from stillair.rules.runs.tasks import CHANGES_PER_STEP, RunTasks, results_of
 
 # For a run that waits on an operator, who wakes it. This is in case that wake is lost.
 SLOW_CHECK_AFTER = timedelta(minutes=10)
@@ -221,12 +221,13 @@ class RunStep:
                 run.progress = begin(graph, run.progress, graph.left_out(run.facts))
 
     def _take_results(self, step: Step) -> None:
-        for node, job in self._results().items():
+        ended = self._results()
+        for node, result in results_of(self._known, ended).items():
             if step.is_full:
                 self._run.check_at, self._has_more = self._now, True  # The check takes the rest.
                 return
-            self._tell_of_result(step.graph.task(node), job)
-            step.take_result(node, job.result.for_step(job.state, self._known.blobs))
+            self._tell_of_result(step.graph.task(node), ended[node])
+            step.take_result(node, result)
 
     def _tell_of_result(self, task: SerializedTask, job: Job) -> None:
         callbacks.note_task_callback(self._run, task, job)
@@ -234,13 +235,15 @@ class RunStep:
         self._lineage.try_ended(task, job)
 
     def _keep_task_slots(self) -> None:
-        run, in_flight = self._run, self._run.progress.in_flight
-        attempts = in_flight.values()
+        run, graph, in_flight = self._run, self._tasks.graph, self._run.progress.in_flight
+        attempts = set(in_flight.values())
         run.earlier_claims = {
             attempt: each for attempt, each in run.earlier_claims.items() if attempt in attempts
         }
-        for node, attempt in in_flight.items():
-            self._slots.keep(run.earlier_claims.get(attempt) or self._tasks.graph.claims(node))
+        claims = (
+            run.earlier_claims.get(attempt) or graph.claims(node) for node, attempt in in_flight.items()
+        )
+        self._slots.keep(list(chain(*claims)))
 
     def _advance(self, step: Step) -> None:
         run, is_active = self._run, not self._head.is_paused

@@ -20,12 +20,12 @@ from stillair.records.items import ITEMS_PER_TRANSACTION, Write
 from stillair.records.jobs import Job, task_key
 from stillair.records.keys import Key, Kind
 from stillair.records.runs import TIMED_OUT, UNFINISHED, Amendment, PendingCallback, Run
-from stillair.rules.jobs import see_through
+from stillair.rules.jobs import tend_side_job
 from stillair.rules.known import Known
 from stillair.rules.plan import Plan
 from stillair.rules.runs.callbacks import note_dag_callback
 from stillair.rules.runs.deadlines import plan_deadlines
-from stillair.rules.runs.tasks import job_message
+from stillair.rules.runs.tasks import job_message, results_of
 
 TIMEOUT = Amendment(
     others=dict.fromkeys(UNFINISHED, TaskState.SKIPPED),
@@ -56,6 +56,7 @@ class Amender:
         self._jobs = all_jobs(known, run.key)
         in_flight = (self._jobs.get(self._earlier.name(node)) for node in run.progress.in_flight)
         self._ended = [job for job in in_flight if job and not job.is_in_flight]
+        self._awaits_on_kill = False
 
     @fault_point("events_of_a_cleared_success")
     def jobs_with_events(self) -> list[Job]:
@@ -69,14 +70,14 @@ class Amender:
         return [(self._graph.task(node), job) for node, job in nodes if node is not None]
 
     def rewrite_tasks(self) -> None:
+        """Plan the writes to task items, and the `on_kill` jobs. The step follows once there are none."""
         writes = self._writes_to_keep() or list(self._task_writes())
         for start in range(0, len(writes), size := ITEMS_PER_TRANSACTION - 1):
             self._plan.commit(self._run.check_unchanged(), *writes[start : start + size])
 
     def have_tasks_stopped(self) -> bool:
         """If not, the worker that stops the last of them wakes the run."""
-        waiting = [job for job, _ in self._moves() if self._has_trigger_to_kill(job, self._plan)]
-        return not (waiting or any(job.stop for job in self._jobs.values()))
+        return not (self._awaits_on_kill or any(job.stop for job in self._jobs.values()))
 
     def apply(self) -> None:
         """Change the run itself, once its tasks are as the amendment wants them."""
@@ -113,10 +114,8 @@ class Amender:
 
     def _task_writes(self) -> Iterator[Write]:
         moves = list(self._moves())
-        # The `on_kill` jobs are queued with the step, so this plan for them is thrown away.
-        are_waiting = self._known.parallel(
-            [partial(self._has_trigger_to_kill, job, Plan()) for job, _ in moves]
-        )
+        are_waiting = self._known.parallel([partial(self._kill_trigger, job) for job, _ in moves])
+        self._awaits_on_kill = any(are_waiting)
         for (job, target), is_waiting in zip(moves, are_waiting, strict=True):
             if job.state is not TaskState.RUNNING and not is_waiting:
                 yield job.set_if_unchanged(target, self.amendment.reason, self._known.now)
@@ -157,8 +156,8 @@ class Amender:
         spares = amendment.spares_teardowns and self._run.is_under_way and not self._run.marked
         return [task for task in tasks if spares and task.is_teardown]
 
-    def _has_trigger_to_kill(self, job: Job, plan: Plan) -> bool:
-        """A deferred task keeps its trigger, and starts no new try, until a worker has called `on_kill`."""
+    def _kill_trigger(self, job: Job) -> bool:
+        """True until a worker has called a deferred task's `on_kill`, before which it starts no new try."""
         memo = job.result.memo if job.result.open_try else None
         deferral = self._known.blobs.value(memo).get(DEFERRAL) if memo else None
         if not deferral or not Deferral.model_validate(deferral).has_ending:
@@ -169,7 +168,7 @@ class Amender:
             number=job.attempt, kind="kill", reason="", instance=name, try_number=job.try_number
         )
         message = job_message(self._earlier, self._run, name, key, 0, kill)
-        return not see_through(self._known, plan, message).state.is_finished
+        return not tend_side_job(self._known, self._plan, message).state.is_finished
 
     def _end(self, outcome: RunState) -> None:
         run, progress = self._run, self._run.progress
@@ -186,14 +185,13 @@ class Amender:
             for name, job in jobs.items()
             if (node := graph.node(name)) is not None and is_in_run(graph.task(node), run, jobs)
         }
-        standing = {
-            node: (job.attempt, job.result.for_step(job.state, self._known.blobs))
-            for node, job in by_node.items()
-            if job.state is not TaskState.NONE
+        kept = {node: job for node, job in by_node.items() if job.state is not TaskState.NONE}
+        results = {
+            node: (kept[node].attempt, result) for node, result in results_of(self._known, kept).items()
         }
         sizes = {node: job.size for node, job in by_node.items() if job.size}
         left_out = [at for at, task in enumerate(graph.tasks) if not is_in_run(task, run, jobs)]
-        run.progress = begin_again(graph, run.progress, standing, sizes, left_out)
+        run.progress = begin_again(graph, run.progress, results, sizes, left_out)
         for node, job in by_node.items():
             run.progress.note_tries(graph, node, job.try_number)
         if run.state.is_finished:

@@ -2,12 +2,14 @@
 
 import heapq
 from collections import Counter
+from itertools import repeat
 
 from stillair.engine.claims import claims_of
 from stillair.engine.graph import Graph
 from stillair.engine.instances import split_node
 from stillair.engine.progress import Progress
 from stillair.engine.serialized import SerializedTask
+from stillair.rules.known import read_ahead
 from stillair.rules.runs.past import Past
 from stillair.rules.runs.slots import Slots, fits
 from stillair.rules.runs.step import Step
@@ -23,42 +25,59 @@ def priority_at_gates(graph: Graph, progress: Progress, node: int, placed: Seria
 
 
 def dispatch_ready(step: Step, slots: Slots, past: Past, tasks: RunTasks) -> bool:
-    """Look at the best task of each lane, not at every one. False if the step filled up first."""
-    graph, progress = step.graph, step.progress
-
-    def head_at(position: int) -> tuple[int, int, int]:
-        node = step.best_ready(position)
-        return -progress.priority(graph, node), position, node
-
-    heads = []
-    position = progress.ready.first_from(0)
-    while position is not None:
-        heads.append(head_at(position))
-        position = progress.ready.first_from(graph.lane_ends[position])
-    heapq.heapify(heads)
-    active = Counter(split_node(each)[0] for each in progress.in_flight)
-    passed_over = 0
-
-    while heads and fits(len(progress.in_flight), 1, graph.dag.max_active_tasks):
+    """Start all that may start. False if the step filled up first."""
+    lanes, progress = _Lanes(step, slots, past, tasks), step.progress
+    while lanes.heads and (free := step.graph.dag.max_active_tasks - len(progress.in_flight)) > 0:
         if len(step.changes) + slots.items_to_write >= CHANGES_PER_STEP:
             return False
-        _, position, node = heapq.heappop(heads)
-        task = graph.tasks[position]
-        is_capped = not fits(active[position], 1, task.max_active_in_run)
-        if is_capped or (task.depends_on_past and not past.allows(task)):
-            continue
-        placed = tasks.next_try(node)
-        claims = graph.lanes[position].claims if placed is task else claims_of(graph.dag, placed)
-        if slots.try_take(claims, priority_at_gates(graph, progress, node, placed)):
-            step.dispatch(node)
-            active[position] += 1
-            following = progress.ready.first_from(position)
-        elif claims != graph.lanes[position].claims and passed_over < MOST_PASSED_OVER:
-            # A cluster policy has put the task in another pool than the rest of its lane.
-            passed_over += 1
-            following = progress.ready.first_from(position + 1)
-        else:
-            continue
-        if following is not None and following < graph.lane_ends[position]:
-            heapq.heappush(heads, head_at(following))
+        # What is tried after a missing read only names more reads, as the step then starts over.
+        ahead = min(lanes.held + min(len(lanes.started), free - 1), len(lanes.heads) - 1)
+        read_ahead(lanes.try_best, repeat(lanes.try_best, ahead))
     return True
+
+
+class _Lanes:
+    """The tasks of a lane are held up by the same things, so only the best of each is looked at."""
+
+    def __init__(self, step: Step, slots: Slots, past: Past, tasks: RunTasks) -> None:
+        self._step, self._slots, self._past, self._tasks = step, slots, past, tasks
+        self._graph, self._ready = step.graph, step.progress.ready
+        self._active = Counter(split_node(each)[0] for each in step.progress.in_flight)
+        self._passed_over = 0
+        # How many lanes have had to wait, and the positions of the tasks that have started.
+        self.held, self.started = 0, set[int]()
+        # A heap of each lane's best instance, as its negated priority, its position and its node.
+        self.heads: list[tuple[int, int, int]] = []
+        position = self._ready.first_from(0)
+        while position is not None:
+            self._add_head(position)
+            position = self._ready.first_from(self._graph.lane_ends[position])
+
+    def try_best(self) -> None:
+        _, position, node = heapq.heappop(self.heads)
+        following = self._try(position, node)
+        if following is not None and following < self._graph.lane_ends[position]:
+            self._add_head(following)
+
+    def _try(self, position: int, node: int) -> int | None:
+        """Start the instance if it may start. Returns the next ready task, unless the lane must wait."""
+        graph, task, lane_claims = self._graph, self._graph.tasks[position], self._graph.claims(node)
+        is_capped = not fits(self._active[position], 1, task.max_active_in_run)
+        if not is_capped and (not task.depends_on_past or self._past.allows(task)):
+            placed = self._tasks.next_try(node)
+            claims = lane_claims if placed is task else claims_of(graph.dag, placed)
+            if self._slots.try_take(claims, priority_at_gates(graph, self._step.progress, node, placed)):
+                self._step.dispatch(node)
+                self._active[position] += 1
+                self.started.add(position)
+                return self._ready.first_from(position)
+            if claims != lane_claims and self._passed_over < MOST_PASSED_OVER:
+                # A cluster policy has put the task in another pool than the rest of its lane.
+                self._passed_over += 1
+                return self._ready.first_from(position + 1)
+        self.held += 1
+        return None
+
+    def _add_head(self, position: int) -> None:
+        node = self._step.best_ready(position)
+        heapq.heappush(self.heads, (-self._step.progress.priority(self._graph, node), position, node))

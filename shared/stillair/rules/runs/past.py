@@ -1,8 +1,9 @@
 """`depends_on_past` and `wait_for_downstream`: what a task asks of the run before its own."""
 
+from collections import defaultdict
 from collections.abc import Iterator
-from functools import cached_property, partial
-from itertools import chain, islice, takewhile
+from functools import cached_property
+from itertools import takewhile
 
 from stillair.engine.serialized import SerializedTask
 from stillair.engine.states import RunType, TaskState
@@ -11,7 +12,7 @@ from stillair.records.gates import read_gate
 from stillair.records.history import read_instances, runs_before
 from stillair.records.jobs import Job, task_key
 from stillair.records.runs import Run
-from stillair.rules.known import Known, NeedError
+from stillair.rules.known import Known
 
 
 class Past:
@@ -22,7 +23,7 @@ class Past:
 
     @cached_property
     def previous(self) -> Run | None:
-        return next(self._earlier_runs, None)
+        return next(self._earlier_runs(), None)
 
     @property
     def needs_our_slot(self) -> bool:
@@ -31,9 +32,7 @@ class Past:
             return False
         if not read_gate(self._known.db, self._run.gate).waiting:
             return False
-        unfinished = takewhile(
-            lambda run: not run.state.is_finished, chain([self.previous], self._earlier_runs)
-        )
+        unfinished = takewhile(lambda run: not run.state.is_finished, self._earlier_runs())
         return any(self._run.gate in run.waits for run in unfinished)
 
     @property
@@ -45,29 +44,25 @@ class Past:
 
     def blockers(self, task: SerializedTask) -> list[Job]:
         """The instances of the run before that hold the task back."""
-        if self.previous and task.task_id not in self._blockers:
-            look_up = partial(self._blockers_in, self.previous)
-            try:
-                self._blockers[task.task_id] = look_up(task)
-            except NeedError:
-                # Each read starts the step over, so it takes in as many more tasks as have been asked about.
-                others = islice(self._also_ready(task), len(self._blockers))
-                self._known.parallel([partial(look_up, each) for each in (task, *others)])
-        return self._blockers.get(task.task_id, [])
+        if task.task_id not in self._blockers:
+            self._blockers[task.task_id] = self._blockers_in(self.previous, task) if self.previous else []
+        return self._blockers[task.task_id]
 
-    def _also_ready(self, task: SerializedTask) -> Iterator[SerializedTask]:
-        graph = self._known.graph(self._run.version.dag_hash)
-        later = (
-            graph.tasks[at] for at in self._run.progress.ready.members() if at > graph.positions[task.task_id]
-        )
-        return (each for each in later if each.depends_on_past and each.task_id not in self._blockers)
-
-    @cached_property
     def _earlier_runs(self) -> Iterator[Run]:
         """With catchup, runs by hand are not part of the sequence."""
         facts, is_catching_up = self._run.facts, self._known.dag(self._run.version.dag_hash).catchup
         earlier = runs_before(self._known, facts.dag_id, facts.logical_date) if facts.logical_date else ()
         return (run for run in earlier if not is_catching_up or run.facts.run_type is not RunType.MANUAL)
+
+    @cached_property
+    def _downstream(self) -> dict[str, list[SerializedTask]]:
+        """By task id, the direct downstream tasks in the run before."""
+        assert self.previous
+        downstream = defaultdict(list)
+        for task in self._known.dag(self.previous.version.dag_hash).tasks:
+            for task_id in task.upstream:
+                downstream[task_id].append(task)
+        return downstream
 
     def _blockers_in(self, previous: Run, task: SerializedTask) -> list[Job]:
         dag = self._known.dag(previous.version.dag_hash)
@@ -75,8 +70,10 @@ class Past:
             # A new task has no past to wait for, unless it asks to and its dates allowed it one.
             is_awaited = task.needs_first_past and dates_admit(task, previous.facts)
             return [Job(task_key(previous.key.owner, previous.key.name, task.task_id))] * is_awaited
-        followers = (each for each in dag.tasks if task.task_id in each.upstream)
-        needed = [dag.task(task.task_id), *(followers if task.wait_for_downstream else ())]
+        needed = [
+            dag.task(task.task_id),
+            *(self._downstream[task.task_id] if task.wait_for_downstream else ()),
+        ]
         jobs = read_instances(self._known, previous, needed)
         return [job for job in jobs if job.state not in (TaskState.SUCCESS, TaskState.SKIPPED)]
 

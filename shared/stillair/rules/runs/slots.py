@@ -7,7 +7,8 @@ leaves room wakes the front waiter, which takes the slot or leaves, and wakes th
 """
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import TypeVar
 
 from stillair.engine.claims import PARALLELISM, Claim, rank
@@ -65,8 +66,9 @@ class Slots:
         self.to_wake: list[Key] = []
         self.has_more = False
 
-    def keep(self, claims: Iterable[Claim]) -> None:
+    def keep(self, claims: Sequence[Claim]) -> None:
         """Go on holding these. What is not kept or taken is given back."""
+        self._read([claim.gate for claim in claims if claim.gate not in self._run.holds])
         for claim in claims:
             if claim.gate in self._run.holds or self._limit(claim) is not None:
                 self._holds[claim.gate] += claim.slots
@@ -80,6 +82,7 @@ class Slots:
 
     def try_take(self, claims: Sequence[Claim], priority: int) -> bool:
         own_rank = rank(priority, self._run.facts.run_after)
+        self._read([claim.gate for claim in claims])
         limited = [(claim, limit) for claim in claims if (limit := self._limit(claim)) is not None]
         for claim, limit in limited:
             if claim.gate in self._blocked or not self._has_turn(claim, limit, own_rank):
@@ -108,15 +111,15 @@ class Slots:
         self.has_more = len(changed) * ITEMS_PER_GATE > room
         changed = changed[: room // ITEMS_PER_GATE]
         self._read(changed)
-        writes = [write for name in changed for write in self._bring_into_line(self._gates[name])]
-        for name in sorted(
-            name for name in run.waits.keys() - changed if gate_key(name) in self._known.items
-        ):
+        self._read(unchanged := sorted(name for name in run.waits.keys() - changed if self._is_known(name)))
+        due = [name for name in unchanged if self._gates[name].due_at]
+        # Before any gate is changed, since the count of its waiters tells whether it has others.
+        self._known.parallel([partial(self._front, self._gates[name]) for name in (*changed, *due)])
+        writes = [write for name in changed for write in self._update_gate(self._gates[name])]
+        for name in due:
             # The run was woken for room that is gone, or that it cannot use.
-            self._read([name])
-            gate = self._gates[name]
-            if gate.due_at and not self._call_front(gate) and len(writes) < room:
-                writes.append(gate.save())
+            if not self._call_front(self._gates[name]) and len(writes) < room:
+                writes.append(self._gates[name].save())
         return writes
 
     @fault_point("limit_check")
@@ -138,9 +141,8 @@ class Slots:
             # The task cannot fit until the gate is resized, so it holds up none of the run's other tasks.
             self._waits.setdefault(claim.gate, place)
 
-    def _bring_into_line(self, gate: Gate) -> list[Write]:
+    def _update_gate(self, gate: Gate) -> list[Write]:
         run, name = self._run, gate.name
-        self._front(gate)
         slots, old, new = self._holds[name], run.waits.get(name), self._waits.get(name)
         self._note_holder(gate, slots)
         gate.waiting += (new is not None) - (old is not None)
@@ -185,13 +187,15 @@ class Slots:
         return self._fronts[gate.name]
 
     def _limit(self, claim: Claim) -> int | None:
-        self._read([claim.gate])
         self._limits[claim.gate] = limit_of(self._gates[claim.gate], claim, self._latest_limits)
         return self._limits[claim.gate]
 
+    def _is_known(self, name: str) -> bool:
+        return name in self._gates or gate_key(name) in self._known.items
+
     def _read(self, names: Sequence[str]) -> None:
         known = self._known
-        if unread := [name for name in names if gate_key(name) not in known.items]:
+        if unread := [name for name in names if not self._is_known(name)]:
             # The others are likely to be wanted next.
             known.db.read(map(gate_key, [*unread, PARALLELISM, *self._run.waits]))
         self._gates |= {name: read_gate(known.db, name) for name in names if name not in self._gates}

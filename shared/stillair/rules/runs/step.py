@@ -4,8 +4,10 @@ A `Step` takes in results and looks only at the tasks that follow them. It makes
 transaction holds, and leaves the rest in `Progress` for the next step.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import datetime
+from functools import partial
+from itertools import chain, islice
 
 from stillair import limits
 from stillair.engine.graph import Graph
@@ -16,6 +18,7 @@ from stillair.engine.stopping import stops_run
 from stillair.engine.trigger_rules import Decision, Needs, Tally, decide, has_failure, passed_on
 from stillair.fault_points import fault_point
 from stillair.records.jobs import TaskChange
+from stillair.rules.known import read_ahead
 from stillair.rules.runs.past import Past
 from stillair.rules.runs.tasks import CHANGES_PER_STEP, RunTasks
 
@@ -138,13 +141,22 @@ class Step:
             self.stopped_by = node
 
     def _first_skip_allowed(self, past: Past) -> int | None:
+        held = self._held_skips()
+        for passed_over, node in enumerate(held):
+            ahead = map(self.graph.task, islice(held, passed_over + len(self.changes)))
+            allows = partial(past.allows, self.graph.task(node))
+            if read_ahead(allows, (partial(past.allows, each) for each in ahead)):
+                return node
+        return None
+
+    def _held_skips(self) -> Iterator[int]:
+        """One instance of each task, since its others wait for the same."""
         held = self.progress.held_skips
         node = held.first_from(0)
-        while node is not None and not past.allows(self.graph.task(node)):
+        while node is not None:
+            yield node
             position, index = split_node(node)
-            # A task's other instances wait for the same.
             node = held.first_from(node + 1 if index == UNMAPPED else node_of(position + 1, 0))
-        return node
 
     def _tell_next_follower(self, pending: PendingResult) -> None:
         graph, told = self.graph, pending.next_follower
@@ -156,7 +168,7 @@ class Step:
         if node in self.progress.kept or position in self.progress.left_out:
             return
         is_stored = index != UNMAPPED or position in graph.joins
-        before = self._tally(node, graph.joins_after(pending.node, told)) if is_stored else Tally()
+        before = self._tally(node, self._joins_to_tell(pending)) if is_stored else Tally()
         if before.is_decided:
             return
         tally = before.with_result(role, pending.states, pending.is_finished)
@@ -169,6 +181,17 @@ class Step:
         elif tally.finished == graph.outer_needs[position]:
             tally.is_decided = True
             self._expand(position, tally)
+
+    def _joins_to_tell(self, pending: PendingResult) -> Iterator[int]:
+        """The followers whose stored tallies this result, and those that await their turn, will touch."""
+        progress, seen = self.progress, set()
+        others = (each for each in reversed(progress.pending_results) if each.node != pending.node)
+        results = ((each.node, each.next_follower) for each in chain([pending], others))
+        for node, told in chain(results, ((node, 0) for node in progress.replay.members())):
+            for join in self.graph.joins_after(node, told):
+                if join not in seen and join not in progress.kept:
+                    seen.add(join)
+                    yield join
 
     def _expand(self, position: int, heard: Tally) -> None:
         expansion, lengths = self.graph.tasks[position].expansion, self.progress.lengths

@@ -1,21 +1,25 @@
 """One run's task items as a step sees them, and the messages that send its tries to workers."""
 
-from collections.abc import Iterable, Mapping
-from itertools import chain, islice
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
+from itertools import islice
 
 from stillair.documents import digest
 from stillair.engine.claims import claims_of
 from stillair.engine.graph import Graph
-from stillair.engine.instances import split_name
+from stillair.engine.instances import split_name, split_node
 from stillair.engine.progress import Result
 from stillair.engine.serialized import SerializedTask
 from stillair.engine.trigger_rules import Tally
 from stillair.records.jobs import Job, TaskChange, task_key
 from stillair.records.keys import Key
 from stillair.records.messages import JobMessage, TaskOrder
+from stillair.records.reading import T
+from stillair.records.results import JobResult
 from stillair.records.runs import PendingCallback, Run
 from stillair.rules.jobs import needs_repair, repair
-from stillair.rules.known import Known, NeedError
+from stillair.rules.known import Known, read_ahead
 from stillair.rules.plan import Plan
 
 # Of a transaction's 100 items, so many may be tasks. The rest are for the run and for gates.
@@ -48,12 +52,28 @@ def job_message(
     return JobMessage(job=job, attempt=attempt, queue=task.queue, version=run.version, order=order)
 
 
+def results_of(known: Known, jobs: Mapping[int, Job]) -> dict[int, Result]:
+    """A long list of tasks to skip is in the bucket, so all are asked for at once."""
+    results = known.parallel([partial(_result_of, known, job) for job in jobs.values()])
+    return dict(zip(jobs, results, strict=True))
+
+
+def _result_of(known: Known, job: Job) -> Result:
+    return job.result.for_step(job.state, known.blobs)
+
+
+def _has_skips_in_bucket(result: JobResult) -> bool:
+    return any(each and each.blob for each in (result.skips, result.follows))
+
+
 class RunTasks:
     """`soon` names other instances that will be asked for, so that one read can fetch them too."""
 
     def __init__(self, known: Known, run: Run) -> None:
         self._known, self._run = known, run
-        self._jobs: dict[Key, Job] = {}
+        self._jobs: dict[int, Job] = {}
+        # By purpose: the nodes that have been asked for.
+        self._asked: dict[str, set[int]] = defaultdict(set)
         # By node: the task as a cluster policy wants it for the try that is about to start.
         self._placed: dict[int, SerializedTask] = {}
 
@@ -63,31 +83,32 @@ class RunTasks:
 
     def job(self, node: int) -> Job:
         """The job as it was read or, for a move that needs no reading, a blank one."""
-        if (key := self._key(node)) not in self._jobs:
-            item = self._known.items.get(key)
-            self._jobs[key] = Job.from_item(item) if item else Job(key)
-        return self._jobs[key]
+        if node not in self._jobs:
+            item = self._known.items.get(key := self._key(node))
+            self._jobs[node] = Job.from_item(item) if item else Job(key)
+        return self._jobs[node]
 
     def read(self, nodes: Iterable[int]) -> None:
         self._known.db.read(map(self._key, nodes))
 
     def tally(self, node: int, soon: Iterable[int]) -> Tally:
         """This may be older than the run's progress, so a change to it must be conditional."""
-        return self._read_job(node, soon, is_after_run=False).tally
+        return self._look_up("tally", self._read, node, soon, CHANGES_PER_STEP).tally
 
     def current_tally(self, node: int, soon: Iterable[int]) -> Tally:
-        return self._read_job(node, soon, is_after_run=True).tally
+        return self._look_up("current tally", self._read_after_run, node, soon, CHANGES_PER_STEP).tally
 
     def result(self, node: int, soon: Iterable[int]) -> Result:
-        job = self._read_job(node, soon, is_after_run=True)
-        return job.result.for_step(job.state, self._known.blobs)
+        job = self._look_up("result", self._read_after_run, node, soon, CHANGES_PER_STEP)
+        if not _has_skips_in_bucket(stored := job.result):
+            return stored.for_step(job.state, self._known.blobs)
+        branches = (each for each in soon if _has_skips_in_bucket(self.job(each).result))
+        return self._look_up("skips", lambda each: _result_of(self._known, self.job(each)), node, branches)
 
     def repair_in_flight(self, plan: Plan) -> None:
         in_flight = self._run.progress.in_flight
         self.read(in_flight)
-        for node, attempt in in_flight.items():
-            if (job := self.job(node)).attempt == attempt and needs_repair(self._known, job):
-                repair(self._known, plan, job, self.graph.task(node).retry, self.try_message(node, attempt))
+        self._known.parallel([partial(self._repair, plan, *each) for each in in_flight.items()])
 
     def try_message(self, node: int, attempt: int) -> JobMessage:
         graph, run = self.graph, self._run
@@ -108,8 +129,8 @@ class RunTasks:
             return task
         number = 1
         if task.later_tries[-1].first > 1:
-            self.read([node])
-            number = self.job(node).try_number + (node not in self._run.progress.resuming)
+            job = self._look_up("try", self._read, node, self._ready_with_later_tries(node))
+            number = job.try_number + (node not in self._run.progress.resuming)
         self._placed[node] = task.for_try(number)
         return self._placed[node]
 
@@ -131,16 +152,32 @@ class RunTasks:
             run.conf_passes = sorted({test.name for test in tests if test.passes(conf)})
             run.conf_tested = tested
 
-    def _read_job(self, node: int, soon: Iterable[int], is_after_run: bool) -> Job:
-        known = self._known
+    def _repair(self, plan: Plan, node: int, attempt: int) -> None:
+        if (job := self.job(node)).attempt == attempt and needs_repair(self._known, job):
+            repair(self._known, plan, job, self.graph.task(node).retry, self.try_message(node, attempt))
 
-        def is_unread(key: Key) -> bool:
-            return not known.is_read_after(key, self._run.key) if is_after_run else key not in known.items
+    def _ready_with_later_tries(self, node: int) -> Iterator[int]:
+        """The instances that are likely to start after this one, and that a policy may place by their try."""
+        progress, first = self._run.progress, split_node(node)[0]
+        for position in progress.ready.members():
+            task = self.graph.tasks[position]
+            if position >= first and (task.later_tries or task.by_run):
+                yield from progress.ready_nodes(position)
 
-        if is_unread(self._key(node)):
-            # Each read starts the step over, so they double in size, to keep a long replay linear.
-            nodes = chain([node], islice(soon, max(CHANGES_PER_STEP, len(self._jobs))))
-            raise NeedError(key for key in map(self._key, nodes) if is_unread(key))
+    def _look_up(
+        self, purpose: str, how: Callable[[int], T], node: int, soon: Iterable[int], fewest_ahead: int = 0
+    ) -> T:
+        """Each read starts the step over, so those for one purpose double in size, to keep it linear."""
+        self._asked[purpose].add(node)
+        ahead = islice(soon, max(fewest_ahead, len(self._asked[purpose])))
+        return read_ahead(partial(how, node), (partial(how, each) for each in ahead))
+
+    def _read_after_run(self, node: int) -> Job:
+        self._known.read_after(self._key(node), self._run.key)
+        return self.job(node)
+
+    def _read(self, node: int) -> Job:
+        self.read([node])
         return self.job(node)
 
     def _key(self, node: int) -> Key:
