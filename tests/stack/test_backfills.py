@@ -113,7 +113,7 @@ def test_cancelling_a_year_midway_stops_its_tasks_and_leaves_no_slot_held(lab, t
     assert progress(view) == {"state": "cancelled", "created": 8, "succeeded": 3, "failed": 5}
     assert [run.state for run in lab.runs()] == ["success"] * 3 + ["failed"] * 5
     assert states_of(lab.runs()[3])["t"] == "failed"
-    assert {run.reason for run in lab.runs()[3:]} == {"Its backfill was cancelled."}
+    assert {run.reason for run in lab.runs()[3:]} == {"The run's backfill was cancelled."}
     assert_nothing_is_held(lab)
 
 

@@ -32,12 +32,10 @@ def evaluate(
     queue: str = DEFAULT_TASK_QUEUE,
     repairs: bool = True,
 ) -> Job:
-    """Call this until the job is finished. The same order is one job, whose worker wakes the order's asker."""
+    """Have a worker run the order, and wake its asker. Call this again until the job is finished."""
     key = Key(Kind.EVALUATION, digest(version.to_json(), order.to_json()))
-    message, executor = (
-        JobMessage(job=key, attempt=0, queue=queue, version=version, order=order),
-        Executor(store),
-    )
+    message = JobMessage(job=key, attempt=0, queue=queue, version=version, order=order)
+    executor = Executor(store)
     executor.follow(plan_side_job, message, repairs)
     return Job.found_in(executor.known.db.read([key]), key)
 
@@ -53,19 +51,15 @@ def find_routes(
     if not for_worker or asker is None:
         return not for_worker
     questions = [question for _, question in for_worker]
-    job = evaluate(
-        store,
-        head.version,
-        EvaluationOrder(kind="evaluate", dag_id=head.dag_id, questions=questions, asker=asker),
-    )
+    order = EvaluationOrder(kind="evaluate", dag_id=head.dag_id, questions=questions, asker=asker)
+    job = evaluate(store, head.version, order)
     if not job.state.is_finished:
         return False
     if job.result.output:
         answers = store.blobs.document(Answers, job.result.output).answers
     else:
-        answers = [
-            Answer(refusal=f"The DAG's own mapper gave no answer. {job.result.tries[-1].error}")
-        ] * len(questions)
+        refusal = f"The DAG's own mapper gave no answer. {job.result.tries[-1].error}"
+        answers = [Answer(refusal=refusal)] * len(questions)
     for (route, _), found in zip(for_worker, answers, strict=False):
         route.answer = found
     return True
@@ -81,7 +75,7 @@ def ask_timetable(
     asker: Key,
     repairs: bool = True,
 ) -> list[PlannedRun] | None:
-    """None while a worker is at it. The answer can depend on the time, so each `at` is a new question."""
+    """None until a worker has answered. Answers depend on the time, so each `at` is a new question."""
     question = TimetableQuestion(last=last, bounds=bounds, count=count, asked_at=at)
     order = EvaluationOrder(
         kind="evaluate", dag_id=head.dag_id, questions=[], asker=asker, timetable=question
@@ -97,13 +91,12 @@ def ask_timetable(
 
 def parse(store: Store, source: Key, file: SourceFile, asked_at: datetime) -> Job:
     order = EvaluationOrder(kind="evaluate", dag_id="", questions=[], asker=source, parsed_at=asked_at)
-    return evaluate(
-        store, Version(number=0, bundle=file.bundle, file=file.name, dag_hash=""), order, file.queue
-    )
+    version = Version(number=0, bundle=file.bundle, file=file.name, dag_hash="")
+    return evaluate(store, version, order, file.queue)
 
 
 def report_of(store: Store, file: SourceFile, job: Job) -> FileReport:
-    """What a finished `parse` found."""
+    """Return what the finished job of a `parse` found in the file."""
     output = job.result.output
     if found := store.blobs.value(output).get("report") if output else None:
         return FileReport.model_validate(found)

@@ -1,15 +1,15 @@
-"""Putting DAGs' versions in force. Each changes in one write, to its head, after all that the head needs."""
+"""Making a DAG's version the current one. Its head is written last, after all that the head needs."""
 
 from collections.abc import Iterable, Iterator
 from functools import cache, cached_property, partial
 from typing import Any
 
 from stillair import names, schedules
+from stillair.documents import Document
 from stillair.engine.claims import pool_gate, runs_gate
 from stillair.engine.graph import Graph
 from stillair.engine.serialized import SerializedDag, SerializedTask
 from stillair.errors import NotFoundError
-from stillair.events.assets import AssetSelector
 from stillair.limits import shorten
 from stillair.records.dags import (
     AssetLink,
@@ -33,10 +33,10 @@ from stillair.records.staleness import PeriodTimer, period_timer_key
 from stillair.records.watchers import Watcher, trigger_owner, watcher_key
 from stillair.store.stack import Store
 
-# A form is read once by each warm scheduler, so it may as well be in its item.
-INLINE_FORM_BYTES = 64 * 1024
+# Each warm scheduler reads a serialized DAG only once, so even a large one is kept in its item.
+INLINE_DAG_BYTES = 64 * 1024
 TIMING_FIELDS = ("timetable", "start_date", "end_date", "catchup", "allowed_run_types")
-# On the events queue of a stack that keeps nothing, where a schedule would run its history at each start.
+# This tag marks a stack that keeps no state, where a schedule would run its history at each start.
 PAUSE_NEW_SCHEDULES_TAG = "stillair:pause-new-schedules"
 
 
@@ -51,7 +51,7 @@ def next_head(
 
 
 class Installer:
-    """Puts the versions of one publication, or of one rollback, in force."""
+    """Installs the DAG versions of one publication, or of one rollback."""
 
     def __init__(self, store: Store, guard: Record | None = None) -> None:
         """With a `guard`, a head changes only while that record is as it was read."""
@@ -63,8 +63,10 @@ class Installer:
         self._wakes: list[Wake] = []
 
     def why_cannot_run(self, dag: SerializedDag) -> str | None:
-        """What the DAG needs and the stack does not have."""
-        return next(filter(None, (self._lack(each) for task in dag.tasks for each in task.placings)), None)
+        """Name a queue or pool that the DAG needs and the stack lacks, if there is one."""
+        return next(
+            filter(None, (self._why_not_runnable(each) for task in dag.tasks for each in task.placings)), None
+        )
 
     def warnings(self, dag: SerializedDag) -> Iterator[str]:
         if any(task.email for task in dag.tasks) and self._stack_tags.get(names.SENDS_EMAIL_TAG) != "true":
@@ -83,7 +85,7 @@ class Installer:
                 )
 
     def pauses(self, head: DagHead, old: DagHead | None, dag: SerializedDag) -> bool:
-        """Whether the DAG is paused once this version is in force."""
+        """Whether the DAG is paused once this version is installed."""
         if head.is_paused or not dag.timetable or dag.is_paused_upon_creation is False:
             return head.is_paused
         had_schedule = old and (old.last_run or self._store.dag(old.version.dag_hash).timetable)
@@ -93,12 +95,16 @@ class Installer:
         self, head: DagHead, old: DagHead | None, dag: SerializedDag, restores: int | None = None
     ) -> None:
         store = self._store
-        self._store_form(dag, head.version.dag_hash)
-        old_form = store.dag(old.version.dag_hash) if old else None
+        self._store_dag(dag, head.version.dag_hash)
+        old_dag = store.dag(old.version.dag_hash) if old else None
         head.is_paused = self.pauses(head, old, dag)
-        widen_links(store, old_form, dag)
-        self._wakes += make_watchers_due(store, [old_form, dag])
-        writes = self._adjust_to_form(head, old_form, dag, is_back=old is None or old.is_retired)
+        widen_links(store, old_dag, dag)
+        self._wakes += make_watchers_due(store, [old_dag, dag])
+        is_back = old is None or old.is_retired
+        self._adjust_schedule(head, old_dag, dag, is_back)
+        if old_dag:
+            self._wake_raised_limits(old_dag, dag)
+        writes = self._adjust_partitions(head, old_dag, dag, is_back)
         history = PublishedVersion(
             dag_id=head.dag_id,
             version=head.version,
@@ -107,14 +113,14 @@ class Installer:
             restores=restores,
         )
         store.db.commit(head.save(), history.save(), *writes, *self._guards)
-        if old_form:
-            narrow_links(store, old_form, dag)
+        if old_dag:
+            narrow_links(store, old_dag, dag)
 
     def retire(self, dag_id: str) -> DagHead:
         store, head = self._store, self._store.db.get(DagHead, dag_key(dag_id))
         if head is None:
             raise NotFoundError(f"The DAG {dag_id!r} has been deleted meanwhile.")
-        looks = make_watchers_due(store, [store.dag(head.version.dag_hash)])
+        wakes = make_watchers_due(store, [store.dag(head.version.dag_hash)])
         if not head.is_retired:
             head.is_retired = True
             head.plan_afresh(None)
@@ -123,18 +129,18 @@ class Installer:
                 published.removed_at = self._began_at
             store.db.commit(head.save(), *(published.save() for published in history), *self._guards)
         narrow_links(store, store.dag(head.version.dag_hash), None)
-        store.queues.wake(looks)
+        store.queues.wake(wakes)
         return head
 
     def send_wakes(self) -> None:
-        """At the end, so that a producer's first run finds the consumers that were published with it."""
+        """Call this last, so that a producer's first run finds the consumers that were published with it."""
         self._store.queues.wake(self._wakes)
 
     @cached_property
     def _stack_tags(self) -> dict[str, str]:
         return self._store.queues.tags(names.EVENTS_QUEUE) or {}
 
-    def _lack(self, task: SerializedTask) -> str | None:
+    def _why_not_runnable(self, task: SerializedTask) -> str | None:
         if self._queue_tags(task.queue) is None:
             return (
                 f"The task {task.task_id!r} names the queue {task.queue!r}, which this stack lacks. "
@@ -154,40 +160,40 @@ class Installer:
             )
         return None
 
-    def _store_form(self, dag: SerializedDag, form_digest: str) -> None:
-        key = stored_dag_key(form_digest)
+    def _store_dag(self, dag: SerializedDag, dag_hash: str) -> None:
+        key = stored_dag_key(dag_hash)
         if key not in self._store.db.read([key]):
-            stored = StoredDag(digest=form_digest, content=self._store.blobs.pack(dag, INLINE_FORM_BYTES))
+            stored = StoredDag(digest=dag_hash, content=self._store.blobs.pack(dag, INLINE_DAG_BYTES))
             self._store.db.commit(stored.save())
 
-    def _adjust_to_form(
+    def _adjust_schedule(
+        self, head: DagHead, old: SerializedDag | None, new: SerializedDag, is_back: bool
+    ) -> None:
+        next_check = self._store.runtime.now() + CHECK_AFTER
+        # A custom timetable is code, which any new bundle may have changed.
+        if is_back or schedules.is_own_timetable(new.timetable) or _differ(old, new, TIMING_FIELDS):
+            head.plan_afresh(next_check if new.timetable else None)
+        if head.due_at and head.due_at <= next_check:
+            self._wakes.append(Wake(key=head.key))
+
+    def _wake_raised_limits(self, old: SerializedDag, new: SerializedDag) -> None:
+        limits = Graph(new).limits
+        raised = [runs_gate(new.dag_id)] if old.max_active_runs < new.max_active_runs else []
+        raised += [gate for gate, limit in Graph(old).limits.items() if limit < limits.get(gate, 0)]
+        self._wakes += [Wake(key=gate_key(gate)) for gate in raised]
+
+    def _adjust_partitions(
         self, head: DagHead, old: SerializedDag | None, new: SerializedDag, is_back: bool
     ) -> list[Write]:
-        """Set in motion what the differences between two forms call for."""
-        now = self._store.runtime.now()
-        # A timetable of the user's own is code, which any new bundle may have changed.
-        if (
-            is_back
-            or schedules.is_own_timetable(new.timetable)
-            or any(getattr(old, name) != getattr(new, name) for name in TIMING_FIELDS)
-        ):
-            head.plan_afresh(now + CHECK_AFTER if new.timetable else None)
-        if head.due_at and head.due_at <= now + CHECK_AFTER:
-            self._wakes.append(Wake(key=head.key))
-        if old and old.max_active_runs < new.max_active_runs:
-            self._wakes.append(Wake(key=gate_key(runs_gate(head.dag_id))))
-        limits = Graph(new).limits
-        raised = (
-            [gate for gate, limit in Graph(old).limits.items() if limit < limits.get(gate, 0)] if old else []
-        )
-        self._wakes += [Wake(key=gate_key(gate)) for gate in raised]
         has_new_rules = old is not None and old.assets != new.assets
-        # What became complete while the DAG was retired has not been judged.
+        # Partitions that became complete while the DAG was retired have not been given runs.
         was_away = old is not None and is_back and new.assets is not None
-        has_new_settings = any(
-            getattr(old, name, None) != getattr(new, name) for name in _watched_fields(new)
+        settings = (
+            "partition_deadline",
+            "refresh_seconds",
+            *(TIMING_FIELDS if new.partition_deadline else ()),
         )
-        if not (has_new_rules or was_away or has_new_settings):
+        if not (has_new_rules or was_away or _differ(old, new, settings)):
             return []
         head.epoch += has_new_rules
         records = restart_partition_checks(self._store, head, new)
@@ -195,12 +201,12 @@ class Installer:
         return [record.save() for record in records]
 
 
-def _watched_fields(dag: SerializedDag) -> tuple[str, ...]:
-    return ("partition_deadline", "refresh_seconds", *(TIMING_FIELDS if dag.partition_deadline else ()))
+def _differ(old: Document | None, new: Document, fields: Iterable[str]) -> bool:
+    return any(getattr(old, name, None) != getattr(new, name) for name in fields)
 
 
 def restart_partition_checks(store: Store, head: DagHead, dag: SerializedDag) -> list[Record]:
-    """After a change of a consumer's settings, or a pause. Save them with the head, and wake them."""
+    """Call this after a pause, or a change of a consumer's settings. Save the records, then wake them."""
     now = store.runtime.now()
     found = store.db.read([readmission_key(head.dag_id), period_timer_key(head.dag_id)])
     work = Readmission(dag_id=head.dag_id, changed_at=now, due_at=now)
@@ -216,7 +222,7 @@ def restart_partition_checks(store: Store, head: DagHead, dag: SerializedDag) ->
 
 
 def make_watchers_due(store: Store, dags: Iterable[SerializedDag | None]) -> list[Wake]:
-    """Before a change to the DAGs that declare watchers, and after their links. Send the wakes after it."""
+    """Call this once the DAGs' links are written, and before their heads change. Send the wakes after."""
 
     def make_due(watcher_id: str) -> Wake:
         watcher = store.db.get(Watcher, watcher_key(watcher_id)) or Watcher(id=watcher_id)
@@ -235,58 +241,53 @@ def taken_by(head: DagHead) -> str:
     )
 
 
-CONTENT = ("assets", "consumes", "watchers")
-
-
 def links_of(dag: SerializedDag | None) -> dict[Key, AssetLink]:
+    """The items by which events find this DAG: one for each asset, bucket and trigger that it names."""
+    if dag is None:
+        return {}
     links: dict[str, AssetLink] = {}
-    for selector, consumes in _selectors(dag) if dag else ():
+
+    def link_under(owner: str) -> AssetLink:
+        return links.setdefault(owner, AssetLink(owner=owner, dag_id=dag.dag_id))
+
+    selectors = [(each, True) for each in dag.assets.condition.selectors()] if dag.assets else []
+    selectors += [(each, False) for task in dag.tasks for each in (*task.outlets, *task.inlets)]
+    for selector, consumes in selectors:
         asset = selector.asset
         for label in (asset.name, asset.uri) if asset else (selector.label,):
-            owner = link_owner(label, is_alias=selector.alias is not None)
-            link = links.setdefault(owner, AssetLink(owner=owner, dag_id=dag.dag_id if dag else ""))
+            link = link_under(link_owner(label, is_alias=selector.alias is not None))
             link.consumes |= consumes
             if asset and all(known.name != asset.name for known in link.assets):
-                link.assets = [*link.assets, asset]
-    for watcher in dag.watchers if dag else ():
-        owner = bucket_owner(watcher.bucket)
-        link = links.setdefault(owner, AssetLink(owner=owner, dag_id=dag.dag_id if dag else ""))
-        link.watchers = [*link.watchers, watcher]
-    for each in dag.trigger_watchers if dag else ():
-        owner = trigger_owner(each.id)
-        links[owner] = AssetLink(owner=owner, dag_id=dag.dag_id if dag else "")
+                link.assets.append(asset)
+    for watcher in dag.watchers:
+        link_under(bucket_owner(watcher.bucket)).watchers.append(watcher)
+    for each in dag.trigger_watchers:
+        link_under(trigger_owner(each.id))
     return {link.key: link for link in links.values()}
 
 
 def widen_links(store: Store, old: SerializedDag | None, new: SerializedDag) -> None:
-    """Before the head changes: make the links serve both forms, so that no event finds neither."""
+    """Before the head changes, make the links serve both versions, so that no event misses the DAG."""
     links, old_links = links_of(new), links_of(old)
     for key, link in links.items():
         if earlier := old_links.get(key):
             link.consumes |= earlier.consumes
             link.watchers = link.watchers + [each for each in earlier.watchers if each not in link.watchers]
-    _write(store, links, [])
+    _write_links(store, links, [])
 
 
 def narrow_links(store: Store, old: SerializedDag | None, new: SerializedDag | None) -> None:
-    """After the head has changed: drop what only the old form needed."""
+    """After the head has changed, drop the links that only the old version needed."""
     links = links_of(new)
-    _write(store, links, [key for key in links_of(old) if key not in links])
+    _write_links(store, links, [key for key in links_of(old) if key not in links])
 
 
-def _write(store: Store, links: dict[Key, AssetLink], unneeded: list[Key]) -> None:
+def _write_links(store: Store, links: dict[Key, AssetLink], unneeded: list[Key]) -> None:
     found = store.db.read([*links, *unneeded])
     writes = [AssetLink.from_item(found[key]).delete() for key in unneeded if key in found]
     for key, link in links.items():
         stored = found.record(AssetLink, key)
-        if stored is None or any(getattr(stored, name) != getattr(link, name) for name in CONTENT):
+        if stored is None or _differ(stored, link, ("assets", "consumes", "watchers")):
             link.replace(stored)
             writes.append(link.save())
     store.runtime.parallel([partial(store.db.commit, write) for write in writes])
-
-
-def _selectors(dag: SerializedDag) -> Iterator[tuple[AssetSelector, bool]]:
-    if dag.assets:
-        yield from ((selector, True) for selector in dag.assets.condition.selectors())
-    for task in dag.tasks:
-        yield from ((selector, False) for selector in (*task.outlets, *task.inlets))

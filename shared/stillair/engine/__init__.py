@@ -1,1 +1,1 @@
-"""The scheduling rules: stored forms, states and moves. Pure: no I/O and no clock."""
+"""What the rules are built from: serialized DAGs, states and their moves. No I/O and no clock."""

@@ -38,11 +38,11 @@ class Calendar:
     """The dates that a DAG has runs for."""
 
     runs_from: Callable[[datetime], Iterator[PlannedRun]]
-    # The zone of a partitioned DAG's keys. None: the dates are logical dates.
+    # A partitioned DAG's keys are in this zone. Without one, the dates are logical dates.
     partition_zone: tzinfo | None = None
 
     def runs_between(self, first: datetime, last: datetime, now: datetime) -> list[PlannedRun]:
-        """One for each logical date or partition key, oldest first, without those that are not due yet."""
+        """Plan a run for each logical date or partition key that is due, oldest first."""
         due = takewhile(lambda run: run.date <= last and run.run_after <= now, self.runs_from(first))
         try:
             runs = list(islice(due, limits.BACKFILL_RUNS + 1))

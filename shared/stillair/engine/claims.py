@@ -1,4 +1,4 @@
-"""Limits across runs. Each is a gate with a number of slots, and a task or run makes claims on some."""
+"""Limits across runs, such as pools. Each is a *gate* with slots, which tasks and runs *claim*."""
 
 from datetime import datetime
 from typing import NamedTuple
@@ -8,14 +8,14 @@ from stillair.names import DEFAULT_POOL
 
 PARALLELISM = "parallelism"
 POOL_PREFIX = "pool:"
-# A priority holds 32 bits, and so does this less any of them.
+# A priority fits in 32 bits, so subtracting one from this never gives a negative rank.
 RANK_BASE = 2**32
 
 
 class Claim(NamedTuple):
     gate: str
     slots: int = 1
-    # None where an operator sets the gate's size, not the DAG.
+    # The limit is None where an operator sets the gate's size, as for a pool.
     limit: int | None = None
 
 
@@ -31,7 +31,7 @@ DEFAULT_SIZES = {PARALLELISM: 32, pool_gate(DEFAULT_POOL): 128}
 
 
 def claims_of(dag: SerializedDag, task: SerializedTask) -> tuple[Claim, ...]:
-    """From the narrowest to the widest. A task waits at the first that is full."""
+    """List the task's claims from the narrowest gate to the widest. It waits at the first that is full."""
     claims = []
     if task.max_active_in_dag is not None:
         claims.append(Claim(f"task:{dag.dag_id}:{task.task_id}", limit=task.max_active_in_dag))
@@ -52,5 +52,5 @@ def describe_gate(gate: str) -> str:
 
 
 def rank(priority: int, run_after: datetime) -> str:
-    """Sorts the higher priority first, then the older run."""
+    """A waiter's sort key, which puts the higher priority first, and then the older run."""
     return f"{RANK_BASE - priority:011}#{run_after.isoformat(timespec='microseconds')}"

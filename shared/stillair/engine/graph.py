@@ -1,4 +1,4 @@
-"""A form's tasks and edges, arranged for moving runs on. It is built once for each form."""
+"""A serialized DAG's tasks and edges, arranged for stepping runs. It is built once for each version."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
@@ -22,10 +22,10 @@ class Edge(NamedTuple):
 
 
 class Lane(NamedTuple):
-    """Tasks of one lane can be held up by just the same things, so when its best must wait, all must."""
+    """Tasks that the same limits hold up. When a lane's first ready task must wait, all of them must."""
 
     needs_worker: bool
-    # Set for a task with a condition of its own, or with a priority that varies.
+    # A task with a condition of its own, or a priority that varies, has a lane to itself under its id.
     alone: str
     claims: tuple[Claim, ...]
 
@@ -53,14 +53,14 @@ class Graph:
         self.inner: list[list[Edge]] = [[] for _ in self.tasks]
         self.outer_needs = [Needs()] * len(self.tasks)
         self.inner_needs = [Needs()] * len(self.tasks)
-        # Tasks that hear more than once, and so must store what they have heard.
+        # A join gets more than one upstream result, so it must store a tally of them.
         self.joins: set[int] = set()
         self.sources: set[int] = set()
         for position, task in enumerate(self.tasks):
             self._connect(position, task)
         self._leaves = self._deciding(dag.tasks)
         self._dated = [at for at, task in enumerate(self.tasks) if task.start_date or task.end_date]
-        # By gate, the limits that the DAG sets across its runs.
+        # These are the limits that the DAG sets across its runs, by gate.
         self.limits = {
             claim.gate: claim.limit for lane in numbers for claim in lane.claims if claim.limit is not None
         }
@@ -85,11 +85,11 @@ class Graph:
         return self.lanes[split_node(node)[0]].claims
 
     def left_out(self, run: RunFacts) -> list[int]:
-        """The tasks that their dates leave out of the run."""
+        """The positions of the tasks whose own start_date or end_date leaves them out of the run."""
         return [position for position in self._dated if not dates_admit(self.tasks[position], run)]
 
     def downstream_of(self, positions: Iterable[int]) -> set[int]:
-        """All that wait for these, or for one that does."""
+        """The positions of all tasks that wait for these, directly or not."""
         found: set[int] = set()
         pending = list(positions)
         while pending:
@@ -110,14 +110,14 @@ class Graph:
         return self.outer[position] if index == UNMAPPED else self.inner[position]
 
     def joins_after(self, node: int, skip: int = 0) -> Iterator[int]:
-        """The followers whose stored tallies a result of this instance will touch."""
+        """The downstream nodes whose stored tallies a result of this instance will change."""
         index, edges = split_node(node)[1], self.followers(node)
         for at in range(skip, len(edges)):
             if index != UNMAPPED or edges[at].follower in self.joins:
                 yield node_of(edges[at].follower, index)
 
     def _deciding(self, tasks: list[SerializedTask]) -> set[int]:
-        """A teardown is passed over unless it asks not to be. `fail_fast` passes no failure on to a leaf."""
+        """The tasks whose failure fails the run: the leaves, or all under `fail_fast`. Teardowns opt in."""
         counted = [task for task in tasks if task.fails_run or not task.is_teardown] or tasks
         followed = set() if self.dag.fail_fast else {each for task in counted for each in task.upstream}
         return {self.positions[task.task_id] for task in counted if task.task_id not in followed}
@@ -146,7 +146,7 @@ class Graph:
 
 
 def shape_of(upstream: Mapping[str, Iterable[str]]) -> str:
-    """Changes with a task's id or an edge, and with nothing else."""
+    """A digest that changes with a task's id or an edge, and with nothing else."""
     return digest(*sorted(" ".join([task_id, *sorted(ids)]) for task_id, ids in upstream.items()), length=8)
 
 
@@ -156,7 +156,7 @@ def share_a_group(task: SerializedTask, other: SerializedTask) -> bool:
 
 
 def _work_before(dag: SerializedDag, teardown: SerializedTask) -> set[str]:
-    """All between a teardown and its setups, which may outlast its upstreams if those fail early."""
+    """The tasks between a teardown and its setups. They may outlast its upstreams, if those fail early."""
     after = {task_id for task_id in teardown.upstream if dag.task(task_id).is_setup}
     before = set(teardown.upstream)
     for task in dag.tasks:

@@ -14,9 +14,9 @@ from stillair.engine.serialized import SerializedParam
 from stillair.engine.states import TaskState
 from stillair.errors import StillairError
 
-# In the memo of a try that waits for an answer.
+# A try that waits for an answer has this key in its memo.
 AWAITING_INPUT = "awaiting_input"
-# When a try that waits with no timeout is due. An older release takes it for a long sleep.
+# A try that waits with no timeout is due then. Release f2b3b9a takes it for a long sleep.
 NEVER = datetime(9000, 1, 1, tzinfo=UTC)
 # AWS names these roles, and gives their sessions the name of whoever signed in.
 _IDENTITY_CENTER_ROLES = "AWSReservedSSO_"
@@ -45,7 +45,7 @@ class User(Document):
 
     @property
     def ids(self) -> set[str]:
-        """All that stands for this person in `assigned_users`."""
+        """Every id by which `assigned_users` may name this person."""
         fields = self.id.split(":", 5)
         if len(fields) < 6:
             return {self.id}
@@ -62,11 +62,11 @@ class User(Document):
 
 
 class InputAnswer(Document):
-    # Empty if the time ran out and there were no defaults.
+    # No option is chosen if the time ran out and there were no defaults.
     chosen_options: list[str] = []
     params_input: JsonObject = {}
     at: Instant
-    # None if the time ran out.
+    # There is no user if the time ran out.
     user: User | None = None
 
 
@@ -78,7 +78,7 @@ class InputQuestion(Document):
     multiple: bool = False
     params: dict[str, SerializedParam] = {}
     assigned_users: list[User] = []
-    # What people see in place of each default that holds a secret.
+    # People see these in place of the defaults that hold a secret.
     masked_defaults: JsonObject = {}
 
     @property
@@ -125,13 +125,13 @@ class Exchange(Document):
 
 
 class InputRequest(Document):
-    """What a task's item holds of its latest `Exchange`, but for the answer."""
+    """A task's latest `Exchange` as its item stores it. The answer is in another attribute."""
 
     try_number: int
     asked_at: Instant
     timeout_at: Instant | None = None
     question: Payload
-    # JSON: the exchanges of its earlier tries.
+    # JSON: the exchanges of the task's earlier tries.
     earlier: Payload | None = None
 
 
@@ -143,7 +143,7 @@ class InputServices(Protocol):
     def set_input_timeout(self, at: datetime) -> None: ...
 
     def input_exchange(self) -> Exchange | None:
-        """This try's. Once its time has run out, it has an answer for good."""
+        """Return this try's exchange. Once its time has run out, it has an answer for good."""
 
 
 def quoted(names: Iterable[str]) -> str:

@@ -1,11 +1,11 @@
-"""How one instance of a task is named: by text in keys and messages, and by a number on its run."""
+"""How a task instance is named: by text in keys and messages, and by a number, its *node*, on its run."""
 
 from uuid import UUID
 
 from stillair.documents import digest
 from stillair.engine.tries import RunFacts
 
-# Above the limits on tasks in a DAG and on instances of a task.
+# This is above the limits on a DAG's tasks and on a task's instances, so nodes never collide.
 STRIDE = 100_000
 UNMAPPED = -1
 
@@ -29,7 +29,7 @@ def split_node(node: int) -> tuple[int, int]:
 
 
 def number_for(*names: str) -> int:
-    """It never changes, and JavaScript holds it exactly."""
+    """A stable numeric id for these names, small enough for JavaScript to hold exactly."""
     return int(digest(*names, length=13), 16)
 
 
@@ -38,5 +38,5 @@ def uuid_for(*names: str) -> UUID:
 
 
 def try_uuid(run: RunFacts, instance: str, try_number: int) -> UUID:
-    """As in Airflow, each try has its own, so that it can serve as an idempotency token."""
+    """As in Airflow, each try has its own UUID, which can serve as an idempotency token."""
     return uuid_for(run.dag_id, run.run_id, run.run_after.isoformat(), instance, str(max(try_number, 1)))

@@ -8,16 +8,16 @@ from stillair.engine.serialized import SerializedDag
 
 Occasion = Literal["failure", "late", "retry", "success"]
 Service = Literal["sns", "email", "slack", "dingtalk", "sentry"]
-# The channel that every stack has, and the `to` that means the stack's own topic.
+# This names the channel that every stack has and, as a `to`, the stack's own topic.
 TOPIC = "topic"
-# Stands for the addresses that tasks give in `email`.
+# This channel stands for the addresses that tasks give in `email`.
 TASK_EMAIL = "task-email"
 USUAL_OCCASIONS: list[Occasion] = ["failure", "late"]
 QUIET_MINUTES = 15
 
 
 class Selection(Document):
-    """The DAGs that match one of its `dags`, if it has any, and one of its `tags`, if it has any."""
+    """Selects DAGs by patterns for their ids and their tags. An empty list of patterns matches all."""
 
     dags: list[str] = []
     tags: list[str] = []
@@ -31,14 +31,14 @@ class Selection(Document):
 
 class Channel(Selection):
     service: Service
-    # Email addresses; a topic's ARN; or the id of the connection that holds a webhook.
+    # These are email addresses, a topic's ARN, or the id of the connection that holds a webhook.
     to: list[str]
     on: list[Occasion] = USUAL_OCCASIONS
     quiet_minutes: int = QUIET_MINUTES
 
 
 class DeadlineRule(Selection):
-    """Each run ends within `minutes` of being due or, at each time of `at`, one has succeeded within them."""
+    """Each run ends within `minutes` of being due. With `at`, one succeeds in the `minutes` before it."""
 
     minutes: int
     at: str | None = None
@@ -47,7 +47,7 @@ class DeadlineRule(Selection):
 
 class LineageEndpoint(Document):
     connection: str
-    # None is the stack's name.
+    # The namespace defaults to the stack's name.
     namespace: str | None = None
 
 

@@ -1,4 +1,4 @@
-"""Judging a run's `conf` against its DAG's params."""
+"""Validating a run's `conf` against its DAG's params."""
 
 from stillair import limits
 from stillair.documents import JsonObject
@@ -59,7 +59,7 @@ def check_value(name: str, value: object, schema: JsonObject) -> None:
             reason += f". Write it like {_FORMATS[str(error.validator_value)]}"
         raise ParamValidationError(f"The param {name!r} is not valid: {reason}.") from None
     except ArithmeticError:
-        # The checkers of `duration` and `regex` let it through.
+        # The checkers of `duration` and `regex` raise this instead of a validation error.
         raise ParamValidationError(f"The param {name!r} is not valid: a number in it is too large.") from None
     except (jsonschema.SchemaError, Unresolvable) as error:
         reason = limits.shorten(str(error).partition("\n")[0], _REASON_CHARACTERS)

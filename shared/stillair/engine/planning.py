@@ -12,9 +12,9 @@ from stillair.errors import LimitError, StillairError
 from stillair.limits import YEARS
 from stillair.schedules import Bounds, PlannedRun
 
-# As in Airflow. DAGs put `{{ run_id }}` in commands and paths, and a caller may be allowed only to trigger.
+# Ids are restricted as in Airflow, since DAGs put `{{ run_id }}` in commands, and a caller may only trigger.
 RUN_ID = re.compile(r"[A-Za-z0-9_.~:+-]+")
-# An address of the API would read these as "any run" or as a step in its path.
+# In a URL of the API, these would mean "any run" or a step in the path.
 UNADDRESSABLE_IDS = ("~", ".", "..")
 
 
@@ -25,7 +25,7 @@ def bounds_of(dag: SerializedDag) -> Bounds:
 def next_run(
     dag: SerializedDag, last: PlannedRun | None, promised: PlannedRun | None, now: datetime
 ) -> PlannedRun | None:
-    """The next run. One promised earlier stands, unless `catchup` is off and a later one is due as well."""
+    """The run that was `promised` earlier stays next, unless `catchup` is off and a later one is due too."""
     if dag.timetable is None or not allows(dag, RunType.SCHEDULED):
         return None
     if schedules.is_own_timetable(dag.timetable):
@@ -94,7 +94,7 @@ def why_id_is_invalid(dag: SerializedDag, facts: RunFacts) -> str | None:
 
 
 def _reserved_types(dag: SerializedDag, asked_as: RunType) -> list[RunType]:
-    """As in Airflow, a task may hand on its own run's id. It may not if the DAG itself makes such ids."""
+    """As in Airflow, a task may reuse its own run's id, unless the triggered DAG makes such ids itself."""
     if asked_as is RunType.MANUAL:
         return [each for each in RunType if each is not RunType.MANUAL]
     is_made = {

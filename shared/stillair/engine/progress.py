@@ -1,4 +1,4 @@
-"""A run's frontier: the instances that are in flight, ready or on a timer, and news still to be passed on.
+"""A run's progress: the instances that are in flight, ready or on a timer, and results yet to be passed on.
 
 Instances are named by their node (see `instances.py`). Finished ones are not listed, so its size
 follows the work in hand and not the DAG.
@@ -33,11 +33,11 @@ class Result:
 
 
 class PendingResult(Document):
-    """How a task or an instance ended, on its way to its followers."""
+    """How a task or an instance ended, kept until each of its downstream tasks has been told."""
 
     node: int
     states: list[TaskState]
-    # False for the first instance of a mapped task to end in some state, while others go on.
+    # This is False when one instance of a mapped task is the first to end in some state, while others go on.
     is_finished: bool = True
     next_follower: int = 0
 
@@ -46,53 +46,53 @@ class Expanded(Document):
     """A mapped task whose instances have not all ended."""
 
     size: int
-    # What the task heard from outside its group, which holds for every instance.
+    # This tally of the upstreams outside the task's group holds for every instance.
     heard: Tally
     next_to_judge: int = 0
     finished: int = 0
     with_values: int = 0
     states: list[TaskState] = []
-    # It could not expand now, and stays so only for the instances that a clear kept. The others end so.
+    # The task could not expand again after a clear. Instances that the clear did not keep end in this state.
     refusal: TaskState | None = None
 
 
 class Progress(Document):
-    # Counts dispatches across the run, so a task's attempt rises without its item being read.
+    # This counts dispatches across the run, so a task's attempt rises without its item being read.
     last_attempt: int = 0
-    # Node -> attempt.
+    # Each queued or running node has its attempt here.
     in_flight: dict[int, int] = {}
-    # The positions of tasks with an instance ready, and for mapped ones which.
+    # `ready` has the positions of tasks with an instance ready, and `ready_indexes` their map indexes.
     ready: Ranges = Ranges()
     ready_indexes: dict[int, Ranges] = {}
     timers: dict[int, Instant] = {}
-    # Rescheduled, so their next attempt goes on with the same try.
+    # These nodes were rescheduled, so their next attempt goes on with the same try.
     resuming: Ranges = Ranges()
     pending_results: list[PendingResult] = Field(default=[], alias="news")
-    # Mapped tasks that wait for nothing, until they are expanded.
+    # Mapped tasks with no upstream are here until they are expanded.
     mapped_roots: Ranges = Ranges()
     expanded: dict[int, Expanded] = {}
-    # Of the results that tasks are mapped over, by task id.
+    # These are the lengths of the results that tasks are mapped over, by task id.
     lengths: dict[str, int] = {}
-    # Chosen for skipping by a branch or a short circuit.
+    # A branch or a short circuit has chosen to skip these nodes.
     skipped: Ranges = Ranges()
     failed_leaves: int = 0
-    # The tasks that their own dates leave out of the run, and those after them that have not ended.
+    # Their own dates leave some tasks out of the run. The unfinished tasks downstream of those are stranded.
     left_out: Ranges = Ranges()
     stranded: Ranges = Ranges()
-    # To be skipped once the run before allows it: `wait_for_past_depends_before_skipping`.
+    # These are skipped once the previous run allows it: `wait_for_past_depends_before_skipping`.
     held_skips: Ranges = Ranges()
-    # `fail_fast` or a mark has ended its work, so a teardown's failure has nothing more to stop.
+    # `fail_fast` or a mark has stopped the run, so a teardown's failure has nothing more to stop.
     is_stopped: bool = False
-    # By the number of tries made: the instances that have made any, of tasks whose priority depends on it.
+    # Where priority depends on the tries made, this has the nodes that have made each number of them.
     tried: dict[int, Ranges] = {}
 
-    # After a clear: the instances that kept their states, the finished ones whose results are still to
-    # be passed on again, and those of them that wait for their task to be expanded.
+    # Each clear starts a generation. The `kept` nodes keep their states, and those that had finished are in
+    # `replay` until their results are passed on again, or `parked` until their task is expanded.
     generation: int = 0
     kept: Ranges = Ranges()
     replay: Ranges = Ranges()
     parked: Ranges = Ranges()
-    # The sizes that mapped tasks with kept instances had, until they are expanded again.
+    # A mapped task with kept instances has its earlier size here, until it is expanded again.
     kept_sizes: dict[int, int] = {}
 
     def add_ready(self, node: int) -> None:
@@ -102,7 +102,7 @@ class Progress(Document):
             self.ready_indexes.setdefault(position, Ranges()).add(index)
 
     def ready_nodes(self, position: int) -> Iterator[int]:
-        """Those of a task that has any ready."""
+        """The ready nodes of a task, which must have at least one."""
         indexes = self.ready_indexes.get(position)
         return (node_of(position, index) for index in (indexes.members() if indexes else [UNMAPPED]))
 
@@ -134,7 +134,7 @@ class Progress(Document):
         return index == UNMAPPED and position in self.ready
 
     def note_skips(self, graph: Graph, node: int, result: Result) -> None:
-        """One instance of a mapped task chooses for its own index of its group alone."""
+        """Note a branch's choice. A mapped instance chooses only for its own index in its own group."""
         index = split_node(node)[1]
         targets = [graph.positions[task_id] for task_id in result.skips if task_id in graph.positions]
         if result.follows is not None:
@@ -147,7 +147,7 @@ class Progress(Document):
                 self.skipped.add(node_of(target, index))
 
     def first_stranded(self, graph: Graph) -> tuple[SerializedTask, SerializedTask]:
-        """A task that has not ended, and one that it waits for and the run lacks."""
+        """Return a stranded task, and the upstream task that the run lacks."""
         return next(
             (graph.tasks[edge.follower], graph.tasks[absent])
             for absent in self.left_out.members()
@@ -158,8 +158,8 @@ class Progress(Document):
     @property
     def has_bookkeeping(self) -> bool:
         """Whether a step has work that needs no worker, slot or timer."""
-        is_judging = any(each.next_to_judge < each.size for each in self.expanded.values())
-        return bool(self.pending_results or self.mapped_roots or self.replay or is_judging)
+        is_deciding = any(each.next_to_judge < each.size for each in self.expanded.values())
+        return bool(self.pending_results or self.mapped_roots or self.replay or is_deciding)
 
     @property
     @fault_point("dates_of_a_task")
@@ -177,11 +177,8 @@ def begin(graph: Graph, progress: Progress | None = None, left_out: Iterable[int
         if position not in progress.left_out:
             progress.stranded.add(position)
     for position, task in enumerate(graph.tasks):
-        if (
-            not sum(graph.outer_needs[position])
-            and position not in progress.kept
-            and position not in progress.left_out
-        ):
+        is_root = not sum(graph.outer_needs[position])
+        if is_root and position not in progress.kept and position not in progress.left_out:
             (progress.mapped_roots if task.expansion else progress.ready).add(position)
     return progress
 
@@ -189,13 +186,13 @@ def begin(graph: Graph, progress: Progress | None = None, left_out: Iterable[int
 def begin_again(
     graph: Graph,
     before: Progress,
-    standing: Mapping[int, tuple[int, Result]],
+    kept: Mapping[int, tuple[int, Result]],
     sizes: Mapping[int, int],
     left_out: Iterable[int] = (),
 ) -> Progress:
-    """Start a run over after a clear. `standing` has the attempt and result of each node that has a state."""
+    """Start a run over after a clear. `kept` has the attempt and result of each node that has a state."""
     progress = Progress(last_attempt=before.last_attempt, generation=before.generation + 1)
-    for node, (attempt, result) in sorted(standing.items()):
+    for node, (attempt, result) in sorted(kept.items()):
         progress.kept.add(node)
         progress.note_skips(graph, node, result)
         if result.state.is_finished:
@@ -206,16 +203,11 @@ def begin_again(
             progress.timers[node] = result.resume_at
             if result.state is TaskState.UP_FOR_RESCHEDULE:
                 progress.resuming.add(node)
-    with_kept = [
-        graph.tasks[position] for position in sizes if _has_kept_instance(progress, position, sizes[position])
-    ]
-    progress.kept_sizes = {
-        position: size
-        for position, size in sizes.items()
-        if any(
-            each is graph.tasks[position] or share_a_group(each, graph.tasks[position]) for each in with_kept
-        )
-    }
+    with_kept = [graph.tasks[at] for at, size in sizes.items() if _has_kept_instance(progress, at, size)]
+    for position, size in sizes.items():
+        task = graph.tasks[position]
+        if any(each is task or share_a_group(each, task) for each in with_kept):
+            progress.kept_sizes[position] = size
     return begin(graph, progress, left_out)
 
 

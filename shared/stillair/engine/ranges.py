@@ -7,7 +7,7 @@ from pydantic import ConfigDict, RootModel
 
 
 class Ranges(RootModel[list[tuple[int, int]]]):
-    """Sorted, separate [first, last] pairs."""
+    """Stored as sorted [first, last] pairs that do not touch."""
 
     model_config = ConfigDict(defer_build=True)
 

@@ -32,7 +32,7 @@ def next_try_at(
     if policy.backoff:
         growth = math.exp(min((try_number - 1) * math.log(policy.backoff), LARGEST_LOG_GROWTH))
         delay = max(1.0, delay * growth)
-        # Up to double, so that tasks that failed together do not all return together.
+        # Jitter of up to double keeps tasks that failed together from all returning together.
         spread = int(digest(task_identity, str(try_number), length=4), 16) / 16**4
         delay = min(delay * (1 + spread), policy.max_backoff_seconds)
     if policy.max_delay_seconds is not None:

@@ -1,4 +1,4 @@
-"""The stored form of a DAG: all that the scheduler knows of it, as JSON, with no user code."""
+"""The serialized DAG: all that the scheduler knows of a DAG, as JSON, with no user code."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -23,7 +23,7 @@ class RetryPolicy(Document):
     # Each delay is this many times the one before; 0 keeps it constant.
     backoff: float = 0
     max_delay_seconds: float | None = None
-    # Unlike that, this bounds only a delay that backs off.
+    # Unlike `max_delay_seconds`, this bounds only a delay that backs off.
     max_backoff_seconds: float = 24 * 3600
 
 
@@ -63,7 +63,7 @@ class Expansion(Document):
 
 class TaskEmail(Document):
     to: list[str]
-    # Of "failure" and "retry".
+    # It holds "failure", "retry" or both.
     on: list[str]
 
 
@@ -71,8 +71,10 @@ Check = Literal["is_given", "is_true", "is", "equals", "starts_with", "ends_with
 
 
 class RunTest(Document):
+    """What a cluster policy asked about a run, which the scheduler can answer with no user code."""
+
     subject: Literal["run_type", "run_id", "conf"]
-    # In the conf. None for the subject as a whole.
+    # This is a key of the conf. Without one, the test is of the subject as a whole.
     key: str | None = None
     check: Check
     value: JsonValue = None
@@ -124,7 +126,7 @@ class SerializedMarker(Document):
 
     dag_id: str
     task_id: str
-    # None for that of the marker's own run.
+    # Without a date, that of the marker's own run is used.
     logical_date: str | None = None
     recursion_depth: int = 10
 
@@ -137,7 +139,7 @@ class SerializedTask(Document):
     queue: str = DEFAULT_TASK_QUEUE
     retry: RetryPolicy = RetryPolicy()
     timeout_seconds: float | None = None
-    # It has no body and no outlets, so the scheduler finishes it without a worker.
+    # An empty task has no body and no outlets, so the scheduler finishes it without a worker.
     is_empty: bool = False
     inlets: list[AssetSelector] = []
     outlets: list[AssetSelector] = []
@@ -145,46 +147,46 @@ class SerializedTask(Document):
 
     is_setup: bool = False
     is_teardown: bool = False
-    # A teardown's `on_failure_fail_dagrun`.
+    # This is a teardown's `on_failure_fail_dagrun`.
     fails_run: bool = False
-    # Setups that are not direct upstreams, and must succeed whatever the trigger rule.
+    # These setups are not direct upstreams, and must succeed whatever the trigger rule.
     required_setups: list[str] = []
-    # The setups and teardowns that are cleared when this task is.
+    # These setups and teardowns are cleared when this task is.
     cleared_with: list[str] = []
 
     pool: str = DEFAULT_POOL
     pool_slots: int = 1
-    # `priority_weight` with `weight_rule` applied.
+    # This is `priority_weight` with `weight_rule` applied.
     priority: int = 1
-    # Where that varies: by tries made, then by map index. The last of a list stands for those after it.
+    # A priority that varies is listed by tries made, then by map index. A list's last entry covers the rest.
     weights: list[list[int]] = []
-    # `max_active_tis_per_dag` and `max_active_tis_per_dagrun`.
+    # These are `max_active_tis_per_dag` and `max_active_tis_per_dagrun`.
     max_active_in_dag: int | None = None
     max_active_in_run: int | None = None
     depends_on_past: bool = False
     wait_for_downstream: bool = False
-    # With `depends_on_past`: `ignore_first_depends_on_past=False`; `wait_for_past_depends_before_skipping`.
+    # These mean `ignore_first_depends_on_past=False` and `wait_for_past_depends_before_skipping`.
     needs_first_past: bool = False
     skip_waits_for_past: bool = False
-    # Those that it has of its own, and not from its DAG.
+    # Only the task's own dates are here, and not those that it inherits from its DAG.
     start_date: Instant | None = None
     end_date: Instant | None = None
-    # As in Airflow 2, where every run has a logical date: a run that lacks one goes by its `run_after`.
+    # Every run has a logical date in Airflow 2, so for its DAGs a run that lacks one goes by `run_after`.
     dates_bound_every_run: bool = False
     marker: SerializedMarker | None = None
-    # Of "failure" and "retry", those that it has: a worker runs them if the task's own process cannot.
+    # A worker runs these callbacks, "failure" or "retry", if the task's own process cannot.
     callbacks: list[str] = []
     email: TaskEmail | None = None
-    # By the name of each of its operator's extra links, the key of the XCom that holds the address.
+    # Each extra link's name gives the key of the XCom that holds its URL.
     extra_links: dict[str, str] = {}
-    # The DAG that it triggers or waits for, which may be a template.
+    # The task triggers or waits for this DAG. The id may be a template.
     linked_dag: str | None = None
-    # Only for people to read. None for Airflow's defaults.
+    # These two are only shown to people. None stands for Airflow's default.
     owner: str | None = None
     display_name: str | None = None
-    # In order.
+    # These are sorted by their first try.
     later_tries: list[LaterTries] = []
-    # The first that fits a run takes the place of `later_tries` there.
+    # The first entry whose tests a run passes takes the place of `later_tries` in that run.
     by_run: list[RunPlacing] = []
 
     def in_run(self, passes: Callable[[RunTest], bool]) -> "SerializedTask":
@@ -202,7 +204,7 @@ class SerializedTask(Document):
 
     @property
     def placings(self) -> list["SerializedTask"]:
-        """Itself, and as it is for each of its later tries and each kind of run."""
+        """The task itself, and each variant that a cluster policy makes of it for some try or run."""
         by_run = (each for placing in self.by_run for each in placing.tries)
         return [self, *map(self._placed, (*self.later_tries, *by_run))]
 
@@ -222,7 +224,7 @@ class MapperChoice(Document):
 
 class AssetSchedule(Document):
     condition: Condition
-    # Set on partitioned consumers only. Mappers are in the form that `stillair.partitions` writes.
+    # Only a partitioned consumer has mappers. `stillair.partitions` serializes them.
     default_mapper: JsonObject | None = None
     mappers: list[MapperChoice] = []
 
@@ -254,7 +256,7 @@ class AssetSchedule(Document):
 
 
 class SerializedParam(Document):
-    # Absent when the parameter has no default, which is not the same as a default of null.
+    # The default is stored as {"value": ...}, since having none is not the same as a default of null.
     default: JsonObject | None = None
     json_schema: JsonObject = {}
     description: str | None = None
@@ -265,9 +267,9 @@ class SerializedDeadline(Document):
 
     reference: Literal["logical_date", "queued_at", "fixed", "average_runtime"]
     seconds: float = 0
-    # The "fixed" time.
+    # Only the reference "fixed" has a time.
     at: Instant | None = None
-    # How many successful runs the average takes, and how many it needs.
+    # The average is of at most `max_runs` successful runs, and needs at least `min_runs`.
     max_runs: int = 0
     min_runs: int = 0
     name: str | None = None
@@ -283,14 +285,14 @@ class SerializedPartitionDeadline(Document):
 
 class SerializedDag(Document):
     dag_id: str
-    # In topological order.
+    # The tasks are in topological order.
     tasks: list[SerializedTask]
     description: str | None = None
     tags: list[str] = []
-    # In the form that `stillair.schedules` writes. None: the clock starts no runs.
+    # `stillair.schedules` serializes the timetable. Without one, the clock starts no runs.
     timetable: JsonObject | None = None
     assets: AssetSchedule | None = None
-    # Of the assets in its schedule, inlets and outlets.
+    # These are the watchers of the assets in the DAG's schedule, inlets and outlets.
     watchers: list[SerializedS3Watcher] = []
     trigger_watchers: list[SerializedTriggerWatcher] = []
     # The DAG's tasks choose partition keys themselves (`PartitionedAtRuntime`).
@@ -300,36 +302,35 @@ class SerializedDag(Document):
     catchup: bool = False
     max_active_runs: int = 16
     max_active_tasks: int = 16
-    # Tasks at once across all of the DAG's runs.
+    # This limits the tasks that run at once across all of the DAG's runs.
     concurrency: int | None = None
-    # `dagrun_timeout`.
+    # This is `dagrun_timeout`.
     timeout_seconds: float | None = None
     fail_fast: bool = False
-    # `max_consecutive_failed_dag_runs`. 0 never pauses it.
+    # This is `max_consecutive_failed_dag_runs`. With 0, the DAG is never paused.
     max_consecutive_failures: int = 0
-    # None allows all.
+    # None allows every type of run.
     allowed_run_types: list[str] | None = None
-    # Of "success" and "failure", those that it has.
+    # This names the callbacks that the DAG has: "success", "failure" or both.
     callbacks: list[str] = []
-    # Of the listeners' hooks about runs, those that the team has.
+    # This names the hooks about runs that the folder's listeners implement.
     listeners: list[str] = []
     deadlines: list[SerializedDeadline] = []
-    # These two are kept out of `assets`, a change of which has the waiting events admitted again.
+    # These two are kept out of `assets`, since a change there has the waiting events admitted again.
     partition_deadline: SerializedPartitionDeadline | None = None
-    # The quiet period after which a stale partition runs again unasked.
+    # A stale partition runs again by itself once it has had no correction for this long.
     refresh_seconds: float | None = None
-    # An IANA name, or an offset such as "+05:30".
+    # This is an IANA name, or an offset such as "+05:30".
     timezone: str = "UTC"
-    # The tasks of each task group, nested groups' included.
+    # Each task group has its task ids here, those of nested groups included.
     groups: dict[str, list[str]] = {}
     is_paused_upon_creation: bool | None = None
-    # The option core.dags_are_paused_at_creation. Kept apart, since `dev` heeds only the DAG's False.
+    # This is the option core.dags_are_paused_at_creation. It is apart since `dev` heeds only the DAG's False.
     is_paused_by_option: bool | None = None
-    # The queue of the tasks that name none, which routes may move.
+    # Tasks that name no queue go to this one, unless a route moves them.
     default_queue: str = DEFAULT_TASK_QUEUE
-    # A default is stored as {"value": ...}.
     params: dict[str, SerializedParam] = {}
-    # Only for people to read.
+    # These three are only shown to people.
     display_name: str | None = None
     doc_md: str | None = None
     renders_native_objects: bool = False

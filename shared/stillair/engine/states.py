@@ -26,7 +26,7 @@ class RunState(StrEnum):
         return self in (RunState.SUCCESS, RunState.FAILED)
 
 
-# What listeners are told when a run enters each state.
+# Listeners get this hook when a run enters each state.
 RUN_HOOKS = {state: f"on_dag_run_{state}" for state in (RunState.RUNNING, RunState.SUCCESS, RunState.FAILED)}
 
 
@@ -76,7 +76,7 @@ class TriggerRule(StrEnum):
     NONE_FAILED_MIN_ONE_SUCCESS = "none_failed_min_one_success"
     NONE_SKIPPED = "none_skipped"
     ALWAYS = "always"
-    # Older names.
+    # Airflow's older names are aliases.
     NONE_FAILED_OR_SKIPPED = NONE_FAILED_MIN_ONE_SUCCESS
     DUMMY = ALWAYS
 
@@ -110,7 +110,7 @@ TASK_MOVES: dict[TaskState, tuple[TaskState, ...]] = {
 
 RUN_MOVES: dict[RunState, tuple[RunState, ...]] = {
     RunState.QUEUED: (RunState.RUNNING,),
-    # Back to queued: it gives its slot to an earlier run that it depends on.
+    # A run goes back to queued when it gives its slot to an earlier run that it depends on.
     RunState.RUNNING: (RunState.SUCCESS, RunState.FAILED, RunState.QUEUED),
 }
 # A clear, a mark or a timeout may put a run in one of these from any state.
@@ -128,12 +128,8 @@ def states_before(state: TaskState) -> list[TaskState]:
     "scheduled" is kept on the run and not written to the task, which saves a write for each task.
     """
     direct = [before for before, allowed in TASK_MOVES.items() if state in allowed]
-    if TaskState.SCHEDULED not in direct:
-        return direct
-    return [
-        *(before for before in direct if before is not TaskState.SCHEDULED),
-        *states_before(TaskState.SCHEDULED),
-    ]
+    stored = [before for before in direct if before is not TaskState.SCHEDULED]
+    return stored + states_before(TaskState.SCHEDULED) if TaskState.SCHEDULED in direct else stored
 
 
 def diagram(moves: Mapping[State, Sequence[State]]) -> str:

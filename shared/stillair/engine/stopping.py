@@ -28,7 +28,7 @@ def why_stopped(failed_instance: str) -> str:
 
 @fault_point("pause_after_failures")
 def why_to_pause(limit: int, runs: Iterable[RunSummary]) -> str | None:
-    """`runs` has the DAG's latest. As in Airflow, one of those that has not ended yet keeps it going."""
+    """Say why to pause the DAG, given its latest runs. As in Airflow, an unfinished one keeps it going."""
     latest = sorted(runs, key=lambda run: (run.run_after, run.run_id), reverse=True)[:limit]
     if len(latest) < limit or any(run.state is not RunState.FAILED for run in latest):
         return None

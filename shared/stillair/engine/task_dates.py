@@ -1,6 +1,6 @@
 """Which of a DAG's tasks a run is given. It lacks those whose own dates leave its logical date out.
 
-A run keeps a task that it already has, whatever a later version's dates say: see `store.history.is_in_run`.
+A run keeps a task that it already has, whatever a later version's dates say: see `records/history.py`.
 """
 
 from datetime import datetime

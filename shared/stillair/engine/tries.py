@@ -11,11 +11,11 @@ from stillair.engine.states import RunState, RunType, TaskState
 from stillair.events.assets import AssetEvent, AssetSelector, SerializedAsset
 
 RETURN_VALUE = "return_value"
-# In the memo of a try that is deferred.
+# The rest are keys of a try's memo. A deferred try keeps its `Deferral` under this one.
 DEFERRAL = "deferral"
-# In the memo while a try goes on in another worker, though it did not ask to be rescheduled.
+# This is set while a try goes on in another worker, though it did not ask to be rescheduled.
 HANDED_OVER = "handed_over"
-# In the stored memo: the entries of `task_state_store`.
+# The entries of `task_state_store` are stored under this.
 STATE_STORE = "state_store"
 
 CallbackKind = Literal["dag_success", "dag_failure", "failure", "retry", "kill"]
@@ -43,20 +43,20 @@ class TryRequest(Document):
     map_index: int = -1
     try_number: int
     started_at: Instant
-    # A failure is retried while `try_number` is at most this. None: the task's own `retries`.
+    # A failure is retried while `try_number` is at most this. None leaves it to the task's own `retries`.
     max_tries: int | None = None
-    # How often this try has been rescheduled, and what it left for itself the last time.
+    # The memo is what this try left for itself when it was last rescheduled.
     reschedule_count: int = 0
     memo: JsonObject = {}
-    # When the task first started, if it has run before since it was last cleared.
+    # This is set if the task has run before since it was last cleared.
     first_started_at: Instant | None = None
-    # For a mapped instance: the length of each result that it is mapped over, by task id.
+    # A mapped instance gets the length of each result that it is mapped over, by task id.
     lengths: dict[str, int] = {}
     log_url: str = ""
     queue: str | None = None
-    # Its `rendered_map_index` so far.
+    # The label is the instance's `rendered_map_index` so far.
     label: str | None = None
-    # Set for a callback that runs apart from the try.
+    # Only a callback that runs after the try has this.
     ended_at: Instant | None = None
 
 
@@ -65,25 +65,25 @@ class ServedSleep(Document):
 
     turns: int = 0
     seconds: float = 0
-    # A digest of what the trigger held when it last came here, and for how many turns that has changed.
+    # `state` is a digest of what the trigger held at this sleep. `stuck_turns` counts turns that changed it.
     state: str = ""
     stuck_turns: int = 0
 
 
 class Deferral(Document):
-    # The dotted path of its class. Arguments are encoded as XComs are.
+    # The trigger is its class's dotted path. Arguments are encoded as XComs are.
     trigger: str
     trigger_arguments: JsonObject
     method: str
     method_arguments: JsonValue
     timeout_at: Instant | None = None
-    # Always set, and unread: a worker carries a deferred try's XComs over by itself.
+    # Only release f2b3b9a reads this. Later workers carry a deferred try's XComs over by themselves.
     has_xcoms: bool = False
-    # Its trigger has an `on_kill` or a `cleanup`, or may have.
+    # The trigger has an `on_kill` or a `cleanup`, or may have.
     has_ending: bool = True
-    # Those among the arguments, to mask in each turn.
+    # These values among the arguments are masked in each turn's log.
     secrets: list[str] = []
-    # By place in the trigger's code.
+    # Both are keyed by a position in the trigger's code.
     sleeps: dict[str, ServedSleep] = {}
     logged: dict[str, tuple[int, str]] = {}
 
@@ -93,7 +93,7 @@ class Deferral(Document):
 
 
 class MissedDeadline(Document):
-    # Its position among the DAG's deadlines.
+    # The number is the deadline's position among the DAG's.
     number: int
     at: Instant
     run_state: RunState
@@ -105,18 +105,18 @@ class CallbackRequest(Document):
     kind: CallbackKind
     # For a DAG's callback this names the last task to fail or, if none did, to finish.
     request: TryRequest
-    # The task's error or, for a DAG, Airflow's `reason`.
+    # The reason is the task's error or, for a DAG, Airflow's `reason`.
     reason: str
-    # Set for a deadline's callback, whatever the kind.
+    # With this, the deadline's callback runs, whatever the kind.
     deadline: MissedDeadline | None = None
-    # Set, whatever the kind, to tell the listeners that the run has entered this state.
+    # With this, the listeners are told that the run has entered this state, whatever the kind.
     entered: RunState | None = None
 
 
 class Emission(Document):
     """An asset event that a task asks for. With no key of its own, it takes its run's key and date."""
 
-    # Exactly one of `asset`, `name` and `uri`: an outlet may be an `Asset.ref`.
+    # The target has exactly one of `asset`, `name` and `uri`, since an outlet may be an `Asset.ref`.
     target: AssetSelector
     partition_key: str | None = None
     extra: JsonObject = {}
@@ -127,7 +127,7 @@ class PolicyDecision(Document):
     """What a task's `retry_policy` made of a failed try."""
 
     action: Literal["retry", "fail"]
-    # In place of the task's `retry_delay`, its backoff and its `max_retry_delay`.
+    # This replaces the task's `retry_delay`, its backoff and its `max_retry_delay`.
     delay_seconds: float | None = None
     reason: str | None = None
 
@@ -141,17 +141,17 @@ class TryOutcome(Document):
     xcoms: dict[str, bytes] | None = Field(None, exclude=True)
     state_store: JsonObject | None = None
     label: str | None = None
-    # An evaluation's or a parse's result.
+    # An evaluation or a parse gives its result here.
     answer: JsonObject = {}
     emissions: list[Emission] = []
-    # With "up_for_reschedule": when to run again, and the next request's `memo`.
+    # A rescheduled try says when to run again, and leaves the next request's `memo`.
     resume_at: Instant | None = None
     memo: JsonObject = {}
-    # With "success": tasks to skip whatever their trigger rules, as a branch or a short circuit chose.
+    # A branch or a short circuit names the tasks to skip, whatever their trigger rules.
     skips: list[str] = []
-    # With "success", for a branch: the direct followers that it does not skip.
+    # A branch also names the direct downstream tasks that it does not skip.
     follows: list[str] | None = None
-    # With "success", for an unmapped task whose result can be mapped over: its length.
+    # An unmapped task whose result can be mapped over gives that result's length.
     length: int | None = None
     # The task's own process has dealt with its failure and retry callbacks.
     ran_callbacks: bool = False
@@ -167,7 +167,6 @@ class RunSummary(RunFacts):
     note: str | None = None
     user: str | None = None
     triggered_by: str | None = None
-    # The number of its DAG's version.
     version: int = 0
     has_conf: bool = False
 
@@ -211,7 +210,7 @@ class RunRequest(Document):
     logical_date: Instant | None = None
     run_after: Instant | None = None
     conf: JsonObject = {}
-    # Clear a run that already has the id or the logical date.
+    # With this, a run that already has the id or the logical date is cleared.
     reset: bool = False
 
 
@@ -228,38 +227,38 @@ class TaskServices(InputServices, Protocol):
         """Empty text removes the key."""
 
     def take_earlier_xcoms(self) -> list[bytes]:
-        """Those that an XCom backend stored for this instance's last try, or before it was cleared."""
+        """The XComs that a backend stored for this instance's last try, or before it was cleared."""
 
     def pushed_xcom(self, key: str) -> bytes:
-        """What any of this try's processes has pushed. Like each missing XCom, it is empty if none has."""
+        """The XCom that one of this try's processes has pushed. Any missing XCom is empty text."""
 
     def outputs(self, dag_id: str, run_id: str, instances: list[str]) -> dict[str, Payload]:
-        """By name, the stored XComs of those task instances that have any. See `xcom_lines.py`."""
+        """The stored XComs of those instances that have any, by name. See `xcom_lines.py`."""
 
     def mapped_outputs(self, dag_id: str, run_id: str, task_id: str) -> dict[str, Payload]:
-        """The same for all of a task's instances."""
+        """The stored XComs of all of a task's instances, by name."""
 
     def nth_output(self, task_id: str, position: int) -> Payload | None:
-        """One instance's, of a mapped task of this run. Instances that have no result take no position."""
+        """The XComs of a mapped task's nth instance in this run, counting only those with a result."""
 
     def prior_output(self, dag_id: str, instance: str, key: str) -> Payload | None:
-        """From the latest run, up to this run's logical date, in which the instance pushed that key."""
+        """The XComs of the latest run, up to this logical date, in which the instance pushed that key."""
 
     def read_xcoms(self, blobs: list[str], key: str) -> list[bytes]:
         """The JSON text under the key in each of these outputs in the bucket."""
 
     def xcom_keys(self, output: Payload | None) -> list[str]:
-        """In the order in which they were pushed. With no output, this try's own."""
+        """The output's keys, in the order in which they were pushed. With no output, this try's own."""
 
     def asset_state(self, asset: str, key: str) -> JsonValue: ...
 
     def set_asset_state(self, asset: str, key: str | None, value: JsonValue) -> None:
-        """None removes the entry or, as the key, all of the asset's."""
+        """A value of None removes the entry. A key of None removes all of the asset's."""
 
     def task_state(self, key: str) -> JsonValue: ...
 
     def set_task_state(self, key: str | None, entry: JsonValue) -> None:
-        """None removes the entry or, as the key, all of them."""
+        """An entry of None removes the key. A key of None removes all entries."""
 
     def triggering_events(self, dag_id: str | None = None, run_id: str | None = None) -> list[AssetEvent]:
         """The events that this run, or that one, consumed, oldest first."""
@@ -267,7 +266,7 @@ class TaskServices(InputServices, Protocol):
     def runs_fed_by(self, event_id: str) -> list[RunSummary]: ...
 
     def missing_keys(self, dag_id: str | None = None, run_id: str | None = None) -> dict[str, list[str]]:
-        """By asset, what the partition lacked when a deadline or a person made this run."""
+        """The keys, by asset, that the partition lacked when a deadline or a person made this run."""
 
     def past_events(
         self,
@@ -300,19 +299,19 @@ class TaskServices(InputServices, Protocol):
         """The runs that have one of these ids or logical dates."""
 
     def runs_between(self, dag_id: str, first: datetime | None, last: datetime | None) -> list[RunSummary]:
-        """By logical date, with both bounds counting. With neither, all of the DAG's runs."""
+        """The runs whose logical dates are within the bounds, inclusive. With no bounds, all runs."""
 
     def run_conf(self, dag_id: str, run_id: str) -> JsonObject: ...
 
     def instance_states(
         self, dag_id: str, run_ids: list[str], task_ids: list[str] | None
     ) -> list[InstanceState]:
-        """One for each instance of these tasks, or of all, those that have not started included."""
+        """The state of each instance of these tasks, or of all tasks, even if it has not started."""
 
     def previous_instance(
         self, dag_id: str, instance: str, before: datetime, state: TaskState | None
     ) -> tuple[RunSummary, InstanceState] | None:
-        """In the run with the latest logical date before that one, among those where it is in that state."""
+        """Find the latest run before that logical date in which the instance is in that state."""
 
     def log_url(self, dag_id: str, run_id: str, instance: str, try_number: int) -> str: ...
 

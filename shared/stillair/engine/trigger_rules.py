@@ -18,11 +18,11 @@ class Decision(StrEnum):
 class Role(NamedTuple):
     """What one task is to another that waits for it."""
 
-    # An upstream, which the trigger rule counts.
+    # The task is a direct upstream, which the trigger rule counts.
     is_direct: bool = True
-    # A setup that must succeed, or for a teardown one of its own.
+    # The task is a setup that must succeed or, for a teardown, one of its own setups.
     is_setup: bool = False
-    # The other is mapped over its result.
+    # The waiting task is mapped over this task's result.
     is_source: bool = False
 
 
@@ -37,47 +37,31 @@ class Needs(NamedTuple):
 
 
 class Tally(Document):
-    """What a task has heard from those that it waits for. A join stores one, so they are read once."""
+    """How the tasks that one waits for have ended so far. A join stores it, so each result is read once."""
 
-    # The states in which instances of its upstreams, setups and sources have ended.
+    # Instances of the task's upstreams, setups and sources have ended in these states.
     upstream: list[TaskState] = []
     setups: list[TaskState] = []
     sources: list[TaskState] = []
-    # Tasks of which every instance has ended.
+    # This counts the awaited tasks whose instances have all ended.
     finished: Needs = Needs()
     is_decided: bool = False
     # A clear starts a new generation, in which older tallies count for nothing.
     generation: int = 0
 
     def with_result(self, role: Role, states: list[TaskState], is_finished: bool) -> "Tally":
-        heard = Tally(
+        added = Tally(
             upstream=states if role.is_direct else [],
             setups=states if role.is_setup else [],
             sources=states if role.is_source else [],
             finished=Needs(int(role.is_direct), int(not role.is_direct)) if is_finished else Needs(),
         )
-        return self.plus(heard)
+        return self.plus(added)
 
     def plus(self, other: "Tally") -> "Tally":
         lists = ("upstream", "setups", "sources")
         merged = {name: sorted({*getattr(self, name), *getattr(other, name)}) for name in lists}
         return self.model_copy(update={**merged, "finished": self.finished.plus(other.finished)})
-
-    @property
-    def success(self) -> bool:
-        return TaskState.SUCCESS in self.upstream
-
-    @property
-    def failed(self) -> bool:
-        return TaskState.FAILED in self.upstream
-
-    @property
-    def skipped(self) -> bool:
-        return TaskState.SKIPPED in self.upstream
-
-    @property
-    def failures(self) -> bool:
-        return has_failure(self.upstream)
 
 
 def has_failure(states: list[TaskState]) -> bool:
@@ -89,9 +73,9 @@ def decide(rule: TriggerRule, tally: Tally, needs: Needs) -> Decision:
     is_teardown = rule is TriggerRule.ALL_DONE_SETUP_SUCCESS
     if not is_teardown and set(tally.setups) - {TaskState.SUCCESS}:
         return passed_on(tally.setups)
-    decision = _settled_early(rule, tally) if needs.direct else Decision.RUN
+    decision = _settled_early(rule, tally.upstream) if needs.direct else Decision.RUN
     if decision is None and tally.finished.direct == needs.direct:
-        decision = _once_all_finished(rule, tally)
+        decision = _once_all_finished(rule, tally.upstream)
     if decision is None or (decision is Decision.RUN and tally.finished.indirect < needs.indirect):
         return Decision.WAIT
     if is_teardown and tally.setups and TaskState.SUCCESS not in tally.setups:
@@ -105,32 +89,34 @@ def passed_on(states: list[TaskState]) -> Decision:
     return Decision.SKIPPED if is_skip else Decision.UPSTREAM_FAILED
 
 
-def _settled_early(rule: TriggerRule, tally: Tally) -> Decision | None:
+def _settled_early(rule: TriggerRule, states: list[TaskState]) -> Decision | None:
+    """The decision, if the upstream tasks that have yet to end cannot change it."""
+    success, skipped, failure = TaskState.SUCCESS in states, TaskState.SKIPPED in states, has_failure(states)
     match rule:
         case TriggerRule.ALWAYS:
             return Decision.RUN
         case TriggerRule.ALL_SUCCESS | TriggerRule.NONE_FAILED | TriggerRule.NONE_FAILED_MIN_ONE_SUCCESS if (
-            tally.failures
+            failure
         ):
             return Decision.UPSTREAM_FAILED
         case TriggerRule.ALL_SUCCESS | TriggerRule.NONE_SKIPPED | TriggerRule.ALL_DONE_MIN_ONE_SUCCESS if (
-            tally.skipped
+            skipped
         ):
             return Decision.SKIPPED
-        case TriggerRule.ALL_FAILED if tally.success or tally.skipped:
+        case TriggerRule.ALL_FAILED if success or skipped:
             return Decision.SKIPPED
-        case TriggerRule.ALL_SKIPPED if tally.success or tally.failures:
+        case TriggerRule.ALL_SKIPPED if success or failure:
             return Decision.SKIPPED
-        case TriggerRule.ONE_SUCCESS if tally.success:
+        case TriggerRule.ONE_SUCCESS if success:
             return Decision.RUN
-        case TriggerRule.ONE_FAILED if tally.failures:
+        case TriggerRule.ONE_FAILED if failure:
             return Decision.RUN
-        case TriggerRule.ONE_DONE if tally.success or tally.failed:
+        case TriggerRule.ONE_DONE if success or TaskState.FAILED in states:
             return Decision.RUN
     return None
 
 
-def _once_all_finished(rule: TriggerRule, tally: Tally) -> Decision:
+def _once_all_finished(rule: TriggerRule, states: list[TaskState]) -> Decision:
     match rule:
         case TriggerRule.ONE_FAILED | TriggerRule.ONE_DONE:
             return Decision.SKIPPED
@@ -138,6 +124,6 @@ def _once_all_finished(rule: TriggerRule, tally: Tally) -> Decision:
             TriggerRule.ONE_SUCCESS
             | TriggerRule.ALL_DONE_MIN_ONE_SUCCESS
             | TriggerRule.NONE_FAILED_MIN_ONE_SUCCESS
-        ) if not tally.success:
-            return Decision.UPSTREAM_FAILED if tally.failures else Decision.SKIPPED
+        ) if TaskState.SUCCESS not in states:
+            return Decision.UPSTREAM_FAILED if has_failure(states) else Decision.SKIPPED
     return Decision.RUN

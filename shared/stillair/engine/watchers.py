@@ -1,4 +1,4 @@
-"""Asset watchers that have a trigger: their form, what passes to and from a turn, and the next one's time."""
+"""Asset watchers that have a trigger: how one is serialized, what a turn gets and gives, and its pauses."""
 
 from typing import Protocol
 
@@ -8,7 +8,7 @@ from stillair.documents import Document, JsonObject, digest
 from stillair.names import DEFAULT_TASK_QUEUE
 
 USUAL_INTERVAL_SECONDS = 60
-# Just after an event. The pause then grows with the time since, up to the interval.
+# This is the pause just after an event. It grows with the time since, up to the interval.
 SHORTEST_PAUSE_SECONDS = 5
 FIRST_BACK_OFF_SECONDS = 10
 LONGEST_BACK_OFF_SECONDS = 900
@@ -19,12 +19,12 @@ class SerializedTriggerWatcher(Document):
 
     asset: str
     name: str
-    # The dotted path of the class, and a digest of that and the arguments.
+    # `trigger` is the class's dotted path, and `identity` a digest of that and the arguments.
     trigger: str
     identity: str
-    # A digest of its `shared_stream_key`.
+    # This is a digest of the trigger's `shared_stream_key`.
     stream: str | None = None
-    # 0 keeps a worker listening all the time.
+    # An interval of 0 keeps a worker listening all the time.
     interval: float = USUAL_INTERVAL_SECONDS
     queue: str = DEFAULT_TASK_QUEUE
 
@@ -42,7 +42,7 @@ class WatchedTrigger(Document):
     """Where a worker finds one trigger, and the assets that get its events."""
 
     dag_id: str
-    # In a message, the bundle. In an assignment, the folder in which that is unpacked.
+    # The root is the bundle in a message and, once a worker has unpacked that, its folder.
     root: str
     file: str
     asset: str
@@ -53,9 +53,9 @@ class WatchedTrigger(Document):
 class Memory(Document):
     """What one turn leaves for the next, while the trigger's run has not ended."""
 
-    # The places in its code of the sleeps that a pause has stood for.
+    # These sleeps, named by their positions in the trigger's code, were waited out between turns.
     served: list[str] = []
-    # How long it took to come to a sleep, and how many turns in a row have ended before it came to one.
+    # The trigger took so long to reach a sleep, and so many turns in a row ended before it reached one.
     seconds_to_sleep: float = 0
     cut_offs: int = 0
     # See `sdk/watchers/cursors.py`.
@@ -65,20 +65,20 @@ class Memory(Document):
 class TurnRequest(Document):
     watcher_id: str
     triggers: list[WatchedTrigger]
-    # For how long it may go on taking events.
+    # The turn may go on taking events for so long.
     seconds: float
-    # Its sleeps are waited out in the worker.
+    # The trigger's sleeps are waited out in the worker.
     stays: bool = False
-    # It has been asked for, so no sleep has to have been served.
+    # A command has asked for this turn, so no sleep has to have been waited out.
     is_asked_for: bool = False
     memory: Memory = Memory()
 
 
 class TurnReport(Document):
     events: int = 0
-    # What the trigger itself asks for.
+    # The trigger itself asks for this pause.
     rest_seconds: float = 0
-    # It stopped at a limit, with events still coming.
+    # The turn stopped at a limit, with events still coming.
     has_more: bool = False
     memory: Memory = Memory()
 
@@ -87,10 +87,10 @@ class WatcherServices(Protocol):
     """What a turn can ask of the stack, besides the assets' state."""
 
     def store_event(self, trigger: int, payload: JsonValue, messages: list[str]) -> None:
-        """Returns once each asset of that trigger has the event. `messages` are those that it holds."""
+        """Store the event for each asset of that trigger. `messages` names the broker's messages in it."""
 
     def stored_messages(self, messages: list[str]) -> list[str]:
-        """Those of a broker's messages that an event holds already."""
+        """Return those of a broker's messages that are in a stored event already."""
 
 
 def trigger_id(watcher_id: str) -> int:

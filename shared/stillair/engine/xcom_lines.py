@@ -12,7 +12,7 @@ from pydantic_core import to_json
 
 from stillair.documents import Payload
 
-# How a value begins that an XCom backend gave to be stored.
+# A value that an XCom backend gave to be stored begins so.
 FROM_BACKEND = b'{"__xcom_type__":"backend"'
 _OPENING = b"{\n"
 _KEY = re.compile(rb'("(?:[^"\\]|\\.)*"):')
@@ -26,19 +26,19 @@ def join(texts: Mapping[str, bytes]) -> bytes:
 
 def split(content: bytes) -> dict[str, bytes]:
     if not content.startswith(_OPENING):
-        # Stored by a cutover, or in one line.
+        # A cutover stores plain JSON, as release f2b3b9a did.
         return {key: to_json(value) for key, value in json.loads(content).items()}
     members = [(line, _KEY.match(line)) for line in content.split(b"\n")]
     return {json.loads(key[1]): line[key.end() :] for line, key in members if key}
 
 
 def may_be_backends(output: Payload) -> bool:
-    """Without a request, so for any that is in the bucket."""
+    """Whether an XCom backend may have stored part of it. To save a request, any output in the bucket may."""
     return output.text is None or FROM_BACKEND.decode() in output.text
 
 
 def find(stream: IO[bytes], key: str) -> bytes:
-    """Empty if there is no such key. The stream is read to its end, so that its connection can be reused."""
+    """Return the key's text, or nothing. The stream is read to its end, so its connection can be reused."""
     if (opening := stream.read(len(_OPENING))) != _OPENING:
         return split(opening + stream.read()).get(key, b"")
     start, found = to_json(key) + b":", b""

@@ -14,18 +14,18 @@ from stillair.records.items import Due, ExpiringRecord, Record
 from stillair.records.keys import Key, Kind, stamp
 from stillair.records.messages import Outgoing, Wake, outgoing_timer
 
-# What happens within this of the first goes in the same message.
+# Alerts that come within this time of the first go in the same message.
 GATHER = timedelta(seconds=10)
-# Between two messages of one channel. DingTalk takes 20 a minute.
+# A channel waits so long between two messages. DingTalk takes 20 a minute.
 GAP = timedelta(seconds=30)
-# For the notifier to have acted, before the scheduler asks it again.
+# The notifier has so long to act before the scheduler wakes it again.
 GRACE = timedelta(seconds=45)
 KINDS_IN_A_MESSAGE = 25
 QUIET_KINDS = 500
 
 
 class Alert(Document):
-    """Something that happened, and how many like it: on the same occasion, to the same task or DAG."""
+    """Something that happened. `count` includes the alerts of the same occasion and the same task or DAG."""
 
     occasion: Occasion
     at: Instant
@@ -38,7 +38,7 @@ class Alert(Document):
     reason: str = ""
     log_url: str
     count: int = 1
-    # The run's failure has paused its DAG. It goes wherever failures do.
+    # The run's failure has paused its DAG. Such an alert goes wherever failures do.
     is_pause: bool = False
 
     @property
@@ -49,19 +49,19 @@ class Alert(Document):
 
     @property
     def urgency(self) -> int:
-        """The lower, the more."""
+        """A lower number is more urgent."""
         return get_args(Occasion).index(self.occasion)
 
 
 class AddressedAlert(Document):
     alert: Alert
     channels: list[str] = []
-    # The addresses that its task gives.
+    # These addresses come from the task's `email`.
     emails: list[str] = []
 
 
 class Notice(Record):
-    """Stored with the move that it tells of, so that it is neither lost nor made twice."""
+    """One step's alerts. They are stored in the step's transaction, so they are neither lost nor doubled."""
 
     id: str
     # JSON: a list of `AddressedAlert`.
@@ -79,19 +79,19 @@ class Notice(Record):
 
 
 class AlertMessage(Document):
-    """One message."""
+    """One message to a channel, with all of the alerts that were ready."""
 
     id: str
     alerts: list[Alert]
-    # How many more happened than it has room to name.
+    # So many more alerts happened than the message has room to name.
     left_out: int = 0
     tries: int = 0
     error: str | None = None
 
 
 def notifier_timer(key: Key, at: datetime, now: datetime) -> list[Outgoing]:
-    """To have the notifier look at an item when the time comes."""
-    return [letter._replace(queue=names.ALERTS_QUEUE) for letter in outgoing_timer(Wake(key=key), at, now)]
+    """A delayed wake that has the notifier handle the item when the time comes."""
+    return [each._replace(queue=names.ALERTS_QUEUE) for each in outgoing_timer(Wake(key=key), at, now)]
 
 
 def outbox_key(channel: str, emails: list[str]) -> Key:
@@ -104,9 +104,9 @@ class Outbox(Record):
     waiting: list[Alert] = []
     left_out: int = 0
     sending: AlertMessage | None = None
-    # The end of the gap, of a wait to try again, or of the lease of the notifier that is sending.
+    # This is when the gap ends, or the wait to try again, or the lease of the notifier that is sending.
     not_before: Instant | None = None
-    # By kind, for those that have been sent lately.
+    # A kind of alert that was sent lately is held back until this time.
     quiet_until: dict[str, Instant] = {}
 
     @property
@@ -171,10 +171,10 @@ class Trial(ExpiringRecord):
     """A request to try channels once, and the notifier's answer."""
 
     id: str
-    # None for all.
+    # None tries every channel.
     channels: list[str] | None = None
     emails: list[str] = []
-    # By channel: its error, or None.
+    # Each channel that was tried has its error here, or None.
     results: dict[str, str | None] | None = None
     known_channels: list[str] = []
 
@@ -185,7 +185,7 @@ class Trial(ExpiringRecord):
 
 class LineageBatch(Record):
     id: str
-    # JSON: a list of events, of which the first `sent` have been.
+    # JSON: a list of OpenLineage events, of which the first `sent` have been delivered.
     events: Payload
     sent: int = 0
     tries: int = 0

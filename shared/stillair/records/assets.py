@@ -16,7 +16,7 @@ from stillair.records.reading import Reader
 
 
 class AssetDirectory:
-    """Remembers what it has read, so make a new one for each piece of work."""
+    """Finds assets and their consumers. It caches what it reads, so make one for each piece of work."""
 
     def __init__(self, store: Reader) -> None:
         self._store = store
@@ -60,15 +60,15 @@ class AssetDirectory:
         return bool(self._links_of(bucket_owner(bucket)))
 
     def watchers_of(self, bucket: str, object_key: str | None = None) -> list[SerializedS3Watcher]:
-        """Those in force on a bucket or, given a key, on that object."""
+        """The current watchers of a bucket or, given a key, of that object."""
 
         def applies(watcher: SerializedS3Watcher) -> bool:
             return watcher.bucket == bucket and (object_key is None or watcher.watches(object_key))
 
         links = [link for link in self._links_of(bucket_owner(bucket)) if any(map(applies, link.watchers))]
         heads = self._store.db.get_all(DagHead, [dag_key(link.dag_id) for link in links])
-        forms = (self._store.dag(head.version.dag_hash) for head in heads if not head.is_retired)
-        distinct = {each.to_json(): each for form in forms for each in form.watchers if applies(each)}
+        dags = (self._store.dag(head.version.dag_hash) for head in heads if not head.is_retired)
+        distinct = {each.to_json(): each for dag in dags for each in dag.watchers if applies(each)}
         return list(distinct.values())
 
     def _links_of(self, owner: str) -> list[AssetLink]:
@@ -104,7 +104,7 @@ def past_events(
 
 
 def latest_entries(store: Reader, owner: str, limit: int) -> list[LogEntry]:
-    """Of an asset's or an alias's history. Newest first."""
+    """The latest entries in an asset's or an alias's history, newest first."""
     return list(map(LogEntry.from_item, store.db.items(Kind.LOG, owner, ascending=False, limit=limit)))
 
 

@@ -8,7 +8,7 @@ from stillair.documents import Document, Instant, Payload, digest
 from stillair.engine.backfills import Reprocess
 from stillair.engine.states import RunType
 from stillair.engine.tries import RunFacts
-from stillair.records.items import Due, Item, Record, Write
+from stillair.records.items import CheckedRecord, Item, Record, Write
 from stillair.records.keys import Key, Kind
 from stillair.records.reading import Reader, Tables
 from stillair.records.runs import BackfillShare, DateClaim, Run, date_key, run_key
@@ -18,7 +18,7 @@ RUNS_PER_PAGE = 100
 
 
 def is_at_rest(run: Run) -> bool:
-    """Finished, with no clear or mark still to be applied."""
+    """Whether the run has finished, with no clear or mark still to be applied."""
     return run.state.is_finished and not run.amendments
 
 
@@ -26,7 +26,7 @@ class BackfillOptions(Document):
     reprocess_behavior: Reprocess = Reprocess.NONE
     max_active_runs: int = 10
     run_backwards: bool = False
-    # For runs that are redone. A new run is always on the latest version.
+    # This applies to runs that are redone. A new run is always on the latest version.
     run_on_latest_version: bool = True
 
     def redoes(self, run: Run) -> bool:
@@ -46,38 +46,33 @@ def backfill_key(dag_id: str, backfill_id: int) -> Key:
     return Key(Kind.BACKFILL, dag_id, str(backfill_id))
 
 
-class Backfill(Record):
+class Backfill(CheckedRecord):
     id: int
     dag_id: str
     from_date: Instant
     to_date: Instant
     options: BackfillOptions
     conf: Payload | None = None
-    # Where its pages are in the bucket.
+    # The plan's pages are in this folder of the bucket.
     plan: str
     counts: Counts
-    # The runs that it has created or redone and has not yet seen finish.
+    # The backfill has created or redone these runs, and has not yet seen them finish.
     active: list[str] = []
-    # The latest of those that failed. They are looked at again before it ends, as they may have been fixed.
+    # Its latest failed runs are read again before the backfill ends, as they may have been fixed.
     failed: list[str] = []
     is_cancelled: bool = False
-    # Why it left part of its plan undone, if not for a cancel.
+    # This says why part of the plan was left undone, unless the backfill was cancelled.
     stop_reason: str | None = None
     created_at: Instant
     ended_at: Instant | None = None
-    due_at: Instant | None = None
 
     @property
     def key(self) -> Key:
         return backfill_key(self.dag_id, self.id)
 
     @property
-    def due(self) -> Due | None:
-        return Due(self.due_at) if self.due_at else None
-
-    @property
     def cursor(self) -> int:
-        """How many of the planned runs it has dealt with."""
+        """How many of the planned runs the backfill has dealt with."""
         return self.counts.created + self.counts.redone + self.counts.passed_over
 
     @property
@@ -113,7 +108,7 @@ class PlanPage(Document):
 
 
 def store_plan(store: Reader, runs: list[PlannedRun]) -> str:
-    """In pages, so that a step reads one however long the plan is."""
+    """Store the runs in pages, so that a step reads one however long the plan is. Returns their folder."""
     pages = [
         PlanPage(runs=runs[at : at + RUNS_PER_PAGE]).to_json() for at in range(0, len(runs), RUNS_PER_PAGE)
     ]
@@ -133,7 +128,7 @@ class LatestRun(Record):
 
     dag_id: str
     partition_key: str
-    # None until it has had one.
+    # The id is None until the partition has had a run.
     run_id: str | None = None
     partition_date: Instant | None = None
 
@@ -169,12 +164,12 @@ def is_backfilled(db: Tables, latest: LatestRun | None, facts: RunFacts) -> bool
 
 
 class Target(NamedTuple):
-    """A planned run, and what is in its place now."""
+    """A planned run, and the run that its date or partition already has."""
 
     facts: RunFacts
     existing: Run | None
     latest: LatestRun | None
-    # By a run for another date, as after a change of timetable.
+    # A run for another date has the id, as can happen after a change of timetable.
     is_id_taken: bool
 
 

@@ -7,7 +7,7 @@ and named by their time too, so that clearing out old ones cannot take one that 
 import hashlib
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from copy import copy
 from datetime import datetime
 from typing import Any, Self, TypeVar
@@ -39,7 +39,7 @@ class Bucket(ABC):
     def _now(self) -> datetime: ...
 
     def of(self, owner: Key) -> Self:
-        """For values that are deleted with this item. A task's and a callback's go with their run."""
+        """A view that packs values into the item's folder, so that they are deleted with it or its run."""
         own = copy(self)
         own._folder = _folder_of(owner)
         return own
@@ -47,6 +47,10 @@ class Bucket(ABC):
     def pack(self, value: object, inline_bytes: int = INLINE_BYTES) -> Payload:
         text = value.to_json() if isinstance(value, Document) else json.dumps(value, separators=(",", ":"))
         return self._pack(text.encode(), inline_bytes)
+
+    def pack_documents(self, documents: Iterable[Document], inline_bytes: int = INLINE_BYTES) -> Payload:
+        dumped = [each.model_dump(mode="json", exclude_defaults=True) for each in documents]
+        return self.pack(dumped, inline_bytes)
 
     def pack_xcoms(self, texts: Mapping[str, bytes]) -> Payload | None:
         return self._pack(xcom_lines.join(texts), INLINE_BYTES) if texts else None
@@ -59,6 +63,9 @@ class Bucket(ABC):
 
     def document(self, document_type: type[D], payload: Payload) -> D:
         return document_type.model_validate_json(self.content(payload))
+
+    def documents(self, document_type: type[D], payload: Payload | None) -> list[D]:
+        return list(map(document_type.model_validate, self.value(payload))) if payload else []
 
     def _pack(self, content: bytes, inline_bytes: int) -> Payload:
         if len(content) <= inline_bytes:

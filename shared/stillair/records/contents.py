@@ -1,4 +1,4 @@
-"""What a partition has and lacks: what a run of it would take now. Runs are made from this too."""
+"""What a partition has and lacks, and so which events a run of it would take now."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -29,24 +29,23 @@ from stillair.records.partitions import (
 from stillair.records.reading import Reader
 from stillair.records.runs import Cause, Consumed, Run
 
-# Of a period's runs, a refresh takes the events of the latest so many.
+# A refresh takes the events of at most so many of a period's latest runs.
 RUNS_INHERITED = 1_000
 
-# By asset name. The list is empty where any one event will do.
+# The missing keys are listed by asset name. A list is empty where any one event will do.
 Missing = dict[str, list[str]]
-# A partition's newest run, if it has one.
 Latest = RunFacts | LatestRun | None
 
 
 def has_its_earlier_date(partition: Partition, latest: Latest) -> bool:
-    """The open collection has the date of the last run or drop, so its key has not come round again."""
+    """Whether the open collection has the date of the last run or drop, so the key is not being reused."""
     date = partition.collection.date_verdict().date
     earlier = (latest and latest.partition_date, partition.dropped and partition.dropped.verdict.date)
     return date is not None and date in earlier
 
 
 def is_waiting(schedule: AssetSchedule | None, partition: Partition, latest: Latest) -> bool:
-    """Then its open collection is all that it has. What has run or been given up does not wait again."""
+    """Whether the partition waits for a first run. One that has run, or was given up, does not wait again."""
     if not (partition.collection.inputs or partition.superseded or partition.is_overdue):
         return False
     if latest is None and partition.dropped is None:
@@ -55,29 +54,26 @@ def is_waiting(schedule: AssetSchedule | None, partition: Partition, latest: Lat
 
 
 def still_waiting(store: Reader, found: Iterable[Partition]) -> list[tuple[Partition, DagHead]]:
-    """Each with its DAG, which is still scheduled on assets."""
+    """The partitions that wait, each with its DAG's head, if that DAG is still scheduled on assets."""
     latest = [(each, each.partition_key and latest_key(each.dag_id, each.partition_key)) for each in found]
     read = store.db.read(key for each, run in latest for key in (dag_key(each.dag_id), run) if key)
     waiting = []
     for partition, key in latest:
         head = read.record(DagHead, dag_key(partition.dag_id))
         schedule = store.dag(head.version.dag_hash).assets if head and not head.is_retired else None
-        if (
-            head
-            and schedule
-            and is_waiting(schedule, partition, read.record(LatestRun, key) if key else None)
-        ):
+        latest_run = read.record(LatestRun, key) if key and schedule else None
+        if head and schedule and is_waiting(schedule, partition, latest_run):
             waiting.append((partition, head))
     return waiting
 
 
 def _has_periods(schedule: AssetSchedule | None) -> bool:
-    """Other keys come round again, and what an earlier collection held is then another matter."""
+    """Whether the keys name periods. Other keys are reused, so their earlier collections do not count."""
     return date_writer(schedule, within_products=True) is not None
 
 
 class PartitionContents:
-    """It reads only what it is asked about."""
+    """The events that a run of one partition would take, input by input. Each is read when first needed."""
 
     def __init__(
         self,
@@ -94,7 +90,7 @@ class PartitionContents:
         builds_on_past = cause == "refresh" or (
             cause == "hand" and not (self.is_waiting and partition.collection.inputs)
         )
-        # The run, and the collections that were given up, whose events it takes as well.
+        # A new run would also take the events of this run, and of the collections that were given up.
         self.earlier = latest if builds_on_past else None
         self.dropped = partition.dropped if builds_on_past else None
         self._inputs = {input_name(each): Input(self, each) for each in schedule.condition.selectors()}
@@ -104,7 +100,7 @@ class PartitionContents:
 
     @cached_property
     def inherited(self) -> Ranges:
-        """The earlier collections that it takes. Under `MinimumCount` or `|`, each run took only a part."""
+        """The earlier collections that a run would take. Under `MinimumCount` or `|`, a run took a part."""
         taken = Ranges()
         if self.earlier:
             taken = self.partition.inherited.model_copy(deep=True)
@@ -117,7 +113,7 @@ class PartitionContents:
 
     @cached_property
     def events(self) -> list[AssetEvent]:
-        """As the run's tasks would get them."""
+        """The events as the run's tasks would get them."""
         partition = self.partition
         taken = Consumed(
             partition_key=partition.partition_key, firing=partition.firing, inherited=self.inherited
@@ -130,7 +126,7 @@ class PartitionContents:
 
     @cached_property
     def unmet(self) -> list["Input"]:
-        """The inputs that keep its condition from holding."""
+        """The inputs that keep the DAG's asset condition from holding."""
         unmet = self.schedule.condition.unmet(lambda selector: self.of(selector).is_met)
         return list(dict.fromkeys(map(self.of, unmet)))
 
@@ -140,19 +136,19 @@ class PartitionContents:
 
     @property
     def progress(self) -> tuple[int, int] | None:
-        """The keys that it has and needs, of the windows that hold it up or, if none does, of those begun."""
+        """Count the keys present and needed in the incomplete windows or, with none, in those begun."""
         inputs = self.unmet or [each for each in self._inputs.values() if each.have]
         rollups = [each for each in inputs if each.window]
         return (sum(each.have for each in rollups), sum(each.needed for each in rollups)) if rollups else None
 
     @property
     def progress_as_counted(self) -> tuple[int, int] | None:
-        """Of the windows that hold up one that waits. It reads no members, so a calendar can ask of each."""
+        """As `progress`, for a partition that waits. It reads no members, so a calendar can afford it."""
         counts = [each for each in (each.as_counted for each in self.unmet) if each]
         return (sum(have for have, _ in counts), sum(needed for _, needed in counts)) if counts else None
 
     def in_words(self) -> str:
-        """Empty if there is nothing to count."""
+        """Say what the partition lacks, or what a run would take. Empty if there is nothing to count."""
         if self.is_waiting:
             return self.partition.collection.shortfall(
                 self.schedule.condition, lambda each: self.of(each).asset
@@ -169,7 +165,7 @@ class PartitionContents:
 
 
 class Input:
-    """What it has of one asset or alias of the condition."""
+    """What a partition has of one asset or alias in the DAG's condition."""
 
     def __init__(self, contents: PartitionContents, selector: AssetSelector) -> None:
         self.selector, self._contents, self._partition = selector, contents, contents.partition
@@ -194,8 +190,8 @@ class Input:
 
     @property
     def is_own_rollup(self) -> bool:
-        form = self._contents.schedule.mapper_for(*self._names)
-        return form is not None and form["kind"] == "RollupMapper" and self.mapper is None
+        serialized = self._contents.schedule.mapper_for(*self._names)
+        return serialized is not None and serialized["kind"] == "RollupMapper" and self.mapper is None
 
     def placement(self, upstream_key: str) -> Placement | None:
         """Where an event with that key would count here."""
@@ -206,7 +202,7 @@ class Input:
 
     @cached_property
     def _rollup(self) -> tuple[dict[str, str], int]:
-        """Each member's key by its identity, and how many are needed."""
+        """Each window member's key by its identity, and how many members are needed."""
         contents = self._contents
         if self.mapper:
             # Another asset's mapper may have made this key, and this one never will.
@@ -218,13 +214,8 @@ class Input:
             return {}, 1
         counts = (contents.dropped.inputs if contents.dropped else {}) | self._partition.collection.inputs
         # The window that a worker listed for one asset is that of any other with the same mapper.
-        alike = (
-            [counts[self._name]]
-            if self._name in counts
-            else []
-            if contents.schedule.mappers
-            else counts.values()
-        )
+        others = [] if contents.schedule.mappers else list(counts.values())
+        alike = [counts[self._name]] if self._name in counts else others
         kept = ((contents.store.blobs.value(each.members), each.needed) for each in alike if each.members)
         return next(kept, ({}, 1))
 
@@ -304,7 +295,7 @@ class Input:
 
 
 def complete_events(store: Reader, dag_id: str, consumed: Consumed) -> list[AssetEvent]:
-    """For a task, which would take a part of them for the whole."""
+    """The run's events, for a task. It refuses if some have expired, as the task could not tell."""
     if consumed.lacks_expired_events:
         raise StillairError(
             f"Events of the partition {consumed.partition_key!r} have expired since it last ran, so this "
@@ -315,7 +306,7 @@ def complete_events(store: Reader, dag_id: str, consumed: Consumed) -> list[Asse
 
 
 def consumed_events(store: Reader, dag_id: str, consumed: Consumed) -> list[AssetEvent]:
-    """Oldest first. A run that inherits collections gets only the newest event of each key."""
+    """A run's events, oldest first. One that inherits collections gets only the newest event of each key."""
     owner, first = partition_owner(dag_id, consumed.partition_key), consumed.inherited.first_from(0)
     low, high = firing_prefix(consumed.firing if first is None else first), firing_prefix(consumed.firing)
     arrivals = map(Arrival.from_item, store.db.items(Kind.ARRIVAL, owner, low, high + HIGHEST))
@@ -329,7 +320,7 @@ def consumed_events(store: Reader, dag_id: str, consumed: Consumed) -> list[Asse
 
 
 def lacked_by(store: Reader, run: Run) -> Missing:
-    """What a run that was made before its partition was complete went without."""
+    """The keys that a run went without, if it was made before its partition was complete."""
     packed = run.consumed.missing if run.consumed else None
     lacked: Missing = store.blobs.value(packed) if packed and not (run.remains and packed.blob) else {}
     return lacked

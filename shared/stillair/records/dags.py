@@ -1,4 +1,4 @@
-"""The dags table: each DAG's head, its versions and forms, and which DAGs name which assets."""
+"""The dags table: each DAG's head, its versions, serialized DAGs, and which DAGs name which assets."""
 
 from datetime import datetime
 from typing import Literal
@@ -8,13 +8,13 @@ from pydantic import Field
 from stillair.documents import Document, Instant, Payload
 from stillair.events.assets import SerializedAsset
 from stillair.events.s3_patterns import SerializedS3Watcher
-from stillair.records.items import Due, Record
+from stillair.records.items import CheckedRecord, Due, Record
 from stillair.records.keys import Key, Kind, part
 from stillair.schedules import PlannedRun
 
 
 class Version(Document):
-    """The code and the form that a run keeps from start to end."""
+    """The code and the serialized DAG that a run keeps from start to end."""
 
     number: int
     bundle: str
@@ -37,30 +37,30 @@ class FailurePause(Document):
 class DagHead(Record):
     dag_id: str
     version: Version
-    # The folder that it was published from, and a digest of its own file.
+    # The source names the folder that the DAG was published from. The digest is of the DAG's own file.
     source: str
     file_digest: str
     is_paused: bool = False
-    # Why it is paused, if the scheduler did that; and such a pause until the audit log has it.
+    # A pause by the scheduler has a reason, and is kept in `unlogged_pause` until the audit log has it.
     pause_reason: str | None = None
     unlogged_pause: FailurePause | None = None
-    # With `max_consecutive_failed_dag_runs`: the last few runs to end, which the index may not show yet.
+    # `max_consecutive_failed_dag_runs` needs the last few runs to end, which the index may not show yet.
     lately_ended: list[str] = []
     is_retired: bool = False
-    # Rises when the asset condition or a mapper changes; what waits under an older one is judged again.
+    # The epoch rises when the asset condition or a mapper changes. Waiting events are then admitted again.
     epoch: int = 0
     last_run: PlannedRun | None = None
     next_run: PlannedRun | None = None
-    # The schedule's clock stops here. `stillair run` sets it, so that it comes to an end.
+    # The schedule's clock stops here. `stillair run` sets it, so that the command comes to an end.
     horizon: Instant | None = None
-    # The deadline that `next_run` has been reported to have missed, before it could be created.
+    # `next_run` missed this deadline before it could be created, and that has been reported.
     late_since: Instant | None = None
-    # For a timetable of the user's own: since when a worker has the question, and why the last one failed.
+    # A worker has had a custom timetable's question since `asked_at`. The error is the last question's.
     asked_at: Instant | None = None
     timetable_error: str | None = None
-    # When it is asked again, if it had no next run.
+    # A custom timetable that gave no next run is asked again then.
     ask_again_at: Instant | None = None
-    # When it was last given a deadline for its partitions, or was unpaused with one.
+    # This is when the DAG last got a deadline for its partitions, or was unpaused with one.
     deadlines_from: Instant | None = None
     due_at: Instant | None = None
 
@@ -94,11 +94,11 @@ def version_key(dag_id: str, number: int) -> Key:
 class PublishedVersion(Record):
     dag_id: str
     version: Version
-    # All that one publication adds, changes or removes has the same time, by which it is rolled back.
+    # A rollback finds a publication by this time, which is the same on all that it added, changed or removed.
     published_at: Instant
     removed_at: Instant | None = None
     file_digest: str = ""
-    # After a rollback: the version that this one is a copy of.
+    # A rollback made this version as a copy of the one with that number.
     restores: int | None = None
 
     @property
@@ -129,11 +129,11 @@ def bucket_owner(bucket: str) -> str:
 
 
 class AssetLink(Record):
-    """A DAG names an asset, or watches a bucket. It only nominates: the DAG's form decides."""
+    """A DAG names an asset, or watches a bucket. A link is only a hint: the serialized DAG decides."""
 
     owner: str
     dag_id: str
-    # The definitions with this name or URI; none when the DAG holds only a reference.
+    # These are the assets defined with this name or URI. A DAG that holds only a reference has none.
     assets: list[SerializedAsset] = []
     consumes: bool = False
     watchers: list[SerializedS3Watcher] = []
@@ -147,22 +147,17 @@ def readmission_key(dag_id: str) -> Key:
     return Key(Kind.READMISSION, dag_id)
 
 
-class Readmission(Record):
-    """How far the partitions that waited under an older epoch have been judged again."""
+class Readmission(CheckedRecord):
+    """How far a DAG's waiting events have been admitted again, after its condition or a mapper changed."""
 
     dag_id: str
     changed_at: Instant
-    due_at: Instant | None = None
     is_last_pass: bool = False
     phase: Literal["readmit", "judge"] = "readmit"
-    # The first listing order, and the first arrival of the partition there, still to be done.
+    # The work resumes at this partition in the listing index, and at this arrival in that partition.
     from_partition: str = ""
     from_arrival: str = ""
 
     @property
     def key(self) -> Key:
         return readmission_key(self.dag_id)
-
-    @property
-    def due(self) -> Due | None:
-        return Due(self.due_at) if self.due_at else None

@@ -30,11 +30,11 @@ class Route:
     """One event at one consumer."""
 
     event: AssetEvent
-    # The event as it is stored, to be copied into arrivals.
+    # The content is the event as it is stored, to be copied into arrivals.
     content: Payload
     inputs: list[str] = field(default_factory=list)
     answer: Answer = field(default_factory=Answer)
-    # How a refusal in the answer is recorded.
+    # A refusal in the answer is recorded as this outcome.
     refused_as: Literal["rejected", "missed", "ignored"] = "rejected"
 
     @classmethod
@@ -51,22 +51,22 @@ def delivery_key(event_id: str, dag_id: str, downstream_key: str | None = None) 
 
 
 class Delivery(Record):
-    """An event's fate at one consumer and downstream key. It is what makes the event count once there."""
+    """An event's outcome at one consumer and downstream key. This item makes the event count once there."""
 
     event_id: str
     dag_id: str
     at: Instant
-    # "missed": the consumer was paused. "ignored": keyed and unkeyed events go to different consumers.
+    # A paused consumer misses an event. One ignores it if only one of the two has a partition key.
     outcome: Literal["admitted", "rejected", "missed", "ignored"]
     reason: str | None = None
     # An operator has taken the rejection off the list.
     dismissed_at: Instant | None = None
     downstream_key: str | None = None
     firing: int | None = None
-    # The collections that held it here until a change of mapper ended them.
+    # These collections held the event until a change of mapper ended them.
     superseded: list[int] = []
     epoch: int = 0
-    # After a change of mapper, or by a replay, it has been admitted again, at other keys.
+    # A change of mapper, or a replay, has admitted the event again at other keys.
     has_moved: bool = False
 
     @property
@@ -75,7 +75,7 @@ class Delivery(Record):
 
     @property
     def firings(self) -> list[int]:
-        """Every collection in which it left an arrival."""
+        """Every collection in which the event left an arrival."""
         return self.superseded if self.firing is None else [*self.superseded, self.firing]
 
     @property
@@ -90,6 +90,6 @@ class Delivery(Record):
 
 
 def is_being_added_to(store: Reader, partition: Partition) -> bool:
-    """A batch of events is still being admitted, and may yet add to the partition."""
+    """Whether a batch of events is still being admitted, and may yet add to the partition."""
     keys = [batch_key(batch, partition.dag_id) for batch in partition.batches]
     return any(batch.phase == "admit" for batch in store.db.get_all(EventBatch, keys))

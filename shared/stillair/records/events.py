@@ -24,26 +24,26 @@ def event_key(event_id: str) -> Key:
 class StoredEvent(Record):
     id: str
     received_at: Instant
-    # As the sender gave them, so that a refused event can be shown.
+    # These two are as the sender gave them, so that a refused event can be shown.
     asset: str | None = None
     partition_key: str | None = None
-    # SQS's word for who sent it: an account, or the id of a role or user.
+    # SQS names the sender by an account, or by the id of a role or user.
     sender: str | None = None
-    # An accepted event's `AssetEvent`, or a refused one's message body.
+    # The content is an accepted event's `AssetEvent`, or a refused one's message body.
     content: Payload
-    # Why no consumer can have it. Sending the same id again replaces a refused event.
+    # This says why no consumer can have the event. Sending the same id again replaces a refused event.
     refusal: str | None = None
     # An operator has taken the refusal off the list of rejected events.
     dismissed_at: Instant | None = None
-    # The latest message that reused this id with other content, and so did not count.
+    # This is the latest message that reused the id with other content, and so did not count.
     differing_repeat: Payload | None = None
-    # Set until every consumer has it. Events that a task emits together have a `EventBatch` instead.
+    # The event is due until every consumer has it. Those that a task emits together have an `EventBatch`.
     due_at: Instant | None = None
-    # While it is due: the consumers that need nothing more.
+    # While the event is due, this lists the consumers that already have it.
     served: list[str] = []
-    # Something still needed it when its time was up, so its retention counts from here.
+    # The event was still needed when its retention ended, so that now counts from here.
     kept_since: Instant | None = None
-    # Set once it has expired, until it is deleted: its entries in assets' histories.
+    # An expired event lists its entries in assets' histories here, until they and it are deleted.
     expired_entries: list[Key] | None = None
 
     @property
@@ -77,7 +77,7 @@ class StoredEvent(Record):
 
 
 def batch_for(run: RunFacts, instance: str, attempt: int) -> str:
-    """Names the events of one task result."""
+    """The id of the batch that holds one task result's events."""
     return digest(run.dag_id, run.run_id, instance, str(attempt), length=20)
 
 
@@ -94,16 +94,17 @@ def batch_key(batch: str, dag_id: str) -> Key:
 
 
 class EventBatch(Record):
-    """The events of one task result, or a replay, on their way to a consumer that is judged after all."""
+    """A task result's events, or a replay's, on their way to one consumer. No run starts until all are in."""
 
     batch: str
     dag_id: str
-    # Which of the batch's events.
+    # Only the batch's events with these numbers go to this consumer.
     numbers: Ranges
     # JSON: for a replay, the ids of its events, in place of `numbers`.
     replayed: Payload | None = None
     # JSON, by event id: the only downstream keys at which it is to count.
     only_keys: Payload | None = None
+    # Once all events are admitted, the phase "judge" starts the runs of the partitions that are complete.
     phase: Literal["admit", "judge"] = "admit"
     next_event: int = 0
     due_at: Instant
@@ -146,7 +147,7 @@ class LogEntry(Record):
 
 
 def log_entries(event: AssetEvent, stored: StoredEvent) -> list[LogEntry]:
-    """In the history of its asset, and then of each alias."""
+    """The event's entry in its asset's history, and then in each alias's."""
     owners = [
         link_owner(event.asset.name),
         *(link_owner(alias, is_alias=True) for alias in dict.fromkeys(event.aliases)),

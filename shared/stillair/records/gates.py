@@ -1,11 +1,11 @@
-"""Gates and their waiters. Both change only in a transaction with the run that holds or waits."""
+"""Limits on slots, and the runs that wait for them. Both change only in a transaction with the run."""
 
 from collections.abc import Iterator
 from datetime import datetime
 
 from stillair.documents import Document, Instant, digest
 from stillair.engine.claims import DEFAULT_SIZES, PARALLELISM, POOL_PREFIX, Claim
-from stillair.records.items import Due, Record, Snapshot, Write
+from stillair.records.items import CheckedRecord, Due, Record, Snapshot, Write
 from stillair.records.keys import Key, Kind, part
 from stillair.records.reading import Tables
 
@@ -18,23 +18,23 @@ def gate_key(name: str) -> Key:
     return Key(Kind.GATE, POOL_PREFIX, name) if name.startswith(POOL_PREFIX) else Key(Kind.GATE, name)
 
 
-class Gate(Record):
+class Gate(CheckedRecord):
+    """A limit on slots, such as a pool. It is due while its first waiter may have room."""
+
     name: str
-    # Of a pool or of parallelism, once an operator has set it.
+    # A pool, or parallelism, has a size once an operator has set one.
     size: int | None = None
     description: str = ""
-    # No limit, and no count of holders either.
+    # A gate that is off has no limit, and does not count its holders.
     is_off: bool = False
-    # On parallelism: the whole stack is on hold.
+    # Parallelism has this flag while the whole stack is on hold.
     is_held: bool = False
-    # Some waiters may have become too large for it, and have smaller tasks that fit.
+    # After a resize, a waiter may be too large for the gate, and yet have smaller tasks that fit.
     was_resized: bool = False
-    # Slots, by "dag_id#run_id".
+    # Each run's slots are under "dag_id#run_id".
     holders: dict[str, int] = {}
-    # Runs, each with a `Waiter` for its best task.
+    # So many runs wait. Each has a `Waiter` for its task of highest priority.
     waiting: int = 0
-    # Set while the front waiter may have room.
-    due_at: Instant | None = None
 
     @classmethod
     def found_in(cls, found: Snapshot, name: str) -> "Gate":
@@ -45,16 +45,12 @@ class Gate(Record):
         return gate_key(self.name)
 
     @property
-    def due(self) -> Due | None:
-        return Due(self.due_at) if self.due_at else None
-
-    @property
     def used(self) -> int:
         return sum(self.holders.values())
 
     @property
     def exists(self) -> bool:
-        """For a pool. A deleted one keeps its item."""
+        """Whether the pool exists. A deleted pool keeps its item."""
         return self.size is not None or self.is_off or self.name in DEFAULT_SIZES
 
     @property
@@ -75,7 +71,7 @@ class Gate(Record):
         return self.used + self.waiting < limit
 
     def call_waiters(self, at: datetime) -> None:
-        """After a change that may have made room. Send the gate a wake too."""
+        """Call this after a change that may have made room, and send the gate a wake too."""
         self.due_at = (self.due_at or at) if self.waiting else None
 
 
@@ -87,12 +83,12 @@ class WaitPosition(Document):
 
 
 class Waiter(Record):
-    """It is `put` unread: the gate's revision, in the same transaction, is what guards it."""
+    """A run in a gate's queue. It is written unread, guarded by the gate in the same transaction."""
 
     gate: str
     run: Key
     place: WaitPosition
-    # Set for a run whose step fails. It stands aside, so that it holds up no other, and is tried again then.
+    # A run whose step keeps failing is set aside until then, so that it holds up no other.
     aside_until: Instant | None = None
 
     @property
@@ -113,7 +109,7 @@ def read_gate(db: Tables, name: str) -> Gate:
 
 
 def waiters_of(db: Tables, gate: Gate) -> Iterator[Waiter]:
-    """Best first, without those that need more than the whole gate, which would block it for ever."""
+    """The waiters in order, without those that need more than the whole gate and would block it for ever."""
     limit = gate.own_limit if gate.is_set_by_operators else None
     if not gate.waiting or limit == 0:
         return

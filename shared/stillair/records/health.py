@@ -1,4 +1,4 @@
-"""What a stack keeps of its own health: the last tick, the answers to probes, and what is late."""
+"""A stack's health: the last tick, the answers to probes, what is late, and which runs have failed."""
 
 from datetime import datetime
 from itertools import islice
@@ -39,7 +39,7 @@ def probe_key(probe_id: str) -> Key:
 
 
 class ProbeAnswer(ExpiringRecord):
-    """The scheduler has had a probe's wake."""
+    """Shows `stillair doctor` that its probe has reached the scheduler."""
 
     id: str
     release: str
@@ -50,10 +50,10 @@ class ProbeAnswer(ExpiringRecord):
 
 
 class Late(Record):
-    """It only nominates: `lateness` decides, and the status report deletes the rest."""
+    """A missed deadline. It is only a hint: `lateness` decides, and the status report deletes the rest."""
 
     dag_id: str
-    # None where a partition waits, or the DAG as a whole lacks a success.
+    # There is no run id if a partition is late, or if the DAG as a whole lacks a success.
     run_id: str | None = None
     partition_key: str | None = None
     deadline: Instant
@@ -66,7 +66,7 @@ class Late(Record):
 
     @property
     def waiting_key(self) -> str | None:
-        """Of a partition that has no run yet."""
+        """The key of the late partition, if it has no run yet."""
         return None if self.run_id else self.partition_key
 
 
@@ -112,9 +112,8 @@ def describe_progress(store: Reader, run: Run, head: DagHead) -> str:
         return describe_waits(run)
     graph, progress = store.graph(run.version.dag_hash), run.progress
     nodes = progress.in_flight or progress.timers
-    tasks = shorten(
-        ", ".join(islice(dict.fromkeys(graph.task(node).task_id for node in nodes), TASKS_NAMED)), 300
-    )
+    task_ids = dict.fromkeys(graph.task(node).task_id for node in nodes)
+    tasks = shorten(", ".join(islice(task_ids, TASKS_NAMED)), 300)
     if progress.in_flight:
         return f"The run is still on {tasks}."
     keys = [
@@ -126,16 +125,16 @@ def describe_progress(store: Reader, run: Run, head: DagHead) -> str:
 
 
 def lateness(store: Reader, knows_settings: bool = False) -> tuple[list[Late], list[Late]]:
-    """What is late now, the longest so first, and what is so no longer.
+    """Return what is late now, the most overdue first, and what is no longer late.
 
     Only the scheduler has the settings' deadlines. Anyone else takes each of them to be still in force.
     """
-    nominated = list(map(Late.from_item, store.db.items(Kind.LATE, "", limit=LATE_READ)))
-    run_keys = [run_key(each.dag_id, each.run_id) for each in nominated if each.run_id]
-    # In this order, since a run is stored with its schedule's move past it.
-    heads = store.db.read(dag_key(each.dag_id) for each in nominated)
+    candidates = list(map(Late.from_item, store.db.items(Kind.LATE, "", limit=LATE_READ)))
+    run_keys = [run_key(each.dag_id, each.run_id) for each in candidates if each.run_id]
+    # Heads are read first. A run is stored as its schedule moves past it, so one of the two reads sees it.
+    heads = store.db.read(dag_key(each.dag_id) for each in candidates)
     runs = store.db.read(run_keys)
-    waiting = [partition_key_of(each.dag_id, each.waiting_key) for each in nominated if each.waiting_key]
+    waiting = [partition_key_of(each.dag_id, each.waiting_key) for each in candidates if each.waiting_key]
     overdue = (each for each in store.db.get_all(Partition, waiting) if each.is_overdue)
     partitions = {each.key: each for each, _ in still_waiting(store, overdue)}
 
@@ -158,25 +157,25 @@ def lateness(store: Reader, knows_settings: bool = False) -> tuple[list[Late], l
             return partition is not None
         if late.run_id:
             return bool(head.next_run and scheduled_run(late.dag_id, head.next_run).run_id == late.run_id)
-        is_audited = any(
+        is_checked = any(
             rule.at and rule.takes(store.dag(head.version.dag_hash)) for rule in store.monitoring.deadlines
         )
-        is_watched = is_audited or not knows_settings
+        is_watched = is_checked or not knows_settings
         return is_watched and latest_success(store, late.dag_id, late.deadline) is None
 
     late, resolved = list[Late](), list[Late]()
-    for each in sorted(nominated, key=lambda each: each.deadline):
+    for each in sorted(candidates, key=lambda each: each.deadline):
         (late if is_still_late(each) else resolved).append(each)
     return late, resolved
 
 
-# No message has this id.
+# Other `FAILURE` items are owned by a message's id, which is never this.
 FAILED_RUNS_OWNER = "runs"
 FAILED_RUNS_READ = 1_000
 
 
 class FailedRun(ExpiringRecord):
-    """It only nominates: the run may have been cleared or deleted since."""
+    """Lists a failed run, since no index holds a run's state. It may have been cleared or deleted since."""
 
     dag_id: str
     run_id: str
@@ -189,7 +188,7 @@ class FailedRun(ExpiringRecord):
 
 
 def failed_run_writes(run: Run) -> list[Write]:
-    """For the transaction that ends the run."""
+    """The writes that list a failed run, for the transaction that ends it."""
     if run.state is not RunState.FAILED or run.ended_at is None:
         return []
     return [FailedRun(at=run.ended_at, dag_id=run.facts.dag_id, run_id=run.facts.run_id).put()]
@@ -204,7 +203,7 @@ def failed_run_keys(store: Reader, dag_id: str) -> list[Key]:
 
 
 def failed_since(store: Reader, since: datetime) -> tuple[list[Run], bool]:
-    """Those that are still failed, the latest first, and whether every note was read."""
+    """Return the runs that are still failed, the latest first, and whether that is all of them."""
     items = list(
         store.db.items(
             Kind.FAILURE, FAILED_RUNS_OWNER, stamp(since), ascending=False, limit=FAILED_RUNS_READ + 1

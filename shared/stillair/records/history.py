@@ -21,10 +21,9 @@ INSTANT = timedelta(microseconds=1)
 
 
 def all_jobs(store: Reader, run: Key) -> dict[str, Job]:
-    """By instance name, every task item of a run, those of tasks that it no longer has included."""
-    return {
-        item.sk: Job.from_item(item) for item in store.db.items(Kind.TASK, task_owner(run.owner, run.name))
-    }
+    """Every task item of a run by instance name, even those of tasks that its version no longer has."""
+    items = store.db.items(Kind.TASK, task_owner(run.owner, run.name))
+    return {item.sk: Job.from_item(item) for item in items}
 
 
 def is_in_run(task: SerializedTask, run: Run, stored: Container[str]) -> bool:
@@ -33,7 +32,7 @@ def is_in_run(task: SerializedTask, run: Run, stored: Container[str]) -> bool:
 
 
 def has_task(store: Reader, run: Run, task: SerializedTask) -> bool:
-    """The same for a caller that has not read the task. It reads only one that its dates leave out."""
+    """As `is_in_run`, for a caller that has not read the task. It reads only if the dates exclude it."""
     return dates_admit(task, run.facts) or bool(read_instances(store, run, [task]))
 
 
@@ -42,7 +41,7 @@ def tasks_in_run(store: Reader, run: Run, stored: Container[str]) -> list[Serial
 
 
 def jobs_of_run(store: Reader, run: Run) -> dict[str, Job]:
-    """As `all_jobs` or, for an expired run, their states alone."""
+    """As `all_jobs`, but an expired run gives jobs that have only their states."""
     if run.remains is None:
         return all_jobs(store, run.key)
     key = partial(task_key, run.facts.dag_id, run.facts.run_id)
@@ -66,17 +65,14 @@ def states_to_retain(store: Reader, run: Run) -> RetainedStates:
             states[task.task_id] = [job.state for job in instances]
         elif instances[0].state is not TaskState.SUCCESS or not dates_admit(task, run.facts):
             states[task.task_id] = instances[0].state
-    keys = {
-        name: found
-        for name, job in jobs.items()
-        if split_name(name)[1] == UNMAPPED and (found := _xcom_keys(job))
-    }
+    unmapped = (name for name in jobs if split_name(name)[1] == UNMAPPED)
+    keys = {name: found for name in unmapped if (found := _xcom_keys(jobs[name]))}
     blobs = store.blobs.of(run.key)
     return RetainedStates(states=blobs.pack(states), xcom_keys=blobs.pack(keys) if keys else None)
 
 
 def _xcom_keys(job: Job) -> list[str]:
-    """As far as its item tells."""
+    """The job's XCom keys, as far as its item tells without a read of the bucket."""
     result = job.result
     if result.output and result.output.text:
         return list(json.loads(result.output.text))
@@ -97,7 +93,7 @@ def instances_among(jobs: dict[str, Job], run: Key, task_id: str, is_mapped: boo
 
 
 def instances_in(jobs: dict[str, Job], run: Run, task: SerializedTask) -> list[Job]:
-    """The same, but none if the task's own dates leave it out of the run."""
+    """As `instances_among`, but empty if the task's own dates leave it out of the run."""
     if not is_in_run(task, run, jobs):
         return []
     return instances_among(jobs, run.key, task.task_id, task.expansion is not None)
@@ -109,7 +105,7 @@ def read_instances(store: Reader, run: Run, tasks: list[SerializedTask]) -> list
 
 
 def states_once_cleared(store: Reader, run: Run, jobs: list[Job]) -> list[TaskState]:
-    """Their states, without those that a clear on its way is about to take back."""
+    """The jobs' states, with `none` for those that a pending clear is about to reset."""
     changes = [(store.blobs.value(each.tasks) if each.tasks else {}, each.others) for each in run.amendments]
 
     def is_cleared(job: Job) -> bool:
@@ -134,17 +130,15 @@ def job_keys(store: Reader, run: Key) -> Iterator[Key]:
         yield from (item.key for item in store.db.items(kind, task_owner(run.owner, run.name)))
 
 
-def runs_before(
-    store: Reader, dag_id: str, logical_date: datetime, is_included: bool = False
-) -> Iterator[Run]:
-    """Latest first."""
-    return chain.from_iterable(pages_of_runs_before(store, dag_id, logical_date, is_included))
+def runs_before(store: Reader, dag_id: str, logical_date: datetime) -> Iterator[Run]:
+    """The latest run comes first."""
+    return chain.from_iterable(pages_of_runs_before(store, dag_id, logical_date))
 
 
 def pages_of_runs_before(
     store: Reader, dag_id: str, logical_date: datetime, is_included: bool = False
 ) -> Iterator[list[Run]]:
-    """Most searches end in the first, so it is short, and each is longer than the last."""
+    """Runs in pages, the latest first. Most searches end in the first page, so pages start short and grow."""
     high, size = logical_date if is_included else logical_date - INSTANT, FIRST_PAGE
     while True:
         items = list(store.db.items(Kind.DATE, dag_id, high=stamp(high), ascending=False, limit=size))

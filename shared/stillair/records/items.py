@@ -18,30 +18,30 @@ from stillair.records.keys import Key, stamp
 
 DUE = "due"
 IDLE = "idle"
-# Under a minute, so that the next tick finds whatever was dropped since the last.
+# This is under a minute, so that the next tick finds whatever was dropped since the last.
 CHECK_AFTER = timedelta(seconds=45)
 # Two ticks can be almost two minutes apart.
 TICK_LOOKAHEAD = timedelta(seconds=120)
 ITEMS_PER_TRANSACTION = 100
-# For items that DynamoDB itself removes. It is as long as SQS keeps a message.
+# DynamoDB removes an `ExpiringRecord` after this time, which is as long as SQS keeps a message.
 ITEM_TTL = timedelta(days=14)
 
 
 class Item(Model):
-    """Gives attributes and expressions only. Requests go through `Database`, on the runtime's client."""
+    """An item's attributes, for building expressions. Requests go through `Database`."""
 
     pk = UnicodeAttribute(hash_key=True)
     sk = UnicodeAttribute(range_key=True)
     format = NumberAttribute(null=True)
-    # Unique to a write. It shows that one whose reply was lost has landed, and is a record's revision.
+    # A token is unique to a write. It is a record's revision, and shows that a write with no reply landed.
     token = UnicodeAttribute(null=True)
     body = UnicodeAttribute(null=True)
     expires_at = NumberAttribute(null=True)
 
-    # The index of what is due, which the tick reads, and of what is idle, which the sweep reads.
+    # The tick reads this index for what is due, and the sweep reads it for what is idle.
     gsi1pk = UnicodeAttribute(null=True)
     gsi1sk = UnicodeAttribute(null=True)
-    # The listing index, which people's queries read.
+    # People's queries read this listing index.
     gsi2pk = UnicodeAttribute(null=True)
     gsi2sk = UnicodeAttribute(null=True)
 
@@ -105,7 +105,7 @@ class Write:
 class Record(Document):
     """A document in an item's body. Each write names the revision that its writer read."""
 
-    # Empty until it is stored. It is no count, which would repeat once an item is deleted and made again.
+    # The revision is empty until the record is stored. A count would repeat if the item were made again.
     revision: str = Field(default="", exclude=True)
 
     @property
@@ -118,7 +118,7 @@ class Record(Document):
 
     @property
     def idle_since(self) -> datetime | None:
-        """When its retention began, if it expires and nothing more is to happen to it."""
+        """When the record's retention began, if it expires and nothing more is to happen to it."""
         return None
 
     @property
@@ -154,7 +154,7 @@ class Record(Document):
         return Write(self.key, self._is_as_read(), actions, record=self)
 
     def put(self) -> Write:
-        """Replace it whole, unread. It is then in no index."""
+        """Replace the item whole, without having read it. It is then in no index."""
         return Write(self.key, None, [Item.body.set(self.to_json())])
 
     def delete(self) -> Write:
@@ -167,8 +167,18 @@ class Record(Document):
         return Item.token == self.revision if self.revision else Item.pk.does_not_exist()
 
 
+class CheckedRecord(Record):
+    """While it has a due time, the tick wakes it from then on. That repairs a lost wake."""
+
+    due_at: Instant | None = None
+
+    @property
+    def due(self) -> Due | None:
+        return Due(self.due_at) if self.due_at else None
+
+
 class ExpiringRecord(Record):
-    """DynamoDB itself removes it in time."""
+    """A record that DynamoDB itself removes, `ITEM_TTL` after its time."""
 
     at: Instant
 

@@ -17,7 +17,7 @@ from stillair.engine.states import TaskState, states_before
 from stillair.engine.tries import TryOutcome
 from stillair.engine.trigger_rules import Tally
 from stillair.fault_points import fault_point
-from stillair.records.bucket import Bucket
+from stillair.records.bucket import Bucket, D
 from stillair.records.items import Item, Snapshot, Write, set_ttl
 from stillair.records.keys import Key, Kind, stamp
 from stillair.records.results import JobResult, Launch, TryRecord, Workplace
@@ -26,10 +26,14 @@ LEASE = timedelta(seconds=60)
 HEARTBEAT_SECONDS = 15
 FIRST_RESEND = timedelta(seconds=60)
 LONGEST_RESEND = timedelta(hours=1)
-# For an evaluation or a callback whose process dies. A callback that raises is not run again.
+# An evaluation or a callback is retried if its process dies. A callback that raises is not run again.
 SIDE_JOB_RETRIES = RetryPolicy(retries=2, delay_seconds=0)
-# The listing index's groups of tasks that have asked for input: those that rest until it comes, and the rest.
+# A task that has asked for input is listed in the first group while it waits, and else in the second.
 WAITING_REQUESTS, OTHER_REQUESTS = "REQUESTS#waiting", "REQUESTS#other"
+LOST_LEASE = (
+    f"The task's worker sent no heartbeat for {LEASE.seconds} s, and lost its lease: it was killed, ran out "
+    "of memory or could not reach DynamoDB. Look at the worker's log, and give the task retries."
+)
 
 
 def task_owner(dag_id: str, run_id: str) -> str:
@@ -46,7 +50,7 @@ class TaskChange:
     attempt: int | None = None
     is_new_try: bool = False
     tally: Tally | None = None
-    # On a mapped task's own item: its instances, and how many of them ended with a result.
+    # A mapped task's own item counts its instances, and those that ended with a result.
     size: int | None = None
     with_values: int | None = None
     error: str | None = None
@@ -58,20 +62,20 @@ class Job:
     state: TaskState = TaskState.NONE
     attempt: int = 0
     try_number: int = 0
-    # When it entered this state.
+    # The job entered its state at this time.
     since: datetime | None = None
-    # Queued: when to send its message again. Running: when its lease ends.
+    # A queued job's message is sent again at the deadline. A running job's lease ends then.
     deadline: datetime | None = None
-    # An operator wants it stopped, and then put in this state.
+    # An operator wants the job stopped, and then put in this state.
     stop: TaskState | None = None
-    # On a mapped task's own item: see `TaskChange`.
+    # These two are as in `TaskChange`.
     size: int = 0
     with_values: int | None = None
     stored_tally: str | None = None
     stored_workplace: str | None = None
     body: str | None = None
     stored_launch: str | None = None
-    # See `human_input.py`.
+    # `store/human_input.py` writes these two.
     stored_request: str | None = None
     stored_answer: str | None = None
 
@@ -102,33 +106,29 @@ class Job:
 
     @property
     def tally(self) -> Tally:
-        with reading(f"The item {self.key.pk} {self.key.name}"):
-            return Tally.model_validate_json(self.stored_tally or "{}")
+        return self._parse(Tally, self.stored_tally) or Tally()
 
     @property
     def result(self) -> JobResult:
-        with reading(f"The item {self.key.pk} {self.key.name}"):
-            return JobResult.model_validate_json(self.body or "{}")
+        return self._parse(JobResult, self.body) or JobResult()
 
     @property
     def launch(self) -> Launch | None:
-        with reading(f"The item {self.key.pk} {self.key.name}"):
-            launch = Launch.model_validate_json(self.stored_launch) if self.stored_launch else None
+        launch = self._parse(Launch, self.stored_launch)
         return launch if launch and launch.attempt == self.attempt else None
 
     @property
     def request(self) -> InputRequest | None:
-        with reading(f"The item {self.key.pk} {self.key.name}"):
-            return InputRequest.model_validate_json(self.stored_request) if self.stored_request else None
+        return self._parse(InputRequest, self.stored_request)
 
     @property
     def is_unanswered(self) -> bool:
-        """Its latest try has asked for input, and has had none."""
+        """Whether the latest try has asked for input, and has had none."""
         request = None if self.stored_answer else self.request
         return request is not None and request.try_number == self.try_number
 
     def shown(self, state: TaskState) -> ShownState:
-        """That state of its own, or of its latest try, as people see it."""
+        """A state of the job, or of its latest try, as people see it."""
         is_waiting = state is TaskState.UP_FOR_RESCHEDULE and self.is_unanswered
         return WaitState.AWAITING_INPUT if is_waiting else state
 
@@ -147,7 +147,7 @@ class Job:
         return attempt
 
     def tries(self, now: datetime) -> list[TryRecord]:
-        """Those that its item holds, and the one that is running."""
+        """The tries that the item holds, and the one that is running."""
         is_running = self.state is TaskState.RUNNING
         return self.result.continued(self.running_attempt(now)) if is_running else self.result.tries
 
@@ -167,7 +167,7 @@ class Job:
             actions += [Item.attempt.set(change.attempt), Item.deadline.set(stamp(now + FIRST_RESEND))]
             condition &= Item.attempt.does_not_exist() | (Item.attempt < change.attempt)
         if self.key.kind is Kind.EVALUATION:
-            # It belongs to no run. Whoever still wants its answers then asks again.
+            # An evaluation belongs to no run, so it expires. Whoever still needs it then asks again.
             actions.append(set_ttl(now))
         if change.size is not None:
             actions.append(Item.size.set(change.size))
@@ -180,7 +180,7 @@ class Job:
         return Write(self.key, condition, actions)
 
     def queue_afresh(self, attempt: int, now: datetime) -> Write:
-        """For a job that runs again and again, and so must keep no history."""
+        """Queue a job that runs again and again, and so must keep no history."""
         actions: list[Action] = [Item.attempt.set(attempt), Item.deadline.set(stamp(now + FIRST_RESEND))]
         actions += [*_enter(TaskState.QUEUED, now), Item.body.remove(), Item.stop.remove()]
         return Write(self.key, self._is_in(self.state) if self.attempt else Item.pk.does_not_exist(), actions)
@@ -196,13 +196,13 @@ class Job:
         return Write(self.key, self._is_in(TaskState.QUEUED), actions)
 
     def renew_if_running(self, now: datetime) -> Write:
-        """One that lands late must not shorten a lease that its worker counts on."""
+        """Renew the lease. A renewal that lands late must not shorten a lease that the worker counts on."""
         until = stamp(now + LEASE)
         condition = self._is_in(TaskState.RUNNING) & (Item.deadline <= until)
         return Write(self.key, condition, [Item.deadline.set(until)])
 
     def share_if_running(self, output: Payload | None, memo: Payload | None, label: str | None) -> Write:
-        """What the try has so far. Its result replaces this."""
+        """Store what the running try has produced so far. Its result replaces this."""
         result = self.result.model_copy(update={"output": output, "memo": memo, "label": label})
         return Write(self.key, self._is_in(TaskState.RUNNING), [Item.body.set(result.to_json())])
 
@@ -232,13 +232,7 @@ class Job:
 
     def lose_if_silent(self, policy: RetryPolicy, blobs: Bucket, now: datetime, error: str = "") -> Write:
         """End the try of a worker that has not renewed its lease since this job was read."""
-        lost = TryOutcome(
-            result="failed",
-            error=error
-            or f"The task's worker sent no heartbeat for {LEASE.seconds} s, and lost its lease: it was "
-            "killed, ran out of memory or could not reach DynamoDB. Look at the worker's log, and give the "
-            "task retries.",
-        )
+        lost = TryOutcome(result="failed", error=error or LOST_LEASE)
         _, write = self.end_if_running(lost, policy, blobs, now)
         return Write(self.key, self._is_in(TaskState.RUNNING) & self._has_same_deadline(), write.actions)
 
@@ -268,6 +262,10 @@ class Job:
     def write_if_unmoved(self, actions: list[Action], also: Condition | None = None) -> Write:
         condition = self._is_in(self.state)
         return Write(self.key, condition if also is None else condition & also, actions)
+
+    def _parse(self, document_type: type[D], text: str | None) -> D | None:
+        with reading(f"The item {self.key.pk} {self.key.name}"):
+            return document_type.model_validate_json(text) if text else None
 
     def _relist(self, is_waiting: bool) -> list[Action]:
         group = WAITING_REQUESTS if is_waiting else OTHER_REQUESTS

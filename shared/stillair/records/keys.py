@@ -8,7 +8,7 @@ from stillair.documents import as_utc, digest
 from stillair.names import Table
 
 KEY_PART_BYTES = 200
-# Above every character that a key can hold.
+# This sorts above every character that a key can hold.
 HIGHEST = "\U0010ffff"
 
 
@@ -93,10 +93,10 @@ class Key(NamedTuple):
 
 
 def part(text: str) -> str:
-    """Users' text, short enough that several parts fit in one key."""
+    """Shorten a user's text, so that several parts fit in one key."""
     return text if len(text.encode()) <= KEY_PART_BYTES else f"{text[:40]}~{digest(text)}"
 
 
 def stamp(time: datetime) -> str:
-    """Fixed width, so that text order is time order."""
+    """Write a time at a fixed width, so that text order is time order."""
     return as_utc(time).isoformat(timespec="microseconds")

@@ -15,7 +15,7 @@ from stillair.records.results import TryRecord
 Fields = dict[str, Any]
 # The store's times and the log's come from different clocks.
 SKEW = timedelta(seconds=5)
-# What means only itself between a filter pattern's quotes, and fits three times in its 1,024 characters.
+# Such text needs no escaping in a filter pattern, and fits three times in its 1,024 characters.
 _LITERAL = re.compile(r"[A-Za-z0-9_.:+-]{1,250}")
 _CONSOLES = {"cn": "console.amazonaws.cn", "us-gov": "console.amazonaws-us-gov.com"}
 
@@ -40,7 +40,7 @@ def try_fields(run: RunFacts, instance: str, try_number: int) -> Fields:
 
 
 def item_fields(key: Key) -> Fields:
-    """As much as an item's key tells."""
+    """The log fields that an item's key gives."""
     named: Fields = {"item": key}
     if key.kind is Kind.RUN:
         return named | {"dag_id": key.owner, "run_id": key.name}
@@ -51,16 +51,16 @@ def item_fields(key: Key) -> Fields:
     return named | ({"dag_id": key.owner} if key.kind in (Kind.BACKFILL, Kind.READMISSION) else {})
 
 
-def log_group(place: Located, name: str) -> str:
-    return f"/stillair/{place.stack}/{name}"
+def log_group(where: Located, name: str) -> str:
+    return f"/stillair/{where.stack}/{name}"
 
 
-def group_of_try(place: Located, record: TryRecord) -> str:
-    return log_group(place, names.task_queue(record.queue or names.DEFAULT_TASK_QUEUE))
+def group_of_try(where: Located, record: TryRecord) -> str:
+    return log_group(where, names.task_queue(record.queue or names.DEFAULT_TASK_QUEUE))
 
 
 def filter_pattern(fields: Mapping[str, object]) -> str:
-    """It only narrows a search: a value that could be read as syntax is left out, so compare afterwards."""
+    """The pattern only narrows a search, as it leaves out values that look like syntax. Filter again."""
     terms = [
         f"($.{name} = {value})" if isinstance(value, int) else f'($.{name} = "{value}")'
         for name, value in fields.items()
@@ -69,22 +69,22 @@ def filter_pattern(fields: Mapping[str, object]) -> str:
     return f"{{ {' && '.join(terms)} }}" if terms else ""
 
 
-def try_url(place: Located, fields: Fields, record: TryRecord) -> str:
+def try_url(where: Located, fields: Fields, record: TryRecord) -> str:
     stream = record.streams[0] if len(record.streams) == 1 else None
-    return _console_url(place, group_of_try(place, record), stream, fields, record.started_at)
+    return _console_url(where, group_of_try(where, record), stream, fields, record.started_at)
 
 
-def scheduler_url(place: Located, fields: Fields, since: datetime) -> str:
-    return _console_url(place, log_group(place, names.SCHEDULER_LOG), None, fields, since)
+def scheduler_url(where: Located, fields: Fields, since: datetime) -> str:
+    return _console_url(where, log_group(where, names.SCHEDULER_LOG), None, fields, since)
 
 
 def milliseconds(moment: datetime) -> int:
     return max(0, int(moment.timestamp() * 1000))
 
 
-def _console_url(place: Located, group: str, stream: str | None, fields: Fields, since: datetime) -> str:
+def _console_url(where: Located, group: str, stream: str | None, fields: Fields, since: datetime) -> str:
     """The console's route is a URL within the fragment, quoted again with `$` for `%`."""
-    region = place.region
+    region = where.region
     host = next(
         (host for start, host in _CONSOLES.items() if region.startswith(start)), "console.aws.amazon.com"
     )

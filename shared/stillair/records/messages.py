@@ -38,13 +38,13 @@ class Message(Document):
 
 
 class Wake(Message):
-    """Asks the scheduler to look at one item."""
+    """Asks the scheduler to handle one item."""
 
     key: Key
-    # For a run: instances that have a result, and its form, so that one read fetches all that they affect.
+    # A run's wake names the instances with a result, and its DAG, so one read fetches all that they affect.
     tasks: list[str] = []
     dag_hash: str | None = Field(default=None, alias="form")
-    # How many invocations in a row have passed this work on.
+    # So many invocations in a row have passed this work on.
     hops: int = 0
     # From a scheduler to itself, and only among the wakes for a run: see `rules/runs/watch.py`.
     watch: Literal["keep", "last"] | None = None
@@ -57,14 +57,14 @@ class TaskOrder(Document):
     conf: Payload | None = None
     consumed: Consumed | None = None
     depth: int = 0
-    # Of its version's tasks and edges, by which a worker knows that it has loaded others.
+    # This digest of the version's tasks and edges shows a worker when the file has given it others.
     shape: str | None = None
     task_id: str
     map_index: int = -1
     lengths: dict[str, int] = {}
     retry: RetryPolicy
     timeout_seconds: float | None = None
-    # Set when the job is a callback about this task or its run, and not the task itself.
+    # With this, the job is a callback about the task or its run, and not the task itself.
     callback: PendingCallback | None = None
 
 
@@ -72,19 +72,19 @@ class EvaluationOrder(Document):
     kind: Literal["evaluate"]
     dag_id: str
     questions: list[Question]
-    # Woken once the answers are stored.
+    # The asker is woken once the answers are stored.
     asker: Key
-    # From `stillair doctor`, which wants to know the worker's release too.
+    # A probe comes from `stillair doctor`, which wants to know the worker's release too.
     is_probe: bool = False
     timetable: TimetableQuestion | None = None
-    # Set to have the whole file parsed afresh, for the round that began then.
+    # With this, the whole file is parsed afresh, for the round that began then.
     parsed_at: Instant | None = None
 
 
 class WatcherOrder(Document):
     kind: Literal["watch"]
     watcher_id: str
-    # Several only if they share a stream. `TurnRequest` says what the flags mean.
+    # There are several triggers only if they share a stream. `TurnRequest` explains the flags.
     triggers: list[WatchedTrigger]
     stays: bool = False
     is_asked_for: bool = False
@@ -101,7 +101,7 @@ class JobMessage(Message):
     order: TaskOrder | EvaluationOrder | WatcherOrder
 
     def fields(self, try_number: int) -> Fields:
-        """What each log line about it has."""
+        """The fields of each log line about this job."""
         order = self.order
         if isinstance(order, EvaluationOrder):
             return {"dag_id": order.dag_id or None, "file": self.version.file}
@@ -121,7 +121,7 @@ class Outgoing(NamedTuple):
     queue: str
     body: str
     delay_seconds: int = 0
-    # Of an event: the caller for whom the API sends it.
+    # When the API sends an event, this is the caller for whom it does.
     sent_for: str | None = None
 
     @property
@@ -145,5 +145,5 @@ def outgoing_timer(wake: Wake, at: datetime, now: datetime) -> list[Outgoing]:
 
 
 def near_timer(key: Key, at: datetime, now: datetime) -> list[Outgoing]:
-    """For an item that is due at that time. The tick sets the timers that are further off."""
+    """A delayed wake for an item that is due soon. The tick sets the timers that are further off."""
     return outgoing_timer(Wake(key=key), at, now) if at <= now + TICK_LOOKAHEAD else []

@@ -14,7 +14,7 @@ from stillair.records.items import Due, Listing, Record
 from stillair.records.keys import Key, Kind, part
 
 WAITING = "WAITING"
-# Those that are stale and have nothing waiting.
+# This group of the listing index has the stale partitions that have no events waiting.
 STALE = "STALE"
 BATCHES_REMEMBERED = 10
 CORRECTIONS_NAMED = 5
@@ -33,7 +33,7 @@ class Corrections(Document):
     first_at: Instant
     last_at: Instant
     count: int = 0
-    # The first few.
+    # Only the first few corrections are named.
     named: list[Correction] = []
 
     def quiet_at(self, seconds: float) -> datetime:
@@ -42,14 +42,16 @@ class Corrections(Document):
 
 
 class Staleness(Document):
+    """Why a partition is out of date."""
+
     since: Instant
     corrections: Corrections | None = None
     # A run has taken corrections, and has yet to succeed.
     is_rerun: bool = False
-    # How many stale partitions it was built from, and how many were built from it.
+    # These count the stale partitions that this one was built from, and those that were built from it.
     sources: int = 0
     dependents: int = 0
-    # By `partitions refresh`.
+    # `partitions refresh` has asked for a run.
     is_asked: bool = False
 
     @property
@@ -106,39 +108,39 @@ class Dropped(Document):
     at: Instant
     reason: str
     firings: Ranges = Ranges()
-    # The inputs that had all that they need.
+    # These inputs had all that they need.
     met: list[str] = []
-    # As last counted, since only this gives the window of a user's own mapper.
+    # The last counts are kept, since nothing else gives the window of a custom mapper.
     inputs: dict[str, InputCount] = {}
     verdict: DateVerdict
 
 
 class Partition(OfPartition):
-    # Numbers the collection in progress.
+    # Each collection of events has a number, its *firing*. This is that of the one in progress.
     firing: int = 0
     collection: Collection = Collection()
-    # The DAG's epoch when the collection began.
+    # The collection began in this epoch of the DAG's head.
     epoch: int = 0
-    # Collections ended by a change of mapper, whose arrivals are still to be admitted again.
+    # A change of mapper ended these collections, and their arrivals are still to be admitted again.
     superseded: list[int] = []
-    # Those with an arrival that the new rules refused. The next change may put a mistake right.
+    # These have an arrival that the new mapper refused. They are kept, as the next change may accept it.
     refused: list[int] = []
-    # The latest task results that added to the collection. It does not fire while one is still adding.
+    # These batches added to the collection lately. No run starts while one is still adding.
     batches: list[str] = []
-    # Set while it is complete, and a batch or `max_active_runs` holds it back.
+    # The partition is due while it is complete, and a batch or `max_active_runs` holds it back.
     due_at: Instant | None = None
     deadline_at: Instant | None = None
-    # It has been reported late, and goes on waiting.
+    # The partition has been reported late, and goes on waiting.
     is_overdue: bool = False
-    # Of a period that has had no event to date it.
+    # A period that has had no event gets its partition date from here.
     date: Instant | None = None
-    # Until its next run.
+    # Collections that were given up are remembered until the partition's next run.
     dropped: Dropped | None = None
-    # False may also mean that it has yet to hear of its `LatestRun`.
+    # False may also mean that the partition has a `LatestRun` that it has not noted yet.
     has_run: bool = False
-    # The earlier collections that its last run took.
+    # The partition's last run took these earlier collections as well.
     inherited: Ranges = Ranges()
-    # One that has not run has this too, while it holds an event from a stale partition.
+    # A partition that has not run has this too, while it holds an event from a stale partition.
     stale: Staleness | None = None
 
     @property
@@ -147,10 +149,8 @@ class Partition(OfPartition):
 
     @property
     def due(self) -> Due | None:
-        times = [Due(self.due_at)] if self.due_at else []
-        return min(
-            [*times, Due(self.deadline_at, is_timer=True)] if self.deadline_at else times, default=None
-        )
+        times = [(self.due_at, False), (self.deadline_at, True)]
+        return min((Due(at, is_timer) for at, is_timer in times if at), default=None)
 
     @property
     def is_open(self) -> bool:

@@ -44,7 +44,7 @@ class Tables(ABC):
         ascending: bool = True,
         limit: int | None = None,
     ) -> list[Key]:
-        """Keys from the listing index, which may lag."""
+        """The keys in one group of the listing index, which may lag behind the table."""
 
     def get(self, record_type: type[R], key: Key) -> R | None:
         return self.read([key]).record(record_type, key)
@@ -79,4 +79,4 @@ class Reader(ABC):
 
     @abstractmethod
     def parallel(self, look_ups: Sequence[Callable[[], T]]) -> list[T]:
-        """For look-ups that do not depend on one another, so that their requests go side by side."""
+        """Make look-ups that do not depend on one another, with their requests side by side."""

@@ -29,10 +29,10 @@ class Launch(Document):
     """How far a queued attempt has got on its way to a Fargate container."""
 
     attempt: int
-    # Counts the containers that have been asked for.
+    # This counts the containers that have been asked for.
     number: int = 0
     at: Instant
-    # The ARN of the one that is starting, or else why none is.
+    # `task` is the ARN of the container that is starting. If none is, `reason` says why.
     task: str | None = None
     reason: str | None = None
 
@@ -44,16 +44,16 @@ class TryRecord(Document):
     ended_at: Instant | None = None
     error: str | None = None
     queue: str | None = None
-    # The log stream of its last attempt.
+    # This is the log stream of the try's last attempt.
     worker: str | None = None
     reschedules: int = 0
-    # Those of all its attempts, once it has been resumed and for as long as they are few.
+    # A try that has been resumed lists the streams of all its attempts, for as long as they are few.
     workers: list[str] = []
     retry_decision: PolicyDecision | None = None
 
     @property
     def streams(self) -> list[str]:
-        """Where its lines are. Empty if that is not known."""
+        """The log streams that hold the try's lines. Empty if they are not known."""
         is_one_attempt = self.reschedules == (self.state is TaskState.UP_FOR_RESCHEDULE)
         return self.workers or ([self.worker] if self.worker and is_one_attempt else [])
 
@@ -61,31 +61,31 @@ class TryRecord(Document):
 class JobResult(Document):
     tries: list[TryRecord] = []
     earlier_tries: Payload | None = None
-    # Tries made before the last clear, which do not count against `retries`.
+    # So many tries were made before the last clear, and do not count against `retries`.
     cleared_tries: int = 0
     first_started_at: Instant | None = None
 
-    # A task's XComs by key, or an evaluation's answers.
+    # The output is a task's XComs by key, or an evaluation's answers.
     output: Payload | None = None
-    # The XComs from before a clear, if an XCom backend may have some to purge. No task can pull them.
+    # XComs from before a clear are kept if an XCom backend may have some to purge. No task can pull them.
     cleared_output: Payload | None = None
     has_value: bool = False
-    # What `map_index_template` gave.
+    # The label is what `map_index_template` gave.
     label: str | None = None
     length: int | None = None
     skips: Payload | None = None
     follows: Payload | None = None
-    # The asset events of a success. The scheduler stores them before it moves the run on.
+    # These are the asset events of a success. The scheduler stores them before it moves the run on.
     emissions: Payload | None = None
     resume_at: Instant | None = None
     memo: Payload | None = None
     needs_callback: bool = False
-    # Why it has its state, where no try says.
+    # The note says why the job has its state, where no try does.
     note: str | None = None
 
     @property
     def open_try(self) -> TryRecord | None:
-        """A try that was rescheduled, and goes on."""
+        """The last try, if it was rescheduled and so goes on."""
         is_open = self.tries and self.tries[-1].state is TaskState.UP_FOR_RESCHEDULE
         return self.tries[-1] if is_open else None
 
@@ -96,8 +96,7 @@ class JobResult(Document):
         return Result(state, resume_at, skips, self.length, self.has_value, follows)
 
     def all_tries(self, blobs: Bucket) -> list[TryRecord]:
-        earlier = blobs.value(self.earlier_tries) if self.earlier_tries else []
-        return [*map(TryRecord.model_validate, earlier), *self.tries]
+        return blobs.documents(TryRecord, self.earlier_tries) + self.tries
 
     def continued(self, attempt: TryRecord) -> list[TryRecord]:
         """The item's tries with this attempt added, or merged into the try that it resumes."""
@@ -126,16 +125,11 @@ class JobResult(Document):
         ended.retry_decision = outcome.retry_decision
         result.first_started_at = self.first_started_at or ended.started_at
         if len(result.tries) > TRIES_IN_ITEM:
-            earlier = [each.model_dump(mode="json") for each in result.all_tries(blobs)[:-1]]
-            result.tries, result.earlier_tries = [ended], blobs.pack(earlier, inline_bytes=0)
+            result.earlier_tries = blobs.pack_documents(result.all_tries(blobs)[:-1], inline_bytes=0)
+            result.tries = [ended]
 
-        emissions = [each.model_dump(mode="json", exclude_defaults=True) for each in outcome.emissions]
-        values = {
-            "output": outcome.answer,
-            "emissions": emissions,
-            "skips": outcome.skips,
-            "memo": self._memo_after(outcome, blobs),
-        }
+        result.emissions = blobs.pack_documents(outcome.emissions) if outcome.emissions else None
+        values = {"output": outcome.answer, "skips": outcome.skips, "memo": self._memo_after(outcome, blobs)}
         for name, value in values.items():
             setattr(result, name, blobs.pack(value) if value else None)
         if outcome.xcoms is not None:
@@ -155,7 +149,7 @@ class JobResult(Document):
         return result
 
     def set_to(self, state: TaskState, try_number: int, note: str) -> "JobResult":
-        """After a clear, which keeps only the tries, or a mark, which keeps the XComs too."""
+        """The result after a clear, which keeps only the tries, or a mark, which keeps the XComs too."""
         if state is TaskState.NONE:
             result = self._history_alone()
             result.cleared_tries, result.first_started_at = try_number, None

@@ -19,7 +19,7 @@ from stillair.records.gates import WaitPosition
 from stillair.records.items import Due, Listing, Record
 from stillair.records.keys import Key, Kind, stamp
 
-# What made a run of a partition, if not its being complete.
+# A partition's run has a cause if something other than being complete started it.
 Cause = Literal["refresh", "deadline", "hand"]
 
 
@@ -29,11 +29,11 @@ class Consumed(Document):
     partition_key: str | None = None
     firing: int
     cause: Cause | None = None
-    # Earlier collections that it takes as well.
+    # The run takes these earlier collections as well.
     inherited: Ranges = Ranges()
-    # JSON: by asset, the keys that it had to do without.
+    # JSON: the keys that the run had to do without, by asset.
     missing: Payload | None = None
-    # It builds on an earlier run whose events have expired.
+    # The run builds on an earlier one whose events have expired.
     lacks_expired_events: bool = False
 
 
@@ -51,9 +51,10 @@ _TRIGGERED_BY = {
     RunType.BACKFILL: "backfill",
 }
 TIMED_OUT = "The run passed its dagrun_timeout."
+# This is a stored default, so it never changes. `operations/runs/reading.py` words it for people.
 MARKED = "It was marked so."
 UNFINISHED = [state for state in TaskState if not state.is_finished]
-# For `Amendment.others`.
+# As an amendment's `others`, this clears every task.
 CLEAR_ALL = dict.fromkeys(TaskState, TaskState.NONE)
 
 
@@ -62,21 +63,21 @@ class Amendment(Document):
 
     # JSON: the new state by task id, or by instance name for one instance. "none" clears.
     tasks: Payload | None = None
-    # For the instances that are not named: the new state by the present one.
+    # An instance that is not named gets the state that this gives for its present one.
     others: dict[TaskState, TaskState] = {}
-    # Ends the run in this state. Without it the run goes on, or is queued again.
+    # The run ends in this state. Without one it goes on, or is queued again.
     outcome: RunState | None = None
     # A run that has started then ends only once its teardowns have run.
     spares_teardowns: bool = False
     is_timeout: bool = False
-    # With `fail_fast`: the task whose failure stops the others.
+    # Under `fail_fast`, this task's failure is what stops the others.
     failed_task: str | None = None
-    # Shown on the run that it ends, and on the tasks that it sets.
+    # The reason is shown on the run that the amendment ends, and on the tasks that it sets.
     reason: str = MARKED
     version: Version | None = None
-    # Applied only to a run that had finished.
+    # A run joins the backfill only if it had finished.
     backfill: BackfillShare | None = None
-    # When a task starts the run again. See `engine/loops.py`.
+    # A task that starts the run again passes on its loop depth: see `engine/loops.py`.
     depth: int = 0
 
 
@@ -86,10 +87,10 @@ class PendingCallback(Document):
     reason: str
     instance: str = ""
     try_number: int = 0
-    # With the kind "dag_failure". A release that lacks this field cannot load the DAG's file either.
+    # A deadline's callback has the kind "dag_failure".
     deadline: MissedDeadline | None = None
-    # The listeners are told that the run has entered this state. It has the kind "retry" and no instance, so
-    # a release that lacks this field finds no callback to call.
+    # The listeners are told that the run has entered this state. Such a callback has the kind "retry" and no
+    # instance, so release f2b3b9a, which lacks this field, finds nothing to call.
     entered: RunState | None = None
 
     @property
@@ -100,7 +101,7 @@ class PendingCallback(Document):
 
 
 class PendingDeadline(Document):
-    # Its position among the form's.
+    # The number is the deadline's position among the DAG's.
     number: int
     at: Instant
     name: str | None = None
@@ -110,11 +111,11 @@ class PendingDeadline(Document):
 class RetainedStates(Document):
     """What an expired run keeps of its tasks, for `depends_on_past` and sensors."""
 
-    # JSON, by task id: its state or, if it expanded, its instances'. One that is absent succeeded.
+    # JSON: each task's state or, if it expanded, its instances' states. A task that is absent succeeded.
     states: Payload
-    # JSON, by unmapped task: the keys of its XComs, so that `include_prior_dates` does not pass over one.
+    # JSON: each unmapped task's XCom keys, so that `include_prior_dates` does not pass over an expired one.
     xcom_keys: Payload | None = None
-    # Its task items and values are gone.
+    # The run's task items and values have been deleted.
     is_swept: bool = False
 
 
@@ -129,53 +130,54 @@ def runs_group(dag_id: str) -> str:
 class Run(Record):
     facts: RunFacts
     version: Version
-    # Only `move_to` changes it.
+    # Only `move_to` changes the state.
     state: RunState = Field(default=RunState.QUEUED, frozen=True)
     conf: Payload | None = None
     consumed: Consumed | None = None
     date_verdict: DateVerdict | None = None
-    # When it was created or last queued again, and how often that has happened after it had ended.
+    # The run was created or last queued again then. `clear_number` counts the clears after it had ended.
     queued_at: Instant | None = None
     clear_number: int = 0
     started_at: Instant | None = None
     ended_at: Instant | None = None
     backfill: BackfillShare | None = None
     progress: Progress = Progress()
-    # By gate: its slots, and its places among the waiters. A run that only waits has no due time.
+    # These are the run's slots and its waiting positions, by gate. A run that only waits has no due time.
     holds: dict[str, int] = {}
     waits: dict[str, WaitPosition] = {}
     amendments: list[Amendment] = []
     callbacks: list[PendingCallback] = []
-    # The instances whose requests for input have been answered, until they are queued again.
+    # An instance whose request for input has been answered is here until it is queued again.
     answered: list[str] = []
-    # Why it ended, or is marked, if not by its tasks' states.
+    # This says why the run ended, or is marked, unless its tasks' states decided that.
     end_reason: str | None = None
-    # It has been marked with this state, and takes it when its teardowns are done.
+    # The run has been marked with this state, and takes it when its teardowns are done.
     marked: RunState | None = None
     check_at: Instant | None = None
     timer_at: Instant | None = None
-    # Its DAG's own that are yet to pass; the next of those and the settings'; and the last reported missed.
+    # The DAG's own deadlines stay here until they pass. `deadline_at` is the next of those and of the
+    # settings', and `late_since` the last that was reported missed.
     deadlines: list[PendingDeadline] = []
     deadline_at: Instant | None = None
     late_since: Instant | None = None
     # Until then one scheduler takes all of its tasks' results. See `rules/runs/watch.py`.
     watched_until: Instant | None = None
-    # How often it has given its slot to an earlier run that it depends on. It waits behind those.
+    # The run has so often given its slot to an earlier run that it depends on. It waits behind those.
     times_given_way: int = 0
-    # By attempt: the claims of tasks in flight, where a clear or a cluster policy makes them not the form's.
+    # A task in flight has its claims here, by attempt, if a clear or a cluster policy makes them unusual.
     earlier_claims: dict[int, list[Claim]] = {}
-    # By name, the tests of a cluster policy that its conf passes; and a digest of that conf and the form.
+    # The conf passes these tests of a cluster policy. `conf_tested` is a digest of that conf and the DAG.
     conf_passes: list[str] = []
     conf_tested: str | None = None
-    # See `engine/loops.py`.
+    # `engine/loops.py` explains these two.
     depth: int = 0
     slowed_until: Instant | None = None
-    # Something still needed it when its time was up, so its retention counts from here.
+    # The run was still needed when its retention ended, so that now counts from here.
     kept_since: Instant | None = None
     remains: RetainedStates | None = None
-    # Its partition is stale, and has to hear of its end.
+    # The run's partition is stale, and is to be reviewed when the run ends.
     calls_for_review: bool = False
-    # The ARN of whoever triggered it through the API.
+    # This is the ARN of whoever triggered the run through the API.
     user: str | None = None
     note: str | None = None
 

@@ -22,25 +22,25 @@ def object_key(content_id: str) -> Key:
 
 
 def could_be_of(modified_at: datetime, notified_at: datetime) -> bool:
-    """Whether a notification is late enough to be of that writing. An upload may go on for any time."""
+    """Whether a notification is late enough to be of that upload, which may have gone on for any time."""
     return notified_at > modified_at - ROUNDING
 
 
 class ListedUpload(Document):
     modified_at: Instant
-    # When the listing became an event. An upload that ended after this needs an event of its own.
+    # The listing became an event at this time. An upload that ended later needs an event of its own.
     at: Instant
-    # The id that its notification would have had. It has only one.
+    # This is the event id of the upload's one notification, once that has come.
     stands_for: str | None = None
 
 
 class ReportedObject(ExpiringRecord):
-    """For one object, ETag, asset and partition key. It lasts as long as SQS can keep a notification."""
+    """What was reported of one object, ETag, asset and key. It lasts as long as SQS keeps a message."""
 
     content_id: str
-    # S3's time in the latest notification that became an event.
+    # This is S3's time in the latest notification that became an event.
     notified_at: Instant | None = None
-    # The latest listing that became one.
+    # This is the latest listing that became an event.
     listed: ListedUpload | None = None
 
     @property
@@ -68,6 +68,6 @@ class UnmatchedObject(ExpiringRecord):
 
 
 def unmatched_objects(store: Reader, bucket: str) -> list[UnmatchedObject]:
-    """Newest first."""
+    """Examples of the bucket's objects that no watcher matched, newest first."""
     examples = store.db.records(UnmatchedObject, Kind.FAILURE, f"s3://{bucket}")
     return sorted(examples, key=lambda example: example.at, reverse=True)

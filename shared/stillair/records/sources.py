@@ -24,11 +24,11 @@ class SourceFile(Document):
     name: str
     bundle: str
     digest: str
-    # One whose workers have the file's libraries.
+    # The file is parsed on this queue, whose workers have its libraries.
     queue: str
-    # It reads a variable or a connection as it loads.
+    # The file reads a variable or a connection as it loads.
     reads_stack: bool = False
-    # A digest of what it got when it last loaded, if all of its DAGs were then put in force.
+    # This is a digest of the values that the file last read, if all of its DAGs were then installed.
     answers: str | None = None
 
 
@@ -38,10 +38,10 @@ class ParseRound(Document):
     began_at: Instant
     is_by_hand: bool = False
     next_file: int = 0
-    # The files' `answers` that are known to stand, and that a later file shares.
+    # The round has found these `answers` unchanged, so it skips the later files that have them.
     unchanged_answers: list[str] = Field(default=[], alias="standing")
     ended_at: Instant | None = None
-    # By DAG id: "added", "changed" or "removed". These two hold the first few.
+    # A DAG id is "added", "changed" or "removed". Only the first changes and errors are kept.
     changes: dict[str, str] = {}
     errors: list[Problem] = []
 
@@ -54,12 +54,12 @@ class Proposal(Document):
     sent_at: Instant
     sent_by: str | None = None
     is_dry_run: bool = False
-    # No version has its bundle, which therefore goes if the proposal does.
+    # No version uses the proposal's bundle, which is therefore deleted with the proposal.
     has_own_bundle: bool = True
     routes: list[Route] = []
     pause_new: bool = True
     state: Literal["pending", "accepted", "refused"] = "pending"
-    # By DAG id: "added", "changed", "unchanged" or "removed".
+    # A DAG id is "added", "changed", "unchanged" or "removed".
     changes: dict[str, str] = {}
     errors: list[Problem] = []
     warnings: list[Problem] = []
@@ -75,19 +75,19 @@ class Source(Record):
     files: Payload
     routes: list[Route] = []
     pause_new: bool = True
-    # How often it is parsed unasked, and which of its files.
+    # The files that match the patterns are parsed again at this interval.
     every_minutes: int | None = None
     patterns: list[str] = []
-    # No timer was asked for, so this one is only for the files that read the stack.
+    # No interval was asked for, so only the files that read variables or connections are parsed again.
     is_for_readers: bool = False
-    # The classes that its options name. Commands cannot ask them, and say so.
+    # The source's options name these backends. Commands cannot ask them, and say so.
     secrets_backends: list[str] = []
     round: ParseRound | None = None
-    # A bundle of its cluster policies and plugins, which apply to the documents that are sent to the API too.
+    # This bundle has the source's cluster policies and plugins, which apply to documents sent to the API too.
     shared_bundle: str | None = None
-    # JSON: see `load_errors.py`.
+    # JSON: a list of `LoadError`.
     load_errors: Payload | None = None
-    # Of a source that is sent and not published: what is not in force, and what last became its files.
+    # A source that is sent to the API has the document that is not installed, and the last one accepted.
     proposal: Proposal | None = None
     accepted: Proposal | None = None
     due_at: Instant | None = None
@@ -110,24 +110,23 @@ class Source(Record):
 
 
 def files_of(store: Reader, source: Source) -> list[SourceFile]:
-    return list(map(SourceFile.model_validate, store.blobs.value(source.files)))
+    return store.blobs.documents(SourceFile, source.files)
 
 
 def pack_files(store: Reader, files: list[SourceFile]) -> Payload:
-    ordered = sorted(files, key=lambda file: file.name)
-    return store.blobs.pack([file.model_dump() for file in ordered], INLINE_FILES_BYTES)
+    return store.blobs.pack_documents(sorted(files, key=lambda file: file.name), INLINE_FILES_BYTES)
 
 
 class LoadError(Problem):
-    # When it was first met.
+    # The error was first seen at this time.
     at: Instant
-    # Of its file, by which it is dropped once a release that knows nothing of it has published.
+    # The error counts only while the source has the file in this bundle, so a rollback hides it.
     bundle: str | None = None
 
 
 def load_errors_of(store: Reader, source: Source) -> list[LoadError]:
-    """With those of a sent document that was refused after its sender had stopped waiting."""
-    errors = _stored(store, source)
+    """The source's errors, and those of a document that was refused after its sender stopped waiting."""
+    errors = store.blobs.documents(LoadError, source.load_errors)
     bundles = {file.name: file.bundle for file in files_of(store, source)} if errors else {}
     current = [error for error in errors if bundles.get(error.file) == error.bundle]
     if sent := source.proposal:
@@ -143,8 +142,8 @@ def note_load_errors(
     only: Collection[str] | None,
     now: datetime,
 ) -> None:
-    """In place of those of all files, or `only` some. `bundles` is by file. The caller saves the source."""
-    earlier = _stored(store, source)
+    """Replace the errors of all files, or of `only` some. `bundles` is by file. Save the source after."""
+    earlier = store.blobs.documents(LoadError, source.load_errors)
     first_met = {str(error): error.at for error in earlier}
     errors = [error for error in earlier if only is not None and error.file not in only]
     for problem in problems:
@@ -154,10 +153,4 @@ def note_load_errors(
         errors.append(error)
     errors = sorted(errors, key=lambda error: (error.file, error.line or 0))[: limits.LOAD_ERRORS]
     if errors != earlier:
-        dumped = [error.model_dump(mode="json", exclude_defaults=True) for error in errors]
-        source.load_errors = store.blobs.pack(dumped, INLINE_FILES_BYTES) if errors else None
-
-
-def _stored(store: Reader, source: Source) -> list[LoadError]:
-    dumped = store.blobs.value(source.load_errors) if source.load_errors else []
-    return list(map(LoadError.model_validate, dumped))
+        source.load_errors = store.blobs.pack_documents(errors, INLINE_FILES_BYTES) if errors else None

@@ -1,4 +1,4 @@
-"""Which stale partitions were built from which, and the due items that look after partitions."""
+"""Which stale partitions were built from which, and the items that have partitions checked in time."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -69,7 +69,7 @@ def neighbours(db: Tables, partition: PartitionRef, side: Side) -> list[Partitio
 
 
 def reachable(db: Tables, starts: list[PartitionRef], side: Side) -> Iterator[PartitionRef]:
-    """Those given, and then all on that side of them, nearest first."""
+    """Yield these partitions, and then all of their stale sources or dependents, nearest first."""
     partitions = list(dict.fromkeys(starts))
     seen = set(partitions)
     for partition in partitions:
@@ -79,7 +79,7 @@ def reachable(db: Tables, starts: list[PartitionRef], side: Side) -> Iterator[Pa
 
 
 def stale_partitions(db: Tables, dag_id: str | None = None) -> list[Partition]:
-    """Those that have run. The index may lag."""
+    """The stale partitions that have run, as far as the index shows."""
     low = waiting_prefix(dag_id) if dag_id else ""
     keys = [key for group in (WAITING, STALE) for key in db.listed_under("partitions", group, low)]
     return [each for each in db.get_all(Partition, sorted(set(keys))) if each.is_stale]
@@ -90,7 +90,7 @@ def review_key(dag_id: str, partition_key: str) -> Key:
 
 
 class Review(Record):
-    """Something may have made a partition's dependents stale, or let it run or be fresh again."""
+    """Has the scheduler check whether a partition's dependents are stale, or it may run or be fresh again."""
 
     partition: PartitionRef = Field(alias="place")
     due_at: Instant
@@ -107,7 +107,7 @@ class Review(Record):
 
 @fault_point("due_time_of_a_review")
 def call_for_review(partition: PartitionRef, check_at: datetime) -> Write:
-    """Unread, in the transaction that gives cause. A review that is under way then starts again."""
+    """A blind write, for the transaction that gives cause. A review that is under way then starts again."""
     return replace(Review(partition=partition, due_at=check_at).save(), condition=None, record=None)
 
 
@@ -116,10 +116,10 @@ def period_timer_key(dag_id: str) -> Key:
 
 
 class PeriodTimer(Record):
-    """The next of a consumer's periods to be looked at when its deadline comes, in case nothing has."""
+    """The consumer's next period to be checked at its deadline, in case no event has come for it."""
 
     dag_id: str
-    # Any time in that period.
+    # This is any time in that period.
     within: Instant
     due_at: Instant
     is_timer: bool = False

@@ -9,7 +9,7 @@ from stillair.records.keys import Key, Kind
 
 
 def trigger_owner(watcher_id: str) -> str:
-    """Of the links from a watcher to the DAGs that declare it."""
+    """The owner of the links from a watcher to the DAGs that declare it."""
     return f"trigger:{watcher_id}"
 
 
@@ -18,7 +18,7 @@ def watcher_key(watcher_id: str) -> Key:
 
 
 def turn_key(watcher_id: str) -> Key:
-    """Its one job, of which each turn is an attempt."""
+    """The key of the watcher's one job, of which each turn is an attempt."""
     return Key(Kind.WATCHER, watcher_id, "turn")
 
 
@@ -26,21 +26,21 @@ class Watcher(Record):
     """One trigger, or one shared stream, however many DAGs and assets have it."""
 
     id: str
-    # Digests of what its turns were last given: the triggers with their assets, and their code.
-    # Empty while no unpaused DAG is scheduled on its assets.
+    # These are digests of what the last turn was given: the triggers with their assets, and their code.
+    # Both are empty while no unpaused DAG is scheduled on the watcher's assets.
     watched: str = ""
     code: str = ""
-    # The attempt whose result it has yet to take.
+    # The scheduler has yet to take this attempt's result.
     attempt: int | None = None
     next_turn_at: Instant | None = None
     last_turn_at: Instant | None = None
     last_event_at: Instant | None = None
-    # A `TurnReport`, from the last turn that went well.
+    # JSON: the `TurnReport` of the last turn that went well.
     report: Payload | None = None
-    # In a row.
+    # So many turns in a row have failed.
     failures: int = 0
     error: str | None = None
-    # Where set, it takes only so many more turns, at once. `stillair run` sets it, to come to an end.
+    # With this, the watcher takes only so many more turns, at once. `stillair run` sets it, so that it ends.
     turns_asked: int | None = None
     due_at: Instant | None = None
 

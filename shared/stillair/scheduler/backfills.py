@@ -22,9 +22,9 @@ CANCEL = Amendment(
     others=dict.fromkeys(UNFINISHED, TaskState.FAILED) | {TaskState.NONE: TaskState.SKIPPED},
     outcome=RunState.FAILED,
     spares_teardowns=True,
-    reason="Its backfill was cancelled.",
+    reason="The run's backfill was cancelled.",
 )
-# Looked up in one step, so that a stretch of existing runs is passed over with few requests.
+# So many runs are looked up in one step, so that existing ones are passed over with few requests.
 RUNS_PER_STEP = 10
 FAILURES_REMEMBERED = 100
 
@@ -79,7 +79,7 @@ class BackfillAdvance:
         return backfill.has_runs_to_start and len(backfill.active) < backfill.options.max_active_runs
 
     def _count_finished(self) -> list[Run]:
-        """Returns the others."""
+        """Count the active runs that have finished, and return the others."""
         backfill, counts = self._backfill, self._backfill.counts
         runs = self._store.db.get_all(Run, [run_key(backfill.dag_id, run_id) for run_id in backfill.active])
         unfinished = [run for run in runs if not is_at_rest(run)]
@@ -93,8 +93,10 @@ class BackfillAdvance:
 
     def _fail(self, unfinished: list[Run]) -> None:
         for run in unfinished:
+            # Only the reason's end is compared, because release f2b3b9a begins it with other words.
+            is_cancelled = any(each.reason.endswith("backfill was cancelled.") for each in run.amendments)
             # A marked run is ending already, and a second mark would stop its teardowns.
-            if CANCEL not in run.amendments and (run.amendments or not run.marked):
+            if not is_cancelled and (run.amendments or not run.marked):
                 self._agenda.stop_if_out_of_time()
                 self._commit(amendment_write(run, CANCEL, self._agenda.now()))
                 self._agenda.wake(run.key)
@@ -125,7 +127,7 @@ class BackfillAdvance:
             agenda.wake(backfill.key)
 
     def _next_planned(self) -> list[PlannedRun]:
-        """From the cursor to the end of its page."""
+        """The planned runs from the cursor to the end of its page."""
         store, (number, position) = self._store, divmod(self._backfill.cursor, RUNS_PER_PAGE)
         page = Payload(blob=f"{self._backfill.plan}/{number}")
         return store.runtime.cached(page.blob, partial(store.blobs.document, PlanPage, page)).runs[position:]

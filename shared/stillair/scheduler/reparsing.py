@@ -1,7 +1,12 @@
-"""Parsing a source's published files again, for DAGs that depend on what they read as they load."""
+"""Publishing that the stack does by itself, with workers to load the files.
 
-from datetime import timedelta
+It parses a source's files again, for DAGs that depend on what they read as they load, and it accepts or
+refuses a document that was sent to the API.
+"""
+
+from datetime import datetime, timedelta
 from fnmatch import fnmatchcase
+from functools import partial
 
 from stillair.actions.evaluating import parse, report_of
 from stillair.actions.installing import Installer, next_head, taken_by
@@ -11,6 +16,7 @@ from stillair.folders.queue_routes import routed
 from stillair.folders.reports import NOT_PUBLISHED, FileReport, Problem
 from stillair.limits import shorten
 from stillair.records.dags import DagHead, Version, dag_key
+from stillair.records.jobs import Job
 from stillair.records.keys import Kind
 from stillair.records.messages import Wake
 from stillair.records.sources import (
@@ -26,9 +32,10 @@ from stillair.records.sources import (
 from stillair.scheduler.agenda import Agenda
 from stillair.store.stack import Store
 
-# Few, so that tasks keep most of the workers.
+# Few files are parsed at once, so that tasks keep most of the workers.
 FILES_AT_ONCE = 3
-NOTES_KEPT = 20
+PROBLEMS_KEPT, PROBLEM_CHARACTERS = 20, 600
+CHANGES_KEPT = 200
 
 
 def reparse(agenda: Agenda, wake: Wake) -> None:
@@ -37,15 +44,23 @@ def reparse(agenda: Agenda, wake: Wake) -> None:
     if source is None or source.due_at is None or (not source.is_busy and source.due_at > now):
         return
     if source.proposal and source.proposal.state == "pending":
-        weigh(agenda, source, source.proposal)
+        _decide_proposal(agenda, source, source.proposal, now)
         if source.proposal and (source.proposal.state == "pending" or not source.is_parsing):
             return
     if source.round is None or not source.is_parsing:
         source.round = ParseRound(began_at=now)
-    if source.due_at <= now:
+    _postpone_check(agenda, source, now)
+    _parse_next_files(agenda, source, source.round, now)
+
+
+def _postpone_check(agenda: Agenda, source: Source, now: datetime) -> None:
+    if source.due_at and source.due_at <= now:
         source.due_at = agenda.next_check()
-        store.db.commit(source.save())
-    round_ = source.round
+        agenda.store.db.commit(source.save())
+
+
+def _parse_next_files(agenda: Agenda, source: Source, round_: ParseRound, now: datetime) -> None:
+    store = agenda.store
     every_file = files_of(store, source)
     files = [file for file in every_file if round_.is_by_hand or _is_chosen(source, file)]
     left = [file for file in files[round_.next_file :] if file.answers not in round_.unchanged_answers]
@@ -54,27 +69,18 @@ def reparse(agenda: Agenda, wake: Wake) -> None:
     if not all(job.state.is_finished for job in jobs):
         return
     applier, before = _Applier(agenda, source, round_), [file.answers for file in page]
-    try:
-        for file, job in zip(page, jobs, strict=True):
-            applier.apply(file, report_of(store, file, job))
-    finally:
-        applier.installer.send_wakes()
-    bundles = {file.name: file.bundle for file in page}
-    note_load_errors(store, source, applier.errors, bundles, only=bundles, now=now)
+    applier.apply_all(page, jobs, now)
     if before != [file.answers for file in page]:
         source.files = pack_files(store, every_file)
     if applier.is_for_readers:
         # One file shows that its variables are unchanged for all that read the same ones.
         same = {old for old, file in zip(before, page, strict=True) if old and old == file.answers}
-        round_.unchanged_answers = [
-            *round_.unchanged_answers,
-            *sorted(same & {file.answers for file in later}),
-        ]
-    round_.next_file = files.index(later[0]) if later else len(files)
+        round_.unchanged_answers += sorted(same & {file.answers for file in later})
     if later:
-        agenda.add(wake)
+        round_.next_file = files.index(later[0])
+        agenda.wake(source.key)
     else:
-        every = source.every_minutes
+        every, round_.next_file = source.every_minutes, len(files)
         round_.ended_at, source.due_at = now, now + timedelta(minutes=every) if every else None
     store.db.commit(source.save())
 
@@ -85,8 +91,8 @@ def _is_chosen(source: Source, file: SourceFile) -> bool:
     return not source.patterns or any(fnmatchcase(file.name, pattern) for pattern in source.patterns)
 
 
-def _outline(dag: SerializedDag) -> object:
-    """What runs, and when. Tasks that are made from a set come in another order at each load."""
+def _structure(dag: SerializedDag) -> object:
+    """What runs, and when. It ignores order, since tasks made from a set come in another at each load."""
     return {task.task_id: set(task.upstream) for task in dag.tasks}, dag.timetable, dag.assets
 
 
@@ -96,39 +102,44 @@ def _without_starts(dag: SerializedDag) -> SerializedDag:
 
 
 class _Applier:
-    """Each change is made only while the source is as it was read, so that a publication always wins."""
+    """Installs what a round finds, but only while the source is unchanged, so a publication always wins."""
 
     def __init__(self, agenda: Agenda, source: Source, round_: ParseRound) -> None:
         self._agenda, self._store = agenda, agenda.store
         self._source, self._round = source, round_
-        self.installer = Installer(self._store, guard=source)
-        self.errors: list[Problem] = []
+        self._installer = Installer(self._store, guard=source)
+        self._errors: list[Problem] = []
         self.is_for_readers = source.is_for_readers and not round_.is_by_hand
         self._heads = [head for head in self._store.db.records(DagHead, Kind.DAG, "") if not head.is_retired]
 
-    def apply(self, file: SourceFile, report: FileReport) -> None:
-        """It brings the file's `answers` up to date."""
+    def apply_all(self, files: list[SourceFile], jobs: list[Job], now: datetime) -> None:
+        """Install the DAGs that the jobs found, and update the files' `answers` and load errors."""
+        try:
+            for file, job in zip(files, jobs, strict=True):
+                self._apply(file, report_of(self._store, file, job))
+        finally:
+            self._installer.send_wakes()
+        bundles = {file.name: file.bundle for file in files}
+        note_load_errors(self._store, self._source, self._errors, bundles, only=bundles, now=now)
+
+    def _apply(self, file: SourceFile, report: FileReport) -> None:
         has_same_answers = self.is_for_readers and file.answers is not None and file.answers == report.answers
         for problem in report.errors:
             self._note_error(problem)
-        for dag in self._agenda.while_there_is_time(report.dags):
-            form = routed(dag.serialized, self._source.routes)
-            if refusal := self._why_blocked(file, report, form) or self._put_in_force(
-                file, form, has_same_answers
-            ):
-                self._note_error(
-                    Problem(file=file.name, line=dag.line, message=refusal, dag_id=dag.serialized.dag_id)
-                )
+        for found in self._agenda.while_there_is_time(report.dags):
+            dag = routed(found.serialized, self._source.routes)
+            if refusal := self._why_blocked(file, report, dag) or self._install(file, dag, has_same_answers):
+                self._note_error(Problem(file=file.name, line=found.line, message=refusal, dag_id=dag.dag_id))
         # As at a publication, a DAG that fails to load keeps its last version.
         kept = {dag.serialized.dag_id for dag in report.dags} | {problem.dag_id for problem in report.errors}
         for head in self._heads if None not in kept else ():
             if self._is_from(head, file) and head.dag_id not in kept:
-                self.installer.retire(head.dag_id)
+                self._installer.retire(head.dag_id)
                 self._note_change(head.dag_id, "removed")
-        file.answers = None if any(error.file == file.name for error in self.errors) else report.answers
+        file.answers = None if any(error.file == file.name for error in self._errors) else report.answers
 
     def _why_blocked(self, file: SourceFile, report: FileReport, dag: SerializedDag) -> str | None:
-        """A file that failed to load when it was published has yet to be judged as a publication would."""
+        """A file that failed to load when it was published must still pass a publication's checks."""
         if self._source.accepted or any(
             self._is_from(head, file) and head.version.bundle == file.bundle for head in self._heads
         ):
@@ -136,64 +147,58 @@ class _Applier:
         blocking = (each for each in report.warnings if each.blocks and each.dag_id in (None, dag.dag_id))
         return next((each.message.removesuffix(NOT_PUBLISHED).rstrip() for each in blocking), None)
 
-    def _put_in_force(self, file: SourceFile, dag: SerializedDag, has_same_answers: bool) -> str | None:
-        """Returns why it cannot be."""
+    def _install(self, file: SourceFile, dag: SerializedDag, has_same_answers: bool) -> str | None:
+        """Install the DAG if it has changed. Returns the reason if that is refused."""
         old = self._store.db.get(DagHead, dag_key(dag.dag_id))
         live = old if old and not old.is_retired else None
         if live and not self._is_from(live, file):
             return f"The DAG id {dag.dag_id!r} belongs to {live.version.file} of {live.source!r}. Rename one."
-        if (
-            live
-            and live.version.bundle == file.bundle
-            and self._is_same(self._store.dag(live.version.dag_hash), dag, has_same_answers)
-        ):
+        if live and live.version.bundle == file.bundle and self._is_same(live, dag, has_same_answers):
             return None
-        if lack := self.installer.why_cannot_run(dag):
-            return lack
+        if refusal := self._installer.why_cannot_run(dag):
+            return refusal
         number = old.version.number + 1 if old else 1
         version = Version(number=number, bundle=file.bundle, file=file.name, dag_hash=digest(dag.to_json()))
         head = next_head(dag, version, self._source.name, file.digest, self._source.pause_new, old)
-        self.installer.install(head, old, dag)
+        self._installer.install(head, old, dag)
         self._note_change(dag.dag_id, "changed" if live else "added")
         return None
 
     def _is_from(self, head: DagHead, file: SourceFile) -> bool:
         return (head.source, head.version.file) == (self._source.name, file.name)
 
-    def _is_same(self, old: SerializedDag, new: SerializedDag, has_same_answers: bool) -> bool:
+    def _is_same(self, head: DagHead, new: SerializedDag, has_same_answers: bool) -> bool:
         """What comes from the clock, as `days_ago(1)` does, must not make a version at each timed round."""
+        old = self._store.dag(head.version.dag_hash)
         if has_same_answers:
-            return _outline(old) == _outline(new)
+            return _structure(old) == _structure(new)
         return old == new if self._round.is_by_hand else _without_starts(old) == _without_starts(new)
 
     def _note_change(self, dag_id: str, change: str) -> None:
         self._store.runtime.log.info(
             "A DAG was parsed again", action="dag_reparsed", dag_id=dag_id, change=change
         )
-        if len(self._round.changes) < NOTES_KEPT * 10:
+        if len(self._round.changes) < CHANGES_KEPT:
             self._round.changes = self._round.changes | {dag_id: change}
 
     def _note_error(self, problem: Problem) -> None:
-        self.errors.append(problem.model_copy())
+        self._errors.append(problem.model_copy())
         problem.message = shorten(problem.message, 500)
         facts = {"action": "reparse_failed", "dag_id": problem.dag_id, "error": str(problem)}
         self._store.runtime.log.error("A DAG keeps its last version", extra=facts)
-        self._round.errors = [*self._round.errors, problem][:NOTES_KEPT]
+        self._round.errors = [*self._round.errors, problem][:PROBLEMS_KEPT]
 
 
-PROBLEMS_KEPT, PROBLEM_CHARACTERS = 20, 600
-
-
-def weigh(agenda: Agenda, source: Source, proposal: Proposal) -> None:
-    """One that is accepted becomes the source's file, and begins the round that puts it in force."""
+def _decide_proposal(agenda: Agenda, source: Source, proposal: Proposal, now: datetime) -> None:
+    """Accept a sent document whole, or refuse it. It then becomes the source's file, and a round begins."""
     store = agenda.store
-    if source.due_at and source.due_at <= agenda.now():
-        source.due_at = agenda.next_check()
-        store.db.commit(source.save())
+    _postpone_check(agenda, source, now)
     job = parse(store, source.key, proposal.file, proposal.sent_at)
     if not job.state.is_finished:
         return
-    _judge(store, source.name.removeprefix(DRY_RUN_PREFIX), proposal, report_of(store, proposal.file, job))
+    _check_proposal(
+        store, source.name.removeprefix(DRY_RUN_PREFIX), proposal, report_of(store, proposal.file, job)
+    )
     if proposal.state == "accepted" and not proposal.is_dry_run:
         source.proposal, source.accepted = None, proposal
         source.files = pack_files(store, [proposal.file])
@@ -205,18 +210,18 @@ def weigh(agenda: Agenda, source: Source, proposal: Proposal) -> None:
     store.db.commit(source.save())
 
 
-def _judge(store: Store, owner: str, proposal: Proposal, report: FileReport) -> None:
+def _check_proposal(store: Store, owner: str, proposal: Proposal, report: FileReport) -> None:
     heads = {head.dag_id: head for head in store.db.records(DagHead, Kind.DAG, "") if not head.is_retired}
     installer, errors, warnings = Installer(store), list(report.errors), list(report.warnings)
     changes = {dag_id: "removed" for dag_id, head in heads.items() if head.source == owner}
-    for dag in report.dags:
-        form, head = routed(dag.serialized, proposal.routes), heads.get(dag.serialized.dag_id)
-        about = Problem(file=report.file, line=dag.line, message="", dag_id=form.dag_id)
-        if refusal := taken_by(head) if head and head.source != owner else installer.why_cannot_run(form):
-            errors.append(about.model_copy(update={"message": refusal}))
+    for found in report.dags:
+        dag, head = routed(found.serialized, proposal.routes), heads.get(found.serialized.dag_id)
+        problem = partial(Problem, file=report.file, line=found.line, dag_id=dag.dag_id)
+        if refusal := taken_by(head) if head and head.source != owner else installer.why_cannot_run(dag):
+            errors.append(problem(message=refusal))
         else:
-            warnings += [about.model_copy(update={"message": each}) for each in installer.warnings(form)]
-            changes[form.dag_id] = _change(store, proposal, head, form)
+            warnings += [problem(message=each) for each in installer.warnings(dag)]
+            changes[dag.dag_id] = _change(store, proposal, head, dag)
     proposal.state = "refused" if errors else "accepted"
     proposal.changes = {} if errors else changes
     proposal.errors, proposal.warnings = _first_few(errors), _first_few(warnings)
@@ -227,7 +232,7 @@ def _change(store: Store, proposal: Proposal, head: DagHead | None, dag: Seriali
         return "added"
     if head.version.bundle != proposal.file.bundle:
         return "changed"
-    # As in a round: a start date such as "2 days" moves by itself.
+    # As in a round, the start date is ignored, since one such as "2 days" moves by itself.
     old = store.dag(head.version.dag_hash)
     return "unchanged" if old == dag.model_copy(update={"start_date": old.start_date}) else "changed"
 

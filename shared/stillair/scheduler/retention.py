@@ -1,4 +1,9 @@
-"""How long finished runs and events are kept, and the hourly sweep that wakes those whose time is up."""
+"""Expiring finished runs and old events. An hourly sweep wakes those whose retention has ended.
+
+In each expiry the first write is the decision, and the rest can be repeated after a crash. A run that holds
+a logical date or a partition keeps its own small item, so that the schedule, backfills and `depends_on_past`
+go on as before. An event's own item goes last, so its id is remembered for as long as any consumer has it.
+"""
 
 from datetime import datetime, timedelta
 from typing import NamedTuple, Self
@@ -12,7 +17,7 @@ from stillair.records.backfills import latest_run_of, read_latest_run
 from stillair.records.deliveries import Delivery
 from stillair.records.events import StoredEvent, batch_of, log_entries
 from stillair.records.history import job_keys, runs_just_after, states_to_retain
-from stillair.records.items import ITEMS_PER_TRANSACTION
+from stillair.records.items import in_transactions
 from stillair.records.keys import HIGHEST, Kind
 from stillair.records.messages import LONGEST_DELAY_SECONDS, Wake, outgoing_wake
 from stillair.records.partitions import (
@@ -29,9 +34,9 @@ from stillair.records.runs import Run, run_key
 from stillair.scheduler.agenda import Agenda
 from stillair.store.stack import Store
 
-# Of runs, and of events.
+# A sweep wakes at most so many runs, and as many events.
 ITEMS_PER_SWEEP = 10_000
-LOOK_AGAIN_AFTER = timedelta(days=7)
+RECHECK_AFTER = timedelta(days=7)
 # A value this new belongs to a run or an event that has come back, not to the one that expired.
 FRESH_VALUE = timedelta(hours=1)
 
@@ -53,9 +58,9 @@ class Retention(NamedTuple):
         return self.now - timedelta(days=self.days)
 
     @property
-    def reprieve(self) -> datetime:
-        """The `kept_since` of something that is still needed."""
-        return min(self.cutoff + LOOK_AGAIN_AFTER, self.now)
+    def postponed_start(self) -> datetime:
+        """The `kept_since` that has something which is still needed checked again in a week."""
+        return min(self.cutoff + RECHECK_AFTER, self.now)
 
     def is_over(self, idle_since: datetime | None) -> bool:
         return bool(self.days and idle_since and idle_since <= self.cutoff)
@@ -72,7 +77,7 @@ def sweep(store: Store) -> None:
         if retention.days
         for key in store.db.idle(table, retention.cutoff, ITEMS_PER_SWEEP)
     ]
-    # Spread out, so that they hold up no live work.
+    # The wakes are spread out, so that they hold up no live work.
     delays = (
         number * LONGEST_DELAY_SECONDS // (len(tables) * ITEMS_PER_SWEEP) for number in range(len(keys))
     )
@@ -88,7 +93,7 @@ def expire_run(agenda: Agenda, run: Run) -> None:
         return
     if run.remains is None:
         if _is_still_needed(store, run):
-            run.kept_since = retention.reprieve
+            run.kept_since = retention.postponed_start
             store.db.commit(run.save())
             return
         run.remains = states_to_retain(store, run)
@@ -96,17 +101,17 @@ def expire_run(agenda: Agenda, run: Run) -> None:
     store.db.delete_all(agenda.while_there_is_time(job_keys(store, run.key)), run)
     blobs = store.blobs.of(run.key)
     blobs.delete_older_than(retention.now - FRESH_VALUE, spared=run.own_values)
-    if _stands_for_something(store, run):
+    if _holds_date_or_partition(store, run):
         run.remains.is_swept = True
         store.db.commit(run.save())
         return
     store.db.commit(run.delete())
-    # Only now, as the run could be read, or cleared, until it had gone.
+    # These values go last, since the run could be read, or cleared, until it had gone.
     blobs.delete(run.own_values)
 
 
 def _is_still_needed(store: Store, run: Run) -> bool:
-    """Until the run after it has finished, that one may want its XComs, or wait for a task's clear."""
+    """Until the next run has finished, it may want this run's XComs, or wait for a clear of its tasks."""
     facts = run.facts
     if facts.logical_date is None:
         return False
@@ -114,7 +119,7 @@ def _is_still_needed(store: Store, run: Run) -> bool:
     return not (following and following[0].state.is_finished)
 
 
-def _stands_for_something(store: Store, run: Run) -> bool:
+def _holds_date_or_partition(store: Store, run: Run) -> bool:
     latest = read_latest_run(store.db, run.facts)
     return run.facts.logical_date is not None or (latest is not None and latest.run_id == run.facts.run_id)
 
@@ -127,7 +132,7 @@ def expire_event(agenda: Agenda, stored: StoredEvent) -> None:
     if stored.expired_entries is None:
         event = None if stored.refusal else _read_event(store, stored)
         if event and (_is_wanted(store, event, stored) or _is_held_by_consumers(store, deliveries)):
-            stored.kept_since = retention.reprieve
+            stored.kept_since = retention.postponed_start
             store.db.commit(stored.save())
             return
         stored.expired_entries = [entry.key for entry in log_entries(event, stored)] if event else []
@@ -152,7 +157,7 @@ def _read_event(store: Store, stored: StoredEvent) -> AssetEvent:
 
 
 def _is_wanted(store: Store, event: AssetEvent, stored: StoredEvent) -> bool:
-    """It is its asset's newest, which tasks often ask for, or has yet to reach all of its consumers."""
+    """Whether the event is its asset's newest, which tasks often ask for, or has yet to reach a consumer."""
     own = log_entries(event, stored)[0].key
     if not any(store.db.items(Kind.LOG, own.owner, own.name + "\0", limit=1)):
         return True
@@ -166,22 +171,22 @@ def _is_wanted(store: Store, event: AssetEvent, stored: StoredEvent) -> bool:
 
 @fault_point("expiry_of_a_waiting_event")
 def _is_held_by_consumers(store: Store, deliveries: list[Delivery]) -> bool:
-    """It waits, may be judged again, or belongs to a run that could yet be cleared."""
+    """Whether the event waits, may be admitted again, or belongs to a run that could yet be cleared."""
     db = store.db
-    places = [
+    collections = [
         (each.dag_id, each.downstream_key, each.firing) for each in deliveries if each.firing is not None
     ]
-    # In this order, since a firing and its run are stored with the partition's move past them.
-    partitions = db.read(partition_key_of(dag_id, key) for dag_id, key, _ in places)
-    for dag_id, key, firing in places:
+    # Partitions are read first. A run is stored as its partition moves past it, so one of the reads sees it.
+    partitions = db.read(partition_key_of(dag_id, key) for dag_id, key, _ in collections)
+    for dag_id, key, firing in collections:
         partition = partitions.record(Partition, partition_key_of(dag_id, key))
         if partition and firing in (partition.firing, *partition.superseded, *partition.refused):
             return True
         if partition and key and firing in partition.inherited:
-            heir = latest_run_of(db, dag_id, key)
-            if heir and heir.remains is None:
+            latest = latest_run_of(db, dag_id, key)
+            if latest and latest.remains is None:
                 return True
-    firings = db.get_all(Firing, [firing_key(*place) for place in places])
+    firings = db.get_all(Firing, [firing_key(*each) for each in collections])
     runs = db.get_all(Run, [run_key(each.dag_id, each.run_id) for each in firings])
     return any(run.remains is None for run in runs)
 
@@ -193,9 +198,7 @@ def _leave_collection(store: Store, stored: StoredEvent, delivery: Delivery, fir
     db.delete_all([arrival_key(dag_id, key, firing, stored.id)], stored)
     if any(db.items(Kind.ARRIVAL, owner, prefix, prefix + HIGHEST, limit=1)):
         return
-    members = [
-        member.delete() for member in db.records(Member, Kind.MEMBER, owner) if member.firing == firing
-    ]
-    for start in range(0, len(members), ITEMS_PER_TRANSACTION):
-        db.commit(*members[start : start + ITEMS_PER_TRANSACTION])
+    members = db.records(Member, Kind.MEMBER, owner)
+    for writes in in_transactions([member.delete()] for member in members if member.firing == firing):
+        db.commit(*writes)
     db.delete_all([firing_key(dag_id, key, firing)], stored)

@@ -17,7 +17,7 @@ from stillair.store.database import LostRaceError
 from stillair.store.executor import Executor
 from stillair.store.stack import Store
 
-# Of each kind. A line costs about half a cent a month.
+# A report has at most so many lines of each kind. A line costs about half a cent a month.
 LINES = 50
 PARTITIONS_OF_A_DAG = 5
 PAGES, KEYS_PER_PAGE = 10, 100
@@ -29,14 +29,14 @@ def report_status(store: Store) -> None:
     for action, part in parts.items():
         try:
             for fields in part(store):
-                store.runtime.log.info("Survey", extra={"action": action, **fields})
+                store.runtime.log.info("Status report", extra={"action": action, **fields})
         except Exception as error:
-            log_error(store, "A survey failed", "survey_failed", error, part=action)
+            log_error(store, "A status report failed", "survey_failed", error, part=action)
     try:
         with suppress(LostRaceError):  # Another scheduler has stored them.
             Executor(store).follow(plan_new_checks)
     except Exception as error:
-        log_error(store, "A survey failed", "survey_failed", error, part="audits")
+        log_error(store, "A status report failed", "survey_failed", error, part="audits")
 
 
 def _late(store: Store) -> Iterator[Fields]:
@@ -95,7 +95,7 @@ def _partitions(store: Store) -> Iterator[Fields]:
 
 
 def _last_keys_of_each_dag(store: Store) -> list[Key]:
-    """The last in order are mostly the newest. One DAG's thousands must not hide another's one."""
+    """The last keys in order are mostly the newest. One DAG's thousands must not hide another DAG's one."""
     by_dag: dict[str, list[Key]] = {}
     high = HIGHEST
     for _ in range(PAGES):

@@ -6,7 +6,7 @@ from stillair.records.messages import Wake, outgoing_timer, outgoing_wake
 from stillair.release import library_digest
 from stillair.scheduler.agenda import Agenda
 
-# The oldest are handled here, so that a stack moves on even while its wake queue is broken.
+# The tick handles the oldest items itself, so that a stack moves on even while its wake queue is broken.
 # The rest are spread over other invocations.
 HANDLED_BY_THE_TICK = 25
 
@@ -25,7 +25,7 @@ def tick(agenda: Agenda) -> None:
 
 
 def note_tick(agenda: Agenda) -> None:
-    """Last, so that it shows a tick that got through its work, and cannot stop one."""
+    """Call this last, so that the heartbeat shows a tick that got through its work, and cannot stop one."""
     store = agenda.store
     store.db.commit(Heartbeat(at=agenda.now()).put())
     store.runtime.log.info("Tick", extra={"action": "tick", **store.runtime.counted("Ticks")})

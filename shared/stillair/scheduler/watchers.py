@@ -28,9 +28,9 @@ from stillair.scheduler.agenda import Agenda
 from stillair.store.executor import Executor
 from stillair.store.stack import Store
 
-# One that is off is woken when a DAG that declares it changes. This finds the changes of other consumers.
-LOOK_AGAIN_AFTER = timedelta(minutes=5)
-# What the trigger remembers may be why it fails, as a token that has expired would be.
+# An idle watcher is woken when a DAG that declares it changes. This finds the changes of other consumers.
+RECHECK_AFTER = timedelta(minutes=5)
+# After so many failures the trigger's memory is dropped, as it may be the cause: an expired token, say.
 FAILURES_TO_FORGET = 3
 NO_RETRIES = RetryPolicy()
 LOST_WORKER = "The watcher's worker was killed, ran out of memory or could not reach DynamoDB. Look at the worker's log."
@@ -43,7 +43,7 @@ class Declared:
 
 
 def ask_for_turns(store: Store, watcher_id: str, turns: int) -> None:
-    """From now on it takes no turn by the clock."""
+    """Have the watcher take so many turns at once, and none by the clock from now on."""
 
     def ask() -> None:
         if watcher := store.db.get(Watcher, watcher_key(watcher_id)):
@@ -70,22 +70,22 @@ def advance_watcher(agenda: Agenda, wake: Wake) -> None:
     store, job_key = agenda.store, turn_key(wake.key.owner)
     found = store.db.read([wake.key, job_key])
     if watcher := found.record(Watcher, wake.key):
-        _Look(agenda, watcher, Job.found_in(found, job_key)).take()
+        _WatcherStep(agenda, watcher, Job.found_in(found, job_key)).take()
 
 
-class _Look:
+class _WatcherStep:
     def __init__(self, agenda: Agenda, watcher: Watcher, job: Job) -> None:
         self._agenda, self._store, self._now = agenda, agenda.store, agenda.now()
         self._watcher, self._job = watcher, job
         self._links = list(self._store.db.records(AssetLink, Kind.LINK, trigger_owner(watcher.id)))
-        self._active = self._in_force()
+        self._active = self._read_active()
 
     def take(self) -> None:
         watcher, store = self._watcher, self._store
         as_read, timer_as_read = watcher.to_json(), watcher.due_at
         watched = _digest_of(f"{each.watcher.identity} {each.watcher.asset}" for each in self._active)
         if self._job.is_in_flight:
-            self._see_to_turn(is_wanted=watched == watcher.watched)
+            self._check_turn_in_flight(is_wanted=watched == watcher.watched)
         writes = []
         if not self._job.is_in_flight:
             if not self._links:
@@ -102,8 +102,8 @@ class _Look:
         elif watcher.due and watcher.due.is_timer and watcher.due_at != timer_as_read:
             self._agenda.set_timer(watcher.key, watcher.due.at)
 
-    def _in_force(self) -> list[Declared]:
-        """One for each trigger and asset, however many DAGs declare them."""
+    def _read_active(self) -> list[Declared]:
+        """The awaited watchers: one for each trigger and asset, however many DAGs declare them."""
         store, distinct = self._store, dict[tuple[str, str], Declared]()
         for head in store.db.get_all(DagHead, [dag_key(link.dag_id) for link in self._links]):
             for each in store.dag(head.version.dag_hash).trigger_watchers if not head.is_retired else ():
@@ -111,7 +111,7 @@ class _Look:
                     distinct.setdefault((each.identity, each.asset), Declared(head, each))
         return [declared for _, declared in sorted(distinct.items()) if is_awaited(store, declared)]
 
-    def _see_to_turn(self, is_wanted: bool) -> None:
+    def _check_turn_in_flight(self, is_wanted: bool) -> None:
         job, db = self._job, self._store.db
         if job.state is TaskState.QUEUED and not is_wanted:
             self._job = Job.from_item(db.update(job.set_if_unchanged(TaskState.NONE, "", self._now)))
@@ -139,7 +139,7 @@ class _Look:
         watcher.last_turn_at = self._now
         if report.events:
             watcher.last_event_at = self._now
-        # One that went on past a message that its trigger failed on has succeeded, and has an error.
+        # A turn that went on past a message that its trigger failed on has succeeded, and has an error.
         watcher.error = job.result.tries[-1].error
         watcher.failures = watcher.failures + 1 if watcher.error or job.state is not TaskState.SUCCESS else 0
         if job.state is TaskState.SUCCESS:
@@ -152,7 +152,7 @@ class _Look:
         watcher.next_turn_at = self._now + timedelta(seconds=pause)
 
     def _follow_changes(self, watched: str) -> None:
-        """A change may be the mend for what failed, so no back-off outlasts it."""
+        """A change may be the fix for what failed, so it ends any back-off."""
         watcher = self._watcher
         code = _digest_of(each.head.version.bundle + each.watcher.to_json() for each in self._active)
         if (watcher.watched, watcher.code) != (watched, code):
@@ -161,7 +161,7 @@ class _Look:
         if not self._active:
             watcher.report, watcher.failures, watcher.error = None, 0, None
             if not watcher.next_turn_at or watcher.next_turn_at <= self._now:
-                watcher.next_turn_at = self._now + LOOK_AGAIN_AFTER
+                watcher.next_turn_at = self._now + RECHECK_AFTER
 
     def _is_turn_due(self) -> bool:
         watcher = self._watcher
@@ -172,7 +172,7 @@ class _Look:
         return is_due and bool(self._active)
 
     def _queue_turn(self) -> list[Write]:
-        # From the clock, so that a message for a watcher that was removed cannot claim a turn of a new one.
+        # Attempts come from the clock, so that a removed watcher's message cannot claim a turn of a new one.
         attempt = self._watcher.attempt = max(self._job.attempt + 1, int(self._now.timestamp()))
         self._watcher.next_turn_at = None
         return [self._job.queue_afresh(attempt, self._now)]

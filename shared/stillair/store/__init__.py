@@ -1,1 +1,1 @@
-"""Stored items, guarded writes, queues and blobs. All AWS requests are made here."""
+"""The requests to DynamoDB, S3 and SQS, and the executor that carries out the rules' plans."""

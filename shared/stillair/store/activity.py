@@ -1,14 +1,14 @@
-"""What is in the hands of workers, or on its way to them."""
+"""Which tasks are running or queued, on each queue."""
 
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
-from stillair.engine.instances import split_name
 from stillair.engine.serialized import SerializedTask
 from stillair.engine.states import TaskState
 from stillair.errors import UnreadableFormatError
 from stillair.records.jobs import Job, task_key
 from stillair.records.keys import Key, Kind
+from stillair.records.logs import try_fields
 from stillair.records.runs import Run
 from stillair.store.stack import Store
 
@@ -25,9 +25,9 @@ class ActiveTask:
     task_id: str
     map_index: int
     try_number: int
-    # When it was queued, or claimed.
+    # The task was queued, or claimed, at this time.
     since: datetime
-    # Why Fargate has no container for it yet.
+    # This says why Fargate has no container for the task yet.
     reason: str = ""
 
 
@@ -40,7 +40,7 @@ class QueueActivity:
 
 
 def activity(store: Store) -> dict[str, QueueActivity]:
-    """By queue, for those that have any. Past the limits on what it reads, it counts too few."""
+    """The activity of each queue that has any. Past the limits on what is read, it counts too few."""
     due = store.db.due(store.runtime.now() + CHECKED_WITHIN)
     found = store.db.read([key for _, key in due if key.kind is Kind.RUN][:RUNS_READ])
     in_flight: dict[Key, tuple[Run, SerializedTask]] = {}
@@ -55,22 +55,11 @@ def activity(store: Store) -> dict[str, QueueActivity]:
             in_flight[key] = run, graph.task(node)
     jobs = map(Job.from_item, store.db.read(list(in_flight)[:TASKS_READ]).values())
     queues: dict[str, QueueActivity] = {}
-    for since, key, job in sorted(
-        (job.since, job.key, job) for job in jobs if job.is_in_flight and job.since
-    ):
-        (run, form), (task_id, index) = in_flight[key], split_name(key.name)
-        queue = form.in_run(run.passes).for_try(job.try_number).queue
-        facts, own = run.facts, queues.setdefault(queue, QueueActivity())
-        reason = job.launch.reason if job.launch else None
-        task = ActiveTask(
-            facts.dag_id,
-            facts.run_id,
-            facts.partition_key,
-            task_id,
-            index,
-            job.try_number,
-            since,
-            reason or "",
-        )
-        (own.running if job.state is TaskState.RUNNING else own.queued).append(task)
+    active = [(job.since, job.key, job) for job in jobs if job.is_in_flight and job.since]
+    for since, key, job in sorted(active):
+        run, task = in_flight[key]
+        queue = queues.setdefault(task.in_run(run.passes).for_try(job.try_number).queue, QueueActivity())
+        reason = (job.launch.reason if job.launch else None) or ""
+        entry = ActiveTask(**try_fields(run.facts, key.name, job.try_number), since=since, reason=reason)
+        (queue.running if job.state is TaskState.RUNNING else queue.queued).append(entry)
     return queues

@@ -27,7 +27,7 @@ def read_state(store: Store, asset: str, name: str) -> JsonValue:
 
 
 def write_state(store: Store, asset: str, name: str | None, value: JsonValue) -> None:
-    """The last write stands. None removes the entry or, as the name, all of the asset's."""
+    """The last write wins. A value of None removes the entry, and a name of None all of the asset's."""
     if name is not None and value is not None:
         store.db.commit(AssetState(asset=asset, name=name, value=value).put())
         return

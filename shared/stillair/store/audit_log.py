@@ -24,11 +24,11 @@ from stillair.store.stack import Store
 
 LAST_NUMBER = 2**63
 DETAIL_CHARACTERS = 2_000
-# The owner of what nobody asked for.
+# The scheduler is the user of a change that nobody asked for.
 SCHEDULER = "scheduler"
-# By the names that routes and commands give them.
+# A route's or a command's argument of this name fills that field of a `Change`.
 SUBJECTS = {"dag_id": "dag_id", "dag_run_id": "run_id", "run_id": "run_id", "task_id": "task_id"}
-# An index object's name has a digest of each, so that a search reads only the entries that it shows.
+# An index object's name has a digest of each of these, so a search reads only the entries that it shows.
 SEARCHED = ("user", "operation", "run_id", "task_id")
 INDEX_NAME = re.compile(r"([0-9]{20})((?:-[0-9a-f]{12}){4})")
 TAKEN = ("PreconditionFailed", "ConditionalRequestConflict")
@@ -39,12 +39,12 @@ def number_at(time: datetime) -> int:
 
 
 def change_key(number: int) -> Key:
-    """Of an entry from when the log was in a table."""
+    """Release f2b3b9a stored its entries in a table, under this key. They are listed until they expire."""
     return Key(Kind.CHANGE, "", f"{number:020}")
 
 
 class Change(Record):
-    # Microseconds since 1970, or the next that was free.
+    # The number is the time in microseconds since 1970, or the next that was free.
     number: int
     at: Instant
     user: str
@@ -54,7 +54,7 @@ class Change(Record):
     task_id: str | None = None
     map_index: int | None = None
     details: JsonObject = {}
-    # Of the API's reply, or of the command. Neither is there if the change did not live to give one.
+    # These come from the API's reply, or from the command. A change that crashed has neither.
     status: int | None = None
     exit_status: int | None = None
 
@@ -64,7 +64,7 @@ class Change(Record):
 
     @property
     def extra(self) -> JsonObject:
-        """As Airflow's event log has it."""
+        """The field `extra` of Airflow's event log."""
         of_command = {} if self.exit_status is None else {"exit_status": self.exit_status}
         return {**self.details, "status": self.status, **of_command}
 
@@ -80,7 +80,7 @@ class Change(Record):
                 self.details = self.details | {name: value if fits else "(too long to record)"}
 
     def completed_by(self, ended: "Change") -> "Change":
-        """What was asked stands, since another writer may have added the ending."""
+        """Add how the change ended. What was asked wins, since another writer may have added the ending."""
         learned = {name: value for name, value in ended if getattr(self, name, None) is None}
         return self.model_copy(update=learned | {"details": ended.details | self.details})
 
@@ -93,21 +93,21 @@ class AuditLog:
         self._from_table: dict[int, Change] = {}
 
     def begin(self, change: Change) -> None:
-        """Number it and store it. Call this before the change is made."""
+        """Number the change and store it. Call this before the change is made."""
         change.number = number_at(change.at)
         while not self._add(f"asked/{change.number}", change.to_json()):
             change.number += 1
         self._index(change)
 
     def add_once(self, change: Change) -> None:
-        """For a change that the scheduler has made already. Adding it again adds nothing."""
+        """Store a change that the scheduler has made already. Adding it again adds nothing."""
         change.number = number_at(change.at)
         while not self._add(name := f"asked/{change.number}", change.to_json()) and self._get(name) != change:
             change.number += 1
         self._index(change)
 
     def end(self, change: Change, dag_ids: Iterable[str] = ()) -> None:
-        """It is listed under those DAGs as well as its own."""
+        """Store how the change ended, and list it under these DAGs as well as its own."""
         self._add(f"ended/{change.number}", change.to_json())
         self._index(change, dag_ids)
 
@@ -132,7 +132,7 @@ class AuditLog:
         return sorted((number for number, is_match in matches.items() if is_match), reverse=True)
 
     def read(self, numbers: Sequence[int]) -> list[Change]:
-        """In that order, without those that have expired."""
+        """The changes with these numbers, in that order, without those that have expired."""
         return list(filter(None, self._runtime.parallel([partial(self.get, each) for each in numbers])))
 
     def get(self, number: int) -> Change | None:
@@ -169,7 +169,7 @@ class AuditLog:
         return self._db.get_all(Change, [key for key in listed if key.pk == change_key(0).pk])
 
     def _add(self, name: str, body: str) -> bool:
-        """False if there is such an object."""
+        """Add an object. Returns False if one has that name."""
         try:
             self._s3.put_object(
                 Bucket=self._bucket,

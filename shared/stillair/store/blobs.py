@@ -31,7 +31,7 @@ class Blobs(Bucket):
         return xcom_lines.find(stream, key)
 
     def delete(self, names: Iterable[str]) -> None:
-        """Only those in this folder: a run may also point to a value of its backfill's."""
+        """Delete those in this folder only, since a run may also point to a value of its backfill's."""
         delete = partial(self._runtime.client("s3").delete_object, Bucket=self._runtime.settings.bucket)
         own = (name for name in names if name.startswith(f"{self._folder}/"))
         self._runtime.parallel([partial(delete, Key=name) for name in own])

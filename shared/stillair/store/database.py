@@ -7,6 +7,7 @@ from itertools import chain, islice
 from typing import Any, TypeVar
 
 from botocore.exceptions import ClientError
+from pynamodb.attributes import UnicodeAttribute
 from pynamodb.expressions.condition import Condition
 from pynamodb.expressions.update import Update
 
@@ -23,11 +24,11 @@ T = TypeVar("T")
 KEYS_PER_READ = 100
 TRIES = 10
 KINDS = set(Kind)
-# So that the first wait after a lost race is about as long as the winner's read and write.
+# A lost race skips so many doublings, so that its first wait is about the winner's read and write.
 STEP_DOUBLINGS = 3
-# Cancellations that say nothing of who won, so the same write is sent again.
+# These cancellations say nothing of who won, so the same write is sent again.
 TRANSIENT_CODES = {"TransactionConflictException", "TransactionConflict", "ThrottlingError"}
-# On every write, since some items are written without having been read.
+# Every write has this condition, since some items are written without having been read.
 NOT_NEWER = Item.format.does_not_exist() | (Item.format <= FORMAT_READ)
 
 
@@ -57,8 +58,7 @@ class Database(Tables):
         page: int | None = None,
     ) -> Iterator[Item]:
         """With `page`, each request reads so many, for a caller that may stop early."""
-        within = Item.sk.between(low, high) if low else Item.sk <= high
-        condition = (Item.pk == Key(kind, owner).pk) & within
+        condition = (Item.pk == Key(kind, owner).pk) & is_within(Item.sk, low, high)
         options = {"ConsistentRead": True, "ScanIndexForward": ascending, **({"Limit": page} if page else {})}
         return self.query(kind.table, condition, limit, **options)
 
@@ -71,8 +71,7 @@ class Database(Tables):
         ascending: bool = True,
         limit: int | None = None,
     ) -> list[Key]:
-        within = Item.gsi2sk.between(low, high) if low else Item.gsi2sk <= high
-        condition = (Item.gsi2pk == group) & within
+        condition = (Item.gsi2pk == group) & is_within(Item.gsi2sk, low, high)
         found = self.query(table, condition, limit, IndexName="gsi2", ScanIndexForward=ascending)
         return [item.key for item in found]
 
@@ -92,7 +91,7 @@ class Database(Tables):
         return list(map(Item.from_raw_data, page["Items"])), page.get("LastEvaluatedKey")
 
     def due(self, until: datetime | None = None) -> list[tuple[Due, Key]]:
-        """What the due index nominates, earliest first."""
+        """The items that the due index lists, earliest first. The index may lag."""
         condition = (Item.gsi1pk == DUE) & (Item.gsi1sk <= (stamp(until) if until else "") + HIGHEST)
 
         def in_table(table: Table) -> list[Item]:
@@ -224,6 +223,11 @@ class Database(Tables):
 
     def _back_off(self, tried: int) -> None:
         self._runtime.sleep(self._runtime.jitter() * min(0.01 * 2**tried, 1.0))
+
+
+def is_within(order: UnicodeAttribute, low: str, high: str) -> Condition:
+    """DynamoDB refuses an empty string as a bound."""
+    return order.between(low, high) if low else order <= high
 
 
 def _note_revision(writes: Iterable[Write], token: str) -> None:

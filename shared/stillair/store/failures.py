@@ -27,7 +27,7 @@ class Failure(ExpiringRecord):
 
 
 def record_failures(store: Store, errors: Mapping[str, Exception]) -> None:
-    """By message id. DynamoDB may be the very thing that failed, and the log has the errors too."""
+    """Store each message's error, if possible. DynamoDB may be what failed, and the log has them too."""
     failures = [
         Failure(message_id=message_id, at=store.runtime.now(), reason=reason_of(error))
         for message_id, error in errors.items()

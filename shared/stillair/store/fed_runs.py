@@ -16,12 +16,12 @@ from stillair.store.stack import Store
 
 class FedRun(NamedTuple):
     run: Run
-    # Among those that the run took.
+    # The event is the newest of those that the run took.
     is_newest_event: bool
 
 
 def runs_fed_by(store: Store, event_ids: Sequence[str]) -> dict[str, list[FedRun]]:
-    """By event id: the runs that were made of it, at its first few consumers and keys."""
+    """The runs that took each event, by its id. Only an event's first few consumers and keys are read."""
     keys = store.runtime.parallel([partial(_firings_of, store, event_id) for event_id in event_ids])
     firings = store.db.get_all(Firing, list(dict.fromkeys(chain(*keys))))
     run_keys = {firing.key: run_key(firing.dag_id, firing.run_id) for firing in firings}

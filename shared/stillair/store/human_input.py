@@ -25,7 +25,7 @@ def read_job(store: Store, key: Key) -> Job:
 
 
 def exchange_of(blobs: Blobs, job: Job) -> Exchange | None:
-    """The job's latest, whichever try it was of."""
+    """The job's latest exchange, whichever try it was of."""
     if (request := job.request) is None:
         return None
     answer = Payload.model_validate_json(job.stored_answer) if job.stored_answer else None
@@ -39,10 +39,9 @@ def exchange_of(blobs: Blobs, job: Job) -> Exchange | None:
 
 
 def exchanges_of(blobs: Blobs, job: Job) -> list[Exchange]:
-    """One for each try that asked, oldest first."""
+    """An exchange for each try that asked, oldest first."""
     request, latest = job.request, exchange_of(blobs, job)
-    earlier = blobs.value(request.earlier) if request and request.earlier else []
-    return [*map(Exchange.model_validate, earlier), *filter(None, [latest])]
+    return [*blobs.documents(Exchange, request.earlier), latest] if request and latest else []
 
 
 def is_open(job: Job, now: datetime) -> bool:
@@ -52,14 +51,13 @@ def is_open(job: Job, now: datetime) -> bool:
 
 
 def ask_if_running(blobs: Blobs, job: Job, question: InputQuestion, now: datetime) -> Write:
-    """It replaces the job's last request, and that one's answer."""
+    """The write that replaces the job's last request, and that request's answer."""
     own, last = blobs.of(job.key), job.request
     request = InputRequest(try_number=job.try_number, asked_at=now, question=own.pack(question))
     if last and last.try_number == job.try_number:
         request.earlier = last.earlier
     elif last:
-        earlier = [each.model_dump(mode="json", exclude_defaults=True) for each in exchanges_of(blobs, job)]
-        request.earlier = own.pack(earlier, inline_bytes=0)
+        request.earlier = own.pack_documents(exchanges_of(blobs, job), inline_bytes=0)
     listing = [Item.gsi2pk.set(OTHER_REQUESTS), Item.gsi2sk.set(stamp(now))]
     return job.write_if_unmoved([Item.request.set(request.to_json()), Item.answer.remove(), *listing])
 
@@ -77,6 +75,6 @@ def answer_if_first(blobs: Blobs, job: Job, answer: InputAnswer) -> Write:
 
 
 def listed_requests(store: Store, group: str) -> Iterator[Key]:
-    """The tasks that the index nominates, the latest to ask first. It is read as far as they are taken."""
+    """The tasks that the index lists, the latest to ask first. Pages are read only as they are needed."""
     found = store.db.query("runs", Item.gsi2pk == group, None, IndexName="gsi2", ScanIndexForward=False)
     return (item.key for item in found)

@@ -50,7 +50,7 @@ class Instance:
 
     @cached_property
     def present_try(self) -> TryRecord | None:
-        """None once it is cleared or queued for another, and if it has its state without having run."""
+        """The try behind the present state. None after a clear, when queued for another, or if none ran."""
         if self.state is TaskState.RUNNING:
             return self.job.tries(self.now)[-1]
         last = self.result.tries[-1] if self.result.tries else None
@@ -59,7 +59,7 @@ class Instance:
 
     @property
     def span(self) -> tuple[datetime | None, datetime | None]:
-        """One that ended without running starts and ends when it was given its state."""
+        """The start and the end. If the instance ended without running, both are when it got its state."""
         record, settled_at = self.present_try, self.job.since if self.state.is_finished else None
         if record is None:
             return settled_at, settled_at
@@ -68,7 +68,7 @@ class Instance:
 
 
 def as_placed(task: SerializedTask, run: Run, job: Job) -> SerializedTask:
-    """With the queue, pool and priority of its present try or, if it waits for one, of its next."""
+    """The task with the queue, pool and priority of its present try or, if it waits for one, of its next."""
     task = task.in_run(run.passes)
     if not task.later_tries:
         return task

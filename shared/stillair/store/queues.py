@@ -19,14 +19,14 @@ class Queues:
         self._runtime = runtime
         self._client = runtime.client("sqs")
 
-    def send(self, letters: Iterable[Outgoing]) -> None:
-        self._runtime.parallel([partial(self._send_batch, batch) for batch in _batches(letters)])
+    def send(self, messages: Iterable[Outgoing]) -> None:
+        self._runtime.parallel([partial(self._send_batch, batch) for batch in _batches(messages)])
 
     def wake(self, wakes: Iterable[Wake]) -> None:
         self.send(map(outgoing_wake, wakes))
 
     def tags(self, queue: str) -> dict[str, str] | None:
-        """None if there is no such queue."""
+        """The queue's tags, or None if there is no such queue."""
         name = names.resource(self._runtime.settings.stack, queue)
         try:
             url = self._client.get_queue_url(QueueName=name)["QueueUrl"]
@@ -34,12 +34,12 @@ class Queues:
             return None
         return dict(self._client.list_queue_tags(QueueUrl=url).get("Tags", {}))
 
-    def _send_batch(self, letters: Sequence[Outgoing]) -> None:
-        url = self._runtime.settings.queue_url(letters[0].queue)
+    def _send_batch(self, messages: Sequence[Outgoing]) -> None:
+        url = self._runtime.settings.queue_url(messages[0].queue)
         entries: list[dict[str, Any]] = [
-            {"Id": str(number), "MessageBody": letter.body, "DelaySeconds": letter.delay_seconds}
-            | letter.attributes
-            for number, letter in enumerate(letters)
+            {"Id": str(number), "MessageBody": message.body, "DelaySeconds": message.delay_seconds}
+            | message.attributes
+            for number, message in enumerate(messages)
         ]
         for tried in range(SEND_TRIES):
             # A reply of 200 can still list entries that were not taken.
@@ -51,12 +51,12 @@ class Queues:
         raise StillairError(f"SQS refused {len(entries)} messages for {url}: {failed[0]['Code']}.")
 
 
-def _batches(letters: Iterable[Outgoing]) -> list[list[Outgoing]]:
+def _batches(messages: Iterable[Outgoing]) -> list[list[Outgoing]]:
     by_queue: dict[str, list[list[Outgoing]]] = {}
-    for letter in letters:
-        batches = by_queue.setdefault(letter.queue, [[]])
-        size = sum(len(each.body) for each in (*batches[-1], letter))
+    for message in messages:
+        batches = by_queue.setdefault(message.queue, [[]])
+        size = sum(len(each.body) for each in (*batches[-1], message))
         if len(batches[-1]) == MESSAGES_PER_SEND or size > BYTES_PER_SEND:
             batches.append([])
-        batches[-1].append(letter)
+        batches[-1].append(message)
     return [batch for batches in by_queue.values() for batch in batches]

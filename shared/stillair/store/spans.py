@@ -11,21 +11,21 @@ from pynamodb.expressions.condition import Condition
 from stillair.names import Table
 from stillair.records.items import Item, R
 from stillair.records.keys import Key, Kind
-from stillair.store.database import KEYS_PER_READ, Database
+from stillair.store.database import KEYS_PER_READ, Database, is_within
 
-# The lowest and the highest of some sort keys, both included.
+# A span is the lowest and the highest of some sort keys, both included.
 Span = tuple[str, str]
 
 # A query pays by the 4 KB, and a batch for each item.
 ITEMS_PER_READ_UNIT = 4
-# Pages that were dearer than batches would have been, after which batches take over.
+# After so many pages that cost more than batches would have, batches take over.
 POOR_PAGES = 3
 
 
 def get_many(
     db: Database, record_type: type[R], kind: Kind, owner: str, names: Iterable[str]
 ) -> dict[str, R]:
-    """By name. Queries read them while they lie close together, and batches read the rest."""
+    """The records by name. Queries read them while they lie close together, and batches read the rest."""
     left, found, poor_pages = sorted(set(names)), list[Item](), 0
     wanted = set(left)
     while len(left) > KEYS_PER_READ and poor_pages < POOR_PAGES:
@@ -44,15 +44,15 @@ def items_within(db: Database, kind: Kind, owner: str, spans: Iterable[Span]) ->
 
 
 def listed_within(db: Database, table: Table, group: str, spans: Iterable[Span]) -> Iterator[Item]:
-    """From the listing index, so the items have only their keys, the index's included."""
+    """The items come from the listing index, so they have only their keys, the index's included."""
     return _within(db, table, Item.gsi2pk == group, Item.gsi2sk, spans, IndexName="gsi2")
 
 
 def listed_orders(
     db: Database, table: Table, group: str, span: Span, ascending: bool, limit: int
 ) -> list[str]:
-    """What the listing index sorts by, from one end of the span."""
-    condition = (Item.gsi2pk == group) & _is_within(Item.gsi2sk, span)
+    """The listing index's sort keys, from one end of the span."""
+    condition = (Item.gsi2pk == group) & is_within(Item.gsi2sk, *span)
     found = db.query(table, condition, limit, IndexName="gsi2", ScanIndexForward=ascending)
     return [item.gsi2sk for item in found]
 
@@ -70,7 +70,7 @@ def _within(
     highest = max((high for _, high in left), default="")
     resume: dict[str, Any] = {}
     while left:
-        items, reached = db.page(table, owner & _is_within(order, (left[0][0], highest)), **options, **resume)
+        items, reached = db.page(table, owner & is_within(order, left[0][0], highest), **options, **resume)
         for item in items:
             while left[0][1] < getattr(item, name):
                 left.popleft()
@@ -79,7 +79,3 @@ def _within(
         if reached is None:
             return
         resume = {"ExclusiveStartKey": reached} if left[0][0] <= reached[name]["S"] else {}
-
-
-def _is_within(order: UnicodeAttribute, span: Span) -> Condition:
-    return order.between(*span) if span[0] else order <= span[1]

@@ -1,1 +1,1 @@
-"""What keys stand for, and what a consumer has collected. Pure."""
+"""The periods that partition keys stand for, and what a consumer has collected for a key."""

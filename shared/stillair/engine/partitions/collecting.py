@@ -23,7 +23,7 @@ class InputCount(Document):
     asset: str
     have: int = 0
     needed: int = 1
-    # Members in the window; None for an input that is no rollup.
+    # This counts the members of a rollup's window. It is None for an input that is no rollup.
     size: int | None = None
     anchor: Anchor = Anchor()
     # A user's own window cannot be listed without their code, so its members are kept.
@@ -37,7 +37,7 @@ class InputCount(Document):
 class Collection(Document):
     inputs: dict[str, InputCount] = {}
     carried: list[Instant] = []
-    # The greatest among its events.
+    # This is the greatest loop depth among the collected events: see `engine/loops.py`.
     depth: int = 0
     opened_at: Instant | None = None
 
@@ -60,7 +60,7 @@ class Collection(Document):
         return count is not None and count.is_met
 
     def shortfall(self, condition: Condition, name: Callable[[AssetSelector], str] | None = None) -> str:
-        """Why it has not become a run. `name` is for assets that are given by reference."""
+        """Say why the collection has not become a run. `name` resolves assets that are given by reference."""
         lacks = {}
         for selector in condition.unmet(self.is_met):
             count, asset = self.inputs.get(input_name(selector)), name(selector) if name else selector.label
@@ -68,7 +68,7 @@ class Collection(Document):
                 f"has {count.have} of the {count.needed} keys needed" if count else "has no event yet"
             )
         if not lacks:
-            return "It is complete, and waits for a slot of max_active_runs."
+            return "The asset condition is met, and the run waits for a slot of max_active_runs."
         return "; ".join(map(" ".join, lacks.items())) + "."
 
     def date_verdict(self) -> DateVerdict:

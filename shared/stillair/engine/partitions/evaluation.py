@@ -17,13 +17,13 @@ class Question(Document):
 
 class Answer(Document):
     placements: list[Placement] = []
-    # By downstream key, as `stillair.partitions.members` gives them. Workers alone fill it in.
+    # Each window's members, by downstream key. Only workers fill this in, as only they can list them.
     members: dict[str, dict[str, str]] = {}
     refusal: str | None = None
 
 
 class TimetableQuestion(Document):
-    """Which runs follow this one, for a user's own timetable."""
+    """Asks a custom timetable which runs follow `last`."""
 
     last: PlannedRun | None
     bounds: Bounds

@@ -53,7 +53,7 @@ class TimeSegment(NamedTuple):
     delimiter: str = ""
 
     def split(self, key: str) -> tuple[tuple[str, ...], str] | None:
-        """The key's series, which is its other segments, and its time."""
+        """Split a key into its series, which is its other segments, and its time."""
         parts = key.split(self.delimiter) if self.delimiter else [key]
         if len(parts) != self.segments:
             return None
@@ -80,7 +80,7 @@ class KeyShape:
         return self.timeline.time_of(parts[1]) if parts else None
 
     def fits(self, keys: Sequence[str]) -> bool:
-        """At least half of them, so that a few stray keys cost no calendar."""
+        """Whether at least half of the keys have this shape, so that a few stray keys cost no calendar."""
         if not self.timeline.has_year:
             return False
         parts = filter(None, map(self.slot.split, keys))
@@ -133,7 +133,7 @@ def first_that_fits(shapes: Iterable[KeyShape], keys: Sequence[str]) -> KeyShape
 def _longest_first(
     zone: tzinfo, key_format: str, slot: TimeSegment, keys: Sequence[str]
 ) -> Iterator[KeyShape]:
-    """Only periods at whose starts all of the keys that can be read stand."""
+    """Yield each length of period such that every readable key is the start of one."""
     reader = MAPPERS["hour"](timezone=zone, output_format=key_format)
     hours = KeyShape(timeline_of("hour", zone, key_format), slot)
     times = [time.astimezone(zone_of(reader)) for time in set(map(hours.time_of, keys)) if time]
@@ -151,19 +151,19 @@ def _is_written_as(text: str, key_format: str) -> bool:
         return False
 
 
-def _temporal_parts(form: dict[str, Any], end: int) -> Iterator[tuple[TimeSegment, TemporalMapper]]:
+def _temporal_parts(serialized: dict[str, Any], end: int) -> Iterator[tuple[TimeSegment, TemporalMapper]]:
     """The built-in mappers that read the upstream key (at `end` 0), or write the downstream one (-1)."""
-    match form["kind"]:
+    match serialized["kind"]:
         case "RollupMapper":
-            yield from _temporal_parts(form["upstream_mapper"], end)
+            yield from _temporal_parts(serialized["upstream_mapper"], end)
         case "FanOutMapper":
-            yield from _temporal_parts(form["downstream_mapper" if end else "upstream_mapper"], end)
+            yield from _temporal_parts(serialized["downstream_mapper" if end else "upstream_mapper"], end)
         case "ChainMapper":
-            yield from _temporal_parts(form["mappers"][end], end)
+            yield from _temporal_parts(serialized["mappers"][end], end)
         case "ProductMapper":
-            for position, inner in enumerate(form["mappers"]):
-                slot = TimeSegment(position, len(form["mappers"]), form["delimiter"])
+            for position, inner in enumerate(serialized["mappers"]):
+                slot = TimeSegment(position, len(serialized["mappers"]), serialized["delimiter"])
                 yield from ((slot, mapper) for _, mapper in _temporal_parts(inner, end))
-        case _ if not partitions.holds_user_code(form):
-            if isinstance(mapper := partitions.from_serialized(form), TemporalMapper):
+        case _ if not partitions.holds_user_code(serialized):
+            if isinstance(mapper := partitions.from_serialized(serialized), TemporalMapper):
                 yield WHOLE_KEY, mapper

@@ -6,16 +6,16 @@ from typing import Literal, NamedTuple
 from stillair.engine.serialized import SerializedDag
 from stillair.limits import shorten
 
-# Which keys a DAG's events have: its run's, those that its tasks choose, or none. None if it is not known.
+# A DAG's events have its run's key, keys that its tasks choose, or none. None means that it is not known.
 Keys = Literal["of_run", "chosen", "none"] | None
-# Of an asset's latest events.
+# So many of an asset's latest events show whether it is sent with keys.
 EVENTS_HEEDED = 10
 
 
 class Ignored(NamedTuple):
-    # With the way to mend it.
+    # The reason also says what to change.
     reason: str
-    # No task of the asset's producers can do otherwise.
+    # It is certain if no task of the asset's producers can send an event that would be taken.
     is_certain: bool
 
 
@@ -37,10 +37,10 @@ def why_ignored(
     producers: Mapping[str, Keys],
     latest: Sequence[str | None] = (),
 ) -> Ignored | None:
-    """If the DAG takes none of the asset's events. `latest` has the keys of those, newest first."""
+    """Say why the DAG takes none of the asset's events, if so. `latest` has their keys, newest first."""
     kinds, names = set(producers.values()), shorten(", ".join(sorted(producers)), 200)
     is_certain = kinds == {"of_run"} and not is_partitioned
-    # Older ones may be from before its producers were partitioned.
+    # Older events may be from before the asset's producers were partitioned.
     heeded = latest[: 1 if is_certain else EVENTS_HEEDED]
     if any((key is not None) == is_partitioned for key in heeded):
         return None

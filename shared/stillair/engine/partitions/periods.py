@@ -14,7 +14,7 @@ from stillair.partitions.local_time import in_zone
 from stillair.partitions.temporal import zone_of
 from stillair.schedules import PlannedRun
 
-# Each is shorter than its mapper's periods, even those that a clock change cuts short.
+# Each stride is shorter than its mapper's periods, even those that a clock change cuts short.
 _STRIDES = {StartOfHourMapper: timedelta(minutes=30), StartOfDayMapper: timedelta(hours=12)}
 _STRIDE_OF_LONGER_PERIODS = timedelta(days=5)
 
@@ -26,8 +26,8 @@ def serialized_mappers(schedule: AssetSchedule) -> list[JsonObject]:
 
 def date_writers(schedule: AssetSchedule, within_products: bool = False) -> list[TemporalMapper]:
     """The distinct built-in mappers that write the consumer's keys as dates or, if so asked, part of them."""
-    writers = (writer for form in serialized_mappers(schedule) for writer in _writers(form, within_products))
-    mappers = (partitions.from_serialized(form) for form in writers if not partitions.holds_user_code(form))
+    writers = (writer for each in serialized_mappers(schedule) for writer in _writers(each, within_products))
+    mappers = (partitions.from_serialized(each) for each in writers if not partitions.holds_user_code(each))
     temporal = (mapper for mapper in mappers if isinstance(mapper, TemporalMapper))
     return list({(type(each), zone_of(each), each.output_format): each for each in temporal}.values())
 
@@ -39,7 +39,7 @@ def date_writer(schedule: AssetSchedule | None, within_products: bool = False) -
 
 
 def periods_from(mapper: TemporalMapper, first: datetime) -> Iterator[PlannedRun]:
-    """From the period that holds `first`, each with the key and date that its events would give it."""
+    """Plan a run for each period from the one that holds `first`, with the key and date that events give."""
     for start in _starts_from(mapper, first):
         key = mapper.format(start)
         anchor = partitions.anchor_of(mapper, key)
@@ -50,7 +50,7 @@ def periods_from(mapper: TemporalMapper, first: datetime) -> Iterator[PlannedRun
 
 
 def period_end(mapper: TemporalMapper, within: datetime) -> datetime | None:
-    """None at the edge of the calendar."""
+    """The end of the period that holds this time, or None at the edge of the calendar."""
     try:
         return as_utc(next(islice(_starts_from(mapper, within), 1, None)))
     except OverflowError:
@@ -69,17 +69,17 @@ def _starts_from(mapper: TemporalMapper, first: datetime) -> Iterator[datetime]:
         time += stride
 
 
-def _writers(form: dict[str, Any], within_products: bool) -> list[dict[str, Any]]:
+def _writers(serialized: dict[str, Any], within_products: bool) -> list[dict[str, Any]]:
     """The innermost mappers that write the consumer's keys."""
-    match form["kind"]:
+    match serialized["kind"]:
         case "RollupMapper":
-            inner = [form["upstream_mapper"]]
+            inner = [serialized["upstream_mapper"]]
         case "FanOutMapper":
-            inner = [form["downstream_mapper"]]
+            inner = [serialized["downstream_mapper"]]
         case "ChainMapper":
-            inner = form["mappers"][-1:]
+            inner = serialized["mappers"][-1:]
         case "ProductMapper" if within_products:
-            inner = form["mappers"]
+            inner = serialized["mappers"]
         case _:
-            return [form]
+            return [serialized]
     return [writer for each in inner for writer in _writers(each, within_products)]

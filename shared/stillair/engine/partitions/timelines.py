@@ -35,9 +35,9 @@ MAPPERS: dict[Unit, type[TemporalMapper]] = {
     "quarter": partitions.StartOfQuarterMapper,
     "year": partitions.StartOfYearMapper,
 }
-# Well inside what a `datetime` holds, so that no step from there can overflow.
+# These years are well inside what a `datetime` holds, so that no step from them can overflow.
 FIRST_YEAR, LAST_YEAR = 1900, 2999
-# With a day to spare, so that those years are whole in every zone.
+# The bounds have a day to spare, so that those years are whole in every zone.
 EARLIEST, LATEST = datetime(FIRST_YEAR - 1, 12, 31, tzinfo=UTC), datetime(LAST_YEAR + 1, 1, 2, tzinfo=UTC)
 TICKS_MEASURED = 30
 
@@ -45,7 +45,7 @@ TICKS_MEASURED = 30
 class Period(NamedTuple):
     key: str
     start: datetime
-    # From then on it is a fault that nothing has come. None: nothing is ever expected.
+    # From then on the period is missing if nothing has come. None means that nothing is expected.
     due_at: datetime | None
 
 
@@ -54,7 +54,7 @@ class Timeline:
     unit: Unit
     zone: tzinfo
     key_format: str
-    # The least time from one period to the next.
+    # This is the shortest time from one period's start to the next.
     step: timedelta
     periods_from: Callable[[datetime], Iterator[Period]]
     read: Callable[[str], datetime | None]
@@ -83,7 +83,7 @@ class Timeline:
         return period if period and (period.start == time or period.key == key) else None
 
     def expected_between(self, first: datetime | None, last: datetime | None) -> "Timeline":
-        """For a DAG's `start_date` and `end_date`."""
+        """A copy that expects nothing outside a DAG's `start_date` and `end_date`."""
 
         def bounded(time: datetime) -> Iterator[Period]:
             for period in self.periods_from(time):
@@ -110,7 +110,7 @@ def timeline_of_cron(timetable: CronPartitionTimetable, now: datetime) -> Timeli
             Period(run.partition_key or "", run.date, run.run_after) for run in timetable.runs_from(first)
         )
 
-    # By the wall clock, so that a 23-hour day is still a day.
+    # Ticks are measured by the wall clock, so that a 23-hour day is still a day.
     ticks = islice(timetable.runs_from(now), TICKS_MEASURED)
     walls = sorted({run.date.astimezone(timetable.timezone).replace(tzinfo=None) for run in ticks})
     step = min((later - earlier for earlier, later in pairwise(walls)), default=LENGTHS["day"])

@@ -1,4 +1,4 @@
-"""Taking a task result's events, or a replay's, to one consumer: all are admitted, and then all judged."""
+"""Delivering a task's events, or a replay's, to one consumer. All are admitted before any run starts."""
 
 from functools import partial
 
@@ -25,15 +25,15 @@ def deliver_batch(agenda: Agenda, wake: Wake) -> None:
     page = event_ids[batch.next_event : batch.next_event + EVENTS_PER_STEP]
     batch.due_at = agenda.next_check()
     try:
-        do_page = _admit if batch.phase == "admit" else _judge
+        do_page = _admit if batch.phase == "admit" else _fire_ready
         goes_on = head is not None and do_page(agenda, Consumer.of(store, head), batch, page)
     except LaterError:
         goes_on = True  # From where the cursor has got to.
-    is_through = batch.next_event >= len(event_ids)
-    if head is None or (is_through and batch.phase == "judge"):
+    is_at_end = batch.next_event >= len(event_ids)
+    if head is None or (is_at_end and batch.phase == "judge"):
         store.db.commit(batch.delete())
         return
-    if is_through:
+    if is_at_end:
         batch.phase, batch.next_event = "judge", 0
     store.db.commit(batch.save())
     if goes_on:
@@ -41,7 +41,7 @@ def deliver_batch(agenda: Agenda, wake: Wake) -> None:
 
 
 def _admit(agenda: Agenda, consumer: Consumer, batch: EventBatch, page: list[str]) -> bool:
-    """False while a worker is evaluating the consumer's mapper."""
+    """Admit a page of events. Returns False while a worker is evaluating the consumer's mapper."""
     store, dag_id = agenda.store, batch.dag_id
     found = store.db.read(key for each in page for key in (event_key(each), delivery_key(each, dag_id)))
     is_live = batch.replayed is None
@@ -67,7 +67,7 @@ def _confine(route: Route, keys: list[str]) -> None:
         answer.refusal = f"In Airflow it counted for {', '.join(keys)}, and the mapper here gives other keys."
 
 
-def _judge(agenda: Agenda, consumer: Consumer, batch: EventBatch, page: list[str]) -> bool:
+def _fire_ready(agenda: Agenda, consumer: Consumer, batch: EventBatch, page: list[str]) -> bool:
     store, dag_id = agenda.store, batch.dag_id
     seen: set[Key] = set()
     for event_id in page:
@@ -87,7 +87,7 @@ def _judge(agenda: Agenda, consumer: Consumer, batch: EventBatch, page: list[str
 
 
 def _admit_again(agenda: Agenda, consumer: Consumer, route: Route, batch: str) -> None:
-    """For a replay. An event that already counts at the consumer is passed over."""
+    """Admit a replayed event, unless it already counts at the consumer."""
     db, event_id, dag_id = agenda.store.db, route.event.id, consumer.head.dag_id
     unkeyed = delivery_key(event_id, dag_id)
     if route.answer.placements:

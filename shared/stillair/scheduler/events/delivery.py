@@ -1,4 +1,4 @@
-"""Storing an event once under its id, and bringing it to its consumers. A slow one holds up no other."""
+"""Storing an event once under its id, and delivering it to each consumer. A slow one holds up no other."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -22,7 +22,7 @@ from stillair.store.database import LostRaceError
 from stillair.store.stack import Store
 
 EVENTS_PER_STEP = 50
-# Gives what to write with an event, or None if it has been counted under another id.
+# This gives what to write with an event, or None if the event has been counted under another id.
 IfNew = Callable[[], list[Write] | None]
 
 
@@ -54,7 +54,7 @@ def keep_refusal(
     asset: str | None = None,
     partition_key: str | None = None,
 ) -> bool:
-    """False if an earlier message has that id."""
+    """Store a refused event. Returns False if an earlier message has that id."""
     refused = StoredEvent(
         id=event_id,
         received_at=store.runtime.now(),

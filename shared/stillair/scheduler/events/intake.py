@@ -49,7 +49,7 @@ def _event(agenda: Agenda, directory: AssetDirectory, body: EventBody, default_i
 
 def _refuse(store: Store, message: Received, default_id: str, fields: dict[str, object], reason: str) -> None:
     asset, partition_key = _text(fields.get("asset")), _text(fields.get("partition_key"))
-    # Under the sender's id, where they will look for it, unless an earlier message has that id.
+    # The refusal goes under the sender's id, where they will look, unless an earlier message has that id.
     for event_id in dict.fromkeys([_usable_id(fields.get("id")) or default_id, message.id]):
         if keep_refusal(store, message, event_id, reason, asset, partition_key):
             return

@@ -1,8 +1,8 @@
-"""After a change of mapper or condition, the events that were waiting are judged under the new one.
+"""After a change of mapper or condition, the events that were waiting are admitted under the new one.
 
-A pass first admits every superseded arrival again and only then judges, so that events which now share
-a key make one run. A second pass picks up what an invocation with the old rules, or a lagging index,
-kept from the first.
+A pass first admits every superseded arrival again, and only then starts runs (the phase "judge"), so that
+events which now share a key make one run. A second pass picks up what an invocation with the old mapper, or
+a lagging index, kept from the first.
 """
 
 from datetime import timedelta
@@ -27,7 +27,7 @@ from stillair.rules.events.judging import plan_partition
 from stillair.scheduler.agenda import Agenda, LaterError
 from stillair.scheduler.events.delivery import EVENTS_PER_STEP, admit, record_refusal
 
-# Longer than any scheduler invocation.
+# This is longer than any scheduler invocation.
 SECOND_PASS_AFTER = timedelta(minutes=5)
 PARTITIONS_PER_STEP = 25
 
@@ -55,7 +55,7 @@ def advance_readmission(agenda: Agenda, wake: Wake) -> None:
 
 
 def _do_page(agenda: Agenda, consumer: Consumer, work: Readmission) -> bool:
-    """Moves the cursors as it goes. Returns whether the pass has more to do."""
+    """Do one page of a pass, moving the cursors as it goes. Returns whether the pass has more to do."""
     db, prefix = agenda.store.db, waiting_prefix(work.dag_id)
     keys = db.listed(
         "partitions", WAITING, work.from_partition or prefix, prefix + HIGHEST, limit=PARTITIONS_PER_STEP + 1
@@ -67,7 +67,7 @@ def _do_page(agenda: Agenda, consumer: Consumer, work: Readmission) -> bool:
             return True
         agenda.stop_if_out_of_time()
         if work.phase == "judge":
-            db.until_won(partial(_judge, agenda, key))
+            db.until_won(partial(_fire_if_ready, agenda, key))
         else:
             _readmit_partition(agenda, consumer, work, key)
     work.from_partition = work.from_arrival = ""
@@ -79,7 +79,7 @@ def _do_page(agenda: Agenda, consumer: Consumer, work: Readmission) -> bool:
     return False
 
 
-def _judge(agenda: Agenda, key: Key) -> None:
+def _fire_if_ready(agenda: Agenda, key: Key) -> None:
     agenda.follow(plan_partition, key)
     partition = agenda.store.db.get(Partition, key)
     if partition and partition.stale and partition.stale.corrections:
@@ -96,16 +96,12 @@ def _readmit_partition(agenda: Agenda, consumer: Consumer, work: Readmission, ke
     if partition.epoch < consumer.head.epoch:
         partition.enter_epoch(consumer.head.epoch)
         db.commit(partition.save())
+    read_page = partial(db.items, Kind.ARRIVAL, partition.owner, limit=EVENTS_PER_STEP)
     for firing in partition.superseded:
         prefix = firing_prefix(firing)
         if not work.from_arrival.startswith(prefix):
             work.from_arrival = prefix
-        while arrivals := [
-            Arrival.from_item(item)
-            for item in db.items(
-                Kind.ARRIVAL, partition.owner, work.from_arrival, prefix + HIGHEST, limit=EVENTS_PER_STEP
-            )
-        ]:
+        while arrivals := list(map(Arrival.from_item, read_page(work.from_arrival, prefix + HIGHEST))):
             _readmit(agenda, consumer, work, arrivals)
         db.until_won(partial(_note_on_partition, agenda, key, firing, is_done=True))
 
@@ -146,7 +142,7 @@ def _move(agenda: Agenda, consumer: Consumer, route: Route, arrival: Arrival, ol
 
 
 def _note_on_partition(agenda: Agenda, key: Key, firing: int, is_done: bool) -> None:
-    """That a superseded collection has been gone through, or that an arrival in it was refused."""
+    """Note that a superseded collection has been gone through, or that an arrival in it was refused."""
     partition = agenda.store.db.get(Partition, key)
     if partition is None or (not is_done and firing in partition.refused):
         return

@@ -40,7 +40,7 @@ def take_in_notification(
 
 
 def _take_in(agenda: Agenda, directory: AssetDirectory, message: Received, upload: Upload) -> bool:
-    """False if it is refused, for any asset."""
+    """Turn an upload into events. Returns False if it is refused for any asset."""
     watchers = directory.watchers_of(upload.bucket, upload.key)
     if not watchers:
         _note_unmatched(agenda.store, upload)
@@ -67,13 +67,13 @@ def _take_in(agenda: Agenda, directory: AssetDirectory, message: Received, uploa
 
 
 def _note_if_new(store: Store, upload: Upload, event: AssetEvent) -> list[Write] | None:
-    """None if this writing has given its event already, as a listing or as a notification."""
+    """The write that remembers this upload, or None if a listing or a notification has given its event."""
     name, now = content_id(event.extra, event.asset.name, event.partition_key), event.timestamp
     known, time = store.db.get(ReportedObject, object_key(name)), upload.time or now
     reported = known or ReportedObject(content_id=name, at=now)
     reported.at, listed = now, reported.listed
     if upload.listing is not None:
-        # Without the item, because it has expired or an earlier release wrote none, the history tells.
+        # The item may have expired, and release f2b3b9a wrote none. The asset's history then tells.
         notified_at = reported.notified_at if known else upload.listing.get(name)
         if notified_at and could_be_of(time, notified_at):
             return None
@@ -88,13 +88,13 @@ def _note_if_new(store: Store, upload: Upload, event: AssetEvent) -> list[Write]
 
 
 def _is_the_one_listed(upload: Upload, time: datetime, listed: ListedUpload) -> bool:
-    """In doubt it is not, since an event too many does less harm than one too few."""
+    """In doubt an upload is taken for a new one, since an event too many does less harm than one too few."""
     ended_by = time + ROUNDING if upload.is_time_cut else time
     return could_be_of(listed.modified_at, time) and ended_by <= listed.at
 
 
 def _note_unmatched(store: Store, upload: Upload) -> None:
-    """No refusal: beside each marker that a pattern waits for lie any number of files that it does not."""
+    """This is no refusal, since many files that no pattern wants may lie beside each marker that one does."""
     store.db.commit(
         UnmatchedObject(bucket=upload.bucket, object_key=upload.key, at=store.runtime.now()).put()
     )
@@ -111,7 +111,7 @@ def _refuse_bucket(store: Store, message: Received, upload: Upload) -> None:
 
 
 def _withdraw_refusals(store: Store, ids: list[str]) -> None:
-    """A notification's events have ids of their own, so they do not replace what was refused before a fix."""
+    """Delete refusals from before a fix. A notification's events have their own ids, and replace none."""
     for stored in store.db.get_all(StoredEvent, [event_key(each) for each in dict.fromkeys(ids)]):
         if stored.refusal:
             with suppress(LostRaceError):  # Another scheduler has done it.
