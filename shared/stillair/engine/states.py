@@ -128,7 +128,7 @@ def states_before(state: TaskState) -> list[TaskState]:
     "scheduled" is kept on the run and not written to the task, which saves a write for each task.
     """
     direct = [before for before, allowed in TASK_MOVES.items() if state in allowed]
-    stored = [before for before in direct if before is not TaskState.SCHEDULED]
+    stored: list[TaskState] = [before for before in direct if before is not TaskState.SCHEDULED]
     return stored + states_before(TaskState.SCHEDULED) if TaskState.SCHEDULED in direct else stored
 
 

@@ -127,7 +127,7 @@ def describe_progress(store: Reader, run: Run, head: DagHead) -> str:
 def lateness(store: Reader, knows_settings: bool = False) -> tuple[list[Late], list[Late]]:
     """Return what is late now, the most overdue first, and what is no longer late.
 
-    Only the scheduler has the settings' deadlines. Anyone else takes each of them to be still in force.
+    Only the scheduler has the settings' deadlines. Anyone else takes each of them to apply still.
     """
     candidates = list(map(Late.from_item, store.db.items(Kind.LATE, "", limit=LATE_READ)))
     run_keys = [run_key(each.dag_id, each.run_id) for each in candidates if each.run_id]

@@ -46,7 +46,7 @@ class Wake(Message):
     dag_hash: str | None = Field(default=None, alias="form")
     # So many invocations in a row have passed this work on.
     hops: int = 0
-    # From a scheduler to itself, and only among the wakes for a run: see `rules/runs/watch.py`.
+    # From a scheduler to itself, and only among the wakes for a run: see `rules/runs/polling.py`.
     watch: Literal["keep", "last"] | None = None
 
 

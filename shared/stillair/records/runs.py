@@ -160,7 +160,7 @@ class Run(Record):
     deadlines: list[PendingDeadline] = []
     deadline_at: Instant | None = None
     late_since: Instant | None = None
-    # Until then one scheduler takes all of its tasks' results. See `rules/runs/watch.py`.
+    # Until then one scheduler takes all of its tasks' results. See `rules/runs/polling.py`.
     watched_until: Instant | None = None
     # The run has so often given its slot to an earlier run that it depends on. It waits behind those.
     times_given_way: int = 0

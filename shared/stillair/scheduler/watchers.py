@@ -33,7 +33,10 @@ RECHECK_AFTER = timedelta(minutes=5)
 # After so many failures the trigger's memory is dropped, as it may be the cause: an expired token, say.
 FAILURES_TO_FORGET = 3
 NO_RETRIES = RetryPolicy()
-LOST_WORKER = "The watcher's worker was killed, ran out of memory or could not reach DynamoDB. Look at the worker's log."
+LOST_WORKER = (
+    "The watcher's worker was killed, ran out of memory or could not reach DynamoDB. "
+    "Look at the worker's log."
+)
 
 
 @dataclass(frozen=True)
