@@ -59,7 +59,7 @@ class Rehearsal:
         for node, result in ended:
             self.results[node] = result
             step.take_result(node, result)
-        step.keep_books(finishes_empty_tasks=True, past=self)
+        step.do_bookkeeping(finishes_empty_tasks=True, past=self)
         if not step.is_full and step.stopped_by is None:
             dispatch_ready(step, NoLimits(), past=self, tasks=self)
         for node, change in step.changes.items():

@@ -51,7 +51,7 @@ class AlertBuffer:
         self._log("A DAG was paused for failing", "dag_paused", run_fields(run) | {"reason": reason})
         self._alert(dag, "failure", run_fields(run), reason, run.run_after, is_pause=True)
 
-    def is_late(self, dag: SerializedDag, late: Late) -> None:
+    def deadline_missed(self, dag: SerializedDag, late: Late) -> None:
         fields = late.model_dump(include={"dag_id", "run_id", "partition_key"})
         self._late[late.key] = late
         self._log(

@@ -59,7 +59,7 @@ def _check_dag(
         reason = (
             f"A run should have succeeded by {as_minute(deadline)}, and none has since {as_minute(since)}."
         )
-        alerts.is_late(dag, Late(dag_id=head.dag_id, deadline=deadline, reason=reason))
+        alerts.deadline_missed(dag, Late(dag_id=head.dag_id, deadline=deadline, reason=reason))
 
 
 def _rules(known: Known) -> dict[str, DeadlineRule]:

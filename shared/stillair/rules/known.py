@@ -68,6 +68,7 @@ class Known(Reader):
         # What earlier plans of this decision have written, and the jobs that another writer moved first.
         self.written: set[Key] = set()
         self.lost: set[Key] = set()
+        # Counts the reads of keys, to tell which item was read after which.
         self._requests = 0
         self._request_of: dict[Key, int] = {}
 

@@ -45,9 +45,11 @@ class Plan:
     decides_again: bool = False
 
     def blobs(self, known: Known) -> KnownBucket:
+        """Pack values with this, so that the large ones are uploaded before the writes that name them."""
         return KnownBucket(known, self.uploads)
 
     def commit(self, *writes: Write) -> None:
+        """Add one transaction."""
         self.transactions.append(list(writes))
 
     def wake(self, *keys: Key) -> None:

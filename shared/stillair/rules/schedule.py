@@ -14,7 +14,7 @@ from stillair.rules.alerts import AlertBuffer
 from stillair.rules.known import Known
 from stillair.rules.plan import Plan
 from stillair.rules.runs.creating import creation_writes
-from stillair.rules.runs.deadlines import deadline_of_unmade_run, tell_if_unmade_run_is_late
+from stillair.rules.runs.deadlines import deadline_of_unmade_run, report_if_unmade_run_is_late
 from stillair.schedules import PlannedRun, is_own_timetable
 
 
@@ -25,14 +25,14 @@ def plan_schedule(known: Known, as_read: DagHead) -> Plan:
     if planned and planned.run_after <= clock:
         _create_run(known, plan, head, planned)
     elif (head.next_run, head.due_at) != (planned, _due_time(head, planned)):
-        _promise(known, plan, head, planned)
+        _set_next_run(known, plan, head, planned)
     return plan
 
 
-def plan_promise(known: Known, head: DagHead, planned: PlannedRun | None) -> Plan:
+def plan_next_run(known: Known, head: DagHead, planned: PlannedRun | None) -> Plan:
     """Store the next run that a worker has worked out from a user's own timetable."""
     plan = Plan()
-    _promise(known, plan, head.model_copy(), planned)
+    _set_next_run(known, plan, head.model_copy(), planned)
     return plan
 
 
@@ -53,7 +53,7 @@ def _create_run(known: Known, plan: Plan, head: DagHead, planned: PlannedRun) ->
     if not is_taken and not gate.has_room(dag.max_active_runs):
         # The run that frees a slot wakes this schedule; the check is for a wake that is lost.
         head.next_run, head.due_at, alerts = planned, known.next_check, AlertBuffer(known, plan)
-        tell_if_unmade_run_is_late(known, alerts, head, run.facts)
+        report_if_unmade_run_is_late(known, alerts, head, run.facts)
         plan.commit(head.save(), gate.check_unchanged(), *alerts.writes())
         return
     # A pause forgets `next_run`, and the deadline then shows that this is the run that was reported.
@@ -68,10 +68,12 @@ def _create_run(known: Known, plan: Plan, head: DagHead, planned: PlannedRun) ->
         plan.commit(head.save(), *writes)
         plan.wake(head.key)
     else:
-        _promise(known, plan, head, next_run(dag, planned, None, _clock(known.now, head)), *writes)
+        _set_next_run(known, plan, head, next_run(dag, planned, None, _clock(known.now, head)), *writes)
 
 
-def _promise(known: Known, plan: Plan, head: DagHead, planned: PlannedRun | None, *writes: Write) -> None:
+def _set_next_run(
+    known: Known, plan: Plan, head: DagHead, planned: PlannedRun | None, *writes: Write
+) -> None:
     head.next_run, head.due_at = planned, _due_time(head, planned)
     plan.commit(head.save(), *writes)
     if head.due_at and head.due_at <= _clock(known.now, head):
@@ -81,6 +83,7 @@ def _promise(known: Known, plan: Plan, head: DagHead, planned: PlannedRun | None
 
 
 def _clock(now: datetime, head: DagHead) -> datetime:
+    """A DAG's schedule goes no further than its horizon, if it has one."""
     return min(now, head.horizon or now)
 
 

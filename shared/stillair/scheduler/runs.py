@@ -42,7 +42,7 @@ def advance_run(agenda: Agenda, wake: Wake) -> None:
 
 
 def call_front_waiter(agenda: Agenda, wake: Wake) -> None:
-    """After a resize of the gate, or when the wake from the run that left room was lost."""
+    """A gate is woken after a resize, or when the wake from the run that left room was lost."""
     gate = agenda.store.db.get(Gate, wake.key)
     if gate is None:
         return

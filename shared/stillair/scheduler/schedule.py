@@ -7,7 +7,7 @@ from stillair.engine.planning import allows, bounds_of
 from stillair.engine.states import RunType
 from stillair.records.dags import DagHead, FailurePause
 from stillair.records.messages import Wake
-from stillair.rules.schedule import plan_promise, plan_schedule
+from stillair.rules.schedule import plan_next_run, plan_schedule
 from stillair.scheduler.agenda import Agenda
 from stillair.schedules import is_own_timetable
 from stillair.store.audit_log import SCHEDULER, AuditLog, Change
@@ -55,7 +55,7 @@ def _ask_own_timetable(agenda: Agenda, head: DagHead) -> None:
         head.asked_at = head.timetable_error = None
         may_go_on = not (runs or head.horizon or bounds.ended_before(now))
         head.ask_again_at = now + ASK_AFTER_NO_RUN if may_go_on else None
-        agenda.follow(plan_promise, head, next(iter(runs), None))
+        agenda.follow(plan_next_run, head, next(iter(runs), None))
 
 
 def _log_pause(store: Store, head: DagHead, pause: FailurePause) -> None:

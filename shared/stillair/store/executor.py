@@ -19,7 +19,7 @@ AnyPlan = TypeVar("AnyPlan", bound=Plan)
 
 
 class Executor:
-    """It keeps what it has read, so make one for each decision, and another after a lost race."""
+    """An executor keeps what it has read, so make one for each decision, and another after a lost race."""
 
     def __init__(self, store: Store) -> None:
         runtime = store.runtime
@@ -67,7 +67,7 @@ class Executor:
         self._store.queues.wake(plan.wakes)
 
     def _stop_if_out_of_time(self) -> None:
-        """Only the scheduler has a limit."""
+        """Only the scheduler's executor has a time limit."""
 
     def _read(self, needed: list[Key | LookUp]) -> None:
         if keys := [each for each in needed if isinstance(each, Key)]:

@@ -41,7 +41,8 @@ def plan_admission(
         for name in route.inputs
         if placement.member is not None
     ]
-    own_key, latest = partition_key_of(dag_id, key), [latest_key(dag_id, key)] if key else []
+    own_key = partition_key_of(dag_id, key)
+    latest = [latest_key(dag_id, key)] if key else []
     found = known.db.read([delivery.key, own_key, *latest, *(member.key for member in members)])
     partition = found.record(Partition, own_key) or Partition(dag_id=dag_id, partition_key=key)
     if partition.epoch > consumer.head.epoch:
@@ -116,7 +117,7 @@ def _set_deadline(known: Known, consumer: Consumer, partition: Partition) -> Non
 
 
 def _corrects(known: Known, partition: Partition, event: AssetEvent, placement: Placement) -> bool:
-    """A member of a rollup that comes after the run is news whether or not it came before."""
+    """Whether the event makes a partition stale. A rollup's member does, whether or not it came before."""
     if not partition.has_run or event.partition_key is None:
         return False
     if partition.stale:
@@ -129,6 +130,7 @@ def _corrects(known: Known, partition: Partition, event: AssetEvent, placement: 
 
 
 def _was_lacked(known: Known, partition: Partition, event: AssetEvent) -> bool:
+    """Whether the partition's latest run was made without this asset."""
     dag_id, key = partition.dag_id, partition.partition_key or ""
     known.read_after(latest_key(dag_id, key), partition.key)
     run = latest_run_of(known.db, dag_id, key)
@@ -136,6 +138,7 @@ def _was_lacked(known: Known, partition: Partition, event: AssetEvent) -> bool:
 
 
 def _was_consumed(known: Known, partition: Partition, event: AssetEvent) -> bool:
+    """Whether an earlier run of the partition took an event of the same asset and key."""
     group, prefix = history_by_key(link_owner(event.asset.name)), f"{part(event.partition_key or '')}#"
     keys = known.db.listed_under("partitions", group, prefix, ascending=False, limit=EVENTS_SEARCHED)
     others = known.db.get_all(LogEntry, [key for key in keys if not key.name.endswith(f"#{part(event.id)}")])

@@ -61,7 +61,7 @@ def deadline_after(consumer: Consumer, since: datetime, opened_at: datetime | No
     return None if head.horizon and at > head.horizon else at
 
 
-def meet_deadline(
+def act_on_deadline(
     known: Known,
     plan: Plan,
     consumer: Consumer,
@@ -78,7 +78,7 @@ def meet_deadline(
         action, outcome = "alert", "The partition is stale, and waits for its refresh."
     lack = partition.collection.shortfall(dag.assets.condition)
     reason = f"At the deadline of {key}, {as_minute(deadline)}, {lack} {outcome}"
-    alerts.is_late(dag, Late(dag_id=dag.dag_id, partition_key=key, deadline=deadline, reason=reason))
+    alerts.deadline_missed(dag, Late(dag_id=dag.dag_id, partition_key=key, deadline=deadline, reason=reason))
     writes = [*writes, *alerts.writes()]
     if action == "run":
         fire_anyway(known, plan, consumer, partition, "deadline", writes)

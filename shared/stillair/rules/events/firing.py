@@ -21,7 +21,7 @@ from stillair.rules.known import Known, read_ahead
 from stillair.rules.plan import Log, Plan
 from stillair.rules.runs.creating import creation_writes
 
-# It travels in each task's message.
+# The list of what a run lacks travels in each task's message, so only a short one is kept inline.
 INLINE_MISSING_BYTES = 1024
 
 

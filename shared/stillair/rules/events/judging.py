@@ -11,7 +11,7 @@ from stillair.records.deliveries import Consumer, is_being_added_to
 from stillair.records.keys import Key
 from stillair.records.partitions import Partition, partition_key_of
 from stillair.records.staleness import PeriodTimer, period_timer_key
-from stillair.rules.events.deadlines import deadline_after, deadline_of, meet_deadline
+from stillair.rules.events.deadlines import act_on_deadline, deadline_after, deadline_of
 from stillair.rules.events.firing import fire, is_ready
 from stillair.rules.known import Known
 from stillair.rules.plan import Plan
@@ -44,7 +44,7 @@ def _check_deadline(known: Known, plan: Plan, consumer: Consumer, partition: Par
     partition.due_at, partition.deadline_at = None, deadline_of(known, consumer, partition)
     if partition.deadline_at and partition.deadline_at <= known.now:
         if not is_being_added_to(known, partition):
-            meet_deadline(known, plan, consumer, partition, partition.deadline_at)
+            act_on_deadline(known, plan, consumer, partition, partition.deadline_at)
             return
         partition.due_at, partition.deadline_at = known.next_check, None
     if (partition.due_at, partition.deadline_at) != as_read:
@@ -71,7 +71,7 @@ def plan_period_timer(known: Known, timer_key: Key) -> Plan:
             partition = Partition(
                 dag_id=timer.dag_id, partition_key=key, epoch=consumer.head.epoch, date=date
             )
-            meet_deadline(known, plan, consumer, partition, deadline, [timer.save()])
+            act_on_deadline(known, plan, consumer, partition, deadline, [timer.save()])
         plan.wake(timer_key)
     elif (timer.due_at, timer.is_timer) != (deadline, True):
         timer.due_at, timer.is_timer = deadline, True

@@ -33,7 +33,7 @@ from stillair.rules.known import Known
 from stillair.rules.plan import Log, Plan
 from stillair.rules.runs import callbacks
 from stillair.rules.runs.amending import TIMEOUT, Amender, stop_after
-from stillair.rules.runs.deadlines import set_deadline_time, take_missed
+from stillair.rules.runs.deadlines import set_deadline_time, take_missed_deadlines
 from stillair.rules.runs.dispatching import dispatch_ready
 from stillair.rules.runs.lineage import LineageBuffer
 from stillair.rules.runs.outlets import store_outlet_events
@@ -59,6 +59,7 @@ class RunPlan(Plan):
 
 
 def plan_run(known: Known, wake: Wake, lost_races: int = 0) -> RunPlan:
+    """`lost_races` is how many this scheduler has lost for the run, which `polling.py` goes by."""
     plan, head_key = RunPlan(), dag_key(wake.key.owner)
     more = [] if wake.key in known.items else _likely_needed(known, wake)
     found = known.db.read([wake.key, head_key, *more])
@@ -104,7 +105,9 @@ class RunStep:
         self._past = Past(known, run)
         self._alerts = AlertBuffer(known, plan)
         self._lineage = LineageBuffer(known, plan, run)
+        # At a check, the step looks at every job in flight, in case a wake or a worker was lost.
         self._is_check = run.check_at is not None and run.check_at <= known.now
+        # None unless the run is running, with no amendment.
         self._step: Step | None = None
         # There is work that did not fit in this step.
         self._has_more = False
@@ -120,7 +123,7 @@ class RunStep:
                 return
         stored, in_flight = run.to_json(), dict(run.progress.in_flight)
         lease_end = self._forget_finished_jobs()
-        for missed in take_missed(self._known, self._alerts, run, self._head):
+        for missed in take_missed_deadlines(self._known, self._alerts, run, self._head):
             callbacks.note_deadline_callback(run, missed)
         self._move()
         writes = self._writes()
@@ -131,9 +134,9 @@ class RunStep:
             plan.commit(run.save(), *writes)
             plan.is_contested = True
         self._send_messages(lease_end)
-        self._tell_others()
+        self._wake_and_log()
 
-    # First, the writes that a step builds on. Each is committed by itself, and may be repeated.
+    # First, the writes that a step builds on. Each kind is a plan of its own, and is safe to repeat.
 
     def _repair_jobs(self) -> None:
         callbacks.repair_callbacks(self._known, self._plan, self._run)
@@ -141,7 +144,7 @@ class RunStep:
             self._tasks.repair_in_flight(self._plan)
 
     def _store_events(self) -> None:
-        """Before the run forgets a task, and before a follower can ask for the task's events."""
+        """A task's events are stored before the run forgets it, and before a follower can ask for them."""
         ended = self._amender.jobs_with_events() if self._amender else self._results().values()
         store_outlet_events(self._known, self._plan, self._run, ended)
 
@@ -194,7 +197,7 @@ class RunStep:
         if not amender.have_tasks_stopped():
             return
         for task, job in amender.unreported:
-            self._tell_of_result(task, job)
+            self._report_result(task, job)
         amender.apply()
         self._has_more, self._has_failed = True, amender.amendment.is_timeout
         if self._has_failed:
@@ -217,6 +220,7 @@ class RunStep:
             self._plan.logs.append(log)
         if run.state is RunState.QUEUED and not self._head.is_paused and start_time(run) <= self._now:
             run.move_to(RunState.RUNNING, self._now)
+            # A run that was cleared, or that gave its slot to an earlier one, has its progress already.
             if not (run.progress.generation or run.times_given_way):
                 run.progress = begin(graph, run.progress, graph.left_out(run.facts))
 
@@ -226,15 +230,16 @@ class RunStep:
             if step.is_full:
                 self._run.check_at, self._has_more = self._now, True  # The check takes the rest.
                 return
-            self._tell_of_result(step.graph.task(node), ended[node])
+            self._report_result(step.graph.task(node), ended[node])
             step.take_result(node, result)
 
-    def _tell_of_result(self, task: SerializedTask, job: Job) -> None:
+    def _report_result(self, task: SerializedTask, job: Job) -> None:
         callbacks.note_task_callback(self._run, task, job)
         self._alerts.try_ended(self._tasks.graph.dag, self._run.facts, task, job)
         self._lineage.try_ended(task, job)
 
     def _keep_task_slots(self) -> None:
+        """The tasks in flight keep their slots, and the run gives back all others."""
         run, graph, in_flight = self._run, self._tasks.graph, self._run.progress.in_flight
         attempts = set(in_flight.values())
         run.earlier_claims = {
@@ -248,12 +253,13 @@ class RunStep:
     def _advance(self, step: Step) -> None:
         run, is_active = self._run, not self._head.is_paused
         is_timed_out = is_active and self._timeout_at is not None and self._timeout_at <= self._now
-        step.release_timers(self._now, answered=run.answered)
-        step.keep_books(is_active, self._past)
+        step.take_due_timers(self._now, answered=run.answered)
+        step.do_bookkeeping(is_active, self._past)
+        may_dispatch = is_active and not is_timed_out
         if step.stopped_by is not None:
             run.amendments, self._has_more = [stop_after(step.graph.name(step.stopped_by))], True
         elif step.is_full or (
-            is_active and not is_timed_out and not dispatch_ready(step, self._slots, self._past, self._tasks)
+            may_dispatch and not dispatch_ready(step, self._slots, self._past, self._tasks)
         ):
             self._slots.keep_places()
             self._has_more = True
@@ -262,6 +268,7 @@ class RunStep:
         elif is_timed_out:
             run.amendments, self._has_more = [TIMEOUT], True
         elif not run.progress.in_flight and self._past.needs_our_slot:
+            # Otherwise each of the two runs would wait for the other for ever.
             run.move_to(RunState.QUEUED, self._now)
             run.times_given_way, self._has_more = run.times_given_way + 1, True
             self._slots.let_go(run.gate)
@@ -339,6 +346,7 @@ class RunStep:
         run.check_at = self._check_time(is_active)
 
     def _check_time(self, is_active: bool) -> datetime | None:
+        """When to look at the run if no wake comes. A run that only waits at a gate needs no check."""
         run, next_check = self._run, self._known.next_check
         previous = self._past.previous if self._past.has_held_any else None
         is_busy = self._has_more or run.progress.in_flight or run.amendments or run.callbacks
@@ -360,7 +368,7 @@ class RunStep:
             plan.messages += outgoing_timer(Wake(key=run.key), run.check_at + CLOCK_SLACK, self._now)
         callbacks.queue_pending(self._known, plan, run)
 
-    def _tell_others(self) -> None:
+    def _wake_and_log(self) -> None:
         run, plan, was = self._run, self._plan, self._as_read.state
         plan.wake(*self._slots.to_wake, *([run.key] if self._has_more else []))
         fields: Fields = {"state": run.state.value, "error": run.end_reason, **run_fields(run.facts)}

@@ -46,11 +46,12 @@ def stop_after(failed_instance: str) -> Amendment:
 
 
 class Amender:
-    """For the first of a run's amendments."""
+    """Applies the first of a run's amendments."""
 
     def __init__(self, known: Known, plan: Plan, run: Run) -> None:
         self._known, self._plan, self._run = known, plan, run
         self.amendment = run.amendments[0]
+        # The run's version of the DAG, and the one that it is to have: a clear may move it to the latest.
         self._earlier = known.graph(run.version.dag_hash)
         self._graph = known.graph((self.amendment.version or run.version).dag_hash)
         self._jobs = all_jobs(known, run.key)
@@ -179,6 +180,7 @@ class Amender:
             note_dag_callback(self._known, run, "timed_out")
 
     def _go_on(self) -> None:
+        """Build the run's progress afresh from its task items, and queue it again if it had ended."""
         run, amendment, graph, jobs = self._run, self.amendment, self._graph, self._jobs
         by_node = {
             node: job
@@ -201,6 +203,7 @@ class Amender:
             run.depth, run.slowed_until = amendment.depth, None
 
     def _note_stop(self) -> None:
+        """Bring `fail_fast` up to date with the new progress."""
         run, amendment, progress = self._run, self.amendment, self._run.progress
         progress.is_stopped = run.marked is not None
         if not amendment.failed_task:

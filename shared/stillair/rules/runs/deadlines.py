@@ -1,4 +1,4 @@
-"""Noticing that a run is late: by its DAG's own deadlines, or by the settings', made yet or not."""
+"""Noticing that a run is late, by its DAG's own deadlines or the settings', even if it has yet to be made."""
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
@@ -41,46 +41,55 @@ def set_deadline_time(known: Known, run: Run) -> None:
     if run.state.is_finished:
         is_failed = run.state is RunState.FAILED
         run.deadlines = [each for each in run.deadlines if is_failed and each.has_callback]
-    by_rule = None if run.state.is_finished or run.late_since else _rule_time(known, dag, run.facts)
-    if by_rule and by_rule <= known.now and run.progress.generation and run.deadline_at is None:
-        by_rule = None  # The run was cleared after that time.
-    run.deadline_at = min(filter(None, (by_rule, *(each.at for each in run.deadlines))), default=None)
+    by_settings = (
+        None if run.state.is_finished or run.late_since else _deadline_by_settings(known, dag, run.facts)
+    )
+    if by_settings and by_settings <= known.now and run.progress.generation and run.deadline_at is None:
+        by_settings = None  # The run was cleared after that time.
+    run.deadline_at = min(filter(None, (by_settings, *(each.at for each in run.deadlines))), default=None)
 
 
-def take_missed(known: Known, alerts: AlertBuffer, run: Run, head: DagHead) -> list[PendingDeadline]:
-    """Tell of the deadlines that have passed. Returns those that have callbacks."""
+def take_missed_deadlines(
+    known: Known, alerts: AlertBuffer, run: Run, head: DagHead
+) -> list[PendingDeadline]:
+    """Report the deadlines that have passed. Returns those that have callbacks."""
     if run.deadline_at is None or run.deadline_at > known.now:
         return []
     dag = known.dag(run.version.dag_hash)
     missed = [each for each in run.deadlines if each.at <= known.now]
     run.deadlines = [each for each in run.deadlines if each.at > known.now]
-    by_rule = _rule_time(known, dag, run.facts)
-    times = [*(each.at for each in missed), *([by_rule] if by_rule and by_rule <= known.now else [])]
-    news = [time for time in times if run.late_since is None or time > run.late_since]
-    if news and not run.state.is_finished:
-        run.late_since, names = max(news), [each.name for each in missed]
-        alerts.is_late(dag, _late(run.facts, min(news), names, describe_progress(known, run, head)))
+    by_settings = _deadline_by_settings(known, dag, run.facts)
+    times = [
+        *(each.at for each in missed),
+        *([by_settings] if by_settings and by_settings <= known.now else []),
+    ]
+    unreported = [time for time in times if run.late_since is None or time > run.late_since]
+    if unreported and not run.state.is_finished:
+        run.late_since, names = max(unreported), [each.name for each in missed]
+        alerts.deadline_missed(
+            dag, _late(run.facts, min(unreported), names, describe_progress(known, run, head))
+        )
     return [each for each in missed if each.has_callback]
 
 
-def tell_if_unmade_run_is_late(known: Known, alerts: AlertBuffer, head: DagHead, run: RunFacts) -> None:
+def report_if_unmade_run_is_late(known: Known, alerts: AlertBuffer, head: DagHead, run: RunFacts) -> None:
     """For the run that a schedule cannot create while `max_active_runs` is full."""
     dag = known.dag(head.version.dag_hash)
     deadline = deadline_of_unmade_run(known, dag, run)
     if deadline and deadline <= known.now and deadline != head.late_since:
         head.late_since = deadline
         why = "The run has not started, as earlier runs fill max_active_runs."
-        alerts.is_late(dag, _late(run, deadline, [], why))
+        alerts.deadline_missed(dag, _late(run, deadline, [], why))
 
 
 def deadline_of_unmade_run(known: Known, dag: SerializedDag, run: RunFacts) -> datetime | None:
     dated = (each for each in dag.deadlines if each.reference in ("logical_date", "fixed"))
     own = ((each.at or run.logical_date, timedelta(seconds=each.seconds)) for each in dated)
-    times = (_rule_time(known, dag, run), *(start + interval for start, interval in own if start))
+    times = (_deadline_by_settings(known, dag, run), *(start + interval for start, interval in own if start))
     return min(filter(None, times), default=None)
 
 
-def _rule_time(known: Known, dag: SerializedDag, run: RunFacts) -> datetime | None:
+def _deadline_by_settings(known: Known, dag: SerializedDag, run: RunFacts) -> datetime | None:
     minutes = None if run.run_type is RunType.BACKFILL else known.monitoring.minutes_for_a_run(dag)
     due = max(run.run_after, run.logical_date or run.run_after)
     return None if minutes is None else due + timedelta(minutes=minutes)
@@ -105,12 +114,12 @@ def _durations(known: Known, dag_id: str) -> Iterator[timedelta]:
                 yield run.ended_at - run.started_at
 
 
-def _late(run: RunFacts, deadline: datetime, names: list[str | None], standing: str) -> Late:
+def _late(run: RunFacts, deadline: datetime, names: list[str | None], progress: str) -> Late:
     named = "".join(f" ({name})" for name in names if name)
     return Late(
         dag_id=run.dag_id,
         run_id=run.run_id,
         partition_key=run.partition_key,
         deadline=deadline,
-        reason=f"The run's deadline{named} was {as_minute(deadline)}. {standing}",
+        reason=f"The run's deadline{named} was {as_minute(deadline)}. {progress}",
     )

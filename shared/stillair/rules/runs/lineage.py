@@ -1,4 +1,4 @@
-"""Noting a step's OpenLineage events, to be stored with it. With no endpoint set, it does nothing."""
+"""Noting a step's OpenLineage events, to be stored with it. With no endpoint set, there are none."""
 
 from datetime import datetime
 
@@ -51,7 +51,7 @@ class LineageBuffer:
         )
 
     def writes(self, tasks: RunTasks, changes: dict[int, TaskChange]) -> list[Write]:
-        """Once the step is decided."""
+        """Call this once the step is decided."""
         if self._endpoint is None:
             return []
         run, graph = self._run, tasks.graph

@@ -29,7 +29,7 @@ from stillair.records.runs import Run
 from stillair.rules.known import Known
 from stillair.rules.plan import Plan
 
-# So that the scheduler, which may soon be out of time, builds and uploads no more than it can commit.
+# The scheduler may soon be out of time, so it builds and uploads only so many before it commits them.
 EVENTS_PER_PLAN = 1_000
 
 

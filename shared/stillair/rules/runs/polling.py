@@ -25,7 +25,8 @@ def is_left_to_poller(wake: Wake, run: Run, now: datetime) -> bool:
 
 
 def next_poll(known: Known, wake: Wake, run: Run, results: int, lost_races: int) -> list[Wake]:
-    """Set or remove the mark, before the run is stored."""
+    """Set or remove the mark, before the run is stored. Returns the wake for the next poll, if any."""
+    # A poller's own wakes have `watch`: "keep" while the mark is its own, and "last" for the look after.
     is_ours, in_flight = wake.watch == "keep", run.progress.in_flight
     if _is_polled(run, known.now) and not is_ours:
         return []

@@ -1,4 +1,4 @@
-"""One run's dealings with gates during one step.
+"""One run's dealings with gates during one step. A gate counts the slots of a pool or of another limit.
 
 The run says what it holds and where it waits, and the gates are brought into line in the transaction that
 moves the run. So a slot can be neither leaked nor given back twice, and one that passes from a task to
@@ -58,8 +58,10 @@ class Slots:
         self._gates: dict[str, Gate] = {}
         self._limits: dict[str, int | None] = {}
         self._fronts: dict[str, Waiter | None] = {}
+        # By gate: what the run is to hold after this step, and where it is to wait.
         self._holds: Counter[str] = Counter()
         self._waits: dict[str, WaitPosition] = {}
+        # The gates at which no lesser task may pass the one that waits, and those with a slot newly taken.
         self._blocked: set[str] = set()
         self._taken: set[str] = set()
         # Filled by `writes`: who to wake after the commit, and whether gates are left for another step.
@@ -81,6 +83,7 @@ class Slots:
         self._waits = self._run.waits | self._waits
 
     def try_take(self, claims: Sequence[Claim], priority: int) -> bool:
+        """Take all of the claims' slots, or none and a place among the waiters."""
         own_rank = rank(priority, self._run.facts.run_after)
         self._read([claim.gate for claim in claims])
         limited = [(claim, limit) for claim in claims if (limit := self._limit(claim)) is not None]
@@ -160,8 +163,9 @@ class Slots:
         gate.holders = _with(gate.holders, self._holder, slots)
 
     def _call_front(self, gate: Gate) -> bool:
+        """Wake the front waiter if it has room. The gate is then due, in case that wake is lost."""
         front, own = self._front(gate), self._waits.get(gate.name)
-        # Of a DAG's own gate that this step only gave back to, the waiter knows the limit.
+        # If this step only gave slots back to a DAG's own gate, the limit is left to the waiter to check.
         limit = gate.own_limit if gate.is_set_by_operators else self._limits.get(gate.name)
         is_outranked = front and own and gate.name in self._blocked and goes_first(own.rank, front.place.rank)
         if front is None or is_outranked or not fits(self._used(gate), front.place.slots, limit):
@@ -202,5 +206,6 @@ class Slots:
 
 
 def _with(mapping: dict[str, V], name: str, value: V | None) -> dict[str, V]:
+    """A copy with that entry or, for an empty value, without it."""
     others = {key: each for key, each in mapping.items() if key != name}
     return others | {name: value} if value else others

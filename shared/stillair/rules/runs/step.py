@@ -2,6 +2,9 @@
 
 A `Step` takes in results and looks only at the tasks that follow them. It makes no more changes than one
 transaction holds, and leaves the rest in `Progress` for the next step.
+
+A `position` is a task's place in the `Graph`. A `node` is one instance: a position and a map index. A `Tally`
+counts the results that an instance has had from its upstream tasks, for its trigger rule.
 """
 
 from collections.abc import Iterable, Iterator
@@ -67,7 +70,7 @@ class Step:
         if result.state is TaskState.UP_FOR_RESCHEDULE:
             self.progress.resuming.add(node)
 
-    def release_timers(self, now: datetime, answered: Iterable[str] = ()) -> None:
+    def take_due_timers(self, now: datetime, answered: Iterable[str] = ()) -> None:
         """`answered` names the instances whose wait for a person is over."""
         progress, resumed = self.progress, set(map(self.graph.node, answered))
         for node, due in list(progress.timers.items()):
@@ -81,13 +84,13 @@ class Step:
             return False
         return node in self.progress.in_flight or node in self.progress.resuming
 
-    def keep_books(self, finishes_empty_tasks: bool, past: Past) -> None:
-        """Do all that needs no worker."""
+    def do_bookkeeping(self, finishes_empty_tasks: bool, past: Past) -> None:
+        """Do all that needs no worker: pass results on, expand mapped tasks, end empty and skipped ones."""
         progress = self.progress
         while not self.is_full and self.stopped_by is None:
             first_ready = progress.ready.first_from(0)
             if progress.pending_results:
-                self._tell_next_follower(progress.pending_results.pop())
+                self._pass_to_next_follower(progress.pending_results.pop())
             elif (node := progress.replay.first_from(0)) is not None:
                 result = self._tasks.result(node, progress.replay.members())
                 progress.replay.discard(node)
@@ -112,7 +115,7 @@ class Step:
                 return
 
     def best_ready(self, position: int) -> int:
-        """Of the task's ready instances, the one to start first. Call it once the books are kept."""
+        """Of the task's ready instances, the one to start first. Call this after `do_bookkeeping`."""
         if not self.graph.tasks[position].weights:
             return next(self.progress.ready_nodes(position))
         if position not in self._ranked:
@@ -158,7 +161,8 @@ class Step:
             position, index = split_node(node)
             node = held.first_from(node + 1 if index == UNMAPPED else node_of(position + 1, 0))
 
-    def _tell_next_follower(self, pending: PendingResult) -> None:
+    def _pass_to_next_follower(self, pending: PendingResult) -> None:
+        """One follower at a time, so that a step can stop at any of them and the next go on from there."""
         graph, told = self.graph, pending.next_follower
         edges, index = graph.followers(pending.node), split_node(pending.node)[1]
         if told + 1 < len(edges):
@@ -167,8 +171,9 @@ class Step:
         node = node_of(position, index)
         if node in self.progress.kept or position in self.progress.left_out:
             return
+        # A task with one upstream is decided by its one result, so it stores no tally.
         is_stored = index != UNMAPPED or position in graph.joins
-        before = self._tally(node, self._joins_to_tell(pending)) if is_stored else Tally()
+        before = self._tally(node, self._joins_ahead(pending)) if is_stored else Tally()
         if before.is_decided:
             return
         tally = before.with_result(role, pending.states, pending.is_finished)
@@ -182,7 +187,7 @@ class Step:
             tally.is_decided = True
             self._expand(position, tally)
 
-    def _joins_to_tell(self, pending: PendingResult) -> Iterator[int]:
+    def _joins_ahead(self, pending: PendingResult) -> Iterator[int]:
         """The followers whose stored tallies this result, and those that await their turn, will touch."""
         progress, seen = self.progress, set()
         others = (each for each in reversed(progress.pending_results) if each.node != pending.node)
@@ -194,6 +199,7 @@ class Step:
                     yield join
 
     def _expand(self, position: int, heard: Tally) -> None:
+        """Give a mapped task its instances or, if it can have none, end the task as a whole."""
         expansion, lengths = self.graph.tasks[position].expansion, self.progress.lengths
         assert expansion
         sources = expansion.length.sources()
@@ -206,6 +212,7 @@ class Step:
             lacking = Decision.SKIPPED if size == 0 else passed_on(heard.sources)
             refusal = TaskState(decision if is_refused else lacking)
             if kept_size and size != 0:
+                # A clear kept some instances, so the task stays expanded, and only the others end so.
                 change.size = kept_size
                 self.progress.expanded[position] = Expanded(size=kept_size, heard=heard, refusal=refusal)
                 return
@@ -226,6 +233,7 @@ class Step:
             self.progress.expanded[position] = Expanded(size=size, heard=heard)
 
     def _judge_next_instance(self, position: int) -> None:
+        """After an expansion, the trigger rule is applied to each instance in turn."""
         progress = self.progress
         expanded = progress.expanded[position]
         node = node_of(position, expanded.next_to_judge)
@@ -257,6 +265,7 @@ class Step:
         return decide(self.graph.task(node).trigger_rule, tally, _needs(self.graph, node))
 
     def _act_on(self, decision: Decision, node: int, tally: Tally) -> bool:
+        """False if the instance has to go on waiting."""
         tally.is_decided = decision is not Decision.WAIT
         if decision is Decision.RUN:
             self.progress.add_ready(node)
@@ -287,17 +296,17 @@ class Step:
         if expanded is None or index >= expanded.size:
             self.progress.parked.add(node)
             return
-        self._announce(PendingResult(node=node, states=[result.state]))
+        self._pass_on(PendingResult(node=node, states=[result.state]))
         expanded.finished += 1
         expanded.with_values += result.has_value
-        is_first_so = result.state not in expanded.states
+        is_first_in_state = result.state not in expanded.states
         expanded.states = sorted({*expanded.states, result.state})
         if expanded.finished == expanded.size:
             del self.progress.expanded[position]
             self._change(position).with_values = expanded.with_values
             self._task_finished(position, expanded.states, expanded.with_values)
-        elif is_first_so:
-            self._announce(PendingResult(node=position, states=[result.state], is_finished=False))
+        elif is_first_in_state:
+            self._pass_on(PendingResult(node=position, states=[result.state], is_finished=False))
 
     def _task_finished(self, position: int, states: list[TaskState], length: int | None) -> None:
         if position in self.graph.sources and length is not None:
@@ -305,9 +314,9 @@ class Step:
         self.progress.stranded.discard(position)
         if has_failure(states) and self.graph.fails_run(position, self.progress.left_out):
             self.progress.failed_leaves += 1
-        self._announce(PendingResult(node=position, states=states))
+        self._pass_on(PendingResult(node=position, states=states))
 
-    def _announce(self, pending: PendingResult) -> None:
+    def _pass_on(self, pending: PendingResult) -> None:
         if self.graph.followers(pending.node):
             self.progress.pending_results.append(pending)
 
@@ -316,6 +325,7 @@ class Step:
         return change.tally if change and change.tally else self._current(self._tasks.tally(node, soon))
 
     def _current(self, tally: Tally) -> Tally:
+        """A tally from before the latest clear counts as empty."""
         generation = self.progress.generation
         return tally if tally.generation == generation else Tally(generation=generation)
 

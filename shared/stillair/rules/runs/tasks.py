@@ -30,7 +30,7 @@ NO_TASK = SerializedTask(task_id="", operator="")
 def job_message(
     graph: Graph, run: Run, instance: str, job: Key, attempt: int, callback: PendingCallback | None = None
 ) -> JobMessage:
-    """For running an instance, or a callback about it. A callback may be about none."""
+    """The message that runs an instance, or a callback about it. A callback may be about no instance."""
     task_id, index = split_name(instance)
     task = graph.dag.task(task_id) if task_id in graph.positions else NO_TASK
     sources = task.expansion.length.sources() if task.expansion else set()
@@ -113,17 +113,15 @@ class RunTasks:
     def try_message(self, node: int, attempt: int) -> JobMessage:
         graph, run = self.graph, self._run
         message = job_message(graph, run, graph.name(node), self._key(node), attempt)
-        task = self._placed.get(node) or graph.task(node).in_run(run.passes).for_try(
-            self.job(node).try_number
-        )
-        message.queue = task.queue
+        task = graph.task(node).in_run(run.passes)
+        message.queue = (self._placed.get(node) or task.for_try(self.job(node).try_number)).queue
         return message
 
     def next_try(self, node: int) -> SerializedTask:
         """The task with the queue, pool and priority that a cluster policy gives that instance's next try."""
         task = self.graph.task(node)
         if task.by_run:
-            self._test_conf()
+            self._run_conf_tests()
             task = task.in_run(self._run.passes)
         if not task.later_tries:
             return task
@@ -135,14 +133,14 @@ class RunTasks:
         return self._placed[node]
 
     def note_claims(self, changes: Mapping[int, TaskChange]) -> None:
-        """So that each try gives back the slots that it took."""
+        """The run remembers where a policy put each try, so that it gives back the slots that it took."""
         for node, task in self._placed.items():
             if node in changes and (attempt := changes[node].attempt):
                 claims = list(claims_of(self.graph.dag, task))
                 self._run.earlier_claims = self._run.earlier_claims | {attempt: claims}
 
-    def _test_conf(self) -> None:
-        """Once for a run, since a large conf is in the bucket. A backfill may give the run another."""
+    def _run_conf_tests(self) -> None:
+        """A policy's tests are run once for each conf, since a large one is in the bucket."""
         run = self._run
         tested = digest(run.version.dag_hash, run.conf.to_json() if run.conf else "", length=12)
         if run.conf_tested != tested:
