@@ -1,10 +1,9 @@
 """What DAG authors import: the supported names of `airflow.sdk`, and the standard operators.
 
-The imports below are the one list of these names. Python does not run them, because the scheduler imports
-this package and must not load the SDK. `__getattr__` loads each name on first use.
+The imports below are for type checkers. The scheduler imports this package and must not load the SDK, so
+`__getattr__` loads each name on first use.
 """
 
-import sys
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -123,16 +122,64 @@ if TYPE_CHECKING:
     from stillair.sdk.templating import macros as macros
     from stillair.sdk.templating.templates import literal as literal
 
-# The compiled code lists its names in order: each import's module, and then what it imports. The source would
-# be slow to parse, and a zipped package may not have it. This line must directly follow the imports.
-_NAMES = sys._getframe().f_code.co_names
-_MODULES: dict[str, str] = {}
-_module = ""
-for _name in _NAMES[: _NAMES.index("_getframe")]:
-    if _name.startswith("stillair."):
-        _module = _name
-    elif _module:
-        _MODULES[_name] = _module
+# The same names for run time, by module. A test holds the two lists equal.
+_EXPORTS = {
+    "engine.states": "TriggerRule",
+    "partitions": (
+        "AllowedKeyMapper ChainMapper DayWindow FanOutMapper FixedKeyMapper HourWindow IdentityMapper "
+        "MinimumCount MonthWindow PartitionMapper ProductMapper QuarterWindow RollupMapper SegmentWindow "
+        "StartOfDayMapper StartOfHourMapper StartOfMonthMapper StartOfQuarterMapper StartOfWeekMapper "
+        "StartOfYearMapper WaitForAll WeekWindow Window YearWindow resolve_partition_date"
+    ),
+    "producing": "send_event",
+    "schedules": (
+        "CronDataIntervalTimetable CronPartitionTimetable CronTriggerTimetable DeltaDataIntervalTimetable "
+        "DeltaTriggerTimetable EventsTimetable MultipleCronTriggerTimetable"
+    ),
+    "sdk.assets.assets": "Asset AssetAlias AssetAll AssetAny Metadata",
+    "sdk.assets.decorators": "asset",
+    "sdk.assets.s3_watcher": "S3Watcher",
+    "sdk.assets.schedules": (
+        "AssetOrTimeSchedule PartitionDeadline PartitionedAssetTimetable PartitionedAtRuntime"
+    ),
+    "sdk.authoring.baseoperator": "BaseOperator",
+    "sdk.authoring.dag": "DAG dag",
+    "sdk.authoring.decorators": "setup task teardown",
+    "sdk.authoring.dependencies": "EdgeModifier Label chain chain_linear cross_downstream",
+    "sdk.authoring.groups": "TaskGroup task_group",
+    "sdk.authoring.params": "Param ParamsDict",
+    "sdk.authoring.values": "WeightRule",
+    "sdk.authoring.xcom_arg": "XComArg",
+    "sdk.connections.connections": "Connection",
+    "sdk.connections.hooks": "BaseHook",
+    "sdk.connections.secrets": "mask_secret",
+    "sdk.connections.variables": "Variable",
+    "sdk.exceptions": (
+        "AirflowException AirflowFailException AirflowNotFoundException AirflowRescheduleException "
+        "AirflowSensorTimeout AirflowSkipException AirflowTaskTimeout"
+    ),
+    "sdk.execution.callbacks": "BaseNotifier",
+    "sdk.execution.context": "Context get_current_context",
+    "sdk.execution.instance": "DagRunState TaskInstance TaskInstanceState",
+    "sdk.operators.bash": "BashOperator",
+    "sdk.operators.branching": (
+        "BaseBranchOperator BranchMixIn BranchPythonOperator ShortCircuitOperator SkipMixin"
+    ),
+    "sdk.operators.python": "EmptyOperator PythonOperator",
+    "sdk.operators.time_branches": (
+        "BranchDateTimeOperator BranchDayOfWeekOperator LatestOnlyOperator WeekDay"
+    ),
+    "sdk.operators.trigger_run": "TriggerDagRunOperator",
+    "sdk.scheduling.deadlines": "AsyncCallback DeadlineAlert DeadlineReference SyncCallback",
+    "sdk.scheduling.retry_policies": "ExceptionRetryPolicy RetryAction RetryDecision RetryPolicy RetryRule",
+    "sdk.sensors.base": "BaseSensorOperator PokeReturnValue PythonSensor",
+    "sdk.sensors.clock": "DateTimeSensor DayOfWeekSensor TimeDeltaSensor TimeSensor WaitSensor",
+    "sdk.sensors.external": "ExternalTaskSensor",
+    "sdk.sensors.local": "BashSensor FileSensor",
+    "sdk.templating": "macros",
+    "sdk.templating.templates": "literal",
+}
+_MODULES = {name: f"stillair.{module}" for module, names in _EXPORTS.items() for name in names.split()}
 globals()["__all__"] = sorted(_MODULES)
 
 
