@@ -15,6 +15,7 @@ from stillair import (
     RollupMapper,
     StartOfDayMapper,
 )
+from stillair.engine.partitions.periods import date_writer
 from stillair.engine.tries import Emission
 from stillair.events.assets import AssetSelector
 from stillair.operations.dags.state import set_paused
@@ -141,21 +142,41 @@ def test_a_tasks_events_all_arrive_even_if_they_take_several_plans(monkeypatch):
     assert (keys(bench), bench.run("producer").state) == (list("vwxyz"), "success")
 
 
+def tear_reads(bench, monkeypatch, key):
+    """One request is no snapshot: it may find a partition after its run was made, and the rest before."""
+    read = bench.store.db.read
+
+    def torn(keys):
+        found = read(keys := list(keys))
+        if partition_key_of("d", key) in keys:
+            found.pop(latest_key("d", key), None)
+        return found
+
+    monkeypatch.setattr(bench.store.db, "read", torn)
+
+
 def test_an_event_corrects_a_run_that_was_made_while_the_partition_was_being_read(monkeypatch):
     both = PartitionedAssetTimetable(assets=A & B, default_partition_mapper=StartOfDayMapper())
     bench = Bench(consumer(both))
     bench.send("a", HOURS[0])
-    key = partition_key_of("d", "2026-03-02")
     by_hand.fire(bench.store, by_hand.plan_firing(bench.store, "d", "2026-03-02"))
-    read = bench.store.db.read
-
-    def torn(keys):
-        """One request is no snapshot: it finds the partition after the run was made, and the rest before."""
-        found = read(keys := list(keys))
-        if key in keys:
-            found.pop(latest_key("d", "2026-03-02"), None)
-        return found
-
-    monkeypatch.setattr(bench.store.db, "read", torn)
+    tear_reads(bench, monkeypatch, "2026-03-02")
     bench.send("b", HOURS[0])
-    assert [each.asset for each in bench.store.db.get(Partition, key).stale.corrections.named] == ["b"]
+    stale = bench.store.db.get(Partition, partition_key_of("d", "2026-03-02")).stale
+    assert [each.asset for each in stale.corrections.named] == ["b"]
+
+
+def test_no_deadline_is_set_for_a_date_that_ran_while_the_partition_was_being_read(monkeypatch):
+    bench = Bench(consumer(PartitionedAssetTimetable(assets=A & B, deadline=PartitionDeadline(timedelta(1)))))
+    for asset in "ab":
+        bench.send(asset, "k", partition_date="2026-03-02T00:00:00Z")
+    tear_reads(bench, monkeypatch, "k")
+    bench.send("a", "k", partition_date="2026-03-02T00:00:00Z")
+    partition = bench.store.db.get(Partition, partition_key_of("d", "k"))
+    assert (len(partition.collection.inputs), partition.deadline_at) == (1, None)
+
+
+def test_the_mapper_that_writes_a_consumers_dates_is_built_once():
+    schedule = serialize_dag(daily()).assets
+    assert isinstance(first := date_writer(schedule), StartOfDayMapper)
+    assert date_writer(schedule) is first

@@ -9,7 +9,7 @@ from stillair.actions.runs import CLEAR_ALL, amend
 from stillair.engine.serialized import Expansion, LaterTries, Length, RetryPolicy
 from stillair.engine.tries import DEFERRAL, Deferral, Emission
 from stillair.events.assets import AssetSelector
-from stillair.operations.stack.pools import set_parallelism
+from stillair.operations.stack.pools import set_parallelism, set_pool
 from stillair.records.jobs import task_key
 from stillair.records.keys import Kind
 from stillair.records.messages import Wake
@@ -221,3 +221,14 @@ def test_a_job_that_another_scheduler_queues_first_is_not_tried_again(clearing, 
     monkeypatch.setattr(clearing.store.db, "update", lose)
     assert Executor(clearing.store).follow(plan_run, Wake(key=clearing.run().key)).transactions == []
     assert (len(tried), clearing.sent) == (3, [])
+
+
+def test_a_long_line_of_waiters_too_large_for_their_pool_is_passed_in_few_queries():
+    large = dag("large", task("t", pool="p", pool_slots=2, priority=5), max_active_runs=40)
+    bench = Bench(large, dag("d", task("t", pool="p")))
+    set_pool(bench.store, "p", 1)
+    for number in range(40):
+        bench.trigger("large", f"r{number}")
+    bench.requests.clear()
+    bench.trigger()
+    assert (bench.queued(), bench.requests["Query"]) == (["t"], 3)

@@ -14,7 +14,7 @@ from stillair.engine.watchers import SerializedTriggerWatcher
 from stillair.events.assets import AssetSelector, Condition
 from stillair.events.s3_patterns import SerializedS3Watcher
 from stillair.names import DEFAULT_POOL, DEFAULT_TASK_QUEUE
-from stillair.partitions import PartitionMapper
+from stillair.partitions import PartitionMapper, TemporalMapper
 
 
 class RetryPolicy(Document):
@@ -252,6 +252,11 @@ class AssetSchedule(Document):
 
     @cached_property
     def _built(self) -> dict[tuple[str, str], PartitionMapper | None]:
+        return {}
+
+    @cached_property
+    def built_date_writers(self) -> dict[bool, TemporalMapper | None]:
+        """`periods.date_writer` keeps its answers here, as each event asks and they go by all mappers."""
         return {}
 
 

@@ -10,7 +10,7 @@ from stillair.records.keys import Key, Kind, part
 from stillair.records.reading import Tables
 
 # The front waiter is nearly always among the first few.
-WAITERS_PER_PAGE = 5
+FIRST_PAGE, LONGEST_PAGE = 5, 2_000
 
 
 def gate_key(name: str) -> Key:
@@ -113,15 +113,15 @@ def waiters_of(db: Tables, gate: Gate) -> Iterator[Waiter]:
     limit = gate.own_limit if gate.is_set_by_operators else None
     if not gate.waiting or limit == 0:
         return
-    low = ""
+    low, size = "", FIRST_PAGE
     while True:
-        items = list(db.items(Kind.WAITER, part(gate.name), low, limit=WAITERS_PER_PAGE))
+        items = list(db.items(Kind.WAITER, part(gate.name), low, limit=size))
         yield from (
             each for each in map(Waiter.from_item, items) if limit is None or each.place.slots <= limit
         )
-        if len(items) < WAITERS_PER_PAGE:
+        if len(items) < size:
             return
-        low = items[-1].sk + "\0"
+        low, size = items[-1].sk + "\0", min(4 * size, LONGEST_PAGE)
 
 
 def oversize_waiters(db: Tables, gate: Gate) -> list[Waiter]:

@@ -34,8 +34,12 @@ def date_writers(schedule: AssetSchedule, within_products: bool = False) -> list
 
 def date_writer(schedule: AssetSchedule | None, within_products: bool = False) -> TemporalMapper | None:
     """As with `partition_date`, the temporal mappers must agree, and the others have no say."""
-    found = date_writers(schedule, within_products) if schedule and schedule.is_partitioned else []
-    return found[0] if len(found) == 1 else None
+    if schedule is None or not schedule.is_partitioned:
+        return None
+    if within_products not in schedule.built_date_writers:
+        found = date_writers(schedule, within_products)
+        schedule.built_date_writers[within_products] = found[0] if len(found) == 1 else None
+    return schedule.built_date_writers[within_products]
 
 
 def periods_from(mapper: TemporalMapper, first: datetime) -> Iterator[PlannedRun]:
