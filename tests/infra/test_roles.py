@@ -273,7 +273,8 @@ def test_a_refused_question_leaves_no_entry_and_a_failure_has_its_exit_status(la
         entries(lab, f"--run-id {run_id}") == entries(lab, f"--dag one --after {refused['when']}") == [made]
     )
     assert entries(lab, f"--dag one --before {made['when']}") == [refused]
-    assert "cli_dags_trigger" in run_as(lab, "Reader", "audit-log").stdout
+    listed = run_as(lab, "Reader", "audit-log").stdout
+    assert (listed.splitlines()[0], "cli_dags_trigger" in listed) == ("Audit log", True)
 
 
 def test_a_profile_that_assumes_a_role_is_recorded_as_that_role_and_only_for_changes(lab, tmp_path):

@@ -28,7 +28,7 @@ from stillair.store.stack import Store
 
 # An AWS operation whose name begins with one of these changes nothing. The last two only read dead letters.
 READS = ("BatchGet", "Describe", "Filter", "Get", "Head", "List", "Query", "Receive", "ChangeMessageVis")
-NOT_RECORDED = (*STACK_OPTIONS, "as_json", "yes", "wait", "follow")
+NOT_RECORDED = (*STACK_OPTIONS, "yes", "wait", "follow")
 # Only the SAFE_ARGUMENTS of these commands are recorded, since any other text may be a secret.
 COMMANDS_WITH_SECRETS = ("variables", "connections")
 SAFE_ARGUMENTS = ("key", "conn_id", "conn_type", "action")

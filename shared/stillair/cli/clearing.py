@@ -7,9 +7,10 @@ from typing import Any
 import click
 
 from stillair.cli.hints import hint
-from stillair.cli.options import confirm, dry_run_option, grouped, json_option, wait_option, yes_option
+from stillair.cli.options import confirm, dry_run_option, grouped, wait_option, yes_option
 from stillair.cli.render.tables import instance_label
-from stillair.cli.render.terminal import badge, counted, print_json, print_table, say
+from stillair.cli.render.terminal import badge, counted, print_table, say
+from stillair.cli.results import print_json, wants_json
 from stillair.engine.states import TaskState
 from stillair.limits import shorten
 from stillair.operations.dags.state import read_head
@@ -36,10 +37,9 @@ class PlanOptions:
     dry_run: bool
     yes: bool
     wait: int
-    as_json: bool
 
 
-plan_options = grouped("options", PlanOptions, dry_run_option, yes_option, wait_option(30), json_option)
+plan_options = grouped("options", PlanOptions, dry_run_option, yes_option, wait_option(30))
 run_filter_options = grouped(
     "wanted",
     RunFilter,
@@ -57,15 +57,15 @@ def carry_out(store: Store, plans: list[RunPlan], verb: str, options: PlanOption
     extent = f"{counted(instances, 'task instance')} in {counted(len(plans), 'run')}"
     is_applied = bool(plans) and not options.dry_run
     # With --json the plan is shown only to someone who is about to be asked.
-    if plans and (not options.as_json or (is_applied and not options.yes)):
-        _show(plans, by_instance=0 < instances <= INSTANCES_SHOWN, stderr=options.as_json)
+    if plans and (not wants_json() or (is_applied and not options.yes)):
+        _show(plans, by_instance=0 < instances <= INSTANCES_SHOWN, stderr=wants_json())
     pending = []
     if is_applied:
         confirm(f"{verb} {extent}?", options.yes)
         apply_plans(store, plans)
         pending = await_applied(store, plans, options.wait)
         _note_paused(store, plans)
-    if options.as_json:
+    if wants_json():
         runs = [_as_json(plan) | {"is_pending": plan.key in pending} for plan in plans]
         print_json({"dry_run": options.dry_run, "runs": runs})
     elif not plans:

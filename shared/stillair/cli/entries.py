@@ -5,12 +5,13 @@ import sys
 import click
 
 from stillair.cli.options import combined, confirm
-from stillair.cli.render.terminal import print_json, print_problems, say
+from stillair.cli.render.terminal import print_problems, say
+from stillair.cli.results import print_json, report, wants_json
 from stillair.errors import LimitError, StillairError
-from stillair.operations.stack.connecting import Connection
 from stillair.operations.stack.secrets import Export, existing_entry, note_of_unseen, plan_import
 from stillair.secrets.backends import AwsBackend
 from stillair.secrets.entries import Kind
+from stillair.store.stack import Store
 
 STDIN = "-"
 # This is far more than can be stored, so that the refusal can still give the size.
@@ -30,29 +31,24 @@ import_options = combined(
 )
 
 
-def backend_of(connection: Connection) -> AwsBackend:
-    runtime = connection.store.runtime
-    if note := note_of_unseen(connection.store):
+def backend_of(store: Store) -> AwsBackend:
+    runtime = store.runtime
+    if note := note_of_unseen(store):
         say(note, stderr=True)
     return AwsBackend(runtime.settings.secrets_prefix, runtime.client)
 
 
-def delete_entry(connection: Connection, kind: Kind, key: str, yes: bool, as_json: bool) -> None:
-    backend = backend_of(connection)
+def delete_entry(store: Store, kind: Kind, key: str, yes: bool) -> None:
+    backend = backend_of(store)
     backend.check_not_shadowed(kind, key)
     entry = existing_entry(backend, kind, key)
     confirm(f"Delete the {kind} {key!r}, which is {entry.place}, and its history?", yes)
     backend.delete(kind, key)
-    if as_json:
-        print_json({"deleted": key})
-    else:
-        say(f"Deleted the {kind} {key!r}.")
+    report({"deleted": key}, f"Deleted the {kind} {key!r}.")
 
 
-def import_entries(
-    connection: Connection, kind: Kind, export: Export, action: str, partial: bool, yes: bool, as_json: bool
-) -> None:
-    backend = backend_of(connection)
+def import_entries(store: Store, kind: Kind, export: Export, action: str, partial: bool, yes: bool) -> None:
+    backend = backend_of(store)
     plan = plan_import(backend, kind, export, action)
     print_problems(plan.refused.values())
     if plan.refused and not partial:
@@ -61,7 +57,7 @@ def import_entries(
         confirm(f"Overwrite {', '.join(plan.replaced)}?", yes)
     for key, (text, description) in plan.wanted.items():
         backend.put(kind, key, text, description)
-    if as_json:
+    if wants_json():
         refused = {"refused": plan.refused} if partial else {}
         print_json({"set": list(plan.wanted), "skipped": plan.skipped, **refused})
     else:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
-from datetime import datetime
 from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from stillair import exact_json, limits
-from stillair.cli.hints import note_stack_options
+from stillair.cli.hints import STACK_OPTIONS, note_stack_options
+from stillair.cli.results import json_option
 from stillair.cli.stages import choose_stack
 from stillair.errors import StillairError
 from stillair.times import parse_time
@@ -23,53 +23,45 @@ Command = Callable[..., None]
 Decorator = Callable[[Command], Command]
 
 
-class _Time(click.ParamType):  # type: ignore[type-arg]
-    name = "time"
+class _Parsed(click.ParamType):  # type: ignore[type-arg]
+    """A value that a function reads. The function's error is shown beside the option's name."""
 
-    def convert(self, value: object, param: click.Parameter | None, ctx: click.Context | None) -> datetime:
+    def __init__(self, name: str, parse: Callable[[str], object]) -> None:
+        self.name, self._parse = name, parse
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> object:
         try:
-            return parse_time(value)
+            return self._parse(value)
         except ValueError as error:
             self.fail(str(error), param, ctx)
 
 
-class _JsonObject(click.ParamType):  # type: ignore[type-arg]
-    name = "json"
-
-    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> dict[str, Any]:
-        expected = """Give a JSON object, such as '{"rows": 10}'."""
-        try:
-            parsed = exact_json.checked("value", exact_json.read(value), limits.INPUT_BYTES)
-        except StillairError as error:
-            self.fail(str(error), param, ctx)
-        except (ValueError, RecursionError) as error:
-            self.fail(f"{error}. {expected}", param, ctx)
-        return parsed if isinstance(parsed, dict) else self.fail(expected, param, ctx)
+def _json_object(text: str) -> dict[str, Any]:
+    expected = """Give a JSON object, such as '{"rows": 10}'."""
+    try:
+        parsed = exact_json.checked("value", exact_json.read(text), limits.INPUT_BYTES)
+    except (ValueError, RecursionError) as error:
+        raise ValueError(error if isinstance(error, StillairError) else f"{error}. {expected}") from None
+    if not isinstance(parsed, dict):
+        raise ValueError(expected)
+    return parsed
 
 
-class _Pool(click.ParamType):  # type: ignore[type-arg]
-    name = "name=slots"
-
-    def convert(
-        self, value: str, param: click.Parameter | None, ctx: click.Context | None
-    ) -> tuple[str, int]:
-        name, _, slots = value.rpartition("=")
-        if not name:
-            self.fail("Give a name and a size, such as warehouse=4.", param, ctx)
-        return name, SLOTS.convert(slots, param, ctx)
+def _slots(text: str) -> int:
+    return int(click.IntRange(-1, limits.SLOTS)(-1 if text == "off" else text))
 
 
-class _Slots(click.ParamType):  # type: ignore[type-arg]
-    name = "slots"
+def _pool(text: str) -> tuple[str, int]:
+    name, _, slots = text.rpartition("=")
+    if not name:
+        raise ValueError("Give a name and a size, such as warehouse=4.")
+    return name, _slots(slots)
 
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
-        slots: int = click.IntRange(-1, limits.SLOTS).convert(-1 if value == "off" else value, param, ctx)
-        return slots
 
-
-SLOTS = _Slots()
-TIME = _Time()
-JSON_OBJECT = _JsonObject()
+SLOTS = _Parsed("slots", _slots)
+POOL = _Parsed("name=slots", _pool)
+TIME = _Parsed("time", parse_time)
+JSON_OBJECT = _Parsed("json", _json_object)
 EXISTING_PATH = click.Path(exists=True, path_type=Path)
 
 
@@ -111,14 +103,14 @@ class LocalOptions:
     quiet: bool
 
 
-json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else, on stdout.")
 dry_run_option = click.option("--dry-run", is_flag=True, help="Show what would change, and change nothing.")
 yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
 ids_argument = click.argument("ids", metavar="[ID]...", nargs=-1)
 map_index_option = click.option(
     "--map-index", type=click.IntRange(-1), default=-1, metavar="N", help="A mapped task's instance."
 )
-instance_arguments = combined(*map(click.argument, ("dag_id", "run_id", "task_id")), map_index_option)
+run_arguments = combined(click.argument("dag_id"), click.argument("run_id"))
+instance_arguments = combined(run_arguments, click.argument("task_id"), map_index_option)
 account_options = combined(
     click.option("--profile", help="The AWS profile."), click.option("--region", help="The AWS region.")
 )
@@ -148,7 +140,7 @@ local_options = grouped(
     ),
     click.option("--dag", "dag_ids", metavar="DAG_ID", multiple=True, help="Only this DAG. Repeatable."),
     click.option("--no-execute", is_flag=True, help="Schedule tasks, but let each succeed without running."),
-    click.option("--pool", "pools", type=_Pool(), multiple=True, help="Make a pool. Repeatable."),
+    click.option("--pool", "pools", type=POOL, multiple=True, help="Make a pool. Repeatable."),
     click.option("--parallelism", type=SLOTS, help="Tasks at once on the whole stack (32), or off."),
     click.option(
         "--workers", type=click.IntRange(1, 256), default=32, help="Tasks at once for each queue (32)."
@@ -201,14 +193,23 @@ def connect_to(
     return connect_audited(name, boto3.Session(profile_name=profile, region_name=region or its_region))
 
 
-def on_stack(command: Command) -> Command:
+def connected(command: Command) -> Command:
     """Give the command its `connection` to a stack, deployed or local."""
 
     @stack_options
     @wraps(command)
-    def connected(
-        stack: str | None, env: str | None, profile: str | None, region: str | None, **arguments: Any
-    ) -> None:
-        command(connect_to(stack, env, profile, region, arguments.get("path")), **arguments)
+    def with_connection(**arguments: Any) -> None:
+        where = {name: arguments.pop(name) for name in STACK_OPTIONS}
+        command(connect_to(**where, near=arguments.get("path")), **arguments)
 
-    return connected
+    return with_connection
+
+
+def on_stack(command: Command) -> Command:
+    """The usual command has --json and the stack's options, and needs only the stack's `store`."""
+
+    @wraps(command)
+    def with_store(connection: "Connection", **arguments: Any) -> None:
+        command(connection.store, **arguments)
+
+    return json_option(connected(with_store))

@@ -6,10 +6,10 @@ from typing import Any
 import click
 
 from stillair import limits
-from stillair.cli.options import TIME, json_option, on_stack
-from stillair.cli.render.terminal import print_json, print_table
+from stillair.cli.options import TIME, on_stack
+from stillair.cli.results import print_listing
 from stillair.operations.stack.audit_log import SCHEDULER, Change, find_changes
-from stillair.operations.stack.connecting import Connection
+from stillair.store.stack import Store
 
 
 @click.command()
@@ -20,22 +20,19 @@ from stillair.operations.stack.connecting import Connection
 @click.option("--after", type=TIME, help="Only later ones.")
 @click.option("--before", type=TIME, help="Only earlier ones.")
 @click.option("--limit", type=click.IntRange(1, limits.LISTED_CHANGES), default=20, help="How many (20).")
-@json_option
 @on_stack
-def audit_log(connection: Connection, as_json: bool, limit: int, **filters: Any) -> None:
+def audit_log(store: Store, limit: int, **filters: Any) -> None:
     """List who changed what, with a command, the API or the console, newest first.
 
     The search covers the latest 2,000 changes of the DAG, or of the stack, between --after and --before.
     """
-    changes, _ = find_changes(connection.store, lambda numbers: numbers[:limit], **filters)
-    if as_json:
-        print_json(list(map(_as_in_the_api, changes)))
-        return
+    changes, _ = find_changes(store, lambda numbers: numbers[:limit], **filters)
     rows = (
         (each.at, each.user, each.operation, each.dag_id, each.run_id, _details(each), _outcome(each))
         for each in changes
     )
-    print_table("Audit log", ("When", "Owner", "Event", "DAG", "Run", "Details", "Outcome"), rows)
+    headings = "When", "Owner", "Event", "DAG", "Run", "Details", "Outcome"
+    print_listing(list(map(_as_in_the_api, changes)), "Audit log", headings, rows)
 
 
 def _as_in_the_api(change: Change) -> dict[str, Any]:

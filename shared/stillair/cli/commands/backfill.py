@@ -6,9 +6,9 @@ from typing import Any
 import click
 
 from stillair.cli.hints import with_stack_options
-from stillair.cli.options import JSON_OBJECT, confirm, dry_run_option, json_option, on_stack, yes_option
-from stillair.cli.render.terminal import badge, print_fields, print_json, print_table, say
-from stillair.documents import JsonObject
+from stillair.cli.options import JSON_OBJECT, confirm, dry_run_option, on_stack, yes_option
+from stillair.cli.render.terminal import badge, print_fields, print_table, say
+from stillair.cli.results import print_listing, print_result
 from stillair.engine.backfills import Reprocess
 from stillair.operations.runs.backfills import (
     BackfillOptions,
@@ -20,7 +20,6 @@ from stillair.operations.runs.backfills import (
     show_backfill,
     start_backfill,
 )
-from stillair.operations.stack.connecting import Connection
 from stillair.store.stack import Store
 
 FOLLOW_SECONDS = 1
@@ -61,45 +60,29 @@ def backfill() -> None:
 @dry_run_option
 @follow_option
 @yes_option
-@json_option
 @on_stack
-def create(
-    connection: Connection,
-    dag_id: str,
-    from_date: str,
-    to_date: str,
-    dag_run_conf: JsonObject,
-    dry_run: bool,
-    follow: bool,
-    yes: bool,
-    as_json: bool,
-    **options: Any,
-) -> None:
+def create(store: Store, dag_id: str, dry_run: bool, follow: bool, yes: bool, **options: Any) -> None:
     """Start a backfill. The backfill goes on after this command exits.
 
     Both bounds count. A bound with no offset is read in the DAG's zone, or in that of its partitions.
     """
-    store = connection.store
-    plan = plan_backfill(store, dag_id, from_date, to_date, BackfillOptions(**options), dag_run_conf)
+    first, last, conf = map(options.pop, ("from_date", "to_date", "dag_run_conf"))
+    plan = plan_backfill(store, dag_id, first, last, BackfillOptions(**options), conf)
     if dry_run:
-        _print_plan(plan, as_json)
+        print_result(plan.views, lambda _: _print_plan(plan))
         return
     if redone := [f"{view.run_id} ({view.state})" for view in plan.views if view.action == "redo"]:
         _ask(f"Clear {len(redone):,} finished runs of {dag_id} and run them again?", redone, yes)
-    _report(store, start_backfill(store, plan), follow, as_json)
+    _report(store, start_backfill(store, plan), follow)
 
 
 @backfill.command("list")
 @click.option("--dag-id", help="Only this DAG's.")
 @click.option("--limit", type=click.IntRange(1, 10_000), default=50, help="How many (50).")
-@json_option
 @on_stack
-def list_all(connection: Connection, dag_id: str | None, limit: int, as_json: bool) -> None:
+def list_all(store: Store, dag_id: str | None, limit: int) -> None:
     """List the latest backfills."""
-    views = list_backfills(connection.store, dag_id, limit)
-    if as_json:
-        print_json(views)
-        return
+    views = list_backfills(store, dag_id, limit)
     rows = (
         (
             view.id,
@@ -112,32 +95,29 @@ def list_all(connection: Connection, dag_id: str | None, limit: int, as_json: bo
         )
         for view in views
     )
-    print_table("Backfills", ("ID", "DAG", "State", "From", "To", "Runs", "Why"), rows)
+    print_listing(views, "Backfills", ("ID", "DAG", "State", "From", "To", "Runs", "Why"), rows)
 
 
 @backfill.command()
 @id_argument
 @follow_option
-@json_option
 @on_stack
-def show(connection: Connection, backfill_id: int, follow: bool, as_json: bool) -> None:
+def show(store: Store, backfill_id: int, follow: bool) -> None:
     """Show a backfill's progress."""
-    _report(connection.store, show_backfill(connection.store, backfill_id), follow, as_json)
+    _report(store, show_backfill(store, backfill_id), follow)
 
 
 @backfill.command()
 @id_argument
 @yes_option
-@json_option
 @on_stack
-def cancel(connection: Connection, backfill_id: int, yes: bool, as_json: bool) -> None:
+def cancel(store: Store, backfill_id: int, yes: bool) -> None:
     """Start no more of a backfill's runs, and fail those that are unfinished."""
-    store = connection.store
     view = show_backfill(store, backfill_id)
     if view.state == "running":
         question = f"Cancel the backfill of {view.dag_id} and fail its {view.active:,} unfinished runs?"
         _ask(question, view.active_runs, yes)
-    _report(store, cancel_backfill(store, backfill_id), False, as_json)
+    _report(store, cancel_backfill(store, backfill_id), False)
 
 
 def _ask(question: str, runs: list[str], yes: bool) -> None:
@@ -149,10 +129,7 @@ def _ask(question: str, runs: list[str], yes: bool) -> None:
     confirm(question, yes)
 
 
-def _print_plan(plan: Plan, as_json: bool) -> None:
-    if as_json:
-        print_json(plan.views)
-        return
+def _print_plan(plan: Plan) -> None:
     rows = (
         (
             view.action.replace("_", " "),
@@ -169,13 +146,10 @@ def _print_plan(plan: Plan, as_json: bool) -> None:
     say(f"{counts['create']:,} to create, {counts['redo']:,} to redo, {counts['pass_over']:,} to pass over.")
 
 
-def _report(store: Store, view: BackfillView, follow: bool, as_json: bool) -> None:
+def _report(store: Store, view: BackfillView, follow: bool) -> None:
     if follow:
         view = _follow(store, view)
-    if as_json:
-        print_json(view)
-    else:
-        _print_backfill(view)
+    print_result(view, _print_backfill)
     if follow and view.state != "success":
         raise click.exceptions.Exit(1)
 
@@ -183,9 +157,8 @@ def _report(store: Store, view: BackfillView, follow: bool, as_json: bool) -> No
 def _follow(store: Store, view: BackfillView) -> BackfillView:
     shown = None
     while not view.ended_at:
-        if (
-            line := f"Backfill {view.id}: {_progress(view)}. {with_stack_options(view.reason) or ''}".strip()
-        ) != shown:
+        line = f"Backfill {view.id}: {_progress(view)}. {with_stack_options(view.reason) or ''}".strip()
+        if line != shown:
             say(shown := line, stderr=True)
         store.runtime.sleep(FOLLOW_SECONDS)
         view = show_backfill(store, view.id)

@@ -15,14 +15,15 @@ from stillair.cli.entries import (
     show_values_option,
 )
 from stillair.cli.hints import hint
-from stillair.cli.options import combined, json_option, on_stack, yes_option
-from stillair.cli.render.terminal import print_fields, print_json, print_problems, print_table, say
+from stillair.cli.options import combined, on_stack, yes_option
+from stillair.cli.render.terminal import print_fields, print_problems
+from stillair.cli.results import print_listing, print_result, report
 from stillair.errors import StillairError
-from stillair.operations.stack.connecting import Connection
 from stillair.operations.stack.secrets import existing_entry, read_connections, set_entry
 from stillair.secrets.connection_formats import FIELDS, ConnectionFields, ConnectionFormatError
 from stillair.secrets.entries import Entry, storable_json
 from stillair.secrets.masking import redacted
+from stillair.store.stack import Store
 
 _HEADINGS = {"conn_id": "Id", "conn_type": "Type"}
 _OPTIONS = {
@@ -52,66 +53,53 @@ def connections() -> None:
 
 @connections.command("list")
 @show_values_option
-@json_option
 @on_stack
-def list_connections(connection: Connection, show_values: bool, as_json: bool) -> None:
+def list_connections(store: Store, show_values: bool) -> None:
     """List the connections, with secrets masked."""
     rows = []
-    for entry in backend_of(connection).entries("connection"):
+    for entry in backend_of(store).entries("connection"):
         try:
             rows.append(_described(entry, show_values))
         except ConnectionFormatError as error:
             print_problems([], [error])
             rows.append({"conn_id": entry.key, "source": entry.source, **dict.fromkeys(FIELDS)})
-    if as_json:
-        print_json(rows)
-    else:
-        headings = [_heading(name) for name in ("conn_id", "source", *FIELDS)]
-        print_table("Connections", headings, (list(_for_people(row).values()) for row in rows))
+    headings = [_heading(name) for name in ("conn_id", "source", *FIELDS)]
+    print_listing(rows, "Connections", headings, (list(_for_people(row).values()) for row in rows))
 
 
 @connections.command()
 @click.argument("conn_id")
 @show_values_option
-@json_option
 @on_stack
-def get(connection: Connection, conn_id: str, show_values: bool, as_json: bool) -> None:
+def get(store: Store, conn_id: str, show_values: bool) -> None:
     """Show a connection, with secrets masked."""
-    described = _described(existing_entry(backend_of(connection), "connection", conn_id), show_values)
-    if as_json:
-        print_json(described)
-    else:
-        print_fields(_for_people(described))
+    described = _described(existing_entry(backend_of(store), "connection", conn_id), show_values)
+    print_result(described, lambda _: print_fields(_for_people(described)))
 
 
 @connections.command()
 @click.argument("conn_id")
 @field_options
 @click.option("--overwrite", is_flag=True, help="Replace the connection if it exists.")
-@json_option
 @on_stack
-def add(connection: Connection, conn_id: str, overwrite: bool, as_json: bool, **options: str | None) -> None:
+def add(store: Store, conn_id: str, overwrite: bool, **options: str | None) -> None:
     """Add a connection. Give - as one option's value to have it read from standard input."""
     fields = _fields_from({name: value for name, value in options.items() if value is not None})
-    backend = backend_of(connection)
+    backend = backend_of(store)
     backend.check_not_shadowed("connection", conn_id)
     if not overwrite and (entry := backend.find("connection", conn_id)):
         raise StillairError(f"The connection {conn_id!r} exists, as {entry.place}. Add --overwrite.")
     set_entry(backend, "connection", conn_id, storable_json(fields.as_json()))
-    if as_json:
-        print_json({"added": conn_id})
-    else:
-        say("Added. See it with:", hint("connections get", conn_id))
+    report({"added": conn_id}, "Added. See it with:", hint("connections get", conn_id))
 
 
 @connections.command()
 @click.argument("conn_id")
 @yes_option
-@json_option
 @on_stack
-def delete(connection: Connection, conn_id: str, yes: bool, as_json: bool) -> None:
+def delete(store: Store, conn_id: str, yes: bool) -> None:
     """Delete a connection from Parameter Store."""
-    delete_entry(connection, "connection", conn_id, yes, as_json)
+    delete_entry(store, "connection", conn_id, yes)
 
 
 @connections.command("import")
@@ -119,9 +107,8 @@ def delete(connection: Connection, conn_id: str, yes: bool, as_json: bool) -> No
 @import_options
 @click.option("--overwrite", is_flag=True, help="As -a overwrite --yes.")
 @yes_option
-@json_option
 @on_stack
-def import_connections(connection: Connection, file: IO[bytes], overwrite: bool, **options: Any) -> None:
+def import_connections(store: Store, file: IO[bytes], overwrite: bool, **options: Any) -> None:
     """Add the connections in a .json, .yaml or .env file that Airflow exports.
 
     If one cannot be stored, none is.
@@ -129,7 +116,7 @@ def import_connections(connection: Connection, file: IO[bytes], overwrite: bool,
     if overwrite and options["action"] != "overwrite":
         raise click.UsageError(f"Give --overwrite or -a {options['action']}, not both.")
     options["yes"] |= overwrite
-    import_entries(connection, "connection", read_connections(file), **options)
+    import_entries(store, "connection", read_connections(file), **options)
 
 
 def _fields_from(given: dict[str, str]) -> ConnectionFields:

@@ -7,14 +7,15 @@ from urllib.parse import urlsplit
 
 import click
 
-from stillair.cli.options import dry_run_option, json_option, on_stack
-from stillair.cli.render.terminal import print_json, print_problems, print_table, say
+from stillair.cli.options import dry_run_option, on_stack
+from stillair.cli.render.terminal import print_problems, print_table, say
+from stillair.cli.results import print_result
 from stillair.errors import StillairError
 from stillair.operations.cutover.airflow import Airflow, Credentials
 from stillair.operations.cutover.moves import DagReport, Options
 from stillair.operations.cutover.server import Server
 from stillair.operations.cutover.switching import Report, cut_over
-from stillair.operations.stack.connecting import Connection
+from stillair.store.stack import Store
 
 PREFIX = "STILLAIR_AIRFLOW_"
 MOST_RUNS = 10_000
@@ -44,9 +45,8 @@ OWNERS = {
 @click.option("--take-over-runs", is_flag=True, help="With --switch, finish Airflow's unfinished runs here.")
 @click.option("--accept-schedule", is_flag=True, help="Switch a DAG even if its schedule differs here.")
 @dry_run_option
-@json_option
 @on_stack
-def cutover(connection: Connection, url: str, as_json: bool, **chosen: Any) -> None:
+def cutover(store: Store, url: str, **chosen: Any) -> None:
     """Import recent runs from the Airflow at URL and, with --switch, take over its scheduling.
 
     The command can be repeated at any time. To sign in it uses $STILLAIR_AIRFLOW_TOKEN,
@@ -62,8 +62,8 @@ def cutover(connection: Connection, url: str, as_json: bool, **chosen: Any) -> N
         print_problems([], ["The URL is not https, so the credentials travel unencrypted."])
     token, session = (os.environ.get(PREFIX + name, "").strip() for name in ("TOKEN", "SESSION"))
     airflow = Airflow(server, Credentials(_name_and_password, token, session))
-    report = cut_over(connection.store, airflow, options, _show_progress)
-    (print_json if as_json else _print_report)(report)
+    report = cut_over(store, airflow, options, _show_progress)
+    print_result(report, _print_report)
     has_failed = any(dag.error or (options.switch and dag.obstacles) for dag in report.dags)
     raise SystemExit(1 if has_failed else 0)
 

@@ -12,9 +12,10 @@ from watchfiles import watch
 
 from stillair import names
 from stillair.cli.hints import shell_word
-from stillair.cli.options import LocalOptions, dag_folder, json_option, local_options
+from stillair.cli.options import LocalOptions, dag_folder, local_options
 from stillair.cli.render.progress import Progress
 from stillair.cli.render.terminal import badge, counted, print_problems
+from stillair.cli.results import json_option, wants_json
 from stillair.cli.stages import choose_stage, find_stages, reparse_options
 from stillair.deploy.layouts import on_stage
 from stillair.errors import StillairError
@@ -39,7 +40,7 @@ from stillair.store.stack import Store
 )
 @local_options
 @json_option
-def dev(path: Path, layout: Layout, port: int, local: LocalOptions, as_json: bool) -> None:
+def dev(path: Path, layout: Layout, port: int, local: LocalOptions) -> None:
     """Keep a local stack up, and publish the DAGs again whenever a file is saved.
 
     A DAG with a clock schedule starts paused, unless it sets is_paused_upon_creation=False.
@@ -67,7 +68,7 @@ def dev(path: Path, layout: Layout, port: int, local: LocalOptions, as_json: boo
         options = Options(pause_new=False, **reparse_options(stage))
         paused = _publish(stack, path, layout, local.dag_ids, options, progress)
         stack.start_ticking()
-        _print_how_to_reach(stack, as_json)
+        _print_how_to_reach(stack)
         _tell_how_to_unpause(stack, paused, progress)
         for _ in saves:
             try:
@@ -144,9 +145,9 @@ def _tell_how_to_unpause(stack: LocalStack, dag_ids: list[str], progress: Progre
         progress.show(" ", unpause, f" # This starts {runs}." if due else None)
 
 
-def _print_how_to_reach(stack: LocalStack, as_json: bool) -> None:
+def _print_how_to_reach(stack: LocalStack) -> None:
     events_queue = stack.runtime.settings.queue_url(names.EVENTS_QUEUE)
-    if as_json:
+    if wants_json():
         reach = {
             "endpoint": stack.endpoint,
             "events_queue_url": events_queue,

@@ -1,7 +1,7 @@
 """`stillair events`."""
 
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, BinaryIO
 
 import click
@@ -17,7 +17,6 @@ from stillair.cli.options import (
     confirm,
     dry_run_option,
     ids_argument,
-    json_option,
     on_stack,
     yes_option,
 )
@@ -27,11 +26,11 @@ from stillair.cli.render.terminal import (
     console,
     counted,
     print_fields,
-    print_json,
     print_problems,
     print_table,
     say,
 )
+from stillair.cli.results import json_option, print_json, print_result, report, wants_json
 from stillair.errors import NotFoundError, StillairError
 from stillair.events.bodies import EventBody, event_schema
 from stillair.operations.dags.dates import dates_of
@@ -41,14 +40,13 @@ from stillair.operations.events.history import dismiss as dismiss_events
 from stillair.operations.events.replaying import PastEvent
 from stillair.operations.events.s3_objects import notifications_for, show_objects, split_address
 from stillair.operations.events.sending import check_assets, read_events, send_bodies, send_event
-from stillair.operations.stack.connecting import Connection
 from stillair.store.stack import Store
 
 # With no terminal to draw a bar on, progress is printed after this many events.
 EVENTS_BETWEEN_LINES = 1_000
 ROWS_SHOWN = 20
 dag_option = click.option("--dag", "dag_id", help="Only those that this DAG rejected.")
-rejected_options = combined(ids_argument, dag_option, dry_run_option, yes_option, json_option, on_stack)
+rejected_options = combined(ids_argument, dag_option, dry_run_option, yes_option, on_stack)
 
 
 @click.group()
@@ -58,12 +56,11 @@ def events() -> None:
 
 @events.command()
 @click.argument("event_id", metavar="ID")
-@json_option
 @on_stack
-def show(connection: Connection, event_id: str, as_json: bool) -> None:
+def show(store: Store, event_id: str) -> None:
     """Show an event, and what became of it at each consumer."""
-    event = show_event(connection.store, event_id)
-    if as_json:
+    event = show_event(store, event_id)
+    if wants_json():
         print_json(event)
         return
     is_refused = event.status == "rejected"
@@ -105,21 +102,20 @@ def show(connection: Connection, event_id: str, as_json: bool) -> None:
 @click.option("--id", help="Events with the same id count once. With --file, how the missing ids begin.")
 @click.option("--file", type=click.File("rb"), help="Events as JSON lines, instead; - is standard input.")
 @click.option("--no-check", is_flag=True, help="Do not check that published DAGs name the assets.")
-@json_option
 @on_stack
-def send(connection: Connection, file: BinaryIO | None, no_check: bool, as_json: bool, **fields: Any) -> None:
+def send(store: Store, file: BinaryIO | None, no_check: bool, **fields: Any) -> None:
     """Send an event for an asset, given by name or URI, or a file of events."""
     if file is None and fields["asset"] is None:
         raise click.UsageError("Give an ASSET, or --file.")
     if file is None:
-        _send_one(connection.store, EventBody.from_fields(fields), no_check, as_json)
+        _send_one(store, EventBody.from_fields(fields), no_check)
     elif any(value is not None for name, value in fields.items() if name != "id"):
         raise click.UsageError("With --file, each line gives its own asset, key, date and extra.")
     else:
-        _send_file(connection.store, file, fields["id"], no_check, as_json)
+        _send_file(store, file, fields["id"], no_check)
 
 
-def _send_one(store: Store, event: EventBody, no_check: bool, as_json: bool) -> None:
+def _send_one(store: Store, event: EventBody, no_check: bool) -> None:
     body = event.to_body()
     message_id = send_event(store, body)
     try:
@@ -128,13 +124,10 @@ def _send_one(store: Store, event: EventBody, no_check: bool, as_json: bool) -> 
     except StillairError as error:
         print_problems([], [f"{error} The event will be rejected, and can be resent once a DAG names it."])
     event_id = event.id or message_id
-    if as_json:
-        print_json({"id": event_id})
-    else:
-        say("Sent. See what became of it with:", hint("events show", event_id))
+    report({"id": event_id}, "Sent. See what became of it with:", hint("events show", event_id))
 
 
-def _send_file(store: Store, file: BinaryIO, prefix: str | None, no_check: bool, as_json: bool) -> None:
+def _send_file(store: Store, file: BinaryIO, prefix: str | None, no_check: bool) -> None:
     prefix = f"file-{store.runtime.token()[:12]}" if prefix is None else prefix
     limits.check_id("id", prefix and f"{prefix}-{limits.EVENTS_PER_FILE}")
     name = getattr(file, "name", "<stdin>")
@@ -149,12 +142,10 @@ def _send_file(store: Store, file: BinaryIO, prefix: str | None, no_check: bool,
         except NotFoundError as error:
             raise NotFoundError(f"{error} To send the file all the same, give --no-check.") from None
     _send_all(store, [line.body for line in lines], f"Send the file again with --id {shell_word(prefix)}")
-    if as_json:
-        print_json({"ids": [line.id for line in lines]})
-    elif lines:
-        say(f"Sent {len(lines):,}. See the first with:", hint("events show", lines[0].id))
+    if ids := [line.id for line in lines]:
+        report({"ids": ids}, f"Sent {len(ids):,}. See the first with:", hint("events show", ids[0]))
     else:
-        say("The file holds no event.")
+        report({"ids": ids}, "The file holds no event.")
 
 
 def _check_if_allowed(store: Store, places: Mapping[str, str]) -> bool:
@@ -187,13 +178,12 @@ def _send_all(store: Store, bodies: Sequence[str], how_to_resume: str) -> None:
 
 @events.command()
 @click.argument("address", metavar="s3://BUCKET[/KEY]")
-@json_option
 @on_stack
-def objects(connection: Connection, address: str, as_json: bool) -> None:
+def objects(store: Store, address: str) -> None:
     """Show a bucket's watchers and the objects that matched none, or what one key would give."""
     bucket, key = split_address(address)
-    view = show_objects(connection.store, bucket, key)
-    if as_json:
+    view = show_objects(store, bucket, key)
+    if wants_json():
         print_json(view)
         return
     watchers = ((each.asset, each.pattern, each.partition_key) for each in view.watchers)
@@ -210,15 +200,14 @@ def objects(connection: Connection, address: str, as_json: bool) -> None:
 @click.argument("address", metavar="s3://BUCKET[/PREFIX]")
 @dry_run_option
 @yes_option
-@json_option
 @on_stack
-def send_objects(connection: Connection, address: str, dry_run: bool, yes: bool, as_json: bool) -> None:
+def send_objects(store: Store, address: str, dry_run: bool, yes: bool) -> None:
     """Send events for the objects that are in a bucket already, and that a watcher matches."""
-    found = notifications_for(connection.store, *split_address(address))
+    found = notifications_for(store, *split_address(address))
     if found and not dry_run:
         confirm(f"Send {len(found):,} objects? Any that has given its event already is passed over.", yes)
-        _send_all(connection.store, list(found.values()), "Run this again")
-    if as_json:
+        _send_all(store, list(found.values()), "Run this again")
+    if wants_json():
         print_json({"keys": list(found), "dry_run": dry_run})
     elif not found:
         say("No object there matches a watcher.")
@@ -230,55 +219,44 @@ def send_objects(connection: Connection, address: str, dry_run: bool, yes: bool,
 
 @events.command()
 @json_option
-def schema(as_json: bool) -> None:
+def schema() -> None:
     """Print the JSON Schema of an event's body."""
     print_json(event_schema())
 
 
 @events.command()
 @dag_option
-@json_option
 @on_stack
-def rejected(connection: Connection, dag_id: str | None, as_json: bool) -> None:
+def rejected(store: Store, dag_id: str | None) -> None:
     """List the events that the stack or a consumer rejected, oldest first, with the reasons."""
-    found = replaying.choose_rejected(connection.store, dag_id=dag_id)
-    if as_json:
-        print_json(found)
-    else:
-        _print_rejected("Rejected events", found, stderr=False)
+    found = replaying.choose_rejected(store, dag_id=dag_id)
+    print_result(found, lambda _: _print_rejected("Rejected events", found, stderr=False))
 
 
 @events.command()
 @rejected_options
-def resend(connection: Connection, **options: Any) -> None:
+def resend(store: Store, ids: tuple[str, ...], dag_id: str | None, dry_run: bool, yes: bool) -> None:
     """Try rejected events again, after a fix: those given, or all. One that still fails stays rejected."""
-    _act_on_rejected(connection.store, replaying.resend, "Try {} again?", "sent", **options)
+    if (found := _show_chosen(store, ids, dag_id)) and not dry_run:
+        confirm(f"Try {counted(len(found), 'event')} again?", yes)
+        replaying.resend(store, found)
+    _conclude(found, dry_run)
 
 
 @events.command()
 @rejected_options
-def dismiss(connection: Connection, **options: Any) -> None:
+def dismiss(store: Store, ids: tuple[str, ...], dag_id: str | None, dry_run: bool, yes: bool) -> None:
     """Take rejected events off the list: those given, or all. `events show` still tells of each."""
-    _act_on_rejected(connection.store, dismiss_events, "Dismiss {}?", "dismissed", **options)
+    if (found := _show_chosen(store, ids, dag_id)) and not dry_run:
+        confirm(f"Dismiss {counted(len(found), 'event')}?", yes)
+        dismiss_events(store, found)
+    _conclude(found, dry_run, "dismissed")
 
 
-def _act_on_rejected(
-    store: Store,
-    act: Callable[[Store, list[RejectedView]], object],
-    question: str,
-    done: str,
-    ids: tuple[str, ...],
-    dag_id: str | None,
-    dry_run: bool,
-    yes: bool,
-    as_json: bool,
-) -> None:
+def _show_chosen(store: Store, ids: tuple[str, ...], dag_id: str | None) -> list[RejectedView]:
     found = replaying.choose_rejected(store, ids, dag_id)
     _print_rejected(_title("Rejected events", found), found[:ROWS_SHOWN], stderr=True)
-    if found and not dry_run:
-        confirm(question.format(counted(len(found), "event")), yes)
-        act(store, found)
-    _conclude(found, dry_run, as_json, done)
+    return found
 
 
 @events.command()
@@ -293,36 +271,24 @@ def _act_on_rejected(
 @click.option("--to-key", help="The last. Keys that begin with it count too.")
 @dry_run_option
 @yes_option
-@json_option
 @on_stack
 def replay(
-    connection: Connection,
-    dag_id: str,
-    asset: str | None,
-    missed: bool,
-    start: str | None,
-    end: str | None,
-    from_key: str | None,
-    to_key: str | None,
-    dry_run: bool,
-    yes: bool,
-    as_json: bool,
+    store: Store, dag_id: str, asset: str | None, missed: bool, dry_run: bool, yes: bool, **span: str | None
 ) -> None:
     """Feed an asset's past events to one DAG. Any that already counts there is passed over."""
-    store = connection.store
-    if missed == (asset is not None) or (missed and any((start, end, from_key, to_key))):
+    if missed == (asset is not None) or (missed and any(span.values())):
         raise click.UsageError("Give either an ASSET, with a range if you like, or --missed.")
-    times = dates_of(store, dag_id).bounds(start, end)
+    times = dates_of(store, dag_id).bounds(span["start"], span["end"])
     events = (
         replaying.missed_events(store, dag_id)
         if asset is None
-        else replaying.events_for(store, dag_id, asset, times, (from_key, to_key))
+        else replaying.events_for(store, dag_id, asset, times, (span["from_key"], span["to_key"]))
     )
     _print_events(events)
     if events and not dry_run:
         confirm(f"Feed {counted(len(events), 'event')} to {dag_id}?", yes)
         replaying.replay(store, dag_id, [each.id for each in events])
-    _conclude(events, dry_run, as_json)
+    _conclude(events, dry_run)
 
 
 def offer_missed(store: Store, dag_id: str, wanted: bool | None) -> dict[str, int]:
@@ -354,8 +320,8 @@ def _print_events(events: Sequence[PastEvent]) -> None:
     print_table(_title("Events", events), ("Received", "Asset", "Partition key", "Event"), rows, stderr=True)
 
 
-def _conclude(events: Sequence[object], dry_run: bool, as_json: bool, done: str = "sent") -> None:
-    if as_json:
+def _conclude(events: Sequence[object], dry_run: bool, done: str = "sent") -> None:
+    if wants_json():
         print_json({"dry_run": dry_run, "events": events})
     elif events:
         say(f"{counted(len(events), 'event')} {'would be ' * dry_run}{done}.")

@@ -7,9 +7,10 @@ import click
 
 from stillair import exact_json
 from stillair.cli.hints import shell_word, stack_words
-from stillair.cli.options import JSON_OBJECT, instance_arguments, json_option, on_stack
+from stillair.cli.options import JSON_OBJECT, instance_arguments, on_stack
 from stillair.cli.render.tables import assigned_users, print_requests
-from stillair.cli.render.terminal import plain, print_fields, print_json, print_table, say
+from stillair.cli.render.terminal import plain, print_fields, print_table, say
+from stillair.cli.results import print_json, print_result, report, wants_json
 from stillair.engine.human_input import InputQuestion, User, quoted
 from stillair.errors import StillairError
 from stillair.local.variables import DUMMY_KEY
@@ -17,9 +18,9 @@ from stillair.operations.dags.state import read_head
 from stillair.operations.runs import human_input
 from stillair.operations.runs.human_input import view_of
 from stillair.operations.runs.selecting import find_run
-from stillair.operations.stack.connecting import Connection
 from stillair.operations.why.causes import add_options
 from stillair.operations.why.tasks import how_to_answer
+from stillair.store.stack import Store
 
 
 @click.group()
@@ -36,38 +37,27 @@ def _by_name(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> d
 
 @hitl.command("list")
 @click.argument("dag_id", required=False)
-@json_option
 @on_stack
-def list_requests(connection: Connection, dag_id: str | None, as_json: bool) -> None:
+def list_requests(store: Store, dag_id: str | None) -> None:
     """List the requests that wait for an answer, oldest first: of one DAG, or of all."""
     if dag_id is not None:
-        read_head(connection.store, dag_id)
-    requests = human_input.waiting_requests(connection.store, dag_id)
-    if as_json:
-        print_json(list(map(view_of, requests)))
-    else:
-        print_requests(requests)
+        read_head(store, dag_id)
+    requests = human_input.waiting_requests(store, dag_id)
+    print_result(list(map(view_of, requests)), lambda _: print_requests(requests))
 
 
 @hitl.command()
 @instance_arguments
 @click.option("--try", "try_number", type=click.IntRange(1), metavar="N", help="An earlier try's request.")
-@json_option
 @on_stack
 def show(
-    connection: Connection,
-    dag_id: str,
-    run_id: str,
-    task_id: str,
-    map_index: int,
-    try_number: int | None,
-    as_json: bool,
+    store: Store, dag_id: str, run_id: str, task_id: str, map_index: int, try_number: int | None
 ) -> None:
     """Show a task's request and its answer, given its run's id or logical date."""
-    run_id = find_run(connection.store, dag_id, run_id).facts.run_id
-    request = human_input.read_request(connection.store, dag_id, run_id, task_id, map_index, try_number)
+    run_id = find_run(store, dag_id, run_id).facts.run_id
+    request = human_input.read_request(store, dag_id, run_id, task_id, map_index, try_number)
     view, question = view_of(request), request.exchange.question
-    if as_json:
+    if wants_json():
         print_json(view)
         return
     print_fields(
@@ -115,11 +105,9 @@ def show(
 )
 @click.option("--params", type=JSON_OBJECT, help="The fields, as a JSON object.")
 @click.option("--as", "as_user", metavar="ID", help="Only with `stillair dev`: answer as this user.")
-@json_option
 @on_stack
 def answer(
-    connection: Connection,
-    *,
+    store: Store,
     dag_id: str,
     run_id: str,
     task_id: str,
@@ -128,26 +116,22 @@ def answer(
     param: dict[str, str] | None,
     params: dict[str, Any] | None,
     as_user: str | None,
-    as_json: bool,
 ) -> None:
     """Answer a task's request, given its run's id or logical date. The first answer stands.
 
     A request that has only one option needs no OPTION.
     """
-    store = connection.store
     name = dag_id, find_run(store, dag_id, run_id).facts.run_id, task_id, map_index
     question = human_input.read_request(store, *name).exchange.question
     chosen = options or (question.options if len(question.options) == 1 else [])
     values = (params or {}) | {key: _value(question, key, text) for key, text in (param or {}).items()}
-    request = human_input.answer_request(store, name, _user(connection, as_user), chosen, values)
-    if as_json:
-        print_json(view_of(request))
-    else:
-        say(f"Task {request.label} has the answer {quoted(chosen)} to {request.exchange.question.subject!r}.")
+    request = human_input.answer_request(store, name, _user(store, as_user), chosen, values)
+    subject = request.exchange.question.subject
+    report(view_of(request), f"Task {request.label} has the answer {quoted(chosen)} to {subject!r}.")
 
 
-def _user(connection: Connection, as_user: str | None) -> User:
-    runtime = connection.store.runtime
+def _user(store: Store, as_user: str | None) -> User:
+    runtime = store.runtime
     if as_user is None:
         return User.signed_by(runtime.client("sts").get_caller_identity()["Arn"])
     # Only a local stack takes the dummy key, since AWS refuses it.

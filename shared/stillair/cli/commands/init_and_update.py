@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
-from stillair.cli.options import json_option
-from stillair.cli.render.terminal import badge, print_json, print_problems, say
+from stillair.cli.render.terminal import badge, print_problems, say
+from stillair.cli.results import json_option, print_result, wants_json
 from stillair.deploy import projects
 from stillair.deploy.projects import LIBRARY
 from stillair.deploy.reading import read_settings, samconfig_disagreements
@@ -19,18 +19,18 @@ from stillair.errors import NotFoundError
     "--force", is_flag=True, help="Overwrite a template or other file of Stillair's that is in the way."
 )
 @json_option
-def init(folder: Path, force: bool, as_json: bool) -> None:
+def init(folder: Path, force: bool) -> None:
     """Write a project that SAM can build and deploy. DAGs, requirements and settings that are there stay."""
     changes = projects.init(folder, force)
-    _print(changes, as_json)
-    if not as_json:
+    print_result(changes, _print)
+    if not wants_json():
         say(f"Next, in {folder}: sam build, sam deploy --guided, stillair dags publish dags")
 
 
 @click.command()
 @click.option("--upgrade", is_flag=True, help="Also move the project to the Stillair that is installed.")
 @json_option
-def update(upgrade: bool, as_json: bool) -> None:
+def update(upgrade: bool) -> None:
     """Bring the project up to date with its settings, keeping your edits.
 
     Exits with 1 if an edit conflicts with a change.
@@ -41,7 +41,7 @@ def update(upgrade: bool, as_json: bool) -> None:
             f"There is no {SETTINGS_FILE} here or above. Make a project with `stillair init DIR`."
         )
     changes = projects.update(path, upgrade)
-    _print(changes, as_json)
+    print_result(changes, _print)
     if changes.conflicts:
         say(
             "Choose between the lines marked <<<<<<< and >>>>>>> in each conflict, before you build.",
@@ -49,21 +49,14 @@ def update(upgrade: bool, as_json: bool) -> None:
         )
         raise SystemExit(1)
     print_problems([], samconfig_disagreements(path.parent, read_settings(path).stages))
-    if not as_json:
-        say(
-            "Now run sam build and sam deploy."
-            if any(vars(changes).values())
-            else "The project is up to date."
-        )
+    if not wants_json():
+        has_changed = any(vars(changes).values())
+        say("Now run sam build and sam deploy." if has_changed else "The project is up to date.")
 
 
-def _print(changes: projects.Changes, as_json: bool) -> None:
-    if as_json:
-        print_json(changes)
-        return
+def _print(changes: projects.Changes) -> None:
     for what, files in vars(changes).items():
         is_routine = what in ("written", "removed")
-        for name in dict.fromkeys(
-            LIBRARY if is_routine and each.startswith(LIBRARY) else each for each in files
-        ):
+        names = (LIBRARY if is_routine and each.startswith(LIBRARY) else each for each in files)
+        for name in dict.fromkeys(names):
             say(badge(what.removesuffix("s")), name)

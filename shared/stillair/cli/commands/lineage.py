@@ -6,17 +6,10 @@ from typing import Any
 
 import click
 
-from stillair.cli.options import (
-    EXISTING_PATH,
-    connect_to,
-    grouped,
-    json_option,
-    layout_for,
-    layout_options,
-    stack_options,
-)
+from stillair.cli.options import EXISTING_PATH, connect_to, grouped, layout_for, layout_options, stack_options
 from stillair.cli.render.graphs import print_lineage
-from stillair.cli.render.terminal import badge, print_json, print_problems, say
+from stillair.cli.render.terminal import badge, print_problems, say
+from stillair.cli.results import json_option, print_json, wants_json
 from stillair.cli.stages import load_dags
 from stillair.operations.dags.drawing import flowchart
 from stillair.operations.events.lineage import Lineage, folder_lineage, stack_lineage, with_events
@@ -74,18 +67,17 @@ def lineage(
     mermaid: bool,
     written_for: int | None,
     beside: tuple[Path, ...],
-    as_json: bool,
     env: str | None,
     **where: Any,
 ) -> None:
     """Show how DAGs and assets are linked: on a stack or, given DAGS, in those files."""
-    if mermaid and as_json:
+    if mermaid and wants_json():
         raise click.UsageError("Give --mermaid or --json, not both.")
     if path and any(where.values()):
         raise click.UsageError("Give DAGS or a stack, not both.")
     if not path and (written_for or beside):
         raise click.UsageError("--written-for and --beside need DAGS.")
-    show = print_json if as_json else _print_flowchart if mermaid else print_lineage
+    show = print_json if wants_json() else _print_flowchart if mermaid else print_lineage
     if path:
         checked = load_dags(path, layout_for(path, written_for, beside), env)
         print_problems(checked.errors)

@@ -8,20 +8,12 @@ from pathlib import Path
 import click
 
 from stillair.cli.hints import STACK_OPTIONS, hint
-from stillair.cli.options import (
-    TIME,
-    combined,
-    confirm,
-    dag_folder,
-    dry_run_option,
-    json_option,
-    on_stack,
-    yes_option,
-)
+from stillair.cli.options import TIME, combined, confirm, dag_folder, dry_run_option, on_stack, yes_option
 from stillair.cli.render.calendars import print_calendar
 from stillair.cli.render.mapper_previews import print_preview
 from stillair.cli.render.partitions import print_partition
-from stillair.cli.render.terminal import counted, print_json, print_table, say
+from stillair.cli.render.terminal import counted, print_table, say
+from stillair.cli.results import json_option, print_json, print_result, report, wants_json
 from stillair.cli.stages import choose_stage, find_stages
 from stillair.deploy.layouts import on_stage
 from stillair.errors import NotFoundError
@@ -33,9 +25,9 @@ from stillair.operations.partitions.states import Standing
 from stillair.operations.partitions.subjects import Subject, SubjectKind, find_subject
 from stillair.operations.publishing import checking
 from stillair.operations.publishing.layout import Layout
-from stillair.operations.stack.connecting import Connection
 from stillair.operations.why import names_to_ask
 from stillair.runtime import Runtime
+from stillair.store.stack import Store
 
 STACK_FLAGS = [f"--{name}" for name in STACK_OPTIONS]
 
@@ -68,18 +60,18 @@ def partitions() -> None:
     """
 
 
-def _find(connection: Connection, name: str, is_dag: bool, is_asset: bool) -> Subject:
+def _find(store: Store, name: str, is_dag: bool, is_asset: bool) -> Subject:
     if is_dag and is_asset:
         raise click.UsageError("Give --dag or --asset, and not both.")
     kind: SubjectKind | None = "dag" if is_dag else "asset" if is_asset else None
-    return find_subject(connection.store, name, kind)
+    return find_subject(store, name, kind)
 
 
-def _for_why(connection: Connection, subject: Subject, partition: Standing) -> list[str]:
+def _for_why(store: Store, subject: Subject, partition: Standing) -> list[str]:
     """Return the arguments with which `why` explains the partition, or none if no DAG makes it."""
     if partition.dag_id:
         return [partition.dag_id, partition.partition_key]
-    return names_to_ask(connection.store, [dag.dag_id for dag in subject.producers], partition.partition_key)
+    return names_to_ask(store, [dag.dag_id for dag in subject.producers], partition.partition_key)
 
 
 @partitions.command("list", context_settings={"allow_extra_args": True})
@@ -87,50 +79,34 @@ def _for_why(connection: Connection, subject: Subject, partition: Standing) -> l
 @click.option("--from", "start", metavar="WHEN", help="A year, month, date, time or key, in the keys' zone.")
 @click.option("--to", "end", metavar="WHEN", help="The same. All of a year, month or date counts.")
 @click.option("--keys", "as_list", is_flag=True, help="List the stored keys, with --from and --to as text.")
-@json_option
 @on_stack
 def list_partitions(
-    connection: Connection,
-    name: str,
-    is_dag: bool,
-    is_asset: bool,
-    start: str | None,
-    end: str | None,
-    as_list: bool,
-    as_json: bool,
+    store: Store, name: str, is_dag: bool, is_asset: bool, start: str | None, end: str | None, as_list: bool
 ) -> None:
     """Draw the calendar of a DAG's or an asset's partitions."""
     try:
-        subject = _find(connection, name, is_dag, is_asset)
+        subject = _find(store, name, is_dag, is_asset)
     except NotFoundError as error:
         for command in get_close_matches(name, list(partitions.commands), n=1, cutoff=0.7):
             raise NotFoundError(f"{error} Or is it the command `partitions {command}`?") from None
         raise
     if click.get_current_context().args:
         raise click.UsageError("Give one name. For one partition: stillair partitions show NAME KEY")
-    calendar = read_calendar(connection.store, subject, start, end, as_list)
-    if as_json:
-        print_json(calendar)
-    else:
-        print_calendar(calendar, subject.has_namesake, partial(_for_why, connection, subject))
+    calendar = read_calendar(store, subject, start, end, as_list)
+    for_why = partial(_for_why, store, subject)
+    print_result(calendar, lambda _: print_calendar(calendar, subject.has_namesake, for_why))
 
 
 @partitions.command()
 @name_options
 @click.argument("key")
 @all_option
-@json_option
 @on_stack
-def show(
-    connection: Connection, name: str, is_dag: bool, is_asset: bool, key: str, shows_all: bool, as_json: bool
-) -> None:
+def show(store: Store, name: str, is_dag: bool, is_asset: bool, key: str, shows_all: bool) -> None:
     """Show one partition: its state, events, runs and descendants."""
-    subject = _find(connection, name, is_dag, is_asset)
-    detail = show_partition(connection.store, subject, key)
-    if as_json:
-        print_json(detail)
-    else:
-        print_partition(detail, shows_all, _for_why(connection, subject, detail))
+    subject = _find(store, name, is_dag, is_asset)
+    detail = show_partition(store, subject, key)
+    print_result(detail, lambda _: print_partition(detail, shows_all, _for_why(store, subject, detail)))
 
 
 @partitions.command()
@@ -149,7 +125,6 @@ def preview(
     asset: str | None,
     date: datetime | None,
     shows_all: bool,
-    as_json: bool,
 ) -> None:
     """Show what a DAG's mappers make of a key, with no stack.
 
@@ -158,10 +133,7 @@ def preview(
     runtime, layout = Runtime(), on_stage(layout, choose_stage(find_stages(path), None))
     checked = checking.check(runtime, path, has_stack=False, layout=layout)
     found = preview_key(runtime, checked, layout, dag_id, key, asset, date)
-    if as_json:
-        print_json(found)
-    else:
-        print_preview(found, shows_all)
+    print_result(found, lambda _: print_preview(found, shows_all))
     raise SystemExit(1 if all(each.refusal for each in found.assets) else 0)
 
 
@@ -170,23 +142,22 @@ def preview(
 @click.argument("keys", metavar="[KEY]...", nargs=-1)
 @dry_run_option
 @yes_option
-@json_option
 @on_stack
-def refresh(
-    connection: Connection, dag_id: str | None, keys: tuple[str, ...], dry_run: bool, yes: bool, as_json: bool
-) -> None:
+def refresh(store: Store, dag_id: str | None, keys: tuple[str, ...], dry_run: bool, yes: bool) -> None:
     """Run stale partitions again, in order and each once: all, a DAG's, or those given.
 
     Stale partitions that are upstream or downstream of the chosen ones run too.
     """
-    plan = by_hand.plan_refresh(connection.store, dag_id, keys)
-    if not (as_json and (dry_run or yes)):
+    plan = by_hand.plan_refresh(store, dag_id, keys)
+    if not (wants_json() and (dry_run or yes)):
         rows = ((each.step, each.dag_id, each.partition_key, each.reason, each.note) for each in plan)
-        print_table("To run again", ("Step", "DAG", "Partition key", "Why", "Note"), rows, stderr=as_json)
+        print_table(
+            "To run again", ("Step", "DAG", "Partition key", "Why", "Note"), rows, stderr=wants_json()
+        )
     if plan and not dry_run:
         confirm(f"Refresh {counted(len(plan), 'partition')}?", yes)
-        by_hand.start_refresh(connection.store, plan)
-    if as_json:
+        by_hand.start_refresh(store, plan)
+    if wants_json():
         print_json({"dry_run": dry_run, "partitions": plan})
     elif plan and not dry_run:
         say("The stack takes it from here. See what is left with:", hint("partitions refresh --dry-run"))
@@ -196,41 +167,30 @@ def refresh(
 @click.argument("dag_id")
 @click.argument("key", required=False)
 @yes_option
-@json_option
 @on_stack
-def fire(connection: Connection, dag_id: str, key: str | None, yes: bool, as_json: bool) -> None:
+def fire(store: Store, dag_id: str, key: str | None, yes: bool) -> None:
     """Run a partition that waits, or was given up, with what has come.
 
     Leave the key out for a DAG that is not partitioned.
     """
-    wait = by_hand.plan_firing(connection.store, dag_id, key)
+    wait = by_hand.plan_firing(store, dag_id, key)
     say(wait.reason, stderr=True)
     confirm("Run the partition now?", yes)
-    run = by_hand.fire(connection.store, wait)
-    if as_json:
-        print_json(run)
-    else:
-        say("Created. Follow it with:", hint("runs show", dag_id, run.run_id))
+    run = by_hand.fire(store, wait)
+    report(run, "Created. Follow it with:", hint("runs show", dag_id, run.run_id))
 
 
 @partitions.command()
 @click.argument("dag_id")
 @click.argument("key", required=False)
 @yes_option
-@json_option
 @on_stack
-def drop(connection: Connection, dag_id: str, key: str | None, yes: bool, as_json: bool) -> None:
+def drop(store: Store, dag_id: str, key: str | None, yes: bool) -> None:
     """End a partition's wait with no run. One that has run is taken as it is, and is no longer stale."""
-    wait = by_hand.plan_dropping(connection.store, dag_id, key)
+    wait = by_hand.plan_dropping(store, dag_id, key)
     say(wait.reason, stderr=True)
-    confirm(
-        "Keep the partition's last run, and ignore what has come since?"
-        if wait.has_run
-        else "Give the partition up?",
-        yes,
-    )
-    by_hand.drop(connection.store, wait)
-    if as_json:
-        print_json({"dag_id": dag_id, "partition_key": key})
-    else:
-        say("Dropped. To run it after all:", hint("partitions fire", dag_id, key))
+    keeping = "Keep the partition's last run, and ignore what has come since?"
+    confirm(keeping if wait.has_run else "Give the partition up?", yes)
+    by_hand.drop(store, wait)
+    undoing = hint("partitions fire", dag_id, key)
+    report({"dag_id": dag_id, "partition_key": key}, "Dropped. To run it after all:", undoing)

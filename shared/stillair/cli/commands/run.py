@@ -8,17 +8,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from stillair.cli.options import (
-    TIME,
-    LocalOptions,
-    confirm,
-    dag_folder,
-    json_option,
-    local_options,
-    yes_option,
-)
+from stillair.cli.options import TIME, LocalOptions, confirm, dag_folder, local_options, yes_option
 from stillair.cli.render.progress import Progress
-from stillair.cli.render.terminal import counted, print_json, print_problems
+from stillair.cli.render.terminal import counted, print_problems
+from stillair.cli.results import json_option, print_json, wants_json
 from stillair.cli.stages import choose_stage, find_stages
 from stillair.deploy.layouts import on_stage
 from stillair.errors import StillairError
@@ -72,7 +65,6 @@ def run(
     task_seconds: float | None,
     local: LocalOptions,
     yes: bool,
-    as_json: bool,
 ) -> None:
     """Run the DAGs of a file or folder on a local stack, until all has settled.
 
@@ -112,7 +104,7 @@ def run(
         quote = quoter and quoter.quote(executes=executes)
 
     print_problems([*outcome.refusals, *outcome.failures], outcome.warnings)
-    if as_json:
+    if wants_json():
         print_json(outcome_as_json(outcome, checked.errors) | ({"cost": quote} if quote else {}))
     else:
         print_outcome(outcome, has_until=until is not None)

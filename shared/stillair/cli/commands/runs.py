@@ -13,16 +13,17 @@ from stillair.cli.clearing import (
     run_filter_options,
 )
 from stillair.cli.hints import with_stack_options
-from stillair.cli.options import json_option, on_stack
+from stillair.cli.options import on_stack, run_arguments
 from stillair.cli.render.tables import brief, print_instances, print_runs
-from stillair.cli.render.terminal import badge, print_fields, print_json, say
+from stillair.cli.render.terminal import badge, print_fields, say
+from stillair.cli.results import print_json, print_result, wants_json
 from stillair.engine.states import RunState
 from stillair.operations.logs.reading import callbacks_of
 from stillair.operations.runs.clearing import Clear, plan_clear
 from stillair.operations.runs.marking import RUN_MARKS, plan_run_mark
 from stillair.operations.runs.selecting import RunFilter, TaskFilter, find_run
 from stillair.operations.runs.views import latest_runs, show_run
-from stillair.operations.stack.connecting import Connection
+from stillair.store.stack import Store
 
 RUN_STATE = click.Choice([state.value for state in RunState])
 
@@ -36,25 +37,20 @@ def runs() -> None:
 @click.argument("dag_id", required=False)
 @click.option("--state", type=RUN_STATE)
 @click.option("--limit", type=click.IntRange(1, 10_000), default=50, help="How many (50).")
-@json_option
 @on_stack
-def list_runs(
-    connection: Connection, dag_id: str | None, state: str | None, limit: int, as_json: bool
-) -> None:
+def list_runs(store: Store, dag_id: str | None, state: str | None, limit: int) -> None:
     """List the latest runs, of one DAG or of all."""
-    found = latest_runs(connection.store, dag_id, RunState(state) if state else None, limit)
-    (print_json if as_json else print_runs)(found)
+    found = latest_runs(store, dag_id, RunState(state) if state else None, limit)
+    print_result(found, print_runs)
 
 
 @runs.command()
-@click.argument("dag_id")
-@click.argument("run_id")
-@json_option
+@run_arguments
 @on_stack
-def show(connection: Connection, dag_id: str, run_id: str, as_json: bool) -> None:
+def show(store: Store, dag_id: str, run_id: str) -> None:
     """Show a run and its tasks, with the reason for each failure and each wait."""
-    run = show_run(connection.store, dag_id, find_run(connection.store, dag_id, run_id).facts.run_id)
-    if as_json:
+    run = show_run(store, dag_id, find_run(store, dag_id, run_id).facts.run_id)
+    if wants_json():
         print_json(run)
         return
     verdict = run.date_verdict
@@ -84,37 +80,34 @@ def show(connection: Connection, dag_id: str, run_id: str, as_json: bool) -> Non
 @recursive_option
 @plan_options
 @on_stack
-def clear(connection: Connection, wanted: RunFilter, options: PlanOptions, **flags: bool) -> None:
+def clear(store: Store, wanted: RunFilter, options: PlanOptions, **flags: bool) -> None:
     """Run whole runs again, with the DAG's latest version."""
     wanted = replace(wanted, states=tuple(map(RunState, wanted.states)))
-    plans = plan_clear(connection.store, Clear(wanted, TaskFilter(), **flags))
-    carry_out(connection.store, plans, "Clear", options)
+    plans = plan_clear(store, Clear(wanted, TaskFilter(), **flags))
+    carry_out(store, plans, "Clear", options)
 
 
 @runs.command()
-@click.argument("dag_id")
-@click.argument("run_id")
+@run_arguments
 @click.argument("state", type=click.Choice([state.value for state in RUN_MARKS]))
 @plan_options
 @on_stack
-def mark(connection: Connection, dag_id: str, run_id: str, state: str, options: PlanOptions) -> None:
+def mark(store: Store, dag_id: str, run_id: str, state: str, options: PlanOptions) -> None:
     """End a run. Running tasks are stopped and get the same state, and waiting ones are skipped.
 
     Teardowns still run, unless the run is marked a second time.
     """
-    plans = plan_run_mark(connection.store, dag_id, run_id, RunState(state))
-    carry_out(connection.store, plans, "Mark", options)
+    plans = plan_run_mark(store, dag_id, run_id, RunState(state))
+    carry_out(store, plans, "Mark", options)
 
 
 @runs.command()
-@click.argument("dag_id")
-@click.argument("run_id")
-@json_option
+@run_arguments
 @on_stack
-def callbacks(connection: Connection, dag_id: str, run_id: str, as_json: bool) -> None:
+def callbacks(store: Store, dag_id: str, run_id: str) -> None:
     """Print the output of a run's callbacks. Those that a task's own process ran are in the task's log."""
-    found = callbacks_of(connection.store, find_run(connection.store, dag_id, run_id))
-    if as_json:
+    found = callbacks_of(store, find_run(store, dag_id, run_id))
+    if wants_json():
         print_json(found)
         return
     for each in found:

@@ -1,7 +1,7 @@
 """`stillair tasks`."""
 
 import json
-from datetime import datetime
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -21,10 +21,11 @@ from stillair.cli.options import (
     JSON_OBJECT,
     TIME,
     dag_folder,
+    grouped,
     instance_arguments,
-    json_option,
     map_index_option,
     on_stack,
+    run_arguments,
 )
 from stillair.cli.render.progress import TaskTestProgress
 from stillair.cli.render.tables import brief, print_instances, print_serialized_tasks
@@ -32,12 +33,12 @@ from stillair.cli.render.terminal import (
     badge,
     plain,
     print_fields,
-    print_json,
     print_problems,
     print_status,
     print_table,
     say,
 )
+from stillair.cli.results import json_option, print_json, print_result, report, wants_json
 from stillair.cli.stages import choose_stage, find_stages
 from stillair.engine.human_input import WaitState
 from stillair.engine.states import TaskState
@@ -47,24 +48,25 @@ from stillair.operations.runs.clearing import Clear, plan_clear
 from stillair.operations.runs.marking import TASK_MARKS, plan_task_mark
 from stillair.operations.runs.selecting import RunFilter, TaskFilter, find_run
 from stillair.operations.runs.views import task_view, task_views
-from stillair.operations.stack.connecting import Connection
+from stillair.store.stack import Store
 
 if TYPE_CHECKING:
+    from stillair.local.task_test import TaskTestResult
     from stillair.operations.publishing.layout import Layout
 
-map_indexes_option = click.option(
-    "--map-index",
-    "map_indexes",
-    type=click.IntRange(0),
-    multiple=True,
-    metavar="N",
-    help="Only this instance of a mapped task. Repeatable.",
-)
-upstream_option = click.option(
-    "--upstream", "-u", is_flag=True, help="Also all that comes before the chosen tasks."
-)
-downstream_option = click.option(
-    "--downstream", "-d", is_flag=True, help="Also all that follows the chosen tasks."
+task_filter_options = grouped(
+    "chosen",
+    TaskFilter,
+    click.option(
+        "--map-index",
+        "map_indexes",
+        type=click.IntRange(0),
+        multiple=True,
+        metavar="N",
+        help="Only this instance of a mapped task. Repeatable.",
+    ),
+    click.option("--upstream", "-u", is_flag=True, help="Also all that comes before the chosen tasks."),
+    click.option("--downstream", "-d", is_flag=True, help="Also all that follows the chosen tasks."),
 )
 NO_UPSTREAMS = "The task's upstream tasks do not run, so it finds no XComs of theirs."
 UNFINISHED = {
@@ -81,12 +83,11 @@ def tasks() -> None:
 
 @tasks.command("list")
 @click.argument("dag_id")
-@json_option
 @on_stack
-def list_tasks(connection: Connection, dag_id: str, as_json: bool) -> None:
+def list_tasks(store: Store, dag_id: str) -> None:
     """List the tasks of a DAG's latest version."""
-    _, dag = read_dag(connection.store, dag_id)
-    (print_json if as_json else print_serialized_tasks)(dag.tasks)
+    _, dag = read_dag(store, dag_id)
+    print_result(dag.tasks, print_serialized_tasks)
 
 
 @tasks.command("state")
@@ -94,124 +95,80 @@ def list_tasks(connection: Connection, dag_id: str, as_json: bool) -> None:
 @click.argument("task_id")
 @click.argument("run_id")
 @map_index_option
-@json_option
 @on_stack
-def task_state(
-    connection: Connection, dag_id: str, task_id: str, run_id: str, map_index: int, as_json: bool
-) -> None:
+def task_state(store: Store, dag_id: str, task_id: str, run_id: str, map_index: int) -> None:
     """Print a task's state in a run, given the run's id or its logical date."""
-    view = task_view(connection.store, find_run(connection.store, dag_id, run_id), task_id, map_index)
-    if as_json:
-        print_json(view)
-    else:
-        say(badge(view.state))
+    view = task_view(store, find_run(store, dag_id, run_id), task_id, map_index)
+    report(view, badge(view.state))
 
 
 @tasks.command("states-for-dag-run")
-@click.argument("dag_id")
-@click.argument("run_id")
-@json_option
+@run_arguments
 @on_stack
-def states_for_dag_run(connection: Connection, dag_id: str, run_id: str, as_json: bool) -> None:
+def states_for_dag_run(store: Store, dag_id: str, run_id: str) -> None:
     """List the task instances of a run, given its id or its logical date."""
-    views = task_views(connection.store, find_run(connection.store, dag_id, run_id))
-    (print_json if as_json else print_instances)(views)
+    views = task_views(store, find_run(store, dag_id, run_id))
+    print_result(views, print_instances)
 
 
 @tasks.command()
 @run_filter_options
 @click.option("--task", "task_ids", metavar="ID", multiple=True, help="This task or task group. Repeatable.")
 @click.option("--task-regex", "-t", metavar="REGEX", help="Tasks in whose id this is found.")
-@map_indexes_option
-@upstream_option
-@downstream_option
+@task_filter_options
 @click.option("--only-failed", "-f", is_flag=True, help="Only those that are failed or upstream_failed.")
 @click.option("--only-running", "-r", is_flag=True, help="Only those that are running.")
 @original_version_option
 @recursive_option
 @plan_options
 @on_stack
-def clear(
-    connection: Connection,
-    *,
-    wanted: RunFilter,
-    task_ids: tuple[str, ...],
-    task_regex: str | None,
-    map_indexes: tuple[int, ...],
-    upstream: bool,
-    downstream: bool,
-    options: PlanOptions,
-    **flags: bool,
-) -> None:
+def clear(store: Store, wanted: RunFilter, chosen: TaskFilter, options: PlanOptions, **flags: Any) -> None:
     """Run tasks again, with the DAG's latest version. A task that is running is stopped first."""
-    chosen = TaskFilter(task_ids, task_regex, map_indexes, upstream, downstream)
-    carry_out(
-        connection.store, plan_clear(connection.store, Clear(wanted, chosen, **flags)), "Clear", options
-    )
+    chosen = replace(chosen, regex=flags.pop("task_regex"))
+    carry_out(store, plan_clear(store, Clear(wanted, chosen, **flags)), "Clear", options)
 
 
 @tasks.command()
-@click.argument("dag_id")
-@click.argument("run_id")
+@run_arguments
 @click.argument("task_id")
 @click.argument("state", type=click.Choice([state.value for state in TASK_MARKS]))
-@map_indexes_option
-@upstream_option
-@downstream_option
+@task_filter_options
 @plan_options
 @on_stack
 def mark(
-    connection: Connection,
-    *,
-    dag_id: str,
-    run_id: str,
-    task_id: str,
-    state: str,
-    map_indexes: tuple[int, ...],
-    upstream: bool,
-    downstream: bool,
-    options: PlanOptions,
+    store: Store, dag_id: str, run_id: str, task_id: str, state: str, chosen: TaskFilter, options: PlanOptions
 ) -> None:
     """Give a task or task group a final state without running it. Failed tasks after it are cleared."""
-    chosen = TaskFilter((task_id,), None, map_indexes, upstream, downstream)
-    plans = plan_task_mark(connection.store, dag_id, run_id, chosen, TaskState(state))
-    carry_out(connection.store, plans, "Mark", options)
+    plans = plan_task_mark(store, dag_id, run_id, replace(chosen, task_ids=(task_id,)), TaskState(state))
+    carry_out(store, plans, "Mark", options)
 
 
 @tasks.command()
 @instance_arguments
 @click.option("--try", "number", type=click.IntRange(1), metavar="N", help="Which try (the latest).")
 @click.option("--follow", "-f", is_flag=True, help="Wait for the try, and print its lines until it is over.")
-@json_option
 @on_stack
 def logs(
-    connection: Connection,
-    dag_id: str,
-    run_id: str,
-    task_id: str,
-    map_index: int,
-    number: int | None,
-    follow: bool,
-    as_json: bool,
+    store: Store, dag_id: str, run_id: str, task_id: str, map_index: int, number: int | None, follow: bool
 ) -> None:
     """Print the output of one try of a task.
 
     With both --follow and --json, each line is a JSON object of its own.
     """
-    run_id = find_run(connection.store, dag_id, run_id).facts.run_id
-    log = TaskLog(connection.store, dag_id, run_id, task_id, map_index, number)
+    run_id = find_run(store, dag_id, run_id).facts.run_id
+    log = TaskLog(store, dag_id, run_id, task_id, map_index, number)
     if follow and log.is_yet_to_start():
         say("Waiting for the try to start.", stderr=True)
         log.wait_for_start()
     record = log.find_try()
-    if as_json and not follow:
+    if wants_json() and not follow:
         place = {"log_group": log.group(record), "log_url": log.url(record)}
         print_json({"try": record, **place, "lines": list(log.read(record))})
         return
     is_empty = True
     for line in log.follow(record) if follow else log.read(record):
         is_empty = False
-        click.echo(json.dumps(to_jsonable_python(line)) if as_json else plain(line.text))
+        click.echo(json.dumps(to_jsonable_python(line)) if wants_json() else plain(line.text))
     if is_empty:
         causes = "The try printed none, or they have expired or are yet to arrive."
         say(f"No lines in {log.group(record)}. {causes}", stderr=True)
@@ -230,18 +187,7 @@ def logs(
 @click.option("--partition-key", metavar="KEY", help="The run's partition key.")
 @click.option("--env", envvar="STILLAIR_ENV", help="In a project: whose variables (the first).")
 @json_option
-def test(
-    path: Path,
-    layout: "Layout",
-    dag_id: str,
-    task_id: str,
-    logical_date: datetime | None,
-    conf: dict[str, Any],
-    map_index: int,
-    partition_key: str | None,
-    env: str | None,
-    as_json: bool,
-) -> None:
+def test(path: Path, layout: "Layout", env: str | None, **instance: Any) -> None:
     """Run one task once on a local stack, whatever its upstreams, limits and retries.
 
     Exits with 0 if the task succeeded or skipped itself, 1 if not, and 2 for unusable input.
@@ -258,29 +204,29 @@ def test(
 
         output.announce(executes=True)
         checked = check(stack.runtime, path, layout=on_stage(layout, stage))
-        print_problems(checked.errors, [each for each in checked.warnings if each.dag_id in (None, dag_id)])
-        task_test = TaskTest(dag_id, task_id, map_index, logical_date, conf, partition_key)
+        task_test = TaskTest(**instance)
+        warnings = [each for each in checked.warnings if each.dag_id in (None, task_test.dag_id)]
+        print_problems(checked.errors, warnings)
         if task_test.task_in(checked).upstream:
             output.show(Text(NO_UPSTREAMS, "dim"))
         verdict = run_alone(stack, checked, task_test)
 
-    if as_json:
-        print_json(verdict)
-    else:
-        print_fields(
-            {
-                "State": badge(verdict.state),
-                "Why": UNFINISHED.get(verdict.state, verdict.error),
-                "Partition date": verdict.partition_date,
-                "Returned": brief(verdict.return_value, RETURNED_CHARACTERS),
-            }
-        )
-        rows = [
-            (each.asset, each.partition_key, brief(each.extra or None), ", ".join(each.aliases) or None)
-            for each in verdict.events
-        ]
-        if rows:
-            print_table(
-                "Events that the task would emit", ("Asset", "Partition key", "Extra", "Aliases"), rows
-            )
+    print_result(verdict, _print_verdict)
     raise SystemExit(0 if verdict.state in (TaskState.SUCCESS, TaskState.SKIPPED) else 1)
+
+
+def _print_verdict(verdict: "TaskTestResult") -> None:
+    print_fields(
+        {
+            "State": badge(verdict.state),
+            "Why": UNFINISHED.get(verdict.state, verdict.error),
+            "Partition date": verdict.partition_date,
+            "Returned": brief(verdict.return_value, RETURNED_CHARACTERS),
+        }
+    )
+    rows = [
+        (each.asset, each.partition_key, brief(each.extra or None), ", ".join(each.aliases) or None)
+        for each in verdict.events
+    ]
+    if rows:
+        print_table("Events that the task would emit", ("Asset", "Partition key", "Extra", "Aliases"), rows)

@@ -12,7 +12,8 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from stillair.cli.options import json_option, on_stack
+from stillair.cli.options import connected
+from stillair.cli.results import json_option, wants_json
 from stillair.local.server import LoopbackServer
 from stillair.local.site import Signer, Site, json_reply
 from stillair.operations.stack.connecting import Connection
@@ -21,9 +22,9 @@ from stillair.operations.stack.connecting import Connection
 @click.command()
 @click.option("--port", type=click.IntRange(0, 65535), default=8080, help="The loopback port (8080).")
 @click.option("--no-open", is_flag=True, help="Do not open a browser.")
-@on_stack
+@connected
 @json_option
-def ui(connection: Connection, port: int, no_open: bool, as_json: bool) -> None:
+def ui(connection: Connection, port: int, no_open: bool) -> None:
     """Serve a stack's console and API on this machine, signing requests with your AWS credentials.
 
     Each request needs the token that this command prints. With --json, one line gives the address and the
@@ -38,7 +39,7 @@ def ui(connection: Connection, port: int, no_open: bool, as_json: bool) -> None:
         server.start(lambda request: site.answer(request) or json_reply(404, detail="The console is at /."))
         stack, url = runtime.settings.stack, f"{server.endpoint}/"
         console = f"{url}#token={token}"
-        if as_json:
+        if wants_json():
             reach = {"url": url, "token": token, "console": console}
             click.echo(json.dumps({"stack": stack, **reach, "api": connection.api_url}))
         else:

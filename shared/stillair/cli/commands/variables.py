@@ -16,12 +16,14 @@ from stillair.cli.entries import (
     read_secret,
     show_values_option,
 )
-from stillair.cli.options import confirm, json_option, on_stack, yes_option
-from stillair.cli.render.terminal import plain, print_json, print_table, say
+from stillair.cli.options import confirm, connected, on_stack, yes_option
+from stillair.cli.render.terminal import plain, say
+from stillair.cli.results import print_json, print_listing
 from stillair.operations.stack.connecting import Connection
 from stillair.operations.stack.secrets import as_storable_json, existing_entry, read_variables, set_entry
 from stillair.secrets.entries import Entry
 from stillair.secrets.masking import redacted
+from stillair.store.stack import Store
 
 
 @click.group()
@@ -32,18 +34,15 @@ def variables() -> None:
 @variables.command("list")
 @show_values_option
 @click.option("--hide-sensitive", is_flag=True, help="With --show-values, mask the secrets.")
-@json_option
 @on_stack
-def list_variables(connection: Connection, show_values: bool, hide_sensitive: bool, as_json: bool) -> None:
+def list_variables(store: Store, show_values: bool, hide_sensitive: bool) -> None:
     """List the variables, and where each is kept."""
     rows = [
         (entry.key, entry.source, (_masked(entry) if hide_sensitive else entry.text) if show_values else None)
-        for entry in backend_of(connection).entries("variable")
+        for entry in backend_of(store).entries("variable")
     ]
-    if as_json:
-        print_json([dict(zip(("key", "source", "value"), row, strict=True)) for row in rows])
-    else:
-        print_table("Variables", ("Key", "Source", "Value"), rows)
+    found = [dict(zip(("key", "source", "value"), row, strict=True)) for row in rows]
+    print_listing(found, "Variables", ("Key", "Source", "Value"), rows)
 
 
 @variables.command()
@@ -51,10 +50,10 @@ def list_variables(connection: Connection, show_values: bool, hide_sensitive: bo
 @click.option("--default", "-d", help="What to print if there is no such variable.")
 @show_values_option
 @click.option("--json", "-j", "as_json", is_flag=True, help="Print JSON: a value that is not, as a string.")
-@on_stack
+@connected
 def get(connection: Connection, key: str, default: str | None, show_values: bool, as_json: bool) -> None:
     """Print a variable's value, with secrets masked."""
-    backend = backend_of(connection)
+    backend = backend_of(connection.store)
     entry = existing_entry(backend, "variable", key) if default is None else backend.find("variable", key)
     text = str(default) if entry is None else entry.text if show_values else _masked(entry)
     if entry and text != entry.text:
@@ -73,7 +72,7 @@ def get(connection: Connection, key: str, default: str | None, show_values: bool
 @click.argument("value", default=STDIN)
 @click.option("--description", help="Kept with the parameter.")
 @click.option("--json", "-j", "serialize", is_flag=True, help="Store the value as a JSON string.")
-@on_stack
+@connected
 def set_variable(
     connection: Connection, key: str, value: str, description: str | None, serialize: bool
 ) -> None:
@@ -83,38 +82,36 @@ def set_variable(
         # Empty input is more likely a failed command in a pipe than the value that was meant.
         raise click.UsageError("Standard input is empty. To set an empty value, give '' as VALUE.")
     text = as_storable_json(text) if serialize else text
-    set_entry(backend_of(connection), "variable", key, text, description)
+    set_entry(backend_of(connection.store), "variable", key, text, description)
     say(f"Set the variable {key!r}.")
 
 
 @variables.command()
 @click.argument("key")
 @yes_option
-@json_option
 @on_stack
-def delete(connection: Connection, key: str, yes: bool, as_json: bool) -> None:
+def delete(store: Store, key: str, yes: bool) -> None:
     """Delete a variable from Parameter Store."""
-    delete_entry(connection, "variable", key, yes, as_json)
+    delete_entry(store, "variable", key, yes)
 
 
 @variables.command("import")
 @click.argument("file", type=click.File("rb"))
 @import_options
 @yes_option
-@json_option
 @on_stack
-def import_variables(connection: Connection, file: IO[bytes], **options: Any) -> None:
+def import_variables(store: Store, file: IO[bytes], **options: Any) -> None:
     """Set the variables in a file that Airflow exports. If one cannot be stored, none is."""
-    import_entries(connection, "variable", read_variables(file), **options)
+    import_entries(store, "variable", read_variables(file), **options)
 
 
 @variables.command()
 @click.argument("file", type=click.Path(dir_okay=False, allow_dash=True))
 @yes_option
-@on_stack
+@connected
 def export(connection: Connection, file: str, yes: bool) -> None:
     """Write every variable, secrets included, to a JSON file, or to standard output if FILE is -."""
-    values = {entry.key: entry.text for entry in backend_of(connection).entries("variable")}
+    values = {entry.key: entry.text for entry in backend_of(connection.store).entries("variable")}
     if file == STDIN:
         print_json(values)
         return

@@ -4,11 +4,12 @@ from datetime import timedelta
 
 import click
 
-from stillair.cli.options import json_option, on_stack
-from stillair.cli.render.terminal import badge, plain, print_json, print_status, print_table, say
+from stillair.cli.options import on_stack
+from stillair.cli.render.terminal import badge, plain, print_status, say
+from stillair.cli.results import print_json, print_listing, wants_json
 from stillair.operations.events.watchers import find_watchers, list_watchers
 from stillair.operations.logs.reading import watcher_log
-from stillair.operations.stack.connecting import Connection
+from stillair.store.stack import Store
 
 # This outlasts a failing watcher's longest pause, so its last error is always shown.
 USUAL_MINUTES = 20
@@ -21,14 +22,10 @@ def watchers() -> None:
 
 
 @watchers.command("list")
-@json_option
 @on_stack
-def list_all(connection: Connection, as_json: bool) -> None:
+def list_all(store: Store) -> None:
     """List each asset's watchers, with their state and their last error."""
-    found = list_watchers(connection.store)
-    if as_json:
-        print_json(found)
-        return
+    found = list_watchers(store)
     headings = ("Asset", "Watcher", "Trigger", "State", "Last event", "Last turn", "Next turn", "Error")
     rows = (
         (
@@ -43,7 +40,7 @@ def list_all(connection: Connection, as_json: bool) -> None:
         )
         for each in found
     )
-    print_table("Watchers", headings, rows)
+    print_listing(found, "Watchers", headings, rows)
     if any(each.state == "off" for each in found):
         say("A watcher is off while no unpaused DAG is scheduled on its asset.", stderr=True)
 
@@ -57,16 +54,14 @@ def list_all(connection: Connection, as_json: bool) -> None:
     metavar="N",
     help=f"How far back to read ({USUAL_MINUTES}).",
 )
-@json_option
 @on_stack
-def logs(connection: Connection, name: str, minutes: int, as_json: bool) -> None:
+def logs(store: Store, name: str, minutes: int) -> None:
     """Print the output of a watcher's trigger. NAME is the watcher's or its asset's."""
-    store = connection.store
     since = store.runtime.now() - timedelta(minutes=minutes)
     found = [
         (each, list(watcher_log(store, each.id, each.queue, since))) for each in find_watchers(store, name)
     ]
-    if as_json:
+    if wants_json():
         print_json([{"watcher": each, "lines": lines} for each, lines in found])
         return
     for watcher, lines in found:

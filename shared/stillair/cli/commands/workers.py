@@ -9,13 +9,14 @@ import click
 from rich.console import Group, RenderableType
 from rich.live import Live
 
-from stillair.cli.options import json_option, on_stack
+from stillair.cli.options import on_stack
 from stillair.cli.render.tables import instance_label
-from stillair.cli.render.terminal import badge, console, print_json, titled_table
+from stillair.cli.render.terminal import badge, console, titled_table
+from stillair.cli.results import print_json, wants_json
 from stillair.limits import shorten
-from stillair.operations.stack.connecting import Connection
 from stillair.operations.stack.queues import FAILURES_SHOWN, QueueView, RecentFailure, Workers
 from stillair.store.activity import ActiveTask
+from stillair.store.stack import Store
 from stillair.times import as_duration
 
 REFRESH_SECONDS = 3
@@ -24,12 +25,11 @@ RUNNING_SHOWN = 20
 
 @click.command()
 @click.option("--once", is_flag=True, help="Print the tables once. This is the default in a pipe.")
-@json_option
 @on_stack
-def workers(connection: Connection, once: bool, as_json: bool) -> None:
+def workers(store: Store, once: bool) -> None:
     """Watch each queue's depth, oldest waiting task, running tasks and failures. Ctrl-C stops."""
-    runtime, watched = connection.store.runtime, Workers(connection.store)
-    if as_json:
+    runtime, watched = store.runtime, Workers(store)
+    if wants_json():
         print_json(watched.look())
     elif once or not sys.stdout.isatty():
         console().print(Group(*_tables(watched.look(), runtime.now())))

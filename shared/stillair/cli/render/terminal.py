@@ -1,15 +1,12 @@
-"""Printing: text, tables, JSON, and lines that are laid out by hand where a table would fold ids and keys.
+"""Printing: text, tables, and lines that are laid out by hand where a table would fold ids and keys.
 
 Results go to standard output, and everything else to standard error.
 """
 
-import json
 import sys
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 
-import click
-from pydantic_core import to_json
 from rich import box
 from rich.console import Console, Group
 from rich.table import Table
@@ -90,11 +87,6 @@ def print_fields(fields: dict[str, object]) -> None:
         if value is not None:
             grid.add_row(name, cell(value))
     console().print(grid, "", sep="\n")
-
-
-def print_json(value: object) -> None:
-    """Print strict JSON in ASCII. NaN and the infinities, which JSON lacks, become strings."""
-    click.echo(json.dumps(json.loads(to_json(value), parse_constant=str), indent=2))
 
 
 def print_problems(errors: Iterable[object], warnings: Iterable[object] = ()) -> None:

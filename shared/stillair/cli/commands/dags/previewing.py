@@ -17,7 +17,6 @@ from stillair.cli.options import (
     account_options,
     connect_to,
     dag_folder,
-    json_option,
     layout_for,
     on_stack,
     stack_options,
@@ -25,7 +24,8 @@ from stillair.cli.options import (
 from stillair.cli.render.graphs import print_graph
 from stillair.cli.render.readiness import print_readiness
 from stillair.cli.render.tables import brief, print_serialized_tasks, problems_as_json
-from stillair.cli.render.terminal import badge, print_fields, print_json, print_problems, print_table, say
+from stillair.cli.render.terminal import badge, print_fields, print_problems, print_table, say
+from stillair.cli.results import json_option, print_json, print_listing, wants_json
 from stillair.cli.stages import choose_stage, find_stages, load_dags, stage_of, usual_stage
 from stillair.deploy.layouts import on_stage
 from stillair.deploy.libraries import libraries_of
@@ -40,7 +40,6 @@ from stillair.operations.events.lineage import ignored_assets
 from stillair.operations.publishing import checking
 from stillair.operations.publishing.layout import Layout
 from stillair.operations.publishing.readiness import Target, assess
-from stillair.operations.stack.connecting import Connection
 from stillair.records.dags import DagHead
 from stillair.runtime import Runtime
 from stillair.store.stack import Store
@@ -72,22 +71,13 @@ Shown = tuple[dict[str, Any], SerializedDag]
 @account_options
 @click.option("--strict", is_flag=True, help="Exit with 1 also if a file loads and lacks something.")
 @json_option
-def check(
-    path: Path,
-    layout: Layout,
-    env: str | None,
-    stack: str | None,
-    profile: str | None,
-    region: str | None,
-    strict: bool,
-    as_json: bool,
-) -> None:
+def check(path: Path, layout: Layout, strict: bool, **where: Any) -> None:
     """Load a file or folder of DAGs, and report what each needs. Exits with 1 if any fails to load.
 
     A stack is asked only if given --env or --stack.
     """
     stages = find_stages(path)
-    store = None if stack is None and env is None else connect_to(stack, env, profile, region, path).store
+    store = None if where["stack"] is None and where["env"] is None else connect_to(**where, near=path).store
     stage = stage_of(stages, store.runtime.settings.stack) if store else usual_stage(stages, None)
     if sys.stderr.isatty():
         say("Loading each file in a process of its own.", stderr=True)
@@ -97,7 +87,7 @@ def check(
     heads = all_heads(store) if store else []
     others = [head for head in heads if not head.is_retired and head.dag_id not in checked.definitions]
     checked.warnings += ignored_assets(checked, store, others)
-    if as_json:
+    if wants_json():
         found = [
             {
                 "dag_id": dag.serialized.dag_id,
@@ -108,11 +98,8 @@ def check(
             }
             for dag in checked.dags
         ]
-        problems = {
-            "errors": problems_as_json(checked.errors),
-            "warnings": problems_as_json(checked.warnings),
-        }
-        print_json({"dags": found, **problems, **readiness.model_dump()})
+        errors, warnings = problems_as_json(checked.errors), problems_as_json(checked.warnings)
+        print_json({"dags": found, "errors": errors, "warnings": warnings, **readiness.model_dump()})
     else:
         rows = (
             (dag.serialized.dag_id, dag.file, len(dag.serialized.tasks), describe_schedule(dag.serialized))
@@ -144,29 +131,18 @@ def _target(path: Path, stage: "Stage | None", store: Store | None) -> Target:
 @click.option("--now", type=TIME, help="The time at which the clock is held (now).")
 @click.option("--count", type=click.IntRange(1, 10_000), default=5, help="Runs for each DAG (5).")
 @json_option
-def next_runs(path: Path, layout: Layout, now: datetime | None, count: int, as_json: bool) -> None:
+def next_runs(path: Path, layout: Layout, now: datetime | None, count: int) -> None:
     """Preview the first runs that each DAG's schedule would make."""
     runtime, layout = Runtime(), on_stage(layout, choose_stage(find_stages(path), None))
     checked = checking.check(runtime, path, has_stack=False, layout=layout)
     planned = checking.next_runs(runtime, checked, layout, now, count)
-    if as_json:
-        print_json(planned)
-    else:
-        headings = (
-            "DAG",
-            "Run after",
-            "Logical date",
-            "Interval start",
-            "Interval end",
-            "Key",
-            "Partition date",
-        )
-        rows = (
-            (dag_id, run.run_after, run.logical_date, *_span(run), run.partition_key, run.partition_date)
-            for dag_id, runs in planned.items()
-            for run in runs
-        )
-        print_table("Next runs", headings, rows)
+    headings = "DAG", "Run after", "Logical date", "Interval start", "Interval end", "Key", "Partition date"
+    rows = (
+        (dag_id, run.run_after, run.logical_date, *_span(run), run.partition_key, run.partition_date)
+        for dag_id, runs in planned.items()
+        for run in runs
+    )
+    print_listing(planned, "Next runs", headings, rows)
     print_problems(checked.errors, checked.warnings)
     raise SystemExit(1 if checked.errors else 0)
 
@@ -182,14 +158,12 @@ def _span(run: schedules.PlannedRun) -> tuple[datetime | None, datetime | None]:
 @click.option("--mermaid", is_flag=True, help="Print only the graph, as a Mermaid flowchart.")
 @json_option
 @stack_options
-def show(
-    dag_id: str, path: Path | None, mermaid: bool, as_json: bool, env: str | None, **where: str | None
-) -> None:
+def show(dag_id: str, path: Path | None, mermaid: bool, env: str | None, **where: str | None) -> None:
     """Draw a DAG, with its settings and tasks: on a stack or, given DAGS, in that file or folder.
 
     DAGS alone shows all of its DAGs. Write a folder with a slash then, as in dags/.
     """
-    if mermaid and as_json:
+    if mermaid and wants_json():
         raise click.UsageError("Give --mermaid or --json, not both.")
     is_path = path is None and _is_path(dag_id)
     path = Path(dag_id) if is_path else path
@@ -201,25 +175,24 @@ def show(
         found, errors = _in_files(path, None if is_path else dag_id, env)
     else:
         found, errors = [_by_id(dag_id, env=env, **where)], []
-    if len(found) > 1 and (mermaid or as_json):
+    if len(found) > 1 and (mermaid or wants_json()):
         known = ", ".join(dag.dag_id for _, dag in found)
         raise click.UsageError(f"{path} has several DAGs. Give one's id before it: {known}.")
     for summary, dag in found:
         if mermaid:
             click.echo(task_flowchart(dag))
         else:
-            _print(summary, dag, as_json, draws=True)
+            _print(summary, dag, draws=True)
     print_problems(errors)
     raise SystemExit(1 if errors else 0)
 
 
 @click.command()
 @click.argument("dag_id")
-@json_option
 @on_stack
-def details(connection: Connection, dag_id: str, as_json: bool) -> None:
+def details(store: Store, dag_id: str) -> None:
     """Show a DAG's settings, and its tasks with their upstreams."""
-    _print(*_on_stack(connection, dag_id), as_json, draws=False)
+    _print(*_on_stack(store, dag_id), draws=False)
 
 
 def summary_of(head: DagHead, dag: SerializedDag) -> dict[str, Any]:
@@ -246,7 +219,7 @@ def _names_a_file(given: str) -> bool:
 def _by_id(dag_id: str, **where: Any) -> Shown:
     """An id may end as a file's name does, but a mistyped file is likelier."""
     try:
-        return _on_stack(connect_to(**where), dag_id)
+        return _on_stack(connect_to(**where).store, dag_id)
     except (StillairError, BotoCoreError, ClientError) as error:
         if not _names_a_file(dag_id):
             raise
@@ -254,8 +227,8 @@ def _by_id(dag_id: str, **where: Any) -> Shown:
         raise StillairError(f"There is no file {dag_id!r} here. As a DAG's id: {as_an_id}") from None
 
 
-def _on_stack(connection: Connection, dag_id: str) -> Shown:
-    head, dag = read_dag(connection.store, dag_id)
+def _on_stack(store: Store, dag_id: str) -> Shown:
+    head, dag = read_dag(store, dag_id)
     return summary_of(head, dag), dag
 
 
@@ -273,9 +246,9 @@ def _unpublished(dag: SerializedDag, file: str) -> Shown:
     return summary | {"dag_id": dag.dag_id, "schedule": describe_schedule(dag), "file": file}, dag
 
 
-def _print(summary: dict[str, Any], dag: SerializedDag, as_json: bool, draws: bool) -> None:
+def _print(summary: dict[str, Any], dag: SerializedDag, draws: bool) -> None:
     facts = summary | {name: getattr(dag, name) for name in DETAILS}
-    if as_json:
+    if wants_json():
         print_json(facts | {"params": dag.params, "tasks": dag.tasks})
         return
     defaults = {name: (param.default or {}).get("value") for name, param in dag.params.items()}

@@ -6,15 +6,16 @@ import click
 
 from stillair.cli.options import (
     confirm,
+    connected,
     dag_folder,
     dry_run_option,
-    json_option,
     on_stack,
     wait_option,
     yes_option,
 )
 from stillair.cli.render.tables import print_changes, problems_as_json
-from stillair.cli.render.terminal import badge, counted, print_json, print_problems, print_table, say
+from stillair.cli.render.terminal import badge, counted, print_problems, print_table, say
+from stillair.cli.results import json_option, print_json, print_listing, report, wants_json
 from stillair.cli.stages import find_stages, reparse_options, stage_of
 from stillair.deploy.layouts import on_stage
 from stillair.errors import StillairError
@@ -30,6 +31,7 @@ from stillair.operations.publishing.rollback import (
 )
 from stillair.operations.publishing.sources import SOURCE_PREFIX
 from stillair.operations.stack.connecting import Connection
+from stillair.store.stack import Store
 
 
 @click.command()
@@ -38,15 +40,9 @@ from stillair.operations.stack.connecting import Connection
 @click.option("--source", help="The name that owns these DAGs (the folder's git origin and its path there).")
 @click.option("--no-routes", is_flag=True, help="Leave each task on the queue that its DAG gives it.")
 @json_option
-@on_stack
+@connected
 def publish(
-    connection: Connection,
-    path: Path,
-    layout: Layout,
-    dry_run: bool,
-    source: str | None,
-    no_routes: bool,
-    as_json: bool,
+    connection: Connection, path: Path, layout: Layout, dry_run: bool, source: str | None, no_routes: bool
 ) -> None:
     """Publish a file or folder of DAGs to a stack. Exits with 1 if any fails; the others are published."""
     routes = [] if no_routes else _routes(connection, path)
@@ -59,7 +55,7 @@ def publish(
         source, dry_run, connection.pauses_new_dags, is_strict=True, **reparse_options(stage)
     )
     result = publishing.publish(connection.store, checked, options)
-    if as_json:
+    if wants_json():
         problems = {"errors": problems_as_json(result.errors), "warnings": problems_as_json(result.warnings)}
         print_json({"source": result.source, "dry_run": dry_run, "changes": result.changes, **problems})
     else:
@@ -81,14 +77,10 @@ def _routes(connection: Connection, path: Path) -> list[Route]:
 
 @click.command()
 @click.argument("dag_id")
-@json_option
 @on_stack
-def versions(connection: Connection, dag_id: str, as_json: bool) -> None:
+def versions(store: Store, dag_id: str) -> None:
     """List a DAG's versions, newest first."""
-    found = list_versions(connection.store, dag_id)
-    if as_json:
-        print_json(found)
-        return
+    found = list_versions(store, dag_id)
     rows = (
         (
             each.version,
@@ -100,7 +92,7 @@ def versions(connection: Connection, dag_id: str, as_json: bool) -> None:
         )
         for each in found
     )
-    print_table("Versions", ("Version", "", "Change", "Published", "Removed", "File"), rows)
+    print_listing(found, "Versions", ("Version", "", "Change", "Published", "Removed", "File"), rows)
 
 
 @click.command()
@@ -111,35 +103,25 @@ def versions(connection: Connection, dag_id: str, as_json: bool) -> None:
 @click.option("--source", metavar="NAME", help="Instead of one DAG, undo this source's last publication.")
 @dry_run_option
 @yes_option
-@json_option
 @on_stack
 def rollback(
-    connection: Connection,
-    *,
-    dag_id: str | None,
-    to: int | None,
-    source: str | None,
-    dry_run: bool,
-    yes: bool,
-    as_json: bool,
+    store: Store, dag_id: str | None, to: int | None, source: str | None, dry_run: bool, yes: bool
 ) -> None:
     """Publish earlier code again, as a new version. Runs keep their versions until they are cleared."""
     if dag_id is not None and source is None:
-        plan = plan_rollback(connection.store, dag_id, to)
+        plan = plan_rollback(store, dag_id, to)
     elif source is not None and dag_id is None and to is None:
-        plan = plan_source_rollback(connection.store, source)
+        plan = plan_source_rollback(store, source)
     else:
         raise click.UsageError("Give either DAG_ID, with or without --to, or --source.")
-    if plan and not (as_json and (yes or dry_run)):
+    if plan and not (wants_json() and (yes or dry_run)):
         rows = ((each.action, each.dag_id, each.version, each.to) for each in plan)
-        print_table("Rollback", ("", "DAG", "From version", "To version"), rows, stderr=as_json)
+        print_table("Rollback", ("", "DAG", "From version", "To version"), rows, stderr=wants_json())
     if plan and not dry_run:
         confirm(f"Roll back {counted(len(plan), 'DAG')}?", yes)
-        apply_rollback(connection.store, plan)
-    if as_json:
-        print_json({"dry_run": dry_run, "changes": plan})
-    else:
-        say(f"{'Would roll' if dry_run else 'Rolled'} back {counted(len(plan), 'DAG')}.")
+        apply_rollback(store, plan)
+    verb = "Would roll" if dry_run else "Rolled"
+    report({"dry_run": dry_run, "changes": plan}, f"{verb} back {counted(len(plan), 'DAG')}.")
 
 
 @click.command()
@@ -147,11 +129,10 @@ def rollback(
 @dry_run_option
 @yes_option
 @wait_option(120)
-@json_option
 @on_stack
-def delete(connection: Connection, dag_id: str, dry_run: bool, yes: bool, wait: int, as_json: bool) -> None:
+def delete(store: Store, dag_id: str, dry_run: bool, yes: bool, wait: int) -> None:
     """Stop a DAG's runs, and delete it with all of its history. Exits with 1 if the runs have yet to stop."""
-    plan = plan_deletion(connection.store, dag_id)
+    plan = plan_deletion(store, dag_id)
     extent = (
         f"{dag_id} with {counted(plan.versions, 'version')}, {counted(plan.runs, 'run')} "
         f"({plan.unfinished_runs:,} unfinished), {counted(plan.backfills, 'backfill')} "
@@ -159,8 +140,8 @@ def delete(connection: Connection, dag_id: str, dry_run: bool, yes: bool, wait: 
     )
     if not dry_run:
         confirm(f"Delete {extent}? This cannot be undone.", yes)
-    is_deleted = not dry_run and apply_deletion(connection.store, plan, wait)
-    if as_json:
+    is_deleted = not dry_run and apply_deletion(store, plan, wait)
+    if wants_json():
         print_json({"dry_run": dry_run, "is_deleted": is_deleted, **plan.model_dump()})
     elif dry_run:
         say(f"Would delete {extent}.")
@@ -175,19 +156,18 @@ def delete(connection: Connection, dag_id: str, dry_run: bool, yes: bool, wait: 
 @click.command()
 @click.option("--source", help="Only the files of this source, as `dags list` names it.")
 @click.option("--wait", type=click.IntRange(0), default=300, help="Seconds to wait for the result (300).")
-@json_option
 @on_stack
-def reparse(connection: Connection, source: str | None, wait: int, as_json: bool) -> None:
+def reparse(store: Store, source: str | None, wait: int) -> None:
     """Have the stack load its published files again, as after a variable has changed.
 
     Exits with 1 if a file fails to load. That file's DAGs keep their last versions.
     """
-    found = sources.reparse(connection.store, source, wait)
+    found = sources.reparse(store, source, wait)
     rounds = [each.round for each in found if each.round]
     changes = {dag_id: change for each in rounds for dag_id, change in each.changes.items()}
     errors = [problem for each in rounds for problem in each.errors]
     is_pending = any(each.is_parsing for each in found)
-    if as_json:
+    if wants_json():
         print_json({"changes": changes, "errors": problems_as_json(errors), "is_pending": is_pending})
     else:
         print_table("Changes", ("", "DAG"), ((badge(change), dag_id) for dag_id, change in changes.items()))
