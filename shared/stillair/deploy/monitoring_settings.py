@@ -1,12 +1,13 @@
 """The tables of `stillair.toml` for alarms, alerts and deadlines. `docs/alerts.md` is the reference."""
 
 import json
+from collections.abc import Iterator
 from typing import Annotated, Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
 from stillair import limits, names
-from stillair.deploy.tables import ARN, Table, WrongSettingError, like
+from stillair.deploy.tables import ARN, Fault, Table, WrongSettingError, like
 from stillair.engine import monitoring
 from stillair.engine.monitoring import (
     TASK_EMAIL,
@@ -123,20 +124,16 @@ class Alerting(Table):
     def monitoring_text(self) -> str:
         return json.dumps(json.loads(self.monitoring.to_json()), separators=(",", ":"))
 
-    def check(self) -> None:
+    def faults(self) -> Iterator[Fault]:
         """Call this once an environment's own values are in."""
         for name, table in self.alerts.items():
             if name == TASK_EMAIL:
-                raise WrongSettingError(
-                    "this name stands for tasks' own email. Choose another", "alerts", name
-                )
+                yield ("alerts", name), "this name stands for tasks' own email. Choose another"
             if len(table.services) > 1 or not (table.services or name == TOPIC):
-                raise WrongSettingError(f"give just one of {', '.join(get_args(Service))}", "alerts", name)
+                yield ("alerts", name), f"give just one of {', '.join(get_args(Service))}"
             if table.email and not self.email_from:
                 fix = "email needs a sender that SES has verified. Give email_from, at the top of the file"
-                raise WrongSettingError(fix, "alerts", name, "email")
+                yield ("alerts", name, "email"), fix
         if len(json.dumps(self.monitoring_text)) > MONITORING_BYTES:
-            raise WrongSettingError(
-                "alerts and deadlines need more than Lambda's variables have room for. Choose DAGs by tag",
-                "alerts" if self.alerts else "deadlines",
-            )
+            fix = "alerts and deadlines need more than Lambda's variables have room for. Choose DAGs by tag"
+            yield ("alerts" if self.alerts else "deadlines",), fix

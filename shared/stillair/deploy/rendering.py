@@ -1,6 +1,5 @@
 """Writing the files that follow from the settings. One template serves all of a project's environments."""
 
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -10,23 +9,19 @@ from stillair.deploy.cloudformation import Json, dump, logical_id, ref
 from stillair.deploy.resources.stack import stage_resources
 from stillair.deploy.settings import Settings
 
-
-@cache
-def _templates() -> jinja2.Environment:
-    templates = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
-    templates.globals["logical_id"] = logical_id
-    templates.filters["yaml"] = dump
-    return templates
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    keep_trailing_newline=True,
+)
+_TEMPLATES.globals["logical_id"] = logical_id
+_TEMPLATES.filters["yaml"] = dump
 
 
 def render(file: str, /, **values: object) -> str:
-    return _templates().get_template(f"{file}.j2").render(values)
+    return _TEMPLATES.get_template(f"{file}.j2").render(values)
 
 
 def render_template(settings: Settings) -> str:

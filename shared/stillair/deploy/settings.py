@@ -1,14 +1,16 @@
 """What `stillair.toml` may say. `docs/settings.md` is the reference."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, TypeAdapter, model_validator
 
 from stillair import limits, names
 from stillair.deploy.monitoring_settings import Alerting, Topic
-from stillair.deploy.tables import ARN, DagSettings, File, Table, Text, WrongSettingError, like
+from stillair.deploy.tables import ARN, DagSettings, Fault, File, Table, Text, WrongSettingError, like
 from stillair.folders.queue_routes import Route
 
 # AWS's guide gives 900 seconds, and its API reference 1,800.
@@ -109,53 +111,38 @@ class Queue(Placing):
             defaults["image_uri"] = f"{self.image_uri}:{tag}"
         return self.model_copy(update=defaults)
 
-    def check(self) -> None:
-        """Call this once an environment's own values are in."""
+    def faults(self) -> Iterator[tuple[str, str]]:
+        """Each wrong setting, and its fix. Call this once an environment's own values are in."""
         if self.role and (self.policies or self.allow):
-            raise WrongSettingError(
-                "an existing role is given its own rights. Remove policies and allow, or role", "role"
-            )
+            yield "role", "an existing role is given its own rights. Remove policies and allow, or role"
         if bool(self.subnets) != bool(self.security_groups):
-            raise WrongSettingError(
-                "give both subnets and security_groups, or neither",
-                "subnets" if self.subnets else "security_groups",
-            )
-        if self.runs_on == "fargate":
-            self._check_for_fargate()
-        else:
-            self._check_for_lambda()
+            given = "subnets" if self.subnets else "security_groups"
+            yield given, "give both subnets and security_groups, or neither"
+        yield from self._faults_on_fargate() if self.runs_on == "fargate" else self._faults_on_lambda()
 
-    def _check_for_lambda(self) -> None:
+    def _faults_on_lambda(self) -> Iterator[tuple[str, str]]:
         only_elsewhere = ["cpu", "public_ip", "spot", "image_uri"]
         if self.runs_on == "lambda":
             only_elsewhere += ["base_image", "dockerfile"]
         for setting in (each for each in only_elsewhere if each in self.model_fields_set):
-            raise WrongSettingError(
-                f"this setting has no effect on {self.runs_on}. Remove it, or change runs_on", setting
-            )
+            yield setting, f"this setting has no effect on {self.runs_on}. Remove it, or change runs_on"
         for setting, most in {"memory": 10_240, "disk": 10, "timeout": LONGEST_ON_LAMBDA}.items():
             if (getattr(self, setting) or 0) > most:
-                raise WrongSettingError(
-                    f'Lambda gives at most {most}. Lower it, or set runs_on = "fargate"', setting
-                )
+                yield setting, f'Lambda gives at most {most}. Lower it, or set runs_on = "fargate"'
         if self.concurrency < 2:
-            raise WrongSettingError(
-                "Lambda needs at least 2. For one task at a time, use a pool", "concurrency"
-            )
+            yield "concurrency", "Lambda needs at least 2. For one task at a time, use a pool"
 
-    def _check_for_fargate(self) -> None:
+    def _faults_on_fargate(self) -> Iterator[tuple[str, str]]:
         if self.image_uri is None:
-            raise WrongSettingError(
-                "Fargate needs image_uri, the repository to which its image is to be pushed", "runs_on"
-            )
+            yield "runs_on", "Fargate needs image_uri, the repository to which its image is to be pushed"
         if self.cpu is not None and self.cpu not in FARGATE_SIZES:
-            raise WrongSettingError(f"give one of {', '.join(map(str, FARGATE_SIZES))}", "cpu")
-        if not any(map(self._fits, [self.cpu] if self.cpu else FARGATE_SIZES)):
+            yield "cpu", f"give one of {', '.join(map(str, FARGATE_SIZES))}"
+        elif not any(map(self._fits, [self.cpu] if self.cpu else FARGATE_SIZES)):
             least, most, step = FARGATE_SIZES[self.cpu] if self.cpu else (1, 30, 1)
             sizes = f"a multiple of {step * 1024} from {least * 1024} to {most * 1024}"
-            raise WrongSettingError(f"Fargate has no such size. Give {sizes}, or set another cpu", "memory")
+            yield "memory", f"Fargate has no such size. Give {sizes}, or set another cpu"
         if self.disk is not None and self.disk <= 20:
-            raise WrongSettingError("Fargate gives 20 GB unasked. Remove it, or give 21 to 200", "disk")
+            yield "disk", "Fargate gives 20 GB unasked. Remove it, or give 21 to 200"
 
     def _fits(self, cpu: float) -> bool:
         least, most, step = FARGATE_SIZES[cpu]
@@ -254,45 +241,53 @@ class Settings(Alerting):
     def _check_as_a_whole(self) -> Self:
         self.queues = {names.DEFAULT_TASK_QUEUE: Queue(), **self.queues}
         if "default" in self.environments and len(self.environments) > 1:
-            raise WrongSettingError(
-                "SAM keeps this name for the first environment. Choose another", "environments", "default"
-            )
-        for number, route in enumerate(self.routes):
-            self._check_queue_name(route.queue, "routes", number, "queue")
-            if route.model_fields_set == {"queue"}:
-                raise WrongSettingError(
-                    "say which tasks: by dag, task, tag, operator or timeout_over", "routes", number
-                )
-        stacks: set[str] = set()
-        for name, stage in self.stages.items():
-            if stage.stack in stacks or len(stage.stack) > names.STACK_CHARACTERS:
-                fix = (
-                    f"the stack would be {stage.stack}. Give a stack name of its own, of up to 36 characters"
-                )
-                raise WrongSettingError(fix, "environments", name, "stack")
-            stacks.add(stage.stack)
-            if stage.secrets_prefix.lower().startswith(("aws", "ssm")):
-                raise WrongSettingError(
-                    "give the environment a secrets_prefix that does not start with aws or ssm",
-                    "environments",
-                    name,
-                )
-            if len(str(stage.variables).encode()) > VARIABLES_BYTES:
-                fix = f"Lambda has room for {VARIABLES_BYTES:,} bytes. Move some to `stillair variables`"
-                raise WrongSettingError(fix, "environments", name, "variables")
-            self._check_queues(name, stage)
-            self._check_alerting(name, stage)
-        self._check_sharing()
+            fix = "SAM keeps this name for the first environment. Choose another"
+            raise WrongSettingError(fix, "environments", "default")
+        for place, fix in chain(
+            self._faults_of_routes(), self._faults_of_stages(), self._faults_of_sharing()
+        ):
+            raise WrongSettingError(fix, *place)
         return self
 
-    def _check_alerting(self, name: str, stage: Stage) -> None:
-        try:
-            stage.alerting.check()
-        except WrongSettingError as error:
-            is_own = error.place[0] in self.environments[name].model_fields_set
-            raise WrongSettingError(str(error), *(("environments", name) * is_own), *error.place) from None
+    def _faults_of_routes(self) -> Iterator[Fault]:
+        for number, route in enumerate(self.routes):
+            if route.queue not in self.queues:
+                yield ("routes", number, "queue"), self._no_queue(route.queue)
+            if route.model_fields_set == {"queue"}:
+                yield ("routes", number), "say which tasks: by dag, task, tag, operator or timeout_over"
 
-    def _check_sharing(self) -> None:
+    def _faults_of_stages(self) -> Iterator[Fault]:
+        stacks: set[str] = set()
+        for name, stage in self.stages.items():
+            here = "environments", name
+            if stage.stack in stacks or len(stage.stack) > names.STACK_CHARACTERS:
+                fix = "Give a stack name of its own, of up to 36 characters"
+                yield (*here, "stack"), f"the stack would be {stage.stack}. {fix}"
+            stacks.add(stage.stack)
+            if stage.secrets_prefix.lower().startswith(("aws", "ssm")):
+                yield here, "give the environment a secrets_prefix that does not start with aws or ssm"
+            if len(str(stage.variables).encode()) > VARIABLES_BYTES:
+                fix = f"Lambda has room for {VARIABLES_BYTES:,} bytes. Move some to `stillair variables`"
+                yield (*here, "variables"), fix
+            yield from self._faults_of_queues(stage)
+            for place, fix in stage.alerting.faults():
+                yield (*here, *place) if place[0] in self.environments[name].model_fields_set else place, fix
+
+    def _faults_of_queues(self, stage: Stage) -> Iterator[Fault]:
+        first = next(iter(self.stages.values()))
+        for name in self.environments[stage.name].queues:
+            if name not in self.queues:
+                yield ("environments", stage.name, "queues", name), self._no_queue(name)
+        for name, queue in stage.queues.items():
+            for setting, fix in queue.faults():
+                yield self._place_of(stage.name, name, setting), fix
+            # These settings decide which resources there are, and all environments share one template.
+            for setting in ["role"] + ["subnets"] * (queue.runs_on == "fargate"):
+                if bool(getattr(queue, setting)) != bool(getattr(first.queues[name], setting)):
+                    fix = f"give {setting} for every environment, or for none"
+                    yield self._place_of(stage.name, name, setting), fix
+
+    def _faults_of_sharing(self) -> Iterator[Fault]:
         roles: dict[str, str] = {}
         builds: dict[str, object] = {}
         for stage in self.stages.values():
@@ -300,35 +295,18 @@ class Settings(Alerting):
                 build = queue.requirements, queue.base_image, queue.dockerfile
                 if queue.role and roles.setdefault(queue.role, stage.name) != stage.name:
                     fix = "one role would reach both stacks' data. Give each environment's queue its own"
-                    raise WrongSettingError(fix, *self._place_of(stage.name, name, "role"))
+                    yield self._place_of(stage.name, name, "role"), fix
                 if queue.image_uri and builds.setdefault(queue.image_uri, build) != build:
                     fix = "another queue's image would overwrite this one. Leave the tag out, or give another"
-                    raise WrongSettingError(fix, *self._place_of(stage.name, name, "image_uri"))
+                    yield self._place_of(stage.name, name, "image_uri"), fix
 
-    def _place_of(self, environment: str, queue: str, setting: str | int) -> tuple[str | int, ...]:
+    def _place_of(self, environment: str, queue: str, setting: str) -> tuple[str, ...]:
         own = self.environments[environment].queues.get(queue, Placing())
         within = ("environments", environment) if setting in own.model_fields_set else ()
         return (*within, "queues", queue, setting)
 
-    def _check_queues(self, name: str, stage: Stage) -> None:
-        own, first = self.environments[name].queues, next(iter(self.stages.values()))
-        for queue_name in own:
-            self._check_queue_name(queue_name, "environments", name, "queues", queue_name)
-        for queue_name, queue in stage.queues.items():
-            try:
-                queue.check()
-                # These settings decide which resources there are, and all environments share one template.
-                for setting in ["role"] + ["subnets"] * (queue.runs_on == "fargate"):
-                    if bool(getattr(queue, setting)) != bool(getattr(first.queues[queue_name], setting)):
-                        raise WrongSettingError(f"give {setting} for every environment, or for none", setting)
-            except WrongSettingError as error:
-                raise WrongSettingError(str(error), *self._place_of(name, queue_name, *error.place)) from None
-
-    def _check_queue_name(self, name: str, *place: str | int) -> None:
-        if name not in self.queues:
-            raise WrongSettingError(
-                f"there is no [queues.{name}]. Add it, or use one of: {', '.join(self.queues)}", *place
-            )
+    def _no_queue(self, name: str) -> str:
+        return f"there is no [queues.{name}]. Add it, or use one of: {', '.join(self.queues)}"
 
     def _stage(self, name: str, environment: Environment) -> Stage:
         def own_values(queue_name: str) -> dict[str, Any]:

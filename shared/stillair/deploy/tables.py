@@ -10,6 +10,9 @@ from stillair.folders.options import STACK_VARIABLE, in_sections
 
 ARN = r"arn:aws[a-z-]*"
 
+# The way from a table to one of its settings, and then what is wrong with that setting and how to mend it.
+Fault = tuple[tuple[str | int, ...], str]
+
 
 class WrongSettingError(ValueError):
     """`place` leads from the table that is being checked to the setting."""
