@@ -2,7 +2,10 @@
 
 from functools import partial
 
-from stillair.api.handler import handle
-from stillair.runtime import Runtime
+from stillair.handlers import loading
+
+with loading():
+    from stillair.api.handler import handle
+    from stillair.runtime import Runtime
 
 handler = partial(handle, runtime=Runtime())

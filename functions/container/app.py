@@ -2,8 +2,11 @@
 
 from functools import partial
 
-from stillair.handlers.container import handle
-from stillair.runtime import Runtime
+from stillair.handlers import loading
+
+with loading():
+    from stillair.handlers.container import handle
+    from stillair.runtime import Runtime
 
 handler = partial(handle, runtime=Runtime())
 

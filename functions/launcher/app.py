@@ -2,7 +2,10 @@
 
 from functools import partial
 
-from stillair.handlers.launcher import handle
-from stillair.runtime import Runtime
+from stillair.handlers import loading
+
+with loading():
+    from stillair.handlers.launcher import handle
+    from stillair.runtime import Runtime
 
 handler = partial(handle, runtime=Runtime())

@@ -1,5 +1,7 @@
 """What the handlers reply to a batch of SQS messages."""
 
+import logging
+from logging.handlers import BufferingHandler
 from types import SimpleNamespace
 
 from stillair.handlers import notifier, scheduler, worker
@@ -22,3 +24,18 @@ def test_a_batch_that_fails_wholly_is_answered_item_by_item_with_stored_reasons(
         ids = [f"{handler.__name__}-{number}" for number in (1, 2)]
         assert failed_ids(lab, handler, **dict.fromkeys(ids, "no JSON")) == ids
         assert [each.message_id for each in lab.store.db.get_all(Failure, list(map(failure_key, ids)))] == ids
+
+
+def test_only_stillair_logs_a_failure_whatever_the_root_logger_takes(new_lab, caplog, monkeypatch):
+    lab = new_lab(expect_errors=True)
+    caplog.set_level(logging.DEBUG)
+    # Lambda's handler is on the root logger alone, and pytest's are on those that do not propagate too.
+    lambdas = BufferingHandler(capacity=10_000)
+    monkeypatch.setattr(logging.getLogger(), "handlers", [lambdas])
+
+    assert failed_ids(lab, worker, only="hunter2") == ["only"]
+
+    packages = {each.name.partition(".")[0] for each in lambdas.buffer}
+    assert ("botocore" in packages, "aws_lambda_powertools" in packages) == (True, False)
+    (logged,) = (each for each in lab.logs if each.get("action") == "message_failed")
+    assert "hunter2" not in str(logged)

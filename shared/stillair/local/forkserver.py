@@ -5,7 +5,6 @@ its first use, and its children run the program's `__main__` again.
 """
 
 import ctypes
-import gc
 import json
 import os
 import pickle
@@ -20,6 +19,8 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Any, NoReturn
+
+from stillair.handlers import loading
 
 # A dead child's own children get these seconds to notice, and to stop whatever they have started.
 GRACE = 1.0
@@ -163,7 +164,7 @@ def main() -> NoReturn:
     if "clock" in settings:
         _serve_stack(control, settings)
     else:
-        with _loading():
+        with loading():
             from stillair.local.environment import preload_for_any_stack
 
             preload_for_any_stack()
@@ -189,7 +190,7 @@ def branch(
 def _serve_stack(control: socket.socket, settings: dict[str, Any]) -> None:
     clock = Path(settings["clock"])
     try:
-        with _loading():
+        with loading():
             from stillair.local.environment import preload
 
             preload(clock, [Path(file) for file in settings["entry_points"]])
@@ -197,15 +198,6 @@ def _serve_stack(control: socket.socket, settings: dict[str, Any]) -> None:
     finally:
         # A hub that was killed cannot do this itself.
         clock.unlink(missing_ok=True)
-
-
-@contextmanager
-def _loading() -> Iterator[None]:
-    """Imports make no garbage, and what is frozen is not copied by each child's collections."""
-    gc.disable()
-    yield
-    gc.freeze()
-    gc.enable()
 
 
 def _serve(control: socket.socket, stop_signal: int) -> None:
