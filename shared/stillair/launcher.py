@@ -7,9 +7,8 @@ passes, so waiting for capacity needs no loop of messages, and spends no try.
 import os
 import re
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, Self
+from typing import Any
 
 from botocore.exceptions import ClientError
 
@@ -44,58 +43,36 @@ class NotLaunchedError(Exception):
     """ECS answered, and started nothing."""
 
 
-@dataclass(frozen=True)
-class FargateQueue:
-    cluster: str
-    task_definition: str
-    concurrency: int
-    capacity: str
-    network: dict[str, Any]
-
-    @classmethod
-    def from_environment(cls) -> Self:
-        return cls(
-            os.environ["STILLAIR_CLUSTER"],
-            os.environ["STILLAIR_TASK_DEFINITION"],
-            int(os.environ["STILLAIR_CONCURRENCY"]),
-            os.environ["STILLAIR_CAPACITY"],
-            {
-                "subnets": os.environ["STILLAIR_SUBNETS"].split(","),
-                "securityGroups": os.environ["STILLAIR_SECURITY_GROUPS"].split(","),
-                "assignPublicIp": os.environ["STILLAIR_PUBLIC_IP"],
-            },
-        )
-
-    @property
-    def family(self) -> str:
-        return self.task_definition.rpartition("/")[2].partition(":")[0]
-
-
 class Fargate:
-    """Make one for each invocation."""
+    """The queue's containers, as the launcher's variables describe them. Make one for each invocation."""
 
-    def __init__(self, store: Store, queue: FargateQueue) -> None:
-        self.queue = queue
+    def __init__(self, store: Store) -> None:
+        self.concurrency = int(os.environ["STILLAIR_CONCURRENCY"])
+        self._cluster = os.environ["STILLAIR_CLUSTER"]
+        self._task_definition = os.environ["STILLAIR_TASK_DEFINITION"]
         self._store = store
         self._ecs = store.runtime.client("ecs")
         # ECS may not list these containers yet.
         self._just_started: set[str] = set()
 
     def count_running(self) -> int:
-        pages = self._ecs.get_paginator("list_tasks").paginate(
-            cluster=self.queue.cluster, family=self.queue.family
-        )
+        family = self._task_definition.rpartition("/")[2].partition(":")[0]
+        pages = self._ecs.get_paginator("list_tasks").paginate(cluster=self._cluster, family=family)
         return len({*pages.search("taskArns"), *self._just_started} - {None})
 
     def run(self, message: JobMessage, number: int) -> str:
         """The same message and number start one container, however often they are given. Returns its ARN."""
-        queue = self.queue
         variable = {"name": MESSAGE_VARIABLE, "value": _pack(self._store, message)}
+        network = {
+            "subnets": os.environ["STILLAIR_SUBNETS"].split(","),
+            "securityGroups": os.environ["STILLAIR_SECURITY_GROUPS"].split(","),
+            "assignPublicIp": os.environ["STILLAIR_PUBLIC_IP"],
+        }
         request = {
-            "cluster": queue.cluster,
-            "taskDefinition": queue.task_definition,
-            "capacityProviderStrategy": [{"capacityProvider": queue.capacity, "weight": 1}],
-            "networkConfiguration": {"awsvpcConfiguration": queue.network},
+            "cluster": self._cluster,
+            "taskDefinition": self._task_definition,
+            "capacityProviderStrategy": [{"capacityProvider": os.environ["STILLAIR_CAPACITY"], "weight": 1}],
+            "networkConfiguration": {"awsvpcConfiguration": network},
             "overrides": {"containerOverrides": [{"name": names.CONTAINER, "environment": [variable]}]},
         }
         # The token is made from the whole request, since ECS refuses a token that it has seen with another.
@@ -107,7 +84,7 @@ class Fargate:
         return arn
 
     def describe(self, arn: str) -> Task | None:
-        found = self._ecs.describe_tasks(cluster=self.queue.cluster, tasks=[arn]).get("tasks")
+        found = self._ecs.describe_tasks(cluster=self._cluster, tasks=[arn]).get("tasks")
         return found[0] if found else None
 
 
@@ -141,13 +118,9 @@ def launch(store: Store, fargate: Fargate, message: JobMessage) -> None:
             return
     number = earlier.number + bool(earlier.task)
     try:
-        if fargate.count_running() >= fargate.queue.concurrency:
-            _wait(
-                store,
-                job,
-                number,
-                f"The queue {message.queue} runs {fargate.queue.concurrency} containers at once.",
-            )
+        if fargate.count_running() >= fargate.concurrency:
+            reason = f"The queue {message.queue} runs {fargate.concurrency} containers at once."
+            _wait(store, job, number, reason)
             return
         started = Launch(attempt=job.attempt, number=number, at=now, task=fargate.run(message, number))
     except (NotLaunchedError, ClientError) as error:

@@ -99,8 +99,6 @@ class Runtime:
     executes_tasks: bool = True
     # Set by a container's SIGTERM.
     is_told_to_stop: bool = False
-    # A process with threads must not fork, so a runtime that lives in one names "forkserver".
-    start_method: str = "fork"
 
     def __init__(self, settings: Settings | None = None, session: boto3.Session | None = None) -> None:
         self._settings = settings
@@ -229,8 +227,8 @@ class Runtime:
         return Path("/tmp") if is_alone and os.path.ismount("/tmp") else None
 
     def start_child(self, main: Callable[..., None], *arguments: object) -> Child:
-        """Run `main(pipe, *arguments)` in a new process."""
-        context: Any = multiprocessing.get_context(self.start_method)
+        """Run `main(pipe, *arguments)` in a new process. A runtime that has threads must not fork."""
+        context = multiprocessing.get_context("fork")
         ours, theirs = context.Pipe()
         process = context.Process(target=_enter_child, args=(main, ours, theirs, arguments))
         process.start()

@@ -5,7 +5,7 @@ from typing import Any
 
 from stillair.handlers import LambdaContext, LambdaEvent
 from stillair.handlers.batches import handle_batch
-from stillair.launcher import Fargate, FargateQueue, launch, message_of, note_stop
+from stillair.launcher import Fargate, launch, message_of, note_stop
 from stillair.records.messages import JobMessage
 from stillair.runtime import Runtime
 from stillair.store.stack import Store
@@ -17,7 +17,7 @@ def handle(event: LambdaEvent, context: LambdaContext, *, runtime: Runtime) -> M
         if message := message_of(store, event["detail"]):
             note_stop(store, message, event["detail"])
         return {}
-    fargate = Fargate(store, FargateQueue.from_environment())
+    fargate = Fargate(store)
     return handle_batch(
         store, event, lambda record: launch(store, fargate, JobMessage.from_body(record.body))
     )

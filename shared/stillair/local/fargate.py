@@ -4,7 +4,6 @@ import json
 import uuid
 from collections import deque
 from contextlib import closing
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -19,12 +18,6 @@ OVERRIDES_CHARACTERS = 8192
 SIGNALLED = 128
 
 
-@dataclass(frozen=True)
-class _Definition:
-    container: LocalFunction
-    launcher: LocalFunction
-
-
 class LocalFargate:
     """The hub asks it under its lock. Tests fill the lists, to stage what only AWS would do."""
 
@@ -36,12 +29,10 @@ class LocalFargate:
         self.failed_starts: deque[Task] = deque()
         self.sends_events = True
         self._pollers = pollers
-        self._definitions: dict[str, _Definition] = {}
+        # By family: its container, and the launcher that hears of each stop.
+        self.definitions: dict[str, tuple[LocalFunction, LocalFunction]] = {}
         self._replies: dict[str, dict[str, Any]] = {}
         self._processes: dict[str, ForkedProcess] = {}
-
-    def define(self, family: str, container: LocalFunction, launcher: LocalFunction) -> None:
-        self._definitions[family] = _Definition(container, launcher)
 
     def answer(self, cluster: str, operation: str, body: bytes) -> Response | None:
         """Returns None for a request that is not about the stack's own cluster."""
@@ -83,16 +74,17 @@ class LocalFargate:
         }
         self.tasks[arn] = task
         failure = self.failed_starts.popleft() if self.failed_starts else None
-        self._pollers.run(family, partial(self._live, self._definitions[family], task, failure))
+        self._pollers.run(family, partial(self._live, family, task, failure))
         return {"tasks": [dict(task)], "failures": []}
 
-    def _live(self, definition: _Definition, task: Task, failure: Task | None, resting: Resting) -> None:
-        ending = failure or self._run_process(definition.container, task, resting)
+    def _live(self, family: str, task: Task, failure: Task | None, resting: Resting) -> None:
+        container, launcher = self.definitions[family]
+        ending = failure or self._run_process(container, task, resting)
         with LOCK:
             task |= {"lastStatus": "STOPPED", **ending}
         if self.sends_events:
             event = {"source": "aws.ecs", "detail-type": "ECS Task State Change", "detail": task}
-            definition.launcher.invoke(event, resting)
+            launcher.invoke(event, resting)
 
     def _run_process(self, container: LocalFunction, task: Task, resting: Resting) -> Task:
         arn, (overrides,) = task["taskArn"], task["overrides"]["containerOverrides"]

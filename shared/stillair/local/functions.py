@@ -9,10 +9,10 @@ from multiprocessing.connection import Connection, wait
 from typing import Any
 
 from stillair.errors import StillairError
-from stillair.local import environment
 from stillair.local.clock import Clock
 from stillair.local.corrections import Logbook
 from stillair.local.costs.ledger import Ledger
+from stillair.local.environment import Answer, Options, serve
 from stillair.local.processes import ForkedProcess, ForkServer
 from stillair.local.runtime import Rest
 from stillair.local.template import Function, Place
@@ -41,7 +41,7 @@ class LocalFunction:
         self._forks = forks
         self._logbook = logbook
         self._clock = clock
-        self._options = environment.Options(clock.path, execute, is_metered=ledger is not None)
+        self._options = Options(clock.path, execute, is_metered=ledger is not None)
         self._ledger = ledger
         self._variables = function.variables | {
             "AWS_LAMBDA_FUNCTION_NAME": function.name,
@@ -74,11 +74,9 @@ class LocalFunction:
         process.join()
         self._result(answer)
 
-    def _answer(
-        self, process: ForkedProcess, pipe: Connection, event: Any, resting: Resting
-    ) -> environment.Answer:
+    def _answer(self, process: ForkedProcess, pipe: Connection, event: Any, resting: Resting) -> Answer:
         try:
-            answer: environment.Answer = self._exchange(process, pipe, event, resting)
+            answer: Answer = self._exchange(process, pipe, event, resting)
         finally:
             process.output.flush()
         if self._ledger and answer.usage:
@@ -86,7 +84,7 @@ class LocalFunction:
             self._ledger.note_invocation(self.definition, process.pid, now, event, answer.usage)
         return answer
 
-    def _result(self, answer: environment.Answer) -> Any:
+    def _result(self, answer: Answer) -> Any:
         if answer.traceback:
             raise InvocationError(f"{self.definition.name} raised an exception:\n{answer.traceback}")
         return answer.result
@@ -103,7 +101,7 @@ class LocalFunction:
 
     def _fork(self, variables: dict[str, str], stream: str) -> tuple[ForkedProcess, Connection]:
         arguments = self.definition.file, self.definition.handler, variables, self._options
-        return self._forks.fork(environment.serve, *arguments, keep=partial(self._keep, stream))
+        return self._forks.fork(serve, *arguments, keep=partial(self._keep, stream))
 
     def _keep(self, stream: str, text: str) -> None:
         self._logbook.keep(self.definition.log_group, stream, text)

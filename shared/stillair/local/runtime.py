@@ -80,8 +80,6 @@ class EnvironmentRuntime(LocalRuntime):
 class HubRuntime(LocalRuntime):
     """The runtime of the hub's process, which has threads, and the user's real credentials and terminal."""
 
-    start_method = "forkserver"
-
     def __init__(
         self, clock: Clock, session: LocalSession, settings: Settings, forks: ForkServer, log: Log
     ) -> None:

@@ -208,7 +208,7 @@ class LocalStack:
         if self._ledger:
             self._ledger.polled_queues += len(definition.triggers)
         if container := containers.get(definition.variables.get("STILLAIR_TASK_DEFINITION", "")):
-            self._fargate.define(container.name, self._function(container), function)
+            self._fargate.definitions[container.name] = self._function(container), function
 
     def _serve_api(self, function: "LocalFunction") -> None:
         from stillair.local.gateway import Gateway

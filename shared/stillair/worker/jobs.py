@@ -64,12 +64,10 @@ def work_on(store: Store, message: JobMessage, seconds_left: float, log_stream: 
                 pushed = services.pushed if services else None
                 outcome = _run(store, supervisor, host, message, job, pushed)
         except LostRaceError:
-            runtime.log.warning(
-                "A job lost its lease and was stopped", extra={"action": "lease_lost", **identity}
-            )
+            runtime.log.warning("A job lost its lease and was stopped", action="lease_lost", **identity)
             return
         except Exception as error:
-            runtime.log.exception("A job could not be run", extra={"action": "job_not_run", **identity})
+            runtime.log.exception("A job could not be run", action="job_not_run", **identity)
             cause = limits.shorten(f"The worker could not run the task: {error!r}")
             outcome = TryOutcome(result="failed", error=with_fix(cause))
         if services:
@@ -181,7 +179,7 @@ def report(store: Store, message: JobMessage, job: Job, outcome: TryOutcome) -> 
     try:
         state = end_try(store, job, outcome, policy)
     except LostRaceError:
-        store.runtime.log.warning("A result came after its lease", extra={"action": "lease_lost", **identity})
+        store.runtime.log.warning("A result came after its lease", action="lease_lost", **identity)
         return
     facts = {"action": action, "state": state.value, "error": outcome.error, **identity}
     store.runtime.log.info("Job finished", extra=facts)

@@ -60,9 +60,7 @@ class Lease:
             seen = self._renew() if self._is_due() else self._read()
         except (BotoCoreError, ClientError, StillairError):
             # The lease outlasts several failed heartbeats.
-            self._store.runtime.log.exception(
-                "A heartbeat failed", extra={"action": "heartbeat_failed", **self._fields}
-            )
+            self._store.runtime.log.exception("A heartbeat failed", action="heartbeat_failed", **self._fields)
             return
         self.is_lost |= (seen.state, seen.attempt) != (self._job.state, self._job.attempt)
         self.is_unwanted |= seen.stop is not None

@@ -11,6 +11,7 @@ from multiprocessing.connection import Connection
 from stillair import limits
 from stillair.documents import JsonObject
 from stillair.logger import Logger
+from stillair.records.logs import Fields
 from stillair.secrets.masking import REACH, MaskedStream, Masker
 
 # This is more than a pipe holds, so one read empties it.
@@ -31,7 +32,7 @@ AWS_KEY_CHARACTERS = 40
 
 
 class OutputRelay:
-    def __init__(self, log: Logger, identity: dict[str, object], masker: Masker) -> None:
+    def __init__(self, log: Logger, identity: Fields, masker: Masker) -> None:
         # Lambda puts the role's key in the environment, which tasks print. The local stack's is a word.
         if len(key := os.environ.get("AWS_SECRET_ACCESS_KEY", "")) >= AWS_KEY_CHARACTERS:
             masker.add(key)
@@ -80,7 +81,7 @@ class OutputRelay:
     def write_rendered(self, fields: JsonObject) -> None:
         # The fields go as text, so that CloudWatch does not take a user's keys for fields of the line.
         text = json.dumps(self._masker.mask_json(fields), ensure_ascii=False, separators=(",", ":"))
-        self._log.info("Rendered", extra={"action": "task_rendered", "rendered": text, **self._identity})
+        self._log.info("Rendered", action="task_rendered", rendered=text, **self._identity)
 
     @property
     def _is_head_full(self) -> bool:
@@ -123,7 +124,7 @@ class OutputRelay:
 
     def _emit(self, text: str) -> None:
         # The text has a field of its own, since Powertools would parse a message that looks like JSON.
-        self._log.info("Task output", extra={"action": "task_output", "output": text, **self._identity})
+        self._log.info("Task output", action="task_output", output=text, **self._identity)
 
 
 class _Records:

@@ -203,7 +203,7 @@ class Supervisor:
             return UNWANTED
         if self._deadline.at <= min(self._runtime.elapsed(), *self._host.stop_times):
             return self._deadline.reason
-        self._runtime.log.warning(LEASE_RAN_OUT, extra={"action": "lease_ran_out", **self._fields})
+        self._runtime.log.warning(LEASE_RAN_OUT, action="lease_ran_out", **self._fields)
         return LEASE_RAN_OUT
 
     def _pump(self) -> None:
