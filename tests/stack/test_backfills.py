@@ -8,15 +8,20 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
+from stillair.engine.tries import RunFacts
 from stillair.errors import LimitError, NotFoundError, StillairError
 from stillair.operations.dags import deleting
 from stillair.operations.dags.state import read_head, set_paused
 from stillair.operations.runs import backfills
 from stillair.operations.runs.backfills import BackfillOptions
 from stillair.operations.stack import pools
+from stillair.records.backfills import Backfill, Counts
 from stillair.records.gates import Gate
 from stillair.records.keys import Kind
+from stillair.records.messages import Wake
 from stillair.records.runs import Run
+from stillair.scheduler.agenda import Agenda
+from stillair.scheduler.backfills import CANCEL, advance_backfill
 from tests.harness import hours, states_of
 
 NOW = datetime(2026, 3, 1, 11, 57, 20, tzinfo=UTC)
@@ -115,6 +120,30 @@ def test_cancelling_a_year_midway_stops_its_tasks_and_leaves_no_slot_held(lab, t
     assert states_of(lab.runs()[3])["t"] == "failed"
     assert {run.reason for run in lab.runs()[3:]} == {"The run's backfill was cancelled."}
     assert_nothing_is_held(lab)
+
+
+@pytest.mark.parametrize("reason", [CANCEL.reason, "Its backfill was cancelled."])
+def test_a_run_that_either_release_has_cancelled_is_not_cancelled_again(lab, reason):
+    lab.publish(dag())
+    facts = RunFacts(dag_id="d", run_id="r", run_type="backfill", run_after=NOW)
+    cancel = CANCEL.model_copy(update={"reason": reason})
+    run = Run(facts=facts, version=read_head(lab.store, "d").version, amendments=[cancel])
+    backfill = Backfill(
+        id=1,
+        dag_id="d",
+        plan="",
+        options=BackfillOptions(),
+        counts=Counts(planned=1, created=1),
+        active=["r"],
+        is_cancelled=True,
+        **dict.fromkeys(("from_date", "to_date", "created_at"), NOW),
+    )
+    with lab.stack.paused():
+        lab.store.db.commit(run.save(), backfill.save())
+        advance_backfill(Agenda(lab.store, {}, seconds=60), Wake(key=backfill.key))
+
+        assert lab.store.db.get(Backfill, backfill.key).due_at
+        assert lab.store.db.get(Run, run.key).amendments == [cancel]
 
 
 @pytest.mark.long

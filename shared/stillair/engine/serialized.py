@@ -36,9 +36,7 @@ class Length(Document):
     parts: list["Length"] = []
 
     def sources(self) -> set[str]:
-        return (
-            {self.task_id} if self.task_id else {source for part in self.parts for source in part.sources()}
-        )
+        return {self.task_id} if self.task_id else {each for part in self.parts for each in part.sources()}
 
     def given(self, lengths: Mapping[str, int]) -> int:
         if self.task_id:

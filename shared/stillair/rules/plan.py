@@ -39,7 +39,7 @@ class Plan:
     wakes: list[Wake] = field(default_factory=list)
     messages: list[Outgoing] = field(default_factory=list)
     job_moves: list[JobMove] = field(default_factory=list)
-    # Rivals write the same items: see `Database.commit_contested`.
+    # Rivals write the same items: see `Database.commit`.
     is_contested: bool = False
     # These writes only prepare the decision, so the rule is to be called again once they are made.
     decides_again: bool = False

@@ -33,7 +33,7 @@ def report_status(store: Store) -> None:
         except Exception as error:
             log_error(store, "A status report failed", "survey_failed", error, part=action)
     try:
-        with suppress(LostRaceError):  # Another scheduler has stored them.
+        with suppress(LostRaceError):  # Another scheduler has stored the deadline checks.
             Executor(store).follow(plan_new_checks)
     except Exception as error:
         log_error(store, "A status report failed", "survey_failed", error, part="audits")

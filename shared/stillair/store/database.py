@@ -105,27 +105,19 @@ class Database(Tables):
         condition = (Item.gsi1pk == IDLE) & (Item.gsi1sk <= stamp(until))
         return [item.key for item in self._known(self.query(table, condition, limit, IndexName="gsi1"))]
 
-    def commit(self, *writes: Write) -> None:
+    def commit(self, *writes: Write, is_contested: bool = False) -> None:
         """Make all of the writes or none.
 
         A single update can land and yet seem to have lost a race, if its reply is lost and another
         writer follows. Where deciding again would then repeat the change, use `transact`.
+
+        `is_contested` is for a caller whose rivals write the same items. A transaction that is in the way
+        will most likely win, so the race counts as lost: sending it again would only cost units.
         """
         if len(writes) == 1 and writes[0].actions:
             self.update(writes[0], returning="NONE")
         else:
-            self.transact(*writes)
-
-    def commit_contested(self, *writes: Write) -> None:
-        """As `commit`, for a caller that decides again when it loses, and whose rivals write the same items.
-
-        A transaction that is in the way will then most likely win, and sending this one again would only
-        cost units and get in the way of the next.
-        """
-        if len(writes) == 1:
-            self.commit(*writes)
-        else:
-            self.transact(*writes, is_contested=True)
+            self.transact(*writes, is_contested=is_contested and len(writes) > 1)
 
     def transact(self, *writes: Write, is_contested: bool = False) -> None:
         token = self._runtime.token()

@@ -56,7 +56,7 @@ class Executor:
         for number, writes in enumerate(plan.transactions):
             if number:
                 self._stop_if_out_of_time()
-            (store.db.commit_contested if plan.is_contested else store.db.commit)(*writes)
+            store.db.commit(*writes, is_contested=plan.is_contested)
         for log in plan.logs:
             self._log(log)
         self._wake(plan)

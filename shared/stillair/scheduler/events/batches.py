@@ -97,9 +97,7 @@ def _admit_again(agenda: Agenda, consumer: Consumer, route: Route, batch: str) -
                 refusal.outcome, refusal.reason, refusal.has_moved = "admitted", None, True
                 db.commit(refusal.save())
         return
-    earlier = list(db.records(Delivery, Kind.DELIVERY, event_id, unkeyed.name))
-    if not earlier:
-        earlier = [Delivery(event_id=event_id, dag_id=dag_id, at=agenda.now(), outcome="rejected")]
-    for refusal in earlier:
+    first = Delivery(event_id=event_id, dag_id=dag_id, at=agenda.now(), outcome="rejected")
+    for refusal in list(db.records(Delivery, Kind.DELIVERY, event_id, unkeyed.name)) or [first]:
         if refusal.outcome != "admitted":
             record_refusal(agenda.store, refusal, route)
