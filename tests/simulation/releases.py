@@ -70,7 +70,7 @@ _DECLARE = f"    {ADDED_FIELD}: str | None = None\n"
 NEXT = Release(
     "stillair_next",
     [
-        ("records/items.py", "    # Empty until it is stored.", f"{_DECLARE}    # Empty until it is stored."),
+        ("records/items.py", "    revision: str = ", f"{_DECLARE}    revision: str = "),
         (
             "records/items.py",
             "def save(self) -> Write:\n",
