@@ -7,5 +7,5 @@ F = TypeVar("F")
 
 
 def fault_point(name: str) -> Callable[[F], F]:
-    """It changes nothing here. `tests/simulation/breakages.py` has the fault of that name."""
+    """The decorator changes nothing. `tests/simulation/breakages.py` has the fault of that name."""
     return lambda function: function

@@ -1,4 +1,4 @@
-"""The scheduler function, invoked by the tick, the sweep, the survey, the events queue and the wake queue."""
+"""The scheduler function, invoked by its two queues, and for the tick, the sweep and the status report."""
 
 from collections.abc import Mapping
 from typing import Any
