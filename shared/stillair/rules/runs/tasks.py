@@ -1,7 +1,7 @@
 """One run's task items as a step sees them, and the messages that send its tries to workers."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from itertools import islice
 
@@ -15,7 +15,6 @@ from stillair.engine.trigger_rules import Tally
 from stillair.records.jobs import Job, TaskChange, task_key
 from stillair.records.keys import Key
 from stillair.records.messages import JobMessage, TaskOrder
-from stillair.records.reading import T
 from stillair.records.results import JobResult
 from stillair.records.runs import PendingCallback, Run
 from stillair.rules.jobs import needs_repair, repair
@@ -93,17 +92,20 @@ class RunTasks:
 
     def tally(self, node: int, soon: Iterable[int]) -> Tally:
         """This may be older than the run's progress, so a change to it must be conditional."""
-        return self._look_up("tally", self._read, node, soon, CHANGES_PER_STEP).tally
+        return self._read_job(node, self._ahead("tally", node, soon, CHANGES_PER_STEP)).tally
 
     def current_tally(self, node: int, soon: Iterable[int]) -> Tally:
-        return self._look_up("current tally", self._read_after_run, node, soon, CHANGES_PER_STEP).tally
+        return self._read_job_after_run(
+            node, self._ahead("current tally", node, soon, CHANGES_PER_STEP)
+        ).tally
 
     def result(self, node: int, soon: Iterable[int]) -> Result:
-        job = self._look_up("result", self._read_after_run, node, soon, CHANGES_PER_STEP)
+        job = self._read_job_after_run(node, self._ahead("result", node, soon, CHANGES_PER_STEP))
         if not _has_skips_in_bucket(stored := job.result):
             return stored.for_step(job.state, self._known.blobs)
         branches = (each for each in soon if _has_skips_in_bucket(self.job(each).result))
-        return self._look_up("skips", lambda each: _result_of(self._known, self.job(each)), node, branches)
+        result_of, ahead = partial(_result_of, self._known), self._ahead("skips", node, branches)
+        return read_ahead(partial(result_of, job), (partial(result_of, self.job(each)) for each in ahead))
 
     def repair_in_flight(self, plan: Plan) -> None:
         in_flight = self._run.progress.in_flight
@@ -127,7 +129,7 @@ class RunTasks:
             return task
         number = 1
         if task.later_tries[-1].first > 1:
-            job = self._look_up("try", self._read, node, self._ready_with_later_tries(node))
+            job = self._read_job(node, self._ahead("try", node, self._ready_with_later_tries(node)))
             number = job.try_number + (node not in self._run.progress.resuming)
         self._placed[node] = task.for_try(number)
         return self._placed[node]
@@ -162,20 +164,18 @@ class RunTasks:
             if position >= first and (task.later_tries or task.by_run):
                 yield from progress.ready_nodes(position)
 
-    def _look_up(
-        self, purpose: str, how: Callable[[int], T], node: int, soon: Iterable[int], fewest_ahead: int = 0
-    ) -> T:
+    def _ahead(self, purpose: str, node: int, soon: Iterable[int], at_least: int = 0) -> Iterator[int]:
         """Each read starts the step over, so those for one purpose double in size, to keep it linear."""
         self._asked[purpose].add(node)
-        ahead = islice(soon, max(fewest_ahead, len(self._asked[purpose])))
-        return read_ahead(partial(how, node), (partial(how, each) for each in ahead))
+        return islice(soon, max(at_least, len(self._asked[purpose])))
 
-    def _read_after_run(self, node: int) -> Job:
-        self._known.read_after(self._key(node), self._run.key)
+    def _read_job(self, node: int, ahead: Iterable[int]) -> Job:
+        read_ahead(partial(self.read, [node]), (partial(self.read, [each]) for each in ahead))
         return self.job(node)
 
-    def _read(self, node: int) -> Job:
-        self.read([node])
+    def _read_job_after_run(self, node: int, ahead: Iterable[int]) -> Job:
+        read = partial(self._known.read_after, other=self._run.key)
+        read_ahead(partial(read, self._key(node)), (partial(read, self._key(each)) for each in ahead))
         return self.job(node)
 
     def _key(self, node: int) -> Key:
