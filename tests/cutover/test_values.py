@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import pytest
 
-from stillair.operations.cutover.translating import length_of, stored_form
+from stillair.operations.cutover.translating import length_of, stored_xcom
 from stillair.sdk.serializing.xcom import TYPE_KEY, decode
 
 
@@ -24,7 +24,7 @@ def tagged(name, data, version=1):
     ],
 )
 def test_airflow_3s_values_are_brought_with_their_lengths(theirs, value, length):
-    stored = stored_form(theirs, is_from_2=False)
+    stored = stored_xcom(theirs, is_from_2=False)
 
     assert (decode(stored), length_of(stored)) == (value, length)
 
@@ -39,4 +39,4 @@ def test_airflow_3s_values_are_brought_with_their_lengths(theirs, value, length)
 )
 def test_what_only_airflow_can_read_is_left_out(theirs):
     with pytest.raises(ValueError, match="Airflow"):
-        stored_form(theirs, is_from_2=False)
+        stored_xcom(theirs, is_from_2=False)

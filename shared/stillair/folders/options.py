@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from difflib import get_close_matches
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import pendulum
 from pydantic import AfterValidator, Field, ValidationError
@@ -55,52 +55,62 @@ _Flag = Annotated[bool | None, Field(description="True or False")]
 _Count = Annotated[int | None, Field(ge=0, description="a whole number of 0 or more")]
 _Limit = Annotated[int | None, Field(ge=1, description="a whole number of 1 or more")]
 _Seconds = Annotated[float | None, Field(ge=0, le=10**9, description="a number of seconds, such as 300")]
+_WeightRule = Annotated[
+    str | None,
+    Field(pattern=r"^(downstream|upstream|absolute|\w+(\.\w+)+)$"),
+    Field(description="downstream, upstream, absolute or the import path of a PriorityWeightStrategy"),
+]
+_MapLength = Annotated[
+    int | None,
+    Field(ge=1, le=limits.MAPPED_INSTANCES),
+    Field(description=f"a whole number from 1 to {limits.MAPPED_INSTANCES}"),
+]
+_Syntax = Annotated[Literal["glob", "regexp"] | None, Field(description="glob or regexp")]
+_Owner = Annotated[str | None, Field(max_length=limits.ID_CHARACTERS, description="a shorter name")]
+_Queue = Annotated[
+    str | None,
+    Field(pattern=f"^(?:{names.TASK_QUEUE_PATTERN})$", description="the name of a queue in stillair.toml"),
+]
+
+
+def _option(section: str, usual: Any = None) -> Any:
+    """`usual` is the value that the option has when nobody sets it."""
+    return Field(None, json_schema_extra={"section": section, "usual": usual})
 
 
 class DagOptions(Document):
     """The options that change what a DAG means, by Airflow's names. None is an option that nobody set."""
 
-    default_timezone: _Zone = None
-    default_task_retries: _Count = None
-    default_task_retry_delay: _Seconds = None
-    max_task_retry_delay: _Seconds = None
-    default_task_execution_timeout: _Seconds = None
-    default_task_weight_rule: str | None = Field(
-        None,
-        pattern=r"^(downstream|upstream|absolute|\w+(\.\w+)+)$",
-        description="downstream, upstream, absolute or the import path of a PriorityWeightStrategy",
-    )
-    max_consecutive_failed_dag_runs_per_dag: _Count = None
-    max_map_length: int | None = Field(
-        None,
-        ge=1,
-        le=limits.MAPPED_INSTANCES,
-        description=f"a whole number from 1 to {limits.MAPPED_INSTANCES}",
-    )
-    dag_run_conf_overrides_params: _Flag = None
-    ignore_first_depends_on_past_by_default: _Flag = None
-    max_active_runs_per_dag: _Limit = None
-    max_active_tasks_per_dag: _Limit = None
-    dags_are_paused_at_creation: _Flag = None
-    dag_discovery_safe_mode: _Flag = None
-    dag_ignore_file_syntax: Literal["glob", "regexp"] | None = Field(None, description="glob or regexp")
-    default_owner: str | None = Field(None, max_length=limits.ID_CHARACTERS, description="a shorter name")
-    default_queue: str | None = Field(
-        None, pattern=f"^(?:{names.TASK_QUEUE_PATTERN})$", description="the name of a queue in stillair.toml"
-    )
-    default_deferrable: _Flag = None
-    default_email_on_failure: _Flag = None
-    default_email_on_retry: _Flag = None
-    catchup_by_default: _Flag = None
-    create_cron_data_intervals: _Flag = None
-    default_timeout: _Seconds = None
-    watcher_interval: _Seconds = None
-    xcom_backend: _Class = None
-    # These two are in the section `secrets`, and the next two in `workers`.
-    backend: _Class = None
-    backend_kwargs: _Keywords = None
-    secrets_backend: _Class = None
-    secrets_backend_kwargs: _Keywords = None
+    default_timezone: _Zone = _option("core", "UTC")
+    default_task_retries: _Count = _option("core", 0)
+    default_task_retry_delay: _Seconds = _option("core", 300)
+    max_task_retry_delay: _Seconds = _option("core", 86_400)
+    default_task_execution_timeout: _Seconds = _option("core")
+    default_task_weight_rule: _WeightRule = _option("core", "downstream")
+    max_consecutive_failed_dag_runs_per_dag: _Count = _option("core", 0)
+    max_map_length: _MapLength = _option("core", limits.MAP_LENGTH)
+    dag_run_conf_overrides_params: _Flag = _option("core", True)
+    ignore_first_depends_on_past_by_default: _Flag = _option("scheduler", True)
+    max_active_runs_per_dag: _Limit = _option("core", 16)
+    max_active_tasks_per_dag: _Limit = _option("core", 16)
+    dags_are_paused_at_creation: _Flag = _option("core", True)
+    dag_discovery_safe_mode: _Flag = _option("core", True)
+    dag_ignore_file_syntax: _Syntax = _option("core", "glob")
+    default_owner: _Owner = _option("operators", names.DEFAULT_OWNER)
+    default_queue: _Queue = _option("operators", names.DEFAULT_TASK_QUEUE)
+    default_deferrable: _Flag = _option("operators", False)
+    default_email_on_failure: _Flag = _option("email", True)
+    default_email_on_retry: _Flag = _option("email", True)
+    catchup_by_default: _Flag = _option("scheduler", False)
+    create_cron_data_intervals: _Flag = _option("scheduler", False)
+    default_timeout: _Seconds = _option("sensors", 604_800)
+    # Airflow has no such option.
+    watcher_interval: _Seconds = _option("triggerer", USUAL_INTERVAL_SECONDS)
+    xcom_backend: _Class = _option("core")
+    backend: _Class = _option("secrets")
+    backend_kwargs: _Keywords = _option("secrets")
+    secrets_backend: _Class = _option("workers")
+    secrets_backend_kwargs: _Keywords = _option("workers")
 
     @property
     def secrets_backends(self) -> list[tuple[str, str | None]]:
@@ -128,36 +138,9 @@ class DagOptions(Document):
 
 # The honoured options, with the value that each has when nobody sets it.
 _HONOURED: dict[str, object] = {
-    "core.default_timezone": "UTC",
-    "core.default_task_retries": 0,
-    "core.default_task_retry_delay": 300,
-    "core.max_task_retry_delay": 86_400,
-    "core.default_task_execution_timeout": None,
-    "core.default_task_weight_rule": "downstream",
-    "core.max_active_runs_per_dag": 16,
-    "core.max_active_tasks_per_dag": 16,
-    "core.max_consecutive_failed_dag_runs_per_dag": 0,
-    "core.max_map_length": limits.MAP_LENGTH,
-    "core.dag_run_conf_overrides_params": True,
-    "core.dags_are_paused_at_creation": True,
-    "core.dag_discovery_safe_mode": True,
-    "core.dag_ignore_file_syntax": "glob",
-    "operators.default_owner": names.DEFAULT_OWNER,
-    "operators.default_queue": names.DEFAULT_TASK_QUEUE,
-    "operators.default_deferrable": False,
-    "email.default_email_on_failure": True,
-    "email.default_email_on_retry": True,
-    "scheduler.catchup_by_default": False,
-    "scheduler.create_cron_data_intervals": False,
-    "scheduler.ignore_first_depends_on_past_by_default": True,
-    "sensors.default_timeout": 604_800,
-    # Airflow has no such option.
-    "triggerer.watcher_interval": USUAL_INTERVAL_SECONDS,
-    "core.xcom_backend": None,
-    "secrets.backend": None,
-    "secrets.backend_kwargs": None,
-    "workers.secrets_backend": None,
-    "workers.secrets_backend_kwargs": None,
+    f"{about['section']}.{name}": about["usual"]
+    for name, each in DagOptions.model_fields.items()
+    if isinstance(about := each.json_schema_extra, dict)
 }
 _USUAL_IN_2 = {
     "core.dag_ignore_file_syntax": "regexp",
@@ -306,7 +289,7 @@ def judge_stack(variables: Mapping[str, str]) -> Judged:
     return judge([config, in_variables(variables, SETTINGS_FILE, VARIABLES_PLACE)], None)
 
 
-def unheeded(source: Iterable[GivenOption], in_force: Judged, written_for: int | None) -> list[Problem]:
+def unread_options(source: Iterable[GivenOption], in_force: Judged, written_for: int | None) -> list[Problem]:
     """Report the options that a file which only Airflow reads would change, and that nothing else sets."""
     # Airflow may still be running by that file, so nobody is told to remove an option from it.
     way_out = f'To do without it, put {{}} = "" {CONFIG_PLACE} in {SETTINGS_FILE}.'

@@ -16,10 +16,7 @@ class OnceTimetable(Timetable):
 
     has_ticks = False
     periodic = False
-
-    @property
-    def summary(self) -> str:
-        return "@once"
+    summary = "@once"
 
     def _plan(self, last: PlannedRun | None, bounds: Bounds, now: datetime) -> PlannedRun | None:
         time = bounds.earliest or now
@@ -32,10 +29,7 @@ class ContinuousTimetable(Timetable):
     active_runs_limit = 1
     has_ticks = False
     periodic = False
-
-    @property
-    def summary(self) -> str:
-        return "@continuous"
+    summary = "@continuous"
 
     def _plan(self, last: PlannedRun | None, bounds: Bounds, now: datetime) -> PlannedRun | None:
         start = max(filter(None, (bounds.earliest, last.run_after if last else None)), default=now)

@@ -11,6 +11,7 @@ from stillair.errors import NotFoundError
 from stillair.events.assets import AssetEvent
 from stillair.operations.events.assets import Catalogue, KnownAsset
 from stillair.operations.events.history import FedRun, runs_fed_by
+from stillair.operations.filling import filled
 from stillair.secrets.masking import redacted
 from stillair.store.stack import Store
 
@@ -73,31 +74,24 @@ def asset_event_responses(store: Store, events: Sequence[AssetEvent]) -> list[As
 
 def _response(event: AssetEvent, fed: list[FedRun]) -> AssetEventResponse:
     source = event.source
-    return AssetEventResponse(
+    return filled(
+        AssetEventResponse,
+        event,
+        event.asset,
         id=event_number(event.id),
         asset_id=asset_number(event.asset.name),
-        uri=event.asset.uri,
-        name=event.asset.name,
-        group=event.asset.group,
         extra=redacted(event.extra),
         source_task_id=source.task_id if source else None,
         source_dag_id=source.dag_id if source else None,
         source_run_id=source.run_id if source else None,
         source_map_index=source.map_index if source else -1,
         created_dagruns=list(map(_reference, fed)),
-        timestamp=event.timestamp,
-        partition_key=event.partition_key,
         event_id=event.id,
     )
 
 
 def _reference(fed: FedRun) -> DagRunAssetReference:
     run = fed.run
-    return DagRunAssetReference(
-        **run.facts.model_dump(include=set(DagRunAssetReference.model_fields)),
-        # Airflow's schema has no null here.
-        start_date=run.started_at or run.facts.run_after,
-        end_date=run.ended_at,
-        state=run.state.value,
-        triggering=fed.is_newest_event,
-    )
+    # Airflow's schema has no null for the start.
+    span = {"start_date": run.started_at or run.facts.run_after, "end_date": run.ended_at}
+    return filled(DagRunAssetReference, run.facts, run, **span, triggering=fed.is_newest_event)

@@ -17,6 +17,7 @@ from stillair.operations.dags.schedules import describe_schedule
 from stillair.operations.dags.serialized import Outline, outlines
 from stillair.operations.dags.state import all_heads, heads_among, read_head
 from stillair.operations.dags.versions import publications
+from stillair.operations.filling import filled
 from stillair.operations.publishing.sources import load_errors
 from stillair.records.dags import DagHead, PublishedVersion, Version
 from stillair.secrets.masking import is_sensitive, redacted
@@ -152,12 +153,15 @@ class Dags:
 
     def _response(self, head: DagHead, published: PublishedVersion | None) -> DAGResponse:
         outline, coming = self.outline(head), head.next_run
-        dag, names = outline.dag, {"dag_id": head.dag_id, "dag_display_name": outline.display_name}
+        dag, name = outline.dag, outline.display_name
         start, end = (coming and coming.data_interval) or (None, None)
-        return DAGResponse(
-            **names,
+        return filled(
+            DAGResponse,
+            head,
+            outline,
+            dag,
             **_timetable_facts(dag),
-            is_paused=head.is_paused,
+            dag_display_name=name,
             is_stale=head.is_retired,
             last_parsed_time=published.published_at if published else None,
             last_expired=published.removed_at if published else None,
@@ -166,11 +170,7 @@ class Dags:
             relative_fileloc=head.version.file,
             fileloc=head.version.file,
             file_token=head.file_digest,
-            description=dag.description,
-            tags=[DagTagResponse(name=tag, **names) for tag in dag.tags],
-            owners=outline.owners,
-            max_active_tasks=dag.max_active_tasks,
-            max_active_runs=dag.max_active_runs,
+            tags=[DagTagResponse(name=tag, dag_id=head.dag_id, dag_display_name=name) for tag in dag.tags],
             max_consecutive_failed_dag_runs=dag.max_consecutive_failures,
             has_task_concurrency_limits=outline.has_task_limits,
             has_import_errors=self.has_import_errors(head),

@@ -10,6 +10,7 @@ from stillair.api.searches import Collection
 from stillair.api.shapes import Reply
 from stillair.engine.states import RunState, RunType
 from stillair.operations.dags.state import read_head
+from stillair.operations.filling import filled
 from stillair.operations.runs.reading import as_amended, conf_of
 from stillair.records.dags import DagHead
 from stillair.records.runs import Run
@@ -60,8 +61,7 @@ class BriefRun(Reply):
 
     @classmethod
     def of(cls, run: Run, **more: object) -> Self:
-        own = run.model_dump(include={"state", "started_at", "ended_at"})
-        return cls.model_validate(run.facts.model_dump() | own | {"version": run.version.number} | more)
+        return filled(cls, run.facts, run, version=run.version.number, **more)
 
 
 def shown_confs(store: Store, runs: Sequence[Run]) -> list[dict[str, Any]]:
@@ -88,19 +88,17 @@ def run_response(store: Store, run: Run) -> DAGRunResponse:
 
 def _response(run: Run, conf: dict[str, Any], versions: Versions) -> DAGRunResponse:
     facts, version = run.facts, versions.response(run.facts.dag_id, run.version)
-    return DAGRunResponse(
-        **facts.model_dump(include=set(DAGRunResponse.model_fields)),
+    return filled(
+        DAGRunResponse,
+        facts,
+        run,
         dag_run_id=facts.run_id,
         dag_display_name=versions.display_name(run.version),
-        state=run.state,
-        queued_at=run.queued_at,
         start_date=run.started_at,
         end_date=run.ended_at,
         duration=seconds_between(run.started_at, run.ended_at),
-        triggered_by=run.triggered_by,
         triggering_user_name=run.user,
         conf=conf,
-        note=run.note,
         dag_versions=[version] if version else [],
         bundle_version=bundle_version(run.version),
     )

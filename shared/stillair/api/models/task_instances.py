@@ -12,6 +12,7 @@ from stillair.api.shapes import Reply
 from stillair.engine.human_input import ShownState, WaitState
 from stillair.engine.instances import try_uuid
 from stillair.engine.states import TaskState
+from stillair.operations.filling import filled
 from stillair.operations.runs.reading import Instance
 from stillair.records.dags import DagHead
 from stillair.records.results import TryRecord
@@ -80,8 +81,10 @@ def instance_responses(
     return [_response(each, versions) for each in instances]
 
 
-def try_response(instance: Instance, record: TryRecord | None, versions: Versions) -> dict[str, Any]:
-    """The fields of `TaskInstanceHistoryResponse`: for that try, or with none for the instance as it is."""
+def try_response(
+    instance: Instance, record: TryRecord | None, versions: Versions
+) -> TaskInstanceHistoryResponse:
+    """For that try or, with none, for the instance as it is."""
     run, task, job = instance.run, instance.task, instance.job
     state = record.state if record else instance.state
     start, end = (record.started_at, record.ended_at) if record else instance.span
@@ -90,42 +93,34 @@ def try_response(instance: Instance, record: TryRecord | None, versions: Version
     cleared = job.try_number if instance.state is TaskState.NONE else instance.result.cleared_tries
     tries_before = shown.number - 1 if shown and state is not TaskState.UP_FOR_RETRY else job.try_number
     tries_before -= state is TaskState.QUEUED and not shown
-    return {
-        "dag_id": run.facts.dag_id,
-        "dag_run_id": run.facts.run_id,
-        "task_id": task.task_id,
-        "map_index": instance.map_index,
-        "dag_display_name": versions.display_name(run.version),
-        "task_display_name": instance.display_name,
-        "state": None if state is TaskState.NONE else job.shown(state),
-        "try_number": record.number if record else job.try_number,
-        "max_tries": cleared + task.retry.retries,
-        "start_date": start,
-        "end_date": end,
-        "duration": seconds_between(start, end),
-        "queued_when": job.since if state is TaskState.QUEUED else None,
-        "hostname": shown and shown.worker,
-        "pool": task.pool,
-        "pool_slots": task.pool_slots,
-        "queue": (shown and shown.queue) or task.queue,
-        "priority_weight": task.priority_of(
-            record.number - 1 if record else tries_before, instance.map_index
-        ),
-        "operator": task.operator,
-        "operator_name": task.operator,
-        # Which version a try had before a clear is not kept.
-        "dag_version": None
-        if record and record.number <= instance.result.cleared_tries
-        else versions.response(run.facts.dag_id, run.version),
-    }
+    # Which version a try had before a clear is not kept.
+    has_version = not record or record.number > instance.result.cleared_tries
+    return filled(
+        TaskInstanceHistoryResponse,
+        task,
+        run.facts,
+        instance,
+        dag_run_id=run.facts.run_id,
+        dag_display_name=versions.display_name(run.version),
+        task_display_name=instance.display_name,
+        state=None if state is TaskState.NONE else job.shown(state),
+        try_number=record.number if record else job.try_number,
+        max_tries=cleared + task.retry.retries,
+        start_date=start,
+        end_date=end,
+        duration=seconds_between(start, end),
+        queued_when=job.since if state is TaskState.QUEUED else None,
+        hostname=shown and shown.worker,
+        queue=(shown and shown.queue) or task.queue,
+        priority_weight=task.priority_of(record.number - 1 if record else tries_before, instance.map_index),
+        operator_name=task.operator,
+        dag_version=versions.response(run.facts.dag_id, run.version) if has_version else None,
+    )
 
 
 def _response(instance: Instance, versions: Versions) -> TaskInstanceResponse:
     facts, index = instance.run.facts, instance.map_index
-    return TaskInstanceResponse(
-        **try_response(instance, None, versions),
-        id=try_uuid(facts, instance.job.key.name, instance.job.try_number),
-        logical_date=facts.logical_date,
-        run_after=facts.run_after,
-        rendered_map_index=instance.result.label or (str(index) if index >= 0 else None),
-    )
+    uuid = try_uuid(facts, instance.job.key.name, instance.job.try_number)
+    label = instance.result.label or (str(index) if index >= 0 else None)
+    present = try_response(instance, None, versions)
+    return filled(TaskInstanceResponse, present, facts, id=uuid, rendered_map_index=label)

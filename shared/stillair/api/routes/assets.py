@@ -1,6 +1,6 @@
 """Assets and aliases, their lineage, and the assets whose events wait at a DAG."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from functools import partial
 from operator import attrgetter
@@ -12,13 +12,7 @@ from stillair.api.models.asset_events import asset_number, asset_with, event_num
 from stillair.api.refusals import FieldError
 from stillair.api.routing import AIRFLOW, OWN, Routes, ThisCall
 from stillair.api.searches import Listing, Pattern
-from stillair.api.shapes import (
-    MaybeId,
-    MaybeMoment,
-    PathId,
-    PathNumber,
-    Reply,
-)
+from stillair.api.shapes import MaybeId, MaybeMoment, PathId, PathNumber, Reply
 from stillair.engine.instances import number_for
 from stillair.engine.watchers import trigger_id
 from stillair.errors import NotFoundError
@@ -37,6 +31,7 @@ from stillair.operations.events.assets import (
 from stillair.operations.events.history import last_event_of
 from stillair.operations.events.lineage import Lineage, stack_lineage, with_events
 from stillair.operations.events.watchers import WatcherView, list_watchers
+from stillair.operations.filling import filled
 from stillair.secrets.masking import redacted
 from stillair.store.stack import Store
 
@@ -265,11 +260,10 @@ def _response(
         return [TaskAssetReference(task_id=task.task_id, **of_dag(task.dag_id)) for task in tasks]
 
     serialized = asset.serialized
-    return AssetResponse(
+    return filled(
+        AssetResponse,
+        serialized,
         id=asset_number(serialized.name),
-        name=serialized.name,
-        uri=serialized.uri,
-        group=serialized.group,
         extra=redacted(serialized.extra),
         created_at=min(times[dag_id].first for dag_id in asset.dag_ids),
         updated_at=max(times[dag_id].last for dag_id in asset.dag_ids),
@@ -277,26 +271,18 @@ def _response(
         producing_tasks=of_tasks(asset.outlets),
         consuming_tasks=of_tasks(asset.inlets),
         aliases=list(map(_alias, last.aliases)) if last else [],
-        watchers=[
-            AssetWatcherResponse(
-                name=address,
-                trigger_id=number_for(serialized.name, address),
-                created_date=times[dag_id].first,
-            )
-            for address, dag_id in asset.watchers.items()
-        ]
-        + [
-            AssetWatcherResponse(
-                name=each.name,
-                trigger_id=trigger_id(each.id),
-                created_date=min(times[dag_id].first for dag_id in each.dag_ids),
-                state=each.state,
-                error=each.error,
-            )
-            for each in watchers
-            if each.asset == serialized.name
-        ],
-        last_asset_event=LastAssetEventResponse(id=event_number(last.id), timestamp=last.timestamp)
-        if last
-        else None,
+        watchers=list(_watchers(asset, times, watchers)),
+        last_asset_event=last and LastAssetEventResponse(id=event_number(last.id), timestamp=last.timestamp),
     )
+
+
+def _watchers(
+    asset: KnownAsset, times: dict[str, Published], with_triggers: list[WatcherView]
+) -> Iterator[AssetWatcherResponse]:
+    for address, dag_id in asset.watchers.items():
+        number = number_for(asset.serialized.name, address)
+        yield AssetWatcherResponse(name=address, trigger_id=number, created_date=times[dag_id].first)
+    for each in with_triggers:
+        if each.asset == asset.serialized.name:
+            created = min(times[dag_id].first for dag_id in each.dag_ids)
+            yield filled(AssetWatcherResponse, each, trigger_id=trigger_id(each.id), created_date=created)

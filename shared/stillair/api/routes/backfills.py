@@ -30,6 +30,7 @@ from stillair.engine.params import ParamValidationError
 from stillair.engine.states import RunState
 from stillair.errors import LimitError
 from stillair.operations.dags.state import display_names
+from stillair.operations.filling import filled
 from stillair.operations.runs import backfills
 from stillair.operations.runs.backfills import BackfillOptions, BackfillState, BackfillView, Plan
 from stillair.secrets.masking import redacted
@@ -128,7 +129,7 @@ def create_backfill(call: ThisCall, body: BackfillPostBody) -> BackfillResponse:
 def create_backfill_dry_run(call: ThisCall, body: BackfillPostBody) -> DryRunBackfillCollectionResponse:
     """The runs that a backfill would make or redo, in its order"""
     views = _plan(call, body).views
-    runs = [DryRunBackfillResponse(**view.model_dump()) for view in views if view.action != "pass_over"]
+    runs = [filled(DryRunBackfillResponse, view) for view in views if view.action != "pass_over"]
     return DryRunBackfillCollectionResponse(
         backfills=runs, total_entries=len(runs), passed_over=len(views) - len(runs)
     )
@@ -168,13 +169,14 @@ def _plan(call: Call, body: BackfillPostBody) -> Plan:
 def _responses(store: Store, views: Sequence[BackfillView]) -> list[BackfillResponse]:
     confs, names = backfills.confs_of(store, views), display_names(store, (view.dag_id for view in views))
     return [
-        BackfillResponse(
-            **view.model_dump(include=set(BackfillResponse.model_fields)),
+        filled(
+            BackfillResponse,
+            view,
             dag_display_name=names[view.dag_id],
             dag_run_conf=redacted(confs.get(view.id, {})),
             completed_at=view.ended_at,
             updated_at=view.ended_at or view.created_at,
-            progress=BackfillProgress(**view.model_dump(include=set(BackfillProgress.model_fields))),
+            progress=view,
         )
         for view in views
     ]

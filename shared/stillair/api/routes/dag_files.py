@@ -11,19 +11,15 @@ from stillair import limits
 from stillair.api.models.dags import DagVersionResponse, bundle_version, heads_for, version_response
 from stillair.api.routing import AIRFLOW, Routes, ThisCall
 from stillair.api.searches import ANY, Listing, Paged, Pattern
-from stillair.api.shapes import (
-    PathId,
-    PathNumber,
-    Reply,
-    ordered,
-)
+from stillair.api.shapes import PathId, PathNumber, Reply, ordered
 from stillair.engine.instances import number_for
 from stillair.engine.serialized import SerializedDag, SerializedTask
 from stillair.errors import NotFoundError
 from stillair.names import DEFAULT_OWNER
-from stillair.operations.dags.serialized import dag_of, outlines
+from stillair.operations.dags.serialized import dag_of, downstream_ids, outlines
 from stillair.operations.dags.state import read_head
 from stillair.operations.dags.versions import latest_versions, publications, read_version, source_text
+from stillair.operations.filling import filled
 from stillair.operations.publishing.checking import suggestion
 from stillair.operations.publishing.sources import load_errors
 from stillair.records.dags import DagHead, PublishedVersion
@@ -192,8 +188,8 @@ def get_dag_source(
     store = call.store
     head = read_head(store, dag_id)
     published = read_version(store, head, head.version.number if version_number is None else version_number)
-    names = _version(store, head, published).model_dump(include=set(DAGSourceResponse.model_fields))
-    return DAGSourceResponse(**names, content=source_text(store, published.version))
+    content = source_text(store, published.version)
+    return filled(DAGSourceResponse, _version(store, head, published), content=content)
 
 
 @import_error_routes.get("/importErrors")
@@ -229,29 +225,18 @@ def _version(store: Store, head: DagHead, published: PublishedVersion) -> DagVer
 
 
 def _task_responses(dag: SerializedDag, tasks: list[SerializedTask]) -> list[TaskResponse]:
-    followers: dict[str, list[str]] = {}
-    for task in dag.tasks:
-        for upstream in task.upstream:
-            followers.setdefault(upstream, []).append(task.task_id)
-    alike = {
-        "task_id",
-        "trigger_rule",
-        "depends_on_past",
-        "wait_for_downstream",
-        "queue",
-        "pool",
-        "pool_slots",
-    }
+    followers = downstream_ids(dag)
     return [
-        TaskResponse(
-            **task.model_dump(include=alike),
+        filled(
+            TaskResponse,
+            task,
             task_display_name=task.display_name or task.task_id,
             operator_name=task.operator,
             class_ref={"module_path": None, "class_name": task.operator},
             owner=task.owner or DEFAULT_OWNER,
             start_date=dag.start_date,
             end_date=dag.end_date,
-            downstream_task_ids=sorted(followers.get(task.task_id, [])),
+            downstream_task_ids=sorted(followers[task.task_id]),
             is_mapped=task.expansion is not None,
             retries=task.retry.retries,
             retry_delay=_delta(task.retry.delay_seconds),
@@ -265,10 +250,7 @@ def _task_responses(dag: SerializedDag, tasks: list[SerializedTask]) -> list[Tas
 
 
 def _delta(seconds: float | None) -> TimeDelta | None:
-    if seconds is None:
-        return None
-    delta = timedelta(seconds=seconds)
-    return TimeDelta(days=delta.days, seconds=delta.seconds, microseconds=delta.microseconds)
+    return None if seconds is None else filled(TimeDelta, timedelta(seconds=seconds))
 
 
 def _import_errors(store: Store) -> list[ImportErrorResponse]:

@@ -26,7 +26,15 @@ from stillair.errors import ConflictError
 from stillair.events.assets import Condition
 from stillair.operations.dags.deleting import delete_small_dag
 from stillair.operations.dags.serialized import dag_of
-from stillair.operations.dags.state import all_heads, count_active_runs, read_head, set_all_paused, set_paused
+from stillair.operations.dags.state import (
+    all_heads,
+    count_active_runs,
+    live_heads,
+    read_head,
+    set_all_paused,
+    set_paused,
+)
+from stillair.operations.filling import filled
 from stillair.operations.runs.reading import as_amended
 from stillair.operations.runs.search import last_runs
 from stillair.records.dags import DagHead
@@ -142,11 +150,10 @@ def get_dag_details(call: ThisCall, dag_id: PathId) -> DAGDetailsResponse:
     store = call.store
     head = read_head(store, dag_id)
     dag, (brief,) = dag_of(store, head.version), Dags(store, [head]).responses()
-    return DAGDetailsResponse(
-        **dict(brief),
-        **dag.model_dump(
-            include={"catchup", "start_date", "end_date", "timezone", "is_paused_upon_creation"}
-        ),
+    return filled(
+        DAGDetailsResponse,
+        brief,
+        dag,
         concurrency=dag.max_active_tasks,
         dag_run_timeout=timedelta(seconds=dag.timeout_seconds) if dag.timeout_seconds else None,
         asset_expression=_expression(dag.assets.condition) if dag.assets else None,
@@ -179,7 +186,7 @@ def delete_dag(call: ThisCall, dag_id: PathId) -> None:
 @routes.get("/dagTags")
 def get_dag_tags(call: ThisCall, filters: Annotated[TagFilters, Query()]) -> DAGTagCollectionResponse:
     """The tags of the DAGs that have not been removed"""
-    dags = Dags(call.store, [head for head in all_heads(call.store) if not head.is_retired])
+    dags = Dags(call.store, live_heads(call.store))
     tags = {tag for head in dags.heads for tag in dags.outline(head).dag.tags}
     found = [tag for tag in tags if filters.finds("tag_name", tag)]
     return DAGTagCollectionResponse(

@@ -10,6 +10,7 @@ from aws_lambda_powertools.event_handler.openapi.params import Path, Query
 from stillair.api.routing import OWN, Routes, ThisCall
 from stillair.api.shapes import PAGE_DEFAULT, Limit, Offset, Reply, page
 from stillair.folders.reports import Problem
+from stillair.operations.filling import filled
 from stillair.operations.publishing import definitions
 from stillair.operations.publishing.definitions import (
     Definition,
@@ -68,10 +69,7 @@ class DefinitionSummary(Reply):
             state=definition.state,
             sent_at=latest.sent_at if latest else None,
             sent_by=latest.sent_by if latest else None,
-            dags=[
-                DefinedDag(dag_id=head.dag_id, version=head.version.number, is_paused=head.is_paused)
-                for head in definition.heads
-            ],
+            dags=[filled(DefinedDag, head, version=head.version.number) for head in definition.heads],
             errors=_problems(definition.errors),
             warnings=_problems(latest.warnings if latest else []),
             **more,
@@ -162,10 +160,7 @@ def delete_definition(call: ThisCall, name: Name) -> None:
 
 
 def _problems(problems: list[Problem]) -> list[DefinitionProblem]:
-    return [
-        DefinitionProblem(line=each.line, field=each.field, dag_id=each.dag_id, message=masked(each.message))
-        for each in problems
-    ]
+    return [filled(DefinitionProblem, each, message=masked(each.message)) for each in problems]
 
 
 def _fault(problem: Problem) -> dict[str, Any]:

@@ -25,6 +25,7 @@ from stillair.api.shapes import Body, Moment, PathId, PathNumber, Reply, ordered
 from stillair.engine.human_input import User
 from stillair.engine.instances import try_uuid
 from stillair.operations.dags.state import read_head
+from stillair.operations.filling import filled
 from stillair.operations.runs import human_input
 from stillair.operations.runs.human_input import Request
 from stillair.operations.runs.reading import ended_tries, read_run
@@ -196,7 +197,7 @@ def get_hitl_detail_try_detail(
     past = (each for each in ended_tries(store, instance) if each.number == try_number)
     versions = versions_of(store, [read_head(store, dag_id)], [instance])
     shown = try_response(instance, None if is_present else next(past, None), versions)
-    return HITLDetailHistory(**_fields(request), task_instance=TaskInstanceHistoryResponse(**shown))
+    return HITLDetailHistory(**_fields(request), task_instance=shown)
 
 
 @routes.patch(DETAIL)
@@ -220,14 +221,7 @@ def update_hitl_detail(
         )
     except human_input.NotAssignedError as error:
         raise Refusal(403, str(error)) from None
-    answer = request.answer
-    assert answer
-    return HITLDetailResponse(
-        responded_by=HITLUser(id=user.id, name=user.name),
-        responded_at=answer.at,
-        chosen_options=answer.chosen_options,
-        params_input=human_input.view_of(request).params_input,
-    )
+    return filled(HITLDetailResponse, human_input.view_of(request), responded_by=user)
 
 
 def _details(store: Store, heads: list[DagHead], requests: list[Request]) -> list[HITLDetail]:

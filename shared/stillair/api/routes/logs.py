@@ -46,13 +46,13 @@ def _as_lines_if_asked(app: APIGatewayHttpResolver, next_middleware: NextMiddlew
     return Response(200, NDJSON, "".join(f"{json.dumps(line)}\n" for line in page["content"]), headers)
 
 
-FORMS = {JSON: {"model": TaskInstancesLogResponse}, NDJSON: {"schema": {"type": "string"}}}
+CONTENT_TYPES = {JSON: {"model": TaskInstancesLogResponse}, NDJSON: {"schema": {"type": "string"}}}
 
 
 @routes.get(
     f"{TASK}/logs/<try_number>",
     middlewares=[_as_lines_if_asked],
-    responses={200: {"description": "A page", "content": FORMS}},
+    responses={200: {"description": "A page", "content": CONTENT_TYPES}},
 )
 def get_log(
     call: ThisCall,

@@ -11,6 +11,7 @@ from stillair.api.routing import OWN, Routes, ThisCall
 from stillair.api.shapes import Body, Id, MaybeId, QueryId, Reply
 from stillair.engine.tries import RunFacts
 from stillair.errors import ConflictError
+from stillair.operations.filling import filled
 from stillair.operations.partitions import by_hand
 from stillair.operations.partitions.by_hand import Rerun, Wait
 from stillair.operations.partitions.calendars import Calendar, read_calendar
@@ -120,7 +121,7 @@ def fire_partition(call: ThisCall, body: OverruleBody) -> FireResponse:
     wait = _as_shown(by_hand.plan_firing(call.store, body.dag_id, body.partition_key), body)
     run = None if body.dry_run else by_hand.fire(call.store, wait)
     call.facts["run_id"] = run.run_id if run else None
-    return FireResponse(dry_run=body.dry_run, run=run, **wait.model_dump())
+    return filled(FireResponse, wait, dry_run=body.dry_run, run=run)
 
 
 @routes.post("/partitions/drop")
@@ -132,7 +133,7 @@ def drop_partition(call: ThisCall, body: OverruleBody) -> DropResponse:
     wait = _as_shown(by_hand.plan_dropping(call.store, body.dag_id, body.partition_key), body)
     if not body.dry_run:
         by_hand.drop(call.store, wait)
-    return DropResponse(dry_run=body.dry_run, **wait.model_dump())
+    return filled(DropResponse, wait, dry_run=body.dry_run)
 
 
 @console_routes.get("/console/partitioned")

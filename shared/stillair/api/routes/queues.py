@@ -9,6 +9,7 @@ from pydantic import Field
 from stillair import limits
 from stillair.api.routing import OWN, Call, Routes, ThisCall
 from stillair.api.shapes import Body, Id, MaybeId, Reply
+from stillair.operations.filling import filled
 from stillair.operations.stack.dead_letters import DeadLetter, DeadLetters, holding, queues_named
 from stillair.operations.stack.pools import LimitView, get_parallelism
 from stillair.operations.stack.queues import (
@@ -97,8 +98,7 @@ def get_dead_letters(call: ThisCall, queue: MaybeId = None) -> DeadLetterCollect
 
     SQS chooses which. `queue` is `events`, `wake`, `alerts` or `tasks-NAME`.
     """
-    outcome = _take(call, DeadLettersBody(queue=queue), None)
-    return DeadLetterCollection(dead_letters=outcome.dead_letters, total_entries=outcome.total_entries)
+    return filled(DeadLetterCollection, _take(call, DeadLettersBody(queue=queue), None))
 
 
 @dead_letter_routes.post("/deadLetters/resend")
@@ -120,15 +120,9 @@ def discard_dead_letters(call: ThisCall, body: DeadLettersBody) -> DeadLettersOu
 
 
 def _response(queue: QueueView) -> TaskQueueResponse:
-    return TaskQueueResponse(
-        **queue.model_dump(include={"name", "depth", "dead_letters", "failures"}),
-        oldest=queue.oldest,
-        running_count=len(queue.running),
-        running=queue.running[: limits.PAGE_ENTRIES],
-        recent_failures=[
-            each.model_copy(update={"error": redacted(each.error)}) for each in queue.recent_failures
-        ],
-    )
+    failures = [each.model_copy(update={"error": redacted(each.error)}) for each in queue.recent_failures]
+    count, running = len(queue.running), queue.running[: limits.PAGE_ENTRIES]
+    return filled(TaskQueueResponse, queue, running_count=count, running=running, recent_failures=failures)
 
 
 def _take(
@@ -152,8 +146,5 @@ def _take(
 
 
 def _dead_letter_response(letter: DeadLetter) -> DeadLetterResponse:
-    return DeadLetterResponse(
-        **letter.model_dump(include={"id", "queue", "sent_at", "failed_at"}),
-        reason=redacted(letter.reason),
-        body=limits.shorten(redacted_message(letter.body)),
-    )
+    body = limits.shorten(redacted_message(letter.body))
+    return filled(DeadLetterResponse, letter, reason=redacted(letter.reason), body=body)

@@ -131,7 +131,9 @@ def patch_task_instance(
     One that is running is stopped first. Failed tasks after it are cleared, so that the run goes on.
     """
     plans = _plan_mark(call.store, dag_id, dag_run_id, task_id, map_index, body, update_mask)
-    return _mark(call, dag_id, plans)
+    if not plans:
+        raise ConflictError("Every instance that was named has that new_state already.")
+    return _answer(call, dag_id, plans, dry_run=False)
 
 
 @routes.patch(MAPPED)
@@ -233,19 +235,14 @@ def touched_by(
 
 
 def _check_clear(body: ClearTaskInstancesBody) -> None:
-    start, end, reaches = body.start_date, body.end_date, body.include_past or body.include_future
-    faults = {
-        "only_running": (
-            body.only_failed and body.only_running,
-            "only_running needs only_failed to be false.",
-        ),
-        "reset_dag_runs": (not body.reset_dag_runs, "A cleared task's run always goes on. Leave it true."),
-        "start_date": (body.dag_run_id and (start or end), "Give dates or a dag_run_id, not both."),
-        "dag_run_id": (reaches and not body.dag_run_id, "include_past and include_future start from a run."),
-    }
-    for name, (is_at_fault, message) in faults.items():
-        if is_at_fault:
-            raise FieldError(("body", name), message)
+    if body.only_failed and body.only_running:
+        raise FieldError(("body", "only_running"), "only_running needs only_failed to be false.")
+    if not body.reset_dag_runs:
+        raise FieldError(("body", "reset_dag_runs"), "A cleared task's run always goes on. Leave it true.")
+    if body.dag_run_id and (body.start_date or body.end_date):
+        raise FieldError(("body", "start_date"), "Give dates or a dag_run_id, not both.")
+    if (body.include_past or body.include_future) and not body.dag_run_id:
+        raise FieldError(("body", "dag_run_id"), "include_past and include_future start from a run.")
 
 
 def _check_group(store: Store, dag_id: str, run_id: str, group_id: str) -> None:
@@ -279,12 +276,6 @@ def _plan_mark(
 
     runs = [run for run in _runs_around(store, named, body) if run.key == named.key or not run.remains]
     return [each for plans in store.runtime.parallel([partial(plan, run) for run in runs]) for each in plans]
-
-
-def _mark(call: Call, dag_id: str, plans: list[RunPlan]) -> Touched:
-    if not plans:
-        raise ConflictError("Every instance that was named has that new_state already.")
-    return _answer(call, dag_id, plans, dry_run=False)
 
 
 def _answer(call: Call, dag_id: str, plans: list[RunPlan], dry_run: bool) -> Touched:

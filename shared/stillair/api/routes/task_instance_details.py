@@ -17,7 +17,7 @@ from stillair.engine.instances import UNMAPPED
 from stillair.engine.states import TaskState
 from stillair.errors import NotFoundError
 from stillair.operations.dags.state import read_head
-from stillair.operations.logs.reading import rendered_fields
+from stillair.operations.logs.reading import TaskLog
 from stillair.operations.runs.reading import (
     Instance,
     ended_tries,
@@ -74,8 +74,8 @@ def get_mapped_task_instance(
     instance = _instance(store, dag_id, dag_run_id, task_id, map_index)
     (response,) = instance_responses(store, [read_head(store, dag_id)], [instance])
     if record := instance.present_try:
-        fields = rendered_fields(store.runtime, dag_id, dag_run_id, task_id, map_index, record, call.ends_at)
-        response.rendered_fields = redacted(fields)
+        log = TaskLog(store, dag_id, dag_run_id, task_id, map_index)
+        response.rendered_fields = redacted(log.rendered_fields(record, call.ends_at))
     return response
 
 
@@ -176,4 +176,4 @@ def _tries(store: Store, instance: Instance) -> list[TaskInstanceHistoryResponse
     number = instance.job.try_number
     past = [each for each in ended_tries(store, instance) if each.number < number or not is_present]
     records = [*past, None] if is_present else past
-    return [TaskInstanceHistoryResponse(**try_response(instance, each, versions)) for each in records]
+    return [try_response(instance, each, versions) for each in records]

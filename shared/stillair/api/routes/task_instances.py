@@ -14,22 +14,13 @@ from stillair.api.models.dags import heads_for
 from stillair.api.models.task_instances import TaskInstanceCollectionResponse, instance_responses
 from stillair.api.refusals import FieldError
 from stillair.api.routing import AIRFLOW, RUN, TASK, Routes, ThisCall
-from stillair.api.searches import (
-    ANY,
-    Batch,
-    Paged,
-    Pattern,
-    Ranges,
-    Several,
-    Window,
-    is_among,
-)
+from stillair.api.searches import ANY, Batch, Paged, Pattern, Ranges, Several, Window, is_among
 from stillair.api.shapes import Id, PathId, ordered
 from stillair.engine.instances import UNMAPPED
 from stillair.engine.states import FINISHED_STATES, TaskState
 from stillair.errors import NotFoundError
 from stillair.operations.dags.serialized import dag_of
-from stillair.operations.runs.reading import Instance, instances_of, instances_of_task, read_run
+from stillair.operations.runs.reading import Instance, instances_of, read_run, task_of
 from stillair.operations.runs.search import latest_run_keys, read_runs, runs_named
 from stillair.records.dags import DagHead
 from stillair.records.runs import Run
@@ -161,7 +152,8 @@ def get_mapped_task_instances(
     There are none until it has expanded.
     """
     store = call.store
-    instances = instances_of_task(store, read_run(store, dag_id, dag_run_id), task_id)
+    run = read_run(store, dag_id, dag_run_id)
+    instances = instances_of(store, run, [task_of(store, run, task_id)])
     if instances[0].task.expansion is None:
         raise NotFoundError(f"The task {task_id!r} is not mapped. Leave /listMapped out.")
     wanted = InstanceFilters(**filters.model_dump())

@@ -27,6 +27,7 @@ from stillair.engine.instances import split_name
 from stillair.engine.serialized import SerializedDag
 from stillair.engine.tries import RunFacts
 from stillair.operations.dags.serialized import dag_of
+from stillair.operations.filling import filled
 from stillair.operations.runs.reading import jobs_of, read_instance, read_run, task_of
 from stillair.operations.runs.xcoms import XComEntry, find_xcom, list_xcoms
 
@@ -131,12 +132,11 @@ def get_xcom_entry(
 
 
 def _response(dag: SerializedDag, run: RunFacts, entry: XComEntry) -> XComResponse:
-    return XComResponse(
-        key=entry.key,
+    return filled(
+        XComResponse,
+        entry,
+        run,
         timestamp=entry.stored_at or run.run_after,
         dag_display_name=dag.display_name or dag.dag_id,
-        task_id=entry.task_id,
         task_display_name=dag.task(entry.task_id).display_name or entry.task_id,
-        map_index=entry.map_index,
-        **run.model_dump(include={"dag_id", "run_id", "logical_date", "run_after"}),
     )

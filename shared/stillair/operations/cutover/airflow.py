@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from http import HTTPStatus
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 from urllib.parse import quote
 
-from pydantic import AliasChoices, BaseModel, Field, ValidationError
+from pydantic import AliasChoices, BaseModel, Field, ValidationError, create_model
 
 from stillair.engine.states import RunState, RunType
 from stillair.errors import StillairError
@@ -25,6 +25,7 @@ from stillair.operations.cutover.replies import (
 from stillair.operations.cutover.server import ReplyError, Server, UnreachableError
 
 M = TypeVar("M", bound=BaseModel)
+T = TypeVar("T")
 
 # How many entries are asked for at once. A server may give fewer.
 PAGE = 100
@@ -43,32 +44,12 @@ class Credentials:
     session: str | None = field(default=None, repr=False)
 
 
-class _Version(BaseModel):
-    version: str
-
-
-class _Token(BaseModel):
-    access_token: str
-
-
-class _Count(BaseModel):
-    total_entries: int
-
-
-class _Value(BaseModel):
-    value: Any
-
-
 class _Queued(BaseModel):
     asset: int | str = Field(validation_alias=AliasChoices("asset_id", "uri"))
 
 
 class _Queue(BaseModel):
     queued_events: list[_Queued]
-
-
-class _Partitions(BaseModel):
-    partitioned_dag_runs: list[TheirPartition]
 
 
 class Airflow:
@@ -143,7 +124,8 @@ class Airflow:
 
     def value(self, run: TheirRun, xcom: TheirXcom) -> Any:
         path = f"{_run_path(run)}/taskInstances/{_part(xcom.task_id)}/xcomEntries/{_part(xcom.key)}"
-        return self._get(_Value, path, {"map_index": xcom.map_index, "stringify": "false"}).value
+        reply = self._server.ask(f"{self._api}/{path}", {"map_index": xcom.map_index, "stringify": "false"})
+        return _field("value", object, reply, path)
 
     def run(self, dag_id: str, run_id: str) -> TheirRun | None:
         return self._find(TheirRun, f"{self._api}/{_dag_path(dag_id)}/dagRuns/{_part(run_id)}")
@@ -194,7 +176,7 @@ class Airflow:
 
     def _pending_keys(self, dag_id: str) -> set[str]:
         path, query = "ui/partitioned_dag_runs", {"dag_id": dag_id, "has_created_dag_run_id": "false"}
-        listed = _parsed(_Partitions, self._server.ask(path, query), path).partitioned_dag_runs
+        listed = _field("partitioned_dag_runs", list[TheirPartition], self._server.ask(path, query), path)
         return {each.partition_key for each in listed}
 
     def _find(self, kind: type[M], path: str, query: dict[str, Any] | None = None) -> M | None:
@@ -209,7 +191,7 @@ class Airflow:
         errors = []
         for api in ("api/v2", "api/v1"):
             try:
-                return api, _parsed(_Version, self._server.ask(f"{api}/version"), f"{api}/version").version
+                return api, _field("version", str, self._server.ask(f"{api}/version"), f"{api}/version")
             except ReplyError as error:
                 errors.append(error)
         said = next((str(error) for error in errors if error.status != HTTPStatus.NOT_FOUND), "")
@@ -227,7 +209,7 @@ class Airflow:
             reply = self._server.ask("auth/token", None, "POST", {"username": name, "password": password})
         except ReplyError as error:
             raise StillairError(f"{error} If this Airflow takes no passwords, give a token.") from None
-        self._server.identify("Authorization", f"Bearer {_parsed(_Token, reply, 'auth/token').access_token}")
+        self._server.identify("Authorization", f"Bearer {_field('access_token', str, reply, 'auth/token')}")
 
     def _runs(self, dag_id: str, query: dict[str, Any], page: int = PAGE) -> Iterator[TheirRun]:
         return self._listed(TheirRun, f"{_dag_path(dag_id)}/dagRuns", "dag_runs", query, min(page, PAGE))
@@ -246,7 +228,7 @@ class Airflow:
         offset, entries = 0, None
         while True:
             reply = self._server.ask(f"{self._api}/{path}", query | {"limit": page, "offset": offset})
-            total, before, entries = _parsed(_Count, reply, path).total_entries, entries, reply.get(name)
+            total, before, entries = _field("total_entries", int, reply, path), entries, reply.get(name)
             is_cut_short = not entries and offset < total
             if not isinstance(entries, list) or is_cut_short or entries == before or offset > LONGEST_LIST:
                 raise ReplyError(f"The list at /{path} does not end as it should. Check any proxy.")
@@ -255,8 +237,8 @@ class Airflow:
             if offset >= total:
                 return
 
-    def _get(self, kind: type[M], path: str, query: dict[str, Any] | None = None) -> M:
-        return _parsed(kind, self._server.ask(f"{self._api}/{path}", query), path)
+    def _get(self, kind: type[M], path: str) -> M:
+        return _parsed(kind, self._server.ask(f"{self._api}/{path}"), path)
 
 
 def _parsed(kind: type[M], reply: object, path: str) -> M:
@@ -268,6 +250,11 @@ def _parsed(kind: type[M], reply: object, path: str) -> M:
             f"The reply from /{path} is not what Airflow sends{f' (see its {place})' if place else ''}. "
             "Check the URL, and any proxy."
         ) from None
+
+
+def _field(name: str, kind: type[T], reply: object, path: str) -> T:
+    fields: dict[str, Any] = {name: kind}
+    return cast(T, getattr(_parsed(create_model("Reply", **fields), reply, path), name))
 
 
 def _part(text: str) -> str:

@@ -1,7 +1,7 @@
 """The asset events that a consumer has yet to take in Airflow: finding them, and bringing them here."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -17,7 +17,7 @@ from stillair.engine.serialized import AssetSchedule
 from stillair.errors import NotFoundError, StillairError
 from stillair.events.assets import AssetEvent, EventSource, SerializedAsset
 from stillair.operations.cutover.airflow import Airflow
-from stillair.operations.cutover.replies import TheirAsset, TheirEvent, TheirPartition
+from stillair.operations.cutover.replies import TheirEvent, TheirPartition
 from stillair.records.assets import AssetDirectory
 from stillair.records.deliveries import Consumer, Route
 from stillair.records.events import event_key, event_writes, stored_event
@@ -85,7 +85,7 @@ class Backlog:
 
     def read_missed(self, after: datetime) -> None:
         """Airflow queues nothing for a DAG that is paused, though a producer's last tasks still emit."""
-        for theirs in takewhile(lambda each: each.timestamp > after, self._airflow.events()):
+        for theirs in self._since(after):
             is_of_a_kind = (theirs.partition_key is not None) == self._schedule.is_partitioned
             if is_of_a_kind and not theirs.runs_of(self._dag_id) and self._feeds(self._bare(theirs)):
                 self._owe(theirs, None)
@@ -96,7 +96,7 @@ class Backlog:
         last_run = self._airflow.last_asset_run_at(self._dag_id) if queued else None
         for asset in queued:
             floor = max(last_run or BEGINNING, asset.consumed_since(self._dag_id) or BEGINNING)
-            untaken = self._events(asset, lambda each: not each.runs_of(self._dag_id), floor)
+            untaken = takewhile(lambda each: not each.runs_of(self._dag_id), self._since(floor, asset.id))
             events = [each for each in untaken if each.partition_key is None]
             for theirs in events:
                 self._owe(theirs, None)
@@ -115,7 +115,7 @@ class Backlog:
             asset = self._asset(asset_id)
             first = min(each.created_at for own in by_key.values() for each in own)
             lacking = {(key, each.partition_key) for key, own in by_key.items() for each in own}
-            for theirs in self._events(asset, lambda _: True, first - FIRST_EVENT_LEAD):
+            for theirs in self._since(first - FIRST_EVENT_LEAD, asset.id):
                 taken_for = theirs.runs_of(self._dag_id)
                 for partition in by_key.get(theirs.partition_key or "", ()):
                     is_in_time = theirs.timestamp > partition.created_at - FIRST_EVENT_LEAD
@@ -125,12 +125,8 @@ class Backlog:
             for key, _ in lacking:
                 self._note(NO_EVENT, f"{asset.label} {key}")
 
-    def _events(
-        self, asset: TheirAsset, goes_on: Callable[[TheirEvent], bool], floor: datetime
-    ) -> Iterable[TheirEvent]:
-        return takewhile(
-            lambda each: each.timestamp > floor and goes_on(each), self._airflow.events(asset.id)
-        )
+    def _since(self, floor: datetime, asset_id: int | None = None) -> Iterable[TheirEvent]:
+        return takewhile(lambda each: each.timestamp > floor, self._airflow.events(asset_id))
 
     def _owe(self, theirs: TheirEvent, key: str | None) -> None:
         event = self._bare(theirs)

@@ -15,7 +15,7 @@ from stillair.errors import LimitError
 from stillair.operations.cutover.airflow import Airflow
 from stillair.operations.cutover.replies import TheirInstance, TheirRun
 from stillair.operations.cutover.server import ReplyError
-from stillair.operations.cutover.translating import jobs_for, stored_form, with_xcoms
+from stillair.operations.cutover.translating import jobs_for, stored_xcom, with_xcoms
 from stillair.records.backfills import latest_run_write
 from stillair.records.dags import DagHead
 from stillair.records.history import all_jobs
@@ -168,7 +168,7 @@ class History:
             has_a_place = xcom.map_index == UNMAPPED or dag.task(xcom.task_id).expansion
             with suppress(LimitError, ValueError):
                 if has_a_place:
-                    stored = stored_form(value, is_from_2=theirs.run_after is None)
+                    stored = stored_xcom(value, is_from_2=theirs.run_after is None)
                     by_instance[xcom.name][xcom.key] = stored
                     continue
             self.lost_xcoms.add(f"{xcom.task_id}.{xcom.key}")

@@ -22,7 +22,6 @@ from stillair.operations.dags.state import set_paused
 from stillair.records.dags import DagHead, dag_key
 from stillair.records.deliveries import Consumer
 from stillair.records.messages import Wake
-from stillair.schedules import PlannedRun
 from stillair.store.stack import Store
 
 # Who schedules a DAG. "switching": it is paused in Airflow by a switch that has yet to be finished.
@@ -216,7 +215,7 @@ class Move:
         if head.due_at and not head.next_run and not self._options.dry_run:
             self._store.queues.wake([Wake(key=head.key)])
         following = next_run(self._store.dag(head.version.dag_hash), head.last_run, head.next_run, now)
-        report.last_run, report.next_run = _date_of(last), _date_of(following)
+        report.last_run, report.next_run = (each.date if each else None for each in (last, following))
 
     def _judge(self, theirs: list[TheirRun], history: History) -> None:
         dag, options = self._store.dag(self._head.version.dag_hash), self._options
@@ -340,10 +339,6 @@ class Move:
         if (head := self._store.db.get(MovedHead, dag_key(dag_id))) is None:
             raise NotFoundError(f"The DAG {dag_id!r} has just been deleted here. Publish it again.")
         return head
-
-
-def _date_of(run: PlannedRun | None) -> Instant | None:
-    return run.date if run else None
 
 
 def _listed(names: Collection[str]) -> str:

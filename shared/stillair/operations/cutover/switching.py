@@ -10,7 +10,7 @@ from stillair.operations.cutover.airflow import Airflow
 from stillair.operations.cutover.moves import DagReport, Move, Options
 from stillair.operations.cutover.server import UnreachableError
 from stillair.operations.dags.serialized import read_dags
-from stillair.operations.dags.state import all_heads
+from stillair.operations.dags.state import live_heads
 from stillair.operations.events.lineage import stack_lineage
 from stillair.operations.publishing.checking import suggestion
 from stillair.store.stack import Store
@@ -43,7 +43,7 @@ def cut_over(store: Store, airflow: Airflow, options: Options, on_done: Callable
     return Report(
         airflow_version=airflow.version,
         dry_run=options.dry_run,
-        dags=cutover.reports(),
+        dags=list(map(cutover.report, cutover.chosen)),
         warnings=[NO_XCOMS] * lacks_xcoms,
     )
 
@@ -52,15 +52,15 @@ class _Cutover:
     def __init__(self, store: Store, airflow: Airflow, options: Options) -> None:
         self._store = store
         self._options = options
-        self._ours = {head.dag_id: head for head in all_heads(store) if not head.is_retired}
+        self._ours = {head.dag_id: head for head in live_heads(store)}
         found = airflow.dags()
         self._theirs = {dag.dag_id: dag for dag in found if dag.dag_id in self._ours or not dag.is_gone}
         known = self._ours.keys() | self._theirs.keys()
         for dag_id in options.dag_ids:
             if dag_id not in known:
                 raise NotFoundError(f"Neither side has a DAG called {dag_id!r}.{suggestion(dag_id, known)}")
-        self._chosen = sorted(set(options.dag_ids) or known)
-        shared = [dag_id for dag_id in self._chosen if dag_id in self._ours and dag_id in self._theirs]
+        self.chosen = sorted(set(options.dag_ids) or known)
+        shared = [dag_id for dag_id in self.chosen if dag_id in self._ours and dag_id in self._theirs]
         self._moves = {dag_id: Move(store, airflow, self._theirs[dag_id], options) for dag_id in shared}
         self._triggers = stack_lineage(store).triggers()
         self._links = dict.fromkeys(self._triggers, "shares assets with")
@@ -98,10 +98,7 @@ class _Cutover:
             if move.owner == "switching" and move.is_clear:
                 move.unpause_here()
 
-    def reports(self) -> list[DagReport]:
-        return [self._report(dag_id) for dag_id in self._chosen]
-
-    def _report(self, dag_id: str) -> DagReport:
+    def report(self, dag_id: str) -> DagReport:
         if move := self._moves.get(dag_id):
             return move.report.model_copy(update={"scheduled_by": move.owner})
         if head := self._ours.get(dag_id):

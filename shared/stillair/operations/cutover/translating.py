@@ -63,7 +63,7 @@ def with_xcoms(jobs: list[Job], xcoms: dict[str, JsonObject], blobs: Blobs) -> I
             yield job
 
 
-def stored_form(value: JsonValue, is_from_2: bool) -> JsonValue:
+def stored_xcom(value: JsonValue, is_from_2: bool) -> JsonValue:
     """Raises a ValueError or a LimitError for what cannot be brought. No class is imported."""
     text = json.dumps(value)
     if (

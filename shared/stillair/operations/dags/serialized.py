@@ -20,6 +20,15 @@ def dag_of(store: Store, version: Version) -> SerializedDag:
     return store.dag(version.dag_hash)
 
 
+def downstream_ids(dag: SerializedDag) -> dict[str, list[str]]:
+    """Each task's direct downstream tasks, in the DAG's order."""
+    found: dict[str, list[str]] = {task.task_id: [] for task in dag.tasks}
+    for task in dag.tasks:
+        for upstream in task.upstream:
+            found[upstream].append(task.task_id)
+    return found
+
+
 def cached_from_dags(
     store: Store, name: str, heads: Sequence[DagHead], work: Callable[[list[SerializedDag]], T]
 ) -> T:
@@ -29,12 +38,15 @@ def cached_from_dags(
 
 
 def read_dags(store: Store, heads: Sequence[DagHead]) -> list[SerializedDag]:
-    digests = [head.version.dag_hash for head in heads]
+    return _read(store, [head.version.dag_hash for head in heads], lambda dag: dag)
+
+
+def _read(store: Store, digests: list[str], reduce: Callable[[SerializedDag], T]) -> list[T]:
     found = store.db.read(map(stored_dag_key, digests))
 
-    def load(each: str) -> SerializedDag:
+    def load(each: str) -> T:
         stored = found.record(StoredDag, stored_dag_key(each))
-        return store.blobs.document(SerializedDag, stored.content) if stored else store.dag(each)
+        return reduce(store.blobs.document(SerializedDag, stored.content) if stored else store.dag(each))
 
     return store.runtime.parallel([partial(load, each) for each in digests])
 
@@ -67,10 +79,6 @@ def outlines(store: Store, versions: Iterable[Version]) -> dict[str, Outline]:
     if len(kept) > OUTLINES_KEPT:
         kept.clear()
     digests = {version.dag_hash for version in versions}
-
-    def keep(stored: StoredDag) -> None:
-        kept[stored.digest] = Outline.of(store.blobs.document(SerializedDag, stored.content))
-
-    found = store.db.get_all(StoredDag, [stored_dag_key(each) for each in sorted(digests - kept.keys())])
-    store.runtime.parallel([partial(keep, stored) for stored in found])
-    return {each: kept.get(each) or Outline.of(store.dag(each)) for each in digests}
+    missing = sorted(digests - kept.keys())
+    kept |= zip(missing, _read(store, missing, Outline.of), strict=True)
+    return {each: kept[each] for each in digests}

@@ -30,6 +30,11 @@ def all_heads(store: Store) -> list[DagHead]:
     return list(store.db.records(DagHead, Kind.DAG, ""))
 
 
+def live_heads(store: Store) -> list[DagHead]:
+    """The DAGs that have not been removed."""
+    return [head for head in all_heads(store) if not head.is_retired]
+
+
 def heads_among(store: Store, dag_ids: Iterable[str]) -> list[DagHead]:
     """In the order given, without the ids that no DAG has."""
     return store.db.get_all(DagHead, list(map(dag_key, dict.fromkeys(dag_ids))))

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator
 
 from stillair import names
-from stillair.operations.dags.state import all_heads
+from stillair.operations.dags.state import all_heads, live_heads
 from stillair.operations.doctor.findings import ExaminedStack, Finding, ok, or_else, problem, some, warning
 from stillair.operations.events.watchers import list_watchers
 from stillair.operations.publishing.sources import all_sources
@@ -79,7 +79,7 @@ def _late_finding(stack: ExaminedStack, late: Late) -> Finding:
 
 def unknown_queues(stack: ExaminedStack) -> list[Finding]:
     users: dict[str, list[str]] = {}
-    for head in (head for head in all_heads(stack.store) if not head.is_retired):
+    for head in live_heads(stack.store):
         dag = stack.store.dag(head.version.dag_hash)
         used = [task.queue for task in dag.tasks if not task.is_empty] + [
             each.queue for each in dag.trigger_watchers

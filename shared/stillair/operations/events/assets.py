@@ -9,7 +9,7 @@ from typing import NamedTuple
 from stillair.engine.serialized import SerializedDag
 from stillair.events.assets import SerializedAsset
 from stillair.operations.dags.serialized import cached_from_dags
-from stillair.operations.dags.state import all_heads
+from stillair.operations.dags.state import live_heads
 from stillair.operations.events.lineage import Edge, defined_assets, lineage_of
 from stillair.records.dags import DagHead, PublishedVersion, version_key
 from stillair.records.partitions import Partition, partition_key_of
@@ -63,7 +63,7 @@ class QueuedAsset(NamedTuple):
 
 
 def catalogue(store: Store) -> Catalogue:
-    heads = {head.dag_id: head for head in all_heads(store) if not head.is_retired}
+    heads = {head.dag_id: head for head in live_heads(store)}
     return Catalogue(*cached_from_dags(store, "assets", list(heads.values()), _assets_and_aliases), heads)
 
 

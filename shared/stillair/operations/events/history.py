@@ -11,6 +11,7 @@ from stillair import limits
 from stillair.documents import Document, Instant
 from stillair.errors import NotFoundError
 from stillair.events.assets import AssetEvent
+from stillair.operations.filling import filled
 from stillair.operations.partitions.waiting import describe_waiting
 from stillair.records.assets import load_events
 from stillair.records.backfills import latest_run_of
@@ -115,15 +116,11 @@ def show_event(store: Store, event_id: str) -> EventView:
             "An event sent without an id has its SQS message id, and old events expire."
         )
     deliveries = store.db.records(Delivery, Kind.DELIVERY, event_id)
-    return EventView(
-        id=stored.id,
-        received_at=stored.received_at,
-        sender=stored.sender,
-        asset=stored.asset,
-        partition_key=stored.partition_key,
+    return filled(
+        EventView,
+        stored,
         status="rejected" if stored.refusal else "delivering" if stored.due_at else "delivered",
         reason=stored.refusal,
-        dismissed_at=stored.dismissed_at,
         content=store.blobs.value(stored.content),
         differing_repeat=store.blobs.value(stored.differing_repeat) if stored.differing_repeat else None,
         consumers=[
@@ -185,14 +182,9 @@ def _rejections(store: Store, stored: StoredEvent) -> Sequence[StoredEvent | Del
 
 
 def _rejected_view(stored: StoredEvent, rejection: StoredEvent | Delivery) -> RejectedView:
-    delivery = rejection if isinstance(rejection, Delivery) else None
-    return RejectedView(
-        id=stored.id,
-        dag_id=delivery.dag_id if delivery else None,
-        asset=stored.asset,
-        partition_key=stored.partition_key,
-        reason=delivery.reason if delivery else stored.refusal,
-    )
+    if isinstance(rejection, Delivery):
+        return filled(RejectedView, stored, dag_id=rejection.dag_id, reason=rejection.reason)
+    return filled(RejectedView, stored, dag_id=None, reason=stored.refusal)
 
 
 def _outcome(store: Store, delivery: Delivery) -> FateView:

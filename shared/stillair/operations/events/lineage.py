@@ -15,7 +15,7 @@ from stillair.errors import NotFoundError
 from stillair.events.assets import AssetSelector, SerializedAsset, normalize_uri
 from stillair.folders.reports import Problem
 from stillair.operations.dags.serialized import cached_from_dags, read_dags
-from stillair.operations.dags.state import all_heads
+from stillair.operations.dags.state import live_heads
 from stillair.operations.publishing.checking import Checked, FoundDag, suggestion
 from stillair.records.assets import latest_entries
 from stillair.records.dags import DagHead, link_owner
@@ -137,7 +137,7 @@ def defined_assets(dags: Iterable[SerializedDag]) -> list[SerializedAsset]:
 
 
 def stack_lineage(store: Store) -> Lineage:
-    return lineage_from(store, [head for head in all_heads(store) if not head.is_retired])
+    return lineage_from(store, live_heads(store))
 
 
 def lineage_from(store: Store, heads: Sequence[DagHead]) -> Lineage:

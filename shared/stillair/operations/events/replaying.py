@@ -11,6 +11,7 @@ from stillair.errors import LimitError, NotFoundError, StillairError
 from stillair.operations.dags.state import read_head
 from stillair.operations.events.history import RejectedView, rejected_events, rejections_of
 from stillair.operations.events.sending import check_assets, send_event
+from stillair.operations.filling import filled
 from stillair.operations.publishing.checking import suggestion
 from stillair.records.assets import AssetDirectory, load_events
 from stillair.records.dags import link_owner
@@ -36,9 +37,7 @@ def missed_events(store: Store, dag_id: str) -> list[PastEvent]:
     keys = store.db.listed("partitions", missed_by(dag_id), limit=limits.REPLAYED_EVENTS)
     missed = [each for each in store.db.get_all(Delivery, keys) if each.outcome == "missed"]
     events = store.db.get_all(StoredEvent, [event_key(each.event_id) for each in missed])
-    return [
-        PastEvent(**each.model_dump(include=set(PastEvent.model_fields))) for each in events if each.is_usable
-    ]
+    return [filled(PastEvent, each) for each in events if each.is_usable]
 
 
 def events_for(store: Store, dag_id: str, label: str, times: Bounds, keys: KeyBounds) -> list[PastEvent]:

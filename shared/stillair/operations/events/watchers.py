@@ -6,6 +6,7 @@ from typing import Literal
 from stillair.documents import Document, Instant
 from stillair.errors import NotFoundError
 from stillair.operations.dags.state import all_heads
+from stillair.operations.filling import filled
 from stillair.operations.publishing.checking import suggestion
 from stillair.records.dags import DagHead
 from stillair.records.watchers import Watcher, watcher_key
@@ -49,9 +50,10 @@ def list_watchers(store: Store, heads: Iterable[DagHead] | None = None) -> list[
     views: dict[tuple[str, str, str], WatcherView] = {}
     for dag_id, each in declared:
         watcher = found.record(Watcher, watcher_key(each.id)) or Watcher(id=each.id)
-        view = WatcherView(
-            **each.model_dump(include={"asset", "name", "trigger", "queue", "interval"}),
-            **watcher.model_dump(include={"id", "error", "failures", "last_turn_at", "last_event_at"}),
+        view = filled(
+            WatcherView,
+            each,
+            watcher,
             dag_ids=[],
             state="off" if not watcher.watched else "failing" if watcher.failures else "watching",
             next_turn_at=watcher.due_at and watcher.next_turn_at if watcher.watched else None,

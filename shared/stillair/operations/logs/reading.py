@@ -122,6 +122,17 @@ class TaskLog:
             log_time += timedelta(seconds=wait)
             record = self.find_try()
 
+    def rendered_fields(self, record: TryRecord, ends_at: float) -> JsonObject:
+        """Empty if the try has no fields, has not rendered them yet, or its log is gone or yet to arrive."""
+        runtime, wanted = self._store.runtime, {"action": "task_rendered", **self.fields(record)}
+        since, until = record.started_at - SKEW, record.started_at + RENDERED_WITHIN
+        search = Search(self.group(record), wanted, since, until, record.streams)
+        for entries in filter(None, search.entries_by_page(runtime, ends_at)):
+            # Some operators log their fields again as they end. Those are not worth another request.
+            fields: JsonObject = json.loads(entries[-1].fields["rendered"])
+            return fields
+        return {}
+
     def _entries(self, record: TryRecord, since: datetime) -> Iterator[Entry]:
         """All that workers have logged about the try."""
         runtime = self._store.runtime
@@ -155,27 +166,6 @@ def is_over(record: TryRecord) -> bool:
 
 def is_end(entry: Fields) -> bool:
     return entry.get("action") == "task_finished" and entry.get("state") != TaskState.UP_FOR_RESCHEDULE
-
-
-def rendered_fields(
-    runtime: Runtime,
-    dag_id: str,
-    run_id: str,
-    task_id: str,
-    map_index: int,
-    record: TryRecord,
-    ends_at: float,
-) -> JsonObject:
-    """Empty if the try has no fields, has not rendered them yet, or its log is gone or is yet to arrive."""
-    instance = {"dag_id": dag_id, "run_id": run_id, "task_id": task_id, "map_index": map_index}
-    wanted = {"action": "task_rendered", **instance, "try_number": record.number}
-    since, until = record.started_at - SKEW, record.started_at + RENDERED_WITHIN
-    search = Search(group_of_try(runtime, record), wanted, since, until, record.streams)
-    for entries in filter(None, search.entries_by_page(runtime, ends_at)):
-        # Some operators log their fields again as they end. Those are not worth another request.
-        fields: JsonObject = json.loads(entries[-1].fields["rendered"])
-        return fields
-    return {}
 
 
 class CallbackView(Document):

@@ -10,6 +10,7 @@ from stillair.engine.tries import RunFacts
 from stillair.errors import ConflictError, LimitError, StillairError
 from stillair.limits import PENDING_PARTITIONS
 from stillair.operations.dags.state import read_head
+from stillair.operations.filling import filled
 from stillair.operations.partitions.listing import pending_keys
 from stillair.operations.partitions.waiting import (
     describe_contents,
@@ -112,8 +113,7 @@ def _wait(store: Store, partition: Partition) -> Wait:
     reason = "The DAG's schedule has changed."
     if schedule and not (partition.collection.inputs and partition.epoch != head.epoch):
         reason = describe_contents(PartitionContents(store, schedule, partition, run))
-    names = partition.model_dump(include={"dag_id", "partition_key", "firing"})
-    return Wait(**names, has_run=run is not None, reason=reason)
+    return filled(Wait, partition, has_run=run is not None, reason=reason)
 
 
 def _name(partition: Partition) -> str:

@@ -13,6 +13,7 @@ from stillair.engine.partitions.timelines import Period
 from stillair.engine.states import RunState, RunType
 from stillair.errors import NotFoundError
 from stillair.operations.dags.dates import label_of
+from stillair.operations.filling import filled
 from stillair.operations.partitions.calendars import sample_keys
 from stillair.operations.partitions.events import (
     PartitionEvent,
@@ -131,7 +132,7 @@ def _summary(store: Store, subject: Subject, key: str, records: Records) -> Part
     )
     status.start, status.series = shape.time_of(key) if shape else None, list(_place_of(shape, key)[0])
     timezone = label_of(shape.timeline.zone) if shape and status.start else None
-    return PartitionDetail(kind=subject.kind, name=subject.name, timezone=timezone, **status.model_dump())
+    return filled(PartitionDetail, status, kind=subject.kind, name=subject.name, timezone=timezone)
 
 
 def _empty_period(
@@ -187,7 +188,8 @@ def _follow_events(
         return likely
     stored = read_places(store, sorted(likely)[:MOST_DESCENDANTS])
     statuses = (status_of(store, place.partition_key, each) for place, each in stored.items())
-    detail.awaited_by = [_descendant(each, None) for each in statuses if each and each.state is State.WAITING]
+    waiting = (each for each in statuses if each and each.state is State.WAITING)
+    detail.awaited_by = [filled(Descendant, each, parent=None) for each in waiting]
     return set()
 
 
@@ -230,12 +232,11 @@ def _runs(
     runs = store.db.get_all(Run, list(dict.fromkeys(keys)))
     runs.sort(key=lambda run: (run.facts.run_after, run.consumed.firing if run.consumed else 0))
     return [
-        PartitionRun(
-            **run.facts.model_dump(include={"dag_id", "run_id", "run_type"}),
-            state=run.state,
+        filled(
+            PartitionRun,
+            run.facts,
+            run,
             cause=run.consumed.cause if run.consumed else None,
-            started_at=run.started_at,
-            ended_at=run.ended_at,
             has_expired=run.remains is not None,
         )
         for run in runs[-MOST_RUNS:]
@@ -263,7 +264,7 @@ def _descendants(
         stored = read_places(store, places)
         for place, each in stored.items():
             if status := status_of(store, place.partition_key, each):
-                found.append(_descendant(status, level[place]))
+                found.append(filled(Descendant, status, parent=level[place]))
         if len(places) < len(level):
             return found, True
         runs = {place: each.run for place, each in stored.items() if each.run}
@@ -273,11 +274,6 @@ def _descendants(
             level |= dict.fromkeys(sorted(fed.partitions - seen), place)
             seen |= fed.partitions
     return found, False
-
-
-def _descendant(status: Standing, parent: PartitionRef | None) -> Descendant:
-    fields = status.model_dump(include=set(Descendant.model_fields))
-    return Descendant(**fields, parent=Parent(**parent._asdict()) if parent else None)
 
 
 def _deliveries(store: Store, event_ids: Iterable[str]) -> list[Delivery]:

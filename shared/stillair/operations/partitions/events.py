@@ -9,6 +9,7 @@ from stillair.documents import Document, Instant
 from stillair.engine.partitions.evaluation import Question, answer
 from stillair.engine.serialized import SerializedDag
 from stillair.events.assets import AssetEvent
+from stillair.operations.filling import filled
 from stillair.operations.partitions.records import DagPartition
 from stillair.operations.partitions.subjects import Subject, mapper_of
 from stillair.records.assets import load_events
@@ -100,21 +101,15 @@ def note_deliveries(events: Sequence[PartitionEvent], deliveries: Sequence[Deliv
         event.is_correction = event.asset in assets
         assets.add(event.asset)
         event.refusals = [
-            Refusal(dag_id=each.dag_id, outcome=each.outcome, reason=each.reason)
+            filled(Refusal, each)
             for each in deliveries
             if each.event_id == event.id and each.outcome in ("rejected", "missed") and not each.has_moved
         ]
 
 
 def _view(event: AssetEvent) -> PartitionEvent:
-    return PartitionEvent(
-        id=event.id,
-        asset=event.asset.name,
-        partition_key=event.partition_key,
-        timestamp=event.timestamp,
-        source_dag_id=event.source.dag_id if event.source else None,
-        source_run_id=event.source.run_id if event.source else None,
-    )
+    dag_id, run_id = (event.source.dag_id, event.source.run_id) if event.source else (None, None)
+    return filled(PartitionEvent, event, asset=event.asset.name, source_dag_id=dag_id, source_run_id=run_id)
 
 
 def _outcome(partition: Partition, firing: int, run_ids: dict[int, str]) -> tuple[Outcome, str | None]:

@@ -5,11 +5,13 @@ from collections.abc import Iterable
 from itertools import chain
 
 from stillair.documents import Document, Instant
+from stillair.engine.serialized import SerializedDag
 from stillair.engine.tries import RunFacts
 from stillair.limits import PENDING_PARTITIONS
 from stillair.operations.dags.serialized import cached_from_dags
-from stillair.operations.dags.state import all_heads, read_head
+from stillair.operations.dags.state import live_heads, read_head
 from stillair.operations.events.lineage import lineage_from
+from stillair.operations.filling import filled
 from stillair.operations.partitions.records import DagPartition, read_places
 from stillair.operations.partitions.states import Standing, State, status_of
 from stillair.operations.partitions.subjects import SubjectKind, is_partitioned
@@ -109,11 +111,9 @@ class Listed(Document):
 
 
 def partitioned_subjects(store: Store) -> list[Listed]:
-    heads = [head for head in all_heads(store) if not head.is_retired]
+    heads = live_heads(store)
     graph = lineage_from(store, heads)
-    dags = cached_from_dags(
-        store, "partitioned", heads, lambda every: {f"dag:{f.dag_id}" for f in every if is_partitioned(f)}
-    )
+    dags = cached_from_dags(store, "partitioned", heads, _partitioned_nodes)
     names = {node.id: node.name for node in graph.nodes if node.kind != "alias"}
     upstream, downstream, kept = defaultdict(list), defaultdict(list), set(dags)
     for edge in graph.edges:
@@ -123,14 +123,14 @@ def partitioned_subjects(store: Store) -> list[Listed]:
             downstream[edge.source].append(names[edge.target])
             kept |= ends if ends & dags and (edge.kind == "outlet" or edge.mapper) else set()
     return [
-        Listed(
-            **node.model_dump(include=set(Listed.model_fields)),
-            upstream=upstream[node.id],
-            downstream=downstream[node.id],
-        )
+        filled(Listed, node, upstream=upstream[node.id], downstream=downstream[node.id])
         for node in graph.nodes
         if node.id in kept
     ]
+
+
+def _partitioned_nodes(dags: list[SerializedDag]) -> set[str]:
+    return {f"dag:{dag.dag_id}" for dag in dags if is_partitioned(dag)}
 
 
 def needing_attention(store: Store) -> Pending:

@@ -76,7 +76,7 @@ def preview_key(
     answers: dict[str, Answer] = {}
     previews = []
     for each in _choose(inputs, asset, dag_id) if asset else inputs:
-        mapper = _mapper_for(schedule, each)
+        mapper = schedule.mapper_for(each.name, each.uri) or {}
         if (identity := json.dumps(mapper, sort_keys=True)) not in answers:
             question = Question(name=each.name, uri=each.uri, key=key, date=date)
             answers[identity] = _ask(runtime, checked, layout, dag, mapper, question)
@@ -124,10 +124,6 @@ def _choose(inputs: list[SerializedAsset], label: str, dag_id: str) -> list[Seri
     return chosen
 
 
-def _mapper_for(schedule: AssetSchedule, asset: SerializedAsset) -> JsonObject:
-    return schedule.mapper_for(asset.name, asset.uri) or {}
-
-
 def _ask(
     runtime: Runtime, checked: Checked, layout: Layout, dag: FoundDag, mapper: JsonObject, question: Question
 ) -> Answer:
@@ -144,11 +140,9 @@ def _key_previews(
     inputs: list[SerializedAsset],
     found: Answer,
 ) -> Iterator[KeyPreview]:
+    required = (each for each in inputs if each != asset and schedule.condition.requires(each))
     others = {
-        each.name: partitions.from_serialized(_mapper_for(schedule, each))
-        for each in inputs
-        if each != asset and schedule.condition.requires(each)
-        if not partitions.holds_user_code(_mapper_for(schedule, each))
+        each.name: built for each in required if (built := schedule.built_in_mapper(each.name, each.uri))
     }
     for placement in found.placements:
         # No run is made without the other required assets, so their mappers have a say in its date.

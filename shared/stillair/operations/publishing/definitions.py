@@ -25,7 +25,7 @@ from stillair.folders.bundles import BundledFile
 from stillair.folders.queue_routes import Route, routed
 from stillair.folders.reports import Problem
 from stillair.folders.settings import SETTINGS_PATH, FolderSettings
-from stillair.operations.dags.state import all_heads
+from stillair.operations.dags.state import all_heads, live_heads
 from stillair.operations.dags.versions import source_text
 from stillair.operations.events.lineage import ignored_among
 from stillair.operations.publishing.checking import FoundDag, suggestion
@@ -212,7 +212,7 @@ def _ignored(store: Store, sending: Sending, accepted: Proposal) -> list[Problem
     dags = [
         FoundDag(dag.serialized, sending.file, dag.line) for dag in report_of(store, accepted.file, job).dags
     ]
-    others = [head for head in all_heads(store) if not head.is_retired and head.source != sending.owner]
+    others = [head for head in live_heads(store) if head.source != sending.owner]
     return ignored_among(dags, store, others)
 
 
@@ -244,7 +244,7 @@ def _laid_out(sending: Sending) -> list[DagLayout]:
 
 
 def _new_proposal(store: Store, sending: Sending, layouts: list[DagLayout], shared: str | None) -> Proposal:
-    heads = {head.dag_id: head for head in all_heads(store) if not head.is_retired}
+    heads = {head.dag_id: head for head in live_heads(store)}
     for layout in layouts:
         if (head := heads.get(layout.dag_id)) and head.source != sending.owner:
             raise ConflictError(f"Line {layout.node.line}: {taken_by(head)}")

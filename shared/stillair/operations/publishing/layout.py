@@ -20,7 +20,7 @@ from stillair.folders.options import (
     in_sections,
     in_variables,
     judge,
-    unheeded,
+    unread_options,
 )
 from stillair.folders.reports import Problem
 from stillair.folders.settings import (
@@ -97,12 +97,12 @@ def find_options(root: Path, layout: Layout) -> Judged:
             message = f"The file's options cannot be read ({type(error).__name__}). Mend it, or remove it."
             judged.errors.append(Problem(file=file, message=message))
         else:
-            judged.errors += unheeded(in_sections(parser, file, f"in {path.name}"), judged, written_for)
+            judged.errors += unread_options(in_sections(parser, file, f"in {path.name}"), judged, written_for)
     for path in files_in(homes, *_STARTERS):
         with suppress(OSError):
             text = _COMMENT.sub("", path.read_text(encoding="utf-8-sig", errors="replace"))
             given = in_variables(dict(_ASSIGNMENT.findall(text)), shown(path, root), f"in {path.name}")
-            judged.warnings += unheeded(given, judged, written_for)
+            judged.warnings += unread_options(given, judged, written_for)
     return judged
 
 

@@ -13,7 +13,7 @@ from stillair.documents import Payload, digest
 from stillair.errors import StillairError, UnreadableFormatError
 from stillair.folders.reports import NOT_PUBLISHED, Problem
 from stillair.names import DEFAULT_TASK_QUEUE
-from stillair.operations.dags.state import all_heads, read_head
+from stillair.operations.dags.state import live_heads, read_head
 from stillair.operations.events.lineage import ignored_assets
 from stillair.operations.publishing.checking import Checked, FoundDag
 from stillair.operations.publishing.layout import shared_bundle
@@ -85,7 +85,7 @@ class _Publisher:
         self._blocking = [each for each in checked.warnings if each.blocks and options.is_strict]
 
     def publish(self) -> Publication:
-        heads = {head.dag_id: head for head in all_heads(self._store) if not head.is_retired}
+        heads = {head.dag_id: head for head in live_heads(self._store)}
         ours = [head for head in heads.values() if head.source == self._source]
         for head in ours:
             self._checked.prefer(head.dag_id, head.version.file)

@@ -15,6 +15,7 @@ from stillair.folders.queue_routes import Route, routed
 from stillair.folders.reports import STAND_IN, FileReport, MigrationNeeds, Need, NeedKind, Problem
 from stillair.folders.settings import DAGS_NAME
 from stillair.installing.files import canonical
+from stillair.operations.filling import filled
 from stillair.operations.publishing.checking import Checked
 from stillair.operations.stack.pools import list_pools
 from stillair.secrets.backends import AwsBackend
@@ -260,12 +261,11 @@ def _merged(needs: list[Need], file: str) -> list[Finding]:
 def _finding(group: list[Need], file: str) -> Finding:
     worst = max(group, key=lambda need: (bool(need.is_missing), bool(need.detail)))
     places = dict.fromkeys((need.file or file, need.line, need.dag_id, need.task_id) for need in group)
-    return Finding(
-        kind=worst.kind,
-        name=worst.name,
+    return filled(
+        Finding,
+        worst,
         state="unchecked" if worst.is_missing is None else "missing" if worst.is_missing else "present",
         is_optional=all(need.is_optional for need in group),
-        detail=worst.detail,
         uses=[Use(file=name, line=line, dag_id=dag, task_id=task) for name, line, dag, task in places],
     )
 
@@ -274,7 +274,7 @@ def _shared(files: list[FileReadiness]) -> list[SharedNeed]:
     shared: dict[tuple[str, str, str], SharedNeed] = {}
     for file in files:
         for finding in file.needs:
-            first = SharedNeed(**finding.model_dump(exclude={"uses"}), files=[])
+            first = filled(SharedNeed, finding, files=[])
             need = shared.setdefault((finding.kind, finding.name, finding.state), first)
             need.is_optional &= finding.is_optional
             need.files.append(file.file)

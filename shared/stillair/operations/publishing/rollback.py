@@ -7,6 +7,7 @@ from stillair.actions.installing import Installer
 from stillair.documents import Document, Instant
 from stillair.errors import NotFoundError, StillairError
 from stillair.operations.dags.state import all_heads, read_head
+from stillair.operations.filling import filled
 from stillair.operations.publishing.checking import suggestion
 from stillair.operations.publishing.sources import stop_reparsing
 from stillair.records.dags import DagHead, PublishedVersion, version_key
@@ -132,18 +133,11 @@ def _reverse(store: Store, installer: Installer, reversal: Reversal) -> None:
 
 
 def _view(head: DagHead, before: PublishedVersion | None, published: PublishedVersion) -> VersionView:
-    version = published.version
-    view = VersionView(
-        version=version.number,
-        published_at=published.published_at,
-        removed_at=published.removed_at,
-        file=version.file,
-        bundle=version.bundle,
-        change="restored" if published.restores else "added",
-        restores=published.restores,
-        is_current=version.number == head.version.number and not head.is_retired,
-    )
+    version, change = published.version, "restored" if published.restores else "added"
     if before and not (before.removed_at or published.restores):
         is_same = (before.version.dag_hash, before.file_digest) == (version.dag_hash, published.file_digest)
-        view.change = "rebundled" if is_same else "changed"
-    return view
+        change = "rebundled" if is_same else "changed"
+    is_current = version.number == head.version.number and not head.is_retired
+    return filled(
+        VersionView, published, version, version=version.number, change=change, is_current=is_current
+    )

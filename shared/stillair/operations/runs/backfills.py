@@ -17,6 +17,7 @@ from stillair.errors import ConflictError, LimitError, NotFoundError, StillairEr
 from stillair.operations.dags.dates import dates_of, is_bare_date
 from stillair.operations.dags.schedules import timetable_of
 from stillair.operations.dags.state import read_head
+from stillair.operations.filling import filled
 from stillair.records.backfills import (
     Backfill,
     BackfillEntry,
@@ -214,12 +215,8 @@ def _refuse_failure_in_the_way(views: list[PlannedView]) -> None:
 
 def _planned_view(target: Target, options: BackfillOptions) -> PlannedView:
     run = target.existing
-    facts = run.facts if run else target.facts
-    return PlannedView(
-        action="create" if run is None else "redo" if options.redoes(run) else "pass_over",
-        state=run.state if run else None,
-        **facts.model_dump(include=set(PlannedView.model_fields)),
-    )
+    action = "create" if run is None else "redo" if options.redoes(run) else "pass_over"
+    return filled(PlannedView, run.facts if run else target.facts, action=action, state=run and run.state)
 
 
 def _store_as_next(store: Store, backfill: Backfill) -> DagHead:
@@ -259,10 +256,11 @@ def _view(backfill: Backfill, head: DagHead | None) -> BackfillView:
     reason = backfill.stop_reason
     if _state(backfill) == "running" and head and head.is_paused:
         reason = f"The DAG is paused, so its runs wait. Run: stillair dags unpause {head.dag_id}"
-    return BackfillView(
-        **backfill.model_dump(include={"id", "dag_id", "from_date", "to_date", "created_at", "ended_at"}),
-        **backfill.options.model_dump(),
-        **backfill.counts.model_dump(),
+    return filled(
+        BackfillView,
+        backfill.counts,
+        backfill.options,
+        backfill,
         state=_state(backfill),
         reason=reason,
         active=len(backfill.active),

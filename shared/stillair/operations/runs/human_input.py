@@ -11,13 +11,8 @@ from stillair.engine.human_input import Exchange, InputAnswer, InputQuestion, Us
 from stillair.engine.states import TaskState
 from stillair.errors import ConflictError, NotFoundError, StillairError
 from stillair.operations.dags.state import run_named
-from stillair.operations.runs.reading import (
-    Instance,
-    instances_from,
-    instances_of,
-    one_instance,
-    read_run,
-)
+from stillair.operations.filling import filled
+from stillair.operations.runs.reading import Instance, instances_from, instances_of, one_instance, read_run
 from stillair.operations.wording import instance_label
 from stillair.records.items import CHECK_AFTER
 from stillair.records.jobs import OTHER_REQUESTS, WAITING_REQUESTS, Job
@@ -102,22 +97,19 @@ def view_of(request: Request) -> RequestView:
     instance, exchange, answer = request.instance, request.exchange, request.answer
     question = exchange.question
     values = _shown(question, question.default_params)
-    return RequestView(
-        dag_id=instance.run.facts.dag_id,
-        run_id=instance.run.facts.run_id,
+    return filled(
+        RequestView,
+        exchange,
+        question,
+        instance.run.facts,
         task_id=instance.task.task_id,
         map_index=instance.map_index,
-        try_number=exchange.try_number,
         is_open=request.is_open,
-        **question.model_dump(
-            include={"subject", "body", "options", "defaults", "multiple", "assigned_users"}
-        ),
         params={
             name: {"value": values.get(name), "description": each.description, "schema": each.json_schema}
             for name, each in question.params.items()
         },
         created_at=exchange.asked_at,
-        timeout_at=exchange.timeout_at,
         responded_by_user=answer and answer.user,
         responded_at=answer and answer.at,
         chosen_options=answer and answer.chosen_options,

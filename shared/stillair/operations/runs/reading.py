@@ -126,10 +126,6 @@ def instances_from(store: Store, run: Run, jobs: list[Job]) -> list[Instance]:
     ]
 
 
-def instances_of_task(store: Store, run: Run, task_id: str) -> list[Instance]:
-    return instances_of(store, run, [task_of(store, run, task_id)])
-
-
 def one_instance(store: Store, run: Run, task_id: str, map_index: int) -> Instance:
     (instance,) = instances_from(store, run, [read_instance(store, run, task_id, map_index)])
     return instance

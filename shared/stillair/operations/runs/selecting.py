@@ -14,7 +14,8 @@ from stillair.engine.serialized import SerializedDag
 from stillair.engine.states import RunState
 from stillair.errors import ConflictError, NotFoundError, StillairError
 from stillair.operations.dags.dates import DagDates, bounds_in_zone, dates_of, is_bare_date
-from stillair.operations.dags.state import all_heads, read_head
+from stillair.operations.dags.serialized import downstream_ids
+from stillair.operations.dags.state import live_heads, read_head
 from stillair.operations.partitions.subjects import is_partitioned
 from stillair.operations.publishing.checking import suggestion
 from stillair.operations.runs.reading import read_run
@@ -111,11 +112,7 @@ def related(dag: SerializedDag, pick: Pick, task_ids: Iterable[str]) -> Iterator
 
 
 def relatives(dag: SerializedDag, seeds: set[Pick], downstream: bool) -> set[Pick]:
-    neighbours: dict[str, list[str]] = {task.task_id: [] for task in dag.tasks}
-    for task in dag.tasks:
-        for upstream in task.upstream:
-            near, far = (upstream, task.task_id) if downstream else (task.task_id, upstream)
-            neighbours[near].append(far)
+    neighbours = downstream_ids(dag) if downstream else {task.task_id: task.upstream for task in dag.tasks}
     found: set[Pick] = set()
     pending = list(seeds)
     while pending:
@@ -131,7 +128,7 @@ def select_heads(store: Store, wanted: RunFilter) -> list[DagHead]:
     if not wanted.is_regex:
         return [read_head(store, wanted.dag_id)]
     pattern = compile_regex(wanted.dag_id)
-    heads = [head for head in all_heads(store) if not head.is_retired and pattern.search(head.dag_id)]
+    heads = [head for head in live_heads(store) if pattern.search(head.dag_id)]
     if not heads:
         raise NotFoundError(f"No DAG id matches {wanted.dag_id!r}. `stillair dags list` shows them.")
     return heads

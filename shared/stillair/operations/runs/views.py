@@ -9,6 +9,7 @@ from stillair.engine.instances import split_name
 from stillair.engine.states import RunState, TaskState
 from stillair.engine.tries import RunFacts
 from stillair.operations.dags.state import all_heads, read_head
+from stillair.operations.filling import filled
 from stillair.operations.runs.reading import all_tries, conf_of, read_instance, read_run
 from stillair.operations.runs.xcoms import returned_by
 from stillair.operations.why.reasons import run_reason, task_reason
@@ -20,7 +21,6 @@ from stillair.records.keys import Kind
 from stillair.records.results import TryRecord
 from stillair.records.runs import Run, runs_group
 from stillair.store.database import KEYS_PER_READ
-from stillair.store.instances import Instance as Instance
 from stillair.store.stack import Store
 
 
@@ -83,21 +83,12 @@ def _latest_of(store: Store, head: DagHead, state: RunState | None, limit: int) 
 
 
 def _view(tracer: Tracer, run: Run) -> RunView:
-    return RunView(
-        **run.facts.model_dump(),
-        state=run.state,
-        version=run.version.number,
-        started_at=run.started_at,
-        ended_at=run.ended_at,
-        reason=run_reason(tracer, run),
-    )
+    return filled(RunView, run.facts, run, version=run.version.number, reason=run_reason(tracer, run))
 
 
 def _detail(store: Store, run: Run) -> RunDetail:
     conf, tasks = conf_of(store, run), task_views(store, run)
-    return RunDetail(
-        **_view(Tracer(store), run).model_dump(), conf=conf, date_verdict=run.date_verdict, tasks=tasks
-    )
+    return filled(RunDetail, _view(Tracer(store), run), conf=conf, date_verdict=run.date_verdict, tasks=tasks)
 
 
 def task_views(store: Store, run: Run) -> list[TaskView]:

@@ -1,11 +1,13 @@
 """Alerts that have been sent or are on their way, and trying the channels."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Literal
 
 from stillair import limits, names
 from stillair.documents import Document, Instant
 from stillair.errors import StillairError
+from stillair.operations.filling import filled
 from stillair.operations.publishing.checking import suggestion
 from stillair.records.alerts import Alert, Outbox, PastAlertMessage, Trial, trial_key
 from stillair.records.keys import Kind
@@ -31,26 +33,15 @@ def latest_messages(store: Store, limit: int) -> list[MessageView]:
     """The messages that are on their way, and then those of the past, newest first."""
     views = []
     for outbox in store.db.records(Outbox, Kind.OUTBOX, ""):
-        shared = {"at": outbox.send_at, **outbox.model_dump(include={"channel", "emails"})}
+        view = partial(filled, MessageView, at=outbox.send_at)
         if sending := outbox.sending:
-            content = sending.model_dump(include={"error", "alerts", "left_out"})
-            views.append(MessageView(status="retrying" if sending.error else "waiting", **shared, **content))
+            views.append(view(sending, outbox, status="retrying" if sending.error else "waiting"))
         if outbox.waiting:
-            views.append(
-                MessageView(
-                    status="waiting", error=None, alerts=outbox.waiting, left_out=outbox.left_out, **shared
-                )
-            )
-    for past in map(
-        PastAlertMessage.from_item, store.db.items(Kind.DISPATCH, "", ascending=False, limit=limit)
-    ):
-        views.append(
-            MessageView(
-                status="undelivered" if past.dispatch.error else "sent",
-                **past.model_dump(include={"at", "channel", "emails"}),
-                **past.dispatch.model_dump(include={"error", "alerts", "left_out"}),
-            )
-        )
+            views.append(view(outbox, status="waiting", error=None, alerts=outbox.waiting))
+    items = store.db.items(Kind.DISPATCH, "", ascending=False, limit=limit)
+    for past in map(PastAlertMessage.from_item, items):
+        status = "undelivered" if past.dispatch.error else "sent"
+        views.append(filled(MessageView, past, past.dispatch, status=status))
     return views
 
 

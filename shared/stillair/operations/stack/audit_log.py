@@ -1,7 +1,7 @@
 """The audit log: recording a change that is asked for through the API, and finding those of the past."""
 
 from collections.abc import Callable, Sequence
-from datetime import datetime
+from typing import Any
 
 from botocore.exceptions import BotoCoreError, ClientError
 
@@ -37,20 +37,16 @@ class OpenEntry:
 def find_changes(
     store: Store,
     choose: Callable[[list[int]], Sequence[int]],
-    dag_id: str | None,
-    run_id: str | None,
     owner: str | None,
     event: str | None,
-    after: datetime | None,
-    before: datetime | None,
-    task_id: str | None = None,
+    **wanted: Any,
 ) -> tuple[list[Change], int]:
     """`choose` gets the numbers of the entries that match, newest first, and picks those to read.
 
-    The result has those entries, and how many match.
+    `wanted` has the other filters of `AuditLog.find`. The result has those entries, and how many match.
     """
     log = AuditLog(store)
-    numbers = log.find(dag_id, after, before, run_id=run_id, task_id=task_id, user=owner, operation=event)
+    numbers = log.find(user=owner, operation=event, **wanted)
     return log.read(choose(numbers)), len(numbers)
 
 

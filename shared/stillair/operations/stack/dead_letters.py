@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from stillair import limits, names
 from stillair.documents import Document, Instant
 from stillair.errors import NotFoundError, UnreadableFormatError
+from stillair.operations.events.sending import send_event
 from stillair.operations.publishing.checking import suggestion
 from stillair.operations.stack.queues import all_queues
 from stillair.records.items import Snapshot
@@ -95,12 +96,7 @@ class DeadLetters:
     def _resend(self, message_id: str) -> None:
         queue, message = self._held[message_id]
         given = message.get("MessageAttributes", {}).get(names.FIRST_ID_ATTRIBUTE, {})
-        first_id = {"DataType": "String", "StringValue": given.get("StringValue", message_id)}
-        self._sqs.send_message(
-            QueueUrl=self._store.runtime.settings.queue_url(queue),
-            MessageBody=message["Body"],
-            MessageAttributes={names.FIRST_ID_ATTRIBUTE: first_id},
-        )
+        send_event(self._store, message["Body"], given.get("StringValue", message_id), queue)
         self._discard(message_id)
 
     def _discard(self, message_id: str) -> None:

@@ -12,7 +12,8 @@ from stillair.engine.serialized import SerializedDag
 from stillair.errors import ConflictError, LimitError, NotFoundError, StillairError
 from stillair.names import DEFAULT_POOL
 from stillair.operations.dags.serialized import cached_from_dags
-from stillair.operations.dags.state import all_heads
+from stillair.operations.dags.state import live_heads
+from stillair.operations.filling import filled
 from stillair.operations.publishing.checking import suggestion
 from stillair.records.gates import Gate, read_gate
 from stillair.records.items import CHECK_AFTER
@@ -89,10 +90,8 @@ def delete_pool(store: Store, name: str) -> None:
     get_pool(store, name)
     if name == DEFAULT_POOL:
         raise StillairError(f"{DEFAULT_POOL} cannot be deleted. Resize it instead.")
-    heads = [head for head in all_heads(store) if not head.is_retired]
-    if users := [
-        dag_id for dag_id, pools in cached_from_dags(store, "pools", heads, _pools_of) if name in pools
-    ]:
+    in_use = cached_from_dags(store, "pools", live_heads(store), _pools_of)
+    if users := [dag_id for dag_id, pools in in_use if name in pools]:
         named = limits.shorten(", ".join(users), 200)
         raise ConflictError(f"The pool {name!r} is used by {named}. Publish them without it first.")
 
@@ -143,11 +142,5 @@ def _change(store: Store, name: str, change: Callable[[Gate], None]) -> LimitVie
 
 def _view(gate: Gate) -> LimitView:
     size = DEFAULT_SIZES.get(gate.name) if gate.size is None else gate.size
-    return LimitView(
-        name=gate.name.removeprefix(POOL_PREFIX),
-        slots=None if gate.is_off else size,
-        description=gate.description,
-        used=gate.used,
-        waiting_runs=gate.waiting,
-        is_held=gate.is_held,
-    )
+    name, slots = gate.name.removeprefix(POOL_PREFIX), None if gate.is_off else size
+    return filled(LimitView, gate, name=name, slots=slots, waiting_runs=gate.waiting)

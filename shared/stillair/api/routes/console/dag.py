@@ -14,6 +14,7 @@ from stillair.documents import digest
 from stillair.engine.states import TriggerRule
 from stillair.operations.dags.serialized import dag_of
 from stillair.operations.dags.state import read_head
+from stillair.operations.filling import filled
 from stillair.operations.runs.grid import Cell, cells_of_runs, enclosing_groups, page_of_runs
 from stillair.operations.runs.reading import as_amended, read_run
 from stillair.records.keys import Key
@@ -79,8 +80,9 @@ def get_dag_shape(call: ThisCall, dag_id: PathId, run_id: MaybeId = None) -> Dag
     enclosing = enclosing_groups(dag)
     has_edges = sum(len(task.upstream) for task in dag.tasks) <= SHAPE_EDGES
     tasks = [
-        ShapeTask(
-            **task.model_dump(include=set(ShapeTask.model_fields) - {"upstream"}),
+        filled(
+            ShapeTask,
+            task,
             upstream=task.upstream if has_edges else [],
             group=enclosing.get(task.task_id),
             is_mapped=task.expansion is not None,
@@ -119,7 +121,8 @@ def get_dag_grid(
         and (run.progress.in_flight or _revision(run) not in (known or ()))
     ]
     cells = _cells_in_turn(store, unknown, chosen)
-    return DagGrid(runs=[_grid_run(run, cells.get(run.key)) for run in runs], has_older=has_older)
+    shown = [GridRun.of(as_amended(run), revision=_revision(run), cells=cells.get(run.key)) for run in runs]
+    return DagGrid(runs=shown, has_older=has_older)
 
 
 def _cells_in_turn(store: Store, runs: list[Run], chosen: Run | None) -> dict[Key, dict[str, Cell]]:
@@ -133,8 +136,3 @@ def _cells_in_turn(store: Store, runs: list[Run], chosen: Run | None) -> dict[Ke
 
 def _revision(run: Run) -> str:
     return digest(run.facts.run_id, run.revision, length=12)
-
-
-def _grid_run(run: Run, cells: dict[str, Cell] | None) -> GridRun:
-    given = None if cells is None else {task_id: cell._asdict() for task_id, cell in cells.items()}
-    return GridRun.of(as_amended(run), revision=_revision(run), cells=given)

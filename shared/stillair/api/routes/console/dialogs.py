@@ -20,6 +20,7 @@ from stillair.errors import StillairError
 from stillair.operations.dags.serialized import dag_of
 from stillair.operations.dags.state import read_head, runs_due_at_unpause, unfinished_runs
 from stillair.operations.events.replaying import missed_events
+from stillair.operations.filling import filled
 from stillair.operations.runs.backfills import range_zone
 from stillair.operations.runs.clearing import Clear, plan_clear
 from stillair.operations.runs.marking import plan_run_mark, plan_task_mark
@@ -166,13 +167,8 @@ def get_amendment_effects(
     indexes = (map_index,) if map_index >= 0 else ()
     tasks = TaskFilter((task_id,) if task_id else (), None, indexes, upstream, downstream)
     if action == "clear":
-        clear = Clear(
-            RunFilter(dag_id, run_id=run_id),
-            tasks,
-            only_failed,
-            original_version=original_version,
-            recursive=recursive,
-        )
+        runs = RunFilter(dag_id, run_id=run_id)
+        clear = Clear(runs, tasks, only_failed, original_version=original_version, recursive=recursive)
         plans = plan_clear(store, clear)
     elif task_id:
         plans = plan_task_mark(store, dag_id, run_id, tasks, TaskState(action))
@@ -181,10 +177,7 @@ def get_amendment_effects(
     else:
         plans = plan_run_mark(store, dag_id, run_id, RunState(action))
     changes = [
-        AffectedInstance(
-            **change.model_dump(),
-            **({} if plan.key == run.key else {"dag_id": plan.dag_id, "run_id": plan.run_id}),
-        )
+        filled(AffectedInstance, change, None if plan.key == run.key else plan)
         for plan in plans
         for change in plan.tasks
     ]
@@ -208,7 +201,7 @@ def get_amendment_effects(
 
 
 def _param(name: str, param: SerializedParam) -> FormParam:
-    default, is_secret = param.default["value"] if param.default else None, is_sensitive(name)
+    default = param.default["value"] if param.default else None
     shown = redacted(default, name)
     return FormParam(
         name=name,
@@ -216,7 +209,7 @@ def _param(name: str, param: SerializedParam) -> FormParam:
         json_schema=shown_schema(name, param),
         has_default=param.default is not None,
         default=shown,
-        is_secret=is_secret,
+        is_secret=is_sensitive(name),
         is_masked=shown != default,
     )
 

@@ -13,6 +13,7 @@ from stillair.api.shapes import Id, Offset, Reply, page
 from stillair.operations.dags.schedules import describe_schedule
 from stillair.operations.dags.serialized import Outline, outlines
 from stillair.operations.dags.state import all_heads, heads_among
+from stillair.operations.filling import filled
 from stillair.operations.runs.reading import end_reason_of
 from stillair.operations.runs.search import Fault, first_fault, recent_failures, recent_runs
 from stillair.operations.stack.health import late_now, overdue, ticking
@@ -99,7 +100,7 @@ def get_attention(call: ThisCall, days: Days = 7) -> HomeAttention:
         health=_health(store),
         failed=[_failure(runs, faults[at] if at < len(faults) else None) for at, runs in enumerate(lists)],
         has_all_failures=failures.is_whole,
-        late=[HomeLate.model_validate(each.model_dump()) for each in late_now(store)],
+        late=[filled(HomeLate, each) for each in late_now(store)],
     )
 
 
@@ -181,14 +182,13 @@ def _is_found(outline: Outline, search: str, tag: str) -> bool:
 
 
 def _dag(head: DagHead, outline: Outline, runs: list[Run]) -> HomeDag:
-    return HomeDag(
-        dag_id=head.dag_id,
-        display_name=outline.display_name,
-        tags=outline.dag.tags,
-        is_paused=head.is_paused,
+    return filled(
+        HomeDag,
+        head,
+        outline,
+        outline.dag,
         schedule=describe_schedule(outline.dag),
         is_asset_scheduled=outline.dag.assets is not None,
         next_run_at=head.next_run.run_after if head.next_run else None,
-        timetable_error=head.timetable_error,
         runs=list(map(BriefRun.of, runs)),
     )

@@ -12,8 +12,9 @@ from stillair.api.routing import OWN, Routes, ThisCall
 from stillair.api.shapes import MapIndex, QueryId, Reply
 from stillair.engine.instances import UNMAPPED
 from stillair.engine.states import TaskState
-from stillair.operations.dags.serialized import dag_of
-from stillair.operations.logs.reading import TaskLog, rendered_fields
+from stillair.operations.dags.serialized import dag_of, downstream_ids
+from stillair.operations.filling import filled
+from stillair.operations.logs.reading import TaskLog
 from stillair.operations.runs.grid import as_scheduled, neighbours
 from stillair.operations.runs.reading import Instance, all_tries, jobs_of, read_instance, read_run, task_of
 from stillair.operations.runs.xcoms import XCom, extra_links, xcoms_of
@@ -29,7 +30,6 @@ routes = Routes(OWN, "Console")
 # The most tries, XComs, and neighbours on each side that a reply shows.
 SHOWN = 100
 PREVIEW_CHARACTERS = 4_000
-TASK_FIELDS = {"display_name", "operator", "queue", "pool", "trigger_rule", "timeout_seconds"}
 
 
 class ConsoleTry(Reply):
@@ -123,9 +123,10 @@ def get_console_task(
     # A mapped task as a whole has the state of its most urgent instance.
     is_whole = instances[0].map_index != map_index
     shown = min(instances, key=lambda each: (URGENCY.get(each.state, 2), each.state is not TaskState.RUNNING))
-    followers = [each.task_id for each in dag_of(store, run.version).tasks if task_id in each.upstream]
-    return ConsoleTask(
-        **(task if is_whole else shown.task).model_dump(include=TASK_FIELDS),
+    followers = downstream_ids(dag_of(store, run.version))[task_id]
+    return filled(
+        ConsoleTask,
+        task if is_whole else shown.task,
         rendered_map_index=None if is_whole else shown.result.label,
         retries=task.retry.retries,
         partition_key=run.facts.partition_key,
@@ -150,9 +151,8 @@ def get_console_rendered(
     map_index: MapIndex = UNMAPPED,
 ) -> ConsoleRendered:
     """A try's rendered fields"""
-    instance = dag_id, run_id, task_id, map_index
-    record = TaskLog(call.store, *instance, try_number).find_try()
-    return ConsoleRendered(fields=rendered_fields(call.store.runtime, *instance, record, call.ends_at))
+    log = TaskLog(call.store, dag_id, run_id, task_id, map_index, try_number)
+    return ConsoleRendered(fields=log.rendered_fields(log.find_try(), call.ends_at))
 
 
 @routes.get("/console/task/xcoms")
