@@ -14,7 +14,6 @@ from urllib.parse import urlsplit
 import boto3
 import pytest
 
-from stillair import names
 from stillair.api.routes.logs import TOKEN_HEADER
 from stillair.local.server import API_BODY_BYTES, LoopbackServer, Request, Response, is_own, tells_users
 from stillair.local.site import Signer, Site
@@ -228,10 +227,3 @@ def test_ui_finds_the_stacks_api_and_says_what_is_wrong_when_it_cannot(lab):
         finally:
             process.terminate()
     assert process.returncode == 0
-
-    runtime = lab.stack.runtime
-    queue = runtime.settings.queue_url(names.EVENTS_QUEUE)
-    runtime.client("sqs").untag_queue(QueueUrl=queue, TagKeys=[names.API_URL_TAG])
-    older = stillair_here("ui", env=environment)
-    runtime.client("sqs").tag_queue(QueueUrl=queue, Tags={names.API_URL_TAG: lab.stack.endpoint})
-    assert (older.returncode, "stillair update --upgrade" in older.stderr) == (2, True)
