@@ -112,6 +112,13 @@ def test_many_tasks_with_limits_of_their_own_start_the_step_over_only_a_few_time
     assert len(decisions) <= 12
 
 
+def test_a_run_waits_at_more_pools_than_one_transaction_holds_with_few_reads(decisions):
+    bench = Bench(dag("d", *(task(f"t{number}", pool=f"p{number}") for number in range(60))))
+    bench.trigger()
+    assert (len(bench.run().waits), bench.queued()) == (60, [])
+    assert len(decisions) <= 20
+
+
 def test_many_skips_that_wait_for_the_past_start_the_step_over_only_a_few_times(decisions):
     bench = Bench(
         dag("d", task("branch"), *many(200, "branch", depends_on_past=True, skip_waits_for_past=True))

@@ -64,6 +64,8 @@ class Slots:
         # The gates at which no lesser task may pass the one that waits, and those with a slot newly taken.
         self._blocked: set[str] = set()
         self._taken: set[str] = set()
+        # Those at which a task now waits otherwise than before, or has changed what the run holds.
+        self._moved: set[str] = set()
         # Filled by `writes`: who to wake after the commit, and whether gates are left for another step.
         self.to_wake: list[Key] = []
         self.has_more = False
@@ -100,11 +102,12 @@ class Slots:
         for claim, _ in limited:
             self._holds[claim.gate] += claim.slots
             self._taken.add(claim.gate)
+            self._note_move(claim.gate)
         return True
 
     @property
     def items_to_write(self) -> int:
-        return ITEMS_PER_GATE * sum(map(self._differs, self._taken | self._waits.keys()))
+        return ITEMS_PER_GATE * len(self._moved)
 
     def writes(self, room: int) -> list[Write]:
         """Update the run's own record of its gates, and give the writes that must go with it."""
@@ -143,6 +146,10 @@ class Slots:
         else:
             # The task cannot fit until the gate is resized, so it holds up none of the run's other tasks.
             self._waits.setdefault(claim.gate, place)
+        self._note_move(claim.gate)
+
+    def _note_move(self, name: str) -> None:
+        (self._moved.add if self._differs(name) else self._moved.discard)(name)
 
     def _update_gate(self, gate: Gate) -> list[Write]:
         run, name = self._run, gate.name
