@@ -236,6 +236,10 @@ class Job:
         _, write = self.end_if_running(lost, policy, blobs, now)
         return Write(self.key, self._is_in(TaskState.RUNNING) & self._has_same_deadline(), write.actions)
 
+    def check_running(self) -> Write:
+        """For a worker's transaction that must not land once its attempt has been given up."""
+        return Write(self.key, self._is_in(TaskState.RUNNING))
+
     def stop_if_running(self, then: TaskState) -> Write:
         return Write(self.key, self._is_in(TaskState.RUNNING), [Item.stop.set(then.value)])
 

@@ -11,7 +11,7 @@ from stillair.engine.watchers import TurnReport, TurnRequest
 from stillair.events.assets import AssetEvent
 from stillair.records.assets import AssetDirectory
 from stillair.records.events import event_key, event_writes, stored_event
-from stillair.records.items import CHECK_AFTER, Write, in_transactions
+from stillair.records.items import CHECK_AFTER, in_transactions
 from stillair.records.jobs import Job
 from stillair.records.messages import Wake, WatcherOrder
 from stillair.records.watchers import receipt_key, receipts
@@ -62,7 +62,8 @@ class TurnServices(Services):
     def _store_once(self, events: list[AssetEvent], messages: list[str]) -> None:
         store, now = self._store, self._store.runtime.now()
         already = store.db.read(event_key(event.id) for event in events)
-        groups: list[list[Write]] = []
+        # After a stall past the lease, a later turn may have stored these messages in another event.
+        groups = [[self._job.check_running()]] if messages else []
         for event in events:
             if event_key(event.id) not in already:
                 stored = stored_event(store.blobs, event)
