@@ -169,9 +169,9 @@ def test_a_delete_that_is_cut_short_can_be_repeated_and_the_id_starts_clean(lab,
 
     commit, commits = lab.store.db.transact, []
 
-    def commit_and_stop(*writes):
+    def commit_and_stop(*writes, **options):
         before = len(lab.store.db.read(write.key for write in writes if write.deletes))
-        commit(*writes)
+        commit(*writes, **options)
         commits.append(before)
         if before:
             raise KeyboardInterrupt

@@ -5,6 +5,7 @@ from datetime import timedelta
 
 import pytest
 
+from stillair import DAG, EmptyOperator
 from stillair.actions.runs import CLEAR_ALL, amend
 from stillair.engine.serialized import Expansion, LaterTries, Length, RetryPolicy
 from stillair.engine.tries import DEFERRAL, Deferral, Emission
@@ -239,3 +240,17 @@ def test_a_long_line_of_waiters_too_large_for_their_pool_is_passed_in_few_querie
     bench.requests.clear()
     bench.trigger()
     assert (bench.queued(), bench.requests["Query"]) == (["t"], 3)
+
+
+def test_a_rule_whose_keys_depend_on_the_time_is_decided_though_the_clock_moves_between_reads():
+    """The first run of an interval with no start date is named after the moment at which it is planned."""
+
+    class MovingClock(Bench):
+        def now(self):
+            assert self.requests.total() < 100
+            self.time += timedelta(seconds=1)
+            return self.time
+
+    with DAG("d", schedule=timedelta(hours=1)) as made:
+        EmptyOperator(task_id="t")
+    assert [run.state for run in MovingClock(made).runs()] == ["success"]

@@ -435,7 +435,7 @@ def test_removing_the_dag_midway_lets_active_runs_finish_and_starts_no_more(lab)
 
     view = backfills.show_backfill(lab.store, number)
     assert progress(view) == {"state": "failed", "created": 2, "succeeded": 2}
-    assert view.reason == "Its DAG was removed."
+    assert view.reason == "The backfill's DAG was removed."
     assert_nothing_is_held(lab)
 
 

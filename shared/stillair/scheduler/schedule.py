@@ -8,7 +8,7 @@ from stillair.engine.states import RunType
 from stillair.records.dags import DagHead, FailurePause
 from stillair.records.messages import Wake
 from stillair.rules.schedule import plan_next_run, plan_schedule
-from stillair.scheduler.agenda import Agenda
+from stillair.scheduler.agenda import Agenda, AgendaExecutor
 from stillair.schedules import is_own_timetable
 from stillair.store.audit_log import SCHEDULER, AuditLog, Change
 from stillair.store.stack import Store
@@ -19,7 +19,8 @@ ASK_AFTER_NO_RUN = timedelta(minutes=15)
 
 
 def advance_schedule(agenda: Agenda, wake: Wake) -> None:
-    head = agenda.store.db.get(DagHead, wake.key)
+    executor = AgendaExecutor(agenda)
+    head = executor.ask(lambda known: known.db.get(DagHead, wake.key))
     if head is None:
         return
     if head.unlogged_pause:
@@ -33,7 +34,7 @@ def advance_schedule(agenda: Agenda, wake: Wake) -> None:
     if is_own and head.takes_new_runs and head.next_run is None:
         _ask_own_timetable(agenda, head)
     else:
-        agenda.follow(plan_schedule, head)
+        executor.follow(plan_schedule, head)
 
 
 def _ask_own_timetable(agenda: Agenda, head: DagHead) -> None:

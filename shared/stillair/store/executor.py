@@ -29,7 +29,6 @@ class Executor:
     def ask(self, rule: Callable[Concatenate[Known, P], T], *args: P.args, **options: P.kwargs) -> T:
         """The rule's answer, once all that it needs has been read. Nothing is written."""
         while True:
-            self.known.now = self._store.runtime.now()
             try:
                 return rule(self.known, *args, **options)
             except NeedError as need:
@@ -49,6 +48,7 @@ class Executor:
                 [write.key for write in chain(*plan.transactions) if write.actions or write.deletes]
             )
             self._stop_if_out_of_time()
+            self.known.now = self._store.runtime.now()
 
     def carry_out(self, plan: Plan) -> None:
         store = self._store
@@ -71,7 +71,11 @@ class Executor:
 
     def _read(self, needed: list[Key | LookUp]) -> None:
         if keys := [each for each in needed if isinstance(each, Key)]:
-            self.known.learn(keys, self._store.db.read(keys))
+            found = self._store.db.read(keys)
+            if not self.known.items:
+                # From here the time stands still, or a rule whose keys depend on it would never be done.
+                self.known.now = self._store.runtime.now()
+            self.known.learn(keys, found)
         look_ups = [each for each in needed if isinstance(each, LookUp)]
         answers = self._store.parallel([partial(self._look_up, each) for each in look_ups])
         self.known.answers.update(zip(look_ups, answers, strict=True))
