@@ -7,7 +7,7 @@ from pkgutil import resolve_name, walk_packages
 
 import pytest
 
-from stillair import engine, records
+from stillair import engine, folders, records
 from stillair.documents import Document
 from stillair.records.keys import Kind
 
@@ -70,14 +70,14 @@ def test_each_path_and_module_exists(page):
 
 
 def test_the_page_on_formats_has_each_stored_spelling():
-    for package in (engine, records):
+    for package in (engine, folders, records):
         for module in walk_packages(package.__path__, f"{package.__name__}."):
             import_module(module.name)
     in_code = {(kind.value, f"Kind.{kind.name}") for kind in Kind if kind.value != kind.name}
     in_code |= {
         (field.alias, f"{model.__name__}.{name}")
         for model in subclasses(Document)
-        if model.__module__.startswith((engine.__name__, records.__name__))
+        if model.__module__.startswith((engine.__name__, folders.__name__, records.__name__))
         for name, field in model.model_fields.items()
         if field.alias
     }

@@ -100,7 +100,7 @@ def _add_by_mappers(store: Store, run: Run, found: Downstream, asker: Key | None
         )
         for head in store.db.get_all(DagHead, list(map(dag_key, directory.consumers(event)))):
             route, consumer = Route(event, Payload()), Consumer.of(store, head)
-            if not find_routes(store, consumer, [route], asker, is_live=False):
+            if not find_routes(store, consumer, [route], asker, is_first_delivery=False):
                 found.is_unsettled |= asker is not None
             found.partitions |= {
                 PartitionRef(head.dag_id, each.key) for each in route.answer.placements if each.key

@@ -41,13 +41,13 @@ def evaluate(
 
 
 def find_routes(
-    store: Store, consumer: Consumer, routes: Sequence[Route], asker: Key | None, is_live: bool
+    store: Store, consumer: Consumer, routes: Sequence[Route], asker: Key | None, is_first_delivery: bool
 ) -> bool:
     """Fill the routes in. False means that a worker is evaluating, and will wake `asker` when it has.
 
     With no `asker`, no worker is asked.
     """
-    for_worker, head = fill_in_routes(consumer, routes, is_live), consumer.head
+    for_worker, head = fill_in_routes(consumer, routes, is_first_delivery), consumer.head
     if not for_worker or asker is None:
         return not for_worker
     questions = [question for _, question in for_worker]

@@ -34,6 +34,11 @@ class RunFacts(Document):
     partition_key: str | None = None
     partition_date: Instant | None = None
 
+    @property
+    def not_before(self) -> datetime:
+        """A run is not due before its `run_after`, nor before its logical date."""
+        return max(self.run_after, self.logical_date or self.run_after)
+
 
 class TryRequest(Document):
     run: RunFacts

@@ -35,6 +35,8 @@ class FailurePause(Document):
 
 
 class DagHead(Record):
+    """A cutover adds fields of its own: see `MovedHead` in `operations/cutover/moves.py`."""
+
     dag_id: str
     version: Version
     # The source names the folder that the DAG was published from. The digest is of the DAG's own file.
@@ -81,7 +83,7 @@ class DagHead(Record):
         return not (self.is_paused or self.is_retired)
 
     def plan_afresh(self, now: datetime | None) -> None:
-        """Forget the promised run. Given the time, ask the scheduler for a new one."""
+        """Forget the promised run, and the reason for a pause that is over. Given the time, plan anew."""
         self.next_run = self.asked_at = self.timetable_error = self.ask_again_at = None
         self.due_at = now if self.takes_new_runs else None
         self.pause_reason = self.pause_reason if self.is_paused else None

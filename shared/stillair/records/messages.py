@@ -47,7 +47,7 @@ class Wake(Message):
     # So many invocations in a row have passed this work on.
     hops: int = 0
     # From a scheduler to itself, and only among the wakes for a run: see `rules/runs/polling.py`.
-    watch: Literal["keep", "last"] | None = None
+    poll: Literal["keep", "last"] | None = Field(default=None, alias="watch")
 
 
 class TaskOrder(Document):

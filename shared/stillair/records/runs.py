@@ -161,11 +161,11 @@ class Run(Record):
     deadline_at: Instant | None = None
     late_since: Instant | None = None
     # Until then one scheduler takes all of its tasks' results. See `rules/runs/polling.py`.
-    watched_until: Instant | None = None
+    polled_until: Instant | None = Field(default=None, alias="watched_until")
     # The run has so often given its slot to an earlier run that it depends on. It waits behind those.
     times_given_way: int = 0
     # A task in flight has its claims here, by attempt, if a clear or a cluster policy makes them unusual.
-    earlier_claims: dict[int, list[Claim]] = {}
+    claims_by_attempt: dict[int, list[Claim]] = Field(default={}, alias="earlier_claims")
     # The conf passes these tests of a cluster policy. `conf_tested` is a digest of that conf and the DAG.
     conf_passes: list[str] = []
     conf_tested: str | None = None

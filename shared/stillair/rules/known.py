@@ -101,7 +101,7 @@ class Known(Reader):
         return self.answers[look_up]
 
     def read_after(self, key: Key, other: Key) -> None:
-        """One request is no snapshot, so only an item of a later request is sure to be as new as another."""
+        """Have `key` read in a later request than `other`, so that it is as new. A batch is not atomic."""
         if self._request_of.get(key, 0) <= self._request_of.get(other, 0):
             raise NeedError([key])
 

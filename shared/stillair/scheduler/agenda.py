@@ -70,7 +70,7 @@ class Agenda:
             key=wake.key,
             tasks=list(dict.fromkeys(earlier.tasks + wake.tasks)),
             dag_hash=wake.dag_hash or earlier.dag_hash,
-            watch=wake.watch or earlier.watch,
+            poll=wake.poll or earlier.poll,
             hops=max(wake.hops, earlier.hops, self._hops),
         )
 

@@ -207,7 +207,7 @@ def deliver(store: Store, dag_id: str, owed: Collection[Owed]) -> bool:
 def misplaced(store: Store, consumer: Consumer, owed: Collection[Owed]) -> set[str]:
     """Events that the mapper here does not send where Airflow's did. A custom mapper is not asked."""
     routes = [Route(each.event, Payload()) for each in owed]
-    find_routes(store, consumer, routes, None, is_live=False)
+    find_routes(store, consumer, routes, None, is_first_delivery=False)
     return {
         f"{each.event.asset.name} {each.event.partition_key}"
         for each, route in zip(owed, routes, strict=True)

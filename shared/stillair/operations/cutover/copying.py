@@ -122,7 +122,7 @@ class History:
         else:
             # An amendment that changes nothing has the scheduler build the run's progress from its tasks.
             run.amendments, run.check_at = [Amendment()], now + CHECK_AFTER
-            Executor(self._store).ask(plan_deadlines, run, is_again=True)
+            Executor(self._store).ask(plan_deadlines, run, is_replanning=True)
         return run
 
     def _claims(self, run: Run) -> list[Write]:

@@ -78,7 +78,7 @@ def _landings(store: Store, bodies: Sequence[EventBody]) -> Iterator[Landing]:
         consumer = Consumer(head, store.dag(head.version.dag_hash))
         for event in by_consumer[head.dag_id]:
             route = Route(event, Payload())
-            if not find_routes(store, consumer, [route], asker=None, is_live=True):
+            if not find_routes(store, consumer, [route], asker=None, is_first_delivery=True):
                 yield head.dag_id, None, "unknown", OWN_MAPPER
             elif route.answer.refusal:
                 yield head.dag_id, None, route.refused_as, route.answer.refusal

@@ -126,7 +126,7 @@ def _holder_at(tracer: Tracer, gate: Gate, run: Run) -> Cause:
     nodes = [
         node
         for node, attempt in run.progress.in_flight.items()
-        if any(claim.gate == gate.name for claim in run.earlier_claims.get(attempt) or graph.claims(node))
+        if any(claim.gate == gate.name for claim in run.claims_by_attempt.get(attempt) or graph.claims(node))
     ]
     return _holder(tracer, run, gate.holders[f"{run.facts.dag_id}#{run.facts.run_id}"], nodes)
 

@@ -8,7 +8,6 @@ from stillair.operations.wording import counted
 from stillair.records.deliveries import Delivery, missed_by
 from stillair.records.health import DAG_IS_PAUSED
 from stillair.records.runs import Run
-from stillair.rules.runs.advance import not_before
 from stillair.rules.runs.slots import fits, run_claim
 
 MISSED_COUNTED = 100
@@ -98,7 +97,7 @@ def _not_started(tracer: Tracer, run: Run) -> list[Cause]:
         gave_way = " gave way to an earlier run that it depends on, and" if run.times_given_way else ""
         lead = f"The run{gave_way} waits"
         causes.append(gates.no_room_for_run(tracer, subject, run.gate, claim.limit or 0, lead))
-    if (due := not_before(run)) > tracer.now:
+    if (due := facts.not_before) > tracer.now:
         what = "logical date" if due == facts.logical_date else "start"
         message = f"The run waits for its {what}, {tracer.when(due)}."
         causes.append(subject.cause(Code.RUN_NOT_DUE, message, until=due))

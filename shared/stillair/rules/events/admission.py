@@ -26,7 +26,12 @@ class OutdatedHeadError(Exception):
 
 
 def plan_admission(
-    known: Known, consumer: Consumer, route: Route, placement: Placement, batch: str | None, is_again: bool
+    known: Known,
+    consumer: Consumer,
+    route: Route,
+    placement: Placement,
+    batch: str | None,
+    is_readmission: bool,
 ) -> Plan:
     """Count the event at one downstream key, and make the run if that completes the partition.
 
@@ -49,7 +54,7 @@ def plan_admission(
         raise OutdatedHeadError
     partition.enter_epoch(consumer.head.epoch)
     if earlier := found.record(Delivery, delivery.key):
-        if not is_again or still_counts(known, earlier, partition):
+        if not is_readmission or still_counts(known, earlier, partition):
             return plan
         delivery.replace(earlier)
         delivery.superseded = earlier.firings
@@ -62,7 +67,7 @@ def plan_admission(
     _set_deadline(known, consumer, partition)
     if batch:
         partition.note_batch(batch)
-    if not (batch or is_again) and is_ready(consumer, partition):
+    if not (batch or is_readmission) and is_ready(consumer, partition):
         fire(known, plan, consumer, partition, writes)
     else:
         plan.commit(partition.save(), *writes)
@@ -117,7 +122,7 @@ def _set_deadline(known: Known, consumer: Consumer, partition: Partition) -> Non
 
 
 def _corrects(known: Known, partition: Partition, event: AssetEvent, placement: Placement) -> bool:
-    """Whether the event makes a partition stale. A rollup's member does, whether or not it came before."""
+    """Whether the event makes a partition stale. For a rollup that has run, any key of its window does."""
     if not partition.has_run or event.partition_key is None:
         return False
     if partition.stale:

@@ -120,7 +120,7 @@ def fire_anyway(
 
 
 def _lacks_expired_events(contents: PartitionContents) -> bool:
-    """The run counts on what an earlier one took, and there are no longer enough events to show for it."""
+    """Whether events that the run inherits have expired, so that those left do not meet the condition."""
     earlier, condition = contents.earlier, contents.schedule.condition
     if not (earlier and earlier.consumed and (earlier.remains or earlier.consumed.lacks_expired_events)):
         return False

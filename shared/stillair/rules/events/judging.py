@@ -53,7 +53,7 @@ def _check_deadline(known: Known, plan: Plan, consumer: Consumer, partition: Par
 
 def plan_period_timer(known: Known, timer_key: Key) -> Plan:
     """A period for which nothing at all has come has no partition to carry its deadline."""
-    # In this order, since a timer is stored with its head.
+    # The timer is read first. The two are written together, so the head is then at least as new.
     plan, timer = Plan(), known.db.get(PeriodTimer, timer_key)
     head = known.db.get(DagHead, dag_key(timer_key.owner))
     if timer is None:

@@ -49,8 +49,10 @@ def next_move(
     if stale.is_over:
         return Move.BECOME_FRESH, None
     quiet, is_outdated = dag.refresh_seconds, bool(stale.corrections or stale.sources)
-    # If it is not outdated, it lacks only the success of the run that took its corrections.
-    if not stale.is_asked and (quiet is None if is_outdated else not is_under_way):
+    has_no_refresh_after = is_outdated and quiet is None
+    # With nothing new, a partition is stale only because the run that took its corrections did not succeed.
+    has_rerun_failed = not is_outdated and not is_under_way
+    if not stale.is_asked and (has_no_refresh_after or has_rerun_failed):
         return Move.AWAIT_REQUEST, None
     if is_under_way or _has_stale_upstream(stale):
         return Move.AWAIT_RUN_OR_SOURCES, None

@@ -12,14 +12,14 @@ NO_KEYS = "The mapper gave no downstream key for the event."
 
 
 def fill_in_routes(
-    consumer: Consumer, routes: Sequence[Route], is_live: bool
+    consumer: Consumer, routes: Sequence[Route], is_first_delivery: bool
 ) -> list[tuple[Route, Question]]:
     """Returns those that only a worker can answer, since the mapper holds user code."""
     schedule, for_worker = consumer.dag.assets, []
     for route in routes:
         event, asset = route.event, route.event.asset
         route.inputs = inputs_fed_by(schedule.condition, event) if schedule else []
-        if refusal := _refusal(consumer, route, is_live):
+        if refusal := _refusal(consumer, route, is_first_delivery):
             route.refused_as, route.answer = refusal[0], Answer(refusal=refusal[1])
         elif schedule is None or event.partition_key is None:
             route.answer = Answer(placements=[Placement(key="", needed=1, anchor=Anchor())])
@@ -35,7 +35,7 @@ def fill_in_routes(
 
 
 def _refusal(
-    consumer: Consumer, route: Route, is_live: bool
+    consumer: Consumer, route: Route, is_first_delivery: bool
 ) -> tuple[Literal["missed", "ignored"], str] | None:
     schedule, asset, has_key = consumer.dag.assets, route.event.asset, route.event.partition_key is not None
     if consumer.head.is_retired or not (schedule and route.inputs):
@@ -45,4 +45,4 @@ def _refusal(
         return "ignored", "The event has a partition key, and the DAG is not partitioned."
     if has_mapper and not has_key:
         return "ignored", "The DAG is partitioned, and the event has no partition key."
-    return ("missed", "The DAG was paused.") if is_live and consumer.head.is_paused else None
+    return ("missed", "The DAG was paused.") if is_first_delivery and consumer.head.is_paused else None

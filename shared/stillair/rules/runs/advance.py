@@ -84,14 +84,9 @@ def _likely_needed(known: Known, wake: Wake) -> list[Key]:
     return [*(task_key(dag_id, run_id, name) for name in instances), *map(gate_key, sorted(gates))]
 
 
-def not_before(run: Run) -> datetime:
-    """A run is not due before its `run_after`, nor before its logical date."""
-    return max(run.facts.run_after, run.facts.logical_date or run.facts.run_after)
-
-
 def start_time(run: Run) -> datetime:
     """A queued run that has its slot starts at this time, unless its DAG is paused."""
-    return max(filter(None, (not_before(run), run.slowed_until)))
+    return max(filter(None, (run.facts.not_before, run.slowed_until)))
 
 
 class RunStep:
@@ -242,20 +237,20 @@ class RunStep:
         """The tasks in flight keep their slots, and the run gives back all others."""
         run, graph, in_flight = self._run, self._tasks.graph, self._run.progress.in_flight
         attempts = set(in_flight.values())
-        run.earlier_claims = {
-            attempt: each for attempt, each in run.earlier_claims.items() if attempt in attempts
+        run.claims_by_attempt = {
+            attempt: each for attempt, each in run.claims_by_attempt.items() if attempt in attempts
         }
         claims = (
-            run.earlier_claims.get(attempt) or graph.claims(node) for node, attempt in in_flight.items()
+            run.claims_by_attempt.get(attempt) or graph.claims(node) for node, attempt in in_flight.items()
         )
         self._slots.keep(list(chain(*claims)))
 
     def _advance(self, step: Step) -> None:
-        run, is_active = self._run, not self._head.is_paused
-        is_timed_out = is_active and self._timeout_at is not None and self._timeout_at <= self._now
+        run, is_unpaused = self._run, not self._head.is_paused
+        is_timed_out = is_unpaused and self._timeout_at is not None and self._timeout_at <= self._now
         step.take_due_timers(self._now, answered=run.answered)
-        step.do_bookkeeping(is_active, self._past)
-        may_dispatch = is_active and not is_timed_out
+        step.do_bookkeeping(is_unpaused, self._past)
+        may_dispatch = is_unpaused and not is_timed_out
         if step.stopped_by is not None:
             run.amendments, self._has_more = [stop_after(step.graph.name(step.stopped_by))], True
         elif step.is_full or (
@@ -339,13 +334,16 @@ class RunStep:
         return [review]
 
     def _set_due_times(self) -> None:
-        run, is_active = self._run, self._run.has_slot and not self._run.state.is_finished
+        run, holds_slot = self._run, self._run.has_slot and not self._run.state.is_finished
+        # A run with no slot has no timer: its gate, or its deadline, wakes it.
         timers = [*run.progress.timers.values(), self._timeout_at] if run.started_at else [start_time(run)]
-        run.timer_at = min((at for at in timers if is_active and at and self._now < at < NEVER), default=None)
+        run.timer_at = min(
+            (at for at in timers if holds_slot and at and self._now < at < NEVER), default=None
+        )
         set_deadline_time(self._known, run)
-        run.check_at = self._check_time(is_active)
+        run.check_at = self._check_time(holds_slot)
 
-    def _check_time(self, is_active: bool) -> datetime | None:
+    def _check_time(self, holds_slot: bool) -> datetime | None:
         """When to look at the run if no wake comes. A run that only waits at a gate needs no check."""
         run, next_check = self._run, self._known.next_check
         previous = self._past.previous if self._past.has_held_any else None
@@ -353,7 +351,7 @@ class RunStep:
         if is_busy or (previous and not previous.state.is_finished):
             # An earlier check stands, so that a busy run rewrites its index entry once in that time.
             return min(run.check_at or next_check, next_check)
-        if previous or (is_active and self._head.is_paused):
+        if previous or (holds_slot and self._head.is_paused):
             return run.check_at or self._now + SLOW_CHECK_AFTER
         return None
 

@@ -86,7 +86,7 @@ class Amender:
         if amendment.version:
             in_flight = run.progress.in_flight.items()
             claims = {attempt: list(self._earlier.claims(node)) for node, attempt in in_flight}
-            run.earlier_claims = claims | run.earlier_claims
+            run.claims_by_attempt = claims | run.claims_by_attempt
         run.amendments, run.version = run.amendments[1:], amendment.version or run.version
         spared = (job for task in self._spared() for job in instances_in(self._jobs, run, task))
         is_tearing_down = any(not job.state.is_finished for job in spared)
@@ -100,10 +100,10 @@ class Amender:
             self._note_stop()
         has_new_deadlines = self._earlier.dag.deadlines != self._graph.dag.deadlines
         if (was_finished and not run.state.is_finished) or has_new_deadlines:
-            plan_deadlines(self._known, run, is_again=True)
+            plan_deadlines(self._known, run, is_replanning=True)
 
     def _writes_to_keep(self) -> list[Write]:
-        """Only an item keeps a task in the run once a later version's dates leave it out."""
+        """A blank item for each task of the run that the new version's dates exclude, so that it stays."""
         known, run, jobs = self._known, self._run, self._jobs
         absent = {task.task_id for task in self._graph.tasks if not is_in_run(task, run, jobs)}
         if not absent:
@@ -138,7 +138,7 @@ class Amender:
                 yield job, target
 
     def _if_present(self, name: str, target: TaskState | None) -> TaskState | None:
-        """A mapped group expands as one, so its tasks' own items are decided again."""
+        """A mapped group expands as one, so each of its tasks' items with map index -1 is decided again."""
         task_id, index = split_name(name)
         expansion, amendment = self._graph.dag.task(task_id).expansion, self.amendment
         is_groups_own = index == UNMAPPED and expansion is not None and expansion.group is not None
@@ -173,7 +173,7 @@ class Amender:
 
     def _end(self, outcome: RunState) -> None:
         run, progress = self._run, self._run.progress
-        run.earlier_claims = {}
+        run.claims_by_attempt = {}
         run.progress = Progress(last_attempt=progress.last_attempt, generation=progress.generation + 1)
         run.move_to(outcome, self._known.now, is_amended=True)
         if self.amendment.is_timeout:
@@ -218,5 +218,5 @@ class Amender:
 
 
 def _if_absent(job: Job, target: TaskState | None) -> TaskState | None:
-    """For a removed task, a mapped task's own item, or an instance from a larger expansion."""
+    """For a removed task, an expanded task's item with map index -1, or an instance past its new size."""
     return TaskState.NONE if not job.state.is_finished or job.stop or target is TaskState.NONE else None

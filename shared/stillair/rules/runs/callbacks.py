@@ -47,7 +47,7 @@ def note_listeners(run: Run, dag: SerializedDag, as_read: Run) -> None:
         entered[run.state] = "timed_out" if run.end_reason == TIMED_OUT else run.end_reason or own
     for state, message in entered.items():
         if RUN_HOOKS[state] in dag.listeners:
-            # See `PendingCallback.entered` for the kind.
+            # The first release lacks `entered`, and does nothing for a "retry" with no instance.
             _note(run, "retry", shorten(message, REASON_CHARACTERS), None)
             run.callbacks[-1].entered = state
 

@@ -16,7 +16,7 @@ from stillair.rules.known import Known
 from stillair.times import as_minute
 
 
-def plan_deadlines(known: Known, run: Run, is_again: bool = False) -> None:
+def plan_deadlines(known: Known, run: Run, is_replanning: bool = False) -> None:
     """When a run is created, is queued again, or takes a version with other deadlines."""
     dag = known.dag(run.version.dag_hash)
     planned = (
@@ -29,8 +29,8 @@ def plan_deadlines(known: Known, run: Run, is_again: bool = False) -> None:
         for number, each in enumerate(dag.deadlines)
         if (start := _reference(known, run.facts, each))
     )
-    run.deadlines = [each for each in planned if each.at > known.now or not is_again]
-    if is_again:
+    run.deadlines = [each for each in planned if each.at > known.now or not is_replanning]
+    if is_replanning:
         run.deadline_at = run.late_since = None
     set_deadline_time(known, run)
 
@@ -91,8 +91,7 @@ def deadline_of_unmade_run(known: Known, dag: SerializedDag, run: RunFacts) -> d
 
 def _deadline_by_settings(known: Known, dag: SerializedDag, run: RunFacts) -> datetime | None:
     minutes = None if run.run_type is RunType.BACKFILL else known.monitoring.minutes_for_a_run(dag)
-    due = max(run.run_after, run.logical_date or run.run_after)
-    return None if minutes is None else due + timedelta(minutes=minutes)
+    return None if minutes is None else run.not_before + timedelta(minutes=minutes)
 
 
 def _reference(known: Known, run: RunFacts, deadline: SerializedDeadline) -> datetime | None:

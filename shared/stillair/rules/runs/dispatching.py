@@ -30,7 +30,8 @@ def dispatch_ready(step: Step, slots: Slots, past: Past, tasks: RunTasks) -> boo
     while lanes.heads and (free := step.graph.dag.max_active_tasks - len(progress.in_flight)) > 0:
         if len(step.changes) + slots.items_to_write >= CHANGES_PER_STEP:
             return False
-        # What is tried after a missing read only names more reads, as the step then starts over.
+        # If this lane needs a read, the next few are tried only to collect their reads: the rule then starts
+        # over. They are as many as have been tried so far, so that the reads double.
         ahead = min(lanes.held + min(len(lanes.started), free - 1), len(lanes.heads) - 1)
         read_ahead(lanes.try_best, repeat(lanes.try_best, ahead))
     return True

@@ -45,7 +45,7 @@ def goes_first(own_rank: str, other_rank: str) -> bool:
 
 
 def is_kept_for(front: Waiter, own_rank: str, used: int, limit: int) -> bool:
-    """Whether a gate's free slots stay free for a front waiter that needs more. No one behind it is woken."""
+    """For `why`: whether a gate's free slots stay free for a front waiter that needs more."""
     return goes_first(front.place.rank, own_rank) and not fits(used, front.place.slots, limit)
 
 
@@ -64,7 +64,7 @@ class Slots:
         # The gates at which no lesser task may pass the one that waits, and those with a slot newly taken.
         self._blocked: set[str] = set()
         self._taken: set[str] = set()
-        # Those at which a task now waits otherwise than before, or has changed what the run holds.
+        # The gates at which this step has changed what the run holds or waits for.
         self._moved: set[str] = set()
         # Filled by `writes`: who to wake after the commit, and whether gates are left for another step.
         self.to_wake: list[Key] = []
@@ -93,8 +93,8 @@ class Slots:
             if claim.gate in self._blocked or not self._has_turn(claim, limit, own_rank):
                 self._wait(claim, limit, own_rank)
                 if claim.gate == PARALLELISM:
-                    # Those behind the run at a narrower gate need this one too. If the run left, each of them
-                    # would be woken only to move here as well.
+                    # The run keeps its place at its pool too. Otherwise the pool's next waiter would be
+                    # woken, only to be blocked by `parallelism` as well.
                     for narrower, narrower_limit in limited:
                         if narrower.gate in self._run.waits:
                             self._wait(narrower, narrower_limit, own_rank)

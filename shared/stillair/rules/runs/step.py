@@ -33,7 +33,7 @@ def _needs(graph: Graph, node: int) -> Needs:
 
 
 def still_needed(graph: Graph, progress: Progress, node: int, tally: Tally) -> Needs:
-    """Of the tasks that an instance needs, those whose results can still keep it from being decided."""
+    """For `why`: of the tasks that an instance needs, those that can still keep it from being decided."""
     (position, index), task, needs = split_node(node), graph.task(node), _needs(graph, node)
     if task.expansion and (index == UNMAPPED or position not in progress.expanded):
         return needs  # A task is expanded only once all that it needs has ended.

@@ -139,7 +139,7 @@ class RunTasks:
         for node, task in self._placed.items():
             if node in changes and (attempt := changes[node].attempt):
                 claims = list(claims_of(self.graph.dag, task))
-                self._run.earlier_claims = self._run.earlier_claims | {attempt: claims}
+                self._run.claims_by_attempt = self._run.claims_by_attempt | {attempt: claims}
 
     def _run_conf_tests(self) -> None:
         """A policy's tests are run once for each conf, since a large one is in the bucket."""

@@ -44,18 +44,20 @@ def _admit(agenda: Agenda, consumer: Consumer, batch: EventBatch, page: list[str
     """Admit a page of events. Returns False while a worker is evaluating the consumer's mapper."""
     store, dag_id = agenda.store, batch.dag_id
     found = store.db.read(key for each in page for key in (event_key(each), delivery_key(each, dag_id)))
-    is_live = batch.replayed is None
-    wanted = (each for each in page if not (is_live and delivery_key(each, dag_id) in found))
+    is_first_delivery = batch.replayed is None
+    wanted = (each for each in page if not (is_first_delivery and delivery_key(each, dag_id) in found))
     events = (found.record(StoredEvent, event_key(each)) for each in wanted)
     routes = {each.id: Route.of(store, each.content) for each in events if each and each.is_usable}
-    if not find_routes(store, consumer, list(routes.values()), batch.key, is_live):
+    if not find_routes(store, consumer, list(routes.values()), batch.key, is_first_delivery):
         return False
     only_keys = store.blobs.value(batch.only_keys) if batch.only_keys else {}
     for event_id in page:
         if event_id in routes:
             if event_id in only_keys:
                 _confine(routes[event_id], only_keys[event_id])
-            (admit_or_refuse if is_live else _admit_again)(agenda, consumer, routes[event_id], batch.batch)
+            (admit_or_refuse if is_first_delivery else _admit_again)(
+                agenda, consumer, routes[event_id], batch.batch
+            )
         batch.next_event += 1
     return True
 
@@ -91,7 +93,7 @@ def _admit_again(agenda: Agenda, consumer: Consumer, route: Route, batch: str) -
     db, event_id, dag_id = agenda.store.db, route.event.id, consumer.head.dag_id
     unkeyed = delivery_key(event_id, dag_id)
     if route.answer.placements:
-        admit(agenda, consumer, route, batch, is_again=True)
+        admit(agenda, consumer, route, batch, is_readmission=True)
         for refusal in db.records(Delivery, Kind.DELIVERY, event_id, unkeyed.name):
             if refusal.outcome != "admitted":
                 refusal.outcome, refusal.reason, refusal.has_moved = "admitted", None, True

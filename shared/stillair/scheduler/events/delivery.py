@@ -117,7 +117,7 @@ def deliver(agenda: Agenda, stored: StoredEvent, directory: AssetDirectory) -> N
         head, route = found.record(DagHead, dag_key(dag_id)), Route(event, stored.content)
         if head and delivery_key(event.id, dag_id) not in found:
             consumer = Consumer.of(store, head)
-            if not find_routes(store, consumer, [route], stored.key, is_live=True):
+            if not find_routes(store, consumer, [route], stored.key, is_first_delivery=True):
                 return
             admit_or_refuse(agenda, consumer, route, None)
         pending.remove(dag_id)
@@ -156,7 +156,7 @@ def admit_or_refuse(agenda: Agenda, consumer: Consumer, route: Route, batch: str
 
 
 def admit(
-    agenda: Agenda, consumer: Consumer, route: Route, batch: str | None = None, is_again: bool = False
+    agenda: Agenda, consumer: Consumer, route: Route, batch: str | None = None, is_readmission: bool = False
 ) -> None:
     """Admit the event at each of its downstream keys, in a transaction for each."""
     placements = route.answer.placements
@@ -164,12 +164,14 @@ def admit(
         # A wide fan-out can take several invocations, so pass over what earlier ones did.
         keys = [delivery_key(route.event.id, consumer.head.dag_id, each.key) for each in placements]
         earlier = agenda.store.db.get_all(Delivery, keys)
-        done = {each.downstream_key for each in earlier if not is_again or each.epoch == consumer.head.epoch}
+        done = {
+            each.downstream_key for each in earlier if not is_readmission or each.epoch == consumer.head.epoch
+        }
         placements = [each for each in placements if each.key not in done]
     for placement in agenda.while_there_is_time(placements):
         try:
             agenda.store.db.until_won(
-                partial(agenda.follow, plan_admission, consumer, route, placement, batch, is_again)
+                partial(agenda.follow, plan_admission, consumer, route, placement, batch, is_readmission)
             )
         except OutdatedHeadError:
             raise LaterError from None

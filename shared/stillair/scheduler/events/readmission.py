@@ -119,7 +119,7 @@ def _readmit(agenda: Agenda, consumer: Consumer, work: Readmission, arrivals: li
         for arrival, key in zip(arrivals, keys, strict=True)
         if still_here(arrival, found.record(Delivery, key))
     }
-    if not find_routes(store, consumer, list(routes.values()), work.key, is_live=False):
+    if not find_routes(store, consumer, list(routes.values()), work.key, is_first_delivery=False):
         raise _EvaluatingError
     for arrival, key in zip(arrivals, keys, strict=True):
         agenda.stop_if_out_of_time()
@@ -135,7 +135,7 @@ def _move(agenda: Agenda, consumer: Consumer, route: Route, arrival: Arrival, ol
         db.until_won(partial(_note_on_partition, agenda, key, arrival.firing, is_done=False))
         record_refusal(agenda.store, old, route)
         return
-    admit(agenda, consumer, route, is_again=True)
+    admit(agenda, consumer, route, is_readmission=True)
     if all((each.key or None) != arrival.partition_key for each in route.answer.placements):
         old.outcome, old.reason, old.has_moved = "admitted", None, True
         db.commit(old.save())

@@ -33,7 +33,7 @@ const monthOf = (wall) => `${MONTHS[wall.getUTCMonth()]} ${wall.getUTCFullYear()
 const dayOf = (wall) => `${WEEKDAYS[weekday(wall)]} ${isoDate(wall)}`;
 
 /** @type {Record<string, {look: Look, heads: string[], seat: (wall: Date) => Seat}>} */
-const RULINGS = {
+const GRID_LAYOUTS = {
   minute: {
     look: "squares",
     heads: named(60, two),
@@ -100,7 +100,7 @@ const RULINGS = {
   },
 };
 
-/** @type {(typeof RULINGS)[string]} */
+/** @type {(typeof GRID_LAYOUTS)[string]} */
 const DAYS_OF_A_SERIES = {
   look: "squares",
   heads: named(31, (day) => (day === 0 || day % 5 === 4 ? String(day + 1) : "")),
@@ -110,33 +110,33 @@ const DAYS_OF_A_SERIES = {
 /** @param {Calendar} calendar @returns {Layout} */
 export function layOut(calendar) {
   const { unit, timezone, delimiter, partitions } = calendar;
-  const ruling = delimiter && unit === "day" ? DAYS_OF_A_SERIES : RULINGS[unit ?? ""];
-  if (!ruling || !timezone) return (delimiter && asTable(partitions, delimiter)) || asList(partitions);
+  const gridLayout = delimiter && unit === "day" ? DAYS_OF_A_SERIES : GRID_LAYOUTS[unit ?? ""];
+  if (!gridLayout || !timezone) return (delimiter && asTable(partitions, delimiter)) || asList(partitions);
   const wallOf = wallClock(timezone);
   const dated = partitions.map((partition) => ({ partition, time: Date.parse(partition.start ?? "") }));
   const seated = dated
     .sort((one, other) => one.time - other.time)
     .map(({ partition }) => {
       const wall = wallOf(partition.start ?? "");
-      const seat = ruling.seat(wall);
+      const seat = gridLayout.seat(wall);
       if (!delimiter) return { partition, ...seat };
       const block = unit === "hour" ? dayOf(wall) : `${seat.block} ${seat.row}`.trim();
       return { partition, ...seat, block, row: partition.series.join(delimiter) };
     });
-  let heads = ruling.heads;
+  let heads = gridLayout.heads;
   if (unit === "minute") {
     // A cron may use only a few of the minutes.
     const used = [...new Set(seated.map((seat) => seat.column))].sort((one, other) => one - other);
     heads = used.map((minute, at) => (used.length <= 12 || at % 5 === 0 ? two(minute) : ""));
     for (const seat of seated) seat.column = used.indexOf(seat.column);
   }
-  if (ruling === DAYS_OF_A_SERIES && new Set(seated.map((seat) => seat.block)).size === 1) {
+  if (gridLayout === DAYS_OF_A_SERIES && new Set(seated.map((seat) => seat.block)).size === 1) {
     // With no other month to line up with, the days outside the range need no room.
     const [first, last] = [seated[0].column, seated[seated.length - 1].column];
     heads = named(last - first + 1, (at) => String(first + at + 1));
     for (const seat of seated) seat.column -= first;
   }
-  return { look: ruling.look, blocks: fill(seated, heads) };
+  return { look: gridLayout.look, blocks: fill(seated, heads) };
 }
 
 /** The keys' last segments become columns, and the rest become rows. @param {PartitionStatus[]} partitions @param {string} delimiter @returns {Layout | null} */
