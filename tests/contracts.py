@@ -26,6 +26,7 @@ class NoCallbacks(Contract):
 
 def _takes_code(module):
     path = SOURCE.joinpath(*module.split("."))
-    tree = ast.parse((path / "__init__.py" if path.is_dir() else path.with_suffix(".py")).read_text())
+    file = path.with_suffix(".py")
+    tree = ast.parse((file if file.exists() else path / "__init__.py").read_text())
     names = (getattr(node, "id", None) or getattr(node, "attr", None) for node in ast.walk(tree))
     return not {"Callable", "Protocol"}.isdisjoint(names)

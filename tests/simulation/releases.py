@@ -43,7 +43,7 @@ class Release:
         if package != self.package:
             return None
         path = SOURCE.joinpath(*parts)
-        file = path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
+        file = path / "__init__.py" if (path / "__init__.py").exists() else path.with_suffix(".py")
         return (
             spec_from_file_location(name, file, loader=_Loader(self, name, file)) if file.exists() else None
         )
