@@ -11,6 +11,8 @@ from stillair.engine.serialized import Expansion, Length, RetryPolicy
 from stillair.engine.states import RunState, TaskState
 from stillair.operations.dags.state import set_paused
 from stillair.operations.stack.pools import get_parallelism, get_pool, set_parallelism, set_pool
+from stillair.records.dags import DagHead, dag_key
+from stillair.records.history import all_jobs
 from stillair.records.runs import CLEAR_ALL, TIMED_OUT, UNFINISHED, Amendment
 from tests.rules.bench import START, Bench, dag, task
 
@@ -161,6 +163,20 @@ def test_a_mapped_task_expands_to_the_length_of_its_source():
     assert bench.queued() == ["b#00000"]
     bench.finish("b#00000")
     assert bench.queued() == ["c"]
+
+
+def test_a_task_that_cannot_expand_after_a_clear_keeps_its_earlier_tries():
+    bench = started(CHAIN)
+    bench.finish_all()
+    bench.publish(
+        dag(
+            "d", task("a"), task("b", "a", expansion=Expansion(length=Length(operator="result", task_id="a")))
+        )
+    )
+    change(bench, others=CLEAR_ALL, version=bench.store.db.get(DagHead, dag_key("d")).version)
+    bench.finish("a")
+    result = all_jobs(bench.store, bench.run().key)["b"].result
+    assert ([each.state for each in result.tries], "no list or dict" in result.note) == (["success"], True)
 
 
 @pytest.mark.parametrize(

@@ -152,7 +152,7 @@ class Job:
         return self.result.continued(self.running_attempt(now)) if is_running else self.result.tries
 
     def change(self, change: TaskChange, now: datetime) -> Write:
-        """The scheduler's move. The job needs to have been read only if its tally changes."""
+        """The scheduler's move. The job must have been read for a tally, or for an error after a clear."""
         actions: list[Action] = []
         condition: Condition | None = None
         if change.tally:
@@ -176,7 +176,7 @@ class Job:
         elif change.size is not None:
             actions.append(Item.with_values.remove())
         if change.error:
-            actions.append(Item.body.set(JobResult(note=change.error).to_json()))
+            actions.append(Item.body.set(self.result.model_copy(update={"note": change.error}).to_json()))
         return Write(self.key, condition, actions)
 
     def queue_afresh(self, attempt: int, now: datetime) -> Write:

@@ -79,6 +79,9 @@ def outlines(store: Store, versions: Iterable[Version]) -> dict[str, Outline]:
     if len(kept) > OUTLINES_KEPT:
         kept.clear()
     digests = {version.dag_hash for version in versions}
-    missing = sorted(digests - kept.keys())
-    kept |= zip(missing, _read(store, missing, Outline.of), strict=True)
-    return {each: kept[each] for each in digests}
+    # Another thread may empty the cache meanwhile.
+    found = {each: outline for each in digests if (outline := kept.get(each))}
+    missing = sorted(digests - found.keys())
+    found |= zip(missing, _read(store, missing, Outline.of), strict=True)
+    kept |= found
+    return found

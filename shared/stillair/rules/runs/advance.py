@@ -314,6 +314,9 @@ class RunStep:
         known, run, tasks, changes = self._known, self._run, self._tasks, self._changes
         callbacks.note_listeners(run, tasks.graph.dag, self._as_read)
         tasks.note_claims(changes)
+        if run.progress.generation:
+            # An error is added to what the item holds, and only after a clear does it hold anything.
+            tasks.read_after_run(node for node, change in changes.items() if change.error)
         writes = [tasks.job(node).change(change, self._now) for node, change in changes.items()]
         if run.state.is_finished and run.ended_at != self._as_read.ended_at:
             writes += count_ending(known, self._alerts, self._head, run, self._has_failed)

@@ -90,6 +90,9 @@ class RunTasks:
     def read(self, nodes: Iterable[int]) -> None:
         self._known.db.read(map(self._key, nodes))
 
+    def read_after_run(self, nodes: Iterable[int]) -> None:
+        self._known.parallel([partial(self._read_job_after_run, node, ()) for node in nodes])
+
     def tally(self, node: int, soon: Iterable[int]) -> Tally:
         """This may be older than the run's progress, so a change to it must be conditional."""
         return self._read_job(node, self._ahead("tally", node, soon, CHANGES_PER_STEP)).tally
