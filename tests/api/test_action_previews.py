@@ -33,6 +33,7 @@ def effects(api, dag_id):
     return api.get(f"/api/stillair/v1/console/dags/{dag_id}/pauseEffects")
 
 
+@pytest.mark.long
 @pytest.mark.sweep
 @pytest.mark.parametrize(("dag_id", "count"), [("catching_up", 3), ("latest_only", 1)])
 def test_unpausing_makes_the_runs_that_were_foreseen(api, dag_id, count):

@@ -79,6 +79,7 @@ def with_cells(runs):
     return [run_id for run_id, run in runs.items() if run["cells"]]
 
 
+@pytest.mark.long
 def test_failures_are_of_every_dag_and_only_those_that_stand(client):
     found = client.get(f"{CONSOLE}/attention")
     latest, marked = found["failed"]

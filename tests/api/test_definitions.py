@@ -60,6 +60,7 @@ def form(api, dag_id):
     return api.lab.store.dag(read_head(api.lab.store, dag_id).version.dag_hash)
 
 
+@pytest.mark.long
 def test_versions_rollback_and_deletion(api):
     store, first, second = api.lab.store, document("a") + document("b"), document("a", "      retries: 2\n")
     assert changes(put(api, "life", first)) == {"a": "added", "b": "added"}

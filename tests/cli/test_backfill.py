@@ -33,6 +33,7 @@ def cli(lab):
     return run
 
 
+@pytest.mark.long
 def test_the_commands_on_the_page_run(lab, cli):
     lines = re.findall(r"^stillair backfill (.*)", PAGE.read_text(), re.MULTILINE)
     dry_run, _, shown, _, cancelled, listed = (cli(line).stdout for line in lines)

@@ -50,6 +50,7 @@ def test_letters_are_listed_with_their_reasons_and_discarded_only_after_a_yes(de
     assert desk.lab.stack.dead_letters() == {"tasks-default": ["no JSON"]}
 
 
+@pytest.mark.long
 def test_an_event_with_no_id_counts_once_however_often_it_is_sent_again(desk):
     first_id = send(desk, "dead-events", '{"asset": "a"}')
     (letter,) = desk.ask("dead-letters", "list", "--queue", "events")

@@ -36,6 +36,7 @@ def returned(result):
     return [(each["dag_id"], each["tasks"][-1]["return_value"]) for each in json.loads(result.stdout)["runs"]]
 
 
+@pytest.mark.long
 def test_the_demo_rolls_a_day_up_fans_it_out_and_shows_the_day_that_waits():
     result = stillair("run", DEMO / "dags", "--input", DEMO / "input.json")
 
@@ -46,6 +47,7 @@ def test_the_demo_rolls_a_day_up_fans_it_out_and_shows_the_day_that_waits():
     assert "moto" in result.stderr
 
 
+@pytest.mark.long
 @pytest.mark.sweep
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_an_input_file_as_windows_saves_it(tmp_path, encoding):
@@ -199,6 +201,7 @@ with DAG("daily", schedule="@daily", start_date=datetime(2026, 3, 1), catchup=Tr
 """
 
 
+@pytest.mark.long
 @pytest.mark.sweep
 @pytest.mark.parametrize(
     ("now", "answer", "flags", "runs"),

@@ -65,6 +65,7 @@ def ask(lab, *arguments):
     return CliRunner().invoke(logs, arguments, env=lab.stack.environment, catch_exceptions=False)
 
 
+@pytest.mark.long
 def test_each_try_and_instance_has_its_own_lines(lab):
     lab.publish(DAGS)
     run_id, _ = lab.run("d").run_id, lab.run("d")

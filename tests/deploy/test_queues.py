@@ -213,6 +213,7 @@ def test_a_worker_loads_only_what_was_published(new_lab):
     assert "not a published bundle" in lab.run("d").tasks[0].reason
 
 
+@pytest.mark.long
 @pytest.mark.sweep
 @pytest.mark.parametrize(
     ("number", "words", "journal"),

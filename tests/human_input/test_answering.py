@@ -194,6 +194,7 @@ def test_a_clear_asks_again_and_a_mark_or_a_deletion_withdraws(lab):
     assert api.get(f"/api/v2/dags/~/dagRuns/{run_id}/hitlDetails")["total_entries"] == 0
 
 
+@pytest.mark.long
 def test_a_form_is_checked_and_only_those_assigned_fill_it_in(lab):
     api, run_id = Client(lab), start(lab, "form")
     answer = "hitl", "answer", "form", run_id, "each", "--map-index", 0

@@ -38,6 +38,7 @@ def is_running(pid):
         return False
 
 
+@pytest.mark.long
 @pytest.mark.sweep
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 @pytest.mark.parametrize("ending", [None, signal.SIGINT, signal.SIGKILL])

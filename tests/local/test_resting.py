@@ -72,6 +72,7 @@ def test_a_resting_worker_that_is_killed_gives_up_its_place(probed):
         assert "exited with code -9" in stack.errors()[0]
 
 
+@pytest.mark.long
 def test_a_functions_timeout_stays_in_real_time(probed, probe_project, tmp_path):
     project = shutil.copytree(probe_project, tmp_path / "project")
     template = project / "template.yaml"

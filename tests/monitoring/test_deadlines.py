@@ -1,5 +1,7 @@
 from datetime import UTC, datetime, timedelta
 
+import pytest
+
 from stillair.records.health import lateness
 from tests.monitoring.listening import sent
 from tests.operating import Desk
@@ -69,6 +71,7 @@ def test_a_dags_own_deadlines_call_back_once_unless_the_run_has_succeeded(watche
     assert lateness(lab.store)[0] == []
 
 
+@pytest.mark.long
 def test_the_settings_notice_a_run_that_waits_and_a_dag_that_has_no_run_at_all(watched):
     lab = watched(
         """

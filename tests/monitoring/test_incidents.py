@@ -33,6 +33,7 @@ def desk(watched):
     return desk
 
 
+@pytest.mark.long
 def test_a_stopped_tick_and_then_a_poisoned_message(desk):
     lab, scheduler = desk.lab, desk.lab.stack.runtime.client("scheduler")
 

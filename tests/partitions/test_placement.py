@@ -172,6 +172,7 @@ def test_the_carried_date_does_not_depend_on_order(dates, left):
         assert carried_date(seen) == left
 
 
+@pytest.mark.long
 @settings(max_examples=200)
 @given(
     zone=st.sampled_from(["America/Havana", "America/Asuncion", "Australia/Lord_Howe", "Pacific/Apia"]),

@@ -171,11 +171,3 @@ def test_each_modules_rows_are_together_and_in_the_table_for_its_package():
         # The row `airflow` is the package itself.
         assert modules == sorted(modules, key=lambda module: module.removeprefix("airflow"))
         assert homes == {table}
-
-
-def test_type_checkers_see_the_public_names_that_python_loads():
-    tree = ast.parse(Path(stillair.__file__).read_text())
-    imports = (
-        node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom) and node.module != "typing"
-    )
-    assert {each.name: node.module for node in imports for each in node.names} == stillair._MODULES

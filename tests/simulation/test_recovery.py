@@ -30,6 +30,7 @@ def workers(world):
     return [process for process in world.kernel.processes if process.role == "worker"]
 
 
+@pytest.mark.long
 def test_a_dead_worker_is_noticed_within_three_minutes_whenever_it_dies_and_ticks_come():
     silences = []
     for seed, dies_at in enumerate(range(2, 300, 9)):
@@ -144,6 +145,7 @@ def test_work_that_wakes_itself_for_ever_is_left_to_the_tick(monkeypatch):
     assert states(world, "d") == {"run": "success"}
 
 
+@pytest.mark.long
 @pytest.mark.sweep
 @pytest.mark.parametrize(
     ("dag", "start"),

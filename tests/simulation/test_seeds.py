@@ -41,7 +41,7 @@ def test_the_quick_seeds_pass_and_meet_every_fault():
     assert counts["runs compared"] > counts["runs"] / 2 > len(verdicts)
 
 
-@pytest.mark.sweep(every=5)
+@pytest.mark.long
 @pytest.mark.parametrize("seed", ONCE_FAILED)
 def test_a_seed_that_once_failed_passes(seed):
     assert simulate(seed).failures == []
@@ -61,7 +61,7 @@ def test_a_seed_replays_exactly_in_another_process():
     assert b"queued -> running" in first
 
 
-@pytest.mark.sweep(every=5)
+@pytest.mark.long
 @pytest.mark.parametrize("name", SOON_CAUGHT)
 def test_a_broken_product_is_caught(name):
     assert first_to_notice(name, seeds=40)

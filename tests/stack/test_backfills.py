@@ -387,6 +387,7 @@ def test_keys_come_from_whichever_temporal_mapper_writes_them(lab):
     assert keys("2026-01-01", "2026-12-31", "month") == ["2026-01", "2026-02", "2026-03"]
 
 
+@pytest.mark.long
 def test_what_cannot_be_backfilled_is_refused_with_the_reason(lab):
     clashing = "default_partition_mapper=StartOfDayMapper(), partition_mapper_config={b: StartOfHourMapper()}"
     lab.publish(

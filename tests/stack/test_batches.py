@@ -28,6 +28,7 @@ def test_a_batch_that_fails_wholly_is_answered_item_by_item_with_stored_reasons(
 
 def test_only_stillair_logs_a_failure_whatever_the_root_logger_takes(new_lab, caplog, monkeypatch):
     lab = new_lab(expect_errors=True)
+    caplog.set_level(logging.DEBUG, "botocore")  # A test of the SDK may have raised it.
     caplog.set_level(logging.DEBUG)
     # Lambda's handler is on the root logger alone, and pytest's are on those that do not propagate too.
     lambdas = BufferingHandler(capacity=10_000)

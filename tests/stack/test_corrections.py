@@ -21,6 +21,7 @@ def correct(lab, day=FIRST, hour=5, rides=10):
     return lab.send("hourly", f"{day}T{hour:02}:00:00", extra={"rides": rides})
 
 
+@pytest.mark.long
 def test_one_corrected_hour_makes_one_day_and_one_month_stale_and_a_refresh_two_runs(lab):
     desk = finished(lab)
     assert stale(desk) == []

@@ -66,6 +66,7 @@ with DAG("d", on_success_callback=lambda context: note("ran") or 1 / 0): EmptyOp
     assert (notes(tmp_path), lab.runs()[0].state) == (["ran"], "success")
 
 
+@pytest.mark.long
 def test_a_timeout_calls_on_kill_before_the_retry_starts(lab, tmp_path):
     task = 'Remote(task_id="t", retries=1, retry_delay=0, execution_timeout=timedelta(seconds=1))'
     lab.publish(noting(tmp_path) + f'with DAG("d"): {task}')

@@ -97,6 +97,7 @@ def test_a_running_task_keeps_its_pool_when_a_clear_changes_its_runs_version(des
     assert desk.busy_gates() == set()
 
 
+@pytest.mark.long
 def test_a_raised_limit_applies_to_runs_that_wait(desk):
     desk.publish("with DAG('d'): Job(task_id='job', max_active_tis_per_dag=1)")
     desk.start("d"), desk.start("d")

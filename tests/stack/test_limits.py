@@ -39,6 +39,7 @@ def start_together(lab, dag_ids):
             lab.trigger(dag_id)
 
 
+@pytest.mark.long
 @pytest.mark.sweep
 @pytest.mark.parametrize(
     ("dag_arguments", "task_arguments", "parallelism", "limit", "gate"),

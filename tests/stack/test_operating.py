@@ -261,6 +261,7 @@ def test_a_clear_leaves_the_runs_other_tasks_running(lab, desk):
     assert (desk.state(run), desk.tasks(run)) == ("success", {"quick": TWICE, "slow": OK})
 
 
+@pytest.mark.long
 def test_a_cleared_producer_emits_again_and_a_marked_one_does_not(lab, desk):
     desk.publish("""
         with DAG("producer"):
@@ -378,6 +379,7 @@ def test_marking_a_task_lets_the_run_go_on(lab, desk):
     assert {state for state, _ in desk.tasks(third).values()} == {desk.state(third)} == {"failed"}
 
 
+@pytest.mark.long
 @pytest.mark.sweep
 @pytest.mark.parametrize("state", ["success", "failed"])
 def test_marking_a_run_stops_its_work_and_lets_teardowns_run(lab, desk, state):
@@ -402,6 +404,7 @@ def test_a_second_mark_stops_a_teardown(desk):
     assert (desk.state(run), desk.journal()[-1], desk.busy_gates("runs:d")) == ("failed", "kill down", set())
 
 
+@pytest.mark.long
 def test_nothing_changes_without_a_yes_or_on_bad_input(lab, desk):
     desk.publish(BROKEN)
     desk.publish(BROKEN + "# Again.")

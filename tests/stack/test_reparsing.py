@@ -36,6 +36,7 @@ def logged(desk, action):
     return [record for record in desk.lab.logs if record.get("action") == action]
 
 
+@pytest.mark.long
 def test_on_demand_dags_are_changed_added_and_removed(desk):
     desk.publish(TABLES)
     assert desk.ask("dags", "reparse") == {"changes": {}, "errors": [], "is_pending": False}

@@ -43,6 +43,7 @@ def test_rejected_events_are_listed_and_count_once_after_the_fix(lab):
     assert f"Did you mean '{hopeless}'" in desk.refusal("events", "resend", hopeless[:-1])
 
 
+@pytest.mark.long
 def test_a_range_of_the_past_feeds_a_new_consumer_alone(lab):
     desk = Desk(lab)
     lab.publish(consumer("copy"))

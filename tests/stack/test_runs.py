@@ -17,6 +17,7 @@ with DAG("chain", schedule=None):
 """
 
 
+@pytest.mark.long
 def test_a_chain_of_30_finishes_with_the_tick_off(lab):
     lab.publish(CHAIN)
     run_id = lab.trigger("chain")

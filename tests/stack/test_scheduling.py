@@ -116,6 +116,7 @@ def test_failures_stop_a_run_then_pause_its_dag_and_each_says_why(lab):
     assert "cannot be backfilled, since its allowed_run_types are scheduled" in backfill.output
 
 
+@pytest.mark.long
 def test_a_task_that_its_dates_leave_out_is_in_no_listing_and_what_needs_it_says_so(lab):
     desk, api = Desk(lab), Client(lab)
     source = """

@@ -93,6 +93,7 @@ def desk(lab, monkeypatch):
     return desk
 
 
+@pytest.mark.long
 def test_values_go_through_the_backends_and_what_is_replaced_is_purged(desk):
     def shelved():
         return {path.name for path in (desk.here / "shelf").iterdir()}

@@ -1,3 +1,5 @@
+import pytest
+
 from tests.operating import Desk
 from tests.simulation.graphs import POOL
 from tests.simulation.scenes import states
@@ -104,6 +106,7 @@ def test_instances_that_are_alike_are_told_once():
         assert "from 0 to 39" in at.refusal("d", "r", "each", "--map-index", "40")
 
 
+@pytest.mark.long
 def test_a_real_tasks_error_keeps_its_secret_and_a_deferral_and_a_timetable_are_explained(new_lab):
     lab = new_lab(expect_errors=True)
     desk = Desk(lab)

@@ -1,8 +1,11 @@
 """Task code that forks, or handles signals, gets neither a wrong result nor a hang."""
 
+import pytest
+
 from tests.harness import tasks_of
 
 
+@pytest.mark.long
 def test_forks_finalizers_and_handlers_disturb_neither_the_result_nor_the_timeout(lab):
     lab.publish(
         """

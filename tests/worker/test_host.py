@@ -3,6 +3,8 @@
 import subprocess
 import sys
 
+import pytest
+
 from tests.harness import write_dag
 
 # A supervisor that hangs, as on a request to DynamoDB, from the moment that its task has begun.
@@ -30,6 +32,7 @@ print(notices[0].is_stopping, notices[-1].status)
 """
 
 
+@pytest.mark.long
 def test_a_task_is_killed_when_its_lease_runs_out_though_its_supervisor_hangs(tmp_path):
     write_dag(
         tmp_path,

@@ -16,6 +16,7 @@ from tests.harness import tasks_of
 KILL_WORKER = "os.kill(int(open(f'/proc/{os.getppid()}/stat').read().split()[3]), 9); time.sleep(60)"
 
 
+@pytest.mark.long
 def test_forked_processes_and_threads_each_get_their_own_reply_and_their_pushes_count(lab):
     lab.publish(
         """
