@@ -15,7 +15,8 @@ from tests.simulation.seeds import simulate
 from tests.simulation.specs import MONTHS, Dag, Task
 from tests.simulation.weather import FAULTS
 
-QUICK_SEEDS = range(24)
+# In the last two, schedulers race for a wide run, and one polls it.
+QUICK_SEEDS = [*range(24), 52, 80]
 # Add each seed that fails. A change to the workloads or to the order of requests changes what a seed
 # does, so give a fault of the product a test of its own too.
 ONCE_FAILED = [229, 258, 336, 490, 539, 655, 745, 1126, 1465, 1663]
