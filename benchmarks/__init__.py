@@ -1,4 +1,4 @@
-"""`make bench`. `docs/performance.md` has the method and the current figures."""
+"""`make bench`. `docs/internals/performance.md` has the method and the current figures."""
 
 from pathlib import Path
 

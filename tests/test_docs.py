@@ -12,7 +12,7 @@ from stillair.documents import Document
 from stillair.records.keys import Kind
 
 ROOT = Path(__file__).parents[1]
-PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md")), ROOT / "tests/conformance/README.md"]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/**/*.md")), ROOT / "tests/conformance/README.md"]
 LIBRARY = ROOT / "shared/stillair"
 # A path is taken to be the repository's if it names a Python file, or starts with a folder in one of these.
 BASES = (ROOT, LIBRARY, ROOT / "tests")
@@ -85,6 +85,8 @@ def test_the_page_on_formats_has_each_stored_spelling():
         if field.alias
     }
 
-    table = prose(ROOT / "docs/formats.md").partition("## Stored spellings")[2].partition("\n## ")[0]
+    table = (
+        prose(ROOT / "docs/internals/formats.md").partition("## Stored spellings")[2].partition("\n## ")[0]
+    )
     rows = re.findall(r"(?m)^\| `(\w+)` \| (.*?) \|", table)
     assert {(stored, name) for stored, names in rows for name in re.findall(r"`(.*?)`", names)} == in_code

@@ -1,4 +1,4 @@
-"""The stated limits, and the checks that refuse what is past them. `docs/limits.md` lists them."""
+"""The stated limits, and the checks that refuse what is past them. `docs/reference/limits.md` lists them."""
 
 import json
 

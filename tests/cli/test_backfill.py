@@ -12,7 +12,7 @@ from stillair.cli.commands.backfill import backfill
 from stillair.errors import StillairError
 from tests.harness import stillair_here
 
-PAGE = Path(__file__).parents[2] / "docs" / "backfill.md"
+PAGE = Path(__file__).parents[2] / "docs" / "how-to/schedule.md"
 SALES = """
 with DAG("sales", schedule="@daily", start_date=datetime(2200, 1, 1)):
     PythonOperator(task_id="t", python_callable=lambda ds, dag_run: 1 / (ds != dag_run.conf.get("bad")))

@@ -29,7 +29,7 @@ def test_the_examples_run_in_order(lab):
     lab.pass_minutes()
     write_dag(lab.folder, SALES.format("true"))
 
-    blocks = re.findall(r"```sh\n(.*?)```", (DOCS / "operating.md").read_text(), re.DOTALL)
+    blocks = re.findall(r"```sh\n(.*?)```", (DOCS / "how-to/operate.md").read_text(), re.DOTALL)
     seen = []
     for line in "".join(blocks).splitlines():
         words = shlex.split(line.replace("dags/", f"{lab.folder} --source {SOURCE}"))
@@ -43,7 +43,7 @@ def test_the_examples_run_in_order(lab):
 
 
 def test_the_reference_names_every_command():
-    page, context = (DOCS / "cli.md").read_text(), click.Context(main)
+    page, context = (DOCS / "reference/commands.md").read_text(), click.Context(main)
     for name in main.list_commands(context):
         command = main.get_command(context, name)
         members = command.list_commands(context) if isinstance(command, click.Group) else [""]

@@ -112,7 +112,7 @@ def files(kind):
         "project": [path for path in in_package if path.suffix in (".j2", ".toml", ".yml", ".yaml", ".txt")],
         "docs": [
             *ROOT.glob("*.md"),
-            *ROOT.glob("docs/*.md"),
+            *ROOT.glob("docs/**/*.md"),
             *ROOT.glob("examples/**/*.md"),
             *PACKAGE.rglob("*.md"),
         ],

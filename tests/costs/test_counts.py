@@ -1,4 +1,4 @@
-"""The counts behind `docs/performance.md`, with one message to each invocation."""
+"""The counts behind `docs/internals/performance.md`, with one message to each invocation."""
 
 import hashlib
 from collections import Counter

@@ -237,6 +237,6 @@ def test_an_assets_uri_may_have_a_query(load):
 
 
 def test_the_manuals_documents_load(load):
-    page = (Path(__file__).parents[2] / "docs/yaml.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/how-to/yaml.md").read_text(encoding="utf-8")
     documents = re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)
     assert [form["dag_id"] for each in documents for form in forms(load(each))] == ["orders", "daily"]

@@ -38,8 +38,8 @@ def follow(tmp_path):
 
 
 def test_an_upgrade_with_conflicts_is_not_deployed(follow):
-    assert follow("project.md", "update --upgrade", UPDATE_STATUS="1") == []
-    assert follow("project.md", "update --upgrade", UPDATE_STATUS="0") == ["sam build", "sam deploy"]
+    assert follow("how-to/deploy.md", "update --upgrade", UPDATE_STATUS="1") == []
+    assert follow("how-to/deploy.md", "update --upgrade", UPDATE_STATUS="0") == ["sam build", "sam deploy"]
 
 
 @pytest.mark.skipif(not shutil.which("jq"), reason="The recipe uses jq.")
@@ -49,7 +49,7 @@ def test_an_upgrade_with_conflicts_is_not_deployed(follow):
 def test_a_bucket_keeps_its_other_notifications(follow, tmp_path, has):
     # The AWS CLI prints nothing for a bucket that has none.
     (tmp_path / "notifications").write_text(json.dumps(has) if has else "")
-    follow("producers.md", "put-bucket-notification")
+    follow("how-to/send-events.md", "put-bucket-notification")
     now = json.loads((tmp_path / "notifications").read_text())
     assert now["QueueConfigurations"].pop()["QueueArn"] == "EVENTS_QUEUE_ARN"
     assert now == {"QueueConfigurations": []} | has

@@ -202,7 +202,7 @@ def test_nothing_reads_a_parameter_that_the_stack_has_just_made(live):
 
 
 def test_the_key_policy_in_the_docs_names_each_service_that_uses_the_key_by_itself():
-    page = (Path(__file__).parents[2] / "docs" / "security.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs" / "how-to/secure.md").read_text(encoding="utf-8")
     policy = json.loads(page.split("```json")[1].split("```")[0])
     services = str([each["Principal"] for each in policy["Statement"]])
     assert all(f"'{each}." in services for each in ("logs", "cloudwatch", "s3", "sns", "events"))

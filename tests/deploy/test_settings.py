@@ -183,7 +183,10 @@ def test_an_image_with_no_tag_has_one_for_each_stack_and_queue_and_memory_follow
 
 def test_the_example_in_the_docs_is_valid():
     example = (
-        (Path(__file__).parents[2] / "docs" / "settings.md").read_text().split("```")[1].removeprefix("toml")
+        (Path(__file__).parents[2] / "docs" / "reference/settings.md")
+        .read_text()
+        .split("```")[1]
+        .removeprefix("toml")
     )
     assert settings_of(example).stages["prod"].queues["default"].concurrency == 50
 

@@ -4,7 +4,7 @@ import pytest
 
 from stillair.engine.states import RUN_MOVES, TASK_MOVES, TaskState, diagram, states_before
 
-PAGE = (Path(__file__).parents[2] / "docs" / "states.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[2] / "docs" / "reference/states.md").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("moves", [TASK_MOVES, RUN_MOVES])

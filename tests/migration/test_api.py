@@ -16,7 +16,7 @@ from tests.migration.serving import Airflow, wait_for
 RUNS = "dags/shop/dagRuns"
 TASKS = f"{RUNS}/bad/taskInstances"
 CLEAR = "dags/shop/clearTaskInstances"
-# The rest are ids, the clock's times, or differences that docs/api-*.md give.
+# The rest are ids, the clock's times, or differences that docs/reference/api.md gives.
 COMPARED = {
     *("total_entries", "dags", "dag_runs", "task_instances", "tasks", "xcom_entries", "pools", "variables"),
     *("assets", "asset_events", "queued_events", "backfills", "tags", "stats", "count"),

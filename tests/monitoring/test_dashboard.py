@@ -253,7 +253,7 @@ def test_the_most_queues_with_the_longest_names_keep_within_cloudwatchs_limits(q
 
 def test_each_alarm_goes_to_the_topic_says_what_to_run_and_is_in_the_runbook(made):
     _, _, widgets, alarms = made
-    runbook = (ROOT / "docs/runbook.md").read_text()
+    runbook = (ROOT / "docs/how-to/operate.md").read_text()
     titles = {re.sub(r"queue \S+", "queue NAME", alarm["AlarmName"].partition(": ")[2]) for alarm in alarms}
     assert titles == set(re.findall(r"^\| `(.+?)` \|", runbook, re.MULTILINE))
     tables = [widget["properties"].get("title") for widget in widgets]

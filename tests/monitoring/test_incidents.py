@@ -1,4 +1,4 @@
-"""Each incident is staged, named, and ended by what `docs/runbook.md` says."""
+"""Each incident is staged, named, and ended by what `docs/how-to/operate.md` says."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""The largest messages keep within what each receiver documents. `docs/alerts.md` names the sources."""
+"""The largest messages keep within what each receiver documents. See `docs/how-to/alerts.md`."""
 
 import json
 import re

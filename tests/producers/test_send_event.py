@@ -121,7 +121,7 @@ def test_importing_it_loads_no_sdk_and_no_boto3():
 
 def test_the_schema_in_the_docs_is_the_commands_and_agrees_with_the_stack(new_lab):
     printed = stillair_here("events", "schema").stdout
-    assert (Path(__file__).parents[2] / "docs" / "event.schema.json").read_text() == printed
+    assert (Path(__file__).parents[2] / "docs/reference/event.schema.json").read_text() == printed
     Draft202012Validator.check_schema(json.loads(printed))
     validator, lab = Draft202012Validator(json.loads(printed)), new_lab(execute=False)
     lab.publish('with DAG("make"): EmptyOperator(task_id="t", outlets=[Asset("raw")])')

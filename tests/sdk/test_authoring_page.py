@@ -10,28 +10,27 @@ from stillair.sdk.execution import context
 from tests.sdk.support import NOW
 
 DOCS = Path(__file__).parents[2] / "docs"
-PAGE = (DOCS / "authoring.md").read_text(encoding="utf-8")
+PAGE = (DOCS / "how-to/write-dags.md").read_text(encoding="utf-8")
 
 
 def names_in_row(heading):
     """For each cell after the first, the names in backquotes."""
-    (row,) = [line for line in PAGE.splitlines() if line.startswith(f"| {heading} |")]
+    row = next(line for line in PAGE.splitlines() if line.startswith(f"| {heading} |"))
     return [set(re.findall(r"`(\w+)`", cell)) for cell in row.split("|")[2:-1]]
 
 
 @pytest.mark.parametrize(
     "page, dag_id, expected",
     [
-        ("authoring", "orders", {"report": "2026-03-01: 42"}),
-        ("mapping", "sizes", {"total": 170}),
-        ("control-flow", "cluster", {"full": None, "delta": "loaded", "delete": "deleted cluster-1"}),
-        ("sensors", "arrival", {"load": "loaded s3://lake/orders"}),
+        ("write-dags", "orders", {"report": "2026-03-01: 42"}),
+        ("write-dags", "sizes", {"total": 170}),
+        ("write-dags", "cluster", {"full": None, "delta": "loaded", "delete": "deleted cluster-1"}),
+        ("wait", "arrival", {"load": "loaded s3://lake/orders"}),
     ],
 )
 def test_the_example_runs(lab, page, dag_id, expected):
-    (source,) = re.findall(
-        r"```python\n(.*?)```", (DOCS / f"{page}.md").read_text(encoding="utf-8"), re.DOTALL
-    )
+    blocks = re.findall(r"(?s)```python\n(.*?)```", (DOCS / f"how-to/{page}.md").read_text(encoding="utf-8"))
+    (source,) = [block for block in blocks if f'"{dag_id}"' in block or f"def {dag_id}(" in block]
     (lab.folder / "dags.py").write_text(source, encoding="utf-8")
     lab.publish()
 

@@ -17,7 +17,7 @@ from tests.harness import states_of, stillair, tasks_of, write_dag
 
 # Either half is a leak. Neither is in a DAG's source, which tracebacks quote.
 SECRET = "QZQZQZ/'\"\\é-XJXJXJ"
-PAGE = (Path(__file__).resolve().parents[2] / "docs" / "connections.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).resolve().parents[2] / "docs" / "how-to/connections.md").read_text(encoding="utf-8")
 
 READ = 'secret = Variable.get("api_token")'
 WAYS = {

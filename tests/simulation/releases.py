@@ -115,7 +115,7 @@ CRAMPED = Release("stillair_cramped", TINY_THRESHOLDS)
 
 ADDED_FIELD = "added_later"
 _DECLARE = f"    {ADDED_FIELD}: str | None = None\n"
-# What docs/formats.md tells a later release to do: add an optional field to records, results and messages.
+# What the docs tell a later release to do: add an optional field to records, results and messages.
 NEXT = Release(
     "stillair_next",
     [

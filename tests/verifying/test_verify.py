@@ -417,7 +417,7 @@ def test_the_report_has_of_a_cause_only_what_aws_calls_it():
 
 
 def test_the_estimates_are_those_of_the_page_on_performance():
-    page = " ".join((ROOT / "docs/performance.md").read_text().split())
+    page = " ".join((ROOT / "docs/internals/performance.md").read_text().split())
     assert f"about {running.TASK_TO_TASK_SECONDS * 1000:.0f} ms, with warm functions" in page
     assert f"A cold worker adds about {running.COLD_WORKER_SECONDS:.0f} s" in page
     assert f"median, 99th percentile | {calling.ONE_TASK_RUN_SECONDS} s" in page

@@ -106,7 +106,7 @@ def test_a_narrow_screen_without_unicode_gets_wrapped_causes_and_whole_commands(
 
 
 def test_the_page_lists_every_code():
-    page = (Path(__file__).parents[2] / "docs" / "why.md").read_text()
+    page = (Path(__file__).parents[2] / "docs" / "reference/states.md").read_text()
     assert [code for code in Code if f"`{code}`" not in page] == []
 
 

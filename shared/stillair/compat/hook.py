@@ -168,7 +168,7 @@ def why_missing(name: str) -> str:
         return f"{name} leads into a provider. {why_missing(f'{source}.{own_name or last}')}"
     if package_asking := package_asking_now():
         return package_asking.needs(name)
-    return f"{name} is not supported. {_advice(name)} Stillair's docs/airflow.md lists what is missing."
+    return f"{name} is not supported. {_advice(name)} Stillair's docs/how-to/migrate.md lists the gaps."
 
 
 def _is_stood_in_for(provider: str) -> bool:

@@ -1,4 +1,4 @@
-"""The table `[console]` of `stillair.toml`. `docs/sign-in.md` is the reference."""
+"""The table `[console]` of `stillair.toml`. `docs/how-to/secure.md` is the reference."""
 
 import json
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""The tables of `stillair.toml` for alarms, alerts and deadlines. `docs/alerts.md` is the reference."""
+"""The tables of `stillair.toml` for alarms, alerts and deadlines. See `docs/how-to/alerts.md`."""
 
 import json
 from collections.abc import Iterator

@@ -70,7 +70,7 @@ def _problem(error: ErrorDetails) -> tuple[Sequence[str | int], str]:
     if selects_dags and {place[-1], f"{place[-1]}s"} <= known:
         return place, f"there is no such setting here. Write {place[-1]}s, with a list"
     if place[-1] in known:
-        return place, "this setting does not belong in this table. See docs/settings.md for where it goes"
+        return place, "this setting does not belong in this table. See docs/reference/settings.md"
     nearest = get_close_matches(str(place[-1]), known, n=1)
     return place, "there is no such setting. " + (f"Write {nearest[0]}" if nearest else "Remove it")
 

@@ -1,4 +1,4 @@
-"""What `stillair.toml` may say. `docs/settings.md` is the reference."""
+"""What `stillair.toml` may say. `docs/reference/settings.md` is the reference."""
 
 import json
 import re

@@ -133,6 +133,6 @@ def states_before(state: TaskState) -> list[TaskState]:
 
 
 def diagram(moves: Mapping[State, Sequence[State]]) -> str:
-    """One of the tables as Mermaid. `docs/states.md` holds both, and a test keeps it so."""
+    """One of the tables as Mermaid. `docs/reference/states.md` holds both, and a test keeps it so."""
     arrows = (f"    {before} --> {after}" for before, allowed in moves.items() for after in allowed)
     return "\n".join(["stateDiagram-v2", f"    [*] --> {next(iter(moves))}", *arrows])

@@ -1,4 +1,4 @@
-"""Airflow's options: those that are honoured, and what becomes of the others. See `docs/options.md`."""
+"""Airflow's options: those that are honoured, and what the others do. See `docs/reference/settings.md`."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping

@@ -45,7 +45,7 @@ LOCAL_PARAMETERS = {"PauseNewDags": "false", "RunRetentionDays": "0", "EventRete
 
 
 class LocalStack:
-    """Use it in a `with` block. `docs/local.md` says how it works.
+    """Use it in a `with` block. `docs/internals/local-stack.md` says how it works.
 
     `workers` bounds the invocations at once for each task queue, and `schedulers` those of the scheduler.
     With `execute=False` tasks succeed without running. With `deliver=False` there are only the resources

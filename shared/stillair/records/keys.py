@@ -1,4 +1,4 @@
-"""Where each kind of item lives. `docs/architecture.md` has the same as a table."""
+"""Where each kind of item lives. `docs/internals/architecture.md` has the same as a table."""
 
 from datetime import datetime
 from enum import StrEnum

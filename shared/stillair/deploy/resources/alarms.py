@@ -1,6 +1,6 @@
 """A stack's alarms, and the metrics that they and the dashboard read. Names may hold `${...}`, for `Fn::Sub`.
 
-An alarm is paid for by the metrics that it reads. `docs/runbook.md` gives the same actions.
+An alarm is paid for by the metrics that it reads. `docs/how-to/operate.md` gives the same actions.
 """
 
 from dataclasses import dataclass, replace

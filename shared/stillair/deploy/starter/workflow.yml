@@ -1,5 +1,5 @@
 # Checks each pull request, and publishes the DAGs of main. This file is yours: `stillair update` leaves it alone.
-# Publishing needs the repository variables STILLAIR_ROLE_ARN and STILLAIR_REGION. Stillair's docs/project.md has the role.
+# Publishing needs the repository variables STILLAIR_ROLE_ARN and STILLAIR_REGION. Stillair's docs/how-to/deploy.md has the role.
 name: Stillair
 
 on:

@@ -1,1 +1,1 @@
-"""What the local stack's functions would use and cost on AWS. `docs/performance.md` gives the method."""
+"""What the local stack's functions would use and cost on AWS. See `docs/internals/performance.md`."""

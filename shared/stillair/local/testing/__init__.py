@@ -1,1 +1,1 @@
-"""For teams to test their own DAGs. `docs/testing.md` lists what is public."""
+"""For teams to test their own DAGs. `docs/how-to/test-and-debug.md` lists what is public."""

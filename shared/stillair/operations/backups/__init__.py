@@ -1,1 +1,1 @@
-"""Backing a stack up, restoring it and removing it. `docs/backups.md` has the format and the reasons."""
+"""Backing a stack up, restoring it and removing it. `docs/how-to/back-up.md` has the format."""

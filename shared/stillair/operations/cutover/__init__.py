@@ -1,1 +1,1 @@
-"""Moving DAGs from a live Airflow. `docs/cutover.md` says what is promised."""
+"""Moving DAGs from a live Airflow. `docs/how-to/migrate.md` says what is promised."""

@@ -16,7 +16,7 @@ from stillair.operations.verifying.verification import Verification
 CallApi = Callable[[str, str, bytes], tuple[int, bytes]]
 
 RUN_ID = "verify__2026-01-01T00:00:00+00:00"
-# docs/performance.md gives this.
+# docs/internals/performance.md gives this.
 ONE_TASK_RUN_SECONDS = 0.27
 
 

@@ -10,7 +10,7 @@ Status = Literal["ok", "warning", "problem", "unchecked"]
 class Timing(Document):
     what: str
     seconds: float
-    # From docs/performance.md, where that has a figure.
+    # From docs/internals/performance.md, where that has a figure.
     estimate: float | None = None
 
 

@@ -23,7 +23,7 @@ from stillair.records.events import StoredEvent, event_key
 from stillair.records.keys import Kind
 from stillair.records.runs import Run
 
-# docs/performance.md gives these.
+# docs/internals/performance.md gives these.
 TASK_TO_TASK_SECONDS, COLD_WORKER_SECONDS = 0.062, 2.0
 # The whole account may make as few as 5 searches a second.
 LOG_SECONDS, LOG_POLL_SECONDS = 120, 3

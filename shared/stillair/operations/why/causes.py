@@ -19,7 +19,7 @@ Effect = Literal["fix", "override", "inspect"]
 
 
 class Code(StrEnum):
-    """`docs/why.md` says what each means."""
+    """`docs/reference/states.md` says what each means."""
 
     REMOVED = auto()
     PAUSED = auto()

@@ -29,7 +29,8 @@ class Package(NamedTuple):
     def needs(self, what: str) -> str:
         return (
             f"The package {self} uses {what}, which Stillair does not have. Do without that part of the "
-            "package, or require another version of it. Stillair's docs/providers.md lists those that work."
+            "package, or require another version of it. "
+            "Stillair's docs/reference/providers.md lists those that work."
         )
 
 

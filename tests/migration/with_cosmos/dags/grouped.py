@@ -1,4 +1,4 @@
-"""A task group from a manifest, as docs/providers.md recommends. Its variable makes a dbt test fail."""
+"""A task group from a manifest, as the docs recommend. Its variable makes a dbt test fail."""
 
 from pathlib import Path
 
