@@ -5,7 +5,7 @@ import textwrap
 
 import pytest
 
-from stillair.cli.commands.dev import _saves
+from stillair.cli.commands.dev.saves import watch_saves
 from stillair.deploy.layouts import find_layout
 from stillair.errors import StillairError
 from stillair.folders import bundles
@@ -98,7 +98,7 @@ def test_dev_watches_the_plugins_and_what_is_beside(tmp_path):
     changed = ("plugins/deep/p.py", "include/q.sql", "dags/.airflowignore")
     write(tmp_path, dict.fromkeys(changed, ""))
     for name in changed:
-        saves = _saves(tmp_path / "dags", Layout(beside=(tmp_path / "include",)))
+        saves = watch_saves(tmp_path / "dags", Layout(beside=(tmp_path / "include",)))
         next(saves)
         write(tmp_path, {name: "saved"})
         assert next(saves, "the watching ended") is None

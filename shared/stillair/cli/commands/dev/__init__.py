@@ -1,0 +1,80 @@
+"""`stillair dev`."""
+
+import json
+import shlex
+import signal
+from contextlib import suppress
+from pathlib import Path
+
+import click
+
+from stillair import names
+from stillair.cli.commands.dev.saves import Saves
+from stillair.cli.options import LocalOptions, dag_folder, local_options
+from stillair.cli.render.progress import Progress
+from stillair.cli.results import json_option, wants_json
+from stillair.cli.stages import choose_stage, find_stages, reparse_options
+from stillair.deploy.layouts import on_stage
+from stillair.local.play import pause_new_schedules, set_limits
+from stillair.local.stack import LocalStack
+from stillair.operations.publishing.layout import Layout
+from stillair.operations.publishing.publishing import Options
+
+
+@click.command()
+@dag_folder
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=0,
+    help="The loopback port, the console's too (any free one).",
+)
+@local_options
+@json_option
+def dev(path: Path, layout: Layout, port: int, local: LocalOptions) -> None:
+    """Keep a local stack up, and publish the DAGs again whenever a file is saved.
+
+    A DAG with a clock schedule starts paused, unless it sets is_paused_upon_creation=False.
+    With --json, one line says how to reach the stack once it is ready. Nothing is kept after it stops.
+    """
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    progress, stage = Progress(local.quiet), choose_stage(find_stages(path), local.env)
+    layout = on_stage(layout, stage)
+    stack = LocalStack(
+        port=port,
+        workers=local.workers,
+        schedulers=2,
+        execute=not local.no_execute,
+        on_log=progress,
+        stage=stage,
+        monitors=True,
+        links_to_console=True,
+    )
+    with suppress(KeyboardInterrupt), stack:
+        progress.announce(executes=not local.no_execute)
+        set_limits(stack, dict(local.pools), local.parallelism)
+        pause_new_schedules(stack)
+        options = Options(pause_new=False, **reparse_options(stage))
+        saves = Saves(stack, path, layout, local.dag_ids, progress)
+        saves.publish(options)
+        stack.start_ticking()
+        _print_how_to_reach(stack)
+        saves.follow(options)
+
+
+def _print_how_to_reach(stack: LocalStack) -> None:
+    events_queue = stack.runtime.settings.queue_url(names.EVENTS_QUEUE)
+    if wants_json():
+        reach = {
+            "endpoint": stack.endpoint,
+            "events_queue_url": events_queue,
+            "environment": stack.environment,
+        }
+        click.echo(json.dumps({"stack": stack.name, **reach}))
+        return
+    click.echo(f"\nThe stack is up at {stack.endpoint}. Ctrl-C stops it.")
+    click.echo(f"Console: {stack.endpoint}/\nAPI: {stack.endpoint}/api/v2\nEvents queue: {events_queue}")
+    click.echo("To reach it from another shell, with stillair, boto3 or the AWS CLI:\n")
+    for name, value in stack.environment.items():
+        click.echo(f"  export {name}={shlex.quote(value)}")
+    click.echo("\nThen try: stillair dags list, stillair events send ASSET, stillair runs list\n")
