@@ -17,7 +17,7 @@ from stillair.api.refusals import FieldError, Refusal, reply_to
 from stillair.api.routing import Call, Route, Routes
 from stillair.errors import StillairError
 from stillair.handlers import LambdaEvent
-from stillair.operations.publishing.checking import suggestion
+from stillair.operations.wording import suggestion
 
 METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
 

@@ -11,8 +11,8 @@ from stillair.engine.human_input import NEVER, User
 from stillair.engine.serialized import SerializedDag
 from stillair.errors import ConflictError, NotFoundError, StillairError
 from stillair.events.bodies import Given, GivenObject, explain
-from stillair.operations.publishing.checking import suggestion
 from stillair.operations.runs.human_input import Request, answer_request, waiting_requests
+from stillair.operations.wording import suggestion
 from stillair.records.items import Due
 from stillair.records.keys import Key, Kind
 from stillair.store.stack import Store

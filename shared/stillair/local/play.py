@@ -25,12 +25,13 @@ from stillair.operations.events.lineage import ignored_assets
 from stillair.operations.events.sending import send_event
 from stillair.operations.partitions.by_hand import Rerun, plan_refresh
 from stillair.operations.partitions.waiting import WaitingView, waiting_partitions
-from stillair.operations.publishing.checking import Checked, suggestion
+from stillair.operations.publishing.checking import Checked
 from stillair.operations.publishing.publishing import Options, Publication, publish
 from stillair.operations.runs.human_input import Request, waiting_requests
 from stillair.operations.runs.triggering import trigger
 from stillair.operations.runs.views import RunDetail, every_run
 from stillair.operations.stack.pools import set_parallelism, set_pool
+from stillair.operations.wording import suggestion
 from stillair.records.keys import Kind
 from stillair.store.stack import Store
 

@@ -17,11 +17,12 @@ from stillair.engine.states import TaskState
 from stillair.engine.tries import Emission, RunFacts
 from stillair.errors import NotFoundError, StillairError
 from stillair.local.stack import LocalStack
-from stillair.operations.publishing.checking import Checked, FoundDag, suggestion
+from stillair.operations.publishing.checking import Checked, FoundDag
 from stillair.operations.publishing.publishing import Options, publish
 from stillair.operations.runs.reading import read_run
 from stillair.operations.runs.triggering import trigger
 from stillair.operations.runs.xcoms import returned_by
+from stillair.operations.wording import suggestion
 from stillair.records.assets import AssetDirectory
 from stillair.records.containers.record import owner_for
 from stillair.records.jobs import Job, TaskChange, task_key

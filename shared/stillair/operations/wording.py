@@ -1,7 +1,8 @@
 """Times, counts and lists in words, for messages."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
+from difflib import get_close_matches
 from itertools import groupby
 
 from stillair.engine.instances import UNMAPPED, split_name
@@ -51,3 +52,8 @@ def instance_label(name: str) -> str:
 
 def sentence(text: str) -> str:
     return text.rstrip() + "." * (not text.rstrip().endswith((".", "?", "!", "…")))
+
+
+def suggestion(given: str, known: Collection[str]) -> str:
+    nearest = get_close_matches(given, list(known), n=3)
+    return f" Did you mean {' or '.join(map(repr, nearest))}?" if nearest else " Check the spelling."

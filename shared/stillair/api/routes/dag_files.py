@@ -23,8 +23,8 @@ from stillair.operations.dags.serialized import downstream_ids, outlines
 from stillair.operations.dags.state import read_dag, read_head
 from stillair.operations.dags.versions import latest_versions, publications, read_version, source_text
 from stillair.operations.filling import filled
-from stillair.operations.publishing.checking import suggestion
 from stillair.operations.publishing.sources import load_errors
+from stillair.operations.wording import suggestion
 from stillair.records.dags import DagHead, PublishedVersion
 from stillair.secrets.masking import redacted
 from stillair.store.stack import Store

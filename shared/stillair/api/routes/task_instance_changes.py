@@ -18,7 +18,6 @@ from stillair.errors import ConflictError, LimitError, NotFoundError, StillairEr
 from stillair.operations.dags.dates import dates_of
 from stillair.operations.dags.serialized import dag_of
 from stillair.operations.dags.state import read_head
-from stillair.operations.publishing.checking import suggestion
 from stillair.operations.runs.amending import RunPlan, apply_plans, await_applied, instances_changed_by
 from stillair.operations.runs.clearing import Clear, plan_clear
 from stillair.operations.runs.marking import plan_task_mark
@@ -31,6 +30,7 @@ from stillair.operations.runs.selecting import (
     select_runs,
     was_ever_partitioned,
 )
+from stillair.operations.wording import suggestion
 from stillair.records.runs import Run
 from stillair.store.stack import Store
 

@@ -9,8 +9,8 @@ from stillair.documents import JsonObject
 from stillair.engine.instances import UNMAPPED, instance_name
 from stillair.engine.tries import RETURN_VALUE
 from stillair.errors import NotFoundError
-from stillair.operations.publishing.checking import suggestion
 from stillair.operations.runs.views import show_run
+from stillair.operations.wording import suggestion
 from stillair.records.history import all_jobs
 from stillair.records.runs import run_key
 from stillair.sdk.serializing.tags import Parts

@@ -26,12 +26,13 @@ from stillair.local.testing.results import DagRun, read_dag_run
 from stillair.operations.dags.state import all_heads, read_head
 from stillair.operations.events import history, sending
 from stillair.operations.partitions.waiting import waiting_partitions
-from stillair.operations.publishing.checking import Checked, check, suggestion
+from stillair.operations.publishing.checking import Checked, check
 from stillair.operations.publishing.publishing import Options
 from stillair.operations.runs.human_input import RequestView, read_request, view_of, waiting_requests
 from stillair.operations.runs.triggering import trigger
 from stillair.operations.stack import pools
 from stillair.operations.stack.secrets import as_storable_json, connection_text
+from stillair.operations.wording import suggestion
 from stillair.records.gates import read_gate
 from stillair.records.keys import Kind
 from stillair.records.messages import Wake

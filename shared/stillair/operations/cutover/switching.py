@@ -12,7 +12,7 @@ from stillair.operations.cutover.server import UnreachableError
 from stillair.operations.dags.serialized import read_dags
 from stillair.operations.dags.state import live_heads
 from stillair.operations.events.lineage import stack_lineage
-from stillair.operations.publishing.checking import suggestion
+from stillair.operations.wording import suggestion
 from stillair.store.stack import Store
 
 # A pass of Airflow's scheduler that began before the pause may queue a task for this long.

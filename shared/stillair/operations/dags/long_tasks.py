@@ -15,8 +15,7 @@ from stillair.engine.long_tasks import (
 from stillair.engine.serialized import SerializedDag, SerializedTask
 from stillair.errors import NotFoundError, StillairError
 from stillair.operations.dags.state import all_heads, read_dag
-from stillair.operations.publishing.checking import suggestion
-from stillair.operations.wording import duration, instant
+from stillair.operations.wording import duration, instant, suggestion
 from stillair.records.dags import DagHead
 from stillair.store.stack import Store
 

@@ -12,7 +12,7 @@ from stillair.engine.serialized import SerializedDag
 from stillair.engine.states import RunType
 from stillair.engine.tries import RunFacts
 from stillair.errors import NotFoundError
-from stillair.operations.publishing.checking import suggestion
+from stillair.operations.wording import suggestion
 from stillair.records.backfills import Target, look_up
 from stillair.records.dags import DagHead, dag_key
 from stillair.records.gates import count_gate, read_gate

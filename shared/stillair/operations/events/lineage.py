@@ -16,7 +16,8 @@ from stillair.events.assets import AssetSelector, SerializedAsset, normalize_uri
 from stillair.folders.reports import Problem
 from stillair.operations.dags.serialized import cached_from_dags, read_dags
 from stillair.operations.dags.state import live_heads
-from stillair.operations.publishing.checking import Checked, FoundDag, suggestion
+from stillair.operations.publishing.checking import Checked, FoundDag
+from stillair.operations.wording import suggestion
 from stillair.records.assets import latest_entries
 from stillair.records.dags import DagHead, link_owner
 from stillair.store.stack import Store

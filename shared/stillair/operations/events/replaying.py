@@ -12,7 +12,7 @@ from stillair.operations.dags.state import read_head
 from stillair.operations.events.history import RejectedView, rejected_events, rejections_of
 from stillair.operations.events.sending import check_assets, send_event
 from stillair.operations.filling import filled
-from stillair.operations.publishing.checking import suggestion
+from stillair.operations.wording import suggestion
 from stillair.records.assets import AssetDirectory, load_events
 from stillair.records.dags import link_owner
 from stillair.records.deliveries import Delivery, missed_by

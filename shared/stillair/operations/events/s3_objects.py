@@ -14,7 +14,7 @@ from stillair.events.assets import AssetEvent
 from stillair.events.s3_notifications import BUCKET_PATTERN, EVENT_ID_PREFIX, LISTING_FIELD, content_id
 from stillair.events.s3_patterns import SerializedS3Watcher
 from stillair.operations.dags.state import live_heads
-from stillair.operations.publishing.checking import suggestion
+from stillair.operations.wording import suggestion
 from stillair.records.assets import AssetDirectory
 from stillair.records.dags import link_owner
 from stillair.records.events import LogEntry

@@ -9,7 +9,7 @@ from stillair import exact_json, limits, names
 from stillair.errors import LimitError, NotFoundError
 from stillair.events.bodies import BadEventError, EventBody
 from stillair.operations.events.lineage import stack_lineage
-from stillair.operations.publishing.checking import suggestion
+from stillair.operations.wording import suggestion
 from stillair.records.assets import AssetDirectory
 from stillair.records.events import StoredEvent, event_key
 from stillair.records.messages import Outgoing

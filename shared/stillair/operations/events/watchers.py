@@ -7,7 +7,7 @@ from stillair.documents import Document, Instant
 from stillair.errors import NotFoundError
 from stillair.operations.dags.state import all_heads
 from stillair.operations.filling import filled
-from stillair.operations.publishing.checking import suggestion
+from stillair.operations.wording import suggestion
 from stillair.records.dags import DagHead
 from stillair.records.watchers import Watcher, watcher_key
 from stillair.store.stack import Store

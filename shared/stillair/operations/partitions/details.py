@@ -43,7 +43,7 @@ from stillair.operations.partitions.waiting import (
     describe_contents,
     describe_staleness,
 )
-from stillair.operations.publishing.checking import suggestion
+from stillair.operations.wording import suggestion
 from stillair.records.contents import Missing, PartitionContents, lacked_by
 from stillair.records.deliveries import Delivery
 from stillair.records.keys import HIGHEST, Key, Kind

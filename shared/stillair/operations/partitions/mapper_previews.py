@@ -14,8 +14,9 @@ from stillair.engine.serialized import AssetSchedule, SerializedDag
 from stillair.errors import NotFoundError, StillairError
 from stillair.events.assets import SerializedAsset, normalize_uri
 from stillair.operations.events.lineage import defined_assets
-from stillair.operations.publishing.checking import Checked, FoundDag, suggestion
+from stillair.operations.publishing.checking import Checked, FoundDag
 from stillair.operations.publishing.layout import Layout
+from stillair.operations.wording import suggestion
 from stillair.partitions import Anchor, DateVerdict
 from stillair.rules.events.routing import NO_KEYS
 from stillair.runtime import Runtime

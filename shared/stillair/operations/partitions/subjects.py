@@ -20,7 +20,7 @@ from stillair.errors import NotFoundError
 from stillair.events.assets import AssetSelector, SerializedAsset
 from stillair.operations.dags.serialized import cached_from_dags
 from stillair.operations.dags.state import all_heads
-from stillair.operations.publishing.checking import suggestion
+from stillair.operations.wording import suggestion
 from stillair.records.assets import AssetDirectory
 from stillair.records.dags import AssetLink, DagHead, dag_key, link_owner
 from stillair.records.keys import Kind

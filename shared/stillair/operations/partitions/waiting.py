@@ -6,7 +6,7 @@ from stillair import limits
 from stillair.documents import Document
 from stillair.errors import NotFoundError
 from stillair.operations.dags.state import read_head
-from stillair.operations.publishing.checking import suggestion
+from stillair.operations.wording import suggestion
 from stillair.records.backfills import latest_run_of
 from stillair.records.contents import PartitionContents, still_waiting
 from stillair.records.dags import DagHead, dag_key

@@ -7,7 +7,6 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from difflib import get_close_matches
 from functools import partial
 from pathlib import Path
 
@@ -21,6 +20,7 @@ from stillair.folders.reports import FileReport, Problem
 from stillair.folders.settings import DAGS_NAME
 from stillair.operations.publishing.folders import Folder, read_folder
 from stillair.operations.publishing.layout import Layout
+from stillair.operations.wording import suggestion
 from stillair.runtime import Runtime
 from stillair.schedules import PlannedRun
 from stillair.sdk.loading.discovery import leave_to_factories
@@ -168,11 +168,6 @@ def _find_more_needs(
     best |= {report.file: report for report in parse(wanting, probe="stand_in") if report.migration}
     ended = [report.file for report in reports if not report.migration]
     return best | {report.file: report for report in parse(ended, probe="source")}
-
-
-def suggestion(given: str, known: Collection[str]) -> str:
-    nearest = get_close_matches(given, list(known), n=3)
-    return f" Did you mean {' or '.join(map(repr, nearest))}?" if nearest else " Check the spelling."
 
 
 def next_runs(

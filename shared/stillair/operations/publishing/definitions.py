@@ -28,8 +28,9 @@ from stillair.folders.settings import SETTINGS_PATH, FolderSettings
 from stillair.operations.dags.state import all_heads, live_heads
 from stillair.operations.dags.versions import source_text
 from stillair.operations.events.lineage import ignored_among
-from stillair.operations.publishing.checking import FoundDag, suggestion
+from stillair.operations.publishing.checking import FoundDag
 from stillair.operations.publishing.sources import SOURCE_PREFIX
+from stillair.operations.wording import suggestion
 from stillair.records.bucket import content_name
 from stillair.records.dags import DagHead
 from stillair.records.items import CHECK_AFTER

@@ -8,8 +8,8 @@ from stillair.documents import Document, Instant
 from stillair.errors import NotFoundError, StillairError
 from stillair.operations.dags.state import all_heads, read_head
 from stillair.operations.filling import filled
-from stillair.operations.publishing.checking import suggestion
 from stillair.operations.publishing.sources import stop_reparsing
+from stillair.operations.wording import suggestion
 from stillair.records.dags import DagHead, PublishedVersion, version_key
 from stillair.records.keys import Kind
 from stillair.store.stack import Store

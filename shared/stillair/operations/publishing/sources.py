@@ -6,7 +6,7 @@ from functools import partial
 
 from stillair.errors import NotFoundError, StillairError
 from stillair.folders.reports import Problem
-from stillair.operations.publishing.checking import suggestion
+from stillair.operations.wording import suggestion
 from stillair.records.items import CHECK_AFTER
 from stillair.records.keys import Key, Kind
 from stillair.records.messages import Wake

@@ -15,8 +15,7 @@ from stillair.engine.states import RunState, TaskState
 from stillair.engine.task_dates import why_left_out
 from stillair.errors import NotFoundError
 from stillair.operations.dags.state import read_head
-from stillair.operations.publishing.checking import suggestion
-from stillair.operations.wording import instance_label, listed
+from stillair.operations.wording import instance_label, listed, suggestion
 from stillair.records.history import TaskItems
 from stillair.records.jobs import Job
 from stillair.records.results import TryRecord

@@ -17,8 +17,8 @@ from stillair.operations.dags.dates import DagDates, bounds_in_zone, dates_of, i
 from stillair.operations.dags.serialized import downstream_ids
 from stillair.operations.dags.state import live_heads, read_head
 from stillair.operations.partitions.subjects import is_partitioned
-from stillair.operations.publishing.checking import suggestion
 from stillair.operations.runs.reading import read_run
+from stillair.operations.wording import suggestion
 from stillair.records.dags import DagHead, PublishedVersion
 from stillair.records.keys import HIGHEST, Kind, stamp
 from stillair.records.runs import DateClaim, Run, run_key, runs_group

@@ -13,7 +13,7 @@ from stillair.engine.instances import split_name
 from stillair.engine.serialized import SerializedTask
 from stillair.engine.tries import RETURN_VALUE
 from stillair.errors import LimitError, NotFoundError
-from stillair.operations.publishing.checking import suggestion
+from stillair.operations.wording import suggestion
 from stillair.records.jobs import Job
 from stillair.sdk.serializing.xcom import plain_value
 from stillair.secrets.masking import masked, redacted

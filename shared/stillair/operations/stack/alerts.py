@@ -8,7 +8,7 @@ from stillair import limits, names
 from stillair.documents import Document, Instant
 from stillair.errors import StillairError
 from stillair.operations.filling import filled
-from stillair.operations.publishing.checking import suggestion
+from stillair.operations.wording import suggestion
 from stillair.records.alerts import Alert, Outbox, PastAlertMessage, Trial, trial_key
 from stillair.records.keys import Kind
 from stillair.records.messages import Outgoing, Wake

@@ -10,8 +10,8 @@ from stillair import limits, names
 from stillair.documents import Document, Instant
 from stillair.errors import NotFoundError, UnreadableFormatError
 from stillair.operations.events.sending import send_event
-from stillair.operations.publishing.checking import suggestion
 from stillair.operations.stack.queues import all_queues
+from stillair.operations.wording import suggestion
 from stillair.records.items import Snapshot
 from stillair.store.failures import Failure, failure_key
 from stillair.store.queues import MESSAGES_PER_SEND

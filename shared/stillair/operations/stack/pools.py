@@ -14,7 +14,7 @@ from stillair.names import DEFAULT_POOL
 from stillair.operations.dags.serialized import cached_from_dags
 from stillair.operations.dags.state import live_heads
 from stillair.operations.filling import filled
-from stillair.operations.publishing.checking import suggestion
+from stillair.operations.wording import suggestion
 from stillair.records.gates import Gate, read_gate, with_its_shards
 from stillair.records.items import CHECK_AFTER
 from stillair.records.keys import Kind

@@ -7,12 +7,12 @@ from stillair import limits
 from stillair.errors import NotFoundError, StillairError
 from stillair.operations.dags.dates import dates_of
 from stillair.operations.partitions.waiting import KEYS_SUGGESTED_FROM, keys_near
-from stillair.operations.publishing.checking import suggestion
 from stillair.operations.runs.reading import no_such_instance
 from stillair.operations.why.causes import Subject
 from stillair.operations.why.needs import could_be_key
 from stillair.operations.why.schedules import tick_between, tick_for_key
 from stillair.operations.why.tracer import Tracer
+from stillair.operations.wording import suggestion
 from stillair.records.backfills import LatestRun, latest_key
 from stillair.records.keys import Kind, stamp
 from stillair.records.runs import DateClaim, Run, runs_group
