@@ -3,14 +3,14 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest
 # The pure rules, the SDK and the parsers.
-FAST := $(addprefix tests/,rules engine partitions schedules definitions sdk test_docs.py \
+FAST := $(addprefix tests/,rules engine partitions schedules definitions sdk reference test_docs.py \
 	human_input/test_questions.py producers/test_any_input.py producers/test_patterns.py \
 	secrets/test_connections.py secrets/test_masking.py)
 NODE := requirements/console
 CONSOLE := shared/stillair/console/static
 BIOME := $(NODE)/node_modules/.bin/biome check --config-path $(NODE)
 
-.PHONY: demo test-fast test test-long end-to-end lint sim sim-breakages kill-workers bench template scan rehearse migration vendor lint-console format-console screenshots
+.PHONY: demo test-fast test test-long end-to-end lint sim sim-breakages kill-workers bench template docs scan rehearse migration vendor lint-console format-console screenshots
 
 demo: .venv/.installed
 	$(BIN)/stillair run examples/demo/dags --input examples/demo/input.json
@@ -42,6 +42,9 @@ bench: .venv/.installed
 
 template: .venv/.installed
 	$(BIN)/python infra/regenerate.py
+
+docs: .venv/.installed
+	@PYTHONDONTWRITEBYTECODE= $(BIN)/python -m docs.generator
 
 scan: .venv/.installed .checkov/.installed
 	$(PYTEST) tests/scanning

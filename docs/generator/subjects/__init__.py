@@ -1,0 +1,1 @@
+"""A module for each subject. Its `BLOCKS` are found without being listed anywhere."""
