@@ -21,13 +21,16 @@ from functools import cached_property
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import boto3
 from botocore.config import Config
 
 from stillair import names
-from stillair.logger import Logger, json_logger
+from stillair.aws_session import new_session
+
+if TYPE_CHECKING:
+    from stillair.logger import Logger
 
 T = TypeVar("T")
 
@@ -127,6 +130,7 @@ class Runtime:
     executes_tasks: bool = True
     # Whether botocore checks the form of DynamoDB's requests, all of which `Database` builds.
     checks_requests: bool = False
+    logs_to_stderr: bool = False
     # Set by a container's SIGTERM.
     is_told_to_stop: bool = False
 
@@ -159,8 +163,11 @@ class Runtime:
         return str(self.client("sqs").meta.region_name)
 
     @cached_property
-    def log(self) -> Logger:
-        return json_logger(sys.stdout)
+    def log(self) -> "Logger":
+        from stillair.logger import json_logger
+
+        # A command's standard output is its answer.
+        return json_logger(sys.stderr if self.logs_to_stderr else sys.stdout)
 
     def counted(self, metric: str, value: int = 1) -> dict[str, Any]:
         """The fields that make CloudWatch add a value to a metric for the log line that has them."""
@@ -212,7 +219,7 @@ class Runtime:
     @property
     def session(self) -> boto3.Session:
         if self._session is None:
-            self._session = boto3.Session()
+            self._session = new_session()
         return self._session
 
     def new_client(self, service: str) -> Any:

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from stillair import names
-from stillair.cli.main import COMMANDS
+from stillair.cli.contents import COMMANDS
 from stillair.deploy.settings import Settings
 from stillair.deploy.stock import stock_project
 from stillair.local.template import ALARM, FUNCTION, LOG_GROUP, QUEUE, Deployment, Place, Template

@@ -184,13 +184,12 @@ def dag_folder(command: Command) -> Command:
 def connect_to(
     stack: str | None, env: str | None, profile: str | None, region: str | None, near: Path | None = None
 ) -> "Connection":
-    import boto3
-
+    from stillair.aws_session import new_session
     from stillair.cli.auditing import connect_audited
 
     note_stack_options()
     name, its_region = choose_stack(stack, env, near)
-    return connect_audited(name, boto3.Session(profile_name=profile, region_name=region or its_region))
+    return connect_audited(name, new_session(profile, region or its_region))
 
 
 def connected(command: Command) -> Command:

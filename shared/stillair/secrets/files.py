@@ -7,8 +7,6 @@ import json
 from pathlib import PurePath
 from typing import IO, Any
 
-import yaml
-
 from stillair import limits
 from stillair.errors import LimitError, StillairError
 from stillair.secrets.connection_formats import ConnectionFields
@@ -26,6 +24,8 @@ def connection_fields(given: object) -> ConnectionFields:
 
 def read_named(file: IO[bytes], what: str, advice: str) -> dict[str, Any]:
     """Values by name. The file is JSON, unless its name ends as YAML's or an env file's does."""
+    import yaml
+
     content, name = file.read(limits.INPUT_BYTES + 1), PurePath(str(getattr(file, "name", ""))).name.lower()
     if len(content) > limits.INPUT_BYTES:
         raise LimitError(f"The file is over {limits.INPUT_BYTES // 2**20} MB. Split it.")

@@ -1,5 +1,7 @@
 """The tables that more than one command prints."""
 
+from __future__ import annotations
+
 import json
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
@@ -9,11 +11,13 @@ from stillair.cli.render.terminal import badge, print_table
 from stillair.engine.instances import UNMAPPED
 from stillair.engine.long_tasks import Routing
 from stillair.engine.serialized import SerializedTask
-from stillair.folders.reports import Problem
 from stillair.limits import shorten
 from stillair.operations.dags.long_tasks import TaskQueue, task_queue
-from stillair.operations.publishing.publishing import Change
-from stillair.operations.runs.views import RunView, TaskView
+
+if TYPE_CHECKING:
+    from stillair.folders.reports import Problem
+    from stillair.operations.publishing.publishing import Change
+    from stillair.operations.runs.views import RunView, TaskView
 
 if TYPE_CHECKING:
     from stillair.engine.human_input import InputQuestion
@@ -111,7 +115,7 @@ def _took(task: TaskView) -> str | None:
     return f"{(last.ended_at - last.started_at).total_seconds():.1f} s" if last and last.ended_at else None
 
 
-def print_requests(requests: "list[Request]") -> None:
+def print_requests(requests: list[Request]) -> None:
     rows = [
         (
             *request.instance.name[:2],
@@ -128,5 +132,5 @@ def print_requests(requests: "list[Request]") -> None:
     print_table("Waiting for an answer", headings, rows)
 
 
-def assigned_users(question: "InputQuestion") -> str | None:
+def assigned_users(question: InputQuestion) -> str | None:
     return ", ".join(each.id for each in question.assigned_users) or None

@@ -1,11 +1,13 @@
 """The graph of which DAGs produce, read and are scheduled by which assets."""
 
+from __future__ import annotations
+
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 from itertools import chain
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from stillair import partitions, schedules
 from stillair.documents import Document
@@ -16,11 +18,13 @@ from stillair.events.assets import AssetSelector, SerializedAsset, normalize_uri
 from stillair.folders.reports import Problem
 from stillair.operations.dags.serialized import cached_from_dags, read_dags
 from stillair.operations.dags.state import live_heads
-from stillair.operations.publishing.checking import Checked, FoundDag
 from stillair.operations.wording import suggestion
 from stillair.records.assets import latest_entries
 from stillair.records.dags import DagHead, link_owner
 from stillair.store.stack import Store
+
+if TYPE_CHECKING:
+    from stillair.operations.publishing.checking import Checked, FoundDag
 
 # One graph looks at the latest events of this many assets at most.
 MOST_ASSETS_READ = 50
@@ -74,7 +78,7 @@ class Lineage(Document):
             raise NotFoundError(f"No DAG names the asset {label!r}.{suggestion(label, known)}")
         return known[label]
 
-    def around(self, centre: Node, upstream: bool, downstream: bool, depth: int | None) -> "Lineage":
+    def around(self, centre: Node, upstream: bool, downstream: bool, depth: int | None) -> Lineage:
         """Keep what leads to the node, or follows from it, within `depth` edges."""
         before = self._reach(centre, [(e.target, e.source) for e in self.edges if upstream], depth)
         after = self._reach(centre, [(e.source, e.target) for e in self.edges if downstream], depth)

@@ -1,17 +1,14 @@
 """Finding a stack by its name. The local one differs only in its endpoint, which boto3 reads itself."""
 
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import boto3
 
 from stillair import names
 from stillair.errors import NotFoundError
-from stillair.logger import Logger, json_logger
-from stillair.runtime import CLIENT_CONFIG, Runtime, Settings
+from stillair.runtime import Runtime, Settings
 from stillair.store.stack import Store
 
 
@@ -25,6 +22,8 @@ class Connection:
 
 
 class _CommandRuntime(Runtime):
+    logs_to_stderr = True
+
     def __init__(self, settings: Settings, session: boto3.Session, watch: Callable[..., None] | None) -> None:
         super().__init__(settings, session)
         self._watch = watch
@@ -36,10 +35,8 @@ class _CommandRuntime(Runtime):
             client.meta.events.register("before-parameter-build", self._watch)
         return client
 
-    @cached_property
-    def log(self) -> Logger:
-        """Standard output is the command's answer."""
-        return json_logger(sys.stderr)
+    def settle_on(self, settings: Settings) -> None:
+        self._settings = settings
 
 
 def connect_to_remains(stack: str, bucket: str, secrets_prefix: str, session: boto3.Session) -> Store:
@@ -49,7 +46,8 @@ def connect_to_remains(stack: str, bucket: str, secrets_prefix: str, session: bo
 
 def connect(stack: str, session: boto3.Session, watch: Callable[..., None] | None = None) -> Connection:
     """`watch` is a botocore hook, called before each request that the connection makes."""
-    sqs = session.client("sqs", config=CLIENT_CONFIG)
+    runtime = _CommandRuntime(Settings(stack, "", ""), session, watch)
+    sqs = runtime.client("sqs")
     queue = names.resource(stack, names.EVENTS_QUEUE)
     try:
         url = sqs.get_queue_url(QueueName=queue)["QueueUrl"]
@@ -70,8 +68,9 @@ def connect(stack: str, session: boto3.Session, watch: Callable[..., None] | Non
         long_queues=tags.get(names.LONG_QUEUES_TAG, ""),
         console_url=tags.get(names.CONSOLE_URL_TAG, ""),
     )
+    runtime.settle_on(settings)
     return Connection(
-        Store(_CommandRuntime(settings, session, watch)),
+        Store(runtime),
         tags.get(names.PAUSE_NEW_DAGS_TAG) != "false",
         tags.get(names.HAS_ROUTES_TAG) == "true",
         tags.get(names.API_URL_TAG, ""),

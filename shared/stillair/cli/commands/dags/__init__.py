@@ -2,33 +2,28 @@
 
 import click
 
-from stillair.cli.commands.dags.managing import list_dags, pause, state, trigger_dag, unpause
-from stillair.cli.commands.dags.previewing import check, details, next_runs, show
-from stillair.cli.commands.dags.publishing import delete, publish, reparse, rollback, versions
-from stillair.cli.commands.runs import list_runs
+from stillair.cli.groups import LazyCommands
+
+PLACES = {
+    "check": "dags.previewing:check",
+    "delete": "dags.publishing:delete",
+    "details": "dags.previewing:details",
+    "list": "dags.managing:list_dags",
+    # This is Airflow's name for `runs list`.
+    "list-runs": "runs:list_runs",
+    "next": "dags.previewing:next_runs",
+    "pause": "dags.managing:pause",
+    "publish": "dags.publishing:publish",
+    "reparse": "dags.publishing:reparse",
+    "rollback": "dags.publishing:rollback",
+    "show": "dags.previewing:show",
+    "state": "dags.managing:state",
+    "trigger": "dags.managing:trigger_dag",
+    "unpause": "dags.managing:unpause",
+    "versions": "dags.publishing:versions",
+}
 
 
-@click.group(
-    commands=[
-        list_dags,
-        state,
-        pause,
-        unpause,
-        trigger_dag,
-        check,
-        next_runs,
-        show,
-        details,
-        publish,
-        versions,
-        rollback,
-        delete,
-        reparse,
-    ]
-)
+@click.group(commands=LazyCommands(PLACES))
 def dags() -> None:
     """Check, publish, pause, trigger, roll back and delete DAGs."""
-
-
-# This is Airflow's name for `runs list`.
-dags.add_command(list_runs, "list-runs")

@@ -4,14 +4,14 @@ from typing import Any
 
 import click
 
-from stillair.cli.commands.dags.previewing import summary_of
-from stillair.cli.commands.events import offer_missed
 from stillair.cli.hints import hint
 from stillair.cli.options import JSON_OBJECT, on_stack, run_arguments
 from stillair.cli.render.terminal import badge, say
 from stillair.cli.results import print_listing, report, wants_json
+from stillair.engine.serialized import SerializedDag
 from stillair.operations.dags.dates import dates_of
 from stillair.operations.dags.loading import old_code_warning
+from stillair.operations.dags.schedules import describe_schedule
 from stillair.operations.dags.serialized import read_dags
 from stillair.operations.dags.state import all_heads, read_head, set_paused
 from stillair.operations.runs.selecting import find_run
@@ -55,6 +55,8 @@ def pause(store: Store, dag_id: str) -> None:
 @on_stack
 def unpause(store: Store, dag_id: str, replay: bool | None) -> None:
     """Let a DAG run again. Asset events that came while it was paused reach it only if they are replayed."""
+    from stillair.cli.commands.events import offer_missed
+
     head = set_paused(store, dag_id, False)
     counts = offer_missed(store, dag_id, bool(replay) if wants_json() else replay)
     _report_paused(head, **({} if replay is None else counts))
@@ -80,6 +82,18 @@ def trigger_dag(
         say("The run waits until its logical date:", run.not_before, stderr=True)
     if head.is_paused:
         say(f"The DAG {dag_id} is paused, so the run waits for:", hint("dags unpause", dag_id), stderr=True)
+
+
+def summary_of(head: DagHead, dag: SerializedDag) -> dict[str, Any]:
+    return {
+        "dag_id": head.dag_id,
+        "state": "removed" if head.is_retired else "paused" if head.is_paused else "active",
+        "schedule": describe_schedule(dag),
+        "next_run": head.next_run.run_after.isoformat() if head.next_run else None,
+        "version": head.version.number,
+        "source": head.source,
+        "file": head.version.file,
+    }
 
 
 def _report_paused(head: DagHead, **counts: int) -> None:

@@ -10,6 +10,7 @@ import click
 from botocore.exceptions import BotoCoreError, ClientError
 
 from stillair import schedules
+from stillair.cli.commands.dags.managing import summary_of
 from stillair.cli.failures import explain
 from stillair.cli.options import (
     EXISTING_PATH,
@@ -40,7 +41,6 @@ from stillair.operations.events.lineage import ignored_assets
 from stillair.operations.publishing import checking
 from stillair.operations.publishing.layout import Layout
 from stillair.operations.publishing.readiness import QueueFacts, Target, assess
-from stillair.records.dags import DagHead
 from stillair.runtime import Runtime
 from stillair.store.stack import Store
 from stillair.yaml_reader import is_document
@@ -196,18 +196,6 @@ def show(dag_id: str, path: Path | None, mermaid: bool, env: str | None, **where
 def details(store: Store, dag_id: str) -> None:
     """Show a DAG's settings, and its tasks with their upstreams."""
     _print(*_on_stack(store, dag_id), draws=False)
-
-
-def summary_of(head: DagHead, dag: SerializedDag) -> dict[str, Any]:
-    return {
-        "dag_id": head.dag_id,
-        "state": "removed" if head.is_retired else "paused" if head.is_paused else "active",
-        "schedule": describe_schedule(dag),
-        "next_run": head.next_run.run_after.isoformat() if head.next_run else None,
-        "version": head.version.number,
-        "source": head.source,
-        "file": head.version.file,
-    }
 
 
 def _is_path(given: str) -> bool:
