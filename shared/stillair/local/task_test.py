@@ -93,13 +93,22 @@ class TaskTestResult(RunFacts):
 
 
 def run_alone(stack: LocalStack, checked: Checked, test: TaskTest) -> TaskTestResult:
+    publish_alone(stack, checked)
+    return run_instance(stack, seed_run(stack, test), test)
+
+
+def publish_alone(stack: LocalStack, checked: Checked) -> None:
+    """Publish every DAG, on a stack whose scheduler then starts nothing."""
     store = Store(stack.runtime)
     stack.drop_messages = _is_for_scheduling
     checked.route(stack.routes)
     definitions = {dag.serialized.dag_id: [_unhindered(store, dag)] for dag in checked.dags}
     publish(store, replace(checked, definitions=definitions), Options(force_unpaused=True))
-    facts = trigger(
-        store,
+
+
+def seed_run(stack: LocalStack, test: TaskTest) -> RunFacts:
+    return trigger(
+        Store(stack.runtime),
         test.dag_id,
         test.logical_date,
         test.conf,
@@ -107,7 +116,10 @@ def run_alone(stack: LocalStack, checked: Checked, test: TaskTest) -> TaskTestRe
         date_of_key=_partition_date,
     )
 
-    instance = instance_name(test.task_id, test.map_index)
+
+def run_instance(stack: LocalStack, facts: RunFacts, test: TaskTest) -> TaskTestResult:
+    """Run a new try of one instance of a stored run. Of `test`, only the task and the map index count."""
+    store, instance = Store(stack.runtime), instance_name(test.task_id, test.map_index)
     key = task_key(facts.dag_id, facts.run_id, instance)
     run = read_run(store, facts.dag_id, facts.run_id)
     graph, job = store.graph(run.version.dag_hash), Job(key)
