@@ -31,6 +31,9 @@ API_URL_TAG = "stillair:api-url"
 CONSOLE_URL_TAG = "stillair:console-url"
 CONSOLE_URL_VARIABLE = "STILLAIR_CONSOLE_URL"
 SIGN_IN_VARIABLE = "STILLAIR_SIGN_IN"
+# Where the local stack is, for a task whose AWS settings lead elsewhere. That stack takes any key.
+ENDPOINT_VARIABLE = "STILLAIR_ENDPOINT_URL"
+LOCAL_REGION, LOCAL_KEY = "us-east-1", "stillair-local"
 # Only a stack with a user pool of its own has this one.
 USER_POOL_TAG = "stillair:user-pool"
 # A task queue's tag, with the seconds that its workers may run.

@@ -47,7 +47,7 @@ def send_event(
     stack = os.environ.get("STILLAIR_STACK") if stack is None else stack
     if not (queue_url or stack):
         raise StillairError("send_event needs a stack: give stack= or queue_url=, or set $STILLAIR_STACK.")
-    sqs = client or _new_client(session, queue_url)
+    sqs = _local_client(stack, queue_url) or client or _new_client(session, queue_url)
     sqs.send_message(QueueUrl=queue_url or _find_queue(sqs, stack or ""), MessageBody=body)
     return event.id
 
@@ -64,6 +64,16 @@ def _id_within_task(event: EventBody) -> str | None:
     # A clear raises `max_tries`. The start tells a run from a deleted one that had its id.
     turn = (ti.dag_id, ti.run_id, ti.request.run_started_at, ti.task_id, ti.map_index, ti.max_tries)
     return f"task-{digest(*map(str, turn), event.to_body())}"
+
+
+def _local_client(stack: str | None, queue_url: str | None) -> Any:
+    """A task whose own clients reach a real account still sends to its local stack."""
+    if not (endpoint := os.environ.get(names.ENDPOINT_VARIABLE)):
+        return None
+    from stillair.stack_session import local_session
+
+    is_own = queue_url.startswith(f"{endpoint}/") if queue_url else stack == os.environ.get("STILLAIR_STACK")
+    return session.client("sqs") if is_own and (session := local_session()) else None
 
 
 def _new_client(session: Any, queue_url: str | None) -> Any:

@@ -186,10 +186,11 @@ def connect_to(
 ) -> "Connection":
     from stillair.aws_session import new_session
     from stillair.cli.auditing import connect_audited
+    from stillair.stack_session import local_session
 
     note_stack_options()
     name, its_region = choose_stack(stack, env, near)
-    return connect_audited(name, new_session(profile, region or its_region))
+    return connect_audited(name, local_session() or new_session(profile, region or its_region))
 
 
 def connected(command: Command) -> Command:

@@ -122,6 +122,8 @@ def serve(pipe: Connection, file: Path, handler: str, variables: dict[str, str],
     os.environ.update(variables)
     runtime = _runtime(options.clock)
     runtime.executes_tasks, runtime.hub = options.executes_tasks, pipe
+    if "STILLAIR_QUEUE" in variables:
+        runtime.turn_to_account()
     if options.is_metered:
         runtime.start_metering()
     # Were a forked child to keep the pipe open, the hub would not see it close when we die.

@@ -9,6 +9,7 @@ from functools import cached_property, partial
 from multiprocessing.connection import Connection
 from typing import Any, TypeVar
 
+from stillair.local.account.inside import WithoutKeys, enter_account
 from stillair.local.clock import Clock
 from stillair.local.costs.meter import Meter
 from stillair.local.processes import ForkServer, Log
@@ -29,13 +30,18 @@ class Rest:
     until: float
 
 
+def _prepare_process(clock: Clock) -> None:
+    clock.show_to_process()
+    enter_account()
+
+
 class LocalRuntime(Runtime):
     """The stack's clock, and clients on its endpoint."""
 
     def __init__(self, clock: Clock, session: LocalSession, settings: Settings | None = None) -> None:
         super().__init__(settings, session)
         self._clock = clock
-        self.prepare_process = clock.show_to_process
+        self.prepare_process = partial(_prepare_process, clock)
 
     def now(self) -> datetime:
         return self._clock.now()
@@ -46,6 +52,13 @@ class EnvironmentRuntime(LocalRuntime):
 
     hub: Connection
     meter: Meter | None = None
+    _has_account = False
+
+    def turn_to_account(self) -> None:
+        """A worker does this at its start, so that it holds for each of its processes, a keeper's too."""
+        self._has_account = enter_account()
+        if self._has_account:
+            self.log = json_logger(WithoutKeys())
 
     def start_metering(self) -> None:
         self.meter = Meter()
@@ -60,8 +73,12 @@ class EnvironmentRuntime(LocalRuntime):
 
     def rest(self, seconds: float) -> None:
         with self._in_task():
-            self.hub.send(Rest(self._clock.timestamp() + seconds))
-            self.hub.recv()
+            if self._has_account:
+                # The task may be waiting for the account, whose time no jump moves.
+                super().rest(seconds)
+            else:
+                self.hub.send(Rest(self._clock.timestamp() + seconds))
+                self.hub.recv()
 
     def wait_for(self, pipes: Sequence[Connection], seconds: float) -> Sequence[object]:
         with self._in_task():

@@ -3,8 +3,12 @@
 import os
 from collections.abc import Mapping
 
-REGION = "us-east-1"
-DUMMY_KEY = "stillair-local"
+from stillair import names
+
+REGION, DUMMY_KEY = names.LOCAL_REGION, names.LOCAL_KEY
+# JSON: the variables that lead to the account of `--task-profile`. Only a stack sets it, never a user.
+ACCOUNT_VARIABLE = "STILLAIR_TASK_ACCOUNT"
+KEYS_URL, KEYS_TOKEN_FILE = "AWS_CONTAINER_CREDENTIALS_FULL_URI", "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"
 # Nothing listens on the discard port, so a call that is sent there fails.
 NOWHERE = "http://127.0.0.1:9"
 
@@ -27,7 +31,10 @@ _WAYS_OUT = (
     "AWS_USE_DUALSTACK_ENDPOINT",
     "AWS_USE_FIPS_ENDPOINT",
     "AWS_WEB_IDENTITY_",
+    ACCOUNT_VARIABLE,
+    names.ENDPOINT_VARIABLE,
 )
+_ONLY_FOR_MOTO = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_DISABLE_HOST_PREFIX_INJECTION")
 
 
 def to_reach(endpoint: str) -> dict[str, str]:
@@ -56,4 +63,15 @@ def confined(variables: Mapping[str, str], endpoint: str) -> dict[str, str]:
         "AWS_DISABLE_HOST_PREFIX_INJECTION": "true",
         # As on Lambda and Fargate, so that `date.today()` is the same day there and here.
         "TZ": "UTC",
+    }
+
+
+def turned_to_account(variables: Mapping[str, str], account: Mapping[str, str]) -> dict[str, str]:
+    """Confined variables, changed so that AWS's SDKs reach the account, and Stillair still the stack."""
+    dropped = (*_WAYS_OUT, *_ONLY_FOR_MOTO)
+    return {
+        **{name: value for name, value in variables.items() if not name.startswith(dropped)},
+        names.ENDPOINT_VARIABLE: variables["AWS_ENDPOINT_URL"],
+        "AWS_EC2_METADATA_DISABLED": "true",
+        **account,
     }

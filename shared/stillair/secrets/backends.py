@@ -13,10 +13,12 @@ from botocore import xform_name
 from botocore.exceptions import BotoCoreError, ClientError
 
 from stillair.errors import LimitError
+from stillair.names import ENDPOINT_VARIABLE
 from stillair.runtime import Runtime
 from stillair.secrets.entries import Entry, Kind, SecretsError, Source, from_parameter, to_parameter
 from stillair.secrets.masking import bodies_unlogged
 from stillair.secrets.readable import Readable
+from stillair.stack_session import local_session
 from stillair.throttling import Patience
 
 # The most that a parameter holds free of charge.
@@ -55,7 +57,9 @@ class SecretSource:
     def backend(self) -> "AwsBackend":
         backend = AwsBackend(self.prefix, _ClientsOfThisProcess(self))
         given = {"AWS_PROFILE": self.profile, "AWS_DEFAULT_REGION": self.region, "AWS_REGION": self.region}
-        backend.reach = {name: value for name, value in given.items() if value}
+        # A local stack's region says nothing of the account that its tasks reach.
+        if ENDPOINT_VARIABLE not in os.environ:
+            backend.reach = {name: value for name, value in given.items() if value}
         backend.readable = Readable.model_validate_json(self.readable or "{}")
         return backend
 
@@ -69,7 +73,8 @@ class _ClientsOfThisProcess:
 
     def __call__(self, service: str) -> Any:
         if self._made is None or self._made[0] != os.getpid():
-            session = boto3.Session(profile_name=self._source.profile, region_name=self._source.region)
+            profile, region = self._source.profile, self._source.region
+            session = local_session() or boto3.Session(profile_name=profile, region_name=region)
             self._made = os.getpid(), Runtime(session=session)
         return self._made[1].client(service)
 

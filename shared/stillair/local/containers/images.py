@@ -6,11 +6,14 @@ from functools import partial
 from typing import Any
 
 from stillair import names
+from stillair.errors import StillairError
 from stillair.launcher import Task
+from stillair.local.account.lending import TaskAccount
 from stillair.local.containers.docker import Docker, NotStartedError
 from stillair.local.corrections import LOCK, Logbook
 from stillair.local.costs.ledger import Ledger
 from stillair.local.session import LocalSession
+from stillair.secrets.masking import MASK
 from stillair.worker.containers.output import EVENT_BYTES
 from stillair.worker.containers.services import OUTPUT_LAG
 
@@ -24,6 +27,8 @@ class Images:
         self._session, self._logbook, self._now, self._ledger = session, logbook, now, ledger
         self._running: dict[str, Docker] = {}
         self._is_closed = False
+        # The stack sets this if its tasks reach an account.
+        self.account: TaskAccount | None = None
 
     def prepare(self, arn: str, definition: dict[str, Any]) -> None:
         """From here on the task can be stopped. Call it under the hub's lock."""
@@ -87,10 +92,16 @@ class Images:
         for each in container.get("secrets", []):
             arn, key, _, _ = each["valueFrom"].rsplit(":", 3)
             variables[each["name"]] = secret(arn)[key]
+        try:
+            variables = self.account.for_container(variables) if self.account else variables
+        except StillairError as error:
+            raise NotStartedError(str(error)) from None
         login = container.get("repositoryCredentials")
         return variables, secret(login["credentialsParameter"]) if login else None
 
     def _ship(self, group: str, stream: str, line: bytes) -> None:
+        for secret in self.account.lent if self.account else ():
+            line = line.replace(secret.encode(), MASK.encode())
         for event in as_events(line):
             self._logbook.keep(group, stream, event)
             if self._ledger:

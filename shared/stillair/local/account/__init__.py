@@ -1,0 +1,1 @@
+"""`--task-profile`: users' code reaches a real AWS account, while the stack stays on this machine."""
