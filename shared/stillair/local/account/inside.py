@@ -26,9 +26,14 @@ def enter_account() -> bool:
     for name in os.environ.keys() - variables.keys():
         del os.environ[name]
     os.environ.update(variables)
+    fit_botocore()
+    return True
+
+
+def fit_botocore() -> None:
+    """For each process in which users' code reaches the account."""
     sign_by_real_time()
     _report_keys()
-    return True
 
 
 class _AnyDatetime(type):
