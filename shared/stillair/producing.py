@@ -35,6 +35,12 @@ def send_event(
 
     Events with the same `id` count once. Without one, boto3's retries count once, and so do a task's.
     A body that the stack could not read raises `ValueError`, and nothing is sent.
+
+    So does an `extra` that would not arrive as it is: one with NaN, a date, a Decimal, a set, bytes or a key
+    that is not text. Whether the asset exists is not checked, since a producer's role cannot see that.
+
+    A stack's name costs one more request, and works within one account. For many events, give a `client`. A
+    task needs no argument or permission for its own stack, and after a clear its events count anew.
     """
     if stack is not None and queue_url is not None:
         raise StillairError("Give send_event a stack or a queue_url, not both.")

@@ -97,6 +97,18 @@ def _run_ids(
 
 
 class BaseXCom(Stored):
+    """As `core.xcom_backend`, a subclass has the signatures of Airflow 2 or 3, and only workers load it.
+
+    - `set` and `serialize_value` are called for each push, and people are shown what the second returns.
+    - `deserialize_value` is called for each pull, also of a value from before the backend was set.
+    - `purge` is called as a try starts, for what the try before it pushed, and by `delete` and `clear`.
+    - `get_one` and `get_all` serve `xcom_pull` and a task's arguments, except for a mapped task's results and
+      with `written_for = 2`. `get_value`, `clear` and `delete` are called only through `XCom`.
+    - `orm_deserialize_value` is never called. Overriding `get_many` fails each task.
+
+    A value remembers its backend, so it can be pulled after the option is removed, while the class is there.
+    """
+
     XCOM_RETURN_KEY = RETURN_VALUE
 
     @staticmethod
@@ -244,7 +256,13 @@ def _of_the_backend(name: str) -> Any:
 
 
 class XCom(BaseXCom, metaclass=Model):
-    """In Airflow, the backend's class. Here importing it loads no backend, which may itself import it."""
+    """In Airflow, the backend's class. Here importing it loads no backend, which may itself import it.
+
+    In a task, `set`, `delete` and `clear` change only that task instance's XComs.
+
+    `get_many` gives rows to loop over, with `all()`, `first()` and `count()`. With `include_prior_dates` it
+    reads earlier runs one by one, so use `first()` or `limit`.
+    """
 
     serialize_value, deserialize_value = map(_of_the_backend, ("serialize_value", "deserialize_value"))
     get_one, get_value, get_all = map(_of_the_backend, ("get_one", "get_value", "get_all"))

@@ -1,4 +1,9 @@
-"""The JSON that producers send to the events queue."""
+"""The JSON that producers send to the events queue.
+
+With no `id`, the SQS message's serves, or the one in SNS's envelope. A rejected event's id can be used again
+for the corrected one. The JSON Schema cannot check sizes in bytes, nesting, whether a day is in its month or
+whether the asset exists, and lacks the rarer forms of ISO 8601 that are read here.
+"""
 
 import json
 from datetime import datetime

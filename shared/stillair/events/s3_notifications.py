@@ -1,4 +1,10 @@
-"""What AWS's services send to the events queue: S3's notifications, bare or from SNS or EventBridge."""
+"""What AWS's services send to the events queue: S3's notifications, bare or from SNS or EventBridge.
+
+Only new objects count, since an event says that data is there and a run cannot be taken back. An event's id
+is made from the bucket, key, version and sequencer, and the asset and partition key. So a repeat counts once,
+even by another route. S3's own keys are URL-encoded. EventBridge's are taken as they are: S3's guide does not
+say, and AWS's Powertools library documents them as not encoded.
+"""
 
 from contextlib import suppress
 from dataclasses import dataclass, field

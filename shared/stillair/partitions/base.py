@@ -17,7 +17,15 @@ class UnmappableKeyError(StillairError, ValueError):
 
 
 class PartitionMapper(Part, ABC):
-    """Turns the partition key of an asset event into the keys of the runs that it feeds."""
+    """Turns the partition key of an asset event into the keys of the runs that it feeds.
+
+    A subclass defines `to_downstream`, and need not call `super().__init__()`. It may also define
+    `to_partition_date`, which returns a time with a zone, and `carry_partition_date`. Inside a rollup it
+    needs `decode_downstream`, `encode_upstream` and `expected_decoded_type`, unless members are plain text.
+    One with `is_rollup = True` defines `to_upstream(key)`, and may have a `wait_policy`.
+
+    `max_downstream_keys` counts repeated keys too, and only the outermost mapper's value counts.
+    """
 
     is_rollup: ClassVar[bool] = False
     expected_decoded_type: ClassVar[type] = str
@@ -68,7 +76,7 @@ class PartitionMapper(Part, ABC):
 
 
 class IdentityMapper(PartitionMapper):
-    """Keeps the key, and carries the producer's date."""
+    """Keeps the key. As the outermost mapper, it also carries the producer's `partition_date`."""
 
     def to_downstream(self, key: str) -> str:
         return key

@@ -50,7 +50,11 @@ class _WindowedMapper(PartitionMapper):
 
 
 class RollupMapper(_WindowedMapper):
-    """Many upstream keys make one run, which waits until the policy is met."""
+    """Many upstream keys make one run, which waits until the policy is met.
+
+    The key and the `partition_date` are those of `upstream_mapper`. A rollup that fires only on some dates,
+    such as `MinimumCount(31)` on a month, is accepted.
+    """
 
     is_rollup: ClassVar[bool] = True
     _parts = ("upstream_mapper", "window", "wait_policy")
@@ -88,7 +92,11 @@ class RollupMapper(_WindowedMapper):
 
 
 class FanOutMapper(_WindowedMapper):
-    """One upstream key makes a run for each member of its window."""
+    """One upstream key makes a run for each member of its window.
+
+    `downstream_mapper` writes the keys and gives the `partition_date`. The default one takes the upstream
+    mapper's zone.
+    """
 
     _parts = ("upstream_mapper", "window", "downstream_mapper")
     default_downstream_mapper_by_window_name: ClassVar[dict[str, type[TemporalMapper]]] = {
@@ -178,7 +186,10 @@ class _ListMapper(PartitionMapper):
 
 
 class ChainMapper(_ListMapper):
-    """Each mapper reads the keys that the one before it wrote."""
+    """Each mapper reads the keys that the one before it wrote.
+
+    The `partition_date` is the last mapper's.
+    """
 
     def to_downstream(self, key: str) -> str | Iterable[str]:
         limit = max(limits.WINDOW_MEMBERS, self.max_downstream_keys or 0)
@@ -193,7 +204,11 @@ class ChainMapper(_ListMapper):
 
 
 class ProductMapper(_ListMapper):
-    """A key has one segment for each mapper."""
+    """A key has one segment for each mapper.
+
+    The `partition_date` is that of its temporal mapper, if it has exactly one. No segment can fan out, and
+    the `delimiter` must not occur in a segment's format.
+    """
 
     def __init__(
         self,

@@ -28,6 +28,13 @@ class Anchor(Document):
 
 
 class DateVerdict(Document):
+    """How a run's `partition_date` was decided, once, from the mappers of the assets that contributed.
+
+    `anchor`: the temporal mappers agree on an instant. `carried`: none is temporal, and one date was carried.
+    The date is null for the rest. `none`: no date was carried, or two different ones. `conflict`: the mappers
+    disagree. `mapper_error`: one raised.
+    """
+
     date: Instant | None
     why: Literal["anchor", "carried", "conflict", "mapper_error", "none"]
     detail: str | None = None

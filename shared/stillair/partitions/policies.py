@@ -16,7 +16,11 @@ class PartitionSatisfaction:
 
 
 class WaitPolicy(Part):
-    """A subclass gives `is_satisfied`."""
+    """A subclass gives `is_satisfied`.
+
+    It may also give `is_satisfied_by_keys`, if only the number of keys matters. A policy that depends on
+    which keys arrive is refused at load.
+    """
 
     def is_satisfied(self, matched: int, expected: int) -> bool:
         raise NotImplementedError(f"{type(self).__name__} must define is_satisfied(matched, expected).")
@@ -35,6 +39,8 @@ class WaitPolicy(Part):
 
 
 class WaitForAll(WaitPolicy):
+    """Waits for every member of the window."""
+
     def is_satisfied(self, matched: int, expected: int) -> bool:
         return matched >= expected
 
@@ -43,7 +49,10 @@ class WaitForAll(WaitPolicy):
 
 
 class MinimumCount(WaitPolicy):
-    """Waits for `n` members or, when `n` is negative, for all but `-n`."""
+    """Waits for `n` members or, when `n` is negative, for all but `-n`.
+
+    At least one event must have arrived.
+    """
 
     def __init__(self, n: int) -> None:
         if not isinstance(n, int) or n == 0:

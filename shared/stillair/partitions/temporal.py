@@ -17,7 +17,16 @@ _DIRECTIVE = re.compile("%(.)")
 
 
 class TemporalMapper(PartitionMapper):
-    """The base of the StartOf mappers. A subclass gives `default_output_format` and `normalize`."""
+    """The base of the StartOf mappers. A subclass gives `default_output_format` and `normalize`.
+
+    It may also override `format` and `decode_downstream`. Formats use `strptime`'s directives. An upstream
+    key with `%z` is converted to the mapper's zone, and an offset in a downstream key is taken as written.
+
+    At a clock change, a repeated local time with no offset is its first occurrence, and a skipped one moves
+    forward by the gap. A day whose midnight is skipped starts when the clock resumes. A rollup does not wait
+    for an hour whose start is skipped, as at Lord Howe, but a fan-out emits it. With `%z` in `input_format`,
+    a repeated hour has 120 minutes, or is two partitions if `output_format` has `%z` too.
+    """
 
     expected_decoded_type: ClassVar[type] = datetime
     default_output_format: ClassVar[str]

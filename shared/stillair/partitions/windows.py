@@ -14,6 +14,13 @@ from stillair.partitions.parts import Part
 
 
 class Window(Part, ABC):
+    """The members of one period. A subclass defines `to_upstream` and `expected_decoded_type`.
+
+    Under a temporal mapper it yields wall-clock times. Those that a clock change skips are left out, and
+    those that `input_format` writes alike are one member. The built-in windows of a month, a quarter and a
+    year must start on the first of a month.
+    """
+
     class Direction(StrEnum):
         """Whether the period starts at the key's time, or ends with it."""
 

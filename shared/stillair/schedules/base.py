@@ -22,7 +22,11 @@ class PlannedRun(Document):
 
 
 class Bounds(NamedTuple):
-    """A DAG's `start_date`, `end_date` and `catchup`."""
+    """A DAG's `start_date`, `end_date` and `catchup`.
+
+    Both dates are inclusive. They bound a trigger's tick and an interval's start, so the last interval may
+    run after `end_date`. If `start_date` moves past the last run, the schedule resumes at the new date.
+    """
 
     earliest: datetime | None
     latest: datetime | None
@@ -71,6 +75,18 @@ class NoMoreTicksError(Exception):
 
 
 class Timetable:
+    """When a DAG runs. A subclass defines `next_dagrun_info` and `infer_manual_data_interval`.
+
+    It may be in a plugin, a module or the DAG's file. A worker of the `default` queue asks it for each next
+    run. After None it is asked every 15 minutes until the DAG's `end_date`, and by `stillair run` only once.
+    After an error, or a run that is not later than the last, it is asked every 4 minutes.
+
+    The tasks of a manual run see the interval that it infers, but the stored run has an empty one. Under
+    `dags next --now` it reads the real clock. `generate_run_id` has no effect. Overriding a built-in
+    timetable's `_get_next`, `_get_prev`, `_align_to_next`, `_align_to_prev` or `_skip_to_latest` is an error,
+    since they are never called.
+    """
+
     # The highest `max_active_runs` that the timetable works with; None for any.
     active_runs_limit: ClassVar[int | None] = None
     # Whether any range of time has runs of its own, as a backfill needs.

@@ -38,7 +38,11 @@ class _DataIntervalTimetable(Timetable):
 
 
 class CronDataIntervalTimetable(_DataIntervalTimetable):
-    """Each run covers the time between two ticks. `expression` is what `airflow.sdk` calls `cron`."""
+    """Each run covers the time between two ticks. `expression` is what `airflow.sdk` calls `cron`.
+
+    Without catchup, the first run is for the latest complete interval. A manual run gets the last one that is
+    complete at its logical date.
+    """
 
     def __init__(
         self, cron: str | None = None, timezone: ZoneLike | None = None, *, expression: str | None = None
@@ -81,7 +85,12 @@ class CronDataIntervalTimetable(_DataIntervalTimetable):
 
 
 class DeltaDataIntervalTimetable(_DataIntervalTimetable):
-    """Each run covers `delta`, from where the run before ended."""
+    """Each run covers `delta`, from where the run before ended.
+
+    Without catchup, the first run is for the latest complete interval, counted from 1970. Months and years
+    count from `start_date`, or end now if there is none. A manual run gets the `delta` up to its logical
+    date.
+    """
 
     def __init__(self, delta: Delta) -> None:
         self.delta = checked_step(delta)

@@ -27,7 +27,12 @@ _LONGEST_DATE = datetime(2024, 9, 25, 23, 59, 59, tzinfo=UTC)
 
 
 class CronPartitionTimetable(CronTriggerTimetable):
-    """Runs at each tick of a cron, for the partition that is `run_offset` ticks from it."""
+    """Runs at each tick of a cron, for the partition that is `run_offset` ticks from it.
+
+    `run_offset=-1` is the tick before. The run has no logical date or data interval. Its `partition_date` is
+    that tick, and its `partition_key` is the tick in the timetable's zone, written with `key_format`. That
+    format needs a date or a time, and cannot have `%s`.
+    """
 
     partitioned = True
 

@@ -38,7 +38,11 @@ class ContinuousTimetable(Timetable):
 
 
 class EventsTimetable(Timetable):
-    """Runs at each of the listed times. They are sorted whatever `presorted` says."""
+    """Runs at each of the listed times. They are sorted whatever `presorted` says.
+
+    A time with no zone is in UTC. Without catchup, the first run is the next event. With
+    `restrict_to_events`, a manual run's interval is the latest event at its logical date, or else the first.
+    """
 
     def __init__(
         self,

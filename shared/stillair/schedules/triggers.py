@@ -34,7 +34,10 @@ class _TriggerTimetable(Timetable):
 
 
 class DeltaTriggerTimetable(_TriggerTimetable):
-    """Runs `delta` after the run before. `DAG(schedule=timedelta(...))` means this."""
+    """Runs `delta` after the run before. `DAG(schedule=timedelta(...))` means this.
+
+    Without catchup, the first run is now. The data interval is the `interval` up to each run.
+    """
 
     def __init__(self, delta: Delta, *, interval: Delta = timedelta(0)) -> None:
         super().__init__(interval)
@@ -64,6 +67,18 @@ class CronTriggerTimetable(_TriggerTimetable):
     """Runs at each tick of a cron. `DAG(schedule="0 6 * * *")` means this.
 
     `expression` is what `airflow.sdk` calls `cron`.
+
+    A cron has five fields, then optional seconds and year. `L` (last day), `15W` (nearest weekday), `4#2`
+    (second Thursday) and `L5` (last Friday) work, and a random field (`R`) is refused. When plain day and
+    weekday fields are both set, either may match. The presets are `@hourly`, `@daily` or `@midnight`,
+    `@weekly` (Sunday), `@monthly`, `@quarterly`, and `@yearly` or `@annually`.
+
+    The data interval is the `interval` up to the tick, or up to a manual run's logical date. It cannot be
+    negative, and a scheduled run's logical date is its start.
+
+    A new DAG with no `start_date` runs the latest tick only if that is recent: within a tenth of the time to
+    the next one, or five minutes if that is longer. `run_immediately=True` makes it always count, and a
+    timedelta sets the limit. That has no effect on a DAG with a `start_date`.
     """
 
     def __init__(

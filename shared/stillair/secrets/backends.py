@@ -1,4 +1,9 @@
-"""Secrets Manager and Parameter Store, under the names that Airflow's Amazon backends use."""
+"""Secrets Manager and Parameter Store, under the names that Airflow's Amazon backends use.
+
+Parameter Store refuses an empty value, so that is stored as `stillair:empty`, and that text itself with a `!`
+added. A request that is throttled, or meets another write, is repeated after random waits of up to 15 s. A
+try that has been throttled reuses a connection from Parameter Store for 10 s. Nothing else is reused.
+"""
 
 import os
 import re

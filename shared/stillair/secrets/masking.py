@@ -1,4 +1,8 @@
-"""Which values are secret, and hiding them in text, in a stream of output and in botocore's log."""
+"""Which values are secret, and hiding them in text, in a stream of output and in botocore's log.
+
+A secret that was cut short is found if five characters are left. One that is wrapped after its first one or
+two characters may show those. `airflow` and `false` are never masked.
+"""
 
 import json
 import logging

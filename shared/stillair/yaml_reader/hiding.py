@@ -1,4 +1,7 @@
-"""The secrets that are written in a document: hiding them, and noticing one that comes back hidden."""
+"""The secrets that are written in a document: hiding them, and noticing one that comes back hidden.
+
+A secret in a comment, or under a harmless name, is not recognised.
+"""
 
 import json
 import re

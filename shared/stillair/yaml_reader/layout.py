@@ -1,4 +1,10 @@
-"""dag-factory's layout: a document's DAGs, their tasks and groups, and what follows what."""
+"""dag-factory's layout: a document's DAGs, their tasks and groups, and what follows what.
+
+`tasks` and `task_groups` are mappings by name, or lists whose items have `task_id` or `group_name`. A task
+has `dependencies`, `task_group_name`, `expand`, `expand_kwargs` and `partial`, and a group has
+`parent_group_name`. A top key that starts with `x-` holds only anchors. `default` is merged at every depth,
+over the `defaults.yml` of each folder up to the DAG folder.
+"""
 
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence

@@ -1,4 +1,10 @@
-"""Showing which of a DAG's tasks go to a long queue, and moving them there or back by hand."""
+"""Showing which of a DAG's tasks go to a long queue, and moving them there or back by hand.
+
+The queue is chosen for each try, after routes and policies, so a deploy that adds or removes a long queue
+needs no publication, and moves are kept meanwhile. A task that the limit or a cutover moved comes back once
+its queue's `timeout` fits it. A renamed or removed task's move is dropped at publication. A task that moves
+in the middle of a try shows only the log that it has written since.
+"""
 
 from collections.abc import Sequence
 from datetime import timedelta

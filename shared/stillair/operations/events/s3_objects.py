@@ -1,4 +1,9 @@
-"""What a stack makes of a bucket's objects, and reporting those that S3 did not."""
+"""What a stack makes of a bucket's objects, and reporting those that S3 did not.
+
+A listing has no sequencer, so it is matched with a notification by ETag and time, for 14 days. Its times are
+in whole seconds, so it cannot tell a notified object from a rewrite with the same bytes within two seconds.
+That rewrite's own notification still counts.
+"""
 
 import json
 import re

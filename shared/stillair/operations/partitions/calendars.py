@@ -1,4 +1,10 @@
-"""A calendar: the state of each partition of a DAG or an asset, over a given or a default range."""
+"""A calendar: the state of each partition of a DAG or an asset, over a given or a default range.
+
+The period, format and zone come from the DAG's timetable or mappers, or from an asset's producers and
+consumers. Where none declares them, common formats are recognised in the keys, and the zone is that of the
+DAG's first input, or UTC. With no range, it has up to 14 days of hours, 2 months of days or 3 years of
+months. That ends at the present or, if nothing has come in that time, with the newest partition.
+"""
 
 import re
 from calendar import monthrange

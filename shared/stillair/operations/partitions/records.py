@@ -1,4 +1,9 @@
-"""Reading what is stored about many partitions of a DAG or an asset, by ranges of their keys."""
+"""Reading what is stored about many partitions of a DAG or an asset, by ranges of their keys.
+
+It never scans. `tests/calendars/test_requests.py` counts the requests for a year of hours. Keys that do not
+begin with the year do not sort by time, so each period may take a query or two of its own. Of a key with over
+1,000 events, only those and the newest are read.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence

@@ -74,7 +74,13 @@ class Standing(Document):
 
 @dataclass(frozen=True)
 class Judge:
-    """Decides each key's status from all of its partitions and events."""
+    """Decides each key's status from all of its partitions and events.
+
+    An asset's key is done once it has an event, unless its producer's partition is running or stale, or has
+    failed since. With no event it has its producer's state, or is never seen if that emitted none. A key
+    whose events have expired is still done if its producer ran, or a consumer that needed it. It is expired
+    if a consumer ran that could do without it, and otherwise looks never seen.
+    """
 
     store: Store
     is_of_asset: bool = False

@@ -1,6 +1,11 @@
 """Documents of DAGs that are sent to the API: sending, listing and deleting them. Each is its own source.
 
 Only a document's layout is checked here. A worker loads it, and the scheduler accepts or refuses it.
+
+A document is read with Airflow 3's meaning. It gets the policies and listeners of the published folder, the
+first by name that has any, as they are then. A refused one is not kept. If two claim one id at the same
+instant, the second may get a 409 with its other DAGs in force. To move a DAG into a folder with its history,
+delete its definition and then publish.
 """
 
 import re

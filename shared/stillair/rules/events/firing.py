@@ -1,4 +1,10 @@
-"""Turning what a partition has collected into a run."""
+"""Turning what a partition has collected into a run.
+
+`why`, `partitions show` and the console count the events that `partitions fire` would give the run. A waiting
+partition has those of its open collection. One that was given up, or has run, also has the earlier ones that
+have not expired. It stays given up until it is fired or all that it needs has come anew. A period that has
+run or been given up does not wait again, and meets no deadline.
+"""
 
 from dataclasses import dataclass, field
 from functools import partial

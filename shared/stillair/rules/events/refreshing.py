@@ -3,6 +3,17 @@
 A partition runs again only when nothing that it was built from is stale, and is fresh only when the events
 of that run have reached their consumers. That alone puts a refresh in order, and makes each run once.
 `scheduler/events/corrections.py` follows these plans, and marks the partitions downstream between them.
+
+What a user sees of a refresh:
+
+- The new run has the earlier one's `partition_date`, and the newest event of each key. For a key that is a
+  period, those come from all of its runs, up to 1,000. For any other, they come from the last.
+- A correction that comes after the new run was made leaves the partition stale, until another refresh.
+- A paused DAG is given its sources' new events, and its run waits. What it missed must be replayed first.
+- A changed mapper moves a correction to its new key. The old key runs again without it, unless dropped.
+- A run that emits nothing leaves what is downstream fresh, with no run.
+- A clear or a backfill of the whole run, after the last correction, also makes a partition fresh. A cleared
+  run keeps its own events, and the correction stays in the open collection until it is dropped.
 """
 
 from dataclasses import dataclass, field

@@ -1,4 +1,8 @@
-"""Learning that a task is long, from a try that Lambda's limit has ended."""
+"""Learning that a task is long, from a try that Lambda's limit has ended.
+
+The task moves even if it catches the signal. If Lambda kills the worker before it reports, the task moves if
+the last heartbeat came within 20 s of the limit.
+"""
 
 from datetime import timedelta
 

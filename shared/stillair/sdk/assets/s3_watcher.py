@@ -18,6 +18,18 @@ class S3Watcher:
 
     In the pattern, `{name}` and `*` stand for text with no slash, `{name:4}` for four characters, and `**`
     for any folders. `partition_key` is filled in from the named fields; `{name:02}` pads one with zeros.
+
+    The whole key must match. Where there is a choice, an earlier field takes the least. A pattern can have
+    `**` once, and a brace is written `{{` or `}}`. Leave any other change of the key to the consumer's
+    mapper.
+
+    A put, a post, a copy and a multipart upload all count. An object that matches nothing is no rejection,
+    since any number of files lie beside each marker. Up to 64 of a bucket's are kept as examples for 14 days,
+    and keys that differ only in their numbers share one. For a bucket that nothing watches, the first object
+    of each day is a rejected event.
+
+    If you configure a local bucket's notifications yourself, moto's replace Stillair's. Its direct ones count
+    a multipart upload twice, and its EventBridge ones do not tell two uploads of one key apart.
     """
 
     pattern: str

@@ -18,7 +18,23 @@ Action = Literal["alert", "run", "give_up"]
 
 
 class PartitionDeadline:
-    """A partition that is not complete `after` its period has ended is reported. `then` can do more."""
+    """A partition that is not complete `after` its period has ended is reported. `then` can do more.
+
+    `then` is "alert", "run" or "give_up". After "alert", `doctor` lists the partition until it has run or is
+    dropped. "run" leaves a partition that waits for a refresh to that refresh, so that it runs once and in
+    order. A list in `dag_run.missing_partition_keys` is empty where the keys are not known.
+
+    If one built-in StartOf mapper writes the keys, a period with no event meets its deadline too, within the
+    DAG's dates, from the period in which the DAG was published or unpaused. A product with one such part also
+    counts from the period's end, but needs an event. Other keys count from their first event.
+
+    A period meets its deadline once, and what comes after its run is a correction. So does a key whose events
+    carry the `partition_date` of its last run. Any other key is taken to have come round again, and a
+    deadline's run has only its new events.
+
+    No deadline passes while the DAG is paused. A new one applies to the partitions that already wait, five
+    minutes after it is published. `stillair run` meets deadlines only up to `--until`.
+    """
 
     def __init__(self, after: timedelta, then: Action = "alert") -> None:
         if then not in get_args(Action):
@@ -61,7 +77,10 @@ class NullTimetable(_NotByTheClock):
 
 
 class AssetTriggeredTimetable(_NotByTheClock):
-    """A run starts when the assets have new events. `schedule=[...]` is short for this."""
+    """A run starts when the assets have new events. `schedule=[...]` is short for this.
+
+    At `max_active_runs` the DAG goes on collecting, and one run takes all that came meanwhile.
+    """
 
     def __init__(self, assets: Any = None, *, datasets: Any = None) -> None:
         self.asset_condition = self.dataset_condition = as_condition(datasets if assets is None else assets)
@@ -106,7 +125,15 @@ class AssetOrTimeSchedule(AssetTriggeredTimetable):
 
 
 class PartitionedAssetTimetable(AssetTriggeredTimetable):
-    """One run for each downstream partition key, once the assets have delivered it."""
+    """One run for each downstream partition key, once the assets have delivered it.
+
+    `partition_mapper_config` gives an asset, or an `Asset.ref`, a mapper of its own. The condition (`&`, `|`)
+    is judged for each key. `max_active_runs` delays a run's start, and not its creation. When a mapper
+    changes, waiting events that the new one rejects are tried again at the next change.
+
+    With `refresh_after`, stale partitions run again once they have had no correction for that long, or ten
+    times that long after the first. They then run only in that way, even if they are complete.
+    """
 
     partitioned = True
 

@@ -43,7 +43,16 @@ Key = tuple[str, str | None, str]
 
 
 class BaseSecretsBackend:
-    """A method that is not overridden raises NotImplementedError, and the next place is asked."""
+    """A method that is not overridden raises NotImplementedError, and the next place is asked.
+
+    A subclass has the methods of Airflow 2 or 3, and is in the DAG folder, the plugins or the requirements.
+    `get_config` is not called. A backend that raises is an error, even when a default is given. What it reads
+    itself comes from the environment or the stack.
+
+    `workers.secrets_backend` is asked before the environment. So is `secrets.backend`, unless both are set:
+    then it is asked after. `Variable.set`, `delete` and `keys` still use Parameter Store. `dags check`, `dags
+    publish` and tests ask the backend from your machine, unless you set `AIRFLOW__SECRETS__BACKEND=""`.
+    """
 
     @staticmethod
     def build_path(path_prefix: str, secret_id: str, sep: str = "/") -> str:
@@ -102,6 +111,8 @@ class MetastoreBackend(BaseSecretsBackend):
 
 
 class LocalFilesystemBackend(BaseSecretsBackend, LoggingMixin):
+    """Its paths start at the DAG folder. /opt/airflow/dags/ and /usr/local/airflow/dags/ lead there too."""
+
     def __init__(
         self,
         variables_file_path: str | None = None,

@@ -17,6 +17,13 @@ hook_classes: dict[str, Any] = {}
 
 
 class Connection(ConnectionFields, LoggingMixin):
+    """How to reach another system. It is stored as a URI or as a JSON object.
+
+    In Secrets Manager, the JSON may use the other names that Airflow's Amazon backend accepts, such as
+    `username`, `database` and `engine`. The values in a URI's query are text. As in Airflow 3, only
+    `Connection(uri=...)` from `airflow.models` reads `30` or `false` as JSON, and not with `written_for = 2`.
+    """
+
     EXTRA_KEY = EXTRA_KEY
     id = team_name = None
     is_encrypted = is_extra_encrypted = False

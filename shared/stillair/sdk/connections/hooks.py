@@ -14,7 +14,10 @@ from stillair.sdk.execution.logs import Logs
 
 
 class BaseHook(Logs):
-    """A subclass that sets `conn_type` is what `get_hook` makes for connections of that type."""
+    """A subclass that sets `conn_type` is what `get_hook` makes for connections of that type.
+
+    It must have been imported. Failing that, `get_hook` takes the hook of an installed provider.
+    """
 
     _log_config_logger_name = "airflow.task.hooks"
 

@@ -40,6 +40,18 @@ class _OnFirstUse:
 
 
 class ObjectStoragePath(ProxyUPath, TextInside):
+    """A path in an object store, with the methods of `pathlib.Path` and Airflow's own.
+
+    It is rendered in a templated field, and may be an XCom or an asset's URI. With a connection, before the
+    `@` or as `conn_id`, the provider's filesystem opens it, and a missing provider is an error. With none,
+    fsspec's own class does, or the provider's with `written_for = 2`. `attach(..., fs=...)` gives a
+    filesystem of your own. A `file://` path is on the worker's disk, which is emptied after each try.
+
+    As in Airflow, what is copied into a folder of another remote store keeps its whole key. Unlike there, a
+    name with `[`, `*` or `?` is a pattern only if nothing has that very name, and `move` refuses to move a
+    folder into itself or an object onto itself.
+    """
+
     __version__: ClassVar[int] = 1
     sep: ClassVar[str] = "/"
     root_marker: ClassVar[str] = "/"

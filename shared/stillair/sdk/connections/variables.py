@@ -31,7 +31,13 @@ class VariableNotStored(AirflowRuntimeError, LimitError):
 
 @dataclass(init=False)
 class Variable(LoggingMixin):
-    """A `session` is Airflow's way to its database, and is not needed."""
+    """A `session` is Airflow's way to its database, and is not needed.
+
+    `set` writes to Parameter Store, and `keys` lists only what is there. A name has letters, digits and `_ .
+    - /`. A value with `{{ }}` needs `serialize_json=True`, which escapes the braces. A name that Secrets
+    Manager has must be changed there. With no stack, as in `dags check`, only the environment is read, and
+    `set` lasts for the process.
+    """
 
     key: str | None
     value: Any = field(repr=False)

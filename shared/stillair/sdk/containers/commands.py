@@ -1,4 +1,8 @@
-"""A container's entrypoint and command, as ECS's task definition may show them."""
+"""A container's entrypoint and command, as ECS's task definition may show them.
+
+A secret counts wherever it is in the command, so the password `postgres` counts in `psql -U postgres`. A
+value that nothing marks as secret, such as one from `os.environ`, stays in the definition.
+"""
 
 import os
 import re

@@ -1,4 +1,8 @@
-"""Reading a `DockerOperator`'s arguments, and which of them Fargate cannot honour."""
+"""Reading a `DockerOperator`'s arguments, and which of them Fargate cannot honour.
+
+The rest are honoured, as `working_dir`, `user`, `labels`, `tty`, `xcom_all` and `skip_on_exit_code` are, or
+make no difference: `container_name`, `host_tmp_dir`, `log_opts_*`, `api_version`, `timeout` and `tls_*`.
+"""
 
 import ast
 import math

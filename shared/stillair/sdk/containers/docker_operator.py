@@ -19,7 +19,27 @@ _SERIALIZERS = ("pickle", "dill", "cloudpickle")
 
 
 class DockerOperator(BaseOperator):
-    """Runs an image as a Fargate task. The result is the last line of its output."""
+    """Runs an image as a Fargate task. The result is the last line of its output.
+
+    It runs as x86_64 or, if its manifest list has no such build, as arm64. An arm64 image with no list fails
+    with `exec format error`. A `docker_url` of this machine, a Unix socket or a Compose service such as
+    `docker-proxy` means Fargate too.
+
+    - As in Docker, an `entrypoint` drops the image's command. An empty one needs a `command`.
+    - With no `mem_limit`, or the default `cpus`, it asks for its Fargate queue's own.
+    - Hidden files are not published, so rename a `.env` that is the `env_file`.
+    - The login of `docker_conn_id` is used if the connection's host is the image's registry.
+    - `retrieve_output` needs an `entrypoint`, and `/bin/sh` and `base64` in the image.
+    - `mount_tmp_dir` mounts nothing, and `AIRFLOW_TMP_DIR` is /tmp. Each image is pulled and each container
+      removed, whatever `force_pull` and `auto_remove` say.
+    - A failure's exception has the last 10,000 lines as its `logs`.
+    - With `deferrable=True`, it gives up its worker even if it has a pool or another limit.
+    - `DockerSwarmOperator`, and a subclass that uses `self.cli` or overrides `_run_image`, are errors.
+
+    `@task.docker` needs `bash` and Python 3.7 or later in its image. The function's text and its pickled
+    arguments count towards the environment's limit. `Mount`, `DeviceRequest`, `Ulimit` and `LogConfig` can be
+    imported from `docker.types` with no `docker` library.
+    """
 
     container_kind = DockerTasks(has_provider=False)
     template_fields: Sequence[str] = (

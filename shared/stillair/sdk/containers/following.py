@@ -2,6 +2,11 @@
 
 Between two looks the try is rescheduled, and `execute` is called again with the fields rendered anew.
 That is also how each worker learns which secrets to mask, since the try's memo holds none.
+
+A try goes on through 5 minutes of looks that fail, and the looks go on while its DAG is paused.
+`execution_timeout` includes the wait for room only if the task holds its worker. Output that reaches
+CloudWatch Logs over 15 s after the container's end is missed: the XCom is then an earlier line, and a
+function's or a file's result fails the try.
 """
 
 import logging

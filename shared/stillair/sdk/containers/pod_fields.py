@@ -1,4 +1,10 @@
-"""Reading a pod, as Kubernetes's API would get it, and which of its fields Fargate cannot honour."""
+"""Reading a pod, as Kubernetes's API would get it, and which of its fields Fargate cannot honour.
+
+`image`, `cmds`, `arguments`, `env_vars` with values, `workingDir`, `runAsUser` with `runAsGroup`,
+`active_deadline_seconds` and the node selector `kubernetes.io/arch` are honoured, and `$(NAME)` is replaced.
+The cluster's connection, `namespace`, `name`, `labels`, `image_pull_policy`, `on_finish_action` and the
+start-up timeouts make no difference. Any other field, such as `service_account_name`, is an objection.
+"""
 
 import math
 import re

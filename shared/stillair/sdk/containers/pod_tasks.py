@@ -1,4 +1,11 @@
-"""A `KubernetesPodOperator` or a `@task.kubernetes` as a container, if the DAG folder's settings say so."""
+"""A `KubernetesPodOperator` or a `@task.kubernetes` as a container, if the DAG folder's settings say so.
+
+The provider builds the pod, with its template and `pod_mutation_hook`. Its size is the larger of the request
+and the limit. `do_xcom_push` needs `cmds`, `/bin/sh` and `base64`, and a user who can make /airflow/xcom. A
+retry starts a new container, and `pod_name` and `pod_namespace` are not pushed. `dags check` sees only what a
+mapped pod's instances share, and no pod that needs a rendered field, so the try finds those errors. A DAG
+that is sent to the API keeps its cluster.
+"""
 
 import copy
 import json

@@ -1,4 +1,8 @@
-"""Listeners. A try tells them of itself and of its asset events; a callback's job tells them of a run."""
+"""Listeners. A try tells them of itself and of its asset events; a callback's job tells them of a run.
+
+A hook may have Airflow 2's arguments or Airflow 3's, but its `session` cannot be used. A try that will be
+retried has failed too. `stillair runs callbacks` shows the output of the hooks about runs.
+"""
 
 from __future__ import annotations
 

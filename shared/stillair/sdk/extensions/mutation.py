@@ -2,6 +2,12 @@
 
 When a file is published, each task's instance is shown to the hook as it would be before each try,
 in each kind of run that the hook tells apart. Its choices go into the serialized DAG.
+
+Tries after the tenth go where it does, and up to 200 combinations of answers are told apart. `max_tries`
+counts as it is set for a scheduled run's first try. A priority for a later try or for some runs ranks the run
+among those that wait for the pool, and not the task within its run. A task that waits for such a pool can
+hold up the later instances of its mapped task, and others of its run once over 16 wait so. With `written_for
+= 2`, the hook is also called in the try, where it can change the task.
 """
 
 from __future__ import annotations

@@ -1,4 +1,10 @@
-"""Cluster policies: those of `airflow_local_settings`, and then those of installed packages."""
+"""Cluster policies: those of `airflow_local_settings`, and then those of installed packages.
+
+While a module of policies fails to import, no DAG file loads. `AirflowClusterPolicySkipDag` leaves a DAG out.
+`dag_policy` and `task_policy` run again in each try. `get_dagbag_import_timeout` may give up to 120 s, or 45
+s in a reparse. A package with an entry point must be in the requirements, and installed where you publish.
+From config/, only the Python modules and the files that they name are published.
+"""
 
 from __future__ import annotations
 

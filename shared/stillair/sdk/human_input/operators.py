@@ -46,7 +46,24 @@ def notify(notifiers: Sequence[BaseNotifier], context: Context) -> None:
 
 
 class HITLOperator(BaseOperator):
-    """Offers `options`, and a form of its own `params`. The result is the answer."""
+    """Offers `options`, and a form of its own `params`. The result is the answer.
+
+    That has `chosen_options`, `params_input`, `responded_at` and `responded_by_user`. The user's `id` is the
+    caller's ARN, or the `sub` of someone who signed in. A param with no default must be answered. One that is
+    left out takes its default, which the run's conf overrides. With no `response_timeout`,
+    `execution_timeout` ends the wait. In a paused DAG, an answer is kept until it is unpaused.
+
+    `assigned_users` cannot name a group, and outside IAM Identity Center whoever assumes a role chooses the
+    session's name. `notifiers` are called once, after the request is stored, and one that raises fails the
+    try. `generate_link_to_ui` leads to the stack's own console if it hosts one, and otherwise to
+    `api.base_url`: with `http://127.0.0.1:8080` there, it opens the reader's `stillair ui`.
+
+    Known secrets are masked in `subject`, `body` and the params' descriptions and defaults, but not in
+    options or schemas. A param with a sensitive name is shown as `***`, and stored as it was given.
+
+    A subclass can override `execute_complete`. Any operator can call `upsert_hitl_detail`, and then raise
+    `TaskAwaitingInput` or defer on `HITLTrigger`. Other tasks see it as `up_for_reschedule` meanwhile.
+    """
 
     template_fields: Sequence[str] = ("subject", "body")
 
@@ -209,7 +226,10 @@ class HITLOperator(BaseOperator):
 
 
 class ApprovalOperator(HITLOperator, SkipMixin):
-    """A rejection skips the tasks that follow directly, or else all that is downstream."""
+    """A rejection skips the tasks that follow directly, or else all that is downstream.
+
+    `ignore_downstream_trigger_rules` chooses the second. With `fail_on_reject`, the try fails instead.
+    """
 
     APPROVE, REJECT = "Approve", "Reject"
     FIXED_ARGS = ["options", "multiple"]

@@ -41,7 +41,12 @@ _AIRFLOW2_TYPES = {"dataset_triggered": RunType.ASSET_TRIGGERED}
 
 
 class DagRun(metaclass=Model):
-    """An attribute that is not given is read from the stack on first use. Outside a task it is None."""
+    """An attribute that is not given is read from the stack on first use. Outside a task it is None.
+
+    It is read-only, so `set_state` fails the task. `id` is a digest, and does not rise.
+    `triggering_user_name` is the API's caller, and None for any other run. An expired run keeps only its
+    tasks' states, and reading a deleted one is an error.
+    """
 
     dag_id: str
     run_id: str

@@ -20,6 +20,8 @@ BUNDLE_NAME = "dags-folder"
 
 
 class Lookups:
+    """`get_ti_count`, `get_dr_count` and `get_task_states` need `run_ids` or `logical_dates`."""
+
     @staticmethod
     def get_dag(dag_id: str) -> SimpleNamespace:
         dag = current_services().dag_summary(dag_id)

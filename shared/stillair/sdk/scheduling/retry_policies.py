@@ -35,6 +35,12 @@ class RetryAction(Enum):
 
 @dataclass(frozen=True)
 class RetryDecision:
+    """`fail` ends the task whatever retries are left, and `retry` needs one to be left.
+
+    A retry's delay replaces `retry_delay`, its backoff and `max_retry_delay`. The delay and the reason are
+    stored as the try's `retry_decision`, which `why` and `runs show` give.
+    """
+
     action: RetryAction = RetryAction.DEFAULT
     retry_delay: timedelta | None = None
     reason: str | None = None
@@ -53,7 +59,11 @@ class RetryDecision:
 
 
 class RetryPolicy(ABC):
-    """A policy is asked in the failed try's own process, so it need not be serializable."""
+    """A policy is asked in the failed try's own process, so it need not be serializable.
+
+    A subclass returns a `RetryDecision` from `evaluate`. It is not asked after an `AirflowFailException` or a
+    sensor's timeout. If it raises, the task goes on as if it had no policy.
+    """
 
     @abstractmethod
     def evaluate(

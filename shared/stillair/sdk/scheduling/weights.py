@@ -30,6 +30,15 @@ class Weigher(Protocol):
 
 
 class PriorityWeightStrategy(ABC):
+    """A `weight_rule` of your own, given as an instance, a class or an import path.
+
+    `get_weight` is called at publishing for each try and map index, up to 50,000 times for a task. So a
+    weight that rests on the clock or a variable stays as it was then. It may read the task's own attributes,
+    `ti.map_index`, and `ti.try_number`, which is 0 for the first try. Anything else, such as `ti.dag_run`, is
+    an error at load. Tries beyond ten more than `retries` keep the last weight. A retry gets the weight of
+    its own try, where Airflow 3.3.2 keeps that of the first.
+    """
+
     @abstractmethod
     def get_weight(self, ti: Any) -> int:
         """`ti.try_number` is the number of tries that have been made, so 0 for the first."""

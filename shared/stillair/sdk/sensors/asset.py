@@ -65,7 +65,12 @@ Bound = datetime | str | AssetEventTimeBound | Callable[..., datetime | str] | N
 
 
 class AssetEventSensor(BaseSensorOperator):
-    """Waits until enough of an asset's events pass its filters, and returns them."""
+    """Waits until enough of an asset's events pass its filters, and returns them.
+
+    It needs one of `after`, `before`, `partition_key`, `partition_key_regexp_pattern` and `extra`. With only
+    the last two, each poke reads all of the asset's history, so give `after` as well, such as
+    `DataIntervalEnd()`.
+    """
 
     template_fields: Sequence[str] = (
         "partition_key",

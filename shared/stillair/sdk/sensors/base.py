@@ -62,7 +62,17 @@ class PokeReturnValue:
 
 
 class BaseSensorOperator(BaseOperator, Skipping):
-    """Subclasses define `poke`, which is called until its result is true."""
+    """Subclasses define `poke`, which is called until its result is true.
+
+    `timeout` counts from the start of the try in poke mode, and from the start of the first try in reschedule
+    mode. It fails the task with no retry. With `soft_fail`, a timeout or an `AirflowFailException` skips the
+    task. With `silent_fail`, an ordinary exception counts as false, and with `never_fail` any exception skips
+    the task. `exponential_backoff` about doubles each wait, up to `max_wait`.
+
+    A poking sensor whose worker runs out of time goes on in another, where `pre_execute` and `execute` start
+    again. Its XComs carry over. So does what its pokes kept on `self`, if an XCom could hold that and it has
+    no secret.
+    """
 
     valid_modes: tuple[str, ...] = ("poke", "reschedule")
     # The sensors that take a `deferrable` argument set this, which puts them in reschedule mode.

@@ -1,4 +1,9 @@
-"""Sensors that wait for a time."""
+"""Sensors that wait for a time.
+
+Those that wait for an instant do so in one step, whatever `poke_interval` is. As in Airflow, a deferred
+`TimeSensor` or `DateTimeSensor` keeps its first target and has no `timeout`. Nor has a deferred
+`TimeDeltaSensor` with `written_for = 2`.
+"""
 
 import math
 from collections.abc import Sequence

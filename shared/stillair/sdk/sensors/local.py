@@ -41,7 +41,10 @@ class BashSensor(BaseSensorOperator):
 
 
 class FileSensor(DeferrableSensor):
-    """Done when the pattern matches a file, or a folder that has a file at any depth."""
+    """Done when the pattern matches a file, or a folder that has a file at any depth.
+
+    It looks on the worker, from the `path` in the extra of `fs_conn_id`. `fs_default` need not exist.
+    """
 
     template_fields: Sequence[str] = ("filepath", "fs_conn_id")
     _pokes_first = True

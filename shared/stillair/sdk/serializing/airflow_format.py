@@ -1,4 +1,9 @@
-"""Airflow's JSON for other values, {"__classname__", "__version__", "__data__"}, as backends store it."""
+"""Airflow's JSON for other values, {"__classname__", "__version__", "__data__"}, as backends store it.
+
+Such JSON may come from anywhere. So a class that it names is imported only if it is Airflow's, a Kubernetes
+model, or matched by `core.allowed_deserialization_classes` or `allowed_deserialization_classes_regexp`. A
+class of the DAG folder or the plugins is also taken if the task has already imported its module.
+"""
 
 import base64
 from collections.abc import Mapping

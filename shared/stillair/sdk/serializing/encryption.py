@@ -1,4 +1,8 @@
-"""Encrypting a table's options and a trigger's cursors, with a key that readers of XComs cannot read."""
+"""Encrypting a table's options and a trigger's cursors, with a key that readers of XComs cannot read.
+
+The first task that needs the key makes it, as /PREFIX/xcom_key in Parameter Store. If it is deleted, the
+tables that were pushed before cannot be pulled.
+"""
 
 import json
 from collections.abc import Mapping

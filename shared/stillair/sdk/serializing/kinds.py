@@ -1,4 +1,12 @@
-"""The kinds of value that an XCom may hold besides JSON's: how each is taken apart and rebuilt."""
+"""The kinds of value that an XCom may hold besides JSON's: how each is taken apart and rebuilt.
+
+Each comes back as itself, with these exceptions. A named tuple is a plain one, and pendulum's `Duration` a
+timedelta. Dict keys, and enums of text or numbers, are plain values. A numpy number is Python's in a task
+that has no numpy. A pydantic model goes by way of its JSON, so a `SecretStr` comes back as asterisks. A
+DataFrame goes by way of Parquet, so both tasks need pyarrow, and a Series or an array is refused. Delta and
+Iceberg tables are opened again. A class with `serialize()` and `deserialize(data, version)` is rebuilt by
+those, so a `Connection` is stored unencrypted.
+"""
 
 import base64
 import io

@@ -64,7 +64,25 @@ class TaskSkippedEvent(BaseTaskEndEvent):
 
 
 class BaseTrigger(ABC, LoggingMixin, Templated):
-    """Subclasses define `serialize` and `run`. One is built anew, from `serialize`, for each turn."""
+    """Subclasses define `serialize` and `run`. One is built anew, from `serialize`, for each turn.
+
+    For a deferred task:
+
+    - The end of a turn cancels nothing, and runs no `finally` block and nothing after the first `yield`.
+      `cleanup` is called once, when the wait is over.
+    - A clear, a mark or the run's timeout first calls `on_kill` and `cleanup`, for up to 30 s each.
+      `execution_timeout` calls `on_kill` too.
+    - Sleeps under 1 s are waited out in the worker, for 3 s a turn, and the next turn is 5 s later. A slow
+      call keeps its turn for up to 10 minutes.
+    - A count of attempts in a local reaches its limit on time if that limit is one of the trigger's
+      arguments, and otherwise up to twice as late.
+    - A trigger whose locals differ in each turn is late but not stuck. Its 5th, 9th, 17th and such turns keep
+      their worker, for a sleep under 5 minutes or for as long as its timeout arguments.
+    - A broker's message is acknowledged only once the task's method has had it. If the worker dies, the
+      message comes again or the retry has it, and at worst both. Redis's pub/sub keeps its worker.
+    - The arguments can be whatever an XCom can, and are stored with the task. Log lines that only repeat the
+      turn before are left out, but Glue's `verbose=True` forwards its whole log in each turn.
+    """
 
     supports_triggerer_queue = True
     # The class has the defaults, since many subclasses do not call this constructor.
@@ -125,7 +143,23 @@ class BaseTrigger(ABC, LoggingMixin, Templated):
 
 
 class BaseEventTrigger(BaseTrigger):
-    """What an `AssetWatcher` can have. Those with one `shared_stream_key` read one stream together."""
+    """What an `AssetWatcher` can have. Those with one `shared_stream_key` read one stream together.
+
+    There each message goes to every filter before the next is read, so a filter that fails holds up the
+    others. If a worker dies, a message is:
+
+    - in exactly one event, if the trigger deletes it from SQS, commits it through the Kafka provider's hook
+      or acknowledges it to Pub/Sub or Service Bus before it yields. So is a file of `FileDeleteTrigger` or
+      `DirectoryFileDeleteTrigger`;
+    - in at least one, if the trigger acknowledges after the `yield` or several at once, shares its stream, or
+      is `KinesisTrigger`, or if the event has over about 90 messages;
+    - lost, if the trigger takes it for good in another way before it yields, as with `BLPOP`, or sleeps twice
+      before it yields. The end of a turn can lose it too.
+
+    A message that comes again is known by its broker's id for 14 days, and is only acknowledged. So rewinding
+    a consumer repeats no events: use `stillair events replay`. A trigger that never acknowledges gives an
+    event for each delivery, as in Airflow.
+    """
 
     supports_triggerer_queue = False
     # A watcher sets this before it runs the trigger.

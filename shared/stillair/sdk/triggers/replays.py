@@ -3,6 +3,13 @@
 Each turn calls the operator's plain `execute`. Requests that earlier turns made get the answers that they got
 then, and sleeps that were served are passed. So the operator comes to where it was, with its job's id and its
 count of attempts, and polls once more. Its next sleep ends the turn.
+
+A turn costs about what a short task does, so a short interval grows to a tenth of the wait so far, up to a
+minute. The polls that are left out count as attempts, so `waiter_max_attempts` is reached up to two minutes
+late. Templates are rendered in each turn, but those that name the job keep their first values. A turn that
+fails before its poll is tried again in a minute, and the fifth in a row fails the try and stops the job. A
+kill does not wait for the job to stop. Answers are stored without the job's arguments, environment and query,
+and without the secrets that the task has read.
 """
 
 from __future__ import annotations

@@ -3,6 +3,12 @@
 In Airflow `run` goes on for days. Here each turn starts it again, so the plain values that it had set
 before its loop, and those that it had changed on `self`, are put back when it comes to that loop.
 Any of them may be a credential, so they are stored encrypted.
+
+What an XCom could hold is kept, with deques and dicts of any such keys. The locals of a function that `run`
+calls are not. A client or a hook is made again, and a boolean or a name with `expir` in it that is set in the
+same `if` or method starts afresh with it. A turn that is cut off in a `for` loop that yields fetches that
+page again, so its events may repeat. All starts afresh once `run` returns, changes, has failed three times or
+has been off.
 """
 
 import ast

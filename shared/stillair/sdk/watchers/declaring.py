@@ -11,7 +11,20 @@ from stillair.sdk.class_paths import class_at
 
 @dataclass
 class AssetWatcher:
-    """For an asset's `watchers`. `interval` is the pause between two looks while nothing comes."""
+    """For an asset's `watchers`. `interval` is the pause between two looks while nothing comes.
+
+    Airflow has no such argument. Its default is the option `triggerer.watcher_interval`, and 0 for Redis's
+    pub/sub. As in Airflow, the event's `extra` is `{"from_trigger": true, "payload": ...}`. A time in a
+    payload arrives as text, and a tuple as a list.
+
+    Triggers with the same class and arguments are one, and each watched asset gets each event. The arguments
+    are not stored or logged. Turns run on the default queue, unless a route has the trigger's class as its
+    `operator`, and take no slot of a pool. Unpausing a consumer that does not itself declare the watcher
+    starts it within 5 minutes. A trigger that keeps values between turns needs `cryptography` in the
+    requirements.
+
+    `stillair run` and the pytest fixture give it turns until one brings no event, 10 at most.
+    """
 
     name: str
     trigger: Any

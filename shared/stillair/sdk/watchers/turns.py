@@ -1,6 +1,14 @@
 """One turn of a watcher: its trigger runs for as long as events come, and stops where it would sleep.
 
 A trigger goes on past a `yield`, and its broker hears of it, only once that event is stored.
+
+A turn lasts up to 5 minutes, and ends after 10 s with neither an event nor a sleep. The trigger is then
+cancelled and its `cleanup` is called. An SQS poll waits for 1 s, whatever `wait_time_seconds` says.
+
+The next turn comes after the interval or, soon after an event, after as long as has passed since that event,
+from 5 s. The trigger's own sleep counts if it is longer. After a failure it comes in 10 s, doubling up to 15
+minutes, or at once when a change is published. An SQS batch that fails is given again one message at a time,
+and 20 bad messages in a row fail the turn.
 """
 
 import asyncio

@@ -1,4 +1,7 @@
-"""The classes, functions and files that a document names, and the parameters that they take."""
+"""The classes, functions and files that a document names, and the parameters that they take.
+
+A file's path starts from the DAG file's folder, the DAG folder or /usr/local/airflow.
+"""
 
 import functools
 import importlib.util

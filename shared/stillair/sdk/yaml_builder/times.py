@@ -1,4 +1,8 @@
-"""Durations and times, as documents write them."""
+"""Durations and times, as documents write them.
+
+A number is seconds, and `retry_delay_sec` and its like work too. As a time, `2 days` is that long before
+today.
+"""
 
 import re
 from contextlib import suppress

@@ -1,4 +1,8 @@
-"""Turning a document's values into arguments, each according to the parameter that takes it."""
+"""Turning a document's values into arguments, each according to the parameter that takes it.
+
+In a schedule, `datasets` is the same key as `assets`, `__and__` and `__or__` take lists, and `timetable`
+beside `assets` adds the clock. An asset is its name or URI, or a mapping of `Asset`'s arguments.
+"""
 
 import ast
 import functools
