@@ -1,4 +1,7 @@
 # The image of a "lambda-image" queue, or of one with an image_uri. Its base needs Python 3.12 or later, with pip.
+# RUN steps run code of the project's `architecture`. On an x86_64 machine the default, arm64, fails with
+# "exec format error" unless QEMU is set up. Docker Desktop has it. On Linux, install qemu-user-static, and in GitHub
+# Actions, use docker/setup-qemu-action. Or set architecture = "x86_64" in stillair.toml.
 ARG BASE_IMAGE=python:3.12-slim
 FROM ${BASE_IMAGE}
 

@@ -30,10 +30,6 @@ def find_blocks() -> dict[str, Callable[[], str]]:
     return {name: write for module in modules for name, write in module.BLOCKS.items()}
 
 
-def blocks_in(page: str) -> list[str]:
-    return _BLOCK.findall(page)
-
-
 def refreshed(page: str) -> str:
     """Return the page with each block as the code has it now. What stood in a block is never read."""
     # With one marker missing, written text would be taken for a block's and lost.

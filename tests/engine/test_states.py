@@ -1,15 +1,4 @@
-from pathlib import Path
-
-import pytest
-
-from stillair.engine.states import RUN_MOVES, TASK_MOVES, TaskState, diagram, states_before
-
-PAGE = (Path(__file__).parents[2] / "docs" / "reference/states.md").read_text(encoding="utf-8")
-
-
-@pytest.mark.parametrize("moves", [TASK_MOVES, RUN_MOVES])
-def test_the_pages_diagram_is_drawn_from_the_table(moves):
-    assert f"```mermaid\n{diagram(moves)}\n```" in PAGE
+from stillair.engine.states import TASK_MOVES, TaskState, states_before
 
 
 def test_every_state_can_be_reached_and_only_finished_ones_are_final():

@@ -1,12 +1,10 @@
 import io
 import re
 import subprocess
-from pathlib import Path
 
 import pytest
 from rich.console import Console
 
-from stillair.operations.why import Code
 from tests.simulation.specs import Dag, Task
 from tests.simulation.terminal import Terminal
 from tests.why.support import sitting
@@ -103,11 +101,6 @@ def test_a_narrow_screen_without_unicode_gets_wrapped_causes_and_whole_commands(
         "    asset is on record.",
         "    If the data is there, say so:  stillair events send b --partition-key harbour",
     ]
-
-
-def test_the_page_lists_every_code():
-    page = (Path(__file__).parents[2] / "docs" / "reference/states.md").read_text()
-    assert [code for code in Code if f"`{code}`" not in page] == []
 
 
 def test_a_key_that_the_outputs_encoding_lacks_is_spelt_out(at):

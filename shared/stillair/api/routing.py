@@ -140,6 +140,8 @@ class Route:
 class Routes(list[Route]):
     """A function's name is its operation's id, and its docstring is the summary and the description.
 
+    The manual has the summary and the first paragraph. The OpenAPI document has the rest too.
+
     All but a GET is recorded in the audit log, unless it `only_reads` or is given a true `dry_run`.
 
     An operator of tags may call a route that operates DAGs only for the `dag_id` in its path or its body.

@@ -1,4 +1,4 @@
-"""The table `[console]` of `stillair.toml`. `docs/how-to/secure.md` is the reference."""
+"""The table `[console]` of `stillair.toml`. See `docs/how-to/secure.md`."""
 
 import json
 from collections.abc import Iterator
@@ -56,35 +56,57 @@ PoolId = Annotated[
 
 class SystemSettings(Table):
     roles: Roles
+    """The system's roles, whatever its token says: `viewer`, `operator`, `publisher` or `operator:TAG`."""
     client_id: Word | None = None
+    """With your own issuer, the id of a client that only this system uses. It is then required."""
     subject: Word | None = None
+    """With your own issuer, the `sub` of the system's tokens, if that is not its client's id."""
 
 
 class ConsoleSettings(Table):
     sign_in: Literal["off", "cognito", "oidc"] = "off"
+    """How people sign in. If you give an `issuer`, the default is `oidc`."""
     contact: Annotated[Text, Field(min_length=1, max_length=200)] = "whoever runs this stack"
+    """Whom to ask for a role. Anyone who has the console's address can read it."""
     systems: dict[
         Annotated[str, like(r"[\w-]{1,32}", "use 1 to 32 letters, digits, - and _")], SystemSettings
     ] = Field({}, max_length=20)
+    """Each is a program that gets its tokens by the client credentials grant."""
     domain: Host | None = None
+    """A domain of your own, which is then the console's only address. It needs `certificate`."""
     certificate: Certificate | None = None
+    """The ARN of the domain's certificate in ACM, in the stack's region."""
     hosted_zone: (
         Annotated[str, like(r"Z[A-Z0-9]{1,31}", "give the id of a hosted zone in Route 53")] | None
     ) = None
+    """The id of the zone in Route 53 in which the stack makes the domain's record. Without it, point the
+    name at the output `ConsoleDomainTarget`."""
 
     mfa: bool = True
+    """With Cognito, whether each user needs an authenticator app."""
     session_hours: int = Field(12, ge=1, le=90 * 24)
-    # A pool that a stack has left behind, to be used instead of a new one.
+    """With Cognito, the hours until a user must sign in again."""
     user_pool: PoolId | None = None
+    """With Cognito, the id of a pool that a stack has left behind, to be used in place of a new one."""
 
     issuer: Issuer | None = None
+    """Your own issuer, exactly as its tokens' `iss` has it. It needs `client_id` and `groups`."""
     client_id: Word | None = None
+    """The id of the console's client at your issuer."""
     audience: Word | None = None
+    """The access tokens' `aud`, by default the clients' ids. It is also sent as the parameter `audience`,
+    which Auth0 needs."""
     scopes: list[Word] = ["openid", "profile", "email", "offline_access"]
+    """What the console asks your issuer for. Entra ID needs a scope of the API's own added."""
     token_host: Host | None = None
+    """The host of the token endpoint, if it is not the issuer's. The page may call no other."""
     name_claim: Word = "sub"
+    """The claim that names a person in the audit log. It must be one that people cannot set for
+    themselves."""
     groups_claim: Word = "groups"
+    """The claim that lists a person's groups. It may be a path, such as `realm_access.roles`."""
     groups: dict[Text, Roles] = {}
+    """The roles of each of your issuer's groups, such as `analysts = ["viewer"]`."""
 
     @property
     def is_hosted(self) -> bool:

@@ -38,17 +38,27 @@ Topic = Annotated[str, like(rf"{ARN}:sns:[a-z0-9-]+:\d{{12}}:[\w-]+", "give a to
 
 class Selecting(Table):
     dags: list[Pattern] = []
+    """Patterns for the ids of the DAGs that it covers, by default all. `*` and `?` are wildcards."""
     tags: list[Pattern] = []
+    """Patterns for those DAGs' tags. If you give `dags` too, a DAG must match one of each."""
 
 
 class AlertTable(Selecting):
     sns: Topic | None = None
+    """The ARN of an SNS topic in the stack's region."""
     email: Annotated[list[Email], Field(min_length=1, max_length=limits.EMAIL_ADDRESSES)] | None = None
+    """The addresses to which SES sends the alerts. This needs `email_from`."""
     slack: ConnectionId | None = None
+    """The id of a connection whose password is the webhook's address, or the part after `/services/`."""
     dingtalk: ConnectionId | None = None
+    """The id of a connection whose password is the robot's address or its access token. To sign messages,
+    give the connection's extra a `secret`."""
     sentry: ConnectionId | None = None
+    """The id of a connection whose password is the DSN."""
     on: list[Occasion] = monitoring.USUAL_OCCASIONS
+    """What the channel is told of. `success` is that of a whole run."""
     quiet_minutes: int = Field(monitoring.QUIET_MINUTES, ge=0, le=24 * 60)
+    """Once an alert has been sent, more like it are held for this long, and then sent as one."""
 
     @property
     def services(self) -> list[Service]:
@@ -62,8 +72,13 @@ class AlertTable(Selecting):
 
 class DeadlineTable(Selecting):
     minutes: int = Field(ge=1, le=366 * 24 * 60)
+    """A run is late if it has not ended this long after it was due. Of the rules with no `at`, the first
+    that matches a DAG counts."""
     at: str | None = None
+    """A cron expression. With it, a DAG is late if none of its runs has succeeded in the `minutes` before
+    that time."""
     timezone: str = "UTC"
+    """The zone of `at`."""
 
     @model_validator(mode="after")
     def _check_times(self) -> Self:
@@ -84,28 +99,41 @@ class DeadlineTable(Selecting):
 
 class Alarms(Table):
     emails: list[Email] = Field([], max_length=20)
+    """The addresses that subscribe to the topic. Each must be confirmed."""
     phones: list[Annotated[str, like(r"\+\d{7,15}", "give a number such as +14155550100")]] = Field(
         [], max_length=20
     )
+    """The numbers that subscribe to it by SMS, for which the account must be set up."""
     wait_minutes: int = Field(30, ge=1, le=24 * 60)
+    """How long a task may wait for a worker before an alarm goes off."""
     invocations_an_hour: int = Field(20_000, ge=1_000)
+    """How often the scheduler may run before an alarm goes off. It runs about once for each run, event and
+    failed try, and at most once for each task."""
 
 
 class LineageTable(Table):
     connection: ConnectionId
+    """The id of the HTTP connection to your OpenLineage server."""
     namespace: Annotated[str, like(r"[\w.:/-]{1,100}", "use letters, digits and _ . : / -")] | None = None
+    """The jobs' namespace, by default the stack's name."""
 
 
 class Alerting(Table):
     """The project gives these settings. An environment that gives one replaces it whole."""
 
     alarms: Alarms = Alarms()
+    """The stack's alarms go to its SNS topic, `STACK-alarms`."""
     alerts: dict[Annotated[str, like(r"[\w-]{1,32}", "use 1 to 32 letters, digits, - and _")], AlertTable] = (
         Field({}, max_length=20)
     )
+    """Each is a channel for alerts, with just one of `sns`, `email`, `slack`, `dingtalk` and `sentry`.
+    `[alerts.topic]` with none of them is for the stack's own topic."""
     deadlines: list[DeadlineTable] = []
+    """Each is a rule for when a DAG is late. A late run raises an alert, and is not stopped."""
     email_from: Email | None = None
+    """The sender of alerts by email and of tasks' own `email`. SES must have verified it."""
     lineage: LineageTable | None = None
+    """With this table, the stack sends OpenLineage events."""
 
     def within(self, project: "Alerting") -> "Alerting":
         giver = {name: self if name in self.model_fields_set else project for name in Alerting.model_fields}

@@ -41,40 +41,82 @@ class Grant(Table):
     actions: list[
         Annotated[str, like(r"[a-z0-9-]+:[A-Za-z0-9*?]+", "give an action such as s3:GetObject")]
     ] = Field(min_length=1)
+    """The IAM actions, such as `s3:GetObject`."""
     resources: list[Annotated[Text, like(rf"\*|{ARN}:\S+", "give an ARN, or *")]] = Field(min_length=1)
+    """The ARNs on which they are allowed, or `*`."""
 
 
 class Placing(Table):
     """What an environment may set for a queue. The rest decides what is built, which all share."""
 
     memory: int = Field(1024, ge=128, le=122_880)
+    """MB for each try. Lambda gives up to 10,240, and on Fargate it must be one of Fargate's sizes."""
     cpu: float | None = None
+    """On Fargate, the vCPUs: 0.25, 0.5, 1, 2, 4, 8 or 16, by default about one for each 4 GB. If you give
+    only this, `memory` is the least that goes with it."""
     disk: int | None = Field(None, ge=1, le=200)
+    """GB of `/tmp`. Lambda has 0.5 by default and gives up to 10. Fargate has 20, and gives 21 or more."""
     timeout: int | None = Field(None, ge=60, le=30 * 86_400)
+    """Seconds for each try, of which the last 15 are for reporting. The default is a day on Fargate, and
+    on Lambda 1,800, which is its most. If your region still refuses 1,800, give 900."""
     concurrency: int = Field(8, ge=1, le=1_000)
+    """Tasks at once. Keep the Lambda queues' sum under the account's quota, which can be 10, or they
+    starve the scheduler. Fargate can pass it by a few, since ECS's list of tasks lags; a pool is exact."""
     policies: list[Policy] = Field([], max_length=10)
+    """The ARNs of managed policies for the tasks' role."""
     allow: list[Grant] = []
+    """Each entry allows the tasks' role some actions on some resources. An environment can give its own
+    list."""
     only_connections: list[SecretName] | None = None
+    """The only connections that the queue's tasks can read, by default all. A name may end in `*`."""
     only_variables: list[SecretName] | None = None
+    """The only variables that the queue's tasks can read and write, by default all. A name may end in `*`."""
     role: Role | None = None
+    """The ARN of an existing role to use, a different one for each environment. It must trust
+    `lambda.amazonaws.com` or `ecs-tasks.amazonaws.com`. The stack's policies take about 4 KB of its 10 KB
+    for inline policies, and under 1 KB more for each other queue on it."""
     container_role: Role | None = None
+    """On Fargate, the ARN of an existing role for container tasks. By default they get one with `policies`
+    and `allow`. They never get `role`, which can write the stack's tables."""
     subnets: list[Annotated[str, like(r"subnet-[0-9a-f]{8,17}", "give an id such as subnet-0123abcd")]] = (
         Field([], max_length=16)
     )
+    """The subnets in which tasks run. They need a route to DynamoDB, SQS, S3, Parameter Store and Secrets
+    Manager, and on Fargate also to the image, CloudWatch Logs and, with no `image_uri`, Lambda's API. By
+    default Fargate uses a VPC of the stack's own, with public subnets, no way in and no NAT gateway, which
+    counts towards the region's quota of 5."""
     security_groups: list[Annotated[str, like(r"sg-[0-9a-f]{8,17}", "give an id such as sg-0123abcd")]] = (
         Field([], max_length=5)
     )
+    """The tasks' security groups. Give both these and `subnets`, or neither."""
     public_ip: bool = False
+    """On Fargate, set this if your own subnets are public."""
     spot: bool = False
+    """On Fargate, use Spot, which is cheaper and can be taken back. Give the tasks retries."""
     image_uri: Repository | None = None
+    """On Fargate, the repository of an image of your own, with its host. Unless you give a tag, each stack
+    and queue has its own, and a push takes effect at the next try."""
 
 
 class Queue(Placing):
     runs_on: Literal["lambda", "lambda-image", "fargate"] = "lambda"
+    """Where tasks run. Only `lambda-image` needs Docker to be built."""
     requirements: File | None = None
+    """A pip file, which must hold all that the tasks' DAG files import. Programs that it installs are on
+    `PATH`. Without an image, only wheels are installed. Stillair's own libraries keep their tested
+    versions unless this file rules those out."""
     base_image: Image = "python:3.12-slim"
+    """The base of the queue's image. A Fargate queue with no `image_uri` runs this image itself, by
+    default `amazon/aws-lambda-python:3.12`; another needs Python 3.12, boto3, glibc 2.34 and a writable
+    `/opt`. Docker Hub may allow an address 100 pulls in 6 hours, so behind a NAT gateway name a copy in
+    ECR or its Public Gallery (`lambda/python:3.12`)."""
     dockerfile: File = "infra/Dockerfile"
+    """The Dockerfile of the queue's image, to which you can add system packages."""
     long_tasks_of: QueueName | None = None
+    """The Lambda queue whose long tasks and container tasks this one runs, on Fargate and with a longer
+    `timeout`. Unless it gives its own, it has that queue's libraries, rights, `only_connections`,
+    `only_variables` and network, and at least its memory and CPU. Giving any of `role`, `policies` and
+    `allow` replaces all three."""
 
     @property
     def seconds(self) -> int:

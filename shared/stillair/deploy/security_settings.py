@@ -34,11 +34,15 @@ MOST_TAGS = 30
 
 class Security(Table):
     permissions_boundary: Policy | None = None
+    """The ARN of the boundary for every role that Stillair makes. It must allow what their policies do."""
     role_path: RolePath | None = None
+    """The IAM path of those roles and of the policies for people, such as `/data/`."""
     kms_key: Key | None = None
-    # What was written under these must still be read.
+    """The ARN of your own key for the tables, the queues, the topic, and new objects and log records."""
     former_kms_keys: list[Key] = Field([], max_length=3)
+    """More keys that the roles may use, since objects, messages and logs stay under the key of their time."""
     tags: dict[TagKey, TagValue] = {}
+    """Up to 30 tags for the stack, for all that CloudFormation can tag, and for Fargate tasks."""
 
     @property
     def region_of_key(self) -> str | None:
@@ -63,11 +67,17 @@ class Senders(Table):
     accounts: list[Annotated[str, like(r"\d{12}", 'give 12 digits in quotes, such as "123456789012"')]] = (
         Field([], max_length=20)
     )
+    """The ids of other accounts. Their roles need `sqs:SendMessage` too."""
     roles: list[Role] = Field([], max_length=20)
+    """The ARNs of other accounts' roles, which need `sqs:SendMessage` too. Another account's EventBridge
+    rule must deliver through one."""
     buckets: list[
         Annotated[str, like(r"(\d{12}/)?[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]", "give NAME, or ACCOUNT/NAME")]
     ] = Field([], max_length=12)
+    """The buckets that send notifications, each as `NAME`, or `ACCOUNT/NAME` for another account's."""
     topics: list[Topic] = Field([], max_length=12)
+    """The ARNs of SNS topics."""
     rules: list[
         Annotated[str, like(rf"{ARN}:events:[a-z0-9-]+:\d{{12}}:rule/[\w./-]+", "give a rule's ARN")]
     ] = Field([], max_length=12)
+    """The ARNs of this account's EventBridge rules."""

@@ -1,4 +1,4 @@
-"""What `stillair.toml` may say. `docs/reference/settings.md` is the reference."""
+"""What `stillair.toml` may say. `make docs` writes the reference from each setting's docstring."""
 
 import json
 import re
@@ -41,13 +41,24 @@ SecretsPrefix = Annotated[
 
 class Environment(Alerting):
     stack: Name | None = None
+    """The stack's name, by default `NAME-ENVIRONMENT`. It has up to 36 characters, and differs for each
+    environment."""
     region: Annotated[str, like(r"[a-z]{2,4}(-[a-z]+)+-\d", "give a region such as eu-west-1")] | None = None
+    """The AWS region. By default it is the one that `sam deploy --guided` has saved, or the profile's."""
     secrets_prefix: SecretsPrefix | None = None
+    """Where the stack's variables and connections are kept, by default under its name. MWAA's usual prefix
+    is `airflow`."""
     variables: dict[Annotated[str, like(r"[A-Za-z]\w+", "use two or more letters, digits and _")], Text] = {}
+    """The tasks' environment variables, 3 KB in all. Commands load DAG files with them too. They show in
+    the template, so keep secrets out."""
     queues: dict[str, Placing] = {}
+    """The environment's own values for a queue, of the settings that are marked †."""
     senders: Senders | None = None
+    """It replaces the project's whole `[senders]`."""
     security: Security = Security()
+    """Each setting here replaces the project's, and tags are added to the project's."""
     console: ConsoleSettings | None = None
+    """It replaces the project's whole `[console]`."""
 
     @model_validator(mode="after")
     def _check_variables(self) -> Self:
@@ -60,11 +71,17 @@ class Environment(Alerting):
 
 class RouteTable(Table):
     queue: str
+    """The queue to which the matching tasks go."""
     dag: str | None = None
+    """A pattern for the DAG's id."""
     task: str | None = None
+    """A pattern for the task's id."""
     tag: str | None = None
+    """A pattern for one of the DAG's tags."""
     operator: str | None = None
+    """A pattern for the operator's name, as `tasks list` shows it."""
     timeout_over: int | None = Field(None, ge=0)
+    """It matches a task whose `execution_timeout` is more than this many seconds."""
 
 
 def _size_on_lambda(variables: object) -> int:
@@ -112,14 +129,28 @@ class Stage:
 
 class Settings(Alerting):
     name: Name
+    """The project's name, with which its stacks' names begin."""
     architecture: Literal["arm64", "x86_64"] = "arm64"
+    """The processor of every function and container. `x86_64` costs a quarter more."""
     environments: dict[Name, Environment] = Field(min_length=1, max_length=20)
+    """Each environment is one stack. Commands use the first unless they are given `--env`."""
     queues: dict[QueueName, Queue] = Field({}, max_length=30)
+    """A queue is a set of workers with the same libraries, size and rights. There is always a `default`
+    queue. It also runs your own mappers and timetables, so it must be able to load their DAG files."""
     routes: list[RouteTable] = []
+    """A task with no `queue`, or with `default`, goes to the queue of the first route whose conditions it
+    all meets. `*` and `?` are wildcards. Routes apply when DAGs are published, so publish again after a
+    change. A document that is sent to the API gets the routes that were last deployed."""
     senders: Senders = Senders()
+    """These may send to the events queue, besides roles with the `ProducerPolicy`. Together they must fit
+    the 8 KB and 10 conditions of an SQS policy, which leave room for the buckets of two to four accounts."""
     security: Security = Security()
+    """These meet an account's rules for roles, keys and tags."""
     dags: DagSettings = DagSettings()
+    """These say how the DAG folder is read. They are published with the DAGs, and paths are from the
+    project's folder."""
     console: ConsoleSettings = ConsoleSettings()
+    """With sign-in, the stack hosts the console and the API at an address of its own."""
 
     @property
     def stages(self) -> dict[str, Stage]:

@@ -70,12 +70,20 @@ def _by_section(config: object) -> object:
 
 class DagSettings(Table):
     written_for: Literal[2, 3] | None = None
+    """The Airflow whose meaning a cron string and a missing `catchup` have, by default 3."""
     pods_on_fargate: bool = False
+    """Whether each `KubernetesPodOperator` runs as a Fargate task."""
     plugins: File | None = None
+    """The plugins folder, by default the one called `plugins` beside the DAG folder."""
     beside: list[File] = []
+    """Further folders or files that the DAGs import or read."""
     reparse_minutes: int | None = Field(None, ge=1, le=7 * 24 * 60)
+    """With this, the stack loads its published files again this often."""
     reparse_files: list[str] = Field([], max_length=50)
+    """Patterns for the only files that `reparse_minutes` applies to."""
     config: Annotated[dict[str, dict[str, Option]], BeforeValidator(_by_section)] = {}
+    """Airflow's options, as `SECTION.OPTION`, and your own for `conf.get`. They are stored with the DAGs,
+    so keep secrets out."""
 
     @property
     def for_workers(self) -> dict[str, str]:

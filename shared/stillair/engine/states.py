@@ -1,10 +1,6 @@
 """The states of runs and tasks, and the one table of legal moves between them."""
 
-from collections.abc import Mapping, Sequence
 from enum import StrEnum, nonmember
-from typing import TypeVar
-
-State = TypeVar("State", bound=StrEnum)
 
 
 class RunType(StrEnum):
@@ -17,9 +13,16 @@ class RunType(StrEnum):
 
 class RunState(StrEnum):
     QUEUED = "queued"
+    """It waits for a slot of `max_active_runs`, for its logical date, or for its DAG to be unpaused. A
+    running run comes back here only to give its slot to an earlier run that it depends on."""
     RUNNING = "running"
+    """Its tasks may start."""
     SUCCESS = "success"
+    """All its tasks have ended, and none of the last ones failed. Teardowns count only with
+    `on_failure_fail_dagrun`."""
     FAILED = "failed"
+    """One of its last tasks is `failed` or `upstream_failed`, or it reached its `dagrun_timeout`, which
+    stops its running tasks and skips all unfinished ones."""
 
     @property
     def is_finished(self) -> bool:
@@ -42,15 +45,30 @@ class AbsentState(StrEnum):
 
 class TaskState(StrEnum):
     NONE = "none"
+    """It waits for its upstreams. JSON has null, and older Airflows say `no_status`. It fails from here
+    only if it would expand past the limit."""
     SCHEDULED = "scheduled"
+    """It waits for a limit such as a pool, for its past, or for its DAG to be unpaused. An `EmptyOperator`
+    succeeds from here, with no worker."""
     QUEUED = "queued"
+    """It holds its slots, and waits for a worker. A task that a worker goes straight on to is never seen
+    here."""
     RUNNING = "running"
+    """A worker has claimed it. It stays here while it is being stopped, where Airflow has `restarting` or
+    `shutdown`."""
     UP_FOR_RETRY = "up_for_retry"
+    """A try has failed, and the next has its time."""
     UP_FOR_RESCHEDULE = "up_for_reschedule"
+    """A sensor or a deferred task waits, with no worker and no slot. One that waits for a person is shown
+    as `awaiting_input`."""
     SUCCESS = "success"
+    """Its last try succeeded."""
     FAILED = "failed"
+    """Its last try failed."""
     SKIPPED = "skipped"
+    """It skipped itself, was not chosen, had nothing to map over, or its trigger rule says so."""
     UPSTREAM_FAILED = "upstream_failed"
+    """Its trigger rule cannot be met, because of a failure."""
     REMOVED = nonmember(AbsentState.REMOVED)
     RESTARTING = nonmember(AbsentState.RESTARTING)
     DEFERRED = nonmember(AbsentState.DEFERRED)
@@ -130,9 +148,3 @@ def states_before(state: TaskState) -> list[TaskState]:
     direct = [before for before, allowed in TASK_MOVES.items() if state in allowed]
     stored: list[TaskState] = [before for before in direct if before is not TaskState.SCHEDULED]
     return stored + states_before(TaskState.SCHEDULED) if TaskState.SCHEDULED in direct else stored
-
-
-def diagram(moves: Mapping[State, Sequence[State]]) -> str:
-    """One of the tables as Mermaid. `docs/reference/states.md` holds both, and a test keeps it so."""
-    arrows = (f"    {before} --> {after}" for before, allowed in moves.items() for after in allowed)
-    return "\n".join(["stateDiagram-v2", f"    [*] --> {next(iter(moves))}", *arrows])

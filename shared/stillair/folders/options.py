@@ -1,4 +1,4 @@
-"""Airflow's options: those that are honoured, and what the others do. See `docs/reference/settings.md`."""
+"""Airflow's options: those that are honoured, and what the others do. `make docs` lists them."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
@@ -82,35 +82,66 @@ class DagOptions(Document):
     """The options that change what a DAG means, by Airflow's names. None is an option that nobody set."""
 
     default_timezone: _Zone = _option("core", "UTC")
+    """The zone of a time that names none, and so of a cron whose DAG has such a `start_date` or none.
+    `system` is refused, since machines differ."""
     default_task_retries: _Count = _option("core", 0)
+    """The default of `retries`."""
     default_task_retry_delay: _Seconds = _option("core", 300)
+    """The default of `retry_delay`, in seconds."""
     max_task_retry_delay: _Seconds = _option("core", 86_400)
+    """The most seconds that `retry_exponential_backoff` reaches."""
     default_task_execution_timeout: _Seconds = _option("core")
+    """The default of `execution_timeout`, in seconds."""
     default_task_weight_rule: _WeightRule = _option("core", "downstream")
+    """The default of `weight_rule`, which may be the path of your own."""
     max_consecutive_failed_dag_runs_per_dag: _Count = _option("core", 0)
+    """The default of `max_consecutive_failed_dag_runs`. With 0, a DAG never pauses itself."""
     max_map_length: _MapLength = _option("core", limits.MAP_LENGTH)
+    """The most items of a result that is mapped over, up to 10,000."""
     dag_run_conf_overrides_params: _Flag = _option("core", True)
+    """Whether a task's `params` take the values of its run's `conf`."""
     ignore_first_depends_on_past_by_default: _Flag = _option("scheduler", True)
+    """The default of `ignore_first_depends_on_past`."""
     max_active_runs_per_dag: _Limit = _option("core", 16)
+    """The default of `max_active_runs`."""
     max_active_tasks_per_dag: _Limit = _option("core", 16)
+    """The default of `max_active_tasks`."""
     dags_are_paused_at_creation: _Flag = _option("core", True)
+    """The default of `is_paused_upon_creation`. If it is not set, the stack's `PauseNewDags` decides."""
     dag_discovery_safe_mode: _Flag = _option("core", True)
+    """With False, every `.py` file is loaded, whatever words it holds."""
     dag_ignore_file_syntax: _Syntax = _option("core", "glob")
+    """The syntax of `.airflowignore`."""
     default_owner: _Owner = _option("operators", names.DEFAULT_OWNER)
+    """The default of `owner`."""
     default_queue: _Queue = _option("operators", names.DEFAULT_TASK_QUEUE)
+    """The default of `queue`. Routes then move the tasks of this queue."""
     default_deferrable: _Flag = _option("operators", False)
+    """The default of `deferrable`. While it is not set, some operators free their workers anyway, and
+    False turns that off."""
     default_email_on_failure: _Flag = _option("email", True)
+    """The default of `email_on_failure`."""
     default_email_on_retry: _Flag = _option("email", True)
+    """The default of `email_on_retry`."""
     catchup_by_default: _Flag = _option("scheduler", False)
+    """The default of `catchup`."""
     create_cron_data_intervals: _Flag = _option("scheduler", False)
+    """Whether a cron string's run follows its data interval. As in Airflow 3.3.2, it decides for a
+    `timedelta` too, except with `written_for = 2`."""
     default_timeout: _Seconds = _option("sensors", 604_800)
-    # Airflow has no such option.
+    """The default of a sensor's `timeout`."""
     watcher_interval: _Seconds = _option("triggerer", USUAL_INTERVAL_SECONDS)
+    """The seconds between an idle asset watcher's turns. Airflow has no such option."""
     xcom_backend: _Class = _option("core")
+    """The class of your XCom backend."""
     backend: _Class = _option("secrets")
+    """The class of your secrets backend."""
     backend_kwargs: _Keywords = _option("secrets")
+    """The arguments of `secrets.backend`, as JSON."""
     secrets_backend: _Class = _option("workers")
+    """The class of a secrets backend that is asked before `secrets.backend`."""
     secrets_backend_kwargs: _Keywords = _option("workers")
+    """The arguments of `workers.secrets_backend`, as JSON."""
 
     @property
     def secrets_backends(self) -> list[tuple[str, str | None]]:
@@ -154,7 +185,7 @@ def usual_values(written_for: int | None) -> dict[str, object]:
     return _HONOURED | (_USUAL_IN_2 if written_for == 2 else {})
 
 
-_OLD_NAMES = {
+OLD_NAMES = {
     "core.dag_concurrency": "core.max_active_tasks_per_dag",
     "celery.default_queue": "operators.default_queue",
     "core.non_pooled_task_slot_count": "core.default_pool_task_slot_count",
@@ -165,7 +196,7 @@ _OLD_NAMES = {
 _YES, _NO = ("true", "t", "1"), ("false", "f", "0")
 # Each option has the values that ask for what happens anyway, and advice for any other value.
 _Unhonoured = dict[str, tuple[tuple[str, ...], str]]
-_REFUSED: _Unhonoured = {
+REFUSED: _Unhonoured = {
     "core.asset_manager_class": ((), ""),
     "core.default_impersonation": ((), "Tasks run as the worker's user."),
     "core.enable_xcom_pickling": (_NO, "XComs are stored as JSON."),
@@ -185,7 +216,7 @@ _REFUSED: _Unhonoured = {
     "workers.state_store_backend": ((), ""),
 }
 # The results are the same without these, but whoever set one would miss it.
-_WITHOUT_EFFECT: _Unhonoured = {
+WITHOUT_EFFECT: _Unhonoured = {
     "callbacks.callback_execution_timeout": (("0",), f"A callback has {limits.CALLBACK_SECONDS} s."),
     "core.default_pool_task_slot_count": (("128",), "Run `stillair pools set default_pool SLOTS`."),
     "core.parallelism": (("32",), "Run `stillair parallelism SLOTS`."),
@@ -197,7 +228,7 @@ _WITHOUT_EFFECT: _Unhonoured = {
     "openlineage.transport": ((), "Send OpenLineage events, by the settings in stillair.toml."),
     "scheduler.allowed_run_id_pattern": (("^[a-za-z0-9_.~:+-]+$",), ""),
 }
-_DELTA_INTERVALS = "scheduler.create_delta_data_intervals"
+DELTA_INTERVALS = "scheduler.create_delta_data_intervals"
 # Other sections may be a team's own, with any names.
 _AIRFLOWS_SECTIONS = ("core", "email", "operators", "scheduler", "sensors", "webserver")
 
@@ -213,11 +244,11 @@ class GivenOption:
 
     @property
     def name(self) -> str:
-        return _OLD_NAMES.get(self.written, self.written)
+        return OLD_NAMES.get(self.written, self.written)
 
     @property
     def bears_on_results(self) -> bool:
-        return self.name in _HONOURED or self.name in _REFUSED
+        return self.name in _HONOURED or self.name in REFUSED
 
     def problem(self, predicate: str) -> Problem:
         message = f"The option {self.written}, which is set {self.place}, {predicate}"
@@ -261,14 +292,14 @@ def judge(
             continue
         if name in _HONOURED:
             _honour(judged, given)
-        elif name in _REFUSED and given.text.lower() not in _REFUSED[name][0]:
+        elif name in REFUSED and given.text.lower() not in REFUSED[name][0]:
             reason = f"is not supported yet, and results would differ without it. {way_out.format(name)}"
-            judged.errors.append(given.problem(f"{reason} {_REFUSED[name][1]}"))
-        elif name in _WITHOUT_EFFECT and given.text.lower() not in _WITHOUT_EFFECT[name][0]:
-            judged.warnings.append(given.problem(f"has no effect. {_WITHOUT_EFFECT[name][1]}"))
+            judged.errors.append(given.problem(f"{reason} {REFUSED[name][1]}"))
+        elif name in WITHOUT_EFFECT and given.text.lower() not in WITHOUT_EFFECT[name][0]:
+            judged.warnings.append(given.problem(f"has no effect. {WITHOUT_EFFECT[name][1]}"))
         elif not given.bears_on_results and (meant := _meant(name)):
             judged.errors.append(given.problem(f"is not one of Airflow's. Write {meant}, or remove it."))
-    delta = judged.given.get(_DELTA_INTERVALS)
+    delta = judged.given.get(DELTA_INTERVALS)
     has_intervals = written_for == 2 or judged.options.create_cron_data_intervals
     if delta and delta.text.lower() in (_NO if has_intervals else _YES):
         reason = "has no effect, here or in Airflow. Give the DAG the timetable that you mean."

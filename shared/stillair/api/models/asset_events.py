@@ -30,6 +30,8 @@ class DagRunAssetReference(Reply):
 
 
 class AssetEventResponse(Reply):
+    """`created_dagruns` has up to 25 runs. One that has not started gives its `run_after` as `start_date`."""
+
     id: int
     asset_id: int
     uri: str

@@ -34,6 +34,13 @@ class DagTagResponse(Reply):
 
 
 class DAGResponse(Reply):
+    """`bundle_name` is the source that the DAG was published from, and `fileloc` is relative to that.
+
+    `is_stale` means removed. `last_parsed_time` is when the current version was published. A paused DAG has
+    no `next_dagrun_` times. `timetable_summary` is in Stillair's words, such as `@daily (UTC)`, and
+    `timetable_description` is null. `default_args` are not stored.
+    """
+
     dag_id: str
     dag_display_name: str
     is_paused: bool

@@ -20,6 +20,12 @@ from stillair.times import seconds_between
 
 
 class DAGRunResponse(Reply):
+    """`triggering_user_name` names the caller who triggered, backfilled or fired the run.
+
+    It and `triggered_by` are null for a run from `stillair dags trigger`. `note_by` names whoever wrote the
+    note. `last_scheduling_decision` is null, and `dag_versions` has only the run's present version.
+    """
+
     dag_run_id: str
     dag_id: str
     dag_display_name: str

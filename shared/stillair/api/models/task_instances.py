@@ -56,6 +56,14 @@ class TaskInstanceHistoryResponse(Reply):
 
 
 class TaskInstanceResponse(TaskInstanceHistoryResponse):
+    """A task that waits for a person is `awaiting_input`, and a deferred one is `up_for_reschedule`.
+
+    None is `deferred`, `restarting` or `removed`. A decorated task's `operator` is its decorator, such as
+    `@task`. `hostname` is the worker's log stream, and `queued_when` is set only while the task is queued.
+    `id` and `max_tries` are the same for every try. Only the routes for one instance fill `rendered_fields`.
+    Instances have no notes: one that comes with a clear or a mark is kept in the audit log.
+    """
+
     id: UUID
     logical_date: datetime | None
     run_after: datetime

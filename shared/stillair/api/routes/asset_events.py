@@ -79,7 +79,8 @@ def get_asset_events(
 ) -> AssetEventCollectionResponse:
     """The events of the assets and aliases that published DAGs name
 
-    This route looks at the latest 2,000 of the chosen assets, within the timestamps given.
+    This route looks at the latest 2,000 of the chosen assets, within the timestamps given. The `source_`
+    filters choose among those. To go further back, give `timestamp_lt`.
     """
     store, known, instant = call.store, catalogue(call.store), timedelta.resolution
     assets = list(filter(filters.takes_asset, (asset.serialized.name for asset in known.assets)))
@@ -107,7 +108,11 @@ def create_asset_event(call: ThisCall, body: CreateAssetEventsBody) -> AssetEven
     """Send an event
 
     The event goes through the events queue, in the caller's name. The reply waits up to 3 seconds for the
-    consumers to have it. If it is still in the queue then, `timestamp` is when it was sent.
+    consumers to have it. If it is still in the queue then, `timestamp` is when it was sent. A 200 does not
+    mean that every consumer's mapper took the key: `stillair events show` tells that for the reply's
+    `event_id`.
+
+    As in Airflow, an `extra` that is given gains `from_rest_api`.
     """
     store = call.store
     asset = asset_with(catalogue(store), body.asset_id).serialized

@@ -88,6 +88,12 @@ class LastAssetEventResponse(Reply):
 
 
 class AssetResponse(Reply):
+    """The `id` is made from the name, so it is the same on every stack and says nothing of age.
+
+    `created_at` and `updated_at` are when the DAGs that name the asset were first and last published, and
+    `aliases` are those of its last event. A watcher with a trigger also has its `state` and `error`.
+    """
+
     id: int
     name: str
     uri: str
@@ -114,6 +120,8 @@ class AssetAliasCollectionResponse(Reply):
 
 
 class QueuedEventResponse(Reply):
+    """`created_at` is that of the first event that waits at the DAG."""
+
     dag_id: str
     dag_display_name: str
     asset_id: int
@@ -127,7 +135,10 @@ class QueuedEventCollectionResponse(Reply):
 
 @routes.get("/assets")
 def get_assets(call: ThisCall, filters: Annotated[AssetFilters, Query()]) -> AssetCollectionResponse:
-    """The assets that published DAGs name"""
+    """The assets that published DAGs name
+
+    They are listed by name unless you say otherwise. `only_active` cannot be false.
+    """
     if not filters.only_active:
         raise FieldError(
             ("query", "only_active"), "An asset that no DAG names is not kept, so none is inactive."
@@ -184,7 +195,11 @@ def get_asset_queued_events(
 def get_dag_asset_queued_events(
     call: ThisCall, dag_id: PathId, before: MaybeMoment = None
 ) -> QueuedEventCollectionResponse:
-    """The assets that a DAG has events of while it waits for others"""
+    """The assets that a DAG has events of while it waits for others
+
+    This is for a DAG that is not partitioned. Queued events cannot be deleted, but `/partitions/drop` gives
+    them up.
+    """
     found = _queued(call.store, [read_head(call.store, dag_id).dag_id], before)
     return QueuedEventCollectionResponse(queued_events=found, total_entries=len(found))
 
@@ -212,7 +227,10 @@ def get_lineage(
         int | None, Query(ge=1, description="In edges. From one DAG to the next is two.")
     ] = None,
 ) -> Lineage:
-    """The graph of DAGs and assets: all of it, or what is around one of them"""
+    """The graph of DAGs and assets: all of it, or what is around one of them
+
+    The reply is that of `stillair lineage --json`.
+    """
     if dag_id and asset:
         raise FieldError(("query", "asset"), "Name a DAG or an asset, not both.")
     if not (dag_id or asset) and (depth or direction != "both"):

@@ -68,6 +68,11 @@ class BackfillProgress(Reply):
 
 
 class BackfillResponse(Reply):
+    """`timezone` is that of the range, and `updated_at` is when the backfill began or ended.
+
+    `progress` has its state, its counts, its active runs, the latest 100 `failed_runs`, and why it waits.
+    """
+
     id: int
     dag_id: str
     dag_display_name: str
@@ -123,7 +128,11 @@ def list_backfills(
 
 @routes.post("/backfills")
 def create_backfill(call: ThisCall, body: BackfillPostBody) -> BackfillResponse:
-    """Start a backfill"""
+    """Start a backfill
+
+    The status is 409 while the DAG has another, and 400, where Airflow has 422, for a range or a DAG that
+    cannot be backfilled. A backfill cannot be paused, but pausing its DAG holds it.
+    """
     view = backfills.start_backfill(call.store, _plan(call, body), call.user)
     call.facts["backfill_id"] = view.id
     return _responses(call.store, [view])[0]
@@ -131,7 +140,10 @@ def create_backfill(call: ThisCall, body: BackfillPostBody) -> BackfillResponse:
 
 @routes.post("/backfills/dry_run", only_reads=True)
 def create_backfill_dry_run(call: ThisCall, body: BackfillPostBody) -> DryRunBackfillCollectionResponse:
-    """The runs that a backfill would make or redo, in its order"""
+    """The runs that a backfill would make or redo, in its order
+
+    The reply adds each one's `action`, `run_id` and `state`, and a count of those `passed_over`.
+    """
     views = _plan(call, body).views
     runs = [filled(DryRunBackfillResponse, view) for view in views if view.action != "pass_over"]
     return DryRunBackfillCollectionResponse(
@@ -147,7 +159,10 @@ def get_backfill(call: ThisCall, backfill_id: BackfillId) -> BackfillResponse:
 
 @routes.put("/backfills/<backfill_id>/cancel", finds_dags=True)
 def cancel_backfill(call: ThisCall, backfill_id: BackfillId) -> BackfillResponse:
-    """Start no more of a backfill's runs, and fail those that are unfinished"""
+    """Start no more of a backfill's runs, and fail those that are unfinished
+
+    The status is 409 if it has ended.
+    """
     call.check_dags([backfills.show_backfill(call.store, backfill_id).dag_id])
     view = backfills.cancel_backfill(call.store, backfill_id)
     call.facts["dag_id"] = view.dag_id

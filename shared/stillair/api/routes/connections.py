@@ -51,6 +51,12 @@ class ConnectionBody(Body):
 
 
 class ConnectionResponse(Reply):
+    """`source` and `problem` are not in Airflow's reply.
+
+    `source` is `Parameter Store` or `Secrets Manager`. Of a connection in the latter only the id is shown,
+    and changing it is a 409. `problem` says why a stored connection cannot be read.
+    """
+
     connection_id: str
     conn_type: str = Field(description="Empty where it is not known.")
     description: str | None = None
@@ -93,7 +99,15 @@ def post_connection(call: ThisCall, body: ConnectionBody) -> ConnectionResponse:
 
 @routes.get("/connections/<connection_id>")
 def get_connection(call: ThisCall, connection_id: PathId) -> ConnectionResponse:
-    """A connection, with secrets masked"""
+    """A connection, with secrets masked
+
+    A secret can be written, and never read. One under a harmless name, or in `login`, cannot be recognised.
+
+    These are `***`: the `password`; in `extra`, what is under a sensitive name or one that ends in `auth`,
+    `cookie`, `credential`, `credentials`, `jaas.config`, `key`, `pass`, `pwd` or `signature`, and the whole
+    of an `extra` that is not a JSON object; and in any field, an address's password or token, a webhook of
+    Slack, a string with `PWD=` or the like, a private key, and a `Bearer` or `Basic` header.
+    """
     return _response(existing(call, "connection", connection_id))
 
 
@@ -104,7 +118,13 @@ def patch_connection(
     """Change a connection
 
     A field that is left out stays, and so does a secret whose mask is sent back. But a change of where the
-    connection leads needs its secrets again.
+    connection leads needs its secrets again. Airflow would send the stored password to the new host.
+
+    Null or empty text removes a field, though as in Airflow a null `password` stays. `***` where none was
+    shown is a 422. A connection leads elsewhere with a new `conn_type`, `host`, `port` or `schema`, or a new
+    address in `extra`. That is a value with `://`, or one whose name has `account`, `address`, `domain`,
+    `dsn`, `endpoint`, `host`, `port`, `prox`, `region`, `server`, `ssl`, `tls`, `uri`, `url` or `verify` in
+    it.
     """
     if body.connection_id != connection_id:
         said = f"A connection cannot be renamed. Keep the id {connection_id!r}, or add another connection."

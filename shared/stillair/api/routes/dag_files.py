@@ -62,6 +62,8 @@ class TimeDelta(Reply):
 
 
 class TaskResponse(Reply):
+    """`priority_weight` has the `weight_rule` applied. Colours and template fields are not stored."""
+
     task_id: str
     task_display_name: str
     operator_name: str
@@ -144,7 +146,8 @@ def get_tasks(
 ) -> TaskCollectionResponse:
     """The tasks of a DAG's latest version
 
-    Unlike Airflow's, this route takes `limit` and `offset`, for a DAG whose tasks do not fit one reply.
+    Unlike Airflow's, this route takes `limit` and `offset`, for a DAG whose tasks do not fit one reply. A
+    reply holds about 8,000.
     """
     head, dag = read_dag(call.store, dag_id)
     shown = ordered(dag.tasks, [order_by], TASK_ORDERS)[offset:][:limit]
@@ -200,7 +203,11 @@ def get_dag_version(call: ThisCall, dag_id: PathId, version_number: PathNumber) 
 def get_dag_source(
     call: ThisCall, dag_id: PathId, version_number: Annotated[int | None, Query()] = None
 ) -> DAGSourceResponse:
-    """The file that a DAG was published from, in its latest version or in another"""
+    """The file that a DAG was published from, in its latest version or in another
+
+    The reply is always JSON. Passwords in URIs and webhooks are hidden and, in YAML or JSON, so are the
+    values under sensitive names.
+    """
     store = call.store
     head = read_head(store, dag_id)
     published = read_version(store, head, head.version.number if version_number is None else version_number)
@@ -214,7 +221,10 @@ def get_import_errors(
 ) -> ImportErrorCollectionResponse:
     """The files with errors, one entry for each
 
-    `bundle_name` is the source that the file was published from.
+    `bundle_name` is the source that the file was published from. An entry goes once its file loads or is
+    removed.
+
+    A file is also listed if the stack refused one of its DAGs. `stack_trace` has each error with its line.
     """
     found = [
         each

@@ -57,7 +57,11 @@ class DAGRunClearBody(Body):
 def trigger_dag_run(call: ThisCall, dag_id: PathId, body: TriggerDAGRunPostBody) -> DAGRunResponse:
     """Create a run
 
-    A paused DAG's run stays queued.
+    A paused DAG's run stays queued. The status is 409 if the id or the logical date is taken. `partition_key`
+    is for a `CronPartitionTimetable` or `PartitionedAtRuntime`; for a DAG that consumes partitions, send its
+    events or fire the partition.
+
+    An id has letters, digits and `_.~:+-`.
     """
     dates = dates_of(call.store, dag_id)
     given = body.logical_date, body.run_after, body.data_interval_start, body.data_interval_end
@@ -118,7 +122,11 @@ def clear_dag_run(
 ) -> TaskInstanceCollectionResponse | DAGRunResponse:
     """Run a run's tasks again
 
-    A dry run, which is the default, gives the task instances. Otherwise the reply is the run.
+    A dry run, which is the default, gives the task instances. Otherwise the reply is the run. Airflow's
+    Python client 3.3.2 cannot parse that dry run, so use `clearTaskInstances` or
+    `clear_dag_run_without_preload_content`.
+
+    The client fails because any task instance fits both of its models for the reply.
     """
     store = call.store
     run = read_run(store, dag_id, dag_run_id)
@@ -145,7 +153,11 @@ def clear_dag_run(
 def delete_dag_run(call: ThisCall, dag_id: PathId, dag_run_id: PathId) -> None:
     """Delete a finished run, with its task instances and XComs
 
-    A run that the scheduler keeps failing on is marked failed first.
+    A run that the scheduler keeps failing on is marked failed first. The status is 409 for any other
+    unfinished run, for one in an unfinished backfill, and for a partition's latest.
+
+    Deleting a run frees its logical date. For one that is marked first, the status is 409 until its tasks
+    have stopped.
     """
     delete_run(call.store, dag_id, dag_run_id)
 

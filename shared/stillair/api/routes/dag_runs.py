@@ -113,7 +113,12 @@ def get_dag_runs(
 ) -> DAGRunCollectionResponse:
     """The runs of a DAG or, with `~`, of all
 
-    This route looks at the latest 1,000 in the range of `logical_date` or, without one, of `run_after`.
+    This route looks at the latest 1,000 in the range of `logical_date` or, without one, of `run_after`. On
+    AWS, a run that was made a moment ago may be missing here, though its own route finds it.
+
+    `order_by=id`, the default, is by `run_after`. Give an empty `cursor` for the first page. As in Airflow, a
+    `start_date` or `end_date` that is still to come passes any lower bound, and counts as now for an upper
+    one. `~` makes a request to DynamoDB for each DAG, so name the DAGs where you can.
     """
     return _search(call.store, heads_for(call.store, dag_id), filters)
 

@@ -106,7 +106,12 @@ class DAGDetailsResponse(DAGResponse):
 
 @routes.get("/dags")
 def get_dags(call: ThisCall, filters: Annotated[DagFilters, Query()]) -> DAGCollectionResponse:
-    """The published DAGs"""
+    """The published DAGs
+
+    `last_dag_run_state` is slow with many DAGs, since it makes a request to DynamoDB for each.
+
+    Otherwise 1,000 DAGs take 4 requests, and 10 more the first time that a function filters by tag.
+    """
     return _collection(call.store, _find(call.store, filters), filters)
 
 
@@ -120,7 +125,8 @@ def patch_dags(
 ) -> DAGCollectionResponse:
     """Pause or unpause every DAG that matches
 
-    `limit` and `offset` page only the reply.
+    `limit` and `offset` page only the reply. A pattern is required, and `~` matches all. An operator of tags
+    adds `tags`, since one DAG that is not theirs has the whole request refused.
     """
     if not (filters.dag_id_pattern or filters.dag_id_prefix_pattern):
         raise FieldError(("query", "dag_id_pattern"), "Say which DAGs to change. `~` is all of them.")
@@ -177,7 +183,8 @@ def patch_dag(
 def delete_dag(call: ThisCall, dag_id: PathId) -> None:
     """Delete a DAG and its history
 
-    The request is refused while a run is running, and for a DAG with over 100 runs or partitions.
+    The request is refused while a run is running, and for a DAG with over 100 runs or partitions. Use
+    `stillair dags delete` for those.
     """
     delete_small_dag(call.store, dag_id, DELETED_ITEMS, call.seconds_left / 2)
 

@@ -127,8 +127,9 @@ def put_definition(
 ) -> Response[DefinitionOutcome]:
     """Put a document's DAGs in force
 
-    All of them or none. A DAG that the document no longer has is removed. The reply is a 202 if no worker
-    has loaded it in time: the stack goes on, and a GET gives the outcome. Repeat a dry run instead.
+    Either all of them are taken, or none is. A DAG that the document no longer has is removed. The reply is a
+    202 if no worker has loaded it in time: the stack goes on, and a GET gives the outcome. Repeat a dry run
+    instead.
     """
     is_json = "json" in request.headers.get("content-type", "").lower()
     sending = Sending(name, (request.body or "").encode(), is_json, dry_run, call.user)

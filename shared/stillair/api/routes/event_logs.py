@@ -42,6 +42,19 @@ class EventLogFilters(Listing):
 
 
 class EventLogResponse(Reply):
+    """One change, with its caller as the `owner`.
+
+    The `event` is the operation's id, such as `trigger_dag_run`, or `cli_` and the command, such as
+    `cli_dags_trigger`. `extra` has the arguments and the reply's `status`, or the `command` and its
+    `exit_status`. A DAG that pauses itself gets the event `paused`, with the owner `scheduler` and a
+    `reason`. A command that changes several DAGs is listed under each.
+
+    An entry has no variable's value, no value of a connection's field and no DAG's text. Dry runs, malformed
+    requests, commands that stop before they write, and `events send` with only the `ProducerPolicy` are not
+    recorded. Nor is a request that is refused for its route or for the DAG that it names, but one that is
+    refused for what it would reach is, with the status 403.
+    """
+
     event_log_id: int
     when: datetime
     event: str

@@ -58,6 +58,15 @@ class SendEventsBody(Body):
 
 
 class SendEventsResponse(Reply):
+    """A dry run's `preview` has `repeats`, the ids that have counted already, and up to 200 `effects`.
+
+    An effect says how many `events` go to one `partition_key` of one consumer. Its `outcome` is `admitted`,
+    `rejected`, `missed` or `ignored`, or `unknown` for your own mapper, which the API does not run. An
+    admitted event has a `reason` if its key is outside the window. `completes` says whether the events would
+    complete the partition, and `have_after` and `needed_after` what its windows would have and need. `state`,
+    `have` and `needed` are the partition as it is now, or null.
+    """
+
     dry_run: bool
     ids: list[str] = Field(description="In the events' order. Empty for a dry run.")
     preview: EventsPreview | None = Field(description="For a dry run.")
@@ -102,6 +111,8 @@ class ResendEventsBody(Body):
 
 
 class ResendEventsResponse(Reply):
+    """`left` counts the events that the request had no time for."""
+
     dry_run: bool
     events: list[RejectedEvent]
     left: int = Field(description="How many there was no time to send.")
@@ -119,7 +130,11 @@ class DismissEventsResponse(ResendEventsResponse):
 def send_events(call: ThisCall, body: SendEventsBody) -> SendEventsResponse:
     """Put events on the queue, as a producer would
 
-    All are checked before any is sent. A dry run says which partitions of which DAGs they would reach.
+    All are checked before any is sent. A dry run says which partitions of which DAGs they would reach. An
+    operator of tags cannot send events, since an asset belongs to no one DAG.
+
+    An asset that no published DAG names is a 404, and two different events with one id are a 422.
+    `/events/detail` knows an id a moment later.
     """
     lines = _checked(call.store, body.events)
     if body.dry_run:
@@ -131,7 +146,10 @@ def send_events(call: ThisCall, body: SendEventsBody) -> SendEventsResponse:
 
 @routes.get("/events/detail")
 def get_event(call: ThisCall, event_id: Annotated[Id, Query(alias="id")]) -> EventView:
-    """One event, and what became of it at each consumer"""
+    """One event, and what became of it at each consumer
+
+    The reply is that of `stillair events show --json`, with secrets masked.
+    """
     event = show_event(call.store, event_id).model_dump()
     messages = {
         name: redacted_message(text)
@@ -181,7 +199,10 @@ def get_rejected_events(
 def resend_rejected_events(call: ThisCall, body: ResendEventsBody) -> ResendEventsResponse:
     """Try rejected events again, after a fix
 
-    Of the latest 1,000, those with these `ids` are taken, or else all. One that still fails stays rejected.
+    Those with these `ids` are taken, or else the latest 1,000. One that still fails stays rejected. If one of
+    the `ids` is not found, nothing is changed.
+
+    An operator of tags gives `dag_id` if another DAG, or the stack, rejected one of them too.
     """
     store = call.store
     found = _chosen(call, body)

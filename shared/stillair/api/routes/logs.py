@@ -66,9 +66,16 @@ def get_log(
 ) -> TaskInstancesLogResponse:
     """A page of a try's log
 
-    Send `continuation_token` back as `token` until it is null. While the try runs, a page may be empty.
+    Send `continuation_token` back as `token` until it is null, and each line comes once. Any page may be
+    empty, so wait a moment after one. Following relies on CloudWatch making lines searchable in order and
+    within 10 minutes, which has not been seen on real AWS; a read with no token does not.
+
+    The token becomes null when the worker's last line has arrived or, if the worker died, 30 s after the try
+    ended. A token that is damaged, or is another try's, gets a 400. `full_content` does not make a page
+    longer. A crash or a kill is told in the try's error, and not in its log.
+
     With `Accept: application/x-ndjson` the lines come one to a line, and the token is in the header
-    Airflow-Continuation-Token.
+    Airflow-Continuation-Token. Unlike Airflow's, that reply is a page too, and not a stream.
     """
     instance = dag_id, dag_run_id, task_id, map_index
     page = read_page(call.store, instance, try_number, token, call.ends_at)

@@ -53,6 +53,8 @@ class HealthInfoResponse(Reply):
 
 
 class VersionInfo(Reply):
+    """`git_version` is a digest of the deployed Stillair."""
+
     version: str = Field(description="The version of the Airflow whose API this follows.")
     git_version: str = Field(description="stillair:DIGEST, the digest being that of the deployed code.")
 
@@ -74,7 +76,10 @@ class Caller(Reply):
 def get_health(call: ThisCall) -> HealthInfoResponse:
     """Whether DynamoDB answers, and the scheduler has ticked in the last three minutes
 
-    A stack that is younger than that is healthy before its first tick. The status is 200 either way.
+    A stack that is younger than that is healthy before its first tick. The status is 200 either way. The
+    stack's age comes from its EventBridge schedule's `CreationDate`, which has not been tried on real AWS.
+
+    `triggerer` and `dag_processor` are null, since Stillair has neither.
     """
     database: Health = "healthy"
     try:
@@ -102,7 +107,10 @@ def get_version(call: ThisCall) -> VersionInfo:
 
 @caller_routes.get("/me")
 def get_caller(call: ThisCall) -> Caller:
-    """The caller's name and rights, and the stack's name and time"""
+    """The caller's name and rights, and the stack's name and time
+
+    `rights` is null for a caller whom IAM judges.
+    """
     runtime, rights = call.store.runtime, call.rights
     shown = None
     if rights is not None:
@@ -121,6 +129,6 @@ def check_operator() -> None:
 
 @document_routes.get("/openapi.json")
 def get_openapi(call: ThisCall) -> dict[str, Any]:
-    """This document"""
+    """The OpenAPI document"""
     runtime = call.store.runtime
     return runtime.cached("openapi", lambda: document(runtime.cached("api", Api)))

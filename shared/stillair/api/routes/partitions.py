@@ -80,7 +80,10 @@ def get_partition_calendar(
     end: Annotated[Id | None, Query(alias="to", description=RANGE_END)] = None,
     keys: Annotated[bool, Query(description="List the stored keys, with `from` and `to` as text.")] = False,
 ) -> Calendar:
-    """The state of each partition of a DAG or an asset, over a range"""
+    """The state of each partition of a DAG or an asset, over a range
+
+    The reply is that of `stillair partitions list --json`. Give `dag_id` or `asset`.
+    """
     calendar = read_calendar(call.store, _subject(call.store, dag_id, asset), start, end, keys)
     calendar.notes = [without_options(note)[0] for note in calendar.notes]
     return calendar
@@ -90,7 +93,10 @@ def get_partition_calendar(
 def get_partition(
     call: ThisCall, partition_key: QueryId, dag_id: MaybeId = None, asset: MaybeId = None
 ) -> PartitionDetail:
-    """One partition of a DAG or an asset, with what it lacks, its events, runs and descendants"""
+    """One partition of a DAG or an asset, with what it lacks, its events, runs and descendants
+
+    The reply is that of `stillair partitions show --json`. Give `dag_id` or `asset`.
+    """
     return show_partition(call.store, _subject(call.store, dag_id, asset), partition_key)
 
 
@@ -98,7 +104,12 @@ def get_partition(
 def get_pending_partitions(call: ThisCall, dag_id: MaybeId = None) -> Pending:
     """The partitions that wait or are stale
 
-    Those with the last keys: about 100 of each DAG and 1,000 in all, or 1,000 of the DAG that is named.
+    The list has those with the last keys: about 100 of each DAG and 1,000 in all, or 1,000 of the DAG that is
+    named. It may lag by a moment, and lacks periods that have had no event, which the calendar has.
+
+    `is_truncated` says that there are more. Each has the fields of a calendar's, the assets that it `lacks`,
+    its `deadline`, whether it `is_overdue` and `is_stale`, and the number of stale `sources` that it is built
+    from.
     """
     return pending_partitions(call.store, dag_id)
 
@@ -108,6 +119,8 @@ def refresh_partitions(call: ThisCall, body: RefreshBody) -> RefreshResponse:
     """Run stale partitions again, in order and each once: all, a DAG's, or those given
 
     The stale partitions that they are built from, and those built from them, go with them: 300 at most.
+    Without `partition_keys` the request is also refused when over 1,000 wait or are stale. The command has
+    neither limit.
     """
     if body.partition_keys and body.dag_id is None:
         raise FieldError(("body", "dag_id"), "Say whose partitions these keys are.")
@@ -123,7 +136,12 @@ def refresh_partitions(call: ThisCall, body: RefreshBody) -> RefreshResponse:
 
 @routes.post("/partitions/fire")
 def fire_partition(call: ThisCall, body: OverruleBody) -> FireResponse:
-    """Run a partition that waits, was given up or has had no event, with what has come"""
+    """Run a partition that waits, was given up or has had no event, with what has come
+
+    Send a dry run's `firing` back, to get a 409 if the partition has run or been dropped since.
+
+    The reply's `run` is null for a dry run, and `missing` has the keys, by asset, that the run goes without.
+    """
     wait = _as_shown(by_hand.plan_firing(call.store, body.dag_id, body.partition_key), body)
     run = None if body.dry_run else by_hand.fire(call.store, wait, call.user)
     call.facts["run_id"] = run.run_id if run else None
@@ -134,7 +152,7 @@ def fire_partition(call: ThisCall, body: OverruleBody) -> FireResponse:
 def drop_partition(call: ThisCall, body: OverruleBody) -> DropResponse:
     """End a partition's wait with no run
 
-    One that has run is taken as it is, and is no longer stale.
+    One that has run is taken as it is, and is no longer stale. `firing` works as it does for `fire`.
     """
     wait = _as_shown(by_hand.plan_dropping(call.store, body.dag_id, body.partition_key), body)
     if not body.dry_run:

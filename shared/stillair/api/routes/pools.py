@@ -62,6 +62,12 @@ class PoolPatchBody(Body):
 
 
 class PoolResponse(Reply):
+    """A task counts in `running_slots` from when it is sent to a worker, so `queued_slots` is 0.
+
+    `scheduled_slots` counts the runs that wait for the pool, and not their tasks. A pool of -1 slots counts
+    nothing.
+    """
+
     name: str
     slots: int
     description: str | None
@@ -90,7 +96,11 @@ def get_pools(call: ThisCall, filters: Annotated[PoolFilters, Query()]) -> PoolC
 
 @routes.post("/pools", status=201)
 def post_pool(call: ThisCall, body: PoolBody) -> PoolResponse:
-    """Make a pool"""
+    """Make a pool
+
+    `include_deferred` must be false, since a deferred task always gives its slots back. A description has up
+    to 200 characters.
+    """
     if any(pool.name == body.name for pool in pools.list_pools(call.store)):
         said = f"The pool {body.name!r} exists already. Change that one, or choose another name."
         raise FieldError(("body", "name"), said, status=409)

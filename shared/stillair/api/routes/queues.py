@@ -96,7 +96,12 @@ def get_queues(call: ThisCall) -> QueuesResponse:
 def get_dead_letters(call: ThisCall, queue: MaybeId = None) -> DeadLetterCollection:
     """Up to 100 dead letters, with why each failed
 
-    SQS chooses which. `queue` is `events`, `wake`, `alerts` or `tasks-NAME`.
+    SQS chooses which. `queue` is `events`, `wake`, `alerts` or `tasks-NAME`. SQS hides a message from others
+    while it is read, so listing needs an operator, and two requests at once may each miss some.
+
+    Without `queue`, the queues that SQS counts as empty are passed over, and its counts can lag by a minute.
+    A body is cut at 2,000 characters, with its secrets hidden. One that is not JSON, and has a sensitive name
+    in it, is hidden whole.
     """
     return filled(DeadLetterCollection, _take(call, DeadLettersBody(queue=queue), None))
 
@@ -106,6 +111,9 @@ def resend_dead_letters(call: ThisCall, body: DeadLettersBody) -> DeadLettersOut
     """Send dead letters to their queues again
 
     Those with these `ids` are taken, or else up to 100. Nothing counts twice.
+
+    The `ids` are looked for among the first 1,000, and if one is not found nothing is changed. What is sent
+    is the original, with its secrets.
     """
     return _take(call, body, DeadLetters.resend)
 

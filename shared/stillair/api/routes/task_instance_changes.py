@@ -84,7 +84,14 @@ class PatchTaskInstanceBody(Reach):
 def post_clear_task_instances(call: ThisCall, dag_id: PathId, body: ClearTaskInstancesBody) -> Touched:
     """Run task instances again
 
-    By default this is a dry run, and takes only failed ones. One request covers up to 200 runs.
+    By default this is a dry run, and takes only failed ones. One request covers up to 200 runs. A cleared run
+    always goes on, so `reset_dag_runs` must be true, and it moves to the latest version unless
+    `run_on_latest_version` is false.
+
+    The reply lists the first 1,000. An unknown task is a 404, and `only_running` with `only_failed`, or
+    `include_future` with no `dag_run_id`, is a 422. The clear follows each `ExternalTaskMarker` to other DAGs
+    if `include_downstream_dags` is true, as by default it is with `include_downstream`. IAM asks no right to
+    those DAGs' routes, but an operator of tags must have their tags, or set it to false.
     """
     store = call.store
     _check_clear(body)
@@ -130,8 +137,8 @@ def patch_task_instance(
 ) -> Touched:
     """Mark a task, or one of its instances
 
-    One that is running is stopped first. Failed tasks after it are cleared, and judged again by their
-    trigger rules.
+    One that is running is stopped first. Failed tasks after it are cleared, and judged again by their trigger
+    rules. The reply lists those too. The status is 409 if nothing would change.
     """
     plans = _plan_mark(call.store, dag_id, dag_run_id, task_id, map_index, body, update_mask)
     if not plans:

@@ -61,7 +61,19 @@ class ExtraLinkCollectionResponse(Reply):
 def get_task_instance(
     call: ThisCall, dag_id: PathId, dag_run_id: PathId, task_id: PathId
 ) -> TaskInstanceResponse:
-    """One task instance, with its rendered fields"""
+    """One task instance, with its rendered fields
+
+    The fields are a line of the try's log, so they are kept as long as logs are. Secrets in them are `***`,
+    and long values are cut.
+
+    The worker writes that line, with the action `task_rendered`, when the try ends or has run for 2 s, so a
+    value that the task first passes to `mask_secret` is masked. It takes no request, and works for a try that
+    fails, crashes or still runs. Empty fields are left out, and so are all if rendering fails. Every field is
+    `***` if the task takes the result of one with `show_return_value_in_logs=False`. A dataclass, a pydantic
+    model or an object with `template_fields` shows its fields, and any other object its class. With
+    `overwrite_rtif_after_execution`, the fields are as they were at the end, if the try ended within 15
+    minutes and CloudWatch gives both lines in one page.
+    """
     return get_mapped_task_instance(call, dag_id, dag_run_id, task_id, UNMAPPED)
 
 
@@ -83,7 +95,10 @@ def get_mapped_task_instance(
 def get_task_instance_tries(
     call: ThisCall, dag_id: PathId, dag_run_id: PathId, task_id: PathId, map_index: QueryIndex = UNMAPPED
 ) -> TaskInstanceHistoryCollectionResponse:
-    """A task instance's latest 1,000 tries, oldest first"""
+    """A task instance's latest 1,000 tries, oldest first
+
+    An instance that has never run has none, where Airflow lists a try 0.
+    """
     return get_mapped_task_instance_tries(call, dag_id, dag_run_id, task_id, map_index)
 
 

@@ -120,8 +120,12 @@ def get_task_instances(
 ) -> TaskInstanceCollectionResponse:
     """The task instances of a run or, with `~` for the run or for the DAG too, of many
 
-    Of the latest 1,000 runs in the range, this route opens the latest 200 that could match, or fewer once
-    it has read 10,000 instances.
+    Of the latest 1,000 runs in the range, this route opens the latest 200 that could match, or fewer once it
+    has read 10,000 instances.
+
+    A page reads only the instances that it shows, and one item for each mapped task. A filter or an order by
+    state, try number, time or rendered map index reads all that pass the other filters, but `state=queued`
+    and `state=running` read only the tasks in flight.
     """
     store = call.store
     heads, task_ids = heads_for(store, dag_id), None if filters.task_id is None else [filters.task_id]
@@ -134,7 +138,7 @@ def get_task_instances(
 def get_task_instances_batch(call: ThisCall, body: TaskInstancesBatchBody) -> TaskInstanceCollectionResponse:
     """The task instances of several DAGs and runs
 
-    This route looks as far as `get_task_instances` does.
+    This route looks as far as the `GET` of task instances does.
     """
     if body.executor:
         raise FieldError(("body", "executor"), "Stillair has no executors. Choose by queue.")

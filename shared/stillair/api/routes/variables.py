@@ -62,7 +62,11 @@ class VariableCollectionResponse(Reply):
 
 @routes.get("/variables")
 def get_variables(call: ThisCall, filters: Annotated[VariableFilters, Query()]) -> VariableCollectionResponse:
-    """The variables, with secrets masked"""
+    """The variables, with secrets masked
+
+    This route reads them all, ten to a request, so with thousands it may run out of time. A secrets backend
+    is not asked.
+    """
     backend = secrets_of(call.store, call.ends_at)
     by_key = {entry.key: _response(entry) for entry in backend.parameters("variable")}
     by_key |= {key: _hidden(key) for key in backend.secret_keys("variable")}
@@ -81,7 +85,13 @@ def post_variable(call: ThisCall, body: VariableBody) -> VariableResponse:
 
 @routes.get("/variables/<variable_key>")
 def get_variable(call: ThisCall, variable_key: PathId) -> VariableResponse:
-    """A variable, with secrets masked"""
+    """A variable, with secrets masked
+
+    One in Secrets Manager is `***`, and changing it is a 409. The `description` is null, since reading it
+    takes the right to list all of the account's parameters.
+
+    A value with a sensitive name is `***`, and so are sensitive keys in JSON and the password in an address.
+    """
     return _response(existing(call, "variable", variable_key))
 
 
@@ -91,7 +101,8 @@ def patch_variable(
 ) -> VariableResponse:
     """Change a variable
 
-    A mask that is sent back where it was shown leaves that secret as it is.
+    A mask that is sent back where it was shown leaves that secret as it is. Any other mask, as in a list or
+    an address that has changed, is a 422.
     """
     if body.key != variable_key:
         said = f"A variable cannot be renamed. Keep the key {variable_key!r}, or add another variable."

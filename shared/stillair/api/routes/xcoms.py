@@ -43,6 +43,11 @@ MaybeIndex = Annotated[int | None, Query(ge=-1)]
 
 
 class XComResponse(Reply):
+    """XComs are stored when a try ends or is rescheduled, and `timestamp` is that time.
+
+    Only the latest try's are kept. For one that a cutover brought with no try, it is the run's `run_after`.
+    """
+
     key: str
     timestamp: datetime
     dag_id: str
@@ -81,7 +86,7 @@ def get_xcom_entries(
 ) -> XComCollectionResponse:
     """The keys of a task's XComs
 
-    With `~` as the task, those of the whole run.
+    With `~` as the task, those of the whole run. `~` as the DAG or the run is a 400.
     """
     for name, value in {"dag_id": dag_id, "dag_run_id": dag_run_id}.items():
         if value == ANY:
@@ -120,7 +125,15 @@ def get_xcom_entry(
     deserialize: Annotated[bool, Query(description="The value is plain JSON either way.")] = False,
     stringify: Annotated[bool, Query(description="Give the value as Python would print it.")] = False,
 ) -> XComResponseNative:
-    """One XCom, with its value"""
+    """One XCom, with its value
+
+    The value is plain JSON, with or without `deserialize`. XComs cannot be written or deleted, since mapping
+    and the tasks downstream rest on them.
+
+    A time is ISO text, a tuple or a set is a list, a dataclass is an object and a DataFrame is a description.
+    Under an XCom backend the value is what that stored. What is under a sensitive name, its key included, is
+    `***`.
+    """
     store, run = call.store, read_run(call.store, dag_id, dag_run_id)
     xcom = find_xcom(store, read_instance(store, run, task_id, map_index), xcom_key)
     if (size := xcom.size) > limits.REPLY_BYTES:
