@@ -176,6 +176,9 @@ def test_a_carried_date_names_its_event_and_two_that_differ_both_show():
         assert sides(at.json("d", "k")) == ("date_conflict", both)
         at.send("a", "undated")
         assert sides(at.json("d", "undated")) == ("date_none", [])
+        assert "is not known yet: what is still to come from b may carry one." in at.why("d", "undated")
+        at.send("b", "undated")
+        assert "The partition_date is null" in at.why("d", "undated")
 
 
 def test_the_requests_do_not_grow_with_the_partitions():

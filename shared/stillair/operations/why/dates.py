@@ -43,16 +43,22 @@ def date_of_waiting(tracer: Tracer, partition: Partition) -> Cause | None:
         return None
     contents = tracer.contents(schedule, partition, None)
     anchors = {count.asset: count.anchor for count in partition.collection.inputs.values()}
+    may_carry = []
     for selector in schedule.condition.selectors():
         is_required = not schedule.condition.holds(selector.__ne__)
         if (is_required or not anchors) and input_name(selector) not in partition.collection.inputs:
             need = contents.of(selector)
             if need.mapper:
                 anchors[need.asset] = partitions.anchor_of(need.mapper, key)
+            if isinstance(need.mapper, partitions.IdentityMapper):
+                may_carry.append(need.asset)
     if not anchors:
         return None
     verdict = partitions.decide_date(anchors, partitions.carried_date(partition.collection.carried))
     subject = Subject(dag_id=partition.dag_id, partition_key=key)
+    if verdict.why == "none" and may_carry and not partition.collection.carried:
+        message = f"is not known yet: what is still to come from {listed(may_carry)} may carry one."
+        return _cause(Code.DATE_NONE, subject, message)
     return _explain(
         tracer, subject, verdict, "will be", schedule, partition.firing, partition.collection.carried
     )
