@@ -1,8 +1,9 @@
 """An object in a process of its own, out of reach of whatever a task does to this one's environment."""
 
+import multiprocessing
+import os
 import pickle
 import signal
-import threading
 from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
@@ -17,17 +18,18 @@ class Apart:
 
     def __init__(self, make: Callable[[], object], explain: Callable[[Exception], str]) -> None:
         self._child = Runtime().start_child(_serve, make, explain)
-        self._one_call = threading.Lock()
+        # A task's own forks share the pipe.
+        self._one_call = multiprocessing.get_context("fork").Lock()
         self._calls = 0
 
     def call(self, method: str, /, *arguments: Any, **keywords: Any) -> Any:
         with self._one_call:
             self._calls += 1
-            number = None
+            own, number = (os.getpid(), self._calls), None
             try:
-                self._child.pipe.send((self._calls, method, arguments, keywords))
+                self._child.pipe.send((own, method, arguments, keywords))
                 # A call that was broken off, as by a task's timeout, has left its answer behind.
-                while number != self._calls:
+                while number != own:
                     number, error, value = self._child.pipe.recv()
             except (EOFError, OSError):
                 raise StillairError("The process that reads AWS has ended. Run the command again.") from None

@@ -8,19 +8,20 @@ import secrets
 import tempfile
 import threading
 from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from stillair.errors import StillairError
 from stillair.local.account.apart import Apart
-from stillair.local.account.inside import LENT_PATH, RENEWALS
+from stillair.local.account.inside import LENT_PATH, RENEWALS, fit_botocore
 from stillair.local.account.profile import Identity, Keys, Profile, explain
 from stillair.local.account.watching import AccountWatch
 from stillair.local.processes import Record
 from stillair.local.server import LoopbackServer, Request, Response
 from stillair.local.variables import ACCOUNT_VARIABLE, KEYS_TOKEN_FILE, KEYS_URL
+from stillair.sdk.connections.secrets import report
 
 if TYPE_CHECKING:
     from stillair.local.stack import LocalStack
@@ -72,6 +73,14 @@ class TaskAccount:
 
     def watch(self, stack: "LocalStack", on_log: Callable[[Record], None] | None) -> AccountWatch:
         return AccountWatch(stack, on_log)
+
+    def enter_try(self) -> None:
+        """For a try in the hub's own process, whose output reaches the terminal without passing a worker."""
+        fit_botocore()
+        # A task that needs the keys hears of the error when it asks.
+        with suppress(StillairError):
+            self._lend()
+        report(self.lent)
 
     def for_container(self, own: dict[str, str]) -> dict[str, str]:
         """A container cannot reach this loopback, so it gets the keys themselves, unless it has its own."""
