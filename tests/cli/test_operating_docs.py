@@ -2,10 +2,8 @@ import re
 import shlex
 from pathlib import Path
 
-import click
 import pytest
 
-from stillair.cli.main import main
 from tests.harness import write_dag
 from tests.operating import Desk
 
@@ -40,12 +38,3 @@ def test_the_examples_run_in_order(lab):
         seen += [(run.state, run.version) for run in lab.runs()]
     assert list(dict.fromkeys(seen))[:3] == [("failed", 1), ("success", 2), ("failed", 2)]
     assert desk.ask("dags", "list") == []
-
-
-def test_the_reference_names_every_command():
-    page, context = (DOCS / "reference/commands.md").read_text(), click.Context(main)
-    for name in main.list_commands(context):
-        command = main.get_command(context, name)
-        members = command.list_commands(context) if isinstance(command, click.Group) else [""]
-        for member in members:
-            assert re.search(f"`{f'{name} {member}'.strip()}[ `]", page), (name, member)

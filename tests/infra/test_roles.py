@@ -41,6 +41,9 @@ from airflow.providers.standard.operators.hitl import HITLEntryOperator
 with DAG("asking"):
     HITLEntryOperator(task_id="form", subject="Which key?", params={"api_key": ""})
 
+with DAG("reporting"):
+    EmptyOperator(task_id="t", outlets=[Asset("report")])
+
 with DAG("changing"):
     EmptyOperator(task_id=Variable.get("step", default="first"))
 """
@@ -63,6 +66,11 @@ COMMANDS = [
     ("Reader", False, "hitl show asking mine form"),
     ("Operator", True, f"hitl answer asking mine form --param api_key={SECRET}"),
     ("Reader", False, "dags list"),
+    ("Reader", False, "dags list-import-errors"),
+    ("Reader", False, "dags next-execution orders_nightly"),
+    ("Reader", False, "assets list"),
+    ("Reader", False, "assets details hourly_clicks"),
+    ("Operator", True, "assets materialize report"),
     ("Reader", False, "dags details orders_nightly"),
     ("Reader", False, "dags show orders_nightly"),
     ("Reader", False, "dags versions orders_nightly"),
@@ -121,12 +129,15 @@ COMMANDS = [
     ("Operator", True, "release"),
     ("Operator", False, "variables list"),
     ("Operator", False, "variables get password"),
-    ("Operator", False, "variables export HERE/variables.json"),
+    ("Operator", True, "variables export HERE/variables.json"),
     ("Operator", True, "variables delete password --yes"),
     ("Operator", True, "variables import HERE/variables.json --yes"),
     ("Operator", True, f"connections add db --conn-type http --conn-login {SECRET} --conn-host {SECRET}"),
     ("Operator", False, "connections list"),
     ("Operator", False, "connections get db"),
+    ("Operator", True, "connections export HERE/exported.yaml"),
+    ("Operator", True, "connections add here --conn-uri fs://?path=/"),
+    ("Operator", True, "connections test here"),
     ("Operator", True, "connections delete db --yes"),
     ("Operator", True, "connections import HERE/connections.json"),
     ("Operator", True, "alerts test"),
@@ -136,7 +147,7 @@ COMMANDS = [
 ]
 # These reach no stack. What is done through `ui` is recorded by the API.
 OTHERS = {"run", "dev", "init", "update", "install", "python", "ui", "events schema", "tasks test"}
-OTHERS |= {"dags next", "partitions preview"}
+OTHERS |= {"dags next", "partitions preview", "version", "completion"}
 
 
 def leaves(group, path=()):

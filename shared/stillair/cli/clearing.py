@@ -45,7 +45,7 @@ run_filter_options = grouped(
     "wanted",
     RunFilter,
     click.argument("dag_id"),
-    click.option("--dag-regex", "-R", "is_regex", is_flag=True, help="DAG_ID is a regex to search ids for."),
+    click.option("--dag-regex", "-R", "is_regex", is_flag=True, help="Each DAG in whose id DAG_ID is found."),
     click.option("--run-id", help="Only this run."),
     click.option("--partition-key", help="Only runs with this partition key."),
     click.option("--start-date", "-s", "start", metavar="TIME", help="From this logical or partition date."),

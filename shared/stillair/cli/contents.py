@@ -16,6 +16,7 @@ SECTIONS = {
         "python": Listed("python:python", "Run a script that imports airflow."),
         "install": Listed("deployment.install:install", "Install requirements, without Airflow."),
         "completion": Listed("completion:completion", "Set up tab completion for your shell."),
+        "version": Listed("version:version", "Print the version of Stillair."),
     },
     "DAGs and their runs": {
         "dags": Listed("dags:dags", "Check, test, publish, pause and trigger DAGs."),
@@ -27,10 +28,11 @@ SECTIONS = {
         "ui": Listed("ui:ui", "Serve a stack's console and API on this machine."),
     },
     "Assets": {
+        "assets": Listed("assets.catalogue:assets", "See the assets that DAGs name."),
         "events": Listed("events:events", "Send asset events, and see what became of them."),
         "partitions": Listed("partitions:partitions", "See which partitions have run, wait or are stale."),
-        "watchers": Listed("watchers:watchers", "See the triggers that watch assets."),
-        "lineage": Listed("lineage:lineage", "Show how DAGs and assets are linked."),
+        "watchers": Listed("assets.watchers:watchers", "See the triggers that watch assets."),
+        "lineage": Listed("assets.lineage:lineage", "Show how DAGs and assets are linked."),
     },
     "Configuration": {
         "variables": Listed("variables:variables", "Manage variables."),

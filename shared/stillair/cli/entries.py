@@ -1,9 +1,12 @@
 """What `stillair variables` and `stillair connections` share."""
 
+import os
+import stat
 import sys
 
 import click
 
+from stillair.cli.auditing import record_now
 from stillair.cli.options import combined, confirm
 from stillair.cli.render.terminal import print_problems, say
 from stillair.cli.results import print_json, report, wants_json
@@ -63,6 +66,26 @@ def import_entries(store: Store, kind: Kind, export: Export, action: str, partia
     else:
         say(f"Set {len(plan.wanted)}, and left {len(plan.skipped)} as they were.")
     raise SystemExit(1 if plan.refused else 0)
+
+
+def write_export(file: str, text: str, yes: bool) -> None:
+    """Write secrets to standard output, or to a file that only its owner can read."""
+    if file != STDIN and os.path.isfile(file):
+        confirm(f"Overwrite {file}?", yes)
+    # An export changes nothing, but it hands every secret out.
+    record_now()
+    if file == STDIN:
+        click.echo(text, nl=False)
+        return
+    try:
+        with open(os.open(file, os.O_WRONLY | os.O_CREAT, 0o600), "w", encoding="utf-8") as out:
+            if stat.S_ISREG(os.fstat(out.fileno()).st_mode):
+                # A file that was there already would keep its mode.
+                os.chmod(out.fileno(), 0o600)
+                out.truncate()
+            out.write(text)
+    except OSError as error:
+        raise click.FileError(file, error.strerror) from None
 
 
 def read_secret(prompt: str) -> str:

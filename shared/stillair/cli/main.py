@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from stillair.cli.airflow_commands import AnswersForAirflow
 from stillair.cli.contents import COMMANDS, SECTIONS
 from stillair.cli.groups import LazyCommands
 from stillair.cli.hints import with_stack_options
@@ -24,7 +25,7 @@ class UnusableError(click.ClickException):
     exit_code = 2
 
 
-class Commands(click.Group):
+class Commands(AnswersForAirflow):
     def main(self, *arguments: Any, **options: Any) -> Any:
         # Imports make many objects and little garbage, and walking them is a fifth of a short command.
         gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)

@@ -84,6 +84,8 @@ class EvaluationOrder(Document):
     timetable: TimetableQuestion | None = None
     # With this, the whole file is parsed afresh, for the round that began then.
     parsed_at: Instant | None = None
+    # With this, the connection is tested once the DAG's file has loaded.
+    conn_id: str | None = None
 
 
 class WatcherOrder(Document):

@@ -4,12 +4,50 @@ Errors give a line's number and never its text, which may hold a secret.
 """
 
 import json
+from dataclasses import asdict
 from pathlib import PurePath
 from typing import IO, Any
 
 from stillair import limits
 from stillair.errors import LimitError, StillairError
-from stillair.secrets.connection_formats import ConnectionFields
+from stillair.secrets.connection_formats import ConnectionFields, ConnectionFormatError
+
+FILE_FORMATS = ("json", "yaml", "env")
+
+
+def format_of(path: str) -> str | None:
+    ending = PurePath(path).name.lower().rpartition(".")
+    name = "yaml" if ending[2] == "yml" else ending[2]
+    return name if ending[1] and name in FILE_FORMATS else None
+
+
+def connections_file(connections: dict[str, ConnectionFields], file_format: str, as_uris: bool) -> str:
+    """The text that `airflow connections export` would write. An extra is a string of JSON there."""
+    found = {conn_id: asdict(fields) for conn_id, fields in connections.items()}
+    if file_format == "json":
+        return json.dumps(found, indent=2) + "\n"
+    if file_format == "yaml":
+        import yaml
+
+        return yaml.safe_dump(found)
+    if unfit := next((conn_id for conn_id in connections if "=" in conn_id), None):
+        raise StillairError(f"An env file cannot hold the id {unfit!r}, which has a =. Export JSON or YAML.")
+    return "".join(
+        f"{conn_id}={fields.get_uri() if as_uris else json.dumps(found[conn_id])}\n"
+        for conn_id, fields in connections.items()
+    )
+
+
+def fits_a_uri(fields: ConnectionFields) -> bool:
+    """Whether the fields read back from their URI, apart from the description."""
+
+    def content(given: ConnectionFields) -> dict[str, Any]:
+        return {name: each for name, each in given.by_name().items() if each and name != "description"}
+
+    try:
+        return content(connection_fields(fields.get_uri())) == content(fields)
+    except ConnectionFormatError:
+        return False
 
 
 def connection_fields(given: object) -> ConnectionFields:

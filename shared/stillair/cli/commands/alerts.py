@@ -46,7 +46,7 @@ def list_alerts(store: Store, limit: int) -> None:
 @click.option(
     "--email", "emails", metavar="ADDRESS", multiple=True, help="Also try tasks' email, to this address."
 )
-@click.option("--wait", type=click.IntRange(1, 900), default=90, help="Seconds for the answer (90).")
+@click.option("--wait", type=click.IntRange(1, 900), default=90, help="Seconds to wait for the answer (90).")
 @on_stack
 def test(store: Store, channels: tuple[str, ...], emails: tuple[str, ...], wait: int) -> None:
     """Have the stack send a test through these channels, or all. Exits with 1 if one fails."""

@@ -15,11 +15,13 @@ from stillair.store.stack import Store
 @click.command()
 @click.option("--dag", "dag_id", metavar="DAG_ID", help="Only the changes to this DAG.")
 @click.option("--run-id", help="Only the changes to runs with this id.")
-@click.option("--owner", metavar="ARN", help="Only this caller's.")
+@click.option("--owner", metavar="ARN", help="Only the changes that this caller made.")
 @click.option("--event", help="Only this event, such as cli_dags_pause or trigger_dag_run.")
-@click.option("--after", type=TIME, help="Only later ones.")
-@click.option("--before", type=TIME, help="Only earlier ones.")
-@click.option("--limit", type=click.IntRange(1, limits.LISTED_CHANGES), default=20, help="How many (20).")
+@click.option("--after", type=TIME, help="Only the changes after this time.")
+@click.option("--before", type=TIME, help="Only the changes before this time.")
+@click.option(
+    "--limit", type=click.IntRange(1, limits.LISTED_CHANGES), default=20, help="How many changes (20)."
+)
 @on_stack
 def audit_log(store: Store, limit: int, **filters: Any) -> None:
     """List who changed what, with a command, the API or the console, newest first.

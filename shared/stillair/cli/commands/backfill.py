@@ -37,11 +37,11 @@ follow_option = click.option(
 
 @click.group()
 def backfill() -> None:
-    """Run a DAG for a range of past dates."""
+    """Run a DAG for a range of past dates or partitions."""
 
 
 @backfill.command()
-@click.option("--dag-id", required=True)
+@click.option("--dag-id", required=True, help="The DAG to backfill.")
 @click.option("--from-date", required=True, help="The first logical date, or partition date.")
 @click.option("--to-date", required=True, help="The last one. A bare date covers its whole day.")
 @click.option(
@@ -54,13 +54,18 @@ def backfill() -> None:
 @click.option(
     "--max-active-runs", default=10, help="Runs at once (10), apart from the DAG's own max_active_runs."
 )
-@click.option("--run-backwards", is_flag=True, help="Start with the latest date.")
+@click.option("--run-backwards", is_flag=True, help="Start with the latest date. Not with depends_on_past.")
 @click.option(
     "--run-on-latest-version/--no-run-on-latest-version",
     default=True,
     help="Redo runs on the DAG's latest version (the default), or each on its own.",
 )
-@click.option("--dag-run-conf", type=JSON_OBJECT, default="{}", help="The conf of each run.")
+@click.option(
+    "--dag-run-conf",
+    type=JSON_OBJECT,
+    default="{}",
+    help="Each run's conf. Without it, a redone run keeps its own.",
+)
 @dry_run_option
 @follow_option
 @yes_option
@@ -69,6 +74,8 @@ def create(store: Store, dag_id: str, dry_run: bool, follow: bool, yes: bool, **
     """Start a backfill. The backfill goes on after this command exits.
 
     Both bounds count. A bound with no offset is read in the DAG's zone, or in that of its partitions.
+    Runs that are not due yet are left to the schedule. A timedelta schedule keeps to the times of the DAG's
+    own runs, unless --from-date has a time.
     """
     first, last, conf = map(options.pop, ("from_date", "to_date", "dag_run_conf"))
     plan = plan_backfill(store, dag_id, first, last, BackfillOptions(**options), conf)
@@ -83,8 +90,8 @@ def create(store: Store, dag_id: str, dry_run: bool, follow: bool, yes: bool, **
 
 
 @backfill.command("list")
-@click.option("--dag-id", help="Only this DAG's.")
-@click.option("--limit", type=click.IntRange(1, 10_000), default=50, help="How many (50).")
+@click.option("--dag-id", help="Only this DAG's backfills.")
+@click.option("--limit", type=click.IntRange(1, 10_000), default=50, help="How many backfills (50).")
 @on_stack
 def list_all(store: Store, dag_id: str | None, limit: int) -> None:
     """List the latest backfills."""

@@ -5,6 +5,7 @@ from typing import IO, Any
 
 import click
 
+from stillair.cli.columns import chosen
 from stillair.cli.entries import (
     STDIN,
     backend_of,
@@ -13,15 +14,18 @@ from stillair.cli.entries import (
     import_options,
     read_secret,
     show_values_option,
+    write_export,
 )
 from stillair.cli.hints import hint
-from stillair.cli.options import combined, on_stack, yes_option
-from stillair.cli.render.terminal import print_fields, print_problems
+from stillair.cli.options import combined, connected, on_stack, yes_option
+from stillair.cli.render.terminal import counted, print_fields, print_problems, say
 from stillair.cli.results import print_listing, print_result, report
 from stillair.errors import StillairError
+from stillair.operations.stack.connecting import Connection
 from stillair.operations.stack.secrets import existing_entry, read_connections, set_entry
 from stillair.secrets.connection_formats import FIELDS, ConnectionFields, ConnectionFormatError
 from stillair.secrets.entries import Entry, storable_json
+from stillair.secrets.files import FILE_FORMATS, connections_file, fits_a_uri, format_of
 from stillair.secrets.masking import redacted
 from stillair.store.stack import Store
 
@@ -29,7 +33,7 @@ _HEADINGS = {"conn_id": "Id", "conn_type": "Type"}
 _OPTIONS = {
     "uri": "The whole connection as a URI.",
     "json": "The whole connection as a JSON object.",
-    "type": "Such as postgres or http.",
+    "type": "The connection's type, such as postgres or http.",
     "description": "What the connection is for.",
     "host": "The host's name or URL.",
     "login": "The user's name.",
@@ -48,23 +52,26 @@ field_options = combined(
 
 @click.group()
 def connections() -> None:
-    """Manage connections. Those in a worker's environment are not seen here."""
+    """Manage connections. Only `connections test` sees those that are set in a worker's environment."""
 
 
 @connections.command("list")
 @show_values_option
+@click.option("--hide-sensitive", is_flag=True, help="Mask the secrets, even with --show-values.")
 @on_stack
-def list_connections(store: Store, show_values: bool) -> None:
+def list_connections(store: Store, show_values: bool, hide_sensitive: bool) -> None:
     """List the connections, with secrets masked."""
     rows = []
     for entry in backend_of(store).entries("connection"):
         try:
-            rows.append(_described(entry, show_values))
+            rows.append(_described(entry, show_values and not hide_sensitive))
         except ConnectionFormatError as error:
             print_problems([], [error])
             rows.append({"conn_id": entry.key, "source": entry.source, **dict.fromkeys(FIELDS)})
     headings = [_heading(name) for name in ("conn_id", "source", *FIELDS)]
-    print_listing(rows, "Connections", headings, (list(_for_people(row).values()) for row in rows))
+    cells = (list(_for_people(row).values()) for row in rows)
+    airflows = map(_in_full, rows) if show_values else chosen(rows, ("conn_id", "conn_type"))
+    print_listing(rows, "Connections", headings, cells, lambda: airflows)
 
 
 @connections.command()
@@ -74,7 +81,7 @@ def list_connections(store: Store, show_values: bool) -> None:
 def get(store: Store, conn_id: str, show_values: bool) -> None:
     """Show a connection, with secrets masked."""
     described = _described(existing_entry(backend_of(store), "connection", conn_id), show_values)
-    print_result(described, lambda _: print_fields(_for_people(described)))
+    print_result(described, lambda _: print_fields(_for_people(described)), lambda: [_in_full(described)])
 
 
 @connections.command()
@@ -83,7 +90,10 @@ def get(store: Store, conn_id: str, show_values: bool) -> None:
 @click.option("--overwrite", is_flag=True, help="Replace the connection if it exists.")
 @on_stack
 def add(store: Store, conn_id: str, overwrite: bool, **options: str | None) -> None:
-    """Add a connection. Give - as one option's value to have it read from standard input."""
+    """Add a connection. Give - as one option's value to have it read from standard input.
+
+    A *** that is given back where `connections get` showed it leaves that secret as it is.
+    """
     fields = _fields_from({name: value for name, value in options.items() if value is not None})
     backend = backend_of(store)
     backend.check_not_shadowed("connection", conn_id)
@@ -105,7 +115,9 @@ def delete(store: Store, conn_id: str, yes: bool) -> None:
 @connections.command("import")
 @click.argument("file", type=click.File("rb"))
 @import_options
-@click.option("--overwrite", is_flag=True, help="As -a overwrite --yes.")
+@click.option(
+    "--overwrite", is_flag=True, help="Replace those that exist without asking, as -a overwrite --yes does."
+)
 @yes_option
 @on_stack
 def import_connections(store: Store, file: IO[bytes], overwrite: bool, **options: Any) -> None:
@@ -117,6 +129,68 @@ def import_connections(store: Store, file: IO[bytes], overwrite: bool, **options
         raise click.UsageError(f"Give --overwrite or -a {options['action']}, not both.")
     options["yes"] |= overwrite
     import_entries(store, "connection", read_connections(file), **options)
+
+
+@connections.command()
+@click.argument("file", type=click.Path(dir_okay=False, allow_dash=True))
+@click.option(
+    "--file-format",
+    "--format",
+    "file_format",
+    type=click.Choice(FILE_FORMATS),
+    help="The file's format (as its name ends, or json for standard output).",
+)
+@click.option(
+    "--serialization-format",
+    type=click.Choice(["uri", "json"]),
+    help="How an env file holds each connection (uri). A URI has no room for a description.",
+)
+@yes_option
+@connected
+def export(
+    connection: Connection, file: str, file_format: str | None, serialization_format: str | None, yes: bool
+) -> None:
+    """Write every connection, secrets included, to a .json, .yaml or .env file that Airflow can import.
+
+    If FILE is -, they go to standard output. Only you can read the file, and the export is in the audit log.
+    """
+    file_format = file_format or ("json" if file == STDIN else format_of(file))
+    if file_format is None:
+        raise click.UsageError("End the file's name with .json, .yaml or .env, or give --file-format.")
+    if serialization_format and file_format != "env":
+        raise click.UsageError("--serialization-format is only for an env file.")
+    entries = backend_of(connection.store).entries("connection")
+    found = {entry.key: ConnectionFields.from_entry(entry) for entry in entries}
+    as_uris = file_format == "env" and serialization_format != "json"
+    write_export(file, connections_file(found, file_format, as_uris), yes)
+    changed = (conn_id for conn_id, fields in found.items() if as_uris and not fits_a_uri(fields))
+    advice = "does not read back the same from a URI. Add --serialization-format json."
+    print_problems([], (f"The connection {conn_id!r} {advice}" for conn_id in changed))
+    if file != STDIN:
+        say(f"Wrote {counted(len(found), 'connection')} to {file}, with secrets unmasked.")
+
+
+@connections.command()
+@click.argument("conn_id")
+@click.option("--queue", help="Test from a worker of this queue (that of --dag's tasks, or default).")
+@click.option("--dag", "dag_id", metavar="DAG_ID", help="Load this DAG's file first, for a hook of your own.")
+@click.option(
+    "--wait", type=click.IntRange(1, 900), default=240, help="Seconds to wait for the worker (240)."
+)
+@on_stack
+def test(store: Store, conn_id: str, queue: str | None, dag_id: str | None, wait: int) -> None:
+    """Have a worker call the test_connection of the connection's hook. Exits with 1 if that fails.
+
+    The worker has a task's network, role, providers and secrets backend, and so meets what a task would.
+    The hook has a minute to answer.
+    """
+    from stillair.operations.stack.connection_trials import try_connection
+
+    verdict = try_connection(store, conn_id, queue, dag_id, wait)
+    outcome = "works from" if verdict.works else "fails from"
+    sentence = f"The connection {conn_id!r} {outcome} the queue {verdict.queue}."
+    report(verdict, sentence, *filter(None, [verdict.message]))
+    raise SystemExit(0 if verdict.works else 1)
 
 
 def _fields_from(given: dict[str, str]) -> ConnectionFields:
@@ -140,6 +214,16 @@ def _described(entry: Entry, show_values: bool) -> dict[str, Any]:
     fields = {name: value or None for name, value in ConnectionFields.from_entry(entry).by_name().items()}
     shown: Any = fields if show_values else redacted({name: value for name, value in fields.items() if value})
     return {"conn_id": entry.key, "source": entry.source, **dict.fromkeys(FIELDS), **shown}
+
+
+def _in_full(described: dict[str, Any]) -> dict[str, Any]:
+    """Airflow's row for a connection. The URI is made of what is shown, so it is masked as that is."""
+    names = "conn_id", "conn_type", "description", "host", "schema", "login", "password", "port"
+    uri = ConnectionFields.of({name: described[name] for name in FIELDS}).get_uri()
+    return {name: described[name] for name in names} | {
+        "extra_dejson": described["extra"] or {},
+        "get_uri": uri,
+    }
 
 
 def _for_people(described: dict[str, Any]) -> dict[str, object]:

@@ -35,7 +35,10 @@ OWNERS = {
 @click.option("--switch", is_flag=True, help="Pause Airflow's active DAGs there, and unpause them here.")
 @click.option("--dag", "dag_ids", metavar="DAG_ID", multiple=True, help="Only this DAG. Repeatable.")
 @click.option(
-    "--runs", type=click.IntRange(1, MOST_RUNS), default=Options.runs, help="Latest runs of each DAG (25)."
+    "--runs",
+    type=click.IntRange(1, MOST_RUNS),
+    default=Options.runs,
+    help="How many of each DAG's latest runs to import (25).",
 )
 @click.option("--xcoms/--no-xcoms", "with_xcoms", default=True, help="Import the runs' XComs (yes).")
 @click.option(

@@ -10,7 +10,7 @@ from stillair.operations.stack import dead_letters as operations
 from stillair.operations.stack.dead_letters import DeadLetter, DeadLetters
 from stillair.store.stack import Store
 
-queue_option = click.option("--queue", help="Only this queue's: events, wake, alerts or tasks-NAME.")
+queue_option = click.option("--queue", help="Only those of this queue: events, wake, alerts or tasks-NAME.")
 
 
 @click.group()

@@ -10,7 +10,7 @@ from stillair.store.stack import Store
 
 @click.command()
 @click.option("--no-probe", is_flag=True, help="Send nothing through the queues. The ReaderPolicy is enough.")
-@click.option("--wait", type=click.IntRange(1, 900), default=60, help="Seconds for the probes (60).")
+@click.option("--wait", type=click.IntRange(1, 900), default=60, help="Seconds to wait for the probes (60).")
 @on_stack
 def doctor(store: Store, no_probe: bool, wait: int) -> None:
     """Check a stack, and say how to fix what is wrong.

@@ -6,7 +6,6 @@ from typing import Any, BinaryIO
 
 import click
 from botocore.exceptions import BotoCoreError, ClientError
-from rich.progress import MofNCompleteColumn, Progress
 
 from stillair import limits
 from stillair.cli.failures import explain, is_denied
@@ -104,7 +103,11 @@ def show(store: Store, event_id: str) -> None:
 @click.option("--no-check", is_flag=True, help="Do not check that published DAGs name the assets.")
 @on_stack
 def send(store: Store, file: BinaryIO | None, no_check: bool, **fields: Any) -> None:
-    """Send an event for an asset, given by name or URI, or a file of events."""
+    """Send an event for an asset, given by name or URI, or a file of events. Prints the event's id.
+
+    A file is checked whole before any of it is sent, and its events arrive in no fixed order. A line with no
+    id gets PREFIX-N, so a file that is sent again with the same --id PREFIX counts once.
+    """
     if file is None and fields["asset"] is None:
         raise click.UsageError("Give an ASSET, or --file.")
     if file is None:
@@ -161,6 +164,8 @@ def _check_if_allowed(store: Store, places: Mapping[str, str]) -> bool:
 
 def _send_all(store: Store, bodies: Sequence[str], how_to_resume: str) -> None:
     terminal, sent = console(stderr=True), 0
+    from rich.progress import MofNCompleteColumn, Progress
+
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     try:
         with Progress(*columns, console=terminal, transient=True, disable=not terminal.is_terminal) as bar:
@@ -246,7 +251,10 @@ def resend(store: Store, ids: tuple[str, ...], dag_id: str | None, dry_run: bool
 @events.command()
 @rejected_options
 def dismiss(store: Store, ids: tuple[str, ...], dag_id: str | None, dry_run: bool, yes: bool) -> None:
-    """Take rejected events off the list: those given, or all. `events show` still tells of each."""
+    """Take rejected events off the list: those given, or all.
+
+    `events show` still tells of each, and `events resend ID` still tries it.
+    """
     if (found := _show_chosen(store, ids, dag_id)) and not dry_run:
         confirm(f"Dismiss {counted(len(found), 'event')}?", yes)
         dismiss_events(store, found)
@@ -266,9 +274,9 @@ def _show_chosen(store: Store, ids: tuple[str, ...], dag_id: str | None) -> list
     "--missed", is_flag=True, help="The events that came while the DAG was paused, in place of ASSET."
 )
 @click.option("--from", "start", metavar="TIME", help="The earliest time of arrival.")
-@click.option("--to", "end", metavar="TIME", help="The latest. A bare date is its whole day.")
+@click.option("--to", "end", metavar="TIME", help="The latest time of arrival. A bare date is its whole day.")
 @click.option("--from-key", help="The first partition key, compared as text.")
-@click.option("--to-key", help="The last. Keys that begin with it count too.")
+@click.option("--to-key", help="The last key. Keys that begin with it count too.")
 @dry_run_option
 @yes_option
 @on_stack

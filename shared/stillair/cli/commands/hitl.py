@@ -48,7 +48,13 @@ def list_requests(store: Store, dag_id: str | None) -> None:
 
 @hitl.command()
 @instance_arguments
-@click.option("--try", "try_number", type=click.IntRange(1), metavar="N", help="An earlier try's request.")
+@click.option(
+    "--try",
+    "try_number",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Show the request of this try (the latest).",
+)
 @on_stack
 def show(
     store: Store, dag_id: str, run_id: str, task_id: str, map_index: int, try_number: int | None

@@ -1,35 +1,33 @@
 """`stillair partitions`."""
 
-from datetime import datetime
 from difflib import get_close_matches
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from stillair.cli.hints import STACK_OPTIONS, hint
 from stillair.cli.options import TIME, combined, confirm, dag_folder, dry_run_option, on_stack, yes_option
 from stillair.cli.render.calendars import print_calendar
-from stillair.cli.render.mapper_previews import print_preview
 from stillair.cli.render.partitions import print_partition
 from stillair.cli.render.terminal import counted, print_table, say
 from stillair.cli.results import json_option, print_json, print_result, report, wants_json
-from stillair.cli.stages import choose_stage, find_stages
-from stillair.deploy.layouts import on_stage
+from stillair.cli.stages import find_stages, usual_stage
 from stillair.errors import NotFoundError
 from stillair.operations.partitions import by_hand
 from stillair.operations.partitions.calendars import read_calendar
 from stillair.operations.partitions.details import show_partition
-from stillair.operations.partitions.mapper_previews import preview_key
 from stillair.operations.partitions.states import Standing
 from stillair.operations.partitions.subjects import Subject, SubjectKind, find_subject
-from stillair.operations.publishing import checking
-from stillair.operations.publishing.layout import Layout
 from stillair.operations.why import names_to_ask
 from stillair.runtime import Runtime
 from stillair.store.stack import Store
 
-STACK_FLAGS = [f"--{name}" for name in STACK_OPTIONS]
+if TYPE_CHECKING:
+    from stillair.operations.publishing.layout import Layout
+
+FLAGS_WITH_VALUES = [*(f"--{name}" for name in STACK_OPTIONS), "--output", "-o"]
 
 all_option = click.option("--all", "shows_all", is_flag=True, help="Do not shorten long lists.")
 name_options = combined(
@@ -43,8 +41,8 @@ class _ListByDefault(click.Group):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """The options that all of the subcommands take may also come before the subcommand's name."""
         at = 0
-        while at < len(args) and args[at].partition("=")[0] in (*STACK_FLAGS, "--json"):
-            at += 2 if args[at] in STACK_FLAGS else 1
+        while at < len(args) and args[at].partition("=")[0] in (*FLAGS_WITH_VALUES, "--json"):
+            at += 2 if args[at] in FLAGS_WITH_VALUES else 1
         if at < len(args) and args[at] in self.commands:
             args = [args[at], *args[:at], *args[at + 1 :]]
         elif args and args[0] not in ctx.help_option_names:
@@ -76,8 +74,10 @@ def _for_why(store: Store, subject: Subject, partition: Standing) -> list[str]:
 
 @partitions.command("list", context_settings={"allow_extra_args": True})
 @name_options
-@click.option("--from", "start", metavar="WHEN", help="A year, month, date, time or key, in the keys' zone.")
-@click.option("--to", "end", metavar="WHEN", help="The same. All of a year, month or date counts.")
+@click.option(
+    "--from", "start", metavar="WHEN", help="The first year, month, date, time or key, in the keys' zone."
+)
+@click.option("--to", "end", metavar="WHEN", help="The last one. All of a year, month or date counts.")
 @click.option("--keys", "as_list", is_flag=True, help="List the stored keys, with --from and --to as text.")
 @on_stack
 def list_partitions(
@@ -115,24 +115,25 @@ def show(store: Store, name: str, is_dag: bool, is_asset: bool, key: str, shows_
 @click.argument("key")
 @click.option("--asset", metavar="NAME", help="The event's asset (each of the DAG's).")
 @click.option("--partition-date", "date", type=TIME, help="The date that the event carries.")
+@click.option("--env", help="Load the files with this environment's variables ($STILLAIR_ENV, or the first).")
 @all_option
 @json_option
 def preview(
-    path: Path,
-    layout: Layout,
-    dag_id: str,
-    key: str,
-    asset: str | None,
-    date: datetime | None,
-    shows_all: bool,
+    path: Path, layout: "Layout", dag_id: str, key: str, env: str | None, shows_all: bool, **event: Any
 ) -> None:
     """Show what a DAG's mappers make of a key, with no stack.
 
     Exits with 1 if every mapper would reject the key.
     """
-    runtime, layout = Runtime(), on_stage(layout, choose_stage(find_stages(path), None))
+    # These load the SDK, which the other commands do without.
+    from stillair.cli.render.mapper_previews import print_preview
+    from stillair.deploy.layouts import on_stage
+    from stillair.operations.partitions.mapper_previews import preview_key
+    from stillair.operations.publishing import checking
+
+    runtime, layout = Runtime(), on_stage(layout, usual_stage(find_stages(path), env))
     checked = checking.check(runtime, path, has_stack=False, layout=layout)
-    found = preview_key(runtime, checked, layout, dag_id, key, asset, date)
+    found = preview_key(runtime, checked, layout, dag_id, key, event["asset"], event["date"])
     print_result(found, lambda _: print_preview(found, shows_all))
     raise SystemExit(1 if all(each.refusal for each in found.assets) else 0)
 

@@ -8,6 +8,7 @@ import click
 
 from stillair.cli.hints import hint
 from stillair.cli.options import SLOTS, confirm, on_stack, yes_option
+from stillair.cli.render.airflow_rows import pool_row
 from stillair.cli.render.terminal import counted, print_problems, print_table, say
 from stillair.cli.results import print_json, print_result, report, wants_json
 from stillair.operations.stack import pools as operations
@@ -29,7 +30,7 @@ def pools() -> None:
 def list_pools(store: Store) -> None:
     """List the pools, and how full each is."""
     found = operations.list_pools(store)
-    print_result(found, _print_pools)
+    print_result(found, _print_pools, lambda: map(pool_row, found))
 
 
 @pools.command()
@@ -37,7 +38,8 @@ def list_pools(store: Store) -> None:
 @on_stack
 def get(store: Store, name: str) -> None:
     """Show one pool."""
-    print_result(operations.get_pool(store, name), _print_pool)
+    pool = operations.get_pool(store, name)
+    print_result(pool, _print_pool, lambda: [pool_row(pool)])
 
 
 @pools.command("set", context_settings=TAKES_NEGATIVE)
@@ -46,7 +48,7 @@ def get(store: Store, name: str) -> None:
 @click.argument("description", required=False)
 @on_stack
 def set_pool(store: Store, name: str, slots: int, description: str | None) -> None:
-    """Make or resize a pool, at once. SLOTS is a number, or off or -1 for no limit."""
+    """Make or resize a pool at once. SLOTS is a number, or off or -1 for no limit. 0 closes the pool."""
     for word in (name, description or ""):
         if word.startswith("--"):
             raise click.NoSuchOption(word)
@@ -69,7 +71,10 @@ def delete(store: Store, name: str, yes: bool) -> None:
 @click.argument("file", type=click.File("rb"))
 @on_stack
 def import_pools(store: Store, file: IO[bytes]) -> None:
-    """Set the pools in a JSON file, such as Airflow exports. If one is unusable, none is set."""
+    """Set the pools in a JSON file, such as Airflow exports. If one is unusable, none is set.
+
+    The file gives each pool's slots, and a description of up to 200 characters.
+    """
     given = operations.read_pools(file)
     counting = [name for name, each in given.items() if each.include_deferred]
     print_problems([], (f"The pool {name!r} has include_deferred, {NO_DEFERRED}" for name in counting))

@@ -1,6 +1,7 @@
 """`stillair runs`."""
 
 from dataclasses import replace
+from typing import Any
 
 import click
 
@@ -14,18 +15,20 @@ from stillair.cli.clearing import (
 )
 from stillair.cli.hints import with_stack_options
 from stillair.cli.options import on_stack, run_arguments
+from stillair.cli.render.airflow_rows import run_row
 from stillair.cli.render.tables import brief, print_instances, print_runs
 from stillair.cli.render.terminal import badge, print_fields, say
-from stillair.cli.results import print_json, print_result, wants_json
+from stillair.cli.results import output_format, print_json, print_result, wants_json
 from stillair.engine.states import RunState
 from stillair.operations.logs.reading import callbacks_of
 from stillair.operations.runs.clearing import Clear, plan_clear
 from stillair.operations.runs.marking import RUN_MARKS, plan_run_mark
 from stillair.operations.runs.selecting import RunFilter, TaskFilter, find_run
-from stillair.operations.runs.views import latest_runs, show_run
+from stillair.operations.runs.views import RunListing, latest_runs, show_run
 from stillair.store.stack import Store
 
 RUN_STATE = click.Choice([state.value for state in RunState])
+USUALLY_LISTED, MOST_LISTED = 50, 10_000
 
 
 @click.group()
@@ -35,13 +38,29 @@ def runs() -> None:
 
 @runs.command("list")
 @click.argument("dag_id", required=False)
-@click.option("--state", type=RUN_STATE)
-@click.option("--limit", type=click.IntRange(1, 10_000), default=50, help="How many (50).")
+@click.option("--dag-id", "-d", "named", hidden=True)  # Airflow 2 took the id this way.
+@click.option("--state", type=RUN_STATE, help="Only runs in this state.")
+@click.option("--start-date", "-s", "start", metavar="TIME", help="From this logical or partition date.")
+@click.option("--end-date", "-e", "end", metavar="TIME", help="To this date, whose whole day counts.")
+@click.option("--no-backfill", is_flag=True, help="Leave out the runs of backfills.")
+@click.option(
+    "--limit",
+    type=click.IntRange(1, MOST_LISTED),
+    help=f"How many runs ({USUALLY_LISTED}, or all up to the limit with -o json, yaml or plain).",
+)
 @on_stack
-def list_runs(store: Store, dag_id: str | None, state: str | None, limit: int) -> None:
+def list_runs(store: Store, state: str | None, no_backfill: bool, limit: int | None, **given: Any) -> None:
     """List the latest runs, of one DAG or of all."""
-    found = latest_runs(store, dag_id, RunState(state) if state else None, limit)
-    print_result(found, print_runs)
+    if given["dag_id"] and given["named"]:
+        raise click.UsageError("Give the DAG's id once.")
+    limit = limit or (MOST_LISTED if output_format() else USUALLY_LISTED)
+    wanted = RunListing(RunState(state) if state else None, given["start"], given["end"], not no_backfill)
+    found = latest_runs(store, given["dag_id"] or given["named"], wanted, limit + 1)
+    print_result(found[:limit], print_runs, lambda: map(run_row, found[:limit]))
+    if found[limit:]:
+        say(
+            f"These are the latest {limit:,}. For others, give --limit, or dates with -s and -e.", stderr=True
+        )
 
 
 @runs.command()
@@ -81,7 +100,7 @@ def show(store: Store, dag_id: str, run_id: str) -> None:
 @plan_options
 @on_stack
 def clear(store: Store, wanted: RunFilter, options: PlanOptions, **flags: bool) -> None:
-    """Run whole runs again, with the DAG's latest version."""
+    """Run whole runs again, with the DAG's latest version. With no option, every run is chosen."""
     wanted = replace(wanted, states=tuple(map(RunState, wanted.states)))
     plans = plan_clear(store, Clear(wanted, TaskFilter(), **flags))
     carry_out(store, plans, "Clear", options)
@@ -105,7 +124,10 @@ def mark(store: Store, dag_id: str, run_id: str, state: str, options: PlanOption
 @run_arguments
 @on_stack
 def callbacks(store: Store, dag_id: str, run_id: str) -> None:
-    """Print the output of a run's callbacks. Those that a task's own process ran are in the task's log."""
+    """Print the output of a run's callbacks: the DAG's, its deadlines', a lost task's and listeners'.
+
+    Those that a task's own process ran are in the task's log.
+    """
     found = callbacks_of(store, find_run(store, dag_id, run_id))
     if wants_json():
         print_json(found)

@@ -1,6 +1,5 @@
 """`stillair ui`."""
 
-import json
 import os
 import secrets
 import signal
@@ -13,7 +12,7 @@ from tempfile import TemporaryDirectory
 import click
 
 from stillair.cli.options import connected
-from stillair.cli.results import json_option, wants_json
+from stillair.cli.results import json_option, print_item, wants_json
 from stillair.local.server import LoopbackServer
 from stillair.local.site import Signer, Site, json_reply
 from stillair.operations.stack.connecting import Connection
@@ -43,7 +42,7 @@ def ui(connection: Connection, port: int, no_open: bool) -> None:
         hosted = runtime.settings.console_url if is_hosted(runtime.settings.console_url) else None
         if wants_json():
             reach = {"url": url, "token": token, "console": console}
-            click.echo(json.dumps({"stack": stack, **reach, "api": connection.api_url, "hosted": hosted}))
+            print_item({"stack": stack, **reach, "api": connection.api_url, "hosted": hosted})
         else:
             click.echo(f"The console of {stack} is at {console}")
             click.echo("Whoever has the token can act as you. API clients send it as a bearer token.")

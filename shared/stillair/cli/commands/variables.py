@@ -1,7 +1,6 @@
 """`stillair variables`."""
 
 import json
-import os
 import sys
 from typing import IO, Any
 
@@ -15,10 +14,11 @@ from stillair.cli.entries import (
     import_options,
     read_secret,
     show_values_option,
+    write_export,
 )
-from stillair.cli.options import confirm, connected, on_stack, yes_option
+from stillair.cli.options import connected, on_stack, yes_option
 from stillair.cli.render.terminal import plain, say
-from stillair.cli.results import print_json, print_listing
+from stillair.cli.results import output_option, print_json, print_listing, wants_json
 from stillair.operations.stack.connecting import Connection
 from stillair.operations.stack.secrets import as_storable_json, existing_entry, read_variables, set_entry
 from stillair.secrets.entries import Entry
@@ -42,14 +42,16 @@ def list_variables(store: Store, show_values: bool, hide_sensitive: bool) -> Non
         for entry in backend_of(store).entries("variable")
     ]
     found = [dict(zip(("key", "source", "value"), row, strict=True)) for row in rows]
-    print_listing(found, "Variables", ("Key", "Source", "Value"), rows)
+    airflows = ({"key": key, **({"val": value} if show_values else {})} for key, _, value in rows)
+    print_listing(found, "Variables", ("Key", "Source", "Value"), rows, lambda: airflows)
 
 
 @variables.command()
 @click.argument("key")
 @click.option("--default", "-d", help="What to print if there is no such variable.")
 @show_values_option
-@click.option("--json", "-j", "as_json", is_flag=True, help="Print JSON: a value that is not, as a string.")
+@click.option("--json", "-j", "as_json", is_flag=True, help="Print the value as JSON, or else as a string.")
+@output_option
 @connected
 def get(connection: Connection, key: str, default: str | None, show_values: bool, as_json: bool) -> None:
     """Print a variable's value, with secrets masked."""
@@ -58,7 +60,7 @@ def get(connection: Connection, key: str, default: str | None, show_values: bool
     text = str(default) if entry is None else entry.text if show_values else _masked(entry)
     if entry and text != entry.text:
         say("Secrets are masked. To see them, add --show-values.", stderr=True)
-    if as_json:
+    if as_json or wants_json():
         print_json(_parsed_or_text(text))
     elif sys.stdout.isatty():
         click.echo("\n".join(map(plain, text.splitlines())))
@@ -70,13 +72,16 @@ def get(connection: Connection, key: str, default: str | None, show_values: bool
 @variables.command("set")
 @click.argument("key")
 @click.argument("value", default=STDIN)
-@click.option("--description", help="Kept with the parameter.")
+@click.option("--description", help="What the variable is for.")
 @click.option("--json", "-j", "serialize", is_flag=True, help="Store the value as a JSON string.")
 @connected
 def set_variable(
     connection: Connection, key: str, value: str, description: str | None, serialize: bool
 ) -> None:
-    """Set a variable. With no VALUE, or -, the value is read from standard input."""
+    """Set a variable. With no VALUE, or -, the value is read from standard input.
+
+    A *** that is given back where `variables get` showed it leaves that secret as it is.
+    """
     text = read_secret("Value") if value == STDIN else value
     if value == STDIN and not text:
         # Empty input is more likely a failed command in a pipe than the value that was meant.
@@ -110,19 +115,14 @@ def import_variables(store: Store, file: IO[bytes], **options: Any) -> None:
 @yes_option
 @connected
 def export(connection: Connection, file: str, yes: bool) -> None:
-    """Write every variable, secrets included, to a JSON file, or to standard output if FILE is -."""
+    """Write every variable, secrets included, to a JSON file, or to standard output if FILE is -.
+
+    Only you can read the file, and the export is in the audit log.
+    """
     values = {entry.key: entry.text for entry in backend_of(connection.store).entries("variable")}
-    if file == STDIN:
-        print_json(values)
-        return
-    if os.path.exists(file):
-        confirm(f"Overwrite {file}?", yes)
-    try:
-        with open(file, "w", encoding="utf-8", opener=lambda path, flags: os.open(path, flags, 0o600)) as out:
-            json.dump(values, out, indent=2)
-    except OSError as error:
-        raise click.FileError(file, error.strerror) from None
-    say(f"Wrote {len(values)} to {file}, with secrets unmasked.")
+    write_export(file, json.dumps(values, indent=2) + "\n", yes)
+    if file != STDIN:
+        say(f"Wrote {len(values)} to {file}, with secrets unmasked.")
 
 
 def _masked(entry: Entry) -> str:

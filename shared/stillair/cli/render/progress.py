@@ -7,8 +7,7 @@ from rich.status import Status
 from rich.text import Text
 
 from stillair.cli.render.terminal import badge, cell, console, plain
-
-REAL_CALLS = "The code's AWS calls go to a local mock (moto); all its other calls are real."
+from stillair.cli.task_profile import where_aws_calls_go
 
 
 class Progress:
@@ -32,7 +31,7 @@ class Progress:
         what_runs = (
             "Your code runs" if executes else "No task body runs, but each file's top-level code does,"
         )
-        self.show(Text(f"{what_runs} on this machine. {REAL_CALLS}", "dim"))
+        self.show(Text(f"{what_runs} on this machine. {where_aws_calls_go()}", "dim"))
 
     def show(self, *parts: object) -> None:
         self._console.print(Text(" ").join(cell(part) for part in parts if part), soft_wrap=True)

@@ -4,7 +4,9 @@ from functools import partial
 
 from stillair import partitions, schedules
 from stillair.actions.evaluating import ask_timetable
+from stillair.engine.planning import allows, bounds_of
 from stillair.engine.serialized import SerializedDag
+from stillair.engine.states import RunType
 from stillair.errors import StillairError
 from stillair.records.dags import DagHead
 from stillair.schedules import Bounds, PlannedRun, Timetable
@@ -31,6 +33,21 @@ def timetable_of(store: Store, head: DagHead, give_up_at: float | None = None) -
     if isinstance(timetable, OwnTimetable):
         timetable.ask = _Asker(store, head, give_up_at)
     return timetable
+
+
+def coming_runs(store: Store, head: DagHead, count: int) -> list[PlannedRun]:
+    """The next runs that the schedule will make or, if the DAG is paused, would make were it unpaused now."""
+    dag, now = store.dag(head.version.dag_hash), store.runtime.now()
+    timetable, bounds = timetable_of(store, head), bounds_of(dag)
+    if timetable is None or head.is_retired or not allows(dag, RunType.SCHEDULED):
+        return []
+    runs: list[PlannedRun] = []
+    run = head.next_run or timetable.next_run(head.last_run, bounds, now)
+    while run:
+        runs.append(run)
+        # Each later run follows the one before it, as it will once its time has come.
+        run = timetable.next_run(run, bounds._replace(catchup=True), now) if len(runs) < count else None
+    return runs
 
 
 class _Asker:

@@ -1,18 +1,19 @@
 """Runs and their tasks as the commands show them, with the reason for each wait and failure."""
 
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import JsonValue
 
 from stillair.documents import Document, Instant, JsonObject
 from stillair.engine.human_input import ShownState
 from stillair.engine.instances import split_name
-from stillair.engine.states import RunState, TaskState
+from stillair.engine.states import RunState, RunType, TaskState
 from stillair.engine.tries import RunFacts
 from stillair.operations.dags.state import all_heads, read_head
 from stillair.operations.filling import filled
 from stillair.operations.runs.reading import all_tries, conf_of, read_instance, read_run
+from stillair.operations.runs.selecting import RunFilter, select_runs
 from stillair.operations.runs.xcoms import returned_by
 from stillair.operations.why.instances import RunInstances
 from stillair.operations.why.reasons import run_reason, task_reason
@@ -56,10 +57,23 @@ class RunDetail(RunView):
     tasks: list[TaskView]
 
 
-def latest_runs(store: Store, dag_id: str | None, state: RunState | None, limit: int) -> list[RunView]:
+class RunListing(NamedTuple):
+    state: RunState | None = None
+    # These bound the runs' dates, and are kept as typed, since each DAG reads them in its own zone.
+    start: str | None = None
+    end: str | None = None
+    has_backfills: bool = True
+
+    def takes(self, run: Run) -> bool:
+        is_backfills = run.facts.run_type is RunType.BACKFILL
+        return self.state in (None, run.state) and (self.has_backfills or not is_backfills)
+
+
+def latest_runs(store: Store, dag_id: str | None, wanted: RunListing | None, limit: int) -> list[RunView]:
     """Newest first."""
+    wanted = wanted or RunListing()
     heads = [read_head(store, dag_id)] if dag_id else all_heads(store)
-    found = store.runtime.parallel([partial(_latest_of, store, head, state, limit) for head in heads])
+    found = store.runtime.parallel([partial(_latest_of, store, head, wanted, limit) for head in heads])
     views = (view for views in found for view in views)
     return sorted(views, key=lambda view: view.run_after, reverse=True)[:limit]
 
@@ -74,12 +88,17 @@ def every_run(store: Store) -> list[RunDetail]:
     return sorted((_detail(store, run) for run in runs), key=lambda view: view.run_after)
 
 
-def _latest_of(store: Store, head: DagHead, state: RunState | None, limit: int) -> list[RunView]:
-    keys = store.db.listed("runs", runs_group(head.dag_id), ascending=False, limit=None if state else limit)
+def _latest_of(store: Store, head: DagHead, wanted: RunListing, limit: int) -> list[RunView]:
     tracer, views = Tracer(store), list[RunView]()
+    if wanted.start or wanted.end:
+        dated = select_runs(store, head, RunFilter(head.dag_id, start=wanted.start, end=wanted.end))
+        runs = sorted(filter(wanted.takes, dated), key=lambda run: run.facts.run_after)
+        return [_view(tracer, run) for run in runs[-limit:]]
+    most = limit if wanted == RunListing() else None
+    keys = store.db.listed("runs", runs_group(head.dag_id), ascending=False, limit=most)
     for start in range(0, len(keys), KEYS_PER_READ):
         runs = store.db.get_all(Run, keys[start : start + KEYS_PER_READ])
-        views += [_view(tracer, run) for run in runs if state in (None, run.state)]
+        views += [_view(tracer, run) for run in runs if wanted.takes(run)]
         if len(views) >= limit:
             break
     return views

@@ -1,33 +1,69 @@
 """`stillair dags list`, `state`, `pause`, `unpause` and `trigger`."""
 
+from datetime import datetime
 from typing import Any
 
 import click
 
+from stillair.cli.columns import chosen, columns_option, print_columns
 from stillair.cli.hints import hint
-from stillair.cli.options import JSON_OBJECT, on_stack, run_arguments
-from stillair.cli.render.terminal import badge, say
-from stillair.cli.results import print_listing, report, wants_json
+from stillair.cli.options import JSON_OBJECT, combined, confirm, on_stack, run_arguments, yes_option
+from stillair.cli.render.airflow_rows import LISTED_OF_A_DAG, dag_row, new_run_row
+from stillair.cli.render.terminal import badge, counted, say
+from stillair.cli.results import Row, print_listing, print_result, report, wants_json
 from stillair.engine.serialized import SerializedDag
+from stillair.errors import NotFoundError
 from stillair.operations.dags.dates import dates_of
 from stillair.operations.dags.loading import old_code_warning
 from stillair.operations.dags.schedules import describe_schedule
-from stillair.operations.dags.serialized import read_dags
+from stillair.operations.dags.serialized import Outline, read_dags
 from stillair.operations.dags.state import all_heads, read_head, set_paused
-from stillair.operations.runs.selecting import find_run
+from stillair.operations.runs.selecting import RunFilter, find_run, select_heads
 from stillair.operations.runs.triggering import trigger
+from stillair.operations.wording import suggestion
 from stillair.records.dags import DagHead
+from stillair.records.keys import Kind
+from stillair.records.sources import Source
 from stillair.store.stack import Store
+
+sources_option = click.option(
+    "--source",
+    "--bundle-name",
+    "-B",
+    "sources",
+    metavar="NAME",
+    multiple=True,
+    help="Only what was published from this source, which is Airflow's bundle. Repeatable.",
+)
+pausing_options = combined(
+    click.argument("dag_id"),
+    click.option(
+        "--treat-dag-id-as-regex",
+        "is_regex",
+        is_flag=True,
+        help="Choose each DAG in whose id DAG_ID, a regular expression, is found, after asking.",
+    ),
+    yes_option,
+)
 
 
 @click.command("list")
+@sources_option
+@columns_option
 @on_stack
-def list_dags(store: Store) -> None:
-    """List a stack's DAGs."""
-    heads = all_heads(store)
-    found = list(map(summary_of, heads, read_dags(store, heads)))
+def list_dags(store: Store, sources: tuple[str, ...], columns: list[str] | None) -> None:
+    """List a stack's DAGs, each with its state, schedule, next run and version."""
+    check_sources(store, sources)
+    heads = [head for head in all_heads(store) if not sources or head.source in sources]
+    dags = read_dags(store, heads)
+    found, airflows = list(map(summary_of, heads, dags)), map(dag_row, heads, map(Outline.of, dags))
+    if columns:
+        whole = [ours | theirs for ours, theirs in zip(found, airflows, strict=True)]
+        print_columns("DAGs", whole, columns, whole[0] if whole else columns)
+        return
+    headings = "DAG", "State", "Schedule", "Next run", "Version", "Source", "File"
     rows = (list((dag | {"state": badge(dag["state"])}).values()) for dag in found)
-    print_listing(found, "DAGs", ("DAG", "State", "Schedule", "Next run", "Version", "Source", "File"), rows)
+    print_listing(found, "DAGs", headings, rows, lambda: chosen(airflows, LISTED_OF_A_DAG))
 
 
 @click.command()
@@ -40,41 +76,60 @@ def state(store: Store, dag_id: str, run_id: str) -> None:
 
 
 @click.command()
-@click.argument("dag_id")
+@pausing_options
 @on_stack
-def pause(store: Store, dag_id: str) -> None:
-    """Start no more runs or tasks of a DAG. Tasks that have started finish."""
-    _report_paused(set_paused(store, dag_id, True))
+def pause(store: Store, dag_id: str, is_regex: bool, yes: bool) -> None:
+    """Start no more runs or tasks of a DAG. Tasks that have started finish.
+
+    A paused DAG misses asset events. `dags unpause` offers to replay them.
+    """
+    dag_ids = _matching(store, dag_id, True, yes) if is_regex else [dag_id]
+    _report_paused([_state_of(set_paused(store, each, True)) for each in dag_ids], is_regex)
 
 
 @click.command()
-@click.argument("dag_id")
+@pausing_options
 @click.option(
     "--replay/--no-replay", default=None, help="Feed the DAG the asset events that it missed, or do not."
 )
 @on_stack
-def unpause(store: Store, dag_id: str, replay: bool | None) -> None:
-    """Let a DAG run again. Asset events that came while it was paused reach it only if they are replayed."""
+def unpause(store: Store, dag_id: str, is_regex: bool, yes: bool, replay: bool | None) -> None:
+    """Let a DAG run again. Asset events that came while it was paused reach it only if they are replayed.
+
+    At a terminal the command asks whether to replay them.
+    """
     from stillair.cli.commands.events import offer_missed
 
-    head = set_paused(store, dag_id, False)
-    counts = offer_missed(store, dag_id, bool(replay) if wants_json() else replay)
-    _report_paused(head, **({} if replay is None else counts))
+    changed = []
+    for each in _matching(store, dag_id, False, yes) if is_regex else [dag_id]:
+        head = set_paused(store, each, False)
+        counts = offer_missed(store, each, bool(replay) if wants_json() or yes else replay)
+        changed.append(_state_of(head) | ({} if replay is None else counts))
+    _report_paused(changed, is_regex)
 
 
 @click.command("trigger")
 @click.argument("dag_id")
-@click.option("--logical-date", "-l", metavar="TIME", help="In the DAG's zone (none).")
+@click.option(
+    "--logical-date", "-l", metavar="TIME", help="The run's logical date, in the DAG's zone (none)."
+)
 @click.option("--run-id", "-r", help="The run's id (a new one).")
 @click.option("--conf", "-c", type=JSON_OBJECT, default="{}", help="The run's conf, as a JSON object.")
 @on_stack
 def trigger_dag(
     store: Store, dag_id: str, logical_date: str | None, conf: dict[str, Any], run_id: str | None
 ) -> None:
-    """Create a run of a DAG."""
+    """Create a run of a DAG. A run with a future logical date waits for that date."""
     date = None if logical_date is None else dates_of(store, dag_id).instant(logical_date)
+    trigger_and_report(store, dag_id, date, conf, run_id)
+
+
+def trigger_and_report(
+    store: Store, dag_id: str, date: datetime | None, conf: dict[str, Any], run_id: str | None
+) -> None:
     run = trigger(store, dag_id, date, conf, run_id)
-    report(run, "Created. Follow it with:", hint("runs show", dag_id, run.run_id))
+    following = hint("runs show", dag_id, run.run_id)
+    report(run, "Created. Follow it with:", following, airflow=lambda: [new_run_row(run, conf)])
     head = read_head(store, dag_id)
     if warning := old_code_warning(store, head):
         say(warning, stderr=True)
@@ -96,6 +151,33 @@ def summary_of(head: DagHead, dag: SerializedDag) -> dict[str, Any]:
     }
 
 
-def _report_paused(head: DagHead, **counts: int) -> None:
-    sentence = f"{head.dag_id} is {'paused' if head.is_paused else 'unpaused'}."
-    report({"dag_id": head.dag_id, "is_paused": head.is_paused, **counts}, sentence)
+def check_sources(store: Store, sources: tuple[str, ...]) -> None:
+    """A mistyped source would otherwise pass for one with nothing to list."""
+    known = [each.name for each in store.db.records(Source, Kind.SOURCE, "")] if sources else []
+    if unknown := next((each for each in sources if each not in known), None):
+        fix = suggestion(unknown, known) or " `stillair dags list` shows each DAG's source."
+        raise NotFoundError(f"Nothing is published from {unknown!r}.{fix}")
+
+
+def _matching(store: Store, pattern: str, pauses: bool, yes: bool) -> list[str]:
+    heads = select_heads(store, RunFilter(pattern, is_regex=True))
+    dag_ids = [head.dag_id for head in heads if head.is_paused != pauses]
+    if dag_ids:
+        confirm(
+            f"{'Pause' if pauses else 'Unpause'} {counted(len(dag_ids), 'DAG')}: {', '.join(dag_ids)}?", yes
+        )
+    return dag_ids
+
+
+def _state_of(head: DagHead) -> Row:
+    return {"dag_id": head.dag_id, "is_paused": head.is_paused}
+
+
+def _report_paused(changed: list[Row], is_regex: bool) -> None:
+    def draw(_: object) -> None:
+        for each in changed:
+            say(f"{each['dag_id']} is {'paused' if each['is_paused'] else 'unpaused'}.")
+        if not changed:
+            say("Each DAG that matches is that way already.")
+
+    print_result(changed if is_regex else changed[0], draw, lambda: chosen(changed, ("dag_id", "is_paused")))

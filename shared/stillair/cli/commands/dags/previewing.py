@@ -1,4 +1,4 @@
-"""`stillair dags check`, `next`, `show` and `details`."""
+"""`stillair dags check`, `next` and `show`."""
 
 import os
 import sys
@@ -10,6 +10,7 @@ import click
 from botocore.exceptions import BotoCoreError, ClientError
 
 from stillair import schedules
+from stillair.cli.commands.dags.inspecting import print_details
 from stillair.cli.commands.dags.managing import summary_of
 from stillair.cli.failures import explain
 from stillair.cli.options import (
@@ -19,15 +20,14 @@ from stillair.cli.options import (
     connect_to,
     dag_folder,
     layout_for,
-    on_stack,
     stack_options,
 )
 from stillair.cli.render.graphs import print_graph
 from stillair.cli.render.readiness import print_readiness
-from stillair.cli.render.tables import brief, print_serialized_tasks, problems_as_json
-from stillair.cli.render.terminal import badge, print_fields, print_problems, print_table, say
+from stillair.cli.render.tables import problems_as_json
+from stillair.cli.render.terminal import print_problems, print_table, say
 from stillair.cli.results import json_option, print_json, print_listing, wants_json
-from stillair.cli.stages import choose_stage, find_stages, load_dags, stage_of, usual_stage
+from stillair.cli.stages import find_stages, load_dags, stage_of, usual_stage
 from stillair.deploy.layouts import on_stage
 from stillair.deploy.libraries import libraries_of
 from stillair.deploy.stock import find_settings
@@ -48,18 +48,6 @@ from stillair.yaml_reader import is_document
 if TYPE_CHECKING:
     from stillair.deploy.settings import Stage
 
-DETAILS = (
-    "description",
-    "tags",
-    "timezone",
-    "start_date",
-    "end_date",
-    "catchup",
-    "max_active_runs",
-    "max_active_tasks",
-    "concurrency",
-    "timeout_seconds",
-)
 # A DAG is shown from its summary and its serialized DAG.
 Shown = tuple[dict[str, Any], SerializedDag]
 
@@ -132,11 +120,12 @@ def _target(path: Path, stage: "Stage | None", store: Store | None) -> Target:
 @click.command("next")
 @dag_folder
 @click.option("--now", type=TIME, help="The time at which the clock is held (now).")
-@click.option("--count", type=click.IntRange(1, 10_000), default=5, help="Runs for each DAG (5).")
+@click.option("--count", type=click.IntRange(1, 10_000), default=5, help="How many runs of each DAG (5).")
+@click.option("--env", help="Load the files with this environment's variables ($STILLAIR_ENV, or the first).")
 @json_option
-def next_runs(path: Path, layout: Layout, now: datetime | None, count: int) -> None:
-    """Preview the first runs that each DAG's schedule would make."""
-    runtime, layout = Runtime(), on_stage(layout, choose_stage(find_stages(path), None))
+def next_runs(path: Path, layout: Layout, now: datetime | None, count: int, env: str | None) -> None:
+    """Preview the first runs that each DAG's schedule would make, from files and with no stack."""
+    runtime, layout = Runtime(), on_stage(layout, usual_stage(find_stages(path), env))
     checked = checking.check(runtime, path, has_stack=False, layout=layout)
     planned = checking.next_runs(runtime, checked, layout, now, count)
     headings = "DAG", "Run after", "Logical date", "Interval start", "Interval end", "Key", "Partition date"
@@ -165,9 +154,13 @@ def show(dag_id: str, path: Path | None, mermaid: bool, env: str | None, **where
     """Draw a DAG, with its settings and tasks: on a stack or, given DAGS, in that file or folder.
 
     DAGS alone shows all of its DAGs. Write a folder with a slash then, as in dags/.
+
+    Lines run down the page. In a row, ├ ┼ ┴ └ and ┘ lead into its task, and ┐ and ┤ lead out of it. ▾ begins
+    a group, and [] marks a mapped task. Past 16 lines side by side, or half of the terminal's width, a task
+    names its other upstreams after <-.
     """
     if mermaid and wants_json():
-        raise click.UsageError("Give --mermaid or --json, not both.")
+        raise click.UsageError("Give --mermaid or else --json or --output, not both.")
     is_path = path is None and _is_path(dag_id)
     path = Path(dag_id) if is_path else path
     if path and not os.path.exists(path):
@@ -185,17 +178,11 @@ def show(dag_id: str, path: Path | None, mermaid: bool, env: str | None, **where
         if mermaid:
             click.echo(task_flowchart(dag))
         else:
-            _print(summary, dag, draws=True)
+            print_details(summary, dag)
+            if not wants_json():
+                print_graph(dag)
     print_problems(errors)
     raise SystemExit(1 if errors else 0)
-
-
-@click.command()
-@click.argument("dag_id")
-@on_stack
-def details(store: Store, dag_id: str) -> None:
-    """Show a DAG's settings, and its tasks with their upstreams."""
-    _print(*_on_stack(store, dag_id), draws=False)
 
 
 def _is_path(given: str) -> bool:
@@ -235,20 +222,3 @@ def _in_files(path: Path, dag_id: str | None, env: str | None) -> tuple[list[Sho
 def _unpublished(dag: SerializedDag, file: str) -> Shown:
     summary = dict.fromkeys(("dag_id", "state", "schedule", "next_run", "version", "source"))
     return summary | {"dag_id": dag.dag_id, "schedule": describe_schedule(dag), "file": file}, dag
-
-
-def _print(summary: dict[str, Any], dag: SerializedDag, draws: bool) -> None:
-    facts = summary | {name: getattr(dag, name) for name in DETAILS}
-    if wants_json():
-        print_json(facts | {"params": dag.params, "tasks": dag.tasks})
-        return
-    defaults = {name: (param.default or {}).get("value") for name, param in dag.params.items()}
-    facts |= {
-        "state": facts["state"] and badge(facts["state"]),
-        "tags": ", ".join(dag.tags) or None,
-        "params": brief(defaults or None, 500),
-    }
-    print_fields({name.replace("_", " ").capitalize(): value for name, value in facts.items()})
-    print_serialized_tasks(dag.tasks)
-    if draws:
-        print_graph(dag)

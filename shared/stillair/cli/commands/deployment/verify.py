@@ -29,7 +29,11 @@ REPORT = "stillair-verify.md"
 @click.command()
 @click.option("--alert", is_flag=True, help="Send a test through each channel, and raise an alarm.")
 @click.option(
-    "--wait", type=click.IntRange(1, 3600), default=300, metavar="SECONDS", help="For each run (300)."
+    "--wait",
+    type=click.IntRange(1, 3600),
+    default=300,
+    metavar="SECONDS",
+    help="Seconds to wait for each run (300).",
 )
 @click.option(
     "--report",

@@ -52,7 +52,9 @@ class _Part:
     click.option(
         "--dag", "dag_id", metavar="DAG_ID", help="Only what is upstream or downstream of this DAG."
     ),
-    click.option("--asset", help="The same for an asset's name or URI, or an alias."),
+    click.option(
+        "--asset", help="Only what is linked to this asset, given by name or URI, or to this alias."
+    ),
     click.option("--upstream", "-u", is_flag=True, help="Only what leads to that DAG or asset."),
     click.option("--downstream", "-d", is_flag=True, help="Only what follows from that DAG or asset."),
     click.option("--depth", type=click.IntRange(1), metavar="N", help="Follow at most this many edges."),
@@ -72,7 +74,7 @@ def lineage(
 ) -> None:
     """Show how DAGs and assets are linked: on a stack or, given DAGS, in those files."""
     if mermaid and wants_json():
-        raise click.UsageError("Give --mermaid or --json, not both.")
+        raise click.UsageError("Give --mermaid or else --json or --output, not both.")
     if path and any(where.values()):
         raise click.UsageError("Give DAGS or a stack, not both.")
     if not path and (written_for or beside):

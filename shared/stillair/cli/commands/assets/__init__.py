@@ -1,0 +1,1 @@
+"""The commands about assets themselves: `assets`, `lineage` and `watchers`."""
