@@ -73,6 +73,16 @@ def test_each_route_is_described():
     ] == []
 
 
+def test_each_command_and_option_is_described():
+    undescribed = [
+        (context.command_path, each.name)
+        for context in commands.walk()
+        for each in (context.command, *commands.visible_options(context))
+        if not each.help
+    ]
+    assert undescribed == []
+
+
 def test_the_variables_are_the_ones_that_the_code_and_its_help_name():
     library = pages.ROOT / "shared/stillair"
     files = [*library.glob("cli/**/*.py"), *library.glob("deploy/starter/*.yml"), library / "runtime.py"]
