@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from functools import cache
 from typing import Any, NamedTuple, get_args, get_origin
 
 from pydantic.fields import FieldInfo
@@ -52,8 +53,13 @@ def _names(model: type[Table]) -> list[str]:
     return sorted(model.model_fields, key=lambda name: name not in model.__annotations__)
 
 
+@cache
+def _properties(model: type[Table]) -> dict[str, dict[str, Any]]:
+    return dict(model.model_json_schema()["properties"])
+
+
 def _schema(model: type[Table], name: str) -> dict[str, Any]:
-    schema: dict[str, Any] = model.model_json_schema()["properties"][name]
+    schema = _properties(model)[name]
     return next((each for each in schema.get("anyOf", ()) if each.get("type") != "null"), schema)
 
 
