@@ -3,6 +3,9 @@
 import inspect
 import re
 from itertools import groupby
+from typing import Any
+
+from pydantic import BaseModel
 
 from docs.generator.markdown import code, codes, prose, table
 from docs.generator.pages import ROOT
@@ -53,7 +56,7 @@ def airflow_names() -> str:
 
 
 def partitions_json() -> str:
-    models = {
+    models: dict[str, type[BaseModel]] = {
         "`partitions list`": calendars.Calendar,
         "Each of its `partitions`": states.Standing,
         "`partitions show`": details.PartitionDetail,
@@ -71,7 +74,7 @@ def operators_for_jobs() -> str:
     return table(("Module", "Operators"), rows)
 
 
-def built_in(base: type) -> list[type]:
+def built_in(base: type) -> list[type[Any]]:
     exported = [each for each in vars(partitions).values() if inspect.isclass(each)]
     kinds = [
         each for each in exported if issubclass(each, base) and each not in (base, partitions.TemporalMapper)
@@ -81,7 +84,7 @@ def built_in(base: type) -> list[type]:
 
 def call_of(kind: type) -> str:
     """Give the arguments that are the class's own. A keyword-only one ends with `=`."""
-    marks = {inspect.Parameter.VAR_POSITIONAL: "*{}", inspect.Parameter.KEYWORD_ONLY: "{}="}
+    marks: dict[int, str] = {inspect.Parameter.VAR_POSITIONAL: "*{}", inspect.Parameter.KEYWORD_ONLY: "{}="}
     own = [
         marks.get(each.kind, "{}").format(name)
         for name, each in inspect.signature(kind).parameters.items()
