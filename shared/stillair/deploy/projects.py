@@ -41,7 +41,7 @@ def starter_files(folder: Path) -> Files:
         SETTINGS_FILE: (starter / SETTINGS_FILE).read_bytes().replace(b"NAME_OF_PROJECT", name.encode()),
         "requirements.txt": (starter / "requirements.txt").read_bytes(),
         ".gitignore": b".aws-sam/\n.venv/\n__pycache__/\nstillair-verify.md\n",
-        ".dockerignore": b".aws-sam\n.git\n.venv\n",
+        ".dockerignore": b".aws-sam\n.git\n.venv\n**/.stillair-dev\n",
         "dags/example.py": (starter / "example.py.txt").read_bytes(),
     }
 

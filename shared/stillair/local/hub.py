@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from stillair.local.corrections import LOCK, Account, Logbook, QueueContext, TimedQueue
 from stillair.local.corrections.capacity import metered
+from stillair.local.corrections.keeping import Contents
 from stillair.local.corrections.routing import Call, is_signed_for_moto
 from stillair.local.costs.ledger import Ledger
 from stillair.local.server import LOOPBACK, LoopbackServer, Request, Response
@@ -42,7 +43,10 @@ class MotoHub:
         self.answer_for_stack: Callable[[Call], Response | None] = lambda call: None
         # This one serves the console and the API, and is called without the lock.
         self.answer_for_site: Callable[[Request], Response | None] = lambda request: None
-        self._closed = False
+        # This one is called after each request, and returns why its changes could not be saved.
+        self.save: Callable[[], str | None] = lambda: None
+        self._contents: Contents | None = None
+        self._closed = self._is_stopping = False
         self._server.start(self._answer)
 
     def __enter__(self) -> Self:
@@ -50,6 +54,10 @@ class MotoHub:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def stop_answering(self) -> None:
+        with LOCK:
+            self._is_stopping = True
 
     def close(self) -> None:
         self._server.close()
@@ -66,21 +74,34 @@ class MotoHub:
         call = Call.of(request, self.account)
         with LOCK:
             # A late request must not land in the next hub, which may have this one's account.
-            if self._closed:
+            if self._closed or self._is_stopping:
                 raise ConnectionAbortedError
             self._account.activate()
             self.requests[call.service, call.operation()] += 1
-            if call.service == "logs":
-                self.logbook.hand_over()
-            if call.service == "ecs" and (response := self.answer_for_ecs(call.target, request.body)):
-                return response
-            if response := self.answer_for_stack(call):
-                return response
-            if self._ledger and call.service == "dynamodb":
-                return metered(self._account.dynamodb, call.target, request.body, call.answer)
-            if self._ledger and call.service in ("ssm", "secretsmanager") and call.target not in METERED:
-                self._ledger.note_secret_read(call.service, call.target)
-            return call.answer()
+            if self._contents:
+                self._contents.expect(call)
+            response = self._answer_call(call)
+            # Nobody hears of a change, by this answer or another, until it is saved.
+            return call.error(507, "NotSaved", failure) if (failure := self.save()) else response
+
+    def _answer_call(self, call: Call) -> Response:
+        body = call.request.body
+        if call.service == "logs":
+            self.logbook.hand_over()
+        if call.service == "ecs" and (response := self.answer_for_ecs(call.target, body)):
+            return response
+        if response := self.answer_for_stack(call):
+            return response
+        if self._ledger and call.service == "dynamodb":
+            return metered(self._account.dynamodb, call.target, body, call.answer)
+        if self._ledger and call.service in ("ssm", "secretsmanager") and call.target not in METERED:
+            self._ledger.note_secret_read(call.service, call.target)
+        return call.answer()
+
+    def contents(self, stack: str, bucket: str) -> Contents:
+        """What a stack that remembers keeps of this hub. Call it once."""
+        self._contents = Contents(self._account, self.logbook, stack, bucket)
+        return self._contents
 
     def warm_up(self) -> None:
         """Load what S3's first request would, while the caller waits for something else."""

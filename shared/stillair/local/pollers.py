@@ -110,8 +110,10 @@ class Pollers:
         for tick in ticks:
             tick.result()
 
-    def start_ticking(self) -> None:
+    def start_ticking(self, at_once: bool = False) -> None:
         with self._change():
+            if at_once:
+                self._queue_ticks(TICK)
             self._next_tick = self._next_tick or self._next_minute()
 
     @contextmanager

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -36,7 +36,9 @@ if TYPE_CHECKING:
     from stillair.local.fargate import LocalFargate
     from stillair.local.functions import LocalFunction
     from stillair.local.pollers import Pollers
-    from stillair.runtime import Runtime
+    from stillair.local.state.folders import StateFolder
+    from stillair.local.state.keeper import Keeper, Restored
+    from stillair.runtime import Runtime, Settings
 
 __all__ = ["LocalStack", "loading_once"]
 
@@ -51,11 +53,15 @@ class LocalStack:
     With `execute=False` tasks succeed without running. With `deliver=False` there are only the resources
     and `runtime`, for calling handlers in this process. `project` is a folder with another template.
     With `monitors=True` it follows the settings' deadlines, and sends their alerts.
-    `ledger` and `stage` are for the commands, and are not part of the public interface.
+    `ledger`, `stage` and `state` are for the commands, and are not part of the public interface. A stack
+    with a `state` remembers, and delivers nothing until `resume`.
     """
 
     name = "stillair-local"
     runtime: "Runtime"
+    # Only a stack with a `state` has the first, and only one that found something saved there the second.
+    keeper: "Keeper | None" = None
+    restored: "Restored | None" = None
     _fargate: "LocalFargate"
 
     def __init__(
@@ -73,6 +79,7 @@ class LocalStack:
         stage: "Stage | None" = None,
         monitors: bool = False,
         links_to_console: bool = False,
+        state: "StateFolder | None" = None,
     ) -> None:
         if min(workers, schedulers) < 1:
             raise StillairError(
@@ -95,6 +102,8 @@ class LocalStack:
         self._ledger = ledger
         self._monitors = monitors
         self._links_to_console = links_to_console
+        self._state = state
+        self._until_resumed = ExitStack()
         self._log = Log(on_log)
         self._pollers: Pollers | None = None
         self._queues: list[str] = []
@@ -105,7 +114,8 @@ class LocalStack:
     def __enter__(self) -> Self:
         try:
             self._start_fork_server()
-            self._start_hub()
+            with self._keeping_requests_out():
+                self._start_hub()
         except BaseException:
             self.close()
             raise
@@ -115,13 +125,25 @@ class LocalStack:
         self.close()
 
     def close(self) -> None:
+        if self.keeper:
+            # What the stop does to tasks and containers must not be remembered as their failure.
+            self._polling.stop()
+            self._hub.stop_answering()
         self._closing.close()
 
-    def _start_fork_server(self) -> None:
+    def _bind(self) -> LoopbackServer:
         # The server is private, as whoever reaches it can publish a DAG and run commands as this user.
-        self._server = LoopbackServer(self._port, is_private=True)
+        if self._state and not self._port:
+            with suppress(StillairError):
+                return LoopbackServer(self._state.last_port, is_private=True)
+        return LoopbackServer(self._port, is_private=True)
+
+    def _start_fork_server(self) -> None:
+        self._server = self._bind()
         self._closing.callback(self._server.close)
         self.endpoint = self._server.endpoint
+        if self._state:
+            self._state.note_address(self.endpoint, self._server.server_address[1])
         self.environment = variables.to_reach(self.endpoint) | {"STILLAIR_STACK": self.name}
         self.clock = Clock.create(self._start_at)
         self._closing.callback(self.clock.remove)
@@ -136,6 +158,14 @@ class LocalStack:
         if self._deliver:
             self._forks.start()
 
+    def _keeping_requests_out(self) -> AbstractContextManager[object]:
+        """Other shells may know the port already. Their requests wait until the saved state is back."""
+        if self._state is None:
+            return nullcontext()
+        from stillair.local.corrections import LOCK
+
+        return LOCK
+
     def _start_hub(self) -> None:
         # These are imported late, so that moto and boto3 load while the fork server does.
         from stillair.local.containers.images import Images
@@ -149,6 +179,7 @@ class LocalStack:
         self._hub = hub = self._closing.enter_context(
             MotoHub(self._server, self.clock.timestamp, self._ledger)
         )
+        self._closing.callback(lambda: self.keeper and self.keeper.close())
         self._closing.callback(self._stop_processes)
         hub.queue_context.loses = self._loses
         self.requests = hub.requests
@@ -175,6 +206,36 @@ class LocalStack:
         self.runtime.executes_tasks = self._execute
         if self._deliver:
             hub.warm_up()
+        if self._state:
+            self._remember(self._state, settings)
+
+    def _remember(self, state: "StateFolder", settings: "Settings") -> None:
+        from stillair.local.state.keeper import Keeper
+        from stillair.local.state.snapshot import StackNames
+
+        self._until_resumed.enter_context(self.paused())
+        stack_names = StackNames(self.name, settings.bucket, settings.secrets_prefix, task_queues=[])
+        keeper = Keeper(state.saved, self._hub.contents(self.name, settings.bucket), stack_names, self._log)
+        self.restored = keeper.open(self.add_queue)
+        self.keeper, self._hub.save = keeper, keeper.save
+        self._note_queues()
+
+    def _note_queues(self) -> None:
+        prefix = names.task_queue("")
+        if self.keeper:
+            self.keeper.note_queues(
+                each.removeprefix(prefix) for each in self._queues if each.startswith(prefix)
+            )
+
+    def resume(self) -> None:
+        """Start to deliver and to tick, and go on at once with whatever was under way at the last stop."""
+        from stillair.local.state.resuming import resume
+        from stillair.store.stack import Store
+
+        with self._until_resumed:
+            if self.restored:
+                resume(Store(self.runtime))
+        self._polling.start_ticking(at_once=self.restored is not None)
 
     def _answer(self, call: "Call") -> Response | None:
         """Any task may start a container, and the first that does so has its queue made."""
@@ -257,6 +318,7 @@ class LocalStack:
 
         with LOCK:
             self._deploy(self._template.add_task_queue(name))
+            self._note_queues()
 
     def add_bucket(self, name: str) -> None:
         """Make a bucket, unless there is one, and have it report its new objects to the events queue."""

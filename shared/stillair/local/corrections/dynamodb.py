@@ -129,6 +129,21 @@ def _after(items: list[Item], order: list[str], start: dict[str, Any] | None, fo
 
 
 class CorrectedDynamoDB(DynamoDBBackend):
+    def __init__(self, region_name: str, account_id: str) -> None:
+        super().__init__(region_name, account_id)
+        # It is told of each item that may have changed, by its table and its attributes or key.
+        self.touch: Callable[[str, dict[str, Any]], None] = lambda table, attributes: None
+
+    def put_item(self, table_name: str, item_attrs: dict[str, Any], *args: Any, **kwargs: Any) -> Item:
+        item = super().put_item(table_name, item_attrs, *args, **kwargs)
+        self.touch(table_name, item_attrs)
+        return item
+
+    def delete_item(self, table_name: str, key: dict[str, Any], *args: Any, **kwargs: Any) -> Item | None:
+        if item := super().delete_item(table_name, key, *args, **kwargs):
+            self.touch(table_name, key)
+        return item
+
     def get_table(self, table_name: str) -> PartitionedTable:
         return PartitionedTable.adopt(super().get_table(table_name))
 
@@ -140,6 +155,7 @@ class CorrectedDynamoDB(DynamoDBBackend):
             if item.size() > ITEM_BYTES:
                 raise ItemSizeToUpdateTooLarge
         table.index(item)
+        self.touch(table_name, key)
         return item
 
     def transact_write_items(self, transact_items: list[dict[str, Any]]) -> None:

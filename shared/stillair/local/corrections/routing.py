@@ -113,7 +113,7 @@ class Call:
 
     def _answer_other_service(self) -> Any:
         if self.service == "ssm":
-            _load_ssm()
+            load_ssm()
         for host in _HOSTS:
             host = host.format(service=_HOST_NAMES.get(self.service, self.service), region=self.region)
             url = f"https://{host}{self.request.path}"
@@ -139,8 +139,10 @@ class Call:
         } | ours
 
     def _refusal(self, status: int, code: str, reason: str) -> Response:
+        return self.error(status, code, f"The local stack sends AWS calls to moto, and {reason}")
+
+    def error(self, status: int, code: str, message: str) -> Response:
         """An error in the form that the service's clients read."""
-        message = f"The local stack sends AWS calls to moto, and {reason}"
         error = f"<Error><Code>{code}</Code><Message>{escape(message)}</Message></Error>"
         if self.service == "s3":
             return Response(status, {}, error)
@@ -212,7 +214,7 @@ class _Ec2Backends:
 
 
 @cache
-def _load_ssm() -> None:
+def load_ssm() -> None:
     """Import moto's Parameter Store without the second that it spends importing EC2 for Run Command.
 
     The caller holds the lock, so that nothing else meets the stand-in for EC2.

@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import quote_plus
 
-from moto.s3.models import FakeKey, S3Backend
+from moto.s3.models import FakeBucket, FakeKey, S3Backend
 from moto.sqs.models import sqs_backends
 
 from stillair.local.variables import REGION
@@ -22,22 +22,57 @@ class NotifyingS3(S3Backend):
 
     def __init__(self, region_name: str, account_id: str) -> None:
         super().__init__(region_name, account_id)
-        self._queues: dict[str, str] = {}
-        self._uploads = itertools.count(1)
+        self.queues: dict[str, str] = {}
+        self.uploads = itertools.count(1)
+        # It is told of each bucket, or object in it, that may have changed.
+        self.touch: Callable[[str, str | None], None] = lambda bucket, name: None
 
     def report_uploads(self, bucket: str, queue: str) -> None:
         if bucket not in self.buckets:
             self.create_bucket(bucket, REGION)
-        self._queues[bucket] = queue
+        if self.queues.get(bucket) != queue:
+            self.queues[bucket] = queue
+            self.touch(bucket, None)
+
+    def create_bucket(self, bucket_name: str, *args: Any, **options: Any) -> FakeBucket:
+        self.touch(bucket_name, None)
+        return super().create_bucket(bucket_name, *args, **options)
+
+    def delete_bucket(self, bucket_name: str) -> FakeBucket | None:
+        self.touch(bucket_name, None)
+        return super().delete_bucket(bucket_name)
+
+    def put_bucket_versioning(self, bucket_name: str, status: str) -> None:
+        self.touch(bucket_name, None)
+        super().put_bucket_versioning(bucket_name, status)
+
+    def put_bucket_notification_configuration(
+        self, bucket_name: str, notification_config: dict[str, Any]
+    ) -> None:
+        self.touch(bucket_name, None)
+        super().put_bucket_notification_configuration(bucket_name, notification_config)
+
+    def put_object_tagging(self, key: FakeKey, tags: dict[str, str] | None) -> FakeKey:
+        self.touch(str(key.bucket_name), key.name)
+        return super().put_object_tagging(key, tags)
+
+    def delete_object_tagging(self, bucket_name: str, key_name: str, version_id: str | None = None) -> None:
+        self.touch(bucket_name, key_name)
+        super().delete_object_tagging(bucket_name, key_name, version_id)
+
+    def delete_object(self, bucket_name: str, key_name: str, *args: Any, **options: Any) -> Any:
+        self.touch(bucket_name, key_name)
+        return super().delete_object(bucket_name, key_name, *args, **options)
 
     def put_object(self, bucket_name: str, *args: Any, **options: Any) -> FakeKey:
         """moto comes here once for each put, post, copy and completed multipart upload."""
         key = super().put_object(bucket_name, *args, **options)
         key.last_modified = datetime.fromtimestamp(self.now(), UTC).replace(tzinfo=None)
+        self.touch(bucket_name, key.name)
         # Notifications that the user has configured take the place of these.
-        if bucket_name in self._queues and self.buckets[bucket_name].notification_configuration is None:
+        if bucket_name in self.queues and self.buckets[bucket_name].notification_configuration is None:
             body = json.dumps({"Records": [self._record(bucket_name, key)]})
-            sqs_backends[self.account_id][REGION].send_message(self._queues[bucket_name], body)
+            sqs_backends[self.account_id][REGION].send_message(self.queues[bucket_name], body)
         return key
 
     def _record(self, bucket: str, key: FakeKey) -> dict[str, Any]:
@@ -45,7 +80,7 @@ class NotifyingS3(S3Backend):
             "key": quote_plus(key.name, safe="/"),
             "size": key.size,
             "eTag": key.etag.strip('"'),
-            "sequencer": f"{next(self._uploads):018X}",
+            "sequencer": f"{next(self.uploads):018X}",
             **({} if key.version_id == "null" else {"versionId": key.version_id}),
         }
         return {

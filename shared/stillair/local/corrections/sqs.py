@@ -25,6 +25,8 @@ class QueueContext:
     # This is notified whenever a queue changes.
     changed: threading.Condition
     loses: Callable[[str, str], bool] = lambda queue, body: False
+    # It is told of each message that comes to a queue or leaves it, by the queue's name and its id.
+    touch: Callable[[str, str], None] = lambda queue, message_id: None
 
 
 class TimedQueue(Queue):
@@ -39,10 +41,19 @@ class TimedQueue(Queue):
         self._arrivals = itertools.count()
 
     def hold(self, message: Message, seconds: float) -> None:
-        message.visible_at = self._context.now() + seconds
+        self.hold_until(message, self._context.now() + seconds)
+
+    def hold_until(self, message: Message, visible_at: float) -> None:
+        if message.id not in self.held:
+            self._context.touch(self.name, message.id)
+        message.visible_at = visible_at
         self.held[message.id] = message
         heapq.heappush(self._times, (message.visible_at, next(self._arrivals), message))
         self._context.changed.notify_all()
+
+    def drop(self, message_id: str) -> Message:
+        self._context.touch(self.name, message_id)
+        return self.held.pop(message_id)
 
     def add_message(self, message: Message) -> None:
         self.hold(message, 0)
@@ -61,7 +72,7 @@ class TimedQueue(Queue):
         while len(taken) < count and (due := self.next_time()) is not None and due <= now:
             message = heapq.heappop(self._times)[2]
             if self.dead_letter_queue and self._is_spent(message):
-                self.dead_letter_queue.add_message(self.held.pop(message.id))
+                self.dead_letter_queue.add_message(self.drop(message.id))
             else:
                 taken[message.id] = message
         for message in taken.values():
@@ -88,7 +99,7 @@ class TimedQueue(Queue):
 
     def delete_message(self, receipt_handle: str) -> None:
         if message := self.find(receipt_handle):
-            del self.held[message.id]
+            self.drop(message.id)
             self._context.changed.notify_all()
 
     def _waiting(self) -> list[Message]:
@@ -180,5 +191,6 @@ class CorrectedSQS(SQSBackend):
     def purge_queue(self, queue_name: str) -> None:
         super().purge_queue(queue_name)
         if isinstance(queue := self.get_queue(queue_name), TimedQueue):
-            queue.held.clear()
+            for message_id in list(queue.held):
+                queue.drop(message_id)
             self.context.changed.notify_all()

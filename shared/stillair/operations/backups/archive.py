@@ -1,14 +1,14 @@
 """Writing and reading a backup's stream. Nothing here knows of a stack.
 
 It is gzip of JSON lines: a `Header`, entries in any order, and an `Ending` with the SHA-256 of all before it.
-An object's bytes follow its line.
+An object's bytes follow its line, as do a local entry's.
 """
 
 import gzip
 import hashlib
 import json
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import IO, Annotated, Any, Literal, NamedTuple, Protocol
 
@@ -57,6 +57,14 @@ class SecretEntry(Document):
     value: str | None = Field(default=None, repr=False)
 
 
+class LocalEntry(Document):
+    """What only `stillair dev` keeps, such as a message or a log. A restore passes over it."""
+
+    local: Annotated[list[str], Field(min_length=1)]
+    facts: dict[str, Any] = Field(repr=False)
+    size: Annotated[int, Field(ge=0)]
+
+
 class Ending(Document):
     sha256: str
     # The items are as they were at this time.
@@ -67,13 +75,21 @@ class Ending(Document):
     warnings: list[str] = []
 
 
-Entry = ItemEntry | ObjectEntry | SecretEntry
+Entry = ItemEntry | ObjectEntry | SecretEntry | LocalEntry
 _LINES: dict[str, type[Entry | Ending]] = {
     "item": ItemEntry,
     "object": ObjectEntry,
     "secret": SecretEntry,
+    "local": LocalEntry,
     "sha256": Ending,
 }
+
+
+class UnreadableBackupError(UnreadableFormatError):
+    def __init__(self, name: str, fault: str, is_later: bool) -> None:
+        fix = "Upgrade Stillair and the stack first." if is_later else "Copy it again, or use another backup."
+        super().__init__(f"{name} {fault}. {fix}")
+        self.fault, self.is_later = fault, is_later
 
 
 class Sink(Protocol):
@@ -85,10 +101,10 @@ class Sink(Protocol):
 class Writer:
     """The stream is a backup only once `finish` has returned."""
 
-    def __init__(self, sink: Sink, header: Header) -> None:
+    def __init__(self, sink: Sink, header: Header, level: int = COMPRESSION_LEVEL) -> None:
         self._sink, self._hash = sink, hashlib.sha256()
         # Unlike a `GzipFile`, this writes nothing when it is dropped after an error.
-        self._gzip = zlib.compressobj(COMPRESSION_LEVEL, wbits=zlib.MAX_WBITS | 16)
+        self._gzip = zlib.compressobj(level, wbits=zlib.MAX_WBITS | 16)
         self._items = self._objects = 0
         self._line(header.to_json())
 
@@ -107,6 +123,11 @@ class Writer:
 
     def add_secret(self, entry: SecretEntry) -> None:
         self._line(entry.to_json())
+
+    def add_local(self, key: Sequence[str], facts: dict[str, Any], content: bytes) -> None:
+        self._line(json.dumps({"local": key, "facts": facts, "size": len(content)}, separators=(",", ":")))
+        self._write(content)
+        self._write(b"\n")
 
     def finish(self, at: Instant, warnings: list[str]) -> Ending:
         counts = {"items": self._items, "objects": self._objects}
@@ -145,22 +166,27 @@ class Reader:
             if isinstance(entry, Ending):
                 self._end(entry, digest)
                 return
-            self._unread = entry.size if isinstance(entry, ObjectEntry) else 0
+            self._unread = entry.size if isinstance(entry, ObjectEntry | LocalEntry) else 0
             yield entry
-            if isinstance(entry, ObjectEntry):
-                while self.read(CHUNK_BYTES):
-                    pass
+            if isinstance(entry, ObjectEntry | LocalEntry):
+                while self._unread:
+                    self.read(CHUNK_BYTES)
                 self._read_line()
 
     def read(self, size: int = -1) -> bytes:
         """More of the object whose entry was given last."""
         wanted = self._unread if size < 0 else min(size, self._unread)
         with self._refusing():
-            data = self._gzip.read(wanted)
-            if len(data) < wanted:
-                raise EOFError
+            # A damaged size must not decide how much memory is asked for.
+            starts = range(0, wanted, CHUNK_BYTES)
+            data = b"".join(self._read_exactly(min(CHUNK_BYTES, wanted - at)) for at in starts)
         self._hash.update(data)
         self._unread -= len(data)
+        return data
+
+    def _read_exactly(self, size: int) -> bytes:
+        if len(data := self._gzip.read(size)) < size:
+            raise EOFError
         return data
 
     def _read_header(self) -> Header:
@@ -222,10 +248,10 @@ class Reader:
             raise self._refusal("is damaged") from None
 
     def _refusal(self, fault: str) -> UnreadableFormatError:
-        return UnreadableFormatError(f"{self._name} {fault}. Copy it again, or use another backup.")
+        return UnreadableBackupError(self._name, fault, is_later=False)
 
     def _later(self, fault: str) -> UnreadableFormatError:
-        return UnreadableFormatError(f"{self._name} {fault}. Upgrade Stillair and the stack first.")
+        return UnreadableBackupError(self._name, fault, is_later=True)
 
 
 _Text = Annotated[str, Field(min_length=1, strict=True)]

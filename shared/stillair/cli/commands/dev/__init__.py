@@ -9,6 +9,7 @@ from pathlib import Path
 import click
 
 from stillair import names
+from stillair.cli.commands.dev import remembering
 from stillair.cli.commands.dev.saves import Saves
 from stillair.cli.options import LocalOptions, dag_folder, local_options
 from stillair.cli.render.progress import Progress
@@ -17,8 +18,11 @@ from stillair.cli.stages import choose_stage, find_stages, reparse_options
 from stillair.deploy.layouts import on_stage
 from stillair.local.play import pause_new_schedules, set_limits
 from stillair.local.stack import LocalStack
+from stillair.local.state.folders import StateFolder
+from stillair.local.state.resuming import forget_files
 from stillair.operations.publishing.layout import Layout
 from stillair.operations.publishing.publishing import Options
+from stillair.store.stack import Store
 
 
 @click.command()
@@ -27,19 +31,22 @@ from stillair.operations.publishing.publishing import Options
     "--port",
     type=click.IntRange(0, 65535),
     default=0,
-    help="The loopback port, the console's too (any free one).",
+    help="The loopback port, the console's too (the last one if it is free, or else any).",
 )
+@click.option("--fresh", is_flag=True, help="Delete the saved state, and start with nothing.")
 @local_options
 @json_option
-def dev(path: Path, layout: Layout, port: int, local: LocalOptions) -> None:
+def dev(path: Path, layout: Layout, port: int, fresh: bool, local: LocalOptions) -> None:
     """Keep a local stack up, and publish the DAGs again whenever a file is saved.
 
-    A DAG with a clock schedule starts paused, unless it sets is_paused_upon_creation=False.
-    With --json, one line says how to reach the stack once it is ready. Nothing is kept after it stops.
+    Runs, logs, variables, connections and buckets are saved in .stillair-dev/, so the next start goes on
+    where this one stopped or was killed. A DAG with a clock schedule starts paused, unless it sets
+    is_paused_upon_creation=False. With --json, one line says how to reach the stack once it is ready.
     """
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     progress, stage = Progress(local.quiet), choose_stage(find_stages(path), local.env)
     layout = on_stage(layout, stage)
+    state = StateFolder(path, layout.project, remembering.variant(stage, local))
     stack = LocalStack(
         port=port,
         workers=local.workers,
@@ -49,30 +56,41 @@ def dev(path: Path, layout: Layout, port: int, local: LocalOptions) -> None:
         stage=stage,
         monitors=True,
         links_to_console=True,
+        state=state,
     )
-    with suppress(KeyboardInterrupt), stack:
+    with suppress(KeyboardInterrupt), remembering.kept(stack, state, fresh, progress) as keeper:
         progress.announce(executes=not local.no_execute)
         set_limits(stack, dict(local.pools), local.parallelism)
         pause_new_schedules(stack)
-        options = Options(pause_new=False, **reparse_options(stage))
+        source = keeper.source(remembering.source_of(path))
+        if local.dag_ids:
+            forget_files(Store(stack.runtime), source)
+        options = Options(source=source, pause_new=False, **reparse_options(stage))
         saves = Saves(stack, path, layout, local.dag_ids, progress)
+        # The files come first, so that no run starts of a DAG that has changed or gone meanwhile.
         saves.publish(options)
-        stack.start_ticking()
-        _print_how_to_reach(stack)
+        notes = remembering.notes(stack, state, has_chosen_port=bool(port))
+        stack.resume()
+        _print_how_to_reach(stack, state)
+        for note in notes:
+            progress.show(note)
         saves.follow(options)
 
 
-def _print_how_to_reach(stack: LocalStack) -> None:
+def _print_how_to_reach(stack: LocalStack, state: StateFolder) -> None:
     events_queue = stack.runtime.settings.queue_url(names.EVENTS_QUEUE)
     if wants_json():
         reach = {
             "endpoint": stack.endpoint,
             "events_queue_url": events_queue,
             "environment": stack.environment,
+            "state_folder": str(state.saved.folder),
+            "restored": stack.restored and stack.restored.model_dump(),
         }
         click.echo(json.dumps({"stack": stack.name, **reach}))
         return
     click.echo(f"\nThe stack is up at {stack.endpoint}. Ctrl-C stops it.")
+    click.echo(remembering.summary(stack.restored, state.saved.folder))
     click.echo(f"Console: {stack.endpoint}/\nAPI: {stack.endpoint}/api/v2\nEvents queue: {events_queue}")
     click.echo("To reach it from another shell, with stillair, boto3 or the AWS CLI:\n")
     for name, value in stack.environment.items():

@@ -1,0 +1,84 @@
+"""Running `stillair dev` on its saved state, and telling the user what became of that."""
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from stillair.cli.hints import shell_word
+from stillair.cli.options import LocalOptions
+from stillair.cli.render.progress import Progress
+from stillair.local.stack import LocalStack
+from stillair.local.state.folders import StateFolder
+from stillair.local.state.resuming import missed_runs
+from stillair.operations.publishing.folders import Folder
+from stillair.operations.stack.pools import get_parallelism
+from stillair.operations.wording import counted
+from stillair.store.stack import Store
+
+if TYPE_CHECKING:
+    from stillair.deploy.settings import Stage
+    from stillair.local.state.keeper import Keeper, Restored
+
+
+def variant(stage: "Stage | None", local: LocalOptions) -> list[str]:
+    """A success that was only pretended, or had other variables, must not pass for one of this stack's."""
+    return [*([stage.name] if stage else []), *["no-execute"] * local.no_execute]
+
+
+def source_of(path: Path) -> str:
+    return Folder((path if path.is_dir() else path.parent).resolve()).source
+
+
+@contextmanager
+def kept(stack: LocalStack, state: StateFolder, is_fresh: bool, progress: Progress) -> Iterator["Keeper"]:
+    """Run the stack. If a change cannot be saved, the block is interrupted and the reason is raised."""
+    with state:
+        if is_fresh and (aside := state.saved.start_over()):
+            progress.show(f"The saved state cannot be read, so it was moved to {_shown(aside)}.")
+        try:
+            with stack:
+                assert stack.keeper
+                stack.keeper.on_failure = partial(signal.pthread_kill, threading.get_ident(), signal.SIGTERM)
+                yield stack.keeper
+        finally:
+            if stack.keeper and stack.keeper.failure:
+                raise stack.keeper.failure from None
+
+
+def summary(restored: "Restored | None", folder: Path) -> str:
+    if restored is None:
+        return f"It starts with nothing, and saves its state in {_shown(folder)}."
+    runs, variables = counted(restored.runs, "run"), counted(restored.variables, "variable")
+    connections, objects = counted(restored.connections, "connection"), counted(restored.objects, "object")
+    return (
+        f"It has restored {runs}, {variables}, {connections} and {objects} in your buckets "
+        f"from {_shown(folder)}. --fresh starts over."
+    )
+
+
+def notes(stack: LocalStack, state: StateFolder, has_chosen_port: bool) -> list[str]:
+    """What follows from the time that the stack was down. Call this before it resumes."""
+    told, store = [], Store(stack.runtime)
+    if state.last_port and not (has_chosen_port or stack.endpoint.endswith(f":{state.last_port}")):
+        told.append(f"Port {state.last_port} is in use, so other shells need the new variables.")
+    if stack.restored is None:
+        return told
+    if tries := stack.restored.interrupted_tries:
+        told.append(f"The last stop interrupted {counted(tries, 'task')}, which will start again.")
+    if get_parallelism(store).is_held:
+        told.append("The stack is still on hold, so no task starts until `stillair release`.")
+    for dag_id, (runs, is_all) in missed_runs(store).items():
+        pause = f"stillair dags pause {'-- ' * dag_id.startswith('-')}{shell_word(dag_id)}"
+        told.append(f"{dag_id} is catching up on {'' if is_all else 'over '}{runs} runs. To stop it: {pause}")
+    return told
+
+
+def _shown(path: Path) -> str:
+    here = Path.cwd()
+    return click.format_filename(path.relative_to(here) if path.is_relative_to(here) else path)

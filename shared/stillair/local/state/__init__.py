@@ -1,0 +1,1 @@
+"""What `stillair dev` keeps between its starts: a snapshot in the backup's format, and a journal after it."""

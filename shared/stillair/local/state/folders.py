@@ -1,0 +1,107 @@
+"""Where a DAG folder's state is kept, and the lock by which one `stillair dev` has it."""
+
+import fcntl
+import json
+import os
+import re
+import stat
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Self
+
+from stillair.documents import digest
+from stillair.errors import ConflictError, StillairError
+from stillair.local.state.saved import SavedState
+
+# Nothing whose name starts with a dot is loaded, bundled or taken for a save.
+NAME = ".stillair-dev"
+NAME_CHARACTERS = 60
+# The first `stillair dev` writes its address just after it has taken the lock.
+ADDRESS_WAIT_SECONDS, ADDRESS_POLL_SECONDS = 2, 0.05
+
+
+class StateFolder:
+    """Inside its `with` block no other has the same DAGs. The system ends the lock with the process.
+
+    `variant` lists the options whose runs must not be mixed with others'. Each has a state of its own.
+    """
+
+    def __init__(self, dags: Path, project: Path | None = None, variant: Sequence[str] = ()) -> None:
+        self._dags, self._project, self._variant = dags, project, variant
+
+    def __enter__(self) -> Self:
+        home = _make_home(self._dags.resolve(), self._project and self._project.resolve())
+        self._lock = os.open(home / "lock", os.O_RDWR | os.O_CREAT, 0o600)
+        try:
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            holder = self._await_holder()
+            os.close(self._lock)
+            raise ConflictError(
+                f"Another `stillair dev` has {self._dags}{holder}. Use that one, or stop it first."
+            ) from None
+        port = self._read_note().get("port")
+        self.last_port = port if isinstance(port, int) else 0
+        self.saved = SavedState(home / _file_name("+".join(self._variant) or "default"))
+        self._write_note({"port": self.last_port})
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        os.close(self._lock)
+
+    def note_address(self, endpoint: str, port: int) -> None:
+        self._write_note({"port": port, "endpoint": endpoint, "pid": os.getpid()})
+
+    def _await_holder(self) -> str:
+        for _ in range(int(ADDRESS_WAIT_SECONDS / ADDRESS_POLL_SECONDS)):
+            if (note := self._read_note()).keys() >= {"endpoint", "pid"}:
+                return f", at {note['endpoint']} (process {note['pid']})"
+            time.sleep(ADDRESS_POLL_SECONDS)
+        return ", and is starting"
+
+    def _read_note(self) -> dict[str, Any]:
+        with suppress(ValueError, TypeError):
+            return dict(json.loads(os.pread(self._lock, 4096, 0)))
+        return {}
+
+    def _write_note(self, note: dict[str, Any]) -> None:
+        # It is only a convenience. A full disk is reported when the state is written.
+        with suppress(OSError):
+            os.ftruncate(self._lock, os.pwrite(self._lock, json.dumps(note).encode(), 0))
+
+
+def _make_home(dags: Path, project: Path | None) -> Path:
+    """It is in the project, or else with the DAGs, so that it moves and is deleted with them."""
+    top = project if project and dags.is_relative_to(project) else dags if dags.is_dir() else dags.parent
+    near = top / NAME / _file_name(dags.relative_to(top).as_posix() if dags != top else "all")
+    users = Path(os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state"), "stillair", "dev")
+    far = users / _file_name(dags.as_posix())
+    # A folder that was read-only once keeps the state that it was given then.
+    is_far = os.path.isdir(far) and not os.path.isdir(near)
+    for home in [far] if is_far else [near, far]:
+        with suppress(OSError):
+            if _make_private(home.parent) and _make_private(home):
+                if not (ignoring := home.parent / ".gitignore").exists() or not ignoring.stat().st_size:
+                    ignoring.write_text("*\n")
+                return home
+    raise StillairError(
+        f"The state of `stillair dev` can be kept in neither {near.parent} nor {users}, since it needs "
+        "a folder that only you can read, on a disk with room. Set XDG_STATE_HOME to a folder of your own."
+    )
+
+
+def _make_private(folder: Path) -> bool:
+    """False for another user's folder, and on a file system that keeps no permissions."""
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    if folder.stat().st_uid != os.geteuid():
+        return False
+    folder.chmod(0o700)
+    return not stat.S_IMODE(folder.stat().st_mode) & 0o077
+
+
+def _file_name(text: str) -> str:
+    """Different texts get different names."""
+    plain = re.sub(r"[^A-Za-z0-9_.+-]+", "-", text).strip("-.")[-NAME_CHARACTERS:]
+    return plain if plain == text else f"{plain}-{digest(ascii(text), length=8)}"
