@@ -31,6 +31,7 @@ from stillair.local.template import (
 
 if TYPE_CHECKING:
     from stillair.deploy.settings import Stage
+    from stillair.local.account.lending import TaskAccount
     from stillair.local.corrections.routing import Call
     from stillair.local.costs.ledger import Ledger
     from stillair.local.fargate import LocalFargate
@@ -53,8 +54,8 @@ class LocalStack:
     With `execute=False` tasks succeed without running. With `deliver=False` there are only the resources
     and `runtime`, for calling handlers in this process. `project` is a folder with another template.
     With `monitors=True` it follows the settings' deadlines, and sends their alerts.
-    `ledger`, `stage` and `state` are for the commands, and are not part of the public interface. A stack
-    with a `state` remembers, and delivers nothing until `resume`.
+    `ledger`, `stage`, `account` and `state` are for the commands, and are not part of the public interface.
+    A stack with a `state` remembers, and delivers nothing until `resume`.
     """
 
     name = "stillair-local"
@@ -79,6 +80,7 @@ class LocalStack:
         stage: "Stage | None" = None,
         monitors: bool = False,
         links_to_console: bool = False,
+        account: "TaskAccount | None" = None,
         state: "StateFolder | None" = None,
     ) -> None:
         if min(workers, schedulers) < 1:
@@ -104,7 +106,9 @@ class LocalStack:
         self._links_to_console = links_to_console
         self._state = state
         self._until_resumed = ExitStack()
-        self._log = Log(on_log)
+        self.account = account
+        self._watch = account.watch(self, on_log) if account else None
+        self._log = Log(self._watch or on_log)
         self._pollers: Pollers | None = None
         self._queues: list[str] = []
         self._closing = ExitStack()
@@ -151,6 +155,7 @@ class LocalStack:
         # The API is slow to load, and most stacks never serve it.
         entry_points = sorted(str(file) for file in files if file.parent.name != "api")
         confined = variables.confined(os.environ, self.endpoint) | self.environment
+        confined |= self.account.environment if self.account else {}
         self._forks = ForkServer(
             confined, self._log, {"clock": str(self.clock.path), "entry_points": entry_points}
         )
@@ -179,7 +184,7 @@ class LocalStack:
         self._hub = hub = self._closing.enter_context(
             MotoHub(self._server, self.clock.timestamp, self._ledger)
         )
-        self._closing.callback(lambda: self.keeper and self.keeper.close())
+        self._closing.callback(self._close_keeper)
         self._closing.callback(self._stop_processes)
         hub.queue_context.loses = self._loses
         self.requests = hub.requests
@@ -188,8 +193,9 @@ class LocalStack:
         self._deployment = Deployment(self._template, self._place, LOCAL_PARAMETERS)
         if self._deliver:
             self._pollers = Pollers(hub.queue_context, self.clock, self._log)
-            self.clock.jump = self._pollers.jump
+            self.clock.jump = self._watch.paced(self._pollers.jump) if self._watch else self._pollers.jump
             images = Images(hub.session, hub.logbook, self.clock.timestamp, self._ledger)
+            images.account = self.account
             self._fargate = LocalFargate(self._pollers, self._place, images)
             self._closing.callback(images.close)
             hub.answer_for_ecs = self._fargate.answer
@@ -243,6 +249,10 @@ class LocalStack:
         if call.target == "CreateSecret" and secrets in call.request.body:
             self.add_queue(CONTAINERS_QUEUE)
         return self._control_plane.answer(call)
+
+    def _close_keeper(self) -> None:
+        if self.keeper:
+            self.keeper.close()
 
     def _stop_processes(self) -> None:
         if self._pollers:
@@ -322,6 +332,8 @@ class LocalStack:
 
     def add_bucket(self, name: str) -> None:
         """Make a bucket, unless there is one, and have it report its new objects to the events queue."""
+        if self._watch:
+            self._watch.note_bucket(name)
         self._hub.report_uploads(name, names.resource(self.name, names.EVENTS_QUEUE))
 
     def tick(self) -> None:

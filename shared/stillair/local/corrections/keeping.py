@@ -246,7 +246,7 @@ class Contents:
         facts, parameters = ParameterFacts.model_validate(entry.facts), self._parameters(region)
         from moto.ssm.models import Parameter
 
-        made = Parameter(
+        made = Parameter(  # type: ignore[abstract]
             self._account.id,
             name,
             facts.value,

@@ -1,10 +1,10 @@
 """`stillair dev`."""
 
-import json
 import shlex
 import signal
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -13,8 +13,9 @@ from stillair.cli.commands.dev import remembering
 from stillair.cli.commands.dev.saves import Saves
 from stillair.cli.options import LocalOptions, dag_folder, local_options
 from stillair.cli.render.progress import Progress
-from stillair.cli.results import json_option, wants_json
+from stillair.cli.results import json_option, print_item, wants_json
 from stillair.cli.stages import choose_stage, find_stages, reparse_options
+from stillair.cli.task_profile import task_profile_option
 from stillair.deploy.layouts import on_stage
 from stillair.local.play import pause_new_schedules, set_limits
 from stillair.local.stack import LocalStack
@@ -23,6 +24,9 @@ from stillair.local.state.resuming import forget_files
 from stillair.operations.publishing.layout import Layout
 from stillair.operations.publishing.publishing import Options
 from stillair.store.stack import Store
+
+if TYPE_CHECKING:
+    from stillair.local.account.lending import TaskAccount
 
 
 @click.command()
@@ -35,8 +39,11 @@ from stillair.store.stack import Store
 )
 @click.option("--fresh", is_flag=True, help="Delete the saved state, and start with nothing.")
 @local_options
+@task_profile_option
 @json_option
-def dev(path: Path, layout: Layout, port: int, fresh: bool, local: LocalOptions) -> None:
+def dev(
+    path: Path, layout: Layout, port: int, fresh: bool, local: LocalOptions, account: "TaskAccount | None"
+) -> None:
     """Keep a local stack up, and publish the DAGs again whenever a file is saved.
 
     Runs, logs, variables, connections and buckets are saved in .stillair-dev/, so the next start goes on
@@ -46,7 +53,7 @@ def dev(path: Path, layout: Layout, port: int, fresh: bool, local: LocalOptions)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     progress, stage = Progress(local.quiet), choose_stage(find_stages(path), local.env)
     layout = on_stage(layout, stage)
-    state = StateFolder(path, layout.project, remembering.variant(stage, local))
+    state = StateFolder(path, layout.project, remembering.variant(stage, local, account))
     stack = LocalStack(
         port=port,
         workers=local.workers,
@@ -56,6 +63,7 @@ def dev(path: Path, layout: Layout, port: int, fresh: bool, local: LocalOptions)
         stage=stage,
         monitors=True,
         links_to_console=True,
+        account=account,
         state=state,
     )
     with suppress(KeyboardInterrupt), remembering.kept(stack, state, fresh, progress) as keeper:
@@ -84,10 +92,11 @@ def _print_how_to_reach(stack: LocalStack, state: StateFolder) -> None:
             "endpoint": stack.endpoint,
             "events_queue_url": events_queue,
             "environment": stack.environment,
+            "task_account": stack.account and stack.account.identity.account,
             "state_folder": str(state.saved.folder),
             "restored": stack.restored and stack.restored.model_dump(),
         }
-        click.echo(json.dumps({"stack": stack.name, **reach}))
+        print_item({"stack": stack.name, **reach})
         return
     click.echo(f"\nThe stack is up at {stack.endpoint}. Ctrl-C stops it.")
     click.echo(remembering.summary(stack.restored, state.saved.folder))

@@ -23,12 +23,14 @@ from stillair.store.stack import Store
 
 if TYPE_CHECKING:
     from stillair.deploy.settings import Stage
+    from stillair.local.account.lending import TaskAccount
     from stillair.local.state.keeper import Keeper, Restored
 
 
-def variant(stage: "Stage | None", local: LocalOptions) -> list[str]:
-    """A success that was only pretended, or had other variables, must not pass for one of this stack's."""
-    return [*([stage.name] if stage else []), *["no-execute"] * local.no_execute]
+def variant(stage: "Stage | None", local: LocalOptions, account: "TaskAccount | None") -> list[str]:
+    """A pretended success must not pass for a real one, nor a run that began on moto go on in an account."""
+    parts = stage and stage.name, account and account.identity.account, local.no_execute and "no-execute"
+    return [part for part in parts if isinstance(part, str)]
 
 
 def source_of(path: Path) -> str:
