@@ -47,7 +47,12 @@ def kept(stack: LocalStack, state: StateFolder, is_fresh: bool, progress: Progre
             with stack:
                 assert stack.keeper
                 stack.keeper.on_failure = partial(signal.pthread_kill, threading.get_ident(), signal.SIGTERM)
-                yield stack.keeper
+                try:
+                    yield stack.keeper
+                except KeyboardInterrupt:
+                    # A large state takes seconds. A second Ctrl-C loses nothing, as the journal has it all.
+                    progress.show("Stopping.")
+                    raise
         finally:
             if stack.keeper and stack.keeper.failure:
                 raise stack.keeper.failure from None
