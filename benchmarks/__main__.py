@@ -8,10 +8,12 @@ from benchmarks import SCRATCH
 from benchmarks.accounts import accounts
 from benchmarks.crowds import crowds
 from benchmarks.footprint import footprint
+from benchmarks.interfaces import interfaces
+from benchmarks.loop import loop
 from benchmarks.race import CONTESTANTS, Rules, race
 from benchmarks.revisions import LAST_RELEASE
 
-PARTS = ("race", "accounts", "crowds", "footprint")
+PARTS = ("race", "accounts", "crowds", "footprint", "loop", "interfaces")
 
 
 def _contestants(context: click.Context, option: click.Parameter, text: str) -> list[str]:
@@ -53,6 +55,8 @@ def main(
         "accounts": accounts,
         "crowds": crowds,
         "footprint": lambda: footprint(rounds),
+        "loop": lambda: loop(revision, rounds),
+        "interfaces": interfaces,
     }
     for part in parts or PARTS:
         began = time.monotonic()

@@ -45,14 +45,20 @@ class Checkout:
 
 
 @contextmanager
-def started(root: Path) -> Iterator[Checkout]:
+def python_for(root: Path) -> Iterator[Path]:
     """It has our libraries. In an environment of its own, all of its processes find its code before ours."""
     with tempfile.TemporaryDirectory(prefix="stillair-bench-") as folder:
         venv.create(folder, symlinks=True)
         paths = [root / "shared", root, sysconfig.get_path("purelib")]
         libraries = sysconfig.get_path("purelib", "venv", {"base": folder})
         Path(libraries, "checkout.pth").write_text("\n".join(map(str, paths)), encoding="utf-8")
-        command = list(map(str, [Path(folder, "bin", "python"), "-P", CONTESTANT, WORKLOADS, WORKERS]))
+        yield Path(folder, "bin", "python")
+
+
+@contextmanager
+def started(root: Path) -> Iterator[Checkout]:
+    with python_for(root) as python:
+        command = list(map(str, [python, "-P", CONTESTANT, WORKLOADS, WORKERS]))
         with subprocess.Popen(
             command, cwd=root, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
         ) as process:
