@@ -27,6 +27,9 @@ def fill(stack: LocalStack, folder: Path, scale: int) -> None:
     publish_locally(stack, check(stack.runtime, folder), Options(force_unpaused=True))
     stack.tick()
     api("POST", "/api/v2/dags/asking/dagRuns", {"dag_run_id": "mine", "logical_date": None})
+    send_event(store, json.dumps({"asset": "hours", "partition_key": "2026-01-01T00:00:00"}))
+    stack.wait_until_idle()
+    filling.add_waiting_partitions(store, "daily", range(50 * scale))
     # The last day lacks an hour, and the first is corrected.
     for hour in (*range(96 * scale - 1), 0):
         key = (FIRST_HOUR + timedelta(hours=hour)).isoformat()
@@ -41,4 +44,3 @@ def fill(stack: LocalStack, folder: Path, scale: int) -> None:
         api("POST", "/api/v2/pools", {"name": f"p{number}", "slots": 2})
     stack.wait_until_idle()
     filling.add_old_runs(store, "wide", range(200 * scale))
-    filling.add_waiting_partitions(store, "daily", range(100 * scale))

@@ -42,7 +42,7 @@ READS = (
 NOT_RECORDED = (*STACK_OPTIONS, "yes", "wait", "follow")
 # Only the SAFE_ARGUMENTS of these commands are recorded, since any other text may be a secret.
 COMMANDS_WITH_SECRETS = ("variables", "connections")
-SAFE_ARGUMENTS = ("key", "conn_id", "conn_type", "action")
+SAFE_ARGUMENTS = ("key", "conn_id", "conn_type", "action", "queue", "dag_id", "file_format")
 
 
 def connect_audited(stack: str, session: boto3.Session) -> Connection:

@@ -7,7 +7,7 @@ short can be repeated.
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 
 from stillair.actions.downstream import Downstream
 from stillair.actions.ending import is_stuck, mark_run
@@ -133,8 +133,11 @@ def _remove_runs(store: Store, dag_id: str, runs: list[Run], fresh_from: datetim
     # A few runs go at a time, so that a delete which is cut short leaves few values behind.
     for start in range(0, len(runs), ITEMS_PER_TRANSACTION):
         batch = runs[start : start + ITEMS_PER_TRANSACTION]
-        _remove(store, dag_id, (key for run in batch for key in job_keys(store, run.key)))
-        left = [store.blobs.of(run.key).delete_older_than(fresh_from, run.own_values) for run in batch]
+        jobs = store.parallel([partial(list, job_keys(store, run.key)) for run in batch])
+        _remove(store, dag_id, chain.from_iterable(jobs))
+        left = store.parallel(
+            [partial(store.blobs.of(run.key).delete_older_than, fresh_from, run.own_values) for run in batch]
+        )
         _remove(store, dag_id, (key for run in batch for key in _own_keys(run)))
         for run, values in zip(batch, left, strict=True):
             store.blobs.of(run.key).delete(values)

@@ -12,6 +12,7 @@ from stillair.engine.serialized import SerializedDag
 from stillair.engine.states import RunType
 from stillair.engine.tries import RunFacts
 from stillair.errors import NotFoundError
+from stillair.operations.dags.serialized import outlines
 from stillair.operations.wording import suggestion
 from stillair.records.backfills import Target, look_up
 from stillair.records.dags import DagHead, dag_key
@@ -50,9 +51,8 @@ def display_names(store: Store, dag_ids: Iterable[str]) -> dict[str, str]:
     """By DAG id. A deleted DAG's name is its id."""
     names = {dag_id: dag_id for dag_id in dag_ids}
     heads = heads_among(store, names)
-    return names | {
-        head.dag_id: store.dag(head.version.dag_hash).display_name or head.dag_id for head in heads
-    }
+    found = outlines(store, (head.version for head in heads))
+    return names | {head.dag_id: found[head.version.dag_hash].display_name for head in heads}
 
 
 def read_head(store: Store, dag_id: str) -> DagHead:

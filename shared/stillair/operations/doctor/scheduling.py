@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterator
 
 from stillair import names
+from stillair.operations.dags.serialized import read_dags
 from stillair.operations.dags.state import all_heads, live_heads
 from stillair.operations.doctor.findings import ExaminedStack, Finding, ok, or_else, problem, some, warning
 from stillair.operations.events.watchers import list_watchers
@@ -112,14 +113,13 @@ def _late_finding(stack: ExaminedStack, late: Late) -> Finding:
 
 def unknown_queues(stack: ExaminedStack) -> list[Finding]:
     users: dict[str, list[str]] = {}
-    for head in live_heads(stack.store):
-        dag = stack.store.dag(head.version.dag_hash)
+    for dag in read_dags(stack.store, live_heads(stack.store)):
         used = [task.queue for task in dag.tasks if not task.is_empty] + [
             each.queue for each in dag.trigger_watchers
         ]
         for queue in used:
             if names.task_queue(queue) not in stack.depths:
-                users.setdefault(queue, []).append(head.dag_id)
+                users.setdefault(queue, []).append(dag.dag_id)
     findings = (
         problem(
             f"The stack has no queue {queue!r}, which {some(dag_ids)} uses.",

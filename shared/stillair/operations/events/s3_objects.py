@@ -18,6 +18,7 @@ from stillair.errors import LimitError, NotFoundError, StillairError
 from stillair.events.assets import AssetEvent
 from stillair.events.s3_notifications import BUCKET_PATTERN, EVENT_ID_PREFIX, LISTING_FIELD, content_id
 from stillair.events.s3_patterns import SerializedS3Watcher
+from stillair.operations.dags.serialized import read_dags
 from stillair.operations.dags.state import live_heads
 from stillair.operations.wording import suggestion
 from stillair.records.assets import AssetDirectory
@@ -150,7 +151,7 @@ def _matches(watchers: list[SerializedS3Watcher], key: str) -> tuple[list[MatchV
 
 
 def _unwatched(store: Store, bucket: str) -> NotFoundError:
-    dags = (store.dag(head.version.dag_hash) for head in live_heads(store))
+    dags = read_dags(store, live_heads(store))
     known = {watcher.bucket for dag in dags for watcher in dag.watchers}
     fix = suggestion(bucket, known) if known else " Give an asset an S3Watcher."
     return NotFoundError(f"No published DAG watches the bucket {bucket!r}.{fix}")

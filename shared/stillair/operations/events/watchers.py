@@ -5,6 +5,7 @@ from typing import Literal
 
 from stillair.documents import Document, Instant
 from stillair.errors import NotFoundError
+from stillair.operations.dags.serialized import outlines
 from stillair.operations.dags.state import all_heads
 from stillair.operations.filling import filled
 from stillair.operations.wording import suggestion
@@ -40,11 +41,12 @@ class WatcherView(Document):
 
 def list_watchers(store: Store, heads: Iterable[DagHead] | None = None) -> list[WatcherView]:
     """List the watchers that these DAGs declare or, without `heads`, that any DAG does."""
+    live = [head for head in (all_heads(store) if heads is None else heads) if not head.is_retired]
+    found_dags = outlines(store, (head.version for head in live))
     declared = [
         (head.dag_id, each)
-        for head in (all_heads(store) if heads is None else heads)
-        if not head.is_retired
-        for each in store.dag(head.version.dag_hash).trigger_watchers
+        for head in live
+        for each in found_dags[head.version.dag_hash].dag.trigger_watchers
     ]
     found = store.db.read(watcher_key(each.id) for _, each in declared)
     views: dict[tuple[str, str, str], WatcherView] = {}

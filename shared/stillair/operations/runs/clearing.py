@@ -165,7 +165,10 @@ def _plan(store: Store, clear: Clear, target: _Target) -> RunPlan | None:
     dag, old_dag = store.dag(version.dag_hash), store.dag(run.version.dag_hash)
     instances = TaskItems(store, run, dag)
     if is_asked_for and not clear.tasks.names_tasks:
-        instances.stored()
+        stored = instances.stored().values()
+        # Most runs of a long history have nothing in these states, and need no look at each task.
+        if clear.states and not any(job.state in clear.states for job in stored):
+            return None
     former = _picks_under_old_names(clear.tasks, dag, old_dag) if is_asked_for else set()
     picks = _picks(clear, target, dag, instances, former)
     jobs = instances.among(picks)

@@ -13,6 +13,7 @@ from stillair.engine.tries import RunFacts
 from stillair.operations.dags.state import all_heads, read_head
 from stillair.operations.filling import filled
 from stillair.operations.runs.reading import all_tries, conf_of, read_instance, read_run
+from stillair.operations.runs.search import Period, latest_run_keys
 from stillair.operations.runs.selecting import RunFilter, select_runs
 from stillair.operations.runs.xcoms import returned_by
 from stillair.operations.why.instances import RunInstances
@@ -73,6 +74,9 @@ def latest_runs(store: Store, dag_id: str | None, wanted: RunListing | None, lim
     """Newest first."""
     wanted = wanted or RunListing()
     heads = [read_head(store, dag_id)] if dag_id else all_heads(store)
+    if wanted == RunListing():
+        tracer, keys = Tracer(store), latest_run_keys(store, [head.dag_id for head in heads], Period(), limit)
+        return [_view(tracer, run) for run in reversed(store.db.get_all(Run, keys))]
     found = store.runtime.parallel([partial(_latest_of, store, head, wanted, limit) for head in heads])
     views = (view for views in found for view in views)
     return sorted(views, key=lambda view: view.run_after, reverse=True)[:limit]
@@ -94,8 +98,7 @@ def _latest_of(store: Store, head: DagHead, wanted: RunListing, limit: int) -> l
         dated = select_runs(store, head, RunFilter(head.dag_id, start=wanted.start, end=wanted.end))
         runs = sorted(filter(wanted.takes, dated), key=lambda run: run.facts.run_after)
         return [_view(tracer, run) for run in runs[-limit:]]
-    most = limit if wanted == RunListing() else None
-    keys = store.db.listed("runs", runs_group(head.dag_id), ascending=False, limit=most)
+    keys = store.db.listed("runs", runs_group(head.dag_id), ascending=False)
     for start in range(0, len(keys), KEYS_PER_READ):
         runs = store.db.get_all(Run, keys[start : start + KEYS_PER_READ])
         views += [_view(tracer, run) for run in runs if wanted.takes(run)]
