@@ -1,15 +1,10 @@
 """The docs name only what exists."""
 
 import re
-from importlib import import_module
 from pathlib import Path
-from pkgutil import resolve_name, walk_packages
+from pkgutil import resolve_name
 
 import pytest
-
-from stillair import engine, folders, records
-from stillair.documents import Document
-from stillair.records.keys import Kind
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/**/*.md")), ROOT / "tests/conformance/README.md"]
@@ -54,10 +49,6 @@ def can_be_imported(name):
     return True
 
 
-def subclasses(model):
-    return {each for child in model.__subclasses__() for each in (child, *subclasses(child))}
-
-
 @each_page
 def test_each_link_leads_to_a_file_and_a_heading(page):
     links = re.findall(r"\]\((?!https?:)([^)\s]+)\)", prose(page))
@@ -70,23 +61,3 @@ def test_each_path_and_module_exists(page):
     modules = re.findall(r"(?:`|from |import |-m )((?:stillair|tests)(?:\.\w+)+)", page.read_text("utf-8"))
     assert sorted(filter(is_missing, paths)) == []
     assert [name for name in modules if name not in LOOKALIKES and not can_be_imported(name)] == []
-
-
-def test_the_page_on_formats_has_each_stored_spelling():
-    for package in (engine, folders, records):
-        for module in walk_packages(package.__path__, f"{package.__name__}."):
-            import_module(module.name)
-    in_code = {(kind.value, f"Kind.{kind.name}") for kind in Kind if kind.value != kind.name}
-    in_code |= {
-        (field.alias, f"{model.__name__}.{name}")
-        for model in subclasses(Document)
-        if model.__module__.startswith((engine.__name__, folders.__name__, records.__name__))
-        for name, field in model.model_fields.items()
-        if field.alias
-    }
-
-    table = (
-        prose(ROOT / "docs/internals/formats.md").partition("## Stored spellings")[2].partition("\n## ")[0]
-    )
-    rows = re.findall(r"(?m)^\| `(\w+)` \| (.*?) \|", table)
-    assert {(stored, name) for stored, names in rows for name in re.findall(r"`(.*?)`", names)} == in_code

@@ -2,6 +2,11 @@
 
 A job stays queued until its container claims it. Its run's check sends the message again when its deadline
 passes, so waiting for capacity needs no loop of messages, and spends no try.
+
+`RunTask` gets a token made from the request and a launch number. A rule on stopped tasks gives the launcher
+the reason for one that ends with no result; if that event is lost, the next message or the lease finds out.
+A request that gets no answer keeps its number, so the next finds the same container. The container carries
+that number, so its stop counts even if no launcher has noted it.
 """
 
 import json

@@ -1,6 +1,9 @@
 """Deliberate faults in the product, to show that the simulation can fail. `make sim-breakages` runs them.
 
 Each is called in place of the function that has `@fault_point` with its name, and is given that function.
+
+They are applied to a copy of the library, and in the product the decorator does nothing. The Fargate seeds
+look for the six in the launcher, and `python -m tests.simulation gates N` for the three in a spread gate.
 """
 
 from dataclasses import replace

@@ -1,4 +1,12 @@
-"""A deploy over the last release, or a rollback to it: its real handlers and today's on one stack."""
+"""A deploy over the last release, or a rollback to it: its real handlers and today's on one stack.
+
+`releases.py` loads the handlers of f2b3b9a from git, so the tests are skipped in a clone that lacks the
+commit. Either release must finish what the other left. Where each invocation is of either release, all
+invariants hold, and the only error besides the faults is f2b3b9a's refusal of an item in format 2.
+
+These seeds have no twin, no second act, and none of the DAG arguments that f2b3b9a lacks. That release does
+not stop a task whose lease has run out, so its tasks are checked for overlap only during their first lease.
+"""
 
 import re
 from collections import Counter

@@ -1,4 +1,8 @@
-"""The product as it is or, under another name beside it, a changed copy or an earlier release."""
+"""The product as it is or, under another name beside it, a changed copy or an earlier release.
+
+In about one seed in seven, a copy with an added field runs beside this one, which must never drop the
+field.
+"""
 
 import re
 import sys

@@ -1,4 +1,16 @@
-"""From a seed to a workload, to its simulation with and without faults, to a verdict."""
+"""From a seed to a workload, to its simulation with and without faults, to a verdict.
+
+The workload is up to seven DAGs: random graphs with trigger rules, branches, retries, mapped tasks and
+groups, sensors, setups, callbacks, pools, caps, `fail_fast`, tasks' own dates and pauses after failed runs;
+on a cron, a partition cron, assets or a mapper. Operators trigger, clear, mark, pause, hold, resize,
+backfill and republish in mid-run. One seed in six has a wide, quick run, for whose results schedulers race.
+One in ten has a crowd of small runs, and in one in four an operator spreads the gates, as races would. One
+in three has alerts and a deadline, and must tell of each failed try exactly once. One in seven is instead a
+pipeline of rollups with corrections, refreshes, deadlines and replays: just what is out of date must be
+stale, and a last refresh must run each of those once, after its sources. Three in ten go on five months
+later, past both limits of retention. About one in six runs a copy of the product with tiny thresholds, so
+that its small runs and partitions are stored as large ones are.
+"""
 
 import json
 from collections import Counter

@@ -1,4 +1,16 @@
-"""Which faults happen, and when. Everything that is left to chance outside the workload is drawn here."""
+"""Which faults happen, and when. Everything that is left to chance outside the workload is drawn here.
+
+A seed has a random few of these faults, at random rates.
+
+- Any request: A crash before or after it; a lost response; landing up to 30 s late; throttling; errors,
+  singly or for up to 30 s; slowness.
+- DynamoDB: Transaction conflicts; an index up to 90 s stale; reads that show half of a transaction; short
+  and empty pages; unprocessed keys.
+- SQS: Repeated, late and reordered messages; failed entries of a batch; dropped messages, but for
+  producers'.
+- Lambda: Doubled and missed ticks; a worker that dies, stalls for up to 4 minutes, or is cut off from
+  DynamoDB for up to 3; clocks 3 s off; an outage of up to a day.
+"""
 
 from collections import Counter
 from random import Random

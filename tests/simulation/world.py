@@ -1,4 +1,12 @@
-"""One simulated stack, with its clock, its weather and its invariants."""
+"""One simulated stack, with its clock, its weather and its invariants.
+
+The handlers, the worker's supervisor and lease, the operations, the SDK, and botocore with its retries are
+real. Faults come in where botocore would send. Queues, timeouts and batch sizes come from `template.yaml`.
+
+Each invocation is a greenlet, which gives way at every request. `test_contract.py` holds the stand-ins for
+DynamoDB, SQS, S3 and SNS, and moto, to the same answers. Ticks and sweeps that would find nothing are left
+out. Requests that the product sends side by side go one after another, in a random order.
+"""
 
 from collections import Counter
 from contextlib import contextmanager

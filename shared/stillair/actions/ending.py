@@ -2,6 +2,13 @@
 
 An operator's command and the scheduler both work on it, so either can finish it alone. Each write rests on
 the run as it was read, and the run stays due until the last.
+
+Such a mark is *forced*. Its first write drops the run's progress, and keeps only the numbers of the
+attempts in flight, whose outlet events may still be owed. From then on no step is taken. The operator's
+command and the scheduler each stop the tasks, rewrite their items, end the run and give back its slots, all
+from the task items and the run's own list of gates. The scheduler forces a pending mark itself. Either
+waits for a second failure at one revision, since one error may only look as if it lasts. Only the scheduler
+ends a lease on time: a command waits 15 minutes more, since its clock may be wrong.
 """
 
 from collections.abc import Mapping

@@ -1,4 +1,18 @@
-"""Writing the files that follow from the settings. One template serves all of a project's environments."""
+"""Writing the files that follow from the settings. One template serves all of a project's environments.
+
+Each environment's resources are combined by conditions on the stack's name. `resources/security.py` adds
+the boundary, key and tags by each resource's type, and `quotas.py` then measures what each stack would get.
+
+A rollback cannot delete a table that has deletion protection. So the tables are retained, and depend on all
+that does not need them: a first deploy that fails has rarely made them. That is why policies name the
+tables by their names, and not by `!GetAtt`.
+
+SAM uploads what it has built only as a function or a layer. So a queue with no image keeps its libraries in
+layers that no function need have, and the container's command (`deploy/start_container.py`) fetches them
+with `GetLayerVersion`. A deploy then changes the code and the task definition together, and needs no step
+after it. SAM builds each of a large queue's four layers apart, so each installs everything and keeps its
+share. A digest of the whole shows a container whether its four belong together.
+"""
 
 import json
 import re

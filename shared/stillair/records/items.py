@@ -1,4 +1,17 @@
-"""The one item shape that all three tables use, and conditional writes on it."""
+"""The one item shape that all three tables use, and conditional writes on it.
+
+A record is rewritten on condition of the token of its last write. `gsi1` holds what is due and what waits
+to expire, and `gsi2` serves listings. Both hold keys only.
+
+A partition of an index takes 1,000 writes a second, so `gsi1` has four shards for what is due and four for
+what is idle. A hash of the item's key chooses one. Checks of a run, an event, an event batch, a partition,
+a notice or lineage go in `due` to `due#3`. Timers, and all other checks, go in `due`. Runs and events wait
+to expire in `idle` to `idle#3`.
+
+pynamodb gives an item's attributes, its parsing and its expressions, but sends no request. Its connections
+make their own clients, outside the `Runtime` that the simulation replaces, and its batch read takes one
+table, where a step reads two in one request.
+"""
 
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager

@@ -1,4 +1,10 @@
-"""Which stale partitions were built from which, and the items that have partitions checked in time."""
+"""Which stale partitions were built from which, and the items that have partitions checked in time.
+
+An arrival that corrects a partition marks it stale and stores a `REVIEW`, in its own transaction. A review
+finds the partitions that this one's run fed, and stores a *stale dependency* for each, which calls for
+their reviews in turn. Adding or removing a dependency writes both partitions, so neither is decided on
+without it. A stale partition that nobody refreshes costs nothing.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace

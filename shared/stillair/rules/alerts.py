@@ -1,6 +1,12 @@
 """Reporting failures, successes and lateness: in the log, in metrics and in alerts.
 
 The scheduler takes an alert as far as its channels' outboxes. The notifier sends it.
+
+A step that sees a failure, a success or a missed deadline, and has a channel for it, adds one `NOTICE` to
+its transaction. The scheduler moves its alerts into each channel's `OUTBOX`, where like ones become a
+count. The *notifier*, a function on a queue of its own, claims an outbox with a lease and sends one
+message. Both items have due times. A run's next deadline is one of its timers, so lateness costs nothing
+until it happens.
 """
 
 from datetime import datetime

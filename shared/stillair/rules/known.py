@@ -6,6 +6,9 @@ and each look-up gives it records of its own to change.
 
 A loop with a read in each turn would start over once for each, which is quadratic. So such a loop names its
 reads together, with `Known.parallel`, or names those of its next turns too, with `read_ahead`.
+
+Where reads depend on one another, as in the replay after a clear, each takes in twice as much as the last,
+so the rule starts over only a few times.
 """
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence

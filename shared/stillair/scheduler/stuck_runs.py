@@ -1,4 +1,8 @@
-"""Waking a run whose step may keep failing. A mark then still ends it: see `actions/ending.py`."""
+"""Waking a run whose step may keep failing. A mark then still ends it: see `actions/ending.py`.
+
+The scheduler stores its last error on any item in a `FAILURE` item, with that item's revision. A step that
+succeeds changes the revision, so it has nothing to remove. Readers find these by one query of `gsi2`.
+"""
 
 from stillair.actions.ending import force_mark, go_on_ending
 from stillair.records.logs import item_fields

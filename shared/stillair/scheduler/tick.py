@@ -1,4 +1,8 @@
-"""The minute tick, which finds what is overdue and sets the near timers; and the scheduler's heartbeat."""
+"""The minute tick, which finds what is overdue and sets the near timers; and the scheduler's heartbeat.
+
+The tick queries the due index's shards side by side: four in the runs table, four in the partitions table
+and one in the dags table. A timer is meant to fire on time, and a check only repairs.
+"""
 
 from stillair.records.health import Heartbeat, ProbeAnswer
 from stillair.records.items import TICK_LOOKAHEAD

@@ -1,4 +1,11 @@
-"""Giving the triggers of asset watchers their turns in workers, one at a time."""
+"""Giving the triggers of asset watchers their turns in workers, one at a time.
+
+A watcher is one record and one job, named by a digest of its trigger or of its shared stream. Each turn is
+an attempt of that job. At each look the scheduler derives from links and heads which assets it serves, so
+publishing and pausing only make it due. The supervisor stores an event, and a receipt for each of its
+messages, in one transaction before it answers the trigger's process. Only then does that process make the
+broker's calls that it has held back.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass

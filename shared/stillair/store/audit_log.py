@@ -2,6 +2,10 @@
 
 It is in the bucket, because S3's policy can let a role add an object and never replace one, and DynamoDB's
 cannot. So an entry is two objects, what was asked and how it ended, and empty objects index them.
+
+Empty objects index the entries by DAG and time, and their names hold digests of the other filters, so a
+search reads only the entries that it shows. A command's requests are watched, and its entry is stored
+before the first that writes, so no command has to declare itself.
 """
 
 import json

@@ -1,4 +1,8 @@
-"""Which runs hold a gate's slots. A busy gate only counts them, so the runs are then found by the index."""
+"""Which runs hold a gate's slots. A busy gate only counts them, so the runs are then found by the index.
+
+A gate lists its holders by name up to 2 KB, and past that only counts them. `why` then finds them among the
+runs that are due and those under `holding` in `gsi1`, which hold a slot while they wait for another.
+"""
 
 from stillair.engine.claims import dag_of_gate
 from stillair.records.gates import Gate

@@ -3,6 +3,9 @@
 Each is an attribute of the task's item, so they go with their run. The worker writes the request, and whoever
 finds no answer there first writes that. A request is open for as long as its try goes on, so a clear, a mark
 or a retry closes it without knowing of it.
+
+A person's answer is one transaction with the run, which notes the task and gets a due time. The run's next
+step ends that task's timer.
 """
 
 from collections.abc import Iterator

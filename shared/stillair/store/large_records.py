@@ -7,6 +7,25 @@ A base may be deleted once no item names it, so a reader that misses one reads t
 
 The body is then a JSON list: the base's name, and the parts of the text, to be joined by commas. A part is
 either text, or the start and the end of a slice of the base, split at its commas.
+
+This happens under every read and `save`, so rules and views see whole records. The difference may take
+1.5 KB, and a warm function remembers each item's latest base.
+
+A run's bases are deleted with its other values. A clear can overtake an expiry or a delete, so the run's
+own base and its values of the last hour stay until its item has gone. Any other record's base is under
+`values/bases/`, or `runs/bases/` for a gate, and the write that replaces it deletes it. A reader that then
+misses the base reads the item again. Such a base stays for good if its writer crashes or loses its race.
+
+Whatever else could grow has a bound of its own.
+
+- A task's tries: 10 or 16 KB in its item, and the rest in the bucket. So a step's 70 tasks fit in a
+  transaction's 4 MB.
+- A clear's or a mark's writes: As many in each transaction as the run's largest task item allows.
+- Callbacks outside their tasks: 32 of a run are sent at a time, and a step reads only those.
+- An `OUTBOX`, since the notifier cannot use the bucket: 48 KB of alerts waiting and 48 KB being sent; under
+  150 KB in all. A notice fills 25 outboxes at a time.
+- A `STATE`: Its value's 64 KB.
+- A task's message: The lengths of up to 500 results that it is mapped over.
 """
 
 import gzip

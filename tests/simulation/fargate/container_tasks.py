@@ -1,4 +1,9 @@
-"""A task that runs an image, as a `DockerOperator` does: its scripted body, and its invariants."""
+"""A task that runs an image, as a `DockerOperator` does: its scripted body, and its invariants.
+
+A task has at most one container running, across tries, clears and marks, and a try runs its image once. The
+task is told its container's true exit code and output. No secret reaches ECS or the container's record. No
+record, definition or secret is left at the end, and no output of a container that a launcher has noted.
+"""
 
 import json
 from collections import defaultdict

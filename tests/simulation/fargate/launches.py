@@ -1,4 +1,13 @@
-"""What must hold between a queued job and its container. It is judged by what ECS really did."""
+"""What must hold between a queued job and its container. It is judged by what ECS really did.
+
+- One container at most runs an attempt. No second one starts beside it unless the task's queue or version
+  has changed, ECS has not shown the first for 3 minutes, or a request lands after its refusal.
+- A wait for capacity spends no try. A lack of libraries or a throttled pull spends one only the fourth
+  time.
+- A try that the launcher fails has ECS's reason, the right advice and its container's log stream. The
+  reason that `why` gives for a wait is what ECS did.
+- At the end no task is queued or running, and no container runs.
+"""
 
 import json
 import re

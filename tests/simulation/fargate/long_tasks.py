@@ -1,4 +1,8 @@
-"""Each attempt is claimed on the queue that its task's moves gave it, and each move has its cause."""
+"""Each attempt is claimed on the queue that its task's moves gave it, and each move has its cause.
+
+Each attempt runs on the queue that its task's moves give it. A try that meets Lambda's limit moves its
+task, and no try that ended before an undo moves it again.
+"""
 
 import json
 from collections import defaultdict

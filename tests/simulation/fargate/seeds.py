@@ -1,4 +1,27 @@
-"""Seeds whose tasks run in containers. They are a family of their own, beside those of `make sim`."""
+"""Seeds whose tasks run in containers. They are a family of their own, beside those of `make sim`.
+
+These seeds run on a stack with a long queue, a Spot queue, and a Lambda queue whose timeout is 120 s. The
+launcher's handler and the container's are the real ones. ECS, Secrets Manager and CloudWatch Logs are
+stand-ins that follow AWS's documentation, and `test_contract.py` does not cover them. A container's
+start-up script and a `DockerOperator`'s own code are scripted.
+
+The workload is a seed's first act, less its largest DAGs, with tasks and callbacks spread over the three
+queues. Some tasks outlast Lambda or have a long `execution_timeout`, and operators move them there and
+back. Operators also clear and mark tasks, and publish other queues for them, while their containers start.
+Every odd seed has container tasks. There is no twin.
+
+Seven seeds in ten have the faults of `weather.py`. Each has a random few of these.
+
+- `RunTask`: No capacity, once or for 10 minutes; a refusal; a reply that is lost, with those to botocore's
+  retries.
+- ECS's reads: A new task, a stop or a definition shows up to 5 minutes late.
+- The launcher: It crashes before any request or just after a launch, or stalls for up to 100 s.
+- A container's start: Up to 10 minutes late; no capacity or network interface after all; a pull that fails
+  or is throttled; no libraries, once or for 10 minutes.
+- A container: It runs out of memory. Spot is taken back before or after the claim, with SIGTERM and then a
+  kill.
+- The event of a stop: Lost, repeated, or up to 10 minutes late.
+"""
 
 from collections import Counter
 from copy import deepcopy

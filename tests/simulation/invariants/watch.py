@@ -1,4 +1,11 @@
-"""Shows every write, and every body's start, to all of the invariants."""
+"""Shows every write, and every body's start, to all of the invariants.
+
+The invariants see each write as raw items, and judge it by their own trigger rules, mappers and table of
+moves. A worker's step that queues a task and claims it is shown to them as both moves. After each write,
+the gates and their shards must count just what the runs hold and wait for. No task body may outlast its
+attempt, and no item may pass 200 KB. After the faults stop, everything must finish within 8 simulated
+hours.
+"""
 
 import traceback
 from copy import copy

@@ -1,4 +1,12 @@
-"""A world that is stopped at random, and asked why each of its runs, tasks and partitions is unfinished."""
+"""A world that is stopped at random, and asked why each of its runs, tasks and partitions is unfinished.
+
+One seed in thirteen, or each with `--why`, is stopped at random moments and at the end of each storm, which
+changes nothing that it does. `why` is asked about every unfinished run, task and partition, and must give
+just the causes that the oracles in `why/` find in the raw items. Each command that it suggests is then
+typed in a fork of the stopped world, with no faults and no other operator, and the cause must go. So must
+each that is said to need only time. The resending of rejected events is left out, since it needs a change
+to the DAG first.
+"""
 
 import json
 import traceback

@@ -3,6 +3,11 @@
 A step works on each gate as if it were one item. For a spread gate, the slots that it needs are first drawn
 from shards, and at the end the difference goes to one shard, chosen by chance. Slots only ever move, within a
 transaction, between a gate, its shards and the runs. So the limit is exact, whichever shards are read.
+
+While a spread gate has room, a step whose shard is short takes half of another's slots, and a run that must
+wait marks the gate as full. While it is full, a step keeps its own slots unless a better waiter stands
+there, and what it gives back is added to a shard's count of returned slots. Every step reads the gate's own
+item, so a hold or a new size applies at once, but hardly any writes it.
 """
 
 import heapq

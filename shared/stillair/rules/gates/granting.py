@@ -4,6 +4,13 @@ Each look collects the slots that runs have returned to the shards, and takes th
 for as long as they fit. Every run that returns a slot wakes the gate, so looks would race. A scheduler that
 finds much to do therefore sets `granting_until`, and looks again and again while it admits anyone. Runs that
 see that time send no wake. If that scheduler dies, the time passes, and the next wake or check goes on.
+
+A grant takes the steps of up to 24 waiters, under a lease of 5 s. The counts of returned slots only rise,
+so it writes no shard, and races with no run that ends.
+
+A step can land after the gate has filled, emptied or lost its lease, and then sends no wake although one is
+needed. So the gate looks again 1 s after each such change. A step that has taken over half of that reads
+the gate again once it has landed, and wakes it if it has changed.
 """
 
 from dataclasses import dataclass, field

@@ -1,4 +1,8 @@
-"""Spreading a gate over shards when steps race for it, and folding it back when they no longer do."""
+"""Spreading a gate over shards when steps race for it, and folding it back when they no longer do.
+
+A scheduler that loses three races for it *spreads* it over 16 shards, and doubles them, up to 256, while
+nearly all are written four times a second. The gate's check folds quiet shards back in.
+"""
 
 from datetime import datetime, timedelta
 

@@ -2,6 +2,14 @@
 
 A step is one transaction. `step.py` passes results on to the tasks that follow, `dispatching.py` chooses
 which ready tasks start, and `slots.py` holds them to pools and the other limits.
+
+Some writes must land before a step can be decided: repairing jobs, storing outlet events, and rewriting the
+tasks of a clear. Each is a plan of its own, after which the executor calls the rule again with what it
+already knows.
+
+An `EmptyOperator` needs no worker. Attempts are numbered by a counter on the run, so a task is queued
+without being read, and its attempt only rises. The counter starts from the clock, so a message for a
+deleted run cannot claim a task of a new one with the same id.
 """
 
 from dataclasses import dataclass

@@ -3,6 +3,32 @@
 It is `plan_run`'s step, decided as if the task's result were stored already. The result, the step and the
 claim of one readied task then go in one transaction. A step that a worker cannot take is left whole to the
 scheduler.
+
+Every step reads the DAG's head and the gates, so a pause, a hold and a better waiter count as they do in
+the scheduler. A worker writes its result alone, and wakes the scheduler, in these cases.
+
+- The step logs a failure or a missed deadline. The dashboard reads only the scheduler's log.
+- The step writes a kind of item that `WRITTEN_BY` in `records/keys.py` does not give a worker, or queues a
+  task on another queue. Task code has the worker's rights.
+- The task has outlet events, the run has an amendment, or a job needs repair or a callback. Each takes
+  several writes.
+- The message lacks the present monitoring settings. The step would drop alerts, deadlines and lineage.
+- The serialized DAG is over 1 MB, deciding takes over 2 s, or the function has under 30 s left. The result
+  comes first.
+- The run is crowded, or the worker loses a race or meets any error. A scheduler takes many results in one
+  step, and tries again.
+- It is a Fargate container. It does one job.
+
+A worker's 4 KB of variables are mostly its queue's own, so the monitoring settings come in each task's
+message. The worker has only their digest, which a deploy changes. They hold addresses and connection ids,
+and no secret.
+
+A kept task gets the queue's whole `timeout` less 15 s, so a worker keeps one only in an invocation's first
+3 s. That leaves 12 s to stop the task and report. The kept task's time and lease count from the start of
+the step, and the worker renews that lease while it sends the step's messages.
+
+A transaction can land although it reports failure. If the result is then refused, the worker reads the task
+that it meant to keep, and runs it if the claim is its own.
 """
 
 from copy import copy

@@ -3,6 +3,10 @@
 A task that has not ended is in hand on the run's progress, or downstream of one that is. Every other task
 has ended, and stays as it is. It matters only as the upstream of a task that is to be decided, and for
 what the progress has noted of it, which is carried over.
+
+All of the run's tasks are read instead if the change moves the run to another version or touches a task
+that a branch skipped, or if the run was marked, stopped or imported, lacks a task by its dates, or has over
+20 failed leaves. A mapped task is read with all of its instances.
 """
 
 from collections import defaultdict

@@ -2,6 +2,12 @@
 
 The task moves even if it catches the signal. If Lambda kills the worker before it reports, the task moves if
 the last heartbeat came within 20 s of the limit.
+
+A try's queue is chosen as its message is made, from the stack's long queues and the `moves` on the DAG's
+head, which every step reads anyway. A worker notes on the try that Lambda's limit ended it. The scheduler's
+step that takes that result writes the head in the same transaction, so even a retry with no delay follows
+the move. A message that is sent again may go to the other queue, and the first claim wins. An operator's
+`--back` is stored too, so that no older try or cutover undoes it.
 """
 
 from datetime import timedelta

@@ -1,4 +1,8 @@
-"""Pausing a DAG whose runs keep failing."""
+"""Pausing a DAG whose runs keep failing.
+
+The scheduler pauses a failing DAG in the transaction that ends the run. The DAG's item then stays due until
+the log has the entry.
+"""
 
 from stillair.engine.stopping import why_to_pause
 from stillair.engine.tries import RunSummary

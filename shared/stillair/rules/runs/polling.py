@@ -9,6 +9,10 @@ run instead of waking it, and so drops its own wake.
 
 Workers that take steps race in the same way, and each can take only its own result. So a wide run whose
 results have lately come together is crowded, and its workers leave its steps to the scheduler.
+
+A run with four or more tasks in flight is *crowded* for 2 s after a step that lost a race or took several
+results. The first tasks of a fan end before any step can say so. So the worker of a short task first reads
+the oldest task in flight, and stands back if another worker has it.
 """
 
 from datetime import datetime, timedelta

@@ -5,6 +5,12 @@ moves the run. So a slot can be neither leaked nor given back twice, and one tha
 its successor costs no write. A run takes a slot only when no better waiter stands at the gate. Whoever
 leaves room wakes the front waiter, which takes the slot or leaves, and wakes the next. At a gate that is
 spread it wakes the gate instead, for `rules/gates/granting.py`.
+
+The default pool has an item of its own instead of sharing `parallelism`'s. That costs one more item in a
+transaction that changes both, and keeps one mechanism.
+
+A waiter whose step keeps failing is set aside, so that it holds up no other, and is tried again each
+minute.
 """
 
 from collections import Counter

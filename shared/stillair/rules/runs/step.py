@@ -5,6 +5,10 @@ transaction holds, and leaves the rest in `Progress` for the next step.
 
 A `position` is a task's place in the `Graph`. A `node` is one instance: a position and a map index. A `Tally`
 counts the results that an instance has had from its upstream tasks, for its trigger rule.
+
+A mapped task's instances are counted on the run, and its followers hear only of the first instance to end
+in each state and of the last. If tasks are mapped over it, its own item then gets a bit for each instance
+with no result, by which each of theirs finds its value in one more read.
 """
 
 from collections.abc import Iterable, Iterator

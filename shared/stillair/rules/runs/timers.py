@@ -3,6 +3,9 @@
 Those are in the bucket, in pages that are sorted by time and never change. The run notes how many each has
 left, and when the first of them ends. Its very next timer is always among its own, so only a step that
 takes timers has to know of pages.
+
+A step parses all that its run holds, and timers pile up most. So past 288, the later ones go into pages of
+256, and come back 32 at a time.
 """
 
 from collections.abc import Collection
