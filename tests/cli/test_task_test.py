@@ -7,7 +7,7 @@ from stillair.cli.main import main
 from tests.harness import write_dag
 
 DAGS = """
-import os, signal
+import os, signal, socket, struct
 
 def note(word):
     with open(os.environ["NOTES"], "a") as file:
@@ -32,8 +32,12 @@ with DAG("d", schedule=CronDataIntervalTimetable("0 0 * * *", "UTC"), start_date
         raise ValueError("no good")
 
     @task
-    def fatal():
-        os.kill(os.getsid(0), signal.SIGKILL)
+    def fatal(ti):
+        with socket.socket(fileno=os.dup(ti.services._relay.fileno())) as relay:
+            pid, *_ = struct.unpack("3i", relay.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+        worker = os.getsid(pid)
+        assert worker != os.getsid(0)
+        os.kill(worker, signal.SIGKILL)
 
     first() >> middle() >> last() >> fatal()
 

@@ -51,6 +51,9 @@ class LocalFunction:
         }
         # The last used is the next used, as it is the likeliest to have the right bundle unpacked.
         self._warm: list[tuple[ForkedProcess, Connection]] = []
+        # What each environment runs, and whether an invocation ends at the function's timeout.
+        self.main: Callable[..., None] = serve
+        self.is_timed = True
 
     def invoke(self, event: Any, resting: Resting) -> Any:
         """Several threads may call this at once, and each gets its own environment."""
@@ -101,7 +104,7 @@ class LocalFunction:
 
     def _fork(self, variables: dict[str, str], stream: str) -> tuple[ForkedProcess, Connection]:
         arguments = self.definition.file, self.definition.handler, variables, self._options
-        return self._forks.fork(serve, *arguments, keep=partial(self._keep, stream))
+        return self._forks.fork(self.main, *arguments, keep=partial(self._keep, stream))
 
     def _keep(self, stream: str, text: str) -> None:
         self._logbook.keep(self.definition.log_group, stream, text)
@@ -114,20 +117,25 @@ class LocalFunction:
         ready: Any = True
         with suppress(EOFError, OSError):
             pipe.send((event, self._arn, deadline))
-            ready = wait([pipe, process.sentinel], timeout)
+            ready = self._wait([pipe, process.sentinel], deadline)
             while pipe in ready:
                 if not isinstance(answer := pipe.recv(), Rest):
                     return answer
                 # The stack may now look idle, so what has been printed must be out.
                 process.output.flush()
                 with resting(answer.until, partial(_wake, pipe)):
-                    left = deadline - time.monotonic()
-                    ready = wait([pipe, process.sentinel], left) if left > 0 else []
+                    ready = self._wait([pipe, process.sentinel], deadline)
         process.kill()
         process.join()
         pipe.close()
         ending = f"exited with code {process.exitcode}" if ready else f"timed out after {timeout:g} seconds"
         raise InvocationError(f"{name} {ending}.")
+
+    def _wait(self, awaited: list[Any], deadline: float) -> list[Any]:
+        if not self.is_timed:
+            return wait(awaited)
+        left = deadline - time.monotonic()
+        return wait(awaited, left) if left > 0 else []
 
     def close(self) -> None:
         while self._warm:

@@ -183,7 +183,7 @@ class ForkServer:
         control = servers_end.fileno()
         with servers_end, open(self._new_output().writer, "wb") as writer:
             return subprocess.Popen(
-                [sys.executable, "-c", _BOOT, json.dumps(self._settings | {"control": control}), *sys.path],
+                [*_python(), "-c", _BOOT, json.dumps(self._settings | {"control": control}), *sys.path],
                 stdin=subprocess.DEVNULL,
                 stdout=writer,
                 stderr=writer,
@@ -256,8 +256,20 @@ class ForkServer:
             self._server.join()
         else:
             self._server.wait()
-        for output in list(self._outputs):
+        self.flush()
+
+    def flush(self) -> None:
+        """Pass on all that the processes have printed so far."""
+        with self._lock:
+            outputs = list(self._outputs)
+        for output in outputs:
             output.flush()
+
+
+def _python() -> list[str]:
+    """An editor's debugger would attach to each Python that it sees started, and to each fork of that."""
+    unseen = ["/bin/sh", "-c", 'exec "$@"', "sh"] if "pydevd" in sys.modules else []
+    return [*unseen, sys.executable]
 
 
 @contextmanager

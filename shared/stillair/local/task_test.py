@@ -6,6 +6,7 @@ but the task's container, so no other task, retry, limit or callback of a DAG co
 
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 from stillair import names, partitions, schedules
@@ -16,6 +17,7 @@ from stillair.engine.serialized import RetryPolicy, SerializedDag, SerializedTas
 from stillair.engine.states import TaskState
 from stillair.engine.tries import Emission, RunFacts
 from stillair.errors import NotFoundError, StillairError
+from stillair.local.debugging.stack import CallersStack, wait_for
 from stillair.local.stack import LocalStack
 from stillair.operations.publishing.checking import Checked, FoundDag
 from stillair.operations.publishing.publishing import Options, publish
@@ -46,12 +48,7 @@ class TaskTest:
 
     def task_in(self, checked: Checked) -> SerializedTask:
         """Refuses, before anything has run, what cannot be run alone."""
-        if self.dag_id not in checked.definitions:
-            advice = (
-                " Fix the errors above." if checked.errors else suggestion(self.dag_id, checked.definitions)
-            )
-            raise NotFoundError(f"No DAG called {self.dag_id!r} has loaded.{advice}")
-        dag = checked.definitions[self.dag_id][0].serialized
+        dag = find_dag(checked, self.dag_id)
         if self.task_id not in dag.task_positions:
             raise NotFoundError(
                 f"The DAG {self.dag_id!r} has no task {self.task_id!r}."
@@ -68,12 +65,19 @@ class TaskTest:
         if sources := task.expansion.length.sources():
             return (
                 f"is mapped over the result of {', '.join(map(repr, sorted(sources)))}, "
-                "so it cannot be tested alone. Run its DAG with `stillair run`."
+                "so it cannot be tested alone. Run its DAG with `stillair dags test`."
             )
         size = task.expansion.length.given({})
         if not size:
             return "is mapped over nothing, so it has no instance to test. Give it values to map over."
         return None if 0 <= self.map_index < size else f"is mapped. Give --map-index, from 0 to {size - 1}."
+
+
+def find_dag(checked: Checked, dag_id: str) -> SerializedDag:
+    if dag_id not in checked.definitions:
+        advice = " Fix the errors above." if checked.errors else suggestion(dag_id, checked.definitions)
+        raise NotFoundError(f"No DAG called {dag_id!r} has loaded.{advice}")
+    return checked.definitions[dag_id][0].serialized
 
 
 class EventToEmit(Document):
@@ -101,6 +105,8 @@ def publish_alone(stack: LocalStack, checked: Checked) -> None:
     """Publish every DAG, on a stack whose scheduler then starts nothing."""
     store = Store(stack.runtime)
     stack.drop_messages = _is_for_scheduling
+    if isinstance(stack, CallersStack):
+        stack.work_from(checked)
     checked.route(stack.routes)
     definitions = {dag.serialized.dag_id: [_unhindered(store, dag)] for dag in checked.dags}
     publish(store, replace(checked, definitions=definitions), Options(force_unpaused=True))
@@ -113,7 +119,7 @@ def seed_run(stack: LocalStack, test: TaskTest) -> RunFacts:
         test.logical_date,
         test.conf,
         partition_key=test.partition_key,
-        date_of_key=_partition_date,
+        date_of_key=partition_date,
     )
 
 
@@ -128,7 +134,7 @@ def run_instance(stack: LocalStack, facts: RunFacts, test: TaskTest) -> TaskTest
         queued = TaskChange(TaskState.QUEUED, attempt=job.attempt + 1, is_new_try=not job.attempt)
         store.db.commit(job.change(queued, store.runtime.now()))
         store.queues.send([outgoing_job(job_message(graph, run, instance, key, attempt=job.attempt + 1))])
-        job = _await_turn(stack, store, key)
+        job = wait_for(stack, partial(_await_turn, stack, store, key))
     stack.wait_until_finished()
     return _result(store, test, facts, job)
 
@@ -178,7 +184,7 @@ def _unhindered(store: Store, dag: FoundDag) -> FoundDag:
     )
 
 
-def _partition_date(dag: SerializedDag, key: str) -> datetime | None:
+def partition_date(dag: SerializedDag, key: str) -> datetime | None:
     if dag.assets is None:
         return schedules.from_serialized(dag.timetable).resolve_partition_date(key) if dag.timetable else None
     assets = [selector.asset or selector for selector in dag.assets.condition.selectors()]

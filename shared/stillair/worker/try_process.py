@@ -95,32 +95,19 @@ class Kept:
 def run(
     folder: Path, setup: ProcessSetup, kept: Kept | None, assignment: Assignment, output: int, reception: int
 ) -> None:
-    pid, services = os.getpid(), PipedServices(Connection(reception), setup.follow_clock)
-
-    def tell(notice: Notice) -> None:
-        # User code that forks returns here twice.
-        if os.getpid() != pid:
-            os._exit(0)
-        for stream in (sys.stdout, sys.stderr):
-            with suppress(Exception):
-                stream.flush()
-        services.tell(notice)
-
+    services = PipedServices(Connection(reception), setup.follow_clock)
+    os.register_at_fork(after_in_child=services.start_afresh)
     setup.enter_again(output, services.mask)
     if kept and kept.printed:
         os.write(1, kept.printed)
-    tell(Notice(outcome=_load_and_run(assignment, folder, kept, services, tell)))
+    services.report(Notice(outcome=_load_and_run(assignment, folder, kept, services)))
     atexit._run_exitfuncs()
     logging.shutdown()
-    tell(Notice(is_done=True))
+    services.report(Notice(is_done=True))
 
 
 def _load_and_run(
-    assignment: Assignment,
-    folder: Path,
-    kept: Kept | None,
-    services: TaskServices,
-    tell: Callable[[Notice], None],
+    assignment: Assignment, folder: Path, kept: Kept | None, services: "PipedServices"
 ) -> TryOutcome:
     root, request = Path(assignment.root), assignment.request
     try:
@@ -132,15 +119,26 @@ def _load_and_run(
     else:
         task_id = request.task_id if request else None
         loaded = load_file(root / assignment.file, root, assignment.dag_id, task_id)
-    dag = loaded.dags.get(assignment.dag_id)
+    shape = kept.shapes.get(assignment.dag_id) if kept else None
+    return outcome_with(loaded, assignment, services, services.report, shape)
+
+
+def outcome_with(
+    loaded: LoadedFile,
+    assignment: Assignment,
+    services: TaskServices,
+    tell: Callable[[Notice], None],
+    shape: str | None = None,
+) -> TryOutcome:
+    """Carry out the assignment with its file's DAGs. `shape` is the DAG's, if that is known already."""
+    dag, request = loaded.dags.get(assignment.dag_id), assignment.request
     if dag is None:
         return TryOutcome(result="failed", error=_why_missing(loaded, assignment.dag_id))
     if assignment.turn:
         tell(Notice(has_loaded=True))
         return _watch(assignment.turn, dag, services)
     is_part = request and loaded.may_lack_other_tasks and dag.has_task(request.task_id)
-    shape = (kept and kept.shapes.get(dag.dag_id)) or _shape_of(dag)
-    differs = assignment.shape not in (None, shape) and not is_part
+    differs = assignment.shape not in (None, shape or _shape_of(dag)) and not is_part
     tell(Notice(has_loaded=True, has_other_shape=differs))
     if differs and request:
         print(f"Warning: {assignment.difference}", flush=True)
@@ -242,8 +240,8 @@ class PipedServices:
         self._reception = reception
         self._follow_clock = follow_clock
         self._made: list[Connection] = []
-        self._start_afresh()
-        os.register_at_fork(after_in_child=self._start_afresh)
+        self._first_pid = os.getpid()
+        self.start_afresh()
 
     def __getattr__(self, method: str) -> Callable[..., Any]:
         if method.startswith("_"):
@@ -278,6 +276,20 @@ class PipedServices:
     def read_xcoms(self, blobs: list[str], key: str) -> list[bytes]:
         return self._ask("read_xcoms", blobs, key).attached
 
+    def report(self, notice: Notice) -> None:
+        """Say how far the try has come, once all that it has printed is out."""
+        # User code that forks returns here twice.
+        if os.getpid() != self._first_pid:
+            os._exit(0)
+        for stream in (sys.stdout, sys.stderr):
+            with suppress(Exception):
+                stream.flush()
+        self.tell(notice)
+
+    def close(self) -> None:
+        self.start_afresh()
+        self._reception.close()
+
     def tell(self, notice: Notice) -> Reply:
         with self._one_thread, _own_handlers_held():
             pipe = self._idle.pop() if self._idle else self._connect()
@@ -309,7 +321,8 @@ class PipedServices:
             send_descriptors(self._reception, theirs.fileno())
         return ours
 
-    def _start_afresh(self) -> None:
+    def start_afresh(self) -> None:
+        """Call this in each fork, which must not share its parent's pipes."""
         while self._made:
             self._made.pop().close()
         self._idle: list[Connection] = []

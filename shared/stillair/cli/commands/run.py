@@ -14,6 +14,7 @@ from stillair.cli.render.progress import Progress
 from stillair.cli.render.terminal import counted, print_problems
 from stillair.cli.results import json_option, print_json, wants_json
 from stillair.cli.stages import choose_stage, find_stages
+from stillair.cli.task_profile import task_profile_option
 from stillair.deploy.layouts import on_stage
 from stillair.errors import StillairError
 from stillair.limits import LAMBDA_SECONDS
@@ -23,6 +24,7 @@ from stillair.operations.publishing.layout import Layout
 
 if TYPE_CHECKING:
     from stillair.deploy.settings import Stage
+    from stillair.local.account.lending import TaskAccount
     from stillair.local.costs.quotes import Quoter
     from stillair.local.play import Script
     from stillair.operations.publishing.checking import Checked
@@ -57,6 +59,7 @@ OTHER_WAYS = (
     help=f"With --cost and --no-execute: how long each task is taken to last ({ASSUMED_TASK_SECONDS}).",
 )
 @local_options
+@task_profile_option
 @yes_option
 @json_option
 def run(
@@ -68,6 +71,7 @@ def run(
     cost: bool,
     task_seconds: float | None,
     local: LocalOptions,
+    account: "TaskAccount | None",
     yes: bool,
 ) -> None:
     """Run the DAGs of a file or folder on a local stack, until all has settled.
@@ -93,6 +97,7 @@ def run(
             on_log=progress,
             ledger=ledger,
             stage=stage,
+            **({"account": account} if account else {}),
         ) as stack,
     ):
         # These are imported while the stack's own processes start.

@@ -1,9 +1,10 @@
 """`stillair tasks`."""
 
 import json
+import os
 from dataclasses import replace
+from datetime import datetime
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -20,29 +21,29 @@ from stillair.cli.clearing import (
 )
 from stillair.cli.options import (
     JSON_OBJECT,
-    TIME,
-    dag_folder,
+    combined,
     grouped,
     instance_arguments,
     map_index_option,
     on_stack,
     run_arguments,
 )
-from stillair.cli.render.progress import TaskTestProgress
+from stillair.cli.render.progress import Progress
 from stillair.cli.render.tables import brief, print_instances, print_serialized_tasks, print_task_queues
 from stillair.cli.render.terminal import (
     badge,
     plain,
     print_fields,
-    print_problems,
     print_status,
     print_table,
     say,
 )
 from stillair.cli.results import json_option, print_json, print_result, wants_json
-from stillair.cli.stages import choose_stage, find_stages
+from stillair.cli.trying import Source, partition_key_option, quitting_as_abort, source_options
+from stillair.documents import JsonObject
 from stillair.engine.human_input import WaitState
 from stillair.engine.states import TaskState
+from stillair.errors import StillairError
 from stillair.operations.dags.long_tasks import move_tasks, routing_of, task_queue
 from stillair.operations.dags.state import read_dag
 from stillair.operations.logs.reading import TaskLog
@@ -51,10 +52,11 @@ from stillair.operations.runs.marking import TASK_MARKS, plan_task_mark
 from stillair.operations.runs.selecting import RunFilter, TaskFilter, find_run
 from stillair.operations.runs.views import task_state, task_view, task_views
 from stillair.store.stack import Store
+from stillair.times import parse_time
 
 if TYPE_CHECKING:
+    from stillair.local.debugging.stack import Manner
     from stillair.local.task_test import TaskTestResult
-    from stillair.operations.publishing.layout import Layout
 
 task_filter_options = grouped(
     "chosen",
@@ -73,14 +75,22 @@ task_filter_options = grouped(
 NO_UPSTREAMS = "The task's upstream tasks do not run, so it finds no XComs of theirs."
 UNFINISHED = {
     TaskState.UP_FOR_RESCHEDULE: "The sensor poked once, and would poke again later.",
-    WaitState.AWAITING_INPUT: "The task has asked for input. To answer it, use `stillair run` or dag.test().",
+    WaitState.AWAITING_INPUT: "The task has asked for input. To answer it, use `stillair dags test`.",
 }
+NO_DATE = "A run without a logical date has no ds or data interval. Give a date after the task's id."
+NO_RUN_ID = "The local stack is new, so it has no run that an id could name."
+PARAMS_ARE_CONF = (
+    "--task-params reach a task through the run's conf, and dag_run_conf_overrides_params is off here. "
+    """Turn it on for this test: --env-vars '{"AIRFLOW__CORE__DAG_RUN_CONF_OVERRIDES_PARAMS": "True"}'"""
+)
 RETURNED_CHARACTERS = 2_000
+# Airflow's, so that what reads its output reads this too.
+RULE = "# " + "-" * 58
 
 
 @click.group()
 def tasks() -> None:
-    """Look at, test, clear, mark and move tasks."""
+    """Look at, test, render, clear, mark and move tasks."""
 
 
 @tasks.command("list")
@@ -197,42 +207,138 @@ def logs(
     print_status(f"Try {record.number}:", record.state, record.error)
 
 
-@tasks.command()
-@dag_folder
-@click.argument("dag_id")
-@click.argument("task_id")
-@click.argument("logical_date", type=TIME, required=False)
-@click.option("--conf", type=JSON_OBJECT, default="{}", help="The run's conf, as a JSON object.")
-@map_index_option
-@click.option("--partition-key", metavar="KEY", help="The run's partition key.")
-@click.option("--env", envvar="STILLAIR_ENV", help="In a project: whose variables (the first).")
-@json_option
-def test(path: Path, layout: "Layout", env: str | None, **instance: Any) -> None:
-    """Run one task once on a local stack, whatever its upstreams, limits and retries.
+instance_to_try = combined(
+    click.argument("words", metavar="[DAGS] DAG_ID TASK_ID [LOGICAL_DATE]", nargs=-1),
+    click.option("--conf", type=JSON_OBJECT, default="{}", help="The run's conf, as a JSON object."),
+    map_index_option,
+    partition_key_option,
+    source_options,
+)
 
+
+@tasks.command()
+@instance_to_try
+@click.option(
+    "--task-params", "-t", type=JSON_OBJECT, default="{}", help="Params as a JSON object. They join the conf."
+)
+@click.option(
+    "--env-vars",
+    type=JSON_OBJECT,
+    default="{}",
+    help="Environment variables for the file's load and for the task, as a JSON object.",
+)
+@click.option("--post-mortem", "-m", is_flag=True, help="Open pdb where the task raises an exception.")
+@json_option
+def test(task_params: JsonObject, env_vars: JsonObject, post_mortem: bool, **instance: Any) -> None:
+    """Run one task once, whatever its upstreams, limits and retries.
+
+    The task runs in this process, where a debugger reaches it, against a local stack.
     Exits with 0 if the task succeeded or skipped itself, 1 if not, and 2 for unusable input.
     """
-    # Only this command needs the local stack.
-    from stillair.deploy.layouts import on_stage
-    from stillair.local.stack import LocalStack
+    from stillair.local.debugging.stack import Manner
 
-    output, stage = TaskTestProgress(quiet=False), choose_stage(find_stages(path), env)
-    with LocalStack(on_log=output, stage=stage) as stack:
-        # Imported while the stack's own processes start.
-        from stillair.local.task_test import TaskTest, run_alone
-        from stillair.operations.publishing.checking import check
-
-        output.announce(executes=True)
-        checked = check(stack.runtime, path, layout=on_stage(layout, stage))
-        task_test = TaskTest(**instance)
-        warnings = [each for each in checked.warnings if each.dag_id in (None, task_test.dag_id)]
-        print_problems(checked.errors, warnings)
-        if task_test.task_in(checked).upstream:
-            output.show(Text(NO_UPSTREAMS, "dim"))
-        verdict = run_alone(stack, checked, task_test)
-
+    manner = Manner(has_post_mortem=post_mortem, variables=_variables(env_vars))
+    verdict = _try_alone(manner, task_params, **instance)
     print_result(verdict, _print_verdict)
     raise SystemExit(0 if verdict.state in (TaskState.SUCCESS, TaskState.SKIPPED) else 1)
+
+
+@tasks.command()
+@instance_to_try
+@json_option
+def render(**instance: Any) -> None:
+    """Print a task's templated fields as a try would have them, with secrets masked. No task runs.
+
+    Exits with 0 if the fields were rendered, 1 if not, and 2 for unusable input.
+    """
+    from stillair.local.debugging.rendering import Rendering
+    from stillair.local.debugging.stack import Manner
+
+    rendering = Rendering()
+    verdict = _try_alone(Manner(instead_of_task=rendering), {}, **instance)
+    if rendering.fields is None:
+        is_undated = verdict.logical_date is None and "UndefinedError" in (verdict.error or "")
+        raise click.ClickException(plain(f"{verdict.error} {NO_DATE if is_undated else ''}".rstrip()))
+    print_result(rendering.fields, _print_rendered)
+
+
+def _try_alone(
+    manner: "Manner",
+    params: JsonObject,
+    source: Source,
+    words: tuple[str, ...],
+    conf: JsonObject,
+    **more: Any,
+) -> "TaskTestResult":
+    # Only these commands need the local stack.
+    from stillair.local.debugging.stack import CallersStack
+
+    source, dag_id, task_id, date = _read_words(source, words)
+    output = Progress(quiet=True)
+
+    def show(record: dict[str, Any]) -> None:
+        # The command itself says how the task ended.
+        if record.get("action") != "task_finished":
+            output(record)
+
+    with quitting_as_abort(), CallersStack(manner=manner, on_log=show, **source.stack_options) as stack:
+        # Imported while the stack's own processes start.
+        from stillair.local.task_test import TaskTest, run_alone
+
+        output.announce(executes=manner.instead_of_task is None)
+        checked = source.load(stack, dag_id, manner.variables)
+        if params and checked.folder.settings.options.dag_run_conf_overrides_params is False:
+            raise StillairError(PARAMS_ARE_CONF)
+        task_test = TaskTest(dag_id, task_id, logical_date=date, conf=conf | params, **more)
+        if task_test.task_in(checked).upstream:
+            output.show(Text(NO_UPSTREAMS, "dim"))
+        return run_alone(stack, checked, task_test)
+
+
+def _read_words(source: Source, words: tuple[str, ...]) -> tuple[Source, str, str, datetime | None]:
+    """Of three words, the first is the DAGs if it is spelled as a path, or if the last is no time."""
+    if not 2 <= len(words) <= 4:
+        raise click.UsageError("Give a DAG's id, a task's id and, if the task needs one, a logical date.")
+    first = words[0]
+    is_path = "/" in first or (os.path.exists(first) and (os.path.isfile(first) or not _is_time(words[-1])))
+    if len(words) == 4 or (len(words) == 3 and is_path):
+        source, words = source.with_argument(first), words[1:]
+    elif "/" in first:
+        raise click.UsageError(f"After {first}, give both a DAG's id and a task's id.")
+    dag_id, task_id, *date = words
+    try:
+        return source, dag_id, task_id, parse_time(date[0]) if date else None
+    except ValueError as error:
+        raise click.BadParameter(f"{error} {NO_RUN_ID}", param_hint="LOGICAL_DATE") from None
+
+
+def _is_time(text: str) -> bool:
+    try:
+        return bool(parse_time(text))
+    except ValueError:
+        return False
+
+
+def _variables(given: JsonObject) -> dict[str, str]:
+    from stillair.local.variables import NOWHERE, confined
+
+    variables = {name: each if isinstance(each, str) else json.dumps(each) for name, each in given.items()}
+    kept = confined(variables, NOWHERE)
+    for name, value in variables.items():
+        if not name or "=" in name or "\0" in name + value:
+            raise click.BadParameter(f"{name!r} cannot be set in an environment.", param_hint="--env-vars")
+        if name.startswith(("AWS_", "BOTO_")) and kept.get(name) != value:
+            advice = "The local stack sets that. To reach an account, use --task-profile."
+            raise click.BadParameter(f"leave out {name}. {advice}", param_hint="--env-vars")
+    return variables
+
+
+def _print_rendered(fields: JsonObject) -> None:
+    if not fields:
+        say("The task has no templated fields.", stderr=True)
+    for name, value in fields.items():
+        for line in (RULE, f"# property: {name}", RULE, *str(value).split("\n")):
+            click.echo(plain(line))
 
 
 def _print_verdict(verdict: "TaskTestResult") -> None:

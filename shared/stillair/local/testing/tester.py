@@ -54,7 +54,7 @@ class DagTester:
         self._started: LocalStack | None = None
         self._scheduled: set[str] = set()
         self._watchers: Watchers | None = None
-        self._output: dict[tuple[str, str, str], list[str]] = defaultdict(list)
+        self._log = PrintedLog()
 
     def __enter__(self) -> Self:
         return self
@@ -66,7 +66,7 @@ class DagTester:
         """Call this only to choose the clock's time, or to let tasks succeed without running."""
         if self._started:
             raise StillairError("The stack has started already. Call start() before anything else.")
-        stack = LocalStack(start_at=_time(at), execute=execute, on_log=self._on_log, stage=self._stage)
+        stack = LocalStack(start_at=_time(at), execute=execute, on_log=self._log, stage=self._stage)
         self._started = self._closing.enter_context(stack)
 
     @property
@@ -90,7 +90,8 @@ class DagTester:
 
     def publish(self, path: str | os.PathLike[str], scheduled: bool | list[str] = False) -> list[str]:
         """Returns the DAGs' ids. Only the `scheduled` ones, or all if it is True, get runs from the clock."""
-        checked = self._check(Path(path))
+        layout = on_stage(find_layout(Path(path)), self._stage)
+        checked = check(self._stack.runtime, Path(path), layout=layout)
         if checked.errors or not checked.dags:
             raise StillairError("\n".join(map(str, checked.errors)) or f"{path} has no DAG.")
         dag_ids = sorted(checked.definitions)
@@ -112,7 +113,7 @@ class DagTester:
         store = self._store
         facts = trigger(store, dag_id, _time(logical_date), conf, run_after=_time(run_after))
         self.settle()
-        return read_dag_run(store, dag_id, facts.run_id, self._output)
+        return read_dag_run(store, dag_id, facts.run_id, self._log.output)
 
     def send(
         self,
@@ -151,7 +152,7 @@ class DagTester:
         request = read_request(self._store, run.dag_id, run.run_id, task_id, map_index)
         GivenAnswer.for_task(run.dag_id, task_id, fields).give(self._store, request)
         self.settle()
-        return read_dag_run(self._store, run.dag_id, run.run_id, self._output)
+        return read_dag_run(self._store, run.dag_id, run.run_id, self._log.output)
 
     def awaiting_input(self, dag_id: str | None = None) -> list[RequestView]:
         """The requests that wait for an answer, oldest first."""
@@ -178,7 +179,7 @@ class DagTester:
         store = self._store
         found = store.db.records(Run, Kind.RUN, read_head(store, dag_id).dag_id)
         ordered = sorted((run.facts.run_after, run.facts.run_id) for run in found)
-        return [read_dag_run(store, dag_id, run_id, self._output) for _, run_id in ordered]
+        return [read_dag_run(store, dag_id, run_id, self._log.output) for _, run_id in ordered]
 
     def waiting(self, dag_id: str) -> dict[str | None, dict[str, list[str]]]:
         """By partition key, then by asset, the keys that are missing. An empty list is any one event."""
@@ -210,9 +211,6 @@ class DagTester:
         """No request times out before the test has had its turn to answer."""
         return People(until=self.now)
 
-    def _check(self, path: Path) -> Checked:
-        return check(self._stack.runtime, path, layout=on_stage(find_layout(path), self._stage))
-
     def _publish(self, checked: Checked) -> None:
         for pool in sorted({task.pool for dag in checked.dags for task in dag.serialized.tasks}):
             if not read_gate(self._store.db, pool_gate(pool)).exists:
@@ -242,21 +240,35 @@ class DagTester:
             if head.due_at or head.dag_id in self._scheduled:
                 store.db.until_won(partial(move, head.dag_id))
 
-    def _on_log(self, record: Record) -> None:
-        """Print each record as it comes. pytest shows that for a test that fails."""
-        name = instance_name(record.get("task_id") or "", record.get("map_index", UNMAPPED))
-        subject = ".".join(filter(None, (record.get("dag_id"), name)))
+
+class PrintedLog:
+    """A stack's `on_log` that prints each record as it comes. pytest shows that for a test that fails."""
+
+    def __init__(self) -> None:
+        # The lines that tasks printed, by DAG id, run id and instance name.
+        self.output: dict[tuple[str, str, str], list[str]] = defaultdict(list)
+
+    def keep(self, record: Record) -> None:
+        subject = record.get("dag_id", ""), record.get("run_id", ""), _instance_in(record)
+        self.output[subject] += record["output"].split("\n")
+
+    def __call__(self, record: Record) -> None:
+        subject = ".".join(filter(None, (record.get("dag_id"), _instance_in(record))))
         if record.get("action") == "task_output" and "watcher" in record:
             print(record["watcher"], "|", record["output"], file=sys.stderr)
         elif record.get("action") == "task_output":
+            self.keep(record)
             for line in record["output"].split("\n"):
-                self._output[record["dag_id"], record["run_id"], name].append(line)
                 print(subject, "|", line, file=sys.stderr)
         elif record.get("action") in ("task_finished", "run_finished"):
             print(subject, record["state"], record.get("error") or "", file=sys.stderr)
         elif record.get("level") not in ("INFO", "DEBUG"):
             details = (record.get(part) for part in ("message", "reason", "exception"))
             print(subject, *filter(None, details), file=sys.stderr)
+
+
+def _instance_in(record: Record) -> str:
+    return instance_name(record.get("task_id") or "", record.get("map_index", UNMAPPED))
 
 
 def _time(given: Time | None) -> datetime | None:

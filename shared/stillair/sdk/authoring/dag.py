@@ -142,6 +142,8 @@ class DAG(OldDagMethods, Copyable, Logs):
         self.auto_register = auto_register
         self.fileloc = scope.current().file or scope.running_module_file()
         self.source_line = scope.current_line()
+        # `dag.test()` may be called after other files, written for another Airflow, have loaded.
+        self.signs = dict(folder.current.signs)
         self.task_dict: dict[str, BaseOperator] = {}
         self.task_group_dict: dict[str, TaskGroup] = {}
         self.task_group = TaskGroup.create_root(self)

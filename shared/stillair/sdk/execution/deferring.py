@@ -22,7 +22,7 @@ from stillair.sdk.exceptions import (
     TaskDeferralTimeout,
     TaskDeferred,
 )
-from stillair.sdk.execution.interrupts import WAITING_SINCE, timed_out, waiting_since
+from stillair.sdk.execution.interrupts import WAITING_SINCE, time_limit, timed_out, waiting_since
 from stillair.sdk.execution.state_store import TaskStateStore
 from stillair.sdk.execution.tracebacks import one_line, print_trimmed
 from stillair.sdk.serializing import xcom
@@ -207,7 +207,7 @@ def _event_of(ti: TaskInstance, deferral: Deferral) -> tuple[TriggerEvent, _Sett
     from stillair.sdk.triggers.turns import Turn, call_on_own_loop, without_repeats
 
     trigger = _trigger_of(ti, deferral)
-    limit, is_over = ti.task.execution_timeout, True
+    limit, is_over = time_limit(ti), True
     try:
         if limit and waiting_since(ti) + limit <= utcnow():
             raise timed_out(limit)

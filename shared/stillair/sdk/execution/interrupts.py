@@ -27,6 +27,8 @@ _LAST_SECONDS = 5
 _RESEND_SECONDS = 0.005
 
 _listeners: list[Callable[[BaseException], None]] = []
+# A task that is being debugged is not timed out.
+is_debugged: Callable[[], bool] = bool
 
 
 @contextmanager
@@ -49,6 +51,8 @@ class Interrupts:
     def __call__(self, number: int, frame: object) -> None:
         error: BaseException = AirflowTaskTerminated("The task was told to stop (SIGTERM).")
         if self._timeout and number == signal.SIGALRM:
+            if is_debugged():
+                return
             error = timed_out(self._timeout)
         else:
             self.was_told_to_stop = True
@@ -116,6 +120,10 @@ def spare_forks() -> None:
     os.register_at_fork(before=hold, after_in_parent=release, after_in_child=reset)
 
 
+def time_limit(ti: TaskInstance) -> timedelta | None:
+    return None if is_debugged() else ti.task.execution_timeout
+
+
 def waiting_since(ti: TaskInstance) -> datetime:
     """Returns when this try first waited, in whichever worker that was."""
     return datetime.fromisoformat(str(ti.memo.setdefault(WAITING_SINCE, utcnow().isoformat())))
@@ -125,7 +133,7 @@ def pause(ti: TaskInstance, seconds: float, frees_worker: bool) -> None:
     """Returns after that long by the stack's clock, or raises so that the try is run again then."""
     if not frees_worker:
         # The process's own timer starts again in each worker, and does not see a local clock's jumps.
-        limit = ti.task.execution_timeout
+        limit = time_limit(ti)
         left = (waiting_since(ti) + limit - utcnow()).total_seconds() if limit else seconds
         if limit and left <= 0:
             raise timed_out(limit)

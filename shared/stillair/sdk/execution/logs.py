@@ -10,11 +10,12 @@ from stillair.secrets.masking import redacted
 
 # `logging` itself takes these keywords, so they are not fields.
 _OPTIONS = ("exc_info", "stack_info", "stacklevel", "extra")
+FORMAT = "%(levelname)s %(message)s"
 
 
 def log_to_output() -> None:
     """Call this before any user code runs. It replaces Lambda's own handler, which masks nothing."""
-    logging.basicConfig(level=logging.INFO, stream=sys.stdout, format="%(levelname)s %(message)s", force=True)
+    logging.basicConfig(level=logging.INFO, stream=sys.stdout, format=FORMAT, force=True)
     # At INFO, botocore says where it found its credentials, once for each client.
     logging.getLogger("botocore").setLevel(logging.WARNING)
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from stillair.documents import JsonObject
 from stillair.engine.human_input import AWAITING_INPUT
 from stillair.engine.states import RunState, TaskState
 from stillair.engine.tries import (
@@ -91,6 +92,15 @@ def run_callback(dag: DAG, request: CallbackRequest, services: TaskServices) -> 
     if errors:
         return TryOutcome(result="failed_for_good", error=one_line(errors[0]))
     return TryOutcome(result="success")
+
+
+def render_task(dag: DAG, request: TryRequest, services: TaskServices) -> JsonObject:
+    """Returns all of the task's templated fields as its try would have them, and runs nothing."""
+    with _entered(dag, airflow2.with_logical_date(dag, request), services) as context:
+        ti = context["ti"]
+        sources = ti.task.argument_sources()
+        _prepare(ti, context, sources)
+        return rendered_fields(ti.task, sources, [context["params"], request.conf], is_whole=True)
 
 
 def outcome_without_running(dag: DAG, request: TryRequest) -> TryOutcome:
@@ -210,7 +220,7 @@ def _run(ti: TaskInstance, context: Context, interrupts: Interrupts) -> TryOutco
             deferring.begin(ti, wait)
         waiting.begin(ti, wait)
     except BaseException as error:
-        if interrupts.was_told_to_stop or isinstance(error, AirflowTaskTimeout):
+        if interrupts.was_told_to_stop or isinstance(error, AirflowTaskTimeout | KeyboardInterrupt):
             _call_on_kill(ti.task, context)
         raise
     finally:

@@ -12,6 +12,8 @@ from stillair import limits
 from stillair.sdk.loading.packages import about_package
 
 _PACKAGE = f"{Path(__file__).parents[2]}{os.sep}"
+# It hears of each error of users' code that is about to be logged. Under a debugger it may stop or raise.
+on_error: Callable[[BaseException], None] | None = None
 
 
 def one_line(error: BaseException) -> str:
@@ -36,6 +38,8 @@ def is_ours(file: str) -> bool:
 
 
 def print_trimmed(error: BaseException) -> None:
+    if on_error:
+        on_error(error)
     whole = traceback.TracebackException.from_exception(error)
     pending = [whole]
     while pending:

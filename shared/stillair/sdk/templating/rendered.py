@@ -25,24 +25,31 @@ DEPTH = 10
 KEY_CHARACTERS = 250
 # A text is searched for secrets whole, before it is cut. Only the length of a longer text is shown.
 SEARCHED_CHARACTERS = 100_000
+WHOLE_CHARACTERS = 1_000_000
 # Each value uses up this much of the room, besides its text.
 CHARACTERS_PER_VALUE = 8
 _COLLECTIONS = (list, tuple, set, frozenset)
 _SPELLED = (date, time, timedelta, Decimal, UUID, PurePath, TextInside)
 
 
-def rendered_fields(task: BaseOperator, sources: Iterable[BaseOperator], given: object) -> JsonObject:
-    """The fields that are not empty. What `given` has under a sensitive name is hidden in all of them."""
+def rendered_fields(
+    task: BaseOperator, sources: Iterable[BaseOperator], given: object, is_whole: bool = False
+) -> JsonObject:
+    """The fields that are not empty. What `given` has under a sensitive name is hidden in all of them.
+
+    With `is_whole` the empty fields are there too, and a field has more room than a log could spare.
+    """
     keeps_out_of_logs = any(map(_keeps_result_out_of_logs, sources))
     fields: JsonObject = {}
     describer, room = _Describer(), limits.RENDERED_CHARACTERS
     for name in task.template_fields:
-        describer.room = allowed = min(room, limits.RENDERED_FIELD_CHARACTERS)
+        allowed = WHOLE_CHARACTERS if is_whole else min(room, limits.RENDERED_FIELD_CHARACTERS)
+        describer.room = allowed
         try:
             shown = describer.named(name, _value_of(task, name))
         except Exception as error:
             shown = f"<not shown: {type(error).__name__}>"
-        if shown not in (None, "", [], {}):
+        if is_whole or shown not in (None, "", [], {}):
             fields[name] = MASK if keeps_out_of_logs else shown
             room -= allowed - describer.room
     for secret in secrets_in(given, is_secret=False) if fields else ():

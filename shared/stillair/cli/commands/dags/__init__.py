@@ -20,6 +20,7 @@ PLACES = {
     "rollback": "dags.publishing:rollback",
     "show": "dags.previewing:show",
     "state": "dags.managing:state",
+    "test": "dags.testing:test",
     "trigger": "dags.managing:trigger_dag",
     "unpause": "dags.managing:unpause",
     "versions": "dags.publishing:versions",

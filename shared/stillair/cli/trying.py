@@ -1,0 +1,128 @@
+"""What `tasks test`, `tasks render` and `dags test` share: Airflow's options, and finding the DAG."""
+
+import bdb
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from stillair.cli.options import EXISTING_PATH, Decorator, combined, grouped, layout_for, layout_options
+from stillair.cli.render.terminal import print_problems
+from stillair.cli.stages import choose_stage, find_stages
+from stillair.cli.task_profile import task_profile_option
+from stillair.deploy.stock import find_settings
+from stillair.errors import NotFoundError, StillairError
+
+if TYPE_CHECKING:
+    from stillair.local.account.lending import TaskAccount
+    from stillair.local.stack import LocalStack
+    from stillair.operations.publishing.checking import Checked
+
+WHERE = "Give a DAG folder or file with -S, or run this where `dags` is."
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where a command finds its DAG, and what that DAG's code may reach."""
+
+    path: Path | None
+    written_for: int | None
+    beside: tuple[Path, ...]
+    env: str | None
+    account: "TaskAccount | None"
+    # A path that is given by an option stands for the whole DAG folder that it is in, as in Airflow.
+    takes_whole_folder: bool = True
+
+    def with_argument(self, path: str) -> "Source":
+        if self.path:
+            raise click.UsageError("The DAGs are given both as an argument and by an option. Give one.")
+        context = click.get_current_context()
+        return replace(self, path=EXISTING_PATH.convert(path, None, context), takes_whole_folder=False)
+
+    @property
+    def top(self) -> Path:
+        from stillair.local.testing.imports import dag_folder_for_tests, dag_folder_of
+
+        if self.path:
+            return (self.takes_whole_folder and dag_folder_of(self.path)) or self.path
+        here = Path.cwd()
+        project = find_settings(here)
+        usual = dag_folder_for_tests(project.parent if project else here)
+        if found := usual if usual.is_dir() else dag_folder_of(here / "any"):
+            return found
+        raise NotFoundError(f"There is no folder {usual}. {WHERE}")
+
+    @property
+    def stack_options(self) -> dict[str, Any]:
+        stage = choose_stage(find_stages(self.top), self.env)
+        return {"stage": stage} | ({"account": self.account} if self.account else {})
+
+    def load(self, stack: "LocalStack", dag_id: str, variables: dict[str, str] | None = None) -> "Checked":
+        """Load the DAGs as publishing does, and print the problems that may bear on this one."""
+        from stillair.deploy.layouts import on_stage
+        from stillair.operations.publishing.checking import check
+
+        top = self.top
+        layout = on_stage(layout_for(top, self.written_for, self.beside), self.stack_options["stage"])
+        # This load has no terminal. A breakpoint at a file's top level stops when the try loads the file.
+        variables = layout.environment | (variables or {}) | {"PYTHONBREAKPOINT": "0"}
+        checked = check(stack.runtime, top, layout=replace(layout, environment=variables))
+        if self.path and top != self.path:
+            _keep_to(checked, dag_id, self.path)
+        warnings = [each for each in checked.warnings if each.dag_id in (None, dag_id)]
+        print_problems(checked.errors, warnings)
+        checked.warnings = []
+        return checked
+
+
+def _keep_to(checked: "Checked", dag_id: str, path: Path) -> None:
+    inside = Path(os.path.relpath(path.resolve(), checked.folder.root))
+    if found := checked.definitions.get(dag_id):
+        there = [each for each in found if Path(each.file).is_relative_to(inside)]
+        if not there:
+            raise NotFoundError(f"The DAG {dag_id!r} is not in {path}, but in {found[0].file}. Give that.")
+        checked.definitions[dag_id] = there
+
+
+def without_effect(*names: str, why: str, is_refused: bool = False, **settings: Any) -> Decorator:
+    """An option of Airflow's that Stillair does not honour."""
+
+    def object_to(context: click.Context, _: click.Parameter, value: object) -> None:
+        if value and is_refused:
+            raise StillairError(f"{names[0]} is not supported. {why}")
+        if value and not context.resilient_parsing:
+            print_problems([], [f"{names[0]} has no effect. {why}"])
+
+    return click.option(*names, hidden=True, expose_value=False, callback=object_to, **settings)
+
+
+source_options = combined(
+    grouped(
+        "source",
+        Source,
+        click.option(
+            *("--subdir", "-S", "--dagfile-path", "-f", "path"),
+            type=EXISTING_PATH,
+            help="The DAG folder or file (`dags` in the project, or else here).",
+        ),
+        layout_options,
+        click.option("--env", envvar="STILLAIR_ENV", help="In a project: whose variables (the first)."),
+        task_profile_option,
+    ),
+    without_effect("--bundle-name", "-B", multiple=True, why="To choose another DAG folder, use -S."),
+    without_effect("--verbose", "-v", is_flag=True, why="Set a logger's level in the DAG file instead."),
+)
+partition_key_option = click.option("--partition-key", metavar="KEY", help="The run's partition key.")
+
+
+@contextmanager
+def quitting_as_abort() -> Iterator[None]:
+    """A debugger's `q` ends the command as Ctrl-C does."""
+    try:
+        yield
+    except bdb.BdbQuit:
+        raise click.Abort from None

@@ -1,0 +1,60 @@
+"""Keeping boto3 on the local stack in a process that used it before the stack's variables were set."""
+
+import copy
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any
+from unittest.mock import NonCallableMock, patch
+from weakref import WeakKeyDictionary
+
+import boto3
+import botocore.session
+from botocore.client import BaseClient
+
+# The addresses of the stacks that have closed. A task may have kept a client from an earlier test.
+closed_endpoints: set[str] = set()
+
+
+@contextmanager
+def clients_confined(callers_variables: dict[str, str], has_account: bool) -> Iterator[None]:
+    """A client that a DAG file made as it was imported would otherwise reach the caller's own account."""
+    usual, twins = BaseClient._make_api_call, WeakKeyDictionary[Any, Any]()
+    configured = {value for name, value in callers_variables.items() if name.startswith("AWS_ENDPOINT_URL")}
+    stale = (configured | closed_endpoints) - {os.environ.get("AWS_ENDPOINT_URL")}
+
+    def call(client: Any, *arguments: Any, **keywords: Any) -> Any:
+        if client not in twins and _goes_astray(client, stale):
+            twins[client] = _twin_of(client)
+        return usual(twins.get(client, client), *arguments, **keywords)
+
+    # A test's own mock of the method sends nothing.
+    is_needed = not has_account and not isinstance(usual, NonCallableMock)
+    with (
+        patch.object(boto3, "DEFAULT_SESSION", None),
+        patch.object(BaseClient, "_make_api_call", call) if is_needed else nullcontext(),
+    ):
+        yield
+
+
+def _goes_astray(client: Any, stale: set[str]) -> bool:
+    """A client that was given its own `endpoint_url` keeps it, as in a worker."""
+    if client._ruleset_resolver is None:
+        return False
+    given = client._ruleset_resolver._builtins.get("SDK::Endpoint")
+    return given is None or given in stale
+
+
+def _twin_of(client: Any) -> Any:
+    """It has the stack's address and keys, and the client's own handlers, such as a `Stubber`'s."""
+    meta, twin = client.meta, object.__new__(type(client))
+    vars(twin).update(vars(client))
+    service = meta.service_model.service_name
+    config = copy.copy(meta.config)
+    config.inject_host_prefix = False
+    local = botocore.session.Session().create_client(
+        service, meta.region_name, endpoint_url=os.environ["AWS_ENDPOINT_URL"], config=config
+    )
+    for part in ("_endpoint", "_ruleset_resolver", "_request_signer", "_client_config"):
+        setattr(twin, part, getattr(local, part))
+    return twin
