@@ -147,7 +147,7 @@ COMMANDS = [
 ]
 # These reach no stack. What is done through `ui` is recorded by the API.
 OTHERS = {"run", "dev", "init", "update", "install", "python", "ui", "events schema", "tasks test"}
-OTHERS |= {"dags next", "partitions preview", "version", "completion"}
+OTHERS |= {"dags test", "tasks render", "dags next", "partitions preview", "version", "completion"}
 
 
 def leaves(group, path=()):

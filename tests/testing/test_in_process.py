@@ -121,8 +121,9 @@ def test_mocks_reach_a_dag_made_in_the_test_and_the_process_is_left_as_it_was(
     assert hook.rows.call_args.args[0] - began > timedelta(days=2)
     assert called_back.call_args.args[0]["dag"] is dag
     assert "Fetched" in caplog.messages
-    expected = "patched ***\nINFO Fetched\nchild ***"
-    assert expected in capsys.readouterr().out and expected in run.get_task_instance("fetch").log
+    printed = capsys.readouterr()
+    assert printed.out == "patched ***\nchild ***\n" and "\nINFO Fetched\n" in printed.err
+    assert "patched ***\nINFO Fetched\nchild ***" in run.get_task_instance("fetch").log
 
 
 def test_mocks_of_the_stacks_own_libraries_reach_only_the_task(monkeypatch):

@@ -58,8 +58,7 @@ class Source:
 
     @property
     def stack_options(self) -> dict[str, Any]:
-        stage = choose_stage(find_stages(self.top), self.env)
-        return {"stage": stage} | ({"account": self.account} if self.account else {})
+        return {"stage": choose_stage(find_stages(self.top), self.env), "account": self.account}
 
     def load(self, stack: "LocalStack", dag_id: str, variables: dict[str, str] | None = None) -> "Checked":
         """Load the DAGs as publishing does, and print the problems that may bear on this one."""

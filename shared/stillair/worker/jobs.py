@@ -29,6 +29,11 @@ from stillair.worker.watching import TurnServices, take_turn
 
 # A task interrupts itself at its timeout, and then has this long for `on_kill` and its callbacks.
 OVERRUN_SECONDS = 10
+CONNECTION_SECONDS = 60
+NO_ANSWER = (
+    f"The connection gave no answer in {CONNECTION_SECONDS} s. Check the host and the port, and that the "
+    "queue's subnets and security groups can reach them."
+)
 
 
 def work_on(
@@ -112,6 +117,9 @@ def _run(
         file=version.file,
         executes=store.runtime.executes_tasks,
     )
+    if isinstance(order, EvaluationOrder) and order.conn_id:
+        assignment.conn_id = order.conn_id
+        return supervisor.run(assignment, CONNECTION_SECONDS, NO_ANSWER)
     if isinstance(order, EvaluationOrder):
         assignment.questions, assignment.timetable = order.questions, order.timetable
         too_slow = f"The DAG's own code took over {limits.MAPPER_SECONDS} s."

@@ -39,6 +39,8 @@ class Assignment(Document):
     questions: list[Question] = []
     timetable: TimetableQuestion | None = None
     turn: TurnRequest | None = None
+    # This connection is to be tested.
+    conn_id: str | None = None
     # `shape` digests the tasks and edges of the run's version. `difference` is said if the file gives others.
     shape: str | None = None
     difference: str = ""

@@ -38,6 +38,7 @@ from stillair.folders.settings import FolderSettings
 from stillair.limits import shorten
 from stillair.schedules.base import runs_after
 from stillair.sdk.authoring.dag import DAG
+from stillair.sdk.connections.trials import outcome_of_trial
 from stillair.sdk.execution.running import mapper_for, outcome_without_running, run_callback, run_task
 from stillair.sdk.execution.tracebacks import one_line, print_trimmed
 from stillair.sdk.extensions import installed
@@ -179,6 +180,8 @@ def _why_missing(loaded: LoadedFile, dag_id: str) -> str:
 
 
 def _outcome_of(dag: DAG, assignment: Assignment, services: TaskServices) -> TryOutcome:
+    if assignment.conn_id:
+        return outcome_of_trial(assignment.conn_id)
     callback = assignment.callback
     request = assignment.request or (callback.request if callback else None)
     if request is None:

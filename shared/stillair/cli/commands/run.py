@@ -97,7 +97,7 @@ def run(
             on_log=progress,
             ledger=ledger,
             stage=stage,
-            **({"account": account} if account else {}),
+            account=account,
         ) as stack,
     ):
         # These are imported while the stack's own processes start.

@@ -8,7 +8,6 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
-from pydantic_core import to_jsonable_python
 from rich.text import Text
 
 from stillair.cli.clearing import (
@@ -28,7 +27,8 @@ from stillair.cli.options import (
     on_stack,
     run_arguments,
 )
-from stillair.cli.render.progress import Progress
+from stillair.cli.render.airflow_rows import instance_rows
+from stillair.cli.render.progress import TaskTestProgress
 from stillair.cli.render.tables import brief, print_instances, print_serialized_tasks, print_task_queues
 from stillair.cli.render.terminal import (
     badge,
@@ -38,7 +38,7 @@ from stillair.cli.render.terminal import (
     print_table,
     say,
 )
-from stillair.cli.results import json_option, print_json, print_result, wants_json
+from stillair.cli.results import json_option, print_item, print_json, print_result, wants_json
 from stillair.cli.trying import Source, partition_key_option, quitting_as_abort, source_options
 from stillair.documents import JsonObject
 from stillair.engine.human_input import WaitState
@@ -126,23 +126,29 @@ def state_of_task(store: Store, dag_id: str, task_id: str, run_id: str, map_inde
 @on_stack
 def states_for_dag_run(store: Store, dag_id: str, run_id: str) -> None:
     """List the task instances of a run, given its id or its logical date."""
-    views = task_views(store, find_run(store, dag_id, run_id))
-    print_result(views, print_instances)
+    run = find_run(store, dag_id, run_id)
+    views = task_views(store, run)
+    print_result(views, print_instances, lambda: instance_rows(run.facts, views))
 
 
 @tasks.command()
 @run_filter_options
 @click.option("--task", "task_ids", metavar="ID", multiple=True, help="This task or task group. Repeatable.")
-@click.option("--task-regex", "-t", metavar="REGEX", help="Tasks in whose id this is found.")
+@click.option(
+    "--task-regex", "-t", metavar="REGEX", help="The tasks in whose id this regular expression is found."
+)
 @task_filter_options
-@click.option("--only-failed", "-f", is_flag=True, help="Only those that are failed or upstream_failed.")
-@click.option("--only-running", "-r", is_flag=True, help="Only those that are running.")
+@click.option("--only-failed", "-f", is_flag=True, help="Only tasks that are failed or upstream_failed.")
+@click.option("--only-running", "-r", is_flag=True, help="Only tasks that are running.")
 @original_version_option
 @recursive_option
 @plan_options
 @on_stack
 def clear(store: Store, wanted: RunFilter, chosen: TaskFilter, options: PlanOptions, **flags: Any) -> None:
-    """Run tasks again, with the DAG's latest version. A task that is running is stopped first."""
+    """Run tasks again, with the DAG's latest version. A task that is running is stopped first.
+
+    With no option, every task of every run is chosen.
+    """
     chosen = replace(chosen, regex=flags.pop("task_regex"))
     carry_out(store, plan_clear(store, Clear(wanted, chosen, **flags)), "Clear", options)
 
@@ -198,7 +204,10 @@ def logs(
     is_empty = True
     for line in log.follow(record) if follow else log.read(record):
         is_empty = False
-        click.echo(json.dumps(to_jsonable_python(line)) if wants_json() else plain(line.text))
+        if wants_json():
+            print_item(line)
+        else:
+            click.echo(plain(line.text))
     if is_empty:
         causes = "The try printed none, or they have expired or are yet to arrive."
         say(f"No lines in {log.group(record)}. {causes}", stderr=True)
@@ -274,14 +283,8 @@ def _try_alone(
     from stillair.local.debugging.stack import CallersStack
 
     source, dag_id, task_id, date = _read_words(source, words)
-    output = Progress(quiet=True)
-
-    def show(record: dict[str, Any]) -> None:
-        # The command itself says how the task ended.
-        if record.get("action") != "task_finished":
-            output(record)
-
-    with quitting_as_abort(), CallersStack(manner=manner, on_log=show, **source.stack_options) as stack:
+    output = TaskTestProgress(quiet=False)
+    with quitting_as_abort(), CallersStack(manner=manner, on_log=output, **source.stack_options) as stack:
         # Imported while the stack's own processes start.
         from stillair.local.task_test import TaskTest, run_alone
 

@@ -91,11 +91,8 @@ def _subject(record: dict[str, Any]) -> str:
 
 
 class TaskTestProgress(Progress):
-    """`tasks test` runs one task, so its lines need no label. The command itself reports how it ended."""
+    """The one task of `tasks test` shows its own output, and the command itself reports how it ended."""
 
     def __call__(self, record: dict[str, Any]) -> None:
-        if record.get("action") == "task_output":
-            for line in record["output"].split("\n"):
-                self.show(line)
-        elif record.get("action") != "task_finished":
+        if record.get("action") != "task_finished":
             super().__call__(record)

@@ -30,7 +30,7 @@ class _Channel(io.RawIOBase):
         self.usual_descriptor = os.dup(descriptor)
         self.reader, self._writer = os.pipe()
         os.set_blocking(self.reader, False)
-        self.stream = io.TextIOWrapper(self, "utf-8", "backslashreplace", write_through=True)  # type: ignore[type-var]
+        self.stream = io.TextIOWrapper(self, "utf-8", "backslashreplace", write_through=True)
         self._is_open = True
 
     def writable(self) -> bool:
@@ -128,7 +128,7 @@ class Printing:
         self.has_descriptors = self._is_debugged = False
         self._shown_on = sys.stderr if on_stderr else sys.stdout
         self.channels = _Channel(self, "stdout", 1, self._shown_on), _Channel(self, "stderr", 2, sys.stderr)
-        self._handler = logging.StreamHandler(self.channels[0].stream)
+        self._handler = logging.StreamHandler(self.channels[1].stream)
         self._handler.setFormatter(logging.Formatter(FORMAT))
 
     @property

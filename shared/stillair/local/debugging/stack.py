@@ -4,9 +4,9 @@ import os
 import tempfile
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from multiprocessing.connection import Client, Connection, Listener
@@ -20,13 +20,12 @@ from stillair.local.processes import Record
 from stillair.local.stack import LocalStack
 
 if TYPE_CHECKING:
-    from stillair.engine.tries import TaskServices, TryOutcome
+    from stillair.engine.tries import TryOutcome
     from stillair.local.debugging.working_copy import WorkingCopy
     from stillair.local.functions import LocalFunction
     from stillair.local.template import Function
     from stillair.operations.publishing.checking import Checked, FoundDag
     from stillair.sdk.authoring.dag import DAG
-    from stillair.worker.protocol import Assignment
 
 T = TypeVar("T")
 
@@ -63,7 +62,6 @@ class CallersStack(LocalStack):
     ) -> None:
         super().__init__(on_log=self._on_record, **options)
         self.manner, self._on_log = manner or Manner(), on_log or (lambda record: None)
-        self.account = options.get("account")
         self.callers_variables = dict(os.environ)
         self._changed = threading.Condition()
         self._waiting: deque[Connection] = deque()
@@ -116,13 +114,6 @@ class CallersStack(LocalStack):
         helper.join()
         self._helpers.discard(helper)
         return outcome.result()
-
-    @contextmanager
-    def around_try(
-        self, assignment: "Assignment", services: "TaskServices"
-    ) -> Iterator[tuple["Assignment", "TaskServices"]]:
-        """The file is loaded and the try is run inside this block, with what it gives."""
-        yield assignment, services
 
     def hold_log(self) -> None:
         with self._logging:

@@ -15,7 +15,6 @@ from unittest.mock import patch
 
 from stillair.engine.instances import instance_name
 from stillair.engine.tries import TryOutcome
-from stillair.local.account.inside import fit_botocore
 from stillair.local.debugging import debuggers
 from stillair.local.debugging.clients import clients_confined
 from stillair.local.debugging.mocks import Mocks
@@ -102,8 +101,6 @@ class CallersTry(PipedServices):
 
     def _enter(self, surroundings: ExitStack) -> None:
         _watch_forks()
-        if self._stack.account:
-            fit_botocore()
         _begun.append(self)
         surroundings.callback(_begun.pop)
         surroundings.callback(setattr, folder.current, "signs", folder.current.signs)
@@ -117,39 +114,35 @@ class CallersTry(PipedServices):
             self._prompts.noted(self._meet),
         ):
             surroundings.enter_context(manager)
+        if self._stack.account:
+            self._stack.account.enter_try()
         for debugger in self._prompts.met:
             self._meet(debugger)
         surroundings.callback(self._foreground.close)
         self._come_forward()
 
     def _outcome(self) -> TryOutcome:
-        instead = self._stack.manner.instead_of_task
-        if request := self._errand.assignment.request:
-            # It may have waited long for its turn, which must use up no sensor's timeout.
+        assignment, instead = self._errand.assignment, self._stack.manner.instead_of_task
+        if request := assignment.request:
+            # The try begins now, however long it has waited for its turn.
             request.started_at = self._stack.clock.now()
-        with self._stack.around_try(self._errand.assignment, self) as (assignment, services):
-            loaded = self._stack.working_copy.loaded_for(assignment)
-            if self._prompts.has_quit:
-                raise bdb.BdbQuit
-            if instead and assignment.request and assignment.dag_id in loaded.dags:
-                return instead(loaded.dags[assignment.dag_id], assignment.request, services, self.masker)
-            return outcome_with(loaded, assignment, services, self.report)
+        loaded = self._stack.working_copy.loaded_for(assignment)
+        if self._prompts.has_quit:
+            raise bdb.BdbQuit
+        if instead and request and assignment.dag_id in loaded.dags:
+            return instead(loaded.dags[assignment.dag_id], request, self, self.masker)
+        return outcome_with(loaded, assignment, self, self.report)
 
     def _as_shown(self, text: str) -> str:
-        # A program that the task runs fetches the account's keys by itself, and reports none.
-        if account := self._stack.account:
-            for secret in account.lent:
-                self.masker.add(secret)
-            text = self.masker.mask(text)
         return "\n".join(map(plain, text.split("\n"))) if self._stack.manner.is_command else text
 
     @contextmanager
     def _with_secrets(self) -> Iterator[None]:
         installed, source = secrets.installed, self._errand.secret_source
         before = vars(installed) | {"reported": set(installed.reported)}
-        backend = source and _Unmocked(source.prefix, self._client, self._stack.manner.mocks)
-        if source and backend:
-            backend.readable = source.backend().readable
+        assert source
+        backend = _Unmocked(source.prefix, self._client, self._stack.manner.mocks)
+        backend.readable = source.backend().readable
         secrets.install(backend, self.mask)
         # The caller may have read these as it imported the DAG.
         secrets.report(sorted(installed.reported))
