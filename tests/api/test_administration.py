@@ -144,6 +144,7 @@ def test_a_backfill_makes_the_runs_of_its_dry_run(api):
         "backfills": [],
         "total_entries": 0,
         "passed_over": 2,
+        "notes": [],
     }
 
     for field, bad, status in (("to_date", "0001-01-01", 422), ("dag_run_conf", {"rows": "x"}, 400)):

@@ -295,6 +295,22 @@ def test_a_backfill_shows_its_runs_and_then_its_progress(page, site):
     expect(open_dialog(page, "/#/backfills?dag=chain", "Backfill")).to_contain_text("no dates to backfill")
 
 
+def test_a_backfill_from_an_assets_keys_names_those_that_it_leaves_out(page, site):
+    source = (
+        'with DAG("keyed", schedule=PartitionedAssetTimetable(Asset("days"))): EmptyOperator(task_id="t")'
+    )
+    site.publish(source, "keyed.py", pause_new=True)
+    site.send("days", "2026-01-02", "2026-01-04")
+    dialog = open_dialog(page, "/#/dags/keyed", "Backfill")
+    dialog.get_by_label("From").fill("2026-01-02")
+    dialog.get_by_label("To", exact=True).fill("2026-01-04")
+    expect(listed(dialog, "Runs")).to_contain_text(["2026-01-02", "2026-01-04"])
+    expect(dialog).to_contain_text("1 key is left out, for lack of events of days: 2026-01-03.")
+    confirm(site, dialog, "Start 2 runs")
+
+    assert [run.partition_key for run in site.runs("keyed")] == ["2026-01-02", "2026-01-04"]
+
+
 def test_a_backfill_is_cancelled(page, site):
     body = {"dag_id": "stuck", "from_date": "2026-01-01", "to_date": "2026-01-03"}
     number = Client(site).ok("POST", "/api/v2/backfills", body)["id"]

@@ -86,6 +86,7 @@ def finish_some_work(lab):
         publish_locally(lab.stack, check(lab.stack.runtime, lab.folder), Options("recorded", pause_new=False))
         Watchers(lab.store)
     lab.send("months", "2026-01", "2026-02", "2026-03", "2026-04", "junk")
+    lab.send("days", "2025-12-31")
     lab.send("dismissed")
     history.dismiss(lab.store, [each for each in lab.rejected() if each.asset == "dismissed"])
     lab.send("months", "2025-07")
@@ -178,6 +179,10 @@ def stop_more_midway(lab):
     ask_for_turns(store, list_watchers(store)[0].id, 1)
     plan = backfills.plan_backfill(store, "daily", "2025-12-30", "2025-12-31", BackfillOptions(), {})
     backfills.start_backfill(store, plan, USER)
+    redoing = BackfillOptions(reprocess_behavior="completed")
+    backfills.start_backfill(
+        store, backfills.plan_backfill(store, "backfilled", *["2025-12-31"] * 2, redoing, {})
+    )
     hold_back(lambda queue, body: True)
 
     claimed = next(JobMessage.from_body(body) for _, body in messages if "echo#" in body)

@@ -41,6 +41,8 @@ def test_a_stack_stopped_midway_is_finished(recording, new_lab):
         assert (lab.results("whole"), lab.results("copy")) == ([("all", 2)] * 2, [("all", 1)] * 2)
     if "only_keys" in json.dumps(recording["items"]):
         assert [run.partition_key for run in lab.runs("moved")] == ["2026-02"]
+    if "logged_events" in json.dumps(recording["items"]):
+        assert lab.results("backfilled") == [("2025-12-31", ["2025-12-31"])]
     if "kill-" in json.dumps(recording["items"]):
         assert [each.get("output") for each in lab.logs].count("cancelled the job") == 1
     for run in lab.runs("asking"):

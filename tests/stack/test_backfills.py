@@ -399,14 +399,14 @@ def test_what_cannot_be_backfilled_is_refused_with_the_reason(lab):
         + dag("schedule=None", name="manual")
         + dag(f'schedule="@once", {LATER}', name="once")
         + dag(f'schedule="* * * * *", {LATER}', name="minutely")
-        + consumer("default_partition_mapper=IdentityMapper()", "identity")
+        + consumer("default_partition_mapper=ChainMapper(IdentityMapper(), IdentityMapper())", "chained")
         + dag(f'schedule=PartitionedAssetTimetable(assets=Asset("a") | b, {clashing})', name="clash")
     )
     january = ("2025-01-01", "2025-01-31")
     for arguments, options, reason in [
         ((*january, "manual"), {}, "no time schedule"),
         ((*january, "once"), {}, "the schedule @once"),
-        ((*january, "identity"), {}, r"IdentityMapper\(\): that takes a built-in StartOf mapper"),
+        ((*january, "chained"), {}, r"IdentityMapper\(\)\): that takes a built-in StartOf mapper"),
         ((*january, "clash"), {}, "different ways"),
         (january, {"conf": {"n": "one"}}, "param 'n' is not valid"),
         (january, {"max_active_runs": 0}, "from 1 to 500"),

@@ -19,6 +19,8 @@ from stillair.partitions import TemporalMapper
 from stillair.partitions.temporal import zone_of
 from stillair.schedules import CronPartitionTimetable, PlannedRun, Timetable
 
+KEEPING_KEYS = ("IdentityMapper", "AllowedKeyMapper")
+
 
 class Reprocess(StrEnum):
     """Which finished runs are done again. "completed" is all of them."""
@@ -60,6 +62,15 @@ class Calendar:
         return list(distinct.values())
 
 
+def keeps_keys(dag: SerializedDag) -> bool:
+    """Whether the DAG's keys are its assets' own, so that only those assets can say which there are."""
+    schedule = dag.assets
+    if schedule is None or not schedule.is_partitioned or dag.timetable:
+        return False
+    has_aliases = any(each.alias for each in schedule.condition.selectors())
+    return not has_aliases and all(each.get("kind") in KEEPING_KEYS for each in serialized_mappers(schedule))
+
+
 def calendar_of(dag: SerializedDag, timetable: Timetable | None) -> Calendar:
     if isinstance(timetable, CronPartitionTimetable):
         return Calendar(timetable.runs_from, timetable.timezone)
@@ -87,7 +98,8 @@ def _mapper_of_dates(dag_id: str, schedule: AssetSchedule) -> TemporalMapper:
     temporal = date_writers(schedule)
     if len(temporal) == 1:
         return temporal[0]
-    reason = "they write dates in different ways" if temporal else "that takes a built-in StartOf mapper"
+    needed = "that takes a built-in StartOf mapper, or the default mapper on each asset and no alias"
+    reason = "they write dates in different ways" if temporal else needed
     mappers = limits.shorten(
         ", ".join(dict.fromkeys(map(partitions.describe, serialized_mappers(schedule)))), 300
     )

@@ -7,11 +7,11 @@ from functools import partial
 
 from stillair.documents import Payload
 from stillair.errors import NotFoundError
-from stillair.events.assets import AssetEvent, AssetSelector, SerializedAsset, normalize_uri
+from stillair.events.assets import AssetEvent, AssetSelector, Condition, SerializedAsset, normalize_uri
 from stillair.events.s3_patterns import SerializedS3Watcher
 from stillair.records.dags import AssetLink, DagHead, bucket_owner, dag_key, link_owner
 from stillair.records.events import LogEntry, history_by_key
-from stillair.records.keys import HIGHEST, Kind, part, stamp
+from stillair.records.keys import HIGHEST, Key, Kind, part, stamp
 from stillair.records.reading import Reader
 
 
@@ -101,6 +101,19 @@ def past_events(
         )
         entries = [each for each in store.db.get_all(LogEntry, keys) if each.partition_key == partition_key]
     return load_events(store, (entry.event for entry in entries))
+
+
+def newest_with_key(store: Reader, condition: Condition, partition_key: str) -> list[Key]:
+    """Each asset's newest entry with this key. Empty unless those that are left meet the condition."""
+    directory, selectors = AssetDirectory(store), list(condition.selectors())
+
+    def newest(asset: SerializedAsset | None) -> list[Key]:
+        group, prefix = history_by_key(link_owner(asset.name if asset else "")), f"{part(partition_key)}#"
+        return store.db.listed_under(Kind.LOG.table, group, prefix, ascending=False, limit=1) if asset else []
+
+    found = store.parallel([partial(newest, directory.find(each)) for each in selectors])
+    is_met = condition.holds(lambda each: bool(found[selectors.index(each)]))
+    return sorted({key for keys in found for key in keys}) if is_met else []
 
 
 def latest_entries(store: Reader, owner: str, limit: int) -> list[LogEntry]:

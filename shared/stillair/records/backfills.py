@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from stillair.documents import Document, Instant, Payload, digest
 from stillair.engine.backfills import Reprocess
@@ -15,6 +15,8 @@ from stillair.records.runs import BackfillShare, DateClaim, Run, date_key, run_k
 from stillair.schedules import PlannedRun
 
 RUNS_PER_PAGE = 100
+
+Action = Literal["create", "redo", "pass_over"]
 
 
 def is_at_rest(run: Run) -> bool:
@@ -173,6 +175,12 @@ class Target(NamedTuple):
     latest: LatestRun | None
     # A run for another date has the id, as can happen after a change of timetable.
     is_id_taken: bool
+
+    def action(self, options: BackfillOptions) -> Action:
+        if (run := self.existing) and not options.redoes(run):
+            return "pass_over"
+        # An expired run has lost the events that made it, so it cannot be cleared. Its key gets another.
+        return "redo" if run and not (run.remains and run.consumed) else "create"
 
 
 def look_up(db: Tables, planned: Sequence[RunFacts]) -> list[Target]:

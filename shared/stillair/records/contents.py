@@ -16,6 +16,7 @@ from stillair.partitions import PartitionMapper, Placement, UnmappableKeyError
 from stillair.records.assets import AssetDirectory, load_events
 from stillair.records.backfills import LatestRun, latest_key
 from stillair.records.dags import DagHead, dag_key
+from stillair.records.events import LogEntry
 from stillair.records.keys import HIGHEST, Kind
 from stillair.records.partitions import (
     Arrival,
@@ -296,17 +297,22 @@ class Input:
 
 def complete_events(store: Reader, dag_id: str, consumed: Consumed) -> list[AssetEvent]:
     """The run's events, for a task. It refuses if some have expired, as the task could not tell."""
-    if consumed.lacks_expired_events:
+    events = [] if consumed.lacks_expired_events else consumed_events(store, dag_id, consumed)
+    lacks_logged = consumed.logged is not None and len(events) < max(1, len(consumed.logged))
+    if consumed.lacks_expired_events or lacks_logged:
         raise StillairError(
-            f"Events of the partition {consumed.partition_key!r} have expired since it last ran, so this "
+            f"Events of the partition {consumed.partition_key!r} have expired, so this "
             "run's triggering_asset_events would be incomplete. Send all of the partition's events again. To "
             "keep events for longer, raise the stack's EventRetentionDays."
         )
-    return consumed_events(store, dag_id, consumed)
+    return events
 
 
 def consumed_events(store: Reader, dag_id: str, consumed: Consumed) -> list[AssetEvent]:
     """A run's events, oldest first. One that inherits collections gets only the newest event of each key."""
+    if consumed.logged is not None:
+        logged = load_events(store, (each.event for each in store.db.get_all(LogEntry, consumed.logged)))
+        return sorted(logged, key=lambda event: (event.timestamp, event.id))
     owner, first = partition_owner(dag_id, consumed.partition_key), consumed.inherited.first_from(0)
     low, high = firing_prefix(consumed.firing if first is None else first), firing_prefix(consumed.firing)
     arrivals = map(Arrival.from_item, store.db.items(Kind.ARRIVAL, owner, low, high + HIGHEST))

@@ -36,6 +36,8 @@ class Consumed(Document):
     missing: Payload | None = None
     # The run builds on an earlier one whose events have expired.
     lacks_expired_events: bool = False
+    # With this, no arrival is meant, but these entries in the assets' histories. See `Run.logged_events`.
+    logged: list[Key] | None = None
 
 
 class BackfillShare(Document):
@@ -148,6 +150,8 @@ class Run(Record):
     state: RunState = Field(default=RunState.QUEUED, frozen=True)
     conf: Payload | None = None
     consumed: Consumed | None = None
+    # A backfill from the assets' keys has given the run these events instead. Empty if they had expired.
+    logged_events: list[Key] | None = None
     date_verdict: DateVerdict | None = None
     # The run was created or last queued again then. `clear_number` counts the clears after it had ended.
     queued_at: Instant | None = None
@@ -198,6 +202,14 @@ class Run(Record):
     note: str | None = None
     # This is who wrote the note, if that was through the API.
     note_by: str | None = None
+
+    @property
+    def events_taken(self) -> Consumed | None:
+        """What the run's tasks get as `triggering_asset_events`."""
+        if self.logged_events is None:
+            return self.consumed
+        # No partition has this firing, so an older worker finds no events.
+        return Consumed(partition_key=self.facts.partition_key, firing=-1, logged=self.logged_events)
 
     @property
     def key(self) -> Key:

@@ -4,14 +4,17 @@ from functools import partial
 
 from stillair.actions.runs import amendment_write
 from stillair.documents import Payload
-from stillair.engine.backfills import backfill_run
+from stillair.engine.backfills import backfill_run, keeps_keys
 from stillair.engine.planning import refusal_of
 from stillair.engine.states import RunState, RunType, TaskState
+from stillair.records.assets import newest_with_key
 from stillair.records.backfills import RUNS_PER_PAGE, Backfill, PlanPage, Target, is_at_rest, look_up
 from stillair.records.dags import DagHead, dag_key
 from stillair.records.items import Write
+from stillair.records.keys import Key
 from stillair.records.messages import Wake
 from stillair.records.runs import CLEAR_ALL, UNFINISHED, Amendment, Run, run_key
+from stillair.rules.events.firing import take_over_wait
 from stillair.rules.known import Known
 from stillair.rules.plan import Plan
 from stillair.rules.runs.creating import creation_writes
@@ -111,14 +114,14 @@ class BackfillAdvance:
         backfill, agenda = self._backfill, self._agenda
         planned = self._next_planned()[:RUNS_PER_STEP]
         for target in look_up(self._store.db, [backfill_run(head.dag_id, each) for each in planned]):
-            run = target.existing
-            if run and not backfill.options.redoes(run):
+            run, action = target.existing, target.action(backfill.options)
+            if action == "pass_over":
                 backfill.counts.passed_over += 1
                 continue
             if not self._has_room:
                 return
             agenda.stop_if_out_of_time()
-            if run is None:
+            if run is None or action == "create":
                 self._create(head, target)
                 continue
             self._redo(head, run)
@@ -137,12 +140,14 @@ class BackfillAdvance:
         backfill, facts = self._backfill, target.facts
         if target.is_id_taken:
             facts.run_id += f"__{backfill.id}"
+        events = self._events_for(head, facts.partition_key)
 
         def plan_creation(known: Known) -> Plan:
             run = Run(facts=facts, version=head.version, conf=backfill.conf, backfill=backfill.share)
-            run.user = backfill.user
+            run.user, run.logged_events = backfill.user, events
+            taking = [] if events is None else take_over_wait(known, head, run)
             plan, most = Plan(), backfill.options.max_active_runs
-            plan.commit(*creation_writes(known, plan, run, most, target.latest))
+            plan.commit(*creation_writes(known, plan, run, most, target.latest), *taking)
             return plan
 
         backfill.counts.created += 1
@@ -156,9 +161,20 @@ class BackfillAdvance:
         version = head.version if backfill.options.run_on_latest_version else None
         run.facts.run_type, run.conf = RunType.BACKFILL, backfill.conf or run.conf
         run.user = backfill.user
+        # A correction may have come since the run. If the events have expired, the run keeps its own.
+        run.logged_events = self._events_for(head, run.facts.partition_key) or run.logged_events
         backfill.counts.redone += 1
         amendment = Amendment(others=CLEAR_ALL, version=version, backfill=backfill.share)
         self._start(head, run.facts.run_id, [amendment_write(run, amendment, self._agenda.now())])
+
+    def _events_for(self, head: DagHead, key: str | None) -> list[Key] | None:
+        """None unless the DAG is backfilled from its assets' keys."""
+        dag = self._store.dag(head.version.dag_hash)
+        return (
+            newest_with_key(self._store, dag.assets.condition, key)
+            if key and dag.assets and keeps_keys(dag)
+            else None
+        )
 
     def _start(self, head: DagHead, run_id: str, writes: list[Write]) -> None:
         self._backfill.active.append(run_id)

@@ -46,5 +46,5 @@ def _firings_of(store: Store, event_id: str) -> list[Key]:
 
 
 def _newest_event_of(store: Store, run: Run) -> str | None:
-    events = consumed_events(store, run.facts.dag_id, run.consumed) if run.consumed else []
+    events = consumed_events(store, run.facts.dag_id, run.events_taken) if run.events_taken else []
     return events[-1].id if events else None

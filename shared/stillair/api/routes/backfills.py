@@ -107,6 +107,7 @@ class DryRunBackfillCollectionResponse(Reply):
     backfills: list[DryRunBackfillResponse]
     total_entries: int
     passed_over: int = Field(description="How many dates have a run that would be left as it is.")
+    notes: list[str] = Field(description="How the runs were chosen, such as which keys are left out and why.")
 
 
 @routes.get("/backfills")
@@ -144,10 +145,11 @@ def create_backfill_dry_run(call: ThisCall, body: BackfillPostBody) -> DryRunBac
 
     The reply adds each one's `action`, `run_id` and `state`, and a count of those `passed_over`.
     """
-    views = _plan(call, body).views
+    plan = _plan(call, body)
+    views = plan.views
     runs = [filled(DryRunBackfillResponse, view) for view in views if view.action != "pass_over"]
     return DryRunBackfillCollectionResponse(
-        backfills=runs, total_entries=len(runs), passed_over=len(views) - len(runs)
+        backfills=runs, total_entries=len(runs), passed_over=len(views) - len(runs), notes=plan.notes
     )
 
 

@@ -76,11 +76,17 @@ def create(store: Store, dag_id: str, dry_run: bool, follow: bool, yes: bool, **
     Both bounds count. A bound with no offset is read in the DAG's zone, or in that of its partitions.
     Runs that are not due yet are left to the schedule. A timedelta schedule keeps to the times of the DAG's
     own runs, unless --from-date has a time.
+
+    A DAG that keeps its assets' keys, as the default mapper does, gets a run for each key in the range that
+    those assets have had. A key that holds no time has the partition_date of its newest event, or else the
+    time at which that event came.
     """
     first, last, conf = map(options.pop, ("from_date", "to_date", "dag_run_conf"))
     plan = plan_backfill(store, dag_id, first, last, BackfillOptions(**options), conf)
     if warning := old_code_warning(store, read_head(store, dag_id)):
         say(warning, stderr=True)
+    for note in plan.notes:
+        say(note, stderr=True)
     if dry_run:
         print_result(plan.views, lambda _: _print_plan(plan))
         return

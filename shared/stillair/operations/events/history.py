@@ -64,7 +64,7 @@ def latest_events(
 
 
 def events_consumed_by(store: Store, run: Run) -> list[AssetEvent]:
-    return consumed_events(store, run.facts.dag_id, run.consumed) if run.consumed else []
+    return consumed_events(store, run.facts.dag_id, run.events_taken) if run.events_taken else []
 
 
 def last_event_of(store: Store, asset: str) -> AssetEvent | None:

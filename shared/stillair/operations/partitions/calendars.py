@@ -80,7 +80,7 @@ class Sample:
 
 
 @dataclass
-class _Reach:
+class Reach:
     series: set[Series] = field(default_factory=set)
     times: list[datetime] = field(default_factory=list)
 
@@ -143,16 +143,16 @@ def _fill_periods(
     bounds: tuple[datetime | None, datetime | None],
 ) -> None:
     timeline, slot, now = shape.timeline, shape.slot, store.runtime.now()
-    reach = _reach_of(store, subject, shape, sample)
+    reach = reach_of(store, subject, shape, sample)
     first, last = _complete_range(timeline, bounds, reach.times, now, slot.segments > 1)
-    periods = _periods_between(timeline, first, last, max(1, len(reach.series)))
+    periods = periods_between(timeline, first, last, max(1, len(reach.series)))
     first = min(first, periods[0].start) if periods else first
     calendar.unit, calendar.timezone = timeline.unit, label_of(timeline.zone)
     calendar.first, calendar.last, calendar.delimiter = first, last, slot.delimiter or None
     if reach.times and bounds == (None, None) and max(reach.times) <= last < now:
         calendar.notes += ["Nothing has come for any later period."]
 
-    spans, is_sparse = _spans(shape, reach.series, periods), not timeline.is_sorted_by_year
+    spans, is_sparse = spans_of(shape, reach.series, periods), not timeline.is_sorted_by_year
     found = read_records(store, subject, spans, 2 * CALENDAR_PARTITIONS, is_sparse)
     if len(found) > 2 * CALENDAR_PARTITIONS:
         raise LimitError(TOO_MANY)
@@ -196,7 +196,7 @@ def _absent(
         yield status
 
 
-def _reach_of(store: Store, subject: Subject, shape: KeyShape, sample: Sample) -> _Reach:
+def reach_of(store: Store, subject: Subject, shape: KeyShape, sample: Sample) -> Reach:
     slot, keys = shape.slot, list(sample.keys)
     if slot.position and not sample.is_whole:
         keys += _leap_through_series(store, subject, slot)
@@ -207,7 +207,7 @@ def _reach_of(store: Store, subject: Subject, shape: KeyShape, sample: Sample) -
     if slot.segments == 1:
         series.add(())
     _check_series(series)
-    return _Reach(series, times)
+    return Reach(series, times)
 
 
 def _leap_through_series(store: Store, subject: Subject, slot: TimeSegment) -> Iterator[str]:
@@ -229,7 +229,7 @@ def _check_series(series: set[Series]) -> None:
         )
 
 
-def _spans(shape: KeyShape, series: set[Series], periods: list[Period]) -> list[Span]:
+def spans_of(shape: KeyShape, series: set[Series], periods: list[Period]) -> list[Span]:
     timeline, texts = shape.timeline, [period.key for period in periods]
     if periods and "z" in directives(timeline.key_format):
         beyond = (periods[0].start - WIDEST_OFFSETS, periods[-1].start + WIDEST_OFFSETS)
@@ -300,7 +300,7 @@ def _complete_range(
     return first, last
 
 
-def _periods_between(timeline: Timeline, first: datetime, last: datetime, series: int = 1) -> list[Period]:
+def periods_between(timeline: Timeline, first: datetime, last: datetime, series: int = 1) -> list[Period]:
     """The periods start with the one that holds `first`. A key that a clock change repeats is one period."""
     most = CALENDAR_PARTITIONS // series
     each = f" for each of its {series:,} series" if series > 1 else ""

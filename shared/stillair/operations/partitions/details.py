@@ -141,11 +141,21 @@ def show_partition(store: Store, subject: Subject, key: str) -> PartitionDetail:
 
 def start_of_unseen(store: Store, dag_id: str, key: str) -> datetime | None:
     """When the key's period starts, if it is one of the DAG's that is due and for which nothing has come."""
+    status = _summary_if_any(store, dag_id, key)
+    return status.start if status and status.state is State.NEVER_SEEN else None
+
+
+def is_period(store: Store, dag_id: str, key: str) -> bool:
+    """Whether the key is on the DAG's calendar, and spelt as its other keys are."""
+    status = _summary_if_any(store, dag_id, key)
+    return bool(status and status.start)
+
+
+def _summary_if_any(store: Store, dag_id: str, key: str) -> PartitionDetail | None:
     subject = find_subject(store, dag_id, "dag")
     records = read_records(store, subject, [(key, key)], MOST_RUNS).get(key, Records())
     with suppress(NotFoundError):
-        status = _summary(store, subject, key, records)
-        return status.start if status.state is State.NEVER_SEEN else None
+        return _summary(store, subject, key, records)
     return None
 
 

@@ -59,6 +59,8 @@ class Records:
     stored: list[DagPartition] = field(default_factory=list)
     # When each of the key's unexpired events came.
     event_times: list[datetime] = field(default_factory=list)
+    # The name of the newest of them in its asset's history.
+    newest_event: str = ""
 
 
 def some_keys(
@@ -99,8 +101,9 @@ def read_records(
             found[key].stored.append(stored)
     producer = subject.name if subject.kind == "dag" else None
     for asset in subject.assets:
-        for key, time in _events(reader, asset, spans, producer):
+        for key, time, name in _events(reader, asset, spans, producer):
             found[key].event_times.append(time)
+            found[key].newest_event = max(found[key].newest_event, name)
     return dict(found)
 
 
@@ -199,7 +202,7 @@ def _partitions(reader: _Reader, dag: SerializedDag, spans: Sequence[Span]) -> d
 
 def _events(
     reader: _Reader, asset: SerializedAsset, spans: Sequence[Span], producer: str | None
-) -> Iterator[tuple[str, datetime]]:
+) -> Iterator[tuple[str, datetime, str]]:
     """The index has the key and the time. An entry is read only for a shortened key, or for its producer."""
     store, owner, seen, unread = reader.store, link_owner(asset.name), set[str](), []
     for item in reader.history(history_by_key(owner), list(_in_history(spans))):
@@ -207,7 +210,7 @@ def _events(
         if producer or key[-_SHORTENED_ENDING:][:1] == "~":
             unread.append(item.sk)
         else:
-            yield key, datetime.fromisoformat(time)
+            yield key, datetime.fromisoformat(time), item.sk
         seen.add(key)
         if len(seen) == reader.most:
             break
@@ -215,7 +218,7 @@ def _events(
     if producer:
         sources = (event.source for event in load_events(store, (entry.event for entry in entries)))
         entries = [each for each, by in zip(entries, sources, strict=True) if by and by.dag_id == producer]
-    yield from ((entry.partition_key or "", entry.timestamp) for entry in entries)
+    yield from ((entry.partition_key or "", entry.timestamp, entry.key.name) for entry in entries)
 
 
 def _in_history(spans: Iterable[Span]) -> Iterator[Span]:

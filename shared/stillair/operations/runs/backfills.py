@@ -9,16 +9,19 @@ from typing import Literal
 from stillair import exact_json, limits
 from stillair.actions.runs import INLINE_CONF_BYTES
 from stillair.documents import Document, Instant, JsonObject
-from stillair.engine.backfills import backfill_run, calendar_of
+from stillair.engine.backfills import backfill_run, calendar_of, keeps_keys
 from stillair.engine.params import check_conf
 from stillair.engine.planning import refuse_unless_allowed
+from stillair.engine.serialized import SerializedDag
 from stillair.engine.states import RunState, RunType
 from stillair.errors import ConflictError, LimitError, NotFoundError, StillairError
-from stillair.operations.dags.dates import dates_of, is_bare_date
+from stillair.operations.dags.dates import bounds_in_zone, dates_of, is_bare_date
 from stillair.operations.dags.schedules import timetable_of
 from stillair.operations.dags.state import heads_among, read_head
 from stillair.operations.filling import filled
+from stillair.operations.partitions.input_keys import InputKeys
 from stillair.records.backfills import (
+    Action,
     Backfill,
     BackfillEntry,
     Counts,
@@ -43,7 +46,7 @@ BackfillState = Literal["running", "cancelling", "success", "failed", "cancelled
 class PlannedView(Document):
     """What a backfill would do about one date or partition, as things stand."""
 
-    action: Literal["create", "redo", "pass_over"]
+    action: Action
     run_id: str
     # The state of the existing run, if there is one.
     state: RunState | None
@@ -62,6 +65,8 @@ class Plan:
     runs: list[PlannedRun]
     # One for each of `runs`.
     views: list[PlannedView]
+    # What a person should know of how the runs were chosen.
+    notes: list[str]
 
 
 class BackfillView(Counts, BackfillOptions):
@@ -91,29 +96,26 @@ def plan_backfill(
 ) -> Plan:
     """Check a request and work out its runs. Nothing is changed."""
     head = _live_head(store, dag_id)
-    dag, now = store.dag(head.version.dag_hash), store.runtime.now()
-    timetable = timetable_of(store, head, give_up_at)
-    calendar, looks_back = calendar_of(dag, timetable), store.graph(head.version.dag_hash).has_depends_on_past
+    dag, looks_back = store.dag(head.version.dag_hash), store.graph(head.version.dag_hash).has_depends_on_past
     _check_options(options, looks_back)
     conf = exact_json.checked("conf", conf, limits.CONF_BYTES)
     check_conf(dag.params, conf)
-    first, last = dates_of(store, dag_id).bounds(from_date, to_date)
+    keys = InputKeys(store, dag) if keeps_keys(dag) else None
+    first, last = bounds_in_zone(from_date, to_date, keys.zone if keys else dates_of(store, dag_id).zone)
     assert first and last
-    start = _in_step(first, head, timetable) if is_bare_date(from_date) else first
-    runs = calendar.runs_between(start, last, now)
-    if not runs:
-        kind = "partition date" if calendar.partition_zone else "logical date"
-        raise StillairError(
-            f"The DAG {dag_id!r} has no run with a {kind} from {first.isoformat()} to "
-            f"{last.isoformat(timespec='seconds')} that is due by now. Give a wider or an earlier range."
-        )
+    if keys:
+        runs, notes = keys.runs_between(first, last)
+    else:
+        timetable = timetable_of(store, head, give_up_at)
+        start = _in_step(first, head, timetable) if is_bare_date(from_date) else first
+        runs, notes = _on_calendar(store, dag, timetable, start, last), []
     if options.run_backwards:
         runs.reverse()
     targets = look_up(store.db, [backfill_run(dag_id, run) for run in runs])
     views = [_planned_view(target, options) for target in targets]
-    if looks_back and not calendar.partition_zone:
+    if looks_back and runs[0].logical_date:
         _refuse_failure_in_the_way(views)
-    return Plan(dag_id, first, last, options, conf, runs, views)
+    return Plan(dag_id, first, last, options, conf, runs, views, notes)
 
 
 def start_backfill(store: Store, plan: Plan, user: str | None = None) -> BackfillView:
@@ -158,8 +160,9 @@ def cancel_backfill(store: Store, backfill_id: int) -> BackfillView:
 def range_zone(store: Store, head: DagHead) -> str:
     """The zone in which a range is read. A DAG that has no dates to backfill is refused."""
     _live_head(store, head.dag_id)
-    calendar_of(store.dag(head.version.dag_hash), timetable_of(store, head))
-    return dates_of(store, head.dag_id).zone
+    if not keeps_keys(dag := store.dag(head.version.dag_hash)):
+        calendar_of(dag, timetable_of(store, head))
+    return _zone_of(store, head)
 
 
 def refuse_second(store: Store, dag_id: str) -> None:
@@ -174,13 +177,31 @@ def refuse_second(store: Store, dag_id: str) -> None:
 def zones_of(store: Store, views: Sequence[BackfillView]) -> dict[str, str]:
     """By DAG id, the zone in which a range was typed. A deleted DAG's is taken as UTC."""
     zones = {view.dag_id: "UTC" for view in views}
-    return zones | {head.dag_id: dates_of(store, head.dag_id).zone for head in heads_among(store, zones)}
+    return zones | {head.dag_id: _zone_of(store, head) for head in heads_among(store, zones)}
 
 
 def confs_of(store: Store, views: Sequence[BackfillView]) -> dict[int, JsonObject]:
     """The conf of each backfill that has one, by id."""
     backfills = store.db.get_all(Backfill, [backfill_key(view.dag_id, view.id) for view in views])
     return {each.id: store.blobs.value(each.conf) for each in backfills if each.conf}
+
+
+def _zone_of(store: Store, head: DagHead) -> str:
+    dag = store.dag(head.version.dag_hash)
+    return InputKeys(store, dag).zone if keeps_keys(dag) else dates_of(store, head.dag_id).zone
+
+
+def _on_calendar(
+    store: Store, dag: SerializedDag, timetable: Timetable | None, first: datetime, last: datetime
+) -> list[PlannedRun]:
+    calendar = calendar_of(dag, timetable)
+    if runs := calendar.runs_between(first, last, store.runtime.now()):
+        return runs
+    kind = "partition date" if calendar.partition_zone else "logical date"
+    raise StillairError(
+        f"The DAG {dag.dag_id!r} has no run with a {kind} from {first.isoformat()} to "
+        f"{last.isoformat(timespec='seconds')} that is due by now. Give a wider or an earlier range."
+    )
 
 
 def _in_step(first: datetime, head: DagHead, timetable: Timetable | None) -> datetime:
@@ -223,8 +244,8 @@ def _refuse_failure_in_the_way(views: list[PlannedView]) -> None:
 
 
 def _planned_view(target: Target, options: BackfillOptions) -> PlannedView:
-    run = target.existing
-    action = "create" if run is None else "redo" if options.redoes(run) else "pass_over"
+    action = target.action(options)
+    run = None if action == "create" else target.existing
     return filled(PlannedView, run.facts if run else target.facts, action=action, state=run and run.state)
 
 

@@ -7,6 +7,7 @@ from stillair.engine.task_dates import why_left_out
 from stillair.errors import NotFoundError, StillairError
 from stillair.events.assets import AssetSelector
 from stillair.links import console_page
+from stillair.operations.partitions.details import is_period
 from stillair.operations.why.causes import Cause, Code, Command, Explanation, Subject, suggest
 from stillair.operations.why.dags import dag_causes, dag_state
 from stillair.operations.why.dates import date_of_run, date_of_waiting
@@ -130,8 +131,8 @@ def _of_partition(tracer: Tracer, dag_id: str, key: str) -> Explanation:
 
 def _never_seen(tracer: Tracer, subject: Subject, key: str, date: Cause | None) -> Cause:
     cause = subject.cause(Code.NEVER_SEEN, f"{subject.name} has no event and no run.")
-    # Where any text can be a key, a typo is as likely as a late event.
-    if date is None or date.code is not Code.DATE_FROM_KEY:
+    # Where any text can be a key, a typo is as likely as a late event. A period of the calendar is no typo.
+    if not ((date and date.code is Code.DATE_FROM_KEY) or is_period(tracer.store, subject.dag_id, key)):
         for near in get_close_matches(key, known_names(tracer, subject.dag_id, key, True, True), n=1):
             cause.message += f" Did you mean {near!r}?"
             cause.commands = suggest("inspect", "Ask about that", "why", subject.dag_id, near)

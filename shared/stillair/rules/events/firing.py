@@ -21,7 +21,7 @@ from stillair.records.deliveries import Consumer, is_being_added_to
 from stillair.records.gates import read_gate, with_its_shards
 from stillair.records.items import Write
 from stillair.records.logs import run_fields
-from stillair.records.partitions import Firing, Partition
+from stillair.records.partitions import Firing, Partition, partition_key_of
 from stillair.records.runs import Cause, Consumed, Run
 from stillair.rules.known import Known, read_ahead
 from stillair.rules.plan import Log, Plan
@@ -139,6 +139,20 @@ def fire_anyway(
     _commit(known, plan, consumer, partition, run, writes)
     plan.wake(run.key)
     return run.facts
+
+
+def take_over_wait(known: Known, head: DagHead, run: Run) -> list[Write]:
+    """End the wait of a partition that a backfill runs with its assets' events, as if that had fired it."""
+    dag_id, key = head.dag_id, run.facts.partition_key
+    partition = known.db.get(Partition, partition_key_of(dag_id, key))
+    if partition is None or not partition.collection.inputs or awaits_rejudging(head, partition):
+        return []
+    partition = partition.model_copy(deep=True)
+    run.consumed = Consumed(partition_key=key, firing=partition.firing)
+    run.calls_for_review = partition.stale is not None
+    fired = Firing(dag_id=dag_id, partition_key=key, firing=partition.firing, run_id=run.facts.run_id)
+    partition.hand_to_run(run.consumed.inherited)
+    return [partition.save(), fired.save()]
 
 
 def _lacks_expired_events(contents: PartitionContents) -> bool:

@@ -41,7 +41,7 @@ def job_message(
         run=run.facts,
         run_started_at=run.started_at or run.facts.run_after,
         conf=run.conf,
-        consumed=run.consumed,
+        consumed=run.events_taken,
         depth=run.depth,
         shape=graph.shape,
         task_id=task.task_id,

@@ -79,7 +79,7 @@ def details(store: Store, is_alias: bool, **named: str | None) -> None:
     last = next(iter(latest_entries(store, link_owner(asset.serialized.name), 1)), None)
     event = last and {"id": last.event_id, "timestamp": last.timestamp, "partition_key": last.partition_key}
     found = _described(asset) | {"last_asset_event": event}
-    fields = {
+    fields: dict[str, object] = {
         "Asset": asset.serialized.name,
         "URI": asset.serialized.uri,
         "Group": asset.serialized.group,

@@ -19,7 +19,7 @@ import { Caveats, Name, Touched, typed } from "./parts.js";
 import { WithRunForm } from "./run-form.js";
 
 /** @typedef {{action: string, state: string | null, logical_date: string, partition_key: string | null}} Planned */
-/** @typedef {{backfills: Planned[], total_entries: number, passed_over: number}} Plan */
+/** @typedef {{backfills: Planned[], total_entries: number, passed_over: number, notes: string[]}} Plan */
 
 /** @type {Record<string, string>} */
 export const REPROCESSING = {
@@ -111,7 +111,7 @@ function BackfillForm({ dagId, title, form, onClose, onDone }) {
 }
 
 /** The dates are in the zone in which the range was typed. @param {Plan} plan @param {string} zone */
-function renderPlan({ backfills: runs, passed_over: left }, zone) {
+function renderPlan({ backfills: runs, passed_over: left, notes }, zone) {
   const redone = runs.filter((run) => run.action === "redo").length;
   const made = runs.length - redone;
   const wall = wallTime(zone);
@@ -124,7 +124,8 @@ function renderPlan({ backfills: runs, passed_over: left }, zone) {
   /** @param {Planned} run */
   const row = (run) => html`<${Name} text=${run.partition_key ?? `${wall(run.logical_date)} ${zone}`} />
     ${run.state && html`<${StateBadge} state=${run.state} />`}<span class="muted nowrap">${run.action === "redo" ? "Redo" : "New"}</span>`;
-  return html`<p>${parts}</p><${Touched} label="Runs" rows=${runs} render=${row} />`;
+  return html`<p>${parts}</p>${notes.map((note) => html`<p class="muted"><${Prose} text=${note} /></p>`)}
+    <${Touched} label="Runs" rows=${runs} render=${row} />`;
 }
 
 /** @param {{id: number, onClose: () => void}} props */
