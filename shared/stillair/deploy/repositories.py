@@ -13,7 +13,7 @@ from stillair.deploy.wheels import Files
 
 WORKFLOW = ".github/workflows/stillair.yml"
 PUBLISHES = re.compile(rb"\bstillair\b.*\bdags\s+publish\b")
-# A folder's own rules come before the repository's, which may ignore wheels, or take all files for text.
+# A folder's own rules come before the repository's, which may ignore wheels, or take them for text or LFS.
 WHEEL_RULES = {
     "shared/.gitignore": b"!/stillair-*.whl\n",
     "shared/.gitattributes": b"/stillair-*.whl binary !filter\n",

@@ -1,4 +1,9 @@
-"""`stillair verify`: trying a deployed stack with DAGs of its own, and removing them again."""
+"""`stillair verify`: trying a deployed stack with DAGs of its own, and removing them again.
+
+Its DAGs take slots for a moment, and a check that finds no room is unchecked. What stays is the audit log's
+entries, the log lines, the test alert, and the try that fails on purpose, which shows on the dashboard. The
+stack must run the same Stillair as the command.
+"""
 
 import threading
 import traceback
