@@ -1558,7 +1558,7 @@ Resources:
     Type: AWS::CloudWatch::Alarm
     Properties:
       AlarmName: !Sub '${AWS::StackName}: scheduler silent'
-      AlarmDescription: !Sub 'The minute tick has not run for 5 minutes, so schedules start no runs and nothing is repaired. Run: stillair doctor --stack ${AWS::StackName}. With only AWS''s console: enable the EventBridge schedule ${AWS::StackName}-tick of ${Scheduler}, and see Errors on the dashboard ${AWS::StackName}.'
+      AlarmDescription: !Sub 'The minute tick has not run for 5 minutes, so schedules start no runs and nothing is repaired. Run: stillair doctor --stack ${AWS::StackName}. With only AWS''s console: enable the EventBridge schedule ${AWS::StackName}-tick of ${Scheduler}, and see Errors on the dashboard ${AWS::StackName}. Remove any reserved concurrency from that function. Work then catches up by itself.'
       Metrics:
       - Id: m0
         MetricStat:
@@ -1586,7 +1586,7 @@ Resources:
     Type: AWS::CloudWatch::Alarm
     Properties:
       AlarmName: !Sub '${AWS::StackName}: status report silent'
-      AlarmDescription: !Sub 'No status report has finished for 20 minutes, so no alarm tells of dead letters or of a stalled queue. Run: stillair doctor --stack ${AWS::StackName}. With only AWS''s console: enable the EventBridge schedule ${AWS::StackName}-survey of ${Scheduler}, and look for that function''s timeouts in its log.'
+      AlarmDescription: !Sub 'No status report has finished for 20 minutes, so no alarm tells of dead letters or of a stalled queue. Run: stillair doctor --stack ${AWS::StackName}. With only AWS''s console: enable the EventBridge schedule ${AWS::StackName}-survey of ${Scheduler}, and look for that function''s timeouts in its log. If it times out or runs out of memory, raise the `MemorySize` of `Scheduler` in template.yaml.'
       Metrics:
       - Id: m0
         MetricStat:
@@ -1740,7 +1740,7 @@ Resources:
     Type: AWS::CloudWatch::Alarm
     Properties:
       AlarmName: !Sub '${AWS::StackName}: scheduler throttled'
-      AlarmDescription: !Sub 'Lambda keeps throttling the scheduler. Work is delayed, and none is lost. Run: stillair doctor --stack ${AWS::StackName}. Raise Lambda''s concurrent executions in Service Quotas.'
+      AlarmDescription: !Sub 'Lambda keeps throttling the scheduler. Work is delayed, and none is lost. Run: stillair doctor --stack ${AWS::StackName}. Raise Lambda''s concurrent executions in Service Quotas, or lower the queues'' concurrency in stillair.toml.'
       Metrics:
       - Id: m0
         MetricStat:
@@ -1880,7 +1880,7 @@ Resources:
     Type: AWS::CloudWatch::Alarm
     Properties:
       AlarmName: !Sub '${AWS::StackName}: queue default throttled'
-      AlarmDescription: !Sub 'Lambda keeps throttling the queue default. Work is delayed, and none is lost. Run: stillair doctor --stack ${AWS::StackName}. Raise Lambda''s concurrent executions in Service Quotas.'
+      AlarmDescription: !Sub 'Lambda keeps throttling the queue default. Work is delayed, and none is lost. Run: stillair doctor --stack ${AWS::StackName}. Raise Lambda''s concurrent executions in Service Quotas, or lower the queues'' concurrency in stillair.toml.'
       Metrics:
       - Id: m0
         MetricStat:

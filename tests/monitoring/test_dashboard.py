@@ -1,4 +1,9 @@
-"""The dashboard and the alarms read only what there is."""
+"""The dashboard and the alarms read only what there is.
+
+The limits are those of "Dashboard Body Structure and Syntax", CloudWatch's quotas, and botocore's
+`StartQuery` and `PutMetricAlarm`. An alarm's warm-up is in CloudFormation's schema for every region, in
+cfn-lint 1.58.0. Metrics follow the specification of the embedded metric format.
+"""
 
 import json
 import re
@@ -255,7 +260,7 @@ def test_each_alarm_goes_to_the_topic_says_what_to_run_and_is_in_the_runbook(mad
     _, _, widgets, alarms = made
     runbook = (ROOT / "docs/how-to/operate.md").read_text()
     titles = {re.sub(r"queue \S+", "queue NAME", alarm["AlarmName"].partition(": ")[2]) for alarm in alarms}
-    assert titles == set(re.findall(r"^\| `(.+?)` \|", runbook, re.MULTILINE))
+    assert titles == set(re.findall(r"^\*\*`(.+?)`\*\*: ", runbook, re.MULTILINE))
     tables = [widget["properties"].get("title") for widget in widgets]
     for alarm in alarms:
         text = alarm["AlarmDescription"]

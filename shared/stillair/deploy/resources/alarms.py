@@ -1,6 +1,6 @@
 """A stack's alarms, and the metrics that they and the dashboard read. Names may hold `${...}`, for `Fn::Sub`.
 
-An alarm is paid for by the metrics that it reads. `docs/how-to/operate.md` gives the same actions.
+An alarm is paid for by the metrics that it reads. `docs/how-to/operate.md` quotes the descriptions.
 """
 
 from dataclasses import dataclass, replace
@@ -56,7 +56,10 @@ LATE_SECONDS_OF_SQS = 900
 # A new stack's first tick and status report, and their metric, come within this time of the alarm.
 WARM_UP_MINUTES = 15
 DOCTOR = f"stillair doctor --stack {STACK}"
-THROTTLED = f"Work is delayed, and none is lost. Run: {DOCTOR}."
+THROTTLED = (
+    f"Work is delayed, and none is lost. Run: {DOCTOR}. Raise Lambda's concurrent executions in Service "
+    "Quotas, or lower the queues' concurrency in stillair.toml."
+)
 
 
 @dataclass(frozen=True)
@@ -131,7 +134,8 @@ def _of_stack(stage: Stage) -> list[Alarm]:
             # As it names the function, the alarm is made after that, and is deleted before it.
             f"Run: {DOCTOR}. With only AWS's console: enable the EventBridge schedule "
             f"{names.resource(STACK, names.TICK_SCHEDULE)} of {SCHEDULER}, and see Errors on the "
-            f"dashboard {STACK}.",
+            f"dashboard {STACK}. Remove any reserved concurrency from that function. Work then catches up "
+            "by itself.",
             [own("Ticks")],
             periods=5,
             period_seconds=60,
@@ -144,7 +148,8 @@ def _of_stack(stage: Stage) -> list[Alarm]:
             "stalled queue.",
             f"Run: {DOCTOR}. With only AWS's console: enable the EventBridge schedule "
             f"{names.resource(STACK, names.REPORT_SCHEDULE)} of {SCHEDULER}, and look for that function's "
-            "timeouts in its log.",
+            "timeouts in its log. If it times out or runs out of memory, raise the `MemorySize` of "
+            "`Scheduler` in template.yaml.",
             # A tick sends 1 and a report 0, which saves paying for another metric.
             [own("Ticks", "Minimum")],
             periods=4,
@@ -185,7 +190,7 @@ def _of_stack(stage: Stage) -> list[Alarm]:
         Alarm(
             "scheduler throttled",
             "Lambda keeps throttling the scheduler.",
-            f"{THROTTLED} Raise Lambda's concurrent executions in Service Quotas.",
+            THROTTLED,
             [of_function(SCHEDULER, "Throttles")],
             periods=2,
         ),
@@ -237,7 +242,7 @@ def _of_queue(stage: Stage, name: str, queue: Queue) -> list[Alarm]:
         Alarm(
             f"queue {name} throttled",
             f"Lambda keeps throttling the queue {name}.",
-            f"{THROTTLED} Raise Lambda's concurrent executions in Service Quotas.",
+            THROTTLED,
             [of_function(function, "Throttles")],
             periods=2,
         ),

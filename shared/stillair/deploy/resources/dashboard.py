@@ -1,4 +1,9 @@
-"""A stack's dashboard. Only its last three widgets read the logs that hold tasks' output."""
+"""A stack's dashboard. Only its last three widgets read the logs that hold tasks' output.
+
+Task code can write to its queue's log group, and so can forge a time. It cannot forge a failure, since
+those are read from the scheduler's log alone. A try's time runs from its first start, so it includes a
+sensor's waits, and a try whose worker died has none.
+"""
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
