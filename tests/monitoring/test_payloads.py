@@ -1,4 +1,12 @@
-"""The largest messages keep within what each receiver documents. See `docs/how-to/alerts.md`."""
+"""The largest messages keep within what each receiver documents. See `docs/how-to/alerts.md`.
+
+The limits were read from these:
+- Slack: Block Kit's page on text objects, and the blocks and the webhook client of `slack_sdk` 3.53.
+- DingTalk: the signature and the text message of `DingtalkChatbot` 1.5.7, and the service's errors as its
+  users quote them.
+- Sentry: its published event schema, Relay's limits, and the DSN and the header of `sentry-sdk` 3.1.
+- SES and SNS: botocore's models of `SendEmail` and `Publish`.
+"""
 
 import json
 import re
