@@ -1,4 +1,8 @@
-"""Who may call what. IAM's policies are made from `TABLE`, and signed-in callers are held to it."""
+"""Who may call what. IAM's policies are made from `TABLE`, and signed-in callers are held to it.
+
+One function serves every route, with the operator's rights. IAM applies the table to a signed request
+before the function is invoked, and the function applies it to someone who has signed in.
+"""
 
 from dataclasses import dataclass
 from enum import Enum, StrEnum, auto

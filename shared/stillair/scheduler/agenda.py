@@ -2,6 +2,9 @@
 
 Follow-up work is done in the same invocation while there is time, which saves a trip through SQS.
 Nothing depends on that: each item on the agenda has a due time, or waits on one that has.
+
+After a third of the invocation's time, the rest goes to the wake queue. One run's wakes in a batch share
+one read, one transaction and one send.
 """
 
 from collections import Counter

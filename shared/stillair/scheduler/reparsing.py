@@ -2,6 +2,11 @@
 
 It parses a source's files again, for DAGs that depend on what they read as they load, and it accepts or
 refuses a document that was sent to the API.
+
+A DAG that has been rolled back is left alone, with its file, until that is published again. On the timer, a
+`start_date` that moves, such as `days_ago(1)`, makes no new version. With no setting, a few files stand for
+all that read the same variables, and while what a file reads is unchanged, only other tasks, edges or
+schedules make a new version.
 """
 
 from datetime import datetime, timedelta

@@ -1,4 +1,18 @@
-"""The asset events that a consumer has yet to take in Airflow: finding them, and bringing them here."""
+"""The asset events that a consumer has yet to take in Airflow: finding them, and bringing them here.
+
+These are the queued events of a condition such as `a & b`, and the events of its partitions that wait. They
+go to that consumer alone, and only to the partitions that wait, so nothing runs again. A consumer that is
+paused in Airflow gets its events too.
+
+An event from a task that ended after the switch had paused its consumer is brought, though Airflow did not
+queue it. One that the consumer missed while someone else had paused it is left out, since it does not count
+in Airflow either. The API does not say which events came through an alias, so all of the queued asset's
+count.
+
+Waiting partitions are read from `/ui/partitioned_dag_runs`, which Airflow serves for its own pages and may
+change. Airflow 2 gives its queue from 2.9 on. The events stay queued in Airflow, so they are still there if
+you unpause the DAG there.
+"""
 
 from collections import Counter
 from collections.abc import Collection, Iterable

@@ -1,4 +1,10 @@
-"""Finding the tasks that ran in Airflow for longer than their queue allows here."""
+"""Finding the tasks that ran in Airflow for longer than their queue allows here.
+
+Only tries that succeeded count, since a failed one may have hung, and a mapped task's slowest instance
+counts for it. A task that gives its worker up, or was deferred or rescheduled, stays where it is: Airflow's
+times include the waiting, and do not say how much that was. A user's operator that defers without
+`deferrable=True` may still be moved. A task that has been moved back stays.
+"""
 
 from collections.abc import Iterable
 from functools import cache, partial

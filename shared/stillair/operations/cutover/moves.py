@@ -1,4 +1,17 @@
-"""One DAG's move: its history, its schedule's place, and what stands in the way of switching it."""
+"""One DAG's move: its history, its schedule's place, and what stands in the way of switching it.
+
+The latest runs are imported and, however old they are, the last scheduled run and the last successful one.
+They keep their ids, and their retention counts from the import. A run that has changed in Airflow is
+imported again, unless it has been cleared or marked here. A DAG that Airflow can no longer load counts as
+paused there.
+
+A DAG that is active here too early is paused, with a warning: either Airflow schedules it too, or it is
+paused there and has had neither an import nor a later run here.
+
+If a run begins just before the pause, the DAG is unpaused in Airflow again. With `--take-over-runs` it is
+paused there at once, and stays paused on both sides while tasks still run there. A task that starts again
+here has all of its retries.
+"""
 
 import shlex
 from collections import defaultdict

@@ -1,4 +1,8 @@
-"""Requests to an Airflow server. No error quotes a request or a reply, since either may hold a secret."""
+"""Requests to an Airflow server. No error quotes a request or a reply, since either may hold a secret.
+
+Redirects are not followed. `HTTPS_PROXY`, `NO_PROXY` and `SSL_CERT_FILE` apply. A request that gets a 429,
+502, 503 or 504 is sent up to twice more, within 5 s.
+"""
 
 import json
 import re

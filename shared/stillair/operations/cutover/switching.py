@@ -1,4 +1,8 @@
-"""A whole cutover: which DAGs move, in what order, and which must wait for others."""
+"""A whole cutover: which DAGs move, in what order, and which must wait for others.
+
+A DAG moves together with those that it shares assets with, triggers or senses. A task whose target is a
+template or is mapped only gets a warning.
+"""
 
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace

@@ -1,4 +1,13 @@
-"""Turning the task instances and XComs of one of Airflow's runs into the items that are stored here."""
+"""Turning the task instances and XComs of one of Airflow's runs into the items that are stored here.
+
+A task that only Airflow's run has is left out. One that it lacked is `skipped`, so that it holds up no
+later run.
+
+An XCom that is not plain JSON is imported from Airflow 3, and a user's class must be allowed where it is
+pulled. A Delta or Iceberg table, an instance of a class in a DAG file, and any such value from Airflow 2
+are left out. Airflow 2 gives a tuple as text, so text in parentheses is left out too. Under a custom
+backend, or with pickling on, the API gives the backend's reference, or the value as text.
+"""
 
 import json
 import re
