@@ -13,4 +13,8 @@
   requests over a plain socket. Clients that task code makes are unchanged.
 - A container task runs with this machine's architecture unless it names one, with Fargate's memory limit
   and no AWS credentials. It is removed when its try ends or the stack stops, unless the stack is killed.
+  The next `dev` then removes it.
+- `dev` folds its journals into `state.backup` at a clean stop, and whenever they outgrow both it and 32 MB.
+  All objects are held in memory. The switches of triggers and the tick, multipart uploads under way, and
+  buckets' policies are not kept.
 """
