@@ -36,7 +36,7 @@ def test_it_shows_what_is_added_changed_and_removed_and_a_dry_run_changes_nothin
     write_dag(lab.folder, returning(2, "edited"), "edited.py")
     write_dag(lab.folder, returning(1, "new"), "new.py")
     (lab.folder / "gone.py").unlink()
-    expected = {"same": "rebundled", "edited": "changed", "gone": "removed", "new": "added"}
+    expected = {"same": "unchanged", "edited": "changed", "gone": "removed", "new": "added"}
 
     lab.stack.requests.clear()
     assert statuses(lab.publish(dry_run=True)) == expected
@@ -153,7 +153,7 @@ def test_dags_of_another_folder_or_file_are_left_alone(lab, tmp_path):
 
     alone = write_dag(lab.folder, returning(3, "alone"), "alone.py")
     assert statuses(publish(lab.store, check(lab.stack.runtime, alone), Options())) == {"alone": "added"}
-    assert statuses(lab.publish()) == {"alone": "rebundled", "d": "rebundled"}
+    assert statuses(lab.publish()) == {"alone": "rebundled", "d": "unchanged"}
     assert not any(head.is_retired for head in all_heads(lab.store))
 
 

@@ -13,7 +13,7 @@ from stillair.records.deliveries import Consumer, Route
 from stillair.records.jobs import Job
 from stillair.records.keys import Key, Kind
 from stillair.records.messages import EvaluationOrder, JobMessage
-from stillair.records.sources import SourceFile
+from stillair.records.sources import SourceFile, version_in_force
 from stillair.rules.events.routing import fill_in_routes
 from stillair.rules.jobs import plan_side_job
 from stillair.schedules import Bounds, PlannedRun
@@ -52,7 +52,7 @@ def find_routes(
         return not for_worker
     questions = [question for _, question in for_worker]
     order = EvaluationOrder(kind="evaluate", dag_id=head.dag_id, questions=questions, asker=asker)
-    job = evaluate(store, head.version, order)
+    job = evaluate(store, version_in_force(store, head), order)
     if not job.state.is_finished:
         return False
     if job.result.output:

@@ -1,6 +1,6 @@
 """Making a DAG's version the current one. Its head is written last, after all that the head needs."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache, cached_property, partial
 from typing import Any
 
@@ -30,6 +30,7 @@ from stillair.records.gates import gate_key, read_gate
 from stillair.records.items import CHECK_AFTER, Record, Write
 from stillair.records.keys import Key
 from stillair.records.messages import Wake
+from stillair.records.sources import version_in_force
 from stillair.records.staleness import PeriodTimer, period_timer_key
 from stillair.records.watchers import Watcher, trigger_owner, watcher_key
 from stillair.store.stack import Store
@@ -46,7 +47,9 @@ def next_head(
 ) -> DagHead:
     fields: dict[str, Any] = {"version": version, "source": source, "file_digest": file_digest}
     if old:
-        return old.model_copy(update=fields | {"is_retired": False})
+        return old.model_copy(
+            update=fields | {"is_retired": False, "carried_by": None, "follows_since": None}
+        )
     asked = (dag.is_paused_upon_creation, dag.is_paused_by_option, pause_new)
     return DagHead(dag_id=dag.dag_id, is_paused=next(each for each in asked if each is not None), **fields)
 
@@ -58,7 +61,7 @@ class Installer:
         """With a `guard`, a head changes only while that record is as it was read."""
         self._store = store
         self._guards = [guard.check_unchanged()] if guard else []
-        self._began_at = store.runtime.now()
+        self.began_at = store.runtime.now()
         self._queue_tags = cache(lambda queue: store.queues.tags(names.task_queue(queue)))
         self._pool = cache(lambda pool: read_gate(store.db, pool_gate(pool)))
         self._wakes: list[Wake] = []
@@ -97,7 +100,7 @@ class Installer:
         self, head: DagHead, old: DagHead | None, dag: SerializedDag, restores: int | None = None
     ) -> None:
         store = self._store
-        self.store_dag(dag, head.version.dag_hash)
+        self.store_dags({head.version.dag_hash: dag})
         old_dag = store.dag(old.version.dag_hash) if old else None
         head.is_paused = self.pauses(head, old, dag)
         head.moves = {task_id: move for task_id, move in head.moves.items() if task_id in dag.task_positions}
@@ -111,13 +114,21 @@ class Installer:
         history = PublishedVersion(
             dag_id=head.dag_id,
             version=head.version,
-            published_at=self._began_at,
+            published_at=self.began_at,
             file_digest=head.file_digest,
             restores=restores,
+            replaces=version_in_force(store, old) if old else None,
         )
         store.db.commit(head.save(), history.save(), *writes, *self._guards)
         if old_dag:
             narrow_links(store, old_dag, dag)
+
+    def carry(self, head: DagHead, dag: SerializedDag) -> None:
+        """Save a head that has another bundle, and the same version."""
+        self._wakes += make_watchers_due(self._store, [dag])
+        if schedules.is_own_timetable(dag.timetable):
+            self._adjust_schedule(head, dag, dag, is_back=False)
+        self._store.db.commit(head.save(), *self._guards)
 
     def retire(self, dag_id: str) -> DagHead:
         store, head = self._store, self._store.db.get(DagHead, dag_key(dag_id))
@@ -125,11 +136,11 @@ class Installer:
             raise NotFoundError(f"The DAG {dag_id!r} has been deleted meanwhile.")
         wakes = make_watchers_due(store, [store.dag(head.version.dag_hash)])
         if not head.is_retired:
-            head.is_retired = True
+            head.version, head.follows_since, head.is_retired = version_in_force(store, head), None, True
             head.plan_afresh(None)
             history = store.db.get_all(PublishedVersion, [version_key(dag_id, head.version.number)])
             for published in history:
-                published.removed_at = self._began_at
+                published.removed_at = self.began_at
             store.db.commit(head.save(), *(published.save() for published in history), *self._guards)
         narrow_links(store, store.dag(head.version.dag_hash), None)
         store.queues.wake(wakes)
@@ -163,11 +174,12 @@ class Installer:
             )
         return None
 
-    def store_dag(self, dag: SerializedDag, dag_hash: str) -> None:
-        key = stored_dag_key(dag_hash)
-        if key not in self._store.db.read([key]):
-            stored = StoredDag(digest=dag_hash, content=self._store.blobs.pack(dag, INLINE_DAG_BYTES))
-            self._store.db.commit(stored.save())
+    def store_dags(self, by_hash: Mapping[str, SerializedDag]) -> None:
+        found = self._store.db.read(map(stored_dag_key, by_hash))
+        for dag_hash, dag in by_hash.items():
+            if stored_dag_key(dag_hash) not in found:
+                stored = StoredDag(digest=dag_hash, content=self._store.blobs.pack(dag, INLINE_DAG_BYTES))
+                self._store.db.commit(stored.save())
 
     def _adjust_schedule(
         self, head: DagHead, old: SerializedDag | None, new: SerializedDag, is_back: bool
@@ -213,6 +225,11 @@ def how_to_allow_longer(routing: Routing, queue: str) -> str:
     if any(each.name == queue for each in routing.long_queues.values()):
         return f"Raise timeout under [queues.{queue}] in stillair.toml, and deploy."
     return f"Raise that queue's timeout or, past what Lambda allows, {how_to_add_a_long_queue(queue)}."
+
+
+def without_starts(dag: SerializedDag) -> SerializedDag:
+    tasks = [task.model_copy(update={"start_date": None}) for task in dag.tasks]
+    return dag.model_copy(update={"start_date": None, "tasks": tasks})
 
 
 def _differ(old: Document | None, new: Document, fields: Iterable[str]) -> bool:

@@ -16,6 +16,7 @@ from stillair.records.items import CHECK_AFTER, Write
 from stillair.records.keys import Key
 from stillair.records.messages import Wake
 from stillair.records.runs import CLEAR_ALL, Amendment, DateClaim, Run, date_key, run_key
+from stillair.records.sources import version_in_force
 from stillair.rules.known import Known
 from stillair.rules.plan import Plan
 from stillair.rules.runs.creating import creation_writes
@@ -68,7 +69,8 @@ def create_run(
     packed = blobs.pack(conf, INLINE_CONF_BYTES) if conf else None
 
     def plan_creation(known: Known) -> Plan:
-        run = Run(facts=facts, version=head.version, conf=packed, depth=depth, user=user, note=note)
+        version = version_in_force(known, head)
+        run = Run(facts=facts, version=version, conf=packed, depth=depth, user=user, note=note)
         run.note_by = user if note else None
         # Even a run that waits for a slot gets a check, as only the scheduler has the settings' deadlines.
         run.check_at = known.next_check

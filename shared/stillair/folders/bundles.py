@@ -15,13 +15,34 @@ class BundledFile(NamedTuple):
 
 
 def pack(files: Mapping[str, BundledFile]) -> bytes:
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as archive:
-        for name, file in sorted(files.items()):
-            entry = zipfile.ZipInfo(name)
-            entry.external_attr = (0o755 if file.is_executable else 0o644) << 16
-            archive.writestr(entry, file.content, zipfile.ZIP_DEFLATED)
-    return buffer.getvalue()
+    return Packer().pack(files)
+
+
+class Packer:
+    """Packs a folder again and again, and compresses only the files that have changed since the last time."""
+
+    def __init__(self) -> None:
+        # By name: the file, its entry in the directory, and the bytes that it took in the archive.
+        self._packed: dict[str, tuple[BundledFile, zipfile.ZipInfo, memoryview]] = {}
+
+    def pack(self, files: Mapping[str, BundledFile]) -> bytes:
+        buffer, spans = io.BytesIO(), []
+        with zipfile.ZipFile(buffer, "w") as archive:
+            for name, file in sorted(files.items()):
+                start = buffer.tell()
+                if name in self._packed and self._packed[name][0] == file:
+                    _, entry, packed = self._packed[name]
+                    # `zipfile` has no call that takes an entry which is compressed already.
+                    entry.header_offset, archive.start_dir = start, start + buffer.write(packed)
+                    archive.filelist.append(entry)
+                else:
+                    entry = zipfile.ZipInfo(name)
+                    entry.external_attr = (0o755 if file.is_executable else 0o644) << 16
+                    archive.writestr(entry, file.content, zipfile.ZIP_DEFLATED)
+                spans.append((name, entry, slice(start, buffer.tell())))
+        view = memoryview(bundle := buffer.getvalue())
+        self._packed = {name: (files[name], entry, view[span]) for name, entry, span in spans}
+        return bundle
 
 
 def unpack(bundle: bytes, folder: Path) -> None:

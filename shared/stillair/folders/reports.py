@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from stillair.documents import Document
+from stillair.documents import Document, Instant
 from stillair.engine.serialized import SerializedDag
 from stillair.schedules import PlannedRun
 
@@ -83,6 +83,22 @@ class MigrationNeeds(Document):
     holding_tasks: dict[str, list[str]] = {}
 
 
+class Reads(Document):
+    """What a file's load rests on. Its paths are relative to the folder that holds the DAG folder."""
+
+    # The load may differ though nothing below has changed, for this reason. The lists are then not whole.
+    doubt: str | None = None
+    # It opened these paths, or asked whether they exist.
+    paths: set[str] = set()
+    listed: set[str] = set()
+    # It looked for modules that have these as the last part of their names.
+    modules: set[str] = set()
+    # Paths outside the bundle, which must keep these stamps. See `worker/purity.py`.
+    stamps: dict[str, int | None] = {}
+    # It asked for today's date, which is another from this time on.
+    until: Instant | None = None
+
+
 class FileReport(Document):
     file: str
     dags: list[LoadedDag] = []
@@ -97,3 +113,5 @@ class FileReport(Document):
     allowed_seconds: float | None = None
     # A digest of the variables and connections that the file was given.
     answers: str | None = None
+    # Only a traced load gives this.
+    reads: Reads | None = None

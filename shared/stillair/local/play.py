@@ -26,7 +26,7 @@ from stillair.operations.events.sending import send_event
 from stillair.operations.partitions.by_hand import Rerun, plan_refresh
 from stillair.operations.partitions.waiting import WaitingView, waiting_partitions
 from stillair.operations.publishing.checking import Checked
-from stillair.operations.publishing.publishing import Options, Publication, publish
+from stillair.operations.publishing.publishing import Memory, Options, Publication, publish
 from stillair.operations.runs.human_input import Request, waiting_requests
 from stillair.operations.runs.triggering import trigger
 from stillair.operations.runs.views import RunDetail, every_run
@@ -135,14 +135,16 @@ def pause_new_schedules(stack: LocalStack) -> None:
     stack.runtime.client("sqs").tag_queue(QueueUrl=queue, Tags={PAUSE_NEW_SCHEDULES_TAG: "true"})
 
 
-def publish_locally(stack: LocalStack, checked: Checked, options: Options) -> Publication:
+def publish_locally(
+    stack: LocalStack, checked: Checked, options: Options, memory: Memory | None = None
+) -> Publication:
     """The local stack makes whichever queues and buckets the DAGs name."""
     checked.route(stack.routes)
     for queue in sorted({task.queue for dag in checked.dags for task in dag.serialized.tasks}):
         stack.add_queue(queue)
     for bucket in {watcher.bucket for dag in checked.dags for watcher in dag.serialized.watchers}:
         stack.add_bucket(bucket)
-    return publish(Store(stack.runtime), checked, options)
+    return publish(Store(stack.runtime), checked, options, memory)
 
 
 def play(

@@ -15,7 +15,10 @@ from stillair.schedules import PlannedRun
 
 
 class Version(Document):
-    """The code and the serialized DAG that a run keeps from start to end."""
+    """The code and the serialized DAG that a run keeps from start to end.
+
+    The number stays when only other DAGs' files change, so runs of one number may differ in their bundles.
+    """
 
     number: int
     bundle: str
@@ -43,6 +46,12 @@ class DagHead(Record):
     # The source names the folder that the DAG was published from. The digest is of the DAG's own file.
     source: str
     file_digest: str
+    # A digest of the other files that the DAG is seen to use. It decides only when a version is made.
+    uses_digest: str = ""
+    # The source's `Bundling` of this number gave the DAG its bundle, and made no version.
+    carried_by: int | None = None
+    # The DAG takes the bundle of any later `Bundling` than this, with no write here: see `version_in_force`.
+    follows_since: int | None = None
     is_paused: bool = False
     # A pause by the scheduler has a reason, and is kept in `unlogged_pause` until the audit log has it.
     pause_reason: str | None = None
@@ -105,6 +114,8 @@ class PublishedVersion(Record):
     file_digest: str = ""
     # A rollback made this version as a copy of the one with that number.
     restores: int | None = None
+    # This is the version before, with the last bundle that it had.
+    replaces: Version | None = None
 
     @property
     def key(self) -> Key:

@@ -10,6 +10,7 @@ from stillair import limits
 from stillair.documents import Document, Instant, Payload
 from stillair.folders.queue_routes import Route
 from stillair.folders.reports import Problem
+from stillair.records.dags import DagHead, Version
 from stillair.records.items import Due, Record
 from stillair.records.keys import Key, Kind, part
 from stillair.records.reading import Reader
@@ -65,6 +66,17 @@ class Proposal(Document):
     warnings: list[Problem] = []
 
 
+class Bundling(Document):
+    """A publication of a whole folder whose files differed from the last one's."""
+
+    number: int
+    bundle: str
+    at: Instant
+    # These DAGs followed the source, and were given a version or held back. A head that was read just
+    # before would not show that.
+    left_out: set[str] = set()
+
+
 def source_key(name: str) -> Key:
     return Key(Kind.SOURCE, "", part(name))
 
@@ -85,6 +97,8 @@ class Source(Record):
     round: ParseRound | None = None
     # This bundle has the source's cluster policies and plugins, which apply to documents sent to the API too.
     shared_bundle: str | None = None
+    bundling: Bundling | None = None
+    bundling_before: Bundling | None = None
     # JSON: a list of `LoadError`.
     load_errors: Payload | None = None
     # A source that is sent to the API has the document that is not installed, and the last one accepted.
@@ -107,6 +121,21 @@ class Source(Record):
     @property
     def due(self) -> Due | None:
         return Due(self.due_at, is_timer=not self.is_busy) if self.due_at else None
+
+
+def version_in_force(store: Reader, head: DagHead) -> Version:
+    """What a new run gets. Only `stillair dev` makes heads follow, so a deployed stack reads nothing here."""
+    if head.follows_since is None:
+        return head.version
+    source = store.db.get(Source, source_key(head.source))
+    return head.version.model_copy(update={"bundle": bundle_under(source, head)})
+
+
+def bundle_under(source: Source | None, head: DagHead) -> str:
+    if source is None or source.bundling is None or head.follows_since is None:
+        return head.version.bundle
+    latest = source.bundling_before if head.dag_id in source.bundling.left_out else source.bundling
+    return latest.bundle if latest and latest.number > head.follows_since else head.version.bundle
 
 
 def files_of(store: Reader, source: Source) -> list[SourceFile]:

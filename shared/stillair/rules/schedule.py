@@ -10,6 +10,7 @@ from stillair.records.dags import DagHead
 from stillair.records.gates import count_gate, gate_key
 from stillair.records.items import Write
 from stillair.records.runs import Run, date_key
+from stillair.records.sources import version_in_force
 from stillair.rules.alerts import AlertBuffer
 from stillair.rules.known import Known
 from stillair.rules.plan import Plan
@@ -45,7 +46,7 @@ def ticks_due(head: DagHead, dag: SerializedDag, now: datetime) -> Iterator[Plan
 
 def _create_run(known: Known, plan: Plan, head: DagHead, planned: PlannedRun) -> None:
     dag = known.dag(head.version.dag_hash)
-    run = Run(facts=scheduled_run(head.dag_id, planned), version=head.version)
+    run = Run(facts=scheduled_run(head.dag_id, planned), version=version_in_force(known, head))
     identities = [run.key, *([date_key(head.dag_id, planned.logical_date)] if planned.logical_date else [])]
     found = known.db.read([gate_key(run.gate), *identities])
     gate, latest = count_gate(known.db, run.gate), read_latest_run(known.db, run.facts)

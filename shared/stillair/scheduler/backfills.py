@@ -14,6 +14,7 @@ from stillair.records.items import Write
 from stillair.records.keys import Key
 from stillair.records.messages import Wake
 from stillair.records.runs import CLEAR_ALL, UNFINISHED, Amendment, Run, run_key
+from stillair.records.sources import version_in_force
 from stillair.rules.events.firing import take_over_wait
 from stillair.rules.known import Known
 from stillair.rules.plan import Plan
@@ -143,7 +144,8 @@ class BackfillAdvance:
         events = self._events_for(head, facts.partition_key)
 
         def plan_creation(known: Known) -> Plan:
-            run = Run(facts=facts, version=head.version, conf=backfill.conf, backfill=backfill.share)
+            version = version_in_force(known, head)
+            run = Run(facts=facts, version=version, conf=backfill.conf, backfill=backfill.share)
             run.user, run.logged_events = backfill.user, events
             taking = [] if events is None else take_over_wait(known, head, run)
             plan, most = Plan(), backfill.options.max_active_runs
@@ -158,7 +160,7 @@ class BackfillAdvance:
 
     def _redo(self, head: DagHead, run: Run) -> None:
         backfill = self._backfill
-        version = head.version if backfill.options.run_on_latest_version else None
+        version = version_in_force(self._store, head) if backfill.options.run_on_latest_version else None
         run.facts.run_type, run.conf = RunType.BACKFILL, backfill.conf or run.conf
         run.user = backfill.user
         # A correction may have come since the run. If the events have expired, the run keeps its own.

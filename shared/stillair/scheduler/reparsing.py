@@ -14,7 +14,7 @@ from fnmatch import fnmatchcase
 from functools import partial
 
 from stillair.actions.evaluating import parse, report_of
-from stillair.actions.installing import Installer, next_head, taken_by
+from stillair.actions.installing import Installer, next_head, taken_by, without_starts
 from stillair.documents import digest
 from stillair.engine.serialized import SerializedDag
 from stillair.folders.queue_routes import routed
@@ -30,6 +30,7 @@ from stillair.records.sources import (
     Proposal,
     Source,
     SourceFile,
+    bundle_under,
     files_of,
     note_load_errors,
     pack_files,
@@ -101,11 +102,6 @@ def _structure(dag: SerializedDag) -> object:
     return {task.task_id: set(task.upstream) for task in dag.tasks}, dag.timetable, dag.assets
 
 
-def _without_starts(dag: SerializedDag) -> SerializedDag:
-    tasks = [task.model_copy(update={"start_date": None}) for task in dag.tasks]
-    return dag.model_copy(update={"start_date": None, "tasks": tasks})
-
-
 class _Applier:
     """Installs what a round finds, but only while the source is unchanged, so a publication always wins."""
 
@@ -146,7 +142,7 @@ class _Applier:
     def _why_blocked(self, file: SourceFile, report: FileReport, dag: SerializedDag) -> str | None:
         """A file that failed to load when it was published must still pass a publication's checks."""
         if self._source.accepted or any(
-            self._is_from(head, file) and head.version.bundle == file.bundle for head in self._heads
+            self._is_from(head, file) and self._has_bundle_of(head, file) for head in self._heads
         ):
             return None
         blocking = (each for each in report.warnings if each.blocks and each.dag_id in (None, dag.dag_id))
@@ -158,7 +154,7 @@ class _Applier:
         live = old if old and not old.is_retired else None
         if live and not self._is_from(live, file):
             return f"The DAG id {dag.dag_id!r} belongs to {live.version.file} of {live.source!r}. Rename one."
-        if live and live.version.bundle == file.bundle and self._is_same(live, dag, has_same_answers):
+        if live and self._has_bundle_of(live, file) and self._is_same(live, dag, has_same_answers):
             return None
         if refusal := self._installer.why_cannot_run(dag):
             return refusal
@@ -172,12 +168,15 @@ class _Applier:
     def _is_from(self, head: DagHead, file: SourceFile) -> bool:
         return (head.source, head.version.file) == (self._source.name, file.name)
 
+    def _has_bundle_of(self, head: DagHead, file: SourceFile) -> bool:
+        return bundle_under(self._source, head) == file.bundle
+
     def _is_same(self, head: DagHead, new: SerializedDag, has_same_answers: bool) -> bool:
         """What comes from the clock, as `days_ago(1)` does, must not make a version at each timed round."""
         old = self._store.dag(head.version.dag_hash)
         if has_same_answers:
             return _structure(old) == _structure(new)
-        return old == new if self._round.is_by_hand else _without_starts(old) == _without_starts(new)
+        return old == new if self._round.is_by_hand else without_starts(old) == without_starts(new)
 
     def _note_change(self, dag_id: str, change: str) -> None:
         self._store.runtime.log.info(

@@ -4,16 +4,17 @@ import math
 import os
 import signal
 import time
-from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, field, replace
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
-from typing import NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from stillair import limits
 from stillair.engine.partitions.evaluation import Answer, Answers, Question, answer_with_members
 from stillair.engine.planning import bounds_of
-from stillair.folders.reports import FileReport, Probe, Problem
+from stillair.folders.reports import FileReport, Probe, Problem, Reads
 from stillair.runtime import Child, Runtime
 from stillair.schedules import is_own
 from stillair.schedules.base import runs_after
@@ -24,55 +25,91 @@ from stillair.secrets.masking import Masker
 from stillair.worker.processes import ProcessSetup, signal_group, work_in
 from stillair.worker.protocol import receive, send
 
+if TYPE_CHECKING:
+    from stillair.worker.tracing import Trace
+
 # A process that a file forked can hold the pipe open after the file's own has gone.
 WATCH_SECONDS = 0.25
 # A cluster policy can give a file at most the time that a try has to load it, or that a worker's lease lasts.
 LONGEST_SECONDS, LONGEST_IN_WORKER_SECONDS = 120, 45
 
 
-def parse_files(
-    runtime: Runtime,
-    root: Path,
-    files: Sequence[str],
-    has_stack: bool,
-    seconds: float = limits.PARSE_SECONDS,
-    environment: Mapping[str, str] | None = None,
-    probe: Probe | None = None,
-    upcoming: int = 0,
-    watched: Collection[str] = (),
-    folder: Path | None = None,
-) -> list[FileReport]:
-    """With a `probe`, a report also says what its file needs. Custom timetables give `upcoming` runs.
+@dataclass(frozen=True)
+class Parse:
+    """How the files under `root` are to be loaded."""
 
-    Each report says which of the `watched` files its DAG file opened. A worker gives the `folder` of a try.
-    """
-    waiting = list(reversed(files))
-    running: dict[str, tuple[Child, float, float]] = {}
-    reports: dict[str, FileReport] = {}
-    setup = ProcessSetup.of(runtime, has_stack)
-    arguments = setup, dict(environment or {}), probe, upcoming, seconds, watched, folder
+    root: Path
+    setup: ProcessSetup
+    environment: Mapping[str, str] = field(default_factory=dict)
+    seconds: float = limits.PARSE_SECONDS
+    # With a probe, a report also says what its file needs.
+    probe: Probe | None = None
+    # A custom timetable gives so many runs.
+    upcoming: int = 0
+    # Each report says which of these files its DAG file opened.
+    watched: Collection[str] = ()
+    # The report of each of these DAG files has `reads`.
+    traced: Collection[str] = ()
+    # A worker gives the folder of a try.
+    folder: Path | None = None
+
+
+@dataclass
+class _Running:
+    child: Child
+    began: float
+    allowed: float
+
+
+def parse_files(
+    runtime: Runtime, root: Path, files: Sequence[str], has_stack: bool, **options: Any
+) -> list[FileReport]:
+    """The options are the fields of `Parse`."""
+    return parse_each(runtime, Parse(root, ProcessSetup.of(runtime, has_stack), **options), files)
+
+
+def parse_each(runtime: Runtime, parse: Parse, files: Sequence[str]) -> list[FileReport]:
+    reports = {report.file: report for report in as_parsed(runtime, parse, files)}
+    return [reports[file] for file in files]
+
+
+def as_parsed(runtime: Runtime, parse: Parse, files: Sequence[str]) -> Generator[FileReport, None, None]:
+    """Give each file's report as soon as it is there."""
+    waiting, running = list(reversed(files)), dict[str, _Running]()
+    # The files whose traced load was stopped, with what they had read until then.
+    doubted: dict[str, Reads] = {}
     try:
         while waiting or running:
             while waiting and len(running) < max(2, os.cpu_count() or 1):
                 file = waiting.pop()
-                running[file] = (
-                    runtime.start_child(_parse, root, file, *arguments),
-                    runtime.elapsed(),
-                    seconds,
-                )
-            wait([child.pipe for child, *_ in running.values()], WATCH_SECONDS)
-            for file, (child, began, allowed) in list(running.items()):
-                is_late = runtime.elapsed() >= began + allowed
-                if is_late or child.pipe.poll() or child.process.exitcode is not None:
-                    reports[file] = _collect(file, child, allowed if is_late else None)
-                    if other := reports[file].allowed_seconds:
-                        running[file] = child, began, other
-                    else:
-                        _stop(running.pop(file)[0])
+                own = replace(parse, traced=[file] if file in parse.traced and file not in doubted else ())
+                child = runtime.start_child(_parse, file, own)
+                running[file] = _Running(child, runtime.elapsed(), parse.seconds)
+            for file, report, is_late in _ended(runtime, running):
+                is_first_try = file in parse.traced and file not in doubted and not is_late
+                if is_first_try and (report.reads is None or report.reads.doubt):
+                    doubted[file] = report.reads or Reads(doubt="Its load cannot be watched.")
+                    waiting.append(file)
+                else:
+                    report.file, report.reads = file, doubted.get(file, report.reads)
+                    yield report
     finally:
-        for child, *_ in running.values():
-            _stop(child)
-    return [reports[file] for file in files]
+        for each in running.values():
+            _stop(each.child)
+
+
+def _ended(runtime: Runtime, running: dict[str, _Running]) -> Iterator[tuple[str, FileReport, bool]]:
+    """Wait a little, and take out the files that are done. The last value says that time ran out."""
+    wait([each.child.pipe for each in running.values()], WATCH_SECONDS)
+    for file, each in list(running.items()):
+        is_late = runtime.elapsed() >= each.began + each.allowed
+        if is_late or each.child.pipe.poll() or each.child.process.exitcode is not None:
+            report = _collect(file, each.child, each.allowed if is_late else None)
+            if report.allowed_seconds:
+                each.allowed = report.allowed_seconds
+            else:
+                _stop(running.pop(file).child)
+                yield file, report, is_late
 
 
 def ask_mapper(
@@ -130,18 +167,21 @@ def _add_upcoming_runs(loaded: LoadedFile, count: int) -> None:
             )
 
 
-def _isolate(setup: ProcessSetup, environment: dict[str, str], seconds: float) -> Masker:
+def take_environment(environment: Mapping[str, str]) -> None:
+    # The zone is a worker's, or `pendulum.today()` would give a DAG the zone of whoever publishes it.
+    os.environ.update({"TZ": "UTC", **environment})
+    time.tzset()
+
+
+def _isolate(setup: ProcessSetup, environment: Mapping[str, str], seconds: float) -> Masker:
     """Prepare a child process for users' code, and return the masker that learns its secrets."""
     # On the local stack the child has a session of its own already.
     with suppress(PermissionError):
         os.setsid()
-    # The zone is a worker's, or `pendulum.today()` would give a DAG the zone of whoever publishes it.
-    os.environ["TZ"] = environment.get("TZ", "UTC")
-    time.tzset()
+    take_environment(environment)
     # The child has left the command's group, so it must end by itself if the command is killed.
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     signal.alarm(2 * math.ceil(seconds))
-    os.environ.update(environment)
     masker = Masker()
     # What a file prints or logs while it loads must reach neither a command's output nor Lambda's log.
     setup.enter(os.open(os.devnull, os.O_WRONLY), masker.add)
@@ -172,39 +212,47 @@ def _answer(
     os._exit(0)
 
 
-def _parse(
-    pipe: Connection,
-    root: Path,
-    file: str,
-    setup: ProcessSetup,
-    environment: dict[str, str],
-    probe: Probe | None,
-    upcoming: int,
-    seconds: float,
-    watched: Collection[str],
-    folder: Path | None,
-) -> NoReturn:
-    masker, pid = _isolate(setup, environment, seconds), os.getpid()
-    if folder:
-        work_in(folder, root)
+def _trace(pipe: Connection, file: str, root: Path, masker: Masker) -> "Trace":
+    # Imported late, since only `stillair dev` traces.
+    from stillair.worker.tracing import Trace
+
+    def give_up(reads: Reads) -> NoReturn:
+        try:
+            reads.doubt = masker.mask(reads.doubt or "")
+            send(pipe, FileReport(file=file, reads=reads))
+        finally:
+            os._exit(0)
+
+    return Trace(root, give_up)
+
+
+def _parse(pipe: Connection, file: str, parse: Parse) -> NoReturn:
+    root, seconds = parse.root, parse.seconds
+    masker, pid = _isolate(parse.setup, parse.environment, seconds), os.getpid()
+    if parse.folder:
+        work_in(parse.folder, root)
+    trace = _trace(pipe, file, root, masker) if parse.traced else None
 
     def allow(asked: float) -> None:
-        longest = max(seconds, LONGEST_IN_WORKER_SECONDS if folder else LONGEST_SECONDS)
+        longest = max(seconds, LONGEST_IN_WORKER_SECONDS if parse.folder else LONGEST_SECONDS)
         allowed = min(asked, longest) if asked > 0 else longest
+        if trace:
+            trace.refuse("has a cluster policy that sets its time to load")
         signal.alarm(2 * math.ceil(max(allowed, seconds)))
         send(pipe, FileReport(file=file, allowed_seconds=allowed))
 
-    with Openings(root, watched).noted() as opened:
-        if probe:
+    with Openings(root, parse.watched).noted() as opened, trace.kept() if trace else nullcontext():
+        if parse.probe:
             # Imported late, since publishing has no use for it.
             from stillair.sdk.migration_check.needs import find_needs
 
-            report = find_needs(root / file, root, probe, allow)
+            report = find_needs(root / file, root, parse.probe, allow)
         else:
             loaded = load_file(root / file, root, allow=allow)
             report = loaded.report
-            if upcoming:
-                _add_upcoming_runs(loaded, upcoming)
+            if parse.upcoming:
+                _add_upcoming_runs(loaded, parse.upcoming)
+    report.reads = trace.reads() if trace else None
     report.opened, report.reads_stack = sorted(opened), secrets.installed.was_asked
     report.answers = secrets.digest_of_answers(file)
     for problem in (*report.errors, *report.warnings):

@@ -74,6 +74,8 @@ _IMPORTERS = ("importlib._bootstrap_external", "zipimport")
 _RESOLVERS = ("realpath", "_joinrealpath")
 _FIXED_SETTINGS = ("SC_CLK_TCK", "SC_IOV_MAX", "SC_PAGESIZE", "SC_PAGE_SIZE", "SC_SEM_NSEMS_MAX")
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+# Lambda has only the first, and macOS only the second.
+_DESCRIPTORS = "/proc/self/fd" if sys.platform == "linux" else "/dev/fd"
 # Each try checks these again, so there must be few.
 MOST_STAMPS = 100
 
@@ -115,13 +117,13 @@ class Watch:
         # The flags tell of a build with no GIL, or for debugging.
         if (python := f"{sys.implementation.cache_tag}{sys.abiflags}") not in _KNOWN_PYTHONS:
             self._refuse(f"It is loaded by {python}, which cannot be watched.")
-        descriptors, generators = os.listdir("/proc/self/fd"), sys.getrefcount(_random.Random)
+        descriptors, generators = os.listdir(_DESCRIPTORS), sys.getrefcount(_random.Random)
         threads = _threads()
         with ExitStack() as undo:
             self._prepare_imports(undo)
             for kind in _CLOCK_TYPES:
                 reads_clock = partial(self.refuse, f"uses pydantic's {kind.__name__}")
-                _replace(undo, kind, "__get_pydantic_core_schema__", reads_clock)
+                replace_in_block(undo, kind, "__get_pydantic_core_schema__", reads_clock)
             _add_audit_hook(undo, self._hear)
             undo.callback(self._wires.remove)
             self._set_wires()
@@ -132,7 +134,7 @@ class Watch:
                 gc.collect()
             finally:
                 self._is_on = False
-        if os.listdir("/proc/self/fd") != descriptors:
+        if os.listdir(_DESCRIPTORS) != descriptors:
             self._refuse("It leaves a file open.")
         # Each generator holds a reference to its class, and is seeded as it is made.
         if sys.getrefcount(_random.Random) > generators:
@@ -154,7 +156,7 @@ class Watch:
 
     def _prepare_imports(self, undo: ExitStack) -> None:
         # Writing a compiled file is left to the tries that load afresh.
-        _replace(undo, SourceFileLoader, "set_data", lambda *_, **__: None)
+        replace_in_block(undo, SourceFileLoader, "set_data", lambda *_, **__: None)
         # The worker's own libraries may have loaded compiled code. To import that is to be refused.
         compiled = {name.partition(".")[0] for name in self._in_c}
         compiled.difference_update(sys.builtin_module_names)
@@ -331,6 +333,6 @@ def _add_audit_hook(undo: ExitStack, hear: Callable[[str, tuple[Any, ...]], None
     undo.callback(hook.__setstate__, (operator.is_, (), None, None))
 
 
-def _replace(undo: ExitStack, owner: type, name: str, value: object) -> None:
+def replace_in_block(undo: ExitStack, owner: object, name: str, value: object) -> None:
     undo.callback(setattr, owner, name, vars(owner)[name])
     setattr(owner, name, value)

@@ -27,6 +27,7 @@ from stillair.records.history import instances_among, jobs_of_task
 from stillair.records.jobs import Job, task_key
 from stillair.records.messages import TaskOrder
 from stillair.records.runs import CLEAR_ALL, Amendment, run_key
+from stillair.records.sources import version_in_force
 from stillair.store import human_input
 from stillair.store.asset_states import read_state, write_state
 from stillair.store.stack import Store
@@ -165,7 +166,7 @@ class StackServices(Services, StackLookups, TaskContainers):
         if other is None:
             return RunReceipt(run_id=facts.run_id)
         if request.reset:
-            again = Amendment(others=CLEAR_ALL, version=head.version, depth=depth)
+            again = Amendment(others=CLEAR_ALL, version=version_in_force(store, head), depth=depth)
             amend(store, run_key(head.dag_id, other), again)
         return RunReceipt(run_id=other, is_conflict=not request.reset)
 

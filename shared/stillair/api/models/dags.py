@@ -16,7 +16,7 @@ from stillair.engine.states import RunType
 from stillair.operations.dags.schedules import describe_schedule
 from stillair.operations.dags.serialized import Outline, outlines, outlines_or_blanks
 from stillair.operations.dags.state import all_heads, heads_among, read_head
-from stillair.operations.dags.versions import publications
+from stillair.operations.dags.versions import VersionChange, publications
 from stillair.operations.filling import filled
 from stillair.operations.publishing.sources import load_errors
 from stillair.records.dags import DagHead, PublishedVersion, Version
@@ -87,6 +87,8 @@ class DagVersionResponse(Reply):
     bundle_version: str
     bundle_url: str | None = None
     created_at: datetime
+    # Stillair's own. It is null where a version is part of another reply.
+    change: VersionChange | None = None
 
 
 def heads_for(store: Store, dag_id: str, among: Sequence[str] | None = None) -> list[DagHead]:

@@ -21,7 +21,13 @@ from stillair.names import DEFAULT_OWNER
 from stillair.operations.dags.long_tasks import routing_of
 from stillair.operations.dags.serialized import downstream_ids, outlines
 from stillair.operations.dags.state import read_dag, read_head
-from stillair.operations.dags.versions import latest_versions, publications, read_version, source_text
+from stillair.operations.dags.versions import (
+    changes_in,
+    latest_versions,
+    publications,
+    read_version,
+    source_text,
+)
 from stillair.operations.filling import filled
 from stillair.operations.publishing.sources import load_errors
 from stillair.operations.wording import suggestion
@@ -170,7 +176,8 @@ def get_dag_versions(
 ) -> DAGVersionCollectionResponse:
     """A DAG's latest 1,000 versions
 
-    With `~` for the DAG, the version of each DAG that is in force.
+    With `~` for the DAG, the version of each DAG that is in force. `change` is not in Airflow's reply. It is
+    `changed` for the DAG's own code, and `rebundled` if only other files that it uses changed.
     """
     store = call.store
     heads = heads_for(store, dag_id)
@@ -187,8 +194,7 @@ def get_dag_versions(
         and filters.bundle_version in (None, bundle_version(each.version))
     ]
     shown = filters.page_of(found, VERSION_ORDERS, "id")
-    known = outlines(store, (each.version for each in shown))
-    versions = [version_response(by_id[each.dag_id], each, known[each.version.dag_hash]) for each in shown]
+    versions = _versions(store, by_id, shown)
     return DAGVersionCollectionResponse(dag_versions=versions, total_entries=len(found))
 
 
@@ -247,7 +253,17 @@ def get_import_error(call: ThisCall, import_error_id: PathNumber) -> ImportError
 
 
 def _version(store: Store, head: DagHead, published: PublishedVersion) -> DagVersionResponse:
-    return version_response(head, published, outlines(store, [published.version])[published.version.dag_hash])
+    return _versions(store, {head.dag_id: head}, [published])[0]
+
+
+def _versions(
+    store: Store, heads: dict[str, DagHead], shown: list[PublishedVersion]
+) -> list[DagVersionResponse]:
+    known, changes = outlines(store, (each.version for each in shown)), changes_in(store, shown)
+    replies = [version_response(heads[each.dag_id], each, known[each.version.dag_hash]) for each in shown]
+    for reply in replies:
+        reply.change = changes[reply.dag_id, reply.version_number]
+    return replies
 
 
 def _task_responses(dag: SerializedDag, tasks: list[SerializedTask], routing: Routing) -> list[TaskResponse]:

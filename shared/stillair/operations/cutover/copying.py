@@ -24,6 +24,7 @@ from stillair.records.jobs import Job
 from stillair.records.keys import Key, Kind, stamp
 from stillair.records.messages import Wake
 from stillair.records.runs import Amendment, DateClaim, Run
+from stillair.records.sources import version_in_force
 from stillair.rules.runs.deadlines import plan_deadlines
 from stillair.store.executor import Executor
 from stillair.store.stack import Store
@@ -111,7 +112,8 @@ class History:
     def _run_for(self, theirs: TheirRun) -> MovedRun:
         now = self._store.runtime.now()
         # Retention counts from now.
-        run = MovedRun(facts=theirs.facts, version=self._head.version, is_imported=True, kept_since=now)
+        version = version_in_force(self._store, self._head)
+        run = MovedRun(facts=theirs.facts, version=version, is_imported=True, kept_since=now)
         run.lacks_xcoms = not self._with_xcoms
         run.progress.last_attempt = int(now.timestamp() * 1000)
         if theirs.state.is_finished:

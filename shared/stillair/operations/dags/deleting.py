@@ -17,6 +17,7 @@ from stillair.documents import Document
 from stillair.engine.states import RunState
 from stillair.errors import ConflictError, StillairError
 from stillair.operations.dags.state import read_head
+from stillair.operations.publishing.sources import note_change
 from stillair.operations.runs.amending import await_runs
 from stillair.records.contents import still_waiting
 from stillair.records.dags import DagHead, readmission_key
@@ -84,6 +85,7 @@ def apply_deletion(store: Store, deletion: Deletion, seconds: float) -> bool:
     """Returns False if tasks are still running after that time. The DAG is then retired, with its runs."""
     dag_id = deletion.dag_id
     store.db.until_won(partial(Installer(store).retire, dag_id))
+    note_change(store, deletion.source)
     remove = partial(_remove, store, dag_id)
     backfills = list(store.db.items(Kind.BACKFILL, dag_id))
     remove([*(item.key for item in backfills), readmission_key(dag_id)])
@@ -105,6 +107,7 @@ def apply_deletion(store: Store, deletion: Deletion, seconds: float) -> bool:
     remove([*_keys(store, Kind.LATEST, dag_id), *failed_run_keys(store, dag_id)])
     remove(_keys(store, Kind.VERSION, dag_id))
     store.db.until_won(lambda: store.db.commit(_retired_head(store, dag_id).delete()))
+    note_change(store, deletion.source)
     return True
 
 

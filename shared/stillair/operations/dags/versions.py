@@ -2,7 +2,9 @@
 
 import io
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from operator import attrgetter
+from typing import Literal
 
 from stillair.errors import NotFoundError
 from stillair.folders import zipped
@@ -12,6 +14,35 @@ from stillair.secrets.masking import masked
 from stillair.store.stack import Store
 from stillair.yaml_reader import is_document
 from stillair.yaml_reader.hiding import without_secrets
+
+# "changed": the DAG's own file, or what it loads as. "rebundled": only other files, such as a helper module.
+VersionChange = Literal["added", "changed", "rebundled", "restored"]
+
+
+def with_changes(history: Sequence[PublishedVersion]) -> list[tuple[PublishedVersion, VersionChange]]:
+    """Say how each of a DAG's versions, the oldest first, differs from the one before."""
+    return [(each, _change(before, each)) for before, each in zip([None, *history], history, strict=False)]
+
+
+def changes_in(store: Store, shown: Iterable[PublishedVersion]) -> dict[tuple[str, int], VersionChange]:
+    """By DAG id and version number."""
+    by_number = {(each.dag_id, each.version.number): each for each in shown}
+    wanted = {(dag_id, number - 1) for dag_id, number in by_number if number > 1} - by_number.keys()
+    earlier = store.db.get_all(PublishedVersion, [version_key(*each) for each in sorted(wanted)])
+    known = by_number | {(each.dag_id, each.version.number): each for each in earlier}
+    return {
+        (dag_id, number): _change(known.get((dag_id, number - 1)), each)
+        for (dag_id, number), each in by_number.items()
+    }
+
+
+def _change(before: PublishedVersion | None, published: PublishedVersion) -> VersionChange:
+    if published.restores:
+        return "restored"
+    if before is None or before.removed_at:
+        return "added"
+    own = attrgetter("version.dag_hash", "version.file", "file_digest")
+    return "rebundled" if own(before) == own(published) else "changed"
 
 
 def publications(

@@ -4,13 +4,14 @@ import os
 import re
 import tempfile
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 from stillair import schedules
+from stillair.documents import digest
 from stillair.engine.planning import bounds_of
 from stillair.engine.serialized import SerializedDag
 from stillair.errors import NotFoundError
@@ -20,11 +21,14 @@ from stillair.folders.reports import FileReport, Problem
 from stillair.folders.settings import DAGS_NAME
 from stillair.operations.publishing.folders import Folder, read_folder
 from stillair.operations.publishing.layout import Layout
+from stillair.operations.publishing.loader import Loader
 from stillair.operations.wording import suggestion
 from stillair.runtime import Runtime
 from stillair.schedules import PlannedRun
 from stillair.sdk.loading.discovery import leave_to_factories
 from stillair.worker.parsing import parse_files
+
+Parser = Callable[..., list[FileReport]]
 
 OWN_CLOCK = "The DAG's timetable is your own code, which reads the real clock whatever --now says."
 
@@ -38,6 +42,10 @@ class FoundDag:
     @property
     def dag_id(self) -> str:
         return self.serialized.dag_id
+
+    @cached_property
+    def dag_hash(self) -> str:
+        return digest(self.serialized.to_json())
 
     def problem(self, message: str) -> Problem:
         return Problem(file=self.file, line=self.line, message=message, dag_id=self.dag_id)
@@ -74,12 +82,9 @@ class Checked:
         ]
         return sorted([*self.load_errors, *repeats], key=lambda problem: (problem.file, problem.line or 0))
 
-    @contextmanager
-    def unpacked(self) -> Iterator[Path]:
+    def unpacked(self) -> AbstractContextManager[Path]:
         """Give a temporary copy of the DAG folder, as a worker would have it."""
-        with tempfile.TemporaryDirectory(prefix="stillair-check-") as scratch:
-            bundles.unpack(self.bundle, root := Path(scratch, DAGS_NAME))
-            yield root
+        return _unpacked(self.bundle)
 
     def prefer(self, dag_id: str, file: str) -> None:
         """Of several files that define one id, let this one count."""
@@ -87,7 +92,7 @@ class Checked:
 
     def route(self, routes: Sequence[Route]) -> None:
         self.routes = list(routes)
-        for found in self.definitions.values():
+        for found in self.definitions.values() if routes else ():
             found[:] = [replace(dag, serialized=routed(dag.serialized, routes)) for dag in found]
 
     def keep_only(self, dag_ids: Collection[str]) -> None:
@@ -114,13 +119,19 @@ def check(
     # The migration report goes on despite wrong options, since it runs and publishes nothing.
     if not finds_needs:
         folder.options.raise_errors()
-    errors = [*folder.options.errors, *folder.unreadable]
-    checked = Checked(folder, bundles.pack(folder.files), {}, errors, list(folder.warnings))
-    with checked.unpacked() as copy:
-        parse = partial(parse_files, runtime, copy, has_stack=has_stack, environment=layout.environment)
-        reports = _load(checked, partial(parse, probe="load" if finds_needs else None))
-        if finds_needs:
-            checked.needs_reports = _find_more_needs(parse, reports)
+    bundle = bundles.pack(folder.files)
+    with _unpacked(bundle) as copy, Loader(runtime, copy, has_stack, layout.environment) as loader:
+        return check_copy(folder, bundle, copy, loader.parse, finds_needs)
+
+
+def check_copy(
+    folder: Folder, bundle: bytes, copy: Path, parse: Parser, finds_needs: bool = False
+) -> Checked:
+    """`parse` loads files from the `copy`, which holds the folder as a worker would have it."""
+    checked = Checked(folder, bundle, {}, [*folder.options.errors, *folder.unreadable], list(folder.warnings))
+    reports = _load(checked, partial(parse, probe="load" if finds_needs else None))
+    if finds_needs:
+        checked.needs_reports = _find_more_needs(parse, reports)
     for report in (*reports, *checked.needs_reports.values()):
         for problem in (*report.errors, *report.warnings):
             problem.message = _in_the_repository(problem.message, str(copy.parent), folder)
@@ -135,6 +146,13 @@ def check(
     return checked
 
 
+@contextmanager
+def _unpacked(bundle: bytes) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="stillair-check-") as scratch:
+        bundles.unpack(bundle, root := Path(scratch, DAGS_NAME))
+        yield root
+
+
 def _in_the_repository(message: str, scratch: str, folder: Folder) -> str:
     """Put the user's own paths in the message, with advice for any that exists and was not bundled."""
     bundled = {DAGS_NAME, *(Path(place).name for place in folder.companions)}
@@ -145,7 +163,7 @@ def _in_the_repository(message: str, scratch: str, folder: Folder) -> str:
     return message.replace(scratch, str(folder.root.parent))
 
 
-def _load(checked: Checked, parse: Callable[..., list[FileReport]]) -> list[FileReport]:
+def _load(checked: Checked, parse: Parser) -> list[FileReport]:
     """Load the Python files first, since one of them may itself make the DAGs of the YAML files."""
     folder = checked.folder
     first = [file for file in folder.dag_files if file not in folder.documents]
@@ -159,9 +177,7 @@ def _load(checked: Checked, parse: Callable[..., list[FileReport]]) -> list[File
     return sorted([*reports, *parse(sorted(kept))], key=lambda report: report.file)
 
 
-def _find_more_needs(
-    parse: Callable[..., list[FileReport]], reports: list[FileReport]
-) -> dict[str, FileReport]:
+def _find_more_needs(parse: Parser, reports: list[FileReport]) -> dict[str, FileReport]:
     """A file that stopped for want of a value is loaded again, and one that hung or crashed is only read."""
     best = {report.file: report for report in reports}
     wanting = [report.file for report in reports if report.migration and report.migration.lacks_a_value]

@@ -111,6 +111,9 @@ class Folder:
                     self._count(len(source), name)
                     self.zipped_modules[f"{name}/{module}"] = source
         except (OSError, UnicodeEncodeError) as error:
+            # An editor's temporary file may have gone since the folder was listed.
+            if isinstance(error, FileNotFoundError) and not path.is_symlink():
+                return
             cause = error.strerror if isinstance(error, OSError) else "its name is not UTF-8"
             message = f"The file cannot be read: {cause}. Fix it or remove it."
             self.unreadable.append(Problem(file=limits.shorten(name), message=message))

@@ -3,15 +3,17 @@
 from functools import partial
 from typing import Literal
 
-from stillair.actions.installing import Installer
+from stillair.actions.installing import Installer, next_head
 from stillair.documents import Document, Instant
 from stillair.errors import NotFoundError, StillairError
 from stillair.operations.dags.state import all_heads, read_head
+from stillair.operations.dags.versions import VersionChange, with_changes
 from stillair.operations.filling import filled
 from stillair.operations.publishing.sources import stop_reparsing
 from stillair.operations.wording import suggestion
 from stillair.records.dags import DagHead, PublishedVersion, version_key
 from stillair.records.keys import Kind
+from stillair.records.sources import Bundling, Source, source_key
 from stillair.store.stack import Store
 
 
@@ -21,8 +23,7 @@ class VersionView(Document):
     removed_at: Instant | None
     file: str
     bundle: str
-    # How this version differs from the version before.
-    change: Literal["added", "changed", "rebundled", "restored"]
+    change: VersionChange
     restores: int | None
     is_current: bool
 
@@ -33,14 +34,15 @@ class Reversal(Document):
     version: int
     # The version whose code the DAG will have.
     to: int | None
+    # Only other DAGs' files had changed, so the DAG goes back to its own version with this earlier bundle.
+    bundle: str | None = None
 
 
 def list_versions(store: Store, dag_id: str) -> list[VersionView]:
     """The newest version comes first."""
     head = read_head(store, dag_id)
     history = list(store.db.records(PublishedVersion, Kind.VERSION, dag_id))
-    pairs = zip([None, *history], history, strict=False)
-    return [_view(head, before, published) for before, published in pairs][::-1]
+    return [_view(head, published, change) for published, change in with_changes(history)][::-1]
 
 
 def plan_rollback(store: Store, dag_id: str, to: int | None = None) -> list[Reversal]:
@@ -48,7 +50,10 @@ def plan_rollback(store: Store, dag_id: str, to: int | None = None) -> list[Reve
     head = read_head(store, dag_id)
     current = head.version.number
     if to is None and current == 1 and not head.is_retired:
-        raise StillairError(f"The DAG {dag_id!r} has only one version. Pause or delete it instead.")
+        raise StillairError(
+            f"The DAG {dag_id!r} has only one version. Pause or delete it instead or, to undo a change to "
+            f"other files, pass --source {head.source!r}."
+        )
     to = current - (not head.is_retired) if to is None else to
     return [] if to == current and not head.is_retired else [_reversal(store, head, to)]
 
@@ -64,9 +69,23 @@ def plan_source_rollback(store: Store, source: str) -> list[Reversal]:
     changed_at = {
         each.dag_id: each.removed_at or each.published_at for each in store.db.get_all(PublishedVersion, keys)
     }
+    found = store.db.get(Source, source_key(source))
+    last, before = (found.bundling, found.bundling_before) if found else (None, None)
+    carried = {head.dag_id for head in ours.values() if last and before and _was_carried(head, last)}
+    changed_at |= {dag_id: last.at for dag_id in carried if last}
     latest = max(changed_at.values(), default=None)
-    touched = [ours[dag_id] for dag_id, at in changed_at.items() if at == latest]
-    return [_reversal(store, head, _version_before(store, head)) for head in touched]
+    return [
+        _reversal(store, head, head.version.number, before.bundle)
+        if before and head.dag_id in carried
+        else _reversal(store, head, _version_before(store, head))
+        for head in (ours[dag_id] for dag_id, at in changed_at.items() if at == latest)
+    ]
+
+
+def _was_carried(head: DagHead, bundling: Bundling) -> bool:
+    """Whether that publication gave the DAG its bundle, and no version."""
+    has_followed = head.follows_since is not None and head.follows_since < bundling.number
+    return not head.is_retired and (has_followed or head.carried_by == bundling.number)
 
 
 def apply_rollback(store: Store, plan: list[Reversal]) -> None:
@@ -92,8 +111,10 @@ def _version_before(store: Store, head: DagHead) -> int | None:
     return before.version.number if before and not before.removed_at else None
 
 
-def _reversal(store: Store, head: DagHead, to: int | None) -> Reversal:
-    reversal = Reversal(dag_id=head.dag_id, action="remove", version=head.version.number, to=to)
+def _reversal(store: Store, head: DagHead, to: int | None, bundle: str | None = None) -> Reversal:
+    reversal = Reversal(
+        dag_id=head.dag_id, action="remove", version=head.version.number, to=to, bundle=bundle
+    )
     if to is not None:
         reversal.action = "bring back" if head.is_retired else "revert"
         if lack := Installer(store).why_cannot_run(
@@ -127,16 +148,23 @@ def _reverse(store: Store, installer: Installer, reversal: Reversal) -> None:
         installer.retire(old.dag_id)
         return
     target = _published(store, old.dag_id, reversal.to)
-    head = old.model_copy(update={"file_digest": target.file_digest, "is_retired": False})
-    head.version = target.version.model_copy(update={"number": old.version.number + 1})
-    installer.install(head, old, store.dag(target.version.dag_hash), restores=reversal.to)
+    update = {"number": old.version.number + 1, "bundle": reversal.bundle or _last_bundle(store, old, target)}
+    version, dag = target.version.model_copy(update=update), store.dag(target.version.dag_hash)
+    head = next_head(dag, version, old.source, target.file_digest, old.is_paused, old)
+    installer.install(head, old, dag, restores=reversal.to)
 
 
-def _view(head: DagHead, before: PublishedVersion | None, published: PublishedVersion) -> VersionView:
-    version, change = published.version, "restored" if published.restores else "added"
-    if before and not (before.removed_at or published.restores):
-        is_same = (before.version.dag_hash, before.file_digest) == (version.dag_hash, published.file_digest)
-        change = "rebundled" if is_same else "changed"
+def _last_bundle(store: Store, head: DagHead, published: PublishedVersion) -> str:
+    """A version may have been given later bundles than the one that it was published with."""
+    number = published.version.number
+    if number == head.version.number:
+        return head.version.bundle
+    after = store.db.get(PublishedVersion, version_key(head.dag_id, number + 1))
+    return ((after and after.replaces) or published.version).bundle
+
+
+def _view(head: DagHead, published: PublishedVersion, change: VersionChange) -> VersionView:
+    version = published.version
     is_current = version.number == head.version.number and not head.is_retired
     return filled(
         VersionView, published, version, version=version.number, change=change, is_current=is_current

@@ -11,6 +11,7 @@ from stillair.records.items import CHECK_AFTER
 from stillair.records.keys import Key, Kind
 from stillair.records.messages import Wake
 from stillair.records.sources import (
+    Bundling,
     LoadError,
     ParseRound,
     Source,
@@ -21,6 +22,7 @@ from stillair.records.sources import (
     pack_files,
     source_key,
 )
+from stillair.store.database import LostRaceError
 from stillair.store.stack import Store
 
 # Begins the source name of a document that was sent to the API.
@@ -31,10 +33,13 @@ READERS_MINUTES = 15
 
 def record_source(
     store: Store, source: Source, files: list[SourceFile], is_whole: bool, errors: Sequence[Problem]
-) -> None:
-    """Call this before the DAGs change. It ends a reparse that is under way, which has the old files."""
+) -> str | None:
+    """Call this before the DAGs change. It ends a reparse that is under way, which has the old files.
 
-    def write() -> None:
+    Returns the revision that it has replaced.
+    """
+
+    def write() -> str | None:
         old, fresh = store.db.get(Source, source.key), {file.name: file.bundle for file in files}
         earlier = files_of(store, old) if old and not is_whole else []
         others = [file for file in earlier if file.name not in fresh]
@@ -45,12 +50,33 @@ def record_source(
         every = source.every_minutes
         source.due_at = store.runtime.now() + timedelta(minutes=every) if every else None
         source.load_errors = old.load_errors if old else None
+        source.bundling, source.bundling_before = (old.bundling, old.bundling_before) if old else (None, None)
         touched = None if is_whole else {*fresh, *(error.file for error in errors)}
         note_load_errors(store, source, errors, fresh, only=touched, now=store.runtime.now())
         source.replace(old)
         store.db.commit(source.save())
+        return old.revision if old else None
 
-    store.db.until_won(write)
+    return store.db.until_won(write)
+
+
+def record_bundling(store: Store, source: Source, bundling: Bundling) -> bool:
+    """Call this after the DAGs have changed, since those that follow the source take the bundle at once.
+
+    Returns whether the source was still as the caller had it.
+    """
+
+    def write(found: Source | None) -> None:
+        if found:
+            found.bundling_before, found.bundling = found.bundling, bundling
+            store.db.commit(found.save())
+
+    try:
+        write(source)
+    except LostRaceError:
+        store.db.until_won(lambda: write(store.db.get(Source, source.key)))
+        return False
+    return True
 
 
 def stop_reparsing(store: Store, name: str, files: Collection[str]) -> None:
@@ -62,6 +88,16 @@ def stop_reparsing(store: Store, name: str, files: Collection[str]) -> None:
             source.files = pack_files(store, kept)
             if source.round and source.is_parsing:
                 source.round.next_file = 0
+            store.db.commit(source.save())
+
+    store.db.until_won(write)
+
+
+def note_change(store: Store, name: str) -> None:
+    """Tell `stillair dev`, which remembers the source's DAGs for as long as the source is not written."""
+
+    def write() -> None:
+        if source := store.db.get(Source, source_key(name)):
             store.db.commit(source.save())
 
     store.db.until_won(write)

@@ -28,6 +28,7 @@ from stillair.records.history import TaskItems
 from stillair.records.jobs import Job
 from stillair.records.keys import Key
 from stillair.records.runs import CLEAR_ALL, DateClaim, Run, date_key, run_key
+from stillair.records.sources import version_in_force
 from stillair.store.stack import Store
 
 WAY_OUT = "Or clear without following markers, by --no-recursive or include_downstream_dags=false."
@@ -67,8 +68,8 @@ class _Target:
     marked: set[str] = field(default_factory=set)
 
     @classmethod
-    def of(cls, clear: Clear, head: DagHead, run: Run) -> "_Target":
-        return cls(run, run.version if clear.original_version else head.version)
+    def of(cls, store: Store, clear: Clear, head: DagHead, run: Run) -> "_Target":
+        return cls(run, run.version if clear.original_version else version_in_force(store, head))
 
 
 def plan_clear(store: Store, clear: Clear, runs: list[Run] | None = None) -> list[RunPlan]:
@@ -77,7 +78,7 @@ def plan_clear(store: Store, clear: Clear, runs: list[Run] | None = None) -> lis
     if removed := [head.dag_id for head in heads if head.is_retired]:
         raise StillairError(f"The DAG {removed[0]!r} has been removed. Publish it again to run it.")
     targets = [
-        _Target.of(clear, head, run)
+        _Target.of(store, clear, head, run)
         for head in heads
         for run in (select_runs(store, head, clear.runs) if runs is None else runs)
     ]
@@ -149,7 +150,7 @@ def _follow(
                 f"The marker {marker_id!r} of {dag.dag_id!r} would take the clear past the recursion_depth "
                 f"of the first marker, which is {allowed}. Raise that and publish. {WAY_OUT}"
             )
-        new = replace(_Target.of(clear, head, run), depth=source.depth + 1, depth_allowed=allowed)
+        new = replace(_Target.of(store, clear, head, run), depth=source.depth + 1, depth_allowed=allowed)
         target = changed[run.key] = by_run.setdefault(run.key, new)
         target.marked.add(task_id)
     return list(changed.values())

@@ -23,6 +23,7 @@ from stillair.records.items import Write
 from stillair.records.logs import run_fields
 from stillair.records.partitions import Firing, Partition, partition_key_of
 from stillair.records.runs import Cause, Consumed, Run
+from stillair.records.sources import version_in_force
 from stillair.rules.known import Known, read_ahead
 from stillair.rules.plan import Log, Plan
 from stillair.rules.runs.creating import creation_writes
@@ -174,7 +175,7 @@ def _new_run(known: Known, consumer: Consumer, partition: Partition, verdict: Da
     key, firing = partition.partition_key, partition.firing
     return Run(
         facts=asset_run(partition.dag_id, key, verdict.date if verdict else None, firing, known.now),
-        version=consumer.head.version,
+        version=version_in_force(known, consumer.head),
         consumed=Consumed(partition_key=key, firing=firing),
         date_verdict=verdict,
         depth=partition.collection.depth,

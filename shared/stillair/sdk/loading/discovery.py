@@ -110,15 +110,23 @@ class Ignoring:
 
     def __init__(self, top: Path, place: str, syntax: str, plugins: Path | None = None) -> None:
         self.warnings: list[Problem] = []
-        self._top, self._place, self._syntax, self._plugins = top, place, syntax, plugins
-        self._rule_in = cache(self._read_rule)
+        self._top, self._place, self._syntax = top, place, syntax
+        self._plugins = plugins and os.path.join(plugins, "")
+        self._rule_in, self._has_rules = cache(self._read_rule), cache(self._look_for_rules)
 
     def ignores(self, name: str) -> bool:
         """Nothing brings back a file in an ignored folder."""
-        if self._plugins and (self._top / name).is_relative_to(self._plugins):
+        if self._plugins and os.path.join(self._top, name, "").startswith(self._plugins):
             return True
+        if not self._has_rules(os.path.dirname(name)):
+            return False
         file = PurePosixPath(name)
         return any(self._matches(path, path != file) for path in (*reversed(file.parents[:-1]), file))
+
+    def _look_for_rules(self, folder: str) -> bool:
+        """Whether the folder, or one above it, has an `.airflowignore`. Most have none, and this is quick."""
+        has_own = (self._top / folder / IGNORE_FILE).is_file()
+        return has_own or (bool(folder) and self._has_rules(os.path.dirname(folder)))
 
     def _matches(self, path: PurePosixPath, is_folder: bool) -> bool:
         return bool(_first(self._rule_in(folder)(path, is_folder) for folder in path.parents))

@@ -156,9 +156,13 @@ def _callbacks(owner: DAG | BaseOperator, *kinds: str) -> list[str]:
 
 
 def _zone_name(dag: DAG) -> str:
-    name: str | None = getattr(dag.timezone, "key", None)
-    offset = pendulum.now().in_timezone(dag.timezone).format("Z")
-    return name or ("UTC" if offset == "+00:00" else offset)
+    if name := getattr(dag.timezone, "key", None):
+        return str(name)
+    # A load that reads the clock is repeated after each save under `stillair dev`.
+    is_fixed = dag.timezone.utcoffset(None) is not None
+    moment = pendulum.datetime(2000, 1, 1) if is_fixed else pendulum.now()
+    offset = moment.in_timezone(dag.timezone).format("Z")
+    return "UTC" if offset == "+00:00" else offset
 
 
 def _serialized_timetable(dag: DAG) -> JsonObject | None:

@@ -9,6 +9,7 @@ from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.metadata import distributions
 from importlib.util import find_spec
+from inspect import getattr_static
 from pathlib import Path
 
 import stillair
@@ -125,7 +126,8 @@ def _needs_of_airflows(module: str, name: str) -> Iterator[Need]:
     except Exception as error:
         yield _why_not_imported(whole, error)
         return
-    if isinstance(message := getattr(value, "cannot_run", None), str):
+    # `task` would look for a decorator of that name in every installed package.
+    if isinstance(message := getattr_static(value, "cannot_run", None), str):
         yield Need(kind="cannot_run", name=name, detail=message, is_missing=True)
     # An old path leads into a provider too, and a provider's path may lead to a class of ours.
     home = sys.modules.get(getattr(value, "__module__", None) or whole, parent)

@@ -45,7 +45,7 @@ def find_needs(
             findings.holding_tasks[dag.dag_id] = [
                 task.task_id for task in dag.tasks if holds_its_worker(task)
             ]
-            found += _needs_of_dag(dag)
+            found += needs_of_dag(dag)
         # A name that the file reaches through its module is in no import statement.
         imported = unavailable.imported()
         sources = Sources(path, root)
@@ -73,7 +73,7 @@ def _cannot_run(name: str, message: str) -> Need:
     return Need(kind="cannot_run", name=name.rpartition(".")[2], detail=message, is_missing=True)
 
 
-def _needs_of_dag(dag: DAG) -> Iterator[Need]:
+def needs_of_dag(dag: DAG) -> Iterator[Need]:
     templates = _Templates(dag)
     for need in templates.needs_of_callbacks(vars(dag)):
         yield need.model_copy(update={"dag_id": dag.dag_id, "line": dag.source_line})

@@ -48,8 +48,9 @@ class Source(ast.NodeVisitor):
             tree = ast.parse(zipped.read(path))
         except (SyntaxError, ValueError, OSError):
             return  # Loading it reports why.
-        self._constants = dict(_constants(tree))
-        self._run_elsewhere = set(_callables_run_elsewhere(tree))
+        every_node = list(ast.walk(tree))
+        self._constants = dict(_constants(tree, every_node))
+        self._run_elsewhere = set(_callables_run_elsewhere(every_node))
         self.visit(tree)
 
     def visit_Import(self, node: ast.Import) -> None:
@@ -122,10 +123,12 @@ class Source(ast.NodeVisitor):
         return node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else None
 
 
-def _constants(tree: ast.Module) -> Iterator[tuple[str, str]]:
+def _constants(tree: ast.Module, every_node: list[ast.AST]) -> Iterator[tuple[str, str]]:
     """Names that the top of the file gives a text, and that nothing else assigns or takes as a parameter."""
-    bound = Counter(each.id for each in _names(tree) if isinstance(each.ctx, ast.Store))
-    bound.update(each.arg for each in ast.walk(tree) if isinstance(each, ast.arg))
+    bound = Counter(
+        each.id for each in every_node if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store)
+    )
+    bound.update(each.arg for each in every_node if isinstance(each, ast.arg))
     for statement in tree.body:
         match statement:
             case (
@@ -135,13 +138,14 @@ def _constants(tree: ast.Module) -> Iterator[tuple[str, str]]:
                 yield name, text
 
 
-def _callables_run_elsewhere(tree: ast.Module) -> Iterator[str]:
-    for call in (node for node in ast.walk(tree) if isinstance(node, ast.Call) and _runs_elsewhere(node)):
+def _callables_run_elsewhere(every_node: list[ast.AST]) -> Iterator[str]:
+    for call in (node for node in every_node if isinstance(node, ast.Call) and _runs_elsewhere(node)):
         yield from (ast.unparse(each.value) for each in call.keywords if each.arg == "python_callable")
 
 
 def _runs_elsewhere(node: ast.expr) -> bool:
-    return any(word in _called(node).lower() for word in RUNS_ELSEWHERE)
+    called = _called(node).lower()
+    return any(word in called for word in RUNS_ELSEWHERE)
 
 
 def _called(node: ast.expr) -> str:

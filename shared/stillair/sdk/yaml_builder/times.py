@@ -52,7 +52,7 @@ def time(node: Node, in_zone: Any) -> datetime:
     in_zone = in_zone or default_zone()
     with suppress(ValueError, OverflowError):
         if is_duration(node):
-            return pendulum.now(in_zone).start_of("day") - duration(node)
+            return pendulum.today(in_zone) - duration(node)
         value = node.value
         found = pendulum.instance(value, tz=in_zone) if isinstance(value, datetime) else None
         parsed = found or pendulum.parse(node.as_text(), tz=in_zone)

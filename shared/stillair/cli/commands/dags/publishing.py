@@ -37,14 +37,29 @@ from stillair.store.stack import Store
 @click.command()
 @dag_folder
 @dry_run_option
-@click.option("--source", help="The name that owns these DAGs (the folder's git origin and its path there).")
+@click.option(
+    "--source",
+    help="The name that owns these DAGs (the folder's git origin and its path there). It cannot begin with "
+    "api: or dry-run:.",
+)
 @click.option("--no-routes", is_flag=True, help="Leave each task on the queue that its DAG gives it.")
 @json_option
 @connected
 def publish(
     connection: Connection, path: Path, layout: Layout, dry_run: bool, source: str | None, no_routes: bool
 ) -> None:
-    """Publish a file or folder of DAGs to a stack. Exits with 1 if any fails; the others are published."""
+    """Publish a file or folder of DAGs to a stack. Exits with 1 if any fails; the others are published.
+
+    A DAG is `changed` if its own file changed, or what it loads as, and `rebundled` if only other files that
+    it uses did. Both give it a new version. An `unchanged` DAG keeps its version, and its new runs still get
+    the folder as it is now.
+
+    A new DAG starts paused, unless is_paused_upon_creation, or else the option
+    core.dags_are_paused_at_creation, or else the stack's PauseNewDags is false. A lone file is bundled with
+    the neighbours that it imports or names. A zip archive that cannot be read gives a warning, and its DAGs
+    keep their last version. To move a DAG that was sent to the API into the folder, with its history, delete
+    its definition and then publish.
+    """
     routes = [] if no_routes else _routes(connection, path)
     runtime = connection.store.runtime
     stage = stage_of(find_stages(path), runtime.settings.stack)
@@ -79,7 +94,11 @@ def _routes(connection: Connection, path: Path) -> list[Route]:
 @click.argument("dag_id")
 @on_stack
 def versions(store: Store, dag_id: str) -> None:
-    """List a DAG's versions, newest first."""
+    """List a DAG's versions, newest first.
+
+    A version is `changed` if the DAG's own file changed, or what it loads as. It is `rebundled` if only
+    other files that it uses did, such as a helper module. A change to another DAG's file makes no version.
+    """
     found = list_versions(store, dag_id)
     rows = (
         (
@@ -115,7 +134,15 @@ def rollback(
     else:
         raise click.UsageError("Give either DAG_ID, with or without --to, or --source.")
     if plan and not (wants_json() and (yes or dry_run)):
-        rows = ((each.action, each.dag_id, each.version, each.to) for each in plan)
+        rows = (
+            (
+                each.action,
+                each.dag_id,
+                each.version,
+                f"{each.to}, in the folder before" if each.bundle else each.to,
+            )
+            for each in plan
+        )
         print_table("Rollback", ("", "DAG", "From version", "To version"), rows, stderr=wants_json())
     if plan and not dry_run:
         confirm(f"Roll back {counted(len(plan), 'DAG')}?", yes)

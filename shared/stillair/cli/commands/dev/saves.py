@@ -1,8 +1,10 @@
 """Watching a DAG folder for `stillair dev`, and publishing it after each save."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
+import click
 from watchfiles import watch
 
 from stillair.cli.hints import shell_word
@@ -13,11 +15,16 @@ from stillair.folders.settings import CONFIG_NAME
 from stillair.local.play import publish_locally
 from stillair.local.stack import LocalStack
 from stillair.operations.dags.state import read_head, runs_due_at_unpause
-from stillair.operations.publishing.checking import check
 from stillair.operations.publishing.layout import Layout, find_local_settings, top_of
-from stillair.operations.publishing.publishing import Options
+from stillair.operations.publishing.publishing import Memory, Options, Publication
+from stillair.operations.publishing.reloading import Reloader
 from stillair.sdk.loading.discovery import IGNORE_FILE, is_skipped
 from stillair.store.stack import Store
+
+# A change is taken up after this long with no other, which is time for an editor to finish its save.
+QUIET_MILLISECONDS = 25
+# So many files that load after every save make it slow enough to be worth a word.
+MANY_DOUBTS = 10
 
 
 class Saves:
@@ -26,25 +33,36 @@ class Saves:
     def __init__(
         self, stack: LocalStack, path: Path, layout: Layout, dag_ids: tuple[str, ...], progress: Progress
     ) -> None:
-        self._stack, self._path, self._layout = stack, path, layout
-        self._dag_ids, self._progress = dag_ids, progress
+        self._stack, self._dag_ids, self._progress = stack, dag_ids, progress
         self._paused: list[str] = []
         self._saves = watch_saves(path, layout)
         # Watching begins before the first reading, so that no save falls between the two.
         next(self._saves)
+        self._reloader = click.get_current_context().with_resource(Reloader(stack.runtime, path, layout))
+        self._memory = Memory()
+        self._last: Publication | None = None
+        self._has_told_of_doubts = False
 
     def publish(self, options: Options) -> None:
         """Publish the files as they are now, and print what changed."""
-        checked = check(self._stack.runtime, self._path, layout=self._layout)
+        checked, last = self._reloader.check(), self._last
         if self._dag_ids:
             checked.keep_only(self._dag_ids)
-        publication = publish_locally(self._stack, checked, options)
-        print_problems(publication.errors, publication.warnings)
-        for change in publication.changes:
-            if change.status != "unchanged":
-                self._progress.show(badge(change.status), change.dag_id, change.is_paused and badge("paused"))
-        changed = (change for change in publication.changes if change.status in ("added", "changed"))
-        self._paused = [change.dag_id for change in changed if change.is_paused]
+        # The folder's name is looked up once, since that runs git.
+        options = replace(options, source=last.source) if last else options
+        self._last = publication = publish_locally(self._stack, checked, options, self._memory)
+        changed, told = set(self._reloader.changed), set(map(str, last.warnings if last else ()))
+        warnings = [each for each in publication.warnings if each.file in changed or str(each) not in told]
+        print_problems(publication.errors, warnings)
+        changes = [change for change in publication.changes if change.status != "unchanged"]
+        for change in changes:
+            self._progress.show(badge(change.status), change.dag_id, change.is_paused and badge("paused"))
+        if last and changed and not (changes or publication.errors):
+            self._progress.show("Published the change. New runs get it, and every DAG keeps its version.")
+        self._tell_of_doubts()
+        self._paused = [
+            each.dag_id for each in changes if each.is_paused and each.status in ("added", "changed")
+        ]
 
     def follow(self, options: Options) -> None:
         """Say which DAGs are paused, and publish after each save, until the user interrupts."""
@@ -55,6 +73,14 @@ class Saves:
                 _tell_how_to_unpause(self._stack, self._paused, self._progress)
             except StillairError as error:
                 print_problems([error])
+
+    def _tell_of_doubts(self) -> None:
+        if len(doubts := self._reloader.doubts) >= MANY_DOUBTS and not self._has_told_of_doubts:
+            self._has_told_of_doubts, (file, doubt) = True, next(iter(doubts.items()))
+            self._progress.show(
+                f"{len(doubts):,} files are loaded again after every save, since they may load differently "
+                f"each time. The first is {file}. {doubt} Saves are quicker if tasks do such things."
+            )
 
 
 def watch_saves(path: Path, layout: Layout) -> Iterator[None]:
@@ -80,6 +106,7 @@ def watch_saves(path: Path, layout: Layout) -> Iterator[None]:
         watch_filter=matters,
         recursive=path.is_dir(),
         yield_on_timeout=True,
+        step=QUIET_MILLISECONDS,
         rust_timeout=100,
         ignore_permission_denied=True,
     )

@@ -83,14 +83,23 @@ export function Runs({ dagId, query }) {
       columns=${columns} query=${query} empty=${html`<${Empty} title=${query.state ? "No recent run is in this state" : "No runs yet"} icon="play" />`} />`;
 }
 
+/** @type {Record<string, string>} */
+const CHANGES = {
+  added: "Added",
+  changed: "Its own code",
+  rebundled: "Only other files",
+  restored: "Rolled back",
+};
+
 /** @param {TabProps} props */
 export function Versions({ dagId, query }) {
   /** @type {Columns} */
   const columns = [
     { title: "Version", width: "90px", cell: (version) => sourceLink(dagId, version.version_number) },
     { title: "Published", width: "200px", cell: (version) => html`<${Time} value=${version.created_at} />` },
+    { title: "Change", cell: ({ change }) => html`<span class=${change === "rebundled" ? "muted" : ""}>${CHANGES[change]}</span>` },
     { title: "From", cell: (version) => version.bundle_name },
-    { title: "Bundle", class: "name mono", width: "40%", cell: (version) => version.bundle_version },
+    { title: "Bundle", class: "name mono", width: "30%", cell: (version) => version.bundle_version },
   ];
   return html`<${List} label="Versions" path=${v2`/dags/${dagId}/dagVersions`} filters=${{ order_by: "-version_number" }}
     field="dag_versions" columns=${columns} query=${query} />`;
