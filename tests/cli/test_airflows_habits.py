@@ -75,6 +75,10 @@ def flags_of(command):
         ("dags list", "dag_id fileloc owners is_paused bundle_name bundle_version"),
         ("dags list-runs sales", "dag_id run_id state run_after logical_date start_date end_date"),
         ("pools list", "pool slots description include_deferred team_name"),
+        (
+            "tasks states-for-dag-run sales 2026-02-01",
+            "dag_id logical_date task_id state start_date end_date map_index",
+        ),
         ("assets list", "name uri group extra"),
     ],
 )
@@ -204,6 +208,11 @@ def test_assets_are_listed_shown_and_materialized(typed, lab):
 def test_what_only_airflow_has_is_answered(line, instead):
     result = stillair_here(*line.split())
     assert (result.returncode, instead in " ".join(result.stderr.split())) == (2, True)
+
+
+def test_a_pool_is_not_set_with_airflows_option_or_a_loose_description(typed):
+    assert "a deferred task always gives" in typed("pools set p 1 about --include-deferred", 2)
+    assert "in quotes" in typed("pools set p 1 two words", 2)
 
 
 def test_the_answers_hide_no_command_and_name_only_what_exists():

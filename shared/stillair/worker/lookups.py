@@ -132,7 +132,7 @@ class StackLookups:
     def _consumed(self, dag_id: str | None, run_id: str | None) -> Consumed | None:
         if dag_id is None or run_id is None:
             return self._order.consumed
-        return next((run.consumed for run in self._runs(dag_id, [run_id])), None)
+        return next((run.events_taken for run in self._runs(dag_id, [run_id])), None)
 
     def _earlier(
         self, dag_id: str, date: datetime | None, wanted: str, is_included: bool = False

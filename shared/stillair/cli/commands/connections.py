@@ -143,7 +143,8 @@ def import_connections(store: Store, file: IO[bytes], overwrite: bool, **options
 @click.option(
     "--serialization-format",
     type=click.Choice(["uri", "json"]),
-    help="How an env file holds each connection (uri). A URI has no room for a description.",
+    help="How an env file holds each connection (uri). A URI has no description, and Airflow's import "
+    "reads only URIs.",
 )
 @yes_option
 @connected
@@ -164,7 +165,7 @@ def export(
     as_uris = file_format == "env" and serialization_format != "json"
     write_export(file, connections_file(found, file_format, as_uris), yes)
     changed = (conn_id for conn_id, fields in found.items() if as_uris and not fits_a_uri(fields))
-    advice = "does not read back the same from a URI. Add --serialization-format json."
+    advice = "does not read back the same from a URI. Export JSON or YAML instead."
     print_problems([], (f"The connection {conn_id!r} {advice}" for conn_id in changed))
     if file != STDIN:
         say(f"Wrote {counted(len(found), 'connection')} to {file}, with secrets unmasked.")

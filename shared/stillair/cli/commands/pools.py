@@ -42,16 +42,19 @@ def get(store: Store, name: str) -> None:
     print_result(pool, _print_pool, lambda: [pool_row(pool)])
 
 
-@pools.command("set", context_settings=TAKES_NEGATIVE)
+@pools.command("set", context_settings=TAKES_NEGATIVE | {"allow_extra_args": True})
 @click.argument("name")
 @click.argument("slots", type=SLOTS)
 @click.argument("description", required=False)
 @on_stack
 def set_pool(store: Store, name: str, slots: int, description: str | None) -> None:
     """Make or resize a pool at once. SLOTS is a number, or off or -1 for no limit. 0 closes the pool."""
-    for word in (name, description or ""):
+    extra = click.get_current_context().args
+    for word in (name, description or "", *extra):
         if word.startswith("--"):
             raise click.NoSuchOption(word)
+    if extra:
+        raise click.UsageError("Put the description in quotes.")
     print_result(operations.set_pool(store, name, slots, description), _print_pool)
 
 

@@ -155,7 +155,11 @@ class InputKeys:
                 break
         else:
             raise LimitError(TOO_MANY)
-        due = [each for each in periods if first <= each.start <= last and each.due_at and each.due_at <= now]
+        due = [
+            each
+            for each in periods
+            if first <= each.start <= min(last, newest) and each.due_at and each.due_at <= now
+        ]
         expected = [shape.slot.join(series, each.key) for series in reach.series for each in due]
         spans = spans_of(shape, reach.series, periods)
         return _Reading(spans, not timeline.is_sorted_by_year, expected if self._regular_shape else [])
