@@ -4,6 +4,7 @@ Every DAG is published, so that the task can look at or trigger others. The sche
 but the task's container, so no other task, retry, limit or callback of a DAG comes into play.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
@@ -46,15 +47,18 @@ class TaskTest:
     conf: JsonObject
     partition_key: str | None
 
-    def task_in(self, checked: Checked) -> SerializedTask:
-        """Refuses, before anything has run, what cannot be run alone."""
+    def found_in(self, checked: Checked) -> SerializedTask:
         dag = find_dag(checked, self.dag_id)
         if self.task_id not in dag.task_positions:
             raise NotFoundError(
                 f"The DAG {self.dag_id!r} has no task {self.task_id!r}."
                 + suggestion(self.task_id, dag.task_positions)
             )
-        task = dag.task(self.task_id)
+        return dag.task(self.task_id)
+
+    def task_in(self, checked: Checked) -> SerializedTask:
+        """Refuses, before anything has run, what cannot be run alone."""
+        task = self.found_in(checked)
         if refusal := self._refusal(task):
             raise StillairError(f"The task {self.task_id!r} {refusal}")
         return task
@@ -123,14 +127,21 @@ def seed_run(stack: LocalStack, test: TaskTest) -> RunFacts:
     )
 
 
-def run_instance(stack: LocalStack, facts: RunFacts, test: TaskTest) -> TaskTestResult:
-    """Run a new try of one instance of a stored run. Of `test`, only the task and the map index count."""
+def run_instance(
+    stack: LocalStack, facts: RunFacts, test: TaskTest, goes_on: Callable[[Job], bool] = lambda job: False
+) -> TaskTestResult:
+    """Run a new try of one instance of a stored run. Of `test`, only the task and the map index count.
+
+    `goes_on` says whether a try that has been rescheduled gets another turn.
+    """
     store, instance = Store(stack.runtime), instance_name(test.task_id, test.map_index)
     key = task_key(facts.dag_id, facts.run_id, instance)
     run = read_run(store, facts.dag_id, facts.run_id)
     graph, job = store.graph(run.version.dag_hash), Job(key)
     # A container task defers between its looks, and is seen to its end.
-    while not job.attempt or (job.state is TaskState.UP_FOR_RESCHEDULE and _has_container(store, key)):
+    while not job.attempt or (
+        job.state is TaskState.UP_FOR_RESCHEDULE and (_has_container(store, key) or goes_on(job))
+    ):
         queued = TaskChange(TaskState.QUEUED, attempt=job.attempt + 1, is_new_try=not job.attempt)
         store.db.commit(job.change(queued, store.runtime.now()))
         store.queues.send([outgoing_job(job_message(graph, run, instance, key, attempt=job.attempt + 1))])

@@ -18,6 +18,7 @@ from stillair.cli.clearing import (
     recursive_option,
     run_filter_options,
 )
+from stillair.cli.commands.replay import replay
 from stillair.cli.options import (
     JSON_OBJECT,
     combined,
@@ -91,6 +92,9 @@ RULE = "# " + "-" * 58
 @click.group()
 def tasks() -> None:
     """Look at, test, render, clear, mark and move tasks."""
+
+
+tasks.add_command(replay)
 
 
 @tasks.command("list")
@@ -248,7 +252,7 @@ def test(task_params: JsonObject, env_vars: JsonObject, post_mortem: bool, **ins
 
     manner = Manner(has_post_mortem=post_mortem, variables=_variables(env_vars))
     verdict = _try_alone(manner, task_params, **instance)
-    print_result(verdict, _print_verdict)
+    print_result(verdict, print_verdict)
     raise SystemExit(0 if verdict.state in (TaskState.SUCCESS, TaskState.SKIPPED) else 1)
 
 
@@ -344,9 +348,10 @@ def _print_rendered(fields: JsonObject) -> None:
             click.echo(plain(line))
 
 
-def _print_verdict(verdict: "TaskTestResult") -> None:
+def print_verdict(verdict: "TaskTestResult", first: dict[str, object] | None = None) -> None:
     print_fields(
         {
+            **(first or {}),
             "State": badge(verdict.state),
             "Why": UNFINISHED.get(verdict.state, verdict.error),
             "Partition date": verdict.partition_date,

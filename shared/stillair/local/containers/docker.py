@@ -78,8 +78,11 @@ class Docker:
         except (OSError, ValueError, subprocess.TimeoutExpired) as error:
             raise NotStartedError(f"{self._program} could not be run: {error}") from None
         finally:
-            with suppress(OSError, subprocess.TimeoutExpired):
-                self._command("rm", "--force", "--volumes")
+            self.remove()
+
+    def remove(self) -> None:
+        with suppress(OSError, subprocess.TimeoutExpired):
+            self._command("rm", "--force", "--volumes")
 
     def _create(self, variables: dict[str, str], login: dict[str, str] | None) -> None:
         """Values go by the environment or by a pipe, since any user can read a command line."""

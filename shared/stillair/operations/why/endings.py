@@ -57,6 +57,11 @@ def clear_task(tracer: Tracer, effect: Effect, purpose: str, task: Subject, **fl
     )
 
 
+def replay_try(task: Subject) -> list[Command]:
+    names = task.dag_id, task.run_id, task.task_id
+    return suggest("inspect", "Replay it on your machine", "tasks replay", *names, map_index=task.map_index)
+
+
 def clear_run(tracer: Tracer, run: Run, purpose: str) -> list[Command]:
     if tracer.head(run.facts.dag_id).is_retired or (run.remains and run.consumed):
         return []
@@ -86,6 +91,7 @@ def ending(tracer: Tracer, instances: RunInstances, job: Job) -> Cause:
                 if record and not note
                 else f"{subject.name} failed{at}. {note or ''}".rstrip()
             )
+            commands += replay_try(subject) if record and not note else []
             # `fail_fast` skips what follows a failure.
             only_failed = not instances.graph.dag.fail_fast
             commands += clear_task(

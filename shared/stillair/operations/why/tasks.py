@@ -14,7 +14,14 @@ from stillair.engine.task_dates import why_stranded
 from stillair.engine.tries import CONTAINER, DEFERRAL, Deferral
 from stillair.operations.why import gates, holds
 from stillair.operations.why.causes import Cause, Code, Command, Subject, read_log, suggest
-from stillair.operations.why.endings import clear_task, ending, error_in_words, last_try, policy_in_words
+from stillair.operations.why.endings import (
+    clear_task,
+    ending,
+    error_in_words,
+    last_try,
+    policy_in_words,
+    replay_try,
+)
 from stillair.operations.why.holds import being_changed, not_started
 from stillair.operations.why.instances import named_jobs
 from stillair.operations.why.tracer import Tracer
@@ -144,6 +151,7 @@ class TaskCauses:
             most, record = result.cleared_tries + self._instances.task(job).retry.retries + 1, last_try(job)
             message = f"Try {job.try_number} of {most} failed: {error_in_words(record)} The next is at {due}."
             message += policy_in_words(record)
+            commands += replay_try(subject)
             commands += clear_task(tracer, "override", "Try now, with all its retries afresh", subject)
             return cause(Code.AWAITS_RETRY, message, commands, error=record and record.error)
         if DEFERRAL in memo:
