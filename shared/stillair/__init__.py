@@ -81,7 +81,6 @@ if TYPE_CHECKING:
     from stillair.sdk.exceptions import AirflowSkipException as AirflowSkipException
     from stillair.sdk.exceptions import AirflowTaskTimeout as AirflowTaskTimeout
     from stillair.sdk.execution.callbacks import BaseNotifier as BaseNotifier
-    from stillair.sdk.execution.context import Context as Context
     from stillair.sdk.execution.context import get_current_context as get_current_context
     from stillair.sdk.execution.instance import DagRunState as DagRunState
     from stillair.sdk.execution.instance import TaskInstance as TaskInstance
@@ -121,6 +120,7 @@ if TYPE_CHECKING:
     from stillair.sdk.sensors.local import FileSensor as FileSensor
     from stillair.sdk.templating import macros as macros
     from stillair.sdk.templating.templates import literal as literal
+    from stillair.sdk.typed.context import Context as Context
 
 # The same names for run time, by module. A test holds the two lists equal.
 _EXPORTS = {
@@ -159,7 +159,7 @@ _EXPORTS = {
         "AirflowSensorTimeout AirflowSkipException AirflowTaskTimeout"
     ),
     "sdk.execution.callbacks": "BaseNotifier",
-    "sdk.execution.context": "Context get_current_context",
+    "sdk.execution.context": "get_current_context",
     "sdk.execution.instance": "DagRunState TaskInstance TaskInstanceState",
     "sdk.operators.bash": "BashOperator",
     "sdk.operators.branching": (
@@ -178,6 +178,7 @@ _EXPORTS = {
     "sdk.sensors.local": "BashSensor FileSensor",
     "sdk.templating": "macros",
     "sdk.templating.templates": "literal",
+    "sdk.typed.context": "Context",
 }
 _MODULES = {name: f"stillair.{module}" for module, names in _EXPORTS.items() for name in names.split()}
 globals()["__all__"] = sorted(_MODULES)

@@ -14,7 +14,16 @@ from stillair.release import NOT_ON_AWS
 ROOT = Path(__file__).resolve().parents[2]
 # The code that imports one of these says to add it to the requirements.
 OPTIONAL = {"babel", "cryptography"}
-NOT_ON_LAMBDA = {"babel", "click", "moto", "rich", "time-machine", "uv", "watchfiles"}
+NOT_ON_LAMBDA = {
+    "babel",
+    "click",
+    "moto",
+    "rich",
+    "time-machine",
+    "types-python-dateutil",
+    "uv",
+    "watchfiles",
+}
 LAMBDA = {"python_version": "3.12", "python_full_version": "3.12.0", "sys_platform": "linux", "extra": ""}
 
 

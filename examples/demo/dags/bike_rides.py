@@ -84,8 +84,8 @@ class EachStation(PartitionMapper):
     def to_downstream(self, key: str) -> list[str]:
         return [f"{key}|{station}" for station in STATIONS]
 
-    def carry_partition_date(self, date: datetime | None) -> datetime | None:
-        return date
+    def carry_partition_date(self, source_partition_date: datetime | None) -> datetime | None:
+        return source_partition_date
 
 
 with DAG(

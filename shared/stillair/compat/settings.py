@@ -1,6 +1,13 @@
 """`airflow.settings`. Its values depend on the DAG folder being loaded, so each is looked up on use."""
 
+from typing import Any
+
 from stillair.sdk.loading import folder
+
+AIRFLOW_HOME: str
+DAGS_FOLDER: str
+PLUGINS_FOLDER: str
+TIMEZONE: Any
 
 
 def __getattr__(name: str) -> object:

@@ -84,6 +84,9 @@ class Wheel:
 
     @cached_property
     def _members(self) -> Files:
+        # This loads the SDK, which only packing or comparing a wheel should wait for.
+        from stillair.compat.stubs import stub_files
+
         project, about = self._project, f"stillair-{self.version}.dist-info/"
         metadata = [
             "Metadata-Version: 2.1",
@@ -100,7 +103,7 @@ class Wheel:
             for line in (f"[{group}]", *(f"{name} = {target}" for name, target in entries.items()))
         )
         kind = ["Wheel-Version: 1.0", "Generator: stillair", "Root-Is-Purelib: true", "Tag: py3-none-any"]
-        members = dict(sorted(self.package.items())) | {
+        members = dict(sorted((self.package | stub_files()).items())) | {
             about + "METADATA": _text(metadata),
             about + "WHEEL": _text(kind),
             about + "entry_points.txt": _text(list(entry_points)),

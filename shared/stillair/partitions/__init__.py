@@ -1,47 +1,47 @@
 """Partition mappers, windows, wait policies and the verdict on `partition_date`. Pure: no I/O, no clock."""
-# Each name that is imported here is the package's to export.
-# ruff: noqa: F401
-# mypy: implicit-reexport
 
-from stillair.partitions.base import (
-    AllowedKeyMapper,
-    FixedKeyMapper,
-    IdentityMapper,
-    PartitionMapper,
-    UnmappableKeyError,
-)
-from stillair.partitions.composite import ChainMapper, FanOutMapper, ProductMapper, RollupMapper, is_rollup
-from stillair.partitions.placement import (
-    Anchor,
-    DateVerdict,
-    Placement,
-    anchor_of,
-    carried_date,
-    decide_date,
-    members,
-    merge_carried,
-    place,
-    resolve_partition_date,
-)
-from stillair.partitions.policies import MinimumCount, PartitionSatisfaction, WaitForAll, WaitPolicy
-from stillair.partitions.refusals import refusal
-from stillair.partitions.serialized import describe, from_serialized, holds_user_code, to_serialized
-from stillair.partitions.temporal import (
-    StartOfDayMapper,
-    StartOfHourMapper,
-    StartOfMonthMapper,
-    StartOfQuarterMapper,
-    StartOfWeekMapper,
-    StartOfYearMapper,
-    TemporalMapper,
-)
-from stillair.partitions.windows import (
-    DayWindow,
-    HourWindow,
-    MonthWindow,
-    QuarterWindow,
-    SegmentWindow,
-    WeekWindow,
-    Window,
-    YearWindow,
-)
+# Pyright takes a name for an export only if it is imported as itself.
+from stillair.partitions.base import AllowedKeyMapper as AllowedKeyMapper
+from stillair.partitions.base import FixedKeyMapper as FixedKeyMapper
+from stillair.partitions.base import IdentityMapper as IdentityMapper
+from stillair.partitions.base import PartitionMapper as PartitionMapper
+from stillair.partitions.base import UnmappableKeyError as UnmappableKeyError
+from stillair.partitions.composite import ChainMapper as ChainMapper
+from stillair.partitions.composite import FanOutMapper as FanOutMapper
+from stillair.partitions.composite import ProductMapper as ProductMapper
+from stillair.partitions.composite import RollupMapper as RollupMapper
+from stillair.partitions.composite import is_rollup as is_rollup
+from stillair.partitions.placement import Anchor as Anchor
+from stillair.partitions.placement import DateVerdict as DateVerdict
+from stillair.partitions.placement import Placement as Placement
+from stillair.partitions.placement import anchor_of as anchor_of
+from stillair.partitions.placement import carried_date as carried_date
+from stillair.partitions.placement import decide_date as decide_date
+from stillair.partitions.placement import members as members
+from stillair.partitions.placement import merge_carried as merge_carried
+from stillair.partitions.placement import place as place
+from stillair.partitions.placement import resolve_partition_date as resolve_partition_date
+from stillair.partitions.policies import MinimumCount as MinimumCount
+from stillair.partitions.policies import PartitionSatisfaction as PartitionSatisfaction
+from stillair.partitions.policies import WaitForAll as WaitForAll
+from stillair.partitions.policies import WaitPolicy as WaitPolicy
+from stillair.partitions.refusals import refusal as refusal
+from stillair.partitions.serialized import describe as describe
+from stillair.partitions.serialized import from_serialized as from_serialized
+from stillair.partitions.serialized import holds_user_code as holds_user_code
+from stillair.partitions.serialized import to_serialized as to_serialized
+from stillair.partitions.temporal import StartOfDayMapper as StartOfDayMapper
+from stillair.partitions.temporal import StartOfHourMapper as StartOfHourMapper
+from stillair.partitions.temporal import StartOfMonthMapper as StartOfMonthMapper
+from stillair.partitions.temporal import StartOfQuarterMapper as StartOfQuarterMapper
+from stillair.partitions.temporal import StartOfWeekMapper as StartOfWeekMapper
+from stillair.partitions.temporal import StartOfYearMapper as StartOfYearMapper
+from stillair.partitions.temporal import TemporalMapper as TemporalMapper
+from stillair.partitions.windows import DayWindow as DayWindow
+from stillair.partitions.windows import HourWindow as HourWindow
+from stillair.partitions.windows import MonthWindow as MonthWindow
+from stillair.partitions.windows import QuarterWindow as QuarterWindow
+from stillair.partitions.windows import SegmentWindow as SegmentWindow
+from stillair.partitions.windows import WeekWindow as WeekWindow
+from stillair.partitions.windows import Window as Window
+from stillair.partitions.windows import YearWindow as YearWindow

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import islice
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 from stillair.errors import DefinitionError, LimitError
 
@@ -16,7 +16,7 @@ class Part:
         return {}
 
     @classmethod
-    def deserialize(cls, data: dict[str, Any]) -> Self:
+    def deserialize(cls, data: dict[str, Any]) -> Any:
         return cls(**data)
 
     def __eq__(self, other: object) -> bool:

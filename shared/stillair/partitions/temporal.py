@@ -94,6 +94,8 @@ class TemporalMapper(PartitionMapper):
 
 
 class StartOfHourMapper(TemporalMapper):
+    """Maps a key that is a time to the key of the hour that it is in."""
+
     default_output_format = "%Y-%m-%dT%H"
 
     def normalize(self, dt: datetime) -> datetime:
@@ -101,6 +103,8 @@ class StartOfHourMapper(TemporalMapper):
 
 
 class StartOfDayMapper(TemporalMapper):
+    """Maps a key that is a time to the key of the day that it is in."""
+
     default_output_format = "%Y-%m-%d"
 
     def normalize(self, dt: datetime) -> datetime:
@@ -135,6 +139,8 @@ class StartOfWeekMapper(TemporalMapper):
 
 
 class StartOfMonthMapper(TemporalMapper):
+    """Maps a key that is a time to the key of the month that it is in."""
+
     default_output_format = "%Y-%m"
 
     def normalize(self, dt: datetime) -> datetime:
@@ -163,6 +169,8 @@ class StartOfQuarterMapper(TemporalMapper):
 
 
 class StartOfYearMapper(TemporalMapper):
+    """Maps a key that is a time to the key of the year that it is in."""
+
     default_output_format = "%Y"
 
     def normalize(self, dt: datetime) -> datetime:

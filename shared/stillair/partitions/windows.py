@@ -37,7 +37,7 @@ class Window(Part, ABC):
         self.direction = self.Direction(direction)
 
     @abstractmethod
-    def to_upstream(self, decoded_downstream: Any) -> Iterable[Any]:
+    def to_upstream(self, decoded_downstream: Any, /) -> Iterable[Any]:
         """The members, in the form that the mapper's `encode_upstream` takes."""
 
     def serialize(self) -> dict[str, Any]:

@@ -2,10 +2,18 @@
 
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 from stillair.documents import Document, Instant, as_utc
 from stillair.errors import StillairError
+
+if TYPE_CHECKING:
+    from pendulum import DateTime
+
+    # Teams' timetables are given pendulum's times, and may return plain ones.
+    UsersTime = DateTime | Any
+else:
+    UsersTime = datetime
 
 
 class PlannedRun(Document):
@@ -37,8 +45,8 @@ class Bounds(NamedTuple):
 
 
 class DataInterval(NamedTuple):
-    start: datetime
-    end: datetime
+    start: UsersTime
+    end: UsersTime
 
     @classmethod
     def exact(cls, at: datetime) -> Self:
@@ -46,8 +54,8 @@ class DataInterval(NamedTuple):
 
 
 class TimeRestriction(NamedTuple):
-    earliest: datetime | None
-    latest: datetime | None
+    earliest: UsersTime | None
+    latest: UsersTime | None
     catchup: bool
 
 
@@ -167,7 +175,7 @@ class Timetable:
         interval = last_dagrun_info.data_interval if last_dagrun_info else None
         return self.next_dagrun_info(last_automated_data_interval=interval, restriction=restriction)
 
-    def infer_manual_data_interval(self, run_after: datetime) -> DataInterval:
+    def infer_manual_data_interval(self, run_after: UsersTime) -> DataInterval:
         return DataInterval(*map(for_users, self.manual_interval(run_after)))
 
     def serialize(self) -> dict[str, Any]:

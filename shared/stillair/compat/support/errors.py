@@ -1,19 +1,74 @@
 """Airflow's exceptions that Stillair never raises. Providers, policies and DAG code raise and catch them."""
 
-from stillair.sdk import exceptions
+from stillair.sdk.exceptions import (
+    AirflowException,
+    AirflowFailException,
+    AirflowNotFoundException,
+    RemovedInAirflow3Warning,
+)
 
-_NAMES_BY_BASE: dict[type[Exception], str] = {
-    exceptions.AirflowException: """AirflowClusterPolicyError AirflowDagInconsistent
-        AirflowFileParseException AirflowWebServerTimeout BackfillUnfinished ConnectionNotUnique
-        DagConcurrencyLimitReached InvalidStatsNameException NoAvailablePoolSlot
-        PodMutationHookException PodReconciliationError SerializationError TaskConcurrencyLimitReached
-        UnmappableOperator UnmappableXComLengthPushed UnmappableXComTypePushed VariableNotUnique
-        XComForMappingNotPushed""",
-    exceptions.AirflowFailException: "AirflowInactiveAssetInInletOrOutletException",
-    exceptions.AirflowNotFoundException: "DagCodeNotFound",
-    exceptions.RemovedInAirflow3Warning: "AirflowContextDeprecationWarning",
-    ValueError: "DeserializingResultError",
-}
 
-for _base, _names in _NAMES_BY_BASE.items():
-    globals().update({name: type(name, (_base,), {}) for name in _names.split()})
+class AirflowClusterPolicyError(AirflowException): ...
+
+
+class AirflowDagInconsistent(AirflowException): ...
+
+
+class AirflowFileParseException(AirflowException): ...
+
+
+class AirflowWebServerTimeout(AirflowException): ...
+
+
+class BackfillUnfinished(AirflowException): ...
+
+
+class ConnectionNotUnique(AirflowException): ...
+
+
+class DagConcurrencyLimitReached(AirflowException): ...
+
+
+class InvalidStatsNameException(AirflowException): ...
+
+
+class NoAvailablePoolSlot(AirflowException): ...
+
+
+class PodMutationHookException(AirflowException): ...
+
+
+class PodReconciliationError(AirflowException): ...
+
+
+class SerializationError(AirflowException): ...
+
+
+class TaskConcurrencyLimitReached(AirflowException): ...
+
+
+class UnmappableOperator(AirflowException): ...
+
+
+class UnmappableXComLengthPushed(AirflowException): ...
+
+
+class UnmappableXComTypePushed(AirflowException): ...
+
+
+class VariableNotUnique(AirflowException): ...
+
+
+class XComForMappingNotPushed(AirflowException): ...
+
+
+class AirflowInactiveAssetInInletOrOutletException(AirflowFailException): ...
+
+
+class DagCodeNotFound(AirflowNotFoundException): ...
+
+
+class AirflowContextDeprecationWarning(RemovedInAirflow3Warning): ...
+
+
+class DeserializingResultError(ValueError): ...

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Unpack
 
 from stillair import exact_json, limits
 from stillair.errors import DefinitionError
@@ -12,6 +12,9 @@ from stillair.events.assets import AssetSelector, Condition, SerializedAsset, no
 from stillair.sdk.authoring.arguments import ASSET_ARGUMENTS
 from stillair.sdk.authoring.values import as_list
 from stillair.sdk.templating.templates import TextInside
+
+if TYPE_CHECKING:
+    from stillair.sdk.typed import keywords
 
 
 def _checked_text(what: str, value: object) -> str:
@@ -70,6 +73,7 @@ class Asset(SingleAsset):
     """Data that tasks update and DAGs wait for. Its name and its URI each default to the other."""
 
     asset_type: ClassVar[str] = "asset"
+    access_control: AssetAccessControl | None
 
     def __init__(
         self,
@@ -79,7 +83,7 @@ class Asset(SingleAsset):
         group: str | None = None,
         extra: dict[str, Any] | None = None,
         watchers: Any = None,
-        **others: Any,
+        **others: Unpack[keywords.ForAsset],
     ) -> None:
         ASSET_ARGUMENTS.apply(self, others)
         self.watchers = as_list(watchers)
@@ -237,6 +241,10 @@ class AssetAny(AssetBooleanCondition):
 
     operator = "any"
     agg_func = staticmethod(any)
+
+
+# Several assets mean all of them.
+Assets = BaseAsset | Collection[BaseAsset]
 
 
 def as_condition(assets: Any) -> BaseAsset:

@@ -2,11 +2,12 @@
 
 import inspect
 from collections.abc import Callable, Collection
-from typing import Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 from stillair.errors import DefinitionError
 from stillair.events.assets import AssetSelector
 from stillair.sdk.assets.assets import Asset, AssetAll, SingleAsset, asset_from
+from stillair.sdk.assets.schedules import Schedule
 from stillair.sdk.authoring.arguments import ASSET_ARGUMENTS
 from stillair.sdk.authoring.dag import DAG
 from stillair.sdk.authoring.task_function import TaskFunction
@@ -16,7 +17,10 @@ from stillair.sdk.execution.calls import finish
 from stillair.sdk.execution.context import Context
 from stillair.sdk.operators.python import PythonOperator
 
-_ASSET_ARGUMENTS = ("uri", "group", "extra", *ASSET_ARGUMENTS.defaults)
+if TYPE_CHECKING:
+    from stillair.sdk.typed import keywords
+
+ASSET_NAMES = ("uri", "group", "extra", *ASSET_ARGUMENTS.defaults)
 _SPECIAL_PARAMETERS = ("self", "context", "outlet_events")
 
 
@@ -82,19 +86,25 @@ class _AssetDecorators:
     """Arguments that are not an `Asset`'s go to the DAG."""
 
     def __call__(
-        self, *, schedule: Any, name: str | None = None, **kwargs: Any
+        self, *, schedule: Schedule, name: str | None = None, **kwargs: "Unpack[keywords.ForAssetDecorator]"
     ) -> Callable[[Callable[..., Any]], Asset]:
-        asset_kwargs = {key: kwargs.pop(key) for key in _ASSET_ARGUMENTS if key in kwargs}
+        """Makes the function an asset, and a DAG of one task that updates it. Both have its name."""
+        options: dict[str, Any] = {"schedule": schedule, **kwargs}
+        asset_kwargs = {key: options.pop(key) for key in ASSET_NAMES if key in options}
 
         def decorate(function: Callable[..., Any]) -> Asset:
             defined = Asset(name or function.__name__, **asset_kwargs)
-            _define(function, defined, [defined], defined.name, {"schedule": schedule, **kwargs})
+            _define(function, defined, [defined], defined.name, dict(options))
             return defined
 
         return decorate
 
     def multi(
-        self, *, schedule: Any, outlets: Collection[SingleAsset], **kwargs: Any
+        self,
+        *,
+        schedule: Schedule,
+        outlets: Collection[SingleAsset],
+        **kwargs: "Unpack[keywords.ForAssetsDecorator]",
     ) -> Callable[[Callable[..., Any]], AssetAll]:
         """One function that updates several assets. As a schedule, the result means all of them."""
 

@@ -10,10 +10,12 @@ from stillair.errors import DefinitionError
 from stillair.events.assets import normalize_uri
 from stillair.partitions import IdentityMapper, PartitionMapper
 from stillair.schedules import Bounds, PlannedRun, Timetable, timetable_for
-from stillair.sdk.assets.assets import BaseAsset, as_condition
+from stillair.schedules.deltas import Delta
+from stillair.sdk.assets.assets import Assets, BaseAsset, as_condition
 from stillair.sdk.authoring.values import LONGEST_DURATION, is_several
 from stillair.sdk.loading import folder
 
+Schedule = str | Delta | Timetable | Assets | None
 Action = Literal["alert", "run", "give_up"]
 
 
@@ -82,7 +84,7 @@ class AssetTriggeredTimetable(_NotByTheClock):
     At `max_active_runs` the DAG goes on collecting, and one run takes all that came meanwhile.
     """
 
-    def __init__(self, assets: Any = None, *, datasets: Any = None) -> None:
+    def __init__(self, assets: Assets | None = None, *, datasets: Assets | None = None) -> None:
         self.asset_condition = self.dataset_condition = as_condition(datasets if assets is None else assets)
 
     @property
@@ -96,7 +98,7 @@ class AssetTriggeredTimetable(_NotByTheClock):
 class AssetOrTimeSchedule(AssetTriggeredTimetable):
     """Runs start by the clock, and also when the assets have new events."""
 
-    def __init__(self, *, timetable: Timetable, assets: Any) -> None:
+    def __init__(self, *, timetable: Timetable, assets: Assets) -> None:
         super().__init__(assets)
         if not (isinstance(timetable, Timetable) and timetable.clock_part):
             raise DefinitionError(
@@ -139,8 +141,8 @@ class PartitionedAssetTimetable(AssetTriggeredTimetable):
 
     def __init__(
         self,
-        assets: Any,
-        partition_mapper_config: Mapping[BaseAsset, PartitionMapper] | None = None,
+        assets: Assets,
+        partition_mapper_config: Mapping[Any, PartitionMapper] | None = None,
         default_partition_mapper: PartitionMapper | None = None,
         *,
         deadline: PartitionDeadline | None = None,
@@ -155,7 +157,7 @@ class PartitionedAssetTimetable(AssetTriggeredTimetable):
             )
         self.deadline = deadline
         self.refresh_seconds = None if refresh_after is None else _seconds_of("refresh_after", refresh_after)
-        self.partition_mapper_config = dict(partition_mapper_config or {})
+        self.partition_mapper_config: dict[BaseAsset, PartitionMapper] = dict(partition_mapper_config or {})
         self.default_partition_mapper = default_partition_mapper or IdentityMapper()
 
     def _arguments(self) -> dict[str, Any]:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack, cast
 
 import jinja2
 
@@ -32,10 +32,17 @@ if TYPE_CHECKING:
     from stillair.sdk.authoring.groups import TaskGroup
     from stillair.sdk.authoring.mapping import OperatorPartial
     from stillair.sdk.execution.context import Context
+    from stillair.sdk.typed import keywords
 
 DEFAULT_RETRY_DELAY = timedelta(minutes=5)
 
 Callbacks = Callable[..., Any] | Sequence[Callable[..., Any]] | None
+Constructor = TypeVar("Constructor", bound=Callable[..., None])
+
+
+def _with_default_args(init: Constructor) -> Constructor:
+    """For checkers the constructor keeps its signature."""
+    return cast(Constructor, with_default_args(init, more_names=TASK_ARGUMENTS.defaults))
 
 
 class NoDagError(DefinitionError, RuntimeError):
@@ -43,7 +50,25 @@ class NoDagError(DefinitionError, RuntimeError):
 
 
 class BaseOperator(Markable, OperatorMixin, Deferrable):
-    """A task. Subclasses define `execute`. `arguments.TASK_ARGUMENTS` lists the other arguments."""
+    """A task. A subclass defines `execute(self, context)`, whose result becomes the task's XCom.
+
+    The attributes that `template_fields` names are rendered with Jinja before `execute` runs. An argument
+    that is left out comes from the `default_args` of the task's group or DAG. `queue` says where it runs.
+
+    A try calls `resolve_template_files`, `get_template_env` and `prepare_template`; `render_template_fields`
+    and `render_template`; then `pre_execute`, `execute` and `post_execute`, and `on_kill` if it is stopped.
+    Each try reads its own template files. `self.log` also takes keyword fields, and has `bind`.
+
+    A run has the task only if its logical date lies between the task's own `start_date` and `end_date`. Dates
+    that it inherits from its DAG leave it out of no run. A backfill's runs have every task, and so has a run
+    with no logical date, except with `written_for = 2`.
+
+    With `catchup`, `depends_on_past` passes over manual runs. For a mapped task, all the previous instances
+    count. With `ignore_first_depends_on_past=False`, clear a new task in the previous run to start it.
+
+    In a unit test, an `execute` that needs the stack raises what it asks for: `DownstreamTasksSkipped`,
+    `DagRunTriggerException` or `TaskDeferred`.
+    """
 
     # Maps Airflow 2's argument names to today's. An argument that maps to None is dropped.
     old_arguments: dict[str, str | None] = {}
@@ -62,10 +87,24 @@ class BaseOperator(Markable, OperatorMixin, Deferrable):
     # This holds what the task's own `expand` or `expand_kwargs` was given, and not its group's.
     own_input: ExpandInput | None = None
 
+    # The arguments of `TASK_ARGUMENTS`.
     owner: str
+    doc: str | None
     doc_md: str | None
+    doc_json: str | None
+    doc_yaml: str | None
+    doc_rst: str | None
     task_display_name: str | None
     map_index_template: str | None
+    allow_nested_operators: bool
+    email: str | Iterable[str] | None
+    email_on_retry: bool
+    email_on_failure: bool
+    sla: timedelta | None
+    resources: dict[str, Any] | None
+    run_as_user: str | None
+    executor: str | None
+    executor_config: dict[str, Any] | None
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -76,7 +115,7 @@ class BaseOperator(Markable, OperatorMixin, Deferrable):
             old_names = vars(cls).get("old_arguments")
             cls.__init__ = with_default_args(cls.__init__, old_names=old_names)  # type: ignore[method-assign]
 
-    @functools.partial(with_default_args, more_names=TASK_ARGUMENTS.defaults)
+    @_with_default_args
     def __init__(
         self,
         *,
@@ -84,7 +123,7 @@ class BaseOperator(Markable, OperatorMixin, Deferrable):
         dag: DAG | None = None,
         task_group: TaskGroup | None = None,
         default_args: dict[str, Any] | None = None,
-        params: dict[str, Any] | None = None,
+        params: Mapping[str, Any] | None = None,
         trigger_rule: str = TriggerRule.ALL_SUCCESS,
         queue: str | None = DEFAULT_TASK_QUEUE,
         retries: int | None = 0,
@@ -119,7 +158,7 @@ class BaseOperator(Markable, OperatorMixin, Deferrable):
         on_failure_callback: Callbacks = None,
         on_retry_callback: Callbacks = None,
         on_skipped_callback: Callbacks = None,
-        **others: Any,
+        **others: Unpack[keywords.ForBaseOperator],
     ) -> None:
         super().__init__()
         dag, self.task_group = scope.placement(dag, task_group)

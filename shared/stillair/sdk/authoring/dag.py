@@ -6,10 +6,10 @@ import functools
 import inspect
 import os
 import re
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ParamSpec, Self, Unpack, overload
 
 import jinja2
 import pendulum
@@ -19,7 +19,7 @@ from stillair.errors import DefinitionError, StillairError
 from stillair.schedules import Timetable
 from stillair.sdk import airflow2
 from stillair.sdk.aliases import alias_of, is_set
-from stillair.sdk.assets.schedules import timetable_of
+from stillair.sdk.assets.schedules import Schedule, timetable_of
 from stillair.sdk.authoring import scope
 from stillair.sdk.authoring.arguments import DAG_ARGUMENTS
 from stillair.sdk.authoring.graph import check_cycle, in_order, subset_of
@@ -49,16 +49,45 @@ from stillair.sdk.templating.templates import environment_for
 
 if TYPE_CHECKING:
     from stillair.sdk.authoring.baseoperator import BaseOperator, Callbacks
+    from stillair.sdk.scheduling.deadlines import DeadlineAlert
+    from stillair.sdk.typed import keywords
+
+P = ParamSpec("P")
 
 _NUMBERED_ID = re.compile(r"(.*)__(\d{1,9})")
 
 
 class DAG(OldDagMethods, Copyable, Logs):
-    """Tasks, their order, and when they run. `arguments.DAG_ARGUMENTS` lists the other arguments."""
+    """Tasks, their order, and when they run. The tasks that are made inside `with DAG(...):` belong to it.
 
+    `schedule` is a cron expression, a preset such as "@daily", a timedelta, a timetable, or assets. With None
+    the DAG runs only when it is triggered. `default_args` gives each task the arguments that it leaves out.
+
+    - With no dates of its own, it is scheduled between the widest of its tasks'.
+    - `allowed_run_types` must include the DAG's own kind: `asset_triggered`, `scheduled` or `manual`. The
+      others are `operator_triggered` and `backfill`. Clears and tests are always allowed.
+    - `max_consecutive_failed_dag_runs` counts runs of every type by `run_after`, and a newer run that has yet
+      to end keeps the DAG going. A `dagrun_timeout` can cause the pause, and a mark cannot.
+    - `fail_fast` (`fail_stop` in Airflow 2) needs the trigger rule `all_success` on all but teardowns. A
+      stopped task gets no retry and no callback. The other instances of a mapped task that failed go on, and
+      marking a task failed stops nothing.
+    - Its limits across runs are those of its latest version.
+    - `doc_md` may be the path of a .md file. The console shows neither `owner_links` nor colours.
+    """
+
+    # The arguments of `DAG_ARGUMENTS`.
     dag_display_name: str | None
     doc_md: str | None
-    deadline: object
+    owner_links: dict[str, str] | None
+    deadline: DeadlineAlert | Sequence[DeadlineAlert] | None
+    default_view: str | None
+    orientation: str | None
+    full_filepath: str | None
+    sla_miss_callback: Callbacks
+    access_control: Mapping[str, Any] | None
+    disable_bundle_versioning: bool
+    rerun_with_latest_version: bool | None
+
     shallow_copy_attrs = ("user_defined_macros", "user_defined_filters")
     # This is true of a DAG that `partial_subset` made by leaving tasks out.
     partial = False
@@ -70,15 +99,15 @@ class DAG(OldDagMethods, Copyable, Logs):
         self,
         dag_id: str,
         description: str | None = None,
-        schedule: Any = NOTSET,
+        schedule: Schedule | Unset = NOTSET,
         *,
-        schedule_interval: Any = NOTSET,
-        timetable: Any = NOTSET,
+        schedule_interval: Schedule | Unset = NOTSET,
+        timetable: Timetable | Unset | None = NOTSET,
         start_date: datetime | None = None,
         end_date: datetime | None = None,
         catchup: bool | Unset = NOTSET,
         default_args: dict[str, Any] | None = None,
-        params: dict[str, Any] | None = None,
+        params: Mapping[str, Any] | None = None,
         max_active_runs: int | Unset = NOTSET,
         max_active_tasks: int | Unset = NOTSET,
         concurrency: int | None = None,
@@ -99,7 +128,7 @@ class DAG(OldDagMethods, Copyable, Logs):
         jinja_environment_kwargs: dict[str, Any] | None = None,
         render_template_as_native_obj: bool = False,
         auto_register: bool = True,
-        **others: Any,
+        **others: Unpack[keywords.ForDAG],
     ) -> None:
         self.dag_id = checked_id("DAG id", dag_id)
         DAG_ARGUMENTS.apply(self, others, dag_id)
@@ -116,7 +145,7 @@ class DAG(OldDagMethods, Copyable, Logs):
         }
         if schedule is NOTSET:
             schedule = airflow2.DEFAULT_SCHEDULE if airflow2.has_meaning() else None
-        self.schedule = schedule
+        self.schedule: Any = schedule
         self.default_args = dict(default_args or {})
         self._set_dates(start_date or self.default_args.get("start_date"), end_date)
         self._default_start = None if start_date else self.start_date
@@ -390,6 +419,14 @@ class DAG(OldDagMethods, Copyable, Logs):
     cli = test
 
 
+@overload
+def dag(
+    dag_id_or_func: Callable[P, Any], **dag_kwargs: Unpack[keywords.ForDagDecorator]
+) -> Callable[P, DAG]: ...
+@overload
+def dag(
+    dag_id_or_func: str | None = None, **dag_kwargs: Unpack[keywords.ForDagDecorator]
+) -> Callable[[Callable[P, Any]], Callable[P, DAG]]: ...
 def dag(dag_id_or_func: Callable[..., Any] | str | None = None, **dag_kwargs: Any) -> Any:
     """Calling the decorated function builds the DAG. Its arguments become the DAG's params."""
     if callable(dag_id_or_func):

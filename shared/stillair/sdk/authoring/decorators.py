@@ -6,13 +6,13 @@ import functools
 import os
 from collections.abc import Callable, Sequence
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from stillair.errors import DefinitionError
 from stillair.sdk.authoring.arguments import ArgumentError
 from stillair.sdk.authoring.baseoperator import BaseOperator
 from stillair.sdk.authoring.groups import GroupFunction
-from stillair.sdk.authoring.task_function import DecoratedOperator, TaskFunction, task_decorator_factory
+from stillair.sdk.authoring.task_function import DecoratedOperator, P, R, TaskFunction, task_decorator_factory
 from stillair.sdk.exceptions import AirflowSkipException
 from stillair.sdk.execution.calls import finish
 from stillair.sdk.execution.context import Context
@@ -22,6 +22,11 @@ from stillair.sdk.operators.branching import BranchPythonOperator, ShortCircuitO
 from stillair.sdk.operators.python import PythonOperator
 from stillair.sdk.operators.unavailable import unavailable_operator
 from stillair.sdk.sensors.base import PythonSensor
+
+if TYPE_CHECKING:
+    from stillair.sdk.typed import keywords
+
+Task = TypeVar("Task", bound=TaskFunction)
 
 _ONLY_PYTHON = "A stub's code is in another language, which no worker runs. Start it with a BashOperator."
 
@@ -69,7 +74,7 @@ class _BashDecoratedOperator(DecoratedOperator, BashOperator):
         return super().execute(context)
 
 
-def _decorator(operator: Callable[[], type[BaseOperator]], default: bool | None = None) -> Callable[..., Any]:
+def _decorator(operator: Callable[[], type[BaseOperator]], default: bool | None = None) -> Any:
     """`operator` is called late, since some are slow to import. `default` is for `multiple_outputs`."""
 
     def decorate(
@@ -81,7 +86,7 @@ def _decorator(operator: Callable[[], type[BaseOperator]], default: bool | None 
     return decorate
 
 
-def _in_another_python(kind: str, name: str) -> Callable[..., Any]:
+def _in_another_python(kind: str, name: str) -> Any:
     @functools.cache
     def operator() -> type[BaseOperator]:
         base = getattr(import_module("stillair.sdk.operators.other_pythons"), f"{name}Operator")
@@ -91,16 +96,18 @@ def _in_another_python(kind: str, name: str) -> Callable[..., Any]:
     return _decorator(operator)
 
 
-python_task = _decorator(lambda: _PythonDecoratedOperator)
-bash_task = _decorator(lambda: _BashDecoratedOperator, default=False)
-branch_task = _decorator(lambda: _BranchPythonDecoratedOperator)
-short_circuit_task = _decorator(lambda: _ShortCircuitDecoratedOperator)
-sensor_task = _decorator(lambda: DecoratedSensorOperator)
-virtualenv_task = _in_another_python("virtualenv", "PythonVirtualenv")
-branch_virtualenv_task = _in_another_python("branch_virtualenv", "BranchPythonVirtualenv")
+python_task: keywords.PythonDecorator = _decorator(lambda: _PythonDecoratedOperator)
+bash_task: keywords.BashDecorator = _decorator(lambda: _BashDecoratedOperator, default=False)
+branch_task: keywords.PythonDecorator = _decorator(lambda: _BranchPythonDecoratedOperator)
+short_circuit_task: keywords.ShortCircuitDecorator = _decorator(lambda: _ShortCircuitDecoratedOperator)
+sensor_task: keywords.SensorDecorator = _decorator(lambda: DecoratedSensorOperator)
+virtualenv_task: keywords.VirtualenvDecorator = _in_another_python("virtualenv", "PythonVirtualenv")
+branch_virtualenv_task: keywords.VirtualenvDecorator = _in_another_python(
+    "branch_virtualenv", "BranchPythonVirtualenv"
+)
 branch_external_python_task = _in_another_python("branch_external_python", "BranchExternalPython")
 _external_python_task = _in_another_python("external_python", "ExternalPython")
-docker_task = _decorator(
+docker_task: keywords.DockerDecorator = _decorator(
     lambda: import_module("stillair.sdk.containers.docker_operator")._DockerDecoratedOperator
 )
 
@@ -126,26 +133,43 @@ def stub(python_callable: Callable[..., Any] | None = None, **kwargs: Any) -> An
 vars(stub)["cannot_run"] = _ONLY_PYTHON
 
 
-def run_if(condition: Callable[[Context], Any], skip_message: str | None = None) -> Any:
+def run_if(condition: Callable[[Context], Any], skip_message: str | None = None) -> Callable[[Task], Task]:
+    """Put this over `@task` to skip the task unless the condition, which is given the context, is true."""
     return _skipping(condition, False, skip_message or "The run_if condition is false.")
 
 
-def skip_if(condition: Callable[[Context], Any], skip_message: str | None = None) -> Any:
+def skip_if(condition: Callable[[Context], Any], skip_message: str | None = None) -> Callable[[Task], Task]:
+    """Put this over `@task` to skip the task if the condition, which is given the context, is true."""
     return _skipping(condition, True, skip_message or "The skip_if condition is true.")
 
 
-class TaskDecoratorCollection:
+if TYPE_CHECKING:
+    _CalledAsPythonTask = keywords.PythonDecorator
+else:
+    _CalledAsPythonTask = object
+_static: Callable[[Any], Any] = staticmethod
+
+
+class TaskDecoratorCollection(_CalledAsPythonTask):
     """`@task` and its kinds, each with or without operator arguments."""
 
-    __call__ = python = staticmethod(python_task)
-    bash = staticmethod(bash_task)
-    branch = staticmethod(branch_task)
-    short_circuit = staticmethod(short_circuit_task)
-    sensor = staticmethod(sensor_task)
-    virtualenv = staticmethod(virtualenv_task)
-    external_python = staticmethod(external_python_task)
-    branch_virtualenv = staticmethod(branch_virtualenv_task)
-    branch_external_python = staticmethod(branch_external_python_task)
+    if not TYPE_CHECKING:
+        __call__ = _static(python_task)
+    python: keywords.PythonDecorator = _static(python_task)
+    bash: keywords.BashDecorator = _static(bash_task)
+    """The function returns a command, which Bash runs."""
+    branch: keywords.PythonDecorator = _static(branch_task)
+    """The function returns the ids of the tasks to follow. The others directly after it are skipped."""
+    short_circuit: keywords.ShortCircuitDecorator = _static(short_circuit_task)
+    """The tasks downstream are skipped unless the function returns something true."""
+    sensor: keywords.SensorDecorator = _static(sensor_task)
+    """The function is called until it returns something true, or a `PokeReturnValue` that is done."""
+    virtualenv: keywords.VirtualenvDecorator = _static(virtualenv_task)
+    branch_virtualenv: keywords.VirtualenvDecorator = _static(branch_virtualenv_task)
+    external_python: keywords.ExternalPythonDecorator = _static(external_python_task)
+    branch_external_python: keywords.ExternalPythonDecorator = _static(branch_external_python_task)
+    docker: keywords.DockerDecorator
+    """The function runs in the `image`, as a Fargate task."""
     stub = staticmethod(stub)
     run_if = staticmethod(run_if)
     skip_if = staticmethod(skip_if)
@@ -160,17 +184,15 @@ class TaskDecoratorCollection:
         raise AttributeError(f"@task.{name} is unknown. Require the provider package that has it.")
 
 
-def result(t: TaskFunction) -> TaskFunction:
+def result(t: Task) -> Task:
     """Marks the task's return value as the DAG's result."""
     if not isinstance(t, TaskFunction):
         raise ArgumentError("@result applies to a task. Put @task under it.")
     return t.changed(returns_dag_result=True)
 
 
-def _skipping(
-    condition: Callable[[Context], Any], skips_when: bool, message: str
-) -> Callable[[TaskFunction], TaskFunction]:
-    def decorate(decorated: TaskFunction) -> TaskFunction:
+def _skipping(condition: Callable[[Context], Any], skips_when: bool, message: str) -> Callable[[Task], Task]:
+    def decorate(decorated: Task) -> Task:
         if not isinstance(decorated, TaskFunction):
             raise DefinitionError("@task.run_if and @task.skip_if apply to a task. Put @task under them.")
         earlier = decorated.kwargs.get("pre_execute")
@@ -187,18 +209,28 @@ def _skipping(
 
 
 task = TaskDecoratorCollection()
+"""Makes a function a task. Calling it in a DAG adds the task, and returns its future result.
+
+A parameter that has the name of a context key, such as `ti` or `ds`, is filled in when the task runs.
+"""
 
 
-def setup(func: Callable[..., Any]) -> TaskFunction:
+def setup(func: Callable[P, R]) -> TaskFunction[P, R]:
+    """Makes a function a task that prepares something for the tasks after it, and is cleared with them."""
     return _marked(func, is_setup=True)
 
 
+@overload
+def teardown(_func: Callable[P, R], *, on_failure_fail_dagrun: bool = False) -> TaskFunction[P, R]: ...
+@overload
+def teardown(*, on_failure_fail_dagrun: bool = False) -> keywords.Decorating: ...
 def teardown(_func: Callable[..., Any] | None = None, *, on_failure_fail_dagrun: bool = False) -> Any:
+    """Makes a function a task that cleans up after a setup, even if the tasks between them have failed."""
     mark = functools.partial(_marked, is_teardown=True, on_failure_fail_dagrun=on_failure_fail_dagrun)
     return mark(_func) if _func else mark
 
 
-def _marked(function: Callable[..., Any], **marks: bool) -> TaskFunction:
+def _marked(function: Callable[P, R], **marks: bool) -> TaskFunction[P, R]:
     if isinstance(function, GroupFunction):
         raise DefinitionError("A task group cannot be a setup or a teardown. Mark tasks inside it.")
     decorated = function if isinstance(function, TaskFunction) else python_task(function)

@@ -95,6 +95,7 @@ class EdgeModifier(PassThrough):
 
 
 def Label(label: str | None) -> EdgeModifier:
+    """Names a dependency in the graph: `a >> Label("if empty") >> b`."""
     return EdgeModifier(label)
 
 

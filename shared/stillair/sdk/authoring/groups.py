@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Iterator
 from graphlib import TopologicalSorter
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar, Unpack, overload
 
 from stillair.errors import DefinitionError
 from stillair.sdk.aliases import alias_of
@@ -28,12 +28,20 @@ from stillair.sdk.exceptions import TaskAlreadyInTaskGroup
 if TYPE_CHECKING:
     from stillair.sdk.authoring.baseoperator import BaseOperator
     from stillair.sdk.authoring.dag import DAG
+    from stillair.sdk.typed import keywords
 
+P = ParamSpec("P")
 Child = TypeVar("Child", bound="BaseOperator | TaskGroup")
 
 
 class TaskGroup(PassThrough, Node):
     """`>>` joins the tasks that are in the group at that moment. An empty group passes the order through."""
+
+    # The arguments of `GROUP_ARGUMENTS`.
+    tooltip: str
+    doc_md: str | None
+    ui_color: str
+    ui_fgcolor: str
 
     node_id = alias_of("group_id")
 
@@ -46,7 +54,7 @@ class TaskGroup(PassThrough, Node):
         dag: DAG | None = None,
         default_args: dict[str, Any] | None = None,
         add_suffix_on_collision: bool = False,
-        **others: Any,
+        **others: Unpack[keywords.ForTaskGroup],
     ) -> None:
         """The DAG's root group has no id."""
         super().__init__()
@@ -196,24 +204,29 @@ class MappedTaskGroup(TaskGroup):
         self.expand_input, self.mapped_group = expand_input, self
 
 
-class GroupFunction:
+class GroupFunction(Generic[P]):
     """A `@task_group` function. Each call adds a group, and returns the function's result or the group."""
 
     def __init__(
-        self, function: Callable[..., Any], kwargs: dict[str, Any], fixed: dict[str, Any] | None = None
+        self, function: Callable[P, Any], kwargs: dict[str, Any], fixed: dict[str, Any] | None = None
     ) -> None:
         functools.update_wrapper(self, function, updated=())
-        self.function = function
+        self.function: Callable[..., Any] = function
         self.kwargs = kwargs
         self._fixed = fixed or {}
 
-    def override(self, **kwargs: Any) -> GroupFunction:
+    def override(self, **kwargs: Unpack[keywords.ForGroupDecorator]) -> GroupFunction[P]:
         return GroupFunction(self.function, self.kwargs | kwargs, self._fixed)
 
+    # An editor shows the first. The second allows for tasks' results and for what `partial` has given.
+    @overload
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Any: ...
+    @overload
+    def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self._build(None, args, kwargs)
 
-    def partial(self, **kwargs: Any) -> GroupFunction:
+    def partial(self, **kwargs: Any) -> GroupFunction[P]:
         check_function_takes(self.function, kwargs)
         return GroupFunction(self.function, self.kwargs, self._fixed | kwargs)
 
@@ -245,7 +258,16 @@ class GroupFunction:
         return group if result is None else result
 
 
+@overload
+def task_group(
+    python_callable: Callable[P, Any], **tg_kwargs: Unpack[keywords.ForGroupDecorator]
+) -> GroupFunction[P]: ...
+@overload
+def task_group(
+    python_callable: str | None = None, **tg_kwargs: Unpack[keywords.ForGroupDecorator]
+) -> Callable[[Callable[P, Any]], GroupFunction[P]]: ...
 def task_group(python_callable: Callable[..., Any] | str | None = None, **tg_kwargs: Any) -> Any:
+    """Each call of the decorated function adds a `TaskGroup` with the tasks that the function makes."""
     if callable(python_callable):
         return GroupFunction(python_callable, tg_kwargs)
     named = {"group_id": python_callable} if python_callable else {}

@@ -2,6 +2,16 @@
 
 Their own deferred paths differ from their plain ones in results, in limits and in what a kill stops. So
 `deferrable` stays False, and `sdk/triggers/replays.py` runs the plain path in turns.
+
+Besides one with a limit of its own, these keep their worker: an `AthenaOperator` that is mapped or outnumbers
+`max_active_tasks`, since Athena refuses queries beyond a quota; a task on Fargate, where each turn would
+start a container; and one on the local stack, whose clock jumps, with its job elsewhere.
+
+The providers' source shows why others are not listed or deferred. SageMaker's may name a job by the clock.
+Deferred, Databricks's and `SnowflakeSqlApiOperator` start their work again in a retry,
+`DbtCloudRunJobOperator` is not cancelled by a clear, `BigQueryInsertJobOperator` and
+`DataprocSubmitJobOperator` ignore their timeouts, and `AirbyteTriggerSyncOperator` returns no job id.
+Amazon's others have not been compared, or wait only if they are deferred.
 """
 
 from __future__ import annotations

@@ -103,6 +103,16 @@ def mapped(
 
 
 class MappedOperator(BaseOperator):
+    """A task with one instance for each item. An empty list skips it.
+
+    Its result is the list of its instances' results, without those that are None. Values written in the file
+    are rendered as templates, and those from a task's result are not. Nothing can be mapped inside a mapped
+    group, where a branch skips the instances of its own index.
+
+    `map_index_template` is rendered before an instance runs and again afterwards, and is cut to 250
+    characters. One that does not render after a success fails the task.
+    """
+
     _operator_class: type[BaseOperator] = BaseOperator
     is_mapped = True
     shallow_copy_attrs = ("partial_kwargs",)

@@ -21,7 +21,12 @@ if TYPE_CHECKING:
 
 
 class Param:
-    """Further keyword arguments are the JSON schema, unless `schema` gives it whole."""
+    """Further keyword arguments are the JSON schema, unless `schema` gives it whole.
+
+    It is checked when a run is triggered or backfilled, in each try, and as a scheduled DAG loads. The
+    formats `date`, `time`, `duration`, `email`, `idn-email`, `idn-hostname`, `ipv4`, `ipv6`, `regex` and
+    `uuid` are checked, and others such as `uri` are not. A `date-time` must follow RFC 3339, with an offset.
+    """
 
     CLASS_IDENTIFIER = "__class"
 

@@ -1,4 +1,9 @@
-"""Setup and teardown tasks: marking them, and the `with` blocks that put work between them."""
+"""Setup and teardown tasks: marking them, and the `with` blocks that put work between them.
+
+A teardown runs once all that lies between it and its setups has ended, if one of those succeeded or it has
+none. Its failure fails the run only with `on_failure_fail_dagrun=True`. Clearing a task between the two
+clears both. What follows a task group does not wait for the group's teardowns.
+"""
 
 from __future__ import annotations
 

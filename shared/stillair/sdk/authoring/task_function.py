@@ -7,7 +7,7 @@ import functools
 import inspect
 import typing
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, Generic, Self, Unpack, overload
 
 from stillair.errors import DefinitionError
 from stillair.sdk.authoring import scope
@@ -25,8 +25,18 @@ from stillair.sdk.authoring.mixins import HasFunction
 from stillair.sdk.authoring.xcom_arg import XComArg
 from stillair.sdk.execution.context import context_keys
 
+if TYPE_CHECKING:
+    from typing_extensions import ParamSpec, TypeVar
 
-class TaskFunction:
+    from stillair.sdk.typed import keywords
+
+    P = ParamSpec("P", default=...)
+    R = TypeVar("R", default=Any)
+else:
+    P, R = typing.ParamSpec("P"), typing.TypeVar("R")
+
+
+class TaskFunction(Generic[P, R]):
     """Each call adds a task to the current DAG and returns its future result."""
 
     returns_dag_result = False
@@ -35,7 +45,7 @@ class TaskFunction:
     on_failure_fail_dagrun = False
 
     def __init__(
-        self, function: Callable[..., Any], operator: type[BaseOperator], kwargs: dict[str, Any]
+        self, function: Callable[P, R], operator: type[BaseOperator], kwargs: dict[str, Any]
     ) -> None:
         if not callable(function):
             raise DefinitionError(f"@task takes keyword arguments only. Write @task(task_id={function!r}).")
@@ -43,7 +53,7 @@ class TaskFunction:
         functools.update_wrapper(
             self, function, updated=() if isinstance(function, TaskFunction) else ["__dict__"]
         )
-        self.function = function
+        self.function: Callable[P, R] = function
         self.operator_class = operator
         self.kwargs = kwargs | {"task_id": kwargs.get("task_id") or getattr(function, "__name__", None)}
         # These are the function's arguments that `partial` gave.
@@ -54,14 +64,20 @@ class TaskFunction:
         given = self.kwargs.get("multiple_outputs")
         return _returns_mapping(self.function) if given is None else bool(given)
 
-    def changed(self, **attributes: Any) -> TaskFunction:
+    def changed(self, **attributes: Any) -> Self:
         other = copy.copy(self)
         vars(other).update(attributes)
         return other
 
-    def override(self, **kwargs: Any) -> TaskFunction:
+    def override(self, **kwargs: Unpack[keywords.ForAnyTask]) -> Self:
+        """The same function as a task with other arguments, such as another `task_id`."""
         return self.changed(kwargs=self.kwargs | kwargs)
 
+    # An editor shows the first. The second allows for tasks' results, and for what the context supplies.
+    @overload
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> XComArg: ...
+    @overload
+    def __call__(self, *args: Any, **kwargs: Any) -> XComArg: ...
     def __call__(self, *args: Any, **kwargs: Any) -> XComArg:
         options = self._options(args, self.fixed | kwargs)
         self._check_call(options["task_id"], args, options["op_kwargs"])
@@ -88,11 +104,13 @@ class TaskFunction:
                     "be replaced. Rename it, or make the default None."
                 )
 
-    def partial(self, **kwargs: Any) -> TaskFunction:
+    def partial(self, **kwargs: Any) -> Self:
+        """Give the function's arguments that all instances share. Call `expand` on the result."""
         check_function_takes(self.function, kwargs)
         return self.changed(fixed=self.fixed | kwargs)
 
     def expand(self, **kwargs: Any) -> XComArg:
+        """Add a task that runs once for each combination of the items of these lists, dicts or results."""
         product = Product(kwargs)
         check_not_repeated(self.fixed, kwargs)
         if taken := sorted(context_keys() & kwargs.keys()):
@@ -103,6 +121,7 @@ class TaskFunction:
         return self._mapped(product, strict=True)
 
     def expand_kwargs(self, kwargs: Any, *, strict: bool = True) -> XComArg:
+        """Add a task that runs once for each dict of arguments in this list or result."""
         return self._mapped(KeywordSets(kwargs), strict)
 
     def _mapped(self, expand_input: ExpandInput, strict: bool) -> XComArg:
@@ -130,7 +149,7 @@ class TaskFunction:
             raise DefinitionError(f"The teardown {operator.task_id!r} cannot have a trigger_rule. Remove it.")
         return operator.output
 
-    def __get__(self, instance: object, owner: type | None = None) -> Any:
+    def __get__(self, instance: object, owner: type | None = None) -> TaskFunction[..., R]:
         """On a method, the instance is the first argument."""
         return self if instance is None else self.changed(function=self.function.__get__(instance, owner))
 

@@ -29,6 +29,8 @@ def items_of(collection: Any) -> list[Any]:
 
 
 class XComArg(Markable, Resolvable):
+    """A task's future result. A task that is given it as an argument runs after that task, with its value."""
+
     is_setup = alias_of("operator.is_setup")
     is_teardown = alias_of("operator.is_teardown")
     on_failure_fail_dagrun = alias_of("operator.on_failure_fail_dagrun")

@@ -3,7 +3,7 @@
 from collections.abc import Container, Iterable, Sequence
 from importlib import import_module
 from types import ModuleType
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, Unpack
 
 from stillair.errors import DefinitionError
 from stillair.sdk.authoring.baseoperator import BaseOperator
@@ -13,6 +13,9 @@ from stillair.sdk.containers.docker_tasks import NO_CLIENT, DockerTasks, report_
 from stillair.sdk.containers.running import run_container
 from stillair.sdk.exceptions import AirflowFailException
 from stillair.sdk.execution.context import Context
+
+if TYPE_CHECKING:
+    from stillair.sdk.typed import keywords
 
 _REMOVALS = {"never": "never", "success": "success", "force": "force", False: "never", True: "success"}
 _SERIALIZERS = ("pickle", "dill", "cloudpickle")
@@ -101,10 +104,10 @@ class DockerOperator(BaseOperator):
         ipc_mode: str | None = None,
         shm_size: int | None = None,
         ulimits: list[Any] | None = None,
-        **kwargs: Any,
+        **kwargs: "Unpack[keywords.ForDockerOperator]",
     ) -> None:
         given = dict(locals())
-        super().__init__(**kwargs)
+        super().__init__(**kwargs)  # type: ignore[misc]  # The old names have been replaced by now.
         for name in given.keys() - {"self", "kwargs", "__class__", "private_environment"}:
             setattr(self, name, given[name])
         if auto_remove not in _REMOVALS:

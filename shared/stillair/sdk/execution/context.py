@@ -29,9 +29,12 @@ from stillair.sdk.templating.templates import TIME_FORMATS
 if TYPE_CHECKING:
     from stillair.sdk.authoring.baseoperator import BaseOperator
     from stillair.sdk.authoring.dag import DAG
+    from stillair.sdk.typed.context import Context as TypedContext
 
-
-Context = dict[str, Any]
+    # Our methods take whatever a subclass or a test calls a context. DAG files import `TypedContext`.
+    Context = Any
+else:
+    Context = dict[str, Any]
 
 # Each of these keys gives that attribute of the last successful run.
 PREVIOUS_KEYS = {
@@ -68,7 +71,7 @@ TASKS_OWN_KEYS = ("asset_state_store", "expanded_ti_count")
 CONTEXT_KEYS = frozenset((*USUAL_KEYS, *DATED_KEYS, *PREVIOUS_KEYS, *TASKS_OWN_KEYS, "templates_dict"))
 
 # This is a plain list and not a context variable, so that the threads that a task starts see it too.
-_current: list[Context] = []
+_current: list[TypedContext] = []
 _DAYS = ("ds", "ds_nodash")
 OLD_KEYS = frozenset(
     {
@@ -83,7 +86,8 @@ def context_keys() -> frozenset[str]:
     return CONTEXT_KEYS | OLD_KEYS if airflow2.has_names() else CONTEXT_KEYS
 
 
-def get_current_context() -> Context:
+def get_current_context() -> TypedContext:
+    """The context of the task that is running. Call it inside a task, and not as the file loads."""
     if not _current:
         raise RuntimeError(
             "No task is running, so there is no context. Call get_current_context() in a task."

@@ -6,7 +6,7 @@ import json
 import os
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, Unpack
 from urllib.parse import quote, urlencode, urlsplit
 
 from stillair.engine.human_input import quoted
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from stillair.sdk.execution.callbacks import BaseNotifier
     from stillair.sdk.execution.context import Context
     from stillair.sdk.execution.instance import TaskInstance
+    from stillair.sdk.typed import keywords
 
 RESULT_KEYS = ("chosen_options", "params_input", "responded_at", "responded_by_user")
 
@@ -79,7 +80,7 @@ class HITLOperator(BaseOperator):
         notifiers: Sequence[BaseNotifier] | BaseNotifier | None = None,
         assigned_users: HITLUser | list[HITLUser] | None = None,
         response_timeout: timedelta | None = None,
-        **kwargs: Any,
+        **kwargs: Unpack[keywords.ForHITLOperator],
     ) -> None:
         super().__init__(params=params, **kwargs)
         self._own_params = set(self.params.filter_params_by_source(self.params, "task"))
@@ -236,7 +237,11 @@ class ApprovalOperator(HITLOperator, SkipMixin):
     inherits_from_skipmixin = True
 
     def __init__(
-        self, *, ignore_downstream_trigger_rules: bool = False, fail_on_reject: bool = False, **kwargs: Any
+        self,
+        *,
+        ignore_downstream_trigger_rules: bool = False,
+        fail_on_reject: bool = False,
+        **kwargs: Unpack[keywords.ForApprovalOperator],
     ) -> None:
         if fixed := [name for name in self.FIXED_ARGS if name in kwargs]:
             raise DefinitionError(
@@ -269,7 +274,12 @@ class HITLBranchOperator(HITLOperator, BranchMixIn):
 
     inherits_from_skipmixin = True
 
-    def __init__(self, *, options_mapping: dict[str, str] | None = None, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        *,
+        options_mapping: dict[str, str] | None = None,
+        **kwargs: Unpack[keywords.ForHITLBranchOperator],
+    ) -> None:
         super().__init__(**kwargs)
         self.options_mapping = options_mapping or {}
         self.validate_options_mapping()
@@ -296,6 +306,6 @@ class HITLEntryOperator(HITLOperator):
 
     OK = "OK"
 
-    def __init__(self, **kwargs: Any) -> None:
+    def __init__(self, **kwargs: Unpack[keywords.ForHITLEntryOperator]) -> None:
         implied: dict[str, Any] = {} if "options" in kwargs else {"options": [self.OK], "defaults": [self.OK]}
-        super().__init__(**implied | kwargs)
+        super().__init__(**implied | dict[str, Any](kwargs))

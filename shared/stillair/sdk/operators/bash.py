@@ -8,13 +8,16 @@ import tempfile
 from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 
 from stillair.sdk.authoring.baseoperator import BaseOperator
 from stillair.sdk.connections.hooks import BaseHook
 from stillair.sdk.exceptions import AirflowException, AirflowFailException, AirflowSkipException
 from stillair.sdk.execution import shortages
 from stillair.sdk.execution.context import Context, environment_variables
+
+if TYPE_CHECKING:
+    from stillair.sdk.typed import keywords
 
 # An interrupted command has this long between SIGTERM and SIGKILL.
 _GRACE_SECONDS = 2
@@ -37,9 +40,9 @@ class BashOperator(BaseOperator):
         skip_on_exit_code: int | Container[int] | None = 99,
         cwd: str | None = None,
         output_processor: Callable[[str], Any] = str,
-        **kwargs: Any,
+        **kwargs: "Unpack[keywords.ForBashOperator]",
     ) -> None:
-        super().__init__(**kwargs)
+        super().__init__(**kwargs)  # type: ignore[misc]  # The old names have been replaced by now.
         self.bash_command = bash_command
         self.env = env
         self.append_env = append_env

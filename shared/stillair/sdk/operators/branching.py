@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 from stillair.sdk import airflow2
 from stillair.sdk.authoring.baseoperator import BaseOperator
@@ -17,6 +17,7 @@ from stillair.sdk.operators.python import PythonOperator
 if TYPE_CHECKING:
     from stillair.sdk.authoring.dag import DAG
     from stillair.sdk.execution.instance import TaskInstance
+    from stillair.sdk.typed import keywords
 
 Choice = str | Iterable[str] | None
 
@@ -114,6 +115,8 @@ class BaseBranchOperator(BaseOperator, BranchMixIn):
 
 
 class BranchPythonOperator(BaseBranchOperator, PythonOperator):
+    """Follows the tasks whose ids `python_callable` returns, and skips the others directly after it."""
+
     def choose_branch(self, context: Context) -> Choice:
         choice: Choice = PythonOperator.execute(self, context)
         return choice
@@ -124,7 +127,12 @@ class ShortCircuitOperator(PythonOperator, SkipMixin):
 
     inherits_from_skipmixin = True
 
-    def __init__(self, *, ignore_downstream_trigger_rules: bool = True, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        *,
+        ignore_downstream_trigger_rules: bool = True,
+        **kwargs: Unpack[keywords.ForShortCircuitOperator],
+    ) -> None:
         super().__init__(**kwargs)
         self.ignore_downstream_trigger_rules = ignore_downstream_trigger_rules
 

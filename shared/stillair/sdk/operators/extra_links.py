@@ -21,7 +21,11 @@ XCOM_RUN_ID, XCOM_EXTERNAL_RUN_IDS = "trigger_run_id", "external_run_ids"
 
 
 class BaseOperatorLink:
-    """Subclasses define `name` and `get_link`."""
+    """Subclasses define `name` and `get_link`.
+
+    The address is asked for when a try ends or defers. A link that raises is a warning in the log. A mapped
+    task lists no links if its operator's `operator_extra_links` is a property.
+    """
 
     name: str
     operators: Sequence[type] = []

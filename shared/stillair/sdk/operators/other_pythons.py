@@ -11,7 +11,7 @@ import tempfile
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 from stillair.documents import digest
 from stillair.errors import DefinitionError
@@ -25,6 +25,9 @@ from stillair.sdk.loading import folder
 from stillair.sdk.operators.bash import run_command
 from stillair.sdk.operators.branching import BranchPythonOperator
 from stillair.sdk.operators.python import PythonOperator
+
+if TYPE_CHECKING:
+    from stillair.sdk.typed import keywords
 
 # Every Python since 3.4 reads this pickle protocol. Pickle is safe here: only this try uses the files.
 _PROTOCOL = 4
@@ -126,9 +129,13 @@ def _portable(context: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
 
 
 class ExternalPythonOperator(_OtherPython):
+    """Calls `python_callable` in the Python at the path `python`. The function does its own imports."""
+
     template_fields: Sequence[str] = (*PythonOperator.template_fields, "python")
 
-    def __init__(self, *, python: str | os.PathLike[str], **kwargs: Any) -> None:
+    def __init__(
+        self, *, python: str | os.PathLike[str], **kwargs: "Unpack[keywords.ForExternalPythonOperator]"
+    ) -> None:
         super().__init__(**kwargs)
         self.python = os.fspath(python)
 
@@ -139,6 +146,8 @@ class ExternalPythonOperator(_OtherPython):
 
 
 class PythonVirtualenvOperator(_OtherPython):
+    """Calls `python_callable` in an environment that has `requirements`. It does its own imports."""
+
     template_fields: Sequence[str] = (*PythonOperator.template_fields, "requirements", "index_urls")
     template_ext: Sequence[str] = (".txt",)
 
@@ -152,7 +161,7 @@ class PythonVirtualenvOperator(_OtherPython):
         index_urls: Iterable[str] | str | None = None,
         index_urls_from_connection_ids: Iterable[str] | str | None = None,
         venv_cache_path: str | os.PathLike[str] | None = None,
-        **kwargs: Any,
+        **kwargs: "Unpack[keywords.ForPythonVirtualenvOperator]",
     ) -> None:
         super().__init__(**kwargs)
         self.requirements = as_list(requirements)

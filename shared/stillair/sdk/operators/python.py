@@ -3,7 +3,7 @@
 import inspect
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 from stillair import limits
 from stillair.errors import DefinitionError
@@ -12,6 +12,9 @@ from stillair.sdk.authoring.mixins import HasFunction
 from stillair.sdk.execution.calls import finish
 from stillair.sdk.execution.context import Context
 from stillair.secrets.masking import is_sensitive, masked
+
+if TYPE_CHECKING:
+    from stillair.sdk.typed import keywords
 
 # This finds the name of a key or a field in a repr or in JSON.
 _NAME = re.compile(r"""(?<![\w-])([\w-]+)\\*['"]?[:=]""")
@@ -27,7 +30,11 @@ class EmptyOperator(BaseOperator):
 
 
 class BaseAsyncOperator(BaseOperator):
-    """Subclasses define `aexecute`."""
+    """Subclasses define `aexecute`.
+
+    Each try has its own event loop, as it does for an `async def` under `@task`. A timeout or a stop cancels
+    the coroutine and its tasks, gives them 3 s to clean up, and then calls `on_kill`, which may be async.
+    """
 
     @property
     def is_async(self) -> bool:  # type: ignore[override]
@@ -73,6 +80,8 @@ class FunctionOperator(BaseOperator, HasFunction):
 
 
 class PythonOperator(FunctionOperator, BaseAsyncOperator):
+    """Calls `python_callable` with `op_args`, `op_kwargs` and the context keys that its parameters name."""
+
     _context: Context = {}
 
     def __init__(
@@ -80,7 +89,7 @@ class PythonOperator(FunctionOperator, BaseAsyncOperator):
         *,
         templates_exts: Sequence[str] | None = None,
         show_return_value_in_logs: bool = True,
-        **kwargs: Any,
+        **kwargs: "Unpack[keywords.ForPythonOperator]",
     ) -> None:
         super().__init__(**kwargs)
         self.template_ext = templates_exts or self.template_ext

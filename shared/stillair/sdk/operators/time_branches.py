@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from datetime import UTC, datetime, time, timedelta
 from enum import IntEnum
-from typing import Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 from stillair.engine.states import RunType
 from stillair.errors import DefinitionError
@@ -14,6 +14,9 @@ from stillair.sdk.execution.context import Context, run_time
 from stillair.sdk.loading.folder import default_zone
 from stillair.sdk.operators.branching import BaseBranchOperator, Choice
 from stillair.sdk.timezone import utcnow
+
+if TYPE_CHECKING:
+    from stillair.sdk.typed import keywords
 
 
 class WeekDay(IntEnum):
@@ -98,7 +101,11 @@ class _EitherOr(BaseBranchOperator):
 
 
 class BranchDayOfWeekOperator(_EitherOr):
-    def __init__(self, *, week_day: WeekDays, **kwargs: Any) -> None:
+    """Follows one set of tasks on the days of `week_day`, and the other set on other days."""
+
+    def __init__(
+        self, *, week_day: WeekDays, **kwargs: "Unpack[keywords.ForBranchDayOfWeekOperator]"
+    ) -> None:
         self._days = WeekDay.validate_week_day(week_day)
         super().__init__(**kwargs)
         self.week_day = week_day
@@ -111,7 +118,11 @@ class BranchDateTimeOperator(_EitherOr):
     """Both bounds are inclusive. A bound with no time zone is read in the DAG's."""
 
     def __init__(
-        self, *, target_lower: datetime | time | None, target_upper: datetime | time | None, **kwargs: Any
+        self,
+        *,
+        target_lower: datetime | time | None,
+        target_upper: datetime | time | None,
+        **kwargs: "Unpack[keywords.ForBranchDateTimeOperator]",
     ) -> None:
         bounds = [bound for bound in (target_lower, target_upper) if bound is not None]
         if not bounds or not all(isinstance(bound, datetime | time) for bound in bounds):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 from stillair import exact_json, limits
 from stillair.documents import JsonObject
@@ -23,8 +23,11 @@ from stillair.sdk.exceptions import (
 from stillair.sdk.execution.context import Context
 from stillair.sdk.execution.instance import TaskInstance
 from stillair.sdk.execution.interrupts import pause
-from stillair.sdk.operators.extra_links import XCOM_RUN_ID
+from stillair.sdk.operators.extra_links import XCOM_RUN_ID as XCOM_RUN_ID
 from stillair.sdk.timezone import utcnow
+
+if TYPE_CHECKING:
+    from stillair.sdk.typed import keywords
 
 XCOM_LOGICAL_DATE_ISO = "trigger_logical_date_iso"
 
@@ -41,7 +44,14 @@ class DagIsPaused(AirflowException):
 
 
 class TriggerDagRunOperator(BaseOperator):
-    """With neither `logical_date` nor `run_after`, the run's logical date is the present time."""
+    """With neither `logical_date` nor `run_after`, the run's logical date is the present time.
+
+    It pushes the run's id as the XCom `trigger_run_id`. If a run has that id or date already, the task fails
+    with no retry, unless `reset_dag_run` or `skip_when_already_exists` is set. `note` has no effect.
+
+    An id has only letters, digits and `_ . ~ : + -`. It may start with `scheduled__`, `backfill__` or
+    `asset_triggered__` only if the other DAG makes no such runs, so "{{ run_id }}" suits `schedule=None`.
+    """
 
     template_fields: Sequence[str] = (
         "trigger_dag_id",
@@ -72,9 +82,9 @@ class TriggerDagRunOperator(BaseOperator):
         note: str | None = None,
         deferrable: bool = False,
         openlineage_inject_parent_info: bool = True,
-        **kwargs: Any,
+        **kwargs: "Unpack[keywords.ForTriggerDagRunOperator]",
     ) -> None:
-        super().__init__(**kwargs)
+        super().__init__(**kwargs)  # type: ignore[misc]  # The old names have been replaced by now.
         self.trigger_dag_id = trigger_dag_id
         self.trigger_run_id = trigger_run_id
         self.conf = conf

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, Unpack
 
 from stillair.errors import DefinitionError
 from stillair.sdk.assets.assets import SingleAsset
@@ -12,6 +12,9 @@ from stillair.sdk.authoring.values import checked_count
 from stillair.sdk.exceptions import AirflowFailException
 from stillair.sdk.execution.context import Context
 from stillair.sdk.sensors.base import BaseSensorOperator, PokeReturnValue
+
+if TYPE_CHECKING:
+    from stillair.sdk.typed import keywords
 
 
 class AssetEventTimeBound(Protocol):
@@ -94,7 +97,7 @@ class AssetEventSensor(BaseSensorOperator):
         expected_count: int = 1,
         count_policy: str = "minimum",
         process_result: Callable[[list[Event]], list[Any]] | None = None,
-        **kwargs: Any,
+        **kwargs: "Unpack[keywords.ForAssetEventSensor]",
     ) -> None:
         if not isinstance(asset, SingleAsset):
             raise DefinitionError(f"The asset is {asset!r}. Give an Asset, an Asset.ref or an AssetAlias.")

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from functools import cached_property
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, Unpack
 
 from stillair.documents import digest
 from stillair.engine.tries import HANDED_OVER
@@ -42,6 +42,7 @@ from stillair.sdk.timezone import utcnow
 if TYPE_CHECKING:
     from stillair.sdk.execution.instance import TaskInstance
     from stillair.sdk.triggers.base import BaseTrigger
+    from stillair.sdk.typed import keywords
 
 Sensor = TypeVar("Sensor", bound="type[BaseSensorOperator]")
 
@@ -89,7 +90,7 @@ class BaseSensorOperator(BaseOperator, Skipping):
         max_wait: timedelta | float | None = None,
         silent_fail: bool = False,
         never_fail: bool = False,
-        **kwargs: Any,
+        **kwargs: Unpack[keywords.ForBaseSensorOperator],
     ) -> None:
         if mode not in self.valid_modes:
             raise DefinitionError(
@@ -301,6 +302,12 @@ def _set_up_by_own_code(sensor: BaseOperator, ti: TaskInstance) -> list[str]:
 
 
 class PythonSensor(BaseSensorOperator, FunctionOperator):
+    """Calls `python_callable` until it returns something true, or a `PokeReturnValue` that is done."""
+
+    if TYPE_CHECKING:
+        # The constructor that it inherits knows only of its first base's arguments.
+        def __init__(self, **kwargs: Unpack[keywords.ForPythonSensor]) -> None: ...
+
     def poke(self, context: Context) -> PokeReturnValue:
         result = finish(self.python_callable(*self.op_args, **self.keywords_in(context)), context)
         return result if isinstance(result, PokeReturnValue) else PokeReturnValue(bool(result))

@@ -9,7 +9,7 @@ import math
 from collections.abc import Sequence
 from datetime import datetime, time, timedelta
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 from stillair.errors import DefinitionError
 from stillair.sdk import airflow2
@@ -20,6 +20,9 @@ from stillair.sdk.operators.time_branches import WeekDay, WeekDays, zone_of
 from stillair.sdk.sensors.base import BaseSensorOperator, DeferrableSensor
 from stillair.sdk.timezone import utcnow
 from stillair.sdk.triggers.base import BaseTrigger
+
+if TYPE_CHECKING:
+    from stillair.sdk.typed import keywords
 
 
 class _UntilSensor(DeferrableSensor):
@@ -71,9 +74,13 @@ class _UntilSensor(DeferrableSensor):
 
 
 class DateTimeSensor(_UntilSensor):
+    """Waits until `target_time`, which may be a template."""
+
     template_fields: Sequence[str] = ("target_time",)
 
-    def __init__(self, *, target_time: str | datetime, **kwargs: Any) -> None:
+    def __init__(
+        self, *, target_time: str | datetime, **kwargs: "Unpack[keywords.ForDateTimeSensor]"
+    ) -> None:
         super().__init__(**kwargs)
         self.target_time = target_time
 
@@ -84,7 +91,7 @@ class DateTimeSensor(_UntilSensor):
 class TimeSensor(_UntilSensor):
     """Waits for a time of the day on which it starts, in the DAG's zone."""
 
-    def __init__(self, *, target_time: time, **kwargs: Any) -> None:
+    def __init__(self, *, target_time: time, **kwargs: "Unpack[keywords.ForTimeSensor]") -> None:
         if not isinstance(target_time, time):
             raise DefinitionError(f"target_time is {target_time!r}. Give a datetime.time.")
         super().__init__(**kwargs)
@@ -108,7 +115,7 @@ class TimeDeltaSensor(_UntilSensor):
 
     template_fields: Sequence[str] = ("delta",)
 
-    def __init__(self, *, delta: timedelta, **kwargs: Any) -> None:
+    def __init__(self, *, delta: timedelta, **kwargs: "Unpack[keywords.ForTimeDeltaSensor]") -> None:
         super().__init__(**kwargs)
         self.delta = delta
 
@@ -122,7 +129,9 @@ class WaitSensor(_UntilSensor):
 
     template_fields: Sequence[str] = ("time_to_wait",)
 
-    def __init__(self, *, time_to_wait: timedelta | int | str, **kwargs: Any) -> None:
+    def __init__(
+        self, *, time_to_wait: timedelta | int | str, **kwargs: "Unpack[keywords.ForWaitSensor]"
+    ) -> None:
         super().__init__(**kwargs)
         self.time_to_wait = time_to_wait
         self.timeout = math.inf
@@ -150,9 +159,15 @@ class DayOfWeekSensor(BaseSensorOperator):
 
     old_arguments = {"use_task_execution_day": "use_task_logical_date"}
 
-    def __init__(self, *, week_day: WeekDays, use_task_logical_date: bool = False, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        *,
+        week_day: WeekDays,
+        use_task_logical_date: bool = False,
+        **kwargs: "Unpack[keywords.ForDayOfWeekSensor]",
+    ) -> None:
         self._days = WeekDay.validate_week_day(week_day)
-        super().__init__(**kwargs)
+        super().__init__(**kwargs)  # type: ignore[misc]  # The old name has been replaced by now.
         self.week_day = week_day
         self.use_task_logical_date = use_task_logical_date
 

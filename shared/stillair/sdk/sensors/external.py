@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from datetime import datetime, timedelta
-from typing import Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 from stillair.engine.serialized import SerializedMarker
 from stillair.engine.states import RunState, TaskState
@@ -16,12 +16,15 @@ from stillair.sdk.execution.calls import finish, keywords_for
 from stillair.sdk.execution.context import Context, run_time
 from stillair.sdk.models.lookups import Lookups
 from stillair.sdk.models.reading import current_services
-from stillair.sdk.operators.extra_links import XCOM_EXTERNAL_RUN_IDS
+from stillair.sdk.operators.extra_links import XCOM_EXTERNAL_RUN_IDS as XCOM_EXTERNAL_RUN_IDS
 from stillair.sdk.operators.python import EmptyOperator
 from stillair.sdk.scheduling import markers
 from stillair.sdk.sensors.base import DeferrableSensor
 from stillair.sdk.triggers.base import BaseTrigger
 from stillair.sdk.unavailable import NO_DATABASE, unavailable
+
+if TYPE_CHECKING:
+    from stillair.sdk.typed import keywords
 
 # Airflow has these states too, so they are accepted. No task is ever in one on Stillair.
 _ABSENT_STATES = ("removed", "restarting", "deferred")
@@ -83,7 +86,7 @@ class ExternalTaskSensor(DeferrableSensor):
         check_existence: bool = False,
         poll_interval: float | None = None,
         deferrable: bool = False,
-        **kwargs: Any,
+        **kwargs: "Unpack[keywords.ForExternalTaskSensor]",
     ) -> None:
         targets = [each for each in (external_task_id, external_task_ids, external_task_group_id) if each]
         if len(targets) > 1:
@@ -230,9 +233,9 @@ class ExternalTaskMarker(EmptyOperator):
         external_task_id: str,
         logical_date: str | datetime | None = None,
         recursion_depth: int = 10,
-        **kwargs: Any,
+        **kwargs: "Unpack[keywords.ForExternalTaskMarker]",
     ) -> None:
-        super().__init__(**kwargs)
+        super().__init__(**kwargs)  # type: ignore[misc]  # The old names have been replaced by now.
         self.external_dag_id = external_dag_id
         self.external_task_id = external_task_id
         if not isinstance(logical_date, str | datetime | None):

@@ -3,7 +3,7 @@
 import glob
 import os
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 from stillair.sdk.connections.hooks import FSHook
 from stillair.sdk.exceptions import AirflowException, AirflowFailException
@@ -11,6 +11,9 @@ from stillair.sdk.execution.context import Context
 from stillair.sdk.operators.bash import run_command
 from stillair.sdk.sensors.base import BaseSensorOperator, DeferrableSensor
 from stillair.sdk.triggers.base import BaseTrigger
+
+if TYPE_CHECKING:
+    from stillair.sdk.typed import keywords
 
 
 class BashSensor(BaseSensorOperator):
@@ -25,7 +28,7 @@ class BashSensor(BaseSensorOperator):
         env: dict[str, str] | None = None,
         output_encoding: str = "utf-8",
         retry_exit_code: int | None = None,
-        **kwargs: Any,
+        **kwargs: "Unpack[keywords.ForBashSensor]",
     ) -> None:
         super().__init__(**kwargs)
         self.bash_command = bash_command
@@ -58,7 +61,7 @@ class FileSensor(DeferrableSensor):
         deferrable: bool = False,
         start_from_trigger: bool = False,
         trigger_kwargs: dict[str, Any] | None = None,
-        **kwargs: Any,
+        **kwargs: "Unpack[keywords.ForFileSensor]",
     ) -> None:
         super().__init__(**kwargs)
         self.filepath = filepath

@@ -3,13 +3,16 @@
 import json as json
 import time as time
 import uuid as uuid
-from datetime import datetime, timedelta
+from datetime import datetime as datetime
+from datetime import timedelta as timedelta
 from importlib import import_module
 from random import random as random
 from typing import Any
 
 import dateutil as dateutil
 import pendulum
+
+yaml: Any
 
 
 def __getattr__(name: str) -> Any:

@@ -31,7 +31,14 @@ TIME_FORMATS: dict[str, Callable[[datetime], str]] = {
 _SEVERAL = (list, tuple, set)
 
 
-class Resolvable:
+if TYPE_CHECKING:
+    # A checker takes a subclass of `Any` for any type, so that a placeholder can stand for its future value.
+    _AnyValue = Any
+else:
+    _AnyValue = object
+
+
+class Resolvable(_AnyValue):  # type: ignore[misc]
     """A placeholder in a templated field. What it resolves to is not rendered again."""
 
     def resolve(self, context: Context) -> Any:

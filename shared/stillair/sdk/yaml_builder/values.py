@@ -70,7 +70,7 @@ def argument(name: str, node: Node, annotation: str, zone: Any = None) -> Any:
         return None
     if name in ("inlets", "outlets"):
         return _assets(node)
-    if name in ("assets", "datasets") and kinds == {"Any"}:
+    if name in ("assets", "datasets") and (kinds == {"Any"} or "BaseAsset" in kinds):
         return condition(node)
     if _CALLBACK.fullmatch(name):
         return [_callback(each) for each in node.items] if node.items is not None else _callback(node)

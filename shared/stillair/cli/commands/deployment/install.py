@@ -20,7 +20,7 @@ def install(requirements: Path | None) -> None:
 
     The default is the files of the project's queues or, outside a project, requirements.txt.
     """
-    from stillair.installing import request, resolving
+    from stillair.installing import request, resolving, typed
 
     tested = pins_in(read(stock_project() / "shared/requirements.txt"))
     is_users = PACKAGE.is_relative_to(site.getusersitepackages())
@@ -38,6 +38,7 @@ def install(requirements: Path | None) -> None:
         )
         click.echo(f"Installing {file}.", err=True)
         resolving.install(request.Request(file), target)
+    typed.mark_providers(sys.path)
 
 
 def _of_the_project() -> list[Path]:

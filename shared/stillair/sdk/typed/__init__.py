@@ -1,0 +1,1 @@
+"""What only type checkers need to know of the SDK."""
