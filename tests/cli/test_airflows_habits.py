@@ -241,3 +241,11 @@ def test_previews_follow_the_environment_that_the_shell_names(tmp_path, line):
     result = stillair_here(*words, "--json", env={"STILLAIR_ENV": "prod"})
 
     assert (result.returncode, '"prod"' in result.stdout) == (0, True), result.stderr
+
+
+def test_a_failed_run_shows_how_to_replay_its_try(new_lab):
+    lab = new_lab()
+    lab.publish('with DAG("bad"): BashOperator(task_id="t", bash_command="false")')
+    run_id = lab.run("bad").run_id
+    shown = stillair_here("runs", "show", "bad", run_id, env=lab.stack.environment)
+    assert f"stillair tasks replay bad {run_id} t" in shown.stderr

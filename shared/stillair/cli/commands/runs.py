@@ -13,7 +13,7 @@ from stillair.cli.clearing import (
     recursive_option,
     run_filter_options,
 )
-from stillair.cli.hints import with_stack_options
+from stillair.cli.hints import hint, with_stack_options
 from stillair.cli.options import on_stack, run_arguments
 from stillair.cli.render.airflow_rows import run_row
 from stillair.cli.render.tables import brief, print_instances, print_runs
@@ -90,6 +90,11 @@ def show(store: Store, dag_id: str, run_id: str) -> None:
         }
     )
     print_instances(run.tasks)
+    failed = (task for task in run.tasks if task.state in ("failed", "up_for_retry"))
+    if task := next((each for each in failed if each.tries and each.tries[-1].error), None):
+        index = f" --map-index {task.map_index}" * (task.map_index >= 0)
+        replay = hint(f"tasks replay{index}", run.dag_id, run.run_id, task.task_id)
+        say("To replay a failed try on your machine:", replay, stderr=True)
 
 
 @runs.command()
