@@ -28,11 +28,18 @@ class StateFolder:
     `variant` lists the options whose runs must not be mixed with others'. Each has a state of its own.
     """
 
+    last_port: int
+    passed_over: Path | None
+    saved: SavedState
+
     def __init__(self, dags: Path, project: Path | None = None, variant: Sequence[str] = ()) -> None:
         self._dags, self._project, self._variant = dags, project, variant
 
     def __enter__(self) -> Self:
-        home = _make_home(self._dags.resolve(), self._project and self._project.resolve())
+        near, far = _homes(self._dags.resolve(), self._project and self._project.resolve())
+        home = _make_home(near, far)
+        # It holds an earlier state, and cannot be used now.
+        self.passed_over = near if home != near and os.path.exists(near / "lock") else None
         self._lock = os.open(home / "lock", os.O_RDWR | os.O_CREAT, 0o600)
         try:
             fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -72,12 +79,15 @@ class StateFolder:
             os.ftruncate(self._lock, os.pwrite(self._lock, json.dumps(note).encode(), 0))
 
 
-def _make_home(dags: Path, project: Path | None) -> Path:
-    """It is in the project, or else with the DAGs, so that it moves and is deleted with them."""
+def _homes(dags: Path, project: Path | None) -> tuple[Path, Path]:
+    """The first is in the project, or else with the DAGs, so that it moves and is deleted with them."""
     top = project if project and dags.is_relative_to(project) else dags if dags.is_dir() else dags.parent
     near = top / NAME / _file_name(dags.relative_to(top).as_posix() if dags != top else "all")
     users = Path(os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state"), "stillair", "dev")
-    far = users / _file_name(dags.as_posix())
+    return near, users / _file_name(dags.as_posix())
+
+
+def _make_home(near: Path, far: Path) -> Path:
     # A folder that was read-only once keeps the state that it was given then.
     is_far = os.path.isdir(far) and not os.path.isdir(near)
     for home in [far] if is_far else [near, far]:
@@ -87,7 +97,7 @@ def _make_home(dags: Path, project: Path | None) -> Path:
                     ignoring.write_text("*\n")
                 return home
     raise StillairError(
-        f"The state of `stillair dev` can be kept in neither {near.parent} nor {users}, since it needs "
+        f"The state of `stillair dev` can be kept in neither {near.parent} nor {far.parent}, since it needs "
         "a folder that only you can read, on a disk with room. Set XDG_STATE_HOME to a folder of your own."
     )
 

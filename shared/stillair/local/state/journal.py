@@ -9,6 +9,7 @@ import json
 import os
 import zlib
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -25,17 +26,24 @@ class Journal:
         with writing_file(path) as file:
             file.write(json.dumps({"stillair_journal": FORMAT}).encode() + b"\n")
         self._descriptor = os.open(path, os.O_WRONLY | os.O_APPEND)
-        self.size = self._synced = 0
+        self.size = self._synced = os.fstat(self._descriptor).st_size
 
     def add(self, entries: Sequence[Entry]) -> None:
         """Once this returns, the change outlives the process. `sync` makes it outlive the machine."""
         listed = [(key, facts, len(content), zlib.crc32(content)) for key, facts, content in entries]
         text = json.dumps(listed, separators=(",", ":")).encode()
-        for part in (b"%08x %s\n" % (zlib.crc32(text), text), *(entry.content for entry in entries)):
-            rest = memoryview(part)
-            while rest:
-                rest = rest[os.write(self._descriptor, rest) :]
-            self.size += len(part)
+        parts = [b"%08x %s\n" % (zlib.crc32(text), text), *(entry.content for entry in entries)]
+        try:
+            for part in parts:
+                rest = memoryview(part)
+                while rest:
+                    rest = rest[os.write(self._descriptor, rest) :]
+        except OSError:
+            # The next start needs the room that this part has taken.
+            with suppress(OSError):
+                os.ftruncate(self._descriptor, self.size)
+            raise
+        self.size += sum(map(len, parts))
 
     def sync(self) -> None:
         if (size := self.size) > self._synced:

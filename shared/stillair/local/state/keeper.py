@@ -168,7 +168,9 @@ def _without_its_worker(entry: Entry) -> Entry:
 
 
 def _cause(error: Exception) -> str:
-    return (getattr(error, "strerror", None) or str(error)).rstrip(".")
+    """A backup's own advice for a full disk does not fit here."""
+    found = (getattr(each, "strerror", None) for each in (error, error.__context__))
+    return next(filter(None, found), str(error)).rstrip(".")
 
 
 @contextmanager

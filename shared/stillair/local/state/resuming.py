@@ -22,8 +22,9 @@ def resume(store: Store) -> None:
     now = store.runtime.now()
     change_parallelism(store, _without_a_backups_lease)
     keys = [key for due, key in store.db.due() if key.kind is Kind.RUN or not due.is_timer or due.at <= now]
+    preparations = {Kind.RUN: _check_run, Kind.GATE: _end_granting, Kind.CONTAINER: _forget_container}
     for key in keys:
-        if prepare := {Kind.RUN: _check_run, Kind.CONTAINER: _forget_container}.get(key.kind):
+        if prepare := preparations.get(key.kind):
             store.db.until_won(partial(prepare, store, key, now))
     store.queues.wake(Wake(key=key) for key in keys)
 
@@ -51,8 +52,16 @@ def _check_run(store: Store, key: Key, now: datetime) -> None:
     """Only at its check does a run look at the tasks whose messages or wakes were lost."""
     run = store.db.get(Run, key)
     if run and run.check_at and run.check_at > now:
-        run.check_at = now
+        run.check_at, run.polled_until = now, None
         store.db.commit(run.save())
+
+
+def _end_granting(store: Store, key: Key, now: datetime) -> None:
+    """Wakes are dropped for as long as a scheduler says that it admits the gate's waiters."""
+    gate = store.db.get(Gate, key)
+    if gate and gate.is_being_granted(now):
+        gate.granting_until = None
+        store.db.commit(gate.save())
 
 
 def _forget_container(store: Store, key: Key, now: datetime) -> None:

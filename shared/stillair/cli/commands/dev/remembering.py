@@ -34,7 +34,9 @@ def variant(stage: "Stage | None", local: LocalOptions, account: "TaskAccount | 
 
 
 def source_of(path: Path) -> str:
-    return Folder((path if path.is_dir() else path.parent).resolve()).source
+    """The name that a publication would give the DAGs' source."""
+    folder = Folder((path if path.is_dir() else path.parent).resolve())
+    return folder.source.encode(errors="backslashreplace").decode()
 
 
 @contextmanager
@@ -74,6 +76,8 @@ def notes(stack: LocalStack, state: StateFolder, has_chosen_port: bool) -> list[
     told, store = [], Store(stack.runtime)
     if state.last_port and not (has_chosen_port or stack.endpoint.endswith(f":{state.last_port}")):
         told.append(f"Port {state.last_port} is in use, so other shells need the new variables.")
+    if state.passed_over:
+        told.append(f"The state in {_shown(state.passed_over)} is not used, as it is read-only or not yours.")
     if stack.restored is None:
         return told
     if tries := stack.restored.interrupted_tries:
