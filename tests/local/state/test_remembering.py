@@ -12,7 +12,7 @@ from botocore.exceptions import ClientError
 from stillair import names
 from stillair.local.corrections import logs
 from stillair.local.state import journal, saved
-from stillair.local.state.resuming import CONTAINER_LOST, missed_runs
+from stillair.local.state.resuming import missed_runs
 from stillair.operations.backups.suspending import Lease, read_suspension
 from stillair.operations.dags.state import read_head, set_paused
 from stillair.operations.stack.pools import get_pool, set_pool
@@ -311,25 +311,29 @@ def test_sensors_timers_retries_and_fargate_tasks_go_on_after_a_stop(tmp_path):
 
 
 @pytest.mark.long
-def test_a_container_that_was_running_fails_its_try_with_the_reason(tmp_path, monkeypatch):
+def test_a_container_that_a_kill_left_running_is_removed_and_started_again(tmp_path, monkeypatch):
     docker = FakeDocker(tmp_path, monkeypatch)
-    script = f"touch {tmp_path}/began; until [ -e {tmp_path}/go ]; do sleep 0.1; done"
-    with remembering(tmp_path / "dags", stage=stage()) as lab:
-        lab.publish(
+    script = f"echo t >> {tmp_path}/ran; until [ -e {tmp_path}/go ]; do sleep 0.1; done; echo $WORD"
+    with remembering(tmp_path / "dags", stage=stage()) as first:
+        first.publish(
             "from airflow.providers.docker.operators.docker import DockerOperator\n"
-            "with DAG('d', default_args={'image': 'alpine', 'retries': 1}):\n"
+            "with DAG('d', default_args={'image': 'alpine', 'environment': {'WORD': 'done'}}):\n"
             f"    DockerOperator(task_id='t', command=['sh', '-c', {script!r}])"
         )
-        run_id = lab.trigger("d")
-        wait_until((tmp_path / "began").exists)
-    (tmp_path / "go").touch()
+        run_id = first.trigger("d")
+        wait_until(lambda: ran(tmp_path) and '"task":"arn' in str(items_of(first)))
+        as_if_killed(first, tmp_path / "killed")
+        first.stack._hub.stop_answering()
 
-    with remembering(tmp_path / "dags", stage=stage()) as lab:
-        lab.settle()
+        with remembering(tmp_path / "killed", stage=stage()) as lab:
+            wait_until(lambda: len(ran(tmp_path)) == 2)
+            assert docker.left == ["running"]
+            (tmp_path / "go").touch()
+            lab.settle()
 
-        (task,) = lab.show("d", run_id).tasks
-        assert (task.state, task.try_number) == ("success", 2) and CONTAINER_LOST in task.tries[0].error
-        assert leftovers(lab, docker) == []
+            (task,) = lab.show("d", run_id).tasks
+            assert (task.state, task.try_number, task.return_value) == ("success", 1, "done")
+            assert leftovers(lab, docker) == []
 
 
 def test_schedules_treat_the_time_that_the_stack_was_down_as_an_outage(tmp_path):

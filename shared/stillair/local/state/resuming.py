@@ -3,6 +3,7 @@
 from datetime import datetime
 from functools import partial
 
+from stillair.local.containers.docker import Docker
 from stillair.operations.backups.suspending import change_parallelism
 from stillair.operations.dags.state import live_heads, runs_due_at_unpause
 from stillair.operations.publishing.sources import stop_reparsing
@@ -13,8 +14,6 @@ from stillair.records.messages import Wake
 from stillair.records.runs import Run
 from stillair.records.sources import Source, files_of, source_key
 from stillair.store.stack import Store
-
-CONTAINER_LOST = "`stillair dev` stopped while the container ran. Clear the task, or give it retries."
 
 
 def resume(store: Store) -> None:
@@ -65,12 +64,14 @@ def _end_granting(store: Store, key: Key, now: datetime) -> None:
 
 
 def _forget_container(store: Store, key: Key, now: datetime) -> None:
-    """The stand-in for ECS remembers nothing. One that had ended keeps its result, and one in line starts."""
-    if container := store.db.get(Container, key):
-        if container.task or container.is_asked_for:
-            if container.state != "stopped":
-                container.state, container.reason = "stopped", CONTAINER_LOST
-            container.is_asked_for = False
-        container.definition = container.unsure_until = container.look_at = None
-        container.is_held, container.due_at = False, now
-        store.db.commit(container.save())
+    """The stand-in for ECS remembers nothing. One that had ended keeps its result, and others start anew."""
+    if not (container := store.db.get(Container, key)):
+        return
+    if container.state != "stopped":
+        if container.task:
+            # A kill leaves it running, with nobody to hear how it ends.
+            Docker(f"stillair-{container.task.rpartition('/')[2]}", {}).remove()
+        container.state, container.task, container.launches = "waiting", None, container.launches + 1
+    container.definition = container.look_at = None
+    container.is_held, container.is_asked_for, container.due_at = False, False, now
+    store.db.commit(container.save())
