@@ -53,7 +53,7 @@ BUNDLE_FILES = 20_000
 """The files in a DAG folder."""
 PARSE_SECONDS = 30
 """Loading one DAG file as it is published. The option `core.dagbag_import_timeout`, or before it a cluster
-policy's `get_dagbag_import_timeout`, can shorten this."""
+policy's `get_dagbag_import_timeout`, can set another, of up to 120 s, or 45 s when the stack loads it."""
 LOAD_ERRORS = 1_000
 """The load errors that one source keeps."""
 DEFINITION_BYTES = 1024 * 1024

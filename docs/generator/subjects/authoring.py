@@ -10,9 +10,9 @@ from pydantic import BaseModel
 from docs.generator.markdown import code, codes, prose, table
 from docs.generator.pages import ROOT
 from stillair import partitions
-from stillair.compat.tables import providers, sdk, split_rows
 from stillair.operations.partitions import calendars, details, mapper_previews, states
 from stillair.sdk.authoring import arguments, job_operators
+from stillair.sdk.containers import docker_arguments
 from stillair.sdk.execution import context
 from stillair.secrets.masking import SENSITIVE_WORDS
 
@@ -38,20 +38,10 @@ def context_keys() -> str:
     return table(("When", "Keys"), [(when, codes(names)) for when, names in keys.items()])
 
 
-def airflow_names() -> str:
-    def standard(package: str) -> list[str]:
-        rows = [
-            row for row in split_rows(providers.ROWS) if row[0].startswith(f"providers.standard.{package}.")
-        ]
-        names = {re.split("[=&]", name)[0] for row in rows for name in row[2:]}
-        return sorted(name for name in names if re.fullmatch(r"(?!Base)[A-Z]\w+(Operator|Sensor|Hook)", name))
-
+def docker_arguments_lacking() -> str:
+    outcomes = {"The task fails.": docker_arguments.REFUSED, "It is ignored.": docker_arguments.IGNORED}
     return table(
-        ("From", "Names"),
-        [
-            ("`airflow.sdk`", codes(sdk.SDK_NAMES.split())),
-            *((f"The standard {each}", codes(standard(each))) for each in ("operators", "sensors", "hooks")),
-        ],
+        ("On Fargate", "Arguments"), [(outcome, codes(names)) for outcome, names in outcomes.items()]
     )
 
 
@@ -130,7 +120,7 @@ def pinned_providers(file: str) -> str:
 BLOCKS = {
     "ignored-arguments": ignored_arguments,
     "context-keys": context_keys,
-    "airflow-names": airflow_names,
+    "docker-arguments": docker_arguments_lacking,
     "partitions-json": partitions_json,
     "job-operators": operators_for_jobs,
     "sensitive-words": lambda: codes(SENSITIVE_WORDS),

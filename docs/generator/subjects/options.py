@@ -47,7 +47,8 @@ def airflow_options() -> str:
     return paragraphs(
         "### Honoured",
         table(("Option", "Default", "Meaning"), map(_honoured, sorted(options.usual_values(3)))),
-        "`core.dagbag_import_timeout` is honoured too, within [the limit](limits.md) for loading a file.",
+        "`core.dagbag_import_timeout` is honoured too, within "
+        "[the limit](limits.md#dags-and-their-files) for loading a file.",
         "### Not honoured",
         "Airflow's default value is always accepted. Any other is an error if results would differ.",
         table(("Option", "Gives", "Here"), unhonoured),

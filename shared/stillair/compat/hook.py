@@ -168,7 +168,8 @@ def why_missing(name: str) -> str:
         return f"{name} leads into a provider. {why_missing(f'{source}.{own_name or last}')}"
     if package_asking := package_asking_now():
         return package_asking.needs(name)
-    return f"{name} is not supported. {_advice(name)} Stillair's docs/how-to/migrate.md lists the gaps."
+    gaps = "Stillair's docs/how-to/migrate.md#know-what-differs lists the gaps."
+    return f"{name} is not supported. {_advice(name)} {gaps}"
 
 
 def _is_stood_in_for(provider: str) -> bool:

@@ -102,7 +102,7 @@ class ConsoleSettings(Table):
     """The host of the token endpoint, if it is not the issuer's. The page may call no other."""
     name_claim: Word = "sub"
     """The claim that names a person in the audit log. It must be one that people cannot set for
-    themselves."""
+    themselves. `email` counts only if the token's `email_verified` is true, and otherwise `sub` is used."""
     groups_claim: Word = "groups"
     """The claim that lists a person's groups. It may be a path, such as `realm_access.roles`."""
     groups: dict[Text, Roles] = {}

@@ -50,7 +50,8 @@ class Placing(Table):
     """What an environment may set for a queue. The rest decides what is built, which all share."""
 
     memory: int = Field(1024, ge=128, le=122_880)
-    """MB for each try. Lambda gives up to 10,240, and on Fargate it must be one of Fargate's sizes."""
+    """MB for each try. Lambda gives up to 10,240, or 3,008 in a new account. On Fargate it must be one of
+    Fargate's sizes."""
     cpu: float | None = None
     """On Fargate, the vCPUs: 0.25, 0.5, 1, 2, 4, 8 or 16, by default about one for each 4 GB. If you give
     only this, `memory` is the least that goes with it."""
@@ -116,7 +117,8 @@ class Queue(Placing):
     """The Lambda queue whose long tasks and container tasks this one runs, on Fargate and with a longer
     `timeout`. Unless it gives its own, it has that queue's libraries, rights, `only_connections`,
     `only_variables` and network, and at least its memory and CPU. Giving any of `role`, `policies` and
-    `allow` replaces all three."""
+    `allow` replaces all three. An existing `role` that it shares must trust `ecs-tasks.amazonaws.com` too,
+    and container tasks then have no rights until you give a `container_role`."""
 
     @property
     def seconds(self) -> int:

@@ -1,1 +1,1 @@
-"""Backing a stack up, restoring it and removing it. `docs/how-to/back-up.md` has the format."""
+"""Backing a stack up, restoring it and removing it. `docs/internals/formats.md` has the format."""

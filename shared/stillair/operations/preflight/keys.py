@@ -8,7 +8,7 @@ from stillair.operations.doctor.findings import Finding, ok, problem
 from stillair.operations.preflight.account import Account
 from stillair.operations.preflight.references import CORRECT_IT, if_found
 
-ADD_IT = "Add the statement that Stillair's docs/how-to/secure.md gives to the key's policy."
+ADD_IT = "Add the statement in Stillair's docs/how-to/secure.md#meet-your-accounts-rules to the key's policy."
 
 
 def keys(account: Account) -> Iterator[Finding]:

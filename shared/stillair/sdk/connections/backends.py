@@ -36,7 +36,7 @@ _AMAZONS = "airflow.providers.amazon.aws.secrets"
 _HIDDEN_FAILURES = ("DecryptionFailure", "InternalServiceError")
 _ADVICE = (
     "Check the options that name it and its arguments, and that this process may read what it asks for. "
-    "docs/how-to/connections.md says what the workers may read."
+    "docs/how-to/connections.md#keep-your-secrets-backend says what the workers may read."
 )
 _is_asking = ContextVar("is_asking", default=False)
 Key = tuple[str, str | None, str]

@@ -25,7 +25,7 @@ _READ = {"cpus", "mem_limit", "network_mode", "ipc_mode"}
 
 _NO_HOST = f"The container shares no folder with any machine. Use the image or S3 for its files, {ELSEWHERE}"
 # Any value but an empty one is refused.
-_REFUSED = {
+REFUSED = {
     "volumes": _NO_HOST,
     "privileged": f"Fargate has no privileged mode. Remove it, {ELSEWHERE}",
     "cap_add": f"The container gets no added capabilities. Remove it, {ELSEWHERE}",
@@ -33,7 +33,7 @@ _REFUSED = {
     "extra_hosts": f"The container's hosts file is fixed. Use names that the VPC resolves, {ELSEWHERE}",
     "port_bindings": f"The container has no host whose ports it could take. Remove it, {ELSEWHERE}",
 }
-_IGNORED = {
+IGNORED = {
     "dns": "The container uses its VPC's resolver. Remove it.",
     "dns_search": "The container uses its VPC's search domains. Remove it, and give names in full.",
     "hostname": "ECS names the container's host. Remove it.",
@@ -83,8 +83,8 @@ def objections_to(given: Mapping[str, Any], template_fields: Iterable[str]) -> I
     # A subclass may make templates of these. They are judged once they are rendered.
     later = {name for name in _READ.intersection(template_fields) if "{" in str(given.get(name))}
     given = {name: value for name, value in given.items() if name not in later}
-    yield from (Objection(name, reason) for name, reason in _REFUSED.items() if given.get(name))
-    yield from (Objection(name, reason, False) for name, reason in _IGNORED.items() if given.get(name))
+    yield from (Objection(name, reason) for name, reason in REFUSED.items() if given.get(name))
+    yield from (Objection(name, reason, False) for name, reason in IGNORED.items() if given.get(name))
     yield from _mount_objections(given)
     yield from _sharing_objections(given)
     try:

@@ -51,7 +51,8 @@ def _is_wanted(point: EntryPoint) -> bool:
     if point.module.startswith("airflow.providers.openlineage.") and _sends_lineage():
         warn_ignored(
             "The OpenLineage provider's listener is not called, since Stillair sends OpenLineage events "
-            "itself. Give their address in stillair.toml, as Stillair's docs/how-to/alerts.md says.",
+            "itself. Give their address in stillair.toml, as Stillair's "
+            "docs/how-to/alerts.md#send-openlineage-events says.",
             None,
         )
     for (group, package), options in _NEEDS_ONE_OF.items():

@@ -30,7 +30,7 @@ class Package(NamedTuple):
         return (
             f"The package {self} uses {what}, which Stillair does not have. Do without that part of the "
             "package, or require another version of it. "
-            "Stillair's docs/reference/providers.md lists those that work."
+            "Stillair's docs/reference/providers.md#what-has-been-run lists those that work."
         )
 
 
