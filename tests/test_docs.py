@@ -61,3 +61,9 @@ def test_each_path_and_module_exists(page):
     modules = re.findall(r"(?:`|from |import |-m )((?:stillair|tests)(?:\.\w+)+)", page.read_text("utf-8"))
     assert sorted(filter(is_missing, paths)) == []
     assert [name for name in modules if name not in LOOKALIKES and not can_be_imported(name)] == []
+
+
+def test_the_index_leads_to_every_page():
+    index = ROOT / "docs/README.md"
+    linked = {index.parent / link for link in re.findall(r"\]\(([^)#]+)", prose(index))}
+    assert set(ROOT.glob("docs/**/*.md")) - linked == {index}
