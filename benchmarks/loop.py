@@ -53,7 +53,10 @@ class Developer:
 
     @contextmanager
     def dev(self, folder: Path) -> Iterator["Dev"]:
-        command, log = [self._python, "-m", "stillair", "dev", folder, "--json"], folder.parent / "log"
+        command, log = (
+            [str(self._python), "-m", "stillair", "dev", str(folder), "--json"],
+            folder.parent / "log",
+        )
         with (
             log.open("w") as errors,
             psutil.Popen(command, env=_at(folder.parent), stdout=subprocess.PIPE, stderr=errors) as process,

@@ -32,7 +32,7 @@ VALUES = {
     "partition_key": "2026-03-01",
 }
 # A route whose method and path hold the first is asked about the second. Later rows win.
-OTHER_VALUES = {
+OTHER_VALUES: dict[str, dict[str, object]] = {
     "{map_index}": {"task_id": "each"},
     "/cancel": {"backfill_id": 2},
     "DELETE /api/v2/dags/{dag_id} ": {"dag_id": "asking"},
@@ -115,7 +115,7 @@ def requests(api: Caller) -> Iterator[tuple[str, str, str, object]]:
         query = {name: given[name] for name in routes.get((method, path), [])}
         query |= {"dag_id": "daily"} if re.search("/partitions/(calendar|detail)", path) else {}
         address = path.format_map({name: quote(str(value)) for name, value in given.items()})
-        filled = {"asset_id": given["asset_id"]} if body and "asset_id" in body else body
+        filled = {"asset_id": given["asset_id"]} if isinstance(body, dict) and "asset_id" in body else body
         yield method, path.partition("?")[0], address + f"?{urlencode(query)}" * bool(query), filled
 
 

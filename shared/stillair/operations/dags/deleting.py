@@ -136,7 +136,7 @@ def _remove_runs(store: Store, dag_id: str, runs: list[Run], fresh_from: datetim
     # A few runs go at a time, so that a delete which is cut short leaves few values behind.
     for start in range(0, len(runs), ITEMS_PER_TRANSACTION):
         batch = runs[start : start + ITEMS_PER_TRANSACTION]
-        jobs = store.parallel([partial(list, job_keys(store, run.key)) for run in batch])
+        jobs: list[list[Key]] = store.parallel([partial(list, job_keys(store, run.key)) for run in batch])
         _remove(store, dag_id, chain.from_iterable(jobs))
         left = store.parallel(
             [partial(store.blobs.of(run.key).delete_older_than, fresh_from, run.own_values) for run in batch]
