@@ -15,7 +15,6 @@ from stillair.engine.tries import RETURN_VALUE
 from stillair.errors import LimitError, NotFoundError
 from stillair.operations.wording import suggestion
 from stillair.records.jobs import Job
-from stillair.sdk.serializing.xcom import plain_value
 from stillair.secrets.masking import masked, redacted
 from stillair.store.stack import Store
 
@@ -36,7 +35,7 @@ class XCom:
 
     @cached_property
     def _plain(self) -> JsonValue:
-        return plain_value(self.stored)
+        return _as_json(self.stored)
 
     @property
     def size(self) -> int:
@@ -64,7 +63,14 @@ def find_xcom(store: Store, job: Job, key: str) -> XCom:
 
 def returned_by(store: Store, job: Job) -> JsonValue:
     """The return value as plain JSON. The task's other XComs are not parsed."""
-    return plain_value(json.loads(_text(store, job, RETURN_VALUE) or b"null"))
+    return _as_json(json.loads(_text(store, job, RETURN_VALUE) or b"null"))
+
+
+def _as_json(stored: JsonValue) -> JsonValue:
+    # Imported here, so that a command which shows no XCom does not load the SDK.
+    from stillair.sdk.serializing.xcom import plain_value
+
+    return plain_value(stored)
 
 
 def _text(store: Store, job: Job, key: str) -> bytes:
