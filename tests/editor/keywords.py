@@ -166,17 +166,22 @@ def typed_dicts() -> dict[str, Keywords]:
     }
 
 
-def imports_for(keyword: Keyword) -> set[str]:
-    module = keyword.owner.__module__
-    lines = {}
+@cache
+def import_lines(module: str) -> dict[str, str]:
+    """How to import each name that the module uses."""
+    lines = {name: f"from {module} import {name}" for name in vars(sys.modules[module])}
     for node in ast.walk(tree_of(module)):
         if isinstance(node, ast.Import):
             lines |= {each.name: f"import {each.name}" for each in node.names}
         elif isinstance(node, ast.ImportFrom):
             lines |= {each.name: f"from {node.module} import {each.name}" for each in node.names}
+    return lines
+
+
+def imports_for(keyword: Keyword) -> set[str]:
+    lines = import_lines(keyword.owner.__module__)
     names = {each.id for each in ast.walk(ast.parse(keyword.annotation)) if isinstance(each, ast.Name)}
-    own = {name: f"from {module} import {name}" for name in vars(sys.modules[module])}
-    return {line for name in names if (line := lines.get(name) or own.get(name))}
+    return {lines[name] for name in names & lines.keys()}
 
 
 def shared_parts(dicts: dict[str, Keywords]) -> dict[type, Keywords]:

@@ -34,7 +34,9 @@ def test_the_file_is_what_the_constructors_give():
     assert keywords.FILE.read_text(encoding="utf-8") == keywords.text(), "Run python -m tests.editor.keywords"
 
 
-def test_each_operator_is_typed_with_the_arguments_that_it_accepts_and_no_others(typed_dicts):
+def test_each_operator_is_typed_with_the_arguments_that_it_accepts_and_no_others(typed_dicts, monkeypatch):
+    # Wording thousands of refusals is slow.
+    monkeypatch.setattr("stillair.sdk.authoring.arguments.ArgumentTable.unknown", lambda *_: "")
     candidates = {name for each in OPERATORS for name in keywords.all_keywords(each)}
     assert len(OPERATORS) > 30
     for operator in OPERATORS:
