@@ -12,7 +12,9 @@ from stillair.errors import StillairError
 from stillair.local.account.lending import TaskAccount
 from stillair.local.clock import _real_time
 from stillair.local.variables import ACCOUNT_VARIABLE, KEYS_TOKEN_FILE, KEYS_URL
-from tests.harness import tasks_of
+from tests.containers.bench import stage
+from tests.containers.docker import FakeDocker
+from tests.harness import stillair_here, tasks_of, write_dag
 
 pytestmark = pytest.mark.long
 
@@ -137,6 +139,42 @@ def test_a_wait_takes_real_time_and_a_retry_does_not(cloud, new_lab):
     assert tasks["flaky"].state == "success"
     (warning,) = [each["message"] for each in lab.logs if each.get("action") == "bucket_unheard"]
     assert "bucket lake does not report to this stack" in warning
+
+
+def test_a_container_gets_the_keys_and_its_log_does_not(cloud, new_lab, tmp_path, monkeypatch):
+    docker = FakeDocker(tmp_path, monkeypatch)
+    with TaskAccount("dev") as account:
+        lab = new_lab(account=account, stage=stage())
+        lab.publish("""
+            from airflow.providers.docker.operators.docker import DockerOperator
+
+            with DAG("d"):
+                script = "echo $AWS_REGION $AWS_ACCESS_KEY_ID $AWS_SECRET_ACCESS_KEY"
+                DockerOperator(task_id="t", image="alpine", command=["sh", "-c", script])
+        """)
+        (task,) = lab.run("d").tasks
+
+    assert task.return_value == "eu-west-2 DEVKEY ***"
+    assert cloud.secret not in str(docker.calls)
+    assert [each["what"] for each in cloud.requests()] == ["sts:GetCallerIdentity"]
+
+
+def test_the_option_names_the_account_before_anything_runs(cloud, tmp_path):
+    write_dag(tmp_path, DAGS)
+    (tmp_path / "input.json").write_text('{"trigger": [{"dag_id": "d"}]}')
+    words = "run", tmp_path / "dags.py", "--input", tmp_path / "input.json", "--task-profile"
+
+    result, unknown = stillair_here(*words, "role"), stillair_here(*words, "deb")
+
+    assert result.returncode == 0, result.stderr
+    assert result.stderr.startswith("Tasks reach the AWS account 123456789012 in eu-west-2, as arn:aws:sts::")
+    assert "mock" not in result.stderr
+    assert (unknown.returncode, unknown.stdout) == (2, "")
+    assert [each["what"] for each in cloud.requests()] == [
+        "sts:AssumeRole",
+        "sts:GetCallerIdentity",
+        "s3:PutObject",
+    ]
 
 
 def ask(account, token=None):

@@ -9,7 +9,7 @@ from unittest.mock import patch
 
 import pytest
 
-from stillair.errors import NotFoundError
+from stillair.errors import NotFoundError, StillairError
 from stillair.local.hub import MotoHub
 from stillair.local.replay.reading import DeployedTry, Wanted
 from stillair.local.session import LocalSession
@@ -217,6 +217,16 @@ def test_the_code_that_ran_fails_again_and_an_earlier_try_can_be_chosen(producti
     assert "up_for_retry" in result.stdout
 
 
+@pytest.mark.parametrize("options", [(), ("--callbacks",)])
+def test_callbacks_are_called_only_when_asked_for(production, tuesday, options):
+    source = DAGS.replace("retries=1,", "retries=1, on_failure_callback=lambda context: print('PAGED'),")
+
+    result = production.outcome("sales", tuesday, "total", *options, source=source)
+
+    assert ("PAGED" in result["printed"]) == bool(options)
+    assert any("give --callbacks" in each for each in result["warnings"]) != bool(options)
+
+
 def test_it_stops_at_a_breakpoint(production, tuesday):
     source = DAGS.replace("        seen = {", "        breakpoint()\n        seen = {")
 
@@ -234,6 +244,8 @@ def test_a_mapped_instance_gets_its_argument_with_reads_that_do_not_grow(product
         assert result["return_value"] == [4, 1, size - 1], result["printed"]
         counts.append(production.requests)
 
+    with pytest.raises(StillairError, match="Give --map-index, from 0 to 28"):
+        production.read("wide", run_id, "last", -1, None)
     assert counts[0] == counts[1]
     assert ("dynamodb", "Query") not in counts[1]
 

@@ -46,6 +46,7 @@ if TYPE_CHECKING:
     is_flag=True,
     help="Read the variables that you do not give from the stack, except those whose names are sensitive.",
 )
+@click.option("--callbacks", is_flag=True, help="Also call the task's callbacks and your listeners, here.")
 @click.option("--rewind", is_flag=True, help="Set the clock back to when the try began.")
 @click.option("--post-mortem", "-m", is_flag=True, help="Open the debugger where the task raises.")
 @task_profile_option
@@ -163,7 +164,7 @@ def _run(
         ]
         own_errors = [each for each in errors if each.file == original.file]
         print_problems(advised(str(each)) for each in own_errors or errors)
-        return stack.replay(checked)
+        return stack.replay(checked, given["callbacks"])
 
 
 def _print_result(result: "ReplayResult") -> None:

@@ -1,7 +1,6 @@
 """Reading a try, and what it asks for, from a deployed stack. Nothing here can change that stack."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -11,18 +10,19 @@ from botocore.exceptions import ClientError
 from botocore.model import OperationModel
 
 from stillair.engine.human_input import Exchange
-from stillair.engine.instances import instance_name
+from stillair.engine.instances import UNMAPPED, instance_name
 from stillair.engine.states import RunState, TaskState
 from stillair.engine.tries import STATE_STORE, RunSummary, TryRequest
 from stillair.errors import NotFoundError, StillairError
 from stillair.events.assets import AssetEvent, AssetSelector
 from stillair.folders import bundles
-from stillair.operations.runs.reading import all_tries, conf_of, read_instance
+from stillair.operations.runs.reading import all_tries, conf_of, read_instance, task_of
 from stillair.operations.runs.selecting import find_run
 from stillair.operations.stack.connecting import connect
 from stillair.operations.wording import instance_label, instant, listed
 from stillair.records.bucket import content_name
 from stillair.records.dags import PublishedVersion, version_key
+from stillair.records.history import TaskItems
 from stillair.records.items import Item, Snapshot
 from stillair.records.jobs import Job, task_key
 from stillair.records.keys import Key, Kind
@@ -73,6 +73,11 @@ class DeployedTry:
             raise NotFoundError(
                 f"The run {run.facts.run_id} has expired, and its tries and XComs are gone. Run the task "
                 "with `stillair tasks test`. To keep runs for longer, raise the stack's RunRetentionDays."
+            )
+        is_whole = wanted.map_index == UNMAPPED and task_of(store, run, wanted.task_id).expansion
+        if is_whole and (size := TaskItems(store, run).size(wanted.task_id)):
+            raise StillairError(
+                f"The task {wanted.task_id!r} is mapped. Give --map-index, from 0 to {size - 1}."
             )
         self._job = job = read_instance(store, run, wanted.task_id, wanted.map_index)
         self._tries = all_tries(store, job)
@@ -174,9 +179,17 @@ class DeployedTry:
         """As Parameter Store holds it. Secrets Manager is never asked."""
         runtime = self._store.runtime
         client, name = runtime.client("ssm"), f"/{runtime.settings.secrets_prefix}/variables/{key}"
-        with suppress(client.exceptions.ParameterNotFound):
+        try:
             return str(client.get_parameter(Name=name, WithDecryption=True)["Parameter"]["Value"])
-        return None
+        except client.exceptions.ParameterNotFound:
+            return None
+        except ClientError as error:
+            if not error.response["Error"]["Code"].startswith("AccessDenied"):
+                raise
+            raise StillairError(
+                "Your role may not read the stack's variables, as its OperatorPolicy allows. Use such a "
+                "role, or leave out --stack-variables and give yours with --variables FILE."
+            ) from None
 
     def stored_object(self, bucket: str, key: str) -> bytes | None:
         """What an XCom backend has put in S3."""

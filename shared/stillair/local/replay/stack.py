@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 from unittest.mock import patch
 
@@ -27,9 +27,9 @@ from stillair.records.jobs import Job
 from stillair.records.runs import Run
 from stillair.sdk.authoring.dag import DAG
 from stillair.sdk.connections import connections, secrets
-from stillair.sdk.execution import xcom_backends
+from stillair.sdk.execution import running, xcom_backends
 from stillair.sdk.execution.instance import TaskInstance
-from stillair.sdk.execution.running import run_task
+from stillair.sdk.extensions import listeners
 from stillair.sdk.models.dag_run import infer_interval
 from stillair.sdk.serializing import xcom
 from stillair.secrets.entries import Kind
@@ -82,7 +82,7 @@ class ReplayStack(CallersStack):
         self._objects.see(call)
         return (self._variables and self._variables.answer(call)) or super()._answer(call)
 
-    def replay(self, checked: Checked) -> ReplayResult:
+    def replay(self, checked: Checked, calls_back: bool) -> ReplayResult:
         request, record, store = self._original.request, self._original.record, Store(self.runtime)
         facts = request.run
         test = TaskTest(facts.dag_id, request.task_id, request.map_index, None, {}, None)
@@ -93,7 +93,7 @@ class ReplayStack(CallersStack):
         store.db.commit(Run(facts=facts, version=read_head(store, facts.dag_id).version).save())
         assert self._variables
         self._variables.notes_misses = True
-        with _as_in_a_replay():
+        with _as_in_a_replay(), nullcontext() if calls_back else self._without_callbacks():
             result = run_instance(self, facts, test, self._goes_on)
         if OTHER_KEY in (result.error or ""):
             self._source.note(ENCRYPTED)
@@ -132,13 +132,28 @@ class ReplayStack(CallersStack):
         self.clock.jump_to(result.resume_at or self.clock.now())
         return True
 
+    @contextmanager
+    def _without_callbacks(self) -> Iterator[None]:
+        """With the environment's variables, a callback or a listener could page someone about a replay."""
+
+        def pass_over(owner: object, kind: str, context: object) -> list[BaseException]:
+            if getattr(owner, name := f"on_{kind}_callback"):
+                self._source.note(f"The task's {name} was not called. To call it here, give --callbacks.")
+            return []
+
+        with (
+            patch.object(running, "call_callbacks", pass_over),
+            patch.object(listeners, "tell", lambda *_, **__: []),
+        ):
+            yield
+
     def _take_turn(self, dag: DAG, local: TryRequest, services: TaskServices, _: object) -> TryOutcome:
         """The start and the memo stay the local try's, or a sensor's timeout would have passed long ago."""
         self._turns, self._services.local = self._turns + 1, services
         context = {name: getattr(self._original.request, name) for name in CONTEXT}
         request = local.model_copy(update=context | {"lengths": self._lengths})
         infer_interval(dag, request.run)
-        return run_task(dag, request, self._services)
+        return running.run_task(dag, request, self._services)
 
 
 @contextmanager

@@ -60,7 +60,9 @@ class Variables:
         try:
             value = self._fetch(kind, found[2])
         except StillairError as error:
-            return Response(400, _JSON, json.dumps({"__type": "ReplayError", "message": str(error)}))
+            return Response(
+                400, _JSON, json.dumps({"__type": "ReadingTheStackFailed", "message": str(error)})
+            )
         parameter = {"Name": name, "Type": "SecureString", "Value": value}
         return own if value is None else Response(200, _JSON, json.dumps({"Parameter": parameter}))
 
