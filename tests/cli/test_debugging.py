@@ -4,10 +4,12 @@ import fcntl
 import json
 import os
 import pty
+import re
 import subprocess
 import sys
 import termios
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
@@ -175,6 +177,46 @@ def test_unusable_input_is_refused(line, message):
     assert done.returncode == 2 and message in done.stderr
 
 
+NEIGHBOURS = {
+    "dags/asks.py": """
+from stillair import *
+with DAG("asks"):
+    @task(outlets=[Asset.ref(uri="s3://lake/rows")])
+    def emit(): ...
+    TriggerDagRunOperator(task_id="start", trigger_dag_id="made_1")
+    TriggerDagRunOperator(task_id="lost", trigger_dag_id="broken")
+    emit()
+""",
+    "dags/factory.py": """
+from stillair import *
+for number in range(2):
+    with DAG(f"made_{number}"):
+        EmptyOperator(task_id="t", outlets=[Asset("rows", uri="s3://lake/rows")])
+""",
+    "dags/broken.py": "from stillair import DAG\n1 / 0",
+}
+
+
+def test_only_files_that_name_the_dag_are_loaded(tmp_path):
+    write(tmp_path, {"dags/other.py": f"from stillair import DAG\nopen({str(tmp_path / 'loaded')!r}, 'w')"})
+
+    assert stillair_here("tasks", "test", "shop", "count").returncode == 0
+    assert not (tmp_path / "loaded").exists()
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("task_id", "status", "said"),
+    [("start", 0, "success"), ("emit", 0, '"asset": "rows"'), ("lost", 1, "broken.py, line 2: ZeroDivision")],
+)
+def test_other_dags_are_published_when_a_task_needs_them(tmp_path, task_id, status, said):
+    write(tmp_path, NEIGHBOURS)
+
+    done = stillair_here("tasks", "test", "asks", task_id, "--json")
+
+    assert done.returncode == status and said in done.stdout + done.stderr
+
+
 def test_with_no_dag_folder_the_option_is_named(tmp_path):
     (tmp_path / "dags").rename(tmp_path / "flows")
 
@@ -230,3 +272,34 @@ def test_under_pytest_a_task_and_then_a_failed_test_each_get_the_prompt():
         assert "'success'" in terminal.ask("p run.state")
         terminal.type("c\n")
         terminal.until("1 failed")
+
+
+RIDES = """
+from airflow.sdk import DAG, task
+
+def fetch(city):
+    return []
+
+with DAG("rides", params={"city": "Bergen"}) as dag:
+    @task
+    def count(params):
+        return len(fetch(params["city"]))
+    count()
+"""
+
+
+@pytest.mark.long
+def test_the_manuals_mock_and_launch_configuration_run(tmp_path):
+    page = (Path(__file__).parents[2] / "docs/how-to/test-and-debug.md").read_text()
+    test, settings, launch = (
+        re.search(f"```{kind}\n(.*?)```", page, re.S)[1] for kind in ("python", "toml", "json")
+    )
+    write(tmp_path, {"dags/rides.py": RIDES, "test_rides.py": test, "pyproject.toml": settings})
+    (configuration,) = json.loads(launch)["configurations"]
+
+    for arguments in (
+        ["pytest", "--disable-plugin-autoload", "-p", "stillair", "test_rides.py"],
+        [configuration["module"], *configuration["args"]],
+    ):
+        done = subprocess.run([sys.executable, "-m", *arguments], capture_output=True, text=True, check=False)
+        assert done.returncode == 0, done.stdout + done.stderr

@@ -8,6 +8,7 @@ import logging
 import multiprocessing
 import os
 import pdb
+import runpy
 import signal
 import subprocess
 import sys
@@ -26,6 +27,7 @@ from botocore.stub import Stubber
 from stillair import DAG, BashOperator, TimeDeltaSensor, Variable, task
 from stillair.errors import NotFoundError
 from stillair.local.debugging import tries
+from stillair.sdk.loading import folder
 from tests import harness
 from tests.cli.test_layouts import write
 
@@ -318,3 +320,34 @@ def test_use_executor_needs_a_file():
 
     with pytest.raises(NotFoundError, match="define the DAG at the file's top level"):
         dag.test(use_executor=True)
+
+
+POLICED = {
+    "config/airflow_local_settings.py": "def task_policy(task):\n    task.owner += '!'",
+    "dags/ip_policed.py": """
+from stillair import DAG, task
+with DAG("policed") as dag:
+    task(lambda task: task.owner, task_id="t", owner="me")()
+""",
+}
+
+
+@pytest.mark.long
+def test_a_cluster_policy_sees_the_callers_dag_once(tmp_path, monkeypatch):
+    write(tmp_path, POLICED)
+    monkeypatch.setattr(folder, "current", folder.Folder())
+    dag = runpy.run_path(str(tmp_path / "dags/ip_policed.py"))["dag"]
+
+    assert [dag.test().xcom_pull("t") for _ in range(2)] == ["me!", "me!"]
+    assert "airflow_local_settings" not in sys.modules
+
+
+@pytest.mark.long
+def test_a_resting_sensor_is_stopped_when_its_run_fails_fast():
+    with DAG("d", fail_fast=True) as dag:
+        task.sensor(lambda: False, task_id="wait", poke_interval=30)()
+        TimeDeltaSensor(task_id="time", delta=timedelta(minutes=2), deferrable=True) >> BashOperator(
+            task_id="fail", bash_command="false"
+        )
+
+    assert dag.test().states == {"wait": "failed", "time": "success", "fail": "failed"}

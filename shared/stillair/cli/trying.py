@@ -61,15 +61,20 @@ class Source:
         return {"stage": choose_stage(find_stages(self.top), self.env), "account": self.account}
 
     def load(self, stack: "LocalStack", dag_id: str, variables: dict[str, str] | None = None) -> "Checked":
-        """Load the DAGs as publishing does, and print the problems that may bear on this one."""
+        """Load the DAG as publishing does, and print the problems that may bear on it."""
         from stillair.deploy.layouts import on_stage
+        from stillair.local.debugging.stack import CallersStack
         from stillair.operations.publishing.checking import check
 
         top = self.top
         layout = on_stage(layout_for(top, self.written_for, self.beside), self.stack_options["stage"])
         # This load has no terminal. A breakpoint at a file's top level stops when the try loads the file.
         variables = layout.environment | (variables or {}) | {"PYTHONBREAKPOINT": "0"}
-        checked = check(stack.runtime, top, layout=replace(layout, environment=variables))
+        layout = replace(layout, environment=variables)
+        if isinstance(stack, CallersStack):
+            checked = stack.open_folder(top, layout).load(dag_id)
+        else:
+            checked = check(stack.runtime, top, layout=layout)
         if self.path and top != self.path:
             _keep_to(checked, dag_id, self.path)
         warnings = [each for each in checked.warnings if each.dag_id in (None, dag_id)]

@@ -1,7 +1,7 @@
 """What `stillair tasks test` does on its stack: hand one task instance to a worker, and report.
 
-Every DAG is published, so that the task can look at or trigger others. The scheduler hears of nothing
-but the task's container, so no other task, retry, limit or callback of a DAG comes into play.
+The task can look at or trigger the folder's other DAGs. The scheduler hears of nothing but the task's
+container, so no other task, retry, limit or callback of a DAG comes into play.
 """
 
 from collections.abc import Callable
@@ -106,14 +106,18 @@ def run_alone(stack: LocalStack, checked: Checked, test: TaskTest) -> TaskTestRe
 
 
 def publish_alone(stack: LocalStack, checked: Checked) -> None:
-    """Publish every DAG, on a stack whose scheduler then starts nothing."""
-    store = Store(stack.runtime)
+    """Publish the DAGs, on a stack whose scheduler then starts nothing."""
     stack.drop_messages = _is_for_scheduling
     if isinstance(stack, CallersStack):
-        stack.work_from(checked)
+        stack.work_from(checked, partial(_publish_unhindered, stack))
+    _publish_unhindered(stack, checked)
+
+
+def _publish_unhindered(stack: LocalStack, checked: Checked, source: str | None = None) -> None:
+    store = Store(stack.runtime)
     checked.route(stack.routes)
     definitions = {dag.serialized.dag_id: [_unhindered(store, dag)] for dag in checked.dags}
-    publish(store, replace(checked, definitions=definitions), Options(force_unpaused=True))
+    publish(store, replace(checked, definitions=definitions), Options(source, force_unpaused=True))
 
 
 def seed_run(stack: LocalStack, test: TaskTest) -> RunFacts:

@@ -10,6 +10,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from multiprocessing.connection import Client, Connection, Listener
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from stillair.errors import StillairError
@@ -21,10 +22,12 @@ from stillair.local.stack import LocalStack
 
 if TYPE_CHECKING:
     from stillair.engine.tries import TryOutcome
+    from stillair.local.debugging.neighbours import Neighbours
     from stillair.local.debugging.working_copy import WorkingCopy
     from stillair.local.functions import LocalFunction
     from stillair.local.template import Function
-    from stillair.operations.publishing.checking import Checked, FoundDag
+    from stillair.operations.publishing.checking import Checked
+    from stillair.operations.publishing.layout import Layout
     from stillair.sdk.authoring.dag import DAG
 
 T = TypeVar("T")
@@ -54,6 +57,7 @@ class CallersStack(LocalStack):
     """Use it on the main thread. Call `work_from` before publishing, and wait for the stack in `serve`."""
 
     working_copy: "WorkingCopy"
+    neighbours: "Neighbours | None" = None
     # From then on no `execution_timeout` applies, since all tasks wait while one is stopped.
     has_met_debugger = False
 
@@ -82,7 +86,20 @@ class CallersStack(LocalStack):
             on_failure.pop_all()
         return self
 
-    def work_from(self, checked: "Checked", own: "DAG | None" = None, file: str = "") -> None:
+    def open_folder(self, path: Path, layout: "Layout") -> "Neighbours":
+        """The folder's DAGs are then published as tries ask for them."""
+        from stillair.local.debugging.neighbours import Neighbours
+
+        self.neighbours = Neighbours(self.runtime, path, layout)
+        return self.neighbours
+
+    def work_from(
+        self,
+        checked: "Checked",
+        publish_more: "Callable[[Checked, str], None]",
+        own: "DAG | None" = None,
+        file: str = "",
+    ) -> None:
         """Tries run from the folder that was checked. The caller's `own` DAG joins it, under `file`."""
         from stillair.local.debugging.working_copy import WorkingCopy
 
@@ -90,8 +107,10 @@ class CallersStack(LocalStack):
         self._closing.enter_context(self.working_copy.entered(keeps_callers_settings=own is not None))
         if own:
             self.working_copy.adopt(own, file, checked)
-        for found in checked.definitions.values():
-            found[:] = map(_unhurried, found)
+        _unhurried(checked)
+        if self.neighbours:
+            self.neighbours.seen.update(checked.definitions)
+            self.neighbours.publish = lambda more, source: publish_more(_unhurried(more), source)
 
     def serve(self, work: Callable[[], T]) -> T:
         """Run tries on this thread until `work`, which waits for the stack on another, has returned."""
@@ -198,7 +217,9 @@ def wait_for(stack: LocalStack, work: Callable[[], T]) -> T:
     return stack.serve(work) if isinstance(stack, CallersStack) else work()
 
 
-def _unhurried(dag: "FoundDag") -> "FoundDag":
+def _unhurried(checked: "Checked") -> "Checked":
     """As in Airflow's `dag.test()`, no `dagrun_timeout` applies and no trigger watches an asset."""
     changes = {"timeout_seconds": None, "trigger_watchers": list[object]()}
-    return replace(dag, serialized=dag.serialized.model_copy(update=changes))
+    for found in checked.definitions.values():
+        found[:] = [replace(dag, serialized=dag.serialized.model_copy(update=changes)) for dag in found]
+    return checked

@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING, Any
 from unittest.mock import patch
 
 from stillair.engine.instances import instance_name
-from stillair.engine.tries import TryOutcome
+from stillair.engine.tries import RunRequest, TryOutcome
+from stillair.events.assets import AssetSelector
 from stillair.local.debugging import debuggers
 from stillair.local.debugging.clients import clients_confined
 from stillair.local.debugging.mocks import Mocks
@@ -28,7 +29,7 @@ from stillair.sdk.execution import interrupts, tracebacks
 from stillair.sdk.loading import folder
 from stillair.secrets.backends import AwsBackend
 from stillair.secrets.masking import Masker
-from stillair.worker.protocol import REST, Notice, receive_descriptors
+from stillair.worker.protocol import REST, Call, Notice, Reply, receive_descriptors
 from stillair.worker.try_process import PipedServices, outcome_with
 
 if TYPE_CHECKING:
@@ -72,6 +73,13 @@ class CallersTry(PipedServices):
         with self._printing.lock:
             self.masker.add(secret)
         super().mask(secret)
+
+    def tell(self, notice: Notice) -> Reply:
+        if (neighbours := self._stack.neighbours) and self._printing.is_own_process:
+            for need in _needs_of(notice):
+                with self._stack.manner.mocks.in_force(False):
+                    neighbours.need_dag(need) if isinstance(need, str) else neighbours.need_asset(need)
+        return super().tell(notice)
 
     def sleep(self, seconds: float) -> bool:
         """Other tries run meanwhile, since this one may be waiting for them."""
@@ -207,6 +215,19 @@ class CallersTry(PipedServices):
             pdb.post_mortem(error.__traceback__)
             # Quitting this debugger only leads on to the failure's report.
             self._prompts.met[:] = met
+
+
+def _needs_of(notice: Notice) -> Iterator[str | AssetSelector]:
+    """The DAGs, by id, and the assets that must be published before the supervisor has this notice."""
+    if notice.outcome:
+        yield from (each.target for each in notice.outcome.emissions)
+    match notice.call:
+        case Call(method="dag_summary", arguments=[str(dag_id)]):
+            yield dag_id
+        case Call(method="trigger_run", arguments=[RunRequest(dag_id=dag_id)]):
+            yield dag_id
+        case Call(arguments=arguments):
+            yield from (each for each in arguments if isinstance(each, AssetSelector))
 
 
 class _Unmocked(AwsBackend):

@@ -84,7 +84,7 @@ def run_dag(
     with _new_stack(stage, layout, log, None if use_executor else mocks) as stack:
         tester = OneRun(stack, dag.dag_id, answers or {})
         _load_secrets(tester, variable_file_path, conn_file_path)
-        checked = _checked(stack, file, layout, use_executor)
+        checked = _checked(stack, file, layout)
         name = Path(os.path.relpath(file, checked.folder.root)).as_posix()
         if use_executor:
             _check_is_the_same(dag, checked, name)
@@ -119,16 +119,18 @@ def _load_secrets(tester: DagTester, variables: File | None, connections: File |
             tester.set_connection(conn_id, text)
 
 
-def _checked(stack: LocalStack, file: Path, layout: Layout, use_executor: bool) -> Checked:
-    """The DAGs that this one may trigger: those of its DAG folder, or else of its file."""
-    if use_executor and not file.is_file():
-        raise NotFoundError(f"The DAG is not from a file. {FROM_ITS_FILE}")
+def _checked(stack: LocalStack, file: Path, layout: Layout) -> Checked:
+    """The DAG may trigger the others of its DAG folder, or else of its file."""
     top = dag_folder_of(file)
-    if use_executor or top or (file.is_file() and not TEST_FILE.fullmatch(file.name)):
-        variables = layout.environment | {"PYTHONBREAKPOINT": "0"}
-        return check(stack.runtime, top or file, layout=replace(layout, environment=variables))
+    layout = replace(layout, environment=layout.environment | {"PYTHONBREAKPOINT": "0"})
+    if not isinstance(stack, CallersStack):
+        if not file.is_file():
+            raise NotFoundError(f"The DAG is not from a file. {FROM_ITS_FILE}")
+        return check(stack.runtime, top or file, layout=layout)
+    if top or (file.is_file() and not TEST_FILE.fullmatch(file.name)):
+        return replace(stack.open_folder(top or file, layout).unloaded, definitions={}, warnings=[])
     return Checked(
-        Folder(file.parent, only=file.name, companions=layout.companions(file.parent)), bundles.pack({})
+        Folder(file.parent, file.name, companions=layout.companions(file.parent)), bundles.pack({})
     )
 
 

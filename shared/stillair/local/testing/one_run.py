@@ -32,18 +32,25 @@ class OneRun(DagTester):
     ) -> None:
         """The folder's other DAGs can be triggered and looked at, but no asset starts them."""
         if isinstance(self._stack, CallersStack):
-            self._stack.work_from(checked, own, file)
+            self._stack.work_from(checked, self._publish_on_request, own, file)
         self._dag = find_dag(checked, self._dag_id)
+        for answer in self._answers:
+            answer.check_against([self._dag])
+        # As in Airflow, any DAG can be tested.
+        changed = self._dag.model_copy(update={"allowed_run_types": None})
+        changed = _marked_successful(changed, marked) if marked else changed
+        checked.definitions[self._dag_id] = [
+            replace(checked.definitions[self._dag_id][0], serialized=changed)
+        ]
+        self._publish_on_request(checked)
+        self.settle()
+
+    def _publish_on_request(self, checked: Checked, source: str | None = None) -> None:
         for dag_id, (found, *_) in checked.definitions.items():
             changed = found.serialized.model_copy(update={"assets": None})
-            if dag_id == self._dag_id:
-                changed.allowed_run_types = None  # As in Airflow, any DAG can be tested.
-                changed = _marked_successful(changed, marked) if marked else changed
             checked.definitions[dag_id] = [replace(found, serialized=changed)]
         checked.warnings = [each for each in checked.warnings if each.dag_id == self._dag_id]
-        for answer in self._answers:
-            answer.check_against(each.serialized for each in checked.dags)
-        self._publish(checked)
+        self._publish(checked, source)
 
     def run(self, logical_date: datetime | None, conf: dict[str, Any] | None, **facts: Any) -> str:
         """Returns the run's id, once the run has ended or can go no further."""

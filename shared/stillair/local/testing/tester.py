@@ -100,6 +100,7 @@ class DagTester:
             raise NotFoundError(f"No DAG is called {unknown[0]!r}.{suggestion(unknown[0], dag_ids)}")
         self._scheduled = self._scheduled.difference(dag_ids).union(chosen)
         self._publish(checked)
+        self.settle()
         return dag_ids
 
     def trigger(
@@ -211,19 +212,18 @@ class DagTester:
         """No request times out before the test has had its turn to answer."""
         return People(until=self.now)
 
-    def _publish(self, checked: Checked) -> None:
+    def _publish(self, checked: Checked, source: str | None = None) -> None:
         for pool in sorted({task.pool for dag in checked.dags for task in dag.serialized.tasks}):
             if not read_gate(self._store.db, pool_gate(pool)).exists:
                 self.set_pool(pool, pools.UNLIMITED)
         with self._stack.paused():
-            publication = publish_locally(self._stack, checked, Options(force_unpaused=True))
+            publication = publish_locally(self._stack, checked, Options(source, force_unpaused=True))
             self._set_schedules(self.now)
             self._watchers = Watchers(self._store)
         for warning in publication.warnings:
             print(f"warning: {warning}", file=sys.stderr)
         if refusals := [problem for problem in publication.errors if problem not in checked.errors]:
             raise StillairError("\n".join(map(str, refusals)))
-        self.settle()
 
     def _set_schedules(self, horizon: datetime) -> None:
         """Let the chosen DAGs' schedules run up to `horizon` and no further, so that settling ends."""
