@@ -121,7 +121,7 @@ def test_mocks_reach_a_dag_made_in_the_test_and_the_process_is_left_as_it_was(
     assert process_state() == before and datetime.now(UTC) - began < timedelta(days=1)
     assert run.xcom_pull("spoil") == [2, 4] and threads == {threading.main_thread()}
     assert hook.rows.call_args.args[0] - began > timedelta(days=2)
-    assert called_back.call_args.args[0]["dag"] is dag
+    assert called_back.call_args.args[0]["dag"] is dag and dag.fileloc == __file__
     assert "Fetched" in caplog.messages
     printed = capsys.readouterr()
     assert printed.out == "patched ***\nchild ***\n" and "\nINFO Fetched\n" in printed.err

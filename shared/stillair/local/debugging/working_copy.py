@@ -5,7 +5,7 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import ModuleType
 from weakref import WeakSet
@@ -14,6 +14,7 @@ from stillair import compat
 from stillair.deploy.layouts import find_layout
 from stillair.engine.serialized import SerializedDag
 from stillair.errors import IgnoredArgumentWarning, StillairError
+from stillair.folders.bundles import BundledFile
 from stillair.folders.reports import FileReport
 from stillair.folders.settings import PLUGINS_NAME, PLUGINS_PATH, import_paths
 from stillair.operations.publishing.checking import Checked, FoundDag
@@ -79,6 +80,9 @@ class WorkingCopy:
             checked.definitions[dag.dag_id] = [
                 found := FoundDag(self._serialized(dag), file, dag.source_line)
             ]
+        if not checked.folder.content_of(file):
+            # Publishing looks at each DAG's file, and a test's or a notebook's is in no bundle.
+            checked.folder = replace(checked.folder, files=checked.folder.files | {file: BundledFile(b"")})
         said = {each.message for each in checked.warnings}
         checked.warnings += map(found.problem, sorted({str(each.message) for each in heard} - said))
         self._own[dag.dag_id] = _Load(LoadedFile(FileReport(file=file), {dag.dag_id: dag}), dag.signs)

@@ -85,6 +85,10 @@ class DagRun:
         return next((each for each in self.task_instances if (each.task_id, each.map_index) == wanted), None)
 
     def xcom_pull(self, task_ids: str | Iterable[str], key: str = RETURN_VALUE) -> Any:
+        """A mapped task gives a list. An object of a class in the DAG's file comes as a dict.
+
+        Under an XCom backend, the value is what that stored.
+        """
         return _pull(self.task_instances, task_ids, key)
 
 

@@ -82,10 +82,12 @@ class DagTester:
         self._secrets.put("variable", key, value if isinstance(value, str) else as_storable_json(value))
 
     def set_connection(self, conn_id: str, uri_or_fields: str | Mapping[str, Any]) -> None:
+        """Give a URI, or fields such as `{"conn_type": "http", "host": "example.com"}`."""
         given = uri_or_fields if isinstance(uri_or_fields, str) else dict(uri_or_fields)
         self._secrets.put("connection", conn_id, connection_text(given))
 
     def set_pool(self, name: str, slots: int) -> None:
+        """A pool that DAGs name, and that the test does not set, has no limit."""
         pools.set_pool(self._store, name, slots)
 
     def publish(self, path: str | os.PathLike[str], scheduled: bool | list[str] = False) -> list[str]:

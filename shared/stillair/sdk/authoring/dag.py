@@ -406,7 +406,17 @@ class DAG(OldDagMethods, Copyable, Logs):
         return f"<DAG: {self.dag_id}>"
 
     def test(self, *args: Any, **kwargs: Any) -> Any:
-        """Run the DAG once, with the runner that Stillair's package registers. It starts a local stack."""
+        """Run the DAG once on a local stack, with its tasks in this process, and return the run.
+
+        `logical_date`, or `execution_date`, is by default now; None gives a run without one. A first
+        positional argument is `execution_date` in a file written for Airflow 2, and otherwise `run_after`.
+        `variable_file_path` and `conn_file_path` name `.json`, `.yaml` or `.env` files. Tasks whose whole id
+        matches `mark_success_pattern` succeed without running, and emit no events. `answers` maps a task's id
+        to the answer to its requests for input. `run_conf` and `partition_key` are the run's.
+
+        `use_executor=True` runs tasks in processes of their own, and needs the DAG at its file's top level.
+        Any other argument is an error. The DAG may trigger others of the `dags` folder that holds its file.
+        """
         # This is imported late, so that no worker waits for it.
         from importlib.metadata import entry_points
 

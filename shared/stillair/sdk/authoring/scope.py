@@ -102,5 +102,14 @@ def current_line() -> int | None:
 
 
 def running_module_file() -> str:
-    codes = (frame.f_code for frame, _ in walk_stack(sys._getframe()))
-    return next((code.co_filename for code in codes if code.co_name == "<module>"), "")
+    """The file whose top-level code is running or, under a test runner, the file of the test."""
+    outermost = ""
+    for frame, _ in walk_stack(sys._getframe()):
+        file, module = frame.f_code.co_filename, str(frame.f_globals.get("__name__"))
+        if frame.f_code.co_name == "<module>":
+            return file
+        if outermost and module.startswith(("_pytest.", "unittest.case")):
+            return outermost
+        if "-packages" not in file and module.partition(".")[0] not in sys.stdlib_module_names:
+            outermost = file
+    return ""
