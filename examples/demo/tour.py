@@ -6,11 +6,13 @@ It starts `stillair dev`, and then uses only the commands that you would use on 
 import json
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import click
@@ -88,14 +90,20 @@ def tour(script: dict[str, Any]) -> None:
 
 @click.command()
 def main() -> None:
-    command = [*STILLAIR, "dev", "dags", "--json", "--quiet"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, cwd=DEMO) as stack:
-        try:
-            assert stack.stdout
-            os.environ.update(json.loads(stack.stdout.readline())["environment"])
-            tour(json.loads((DEMO / "input.json").read_bytes()))
-        finally:
-            stack.terminate()
+    # `dev` saves its state with the DAGs. A copy starts empty, and leaves any state of yours alone.
+    with TemporaryDirectory(prefix="stillair-demo-") as folder:
+        shutil.copytree(DEMO / "dags", Path(folder, "dags"), ignore=shutil.ignore_patterns(".*"))
+        command = [*STILLAIR, "dev", "dags", "--json", "--quiet"]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, cwd=folder) as stack:
+            try:
+                assert stack.stdout
+                if not (ready := stack.stdout.readline()):
+                    raise click.ClickException("stillair dev did not start.")
+                os.environ.update(json.loads(ready)["environment"])
+                tour(json.loads((DEMO / "input.json").read_bytes()))
+            finally:
+                stack.terminate()
+    say("To build such a pipeline yourself, follow docs/tutorial.md.")
 
 
 if __name__ == "__main__":
