@@ -160,6 +160,7 @@ def test_render_says_why_it_cannot():
     [
         ("tasks test shop", "Give a DAG's id, a task's id"),
         ("tasks test dags/team/shop.py shop", "give both a DAG's id"),
+        ("tasks test sh\udcffop count", "not UTF-8"),
         ("tasks test no/such.py shop count", "does not exist"),
         ("tasks test shop count manual__x", "has no run that an id could name"),
         ("tasks test dags shop count -S dags", "Give one."),

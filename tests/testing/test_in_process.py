@@ -351,3 +351,16 @@ def test_a_resting_sensor_is_stopped_when_its_run_fails_fast():
         )
 
     assert dag.test().states == {"wait": "failed", "time": "success", "fail": "failed"}
+
+
+@pytest.mark.long
+def test_a_suite_of_tests_keeps_no_closed_stack():
+    script = (
+        "import gc, time; from stillair import DAG, task\n"
+        "with DAG('d') as dag: task(lambda: 1, task_id='t')()\n"
+        "dag.test()\n"
+        "while any(type(each).__name__ == 'CallersStack' for each in gc.get_objects()):\n"
+        "    time.sleep(0.1); gc.collect()"
+    )
+
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=120)

@@ -221,7 +221,7 @@ def logs(
 
 
 instance_to_try = combined(
-    click.argument("words", metavar="[DAGS] DAG_ID TASK_ID [LOGICAL_DATE]", nargs=-1),
+    click.argument("words", metavar="[DAGS] DAG_ID TASK_ID [LOGICAL_DATE]", nargs=-1, type=click.UNPROCESSED),
     click.option("--conf", type=JSON_OBJECT, default="{}", help="The run's conf, as a JSON object."),
     map_index_option,
     partition_key_option,
@@ -312,6 +312,9 @@ def _read_words(source: Source, words: tuple[str, ...]) -> tuple[Source, str, st
         source, words = source.with_argument(first), words[1:]
     elif "/" in first:
         raise click.UsageError(f"After {first}, give both a DAG's id and a task's id.")
+    # Only a path may be any bytes.
+    if any("\ud800" <= letter <= "\udfff" for letter in "".join(words)):
+        raise click.UsageError("An id or the date is not UTF-8. Use valid Unicode text.")
     dag_id, task_id, *date = words
     try:
         return source, dag_id, task_id, parse_time(date[0]) if date else None

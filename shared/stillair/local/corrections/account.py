@@ -80,5 +80,7 @@ class Account:
             if not Account._open:
                 BackendDict.reset()
                 reset_model_data()
+                # This cache would keep closed stacks alive, with their sockets.
+                AccountSpecificBackend._generate_regions.cache_clear()
                 s3_backends.bucket_accounts = {}
                 Account._used = 0
