@@ -11,7 +11,6 @@ from urllib.request import ProxyHandler, build_opener
 
 from tests.tutorial.page import answers, echoed, first_missing, patched
 
-PASTE = "# Paste the export lines here.\n"
 PATIENCE_SECONDS = 120
 
 
@@ -87,7 +86,7 @@ class Reader:
     def __init__(self, variables, scratch):
         self.first, self.second = Terminal(variables, scratch), Terminal(variables, scratch)
         self.dev, self._log = None, scratch / "dev.log"
-        self._file, self._exports = None, ""
+        self._file, self._console = None, None
 
     def follow(self, blocks):
         left = list(blocks)
@@ -107,7 +106,7 @@ class Reader:
 
     def _run(self, block, shown):
         assert block.kind in ("sh", "sh fails", "sh repeat"), f"Nothing would check this: {block}"
-        terminal, script = self.second if self.dev else self.first, block.text.replace(PASTE, self._exports)
+        terminal, script = self.second if self.dev else self.first, block.text
         if block.kind == "sh repeat":
             wait_until_shown(shown, lambda: terminal.run(script))
         else:
@@ -130,11 +129,11 @@ class Reader:
             self.dev.press_ctrl_c()
         self.dev = Dev(self.first, command, self._log)
         wait_until_shown("Then try: …", self.dev.news)
-        banner, before = self.dev.news(), self._exports
-        self._exports = "".join(re.findall(r"(?m)^ *export .*\n", banner))
-        if before and before != self._exports:
+        banner, before = self.dev.news(), self._console
+        self._console = re.search(r"Console: (\S+)", banner)[1]
+        if before and before != self._console:
             # Another test has taken the port meanwhile.
             wait_until_shown("Port … is in use, …", self.dev.news)
-            self.second.run(self._exports)
-        with build_opener(ProxyHandler({})).open(re.search(r"Console: (\S+)", banner)[1]) as console:
+            self.second.run(re.search("source .*", banner)[0])
+        with build_opener(ProxyHandler({})).open(self._console) as console:
             assert b"<title>Stillair" in console.read()

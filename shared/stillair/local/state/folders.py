@@ -31,6 +31,7 @@ class StateFolder:
     last_port: int
     passed_over: Path | None
     saved: SavedState
+    _script: Path
 
     def __init__(self, dags: Path, project: Path | None = None, variant: Sequence[str] = ()) -> None:
         self._dags, self._project, self._variant = dags, project, variant
@@ -52,6 +53,7 @@ class StateFolder:
         port = self._read_note().get("port")
         self.last_port = port if isinstance(port, int) else 0
         self.saved = SavedState(home / _file_name("+".join(self._variant) or "default"))
+        self._script = home / "reach.sh"
         self._write_note({"port": self.last_port})
         return self
 
@@ -60,6 +62,14 @@ class StateFolder:
 
     def note_address(self, endpoint: str, port: int) -> None:
         self._write_note({"port": port, "endpoint": endpoint, "pid": os.getpid()})
+
+    def write_script(self, lines: Sequence[str]) -> Path | None:
+        """Leave what another shell must run. It stays after a stop, so that no shell falls back on AWS."""
+        with suppress(OSError):
+            self._script.touch(0o600)
+            self._script.write_text("".join(f"{line}\n" for line in lines))
+            return self._script
+        return None
 
     def _await_holder(self) -> str:
         for _ in range(int(ADDRESS_WAIT_SECONDS / ADDRESS_POLL_SECONDS)):

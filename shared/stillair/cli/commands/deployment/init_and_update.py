@@ -30,7 +30,9 @@ def init(folder: Path, force: bool) -> None:
         steps = (
             "stillair preflight, sam build, sam deploy --guided, stillair verify, stillair dags publish dags"
         )
-        say(f"Next, in {folder}: {steps}")
+        where = "this folder" if folder == Path() else folder
+        say(f"Next, in {where}, run the DAGs on this machine: stillair dev dags")
+        say(f"To deploy them: {steps}")
 
 
 @click.command()

@@ -87,6 +87,8 @@ def dev(
 
 def _print_how_to_reach(stack: LocalStack, state: StateFolder) -> None:
     events_queue = stack.runtime.settings.queue_url(names.EVENTS_QUEUE)
+    exports = [f"export {name}={shlex.quote(value)}" for name, value in stack.environment.items()]
+    script = state.write_script(exports)
     if wants_json():
         reach = {
             "endpoint": stack.endpoint,
@@ -102,6 +104,8 @@ def _print_how_to_reach(stack: LocalStack, state: StateFolder) -> None:
     click.echo(remembering.summary(stack.restored, state.saved.folder))
     click.echo(f"Console: {stack.endpoint}/\nAPI: {stack.endpoint}/api/v2\nEvents queue: {events_queue}")
     click.echo("To reach it from another shell, with stillair, boto3 or the AWS CLI:\n")
-    for name, value in stack.environment.items():
-        click.echo(f"  export {name}={shlex.quote(value)}")
+    for line in exports:
+        click.echo(f"  {line}")
+    if script:
+        click.echo(f"\nOr, for the same effect: source {shlex.quote(remembering.shown(script))}")
     click.echo("\nThen try: stillair dags list, stillair events send ASSET, stillair runs list\n")

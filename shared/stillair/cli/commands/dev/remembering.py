@@ -44,7 +44,7 @@ def kept(stack: LocalStack, state: StateFolder, is_fresh: bool, progress: Progre
     """Run the stack. If a change cannot be saved, the block is interrupted and the reason is raised."""
     with state:
         if is_fresh and (aside := state.saved.start_over()):
-            progress.show(f"The saved state cannot be read, so it was moved to {_shown(aside)}.")
+            progress.show(f"The saved state cannot be read, so it was moved to {shown(aside)}.")
         try:
             with stack:
                 assert stack.keeper
@@ -62,12 +62,12 @@ def kept(stack: LocalStack, state: StateFolder, is_fresh: bool, progress: Progre
 
 def summary(restored: "Restored | None", folder: Path) -> str:
     if restored is None:
-        return f"It starts with nothing, and saves its state in {_shown(folder)}."
+        return f"It starts with nothing, and saves its state in {shown(folder)}."
     runs, variables = counted(restored.runs, "run"), counted(restored.variables, "variable")
     connections, objects = counted(restored.connections, "connection"), counted(restored.objects, "object")
     return (
         f"It has restored {runs}, {variables}, {connections} and {objects} in your buckets "
-        f"from {_shown(folder)}. --fresh starts over."
+        f"from {shown(folder)}. --fresh starts over."
     )
 
 
@@ -77,7 +77,7 @@ def notes(stack: LocalStack, state: StateFolder, has_chosen_port: bool) -> list[
     if state.last_port and not (has_chosen_port or stack.endpoint.endswith(f":{state.last_port}")):
         told.append(f"Port {state.last_port} is in use, so other shells need the new variables.")
     if state.passed_over:
-        told.append(f"The state in {_shown(state.passed_over)} is not used, as it is read-only or not yours.")
+        told.append(f"The state in {shown(state.passed_over)} is not used, as it is read-only or not yours.")
     if stack.restored is None:
         return told
     if tries := stack.restored.interrupted_tries:
@@ -90,6 +90,6 @@ def notes(stack: LocalStack, state: StateFolder, has_chosen_port: bool) -> list[
     return told
 
 
-def _shown(path: Path) -> str:
+def shown(path: Path) -> str:
     here = Path.cwd()
     return click.format_filename(path.relative_to(here) if path.is_relative_to(here) else path)
