@@ -3,6 +3,7 @@
 from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError, NoRegionError
 
 DENIED = ("AccessDenied", "AccessDeniedException", "UnauthorizedOperation")
+FOR_DEV = "To reach `stillair dev` instead, source the file reach.sh that it names as it starts."
 
 
 def is_denied(error: Exception) -> bool:
@@ -13,11 +14,11 @@ def explain(error: Exception) -> str | None:
     cause = str(error).rstrip(".")
     match error:
         case NoCredentialsError():
-            return (
-                "There are no AWS credentials: sign in, or choose a profile with --profile or $AWS_PROFILE."
-            )
+            fix = "sign in, or choose a profile with --profile or $AWS_PROFILE"
+            return f"There are no AWS credentials: {fix}. {FOR_DEV}"
         case NoRegionError():
-            return "No AWS region is set: give --region, $AWS_DEFAULT_REGION, or region in stillair.toml."
+            fix = "give --region, $AWS_DEFAULT_REGION, or region in stillair.toml"
+            return f"No AWS region is set: {fix}. {FOR_DEV}"
         case ClientError() if is_denied(error):
             said = " ".join(error.response["Error"].get("Message", "").split()).rstrip(".")
             return (
