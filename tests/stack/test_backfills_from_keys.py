@@ -178,6 +178,46 @@ def test_keys_that_ran_or_wait_and_the_events_that_each_run_sees(lab):
     assert [each["extra"] for each in upstream["asset_events"]] == seen["2026-02-02"][1]
 
 
+def test_a_run_gets_every_event_whose_wait_it_ends(lab):
+    lab.publish(consumer('Asset("a") & Asset("b")'), pause_new=True)
+    lab.send("b", "2026-02-01", extra={"n": 1})
+    set_paused(lab.store, "d", False)
+    lab.send("a", "2026-02-01", extra={"n": 2})
+    lab.send("a", "2026-02-01", extra={"n": 3})
+
+    backfill(lab, "2026-02-01", "2026-02-01")
+
+    ((_, (_, extras)),) = lab.results("d")
+    assert (sorted(extra["n"] for extra in extras), list(lab.waiting())) == ([1, 2, 3], [])
+
+
+def test_a_corrected_key_keeps_the_events_that_its_backfill_had(lab):
+    lab.publish(consumer('Asset("a") & Asset("b")'), pause_new=True)
+    lab.send("a", "2026-02-01", extra={"n": 1}, partition_date="2026-02-01T00:00:00Z")
+    lab.send("b", "2026-02-01", extra={"n": 2}, partition_date="2026-02-01T00:00:00Z")
+    set_paused(lab.store, "d", False)
+    backfill(lab, "2026-02-01", "2026-02-01")
+
+    lab.send("a", "2026-02-01", extra={"n": 3}, partition_date="2026-02-01T00:00:00Z")
+    by_hand.fire(lab.store, by_hand.plan_firing(lab.store, "d", "2026-02-01"))
+    lab.settle()
+
+    seen = [sorted(extra["n"] for extra in extras) for _, (_, extras) in lab.results("d")]
+    assert sorted(seen) == [[1, 2], [2, 3]]
+
+
+def test_a_run_gets_no_event_whose_key_its_mapper_refuses(lab):
+    only = 'partition_mapper_config={Asset("b"): AllowedKeyMapper(["us"])}'
+    lab.publish(consumer('Asset("a") | Asset("b")', more=only), pause_new=True)
+    lab.send("a", "eu", extra={"n": 1})
+    lab.send("b", "eu", extra={"n": 2})
+    set_paused(lab.store, "d", False)
+
+    backfill(lab, "2026-01-01", "2026-12-31")
+
+    assert dict(lab.results("d")) == {"eu": [None, [{"n": 1}]]}
+
+
 def test_cancelling_starts_no_more(planning):
     number = start(planning, "2026-02-01", "2026-02-03", "any", max_active_runs=1)
     planning.stack.wait_until_idle()

@@ -6,9 +6,11 @@ from datetime import datetime
 from functools import partial
 
 from stillair.documents import Payload
+from stillair.engine.serialized import AssetSchedule
 from stillair.errors import NotFoundError
-from stillair.events.assets import AssetEvent, AssetSelector, Condition, SerializedAsset, normalize_uri
+from stillair.events.assets import AssetEvent, AssetSelector, SerializedAsset, normalize_uri
 from stillair.events.s3_patterns import SerializedS3Watcher
+from stillair.partitions import UnmappableKeyError, place
 from stillair.records.dags import AssetLink, DagHead, bucket_owner, dag_key, link_owner
 from stillair.records.events import LogEntry, history_by_key
 from stillair.records.keys import HIGHEST, Key, Kind, part, stamp
@@ -103,16 +105,22 @@ def past_events(
     return load_events(store, (entry.event for entry in entries))
 
 
-def newest_with_key(store: Reader, condition: Condition, partition_key: str) -> list[Key]:
+def newest_with_key(store: Reader, schedule: AssetSchedule, partition_key: str) -> list[Key]:
     """Each asset's newest entry with this key. Empty unless those that are left meet the condition."""
-    directory, selectors = AssetDirectory(store), list(condition.selectors())
+    directory, selectors = AssetDirectory(store), list(schedule.condition.selectors())
 
     def newest(asset: SerializedAsset | None) -> list[Key]:
-        group, prefix = history_by_key(link_owner(asset.name if asset else "")), f"{part(partition_key)}#"
-        return store.db.listed_under(Kind.LOG.table, group, prefix, ascending=False, limit=1) if asset else []
+        if not (asset and (mapper := schedule.built_in_mapper(asset.name, asset.uri))):
+            return []
+        try:
+            place(mapper, partition_key, None)
+        except UnmappableKeyError:
+            return []
+        group, prefix = history_by_key(link_owner(asset.name)), f"{part(partition_key)}#"
+        return store.db.listed_under(Kind.LOG.table, group, prefix, ascending=False, limit=1)
 
     found = store.parallel([partial(newest, directory.find(each)) for each in selectors])
-    is_met = condition.holds(lambda each: bool(found[selectors.index(each)]))
+    is_met = schedule.condition.holds(lambda each: bool(found[selectors.index(each)]))
     return sorted({key for keys in found for key in keys}) if is_met else []
 
 

@@ -15,9 +15,9 @@ from stillair.events.assets import AssetEvent, AssetSelector
 from stillair.partitions import PartitionMapper, Placement, UnmappableKeyError
 from stillair.records.assets import AssetDirectory, load_events
 from stillair.records.backfills import LatestRun, latest_key
-from stillair.records.dags import DagHead, dag_key
+from stillair.records.dags import DagHead, dag_key, link_owner
 from stillair.records.events import LogEntry
-from stillair.records.keys import HIGHEST, Kind
+from stillair.records.keys import HIGHEST, Key, Kind
 from stillair.records.partitions import (
     Arrival,
     Firing,
@@ -112,12 +112,21 @@ class PartitionContents:
             taken.add(firing)
         return taken
 
+    @property
+    def logged(self) -> list[Key] | None:
+        """A run would also take the events that a backfill gave the earlier one."""
+        taken = self.earlier.events_taken if self.earlier else None
+        return taken.logged or None if taken else None
+
     @cached_property
     def events(self) -> list[AssetEvent]:
         """The events as the run's tasks would get them."""
         partition = self.partition
         taken = Consumed(
-            partition_key=partition.partition_key, firing=partition.firing, inherited=self.inherited
+            partition_key=partition.partition_key,
+            firing=partition.firing,
+            inherited=self.inherited,
+            logged=self.logged,
         )
         return consumed_events(self.store, partition.dag_id, taken)
 
@@ -298,7 +307,8 @@ class Input:
 def complete_events(store: Reader, dag_id: str, consumed: Consumed) -> list[AssetEvent]:
     """The run's events, for a task. It refuses if some have expired, as the task could not tell."""
     events = [] if consumed.lacks_expired_events else consumed_events(store, dag_id, consumed)
-    lacks_logged = consumed.logged is not None and len(events) < max(1, len(consumed.logged))
+    had = {link_owner(event.asset.name) for event in events}
+    lacks_logged = consumed.logged == [] or any(key.owner not in had for key in consumed.logged or ())
     if consumed.lacks_expired_events or lacks_logged:
         raise StillairError(
             f"Events of the partition {consumed.partition_key!r} have expired, so this "
@@ -310,19 +320,23 @@ def complete_events(store: Reader, dag_id: str, consumed: Consumed) -> list[Asse
 
 def consumed_events(store: Reader, dag_id: str, consumed: Consumed) -> list[AssetEvent]:
     """A run's events, oldest first. One that inherits collections gets only the newest event of each key."""
-    if consumed.logged is not None:
-        logged = load_events(store, (each.event for each in store.db.get_all(LogEntry, consumed.logged)))
-        return sorted(logged, key=lambda event: (event.timestamp, event.id))
     owner, first = partition_owner(dag_id, consumed.partition_key), consumed.inherited.first_from(0)
     low, high = firing_prefix(consumed.firing if first is None else first), firing_prefix(consumed.firing)
     arrivals = map(Arrival.from_item, store.db.items(Kind.ARRIVAL, owner, low, high + HIGHEST))
     taken = (each for each in arrivals if each.firing == consumed.firing or each.firing in consumed.inherited)
     events = load_events(store, (arrival.event for arrival in taken))
+    if consumed.logged:
+        logged = load_events(store, (each.event for each in store.db.get_all(LogEntry, consumed.logged)))
+        events += [each for each in logged if not any(_replaces(event, each) for event in events)]
     events.sort(key=lambda event: (event.timestamp, event.id))
     if first is None:
         return events
     newest = {(event.asset.name, event.partition_key): event for event in events}
     return sorted(newest.values(), key=lambda event: (event.timestamp, event.id))
+
+
+def _replaces(event: AssetEvent, other: AssetEvent) -> bool:
+    return event.asset.name == other.asset.name and (event.timestamp, event.id) >= (other.timestamp, other.id)
 
 
 def lacked_by(store: Reader, run: Run) -> Missing:

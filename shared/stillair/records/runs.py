@@ -36,7 +36,7 @@ class Consumed(Document):
     missing: Payload | None = None
     # The run builds on an earlier one whose events have expired.
     lacks_expired_events: bool = False
-    # With this, no arrival is meant, but these entries in the assets' histories. See `Run.logged_events`.
+    # The run takes these entries of the assets' histories too, unless a later event has arrived.
     logged: list[Key] | None = None
 
 
@@ -206,7 +206,7 @@ class Run(Record):
     @property
     def events_taken(self) -> Consumed | None:
         """What the run's tasks get as `triggering_asset_events`."""
-        if self.logged_events is None:
+        if self.logged_events is None or (self.consumed and self.consumed.logged == self.logged_events):
             return self.consumed
         # No partition has this firing, so an older worker finds no events.
         return Consumed(partition_key=self.facts.partition_key, firing=-1, logged=self.logged_events)

@@ -173,9 +173,7 @@ class BackfillAdvance:
         """None unless the DAG is backfilled from its assets' keys."""
         dag = self._store.dag(head.version.dag_hash)
         return (
-            newest_with_key(self._store, dag.assets.condition, key)
-            if key and dag.assets and keeps_keys(dag)
-            else None
+            newest_with_key(self._store, dag.assets, key) if key and dag.assets and keeps_keys(dag) else None
         )
 
     def _start(self, head: DagHead, run_id: str, writes: list[Write]) -> None:

@@ -131,6 +131,7 @@ def fire_anyway(
     assert run.consumed
     run.user = user
     run.consumed.cause, run.consumed.inherited = cause, contents.inherited
+    run.consumed.logged = contents.logged
     run.consumed.lacks_expired_events = read_ahead(
         partial(_lacks_expired_events, contents), (partial(getattr, each, "have") for each in inputs)
     )
@@ -149,7 +150,8 @@ def take_over_wait(known: Known, head: DagHead, run: Run) -> list[Write]:
     if partition is None or not partition.collection.inputs or awaits_rejudging(head, partition):
         return []
     partition = partition.model_copy(deep=True)
-    run.consumed = Consumed(partition_key=key, firing=partition.firing)
+    # The run gets what has waited as well, since an event may have come after its assets' were looked up.
+    run.consumed = Consumed(partition_key=key, firing=partition.firing, logged=run.logged_events)
     run.calls_for_review = partition.stale is not None
     fired = Firing(dag_id=dag_id, partition_key=key, firing=partition.firing, run_id=run.facts.run_id)
     partition.hand_to_run(run.consumed.inherited)
