@@ -12,6 +12,7 @@ from stillair.errors import ConflictError, StillairError
 from stillair.local.state import entries, journal, saved, snapshot
 from stillair.local.state.entries import Entry, UnreadableStateError
 from stillair.local.state.folders import StateFolder
+from stillair.local.state.images import keep_out_of_images
 from stillair.local.state.saved import SavedState
 from stillair.local.state.snapshot import StackNames
 from stillair.operations.backups import archive
@@ -252,6 +253,61 @@ def test_the_folder_is_private_and_hidden_from_git_and_from_bundles(tmp_path):
     assert [path.name for path in walk(tmp_path)] == ["dag.py"]
     subprocess.run(["git", "init", "-q"], cwd=tmp_path, check=True)
     assert subprocess.check_output(["git", "status", "--porcelain"], cwd=tmp_path) == b"?? dag.py\n"
+
+
+@pytest.mark.parametrize(
+    "files, changed",
+    [
+        ([".git/HEAD"], []),
+        (["team/Dockerfile"], ["team/.dockerignore"]),
+        (["Dockerfile"], []),
+        ([".git/HEAD", "infra/Dockerfile"], [".dockerignore"]),
+        ([".git/HEAD", ".dockerignore", "ci/a.dockerignore"], [".dockerignore", "ci/a.dockerignore"]),
+        (["team/dags/.containerignore"], ["team/dags/.containerignore"]),
+    ],
+)
+def test_each_build_that_could_take_the_state_in_is_told_once_to_ignore_it(tmp_path, files, changed):
+    (dags := tmp_path / "team" / "dags").mkdir(parents=True)
+    for name in files:
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text("own")
+
+    assert (len(keep_out_of_images(place(dags))), keep_out_of_images(place(dags))) == (len(changed), [])
+
+    found = {*tmp_path.rglob("*.dockerignore"), *tmp_path.rglob(".containerignore")}
+    assert {each.relative_to(tmp_path).as_posix(): each.read_text() for each in found} == {
+        name: "own\n" * (name in files) + "**/.stillair-dev\n" for name in changed
+    }
+
+
+def test_a_state_that_was_moved_while_open_leaves_the_one_in_its_old_place_alone(tmp_path):
+    moved = opened(tmp_path / "state", [item("moved")])
+    (tmp_path / "state").rename(tmp_path / "elsewhere")
+    opened(tmp_path / "state", [item("new")]).end(None)
+    before = {each.name: each.read_bytes() for each in (tmp_path / "state").iterdir()}
+
+    for step in (moved.sync, lambda: moved.fold(NAMES)):
+        with pytest.raises(FileNotFoundError, match="moved"):
+            step()
+    moved.end(NAMES)
+
+    assert {each.name: each.read_bytes() for each in (tmp_path / "state").iterdir()} == before
+    assert list(SavedState(tmp_path / "elsewhere").entries()) == [item("moved")]
+
+
+def test_what_a_killed_fresh_start_left_is_deleted(tmp_path):
+    opened(tmp_path / "state", *CHANGES).end(None)
+    (tmp_path / "state").rename(tmp_path / "state.deleted")
+    opened(tmp_path / "state").end(None)
+    assert [each.name for each in tmp_path.iterdir()] == ["state"]
+
+
+def test_a_new_project_knows_of_the_state_that_its_dags_had(tmp_path):
+    (dags := tmp_path / "dags").mkdir()
+    opened(earlier := place(dags)).end(None)
+    with StateFolder(dags, tmp_path, ["dev"]) as state:
+        opened(state.saved.folder).end(None)
+        assert state.others() == [earlier]
 
 
 def test_a_folder_that_cannot_be_written_has_its_state_with_the_user_from_then_on(tmp_path, monkeypatch):

@@ -13,7 +13,7 @@ from typing import Any, Self
 
 from stillair.documents import digest
 from stillair.errors import ConflictError, StillairError
-from stillair.local.state.saved import SavedState
+from stillair.local.state.saved import SET_ASIDE, SNAPSHOT, SavedState
 
 # Nothing whose name starts with a dot is loaded, bundled or taken for a save.
 NAME = ".stillair-dev"
@@ -70,6 +70,12 @@ class StateFolder:
             self._script.write_text("".join(f"{line}\n" for line in lines))
             return self._script
         return None
+
+    def others(self) -> list[Path]:
+        """The states that a user may have expected, as after renaming the DAG folder or `stillair init`."""
+        tops = {self.saved.folder.parents[1], self._dags.resolve() / NAME}
+        found = {file.parent for top in tops if top.name == NAME for file in top.glob(f"*/*/{SNAPSHOT}")}
+        return sorted(each for each in found - {self.saved.folder} if SET_ASIDE not in each.name)
 
     def _await_holder(self) -> str:
         for _ in range(int(ADDRESS_WAIT_SECONDS / ADDRESS_POLL_SECONDS)):

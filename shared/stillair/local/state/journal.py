@@ -25,7 +25,7 @@ class Journal:
     def __init__(self, path: Path) -> None:
         with writing_file(path) as file:
             file.write(json.dumps({"stillair_journal": FORMAT}).encode() + b"\n")
-        self._descriptor = os.open(path, os.O_WRONLY | os.O_APPEND)
+        self._path, self._descriptor = path, os.open(path, os.O_WRONLY | os.O_APPEND)
         self.size = self._synced = os.fstat(self._descriptor).st_size
 
     def add(self, entries: Sequence[Entry]) -> None:
@@ -51,8 +51,11 @@ class Journal:
             self._synced = size
 
     @property
-    def is_deleted(self) -> bool:
-        return not os.fstat(self._descriptor).st_nlink
+    def is_in_place(self) -> bool:
+        try:
+            return os.path.samestat(os.fstat(self._descriptor), self._path.stat())
+        except (FileNotFoundError, NotADirectoryError):
+            return False
 
     def close(self) -> None:
         os.close(self._descriptor)

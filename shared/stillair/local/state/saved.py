@@ -22,6 +22,7 @@ from stillair.local.state.journal import Journal, Placed
 from stillair.local.state.snapshot import StackNames
 
 SNAPSHOT = "state.backup"
+SET_ASIDE = ".set-aside-"
 _JOURNAL = re.compile(r"journal-([1-9]\d*)")
 # Journals are folded in once they are larger than both this and the snapshot, which keeps a write's share of
 # that work the same at any size.
@@ -36,6 +37,7 @@ class SavedState:
 
     def __init__(self, folder: Path) -> None:
         self.folder, self._snapshot = folder, folder / SNAPSHOT
+        self._doomed = folder.with_name(f"{folder.name}.deleted")
         self._lock = threading.Lock()
         # The journals that are no longer added to.
         self._closed: list[int] = []
@@ -64,6 +66,8 @@ class SavedState:
             raise UnreadableStateError(file, fault) from None
 
     def begin(self, names: StackNames) -> None:
+        # A kill in `start_over` leaves secrets that the user has asked to delete.
+        shutil.rmtree(self._doomed, ignore_errors=True)
         self.folder.mkdir(0o700, exist_ok=True)
         if not self.exists:
             snapshot.write(self._snapshot, names, [], self._number)
@@ -77,8 +81,7 @@ class SavedState:
             self._journal.add(entries)
 
     def sync(self) -> None:
-        if self._journal.is_deleted:
-            raise FileNotFoundError(errno.ENOENT, "The folder has been deleted")
+        self._check_place()
         self._journal.sync()
 
     @property
@@ -87,6 +90,7 @@ class SavedState:
 
     def fold(self, names: StackNames) -> None:
         """This reads only files, so the stack goes on meanwhile. If it fails, the journals stay."""
+        self._check_place()
         self._fold_at = 2 * max(self._fold_at, self._closed_bytes + self._journal.size)
         earlier, later = self._journal, Journal(self._path(self._number + 1))
         with self._lock:
@@ -96,8 +100,9 @@ class SavedState:
 
     def end(self, names: StackNames | None) -> None:
         """With `names`, leave only a snapshot."""
+        is_in_place = self._journal.is_in_place
         self._put_by(self._journal)
-        if names:
+        if names and is_in_place:
             self._fold_closed(names)
 
     def start_over(self) -> Path | None:
@@ -107,16 +112,20 @@ class SavedState:
         try:
             deque(self.entries(), maxlen=0)
         except UnreadableStateError:
-            stem = f"{self.folder.name}.set-aside-{datetime.now():%Y%m%d-%H%M%S}"
+            stem = f"{self.folder.name}{SET_ASIDE}{datetime.now():%Y%m%d-%H%M%S}"
             places = (self.folder.with_name(stem + "+" * more) for more in count())
             return self.folder.rename(next(place for place in places if not place.exists()))
         finally:
             self._closed, self._number = [], 1
         # A kill must not leave half of it, which would look like damage.
-        doomed = self.folder.with_name(f"{self.folder.name}.deleted")
-        shutil.rmtree(doomed, ignore_errors=True)
-        shutil.rmtree(self.folder.rename(doomed))
+        shutil.rmtree(self._doomed, ignore_errors=True)
+        shutil.rmtree(self.folder.rename(self._doomed))
         return None
+
+    def _check_place(self) -> None:
+        """After a move, the folder's path may lead to another state, which a fold would ruin."""
+        if not self._journal.is_in_place:
+            raise FileNotFoundError(errno.ENOENT, "The folder has been deleted or moved")
 
     def _put_by(self, written: Journal) -> None:
         self._closed.append(self._number)

@@ -15,16 +15,19 @@ from stillair.cli.options import LocalOptions
 from stillair.cli.render.progress import Progress
 from stillair.local.stack import LocalStack
 from stillair.local.state.folders import StateFolder
+from stillair.local.state.images import keep_out_of_images
 from stillair.local.state.resuming import missed_runs
 from stillair.operations.publishing.folders import Folder
 from stillair.operations.stack.pools import get_parallelism
-from stillair.operations.wording import counted
+from stillair.operations.wording import counted, listed
 from stillair.store.stack import Store
 
 if TYPE_CHECKING:
     from stillair.deploy.settings import Stage
     from stillair.local.account.lending import TaskAccount
     from stillair.local.state.keeper import Keeper, Restored
+
+OTHERS_NAMED = 3
 
 
 def variant(stage: "Stage | None", local: LocalOptions, account: "TaskAccount | None") -> list[str]:
@@ -43,6 +46,8 @@ def source_of(path: Path) -> str:
 def kept(stack: LocalStack, state: StateFolder, is_fresh: bool, progress: Progress) -> Iterator["Keeper"]:
     """Run the stack. If a change cannot be saved, the block is interrupted and the reason is raised."""
     with state:
+        for note in keep_out_of_images(state.saved.folder):
+            click.echo(note, err=True)
         if is_fresh and (aside := state.saved.start_over()):
             progress.show(f"The saved state cannot be read, so it was moved to {shown(aside)}.")
         try:
@@ -79,6 +84,11 @@ def notes(stack: LocalStack, state: StateFolder, has_chosen_port: bool) -> list[
     if state.passed_over:
         told.append(f"The state in {shown(state.passed_over)} is not used, as it is read-only or not yours.")
     if stack.restored is None:
+        if others := state.others():
+            told.append(
+                "Another DAG folder, project or choice of options has left its own state, which is not "
+                f"used: {listed(list(map(shown, others)), OTHERS_NAMED)}."
+            )
         return told
     if tries := stack.restored.interrupted_tries:
         told.append(f"The last stop interrupted {counted(tries, 'task')}, which will start again.")
