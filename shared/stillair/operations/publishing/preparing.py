@@ -15,6 +15,7 @@ from stillair import DAG, Asset, BashOperator, EmptyOperator, PythonOperator, Ta
 from stillair.folders.reports import FileReport, LoadedDag, MigrationNeeds, Need, Reads
 from stillair.sdk.loading import folder
 from stillair.sdk.loading.serializing import serialize_dag
+from stillair.secrets.readable import Readable
 from stillair.worker import purity, try_process
 
 # Python adapts a function's code in place after a few calls, which in a fork would copy its page.
@@ -25,6 +26,7 @@ def prepare(finds_needs: bool, traces: bool) -> None:
     try_process.preload()
     for module in ("encodings.utf_8_sig", "importlib.readers", "stillair.compat.support.dates"):
         importlib.import_module(module)
+    Readable.model_rebuild()
     loggers = set(logging.root.manager.loggerDict)
     # With no policies to look for, no user code is imported.
     usual, folder.current = folder.current, folder.Folder(policies={}, from_plugins={})
