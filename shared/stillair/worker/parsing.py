@@ -4,7 +4,7 @@ import math
 import os
 import signal
 import time
-from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from multiprocessing.connection import Connection, wait
@@ -52,6 +52,8 @@ class Parse:
     traced: Collection[str] = ()
     # A worker gives the folder of a try.
     folder: Path | None = None
+    # Each child is a fork of a process that has called `prepare_to_parse`.
+    is_prepared: bool = False
 
 
 @dataclass
@@ -69,13 +71,7 @@ def parse_files(
 
 
 def parse_each(runtime: Runtime, parse: Parse, files: Sequence[str]) -> list[FileReport]:
-    reports = {report.file: report for report in as_parsed(runtime, parse, files)}
-    return [reports[file] for file in files]
-
-
-def as_parsed(runtime: Runtime, parse: Parse, files: Sequence[str]) -> Generator[FileReport, None, None]:
-    """Give each file's report as soon as it is there."""
-    waiting, running = list(reversed(files)), dict[str, _Running]()
+    waiting, running, reports = list(reversed(files)), dict[str, _Running](), dict[str, FileReport]()
     # The files whose traced load was stopped, with what they had read until then.
     doubted: dict[str, Reads] = {}
     try:
@@ -91,19 +87,19 @@ def as_parsed(runtime: Runtime, parse: Parse, files: Sequence[str]) -> Generator
                     doubted[file] = report.reads or Reads(doubt="Its load cannot be watched.")
                     waiting.append(file)
                 else:
-                    report.file, report.reads = file, doubted.get(file, report.reads)
-                    yield report
+                    report.reads, reports[file] = doubted.get(file, report.reads), report
     finally:
         for each in running.values():
             _stop(each.child)
+    return [reports[file] for file in files]
 
 
 def _ended(runtime: Runtime, running: dict[str, _Running]) -> Iterator[tuple[str, FileReport, bool]]:
     """Wait a little, and take out the files that are done. The last value says that time ran out."""
-    wait([each.child.pipe for each in running.values()], WATCH_SECONDS)
+    ready = wait([each.child.pipe for each in running.values()], WATCH_SECONDS)
     for file, each in list(running.items()):
         is_late = runtime.elapsed() >= each.began + each.allowed
-        if is_late or each.child.pipe.poll() or each.child.process.exitcode is not None:
+        if is_late or each.child.pipe in ready or each.child.process.exitcode is not None:
             report = _collect(file, each.child, each.allowed if is_late else None)
             if report.allowed_seconds:
                 each.allowed = report.allowed_seconds
@@ -167,24 +163,33 @@ def _add_upcoming_runs(loaded: LoadedFile, count: int) -> None:
             )
 
 
-def take_environment(environment: Mapping[str, str]) -> None:
+def prepare_to_parse(setup: ProcessSetup, environment: Mapping[str, str]) -> None:
+    """Do the part of a child's setup that a fork inherits."""
     # The zone is a worker's, or `pendulum.today()` would give a DAG the zone of whoever publishes it.
     os.environ.update({"TZ": "UTC", **environment})
     time.tzset()
+    setup.prepare(_nowhere(), Masker().add)
 
 
-def _isolate(setup: ProcessSetup, environment: Mapping[str, str], seconds: float) -> Masker:
+def _nowhere() -> int:
+    """What a file prints or logs while it loads must reach neither a command's output nor Lambda's log."""
+    return os.open(os.devnull, os.O_WRONLY)
+
+
+def _isolate(
+    setup: ProcessSetup, environment: Mapping[str, str], seconds: float, is_prepared: bool = False
+) -> Masker:
     """Prepare a child process for users' code, and return the masker that learns its secrets."""
     # On the local stack the child has a session of its own already.
     with suppress(PermissionError):
         os.setsid()
-    take_environment(environment)
     # The child has left the command's group, so it must end by itself if the command is killed.
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     signal.alarm(2 * math.ceil(seconds))
+    if not is_prepared:
+        prepare_to_parse(setup, environment)
     masker = Masker()
-    # What a file prints or logs while it loads must reach neither a command's output nor Lambda's log.
-    setup.enter(os.open(os.devnull, os.O_WRONLY), masker.add)
+    setup.enter_again(_nowhere(), masker.add)
     return masker
 
 
@@ -228,7 +233,7 @@ def _trace(pipe: Connection, file: str, root: Path, masker: Masker) -> "Trace":
 
 def _parse(pipe: Connection, file: str, parse: Parse) -> NoReturn:
     root, seconds = parse.root, parse.seconds
-    masker, pid = _isolate(parse.setup, parse.environment, seconds), os.getpid()
+    masker, pid = _isolate(parse.setup, parse.environment, seconds, parse.is_prepared), os.getpid()
     if parse.folder:
         work_in(parse.folder, root)
     trace = _trace(pipe, file, root, masker) if parse.traced else None

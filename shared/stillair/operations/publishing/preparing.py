@@ -13,20 +13,24 @@ import pendulum
 
 from stillair import DAG, Asset, BashOperator, EmptyOperator, PythonOperator, TaskGroup, task
 from stillair.folders.reports import FileReport, LoadedDag, MigrationNeeds, Need, Reads
+from stillair.folders.settings import import_paths
+from stillair.sdk.extensions import installed
 from stillair.sdk.loading import folder
 from stillair.sdk.loading.serializing import serialize_dag
-from stillair.secrets.readable import Readable
 from stillair.worker import purity, try_process
 
 # Python adapts a function's code in place after a few calls, which in a fork would copy its page.
 REHEARSALS = 10
 
 
-def prepare(finds_needs: bool, traces: bool) -> None:
+def prepare(root: Path, finds_needs: bool, traces: bool) -> None:
     try_process.preload()
     for module in ("encodings.utf_8_sig", "importlib.readers", "stillair.compat.support.dates"):
         importlib.import_module(module)
-    Readable.model_rebuild()
+    # `sdk/loading/packages.py` looks so for the package of each module that imports from Airflow.
+    list(root.glob("*.dist-info/RECORD"))
+    for place in import_paths(root):
+        installed.offered_in(place)
     loggers = set(logging.root.manager.loggerDict)
     # With no policies to look for, no user code is imported.
     usual, folder.current = folder.current, folder.Folder(policies={}, from_plugins={})

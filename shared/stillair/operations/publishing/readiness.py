@@ -78,6 +78,9 @@ class Target:
 
     def lacks_library(self, name: str) -> bool | None:
         """`name` is a module or a provider that is installed on this machine."""
+        # Most modules are named after their package, and finding the others' reads every package's files.
+        if canonical(name) in self.libraries:
+            return False
         owners = self._distributions().get(name.partition(".")[0], [name])
         if self.libraries & set(map(canonical, owners)):
             return False

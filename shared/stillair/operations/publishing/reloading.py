@@ -95,11 +95,12 @@ class Reloader:
 
     def _forget(self, difference: _Difference, is_intact: bool) -> None:
         is_outside_same = all(stamp_of(path) == stamp for path, stamp in self._stamps.items())
-        if not (is_outside_same and self._stamps):
+        concerns_all = any(map(_concerns_every_file, self.changed))
+        if concerns_all or not (is_outside_same and self._stamps):
             # Perhaps a library has been installed. The loader's process has looked for those too.
             self._loader.close()
             self._stamps = {place: stamp_of(place) for place in sys.path if os.path.isabs(place)}
-        if not (is_intact and is_outside_same) or any(map(_concerns_every_file, self.changed)):
+        if concerns_all or not (is_intact and is_outside_same):
             self._reports = {}
         now = self._runtime.now()
         self._reports = {
@@ -128,9 +129,9 @@ class Reloader:
         doubted = {
             file: reads for file in wanted if file in known and (reads := known[file].reads) and reads.doubt
         }
-        for report in self._loader.parse(wanted, watched=watched, traced=set(wanted) - doubted.keys()):
-            report.reads = report.reads or doubted.get(report.file)
-            known[report.file] = report
+        reports = self._loader.parse(wanted, watched=watched, traced=set(wanted) - doubted.keys())
+        for file, report in zip(wanted, reports, strict=True):
+            report.reads, known[file] = report.reads or doubted.get(file), report
             self._stamps = (report.reads.stamps if report.reads else {}) | self._stamps
         self.loaded += wanted
         return [known[file] for file in files]
