@@ -32,7 +32,7 @@ from stillair.operations.partitions import by_hand
 from stillair.operations.publishing.checking import check
 from stillair.operations.publishing.definitions import Sending, send_definition
 from stillair.operations.publishing.layout import Layout
-from stillair.operations.publishing.publishing import Options
+from stillair.operations.publishing.publishing import Memory, Options
 from stillair.operations.runs import backfills, human_input
 from stillair.operations.runs.amending import apply_plans
 from stillair.operations.runs.clearing import Clear, plan_clear
@@ -148,8 +148,14 @@ def use_backends(lab):
         Path(folder, "shelved.py").write_text(SHELVED)
         Path(folder, "airflow_local_settings.py").write_text(POLICIES)
         Path(folder, "shelf.py").write_text("from airflow.sdk import BaseXCom\nclass Shelf(BaseXCom): pass")
-        checked = check(lab.stack.runtime, Path(folder), layout=Layout(FolderSettings(config=config)))
-        publish_locally(lab.stack, checked, Options("shelved", pause_new=False))
+        layout, options = Layout(FolderSettings(config=config)), Options("shelved", pause_new=False)
+        # Its DAGs are carried to another bundle, get a version, and then follow their source as under `dev`.
+        saves = [("a.txt", None), ("b.txt", None), ("shelved.py", memory := Memory()), ("c.txt", memory)]
+        for file, remembered in saves:
+            with Path(folder, file).open("a") as saved:
+                saved.write("\n")
+            checked = check(lab.stack.runtime, Path(folder), layout=layout)
+            publish_locally(lab.stack, checked, options, remembered)
     assert lab.run("shelved", urgent=True).state == lab.run("labelled").state == "success"
 
 

@@ -224,6 +224,8 @@ def test_a_head_that_was_read_just_before_a_save_does_not_get_the_saved_file(lab
         ("b.py", "c"),
         ("a.py", ""),
         ("README.md", ""),
+        ("users/dag.py", ""),
+        ("ignored.py", ""),
         ("../plugins/p.py", "abc"),
     ],
 )
@@ -232,7 +234,9 @@ def test_a_dag_is_seen_to_use_what_it_imports_or_names(tmp_path, saved, users):
         "a.py": "def task():\n    from lib import (\n        near,\n    )\nSQL = 'orders/extract.sql'",
         "b.py": "SQL = 'users/extract.sql'; trigger_dag_id = 'a'",
         "c.py": "COMMAND = 'python dags/b.py'",
-        "lib/near.py": "from .deep import X",
+        "lib/near.py": "from .deep import X\nfrom airflow.sdk import dag",
+        "ignored.py": "import stillair",
+        ".airflowignore": "ignored.py",
     }
     files = dict.fromkeys([saved, "orders/extract.sql", "users/extract.sql"], "") | files
     users, uses, found = set(users) | ({"c"} if "b" in users else set()), Uses(), []
@@ -242,3 +246,24 @@ def test_a_dag_is_seen_to_use_what_it_imports_or_names(tmp_path, saved, users):
             path.write_text(text + ending * (name == saved))
         found.append(uses.digests(read_folder(tmp_path / "dags"), ["a.py", "b.py", "c.py"]))
     assert {file[0] for file in found[0] if found[0][file] != found[1][file]} == users
+
+
+OWN_TIMETABLE = """
+import importlib
+from airflow.timetables.base import DagRunInfo, Timetable
+
+class Own(Timetable):
+    def next_dagrun_info(self, *, last_automated_data_interval, restriction):
+        year = importlib.import_module("neigh" + "bour").VALUE
+        return DagRunInfo.exact(__import__("pendulum").datetime(year, 1, 1))
+
+d = DAG("own", schedule=Own(), start_date=datetime(2020, 1, 1))
+"""
+
+
+@pytest.mark.long
+def test_a_custom_timetable_is_asked_again_though_its_dag_keeps_its_version(lab, save):
+    save(own=OWN_TIMETABLE, neighbour=neighbour(2200))
+    assert read_head(lab.store, "own").next_run.run_after.year == 2200
+    assert save(neighbour=neighbour(2201)) == {"neighbour": "changed"}
+    assert read_head(lab.store, "own").next_run.run_after.year == 2201

@@ -60,7 +60,7 @@ def _rehearse(finds_needs: bool) -> None:
     FileReport.model_validate_json(report.to_json())
 
 
-def _sample(schedule: object) -> DAG:
+def _sample(schedule: str | timedelta | list[Asset]) -> DAG:
     def step(value: object = None) -> None:
         pass
 

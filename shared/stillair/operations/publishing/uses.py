@@ -5,14 +5,14 @@ whatever a DAG uses, its new runs get the whole folder as it was last published.
 """
 
 import re
-from collections import defaultdict
+import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from posixpath import basename, dirname
 
 from stillair.documents import digest
-from stillair.folders.settings import BESIDE_PATH, CONFIG_NAME, LOCAL_SETTINGS, OUR_FOLDER
+from stillair.folders.settings import BESIDE_PATH, CONFIG_NAME, LOCAL_SETTINGS, OUR_FOLDER, SETTINGS_PATH
 from stillair.operations.publishing.folders import Folder
 from stillair.records.bucket import content_name
 from stillair.yaml_reader import is_document
@@ -20,6 +20,7 @@ from stillair.yaml_reader.layout import DEFAULTS_FILES
 
 # The text of these may name further files. A longer one is data.
 _TEXTS, _TEXT_BYTES = (".py", ".sql", ".sh", ".bash", ".j2", ".jinja", ".yaml", ".yml", ".json"), 2**20
+_NOT_THE_FOLDERS = {"airflow", "stillair", *sys.stdlib_module_names}
 _WORD = re.compile(r"[\w-]+(?:\.[\w-]+)*")
 _IMPORT = re.compile(r"^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+)?import[ \t]+(\([^)(]*\)|.*)", re.MULTILINE)
 
@@ -44,7 +45,11 @@ class _File:
             paths = [word for word in words if "." in word]
             words.update(DEFAULTS_FILES)
         else:
-            paths = [" ".join(statement) for statement in _IMPORT.findall(text)]
+            # `from airflow.sdk import dag` does not name the folder's own `dag.py`.
+            found = _IMPORT.findall(text)
+            paths = [
+                f"{top} {names}" for top, names in found if top.partition(".")[0] not in _NOT_THE_FOLDERS
+            ]
         modules = set(re.findall(r"\w+", " ".join(paths)))
         return frozenset({*words, *modules, *(f"{module}.py" for module in modules)})
 
@@ -54,7 +59,8 @@ class Uses:
 
     def __init__(self) -> None:
         self._files: dict[str, _File] = {}
-        self._by_word: dict[str, list[str]] = {}
+        # By a word that names them, and then by their folder's name.
+        self._by_word: dict[str, dict[str, list[str]]] = {}
         self._named: dict[str, list[str]] = {}
 
     def file_digest(self, name: str) -> str:
@@ -64,7 +70,10 @@ class Uses:
     def digests(self, folder: Folder, dag_files: Iterable[str]) -> dict[str, str]:
         """By DAG file, a digest of all else that it uses."""
         self._take(folder)
-        shared = self._digest(self._reach(filter(is_for_every_dag, self._files)))
+        # Which files are ignored says nothing about the DAGs that are not.
+        settings = folder.settings.model_copy(update={"ignored": []}).to_json()
+        extensions = filter(is_for_every_dag, self._files.keys() - {SETTINGS_PATH})
+        shared = digest(settings, self._digest(self._reach(extensions)))
         return {file: digest(shared, self._digest(self._reach([file]) - {file})) for file in dag_files}
 
     def _take(self, folder: Folder) -> None:
@@ -77,10 +86,10 @@ class Uses:
                 name: found for name, found in self._named.items() if self._files[name] is earlier[name]
             }
             return
-        self._named, self._by_word = {}, defaultdict(list)
+        self._named, self._by_word = {}, {}
         for name in self._files:
             for word in _words_for(name):
-                self._by_word[word].append(name)
+                self._by_word.setdefault(word, {}).setdefault(basename(dirname(name)), []).append(name)
 
     def _reach(self, first: Iterable[str]) -> set[str]:
         pending = list(first)
@@ -94,15 +103,12 @@ class Uses:
 
     def _named_by(self, name: str) -> Iterator[str]:
         words = self._files[name].words
+        folders = {*words, basename(dirname(name))}
         for word in words & self._by_word.keys():
-            # Of many files called `extract.sql`, those count that are beside the file or in a folder named.
+            # Of many files called `extract.sql`, those count whose folder is this file's or is named in it.
             namesakes = self._by_word[word]
-            near = [
-                each
-                for each in namesakes
-                if dirname(each) == dirname(name) or basename(dirname(each)) in words
-            ]
-            yield from near or namesakes
+            near = [each for each in folders if each in namesakes] if len(namesakes) > 1 else []
+            yield from (file for folder in near or namesakes for file in namesakes[folder])
         # A module in an archive goes with the archive.
         if dirname(name) in self._files:
             yield dirname(name)

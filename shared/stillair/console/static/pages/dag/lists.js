@@ -97,7 +97,11 @@ export function Versions({ dagId, query }) {
   const columns = [
     { title: "Version", width: "90px", cell: (version) => sourceLink(dagId, version.version_number) },
     { title: "Published", width: "200px", cell: (version) => html`<${Time} value=${version.created_at} />` },
-    { title: "Change", cell: ({ change }) => html`<span class=${change === "rebundled" ? "muted" : ""}>${CHANGES[change]}</span>` },
+    {
+      title: "Change",
+      cell: ({ change }) =>
+        html`<span class=${change === "rebundled" ? "muted" : ""}>${CHANGES[change]}</span>`,
+    },
     { title: "From", cell: (version) => version.bundle_name },
     { title: "Bundle", class: "name mono", width: "30%", cell: (version) => version.bundle_version },
   ];
