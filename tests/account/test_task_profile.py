@@ -16,8 +16,6 @@ from tests.containers.bench import stage
 from tests.containers.docker import FakeDocker
 from tests.harness import stillair_here, tasks_of, write_dag
 
-pytestmark = pytest.mark.long
-
 DAGS = """
 import boto3
 
@@ -43,6 +41,7 @@ with DAG("after", schedule=Asset("sent"), max_active_runs=1):
 """
 
 
+@pytest.mark.long
 def test_tasks_reach_the_account_and_nothing_of_the_stack_does(cloud, new_lab):
     with TaskAccount("dev") as account:
         lab = new_lab(account=account, start_at=datetime(2020, 5, 1, tzinfo=UTC))
@@ -64,6 +63,26 @@ def test_tasks_reach_the_account_and_nothing_of_the_stack_does(cloud, new_lab):
     assert str(account).startswith("the AWS account 123456789012 in eu-west-2, as arn:aws:sts::123456789012:")
 
 
+def test_a_test_reaches_the_account_and_a_key_that_it_returns_is_masked(cloud, tmp_path):
+    source = """
+        import boto3
+
+        with DAG("d"):
+            @task
+            def leak():
+                boto3.client("s3").list_buckets()
+                return {"key": boto3.Session().get_credentials().secret_key}
+            leak()
+    """
+    done = stillair_here(
+        "dags", "test", "d", "-S", write_dag(tmp_path, source), "--task-profile", "dev", "--json"
+    )
+
+    assert json.loads(done.stdout)["tasks"][0]["return_value"] == {"key": "***"}, done.stderr
+    assert [each["what"] for each in cloud.requests()] == ["sts:GetCallerIdentity", "s3:ListBuckets"]
+
+
+@pytest.mark.long
 def test_no_ambient_setting_lets_a_task_out(cloud, new_lab, monkeypatch):
     with TaskAccount("dev") as account:
         for name, value in (account.environment | {"AWS_PROFILE": "dev"}).items():
@@ -76,6 +95,7 @@ def test_no_ambient_setting_lets_a_task_out(cloud, new_lab, monkeypatch):
     assert [each["what"] for each in cloud.requests()] == ["sts:GetCallerIdentity"]
 
 
+@pytest.mark.long
 def test_programs_reach_the_account_but_no_other_profile_and_their_keys_are_masked(cloud, new_lab):
     script = (
         "import boto3; boto3.client('s3').list_buckets(); "
@@ -109,6 +129,7 @@ def test_programs_reach_the_account_but_no_other_profile_and_their_keys_are_mask
     assert [each["what"] for each in cloud.requests()] == ["sts:GetCallerIdentity", "s3:ListBuckets"]
 
 
+@pytest.mark.long
 def test_a_wait_takes_real_time_and_a_retry_does_not(cloud, new_lab):
     source = """
         import time_machine
@@ -141,6 +162,7 @@ def test_a_wait_takes_real_time_and_a_retry_does_not(cloud, new_lab):
     assert "bucket lake does not report to this stack" in warning
 
 
+@pytest.mark.long
 def test_a_container_gets_the_keys_and_its_log_does_not(cloud, new_lab, tmp_path, monkeypatch):
     docker = FakeDocker(tmp_path, monkeypatch)
     with TaskAccount("dev") as account:
@@ -159,6 +181,7 @@ def test_a_container_gets_the_keys_and_its_log_does_not(cloud, new_lab, tmp_path
     assert [each["what"] for each in cloud.requests()] == ["sts:GetCallerIdentity"]
 
 
+@pytest.mark.long
 def test_the_option_names_the_account_before_anything_runs(cloud, tmp_path):
     write_dag(tmp_path, DAGS)
     (tmp_path / "input.json").write_text('{"trigger": [{"dag_id": "d"}]}')
@@ -188,6 +211,7 @@ def ask(account, token=None):
             return error.read().decode()
 
 
+@pytest.mark.long
 def test_a_role_is_assumed_once_for_all_tasks(cloud):
     with TaskAccount("role") as account:
         first, second = ask(account), ask(account)
@@ -203,6 +227,7 @@ def test_a_role_is_assumed_once_for_all_tasks(cloud):
     assert [each["what"] for each in cloud.requests()] == ["sts:AssumeRole", "sts:GetCallerIdentity"]
 
 
+@pytest.mark.long
 def test_keys_that_expire_are_renewed_and_a_lapsed_login_says_so_until_it_is_mended(cloud, tmp_path):
     def issue(key, seconds):
         expiry = datetime.fromtimestamp(_real_time() + seconds, UTC).isoformat()
@@ -220,6 +245,7 @@ def test_keys_that_expire_are_renewed_and_a_lapsed_login_says_so_until_it_is_men
         assert account.lent == ["secret-TWO", "token-TWO", "secret-THREE", "token-THREE"]
 
 
+@pytest.mark.long
 def test_keys_that_a_tool_writes_to_the_file_are_taken_up(cloud, tmp_path):
     with TaskAccount("dev") as account:
         config = tmp_path / "config"
@@ -238,6 +264,7 @@ def test_keys_that_a_tool_writes_to_the_file_are_taken_up(cloud, tmp_path):
         ("process", "cannot be used: Error when retrieving credentials"),
     ],
 )
+@pytest.mark.long
 def test_a_profile_that_cannot_be_used(cloud, profile, words):
     with pytest.raises(StillairError) as raised, TaskAccount(profile):
         pass

@@ -134,6 +134,24 @@ def test_tasks_test_takes_airflows_arguments():
     assert "Counting 2026-03-01 rows 7" in done.stderr and "GIVEN" not in os.environ
 
 
+@pytest.mark.long
+def test_task_params_are_not_in_the_conf_and_a_returned_secret_is_not_in_the_table(tmp_path):
+    source = """
+from stillair import DAG, Param, Variable, task
+with DAG("own", params={"rows": Param(type="integer")}):
+    @task
+    def show(number, params, dag_run):
+        return [params["rows"], dag_run.conf, Variable.get("api_key")]
+    show.expand(number=[1])
+"""
+    write(tmp_path, {"dags/own.py": source})
+    options = "--map-index", "0", "-t", '{"rows": 3}', "--conf", '{"a": 1}'
+
+    done = stillair_here("tasks", "test", "own", "show", *options)
+
+    assert '[3, {"a": 1}, "***"]' in done.stdout, done.stdout + done.stderr
+
+
 def test_render_prints_whole_fields_without_secrets_and_runs_nothing(tmp_path):
     conf = json.dumps({"password": "hunter-two"})
     done = stillair_here("tasks", "render", "shop", "load", "2026-03-01", "--conf", conf)

@@ -20,8 +20,6 @@ from stillair.secrets.backends import AwsBackend
 from tests.api.support import shared_lab
 from tests.harness import stillair, stillair_here, write_dag
 
-pytestmark = pytest.mark.long
-
 READS = {"GetQueueUrl", "ListQueueTags", "BatchGetItem", "Query", "GetObject", "GetParameter"}
 MONDAY, TUESDAY, WEDNESDAY = (datetime(2026, 3, day, tzinfo=UTC) for day in (2, 3, 4))
 DAGS = """
@@ -188,6 +186,27 @@ def seen_in_production(lab, run_id, number):
     return json.loads(line.removeprefix("SEEN"))
 
 
+def test_a_replay_gets_the_upstreams_xcom_and_only_reads(lab, tmp_path):
+    source = """
+        with DAG("d"):
+            @task
+            def halve(number):
+                return number / 0
+            halve(task(lambda: 8, task_id="count")())
+    """
+    lab.publish(source)
+    run_id, before = lab.run("d").run_id, Counter(lab.stack.requests)
+    fixed = write_dag(tmp_path / "copy", source.replace("/ 0", "/ 2"))
+    variables = lab.stack.environment | {"AIRFLOW__SECRETS__BACKEND": "stillair_vault.Vault"}
+
+    done = stillair_here("tasks", "replay", "d", run_id, "halve", "-S", fixed, "--json", env=variables)
+
+    assert json.loads(done.stdout)["return_value"] == 4, done.stderr
+    assert "stillair_vault.Vault is asked from this machine" in json.loads(done.stdout)["warnings"][-1]
+    assert {name for _, name in lab.stack.requests - before} <= READS
+
+
+@pytest.mark.long
 def test_a_fixed_task_sees_what_the_try_saw_and_changes_nothing(production, tuesday):
     # This run is the previous success now, but was not then.
     production.lab.run("sales", TUESDAY)
@@ -207,6 +226,7 @@ def test_a_fixed_task_sees_what_the_try_saw_and_changes_nothing(production, tues
     assert "triggered by_key on this machine only" in triggered
 
 
+@pytest.mark.long
 def test_the_code_that_ran_fails_again_and_an_earlier_try_can_be_chosen(production, tuesday):
     result = production.replay("sales", "2026-03-04", "total", "--try", "1", source=DAGS)
 
@@ -218,6 +238,7 @@ def test_the_code_that_ran_fails_again_and_an_earlier_try_can_be_chosen(producti
 
 
 @pytest.mark.parametrize("options", [(), ("--callbacks",)])
+@pytest.mark.long
 def test_callbacks_are_called_only_when_asked_for(production, tuesday, options):
     source = DAGS.replace("retries=1,", "retries=1, on_failure_callback=lambda context: print('PAGED'),")
 
@@ -227,6 +248,7 @@ def test_callbacks_are_called_only_when_asked_for(production, tuesday, options):
     assert any("give --callbacks" in each for each in result["warnings"]) != bool(options)
 
 
+@pytest.mark.long
 def test_it_stops_at_a_breakpoint(production, tuesday):
     source = DAGS.replace("        seen = {", "        breakpoint()\n        seen = {")
 
@@ -236,6 +258,7 @@ def test_it_stops_at_a_breakpoint(production, tuesday):
     assert "Traceback" not in result.stderr
 
 
+@pytest.mark.long
 def test_a_mapped_instance_gets_its_argument_with_reads_that_do_not_grow(production):
     counts = []
     for size in (4, 30):
@@ -250,6 +273,7 @@ def test_a_mapped_instance_gets_its_argument_with_reads_that_do_not_grow(product
     assert ("dynamodb", "Query") not in counts[1]
 
 
+@pytest.mark.long
 def test_a_partition_has_its_key_date_and_events(production):
     production.lab.send("in", "2026-03-02T05:00:00", extra={"rows": 3})
     (run,) = production.lab.runs("by_key")
@@ -265,12 +289,14 @@ def test_a_partition_has_its_key_date_and_events(production):
 
 
 @pytest.mark.parametrize(("task_id", "returned"), [("asks", ["no"]), ("defers", "resumed")])
+@pytest.mark.long
 def test_a_try_goes_on_after_its_answer_or_its_trigger(production, others, task_id, returned):
     result = production.outcome("others", others, task_id, "--rewind")
 
     assert (result["state"], result["return_value"]) == ("success", returned), result["printed"]
 
 
+@pytest.mark.long
 def test_variables_and_connections_are_not_fetched_and_the_error_says_how_to_give_them(production, others):
     result = production.outcome("others", others, "settings", policy="Operator")
 
@@ -281,6 +307,7 @@ def test_variables_and_connections_are_not_fetched_and_the_error_says_how_to_giv
     assert ("ssm", "GetParameter") not in production.requests
 
 
+@pytest.mark.long
 def test_ones_own_come_first_and_the_stacks_variables_only_when_asked_for(production, others, tmp_path):
     (tmp_path / "variables.json").write_text('{"mine": "file"}')
     (tmp_path / "connections.json").write_text('{"warehouse": "postgres://laptop/db"}')
@@ -297,6 +324,7 @@ def test_ones_own_come_first_and_the_stacks_variables_only_when_asked_for(produc
     assert production.requests["ssm", "GetParameter"] == 1
 
 
+@pytest.mark.long
 def test_an_upstream_that_ran_again_is_named(production):
     run_id = production.lab.run(
         "sales", fails=True, monday=None, logical_date=datetime(2026, 4, 1, tzinfo=UTC)
@@ -325,6 +353,7 @@ def test_an_upstream_that_ran_again_is_named(production):
         ("settings --stack elsewhere", "no Stillair stack called 'elsewhere'"),
     ],
 )
+@pytest.mark.long
 def test_a_try_that_cannot_be_replayed(production, others, tmp_path, words, expected):
     result = stillair_here(
         "tasks",
@@ -341,12 +370,14 @@ def test_a_try_that_cannot_be_replayed(production, others, tmp_path, words, expe
     assert expected in result.stderr
 
 
+@pytest.mark.long
 def test_why_suggests_it(production, others):
     printed = stillair_here("why", "others", others, "settings", env=production.lab.stack.environment).stdout
 
     assert f"stillair tasks replay others {others} settings" in printed
 
 
+@pytest.mark.long
 def test_a_run_that_has_expired(production, tmp_path):
     lab, runtime = production.lab, production.lab.stack.runtime
     old = lab.run("sales", datetime(2026, 1, 1, tzinfo=UTC)).run_id
@@ -363,6 +394,7 @@ def test_a_run_that_has_expired(production, tmp_path):
     )
 
 
+@pytest.mark.long
 def test_with_a_task_profile_the_tasks_calls_reach_that_account(production, tuesday, tmp_path):
     with MotoHub() as account:
         profile = f"region = eu-west-2\nendpoint_url = {account.endpoint}\n"
@@ -417,6 +449,7 @@ with DAG("d"):
 """
 
 
+@pytest.mark.long
 def test_an_xcom_backends_objects_are_read_and_none_is_written(lab, tmp_path):
     production = Production(lab, tmp_path / "dags")
     production.working_copy.mkdir()

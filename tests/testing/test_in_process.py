@@ -24,7 +24,7 @@ import pytest
 from botocore.client import BaseClient
 from botocore.stub import Stubber
 
-from stillair import DAG, BashOperator, TimeDeltaSensor, Variable, task
+from stillair import DAG, BaseSensorOperator, BashOperator, TimeDeltaSensor, Variable, task
 from stillair.errors import NotFoundError
 from stillair.local.debugging import tries
 from stillair.sdk.loading import folder
@@ -193,6 +193,22 @@ def test_sensors_that_wait_for_each_other_and_for_time_all_finish():
 
     assert set(dag.test().states.values()) == {"success"}
     assert done.count("poked for late") > 3 and done.count("poked for last") > 6
+
+
+@pytest.mark.long
+def test_each_of_two_sensors_keeps_what_its_pokes_have_set():
+    class Counting(BaseSensorOperator):
+        pokes = 0
+
+        def poke(self, context):
+            self.pokes += 1
+            return self.pokes == 4
+
+    with DAG("d") as dag:
+        for name in "ab":
+            Counting(task_id=name, poke_interval=60, timeout=600)
+
+    assert dag.test().states == {"a": "success", "b": "success"}
 
 
 @pytest.mark.long

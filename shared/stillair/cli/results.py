@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import click
 from pydantic_core import to_json
 
+from stillair.cli.masking import masked
 from stillair.cli.render.terminal import plain, print_table, say
 
 T = TypeVar("T")
@@ -67,7 +68,7 @@ def wants_json() -> bool:
 
 def print_json(value: object, airflow: AirflowRows | None = None) -> None:
     """Print strict JSON in ASCII, or the format that -o names."""
-    data, output = _as_data(value), output_format()
+    data, output = masked(_as_data(value), is_for_table=False), output_format()
     if airflow and output:
         rows = [
             {name: _as_airflow_writes(each) for name, each in row.items()} for row in _as_data([*airflow()])

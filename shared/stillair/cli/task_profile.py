@@ -4,6 +4,8 @@ from typing import TYPE_CHECKING
 
 import click
 
+from stillair.cli.masking import hide_anywhere
+
 if TYPE_CHECKING:
     from stillair.local.account.lending import TaskAccount
 
@@ -16,6 +18,7 @@ def _open(context: click.Context, _: click.Parameter, profile: str | None) -> "T
     account = context.meta[__name__] = TaskAccount(profile).__enter__()
     # A command whose later option is refused never enters its own context.
     context.find_root().call_on_close(account.__exit__)
+    hide_anywhere(lambda: account.lent)
     click.secho(f"Tasks reach {account}. The stack itself stays on this machine.", bold=True, err=True)
     return account
 

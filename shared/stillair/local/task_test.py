@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from stillair import names, partitions, schedules
 from stillair.documents import Document, JsonObject
@@ -16,7 +16,7 @@ from stillair.engine.human_input import ShownState
 from stillair.engine.instances import UNMAPPED, instance_name
 from stillair.engine.serialized import RetryPolicy, SerializedDag, SerializedTask
 from stillair.engine.states import TaskState
-from stillair.engine.tries import Emission, RunFacts
+from stillair.engine.tries import Emission, RunFacts, TryRequest
 from stillair.errors import NotFoundError, StillairError
 from stillair.local.debugging.stack import CallersStack, wait_for
 from stillair.local.stack import LocalStack
@@ -33,6 +33,9 @@ from stillair.records.keys import Key, Kind
 from stillair.records.messages import Wake, outgoing_job
 from stillair.rules.runs.tasks import job_message
 from stillair.store.stack import Store
+
+if TYPE_CHECKING:
+    from stillair.sdk.authoring.dag import DAG
 
 LOOK_SECONDS = 0.2
 WORKER_DIED = "The task's worker ended without a result. The errors logged above say why."
@@ -98,6 +101,18 @@ class TaskTestResult(RunFacts):
     error: str | None
     return_value: Any
     events: list[EventToEmit]
+
+
+def give_params(params: JsonObject, conf: JsonObject, dag: "DAG", request: TryRequest) -> None:
+    """As in Airflow, `--task-params` are the task's own, and are not in the run's conf."""
+    from stillair.sdk.authoring.params import ParamsDict
+
+    request.conf = conf
+    if dag.has_task(request.task_id):
+        task, merged = dag.get_task(request.task_id), ParamsDict(dag.params)
+        merged.merge(task.params)
+        merged.merge(params)
+        task.params = merged
 
 
 def run_alone(stack: LocalStack, checked: Checked, test: TaskTest) -> TaskTestResult:

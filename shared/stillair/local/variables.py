@@ -1,7 +1,10 @@
 """The environment variables that send a process's AWS calls to the local stack, and nowhere else."""
 
 import os
+import re
 from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
 
 from stillair import names
 
@@ -64,6 +67,16 @@ def confined(variables: Mapping[str, str], endpoint: str) -> dict[str, str]:
         # As on Lambda and Fargate, so that `date.today()` is the same day there and here.
         "TZ": "UTC",
     }
+
+
+def configured_endpoints(variables: Mapping[str, str]) -> set[str]:
+    """The addresses that a user's variables and AWS's files give to clients that name none."""
+    found = {value for name, value in variables.items() if name.startswith("AWS_ENDPOINT_URL")}
+    for name, usual in (("AWS_CONFIG_FILE", "config"), ("AWS_SHARED_CREDENTIALS_FILE", "credentials")):
+        with suppress(OSError, ValueError):
+            text = Path(os.path.expanduser(variables.get(name, f"~/.aws/{usual}"))).read_text()
+            found.update(re.findall(r"(?m)^[ \t]*endpoint_url[ \t]*=[ \t]*(\S+)", text))
+    return found
 
 
 def turned_to_account(variables: Mapping[str, str], account: Mapping[str, str]) -> dict[str, str]:

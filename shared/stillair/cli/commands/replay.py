@@ -11,6 +11,7 @@ from rich.text import Text
 
 from stillair.cli import trying
 from stillair.cli.hints import note_stack_options
+from stillair.cli.masking import hidden_in_tables
 from stillair.cli.options import EXISTING_PATH, instance_arguments, layout_for, layout_options, stack_options
 from stillair.cli.render.terminal import badge, cell, counted, print_problems, say
 from stillair.cli.results import json_option, print_result
@@ -144,7 +145,7 @@ def _run(
         source,
         original,
         given["stack_variables"],
-        manner=Manner(has_post_mortem=given["post_mortem"]),
+        manner=Manner(has_post_mortem=given["post_mortem"], secrets=hidden_in_tables()),
         start_at=original.record.started_at if given["rewind"] else None,
         on_log=output,
         stage=stage,

@@ -19,6 +19,7 @@ from stillair.cli.clearing import (
     run_filter_options,
 )
 from stillair.cli.commands.replay import replay
+from stillair.cli.masking import hidden_in_tables
 from stillair.cli.options import (
     JSON_OBJECT,
     combined,
@@ -44,7 +45,6 @@ from stillair.cli.trying import Source, partition_key_option, quitting_as_abort,
 from stillair.documents import JsonObject
 from stillair.engine.human_input import WaitState
 from stillair.engine.states import TaskState
-from stillair.errors import StillairError
 from stillair.operations.dags.long_tasks import move_tasks, routing_of, task_queue
 from stillair.operations.dags.state import read_dag
 from stillair.operations.logs.reading import TaskLog
@@ -80,10 +80,6 @@ UNFINISHED = {
 }
 NO_DATE = "A run without a logical date has no ds or data interval. Give a date after the task's id."
 NO_RUN_ID = "The local stack is new, so it has no run that an id could name."
-PARAMS_ARE_CONF = (
-    "--task-params reach a task through the run's conf, and dag_run_conf_overrides_params is off here. "
-    """Turn it on for this test: --env-vars '{"AIRFLOW__CORE__DAG_RUN_CONF_OVERRIDES_PARAMS": "True"}'"""
-)
 RETURNED_CHARACTERS = 2_000
 # Airflow's, so that what reads its output reads this too.
 RULE = "# " + "-" * 58
@@ -232,7 +228,7 @@ instance_to_try = combined(
 @tasks.command()
 @instance_to_try
 @click.option(
-    "--task-params", "-t", type=JSON_OBJECT, default="{}", help="Params as a JSON object. They join the conf."
+    "--task-params", "-t", type=JSON_OBJECT, default="{}", help="The task's params, as a JSON object."
 )
 @click.option(
     "--env-vars",
@@ -250,7 +246,7 @@ def test(task_params: JsonObject, env_vars: JsonObject, post_mortem: bool, **ins
     """
     from stillair.local.debugging.stack import Manner
 
-    manner = Manner(has_post_mortem=post_mortem, variables=_variables(env_vars))
+    manner = Manner(has_post_mortem=post_mortem, variables=_variables(env_vars), secrets=hidden_in_tables())
     verdict = _try_alone(manner, task_params, **instance)
     print_result(verdict, print_verdict)
     raise SystemExit(0 if verdict.state in (TaskState.SUCCESS, TaskState.SKIPPED) else 1)
@@ -290,13 +286,14 @@ def _try_alone(
     output = TaskTestProgress(quiet=False)
     with quitting_as_abort(), CallersStack(manner=manner, on_log=output, **source.stack_options) as stack:
         # Imported while the stack's own processes start.
-        from stillair.local.task_test import TaskTest, run_alone
+        from stillair.local.task_test import TaskTest, give_params, run_alone
 
         output.announce(executes=manner.instead_of_task is None)
         checked = source.load(stack, dag_id, manner.variables)
-        if params and checked.folder.settings.options.dag_run_conf_overrides_params is False:
-            raise StillairError(PARAMS_ARE_CONF)
-        task_test = TaskTest(dag_id, task_id, logical_date=date, conf=conf | params, **more)
+        if params:
+            manner.before_task = partial(give_params, params, conf)
+        # The stored run has them too, since a param that has no default would refuse the run.
+        task_test = TaskTest(dag_id, task_id, logical_date=date, conf=params | conf, **more)
         if task_test.task_in(checked).upstream:
             output.show(Text(NO_UPSTREAMS, "dim"))
         return run_alone(stack, checked, task_test)

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from stillair.cli.hints import with_stack_options
+from stillair.cli.masking import masked
 from stillair.cli.render.terminal import badge, print_table
 from stillair.engine.instances import UNMAPPED
 from stillair.engine.long_tasks import Routing
@@ -25,7 +26,9 @@ if TYPE_CHECKING:
 
 
 def brief(value: object, characters: int = 80) -> str | None:
-    return None if value is None else shorten(json.dumps(value, ensure_ascii=False), characters)
+    if value is None:
+        return None
+    return str(masked(shorten(json.dumps(value, ensure_ascii=False), characters), is_for_table=True))
 
 
 def problems_as_json(problems: Iterable[Problem]) -> list[dict[str, Any]]:

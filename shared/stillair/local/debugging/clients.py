@@ -12,20 +12,21 @@ import boto3
 import botocore.session
 from botocore.client import BaseClient
 
+from stillair.local.variables import DUMMY_KEY
+
 # The addresses of the stacks that have closed. A task may have kept a client from an earlier test.
 closed_endpoints: set[str] = set()
 
 
 @contextmanager
-def clients_confined(callers_variables: dict[str, str], has_account: bool) -> Iterator[None]:
+def clients_confined(callers_endpoints: set[str], has_account: bool) -> Iterator[None]:
     """A client that a DAG file made as it was imported would otherwise reach the caller's own account."""
     usual, twins = BaseClient._make_api_call, WeakKeyDictionary[Any, Any]()
-    configured = {value for name, value in callers_variables.items() if name.startswith("AWS_ENDPOINT_URL")}
-    stale = (configured | closed_endpoints) - {os.environ.get("AWS_ENDPOINT_URL")}
+    stale = (callers_endpoints | closed_endpoints) - {os.environ.get("AWS_ENDPOINT_URL")}
 
     def call(client: Any, *arguments: Any, **keywords: Any) -> Any:
-        if client not in twins and _goes_astray(client, stale):
-            twins[client] = _twin_of(client)
+        if client not in twins and (endpoint := _twins_endpoint(client, stale)):
+            twins[client] = _twin_of(client, endpoint)
         return usual(twins.get(client, client), *arguments, **keywords)
 
     # A test's own mock of the method sends nothing.
@@ -37,23 +38,29 @@ def clients_confined(callers_variables: dict[str, str], has_account: bool) -> It
         yield
 
 
-def _goes_astray(client: Any, stale: set[str]) -> bool:
-    """A client that was given its own `endpoint_url` keeps it, as in a worker."""
+def _twins_endpoint(client: Any, stale: set[str]) -> str | None:
+    """As in a worker, a client keeps an `endpoint_url` that it was given, but not the caller's own keys."""
     if client._ruleset_resolver is None:
-        return False
-    given = client._ruleset_resolver._builtins.get("SDK::Endpoint")
-    return given is None or given in stale
+        return None
+    given: str | None = client._ruleset_resolver._builtins.get("SDK::Endpoint")
+    if given is None or given in stale:
+        return os.environ["AWS_ENDPOINT_URL"]
+    keys = client._request_signer._credentials
+    # Reading other kinds of keys may fetch them.
+    if keys is None or keys.method == "explicit" or (keys.method == "env" and keys.access_key == DUMMY_KEY):
+        return None
+    return given
 
 
-def _twin_of(client: Any) -> Any:
-    """It has the stack's address and keys, and the client's own handlers, such as a `Stubber`'s."""
+def _twin_of(client: Any, endpoint: str) -> Any:
+    """It has this address, the stack's keys, and the client's own handlers, such as a `Stubber`'s."""
     meta, twin = client.meta, object.__new__(type(client))
     vars(twin).update(vars(client))
     service = meta.service_model.service_name
     config = copy.copy(meta.config)
     config.inject_host_prefix = False
     local = botocore.session.Session().create_client(
-        service, meta.region_name, endpoint_url=os.environ["AWS_ENDPOINT_URL"], config=config
+        service, meta.region_name, endpoint_url=endpoint, config=config
     )
     for part in ("_endpoint", "_ruleset_resolver", "_request_signer", "_client_config"):
         setattr(twin, part, getattr(local, part))

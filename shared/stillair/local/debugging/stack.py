@@ -15,13 +15,15 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from stillair.errors import StillairError
 from stillair.local.debugging.debuggers import hide, stacks_threads_hidden
+from stillair.local.debugging.leftovers import exit_handlers_confined
 from stillair.local.debugging.mocks import Mocks
 from stillair.local.debugging.surroundings import logging_as_in_a_worker, movable_time
 from stillair.local.processes import Record
 from stillair.local.stack import LocalStack
+from stillair.local.variables import configured_endpoints
 
 if TYPE_CHECKING:
-    from stillair.engine.tries import TryOutcome
+    from stillair.engine.tries import TryOutcome, TryRequest
     from stillair.local.debugging.neighbours import Neighbours
     from stillair.local.debugging.working_copy import WorkingCopy
     from stillair.local.functions import LocalFunction
@@ -47,6 +49,10 @@ class Manner:
     # These environment variables take the place of the worker's.
     variables: dict[str, str] = field(default_factory=dict)
     mocks: Mocks = field(default_factory=Mocks)
+    # The secrets that tries meet are added to this.
+    secrets: set[str] = field(default_factory=set)
+    # It may change the DAG and the request.
+    before_task: "Callable[[DAG, TryRequest], None]" = lambda dag, request: None
     # It is given the DAG, the request, the services and the try's `Masker`.
     instead_of_task: "Callable[..., TryOutcome] | None" = None
     # It gets the records of tasks' output. They are kept from `on_log`, since that has been shown already.
@@ -66,7 +72,7 @@ class CallersStack(LocalStack):
     ) -> None:
         super().__init__(on_log=self._on_record, **options)
         self.manner, self._on_log = manner or Manner(), on_log or (lambda record: None)
-        self.callers_variables = dict(os.environ)
+        self.callers_endpoints = configured_endpoints(os.environ)
         self._changed = threading.Condition()
         self._waiting: deque[Connection] = deque()
         self._helpers: set[threading.Thread] = set()
@@ -78,6 +84,7 @@ class CallersStack(LocalStack):
     def __enter__(self) -> Self:
         with ExitStack() as on_failure:
             on_failure.callback(self.close)
+            self._closing.enter_context(exit_handlers_confined(is_for_good=self.manner.is_command))
             self._closing.enter_context(stacks_threads_hidden(lambda: self._held is not None))
             self.follow_clock = self._closing.enter_context(movable_time())
             self._listen()
@@ -164,6 +171,9 @@ class CallersStack(LocalStack):
             self._changed.notify_all()
 
     def _on_record(self, record: Record) -> None:
+        # The hub is this process, so a worker gets no answer while Ctrl-Z has stopped that.
+        if record.get("action") == "heartbeat_failed":
+            return
         with self._logging:
             if record.get("action") == "task_output":
                 self.manner.on_output(record)

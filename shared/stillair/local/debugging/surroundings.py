@@ -12,7 +12,7 @@ from typing import Any
 from stillair.local.clock import Clock
 
 
-def _set_variables(wanted: Mapping[str, str]) -> None:
+def set_variables(wanted: Mapping[str, str]) -> None:
     for name in os.environ.keys() - wanted.keys():
         del os.environ[name]
     os.environ.update(wanted)
@@ -20,18 +20,23 @@ def _set_variables(wanted: Mapping[str, str]) -> None:
 
 
 @contextmanager
-def lent_with(variables: Mapping[str, str]) -> Iterator[None]:
-    """Afterwards the environment, the working directory and the signals' handlers are as before."""
+def lent_with(
+    variables: Mapping[str, str], restored: Callable[[dict[str, str]], dict[str, str]]
+) -> Iterator[None]:
+    """Afterwards the working directory and the signals' handlers are as before.
+
+    So is the environment, which first passes through `restored`.
+    """
     before, directory = dict(os.environ), os.getcwd()
     handlers = {number: signal.getsignal(number) for number in signal.valid_signals()}
     alarm, repeat = signal.getitimer(signal.ITIMER_REAL)
-    _set_variables(variables)
+    set_variables(variables)
     began = time.monotonic()
     try:
         with _own_event_loop():
             yield
     finally:
-        _set_variables(before)
+        set_variables(restored(before))
         with suppress(OSError):
             os.chdir(directory)
         for number, handler in handlers.items():

@@ -16,7 +16,7 @@ from unittest.mock import patch
 from stillair.engine.instances import instance_name
 from stillair.engine.tries import RunRequest, TryOutcome
 from stillair.events.assets import AssetSelector
-from stillair.local.debugging import debuggers
+from stillair.local.debugging import debuggers, leftovers
 from stillair.local.debugging.clients import clients_confined
 from stillair.local.debugging.mocks import Mocks
 from stillair.local.debugging.printing import Printing
@@ -72,6 +72,7 @@ class CallersTry(PipedServices):
     def mask(self, secret: str) -> None:
         with self._printing.lock:
             self.masker.add(secret)
+        self._stack.manner.secrets.add(secret)
         super().mask(secret)
 
     def tell(self, notice: Notice) -> Reply:
@@ -113,9 +114,11 @@ class CallersTry(PipedServices):
         surroundings.callback(_begun.pop)
         surroundings.callback(setattr, folder.current, "signs", folder.current.signs)
         home = {"AIRFLOW_HOME": str(self._stack.working_copy.root.parent)}
+        restored = leftovers.without_way_out if self._stack.manner.is_command else dict
         for manager in (
-            lent_with(home | self._errand.variables | self._stack.manner.variables),
+            lent_with(home | self._errand.variables | self._stack.manner.variables, restored),
             self._confined(),
+            leftovers.threads_marked(),
             self._with_secrets(),
             patch.object(interrupts, "is_debugged", self._is_debugged),
             patch.object(tracebacks, "on_error", self._on_error),
@@ -137,6 +140,8 @@ class CallersTry(PipedServices):
         loaded = self._stack.working_copy.loaded_for(assignment)
         if self._prompts.has_quit:
             raise bdb.BdbQuit
+        if request and assignment.dag_id in loaded.dags:
+            self._stack.manner.before_task(loaded.dags[assignment.dag_id], request)
         if instead and request and assignment.dag_id in loaded.dags:
             return instead(loaded.dags[assignment.dag_id], request, self, self.masker)
         return outcome_with(loaded, assignment, self, self.report)
@@ -177,7 +182,7 @@ class CallersTry(PipedServices):
         foreground.enter_context(self._confined())
 
     def _confined(self) -> AbstractContextManager[None]:
-        return clients_confined(self._stack.callers_variables, has_account=bool(self._stack.account))
+        return clients_confined(self._stack.callers_endpoints, has_account=bool(self._stack.account))
 
     @contextmanager
     def _in_background(self) -> Iterator[None]:

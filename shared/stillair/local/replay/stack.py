@@ -38,6 +38,12 @@ from stillair.store.stack import Store
 # A sensor or a trigger that waits for what only production has would otherwise go on until its timeout.
 MOST_TURNS = 20
 CONTEXT = ("run", "run_started_at", "conf", "try_number", "max_tries", "log_url", "queue")
+# Amazon's backends ask the mock, and Airflow's own read only this machine.
+STAYING_LOCAL = ("airflow.providers.amazon.", "airflow.secrets.")
+ASKS_BACKEND = (
+    "The secrets backend {} is asked from this machine, and may give the task production's connections. "
+    "To keep them away, take the backend out of your working copy's settings."
+)
 OTHER_KEY = "not encrypted with this stack's key"
 ENCRYPTED = (
     "An upstream's XCom holds options that are encrypted with the stack's key, which a replay never reads. "
@@ -88,6 +94,9 @@ class ReplayStack(CallersStack):
         test = TaskTest(facts.dag_id, request.task_id, request.map_index, None, {}, None)
         self._expand(test.found_in(checked))
         self._source.ask("compare", checked.bundle)
+        for backend, _ in checked.folder.settings.options.secrets_backends:
+            if not backend.startswith(STAYING_LOCAL):
+                self._source.note(ASKS_BACKEND.format(backend))
         publish_alone(self, checked)
         # The run is stored as it is, since the working copy's timetable or params might refuse a new one.
         store.db.commit(Run(facts=facts, version=read_head(store, facts.dag_id).version).save())

@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from stillair.cli.masking import hidden_in_tables
 from stillair.cli.options import JSON_OBJECT, TIME
 from stillair.cli.render.progress import Progress
 from stillair.cli.render.tables import print_instances
@@ -78,7 +79,8 @@ def test(
     from stillair.local.stack import LocalStack
 
     output = Progress(quiet=False)
-    new_stack = LocalStack if use_executor else partial(CallersStack, manner=Manner(names_tries=True))
+    manner = Manner(names_tries=True, secrets=hidden_in_tables())
+    new_stack = LocalStack if use_executor else partial(CallersStack, manner=manner)
     with quitting_as_abort(), new_stack(on_log=output, **source.stack_options) as stack:
         # Imported while the stack's own processes start.
         from stillair.local.testing.one_run import OneRun
