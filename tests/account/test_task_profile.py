@@ -83,6 +83,21 @@ def test_a_test_reaches_the_account_and_a_key_that_it_returns_is_masked(cloud, t
 
 
 @pytest.mark.long
+def test_a_key_that_a_worker_returns_is_masked_in_the_table(cloud, tmp_path):
+    source = """
+        import boto3
+
+        with DAG("d"):
+            task(lambda: boto3.Session().get_credentials().secret_key, task_id="leak")()
+    """
+    options = "--task-profile", "dev", "--use-executor"
+
+    done = stillair_here("dags", "test", "d", "-S", write_dag(tmp_path, source), *options)
+
+    assert '"***"' in done.stdout and cloud.secret not in done.stdout + done.stderr
+
+
+@pytest.mark.long
 def test_no_ambient_setting_lets_a_task_out(cloud, new_lab, monkeypatch):
     with TaskAccount("dev") as account:
         for name, value in (account.environment | {"AWS_PROFILE": "dev"}).items():
