@@ -93,6 +93,14 @@ def session_clock(request):
 
 
 @pytest.fixture(scope="session", autouse=True)
+def state_home(tmp_path_factory):
+    """Outside a project, `stillair dev` would save its state in the user's home."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
 def libraries(session_clock):
     with loading_once(), pytest.MonkeyPatch.context() as patch:
         # Reading AWS's service models is most of what a command costs in this process.

@@ -6,7 +6,6 @@ It starts `stillair dev`, and then uses only the commands that you would use on 
 import json
 import os
 import shlex
-import shutil
 import subprocess
 import sys
 import time
@@ -90,11 +89,11 @@ def tour(script: dict[str, Any]) -> None:
 
 @click.command()
 def main() -> None:
-    # `dev` saves its state with the DAGs. A copy starts empty, and leaves any state of yours alone.
+    # The tour starts empty, and leaves any saved state of yours alone.
     with TemporaryDirectory(prefix="stillair-demo-") as folder:
-        shutil.copytree(DEMO / "dags", Path(folder, "dags"), ignore=shutil.ignore_patterns(".*"))
         command = [*STILLAIR, "dev", "dags", "--json", "--quiet"]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, cwd=folder) as stack:
+        os.environ["XDG_STATE_HOME"] = folder
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, cwd=DEMO) as stack:
             try:
                 assert stack.stdout
                 if not (ready := stack.stdout.readline()):

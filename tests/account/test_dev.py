@@ -32,13 +32,11 @@ with DAG("d"):
 @pytest.mark.long
 def test_a_run_goes_on_in_the_account_after_a_kill_and_no_key_is_saved(cloud, tmp_path):
     dags = write_dag(tmp_path / "dags", DAG.format(here=tmp_path)).parent
-    (tmp_path / "Dockerfile").touch()
     with running(dags, "--task-profile", "dev") as first:
         run_id = first.ask("dags", "trigger", "d")["run_id"]
         wait_until((tmp_path / "began").exists)
         first.process.kill()
     assert "Tasks reach the AWS account 123456789012" in first.shown()
-    assert (tmp_path / ".dockerignore").read_text() == "**/.stillair-dev\n"
     (tmp_path / "go").touch()
 
     with running(dags, "--task-profile", "dev") as second:

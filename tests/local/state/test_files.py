@@ -5,6 +5,7 @@ import gzip
 import os
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -223,7 +224,7 @@ def place(*arguments):
         return state.saved.folder
 
 
-def test_each_folder_file_and_variant_has_a_state_of_its_own_near_it(tmp_path):
+def test_each_folder_file_and_variant_has_a_state_of_its_own_outside_the_dags(tmp_path):
     dags, other = tmp_path / "project" / "a" / "dags", tmp_path / "project" / "a-dags"
     for each in (dags, other, tmp_path / "bare"):
         each.mkdir(parents=True)
@@ -236,17 +237,19 @@ def test_each_folder_file_and_variant_has_a_state_of_its_own_near_it(tmp_path):
         place(other, project, ["prod"]),
         place(tmp_path / "bare", project),
         place(tmp_path / "bare" / "one.py"),
+        place(project, project),
     ]
 
     assert len(set(places)) == len(places)
-    tops = [project] * 3 + [tmp_path / "bare"] * 2
-    assert [each.parents[1] for each in places] == [top / ".stillair-dev" for top in tops]
+    users = Path(os.environ["XDG_STATE_HOME"], "stillair", "dev")
+    assert [each.parents[1] for each in places] == [project / ".stillair-dev"] * 3 + [users] * 3
+    assert [each.name for each in (tmp_path / "bare").iterdir()] == ["one.py"]
 
 
 def test_the_folder_is_private_and_hidden_from_git_and_from_bundles(tmp_path):
     (tmp_path / ".stillair-dev").mkdir(0o755)
     (tmp_path / "dag.py").touch()
-    folder = place(tmp_path)
+    folder = place(tmp_path / "dag.py", tmp_path)
     opened(folder, *CHANGES).end(None)
 
     assert not any(path.stat().st_mode & 0o077 for path in (*folder.parents[:2], folder, *folder.iterdir()))
@@ -272,7 +275,8 @@ def test_each_build_that_could_take_the_state_in_is_told_once_to_ignore_it(tmp_p
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text("own")
 
-    assert (len(keep_out_of_images(place(dags))), keep_out_of_images(place(dags))) == (len(changed), [])
+    state = place(dags / "one.py", dags)
+    assert (len(keep_out_of_images(state)), keep_out_of_images(state)) == (len(changed), [])
 
     found = {*tmp_path.rglob("*.dockerignore"), *tmp_path.rglob(".containerignore")}
     assert {each.relative_to(tmp_path).as_posix(): each.read_text() for each in found} == {
@@ -314,12 +318,12 @@ def test_a_folder_that_cannot_be_written_has_its_state_with_the_user_from_then_o
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "mine"))
     (tmp_path / "dags").mkdir()
     # Permissions would not stop root.
-    (in_the_way := tmp_path / "dags" / ".stillair-dev").touch()
+    (in_the_way := tmp_path / ".stillair-dev").touch()
 
-    far = place(tmp_path / "dags")
+    opened(far := place(tmp_path / "dags", tmp_path)).end(None)
     in_the_way.unlink()
 
-    assert far.is_relative_to(tmp_path / "mine") and place(tmp_path / "dags") == far
+    assert far.is_relative_to(tmp_path / "mine") and place(tmp_path / "dags", tmp_path) == far
 
 
 def test_a_second_holder_is_refused_with_the_first_ones_address(tmp_path):

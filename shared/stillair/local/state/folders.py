@@ -34,13 +34,17 @@ class StateFolder:
     _script: Path
 
     def __init__(self, dags: Path, project: Path | None = None, variant: Sequence[str] = ()) -> None:
-        self._dags, self._project, self._variant = dags, project, variant
+        self._dags, self._project = dags, project
+        self._name = _file_name("+".join(variant) or "default")
+        self._far = _with_user(dags.resolve())
 
     def __enter__(self) -> Self:
-        near, far = _homes(self._dags.resolve(), self._project and self._project.resolve())
-        home = _make_home(near, far)
+        near, far = _in_project(self._dags.resolve(), self._project and self._project.resolve()), self._far
+        # A project that was read-only once keeps the state that it was given then.
+        is_far = near and os.path.isdir(far / self._name) and not os.path.isdir(near)
+        home = _make_home([near, far] if near and not is_far else [far])
         # It holds an earlier state, and cannot be used now.
-        self.passed_over = near if home != near and os.path.exists(near / "lock") else None
+        self.passed_over = near if near and home != near and os.path.exists(near / "lock") else None
         self._lock = os.open(home / "lock", os.O_RDWR | os.O_CREAT, 0o600)
         try:
             fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -52,7 +56,7 @@ class StateFolder:
             ) from None
         port = self._read_note().get("port")
         self.last_port = port if isinstance(port, int) else 0
-        self.saved = SavedState(home / _file_name("+".join(self._variant) or "default"))
+        self.saved = SavedState(home / self._name)
         self._script = home / "reach.sh"
         self._write_note({"port": self.last_port})
         return self
@@ -73,8 +77,9 @@ class StateFolder:
 
     def others(self) -> list[Path]:
         """The states that a user may have expected, as after renaming the DAG folder or `stillair init`."""
-        tops = {self.saved.folder.parents[1], self._dags.resolve() / NAME}
-        found = {file.parent for top in tops if top.name == NAME for file in top.glob(f"*/*/{SNAPSHOT}")}
+        top = self.saved.folder.parents[1]
+        homes = [self._far, *(top.iterdir() if top.name == NAME else ())]
+        found = {file.parent for home in homes for file in home.glob(f"*/{SNAPSHOT}")}
         return sorted(each for each in found - {self.saved.folder} if SET_ASIDE not in each.name)
 
     def _await_holder(self) -> str:
@@ -95,26 +100,29 @@ class StateFolder:
             os.ftruncate(self._lock, os.pwrite(self._lock, json.dumps(note).encode(), 0))
 
 
-def _homes(dags: Path, project: Path | None) -> tuple[Path, Path]:
-    """The first is in the project, or else with the DAGs, so that it moves and is deleted with them."""
-    top = project if project and dags.is_relative_to(project) else dags if dags.is_dir() else dags.parent
-    near = top / NAME / _file_name(dags.relative_to(top).as_posix() if dags != top else "all")
+def _in_project(dags: Path, project: Path | None) -> Path | None:
+    """Never inside the DAG folder, which people copy whole, as with `aws s3 sync`."""
+    if project and project in dags.parents:
+        return project / NAME / _file_name(dags.relative_to(project).as_posix())
+    return None
+
+
+def _with_user(dags: Path) -> Path:
     users = Path(os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state"), "stillair", "dev")
-    return near, users / _file_name(dags.as_posix())
+    return users / _file_name(dags.as_posix())
 
 
-def _make_home(near: Path, far: Path) -> Path:
-    # A folder that was read-only once keeps the state that it was given then.
-    is_far = os.path.isdir(far) and not os.path.isdir(near)
-    for home in [far] if is_far else [near, far]:
+def _make_home(homes: list[Path]) -> Path:
+    for home in homes:
         with suppress(OSError):
             if _make_private(home.parent) and _make_private(home):
                 if not (ignoring := home.parent / ".gitignore").exists() or not ignoring.stat().st_size:
                     ignoring.write_text("*\n")
                 return home
+    tried = " or ".join(str(each.parent) for each in homes)
     raise StillairError(
-        f"The state of `stillair dev` can be kept in neither {near.parent} nor {far.parent}, since it needs "
-        "a folder that only you can read, on a disk with room. Set XDG_STATE_HOME to a folder of your own."
+        f"The state of `stillair dev` cannot be kept in {tried}, since it needs a folder that only you can "
+        "read, on a disk with room. Set XDG_STATE_HOME to a folder of your own."
     )
 
 

@@ -46,8 +46,8 @@ def dev(
 ) -> None:
     """Keep a local stack up, and publish the DAGs again whenever a file is saved.
 
-    Runs, logs, variables, connections and buckets are saved in .stillair-dev/, so the next start goes on
-    where this one stopped or was killed. A DAG with a clock schedule starts paused, unless it sets
+    Runs, logs, variables, connections and buckets are saved, so the next start goes on where this one
+    stopped or was killed. A DAG with a clock schedule starts paused, unless it sets
     is_paused_upon_creation=False. With --json, one line says how to reach the stack once it is ready.
     """
     signal.signal(signal.SIGTERM, signal.default_int_handler)
