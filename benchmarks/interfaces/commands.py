@@ -13,6 +13,11 @@ dags check dags
 dags next dags
 dags publish dags
 dags reparse
+dags list-import-errors
+dags next-execution wide
+assets list
+assets details orders
+assets materialize table_1
 dags pause daily
 dags unpause daily
 runs list
@@ -23,6 +28,9 @@ tasks state wide talk {RUN}
 tasks states-for-dag-run wide {RUN}
 tasks logs wide {RUN} talk
 tasks test dags wide talk
+tasks render wide talk
+tasks replay wide {RUN} talk
+dags test sync_0
 tasks move wide fail --back
 why wide
 why wide {RUN}
@@ -70,8 +78,11 @@ variables delete v0 --yes
 variables import variables.json --yes
 connections list
 connections get c0
+connections export connections.json
+connections test c0
 connections delete c0 --yes
 connections add c0 --conn-type http
+connections import connections.json --yes
 backup backup.tar
 tasks mark wide {RUN} fail success --yes
 tasks clear wide --run-id {RUN} --task models --yes
@@ -86,4 +97,5 @@ backfill show 1
 backfill cancel 1 --yes
 dags delete wide --yes
 init project
+version
 """.splitlines()
