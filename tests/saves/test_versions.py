@@ -4,14 +4,17 @@ from datetime import timedelta
 
 import pytest
 
+from stillair.api.models.dags import bundle_version
+from stillair.api.routing import OWN
 from stillair.local.play import publish_locally
 from stillair.operations.dags.deleting import apply_deletion, plan_deletion
 from stillair.operations.dags.state import read_head
-from stillair.operations.publishing import rollback, sources
+from stillair.operations.publishing import publishing, rollback, sources
 from stillair.operations.publishing.checking import check
 from stillair.operations.publishing.folders import read_folder
 from stillair.operations.publishing.publishing import Memory, Options
 from stillair.operations.publishing.uses import Uses
+from stillair.operations.stack import connection_trials
 from stillair.records.sources import version_in_force
 from tests.api.support import Client
 from tests.harness import write_dag
@@ -75,11 +78,29 @@ def test_a_clear_takes_the_latest_files_unless_it_is_told_to_keep_the_runs_own(l
     save(reader=READER.format(None), neighbour=neighbour(1))
     run_id, api = lab.run("reader").run_id, Client(lab)
     save(neighbour=neighbour(2))
+    effects = f"{OWN}/console/dags/reader/runs/{run_id}/amendmentEffects"
     for is_latest, value in ((False, 1), (True, 2)):
+        assert api.get(effects, action="clear")["has_later_code"]
         body = {"dry_run": False, "run_on_latest_version": is_latest}
         api.ok("POST", f"/api/v2/dags/reader/dagRuns/{run_id}/clear", body)
         lab.settle()
         assert lab.show("reader", run_id).tasks[0].return_value == value
+    assert not api.get(effects, action="clear")["has_later_code"]
+
+
+@pytest.mark.long
+def test_a_connection_test_and_the_api_name_the_bundle_that_a_new_run_gets(lab, save, monkeypatch):
+    save(reader=READER.format(None), neighbour=neighbour(1))
+    save(neighbour=neighbour(2))
+    latest, sent, api = read_head(lab.store, "neighbour").version, [], Client(lab)
+    real = connection_trials.outgoing_job
+    monkeypatch.setattr(connection_trials, "outgoing_job", lambda job: sent.append(job) or real(job))
+
+    connection_trials.try_connection(lab.store, "missing", None, "reader", 60)
+
+    assert [job.version.bundle for job in sent] == [latest.bundle]
+    listed = api.get("/api/v2/dags", bundle_version=bundle_version(latest))["dags"]
+    assert [each["bundle_version"] for each in listed] == [bundle_version(latest)] * 2
 
 
 @pytest.mark.long
@@ -141,6 +162,41 @@ def test_a_sources_rollback_undoes_a_change_that_made_no_version_and_can_be_undo
 
     assert roll_back(lab, rollback.plan_source_rollback(lab.store, "folder")) == (2, 2)
     assert roll_back(lab, rollback.plan_source_rollback(lab.store, "folder")) == (3, 3)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("makes_a_version", [False, True])
+def test_a_sources_rollback_undoes_a_publication_that_was_cut_short(lab, monkeypatch, makes_a_version):
+    def publish(value):
+        (lab.folder / "notes.txt").write_text(str(value))
+        write_dag(lab.folder, neighbour(value * makes_a_version), "neighbour.py")
+        publish_locally(lab.stack, check(lab.stack.runtime, lab.folder), Options("folder"))
+        return bundles()
+
+    def bundles():
+        return {read_head(lab.store, dag_id).version.bundle for dag_id in ("reader", "neighbour")}
+
+    write_dag(lab.folder, READER.format(None), "reader.py")
+    _, before = publish(1), publish(2)
+    monkeypatch.setattr(publishing, "record_bundling", lambda *_: False)
+    assert publish(3) != before
+
+    rollback.apply_rollback(lab.store, rollback.plan_source_rollback(lab.store, "folder"))
+
+    assert bundles() == before
+
+
+@pytest.mark.long
+def test_a_sources_rollback_undoes_a_save_that_has_since_been_published_again(lab):
+    memory = Memory()
+    write_dag(lab.folder, READER.format(None), "reader.py")
+    for value, kept in ((1, memory), (2, memory), (3, memory), (3, None)):
+        write_dag(lab.folder, neighbour(value), "neighbour.py")
+        checked = check(lab.stack.runtime, lab.folder)
+        publish_locally(lab.stack, checked, Options("folder", pause_new=False), kept)
+    (source,) = sources.all_sources(lab.store)
+    assert (source.bundling.left_out, source.bundling_before.left_out) == ({"neighbour"}, set())
+    assert roll_back(lab, rollback.plan_source_rollback(lab.store, "folder")) == (2, 2)
 
 
 @pytest.mark.long

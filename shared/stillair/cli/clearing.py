@@ -91,7 +91,7 @@ def _show(plans: list[RunPlan], by_instance: bool, stderr: bool) -> None:
             plan.run_id,
             badge(plan.state),
             plan.outcome and badge(plan.outcome),
-            f"{plan.version} to {plan.new_version.number}" if plan.new_version else plan.version,
+            _version_after(plan),
             ", ".join(f"{n} {state}" for state, n in Counter(task.state for task in plan.tasks).items())
             or None,
             shorten(", ".join(plan.added_tasks), 200) or None,
@@ -116,6 +116,13 @@ def _show(plans: list[RunPlan], by_instance: bool, stderr: bool) -> None:
             for task in plan.tasks
         )
         print_table("Tasks", ("DAG", "Run", "Task", "State", "Becomes"), tasks, stderr)
+
+
+def _version_after(plan: RunPlan) -> int | str:
+    if plan.new_version is None:
+        return plan.version
+    number = plan.new_version.number
+    return f"{number}, with the latest files" if number == plan.version else f"{plan.version} to {number}"
 
 
 def _as_json(plan: RunPlan) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 from uuid import UUID
 
@@ -20,6 +20,7 @@ from stillair.operations.dags.versions import VersionChange, publications
 from stillair.operations.filling import filled
 from stillair.operations.publishing.sources import load_errors
 from stillair.records.dags import DagHead, PublishedVersion, Version
+from stillair.records.sources import Source, bundle_under, source_key
 from stillair.secrets.masking import is_sensitive, redacted
 from stillair.store.stack import Store
 
@@ -141,6 +142,7 @@ class Dags:
 
     def __init__(self, store: Store, heads: Sequence[DagHead]) -> None:
         self._store, self.heads = store, heads
+        self._source = cache(lambda name: store.db.get(Source, source_key(name)))
 
     @cached_property
     def _outlines(self) -> dict[str, Outline]:
@@ -155,6 +157,11 @@ class Dags:
 
     def has_import_errors(self, head: DagHead) -> bool:
         return (head.source, head.version.file) in self._broken_files
+
+    def bundle_version(self, head: DagHead) -> str:
+        """That of the bundle which a new run gets."""
+        source = None if head.follows_since is None else self._source(head.source)
+        return bundle_under(source, head).rpartition("/")[2]
 
     def responses(self) -> list[DAGResponse]:
         found = publications(self._store, ((head.dag_id, head.version) for head in self.heads))
@@ -175,7 +182,7 @@ class Dags:
             last_parsed_time=published.published_at if published else None,
             last_expired=published.removed_at if published else None,
             bundle_name=head.source,
-            bundle_version=bundle_version(head.version),
+            bundle_version=self.bundle_version(head),
             relative_fileloc=head.version.file,
             fileloc=head.version.file,
             file_token=head.file_digest,

@@ -14,7 +14,6 @@ from stillair.api.models.dags import (
     Dags,
     DagVersionResponse,
     Versions,
-    bundle_version,
     shown_schema,
 )
 from stillair.api.refusals import FieldError
@@ -218,6 +217,7 @@ def _find(store: Store, wanted: DagFilters) -> list[DagHead]:
         head
         for head in dags.heads
         if (not (needs_outline or any(patterns)) or _outline_fits(dags, head, wanted))
+        and (wanted.bundle_version is None or wanted.bundle_version == dags.bundle_version(head))
         and (wanted.has_import_errors is None or wanted.has_import_errors == dags.has_import_errors(head))
     ]
     lasts = cache(partial(last_runs, store, [head.dag_id for head in heads]))
@@ -242,7 +242,6 @@ def _head_fits(head: DagHead, wanted: DagFilters) -> bool:
         not (wanted.exclude_stale and head.is_retired)
         and wanted.paused in (None, head.is_paused)
         and wanted.bundle_name in (None, head.source)
-        and wanted.bundle_version in (None, bundle_version(head.version))
         and wanted.finds("dag_id", head.dag_id)
     )
 

@@ -322,7 +322,7 @@ class _Publisher:
             return None
         head = old.model_copy(update={"follows_since": since, "uses_digest": uses})
         head.version = old.version.model_copy(update={"bundle": self._bundle})
-        if not has_it:
+        if old.version.bundle != self._bundle:
             head.carried_by = self._number if self._is_whole else None
         return head
 

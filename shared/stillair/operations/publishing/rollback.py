@@ -1,5 +1,6 @@
 """Going back to earlier versions. A rollback is a publication of its own, so it can be rolled back too."""
 
+from datetime import datetime
 from functools import partial
 from typing import Literal
 
@@ -13,7 +14,7 @@ from stillair.operations.publishing.sources import stop_reparsing
 from stillair.operations.wording import suggestion
 from stillair.records.dags import DagHead, PublishedVersion, version_key
 from stillair.records.keys import Kind
-from stillair.records.sources import Bundling, Source, source_key
+from stillair.records.sources import Bundling, Source, bundle_under, source_key
 from stillair.store.stack import Store
 
 
@@ -71,7 +72,9 @@ def plan_source_rollback(store: Store, source: str) -> list[Reversal]:
     }
     found = store.db.get(Source, source_key(source))
     last, before = (found.bundling, found.bundling_before) if found else (None, None)
-    carried = {head.dag_id for head in ours.values() if last and before and _was_carried(head, last)}
+    if last and (unfinished := _cut_short(store, last, list(ours.values()), changed_at)):
+        last, before = unfinished, last
+    carried = {head.dag_id for head in ours.values() if last and before and _was_carried(found, head, last)}
     changed_at |= {dag_id: last.at for dag_id in carried if last}
     latest = max(changed_at.values(), default=None)
     return [
@@ -82,10 +85,27 @@ def plan_source_rollback(store: Store, source: str) -> list[Reversal]:
     ]
 
 
-def _was_carried(head: DagHead, bundling: Bundling) -> bool:
+def _cut_short(
+    store: Store, last: Bundling, heads: list[DagHead], changed_at: dict[str, datetime]
+) -> Bundling | None:
+    """A publication that gave some DAGs its bundle, and stopped before it could tell the source."""
+    live = (head for head in heads if not head.is_retired)
+    given = (head.version.bundle for head in live if head.carried_by == last.number + 1)
+    if (bundle := next((each for each in given if each != last.bundle), None)) is None:
+        return None
+    # Its time is that of the versions that it made, if it made any.
+    touched = {head.dag_id for head in heads if head.is_retired or head.version.bundle == bundle}
+    times = (at for dag_id, at in changed_at.items() if dag_id in touched and at > last.at)
+    return Bundling(number=last.number + 1, bundle=bundle, at=max(times, default=store.runtime.now()))
+
+
+def _was_carried(source: Source | None, head: DagHead, bundling: Bundling) -> bool:
     """Whether that publication gave the DAG its bundle, and no version."""
+    # An older release's rollback leaves `carried_by` as it was.
+    if head.is_retired or bundle_under(source, head) != bundling.bundle:
+        return False
     has_followed = head.follows_since is not None and head.follows_since < bundling.number
-    return not head.is_retired and (has_followed or head.carried_by == bundling.number)
+    return has_followed or head.carried_by == bundling.number
 
 
 def apply_rollback(store: Store, plan: list[Reversal]) -> None:

@@ -68,7 +68,9 @@ def record_bundling(store: Store, source: Source, bundling: Bundling) -> bool:
 
     def write(found: Source | None) -> None:
         if found:
-            found.bundling_before, found.bundling = found.bundling, bundling
+            # Only the latest list is ever read, and two long ones could overfill the item.
+            found.bundling_before = found.bundling and found.bundling.model_copy(update={"left_out": set()})
+            found.bundling = bundling
             store.db.commit(found.save())
 
     try:

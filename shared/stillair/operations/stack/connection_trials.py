@@ -13,7 +13,7 @@ from stillair.records.dags import DagHead, Version
 from stillair.records.jobs import Job, TaskChange
 from stillair.records.keys import Key, Kind
 from stillair.records.messages import EvaluationOrder, JobMessage, outgoing_job
-from stillair.records.sources import Source
+from stillair.records.sources import Source, version_in_force
 from stillair.store.database import LostRaceError
 from stillair.store.queue_listing import all_queues, task_queue_of
 from stillair.store.stack import Store
@@ -42,7 +42,7 @@ def try_connection(
     head = read_head(store, dag_id) if dag_id else _dag_with_own_backend(store)
     queue = queue or (store.dag(head.version.dag_hash).default_queue if head else names.DEFAULT_TASK_QUEUE)
     _check_queue(store, queue)
-    version = head.version if head else _stand_in(store)
+    version = version_in_force(store, head) if head else _stand_in(store)
     job = Job(Key(Kind.EVALUATION, store.runtime.token()))
     store.db.commit(job.change(TaskChange(TaskState.QUEUED, 1, is_new_try=True), store.runtime.now()))
     order = EvaluationOrder(

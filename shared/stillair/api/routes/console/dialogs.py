@@ -30,6 +30,7 @@ from stillair.operations.runs.selecting import RunFilter, TaskFilter
 from stillair.operations.runs.slots import SlotUsers, users_of_slots
 from stillair.operations.stack.pools import get_parallelism
 from stillair.records.dags import DagHead
+from stillair.records.sources import version_in_force
 from stillair.secrets.masking import is_sensitive, redacted
 from stillair.store.stack import Store
 
@@ -122,6 +123,8 @@ class AmendmentEffects(Caveats):
     groups: list[str]
     version: int
     latest_version: int
+    # A clear would give the run other code. The numbers are equal if only the folder's other files differ.
+    has_later_code: bool
     added_tasks: list[str]
     removed_tasks: list[str]
     # These stay failed, so that some of the cleared tasks cannot run.
@@ -224,6 +227,7 @@ def get_amendment_effects(
         groups=sorted(around, key=lambda group: len(groups[group])),
         version=run.version.number,
         latest_version=head.version.number,
+        has_later_code=version_in_force(store, head) != run.version,
         added_tasks=[task for plan in own for task in plan.added_tasks],
         removed_tasks=[task for plan in own for task in plan.removed_tasks],
         failed_upstream=failures_in_the_way(store, run, own[0]) if own and action == "clear" else [],

@@ -63,7 +63,7 @@ function useSwitches(initial) {
 export function ClearDialog({ onClose, onDone, ...target }) {
   const { dagId, runId } = target;
   const scope = useScope(target);
-  const { taskId, mapIndex, name, olderVersion, hasMarkers } = scope;
+  const { taskId, mapIndex, name, stayLabel, hasMarkers } = scope;
   const { on, box } = useSwitches({
     upstream: false,
     downstream: Boolean(taskId),
@@ -104,6 +104,7 @@ export function ClearDialog({ onClose, onDone, ...target }) {
     /** @param {Change} each */
     const isLost = (each) => !each.dag_id && removed.includes(each.task_id);
     const moves = effects.version !== effects.latest_version && !on.original_version;
+    const getsFiles = effects.has_later_code && !moves && !on.original_version;
     return html`<p>This action clears <strong>${plural(countOf(effects), "task")}</strong>${effects.instances.some(isLost) ? ". Those that the latest version still has run again" : ", to run again"}.${stopping(effects)}</p>
       <${Touched} label="Tasks" rows=${effects.instances} total=${countOf(effects)}
         render=${(/** @type {Change} */ each) => html`<${Name} text=${nameOf(each)} /><${StateBadge} state=${isLost(each) ? "removed" : each.state} />`} />
@@ -113,6 +114,7 @@ export function ClearDialog({ onClose, onDone, ...target }) {
           added.length > 0 && ` The run gains ${some(added)}.`
         }${removed.length > 0 && ` The run loses ${some(removed)}.`}</p>`
       }
+      ${getsFiles && html`<p>The run stays on version ${effects.version}, and gets the latest of the DAG folder's other files.</p>`}
       ${failed.length > 0 && html`<${Notice} tone="warn">This leaves ${some(failed)} failed, so the tasks that depend on that will not run. To clear every failure at once, clear the run with Only failed.<//>`}
       <${Caveats} of=${{ ...effects, old_code: !moves && effects.version !== effects.latest_version ? null : effects.old_code }} />`;
   };
@@ -125,7 +127,7 @@ export function ClearDialog({ onClose, onDone, ...target }) {
       ${taskId && [box("upstream", "Upstream"), box("downstream", "Downstream")]}
       ${taskId && hasMarkers && box("recursive", "Other DAGs, by their markers")}
       ${box("only_failed", "Only failed")}
-      ${olderVersion && box("original_version", `Stay on version ${olderVersion}`)}
+      ${stayLabel && box("original_version", stayLabel)}
     </div>
   <//>`;
 }

@@ -19,9 +19,14 @@ import { typed } from "./parts.js";
  * @property {string[]} failed_upstream
  * @property {number} version
  * @property {number} latest_version
+ * @property {boolean} has_later_code Also if only the folder's other files differ, which makes no version.
  * @property {string[]} added_tasks
  * @property {string[]} removed_tasks
  */
+
+/** @param {Effects} effects */
+const stayLabel = ({ version, latest_version: latest }) =>
+  version === latest ? "Keep the run's own files" : `Stay on version ${version}`;
 
 /** The target, which the user may widen to all of a task's instances or to a group around it. @param {Target} target */
 export function useScope({ dagId, runId, taskId: first = "", mapIndex: firstIndex }) {
@@ -40,7 +45,7 @@ export function useScope({ dagId, runId, taskId: first = "", mapIndex: firstInde
     mapIndex,
     name: taskId ? instanceName(taskId, mapIndex) : "the run",
     hasMarkers: Boolean(opening?.has_markers),
-    olderVersion: opening && opening.version !== opening.latest_version ? opening.version : null,
+    stayLabel: opening?.has_later_code ? stayLabel(opening) : null,
     /** @param {object} options @returns {Promise<Effects>} */
     effects(options) {
       const query = { task_id: taskId, map_index: mapIndex, ...options };
