@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from stillair.operations.dags.state import read_head
+from stillair.operations.runs.reading import read_run
 from tests.api.support import Client, shared_lab
 from tests.harness import states_of
 
@@ -153,6 +154,19 @@ def test_a_task_is_cleared_with_the_relatives_that_are_chosen(page, site):
     dialog.get_by_label("Only failed").check()
     confirm(site, dialog, "Clear 2 tasks")
     assert site.show("chain", run.run_id).state == "success"
+
+
+def test_a_clear_offers_to_keep_the_runs_files_when_only_other_files_have_changed(page, site):
+    run = site.run("chain")
+    own = read_run(site.store, "chain", run.run_id).version
+    (site.folder / "notes.txt").write_text("edited")
+    site.publish(DAGS)
+    dialog = open_dialog(page, task_page(run, "load.flaky"), "Clear")
+    expect(dialog).to_contain_text("gets the latest of the DAG folder's other files")
+    dialog.get_by_label("Keep the run's own files").check()
+    expect(dialog).not_to_contain_text("gets the latest")
+    confirm(site, dialog, "Clear 2 tasks")
+    assert read_run(site.store, "chain", run.run_id).version == own != read_head(site.store, "chain").version
 
 
 def test_a_clear_shows_and_clears_the_task_that_a_marker_names(page, site):

@@ -7,6 +7,8 @@ import pytest
 from stillair.api.models.dags import bundle_version
 from stillair.api.routing import OWN
 from stillair.local.play import publish_locally
+from stillair.local.replay.reading import DeployedTry, Wanted
+from stillair.local.session import LocalSession
 from stillair.operations.dags.deleting import apply_deletion, plan_deletion
 from stillair.operations.dags.state import read_head
 from stillair.operations.publishing import publishing, rollback, sources
@@ -17,7 +19,7 @@ from stillair.operations.publishing.uses import Uses
 from stillair.operations.stack import connection_trials
 from stillair.records.sources import version_in_force
 from tests.api.support import Client
-from tests.harness import write_dag
+from tests.harness import stillair_here, write_dag
 
 # Nothing in this file's text shows that its task runs another DAG's file.
 READER = """
@@ -78,6 +80,8 @@ def test_a_clear_takes_the_latest_files_unless_it_is_told_to_keep_the_runs_own(l
     save(reader=READER.format(None), neighbour=neighbour(1))
     run_id, api = lab.run("reader").run_id, Client(lab)
     save(neighbour=neighbour(2))
+    shown = stillair_here("tasks", "clear", "reader", "--dry-run", env=lab.stack.environment)
+    assert "1, with the latest files" in shown.stdout + shown.stderr
     effects = f"{OWN}/console/dags/reader/runs/{run_id}/amendmentEffects"
     for is_latest, value in ((False, 1), (True, 2)):
         assert api.get(effects, action="clear")["has_later_code"]
@@ -86,6 +90,13 @@ def test_a_clear_takes_the_latest_files_unless_it_is_told_to_keep_the_runs_own(l
         lab.settle()
         assert lab.show("reader", run_id).tasks[0].return_value == value
     assert not api.get(effects, action="clear")["has_later_code"]
+
+    bundle = check(lab.stack.runtime, lab.folder).bundle
+    for number, is_noted in ((1, True), (3, False)):
+        wanted = Wanted("reader", run_id, "t", -1, number)
+        replayed = DeployedTry(lab.stack.name, LocalSession(lab.stack.endpoint), wanted)
+        replayed.compare(bundle)
+        assert any("later files" in note for note in replayed._notes) == is_noted
 
 
 @pytest.mark.long

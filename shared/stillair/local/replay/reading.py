@@ -21,7 +21,7 @@ from stillair.operations.runs.selecting import find_run
 from stillair.operations.stack.connecting import connect
 from stillair.operations.wording import instance_label, instant, listed
 from stillair.records.bucket import content_name
-from stillair.records.dags import PublishedVersion, version_key
+from stillair.records.dags import DagHead, PublishedVersion, dag_key, version_key
 from stillair.records.history import TaskItems
 from stillair.records.items import Item, Snapshot
 from stillair.records.jobs import Job, task_key
@@ -29,6 +29,7 @@ from stillair.records.keys import Key, Kind
 from stillair.records.messages import TaskOrder
 from stillair.records.results import TryRecord
 from stillair.records.runs import Run, run_key
+from stillair.records.sources import Source, source_key
 from stillair.rules.runs.tasks import job_message
 from stillair.store import human_input
 from stillair.store.instances import log_url
@@ -147,6 +148,11 @@ class DeployedTry:
                 f"A clear has since moved the run to version {version.number}. The try ran an earlier "
                 "version, which the stack does not name, so the working copy may differ from that."
             )
+        elif self._has_later_bundle():
+            self._notes.append(
+                "The run's DAG folder was published after the try began, so a clear may have given the run "
+                "later files than the try had. The working copy is compared with those."
+            )
         if content_name("bundles", bundle) == version.bundle:
             return
         try:
@@ -159,6 +165,14 @@ class DeployedTry:
             self._notes.append(
                 f"The working copy differs from version {version.number} in {listed(changed)}."
             )
+
+    def _has_later_bundle(self) -> bool:
+        """A source keeps the times of only its last two bundles."""
+        head = self._store.db.get(DagHead, dag_key(self._run.facts.dag_id))
+        source = self._store.db.get(Source, source_key(head.source)) if head else None
+        kept = (source.bundling, source.bundling_before) if source else ()
+        times = [each.at for each in kept if each and each.bundle == self._run.version.bundle]
+        return bool(times) and min(times) > self._record.started_at
 
     def task_state(self, key: str) -> Any:
         """Only the entries as the latest try left them are stored. A clear empties them."""
