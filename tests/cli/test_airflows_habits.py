@@ -10,9 +10,11 @@ from importlib import metadata
 import click
 import pytest
 import yaml
+from click.testing import CliRunner
 
 from stillair.cli import airflow_commands
 from stillair.cli.main import main
+from stillair.cli.render.progress import Progress
 from stillair.local.play import publish_locally
 from stillair.operations.publishing.checking import check
 from stillair.operations.publishing.publishing import Options
@@ -249,3 +251,26 @@ def test_a_failed_run_shows_how_to_replay_its_try(new_lab):
     run_id = lab.run("bad").run_id
     shown = stillair_here("runs", "show", "bad", run_id, env=lab.stack.environment)
     assert f"stillair tasks replay bad {run_id} t" in shown.stderr
+
+
+@pytest.mark.parametrize(
+    ("words", "advice"),
+    [
+        ("install some-package", "add it to requirements.txt"),
+        ("events list", "stillair events rejected"),
+        ("tasks list sales --tree", "stillair dags show DAG"),
+    ],
+)
+def test_a_wrong_guess_is_told_what_to_type(words, advice):
+    result = CliRunner().invoke(main, words.split())
+    assert result.exit_code == 2
+    assert advice in " ".join(result.stderr.split())
+
+
+def test_only_alerts_that_someone_has_set_up_are_shown(capsys):
+    for channel in ("topic", "slack"):
+        Progress(quiet=False)(
+            {"level": "INFO", "action": "alert_sent", "channel": channel, "dag_id": "sales"}
+        )
+    (line,) = capsys.readouterr().err.splitlines()
+    assert line.endswith("sales - sent to the channel slack")

@@ -1,3 +1,4 @@
+import json
 from datetime import datetime
 
 import pytest
@@ -123,3 +124,69 @@ def test_a_run_is_found_by_the_date_that_it_was_triggered_for(new_lab):
     assert desk.ask("dags", "state", "west", "2026-11-01T01:30")["run_id"] == "repeated_hour"
     for far in ("0001-01-01T00:00Z", "9999-12-31T23:00Z"):
         assert "year from 1900 to 2999" in desk.refusal("dags", "trigger", "west", "-l", far)
+
+
+def test_a_partition_is_named_by_its_key_or_its_date_in_every_command(new_lab):
+    lab = new_lab(start_at=datetime.fromisoformat("2026-12-30T00:00Z"), execute=False)
+    desk, key, day = Desk(lab), "2026-12-21 (W52)", "2026-12-21"
+    lab.publish("""
+        mapper = StartOfWeekMapper(input_format="%Y-%m-%d")
+        schedule = PartitionedAssetTimetable(assets=Asset("days"), default_partition_mapper=mapper)
+        with DAG("weekly", schedule=schedule):
+            EmptyOperator(task_id="work")
+        """)
+    lab.send("days", "2026-12-22", extra={"rows": 1})
+    (first,) = (run.run_id for run in lab.runs("weekly"))
+    assert desk.ask("runs", "mark", "weekly", key, "failed", "--dry-run")["runs"][0]["run_id"] == first
+    lab.send("days", "2026-12-22")
+    (second,) = {run.run_id for run in lab.runs("weekly")} - {first}
+
+    for name in (key, day):
+        shown = desk.invoke("runs", "show", "weekly", name, "--json")
+        assert json.loads(shown.stdout)["run_id"] == second
+        assert "This is the newest" in shown.stderr
+        refusal = " ".join(desk.refusal("runs", "mark", "weekly", name, "failed").split())
+        assert f"{second} (success) and {first} (success)" in refusal
+        assert desk.ask("why", "weekly", name)["subject"]["partition_key"] == key
+        assert desk.ask("why", "weekly", "--run", name)["subject"]["run_id"] == second
+        assert desk.ask("partitions", "show", "weekly", name)["partition_key"] == key
+
+
+@pytest.mark.long
+def test_a_missing_or_needless_key_is_warned_of(new_lab):
+    lab = new_lab(start_at=datetime.fromisoformat("2026-04-10T01:00Z"), execute=False)
+    desk = Desk(lab)
+    lab.publish("""
+        with DAG("cron", schedule=CronPartitionTimetable("0 0 * * *", timezone="UTC", key_format="%Y-%m-%d")):
+            EmptyOperator(task_id="work", outlets=[Asset("made")])
+        with DAG("keyed", schedule=PartitionedAssetTimetable(assets=Asset("days"))):
+            EmptyOperator(task_id="work")
+        with DAG("plain", schedule=[Asset("whole")]):
+            EmptyOperator(task_id="work")
+        """)
+
+    def said(*words):
+        result = desk.invoke(*words)
+        assert result.exit_code == 0, result.output
+        return " ".join(result.stderr.split())
+
+    for words, key in [
+        (("dags", "trigger", "cron"), "2026-03-01"),
+        (("assets", "materialize", "made"), "2026-03-02"),
+    ]:
+        assert "give --partition-key" in said(*words)
+        assert "warning" not in said(*words, "--partition-key", key)
+        assert desk.ask("runs", "show", "cron", key)["partition_key"] == key
+    assert "partitions fire keyed KEY" in said("dags", "trigger", "keyed")
+    assert "warning" not in said("dags", "trigger", "plain")
+
+    assert "Give it a key" in said("events", "send", "days")
+    assert "Leave the key out" in said("events", "send", "whole", "--key", "a")
+    for words in (["days", "--key", "a"], ["whole"], ["made"]):
+        assert "warning" not in said("events", "send", *words)
+    (file := desk.here / "events").write_text('{"asset": "days", "partition_key": "b"}\n{"asset": "days"}')
+    assert "line 2: Each of days's consumers (keyed)" in said("events", "send", "--file", file)
+
+    assert said("dags", "list") == ""
+    lab.publish("import no_such_module", file="broken.py", allow_errors=True)
+    assert "1 file failed to load. See why with: stillair dags list-import-errors" in said("dags", "list")

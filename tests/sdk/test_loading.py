@@ -1,3 +1,4 @@
+import io
 import os
 import subprocess
 import sys
@@ -73,7 +74,7 @@ def test_dags_are_found_as_airflow_finds_them(load):
     )
 
     lines = {each.serialized.dag_id: each.line for each in loaded.report.dags}
-    assert lines == {"an_asset": 10, "block": 3, "called": 7, "global": 2}
+    assert lines == {"an_asset": 10, "block": 3, "called": 5, "global": 2}
     assert loaded.dags.keys() == lines.keys()
     assert loaded.report.file == "team/dags.py"
 
@@ -320,3 +321,67 @@ with DAG("d", tags=names, schedule=schedule):
         outputs.append(subprocess.check_output(command, env=os.environ | {"PYTHONHASHSEED": seed}))
 
     assert outputs[0] == outputs[1]
+
+
+@pytest.mark.parametrize(
+    ("key", "meant"),
+    [
+        ("retires", "retries"),
+        ("onwer", "owner"),
+        ("depend_on_past", "depends_on_past"),
+        ("Retries", "retries"),
+    ],
+)
+def test_a_misspelt_default_is_warned_of(load, key, meant):
+    (warning,) = load(
+        f"with DAG('d', default_args={{{key!r}: 1}}): EmptyOperator(task_id='a')"
+    ).report.warnings
+    assert f"{key!r} from default_args, so it has no effect. Did you mean {meant!r}?" in warning.message
+
+
+def test_defaults_for_other_operators_or_for_own_code_are_left_alone(load):
+    report = load("""
+        usual = "aws_conn_id provide_context catchup retry max_retries resource email_on_success start_time"
+        usual += " schedule_interval queue_url on_kill_callback execution_timeout_secs tags owners pools"
+        class Own(BaseOperator):
+            def __init__(self, pools, **kwargs):
+                super().__init__(**kwargs)
+        with DAG("d", default_args=dict.fromkeys(usual.split(), 1)) as dag:
+            Own(task_id="a", doc=str(dag.default_args["owners"]))
+        """).report
+    assert (report.errors, report.warnings) == ([], [])
+
+
+def test_a_misspelt_required_argument_is_named(load):
+    (error,) = load("with DAG('d'): BashOperator(task_id='a', bash_comand='true')").report.errors
+    assert "'bash_comand' is unknown. Did you mean 'bash_command'?" in error.message
+
+
+def test_a_decorators_arguments_are_reported_at_its_line(load):
+    source = "@dag({})\ndef d():\n    EmptyOperator(task_id={!r})\nd()"
+    assert [each.line for each in load(source.format("tag=['a']", "a")).report.errors] == [2]
+    assert [each.line for each in load(source.format("access_control={'a': 1}", "a")).report.warnings] == [2]
+    assert [each.line for each in load(source.format("", "a b")).report.errors] == [4]
+
+
+def test_an_environment_variable_is_told_from_a_variable(load, monkeypatch):
+    monkeypatch.setenv("STAGE", "s3cr3t")
+    (error,) = load("Variable.get('STAGE')").report.errors
+    assert "An environment variable has that name" in error.message and "s3cr3t" not in error.message
+    (error,) = load("Variable.get('NO_SUCH_STAGE')").report.errors
+    assert "An environment variable" not in error.message
+
+
+def test_a_forgotten_breakpoint_fails_the_task_and_says_why(load, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.StringIO())
+    loaded = load("""
+        def work():
+            import pdb
+            pdb.Pdb(nosigint=True).set_trace()
+            return 1
+        with DAG("d"):
+            PythonOperator(task_id="a", python_callable=work)
+        """)
+    outcome = run(loaded.dags["d"], "a")
+    assert outcome.result == "failed"
+    assert "no terminal here" in outcome.error and "stillair tasks test" in outcome.error

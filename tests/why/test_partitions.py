@@ -1,5 +1,7 @@
 import json
+from datetime import datetime
 
+from tests.operating import Desk
 from tests.simulation.folders import Folder
 from tests.simulation.scenes import states
 from tests.simulation.specs import MONTHS, Dag, Task
@@ -195,3 +197,18 @@ def test_the_requests_do_not_grow_with_the_partitions():
             counts.append(len(at.terminal.requests))
         assert counts[0] == counts[1] < 150
         assert {*at.terminal.requests} <= {"BatchGetItem", "Query", "GetObject"}
+
+
+def test_an_event_that_is_suggested_may_need_an_extra(new_lab):
+    lab = new_lab(start_at=datetime.fromisoformat("2026-03-10T00:00Z"), execute=False)
+    lab.publish("""
+        week = RollupMapper(upstream_mapper=StartOfWeekMapper(input_format="%Y-%m-%d"), window=WeekWindow())
+        schedule = PartitionedAssetTimetable(assets=Asset("days"), default_partition_mapper=week)
+        with DAG("weekly", schedule=schedule):
+            EmptyOperator(task_id="work")
+        """)
+    for day, extra in (("2026-03-02", {}), ("2026-03-03", {"total": 1})):
+        lab.pass_minutes()
+        lab.send("days", day, extra=extra)
+        # The partition has no run yet, and its date names it all the same.
+        assert ("--extra" in str(Desk(lab).ask("why", "weekly", "2026-03-02")["causes"])) == bool(extra)

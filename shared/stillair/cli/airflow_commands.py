@@ -81,6 +81,14 @@ COMMANDS = {
     ),
 }
 
+# Airflow has none of these either, but people try them.
+GUESSES = {
+    "events list": (
+        "`stillair partitions ASSET` shows the keys that have come, `stillair assets details ASSET` the last "
+        "event, and `stillair events rejected` the refused ones. The console lists each asset's events."
+    ),
+}
+
 _SOURCE = (
     "A command on a stack finds a DAG by its id alone, and one that loads files takes their path as DAGS."
 )
@@ -94,6 +102,9 @@ OPTIONS = {
     **dict.fromkeys(("dags show -s", "dags show --save", "dags show --imgcat"), _DRAWING),
     **dict.fromkeys(
         ("dags list -l", "dags list --local"), "`stillair dags check DAGS` lists the DAGs in your files."
+    ),
+    **dict.fromkeys(
+        ("tasks list -t", "tasks list --tree"), "`stillair dags show DAG` draws the tasks in order."
     ),
     **dict.fromkeys(("dags trigger -e", "dags trigger --exec-date"), "Give -l or --logical-date."),
     "dags trigger --no-replace-microseconds": "Leave it out, since a date is kept as you give it.",
@@ -118,6 +129,8 @@ class AnswersForAirflow(click.Group):
             raise _Elsewhere(
                 f"`{name}` is Airflow's command, and Stillair has none of that name.", COMMANDS[name]
             )
+        if (guess := " ".join(args[:2])) in GUESSES and not ctx.resilient_parsing:
+            raise _Elsewhere(f"There is no command `{guess}`.", GUESSES[guess])
         return super().resolve_command(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:

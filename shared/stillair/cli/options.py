@@ -109,6 +109,7 @@ ids_argument = click.argument("ids", metavar="[ID]...", nargs=-1)
 map_index_option = click.option(
     "--map-index", type=click.IntRange(-1), default=-1, metavar="N", help="A mapped task's instance."
 )
+partition_key_option = click.option("--partition-key", metavar="KEY", help="The run's partition key.")
 run_arguments = combined(click.argument("dag_id"), click.argument("run_id"))
 instance_arguments = combined(run_arguments, click.argument("task_id"), map_index_option)
 account_options = combined(
@@ -136,7 +137,9 @@ local_options = grouped(
     "local",
     LocalOptions,
     click.option(
-        "--env", envvar="STILLAIR_ENV", help="In a project: whose queues and variables (the first)."
+        "--env",
+        envvar="STILLAIR_ENV",
+        help="In a project: whose queues and environment variables (the first).",
     ),
     click.option("--dag", "dag_ids", metavar="DAG_ID", multiple=True, help="Only this DAG. Repeatable."),
     click.option("--no-execute", is_flag=True, help="Schedule tasks, but let each succeed without running."),

@@ -114,13 +114,14 @@ source_options = combined(
             help="The DAG folder or file (`dags` in the project, or else here).",
         ),
         layout_options,
-        click.option("--env", envvar="STILLAIR_ENV", help="In a project: whose variables (the first)."),
+        click.option(
+            "--env", envvar="STILLAIR_ENV", help="In a project: whose environment variables (the first)."
+        ),
         task_profile_option,
     ),
     without_effect("--bundle-name", "-B", multiple=True, why="To choose another DAG folder, use -S."),
     without_effect("--verbose", "-v", is_flag=True, why="Set a logger's level in the DAG file instead."),
 )
-partition_key_option = click.option("--partition-key", metavar="KEY", help="The run's partition key.")
 
 
 @contextmanager

@@ -38,7 +38,13 @@ from stillair.operations.events.history import RejectedView, show_event
 from stillair.operations.events.history import dismiss as dismiss_events
 from stillair.operations.events.replaying import PastEvent
 from stillair.operations.events.s3_objects import notifications_for, show_objects, split_address
-from stillair.operations.events.sending import check_assets, read_events, send_bodies, send_event
+from stillair.operations.events.sending import (
+    check_assets,
+    read_events,
+    send_bodies,
+    send_event,
+    why_all_ignore,
+)
 from stillair.store.stack import Store
 
 # With no terminal to draw a bar on, progress is printed after this many events.
@@ -122,8 +128,8 @@ def _send_one(store: Store, event: EventBody, no_check: bool) -> None:
     body = event.to_body()
     message_id = send_event(store, body)
     try:
-        if not no_check:
-            _check_if_allowed(store, {event.asset: ""})
+        if not no_check and _check_if_allowed(store, {event.asset: ""}):
+            _warn_if_ignored(store, event.asset, event.partition_key is not None)
     except StillairError as error:
         print_problems([], [f"{error} The event will be rejected, and can be resent once a DAG names it."])
     event_id = event.id or message_id
@@ -142,6 +148,11 @@ def _send_file(store: Store, file: BinaryIO, prefix: str | None, no_check: bool)
         try:
             if not _check_if_allowed(store, places):
                 print_problems([], ["This role cannot read the stack, so the assets' names are not checked."])
+            else:
+                for (asset, has_key), place in {
+                    (each.asset, each.has_key): each.place for each in reversed(lines)
+                }.items():
+                    _warn_if_ignored(store, asset, has_key, f"{place}: ")
         except NotFoundError as error:
             raise NotFoundError(f"{error} To send the file all the same, give --no-check.") from None
     _send_all(store, [line.body for line in lines], f"Send the file again with --id {shell_word(prefix)}")
@@ -149,6 +160,11 @@ def _send_file(store: Store, file: BinaryIO, prefix: str | None, no_check: bool)
         report({"ids": ids}, f"Sent {len(ids):,}. See the first with:", hint("events show", ids[0]))
     else:
         report({"ids": ids}, "The file holds no event.")
+
+
+def _warn_if_ignored(store: Store, asset: str, has_key: bool, place: str = "") -> None:
+    if reason := why_all_ignore(store, asset, has_key):
+        print_problems([], [place + reason])
 
 
 def _check_if_allowed(store: Store, places: Mapping[str, str]) -> bool:

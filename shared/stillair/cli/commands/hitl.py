@@ -7,6 +7,7 @@ import click
 
 from stillair import exact_json
 from stillair.cli.hints import shell_word, stack_words
+from stillair.cli.naming import run_to_read
 from stillair.cli.options import JSON_OBJECT, instance_arguments, on_stack
 from stillair.cli.render.tables import assigned_users, print_requests
 from stillair.cli.render.terminal import plain, print_fields, print_table, say
@@ -59,8 +60,8 @@ def list_requests(store: Store, dag_id: str | None) -> None:
 def show(
     store: Store, dag_id: str, run_id: str, task_id: str, map_index: int, try_number: int | None
 ) -> None:
-    """Show a task's request and its answer, given its run's id or logical date."""
-    run_id = find_run(store, dag_id, run_id).facts.run_id
+    """Show a task's request and its answer, given its run's id, partition key or date."""
+    run_id = run_to_read(store, dag_id, run_id).facts.run_id
     request = human_input.read_request(store, dag_id, run_id, task_id, map_index, try_number)
     view, question = view_of(request), request.exchange.question
     if wants_json():
@@ -123,7 +124,7 @@ def answer(
     params: dict[str, Any] | None,
     as_user: str | None,
 ) -> None:
-    """Answer a task's request, given its run's id or logical date. The first answer stands.
+    """Answer a task's request, given its run's id, partition key or date. The first answer stands.
 
     A request that has only one option needs no OPTION.
     """

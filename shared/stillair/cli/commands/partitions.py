@@ -16,7 +16,7 @@ from stillair.cli.results import json_option, print_json, print_result, report, 
 from stillair.cli.stages import find_stages, usual_stage
 from stillair.errors import NotFoundError
 from stillair.operations.partitions import by_hand
-from stillair.operations.partitions.calendars import read_calendar
+from stillair.operations.partitions.calendars import key_for_date, read_calendar
 from stillair.operations.partitions.details import show_partition
 from stillair.operations.partitions.states import Standing
 from stillair.operations.partitions.subjects import Subject, SubjectKind, find_subject
@@ -103,9 +103,14 @@ def list_partitions(
 @all_option
 @on_stack
 def show(store: Store, name: str, is_dag: bool, is_asset: bool, key: str, shows_all: bool) -> None:
-    """Show one partition: its state, events, runs and descendants."""
+    """Show one partition, given its key or its date: its state, events, runs and descendants."""
     subject = _find(store, name, is_dag, is_asset)
-    detail = show_partition(store, subject, key)
+    try:
+        detail = show_partition(store, subject, key)
+    except NotFoundError:
+        if (dated := key_for_date(store, subject, key)) is None:
+            raise
+        detail = show_partition(store, subject, dated)
     print_result(detail, lambda _: print_partition(detail, shows_all, _for_why(store, subject, detail)))
 
 
@@ -115,7 +120,7 @@ def show(store: Store, name: str, is_dag: bool, is_asset: bool, key: str, shows_
 @click.argument("key")
 @click.option("--asset", metavar="NAME", help="The event's asset (each of the DAG's).")
 @click.option("--partition-date", "date", type=TIME, help="The date that the event carries.")
-@click.option("--env", help="Load the files with this environment's variables ($STILLAIR_ENV, or the first).")
+@click.option("--env", help="Whose environment variables the files get ($STILLAIR_ENV, or the first).")
 @all_option
 @json_option
 def preview(

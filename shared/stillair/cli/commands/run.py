@@ -87,7 +87,7 @@ def run(
     _check_task_seconds(task_seconds or 0, stage)
     if ledger and stage:
         ledger.architecture = stage.architecture
-    layout, progress = on_stage(layout, stage), Progress(local.quiet)
+    layout, progress = on_stage(layout, stage), Progress(local.quiet, stage)
     with (
         progress,
         LocalStack(

@@ -14,6 +14,7 @@ from stillair.cli.clearing import (
     run_filter_options,
 )
 from stillair.cli.hints import hint, with_stack_options
+from stillair.cli.naming import run_to_read
 from stillair.cli.options import on_stack, run_arguments
 from stillair.cli.render.airflow_rows import run_row
 from stillair.cli.render.tables import brief, print_instances, print_runs
@@ -23,7 +24,7 @@ from stillair.engine.states import RunState
 from stillair.operations.logs.reading import callbacks_of
 from stillair.operations.runs.clearing import Clear, plan_clear
 from stillair.operations.runs.marking import RUN_MARKS, plan_run_mark
-from stillair.operations.runs.selecting import RunFilter, TaskFilter, find_run
+from stillair.operations.runs.selecting import RunFilter, TaskFilter
 from stillair.operations.runs.views import RunListing, latest_runs, show_run
 from stillair.store.stack import Store
 
@@ -68,7 +69,7 @@ def list_runs(store: Store, state: str | None, no_backfill: bool, limit: int | N
 @on_stack
 def show(store: Store, dag_id: str, run_id: str) -> None:
     """Show a run and its tasks, with the reason for each failure and each wait."""
-    run = show_run(store, dag_id, find_run(store, dag_id, run_id).facts.run_id)
+    run = show_run(store, dag_id, run_to_read(store, dag_id, run_id).facts.run_id)
     if wants_json():
         print_json(run)
         return
@@ -133,7 +134,7 @@ def callbacks(store: Store, dag_id: str, run_id: str) -> None:
 
     Those that a task's own process ran are in the task's log.
     """
-    found = callbacks_of(store, find_run(store, dag_id, run_id))
+    found = callbacks_of(store, run_to_read(store, dag_id, run_id))
     if wants_json():
         print_json(found)
         return

@@ -20,6 +20,7 @@ from stillair.cli.clearing import (
 )
 from stillair.cli.commands.replay import replay
 from stillair.cli.masking import hidden_in_tables
+from stillair.cli.naming import run_to_read
 from stillair.cli.options import (
     JSON_OBJECT,
     combined,
@@ -27,6 +28,7 @@ from stillair.cli.options import (
     instance_arguments,
     map_index_option,
     on_stack,
+    partition_key_option,
     run_arguments,
 )
 from stillair.cli.render.airflow_rows import instance_rows
@@ -41,7 +43,7 @@ from stillair.cli.render.terminal import (
     say,
 )
 from stillair.cli.results import json_option, print_item, print_json, print_result, wants_json
-from stillair.cli.trying import Source, partition_key_option, quitting_as_abort, source_options
+from stillair.cli.trying import Source, quitting_as_abort, source_options
 from stillair.documents import JsonObject
 from stillair.engine.human_input import WaitState
 from stillair.engine.states import TaskState
@@ -50,7 +52,7 @@ from stillair.operations.dags.state import read_dag
 from stillair.operations.logs.reading import TaskLog
 from stillair.operations.runs.clearing import Clear, plan_clear
 from stillair.operations.runs.marking import TASK_MARKS, plan_task_mark
-from stillair.operations.runs.selecting import RunFilter, TaskFilter, find_run
+from stillair.operations.runs.selecting import RunFilter, TaskFilter
 from stillair.operations.runs.views import task_state, task_view, task_views
 from stillair.store.stack import Store
 from stillair.times import parse_time
@@ -113,8 +115,8 @@ def list_tasks(store: Store, dag_id: str) -> None:
 @map_index_option
 @on_stack
 def state_of_task(store: Store, dag_id: str, task_id: str, run_id: str, map_index: int) -> None:
-    """Print a task's state in a run, given the run's id or its logical date."""
-    run = find_run(store, dag_id, run_id)
+    """Print a task's state in a run, given the run's id, partition key or date."""
+    run = run_to_read(store, dag_id, run_id)
     if wants_json():
         print_json(task_view(store, run, task_id, map_index))
     else:
@@ -125,8 +127,8 @@ def state_of_task(store: Store, dag_id: str, task_id: str, run_id: str, map_inde
 @run_arguments
 @on_stack
 def states_for_dag_run(store: Store, dag_id: str, run_id: str) -> None:
-    """List the task instances of a run, given its id or its logical date."""
-    run = find_run(store, dag_id, run_id)
+    """List the task instances of a run, given its id, partition key or date."""
+    run = run_to_read(store, dag_id, run_id)
     views = task_views(store, run)
     print_result(views, print_instances, lambda: instance_rows(run.facts, views))
 
@@ -191,7 +193,7 @@ def logs(
 
     With both --follow and --json, each line is a JSON object of its own.
     """
-    run_id = find_run(store, dag_id, run_id).facts.run_id
+    run_id = run_to_read(store, dag_id, run_id).facts.run_id
     log = TaskLog(store, dag_id, run_id, task_id, map_index, number)
     if follow and log.is_yet_to_start():
         say("Waiting for the try to start.", stderr=True)

@@ -16,14 +16,14 @@ from stillair.store.stack import Store
 @click.command()
 @click.argument("dag_id")
 @click.argument("names", metavar="[RUN_OR_KEY [TASK]]", nargs=-1)
-@click.option("--run", "run_id", metavar="RUN", help="A run id or logical date, in place of RUN_OR_KEY.")
+@click.option("--run", "run_id", metavar="RUN", help="A run's id, key or date, in place of RUN_OR_KEY.")
 @click.option("--partition", "partition_key", metavar="KEY", help="A partition key, in place of RUN_OR_KEY.")
 @click.option("--map-index", type=click.IntRange(0), metavar="N", help="One instance of a mapped task.")
 @on_stack
 def why(store: Store, dag_id: str, names: tuple[str, ...], **named: Any) -> None:
     """Say why a DAG, partition, run or task waits or has failed, and what would move it on.
 
-    RUN_OR_KEY is a run id, a partition key or a logical date. The command changes nothing.
+    RUN_OR_KEY is a run id, a partition key or a date. The command changes nothing.
     """
     words = list(names) if named["run_id"] is None and named["partition_key"] is None else [None, *names]
     if len(words) > 2:

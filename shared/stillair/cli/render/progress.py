@@ -1,20 +1,29 @@
 """Showing what a local stack is doing, from its log records."""
 
 from collections import Counter
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from rich.status import Status
 from rich.text import Text
 
 from stillair.cli.render.terminal import badge, cell, console, plain
 from stillair.cli.task_profile import where_aws_calls_go
+from stillair.engine.monitoring import TOPIC
+
+if TYPE_CHECKING:
+    from stillair.deploy.settings import Stage
 
 
 class Progress:
     """Pass this as a stack's `on_log`. In a `with` block it also shows a spinner."""
 
-    def __init__(self, quiet: bool) -> None:
+    def __init__(self, quiet: bool, stage: "Stage | None" = None) -> None:
         self._quiet = quiet
+        # Every stack sends alerts to its own topic, whether or not anyone listens.
+        alerting = stage.alerting if stage else None
+        self._is_topic_heard = bool(
+            alerting and (TOPIC in alerting.alerts or alerting.alarms.emails or alerting.alarms.phones)
+        )
         self._console = console(stderr=True)
         self._counts: Counter[str] = Counter()
         self._status = Status("Starting the local stack", console=self._console)
@@ -60,7 +69,10 @@ class Progress:
             for line in record["output"].split("\n"):
                 self.show(Text(plain(f"{subject} |"), "dim"), line)
         elif action == "alert_sent":
-            self.show(badge("sent"), f"An alert to {record['channel']}:", subject)
+            if record["channel"] != TOPIC:
+                self.show(badge("alert"), subject, f"- sent to the channel {record['channel']}")
+            elif self._is_topic_heard:
+                self.show(badge("alert"), subject, "- sent to the stack's topic")
         elif action == "object_unmatched":
             self.show(badge("ignored"), record["object"], "- no watcher matches it")
         elif action == "run_started":

@@ -69,7 +69,8 @@ class DeployedTry:
 
     def __init__(self, stack: str, session: boto3.Session, wanted: Wanted) -> None:
         self._store = store = connect(stack, session, _only_reads).store
-        self._run = run = find_run(store, wanted.dag_id, wanted.run_id)
+        self._notes: list[str] = []
+        self._run = run = find_run(store, wanted.dag_id, wanted.run_id, on_newest=self._notes.append)
         if run.remains:
             raise NotFoundError(
                 f"The run {run.facts.run_id} has expired, and its tries and XComs are gone. Run the task "
@@ -85,7 +86,7 @@ class DeployedTry:
         self._record = _chosen(job, self._tries, wanted.try_number)
         order = job_message(store.graph(run.version.dag_hash), run, job.key.name, job.key, job.attempt).order
         assert isinstance(order, TaskOrder)
-        self._order, self._notes = order, list[str]()
+        self._order = order
         self._services = _AsTheTrySaw(store, order, self._record, self._notes)
 
     def answer(self, method: str, /, *arguments: Any, **keywords: Any) -> tuple[Any, list[str]]:

@@ -9,9 +9,11 @@ from stillair import exact_json, limits, names
 from stillair.errors import LimitError, NotFoundError
 from stillair.events.bodies import BadEventError, EventBody
 from stillair.operations.events.lineage import stack_lineage
-from stillair.operations.wording import suggestion
+from stillair.operations.wording import listed, suggestion
 from stillair.records.assets import AssetDirectory
+from stillair.records.dags import AssetLink, DagHead, dag_key, link_owner
 from stillair.records.events import StoredEvent, event_key
+from stillair.records.keys import Kind
 from stillair.records.messages import Outgoing
 from stillair.runtime import PARALLEL_REQUESTS
 from stillair.store.queues import MESSAGES_PER_SEND
@@ -31,6 +33,26 @@ def check_assets(store: Store, places: Mapping[str, str]) -> None:
             directory.resolve(label)
         except NotFoundError as error:
             raise NotFoundError(f"{place and place + ': '}{_why_unknown(store, label, error)}") from None
+
+
+def why_all_ignore(store: Store, label: str, has_key: bool) -> str | None:
+    """Say so if the asset has consumers, and each ignores an event that has, or lacks, a partition key."""
+    asset = AssetDirectory(store).resolve(label)
+    owners = dict.fromkeys(map(link_owner, (asset.name, asset.uri)))
+    dag_ids = {link.dag_id for owner in owners for link in store.db.records(AssetLink, Kind.LINK, owner)}
+    heads = store.db.get_all(DagHead, list(map(dag_key, sorted(dag_ids))))
+    takes_keys = {
+        dag.dag_id: dag.assets.mapper_for(asset.name, asset.uri) is not None
+        for dag in (store.dag(head.version.dag_hash) for head in heads if not head.is_retired)
+        if dag.assets
+        and any(each.selects(asset.name, asset.uri, []) for each in dag.assets.condition.selectors())
+    }
+    if not takes_keys or has_key in takes_keys.values():
+        return None
+    consumers = f"{asset.name}'s consumers ({listed(list(takes_keys))})"
+    if has_key:
+        return f"None of {consumers} is partitioned, so an event with a key starts no run. Leave the key out."
+    return f"Each of {consumers} is partitioned, so an event with no key starts no run. Give it a key."
 
 
 def send_bodies(store: Store, bodies: Sequence[str], sent_for: str | None = None) -> Iterator[int]:
@@ -56,6 +78,10 @@ class Line(NamedTuple):
     asset: str
     id: str
     body: str
+
+    @property
+    def has_key(self) -> bool:
+        return "partition_key" in json.loads(self.body)
 
 
 def read_events(file: BinaryIO, name: str, id_prefix: str) -> list[Line]:

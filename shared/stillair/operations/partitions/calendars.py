@@ -10,6 +10,7 @@ import re
 from calendar import monthrange
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from itertools import islice, takewhile
@@ -30,7 +31,8 @@ from stillair.engine.partitions.timelines import (
 )
 from stillair.errors import LimitError, StillairError
 from stillair.limits import CALENDAR_PARTITIONS, CALENDAR_SERIES, check_id
-from stillair.operations.dags.dates import bounds_in_zone, label_of
+from stillair.operations.dags import dates
+from stillair.operations.dags.dates import bounds_in_zone, is_bare_date, label_of
 from stillair.operations.partitions.records import EVERY_KEY, read_records, some_keys
 from stillair.operations.partitions.states import Standing, State, expired_statuses, judge_for, unseen
 from stillair.operations.partitions.subjects import Subject, SubjectKind, is_partitioned, shape_of
@@ -112,6 +114,19 @@ def read_calendar(
     counts = Counter(each.state for each in calendar.partitions)
     calendar.counts = {state: counts[state] for state in State}
     return calendar
+
+
+def key_for_date(store: Store, subject: Subject, text: str) -> str | None:
+    """The key of the one partition that a date or a time names, if the text is that and there is one."""
+    with suppress(StillairError):
+        bounds_in_zone(text, text, "UTC")
+        calendar = read_calendar(store, subject, text, text)
+        if calendar.timezone and len(calendar.partitions) == 1 and (only := calendar.partitions[0]).start:
+            given, start = datetime.fromisoformat(text), dates.in_zone(only.start, calendar.timezone)
+            # A time that a clock change skips must not pass for the next partition's.
+            if is_bare_date(text) or given == (start if given.tzinfo else start.replace(tzinfo=None)):
+                return only.partition_key
+    return None
 
 
 def _fill_list(store: Store, subject: Subject, calendar: Calendar, low: str | None, high: str | None) -> None:

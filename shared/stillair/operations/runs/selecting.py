@@ -1,10 +1,11 @@
 """Choosing DAGs, runs and task instances by name, pattern, state and time."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from operator import itemgetter
 
 from stillair import limits
@@ -18,13 +19,14 @@ from stillair.operations.dags.serialized import downstream_ids
 from stillair.operations.dags.state import live_heads, read_head
 from stillair.operations.partitions.subjects import is_partitioned
 from stillair.operations.runs.reading import read_run
-from stillair.operations.wording import suggestion
+from stillair.operations.wording import listed, suggestion
+from stillair.records.backfills import LatestRun, latest_key
 from stillair.records.dags import DagHead, PublishedVersion
 from stillair.records.keys import HIGHEST, Kind, stamp
 from stillair.records.runs import DateClaim, Run, run_key, runs_group
 from stillair.store.stack import Store
 
-RUNS_NAMED = 3
+RUNS_NAMED = 10
 
 
 @dataclass(frozen=True)
@@ -150,23 +152,45 @@ def select_runs(store: Store, head: DagHead, wanted: RunFilter) -> list[Run]:
     ]
 
 
-def find_run(store: Store, dag_id: str, run_id_or_date: str) -> Run:
-    """Find a run by its id or, failing that, by its logical date or partition date."""
+def find_run(store: Store, dag_id: str, name: str, on_newest: Callable[[str], None] | None = None) -> Run:
+    """Find a run by its id or, failing that, by its partition key, logical date or partition date.
+
+    A name that fits several runs is refused. A caller that only reads gives `on_newest`: if those runs are
+    all of one partition, it then gets the newest, and `on_newest` hears a sentence that says so.
+    """
     try:
-        return read_run(store, dag_id, run_id_or_date)
+        return read_run(store, dag_id, name)
     except NotFoundError:
-        head, found = read_head(store, dag_id), []
+        head = read_head(store, dag_id)
+        found = _runs_with_key(store, dag_id, name)
         with suppress(StillairError):
-            found = _runs_for(store, head, run_id_or_date)
+            found = found or _runs_for(store, head, name)
         if not found:
             raise
-    if len(found) > 1:
-        some = ", ".join(run.facts.run_id for run in found[:RUNS_NAMED])
-        raise ConflictError(
-            f"The DAG {dag_id!r} has {len(found):,} runs for {run_id_or_date}, such as {some}. "
-            "Give the id of one."
-        )
-    return found[0]
+    if len(found) == 1:
+        return found[0]
+    key, *other_keys = {run.facts.partition_key for run in found}
+    latest = store.db.get(LatestRun, latest_key(dag_id, key)) if key and not other_keys else None
+    found.sort(key=partial(_recency, latest), reverse=True)
+    several = f"The DAG {dag_id!r} has {len(found):,} runs for {name}"
+    if on_newest and latest:
+        on_newest(f"{several}. This is the newest, {found[0].facts.run_id}.")
+        return found[0]
+    runs = listed([f"{run.facts.run_id} ({run.state})" for run in found], RUNS_NAMED)
+    raise ConflictError(f"{several}. Give the id of one. Newest first, they are {runs}.")
+
+
+def _runs_with_key(store: Store, dag_id: str, key: str) -> list[Run]:
+    # The first read keeps a mistyped id from costing a read of every run.
+    if store.db.get(LatestRun, latest_key(dag_id, key)) is None:
+        return []
+    return [run for run in store.db.records(Run, Kind.RUN, dag_id) if run.facts.partition_key == key]
+
+
+def _recency(latest: LatestRun | None, run: Run) -> tuple[bool, datetime, int]:
+    """A backfill's run is due in the past, so only the partition's own record can say that it is newest."""
+    is_latest = latest is not None and latest.run_id == run.facts.run_id
+    return is_latest, run.facts.run_after, run.consumed.firing if run.consumed else 0
 
 
 def is_for_a_date(run: Run) -> bool:

@@ -23,6 +23,7 @@ from stillair.operations.why.needs import Need, could_be_key
 from stillair.operations.why.schedules import schedule_causes
 from stillair.operations.why.tracer import Tracer
 from stillair.operations.wording import counted, listed
+from stillair.records.assets import load_events
 from stillair.records.backfills import LatestRun, is_at_rest, latest_key
 from stillair.records.dags import AssetLink, DagHead, dag_key, link_owner
 from stillair.records.events import LogEntry
@@ -159,6 +160,8 @@ def _silent(tracer: Tracer, need: Need, keys: list[str], missing: list[str]) -> 
         last_key=last and last.partition_key,
     )
     if need.selector.alias is None:
+        if last and load_events(tracer.store, [last.event])[0].extra:
+            cause.message += " It had an extra, so one that you send may need --extra too."
         for key in keys[:SENDS_SHOWN] if need.partition.partition_key else [None]:
             purpose = "If the data is there, say so" + (
                 f" for each of the {len(keys):,}" * (len(keys) > SENDS_SHOWN)

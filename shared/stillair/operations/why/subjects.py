@@ -6,6 +6,8 @@ from difflib import get_close_matches
 from stillair import limits
 from stillair.errors import NotFoundError, StillairError
 from stillair.operations.dags.dates import dates_of
+from stillair.operations.partitions.calendars import key_for_date
+from stillair.operations.partitions.subjects import find_subject
 from stillair.operations.partitions.waiting import KEYS_SUGGESTED_FROM, keys_near
 from stillair.operations.runs.reading import no_such_instance
 from stillair.operations.why.causes import Subject
@@ -23,17 +25,24 @@ Found = Run | str | PlannedRun
 
 
 def find(tracer: Tracer, dag_id: str, name: str, as_run: bool, as_key: bool) -> Found:
-    """A run id comes first, then a key in use or on the schedule, a logical date, and a key that could be."""
+    """A run id comes first, then a key in use or on the schedule, a date, and a key that could be."""
     limits.check_id("run id" if as_run else "partition key", name)
     if as_run and (run := tracer.run(dag_id, name)):
         return run
     if as_key and (tracer.partition(dag_id, name) or tracer.latest_run(dag_id, name)):
         return name
+    if as_run and (run := tracer.latest_run(dag_id, name)):
+        return run
     # Read as a date, the key might name another tick.
     if as_key and tick_for_key(tracer.dag(dag_id), name):
         return name
     if as_run and (dated := _by_date(tracer, dag_id, name)):
         return dated
+    key = key_for_date(tracer.store, find_subject(tracer.store, dag_id, "dag"), name)
+    if as_key and key:
+        return key
+    if as_run and key and (run := tracer.latest_run(dag_id, key)):
+        return run
     if as_key and could_be_key(tracer, dag_id, name):
         return name
     what = " or ".join(["run"] * as_run + ["partition"] * as_key)

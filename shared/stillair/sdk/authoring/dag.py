@@ -439,13 +439,18 @@ def dag(
 ) -> Callable[[Callable[P, Any]], Callable[P, DAG]]: ...
 def dag(dag_id_or_func: Callable[..., Any] | str | None = None, **dag_kwargs: Any) -> Any:
     """Calling the decorated function builds the DAG. Its arguments become the DAG's params."""
+    line = scope.current_line()
     if callable(dag_id_or_func):
-        return _dag_factory(dag_id_or_func, dag_kwargs)
+        return _dag_factory(dag_id_or_func, dag_kwargs, line)
     named = {"dag_id": dag_id_or_func} if dag_id_or_func else {}
-    return lambda function: _dag_factory(function, named | dag_kwargs)
+    return lambda function: _dag_factory(function, named | dag_kwargs, line)
 
 
-def _dag_factory(function: Callable[..., Any], dag_kwargs: dict[str, Any]) -> Callable[..., DAG]:
+def _dag_factory(
+    function: Callable[..., Any], dag_kwargs: dict[str, Any], line: int | None
+) -> Callable[..., DAG]:
+    """`line` is the decorator's, where the DAG's arguments are written."""
+
     @functools.wraps(function)
     def build(*args: Any, **kwargs: Any) -> DAG:
         try:
@@ -454,7 +459,10 @@ def _dag_factory(function: Callable[..., Any], dag_kwargs: dict[str, Any]) -> Ca
             raise DefinitionError(f"The @dag {function.__name__!r} is called wrongly: {error}.") from None
         call.apply_defaults()
         options = {"doc_md": function.__doc__, **dag_kwargs}
-        with DAG(options.pop("dag_id", None) or function.__name__, **options) as built:
+        is_here = getattr(inspect.unwrap(function), "__globals__", {}).get("__file__") == scope.current().file
+        with scope.at_line(line if is_here else None):
+            built = DAG(options.pop("dag_id", None) or function.__name__, **options)
+        with built:
             for name, parameter in call.signature.parameters.items():
                 if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
                     call.arguments[name] = built.param(name, call.arguments[name])

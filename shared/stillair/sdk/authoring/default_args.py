@@ -5,12 +5,13 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable, Iterable
+from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any
 
 from stillair.errors import DefinitionError
 from stillair.sdk import airflow2
 from stillair.sdk.authoring import job_operators, scope
-from stillair.sdk.authoring.arguments import ArgumentError
+from stillair.sdk.authoring.arguments import TASK_ARGUMENTS, ArgumentError
 from stillair.sdk.authoring.params import ParamsDict
 from stillair.sdk.loading import folder
 
@@ -111,6 +112,23 @@ def _with_options(options: dict[str, str], kwargs: dict[str, Any]) -> dict[str, 
     return kwargs
 
 
+def _refuse_misspelt(
+    error: TypeError, kind: type[Any], init: Callable[..., None], kwargs: dict[str, Any]
+) -> None:
+    """Python names the required argument that is missing, and not the keyword that was meant for it."""
+    # With a deeper frame, the error is the constructor's own.
+    if error.__traceback__ and error.__traceback__.tb_next:
+        return
+    required = [name for name, each in named_parameters(init).items() if each.default is each.empty]
+    known = {name for base in kind.__mro__ for name in named_parameters(vars(base).get("__init__", init))}
+    unknown = kwargs.keys() - known - TASK_ARGUMENTS.defaults.keys()
+    for missing in (name for name in required[1:] if name not in kwargs):
+        for given in get_close_matches(missing, unknown, n=1):
+            raise ArgumentError(
+                f"The task argument {given!r} is unknown. Did you mean {missing!r}?"
+            ) from None
+
+
 def with_default_args(
     init: Callable[..., None], more_names: Iterable[str] = (), old_names: dict[str, str | None] | None = None
 ) -> Callable[..., None]:
@@ -143,7 +161,11 @@ def with_default_args(
                 kwargs.setdefault(new, given.get(new, given[old]))
         if runs_a_job:
             job_operators.note_construction(self, kwargs)
-        init(self, **_with_options(options, kwargs) if options else kwargs)
+        try:
+            init(self, **_with_options(options, kwargs) if options else kwargs)
+        except TypeError as error:
+            _refuse_misspelt(error, type(self), init, kwargs)
+            raise
         # Only the outermost constructor has seen every templated field set.
         if is_outermost:
             self.follow_arguments()

@@ -52,6 +52,7 @@ class Scope:
 
 
 _scopes = [Scope()]
+LINE_OF_ERROR = "stillair_line"
 
 
 def current() -> Scope:
@@ -99,6 +100,20 @@ def current_line() -> int | None:
         return here.line
     frames = walk_stack(sys._getframe())
     return next((line for frame, line in frames if frame.f_code.co_filename == here.file), None)
+
+
+@contextmanager
+def at_line(line: int | None) -> Iterator[None]:
+    """Have what the block defines, warns of or raises reported at another line than the running one."""
+    here, before = current(), current().line
+    here.line = line or before
+    try:
+        yield
+    except Exception as error:
+        vars(error).setdefault(LINE_OF_ERROR, line)
+        raise
+    finally:
+        here.line = before
 
 
 def running_module_file() -> str:

@@ -132,7 +132,13 @@ def why_missing(kind: Kind, key: str) -> str:
     places = [place for source in _sources() for place in source.places(kind, key)]
     no_stack = "" if installed.backend else " (there is no stack here to ask)"
     command = "variables set {} VALUE" if kind == "variable" else "connections add {} --conn-uri URI"
+    namesake = ""
+    if kind == "variable" and key in os.environ:
+        namesake = (
+            "An environment variable has that name, but those, like `variables` in stillair.toml, are not "
+            "Airflow's Variables: read them from os.environ. Or is a Variable meant? "
+        )
     return (
-        f"The {kind} {key!r} is not defined. Looked for {', '.join(places)}{no_stack}. "
+        f"The {kind} {key!r} is not defined. Looked for {', '.join(places)}{no_stack}. {namesake}"
         f"Add it with: stillair {command.format(shlex.quote(key))}"
     )

@@ -12,6 +12,10 @@ from stillair import limits
 from stillair.sdk.loading.packages import about_package
 
 _PACKAGE = f"{Path(__file__).parents[2]}{os.sep}"
+NO_TERMINAL = (
+    "The code reached a breakpoint, and there is no terminal here. Remove it, or use "
+    "`stillair tasks test DAG TASK`, which stops at it."
+)
 # It hears of each error of users' code that is about to be logged. Under a debugger it may stop or raise.
 on_error: Callable[[BaseException], None] | None = None
 
@@ -29,6 +33,9 @@ def one_line(error: BaseException) -> str:
 
 
 def _hints(error: BaseException) -> list[str]:
+    # Under a debugger, this error means that the user has quit.
+    if type(error).__name__ == "BdbQuit" and on_error is None:
+        return [f"({NO_TERMINAL})"]
     hint = about_package(error) if isinstance(error, ImportError | AttributeError) else None
     return [f"({hint})"] if hint else []
 

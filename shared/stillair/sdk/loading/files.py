@@ -266,6 +266,8 @@ class _Loader:
         return self._problem(message, self._line_of(error), None)
 
     def _line_of(self, error: BaseException) -> int | None:
+        if written_at := vars(error).get(scope.LINE_OF_ERROR):
+            return int(written_at)
         return next((line for file, line in reversed(_places(error)) if file == self._path), None)
 
     @contextmanager

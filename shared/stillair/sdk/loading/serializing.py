@@ -47,6 +47,7 @@ from stillair.sdk.authoring.mapping import mapped_over_by
 from stillair.sdk.authoring.setup_teardown import check_role, check_setups_before
 from stillair.sdk.authoring.values import as_list
 from stillair.sdk.loading import folder
+from stillair.sdk.loading.misspellings import warn_of_misspelt_defaults
 from stillair.sdk.operators.extra_links import links_of
 from stillair.sdk.operators.python import EmptyOperator
 from stillair.sdk.scheduling.deadlines import serialized_deadlines
@@ -63,6 +64,7 @@ def serialize_dag(dag: DAG) -> SerializedDag:
     for task in dag.tasks:
         # A templated field may have been set after the task was made.
         task.follow_arguments()
+    warn_of_misspelt_defaults(dag)
     for path in dag.template_searchpath:
         if not os.path.isdir(folder.located(path, dag.folder)):
             message = (

@@ -4,7 +4,7 @@ import click
 
 from stillair.cli.columns import chosen, columns_option, print_columns
 from stillair.cli.hints import hint
-from stillair.cli.options import combined, on_stack
+from stillair.cli.options import combined, on_stack, partition_key_option
 from stillair.cli.render.tables import brief
 from stillair.cli.render.terminal import print_fields
 from stillair.cli.results import Row, print_listing, print_result
@@ -96,8 +96,9 @@ def details(store: Store, is_alias: bool, **named: str | None) -> None:
 
 @assets.command()
 @asset_options
+@partition_key_option
 @on_stack
-def materialize(store: Store, **named: str | None) -> None:
+def materialize(store: Store, partition_key: str | None, **named: str | None) -> None:
     """Trigger the DAG that produces an asset, given by name or URI. The run's type is manual."""
     from stillair.cli.commands.dags.managing import trigger_and_report
 
@@ -113,7 +114,7 @@ def materialize(store: Store, **named: str | None) -> None:
             f"Several DAGs produce the asset {name!r}: {', '.join(producers)}. "
             "Choose one with `stillair dags trigger`."
         )
-    trigger_and_report(store, producers[0], None, {}, None)
+    trigger_and_report(store, producers[0], None, {}, None, partition_key)
 
 
 def _label(asset: str | None, name: str | None, uri: str | None) -> str:

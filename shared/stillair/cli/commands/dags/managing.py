@@ -7,10 +7,20 @@ import click
 
 from stillair.cli.columns import chosen, columns_option, print_columns
 from stillair.cli.hints import hint
-from stillair.cli.options import JSON_OBJECT, combined, confirm, on_stack, run_arguments, yes_option
+from stillair.cli.naming import run_to_read
+from stillair.cli.options import (
+    JSON_OBJECT,
+    combined,
+    confirm,
+    on_stack,
+    partition_key_option,
+    run_arguments,
+    yes_option,
+)
 from stillair.cli.render.airflow_rows import LISTED_OF_A_DAG, dag_row, new_run_row
 from stillair.cli.render.terminal import badge, counted, say
 from stillair.cli.results import Row, print_listing, print_result, report, wants_json
+from stillair.engine.partitions.keying import keys_emitted
 from stillair.engine.serialized import SerializedDag
 from stillair.errors import NotFoundError
 from stillair.operations.dags.dates import dates_of
@@ -18,7 +28,8 @@ from stillair.operations.dags.loading import old_code_warning
 from stillair.operations.dags.schedules import describe_schedule
 from stillair.operations.dags.serialized import Outline, read_dags
 from stillair.operations.dags.state import all_heads, read_head, set_paused
-from stillair.operations.runs.selecting import RunFilter, find_run, select_heads
+from stillair.operations.publishing.sources import load_errors
+from stillair.operations.runs.selecting import RunFilter, select_heads
 from stillair.operations.runs.triggering import trigger
 from stillair.operations.wording import suggestion
 from stillair.records.dags import DagHead
@@ -57,6 +68,14 @@ def list_dags(store: Store, sources: tuple[str, ...], columns: list[str] | None)
     heads = [head for head in all_heads(store) if not sources or head.source in sources]
     dags = read_dags(store, heads)
     found, airflows = list(map(summary_of, heads, dags)), map(dag_row, heads, map(Outline.of, dags))
+    if broken := {
+        (source, each.file) for source, each in load_errors(store) if not sources or source in sources
+    }:
+        say(
+            f"{counted(len(broken), 'file')} failed to load. See why with:",
+            hint("dags list-import-errors"),
+            stderr=True,
+        )
     if columns:
         whole = [ours | theirs for ours, theirs in zip(found, airflows, strict=True)]
         print_columns("DAGs", whole, columns, whole[0] if whole else columns)
@@ -70,8 +89,8 @@ def list_dags(store: Store, sources: tuple[str, ...], columns: list[str] | None)
 @run_arguments
 @on_stack
 def state(store: Store, dag_id: str, run_id: str) -> None:
-    """Print the state of a run, given its id or its logical date."""
-    run = find_run(store, dag_id, run_id)
+    """Print the state of a run, given its id, partition key or date."""
+    run = run_to_read(store, dag_id, run_id)
     report({"dag_id": dag_id, "run_id": run.facts.run_id, "state": run.state}, badge(run.state))
 
 
@@ -115,22 +134,40 @@ def unpause(store: Store, dag_id: str, is_regex: bool, yes: bool, replay: bool |
 )
 @click.option("--run-id", "-r", help="The run's id (a new one).")
 @click.option("--conf", "-c", type=JSON_OBJECT, default="{}", help="The run's conf, as a JSON object.")
+@partition_key_option
 @on_stack
 def trigger_dag(
-    store: Store, dag_id: str, logical_date: str | None, conf: dict[str, Any], run_id: str | None
+    store: Store,
+    dag_id: str,
+    logical_date: str | None,
+    conf: dict[str, Any],
+    run_id: str | None,
+    partition_key: str | None,
 ) -> None:
     """Create a run of a DAG. A run with a future logical date waits for that date."""
     date = None if logical_date is None else dates_of(store, dag_id).instant(logical_date)
-    trigger_and_report(store, dag_id, date, conf, run_id)
+    trigger_and_report(store, dag_id, date, conf, run_id, partition_key)
 
 
 def trigger_and_report(
-    store: Store, dag_id: str, date: datetime | None, conf: dict[str, Any], run_id: str | None
+    store: Store,
+    dag_id: str,
+    date: datetime | None,
+    conf: dict[str, Any],
+    run_id: str | None,
+    partition_key: str | None,
 ) -> None:
-    run = trigger(store, dag_id, date, conf, run_id)
+    run = trigger(store, dag_id, date, conf, run_id, partition_key=partition_key)
     following = hint("runs show", dag_id, run.run_id)
     report(run, "Created. Follow it with:", following, airflow=lambda: [new_run_row(run, conf)])
     head = read_head(store, dag_id)
+    dag = store.dag(head.version.dag_hash)
+    if run.partition_key is None and keys_emitted(dag) == "of_run":
+        fix = "give --partition-key"
+        if dag.assets and dag.assets.is_partitioned:
+            fix = f"send its events, or run `{hint('partitions fire', dag_id, 'KEY')}`"
+        problem = f"{dag_id} is partitioned, but this run has no partition key, so its tasks see None."
+        say(badge("warning"), f"{problem} To run a partition, {fix}.", stderr=True)
     if warning := old_code_warning(store, head):
         say(warning, stderr=True)
     if run.not_before > store.runtime.now():

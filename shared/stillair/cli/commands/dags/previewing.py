@@ -121,7 +121,7 @@ def _target(path: Path, stage: "Stage | None", store: Store | None) -> Target:
 @dag_folder
 @click.option("--now", type=TIME, help="The time at which the clock is held (now).")
 @click.option("--count", type=click.IntRange(1, 10_000), default=5, help="How many runs of each DAG (5).")
-@click.option("--env", help="Load the files with this environment's variables ($STILLAIR_ENV, or the first).")
+@click.option("--env", help="Whose environment variables the files get ($STILLAIR_ENV, or the first).")
 @json_option
 def next_runs(path: Path, layout: Layout, now: datetime | None, count: int, env: str | None) -> None:
     """Preview the first runs that each DAG's schedule would make, from files and with no stack."""

@@ -10,14 +10,13 @@ from typing import Any
 import click
 
 from stillair.cli.masking import hidden_in_tables
-from stillair.cli.options import JSON_OBJECT, TIME
+from stillair.cli.options import JSON_OBJECT, TIME, partition_key_option
 from stillair.cli.render.progress import Progress
 from stillair.cli.render.tables import print_instances
 from stillair.cli.render.terminal import print_status, say
 from stillair.cli.results import json_option, print_result
 from stillair.cli.trying import (
     Source,
-    partition_key_option,
     quitting_as_abort,
     source_options,
     without_effect,

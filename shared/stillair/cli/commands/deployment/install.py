@@ -14,12 +14,17 @@ from stillair.release import PACKAGE
 
 
 @click.command()
-@click.argument("requirements", type=click.Path(exists=True, dir_okay=False, path_type=Path), required=False)
+@click.argument("requirements", type=click.Path(dir_okay=False, path_type=Path), required=False)
 def install(requirements: Path | None) -> None:
     """Install a requirements file beside Stillair: Airflow's providers, but not Airflow.
 
     The default is the files of the project's queues or, outside a project, requirements.txt.
     """
+    if requirements and not requirements.exists():
+        raise NotFoundError(
+            f"There is no file {requirements}. If that is a package, add it to requirements.txt, which the "
+            "workers are built from too, and run `stillair install` alone."
+        )
     from stillair.installing import request, resolving, typed
 
     tested = pins_in(read(stock_project() / "shared/requirements.txt"))

@@ -51,7 +51,8 @@ def dev(
     is_paused_upon_creation=False. With --json, one line says how to reach the stack once it is ready.
     """
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    progress, stage = Progress(local.quiet), choose_stage(find_stages(path), local.env)
+    stage = choose_stage(find_stages(path), local.env)
+    progress = Progress(local.quiet, stage)
     layout = on_stage(layout, stage)
     state = StateFolder(path, layout.project, remembering.variant(stage, local, account))
     stack = LocalStack(
