@@ -323,6 +323,9 @@ def test_a_backfill_from_an_assets_keys_names_those_that_it_leaves_out(page, sit
     confirm(site, dialog, "Start 2 runs")
 
     assert [run.partition_key for run in site.runs("keyed")] == ["2026-01-02", "2026-01-04"]
+    # The later tests share this stack, which a paused DAG's backfill would keep from settling.
+    Client(site).ok("PATCH", "/api/v2/dags/keyed", {"is_paused": False})
+    site.settle()
 
 
 def test_a_backfill_is_cancelled(page, site):
