@@ -283,7 +283,7 @@ def test_ctrl_c_ends_a_command_and_the_program_that_its_task_runs(tmp_path):
 
 @pytest.mark.long
 def test_under_pytest_a_task_and_then_a_failed_test_each_get_the_prompt():
-    options = "--disable-plugin-autoload", "-p", "stillair", "-o", "pythonpath=dags", "--pdb"
+    options = "--disable-plugin-autoload", "-p", "stillair", "--pdb"
     with at_a_terminal("pytest", *options) as terminal:
         assert "shop.py(" in terminal.until("(Pdb) ")
         assert "4200" in terminal.ask("p total * 100")

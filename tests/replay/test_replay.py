@@ -197,13 +197,41 @@ def test_a_replay_gets_the_upstreams_xcom_and_only_reads(lab, tmp_path):
     lab.publish(source)
     run_id, before = lab.run("d").run_id, Counter(lab.stack.requests)
     fixed = write_dag(tmp_path / "copy", source.replace("/ 0", "/ 2"))
-    variables = lab.stack.environment | {"AIRFLOW__SECRETS__BACKEND": "stillair_vault.Vault"}
+    variables = lab.stack.as_person("Reader")
 
     done = stillair_here("tasks", "replay", "d", run_id, "halve", "-S", fixed, "--json", env=variables)
 
     assert json.loads(done.stdout)["return_value"] == 4, done.stderr
-    assert "stillair_vault.Vault is asked from this machine" in json.loads(done.stdout)["warnings"][-1]
     assert {name for _, name in lab.stack.requests - before} <= READS
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("option", ["SECRETS__BACKEND", "WORKERS__SECRETS_BACKEND"])
+def test_a_secrets_backend_outside_aws_is_asked_only_on_request(lab, tmp_path, option):
+    source = """
+        AT_LOAD = Variable.get("word", "unasked")
+        with DAG("d"):
+            task(lambda: [AT_LOAD, Variable.get("word", "unasked")], task_id="t")()
+    """
+    lab.publish(source)
+    run_id, copy, asked = lab.run("d").run_id, write_dag(tmp_path / "copy", source), tmp_path / "asked"
+    (tmp_path / "copy/team_vault.py").write_text(
+        "from airflow.secrets import BaseSecretsBackend\n"
+        "class Vault(BaseSecretsBackend):\n"
+        "    def get_variable(self, key):\n"
+        f"        open({str(asked)!r}, 'w').close()\n"
+        "        return 'asked'\n"
+    )
+    variables = lab.stack.as_person("Reader") | {f"AIRFLOW__{option}": "team_vault.Vault"}
+    words = "tasks", "replay", "d", run_id, "t", "-S", copy.parent, "--json"
+
+    usual = json.loads(stillair_here(*words, env=variables).stdout)
+
+    assert usual["return_value"] == ["unasked"] * 2 and not asked.exists()
+    assert "team_vault.Vault is not asked" in usual["warnings"][0]
+    allowed = stillair_here(*words, "--secrets-backend", env=variables)
+    assert allowed.returncode == 0, allowed.stderr
+    assert json.loads(allowed.stdout)["return_value"] == ["asked"] * 2
 
 
 @pytest.mark.long

@@ -2,7 +2,7 @@
 
 import bdb
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,18 +11,25 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from stillair.cli.options import EXISTING_PATH, Decorator, combined, grouped, layout_for, layout_options
-from stillair.cli.render.terminal import print_problems
+from stillair.cli.render.terminal import plain, print_problems, say
 from stillair.cli.stages import choose_stage, find_stages
 from stillair.cli.task_profile import task_profile_option
 from stillair.deploy.stock import find_settings
 from stillair.errors import NotFoundError, StillairError
 
 if TYPE_CHECKING:
+    from stillair.cli.render.progress import Progress
     from stillair.local.account.lending import TaskAccount
     from stillair.local.stack import LocalStack
     from stillair.operations.publishing.checking import Checked
 
 WHERE = "Give a DAG folder or file with -S, or run this where `dags` is."
+STARTS_EMPTY = (
+    "The mock starts empty. Run this in a shell that reaches `stillair dev` to see that stack's data, "
+    "or give --task-profile to reach an AWS account."
+)
+FROM_DEV = "It sees the {} of `stillair dev` at {}, and changes nothing there."
+NOT_IN_DEV = "Put it in the stack of `stillair dev` at {}, or give --task-profile to reach an AWS account."
 
 
 @dataclass(frozen=True)
@@ -45,7 +52,8 @@ class Source:
 
     @property
     def top(self) -> Path:
-        from stillair.local.testing.imports import dag_folder_for_tests, dag_folder_of
+        from stillair.local.testing.imports import dag_folder_of
+        from stillair.local.testing.places import dag_folder_for_tests
 
         if self.path:
             return (self.takes_whole_folder and dag_folder_of(self.path)) or self.path
@@ -81,6 +89,35 @@ class Source:
         print_problems(checked.errors, warnings)
         checked.warnings = []
         return checked
+
+
+class Mock:
+    """Gives a command's new stack the data of the `stillair dev` that the shell reaches, and says so."""
+
+    def __init__(
+        self, stack: "LocalStack", output: "Progress", executes: bool, given: Iterable[str] = ()
+    ) -> None:
+        from stillair.local.debugging.origin import Origin
+
+        self._stack, self._origin = stack, None
+        try:
+            self._origin = Origin.reached_by(os.environ)
+        except StillairError as error:
+            print_problems([], [str(error)])
+        if self._origin:
+            stack.start_from(self._origin, {*os.environ, *given})
+            what = "S3 objects, " * (not stack.account) + "variables and connections"
+            output.announce(executes, FROM_DEV.format(what, self._origin.endpoint))
+        else:
+            output.announce(executes, "" if stack.account else STARTS_EMPTY)
+
+    def explain_failure(self) -> None:
+        if missed := self._stack.missed_in_s3:
+            advice = NOT_IN_DEV.format(self._origin.endpoint) if self._origin else STARTS_EMPTY
+            say(
+                plain(f"The code asked for {missed}, which the local mock does not have. {advice}"),
+                stderr=True,
+            )
 
 
 def _keep_to(checked: "Checked", dag_id: str, path: Path) -> None:

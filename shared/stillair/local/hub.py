@@ -4,17 +4,22 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from email.message import Message
 from typing import Any, Self
+from urllib.parse import unquote
 
+from stillair.errors import StillairError
 from stillair.local.corrections import LOCK, Account, Logbook, QueueContext, TimedQueue
+from stillair.local.corrections.account import activate_mocks_account
 from stillair.local.corrections.capacity import metered
 from stillair.local.corrections.keeping import Contents
 from stillair.local.corrections.routing import Call, is_signed_for_moto
 from stillair.local.costs.ledger import Ledger
 from stillair.local.server import LOOPBACK, LoopbackServer, Request, Response
 from stillair.local.session import LocalSession
-from stillair.local.variables import REGION
+from stillair.local.state.entries import Entry
+from stillair.local.variables import DUMMY_KEY, REGION
 
 # The stack's functions make these for container tasks, and count them themselves.
 METERED = ("CreateSecret", "DescribeSecret", "DeleteSecret")
@@ -45,6 +50,12 @@ class MotoHub:
         self.answer_for_site: Callable[[Request], Response | None] = lambda request: None
         # This one is called after each request, and returns why its changes could not be saved.
         self.save: Callable[[], str | None] = lambda: None
+        # This one is called before each request, without the lock, and may `put` what that needs.
+        self.prepare: Callable[[Call], None] = lambda call: None
+        # With this, a test's `mock_aws()` answers each request that lacks the stack's own key.
+        self.shares_with_mock = False
+        # By bucket, the latest address that S3 was asked for and did not have.
+        self.missed: dict[str, str] = {}
         self._contents: Contents | None = None
         self._closed = self._is_stopping = False
         self._server.start(self._answer)
@@ -72,6 +83,14 @@ class MotoHub:
         if "Origin" in request.headers:
             return Response(403, {}, f"Call {self.endpoint} from a program, not from a web page")
         call = Call.of(request, self.account)
+        signature = request.headers.get("Authorization") or unquote(request.path)
+        if self.shares_with_mock and f"={DUMMY_KEY}" not in signature:
+            with LOCK:
+                return replace(call, account=activate_mocks_account()).answer()
+        try:
+            self.prepare(call)
+        except StillairError as error:
+            return call.error(400, "ReadingTheStackFailed", str(error))
         with LOCK:
             # A late request must not land in the next hub, which may have this one's account.
             if self._closed or self._is_stopping:
@@ -81,6 +100,9 @@ class MotoHub:
             if self._contents:
                 self._contents.expect(call)
             response = self._answer_call(call)
+            if call.service == "s3" and response.status == 404 and "Authorization" in request.headers:
+                place = unquote(request.path.partition("?")[0])[1:]
+                self.missed[place.partition("/")[0]] = f"s3://{place}"
             # Nobody hears of a change, by this answer or another, until it is saved.
             return call.error(507, "NotSaved", failure) if (failure := self.save()) else response
 
@@ -102,6 +124,12 @@ class MotoHub:
         """What a stack that remembers keeps of this hub. Call it once."""
         self._contents = Contents(self._account, self.logbook, stack, bucket)
         return self._contents
+
+    def put(self, entry: Entry) -> None:
+        """Add a user's bucket, object, parameter or secret. Nothing hears of it."""
+        with LOCK:
+            if not self._closed:
+                Contents(self._account, self.logbook, "", "").put(entry)
 
     def warm_up(self) -> None:
         """Load what S3's first request would, while the caller waits for something else."""

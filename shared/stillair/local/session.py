@@ -44,6 +44,8 @@ class LocalSession(boto3.Session):  # type: ignore[misc]
         direct = Config(proxies={}, inject_host_prefix=False)
         config = (options.get("config") or direct).merge(direct)
         client = super().client(service_name, **options | {"endpoint_url": self._endpoint, "config": config})
+        # `debugging/clients.py` redirects no such client.
+        client.is_for_local_stack = True
         if service_name in _SHORTENED:
             _shorten(client)
         return client

@@ -1,7 +1,7 @@
 """The stack of `template.yaml`, running on this machine."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from stillair.local.account.lending import TaskAccount
     from stillair.local.corrections.routing import Call
     from stillair.local.costs.ledger import Ledger
+    from stillair.local.debugging.origin import Origin
     from stillair.local.fargate import LocalFargate
     from stillair.local.functions import LocalFunction
     from stillair.local.pollers import Pollers
@@ -321,6 +322,21 @@ class LocalStack:
         return LocalFunction(
             definition, self._place, self._forks, self._hub.logbook, self.clock, self._execute, self._ledger
         )
+
+    def start_from(self, origin: "Origin", environment: Container[str]) -> None:
+        """Show another local stack's objects and secrets here, but not those that `environment` names."""
+        from stillair.local.debugging.origin import Copier
+
+        copier = Copier(origin, self, self._hub.put, environment)
+        self._closing.callback(copier.close)
+        self._hub.prepare = copier.prepare
+
+    @property
+    def missed_in_s3(self) -> str | None:
+        """The address of a bucket or an object that users' code has asked for in vain."""
+        missed = dict(self._hub.missed)
+        missed.pop(self.runtime.settings.bucket, None)
+        return next(reversed(missed.values()), None)
 
     def add_queue(self, name: str) -> None:
         """Add a task queue and its worker, unless the stack has them."""

@@ -8,7 +8,8 @@ from pathlib import Path
 import click
 
 from stillair.errors import NotFoundError
-from stillair.local.testing.imports import dag_folder_for_tests, dag_folder_of, stand_in_for_airflow
+from stillair.local.testing.imports import dag_folder_of, stand_in_for_airflow
+from stillair.local.testing.places import dag_folder_for_tests
 
 
 @click.command(context_settings={"allow_interspersed_args": False})

@@ -47,6 +47,9 @@ if TYPE_CHECKING:
     is_flag=True,
     help="Read the variables that you do not give from the stack, except those whose names are sensitive.",
 )
+@click.option(
+    "--secrets-backend", is_flag=True, help="Ask your secrets backend even if it is outside AWS, as Vault is."
+)
 @click.option("--callbacks", is_flag=True, help="Also call the task's callbacks and your listeners, here.")
 @click.option("--rewind", is_flag=True, help="Set the clock back to when the try began.")
 @click.option("--post-mortem", "-m", is_flag=True, help="Open the debugger where the task raises.")
@@ -58,7 +61,7 @@ def replay(path: Path | None, account: "TaskAccount | None", **given: Any) -> No
     """Run a try from a stack again on this machine, with your working copy. The stack is only read.
 
     The task gets that try's context, params and upstream XComs, and stops at breakpoint().
-    The stack's connections and secrets are not read, and the task's AWS calls go to a local mock.
+    A deployed stack's connections and secrets are not read, and the task's AWS calls go to a local mock.
     Exits with 0 if the task succeeded or skipped itself, 1 if not, and 2 for unusable input.
     """
     from stillair.local.replay.reading import Wanted
@@ -133,7 +136,7 @@ def _run(
     from stillair.cli.render.progress import TaskTestProgress
     from stillair.deploy.layouts import on_stage
     from stillair.local.debugging.stack import Manner
-    from stillair.local.replay.stack import ReplayStack
+    from stillair.local.replay.stack import ReplayStack, without_outside_backends
     from stillair.local.replay.stand_ins import advised
     from stillair.operations.publishing.checking import check
     from stillair.secrets.backends import AwsBackend
@@ -141,6 +144,8 @@ def _run(
     stages, output = find_stages(path), TaskTestProgress(quiet=False)
     stage = stage_of(stages, stack_name) or usual_stage(stages, given["env"])
     layout = on_stage(layout_for(path, given["written_for"], given["beside"]), stage)
+    if not given["secrets_backend"]:
+        layout = without_outside_backends(path, layout, source.note)
     with ReplayStack(
         source,
         original,
@@ -151,7 +156,7 @@ def _run(
         stage=stage,
         account=account,
     ) as stack:
-        output.announce(executes=True)
+        mock = trying.Mock(stack, output, executes=True)
         own = AwsBackend(stack.runtime.settings.secrets_prefix, stack.runtime.client)
         for entry in entries:
             own.put(*entry)
@@ -165,7 +170,10 @@ def _run(
         ]
         own_errors = [each for each in errors if each.file == original.file]
         print_problems(advised(str(each)) for each in own_errors or errors)
-        return stack.replay(checked, given["callbacks"])
+        result = stack.replay(checked, given["callbacks"])
+        if result.state not in (TaskState.SUCCESS, TaskState.SKIPPED):
+            mock.explain_failure()
+        return result
 
 
 def _print_result(result: "ReplayResult") -> None:

@@ -43,7 +43,7 @@ from stillair.cli.render.terminal import (
     say,
 )
 from stillair.cli.results import json_option, print_item, print_json, print_result, wants_json
-from stillair.cli.trying import Source, quitting_as_abort, source_options
+from stillair.cli.trying import Mock, Source, quitting_as_abort, source_options
 from stillair.documents import JsonObject
 from stillair.engine.human_input import WaitState
 from stillair.engine.states import TaskState
@@ -290,7 +290,7 @@ def _try_alone(
         # Imported while the stack's own processes start.
         from stillair.local.task_test import TaskTest, give_params, run_alone
 
-        output.announce(executes=manner.instead_of_task is None)
+        mock = Mock(stack, output, manner.instead_of_task is None, manner.variables)
         checked = source.load(stack, dag_id, manner.variables)
         if params:
             manner.before_task = partial(give_params, params, conf)
@@ -298,7 +298,10 @@ def _try_alone(
         task_test = TaskTest(dag_id, task_id, logical_date=date, conf=params | conf, **more)
         if task_test.task_in(checked).upstream:
             output.show(Text(NO_UPSTREAMS, "dim"))
-        return run_alone(stack, checked, task_test)
+        result = run_alone(stack, checked, task_test)
+        if result.state not in (TaskState.SUCCESS, TaskState.SKIPPED):
+            mock.explain_failure()
+        return result
 
 
 def _read_words(source: Source, words: tuple[str, ...]) -> tuple[Source, str, str, datetime | None]:

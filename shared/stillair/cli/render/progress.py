@@ -36,11 +36,11 @@ class Progress:
     def __exit__(self, *_: object) -> None:
         self._status.stop()
 
-    def announce(self, executes: bool) -> None:
+    def announce(self, executes: bool, more: str = "") -> None:
         what_runs = (
             "Your code runs" if executes else "No task body runs, but each file's top-level code does,"
         )
-        self.show(Text(f"{what_runs} on this machine. {where_aws_calls_go()}", "dim"))
+        self.show(Text(f"{what_runs} on this machine. {where_aws_calls_go()} {more}".rstrip(), "dim"))
 
     def show(self, *parts: object) -> None:
         self._console.print(Text(" ").join(cell(part) for part in parts if part), soft_wrap=True)

@@ -9,12 +9,13 @@ import moto.core.utils
 from moto.core.base_backend import AccountSpecificBackend, BackendDict
 from moto.core.loaders import create_loader
 from moto.core.model_instances import reset_model_data
-from moto.core.models import DEFAULT_ACCOUNT_ID
+from moto.core.models import DEFAULT_ACCOUNT_ID, MockAWS, botocore_stubber
 from moto.dynamodb.models import dynamodb_backends
 from moto.dynamodb.models.dynamo_type import Item
 from moto.s3.models import s3_backends
 from moto.sqs.models import Message, sqs_backends
 
+from stillair.errors import StillairError
 from stillair.local.corrections.dynamodb import (
     CorrectedDynamoDB,
     leave_sizes_to_the_backend,
@@ -34,6 +35,49 @@ leave_sizes_to_the_backend()
 moto.core.utils.create_loader = cache(create_loader)  # type: ignore[attr-defined]
 
 
+MOCK_TOO_LATE = (
+    "mock_aws() cannot start while a local stack is running, since it would empty that stack. "
+    "Start it before dag.test() or the first use of the `stillair` fixture."
+)
+
+
+def is_aws_mocked() -> bool:
+    """Whether a test's own `mock_aws()` is active. It keeps its data in moto's default account."""
+    return botocore_stubber.enabled
+
+
+class _BucketOwners:
+    """moto has one table of buckets' names. Who holds the lock gets a hub's, and a test's mock its own."""
+
+    def __init__(self) -> None:
+        self.of_mock = self.of_hub = s3_backends.bucket_accounts
+
+    def __get__(self, *_: object) -> dict[str, tuple[str, str]]:
+        return self.of_hub if LOCK._is_owned() else self.of_mock  # type: ignore[attr-defined]
+
+    def __set__(self, _: object, owners: dict[str, tuple[str, str]]) -> None:
+        self.of_hub = owners
+
+
+_owners = type(s3_backends).bucket_accounts = _BucketOwners()  # type: ignore[assignment]
+_start_as_usual = MockAWS.start
+
+
+def _start_mock(mock: MockAWS, reset: bool = True) -> None:
+    if reset and Account._open and not is_aws_mocked():
+        raise StillairError(MOCK_TOO_LATE)
+    _start_as_usual(mock, reset)
+
+
+MockAWS.start = _start_mock  # type: ignore[assignment,method-assign]
+
+
+def activate_mocks_account() -> str:
+    """As `Account.activate`, for the account of `mock_aws()`. Returns its id."""
+    _owners.of_hub = _owners.of_mock
+    return DEFAULT_ACCOUNT_ID
+
+
 class Account:
     _open: ClassVar[set[str]] = set()
     _used: ClassVar[int] = 0
@@ -42,6 +86,7 @@ class Account:
         self._context = context
         self._bucket_owners: dict[str, tuple[str, str]] = {}
         with LOCK:
+            Account._used = max(Account._used, int(is_aws_mocked()))
             self.id = str(int(DEFAULT_ACCOUNT_ID) + Account._used)
             Account._used += 1
             Account._open.add(self.id)
@@ -77,10 +122,12 @@ class Account:
     def close(self) -> None:
         with LOCK:
             Account._open.discard(self.id)
-            if not Account._open:
+            # A test may yet look at its mock, whose end resets all of moto.
+            if not Account._open and not is_aws_mocked():
                 BackendDict.reset()
                 reset_model_data()
                 # This cache would keep closed stacks alive, with their sockets.
                 AccountSpecificBackend._generate_regions.cache_clear()
                 s3_backends.bucket_accounts = {}
+                _owners.of_mock.clear()
                 Account._used = 0

@@ -6,26 +6,37 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any
 from unittest.mock import NonCallableMock, patch
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakSet
 
 import boto3
 import botocore.session
-from botocore.client import BaseClient
+from botocore.client import BaseClient, ClientCreator
 
 from stillair.local.variables import DUMMY_KEY
 
 # The addresses of the stacks that have closed. A task may have kept a client from an earlier test.
 closed_endpoints: set[str] = set()
+# The clients to which a task gave an `endpoint_url`. An earlier client does not show where it got its own.
+_addressed: WeakSet[Any] = WeakSet()
 
 
 @contextmanager
 def clients_confined(callers_endpoints: set[str], has_account: bool) -> Iterator[None]:
     """A client that a DAG file made as it was imported would otherwise reach the caller's own account."""
     usual, twins = BaseClient._make_api_call, WeakKeyDictionary[Any, Any]()
-    stale = (callers_endpoints | closed_endpoints) - {os.environ.get("AWS_ENDPOINT_URL")}
+    own, create_as_usual = {os.environ.get("AWS_ENDPOINT_URL")}, ClientCreator.create_client
+    stale, closed = (callers_endpoints | closed_endpoints) - own, closed_endpoints - callers_endpoints - own
+
+    def create(creator: Any, *arguments: Any, **keywords: Any) -> Any:
+        client = create_as_usual(creator, *arguments, **keywords)
+        if keywords.get("endpoint_url"):
+            _addressed.add(client)
+        return client
 
     def call(client: Any, *arguments: Any, **keywords: Any) -> Any:
-        if client not in twins and (endpoint := _twins_endpoint(client, stale)):
+        if client not in twins and (
+            endpoint := _twins_endpoint(client, closed if client in _addressed else stale)
+        ):
             twins[client] = _twin_of(client, endpoint)
         return usual(twins.get(client, client), *arguments, **keywords)
 
@@ -33,6 +44,7 @@ def clients_confined(callers_endpoints: set[str], has_account: bool) -> Iterator
     is_needed = not has_account and not isinstance(usual, NonCallableMock)
     with (
         patch.object(boto3, "DEFAULT_SESSION", None),
+        patch.object(ClientCreator, "create_client", create),
         patch.object(BaseClient, "_make_api_call", call) if is_needed else nullcontext(),
     ):
         yield
@@ -40,7 +52,7 @@ def clients_confined(callers_endpoints: set[str], has_account: bool) -> Iterator
 
 def _twins_endpoint(client: Any, stale: set[str]) -> str | None:
     """As in a worker, a client keeps an `endpoint_url` that it was given, but not the caller's own keys."""
-    if client._ruleset_resolver is None:
+    if client._ruleset_resolver is None or "is_for_local_stack" in vars(client):
         return None
     given: str | None = client._ruleset_resolver._builtins.get("SDK::Endpoint")
     if given is None or given in stale:

@@ -13,6 +13,7 @@ from multiprocessing.connection import Client, Connection, Listener
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
+from stillair import names
 from stillair.errors import StillairError
 from stillair.local.debugging.debuggers import hide, stacks_threads_hidden
 from stillair.local.debugging.leftovers import exit_handlers_confined
@@ -36,6 +37,7 @@ T = TypeVar("T")
 
 # A socket's path has about 100 bytes.
 LONGEST_TMP = 60
+MOCKS_KEY = "mock-aws"
 
 
 @dataclass
@@ -92,6 +94,16 @@ class CallersStack(LocalStack):
             self._closing.enter_context(logging_as_in_a_worker())
             on_failure.pop_all()
         return self
+
+    def share_with_mock(self) -> None:
+        """Have the test's `mock_aws()` answer tasks' own AWS calls, in the test's region.
+
+        They still come to the hub, so none can leave this machine, and a task's programs reach the mock too.
+        """
+        self._hub.shares_with_mock = True
+        self.manner.variables |= {"AWS_ACCESS_KEY_ID": MOCKS_KEY, names.ENDPOINT_VARIABLE: self.endpoint}
+        if region := os.environ.get("AWS_DEFAULT_REGION") or os.environ.get("AWS_REGION"):
+            self.manner.variables |= dict.fromkeys(("AWS_REGION", "AWS_DEFAULT_REGION"), region)
 
     def open_folder(self, path: Path, layout: "Layout") -> "Neighbours":
         """The folder's DAGs are then published as tries ask for them."""

@@ -1,8 +1,10 @@
 """The local stack on which a try is replayed."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
@@ -23,6 +25,7 @@ from stillair.local.server import Response
 from stillair.local.task_test import TaskTest, TaskTestResult, publish_alone, run_instance
 from stillair.operations.dags.state import read_head
 from stillair.operations.publishing.checking import Checked
+from stillair.operations.publishing.layout import Layout, find_options
 from stillair.records.jobs import Job
 from stillair.records.runs import Run
 from stillair.sdk.authoring.dag import DAG
@@ -40,9 +43,9 @@ MOST_TURNS = 20
 CONTEXT = ("run", "run_started_at", "conf", "try_number", "max_tries", "log_url", "queue")
 # Amazon's backends ask the mock, and Airflow's own read only this machine.
 STAYING_LOCAL = ("airflow.providers.amazon.", "airflow.secrets.")
-ASKS_BACKEND = (
-    "The secrets backend {} is asked from this machine, and may give the task production's connections. "
-    "To keep them away, take the backend out of your working copy's settings."
+BACKEND_LEFT_OUT = (
+    "The secrets backend {} is not asked, since it may give the task production's connections. "
+    "To ask it, give --secrets-backend."
 )
 OTHER_KEY = "not encrypted with this stack's key"
 ENCRYPTED = (
@@ -94,9 +97,6 @@ class ReplayStack(CallersStack):
         test = TaskTest(facts.dag_id, request.task_id, request.map_index, None, {}, None)
         self._expand(test.found_in(checked))
         self._source.ask("compare", checked.bundle)
-        for backend, _ in checked.folder.settings.options.secrets_backends:
-            if not backend.startswith(STAYING_LOCAL):
-                self._source.note(ASKS_BACKEND.format(backend))
         publish_alone(self, checked)
         # The run is stored as it is, since the working copy's timetable or params might refuse a new one.
         store.db.commit(Run(facts=facts, version=read_head(store, facts.dag_id).version).save())
@@ -163,6 +163,18 @@ class ReplayStack(CallersStack):
         request = local.model_copy(update=context | {"lengths": self._lengths})
         infer_interval(dag, request.run)
         return running.run_task(dag, request, self._services)
+
+
+def without_outside_backends(path: Path, layout: Layout, note: Callable[[str], None]) -> Layout:
+    """The layout's variables come before every other place that can name a secrets backend."""
+    options = find_options((path if path.is_dir() else path.parent).resolve(), layout).options
+    named = {"SECRETS__BACKEND": options.backend, "WORKERS__SECRETS_BACKEND": options.secrets_backend}
+    environment = dict(layout.environment)
+    for name, backend in named.items():
+        if backend and not backend.startswith(STAYING_LOCAL):
+            note(BACKEND_LEFT_OUT.format(backend))
+            environment |= {f"AIRFLOW__{name}": "", f"AIRFLOW__{name}_KWARGS": ""}
+    return replace(layout, environment=environment)
 
 
 @contextmanager

@@ -25,7 +25,9 @@ _SHORTEST_REFERENCE = 8
 
 def how_to_give(kind: str, may_fetch: bool = True) -> str:
     if kind == "connection":
-        return "Give yours with --connections FILE or AIRFLOW_CONN_*. A replay never reads the stack's."
+        return (
+            "Give yours with --connections FILE or AIRFLOW_CONN_*. A replay never reads a deployed stack's."
+        )
     fetch = ", or let the replay read the stack's with --stack-variables" if may_fetch else ""
     return f"Give yours with --variables FILE or AIRFLOW_VAR_*{fetch}."
 

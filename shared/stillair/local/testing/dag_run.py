@@ -16,17 +16,20 @@ from stillair.deploy.layouts import find_layout, on_stage
 from stillair.deploy.settings import Stage
 from stillair.errors import NotFoundError, StillairError
 from stillair.folders import bundles
+from stillair.local.corrections.account import is_aws_mocked
 from stillair.local.debugging.mocks import Mocks
+from stillair.local.debugging.origin import Origin
 from stillair.local.debugging.stack import CallersStack, Manner
 from stillair.local.stack import LocalStack
 from stillair.local.testing.imports import dag_folder_of, project_stage
 from stillair.local.testing.one_run import OneRun
 from stillair.local.testing.results import DagRun, read_dag_run
-from stillair.local.testing.tester import DagTester, PrintedLog
+from stillair.local.testing.tester import DagTester, PrintedLog, fixtures_stack
 from stillair.operations.publishing.checking import Checked, check
 from stillair.operations.publishing.folders import Folder
 from stillair.operations.publishing.layout import Layout
 from stillair.operations.stack.secrets import read_connections, read_variables
+from stillair.printable import plain
 from stillair.sdk.authoring import scope
 from stillair.sdk.authoring.dag import DAG
 from stillair.sdk.authoring.values import NOTSET, Unset, as_utc_time
@@ -42,6 +45,14 @@ FROM_ITS_FILE = (
 OFF_MAIN_THREAD = (
     "warning: dag.test() is not on the main thread, so its tasks run in processes of their own, "
     "which mocks and breakpoints do not reach."
+)
+FROM_FIXTURE = (
+    "dag.test() has a stack of its own, which starts with the objects, variables and connections of the "
+    "`stillair` fixture's. What its tasks write does not reach the fixture."
+)
+NOT_IN_MOCK = (
+    "A task asked for {}, which the mock of AWS does not have. The mock starts empty. Put the object there "
+    'inside `with mock_aws():` (unless use_executor=True), or with the fixture\'s `stillair.client("s3")`.'
 )
 # The names of the files that pytest and unittest collect.
 TEST_FILE = re.compile(r"test.*\.py|.*_test\.py|conftest\.py")
@@ -82,6 +93,7 @@ def run_dag(
     stage = project_stage(file)
     layout = on_stage(find_layout(file), stage)
     with _new_stack(stage, layout, log, None if use_executor else mocks) as stack:
+        _show_tests_data(stack)
         tester = OneRun(stack, dag.dag_id, answers or {})
         _load_secrets(tester, variable_file_path, conn_file_path)
         checked = _checked(stack, file, layout)
@@ -93,7 +105,18 @@ def run_dag(
         for waiting, example in tester.unanswered():
             print(f"{waiting} Give one: dag.test(answers={example}).", file=sys.stderr)
         with _without_module_of(file):
-            return read_dag_run(Store(stack.runtime), dag.dag_id, run_id, log.output)
+            run = read_dag_run(Store(stack.runtime), dag.dag_id, run_id, log.output)
+        if run.state != "success" and stack.missed_in_s3:
+            print(NOT_IN_MOCK.format(plain(stack.missed_in_s3)), file=sys.stderr)
+        return run
+
+
+def _show_tests_data(stack: LocalStack) -> None:
+    if fixtures := fixtures_stack():
+        stack.start_from(Origin.of(fixtures), set(os.environ))
+        print(FROM_FIXTURE, file=sys.stderr)
+    if is_aws_mocked() and isinstance(stack, CallersStack):
+        stack.share_with_mock()
 
 
 def _new_stack(stage: Stage | None, layout: Layout, log: PrintedLog, mocks: Mocks | None) -> LocalStack:

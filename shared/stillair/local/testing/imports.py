@@ -20,14 +20,6 @@ def dag_folder_of(file: Path) -> Path | None:
     return next((parent for parent in file.resolve().parents if parent.name == DAGS_NAME), None)
 
 
-def dag_folder_for_tests(top: Path) -> Path:
-    """Where Airflow would look, if the test's environment says, and otherwise `dags` in the repository."""
-    if named := os.environ.get("AIRFLOW__CORE__DAGS_FOLDER"):
-        return Path(named).expanduser().absolute()
-    in_home = Path(os.environ.get("AIRFLOW_HOME", top), DAGS_NAME).expanduser().absolute()
-    return in_home if in_home.is_dir() else top / DAGS_NAME
-
-
 def stand_in_for_airflow(root: Path) -> None:
     """From now on `airflow` is ours, with a worker's settings, variables and import paths."""
     layout = on_stage(find_layout(root), project_stage(root))

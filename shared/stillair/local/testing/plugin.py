@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 
 import pytest
 
+from stillair.local.testing.places import dag_folder_for_tests
+
 if TYPE_CHECKING:
     from stillair.local.testing.tester import DagTester
 
@@ -23,6 +25,10 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     """The hook is this early because a conftest may import DAG files."""
     sys.meta_path.insert(0, _OnFirstImport(early_config.rootpath, early_config.getini(ALWAYS)))
+    if (dags := dag_folder_for_tests(early_config.rootpath)).is_dir():
+        # As in Airflow they go last, so that a DAG file named like a library does not hide it.
+        paths = dags, dags.parent / "plugins", *[dags.parent] * (dags.name == "dags")
+        sys.path += [str(each) for each in paths if each.is_dir() and str(each) not in sys.path]
 
 
 class _OnFirstImport:
@@ -37,7 +43,7 @@ class _OnFirstImport:
         # Providers install into a folder of that name too, which has no `__init__.py`.
         if installed and installed.origin and not self._replaces_airflow:
             return installed
-        from stillair.local.testing.imports import dag_folder_for_tests, stand_in_for_airflow
+        from stillair.local.testing.imports import stand_in_for_airflow
 
         stand_in_for_airflow(dag_folder_for_tests(self._top))
         return find_spec(name)
@@ -56,5 +62,5 @@ def stillair(_stillair_libraries: None) -> Iterator["DagTester"]:
     """A local stack of this test's own, on which to publish and run DAGs."""
     from stillair.local.testing.tester import DagTester
 
-    with DagTester() as tester:
+    with DagTester() as tester, tester.shown_to_dag_test():
         yield tester

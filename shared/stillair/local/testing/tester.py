@@ -3,8 +3,8 @@
 import os
 import sys
 from collections import defaultdict
-from collections.abc import Mapping
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from datetime import datetime, timedelta
 from functools import cached_property, partial
 from pathlib import Path
@@ -43,6 +43,13 @@ from stillair.times import parse_time
 
 Time = datetime | str
 
+_of_fixtures: list["DagTester"] = []
+
+
+def fixtures_stack() -> LocalStack | None:
+    """The stack of the running test's `stillair` fixture, if the test has used that."""
+    return _of_fixtures[-1]._started if _of_fixtures else None
+
 
 class DagTester:
     """Use it in a `with` block. Each verb returns once all that follows from it has settled."""
@@ -61,6 +68,15 @@ class DagTester:
 
     def __exit__(self, *_: object) -> None:
         self._closing.close()
+
+    @contextmanager
+    def shown_to_dag_test(self) -> Iterator[None]:
+        """Inside this block, `dag.test()` starts with this stack's objects, variables and connections."""
+        _of_fixtures.append(self)
+        try:
+            yield
+        finally:
+            _of_fixtures.remove(self)
 
     def start(self, at: Time | None = None, execute: bool = True) -> None:
         """Call this only to choose the clock's time, or to let tasks succeed without running."""

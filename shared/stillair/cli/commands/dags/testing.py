@@ -16,6 +16,7 @@ from stillair.cli.render.tables import print_instances
 from stillair.cli.render.terminal import print_status, say
 from stillair.cli.results import json_option, print_result
 from stillair.cli.trying import (
+    Mock,
     Source,
     quitting_as_abort,
     source_options,
@@ -84,7 +85,7 @@ def test(
         # Imported while the stack's own processes start.
         from stillair.local.testing.one_run import OneRun
 
-        output.announce(executes=True)
+        mock = Mock(stack, output, executes=True)
         tester = OneRun(stack, dag_id, answers)
         tester.publish_for_test(source.load(stack, dag_id), marked)
         date = logical_date or (datetime.now(UTC) if partition_key is None else None)
@@ -92,6 +93,8 @@ def test(
         for waiting, example in tester.unanswered():
             say(f"{waiting} Give one: --answers {shlex.quote(json.dumps(example))}", stderr=True)
         run = show_run(Store(stack.runtime), dag_id, run_id)
+        if run.state is not RunState.SUCCESS:
+            mock.explain_failure()
 
     print_result(run, _print_run)
     raise SystemExit(0 if run.state is RunState.SUCCESS else 1)
