@@ -49,7 +49,8 @@ with DAG("changing"):
 """
 RUN = "partner_export mine"
 # Each of these is run under its policy beside its own tests.
-OF_THE_WHOLE_STACK = {"preflight", "verify", "backup", "restore", "remove", "users"}
+TRIED_ELSEWHERE = {"preflight", "verify", "backup", "restore", "remove", "users"}
+TRIED_ELSEWHERE |= {"tasks replay"}
 # In order: who runs it, whether it changes the stack, and the command.
 COMMANDS = [
     ("Publisher", False, f"dags publish DAGS {SOURCE} --dry-run"),
@@ -188,7 +189,7 @@ def denied(lab):
 
 def test_each_command_is_tried_here_or_reaches_no_stack():
     assert {name_of(line) for _, _, line in COMMANDS} | OTHERS == {
-        each for each in leaves(main) if each.split()[0] not in OF_THE_WHOLE_STACK
+        each for each in leaves(main) if not {each, each.split()[0]} & TRIED_ELSEWHERE
     }
 
 

@@ -22,7 +22,7 @@ from stillair.folders.options import DagOptions
 from stillair.folders.queue_routes import Route, routed
 from stillair.sdk.assets.schedules import PartitionedAssetTimetable
 from stillair.sdk.loading.serializing import serialize_dag
-from stillair.sdk.migration_check.needs import _needs_of_dag
+from stillair.sdk.migration_check.needs import needs_of_dag
 from stillair.sdk.triggers.acknowledgements import acknowledge
 from stillair.sdk.triggers.base import BaseEventTrigger, TriggerEvent
 from stillair.sdk.triggers.shared_streams import SharedStreamProducer, reject_shared_stream_event
@@ -412,7 +412,7 @@ def test_a_partitioned_dag_is_told_that_a_watcher_gives_it_no_key():
 def test_a_check_names_cryptography_for_a_trigger_that_may_keep_values():
     for trigger, needed in ((Scripted("s"), ["cryptography"]), (FileDeleteTrigger("f"), [])):
         dag = DAG("d", schedule=[Asset("a", watchers=[AssetWatcher("w", trigger)])])
-        assert [need.name for need in _needs_of_dag(dag)] == needed
+        assert [need.name for need in needs_of_dag(dag)] == needed
 
 
 def test_the_option_sets_the_interval_but_for_a_broker_that_keeps_nothing(monkeypatch):
