@@ -79,6 +79,23 @@ def test_a_message_and_an_object_from_plain_boto3_in_another_process_start_a_run
     assert '"first"' in dev.text("runs", "show", "totals", run["run_id"])
 
 
+HIDDEN_IMPORT = """
+import importlib.util, time
+time.time()
+name = "ex" + "tra"
+with DAG("hides_it"):
+    EmptyOperator(task_id=__import__(name).NAME if importlib.util.find_spec(name) else "absent")
+"""
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("dev", [HIDDEN_IMPORT], indirect=True, ids=["hidden"])
+def test_a_file_that_a_save_changes_unseen_is_published_soon_after(dev, tmp_path):
+    (tmp_path / "dags" / "extra.py").write_text("NAME = 'found'")
+    (task,) = dev.ask("tasks", "list", "hides_it", until=lambda tasks: tasks[0]["task_id"] != "absent")
+    assert task["task_id"] == "found"
+
+
 def test_a_saved_file_is_published_again(dev, tmp_path):
     write_dag(tmp_path / "dags", CONSUMER.format("second"))
     dev.ask("dags", "list", until=lambda dags: dags[0]["version"] > 1)

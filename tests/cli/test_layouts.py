@@ -101,7 +101,7 @@ def test_dev_watches_the_plugins_and_what_is_beside(tmp_path):
         saves = watch_saves(tmp_path / "dags", Layout(beside=(tmp_path / "include",)))
         next(saves)
         write(tmp_path, {name: "saved"})
-        assert next(saves, "the watching ended") is None
+        assert True in saves
         saves.close()
 
 

@@ -126,6 +126,42 @@ def test_a_file_that_may_load_differently_is_never_skipped(reloader, tmp_path):
     assert reloader.doubts["clock.py"] == "It calls datetime.now (dags/clock.py, line 5)."
 
 
+def test_a_save_waits_only_for_what_it_is_seen_to_change_and_the_rest_follows(reloader, tmp_path):
+    # After this line no load can be watched.
+    unseen = "import time\ntime.time()\n"
+    write(
+        tmp_path,
+        {
+            "dags/helper.py": "V = 'old'",
+            "dags/names_it.py": dag("names_it", "V", unseen + "from helper import V"),
+            "dags/hides_it.py": dag("hides_it", "__import__('hel' + 'per').V", unseen),
+            "dags/clock.py": dag("clock", before=unseen),
+            "dags/variable.py": dag("variable", "Variable.get('v', 'default')", unseen),
+        },
+    )
+    reloader.check()
+    write(tmp_path, {"dags/helper.py": "V = 'new'"})
+
+    first = described(reloader.check(postpones=True))
+    assert (reloader.loaded, reloader.postponed) == (
+        ["names_it.py", "variable.py"],
+        ["clock.py", "hides_it.py"],
+    )
+    assert (first["names_it"], first["hides_it"]) == ("new", "old")
+
+    reloader.catch_up(1)
+    assert (reloader.loaded, reloader.postponed) == (["clock.py"], ["hides_it.py"])
+
+    # Another save, which comes in the midst of that, does not send the waiting file to the back.
+    write(tmp_path, {"dags/other.py": dag("other", "'saved'")})
+    last = described(reloader.catch_up(1))
+    assert (reloader.loaded, reloader.postponed) == (
+        ["hides_it.py", "other.py", "variable.py"],
+        ["clock.py", "names_it.py"],
+    )
+    assert (last["hides_it"], last["other"]) == ("new", "saved")
+
+
 def test_what_a_traced_load_would_do_outside_is_done_once(reloader, tmp_path):
     write(tmp_path, {"dags/a.py": dag("a", before=f"open({str(tmp_path / 'log')!r}, 'a').write('x')")})
     reloader.check()

@@ -14,10 +14,10 @@ from stillair.folders.bundles import BundledFile
 from stillair.folders.reports import FileReport, Reads
 from stillair.folders.settings import BESIDE_PATH, DAGS_NAME
 from stillair.operations.publishing.checking import Checked, check_copy
-from stillair.operations.publishing.folders import read_folder
+from stillair.operations.publishing.folders import Folder, read_folder
 from stillair.operations.publishing.layout import Layout
 from stillair.operations.publishing.loader import Loader
-from stillair.operations.publishing.uses import is_for_every_dag
+from stillair.operations.publishing.uses import Uses, is_for_every_dag
 from stillair.runtime import Runtime
 from stillair.worker.disk import remove
 from stillair.worker.purity import Stamps, stamp_of
@@ -45,7 +45,7 @@ class _Difference:
 
 
 class Reloader:
-    """Each `check` gives what `checking.check` would. Close it, to end its process and remove its copy."""
+    """With nothing `postponed`, a check gives what `checking.check` would. Close it, to end its process."""
 
     def __init__(self, runtime: Runtime, path: Path, layout: Layout, has_stack: bool = True) -> None:
         self._runtime, self._path, self._layout = runtime, path, layout
@@ -63,6 +63,10 @@ class Reloader:
         # Of the last check: the files that differed from the one before, and the DAG files that it loaded.
         self.changed: list[str] = []
         self.loaded: list[str] = []
+        # These files are yet to be loaded, only in case the last save has changed them in a way not seen.
+        self.postponed: list[str] = []
+        self._reused: set[str] = set()
+        self._uses, self._used = Uses(), dict[str, str]()
 
     def __enter__(self) -> Self:
         return self
@@ -77,7 +81,15 @@ class Reloader:
         reads = {file: report.reads for file, report in sorted(self._reports.items())}
         return {file: each.doubt for file, each in reads.items() if each and each.doubt}
 
-    def check(self) -> Checked:
+    def check(self, postpones: bool = False) -> Checked:
+        """A large library takes a second to import, and a save need not wait for each file that has one."""
+        return self._check(0 if postpones else None, is_save=True)
+
+    def catch_up(self, count: int) -> Checked:
+        """Load so many of the postponed files."""
+        return self._check(count, is_save=False)
+
+    def _check(self, most_in_case: int | None, is_save: bool) -> Checked:
         folder = read_folder(self._path, self._layout)
         folder.options.raise_errors()
         files, earlier = folder.files, self._files
@@ -88,6 +100,7 @@ class Reloader:
         # A report says which documents its file opened, so it goes if one becomes or stops being a document.
         touched = {*self.changed, *self._documents.symmetric_difference(folder.documents)}
         self._forget(_Difference.of(touched, earlier.keys(), files.keys()), is_intact)
+        self._postpone(folder, most_in_case, is_save or bool(self.changed))
         self._on_disk = None
         self._update_copy(files, bundle, is_in_place=is_intact and files.keys() == earlier.keys())
         self._files, self._documents, self._on_disk = files, set(folder.documents), _state_of(self._scratch)
@@ -110,6 +123,21 @@ class Reloader:
             if _place(file) not in difference.paths and not difference.reaches(reads)
         }
 
+    def _postpone(self, folder: Folder, most: int | None, is_save: bool) -> None:
+        """A file that reads variables, or whose text names what has changed, is never postponed."""
+        known, files = self._reports, folder.dag_files
+        unsure = [file for file in files if file in known and not _stands(known[file])]
+        # Those that have waited come first, or frequent saves would keep some from ever being loaded.
+        waiting, urgent = [file for file in self.postponed if file in unsure], set[str]()
+        if is_save:
+            before, self._used = self._used, self._uses.digests(folder, files)
+            urgent = {
+                file for file in unsure if known[file].reads_stack or self._used[file] != before.get(file)
+            }
+            waiting = [file for file in dict.fromkeys([*waiting, *unsure]) if file not in urgent]
+        self.postponed = [] if most is None else waiting[most:]
+        self._reused = set(unsure) - urgent - set(waiting[:most])
+
     def _update_copy(self, files: Mapping[str, BundledFile], bundle: bytes, is_in_place: bool) -> None:
         if is_in_place:
             for name in self.changed:
@@ -124,7 +152,11 @@ class Reloader:
         self, files: Sequence[str], watched: Collection[str] = (), probe: None = None
     ) -> list[FileReport]:
         known = self._reports
-        wanted = [file for file in files if file not in known or not _stands(known[file])]
+        wanted = [
+            file
+            for file in files
+            if file not in self._reused and not (file in known and _stands(known[file]))
+        ]
         # With the same files before it, a trace would stop at the same doubt.
         doubted = {
             file: reads for file in wanted if file in known and (reads := known[file].reads) and reads.doubt

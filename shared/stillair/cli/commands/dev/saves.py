@@ -1,5 +1,6 @@
 """Watching a DAG folder for `stillair dev`, and publishing it after each save."""
 
+import time
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +16,7 @@ from stillair.folders.settings import CONFIG_NAME
 from stillair.local.play import publish_locally
 from stillair.local.stack import LocalStack
 from stillair.operations.dags.state import read_head, runs_due_at_unpause
+from stillair.operations.publishing.checking import Checked
 from stillair.operations.publishing.layout import Layout, find_local_settings, top_of
 from stillair.operations.publishing.publishing import Memory, Options, Publication
 from stillair.operations.publishing.reloading import Reloader
@@ -23,8 +25,10 @@ from stillair.store.stack import Store
 
 # A change is taken up after this long with no other, which is time for an editor to finish its save.
 QUIET_MILLISECONDS = 25
-# So many files that load after every save make it slow enough to be worth a word.
+# So many files that load after every save take enough of the machine to be worth a word.
 MANY_DOUBTS = 10
+# Postponed files are loaded in batches that take about this long, so that the next save is soon seen.
+BATCH_SECONDS, FEWEST_IN_BATCH, MOST_IN_BATCH = 0.5, 2, 16
 
 
 class Saves:
@@ -42,10 +46,22 @@ class Saves:
         self._memory = Memory()
         self._last: Publication | None = None
         self._has_told_of_doubts = False
+        self._batch = FEWEST_IN_BATCH
 
     def publish(self, options: Options) -> None:
         """Publish the files as they are now, and print what changed."""
-        checked, last = self._reloader.check(), self._last
+        self._publish(self._reloader.check(postpones=True), options, is_save=True)
+
+    def _catch_up(self, options: Options) -> None:
+        began = time.monotonic()
+        self._publish(self._reloader.catch_up(self._batch), options, is_save=False)
+        is_quick = time.monotonic() - began < BATCH_SECONDS
+        self._batch = (
+            min(2 * self._batch, MOST_IN_BATCH) if is_quick else max(FEWEST_IN_BATCH, self._batch // 2)
+        )
+
+    def _publish(self, checked: Checked, options: Options, is_save: bool) -> None:
+        last = self._last
         if self._dag_ids:
             checked.keep_only(self._dag_ids)
         # The folder's name is looked up once, since that runs git.
@@ -53,7 +69,8 @@ class Saves:
         self._last = publication = publish_locally(self._stack, checked, options, self._memory)
         changed, told = set(self._reloader.changed), set(map(str, last.warnings if last else ()))
         warnings = [each for each in publication.warnings if each.file in changed or str(each) not in told]
-        print_problems(publication.errors, warnings)
+        known = set(map(str, last.errors)) if last and not is_save else set()
+        print_problems([each for each in publication.errors if str(each) not in known], warnings)
         changes = [change for change in publication.changes if change.status != "unchanged"]
         for change in changes:
             self._progress.show(badge(change.status), change.dag_id, change.is_paused and badge("paused"))
@@ -67,11 +84,15 @@ class Saves:
     def follow(self, options: Options) -> None:
         """Say which DAGs are paused, and publish after each save, until the user interrupts."""
         _tell_how_to_unpause(self._stack, self._paused, self._progress)
-        for _ in self._saves:
+        for is_saved in self._saves:
+            if not (is_saved or self._reloader.postponed):
+                continue
             try:
-                self.publish(options)
+                (self.publish if is_saved else self._catch_up)(options)
                 _tell_how_to_unpause(self._stack, self._paused, self._progress)
             except StillairError as error:
+                # The next save loads them all again, and until then this error would only repeat.
+                self._reloader.postponed = []
                 print_problems([error])
 
     def _tell_of_doubts(self) -> None:
@@ -79,12 +100,12 @@ class Saves:
             self._has_told_of_doubts, (file, doubt) = True, next(iter(doubts.items()))
             self._progress.show(
                 f"{len(doubts):,} files are loaded again after every save, since they may load differently "
-                f"each time. The first is {file}. {doubt} Saves are quicker if tasks do such things."
+                f"each time. The first is {file}. {doubt} Move such things into tasks to spare that."
             )
 
 
-def watch_saves(path: Path, layout: Layout) -> Iterator[None]:
-    """Yield once when the watch has begun, and then after each change."""
+def watch_saves(path: Path, layout: Layout) -> Iterator[bool]:
+    """Yield once when the watch has begun, and then every tenth of a second whether anything has changed."""
     root = (path if path.is_dir() else path.parent).resolve()
     companions = [each.resolve() for each in layout.companions(root).values()]
     for settings in find_local_settings(root, layout)[:1]:
@@ -111,8 +132,8 @@ def watch_saves(path: Path, layout: Layout) -> Iterator[None]:
         ignore_permission_denied=True,
     )
     next(changes)
-    yield
-    yield from (None for changed in changes if changed)
+    yield False
+    yield from map(bool, changes)
 
 
 def _tell_how_to_unpause(stack: LocalStack, dag_ids: list[str], progress: Progress) -> None:
