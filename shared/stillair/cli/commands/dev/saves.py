@@ -39,6 +39,7 @@ class Saves:
     ) -> None:
         self._stack, self._dag_ids, self._progress = stack, dag_ids, progress
         self._paused: list[str] = []
+        self._told_of_pause: set[str] = set()
         self._saves = watch_saves(path, layout)
         # Watching begins before the first reading, so that no save falls between the two.
         next(self._saves)
@@ -77,9 +78,9 @@ class Saves:
         if last and changed and not (changes or publication.errors):
             self._progress.show("Published the change. New runs get it, and every DAG keeps its version.")
         self._tell_of_doubts()
-        self._paused = [
-            each.dag_id for each in changes if each.is_paused and each.status in ("added", "changed")
-        ]
+        paused = (each.dag_id for each in changes if each.is_paused and each.status in ("added", "changed"))
+        self._paused = [dag_id for dag_id in paused if dag_id not in self._told_of_pause]
+        self._told_of_pause.update(self._paused)
 
     def follow(self, options: Options) -> None:
         """Say which DAGs are paused, and publish after each save, until the user interrupts."""
