@@ -5,6 +5,7 @@ import json
 import os
 import pty
 import re
+import signal
 import subprocess
 import sys
 import termios
@@ -84,6 +85,12 @@ class Terminal:
         return self.until("(Pdb) ")
 
 
+def take_terminal():
+    fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+    # A shell ignores Ctrl-C for what it starts in the background, as it may these tests.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 @contextmanager
 def at_a_terminal(*arguments):
     ours, theirs = pty.openpty()
@@ -91,7 +98,7 @@ def at_a_terminal(*arguments):
         [sys.executable, "-m", *arguments],
         **dict.fromkeys(("stdin", "stdout", "stderr"), theirs),
         start_new_session=True,
-        preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
+        preexec_fn=take_terminal,
     ) as process:
         os.close(theirs)
         try:

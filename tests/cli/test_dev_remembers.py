@@ -76,7 +76,8 @@ def test_options_and_changed_files_meet_the_saved_state(tmp_path):
     def listed(dev):
         return {dag["dag_id"]: dag["state"] for dag in dev.ask("dags", "list") if dag["state"] != "removed"}
 
-    dags = write_dag(tmp_path / "dags", OTHER + '\nwith DAG("one"): EmptyOperator(task_id="t")').parent
+    dags = write_dag(tmp_path / "shop/dags", OTHER + '\nwith DAG("one"): EmptyOperator(task_id="t")').parent
+    (tmp_path / "shop/stillair.toml").write_text('name = "shop"\n[environments.dev]\n')
     write_dag(dags, 'with DAG("vanishing"): EmptyOperator(task_id="t")', "vanishing.py")
     with running(dags, "--pool", "narrow=3") as dev:
         dev.ask("dags", "pause", "other")
@@ -87,7 +88,7 @@ def test_options_and_changed_files_meet_the_saved_state(tmp_path):
         assert listed(dev) == {"one": "active"}
     (dags / "vanishing.py").unlink()
 
-    with running(dags := dags.rename(tmp_path / "moved")) as dev:
+    with running(dags.parent.rename(tmp_path / "moved") / "dags") as dev:
         assert listed(dev) == {"one": "active", "other": "paused"}
         assert dev.ask("runs", "list") == [] and "error" not in dev.shown()
         assert {pool["name"]: pool["slots"] for pool in dev.ask("pools", "list")}["narrow"] == 3

@@ -189,7 +189,7 @@ def test_the_demo_explains_a_missing_hour_and_heals_a_correction():
     done = subprocess.run([sys.executable, DEMO / "tour.py"], capture_output=True, text=True, check=False)
 
     assert done.returncode == 0, done.stderr
-    _, explained, _, stale, healed = done.stdout.split("\n# ")[1:]
+    _, explained, _, stale, healed, _ = done.stdout.split("\n# ")[1:]
     assert "21 of the 24" in explained and "--partition-key 2026-03-02T19" in explained
     assert "2026-03-01T05" in stale and stale.count("2026-03-01|") == 3
     assert healed.count("success") == 4 and "stale" not in healed.rpartition("$ stillair")[2]
