@@ -20,7 +20,7 @@ from tests.simulation.weather import FAULTS
 QUICK_SEEDS = [*range(24), 52, 80]
 # Add each seed that fails. A change to the workloads or to the order of requests changes what a seed
 # does, so give a fault of the product a test of its own too.
-ONCE_FAILED = [229, 258, 336, 490, 539, 655, 745, 1126, 1363, 1381, 1465, 1663]
+ONCE_FAILED = [229, 258, 336, 490, 539, 655, 745, 832, 1126, 1363, 1381, 1465, 1663]
 SOON_CAUGHT = [
     "write_condition",
     "claim_condition",

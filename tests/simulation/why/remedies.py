@@ -93,8 +93,10 @@ def _marks(world, cause, keys=()):
     """What makes a cause the same one later. A task's next try, or a partition's next wait, is another."""
     subject, details, ledger = cause["subject"] or {}, cause["details"], world.ledger
     if subject.get("task_id"):
-        row = ledger.get("TASK", f"{subject['dag_id']}#{subject['run_id']}", instance_name(subject)) or {}
-        occasion = row.get("attempt")
+        owner, name = f"{subject['dag_id']}#{subject['run_id']}", instance_name(subject)
+        # A mapped task as a whole has no tries, but its instances do.
+        own = (row for row in ledger.rows("TASK", owner) if name in (row.name, row.name.partition("#")[0]))
+        occasion = sum(row.get("attempt") or 0 for row in own)
     elif subject.get("run_id"):
         occasion = (ledger.get("RUN", subject["dag_id"], subject["run_id"]) or {}).get("ended_at")
     elif cause["code"] == "no_schedule":
