@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 from uuid import UUID
 
@@ -16,11 +16,10 @@ from stillair.engine.states import RunType
 from stillair.operations.dags.schedules import describe_schedule
 from stillair.operations.dags.serialized import Outline, outlines, outlines_or_blanks
 from stillair.operations.dags.state import all_heads, heads_among, read_head
-from stillair.operations.dags.versions import VersionChange, publications
+from stillair.operations.dags.versions import BundlesInForce, VersionChange, publications
 from stillair.operations.filling import filled
 from stillair.operations.publishing.sources import load_errors
 from stillair.records.dags import DagHead, PublishedVersion, Version
-from stillair.records.sources import Source, bundle_under, source_key
 from stillair.secrets.masking import is_sensitive, redacted
 from stillair.store.stack import Store
 
@@ -142,7 +141,7 @@ class Dags:
 
     def __init__(self, store: Store, heads: Sequence[DagHead]) -> None:
         self._store, self.heads = store, heads
-        self._source = cache(lambda name: store.db.get(Source, source_key(name)))
+        self._bundles = BundlesInForce(store)
 
     @cached_property
     def _outlines(self) -> dict[str, Outline]:
@@ -160,8 +159,7 @@ class Dags:
 
     def bundle_version(self, head: DagHead) -> str:
         """That of the bundle which a new run gets."""
-        source = None if head.follows_since is None else self._source(head.source)
-        return bundle_under(source, head).rpartition("/")[2]
+        return self._bundles.of(head).rpartition("/")[2]
 
     def responses(self) -> list[DAGResponse]:
         found = publications(self._store, ((head.dag_id, head.version) for head in self.heads))

@@ -3,6 +3,7 @@
 import io
 import zipfile
 from collections.abc import Iterable, Sequence
+from functools import cache
 from operator import attrgetter
 from typing import Literal
 
@@ -10,6 +11,7 @@ from stillair.errors import NotFoundError
 from stillair.folders import zipped
 from stillair.records.dags import DagHead, PublishedVersion, Version, version_key
 from stillair.records.keys import Kind
+from stillair.records.sources import Source, bundle_under, source_key, version_in_force
 from stillair.secrets.masking import masked
 from stillair.store.stack import Store
 from stillair.yaml_reader import is_document
@@ -43,6 +45,20 @@ def _change(before: PublishedVersion | None, published: PublishedVersion) -> Ver
         return "added"
     own = attrgetter("version.dag_hash", "version.file", "file_digest")
     return "rebundled" if own(before) == own(published) else "changed"
+
+
+class BundlesInForce:
+    """The bundles that DAGs' new runs get. Each source is read once, and only under `stillair dev`."""
+
+    def __init__(self, store: Store) -> None:
+        self._source = cache(lambda name: store.db.get(Source, source_key(name)))
+
+    def of(self, head: DagHead) -> str:
+        return bundle_under(None if head.follows_since is None else self._source(head.source), head)
+
+
+def has_later_code(store: Store, head: DagHead, version: Version) -> bool:
+    return version_in_force(store, head) != version
 
 
 def publications(

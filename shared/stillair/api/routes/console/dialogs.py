@@ -20,6 +20,7 @@ from stillair.errors import StillairError
 from stillair.operations.dags.loading import old_code_warning
 from stillair.operations.dags.serialized import dag_of, dag_or_blank
 from stillair.operations.dags.state import count_active_runs, read_head, runs_due_at_unpause, unfinished_runs
+from stillair.operations.dags.versions import has_later_code
 from stillair.operations.events.replaying import missed_events
 from stillair.operations.filling import filled
 from stillair.operations.runs.backfills import range_zone
@@ -30,7 +31,6 @@ from stillair.operations.runs.selecting import RunFilter, TaskFilter
 from stillair.operations.runs.slots import SlotUsers, users_of_slots
 from stillair.operations.stack.pools import get_parallelism
 from stillair.records.dags import DagHead
-from stillair.records.sources import version_in_force
 from stillair.secrets.masking import is_sensitive, redacted
 from stillair.store.stack import Store
 
@@ -227,7 +227,7 @@ def get_amendment_effects(
         groups=sorted(around, key=lambda group: len(groups[group])),
         version=run.version.number,
         latest_version=head.version.number,
-        has_later_code=version_in_force(store, head) != run.version,
+        has_later_code=has_later_code(store, head, run.version),
         added_tasks=[task for plan in own for task in plan.added_tasks],
         removed_tasks=[task for plan in own for task in plan.removed_tasks],
         failed_upstream=failures_in_the_way(store, run, own[0]) if own and action == "clear" else [],
