@@ -24,6 +24,8 @@ with DAG(
     start_date=pendulum.datetime(2026, 1, 1, tz="Europe/Paris"),
     default_args=DEFAULT_ARGS,
     tags=["{team}"],
+    # Their runs would count as part of whatever is being timed.
+    is_paused_upon_creation=True,
 ):
 
     @task
